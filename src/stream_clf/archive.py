@@ -1,0 +1,119 @@
+"""One atomic, versioned file of JSON and arrays, for models and checkpoints. No pickle.
+
+The file is an uncompressed zip: `header.json`, and the raw bytes of each array that the header
+describes. Nothing is allocated that the file does not really hold.
+"""
+
+import json
+import math
+import zipfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_clf.errors import DataError
+from stream_clf.location import Location
+
+_HEADER = "header.json"
+# Turn other objects into (type name, fields), and back.
+Unpack = Callable[[Any], tuple[str, Mapping[str, Any]]]
+Rebuild = Callable[[str, dict[str, Any]], Any]
+
+
+def write(
+    location: Location, kind: str, version: int, content: Any, unpack: Unpack | None = None
+) -> None:
+    """Save nested lists, tuples, dicts, scalars and arrays."""
+    arrays: list[Any] = []
+    header = {"kind": kind, "version": version, "content": _encode(content, arrays, unpack)}
+    with location.replacing() as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"arrays/{number}"), "w", force_zip64=True) as member:
+                member.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def read(location: Location, kind: str, version: int, rebuild: Rebuild | None = None) -> Any:
+    """The content of a file of this kind, of this version or an older one."""
+    try:
+        file = location.open()
+    except (FileNotFoundError, IsADirectoryError):
+        raise DataError(f"There is no {kind} file at {location}. Check the path.") from None
+    try:
+        with file, zipfile.ZipFile(file) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise zipfile.BadZipFile("it is compressed")
+            header = json.loads(archive.read(_HEADER))
+            _check_header(header, location, kind, version)
+            return _decode(header["content"], archive, rebuild)
+    except DataError:
+        raise
+    except Exception as error:  # damage can surface as nearly any exception
+        raise DataError(
+            f"{location} is damaged, or is not a stream_clf {kind} file ({error}). "
+            "Restore it from a copy, or fit again."
+        ) from None
+
+
+def _check_header(header: dict[str, Any], location: Location, kind: str, version: int) -> None:
+    if header["kind"] != kind:
+        raise DataError(f"{location} is a {header['kind']} file, where a {kind} file is needed.")
+    if header["version"] > version:
+        raise DataError(
+            f"{location} has {kind} format version {header['version']}, and this release reads "
+            f"up to version {version}. Upgrade stream_clf."
+        )
+
+
+def _encode(value: Any, arrays: list[Any], unpack: Unpack | None) -> Any:
+    """JSON in which every object has one key, which names its type."""
+
+    def each(items: Any) -> list[Any]:
+        return [_encode(item, arrays, unpack) for item in items]
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return {"objects": each(value)}
+        arrays.append(value)
+        return {"array": [len(arrays) - 1, value.dtype.str, value.shape]}
+    if type(value) is list:
+        return each(value)
+    if type(value) is tuple:
+        return {"tuple": each(value)}
+    if type(value) is dict:
+        return {"dict": [each(value), each(value.values())]}
+    if unpack is None:
+        raise TypeError(f"A {type(value).__name__} cannot be saved.")
+    name, fields = unpack(value)
+    return {"object": [name, _encode(dict(fields), arrays, unpack)]}
+
+
+def _decode(value: Any, archive: zipfile.ZipFile, rebuild: Rebuild | None) -> Any:
+    def each(items: Any) -> list[Any]:
+        return [_decode(item, archive, rebuild) for item in items]
+
+    match value:
+        case list():
+            return each(value)
+        case {"float": text}:
+            return float(text)
+        case {"objects": items}:
+            return np.array(each(items), dtype=object)
+        case {"array": [number, dtype, shape]}:
+            return np.frombuffer(archive.read(f"arrays/{number}"), dtype).reshape(shape).copy()
+        case {"tuple": items}:
+            return tuple(each(items))
+        case {"dict": [keys, items]}:
+            return dict(zip(each(keys), each(items), strict=True))
+        case {"object": [name, fields]} if rebuild is not None:
+            return rebuild(name, _decode(fields, archive, rebuild))
+        case dict():
+            raise ValueError("an entry of an unknown type")
+    return value

@@ -1,0 +1,249 @@
+"""A block of rows: checked once, where it is made, and trusted by every kernel after that."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.errors import DataError
+from stream_clf.kernels.checks import all_finite, survey_indices
+from stream_clf.kernels.rows import Array, Csr, Rows, copy_rows
+
+CHUNK_BYTES = 8 * 2**20
+MAX_FEATURES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows and what belongs to them.
+
+    Attributes
+    ----------
+    rows
+        A C-ordered array or a `Csr` with sorted, distinct indices; uint8, float32 or float64.
+    targets
+        int32 positions in the dataset's classes, or a uint8 indicator matrix if multilabel.
+    weights
+        float64 and not negative. None means all ones.
+    extras
+        Pass-through columns by name: numbers, or objects that are strings.
+    offset, picked
+        Row `i` is row `offset + picked[i]` of its dataset, or `offset + i` if `picked` is None.
+    """
+
+    rows: Rows
+    targets: Array | None = None
+    weights: Array | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)
+    offset: int = 0
+    picked: Array | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rows", frozen(self.rows))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chunk, tuple(vars(self).values())  # through __init__, to align what was sent
+
+    def __sizeof__(self) -> int:  # Dask workers account for memory by this
+        columns = (self.targets, self.weights, self.picked, *self.extras.values())
+        return self.rows.nbytes + sum(array.nbytes for array in columns if array is not None)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.rows.shape[0])
+
+    @property
+    def ids(self) -> Array:
+        """The number of each row in its dataset."""
+        return self.offset + (np.arange(self.n_rows) if self.picked is None else self.picked)
+
+    @property
+    def labels(self) -> Array:
+        """`targets`, where they are required."""
+        if self.targets is None:
+            raise DataError("The data has no labels. Pass y, or name its column with --label.")
+        return self.targets
+
+    @property
+    def row_weights(self) -> Array:
+        """`weights`, with the ones spelled out."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def with_rows(self, rows: Rows) -> "Chunk":
+        return replace(self, rows=rows)
+
+    def take(self, picks: Array) -> "Chunk":
+        """A copy of the rows at these positions."""
+        return gather([(self, picks)])
+
+
+def gather(parts: Sequence[tuple[Chunk, Array]], slots: Array | None = None) -> Chunk:
+    """Copy picked rows of several chunks into one. The n-th pick lands in row `slots[n]`."""
+    n_rows = sum(len(picks) for _, picks in parts)
+    places = np.arange(n_rows) if slots is None else slots
+
+    def column(read: Callable[[Chunk, Array], Array]) -> Array:
+        joined = np.concatenate([read(chunk, picks) for chunk, picks in parts])
+        if slots is None:
+            return joined
+        placed = np.empty_like(joined)
+        placed[slots] = joined
+        return placed
+
+    first = parts[0][0]
+    rows = _allocate([chunk.rows for chunk, _ in parts], n_rows, lambda: column(_row_lengths))
+    done = 0
+    for chunk, picks in parts:
+        copy_rows(chunk.rows, picks, rows, places[done : done + len(picks)])
+        done += len(picks)
+    weighted = any(chunk.weights is not None for chunk, _ in parts)
+    return Chunk(
+        rows,
+        None if first.targets is None else column(lambda chunk, picks: chunk.labels[picks]),
+        column(lambda chunk, picks: chunk.row_weights[picks]) if weighted else None,
+        {name: column(lambda c, picks, name=name: c.extras[name][picks]) for name in first.extras},  # type: ignore[misc]
+        picked=column(_ids_at),
+    )
+
+
+def _ids_at(chunk: Chunk, picks: Array) -> Array:
+    return chunk.offset + (picks if chunk.picked is None else chunk.picked[picks])
+
+
+def _row_lengths(chunk: Chunk, picks: Array) -> Array:
+    assert isinstance(chunk.rows, Csr)
+    lengths: Array = chunk.rows.indptr[picks + 1] - chunk.rows.indptr[picks]
+    return lengths
+
+
+def _allocate(sources: Sequence[Any], n_rows: int, lengths: Callable[[], Array]) -> Rows:
+    width = sources[0].shape[1]
+    if not isinstance(sources[0], Csr):
+        return np.empty((n_rows, width), np.result_type(*{rows.dtype for rows in sources}))
+    indptr = np.zeros(n_rows + 1, np.int64)
+    np.cumsum(lengths(), out=indptr[1:])
+    values = np.empty(indptr[-1], np.result_type(*{rows.values.dtype for rows in sources}))
+    return Csr(values, np.empty(indptr[-1], index_type(width)), indptr, width)
+
+
+def index_type(width: int) -> type[np.uint16] | type[np.uint32]:
+    return np.uint16 if width <= 2**16 else np.uint32
+
+
+def frozen(rows: Rows) -> Rows:
+    """Read-only, aligned views: inputs stay unchanged, and a kernel needs one signature."""
+    if isinstance(rows, Csr):
+        return Csr(_frozen(rows.values), _frozen(rows.indices), _frozen(rows.indptr), rows.width)
+    return _frozen(rows)
+
+
+def _frozen(array: Array) -> Array:
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        array = array.copy(order="C")
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def as_rows(block: Any) -> Rows:
+    """A NumPy, SciPy or `Csr` block in the types that kernels take. Not yet `checked`."""
+    if isinstance(block, np.ndarray):
+        return _kernel_values(block)
+    if not isinstance(block, Csr):
+        block = block.tocsr()
+        block = Csr(block.data, block.indices, block.indptr, block.shape[1])
+    start, stop = block.indptr[0], block.indptr[-1]
+    indices = block.indices[start:stop]
+    if indices.dtype == np.int32:
+        indices = indices.view(np.uint32)
+    elif indices.dtype not in (np.uint16, np.uint32):  # what is out of range must stay so
+        indices = np.minimum(indices.astype(np.uint64), MAX_FEATURES).astype(np.uint32)
+    indptr = block.indptr.astype(np.int64) - start
+    return Csr(_kernel_values(block.values[start:stop]), indices, indptr, int(block.width))
+
+
+def _kernel_values(values: Array) -> Array:
+    if values.dtype.kind == "c":
+        raise DataError("Complex data not supported. Pass the real and imaginary parts as columns.")
+    for dtype in (np.uint8, np.float32):
+        if np.can_cast(values.dtype, dtype):
+            return values.astype(dtype, copy=False)
+    try:
+        return values.astype(np.float64, copy=False)
+    except ValueError as error:
+        raise DataError(
+            f"X is not numeric: {error}. Read tables that hold text with stream_clf.open_dataset."
+        ) from None
+
+
+def to_matrix(rows: Rows) -> Any:
+    """The rows as a NumPy array or a SciPy `csr_array`."""
+    if not isinstance(rows, Csr):
+        return rows
+    from scipy.sparse import csr_array
+
+    index = np.int32 if len(rows.values) < 2**31 else np.int64
+    arrays = rows.values, rows.indices.astype(index), rows.indptr.astype(index)
+    return csr_array(arrays, shape=rows.shape)
+
+
+def checked(chunk: Chunk, where: str) -> Chunk:
+    """The chunk, fit for kernels, or a `DataError` that names `where` and the row."""
+    rows = chunk.rows
+    if isinstance(rows, Csr):
+        rows = _checked_structure(rows, chunk, where)
+    values = rows.values if isinstance(rows, Csr) else rows.reshape(-1)
+    if values.dtype.kind == "f" and not all_finite(values):
+        k = int(np.argmin(np.isfinite(values)))
+        row, column = _locate(rows, k)
+        fault = "NaN" if np.isnan(values[k]) else "infinity"
+        raise DataError(
+            f"{where} holds {fault} in row {chunk.ids[row]}, column {column} (counted from 0). "
+            "Replace the value or drop the row."
+        )
+    if chunk.weights is not None and not (good := _usable(chunk.weights)).all():
+        row = int(np.argmin(good))
+        raise DataError(
+            f"The weight of row {chunk.ids[row]} (counted from 0) of {where} is "
+            f"{chunk.weights[row]}. Weights must be finite and not negative."
+        )
+    return chunk if rows is chunk.rows else chunk.with_rows(rows)
+
+
+def _usable(weights: Array) -> Array:
+    good: Array = np.isfinite(weights) & (weights >= 0)
+    return good
+
+
+def check_pointers(rows: Csr, where: str) -> None:
+    """Refuse row pointers that would lead a kernel outside its arrays."""
+    indptr = rows.indptr
+    in_range = indptr[0] == 0 and indptr[-1] == len(rows.values) == len(rows.indices)
+    if not in_range or (indptr[1:] < indptr[:-1]).any():
+        raise DataError(f"{where} is not valid CSR: its indptr does not fit its data. Rebuild it.")
+
+
+def _checked_structure(rows: Csr, chunk: Chunk, where: str) -> Rows:
+    check_pointers(rows, where)
+    if len(rows.indices) == 0:
+        return rows
+    largest, canonical = survey_indices(rows.indices, rows.indptr)
+    if largest >= rows.width:
+        row, _ = _locate(rows, int(np.argmax(rows.indices)))
+        raise DataError(
+            f"{where} has a column index outside its {rows.width} columns in row "
+            f"{chunk.ids[row]} (counted from 0). Rebuild the sparse matrix."
+        )
+    if canonical:
+        return rows
+    matrix = to_matrix(rows._replace(values=rows.values.astype(np.float64)))
+    matrix.sum_duplicates()
+    return frozen(as_rows(matrix))
+
+
+def _locate(rows: Rows, k: int) -> tuple[int, int]:
+    """The row and column of the k-th stored value."""
+    if isinstance(rows, Csr):
+        return int(np.searchsorted(rows.indptr, k, side="right")) - 1, int(rows.indices[k])
+    return divmod(k, int(rows.shape[1]))

@@ -1,0 +1,1 @@
+"""`Dataset`, its labels, and adapters for the arrays that users hold."""

@@ -1,0 +1,1 @@
+"""The zarr store and the raw file formats."""

@@ -1,0 +1,101 @@
+"""The decorators that compile kernels, and that own the traps of numba's disk cache."""
+
+import contextlib
+import functools
+import hashlib
+import re
+import threading
+import types
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered and fused, so that they vectorise. NaN and infinity keep their meaning.
+_REORDER = {"reassoc", "contract"}
+_KERNEL_IMPORT = re.compile(r"^from stream_clf\.kernels\.(\w+) import", re.MULTILINE)
+_compiling = threading.Lock()
+
+
+def helper(function: F) -> F:
+    """Mark a function that kernels call. It is compiled into them, with their options."""
+    return cast(F, register_jitable(forceinline=True, error_model="numpy")(function))
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a serial loop that releases the GIL. It allocates nothing: pass its outputs in."""
+    return _specialising(function, fastmath=_REORDER)
+
+
+def exact_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `kernel`, but floating-point operations round exactly as written."""
+    return _specialising(function, fastmath=False)
+
+
+def _specialising(function: Callable[P, R], fastmath: set[str] | bool) -> Callable[P, R]:
+    compiled: dict[Hashable, Any] = {}
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        args = tuple(map(_aligned, args))
+        signature = tuple(map(_type_of, args))
+        if signature not in compiled:
+            with _compiling:
+                if signature not in compiled:
+                    compiled[signature] = _compile(function, signature, fastmath)
+        return compiled[signature](*args)
+
+    return cast(Callable[P, R], call)
+
+
+def _aligned(value: Any) -> Any:
+    """Arrays that crossed a socket are unaligned, and numba would not notice."""
+    if isinstance(value, np.ndarray) and not value.flags.aligned:
+        value = value.copy()
+        value.flags.writeable = False  # a write to the copy would be lost, so it must not compile
+    return value
+
+
+def _type_of(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+        return value.dtype.num, value.ndim, layout, flags.writeable
+    if isinstance(value, tuple):
+        return type(value).__name__, *map(_type_of, value)
+    return type(value).__name__
+
+
+def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool) -> Any:
+    """Give each signature, and each version of the source, a cache file of its own.
+
+    Processes that save different signatures under one name can leave numba's index pointing at
+    the wrong code, and numba does not see edits to helpers in other files.
+    """
+    sources = _source_digest(Path(function.__code__.co_filename))
+    digest = hashlib.sha256(f"{sources}{signature}".encode()).hexdigest()[:16]
+    copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
+    copy.__qualname__ = f"{function.__name__}_{digest}"
+    # Without numba's runtime there is no reference counting in the inner loops.
+    dispatcher = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", _nrt=False)(copy)
+    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+@functools.cache
+def _source_digest(path: Path) -> str:
+    """A digest of a kernel module and of the kernel modules that it imports."""
+    source = path.read_text(encoding="utf-8")
+    imported = [
+        _source_digest(Path(__file__).with_name(f"{name}.py"))
+        for name in _KERNEL_IMPORT.findall(source)
+    ]
+    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()

@@ -1,0 +1,91 @@
+"""Products of rows with a float64 matrix that holds one column per score."""
+
+import numpy as np
+
+from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, dot, span, value
+
+_TILE_BYTES = 256 * 1024  # a float64 tile and its partner stay in the L2 cache
+
+
+def product(rows: Rows, weights: Array) -> Array:
+    """rows @ weights, in float64, for `weights` of shape (features, scores)."""
+    n_rows, width = rows.shape
+    if len(weights) != width:
+        raise ValueError(f"{width} columns cannot be multiplied by {len(weights)} weights")
+    weights = np.ascontiguousarray(weights, dtype=np.float64)
+    out = np.empty((n_rows, weights.shape[1]))
+    if weights.shape[1] == 1:
+        _dots(rows, weights.reshape(-1), out.reshape(-1))
+    elif isinstance(rows, Csr):
+        _wide_dots(rows, weights, out)
+    else:
+        for tile in tiles(rows):
+            np.matmul(rows[tile].astype(np.float64, copy=False), weights, out=out[tile])
+    return out
+
+
+def add_transposed_product(rows: Rows, factors: Array, out: Array) -> None:
+    """out += rows.T @ factors, for `factors` of shape (rows, scores)."""
+    factors = np.ascontiguousarray(factors, dtype=np.float64)
+    if factors.shape[1] == 1:
+        _add_rows(rows, factors.reshape(-1), out.reshape(-1))
+    elif isinstance(rows, Csr):
+        _add_wide_rows(rows, factors, out)
+    else:
+        for tile in tiles(rows):
+            out += rows[tile].astype(np.float64, copy=False).T @ factors[tile]
+
+
+def tiles(rows: Rows, least: int = 128) -> list[slice]:
+    """Runs of dense rows that fit the cache as float64, yet are long enough for BLAS."""
+    n_rows, width = rows.shape
+    step = max(least, _TILE_BYTES // (8 * max(width, 1)))
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+@helper
+def wide_dot(rows: Rows, i: int, weights: Array, out: Array) -> None:
+    """out = x_i @ weights"""
+    for score in range(len(out)):
+        out[score] = 0.0
+    start, stop = span(rows, i)
+    for k in range(start, stop):
+        x, j = value(rows, i, k), column(rows, k)
+        for score in range(len(out)):
+            out[score] += x * weights[j, score]
+
+
+@helper
+def add_wide_row(rows: Rows, i: int, factors: Array, out: Array) -> None:
+    """out += outer(x_i, factors)"""
+    start, stop = span(rows, i)
+    for k in range(start, stop):
+        x, j = value(rows, i, k), column(rows, k)
+        for score in range(len(factors)):
+            out[j, score] += x * factors[score]
+
+
+@kernel
+def _dots(rows: Rows, w: Array, out: Array) -> None:
+    for i in range(count(rows)):
+        out[i] = dot(rows, i, w)
+
+
+@kernel
+def _wide_dots(rows: Rows, weights: Array, out: Array) -> None:
+    for i in range(count(rows)):
+        wide_dot(rows, i, weights, out[i])
+
+
+@kernel
+def _add_rows(rows: Rows, factors: Array, out: Array) -> None:
+    for i in range(count(rows)):
+        if factors[i] != 0.0:
+            add_row(rows, i, factors[i], out)
+
+
+@kernel
+def _add_wide_rows(rows: Rows, factors: Array, out: Array) -> None:
+    for i in range(count(rows)):
+        add_wide_row(rows, i, factors[i], out)

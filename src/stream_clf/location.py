@@ -1,0 +1,119 @@
+"""A path or fsspec URL, with the credentials that reach it and never leave it."""
+
+import contextlib
+import os
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import IO, Any, TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+_SECRETS = re.compile(r"(?<=://)[^/]*@|\?[^/]*=.*$")  # user:password@ and signed queries
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a file or folder is. Its `str` is safe to show and to save."""
+
+    url: str = field(repr=False)
+    options: StorageOptions = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, path: "PathLike | Location", options: StorageOptions = None) -> "Location":
+        if isinstance(path, Location):
+            return path
+        url = os.fspath(path).removeprefix("file://")
+        # Absolute, because workers have working directories of their own.
+        return cls(url if "://" in url else os.path.abspath(os.path.expanduser(url)), options)
+
+    def __str__(self) -> str:
+        return self.url if self.is_local else _SECRETS.sub("", self.url)
+
+    def __truediv__(self, name: str) -> "Location":
+        return replace(self, url=f"{self.url.rstrip('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    def resolve(self) -> tuple[Any, str]:
+        """The fsspec file system, and the path in it."""
+        from fsspec.core import url_to_fs
+
+        filesystem, path = url_to_fs(self.url, **(self.options or {}))
+        filesystem.invalidate_cache()  # other processes write too
+        return filesystem, path
+
+    def exists(self) -> bool:
+        if self.is_local:
+            return os.path.exists(self.url)
+        filesystem, path = self.resolve()
+        return bool(filesystem.exists(path))
+
+    def names(self) -> list[str]:
+        """What a folder holds; nothing if it is absent."""
+        with contextlib.suppress(FileNotFoundError):
+            if self.is_local:
+                return sorted(os.listdir(self.url))
+            filesystem, path = self.resolve()
+            entries = filesystem.ls(path, detail=False)
+            return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
+        return []
+
+    def open(self) -> IO[bytes]:
+        if self.is_local:
+            return open(self.url, "rb")
+        filesystem, path = self.resolve()
+        file: IO[bytes] = filesystem.open(path, "rb")
+        return file
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def write(self, content: Any, *, durable: bool = False) -> None:
+        """Write a buffer in place, making its folder. Readers may see it half-written."""
+        if not self.is_local:
+            filesystem, path = self.resolve()
+            filesystem.pipe_file(path, bytes(content))
+            return
+        os.makedirs(os.path.dirname(self.url), exist_ok=True)
+        with open(self.url, "wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+
+    @contextlib.contextmanager
+    def replacing(self) -> Iterator[IO[bytes]]:
+        """A file to write that takes this place only once it is complete."""
+        if not self.is_local:
+            filesystem, path = self.resolve()
+            with filesystem.transaction, filesystem.open(path, "wb") as file:
+                yield file
+            return
+        if os.path.exists(self.url) and not os.path.isfile(self.url):  # a pipe or a device
+            with open(self.url, "wb") as file:
+                yield file
+            return
+        folder, name = os.path.split(os.path.realpath(self.url))
+        os.makedirs(folder, exist_ok=True)
+        draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.partial")
+        try:
+            with open(draft, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, os.path.join(folder, name))
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(draft)
+
+    def remove(self) -> None:
+        """Delete a file or a whole folder, if it is there."""
+        filesystem, path = self.resolve()
+        with contextlib.suppress(FileNotFoundError):
+            filesystem.rm(path, recursive=True)

@@ -1,0 +1,1 @@
+"""Using models on data: evaluate, decide, cross-validate and compare."""

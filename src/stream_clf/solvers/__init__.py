@@ -1,0 +1,1 @@
+"""Newton, L-BFGS, online and dual solvers, written as plans."""

@@ -1,0 +1,1 @@
+"""Mergeable summaries of rows: class counts, moments and scatter."""
