@@ -1,0 +1,190 @@
+"""An ordered list of chunk loaders, and what is known of the whole."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, to_matrix
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.graph import lazy_array
+from stream_clf.engine.loader import Loader, Step, numbered
+from stream_clf.engine.passes import Passes
+from stream_clf.engine.plan import Reducer, summarise
+from stream_clf.engine.walks import uniform
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+from stream_clf.location import Location
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Rows and labels of any size, read a chunk at a time.
+
+    Get one from `convert`, `open_dataset`, `write_dataset` or `stream_clf.synthetic`, and pass it
+    wherever X is expected. Its public members are `n_rows`, `n_features`, `shape`, `classes`,
+    `feature_names`, `split` and `to_dask`.
+    """
+
+    loaders: tuple[Loader, ...]
+    schema: Schema
+    graph: Mapping[Any, Any] = field(default_factory=dict)  # computes the loaders' inputs
+    store: Location | None = None  # set while these are exactly the rows of a lasting store
+    lazy: bool = True  # results for these rows are Dask arrays
+
+    @classmethod
+    def of(cls, loaders: Sequence[Loader], schema: Schema, **more: Any) -> "Dataset":
+        """Number the loaders' rows, and enter their count and size in the schema."""
+        loaders = numbered(loaders)
+        n_rows = sum(loader.n_rows for loader in loaders)
+        row_bytes = sum(loader.nbytes for loader in loaders) / max(n_rows, 1)
+        return cls(loaders, replace(schema, n_rows=n_rows, row_bytes=row_bytes), **more)
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.schema.n_rows
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return self.schema.n_features
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.n_rows, self.n_features
+
+    @property
+    def classes(self) -> Array | None:
+        """The sorted labels, or None if the rows have none."""
+        return self.schema.classes
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The names of the columns, or None if they have none."""
+        return None if self.schema.feature_names is None else list(self.schema.feature_names)
+
+    def __repr__(self) -> str:
+        layout = "sparse" if self.schema.sparse else "dense"
+        labels = "no labels" if self.classes is None else f"{len(self.classes):,} classes"
+        return f"<Dataset {self.n_rows:,} x {self.n_features:,}, {layout}, {labels}>"
+
+    def split(self, holdout: float = 0.2, random_state: int = 0) -> tuple["Dataset", "Dataset"]:
+        """Split the rows at random into a training set and a test set, without reading them.
+
+        Parameters
+        ----------
+        holdout : float
+            The chance of each row to be a test row.
+        random_state : int
+            A row's side depends on this seed and its number alone, not on the chunking.
+
+        Returns
+        -------
+        train, test : Dataset
+        """
+        if not 0 < holdout < 1:
+            raise ValueError(f"holdout must lie between 0 and 1, not {holdout}.")
+        sides = (
+            self.slice_at_random(holdout, 1, random_state),
+            self.slice_at_random(0, holdout, random_state),
+        )
+        if not all(side.n_rows for side in sides):
+            raise DataError(
+                f"A holdout of {holdout} leaves one side of {self.schema.origin} without rows, as "
+                f"it has only {self.n_rows:,}. Use more data, or another share."
+            )
+        return sides
+
+    def to_dask(self) -> tuple[Any, Any]:
+        """The rows and labels as lazy Dask arrays.
+
+        Returns
+        -------
+        X : dask.array.Array
+            With `scipy.sparse.csr_array` blocks if the rows are sparse. Values are float64, or
+            the stored type where all chunks share one.
+        y : dask.array.Array or None
+            The labels; an indicator matrix if multilabel.
+        """
+        from scipy.sparse import csr_array
+
+        dtype, classes = np.dtype(self.schema.dtype), self.classes
+        shape = (0, self.n_features)
+        meta = csr_array(shape, dtype=dtype) if self.schema.sparse else np.empty(shape, dtype)
+        X = self.lazy_array(functools.partial(_matrix_of, dtype), meta, "rows")
+        if classes is None:
+            return X, None
+        if self.schema.multilabel:
+            meta = np.empty((0, len(classes)), np.uint8)
+            return X, self.lazy_array(operator.attrgetter("labels"), meta, "labels")
+        return X, self.lazy_array(functools.partial(_labels_of, classes), classes[:0], "labels")
+
+    def passes(self, footprint: Footprint, keep: bool = True) -> Passes:
+        return Passes(self.loaders, self.graph, footprint, keep)
+
+    def reduce(self, reducer: Reducer[T], name: str, summary_bytes: int = 0) -> T:
+        """One pass, which keeps no chunks."""
+        with self.passes(Footprint(task=summary_bytes), keep=False) as passes:
+            return passes.run(summarise(reducer, name))
+
+    @contextlib.contextmanager
+    def mapped(self, function: Callable[[Chunk], T], name: str) -> Iterator[Iterator[T]]:
+        """The results of `function` on each chunk, in order, as they come."""
+        with self.passes(Footprint(), keep=False) as passes:
+            yield passes.map(function, name)
+
+    def lazy_array(self, function: Callable[[Chunk], Any], meta: Any, name: str) -> Any:
+        return lazy_array(self.loaders, self.graph, function, meta, name)
+
+    def per_row(self, function: Callable[[Chunk], Array], meta: Array, name: str) -> Any:
+        """A result for each row: lazy or NumPy, as the input was. `meta` is that of no rows."""
+        if self.lazy:
+            return self.lazy_array(function, meta, name)
+        out = np.empty((self.n_rows, *meta.shape[1:]), meta.dtype)
+        with self.mapped(function, name) as blocks:
+            for loader, block in zip(self.loaders, blocks, strict=True):
+                out[loader.offset : loader.offset + loader.n_rows] = block
+        return out
+
+    def then(self, step: Step, growth: float | None = None, **schema_changes: Any) -> "Dataset":
+        """These rows after a step. `growth` is the ratio of sizes, if it makes new rows."""
+        if growth is not None:
+            schema_changes.setdefault("dtype", "float64")
+        return self.derived(
+            [loader.then(step, growth) for loader in self.loaders], **schema_changes
+        )
+
+    def derived(self, loaders: Sequence[Loader], **schema_changes: Any) -> "Dataset":
+        schema = replace(self.schema, **schema_changes)
+        return Dataset.of(loaders, schema, graph=self.graph, lazy=self.lazy)
+
+    def slice_at_random(self, low: float, high: float, seed: int) -> "Dataset":
+        """The rows whose `uniform(id, seed)` lies in [low, high)."""
+        loaders = []
+        for loader in self.loaders:
+            picker = functools.partial(_between, low, high, seed, loader.offset, loader.n_rows)
+            loaders.append(loader.only(picker, len(picker())))
+        return self.derived(loaders)
+
+
+def _between(low: float, high: float, seed: int, offset: int, n_rows: int) -> Array:
+    draws = uniform(np.arange(offset, offset + n_rows), seed)
+    return np.flatnonzero((low <= draws) & (draws < high))
+
+
+def _matrix_of(dtype: np.dtype[Any], chunk: Chunk) -> Any:
+    return to_matrix(chunk.rows).astype(dtype)  # a copy, which the user may write to
+
+
+def _labels_of(classes: Array, chunk: Chunk) -> Array:
+    labels: Array = classes[chunk.labels]
+    return labels

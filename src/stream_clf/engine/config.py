@@ -1,0 +1,101 @@
+"""The settings that passes run under."""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True)
+class Settings:
+    memory: int
+    threads: int
+    progress: bool
+
+
+_chosen: ContextVar[Settings | None] = ContextVar("stream_clf_settings", default=None)
+
+
+def settings() -> Settings:
+    """The settings in force."""
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return _chosen.get() or Settings(_usable_memory() // 2, _usable_cores(), on_terminal)
+
+
+@contextlib.contextmanager
+def config(
+    memory: int | str | None = None, threads: int | None = None, progress: bool | None = None
+) -> Iterator[None]:
+    """Set the resources of the calls in a `with` block.
+
+    Parameters
+    ----------
+    memory : int or str, optional
+        The budget for kept chunks, buffers and the model, in bytes or as text like ``"1GB"``.
+        By default half of what the process may use. On a cluster each worker's own limit governs
+        the chunks that it keeps.
+    threads : int, optional
+        Threads of a pass on this machine. By default one per usable core.
+    progress : bool, optional
+        Whether to draw progress bars. By default only when standard error is a terminal.
+    """
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}.")
+    outer = settings()
+    token = _chosen.set(
+        Settings(
+            outer.memory if memory is None else parse_bytes(memory),
+            threads or outer.threads,
+            outer.progress if progress is None else progress,
+        )
+    )
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def parse_bytes(size: int | str) -> int:
+    match = re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?) *([kmgt]?)(i?)b?", str(size).strip().lower())
+    if match is None or not float(match[1]) > 0:
+        raise ValueError(f"memory must be a positive size such as '500MB' or '2GiB', not {size!r}.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]])
+
+
+def format_bytes(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+@functools.cache
+def _usable_memory() -> int:
+    import psutil
+
+    limits = [int(psutil.virtual_memory().total)]
+    for path in (*_CGROUP_LIMITS, *_own_cgroup_limits()):
+        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def _own_cgroup_limits() -> list[str]:
+    """Batch schedulers put a job in a nested cgroup, and any level may hold the limit."""
+    with contextlib.suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
+        return [f"/sys/fs/cgroup{level}/memory.max" for level in (group, *group.parents)]
+    return []
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,0 +1,95 @@
+"""A recipe for one chunk, which can be pickled and run again."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from stream_clf.chunk import Chunk
+from stream_clf.kernels.rows import Array
+
+# Takes the values of the loader's `inputs`, and the positions of the wanted rows or None for all.
+Source: TypeAlias = Callable[[Sequence[Any], Array | None], Chunk]
+# Changes rows or labels, each row by itself.
+Step: TypeAlias = Callable[[Chunk], Chunk]
+# Gives the positions of some rows. They are worked out on demand, so a loader stays small.
+Picker: TypeAlias = Callable[[], Array]
+
+
+@dataclass(frozen=True)
+class Loader:
+    """How to make a chunk, and what is known of it beforehand.
+
+    Attributes
+    ----------
+    nbytes
+        The size of the chunk, or an estimate.
+    offset
+        The number of its first row in the dataset.
+    inputs
+        Keys of the user's Dask graph, whose values `source` takes.
+    in_memory
+        The chunk is a view of an array in this process, so keeping it costs nothing.
+    keeps_ids
+        The rows keep the numbers that `source` gives them, and are not numbered from `offset`.
+    """
+
+    source: Source
+    n_rows: int
+    nbytes: int
+    offset: int = 0
+    inputs: tuple[Hashable, ...] = ()
+    in_memory: bool = False
+    keeps_ids: bool = False
+
+    def load(self, inputs: Sequence[Any] = (), picks: Array | None = None) -> Chunk:
+        chunk = self.source(inputs, picks)
+        return chunk if self.keeps_ids else replace(chunk, offset=self.offset, picked=picks)
+
+    def then(self, step: Step, growth: float | None = None) -> "Loader":
+        """Apply a step after loading. `growth` is the ratio of sizes, if it makes new rows."""
+        loader = replace(self, source=_Stepped(self, step))
+        if growth is None:
+            return loader
+        return replace(loader, nbytes=int(self.nbytes * growth), in_memory=False)
+
+    def only(self, picker: Picker, n_rows: int) -> "Loader":
+        """Load just the `n_rows` rows that `picker` names."""
+        return self.reduced(_Picked(self, picker), n_rows)
+
+    def sampled(self, picker: Picker, n_rows: int) -> "Loader":
+        """Like `only`, for rows that remain rows of the same dataset."""
+        return replace(self.only(picker, n_rows), keeps_ids=True)
+
+    def reduced(self, source: Source, n_rows: int) -> "Loader":
+        """This loader with a source that gives fewer rows."""
+        nbytes = self.nbytes * n_rows // max(self.n_rows, 1)
+        return replace(self, source=source, n_rows=n_rows, nbytes=nbytes, in_memory=False)
+
+
+def numbered(loaders: Sequence[Loader]) -> tuple[Loader, ...]:
+    """The loaders that have rows, with their offsets set."""
+    kept, offset = [], 0
+    for loader in loaders:
+        if loader.n_rows:
+            kept.append(loader if loader.offset == offset else replace(loader, offset=offset))
+            offset += loader.n_rows
+    return tuple(kept)
+
+
+@dataclass(frozen=True)
+class _Stepped:
+    loader: Loader
+    step: Step
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        return self.step(self.loader.load(inputs, picks))
+
+
+@dataclass(frozen=True)
+class _Picked:
+    loader: Loader
+    picker: Picker
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        positions = self.picker()
+        return self.loader.load(inputs, positions if picks is None else positions[picks])

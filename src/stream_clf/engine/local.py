@@ -1,0 +1,99 @@
+"""Running a pass on this machine's threads."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.budget import spread_within
+from stream_clf.engine.graph import merge_tree
+from stream_clf.engine.layout import Layout
+from stream_clf.engine.plan import Reducer
+from stream_clf.engine.tasks import Draw, Shelf, read_ahead, scan
+
+# A task of the user's graph that feeds more chunks than this is computed once, and held.
+_MOST_REPEATS = 4
+
+
+class LocalExecutor:
+    """Keeps as many chunks as fit in `room` bytes, and runs graphs on Dask's threads."""
+
+    def __init__(self, layout: Layout, room: int, tick: Callable[[int], None]) -> None:
+        loaders = layout.loaders
+        costs = [0 if loader.in_memory else loader.nbytes for loader in loaders]
+        keep = spread_within(costs, room)
+        self.kept_bytes = sum(costs[index] for index in keep)
+        self._threads = layout.threads
+        self._pool = ThreadPoolExecutor(layout.threads, "stream-clf")
+        fetch = _Inputs(layout.graph, [loader.inputs for loader in loaders], self._pool)
+        self._shelf = Shelf(dict(enumerate(loaders)), layout.edges, fetch, keep=keep, tick=tick)
+
+    def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Draw]], name: str) -> Any:
+        if len(runs) == 1:
+            return self.fold(reducer, runs[0], name)
+        import dask.threaded
+        from dask.task_spec import Task
+
+        graph: dict[Any, Any] = {
+            (name, number): Task((name, number), scan, reducer, None, run, self._shelf, 0)
+            for number, run in enumerate(runs)
+        }
+        return dask.threaded.get(graph, merge_tree(graph, name), pool=self._pool, callbacks=[])
+
+    def fold(self, reducer: Reducer[Any], draws: Sequence[Draw], name: str) -> Any:
+        ahead = min(self._threads - 1, len(draws) - 1, 2)
+        return scan(reducer, None, draws, self._shelf, ahead)
+
+    def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
+        indices = self._shelf.loaders
+        threads = self._threads if min(self._threads, len(indices)) > 1 else 0
+        yield from read_ahead(lambda index: function(self._shelf.draw(index)), indices, threads)
+
+    def close(self) -> None:
+        self._shelf.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk
+        self._pool.shutdown(cancel_futures=True)
+        self._shelf.kept.clear()
+
+
+class _Inputs:
+    """Computes a block of a user's Dask array inside the task that needs it."""
+
+    def __init__(
+        self, graph: Mapping[Any, Any], wanted: Sequence[Sequence[Hashable]], pool: Any
+    ) -> None:
+        self._graph = dict(graph)
+        if not graph:
+            return
+        import dask.threaded
+        from dask.task_spec import DataNode
+
+        # What many blocks depend on, such as the mean in X - X.mean(0), is not computed for each.
+        shared: set[Hashable] = set()
+        users: Counter[Hashable] = Counter()
+        for keys in wanted:
+            users.update(self._ancestry(keys, shared))
+            shared.update(key for key in self._ancestry(keys, shared) if users[key] > _MOST_REPEATS)
+        if not shared:
+            return
+        frontier = list({key for keys in wanted for key in self._ancestry(keys, shared)} & shared)
+        needed = {key: self._graph[key] for key in self._ancestry(frontier, set())}
+        values = dask.threaded.get(needed, frontier, pool=pool)
+        self._graph.update(zip(frontier, map(DataNode, frontier, values), strict=True))
+
+    def __call__(self, key: Hashable) -> Any:
+        import dask.core
+
+        return dask.core.get({k: self._graph[k] for k in self._ancestry([key], set())}, [key])[0]
+
+    def _ancestry(self, keys: Sequence[Hashable], leaves: set[Hashable]) -> set[Hashable]:
+        """The keys and all that they depend on, without looking behind `leaves`."""
+        from dask.core import get_dependencies
+
+        found, stack = set(keys), list(keys)
+        while stack:
+            if (key := stack.pop()) not in leaves:
+                new = get_dependencies(self._graph, key) - found
+                found |= new
+                stack.extend(new)
+        return found

@@ -1,0 +1,122 @@
+"""Fits as plans: generators that ask for passes, and so can share them.
+
+    def fit_means(schema) -> Plan[Array]:
+        moments = yield Pass(MomentsOf(schema), "moments")
+        return moments.mean
+
+A plan never sees the dataset. `together` joins plans so that each read of a chunk serves them
+all, and `viewed` shows a plan other rows or labels. One-vs-rest, cross-validation and model
+comparison are built from those two.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.loader import Step
+from stream_clf.engine.walks import AnyOrder, Walk
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Reducer(Protocol[S]):
+    """Turns chunks into a summary that `merge` can combine. It is pickled to reach workers."""
+
+    def start(self) -> S:
+        """A new summary of no rows."""
+
+    def add(self, summary: S, chunk: Chunk) -> S:
+        """The summary with this chunk in it. It may be changed in place: one task owns it."""
+
+
+def merge(left: Any, right: Any) -> Any:
+    """Summaries merge by their own `merge`; tuples and lists item by item; numbers add."""
+    if hasattr(left, "merge"):
+        return left.merge(right)
+    if isinstance(left, tuple | list):
+        items = [merge(a, b) for a, b in zip(left, right, strict=True)]
+        return getattr(left, "_make", type(left))(items)
+    return None if left is None else left + right
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A plan's request for a read of the data. The name shows in progress bars and dashboards."""
+
+    reducer: Reducer[Any]
+    name: str
+    walk: Walk = AnyOrder()  # noqa: RUF009
+
+
+Plan: TypeAlias = Generator[Pass, Any, T]
+
+
+def summarise(reducer: Reducer[S], name: str) -> Plan[S]:
+    """The plan of one pass."""
+    summary: S = yield Pass(reducer, name)
+    return summary
+
+
+def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
+    """Run plans side by side. Those that ask for the same walk share it."""
+    results: dict[int, T] = {}
+    waiting: dict[int, Pass] = {}
+
+    def advance(index: int, answer: Any) -> None:
+        try:
+            waiting[index] = plans[index].send(answer)
+        except StopIteration as finished:
+            waiting.pop(index, None)
+            results[index] = finished.value
+
+    for index in range(len(plans)):
+        advance(index, None)
+    while waiting:
+        first = min(waiting.values(), key=lambda request: request.walk.urgency)
+        served = [index for index, request in waiting.items() if request.walk == first.walk]
+        answers = yield replace(first, reducer=Several([waiting[i].reducer for i in served]))
+        for index, answer in zip(served, answers, strict=True):
+            advance(index, answer)
+    return [results[index] for index in range(len(plans))]
+
+
+def viewed(plan: Plan[T], view: Step) -> Plan[T]:
+    """Show a plan each chunk through `view`, which may drop rows and keeps their `ids`."""
+    answer = None
+    while True:
+        try:
+            request = plan.send(answer)
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+        answer = yield replace(request, reducer=Viewed(request.reducer, view))
+
+
+@dataclass(frozen=True)
+class Several:
+    """Reducers that share each chunk. The summary is the list of theirs."""
+
+    reducers: Sequence[Reducer[Any]]
+
+    def start(self) -> list[Any]:
+        return [reducer.start() for reducer in self.reducers]
+
+    def add(self, summary: list[Any], chunk: Chunk) -> list[Any]:
+        return [r.add(part, chunk) for r, part in zip(self.reducers, summary, strict=True)]
+
+
+@dataclass(frozen=True)
+class Viewed:
+    """A reducer that sees chunks through a view."""
+
+    reducer: Reducer[Any]
+    view: Step
+
+    def start(self) -> Any:
+        return self.reducer.start()
+
+    def add(self, summary: Any, chunk: Chunk) -> Any:
+        chunk = self.view(chunk)
+        return self.reducer.add(summary, chunk) if chunk.n_rows else summary

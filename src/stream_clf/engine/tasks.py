@@ -1,0 +1,136 @@
+"""What runs inside a Dask task. Chunks are loaded here, because Dask reads ahead without bound."""
+
+import contextlib
+import copy
+import functools
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from stream_clf.chunk import Chunk, gather
+from stream_clf.engine.loader import Loader
+from stream_clf.engine.plan import Reducer
+from stream_clf.engine.walks import Buffer
+from stream_clf.kernels.rows import Array
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+# The number of a whole chunk, or a buffer of blocks from many.
+Draw: TypeAlias = int | Buffer
+
+
+@dataclass
+class Shelf:
+    """Where a task gets its chunks: those that are kept, and loaders for the others."""
+
+    loaders: Mapping[int, Loader]
+    edges: Array | None  # the row numbers where chunks meet; only buffers need them
+    fetch: Callable[[Hashable], Any]  # the value of a key of the user's Dask graph
+    kept: dict[int, Chunk] = field(default_factory=dict)
+    keep: frozenset[int] = frozenset()
+    tick: Callable[[int], None] | None = None
+    stopped: bool = False
+
+    def draw(self, draw: Draw) -> Chunk:
+        if self.stopped:
+            raise CancelledError
+        if isinstance(draw, int):
+            return self._whole(draw)
+        assert self.edges is not None
+        return gather([self._part(*part) for part in draw.picks(self.edges).items()], draw.slots())
+
+    def _whole(self, index: int) -> Chunk:
+        if index in self.kept:
+            return self.kept[index]
+        chunk = self._load(index, None)
+        if index in self.keep:
+            self.kept[index] = chunk
+        return chunk
+
+    def _part(self, index: int, picks: Array) -> tuple[Chunk, Array]:
+        if index in self.kept or index in self.keep:
+            return self._whole(index), picks
+        return self._load(index, picks), np.arange(len(picks))
+
+    def _load(self, index: int, picks: Array | None) -> Chunk:
+        loader = self.loaders[index]
+        return loader.load([self.fetch(key) for key in loader.inputs], picks)
+
+
+def scan(
+    reducer: Reducer[T], earlier: T | None, draws: Sequence[Draw], shelf: Shelf, ahead: int
+) -> T:
+    """Add some chunks to a summary, loading at most `ahead` of them in advance."""
+    # Dask may hold on to `earlier`, and run this task on it again.
+    summary = reducer.start() if earlier is None else copy.deepcopy(earlier)
+    with serial_blas(), contextlib.closing(read_ahead(shelf.draw, draws, ahead)) as chunks:
+        for chunk in chunks:
+            summary = reducer.add(summary, chunk)
+            if shelf.tick:
+                shelf.tick(chunk.n_rows)
+            del chunk  # or it would outlive the loading of the next
+    return summary
+
+
+def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> Any:
+    """A generator of `function(item)`, in order, with at most `threads` results in advance."""
+    if threads == 0:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads, "stream-clf") as pool:
+        yield from windowed(lambda item: pool.submit(function, item), items, threads)
+
+
+def windowed(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Iterator[Any]:
+    """The results of futures in order, with a bounded number under way."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) > window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any task runs: parallelism comes from chunks."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._limit = _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._limit.restore_original_limits()
+
+
+@functools.cache
+def _blas(scipy_loaded: bool) -> Any:
+    """Finding the libraries takes milliseconds. SciPy brings a BLAS of its own, so look again."""
+    return ThreadpoolController()
+
+
+serial_blas = _SerialBlas()

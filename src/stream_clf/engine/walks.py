@@ -1,0 +1,123 @@
+"""Which rows a pass reads, and in what order.
+
+Samples and shuffles are defined on row numbers, so they do not depend on the chunking, the
+container, the threads or the executor. `urgency` tells `together` which walk to serve first:
+plans that lag behind catch up, and then share the full reads.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from stream_clf.kernels.rows import Array
+
+BUFFER_ROWS = 2**16
+_BLOCKS_IN_BUFFER = 64
+
+
+@dataclass(frozen=True)
+class AnyOrder:
+    """Every row. Runs of chunks are summarised in parallel, and merged in a fixed tree."""
+
+    urgency = (3, 0)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row, at a scattered place, of every `stride` rows. Summarised like `AnyOrder`."""
+
+    stride: int
+    urgency = (0, 0)
+
+    def picks(self, offset: int, n_rows: int) -> Array:
+        """The sample's positions in the chunk that starts at row `offset`."""
+        strata = np.arange(offset // self.stride, (offset + n_rows - 1) // self.stride + 1)
+        positions = strata * self.stride + (uniform(strata, 0) * self.stride).astype(int) - offset
+        picks: Array = positions[(positions >= 0) & (positions < n_rows)]
+        return picks
+
+
+@dataclass(frozen=True)
+class InOrder:
+    """Every row, first to last, into one summary that is never merged."""
+
+    urgency = (1, 0)
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """Every row, in random order, through buffers of blocks drawn from the whole dataset.
+
+    With several `shards`, the buffers are dealt out to summaries that are merged at the end.
+    """
+
+    seed: int
+    epoch: int
+    shards: int = 1
+
+    @property
+    def urgency(self) -> tuple[int, int]:
+        return 2, self.epoch
+
+    def buffers(self, n_rows: int, buffer_rows: int) -> list["Buffer"]:
+        """Cut the rows into strata, and give each buffer one block of every stratum.
+
+        So each buffer holds sorted labels in about their true proportions.
+        """
+        n_buffers = min(self.shards * -(-n_rows // (buffer_rows * self.shards)), n_rows)
+        n_strata = 1 if n_buffers == 1 else min(_BLOCKS_IN_BUFFER, n_rows // n_buffers)
+        edges = np.linspace(0, n_rows, n_strata * n_buffers + 1).astype(np.int64)
+        random = np.random.default_rng([self.seed, self.epoch])
+        blocks = random.permuted(np.arange(len(edges) - 1).reshape(n_strata, n_buffers), axis=1)
+        return [
+            Buffer(edges[dealt], edges[dealt + 1], (self.seed, self.epoch, number + 1))
+            for number, dealt in enumerate(blocks.T)
+        ]
+
+
+Walk: TypeAlias = AnyOrder | Sample | InOrder | Shuffled
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Blocks of rows, `starts[b]:stops[b]`, that are loaded together and shuffled."""
+
+    starts: Array
+    stops: Array
+    seed: tuple[int, ...]
+
+    @property
+    def n_rows(self) -> int:
+        return int((self.stops - self.starts).sum())
+
+    def picks(self, edges: Array) -> dict[int, Array]:
+        """The positions wanted of each chunk, given the row numbers where chunks meet."""
+        ids = np.concatenate(list(map(np.arange, self.starts, self.stops)))
+        chunks = self.chunks(edges)
+        cuts = np.searchsorted(ids, edges[chunks[1:]])
+        pieces = zip(chunks.tolist(), np.split(ids, cuts), strict=True)
+        return {chunk: piece - edges[chunk] for chunk, piece in pieces}
+
+    def chunks(self, edges: Array) -> Array:
+        """The chunks that the blocks touch, in order."""
+        firsts = np.searchsorted(edges, self.starts, side="right") - 1
+        ends = np.searchsorted(edges, self.stops)
+        return np.unique(np.concatenate(list(map(np.arange, firsts, ends))))
+
+    def slots(self) -> Array:
+        return np.random.default_rng(self.seed).permutation(self.n_rows)
+
+
+def uniform(ids: Array, seed: int) -> Array:
+    """A number in [0, 1) for each row, from its number and the seed alone (SplitMix64)."""
+    mixed = _mix(ids.astype(np.uint64) + _mix(np.array([seed % 2**64], np.uint64)))
+    return (mixed >> np.uint64(11)) * 2.0**-53
+
+
+def _mix(state: Array) -> Array:
+    state = (state + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    mixed: Array = state ^ (state >> np.uint64(31))
+    return mixed

@@ -1,0 +1,170 @@
+import threading
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client
+
+import stream_clf as sc
+from stream_clf.data.arrays import as_dataset
+from stream_clf.engine.budget import Footprint, spread_within
+from stream_clf.engine.config import parse_bytes
+from stream_clf.engine.passes import stream
+from stream_clf.engine.plan import Pass, summarise, together, viewed
+from stream_clf.engine.walks import AnyOrder, InOrder, Sample, Shuffled
+
+N = 150_000
+X = np.arange(N, dtype=float)[:, None] * np.ones(4)
+
+
+@dataclass
+class Seen:
+    """Lists the first column, after checking it against the rows' numbers."""
+
+    def start(self):
+        return Listed([])
+
+    def add(self, summary, chunk):
+        np.testing.assert_array_equal(chunk.rows[:, 0], chunk.ids)
+        summary.blocks.append(chunk.ids)
+        return summary
+
+
+@dataclass
+class Listed:
+    blocks: list
+
+    def merge(self, other):
+        return Listed(self.blocks + other.blocks)
+
+
+def walk_through(walk):
+    listed = yield Pass(Seen(), "list", walk)
+    return np.concatenate(listed.blocks)
+
+
+def run(data, plan):
+    with data.passes(Footprint()) as passes:
+        return passes.run(plan), passes.n_passes
+
+
+WALKS = [AnyOrder(), InOrder(), Sample(100), Shuffled(3, 1), Shuffled(3, 1, shards=2)]
+
+
+@pytest.mark.parametrize("walk", WALKS)
+def test_a_walk_does_not_depend_on_chunks_threads_memory_or_executor(walk, cluster, tmp_path):
+    expected, _ = run(as_dataset(X), walk_through(walk))
+    store = sc.write_dataset(tmp_path / "s.zarr", X, chunk_rows=7001)
+    lazy = as_dataset(da.from_array(X, chunks=(33_333, 2)))
+    for data in (store, lazy, as_dataset(X)):
+        for context in (
+            partial(sc.config, 1, 1),
+            partial(sc.config, threads=3),
+            partial(Client, cluster),
+        ):
+            with context():
+                np.testing.assert_array_equal(run(data, walk_through(walk))[0], expected)
+    if isinstance(walk, Sample):
+        np.testing.assert_array_equal(expected // 100, np.arange(N // 100))
+    else:
+        np.testing.assert_array_equal(np.sort(expected), np.arange(N))
+
+
+def test_a_shuffle_mixes_the_whole_dataset_into_every_stretch():
+    order, _ = run(as_dataset(X), walk_through(Shuffled(0, 0)))
+    share_of_first_half = (order < N / 2).reshape(-1, 1000).mean(axis=1)
+    assert np.abs(share_of_first_half - 0.5).max() < 0.07
+    assert not np.array_equal(order, run(as_dataset(X), walk_through(Shuffled(0, 1)))[0])
+
+
+def test_plans_share_their_passes():
+    def repeated(times):
+        for _ in range(times):
+            ids = yield from walk_through(AnyOrder())
+        return len(ids)
+
+    evens = viewed(repeated(2), lambda chunk: chunk.take(np.flatnonzero(chunk.ids % 2 == 0)))
+    assert run(as_dataset(X), together([repeated(3), evens])) == ([N, N // 2], 3)
+
+
+def counting(data, loads):
+    def note(chunk):
+        loads.append(chunk.offset)
+        return chunk
+
+    return data.then(note, growth=1.0)
+
+
+@pytest.mark.parametrize(("memory", "least", "most"), [("1GB", 1, 1), ("4MB", 1.3, 2.7), (1, 3, 3)])
+def test_chunks_that_fit_are_loaded_once(memory, least, most):
+    def thrice():
+        for _ in range(3):
+            yield from summarise(Seen(), "list")
+
+    loads = []
+    with sc.config(memory=memory):
+        run(counting(as_dataset(X, chunk_rows=1500), loads), thrice())
+    assert least <= len(loads) / 100 <= most
+
+
+def test_a_slow_learner_holds_the_reader_back():
+    loads, leads = [], []
+
+    class Slow(Seen):
+        def add(self, summary, chunk):
+            time.sleep(0.002)
+            leads.append(len(loads) - len(leads))
+            return summary
+
+    def plan():
+        yield Pass(Slow(), "learn", InOrder())
+
+    with sc.config(memory=1, threads=8):
+        run(counting(as_dataset(X, chunk_rows=2000), loads), plan())
+    assert len(leads) == 75
+    assert max(leads) <= 3
+
+
+def test_an_error_stops_the_other_tasks():
+    loads = []
+
+    class Failing(Seen):
+        def add(self, summary, chunk):
+            time.sleep(0.002)
+            if chunk.offset == 0:
+                raise sc.DataError("first chunk")
+            return summary
+
+    before = threading.active_count()
+    with pytest.raises(sc.DataError, match="first chunk"):
+        counting(as_dataset(X, chunk_rows=100), loads).reduce(Failing(), "fail")
+    assert len(loads) < 1500
+    assert threading.active_count() <= before
+
+
+def test_stream_keeps_order_here_and_on_a_cluster(cluster):
+    assert list(stream(abs, range(0, -20, -1), "abs")) == list(range(20))
+    with Client(cluster):
+        assert list(stream(abs, range(0, -20, -1), "abs")) == list(range(20))
+
+
+def test_kept_chunks_fit_and_are_spread():
+    chosen = spread_within([10] * 100, 250)
+    assert len(chosen) == 25
+    assert set(np.diff(sorted(chosen))) == {4}
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("1GB", 10**9), ("1.5 MiB", 3 * 2**19), ("100m", 10**8), (1e9, 10**9)]
+)
+def test_sizes(text, size):
+    assert parse_bytes(text) == size
+
+
+@pytest.mark.parametrize("text", ["lots", "-1GB", 0, "1.2.3MB"])
+def test_bad_sizes(text):
+    with pytest.raises(ValueError, match="memory must be"):
+        parse_bytes(text)
