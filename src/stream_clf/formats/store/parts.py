@@ -1,0 +1,206 @@
+"""A part of a store: one chunk, written by one task and never changed after its commit."""
+
+import functools
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, checked, index_type
+from stream_clf.data.labels import positions, recode
+from stream_clf.errors import DataError
+from stream_clf.formats.store import zarr_files
+from stream_clf.formats.store.zarr_files import ArrayEntry
+from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.location import Location
+
+_EXTRAS = "extras/"
+_verified: set[tuple[Any, ...]] = set()  # local parts that passed, and have not been written since
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part's entry in the manifest.
+
+    Its targets count in its own `labels`, so that tasks need not agree on the classes, and
+    codes stay as they are when an append brings a new class. `counts` has the rows of each.
+    """
+
+    name: str
+    n_rows: int
+    arrays: dict[str, ArrayEntry]
+    labels: list[Any] | None = None
+    counts: list[int] | None = None
+    extras: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Part":
+        arrays = {
+            name: ArrayEntry(dtype, tuple(shape), *rest)
+            for name, (dtype, shape, *rest) in entry["arrays"].items()
+        }
+        return cls(**{**entry, "arrays": arrays})
+
+    @property
+    def sparse(self) -> bool:
+        return "X" not in self.arrays
+
+    @property
+    def dtype(self) -> str:
+        return self.arrays["X/data" if self.sparse else "X"].dtype
+
+    @property
+    def nbytes(self) -> int:
+        return sum(entry.nbytes for entry in self.arrays.values())
+
+
+@dataclass(frozen=True)
+class PartSink:
+    """Writes parts into a store from any thread or worker. They count once they are committed."""
+
+    store: Location
+    writer: str  # begins the name of each part, so that a failed writer can find its own
+    compress: bool
+    durable: bool  # flush to the disk, because older data is at stake
+
+    def write(self, chunk: Chunk, labels: Array | None) -> Part:
+        """Write a checked chunk whose targets count in `labels`.
+
+        The width of sparse rows need not be final: the commit states it.
+        """
+        name = f"{self.writer}-{uuid.uuid4().hex[:12]}"
+        folder, entries = self.store / "parts" / name, {}
+        self._check_reach()
+
+        def put(path: str, array: Array, **attributes: Any) -> None:
+            entries[path] = zarr_files.write_array(
+                folder / path, array, self.compress, self.durable, **attributes
+            )
+
+        zarr_files.write_group(folder, {})
+        if isinstance(rows := chunk.rows, Csr):
+            put("X/data", rows.values)
+            put("X/indices", rows.indices.astype(index_type(rows.width), copy=False))
+            put("X/indptr", rows.indptr)
+        else:
+            put("X", rows)
+        part = Part(name, chunk.n_rows, entries, extras=list(chunk.extras))
+        if labels is not None:
+            put("y", chunk.labels, labels=labels.tolist())
+            part = replace(part, labels=labels.tolist(), counts=_counts(chunk.labels, len(labels)))
+        if chunk.weights is not None:
+            put("weights", chunk.weights)
+        if chunk.extras:
+            zarr_files.write_group(folder / _EXTRAS, {"names": part.extras})
+        for number, column in enumerate(chunk.extras.values()):
+            put(f"{_EXTRAS}{number}", column)
+        return part
+
+    def read(self, part: Part, width: int) -> Chunk:
+        """A part that is not yet committed, with targets that count in its own labels."""
+        return PartSource(self.store, part, width, None)((), None)
+
+    def discard(self, part: Part) -> None:
+        (self.store / "parts" / part.name).remove()
+
+    def state_shape(self, part: Part, width: int) -> None:
+        """Complete a sparse part as an anndata CSR group."""
+        encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0"}
+        folder = self.store / "parts" / part.name / "X"
+        zarr_files.write_group(folder, {**encoding, "shape": [part.n_rows, width]})
+
+    def _check_reach(self) -> None:
+        if self.store.is_local and not (self.store / zarr_files.METADATA).exists():
+            raise DataError(_unreachable(self.store))
+
+
+def _counts(targets: Array, n_labels: int) -> list[int]:
+    counts = np.bincount(targets, minlength=n_labels) if targets.ndim == 1 else targets.sum(axis=0)
+    return list(counts.tolist())
+
+
+def _unreachable(store: Location) -> str:
+    return (
+        f"The store {store} is not there. If it was not removed, then a worker cannot see it: "
+        "put it on a file system that all workers share, or in an object store (s3://...)."
+    )
+
+
+@dataclass(frozen=True)
+class PartSource:
+    """Loads a part, with targets that count in `classes`."""
+
+    store: Location
+    part: Part
+    width: int
+    classes: Array | None
+    multilabel: bool = False
+    keepalive: Any = None  # a temporary store is removed when the last reference to this goes
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        chunk = self.load(whole=picks is None)
+        if picks is not None:
+            chunk = chunk.take(picks)
+        if self.classes is None or chunk.targets is None:
+            return chunk
+        targets = chunk.targets
+        if self.multilabel and targets.ndim == 1:
+            targets = (targets[:, None] == np.arange(len(self._lookup))).view(np.uint8)
+        return replace(chunk, targets=recode(targets, self._lookup, len(self.classes)))
+
+    @functools.cached_property
+    def _lookup(self) -> Array:
+        assert self.classes is not None
+        return positions(self.part.labels or [], self.classes)
+
+    def load(self, whole: bool = True, verify: bool = False) -> Chunk:
+        """The stored chunk. Checksums are verified if `verify`, or if the files are new to us."""
+        files = {path: self._read(path, whole) for path in self.part.arrays}
+        stamps = [stamp for _, stamp in files.values()]
+        identity = (self.part.name, self.width, *self.part.arrays.values(), *stamps)
+        if identity in _verified and not verify:
+            return self._chunk(files)
+        for path, entry in self.part.arrays.items():
+            content = files[path][0]
+            if len(content) != entry.size:
+                raise self._damaged(path, f"has {len(content):,} bytes of {entry.size:,}")
+            if zarr_files.checksum(content) != entry.checksum:
+                raise self._damaged(path, "does not match its checksum")
+        chunk = checked(self._chunk(files), f"Part {self.part.name} of {self.store}")
+        if self.store.is_local:
+            _verified.add(identity)
+        return chunk
+
+    def _read(self, path: str, whole: bool) -> tuple[Any, Any]:
+        try:
+            return zarr_files.read_file(self._file(path), whole)
+        except FileNotFoundError:
+            if not self.store.exists():
+                raise DataError(_unreachable(self.store)) from None
+            raise self._damaged(path, "is missing") from None
+
+    def _chunk(self, files: dict[str, tuple[Any, Any]]) -> Chunk:
+        arrays = {
+            path: zarr_files.decode(files[path][0], e) for path, e in self.part.arrays.items()
+        }
+        rows: Rows
+        if self.part.sparse:
+            rows = Csr(arrays["X/data"], arrays["X/indices"], arrays["X/indptr"], self.width)
+        else:
+            rows = arrays["X"]
+        extras = {name: arrays[f"{_EXTRAS}{n}"] for n, name in enumerate(self.part.extras)}
+        # Copies, since kernels compile once more for read-only arrays.
+        targets, weights = (arrays[n].copy() if n in arrays else None for n in ("y", "weights"))
+        return Chunk(rows, targets, weights, extras)
+
+    def _file(self, path: str) -> Location:
+        folder = self.store / f"parts/{self.part.name}/{path}"
+        return zarr_files.chunk_file(folder, len(self.part.arrays[path].shape))
+
+    def _damaged(self, path: str, fault: str) -> DataError:
+        return DataError(
+            f"The store {self.store} is damaged: the chunk {self._file(path)} {fault}. "
+            "Restore it from a copy, or convert the data again."
+        )

@@ -1,0 +1,125 @@
+"""Zarr v3 groups and single-chunk arrays, written and read as plain files.
+
+Going through the zarr library costs milliseconds an array and reads 3 to 5 times slower than a
+mapping. The tests open what this writes with zarr itself.
+"""
+
+import json
+import mmap
+import os
+import resource
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from stream_clf.kernels.rows import Array
+from stream_clf.location import Location
+
+METADATA = "zarr.json"
+TEXT = "string"
+_LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
+_UTF8 = {"name": "vlen-utf8", "configuration": {}}
+_ZSTD = {"name": "zstd", "configuration": {"level": 3, "checksum": False}}
+_LEAST_MAPPED_BYTES = 2**15
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+class ArrayEntry(NamedTuple):
+    """What the manifest holds of an array. Size and checksum are those of its file."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    size: int
+    checksum: str
+    compressed: bool
+
+    @property
+    def nbytes(self) -> int:
+        if self.dtype == TEXT:
+            return self.size + 56 * self.shape[0]  # each Python string has a header
+        return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
+
+
+def checksum(content: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(content)
+
+
+def group_metadata(attributes: dict[str, Any]) -> bytes:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+
+
+def write_group(folder: Location, attributes: dict[str, Any]) -> None:
+    (folder / METADATA).write(group_metadata(attributes))
+
+
+def chunk_file(folder: Location, ndim: int) -> Location:
+    return folder / ("c" + ".0" * ndim)
+
+
+def write_array(
+    folder: Location, array: Array, compress: bool, durable: bool, **attributes: Any
+) -> ArrayEntry:
+    """Write an array of numbers, or of objects that are strings."""
+    content: Any
+    if array.dtype == object:
+        from numcodecs import VLenUTF8
+
+        dtype, content = TEXT, VLenUTF8().encode(array)
+    else:
+        stored = np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("<"))
+        dtype, content = array.dtype.name, stored.reshape(-1).view(np.uint8).data
+    if compress:
+        import zstandard
+
+        content = zstandard.compress(content, 3)
+    grid = {"chunk_shape": [max(size, 1) for size in array.shape]}
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": array.shape,
+        "data_type": dtype,
+        "chunk_grid": {"name": "regular", "configuration": grid},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": {TEXT: "", "bool": False}.get(dtype, 0),
+        "codecs": [_UTF8 if dtype == TEXT else _LITTLE_ENDIAN, *[_ZSTD] * compress],
+        "attributes": attributes,
+    }
+    (folder / METADATA).write(json.dumps(metadata).encode())
+    chunk_file(folder, array.ndim).write(content, durable=durable)
+    return ArrayEntry(dtype, array.shape, len(content), checksum(content), compress)
+
+
+def read_file(file: Location, whole: bool) -> tuple[Any, tuple[int, ...] | None]:
+    """A file's bytes, mapped if it is local, and then a stamp that any write to it changes."""
+    if not file.is_local:
+        return file.read(), None
+    descriptor = os.open(file.url, os.O_RDONLY)
+    try:
+        status = os.fstat(descriptor)
+        stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        # Each mapping holds a descriptor, and kept chunks must not use them all up.
+        most_mappings = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+        if status.st_size < _LEAST_MAPPED_BYTES or len(_mappings) >= most_mappings:
+            with open(descriptor, "rb", buffering=0, closefd=False) as stream:
+                return stream.readall(), stamp
+        # One call maps all pages faster than their faults would.
+        flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if whole else 0)
+        mapping = mmap.mmap(descriptor, 0, flags, mmap.PROT_READ)
+        _mappings.add(mapping)
+        return mapping, stamp
+    finally:
+        os.close(descriptor)
+
+
+def decode(content: Any, entry: ArrayEntry) -> Array:
+    if entry.compressed:
+        import zstandard
+
+        content = zstandard.decompress(content)
+    if entry.dtype == TEXT:
+        from numcodecs import VLenUTF8
+
+        return np.asarray(VLenUTF8().decode(content))
+    return np.frombuffer(content, entry.dtype).reshape(entry.shape)
