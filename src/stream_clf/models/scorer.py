@@ -1,0 +1,161 @@
+"""The fitted parameters that prediction needs, apart from their estimator.
+
+Scorers go to workers, so this module does without scikit-learn.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.kernels.products import product
+from stream_clf.kernels.rows import Array, Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """Turns rows into scores, and scores into decisions and probabilities.
+
+    Scores have one column per class, or a single one for two classes: the margin of the second.
+    With the "logit" link they are log-probabilities up to a constant; `one_vs_rest` makes each
+    column a margin of its own.
+    """
+
+    link: Literal["logit", "probit"] | None = None  # None offers no probabilities
+    one_vs_rest: bool = False
+    multilabel: bool = False
+
+    def scores(self, rows: Rows) -> Array:
+        """float64, of shape (rows, 1) or (rows, classes). May hold infinities, never NaN."""
+        raise NotImplementedError
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.link is not None
+
+    def decide(self, scores: Array) -> Array:
+        """Positions in the classes, or an indicator matrix if multilabel."""
+        if self.multilabel:
+            return (scores > 0).view(np.uint8)
+        best: Array = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+        return best.astype(np.int32)
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """One column per class. They sum to 1, unless multilabel."""
+        if self.multilabel:
+            return self._log_link(scores)
+        if scores.shape[1] == 1:
+            return self._log_link(np.hstack([-scores, scores]))
+        return log_softmax(self._log_link(scores) if self.one_vs_rest else scores)
+
+    def _log_link(self, margins: Array) -> Array:
+        from scipy.special import log_expit, log_ndtr
+
+        logs: Array = log_ndtr(margins) if self.link == "probit" else log_expit(margins)
+        return logs
+
+
+def log_softmax(scores: Array) -> Array:
+    """Rows that are -inf throughout come out uniform."""
+    top = scores.max(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        shifted = np.where(scores == top, 0.0, scores - top)
+    logs: Array = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return logs
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearScorer(Scorer):
+    """scores = rows @ weights + intercept"""
+
+    weights: Array  # (features, scores)
+    intercept: Array
+
+    def scores(self, rows: Rows) -> Array:
+        scores = product(rows, self.weights)
+        scores += self.intercept
+        return scores
+
+
+@dataclass(frozen=True)
+class Output:
+    """One of an estimator's methods, as a function of a chunk."""
+
+    scorer: Scorer
+    kind: Literal["labels", "scores", "probabilities", "log_probabilities"]
+    classes: Array
+
+    def __call__(self, chunk: Chunk) -> Array:
+        return self.of(self.scorer.scores(chunk.rows))
+
+    def of(self, scores: Array) -> Array:
+        match self.kind:
+            case "labels":
+                decisions = self.scorer.decide(scores)
+                return (
+                    decisions.astype(np.int64)
+                    if self.scorer.multilabel
+                    else self.classes[decisions]
+                )
+            case "scores":
+                return (
+                    scores[:, 0] if scores.shape[1] == 1 and not self.scorer.multilabel else scores
+                )
+            case "log_probabilities":
+                return self.scorer.log_probabilities(scores)
+            case "probabilities":
+                probabilities: Array = np.exp(self.scorer.log_probabilities(scores))
+                return probabilities
+
+    @property
+    def meta(self) -> Array:
+        """The result for no rows."""
+        binary = len(self.classes) == 2 and not self.scorer.multilabel
+        return self.of(np.empty((0, 1 if binary else len(self.classes))))
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Sums the weight of the rows that are decided right, and that of all rows."""
+
+    scorer: Scorer
+    truth: Array  # the model's position of each class of the data, or -1
+
+    def start(self) -> Array:
+        return np.zeros(2)
+
+    def add(self, summary: Array, chunk: Chunk) -> Array:
+        decisions = self.scorer.decide(self.scorer.scores(chunk.rows))
+        if self.scorer.multilabel:
+            right = (decisions == chunk.labels).all(axis=1)
+        else:
+            right = decisions == self.truth[chunk.labels]
+        summary += chunk.row_weights @ right, chunk.row_weights.sum()
+        return summary
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Signed distances to a linear model's boundaries, as a function of a chunk."""
+
+    scorer: LinearScorer
+    lengths: Array  # |w_k|, or |w_k - w_l| where the classes compete
+
+    @classmethod
+    def of(cls, scorer: LinearScorer, joint: bool) -> "Distances":
+        normals = scorer.weights.T
+        if joint:
+            return cls(scorer, np.array([np.linalg.norm(normals - w, axis=1) for w in normals]))
+        return cls(scorer, np.linalg.norm(normals, axis=1))
+
+    def __call__(self, chunk: Chunk) -> Array:
+        scores, lengths = self.scorer.scores(chunk.rows), self.lengths
+        if lengths.ndim == 2:
+            ranked = np.argsort(-scores, axis=1, kind="stable")
+            own = np.arange(scores.shape[1])
+            rival = np.where(own == ranked[:, :1], ranked[:, 1:2], ranked[:, :1])
+            scores, lengths = scores - np.take_along_axis(scores, rival, 1), lengths[own, rival]
+        with np.errstate(divide="ignore", invalid="ignore"):  # w = 0 has its boundary at infinity
+            distances = np.where(scores == 0, 0.0, scores / lengths)
+        return distances[:, 0] if distances.shape[1] == 1 else distances

@@ -1,0 +1,108 @@
+"""Estimators to and from the model file."""
+
+import dataclasses
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from stream_clf import archive
+from stream_clf.errors import DataError
+from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.models.pipeline import split_model
+
+FORMAT_VERSION = 1
+
+# The only types that a file can make. Their names and fields are part of the format.
+_TYPES = {
+    "BernoulliNB": "models.bernoulli_nb",
+    "ComplementNB": "models.complement_nb",
+    "GaussianNB": "models.gaussian_nb",
+    "KNeighborsClassifier": "models.neighbors",
+    "LinearDiscriminantAnalysis": "models.lda",
+    "LinearSVM": "models.svm",
+    "LogisticRegression": "models.logistic",
+    "MultinomialNB": "models.multinomial_nb",
+    "NearestCentroid": "models.centroid",
+    "PegasosSVM": "models.pegasos",
+    "Perceptron": "models.perceptron",
+    "ProbitRegression": "models.probit",
+    "QuadraticDiscriminantAnalysis": "models.qda",
+    "RidgeClassifier": "models.ridge",
+    "SGDLogisticRegression": "models.sgd_logistic",
+}
+
+
+def save(model: Any, path: PathLike, storage_options: StorageOptions = None) -> None:
+    """Write a fitted model to one file of JSON and arrays.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        One of ours, alone or after steps from `stream_clf.features`.
+    path : str or path
+        A file or an fsspec URL. A file that is there is replaced only by a complete one.
+    storage_options : dict, optional
+        For fsspec, such as credentials. They are not saved.
+    """
+    check_is_fitted(split_model(model)[1])
+    archive.write(Location.of(path, storage_options), "model", FORMAT_VERSION, model, _unpack)
+
+
+def load(path: PathLike, storage_options: StorageOptions = None) -> Any:
+    """Read a model that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        A file or an fsspec URL.
+    storage_options : dict, optional
+        For fsspec, such as credentials.
+
+    Returns
+    -------
+    classifier or sklearn.pipeline.Pipeline
+
+    Raises
+    ------
+    DataError
+        If the file is damaged, or was written in a newer format.
+    """
+    location = Location.of(path, storage_options)
+    model = archive.read(location, "model", FORMAT_VERSION, _rebuild)
+    try:
+        check_is_fitted(split_model(model)[1])
+    except (TypeError, ValueError):
+        raise DataError(f"{location} is damaged: it holds no fitted model. Fit again.") from None
+    return model
+
+
+def _unpack(value: Any) -> tuple[str, Mapping[str, Any]]:
+    name = type(value).__name__
+    if type(value) is Pipeline:
+        return name, {"steps": list(value.steps)}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return "None", {}  # fitting has drawn a seed from it, and that is saved
+    if type(value).__module__ != f"stream_clf.{_TYPES.get(name)}":
+        raise TypeError(f"A model that holds a {name} cannot be saved. Use plain values instead.")
+    if isinstance(value, BaseEstimator):
+        learnt = {key: item for key, item in vars(value).items() if key.endswith("_")}
+        return name, {"parameters": value.get_params(deep=False), "learnt": learnt}
+    return name, {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _rebuild(name: str, fields: dict[str, Any]) -> Any:
+    if name == "Pipeline":
+        return Pipeline(fields["steps"])
+    if name == "None":
+        return None
+    kind = getattr(import_module(f"stream_clf.{_TYPES[name]}"), name)
+    if not issubclass(kind, BaseEstimator):
+        return kind(**fields)
+    estimator = kind(**fields["parameters"])
+    vars(estimator).update(fields["learnt"])
+    return estimator
