@@ -1,0 +1,121 @@
+"""The weight, mean and variance of each column, by class or pooled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.kernels.moments import (
+    OFFSET,
+    ORIGIN,
+    SQUARES,
+    WEIGHT,
+    add_dense_moments,
+    add_sparse_moments,
+    merge_cells,
+)
+from stream_clf.kernels.rows import Array, Csr
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Centred moments, with a row for each class, or a single row if pooled.
+
+    The cells cover stored values only, so a sparse chunk costs its non-zeros and not its width.
+    The implied zeros are brought in when `means` or `squares` is read, which takes a computation.
+    A class without weight has means and variances of 0.
+    """
+
+    weights: Array  # (classes,)
+    cells: Array  # (classes, columns, 4): see `kernels.moments`
+
+    @property
+    def means(self) -> Array:
+        coarse, fine = self._split_means()
+        means: Array = coarse + fine
+        return means
+
+    @property
+    def squares(self) -> Array:
+        """The weighted sums of squares about the means."""
+        cells = self.cells
+        zeros = np.maximum(self.weights[:, None] - cells[..., WEIGHT], 0.0)
+        stored_means = cells[..., ORIGIN] + cells[..., OFFSET]
+        squares: Array = cells[..., SQUARES] + zeros * self._stored_shares() * stored_means**2
+        return squares
+
+    @property
+    def variances(self) -> Array:
+        """Maximum likelihood: `squares` over the weight."""
+        return ratio(self.squares, self.weights[:, None])
+
+    def merge(self, other: "Moments") -> "Moments":
+        cells = self.cells.copy()
+        merge_cells(other.cells.reshape(-1, 4), cells.reshape(-1, 4))
+        return Moments(self.weights + other.weights, cells)
+
+    def pooled(self) -> "Moments":
+        """The moments of all classes as one."""
+        weights, cells = np.zeros(1), np.zeros((1, *self.cells.shape[1:]))
+        for weight, more in zip(self.weights, self.cells, strict=True):
+            weights += weight
+            merge_cells(more, cells[0])
+        return Moments(weights, cells)
+
+    def placed(self, slots: Array, n_classes: int) -> "Moments":
+        """The same, in a longer list of classes, where class `c` stands at `slots[c]`."""
+        return Moments(place(self.weights, slots, n_classes), place(self.cells, slots, n_classes))
+
+    def gaps(self, other: "Moments") -> Array:
+        """`other.means - self.means`, without the rounding of large means."""
+        (coarse, fine), (other_coarse, other_fine) = self._split_means(), other._split_means()
+        gaps: Array = (other_coarse - coarse) + (other_fine - fine)
+        return gaps
+
+    def _stored_shares(self) -> Array:
+        return ratio(self.cells[..., WEIGHT], self.weights[:, None])
+
+    def _split_means(self) -> tuple[Array, Array]:
+        shares = self._stored_shares()
+        return self.cells[..., ORIGIN] * shares, self.cells[..., OFFSET] * shares
+
+
+@dataclass(frozen=True)
+class MomentsOf:
+    """The reducer of `Moments`. Without `n_classes` it pools the rows, and needs no labels."""
+
+    n_features: int
+    n_classes: int | None = None
+
+    @property
+    def nbytes(self) -> int:
+        """The size of a summary."""
+        return 32 * self.n_features * (self.n_classes or 1)
+
+    def start(self) -> Moments:
+        n_groups = self.n_classes or 1
+        return Moments(np.zeros(n_groups), np.zeros((n_groups, self.n_features, 4)))
+
+    def add(self, summary: Moments, chunk: Chunk) -> Moments:
+        rows, weights = chunk.rows, chunk.row_weights
+        groups = np.zeros(chunk.n_rows, np.int32) if self.n_classes is None else chunk.labels
+        if isinstance(rows, Csr):
+            add_sparse_moments(rows, weights, groups, summary.weights, summary.cells)
+        else:
+            n_groups = len(summary.weights)
+            scratch = np.zeros((n_groups, 2)), np.zeros((n_groups, 3, self.n_features))
+            add_dense_moments(rows, weights, groups, *scratch, summary.weights, summary.cells)
+        return summary
+
+
+def ratio(top: Array, bottom: Array | float) -> Array:
+    """top / bottom, and 0 where there is nothing to divide by."""
+    quotient: Array = np.divide(top, bottom, out=np.zeros(top.shape), where=bottom != 0)
+    return quotient
+
+
+def place(by_class: Array, slots: Array, n_classes: int) -> Array:
+    """Rows moved to `slots`, among rows of zeros."""
+    placed = np.zeros((n_classes, *by_class.shape[1:]))
+    placed[slots] = by_class
+    return placed
