@@ -3,10 +3,14 @@
 A format is a module with `def ingest(job: Job) -> Ingested`.
 """
 
+import codecs
+import math
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from stream_clf.chunk import MAX_FEATURES
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.formats.store.manifest import Columns
 from stream_clf.formats.store.parts import Part, PartSink
@@ -25,9 +29,10 @@ class ReadOptions:
     hash_bits: int | None = None
     chunk_rows: int | None = None
     # IDX, .npy, svmlight and Vowpal Wabbit
-    labels_file: Any = None
+    labels_file: Any = None  # a format gets a list of RawFile
     n_features: int | None = None
     zero_based: bool | None = None
+    multilabel: bool | None = None
     # Tables
     label: Column | None = None
     weight: Column | None = None
@@ -35,6 +40,32 @@ class ReadOptions:
     categorical: Sequence[Column] = ()
     text: Sequence[Column] = ()
     keep: Sequence[Column] = ()
+
+    def __post_init__(self) -> None:
+        if self.divide is not None and not 0 < self.divide < math.inf:
+            raise ValueError(f"divide must be a positive number, not {self.divide}.")
+        limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": 30}
+        for name, most in limits.items():
+            value = getattr(self, name)
+            whole = isinstance(value, numbers.Integral)
+            if value is not None and not (whole and 1 <= value <= most):
+                raise ValueError(f"{name} must be an integer from 1 to {most:,}, not {value!r}.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(
+                f"encoding must be a name such as latin-1 or utf-16, not {self.encoding!r}."
+            ) from None
+
+    def given(self) -> list[str]:
+        """The names of the options that are set."""
+        blank, empty = vars(ReadOptions()), (None, (), [], {})
+        return [name for name, value in vars(self).items() if value not in (blank[name], *empty)]
+
+
+def flag(option: str) -> str:
+    """An option as the command line and Python spell it, for messages."""
+    return f"--{option.replace('_', '-')} ({option}=)"
 
 
 @dataclass(frozen=True)

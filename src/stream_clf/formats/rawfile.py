@@ -3,22 +3,30 @@
 import bz2
 import contextlib
 import gzip
+import io
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
-import zstandard
-
 from stream_clf.errors import DataError
 from stream_clf.location import Location
+
+
+def _open_zstd(file: IO[bytes]) -> Any:
+    """The reader of `zstandard` would take a file that is cut short for a whole one."""
+    import pyarrow
+
+    return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
+
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstandard.open,
+    b"\x28\xb5\x2f\xfd": _open_zstd,
+    b"\x50\x2a\x4d\x18": _open_zstd,  # the skippable frame that pzstd begins with
 }
 
 
@@ -32,25 +40,39 @@ class RawFile:
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The decompressed bytes."""
-        with self.location.open() as file:
+        with self._open_stored() as file:
             decompress = _decompressor(file)
+            if decompress is None:
+                yield file
+                return
             try:
-                yield file if decompress is None else decompress(file)
-            except (
-                EOFError,
-                gzip.BadGzipFile,
-                zlib.error,
-                lzma.LZMAError,
-                zstandard.ZstdError,
-            ) as error:
+                yield decompress(file)
+            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+                if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
+                    raise
                 raise DataError(
                     f"{self.name} is damaged or cut short ({error}). Fetch it again."
                 ) from None
 
     @property
     def compressed(self) -> bool:
-        with self.location.open() as file:
+        with self._open_stored() as file:
             return _decompressor(file) is not None
+
+    @property
+    def size(self) -> int:
+        """The bytes that it takes where it is stored."""
+        with self._open_stored() as file:
+            return file.seek(0, io.SEEK_END)
+
+    def _open_stored(self) -> IO[bytes]:
+        try:
+            return self.location.open()
+        except FileNotFoundError:
+            raise DataError(
+                f"{self.name} is not there. If it was not removed, then a worker cannot see it: "
+                "put it on a file system that all workers share, or in an object store."
+            ) from None
 
 
 def _decompressor(file: IO[bytes]) -> Callable[[Any], Any] | None:

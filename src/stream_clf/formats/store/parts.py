@@ -26,6 +26,7 @@ class Part:
 
     Its targets count in its own `labels`, so that tasks need not agree on the classes, and
     codes stay as they are when an append brings a new class. `counts` has the rows of each.
+    Its values are divided by `divisor` as they are loaded, so that pixels stay bytes on disk.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Part:
     labels: list[Any] | None = None
     counts: list[int] | None = None
     extras: list[str] = field(default_factory=list)
+    divisor: float | None = None
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> "Part":
@@ -49,11 +51,18 @@ class Part:
 
     @property
     def dtype(self) -> str:
-        return self.arrays["X/data" if self.sparse else "X"].dtype
+        """That of the loaded values."""
+        stored = self._values.dtype
+        return "float64" if self.divisor is not None and stored == "uint8" else stored
 
     @property
     def nbytes(self) -> int:
-        return sum(entry.nbytes for entry in self.arrays.values())
+        widening = 7 * self._values.nbytes if self.dtype != self._values.dtype else 0
+        return sum(entry.nbytes for entry in self.arrays.values()) + widening
+
+    @property
+    def _values(self) -> ArrayEntry:
+        return self.arrays["X/data" if self.sparse else "X"]
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,11 @@ class PartSink:
     writer: str  # begins the name of each part, so that a failed writer can find its own
     compress: bool
     durable: bool  # flush to the disk, because older data is at stake
+    divisor: float | None = None
+
+    def scratch(self) -> "PartSink":
+        """A sink for parts that will be discarded before the commit."""
+        return replace(self, compress=False, durable=False)
 
     def write(self, chunk: Chunk, labels: Array | None) -> Part:
         """Write a checked chunk whose targets count in `labels`.
@@ -80,13 +94,14 @@ class PartSink:
             )
 
         zarr_files.write_group(folder, {})
+        scale = {} if self.divisor is None else {"divisor": self.divisor}
         if isinstance(rows := chunk.rows, Csr):
-            put("X/data", rows.values)
+            put("X/data", rows.values, **scale)
             put("X/indices", rows.indices.astype(index_type(rows.width), copy=False))
             put("X/indptr", rows.indptr)
         else:
-            put("X", rows)
-        part = Part(name, chunk.n_rows, entries, extras=list(chunk.extras))
+            put("X", rows, **scale)
+        part = Part(name, chunk.n_rows, entries, extras=list(chunk.extras), divisor=self.divisor)
         if labels is not None:
             put("y", chunk.labels, labels=labels.tolist())
             part = replace(part, labels=labels.tolist(), counts=_counts(chunk.labels, len(labels)))
@@ -143,12 +158,24 @@ class PartSource:
         chunk = self.load(whole=picks is None)
         if picks is not None:
             chunk = chunk.take(picks)
+        if self.part.divisor is not None:
+            chunk = self._divided(chunk, self.part.divisor)
         if self.classes is None or chunk.targets is None:
             return chunk
         targets = chunk.targets
         if self.multilabel and targets.ndim == 1:
             targets = (targets[:, None] == np.arange(len(self._lookup))).view(np.uint8)
         return replace(chunk, targets=recode(targets, self._lookup, len(self.classes)))
+
+    def _divided(self, chunk: Chunk, divisor: float) -> Chunk:
+        rows = chunk.rows
+        with np.errstate(all="ignore"):
+            if isinstance(rows, Csr):
+                chunk = chunk.with_rows(rows._replace(values=rows.values / divisor))
+            else:
+                chunk = chunk.with_rows(rows / divisor)
+        # Only a divisor below 1 can make a value overflow.
+        return chunk if divisor >= 1 else checked(chunk, f"{self.store}, divided by {divisor},")
 
     @functools.cached_property
     def _lookup(self) -> Array:

@@ -19,7 +19,12 @@ from stream_clf.location import Location
 
 def open_store(store: Location, keepalive: Any = None, origin: str | None = None) -> Dataset:
     """The committed rows. A temporary store lives as long as `keepalive`; `origin` names it."""
-    manifest = open_manifest(store)
+    return dataset_of(store, open_manifest(store), keepalive, origin)
+
+
+def dataset_of(
+    store: Location, manifest: Manifest, keepalive: Any = None, origin: str | None = None
+) -> Dataset:
     columns, parts = manifest.columns, manifest.parts
     classes = classes_of(parts, manifest.label_dtype)
     loaders = [

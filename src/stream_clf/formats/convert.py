@@ -1,0 +1,292 @@
+"""The way in: raw files, frames and stores, to a store or a `Dataset`."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels import union
+from stream_clf.data.relabel import with_classes
+from stream_clf.errors import DataError, DataWarning
+from stream_clf.formats import registry, sources
+from stream_clf.formats.cutting import write_parts
+from stream_clf.formats.job import Job, ReadOptions, flag
+from stream_clf.formats.like import check_stored, columns_of
+from stream_clf.formats.rawfile import RawFile
+from stream_clf.formats.relabelling import relabelled
+from stream_clf.formats.shuffle import write_shuffled
+from stream_clf.formats.store.manifest import Columns, Manifest
+from stream_clf.formats.store.parts import Part, PartSink
+from stream_clf.formats.store.read import dataset_of, open_manifest, open_store
+from stream_clf.formats.store.temporary import TemporaryFolder
+from stream_clf.formats.store.write import StoreWriter
+from stream_clf.location import Location, PathLike, StorageOptions
+
+
+def convert(
+    source: Any,
+    store: PathLike,
+    *,
+    like: Any = None,
+    append: bool = False,
+    shuffle: bool = False,
+    random_state: int = 0,
+    compress: bool = False,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
+) -> Dataset:
+    """Parse raw data into a store, in bounded memory.
+
+    Parameters
+    ----------
+    source : path, list of paths, DataFrame or Dataset
+        Files, globs, folders, fsspec URLs, ``"-"`` for standard input, stores, or a pandas or
+        Dask frame. Files may be compressed with gzip, bzip2, xz or zstd.
+    store : str or path
+        A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
+    like : Dataset, fitted model, or the path of a store or a model file, optional
+        Make exactly the columns of this earlier data, by its recipe. Labels may then be absent.
+    append : bool
+        Add the rows to the store, if there is one, by its recipe.
+    shuffle : bool
+        Write the new rows in random order.
+    random_state : int
+        The order depends on this seed and the number of rows alone.
+    compress : bool
+        Compress with zstd, which suits images and remote stores. Reads are slower.
+    storage_options : dict, optional
+        For fsspec, such as credentials. They are not saved.
+    **read_options
+        See below. One that does not apply to the format, or that contradicts `like`, is an error.
+
+    Returns
+    -------
+    Dataset
+        All the rows of the store.
+
+    Other Parameters
+    ----------------
+    format : {"svmlight", "vw", "idx", "npy", "csv", "tsv", "parquet"}
+        By default the extension tells it, or else the content.
+    encoding : str
+        Of text files. By default UTF-8.
+    label_map : dict
+        New spellings of labels, such as ``{"0": "-1"}``. It is not kept in the recipe.
+    divide : float
+        Divide all values by this, such as 255 for pixels. It is kept in the recipe.
+    chunk_rows : int
+        The most rows in a part. By default parts take about 8 MB.
+    hash_bits : int
+        Hash names into ``2**hash_bits`` columns.
+    n_features : int
+        The width of svmlight and Vowpal Wabbit rows. By default the largest index sets it.
+    zero_based : bool
+        Whether their indices count from 0. By default only if an index 0 appears.
+    multilabel : bool
+        Whether svmlight rows have lists of labels. By default only if a row has several.
+    labels_file : path or list of paths
+        The labels of IDX and .npy files, one file for each.
+    label, weight : str or int
+        A column of a table, by its header or its position from 1.
+    drop, categorical, text, keep : list of str or int
+        Columns of a table to leave out, to one-hot encode, to count words in, and to carry along.
+    """
+    target = Target(Location.of(store, storage_options), append, shuffle, random_state, compress)
+    return _warned(read(source, target, like=like, storage_options=storage_options, **read_options))
+
+
+def open_dataset(
+    source: Any, *, like: Any = None, storage_options: StorageOptions = None, **read_options: Any
+) -> Dataset:
+    """Open stores, or parse raw data once into a temporary store.
+
+    Parameters
+    ----------
+    source : path, list of paths or DataFrame
+        As for `convert`. The temporary store is made under TMPDIR, and is removed with the last
+        reference to the dataset, or at exit.
+    like : Dataset, fitted model, or the path of a store or a model file, optional
+        Make exactly the columns of this earlier data. A store with other columns is refused.
+    storage_options : dict, optional
+        For fsspec, such as credentials.
+    **read_options
+        As for `convert`. Of these, a store takes only `label_map`.
+
+    Returns
+    -------
+    Dataset
+    """
+    return _warned(read(source, like=like, storage_options=storage_options, **read_options))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A store to write, and how. See `convert`."""
+
+    store: Location
+    append: bool = False
+    shuffle: bool = False
+    random_state: int = 0
+    compress: bool = False
+
+
+@dataclass(frozen=True)
+class Read:
+    """A dataset, with what was inferred (`notes`) and not taken as it stood (`warnings`)."""
+
+    data: Dataset
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def read(
+    source: Any,
+    target: Target | None = None,
+    *,
+    like: Any = None,
+    labelled: bool = True,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
+) -> Read:
+    """`convert`, or without a target `open_dataset`, returning its messages instead of warning."""
+    options = ReadOptions(**read_options)
+    columns = None if like is None else columns_of(like, storage_options)
+    with contextlib.ExitStack() as cleanup:
+        if isinstance(source, Dataset):
+            return Read(_from_stores([source], target, columns, options))
+        files: list[RawFile] = []
+        if not sources.is_frame(source):
+            files = sources.locations(source, storage_options, cleanup)
+            if stores := _stores_among(files):
+                return Read(_from_stores(stores, target, columns, options))
+        if options.labels_file is not None:
+            label_files = sources.locations(options.labels_file, storage_options, cleanup)
+            options = replace(options, labels_file=label_files)
+        name = registry.format_of(files, options) if files else "frame"
+        job = functools.partial(
+            Job, name, files, options, frame=None if files else source, labelled=labelled
+        )
+        if target is not None:
+            return _ingest(job, target, columns)
+        folder = TemporaryFolder()
+        try:
+            result = _ingest(job, Target(folder.location), columns)
+        except BaseException:  # a traceback would keep the folder alive
+            folder.remove()
+            raise
+        return replace(result, data=open_store(folder.location, folder, _origin(files)))
+
+
+def _warned(result: Read) -> Dataset:
+    for message in result.warnings:
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return result.data
+
+
+def _origin(files: Sequence[RawFile]) -> str:
+    if not files:
+        return "The frame"
+    return files[0].name + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
+
+
+def _ingest(job_with: "functools.partial[Job]", target: Target, like: Columns | None) -> Read:
+    with StoreWriter(target.store, target.append, target.compress) as writer:
+        if like is None and writer.base is not None:
+            like = writer.base.columns
+        job = job_with(like, writer.sink.scratch() if target.shuffle else writer.sink)
+        ingested = registry.ingest(job)
+        parts = ingested.parts
+        if target.shuffle and parts:
+            data, sink = _as_stored(
+                target.store, Manifest(0, ingested.columns, parts, None), writer
+            )
+            parts = write_shuffled(data, sink, target.random_state, job.options.chunk_rows)
+            for part in ingested.parts:
+                sink.discard(part)
+        writer.commit(parts, ingested.columns)
+    return Read(open_store(target.store), ingested.notes, ingested.warnings)
+
+
+def _as_stored(
+    store: Location, manifest: Manifest, writer: StoreWriter
+) -> tuple[Dataset, PartSink]:
+    """Rows to copy, and a sink for them. A common divisor is passed on, so bytes stay bytes."""
+    divisor, *others = {part.divisor for part in manifest.parts}
+    if others:
+        return dataset_of(store, manifest), writer.sink
+    undivided = replace(manifest, parts=[replace(part, divisor=None) for part in manifest.parts])
+    return dataset_of(store, undivided), replace(writer.sink, divisor=divisor)
+
+
+def _stores_among(files: Sequence[RawFile]) -> list[Dataset]:
+    stores = {file.name: sources.is_zarr(file.location) for file in files}
+    if not any(stores.values()):
+        return []
+    if raw := [name for name, is_store in stores.items() if not is_store]:
+        raise DataError(
+            f"{raw[0]} is a raw file, and cannot be read together with a store. Add it to the "
+            "store with `convert --append`."
+        )
+    return [open_store(file.location) for file in files]
+
+
+def _from_stores(
+    stores: Sequence[Dataset], target: Target | None, like: Columns | None, options: ReadOptions
+) -> Dataset:
+    for option in options.given():
+        if option != "label_map" and (option != "chunk_rows" or target is None):
+            raise DataError(
+                f"{flag(option)} does not apply to {stores[0].schema.origin}, whose rows are "
+                "already parsed. Leave it out, or read the raw files again."
+            )
+    if options.label_map:
+        stores = [relabelled(store, options.label_map) for store in stores]
+    data = stores[0] if len(stores) == 1 else _joined(stores)
+    if like is not None:
+        check_stored(data, like, "the earlier data")
+    return data if target is None else _copied(data, target, options.chunk_rows)
+
+
+def _joined(stores: Sequence[Dataset]) -> Dataset:
+    first = stores[0].schema
+    for store in stores[1:]:
+        check_stored(store, Columns.of(first), first.origin)
+        if (store.schema.sparse, store.classes is None) != (first.sparse, first.classes is None):
+            raise DataError(
+                f"{first.origin} and {store.schema.origin} cannot be read together: both must be "
+                "sparse or both dense, and both or neither must have labels."
+            )
+    if first.classes is not None:
+        classes = union(store.schema.labels for store in stores)
+        multilabel = any(store.schema.multilabel for store in stores)
+        stores = [with_classes(store, classes, multilabel) for store in stores]
+    dtypes = {store.schema.dtype for store in stores}
+    return stores[0].derived(
+        [loader for store in stores for loader in store.loaders],
+        dtype=first.dtype if len(dtypes) == 1 else "float64",
+        origin=f"{first.origin} (and {len(stores) - 1:,} more)",
+    )
+
+
+def _copied(data: Dataset, target: Target, chunk_rows: int | None) -> Dataset:
+    with StoreWriter(target.store, target.append, target.compress) as writer:
+        if writer.base is not None:
+            check_stored(data, writer.base.columns, str(target.store))
+        sink, classes = writer.sink, data.classes
+        if data.store is not None:
+            data, sink = _as_stored(data.store, open_manifest(data.store), writer)
+        if target.shuffle and data.graph:
+            raise DataError("Write the rows of a Dask array with write_dataset, and shuffle that.")
+        parts: list[Part]
+        if target.shuffle:
+            parts = write_shuffled(data, sink, target.random_state, chunk_rows)
+        else:
+            write = functools.partial(write_parts, sink, data.classes, chunk_rows)
+            with data.mapped(write, "write") as written:
+                parts = [part for some in written for part in some]
+        dtype = None if classes is None or classes.dtype.kind == "U" else classes.dtype.name
+        writer.commit(parts, Columns.of(data.schema), dtype)
+    return open_store(target.store)

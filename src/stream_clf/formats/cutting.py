@@ -1,0 +1,50 @@
+"""Cutting rows into parts."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.config import config, settings
+from stream_clf.engine.passes import stream
+from stream_clf.formats.store.parts import Part, PartSink
+from stream_clf.kernels.rows import Array, Csr, Rows
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+
+def sliced(chunk: Chunk, start: int, stop: int) -> Chunk:
+    """A view of a run of rows."""
+    return Chunk(
+        sliced_rows(chunk.rows, start, stop),
+        None if chunk.targets is None else chunk.targets[start:stop],
+        None if chunk.weights is None else chunk.weights[start:stop],
+        {name: column[start:stop] for name, column in chunk.extras.items()},
+    )
+
+
+def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:
+    if not isinstance(rows, Csr):
+        return rows[start:stop]
+    indptr = rows.indptr[start : stop + 1]
+    stored = slice(indptr[0], indptr[-1])
+    return Csr(rows.values[stored], rows.indices[stored], indptr - indptr[0], rows.width)
+
+
+def write_parts(
+    sink: PartSink, labels: Array | None, most_rows: int | None, chunk: Chunk
+) -> list[Part]:
+    step = most_rows or max(chunk.n_rows, 1)
+    starts = range(0, chunk.n_rows, step)
+    return [sink.write(sliced(chunk, start, start + step), labels) for start in starts]
+
+
+@contextlib.contextmanager
+def streamed(
+    function: Callable[[A], T], items: Iterable[A], name: str, task_bytes: int
+) -> Iterator[Iterator[T]]:
+    """`stream`, on no more threads than the budget has room for. No task outlives the block."""
+    threads = min(settings().threads, max(2, settings().memory // task_bytes))
+    with config(threads=threads), contextlib.closing(stream(function, items, name)) as results:  # type: ignore[type-var]
+        yield results
