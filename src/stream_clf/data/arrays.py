@@ -46,7 +46,7 @@ def as_dataset(
     multilabel = labels is not None and len(labels.shape) == 2 and labels.shape[1] > 1
     classes = None
     if labels is not None:
-        classes = np.arange(labels.shape[1]) if multilabel else _classes(labels)
+        classes = np.arange(labels.shape[1]) if multilabel else classes_of(labels)
 
     dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
     value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
@@ -136,7 +136,7 @@ def _per_row(array: Any, role: str, n_rows: int) -> Container:
     return column
 
 
-def _classes(labels: Container) -> Array:
+def classes_of(labels: Container) -> Array:
     """The classes of the whole of y, which is read apart from X."""
     edges = labels.edges(_LABEL_ROWS)
     pieces = labels.cut(edges)
@@ -185,24 +185,28 @@ class _ArraySource:
                 )
         if weights is not None:
             weights = np.ascontiguousarray(weights, dtype=np.float64)
-        chunk = Chunk(rows, None if y is None else self._targets(y), weights, offset=self.offset)
+        targets = None if self.classes is None else targets_of(y, self.classes, self.offset)
+        chunk = Chunk(rows, targets, weights, offset=self.offset)
         if picks is not None:
             if isinstance(rows, Csr):
                 check_pointers(rows, "X")
             chunk = replace(chunk.take(picks), offset=self.offset, picked=picks)
         return checked(chunk, "X")
 
-    def _targets(self, y: Any) -> Array:
-        labels = _dense(y)
-        assert self.classes is not None
-        if labels.ndim == 1 or labels.shape[1] == 1:
-            return self.classes.searchsorted(plain_labels(labels.reshape(-1))).astype(np.int32)
-        if not (good := ((labels == 0) | (labels == 1)).all(axis=1)).all():
-            raise DataError(
-                f"Unknown label type: y has several columns, so it must be an indicator matrix, "
-                f"but row {self.offset + np.argmin(good)} (counted from 0) holds more than 0 and 1."
-            )
-        return np.ascontiguousarray(labels, dtype=np.uint8)
+
+def targets_of(y: Any, classes: Array, offset: int) -> Array:
+    """A block of y, whose labels are all among `classes`, as a chunk holds it."""
+    labels = _dense(y)
+    if labels.ndim == 1 or labels.shape[1] == 1:
+        labels = plain_labels(labels.reshape(-1))
+        codes = labels == classes[1] if len(classes) == 2 else classes.searchsorted(labels)
+        return np.asarray(codes, dtype=np.int32)
+    if not (good := ((labels == 0) | (labels == 1)).all(axis=1)).all():
+        raise DataError(
+            f"Unknown label type: y has several columns, so it must be an indicator matrix, "
+            f"but row {offset + np.argmin(good)} (counted from 0) holds more than 0 and 1."
+        )
+    return np.ascontiguousarray(labels, dtype=np.uint8)
 
 
 def _length(block: Any) -> int:

@@ -54,8 +54,10 @@ def _from_objects(labels: Array, offset: int) -> Array:
 
 def distinct(labels: Array) -> Array:
     """The sorted distinct values of some plain labels."""
-    if labels.dtype.kind in "iu" and len(labels):
+    if labels.dtype.kind in "biuf" and len(labels):
         low, high = int(labels.min()), int(labels.max())
+        if high - low < 2 or ((labels == low) | (labels == high)).all():
+            return np.unique(np.array([low, high], labels.dtype))
         if high - low < len(labels) and high < 2**62:  # counting is several times faster
             seen = np.bincount(labels.astype(np.int64, copy=False) - low)
             return (np.flatnonzero(seen) + low).astype(labels.dtype)

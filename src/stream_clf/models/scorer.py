@@ -4,7 +4,7 @@ Scorers go to workers, so this module does without scikit-learn.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Scorer:
     link: Literal["logit", "probit"] | None = None  # None offers no probabilities
     one_vs_rest: bool = False
     multilabel: bool = False
+    scores_are_probabilities: ClassVar[bool] = False
 
     def scores(self, rows: Rows) -> Array:
         """float64, of shape (rows, 1) or (rows, classes). May hold infinities, never NaN."""
@@ -49,11 +50,34 @@ class Scorer:
             return self._log_link(np.hstack([-scores, scores]))
         return log_softmax(self._log_link(scores) if self.one_vs_rest else scores)
 
+    def probabilities(self, scores: Array) -> Array:
+        probabilities: Array = np.exp(self.log_probabilities(scores))
+        return probabilities
+
+    def margins(self, scores: Array) -> Array:
+        """Columns that rank rows as the probabilities do, but never saturate."""
+        if scores.shape[1] == 1 or self.multilabel or not self.has_probabilities:
+            return scores
+        return log_odds(self.log_probabilities(scores))
+
     def _log_link(self, margins: Array) -> Array:
         from scipy.special import log_expit, log_ndtr
 
         logs: Array = log_ndtr(margins) if self.link == "probit" else log_expit(margins)
         return logs
+
+
+def log_odds(logs: Array) -> Array:
+    """log(p / (1 - p)) of each class against all others, from log p."""
+    likeliest = np.arange(len(logs)), logs.argmax(axis=1)
+    others = logs.copy()
+    others[likeliest] = -np.inf
+    odds: Array = logs - np.log1p(-np.exp(others))
+    # For the likeliest class 1 - p may round to 0, so it is summed from the others.
+    runner_up = np.maximum(others.max(axis=1), np.finfo(np.float64).min)
+    with np.errstate(divide="ignore"):
+        odds[likeliest] -= runner_up + np.log(np.exp(others - runner_up[:, None]).sum(axis=1))
+    return (odds + 4096) - 4096  # to about 1e-12, so that rounding errors do not break ties
 
 
 def log_softmax(scores: Array) -> Array:
@@ -105,8 +129,7 @@ class Output:
             case "log_probabilities":
                 return self.scorer.log_probabilities(scores)
             case "probabilities":
-                probabilities: Array = np.exp(self.scorer.log_probabilities(scores))
-                return probabilities
+                return self.scorer.probabilities(scores)
 
     @property
     def meta(self) -> Array:

@@ -1,0 +1,193 @@
+"""All that can be read from sorted bins of scores: AUC, average precision, curves, thresholds."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_clf.errors import DataError, DataWarning
+from stream_clf.kernels.counting import HIGH, LOW, NEGATIVE, POSITIVE
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.inputs import loss_array
+
+AUC_TOLERANCE = 1e-4
+_ROUNDING = 1e-12  # bounds that are not exact give way by this much
+
+
+class OperatingPoint(NamedTuple):
+    """What follows from calling a row positive when its score is at least `threshold`.
+
+    The threshold lies between two scores, and is infinite if no row is to be called positive.
+    `precision` is then None.
+    """
+
+    threshold: float
+    precision: float | None
+    recall: float
+    f1: float
+    false_positives: float
+    false_negatives: float
+
+
+class Ranking:
+    """How well scores put positive rows above negative ones. Subclasses provide the bins."""
+
+    def _bins(self) -> Array:
+        raise NotImplementedError
+
+    def _as_thresholds(self, scores: Array) -> Array:
+        return scores
+
+    def _positive_name(self) -> str:
+        return "the positive class"
+
+    def _two_sided(self) -> Array:
+        bins = self._bins()
+        if not bins[:, POSITIVE].any():
+            raise DataError(f"No row is of {self._positive_name()}, so there is nothing to rank.")
+        if not bins[:, NEGATIVE].any():
+            raise DataError(
+                f"All rows are of {self._positive_name()}, so there is nothing to rank."
+            )
+        return bins
+
+    def auc(self) -> float:
+        """The area under the ROC curve: the middle of `auc_bounds`.
+
+        Warns with a `DataWarning` if the bounds are more than 1e-4 apart, and raises `DataError`
+        unless there are both positive and negative rows.
+        """
+        area, doubt = area_and_doubt(self._two_sided())
+        if doubt > AUC_TOLERANCE:
+            message = (
+                f"The AUC is only known to within {doubt / 2:.2g}, because many distinct scores "
+                "share a bin. Use scale='probability' for probabilities, or "
+                "stream_clf.evaluate_scores, which reads the scores again."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+        return area
+
+    def auc_bounds(self) -> tuple[float, float]:
+        """Two numbers that enclose the exact AUC. They are equal where it is known exactly."""
+        return bounds(*area_and_doubt(self._two_sided()))
+
+    def average_precision(self) -> float:
+        """The mean, over positive rows, of the precision at their score."""
+        return average_precision(self._two_sided())
+
+    def roc_curve(self) -> tuple[Array, Array, Array]:
+        """False positive rates, true positive rates and thresholds, from the highest down."""
+        bins = self._two_sided()
+        false, true = _accepted(bins)
+        thresholds = np.append(np.inf, self._as_thresholds(bins[::-1, LOW]))
+        return false / false[-1], true / true[-1], thresholds
+
+    def precision_recall_curve(self) -> tuple[Array, Array, Array]:
+        """Precisions, recalls and thresholds, from the lowest up, as scikit-learn has them.
+
+        The last point, precision 1 at recall 0, has no threshold. Join the points by steps:
+        straight lines overstate the precision between them.
+        """
+        bins = self._two_sided()
+        false, true = (weights[:0:-1] for weights in _accepted(bins))
+        precision, recall = np.append(true / (true + false), 1.0), np.append(true / true[0], 0.0)
+        return precision, recall, self._as_thresholds(bins[:, LOW].copy())
+
+    def threshold_for_cost(self, loss_matrix: Any) -> OperatingPoint:
+        """The threshold with the least total loss on these rows.
+
+        Parameters
+        ----------
+        loss_matrix : array-like of shape (2, 2)
+            Rows are the truth and columns the decision, with the negative class first.
+        """
+        losses = loss_array(loss_matrix, 2)
+        false, true = _accepted(self._two_sided())
+        extra = losses[:, 1] - losses[:, 0]  # of calling a row positive
+        return self._point(int(np.argmin(extra[0] * false + extra[1] * true)))
+
+    def threshold_for_precision(self, least: float) -> OperatingPoint:
+        """The threshold with the most recall among those with at least this precision."""
+        _check_share(least, "precision")
+        false, true = (weights[1:] for weights in _accepted(self._two_sided()))
+        precision = true / (true + false)
+        if precision.max() < least:
+            raise DataError(
+                f"No threshold reaches a precision of {least}. Ask for {precision.max():.6g}, the "
+                "best there is, or less."
+            )
+        return self._point(1 + int(np.argmax(np.where(precision >= least, true, -1.0))))
+
+    def threshold_for_recall(self, least: float) -> OperatingPoint:
+        """The threshold with the most precision among those with at least this recall."""
+        _check_share(least, "recall")
+        false, true = (weights[1:] for weights in _accepted(self._two_sided()))
+        precision = np.where(true / true[-1] >= least, true / (true + false), -1.0)
+        return self._point(len(precision) - int(np.argmax(precision[::-1])))
+
+    def threshold_for_f1(self) -> OperatingPoint:
+        """The threshold with the best F1."""
+        false, true = _accepted(self._two_sided())
+        return self._point(int(np.argmax(true / (true + false + true[-1]))))
+
+    def _point(self, n_accepted: int) -> OperatingPoint:
+        """The result of calling the highest `n_accepted` bins positive."""
+        bins = self._bins()
+        false, true = _accepted(bins)
+        wrong, found, total = float(false[n_accepted]), float(true[n_accepted]), float(true[-1])
+        threshold = np.inf
+        if n_accepted:
+            above = float(bins[-n_accepted, LOW])
+            below = float(bins[-n_accepted - 1, HIGH]) if n_accepted < len(bins) else above
+            # Halfway, so that rounding in a later calculation of a score cannot carry it across.
+            middle = below / 2 + above / 2
+            [threshold] = self._as_thresholds(np.array([middle if middle > below else above]))
+        precision = found / (found + wrong) if n_accepted else None
+        f1 = 2 * found / (found + wrong + total)
+        return OperatingPoint(float(threshold), precision, found / total, f1, wrong, total - found)
+
+
+def _check_share(least: float, name: str) -> None:
+    if not 0 <= least <= 1:
+        raise ValueError(f"The least {name} must lie between 0 and 1, not {least}.")
+
+
+def _accepted(bins: Array) -> tuple[Array, Array]:
+    """The negative and the positive weight in the highest 0, 1, 2, ... bins."""
+    false, true = (np.append(0.0, bins[::-1, side].cumsum()) for side in (NEGATIVE, POSITIVE))
+    return false, true
+
+
+def doubts(bins: Array) -> Array:
+    """For each bin, the share of all positive-negative pairs whose order it hides."""
+    negative, positive = bins[:, NEGATIVE], bins[:, POSITIVE]
+    if not (negative.any() and positive.any()):
+        return np.zeros(len(bins))
+    pairs = (negative / negative.sum()) * (positive / positive.sum())
+    return np.where(bins[:, LOW] < bins[:, HIGH], pairs, 0.0)  # equal scores are a known tie
+
+
+def area_and_doubt(bins: Array) -> tuple[float, float]:
+    """The AUC if every bin were a tie, and the width of the range that the true one lies in."""
+    negative, positive = bins[:, NEGATIVE], bins[:, POSITIVE]
+    at_or_below = negative.cumsum()
+    beaten = (at_or_below - negative / 2) / at_or_below[-1]
+    return float((positive * beaten).sum() / positive.sum()), float(doubts(bins).sum())
+
+
+def bounds(area: float, doubt: float) -> tuple[float, float]:
+    reach = doubt / 2 + _ROUNDING if doubt else 0.0
+    return max(area - reach, 0.0), min(area + reach, 1.0)
+
+
+def average_precision(bins: Array) -> float:
+    false, true = _accepted(bins)
+    bins, seen = bins[::-1], false + true
+    positive, weight = bins[:, POSITIVE], bins[:, POSITIVE] + bins[:, NEGATIVE]
+    precision = true[1:] / seen[1:]
+    # A bin of several scores counts as evenly mixed. Its mean precision is the integral over t
+    # in [0, 1] of (true + t positive) / (seen + t weight).
+    mixed = np.flatnonzero((bins[:, LOW] < bins[:, HIGH]) & (seen[:-1] > 0))
+    own, growth = positive[mixed] / weight[mixed], weight[mixed] / seen[mixed]
+    precision[mixed] = own + (true[mixed] / seen[mixed] - own) * np.log1p(growth) / growth
+    return float((positive * precision).sum() / positive.sum())

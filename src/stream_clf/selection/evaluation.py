@@ -1,0 +1,186 @@
+"""The result of judging a model."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.probability import Calibration
+from stream_clf.metrics.ranking import OperatingPoint, Ranking
+
+Source: TypeAlias = Literal["decisions", "probabilities", "ranking"]
+
+
+class Metric(NamedTuple):
+    title: str
+    source: Source
+    higher_is_better: bool = True
+
+
+METRICS = {
+    "accuracy": Metric("Accuracy", "decisions"),
+    "balanced_accuracy": Metric("Balanced accuracy", "decisions"),
+    "precision": Metric("Precision", "decisions"),
+    "recall": Metric("Recall", "decisions"),
+    "f1": Metric("F1", "decisions"),
+    "micro_precision": Metric("Micro precision", "decisions"),
+    "micro_recall": Metric("Micro recall", "decisions"),
+    "micro_f1": Metric("Micro F1", "decisions"),
+    "macro_precision": Metric("Macro precision", "decisions"),
+    "macro_recall": Metric("Macro recall", "decisions"),
+    "macro_f1": Metric("Macro F1", "decisions"),
+    "matthews_correlation": Metric("Matthews correlation", "decisions"),
+    "hamming_loss": Metric("Hamming loss", "decisions", False),
+    "roc_auc": Metric("ROC AUC", "ranking"),
+    "average_precision": Metric("Average precision", "ranking"),
+    "log_loss": Metric("Log loss", "probabilities", False),
+    "brier_score": Metric("Brier score", "probabilities", False),
+    "calibration_error": Metric("Calibration error", "probabilities", False),
+    "cost": Metric("Cost", "decisions", False),
+    "mean_cost": Metric("Mean cost", "decisions", False),
+}
+
+
+class Headline(NamedTuple):
+    """A line of a summary: a figure beside that of a constant guess, or the reason for none."""
+
+    name: str
+    title: str
+    value: float | None
+    baseline: float | None
+    reason: str | None
+
+
+@dataclass(repr=False, eq=False)
+class Evaluation:
+    """The figures of `evaluate`. One that is undefined, or does not apply, is None.
+
+    Attributes
+    ----------
+    n_rows, total_weight, n_passes, classes, multilabel
+        What was read. Figures count rows by their weights.
+    confusion : ndarray of shape (n_classes, n_classes)
+        Rows are the truth. If multilabel, one 2 x 2 matrix for each label.
+    accuracy, balanced_accuracy, matthews_correlation : float
+        If multilabel, a row is accurate when all its labels are.
+    precision, recall, f1 : float
+        Of the second of two classes. `micro_f1`, `macro_f1` and their like cover all classes.
+    hamming_loss : float
+        If multilabel, the share of all labels that are wrong.
+    roc_auc, average_precision : float
+        For more than two classes, the mean of each against the rest.
+    roc_auc_bounds : tuple of float
+        They enclose the exact AUC.
+    log_loss, brier_score, calibration_error : float
+    calibration : tuple of ndarray
+        `predicted`, `observed` and `weight`, for each occupied tenth of [0, 1].
+    cost, mean_cost, threshold : float
+        The total loss, the loss of a row, and the threshold that was applied.
+    per_class : dict of ndarray
+        "support", "precision", "recall", "f1", "roc_auc" and "average_precision"; NaN where
+        undefined.
+    rankings : dict
+        By label, the curves and thresholds of each class that has rows for and against it, with
+        the reading methods of `RocHistogram`. For two classes, those of the second.
+    operating_points : dict
+        For two classes, the thresholds with the "best_f1" and the "least_cost" on these rows.
+    baseline : dict
+        By name, what the best constant guess scores.
+    undefined : dict
+        By name, why a figure is None.
+    notes : list of str
+        What a reader of the figures should know.
+    """
+
+    n_rows: int
+    total_weight: float
+    n_passes: int
+    classes: Array
+    multilabel: bool
+    confusion: Array | None = None
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    micro_precision: float | None = None
+    micro_recall: float | None = None
+    micro_f1: float | None = None
+    macro_precision: float | None = None
+    macro_recall: float | None = None
+    macro_f1: float | None = None
+    matthews_correlation: float | None = None
+    hamming_loss: float | None = None
+    roc_auc: float | None = None
+    roc_auc_bounds: tuple[float, float] | None = None
+    average_precision: float | None = None
+    log_loss: float | None = None
+    brier_score: float | None = None
+    calibration_error: float | None = None
+    calibration: Calibration | None = None
+    cost: float | None = None
+    mean_cost: float | None = None
+    threshold: float | None = None
+    per_class: dict[str, Array] = field(default_factory=dict)
+    rankings: dict[Any, Ranking] = field(default_factory=dict)
+    operating_points: dict[str, OperatingPoint] = field(default_factory=dict)
+    baseline: dict[str, float] = field(default_factory=dict)
+    undefined: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def headlines(self) -> list[Headline]:
+        """The main figures for this kind of task, in the order to show them."""
+        if self.multilabel:
+            names = ["micro_f1", "macro_f1", "accuracy", "hamming_loss"]
+        else:
+            f1 = "f1" if len(self.classes) == 2 else "macro_f1"
+            names = ["accuracy", "balanced_accuracy", f1, "matthews_correlation"]
+        names += ["roc_auc", "average_precision", "log_loss", "brier_score", "cost"]
+        return [
+            Headline(name, METRICS[name].title, value, self.baseline.get(name), reason)
+            for name in names
+            for value, reason in [(getattr(self, name), self.undefined.get(name))]
+            if value is not None or reason is not None
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as strict JSON data, without `rankings` and what does not apply."""
+        return {
+            name: _plain(value)
+            for name, value in vars(self).items()
+            if name != "rankings" and (value is not None or name in self.undefined)
+        }
+
+    def __repr__(self) -> str:
+        kind = "labels" if self.multilabel else "classes"
+        size = f"{self.n_rows:,} rows, {len(self.classes):,} {kind}"
+        lines = [f"{size:<30}{'model':>10}{'constant guess':>16}"]
+        for line in self.headlines():
+            figures = f"{figure(line.value):>10}{figure(line.baseline):>16}"
+            lines.append(f"{line.title:<30}{line.reason or figures}")
+        return "\n".join([*lines, *self.notes])
+
+
+def figure(value: float | None) -> str:
+    """A metric, for people."""
+    if value is None or math.isnan(value):
+        return "-"
+    if 0 < abs(value) < 1e-3:
+        return f"{value:.2e}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and (value.dtype.kind != "f" or np.isfinite(value).all()):
+        return value.tolist()
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

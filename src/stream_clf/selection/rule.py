@@ -1,0 +1,115 @@
+"""How scores become decisions: as the model would, by a threshold, or by least expected loss."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.inputs import loss_array
+from stream_clf.models.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A scorer, and the way to decide from its scores.
+
+    A threshold is a probability if the scorer has them, and else a margin. It takes precedence
+    over the losses, which then only put a price on the decisions.
+    """
+
+    scorer: Scorer
+    classes: Array
+    threshold: float | None = None
+    losses: Array | None = None
+
+    @classmethod
+    def of(
+        cls, scorer: Scorer, classes: Array, threshold: Any = None, loss_matrix: Any = None
+    ) -> "Rule":
+        """The rule for a user's settings, or a ValueError."""
+        if threshold is not None:
+            threshold = _checked_threshold(float(threshold), scorer, len(classes))
+        if loss_matrix is None:
+            return cls(scorer, classes, threshold)
+        if scorer.multilabel:
+            raise ValueError(
+                "A loss matrix chooses one class a row, and this model is multilabel. Use a "
+                "threshold (--threshold)."
+            )
+        return cls(scorer, classes, threshold, loss_array(loss_matrix, len(classes)))
+
+    @classmethod
+    def for_predicting(
+        cls, scorer: Scorer, classes: Array, threshold: Any = None, loss_matrix: Any = None
+    ) -> "Rule":
+        """Like `of`, where nothing is priced, so that a loss matrix must be what decides."""
+        if loss_matrix is not None and threshold is not None:
+            raise ValueError("A threshold and a loss matrix both say how to decide. Pass one.")
+        rule = cls.of(scorer, classes, threshold, loss_matrix)
+        if loss_matrix is not None:
+            require_probabilities(scorer, "A loss matrix")
+        return rule
+
+    @property
+    def n_columns(self) -> int:
+        """Of the scores."""
+        return 1 if self.is_binary else len(self.classes)
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2 and not self.scorer.multilabel
+
+    @property
+    def effective_threshold(self) -> float | None:
+        """The one given, or the probability at which both decisions have the same expected loss."""
+        if self.threshold is not None or self.losses is None:
+            return self.threshold
+        if not (self.is_binary and self.scorer.has_probabilities):
+            return None
+        false_alarm, miss = self.losses[0, 1] - self.losses[0, 0], -np.diff(self.losses[1])[0]
+        return float(false_alarm / (false_alarm + miss)) if min(false_alarm, miss) > 0 else None
+
+    def decide(self, scores: Array) -> Array:
+        """Positions in the classes, or an indicator matrix if multilabel."""
+        scorer = self.scorer
+        if self.threshold is not None:
+            values = scorer.probabilities(scores) if scorer.has_probabilities else scores
+            if scorer.multilabel:
+                return (values >= self.threshold).view(np.uint8)
+            return (values[:, -1] >= self.threshold).astype(np.int32)
+        if self.losses is not None and scorer.has_probabilities:
+            cheapest: Array = (scorer.probabilities(scores) @ self.losses).argmin(axis=1)
+            return cheapest
+        return scorer.decide(scores)
+
+    def __call__(self, chunk: Chunk) -> Array:
+        """The label of each row."""
+        labels: Array = self.classes[self.decide(self.scorer.scores(chunk.rows))]
+        return labels
+
+
+def require_probabilities(scorer: Scorer, user: str) -> None:
+    if not scorer.has_probabilities:
+        raise ValueError(
+            f"{user} needs probabilities, and this model has none. Give it some with "
+            "stream_clf.calibrate, or use its margins (--scores, --threshold)."
+        )
+
+
+def _checked_threshold(threshold: float, scorer: Scorer, n_classes: int) -> float:
+    if n_classes != 2 and not scorer.multilabel:
+        raise ValueError(
+            f"A threshold parts two classes, and there are {n_classes:,}. Use a loss matrix "
+            "(--loss-matrix)."
+        )
+    if math.isnan(threshold):
+        raise ValueError("threshold must be a number, not NaN.")
+    # Infinity is what a histogram gives for "call no row positive".
+    if scorer.has_probabilities and not (0 <= threshold <= 1 or threshold == math.inf):
+        raise ValueError(
+            f"This model has probabilities, so threshold must lie between 0 and 1, not {threshold}."
+        )
+    return threshold
