@@ -7,12 +7,16 @@ and no loop tests for the end. Positions are unsigned, which spares numba a test
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from stream_clf.kernels.compiler import helper
 from stream_clf.kernels.rows import Array
+from stream_clf.kernels.words import (
+    eight_bytes,
+    float_of_bits,
+    high_product,
+    leading_zeros,
+    trailing_zeros,
+)
 
 PADDING = 16
 u64 = np.uint64
@@ -38,41 +42,6 @@ def _leading_bits(power: int) -> tuple[int, int]:
 _POWERS = np.array([_leading_bits(q) for q in range(_LEAST_POWER, _MOST_POWER + 1)], u64)
 
 
-@intrinsic
-def _eight_bytes(typing: Any, text: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, args[0])
-        address = builder.gep(array.data, [args[1]])
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(text, types.uint64), generate
-
-
-@intrinsic
-def _trailing_zeros(typing: Any, word: Any) -> Any:
-    return types.uint64(word), lambda c, builder, s, args: builder.cttz(args[0], ir.IntType(1)(0))
-
-
-@intrinsic
-def _leading_zeros(typing: Any, word: Any) -> Any:
-    return types.uint64(word), lambda c, builder, s, args: builder.ctlz(args[0], ir.IntType(1)(0))
-
-
-@intrinsic
-def _high_product(typing: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
-
-    return types.uint64(types.uint64, types.uint64), generate
-
-
-@intrinsic
-def _float_of_bits(typing: Any, word: Any) -> Any:
-    return types.float64(word), lambda c, builder, s, args: builder.bitcast(*args, ir.DoubleType())
-
-
 @helper
 def is_blank(byte: Any) -> Any:
     return (byte == SPACE) | (byte == TAB)
@@ -87,9 +56,9 @@ def _digit(text: Array, at: Any) -> Any:
 @helper
 def _eight_digits(text: Array, at: Any) -> tuple[Any, Any]:
     """The value and the length of a run of up to eight digits, found without a branch."""
-    word = _eight_bytes(text, at) ^ u64(0x3030303030303030)
+    word = eight_bytes(text, at) ^ u64(0x3030303030303030)
     above_nine = ((word + u64(0x7676767676767676)) | word) & u64(0x8080808080808080)
-    length = _trailing_zeros(above_nine) >> u64(3)
+    length = trailing_zeros(above_nine) >> u64(3)
     half_shift = u64(32) - u64(4) * length  # a shift by 64 is undefined
     word = (word << half_shift) << half_shift
     # Neighbours join: digits into pairs, pairs into fours, and those into one number.
@@ -146,8 +115,8 @@ def read_number(text: Array, start: Any) -> tuple[float, Any]:
     else:
         bits = _rounded(digits, power, slack)
         if bits == DEFERRED:
-            return _float_of_bits(DEFERRED | start), at
-        number = _float_of_bits(bits)
+            return float_of_bits(DEFERRED | start), at
+        number = float_of_bits(bits)
     return (-number if negative else number), at
 
 
@@ -187,11 +156,11 @@ def _rounded(digits: Any, power: int, slack: Any) -> Any:
         return u64(0)
     if not _LEAST_POWER <= power <= _MOST_POWER:
         return DEFERRED
-    lead, row = _leading_zeros(digits), u64(power - _LEAST_POWER)
+    lead, row = leading_zeros(digits), u64(power - _LEAST_POWER)
     digits <<= lead
-    carried = _high_product(digits, _POWERS[row, 1])
+    carried = high_product(digits, _POWERS[row, 1])
     low = digits * _POWERS[row, 0] + carried
-    high = _high_product(digits, _POWERS[row, 0]) + u64(low < carried)
+    high = high_product(digits, _POWERS[row, 0]) + u64(low < carried)
     top = high >> u64(63)
     half = u64(2**9) << top
     rest = high & (half + half - ONE)
