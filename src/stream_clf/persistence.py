@@ -20,9 +20,12 @@ FORMAT_VERSION = 1
 # The only types that a file can make. Their names and fields are part of the format.
 _TYPES = {
     "BernoulliNB": "models.bernoulli_nb",
+    "CalibratedClassifier": "models.calibrated",
     "ComplementNB": "models.complement_nb",
     "GaussianNB": "models.gaussian_nb",
+    "Inference": "solvers.inference",
     "KNeighborsClassifier": "models.neighbors",
+    "Learner": "solvers.online",
     "LinearDiscriminantAnalysis": "models.lda",
     "LinearSVM": "models.svm",
     "LogisticRegression": "models.logistic",
@@ -34,6 +37,14 @@ _TYPES = {
     "QuadraticDiscriminantAnalysis": "models.qda",
     "RidgeClassifier": "models.ridge",
     "SGDLogisticRegression": "models.sgd_logistic",
+    "QuadraticFeatures": "features.quadratic",
+    "StandardScaler": "features.scaler",
+    "TfidfTransformer": "features.tfidf",
+    "HeldRows": "models.neighbor_rows",
+    "StoredRows": "models.neighbor_rows",
+    "Moments": "stats.moments",
+    "Scatter": "stats.scatter",
+    "Sums": "stats.sums",
 }
 
 
@@ -87,6 +98,8 @@ def _unpack(value: Any) -> tuple[str, Mapping[str, Any]]:
         return name, {"steps": list(value.steps)}
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return "None", {}  # fitting has drawn a seed from it, and that is saved
+    if hasattr(value, "why_unsaved"):
+        raise DataError(value.why_unsaved)
     if type(value).__module__ != f"stream_clf.{_TYPES.get(name)}":
         raise TypeError(f"A model that holds a {name} cannot be saved. Use plain values instead.")
     if isinstance(value, BaseEstimator):

@@ -1,5 +1,7 @@
 """Products of rows with a float64 matrix that holds one column per score."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from stream_clf.kernels.compiler import helper, kernel
@@ -42,6 +44,14 @@ def tiles(rows: Rows, least: int = 128) -> list[slice]:
     n_rows, width = rows.shape
     step = max(least, _TILE_BYTES // (8 * max(width, 1)))
     return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def float_tiles(rows: Rows) -> Iterator[tuple[slice, Rows]]:
+    """Dense rows as float64 tiles, converted once for several products. Sparse rows are whole."""
+    if isinstance(rows, Csr):
+        yield slice(None), rows
+    else:
+        yield from ((tile, rows[tile].astype(np.float64, copy=False)) for tile in tiles(rows))
 
 
 @helper

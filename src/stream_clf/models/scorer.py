@@ -102,6 +102,21 @@ class LinearScorer(Scorer):
         return scores
 
 
+@dataclass(frozen=True, kw_only=True)
+class VotingScorer(Scorer):
+    """One-vs-one: a class scores its votes, and less than half a vote by its margins, for ties."""
+
+    pairs: LinearScorer
+    codes: Array  # the sign of each class in each pair
+
+    def scores(self, rows: Rows) -> Array:
+        margins, codes = self.pairs.scores(rows), self.codes.T.astype(np.float64)
+        votes = (margins > 0) @ np.maximum(codes, 0) + (margins <= 0) @ np.maximum(-codes, 0)
+        confidence = margins @ codes
+        scores: Array = votes + confidence / (3 * (np.abs(confidence) + 1))
+        return scores
+
+
 @dataclass(frozen=True)
 class Output:
     """One of an estimator's methods, as a function of a chunk."""

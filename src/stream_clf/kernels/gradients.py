@@ -1,0 +1,120 @@
+"""A chunk's share of an objective: its loss, its gradient and the curvature of each row."""
+
+import math
+
+import numpy as np
+
+from stream_clf.kernels.compiler import kernel
+from stream_clf.kernels.losses import Loss, terms
+from stream_clf.kernels.rows import Array, Rows, add_row, column, count, dot, span, value
+
+
+@kernel
+def add_margin_loss(
+    rows: Rows,
+    targets: Array,
+    weights: Array,
+    loss: Loss,
+    w: Array,
+    intercept: float,
+    gradient: Array,
+    curvatures: Array,
+) -> float:
+    """Add to `gradient`, whose first entry is the intercept's. Returns the loss.
+
+    A row is used for its score and for the gradient while it is still in the cache.
+    """
+    total = 0.0
+    slopes = gradient[1:]
+    for i in range(count(rows)):
+        sign = 2.0 * targets[i] - 1.0
+        loss_value, slope, curvature = terms(loss, sign * (dot(rows, i, w) + intercept))
+        total += weights[i] * loss_value
+        curvatures[i] = weights[i] * curvature
+        factor = weights[i] * sign * slope
+        if factor != 0.0:
+            gradient[0] += factor
+            add_row(rows, i, factor, slopes)
+    return total
+
+
+@kernel
+def sum_losses(loss: Loss, margins: Array, weights: Array, out: Array) -> None:
+    """out[p] += sum_i weights[i, p] loss(margins[i, p])"""
+    for i in range(len(margins)):
+        for p in range(len(out)):
+            out[p] += weights[i, p] * terms(loss, margins[i, p])[0]
+
+
+@kernel
+def softmax_loss(scores: Array, targets: Array, weights: Array, residuals: Array) -> float:
+    """Turn scores into probabilities, and write weight * (probability - truth). Returns the loss."""
+    total = 0.0
+    n_classes = scores.shape[1]
+    for i in range(len(scores)):
+        best = 0
+        for k in range(n_classes):
+            if scores[i, k] > scores[i, best]:
+                best = k
+        top, others = scores[i, best], 0.0
+        shortfall = top - scores[i, targets[i]]
+        for k in range(n_classes):
+            scores[i, k] = math.exp(scores[i, k] - top)
+            others += scores[i, k] if k != best else 0.0
+        total += weights[i] * (shortfall + math.log1p(others))
+        for k in range(n_classes):
+            scores[i, k] /= 1.0 + others
+            residuals[i, k] = weights[i] * (scores[i, k] - (k == targets[i]))
+    return total
+
+
+@kernel
+def add_squares(rows: Rows, factors: Array, centre: Array, out: Array) -> None:
+    """out[j, s] += sum_i factors[i, s] x_ij (x_ij - 2 centre_j), which is 0 where x_ij is."""
+    for i in range(count(rows)):
+        start, stop = span(rows, i)
+        for k in range(start, stop):
+            x, j = value(rows, i, k), column(rows, k)
+            square = x * (x - 2.0 * centre[j])
+            for score in range(factors.shape[1]):
+                out[j, score] += square * factors[i, score]
+
+
+@kernel
+def add_extents(
+    rows: Rows, weights: Array, sums: Array, lows: Array, highs: Array, stored: Array
+) -> float:
+    """Add each column's weighted sum, range and count of stored values. Returns sum weight |x|^2."""
+    squares = 0.0
+    for i in range(count(rows)):
+        weight = weights[i]
+        if weight > 0.0:
+            start, stop = span(rows, i)
+            for k in range(start, stop):
+                x, j = value(rows, i, k), column(rows, k)
+                sums[j] += weight * x
+                lows[j] = x if x < lows[j] else lows[j]
+                highs[j] = x if x > highs[j] else highs[j]
+                stored[j] += 1
+                squares += weight * x * x
+    return squares
+
+
+@kernel
+def descend_lasso(hessian: Array, l1: Array, x: Array, gradient: Array, sweeps: int) -> None:
+    """Minimise a quadratic plus sum(l1 |x|) by coordinate descent. Updates x and its gradient."""
+    first = 0.0
+    for sweep in range(sweeps):
+        progress = 0.0
+        for j in range(len(x)):
+            if hessian[j, j] > 0.0:
+                pull = x[j] * hessian[j, j] - gradient[j]
+                step = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / hessian[j, j] - x[j]
+                if step != 0.0:
+                    x[j] += step
+                    progress += step * step * hessian[j, j]
+                    for k in range(len(x)):
+                        gradient[k] += step * hessian[j, k]
+        first = progress if sweep == 0 else first
+        if progress <= 1e-14 * first:
+            return

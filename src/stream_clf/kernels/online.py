@@ -1,0 +1,178 @@
+"""The one loop of all online learners, for any number of binary problems at once.
+
+Each problem keeps w as scale * v, so that shrinking w is one multiplication and a row costs only
+its non-zeros. The sum of its weighted iterates is kept as a + tau * v in the same way (Bottou,
+Stochastic Gradient Descent Tricks).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.losses import Loss, terms
+from stream_clf.kernels.products import add_wide_row, wide_dot
+from stream_clf.kernels.rows import Array, Rows, add_row, count, dot, squared_norm
+
+# The numbers that each problem keeps. Their order is part of the model format.
+TALLY = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            "scale",
+            "intercept",
+            "rows",  # learnt from so far
+            "weight",  # of those rows
+            "positive_weight",
+            "squares",  # sum of weight |x|^2
+            "norm",  # |v|^2, kept only for the projection
+            "tau",
+            "intercept_sum",
+            "mass",  # sum of the iterates' weights in the average
+            "epoch_weight",
+            "epoch_loss",  # of each row before it was learnt from
+            "epoch_mistakes",
+        )
+    ]
+)
+
+_FIRST_STEP = 2.0  # over the mean |x|^2
+_INTERCEPT_SHARE = 0.1  # the intercept learns like a column with this share of the mean |x|^2
+_LEAST_SCALE = 1e-6
+
+
+class Rule(NamedTuple):
+    """How to step. A `rate` above 0 is constant; else steps are 1 / (alpha (t + t0))."""
+
+    alpha: float
+    rate: float
+    fit_intercept: bool
+    average: bool
+    radius: float  # w is projected into this ball
+
+
+@kernel
+def learn(
+    rows: Rows,
+    signs: Array,
+    weights: Array,
+    label_weights: Array,
+    loss: Loss,
+    rule: Rule,
+    tallies: Array,
+    v: Array,
+    a: Array,
+    scratch: Array,
+) -> None:
+    """Learn from each row in turn.
+
+    `signs[i, p]` is the label of row i in problem p, or 0 if it has no part in it. Its weight
+    there is multiplied by `label_weights[p, label > 0]`. `v` and `a` have a column per problem,
+    or one dimension for a single problem.
+    """
+    products, v_steps, a_steps = scratch[0], scratch[1], scratch[2]
+    for i in range(count(rows)):
+        _score(rows, i, v, products)
+        square = squared_norm(rows, i)
+        n_moved = 0
+        for p in range(len(tallies)):
+            tally, v_steps[p], a_steps[p] = tallies[p], 0.0, 0.0
+            weight = weights[i] * label_weights[p, np.uint64(signs[i, p] > 0)]
+            if signs[i, p] != 0 and weight > 0.0:
+                step = _step(tally, loss, rule, signs[i, p], weight, products[p], square)
+                v_steps[p], a_steps[p] = step, -step * tally.tau
+                n_moved += step != 0.0
+                if rule.average:
+                    # Late iterates count for more, unless the rate is constant.
+                    share = weight if rule.rate > 0.0 else weight * tally.rows**2
+                    tally.tau += share * tally.scale
+                    tally.intercept_sum += share * tally.intercept
+                    tally.mass += share
+        if n_moved:
+            _move(rows, i, v_steps, v, n_moved)
+            if rule.average:
+                _move(rows, i, a_steps, a, n_moved)
+        for p in range(len(tallies)):
+            if tallies[p].scale < _LEAST_SCALE:
+                _rescale(tallies, p, v, a)
+
+
+@helper
+def _step(
+    tally: Any, loss: Loss, rule: Rule, sign: int, weight: float, product: float, square: float
+) -> float:
+    """Update a problem's tally for one row, and return the multiple of the row to add to v."""
+    margin = sign * (tally.scale * product + tally.intercept)
+    value, slope, _ = terms(loss, margin)
+    tally.rows += 1.0
+    tally.weight += weight
+    tally.positive_weight += weight * (sign > 0)
+    tally.squares += weight * square
+    tally.epoch_weight += weight
+    tally.epoch_loss += weight * value
+    tally.epoch_mistakes += weight * (margin <= 0.0)
+
+    rate, intercept_square = weight * rule.rate, 1.0 if rule.fit_intercept else 0.0
+    if rule.rate == 0.0:
+        # t0 follows the rows seen so far, so no pass is needed for it, and a fit can be resumed.
+        start = tally.squares / (tally.rows * _FIRST_STEP)
+        rate = weight / (rule.alpha * (tally.weight + weight) + start + 1e-300)
+        tally.scale *= 1.0 - rate * rule.alpha
+    if slope == 0.0:
+        return 0.0
+    step = -slope * rate
+    if rule.rate == 0.0:
+        intercept_square *= _INTERCEPT_SHARE * tally.squares / tally.weight + 5.0 * rule.alpha
+        # Never step past where the loss's tangent reaches 0 (Asi and Duchi's truncated model):
+        # then no row, however large, can make the weights diverge.
+        step = min(step, value / (-slope * (square + intercept_square) + 1e-300))
+    tally.intercept += sign * step * intercept_square
+    step *= sign / tally.scale
+    if rule.radius < math.inf:
+        tally.norm += step * (2.0 * product + step * square)
+        if tally.norm * tally.scale**2 > rule.radius**2:
+            tally.scale = rule.radius / math.sqrt(tally.norm)
+    return step
+
+
+@helper
+def _rescale(tallies: Array, p: int, v: Array, a: Array) -> None:
+    """Fold a problem's scale into v, before a + tau * v loses its digits."""
+    tally = tallies[p]
+    for k in range(p, a.size, len(tallies)):
+        a.flat[k] += tally.tau * v.flat[k]
+    for k in range(p, v.size, len(tallies)):
+        v.flat[k] *= tally.scale
+    tally.norm *= tally.scale**2
+    tally.tau, tally.scale = 0.0, 1.0
+
+
+def _by_problems(one: Any, many: Any, position: int) -> Any:
+    """A function for kernels, chosen by whether its argument at `position` has one dimension."""
+
+    def either(*args: Any) -> Any:
+        return (one if args[position].ndim == 1 else many)(*args)
+
+    overload(either, jit_options={"forceinline": True}, strict=False)(
+        lambda *args: one if args[position].ndim == 1 else many
+    )
+    return either
+
+
+def _score_one(rows: Rows, i: int, v: Array, out: Array) -> None:
+    out[0] = dot(rows, i, v)
+
+
+def _move_many(rows: Rows, i: int, steps: Array, v: Array, n_moved: int) -> None:
+    if 8 * n_moved > len(steps):
+        add_wide_row(rows, i, steps, v)
+    else:
+        for p in range(len(steps)):
+            if steps[p] != 0.0:
+                add_row(rows, i, steps[p], v[:, p])
+
+
+_score = _by_problems(_score_one, wide_dot, 2)
+_move = _by_problems(lambda rows, i, steps, v, _: add_row(rows, i, steps[0], v), _move_many, 3)

@@ -1,0 +1,158 @@
+"""Models that learn a row at a time, and can go on learning."""
+
+import copy
+import numbers
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from stream_clf.data.arrays import as_dataset
+from stream_clf.data.labels import distinct, listed, plain_labels
+from stream_clf.data.relabel import with_classes
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.plan import Plan, summarise
+from stream_clf.errors import DataError, DataWarning
+from stream_clf.kernels.losses import Loss
+from stream_clf.kernels.online import Rule
+from stream_clf.location import PathLike
+from stream_clf.models.iterative import IterativeClassifier
+from stream_clf.solvers.checkpoint import Slot
+from stream_clf.solvers.online import Epochs, Learner, MeanLoss, Online
+from stream_clf.solvers.problems import Problems
+
+
+class OnlineClassifier(IterativeClassifier):
+    """A subclass names its loss and its rule for steps."""
+
+    average: bool
+    n_shards: int
+    parallel: str | None
+    random_state: Any
+    shuffle: bool
+    tol: float | None
+
+    _loss: Loss
+    _unsettled = "the objective was still changing. Raise max_iter, or accept it with tol=None."
+    _one_epoch = False  # of a draft: it is continuing a model
+
+    def _rule(self) -> Rule:
+        raise NotImplementedError
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learn one epoch of more data, from exactly where the model stands.
+
+        Parameters
+        ----------
+        X, y, sample_weight, checkpoint
+            As for `fit`.
+        classes : array-like, optional
+            All the labels that will ever come. Needed in the first call, if it lacks some.
+
+        Returns
+        -------
+        self
+        """
+        data = as_dataset(X, y, sample_weight)
+        declared = None if classes is None else distinct(plain_labels(classes))
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' would differ from one partial_fit to the next. Pass a "
+                "dict of weights."
+            )
+        if self.__sklearn_is_fitted__():
+            if declared is not None and not np.array_equal(declared, self.classes_):
+                raise DataError(
+                    f"classes={listed(declared)} differs from the model's {listed(self.classes_)}. "
+                    "An online model cannot gain classes: declare them all in the first call."
+                )
+            draft, data = copy.copy(self), self._labelled(data)
+            draft._check_task(data.schema)
+        else:
+            draft = self._draft()
+            if declared is not None and not data.schema.multilabel:
+                data = with_classes(data, declared)
+            draft._check_task(data.schema)
+            draft._remember(data.schema)
+        draft._one_epoch = True
+        return self._run(draft, draft._resumable(data.schema, checkpoint), data)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.tol is not None:
+            self._check("tol", "None, 0 or more", lambda tol: tol >= 0)
+        self._check("n_shards", "a whole number, at least 1", lambda n: n >= 1 and n == int(n))
+        self._check_choice("parallel", (None, "average"))
+        self._check_choice("shuffle", (True, False))
+        self._check_choice("average", (True, False))
+        if self.parallel and not self.shuffle:
+            raise ValueError("parallel='average' needs shuffle=True, or a shard may miss a class.")
+
+    def _footprint(self, schema: Schema) -> Footprint:
+        weights = 8 * schema.n_features * len(self._problems(schema))
+        learner = weights * (2 if self.average else 1)
+        return Footprint(learner + weights, learner, shuffles=bool(self.shuffle))
+
+    def _solve(self, schema: Schema, problems: Problems, slot: Slot) -> Plan[None]:
+        start = self._starting_point(schema, problems)
+        online = Online(
+            self._loss,
+            self._rule(),
+            problems,
+            self.shuffle,
+            self.n_shards if self.parallel else 1,
+            1 if self._one_epoch else self.max_iter,
+            self.tol,
+        )
+        epochs = yield from online.run(start, slot)
+        self._require_weight(epochs.learner.tallies["weight"].sum(), schema)
+        weights, self.intercept_ = epochs.learner.parameters()
+        self.coef_ = weights.T
+        self._learner_, self._seed_ = epochs.learner, epochs.seed
+        self.history_, self.n_iter_ = epochs.history, len(epochs.history)
+        self.converged_ = epochs.outcome == "converged"
+        first = epochs.history[len(start.history)]
+        self.progressive_loss_, self.progressive_error_ = first["loss"], first["mistakes"]
+        if self._one_epoch:
+            return
+        if not self.converged_ and self.tol is not None:
+            self._warn(f"after max_iter={self.max_iter} epochs {self._unsettled}")
+        # The running loss is that of noisy iterates, and on sorted labels it is low although the
+        # model is useless. So a suspicion is checked on the result.
+        constant = online.constant_loss(epochs.learner)
+        if constant > 0 and (epochs.history[-1]["loss"] > constant or not self.shuffle):
+            measure = MeanLoss(self._loss, problems, weights, self.intercept_)
+            loss = measure.mean((yield from summarise(measure, "training loss")))
+            self._compare_with_constant(loss, constant)
+
+    def _compare_with_constant(self, loss: float, constant: float) -> None:
+        if loss > 1.02 * constant:
+            remedy = "Standardise the columns (--standardize), or raise alpha or max_iter."
+            warnings.warn(
+                f"{type(self).__name__} is worse than a constant on its training data: its loss is "
+                f"{loss:.4g}, against {constant:.4g}. "
+                + (remedy if self.shuffle else "If the rows are sorted, use shuffle=True."),
+                DataWarning,
+                stacklevel=2,
+            )
+
+    def _starting_point(self, schema: Schema, problems: Problems) -> Epochs:
+        if not hasattr(self, "_learner_"):
+            seed = self.random_state
+            if not isinstance(seed, numbers.Integral):
+                seed = check_random_state(seed).randint(2**31)
+            learner = Learner.new(schema.n_features, len(problems), bool(self.average))
+            return Epochs(learner, int(seed), [])
+        learner = self._learner_
+        if bool(len(learner.a)) != self.average or learner.v.shape[1] != len(problems):
+            raise ValueError("average and multi_class cannot change between calls of partial_fit.")
+        return Epochs(learner, self._seed_, self.history_)

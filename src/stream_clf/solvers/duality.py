@@ -1,0 +1,104 @@
+"""The SVM's state, and the pass that certifies how far it is from the optimum.
+
+    primal   |w|^2 / 2 + sum_i C weight_i max(0, 1 - y_i (w . (x_i - centre) + b))
+    dual     sum a - |sum a y (x - centre)|^2 / 2,   0 <= a_i <= C weight_i,   sum a y = 0
+
+Any feasible dual value is below the optimum, and any primal value above it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.kernels.products import add_transposed_product, product
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.outcome import History, Outcome
+
+
+@dataclass(frozen=True)
+class DualState:
+    """`duals` has an entry for each row of the dataset. `gap` is relative to the primal value."""
+
+    duals: Array
+    w: Array
+    intercept: float  # at the centre
+    gap: float
+    passes: int
+    history: History
+    outcome: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class Svm:
+    """The problem. For the `hard` margin, C is so large that no separable data reaches it."""
+
+    C: float
+    hard: bool
+    centre: Array
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+
+    def margins(self, chunk: Chunk, w: Array, intercept: float) -> Array:
+        scores = product(chunk.rows, w[:, None])[:, 0] + (intercept - self.centre @ w)
+        margins: Array = scores * (2.0 * chunk.labels - 1)
+        return margins
+
+
+class Tally(NamedTuple):
+    """Sums over rows. The last two have an entry for the negative and the positive class."""
+
+    hinge: Array
+    worst: "Largest"
+    duals: Array
+    pulls: Array  # sum a x
+
+
+@dataclass(frozen=True)
+class Largest:
+    value: float
+
+    def merge(self, other: "Largest") -> "Largest":
+        return Largest(max(self.value, other.value))
+
+
+@dataclass(frozen=True)
+class Certifying:
+    """The reducer that measures both objectives of a state."""
+
+    svm: Svm
+    state: DualState
+
+    def start(self) -> Tally:
+        return Tally(np.zeros(1), Largest(0.0), np.zeros(2), np.zeros((2, len(self.state.w))))
+
+    def add(self, summary: Tally, chunk: Chunk) -> Tally:
+        return self.add_margins(summary, chunk, self.margins(chunk))
+
+    def margins(self, chunk: Chunk) -> Array:
+        return self.svm.margins(chunk, self.state.w, self.state.intercept)
+
+    def add_margins(self, summary: Tally, chunk: Chunk, margins: Array) -> Tally:
+        weights, duals = chunk.row_weights, self.state.duals[chunk.ids]
+        slack = np.maximum(1 - margins, 0) * (weights > 0)
+        summary.hinge[0] += weights @ slack
+        for label in (0, 1):
+            own = duals * (chunk.labels == label)
+            summary.duals[label] += own.sum()
+            add_transposed_product(chunk.rows, own[:, None], summary.pulls[label][:, None])
+        return summary._replace(worst=summary.worst.merge(Largest(float(slack.max()))))
+
+    def objectives(self, tally: Tally) -> tuple[float, float]:
+        """The primal value, and its relative gap to a feasible dual value."""
+        svm, w = self.svm, self.state.w
+        primal = w @ w / 2 + svm.C * tally.hinge[0]
+        if svm.hard and tally.worst.value < 1:  # stretch w until no row is inside the margin
+            primal = min(primal, w @ w / 2 / (1 - tally.worst.value) ** 2)
+        shares = np.ones(2)
+        if svm.fit_intercept:  # scale the heavier class down, so that sum a y = 0
+            shares = tally.duals.min() / np.maximum(tally.duals, 1e-300)
+        pull = (shares * [-1, 1]) @ (tally.pulls - np.outer(tally.duals, svm.centre))
+        dual = shares @ tally.duals - pull @ pull / 2
+        return float(primal), float(max(primal - dual, 0) / max(primal, 1e-300))

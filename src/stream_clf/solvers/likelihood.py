@@ -1,0 +1,223 @@
+"""Penalised maximum likelihood for one problem: which solver, from where, and what it found."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.plan import Plan
+from stream_clf.engine.walks import Sample
+from stream_clf.kernels.losses import Loss
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.checkpoint import Slot
+from stream_clf.solvers.inference import Inference, in_own_units, standard_errors
+from stream_clf.solvers.lbfgs import Lbfgs, LbfgsState
+from stream_clf.solvers.newton import Newton, NewtonState
+from stream_clf.solvers.objective import Curvature, Objective
+from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.survey import Survey, sample_of, surveyed
+
+_MOST_FOR_HESSIAN = 2048  # parameters
+_CHEAP_HESSIAN = 10**8  # rows x parameters^2
+_SAMPLE_ROWS_PER_PARAMETER = 400
+_LEAST_SAMPLE_ROWS = 20_000
+_SURE_SCORE = 20.0  # the intercept where all rows are of one class
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`theta` has a column per score: the intercept, then the weights, in the columns' units."""
+
+    theta: Array
+    history: History
+    outcome: Outcome | None
+    inference: Inference
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Minimises sum(weight * loss) + l2 |w|^2 / 2 + l1 |w|_1. No `loss` means softmax.
+
+    The weights of the `left_out` columns stay 0. `copies` problems like this one are solved at
+    once, and share the memory.
+    """
+
+    loss: Loss | None
+    n_rows: int
+    n_features: int
+    n_scores: int
+    l2: float
+    l1: float
+    fit_intercept: bool
+    left_out: tuple[int, ...]
+    solver: str
+    tol: float
+    max_iter: int
+    copies: int = 1
+
+    def footprint(self) -> Footprint:
+        """Of one copy."""
+        if self._uses_newton():
+            return self._newton_footprint
+        vector = 8 * self._size
+        block = 8 * (self.n_features + 1) ** 2 if self._preconditioner() == "pooled" else 0
+        history = (4 if self.l1 else 2) * self._memory()
+        return Footprint((history + 10) * vector + 4 * block, 2 * vector + 2 * block)
+
+    def solve(self, start: Array | None, slot: Slot) -> Plan[Estimate]:
+        """`start` is an earlier `theta` to begin from."""
+        # Separation can hide in one row, so without a penalty the survey sees them all.
+        sample = None if self._unpenalised else self._sample()
+        survey = yield from surveyed(self.n_features, max(self.n_scores, 2), sample)
+        centre = survey.mean() if self.fit_intercept else np.zeros(self.n_features)
+        l2 = np.append(0.0, np.full(self.n_features, self.l2))
+        objective = Objective(self.loss, centre, l2, self.l1, self._free())
+        theta = np.zeros(objective.free.shape)
+        if self.fit_intercept and self.n_scores == 1 and not survey.class_rows.all():
+            theta[0] = _SURE_SCORE if survey.class_rows[1] else -_SURE_SCORE
+            return Estimate(theta, [], "converged", Inference(0.0, 1), survey)
+        if start is not None:
+            theta = (start - start[:, :1] * self._has_reference_class) * objective.free
+            theta[0] += centre @ theta[1:]
+
+        hessian, earlier = None, None
+        if not self._uses_newton():
+            earlier = yield from self._lbfgs(objective, survey).minimise(theta, slot / "lbfgs")
+            theta = earlier.point.theta
+            # On small data a Newton step or two add the standard errors for next to nothing.
+            if earlier.outcome == "max_iter" or self.l1 or not self._cheap:
+                return self._plain_estimate(earlier, theta, centre, survey)
+        elif start is None and not self._cheap and (sample := self._sample()):
+            theta, hessian = yield from self._sampled(objective, sample, survey, slot / "sample")
+        reach = np.append(1.0, survey.reach(centre)) if self._unpenalised else None
+        newton = Newton(objective, self.tol, self.max_iter, self._cheap, reach, survey.row_weight)
+        state = yield from newton.minimise(theta, slot / "newton", hessian)
+        estimate = yield from self._newton_estimate(newton, state, survey)
+        if earlier is None:
+            return estimate
+        later = [{**entry, "passes": entry["passes"] + earlier.passes} for entry in state.history]
+        return replace(estimate, history=earlier.history + later)
+
+    @property
+    def _size(self) -> int:
+        return (self.n_features + 1) * self.n_scores
+
+    @property
+    def _unpenalised(self) -> bool:
+        return self.l1 == self.l2 == 0
+
+    @property
+    def _has_reference_class(self) -> bool:
+        """Without a penalty, softmax needs one class held at 0 to have a single optimum."""
+        return self._unpenalised and self.n_scores > 1
+
+    @property
+    def _cheap(self) -> bool:
+        return self.n_rows * self._size**2 <= _CHEAP_HESSIAN and self._size <= 256
+
+    @property
+    def _newton_footprint(self) -> Footprint:
+        return Footprint(model=6 * 8 * self._size**2, task=2 * 8 * self._size**2)
+
+    def _uses_newton(self) -> bool:
+        if self.solver != "auto":
+            return self.solver == "irls"
+        fits = self.copies * self._newton_footprint.least <= model_allowance()
+        # A softmax Hessian is a Gram matrix for each pair of classes, and rarely repays them.
+        repays = self.n_scores == 1 or self.n_rows * self._size**2 <= 100 * _CHEAP_HESSIAN
+        return fits and self._size <= _MOST_FOR_HESSIAN and (repays or self._unpenalised)
+
+    def _preconditioner(self) -> Curvature:
+        fits = self.copies * 12 * 8 * self.n_features**2 <= model_allowance()
+        return "pooled" if fits and self.n_features <= _MOST_FOR_HESSIAN else "diagonal"
+
+    def _memory(self) -> int:
+        """How many pairs L-BFGS remembers: as many as fit, and fewer where they are long."""
+        vectors = model_allowance() // (2 * 8 * self._size * self.copies)
+        most = 30 if self._size < 20_000 else 10
+        return max(3, min((vectors - 12) // (4 if self.l1 else 2), most))
+
+    def _sample(self) -> Sample | None:
+        wanted = _SAMPLE_ROWS_PER_PARAMETER * self._size if self._uses_newton() else 0
+        wanted = min(wanted, max(self.n_rows // 8, 40 * self._size))
+        return sample_of(self.n_rows, max(wanted, _LEAST_SAMPLE_ROWS))
+
+    def _free(self) -> Array:
+        free = np.ones((self.n_features + 1, self.n_scores), bool)
+        free[0] = self.fit_intercept
+        free[1:][list(self.left_out)] = False
+        free[:, 0] &= not self._has_reference_class
+        return free
+
+    def _lbfgs(self, objective: Objective, survey: Survey) -> Lbfgs:
+        floor = 1e-4 * survey.row_weight if self._unpenalised else 0.0
+        settings = self.tol, self.max_iter, self._preconditioner(), self._memory()
+        return Lbfgs(objective, *settings, floor)
+
+    def _sampled(
+        self, objective: Objective, sample: Sample, survey: Survey, slot: Slot
+    ) -> Plan[tuple[Array, Array]]:
+        """The optimum and the Hessian of a sample that is spread over all rows."""
+        # A weak prior on what each column can do to a score. Without it, a level or a class that
+        # is rare in the sample would run off to infinity.
+        reach = np.append(1.0, survey.reach(objective.centre))
+        prior = 0.02 * sample.stride * survey.row_weight * reach**2
+        sampled = replace(objective, l2=objective.l2 + prior, sample=sample)
+        newton = Newton(sampled, tol=1e-4, max_iter=30, cheap=False)
+        state = yield from newton.minimise(np.zeros(objective.free.shape), slot)
+        return state.point.theta, state.hessian
+
+    def _plain_estimate(
+        self, state: LbfgsState | NewtonState, theta: Array, centre: Array, survey: Survey
+    ) -> Estimate:
+        count = np.count_nonzero(theta) if self.l1 else self._free()[:, self.n_scores > 1 :].sum()
+        inference = Inference(-state.point.loss, int(count))
+        theta = in_own_units(theta, centre)
+        if self.n_scores > 1:  # a shift of all classes changes nothing; make them sum to 0
+            shifted = slice(1) if self.l1 else slice(None)
+            theta[shifted] -= theta[shifted].mean(axis=1, keepdims=True)
+        return Estimate(theta, state.history, state.outcome, inference, survey)
+
+    def _newton_estimate(
+        self, newton: Newton, state: NewtonState, survey: Survey
+    ) -> Plan[Estimate]:
+        objective, factor = newton.objective, state.factor
+        centre, theta = objective.centre, state.point.theta
+        if state.outcome == "converged":
+            theta = theta + state.step  # too short to need a safeguard
+        if factor is None:
+            return self._plain_estimate(state, theta, centre, survey)
+        aliased, separated = np.zeros((2, *theta.shape), bool)
+        if newton.reach is not None:
+            aliased = objective.free.copy()
+            aliased.flat[factor.kept] = False
+            separated = self._diverging(newton, state)
+        if theta[aliased].any():
+            # Hand their effect to the columns that they repeat. If that changes the loss, they
+            # only look aliased, because the rows in which they differ are predicted perfectly.
+            handed = factor.solve(state.hessian @ (theta * aliased).ravel()).reshape(theta.shape)
+            point = yield from objective.at(theta * ~aliased + handed)
+            if point.loss <= state.point.loss * (1 + 1e-9):
+                theta = point.theta
+            else:
+                separated |= aliased & (theta != 0)
+                aliased &= ~separated
+                state = replace(state, outcome="separated")
+        estimate = self._plain_estimate(state, theta, centre, survey)
+        count = estimate.inference.n_parameters - int(aliased.sum())
+        errors = standard_errors(factor, centre, self.n_scores)
+        inference = Inference(-state.point.loss, count, errors, aliased, separated)
+        return replace(estimate, inference=inference)
+
+    @staticmethod
+    def _diverging(newton: Newton, state: NewtonState) -> Array:
+        """The terms that are on their way to infinity."""
+        free = newton.objective.free
+        if state.outcome != "separated":
+            return np.zeros_like(free)
+        if state.point.loss < 0.01 * newton.row_weight:  # every row is separated
+            return free.copy()
+        assert newton.reach is not None
+        moves = np.abs(in_own_units(state.step, newton.objective.centre)) * newton.reach[:, None]
+        return moves > 0.01 * state.movement / len(moves)

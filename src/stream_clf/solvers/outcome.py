@@ -1,0 +1,7 @@
+"""How a solver ended, and the record of its iterations."""
+
+from typing import Literal, TypeAlias
+
+Outcome: TypeAlias = Literal["converged", "max_iter", "stalled", "separated", "not separable"]
+# An entry for each iteration, with at least "passes" so far and the "objective".
+History: TypeAlias = list[dict[str, float]]

@@ -1,0 +1,104 @@
+"""A first look at the rows: where the columns lie, and what the classes weigh."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.walks import AnyOrder, Sample
+from stream_clf.kernels.gradients import add_extents
+from stream_clf.kernels.rows import Array
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of the rows that have weight."""
+
+    class_rows: Array
+    class_weights: Array
+    sums: Array
+    lows: Array
+    highs: Array
+    stored: Array
+    squares: Array  # one number: sum weight |x|^2
+
+    def merge(self, other: Self) -> "Survey":
+        return Survey(
+            self.class_rows + other.class_rows,
+            self.class_weights + other.class_weights,
+            self.sums + other.sums,
+            np.minimum(self.lows, other.lows),
+            np.maximum(self.highs, other.highs),
+            self.stored + other.stored,
+            self.squares + other.squares,
+        )
+
+    @property
+    def row_weight(self) -> float:
+        """The weight of an average row."""
+        return float(self.class_weights.sum() / max(self.class_rows.sum(), 1))
+
+    @property
+    def mean_square(self) -> float:
+        """The mean of |x|^2."""
+        return float(self.squares[0] / (self.class_weights.sum() or 1.0))
+
+    def mean(self) -> Array:
+        """Exactly its value for a constant column, which centring then turns into zeros."""
+        mean: Array = np.clip(self.sums / (self.class_weights.sum() or 1.0), *self._range())
+        return mean
+
+    def reach(self, centre: Array) -> Array:
+        """How far each column strays from `centre`."""
+        low, high = self._range()
+        reach: Array = np.maximum(high - centre, centre - low)
+        return reach
+
+    def swamped(self, penalty: float, n_rows: int) -> list[int]:
+        """Columns on so small a scale, beside the others, that the penalty keeps them from use."""
+        low, high = self._range()
+        spread = high - low
+        information = n_rows * self.row_weight * spread**2 / 16  # the most that they could carry
+        small = (spread > 0) & (spread < 1e-3 * spread.max()) & (information < penalty)
+        return list(np.flatnonzero(small).tolist())
+
+    def _range(self) -> tuple[Array, Array]:
+        has_zeros = self.stored < max(self.class_rows.sum(), 1)
+        low = np.where(has_zeros, np.minimum(self.lows, 0), self.lows)
+        return low, np.where(has_zeros, np.maximum(self.highs, 0), self.highs)
+
+
+def surveyed(n_features: int, n_classes: int, sample: Sample | None) -> Plan[Survey]:
+    """Survey the sample; or all rows, if there is none or it misses a class."""
+    surveyor = _Surveyor(n_features, n_classes)
+    survey: Survey = yield Pass(surveyor, "survey", sample or AnyOrder())
+    if sample and not survey.class_rows.all():
+        survey = yield Pass(surveyor, "survey")
+    return survey
+
+
+def sample_of(n_rows: int, wanted: int) -> Sample | None:
+    """A sample of about this many rows, unless that is a good part of them all."""
+    return Sample(n_rows // wanted) if n_rows >= 4 * wanted else None
+
+
+@dataclass(frozen=True)
+class _Surveyor:
+    n_features: int
+    n_classes: int
+
+    def start(self) -> Survey:
+        classes, width = self.n_classes, self.n_features
+        extremes = np.full(width, np.inf), np.full(width, -np.inf)
+        by_class = np.zeros(classes), np.zeros(classes)
+        return Survey(*by_class, np.zeros(width), *extremes, np.zeros(width), np.zeros(1))
+
+    def add(self, summary: Survey, chunk: Chunk) -> Survey:
+        weights = chunk.row_weights
+        summary.class_rows[:] += np.bincount(chunk.labels, weights > 0, self.n_classes)
+        summary.class_weights[:] += np.bincount(chunk.labels, weights, self.n_classes)
+        by_column = summary.sums, summary.lows, summary.highs, summary.stored
+        summary.squares[0] += add_extents(chunk.rows, weights, *by_column)
+        return summary
