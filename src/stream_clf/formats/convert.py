@@ -74,7 +74,7 @@ def convert(
     encoding : str
         Of text files. By default UTF-8.
     label_map : dict
-        New spellings of labels, such as ``{"0": "-1"}``. It is not kept in the recipe.
+        New spellings of labels, such as ``{"0": "-1"}``. Only a table's recipe keeps it.
     divide : float
         Divide all values by this, such as 255 for pixels. It is kept in the recipe.
     chunk_rows : int
@@ -91,8 +91,27 @@ def convert(
         The labels of IDX and .npy files, one file for each.
     label, weight : str or int
         A column of a table, by its header or its position from 1.
-    drop, categorical, text, keep : list of str or int
-        Columns of a table to leave out, to one-hot encode, to count words in, and to carry along.
+    numeric, categorical, text : list of str or int
+        Columns to read as numbers, to one-hot encode, and to count words in. The roles of the
+        others are inferred.
+    drop, keep : list of str or int
+        Columns to leave out, and to carry along for predictions. A kept column is no feature
+        unless it is given a role too.
+    missing : list of str
+        What marks a missing value besides an empty cell. By default ``?``, ``NA``, ``NULL`` and
+        their like.
+    min_count : int
+        Pool the levels that have fewer rows. By default 5 in columns of over 50 levels, else 1.
+    max_levels, max_words : int
+        The most levels of a category (1,000) and terms of a text (1,000,000). The commonest stay.
+    ngrams : int
+        Count runs of up to this many words. By default 1.
+    delimiter, quote, decimal : str
+        The characters of a CSV file, which by default are detected. ``quote=""`` means none.
+    header : bool
+        Whether a CSV file has a row of names. By default it is detected.
+    skip_rows : int
+        The lines above the table. By default titles are detected, and skipped with a warning.
     """
     target = Target(Location.of(store, storage_options), append, shuffle, random_state, compress)
     return _warned(read(source, target, like=like, storage_options=storage_options, **read_options))

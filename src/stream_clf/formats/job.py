@@ -6,6 +6,7 @@ A format is a module with `def ingest(job: Job) -> Ingested`.
 import codecs
 import math
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -39,12 +40,25 @@ class ReadOptions:
     drop: Sequence[Column] = ()
     categorical: Sequence[Column] = ()
     text: Sequence[Column] = ()
+    numeric: Sequence[Column] = ()
     keep: Sequence[Column] = ()
+    missing: Sequence[str] | None = None
+    min_count: int | None = None
+    max_levels: int | None = None
+    max_words: int | None = None
+    ngrams: int | None = None
+    # CSV and TSV
+    delimiter: str | None = None
+    quote: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
 
     def __post_init__(self) -> None:
         if self.divide is not None and not 0 < self.divide < math.inf:
             raise ValueError(f"divide must be a positive number, not {self.divide}.")
         limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": 30}
+        limits |= {"min_count": 2**62, "max_levels": 10**6, "max_words": 10**8, "ngrams": 5}
         for name, most in limits.items():
             value = getattr(self, name)
             whole = isinstance(value, numbers.Integral)
@@ -56,6 +70,25 @@ class ReadOptions:
             raise ValueError(
                 f"encoding must be a name such as latin-1 or utf-16, not {self.encoding!r}."
             ) from None
+        self._check_table_options()
+
+    def _check_table_options(self) -> None:
+        for name in ("drop", "categorical", "text", "numeric", "keep", "missing"):
+            if (value := getattr(self, name)) is not None:
+                values = [value] if isinstance(value, str | numbers.Number) else list(value)
+                object.__setattr__(
+                    self, name, tuple(map(str, values) if name == "missing" else values)
+                )
+        if self.delimiter in ("tab", r"\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        for name, pattern, wanted in (
+            ("delimiter", r"[^\r\n\"\x80-\U0010ffff]", "one ASCII character"),
+            ("quote", r"[\"']?", "a single or double quote, or empty"),
+            ("decimal", r"[.,]", "'.' or ','"),
+            ("skip_rows", r"\d+", "a number of lines"),
+        ):
+            if (value := getattr(self, name)) is not None and not re.fullmatch(pattern, str(value)):
+                raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 
     def given(self) -> list[str]:
         """The names of the options that are set."""

@@ -24,6 +24,7 @@ _INDEXED = _COMMON | {"encoding", "n_features", "zero_based"}
 _DENSE = _COMMON | {"labels_file"}
 _NOT_TABLE = {"labels_file", "n_features", "zero_based", "multilabel"}
 _TABLE = frozenset(option.name for option in fields(ReadOptions)) - _NOT_TABLE
+_TYPED = _TABLE - {"encoding", "delimiter", "quote", "decimal", "header", "skip_rows"}
 
 FORMATS = {
     "svmlight": Format("svmlight", ("svm", "svmlight", "libsvm"), _INDEXED | {"multilabel"}),
@@ -32,8 +33,8 @@ FORMATS = {
     "npy": Format("npy", ("npy",), _DENSE),
     "csv": Format("table", ("csv",), _TABLE),
     "tsv": Format("table", ("tsv", "tab"), _TABLE),
-    "parquet": Format("table", ("parquet", "pq"), _TABLE),
-    "frame": Format("table", (), _TABLE),
+    "parquet": Format("table", ("parquet", "pq"), _TYPED),
+    "frame": Format("table", (), _TYPED),
 }
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|bz2|xz|zst|zstd))?$")

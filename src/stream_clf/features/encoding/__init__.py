@@ -1,0 +1,1 @@
+"""Tables into rows of numbers: a survey learns a recipe, and an encoder follows it."""

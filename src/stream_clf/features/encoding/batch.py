@@ -1,0 +1,180 @@
+"""Some rows of a table as Arrow arrays, and their cells as numbers, strings or levels."""
+
+import contextlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+
+STRING = pa.large_string()
+MISSING_LEVEL = "?"
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+# Meant as numbers, though they cannot be read as they stand: 1,234.5 and 12,5 and $3 and 7%.
+STYLED_NUMBER = r"[+-]?[$€£]? ?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?([eE][+-]?\d+)? ?[%$€£]?"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows on their way to a chunk.
+
+    Attributes
+    ----------
+    columns, kept
+        Arrow arrays: by the names that the recipe knows, and those that only pass through.
+    origin, unit, places
+        Row `i` is in `unit` ("line" or "row") number `places[i]` of `origin`.
+    decimal
+        The decimal mark of numbers that are still text.
+    remarks
+        Counts of what the reader met, such as short rows.
+    """
+
+    columns: Mapping[str, Any]
+    kept: Mapping[str, Any]
+    origin: str
+    unit: str
+    places: Array
+    decimal: str = "."
+    remarks: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.places)
+
+    def slice(self, start: int, stop: int) -> "Batch":
+        return replace(
+            self,
+            columns={name: cells[start:stop] for name, cells in self.columns.items()},
+            kept={name: cells[start:stop] for name, cells in self.kept.items()},
+            places=self.places[start:stop],
+        )
+
+    def error(self, name: str, row: int, fault: str) -> DataError:
+        return DataError(f"{self.origin}, {self.unit} {self.places[row]}, column {name!r}: {fault}")
+
+    def strings(self, name: str) -> Any:
+        return self._as_strings(name, self.columns[name])
+
+    def numbers(self, name: str, missing: Sequence[str]) -> Array:
+        """float64, with NaN for what is missing. Text and infinity are errors."""
+        cells = self.columns[name]
+        if not (is_numeric(cells.type) or pa.types.is_boolean(cells.type)):
+            cells = self._parsed(name, missing)
+        if pa.types.is_decimal(cells.type):  # through text, which rounds correctly
+            cells = cells.cast(STRING)
+        values: Array = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if (infinite := np.isinf(values)).any():
+            fault = "the number is infinite. Replace it, or leave the cell empty."
+            raise self.error(name, int(np.argmax(infinite)), fault)
+        # A marker such as -999 is missing in every spelling, and in typed columns too.
+        codes = [float(marker) for marker in missing if re.fullmatch(NUMBER, marker)]
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+    def spellings(self, name: str) -> tuple[Any, Array]:
+        """Trimmed, composed (NFC) values, and the one of each row. Values may repeat."""
+        encoded = self.strings(name).dictionary_encode()
+        values = pc.utf8_trim_whitespace(encoded.dictionary)
+        accented = pc.invert(pc.string_is_ascii(values))
+        values = rewritten(values, accented, lambda text: unicodedata.normalize("NFC", text))
+        return values, encoded.indices.to_numpy()
+
+    def levels(self, name: str, missing: Sequence[str]) -> tuple[Any, Array]:
+        """Like `spellings`, with one spelling for what programs write in several ways."""
+        values, codes = self.spellings(name)
+        absent = pc.is_in(values, pa.array(["", *missing], STRING))
+        values = pc.if_else(absent, pa.scalar(MISSING_LEVEL, STRING), values)
+        if pc.any(pc.ends_with(values, "0")).as_py():
+            values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
+        flags = pc.is_in(values, pa.array(["true", "TRUE", "false", "FALSE"], STRING))
+        return rewritten(values, flags, str.title), codes
+
+    def extras(self) -> dict[str, Array]:
+        """The kept columns: typed numbers as they are, and all else as the text it was."""
+        extras = {}
+        for name, cells in self.kept.items():
+            plain = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+            plain |= pa.types.is_boolean(cells.type) and not cells.null_count
+            cells = cells if plain else self._as_strings(name, cells)
+            extras[name] = cells.to_numpy(zero_copy_only=False)
+        return extras
+
+    def _as_strings(self, name: str, cells: Any) -> Any:
+        if pa.types.is_floating(cells.type):
+            cells = _spelled(cells)
+        elif pa.types.is_boolean(cells.type):
+            cells = pc.if_else(cells, "True", "False")
+        try:
+            return cells.cast(STRING).fill_null("")
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise DataError(
+                f"Column {name!r} of {self.origin} holds {cells.type}, which is neither numbers "
+                "nor UTF-8 text. Leave it out with --drop."
+            ) from None
+
+    def _parsed(self, name: str, missing: Sequence[str]) -> Any:
+        written = pc.utf8_trim_whitespace(self.strings(name))
+        absent = pc.is_in(written, pa.array(["", *missing], STRING))
+        cells = pc.if_else(absent, pa.scalar(None, STRING), written)
+        if self.decimal == ",":  # a point then groups digits, and must not pass for the mark
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+        with contextlib.suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+        good = pc.match_substring_regex(cells, f"^({NUMBER}|[+-]?(?i:nan|inf|infinity))$")
+        row = pc.index(good, False).as_py()
+        text = written[row].as_py()
+        if re.fullmatch(STYLED_NUMBER, text, re.ASCII):
+            other = "," if self.decimal == "." else "."
+            remedy = "Write it without units or separators between thousands"
+            if other in text:
+                remedy += f"; if {other!r} is the decimal mark, pass --decimal {other}"
+        else:
+            remedy = "Correct it, or name it with --missing if it means that there is no value"
+        raise self.error(
+            name,
+            row,
+            f"{shown(text)} is not a number. {remedy}. If the column is not numeric, train with "
+            "--categorical, --text or --drop for it.",
+        )
+
+
+def _spelled(floats: Any) -> Any:
+    """Whole numbers in full, as an integer column has them. Arrow would write 1e+10."""
+    values = floats.to_numpy(zero_copy_only=False)
+    whole = (np.abs(values.astype(np.float64)) < 2**63) & (values == np.floor(values))
+    integers = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(STRING)
+    return pc.if_else(whole, integers, pa.array(values, mask=np.isnan(values)).cast(STRING))
+
+
+def is_numeric(kind: Any) -> bool:
+    return any(f(kind) for f in (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal))
+
+
+def rewritten(strings: Any, chosen: Any, rewrite: Callable[[str], str]) -> Any:
+    """The strings, with a Python function applied to the few that Arrow cannot handle."""
+    if not chosen.true_count:
+        return strings
+    new = pa.array(map(rewrite, strings.filter(chosen).to_pylist()), STRING)
+    return pc.replace_with_mask(strings, chosen, new)
+
+
+def string_buffers(strings: Any) -> tuple[Array, Array]:
+    """The bytes and the offsets of an array of `STRING`, read-only."""
+    _, offsets, data = strings.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+    letters = np.frombuffer(data or b"", np.uint8)
+    ends.flags.writeable = letters.flags.writeable = False
+    return letters, ends
+
+
+def shown(text: str) -> str:
+    """A cell for a message: short, and with control characters made harmless."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")

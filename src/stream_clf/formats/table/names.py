@@ -1,0 +1,119 @@
+"""Finding columns: those that the user names, and those that a recipe needs."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+from stream_clf.data.labels import listed
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.recipe import MISSING, Recipe
+from stream_clf.formats.job import Column, ReadOptions, flag
+from stream_clf.formats.table.source import Table
+
+
+def tidied(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def folded(name: str) -> str:
+    """One spelling for "PassengerId", "passenger_id" and "Passenger ID"."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def missing_markers(options: ReadOptions, recipe: Recipe | None) -> list[str]:
+    """The user's markers add to a recipe's, and replace the usual ones."""
+    if recipe is not None:
+        return [*recipe.missing, *(options.missing or ())]
+    return list(MISSING if options.missing is None else filter(None, options.missing))
+
+
+class Finder:
+    """The positions of a table's columns, from 0."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._exact = {name: position for position, name in enumerate(table.names)}
+
+    @functools.cached_property
+    def _alike(self) -> dict[str, list[int]]:
+        alike: dict[str, list[int]] = {}
+        for position, name in enumerate(self.table.names):
+            alike.setdefault(folded(name), []).append(position)
+        return alike
+
+    def by_name(self, name: str, others: Collection[str] = ()) -> int | None:
+        """Spelled alike will do, unless that is the very name of one of the `others`."""
+        if name in self._exact:
+            return self._exact[name]
+        found = [p for p in self._alike.get(folded(name), []) if self.table.names[p] not in others]
+        if len(found) > 1:
+            raise DataError(
+                f"{name!r} could be any of {listed([self.table.names[p] for p in found])} in "
+                f"{self.table.origin}. Spell it exactly."
+            )
+        return found[0] if found else None
+
+    def find(self, column: Column) -> int | None:
+        if isinstance(column, str):
+            position = self.by_name(column)
+            if position is not None or not re.fullmatch(r"[0-9]{1,9}", column):
+                return position
+        return int(column) - 1 if 1 <= int(column) <= len(self.table.names) else None
+
+    def require(self, column: Column, option: str) -> int:
+        if (position := self.find(column)) is None:
+            raise DataError(f"{flag(option)} names {column!r}, and {self.holdings()}")
+        return position
+
+    def require_all(self, columns: Iterable[Column], option: str) -> list[int]:
+        return [self.require(column, option) for column in columns]
+
+    def holdings(self) -> str:
+        table = self.table
+        names = table.names[: len(table.names) - table.spare]
+        if table.named:
+            words = f"the columns of {table.origin} are {listed(names, 30)}."
+        else:
+            words = f"{table.origin} has no header, and its columns are 1 to {len(names):,}."
+        if table.delimiter is None:
+            return f"{words} Positions count from 1."
+        return f"{words} If it is misread, check --delimiter, --header and --skip-rows."
+
+    def matched(
+        self,
+        columns: Sequence[str],
+        named: bool,
+        needed: Sequence[str],
+        optional: Sequence[str],
+        extra: Collection[int],
+    ) -> dict[str, int]:
+        """The positions of the `needed` columns of an earlier table, and of the `optional`.
+
+        That table had these `columns`, with real names if `named`. Without names on both sides
+        they match by position, after leaving out the `extra` positions if they are too many.
+        """
+        table = self.table
+        if named and table.named:
+            others = set(columns)
+            found = {name: self.by_name(name, others) for name in (*needed, *optional)}
+            if absent := [name for name in needed if found[name] is None]:
+                raise DataError(
+                    f"The column {listed(absent)} of the training data is missing: "
+                    + self.holdings()
+                )
+            return {name: position for name, position in found.items() if position is not None}
+        layouts = [columns, *([c for c in columns if c != name] for name in optional)]
+        layouts.append([name for name in columns if name not in optional])
+        width = len(table.names)
+        for size in range(width, width - table.spare - 1, -1):
+            for own in (range(size), [p for p in range(size) if p not in extra]):
+                for layout in layouts:
+                    if len(layout) == len(own):
+                        places = dict(zip(layout, own, strict=True))
+                        return {n: places[n] for n in (*needed, *optional) if n in places}
+        raise DataError(
+            f"{table.origin} has {width - table.spare:,} columns, and the training data had "
+            f"{len(columns):,}. Without names on both sides, columns match by position: give it "
+            "the same ones, with or without the label, and name others with --drop or --keep."
+        )

@@ -1,0 +1,124 @@
+"""What every kind of table offers: names, first rows, and pieces that tasks can read."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.kernels.rows import Array
+
+MAX_COLUMNS = 100_000
+HEAD_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read: positions from 0, by the names that they get in a `Batch`.
+
+    Those in `numeric` should hold only numbers and `missing` markers.
+    """
+
+    columns: Mapping[str, int]
+    kept: Mapping[str, int] = field(default_factory=dict)
+    numeric: frozenset[str] = frozenset()
+    missing: Sequence[str] = ()
+
+    @property
+    def positions(self) -> list[int]:
+        return sorted({*self.columns.values(), *self.kept.values()})
+
+    def batch(
+        self,
+        arrays: Sequence[Any],
+        origin: str,
+        unit: str,
+        places: Array,
+        decimal: str = ".",
+        remarks: Counter[str] | None = None,
+    ) -> Batch:
+        """A batch of the Arrow arrays that were read for `positions`."""
+        read = dict(zip(self.positions, map(_plain, arrays), strict=True))
+        columns = {name: read[position] for name, position in self.columns.items()}
+        kept = {name: read[position] for name, position in self.kept.items()}
+        return Batch(columns, kept, origin, unit, places, decimal, remarks or Counter())
+
+    def no_rows(self, origin: str) -> Batch:
+        empty = [pa.array([], STRING)] * len(self.positions)
+        return self.batch(empty, origin, "row", np.zeros(0, np.int64))
+
+
+def _plain(array: Any) -> Any:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+class Piece(Protocol):
+    """One task's rows. `cost` is their share of their table's."""
+
+    @property
+    def cost(self) -> int: ...
+
+    def batches(self, request: Request) -> Iterator[Batch]: ...
+
+
+@dataclass(kw_only=True)
+class Table:
+    """One file, or a frame.
+
+    Attributes
+    ----------
+    names, named
+        A distinct name for each column, and whether they come from the data.
+    spare
+        The last columns, which have no name and no value in the first rows.
+    categories
+        The columns whose type says that they are categories.
+    cost
+        The work of reading it, in any unit, if that is known.
+    """
+
+    origin: str
+    names: list[str]
+    named: bool = True
+    spare: int = 0
+    categories: frozenset[int] = frozenset()
+    delimiter: str | None = None
+    cost: int | None = None
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        check_width(len(self.names), self.origin)
+        seen: set[str] = set()
+        for position, name in enumerate(self.names):
+            new = name or f"column_{position + 1}"
+            while new in seen:
+                new += f"_{position + 1}"
+            if name and new != name:
+                self.warnings.append(
+                    f"{self.origin} has several columns named {name!r}. Column {position + 1} is "
+                    f"called {new!r} here."
+                )
+            self.names[position] = new
+            seen.add(new)
+
+    def head(self, request: Request) -> Batch:
+        """Up to `HEAD_ROWS` first rows, whatever the size of the pieces."""
+        raise NotImplementedError
+
+    def pieces(self) -> Iterator[Piece]:
+        raise NotImplementedError
+
+
+def check_width(n_columns: int, origin: str) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise DataError(
+            f"{origin} has {n_columns:,} columns, and a table may have {MAX_COLUMNS:,}. Save wide "
+            "numeric data as .npy or svmlight."
+        )

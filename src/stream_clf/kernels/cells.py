@@ -1,0 +1,90 @@
+"""Loops over the columns of a table. Strings come as Arrow holds them: UTF-8 and offsets."""
+
+import numpy as np
+
+from stream_clf.kernels.compiler import kernel
+from stream_clf.kernels.rows import Array
+
+_FNV_PRIME = np.uint64(0x100000001B3)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def split_words(
+    data: Array, offsets: Array, is_word: Array, letters: Array, ends: Array, rows: Array
+) -> int:
+    """Copy each run of two or more word characters to `letters`, and return their number.
+
+    Word `k` is `letters[ends[k]:ends[k + 1]]`, from string `rows[k]`. The data is valid UTF-8,
+    and `is_word` has an entry for each code point.
+    """
+    n_words = size = 0
+    ends[0] = 0
+    for row in range(len(offsets) - 1):
+        at, stop = offsets[row], offsets[row + 1]
+        while at < stop:
+            length = 0
+            while at < stop:
+                point, n_bytes = np.int64(data[at]), 1
+                letters[size] = point
+                if point >= 0x80:
+                    n_bytes = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
+                    point &= 0x7F >> n_bytes
+                    for k in range(1, n_bytes):
+                        letters[size + k] = data[at + k]
+                        point = (point << 6) | (data[at + k] & 0x3F)
+                at += n_bytes
+                if not is_word[point]:
+                    break
+                size += n_bytes
+                length += 1
+            if length >= 2:
+                rows[n_words] = row
+                n_words += 1
+                ends[n_words] = size
+            else:
+                size = ends[n_words]
+    return n_words
+
+
+@kernel
+def hash_strings(data: Array, offsets: Array, seed: int, bits: int, buckets: Array) -> None:
+    """FNV-1a from `seed`, then Fibonacci hashing to `bits`. Saved models depend on the values."""
+    for row in range(len(buckets)):
+        state = np.uint64(seed)
+        for at in range(offsets[row], offsets[row + 1]):
+            state = (state ^ np.uint64(data[at])) * _FNV_PRIME
+        state ^= state >> np.uint64(32)
+        buckets[row] = (state * _GOLDEN) >> np.uint64(64 - bits)
+
+
+@kernel
+def sum_by_exponent(bits: Array, sums: Array) -> int:
+    """Add the float64 numbers with these bits, without rounding. Returns how many are NaN.
+
+    The total is `sum((sums[e, 0] * 2**26 + sums[e, 1]) * 2**(e - 1075))`.
+    """
+    n_nan = 0
+    for word in bits:
+        exponent = (word >> 52) & 0x7FF
+        if exponent == 0x7FF:
+            n_nan += 1
+            continue
+        mantissa = (word & (2**52 - 1)) | ((exponent > 0) << 52)
+        sign = (word >> 63) | 1
+        exponent = max(exponent, 1)
+        sums[exponent, 0] += sign * (mantissa >> 26)
+        sums[exponent, 1] += sign * (mantissa & (2**26 - 1))
+    return n_nan
+
+
+@kernel
+def append_entries(
+    rows: Array, columns: Array, values: Array, cursors: Array, indices: Array, data: Array
+) -> None:
+    """Put each entry at the cursor of its CSR row, and move the cursor on."""
+    for k in range(len(rows)):
+        at = cursors[rows[k]]
+        indices[at] = columns[k]
+        data[at] = values[k]
+        cursors[rows[k]] = at + 1
