@@ -5,13 +5,32 @@ and positive rows. Scores share a bin when their keys agree above the lowest `sh
 Empty `weights` stand for all ones.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array
 
 LOW, HIGH, NEGATIVE, POSITIVE = range(4)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 / phi spreads runs of keys evenly over a table
+_AHEAD = 24  # rows whose slots are on their way from memory
+
+
+@intrinsic
+def _prefetch(typing: Any, address: Any) -> Any:
+    """Ask for the cache line at an integer address, to write to it soon."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(1), flag(3), flag(1)])
+
+    return types.void(types.uint64), generate
 
 
 @helper
@@ -49,6 +68,8 @@ def hash_scores(
     drop, mask = np.uint64(shift), np.uint64(len(table) - 1)
     spare_bits = np.uint64(64 - round(np.log2(len(table))))
     for i in range(len(scores)):
+        coming = _key(scores[np.uint64(min(i + _AHEAD, len(scores) - 1))], fold) >> drop
+        _prefetch(table[(coming * _GOLDEN) >> spare_bits].ctypes.data)
         weight = weights[i] if len(weights) else 1.0
         if weight == 0.0:
             continue

@@ -24,6 +24,7 @@ from stream_clf.kernels.counting import (
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import Scale, read_only
 
+SUMMARIES_IN_BUDGET = 5  # running, waiting to be merged, and the result of a merge
 MOST_BINS = 2**18
 _MOST_BINS_OF_MANY = 2**17  # for each of several columns
 _FEWEST_BINS = 2**8

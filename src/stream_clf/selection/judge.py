@@ -11,6 +11,7 @@ from stream_clf.engine.plan import Pass, Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import LabelCounts, add_pairs
 from stream_clf.metrics.histogram import (
+    SUMMARIES_IN_BUDGET,
     FixedHistogram,
     ScoreHistogram,
     capacity_within,
@@ -26,7 +27,6 @@ from stream_clf.selection.figures import Tally, evaluation_of
 from stream_clf.selection.rule import Rule
 
 _MOST_REFINEMENTS = 6
-_SUMMARIES_IN_BUDGET = 5  # running, waiting to be merged, and the result of a merge
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Judge:
         sources = {METRICS[name].source for name in (METRICS if metric is None else [metric])}
         if not rule.scorer.has_probabilities:
             sources.discard("probabilities")
-        room = model_allowance() // (_SUMMARIES_IN_BUDGET * sharing)
+        room = model_allowance() // (SUMMARIES_IN_BUDGET * sharing)
         capacity = capacity_within(room, rule.n_columns, n_rows)
         size = tile_bytes(rule.n_columns, n_rows) // sharing  # they take turns
         if "decisions" in sources and not rule.scorer.multilabel:

@@ -1,0 +1,246 @@
+"""One HTML page that needs no other file, no script and no network."""
+
+import base64
+import html
+import io
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from stream_clf import __version__
+from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.report import plots
+from stream_clf.report.figure import printable, require_matplotlib
+from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MOST_CLASSES = 1000  # in the table and among the top features
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, and has fonts for every script
+    "svg.hashsalt": "stream-clf",
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": plots.GREY,
+    "axes.labelcolor": "#475569",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eef2f6",
+    "xtick.color": "#475569",
+    "ytick.color": "#475569",
+    "legend.edgecolor": "#e2e8f0",
+    "legend.framealpha": 0.9,
+}
+
+
+def write_report(
+    path: PathLike, model: Any, evaluation: Evaluation, storage_options: StorageOptions = None
+) -> None:
+    """Write the figures, curves and tables of an evaluation as one self-contained page.
+
+    Parameters
+    ----------
+    path : str or path
+        A file or an fsspec URL. A file that is there is replaced only by a complete one.
+    model : classifier, sklearn.pipeline.Pipeline or None
+        For the learning curve and the top features. None for the result of `evaluate_scores`.
+    evaluation : Evaluation
+    storage_options : dict, optional
+        For fsspec, such as credentials.
+    """
+    require_matplotlib()
+    page = _page(model, evaluation)
+    with Location.of(path, storage_options).replacing() as file:
+        file.write(page.encode())
+
+
+def _text(value: Any) -> str:
+    return html.escape(printable(value))
+
+
+def _page(model: Any, evaluation: Evaluation) -> str:
+    name, settings = ("Scores", "") if model is None else _describe(model)
+    kind = "labels" if evaluation.multilabel else "classes"
+    facts = [f"{evaluation.n_rows:,} rows", f"{len(evaluation.classes):,} {kind}"]
+    if evaluation.total_weight != evaluation.n_rows:
+        facts.insert(1, f"total weight {evaluation.total_weight:,.6g}")
+    if len(evaluation.classes) == 2 and not evaluation.multilabel:
+        facts.append(f"positive class {evaluation.classes[1]}")
+    if evaluation.threshold is not None:
+        facts.append(f"threshold {evaluation.threshold:.4g}")
+    notes = "".join(f"<li>{_text(note)}</li>" for note in evaluation.notes)
+    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>{_text(name)}: evaluation</title>
+<style>{style}</style>
+</head>
+<body><main>
+<header><h1>{_text(name)}</h1><p>{_text(" · ".join(facts))}<br>{_text(settings)}</p></header>
+<dl class="figures">{"".join(_card(line, evaluation) for line in evaluation.headlines())}</dl>
+{notes and f'<ul class="notes">{notes}</ul>'}
+<div class="sections">{"".join(_sections(model, evaluation))}</div>
+<footer><p>stream_clf {__version__}</p></footer>
+</main></body>
+</html>
+"""
+
+
+def _describe(model: Any) -> tuple[str, str]:
+    """The model's name, and its steps with the settings that are not defaults."""
+    from stream_clf.models.pipeline import split_model
+
+    steps, classifier = split_model(model)
+    learner = plots.learner(model)
+    name = type(learner).__name__ + ("" if learner is classifier else ", calibrated")
+    settings = " → ".join(" ".join(repr(step).split()) for step in (*steps, learner))
+    return name, "" if settings == f"{name}()" else settings
+
+
+def _card(line: Headline, evaluation: Evaluation) -> str:
+    remarks, worse = [line.reason], False
+    if line.value is not None and line.baseline is not None:
+        gain = (line.value - line.baseline) * (1 if METRICS[line.name].higher_is_better else -1)
+        worse = gain < -1e-9
+        remarks = [f"{'worse than a ' * worse}constant guess: {figure(line.baseline)}"]
+    if line.name == "roc_auc" and evaluation.roc_auc_bounds is not None:
+        low, high = evaluation.roc_auc_bounds
+        if low < high:
+            remarks.append(f"between {low:.6f} and {high:.6f}")
+    return (
+        f'<div class="figure"><dt>{line.title}</dt>'
+        f'<dd class="value{" worse" * worse}">{figure(line.value)}</dd>'
+        f"{''.join(f'<dd>{_text(remark)}</dd>' for remark in remarks)}</div>"
+    )
+
+
+def _sections(model: Any, evaluation: Evaluation) -> Iterator[str]:
+    n_classes = len(evaluation.classes)
+    each = "Each class against the rest. " * (len(evaluation.rankings) > 1)
+    if evaluation.rankings:
+        yield _plot("ROC curve", f"{each}The AUC is in brackets.", plots.plot_roc, evaluation)
+        caption = f"{each}The average precision is in brackets."
+        yield _plot("Precision and recall", caption, plots.plot_precision_recall, evaluation)
+    if evaluation.calibration is not None:
+        caption = f"Forecasts are off by {figure(evaluation.calibration_error)} on average."
+        yield _plot("Calibration", caption, plots.plot_calibration, evaluation)
+    if model is not None and plots.learning_curve(model)[0]:
+        converged = getattr(plots.learner(model), "converged_", True)
+        caption = "On the training data." if converged else "The fit stopped before it converged."
+        yield _plot("Learning curve", caption, plots.plot_learning_curve, model)
+    if evaluation.confusion is not None:
+        caption = "Shaded by the share of each true class."
+        if evaluation.multilabel:
+            caption = "All labels together. " + caption
+        elif n_classes > plots.MOST_CELLS:
+            caption = f"The {plots.MOST_CELLS} commonest classes. {caption}"
+        side = None if evaluation.multilabel or n_classes <= 6 else min(4.5 + n_classes / 5, 11)
+        yield _plot("Confusion matrix", caption, plots.plot_confusion, evaluation, side)
+        if not evaluation.multilabel and n_classes > 6:
+            yield _confusions(evaluation.confusion, evaluation.classes)
+    if evaluation.operating_points:
+        yield _thresholds(evaluation)
+    if evaluation.per_class:
+        yield _per_class(evaluation)
+    if model is not None and (features := plots.top_features(model, 15 if n_classes < 5 else 8)):
+        yield _features(features)
+
+
+def _section(title: str, caption: str, body: str, wide: bool = True) -> str:
+    start = '<section class="wide">' if wide else "<section>"
+    return f"{start}<h2>{title}</h2><p>{_text(caption)}</p>{body}</section>\n"
+
+
+def _plot(
+    title: str, caption: str, draw: Callable[..., Any], subject: Any, side: float | None = None
+) -> str:
+    """A section with an image, half the page wide unless the `side` of a square is given."""
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    svg = io.BytesIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        canvas = Figure(figsize=(side, side) if side else (5.2, 3.9), layout="constrained")
+        draw(subject, canvas.subplots())
+        canvas.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return _section(title, caption, f'<img alt="{title}" src="{source}">', side is not None)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    head = "".join(f'<th scope="col">{title}</th>' for title in header)
+    table = f"<thead><tr>{head}</tr></thead><tbody>{''.join(_row(*row) for row in rows)}</tbody>"
+    return f'<div class="scroll"><table>{table}</table></div>'
+
+
+def _row(name: Any, *cells: str) -> str:
+    figures = "".join(f"<td>{_text(cell)}</td>" for cell in cells)
+    return f'<tr><th scope="row">{_text(name)}</th>{figures}</tr>'
+
+
+def _weight(weight: float) -> str:
+    return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
+
+
+def _confusions(counts: Any, classes: Any) -> str:
+    errors = counts - np.diag(counts.diagonal())
+    largest = np.argsort(-errors, axis=None, kind="stable")[:10]
+    rows = [
+        (
+            f"{classes[i]} → {classes[j]}",
+            _weight(counts[i, j]),
+            f"{counts[i, j] / counts[i].sum():.1%}",
+        )
+        for i, j in zip(*np.unravel_index(largest, counts.shape), strict=True)
+        if errors[i, j]
+    ]
+    table = _table(["True → predicted", "Rows", "Share of the true class"], rows)
+    return _section("Commonest mistakes", "", table) if rows else ""
+
+
+def _thresholds(evaluation: Evaluation) -> str:
+    titles = {"best_f1": "Best F1", "least_cost": "Least cost"}
+    rows = [
+        (titles[name], f"{p.threshold:.6g}", *map(figure, (p.precision, p.recall, p.f1)))
+        for name, p in evaluation.operating_points.items()
+    ]
+    table = _table(["Aim", "Threshold", "Precision", "Recall", "F1"], rows)
+    return _section("Thresholds", "Chosen on these rows, so a little optimistic.", table)
+
+
+def _per_class(evaluation: Evaluation) -> str:
+    columns = dict(evaluation.per_class)
+    support = columns.pop("support")
+    shown = np.sort(np.argsort(-support, kind="stable")[:_MOST_CLASSES])
+    rows = [
+        (evaluation.classes[k], _weight(support[k]), *(figure(c[k]) for c in columns.values()))
+        for k in shown
+    ]
+    caption = f"The {len(shown):,} commonest." if len(shown) < len(support) else ""
+    if any(np.isnan(column).any() for column in columns.values()):
+        caption += " A dash marks a figure that is undefined for lack of rows or predictions."
+    header = ["Class", "Rows", *(METRICS[name].title for name in columns)]
+    return _section("Classes", caption, _table(header, rows))
+
+
+def _features(features: dict[Any, list[tuple[str, float]]]) -> str:
+    lists = []
+    for label, pairs in list(features.items())[:_MOST_CLASSES]:
+        largest = max((abs(weight) for _, weight in pairs if np.isfinite(weight)), default=0) or 1
+        items = "".join(
+            f'<li style="--share: {min(max(weight / largest, 0), 1):.0%}">'
+            f"<span>{_text(name)}</span><span>{weight:.3g}</span></li>"
+            for name, weight in pairs
+        )
+        lists.append(f"<div><h3>{_text(label)}</h3><ol>{items}</ol></div>")
+    body = f'<div class="features scroll{" few" * (len(lists) < 4)}">{"".join(lists)}</div>'
+    return _section("Top features", "The weights that speak most for each class.", body)

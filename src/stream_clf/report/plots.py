@@ -1,0 +1,245 @@
+"""Plots of an evaluation and of a model. Each draws on an axis, and returns it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.ranking import Ranking
+from stream_clf.report.figure import axis_or_current, literal
+from stream_clf.selection.evaluation import Evaluation
+
+BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#94a3b8"
+_GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
+_MOST_COLOURED = 8  # with more classes than this, only the extremes are named
+_MOST_ANNOTATED = 24
+_MOST_TICKS = 110
+MOST_CELLS = 250  # along a side of the confusion matrix
+_CURVE_STEPS = 400
+
+
+def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
+    """The ROC curve; for many classes, that of each against the rest.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `evaluate` or `evaluate_scores`.
+    ax : matplotlib.axes.Axes, optional
+        By default the current one.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ax = _unit_square(ax, "False positive rate", "True positive rate")
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    _draw_curves(ax, evaluation, "roc_auc", lambda ranking: ranking.roc_curve()[:2], "default")
+    return ax
+
+
+def plot_precision_recall(evaluation: Evaluation, ax: Any = None) -> Any:
+    """Precision against recall, as steps. The arguments are those of `plot_roc`."""
+    ax = _unit_square(ax, "Recall", "Precision")
+
+    def points(ranking: Ranking) -> tuple[Array, Array]:
+        precision, recall, _ = ranking.precision_recall_curve()
+        return recall, precision
+
+    _draw_curves(ax, evaluation, "average_precision", points, "steps-post")
+    if len(evaluation.rankings) == 1:
+        ax.axhline(evaluation.baseline["average_precision"], **_GUIDE)
+    return ax
+
+
+def _unit_square(ax: Any, x_title: str, y_title: str) -> Any:
+    ax = axis_or_current(ax)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=x_title, ylabel=y_title)
+    return ax
+
+
+def _draw_curves(
+    ax: Any,
+    evaluation: Evaluation,
+    metric: str,
+    points: Callable[[Ranking], tuple[Array, ...]],
+    drawstyle: str,
+) -> None:
+    if not evaluation.rankings:
+        raise ValueError(f"There is no curve to draw. {evaluation.undefined.get(metric, '')}")
+    overall = np.full(len(evaluation.classes), getattr(evaluation, metric))
+    by_class = evaluation.per_class.get(metric, overall)
+    areas = dict(zip(evaluation.classes.tolist(), by_class, strict=True))
+    labels = list(evaluation.rankings)
+    named = {label: (f"C{n}" if n else BLUE, "") for n, label in enumerate(labels)}
+    if len(labels) > _MOST_COLOURED:
+        worst, *_, best = ranked = sorted(labels, key=areas.__getitem__)
+        named = {
+            best: (BLUE, "best: "),
+            ranked[len(ranked) // 2]: ("#0f172a", "median: "),
+            worst: (ORANGE, "worst: "),
+        }
+        labels = ranked[:: -(-len(ranked) // _MOST_TICKS)]
+
+    def draw(label: Any, **style: Any) -> Any:
+        x, y = _thinned(*points(evaluation.rankings[label]))
+        return ax.plot(x, y, drawstyle=drawstyle, **style)[0]
+
+    for label in labels:
+        if label not in named:
+            draw(label, color=GREY, alpha=0.4, linewidth=0.7)
+    lines = [draw(label, color=colour, linewidth=1.7) for label, (colour, _) in named.items()]
+    names = [f"{role}{literal(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
+    place = "lower right" if metric == "roc_auc" else "lower left"
+    ax.legend(lines, names, loc=place, fontsize="small")
+
+
+def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
+    """Only the points on either side of a visible move, so a page stays small."""
+    cells = np.floor(np.stack([x, y]) * _CURVE_STEPS)
+    moves = np.diff(cells).any(axis=0)
+    kept = np.append(True, moves) | np.append(moves, True)
+    return x[kept], y[kept]
+
+
+def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
+    """How often forecasts came true, over bars of how many there were. See `plot_roc`."""
+    if evaluation.calibration is None:
+        raise ValueError(f"There is no curve to draw. {evaluation.undefined.get('log_loss', '')}")
+    predicted, observed, weight = evaluation.calibration
+    if evaluation.multilabel or len(evaluation.classes) == 2:
+        ax = _unit_square(ax, "Predicted probability", "Share that is positive")
+    else:
+        ax = _unit_square(ax, "Probability of the predicted class", "Share that is right")
+    tenths = np.clip(np.ceil(predicted * 10 - 1e-9), 1, 10) / 10 - 0.05
+    bars = ax.bar(tenths, weight / weight.sum(), width=0.09, color=GREY, alpha=0.3)
+    [ideal] = ax.plot([0, 1], [0, 1], **_GUIDE)
+    [line] = ax.plot(predicted, observed, "o-", color=BLUE, markersize=4)
+    ax.legend([line, ideal, bars], ["model", "ideal", "share of forecasts"], fontsize="small")
+    return ax
+
+
+def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
+    """The confusion matrix, shaded by the share of each true class. See `plot_roc`.
+
+    If multilabel, it is summed over the labels. Of more than 250 classes it shows the commonest.
+    """
+    if evaluation.confusion is None:
+        raise ValueError(f"There is no matrix to draw. {evaluation.undefined.get('confusion', '')}")
+    ax = axis_or_current(ax)
+    from matplotlib.colors import PowerNorm
+
+    counts, labels = evaluation.confusion, evaluation.classes
+    if evaluation.multilabel:
+        counts, labels = counts.sum(axis=0), np.array(["absent", "present"])
+    support = counts.sum(axis=1)
+    shown = np.sort(np.argsort(-support, kind="stable")[:MOST_CELLS])
+    counts, n = counts[np.ix_(shown, shown)], len(shown)
+    shares = counts / np.where(support > 0, support, 1)[shown, None]
+    # On a linear scale, errors of a few percent would not show.
+    ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
+    ticks = np.arange(0, n, -(-n // _MOST_TICKS))
+    names = list(map(literal, labels[shown][ticks].tolist()))
+    size = 10 if n <= 12 else 8.5 if n <= 50 else 6
+    upright = max(map(len, names)) * len(names) > 50 + 30 * (n > 12)
+    ax.set_xticks(ticks, names, fontsize=size, rotation=90 if upright else 0)
+    ax.set_yticks(ticks, names, fontsize=size)
+    ax.tick_params(length=0)
+    ax.set(xlabel="Predicted", ylabel="True")
+    ax.grid(False)
+    if n <= _MOST_ANNOTATED:
+        for row, column in np.argwhere((counts > 0) | (n <= 4)):
+            text = _count(counts[row, column], 9 if n <= 4 else 4)
+            colour = "white" if shares[row, column] > 0.35 else "#0f172a"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size - 1)
+    return ax
+
+
+def _count(weight: float, digits: int) -> str:
+    if weight < 10**digits:
+        return f"{weight:,.0f}" if weight >= 100 else f"{weight:.2g}".replace("1e+02", "100")
+    power = min(int(np.log10(weight) // 3), 4)
+    return f"{weight / 1000**power:.0f}{' kMGT'[power]}"
+
+
+def plot_learning_curve(model: Any, ax: Any = None) -> Any:
+    """The objective of an iterative or online fit against the passes that it had taken.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    passes, objective = learning_curve(model)
+    if not passes:
+        raise ValueError("There is no curve to draw: this model is not fitted by iteration.")
+    ax = axis_or_current(ax)
+    ax.plot(passes, objective, "o-" if len(passes) <= 40 else "-", color=BLUE, markersize=4)
+    ax.set(xlabel="Passes over the data", ylabel="Training objective")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    if min(objective) > 0 and max(objective) > 30 * min(objective):
+        ax.set_yscale("log")
+    return ax
+
+
+def learning_curve(model: Any) -> tuple[list[float], list[float]]:
+    history = getattr(learner(model), "history_", ())
+    steps = [step for step in history if step.get("objective") is not None]
+    return [step["passes"] for step in steps], [step["objective"] for step in steps]
+
+
+def learner(model: Any) -> Any:
+    """The classifier of a model, from under any calibration."""
+    from stream_clf.models.calibrated import CalibratedClassifier
+    from stream_clf.models.pipeline import split_model
+
+    classifier = split_model(model)[1]
+    while isinstance(classifier, CalibratedClassifier):
+        classifier = classifier.estimator
+    return classifier
+
+
+def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
+    """Bars for the features that speak most for a class.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+    ax : matplotlib.axes.Axes, optional
+    label : optional
+        The class. By default the last, which for two classes is the positive one.
+    n : int
+        How many features to show.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    features = top_features(model, n)
+    if not features:
+        raise ValueError("There are no bars to draw: this model has no weight for each feature.")
+    label = list(features)[-1] if label is None else label
+    if label not in features:
+        raise ValueError(f"The model has no class {label!r}. Choose one of its classes_.")
+    ax = axis_or_current(ax)
+    names, weights = [name for name, _ in features[label]], [w for _, w in features[label]]
+    ax.barh(range(len(names)), weights, color=[BLUE if w > 0 else ORANGE for w in weights])
+    ax.set_yticks(range(len(names)), list(map(literal, names)))
+    ax.set(xlabel="Weight", title=literal(label), ylim=(len(names) - 0.4, -0.6))
+    ax.tick_params(axis="y", length=0)
+    ax.grid(False, axis="y")
+    return ax
+
+
+def top_features(model: Any, n: int) -> dict[Any, list[tuple[str, float]]] | None:
+    from sklearn.pipeline import make_pipeline
+
+    from stream_clf.models import explain
+    from stream_clf.models.pipeline import split_model
+
+    return explain.top_features(make_pipeline(*split_model(model)[0], learner(model)), n)
