@@ -83,7 +83,7 @@ def spans_of(
     decompresses, and the others parse.
     """
     sizes = [file.size for file in files]
-    whole = [encoding is not None or file.compressed or _has_one_cursor(file) for file in files]
+    whole = [encoding is not None or not file.splittable for file in files]
     text_bytes = sum(
         n * (_USUAL_COMPRESSION if w else 1) for n, w in zip(sizes, whole, strict=True)
     )
@@ -102,10 +102,6 @@ def spans_of(
                 yield number, size, WholeFile(file, encoding, step)
 
     return spans(), None if fed else sum(sizes)
-
-
-def _has_one_cursor(file: RawFile) -> bool:
-    return file.location.url.startswith("memory://")  # fsspec gives all readers the same object
 
 
 def _read_block(stream: Any, size: int, first: bool) -> Block:

@@ -60,6 +60,11 @@ class RawFile:
             return _decompressor(file) is not None
 
     @property
+    def splittable(self) -> bool:
+        """Whether tasks can read ranges of it at once. memory:// has one cursor for all readers."""
+        return not (self.location.url.startswith("memory://") or self.compressed)
+
+    @property
     def size(self) -> int:
         """The bytes that it takes where it is stored."""
         with self._open_stored() as file:

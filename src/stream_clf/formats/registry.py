@@ -29,8 +29,8 @@ _TYPED = _TABLE - {"encoding", "delimiter", "quote", "decimal", "header", "skip_
 FORMATS = {
     "svmlight": Format("svmlight", ("svm", "svmlight", "libsvm"), _INDEXED | {"multilabel"}),
     "vw": Format("vowpal", ("vw",), _INDEXED | {"hash_bits"}),
-    "idx": Format("idx", ("idx",), _DENSE),
-    "npy": Format("npy", ("npy",), _DENSE),
+    "idx": Format("dense", ("idx",), _DENSE),
+    "npy": Format("dense", ("npy",), _DENSE),
     "csv": Format("table", ("csv",), _TABLE),
     "tsv": Format("table", ("tsv", "tab"), _TABLE),
     "parquet": Format("table", ("parquet", "pq"), _TYPED),

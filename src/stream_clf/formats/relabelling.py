@@ -36,11 +36,11 @@ def _plain(label: Any) -> int | str:
 
 def relabelled(data: Dataset, label_map: Mapping[Any, Any]) -> Dataset:
     classes, lookup = translated(data.schema.labels, label_map)
-    return data.then(_Merge(lookup, len(classes)), classes=classes)
+    return data.then(Merge(lookup, len(classes)), classes=classes)
 
 
 @dataclass(frozen=True)
-class _Merge:
+class Merge:
     """Like `Recode`, where several old labels may become one."""
 
     lookup: Array

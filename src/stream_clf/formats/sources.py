@@ -70,7 +70,7 @@ def _is_stream(path: str) -> bool:
 
 def _spooled(stream: IO[bytes], name: str, cleanup: contextlib.ExitStack) -> RawFile:
     folder = TemporaryFolder()
-    cleanup.callback(folder.remove)
+    cleanup.callback(lambda: folder.remove())  # the bare method would not keep the folder alive
     copy = folder.location / "input"
     with open(copy.url, "wb") as file:
         shutil.copyfileobj(stream, file, 2**20)

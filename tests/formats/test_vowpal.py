@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+import stream_clf as sc
+from tests.reading import arrays, as_lists, assert_same_sparse
+
+
+def bucket(namespace, name, bits):
+    state = 0xCBF29CE484222325
+    for byte in f"{namespace}|{name}".encode():
+        state = (state ^ byte) * 0x100000001B3 % 2**64
+    return state * 0x9E3779B97F4A7C15 % 2**64 >> (64 - bits)
+
+
+@pytest.mark.parametrize("name", ["train", "test"])
+def test_rcv1_is_the_same_as_in_svmlight(public_data, name):
+    svmlight = public_data / f"rcv1-sample/{name}.svm.bz2"
+    data = sc.open_dataset(public_data / f"rcv1-sample/{name}.vw.gz")
+    (X, y), (expected, labels) = arrays(data), load_svmlight_file(svmlight)
+    assert_same_sparse(X, expected)
+    assert np.array_equal(y, labels)
+    assert data.schema.recipe == sc.open_dataset(svmlight).schema.recipe
+
+
+def test_importance_tags_scales_and_repeats(write):
+    text = "1 2.5 'a b|f 1 3:2\r\n\n-1 tag|f:2 2:3 2:1 |f 1:.5\n2 0 7|f\n"
+    data = sc.open_dataset(write(text, "data.txt"), format="vw")
+    assert as_lists(data) == ([[1, 0, 2], [0.5, 8, 0], [0, 0, 0]], [1, -1, 2])
+    assert data.loaders[0].load().weights.tolist() == [2.5, 1, 0]
+
+
+def test_names_are_hashed_with_their_namespace(write):
+    train = sc.open_dataset(write("1 |user age:3 é |ad age:5\n0 | 7 x x\n", "clicks"), hash_bits=10)
+    expected = np.zeros((2, 2**10))
+    features = [("user", "age", 3), ("user", "é", 1), ("ad", "age", 5), ("", 7, 1), ("", "x", 2)]
+    for row, (namespace, name, value) in zip([0, 0, 0, 1, 1], features, strict=True):
+        expected[row, bucket(namespace, name, 10)] += value
+    assert as_lists(train)[0] == expected.tolist()
+    assert train.schema.hashed
+    new = write("'id | x:2 7\n", "new")
+    assert as_lists(sc.open_dataset(new, like=train)) == (expected[1:].tolist(), None)
+    with pytest.raises(sc.DataError, match=r"--hash-bits.* is 12.*with 10"):
+        sc.open_dataset(new, like=train, hash_bits=12)
+    with pytest.raises(sc.DataError, match="does not apply to hashed names"):
+        sc.open_dataset(new, hash_bits=12, zero_based=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("1 |f price:2", "'price:2' has a name.*--hash-bits"),
+        ("1 |f 1 |g 1", "second namespace.*--hash-bits"),
+        ("1 1:2", r"there is no \|"),
+        ("1,2 |f 1", "label '1,2'"),
+        ("1:0.5 2:1 |f 1", "label '1:0.5'"),
+        ("1 -2 |f 1", "'-2' follows the label"),
+        ("1 1 0.5 |f 1", "'0.5' follows the label"),
+        ("1 |f 1:nan", "not a finite number"),
+        ("1 |f:1e300 1:1e300", "not a finite number"),
+        (f"1 |f {2**40}", "above the limit"),
+        ("1 |f 1\r1 |f 2", "carriage return"),
+        ("|f 1", "has no label"),
+    ],
+)
+def test_a_fault_names_the_line(write, line, cause):
+    with pytest.raises(sc.DataError, match=rf"a\.vw, line 2: .*{cause}"):
+        sc.open_dataset(write(f"1 |f 1:1\n{line}\n", "a.vw"))
+
+
+def test_namespaces_are_compared_across_files(write):
+    with pytest.raises(sc.DataError, match=r"b\.vw, line 1: .*second namespace"):
+        sc.open_dataset([write("1 |f 1\n", "a.vw"), write("1 |g 1\n", "b.vw")])
