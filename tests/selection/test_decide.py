@@ -45,3 +45,17 @@ def test_settings_that_cannot_decide_are_refused():
         sc.evaluate(model, X, y, threshold=0.5)
     with pytest.raises(ValueError, match="between 0 and 1"):
         sc.evaluate(model.fit(X, y > 1), X, y > 1, threshold=50)
+
+
+@pytest.mark.filterwarnings("ignore:.*skipped 1 line")
+def test_the_adult_costs(public_data):
+    [train], [test] = (public_data.glob(f"adult/adult.{part}*") for part in ("data", "test"))
+    train = sc.open_dataset(train, label=15, drop=[3, 5])
+    model = sc.LogisticRegression().fit(train)
+    test = sc.open_dataset(test, like=model, label_map={"<=50K.": "<=50K", ">50K.": ">50K"})
+    usual = sc.evaluate(model, test, threshold=0.5, loss_matrix=[[0, 1], [5, 0]])
+    figures = usual.accuracy, usual.roc_auc, usual.log_loss
+    assert figures == pytest.approx((0.8523, 0.9051, 0.3180), abs=0.003)
+    least = sc.evaluate(model, test, loss_matrix=[[0, 1], [5, 0]])
+    assert (usual.cost, least.cost) == pytest.approx((8620, 5220), rel=0.005)
+    assert least.threshold == pytest.approx(1 / 6)

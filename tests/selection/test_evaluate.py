@@ -267,3 +267,15 @@ def test_probabilities_are_not_silently_taken_for_margins():
 def test_bad_scores_are_refused(arguments, options, message):
     with pytest.raises(sc.DataError, match=message):
         sc.evaluate_scores(*arguments, **options)
+
+
+def test_a_multilabel_model_gets_micro_and_macro_f1():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    y = X + X[:, ::-1] ** 2 > 1
+    model = sc.LogisticRegression().fit(X, y)
+    expected = {
+        f"{average}_f1": skm.f1_score(y, model.predict(X), average=average)
+        for average in ("micro", "macro")
+    }
+    expected["roc_auc"] = skm.roc_auc_score(y, model.decision_function(X))
+    assert_figures(sc.evaluate(model, X, sp.csr_array(y)), expected)

@@ -95,3 +95,14 @@ def test_what_cannot_be_written_is_refused(tmp_path):
         sc.write_predictions(model, X, tmp_path / "p.csv", proba=True)
     with pytest.raises(ValueError, match=r"End the name in \.csv"):
         sc.write_predictions(model, X, tmp_path / "p.xlsx")
+
+
+def test_multilabel_predictions_list_the_labels(tmp_path):
+    y = X[:, :3] > np.median(X[:, :3], axis=0)
+    model = sc.LogisticRegression().fit(X, y)
+    chosen = [np.flatnonzero(row).tolist() for row in model.predict_proba(X) >= 0.7]
+    assert {0, 1, 2} <= set(map(len, chosen))
+    for name in ("p.csv", "p.parquet"):
+        sc.write_predictions(model, X, tmp_path / name, threshold=0.7)
+    assert read(tmp_path / "p.csv")[1:] == [[",".join(map(str, labels))] for labels in chosen]
+    assert list(map(list, pd.read_parquet(tmp_path / "p.parquet")["prediction"])) == chosen

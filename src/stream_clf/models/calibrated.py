@@ -50,8 +50,8 @@ class CalibratedClassifier(Classifier):
         return super().fit(self.estimator._labelled(as_dataset(X, y, sample_weight)))
 
     def _remember(self, schema: Schema) -> None:
-        learnt = vars(self.estimator)
-        vars(self).update({name: learnt[name] for name in _INHERITED.split() if name in learnt})
+        for name in vars(self.estimator).keys() & _INHERITED.split():
+            setattr(self, name, getattr(self.estimator, name))
 
     def _reducer(self, schema: Schema) -> MarginHistograms:
         n_columns = 1 if len(schema.labels) == 2 and not schema.multilabel else len(schema.labels)

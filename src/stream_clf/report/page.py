@@ -1,6 +1,7 @@
 """One HTML page that needs no other file, no script and no network."""
 
 import base64
+import contextlib
 import html
 import io
 import warnings
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf import __version__
+from stream_clf.errors import DataError
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.report import plots
 from stream_clf.report.figure import printable, require_matplotlib
@@ -18,6 +20,7 @@ from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figur
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_CLASSES = 1000  # in the table and among the top features
+_MOST_UNFOLDED = 24  # lists of top features
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, and has fonts for every script
     "svg.hashsalt": "stream-clf",
@@ -110,7 +113,7 @@ def _card(line: Headline, evaluation: Evaluation) -> str:
     if line.value is not None and line.baseline is not None:
         gain = (line.value - line.baseline) * (1 if METRICS[line.name].higher_is_better else -1)
         worse = gain < -1e-9
-        remarks = [f"{'worse than a ' * worse}constant guess: {figure(line.baseline)}"]
+        remarks = [f"constant guess: {figure(line.baseline)}{' (better)' * worse}"]
     if line.name == "roc_auc" and evaluation.roc_auc_bounds is not None:
         low, high = evaluation.roc_auc_bounds
         if low < high:
@@ -143,9 +146,9 @@ def _sections(model: Any, evaluation: Evaluation) -> Iterator[str]:
         elif n_classes > plots.MOST_CELLS:
             caption = f"The {plots.MOST_CELLS} commonest classes. {caption}"
         side = None if evaluation.multilabel or n_classes <= 6 else min(4.5 + n_classes / 5, 11)
-        yield _plot("Confusion matrix", caption, plots.plot_confusion, evaluation, side)
-        if not evaluation.multilabel and n_classes > 6:
+        if side is not None:
             yield _confusions(evaluation.confusion, evaluation.classes)
+        yield _plot("Confusion matrix", caption, plots.plot_confusion, evaluation, side)
     if evaluation.operating_points:
         yield _thresholds(evaluation)
     if evaluation.per_class:
@@ -203,18 +206,29 @@ def _confusions(counts: Any, classes: Any) -> str:
         for i, j in zip(*np.unravel_index(largest, counts.shape), strict=True)
         if errors[i, j]
     ]
-    table = _table(["True → predicted", "Rows", "Share of the true class"], rows)
-    return _section("Commonest mistakes", "", table) if rows else ""
+    table = _table(["True → predicted", "Rows", "Share"], rows)
+    return (
+        _section("Commonest mistakes", "Shares are of the true class.", table, False)
+        if rows
+        else ""
+    )
 
 
 def _thresholds(evaluation: Evaluation) -> str:
     titles = {"best_f1": "Best F1", "least_cost": "Least cost"}
+    points = {titles[name]: point for name, point in evaluation.operating_points.items()}
+    [ranking] = evaluation.rankings.values()
+    for least in (0.5, 0.9, 0.99):
+        points[f"Recall ≥ {least}"] = ranking.threshold_for_recall(least)
+    for least in (0.5, 0.9, 0.99):
+        with contextlib.suppress(DataError):  # no threshold is that precise
+            points[f"Precision ≥ {least}"] = ranking.threshold_for_precision(least)
     rows = [
-        (titles[name], f"{p.threshold:.6g}", *map(figure, (p.precision, p.recall, p.f1)))
-        for name, p in evaluation.operating_points.items()
+        (aim, f"{p.threshold:.6g}", *map(figure, (p.precision, p.recall, p.f1)))
+        for aim, p in points.items()
     ]
     table = _table(["Aim", "Threshold", "Precision", "Recall", "F1"], rows)
-    return _section("Thresholds", "Chosen on these rows, so a little optimistic.", table)
+    return _section("Thresholds", "Chosen on these rows, so a little optimistic.", table, False)
 
 
 def _per_class(evaluation: Evaluation) -> str:
@@ -229,18 +243,25 @@ def _per_class(evaluation: Evaluation) -> str:
     if any(np.isnan(column).any() for column in columns.values()):
         caption += " A dash marks a figure that is undefined for lack of rows or predictions."
     header = ["Class", "Rows", *(METRICS[name].title for name in columns)]
-    return _section("Classes", caption, _table(header, rows))
+    return _section("Classes", caption, _table(header, rows), len(header) > 5)
 
 
 def _features(features: dict[Any, list[tuple[str, float]]]) -> str:
-    lists = []
-    for label, pairs in list(features.items())[:_MOST_CLASSES]:
-        largest = max((abs(weight) for _, weight in pairs if np.isfinite(weight)), default=0) or 1
-        items = "".join(
-            f'<li style="--share: {min(max(weight / largest, 0), 1):.0%}">'
-            f"<span>{_text(name)}</span><span>{weight:.3g}</span></li>"
-            for name, weight in pairs
-        )
-        lists.append(f"<div><h3>{_text(label)}</h3><ol>{items}</ol></div>")
-    body = f'<div class="features scroll{" few" * (len(lists) < 4)}">{"".join(lists)}</div>'
+    lists = [_bars(label, pairs) for label, pairs in list(features.items())[:_MOST_CLASSES]]
+    start = '<div class="features few">' if len(lists) < 4 else '<div class="features">'
+    body = f"{start}{''.join(lists[:_MOST_UNFOLDED])}</div>"
+    if more := lists[_MOST_UNFOLDED:]:
+        summary = f"<summary>{len(more):,} more classes</summary>"
+        body += f"<details>{summary}{start}{''.join(more)}</div></details>"
     return _section("Top features", "The weights that speak most for each class.", body)
+
+
+def _bars(label: Any, pairs: list[tuple[str, float]]) -> str:
+    largest = max((abs(weight) for _, weight in pairs if np.isfinite(weight)), default=0) or 1
+    items = "".join(
+        f'<li class="{"against" * (weight < 0)}" '
+        f'style="--share: {min(abs(weight) / largest, 1):.0%}">'
+        f"<span>{_text(name)}</span><span>{weight:.3g}</span></li>"
+        for name, weight in pairs
+    )
+    return f"<div><h3>{_text(label)}</h3><ol>{items}</ol></div>"

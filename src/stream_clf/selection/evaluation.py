@@ -169,7 +169,9 @@ def figure(value: float | None) -> str:
         return "-"
     if 0 < abs(value) < 1e-3:
         return f"{value:.2e}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
+    if abs(value) >= 1000 or (abs(value) > 1 and value == round(value)):
+        return f"{value:,.0f}"
+    return f"{value:.4f}"
 
 
 def _plain(value: Any) -> Any:
