@@ -41,6 +41,7 @@ def as_dataset(
         return X
     rows = _features(X)
     n_rows, width = rows.shape
+    dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
     labels = None if y is None else _labels(y, n_rows)
     weights = None if sample_weight is None else _weights(sample_weight, n_rows)
     multilabel = labels is not None and len(labels.shape) == 2 and labels.shape[1] > 1
@@ -48,7 +49,6 @@ def as_dataset(
     if labels is not None:
         classes = np.arange(labels.shape[1]) if multilabel else classes_of(labels)
 
-    dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
     value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
     edges = _edges(rows, value_bytes, chunk_rows)
     sizes = np.diff(rows.cumulative_sizes(edges)) * value_bytes + np.diff(edges) * 12

@@ -90,6 +90,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self._learn(schema)
 
     def _check_task(self, schema: Schema) -> None:
+        self._check_labels(schema)
+        size = f"{schema.n_features:,} features and {len(schema.labels):,} classes"
+        require(self._footprint(schema), f"{type(self).__name__} with {size}", self._memory_remedy)
+
+    def _check_labels(self, schema: Schema) -> None:
         name = type(self).__name__
         self._check_parameters()
         classes = schema.labels
@@ -103,8 +108,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 f"{schema.origin} has only one class ({listed(classes)}), and a classifier needs "
                 "two. Check the label column; partial_fit can declare classes that come later."
             )
-        size = f"{schema.n_features:,} features and {len(classes):,} classes"
-        require(self._footprint(schema), f"{name} with {size}", self._memory_remedy)
 
     def _remember(self, schema: Schema) -> None:
         remember_columns(self, schema)

@@ -72,6 +72,10 @@ class Moments:
         gaps: Array = (other_coarse - coarse) + (other_fine - fine)
         return gaps
 
+    def spread(self) -> Array:
+        """Each class's mean less the mean of all rows."""
+        return self.pooled().gaps(self)
+
     def _stored_shares(self) -> Array:
         return ratio(self.cells[..., WEIGHT], self.weights[:, None])
 
@@ -97,8 +101,7 @@ class MomentsOf:
         return Moments(np.zeros(n_groups), np.zeros((n_groups, self.n_features, 4)))
 
     def add(self, summary: Moments, chunk: Chunk) -> Moments:
-        rows, weights = chunk.rows, chunk.row_weights
-        groups = np.zeros(chunk.n_rows, np.int32) if self.n_classes is None else chunk.labels
+        rows, weights, groups = chunk.rows, chunk.row_weights, groups_of(chunk, self.n_classes)
         if isinstance(rows, Csr):
             add_sparse_moments(rows, weights, groups, summary.weights, summary.cells)
         else:
@@ -106,6 +109,11 @@ class MomentsOf:
             scratch = np.zeros((n_groups, 2)), np.zeros((n_groups, 3, self.n_features))
             add_dense_moments(rows, weights, groups, *scratch, summary.weights, summary.cells)
         return summary
+
+
+def groups_of(chunk: Chunk, n_classes: int | None) -> Array:
+    """The labels, or zeros if the rows are pooled."""
+    return np.zeros(chunk.n_rows, np.int32) if n_classes is None else chunk.labels
 
 
 def ratio(top: Array, bottom: Array | float) -> Array:

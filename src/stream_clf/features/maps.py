@@ -1,0 +1,79 @@
+"""What fitted feature steps do to a chunk. These go to workers, and do without scikit-learn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, checked, frozen, index_type, to_matrix
+from stream_clf.kernels.columns import values_of, with_values
+from stream_clf.kernels.features import quadratic_terms, standardise, weigh_terms
+from stream_clf.kernels.products import product
+from stream_clf.kernels.rows import Array, Csr
+from stream_clf.stats.sums import require_counts
+
+
+@dataclass(frozen=True)
+class Standardise:
+    means: Array | None  # None does not centre
+    scales: Array
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        rows, means = chunk.rows, self.means
+        if means is None:
+            means = np.broadcast_to(0.0, len(self.scales))
+        elif isinstance(rows, Csr):  # the training rows were dense, and these must match them
+            rows = frozen(to_matrix(rows).toarray())
+        out = np.empty(values_of(rows).shape)
+        standardise(rows, means, self.scales, out.reshape(-1))
+        return chunk.with_rows(with_values(rows, out))
+
+
+@dataclass(frozen=True)
+class WeighTerms:
+    idf: Array
+    norm: str | None
+    sublinear: bool
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        rows = chunk.rows
+        counts = values_of(rows)
+        out = np.zeros(counts.shape)
+        if self.sublinear:
+            require_counts(chunk, "Leave out sublinear_tf (--sublinear-tf), which takes logarithms")
+            present = counts > 0
+            np.log(counts, out=out, where=present, dtype=np.float64)
+            out += present
+            rows = frozen(with_values(rows, out))
+        weigh_terms(rows, self.idf, (None, "l1", "l2").index(self.norm), out.reshape(-1))
+        return chunk.with_rows(with_values(rows, out))
+
+
+def quadratic_width(width: int) -> int:
+    return width * (width + 3) // 2
+
+
+def add_quadratic_terms(chunk: Chunk) -> Chunk:
+    rows, width = chunk.rows, chunk.rows.shape[1]
+    wider = quadratic_width(width)
+    if isinstance(rows, Csr):
+        lengths = np.diff(rows.indptr)
+        indptr = np.append(0, np.cumsum(lengths * (lengths + 3) // 2))
+        indices = np.empty(indptr[-1], index_type(wider))
+        out: Array | Csr = Csr(np.empty(indptr[-1]), indices, indptr, wider)
+    else:
+        out, indices = np.empty((len(rows), wider)), np.empty(0, np.uint32)
+    quadratic_terms(rows, width, values_of(out).reshape(-1), indices)
+    return checked(chunk.with_rows(out), "The output of QuadraticFeatures")
+
+
+@dataclass(frozen=True)
+class Project:
+    axes: Array
+    origin: Array
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        return chunk.with_rows(product(chunk.rows, self.axes) - self.origin)
+
+
+def mark_nonzeros(chunk: Chunk) -> Chunk:
+    return chunk.with_rows(with_values(chunk.rows, (values_of(chunk.rows) != 0).view(np.uint8)))

@@ -1,0 +1,47 @@
+"""Work on the stored values of rows, or on some of their columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_clf.kernels.compiler import kernel
+from stream_clf.kernels.products import tiles
+from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
+
+
+def values_of(rows: Rows) -> Array:
+    """All of dense rows; the non-zeros of sparse ones."""
+    return rows.values if isinstance(rows, Csr) else rows
+
+
+def with_values(rows: Rows, values: Array) -> Rows:
+    """The same layout with other `values_of`."""
+    return rows._replace(values=values) if isinstance(rows, Csr) else values
+
+
+def dense_tiles(rows: Rows, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
+    """Some columns, or all, as float64 in runs of rows that fit the cache."""
+    n_rows, width = rows.shape
+    columns = np.arange(width) if columns is None else columns
+    runs = tiles(np.broadcast_to(0.0, (n_rows, len(columns))))
+    if not isinstance(rows, Csr):
+        wanted = slice(None) if len(columns) == width else columns
+        for run in runs:
+            yield run, np.ascontiguousarray(rows[run][:, wanted], dtype=np.float64)
+        return
+    slots = np.full(width, -1, np.int32)
+    slots[columns] = np.arange(len(columns))
+    for run in runs:
+        tile = np.zeros((min(run.stop, n_rows) - run.start, len(columns)))
+        _spread(rows, run.start, slots, tile)
+        yield run, tile
+
+
+@kernel
+def _spread(rows: Csr, first: int, slots: Array, tile: Array) -> None:
+    for n in range(len(tile)):
+        start, stop = span(rows, first + n)
+        for k in range(start, stop):
+            slot = slots[column(rows, k)]
+            if slot >= 0:
+                tile[n, slot] = value(rows, first + n, k)

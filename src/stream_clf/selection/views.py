@@ -1,0 +1,95 @@
+"""What trials send to workers: views of rows, and reducers that let them share a pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.loader import Step
+from stream_clf.engine.plan import Reducer, merge
+from stream_clf.engine.walks import uniform
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.models.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Split:
+    """The test rows are those whose `uniform(id, seed)` lies in [low, high)."""
+
+    low: float
+    high: float
+    seed: int
+
+    def is_test(self, ids: Array) -> Array:
+        draws = uniform(ids, self.seed)
+        return (self.low <= draws) & (draws < self.high)
+
+    def train(self, chunk: Chunk) -> Chunk:
+        return chunk.take(np.flatnonzero(~self.is_test(chunk.ids)))
+
+    def test(self, chunk: Chunk) -> Chunk:
+        return chunk.take(np.flatnonzero(self.is_test(chunk.ids)))
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Steps, one after another."""
+
+    steps: Sequence[Step]
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        for step in self.steps:
+            chunk = step(chunk)
+        return chunk
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The step that replaces rows by their scores."""
+
+    scorer: Scorer
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        return chunk.with_rows(self.scorer.scores(chunk.rows))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SomeColumns(Scorer):
+    """One model's part of rows that are the scores of several."""
+
+    columns: slice
+
+    def scores(self, rows: Rows) -> Array:
+        assert isinstance(rows, np.ndarray)
+        return rows[:, self.columns].copy()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A summary, or why there is none."""
+
+    summary: Any
+    fault: str | None = None
+
+    def merge(self, other: "Attempt") -> "Attempt":
+        fault = self.fault or other.fault
+        return Attempt(None, fault) if fault else Attempt(merge(self.summary, other.summary))
+
+
+@dataclass(frozen=True)
+class Attempting:
+    """A reducer whose refusal of the data does not end the pass for the others."""
+
+    reducer: Reducer[Any]
+
+    def start(self) -> Attempt:
+        return Attempt(self.reducer.start())
+
+    def add(self, attempt: Attempt, chunk: Chunk) -> Attempt:
+        try:
+            return attempt if attempt.fault else Attempt(self.reducer.add(attempt.summary, chunk))
+        except DataError as error:
+            return Attempt(None, str(error))

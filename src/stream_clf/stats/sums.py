@@ -1,0 +1,88 @@
+"""The weighted sum of each column, by class or pooled: the counts of naive Bayes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, frozen, to_matrix
+from stream_clf.errors import DataError
+from stream_clf.kernels.columns import values_of, with_values
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.kernels.sums import add_by_group
+from stream_clf.stats.moments import groups_of, place
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    weights: Array  # (classes,)
+    sums: Array  # (classes, columns)
+
+    def merge(self, other: "Sums") -> "Sums":
+        return Sums(self.weights + other.weights, self.sums + other.sums)
+
+    def placed(self, slots: Array, n_classes: int) -> "Sums":
+        return Sums(place(self.weights, slots, n_classes), place(self.sums, slots, n_classes))
+
+
+@dataclass(frozen=True)
+class SumsOf:
+    """The reducer of `Sums` of counts, which are not negative. It pools without `n_classes`."""
+
+    n_features: int
+    n_classes: int | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * self.n_features * (self.n_classes or 1)
+
+    def start(self) -> Sums:
+        n_groups = self.n_classes or 1
+        return Sums(np.zeros(n_groups), np.zeros((n_groups, self.n_features)))
+
+    def add(self, summary: Sums, chunk: Chunk) -> Sums:
+        groups = groups_of(chunk, self.n_classes)
+        add_by_group(self.counts(chunk), chunk.row_weights, groups, summary.weights, summary.sums)
+        return summary
+
+    def counts(self, chunk: Chunk) -> Rows:
+        require_counts(chunk, "Use a model for real values, such as GaussianNB or LDA")
+        return chunk.rows
+
+
+@dataclass(frozen=True)
+class FlagsOf(SumsOf):
+    """Sums the `flags` of the rows, or with no threshold, rows that are flags already."""
+
+    threshold: float | None = None
+
+    def counts(self, chunk: Chunk) -> Rows:
+        if self.threshold is not None:
+            return flags(chunk.rows, self.threshold)
+        values = values_of(chunk.rows)
+        if values.min(initial=0) < 0 or values.max(initial=0) > 1:
+            raise DataError(
+                f"With binarize=None values must lie between 0 and 1, but "
+                f"{_first(chunk, (values < 0) | (values > 1))}. Set binarize to a threshold."
+            )
+        return chunk.rows
+
+
+def flags(rows: Rows, threshold: float) -> Rows:
+    """1 where a value is on the other side of the threshold than 0 is, so sparse stays sparse."""
+    above = values_of(rows) > (np.float64(threshold) if threshold else 0)
+    return frozen(with_values(rows, (above if threshold >= 0 else ~above).view(np.uint8)))
+
+
+def require_counts(chunk: Chunk, remedy: str) -> None:
+    values = values_of(chunk.rows)
+    if values.min(initial=0) < 0:
+        raise DataError(
+            f"Negative values in data cannot be counts, but {_first(chunk, values < 0)}. "
+            f"{remedy}, and do not centre the columns."
+        )
+
+
+def _first(chunk: Chunk, faults: Array) -> str:
+    rows, columns = to_matrix(with_values(chunk.rows, faults)).nonzero()
+    where = f"row {chunk.ids[rows[0]]}, column {columns[0]} (counted from 0)"
+    return f"{where} holds {values_of(chunk.rows)[faults][0]:g}"
