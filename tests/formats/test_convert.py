@@ -1,3 +1,4 @@
+import functools
 import gc
 import gzip
 import os
@@ -5,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import numpy as np
@@ -70,6 +72,30 @@ def test_urls(tmp_path, small_blocks, protocol):
     with fsspec.open(url := f"{protocol}://{tmp_path}/a.svm", "w") as file:
         file.write(TEXT * 100)
     assert as_lists(sc.convert(url, f"memory://{tmp_path}/store")) == (ROWS[0] * 100, ROWS[1] * 100)
+
+
+def test_a_web_server_without_ranges(write, tmp_path, small_blocks, scratch):
+    write(TEXT * 100)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        data = sc.convert(f"{url}/data.svm?token=secret", tmp_path / "store")
+        with pytest.raises(sc.DataError, match=r"no file at .*absent\.svm, or"):
+            sc.open_dataset(f"{url}/absent.svm?token=secret")
+        server.shutdown()
+    assert as_lists(data) == (ROWS[0] * 100, ROWS[1] * 100)
+    assert not list(scratch.iterdir())
+
+
+def test_tables_keep_their_columns_through_a_shuffle(write, tmp_path):
+    path = write("id,x,y\n" + "".join(f"row{n},{n},{n % 2}\n" for n in range(50)), "a.csv")
+    sc.convert(path, tmp_path / "store", label="y", numeric=["x"], keep=["id"], shuffle=True)
+    data = sc.open_dataset(tmp_path / "store", keep=["id"])
+    ids = [n for loader in data.loaders for n in loader.load().extras["id"]]
+    assert ids == [f"row{x:.0f}" for [x] in as_lists(data)[0]] != [f"row{n}" for n in range(50)]
+    with pytest.raises(sc.DataError, match="--keep"):
+        sc.open_dataset(tmp_path / "store", keep=["x"])
 
 
 def test_standard_input_leaves_nothing_and_needs_no_scikit_learn(scratch):

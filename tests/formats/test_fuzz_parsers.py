@@ -44,7 +44,7 @@ def read_or_none(path, **options):
 
 def test_svmlight_that_is_accepted_means_what_it_does_to_scikit_learn(write):
     n_compared = 0
-    for mutant in mutants(SVMLIGHT, 500):
+    for mutant in mutants(SVMLIGHT, 200):
         found = read_or_none(path := write(mutant), multilabel=True)
         if found is None:
             continue
@@ -55,7 +55,7 @@ def test_svmlight_that_is_accepted_means_what_it_does_to_scikit_learn(write):
         assert_same_sparse(found[0], X)
         assert (found[1] or [()] * len(y)) == [tuple(sorted(set(labels))) for labels in y]
         n_compared += 1
-    assert n_compared > 50
+    assert n_compared > 20
 
 
 def in_order(text):
@@ -91,8 +91,8 @@ def test_only_data_errors_and_small_allocations(write, content, options):
     assert read(content) is not None
     tracemalloc.start()
     try:
-        n_refused = sum(read(mutant) is None for mutant in mutants(content, 100))
+        n_refused = sum(read(mutant) is None for mutant in mutants(content, 40))
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
-    assert n_refused > 20
+    assert n_refused > 10

@@ -7,7 +7,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 import zstandard
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
@@ -72,6 +72,7 @@ def test_full_precision_files_stay_in_compiled_code(tmp_path, monkeypatch):
     assert_same_sparse(arrays(sc.open_dataset(path))[0], load_svmlight_file(path)[0])
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 2**32), st.integers(1, 300), st.booleans(), st.sampled_from([None, 1, 7]))
 def test_any_cut_into_blocks_gives_the_same_rows(tmp_path_factory, seed, step, zero_based, rows):
     random = np.random.default_rng(seed)

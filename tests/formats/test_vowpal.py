@@ -30,6 +30,11 @@ def test_importance_tags_scales_and_repeats(write):
     assert data.loaders[0].load().weights.tolist() == [2.5, 1, 0]
 
 
+def test_a_value_on_a_midpoint_is_scaled_too(write):
+    data = sc.open_dataset(write(f"1 |f:4 1:{2**53 + 1} |f 2:{2**53 + 3}\n", "a.vw"))
+    assert as_lists(data)[0] == [[2**55, 2**53 + 4]]
+
+
 def test_names_are_hashed_with_their_namespace(write):
     train = sc.open_dataset(write("1 |user age:3 é |ad age:5\n0 | 7 x x\n", "clicks"), hash_bits=10)
     expected = np.zeros((2, 2**10))

@@ -255,8 +255,11 @@ def _stores_among(files: Sequence[RawFile]) -> list[Dataset]:
 def _from_stores(
     stores: Sequence[Dataset], target: Target | None, like: Columns | None, options: ReadOptions
 ) -> Dataset:
+    taken = {"label_map"} if target is None else {"label_map", "chunk_rows"}
+    if options.keep and all(set(options.keep) <= set(s.loaders[0].load().extras) for s in stores):
+        taken.add("keep")  # they were kept when the rows were parsed
     for option in options.given():
-        if option != "label_map" and (option != "chunk_rows" or target is None):
+        if option not in taken:
             raise DataError(
                 f"{flag(option)} does not apply to {stores[0].schema.origin}, whose rows are "
                 "already parsed. Leave it out, or read the raw files again."

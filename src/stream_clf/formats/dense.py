@@ -1,7 +1,8 @@
 """Dense rows from IDX and .npy files, with their labels in files of their own."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
 from stream_clf.data.labels import MAX_CLASSES, distinct, plain_labels
+from stream_clf.engine.cluster import active_client
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.formats.array_files import ArrayFile
@@ -28,6 +30,13 @@ class _Pair(NamedTuple):
     labels: ArrayFile | None
 
 
+class _Block(NamedTuple):
+    pair: _Pair
+    start: int
+    rows: Array
+    labels: Array | None
+
+
 def ingest(job: Job) -> Ingested:
     reused_recipe(job, DENSE)
     pairs = _pairs(job)
@@ -35,8 +44,9 @@ def ingest(job: Job) -> Ingested:
     width = rows.width if job.like is None else job.like.n_features
     for pair in pairs:
         _check(pair, width, "the earlier data" if job.like else rows.file.name, labels)
-    writer = _Writer(replace(job.sink, divisor=divisor_of(job)), job.options.label_map)
-    tasks = (task for pair in pairs for task in _tasks(pair, job, writer.sink))
+    sink = replace(job.sink, divisor=divisor_of(job))
+    writer = functools.partial(_write, sink, job.options.label_map)
+    tasks = (task for pair in pairs for task in _tasks(pair, job, sink))
     parts = []
     with (
         progress_bar("read", sum(pair.rows.shape[0] for pair in pairs)) as advance,
@@ -92,8 +102,8 @@ def _check(pair: _Pair, width: int, other: str, first_labels: ArrayFile | None) 
         )
 
 
-def _tasks(pair: _Pair, job: Job, sink: PartSink) -> Iterator[tuple[_Pair, range]]:
-    """Ranges of rows whose step is the size of a part. A compressed file is one task."""
+def _tasks(pair: _Pair, job: Job, sink: PartSink) -> Iterator[Iterable[_Block]]:
+    """The blocks of each task, a part's worth each. On a cluster a compressed file is one task."""
     rows, labels = pair
     stored_bytes = as_rows(np.zeros((1, 1), rows.dtype)).nbytes
     value_bytes = 8 if sink.divisor and stored_bytes == 1 else stored_bytes  # once loaded
@@ -103,28 +113,37 @@ def _tasks(pair: _Pair, job: Job, sink: PartSink) -> Iterator[tuple[_Pair, range
     step = job.options.chunk_rows or max(1, part_bytes // row_bytes)
     if all(array is None or array.file.splittable for array in pair):
         for start in range(0, n_rows, step):
-            yield pair, range(start, min(start + step, n_rows), step)
+            yield _Reading(pair, range(start, min(start + step, n_rows), step))
+    elif active_client() is None:  # this thread decompresses, and the others write
+        yield from ([block] for block in _Reading(pair, range(0, n_rows, step)))
     else:
-        yield pair, range(0, n_rows, step)
+        yield _Reading(pair, range(0, n_rows, step))
 
 
 @dataclass(frozen=True)
-class _Writer:
-    sink: PartSink
-    label_map: Mapping[Any, Any]
+class _Reading:
+    """Blocks that are read by whoever goes through them."""
 
-    def __call__(self, task: tuple[_Pair, range]) -> list[Part]:
-        (rows, labels), starts = task
-        label_blocks = None if labels is None else labels.blocks(starts)
-        parts = []
-        for block, start in zip(rows.blocks(starts), starts, strict=True):
-            chunk, classes = checked(Chunk(as_rows(block), offset=start), rows.file.name), None
-            if labels is not None and label_blocks is not None:
-                targets, found = _targets(next(label_blocks), start, labels.file.name)
-                classes, lookup = translated(found, self.label_map)
-                chunk = Merge(lookup, len(classes))(replace(chunk, targets=targets))
-            parts.append(self.sink.write(chunk, classes))
-        return parts
+    pair: _Pair
+    starts: range
+
+    def __iter__(self) -> Iterator[_Block]:
+        rows, labels = self.pair
+        label_blocks = itertools.repeat(None) if labels is None else labels.blocks(self.starts)
+        pairs = itertools.repeat(self.pair)
+        return map(_Block, pairs, self.starts, rows.blocks(self.starts), label_blocks)
+
+
+def _write(sink: PartSink, label_map: Mapping[Any, Any], blocks: Iterable[_Block]) -> list[Part]:
+    parts = []
+    for pair, start, rows, labels in blocks:
+        chunk, classes = checked(Chunk(as_rows(rows), offset=start), pair.rows.file.name), None
+        if pair.labels is not None and labels is not None:
+            targets, found = _targets(labels, start, pair.labels.file.name)
+            classes, lookup = translated(found, label_map)
+            chunk = Merge(lookup, len(classes))(replace(chunk, targets=targets))
+        parts.append(sink.write(chunk, classes))
+    return parts
 
 
 def _targets(block: Array, start: int, name: str) -> tuple[Array, Array]:

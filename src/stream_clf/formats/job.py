@@ -92,7 +92,8 @@ class ReadOptions:
 
     def given(self) -> list[str]:
         """The names of the options that are set."""
-        blank, empty = vars(ReadOptions()), (None, (), [], {})
+        blank = vars(ReadOptions())
+        empty: tuple[Any, ...] = None, (), [], {}
         return [name for name, value in vars(self).items() if value not in (blank[name], *empty)]
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -20,6 +21,7 @@ LEAST_BLOCK_BYTES = 2**20
 MOST_LINE_BYTES = 64 * 2**20
 _USUAL_LINE_BYTES = 2**16
 _USUAL_COMPRESSION = 4
+_MOST_UNBROKEN_BYTES = 16 * 2**20  # of a file that one thread reads to its end, even after Ctrl-C
 
 
 class Block(NamedTuple):
@@ -43,7 +45,7 @@ class ByteRange:
 
     def blocks(self) -> Iterator[Block]:
         with self.file.open() as file:
-            stream: Any = file if self.file.location.is_local else io.BufferedReader(file)  # type: ignore[type-var]
+            stream: Any = file if self.file.location.is_local else io.BufferedReader(file)
             stream.seek(max(self.start - 1, 0))
             if self.start:
                 stream.readline(self.stop - self.start + 1)  # the end of an earlier range's line
@@ -79,8 +81,8 @@ def spans_of(
 ) -> tuple[Iterator[tuple[int, int, Span]], int | None]:
     """Work for tasks, as (number of the file, its stored bytes, span), and all bytes if known.
 
-    Tasks read for themselves, but for a few compressed files on this machine: one thread then
-    decompresses, and the others parse.
+    Tasks read for themselves, except on this machine from compressed files that are few or large:
+    one thread then decompresses, and the others parse.
     """
     sizes = [file.size for file in files]
     whole = [encoding is not None or not file.splittable for file in files]
@@ -88,7 +90,9 @@ def spans_of(
         n * (_USUAL_COMPRESSION if w else 1) for n, w in zip(sizes, whole, strict=True)
     )
     step = min(BLOCK_BYTES, max(text_bytes // 16, LEAST_BLOCK_BYTES))  # work for every thread
-    fed = any(whole) and active_client() is None and sum(whole) < max(settings().threads, 2)
+    unsplit = list(itertools.compress(sizes, whole))
+    fed = bool(unsplit) and active_client() is None
+    fed = fed and (len(unsplit) < max(settings().threads, 2) or max(unsplit) > _MOST_UNBROKEN_BYTES)
 
     def spans() -> Iterator[tuple[int, int, Span]]:
         for number, (file, size) in enumerate(zip(files, sizes, strict=True)):

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
+from stream_clf.engine.cluster import active_client
 from stream_clf.errors import DataError
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.formats.store.temporary import TemporaryFolder
@@ -24,7 +25,7 @@ def is_frame(source: Any) -> bool:
 
 def is_zarr(location: Location) -> bool:
     """Whether it is meant as a store, so that a damaged one is not read as a folder of files."""
-    if location.url.startswith(("http://", "https://")) and not location.url.endswith(".zarr"):
+    if _is_web(location) and not location.url.endswith(".zarr"):
         return False  # some servers answer every path
     return (location / METADATA).exists() or (location / "manifests" / METADATA).exists()
 
@@ -52,6 +53,8 @@ def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -
     if location.is_local and location.exists() and _is_stream(location.url):
         with location.open() as stream:
             return [_spooled(stream, path, cleanup)]
+    if _is_web(location) and active_client() is None and not is_zarr(location):
+        return [_downloaded(location, cleanup)]
     matches = [location] if location.exists() else _glob(location)
     if not matches:
         raise DataError(f"There is no file at {location}. Check the path.")
@@ -59,6 +62,21 @@ def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -
     if not files:
         raise DataError(f"The folder {location} holds no data files. Check the path.")
     return [RawFile(file, _short_name(file)) for file in files]
+
+
+def _is_web(location: Location) -> bool:
+    return location.url.startswith(("http://", "https://"))
+
+
+def _downloaded(location: Location, cleanup: contextlib.ExitStack) -> RawFile:
+    """Not every web server can send a range of a file, or the same file twice."""
+    filesystem, path = location.resolve()
+    try:
+        stream = filesystem.open(path, "rb", block_size=0)
+    except FileNotFoundError:
+        raise DataError(f"There is no file at {location}, or no answer. Check the URL.") from None
+    with stream:
+        return _spooled(stream, str(location), cleanup)
 
 
 def _is_stream(path: str) -> bool:
@@ -101,7 +119,7 @@ def _files_in(location: Location) -> Iterator[Location]:
 def _is_folder(location: Location) -> bool:
     if location.is_local:
         return os.path.isdir(location.url)
-    if location.url.startswith(("http://", "https://")):  # fsspec takes any page for a folder
+    if _is_web(location):  # fsspec takes any page for a folder
         return False
     filesystem, path = location.resolve()
     return bool(filesystem.isdir(path))

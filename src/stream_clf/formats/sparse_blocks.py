@@ -151,7 +151,7 @@ class BlockWriter:
             return rows._replace(values=np.empty(0, np.uint8))
         finite, single, byte = survey_values(rows.values)
         if not finite:
-            _read_deferred(block, rows.values)
+            _read_deferred(block, rows.values, out.scales)
         largest, in_order = survey_indices(rows.indices, indptr)
         rows = rows._replace(width=int(largest) + 1)
         if not in_order:
@@ -217,12 +217,15 @@ class BlockWriter:
         return parts
 
 
-def _read_deferred(block: Block, values: Array) -> None:
+def _read_deferred(block: Block, values: Array, scales: Array) -> None:
     """Give Python the rare numbers that the kernel would not round."""
     deferred = np.flatnonzero(np.isnan(values))
     starts = (values[deferred].view(np.uint64) ^ DEFERRED).tolist()
     matches = (_NUMBER.match(block.text.data, start) for start in starts)
     values[deferred] = [float(match[0]) if match else np.nan for match in matches]
+    if len(scales):
+        with np.errstate(all="ignore"):  # what is not finite is reported with its line
+            values[deferred] *= scales[deferred]
 
 
 def _row_of(rows: Csr, k: int) -> int:

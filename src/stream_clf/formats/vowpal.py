@@ -36,5 +36,5 @@ def ingest(job: Job) -> Ingested:
 
 def _parse(hash_bits: int, block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
     n_lines = count_marks(block.text, block.size)[0] + 1
-    out = Parsed.empty(n_lines, n_lines, block.size // 2 + 1)
+    out = Parsed.empty(n_lines, n_lines, block.size // 2 + 1, scaled=True)
     return out, Outcome(*parse_vowpal(block.text, block.size, labelled, out, hash_bits))

@@ -88,7 +88,7 @@ def read_number(text: Array, start: Any) -> tuple[float, Any]:
     while _digit(text, at) <= u64(9):
         digits = digits * u64(10) + _digit(text, at)
         at += ONE
-    n_digits, power = at - first, 0
+    n_digits, power = at - first, np.int64(0)
     if text[at] == POINT:
         point = at = at + ONE
         while True:
@@ -135,18 +135,19 @@ def _significant_digits(text: Array, at: Any, stop: Any) -> tuple[Any, int]:
 
 
 @helper
-def _read_exponent(text: Array, letter: Any) -> tuple[int, Any]:
+def _read_exponent(text: Array, letter: Any) -> tuple[Any, Any]:
     negative = text[letter + ONE] == MINUS
     first = at = letter + ONE + u64(negative | (text[letter + ONE] == PLUS))
-    exponent = 0
+    exponent = np.int64(0)
     while _digit(text, at) <= u64(9):
-        exponent = min(exponent, 10**10) * 10 + np.int64(_digit(text, at))
+        if exponent < 10**10:
+            exponent = exponent * 10 + np.int64(_digit(text, at))
         at += ONE
     return (-exponent if negative else exponent), (at if at > first else letter)
 
 
 @helper
-def _rounded(digits: Any, power: int, slack: Any) -> Any:
+def _rounded(digits: Any, power: Any, slack: Any) -> Any:
     """The bits of digits * 10^power, by the method of Eisel and Lemire.
 
     The first 128 bits of the product fall short of the truth by less than 2 in the low word, and

@@ -20,6 +20,7 @@ class Parsed(NamedTuple):
     """Room for the rows of a block of text. Indices are as written, and in the order written."""
 
     values: Array
+    scales: Array  # set only for deferred values, which are yet to be multiplied by them
     indices: Array
     indptr: Array
     labels: Array
@@ -28,9 +29,10 @@ class Parsed(NamedTuple):
     lines: Array  # the line of each row, from 0
 
     @classmethod
-    def empty(cls, n_rows: int, n_labels: int, n_values: int) -> "Parsed":
+    def empty(cls, n_rows: int, n_labels: int, n_values: int, scaled: bool = False) -> "Parsed":
         return cls(
             np.empty(n_values),
+            np.empty(n_values if scaled else 0),
             np.empty(n_values, np.uint32),
             np.zeros(n_rows + 1, np.int64),
             np.empty(n_labels, np.int64),

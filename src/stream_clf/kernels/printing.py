@@ -30,7 +30,7 @@ def _put_digits(text: Array, at: Any, number: Any, n_digits: Any) -> Any:
 
 
 @helper
-def _put_integer(text: Array, at: Any, number: int) -> Any:
+def _put_integer(text: Array, at: Any, number: Any) -> Any:
     if number < 0:
         at = _put(text, at, _MINUS)
     size, n_digits, limit = u64(abs(number)), _ONE, _TEN

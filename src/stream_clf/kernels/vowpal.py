@@ -124,15 +124,16 @@ def parse_vowpal(text: Array, size: int, labelled: bool, out: Parsed, hash_bits:
                 value = 1.0
                 if text[at] == COLON:
                     value, end = read_number(text, at + ONE)
-                    # A deferred value is read later, when its scale is no longer known.
-                    lost = np.isnan(value) and (opens or scale != 1.0)
-                    if end == at + ONE or not _ends_word(text[end]) or lost:
+                    if end == at + ONE or not _ends_word(text[end]) or (opens and np.isnan(value)):
                         return outcome(BAD_VALUE, start, line, n_rows, 0)
                     at = end
                 if opens:
                     namespace, scale = (key ^ u64(_BAR)) * _FNV_PRIME, value
                 else:
-                    out.values[k] = value if scale == 1.0 else value * scale
+                    if np.isnan(value):
+                        out.values[k], out.scales[k] = value, scale
+                    else:
+                        out.values[k] = value * scale
                     out.indices[k] = np.uint32(key)
                     k += ONE
             n_rows += ONE

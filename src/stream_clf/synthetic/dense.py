@@ -82,5 +82,4 @@ def _population(width: int, n_classes: int) -> Population:
     scales = np.geomspace(0.1, 10, width)[np.argsort(uniform(columns, -2))]
     offsets = scales * (2 * uniform(columns, -3) - 1)
     scales /= math.sqrt(_LOADING**2 + 1 / (1 - _MEMORY**2))
-    tables = (table.astype(np.float32) for table in (normals, means, scales, offsets))
-    return Population(*tables, memory=_MEMORY, loading=_LOADING)  # type: ignore[misc]
+    return Population(normals, means, scales, offsets, _MEMORY, _LOADING)
