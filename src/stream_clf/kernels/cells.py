@@ -1,32 +1,65 @@
 """Loops over the columns of a table. Strings come as Arrow holds them: UTF-8 and offsets."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stream_clf.kernels.compiler import kernel
+from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
 _FNV_PRIME = np.uint64(0x100000001B3)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
+class Lexicon(NamedTuple):
+    """Distinct words: number `k` is `letters[ends[k]:ends[k + 1]]`.
+
+    `slots` is a hash table of `k + 1`, with 0 where it is free. Its length is a power of two.
+    """
+
+    letters: Array
+    ends: Array
+    slots: Array
+
+
+@helper
+def _find_word(lexicon: Lexicon, n_known: int, stop: int, state: np.uint64) -> int:
+    """The number of the word that follows the known ones in `letters`. A new one is entered."""
+    letters, ends, slots = lexicon
+    start, mask = ends[n_known], len(slots) - 1
+    slot = np.int64((state * _GOLDEN) >> np.uint64(32)) & mask
+    while slots[slot]:
+        word = int(slots[slot]) - 1
+        if ends[word + 1] - ends[word] == stop - start:
+            same, shift = True, ends[word] - start
+            for at in range(start, stop):
+                same &= letters[np.uint64(at)] == letters[np.uint64(at + shift)]
+            if same:
+                return word
+        slot = (slot + 1) & mask
+    slots[slot] = n_known + 1
+    ends[n_known + 1] = stop
+    return n_known
+
+
 @kernel
 def split_words(
-    data: Array, offsets: Array, is_word: Array, letters: Array, ends: Array, rows: Array
-) -> int:
-    """Copy each run of two or more word characters to `letters`, and return their number.
+    data: Array, offsets: Array, is_word: Array, lexicon: Lexicon, codes: Array, rows: Array
+) -> tuple[int, int]:
+    """Find each run of two or more word characters: its number in the lexicon, and its string.
 
-    Word `k` is `letters[ends[k]:ends[k + 1]]`, from string `rows[k]`. The data is valid UTF-8,
-    and `is_word` has an entry for each code point.
+    Returns how many there are and how many are distinct, or -1 if the lexicon is full. The data
+    is valid UTF-8, and `is_word` has an entry for each code point.
     """
-    n_words = size = 0
-    ends[0] = 0
+    letters, ends = lexicon.letters, lexicon.ends
+    n_words = n_known = ends[0] = 0
     for row in range(len(offsets) - 1):
         at, stop = offsets[row], offsets[row + 1]
         while at < stop:
-            length = 0
+            length, size, state = 0, ends[n_known], np.uint64(0)
             while at < stop:
-                point, n_bytes = np.int64(data[at]), 1
-                letters[size] = point
+                point, n_bytes = np.int64(data[np.uint64(at)]), 1
+                letters[np.uint64(size)] = point
                 if point >= 0x80:
                     n_bytes = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
                     point &= 0x7F >> n_bytes
@@ -34,17 +67,19 @@ def split_words(
                         letters[size + k] = data[at + k]
                         point = (point << 6) | (data[at + k] & 0x3F)
                 at += n_bytes
-                if not is_word[point]:
+                if not is_word[np.uint64(point)]:
                     break
+                state = (state ^ np.uint64(point)) * _FNV_PRIME
                 size += n_bytes
                 length += 1
             if length >= 2:
-                rows[n_words] = row
+                if n_known + 1 == len(ends):
+                    return -1, -1
+                word = _find_word(lexicon, n_known, size, state)
+                n_known += word == n_known
+                codes[n_words], rows[n_words] = word, row
                 n_words += 1
-                ends[n_words] = size
-            else:
-                size = ends[n_words]
-    return n_words
+    return n_words, n_known
 
 
 @kernel

@@ -6,6 +6,8 @@ quote swallow the rows after it. This loop stands in front of it.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
@@ -93,6 +95,39 @@ def _copy_plain(
     return at, size
 
 
+@helper
+def _copy_if_regular(
+    data: Array, at: int, syntax: Syntax, width: int, out: Array, size: int
+) -> int:
+    """Copy a line, and return its length if it is a row that needs no tidying, or else 0.
+
+    Nearly all rows are, and this loop has no branch that depends on where their fields end.
+    """
+    if data[at] <= _SPACE or data[at] == syntax.delimiter:  # it could be blank
+        return 0
+    line, copy = data[at:], out[size:]
+    k, n, one = np.uint64(0), np.uint64(len(line)), np.uint64(1)
+    delimiters = 0
+    while k < n and line[k] != _LF and line[k] != _CR and line[k] != syntax.quote:
+        copy[k] = line[k]
+        delimiters += line[k] == syntax.delimiter
+        k += one
+    inside = after_quote = odd = False
+    after_delimiter = k == 0 or line[k - one] == syntax.delimiter
+    while k < n and line[k] != _LF and line[k] != _CR:
+        copy[k] = byte = line[k]
+        quote, delimiter = byte == syntax.quote, byte == syntax.delimiter
+        opens_late = quote & (not (after_delimiter | after_quote))
+        closed_early = after_quote & (not (quote | delimiter))
+        odd |= (opens_late | closed_early) & (not inside)
+        inside ^= quote
+        delimiters += delimiter & (not inside)
+        after_quote, after_delimiter = quote, delimiter
+        k += one
+    regular = k + one < n and delimiters + 1 == width and not (odd or inside)
+    return int(np.int64(k)) if regular else 0
+
+
 def room_for(n_bytes: int, width: int) -> int:
     """The size of `out` for this much data. Quoting a field at most triples it."""
     return 4 * n_bytes + width + 8
@@ -121,7 +156,12 @@ def tidy_rows(
             return FULL, at, line, n_rows, size
         i, end, cut = at, size, size
         fields = filled = breaks = 0
-        while True:
+        length = 0
+        if syntax.escape < 0 and syntax.delimiter != _SPACE:
+            length = _copy_if_regular(data, at, syntax, width, out, size)
+        if length:
+            i, end, fields, filled = at + length, size + length, width, width
+        while not length:
             first = _after_spaces(data, i, syntax)
             if syntax.delimiter == _SPACE:
                 i = first

@@ -10,6 +10,7 @@ from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import NUMBER, Batch, shown
 from stream_clf.kernels.rows import Array
 
+MAX_LABEL_LENGTH = 1000
 _BOOLEANS = {"false": False, "true": True, "0": False, "1": True}
 
 
@@ -36,6 +37,9 @@ class LabelReader:
                     "Fill it in or remove the row; or make it a class with --label-map OLD=NEW."
                 )
                 raise self._error(batch, codes, code, f"{fault}. {remedy}")
+            if len(text) > MAX_LABEL_LENGTH:
+                fault = f"the label has over {MAX_LABEL_LENGTH:,} characters. Check --label."
+                raise self._error(batch, codes, code, fault)
             labels.append(text)
         return labels, codes
 

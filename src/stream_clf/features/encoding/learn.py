@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels import listed
-from stream_clf.features.encoding.batch import Batch, is_numeric, shown
+from stream_clf.features.encoding.batch import STRING, Batch, is_numeric, shown
 from stream_clf.features.encoding.labels import LabelReader
 from stream_clf.features.encoding.recipe import Category, Input, Number, Text
 from stream_clf.features.encoding.roles import Looks
@@ -66,6 +67,11 @@ class Learner:
                     self._review_numbers(head, name)
             elif role == "text":
                 inputs.append(self._text(name, counts.get(name)))
+                if declared[name] is None:
+                    self.warnings.append(
+                        f"Column {name!r} looks like free text, and its words are counted. "
+                        "Confirm it with --text, or use --categorical or --drop."
+                    )
             else:
                 inputs.append(self._category(name, counts.get(name), looks.get(name)))
                 if declared[name] is None:
@@ -214,6 +220,11 @@ class Learner:
             )
 
     def _review_numbers(self, head: Batch, name: str) -> None:
+        if head.unit == "row" and head.columns[name].type in (pa.string(), STRING):
+            self.warnings.append(
+                f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
+                "Confirm it with --numeric, or use --categorical."
+            )
         values = head.numbers(name, self.missing)
         if len(values) < _ROWS_TO_JUDGE or (values != np.floor(values)).any():
             return

@@ -9,36 +9,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
-from stream_clf.kernels.cells import split_words
+from stream_clf.kernels.cells import Lexicon, split_words
 from stream_clf.kernels.rows import Array
 
 
 def terms(texts: Any, ngrams: int) -> tuple[Any, Array, Array]:
     """The distinct runs of 1 to `ngrams` words, and of each occurrence the term and the row."""
-    words, rows = _words(texts)
+    distinct, codes, rows = _words(texts)
+    if ngrams == 1:
+        return distinct, codes, rows
+    words, space = distinct.take(codes), pa.scalar(" ", STRING)
     found, homes = [words], [rows]
-    space = pa.scalar(" ", STRING)
     for extra in range(1, min(ngrams, len(words))):
         shifted = [words[k : len(words) - extra + k] for k in range(extra + 1)]
         within = rows[:-extra] == rows[extra:]
         found.append(pc.binary_join_element_wise(*shifted, space).filter(within))
         homes.append(rows[extra:][within])
-    if len(found) > 1:
-        words, rows = pa.concat_arrays(found), np.concatenate(homes)
-    encoded = words.dictionary_encode()
-    return encoded.dictionary, encoded.indices.to_numpy(), rows
+    encoded = pa.concat_arrays(found).dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy(), np.concatenate(homes)
 
 
-def _words(texts: Any) -> tuple[Any, Array]:
+def _words(texts: Any) -> tuple[Any, Array, Array]:
     plain = not pc.string_is_ascii(texts).false_count
     data, offsets = string_buffers(pc.ascii_lower(texts) if plain else _lowered(texts))
     size = int(offsets[-1] - offsets[0])
-    letters = np.empty(size, np.uint8)
-    ends, rows = np.empty(size // 2 + 1, np.int64), np.empty(size // 2, np.int32)
+    letters, (codes, rows) = np.empty(size, np.uint8), np.empty((2, size // 2 + 1), np.int32)
     is_word = _word_characters(128 if plain else sys.maxunicode + 1)
-    n_words = split_words(data, offsets, is_word, letters, ends, rows)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(letters)]
-    return pa.Array.from_buffers(STRING, n_words, buffers), rows[:n_words]
+    room, n_words = 1 << (size // 64).bit_length(), -1
+    while n_words < 0:  # a table that fits the cache nearly always has room
+        ends = np.empty(room + 1, np.int64)
+        lexicon = Lexicon(letters, ends, np.zeros(2 * room, np.int32))
+        n_words, n_known = split_words(data, offsets, is_word, lexicon, codes, rows)
+        room *= 8
+    buffers = [
+        None,
+        pa.py_buffer(ends[: n_known + 1].copy()),
+        pa.py_buffer(letters[: ends[n_known]].copy()),
+    ]
+    return pa.Array.from_buffers(STRING, n_known, buffers), codes[:n_words], rows[:n_words]
 
 
 def _lowered(texts: Any) -> Any:

@@ -16,6 +16,7 @@ _LONGEST_NAME = 60
 _NUMERIC = re.compile(f"{NUMBER}|{STYLED_NUMBER}", re.ASCII)
 _COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?", re.ASCII)
 _POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?", re.ASCII)
+_SMALL_INTEGER = re.compile(r"[+-]?\d{1,3}", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}", re.ASCII)
 
 
@@ -60,7 +61,7 @@ class Head:
         bare = thin = 0
         if titles:
             width = self._usual_width
-            bare = _leading([len(row) == 1 and width > 2 for row in candidates])
+            bare = next((k for k in range(len(candidates)) if not self._is_title(k)), 0)
             thin = _leading(
                 [2 * _filled(row) <= width and _filled(row) < width for row in candidates]
             )
@@ -69,6 +70,16 @@ class Head:
         if thin > bare and not self._count_numbers(thin) and self._numbers_below(thin):
             return Start(thin, True)
         return Start(bare, True) if header else self._judged(bare, usual)
+
+    def _is_title(self, row: int) -> bool:
+        """One cell alone, or one that a spreadsheet has padded with separators."""
+        cells, width = self.rows[row], self._usual_width
+        if len(cells) == 1:
+            return width > 1
+        if not cells[0] or _filled(cells) > 1:
+            return False
+        set_off = row + 1 < len(self.rows) and self.lines[row + 1] > self.lines[row] + 1
+        return set_off or (width > 2 and bool(self._numbers_below(row)))
 
     def _follows_titles(self, row: int) -> bool:
         filled = _filled(self.rows[row])
@@ -135,6 +146,16 @@ class Head:
                 commas |= any(map(_COMMA.fullmatch, telling))
                 points |= any(map(_POINT.fullmatch, telling))
         return "," if commas and not points else "."
+
+    def grouped(self, start: Start) -> tuple[int, str] | None:
+        """A column and a cell like 1.250, where all the column's other numbers are below 1000."""
+        for position, cells in enumerate(self._columns(start.row + start.header - 1)):
+            others = [cell for cell in cells if not _SMALL_INTEGER.fullmatch(cell)]
+            if 0 < len(others) < len(cells) and all(
+                "." in cell and _THOUSANDS.fullmatch(cell) for cell in others
+            ):
+                return position, others[0]
+        return None
 
 
 def _filled(row: Sequence[str]) -> int:

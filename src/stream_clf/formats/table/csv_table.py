@@ -26,6 +26,7 @@ from stream_clf.formats.table.source import HEAD_ROWS, Piece, Request, Table, ch
 from stream_clf.kernels.csv_rows import Syntax
 
 _DELIMITERS = ",;\t|"
+_EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")
 _NO_DELIMITER = "\x1f"
 _DIALECT_CHARACTERS = 16_000
 _HEAD_BYTES = 2**20
@@ -81,9 +82,14 @@ def _open(
     is_utf8 = codecs.lookup(options.encoding or "utf-8").name in ("utf-8", "utf-8-sig")
     encoding = None if is_utf8 else options.encoding
     span, text = _beginning(file, encoding, options.skip_rows or 0)
-    delimiter = options.delimiter or (recipe.delimiter if recipe else None)
-    if not delimiter and job.format == "tsv" and ("\t" in text or recipe is not None):
+    delimiter = options.delimiter
+    if hint := _EXCEL_HINT.match(text):
+        span, text = Span(span.start + hint.end(), span.line + 1), text[hint.end() :]
+        delimiter = delimiter or hint[1]
+    if not delimiter and job.format == "tsv" and "\t" in text:
         delimiter = "\t"
+    if assumed := not delimiter and recipe is not None and recipe.delimiter:
+        delimiter = assumed
     source = CsvFile(file, encoding, _syntax(text, delimiter, options))
     head, offsets = _head(source, span, missing_markers(options, recipe))
     if not head.rows:
@@ -110,6 +116,18 @@ def _open(
             f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
             "--skip-rows."
         )
+    if options.decimal is None and source.decimal == "." and (grouped := head.grouped(start)):
+        table.warnings.append(
+            f"{file.name}, column {table.names[grouped[0]]!r}: the point in {grouped[1]} is taken "
+            "as the decimal mark. If it separates thousands, remove it; if not, pass --decimal ."
+        )
+    if assumed and width == 1 < len(head.rows):
+        table.warnings += [
+            f"{file.name}: each line is taken as one text, though all begin with a word and "
+            f"{other!r}. If that separates columns, pass --delimiter."
+            for other in _DELIMITERS
+            if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows)
+        ]
     if start.doubtful:
         table.warnings.append(
             f"{file.name}: line {head.lines[start.row]} is taken as a header, though it could be "
@@ -142,6 +160,7 @@ def _beginning(file: RawFile, encoding: str | None, skip_rows: int) -> tuple[Spa
 def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
     import clevercsv
 
+    text = text.replace("\0", " ")  # which clevercsv refuses
     candidates = delimiter or [d for d in _DELIMITERS if d in text] or " "
     dialect = clevercsv.Detector().detect(text, list(candidates)) if text.strip() else None
     quote, escape = (dialect.quotechar, dialect.escapechar) if dialect else ("", "")

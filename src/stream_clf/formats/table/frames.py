@@ -61,8 +61,8 @@ class FrameTable(Table):
 
     def head(self, request: Request) -> Batch:
         rows = self._first_rows()
-        piece = Slice(rows, self.origin, 0, HEAD_ROWS, 0)
-        return next(piece.batches(request)) if len(rows) else request.no_rows(self.origin)
+        arrays = [_as_arrow(rows.iloc[:, position]) for position in request.positions]
+        return request.batch(arrays, self.origin, "row", np.arange(len(rows)) + 1)
 
     def _first_rows(self) -> Any:
         return self.frame.iloc[:HEAD_ROWS]

@@ -15,12 +15,12 @@ from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch, shown
 from stream_clf.features.encoding.encoder import Encoder, Surprises
-from stream_clf.features.encoding.labels import LabelReader, label_type
+from stream_clf.features.encoding.labels import LabelReader, label_type, whole_number
 from stream_clf.features.encoding.learn import Learner, counted
 from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe, Text
 from stream_clf.features.encoding.survey import Survey, Surveyor
 from stream_clf.formats.cutting import streamed
-from stream_clf.formats.job import Ingested, Job
+from stream_clf.formats.job import Ingested, Job, ReadOptions
 from stream_clf.formats.store.manifest import Columns
 from stream_clf.formats.store.parts import Part, PartSink
 from stream_clf.formats.table import csv_table, frames, planning
@@ -120,10 +120,11 @@ def _learn(job: Job, tables: Sequence[Table], result: Ingested) -> Recipe:
     mapping = planning.label_map({}, options)
     label = None if roles.label is None else LabelReader(roles.label, mapping, missing)
     spare = first.names[len(first.names) - first.spare :]
-    # A trailing separator makes a column that only some of the files need have.
-    features = {n: role for n, role in roles.features.items() if n not in spare or len(tables) == 1}
+    columns = list(first.names)
+    if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
+        columns = columns[: len(columns) - first.spare]
+    features = {name: roles.features[name] for name in columns if name in roles.features}
     needed = [*features, *filter(None, [roles.label])]
-    columns = first.names if len(tables) == 1 else first.names[: len(first.names) - first.spare]
     places = [Finder(table).matched(columns, first.named, needed, [], ()) for table in tables]
 
     def survey(surveyor: Surveyor) -> Survey:
@@ -162,9 +163,13 @@ def _learn(job: Job, tables: Sequence[Table], result: Ingested) -> Recipe:
     kind = None
     if label is not None:
         kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label.name].type))
-        result.notes.append(
-            f"Column {label.name!r}: the label, with the classes {listed(learner.labels)}."
-        )
+        classes: Sequence[Any] = learner.labels
+        if kind == "integer":
+            classes = sorted({whole_number(text) or 0 for text in classes})
+        result.notes.append(f"Column {label.name!r}: the label, with classes {listed(classes)}.")
+    hashed = any(not isinstance(column, Number) for column in inputs)
+    if options.hash_bits and not hashed:
+        result.warnings.append("All the columns are numbers, so --hash-bits has no effect.")
     return Recipe(
         inputs,
         list(columns),
@@ -175,7 +180,7 @@ def _learn(job: Job, tables: Sequence[Table], result: Ingested) -> Recipe:
         roles.weight,
         missing,
         options.divide,
-        options.hash_bits if any(not isinstance(c, Number) for c in inputs) else None,
+        options.hash_bits if hashed else None,
         first.delimiter if not first.named and _is_lone_text(inputs) else None,
     )
 
@@ -217,6 +222,8 @@ class _Writer:
 def _write(job: Job, tables: Sequence[Table], recipe: Recipe, result: Ingested) -> None:
     options, missing = job.options, missing_markers(job.options, recipe)
     labelled = job.labelled or job.like is None
+    if job.like is None:  # the recipe has taken the others in
+        options = ReadOptions(keep=options.keep, chunk_rows=options.chunk_rows)
     plans = [planning.request_for(table, recipe, options, labelled) for table in tables]
     _, label, weight = plans[0]
     for table, (request, *own) in zip(tables, plans, strict=True):

@@ -111,7 +111,8 @@ def _check_agreement(
     roles = {columns[column.name]: column.role for column in recipe.inputs}
     ngrams = {column.ngrams for column in recipe.inputs if isinstance(column, Text)}
     agrees = {
-        "hash_bits": options.hash_bits in (None, recipe.hash_bits),
+        "hash_bits": options.hash_bits in (None, recipe.hash_bits)
+        or {*roles.values()} == {"number"},
         "divide": options.divide in (None, recipe.divide),
         "ngrams": options.ngrams is None or ngrams <= {options.ngrams},
     }
