@@ -247,6 +247,7 @@ def test_probabilities_are_not_silently_taken_for_margins():
     report = sc.evaluate_scores([0, 0, 1], [0.1, 0.2, 0.9])
     assert (report.roc_auc, report.accuracy) == (1, None)
     assert "scale='probability'" in report.undefined["accuracy"]
+    assert sc.evaluate_scores([0, 0], [0.1, 0.2]).accuracy is None
     assert sc.evaluate_scores([0, 0, 1], [0.1, 0.2, 0.3], threshold=0.3).accuracy == 1
 
 

@@ -17,7 +17,7 @@ from stream_clf.kernels.rows import Array
 
 LOW, HIGH, NEGATIVE, POSITIVE = range(4)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 / phi spreads runs of keys evenly over a table
-_AHEAD = 24  # rows whose slots are on their way from memory
+_AHEAD = 48  # rows whose slots are on their way from memory
 
 
 @intrinsic
@@ -69,7 +69,9 @@ def hash_scores(
     spare_bits = np.uint64(64 - round(np.log2(len(table))))
     for i in range(len(scores)):
         coming = _key(scores[np.uint64(min(i + _AHEAD, len(scores) - 1))], fold) >> drop
-        _prefetch(table[(coming * _GOLDEN) >> spare_bits].ctypes.data)
+        address = table[(coming * _GOLDEN) >> spare_bits].ctypes.data
+        _prefetch(address)
+        _prefetch(address + np.uint64(63))  # the next slot, in case that one is taken
         weight = weights[i] if len(weights) else 1.0
         if weight == 0.0:
             continue

@@ -28,6 +28,7 @@ SUMMARIES_IN_BUDGET = 5  # running, waiting to be merged, and the result of a me
 MOST_BINS = 2**18
 _MOST_BINS_OF_MANY = 2**17  # for each of several columns
 _FEWEST_BINS = 2**8
+_GROWTH = 4  # of a table that has filled up; each step costs a sort of the bins
 _BYTES_PER_BIN = 96  # 32 in the sorted list, and 64 in the half-empty hash table
 
 
@@ -41,7 +42,7 @@ def capacity_within(room: int, n_columns: int, n_rows: int) -> int:
 
 def histogram_bytes(capacity: int, n_columns: int, n_rows: int) -> int:
     """Includes the scratch space of a merge, which one column at a time needs."""
-    return (n_columns + 1) * _BYTES_PER_BIN * min(capacity, 2 * n_rows)
+    return (n_columns + 1) * _BYTES_PER_BIN * min(capacity, 2 * _GROWTH * n_rows)
 
 
 class ScoreHistogram:
@@ -63,7 +64,8 @@ class ScoreHistogram:
         rows = read_only(scores), read_only(positive, bool), read_only(weights)
         while n_rows := len(rows[0]):
             if self._table is None:
-                self._room = min(self._capacity, 1 << (n_rows + len(self._sorted)).bit_length())
+                wanted = n_rows + _GROWTH * len(self._sorted)
+                self._room = min(self._capacity, 1 << wanted.bit_length())
                 self._table = np.zeros((2 * self._room, 4))
             done, self._room = hash_scores(*rows, self._shift, self._fold, self._table, self._room)
             if done < n_rows:

@@ -10,7 +10,7 @@ from stream_clf.metrics.ranking import Ranking
 
 
 class RocHistogram(Ranking):
-    """ROC AUC, average precision, curves and thresholds of any number of scores, in 50 MB.
+    """ROC AUC, average precision, curves and thresholds of many scores, in constant memory.
 
     Results are exact up to 262,144 distinct scores. Beyond that, close scores share a bin, and
     `auc_bounds` says how much that can matter. They do not depend on how rows are batched.

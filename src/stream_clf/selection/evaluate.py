@@ -5,7 +5,6 @@ from typing import Any
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.budget import require
-from stream_clf.kernels.counting import HIGH, LOW
 from stream_clf.metrics.inputs import Scale, check_scale
 from stream_clf.selection.evaluation import METRICS, Evaluation
 from stream_clf.selection.figures import PROBABILITY_FIGURES
@@ -103,7 +102,8 @@ def evaluate_scores(
     if scale == "margin":
         reason = "The scores are margins. If they are probabilities, pass scale='probability'."
         result.undefined.update(dict.fromkeys(PROBABILITY_FIGURES, reason))
-        if threshold is None and (rule.is_binary or multilabel) and _within_0_and_1(result):
+        lowest, highest = result._score_range
+        if threshold is None and (rule.is_binary or multilabel) and 0 <= lowest <= highest <= 1:
             _withhold_decisions(result)
     return result
 
@@ -113,11 +113,6 @@ def _run(judge: Judge, data: Dataset) -> Evaluation:
     require(judge.footprint, what, "Use fewer classes")
     with data.passes(judge.footprint, keep=False) as passes:
         return passes.run(judge.plan())
-
-
-def _within_0_and_1(result: Evaluation) -> bool:
-    columns = [ranking._bins() for ranking in result.rankings.values()]
-    return bool(columns) and all(0 <= bins[0, LOW] <= bins[-1, HIGH] <= 1 for bins in columns)
 
 
 def _withhold_decisions(result: Evaluation) -> None:

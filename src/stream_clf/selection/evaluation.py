@@ -129,6 +129,7 @@ class Evaluation:
     baseline: dict[str, float] = field(default_factory=dict)
     undefined: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    _score_range: tuple[float, float] = (-math.inf, math.inf)
 
     def headlines(self) -> list[Headline]:
         """The main figures for this kind of task, in the order to show them."""
@@ -150,7 +151,8 @@ class Evaluation:
         return {
             name: _plain(value)
             for name, value in vars(self).items()
-            if name != "rankings" and (value is not None or name in self.undefined)
+            if name not in ("rankings", "_score_range")
+            and (value is not None or name in self.undefined)
         }
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from stream_clf.data.labels import listed
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
-from stream_clf.kernels.counting import NEGATIVE, POSITIVE
+from stream_clf.kernels.counting import HIGH, LOW, NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import ClassTotals, LabelCounts
 from stream_clf.metrics.histogram import ScoreHistogram
@@ -171,6 +171,7 @@ def _enter_probabilities(result: Evaluation, sums: ProbabilitySums, shares: Arra
 
 def _enter_rankings(result: Evaluation, rule: Rule, columns: list[Array]) -> None:
     labels = result.classes[-len(columns) :]
+    result._score_range = min(b[0, LOW] for b in columns), max(b[-1, HIGH] for b in columns)
     sides = np.array([[bins[:, side].sum() for side in (NEGATIVE, POSITIVE)] for bins in columns])
     ranked = sides.all(axis=1)
     area, doubt, precision = np.full((3, len(columns)), np.nan)
