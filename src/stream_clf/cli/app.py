@@ -1,0 +1,53 @@
+"""The list of commands, and running one of them."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from stream_clf import __version__
+from stream_clf.cli.compare import compare
+from stream_clf.cli.convert import convert
+from stream_clf.cli.cv import cv
+from stream_clf.cli.demo import demo
+from stream_clf.cli.evaluate import evaluate
+from stream_clf.cli.faults import reporting
+from stream_clf.cli.fit import fit
+from stream_clf.cli.groups import SectionedCommand, flattened
+from stream_clf.cli.info import info
+from stream_clf.cli.merge import merge
+from stream_clf.cli.predict import predict
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,  # its imports alone would take longer than all of --help may
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (demo, convert, info, fit, predict, evaluate, cv, compare, merge):
+    app.command(cls=SectionedCommand)(reporting(flattened(command)))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"stream-clf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Classifiers that give the in-memory answer on data of any size, in bounded memory."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command in this process. Returns its exit status."""
+    try:
+        typer.main.get_command(app).main(list(arguments), "stream-clf")
+    except SystemExit as end:
+        return int(end.code or 0)
+    return 0

@@ -1,0 +1,59 @@
+"""The arguments and options that commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from stream_clf.cli import values
+
+
+def option(flags: str, help: str, metavar: str | None = None) -> Any:
+    return Option(*flags.split(), help=help, metavar=metavar)
+
+
+Data = Annotated[
+    list[str],
+    Argument(metavar="DATA...", help="Stores, or raw files, globs and URLs. - is standard input."),
+]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
+ModelOutput = Annotated[str, option("-o --output", "The model file to write.", "MODEL")]
+AsJson = Annotated[bool, option("--json", "Print one JSON object instead of tables.")]
+Everything = Annotated[bool, option("--all", "List every class and term, however many.")]
+Parameters = Annotated[
+    list[str] | None,
+    option("-p --param", "A setting of the model, such as C=10. Repeatable.", "KEY=VALUE"),
+]
+Scoring = Annotated[
+    str, option("--scoring", "accuracy, macro_f1, roc_auc, log_loss or another metric.", "METRIC")
+]
+StorageOptions = Annotated[
+    list[str] | None,
+    option("--storage-option", "For fsspec URLs. Never saved or shown. Repeatable.", "KEY=VALUE"),
+]
+MODEL_NAMES = (
+    "centroid, knn, gaussian-nb, multinomial-nb, bernoulli-nb, complement-nb, lda, qda, "
+    "least-squares, logistic, probit, perceptron, sgd-logistic, pegasos or svm."
+)
+
+
+@dataclass(frozen=True)
+class Deciding:
+    """Decisions."""
+
+    threshold: Annotated[
+        float | None,
+        option("--threshold", "The least probability (or else margin) of a positive row.", "T"),
+    ] = None
+    loss_matrix: Annotated[
+        str | None,
+        option(
+            "--loss-matrix",
+            "Choose the class of least expected loss. Rows are the truth: '0,1;5,0', or a CSV "
+            "file.",
+            "MATRIX",
+        ),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {"threshold": self.threshold, "loss_matrix": values.loss_matrix(self.loss_matrix)}

@@ -1,0 +1,68 @@
+"""The life of the process: signals, and a quick end."""
+
+import atexit
+import contextlib
+import io
+import os
+import signal
+import sys
+import threading
+import time
+from typing import Any, NoReturn
+
+_TIDYING_SECONDS = 5
+
+
+class _Stopped(BaseException):
+    """Unwinds the command, so that every writer removes what it has not finished."""
+
+
+class _Signals:
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._deaf_until = 0.0
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number is not None and signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+                signal.signal(number, self._stop)
+        sys.unraisablehook = self._repeat_if_swallowed
+
+    def _stop(self, number: int, frame: Any) -> None:
+        if time.monotonic() >= self._deaf_until:  # an impatient second signal would leave litter
+            self.received, self._deaf_until = number, time.monotonic() + _TIDYING_SECONDS
+            raise _Stopped
+
+    def _repeat_if_swallowed(self, unraisable: Any) -> None:
+        """Python discards an exception in a destructor or in a callback from C, as LLVM makes."""
+        if not isinstance(unraisable.exc_value, _Stopped):
+            sys.__unraisablehook__(unraisable)
+            return
+        self._deaf_until = 0.0
+        threading.Timer(0.05, os.kill, (os.getpid(), self.received)).start()
+
+    def ignore(self) -> None:
+        self._deaf_until = float("inf")
+
+
+def main() -> NoReturn:
+    """Run the command in `sys.argv`, and end the process."""
+    signals, status = _Signals(), 1
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from stream_clf.cli.app import run
+
+        status = run(sys.argv[1:])
+        signals.ignore()
+    except _Stopped:
+        signals.ignore()
+    _exit(status if signals.received is None else 128 + signals.received)
+
+
+def _exit(status: int) -> NoReturn:
+    """Skip the teardown of thousands of modules. Exit handlers remove temporary stores."""
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, AttributeError):  # reported already, or absent
+            stream.flush()
+    os._exit(status)

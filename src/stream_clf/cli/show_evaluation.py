@@ -1,0 +1,137 @@
+"""An evaluation as tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_clf.cli import terminal
+from stream_clf.cli.show_model import class_names, learner_of
+from stream_clf.cli.show_store import MOST_LISTED
+from stream_clf.cli.terminal import counted
+from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
+
+_MOST_IN_MATRIX = 12
+_COMMONEST_MISTAKES = 10
+_PER_CLASS = {
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "roc_auc": "ROC AUC",
+    "average_precision": "avg precision",
+}
+
+
+def show_evaluation(
+    model: Any, result: Evaluation, everything: bool = False, rows: str = "row"
+) -> None:
+    names = class_names(model)
+    facts = [counted(result.n_rows, rows)]
+    if len(names) == 2 and not result.multilabel:
+        facts.append(f"positive class {names[1]}")
+    else:
+        facts.append(counted(len(names), "label" if result.multilabel else "class"))
+    if result.threshold is not None:
+        facts.append(f"threshold {result.threshold:.6g}")
+    terminal.title(f"{type(learner_of(model)).__name__} on {', '.join(facts)}")
+    _show_headlines(result)
+    _show_classes(result, names, everything)
+    if result.confusion is not None and not result.multilabel:
+        show = _show_matrix if everything or len(names) <= _MOST_IN_MATRIX else _show_mistakes
+        show(result.confusion, names)
+    if result.operating_points:
+        _show_operating_points(result)
+
+
+def _show_headlines(result: Evaluation) -> None:
+    lines = result.headlines()
+    terminal.table(
+        ["", "model", "constant guess", ""],
+        [
+            (line.title, figure(line.value), figure(line.baseline), _remark(line, result))
+            for line in lines
+            if line.value is not None
+        ],
+        "<>>~",
+    )
+    undefined: dict[str, list[str]] = {}
+    for line in lines:
+        if line.value is None and line.reason:
+            undefined.setdefault(line.reason, []).append(line.title)
+    for reason, titles in undefined.items():
+        terminal.paragraph(f"{', '.join(titles)}: not defined. {reason}")
+    for note in result.notes:
+        terminal.paragraph(note)
+
+
+def _remark(line: Headline, result: Evaluation) -> str:
+    remarks = []
+    if line.name == "roc_auc" and result.roc_auc_bounds is not None:
+        low, high = result.roc_auc_bounds
+        remarks.append("exact" if low == high else f"between {low:.6f} and {high:.6f}")
+    if line.value is not None and line.baseline is not None:
+        gain = (line.value - line.baseline) * (1 if METRICS[line.name].higher_is_better else -1)
+        remarks += ["worse than a constant"] if gain < -1e-9 else []
+    return ", ".join(remarks)
+
+
+def _amount(weight: float) -> str:
+    return f"{weight:,.0f}" if weight == round(weight) else f"{weight:,.2f}"
+
+
+def _show_classes(result: Evaluation, names: Sequence[str], everything: bool) -> None:
+    support, noun = result.per_class["support"], "label" if result.multilabel else "class"
+    keys = [key for key in _PER_CLASS if key in result.per_class]
+    shown = list(range(len(names)))
+    if len(names) > MOST_LISTED and not everything:
+        shown = sorted(shown, key=lambda c: -support[c])[: MOST_LISTED // 2]
+    terminal.heading(f"By {noun}" + ", the commonest first" * (len(shown) < len(names)))
+    size = "rows" if result.total_weight == result.n_rows else "weight"
+    terminal.table(
+        ["", size, *(_PER_CLASS[key] for key in keys)],
+        [
+            (names[c], _amount(support[c]), *(figure(result.per_class[key][c]) for key in keys))
+            for c in shown
+        ],
+    )
+    terminal.remainder(len(names) - len(shown), noun)
+
+
+def _show_matrix(counts: Any, names: Sequence[str]) -> None:
+    terminal.heading("Confusion (rows are the truth)")
+    header = list(names)
+    if sum(map(len, names)) > 70:  # numbers head the columns, and stand before the names
+        header = [f"({number})" for number in range(1, len(names) + 1)]
+        names = [
+            f"{number:>{len(header[-1])}} {name}"
+            for number, name in zip(header, names, strict=True)
+        ]
+    rows = [(name, *map(_amount, row)) for name, row in zip(names, counts.tolist(), strict=True)]
+    terminal.table(["", *header], rows)
+
+
+def _show_mistakes(counts: Any, names: Sequence[str]) -> None:
+    pairs = np.argwhere(counts)
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    worst = pairs[np.argsort(-counts[tuple(pairs.T)], kind="stable")[:_COMMONEST_MISTAKES]]
+    if len(worst):
+        terminal.heading("Commonest mistakes")
+        rows = [(names[truth], names[call], _amount(counts[truth, call])) for truth, call in worst]
+        terminal.table(["truth", "predicted", "count"], rows, "<<>")
+
+
+def _show_operating_points(result: Evaluation) -> None:
+    titles = {"best_f1": "Best F1", "least_cost": "Least cost"}
+    terminal.heading("Best thresholds for these rows")
+    terminal.table(
+        ["", "threshold", "precision", "recall", "F1", "false positives", "false negatives"],
+        [
+            (
+                titles[key],
+                f"{point.threshold:.6g}",
+                *map(figure, (point.precision, point.recall, point.f1)),
+                *map(_amount, (point.false_positives, point.false_negatives)),
+            )
+            for key, point in result.operating_points.items()
+        ],
+    )

@@ -1,0 +1,177 @@
+"""What a model is and what it has learnt, as JSON data and as tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stream_clf.cli import terminal
+from stream_clf.cli.show_store import MOST_LISTED, describe_recipe, recipe_line
+from stream_clf.cli.terminal import counted
+from stream_clf.models.catalog import MODELS
+from stream_clf.models.pipeline import split_model
+from stream_clf.selection.results import plain
+
+_MOST_SUMMARY_LINES = 250
+_MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
+_FITTED = "n_passes n_iter converged margin duality_gap progressive_loss progressive_error"
+
+
+def learner_of(model: Any) -> Any:
+    """The classifier, from behind feature steps and calibration."""
+    classifier = split_model(model)[1]
+    while hasattr(classifier, "estimator"):
+        classifier = classifier.estimator
+    return classifier
+
+
+def class_names(model: Any) -> list[str]:
+    """After --positive the classes are 0 and 1, which would tell a reader nothing."""
+    classifier = split_model(model)[1]
+    if "positive" in classifier.label_view_:
+        label = terminal.name(classifier.label_view_["positive"])
+        return [f"not {label}", label]
+    return [terminal.name(label) for label in classifier.classes_.tolist()]
+
+
+def settings_line(parameters: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={item}" for key, item in parameters.items())
+
+
+def describe_model(model: Any) -> dict[str, Any]:
+    (steps, classifier), learner = split_model(model), learner_of(model)
+    first, kind = [*steps, classifier][0], type(learner).__name__
+    content = {
+        "kind": "model",
+        "model": next(name for name in MODELS if MODELS[name] == kind),
+        "type": kind,
+        "params": learner.get_params(),
+        "steps": [" ".join(repr(step).split()).removesuffix("()") for step in steps],
+        "calibrated": learner is not classifier,
+        "n_features": first.n_features_in_,
+        "recipe": describe_recipe(first.recipe_),
+        "classes": classifier.classes_,
+        "multilabel": classifier.multilabel_,
+        "label_view": classifier.label_view_,
+    }
+    learnt = vars(learner)
+    content |= {key: learnt[f"{key}_"] for key in _FITTED.split() if f"{key}_" in learnt}
+    if "support_" in learnt:
+        content["n_support"] = len(learner.support_)
+    if learnt.get("history_"):
+        content["objective"] = learner.history_[-1].get("objective")
+    if (store := getattr(learnt.get("_training_"), "url", None)) is not None:
+        content["training_store"] = store
+    return {key: plain(item) for key, item in content.items()}
+
+
+def show_model(model: Any, path: str, more: Sequence[tuple[str, str]] = ()) -> None:
+    facts, learner = describe_model(model), learner_of(model)
+    defaults, names = plain(type(learner)().get_params()), class_names(model)
+    chosen = {key: item for key, item in facts["params"].items() if item != defaults[key]}
+    features = f"{facts['n_features']:,}"
+    if learner.n_features_in_ != facts["n_features"]:
+        features += f", and {learner.n_features_in_:,} after the steps"
+    classes = ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
+    terminal.title(f"{path}: {facts['type']}{', calibrated' * facts['calibrated']}")
+    terminal.facts(
+        [
+            ("Settings", settings_line(chosen)),
+            ("Recipe", recipe_line(facts["recipe"])),
+            ("Steps", ", ".join(facts["steps"])),
+            ("Features", features),
+            ("Labels" if facts["multilabel"] else "Classes", f"{len(names):,}: {classes}"),
+            *more,
+            ("Rows in", facts.get("training_store")),
+            ("Fit", _course(facts)),
+            *_particulars(facts),
+        ]
+    )
+
+
+def _course(facts: Mapping[str, Any]) -> str:
+    passes = counted(facts["n_passes"], "pass")
+    if "converged" not in facts:
+        return f"exact, in {passes}" if facts["n_passes"] else ""
+    if "progressive_loss" in facts:
+        return counted(facts["n_iter"], "epoch") + ", converged" * facts["converged"]
+    outcome = "converged" if facts["converged"] else "did not converge"
+    return f"{outcome} in {counted(facts['n_iter'], 'iteration')} ({passes})"
+
+
+def _particulars(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    if isinstance(facts.get("objective"), float):
+        rows.append(("Objective", f"{facts['objective']:.8g}"))
+    if "margin" in facts:
+        margins = facts["margin"] if isinstance(facts["margin"], list) else [facts["margin"]]
+        ends = dict.fromkeys(f"{end(map(float, margins)):.6g}" for end in (min, max))
+        support = counted(facts["n_support"], "support vector")
+        rows.append(("Margin", f"{' to '.join(ends)}, with {support}"))
+        rows.append(("Duality gap", f"{float(facts['duality_gap']):.2g} of the objective"))
+    if "progressive_loss" in facts:
+        figures = f"error {facts['progressive_error']:.4f}, loss {facts['progressive_loss']:.4f}"
+        rows.append(("Progressive", f"{figures} (each row scored before it was first learnt)"))
+    return rows
+
+
+def show_top_features(model: Any, top: Mapping[Any, Any], everything: bool) -> None:
+    named = list(zip(class_names(model), top.values(), strict=True))
+    shown = named if everything or len(named) <= MOST_LISTED else named[: MOST_LISTED // 2]
+    terminal.heading("Features that most separate each class")
+    if len(named) != 2:
+        rows = [(label, ", ".join(_in_favour(features)) or "-") for label, features in shown]
+        terminal.table(None, rows, "<~")
+        terminal.remainder(len(named) - len(shown), "class")
+        return
+    sides = [[(terminal.name(f), f"{w:.4g}") for f, w in found if w > 0] for _, found in named]
+    sides = [side + [("", "")] * (max(map(len, sides)) - len(side)) for side in sides]
+    header = [f"for {named[1][0]}", "weight", "", f"for {named[0][0]}", "weight"]
+    terminal.table(header, [(*b, "", *a) for a, b in zip(*sides, strict=True)], "<><<>")
+
+
+def _in_favour(features: Sequence[tuple[str, float]]) -> list[str]:
+    return [terminal.name(feature) for feature, weight in features if weight > 0]
+
+
+def summary_of(model: Any, everything: bool) -> Any:
+    """The table of coefficients, or None if the model has none."""
+    learner = learner_of(model)
+    modest = everything or learner.n_features_in_ <= _MOST_SUMMARY_FEATURES
+    return learner.summary() if hasattr(learner, "summary") and modest else None
+
+
+def show_summary(model: Any, summary: Any, everything: bool) -> None:
+    titles = {"coef": "coef", "std_err": "std err", "z": "z", "p": "p"}
+    titles |= {"low": "95% low", "high": "95% high", "odds_ratio": "odds ratio"}
+    columns = {
+        title: values.reshape(len(summary.terms), -1)
+        for key, title in titles.items()
+        if (values := getattr(summary, key)) is not None and (values == values).any()
+    }
+    outcomes = class_names(model)[1:] if len(summary.outcomes) == 1 else summary.outcomes
+    if summary.coef.size > _MOST_SUMMARY_LINES and not everything:
+        terminal.heading("Coefficients")
+        terminal.paragraph(f"There are {summary.coef.size:,}, which --all lists.")
+    else:
+        for number, outcome in enumerate(outcomes or summary.outcomes):
+            terminal.heading(f"Coefficients for {outcome}")
+            cells = [[_cell(t, x) for x in values[:, number]] for t, values in columns.items()]
+            terminal.table(
+                ["", *columns], zip(map(terminal.name, summary.terms), *cells, strict=True)
+            )
+        print()
+    terminal.paragraph(f"Log-likelihood {summary.log_likelihood:.6f}, AIC {summary.aic:.3f}.")
+    if split_model(model)[0]:
+        terminal.paragraph("The terms are the columns as the feature steps leave them.")
+    for note in summary.notes:
+        terminal.paragraph(note)
+
+
+def _cell(column: str, value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    if column == "z":
+        return f"{value:.2f}"
+    if column == "p":
+        return f"{value:.4f}" if value >= 1e-4 else "<0.0001"
+    return f"{value:.6f}" if value == 0 or 1e-4 <= abs(value) < 1e5 else f"{value:.3e}"

@@ -1,0 +1,127 @@
+"""Writing for people. Names come from the data, so all text passes through `printable`."""
+
+import json
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_LONGEST_NAME = 40
+_PAGE_WIDTH, _LEAST_PROSE_WIDTH = 100, 30
+_GAP = "  "
+
+
+def printable(text: Any) -> str:
+    """The text with its control characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def name(text: Any) -> str:
+    """A name of modest length. Those that share a long beginning differ at the end."""
+    text = printable(text)
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 15]}...{text[-12:]}"
+
+
+def place(path: str) -> str:
+    """A path as it was typed, or a URL without its credentials."""
+    from stream_clf.location import Location
+
+    return str(Location.of(path)) if "://" in path else path
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _styled(text: str, style: str, stream: Any) -> str:
+    if not (text and stream.isatty()):
+        return text
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=stream, soft_wrap=True)
+    with console.capture() as captured:
+        console.print(Text(text, style), end="")
+    return captured.get()
+
+
+def _tell(prefix: str, style: str, message: str) -> None:
+    sys.stdout.flush()  # so that the two streams keep their order in one log
+    text = printable(" ".join(message.splitlines()))
+    line = _styled(prefix, style, sys.stderr) + text if prefix else _styled(text, style, sys.stderr)
+    print(line, file=sys.stderr, flush=True)
+
+
+def note(message: str) -> None:
+    _tell("", "dim", message)
+
+
+def warn(message: str) -> None:
+    _tell("warning: ", "yellow", message)
+
+
+def fail(message: str) -> None:
+    _tell("error: ", "bold red", message)
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, allow_nan=False))
+
+
+def title(text: str, style: str = "bold") -> None:
+    print(_styled(printable(text), style, sys.stdout))
+
+
+def heading(text: str) -> None:
+    print()
+    title(text)
+
+
+def paragraph(text: str) -> None:
+    for line in _wrapped(printable(text), _width() - len(_GAP)):
+        print(_GAP + line)
+
+
+def facts(rows: Iterable[tuple[str, Any]]) -> None:
+    """Names and values, without those that have no value."""
+    table(None, [(key, item) for key, item in rows if item], align="<~")
+
+
+def table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]], align: str = "<>") -> None:
+    """Columns that are never cut, since a figure without its last digits would mislead.
+
+    `align` has "<" or ">" for each column, and its last sign serves all the rest. A last column
+    marked "~" is prose, which wraps.
+    """
+    from rich.cells import cell_len
+
+    lines = [list(map(printable, row)) for row in ([header] if header else []) + list(rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    align = align.ljust(len(widths), align[-1])
+    for number, cells in enumerate(lines):
+        line = _GAP
+        for cell, width, side in zip(cells, widths, align, strict=True):
+            padding = " " * (width - cell_len(cell))
+            if side == "~":
+                indent = cell_len(line)
+                line += f"\n{' ' * indent}".join(_wrapped(cell, _width() - indent))
+            else:
+                line += (cell + padding if side == "<" else padding + cell) + _GAP
+        line = line.rstrip()
+        print(_styled(line, "dim", sys.stdout) if header and not number else line)
+
+
+def remainder(n_more: int, noun: str) -> None:
+    if n_more > 0:
+        paragraph(f"... and {counted(n_more, f'more {noun}')}, which --all lists.")
+
+
+def _width() -> int:
+    from shutil import get_terminal_size
+
+    return get_terminal_size().columns if sys.stdout.isatty() else _PAGE_WIDTH
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    width = max(width, _LEAST_PROSE_WIDTH)
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,128 @@
+"""From the text of options to values."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_TOKEN = re.compile(r"""(?<![^\s,:\[{(])(?:"[^"]*"|'[^']*')|.""", re.DOTALL)
+_MOST_MATRIX_BYTES = 2**26
+
+
+def value(text: str) -> Any:
+    """A number, inf, true, false, none, `[a list]` or `{a: dict}`; else the text itself."""
+    text = text.strip()
+    ends, inside = text[:1] + text[1:][-1:], text[1:-1]
+    if ends in ("[]", "()"):
+        return [value(item) for item in _items(inside)]
+    if ends == "{}" and all(":" in item for item in _items(inside)):
+        entries = (item.rpartition(":") for item in _items(inside))
+        return {_scalar(key.strip()): value(item) for key, _, item in entries}
+    if text.startswith(("[", "(", "{")):
+        raise ValueError(f"Cannot read {text!r}. Write a list as [1,2], and a dict as {{a:1,b:2}}.")
+    return _scalar(text)
+
+
+def _scalar(text: str) -> Any:
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return _WORDS.get(text.lower(), text)
+
+
+def _items(text: str) -> Iterator[str]:
+    """The pieces between the commas that are outside brackets and quotes."""
+    depth, item = 0, ""
+    for token in _TOKEN.findall(text):
+        depth += (token in "[({") - (token in "])}")
+        if token == "," and not depth:
+            yield item
+            item = ""
+        else:
+            item += token
+    if item.strip():
+        yield item
+
+
+def _pairs(texts: Iterable[str] | None, usage: str) -> Iterator[tuple[str, str]]:
+    for text in texts or ():
+        key, _, rest = text.partition("=")
+        if not (key.strip() and rest.strip()):
+            raise ValueError(f"Write {usage}, not {text!r}.")
+        yield key.strip().replace("-", "_"), rest
+
+
+def parameters(texts: Iterable[str] | None) -> dict[str, Any]:
+    """Of `-p KEY=VALUE`. Several values make a list."""
+    found = {}
+    for key, text in _pairs(texts, "-p KEY=VALUE"):
+        items = [value(item) for item in _items(text)]
+        found[key] = items[0] if len(items) == 1 else items
+    return found
+
+
+def grid(texts: Iterable[str] | None) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for key, text in _pairs(texts, "--grid KEY=V1,V2"):
+        found.setdefault(key, []).extend(map(value, _items(text)))
+    return found
+
+
+def names(texts: Iterable[str] | None) -> list[str]:
+    """Of an option that may be repeated, and may list several with commas."""
+    return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
+
+
+def label_map(texts: Iterable[str] | None) -> dict[str, str]:
+    """In `<=50K.=<=50K` only one sign can be the separator, as the others belong to `<=`."""
+    found = {}
+    for text in texts or ():
+        sides = re.split(r"(?<!\\)=", text)
+        if len(sides) > 2:
+            sides = re.split(r"(?<![\\<>!])=", text)
+        if len(sides) != 2 or not all(sides):
+            raise ValueError(
+                f"Write --label-map OLD=NEW, once for each label, not {text!r}. Write an equals "
+                "sign within a label as \\=."
+            )
+        old, new = (side.replace("\\=", "=") for side in sides)
+        found[old] = new
+    return found
+
+
+def storage_options(texts: Iterable[str] | None) -> dict[str, Any] | None:
+    """Values stay text, as a key may look like a number. No message may quote them."""
+    found = {}
+    for text in texts or ():
+        key, equals, item = text.partition("=")
+        if not (key and equals):
+            raise ValueError("Write --storage-option KEY=VALUE.")
+        try:
+            found[key] = json.loads(item) if item[:1] == "{" else _WORDS.get(item.lower(), item)
+        except ValueError:
+            raise ValueError("A --storage-option that begins with { must be JSON.") from None
+    return found or None
+
+
+def loss_matrix(text: str | None) -> list[list[float]] | None:
+    """From text such as `0,1;5,0`, or from the CSV file that it names."""
+    if text is None:
+        return None
+    content = text
+    if os.path.isfile(text) and os.path.getsize(text) <= _MOST_MATRIX_BYTES:
+        with open(text, encoding="utf-8-sig", errors="replace") as file:
+            content = file.read()
+    rows = re.split(r"[;\n]|\]\s*,", content)
+    try:
+        cells = [row.strip("[] \t\r").replace(",", " ").split() for row in rows]
+        return [list(map(float, row)) for row in cells if row]
+    except ValueError:
+        raise ValueError(
+            f"--loss-matrix must be rows of numbers such as '0,1;5,0', or a CSV file of numbers "
+            f"without a header. {text!r} is neither."
+        ) from None
