@@ -121,21 +121,20 @@ class FeatureStep(Transforms, BaseEstimator):
         remember_columns(self, schema)
         return self._learn(schema)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what the step needs, in at most one pass.
 
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
+            The weights of a Dataset count as frequencies.
         y : ignored
-        sample_weight : array-like of shape (n_rows,), optional
-            Frequencies. A Dataset has its own.
 
         Returns
         -------
         self
         """
-        data, draft = as_dataset(X, None, sample_weight), clone(self)
+        data, draft = as_dataset(X), clone(self)
         plan = draft._plan(data.schema)
         with data.passes(draft._footprint(data.schema), keep=False) as passes:
             passes.run(plan)

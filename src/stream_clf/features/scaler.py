@@ -1,9 +1,11 @@
 """Columns of mean 0 and variance 1."""
 
 from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
+from stream_clf.data.arrays import as_dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
@@ -37,6 +39,22 @@ class StandardScaler(FeatureStep):
     def __init__(self, *, with_mean: bool = True, with_std: bool = True) -> None:
         self.with_mean = with_mean
         self.with_std = with_std
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the means and variances.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), optional
+            Frequencies. A Dataset has its own.
+
+        Returns
+        -------
+        self
+        """
+        return super().fit(as_dataset(X, None, sample_weight))
 
     def _footprint(self, schema: Schema) -> Footprint:
         nbytes = MomentsOf(schema.n_features).nbytes

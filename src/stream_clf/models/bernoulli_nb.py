@@ -11,7 +11,7 @@ from stream_clf.models.one_pass import SizedReducer
 from stream_clf.models.one_pass_scorers import FlagScorer
 from stream_clf.models.ranges import check_number
 from stream_clf.models.scorer import LinearScorer
-from stream_clf.stats.sums import FlagsOf, Sums
+from stream_clf.stats.sums import FlagsOf
 
 
 class BernoulliNB(CountingNB):
@@ -24,7 +24,7 @@ class BernoulliNB(CountingNB):
     alpha : float or array-like of shape (n_features,)
         The pseudo-count of each outcome. 0 is maximum likelihood.
     binarize : float or None
-        A value above this counts as 1. None takes values between 0 and 1 as they are.
+        A value above this, itself at least 0, counts as 1. None takes values from 0 to 1 as given.
     fit_prior : bool
         False makes the classes equally likely.
     class_prior : array-like of shape (n_classes,), optional
@@ -57,18 +57,10 @@ class BernoulliNB(CountingNB):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.binarize is not None:
-            check_number("binarize", self.binarize, least=-np.inf)
+            check_number("binarize", self.binarize)
 
     def _reducer(self, schema: Schema) -> SizedReducer:
         return FlagsOf(schema.n_features, len(schema.labels), self.binarize)
-
-    @property
-    def _flags_absence(self) -> bool:
-        """Below a negative threshold it is the absent features that are flagged."""
-        return bool((self._summarised_with_["binarize"] or 0) < 0)
-
-    def _counts(self, summary: Sums) -> Array:
-        return summary.weights[:, None] - summary.sums if self._flags_absence else summary.sums
 
     def _estimate(self, alpha: Array, used: Array) -> tuple[Array, Array]:
         rows, present = self.class_count_[:, None], self.feature_count_
@@ -80,10 +72,7 @@ class BernoulliNB(CountingNB):
         plain, threshold = super()._linear_scorer(**kinds), self._summarised_with_["binarize"]
         if threshold is None:
             return plain
-        weights, intercept = plain.weights, plain.intercept
-        if self._flags_absence:
-            weights, intercept = -weights, intercept + weights.sum(axis=0)
-        return FlagScorer(weights=weights, intercept=intercept, threshold=threshold, **kinds)
+        return FlagScorer(**vars(plain), threshold=threshold)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -39,7 +39,7 @@ class CountingNB(OnePassLinear):
         return SumsOf(schema.n_features, len(schema.labels))
 
     def _finalise(self, summary: Sums) -> None:
-        self.class_count_, self.feature_count_ = summary.weights, self._counts(summary)
+        self.class_count_, self.feature_count_ = summary.weights, summary.sums
         weights = self._prior_weights() if self.fit_prior else np.sign(summary.weights)
         if self.class_prior is not None:
             weights = summary.weights
@@ -48,9 +48,6 @@ class CountingNB(OnePassLinear):
         used = self.feature_count_.any(axis=0) if self._hashed_ else True
         used = np.broadcast_to(used, self.n_features_in_)
         self._set_scores(*self._estimate(np.where(used, self.alpha, 0.0), used))
-
-    def _counts(self, summary: Sums) -> Array:
-        return summary.sums
 
     def _prior_weights(self) -> Array:
         return self.class_count_

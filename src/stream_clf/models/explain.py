@@ -66,7 +66,7 @@ def _against_the_rest(model: LinearClassifier) -> Array:
         return coef
     if n_classes == 2:
         return np.vstack([-coef, coef])
-    if getattr(model, "multi_class", None) == "ovo":
+    if getattr(model, "multi_class_", None) == "ovo":
         weights = np.zeros((n_classes, coef.shape[1]))
         for row, (first, second) in zip(coef, combinations(range(n_classes), 2), strict=True):
             weights[first] -= row

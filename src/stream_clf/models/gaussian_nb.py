@@ -58,7 +58,7 @@ class GaussianNB(OnePassClassifier):
                 f"Class {listed(self.classes_[[label]])} has no variance in "
                 f"{self._column_name(column)}. Set var_smoothing above 0."
             )
-        self._warn_of_swamping(self.epsilon_, summary, "The variance floor var_smoothing", 0.0)
+        self._warn_of_swamping(self.epsilon_, summary, "The variance floor var_smoothing", 100, 0.0)
 
     def _fitted_scorer(self) -> Scorer:
         log_volumes = np.log(np.where(self._used_, 2 * np.pi * self.var_, 1.0)).sum(axis=1)

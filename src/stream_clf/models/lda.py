@@ -18,6 +18,7 @@ from stream_clf.stats.covariance import oas_amount, shrunk, whitener
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.scatter import Scatter, ScatterOf
 
+SWAMPING = 1e4  # shrinkage is meant to mute quiet columns, so only a gross mismatch is reported
 COVARIANCE_REMEDY = (
     "A covariance grows with the square of the width. Use fewer features, or naive Bayes or "
     "logistic regression"
@@ -123,7 +124,7 @@ class LinearDiscriminantAnalysis(Transforms, OnePassLinear):
             target = np.where(target > 0, target, summary.moments.pooled().variances[0])
         else:
             self.shrinkage_, target = float(self.shrinkage or 0), target.mean()
-            self._warn_of_swamping(self.shrinkage_ * target, summary.moments, "shrinkage")
+            self._warn_of_swamping(self.shrinkage_ * target, summary.moments, "shrinkage", SWAMPING)
         return shrunk(covariance, self.shrinkage_, target)
 
     def _set_projection(self, whiten: Array, whitened: Array) -> None:

@@ -246,11 +246,11 @@ class OnePassClassifier(Classifier):
         return shares
 
     def _warn_of_swamping(
-        self, added: Array | float, moments: Moments, cause: str, least_share: float = 0.002
+        self, added: float, moments: Moments, cause: str, times: float, least_share: float = 0.002
     ) -> None:
-        """Warn if `added` variance drowns columns that the classes explain `least_share` of."""
+        """Warn if `added` is `times` the variance of a column, of which classes explain a share."""
         variances = moments.pooled().variances[0]
-        swamped = (variances > 0) & (added > 100 * variances)
+        swamped = (variances > 0) & (added > times * variances)
         if swamped.any():
             between = moments.weights @ moments.spread() ** 2 / moments.weights.sum()
             swamped &= between >= least_share * variances

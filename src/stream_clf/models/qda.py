@@ -7,7 +7,7 @@ import numpy as np
 from stream_clf.data.labels import listed
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
-from stream_clf.models.lda import COVARIANCE_REMEDY
+from stream_clf.models.lda import COVARIANCE_REMEDY, SWAMPING
 from stream_clf.models.one_pass import OnePassClassifier, SizedReducer, Underdetermined, log_of
 from stream_clf.models.one_pass_scorers import QuadraticScorer
 from stream_clf.models.ranges import check_number, check_priors, check_shrinkage
@@ -95,8 +95,10 @@ class QuadraticDiscriminantAnalysis(OnePassClassifier):
             covariance[:] = shrunk(shrunk(covariance, amount, target), self.reg_param, 1.0)
         if self.shrinkage != "oas":
             within = summary.moments.squares.sum(axis=0).mean() / summary.weights.sum()
-            self._warn_of_swamping(self.shrinkage_.max() * within, summary.moments, "shrinkage")
-        self._warn_of_swamping(self.reg_param, summary.moments, "reg_param")
+            self._warn_of_swamping(
+                self.shrinkage_.max() * within, summary.moments, "shrinkage", SWAMPING
+            )
+        self._warn_of_swamping(self.reg_param, summary.moments, "reg_param", SWAMPING)
 
     def _singular(self, label: int, weight: float, covariance: Array, rank: int) -> Underdetermined:
         constant = self._columns_[np.diag(covariance) <= 0]

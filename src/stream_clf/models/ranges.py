@@ -12,12 +12,10 @@ from stream_clf.kernels.rows import Array
 from stream_clf.stats.moments import ratio
 
 
-def check_number(name: str, value: Any, least: float = 0, most: float = math.inf) -> None:
-    if isinstance(value, numbers.Real) and math.isfinite(value) and least <= float(value) <= most:
-        return
-    bounds = "" if least == -math.inf else f" of at least {least}"
-    bounds += "" if most == math.inf else f" and at most {most}"
-    raise ValueError(f"{name} must be a finite number{bounds}, not {value!r}.")
+def check_number(name: str, value: Any, most: float = math.inf) -> None:
+    if not (isinstance(value, numbers.Real) and math.isfinite(value) and 0 <= float(value) <= most):
+        bounds = "of at least 0" if most == math.inf else f"from 0 to {most}"
+        raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}.")
 
 
 def check_count(name: str, value: Any) -> None:

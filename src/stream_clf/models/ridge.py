@@ -79,7 +79,9 @@ class RidgeClassifier(OnePassLinear):
         if len(coef) == 2:  # the two problems mirror each other
             coef, intercept = coef / 2, intercept / 2
         self._set_scores(np.ascontiguousarray(coef), intercept)
-        self._warn_of_swamping(self.alpha / weights.sum(), summary.moments, "The penalty alpha")
+        self._warn_of_swamping(
+            self.alpha / weights.sum(), summary.moments, "The penalty alpha", 100
+        )
 
     def _solve(self, gram: Array, right: Array) -> Array:
         # The penalty bounds the eigenvalues on the correlation scale from below.

@@ -30,7 +30,7 @@ from stream_clf.selection.views import Attempting, Chain, Scored, SomeColumns, S
 T = TypeVar("T")
 
 SUMMARIES_ALIVE = 3  # a batch leaves room for this many copies of its summaries
-_STACKED_SCORES = 16  # linear models are scored in one product, up to about this many columns
+_STACKED_SCORES = 16  # linear models are scored in one product, up to this many columns
 
 
 @dataclass(eq=False)
@@ -280,9 +280,12 @@ def _recorded(plan: Plan[T], trial: Trial) -> Plan[T | None]:
 
 def _stacked(scorers: Sequence[Any], n_scores: int) -> tuple[Scorer, list[Scorer]]:
     """One scorer with the columns of all, and for each a scorer that picks its own from those."""
+    weights = np.hstack([scorer.weights for scorer in scorers])
+    intercept = np.concatenate([scorer.intercept for scorer in scorers])
+    # A full set of columns fills the vector registers, and is faster than half as many.
+    spare = _STACKED_SCORES - len(intercept) if len(intercept) > 4 else 0
     joint = LinearScorer(
-        weights=np.hstack([scorer.weights for scorer in scorers]),
-        intercept=np.concatenate([scorer.intercept for scorer in scorers]),
+        weights=np.pad(weights, [(0, 0), (0, spare)]), intercept=np.pad(intercept, (0, spare))
     )
     kinds = [field.name for field in dataclasses.fields(Scorer)]
     return joint, [

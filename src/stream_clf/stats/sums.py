@@ -68,9 +68,9 @@ class FlagsOf(SumsOf):
 
 
 def flags(rows: Rows, threshold: float) -> Rows:
-    """1 where a value is on the other side of the threshold than 0 is, so sparse stays sparse."""
-    above = values_of(rows) > (np.float64(threshold) if threshold else 0)
-    return frozen(with_values(rows, (above if threshold >= 0 else ~above).view(np.uint8)))
+    """1 where a value is above the threshold, which is not negative."""
+    above = values_of(rows) > (np.float64(threshold) if threshold else 0)  # 0 needs no widening
+    return frozen(with_values(rows, above.view(np.uint8)))
 
 
 def require_counts(chunk: Chunk, remedy: str) -> None:
