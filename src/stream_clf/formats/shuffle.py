@@ -24,8 +24,8 @@ from stream_clf.formats.cutting import sliced, streamed, write_parts
 from stream_clf.formats.store.parts import Part, PartSink
 from stream_clf.kernels.rows import Array
 
-LEAST_TASK_BYTES, MOST_TASK_BYTES = 16 * 2**20, 256 * 2**20
-LEAST_PIECE_BYTES = 2**18  # smaller pieces cost more in files than another round does in bytes
+LEAST_TASK_BYTES, MOST_TASK_BYTES = 48 * 2**20, 256 * 2**20
+LEAST_PIECE_BYTES = 2**20  # smaller pieces cost more in files than another round does in bytes
 _KEY = "\0key"  # the pass-through column that carries the keys from round to round
 
 
