@@ -138,6 +138,8 @@ class FeatureStep(Transforms, BaseEstimator):
         plan = draft._plan(data.schema)
         with data.passes(draft._footprint(data.schema), keep=False) as passes:
             passes.run(plan)
+            if not (passes.n_passes or data.lazy or isinstance(X, Dataset)):
+                list(passes.map(operator.attrgetter("n_rows"), "check"))  # bad arrays fail here
         draft.n_passes_ = passes.n_passes
         adopt(self, draft)
         return self

@@ -18,7 +18,8 @@ class QuadraticFeatures(FeatureStep):
     """The d columns, then all their squares and products: d (d + 3) / 2 in all.
 
     The order is that of scikit-learn's `PolynomialFeatures(2, include_bias=False)`. On a Dataset
-    they are made chunk by chunk, and never stored. Sparse rows stay sparse. `fit` reads nothing.
+    `fit` reads nothing, and they are made chunk by chunk and never stored.
+    Sparse rows stay sparse.
     """
 
     def _check(self, schema: Schema) -> None:

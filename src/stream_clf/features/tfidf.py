@@ -20,7 +20,7 @@ class TfidfTransformer(FeatureStep):
     ----------
     norm : "l2", "l1" or None
     use_idf : bool
-        If False, `fit` reads nothing.
+        If False, there is nothing to learn.
     smooth_idf : bool
         Count one more row that holds every word. Without it, an unseen word gets the weight 0.
     sublinear_tf : bool

@@ -251,9 +251,11 @@ class OnePassClassifier(Classifier):
         """Warn if `added` is `times` the variance of a column, of which classes explain a share."""
         variances = moments.pooled().variances[0]
         swamped = (variances > 0) & (added > times * variances)
-        if swamped.any():
-            between = moments.weights @ moments.spread() ** 2 / moments.weights.sum()
-            swamped &= between >= least_share * variances
+        if least_share and swamped.any():
+            total = moments.weights.sum()
+            between = moments.weights @ moments.spread() ** 2 / total
+            by_chance = len(moments.weights) / total
+            swamped &= between >= max(least_share, 3 * by_chance) * variances
         if swamped.any():
             warnings.warn(
                 f"{cause} swamps {np.count_nonzero(swamped):,} column(s) of small scale, such as "

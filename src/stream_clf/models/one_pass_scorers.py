@@ -54,7 +54,8 @@ class DiagonalScorer(GaussianScorer):
             return out
         far, squared, linear, constant = self._expansion
         squares = frozen(rows._replace(values=np.square(rows.values, dtype=np.float64)))
-        out = product(squares, squared) + product(rows, linear) + constant
+        out = product(squares, squared)
+        out += product(rows, linear) + constant
         if len(far):
             means, precisions = self.means.take(far, 1), self.precisions.take(far, 1)
             for run, tile in dense_tiles(rows, far):
