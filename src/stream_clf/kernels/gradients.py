@@ -48,7 +48,7 @@ def sum_losses(loss: Loss, margins: Array, weights: Array, out: Array) -> None:
 
 @kernel
 def softmax_loss(scores: Array, targets: Array, weights: Array, residuals: Array) -> float:
-    """Turn scores into probabilities, and write weight * (probability - truth). Returns the loss."""
+    """Turn scores into probabilities p, and write weight * (p - truth). Returns the loss."""
     total = 0.0
     n_classes = scores.shape[1]
     for i in range(len(scores)):
@@ -84,7 +84,7 @@ def add_squares(rows: Rows, factors: Array, centre: Array, out: Array) -> None:
 def add_extents(
     rows: Rows, weights: Array, sums: Array, lows: Array, highs: Array, stored: Array
 ) -> float:
-    """Add each column's weighted sum, range and count of stored values. Returns sum weight |x|^2."""
+    """Add each column's weighted sum, range and count of values. Returns sum weight |x|^2."""
     squares = 0.0
     for i in range(count(rows)):
         weight = weights[i]

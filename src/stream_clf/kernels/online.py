@@ -134,7 +134,7 @@ def _step(
         tally.norm += step * (2.0 * product + step * square)
         if tally.norm * tally.scale**2 > rule.radius**2:
             tally.scale = rule.radius / math.sqrt(tally.norm)
-    return step
+    return float(step)
 
 
 @helper

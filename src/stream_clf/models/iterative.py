@@ -141,7 +141,8 @@ class IterativeClassifier(LinearClassifier):
             if schema.multilabel:
                 totals = np.column_stack([total - totals, totals])
             present = np.count_nonzero(totals, axis=-1, keepdims=True)
-            return np.divide(total, present * totals, out=np.ones_like(totals), where=totals > 0)
+            balanced: Array = total / (present * np.where(totals > 0, totals, total))
+            return balanced
         classes = np.array([0, 1]) if schema.multilabel else schema.labels
         found = positions(list(self.class_weight), classes)
         if (found < 0).any() and np.count_nonzero(found >= 0) < len(classes):
@@ -172,7 +173,7 @@ class IterativeClassifier(LinearClassifier):
             message = f"Only one class of {schema.origin} has any weight, so the model is constant."
             warnings.warn(message, DataWarning, stacklevel=2)
         narrow = not schema.sparse or schema.n_features <= 1000  # words are rare, not ill-scaled
-        if narrow and (swamped := surveys[0].swamped(penalty, schema.n_rows)):
+        if narrow and (swamped := surveys[0].swamped(penalty)):
             warnings.warn(
                 f"The penalty swamps {listed([schema.name_of(j) for j in swamped])}, whose scale "
                 "is tiny beside that of other columns. Standardise them (--standardize).",

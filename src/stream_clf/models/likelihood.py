@@ -124,7 +124,7 @@ class LikelihoodClassifier(IterativeClassifier):
 
     def _separating(self, estimates: list[Estimate]) -> str:
         masks = [e.inference.separated for e in estimates if e.inference.separated is not None]
-        terms = np.hstack(masks).any(axis=1) if masks else np.zeros(1, bool)
+        terms = np.hstack(masks).sum(axis=1) > 0 if masks else np.zeros(1, bool)
         if not terms.any() or terms[1:].all():
             return " (complete separation)" if terms.any() else ""
         return f" in some rows (quasi-complete separation), by {listed(term_names(self)[terms])}"

@@ -41,7 +41,8 @@ class LogisticRegression(LikelihoodClassifier):
     Examples
     --------
     >>> import stream_clf as sc
-    >>> model = sc.LogisticRegression(C=float("inf")).fit([[0], [0], [0], [1], [1]], [0, 0, 1, 0, 1])
+    >>> X, y = [[0], [0], [0], [1], [1]], [0, 0, 1, 0, 1]
+    >>> model = sc.LogisticRegression(C=float("inf")).fit(X, y)
     >>> model.summary().odds_ratio.round(6)
     array([0.5, 2. ])
     """

@@ -98,7 +98,7 @@ class Summary:
         plain = {**vars(self), "terms": self.terms.tolist()}
         for name in _COLUMNS:
             if (values := plain[name]) is not None:
-                plain[name] = np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+                plain[name] = np.ma.masked_invalid(values).tolist()
         return plain
 
     def __repr__(self) -> str:

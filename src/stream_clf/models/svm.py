@@ -79,9 +79,16 @@ class LinearSVM(IterativeClassifier):
         self._check("tol", "0 or more", lambda tol: tol >= 0)
 
     def _max_margin(self, schema: Schema) -> MaxMargin:
-        shape = schema.n_rows, schema.n_features, schema.row_bytes
-        settings = float(self.C), bool(self.fit_intercept), self.tol, self.max_iter
-        return MaxMargin(*shape, *settings, copies=len(self._problems(schema)))
+        return MaxMargin(
+            n_rows=schema.n_rows,
+            n_features=schema.n_features,
+            row_bytes=schema.row_bytes,
+            C=float(self.C),
+            fit_intercept=bool(self.fit_intercept),
+            tol=self.tol,
+            max_iter=self.max_iter,
+            copies=len(self._problems(schema)),
+        )
 
     def _footprint(self, schema: Schema) -> Footprint:
         max_margin = self._max_margin(schema)

@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
 _STATES = {
     "Cholesky": "cholesky",
+    "Diagonal": "lbfgs",
     "DualState": "duality",
     "Epochs": "online",
     "Learner": "online",

@@ -19,7 +19,7 @@ _PRECISION = 1e-12
 
 
 class _Variables(NamedTuple):
-    """theta = (b, w). The others are positive, and at the optimum dual * excess = room * slack = 0."""
+    """theta = (b, w). The others are positive; in the end dual * excess = room * slack = 0."""
 
     theta: Array
     dual: Array

@@ -21,11 +21,37 @@ _MEASURED_AT = frozenset({2, 6, 16, 40, 100, 250})  # iterations; curvature sett
 
 
 @dataclass(frozen=True)
+class Diagonal:
+    """For each score, the inverse of D + total * mean mean^T, by Sherman and Morrison's formula.
+
+    The second term matters without an intercept: rows that all point one way, as documents do,
+    give the Hessian one eigenvalue far above its diagonal.
+    """
+
+    inverse: Array
+    spike: Array | None
+
+    @classmethod
+    def of(cls, diagonal: Array, free: Array, mean: Array) -> "Diagonal":
+        inverse = np.divide(free, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-300)
+        if not mean.any():
+            return cls(inverse, None)
+        spike, total = inverse * np.append(0.0, mean)[:, None], diagonal[0]
+        return cls(inverse, spike * np.sqrt(total / (1 + total * (mean @ spike[1:]))))
+
+    def solve(self, right: Array) -> Array:
+        solution: Array = self.inverse * right
+        if self.spike is not None:
+            solution -= self.spike * np.einsum("js,js->s", self.spike, right)
+        return solution
+
+
+@dataclass(frozen=True)
 class LbfgsState:
     """`pairs` are the latest changes of theta and of the gradient, flattened."""
 
     point: Point
-    metric: Cholesky | Array  # the factor of a block, or the inverse of the diagonal
+    metric: Cholesky | Diagonal
     pairs: list[tuple[Array, Array]]
     passes: int
     history: History
@@ -37,7 +63,7 @@ class Lbfgs:
     """Stops when the promised decrease and the last one are below `tol` times the objective.
 
     `floor` is a loss so low that every row must be classified right. It is given only where
-    that puts the optimum at infinity.
+    that puts the optimum at infinity. `mean` is the mean row, less the objective's centre.
     """
 
     objective: Objective
@@ -45,7 +71,8 @@ class Lbfgs:
     max_iter: int
     curvature: Curvature
     memory: int
-    floor: float = 0.0
+    mean: Array
+    floor: float
 
     def minimise(self, theta: Array, slot: Slot) -> Plan[LbfgsState]:
         return slot.iterate(self._start(theta), self._advance)
@@ -90,14 +117,13 @@ class Lbfgs:
             [*history, {"passes": passes, "objective": point.value, "gap": -slope / 2}],
         )
 
-    def _metric(self, point: Point) -> Cholesky | Array:
+    def _metric(self, point: Point) -> Cholesky | Diagonal:
         assert point.curvature is not None
         l2, free = self.objective.l2, self.objective.free
         if self.curvature == "pooled":
             block = point.curvature + np.diag(l2 + 1e-9 * point.curvature.diagonal())
-            return Cholesky.of(block, free.any(axis=1))
-        diagonal = point.curvature + l2[:, None]
-        return np.divide(free, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-300)
+            return Cholesky.of(block, free.sum(axis=1) > 0)
+        return Diagonal.of(point.curvature + l2[:, None], free, self.mean)
 
     def _direction(self, state: LbfgsState, steepest: Array) -> Array:
         """The two-loop recursion. With an L1 term, among the weights that may move."""
@@ -107,10 +133,9 @@ class Lbfgs:
             pairs = [(s * moving.ravel(), y * moving.ravel()) for s, y in pairs]
 
         def precondition(vector: Array) -> Array:
-            metric, matrix = state.metric, vector.reshape(shape)
-            solved = metric.solve(matrix) if isinstance(metric, Cholesky) else metric * matrix
-            flat: Array = (solved * moving).ravel()
-            return flat
+            solved = state.metric.solve(vector.reshape(shape))
+            solved *= moving
+            return solved.ravel()
 
         curved = [(s, y, sy) for s, y in pairs if (sy := s @ y) > 0]
         vector, factors = -steepest.ravel(), []

@@ -8,19 +8,23 @@ from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.walks import Sample
 from stream_clf.kernels.losses import Loss
+from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.inference import Inference, in_own_units, standard_errors
 from stream_clf.solvers.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.newton import Newton, NewtonState
 from stream_clf.solvers.objective import Curvature, Objective
+from stream_clf.solvers.online import Epochs, Learner, Online
 from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.problems import Problems
 from stream_clf.solvers.survey import Survey, sample_of, surveyed
 
 _MOST_FOR_HESSIAN = 2048  # parameters
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2
 _SAMPLE_ROWS_PER_PARAMETER = 400
 _LEAST_SAMPLE_ROWS = 20_000
+_LEAST_ONLINE_ROWS = 5_000
 _SURE_SCORE = 20.0  # the intercept where all rows are of one class
 
 
@@ -63,7 +67,8 @@ class Likelihood:
         vector = 8 * self._size
         block = 8 * (self.n_features + 1) ** 2 if self._preconditioner() == "pooled" else 0
         history = (4 if self.l1 else 2) * self._memory()
-        return Footprint((history + 10) * vector + 4 * block, 2 * vector + 2 * block)
+        model = (history + 10) * vector + 4 * block
+        return Footprint(model, 4 * vector + 2 * block, shuffles=self._starts_online())
 
     def solve(self, start: Array | None, slot: Slot) -> Plan[Estimate]:
         """`start` is an earlier `theta` to begin from."""
@@ -83,6 +88,8 @@ class Likelihood:
 
         hessian, earlier = None, None
         if not self._uses_newton():
+            if start is None:
+                theta = yield from self._online_start(objective, survey, slot / "online")
             earlier = yield from self._lbfgs(objective, survey).minimise(theta, slot / "lbfgs")
             theta = earlier.point.theta
             # On small data a Newton step or two add the standard errors for next to nothing.
@@ -153,7 +160,25 @@ class Likelihood:
     def _lbfgs(self, objective: Objective, survey: Survey) -> Lbfgs:
         floor = 1e-4 * survey.row_weight if self._unpenalised else 0.0
         settings = self.tol, self.max_iter, self._preconditioner(), self._memory()
-        return Lbfgs(objective, *settings, floor)
+        return Lbfgs(objective, *settings, survey.mean() - objective.centre, floor)
+
+    def _online_start(self, objective: Objective, survey: Survey, slot: Slot) -> Plan[Array]:
+        """On wide data one shuffled epoch gains as much as a dozen passes of L-BFGS."""
+        theta = np.zeros(objective.free.shape)
+        if self.loss is None or not self._starts_online():
+            return theta
+        alpha = self.l2 / (survey.total_weight or 1.0)
+        rule = Rule(alpha, 0.0, self.fit_intercept, True, np.inf)
+        online = Online(self.loss, rule, Problems(2), True, shards=1, max_iter=1, tol=None)
+        epochs = yield from online.run(Epochs(Learner.new(self.n_features, 1, True), 0, []), slot)
+        theta[1:], theta[0] = epochs.learner.parameters()
+        theta *= objective.free
+        theta[0] += objective.centre @ theta[1:]
+        return theta
+
+    def _starts_online(self) -> bool:
+        plain = self.loss is not None and not self.l1 and self._preconditioner() == "diagonal"
+        return plain and self.n_rows >= _LEAST_ONLINE_ROWS
 
     def _sampled(
         self, objective: Objective, sample: Sample, survey: Survey, slot: Slot

@@ -28,7 +28,7 @@ Curvature: TypeAlias = Literal["hessian", "pooled", "diagonal"]
 
 @dataclass(frozen=True)
 class Point:
-    """An objective at `theta`. The gradient leaves out the L1 term, the curvature both penalties."""
+    """F at `theta`. The gradient leaves out the L1 term, and the curvature both penalties."""
 
     theta: Array
     value: float

@@ -36,7 +36,7 @@ class Learner:
     @classmethod
     def new(cls, n_features: int, n_problems: int, average: bool) -> "Learner":
         vectors = np.zeros((n_features, n_problems)), np.zeros((n_features * average, n_problems))
-        learner = cls(np.zeros((n_problems, len(TALLY))), *vectors)
+        learner = cls(np.zeros((n_problems, TALLY.itemsize // 8)), *vectors)
         learner.tallies["scale"] = 1.0
         return learner
 
@@ -55,7 +55,7 @@ class Learner:
     def merge(self, other: Self) -> "Learner":
         """The mean of learners that each took a shard of an epoch."""
         shards = self.shards + other.shards
-        merged = Learner(*map(np.zeros_like, (self.numbers, self.v, self.a)), shards)
+        merged = Learner(0 * self.numbers, np.zeros_like(self.v), np.zeros_like(self.a), shards)
         for learner in (self, other):
             share, tallies = learner.shards / shards, learner.tallies
             merged.numbers[:] += share * learner.numbers

@@ -1,13 +1,13 @@
 """A first look at the rows: where the columns lie, and what the classes weigh."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.plan import Pass, Plan
-from stream_clf.engine.walks import AnyOrder, Sample
+from stream_clf.engine.plan import Pass, Plan, summarise
+from stream_clf.engine.walks import Sample
 from stream_clf.kernels.gradients import add_extents
 from stream_clf.kernels.rows import Array
 
@@ -23,6 +23,7 @@ class Survey:
     highs: Array
     stored: Array
     squares: Array  # one number: sum weight |x|^2
+    stride: int = 1  # each row stands for this many
 
     def merge(self, other: Self) -> "Survey":
         return Survey(
@@ -34,6 +35,10 @@ class Survey:
             self.stored + other.stored,
             self.squares + other.squares,
         )
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.class_weights.sum() * self.stride)
 
     @property
     def row_weight(self) -> float:
@@ -56,11 +61,11 @@ class Survey:
         reach: Array = np.maximum(high - centre, centre - low)
         return reach
 
-    def swamped(self, penalty: float, n_rows: int) -> list[int]:
+    def swamped(self, penalty: float) -> list[int]:
         """Columns on so small a scale, beside the others, that the penalty keeps them from use."""
         low, high = self._range()
         spread = high - low
-        information = n_rows * self.row_weight * spread**2 / 16  # the most that they could carry
+        information = self.total_weight * spread**2 / 16  # the most that they could carry
         small = (spread > 0) & (spread < 1e-3 * spread.max()) & (information < penalty)
         return list(np.flatnonzero(small).tolist())
 
@@ -73,10 +78,11 @@ class Survey:
 def surveyed(n_features: int, n_classes: int, sample: Sample | None) -> Plan[Survey]:
     """Survey the sample; or all rows, if there is none or it misses a class."""
     surveyor = _Surveyor(n_features, n_classes)
-    survey: Survey = yield Pass(surveyor, "survey", sample or AnyOrder())
-    if sample and not survey.class_rows.all():
-        survey = yield Pass(surveyor, "survey")
-    return survey
+    if sample:
+        survey: Survey = yield Pass(surveyor, "survey", sample)
+        if survey.class_rows.all():
+            return replace(survey, stride=sample.stride)
+    return (yield from summarise(surveyor, "survey"))
 
 
 def sample_of(n_rows: int, wanted: int) -> Sample | None:

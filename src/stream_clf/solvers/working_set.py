@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, gather
+from stream_clf.chunk import Chunk, frozen, gather
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.walks import uniform
 from stream_clf.kernels.losses import RoundedHinge
 from stream_clf.kernels.products import add_transposed_product
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Csr
 from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.duality import Certifying, DualState, Svm, Tally
 from stream_clf.solvers.interior_point import Subproblem
@@ -65,9 +65,10 @@ def exchange(svm: Svm, size: int, state: DualState) -> Plan[DualState]:
     pull = np.append(tally.duals[1] - tally.duals[0] - own.sum(), tally.pulls[1] - tally.pulls[0])
     add_transposed_product(rows.rows, -own[:, None], pull[1:, None])
     pull[1:] -= pull[0] * svm.centre
-    theta, solved = Subproblem(
-        rows.rows, signs, bounds, svm.centre, pull, svm.fit_intercept
-    ).solve()
+    subproblem = Subproblem(rows.rows, signs, bounds, svm.centre, pull, svm.fit_intercept)
+    if not isinstance(rows.rows, Csr):  # centring by algebra would cost digits
+        subproblem = replace(subproblem, rows=frozen(rows.rows - svm.centre), centre=0 * svm.centre)
+    theta, solved = subproblem.solve()
     duals = state.duals.copy()
     duals[rows.ids] = solved
     state = replace(state, duals=duals, w=theta[1:], intercept=float(theta[0]))
@@ -82,8 +83,9 @@ def _outcome(svm: Svm, state: DualState) -> Outcome | None:
         return "converged"
     if len(gaps) > svm.max_iter:
         return "max_iter"
-    stalled = not svm.hard and len(gaps) > _PATIENCE + int(np.argmin(gaps))
-    return "stalled" if stalled else None
+    # The hard margin's gap says nothing until all rows are on their side.
+    patience = _PATIENCE * (4 if svm.hard and min(gaps) > 0.5 else 1)
+    return "stalled" if len(gaps) > patience + int(np.argmin(gaps)) else None
 
 
 @dataclass(frozen=True)

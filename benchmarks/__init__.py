@@ -1,0 +1,1 @@
+"""stream_clf and its peers, side by side. Run `python -m benchmarks --help`."""

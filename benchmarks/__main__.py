@@ -1,0 +1,63 @@
+"""Run stream_clf and its peers side by side, on two cores of a quiet machine."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import stream_clf as sc
+from benchmarks import cluster, dense, files, output, scaling, sparse
+from benchmarks.workloads import Workloads
+
+USUAL = [
+    sparse.sparse_logistic,
+    sparse.sparse_svm,
+    sparse.online,
+    sparse.all_topics,
+    sparse.multinomial_nb,
+    sparse.grid_search,
+    sparse.real_rcv1,
+    dense.dense_logistic,
+    dense.gaussians,
+    dense.mnist_softmax,
+    dense.auc,
+    dense.prediction,
+    dense.small_fits,
+    files.svmlight,
+    files.vowpal_wabbit,
+    files.csv,
+    files.text,
+    files.start_up,
+    scaling.from_a_store,
+    scaling.more_rows,
+    scaling.wider,
+    cluster.second_worker,
+    cluster.against_dask_ml,
+    cluster.small_workers,
+]
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [*USUAL, scaling.beyond_the_machine]}
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)}")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the synthetic rows")
+    parser.add_argument("--rcv1", nargs=2, metavar=("TRAIN", "TEST"), help="real svmlight files")
+    parser.add_argument("--out", type=Path, default=Path("benchmarks/results"), help="a folder")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark named {', '.join(sorted(unknown))}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    results = []
+    print(output.HEADER)
+    with tempfile.TemporaryDirectory() as folder, sc.config(threads=2, progress=False):
+        work = Workloads(Path(folder), options.scale, options.rcv1)
+        for benchmark in [BENCHMARKS[name] for name in options.names] or USUAL:
+            for result in benchmark(work):
+                results.append(result)
+                print(output.line(result), flush=True)
+                output.write_json(results, options.out / "results.json")
+    output.draw(results, options.out / "time-against-objective.png")
+
+
+if __name__ == "__main__":
+    main()

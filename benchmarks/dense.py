@@ -1,0 +1,114 @@
+"""Fits on dense rows in memory, prediction and metrics."""
+
+import dask.array as da
+import numpy as np
+from scipy.special import log_softmax
+from sklearn import discriminant_analysis, linear_model, naive_bayes
+from sklearn.metrics import roc_auc_score
+
+import stream_clf as sc
+from benchmarks.measure import Result, fastest, median, warm
+from benchmarks.race import Race, binary_objective, ladder, logistic, scores
+
+
+def dask_ml_newton(X, y):
+    """dask-ml's Newton solver ignores the penalty, so races against it are unpenalised."""
+    from dask_ml.linear_model import LogisticRegression
+
+    return lambda tol: LogisticRegression(solver="newton", tol=tol).fit(X, y)
+
+
+def dense_logistic(work):
+    from glum import GeneralizedLinearRegressor
+
+    X, y = work.dense
+
+    def ours(tol):
+        return sc.LogisticRegression(C=np.inf, tol=tol).fit(X, y)
+
+    def glum(tol):
+        return GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(X, y)
+
+    objective = binary_objective(logistic, X, y, 0.0)
+    race = Race("2,000,000 x 100: logistic to 1e-8", objective, objective(ours(1e-13)), 1e-8)
+    race.ours(ours, ladder(1e-5, 1e-9, 1))
+    yield race.against("glum", 8, {"IRLS": (glum, ladder(1e-2, 1e-7, 1))})
+    blocks = da.from_array(X, chunks=(100_000, -1)), da.from_array(y, chunks=100_000)
+    yield race.against("dask-ml", 30, {"Newton": (dask_ml_newton(*blocks), ladder(1e-1, 1e-4, 1))})
+
+
+def gaussians(work):
+    from dask_ml.naive_bayes import GaussianNB
+
+    X, y = work.dense
+    blocks = da.from_array(X, chunks=(100_000, -1)), da.from_array(y, chunks=100_000)
+
+    def dask_ml():
+        model = GaussianNB(classes=[0, 1]).fit(*blocks)
+        return da.compute(model.theta_, model.sigma_, model.class_prior_)
+
+    def solvers(kind, *names):
+        return {f"scikit-learn {n}": lambda n=n: kind(solver=n).fit(X, y) for n in names}
+
+    plain = {"scikit-learn": lambda: naive_bayes.GaussianNB().fit(X, y), "dask-ml": dask_ml}
+    lda = solvers(discriminant_analysis.LinearDiscriminantAnalysis, "lsqr", "eigen")
+    qda = solvers(discriminant_analysis.QuadraticDiscriminantAnalysis, "eigen")
+    for name, kind, peers, target in [
+        ("GaussianNB", sc.GaussianNB, plain, 6),
+        ("LDA", sc.LinearDiscriminantAnalysis, lda, 6),
+        ("QDA", sc.QuadraticDiscriminantAnalysis, qda, 3),
+    ]:
+        seconds, _ = warm(lambda kind=kind: kind().fit(X, y))
+        yield Result(f"2,000,000 x 100: {name}", seconds, *fastest(peers), target)
+
+
+def mnist_softmax(work):
+    if work.public is None:
+        return
+    X, y = work.mnist
+
+    def objective(model):
+        loss = -log_softmax(scores(model, X), axis=1)[np.arange(len(y)), y].sum()
+        return loss + np.square(model.coef_.astype(float)).sum() / 2
+
+    def ours(tol):
+        return sc.LogisticRegression(tol=tol).fit(X, y)
+
+    def scikit(solver):
+        model = linear_model.LogisticRegression(solver=solver, max_iter=5000)
+        return lambda tol: model.set_params(tol=tol).fit(X, y)
+
+    race = Race("MNIST: softmax to 1e-4", objective, objective(ours(1e-7)), 1e-4)
+    race.ours(ours, ladder(1e-3, 1e-7))
+    solvers = {name: (scikit(name), ladder(3e-5, 1e-7)) for name in ("newton-cg", "lbfgs")}
+    yield race.against("scikit-learn", 8, solvers)
+
+
+def prediction(work):
+    for layout, (X, y) in {"sparse": work.sparse, "dense": work.dense}.items():
+        ours = sc.LogisticRegression().fit(X[:2000], y[:2000])
+        theirs = linear_model.LogisticRegression(max_iter=1000).fit(X[:2000], y[:2000])
+        seconds, _ = warm(lambda ours=ours, X=X: ours.predict(X))
+        peer_seconds, _ = warm(lambda theirs=theirs, X=X: theirs.predict(X))
+        yield Result(f"predict, {layout} rows", seconds, "scikit-learn", peer_seconds, 1)
+
+
+def auc(work):
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=work.rows(20_000_000))
+    margins = random.normal(size=len(y)) + y
+    seconds, report = warm(lambda: sc.evaluate_scores(y, margins))
+    theirs, exact = median(lambda: roc_auc_score(y, margins))
+    notes = {"bounds": list(report.roc_auc_bounds), "exact": exact}
+    yield Result("AUC of 20 million scores", seconds, "scikit-learn", theirs, 20, notes=notes)
+
+
+def small_fits(work):
+    X, y = (array[:1000] for array in work.dense)
+    X = np.ascontiguousarray(X[:, :20])
+    kinds = [getattr(sc, name) for name in sc.__all__ if hasattr(getattr(sc, name), "predict")]
+    taken = {
+        kind.__name__: 1000 * warm(lambda kind=kind: kind().fit(np.abs(X), y))[0] for kind in kinds
+    }
+    name = "A fit on 1,000 x 20, the slowest model"
+    yield Result(name, max(taken.values()), target=20, at_most=True, unit="ms", notes=taken)

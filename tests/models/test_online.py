@@ -1,0 +1,188 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn import linear_model
+from sklearn.datasets import load_iris, load_svmlight_file
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import confusion_matrix, log_loss
+from sklearn.pipeline import make_pipeline
+
+import stream_clf as sc
+from stream_clf.errors import DataWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+ONLINE = [sc.Perceptron, sc.SGDLogisticRegression, sc.PegasosSVM]
+
+
+def blobs(n_rows, n_classes=2, seed=0):
+    random = np.random.default_rng(seed)
+    y = random.integers(n_classes, size=n_rows)
+    X = random.normal(size=(n_rows, 12)) + 1.5 * np.eye(12)[y]
+    return X * (random.random(X.shape) < 0.8), y
+
+
+def assert_identical(a, b):
+    np.testing.assert_array_equal(a.coef_, b.coef_)
+    np.testing.assert_array_equal(a.intercept_, b.intercept_)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_perceptron_equals_scikit_learn(n_classes):
+    X, y = blobs(300, n_classes)
+    settings = {"eta0": 0.5, "max_iter": 3, "tol": None, "shuffle": False}
+    weights = np.linspace(0.1, 2, 300)
+    model = sc.Perceptron(**settings).fit(X, y, weights)
+    reference = linear_model.Perceptron(**settings).fit(X, y, sample_weight=weights)
+    np.testing.assert_allclose(model.coef_, reference.coef_, atol=1e-12)
+    np.testing.assert_allclose(model.intercept_, reference.intercept_, atol=1e-12)
+
+
+def test_the_averaged_perceptron_and_progressive_validation_follow_the_textbook_loop():
+    X, y = blobs(200)
+    theta, iterates, mistakes = np.zeros(13), [], 0
+    for row, sign in zip(np.column_stack([X, np.ones(200)]), 2 * y - 1, strict=True):
+        if sign * (theta @ row) <= 0:
+            theta, mistakes = theta + sign * row, mistakes + 1
+        iterates.append(theta)
+    model = sc.Perceptron(average=True, shuffle=False, max_iter=1).fit(X, y)
+    np.testing.assert_allclose(
+        [*model.coef_[0], *model.intercept_], np.mean(iterates, 0), atol=1e-12
+    )
+    assert model.progressive_error_ == mistakes / 200
+
+
+def test_the_perceptron_stops_on_a_clean_epoch_or_says_that_it_did_not():
+    X, y = load_iris(return_X_y=True)
+    model = sc.Perceptron().fit(X, y == 0)
+    assert model.converged_
+    assert model.history_[-1]["mistakes"] == 0 < model.history_[-2]["mistakes"]
+    with pytest.warns(ConvergenceWarning, match="may not be separable"):
+        assert not sc.Perceptron().fit(X, y == 1).converged_
+
+
+def test_the_mnist_perceptron_figure(public_data):
+    sides = []
+    for side in ("train", "t10k"):
+        images = public_data / f"mnist/{side}-images-idx3-ubyte.gz"
+        labels = public_data / f"mnist/{side}-labels-idx1-ubyte.gz"
+        X, y = (a.compute() for a in sc.open_dataset(images, labels_file=labels).to_dask())
+        sides.append((X[y >= 8] / 255, y[y >= 8]))
+    model = sc.Perceptron(max_iter=1, shuffle=False).fit(*sides[0])
+    counts = confusion_matrix(sides[1][1], model.predict(sides[1][0]))
+    assert counts.tolist() == [[926, 48], [10, 999]]
+
+
+@pytest.mark.parametrize("settings", [{}, {"projection": True}, {"parallel": "average"}], ids=str)
+def test_pegasos_comes_near_the_optimum_of_a9a(public_data, settings):
+    X, y = load_svmlight_file(str(public_data / "svmlight/a9a"))
+
+    def objective(model):
+        hinge = np.maximum(1 - y * model.decision_function(X), 0)
+        return hinge.mean() + 1e-4 * np.square(model.coef_).sum() / 2
+
+    best = objective(sc.LinearSVM(C=1e4 / len(y)).fit(X, y))
+    assert best == pytest.approx(0.352, abs=5e-4)
+    assert objective(sc.PegasosSVM(alpha=1e-4, **settings).fit(X, y)) < 1.02 * best
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 1.0])
+def test_sgd_logistic_comes_near_the_exact_fit_with_weights(alpha):
+    X, y = blobs(20_000)
+    weights = np.where(y, 1.0, 4.0)
+    model = sc.SGDLogisticRegression(alpha, tol=None).fit(X, y, 100 * weights)
+    reference = linear_model.LogisticRegression(C=1 / (alpha * weights.sum())).fit(X, y, weights)
+    np.testing.assert_allclose(model.coef_, reference.coef_, atol=0.05)
+    np.testing.assert_allclose(model.intercept_, reference.intercept_, atol=0.05)
+
+
+def test_the_projection_holds_however_often_it_shrinks():
+    X, y = blobs(3000)
+    model = sc.PegasosSVM(100.0, projection=True, average=False).fit(1e4 * X, y)
+    assert 0 < np.linalg.norm(model.coef_) <= 0.1 + 1e-9
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+@pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
+def test_dense_and_sparse_rows_and_separate_problems_give_one_model(kind, multi_class):
+    X, y = blobs(500, 3)
+    settings = {"tol": None, "shuffle": False, "max_iter": 2}
+    model = kind(multi_class=multi_class, **settings).fit(X, y)
+    sparse = kind(multi_class=multi_class, **settings).fit(sp.csr_array(X), y)
+    np.testing.assert_allclose(sparse.coef_, model.coef_, atol=1e-10)
+    rows = y > 0 if multi_class == "ovo" else y >= 0
+    last = kind(**settings).fit(X[rows], y[rows] == 2)
+    np.testing.assert_allclose(last.coef_[0], model.coef_[2], atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+def test_multilabel_equals_its_labels_one_by_one(kind):
+    X, y = blobs(500, 3)
+    Y = np.column_stack([y == 0, y < 2])
+    model = kind(tol=None, class_weight="balanced").fit(X, Y)
+    for label in range(2):
+        alone = kind(tol=None, class_weight="balanced").fit(X, Y[:, label])
+        np.testing.assert_allclose(model.coef_[label], alone.coef_[0], atol=1e-9)
+    assert model.predict(X).shape == Y.shape
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+def test_partial_fits_equal_one_epoch_even_if_the_first_lacks_a_class(kind):
+    X, y = blobs(300, 3)
+    X, y = X[np.argsort(y == 2, kind="stable")], y[np.argsort(y == 2, kind="stable")]
+    model = kind(shuffle=False).partial_fit(X[:100], y[:100], classes=[0, 1, 2])
+    if kind is sc.SGDLogisticRegression:
+        assert not model.predict_proba(X)[:, 2].any()
+    assert_identical(model.partial_fit(X[100:], y[100:]), kind(shuffle=False, max_iter=1).fit(X, y))
+    before = model.coef_
+    with pytest.raises(sc.DataError, match="label 7"):
+        model.partial_fit(X[:1], [7])
+    assert model.coef_ is before
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+def test_a_save_and_load_in_the_middle_changes_no_bit(kind, tmp_path):
+    first, second = blobs(300, 3), blobs(200, 3, seed=1)
+    model = kind(random_state=None, average=True).fit(*first)
+    sc.save(model, tmp_path / "model.sclf")
+    assert_identical(
+        sc.load(tmp_path / "model.sclf").partial_fit(*second), model.partial_fit(*second)
+    )
+
+
+@pytest.mark.parametrize("parallel", [None, "average"])
+@pytest.mark.parametrize("kind", ONLINE)
+def test_sorted_labels_far_beyond_memory_learn_as_well_as_shuffled(kind, parallel, tmp_path):
+    X, y = blobs(200_000, 4)
+    order = np.argsort(y)
+    store = sc.write_dataset(tmp_path / "sorted.zarr", X[order], y[order], chunk_rows=5000)
+    settings = {"max_iter": 1, "average": True}
+    with sc.config(memory="1MB"):
+        model = kind(parallel=parallel, **settings).fit(store)
+    assert model.score(X, y) > kind(**settings).fit(X, y).score(X, y) - 0.01
+
+
+def test_sorted_labels_in_file_order_get_a_warning():
+    X, y = blobs(5000)
+    order = np.argsort(y)
+    with pytest.warns(DataWarning, match="worse than a constant.*shuffle=True"):
+        sc.SGDLogisticRegression(shuffle=False, max_iter=1).fit(X[order], y[order])
+
+
+def test_default_steps_do_not_diverge_on_raw_click_counts(public_data):
+    data = sc.open_dataset(public_data / "criteo/train.txt", label=1)
+    y = data.to_dask()[1].compute()
+    loss = log_loss(y, sc.SGDLogisticRegression().fit(data).predict_proba(data).compute())
+    assert loss < 1.02 * log_loss(y, np.full(len(y), y.mean()))
+
+
+def test_the_20_newsgroups_figures(public_data):
+    folder = public_data / "20newsgroups"
+    train = sc.open_dataset(folder / "train.tsv.gz", label=1, text=[2], chunk_rows=500)
+    test = sc.open_dataset(folder / "test.tsv.gz", like=train)
+    for model, sublinear, least in [
+        (sc.PegasosSVM(), True, 0.84),
+        (sc.LinearSVM(tol=1e-2), True, 0.849),
+        (sc.LinearSVM(tol=1e-2), False, 0.841),
+    ]:
+        pipeline = make_pipeline(sc.features.TfidfTransformer(sublinear_tf=sublinear), model)
+        assert pipeline.fit(train).score(test) >= least

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.base import clone
+
+import stream_clf as sc
+from stream_clf.data.arrays import as_dataset
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+RANDOM = np.random.default_rng(0)
+NARROW = RANDOM.normal(size=(25_000, 4))
+WIDE = sp.random_array((300, 2500), density=0.02, format="csr", rng=0)
+
+
+def labelled(X):
+    noise = np.random.default_rng(1).gumbel(size=(X.shape[0], 3))
+    return X, (X @ np.random.default_rng(2).normal(size=(X.shape[1], 3)) + noise).argmax(axis=1)
+
+
+def interrupted(X, y, reads):
+    """The rows in one chunk, which is lost after it has been read so many times."""
+    left = iter(range(reads))
+
+    def read(chunk):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return chunk
+
+    return as_dataset(X, y, chunk_rows=len(y)).then(read, growth=1.0)
+
+
+@pytest.mark.parametrize(
+    ("model", "X"),
+    [
+        (sc.LogisticRegression(), NARROW),
+        (sc.LogisticRegression(), WIDE),
+        (sc.ProbitRegression(fit_intercept=False, class_weight="balanced"), WIDE),
+        (sc.LinearSVM(), NARROW),
+        (sc.LinearSVM(), WIDE),
+        (sc.PegasosSVM(tol=None), WIDE),
+    ],
+    ids=lambda value: getattr(value, "shape", value).__repr__(),
+)
+def test_a_fit_continues_to_the_model_of_an_unbroken_run(model, X, tmp_path):
+    X, y = labelled(X)
+    file = tmp_path / "fit.checkpoint"
+    with sc.config(memory=1):
+        unbroken = clone(model).fit(interrupted(X, y, 10**6), checkpoint=file)
+        with pytest.raises(KeyboardInterrupt):
+            clone(model).fit(interrupted(X, y, unbroken.n_passes_ - 2), checkpoint=file)
+        resumed = clone(model).fit(interrupted(X, y, 10**6), checkpoint=file)
+    np.testing.assert_array_equal(resumed.coef_, unbroken.coef_)
+    assert resumed.history_ == unbroken.history_
+    assert resumed.n_passes_ < unbroken.n_passes_
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
+    X, y = labelled(WIDE)
+    file = tmp_path / "fit.checkpoint"
+    with sc.config(memory=1), pytest.raises(KeyboardInterrupt):
+        sc.PegasosSVM().fit(interrupted(X, y, 4), checkpoint=file)
+    with pytest.raises(sc.DataError, match=r"other settings \(alpha\)"):
+        sc.PegasosSVM(alpha=1).fit(X, y, checkpoint=file)
+    with pytest.raises(sc.DataError, match="other data"):
+        sc.PegasosSVM().fit(2 * X, y, checkpoint=file)
+    with pytest.raises(sc.DataError, match="a checkpoint file, where a model file is needed"):
+        sc.load(file)
+    sc.save(sc.PegasosSVM().fit(X, y), file)
+    with pytest.raises(sc.DataError, match="a model file, where a checkpoint file is needed"):
+        sc.PegasosSVM().fit(X, y, checkpoint=file)
+    assert sc.load(file).n_iter_ > 0
