@@ -132,10 +132,25 @@ def test_surprises_in_new_tables_are_counted(frame, trained):
 
 def test_new_files_without_a_header_match_by_position(tmp_path):
     trained = encoded(written(tmp_path, "0,1.5,a\n1,2.5,b\n"), label=1)
-    for text, options in [("2.5,b\n", {}), ("1,2.5,b,\n", {}), ("007,1,2.5,b\n", {"keep": 1})]:
+    for text, options in [
+        ("2.5,b\n", {}),
+        ("1,2.5,b,\n", {"label": 1}),
+        ("007,1,2.5,b\n", {"keep": 1}),
+    ]:
         assert encoded(written(tmp_path, text), like=trained, **options).X.tolist() == [[2.5, 0, 1]]
     with pytest.raises(sc.DataError, match="has 5 columns, and the training data had 3"):
         encoded(written(tmp_path, "1,2,3,4,5\n"), like=trained)
+
+
+def test_positions_are_never_shifted_on_a_guess(tmp_path):
+    trained = encoded(written(tmp_path, "1,1,2,\n0,3,4,\n"), label=1)
+    assert trained.X.tolist() == [[1, 2], [3, 4]]
+    one_is_empty = written(tmp_path, "1,5,\n")  # no label, or no last number
+    with pytest.raises(sc.DataError, match=r"more than one way.*--label"):
+        encoded(one_is_empty, like=trained)
+    assert encoded(one_is_empty, like=trained, label=1).X.tolist() == [[5, 3]]
+    with pytest.raises(sc.DataError, match="more than one way"):
+        encoded(written(tmp_path, "1,5,6\n"), like=trained, keep=3)
 
 
 def test_lines_of_text_are_not_split_at_their_commas(tmp_path):

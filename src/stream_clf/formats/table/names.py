@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from stream_clf.data.labels import listed
 from stream_clf.errors import DataError
@@ -87,11 +87,13 @@ class Finder:
         needed: Sequence[str],
         optional: Sequence[str],
         extra: Collection[int],
+        stated: Mapping[str, int],
     ) -> dict[str, int]:
         """The positions of the `needed` columns of an earlier table, and of the `optional`.
 
         That table had these `columns`, with real names if `named`. Without names on both sides
-        they match by position, after leaving out the `extra` positions if they are too many.
+        they match by position, perhaps without the `extra` positions, and so that the `stated`
+        columns are where the user says.
         """
         table = self.table
         if named and table.named:
@@ -103,17 +105,43 @@ class Finder:
                     + self.holdings()
                 )
             return {name: position for name, position in found.items() if position is not None}
+        readings = [
+            reading
+            for reading in self._readings(columns, needed, optional, extra)
+            if all(reading.get(name) == position for name, position in stated.items())
+        ]
+        if not readings:
+            raise DataError(
+                f"{table.origin} has {len(table.names) - table.spare:,} columns, and the training "
+                f"data had {len(columns):,}. Without names on both sides, columns match by "
+                "position: give it the same ones, with or without the label, and name others with "
+                "--drop or --keep."
+            )
+        if any(other[name] != readings[0][name] for other in readings[1:] for name in needed):
+            raise DataError(
+                f"By position, the columns of {table.origin} match those of the training data in "
+                "more than one way. If it has the label, name that with --label. Otherwise remove "
+                "its empty or added columns."
+            )
+        return readings[0]
+
+    def _readings(
+        self,
+        columns: Sequence[str],
+        needed: Sequence[str],
+        optional: Sequence[str],
+        extra: Collection[int],
+    ) -> Iterator[dict[str, int]]:
+        """Each way to line up the columns: with or without the optional, spare and extra ones."""
         layouts = [columns, *([c for c in columns if c != name] for name in optional)]
         layouts.append([name for name in columns if name not in optional])
-        width = len(table.names)
-        for size in range(width, width - table.spare - 1, -1):
+        width, lengths = len(self.table.names), set(map(len, layouts))
+        for size in range(width, width - self.table.spare - 1, -1):
+            if size - len(extra) > len(columns) or size < min(lengths):
+                continue
             for own in (range(size), [p for p in range(size) if p not in extra]):
-                for layout in layouts:
-                    if len(layout) == len(own):
-                        places = dict(zip(layout, own, strict=True))
-                        return {n: places[n] for n in (*needed, *optional) if n in places}
-        raise DataError(
-            f"{table.origin} has {width - table.spare:,} columns, and the training data had "
-            f"{len(columns):,}. Without names on both sides, columns match by position: give it "
-            "the same ones, with or without the label, and name others with --drop or --keep."
-        )
+                fits = [dict(zip(c, own, strict=True)) for c in layouts if len(c) == len(own)]
+                yield from ({n: fit[n] for n in (*needed, *optional) if n in fit} for fit in fits)
+                # Extra positions that fall on no feature are columns that training had too.
+                if any(all(fit[name] not in extra for name in needed) for fit in fits):
+                    break

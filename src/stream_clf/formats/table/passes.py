@@ -20,7 +20,7 @@ from stream_clf.features.encoding.learn import Learner, counted
 from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe, Text
 from stream_clf.features.encoding.survey import Survey, Surveyor
 from stream_clf.formats.cutting import streamed
-from stream_clf.formats.job import Ingested, Job, ReadOptions
+from stream_clf.formats.job import Ingested, Job
 from stream_clf.formats.store.manifest import Columns
 from stream_clf.formats.store.parts import Part, PartSink
 from stream_clf.formats.table import csv_table, frames, planning
@@ -125,7 +125,7 @@ def _learn(job: Job, tables: Sequence[Table], result: Ingested) -> Recipe:
         columns = columns[: len(columns) - first.spare]
     features = {name: roles.features[name] for name in columns if name in roles.features}
     needed = [*features, *filter(None, [roles.label])]
-    places = [Finder(table).matched(columns, first.named, needed, [], ()) for table in tables]
+    places = [Finder(table).matched(columns, first.named, needed, [], (), {}) for table in tables]
 
     def survey(surveyor: Surveyor) -> Survey:
         names = [*surveyor.roles, *([surveyor.label.name] if surveyor.label else [])]
@@ -221,10 +221,8 @@ class _Writer:
 
 def _write(job: Job, tables: Sequence[Table], recipe: Recipe, result: Ingested) -> None:
     options, missing = job.options, missing_markers(job.options, recipe)
-    labelled = job.labelled or job.like is None
-    if job.like is None:  # the recipe has taken the others in
-        options = ReadOptions(keep=options.keep, chunk_rows=options.chunk_rows)
-    plans = [planning.request_for(table, recipe, options, labelled) for table in tables]
+    training = job.like is None
+    plans = [planning.request_for(t, recipe, options, job.labelled, training) for t in tables]
     _, label, weight = plans[0]
     for table, (request, *own) in zip(tables, plans, strict=True):
         if own != [label, weight]:

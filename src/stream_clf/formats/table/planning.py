@@ -72,11 +72,15 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
 
 
 def request_for(
-    table: Table, recipe: Recipe, options: ReadOptions, labelled: bool
+    table: Table, recipe: Recipe, options: ReadOptions, labelled: bool, training: bool
 ) -> tuple[Request, str | None, str | None]:
     """What to read from a table for a recipe, and the names of the label and weight in it."""
     finder = Finder(table)
     kept = finder.require_all(options.keep, "keep")
+    if training:  # the recipe has taken the options in, and all its columns must be there
+        names = [*(c.name for c in recipe.inputs), *filter(None, [recipe.label, recipe.weight])]
+        columns = finder.matched(recipe.columns, recipe.named, names, [], (), {})
+        return _request(table, recipe, columns, kept), recipe.label, recipe.weight
     chosen = {
         option: finder.require(column, option)
         for option in ("label", "weight")
@@ -90,7 +94,8 @@ def request_for(
         recipe.named,
         [column.name for column in recipe.inputs],
         [name for name in own.values() if name is not None],
-        {*kept, *dropped, *chosen.values()},
+        {*kept, *dropped, *(p for option, p in chosen.items() if own[option] is None)},
+        {name: chosen[option] for option, name in own.items() if name and option in chosen},
     )
     for option, position in chosen.items():
         name = own[option] = own[option] or f"({option})"
@@ -99,9 +104,14 @@ def request_for(
     if not labelled:
         columns = {name: p for name, p in columns.items() if name not in own.values()}
     label, weight = (name if name in columns else None for name in own.values())
-    numeric = {column.name for column in recipe.inputs if isinstance(column, Number)}
-    request = Request(columns, {table.names[p]: p for p in kept}, frozenset(numeric))
-    return request, label, weight
+    return _request(table, recipe, columns, kept), label, weight
+
+
+def _request(
+    table: Table, recipe: Recipe, columns: Mapping[str, int], kept: Sequence[int]
+) -> Request:
+    numeric = frozenset(column.name for column in recipe.inputs if isinstance(column, Number))
+    return Request(columns, {table.names[position]: position for position in kept}, numeric)
 
 
 def _check_agreement(
