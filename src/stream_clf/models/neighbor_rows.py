@@ -86,8 +86,8 @@ class StreamedRows:
 
     why_unsaved = (
         "This KNeighborsClassifier reads its training rows from their source, as they exceed the "
-        "memory budget, so it cannot be saved. Write them to a store (write_dataset) and fit on "
-        "that, or raise memory (--memory)."
+        "memory budget, so it cannot be saved. Write them to a store (convert, write_dataset) and "
+        "fit on that, or raise memory (--memory)."
     )
 
     def parts(self) -> Sequence[Loader]:

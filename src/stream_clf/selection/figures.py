@@ -78,7 +78,7 @@ def evaluation_of(rule: Rule, tally: Tally, columns: list[Array], n_passes: int)
     if tally.probabilities is not None and tally.support is not None:
         _enter_probabilities(result, tally.probabilities, tally.support / tally.weight)
     if not rule.scorer.has_probabilities:
-        reason = "The model has no probabilities. stream_clf.calibrate gives it some."
+        reason = "The model has no probabilities. fit --calibrate (stream_clf.calibrate) adds some."
         result.undefined.update(dict.fromkeys(PROBABILITY_FIGURES, reason))
         if rule.losses is not None and rule.threshold is None:
             result.notes.append(

@@ -95,7 +95,7 @@ def require_probabilities(scorer: Scorer, user: str) -> None:
     if not scorer.has_probabilities:
         raise ValueError(
             f"{user} needs probabilities, and this model has none. Give it some with "
-            "stream_clf.calibrate, or use its margins (--scores, --threshold)."
+            "fit --calibrate (stream_clf.calibrate), or use its margins (--scores, --threshold)."
         )
 
 
