@@ -45,8 +45,14 @@ def compare(
         model_class(name)
     with resources.in_force():
         rows = labels.applied(reading.read(data, storage))
-        how = {"holdout": holdout, "scoring": scoring, "random_state": seed}
-        result = sc.compare(rows, models=names or None, steps=steps.unfitted(), **how)
+        result = sc.compare(
+            rows,
+            holdout=holdout,
+            scoring=scoring,
+            random_state=seed,
+            models=names or None,
+            steps=steps.unfitted(),
+        )
     if output is not None:
         sc.save(result.best_model, output, storage)
         terminal.note(f"Saved {result.ranking[0].name} to {terminal.place(output)}.")
@@ -65,7 +71,7 @@ def _show(result: Any) -> None:
     keys = list(dict.fromkeys([result.scoring, *headlines]))
     work = f"{counted(first.n_rows, 'held-out row')}, {counted(result.n_passes, 'pass')}"
     terminal.title(f"{counted(len(result.ranking), 'model')} ranked on {work}")
-    rows, baseline = [], {}
+    rows, baseline = [], dict[str, float]()
     for rank, entry in enumerate(result.ranking, 1):
         settings = {key: item for key, item in entry.params.items() if key != "random_state"}
         figures = [figure(getattr(entry.evaluation, key)) for key in keys]

@@ -48,9 +48,9 @@ def cv(
     choices = {key: [typed_like(known[key], item) for item in choices[key]] for key in choices}
     with resources.in_force():
         rows = labels.applied(reading.read(data, storage))
-        how = {"scoring": scoring, "random_state": seed, "refit": output is not None}
+        chain, refit = chained(steps.unfitted(), classifier), output is not None
         result = sc.cross_validate(
-            chained(steps.unfitted(), classifier), rows, folds, choices, **how
+            chain, rows, folds, choices, scoring=scoring, random_state=seed, refit=refit
         )
     if output is not None:
         sc.save(result.best_model, output, storage)

@@ -39,7 +39,8 @@ def evaluate(
     model = sc.load(model_file, storage)
     classifier = split_model(model)[1]
     Rule.of(classifier._scorer(), classifier.classes_, **decisions)  # refuses before the reading
-    narrows = not classifier.label_view_ and labels.positive is None  # any model, on some classes
+    # A model of all classes may be judged on the rows of some.
+    narrows = not (classifier.label_view_ or classifier.multilabel_) and labels.positive is None
     if not narrows:
         labels.check_repeats(classifier.label_view_)
     with resources.in_force():

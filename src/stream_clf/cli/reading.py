@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
 
 _COLUMN_LISTS = "drop", "categorical", "text", "numeric", "keep"
-Text, Texts, Count = str | None, list[str] | None, int | None
+Text = str | None
+Texts = list[str] | None
+Count = int | None
 
 
 @dataclass(frozen=True)

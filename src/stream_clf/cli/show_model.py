@@ -93,7 +93,7 @@ def _course(facts: Mapping[str, Any]) -> str:
     if "converged" not in facts:
         return f"exact, in {passes}" if facts["n_passes"] else ""
     if "progressive_loss" in facts:
-        return counted(facts["n_iter"], "epoch") + ", converged" * facts["converged"]
+        return counted(facts["n_iter"], "epoch") + ", converged" * bool(facts["converged"])
     outcome = "converged" if facts["converged"] else "did not converge"
     return f"{outcome} in {counted(facts['n_iter'], 'iteration')} ({passes})"
 
@@ -110,6 +110,8 @@ def _particulars(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Duality gap", f"{float(facts['duality_gap']):.2g} of the objective"))
     if "progressive_loss" in facts:
         figures = f"error {facts['progressive_error']:.4f}, loss {facts['progressive_loss']:.4f}"
+        if len(facts["classes"]) > 2 or facts["multilabel"]:
+            figures += " over the binary problems"
         rows.append(("Progressive", f"{figures} (each row scored before it was first learnt)"))
     return rows
 

@@ -109,7 +109,7 @@ def _detail(column: Mapping[str, Any]) -> str:
     if column["role"] == "number":
         return f"{column['mean']:.6g} where missing" if column["indicator"] else ""
     if column.get("levels"):
-        return counted(column["levels"], "level") + ", and others pooled" * column["pooled"]
+        return counted(column["levels"], "level") + ", and others pooled" * bool(column["pooled"])
     if column.get("vocabulary"):
         return counted(column["vocabulary"], "term")
     return "pooled" if column.get("pooled") else "hashed"
