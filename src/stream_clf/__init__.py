@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use: scikit-learn, numba and Dask together take seconds to import.
 _HOMES = {
     "DataError": "errors",
+    "DataWarning": "errors",
     "Dataset": "data.dataset",
     "config": "engine.config",
     "convert": "formats.convert",

@@ -137,7 +137,13 @@ class ConfusionMatrix:
         return self
 
     def merge(self, other: "ConfusionMatrix") -> "ConfusionMatrix":
-        """A new matrix of the rows of both."""
+        """A new matrix of the rows of both.
+
+        Parameters
+        ----------
+        other : ConfusionMatrix
+            Its classes may differ.
+        """
         merged = ConfusionMatrix()
         merged.classes = _union(self.classes, other.classes)
         dtype = np.result_type(self.counts, other.counts)
@@ -156,15 +162,30 @@ class ConfusionMatrix:
         return self._totals().balanced_accuracy()
 
     def precision(self, average: Average = None) -> Any:
-        """The precision of each class, NaN where undefined; or its "micro" or "macro" average."""
+        """The precision of each class, NaN where undefined; or its average.
+
+        Parameters
+        ----------
+        average : {"micro", "macro"}, optional
+        """
         return self._totals().precision(average)
 
     def recall(self, average: Average = None) -> Any:
-        """The recall of each class, NaN where undefined; or its "micro" or "macro" average."""
+        """The recall of each class, NaN where undefined; or its average.
+
+        Parameters
+        ----------
+        average : {"micro", "macro"}, optional
+        """
         return self._totals().recall(average)
 
     def f1(self, average: Average = None) -> Any:
-        """The F1 of each class, NaN where undefined; or its "micro" or "macro" average."""
+        """The F1 of each class, NaN where undefined; or its average.
+
+        Parameters
+        ----------
+        average : {"micro", "macro"}, optional
+        """
         return self._totals().f1(average)
 
     def matthews_correlation(self) -> float:
@@ -172,7 +193,13 @@ class ConfusionMatrix:
         return self._totals().matthews_correlation()
 
     def cost(self, loss_matrix: Any) -> float:
-        """The total loss, for a matrix that is laid out like `counts`."""
+        """The total loss of the predictions.
+
+        Parameters
+        ----------
+        loss_matrix : array-like of shape (n_classes, n_classes)
+            Laid out like `counts`.
+        """
         return float((self.counts * loss_array(loss_matrix, len(self.classes))).sum())
 
     def _totals(self) -> ClassTotals:

@@ -107,7 +107,13 @@ class Ranking:
         return self._point(int(np.argmin(extra[0] * false + extra[1] * true)))
 
     def threshold_for_precision(self, least: float) -> OperatingPoint:
-        """The threshold with the most recall among those with at least this precision."""
+        """The threshold with the most recall among those with at least this precision.
+
+        Parameters
+        ----------
+        least : float
+            The lowest precision to accept, up to 1.
+        """
         _check_share(least, "precision")
         false, true = (weights[1:] for weights in _accepted(self._two_sided()))
         precision = true / (true + false)
@@ -119,7 +125,13 @@ class Ranking:
         return self._point(1 + int(np.argmax(np.where(precision >= least, true, -1.0))))
 
     def threshold_for_recall(self, least: float) -> OperatingPoint:
-        """The threshold with the most precision among those with at least this recall."""
+        """The threshold with the most precision among those with at least this recall.
+
+        Parameters
+        ----------
+        least : float
+            The lowest recall to accept, up to 1.
+        """
         _check_share(least, "recall")
         false, true = (weights[1:] for weights in _accepted(self._two_sided()))
         precision = np.where(true / true[-1] >= least, true / (true + false), -1.0)

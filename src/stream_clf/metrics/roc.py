@@ -67,7 +67,13 @@ class RocHistogram(Ranking):
         return self
 
     def merge(self, other: "RocHistogram") -> "RocHistogram":
-        """A new histogram of the rows of both."""
+        """A new histogram of the rows of both.
+
+        Parameters
+        ----------
+        other : RocHistogram
+            With the same `pos_label` and `scale`.
+        """
         if (self.pos_label, self.scale) != (other.pos_label, other.scale):
             raise ValueError(f"{self!r} and {other!r} differ, so they cannot be merged.")
         merged = RocHistogram(self.pos_label, self.scale)

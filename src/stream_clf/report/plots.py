@@ -40,7 +40,13 @@ def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
 
 
 def plot_precision_recall(evaluation: Evaluation, ax: Any = None) -> Any:
-    """Precision against recall, as steps. The arguments are those of `plot_roc`."""
+    """Precision against recall, as steps.
+
+    Parameters
+    ----------
+    evaluation, ax
+        As for `plot_roc`.
+    """
     ax = _unit_square(ax, "Recall", "Precision")
 
     def points(ranking: Ranking) -> tuple[Array, Array]:
@@ -104,7 +110,13 @@ def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
-    """How often forecasts came true, over bars of how many there were. See `plot_roc`."""
+    """How often forecasts came true, over bars of how many there were.
+
+    Parameters
+    ----------
+    evaluation, ax
+        As for `plot_roc`.
+    """
     if evaluation.calibration is None:
         raise ValueError(f"There is no curve to draw. {evaluation.undefined.get('log_loss', '')}")
     predicted, observed, weight = evaluation.calibration
@@ -121,9 +133,14 @@ def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
 
 
 def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
-    """The confusion matrix, shaded by the share of each true class. See `plot_roc`.
+    """The confusion matrix, shaded by the share of each true class.
 
     If multilabel, it is summed over the labels. Of more than 250 classes it shows the commonest.
+
+    Parameters
+    ----------
+    evaluation, ax
+        As for `plot_roc`.
     """
     if evaluation.confusion is None:
         raise ValueError(f"There is no matrix to draw. {evaluation.undefined.get('confusion', '')}")
