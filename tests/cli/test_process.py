@@ -1,0 +1,80 @@
+"""What only a real process shows: imports, exit statuses, pipes and signals."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import stream_clf as sc
+from stream_clf.synthetic.text import write_svmlight
+
+ROWS = b"1 1:1\n-1 2:1\n"
+
+
+def start(line, *python_flags):
+    command = [sys.executable, *python_flags, "-m", "stream_clf", *line.split()]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(command, **pipes)
+
+
+def imports_of(line, given=None):
+    with start(line, "-X", "importtime") as process:
+        err = process.communicate(given)[1].decode()
+    assert process.returncode == 0, err
+    return {line.rpartition("|")[2].strip() for line in err.splitlines()}
+
+
+def test_help_imports_nothing_heavy():
+    found = imports_of("fit --help")
+    assert "typer" in found
+    assert not found & {"numpy", "rich", "dask", "fsspec"}
+
+
+def test_stores_need_no_scikit_learn(sh, scratch):
+    assert "sklearn" not in imports_of("convert - -o s.zarr", ROWS)
+    assert "sklearn" not in imports_of("info s.zarr --verify")
+    assert sc.open_dataset("s.zarr").shape == (2, 2)
+    assert not os.listdir(scratch)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [("--version", 0, sc.__version__), ("fit a", 2, "--output"), ("merge a -o .", 1, "folder")],
+)
+def test_exit_statuses(sh, line, status, words):
+    with start(line) as process:
+        said = b"".join(process.communicate()).decode()
+    assert process.returncode == status
+    assert words in said
+    assert "Traceback" not in said
+
+
+def test_a_closed_pipe_is_quiet(sh):
+    sc.write_dataset("s.zarr", np.arange(200_000.0)[:, None], np.arange(200_000) % 2)
+    sh("fit s.zarr --model centroid -o m.sclf")
+    with start("predict m.sclf s.zarr") as process:
+        assert process.stdout.readline() == b"prediction\n"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_files(sh, scratch, number):
+    write_svmlight(sc.synthetic.rcv1_shaped(2000), "a.svm")
+    with start("fit a.svm --model pegasos -p max_iter=1e9 -p tol=none -o m.sclf") as process:
+        try:
+            assert b"Indices" in process.stderr.readline()
+            assert os.listdir(scratch)
+            time.sleep(0.2)
+            process.send_signal(number)
+            process.send_signal(number)
+            assert process.communicate(timeout=60) == (b"", b"")
+        finally:
+            process.kill()
+    assert process.returncode == 128 + number
+    assert (os.listdir(), os.listdir(scratch)) == (["a.svm"], [])
