@@ -1,6 +1,7 @@
 """Estimators to and from the model file."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from stream_clf import archive
 from stream_clf.errors import DataError
 from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.models.consistency import check_consistency
 from stream_clf.models.pipeline import split_model
 
 FORMAT_VERSION = 1
@@ -72,7 +74,7 @@ def load(path: PathLike, storage_options: StorageOptions = None) -> Any:
     path : str or path
         A file or an fsspec URL.
     storage_options : dict, optional
-        For fsspec, such as credentials.
+        For fsspec, such as credentials. They also serve the store of a `KNeighborsClassifier`.
 
     Returns
     -------
@@ -84,11 +86,14 @@ def load(path: PathLike, storage_options: StorageOptions = None) -> Any:
         If the file is damaged, or was written in a newer format.
     """
     location = Location.of(path, storage_options)
-    model = archive.read(location, "model", FORMAT_VERSION, _rebuild)
+    model = archive.read(location, "model", FORMAT_VERSION, functools.partial(_rebuild, location))
     try:
-        check_is_fitted(split_model(model)[1])
-    except (TypeError, ValueError):
-        raise DataError(f"{location} is damaged: it holds no fitted model. Fit again.") from None
+        check_consistency(model)
+    except Exception as error:  # any value may stand anywhere
+        raise DataError(
+            f"{location} is damaged: it holds no usable model ({error}). Restore it from a copy, "
+            "or fit again."
+        ) from None
     return model
 
 
@@ -108,14 +113,22 @@ def _unpack(value: Any) -> tuple[str, Mapping[str, Any]]:
     return name, {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def _rebuild(name: str, fields: dict[str, Any]) -> Any:
+def _rebuild(file: Location, name: str, fields: dict[str, Any]) -> Any:
     if name == "Pipeline":
         return Pipeline(fields["steps"])
     if name == "None":
         return None
     kind = getattr(import_module(f"stream_clf.{_TYPES[name]}"), name)
+    if name == "StoredRows":
+        rows = kind(**fields)
+        # Credentials for one kind of server are not offered to another.
+        if file.is_local or rows.url.partition("://")[0] == file.url.partition("://")[0]:
+            vars(rows)["location"] = Location.of(rows.url, file.options)
+        return rows
     if not issubclass(kind, BaseEstimator):
         return kind(**fields)
+    if any(key[-1] != "_" or hasattr(kind, key) for key in fields["learnt"]):
+        raise ValueError(f"a {name} has an attribute that fitting does not set")
     estimator = kind(**fields["parameters"])
     vars(estimator).update(fields["learnt"])
     return estimator

@@ -6,6 +6,7 @@ from stream_clf.data.arrays import as_dataset
 from stream_clf.engine.budget import Footprint
 from stream_clf.kernels.losses import Logistic, Probit
 from stream_clf.solvers.cholesky import Cholesky
+from stream_clf.solvers.curvature import Blocks, Diagonal, Hessian
 from stream_clf.solvers.objective import Objective
 
 
@@ -20,12 +21,12 @@ def test_gradient_and_curvatures_pass_finite_differences(loss, n_scores, layout)
     steps = 1e-6 * np.eye(theta.size).reshape(-1, *theta.shape)
     with as_dataset(layout(X), y, random.random(40), chunk_rows=16).passes(Footprint()) as passes:
         pairs = [[passes.run(objective.at(theta + s * step)) for s in (1, -1)] for step in steps]
-        points = [passes.run(objective.at(theta, k)) for k in ("hessian", "diagonal", "pooled")]
+        points = [passes.run(objective.at(theta, k)) for k in (Hessian(), Diagonal(), Blocks(0))]
     gradient = [(above.value - below.value) / 2e-6 for above, below in pairs]
     hessian = np.array([(above.gradient - below.gradient).ravel() / 2e-6 for above, below in pairs])
-    pooled = np.einsum("isjs->ij", hessian.reshape(4, n_scores, 4, n_scores)) / n_scores
+    blocks = np.einsum("isjs->sij", hessian.reshape(4, n_scores, 4, n_scores))
     np.testing.assert_allclose(points[0].gradient.ravel(), gradient, atol=1e-6)
-    for point, expected in zip(points, (hessian, hessian.diagonal(), pooled), strict=True):
+    for point, expected in zip(points, (hessian, hessian.diagonal(), blocks), strict=True):
         np.testing.assert_allclose(point.curvature.ravel(), expected.ravel(), atol=1e-6)
 
 

@@ -71,6 +71,7 @@ class _Inputs:
         # What many blocks depend on, such as the mean in X - X.mean(0), is not computed for each.
         shared: set[Hashable] = set()
         users: Counter[Hashable] = Counter()
+        wanted = list(dict.fromkeys(map(tuple, wanted)))  # several loaders may cut one block
         for keys in wanted:
             users.update(self._ancestry(keys, shared))
             shared.update(key for key in self._ancestry(keys, shared) if users[key] > _MOST_REPEATS)

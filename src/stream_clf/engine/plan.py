@@ -22,13 +22,20 @@ T = TypeVar("T")
 
 
 class Reducer(Protocol[S]):
-    """Turns chunks into a summary that `merge` can combine. It is pickled to reach workers."""
+    """Turns chunks into a summary that `merge` can combine. It is pickled to reach workers.
+
+    It may have a method `finish(summary)`, which a task calls after its last chunk.
+    """
 
     def start(self) -> S:
         """A new summary of no rows."""
 
     def add(self, summary: S, chunk: Chunk) -> S:
         """The summary with this chunk in it. It may be changed in place: one task owns it."""
+
+
+def finished(reducer: Reducer[S], summary: S) -> S:
+    return reducer.finish(summary) if hasattr(reducer, "finish") else summary
 
 
 def merge(left: Any, right: Any) -> Any:
@@ -67,9 +74,9 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
     def advance(index: int, answer: Any) -> None:
         try:
             waiting[index] = plans[index].send(answer)
-        except StopIteration as finished:
+        except StopIteration as stop:
             waiting.pop(index, None)
-            results[index] = finished.value
+            results[index] = stop.value
 
     for index in range(len(plans)):
         advance(index, None)
@@ -88,8 +95,8 @@ def viewed(plan: Plan[T], view: Step) -> Plan[T]:
     while True:
         try:
             request = plan.send(answer)
-        except StopIteration as finished:
-            result: T = finished.value
+        except StopIteration as stop:
+            result: T = stop.value
             return result
         answer = yield replace(request, reducer=Viewed(request.reducer, view))
 
@@ -106,6 +113,9 @@ class Several:
     def add(self, summary: list[Any], chunk: Chunk) -> list[Any]:
         return [r.add(part, chunk) for r, part in zip(self.reducers, summary, strict=True)]
 
+    def finish(self, summary: list[Any]) -> list[Any]:
+        return list(map(finished, self.reducers, summary))
+
 
 @dataclass(frozen=True)
 class Viewed:
@@ -120,3 +130,6 @@ class Viewed:
     def add(self, summary: Any, chunk: Chunk) -> Any:
         chunk = self.view(chunk)
         return self.reducer.add(summary, chunk) if chunk.n_rows else summary
+
+    def finish(self, summary: Any) -> Any:
+        return finished(self.reducer, summary)

@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from stream_clf.chunk import Chunk, gather
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.plan import Reducer
+from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.walks import Buffer
 from stream_clf.kernels.rows import Array
 
@@ -77,7 +77,7 @@ def scan(
             if shelf.tick:
                 shelf.tick(chunk.n_rows)
             del chunk  # or it would outlive the loading of the next
-    return summary
+        return finished(reducer, summary)
 
 
 def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> Any:

@@ -70,14 +70,20 @@ def softmax_loss(scores: Array, targets: Array, weights: Array, residuals: Array
 
 @kernel
 def add_squares(rows: Rows, factors: Array, centre: Array, out: Array) -> None:
-    """out[j, s] += sum_i factors[i, s] x_ij (x_ij - 2 centre_j), which is 0 where x_ij is."""
+    """out[j, s] += sum_i factors[i, s] x_ij (x_ij - 2 centre_j), which is 0 where x_ij is.
+
+    For one score, `factors` and `out` may have one dimension, which is faster.
+    """
     for i in range(count(rows)):
         start, stop = span(rows, i)
         for k in range(start, stop):
             x, j = value(rows, i, k), column(rows, k)
             square = x * (x - 2.0 * centre[j])
-            for score in range(factors.shape[1]):
-                out[j, score] += square * factors[i, score]
+            if out.ndim == 1:
+                out[j] += square * factors[i]
+            else:
+                for score in range(factors.shape[1]):
+                    out[j, score] += square * factors[i, score]
 
 
 @kernel

@@ -60,6 +60,16 @@ def wide_dot(rows: Rows, i: int, weights: Array, out: Array) -> None:
     for score in range(len(out)):
         out[score] = 0.0
     start, stop = span(rows, i)
+    one, four = np.uint64(1), np.uint64(4)
+    while start + four <= stop:  # four values at a time share the loads and stores of `out`
+        k0, k1, k2, k3 = start, start + one, start + one + one, start + four - one
+        x0, w0 = value(rows, i, k0), weights[column(rows, k0)]
+        x1, w1 = value(rows, i, k1), weights[column(rows, k1)]
+        x2, w2 = value(rows, i, k2), weights[column(rows, k2)]
+        x3, w3 = value(rows, i, k3), weights[column(rows, k3)]
+        for score in range(len(out)):
+            out[score] += x0 * w0[score] + x1 * w1[score] + x2 * w2[score] + x3 * w3[score]
+        start += four
     for k in range(start, stop):
         x, j = value(rows, i, k), column(rows, k)
         for score in range(len(out)):

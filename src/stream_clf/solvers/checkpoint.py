@@ -22,10 +22,11 @@ FORMAT_VERSION = 1
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
 _STATES = {
     "Cholesky": "cholesky",
-    "Diagonal": "lbfgs",
     "DualState": "duality",
     "Epochs": "online",
     "Learner": "online",
+    "InverseBlocks": "preconditioners",
+    "InverseDiagonal": "preconditioners",
     "LbfgsState": "lbfgs",
     "NewtonState": "newton",
     "Point": "objective",

@@ -1,7 +1,7 @@
 """Preconditioned L-BFGS (Nocedal), and with an L1 term OWL-QN (Andrew and Gao).
 
-The first guess of the Hessian is measured from the data: its diagonal, or one block that all
-scores share. That makes the method blind to the columns' units.
+The first guess of the Hessian is measured from the data: its diagonal, or the block of each
+score. That makes the method blind to the columns' units.
 """
 
 from dataclasses import dataclass, replace
@@ -12,38 +12,14 @@ from scipy.linalg.blas import daxpy
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Slot
-from stream_clf.solvers.cholesky import Cholesky
+from stream_clf.solvers.curvature import Blocks, Curvature, Diagonal
 from stream_clf.solvers.line_search import backtrack
-from stream_clf.solvers.objective import Curvature, Objective, Point
+from stream_clf.solvers.objective import Objective, Point
 from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.preconditioners import InverseBlocks, InverseDiagonal
+from stream_clf.solvers.survey import Survey
 
-_MEASURED_AT = frozenset({2, 6, 16, 40, 100, 250})  # iterations; curvature settles as they go
-
-
-@dataclass(frozen=True)
-class Diagonal:
-    """For each score, the inverse of D + total * mean mean^T, by Sherman and Morrison's formula.
-
-    The second term matters without an intercept: rows that all point one way, as documents do,
-    give the Hessian one eigenvalue far above its diagonal.
-    """
-
-    inverse: Array
-    spike: Array | None
-
-    @classmethod
-    def of(cls, diagonal: Array, free: Array, mean: Array) -> "Diagonal":
-        inverse = np.divide(free, diagonal, out=np.zeros_like(diagonal), where=diagonal > 1e-300)
-        if not mean.any():
-            return cls(inverse, None)
-        spike, total = inverse * np.append(0.0, mean)[:, None], diagonal[0]
-        return cls(inverse, spike * np.sqrt(total / (1 + total * (mean @ spike[1:]))))
-
-    def solve(self, right: Array) -> Array:
-        solution: Array = self.inverse * right
-        if self.spike is not None:
-            solution -= self.spike * np.einsum("js,js->s", self.spike, right)
-        return solution
+_MEASURED_AT = frozenset({3, 7, 24, 60, 150, 400})  # iterations; curvature settles as they go
 
 
 @dataclass(frozen=True)
@@ -51,7 +27,7 @@ class LbfgsState:
     """`pairs` are the latest changes of theta and of the gradient, flattened."""
 
     point: Point
-    metric: Cholesky | Diagonal
+    metric: InverseDiagonal | InverseBlocks
     pairs: list[tuple[Array, Array]]
     passes: int
     history: History
@@ -62,24 +38,24 @@ class LbfgsState:
 class Lbfgs:
     """Stops when the promised decrease and the last one are below `tol` times the objective.
 
-    `floor` is a loss so low that every row must be classified right. It is given only where
-    that puts the optimum at infinity. `mean` is the mean row, less the objective's centre.
+    It remembers `memory` steps. Each block is measured on about `block_rows` rows, which may be
+    infinite; None takes the diagonal instead.
     """
 
     objective: Objective
     tol: float
     max_iter: int
-    curvature: Curvature
     memory: int
-    mean: Array
-    floor: float
+    block_rows: float | None
+    survey: Survey
 
     def minimise(self, theta: Array, slot: Slot) -> Plan[LbfgsState]:
         return slot.iterate(self._start(theta), self._advance)
 
     def _start(self, theta: Array) -> Plan[LbfgsState]:
-        point = yield from self.objective.at(theta, self.curvature)
-        return LbfgsState(replace(point, curvature=None), self._metric(point), [], 1, [])
+        curvature = self._curvature(self.survey.total_weight / 2, alike=not theta.any())
+        point = yield from self.objective.at(theta, curvature)
+        return LbfgsState(replace(point, curvature=None), self._metric(point, curvature), [], 1, [])
 
     def _advance(self, state: LbfgsState) -> Plan[LbfgsState]:
         start, history = state.point, state.history
@@ -91,7 +67,8 @@ class Lbfgs:
         allowed = max(self.tol, 1e-15) * start.value
         if -slope <= 1e-16 * start.value or max(gain, -slope) <= allowed:
             return replace(state, outcome="converged")
-        if start.loss < self.floor:
+        unpenalised = not (self.objective.l1 or self.objective.l2.any())
+        if unpenalised and start.loss < 1e-4 * self.survey.row_weight:  # every row is right
             return replace(state, outcome="separated")
         if len(history) >= self.max_iter:
             return replace(state, outcome="max_iter")
@@ -102,7 +79,7 @@ class Lbfgs:
                 theta[1:][theta[1:] * start.theta[1:] < 0] = 0.0
             return theta
 
-        curvature = self.curvature if len(history) + 1 in _MEASURED_AT else None
+        curvature = self._curvature(start.loss) if len(history) + 1 in _MEASURED_AT else None
         point, passes = yield from backtrack(self.objective, start, trial, slope, curvature)
         passes += state.passes
         if point is None:
@@ -111,30 +88,55 @@ class Lbfgs:
         pair = (point.theta - start.theta).ravel(), (point.gradient - start.gradient).ravel()
         return LbfgsState(
             replace(point, curvature=None),
-            self._metric(point) if curvature else state.metric,
+            self._metric(point, curvature) if curvature else state.metric,
             [*state.pairs, pair][-self.memory :],
             passes,
             [*history, {"passes": passes, "objective": point.value, "gap": -slope / 2}],
         )
 
-    def _metric(self, point: Point) -> Cholesky | Diagonal:
+    def _curvature(self, loss: float, alike: bool = False) -> Curvature:
+        """What to measure near a point with this loss, of which curvature sums to about half."""
+        if self.block_rows is None:
+            return Diagonal()
+        return Blocks(loss / (2 * self.objective.free.shape[1] * self.block_rows), alike)
+
+    def _metric(self, point: Point, curvature: Curvature) -> InverseDiagonal | InverseBlocks:
         assert point.curvature is not None
-        l2, free = self.objective.l2, self.objective.free
-        if self.curvature == "pooled":
-            block = point.curvature + np.diag(l2 + 1e-9 * point.curvature.diagonal())
-            return Cholesky.of(block, free.sum(axis=1) > 0)
-        return Diagonal.of(point.curvature + l2[:, None], free, self.mean)
+        objective = self.objective
+        free = objective.free.sum(axis=1) > 0
+        if isinstance(curvature, Blocks):
+            # A draw can miss a rare column altogether, so credit each with part of a row.
+            reach = np.append(1.0, self.survey.reach(objective.centre))
+            ridge = objective.l2 + 0.1 * curvature.grain * reach**2
+            return InverseBlocks.of(point.curvature, ridge, free)
+        mean = self.survey.mean() - objective.centre
+        return InverseDiagonal.of(point.curvature + objective.l2[:, None], free, mean)
+
+    def _precondition(self, state: LbfgsState, vector: Array) -> Array:
+        """A shift of all classes changes no probability, so softmax must not step that way."""
+        matrix = vector.reshape(state.point.theta.shape)
+        if matrix.shape[1] == 1 or self.objective.l1:
+            return state.metric.solve(matrix)
+        if self.objective.free[:, 0].any():
+            solved = state.metric.solve(matrix)
+            solved -= (solved @ np.full(matrix.shape[1], 1 / matrix.shape[1]))[:, None]
+            return solved
+        # The first class is held at 0: its gradient is minus that of the others.
+        solved = state.metric.solve(np.column_stack([-matrix.sum(axis=1), matrix[:, 1:]]))
+        solved -= solved[:, :1].copy()
+        return solved
 
     def _direction(self, state: LbfgsState, steepest: Array) -> Array:
         """The two-loop recursion. With an L1 term, among the weights that may move."""
-        shape, pairs, moving = steepest.shape, state.pairs, self.objective.free
+        shape, pairs = steepest.shape, state.pairs
         if self.objective.l1:
             moving = (state.point.theta != 0) | (steepest != 0)
             pairs = [(s * moving.ravel(), y * moving.ravel()) for s, y in pairs]
 
         def precondition(vector: Array) -> Array:
-            solved = state.metric.solve(vector.reshape(shape))
-            solved *= moving
+            solved = self._precondition(state, vector)
+            if self.objective.l1:
+                solved *= moving
             return solved.ravel()
 
         curved = [(s, y, sy) for s, y in pairs if (sy := s @ y) > 0]

@@ -14,7 +14,7 @@ from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.inference import Inference, in_own_units, standard_errors
 from stream_clf.solvers.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.newton import Newton, NewtonState
-from stream_clf.solvers.objective import Curvature, Objective
+from stream_clf.solvers.objective import Objective
 from stream_clf.solvers.online import Epochs, Learner, Online
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
@@ -65,10 +65,10 @@ class Likelihood:
         if self._uses_newton():
             return self._newton_footprint
         vector = 8 * self._size
-        block = 8 * (self.n_features + 1) ** 2 if self._preconditioner() == "pooled" else 0
+        block = self._block_bytes()
         history = (4 if self.l1 else 2) * self._memory()
-        model = (history + 10) * vector + 4 * block
-        return Footprint(model, 4 * vector + 2 * block, shuffles=self._starts_online())
+        model = (history + 10) * vector + 3 * block
+        return Footprint(model, 4 * vector + block * 3 // 2, shuffles=self._starts_online())
 
     def solve(self, start: Array | None, slot: Slot) -> Plan[Estimate]:
         """`start` is an earlier `theta` to begin from."""
@@ -135,9 +135,11 @@ class Likelihood:
         repays = self.n_scores == 1 or self.n_rows * self._size**2 <= 100 * _CHEAP_HESSIAN
         return fits and self._size <= _MOST_FOR_HESSIAN and (repays or self._unpenalised)
 
-    def _preconditioner(self) -> Curvature:
-        fits = self.copies * 12 * 8 * self.n_features**2 <= model_allowance()
-        return "pooled" if fits and self.n_features <= _MOST_FOR_HESSIAN else "diagonal"
+    def _block_bytes(self) -> int:
+        """What the blocks that precondition L-BFGS take, or 0 if the diagonal must do."""
+        size = 8 * self.n_scores * (self.n_features + 1) ** 2
+        fits = 8 * self.copies * size <= model_allowance()
+        return size if fits and self.n_features <= _MOST_FOR_HESSIAN else 0
 
     def _memory(self) -> int:
         """How many pairs L-BFGS remembers: as many as fit, and fewer where they are long."""
@@ -158,9 +160,10 @@ class Likelihood:
         return free
 
     def _lbfgs(self, objective: Objective, survey: Survey) -> Lbfgs:
-        floor = 1e-4 * survey.row_weight if self._unpenalised else 0.0
-        settings = self.tol, self.max_iter, self._preconditioner(), self._memory()
-        return Lbfgs(objective, *settings, survey.mean() - objective.centre, floor)
+        # Enough rows to fix a block, and more while they cost no more than a few gradients.
+        rows = max(4 * self.n_features, 5 * self.n_rows / self.n_features, 2000)
+        block_rows = (rows if rows < self.n_rows else np.inf) if self._block_bytes() else None
+        return Lbfgs(objective, self.tol, self.max_iter, self._memory(), block_rows, survey)
 
     def _online_start(self, objective: Objective, survey: Survey, slot: Slot) -> Plan[Array]:
         """On wide data one shuffled epoch gains as much as a dozen passes of L-BFGS."""
@@ -177,7 +180,7 @@ class Likelihood:
         return theta
 
     def _starts_online(self) -> bool:
-        plain = self.loss is not None and not self.l1 and self._preconditioner() == "diagonal"
+        plain = self.loss is not None and not self.l1 and not self._block_bytes()
         return plain and self.n_rows >= _LEAST_ONLINE_ROWS
 
     def _sampled(

@@ -14,6 +14,7 @@ from stream_clf.kernels.gradients import descend_lasso
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.cholesky import Cholesky
+from stream_clf.solvers.curvature import Hessian
 from stream_clf.solvers.line_search import backtrack
 from stream_clf.solvers.objective import Objective, Point
 from stream_clf.solvers.outcome import History, Outcome
@@ -71,7 +72,7 @@ class Newton:
         return slot.iterate(self._start(theta, hessian), self._advance)
 
     def _start(self, theta: Array, hessian: Array | None) -> Plan[NewtonState]:
-        point = yield from self.objective.at(theta, "hessian" if hessian is None else None)
+        point = yield from self.objective.at(theta, Hessian() if hessian is None else None)
         hessian = self._penalised(point) if hessian is None else hessian
         factor = self._factor(hessian)
         step, gap = self._step(point, hessian, factor)
@@ -87,14 +88,14 @@ class Newton:
             start,
             lambda length: start.theta + length * state.step,
             -2 * state.gap,
-            "hessian" if refresh else None,
+            Hessian() if refresh else None,
         )
         passes += state.passes
         if point is None:
             if start.curvature is not None:
                 small = state.gap <= self.tol * start.value
                 return replace(state, passes=passes, outcome="converged" if small else "stalled")
-            point, passes = (yield from self.objective.at(start.theta, "hessian")), passes + 1
+            point, passes = (yield from self.objective.at(start.theta, Hessian())), passes + 1
         hessian, factor = state.hessian, state.factor
         if point.curvature is not None:
             hessian = self._penalised(point)

@@ -6,24 +6,19 @@ The parameters `theta` have a column per score: b in row 0, then w in the column
 Centring is done by algebra, so sparse rows stay sparse.
 """
 
-import itertools
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.walks import AnyOrder, Sample
-from stream_clf.kernels.gradients import add_margin_loss, add_squares, softmax_loss
-from stream_clf.kernels.gram import add_gram
+from stream_clf.kernels.gradients import add_margin_loss, softmax_loss
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.products import add_transposed_product, float_tiles, product
-from stream_clf.kernels.rows import Array, Rows
-
-# "hessian" is all of it, over theta.ravel(). "pooled" is its block for one score, averaged over
-# the scores. "diagonal" is shaped like theta.
-Curvature: TypeAlias = Literal["hessian", "pooled", "diagonal"]
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.curvature import Curvature, RowCurvature
 
 
 @dataclass(frozen=True)
@@ -55,14 +50,17 @@ class Objective:
     def at(self, theta: Array, curvature: Curvature | None = None) -> Plan[Point]:
         w = theta[1:]
         reducer = _Summing(self.loss, w, theta[0] - self.centre @ w, self.centre, curvature)
-        name = "gradient" if curvature in (None, "diagonal") else "gradient and Hessian"
+        name = "gradient and Hessian" if curvature else "gradient"
         sums: _Sums = yield Pass(reducer, name, self.sample or AnyOrder())
         scale = self.sample.stride if self.sample else 1
         gradient, loss = sums.gradient, scale * float(sums.loss[0])
         gradient[1:] -= np.outer(self.centre, gradient[0])
         pull = self.l2[:, None] * theta
         value = loss + 0.5 * float(np.vdot(pull, theta)) + self.l1_term(theta)
-        measured = scale * reducer.curvature_of(sums) if curvature else None
+        measured = None
+        if curvature:
+            measured = curvature.result(sums.curvature, self.centre, theta.shape[1])
+            measured *= scale
         return Point(theta, value, loss, (scale * gradient + pull) * self.free, measured)
 
     def l1_term(self, theta: Array) -> float:
@@ -80,12 +78,9 @@ class Objective:
 
 
 class _Sums(NamedTuple):
-    """Curvature is summed under several weightings c of the rows: see `_Summing._weightings`."""
-
     loss: Array
     gradient: Array
-    moments: Array | None  # sum c (1, x), a column per weighting
-    squares: Array | None  # sum c (x - centre)(x - centre)^T; or its diagonal, less centre^2 sum c
+    curvature: Any
 
 
 @dataclass(frozen=True)
@@ -98,33 +93,33 @@ class _Summing:
 
     def start(self) -> _Sums:
         width, n_scores = self.w.shape
-        loss, gradient = np.zeros(1), np.zeros((width + 1, n_scores))
-        if self.curvature is None:
-            return _Sums(loss, gradient, None, None)
-        count = {"hessian": len(self._pairs()) or 1, "pooled": 1, "diagonal": n_scores}[
-            self.curvature
-        ]
-        shape = (width, count) if self.curvature == "diagonal" else (count, width, width)
-        return _Sums(loss, gradient, np.zeros((width + 1, count)), np.zeros(shape))
+        curvature = self.curvature and self.curvature.start(width, n_scores)
+        return _Sums(np.zeros(1), np.zeros((width + 1, n_scores)), curvature)
 
     def add(self, summary: _Sums, chunk: Chunk) -> _Sums:
-        if self.loss is None:
-            probabilities = self._add_softmax(summary, chunk)
-            if self.curvature:
-                factors = self._weightings(probabilities) * chunk.row_weights[:, None]
-        else:
-            factors = np.empty((chunk.n_rows, 1))
-            parameters = self.loss, self.w.ravel(), float(self.intercept[0])
-            outputs = summary.gradient.ravel(), factors.ravel()
-            summary.loss[0] += add_margin_loss(
-                chunk.rows, chunk.labels, chunk.row_weights, *parameters, *outputs
-            )
+        weights = chunk.row_weights
+        add = self._add_softmax if self.loss is None else self._add_binary
+        rows = RowCurvature(add(summary, chunk, weights), weights)
         if self.curvature:
-            self._add_curvature(summary, chunk.rows, factors)
+            self.curvature.add(summary.curvature, chunk, rows, self.centre)
         return summary
 
-    def _add_softmax(self, summary: _Sums, chunk: Chunk) -> Array:
-        probabilities, weights = [], chunk.row_weights
+    def finish(self, summary: _Sums) -> _Sums:
+        if self.curvature:
+            self.curvature.flush(summary.curvature, self.centre)
+        return summary
+
+    def _add_binary(self, summary: _Sums, chunk: Chunk, weights: Array) -> Array:
+        assert self.loss is not None
+        curvatures = np.empty(chunk.n_rows)
+        parameters = self.loss, self.w.ravel(), float(self.intercept[0])
+        summary.loss[0] += add_margin_loss(
+            chunk.rows, chunk.labels, weights, *parameters, summary.gradient.ravel(), curvatures
+        )
+        return curvatures[:, None]
+
+    def _add_softmax(self, summary: _Sums, chunk: Chunk, weights: Array) -> Array:
+        probabilities = []
         for tile, rows in float_tiles(chunk.rows):
             scores = product(rows, self.w)
             scores += self.intercept
@@ -134,47 +129,3 @@ class _Summing:
             add_transposed_product(rows, residuals, summary.gradient[1:])
             probabilities.append(scores)
         return np.concatenate(probabilities)
-
-    def _pairs(self) -> list[tuple[int, int]]:
-        return list(itertools.combinations(range(self.w.shape[1]), 2))
-
-    def _weightings(self, p: Array) -> Array:
-        """In the scores, softmax has the Hessian sum over k < l of p_k p_l (e_k - e_l)^2."""
-        if self.curvature == "hessian":
-            first, second = np.transpose(self._pairs())
-            products: Array = p[:, first] * p[:, second]
-            return products
-        variances: Array = p * (1 - p)
-        return variances.mean(axis=1, keepdims=True) if self.curvature == "pooled" else variances
-
-    def _add_curvature(self, summary: _Sums, rows: Rows, factors: Array) -> None:
-        assert summary.moments is not None and summary.squares is not None
-        summary.moments[0] += factors.sum(axis=0)
-        if self.curvature == "diagonal":
-            add_squares(rows, factors, self.centre, summary.squares)
-            return
-        add_transposed_product(rows, factors, summary.moments[1:])
-        for weighting, gram in zip(np.ascontiguousarray(factors.T), summary.squares, strict=True):
-            add_gram(rows, weighting, self.centre, gram)
-
-    def curvature_of(self, sums: _Sums) -> Array:
-        assert sums.moments is not None and sums.squares is not None
-        totals = sums.moments[0]
-        if self.curvature == "diagonal":
-            shift = np.outer(self.centre**2, totals)
-            # Rounding can leave nothing of a column that lies far from 0.
-            return np.vstack([totals, np.maximum(sums.squares + shift, 1e-14 * shift)])
-        size, n_scores = len(self.w) + 1, self.w.shape[1]
-        blocks = np.empty((len(totals), size, size))
-        blocks[:, 1:, 1:] = sums.squares
-        centred = (sums.moments - np.outer(np.append(0, self.centre), totals)).T
-        blocks[:, 0, :] = blocks[:, :, 0] = centred
-        if self.curvature == "pooled" or n_scores == 1:
-            block: Array = blocks[0]
-            return block
-        hessian = np.zeros((size, n_scores, size, n_scores))
-        for (first, second), block in zip(self._pairs(), blocks, strict=True):
-            hessian[:, first, :, second] = hessian[:, second, :, first] = -block
-            hessian[:, first, :, first] += block
-            hessian[:, second, :, second] += block
-        return hessian.reshape(size * n_scores, -1)

@@ -67,7 +67,9 @@ class MaxMargin:
         else:
             advance = functools.partial(ascend_epoch, svm, self._stiffness(survey))
         state = yield from slot.iterate(self._start(svm, narrow, survey, slot), advance)
-        theta[:, 0] = np.append(state.intercept - centre @ state.w, state.w)
+        # Where the optimum is w = 0, what is left of it is rounding, and so would the margin be.
+        w = state.w * (np.abs(state.w) @ survey.reach(centre) > 1e-7 or not narrow)
+        theta[:, 0] = np.append(state.intercept - centre @ w, w)
         support = np.flatnonzero(state.duals)
         return Separator(theta, state.history, state.outcome, survey, support, state.gap)
 
