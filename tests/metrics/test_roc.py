@@ -230,3 +230,13 @@ def test_a_bad_batch_is_refused_whole(batch, message):
 def test_one_class_has_no_auc():
     with pytest.raises(sc.DataError, match="All rows are of the class 1"):
         RocHistogram().update([1, 1], [0.2, 0.4]).auc()
+
+
+def test_probabilities_of_0_and_of_1_have_bins_of_their_own():
+    random = np.random.default_rng(0)
+    votes = random.integers(0, 11, 500) / 10
+    y = random.random(500) < votes
+    area = skm.roc_auc_score(y, votes)
+    histogram = RocHistogram(scale="probability").update(y, votes)
+    assert histogram.auc_bounds() == pytest.approx((area, area))
+    assert sc.evaluate_scores(y, votes, scale="probability").n_passes == 1

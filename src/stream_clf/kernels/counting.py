@@ -35,8 +35,11 @@ def _prefetch(typing: Any, address: Any) -> Any:
 
 @helper
 def _key(score: float, fold: float) -> np.uint64:
-    """The bits of a score. Above `fold` those of its distance to 1, which is exact."""
-    return np.float64(score - (score > fold)).view(np.uint64)
+    """The bits of a score. Above `fold` those of its distance to 1, which is exact.
+
+    The distance is negated, so that a probability of 1 has the key of -0.0, and not that of 0.
+    """
+    return np.float64(-(1.0 - score) if score > fold else score).view(np.uint64)
 
 
 @helper
