@@ -65,3 +65,12 @@ def test_it_takes_models_of_the_users_own():
     assert result.ranking[0].params == {"alpha": 0.5}
     with pytest.raises(ValueError, match="no model 'forest'"):
         sc.compare((X, X[:, 0] > 0), models=["forest"])
+
+
+def test_a_solver_that_puts_off_work_fits_as_it_does_alone():
+    data = sc.synthetic.tall_dense(30_000, 20, 3, chunk_rows=500)
+    model = sc.LogisticRegression(solver="lbfgs")
+    best = sc.compare(data, models={"logistic": model}).best_model
+    model.fit(data.split()[0])
+    np.testing.assert_allclose(best.coef_, model.coef_, atol=1e-3)
+    assert best.n_iter_ <= model.n_iter_ + 2

@@ -73,3 +73,10 @@ def test_text_keeps_seven_digits(tmp_path):
     found, labels = load_svmlight_file(path)
     np.testing.assert_allclose(found.toarray(), values, rtol=5e-7)
     assert labels.tolist() == [-12]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_split_does_not_follow_the_labels(seed):
+    for data in (tall_dense(2000, 3), rcv1_shaped(2000, 100, "topic", n_topics=2)):
+        whole, part = (rows.to_dask()[1].mean() for rows in (data, data.split(0.3, seed)[1]))
+        assert float(part) == pytest.approx(float(whole), abs=0.08)

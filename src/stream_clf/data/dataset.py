@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
+from stream_clf.data.draws import drawn_between
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.graph import lazy_array
 from stream_clf.engine.loader import Loader, Step, numbered
 from stream_clf.engine.passes import Passes
 from stream_clf.engine.plan import Reducer, summarise
-from stream_clf.engine.walks import uniform
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
@@ -168,7 +168,7 @@ class Dataset:
         return Dataset.of(loaders, schema, graph=self.graph, lazy=self.lazy)
 
     def slice_at_random(self, low: float, high: float, seed: int) -> "Dataset":
-        """The rows whose `uniform(id, seed)` lies in [low, high)."""
+        """The rows whose `draws` lie in [low, high)."""
         loaders = []
         for loader in self.loaders:
             picker = functools.partial(_between, low, high, seed, loader.offset, loader.n_rows)
@@ -177,8 +177,7 @@ class Dataset:
 
 
 def _between(low: float, high: float, seed: int, offset: int, n_rows: int) -> Array:
-    draws = uniform(np.arange(offset, offset + n_rows), seed)
-    return np.flatnonzero((low <= draws) & (draws < high))
+    return np.flatnonzero(drawn_between(np.arange(offset, offset + n_rows), seed, low, high))
 
 
 def _matrix_of(dtype: np.dtype[Any], chunk: Chunk) -> Any:

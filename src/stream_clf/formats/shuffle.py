@@ -16,10 +16,10 @@ import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, gather
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.draws import draws
 from stream_clf.engine.config import settings
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.progress import progress_bar
-from stream_clf.engine.walks import uniform
 from stream_clf.formats.cutting import sliced, streamed, write_parts
 from stream_clf.formats.store.parts import Part, PartSink
 from stream_clf.kernels.rows import Array
@@ -128,4 +128,4 @@ class _Sorter:
         if isinstance(piece, Part):
             return self.sink.read(piece, self.width)
         chunk = piece.load()
-        return replace(chunk, extras={**chunk.extras, _KEY: uniform(chunk.ids, self.seed)})
+        return replace(chunk, extras={**chunk.extras, _KEY: draws(chunk.ids, self.seed)})

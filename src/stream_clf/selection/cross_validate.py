@@ -11,9 +11,9 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
+from stream_clf.data.draws import draws
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Plan, Several, merge, summarise, together, viewed
-from stream_clf.engine.walks import uniform
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.one_pass import OnePassClassifier, SizedReducer
@@ -192,7 +192,7 @@ def _edges(n_folds: int) -> Array:
 
 
 def _folds(ids: Array, n_folds: int, seed: int) -> Array:
-    return _edges(n_folds).searchsorted(uniform(ids, seed), side="right") - 1
+    return _edges(n_folds).searchsorted(draws(ids, seed), side="right") - 1
 
 
 def _splits(n_folds: Any, seed: Any, n_rows: int) -> list[Split]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.data.draws import drawn_between
 from stream_clf.engine.loader import Step
-from stream_clf.engine.plan import Reducer, merge
-from stream_clf.engine.walks import uniform
+from stream_clf.engine.plan import Reducer, finished, merge
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.scorer import Scorer
@@ -17,15 +17,14 @@ from stream_clf.models.scorer import Scorer
 
 @dataclass(frozen=True)
 class Split:
-    """The test rows are those whose `uniform(id, seed)` lies in [low, high)."""
+    """The test rows are those whose `draws` lie in [low, high)."""
 
     low: float
     high: float
     seed: int
 
     def is_test(self, ids: Array) -> Array:
-        draws = uniform(ids, self.seed)
-        return (self.low <= draws) & (draws < self.high)
+        return drawn_between(ids, self.seed, self.low, self.high)
 
     def train(self, chunk: Chunk) -> Chunk:
         return chunk.take(np.flatnonzero(~self.is_test(chunk.ids)))
@@ -93,3 +92,6 @@ class Attempting:
             return attempt if attempt.fault else Attempt(self.reducer.add(attempt.summary, chunk))
         except DataError as error:
             return Attempt(None, str(error))
+
+    def finish(self, attempt: Attempt) -> Attempt:
+        return attempt if attempt.fault else Attempt(finished(self.reducer, attempt.summary))
