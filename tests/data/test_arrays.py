@@ -127,3 +127,11 @@ def test_label_views():
         with_label_view(data, {"positive": "toast"})
     with pytest.raises(sc.DataError, match=r"'eggs'.*--label-map"):
         with_classes(data, np.array(["ham", "spam"]))
+
+
+def test_a_dask_block_of_an_undeclared_width_never_reaches_a_kernel():
+    wider = da.from_array(X, chunks=(20, 7)).map_blocks(lambda block: np.tile(block, 2))
+    with pytest.raises(sc.DataError, match=r"shape \(20, 14\).*declares \(20, 7\)"):
+        sc.MultinomialNB().fit(wider, Y)
+    with pytest.raises(sc.DataError, match="declares"):
+        sc.evaluate_scores(np.arange(60) % 7, wider)

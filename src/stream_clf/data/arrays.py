@@ -177,12 +177,6 @@ class _ArraySource:
         values = iter(inputs)
         block, y, weights = (piece and piece.value(values) for piece in self.pieces)
         rows = as_rows(block)
-        for column in (y, weights):
-            if column is not None and _length(column) != rows.shape[0]:
-                raise DataError(
-                    f"The block of X at row {self.offset} has {rows.shape[0]} rows, where its "
-                    f"array declares {_length(column)}. Correct the chunk sizes of X."
-                )
         if weights is not None:
             weights = np.ascontiguousarray(weights, dtype=np.float64)
         targets = None if self.classes is None else targets_of(y, self.classes, self.offset)
@@ -200,6 +194,8 @@ def targets_of(y: Any, classes: Array, offset: int) -> Array:
     if labels.ndim == 1 or labels.shape[1] == 1:
         labels = plain_labels(labels.reshape(-1))
         codes = labels == classes[1] if len(classes) == 2 else classes.searchsorted(labels)
+        if len(classes) != 2 and codes.max(initial=0) >= len(classes):
+            raise DataError("y has labels that it lacked when it was first read. Pass a fixed y.")
         return np.asarray(codes, dtype=np.int32)
     if not (good := ((labels == 0) | (labels == 1)).all(axis=1)).all():
         raise DataError(
@@ -207,10 +203,6 @@ def targets_of(y: Any, classes: Array, offset: int) -> Array:
             f"but row {offset + np.argmin(good)} (counted from 0) holds more than 0 and 1."
         )
     return np.ascontiguousarray(labels, dtype=np.uint8)
-
-
-def _length(block: Any) -> int:
-    return int(block.shape[0])
 
 
 def _dense(block: Any) -> Array:

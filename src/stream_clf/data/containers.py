@@ -20,9 +20,18 @@ class Piece:
 
     read: Callable[[], Any] | None = None
     key: Hashable | None = None
+    shape: tuple[int, ...] = ()  # that the Dask array declares for the value
 
     def value(self, inputs: Iterator[Any]) -> Any:
-        return next(inputs) if self.read is None else self.read()
+        if self.read is not None:
+            return self.read()
+        block = next(inputs)
+        if np.shape(block) != self.shape:  # Dask does not check, and kernels trust the width
+            raise DataError(
+                f"The block {self.key} of a Dask array has the shape {np.shape(block)}, and the "
+                f"array declares {self.shape}. Correct its chunk sizes (chunks= of map_blocks)."
+            )
+        return block
 
 
 @dataclass
@@ -160,9 +169,16 @@ class _Dask(Container):
         if tuple(filter(None, array.chunks[0])) == sizes:
             sizes = array.chunks[0]  # empty blocks are skipped below
         [array] = dask.optimize(array.rechunk((sizes, *array.shape[1:]), method="tasks"))
-        self.graph = dict(array.__dask_graph__())
+        # Optimising drops the futures of a persisted array, as the scheduler knows their keys.
+        distributed = sys.modules.get("distributed")
+        futures = distributed.futures_of(self.array) if distributed else ()
+        self.graph = {future.key: future for future in futures} | dict(array.__dask_graph__())
         tail = (0,) * (array.ndim - 1)
-        return [Piece(key=(array.name, n, *tail)) for n, size in enumerate(sizes) if size]
+        return [
+            Piece(key=(array.name, n, *tail), shape=(size, *array.shape[1:]))
+            for n, size in enumerate(sizes)
+            if size
+        ]
 
 
 def container(array: Any, role: str) -> Container:

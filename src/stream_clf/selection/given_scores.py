@@ -150,11 +150,6 @@ class _ScoreSource:
         block, labels, *weights = (piece.value(values) for piece in self.pieces)
         scores = checked_scores(np.asarray(block).reshape(len(block), -1), self.scale, self.offset)
         targets = targets_of(labels, self.classes, self.offset)
-        if len(targets) != len(scores):
-            raise DataError(
-                f"The block of scores at row {self.offset} has {len(scores)} rows, and that of "
-                f"y_true has {len(targets)}. Correct the chunk sizes of the arrays."
-            )
         if self.scale == "probability" and targets.ndim == 1 and scores.shape[1] > 1:
             self._check_sums(scores.sum(axis=1))
             scores = scores[:, 1:] if scores.shape[1] == 2 else scores
