@@ -107,6 +107,15 @@ def gather(parts: Sequence[tuple[Chunk, Array]], slots: Array | None = None) -> 
     )
 
 
+def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:
+    """A view of a run of rows."""
+    if not isinstance(rows, Csr):
+        return rows[start:stop]
+    indptr = rows.indptr[start : stop + 1]
+    stored = slice(indptr[0], indptr[-1])
+    return Csr(rows.values[stored], rows.indices[stored], indptr - indptr[0], rows.width)
+
+
 def _ids_at(chunk: Chunk, picks: Array) -> Array:
     return chunk.offset + (picks if chunk.picked is None else chunk.picked[picks])
 

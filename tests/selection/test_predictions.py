@@ -1,4 +1,5 @@
 import csv
+import tracemalloc
 from dataclasses import replace
 
 import dask.array as da
@@ -106,3 +107,19 @@ def test_multilabel_predictions_list_the_labels(tmp_path):
         sc.write_predictions(model, X, tmp_path / name, threshold=0.7)
     assert read(tmp_path / "p.csv")[1:] == [[",".join(map(str, labels))] for labels in chosen]
     assert list(map(list, pd.read_parquet(tmp_path / "p.parquet")["prediction"])) == chosen
+
+
+def test_labels_of_many_classes_need_no_room_for_all_scores(tmp_path):
+    y = np.arange(20_000) % 1000
+    rows = y[:, None].astype(float)
+    model = sc.NearestCentroid().fit(rows, y)
+    model.score(rows[:2], y[:2])  # imports and compiles
+    sc.write_predictions(model, rows[:2], tmp_path / "out.csv")
+    tracemalloc.start()
+    try:
+        assert (model.predict(rows) == y).all() and model.score(rows, y) == 1
+        sc.write_predictions(model, rows, tmp_path / "out.csv")
+        assert tracemalloc.get_traced_memory()[1] < 30e6  # the scores would take 160 MB
+    finally:
+        tracemalloc.stop()
+    assert [int(label) for [label] in read(tmp_path / "out.csv")[1:]] == y.tolist()

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from stream_clf.chunk import Chunk
+from stream_clf.chunk import Chunk, sliced_rows
 from stream_clf.engine.config import config, settings
 from stream_clf.engine.passes import stream
 from stream_clf.formats.store.parts import Part, PartSink
-from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.kernels.rows import Array
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -22,14 +22,6 @@ def sliced(chunk: Chunk, start: int, stop: int) -> Chunk:
         None if chunk.weights is None else chunk.weights[start:stop],
         {name: column[start:stop] for name, column in chunk.extras.items()},
     )
-
-
-def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:
-    if not isinstance(rows, Csr):
-        return rows[start:stop]
-    indptr = rows.indptr[start : stop + 1]
-    stored = slice(indptr[0], indptr[-1])
-    return Csr(rows.values[stored], rows.indices[stored], indptr - indptr[0], rows.width)
 
 
 def write_parts(

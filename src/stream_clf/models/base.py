@@ -207,7 +207,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if self.multilabel_ or data.schema.multilabel:
             data = self._labelled(data)
         truth = positions(data.schema.labels, self.classes_)
-        right, total = data.reduce(Hits(self._scorer(), truth), "score")
+        right, total = data.reduce(Hits(self._scorer(), truth, len(self.classes_)), "score")
+        if not total:
+            raise DataError("All sample weights are zero. Give some rows a weight.")
         return float(right / total)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -3,14 +3,17 @@
 Scorers go to workers, so this module does without scikit-learn.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
+from stream_clf.chunk import Chunk, frozen, sliced_rows
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array, Rows
+
+TILE_SCORES = 2**18
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,21 @@ class Scorer:
     def scores(self, rows: Rows) -> Array:
         """float64, of shape (rows, 1) or (rows, classes). May hold infinities, never NaN."""
         raise NotImplementedError
+
+    def tiles(self, rows: Rows, n_columns: int) -> Iterator[tuple[slice, Array]]:
+        """Runs of the rows, and their scores: those of all rows can be far larger than the rows."""
+        n_rows, step = rows.shape[0], max(TILE_SCORES // n_columns, 1)
+        if n_rows <= step:
+            yield slice(None), self.scores(rows)
+            return
+        for start in range(0, n_rows, step):
+            run = slice(start, start + step)
+            yield run, self.scores(frozen(sliced_rows(rows, run.start, run.stop)))
+
+    def per_row(self, of_scores: Callable[[Array], Array], rows: Rows, n_columns: int) -> Array:
+        """`of_scores(scores(rows))`, a tile at a time."""
+        first, *rest = (of_scores(scores) for _, scores in self.tiles(rows, n_columns))
+        return np.concatenate([first, *rest]) if rest else first
 
     @property
     def has_probabilities(self) -> bool:
@@ -126,7 +144,7 @@ class Output:
     classes: Array
 
     def __call__(self, chunk: Chunk) -> Array:
-        return self.of(self.scorer.scores(chunk.rows))
+        return self.scorer.per_row(self.of, chunk.rows, len(self.classes))
 
     def of(self, scores: Array) -> Array:
         match self.kind:
@@ -159,12 +177,13 @@ class Hits:
 
     scorer: Scorer
     truth: Array  # the model's position of each class of the data, or -1
+    n_classes: int  # of the model
 
     def start(self) -> Array:
         return np.zeros(2)
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
-        decisions = self.scorer.decide(self.scorer.scores(chunk.rows))
+        decisions = self.scorer.per_row(self.scorer.decide, chunk.rows, self.n_classes)
         if self.scorer.multilabel:
             right = (decisions == chunk.labels).all(axis=1)
         else:

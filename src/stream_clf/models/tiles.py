@@ -1,16 +1,15 @@
-"""Scoring a chunk a few rows at a time, since its scores can be far larger than its rows."""
+"""The scores of a chunk beside its labels and weights, a few rows at a time."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, as_rows, frozen
-from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.chunk import Chunk
+from stream_clf.kernels.rows import Array
 from stream_clf.metrics.histogram import FixedHistogram, ScoreHistogram
-from stream_clf.models.scorer import Scorer
+from stream_clf.models.scorer import TILE_SCORES, Scorer
 
-_TILE_SCORES = 2**18
 _COPIES = 8  # of a tile's scores: probabilities, margins and what lies between
 
 
@@ -42,19 +41,9 @@ class Tile(NamedTuple):
 
 
 def tile_bytes(n_columns: int, n_rows: int) -> int:
-    return _COPIES * 8 * min(_TILE_SCORES, n_columns * n_rows)
+    return _COPIES * 8 * min(TILE_SCORES, n_columns * n_rows)
 
 
 def scored_tiles(scorer: Scorer, chunk: Chunk, n_columns: int) -> Iterator[Tile]:
-    step = max(_TILE_SCORES // n_columns, 1)
-    for start in range(0, chunk.n_rows, step):
-        span = slice(start, start + step)
-        rows = chunk.rows if step >= chunk.n_rows else _between(chunk.rows, start, start + step)
-        weights = None if chunk.weights is None else chunk.weights[span]
-        yield Tile(scorer.scores(rows), chunk.labels[span], weights)
-
-
-def _between(rows: Rows, start: int, stop: int) -> Rows:
-    if isinstance(rows, Csr):
-        return frozen(as_rows(rows._replace(indptr=rows.indptr[start : stop + 1])))
-    return rows[start:stop]
+    for run, scores in scorer.tiles(chunk.rows, n_columns):
+        yield Tile(scores, chunk.labels[run], None if chunk.weights is None else chunk.weights[run])

@@ -31,8 +31,11 @@ class Tabulate:
 
     def __call__(self, chunk: Chunk) -> Any:
         rule, labels = self.rule, self.rule.classes.tolist()
-        scores = rule.scorer.scores(chunk.rows)
-        columns = {"prediction": self._predictions(rule.decide(scores))}
+        if self.proba or self.scores:
+            decisions = rule.decide(scores := rule.scorer.scores(chunk.rows))
+        else:
+            decisions = rule.decisions(chunk)
+        columns = {"prediction": self._predictions(decisions)}
         if self.proba:
             names = [f"proba_{label}" for label in labels]
             columns.update(zip(names, rule.scorer.probabilities(scores).T, strict=True))

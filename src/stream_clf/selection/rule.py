@@ -85,9 +85,13 @@ class Rule:
             return cheapest
         return scorer.decide(scores)
 
+    def decisions(self, chunk: Chunk) -> Array:
+        """`decide` for a chunk, whose scores are never all held."""
+        return self.scorer.per_row(self.decide, chunk.rows, self.n_columns)
+
     def __call__(self, chunk: Chunk) -> Array:
         """The label of each row."""
-        labels: Array = self.classes[self.decide(self.scorer.scores(chunk.rows))]
+        labels: Array = self.classes[self.decisions(chunk)]
         return labels
 
 
