@@ -60,7 +60,7 @@ def ingest_sparse(
             warnings.append(
                 f"The earlier data were arrays, and {job.files[0].name} does not show where its "
                 "indices begin, so they are counted from 1. Settle it with --zero-based or "
-                "--no-zero-based (zero_based=)."
+                "--one-based (zero_based=)."
             )
     if width is None and (width := largest + 1 - base) < 1:
         raise DataError(f"{job.files[0].name} has no features. Check its format (--format).")
