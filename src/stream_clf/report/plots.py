@@ -97,7 +97,9 @@ def _draw_curves(
             draw(label, color=GREY, alpha=0.4, linewidth=0.7)
     lines = [draw(label, color=colour, linewidth=1.7) for label, (colour, _) in named.items()]
     names = [f"{role}{literal(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
-    place = "lower right" if metric == "roc_auc" else "lower left"
+    place = "lower right"
+    if metric == "average_precision":  # a low curve, and its baseline, leave the top free
+        place = "upper right" if max(areas[label] for label in named) < 0.5 else "lower left"
     ax.legend(lines, names, loc=place, fontsize="small")
 
 
