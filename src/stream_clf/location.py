@@ -47,27 +47,38 @@ class Location:
         filesystem.invalidate_cache()  # other processes write too
         return filesystem, path
 
+    @contextlib.contextmanager
+    def _reached(self) -> Iterator[tuple[Any, str]]:
+        """`resolve`, for work that a server may refuse without saying what it refuses."""
+        try:
+            yield self.resolve()
+        except PermissionError as error:
+            raise PermissionError(
+                f"Access to {self} was refused ({error}). Check the credentials and the endpoint "
+                "in storage_options (--storage-option)."
+            ) from None
+
     def exists(self) -> bool:
         if self.is_local:
             return os.path.exists(self.url)
-        filesystem, path = self.resolve()
-        return bool(filesystem.exists(path))
+        with self._reached() as (filesystem, path):
+            return bool(filesystem.exists(path))
 
     def names(self) -> list[str]:
         """What a folder holds; nothing if it is absent."""
         with contextlib.suppress(FileNotFoundError):
             if self.is_local:
                 return sorted(os.listdir(self.url))
-            filesystem, path = self.resolve()
-            entries = filesystem.ls(path, detail=False)
+            with self._reached() as (filesystem, path):
+                entries = filesystem.ls(path, detail=False)
             return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
         return []
 
     def open(self) -> IO[bytes]:
         if self.is_local:
             return open(self.url, "rb")
-        filesystem, path = self.resolve()
-        file: IO[bytes] = filesystem.open(path, "rb")
+        with self._reached() as (filesystem, path):
+            file: IO[bytes] = filesystem.open(path, "rb")
         return file
 
     def read(self) -> bytes:
@@ -77,8 +88,8 @@ class Location:
     def write(self, content: Any, *, durable: bool = False) -> None:
         """Write a buffer in place, making its folder. Readers may see it half-written."""
         if not self.is_local:
-            filesystem, path = self.resolve()
-            filesystem.pipe_file(path, bytes(content))
+            with self._reached() as (filesystem, path):
+                filesystem.pipe_file(path, bytes(content))
             return
         os.makedirs(os.path.dirname(self.url), exist_ok=True)
         with open(self.url, "wb") as file:
@@ -91,8 +102,11 @@ class Location:
     def replacing(self) -> Iterator[IO[bytes]]:
         """A file to write that takes this place only once it is complete."""
         if not self.is_local:
-            filesystem, path = self.resolve()
-            with filesystem.transaction, filesystem.open(path, "wb") as file:
+            with (
+                self._reached() as (filesystem, path),
+                filesystem.transaction,
+                filesystem.open(path, "wb") as file,
+            ):
                 yield file
             return
         if os.path.exists(self.url) and not os.path.isfile(self.url):  # a pipe or a device

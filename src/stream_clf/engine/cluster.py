@@ -8,7 +8,9 @@ import functools
 import importlib.metadata
 import itertools
 import sys
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from stream_clf.chunk import Chunk
@@ -25,7 +27,12 @@ from stream_clf.kernels.rows import Array
 _WAIT_SECONDS = 20
 _KEPT_SHARE = 0.4  # of a worker's memory limit; Dask starts to spill at 0.6
 _WORKER_BASE_BYTES = 150 * 2**20  # allowance for the interpreter and its libraries
-_DRAWS_PER_LINK = 32  # of a fold: what a worker's death makes it repeat
+_DRAWS_PER_LINK = 32  # of a fold: what a worker still does after its client has gone
+_MOST_LOADERS_A_PASS = 1024  # more than these are sent once, and not with every pass
+_MERGED_BYTES = 16 * 2**20  # what one task may gather; each level of merges costs a round trip
+_MOST_MERGED = 64
+# For each client, the addresses that are known to have our version of the package.
+_vetted: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 def active_client() -> Any:
@@ -37,30 +44,46 @@ def active_client() -> Any:
         distributed.get_worker()
     except ValueError:
         try:
-            return distributed.default_client()
+            return distributed.Client.current()
         except ValueError:
             pass
     return None
 
 
-def ready_workers(client: Any) -> list[dict[str, Any]]:
-    """The workers, once it is sure that there are some and that they can run our tasks."""
-    try:
-        client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-    except TimeoutError:
-        raise ClusterError(
-            f"No worker joined the cluster in {_WAIT_SECONDS} s. Start some with `dask worker`, "
-            "or wait for them with Client.wait_for_workers."
-        ) from None
-    ours = importlib.metadata.version("stream-clf")
-    theirs = client.run(importlib.metadata.version, "stream-clf", on_error="return")
-    for address, version in theirs.items():
-        if isinstance(version, ImportError) or (isinstance(version, str) and version != ours):
-            found = f"stream_clf {version}" if isinstance(version, str) else "no stream_clf"
+def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
+    """The workers by address, once it is sure that there are some and that they can run tasks."""
+    workers: dict[str, dict[str, Any]]
+    while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except TimeoutError:
             raise ClusterError(
-                f"The worker at {address} has {found}. Install stream_clf {ours} on every worker."
-            )
-    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+                f"No worker joined the cluster in {_WAIT_SECONDS} s. Start some with `dask "
+                "worker`, or wait for them with Client.wait_for_workers."
+            ) from None
+    version = importlib.metadata.version
+    if client not in _vetted:  # the scheduler unpickles every graph
+        try:
+            _require_our_version("The scheduler", client.run_on_scheduler(version, "stream-clf"))
+        except ImportError:
+            _require_our_version("The scheduler", None)
+        _vetted[client] = set()
+    if new := list(workers.keys() - _vetted[client]):
+        theirs = client.run(version, "stream-clf", workers=new, on_error="return")
+        for address, found in theirs.items():
+            if isinstance(found, str | ImportError):  # or else it has just died
+                _require_our_version(f"The worker at {address}", found)
+                _vetted[client].add(address)
+    return workers
+
+
+def _require_our_version(process: str, found: object) -> None:
+    ours = importlib.metadata.version("stream-clf")
+    if found != ours:
+        has = f"stream_clf {found}" if isinstance(found, str) else "no stream_clf"
+        raise ClusterError(
+            f"{process} has {has}. Install stream_clf {ours} on the scheduler and every worker."
+        )
 
 
 class ClusterExecutor:
@@ -68,17 +91,21 @@ class ClusterExecutor:
 
     kept_bytes = 0  # on this machine
 
-    def __init__(self, client: Any, layout: Layout, keep: bool) -> None:
+    def __init__(self, client: Any, layout: Layout, keep: bool, summary_bytes: int) -> None:
         self._client, self._layout = client, layout
         workers = ready_workers(client)
-        self._slots = sum(worker["nthreads"] for worker in workers)
-        rooms = [
-            int(_KEPT_SHARE * (worker["memory_limit"] or settings().memory)) - _WORKER_BASE_BYTES
-            for worker in workers
-        ]
-        sizes = [sum(layout.loaders[index].nbytes for index in run) for run in layout.runs]
-        self._fits_one_worker = sum(sizes) <= min(rooms, default=0)
-        chosen = spread_within(sizes, sum(rooms)) if keep else frozenset()
+        self._threads = {address: worker["nthreads"] for address, worker in workers.items()}
+        self._rooms = {
+            address: int(_KEPT_SHARE * (worker["memory_limit"] or settings().memory))
+            - _WORKER_BASE_BYTES
+            for address, worker in workers.items()
+        }
+        self._taken = dict.fromkeys(workers, 0)
+        self._sizes = {run: sum(layout.loaders[i].nbytes for i in run) for run in layout.runs}
+        sizes = list(self._sizes.values())
+        self._fits_one_worker = sum(sizes) <= min(self._rooms.values())
+        room = sum(max(room, 0) for room in self._rooms.values())
+        chosen = spread_within(sizes, room) if keep else frozenset()
         self._keep = {
             index: run
             for number, run in enumerate(layout.runs)
@@ -87,17 +114,22 @@ class ClusterExecutor:
             for index in run
         }
         self._kept: dict[range, Any] = {}
+        self._catalogued = keep and not layout.graph and len(layout.loaders) > _MOST_LOADERS_A_PASS
+        self._catalogue: Any = None
+        gathered = min(max(_MERGED_BYTES // max(summary_bytes, 1), 2), _MOST_MERGED)
+        self._merge_levels = gathered.bit_length() - 1
 
     def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Draw]], name: str) -> Any:
-        from dask.task_spec import Task
+        from dask.task_spec import Task, TaskRef
 
-        name, parameters = unique(name), self._send(reducer)
-        shelves = self._shelves(runs)
+        name, parameters, shelves = unique(name), unique("parameters"), self._shelves(runs)
         graph: dict[Any, Any] = {
-            (name, number): Task((name, number), scan, parameters, None, run, shelf, 0)
+            (name, number): Task((name, number), scan, TaskRef(parameters), None, run, shelf, 0)
             for number, (run, shelf) in enumerate(zip(runs, shelves, strict=True))
         }
-        return self._submit(graph, [merge_tree(graph, name)])[0].result()
+        root = merge_tree(graph, name, self._merge_levels)
+        graph[parameters] = Task(parameters, functools.partial(_identity, reducer))
+        return _result(self._submit(graph, [root])[0])
 
     def fold(self, reducer: Reducer[Any], draws: Sequence[Draw], name: str) -> Any:
         """A chain of tasks, submitted link by link, since Dask would load all inputs at once."""
@@ -108,13 +140,12 @@ class ClusterExecutor:
         length = 1 if self._layout.graph else _DRAWS_PER_LINK
         for start in range(0, len(draws), length):
             link, key = draws[start : start + length], (name, start)
-            task = Task(key, scan, parameters, summary, link, self._shelves([link])[0], 1)
+            [shelf] = self._shelves([link], together=self._fits_one_worker)
+            task = Task(key, scan, parameters, summary, link, shelf, 1)
             [summary] = self._submit({key: task}, [key])
-            wait(summary)
-            if summary.status == "error":
+            if start + length < len(draws) and wait(summary) and summary.status == "error":
                 break
-        assert summary is not None
-        return summary.result()
+        return _result(summary)
 
     def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
         from dask.task_spec import Task, TaskRef
@@ -126,19 +157,19 @@ class ClusterExecutor:
             task = Task(key, apply, parameters, loader, *map(TaskRef, loader.inputs))
             return self._submit({key: task}, [key])[0]
 
-        return windowed(submit, self._layout.loaders, 4 * self._slots)
+        return windowed(submit, self._layout.loaders, 4 * sum(self._threads.values()))
 
     def close(self) -> None:
-        for future in self._kept.values():
+        for future in filter(None, [*self._kept.values(), self._catalogue]):
             future.release()
-        self._kept.clear()
+        self._kept, self._catalogue = {}, None
 
-    def _send(self, parameters: Any) -> Any:
+    def _send(self, parameters: Any, name: str = "parameters") -> Any:
         """A future that each worker fetches once, however many tasks it runs."""
         box = functools.partial(_identity, parameters)
-        return self._client.submit(box, key=unique("parameters"))
+        return self._client.submit(box, key=unique(name))
 
-    def _shelves(self, runs: Sequence[Sequence[Draw]]) -> list[Any]:
+    def _shelves(self, runs: Sequence[Sequence[Draw]], together: bool = False) -> list[Any]:
         """For each run, the task that gives its `Shelf`. Starts loading what is to be kept."""
         from dask.task_spec import List, Task
 
@@ -147,13 +178,20 @@ class ClusterExecutor:
         wanted = [sorted(set(self._chunks_of(run))) for run in runs]
         # A buffer draws on all runs, so with kept chunks it would pull them all to one worker.
         keep = self._keep if not shuffled or self._fits_one_worker else {}
-        self._load({keep[index] for indices in wanted for index in indices if index in keep})
+        needed = [{keep[index] for index in indices if index in keep} for indices in wanted]
+        self._load(set().union(*needed), together)
         shelves = []
-        for indices in wanted:
-            futures = [self._kept[run] for run in {keep[i] for i in indices if i in keep}]
-            loaders, inputs = self._loaders([index for index in indices if index not in keep])
-            edges = layout.edges if shuffled else None
-            shelves.append(Task(None, _shelf, loaders, inputs, edges, List(*futures)))
+        for indices, kept_runs in zip(wanted, needed, strict=True):
+            kept = List(*(self._kept[run] for run in kept_runs))
+            others = [index for index in indices if index not in keep]
+            if others and self._catalogued:
+                if self._catalogue is None:
+                    everything = dict(enumerate(layout.loaders)), layout.edges
+                    self._catalogue = self._send(everything, "list chunks")
+                shelves.append(Task(None, _catalogued_shelf, self._catalogue, kept))
+            else:
+                edges = layout.edges if shuffled else None
+                shelves.append(Task(None, _shelf, *self._loaders(others), edges, kept))
         return shelves
 
     def _chunks_of(self, run: Sequence[Draw]) -> Iterator[int]:
@@ -167,23 +205,74 @@ class ClusterExecutor:
         loaders = {index: self._layout.loaders[index] for index in indices}
         return DataNode(None, loaders), List(*map(TaskRef, _input_keys(loaders)))
 
-    def _load(self, runs: set[range]) -> None:
+    def _load(self, runs: set[range], together: bool) -> None:
         from dask.task_spec import Task
 
         name = unique("load chunks")
-        new = sorted(runs - self._kept.keys(), key=lambda run: run.start)
-        graph = {(name, r.start): Task((name, r.start), _load, *self._loaders(r)) for r in new}
-        if graph:
-            self._kept.update(zip(new, self._submit(graph, list(graph)), strict=True))
+        homes: dict[str | None, list[range]] = {}
+        for run in sorted(runs - self._kept.keys(), key=lambda run: run.start):
+            homes.setdefault(self._home(run, together), []).append(run)
+        for home, new in homes.items():
+            graph = {
+                (name, run.start): Task(
+                    (name, run.start), _load, *self._loaders(run), self._sizes[run]
+                )
+                for run in new
+            }
+            self._kept.update(zip(new, self._submit(graph, list(graph), home), strict=True))
 
-    def _submit(self, graph: dict[Any, Any], keys: list[Hashable]) -> list[Any]:
+    def _home(self, run: range, together: bool) -> str | None:
+        """The worker that should keep a run. Every pass waits for the one that keeps most."""
+        if self._layout.graph:
+            return None  # wherever the user's blocks are
+        if together:
+            return min(self._taken)
+
+        def burden(address: str) -> tuple[bool, float]:
+            taken = self._taken[address] + self._sizes[run]
+            return taken > self._rooms[address], taken / self._threads[address]
+
+        home = min(self._taken, key=burden)
+        self._taken[home] += self._sizes[run]
+        return home
+
+    def _submit(
+        self, graph: dict[Any, Any], keys: list[Hashable], home: str | None = None
+    ) -> list[Any]:
         """Futures for the keys, with the part of the user's graph that they depend on."""
         from dask.optimization import cull
 
         upstream = self._layout.graph
         roots = [key for task in graph.values() for key in task.dependencies if key in upstream]
         needed = cull(upstream, roots)[0] if roots else {}
-        return list(self._client.get({**needed, **graph}, keys, sync=False))
+        wish = {} if home is None else {"workers": [home], "allow_other_workers": True}
+        return list(self._client.get({**needed, **graph}, keys, sync=False, **wish))
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """The loaded chunks of a run."""
+
+    chunks: dict[int, Chunk]
+    nbytes: int
+
+    def __sizeof__(self) -> int:
+        return self.nbytes  # or Dask would take them for small, and move them to the parameters
+
+
+def _result(future: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise ClusterError(
+            f"The task {error.task} was running on {error.allowed_failures + 1} workers as they "
+            "died, which most often means too little memory. See their logs; give them more "
+            "memory, or fewer threads."
+        ) from None
+    finally:
+        future.release()  # a traceback would keep it, and all that it was made from
 
 
 def _identity(value: Any) -> Any:
@@ -198,13 +287,19 @@ def _shelf(
     loaders: dict[int, Loader],
     inputs: Sequence[Any],
     edges: Array | None = None,
-    kept: Sequence[dict[int, Chunk]] = (),
+    kept: Sequence[_Kept] = (),
 ) -> Shelf:
     values = dict(zip(_input_keys(loaders), inputs, strict=True))
-    chunks = {index: chunk for run in kept for index, chunk in run.items()}
+    chunks = {index: chunk for run in kept for index, chunk in run.chunks.items()}
     return Shelf(loaders, edges, values.__getitem__, chunks)
 
 
-def _load(loaders: dict[int, Loader], inputs: Sequence[Any]) -> dict[int, Chunk]:
+def _catalogued_shelf(catalogue: tuple[dict[int, Loader], Array], kept: Sequence[_Kept]) -> Shelf:
+    shelf = _shelf({}, (), kept=kept)
+    shelf.loaders, shelf.edges = catalogue
+    return shelf
+
+
+def _load(loaders: dict[int, Loader], inputs: Sequence[Any], nbytes: int) -> _Kept:
     shelf = _shelf(loaders, inputs)
-    return {index: shelf.draw(index) for index in loaders}
+    return _Kept({index: shelf.draw(index) for index in loaders}, nbytes)

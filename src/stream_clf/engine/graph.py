@@ -14,23 +14,33 @@ def unique(name: str) -> str:
     return f"{name.replace(' ', '_')}-{uuid.uuid4().hex}"
 
 
-def merge_tree(graph: dict[Any, Any], name: str) -> Hashable:
+def merge_tree(graph: dict[Any, Any], name: str, levels: int = 1) -> Hashable:
     """Add tasks that merge those of `graph` in pairs, and return the last one's key.
 
-    The shape depends on their number alone, so every executor rounds alike.
+    The shape depends on their number alone, so every executor rounds alike, however many
+    `levels` of the tree it gives to one task.
     """
     from dask.task_spec import Task, TaskRef
 
-    level = list(graph)
+    level, fan_in = list(graph), 2**levels
     while len(level) > 1:
-        merged = []
-        for left, right in zip(level[::2], level[1::2], strict=False):
-            key = (f"merge_{name}", len(graph))
-            graph[key] = Task(key, merge, TaskRef(left), TaskRef(right))
-            merged.append(key)
-        level = merged + level[2 * len(merged) :]
+        groups = [level[start : start + fan_in] for start in range(0, len(level), fan_in)]
+        level = []
+        for group in groups:
+            key = group[0]
+            if len(group) > 1:
+                key = (f"merge_{name}", len(graph))
+                graph[key] = Task(key, _merge_in_pairs, *map(TaskRef, group))
+            level.append(key)
     root: Hashable = level[0]
     return root
+
+
+def _merge_in_pairs(*summaries: Any) -> Any:
+    while len(summaries) > 1:
+        merged = tuple(map(merge, summaries[::2], summaries[1::2]))
+        summaries = merged + summaries[2 * len(merged) :]
+    return summaries[0]
 
 
 def lazy_array(

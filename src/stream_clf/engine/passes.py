@@ -101,7 +101,7 @@ class Passes(contextlib.ExitStack):
             executor = (
                 LocalExecutor(layout, self._room, self._progress.advance)
                 if client is None
-                else ClusterExecutor(client, layout, self._keep)
+                else ClusterExecutor(client, layout, self._keep, self._footprint.task)
             )
             self._room -= executor.kept_bytes
             self.callback(executor.close)
@@ -127,7 +127,7 @@ def stream(function: Callable[[A], T], items: Iterable[A], name: str) -> Iterato
         with serial_blas():
             yield from read_ahead(function, items, settings().threads)
         return
-    slots = sum(worker["nthreads"] for worker in ready_workers(client))
+    slots = sum(worker["nthreads"] for worker in ready_workers(client).values())
     shared = client.submit(functools.partial(functools.partial, function), key=unique("parameters"))
     yield from windowed(
         lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),

@@ -130,7 +130,12 @@ def _create(folder: Location, metadata: bytes) -> None:
         filesystem, path = (folder / METADATA).resolve()
         if filesystem.exists(path):
             raise FileExistsError(path)
-        filesystem.pipe_file(path, metadata, mode="create")  # a conditional PUT
+        try:
+            filesystem.pipe_file(path, metadata, mode="create")  # a conditional PUT
+        except FileExistsError:
+            # A PUT whose answer was lost is sent again, and then meets its own object.
+            if (folder / METADATA).read() != metadata:
+                raise
         return
     draft = Location(f"{folder.url}.{uuid.uuid4().hex[:8]}.partial")
     try:

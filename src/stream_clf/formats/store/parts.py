@@ -127,7 +127,7 @@ class PartSink:
         zarr_files.write_group(folder, {**encoding, "shape": [part.n_rows, width]})
 
     def _check_reach(self) -> None:
-        if self.store.is_local and not (self.store / zarr_files.METADATA).exists():
+        if not (self.store / zarr_files.METADATA).exists():
             raise DataError(_unreachable(self.store))
 
 
