@@ -6,6 +6,8 @@ describes. Nothing is allocated that the file does not really hold.
 
 import json
 import math
+import os
+import re
 import zipfile
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,6 +18,7 @@ from stream_clf.errors import DataError
 from stream_clf.location import Location
 
 _HEADER = "header.json"
+_PLAIN_TYPE = re.compile(r"[<>|][biufSU]\d+")
 # Turn other objects into (type name, fields), and back.
 Unpack = Callable[[Any], tuple[str, Mapping[str, Any]]]
 Rebuild = Callable[[str, dict[str, Any]], Any]
@@ -42,12 +45,16 @@ def read(location: Location, kind: str, version: int, rebuild: Rebuild | None = 
         raise DataError(f"There is no {kind} file at {location}. Check the path.") from None
     try:
         with file, zipfile.ZipFile(file) as archive:
-            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            members = archive.infolist()
+            if any(member.compress_type != zipfile.ZIP_STORED for member in members):
                 raise zipfile.BadZipFile("it is compressed")
+            if sum(member.compress_size for member in members) > file.seek(0, os.SEEK_END):
+                raise zipfile.BadZipFile("its members are larger than it is")
             header = json.loads(archive.read(_HEADER))
             _check_header(header, location, kind, version)
-            return _decode(header["content"], archive, rebuild)
-    except DataError:
+            unread = {member.filename: member for member in members}  # each is read once at most
+            return _decode(header["content"], lambda name: archive.read(unread.pop(name)), rebuild)
+    except (DataError, MemoryError):
         raise
     except Exception as error:  # damage can surface as nearly any exception
         raise DataError(
@@ -81,6 +88,8 @@ def _encode(value: Any, arrays: list[Any], unpack: Unpack | None) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype == object:
             return {"objects": each(value)}
+        if not _PLAIN_TYPE.fullmatch(value.dtype.str):
+            raise TypeError(f"An array of {value.dtype} cannot be saved.")
         arrays.append(value)
         return {"array": [len(arrays) - 1, value.dtype.str, value.shape]}
     if type(value) is list:
@@ -95,9 +104,9 @@ def _encode(value: Any, arrays: list[Any], unpack: Unpack | None) -> Any:
     return {"object": [name, _encode(dict(fields), arrays, unpack)]}
 
 
-def _decode(value: Any, archive: zipfile.ZipFile, rebuild: Rebuild | None) -> Any:
+def _decode(value: Any, member: Callable[[str], bytes], rebuild: Rebuild | None) -> Any:
     def each(items: Any) -> list[Any]:
-        return [_decode(item, archive, rebuild) for item in items]
+        return [_decode(item, member, rebuild) for item in items]
 
     match value:
         case list():
@@ -107,13 +116,15 @@ def _decode(value: Any, archive: zipfile.ZipFile, rebuild: Rebuild | None) -> An
         case {"objects": items}:
             return np.array(each(items), dtype=object)
         case {"array": [number, dtype, shape]}:
-            return np.frombuffer(archive.read(f"arrays/{number}"), dtype).reshape(shape).copy()
+            if not _PLAIN_TYPE.fullmatch(dtype):
+                raise ValueError("an array of an unknown type")
+            return np.frombuffer(member(f"arrays/{number}"), dtype).reshape(shape).copy()
         case {"tuple": items}:
             return tuple(each(items))
         case {"dict": [keys, items]}:
             return dict(zip(each(keys), each(items), strict=True))
         case {"object": [name, fields]} if rebuild is not None:
-            return rebuild(name, _decode(fields, archive, rebuild))
+            return rebuild(name, _decode(fields, member, rebuild))
         case dict():
             raise ValueError("an entry of an unknown type")
     return value

@@ -54,6 +54,11 @@ class Search:
         products = _SparseProducts(queries) if isinstance(queries, Csr) else _DenseProducts(queries)
         for part in self.parts:
             chunk = part.load() if isinstance(part, Loader) else part
+            if (
+                isinstance(chunk.rows, Csr) != self.sparse
+                or chunk.rows.shape[1] != queries.shape[1]
+            ):
+                raise DataError("This model's training rows have other columns than it. Fit again.")
             if chunk.weights is not None and not chunk.weights.all():
                 chunk = chunk.take(np.flatnonzero(chunk.weights))
             tags = np.column_stack([chunk.ids, chunk.labels, chunk.row_weights])
