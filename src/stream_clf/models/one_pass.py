@@ -93,6 +93,11 @@ class OnePassClassifier(Classifier):
             if not summary.weights.any():
                 raise Underdetermined("All sample weights are zero. Give some rows a weight.")
             self._finalise(summary)
+        except np.linalg.LinAlgError as error:
+            raise DataError(
+                f"The statistics of this {type(self).__name__} cannot be solved ({error}). Scale "
+                "down huge values; if the model came from a file, fit it again."
+            ) from None
         except Underdetermined as error:
             if not provisional:
                 raise DataError(*error.args) from None
