@@ -88,7 +88,7 @@ class DaskTable(FrameTable):
         client = active_client()
         slots = settings().threads
         if client is not None:
-            slots = sum(worker["nthreads"] for worker in ready_workers(client))
+            slots = sum(worker["nthreads"] for worker in ready_workers(client).values())
         shared = dask.delayed(_Opaque(function), name=unique("parameters"), traverse=False)
         tasks = (
             dask.delayed(_apply)(shared, rows, number, self.chunk_rows, dask_key_name=unique(name))
