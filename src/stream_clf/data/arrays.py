@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import (
     CHUNK_BYTES,
     MAX_FEATURES,
@@ -80,8 +81,7 @@ def _contiguous(array: Any) -> bool:
 def _edges(rows: Container, value_bytes: int, chunk_rows: int | None) -> Array:
     n_rows = rows.shape[0]
     if chunk_rows is not None:
-        if chunk_rows < 1:
-            raise ValueError(f"chunk_rows must be at least 1, not {chunk_rows}.")
+        check_integer("chunk_rows", chunk_rows)
         return Container.edges(rows, chunk_rows)
     total = int(rows.cumulative_sizes(np.array([n_rows]))[0]) * value_bytes + 12 * n_rows
     # Small data still gets several chunks, so that every thread has work.

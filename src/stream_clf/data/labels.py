@@ -104,12 +104,17 @@ def listed(labels: Sequence[Any] | Array, most: int = 10) -> str:
 
 
 def recode(targets: Array, lookup: Array, n_classes: int) -> Array:
-    """Targets against another class list, in which old class `c` stands at `lookup[c]`."""
+    """Targets against another class list, in which old class `c` stands at `lookup[c]`.
+
+    Several old classes may become one, and -1 stands for none.
+    """
     if targets.ndim == 1:
         codes: Array = lookup[targets]
         return codes
     indicator = np.zeros((len(targets), n_classes), np.uint8)
-    indicator[:, lookup[lookup >= 0]] = targets[:, lookup >= 0]
+    rows, old = np.divmod(np.flatnonzero(targets.view(bool)), max(targets.shape[1], 1))
+    kept = lookup[old] >= 0
+    indicator[rows[kept], lookup[old[kept]]] = 1
     return indicator
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stream_clf.arguments import check_choice
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
@@ -45,8 +46,7 @@ class TfidfTransformer(FeatureStep):
         self.sublinear_tf = sublinear_tf
 
     def _check(self, schema: Schema) -> None:
-        if self.norm not in ("l2", "l1", None):
-            raise ValueError(f'norm must be "l2", "l1" or None, not {self.norm!r}.')
+        check_choice("norm", self.norm, ("l2", "l1", None))
 
     def _footprint(self, schema: Schema) -> Footprint:
         nbytes = SumsOf(schema.n_features).nbytes

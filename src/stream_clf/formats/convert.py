@@ -8,15 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels import union
-from stream_clf.data.relabel import with_classes
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.formats import registry, sources
 from stream_clf.formats.cutting import write_parts
-from stream_clf.formats.job import Job, ReadOptions, flag
+from stream_clf.formats.job import Job, ReadOptions
+from stream_clf.formats.joining import as_one, stores_among
 from stream_clf.formats.like import check_stored, columns_of
 from stream_clf.formats.rawfile import RawFile
-from stream_clf.formats.relabelling import relabelled
 from stream_clf.formats.shuffle import write_shuffled
 from stream_clf.formats.store.manifest import Columns, Manifest
 from stream_clf.formats.store.parts import Part, PartSink
@@ -179,7 +177,7 @@ def read(
         files: list[RawFile] = []
         if not sources.is_frame(source):
             files = sources.locations(source, storage_options, cleanup)
-            if stores := _stores_among(files):
+            if stores := stores_among(files):
                 return Read(_from_stores(stores, target, columns, options))
         if options.labels_file is not None:
             label_files = sources.locations(options.labels_file, storage_options, cleanup)
@@ -240,57 +238,11 @@ def _as_stored(
     return dataset_of(store, undivided), replace(writer.sink, divisor=divisor)
 
 
-def _stores_among(files: Sequence[RawFile]) -> list[Dataset]:
-    stores = {file.name: sources.is_zarr(file.location) for file in files}
-    if not any(stores.values()):
-        return []
-    if raw := [name for name, is_store in stores.items() if not is_store]:
-        raise DataError(
-            f"{raw[0]} is a raw file, and cannot be read together with a store. Add it to the "
-            "store with `convert --append`."
-        )
-    return [open_store(file.location) for file in files]
-
-
 def _from_stores(
     stores: Sequence[Dataset], target: Target | None, like: Columns | None, options: ReadOptions
 ) -> Dataset:
-    taken = {"label_map"} if target is None else {"label_map", "chunk_rows"}
-    if options.keep and all(set(options.keep) <= set(s.loaders[0].load().extras) for s in stores):
-        taken.add("keep")  # they were kept when the rows were parsed
-    for option in options.given():
-        if option not in taken:
-            raise DataError(
-                f"{flag(option)} does not apply to {stores[0].schema.origin}, whose rows are "
-                "already parsed. Leave it out, or read the raw files again."
-            )
-    if options.label_map:
-        stores = [relabelled(store, options.label_map) for store in stores]
-    data = stores[0] if len(stores) == 1 else _joined(stores)
-    if like is not None:
-        check_stored(data, like, "the earlier data")
+    data = as_one(stores, like, options, to_write=target is not None)
     return data if target is None else _copied(data, target, options.chunk_rows)
-
-
-def _joined(stores: Sequence[Dataset]) -> Dataset:
-    first = stores[0].schema
-    for store in stores[1:]:
-        check_stored(store, Columns.of(first), first.origin)
-        if (store.schema.sparse, store.classes is None) != (first.sparse, first.classes is None):
-            raise DataError(
-                f"{first.origin} and {store.schema.origin} cannot be read together: both must be "
-                "sparse or both dense, and both or neither must have labels."
-            )
-    if first.classes is not None:
-        classes = union(store.schema.labels for store in stores)
-        multilabel = any(store.schema.multilabel for store in stores)
-        stores = [with_classes(store, classes, multilabel) for store in stores]
-    dtypes = {store.schema.dtype for store in stores}
-    return stores[0].derived(
-        [loader for store in stores for loader in store.loaders],
-        dtype=first.dtype if len(dtypes) == 1 else "float64",
-        origin=f"{first.origin} (and {len(stores) - 1:,} more)",
-    )
 
 
 def _copied(data: Dataset, target: Target, chunk_rows: int | None) -> Dataset:

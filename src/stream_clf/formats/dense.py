@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
-from stream_clf.data.labels import MAX_CLASSES, distinct, plain_labels
+from stream_clf.data.labels import MAX_CLASSES, Recode, distinct, plain_labels
 from stream_clf.engine.cluster import active_client
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
@@ -17,7 +17,7 @@ from stream_clf.formats.array_files import ArrayFile
 from stream_clf.formats.cutting import streamed
 from stream_clf.formats.job import Ingested, Job
 from stream_clf.formats.numeric import DENSE, divisor_of, recipe_for, reused_recipe
-from stream_clf.formats.relabelling import Merge, translated
+from stream_clf.formats.relabelling import translated
 from stream_clf.formats.store.manifest import Columns
 from stream_clf.formats.store.parts import Part, PartSink
 from stream_clf.kernels.rows import Array
@@ -141,7 +141,7 @@ def _write(sink: PartSink, label_map: Mapping[Any, Any], blocks: Iterable[_Block
         if pair.labels is not None and labels is not None:
             targets, found = _targets(labels, start, pair.labels.file.name)
             classes, lookup = translated(found, label_map)
-            chunk = Merge(lookup, len(classes))(replace(chunk, targets=targets))
+            chunk = Recode(lookup, len(classes))(replace(chunk, targets=targets))
         parts.append(sink.write(chunk, classes))
     return parts
 

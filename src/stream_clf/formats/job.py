@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import MAX_FEATURES
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.formats.store.manifest import Columns
@@ -60,10 +61,8 @@ class ReadOptions:
         limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": 30}
         limits |= {"min_count": 2**62, "max_levels": 10**6, "max_words": 10**8, "ngrams": 5}
         for name, most in limits.items():
-            value = getattr(self, name)
-            whole = isinstance(value, numbers.Integral)
-            if value is not None and not (whole and 1 <= value <= most):
-                raise ValueError(f"{name} must be an integer from 1 to {most:,}, not {value!r}.")
+            if (value := getattr(self, name)) is not None:
+                check_integer(name, value, 1, most)
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels import Recode
 from stream_clf.kernels.rows import Array
 
 _INTEGER = re.compile(r"([-+]?\d{1,18})(?:\.0*)?")
@@ -36,20 +35,4 @@ def _plain(label: Any) -> int | str:
 
 def relabelled(data: Dataset, label_map: Mapping[Any, Any]) -> Dataset:
     classes, lookup = translated(data.schema.labels, label_map)
-    return data.then(Merge(lookup, len(classes)), classes=classes)
-
-
-@dataclass(frozen=True)
-class Merge:
-    """Like `Recode`, where several old labels may become one."""
-
-    lookup: Array
-    n_classes: int
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        if chunk.labels.ndim == 1:
-            return replace(chunk, targets=self.lookup[chunk.labels])
-        indicator = np.zeros((chunk.n_rows, self.n_classes), np.uint8)
-        rows, old = np.nonzero(chunk.labels)
-        indicator[rows, self.lookup[old]] = 1
-        return replace(chunk, targets=indicator)
+    return data.then(Recode(lookup, len(classes)), classes=classes)

@@ -18,6 +18,7 @@ from stream_clf.formats.sparse_blocks import BlockWriter, Written
 from stream_clf.formats.store.manifest import Columns
 from stream_clf.formats.store.parts import Part
 from stream_clf.kernels.parsed import Outcome, Parsed
+from stream_clf.wording import counted
 
 _TASK_BYTES = 4 * BLOCK_BYTES
 
@@ -67,7 +68,7 @@ def ingest_sparse(
     parts, n_dropped = _mended(blocks, replace(writer, base=base, width=width), labelled, writer)
     if n_dropped:
         warnings.append(
-            f"Dropped {n_dropped:,} value{'s' * (n_dropped > 1)} of features beyond the width of "
+            f"Dropped {counted(n_dropped, 'value')} of features beyond the width of "
             f"{width:,}. The largest index is {largest:,}."
         )
     if hash_bits:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from stream_clf.arguments import check_choice
 from stream_clf.errors import DataError
 from stream_clf.kernels.counting import count_pairs
 from stream_clf.kernels.rows import Array
@@ -52,8 +53,7 @@ class ClassTotals(NamedTuple):
 
 def _ratio(part: Array, whole: Array, average: Average) -> Any:
     """0 / 0 is NaN for one class, and 0 in an average."""
-    if average not in (None, "micro", "macro"):
-        raise ValueError(f"average must be None, 'micro' or 'macro', not {average!r}.")
+    check_choice("average", average, (None, "micro", "macro"))
     if average == "micro":
         part, whole = part.sum(keepdims=True), whole.sum(keepdims=True)
     ratios = np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)

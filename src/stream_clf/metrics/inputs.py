@@ -1,9 +1,10 @@
 """Checks of the labels, scores, weights and loss matrices that users hand to metrics."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from stream_clf.arguments import check_choice
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
@@ -18,8 +19,7 @@ def read_only(values: Array | None, dtype: Any = np.float64) -> Array:
 
 
 def check_scale(scale: str) -> None:
-    if scale not in ("margin", "probability"):
-        raise ValueError(f"scale must be 'margin' or 'probability', not {scale!r}.")
+    check_choice("scale", scale, get_args(Scale))
 
 
 def _column(values: Any, role: str, n_rows: int | None) -> Array:

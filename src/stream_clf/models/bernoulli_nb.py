@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.counts import CountingNB, finite, log_shares
 from stream_clf.models.one_pass import SizedReducer
 from stream_clf.models.one_pass_scorers import FlagScorer
-from stream_clf.models.ranges import check_number
 from stream_clf.models.scorer import LinearScorer
 from stream_clf.stats.sums import FlagsOf
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.one_pass import OnePassLinear, SizedReducer, log_of
-from stream_clf.models.ranges import check_choice, check_number, check_priors
+from stream_clf.models.ranges import check_priors
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
 

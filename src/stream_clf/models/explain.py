@@ -12,7 +12,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.base import Classifier
 from stream_clf.models.linear import LinearClassifier
 from stream_clf.models.one_pass import OnePassClassifier
-from stream_clf.models.pipeline import split_model
+from stream_clf.models.pipeline import learner_of, split_model
 from stream_clf.stats.moments import Moments, ratio
 
 
@@ -34,7 +34,7 @@ def top_features(model: Any, n: int = 10) -> dict[Any, list[tuple[str, float]]] 
         and QDA it is the gap between the means of the class and the rest, in standard deviations.
         None for a model without such weights.
     """
-    steps, classifier = split_model(model)
+    steps, classifier = split_model(model)[0], learner_of(model)
     check_is_fitted(classifier)
     if (weights := _weights(classifier)) is None:
         return None

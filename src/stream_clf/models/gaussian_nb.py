@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import check_number
 from stream_clf.data.labels import listed
 from stream_clf.data.schema import Schema
 from stream_clf.models.one_pass import OnePassClassifier, SizedReducer, Underdetermined, log_of
 from stream_clf.models.one_pass_scorers import DiagonalScorer
-from stream_clf.models.ranges import check_number, check_priors
+from stream_clf.models.ranges import check_priors
 from stream_clf.models.scorer import Scorer
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 

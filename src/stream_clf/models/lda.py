@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import check_integer, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Step
 from stream_clf.errors import DataWarning
@@ -13,7 +14,7 @@ from stream_clf.features.base import Transforms, as_float64
 from stream_clf.features.maps import Project
 from stream_clf.kernels.rows import Array
 from stream_clf.models.one_pass import OnePassLinear, SizedReducer, log_of
-from stream_clf.models.ranges import check_count, check_number, check_priors, check_shrinkage
+from stream_clf.models.ranges import check_priors, check_shrinkage
 from stream_clf.stats.covariance import oas_amount, shrunk, whitener
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.scatter import Scatter, ScatterOf
@@ -76,7 +77,7 @@ class LinearDiscriminantAnalysis(Transforms, OnePassLinear):
         check_priors("priors", self.priors)
         check_number("tol", self.tol)
         if self.n_components is not None:
-            check_count("n_components", self.n_components)
+            check_integer("n_components", self.n_components)
 
     def _check_task(self, schema: Schema) -> None:
         super()._check_task(schema)

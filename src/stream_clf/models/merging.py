@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
 
 from stream_clf.errors import DataError
 from stream_clf.models.one_pass import OnePassClassifier
-from stream_clf.models.pipeline import split_model
+from stream_clf.models.pipeline import chained, split_model
 
 
 def merge_models(models: Sequence[Any]) -> Any:
@@ -29,7 +28,7 @@ def merge_models(models: Sequence[Any]) -> Any:
                 "or were fitted on different rows. Add rows to one of them with --resume."
             )
     merged = functools.reduce(lambda model, pair: model.merge(pair[1]), others, first)
-    return make_pipeline(*copy.deepcopy(steps), merged) if steps else merged
+    return chained(copy.deepcopy(steps), merged)
 
 
 def _same_map(a: Any, b: Any) -> bool:

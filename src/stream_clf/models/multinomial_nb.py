@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from stream_clf.arguments import check_choice
 from stream_clf.kernels.rows import Array
 from stream_clf.models.counts import CountingNB, finite, log_shares
-from stream_clf.models.ranges import check_choice
 
 
 class MultinomialNB(CountingNB):

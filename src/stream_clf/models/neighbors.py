@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from stream_clf.arguments import check_choice, check_integer
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.fitted import adopt
@@ -15,7 +16,6 @@ from stream_clf.errors import DataError
 from stream_clf.models.base import Classifier
 from stream_clf.models.neighbor_rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbor_search import DISTANCE, ID, Search, VoteScorer
-from stream_clf.models.ranges import check_choice, check_count
 from stream_clf.models.scorer import Scorer
 
 
@@ -50,7 +50,7 @@ class KNeighborsClassifier(Classifier):
         self.weights = weights
 
     def _check_parameters(self) -> None:
-        check_count("n_neighbors", self.n_neighbors)
+        check_integer("n_neighbors", self.n_neighbors)
         check_choice("weights", self.weights, ("uniform", "distance"))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -96,7 +96,7 @@ class KNeighborsClassifier(Classifier):
             raise DataError("All sample weights are zero. Give some rows a weight.")
 
     def _search(self, k: int) -> Search:
-        check_count("n_neighbors", k)
+        check_integer("n_neighbors", k)
         if k > self.n_samples_fit_:
             raise ValueError(
                 f"n_neighbors is {k}, but there are only {self.n_samples_fit_} training rows."

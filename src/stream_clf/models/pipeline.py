@@ -1,11 +1,13 @@
 """A model as feature steps and a classifier, whether or not it is a scikit-learn `Pipeline`."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.models.base import Classifier
+from stream_clf.models.calibrated import CalibratedClassifier
 
 
 def split_model(model: Any) -> tuple[list[Any], Classifier]:
@@ -23,6 +25,19 @@ def split_model(model: Any) -> tuple[list[Any], Classifier]:
                 "stream_clf.features, or transform the data first."
             )
     return steps, classifier
+
+
+def chained(steps: Sequence[Any], classifier: Any) -> Any:
+    """The reverse of `split_model`."""
+    return make_pipeline(*steps, classifier) if steps else classifier
+
+
+def learner_of(model: Any) -> Any:
+    """The classifier, from behind feature steps and calibration."""
+    classifier = split_model(model)[1]
+    while isinstance(classifier, CalibratedClassifier):
+        classifier = classifier.estimator
+    return classifier
 
 
 def _flat(model: Any) -> list[Any]:

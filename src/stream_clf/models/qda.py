@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import check_number
 from stream_clf.data.labels import listed
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.lda import COVARIANCE_REMEDY, SWAMPING
 from stream_clf.models.one_pass import OnePassClassifier, SizedReducer, Underdetermined, log_of
 from stream_clf.models.one_pass_scorers import QuadraticScorer
-from stream_clf.models.ranges import check_number, check_priors, check_shrinkage
+from stream_clf.models.ranges import check_priors, check_shrinkage
 from stream_clf.models.scorer import Scorer
 from stream_clf.stats.covariance import oas_amount, shrunk, whitener
 from stream_clf.stats.moments import ratio

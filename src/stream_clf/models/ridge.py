@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
+from stream_clf.models.class_weights import class_factors
 from stream_clf.models.lda import COVARIANCE_REMEDY
 from stream_clf.models.one_pass import OnePassLinear, SizedReducer, Underdetermined
-from stream_clf.models.ranges import check_number, class_factors
 from stream_clf.stats.covariance import whitener
 from stream_clf.stats.scatter import Scatter, ScatterOf
 

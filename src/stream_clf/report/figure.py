@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from stream_clf.wording import printable
+
 _LONGEST_NAME = 28
 
 
@@ -22,11 +24,6 @@ def axis_or_current(ax: Any) -> Any:
     import matplotlib.pyplot
 
     return matplotlib.pyplot.gca()
-
-
-def printable(name: Any) -> str:
-    """A name with its control characters spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
 
 
 def literal(name: Any) -> str:

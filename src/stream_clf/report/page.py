@@ -15,8 +15,9 @@ from stream_clf import __version__
 from stream_clf.errors import DataError
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.report import plots
-from stream_clf.report.figure import printable, require_matplotlib
+from stream_clf.report.figure import require_matplotlib
 from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
+from stream_clf.wording import printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_CLASSES = 1000  # in the table and among the top features
@@ -99,10 +100,10 @@ def _page(model: Any, evaluation: Evaluation) -> str:
 
 def _describe(model: Any) -> tuple[str, str]:
     """The model's name, and its steps with the settings that are not defaults."""
-    from stream_clf.models.pipeline import split_model
+    from stream_clf.models.pipeline import learner_of, split_model
 
     steps, classifier = split_model(model)
-    learner = plots.learner(model)
+    learner = learner_of(model)
     name = type(learner).__name__ + ("" if learner is classifier else ", calibrated")
     settings = " → ".join(" ".join(repr(step).split()) for step in (*steps, learner))
     return name, "" if settings == f"{name}()" else settings
@@ -135,10 +136,8 @@ def _sections(model: Any, evaluation: Evaluation) -> Iterator[str]:
     if evaluation.calibration is not None:
         caption = f"Forecasts are off by {figure(evaluation.calibration_error)} on average."
         yield _plot("Calibration", caption, plots.plot_calibration, evaluation)
-    if model is not None and plots.learning_curve(model)[0]:
-        converged = getattr(plots.learner(model), "converged_", True)
-        caption = "On the training data." if converged else "The fit stopped before it converged."
-        yield _plot("Learning curve", caption, plots.plot_learning_curve, model)
+    if model is not None:
+        yield _learning_curve(model)
     if evaluation.confusion is not None:
         caption = "Shaded by the share of each true class."
         if evaluation.multilabel:
@@ -153,8 +152,8 @@ def _sections(model: Any, evaluation: Evaluation) -> Iterator[str]:
         yield _thresholds(evaluation)
     if evaluation.per_class:
         yield _per_class(evaluation)
-    if model is not None and (features := plots.top_features(model, 15 if n_classes < 5 else 8)):
-        yield _features(features)
+    if model is not None:
+        yield _features(model, 15 if n_classes < 5 else 8)
 
 
 def _section(title: str, caption: str, body: str, wide: bool = True) -> str:
@@ -177,6 +176,16 @@ def _plot(
         canvas.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
     return _section(title, caption, f'<img alt="{title}" src="{source}">', side is not None)
+
+
+def _learning_curve(model: Any) -> str:
+    from stream_clf.models.pipeline import learner_of
+
+    if not plots.learning_curve(model)[0]:
+        return ""
+    converged = getattr(learner_of(model), "converged_", True)
+    caption = "On the training data." if converged else "The fit stopped before it converged."
+    return _plot("Learning curve", caption, plots.plot_learning_curve, model)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -246,7 +255,11 @@ def _per_class(evaluation: Evaluation) -> str:
     return _section("Classes", caption, _table(header, rows), len(header) > 5)
 
 
-def _features(features: dict[Any, list[tuple[str, float]]]) -> str:
+def _features(model: Any, n: int) -> str:
+    from stream_clf.models.explain import top_features
+
+    if not (features := top_features(model, n)):
+        return ""
     lists = [_bars(label, pairs) for label, pairs in list(features.items())[:_MOST_CLASSES]]
     start = '<div class="features few">' if len(lists) < 4 else '<div class="features">'
     body = f"{start}{''.join(lists[:_MOST_UNFOLDED])}</div>"

@@ -207,20 +207,11 @@ def plot_learning_curve(model: Any, ax: Any = None) -> Any:
 
 
 def learning_curve(model: Any) -> tuple[list[float], list[float]]:
-    history = getattr(learner(model), "history_", ())
+    from stream_clf.models.pipeline import learner_of
+
+    history = getattr(learner_of(model), "history_", ())
     steps = [step for step in history if step.get("objective") is not None]
     return [step["passes"] for step in steps], [step["objective"] for step in steps]
-
-
-def learner(model: Any) -> Any:
-    """The classifier of a model, from under any calibration."""
-    from stream_clf.models.calibrated import CalibratedClassifier
-    from stream_clf.models.pipeline import split_model
-
-    classifier = split_model(model)[1]
-    while isinstance(classifier, CalibratedClassifier):
-        classifier = classifier.estimator
-    return classifier
 
 
 def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
@@ -239,6 +230,8 @@ def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int =
     -------
     matplotlib.axes.Axes
     """
+    from stream_clf.models.explain import top_features
+
     features = top_features(model, n)
     if not features:
         raise ValueError("There are no bars to draw: this model has no weight for each feature.")
@@ -253,12 +246,3 @@ def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int =
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
     return ax
-
-
-def top_features(model: Any, n: int) -> dict[Any, list[tuple[str, float]]] | None:
-    from sklearn.pipeline import make_pipeline
-
-    from stream_clf.models import explain
-    from stream_clf.models.pipeline import split_model
-
-    return explain.top_features(make_pipeline(*split_model(model)[0], learner(model)), n)

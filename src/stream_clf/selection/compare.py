@@ -11,7 +11,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.features.base import values_per_row
 from stream_clf.models.catalog import MODELS, model_class
-from stream_clf.models.pipeline import split_model
+from stream_clf.models.pipeline import chained, split_model
 from stream_clf.selection.evaluation import METRICS, Evaluation, figure
 from stream_clf.selection.results import check_scoring, labelled_dataset, plain
 from stream_clf.selection.trials import Bench, Trial, schemas
@@ -157,7 +157,7 @@ def compare(
         random_state,
         [_entry(name, trials[name], scoring) for name in order],
         left_out,
-        make_pipeline(*fitted_steps, best) if fitted_steps else best,
+        chained(fitted_steps, best),
         passes.n_passes,
     )
 

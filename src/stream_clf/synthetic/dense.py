@@ -6,12 +6,13 @@ from statistics import NormalDist
 
 import numpy as np
 
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.walks import uniform
 from stream_clf.kernels.synthetic import NORMAL_BITS, Population, draw_dense
-from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated, require_integer
+from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated
 
 _MEMORY, _LOADING = 0.6, 0.7
 _DISTANCE = 2.2  # between two classes, in standard deviations: the best rule gets 14% wrong
@@ -48,8 +49,8 @@ def tall_dense(
     Dataset
         With float32 values.
     """
-    require_integer("n_features", n_features, 1, MOST_FEATURES)
-    require_integer("n_classes", n_classes, 2, 2 * MOST_FEATURES // n_features)
+    check_integer("n_features", n_features, 1, MOST_FEATURES)
+    check_integer("n_classes", n_classes, 2, 2 * MOST_FEATURES // n_features)
     schema = Schema(
         n_rows,
         int(n_features),

@@ -7,13 +7,14 @@ from typing import Literal
 
 import numpy as np
 
+from stream_clf.arguments import check_choice, check_integer
 from stream_clf.chunk import Chunk, index_type
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.walks import uniform
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.kernels.synthetic import Language, Tally, draw_documents
-from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated, require_integer
+from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated
 
 _NON_ZEROS = 75
 _MEDIAN_WORDS, _FEWEST_WORDS, _MOST_WORDS = 67, 8, 1000
@@ -60,10 +61,9 @@ def rcv1_shaped(
     Dataset
         With float32 values.
     """
-    require_integer("n_features", n_features, 1, MOST_FEATURES)
-    require_integer("n_topics", n_topics, 2, 10_000)
-    if target not in ("binary", "topic", "topics"):
-        raise ValueError(f"target must be 'binary', 'topic' or 'topics', not {target!r}.")
+    check_integer("n_features", n_features, 1, MOST_FEATURES)
+    check_integer("n_topics", n_topics, 2, 10_000)
+    check_choice("target", target, ("binary", "topic", "topics"))
     value_bytes = 4 + np.dtype(index_type(n_features)).itemsize
     schema = Schema(
         n_rows,

@@ -1,12 +1,12 @@
 """Datasets whose rows are functions of their number and a seed."""
 
-import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
@@ -33,19 +33,14 @@ class Dice:
         return (self.uniform(0) * 2.0**64).astype(np.uint64)
 
 
-def require_integer(name: str, value: Any, least: int, most: int) -> None:
-    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
-        raise ValueError(f"{name} must be an integer from {least} to {most:,}, not {value!r}.")
-
-
 def generated(
     draw: Callable[[Dice], Chunk], schema: Schema, seed: int, chunk_rows: int | None
 ) -> Dataset:
-    require_integer("n_rows", schema.n_rows, 1, 2**53)
-    require_integer("random_state", seed, 0, 2**53)
+    check_integer("n_rows", schema.n_rows, 1, 2**53)
+    check_integer("random_state", seed, 0, 2**53)
     if chunk_rows is None:
         chunk_rows = max(1, int(CHUNK_BYTES / schema.row_bytes))
-    require_integer("chunk_rows", chunk_rows, 1, 2**53)
+    check_integer("chunk_rows", chunk_rows, 1, 2**53)
     loaders = []
     for start in range(0, schema.n_rows, chunk_rows):
         n_rows = min(chunk_rows, schema.n_rows - start)

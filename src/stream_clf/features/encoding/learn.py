@@ -16,6 +16,7 @@ from stream_clf.features.encoding.recipe import Category, Input, Number, Text
 from stream_clf.features.encoding.roles import Looks
 from stream_clf.features.encoding.survey import Survey, Surveyor, Total
 from stream_clf.features.encoding.tally import Counts, Tally
+from stream_clf.wording import counted
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
 _ROWS_TO_JUDGE = 20
@@ -234,7 +235,3 @@ class Learner:
                 f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
                 "--drop, or confirm it with --numeric."
             )
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from stream_clf.engine.cluster import active_client
 from stream_clf.engine.passes import stream
 from stream_clf.features.encoding.batch import Batch, shown
-from stream_clf.features.encoding.learn import counted
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.formats.job import Job, ReadOptions
 from stream_clf.formats.rawfile import RawFile
@@ -24,6 +23,7 @@ from stream_clf.formats.table.csv_head import Head
 from stream_clf.formats.table.names import missing_markers, tidied
 from stream_clf.formats.table.source import HEAD_ROWS, Piece, Request, Table, check_width
 from stream_clf.kernels.csv_rows import Syntax
+from stream_clf.wording import counted
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")

@@ -13,11 +13,11 @@ from stream_clf.chunk import CHUNK_BYTES, checked
 from stream_clf.data.labels import listed
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import Batch, shown
+from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Encoder, Surprises
 from stream_clf.features.encoding.labels import LabelReader, label_type, whole_number
-from stream_clf.features.encoding.learn import Learner, counted
-from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe, Text
+from stream_clf.features.encoding.learn import Learner
+from stream_clf.features.encoding.recipe import Input, Number, Recipe, Text
 from stream_clf.features.encoding.survey import Survey, Surveyor
 from stream_clf.formats.cutting import streamed
 from stream_clf.formats.job import Ingested, Job
@@ -25,6 +25,7 @@ from stream_clf.formats.store.manifest import Columns
 from stream_clf.formats.store.parts import Part, PartSink
 from stream_clf.formats.table import csv_table, frames, planning
 from stream_clf.formats.table.names import Finder, missing_markers
+from stream_clf.formats.table.remarks import report_rows, report_surprises, review_match
 from stream_clf.formats.table.source import Piece, Request, Table
 
 T = TypeVar("T")
@@ -231,7 +232,7 @@ def _write(job: Job, tables: Sequence[Table], recipe: Recipe, result: Ingested) 
                 f"{'label' if own[0] != label else 'weight'} column. Read them one at a time."
             )
         if job.like is not None or table is not tables[0]:
-            _review_match(table, recipe, request, result)
+            review_match(table, recipe, request, result)
     reader = None
     if label is not None:
         reader = LabelReader(label, planning.label_map(recipe.label_map, options), missing)
@@ -253,48 +254,10 @@ def _write(job: Job, tables: Sequence[Table], recipe: Recipe, result: Ingested) 
         whole.remarks.update(written.remarks)
     if not result.parts:
         raise _no_rows(tables)
-    _report_rows(whole.remarks, result)
+    report_rows(whole.remarks, result)
     if job.like is not None:
-        _report_surprises(whole.surprises, recipe, result)
+        report_surprises(whole.surprises, recipe, result)
 
 
 def _is_blank(head: Batch, name: str) -> bool:
     return bool(pc.all(pc.equal(head.spellings(name)[0], "")).as_py())
-
-
-def _review_match(table: Table, recipe: Recipe, request: Request, result: Ingested) -> None:
-    if table.named != recipe.named and (recipe.named or table.delimiter):
-        result.notes.append(f"{table.origin}: columns are matched by position.")
-    if table.named and recipe.named:
-        read, known = set(request.positions), set(recipe.columns)
-        names = table.names[: len(table.names) - table.spare]
-        if new := [name for p, name in enumerate(names) if p not in read and name not in known]:
-            result.notes.append(f"{table.origin}: ignored the new column {listed(new)}.")
-
-
-def _report_rows(remarks: Counter[tuple[str, str]], result: Ingested) -> None:
-    for (origin, kind), n in (+remarks).items():
-        messages, words = {
-            "blank": (result.notes, f"skipped {counted(n, 'blank line')}"),
-            "bare": (result.warnings, f"skipped {counted(n, 'row')} of nothing but separators"),
-            "padded": (result.warnings, f"padded {counted(n, 'short row')} with missing values"),
-            "spanning": (result.notes, f"{counted(n, 'row')} with line ends inside quotes"),
-        }[kind]
-        messages.append(f"{origin}: {words}.")
-
-
-def _report_surprises(surprises: Surprises, recipe: Recipe, result: Ingested) -> None:
-    for column in recipe.inputs:
-        name = column.name
-        if isinstance(column, Number) and (n := surprises.filled[name]):
-            result.warnings.append(
-                f"Column {name!r}: {counted(n, 'missing number')}, where the training data had "
-                f"none, filled with its mean ({column.mean:.6g})."
-            )
-        if isinstance(column, Category) and (n := surprises.unseen[name]):
-            result.warnings.append(
-                f"Column {name!r}: {counted(n, 'row')} with a level that was "
-                f"{'unseen or rare' if column.pooled else 'unseen'} in training, such as "
-                f"{shown(surprises.examples[name])}, counted as "
-                f"{'(other)' if column.pooled else 'none of the known levels'}."
-            )

@@ -1,0 +1,12 @@
+"""Counts and users' names, as messages, terminals and pages show them."""
+
+from typing import Any
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def printable(text: Any) -> str:
+    """The text with its control characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
