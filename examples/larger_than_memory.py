@@ -1,7 +1,7 @@
 """Fit a store that is many times the memory budget, on one machine.
 
 Logistic regression reads the synthetic rows from disk once for each Newton step. The memory of
-the process stays flat meanwhile, and would be the same for a store a thousand times the size.
+the process stays flat meanwhile: the budget sets it, and not the size of the store.
 """
 
 import tempfile

@@ -5,6 +5,7 @@ need a server, or neither call `stream-clf` nor write a file. So are commands th
 """
 
 import doctest
+import gzip
 import os
 import re
 import subprocess
@@ -103,6 +104,11 @@ def empty_folder(tmp_path, monkeypatch):
 def test_the_page_runs(page, empty_folder, request):
     if any("STREAM_CLF_DATA" in code for _, code, _ in blocks(page)):
         os.environ["STREAM_CLF_DATA"] = str(request.getfixturevalue("public_data"))
+    if page == ROOT / "README.md":  # its job is on files that the reader brings
+        table = request.getfixturevalue("public_data") / "bank/bank-full.csv.gz"
+        (empty_folder / table.name).symlink_to(table)
+        with gzip.open(table) as lines:
+            (empty_folder / "new.csv").write_bytes(b"".join(lines.readlines(10_000)))
     run_page(page)
 
 
