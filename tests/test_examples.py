@@ -83,7 +83,8 @@ def test_rcv1(run, tmp_path):
     for seed, path in enumerate(paths):
         X, y = in_memory(sc.synthetic.rcv1_shaped(2000, random_state=seed))
         dump_svmlight_file(X, y, path, zero_based=False)
-    errors = run("rcv1", *paths).errors
+    with pytest.warns(sc.DataWarning, match="beyond the width"):  # a word is new in the test rows
+        errors = run("rcv1", *paths).errors
     assert max(errors.values()) < 0.25
     assert errors["SVM, Pegasos"] == pytest.approx(errors["SVM, exact"], abs=0.02)
     assert errors["Logistic, SGD"] == pytest.approx(errors["Logistic, exact"], abs=0.02)
