@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from stream_clf.cli import terminal, values
-from stream_clf.cli.modelling import Labels, Steps, chained, configured, new_classifier, typed_like
+from stream_clf.cli.modelling import Labels, Steps, configured, new_classifier, typed_like
 from stream_clf.cli.options import MODEL_NAMES, AsJson, Data, Parameters, Scoring, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources, check_output
@@ -39,6 +39,7 @@ def cv(
     from sklearn.model_selection import ParameterGrid
 
     import stream_clf as sc
+    from stream_clf.models.pipeline import chained
     from stream_clf.selection.results import check_scoring
 
     check_scoring(scoring)

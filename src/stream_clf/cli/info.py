@@ -67,10 +67,9 @@ def _model(
     file: "Location", path: str, verify: bool, top: int, everything: bool, as_json: bool
 ) -> None:
     from stream_clf.cli import show_model as show
-    from stream_clf.cli.modelling import chained
     from stream_clf.location import Location
     from stream_clf.models.explain import top_features
-    from stream_clf.models.pipeline import split_model
+    from stream_clf.models.pipeline import chained, split_model
     from stream_clf.persistence import load
     from stream_clf.selection.results import plain
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_clf.cli import values
 from stream_clf.cli.options import option
+from stream_clf.errors import DataError
 
 if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
@@ -62,6 +63,11 @@ class Labels:
     def applied(self, data: "Dataset") -> "Dataset":
         from stream_clf.data.relabel import with_label_view
 
+        if data.schema.classes is None:
+            raise DataError(
+                f"{data.schema.origin} has no labels. Name the label column with --label, or for "
+                "IDX and .npy their file with --labels-file."
+            )
         return with_label_view(data, self.view(data.schema.labels.tolist()))
 
     def check_repeats(self, remembered: Mapping[str, Any]) -> None:
@@ -79,7 +85,8 @@ def _spelled(text: str, known: Sequence[Any]) -> Any:
     if text in known or text.lstrip().startswith(("[", "(", "{")):
         return text
     meant = values.value(text)
-    return next((label for label in known if label == meant), text)
+    alike = (meant, str(meant)) if isinstance(meant, bool) else (meant,)
+    return next((label for label in known if label in alike), text)
 
 
 def _order(label: Any) -> tuple[bool, Any]:
@@ -113,9 +120,3 @@ def typed_like(default: Any, item: Any) -> Any:
     """People write max_iter=1e4."""
     whole = type(default) is int and isinstance(item, float) and item.is_integer()
     return int(item) if whole else item
-
-
-def chained(steps: Sequence[Any], classifier: Any) -> Any:
-    from sklearn.pipeline import make_pipeline
-
-    return make_pipeline(*steps, classifier) if steps else classifier

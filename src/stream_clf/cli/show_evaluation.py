@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from stream_clf.cli import terminal
-from stream_clf.cli.show_model import class_names, learner_of
+from stream_clf.cli.show_model import class_names
 from stream_clf.cli.show_store import MOST_LISTED
 from stream_clf.cli.terminal import counted
+from stream_clf.models.pipeline import learner_of
 from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
 
 _MOST_IN_MATRIX = 12

@@ -8,20 +8,12 @@ from stream_clf.cli import terminal
 from stream_clf.cli.show_store import MOST_LISTED, describe_recipe, recipe_line
 from stream_clf.cli.terminal import counted
 from stream_clf.models.catalog import MODELS
-from stream_clf.models.pipeline import split_model
+from stream_clf.models.pipeline import learner_of, split_model
 from stream_clf.selection.results import plain
 
 _MOST_SUMMARY_LINES = 250
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
 _FITTED = "n_passes n_iter converged margin duality_gap progressive_loss progressive_error"
-
-
-def learner_of(model: Any) -> Any:
-    """The classifier, from behind feature steps and calibration."""
-    classifier = split_model(model)[1]
-    while hasattr(classifier, "estimator"):
-        classifier = classifier.estimator
-    return classifier
 
 
 def class_names(model: Any) -> list[str]:

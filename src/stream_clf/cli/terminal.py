@@ -6,14 +6,12 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from stream_clf.wording import counted as counted
+from stream_clf.wording import printable as printable
+
 _LONGEST_NAME = 40
 _PAGE_WIDTH, _LEAST_PROSE_WIDTH = 100, 30
 _GAP = "  "
-
-
-def printable(text: Any) -> str:
-    """The text with its control characters spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def name(text: Any) -> str:
@@ -27,10 +25,6 @@ def place(path: str) -> str:
     from stream_clf.location import Location
 
     return str(Location.of(path)) if "://" in path else path
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def _styled(text: str, style: str, stream: Any) -> str:

@@ -7,8 +7,7 @@ from typing import Any
 from sklearn.base import clone
 
 from stream_clf.cli import terminal
-from stream_clf.cli.modelling import Labels, Steps, chained, configured, new_classifier
-from stream_clf.cli.show_model import learner_of
+from stream_clf.cli.modelling import Labels, Steps, configured, new_classifier
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels import union
 from stream_clf.data.relabel import with_classes, with_label_view
@@ -16,7 +15,7 @@ from stream_clf.location import Location
 from stream_clf.models.catalog import model_class
 from stream_clf.models.iterative import IterativeClassifier
 from stream_clf.models.one_pass import OnePassClassifier
-from stream_clf.models.pipeline import split_model
+from stream_clf.models.pipeline import chained, learner_of, split_model
 
 
 @dataclass
@@ -85,6 +84,8 @@ class Training:
                 "--resume keeps the model's feature steps frozen, and these flags name others. "
                 "Leave them out."
             )
+        if "max_iter" in parameters:
+            terminal.warn("--resume takes one epoch, whatever max_iter is.")
         labels.check_repeats(classifier.label_view_)
         return cls(
             configured(classifier, parameters),

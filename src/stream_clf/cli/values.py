@@ -20,10 +20,15 @@ def value(text: str) -> Any:
         return [value(item) for item in _items(inside)]
     if ends == "{}" and all(":" in item for item in _items(inside)):
         entries = (item.rpartition(":") for item in _items(inside))
-        return {_scalar(key.strip()): value(item) for key, _, item in entries}
+        return {_label(key.strip()): value(item) for key, _, item in entries}
     if text.startswith(("[", "(", "{")):
         raise ValueError(f"Cannot read {text!r}. Write a list as [1,2], and a dict as {{a:1,b:2}}.")
     return _scalar(text)
+
+
+def _label(text: str) -> Any:
+    """As in a table, a leading zero makes a label text."""
+    return text if re.fullmatch(r"0\d+", text) else _scalar(text)
 
 
 def _scalar(text: str) -> Any:

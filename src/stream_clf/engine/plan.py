@@ -9,7 +9,7 @@ all, and `viewed` shows a plan other rows or labels. One-vs-rest, cross-validati
 comparison are built from those two.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -91,6 +91,11 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
 
 def viewed(plan: Plan[T], view: Step) -> Plan[T]:
     """Show a plan each chunk through `view`, which may drop rows and keeps their `ids`."""
+    return relayed(plan, lambda request: replace(request, reducer=Viewed(request.reducer, view)))
+
+
+def relayed(plan: Plan[T], relay: Callable[[Pass], Pass]) -> Plan[T]:
+    """A plan whose requests each go through `relay`."""
     answer = None
     while True:
         try:
@@ -98,7 +103,8 @@ def viewed(plan: Plan[T], view: Step) -> Plan[T]:
         except StopIteration as stop:
             result: T = stop.value
             return result
-        answer = yield replace(request, reducer=Viewed(request.reducer, view))
+        del answer  # the plan holds what it still needs
+        answer = yield relay(request)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import functools
 import numbers
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -12,12 +12,13 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from stream_clf.data.arrays import as_dataset
-from stream_clf.data.labels import listed, positions
+from stream_clf.data.labels import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan, summarise, together, viewed
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location, PathLike
+from stream_clf.models.class_weights import class_factors
 from stream_clf.models.linear import LinearClassifier
 from stream_clf.models.scorer import Scorer, VotingScorer
 from stream_clf.solvers.checkpoint import Slot, checkpointed
@@ -100,7 +101,7 @@ class IterativeClassifier(LinearClassifier):
         return (yield from viewed(self._solve(schema, problems, slot), Reweighted(weights)))
 
     def _check_parameters(self) -> None:
-        self._check("max_iter", "a whole number, at least 1", lambda n: n >= 1 and n == int(n))
+        self._check("max_iter", "a whole number, at least 1", is_count)
         self._check_choice("multi_class", self._multi_classes)
         self._check_choice("fit_intercept", (True, False))
         if not isinstance(self.class_weight, Mapping):
@@ -113,7 +114,7 @@ class IterativeClassifier(LinearClassifier):
             raise ValueError(f"{name} of {type(self).__name__} must be {wanted}, not {value!r}.")
 
     def _check_choice(self, name: str, choices: Sequence[Any], more: str = "") -> None:
-        if (value := getattr(self, name)) not in choices:
+        if not isinstance(value := getattr(self, name), Hashable) or value not in choices:
             wanted = f"one of {', '.join(map(repr, choices))}{more}"
             raise ValueError(f"{name} of {type(self).__name__} must be {wanted}, not {value!r}.")
 
@@ -134,25 +135,13 @@ class IterativeClassifier(LinearClassifier):
 
     def _class_weights(self, schema: Schema) -> Plan[Array]:
         """A weight for each class; if multilabel, for the absence and presence of each label."""
-        n_classes = len(schema.labels)
+        sums = np.ones(len(schema.labels) + 1)
         if self.class_weight == "balanced":
-            sums = yield from summarise(ClassTotals(n_classes), "class weights")
-            totals, total = sums[:-1], sums[-1]
-            if schema.multilabel:
-                totals = np.column_stack([total - totals, totals])
-            present = np.count_nonzero(totals, axis=-1, keepdims=True)
-            balanced: Array = total / (present * np.where(totals > 0, totals, total))
-            return balanced
-        classes = np.array([0, 1]) if schema.multilabel else schema.labels
-        found = positions(list(self.class_weight), classes)
-        if (found < 0).any() and np.count_nonzero(found >= 0) < len(classes):
-            raise DataError(
-                f"class_weight names {list(self.class_weight)[int(np.argmin(found))]!r}, which is "
-                f"not among the classes {listed(classes)}."
-            )
-        weights = np.ones(len(classes))
-        weights[found[found >= 0]] = np.array(list(self.class_weight.values()))[found >= 0]
-        return np.tile(weights, (n_classes, 1)) if schema.multilabel else weights
+            sums = yield from summarise(ClassTotals(len(schema.labels)), "class weights")
+        classes, totals = schema.labels, sums[:-1]
+        if schema.multilabel:
+            classes, totals = np.array([0, 1]), np.column_stack([sums[-1] - totals, totals])
+        return class_factors(self.class_weight, classes, totals)
 
     @staticmethod
     def _each(problems: Problems, solve: Callable[[int], Plan[T]]) -> Plan[list[T]]:
@@ -169,9 +158,8 @@ class IterativeClassifier(LinearClassifier):
         self.history_ = _joint_history([solution.history for solution in solutions])
         self.n_iter_ = len(self.history_)
         self.converged_ = all(solution.outcome == "converged" for solution in solutions)
-        if self.multi_class_ == "binary" and not surveys[0].class_rows.all():
-            message = f"Only one class of {schema.origin} has any weight, so the model is constant."
-            warnings.warn(message, DataWarning, stacklevel=2)
+        if self.multi_class_ in ("binary", "multinomial"):
+            self._warn_of_empty_classes(surveys[0].class_rows == 0, schema)
         narrow = not schema.sparse or schema.n_features <= 1000  # words are rare, not ill-scaled
         if narrow and (swamped := surveys[0].swamped(penalty)):
             warnings.warn(
@@ -180,6 +168,17 @@ class IterativeClassifier(LinearClassifier):
                 DataWarning,
                 stacklevel=2,
             )
+
+    def _warn_of_empty_classes(self, empty: Array, schema: Schema) -> None:
+        if not empty.any():
+            return
+        message = f"Only one class of {schema.origin} has any weight, so the model is constant."
+        if np.count_nonzero(~empty) > 1:
+            message = (
+                f"{schema.origin} gives no weight to {listed(self.classes_[empty])}, which the "
+                "model therefore does not predict."
+            )
+        warnings.warn(message, DataWarning, stacklevel=2)
 
     @staticmethod
     def _require_weight(total: float, schema: Schema) -> None:
@@ -215,6 +214,10 @@ class IterativeClassifier(LinearClassifier):
         return self._linear_scorer(
             link=self._link, one_vs_rest=separate, multilabel=self.multilabel_
         )
+
+
+def is_count(number: float) -> bool:
+    return 1 <= number < np.inf and number == int(number)
 
 
 def _is_number(value: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.labels import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
@@ -82,7 +83,9 @@ class LikelihoodClassifier(IterativeClassifier):
 
     def _footprint(self, schema: Schema) -> Footprint:
         likelihood = self._likelihood(schema)
-        return likelihood.footprint() * likelihood.copies
+        chunk_rows = min(schema.n_rows, int(CHUNK_BYTES / max(schema.row_bytes, 1)))
+        scores = Footprint(task=3 * 8 * chunk_rows * (likelihood.n_scores - 1))
+        return likelihood.footprint() * likelihood.copies + scores
 
     def _solve(self, schema: Schema, problems: Problems, slot: Slot) -> Plan[None]:
         likelihood, start = self._likelihood(schema), self._start
@@ -123,10 +126,12 @@ class LikelihoodClassifier(IterativeClassifier):
                 self._warn(reason, failed)
 
     def _separating(self, estimates: list[Estimate]) -> str:
-        masks = [e.inference.separated for e in estimates if e.inference.separated is not None]
-        terms = np.hstack(masks).sum(axis=1) > 0 if masks else np.zeros(1, bool)
-        if not terms.any() or terms[1:].all():
-            return " (complete separation)" if terms.any() else ""
+        separated = [estimate for estimate in estimates if estimate.outcome == "separated"]
+        if all(-e.inference.log_likelihood < 0.01 * e.survey.row_weight for e in separated):
+            return " (complete separation)"
+        masks = [e.inference.separated for e in separated if e.inference.separated is not None]
+        if not masks or not (terms := np.hstack(masks).any(axis=1)).any():
+            return ""
         return f" in some rows (quasi-complete separation), by {listed(term_names(self)[terms])}"
 
     def summary(self) -> Summary:

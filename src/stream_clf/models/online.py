@@ -14,11 +14,12 @@ from stream_clf.data.relabel import with_classes
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan, summarise
+from stream_clf.engine.walks import BUFFER_ROWS
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.location import PathLike
-from stream_clf.models.iterative import IterativeClassifier
+from stream_clf.models.iterative import IterativeClassifier, is_count
 from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.online import Epochs, Learner, MeanLoss, Online
 from stream_clf.solvers.problems import Problems
@@ -77,6 +78,7 @@ class OnlineClassifier(IterativeClassifier):
                 )
             draft, data = copy.copy(self), self._labelled(data)
             draft._check_task(data.schema)
+            draft._check_can_continue(data.schema)
         else:
             draft = self._draft()
             if declared is not None and not data.schema.multilabel:
@@ -90,7 +92,9 @@ class OnlineClassifier(IterativeClassifier):
         super()._check_parameters()
         if self.tol is not None:
             self._check("tol", "None, 0 or more", lambda tol: tol >= 0)
-        self._check("n_shards", "a whole number, at least 1", lambda n: n >= 1 and n == int(n))
+        self._check("n_shards", "a whole number, at least 1", is_count)
+        if isinstance(self.random_state, numbers.Real):
+            self._check("random_state", "a whole number, 0 or more", lambda n: is_count(n + 1))
         self._check_choice("parallel", (None, "average"))
         self._check_choice("shuffle", (True, False))
         self._check_choice("average", (True, False))
@@ -100,7 +104,8 @@ class OnlineClassifier(IterativeClassifier):
     def _footprint(self, schema: Schema) -> Footprint:
         weights = 8 * schema.n_features * len(self._problems(schema))
         learner = weights * (2 if self.average else 1)
-        return Footprint(learner + weights, learner, shuffles=bool(self.shuffle))
+        signs = min(schema.n_rows, BUFFER_ROWS) * len(self._problems(schema))
+        return Footprint(learner + weights + signs, learner, shuffles=bool(self.shuffle))
 
     def _solve(self, schema: Schema, problems: Problems, slot: Slot) -> Plan[None]:
         start = self._starting_point(schema, problems)
@@ -109,7 +114,7 @@ class OnlineClassifier(IterativeClassifier):
             self._rule(),
             problems,
             self.shuffle,
-            self.n_shards if self.parallel else 1,
+            int(self.n_shards) if self.parallel else 1,
             1 if self._one_epoch else self.max_iter,
             self.tol,
         )
@@ -124,22 +129,31 @@ class OnlineClassifier(IterativeClassifier):
         self.progressive_loss_, self.progressive_error_ = first["loss"], first["mistakes"]
         if self._one_epoch:
             return
+        if self.multi_class_ == "binary":
+            tally = epochs.learner.tallies[0]
+            empty = tally["positive_weight"] == np.array([tally["weight"], 0.0])
+            if empty.any():
+                return self._warn_of_empty_classes(empty, schema)
         if not self.converged_ and self.tol is not None:
             self._warn(f"after max_iter={self.max_iter} epochs {self._unsettled}")
         # The running loss is that of noisy iterates, and on sorted labels it is low although the
         # model is useless. So a suspicion is checked on the result.
         constant = online.constant_loss(epochs.learner)
-        if constant > 0 and (epochs.history[-1]["loss"] > constant or not self.shuffle):
+        loss = epochs.history[-1]["loss"]
+        if constant > 0 and (loss > constant or not self.shuffle):
             measure = MeanLoss(self._loss, problems, weights, self.intercept_)
             loss = measure.mean((yield from summarise(measure, "training loss")))
-            self._compare_with_constant(loss, constant)
+        self._compare_with_constant(loss, constant)
 
     def _compare_with_constant(self, loss: float, constant: float) -> None:
-        if loss > 1.02 * constant:
-            remedy = "Standardise the columns (--standardize), or raise alpha or max_iter."
+        # One column on a far larger scale makes the steps too short for all the others.
+        if loss > 0.998 * constant > 0:
+            worse = loss > 1.02 * constant
+            change = "raise alpha or max_iter" if worse else "lower alpha"
+            remedy = f"Standardise the columns (--standardize), or {change}."
             warnings.warn(
-                f"{type(self).__name__} is worse than a constant on its training data: its loss is "
-                f"{loss:.4g}, against {constant:.4g}. "
+                f"{type(self).__name__} is {'worse' if worse else 'no better'} than a constant on "
+                f"its training data: its loss is {loss:.4g}, against {constant:.4g}. "
                 + (remedy if self.shuffle else "If the rows are sorted, use shuffle=True."),
                 DataWarning,
                 stacklevel=2,
@@ -148,11 +162,13 @@ class OnlineClassifier(IterativeClassifier):
     def _starting_point(self, schema: Schema, problems: Problems) -> Epochs:
         if not hasattr(self, "_learner_"):
             seed = self.random_state
-            if not isinstance(seed, numbers.Integral):
+            if not isinstance(seed, numbers.Real):
                 seed = check_random_state(seed).randint(2**31)
             learner = Learner.new(schema.n_features, len(problems), bool(self.average))
             return Epochs(learner, int(seed), [])
-        learner = self._learner_
-        if bool(len(learner.a)) != self.average or learner.v.shape[1] != len(problems):
+        return Epochs(self._learner_, self._seed_, self.history_)
+
+    def _check_can_continue(self, schema: Schema) -> None:
+        averages = bool(len(self._learner_.a))
+        if averages != self.average or self.multi_class_ != self._strategy(schema):
             raise ValueError("average and multi_class cannot change between calls of partial_fit.")
-        return Epochs(learner, self._seed_, self.history_)

@@ -12,7 +12,7 @@ import xxhash
 
 from stream_clf import archive
 from stream_clf.chunk import Chunk
-from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.plan import Pass, Plan, relayed
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Csr
 from stream_clf.location import Location
@@ -74,20 +74,20 @@ def checkpointed(
     if saved is not None and saved["data"] != digest:
         raise _refusal(file, "other data, or on other chunks of it")
     states: dict[str, Any] = {} if saved is None else saved["states"]
-    plan, answer, written, due = plan_in(Slot(states)), None, dict(states), 0.0
-    while True:
-        try:
-            request = plan.send(answer)
-        except StopIteration as finished:
-            file.remove()
-            result: T = finished.value
-            return result
+    written, due = dict(states), 0.0
+
+    def save_before(request: Pass) -> Pass:
+        nonlocal written, due
         now = time.monotonic()
         if now >= due and any(written.get(name) is not state for name, state in states.items()):
             content = {"settings": dict(settings), "data": digest, "states": states}
             archive.write(file, "checkpoint", FORMAT_VERSION, content, _unpack)
             written, due = dict(states), now + _WORK_PER_WRITE * (time.monotonic() - now)
-        answer = yield request
+        return request
+
+    result = yield from relayed(plan_in(Slot(states)), save_before)
+    file.remove()
+    return result
 
 
 def _refusal(file: Location, cause: str) -> DataError:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from stream_clf.chunk import Chunk, gather
-from stream_clf.engine.walks import uniform
+from stream_clf.data.draws import draws
 from stream_clf.kernels.gradients import add_squares
 from stream_clf.kernels.gram import add_gram
 from stream_clf.kernels.products import add_transposed_product
@@ -48,6 +48,7 @@ class Curvature(Protocol):
 
     def flush(self, sums: Any, centre: Array) -> None:
         """Add what `add` has put off."""
+        return
 
     def result(self, sums: Any, centre: Array, n_scores: int) -> Array: ...
 
@@ -139,7 +140,7 @@ class Blocks(Curvature):
         return _Batches(_Grams.empty(width, count), [[] for _ in range(count)])
 
     def add(self, sums: _Batches, chunk: Chunk, rows: RowCurvature, centre: Array) -> None:
-        bar = self.grain * uniform(chunk.ids, 1)
+        bar = self.grain * draws(chunk.ids, -1)
         for waiting, curvatures in zip(sums.waiting, rows.of_scores().T, strict=False):
             picks = np.flatnonzero(curvatures > bar)
             weights = np.maximum(curvatures[picks], self.grain)
