@@ -133,11 +133,13 @@ def test_chunks_load_once_and_stay_where_they_are(store, client, tmp_path):
     with on(client), get_task_stream(client) as stream, data.passes(Footprint()) as passes:
         for _ in range(5):
             passes.run(summarise(SumsOf(8, 3), "class sums"))
+        assert client.nbytes(summary=True)["load_chunks"] >= X.nbytes
     offsets, processes = np.loadtxt(log, int).T
     assert sorted(offsets) == list(range(0, 70_000, 10_000))
     assert os.getpid() not in processes
     moved = received() - before
-    assert not [key for key in moved if "load_chunks" in str(key)]
+    # An idle worker may take over a run, but runs do not travel with each pass.
+    assert sum(times for key, times in moved.items() if "load_chunks" in str(key)) <= 4
     assert all(times == 1 for key, times in moved.items() if "parameters" in key)
     names = Counter(re.search(r"[a-z_]+", str(task["key"]))[0] for task in stream.data)
     assert names == {"load_chunks": 4, "parameters": 5, "class_sums": 20, "merge_class_sums": 5}

@@ -52,6 +52,8 @@ def active_client() -> Any:
 
 def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
     """The workers by address, once it is sure that there are some and that they can run tasks."""
+    if client.scheduler is None:
+        raise ClusterError("The active Client has lost its scheduler. Close it, and connect again.")
     workers: dict[str, dict[str, Any]]
     while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
         try:
@@ -114,6 +116,7 @@ class ClusterExecutor:
             for index in run
         }
         self._kept: dict[range, Any] = {}
+        self._futures: weakref.WeakSet[Any] = weakref.WeakSet()  # a traceback may hold on to any
         self._catalogued = keep and not layout.graph and len(layout.loaders) > _MOST_LOADERS_A_PASS
         self._catalogue: Any = None
         gathered = min(max(_MERGED_BYTES // max(summary_bytes, 1), 2), _MOST_MERGED)
@@ -160,14 +163,15 @@ class ClusterExecutor:
         return windowed(submit, self._layout.loaders, 4 * sum(self._threads.values()))
 
     def close(self) -> None:
-        for future in filter(None, [*self._kept.values(), self._catalogue]):
+        for future in list(self._futures):
             future.release()
         self._kept, self._catalogue = {}, None
 
     def _send(self, parameters: Any, name: str = "parameters") -> Any:
         """A future that each worker fetches once, however many tasks it runs."""
         box = functools.partial(_identity, parameters)
-        return self._client.submit(box, key=unique(name))
+        self._futures.add(future := self._client.submit(box, key=unique(name)))
+        return future
 
     def _shelves(self, runs: Sequence[Sequence[Draw]], together: bool = False) -> list[Any]:
         """For each run, the task that gives its `Shelf`. Starts loading what is to be kept."""
@@ -246,7 +250,9 @@ class ClusterExecutor:
         roots = [key for task in graph.values() for key in task.dependencies if key in upstream]
         needed = cull(upstream, roots)[0] if roots else {}
         wish = {} if home is None else {"workers": [home], "allow_other_workers": True}
-        return list(self._client.get({**needed, **graph}, keys, sync=False, **wish))
+        futures = list(self._client.get({**needed, **graph}, keys, sync=False, **wish))
+        self._futures.update(futures)
+        return futures
 
 
 @dataclass(frozen=True)
@@ -271,8 +277,6 @@ def _result(future: Any) -> Any:
             "died, which most often means too little memory. See their logs; give them more "
             "memory, or fewer threads."
         ) from None
-    finally:
-        future.release()  # a traceback would keep it, and all that it was made from
 
 
 def _identity(value: Any) -> Any:

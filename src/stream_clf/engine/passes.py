@@ -129,11 +129,14 @@ def stream(function: Callable[[A], T], items: Iterable[A], name: str) -> Iterato
         return
     slots = sum(worker["nthreads"] for worker in ready_workers(client).values())
     shared = client.submit(functools.partial(functools.partial, function), key=unique("parameters"))
-    yield from windowed(
-        lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),
-        items,
-        2 * slots,
-    )
+    try:
+        yield from windowed(
+            lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),
+            items,
+            2 * slots,
+        )
+    finally:
+        shared.release()  # a traceback would hold on to it
 
 
 def _call(item: A, function: Callable[[A], T]) -> T:

@@ -92,13 +92,19 @@ def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> 
 def windowed(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Iterator[Any]:
     """The results of futures in order, with a bounded number under way."""
     pending: deque[Any] = deque()
+
+    def first() -> Any:
+        result = pending[0].result()  # a future that fails stays, and is cancelled with the rest
+        pending.popleft()
+        return result
+
     try:
         for item in items:
             pending.append(submit(item))
             if len(pending) > window:
-                yield pending.popleft().result()
+                yield first()
         while pending:
-            yield pending.popleft().result()
+            yield first()
     finally:
         for future in pending:
             future.cancel()
