@@ -42,6 +42,9 @@ def test_a_store_is_written_appended_to_replaced_and_verified(s3, files):
     files.rm(chunk)
     with pytest.raises(sc.DataError, match="is missing"):
         sc.GaussianNB().fit(data)
+    for name in files.find("bucket/a.zarr"):  # which leaves this server's folders behind
+        files.rm_file(name)
+    assert write(X[:20], y[:20], append=True).n_rows == 20
 
 
 def test_from_raw_files_to_predictions_on_a_cluster(s3, files, client, tmp_path):

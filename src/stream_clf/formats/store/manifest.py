@@ -132,10 +132,12 @@ def _create(folder: Location, metadata: bytes) -> None:
             raise FileExistsError(path)
         try:
             filesystem.pipe_file(path, metadata, mode="create")  # a conditional PUT
-        except FileExistsError:
+        except OSError:  # s3fs reports a failed condition as an invalid argument
+            if not (folder / METADATA).exists():
+                raise
             # A PUT whose answer was lost is sent again, and then meets its own object.
             if (folder / METADATA).read() != metadata:
-                raise
+                raise FileExistsError(path) from None
         return
     draft = Location(f"{folder.url}.{uuid.uuid4().hex[:8]}.partial")
     try:

@@ -81,7 +81,8 @@ class StoreWriter:
                 "another path, or remove it yourself."
             )
         self._generation = manifests.latest_generation(store)
-        self.base = open_manifest(store) if append and self._generation else None
+        appending = append and self._generation and manifests.is_store(store)
+        self.base = open_manifest(store) if appending else None
         if self.base is not None:
             self._generation = self.base.generation
         self.sink = PartSink(store, uuid.uuid4().hex[:8], compress, durable=self._generation > 0)
@@ -189,6 +190,10 @@ class StoreWriter:
 
 def _is_empty_folder(store: Location) -> bool:
     """A writer that was killed at once leaves at most the draft of the root's metadata."""
+    if not store.is_local:  # some servers keep the folders of deleted objects, as empty objects
+        filesystem, path = store.resolve()
+        listings = (files for _, _, files in filesystem.walk(path, detail=True))
+        return not any(file["size"] for files in listings for file in files.values())
     try:
         return all(name.startswith(f".{METADATA}.") for name in store.names())
     except NotADirectoryError:
