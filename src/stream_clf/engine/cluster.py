@@ -54,7 +54,6 @@ def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
     """The workers by address, once it is sure that there are some and that they can run tasks."""
     if client.scheduler is None:
         raise ClusterError("The active Client has lost its scheduler. Close it, and connect again.")
-    workers: dict[str, dict[str, Any]]
     while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
         try:
             client.wait_for_workers(1, timeout=_WAIT_SECONDS)
@@ -76,7 +75,7 @@ def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
             if isinstance(found, str | ImportError):  # or else it has just died
                 _require_our_version(f"The worker at {address}", found)
                 _vetted[client].add(address)
-    return workers
+    return dict(workers)
 
 
 def _require_our_version(process: str, found: object) -> None:

@@ -174,7 +174,8 @@ def _check_learner(model: OnlineClassifier, n_problems: int) -> None:
 
 
 def _check_training(model: KNeighborsClassifier) -> None:
-    training, width = model._training_, model.n_features_in_
+    training: Any = model._training_
+    width = model.n_features_in_
     _require(type(model._sparse_) is bool, "_sparse_")
     _count(model.n_samples_fit_, 1, 2**63, "n_samples_fit_")
     if isinstance(training, StoredRows):  # its parts are checked as they are read
