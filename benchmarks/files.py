@@ -45,7 +45,8 @@ def vowpal_wabbit(work):
     model, predictions = work.folder / "model", work.folder / "predictions"
     settings = ["-p", "max_iter=1", "-p", "tol=none", "-p", "alpha=1e-6", "-o", model]
     seconds, _ = warm(lambda: cli("fit", work.svmlight, "--model", "sgd-logistic", *settings), 3)
-    notes = {"test loss": logistic(y * scores(sc.load(model), X)[:, 0]).mean()}
+    ours = sc.load(model)
+    notes = {"test loss": logistic(y * scores(ours, X[:, : ours.n_features_in_])[:, 0]).mean()}
     train, vw = as_vw(work.svmlight), ("-c", _VW, "--quiet", "--loss_function", "logistic")
     theirs, _ = warm(lambda: process(*vw, "-d", train, "-f", model), 3)
     process(*vw, "-t", "-i", model, "-d", as_vw(work.folder / "test.svm"), "-p", predictions)

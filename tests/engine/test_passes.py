@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,6 +8,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client
+from threadpoolctl import threadpool_info
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
@@ -14,6 +16,7 @@ from stream_clf.engine.budget import Footprint, spread_within
 from stream_clf.engine.config import parse_bytes
 from stream_clf.engine.passes import stream
 from stream_clf.engine.plan import Pass, summarise, together, viewed
+from stream_clf.engine.tasks import serial_blas
 from stream_clf.engine.walks import AnyOrder, InOrder, Sample, Shuffled
 
 N = 150_000
@@ -168,3 +171,18 @@ def test_sizes(text, size):
 def test_bad_sizes(text):
     with pytest.raises(ValueError, match="memory must be"):
         parse_bytes(text)
+
+
+def test_blas_is_serial_while_any_thread_works_and_restored_by_the_last():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    usual = threads()
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(2):
+            first, second = serial_blas(), serial_blas()
+            other.submit(first.__enter__).result()
+            with second:
+                other.submit(first.__exit__, None, None, None).result()
+                assert threads() == {1}
+            assert threads() == usual

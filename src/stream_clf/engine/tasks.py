@@ -122,7 +122,12 @@ class _SerialBlas:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if self._users == 0:
-                self._limit = _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+                libraries = _blas("scipy.linalg" in sys.modules)
+                self._limit = libraries.limit(limits=1, user_api="blas")
+                # threadpoolctl now heeds this thread alone, until it leaves a `with` block. The
+                # last task may end on another thread, so leave one that changes nothing.
+                with libraries.limit(limits=1, user_api="blas"):
+                    pass
             self._users += 1
         try:
             yield
@@ -130,7 +135,8 @@ class _SerialBlas:
             with self._lock:
                 self._users -= 1
                 if self._users == 0:
-                    self._limit.restore_original_limits()
+                    with self._limit:  # restores the limits as it ends
+                        pass
 
 
 @functools.cache
