@@ -48,7 +48,7 @@ def _client(address: str) -> Any:
         from distributed import Client
     except ImportError:
         raise ImportError(
-            "--scheduler needs distributed. Install it with: pip install 'stream-clf[cluster]'"
+            "--scheduler needs distributed. Install it with: pip install distributed"
         ) from None
     try:
         return Client(address, timeout=_CONNECT_SECONDS)

@@ -13,7 +13,7 @@ def require_matplotlib() -> None:
         import matplotlib  # noqa: F401
     except ImportError:
         raise ImportError(
-            "Plots and reports need matplotlib. Install it with: pip install 'stream-clf[plot]'"
+            "Plots and reports need matplotlib. Install it with: pip install matplotlib"
         ) from None
 
 
