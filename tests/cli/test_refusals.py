@@ -31,6 +31,11 @@ def test_bad_data_leaves_the_old_model(sh, text, words):
     assert sorted(os.listdir()) == ["bad.svm", "m.sclf"]
 
 
+def test_a_table_without_a_label_names_the_flag(sh):
+    Path("t.csv").write_text("a,b\n1,0\n2,1\n")
+    assert "t.csv has no labels. Name the label column" in sh.refusal("fit t.csv -m lda -o m.sclf")
+
+
 def test_wrong_widths_and_lengths(sh):
     for name, array in {
         "X": np.eye(4),

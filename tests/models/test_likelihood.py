@@ -297,3 +297,67 @@ def test_a_hessian_that_cannot_fit_is_refused_with_the_remedy():
     X = sp.csr_array((2, 100_000))
     with pytest.raises(sc.DataError, match=r"needs 640 GB.*solver='lbfgs'"):
         sc.LogisticRegression(solver="irls").fit(X, [0, 1])
+
+
+@pytest.mark.parametrize("n_rows", [15, 400])
+def test_l1_by_lbfgs_reaches_the_optimum_among_aliased_columns(n_rows):
+    X, y = noisy(n_rows, 30)
+    X = np.column_stack([X, 2 * X[:, :5], np.eye(4)[np.arange(n_rows) % 4]])
+    model = sc.LogisticRegression(l1_ratio=1, solver="lbfgs").fit(X, y)
+    reference = sc.LogisticRegression(l1_ratio=1, solver="irls").fit(X, y)
+    assert model.history_[-1]["objective"] == pytest.approx(reference.history_[-1]["objective"])
+
+
+@pytest.mark.parametrize("kind", [sc.LogisticRegression, sc.ProbitRegression])
+def test_a_far_outlier_is_not_separation(kind):
+    X, y = noisy()
+    reference = kind(C=np.inf).fit(X[1:], y[1:])
+    X[0, 0] = 9_999_999 * (2 * y[0] - 1) * np.sign(reference.coef_[0, 0])  # it fits perfectly
+    assert_same(kind(C=np.inf).fit(X, y), reference, 1e-6)
+
+
+def test_separation_is_called_complete_only_if_no_rows_overlap():
+    with pytest.warns(ConvergenceWarning, match="quasi-complete"):
+        sc.LogisticRegression(C=np.inf).fit([[0], [1], [1], [2]], [0, 0, 1, 1])
+    with pytest.warns(ConvergenceWarning, match=r"\(complete"):
+        sc.LogisticRegression(C=np.inf).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize(("empty", "known"), [(0, [False, False]), (2, [True, False])])
+def test_a_class_without_weight_is_named_and_has_no_standard_errors(empty, known):
+    with pytest.warns(DataWarning, match=f"no weight to {empty},"):
+        table = sc.LogisticRegression(class_weight={empty: 0}).fit(*noisy(n_classes=3)).summary()
+    assert np.isfinite(table.std_err).any(axis=0).tolist() == known
+    assert any("class_weight" in note for note in table.notes)
+
+
+def test_a_hopeless_warm_start_is_given_up():
+    X, y = noisy()
+    model = sc.LogisticRegression(warm_start=True).fit(X, y).fit(1e5 * X, 1 - y)
+    np.testing.assert_allclose(model.coef_, sc.LogisticRegression().fit(1e5 * X, 1 - y).coef_, 1e-6)
+
+
+def test_separation_among_aliased_dummies_leaves_only_usable_errors(public_data):
+    X, y = load_svmlight_file(str(public_data / "svmlight/a9a"))
+    X, y = X[:8000], y[:8000]
+    pure = (X[y > 0].sum(axis=0) > 0) != (X[y < 0].sum(axis=0) > 0)
+    with pytest.warns(ConvergenceWarning, match="quasi-complete"):
+        table = sc.LogisticRegression(C=np.inf).fit(X, y).summary()
+    expected = {f"x{j}" for j in np.flatnonzero(pure)}
+    assert expected - set(table.aliased) <= set(table.separated)
+    assert np.nanmax(table.std_err) < 10
+    design = sm.add_constant(X.toarray())
+    assert len(table.aliased) == design.shape[1] - np.linalg.matrix_rank(design.T @ design)
+
+
+def test_separation_in_one_step_of_lbfgs_is_not_convergence():
+    X = np.random.default_rng(0).normal(size=(30, 2100))
+    with pytest.warns(ConvergenceWarning, match="complete separation"):
+        assert not sc.LogisticRegression(C=np.inf).fit(X, np.arange(30) % 2).converged_
+
+
+def test_lbfgs_recovers_from_a_step_past_all_rows():
+    X, y = np.random.default_rng(0).normal(size=(30, 2100)), np.arange(30) % 2
+    left, lengths, _ = np.linalg.svd(X, full_matrices=False)  # the same problem in 30 columns
+    model, reference = (sc.LogisticRegression(C=1e4).fit(rows, y) for rows in (X, left * lengths))
+    assert model.history_[-1]["objective"] == pytest.approx(reference.history_[-1]["objective"])

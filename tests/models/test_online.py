@@ -186,3 +186,34 @@ def test_the_20_newsgroups_figures(public_data):
     ]:
         pipeline = make_pipeline(sc.features.TfidfTransformer(sublinear_tf=sublinear), model)
         assert pipeline.fit(train).score(test) >= least
+
+
+def test_three_pairs_are_not_continued_as_three_classes():
+    X, y = blobs(60, 3)
+    model = sc.PegasosSVM().partial_fit(X, y).set_params(multi_class="ovo")
+    with pytest.raises(ValueError, match="cannot change"):
+        model.partial_fit(X, y)
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+def test_a_single_class_with_weight_is_the_only_complaint(kind):
+    with pytest.warns(DataWarning, match="Only one class") as caught:
+        kind(class_weight={0: 0}).fit(*blobs(60))
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"max_iter": np.inf}, {"random_state": -1}, {"class_weight": np.ones(2)}],
+    ids=str,
+)
+def test_an_odd_setting_is_refused_by_name(setting):
+    with pytest.raises(ValueError, match=f"{next(iter(setting))} of PegasosSVM must be"):
+        sc.PegasosSVM(**setting).fit(*blobs(60))
+
+
+def test_a_column_that_swamps_the_steps_gets_a_warning():
+    X, y = blobs(3000)
+    X[:, 5] = 1e8 + X[:, 5]
+    with pytest.warns(DataWarning, match="no better than a constant.*Standardise"):
+        sc.SGDLogisticRegression().fit(X, y)

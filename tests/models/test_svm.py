@@ -135,3 +135,9 @@ def test_stopping_short_warns_with_the_gap():
 def test_dual_values_count_in_the_budget():
     with sc.config(memory="200MB"), pytest.raises(sc.DataError, match="PegasosSVM"):
         sc.LinearSVM().fit(sc.synthetic.tall_dense(50_000_000))
+
+
+def test_at_a_tiny_c_the_intercept_of_wide_data_still_reaches_the_margin():
+    y = np.arange(WIDE.shape[0]) % 4 == 0
+    model = sc.LinearSVM(C=1e-7, max_iter=30).fit(WIDE, y)
+    assert model.intercept_[0] == pytest.approx(-1, abs=1e-2)

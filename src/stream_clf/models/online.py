@@ -24,6 +24,8 @@ from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.online import Epochs, Learner, MeanLoss, Online
 from stream_clf.solvers.problems import Problems
 
+_NO_GAIN = 0.998  # of a constant's loss
+
 
 class OnlineClassifier(IterativeClassifier):
     """A subclass names its loss and its rule for steps."""
@@ -139,15 +141,14 @@ class OnlineClassifier(IterativeClassifier):
         # The running loss is that of noisy iterates, and on sorted labels it is low although the
         # model is useless. So a suspicion is checked on the result.
         constant = online.constant_loss(epochs.learner)
-        loss = epochs.history[-1]["loss"]
-        if constant > 0 and (loss > constant or not self.shuffle):
+        if constant > 0 and (epochs.history[-1]["loss"] > _NO_GAIN * constant or not self.shuffle):
             measure = MeanLoss(self._loss, problems, weights, self.intercept_)
             loss = measure.mean((yield from summarise(measure, "training loss")))
-        self._compare_with_constant(loss, constant)
+            self._compare_with_constant(loss, constant)
 
     def _compare_with_constant(self, loss: float, constant: float) -> None:
         # One column on a far larger scale makes the steps too short for all the others.
-        if loss > 0.998 * constant > 0:
+        if loss > _NO_GAIN * constant:
             worse = loss > 1.02 * constant
             change = "raise alpha or max_iter" if worse else "lower alpha"
             remedy = f"Standardise the columns (--standardize), or {change}."

@@ -133,6 +133,8 @@ def _notes(model: Any, names: Array, aliased: list[str], separated: list[str]) -
             "Standard errors are those of the Laplace posterior, with the L2 penalty as the "
             "prior. For maximum likelihood, fit with C=inf."
         )
+    if model.class_weight is not None and not model._settings_["l1"]:
+        notes.append("class_weight counts as a frequency here, so tests and AIC are not valid.")
     if aliased:
         notes.append(f"Aliased with earlier terms, and held at 0: {listed(aliased)}.")
     if separated:

@@ -9,6 +9,8 @@ from stream_clf.kernels.rows import Array
 
 # A column is aliased if the earlier ones explain all but this share of its variance.
 _ALIASED = 1e-11
+# Separation drains a column's variance, and so magnifies the rounding in that share.
+_STILL_ALIASED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,9 @@ class Cholesky:
     upper: Array
 
     @classmethod
-    def of(cls, matrix: Array, free: Array, aliased: float = _ALIASED) -> "Cholesky":
+    def of(cls, matrix: Array, free: Array, aliased: float | Array = _ALIASED) -> "Cholesky":
         kept = np.flatnonzero(free & (matrix.diagonal() > 0))
+        aliased = np.broadcast_to(aliased, len(matrix))[kept]
         scale = matrix.diagonal()[kept] ** -0.5
         correlation = matrix if len(kept) == len(matrix) else matrix[np.ix_(kept, kept)]
         correlation = correlation * scale * scale[:, None]
@@ -33,6 +36,12 @@ class Cholesky:
             upper, independent = _skipping_aliased(correlation, aliased)
             kept, scale = kept[independent], scale[independent]
         return cls(kept, scale, upper)
+
+    def updated(self, matrix: Array, free: Array) -> "Cholesky":
+        """The factor of a similar matrix, in which an aliased column needs more to come back."""
+        aliased = np.full(len(matrix), _STILL_ALIASED)
+        aliased[self.kept] = _ALIASED
+        return self.of(matrix, free, aliased)
 
     def solve(self, right: Array) -> Array:
         """For one right-hand side, or for each column of a matrix."""
@@ -43,14 +52,14 @@ class Cholesky:
         return solution
 
 
-def _skipping_aliased(matrix: Array, aliased: float) -> tuple[Array, Array]:
+def _skipping_aliased(matrix: Array, aliased: Array) -> tuple[Array, Array]:
     """Factor column by column, without pivoting: of two twins the later one is always left out."""
     upper = np.zeros_like(matrix)
     independent: list[int] = []
     for j in range(len(matrix)):
         done = upper[: len(independent)]
         residual = matrix[j, j:] - done[:, j] @ done[:, j:]
-        if residual[0] > aliased:
+        if residual[0] > aliased[j]:
             upper[len(independent), j:] = residual / np.sqrt(residual[0])
             independent.append(j)
     return np.asfortranarray(upper[: len(independent), independent]), np.array(independent, int)

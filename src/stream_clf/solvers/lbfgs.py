@@ -65,11 +65,11 @@ class Lbfgs:
         # The model of the Hessian may miss flat directions, so real progress counts too.
         gain = history[-2]["objective"] - start.value if len(history) > 1 else np.inf
         allowed = max(self.tol, 1e-15) * start.value
-        if -slope <= 1e-16 * start.value or max(gain, -slope) <= allowed:
-            return replace(state, outcome="converged")
         unpenalised = not (self.objective.l1 or self.objective.l2.any())
         if unpenalised and start.loss < 1e-4 * self.survey.row_weight:  # every row is right
             return replace(state, outcome="separated")
+        if -slope <= 1e-16 * start.value or max(gain, -slope) <= allowed:
+            return replace(state, outcome="converged")
         if len(history) >= self.max_iter:
             return replace(state, outcome="max_iter")
 
@@ -104,13 +104,20 @@ class Lbfgs:
         assert point.curvature is not None
         objective = self.objective
         free = objective.free.sum(axis=1) > 0
+        # A step past all rows leaves the unpenalised intercept no curvature, though at the optimum
+        # it has about a tenth of the penalty. Its inverse would then drown all the others.
+        least = objective.l2.copy()
+        least[0] += 1e-3 * (point.value - point.loss) / objective.free.shape[1]
         if isinstance(curvature, Blocks):
             # A draw can miss a rare column altogether, so credit each with part of a row.
             reach = np.append(1.0, self.survey.reach(objective.centre))
-            ridge = objective.l2 + 0.1 * curvature.grain * reach**2
-            return InverseBlocks.of(point.curvature, ridge, free)
+            ridge = least + 0.1 * curvature.grain * reach**2
+            # Among aliased columns the loss is flat and an L1 term is not, so an exact inverse
+            # would send the step to infinity.
+            damping = 0.03 if objective.l1 else 1e-9
+            return InverseBlocks.of(point.curvature, ridge, damping, free)
         mean = self.survey.mean() - objective.centre
-        return InverseDiagonal.of(point.curvature + objective.l2[:, None], free, mean)
+        return InverseDiagonal.of(point.curvature + least[:, None], free, mean)
 
     def _precondition(self, state: LbfgsState, vector: Array) -> Array:
         """A shift of all classes changes no probability, so softmax must not step that way."""

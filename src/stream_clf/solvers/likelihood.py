@@ -25,6 +25,7 @@ _CHEAP_HESSIAN = 10**8  # rows x parameters^2
 _SAMPLE_ROWS_PER_PARAMETER = 400
 _LEAST_SAMPLE_ROWS = 20_000
 _LEAST_ONLINE_ROWS = 5_000
+_LOOSE = 1e4  # the variance of a score that only separated rows inform
 _SURE_SCORE = 20.0  # the intercept where all rows are of one class
 
 
@@ -72,6 +73,12 @@ class Likelihood:
 
     def solve(self, start: Array | None, slot: Slot) -> Plan[Estimate]:
         """`start` is an earlier `theta` to begin from."""
+        estimate = yield from self._solve_from(start, slot)
+        if start is not None and estimate.outcome == "stalled":  # far off, all curvature is 0
+            return (yield from self._solve_from(None, slot / "afresh"))
+        return estimate
+
+    def _solve_from(self, start: Array | None, slot: Slot) -> Plan[Estimate]:
         # Separation can hide in one row, so without a penalty the survey sees them all.
         sample = None if self._unpenalised else self._sample()
         survey = yield from surveyed(self.n_features, max(self.n_scores, 2), sample)
@@ -235,6 +242,11 @@ class Likelihood:
         estimate = self._plain_estimate(state, theta, centre, survey)
         count = estimate.inference.n_parameters - int(aliased.sum())
         errors = standard_errors(factor, centre, self.n_scores)
+        if state.outcome == "separated" and newton.reach is not None:
+            # A level that runs off beside its reference level does not move, yet nothing holds it.
+            separated[1:] |= (errors * newton.reach[:, None])[1:] ** 2 * survey.row_weight > _LOOSE
+        if self.n_scores > 1:  # nothing is known of a class without rows, nor against it
+            errors[:, (survey.class_rows == 0) | (survey.class_rows[0] == 0)] = np.nan
         inference = Inference(-state.point.loss, count, errors, aliased, separated)
         return replace(estimate, inference=inference)
 

@@ -24,6 +24,8 @@ _LASSO_WORK = 2 * 10**9
 # Separation shows as steps that keep moving some score while they gain next to nothing.
 _MOVING = 0.03
 _NO_GAIN = 1e-4  # in units of one row's weight
+# One far outlier looks the same until it is fitted to about 1 / its distance, so wait if cheap.
+_NO_GAIN_IF_CHEAP = 1e-9
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Newton:
         hessian, factor = state.hessian, state.factor
         if point.curvature is not None:
             hessian = self._penalised(point)
-            factor = self._factor(hessian)
+            factor = self._factor(hessian, factor)
         step, gap = self._step(point, hessian, factor)
         rate = gap / state.gap if state.gap > 0 else 0.0
         movement = 0.0 if self.reach is None else float((self.reach @ np.abs(step)).max())
@@ -111,7 +113,8 @@ class Newton:
         if new.point.curvature is None:
             return None
         if new.movement > _MOVING:
-            stuck = new.movement > 0.7 * old.movement and old.gap <= _NO_GAIN * self.row_weight
+            no_gain = (_NO_GAIN_IF_CHEAP if self.cheap else _NO_GAIN) * self.row_weight
+            stuck = new.movement > 0.7 * old.movement and old.gap <= no_gain
             return "separated" if stuck else None
         gap = max(new.gap, old.gap) if self.cheap else new.gap
         allowed = max(self.tol, 1e-15) * new.point.value
@@ -121,8 +124,11 @@ class Newton:
         assert point.curvature is not None
         return point.curvature + np.diag(np.repeat(self.objective.l2, point.theta.shape[1]))
 
-    def _factor(self, hessian: Array) -> Cholesky | None:
-        return None if self.objective.l1 else Cholesky.of(hessian, self.objective.free.ravel())
+    def _factor(self, hessian: Array, earlier: Cholesky | None = None) -> Cholesky | None:
+        free = self.objective.free.ravel()
+        if earlier is not None and self.reach is not None:
+            return earlier.updated(hessian, free)
+        return None if self.objective.l1 else Cholesky.of(hessian, free)
 
     def _step(self, point: Point, hessian: Array, factor: Cholesky | None) -> tuple[Array, float]:
         theta, objective = point.theta, self.objective

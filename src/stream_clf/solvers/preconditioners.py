@@ -42,10 +42,10 @@ class InverseBlocks:
     factors: list[Cholesky]
 
     @classmethod
-    def of(cls, blocks: Array, ridge: Array, free: Array) -> "InverseBlocks":
-        """Adds `ridge` to the diagonal of `blocks`, in place."""
+    def of(cls, blocks: Array, ridge: Array, damping: float, free: Array) -> "InverseBlocks":
+        """Raises the diagonal of `blocks` in place, by `ridge` and by the share `damping`."""
         diagonals = np.einsum("sjj->sj", blocks)
-        diagonals += ridge + 1e-9 * diagonals
+        diagonals += ridge + damping * diagonals
         return cls([Cholesky.of(block, free) for block in blocks])
 
     def solve(self, right: Array) -> Array:

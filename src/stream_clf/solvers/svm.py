@@ -81,8 +81,12 @@ class MaxMargin:
         return state
 
     def _stiffness(self, survey: Survey) -> float:
-        """The intercept steps like a column with a tenth of the mean |x|^2."""
-        return self.fit_intercept * (0.1 * survey.mean_square + 1e-12)
+        """The intercept steps like a column with a tenth of the mean |x|^2.
+
+        At a small C the dual values are too small to carry it to the margin so, and it steps more.
+        """
+        least = 10 / (self.C * survey.total_weight)
+        return self.fit_intercept * max(0.1 * survey.mean_square + 1e-12, least)
 
     def _narrow(self) -> bool:
         room = model_allowance() - self.copies * 3 * 8 * self.n_rows
