@@ -121,7 +121,7 @@ def test_an_unreachable_scheduler(sh, days, monkeypatch):
         line = f"convert both.csv -o s.zarr --scheduler tcp://127.0.0.1:{deaf.getsockname()[1]}"
         assert "Cannot reach a Dask scheduler" in sh.refusal(line)
         monkeypatch.setitem(sys.modules, "distributed", None)
-        assert "stream-clf[cluster]" in sh.refusal(line)
+        assert "pip install distributed" in sh.refusal(line)
 
 
 def test_storage_options_are_never_shown(sh):

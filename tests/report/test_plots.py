@@ -63,5 +63,5 @@ def test_a_plot_without_data_says_why(ax):
 
 def test_without_matplotlib_the_message_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"stream-clf\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         sc.report.write_report(tmp_path / "r.html", None, sc.evaluate_scores([0, 1], [-1, 1]))
