@@ -69,12 +69,12 @@ def _model(
     from stream_clf.cli import show_model as show
     from stream_clf.location import Location
     from stream_clf.models.explain import top_features
-    from stream_clf.models.pipeline import chained, split_model
+    from stream_clf.models.pipeline import chained, learner_of, split_model
     from stream_clf.persistence import load
     from stream_clf.selection.results import plain
 
     model = load(file.url, file.options)  # which checks the file's own checksums
-    content, learner = show.describe_model(model), show.learner_of(model)
+    content, learner = show.describe_model(model), learner_of(model)
     if verify and "training_store" in content:
         _verify(Location.of(content["training_store"], file.options))
         learner._scorer()  # refuses a store that has changed

@@ -121,7 +121,7 @@ class Lbfgs:
 
     def _precondition(self, state: LbfgsState, vector: Array) -> Array:
         """A shift of all classes changes no probability, so softmax must not step that way."""
-        matrix = vector.reshape(state.point.theta.shape)
+        matrix: Array = vector.reshape(state.point.theta.shape)
         if matrix.shape[1] == 1 or self.objective.l1:
             return state.metric.solve(matrix)
         if self.objective.free[:, 0].any():
