@@ -78,7 +78,22 @@ class Chunk:
         return gather([(self, picks)])
 
 
-def gather(parts: Sequence[tuple[Chunk, Array]], slots: Array | None = None) -> Chunk:
+class Space:
+    """Memory for the rows of one chunk after another: fresh pages can cost more than the copy."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Array] = {}
+
+    def empty(self, name: str, size: int, dtype: Any) -> Array:
+        needed = size * np.dtype(dtype).itemsize
+        if name not in self._held or len(self._held[name]) < needed:
+            self._held[name] = np.empty(needed + needed // 32, np.uint8)  # sizes vary a little
+        return self._held[name][:needed].view(dtype)
+
+
+def gather(
+    parts: Sequence[tuple[Chunk, Array]], slots: Array | None = None, space: Space | None = None
+) -> Chunk:
     """Copy picked rows of several chunks into one. The n-th pick lands in row `slots[n]`."""
     n_rows = sum(len(picks) for _, picks in parts)
     places = np.arange(n_rows) if slots is None else slots
@@ -92,7 +107,8 @@ def gather(parts: Sequence[tuple[Chunk, Array]], slots: Array | None = None) -> 
         return placed
 
     first = parts[0][0]
-    rows = _allocate([chunk.rows for chunk, _ in parts], n_rows, lambda: column(_row_lengths))
+    sources = [chunk.rows for chunk, _ in parts]
+    rows = _allocate(sources, n_rows, lambda: column(_row_lengths), space or Space())
     done = 0
     for chunk, picks in parts:
         copy_rows(chunk.rows, picks, rows, places[done : done + len(picks)])
@@ -126,14 +142,18 @@ def _row_lengths(chunk: Chunk, picks: Array) -> Array:
     return lengths
 
 
-def _allocate(sources: Sequence[Any], n_rows: int, lengths: Callable[[], Array]) -> Rows:
+def _allocate(
+    sources: Sequence[Any], n_rows: int, lengths: Callable[[], Array], space: Space
+) -> Rows:
     width = sources[0].shape[1]
     if not isinstance(sources[0], Csr):
-        return np.empty((n_rows, width), np.result_type(*{rows.dtype for rows in sources}))
+        dtype = np.result_type(*{rows.dtype for rows in sources})
+        return space.empty("values", n_rows * width, dtype).reshape(n_rows, width)
     indptr = np.zeros(n_rows + 1, np.int64)
     np.cumsum(lengths(), out=indptr[1:])
-    values = np.empty(indptr[-1], np.result_type(*{rows.values.dtype for rows in sources}))
-    return Csr(values, np.empty(indptr[-1], index_type(width)), indptr, width)
+    dtype = np.result_type(*{rows.values.dtype for rows in sources})
+    values = space.empty("values", indptr[-1], dtype)
+    return Csr(values, space.empty("indices", indptr[-1], index_type(width)), indptr, width)
 
 
 def index_type(width: int) -> type[np.uint16] | type[np.uint32]:

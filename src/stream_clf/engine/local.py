@@ -54,6 +54,7 @@ class LocalExecutor:
         self._shelf.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk
         self._pool.shutdown(cancel_futures=True)
         self._shelf.kept.clear()
+        self._shelf.spaces.clear()
 
 
 class _Inputs:

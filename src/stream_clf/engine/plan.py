@@ -31,7 +31,10 @@ class Reducer(Protocol[S]):
         """A new summary of no rows."""
 
     def add(self, summary: S, chunk: Chunk) -> S:
-        """The summary with this chunk in it. It may be changed in place: one task owns it."""
+        """The summary with this chunk in it. It may be changed in place: one task owns it.
+
+        The rows of a shuffled chunk are overwritten afterwards, so `take` those to be kept.
+        """
 
 
 def finished(reducer: Reducer[S], summary: S) -> S:

@@ -6,35 +6,18 @@ import numpy as np
 
 from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.losses import Loss, terms
-from stream_clf.kernels.rows import Array, Rows, add_row, column, count, dot, span, value
+from stream_clf.kernels.rows import Array, Rows, column, count, span, value
 
 
 @kernel
-def add_margin_loss(
-    rows: Rows,
-    targets: Array,
-    weights: Array,
-    loss: Loss,
-    w: Array,
-    intercept: float,
-    gradient: Array,
-    curvatures: Array,
-) -> float:
-    """Add to `gradient`, whose first entry is the intercept's. Returns the loss.
-
-    A row is used for its score and for the gradient while it is still in the cache.
-    """
+def margin_loss(loss: Loss, scores: Array, targets: Array, weights: Array, slopes: Array) -> float:
+    """Turn scores into weighted curvatures, and write weighted slopes. Returns the loss."""
     total = 0.0
-    slopes = gradient[1:]
-    for i in range(count(rows)):
+    for i in range(len(scores)):
         sign = 2.0 * targets[i] - 1.0
-        loss_value, slope, curvature = terms(loss, sign * (dot(rows, i, w) + intercept))
+        loss_value, slope, curvature = terms(loss, sign * scores[i, 0])
         total += weights[i] * loss_value
-        curvatures[i] = weights[i] * curvature
-        factor = weights[i] * sign * slope
-        if factor != 0.0:
-            gradient[0] += factor
-            add_row(rows, i, factor, slopes)
+        slopes[i, 0], scores[i, 0] = weights[i] * sign * slope, weights[i] * curvature
     return total
 
 
@@ -69,7 +52,7 @@ def softmax_loss(scores: Array, targets: Array, weights: Array, residuals: Array
 
 
 @kernel
-def add_squares(rows: Rows, factors: Array, centre: Array, out: Array) -> None:
+def add_squares(rows: Rows, factors: Array, centre: Array | None, out: Array) -> None:
     """out[j, s] += sum_i factors[i, s] x_ij (x_ij - 2 centre_j), which is 0 where x_ij is.
 
     For one score, `factors` and `out` may have one dimension, which is faster.
@@ -78,7 +61,7 @@ def add_squares(rows: Rows, factors: Array, centre: Array, out: Array) -> None:
         start, stop = span(rows, i)
         for k in range(start, stop):
             x, j = value(rows, i, k), column(rows, k)
-            square = x * (x - 2.0 * centre[j])
+            square = x * x if centre is None else x * (x - 2.0 * centre[j])
             if out.ndim == 1:
                 out[j] += square * factors[i]
             else:
@@ -99,10 +82,12 @@ def add_extents(
             for k in range(start, stop):
                 x, j = value(rows, i, k), column(rows, k)
                 sums[j] += weight * x
+                squares += weight * x * x
+                stored[j] += 1
+            for k in range(start, stop):  # with fewer outputs, each loop vectorises
+                x, j = value(rows, i, k), column(rows, k)
                 lows[j] = x if x < lows[j] else lows[j]
                 highs[j] = x if x > highs[j] else highs[j]
-                stored[j] += 1
-                squares += weight * x * x
     return squares
 
 

@@ -64,9 +64,10 @@ def learn(
     tallies: Array,
     v: Array,
     a: Array,
+    first: int,
     scratch: Array,
 ) -> None:
-    """Learn from each row in turn.
+    """Learn from each row in turn, for as many problems from `first` on as `scratch` has columns.
 
     `signs[i, p]` is the label of row i in problem p, or 0 if it has no part in it. Its weight
     there is multiplied by `label_weights[p, label > 0]`. `v` and `a` have a column per problem,
@@ -74,16 +75,18 @@ def learn(
     """
     products, v_steps, a_steps = scratch[0], scratch[1], scratch[2]
     for i in range(count(rows)):
-        _score(rows, i, v, products)
-        square = squared_norm(rows, i)
-        n_moved = 0
-        for p in range(len(tallies)):
-            tally, v_steps[p], a_steps[p] = tallies[p], 0.0, 0.0
-            weight = weights[i] * label_weights[p, np.uint64(signs[i, p] > 0)]
-            if signs[i, p] != 0 and weight > 0.0:
-                step = _step(tally, loss, rule, signs[i, p], weight, products[p], square)
-                v_steps[p], a_steps[p] = step, -step * tally.tau
+        _score(rows, i, v, first, products)
+        square = squared_norm(rows, i) if rule.rate == 0.0 else 0.0
+        n_moved, least_scale = 0, 1.0
+        for n in range(len(products)):
+            p = np.uint64(first + n)
+            tally, sign, v_steps[n], a_steps[n] = tallies[p], signs[i, p], 0.0, 0.0
+            weight = weights[i] * label_weights[p, np.uint64(sign > 0)]
+            if sign != 0 and weight > 0.0:
+                step = _step(tally, loss, rule, sign, weight, products[n], square)
+                v_steps[n], a_steps[n] = step, -step * tally.tau
                 n_moved += step != 0.0
+                least_scale = min(least_scale, tally.scale)
                 if rule.average:
                     # Late iterates count for more, unless the rate is constant.
                     share = weight if rule.rate > 0.0 else weight * tally.rows**2
@@ -91,12 +94,13 @@ def learn(
                     tally.intercept_sum += share * tally.intercept
                     tally.mass += share
         if n_moved:
-            _move(rows, i, v_steps, v, n_moved)
+            _move(rows, i, v_steps, v, first, n_moved)
             if rule.average:
-                _move(rows, i, a_steps, a, n_moved)
-        for p in range(len(tallies)):
-            if tallies[p].scale < _LEAST_SCALE:
-                _rescale(tallies, p, v, a)
+                _move(rows, i, a_steps, a, first, n_moved)
+        if least_scale < _LEAST_SCALE:
+            for problem in range(first, first + len(products)):
+                if tallies[problem].scale < _LEAST_SCALE:
+                    _rescale(tallies, problem, v, a)
 
 
 @helper
@@ -161,18 +165,22 @@ def _by_problems(one: Any, many: Any, position: int) -> Any:
     return either
 
 
-def _score_one(rows: Rows, i: int, v: Array, out: Array) -> None:
+def _score_one(rows: Rows, i: int, v: Array, first: int, out: Array) -> None:
     out[0] = dot(rows, i, v)
 
 
-def _move_many(rows: Rows, i: int, steps: Array, v: Array, n_moved: int) -> None:
-    if 8 * n_moved > len(steps):
-        add_wide_row(rows, i, steps, v)
+def _move_one(rows: Rows, i: int, steps: Array, v: Array, first: int, n_moved: int) -> None:
+    add_row(rows, i, steps[0], v)
+
+
+def _move_many(rows: Rows, i: int, steps: Array, v: Array, first: int, n_moved: int) -> None:
+    if 6 * n_moved > len(steps):
+        add_wide_row(rows, i, steps, first, v)
     else:
-        for p in range(len(steps)):
-            if steps[p] != 0.0:
-                add_row(rows, i, steps[p], v[:, p])
+        for n in range(len(steps)):
+            if steps[n] != 0.0:
+                add_row(rows, i, steps[n], v[:, first + n])
 
 
 _score = _by_problems(_score_one, wide_dot, 2)
-_move = _by_problems(lambda rows, i, steps, v, _: add_row(rows, i, steps[0], v), _move_many, 3)
+_move = _by_problems(_move_one, _move_many, 3)

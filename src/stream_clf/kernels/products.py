@@ -46,44 +46,44 @@ def tiles(rows: Rows, least: int = 128) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
-def float_tiles(rows: Rows) -> Iterator[tuple[slice, Rows]]:
-    """Dense rows as float64 tiles, converted once for several products. Sparse rows are whole."""
-    if isinstance(rows, Csr):
+def cached_tiles(rows: Rows, n_scores: int) -> Iterator[tuple[slice, Rows]]:
+    """The rows for several products. Those that go to BLAS are made float64 once, by tiles."""
+    if isinstance(rows, Csr) or n_scores == 1:
         yield slice(None), rows
     else:
         yield from ((tile, rows[tile].astype(np.float64, copy=False)) for tile in tiles(rows))
 
 
 @helper
-def wide_dot(rows: Rows, i: int, weights: Array, out: Array) -> None:
-    """out = x_i @ weights"""
+def wide_dot(rows: Rows, i: int, weights: Array, first: int, out: Array) -> None:
+    """out = x_i @ weights[:, first : first + len(out)]"""
     for score in range(len(out)):
         out[score] = 0.0
     start, stop = span(rows, i)
     one, four = np.uint64(1), np.uint64(4)
     while start + four <= stop:  # four values at a time share the loads and stores of `out`
         k0, k1, k2, k3 = start, start + one, start + one + one, start + four - one
-        x0, w0 = value(rows, i, k0), weights[column(rows, k0)]
-        x1, w1 = value(rows, i, k1), weights[column(rows, k1)]
-        x2, w2 = value(rows, i, k2), weights[column(rows, k2)]
-        x3, w3 = value(rows, i, k3), weights[column(rows, k3)]
+        x0, w0 = value(rows, i, k0), weights[column(rows, k0), first:]
+        x1, w1 = value(rows, i, k1), weights[column(rows, k1), first:]
+        x2, w2 = value(rows, i, k2), weights[column(rows, k2), first:]
+        x3, w3 = value(rows, i, k3), weights[column(rows, k3), first:]
         for score in range(len(out)):
             out[score] += x0 * w0[score] + x1 * w1[score] + x2 * w2[score] + x3 * w3[score]
         start += four
     for k in range(start, stop):
-        x, j = value(rows, i, k), column(rows, k)
+        x0, w0 = value(rows, i, k), weights[column(rows, k), first:]
         for score in range(len(out)):
-            out[score] += x * weights[j, score]
+            out[score] += x0 * w0[score]
 
 
 @helper
-def add_wide_row(rows: Rows, i: int, factors: Array, out: Array) -> None:
-    """out += outer(x_i, factors)"""
+def add_wide_row(rows: Rows, i: int, factors: Array, first: int, out: Array) -> None:
+    """out[:, first : first + len(factors)] += outer(x_i, factors)"""
     start, stop = span(rows, i)
     for k in range(start, stop):
-        x, j = value(rows, i, k), column(rows, k)
+        x, sums = value(rows, i, k), out[column(rows, k), first:]
         for score in range(len(factors)):
-            out[j, score] += x * factors[score]
+            sums[score] += x * factors[score]
 
 
 @kernel
@@ -95,7 +95,7 @@ def _dots(rows: Rows, w: Array, out: Array) -> None:
 @kernel
 def _wide_dots(rows: Rows, weights: Array, out: Array) -> None:
     for i in range(count(rows)):
-        wide_dot(rows, i, weights, out[i])
+        wide_dot(rows, i, weights, 0, out[i])
 
 
 @kernel
@@ -108,4 +108,4 @@ def _add_rows(rows: Rows, factors: Array, out: Array) -> None:
 @kernel
 def _add_wide_rows(rows: Rows, factors: Array, out: Array) -> None:
     for i in range(count(rows)):
-        add_wide_row(rows, i, factors[i], out)
+        add_wide_row(rows, i, factors[i], 0, out)

@@ -52,13 +52,18 @@ def _by_layout(dense: Any, sparse: Any) -> Any:
     return either
 
 
-def _put_dense(rows: Any, i: int, k: int, j: int, x: float) -> None:
-    rows[i, k] = x
+def _copy_dense(source: Any, i: int, target: Any, slot: int) -> None:
+    copied, row = target[slot], source[i]
+    for k in range(len(row)):
+        copied[k] = row[k]
 
 
-def _put_sparse(rows: Any, i: int, k: int, j: int, x: float) -> None:
-    rows.indices[k] = j
-    rows.values[k] = x
+def _copy_sparse(source: Any, i: int, target: Any, slot: int) -> None:
+    (start, stop), at = span(source, i), span(target, slot)[0]
+    for k in range(stop - start):  # two loops, because each alone vectorises
+        target.values[at + k] = source.values[start + k]
+    for k in range(stop - start):
+        target.indices[at + k] = source.indices[start + k]
 
 
 count = _by_layout(lambda rows: rows.shape[0], lambda rows: len(rows.indptr) - 1)
@@ -71,7 +76,7 @@ value = _by_layout(
     lambda rows, i, k: np.float64(rows[np.uint64(i), k]),
     lambda rows, i, k: np.float64(rows.values[k]),
 )
-_put = _by_layout(_put_dense, _put_sparse)
+_copy = _by_layout(_copy_dense, _copy_sparse)
 
 
 @helper
@@ -106,8 +111,4 @@ def squared_norm(rows: Rows, i: int) -> float:
 def copy_rows(source: Rows, picks: Array, target: Rows, slots: Array) -> None:
     """target[slots] = source[picks]. A sparse target's `indptr` is already set."""
     for n in range(len(picks)):
-        i, slot = picks[n], np.uint64(slots[n])
-        start, stop = span(source, i)
-        at = span(target, slots[n])[0]
-        for k in range(stop - start):
-            _put(target, slot, at + k, column(source, start + k), value(source, i, start + k))
+        _copy(source, picks[n], target, slots[n])

@@ -53,8 +53,11 @@ class Curvature(Protocol):
     def result(self, sums: Any, centre: Array, n_scores: int) -> Array: ...
 
 
+@dataclass(frozen=True)
 class Diagonal(Curvature):
-    """Shaped like theta."""
+    """Shaped like theta. Where the centre hardly matters, leaving it out halves the cost."""
+
+    centred: bool = True
 
     def start(self, width: int, n_scores: int) -> Array:
         return np.zeros((width + 1, n_scores))
@@ -64,10 +67,10 @@ class Diagonal(Curvature):
         sums[0] += factors.sum(axis=0)
         if factors.shape[1] == 1:
             factors, sums = factors.ravel(), sums.ravel()
-        add_squares(chunk.rows, factors, centre, sums[1:])
+        add_squares(chunk.rows, factors, centre if self.centred else None, sums[1:])
 
     def result(self, sums: Array, centre: Array, n_scores: int) -> Array:
-        shift = np.outer(centre**2, sums[0])
+        shift = np.outer(self.centred * centre**2, sums[0])
         # Rounding can leave nothing of a column that lies far from 0.
         return np.vstack([sums[0], np.maximum(sums[1:] + shift, 1e-14 * shift)])
 

@@ -97,7 +97,8 @@ class Lbfgs:
     def _curvature(self, loss: float, alike: bool = False) -> Curvature:
         """What to measure near a point with this loss, of which curvature sums to about half."""
         if self.block_rows is None:
-            return Diagonal()
+            centre = self.objective.centre
+            return Diagonal(bool((np.abs(centre) > self.survey.reach(centre) / 4).any()))
         return Blocks(loss / (2 * self.objective.free.shape[1] * self.block_rows), alike)
 
     def _metric(self, point: Point, curvature: Curvature) -> InverseDiagonal | InverseBlocks:

@@ -22,7 +22,7 @@ from stream_clf.solvers.survey import Survey, sample_of, surveyed
 
 _MOST_FOR_HESSIAN = 2048  # parameters
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2
-_SAMPLE_ROWS_PER_PARAMETER = 400
+_SAMPLE_ROWS_PER_PARAMETER = 800
 _LEAST_SAMPLE_ROWS = 20_000
 _LEAST_ONLINE_ROWS = 5_000
 _LOOSE = 1e4  # the variance of a score that only separated rows inform

@@ -19,7 +19,7 @@ from stream_clf.solvers.line_search import backtrack
 from stream_clf.solvers.objective import Objective, Point
 from stream_clf.solvers.outcome import History, Outcome
 
-_FAST = 0.02  # a reused Hessian must shrink the gap at least this much in each step
+_FAST = 0.05  # a reused Hessian must shrink the gap at least this much in each step
 _LASSO_WORK = 2 * 10**9
 # Separation shows as steps that keep moving some score while they gain next to nothing.
 _MOVING = 0.03
@@ -78,11 +78,13 @@ class Newton:
         hessian = self._penalised(point) if hessian is None else hessian
         factor = self._factor(hessian)
         step, gap = self._step(point, hessian, factor)
-        return NewtonState(point, hessian, factor, step, gap, _FAST / 10, np.inf, 1, [])
+        return NewtonState(point, hessian, factor, step, gap, _FAST / 5, np.inf, 1, [])
 
     def _advance(self, state: NewtonState) -> Plan[NewtonState]:
         start = state.point
         finishing = state.gap * state.rate <= self.tol * start.value
+        if state.history and state.gap > _NO_GAIN * self.row_weight:  # scores must settle too
+            finishing &= state.movement * state.rate**0.5 <= _MOVING
         last = len(state.history) + 1 >= self.max_iter
         refresh = self.cheap or state.rate > _FAST or finishing or last
         point, passes = yield from backtrack(

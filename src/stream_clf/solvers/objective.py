@@ -6,6 +6,7 @@ The parameters `theta` have a column per score: b in row 0, then w in the column
 Centring is done by algebra, so sparse rows stay sparse.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,9 +15,9 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.walks import AnyOrder, Sample
-from stream_clf.kernels.gradients import add_margin_loss, softmax_loss
+from stream_clf.kernels.gradients import margin_loss, softmax_loss
 from stream_clf.kernels.losses import Loss
-from stream_clf.kernels.products import add_transposed_product, float_tiles, product
+from stream_clf.kernels.products import add_transposed_product, cached_tiles, product
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.curvature import Curvature, RowCurvature
 
@@ -97,35 +98,23 @@ class _Summing:
         return _Sums(np.zeros(1), np.zeros((width + 1, n_scores)), curvature)
 
     def add(self, summary: _Sums, chunk: Chunk) -> _Sums:
-        weights = chunk.row_weights
-        add = self._add_softmax if self.loss is None else self._add_binary
-        rows = RowCurvature(add(summary, chunk, weights), weights)
+        weights, curvatures = chunk.row_weights, []
+        loss = softmax_loss if self.loss is None else functools.partial(margin_loss, self.loss)
+        # Scores for many rows, then their gradient: w and the gradient need not share the cache.
+        for tile, rows in cached_tiles(chunk.rows, len(self.intercept)):
+            scores = product(rows, self.w)
+            scores += self.intercept
+            slopes = np.empty_like(scores)
+            summary.loss[0] += loss(scores, chunk.labels[tile], weights[tile], slopes)
+            summary.gradient[0] += slopes.sum(axis=0)
+            add_transposed_product(rows, slopes, summary.gradient[1:])
+            curvatures.append(scores)
         if self.curvature:
-            self.curvature.add(summary.curvature, chunk, rows, self.centre)
+            by_row = RowCurvature(np.concatenate(curvatures), weights)
+            self.curvature.add(summary.curvature, chunk, by_row, self.centre)
         return summary
 
     def finish(self, summary: _Sums) -> _Sums:
         if self.curvature:
             self.curvature.flush(summary.curvature, self.centre)
         return summary
-
-    def _add_binary(self, summary: _Sums, chunk: Chunk, weights: Array) -> Array:
-        assert self.loss is not None
-        curvatures = np.empty(chunk.n_rows)
-        parameters = self.loss, self.w.ravel(), float(self.intercept[0])
-        summary.loss[0] += add_margin_loss(
-            chunk.rows, chunk.labels, weights, *parameters, summary.gradient.ravel(), curvatures
-        )
-        return curvatures[:, None]
-
-    def _add_softmax(self, summary: _Sums, chunk: Chunk, weights: Array) -> Array:
-        probabilities = []
-        for tile, rows in float_tiles(chunk.rows):
-            scores = product(rows, self.w)
-            scores += self.intercept
-            residuals = np.empty_like(scores)
-            summary.loss[0] += softmax_loss(scores, chunk.labels[tile], weights[tile], residuals)
-            summary.gradient[0] += residuals.sum(axis=0)
-            add_transposed_product(rows, residuals, summary.gradient[1:])
-            probabilities.append(scores)
-        return np.concatenate(probabilities)

@@ -7,7 +7,10 @@ from typing import Self
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.cluster import active_client
+from stream_clf.engine.config import settings
 from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.tasks import read_ahead
 from stream_clf.engine.walks import InOrder, Shuffled
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
@@ -18,6 +21,7 @@ from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
 
+_GROUP_PROBLEMS = 64
 _PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
 
 
@@ -109,7 +113,8 @@ class Online:
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
         done = len(state.history)
         walk = Shuffled(state.seed, done, self.shards) if self.shuffle else InOrder()
-        reducer = _Learning(state.learner, self.loss, self.rule, self.problems)
+        threads = 1 if self.shards > 1 or active_client() else settings().threads
+        reducer = _Learning(state.learner, self.loss, self.rule, self.problems, threads)
         learner: Learner = yield Pass(reducer, "online epoch", walk)
         tallies = learner.tallies
         weight = np.maximum(tallies["epoch_weight"], 1e-300)
@@ -172,6 +177,7 @@ class _Learning:
     loss: Loss
     rule: Rule
     problems: Problems
+    threads: int
 
     def start(self) -> Learner:
         learner = copy.deepcopy(self.learner)
@@ -181,16 +187,17 @@ class _Learning:
     def add(self, summary: Learner, chunk: Chunk) -> Learner:
         n_problems = len(self.problems)
         v, a = (x.reshape(-1) if n_problems == 1 else x for x in (summary.v, summary.a))
-        learn(
-            chunk.rows,
-            self.problems.signs(chunk.labels),
-            chunk.row_weights,
-            self.problems.sign_weights,
-            self.loss,
-            self.rule,
-            summary.tallies,
-            v,
-            a,
-            np.empty((3, n_problems)),
-        )
+        data = chunk.rows, self.problems.signs(chunk.labels), chunk.row_weights
+        task = self.problems.sign_weights, self.loss, self.rule
+
+        def learn_group(first: int) -> None:
+            scratch = np.empty((3, min(size, n_problems - first)))
+            learn(*data, *task, summary.tallies, v, a, first, scratch)
+
+        # Problems do not interact, so many of them can use several cores. The groups are fixed,
+        # in whole vectors, so that rounding does not depend on the threads.
+        size = 16 * -(-n_problems // (16 * -(-n_problems // _GROUP_PROBLEMS)))
+        groups = range(0, n_problems, size)
+        threads = min(self.threads, len(groups))
+        list(read_ahead(learn_group, groups, threads if threads > 1 else 0))
         return summary

@@ -101,7 +101,7 @@ def read_file(file: Location, whole: bool) -> tuple[Any, tuple[int, ...] | None]
         stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         # Each mapping holds a descriptor, and kept chunks must not use them all up.
         most_mappings = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
-        if status.st_size < _LEAST_MAPPED_BYTES or len(_mappings) >= most_mappings:
+        if status.st_size < _LEAST_MAPPED_BYTES or (whole and len(_mappings) >= most_mappings):
             with open(descriptor, "rb", buffering=0, closefd=False) as stream:
                 return stream.readall(), stamp
         # One call maps all pages faster than their faults would.
