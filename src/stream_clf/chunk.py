@@ -88,7 +88,8 @@ class Space:
         needed = size * np.dtype(dtype).itemsize
         if name not in self._held or len(self._held[name]) < needed:
             self._held[name] = np.empty(needed + needed // 32, np.uint8)  # sizes vary a little
-        return self._held[name][:needed].view(dtype)
+        array: Array = self._held[name][:needed].view(dtype)
+        return array
 
 
 def gather(

@@ -95,7 +95,10 @@ def log_odds(logs: Array) -> Array:
     runner_up = np.maximum(others.max(axis=1), np.finfo(np.float64).min)
     with np.errstate(divide="ignore"):
         odds[likeliest] -= runner_up + np.log(np.exp(others - runner_up[:, None]).sum(axis=1))
-    return (odds + 4096) - 4096  # to about 1e-12, so that rounding errors do not break ties
+    result: Array = (
+        odds + 4096
+    ) - 4096  # to about 1e-12, so that rounding errors do not break ties
+    return result
 
 
 def log_softmax(scores: Array) -> Array:
