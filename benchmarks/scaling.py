@@ -66,7 +66,7 @@ def wider(work):
         sc.write_dataset(store, work.documents(times=0.25, **settings))
         for model, flags in FAMILIES.items():
             flags = ["-p", "max_iter=5"] if model == "logistic" else flags
-            if shape in ("2^16 columns", "2^20 columns", "10 classes"):
+            if shape in ("2^20 columns", "10 classes"):
                 _fit(work, store, model, "4GB", flags)  # these have kernels of their own
             seconds, peak = _fit(work, store, model, "4GB", flags)
             yield Result(f"{model}, {shape}, as a process", seconds, notes={"peak MB": peak})

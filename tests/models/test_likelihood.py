@@ -361,3 +361,11 @@ def test_lbfgs_recovers_from_a_step_past_all_rows():
     left, lengths, _ = np.linalg.svd(X, full_matrices=False)  # the same problem in 30 columns
     model, reference = (sc.LogisticRegression(C=1e4).fit(rows, y) for rows in (X, left * lengths))
     assert model.history_[-1]["objective"] == pytest.approx(reference.history_[-1]["objective"])
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_an_outlier_does_not_freeze_its_column_under_lbfgs(label):
+    X, y = noisy(90_000, 40)
+    X[np.argmax(y == label), 0] = 99_999
+    irls, lbfgs = (sc.LogisticRegression(solver=s).fit(X, y) for s in ("irls", "lbfgs"))
+    assert lbfgs.history_[-1]["objective"] == pytest.approx(irls.history_[-1]["objective"], 1e-6)

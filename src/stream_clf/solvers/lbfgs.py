@@ -110,15 +110,23 @@ class Lbfgs:
         least = objective.l2.copy()
         least[0] += 1e-3 * (point.value - point.loss) / objective.free.shape[1]
         if isinstance(curvature, Blocks):
-            # A draw can miss a rare column altogether, so credit each with part of a row.
-            reach = np.append(1.0, self.survey.reach(objective.centre))
-            ridge = least + 0.1 * curvature.grain * reach**2
+            ridge = least + self._credit(point.curvature, curvature.grain)
             # Among aliased columns the loss is flat and an L1 term is not, so an exact inverse
             # would send the step to infinity.
             damping = 0.03 if objective.l1 else 1e-9
             return InverseBlocks.of(point.curvature, ridge, damping, free)
         mean = self.survey.mean() - objective.centre
         return InverseDiagonal.of(point.curvature + least[:, None], free, mean)
+
+    def _credit(self, blocks: Array, grain: float) -> Array:
+        """Part of a row for each column, since a draw can miss a rare one altogether.
+
+        A column that did vary gets little, or one far outlier would freeze its weight.
+        """
+        row = 0.1 * grain * np.append(1.0, self.survey.reach(self.objective.centre)) ** 2
+        squares = np.einsum("sjj->sj", blocks)
+        spread = squares - blocks[:, 0] ** 2 / np.maximum(blocks[:, 0, :1], 1e-300)
+        return np.where(spread > 1e-6 * squares, np.minimum(row, 0.01 * spread), row)
 
     def _precondition(self, state: LbfgsState, vector: Array) -> Array:
         """A shift of all classes changes no probability, so softmax must not step that way."""
