@@ -8,7 +8,7 @@ demo: $(VENV)/.core
 	$(BIN)/stream-clf demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """What only a real process shows: imports, exit statuses, pipes and signals."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -18,7 +19,8 @@ ROWS = b"1 1:1\n-1 2:1\n"
 def start(line, *python_flags):
     command = [sys.executable, *python_flags, "-m", "stream_clf", *line.split()]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, **pipes)
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's & ignores it
+    return subprocess.Popen(command, preexec_fn=heed, **pipes)
 
 
 def imports_of(line, given=None):

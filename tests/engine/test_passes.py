@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
@@ -177,7 +177,8 @@ def test_blas_is_serial_while_any_thread_works_and_restored_by_the_last():
     def threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    usual = threads()
+    with ThreadPoolExecutor(1) as other:  # a thread that has ended holds no control
+        limits = other.submit(threadpool_limits, 2, "blas").result()
     with ThreadPoolExecutor(1) as other:
         for _ in range(2):
             first, second = serial_blas(), serial_blas()
@@ -185,4 +186,6 @@ def test_blas_is_serial_while_any_thread_works_and_restored_by_the_last():
             with second:
                 other.submit(first.__exit__, None, None, None).result()
                 assert threads() == {1}
-            assert threads() == usual
+            assert threads() == {2}
+    with limits:  # puts the earlier limits back
+        pass

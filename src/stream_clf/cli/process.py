@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -47,6 +48,7 @@ class _Signals:
 def main() -> NoReturn:
     """Run the command in `sys.argv`, and end the process."""
     signals, status = _Signals(), 1
+    gc.set_threshold(20_000, 20, 100)  # by default, collections take a fifth of the imports' time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
