@@ -126,7 +126,8 @@ class Lbfgs:
         row = 0.1 * grain * np.append(1.0, self.survey.reach(self.objective.centre)) ** 2
         squares = np.einsum("sjj->sj", blocks)
         spread = squares - blocks[:, 0] ** 2 / np.maximum(blocks[:, 0, :1], 1e-300)
-        return np.where(spread > 1e-6 * squares, np.minimum(row, 0.01 * spread), row)
+        credit: Array = np.where(spread > 1e-6 * squares, np.minimum(row, 0.01 * spread), row)
+        return credit
 
     def _precondition(self, state: LbfgsState, vector: Array) -> Array:
         """A shift of all classes changes no probability, so softmax must not step that way."""
