@@ -3,9 +3,10 @@
 import contextlib
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import IO, Any, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -33,7 +34,7 @@ class Location:
         return self.url if self.is_local else _SECRETS.sub("", self.url)
 
     def __truediv__(self, name: str) -> "Location":
-        return replace(self, url=f"{self.url.rstrip('/')}/{name}")
+        return Location(f"{self.url.rstrip('/')}/{name}", self.options)
 
     @property
     def is_local(self) -> bool:
@@ -89,6 +90,7 @@ class Location:
         """Write a buffer in place, making its folder. Readers may see it half-written."""
         if not self.is_local:
             with self._reached() as (filesystem, path):
+                _make_parent(filesystem, path)
                 filesystem.pipe_file(path, bytes(content))
             return
         os.makedirs(os.path.dirname(self.url), exist_ok=True)
@@ -102,12 +104,10 @@ class Location:
     def replacing(self) -> Iterator[IO[bytes]]:
         """A file to write that takes this place only once it is complete."""
         if not self.is_local:
-            with (
-                self._reached() as (filesystem, path),
-                filesystem.transaction,
-                filesystem.open(path, "wb") as file,
-            ):
-                yield file
+            with self._reached() as (filesystem, path):
+                _make_parent(filesystem, path)
+                with filesystem.transaction, filesystem.open(path, "wb") as file:
+                    yield file
             return
         if os.path.exists(self.url) and not os.path.isfile(self.url):  # a pipe or a device
             with open(self.url, "wb") as file:
@@ -128,6 +128,16 @@ class Location:
 
     def remove(self) -> None:
         """Delete a file or a whole folder, if it is there."""
-        filesystem, path = self.resolve()
         with contextlib.suppress(FileNotFoundError):
-            filesystem.rm(path, recursive=True)
+            if self.is_local:
+                is_folder = os.path.isdir(self.url) and not os.path.islink(self.url)
+                (shutil.rmtree if is_folder else os.remove)(self.url)
+                return
+            with self._reached() as (filesystem, path):
+                filesystem.rm(path, recursive=True)
+
+
+def _make_parent(filesystem: Any, path: str) -> None:
+    """Object stores, whose file systems are asynchronous, have no folders: it would be a bucket."""
+    if not filesystem.async_impl:
+        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)

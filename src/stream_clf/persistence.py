@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from stream_clf import archive
 from stream_clf.errors import DataError
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.consistency import check_consistency
-from stream_clf.models.pipeline import split_model
+from stream_clf.models.pipeline import is_pipeline, split_model
 
 FORMAT_VERSION = 1
 
@@ -99,7 +98,7 @@ def load(path: PathLike, storage_options: StorageOptions = None) -> Any:
 
 def _unpack(value: Any) -> tuple[str, Mapping[str, Any]]:
     name = type(value).__name__
-    if type(value) is Pipeline:
+    if name == "Pipeline" and is_pipeline(value):
         return name, {"steps": list(value.steps)}
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return "None", {}  # fitting has drawn a seed from it, and that is saved
@@ -115,6 +114,8 @@ def _unpack(value: Any) -> tuple[str, Mapping[str, Any]]:
 
 def _rebuild(file: Location, name: str, fields: dict[str, Any]) -> Any:
     if name == "Pipeline":
+        from sklearn.pipeline import Pipeline
+
         return Pipeline(fields["steps"])
     if name == "None":
         return None

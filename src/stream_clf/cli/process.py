@@ -3,12 +3,14 @@
 import atexit
 import contextlib
 import gc
+import importlib
 import io
 import os
 import signal
 import sys
 import threading
 import time
+import types
 from typing import Any, NoReturn
 
 _TIDYING_SECONDS = 5
@@ -45,10 +47,26 @@ class _Signals:
         self._deaf_until = float("inf")
 
 
+def _postpone(name: str) -> None:
+    """Let `import name` do nothing until something in the module is used."""
+
+    def attribute(wanted: str) -> Any:
+        if wanted.startswith("__") and wanted not in ("__all__", "__path__"):
+            raise AttributeError(wanted)  # only an inspection of all modules
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+        return getattr(importlib.import_module(name), wanted)
+
+    stand_in = types.ModuleType(name)
+    vars(stand_in)["__getattr__"] = attribute
+    sys.modules.setdefault(name, stand_in)
+
+
 def main() -> NoReturn:
     """Run the command in `sys.argv`, and end the process."""
     signals, status = _Signals(), 1
     gc.set_threshold(20_000, 20, 100)  # by default, collections take a fifth of the imports' time
+    _postpone("scipy.stats")  # half of scikit-learn's import time, for nothing that we call
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

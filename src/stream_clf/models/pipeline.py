@@ -1,9 +1,8 @@
 """A model as feature steps and a classifier, whether or not it is a scikit-learn `Pipeline`."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
-
-from sklearn.pipeline import Pipeline, make_pipeline
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.models.base import Classifier
@@ -29,7 +28,17 @@ def split_model(model: Any) -> tuple[list[Any], Classifier]:
 
 def chained(steps: Sequence[Any], classifier: Any) -> Any:
     """The reverse of `split_model`."""
-    return make_pipeline(*steps, classifier) if steps else classifier
+    if not steps:
+        return classifier
+    from sklearn.pipeline import make_pipeline
+
+    return make_pipeline(*steps, classifier)
+
+
+def is_pipeline(model: Any) -> bool:
+    """Asks without importing `Pipeline`, which takes a third of a second."""
+    module = sys.modules.get("sklearn.pipeline")
+    return module is not None and isinstance(model, module.Pipeline)
 
 
 def learner_of(model: Any) -> Any:
@@ -41,7 +50,7 @@ def learner_of(model: Any) -> Any:
 
 
 def _flat(model: Any) -> list[Any]:
-    if not isinstance(model, Pipeline):
+    if not is_pipeline(model):
         return [model]
     return [
         part for _, step in model.steps if step not in (None, "passthrough") for part in _flat(step)
