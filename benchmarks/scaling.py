@@ -89,8 +89,7 @@ def beyond_the_machine(work):
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
         forget()
-        some = files[: len(files) // 4]
-        seconds, size = once(lambda: sum(len(file.read_bytes()) for file in some))
+        seconds, size = once(lambda: sum(len(file.read_bytes()) for file in files))
         for model, flags in {"lda": [], "logistic": [], "pegasos": FAMILIES["pegasos"]}.items():
             forget()
             taken, peak = _fit(work, store, model, "1GB", flags)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from stream_clf.errors import DataError
 from stream_clf.kernels.checks import all_finite, survey_indices
-from stream_clf.kernels.rows import Array, Csr, Rows, copy_rows
+from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.kernels.scattered import Scattered
 
 CHUNK_BYTES = 8 * 2**20
 MAX_FEATURES = 2**31 - 1
@@ -40,7 +41,8 @@ class Chunk:
     picked: Array | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "rows", frozen(self.rows))
+        if not isinstance(self.rows, Scattered):
+            object.__setattr__(self, "rows", frozen(self.rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chunk, tuple(vars(self).values())  # through __init__, to align what was sent
@@ -77,46 +79,38 @@ class Chunk:
         """A copy of the rows at these positions."""
         return gather([(self, picks)])
 
-
-class Space:
-    """Memory for the rows of one chunk after another: fresh pages can cost more than the copy."""
-
-    def __init__(self) -> None:
-        self._held: dict[str, Array] = {}
-
-    def empty(self, name: str, size: int, dtype: Any) -> Array:
-        needed = size * np.dtype(dtype).itemsize
-        if name not in self._held or len(self._held[name]) < needed:
-            self._held[name] = np.empty(needed + needed // 32, np.uint8)  # sizes vary a little
-        array: Array = self._held[name][:needed].view(dtype)
-        return array
+    def sliced(self, start: int, stop: int) -> "Chunk":
+        """A view of a run of rows."""
+        run = slice(start, stop)
+        return Chunk(
+            sliced_rows(self.rows, start, stop),
+            None if self.targets is None else self.targets[run],
+            None if self.weights is None else self.weights[run],
+            {name: column[run] for name, column in self.extras.items()},
+        )
 
 
-def gather(
-    parts: Sequence[tuple[Chunk, Array]], slots: Array | None = None, space: Space | None = None
-) -> Chunk:
-    """Copy picked rows of several chunks into one. The n-th pick lands in row `slots[n]`."""
-    n_rows = sum(len(picks) for _, picks in parts)
-    places = np.arange(n_rows) if slots is None else slots
+def gather(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
+    """Copy picked rows of several chunks into one, whose n-th row is pick number `order[n]`."""
+    chunk = mingled(parts, order)
+    return chunk.with_rows(Scattered.of(chunk.rows).packed())
+
+
+def mingled(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
+    """Like `gather`, but the rows stay where they are: they are `Scattered`.
+
+    Only `take` and the kernels of sequential solvers can read such rows.
+    """
 
     def column(read: Callable[[Chunk, Array], Array]) -> Array:
         joined = np.concatenate([read(chunk, picks) for chunk, picks in parts])
-        if slots is None:
-            return joined
-        placed = np.empty_like(joined)
-        placed[slots] = joined
-        return placed
+        return joined if order is None else joined.take(order, axis=0)
 
     first = parts[0][0]
-    sources = [chunk.rows for chunk, _ in parts]
-    rows = _allocate(sources, n_rows, lambda: column(_row_lengths), space or Space())
-    done = 0
-    for chunk, picks in parts:
-        copy_rows(chunk.rows, picks, rows, places[done : done + len(picks)])
-        done += len(picks)
+    rows = Scattered.joining([(chunk.rows, picks) for chunk, picks in parts])
     weighted = any(chunk.weights is not None for chunk, _ in parts)
     return Chunk(
-        rows,
+        cast(Rows, rows if order is None else rows.picked(order)),
         None if first.targets is None else column(lambda chunk, picks: chunk.labels[picks]),
         column(lambda chunk, picks: chunk.row_weights[picks]) if weighted else None,
         {name: column(lambda c, picks, name=name: c.extras[name][picks]) for name in first.extras},  # type: ignore[misc]
@@ -135,26 +129,6 @@ def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:
 
 def _ids_at(chunk: Chunk, picks: Array) -> Array:
     return chunk.offset + (picks if chunk.picked is None else chunk.picked[picks])
-
-
-def _row_lengths(chunk: Chunk, picks: Array) -> Array:
-    assert isinstance(chunk.rows, Csr)
-    lengths: Array = chunk.rows.indptr[picks + 1] - chunk.rows.indptr[picks]
-    return lengths
-
-
-def _allocate(
-    sources: Sequence[Any], n_rows: int, lengths: Callable[[], Array], space: Space
-) -> Rows:
-    width = sources[0].shape[1]
-    if not isinstance(sources[0], Csr):
-        dtype = np.result_type(*{rows.dtype for rows in sources})
-        return space.empty("values", n_rows * width, dtype).reshape(n_rows, width)
-    indptr = np.zeros(n_rows + 1, np.int64)
-    np.cumsum(lengths(), out=indptr[1:])
-    dtype = np.result_type(*{rows.values.dtype for rows in sources})
-    values = space.empty("values", indptr[-1], dtype)
-    return Csr(values, space.empty("indices", indptr[-1], index_type(width)), indptr, width)
 
 
 def index_type(width: int) -> type[np.uint16] | type[np.uint32]:

@@ -31,7 +31,7 @@ class Seen:
         return Listed([])
 
     def add(self, summary, chunk):
-        np.testing.assert_array_equal(chunk.rows[:, 0], chunk.ids)
+        np.testing.assert_array_equal(chunk.take(np.arange(chunk.n_rows)).rows[:, 0], chunk.ids)
         summary.blocks.append(chunk.ids)
         return summary
 

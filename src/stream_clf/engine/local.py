@@ -35,6 +35,7 @@ class LocalExecutor:
         import dask.threaded
         from dask.task_spec import Task
 
+        self._prepare(runs[0][0])
         graph: dict[Any, Any] = {
             (name, number): Task((name, number), scan, reducer, None, run, self._shelf, 0)
             for number, run in enumerate(runs)
@@ -42,6 +43,7 @@ class LocalExecutor:
         return dask.threaded.get(graph, merge_tree(graph, name), pool=self._pool, callbacks=[])
 
     def fold(self, reducer: Reducer[Any], draws: Sequence[Draw], name: str) -> Any:
+        self._prepare(draws[0])
         ahead = min(self._threads - 1, len(draws) - 1, 2)
         return scan(reducer, None, draws, self._shelf, ahead)
 
@@ -50,11 +52,15 @@ class LocalExecutor:
         threads = self._threads if min(self._threads, len(indices)) > 1 else 0
         yield from read_ahead(lambda index: function(self._shelf.draw(index)), indices, threads)
 
+    def _prepare(self, first: Draw) -> None:
+        """A buffer draws on chunks from everywhere, so load those to be kept on all threads."""
+        if not isinstance(first, int) and len(self._shelf.keep) > 1:
+            list(self._pool.map(self._shelf.draw, self._shelf.keep - self._shelf.kept.keys()))
+
     def close(self) -> None:
         self._shelf.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk
         self._pool.shutdown(cancel_futures=True)
         self._shelf.kept.clear()
-        self._shelf.spaces.clear()
 
 
 class _Inputs:

@@ -33,7 +33,7 @@ class Reducer(Protocol[S]):
     def add(self, summary: S, chunk: Chunk) -> S:
         """The summary with this chunk in it. It may be changed in place: one task owns it.
 
-        The rows of a shuffled chunk are overwritten afterwards, so `take` those to be kept.
+        The chunks of a `Shuffled` walk are `mingled`.
         """
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from stream_clf.chunk import Chunk, Space, gather
+from stream_clf.chunk import Chunk, mingled
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.walks import Buffer
@@ -38,24 +38,15 @@ class Shelf:
     keep: frozenset[int] = frozenset()
     tick: Callable[[int], None] | None = None
     stopped: bool = False
-    spaces: list[Space] = field(default_factory=list)  # for buffers, while none is using them
 
-    def lend(self, draw: Draw) -> tuple[Chunk, Space]:
-        """A chunk that is valid until its space is put back in `spaces`."""
-        try:
-            space = self.spaces.pop()
-        except IndexError:
-            space = Space()
-        return self.draw(draw, space), space
-
-    def draw(self, draw: Draw, space: Space | None = None) -> Chunk:
+    def draw(self, draw: Draw) -> Chunk:
         if self.stopped:
             raise CancelledError
         if isinstance(draw, int):
             return self._whole(draw)
         assert self.edges is not None
         parts = [self._part(*part) for part in draw.picks(self.edges).items()]
-        return gather(parts, draw.slots(), space)
+        return mingled(parts, draw.order())
 
     def _whole(self, index: int) -> Chunk:
         if index in self.kept:
@@ -81,10 +72,9 @@ def scan(
     """Add some chunks to a summary, loading at most `ahead` of them in advance."""
     # Dask may hold on to `earlier`, and run this task on it again.
     summary = reducer.start() if earlier is None else copy.deepcopy(earlier)
-    with serial_blas(), contextlib.closing(read_ahead(shelf.lend, draws, ahead)) as chunks:
-        for chunk, space in chunks:
+    with serial_blas(), contextlib.closing(read_ahead(shelf.draw, draws, ahead)) as chunks:
+        for chunk in chunks:
             summary = reducer.add(summary, chunk)
-            shelf.spaces.append(space)
             if shelf.tick:
                 shelf.tick(chunk.n_rows)
             del chunk  # or it would outlive the loading of the next

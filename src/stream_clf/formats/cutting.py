@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from stream_clf.chunk import Chunk, sliced_rows
+from stream_clf.chunk import Chunk
 from stream_clf.engine.config import config, settings
 from stream_clf.engine.passes import stream
 from stream_clf.formats.store.parts import Part, PartSink
@@ -14,22 +14,12 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 
-def sliced(chunk: Chunk, start: int, stop: int) -> Chunk:
-    """A view of a run of rows."""
-    return Chunk(
-        sliced_rows(chunk.rows, start, stop),
-        None if chunk.targets is None else chunk.targets[start:stop],
-        None if chunk.weights is None else chunk.weights[start:stop],
-        {name: column[start:stop] for name, column in chunk.extras.items()},
-    )
-
-
 def write_parts(
     sink: PartSink, labels: Array | None, most_rows: int | None, chunk: Chunk
 ) -> list[Part]:
     step = most_rows or max(chunk.n_rows, 1)
     starts = range(0, chunk.n_rows, step)
-    return [sink.write(sliced(chunk, start, start + step), labels) for start in starts]
+    return [sink.write(chunk.sliced(start, start + step), labels) for start in starts]
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from stream_clf.data.draws import draws
 from stream_clf.engine.config import settings
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.progress import progress_bar
-from stream_clf.formats.cutting import sliced, streamed, write_parts
+from stream_clf.formats.cutting import streamed, write_parts
 from stream_clf.formats.store.parts import Part, PartSink
 from stream_clf.kernels.rows import Array
 
@@ -106,7 +106,7 @@ class _Sorter:
         cuts = itertools.pairwise(np.searchsorted(chunk.extras[_KEY], edges).tolist())
         scratch = replace(self.sink.scratch(), divisor=None)
         return {
-            bounds: scratch.write(sliced(chunk, start, stop), self.classes)
+            bounds: scratch.write(chunk.sliced(start, stop), self.classes)
             for bounds, (start, stop) in zip(itertools.pairwise(edges.tolist()), cuts, strict=True)
             if start < stop
         }
@@ -120,9 +120,7 @@ class _Sorter:
     def _sorted(self, task: _Range) -> Chunk:
         chunks = list(map(self._load, task.pieces))
         order = np.argsort(np.concatenate([c.extras[_KEY] for c in chunks]), kind="stable")
-        slots = np.empty_like(order)
-        slots[order] = np.arange(len(order))
-        return gather([(chunk, np.arange(chunk.n_rows)) for chunk in chunks], slots)
+        return gather([(chunk, np.arange(chunk.n_rows)) for chunk in chunks], order)
 
     def _load(self, piece: Loader | Part) -> Chunk:
         if isinstance(piece, Part):

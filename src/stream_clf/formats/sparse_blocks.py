@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, index_type
 from stream_clf.data.labels import distinct
-from stream_clf.formats.cutting import sliced, write_parts
+from stream_clf.formats.cutting import write_parts
 from stream_clf.formats.lines import MOST_LINE_BYTES, Block, Span
 from stream_clf.formats.relabelling import translated
 from stream_clf.formats.store.parts import Part, PartSink
@@ -212,7 +212,7 @@ class BlockWriter:
             present, columns = np.unique(codes[ends[start] : ends[stop]], return_inverse=True)
             indicator = np.zeros((stop - start, len(present)), np.uint8)
             indicator[np.repeat(np.arange(stop - start), counts[start:stop]), columns] = 1
-            piece = replace(sliced(chunk, start, stop), targets=indicator)
+            piece = replace(chunk.sliced(start, stop), targets=indicator)
             parts.append(self.sink.write(piece, classes[present]))
         return parts
 

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,6 +27,18 @@ _compiling = threading.Lock()
 def helper(function: F) -> F:
     """Mark a function that kernels call. It is compiled into them, with their options."""
     return cast(F, register_jitable(forceinline=True, error_model="numpy")(function))
+
+
+def either(test: Callable[..., bool], first: Any, second: Any) -> Any:
+    """A helper that is `first` where `test` holds of its arguments' numba types, else `second`."""
+
+    def chosen(*args: Any) -> Any:
+        raise TypeError("Only kernels can call this.")
+
+    overload(chosen, jit_options={"forceinline": True}, strict=False)(
+        lambda *types: first if test(*types) else second
+    )
+    return chosen
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:

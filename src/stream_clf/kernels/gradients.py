@@ -6,18 +6,39 @@ import numpy as np
 
 from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.losses import Loss, terms
-from stream_clf.kernels.rows import Array, Rows, column, count, span, value
+from stream_clf.kernels.rows import Array, Rows, add_row, column, count, dot, span, value
 
 
 @kernel
-def margin_loss(loss: Loss, scores: Array, targets: Array, weights: Array, slopes: Array) -> float:
-    """Turn scores into weighted curvatures, and write weighted slopes. Returns the loss."""
-    total = 0.0
-    for i in range(len(scores)):
-        sign = 2.0 * targets[i] - 1.0
-        loss_value, slope, curvature = terms(loss, sign * scores[i, 0])
-        total += weights[i] * loss_value
-        slopes[i, 0], scores[i, 0] = weights[i] * sign * slope, weights[i] * curvature
+def add_margin_terms(
+    loss: Loss,
+    rows: Rows,
+    targets: Array,
+    weights: Array,
+    theta: Array,
+    gradient: Array,
+    curvatures: Array,
+    factors: Array,
+) -> float:
+    """Add to the gradient in theta = (b, w), and write each row's curvature. Returns the loss.
+
+    It takes as many rows at a time as the scratch space `factors` holds: they stay in the cache
+    for their second use, while w and the gradient take turns in it.
+    """
+    total, w, of_w = 0.0, theta[1:], gradient[1:]
+    for first in range(0, count(rows), len(factors)):
+        block = range(first, min(first + len(factors), count(rows)))
+        for i in block:
+            factors[i - first] = dot(rows, i, w)
+        for i in block:
+            sign = 2.0 * targets[i] - 1.0
+            cost, slope, curvature = terms(loss, sign * (theta[0] + factors[i - first]))
+            total += weights[i] * cost
+            curvatures[i], factors[i - first] = weights[i] * curvature, weights[i] * sign * slope
+            gradient[0] += factors[i - first]
+        for i in block:
+            if factors[i - first] != 0.0:
+                add_row(rows, i, factors[i - first], of_w)
     return total
 
 

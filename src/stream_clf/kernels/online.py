@@ -9,12 +9,22 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.compiler import either, helper, kernel
 from stream_clf.kernels.losses import Loss, terms
-from stream_clf.kernels.products import add_wide_row, wide_dot
-from stream_clf.kernels.rows import Array, Rows, add_row, count, dot, squared_norm
+from stream_clf.kernels.products import CACHED_BYTES, add_wide_row, wide_dot
+from stream_clf.kernels.rows import (
+    Array,
+    Rows,
+    add_row,
+    add_row_twice,
+    column,
+    dot_and_square,
+    span,
+    squared_norm,
+)
+from stream_clf.kernels.scattered import Table, visit
 
 # The numbers that each problem keeps. Their order is part of the model format.
 TALLY = np.dtype(
@@ -38,7 +48,7 @@ TALLY = np.dtype(
     ]
 )
 
-_FIRST_STEP = 2.0  # over the mean |x|^2
+_FIRST_STEP = 1.5  # over the mean |x|^2
 _INTERCEPT_SHARE = 0.1  # the intercept learns like a column with this share of the mean |x|^2
 _LEAST_SCALE = 1e-6
 
@@ -55,7 +65,7 @@ class Rule(NamedTuple):
 
 @kernel
 def learn(
-    rows: Rows,
+    table: Table,
     signs: Array,
     weights: Array,
     label_weights: Array,
@@ -66,17 +76,18 @@ def learn(
     a: Array,
     first: int,
     scratch: Array,
+    moved: Array,
 ) -> None:
     """Learn from each row in turn, for as many problems from `first` on as `scratch` has columns.
 
     `signs[i, p]` is the label of row i in problem p, or 0 if it has no part in it. Its weight
     there is multiplied by `label_weights[p, label > 0]`. `v` and `a` have a column per problem,
-    or one dimension for a single problem.
+    or one dimension for a single problem. `moved` is scratch space too, of unsigned integers.
     """
     products, v_steps, a_steps = scratch[0], scratch[1], scratch[2]
-    for i in range(count(rows)):
-        _score(rows, i, v, first, products)
-        square = squared_norm(rows, i) if rule.rate == 0.0 else 0.0
+    for i in range(len(signs)):
+        row = visit(table, i)
+        square = _score(v, row, first, products)
         n_moved, least_scale = 0, 1.0
         for n in range(len(products)):
             p = np.uint64(first + n)
@@ -84,7 +95,7 @@ def learn(
             weight = weights[i] * label_weights[p, np.uint64(sign > 0)]
             if sign != 0 and weight > 0.0:
                 step = _step(tally, loss, rule, sign, weight, products[n], square)
-                v_steps[n], a_steps[n] = step, -step * tally.tau
+                v_steps[n], a_steps[n], moved[n_moved] = step, -step * tally.tau, n
                 n_moved += step != 0.0
                 least_scale = min(least_scale, tally.scale)
                 if rule.average:
@@ -94,9 +105,7 @@ def learn(
                     tally.intercept_sum += share * tally.intercept
                     tally.mass += share
         if n_moved:
-            _move(rows, i, v_steps, v, first, n_moved)
-            if rule.average:
-                _move(rows, i, a_steps, a, first, n_moved)
+            _move(v, a, row, first, v_steps, a_steps, moved[:n_moved])
         if least_scale < _LEAST_SCALE:
             for problem in range(first, first + len(products)):
                 if tallies[problem].scale < _LEAST_SCALE:
@@ -109,13 +118,13 @@ def _step(
 ) -> float:
     """Update a problem's tally for one row, and return the multiple of the row to add to v."""
     margin = sign * (tally.scale * product + tally.intercept)
-    value, slope, _ = terms(loss, margin)
+    cost, slope, _ = terms(loss, margin)
     tally.rows += 1.0
     tally.weight += weight
     tally.positive_weight += weight * (sign > 0)
     tally.squares += weight * square
     tally.epoch_weight += weight
-    tally.epoch_loss += weight * value
+    tally.epoch_loss += weight * cost
     tally.epoch_mistakes += weight * (margin <= 0.0)
 
     rate, intercept_square = weight * rule.rate, 1.0 if rule.fit_intercept else 0.0
@@ -131,7 +140,7 @@ def _step(
         intercept_square *= _INTERCEPT_SHARE * tally.squares / tally.weight + 5.0 * rule.alpha
         # Never step past where the loss's tangent reaches 0 (Asi and Duchi's truncated model):
         # then no row, however large, can make the weights diverge.
-        step = min(step, value / (-slope * (square + intercept_square) + 1e-300))
+        step = min(step, cost / (-slope * (square + intercept_square) + 1e-300))
     tally.intercept += sign * step * intercept_square
     step *= sign / tally.scale
     if rule.radius < math.inf:
@@ -153,34 +162,48 @@ def _rescale(tallies: Array, p: int, v: Array, a: Array) -> None:
     tally.tau, tally.scale = 0.0, 1.0
 
 
-def _by_problems(one: Any, many: Any, position: int) -> Any:
-    """A function for kernels, chosen by whether its argument at `position` has one dimension."""
-
-    def either(*args: Any) -> Any:
-        return (one if args[position].ndim == 1 else many)(*args)
-
-    overload(either, jit_options={"forceinline": True}, strict=False)(
-        lambda *args: one if args[position].ndim == 1 else many
-    )
-    return either
+def _score_one(v: Array, row: Rows, first: int, out: Array) -> float:
+    """Writes x . v, and returns |x|^2."""
+    out[0], square = dot_and_square(row, 0, v)
+    return square
 
 
-def _score_one(rows: Rows, i: int, v: Array, first: int, out: Array) -> None:
-    out[0] = dot(rows, i, v)
+def _score_many(v: Array, row: Rows, first: int, out: Array) -> float:
+    wide_dot(row, 0, v, first, out)
+    return squared_norm(row, 0)
 
 
-def _move_one(rows: Rows, i: int, steps: Array, v: Array, first: int, n_moved: int) -> None:
-    add_row(rows, i, steps[0], v)
-
-
-def _move_many(rows: Rows, i: int, steps: Array, v: Array, first: int, n_moved: int) -> None:
-    if 6 * n_moved > len(steps):
-        add_wide_row(rows, i, steps, first, v)
+def _move_one(
+    v: Array, a: Array, row: Rows, first: int, v_steps: Array, a_steps: Array, moved: Array
+) -> None:
+    if len(a):
+        add_row_twice(row, 0, v_steps[0], v, a_steps[0], a)
     else:
-        for n in range(len(steps)):
-            if steps[n] != 0.0:
-                add_row(rows, i, steps[n], v[:, first + n])
+        add_row(row, 0, v_steps[0], v)
 
 
-_score = _by_problems(_score_one, wide_dot, 2)
-_move = _by_problems(_move_one, _move_many, 3)
+def _move_many(
+    v: Array, a: Array, row: Rows, first: int, v_steps: Array, a_steps: Array, moved: Array
+) -> None:
+    _add_steps(v, row, first, v_steps, moved)
+    if len(a):
+        _add_steps(a, row, first, a_steps, moved)
+
+
+@helper
+def _add_steps(out: Array, row: Rows, first: int, steps: Array, moved: Array) -> None:
+    """Only the `moved` problems have steps that are not 0."""
+    if 6 * len(moved) > len(steps):
+        add_wide_row(row, 0, steps, first, out)
+        return
+    start, stop = span(row, 0)
+    if out.nbytes > CACHED_BYTES:  # each weight lies on another page, so ask for all at once
+        for n in moved:
+            for k in range(start, stop):
+                prefetch(out[column(row, k), np.uint64(first) + n :].ctypes.data, 1)
+    for n in moved:
+        add_row(row, 0, steps[n], out[:, np.uint64(first) + n])
+
+
+_score = either(lambda v, *_: v.ndim == 1, _score_one, _score_many)
+_move = either(lambda v, *_: v.ndim == 1, _move_one, _move_many)

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stream_clf.kernels.addresses import prefetch
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, dot, span, value
 
 _TILE_BYTES = 256 * 1024  # a float64 tile and its partner stay in the L2 cache
+CACHED_BYTES = 8 * 2**20  # larger weights are fetched ahead of their use
+_VALUES_AHEAD = np.uint64(12)
 
 
 def product(rows: Rows, weights: Array) -> Array:
@@ -46,9 +49,9 @@ def tiles(rows: Rows, least: int = 128) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
-def cached_tiles(rows: Rows, n_scores: int) -> Iterator[tuple[slice, Rows]]:
+def cached_tiles(rows: Rows) -> Iterator[tuple[slice, Rows]]:
     """The rows for several products. Those that go to BLAS are made float64 once, by tiles."""
-    if isinstance(rows, Csr) or n_scores == 1:
+    if isinstance(rows, Csr):
         yield slice(None), rows
     else:
         yield from ((tile, rows[tile].astype(np.float64, copy=False)) for tile in tiles(rows))
@@ -61,7 +64,11 @@ def wide_dot(rows: Rows, i: int, weights: Array, first: int, out: Array) -> None
         out[score] = 0.0
     start, stop = span(rows, i)
     one, four = np.uint64(1), np.uint64(4)
+    announced = start if weights.nbytes > CACHED_BYTES else stop
     while start + four <= stop:  # four values at a time share the loads and stores of `out`
+        while announced < min(start + _VALUES_AHEAD, stop):
+            prefetch(weights[column(rows, announced), first:].ctypes.data, out.nbytes)
+            announced += one
         k0, k1, k2, k3 = start, start + one, start + one + one, start + four - one
         x0, w0 = value(rows, i, k0), weights[column(rows, k0), first:]
         x1, w1 = value(rows, i, k1), weights[column(rows, k1), first:]

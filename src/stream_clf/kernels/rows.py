@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 from numpy.typing import NDArray
 
-from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.compiler import either, helper
 
 Array: TypeAlias = NDArray[Any]
 
@@ -40,30 +39,7 @@ Rows: TypeAlias = Array | Csr
 
 
 def _by_layout(dense: Any, sparse: Any) -> Any:
-    """A function for kernels that is `dense` or `sparse`, by the type of its first argument."""
-
-    def either(*args: Any) -> Any:
-        return (sparse if isinstance(args[0], Csr) else dense)(*args)
-
-    @overload(either, jit_options={"forceinline": True}, strict=False)
-    def _choose(*args: Any) -> Any:
-        return dense if isinstance(args[0], types.Array) else sparse
-
-    return either
-
-
-def _copy_dense(source: Any, i: int, target: Any, slot: int) -> None:
-    copied, row = target[slot], source[i]
-    for k in range(len(row)):
-        copied[k] = row[k]
-
-
-def _copy_sparse(source: Any, i: int, target: Any, slot: int) -> None:
-    (start, stop), at = span(source, i), span(target, slot)[0]
-    for k in range(stop - start):  # two loops, because each alone vectorises
-        target.values[at + k] = source.values[start + k]
-    for k in range(stop - start):
-        target.indices[at + k] = source.indices[start + k]
+    return either(lambda rows, *_: isinstance(rows, types.Array), dense, sparse)
 
 
 count = _by_layout(lambda rows: rows.shape[0], lambda rows: len(rows.indptr) - 1)
@@ -71,12 +47,15 @@ span = _by_layout(
     lambda rows, i: (np.uint64(0), np.uint64(rows.shape[1])),
     lambda rows, i: (np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])),
 )
-column = _by_layout(lambda rows, k: k, lambda rows, k: np.uint64(rows.indices[k]))
+column = either(
+    lambda rows, k: isinstance(rows, types.Array) or rows.types[1] == types.none,  # no indices
+    lambda rows, k: k,
+    lambda rows, k: np.uint64(rows.indices[k]),
+)
 value = _by_layout(
     lambda rows, i, k: np.float64(rows[np.uint64(i), k]),
     lambda rows, i, k: np.float64(rows.values[k]),
 )
-_copy = _by_layout(_copy_dense, _copy_sparse)
 
 
 @helper
@@ -98,6 +77,28 @@ def add_row(rows: Rows, i: int, factor: float, out: Array) -> None:
 
 
 @helper
+def dot_and_square(rows: Rows, i: int, w: Array) -> tuple[float, float]:
+    """x_i . w and |x_i|^2. Rows are short, so one loop for both takes little more than `dot`."""
+    start, stop = span(rows, i)
+    total, square = 0.0, 0.0
+    for k in range(start, stop):
+        x = value(rows, i, k)
+        total += x * w[column(rows, k)]
+        square += x * x
+    return total, square
+
+
+@helper
+def add_row_twice(rows: Rows, i: int, factor: float, out: Array, other: float, more: Array) -> None:
+    """out += factor * x_i and more += other * x_i, in two thirds of the time of two loops."""
+    start, stop = span(rows, i)
+    for k in range(start, stop):
+        x, j = value(rows, i, k), column(rows, k)
+        out[j] += factor * x
+        more[j] += other * x
+
+
+@helper
 def squared_norm(rows: Rows, i: int) -> float:
     """|x_i|^2"""
     start, stop = span(rows, i)
@@ -105,10 +106,3 @@ def squared_norm(rows: Rows, i: int) -> float:
     for k in range(start, stop):
         total += value(rows, i, k) ** 2
     return total
-
-
-@kernel
-def copy_rows(source: Rows, picks: Array, target: Rows, slots: Array) -> None:
-    """target[slots] = source[picks]. A sparse target's `indptr` is already set."""
-    for n in range(len(picks)):
-        _copy(source, picks[n], target, slots[n])

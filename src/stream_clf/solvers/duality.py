@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.kernels.products import add_transposed_product, product
+from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
+from stream_clf.kernels.sums import add_by_group
 from stream_clf.solvers.outcome import History, Outcome
 
 
@@ -28,6 +29,7 @@ class DualState:
     passes: int
     history: History
     outcome: Outcome | None = None
+    rests: Array | None = None  # how many epochs of dual ascent each row will sit out
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,7 @@ class Certifying:
         weights, duals = chunk.row_weights, self.state.duals[chunk.ids]
         slack = np.maximum(1 - margins, 0) * (weights > 0)
         summary.hinge[0] += weights @ slack
-        for label in (0, 1):
-            own = duals * (chunk.labels == label)
-            summary.duals[label] += own.sum()
-            add_transposed_product(chunk.rows, own[:, None], summary.pulls[label][:, None])
+        add_by_group(chunk.rows, duals, chunk.labels, summary.duals, summary.pulls)
         return summary._replace(worst=summary.worst.merge(Largest(float(slack.max()))))
 
     def objectives(self, tally: Tally) -> tuple[float, float]:

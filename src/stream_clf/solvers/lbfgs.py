@@ -19,7 +19,8 @@ from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.preconditioners import InverseBlocks, InverseDiagonal
 from stream_clf.solvers.survey import Survey
 
-_MEASURED_AT = frozenset({3, 7, 24, 60, 150, 400})  # iterations; curvature settles as they go
+_MEASURED_AT = frozenset({7, 24, 60, 150, 400})  # iterations; curvature settles as they go
+_FIRST_MEASURED_AT = 3  # after a cold start
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Lbfgs:
     """Stops when the promised decrease and the last one are below `tol` times the objective.
 
     It remembers `memory` steps. Each block is measured on about `block_rows` rows, which may be
-    infinite; None takes the diagonal instead.
+    infinite; None takes the diagonal instead. A `warm` start has about the optimum's curvature.
     """
 
     objective: Objective
@@ -48,6 +49,7 @@ class Lbfgs:
     memory: int
     block_rows: float | None
     survey: Survey
+    warm: bool = False
 
     def minimise(self, theta: Array, slot: Slot) -> Plan[LbfgsState]:
         return slot.iterate(self._start(theta), self._advance)
@@ -79,7 +81,9 @@ class Lbfgs:
                 theta[1:][theta[1:] * start.theta[1:] < 0] = 0.0
             return theta
 
-        curvature = self._curvature(start.loss) if len(history) + 1 in _MEASURED_AT else None
+        iteration = len(history) + 1
+        due = iteration in _MEASURED_AT or (iteration == _FIRST_MEASURED_AT and not self.warm)
+        curvature = self._curvature(start.loss) if due else None
         point, passes = yield from backtrack(self.objective, start, trial, slope, curvature)
         passes += state.passes
         if point is None:

@@ -25,6 +25,7 @@ _CHEAP_HESSIAN = 10**8  # rows x parameters^2
 _SAMPLE_ROWS_PER_PARAMETER = 800
 _LEAST_SAMPLE_ROWS = 20_000
 _LEAST_ONLINE_ROWS = 5_000
+_LEAST_SHARDED_ROWS = 200_000  # then the mean of two half epochs is as good a start as one whole
 _LOOSE = 1e4  # the variance of a score that only separated rows inform
 _SURE_SCORE = 20.0  # the intercept where all rows are of one class
 
@@ -170,7 +171,8 @@ class Likelihood:
         # Enough rows to fix a block, and more while they cost no more than a few gradients.
         rows = max(4 * self.n_features, 5 * self.n_rows / self.n_features, 2000)
         block_rows = (rows if rows < self.n_rows else np.inf) if self._block_bytes() else None
-        return Lbfgs(objective, self.tol, self.max_iter, self._memory(), block_rows, survey)
+        settings = self.tol, self.max_iter, self._memory(), block_rows
+        return Lbfgs(objective, *settings, survey, warm=self._starts_online())
 
     def _online_start(self, objective: Objective, survey: Survey, slot: Slot) -> Plan[Array]:
         """On wide data one shuffled epoch gains as much as a dozen passes of L-BFGS."""
@@ -179,7 +181,8 @@ class Likelihood:
             return theta
         alpha = self.l2 / (survey.total_weight or 1.0)
         rule = Rule(alpha, 0.0, self.fit_intercept, True, np.inf)
-        online = Online(self.loss, rule, Problems(2), True, shards=1, max_iter=1, tol=None)
+        shards = 2 if self.n_rows >= _LEAST_SHARDED_ROWS else 1
+        online = Online(self.loss, rule, Problems(2), True, shards, max_iter=1, tol=None)
         epochs = yield from online.run(Epochs(Learner.new(self.n_features, 1, True), 0, []), slot)
         theta[1:], theta[0] = epochs.learner.parameters()
         theta *= objective.free

@@ -6,7 +6,6 @@ The parameters `theta` have a column per score: b in row 0, then w in the column
 Centring is done by algebra, so sparse rows stay sparse.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,11 +14,14 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.walks import AnyOrder, Sample
-from stream_clf.kernels.gradients import margin_loss, softmax_loss
+from stream_clf.kernels.gradients import add_margin_terms, softmax_loss
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.products import add_transposed_product, cached_tiles, product
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.curvature import Curvature, RowCurvature
+from stream_clf.solvers.inference import in_own_units
+
+_BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,7 @@ class Objective:
     sample: Sample | None = None
 
     def at(self, theta: Array, curvature: Curvature | None = None) -> Plan[Point]:
-        w = theta[1:]
-        reducer = _Summing(self.loss, w, theta[0] - self.centre @ w, self.centre, curvature)
+        reducer = _Summing(self.loss, in_own_units(theta, self.centre), self.centre, curvature)
         name = "gradient and Hessian" if curvature else "gradient"
         sums: _Sums = yield Pass(reducer, name, self.sample or AnyOrder())
         scale = self.sample.stride if self.sample else 1
@@ -87,31 +88,30 @@ class _Sums(NamedTuple):
 @dataclass(frozen=True)
 class _Summing:
     loss: Loss | None
-    w: Array
-    intercept: Array
+    theta: Array  # for rows that are not centred
     centre: Array
     curvature: Curvature | None
 
     def start(self) -> _Sums:
-        width, n_scores = self.w.shape
-        curvature = self.curvature and self.curvature.start(width, n_scores)
-        return _Sums(np.zeros(1), np.zeros((width + 1, n_scores)), curvature)
+        size, n_scores = self.theta.shape
+        curvature = self.curvature and self.curvature.start(size - 1, n_scores)
+        return _Sums(np.zeros(1), np.zeros((size, n_scores)), curvature)
 
     def add(self, summary: _Sums, chunk: Chunk) -> _Sums:
-        weights, curvatures = chunk.row_weights, []
-        loss = softmax_loss if self.loss is None else functools.partial(margin_loss, self.loss)
-        # Scores for many rows, then their gradient: w and the gradient need not share the cache.
-        for tile, rows in cached_tiles(chunk.rows, len(self.intercept)):
-            scores = product(rows, self.w)
-            scores += self.intercept
-            slopes = np.empty_like(scores)
-            summary.loss[0] += loss(scores, chunk.labels[tile], weights[tile], slopes)
-            summary.gradient[0] += slopes.sum(axis=0)
-            add_transposed_product(rows, slopes, summary.gradient[1:])
-            curvatures.append(scores)
+        weights, by_row = chunk.row_weights, np.empty((chunk.n_rows, self.theta.shape[1]))
+        if self.loss is not None:
+            vectors = self.theta.ravel(), summary.gradient.ravel(), by_row.ravel()
+            data = chunk.rows, chunk.labels, weights
+            summary.loss[0] += add_margin_terms(self.loss, *data, *vectors, np.empty(_BLOCK_ROWS))
+        else:
+            for tile, rows in cached_tiles(chunk.rows):
+                scores = np.add(product(rows, self.theta[1:]), self.theta[0], out=by_row[tile])
+                slopes = np.empty_like(scores)
+                summary.loss[0] += softmax_loss(scores, chunk.labels[tile], weights[tile], slopes)
+                summary.gradient[0] += slopes.sum(axis=0)
+                add_transposed_product(rows, slopes, summary.gradient[1:])
         if self.curvature:
-            by_row = RowCurvature(np.concatenate(curvatures), weights)
-            self.curvature.add(summary.curvature, chunk, by_row, self.centre)
+            self.curvature.add(summary.curvature, chunk, RowCurvature(by_row, weights), self.centre)
         return summary
 
     def finish(self, summary: _Sums) -> _Sums:

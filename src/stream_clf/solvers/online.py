@@ -17,6 +17,7 @@ from stream_clf.kernels.losses import Loss, terms
 from stream_clf.kernels.online import TALLY, Rule, learn
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
+from stream_clf.kernels.scattered import Scattered
 from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
@@ -187,16 +188,18 @@ class _Learning:
     def add(self, summary: Learner, chunk: Chunk) -> Learner:
         n_problems = len(self.problems)
         v, a = (x.reshape(-1) if n_problems == 1 else x for x in (summary.v, summary.a))
-        data = chunk.rows, self.problems.signs(chunk.labels), chunk.row_weights
+        rows = Scattered.of(chunk.rows)
+        data = rows.table, self.problems.signs(chunk.labels), chunk.row_weights
         task = self.problems.sign_weights, self.loss, self.rule
 
         def learn_group(first: int) -> None:
-            scratch = np.empty((3, min(size, n_problems - first)))
-            learn(*data, *task, summary.tallies, v, a, first, scratch)
+            count = min(size, n_problems - first)
+            scratch = np.empty((3, count)), np.empty(count, np.uint64)
+            learn(*data, *task, summary.tallies, v, a, first, *scratch)
 
         # Problems do not interact, so many of them can use several cores. The groups are fixed,
         # in whole vectors, so that rounding does not depend on the threads.
-        size = 16 * -(-n_problems // (16 * -(-n_problems // _GROUP_PROBLEMS)))
+        size = 4 * -(-n_problems // (4 * -(-n_problems // _GROUP_PROBLEMS)))
         groups = range(0, n_problems, size)
         threads = min(self.threads, len(groups))
         list(read_ahead(learn_group, groups, threads if threads > 1 else 0))

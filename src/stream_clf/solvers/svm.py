@@ -50,7 +50,7 @@ class MaxMargin:
         duals, vector = 3 * 8 * self.n_rows, 8 * self.n_features
         if self._narrow():
             return Footprint(duals) + self._narrow_footprint()
-        return Footprint(duals + 8 * vector, 4 * vector, shuffles=True)
+        return Footprint(duals * 9 // 8 + 8 * vector, 4 * vector, shuffles=True)
 
     def solve(self, slot: Slot) -> Plan[Separator]:
         narrow, hard = self._narrow(), np.isinf(self.C)

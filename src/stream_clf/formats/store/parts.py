@@ -2,7 +2,7 @@
 
 import functools
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -136,6 +136,10 @@ def _counts(targets: Array, n_labels: int) -> list[int]:
     return list(counts.tolist())
 
 
+def _is_run(picks: Array) -> bool:
+    return len(picks) > 1 and bool((np.diff(picks) == 1).all())
+
+
 def _unreachable(store: Location) -> str:
     return (
         f"The store {store} is not there. If it was not removed, then a worker cannot see it: "
@@ -155,9 +159,12 @@ class PartSource:
     keepalive: Any = None  # a temporary store is removed when the last reference to this goes
 
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        chunk = self.load(whole=picks is None)
-        if picks is not None:
-            chunk = chunk.take(picks)
+        if picks is None:
+            chunk = self.load()
+        elif self._can_map_runs and _is_run(picks):
+            chunk = self._run(int(picks[0]), int(picks[-1]) + 1)
+        else:
+            chunk = self.load(whole=False).take(picks)
         if self.part.divisor is not None:
             chunk = self._divided(chunk, self.part.divisor)
         if self.classes is None or chunk.targets is None:
@@ -184,34 +191,62 @@ class PartSource:
 
     def load(self, whole: bool = True, verify: bool = False) -> Chunk:
         """The stored chunk. Checksums are verified if `verify`, or if the files are new to us."""
-        files = {path: self._read(path, whole) for path in self.part.arrays}
-        stamps = [stamp for _, stamp in files.values()]
-        identity = (self.part.name, self.width, *self.part.arrays.values(), *stamps)
-        if identity in _verified and not verify:
-            return self._chunk(files)
-        for path, entry in self.part.arrays.items():
-            content = files[path][0]
-            if len(content) != entry.size:
-                raise self._damaged(path, f"has {len(content):,} bytes of {entry.size:,}")
-            if zarr_files.checksum(content) != entry.checksum:
+        identity = self._identity()
+        known = identity in _verified and not verify
+        read = functools.partial(zarr_files.read_file, every_page=whole or not known)
+        files = {path: self._reading(read, path) for path in self.part.arrays}
+        for path, entry in () if known else self.part.arrays.items():
+            if len(files[path]) != entry.size:
+                raise self._damaged(path, f"has {len(files[path]):,} bytes of {entry.size:,}")
+            if zarr_files.checksum(files[path]) != entry.checksum:
                 raise self._damaged(path, "does not match its checksum")
-        chunk = checked(self._chunk(files), f"Part {self.part.name} of {self.store}")
-        if self.store.is_local:
-            _verified.add(identity)
+        arrays = map(zarr_files.decode, files.values(), self.part.arrays.values())
+        chunk = self._chunk(dict(zip(files, arrays, strict=True)))
+        if not known:
+            chunk = checked(chunk, f"Part {self.part.name} of {self.store}")
+            if identity:
+                _verified.add(identity)
         return chunk
 
-    def _read(self, path: str, whole: bool) -> tuple[Any, Any]:
+    @functools.cached_property
+    def _can_map_runs(self) -> bool:
+        entries = self.part.arrays.values()
+        plain = not any(e.compressed or e.dtype == zarr_files.TEXT for e in entries)
+        return plain and self.store.is_local
+
+    def _run(self, start: int, stop: int) -> Chunk:
+        """Consecutive rows, such as a block of a shuffle, without the other pages of the part."""
+        if self._identity() not in _verified:
+            self.load()
+
+        def read(path: str, start: int, stop: int) -> Array:
+            return zarr_files.read_run(self._file(path), self.part.arrays[path], start, stop)
+
+        by_row = [path for path in self.part.arrays if not path.startswith("X/")]
+        arrays = {path: read(path, start, stop) for path in by_row}
+        if self.part.sparse:
+            indptr = read("X/indptr", start, stop + 1)
+            stored = int(indptr[0]), int(indptr[-1])
+            arrays |= {path: read(path, *stored) for path in ("X/data", "X/indices")}
+            arrays["X/indptr"] = indptr - indptr[0]
+        return self._chunk(arrays)
+
+    def _identity(self) -> tuple[Any, ...] | None:
+        """Of a local part as its files now stand."""
+        if not self.store.is_local:
+            return None
+        stamps = [self._reading(zarr_files.stamp, path) for path in self.part.arrays]
+        return self.part.name, self.width, *self.part.arrays.values(), *stamps
+
+    def _reading(self, read: Callable[[Location], Any], path: str) -> Any:
         try:
-            return zarr_files.read_file(self._file(path), whole)
+            return read(self._file(path))
         except FileNotFoundError:
             if not self.store.exists():
                 raise DataError(_unreachable(self.store)) from None
             raise self._damaged(path, "is missing") from None
 
-    def _chunk(self, files: dict[str, tuple[Any, Any]]) -> Chunk:
-        arrays = {
-            path: zarr_files.decode(files[path][0], e) for path, e in self.part.arrays.items()
-        }
+    def _chunk(self, arrays: dict[str, Array]) -> Chunk:
         rows: Rows
         if self.part.sparse:
             rows = Csr(arrays["X/data"], arrays["X/indices"], arrays["X/indptr"], self.width)
@@ -223,8 +258,8 @@ class PartSource:
         return Chunk(rows, targets, weights, extras)
 
     def _file(self, path: str) -> Location:
-        folder = self.store / f"parts/{self.part.name}/{path}"
-        return zarr_files.chunk_file(folder, len(self.part.arrays[path].shape))
+        name = zarr_files.chunk_name(len(self.part.arrays[path].shape))
+        return self.store / f"parts/{self.part.name}/{path}/{name}"
 
     def _damaged(self, path: str, fault: str) -> DataError:
         return DataError(

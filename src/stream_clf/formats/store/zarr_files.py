@@ -4,7 +4,9 @@ Going through the zarr library costs milliseconds an array and reads 3 to 5 time
 mapping. The tests open what this writes with zarr itself.
 """
 
+import io
 import json
+import math
 import mmap
 import os
 import resource
@@ -54,8 +56,8 @@ def write_group(folder: Location, attributes: dict[str, Any]) -> None:
     (folder / METADATA).write(group_metadata(attributes))
 
 
-def chunk_file(folder: Location, ndim: int) -> Location:
-    return folder / ("c" + ".0" * ndim)
+def chunk_name(ndim: int) -> str:
+    return "c" + ".0" * ndim
 
 
 def write_array(
@@ -87,30 +89,42 @@ def write_array(
         "attributes": attributes,
     }
     (folder / METADATA).write(json.dumps(metadata).encode())
-    chunk_file(folder, array.ndim).write(content, durable=durable)
+    (folder / chunk_name(array.ndim)).write(content, durable=durable)
     return ArrayEntry(dtype, array.shape, len(content), checksum(content), compress)
 
 
-def read_file(file: Location, whole: bool) -> tuple[Any, tuple[int, ...] | None]:
-    """A file's bytes, mapped if it is local, and then a stamp that any write to it changes."""
+def stamp(file: Location) -> tuple[int, ...]:
+    """Of a local file. Any write changes it."""
+    status = os.stat(file.url)
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def read_file(file: Location, every_page: bool, start: int = 0, size: int | None = None) -> Any:
+    """A file's bytes, mapped if it is local. Only then can `start` and `size` choose some."""
     if not file.is_local:
-        return file.read(), None
-    descriptor = os.open(file.url, os.O_RDONLY)
-    try:
-        status = os.fstat(descriptor)
-        stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return file.read()
+    with open(file.url, "rb", buffering=0) as stream:
+        size = os.fstat(stream.fileno()).st_size if size is None else size
         # Each mapping holds a descriptor, and kept chunks must not use them all up.
         most_mappings = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
-        if status.st_size < _LEAST_MAPPED_BYTES or (whole and len(_mappings) >= most_mappings):
-            with open(descriptor, "rb", buffering=0, closefd=False) as stream:
-                return stream.readall(), stamp
+        if size < _LEAST_MAPPED_BYTES or (every_page and len(_mappings) >= most_mappings):
+            stream.seek(start)
+            return io.BufferedReader(stream).read(size)
         # One call maps all pages faster than their faults would.
-        flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if whole else 0)
-        mapping = mmap.mmap(descriptor, 0, flags, mmap.PROT_READ)
+        flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if every_page else 0)
+        lead = start % mmap.ALLOCATIONGRANULARITY
+        page = start - lead
+        mapping = mmap.mmap(stream.fileno(), lead + size, flags, mmap.PROT_READ, offset=page)
         _mappings.add(mapping)
-        return mapping, stamp
-    finally:
-        os.close(descriptor)
+        return memoryview(mapping)[lead:]
+
+
+def read_run(file: Location, entry: ArrayEntry, start: int, stop: int) -> Array:
+    """array[start:stop] of a local, uncompressed array of numbers."""
+    dtype, rest = np.dtype(entry.dtype), entry.shape[1:]
+    step = dtype.itemsize * math.prod(rest)
+    content = read_file(file, True, start * step, (stop - start) * step)
+    return np.frombuffer(content, dtype).reshape(stop - start, *rest)
 
 
 def decode(content: Any, entry: ArrayEntry) -> Array:

@@ -1,0 +1,51 @@
+"""What kernels can do with a bare address. Nothing here is checked."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from stream_clf.kernels.compiler import helper
+
+_LINE_BYTES = 64
+
+
+@helper
+def prefetch(first: int, size: int) -> None:
+    """Start loading these bytes into the cache. A wrong address does no harm."""
+    start: Any = np.int64(first)
+    for address in range(start & -_LINE_BYTES, start + size, _LINE_BYTES):
+        _prefetch(address)
+
+
+@intrinsic
+def pointer(typing: Any, address: Any, like: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(like.dtype)(address, like), generate
+
+
+@intrinsic
+def memcpy(typing: Any, target: Any, source: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2]]
+        cgutils.raw_memcpy(builder, *pointers, args[2], 1)
+        return context.get_dummy_value()
+
+    return types.none(target, source, size), generate
+
+
+@intrinsic
+def _prefetch(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # to read, to keep, data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), *flags])
+        return context.get_dummy_value()
+
+    return types.none(address), generate
