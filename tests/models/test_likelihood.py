@@ -369,3 +369,15 @@ def test_an_outlier_does_not_freeze_its_column_under_lbfgs(label):
     X[np.argmax(y == label), 0] = 99_999
     irls, lbfgs = (sc.LogisticRegression(solver=s).fit(X, y) for s in ("irls", "lbfgs"))
     assert lbfgs.history_[-1]["objective"] == pytest.approx(irls.history_[-1]["objective"], 1e-6)
+
+
+@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
+def test_a_code_for_missing_that_agrees_with_its_label_changes_nothing(solver):
+    X, y = noisy(3000, 5)
+    row = np.argmax(y == 1)
+    others = np.delete(X, row, axis=0), np.delete(y, row)
+    expected = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(*others)
+    assert expected.coef_[0, 0] > 0  # so at the optimum the far row has no loss
+    X[row, 0] = 99_999_999
+    model = sc.LogisticRegression(solver=solver).fit(X, y)
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-5)

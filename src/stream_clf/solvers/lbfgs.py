@@ -67,9 +67,8 @@ class Lbfgs:
         # The model of the Hessian may miss flat directions, so real progress counts too.
         gain = history[-2]["objective"] - start.value if len(history) > 1 else np.inf
         allowed = max(self.tol, 1e-15) * start.value
-        unpenalised = not (self.objective.l1 or self.objective.l2.any())
-        if unpenalised and start.loss < 1e-4 * self.survey.row_weight:  # every row is right
-            return replace(state, outcome="separated")
+        if self.objective.unpenalised and start.loss < 1e-4 * self.survey.row_weight:
+            return replace(state, outcome="separated")  # every row is right
         if -slope <= 1e-16 * start.value or max(gain, -slope) <= allowed:
             return replace(state, outcome="converged")
         if len(history) >= self.max_iter:

@@ -105,7 +105,7 @@ class Likelihood:
                 return self._plain_estimate(earlier, theta, centre, survey)
         elif start is None and not self._cheap and (sample := self._sample()):
             theta, hessian = yield from self._sampled(objective, sample, survey, slot / "sample")
-        reach = np.append(1.0, survey.reach(centre)) if self._unpenalised else None
+        reach = np.append(1.0, survey.reach(centre))
         newton = Newton(objective, self.tol, self.max_iter, self._cheap, reach, survey.row_weight)
         state = yield from newton.minimise(theta, slot / "newton", hessian)
         estimate = yield from self._newton_estimate(newton, state, survey)
@@ -227,7 +227,7 @@ class Likelihood:
         if factor is None:
             return self._plain_estimate(state, theta, centre, survey)
         aliased, separated = np.zeros((2, *theta.shape), bool)
-        if newton.reach is not None:
+        if self._unpenalised:
             aliased = objective.free.copy()
             aliased.flat[factor.kept] = False
             separated = self._diverging(newton, state)

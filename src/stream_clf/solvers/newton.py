@@ -20,6 +20,7 @@ from stream_clf.solvers.objective import Objective, Point
 from stream_clf.solvers.outcome import History, Outcome
 
 _FAST = 0.05  # a reused Hessian must shrink the gap at least this much in each step
+_HELD_BACK = 0.5  # a Newton step moves the score of such a row by about 1
 _LASSO_WORK = 2 * 10**9
 # Separation shows as steps that keep moving some score while they gain next to nothing.
 _MOVING = 0.03
@@ -58,8 +59,8 @@ class Newton:
     cheap
         Hessians cost little: take one in each pass, and a step more than `tol` asks for.
     reach
-        For each row of theta, the largest value that multiplies it. Given only where the optimum
-        may lie at infinity, to detect that.
+        For each row of theta, the largest value that multiplies it. With it, scores must settle
+        too, and an optimum at infinity is detected.
     """
 
     objective: Objective
@@ -106,21 +107,34 @@ class Newton:
             factor = self._factor(hessian, factor)
         step, gap = self._step(point, hessian, factor)
         rate = gap / state.gap if state.gap > 0 else 0.0
-        movement = 0.0 if self.reach is None else float((self.reach @ np.abs(step)).max())
+        movement = self._movement(step)
         history = [*state.history, {"passes": passes, "objective": point.value, "gap": gap}]
         new = NewtonState(point, hessian, factor, step, gap, rate, movement, passes, history)
         return replace(new, outcome=self._outcome(state, new) or ("max_iter" if last else None))
 
+    def _movement(self, step: Array) -> float:
+        if self.reach is None:
+            return 0.0
+        if self.objective.unpenalised:
+            return float((self.reach @ np.abs(step)).max())
+        # The optimum is finite, so only heed a column whose far value still holds its weight back:
+        # that row's curvature hides all that the others have to gain.
+        farthest = float((self.reach[:, None] * np.abs(step))[1:].max())
+        return farthest if farthest > _HELD_BACK else 0.0
+
     def _outcome(self, old: NewtonState, new: NewtonState) -> Outcome | None:
         if new.point.curvature is None:
             return None
+        exact = new.gap <= 1e-16 * new.point.value
+        if new.movement > _MOVING and not self.objective.unpenalised:
+            return "converged" if exact else None
         if new.movement > _MOVING:
             no_gain = (_NO_GAIN_IF_CHEAP if self.cheap else _NO_GAIN) * self.row_weight
             stuck = new.movement > 0.7 * old.movement and old.gap <= no_gain
             return "separated" if stuck else None
         gap = max(new.gap, old.gap) if self.cheap else new.gap
         allowed = max(self.tol, 1e-15) * new.point.value
-        return "converged" if gap <= allowed or new.gap <= 1e-16 * new.point.value else None
+        return "converged" if gap <= allowed or exact else None
 
     def _penalised(self, point: Point) -> Array:
         assert point.curvature is not None
@@ -128,7 +142,7 @@ class Newton:
 
     def _factor(self, hessian: Array, earlier: Cholesky | None = None) -> Cholesky | None:
         free = self.objective.free.ravel()
-        if earlier is not None and self.reach is not None:
+        if earlier is not None and self.objective.unpenalised:
             return earlier.updated(hessian, free)
         return None if self.objective.l1 else Cholesky.of(hessian, free)
 

@@ -50,6 +50,10 @@ class Objective:
     free: Array
     sample: Sample | None = None
 
+    @property
+    def unpenalised(self) -> bool:
+        return not (self.l1 or self.l2.any())
+
     def at(self, theta: Array, curvature: Curvature | None = None) -> Plan[Point]:
         reducer = _Summing(self.loss, in_own_units(theta, self.centre), self.centre, curvature)
         name = "gradient and Hessian" if curvature else "gradient"

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.cluster import active_client
 from stream_clf.engine.config import settings
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.tasks import read_ahead
 from stream_clf.engine.walks import InOrder, Shuffled
+from stream_clf.engine.workers import active_client
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
 from stream_clf.kernels.online import TALLY, Rule, learn
