@@ -97,6 +97,7 @@ def test_an_unknown_name_is_an_attribute_error():
 def test_the_dataset_names_its_public_members():
     listed = re.findall(r"`(\w+)`", sc.Dataset.__doc__.partition("public members")[2])
     assert listed == DATASET_MEMBERS
+    assert dir(sc.synthetic.tall_dense(10)) == sorted(DATASET_MEMBERS)
 
 
 @pytest.mark.parametrize("name", NAMES)

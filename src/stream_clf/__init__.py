@@ -13,7 +13,7 @@ _HOMES = {
     "config": "engine.config",
     "convert": "formats.convert",
     "open_dataset": "formats.convert",
-    "write_dataset": "formats.store.write",
+    "write_dataset": "formats.copying",
     "save": "persistence",
     "load": "persistence",
     "evaluate": "selection.evaluate",

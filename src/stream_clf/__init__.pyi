@@ -10,7 +10,7 @@ from stream_clf.errors import DataError as DataError
 from stream_clf.errors import DataWarning as DataWarning
 from stream_clf.formats.convert import convert as convert
 from stream_clf.formats.convert import open_dataset as open_dataset
-from stream_clf.formats.store.write import write_dataset as write_dataset
+from stream_clf.formats.copying import write_dataset as write_dataset
 from stream_clf.models.bernoulli_nb import BernoulliNB as BernoulliNB
 from stream_clf.models.centroid import NearestCentroid as NearestCentroid
 from stream_clf.models.complement_nb import ComplementNB as ComplementNB

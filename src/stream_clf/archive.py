@@ -10,13 +10,14 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 
+MODEL_VERSION = 1
 _HEADER = "header.json"
 _PLAIN_TYPE = re.compile(r"[<>|][biufSU]\d+")
 # Turn other objects into (type name, fields), and back.
@@ -44,7 +45,7 @@ def read(location: Location, kind: str, version: int, rebuild: Rebuild | None = 
     except (FileNotFoundError, IsADirectoryError):
         raise DataError(f"There is no {kind} file at {location}. Check the path.") from None
     try:
-        with file, zipfile.ZipFile(file) as archive:
+        with file, _opened(file, location, kind) as archive:
             members = archive.infolist()
             if any(member.compress_type != zipfile.ZIP_STORED for member in members):
                 raise zipfile.BadZipFile("it is compressed")
@@ -61,6 +62,15 @@ def read(location: Location, kind: str, version: int, rebuild: Rebuild | None = 
             f"{location} is damaged, or is not a stream_clf {kind} file ({error}). "
             "Restore it from a copy, or fit again."
         ) from None
+
+
+def _opened(file: IO[bytes], location: Location, kind: str) -> zipfile.ZipFile:
+    if not b"PK".startswith(file.read(2)):
+        raise DataError(
+            f"{location} is not a stream_clf {kind} file, or is damaged from its first byte. Check "
+            "the path. If it holds raw data, `convert` makes a store of it and `fit` a model."
+        )
+    return zipfile.ZipFile(file)
 
 
 def _check_header(header: dict[str, Any], location: Location, kind: str, version: int) -> None:

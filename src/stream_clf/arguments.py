@@ -2,22 +2,27 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 
+def check_that(name: str, value: Any, wanted: str, holds: Callable[[Any], bool]) -> None:
+    """Refuse what is no number, or a number of which `holds` is false."""
+    if isinstance(value, bool) or not (isinstance(value, numbers.Real) and holds(value)):
+        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+
+
 def check_number(name: str, value: Any, most: float = math.inf) -> None:
-    if not (isinstance(value, numbers.Real) and math.isfinite(value) and 0 <= float(value) <= most):
-        bounds = "of at least 0" if most == math.inf else f"from 0 to {most}"
-        raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}.")
+    wanted = "a finite number " + ("of at least 0" if most == math.inf else f"from 0 to {most}")
+    check_that(name, value, wanted, lambda x: math.isfinite(x) and 0 <= x <= most)
 
 
 def check_integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
-    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
-        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be an integer {bounds}, not {value!r}.")
+    bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+    whole = isinstance(value, numbers.Integral)
+    check_that(name, value, f"an integer {bounds}", lambda n: whole and least <= n <= most)
 
 
-def check_choice(name: str, value: Any, choices: Sequence[str | None]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not isinstance(value, Hashable) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -90,7 +90,7 @@ class Location:
         """Write a buffer in place, making its folder. Readers may see it half-written."""
         if not self.is_local:
             with self._reached() as (filesystem, path):
-                _make_parent(filesystem, path)
+                make_parent(filesystem, path)
                 filesystem.pipe_file(path, bytes(content))
             return
         os.makedirs(os.path.dirname(self.url), exist_ok=True)
@@ -105,7 +105,7 @@ class Location:
         """A file to write that takes this place only once it is complete."""
         if not self.is_local:
             with self._reached() as (filesystem, path):
-                _make_parent(filesystem, path)
+                make_parent(filesystem, path)
                 with filesystem.transaction, filesystem.open(path, "wb") as file:
                     yield file
             return
@@ -137,7 +137,7 @@ class Location:
                 filesystem.rm(path, recursive=True)
 
 
-def _make_parent(filesystem: Any, path: str) -> None:
+def make_parent(filesystem: Any, path: str) -> None:
     """Object stores, whose file systems are asynchronous, have no folders: it would be a bucket."""
     if not filesystem.async_impl:
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)

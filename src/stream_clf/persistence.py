@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from stream_clf import archive
+from stream_clf.archive import MODEL_VERSION
 from stream_clf.errors import DataError
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.consistency import check_consistency
 from stream_clf.models.pipeline import is_pipeline, split_model
-
-FORMAT_VERSION = 1
 
 # The only types that a file can make. Their names and fields are part of the format.
 _TYPES = {
@@ -62,7 +61,7 @@ def save(model: Any, path: PathLike, storage_options: StorageOptions = None) -> 
         For fsspec, such as credentials. They are not saved.
     """
     check_is_fitted(split_model(model)[1])
-    archive.write(Location.of(path, storage_options), "model", FORMAT_VERSION, model, _unpack)
+    archive.write(Location.of(path, storage_options), "model", MODEL_VERSION, model, _unpack)
 
 
 def load(path: PathLike, storage_options: StorageOptions = None) -> Any:
@@ -85,7 +84,7 @@ def load(path: PathLike, storage_options: StorageOptions = None) -> Any:
         If the file is damaged, or was written in a newer format.
     """
     location = Location.of(path, storage_options)
-    model = archive.read(location, "model", FORMAT_VERSION, functools.partial(_rebuild, location))
+    model = archive.read(location, "model", MODEL_VERSION, functools.partial(_rebuild, location))
     try:
         check_consistency(model)
     except Exception as error:  # any value may stand anywhere

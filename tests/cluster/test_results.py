@@ -223,7 +223,7 @@ def test_a_store_that_workers_cannot_see(path, client, tmp_path, monkeypatch):
 
 
 def test_a_cluster_without_workers(monkeypatch):
-    monkeypatch.setattr("stream_clf.engine.cluster._WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("stream_clf.engine.workers._WAIT_SECONDS", 0.1)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=0, **settings), pytest.raises(ClusterError, match="No worker joined"):
         sc.GaussianNB().fit(X[:100], y[:100])

@@ -74,7 +74,7 @@ def test_an_append_may_bring_a_class_that_sorts_first(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "labels", "message"),
     [
-        (X[:, :3], Y, "6 columns"),
+        (X[:, :3], Y, "3 features, and the store has 6"),
         (sp.csr_array(X), Y, "dense"),
         (X, None, "labels"),
         (X, np.arange(50) % 2, "text and others are numbers"),
@@ -118,9 +118,22 @@ def test_of_two_writers_the_second_is_refused(tmp_path):
         sc.write_dataset(store, X[:1], Y[:1], append=True)
         sc.write_dataset(store, X[:1], Y[:1], append=True)
         with pytest.raises(sc.DataError, match="Another writer"):
-            slow.copy(data)
+            slow.commit([slow.sink.write(data.loaders[0].load(), data.classes)], slow.base.columns)
     assert len(reopened(store)[1]) == 52
     assert len(list(tmp_path.glob("s/parts/*/X"))) == 3
+
+
+@pytest.mark.parametrize("copy", [sc.write_dataset, lambda path, data: sc.convert(data, path)])
+def test_a_copy_of_a_dataset_lacks_the_rows_appended_since_it_was_opened(tmp_path, copy):
+    data = sc.write_dataset(tmp_path / "s", X, Y)
+    sc.write_dataset(tmp_path / "s", X[:7], Y[:7], append=True)
+    assert copy(tmp_path / "copy", data).n_rows == len(Y)
+
+
+def test_a_store_on_a_file_system_with_real_folders(tmp_path):
+    sc.write_dataset(f"local://{tmp_path}/new/s", X, Y)
+    data = sc.write_dataset(f"local://{tmp_path}/new/s", X, Y, append=True)
+    np.testing.assert_array_equal(data.to_dask()[1].compute(), np.tile(Y, 2))
 
 
 DAMAGE = {

@@ -25,7 +25,7 @@ def convert(
 ) -> None:
     """Parse raw files into a store."""
     from stream_clf.cli.show_store import describe_store, show_store
-    from stream_clf.formats.convert import Target
+    from stream_clf.formats.copying import Target
     from stream_clf.location import Location
 
     if output in ("", "-"):

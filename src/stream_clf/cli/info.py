@@ -71,7 +71,7 @@ def _model(
     from stream_clf.models.explain import top_features
     from stream_clf.models.pipeline import chained, learner_of, split_model
     from stream_clf.persistence import load
-    from stream_clf.selection.results import plain
+    from stream_clf.selection.plain import plain
 
     model = load(file.url, file.options)  # which checks the file's own checksums
     content, learner = show.describe_model(model), learner_of(model)

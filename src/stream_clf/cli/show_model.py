@@ -9,7 +9,7 @@ from stream_clf.cli.show_store import MOST_LISTED, describe_recipe, recipe_line
 from stream_clf.cli.terminal import counted
 from stream_clf.models.catalog import MODELS
 from stream_clf.models.pipeline import learner_of, split_model
-from stream_clf.selection.results import plain
+from stream_clf.selection.plain import plain
 
 _MOST_SUMMARY_LINES = 250
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow

@@ -30,7 +30,7 @@ class Dataset:
 
     Get one from `convert`, `open_dataset`, `write_dataset` or `stream_clf.synthetic`, and pass it
     wherever X is expected. Its public members are `n_rows`, `n_features`, `shape`, `classes`,
-    `feature_names`, `split` and `to_dask`.
+    `feature_names`, `split` and `to_dask`; the others are internal.
     """
 
     loaders: tuple[Loader, ...]
@@ -71,6 +71,9 @@ class Dataset:
     def feature_names(self) -> list[str] | None:
         """The names of the columns, or None if they have none."""
         return None if self.schema.feature_names is None else list(self.schema.feature_names)
+
+    def __dir__(self) -> list[str]:
+        return ["classes", "feature_names", "n_features", "n_rows", "shape", "split", "to_dask"]
 
     def __repr__(self) -> str:
         layout = "sparse" if self.schema.sparse else "dense"

@@ -5,9 +5,7 @@ pinned to a worker. So a worker's death costs time and no more.
 """
 
 import functools
-import importlib.metadata
 import itertools
-import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,70 +19,16 @@ from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer
 from stream_clf.engine.tasks import Draw, Shelf, scan, windowed
+from stream_clf.engine.workers import ready_workers
 from stream_clf.errors import ClusterError
 from stream_clf.kernels.rows import Array
 
-_WAIT_SECONDS = 20
 _KEPT_SHARE = 0.4  # of a worker's memory limit; Dask starts to spill at 0.6
 _WORKER_BASE_BYTES = 150 * 2**20  # allowance for the interpreter and its libraries
 _DRAWS_PER_LINK = 32  # of a fold: what a worker still does after its client has gone
 _MOST_LOADERS_A_PASS = 1024  # more than these are sent once, and not with every pass
 _MERGED_BYTES = 16 * 2**20  # what one task may gather; each level of merges costs a round trip
 _MOST_MERGED = 64
-# For each client, the addresses that are known to have our version of the package.
-_vetted: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
-
-
-def active_client() -> Any:
-    """The `distributed.Client` in force, or None. Inside a worker's task there is none."""
-    distributed = sys.modules.get("distributed")
-    if distributed is None:
-        return None
-    try:
-        distributed.get_worker()
-    except ValueError:
-        try:
-            return distributed.Client.current()
-        except ValueError:
-            pass
-    return None
-
-
-def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
-    """The workers by address, once it is sure that there are some and that they can run tasks."""
-    if client.scheduler is None:
-        raise ClusterError("The active Client has lost its scheduler. Close it, and connect again.")
-    while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
-        try:
-            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        except TimeoutError:
-            raise ClusterError(
-                f"No worker joined the cluster in {_WAIT_SECONDS} s. Start some with `dask "
-                "worker`, or wait for them with Client.wait_for_workers."
-            ) from None
-    version = importlib.metadata.version
-    if client not in _vetted:  # the scheduler unpickles every graph
-        try:
-            _require_our_version("The scheduler", client.run_on_scheduler(version, "stream-clf"))
-        except ImportError:
-            _require_our_version("The scheduler", None)
-        _vetted[client] = set()
-    if new := list(workers.keys() - _vetted[client]):
-        theirs = client.run(version, "stream-clf", workers=new, on_error="return")
-        for address, found in theirs.items():
-            if isinstance(found, str | ImportError):  # or else it has just died
-                _require_our_version(f"The worker at {address}", found)
-                _vetted[client].add(address)
-    return dict(workers)
-
-
-def _require_our_version(process: str, found: object) -> None:
-    ours = importlib.metadata.version("stream-clf")
-    if found != ours:
-        has = f"stream_clf {found}" if isinstance(found, str) else "no stream_clf"
-        raise ClusterError(
-            f"{process} has {has}. Install stream_clf {ours} on the scheduler and every worker."
-        )
 
 
 class ClusterExecutor:

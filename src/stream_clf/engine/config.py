@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -97,5 +96,8 @@ def _own_cgroup_limits() -> list[str]:
     return []
 
 
+@functools.cache
 def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    import joblib
+
+    return int(joblib.cpu_count())  # which heeds affinity and a container's quota

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.cluster import ClusterExecutor, active_client, ready_workers
+from stream_clf.engine.cluster import ClusterExecutor
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import unique
 from stream_clf.engine.layout import Layout
@@ -17,6 +17,7 @@ from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.progress import Progress
 from stream_clf.engine.tasks import read_ahead, serial_blas, windowed
 from stream_clf.engine.walks import AnyOrder, InOrder, Sample, Shuffled
+from stream_clf.engine.workers import active_client, ready_workers
 
 A = TypeVar("A")
 T = TypeVar("T")

@@ -8,17 +8,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.errors import DataError, DataWarning
+from stream_clf.errors import DataWarning
 from stream_clf.formats import registry, sources
-from stream_clf.formats.cutting import write_parts
+from stream_clf.formats.copying import Target, as_stored, copied
 from stream_clf.formats.job import Job, ReadOptions
 from stream_clf.formats.joining import as_one, stores_among
-from stream_clf.formats.like import check_stored, columns_of
+from stream_clf.formats.like import columns_of
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.formats.shuffle import write_shuffled
 from stream_clf.formats.store.manifest import Columns, Manifest
-from stream_clf.formats.store.parts import Part, PartSink
-from stream_clf.formats.store.read import dataset_of, open_manifest, open_store
+from stream_clf.formats.store.read import dataset_of, open_store
 from stream_clf.formats.store.temporary import TemporaryFolder
 from stream_clf.formats.store.write import StoreWriter
 from stream_clf.location import Location, PathLike, StorageOptions
@@ -140,17 +139,6 @@ def open_dataset(
 
 
 @dataclass(frozen=True)
-class Target:
-    """A store to write, and how. See `convert`."""
-
-    store: Location
-    append: bool = False
-    shuffle: bool = False
-    random_state: int = 0
-    compress: bool = False
-
-
-@dataclass(frozen=True)
 class Read:
     """A dataset, with what was inferred (`notes`) and not taken as it stood (`warnings`)."""
 
@@ -217,9 +205,8 @@ def _ingest(job_with: "functools.partial[Job]", target: Target, like: Columns | 
         ingested = registry.ingest(job)
         parts = ingested.parts
         if target.shuffle and parts:
-            data, sink = _as_stored(
-                target.store, Manifest(0, ingested.columns, parts, None), writer
-            )
+            parsed = dataset_of(target.store, Manifest(0, ingested.columns, parts, None))
+            data, sink = as_stored(parsed, writer.sink)
             parts = write_shuffled(data, sink, target.random_state, job.options.chunk_rows)
             for part in ingested.parts:
                 sink.discard(part)
@@ -227,40 +214,8 @@ def _ingest(job_with: "functools.partial[Job]", target: Target, like: Columns | 
     return Read(open_store(target.store), ingested.notes, ingested.warnings)
 
 
-def _as_stored(
-    store: Location, manifest: Manifest, writer: StoreWriter
-) -> tuple[Dataset, PartSink]:
-    """Rows to copy, and a sink for them. A common divisor is passed on, so bytes stay bytes."""
-    divisor, *others = {part.divisor for part in manifest.parts}
-    if others:
-        return dataset_of(store, manifest), writer.sink
-    undivided = replace(manifest, parts=[replace(part, divisor=None) for part in manifest.parts])
-    return dataset_of(store, undivided), replace(writer.sink, divisor=divisor)
-
-
 def _from_stores(
     stores: Sequence[Dataset], target: Target | None, like: Columns | None, options: ReadOptions
 ) -> Dataset:
     data = as_one(stores, like, options, to_write=target is not None)
-    return data if target is None else _copied(data, target, options.chunk_rows)
-
-
-def _copied(data: Dataset, target: Target, chunk_rows: int | None) -> Dataset:
-    with StoreWriter(target.store, target.append, target.compress) as writer:
-        if writer.base is not None:
-            check_stored(data, writer.base.columns, str(target.store))
-        sink, classes = writer.sink, data.classes
-        if data.store is not None:
-            data, sink = _as_stored(data.store, open_manifest(data.store), writer)
-        if target.shuffle and data.graph:
-            raise DataError("Write the rows of a Dask array with write_dataset, and shuffle that.")
-        parts: list[Part]
-        if target.shuffle:
-            parts = write_shuffled(data, sink, target.random_state, chunk_rows)
-        else:
-            write = functools.partial(write_parts, sink, data.classes, chunk_rows)
-            with data.mapped(write, "write") as written:
-                parts = [part for some in written for part in some]
-        dtype = None if classes is None or classes.dtype.kind == "U" else classes.dtype.name
-        writer.commit(parts, Columns.of(data.schema), dtype)
-    return open_store(target.store)
+    return data if target is None else copied(data, target, options.chunk_rows)

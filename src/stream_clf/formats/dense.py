@@ -10,8 +10,8 @@ import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
 from stream_clf.data.labels import MAX_CLASSES, Recode, distinct, plain_labels
-from stream_clf.engine.cluster import active_client
 from stream_clf.engine.progress import progress_bar
+from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.formats.array_files import ArrayFile
 from stream_clf.formats.cutting import streamed

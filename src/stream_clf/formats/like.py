@@ -1,11 +1,11 @@
 """The columns of an earlier store or model, which new data must have too."""
 
 import os
-from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
+from stream_clf import archive
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.fitted import same_recipe
 from stream_clf.errors import DataError
 from stream_clf.formats.sources import is_zarr
 from stream_clf.formats.store.manifest import Columns
@@ -23,7 +23,7 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
             raise DataError(f"There is no store or model at {location}. Check --like (like=).")
         if is_zarr(location):
             return open_manifest(location).columns
-        like = import_module("stream_clf").load(like, storage_options=options)  # a higher layer
+        like = archive.read(location, "model", archive.MODEL_VERSION, _attributes)
     first, last = _end_of(like, 0), _end_of(like, -1)
     if not hasattr(first, "n_features_in_"):
         raise TypeError(
@@ -39,6 +39,11 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
     )
 
 
+def _attributes(name: str, fields: dict[str, Any]) -> Any:
+    """What a saved object has learnt. Making the estimator itself would import scikit-learn."""
+    return SimpleNamespace(**fields.get("learnt", fields))
+
+
 def _end_of(model: Any, end: int) -> Any:
     while hasattr(model, "steps"):
         model = [step for _, step in model.steps if step not in (None, "passthrough")][end]
@@ -47,17 +52,8 @@ def _end_of(model: Any, end: int) -> Any:
 
 def check_stored(data: Dataset, like: Columns, other: str) -> None:
     """Refuse parsed rows whose columns are not those of `like`, which `other` names."""
-    own = Columns.of(data.schema)
-    names = own.feature_names, like.feature_names
-    if not same_recipe(own.recipe, like.recipe):
-        fault = f"was made with another recipe than {other}"
-    elif own.n_features != like.n_features:
-        fault = f"has {own.n_features:,} features, and {other} has {like.n_features:,}"
-    elif None not in names and names[0] != names[1]:
-        fault = f"has other column names than {other}, or another order of them"
-    else:
-        return
-    raise DataError(
-        f"{data.schema.origin} {fault}. Convert its raw files again with --like STORE_OR_MODEL "
-        "(like=)."
-    )
+    if fault := Columns.of(data.schema).mismatch(like, other):
+        raise DataError(
+            f"{data.schema.origin} {fault}. Convert its raw files again with --like "
+            "STORE_OR_MODEL (like=)."
+        )

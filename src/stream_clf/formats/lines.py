@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from stream_clf.engine.cluster import active_client
 from stream_clf.engine.config import settings
+from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.kernels.decimals import NEWLINE, PADDING

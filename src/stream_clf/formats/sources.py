@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
-from stream_clf.engine.cluster import active_client
+from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.formats.store.temporary import TemporaryFolder

@@ -84,10 +84,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _plan(self, schema: Schema) -> Plan[None]:
-        """The whole fit of this unfitted model. What can be refused without reading is, at once."""
+        """The whole fit of this unfitted model."""
+        self._begin(schema)
+        return self._learn(schema)
+
+    def _begin(self, schema: Schema) -> None:
+        """Refuse at once what can be refused without reading, and note what describes the data."""
         self._check_task(schema)
         self._remember(schema)
-        return self._learn(schema)
 
     def _check_task(self, schema: Schema) -> None:
         self._check_labels(schema)

@@ -12,14 +12,21 @@ from stream_clf.kernels.rows import Array
 from stream_clf.stats.moments import ratio
 
 
+def check_class_weight(model: Any) -> None:
+    class_weight, name = model.class_weight, f"class_weight of {type(model).__name__}"
+    if isinstance(class_weight, Mapping):
+        for factor in class_weight.values():
+            check_number(f"Each {name}", factor)
+    elif not isinstance(class_weight, str | None) or class_weight not in (None, "balanced"):
+        raise ValueError(f'{name} must be a dict or "balanced", not {class_weight!r}.')
+
+
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     """Shaped like `totals`, whose last axis holds the weight of each of the `classes`."""
     if class_weight is None:
         return np.ones(totals.shape)
     if isinstance(class_weight, Mapping):
         return np.ones(totals.shape) * _named(class_weight, classes)
-    if not isinstance(class_weight, str) or class_weight != "balanced":
-        raise ValueError(f'class_weight must be a dict or "balanced", not {class_weight!r}.')
     n_present = np.count_nonzero(totals, axis=-1, keepdims=True)
     return ratio(np.ones(totals.shape) * totals.sum(axis=-1, keepdims=True), totals * n_present)
 
@@ -34,7 +41,6 @@ def _named(class_weight: Mapping[Any, Any], classes: Array) -> Array:
         )
     factors = np.ones(len(classes))
     for position, factor in zip(found, class_weight.values(), strict=True):
-        check_number("A class_weight", factor)
         if position >= 0:
             factors[position] = factor
     return factors

@@ -1,9 +1,8 @@
 """What the discriminative models share: class weights, binary problems and checkpoints."""
 
 import functools
-import numbers
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -11,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from stream_clf.arguments import check_choice, check_that
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.labels import listed
 from stream_clf.data.schema import Schema
@@ -18,7 +18,7 @@ from stream_clf.engine.plan import Plan, summarise, together, viewed
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location, PathLike
-from stream_clf.models.class_weights import class_factors
+from stream_clf.models.class_weights import check_class_weight, class_factors
 from stream_clf.models.linear import LinearClassifier
 from stream_clf.models.scorer import Scorer, VotingScorer
 from stream_clf.solvers.checkpoint import Slot, checkpointed
@@ -73,8 +73,7 @@ class IterativeClassifier(LinearClassifier):
         """
         data = as_dataset(X, y, sample_weight)
         draft = self._draft()
-        draft._check_task(data.schema)
-        draft._remember(data.schema)
+        draft._begin(data.schema)
         return self._run(draft, draft._resumable(data.schema, checkpoint), data)
 
     def _draft(self) -> Self:
@@ -104,19 +103,13 @@ class IterativeClassifier(LinearClassifier):
         self._check("max_iter", "a whole number, at least 1", is_count)
         self._check_choice("multi_class", self._multi_classes)
         self._check_choice("fit_intercept", (True, False))
-        if not isinstance(self.class_weight, Mapping):
-            self._check_choice("class_weight", (None, "balanced"), ", or a dict by label")
-        elif not all(_is_number(w) and 0 <= w < np.inf for w in self.class_weight.values()):
-            raise ValueError(f"class_weight must hold weights of 0 or more: {self.class_weight}.")
+        check_class_weight(self)
 
     def _check(self, name: str, wanted: str, holds: Callable[[Any], bool]) -> None:
-        if not (_is_number(value := getattr(self, name)) and holds(value)):
-            raise ValueError(f"{name} of {type(self).__name__} must be {wanted}, not {value!r}.")
+        check_that(f"{name} of {type(self).__name__}", getattr(self, name), wanted, holds)
 
-    def _check_choice(self, name: str, choices: Sequence[Any], more: str = "") -> None:
-        if not isinstance(value := getattr(self, name), Hashable) or value not in choices:
-            wanted = f"one of {', '.join(map(repr, choices))}{more}"
-            raise ValueError(f"{name} of {type(self).__name__} must be {wanted}, not {value!r}.")
+    def _check_choice(self, name: str, choices: Sequence[Any]) -> None:
+        check_choice(f"{name} of {type(self).__name__}", getattr(self, name), choices)
 
     def _strategy(self, schema: Schema) -> str:
         """How the classes become problems: "binary", "ovr", "ovo" or "multinomial"."""
@@ -194,10 +187,12 @@ class IterativeClassifier(LinearClassifier):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
     def _problem_names(self) -> list[str]:
-        labels = self.classes_.tolist()
-        if self.multi_class_ == "ovo":
-            return [f"{b} against {a}" for n, a in enumerate(labels) for b in labels[n + 1 :]]
-        return list(map(str, labels[1:] if self.multi_class_ == "binary" else labels))
+        labels = self.classes_
+        if self.multi_class_ == "ovr":
+            return list(map(str, labels))
+        codes = Problems(len(labels), one_vs_one=True).codes
+        pairs = zip(labels[codes.argmax(axis=0)], labels[codes.argmin(axis=0)], strict=True)
+        return [f"{b} against {a}" if self.multi_class_ == "ovo" else str(b) for b, a in pairs]
 
     def _offers_probabilities(self) -> bool:
         strategy = getattr(self, "multi_class_", self.multi_class)
@@ -218,10 +213,6 @@ class IterativeClassifier(LinearClassifier):
 
 def is_count(number: float) -> bool:
     return 1 <= number < np.inf and number == int(number)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
 def _joint_history(histories: Sequence[History]) -> History:

@@ -85,8 +85,7 @@ class OnlineClassifier(IterativeClassifier):
             draft = self._draft()
             if declared is not None and not data.schema.multilabel:
                 data = with_classes(data, declared)
-            draft._check_task(data.schema)
-            draft._remember(data.schema)
+            draft._begin(data.schema)
         draft._one_epoch = True
         return self._run(draft, draft._resumable(data.schema, checkpoint), data)
 

@@ -8,7 +8,7 @@ import scipy.linalg
 from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
-from stream_clf.models.class_weights import class_factors
+from stream_clf.models.class_weights import check_class_weight, class_factors
 from stream_clf.models.lda import COVARIANCE_REMEDY
 from stream_clf.models.one_pass import OnePassLinear, SizedReducer, Underdetermined
 from stream_clf.stats.covariance import whitener
@@ -47,6 +47,7 @@ class RidgeClassifier(OnePassLinear):
 
     def _check_parameters(self) -> None:
         check_number("alpha", self.alpha)
+        check_class_weight(self)
 
     def _check_task(self, schema: Schema) -> None:
         super()._check_task(schema)

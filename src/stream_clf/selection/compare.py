@@ -12,8 +12,9 @@ from stream_clf.errors import DataError
 from stream_clf.features.base import values_per_row
 from stream_clf.models.catalog import MODELS, model_class
 from stream_clf.models.pipeline import chained, split_model
+from stream_clf.selection.arguments import check_scoring, labelled_dataset
 from stream_clf.selection.evaluation import METRICS, Evaluation, figure
-from stream_clf.selection.results import check_scoring, labelled_dataset, plain
+from stream_clf.selection.plain import plain
 from stream_clf.selection.trials import Bench, Trial, schemas
 from stream_clf.selection.views import Split
 

@@ -18,8 +18,9 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.one_pass import OnePassClassifier, SizedReducer
 from stream_clf.models.pipeline import split_model
+from stream_clf.selection.arguments import check_scoring, labelled_dataset
 from stream_clf.selection.evaluation import METRICS, figure
-from stream_clf.selection.results import check_scoring, labelled_dataset, plain
+from stream_clf.selection.plain import plain
 from stream_clf.selection.trials import Bench, Trial
 from stream_clf.selection.views import Split
 

@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
+from stream_clf.selection.plain import plain
 
 Source: TypeAlias = Literal["decisions", "probabilities", "ranking"]
 
@@ -149,7 +148,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """The attributes as strict JSON data, without `rankings` and what does not apply."""
         return {
-            name: _plain(value)
+            name: plain(value, infinite=lambda _: None)
             for name, value in vars(self).items()
             if name not in ("rankings", "_score_range")
             and (value is not None or name in self.undefined)
@@ -174,17 +173,3 @@ def figure(value: float | None) -> str:
     if abs(value) >= 1000 or (abs(value) > 1 and value == round(value)):
         return f"{value:,.0f}"
     return f"{value:.4f}"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and (value.dtype.kind != "f" or np.isfinite(value).all()):
-        return value.tolist()
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return list(map(_plain, value))
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value

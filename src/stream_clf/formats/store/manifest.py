@@ -10,10 +10,11 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
+from stream_clf.data.fitted import same_recipe
 from stream_clf.errors import DataError
 from stream_clf.formats.store.parts import Part
 from stream_clf.formats.store.zarr_files import METADATA, checksum, group_metadata
-from stream_clf.location import Location
+from stream_clf.location import Location, make_parent
 
 FORMAT_VERSION = 1
 MARK = "stream_clf"  # the attribute of the root group that makes a folder our store
@@ -35,6 +36,17 @@ class Columns:
         names = None if schema.feature_names is None else list(schema.feature_names)
         rest = schema.recipe, tuple(schema.reference_columns), schema.hashed
         return cls(int(schema.n_features), schema.multilabel, names, *rest)
+
+    def mismatch(self, expected: "Columns", other: str) -> str | None:
+        """How these differ from the `expected` columns, which `other` names."""
+        names = self.feature_names, expected.feature_names
+        if not same_recipe(self.recipe, expected.recipe):
+            return f"was made with another recipe than {other}"
+        if self.n_features != expected.n_features:
+            return f"has {self.n_features:,} features, and {other} has {expected.n_features:,}"
+        if None not in names and names[0] != names[1]:
+            return f"has other column names than {other}, or another order of them"
+        return None
 
 
 @dataclass(frozen=True)
@@ -130,6 +142,7 @@ def _create(folder: Location, metadata: bytes) -> None:
         filesystem, path = (folder / METADATA).resolve()
         if filesystem.exists(path):
             raise FileExistsError(path)
+        make_parent(filesystem, path)
         try:
             filesystem.pipe_file(path, metadata, mode="create")  # a conditional PUT
         except OSError:  # s3fs reports a failed condition as an invalid argument

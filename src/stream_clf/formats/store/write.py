@@ -1,69 +1,21 @@
 """Writing a store: complete, or not at all."""
 
 import contextlib
-import functools
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
-from stream_clf.data.arrays import as_dataset
-from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataError
 from stream_clf.formats.store import manifest as manifests
 from stream_clf.formats.store.manifest import Columns, Manifest
 from stream_clf.formats.store.parts import Part, PartSink
-from stream_clf.formats.store.read import classes_of, open_manifest, open_store
+from stream_clf.formats.store.read import classes_of, open_manifest
 from stream_clf.formats.store.zarr_files import METADATA, group_metadata
-from stream_clf.location import Location, PathLike, StorageOptions
-
-
-def write_dataset(
-    path: PathLike,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
-    chunk_rows: int | None = None,
-    append: bool = False,
-    *,
-    compress: bool = False,
-    storage_options: StorageOptions = None,
-) -> Dataset:
-    """Write arrays, or a `Dataset`, to a store.
-
-    Parameters
-    ----------
-    path : str or path
-        A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
-    X : array-like or Dataset
-        Any container that `fit` takes. It is read a chunk at a time.
-    y : array-like, optional
-        A label for each row, or an indicator matrix.
-    sample_weight : array-like, optional
-        A weight for each row.
-    chunk_rows : int, optional
-        Rows in each part. By default parts take about 8 MB. A `Dataset` keeps its own chunks.
-    append : bool
-        Add the rows to the store, if there is one.
-    compress : bool
-        Compress with zstd, which suits images and remote stores. Reads are slower.
-    storage_options : dict, optional
-        For fsspec, such as credentials. They are not saved.
-
-    Returns
-    -------
-    Dataset
-        All the rows of the store.
-    """
-    data = as_dataset(X, y, sample_weight, chunk_rows)
-    store = Location.of(path, storage_options)
-    with StoreWriter(store, append, compress) as writer:
-        writer.copy(data)
-    return open_store(store)
+from stream_clf.location import Location
 
 
 class StoreWriter:
@@ -109,23 +61,13 @@ class StoreWriter:
         if not self._committed:
             self._abandon()
 
-    def copy(self, data: Dataset) -> None:
-        """Write and commit the rows of a dataset."""
-        columns = Columns.of(data.schema)
-        self._check_columns(columns)
-        with data.mapped(functools.partial(_write, self.sink, data.classes), "write") as written:
-            parts = list(written)
-        classes = data.classes
-        numeric = classes is not None and classes.dtype.kind != "U"
-        self.commit(parts, columns, classes.dtype.name if numeric else None)  # type: ignore[union-attr]
-
     def commit(
         self, parts: Sequence[Part], columns: Columns, label_dtype: str | None = None
     ) -> None:
         """Make these parts, in this order, the store's rows, or add them to its rows."""
         if not parts:
             raise DataError(f"There are no rows to write to {self._store}.")
-        self._check_columns(columns)
+        self.check_columns(columns)
         for part in parts:
             if part.sparse:
                 self.sink.state_shape(part, columns.n_features)
@@ -143,19 +85,14 @@ class StoreWriter:
             for name in set(known) - {METADATA, *(part.name for part in parts)}:
                 (self._store / "parts" / name).remove()
 
-    def _check_columns(self, columns: Columns) -> None:
+    def check_columns(self, columns: Columns, origin: str = "the new data") -> None:
+        """Refuse rows that cannot follow those of `base`."""
         if self.base is None:
             return
-        old = self.base.columns
-        if old.n_features != columns.n_features:
-            self._refuse(
-                f"it has {old.n_features:,} columns, and the new rows {columns.n_features:,}"
-            )
-        if columns.recipe is not None and columns.recipe != old.recipe:
-            self._refuse("the new rows were made with another recipe (use --like)")
-        names = old.feature_names, columns.feature_names
-        if None not in names and names[0] != names[1]:
-            self._refuse("the new rows have other column names, or another order of them")
+        if fault := columns.mismatch(self.base.columns, "the store"):
+            self._refuse(f"{origin} {fault}")
+        if columns.recipe is not None and self.base.columns.recipe is None:
+            self._refuse(f"{origin} was made with a recipe, and the store from arrays")
 
     def _appended(self, base: Manifest, new: Manifest) -> Manifest:
         old_part, new_part = base.parts[0], new.parts[0]
@@ -173,7 +110,10 @@ class StoreWriter:
         )
 
     def _refuse(self, reason: str) -> None:
-        raise DataError(f"Cannot append to {self._store}: {reason}. Write a store of their own.")
+        raise DataError(
+            f"Cannot append to {self._store}: {reason}. Read the new raw files with --like STORE "
+            "(like=), or write a store of their own."
+        )
 
     def _abandon(self) -> None:
         with contextlib.suppress(OSError, DataError):
@@ -198,7 +138,3 @@ def _is_empty_folder(store: Location) -> bool:
         return all(name.startswith(f".{METADATA}.") for name in store.names())
     except NotADirectoryError:
         return False
-
-
-def _write(sink: PartSink, classes: Any, chunk: Chunk) -> Part:
-    return sink.write(chunk, classes)

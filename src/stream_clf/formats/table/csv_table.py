@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from stream_clf.engine.cluster import active_client
 from stream_clf.engine.passes import stream
+from stream_clf.engine.workers import active_client
 from stream_clf.features.encoding.batch import Batch, shown
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.formats.job import Job, ReadOptions

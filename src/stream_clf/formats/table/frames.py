@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
-from stream_clf.engine.cluster import active_client, ready_workers
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import unique
+from stream_clf.engine.workers import active_client, ready_workers
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.formats.table.names import tidied

@@ -1,9 +1,6 @@
-"""The arguments and the results that `cross_validate` and `compare` have in common."""
+"""The arguments that `cross_validate` and `compare` have in common."""
 
-import math
 from typing import Any
-
-import numpy as np
 
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
@@ -23,16 +20,3 @@ def check_scoring(scoring: str) -> None:
     known = [name for name in METRICS if "cost" not in name]  # costs need a loss matrix
     if scoring not in known:
         raise ValueError(f"scoring must be one of {', '.join(known)}, not {scoring!r}.")
-
-
-def plain(value: Any) -> Any:
-    """Strict JSON data. NaN becomes None; infinities, and objects among settings, become text."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(plain, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value if value is None or isinstance(value, int | float | str) else repr(value)
