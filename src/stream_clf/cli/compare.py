@@ -38,7 +38,7 @@ def compare(
 
     import stream_clf as sc
     from stream_clf.models.catalog import model_class
-    from stream_clf.selection.results import check_scoring
+    from stream_clf.selection.arguments import check_scoring
 
     check_scoring(scoring)
     for name in names:

@@ -40,7 +40,7 @@ def cv(
 
     import stream_clf as sc
     from stream_clf.models.pipeline import chained
-    from stream_clf.selection.results import check_scoring
+    from stream_clf.selection.arguments import check_scoring
 
     check_scoring(scoring)
     for point in ParameterGrid(choices):
