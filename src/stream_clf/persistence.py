@@ -48,7 +48,7 @@ _TYPES = {
 }
 
 
-def save(model: Any, path: PathLike, storage_options: StorageOptions = None) -> None:
+def save(model: Any, path: PathLike, *, storage_options: StorageOptions = None) -> None:
     """Write a fitted model to one file of JSON and arrays.
 
     Parameters
@@ -64,7 +64,7 @@ def save(model: Any, path: PathLike, storage_options: StorageOptions = None) -> 
     archive.write(Location.of(path, storage_options), "model", MODEL_VERSION, model, _unpack)
 
 
-def load(path: PathLike, storage_options: StorageOptions = None) -> Any:
+def load(path: PathLike, *, storage_options: StorageOptions = None) -> Any:
     """Read a model that `save` wrote. No code in the file is run.
 
     Parameters

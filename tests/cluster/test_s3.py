@@ -58,8 +58,8 @@ def test_from_raw_files_to_predictions_on_a_cluster(s3, files, client, tmp_path)
             "s3://bucket/raw/a.csv", "s3://bucket/t.zarr", label="kind", storage_options=s3
         )
         assert sc.GaussianNB().fit(table).score(table) == 1
-        sc.save(sc.LogisticRegression().fit(data), "s3://bucket/m.sclf", s3)
-        model = sc.load("s3://bucket/m.sclf", s3)
+        sc.save(sc.LogisticRegression().fit(data), "s3://bucket/m.sclf", storage_options=s3)
+        model = sc.load("s3://bucket/m.sclf", storage_options=s3)
         sc.write_predictions(model, data, "s3://bucket/out.csv", storage_options=s3)
     local = sc.open_dataset(raw)
     np.testing.assert_array_equal(model.coef_, sc.LogisticRegression().fit(local).coef_)
@@ -71,14 +71,14 @@ def test_neighbours_reach_their_store_with_the_options_given_to_load(s3, files, 
     data = sc.write_dataset("s3://bucket/a.zarr", X, y, storage_options=s3)
     expected = sc.KNeighborsClassifier().fit(X, y).predict(X[:40])
     for path in ("s3://bucket/m.sclf", tmp_path / "m.sclf"):
-        sc.save(sc.KNeighborsClassifier().fit(data), path, s3)
-        model = sc.load(path, s3)
+        sc.save(sc.KNeighborsClassifier().fit(data), path, storage_options=s3)
+        model = sc.load(path, storage_options=s3)
         np.testing.assert_array_equal(model.predict(X[:40]), expected)
     assert s3["secret"] not in repr(vars(model)) + repr(data.store) + repr(data.loaders)
 
 
 def test_a_checkpoint(s3, files):
-    sc.save(sc.GaussianNB().fit(X, y), "s3://bucket/other.sclf", s3)
+    sc.save(sc.GaussianNB().fit(X, y), "s3://bucket/other.sclf", storage_options=s3)
     file, reads = Location.of("s3://bucket/fit.checkpoint", s3), iter(range(4))
 
     def failing(chunk):
@@ -149,7 +149,7 @@ def test_the_command_line_and_wrong_credentials(s3, files, tmp_path):
     command("convert", write_svmlight(tmp_path / "a.svm", 100), "-o", url, *flags(s3))
     saving = "--checkpoint", "s3://bucket/fit.checkpoint", "-o", "s3://bucket/m.sclf"
     command("fit", url, "--model", "logistic", *saving, *flags(s3))
-    assert sc.load("s3://bucket/m.sclf", s3).converged_
+    assert sc.load("s3://bucket/m.sclf", storage_options=s3).converged_
     wrong = s3 | {"secret": "not-the-secret"}
     assert "not-the-secret" not in command("info", url, *flags(wrong), status=1)
     for read, path in (sc.open_dataset, url), (sc.load, "s3://bucket/m.sclf"):

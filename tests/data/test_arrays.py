@@ -48,6 +48,21 @@ def test_to_dask_and_split(tmp_path, kind):
         np.testing.assert_array_equal(contents(side)[0], contents(expected)[0])
 
 
+def test_a_frame_of_mixed_types_is_converted_in_pieces():
+    frame = pd.DataFrame(X).astype({0: "Int64", 1: "float32", 2: "uint8", 3: "double[pyarrow]"})
+    np.testing.assert_array_equal(contents(as_dataset(frame, Y, None, 7))[0], X)
+    frame.iloc[20, 0] = pd.NA
+    with pytest.raises(sc.DataError, match="NaN"):
+        contents(as_dataset(frame, Y, None, 7))
+
+
+def test_dask_blocks_of_unknown_size_and_empty_ones():
+    kept = np.arange(60) // 20 != 1
+    rows = da.from_array(X, (10, 7))[da.from_array(kept, 10)]
+    assert np.isnan(rows.shape[0])
+    np.testing.assert_array_equal(contents(as_dataset(rows, Y[kept]))[0], X[kept])
+
+
 def test_split_is_a_partition():
     numbers = np.arange(10_000.0)[:, None]
     train, test = as_dataset(numbers, np.arange(10_000) % 2, chunk_rows=777).split(0.2)

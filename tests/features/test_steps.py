@@ -76,6 +76,25 @@ def test_a_saved_pipeline_carries_its_steps_and_their_names(tmp_path):
         loaded.predict(frame.iloc[:, ::-1])
 
 
+def test_raw_rows_do_not_pass_for_transformed_ones(tmp_path):
+    file, store = tmp_path / "t.csv", tmp_path / "scaled.zarr"
+    pd.DataFrame(X, columns=list("abcde")).assign(y=Y).to_csv(file, index=False)
+    raw = sc.open_dataset(file, label="y")
+    scaler = StandardScaler().fit(raw)
+    scaled = sc.write_dataset(store, scaler.transform(raw))
+    model = sc.RidgeClassifier().fit(scaled)
+    for misuse in (
+        lambda: model.predict(raw),
+        lambda: scaler.transform(scaled),
+        lambda: sc.open_dataset(file, like=model),
+        lambda: sc.convert(file, store, append=True),
+    ):
+        with pytest.raises(sc.DataError, match="StandardScaler"):
+            misuse()
+    grown = sc.write_dataset(store, scaler.transform(sc.open_dataset(file, like=raw)), append=True)
+    assert model.score(grown) == make_pipeline(scaler, model).score(raw)
+
+
 def test_quadratic_chunks_stay_small_and_keep_their_rows():
     wide, y = RANDOM.random((1200, 100), np.float32), np.arange(1200) % 7
     data = as_dataset(wide, y)

@@ -1,4 +1,5 @@
 import gc
+import pickle
 
 import numpy as np
 import pytest
@@ -46,6 +47,11 @@ def test_a_mingled_chunk_keeps_its_sources_alive():
     chunk = mingled([(Chunk(np.full((2**19, 16), 7.0)), np.array([5, 2**19 - 1]))])
     gc.collect()  # 64 MB would go back to the system, and reading it would end the process
     np.testing.assert_array_equal(chunk.take(np.arange(2)).rows, np.full((2, 16), 7.0))
+
+
+def test_addresses_never_leave_their_process():
+    with pytest.raises(TypeError, match="pack the rows"):
+        pickle.dumps(mingled([(Chunk(np.ones((3, 2))), np.array([2, 0]))]))
 
 
 @pytest.mark.parametrize("pick", [-1, 3])

@@ -212,6 +212,17 @@ def test_an_odd_setting_is_refused_by_name(setting):
         sc.PegasosSVM(**setting).fit(*blobs(60))
 
 
+@pytest.mark.parametrize("kind", ONLINE)
+def test_a_class_without_weight_is_not_predicted_until_it_has_some(kind, tmp_path):
+    X, y = blobs(600, 3)
+    with pytest.warns(DataWarning, match="no weight to 2"):
+        model = kind(random_state=0).fit(X, y, 1.0 * (y != 2))
+    sc.save(model, tmp_path / "m")
+    model = sc.load(tmp_path / "m")
+    assert set(model.predict(np.vstack([X, -50 * X]))) == {0, 1}
+    assert set(model.partial_fit(X, y).predict(X)) == {0, 1, 2}
+
+
 def test_a_column_that_swamps_the_steps_gets_a_warning():
     X, y = blobs(3000)
     X[:, 5] = 1e8 + X[:, 5]

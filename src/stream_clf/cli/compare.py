@@ -54,7 +54,7 @@ def compare(
             steps=steps.unfitted(),
         )
     if output is not None:
-        sc.save(result.best_model, output, storage)
+        sc.save(result.best_model, output, storage_options=storage)
         terminal.note(f"Saved {result.ranking[0].name} to {terminal.place(output)}.")
     if as_json:
         terminal.print_json(result.to_dict())

@@ -54,7 +54,7 @@ def cv(
             chain, rows, folds, choices, scoring=scoring, random_state=seed, refit=refit
         )
     if output is not None:
-        sc.save(result.best_model, output, storage)
+        sc.save(result.best_model, output, storage_options=storage)
         terminal.note(f"Saved the best, fitted on all rows, to {terminal.place(output)}.")
     if as_json:
         terminal.print_json(result.to_dict())

@@ -36,7 +36,7 @@ def evaluate(
         from stream_clf.report.figure import require_matplotlib
 
         require_matplotlib()
-    model = sc.load(model_file, storage)
+    model = sc.load(model_file, storage_options=storage)
     classifier = split_model(model)[1]
     Rule.of(classifier._scorer(), classifier.classes_, **decisions)  # refuses before the reading
     # A model of all classes may be judged on the rows of some.

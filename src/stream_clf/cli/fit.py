@@ -72,7 +72,9 @@ def fit(
             training.check_can_checkpoint()
         return training
 
-    earlier = _model_at(like, storage) if resume is None else sc.load(resume, storage)
+    earlier = (
+        _model_at(like, storage) if resume is None else sc.load(resume, storage_options=storage)
+    )
     training = prepare()
     with resources.in_force():
         rows = training.labelled(
@@ -86,7 +88,7 @@ def fit(
         )
         if spare is not None:
             fitted = sc.calibrate(fitted, spare)
-        sc.save(fitted, output, storage)
+        sc.save(fitted, output, storage_options=storage)
         seconds = time.monotonic() - started
         result = None if held_out is None else sc.evaluate(fitted, held_out)
     _show(fitted, terminal.place(output), rows.n_rows, seconds, result, as_json)
@@ -100,7 +102,7 @@ def _model_at(like: str | None, storage: Any) -> Any:
 
     if like is None or is_zarr(location := Location.of(like, storage)) or not location.exists():
         return None
-    return sc.load(like, storage)
+    return sc.load(like, storage_options=storage)
 
 
 def _show(model: Any, path: str, n_rows: int, seconds: float, result: Any, as_json: bool) -> None:

@@ -73,7 +73,7 @@ def _model(
     from stream_clf.persistence import load
     from stream_clf.selection.plain import plain
 
-    model = load(file.url, file.options)  # which checks the file's own checksums
+    model = load(file.url, storage_options=file.options)  # which checks its checksums
     content, learner = show.describe_model(model), learner_of(model)
     if verify and "training_store" in content:
         _verify(Location.of(content["training_store"], file.options))

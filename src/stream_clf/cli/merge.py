@@ -25,15 +25,15 @@ def merge(
     from stream_clf.models.merging import merge_models
     from stream_clf.persistence import load, save
 
-    merged = merge_models([load(files[0], storage)])
+    merged = merge_models([load(files[0], storage_options=storage)])
     for file in files[1:]:
-        more = load(file, storage)
+        more = load(file, storage_options=storage)
         try:
             merged = merge_models([merged, more])
         except DataError as error:
             pair = f"{terminal.place(files[0])} and {terminal.place(file)}"
             raise DataError(f"{pair}: {error}") from None
-    save(merged, output, storage)
+    save(merged, output, storage_options=storage)
     if as_json:
         terminal.print_json(describe_model(merged))
     else:

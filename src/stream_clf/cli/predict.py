@@ -33,7 +33,7 @@ def predict(
     from stream_clf.selection.predictions import write_predictions
     from stream_clf.selection.rule import Rule, require_probabilities
 
-    model = load(model_file, storage)
+    model = load(model_file, storage_options=storage)
     classifier = split_model(model)[1]
     rule = Rule.for_predicting(classifier._scorer(), classifier.classes_, **decisions)
     if proba:

@@ -53,11 +53,12 @@ def _postpone(name: str) -> None:
     def attribute(wanted: str) -> Any:
         if wanted.startswith("__") and wanted not in ("__all__", "__path__"):
             raise AttributeError(wanted)  # only an inspection of all modules
-        if sys.modules.get(name) is stand_in:
-            del sys.modules[name]
+        with lock:
+            if sys.modules.get(name) is stand_in:
+                del sys.modules[name]
         return getattr(importlib.import_module(name), wanted)
 
-    stand_in = types.ModuleType(name)
+    stand_in, lock = types.ModuleType(name), threading.Lock()
     vars(stand_in)["__getattr__"] = attribute
     sys.modules.setdefault(name, stand_in)
 

@@ -28,6 +28,10 @@ class Resources:
     ] = None
     storage_option: StorageOptions = None
 
+    def __post_init__(self) -> None:
+        if self.memory is not None and self.memory.isdecimal() and int(self.memory) < 10**6:
+            raise ValueError(f"--memory {self.memory} has no unit. Write {self.memory}MB or GB.")
+
     @property
     def storage(self) -> dict[str, Any] | None:
         return values.storage_options(self.storage_option)

@@ -31,7 +31,7 @@ def describe_store(store: Location) -> dict[str, Any]:
         "sparse": sparse,
         "n_values": sum(part.arrays["X/data"].shape[0] for part in parts) if sparse else None,
         "n_chunks": len(parts),
-        "n_bytes": sum(part.nbytes for part in parts),
+        "n_bytes": sum(entry.size for part in parts for entry in part.arrays.values()),
         "weighted": any("weights" in part.arrays for part in parts),
         "multilabel": columns.multilabel,
         "classes": labels,
@@ -49,8 +49,8 @@ def describe_recipe(recipe: Mapping[str, Any] | None) -> dict[str, Any] | None:
         {key: len(item) if isinstance(item, list) else item for key, item in column.items()}
         for column in recipe["inputs"]
     ]
-    terms = {key: recipe.get(key) for key in ("kind", "label", "weight", "divide", "hash_bits")}
-    return {**terms, "inputs": inputs}
+    keys = "kind", "label", "weight", "divide", "hash_bits", "steps"
+    return {**{key: recipe.get(key) for key in keys}, "inputs": inputs}
 
 
 def recipe_line(recipe: Mapping[str, Any] | None) -> str | None:
@@ -64,7 +64,7 @@ def recipe_line(recipe: Mapping[str, Any] | None) -> str | None:
         terms.append(f"divided by {recipe['divide']:g}")
     if recipe.get("hash_bits"):
         terms.append(f"{recipe['hash_bits']} hash bits")
-    return ", ".join(terms)
+    return ", ".join([*terms, *(f"then {step}" for step in recipe.get("steps") or ())])
 
 
 def show_store(store: Mapping[str, Any], path: str, everything: bool = False) -> None:

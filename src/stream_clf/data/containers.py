@@ -96,6 +96,19 @@ class _Memmap(Container):
         return functools.partial(np.memmap, root.filename, view.dtype, "r", offset, view.shape)
 
 
+class _MixedFrame(Container):
+    """Columns of several types, which become float64 a piece at a time."""
+
+    in_memory = False
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype(np.float64)
+
+    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
+        return functools.partial(self.array.iloc[start:stop].to_numpy, self.dtype, na_value=np.nan)
+
+
 class _Sliced(Container):
     """A zarr array, or anything else that reads when it is sliced."""
 
@@ -216,22 +229,22 @@ def _csr_group(group: Any, role: str) -> Container:
 def _frame(frame: Any, role: str) -> Container:
     columns: Sequence[Any] = list(frame.columns) if frame.ndim == 2 else []
     names = list(columns) if columns and all(isinstance(c, str) for c in columns) else None
-    if role == "X" and columns:
-        frame = _numeric(frame)
+    mixed = role == "X" and bool(columns) and _is_mixed(frame)
     if hasattr(frame, "to_dask_array"):
-        return _Dask(frame.to_dask_array(lengths=True), names)
-    return Container(frame.to_numpy(), names)
+        plain = frame.astype(np.float64) if mixed else frame
+        return _Dask(plain.to_dask_array(lengths=True), names)
+    return _MixedFrame(frame, names) if mixed else Container(frame.to_numpy(), names)
 
 
-def _numeric(frame: Any) -> Any:
+def _is_mixed(frame: Any) -> bool:
+    """Whether the columns, which must be numeric, lack one NumPy type."""
     for name, dtype in frame.dtypes.items():
         if dtype.kind not in "biuf":
             raise DataError(
                 f"Column {name!r} of X is {dtype}, not numeric. Encode the frame with "
                 "stream_clf.open_dataset(frame, label=...)."
             )
-    plain = len(set(frame.dtypes)) == 1 and isinstance(frame.dtypes.iloc[0], np.dtype)
-    return frame if plain else frame.astype(np.float64)
+    return len(set(frame.dtypes)) > 1 or not isinstance(frame.dtypes.iloc[0], np.dtype)
 
 
 def _mapping_of(array: Any) -> Any:

@@ -20,6 +20,12 @@ def check_columns(estimator: Any, schema: Schema) -> None:
     name, origin = type(estimator).__name__, schema.origin
     remedy = "Read the raw files again with --like MODEL (like=model)."
     if not same_recipe(estimator.recipe_, schema.recipe):
+        learnt, given = steps_of(estimator.recipe_), steps_of(schema.recipe)
+        if learnt != given:
+            raise DataError(
+                f"This {name} was fitted on rows after {learnt}, and {origin} is after {given}. "
+                "Apply the same steps, or keep them with the model in a Pipeline."
+            )
         raise DataError(f"{origin} was made with another recipe than this {name}'s data. {remedy}")
     if schema.n_features != estimator.n_features_in_:
         raise DataError(
@@ -41,6 +47,15 @@ def check_columns(estimator: Any, schema: Schema) -> None:
 def same_recipe(a: dict[str, Any] | None, b: dict[str, Any] | None) -> bool:
     """Arrays have no recipe, and are taken on trust."""
     return a is None or b is None or a is b or a == b
+
+
+def after_step(recipe: dict[str, Any] | None, step: str) -> dict[str, Any] | None:
+    return None if recipe is None else {**recipe, "steps": [*recipe.get("steps", ()), step]}
+
+
+def steps_of(recipe: dict[str, Any] | None) -> str:
+    """For messages."""
+    return " and ".join((recipe or {}).get("steps", ["no feature step"]))
 
 
 def fitted_attributes(estimator: Any) -> dict[str, Any]:

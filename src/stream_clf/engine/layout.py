@@ -17,7 +17,7 @@ _USUAL_RUN_BYTES = 128 * 2**20
 _FEWEST_RUNS = 16
 _MOST_RUNS = 4096
 _ROWS_PER_SUMMARY_BYTE = 8  # a run reads this many bytes for each one that it must merge
-_BUFFERS_ALIVE = 3  # one being learnt from, one being gathered, and the blocks for that one
+_BUFFERS_ALIVE = 3  # one being learnt from, the next, and the blocks on their way to one more
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from stream_clf.chunk import CHUNK_BYTES, to_matrix
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.fitted import adopt, check_columns, remember_columns
+from stream_clf.data.fitted import adopt, after_step, check_columns, remember_columns
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, require
 from stream_clf.engine.loader import Loader, Step
@@ -36,6 +36,11 @@ class Transforms(TransformerMixin):
     def _output_schema(self, schema: Schema) -> Schema:
         """The schema after the step, `row_bytes` included. Before a fit: after fitting on it."""
         return as_float64(schema)
+
+    def _after(self, schema: Schema) -> Schema:
+        """`_output_schema`, with a recipe that no longer passes for that of the raw files."""
+        recipe = after_step(schema.recipe, type(self).__name__)
+        return replace(self._output_schema(schema), recipe=recipe)
 
     def _width_out(self) -> int:
         return self.n_features_in_
@@ -59,7 +64,7 @@ class Transforms(TransformerMixin):
         check_is_fitted(self)
         data = as_dataset(X)
         check_columns(self, data.schema)
-        schema, step = self._output_schema(data.schema), self._step()
+        schema, step = self._after(data.schema), self._step()
         growth = schema.row_bytes / data.schema.row_bytes
         loaders = [loader.then(step, growth) for loader in cut_to_grow(data, growth).loaders]
         result = Dataset.of(loaders, schema, graph=data.graph, lazy=data.lazy)

@@ -13,7 +13,7 @@ from stream_clf.formats import registry, sources
 from stream_clf.formats.copying import Target, as_stored, copied
 from stream_clf.formats.job import Job, ReadOptions
 from stream_clf.formats.joining import as_one, stores_among
-from stream_clf.formats.like import columns_of
+from stream_clf.formats.like import check_readable, columns_of
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.formats.shuffle import write_shuffled
 from stream_clf.formats.store.manifest import Columns, Manifest
@@ -201,6 +201,7 @@ def _ingest(job_with: "functools.partial[Job]", target: Target, like: Columns | 
     with StoreWriter(target.store, target.append, target.compress) as writer:
         if like is None and writer.base is not None:
             like = writer.base.columns
+        check_readable(like)
         job = job_with(like, writer.sink.scratch() if target.shuffle else writer.sink)
         ingested = registry.ingest(job)
         parts = ingested.parts

@@ -6,6 +6,7 @@ from typing import Any
 
 from stream_clf import archive
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.fitted import steps_of
 from stream_clf.errors import DataError
 from stream_clf.formats.sources import is_zarr
 from stream_clf.formats.store.manifest import Columns
@@ -48,6 +49,16 @@ def _end_of(model: Any, end: int) -> Any:
     while hasattr(model, "steps"):
         model = [step for _, step in model.steps if step not in (None, "passthrough")][end]
     return model
+
+
+def check_readable(like: Columns | None) -> None:
+    """A recipe names the feature steps that followed it, but cannot repeat them."""
+    if like is not None and "steps" in (like.recipe or {}):
+        raise DataError(
+            f"The earlier rows went through {steps_of(like.recipe)}, which reading a file cannot "
+            "repeat. Read it like the untransformed data and apply the same fitted steps, or fit "
+            "and save the steps with the model as a Pipeline."
+        )
 
 
 def check_stored(data: Dataset, like: Columns, other: str) -> None:

@@ -6,7 +6,7 @@ arrays cheaply. So a shuffle is a table of addresses.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numba import types
@@ -58,6 +58,9 @@ class Scattered:
         table = Table(places, *(np.empty(0, dtype) for dtype in dtypes))
         return cls(table, parts[0][0].shape[1], [rows for rows, _ in parts])
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Addresses mean nothing in a copy or in another process: pack the rows.")
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.table.places.shape[1], self.width
@@ -97,12 +100,13 @@ def _places(rows: Rows, picks: Array) -> Array:
         raise IndexError(f"A row outside the {rows.shape[0]} of a chunk was picked.")
     places = np.empty((3, len(picks)), np.int64)
     if isinstance(rows, Csr):
-        starts = rows.indptr[picks]
+        starts = rows.indptr[picks].astype(np.int64, copy=False)
         places[_LENGTH] = rows.indptr[1:][picks] - starts
     else:
         starts, places[_LENGTH] = picks * np.int64(rows.shape[1]), rows.shape[1]
     for which, array in enumerate(_arrays(rows), _VALUES):
-        assert array.flags.c_contiguous
+        if not array.flags.c_contiguous:
+            raise ValueError("The rows of a chunk must be contiguous.")
         places[which] = array.ctypes.data + array.itemsize * starts
     return places
 

@@ -18,6 +18,7 @@ from stream_clf.engine.walks import BUFFER_ROWS
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.online import Rule
+from stream_clf.kernels.rows import Array
 from stream_clf.location import PathLike
 from stream_clf.models.iterative import IterativeClassifier, is_count
 from stream_clf.solvers.checkpoint import Slot
@@ -121,8 +122,11 @@ class OnlineClassifier(IterativeClassifier):
         )
         epochs = yield from online.run(start, slot)
         self._require_weight(epochs.learner.tallies["weight"].sum(), schema)
-        weights, self.intercept_ = epochs.learner.parameters()
-        self.coef_ = weights.T
+        weights, intercept = epochs.learner.parameters()
+        empty = self._empty_classes(epochs.learner, schema)
+        self.coef_, self.intercept_ = weights.T, intercept
+        if self.multi_class_ == "ovr":
+            self.intercept_ = np.where(empty, -np.inf, intercept)
         self._learner_, self._seed_ = epochs.learner, epochs.seed
         self.history_, self.n_iter_ = epochs.history, len(epochs.history)
         self.converged_ = epochs.outcome == "converged"
@@ -130,20 +134,27 @@ class OnlineClassifier(IterativeClassifier):
         self.progressive_loss_, self.progressive_error_ = first["loss"], first["mistakes"]
         if self._one_epoch:
             return
-        if self.multi_class_ == "binary":
-            tally = epochs.learner.tallies[0]
-            empty = tally["positive_weight"] == np.array([tally["weight"], 0.0])
-            if empty.any():
-                return self._warn_of_empty_classes(empty, schema)
+        self._warn_of_empty_classes(empty, schema)
+        if empty.any() and np.count_nonzero(~empty) == 1:
+            return
         if not self.converged_ and self.tol is not None:
             self._warn(f"after max_iter={self.max_iter} epochs {self._unsettled}")
         # The running loss is that of noisy iterates, and on sorted labels it is low although the
         # model is useless. So a suspicion is checked on the result.
         constant = online.constant_loss(epochs.learner)
         if constant > 0 and (epochs.history[-1]["loss"] > _NO_GAIN * constant or not self.shuffle):
-            measure = MeanLoss(self._loss, problems, weights, self.intercept_)
+            measure = MeanLoss(self._loss, problems, weights, intercept)
             loss = measure.mean((yield from summarise(measure, "training loss")))
             self._compare_with_constant(loss, constant)
+
+    def _empty_classes(self, learner: Learner, schema: Schema) -> Array:
+        """Those that have had no weight. Pairs of classes, and labels, are not looked into."""
+        positive, weight = learner.tallies["positive_weight"], learner.tallies["weight"]
+        if self.multi_class_ == "binary":
+            return np.append(positive == weight, positive == 0)
+        if self.multi_class_ == "ovo" or schema.multilabel:
+            return np.zeros(len(schema.labels), bool)
+        return np.asarray(positive == 0)
 
     def _compare_with_constant(self, loss: float, constant: float) -> None:
         # One column on a far larger scale makes the steps too short for all the others.

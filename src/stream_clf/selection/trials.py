@@ -69,7 +69,7 @@ def schemas(steps: Sequence[Any], schema: Schema) -> list[Schema]:
     """What each step will be given, and last what the classifier will."""
     found = [schema]
     for step in steps:
-        found.append(step._output_schema(found[-1]))
+        found.append(step._after(found[-1]))
     return found
 
 
@@ -174,7 +174,7 @@ class Bench:
         for step in steps:
             yield from viewed(step._plan(schema), Chain([split.train, *maps]))
             maps.append(step._step())
-            schema = step._output_schema(schema)
+            schema = step._after(schema)
         train = Chain([split.train, *maps])
         sharers = grouped(trials, lambda trial: self.reducer(trial) or trial)
         fits = [self._guarded(self._fit(some, steps, schema, train), some) for some in sharers]

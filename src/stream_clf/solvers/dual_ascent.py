@@ -35,6 +35,8 @@ def ascend_epoch(svm: Svm, stiffness: float, state: DualState) -> Plan[DualState
         primal, gap = certifying.objectives((yield Pass(certifying, "duality gap")))
         outcome = "converged" if gap <= svm.tol else "max_iter" if last else None
         new = replace(new, gap=gap if outcome else guess, passes=new.passes + 1, outcome=outcome)  # type: ignore[arg-type]
+        if expected <= svm.tol:
+            new = replace(new, rests=None)  # if the guess was wrong, a resting row may be why
     entry = {"passes": new.passes, "objective": primal, "gap": new.gap}
     intercept = new.intercept if new.outcome else intercept
     return replace(new, intercept=intercept, history=[*state.history, entry])

@@ -78,7 +78,7 @@ def require_counts(chunk: Chunk, remedy: str) -> None:
     if values.min(initial=0) < 0:
         raise DataError(
             f"Negative values in data cannot be counts, but {_first(chunk, values < 0)}. "
-            f"{remedy}, and do not centre the columns."
+            f"{remedy}. Standardising dense columns makes such values."
         )
 
 

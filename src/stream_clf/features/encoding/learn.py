@@ -20,6 +20,7 @@ from stream_clf.wording import counted
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
 _ROWS_TO_JUDGE = 20
+_MOST_NOTES = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 
 
@@ -77,6 +78,8 @@ class Learner:
                 inputs.append(self._category(name, counts.get(name), looks.get(name)))
                 if declared[name] is None:
                     self._review_mixture(name, looks[name])
+        if (more := len(self.notes) - _MOST_NOTES) > 1:
+            self.notes[_MOST_NOTES:] = [f"And {more:,} more columns: `info --all` describes each."]
         if numbers := [column.name for column in inputs if isinstance(column, Number)]:
             self.notes.insert(0, f"Numbers: {listed(numbers, 30)}.")
         return [column for column in inputs if column is not None]

@@ -4,7 +4,7 @@ import functools
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from stream_clf.formats.store import zarr_files
 from stream_clf.formats.store.zarr_files import ArrayEntry
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.location import Location
+
+T = TypeVar("T")
 
 _EXTRAS = "extras/"
 _verified: set[tuple[Any, ...]] = set()  # local parts that passed, and have not been written since
@@ -220,7 +222,8 @@ class PartSource:
             self.load()
 
         def read(path: str, start: int, stop: int) -> Array:
-            return zarr_files.read_run(self._file(path), self.part.arrays[path], start, stop)
+            entry = self.part.arrays[path]
+            return self._reading(lambda file: zarr_files.read_run(file, entry, start, stop), path)
 
         by_row = [path for path in self.part.arrays if not path.startswith("X/")]
         arrays = {path: read(path, start, stop) for path in by_row}
@@ -238,12 +241,18 @@ class PartSource:
         stamps = [self._reading(zarr_files.stamp, path) for path in self.part.arrays]
         return self.part.name, self.width, *self.part.arrays.values(), *stamps
 
-    def _reading(self, read: Callable[[Location], Any], path: str) -> Any:
+    def _reading(self, read: Callable[[Location], T], path: str) -> T:
         try:
             return read(self._file(path))
         except FileNotFoundError:
             if not self.store.exists():
                 raise DataError(_unreachable(self.store)) from None
+            if not (self.store / "parts" / self.part.name).exists():
+                raise DataError(
+                    f"The store {self.store} has no part {self.part.name}. If it was written anew "
+                    "after it was opened, open it again. Otherwise it is damaged: restore it from "
+                    "a copy, or convert the data again."
+                ) from None
             raise self._damaged(path, "is missing") from None
 
     def _chunk(self, arrays: dict[str, Array]) -> Chunk:
