@@ -7,6 +7,7 @@ import re
 import sys
 from collections import Counter
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
+from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.graph import merge_tree
@@ -163,6 +165,21 @@ def test_the_list_of_many_chunks_is_sent_once(store, client, monkeypatch):
     n_tasks, n_bytes = graphs[-1]
     assert n_tasks < 140
     assert n_bytes < 500 * n_tasks
+
+
+def test_a_fit_and_a_lazy_result_never_give_one_key_two_tasks():
+    lazy = da.from_array(X, chunks=(18_000, 5)) * 2
+    [scores] = dask.optimize(sc.GaussianNB().fit(X, y).predict_proba(lazy))
+    fitted, scored = as_dataset(lazy, y).graph, dict(scores.dask)
+    for key in fitted.keys() & scored.keys():
+        assert fitted[key].dependencies == scored[key].dependencies
+
+
+def test_rows_that_workers_exchange_among_themselves(client):
+    with on(client):
+        exchanged = (da.from_array(X, chunks=(-1, 1)) + 0).rechunk((20_000, -1), method="p2p")
+        model = sc.GaussianNB().fit(exchanged * 1, y)
+    np.testing.assert_allclose(model.theta_, [X[y == k].mean(axis=0) for k in range(3)])
 
 
 @pytest.mark.parametrize("n_runs", [1, 2, 3, 7, 16, 21, 70])

@@ -23,6 +23,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels import distinct, plain_labels, union
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
+from stream_clf.engine.graph import Upstream
 from stream_clf.engine.loader import Loader, numbered
 from stream_clf.engine.passes import Passes
 from stream_clf.errors import DataError
@@ -67,7 +68,7 @@ def as_dataset(
         for start, stop, size, *pieces in zip(edges[:-1], edges[1:], sizes, *cuts, strict=True)
     ]
     schema = Schema(n_rows, width, rows.sparse, classes, multilabel, rows.names, dtype=dtype.name)
-    graph = {key: task for c in columns if c is not None for key, task in c.graph.items()}
+    graph = Upstream.joining([column.graph for column in columns if column is not None])
     return Dataset.of(loaders, schema, graph=graph, lazy=rows.lazy)
 
 

@@ -3,13 +3,14 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from stream_clf.engine.graph import Upstream
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
 
@@ -40,7 +41,7 @@ class Container:
 
     array: Any
     names: list[str] | None = None
-    graph: Mapping[Any, Any] = field(default_factory=dict)  # set by `cut`
+    graph: Upstream = field(default_factory=Upstream)  # set by `cut`
 
     sparse = False
     in_memory = True  # pieces are views
@@ -181,11 +182,13 @@ class _Dask(Container):
         array = self.array
         if tuple(filter(None, array.chunks[0])) == sizes:
             sizes = array.chunks[0]  # empty blocks are skipped below
-        [array] = dask.optimize(array.rechunk((sizes, *array.shape[1:]), method="tasks"))
+        array = array.rechunk((sizes, *array.shape[1:]), method="tasks")
+        [optimised] = dask.optimize(array)
         # Optimising drops the futures of a persisted array, as the scheduler knows their keys.
         distributed = sys.modules.get("distributed")
         futures = distributed.futures_of(self.array) if distributed else ()
-        self.graph = {future.key: future for future in futures} | dict(array.__dask_graph__())
+        tasks = {future.key: future for future in futures} | dict(optimised.__dask_graph__())
+        self.graph = Upstream(tasks.items(), [array])
         tail = (0,) * (array.ndim - 1)
         return [
             Piece(key=(array.name, n, *tail), shape=(size, *array.shape[1:]))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.draws import drawn_between
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.graph import lazy_array
+from stream_clf.engine.graph import Upstream, lazy_array
 from stream_clf.engine.loader import Loader, Step, numbered
 from stream_clf.engine.passes import Passes
 from stream_clf.engine.plan import Reducer, summarise
@@ -35,7 +35,7 @@ class Dataset:
 
     loaders: tuple[Loader, ...]
     schema: Schema
-    graph: Mapping[Any, Any] = field(default_factory=dict)  # computes the loaders' inputs
+    graph: Upstream = field(default_factory=Upstream)  # computes the loaders' inputs
     store: Location | None = None  # set while these are exactly the rows of a lasting store
     lazy: bool = True  # results for these rows are Dask arrays
 

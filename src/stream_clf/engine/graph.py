@@ -1,12 +1,25 @@
 """The parts of a Dask graph that both executors, and lazy results, are built from."""
 
 import uuid
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import merge
+
+
+class Upstream(dict[Any, Any]):
+    """The optimised tasks of a user's Dask arrays, by key, and those `arrays` as they were."""
+
+    def __init__(self, tasks: Iterable[Any] = (), arrays: Iterable[Any] = ()) -> None:
+        super().__init__(tasks)
+        self.arrays = tuple(arrays)
+
+    @classmethod
+    def joining(cls, parts: Sequence["Upstream"]) -> "Upstream":
+        tasks = (item for part in parts for item in part.items())
+        return cls(tasks, (array for part in parts for array in part.arrays))
 
 
 def unique(name: str) -> str:
@@ -45,22 +58,26 @@ def _merge_in_pairs(*summaries: Any) -> Any:
 
 def lazy_array(
     loaders: Sequence[Loader],
-    upstream: Mapping[Any, Any],
+    upstream: Upstream,
     function: Callable[[Chunk], Any],
     meta: Any,
     name: str,
 ) -> Any:
     """A Dask array with `function(chunk)` for each block. `meta` is its result on no rows."""
     import dask.array
+    from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import DataNode, Task, TaskRef
 
     name, shared = unique(name), unique("parameters")
-    graph = {**upstream, shared: DataNode(shared, function)}
+    graph: dict[Any, Any] = {shared: DataNode(shared, function)}
     for number, loader in enumerate(loaders):
         key = (name, number, *[0] * (meta.ndim - 1))
         graph[key] = Task(key, apply, TaskRef(shared), loader, *map(TaskRef, loader.inputs))
     chunks = (tuple(loader.n_rows for loader in loaders), *((size,) for size in meta.shape[1:]))
-    return dask.array.Array(graph, name, chunks, meta=meta)
+    # Optimised tasks would be fused once more. A scheduler that still knew them from a fit would
+    # then meet two tasks under one key, and leak them or deadlock.
+    layers = HighLevelGraph.from_collections(name, graph, upstream.arrays)
+    return dask.array.Array(layers, name, chunks, meta=meta)
 
 
 def apply(function: Callable[[Chunk], Any], loader: Loader, *inputs: Any) -> Any:

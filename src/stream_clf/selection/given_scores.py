@@ -13,6 +13,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels import Recode, listed, positions
 from stream_clf.data.relabel import with_classes
 from stream_clf.data.schema import Schema
+from stream_clf.engine.graph import Upstream
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Rows
@@ -72,7 +73,7 @@ def scores_dataset(y_true: Any, scores: Any, sample_weight: Any, scale: Scale) -
     ]
     n_columns = 1 if width == 2 and not multilabel else width
     schema = Schema(values.shape[0], n_columns, False, classes, multilabel, origin="y_true")
-    graph = {key: task for column in columns for key, task in column.graph.items()}
+    graph = Upstream.joining([column.graph for column in columns])
     return Dataset.of(loaders, schema, graph=graph)
 
 
