@@ -31,6 +31,8 @@ class Loader:
         The chunk is a view of an array in this process, so keeping it costs nothing.
     keeps_ids
         The rows keep the numbers that `source` gives them, and are not numbered from `offset`.
+    maps_runs
+        A run of consecutive rows loads without a copy, and without the rest of the chunk.
     """
 
     source: Source
@@ -40,6 +42,7 @@ class Loader:
     inputs: tuple[Hashable, ...] = ()
     in_memory: bool = False
     keeps_ids: bool = False
+    maps_runs: bool = False
 
     def load(self, inputs: Sequence[Any] = (), picks: Array | None = None) -> Chunk:
         chunk = self.source(inputs, picks)
@@ -63,7 +66,8 @@ class Loader:
     def reduced(self, source: Source, n_rows: int) -> "Loader":
         """This loader with a source that gives fewer rows."""
         nbytes = self.nbytes * n_rows // max(self.n_rows, 1)
-        return replace(self, source=source, n_rows=n_rows, nbytes=nbytes, in_memory=False)
+        copied = replace(self, in_memory=False, maps_runs=False)
+        return replace(copied, source=source, n_rows=n_rows, nbytes=nbytes)
 
 
 def numbered(loaders: Sequence[Loader]) -> tuple[Loader, ...]:

@@ -45,7 +45,7 @@ class Shelf:
         if isinstance(draw, int):
             return self._whole(draw)
         assert self.edges is not None
-        parts = [self._part(*part) for part in draw.picks(self.edges).items()]
+        parts = [part for wanted in draw.picks(self.edges).items() for part in self._parts(*wanted)]
         return mingled(parts, draw.order())
 
     def _whole(self, index: int) -> Chunk:
@@ -56,10 +56,13 @@ class Shelf:
             self.kept[index] = chunk
         return chunk
 
-    def _part(self, index: int, picks: Array) -> tuple[Chunk, Array]:
+    def _parts(self, index: int, picks: Array) -> list[tuple[Chunk, Array]]:
         if index in self.kept or index in self.keep:
-            return self._whole(index), picks
-        return self._load(index, picks), np.arange(len(picks))
+            return [(self._whole(index), picks)]
+        runs = [picks]
+        if self.loaders[index].maps_runs:
+            runs = np.split(picks, np.flatnonzero(np.diff(picks) > 1) + 1)
+        return [(self._load(index, run), np.arange(len(run))) for run in runs]
 
     def _load(self, index: int, picks: Array | None) -> Chunk:
         loader = self.loaders[index]

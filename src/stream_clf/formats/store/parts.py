@@ -52,6 +52,11 @@ class Part:
         return "X" not in self.arrays
 
     @property
+    def plain(self) -> bool:
+        """Whether its files are the arrays' own bytes."""
+        return not any(e.compressed or e.dtype == zarr_files.TEXT for e in self.arrays.values())
+
+    @property
     def dtype(self) -> str:
         """That of the loaded values."""
         stored = self._values.dtype
@@ -163,7 +168,7 @@ class PartSource:
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
         if picks is None:
             chunk = self.load()
-        elif self._can_map_runs and _is_run(picks):
+        elif self.part.plain and self.store.is_local and _is_run(picks):
             chunk = self._run(int(picks[0]), int(picks[-1]) + 1)
         else:
             chunk = self.load(whole=False).take(picks)
@@ -210,12 +215,6 @@ class PartSource:
                 _verified.add(identity)
         return chunk
 
-    @functools.cached_property
-    def _can_map_runs(self) -> bool:
-        entries = self.part.arrays.values()
-        plain = not any(e.compressed or e.dtype == zarr_files.TEXT for e in entries)
-        return plain and self.store.is_local
-
     def _run(self, start: int, stop: int) -> Chunk:
         """Consecutive rows, such as a block of a shuffle, without the other pages of the part."""
         if self._identity() not in _verified:
@@ -243,7 +242,7 @@ class PartSource:
 
     def _reading(self, read: Callable[[Location], T], path: str) -> T:
         try:
-            return read(self._file(path))
+            return read(self._files[path])
         except FileNotFoundError:
             if not self.store.exists():
                 raise DataError(_unreachable(self.store)) from None
@@ -266,12 +265,16 @@ class PartSource:
         targets, weights = (arrays[n].copy() if n in arrays else None for n in ("y", "weights"))
         return Chunk(rows, targets, weights, extras)
 
-    def _file(self, path: str) -> Location:
-        name = zarr_files.chunk_name(len(self.part.arrays[path].shape))
-        return self.store / f"parts/{self.part.name}/{path}/{name}"
+    @functools.cached_property
+    def _files(self) -> dict[str, Location]:
+        folder = self.store / "parts" / self.part.name
+        return {
+            path: folder / path / zarr_files.chunk_name(len(entry.shape))
+            for path, entry in self.part.arrays.items()
+        }
 
     def _damaged(self, path: str, fault: str) -> DataError:
         return DataError(
-            f"The store {self.store} is damaged: the chunk {self._file(path)} {fault}. "
+            f"The store {self.store} is damaged: the chunk {self._files[path]} {fault}. "
             "Restore it from a copy, or convert the data again."
         )

@@ -32,6 +32,7 @@ def dataset_of(
             PartSource(store, part, columns.n_features, classes, columns.multilabel, keepalive),
             part.n_rows,
             part.nbytes,
+            maps_runs=part.plain and store.is_local,
         )
         for part in parts
     ]
