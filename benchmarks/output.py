@@ -61,6 +61,8 @@ def draw(results, path):
             seconds, gaps = zip(*curve, strict=True)
             axis.loglog(seconds, [max(gap, 1e-12) for gap in gaps], "o-", label=name)
         axis.set(xlabel="seconds", ylabel="objective above the best, as a share")
+        axis.set_xscale("linear")
+        axis.set_xlim(left=0)
         axis.set_title(work, fontsize=10)
         axis.legend(fontsize=8)
     figure.savefig(path, dpi=110)

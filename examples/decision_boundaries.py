@@ -48,11 +48,12 @@ def draw(ax, title, *steps):
     accuracy = pipeline.score(X, y)
     ax.contourf(ticks, ticks, decisions, [-0.5, 0.5, 1.5], colors=[BLUE, ORANGE], alpha=0.2)
     scatter(ax, X, y, size=5)
-    ax.set_title(f"{title}: {accuracy:.0%}", fontsize=9)
+    ax.set_title(f"{title}: {accuracy:.0%} fitted", fontsize=9)
     ax.set_axis_off()
     return accuracy
 
 
+print("Accuracy on the training rows")
 figure = plt.figure(figsize=(13, 12.5))
 plain, quadratic = {}, {}
 for panel, model in zip(figure.subfigures(5, 3).flat, standardised + non_negative, strict=True):

@@ -41,7 +41,7 @@ for name, model in models.items():
     seen[name], new[name] = model.score(*train), model.score(*test)
     print(f"{name:18} {seen[name]:6.1%} of the training images, {new[name]:.1%} of new ones")
 
-figure, axes = plt.subplot_mosaic("AAAA;BCDE", figsize=(9, 6), height_ratios=[3, 2])
+figure, axes = plt.subplot_mosaic("AAAA;....;BCDE", figsize=(9, 6.5), height_ratios=[3, 0.2, 2])
 ax, places = axes.pop("A"), np.arange(len(models))
 for shift, scores, label in (-0.2, seen, "Training images"), (0.2, new, "New images"):
     ax.bar_label(ax.bar(places + shift, list(scores.values()), 0.4, label=label), fmt="{:.1%}")

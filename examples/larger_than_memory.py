@@ -45,7 +45,7 @@ with tempfile.TemporaryDirectory(dir=options.out) as folder:
 
 data_mb = train.n_rows * train.n_features * 4 / 1e6
 accuracy = sc.evaluate(model, test).accuracy
-print(f"{data_mb:,.0f} MB of rows, {model.n_passes_} passes, {used_mb.max():.0f} MB of memory")
+print(f"{data_mb:,.0f} MB of rows, {model.n_passes_} passes, {used_mb.max():.0f} MB more memory")
 print(f"Test accuracy {accuracy:.3f}")
 
 figure, ax = plt.subplots(figsize=(7, 4.5))

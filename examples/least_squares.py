@@ -38,7 +38,7 @@ def draw(ax, title, X, y):
         )
     ax.set(title=title, xlim=(-4, 13), ylim=(-8, 4))
     ax.legend(loc="lower left", bbox_to_anchor=(0.1, 0))
-    print(f"{title}: {mistakes}")
+    print(f"{title}, mistakes:", ", ".join(f"{name} {n}" for name, n in mistakes.items()))
     return mistakes
 
 

@@ -37,6 +37,7 @@ for step, repeat in np.ndindex(len(sizes), n_repeats):
     for name, model in models.items():
         errors[name][step, repeat] = 1 - model.fit(*train).score(*test)
 
+print(f"{'Test error at rows':20}", *(f"{size:6,}" for size in sizes))
 figure, ax = plt.subplots(figsize=(7, 4.5))
 for name, error in errors.items():
     ax.plot(sizes, error.mean(axis=1), "o-", label=name)

@@ -32,8 +32,8 @@ called_back = sc.decide(model, X, LOSSES) == "ill"
 print(f"{called_back.sum():,} of {n_rows:,} patients are called back.")
 
 figure, (roc, precision_recall, cost) = plt.subplots(1, 3, figsize=(13, 4.4))
-sc.report.plot_roc(cheapest, roc).set_title("ROC")
-sc.report.plot_precision_recall(cheapest, precision_recall).set_title("Precision and recall")
+sc.report.plot_roc(cheapest, roc).set_title("ROC (area)")
+sc.report.plot_precision_recall(cheapest, precision_recall).set_title("Precision, recall (area)")
 
 thresholds = np.geomspace(0.001, 0.9, 60)
 ill, risk = y == "ill", model.predict_proba(X)[:, 1]

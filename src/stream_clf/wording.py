@@ -10,3 +10,9 @@ def counted(number: int, noun: str) -> str:
 def printable(text: Any) -> str:
     """The text with its control characters spelled out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def abridged(messages: list[str], rest: str, most: int = 20) -> list[str]:
+    """The first messages, and `rest` formatted with the number of the others."""
+    more = len(messages) - most
+    return messages if more < 2 else [*messages[:most], rest.format(more)]

@@ -61,6 +61,7 @@ def test_wrong_widths_and_lengths(sh):
         ("-o m --model svm --holdout 20", "between 0 and 1"),
         ("-o m --model svm --memory lots", "'500MB'"),
         ("-o m --model svm --memory 500", "has no unit"),
+        ("-o m --model svm --memory 1.5", "has no unit"),
         ("-o m --model lda --checkpoint c", "iterative and online"),
         ("-o m --model svm --checkpoint m", "also"),
         ("-o m --model svm --like absent", "no store or model"),

@@ -1,4 +1,5 @@
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +55,16 @@ def test_a_frame_of_mixed_types_is_converted_in_pieces():
     frame.iloc[20, 0] = pd.NA
     with pytest.raises(sc.DataError, match="NaN"):
         contents(as_dataset(frame, Y, None, 7))
+
+
+def test_some_columns_of_a_dask_frame_of_many_parquet_files(tmp_path):
+    table = pd.DataFrame(X, columns=list("abcdefg")).assign(y=Y, weight=WEIGHTS)
+    dd.from_pandas(table, npartitions=5).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    rows, labels, weights = contents(as_dataset(frame[list("abcd")], frame.y, frame.weight))
+    np.testing.assert_array_equal(rows, X[:, :4])
+    np.testing.assert_array_equal(labels, Y)
+    np.testing.assert_array_equal(weights, WEIGHTS)
 
 
 def test_dask_blocks_of_unknown_size_and_empty_ones():

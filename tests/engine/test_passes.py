@@ -113,21 +113,24 @@ def test_chunks_that_fit_are_loaded_once(memory, least, most):
     assert least <= len(loads) / 100 <= most
 
 
-def test_a_slow_learner_holds_the_reader_back():
+@pytest.mark.parametrize(
+    ("walk", "chunk_rows", "n_draws"), [(InOrder(), 10_000, 100), (Shuffled(0, 0), 10**6, 16)]
+)
+def test_a_slow_learner_holds_the_reader_back(walk, chunk_rows, n_draws):
     loads, leads = [], []
 
     class Slow(Seen):
         def add(self, summary, chunk):
-            time.sleep(0.002)
+            time.sleep(0.5 / n_draws)
             leads.append(len(loads) - len(leads))
             return summary
 
     def plan():
-        yield Pass(Slow(), "learn", InOrder())
+        yield Pass(Slow(), "learn", walk)
 
     with sc.config(memory=1, threads=8):
-        run(counting(as_dataset(X, chunk_rows=2000), loads), plan())
-    assert len(leads) == 75
+        run(counting(as_dataset(np.zeros((10**6, 1)), chunk_rows=chunk_rows), loads), plan())
+    assert len(leads) == n_draws
     assert max(leads) <= 3
 
 

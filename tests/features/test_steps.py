@@ -83,7 +83,12 @@ def test_raw_rows_do_not_pass_for_transformed_ones(tmp_path):
     scaler = StandardScaler().fit(raw)
     scaled = sc.write_dataset(store, scaler.transform(raw))
     model = sc.RidgeClassifier().fit(scaled)
+    refitted = StandardScaler().fit(raw.split()[0]).transform(raw)
     for misuse in (
+        lambda: model.predict(refitted),
+        lambda: model.merge(sc.RidgeClassifier().fit(refitted)),
+        lambda: sc.write_dataset(store, refitted, append=True),
+        lambda: sc.open_dataset(store, like=raw),
         lambda: model.predict(raw),
         lambda: scaler.transform(scaled),
         lambda: sc.open_dataset(file, like=model),

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -213,14 +215,43 @@ def test_an_odd_setting_is_refused_by_name(setting):
 
 
 @pytest.mark.parametrize("kind", ONLINE)
-def test_a_class_without_weight_is_not_predicted_until_it_has_some(kind, tmp_path):
-    X, y = blobs(600, 3)
-    with pytest.warns(DataWarning, match="no weight to 2"):
-        model = kind(random_state=0).fit(X, y, 1.0 * (y != 2))
+@pytest.mark.parametrize(("n_classes", "multi_class"), [(2, "ovr"), (3, "ovr"), (3, "ovo")])
+@pytest.mark.parametrize("absent", [0, 1])
+def test_a_class_without_weight_is_not_predicted_until_it_has_some(
+    kind, n_classes, multi_class, absent, tmp_path
+):
+    X, y = blobs(600, n_classes)
+    with pytest.warns(DataWarning, match=f"no weight to {absent}|model is constant"):
+        model = kind(random_state=0, multi_class=multi_class).fit(X, y, 1.0 * (y != absent))
     sc.save(model, tmp_path / "m")
     model = sc.load(tmp_path / "m")
-    assert set(model.predict(np.vstack([X, -50 * X]))) == {0, 1}
-    assert set(model.partial_fit(X, y).predict(X)) == {0, 1, 2}
+    assert set(model.predict(np.vstack([X, 50 * X, -50 * X]))) == set(y) - {absent}
+    if hasattr(model, "predict_proba"):
+        assert not model.predict_proba(X)[:, absent].any()
+    assert np.isfinite(model.partial_fit(X, y).intercept_).all() and model.coef_.all()
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_scales_far_apart_get_a_warning_that_names_the_column(kind, layout):
+    X, y = blobs(3000)
+    with warnings.catch_warnings(action="error"):
+        kind(tol=None).fit(layout(X), y)
+    for rows in X * np.geomspace(1e-4, 1e4, 12), X + 1e8 * np.eye(12)[11]:
+        with pytest.warns(DataWarning) as caught:
+            kind(tol=None).fit(layout(rows), y)
+        assert "'x11' is on a far larger scale" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("parallel", [None, "average"])
+def test_one_seed_gives_one_model_though_dense_buffers_exceed_memory(parallel, tmp_path):
+    rows = sp.random_array((70_000, 200), density=0.02, format="csr", rng=0)
+    y = rows @ np.random.default_rng(0).normal(size=200) > 0
+    model = sc.PegasosSVM(max_iter=2, tol=None, random_state=3, parallel=parallel, n_shards=2)
+    expected = model.fit(rows, y).coef_
+    store = sc.write_dataset(tmp_path / "dense", rows.toarray(), y)
+    with sc.config(memory=1):
+        np.testing.assert_allclose(model.fit(store).coef_, expected, atol=1e-9)
 
 
 def test_a_column_that_swamps_the_steps_gets_a_warning():

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -29,8 +30,8 @@ class Resources:
     storage_option: StorageOptions = None
 
     def __post_init__(self) -> None:
-        if self.memory is not None and self.memory.isdecimal() and int(self.memory) < 10**6:
-            raise ValueError(f"--memory {self.memory} has no unit. Write {self.memory}MB or GB.")
+        if (size := self.memory) and re.fullmatch(r"\d{0,6}(\.\d+)?", size):
+            raise ValueError(f"--memory {size} has no unit. Write {size}MB or {size}GB.")
 
     @property
     def storage(self) -> dict[str, Any] | None:

@@ -235,7 +235,8 @@ def _frame(frame: Any, role: str) -> Container:
     mixed = role == "X" and bool(columns) and _is_mixed(frame)
     if hasattr(frame, "to_dask_array"):
         plain = frame.astype(np.float64) if mixed else frame
-        return _Dask(plain.to_dask_array(lengths=True), names)
+        # Not lengths=True, which miscounts the partitions of a Parquet read that Dask has fused.
+        return _Dask(plain.to_dask_array(), names)
     return _MixedFrame(frame, names) if mixed else Container(frame.to_numpy(), names)
 
 
@@ -245,7 +246,7 @@ def _is_mixed(frame: Any) -> bool:
         if dtype.kind not in "biuf":
             raise DataError(
                 f"Column {name!r} of X is {dtype}, not numeric. Encode the frame with "
-                "stream_clf.open_dataset(frame, label=...)."
+                "stream_clf.open_dataset(frame, label=...), or for a fitted model with like=model."
             )
     return len(set(frame.dtypes)) > 1 or not isinstance(frame.dtypes.iloc[0], np.dtype)
 

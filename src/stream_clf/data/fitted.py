@@ -19,13 +19,9 @@ def check_columns(estimator: Any, schema: Schema) -> None:
     """Refuse columns that do not mean what those of the training data did."""
     name, origin = type(estimator).__name__, schema.origin
     remedy = "Read the raw files again with --like MODEL (like=model)."
+    if fault := other_steps(schema.recipe, estimator.recipe_):
+        raise DataError(f"{origin} and the data of this {name} {fault}")
     if not same_recipe(estimator.recipe_, schema.recipe):
-        learnt, given = steps_of(estimator.recipe_), steps_of(schema.recipe)
-        if learnt != given:
-            raise DataError(
-                f"This {name} was fitted on rows after {learnt}, and {origin} is after {given}. "
-                "Apply the same steps, or keep them with the model in a Pipeline."
-            )
         raise DataError(f"{origin} was made with another recipe than this {name}'s data. {remedy}")
     if schema.n_features != estimator.n_features_in_:
         raise DataError(
@@ -49,13 +45,21 @@ def same_recipe(a: dict[str, Any] | None, b: dict[str, Any] | None) -> bool:
     return a is None or b is None or a is b or a == b
 
 
-def after_step(recipe: dict[str, Any] | None, step: str) -> dict[str, Any] | None:
-    return None if recipe is None else {**recipe, "steps": [*recipe.get("steps", ()), step]}
+def other_steps(a: dict[str, Any] | None, b: dict[str, Any] | None) -> str | None:
+    """If the feature steps after two recipes differ, the end of a message that says so."""
+    if a is None or b is None or a.get("steps_digest") == b.get("steps_digest"):
+        return None
+    names = steps_of(a), steps_of(b)
+    how = f"{names[0]}, fitted differently" if names[0] == names[1] else "; ".join(names)
+    return (
+        f"went through different feature steps ({how}). Apply the very same fitted steps to both, "
+        "or keep them with the model in a Pipeline."
+    )
 
 
 def steps_of(recipe: dict[str, Any] | None) -> str:
     """For messages."""
-    return " and ".join((recipe or {}).get("steps", ["no feature step"]))
+    return " and ".join((recipe or {}).get("steps", ["none"]))
 
 
 def fitted_attributes(estimator: Any) -> dict[str, Any]:

@@ -30,6 +30,8 @@ class Layout:
         The chunks of each task. They do not depend on threads or workers.
     edges
         The row numbers where chunks meet, from 0 to the number of rows.
+    buffer_rows
+        How many rows of a shuffle are loaded at a time.
     working_bytes
         What the model and the running tasks take; the rest of the budget can keep chunks.
     """

@@ -32,7 +32,7 @@ class Loader:
     keeps_ids
         The rows keep the numbers that `source` gives them, and are not numbered from `offset`.
     maps_runs
-        A run of consecutive rows loads without a copy, and without the rest of the chunk.
+        A run of consecutive rows is read by itself, more cheaply than it is picked from the chunk.
     """
 
     source: Source

@@ -89,10 +89,13 @@ class Passes(contextlib.ExitStack):
             case InOrder():
                 return executor.fold(reducer, range(len(layout.loaders)), name)
             case Shuffled(shards=shards):
-                buffers = walk.buffers(n_rows, layout.buffer_rows)
+                buffers, most = walk.buffers(n_rows), layout.buffer_rows
+                dealt = [
+                    [piece for buffer in buffers[shard::shards] for piece in buffer.cut(most)]
+                    for shard in range(min(shards, len(buffers)))
+                ]
                 if shards == 1:
-                    return executor.fold(reducer, buffers, name)
-                dealt = [buffers[shard::shards] for shard in range(min(shards, len(buffers)))]
+                    return executor.fold(reducer, dealt[0], name)
                 return executor.reduce(reducer, dealt, name)
 
     def _executor(self, sample: Sample | None) -> tuple[Layout, LocalExecutor | ClusterExecutor]:

@@ -26,6 +26,8 @@ T = TypeVar("T")
 # The number of a whole chunk, or a buffer of blocks from many.
 Draw: TypeAlias = int | Buffer
 
+_LEAST_MAPPED_ROWS = 512  # a copy of shorter runs costs less than mapping each
+
 
 @dataclass
 class Shelf:
@@ -45,8 +47,8 @@ class Shelf:
         if isinstance(draw, int):
             return self._whole(draw)
         assert self.edges is not None
-        parts = [part for wanted in draw.picks(self.edges).items() for part in self._parts(*wanted)]
-        return mingled(parts, draw.order())
+        picks, order = draw.picks(self.edges)
+        return mingled([part for wanted in picks.items() for part in self._parts(*wanted)], order)
 
     def _whole(self, index: int) -> Chunk:
         if index in self.kept:
@@ -59,9 +61,9 @@ class Shelf:
     def _parts(self, index: int, picks: Array) -> list[tuple[Chunk, Array]]:
         if index in self.kept or index in self.keep:
             return [(self._whole(index), picks)]
-        runs = [picks]
-        if self.loaders[index].maps_runs:
-            runs = np.split(picks, np.flatnonzero(np.diff(picks) > 1) + 1)
+        gaps = np.flatnonzero(np.diff(picks) > 1) + 1
+        maps = self.loaders[index].maps_runs and len(picks) > _LEAST_MAPPED_ROWS * len(gaps)
+        runs = np.split(picks, gaps) if maps else [picks]
         return [(self._load(index, run), np.arange(len(run))) for run in runs]
 
     def _load(self, index: int, picks: Array | None) -> Chunk:

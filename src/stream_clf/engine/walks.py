@@ -1,11 +1,11 @@
 """Which rows a pass reads, and in what order.
 
 Samples and shuffles are defined on row numbers, so they do not depend on the chunking, the
-container, the threads or the executor. `urgency` tells `together` which walk to serve first:
-plans that lag behind catch up, and then share the full reads.
+container, the memory, the threads or the executor. `urgency` tells `together` which walk to serve
+first: plans that lag behind catch up, and then share the full reads.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -62,12 +62,12 @@ class Shuffled:
     def urgency(self) -> tuple[int, int]:
         return 2, self.epoch
 
-    def buffers(self, n_rows: int, buffer_rows: int) -> list["Buffer"]:
+    def buffers(self, n_rows: int) -> list["Buffer"]:
         """Cut the rows into strata, and give each buffer one block of every stratum.
 
         So each buffer holds sorted labels in about their true proportions.
         """
-        n_buffers = min(self.shards * -(-n_rows // (buffer_rows * self.shards)), n_rows)
+        n_buffers = min(self.shards * -(-n_rows // (BUFFER_ROWS * self.shards)), n_rows)
         n_strata = 1 if n_buffers == 1 else min(_BLOCKS_IN_BUFFER, n_rows // n_buffers)
         edges = np.linspace(0, n_rows, n_strata * n_buffers + 1).astype(np.int64)
         random = np.random.default_rng([self.seed, self.epoch])
@@ -82,31 +82,42 @@ Walk: TypeAlias = AnyOrder | Sample | InOrder | Shuffled
 
 @dataclass(frozen=True)
 class Buffer:
-    """Blocks of rows, `starts[b]:stops[b]`, that are loaded together and shuffled."""
+    """Blocks of rows, `starts[b]:stops[b]`, that are shuffled together.
+
+    With a `stretch`, it stands for those places of the shuffled order alone.
+    """
 
     starts: Array
     stops: Array
     seed: tuple[int, ...]
+    stretch: range | None = None
 
     @property
     def n_rows(self) -> int:
         return int((self.stops - self.starts).sum())
 
-    def picks(self, edges: Array) -> dict[int, Array]:
-        """The positions wanted of each chunk, given the row numbers where chunks meet."""
-        ids = np.concatenate(list(map(np.arange, self.starts, self.stops)))
-        chunks = self.chunks(edges)
-        cuts = np.searchsorted(ids, edges[chunks[1:]])
-        pieces = zip(chunks.tolist(), np.split(ids, cuts), strict=True)
-        return {chunk: piece - edges[chunk] for chunk, piece in pieces}
+    def cut(self, most_rows: int) -> list["Buffer"]:
+        """Buffers that give the same rows in the same order, and load fewer at a time."""
+        places = range(self.n_rows)
+        if len(places) <= most_rows:
+            return [self]
+        return [replace(self, stretch=places[n : n + most_rows]) for n in places[::most_rows]]
 
-    def chunks(self, edges: Array) -> Array:
-        """The chunks that the blocks touch, in order."""
-        firsts = np.searchsorted(edges, self.starts, side="right") - 1
-        ends = np.searchsorted(edges, self.stops)
-        return np.unique(np.concatenate(list(map(np.arange, firsts, ends))))
+    def picks(self, edges: Array) -> tuple[dict[int, Array], Array]:
+        """The positions wanted of each chunk, and the order in which to take all those picks.
 
-    def order(self) -> Array:
+        `edges` are the row numbers where chunks meet.
+        """
+        ids, order = np.concatenate(list(map(np.arange, self.starts, self.stops))), self._order()
+        if self.stretch is not None:
+            own = order[self.stretch.start : self.stretch.stop]
+            places, order = np.unique(own, return_inverse=True)
+            ids = ids[places]
+        cuts = np.searchsorted(ids, edges)
+        chunks = np.flatnonzero(np.diff(cuts)).tolist()
+        return {n: ids[cuts[n] : cuts[n + 1]] - edges[n] for n in chunks}, order
+
+    def _order(self) -> Array:
         """Deal short runs of rows to windows, as blocks are dealt to buffers, and shuffle those.
 
         A window's rows lie on few pages, which makes reading them half again as fast.

@@ -9,13 +9,14 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+import xxhash
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from stream_clf.chunk import CHUNK_BYTES, to_matrix
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.fitted import adopt, after_step, check_columns, remember_columns
+from stream_clf.data.fitted import adopt, check_columns, remember_columns
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, require
 from stream_clf.engine.loader import Loader, Step
@@ -37,9 +38,26 @@ class Transforms(TransformerMixin):
         """The schema after the step, `row_bytes` included. Before a fit: after fitting on it."""
         return as_float64(schema)
 
+    def _learnt(self) -> tuple[Any, ...]:
+        """The arrays and settings that fix the map. Saved models hold their digest: keep them."""
+        return ()
+
+    def _digest(self, earlier: str = "") -> str:
+        """Of this map, after the maps whose digest is `earlier`."""
+        digest = xxhash.xxh3_64(f"{earlier} {type(self).__name__}".encode())
+        for item in self._learnt():
+            if isinstance(item, np.ndarray):
+                digest.update(np.ascontiguousarray(item, "<f8").data)
+            else:
+                digest.update(f" {item}".encode())
+        return digest.hexdigest()
+
     def _after(self, schema: Schema) -> Schema:
-        """`_output_schema`, with a recipe that no longer passes for that of the raw files."""
-        recipe = after_step(schema.recipe, type(self).__name__)
+        """`_output_schema` once fitted, with a recipe that no other rows pass for."""
+        if (recipe := schema.recipe) is not None:
+            steps = [*recipe.get("steps", ()), type(self).__name__]
+            digest = self._digest(recipe.get("steps_digest", ""))
+            recipe = {**recipe, "steps": steps, "steps_digest": digest}
         return replace(self._output_schema(schema), recipe=recipe)
 
     def _width_out(self) -> int:

@@ -74,6 +74,9 @@ class StandardScaler(FeatureStep):
     def _step(self) -> Step:
         return Standardise(self.mean_.copy() if self.centred_ else None, self.scale_.copy())
 
+    def _learnt(self) -> tuple[Any, ...]:
+        return self.mean_ if self.centred_ else None, self.scale_
+
     def _output_schema(self, schema: Schema) -> Schema:
         centred = getattr(self, "centred_", False)
         return as_float64(replace(schema, sparse=schema.sparse and not centred))

@@ -64,5 +64,8 @@ class TfidfTransformer(FeatureStep):
     def _step(self) -> Step:
         return WeighTerms(self.idf_.copy(), self.norm, bool(self.sublinear_tf))
 
+    def _learnt(self) -> tuple[object, ...]:
+        return self.idf_, self.norm, bool(self.sublinear_tf)
+
     def _output_schema(self, schema: Schema) -> Schema:
         return as_float64(replace(schema, reference_columns=()))

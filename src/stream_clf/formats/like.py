@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_clf import archive
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.fitted import steps_of
+from stream_clf.data.fitted import other_steps, steps_of
 from stream_clf.errors import DataError
 from stream_clf.formats.sources import is_zarr
 from stream_clf.formats.store.manifest import Columns
@@ -63,6 +63,8 @@ def check_readable(like: Columns | None) -> None:
 
 def check_stored(data: Dataset, like: Columns, other: str) -> None:
     """Refuse parsed rows whose columns are not those of `like`, which `other` names."""
+    if fault := other_steps(data.schema.recipe, like.recipe):
+        raise DataError(f"{data.schema.origin} and {other} {fault}")
     if fault := Columns.of(data.schema).mismatch(like, other):
         raise DataError(
             f"{data.schema.origin} {fault}. Convert its raw files again with --like "

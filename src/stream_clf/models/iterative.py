@@ -153,6 +153,8 @@ class IterativeClassifier(LinearClassifier):
         self.converged_ = all(solution.outcome == "converged" for solution in solutions)
         if self.multi_class_ in ("binary", "multinomial"):
             self._warn_of_empty_classes(surveys[0].class_rows == 0, schema)
+        elif self.multi_class_ == "ovr" and not schema.multilabel:
+            self._warn_of_empty_classes(np.array([not s.class_rows[1] for s in surveys]), schema)
         narrow = not schema.sparse or schema.n_features <= 1000  # words are rare, not ill-scaled
         if narrow and (swamped := surveys[0].swamped(penalty)):
             warnings.warn(

@@ -145,6 +145,9 @@ class LinearDiscriminantAnalysis(Transforms, OnePassLinear):
         self._require_ready()
         return Project(self.scalings_.copy(), self.xbar_ @ self.scalings_)
 
+    def _learnt(self) -> tuple[Any, ...]:
+        return self.scalings_, self.xbar_
+
     def _width_out(self) -> int:
         return int(self.scalings_.shape[1])
 

@@ -5,8 +5,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from stream_clf.errors import DataError
 from stream_clf.models.one_pass import OnePassClassifier
 from stream_clf.models.pipeline import chained, split_model
@@ -34,7 +32,6 @@ def merge_models(models: Sequence[Any]) -> Any:
 def _same_map(a: Any, b: Any) -> bool:
     if type(a) is not type(b) or a.n_features_in_ != b.n_features_in_:
         return False
-    own, theirs = vars(a._step()), vars(b._step())
     names = [getattr(step, "feature_names_in_", ()) for step in (a, b)]
     same_names = all(x == y for x, y in zip(*names, strict=False))
-    return same_names and all(np.array_equal(own[field], theirs[field]) for field in own)
+    return same_names and bool(a._digest() == b._digest())

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from stream_clf.data.arrays import as_dataset
-from stream_clf.data.fitted import same_recipe
+from stream_clf.data.fitted import other_steps, same_recipe
 from stream_clf.data.labels import plain_labels, positions, union
 from stream_clf.data.relabel import with_classes, with_label_view
 from stream_clf.data.schema import Schema
@@ -223,6 +223,8 @@ class OnePassClassifier(Classifier):
             if not np.array_equal(own, theirs := getattr(other, name)):
                 return f"{name} is {own!r} in one and {theirs!r} in the other. Set it alike."
         like = "Read both sets of rows with one recipe (--like)."
+        if fault := other_steps(self.recipe_, other.recipe_):
+            return f"their rows {fault}"
         if not same_recipe(self.recipe_, other.recipe_):
             return f"their data was made with different recipes. {like}"
         if self.n_features_in_ != other.n_features_in_:

@@ -13,7 +13,7 @@ from stream_clf.data.labels import distinct, listed, plain_labels
 from stream_clf.data.relabel import with_classes
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.plan import Plan, summarise
+from stream_clf.engine.plan import Plan, summarise, together
 from stream_clf.engine.walks import BUFFER_ROWS
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.kernels.losses import Loss
@@ -24,8 +24,11 @@ from stream_clf.models.iterative import IterativeClassifier, is_count
 from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.online import Epochs, Learner, MeanLoss, Online
 from stream_clf.solvers.problems import Problems
+from stream_clf.solvers.survey import Survey, glimpsed
 
 _NO_GAIN = 0.998  # of a constant's loss
+_MOST_SURVEYED = 4096  # columns; wider rows are words or hashes, which share a scale
+_SURE_SCORE = 20.0
 
 
 class OnlineClassifier(IterativeClassifier):
@@ -120,13 +123,10 @@ class OnlineClassifier(IterativeClassifier):
             1 if self._one_epoch else self.max_iter,
             self.tol,
         )
-        epochs = yield from online.run(start, slot)
+        epochs, survey = yield from self._surveying(online, start, slot, schema)
         self._require_weight(epochs.learner.tallies["weight"].sum(), schema)
         weights, intercept = epochs.learner.parameters()
-        empty = self._empty_classes(epochs.learner, schema)
-        self.coef_, self.intercept_ = weights.T, intercept
-        if self.multi_class_ == "ovr":
-            self.intercept_ = np.where(empty, -np.inf, intercept)
+        empty = self._adopt_parameters(weights, intercept, epochs.learner.sides(), problems)
         self._learner_, self._seed_ = epochs.learner, epochs.seed
         self.history_, self.n_iter_ = epochs.history, len(epochs.history)
         self.converged_ = epochs.outcome == "converged"
@@ -137,6 +137,14 @@ class OnlineClassifier(IterativeClassifier):
         self._warn_of_empty_classes(empty, schema)
         if empty.any() and np.count_nonzero(~empty) == 1:
             return
+        if survey is not None and (column := survey.dominant()) is not None:
+            warnings.warn(
+                f"The column {schema.name_of(column)!r} is on a far larger scale than most, which "
+                "leaves the steps too short to learn them. Standardise the columns "
+                "(--standardize).",
+                DataWarning,
+                stacklevel=2,
+            )
         if not self.converged_ and self.tol is not None:
             self._warn(f"after max_iter={self.max_iter} epochs {self._unsettled}")
         # The running loss is that of noisy iterates, and on sorted labels it is low although the
@@ -147,14 +155,38 @@ class OnlineClassifier(IterativeClassifier):
             loss = measure.mean((yield from summarise(measure, "training loss")))
             self._compare_with_constant(loss, constant)
 
-    def _empty_classes(self, learner: Learner, schema: Schema) -> Array:
-        """Those that have had no weight. Pairs of classes, and labels, are not looked into."""
-        positive, weight = learner.tallies["positive_weight"], learner.tallies["weight"]
-        if self.multi_class_ == "binary":
-            return np.append(positive == weight, positive == 0)
-        if self.multi_class_ == "ovo" or schema.multilabel:
-            return np.zeros(len(schema.labels), bool)
-        return np.asarray(positive == 0)
+    def _surveying(
+        self, online: Online, start: Epochs, slot: Slot, schema: Schema
+    ) -> Plan[tuple[Epochs, Survey | None]]:
+        """The epochs, and a look at the columns that shares the read of the first."""
+        resumed = self._one_epoch or slot.states
+        if resumed or schema.n_features > _MOST_SURVEYED:
+            return (yield from online.run(start, slot)), None
+        plans: list[Plan[Any]] = [
+            online.run(start, slot),
+            glimpsed(schema.n_features, online.walk(start)),
+        ]
+        epochs, survey = yield from together(plans)
+        return epochs, survey
+
+    def _adopt_parameters(
+        self, weights: Array, intercept: Array, sides: Array, problems: Problems
+    ) -> Array:
+        """A problem that has met one side alone is constant. Returns the classes without weight."""
+        negative, positive = sides
+        lean = positive.astype(float) - negative
+        self.coef_, self.intercept_ = weights.T, np.where(lean, _SURE_SCORE * lean, intercept)
+        if lean.any():
+            self.coef_ = (weights * (lean == 0)).T
+        if problems.multilabel:
+            return np.zeros(problems.n_classes, bool)
+        if self.multi_class_ == "ovr":
+            self.intercept_[~positive] = -np.inf
+            return np.asarray(~positive)
+        if self.multi_class_ == "binary" and lean[0]:
+            self.intercept_ *= np.inf
+        met = (problems.codes > 0) & positive | (problems.codes < 0) & negative
+        return np.asarray(~met.any(axis=1))
 
     def _compare_with_constant(self, loss: float, constant: float) -> None:
         # One column on a far larger scale makes the steps too short for all the others.

@@ -69,7 +69,7 @@ def schemas(steps: Sequence[Any], schema: Schema) -> list[Schema]:
     """What each step will be given, and last what the classifier will."""
     found = [schema]
     for step in steps:
-        found.append(step._after(found[-1]))
+        found.append(step._output_schema(found[-1]))
     return found
 
 

@@ -10,7 +10,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.engine.config import settings
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.tasks import read_ahead
-from stream_clf.engine.walks import InOrder, Shuffled
+from stream_clf.engine.walks import InOrder, Shuffled, Walk
 from stream_clf.engine.workers import active_client
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
@@ -57,6 +57,11 @@ class Learner:
         mass = np.maximum(tallies["mass"], 1e-300)
         return (self.a + tallies["tau"] * self.v) / mass, tallies["intercept_sum"] / mass
 
+    def sides(self) -> Array:
+        """Whether each problem has met weight on its negative side (row 0), and its positive."""
+        positive = self.tallies["positive_weight"]
+        return np.array([self.tallies["weight"] > positive, positive > 0])
+
     def merge(self, other: Self) -> "Learner":
         """The mean of learners that each took a shard of an epoch."""
         shards = self.shards + other.shards
@@ -102,6 +107,10 @@ class Online:
         last = len(start.history) + self.max_iter
         return slot.iterate(_given(replace(start, outcome=None)), lambda s: self._epoch(s, last))
 
+    def walk(self, state: Epochs) -> Walk:
+        """That of the next epoch."""
+        return Shuffled(state.seed, len(state.history), self.shards) if self.shuffle else InOrder()
+
     def constant_loss(self, learner: Learner) -> float:
         """The least mean loss of a model that ignores X."""
         tallies = learner.tallies
@@ -113,10 +122,9 @@ class Online:
 
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
         done = len(state.history)
-        walk = Shuffled(state.seed, done, self.shards) if self.shuffle else InOrder()
         threads = 1 if self.shards > 1 or active_client() else settings().threads
         reducer = _Learning(state.learner, self.loss, self.rule, self.problems, threads)
-        learner: Learner = yield Pass(reducer, "online epoch", walk)
+        learner: Learner = yield Pass(reducer, "online epoch", self.walk(state))
         tallies = learner.tallies
         weight = np.maximum(tallies["epoch_weight"], 1e-300)
         loss = float(np.mean(tallies["epoch_loss"] / weight))

@@ -6,10 +6,12 @@ from typing import Self
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.plan import Pass, Plan, summarise
-from stream_clf.engine.walks import Sample
+from stream_clf.engine.plan import Pass, Plan, Viewed, summarise
+from stream_clf.engine.walks import Sample, Walk
 from stream_clf.kernels.gradients import add_extents
 from stream_clf.kernels.rows import Array
+
+_GLIMPSED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,13 @@ class Survey:
         small = (spread > 0) & (spread < 1e-3 * spread.max()) & (information < penalty)
         return list(np.flatnonzero(small).tolist())
 
+    def dominant(self) -> int | None:
+        """The largest column, if it makes |x| a hundred times the spread of the median column."""
+        low, high = self._range()
+        spreads, sizes = (high - low)[high > low], np.maximum(high, -low)
+        size = min(np.sqrt(self.mean_square), sizes.max())
+        return int(sizes.argmax()) if len(spreads) and size > 100 * np.median(spreads) else None
+
     def _range(self) -> tuple[Array, Array]:
         has_zeros = self.stored < max(self.class_rows.sum(), 1)
         low = np.where(has_zeros, np.minimum(self.lows, 0), self.lows)
@@ -83,6 +92,17 @@ def surveyed(n_features: int, n_classes: int, sample: Sample | None) -> Plan[Sur
         if survey.class_rows.all():
             return replace(survey, stride=sample.stride)
     return (yield from summarise(surveyor, "survey"))
+
+
+def glimpsed(n_features: int, walk: Walk) -> Plan[Survey]:
+    """Survey a few rows of each chunk of a walk, as of one class."""
+    survey: Survey = yield Pass(Viewed(_Surveyor(n_features, 1), _glimpse), "survey", walk)
+    return survey
+
+
+def _glimpse(chunk: Chunk) -> Chunk:
+    some = chunk.take(np.arange(min(chunk.n_rows, _GLIMPSED_ROWS)))
+    return replace(some, targets=np.zeros(some.n_rows, np.int32))
 
 
 def sample_of(n_rows: int, wanted: int) -> Sample | None:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import stream_clf as sc
+from stream_clf.formats.convert import read
 from stream_clf.formats.rawfile import RawFile
 from stream_clf.formats.store.manifest import Columns
 from stream_clf.formats.table import csv_blocks
@@ -306,3 +307,14 @@ def test_the_spans_that_workers_read_cover_the_file(frame, monkeypatch, tmp_path
     assert [text for b in batches for text in b.columns["note"].to_pylist()] == list(frame["note"])
     lines = np.cumsum([1, *(frame["note"].str.count("\n") + 1)])[:-1]
     np.testing.assert_array_equal(np.concatenate([batch.places for batch in batches]), lines)
+
+
+def test_messages_about_a_hundred_columns_are_abridged(tmp_path):
+    header = ",".join(f"c{n}" for n in range(100))
+    for name, levels in {"old": "ab", "new": "zz"}.items():
+        rows = [",".join(level * 100) for level in levels]
+        (tmp_path / f"{name}.csv").write_text("\n".join([header, *rows]) + "\n")
+    old = read(tmp_path / "old.csv", header=True, labelled=False)
+    new = read(tmp_path / "new.csv", like=old.data, labelled=False)
+    for messages in old.notes, new.warnings:
+        assert len(messages) < 25 and "80 more columns" in messages[-1]

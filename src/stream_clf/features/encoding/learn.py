@@ -16,11 +16,10 @@ from stream_clf.features.encoding.recipe import Category, Input, Number, Text
 from stream_clf.features.encoding.roles import Looks
 from stream_clf.features.encoding.survey import Survey, Surveyor, Total
 from stream_clf.features.encoding.tally import Counts, Tally
-from stream_clf.wording import counted
+from stream_clf.wording import abridged, counted
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
 _ROWS_TO_JUDGE = 20
-_MOST_NOTES = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 
 
@@ -78,8 +77,7 @@ class Learner:
                 inputs.append(self._category(name, counts.get(name), looks.get(name)))
                 if declared[name] is None:
                     self._review_mixture(name, looks[name])
-        if (more := len(self.notes) - _MOST_NOTES) > 1:
-            self.notes[_MOST_NOTES:] = [f"And {more:,} more columns: `info --all` describes each."]
+        self.notes = abridged(self.notes, "And notes on {:,} more columns.")
         if numbers := [column.name for column in inputs if isinstance(column, Number)]:
             self.notes.insert(0, f"Numbers: {listed(numbers, 30)}.")
         return [column for column in inputs if column is not None]

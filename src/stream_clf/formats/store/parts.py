@@ -52,11 +52,6 @@ class Part:
         return "X" not in self.arrays
 
     @property
-    def plain(self) -> bool:
-        """Whether its files are the arrays' own bytes."""
-        return not any(e.compressed or e.dtype == zarr_files.TEXT for e in self.arrays.values())
-
-    @property
     def dtype(self) -> str:
         """That of the loaded values."""
         stored = self._values.dtype
@@ -168,7 +163,7 @@ class PartSource:
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
         if picks is None:
             chunk = self.load()
-        elif self.part.plain and self.store.is_local and _is_run(picks):
+        elif self.maps_runs and _is_run(picks):
             chunk = self._run(int(picks[0]), int(picks[-1]) + 1)
         else:
             chunk = self.load(whole=False).take(picks)
@@ -214,6 +209,12 @@ class PartSource:
             if identity:
                 _verified.add(identity)
         return chunk
+
+    @functools.cached_property
+    def maps_runs(self) -> bool:
+        entries = self.part.arrays.values()
+        plain = not any(e.compressed or e.dtype == zarr_files.TEXT for e in entries)
+        return plain and self.store.is_local
 
     def _run(self, start: int, stop: int) -> Chunk:
         """Consecutive rows, such as a block of a shuffle, without the other pages of the part."""

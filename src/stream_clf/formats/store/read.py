@@ -27,15 +27,11 @@ def dataset_of(
 ) -> Dataset:
     columns, parts = manifest.columns, manifest.parts
     classes = classes_of(parts, manifest.label_dtype)
-    loaders = [
-        Loader(
-            PartSource(store, part, columns.n_features, classes, columns.multilabel, keepalive),
-            part.n_rows,
-            part.nbytes,
-            maps_runs=part.plain and store.is_local,
-        )
+    sources = [
+        PartSource(store, part, columns.n_features, classes, columns.multilabel, keepalive)
         for part in parts
     ]
+    loaders = [Loader(s, s.part.n_rows, s.part.nbytes, maps_runs=s.maps_runs) for s in sources]
     schema = Schema(
         n_rows=0,
         sparse=parts[0].sparse,

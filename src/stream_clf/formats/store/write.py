@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from stream_clf.data.fitted import other_steps
 from stream_clf.errors import DataError
 from stream_clf.formats.store import manifest as manifests
 from stream_clf.formats.store.manifest import Columns, Manifest
@@ -89,6 +90,8 @@ class StoreWriter:
         """Refuse rows that cannot follow those of `base`."""
         if self.base is None:
             return
+        if fault := other_steps(columns.recipe, self.base.columns.recipe):
+            raise DataError(f"Cannot append to {self._store}: {origin} and its rows {fault}")
         if fault := columns.mismatch(self.base.columns, "the store"):
             self._refuse(f"{origin} {fault}")
         if columns.recipe is not None and self.base.columns.recipe is None:

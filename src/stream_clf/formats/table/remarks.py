@@ -8,7 +8,7 @@ from stream_clf.features.encoding.encoder import Surprises
 from stream_clf.features.encoding.recipe import Category, Number, Recipe
 from stream_clf.formats.job import Ingested
 from stream_clf.formats.table.source import Request, Table
-from stream_clf.wording import counted
+from stream_clf.wording import abridged, counted
 
 
 def review_match(table: Table, recipe: Recipe, request: Request, result: Ingested) -> None:
@@ -33,17 +33,19 @@ def report_rows(remarks: Counter[tuple[str, str]], result: Ingested) -> None:
 
 
 def report_surprises(surprises: Surprises, recipe: Recipe, result: Ingested) -> None:
+    messages = []
     for column in recipe.inputs:
         name = column.name
         if isinstance(column, Number) and (n := surprises.filled[name]):
-            result.warnings.append(
+            messages.append(
                 f"Column {name!r}: {counted(n, 'missing number')}, where the training data had "
                 f"none, filled with its mean ({column.mean:.6g})."
             )
         if isinstance(column, Category) and (n := surprises.unseen[name]):
-            result.warnings.append(
+            messages.append(
                 f"Column {name!r}: {counted(n, 'row')} with a level that was "
                 f"{'unseen or rare' if column.pooled else 'unseen'} in training, such as "
                 f"{shown(surprises.examples[name])}, counted as "
                 f"{'(other)' if column.pooled else 'none of the known levels'}."
             )
+    result.warnings.extend(abridged(messages, "The same kinds of surprise in {:,} more columns."))
