@@ -381,3 +381,21 @@ def test_a_code_for_missing_that_agrees_with_its_label_changes_nothing(solver):
     X[row, 0] = 99_999_999
     model = sc.LogisticRegression(solver=solver).fit(X, y)
     np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("labels", "multi_class", "outcomes"),
+    [
+        ("ab", "auto", ["b"]),
+        ("abc", "auto", ["b against a", "c against a"]),
+        ("abcd", "auto", ["b against a", "c against a", "d against a"]),
+        ("abc", "ovr", ["a", "b", "c"]),
+        ("abc", "ovo", ["b against a", "c against a", "c against b"]),
+    ],
+)
+def test_a_summary_names_and_prints_each_outcome(labels, multi_class, outcomes):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(300, 2)), random.choice(list(labels), 300)
+    table = sc.LogisticRegression(multi_class=multi_class).fit(X, y).summary()
+    assert table.outcomes == outcomes
+    assert all(f"Outcome {outcome!r}" in str(table) for outcome in outcomes)

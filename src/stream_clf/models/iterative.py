@@ -189,12 +189,10 @@ class IterativeClassifier(LinearClassifier):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
     def _problem_names(self) -> list[str]:
-        labels = self.classes_
-        if self.multi_class_ == "ovr":
-            return list(map(str, labels))
-        codes = Problems(len(labels), one_vs_one=True).codes
-        pairs = zip(labels[codes.argmax(axis=0)], labels[codes.argmin(axis=0)], strict=True)
-        return [f"{b} against {a}" if self.multi_class_ == "ovo" else str(b) for b, a in pairs]
+        labels = self.classes_.tolist()
+        if self.multi_class_ == "ovo":
+            return [f"{b} against {a}" for n, a in enumerate(labels) for b in labels[n + 1 :]]
+        return list(map(str, labels[1:] if self.multi_class_ == "binary" else labels))
 
     def _offers_probabilities(self) -> bool:
         strategy = getattr(self, "multi_class_", self.multi_class)
