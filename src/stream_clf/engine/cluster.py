@@ -143,7 +143,7 @@ class ClusterExecutor:
 
     def _chunks_of(self, run: Sequence[Draw]) -> Iterator[int]:
         for draw in run:
-            yield from [draw] if isinstance(draw, int) else draw.picks(self._layout.edges)[0]
+            yield from [draw] if isinstance(draw, int) else draw.chunks(self._layout.edges)
 
     def _loaders(self, indices: Sequence[int]) -> tuple[Any, Any]:
         """Task arguments: the loaders by number, and the values of their inputs."""

@@ -113,9 +113,18 @@ class Buffer:
             own = order[self.stretch.start : self.stretch.stop]
             places, order = np.unique(own, return_inverse=True)
             ids = ids[places]
-        cuts = np.searchsorted(ids, edges)
-        chunks = np.flatnonzero(np.diff(cuts)).tolist()
-        return {n: ids[cuts[n] : cuts[n + 1]] - edges[n] for n in chunks}, order
+        chunks = self._chunks_of_blocks(edges)
+        pieces = zip(chunks, np.split(ids, np.searchsorted(ids, edges[chunks[1:]])), strict=True)
+        return {chunk: piece - edges[chunk] for chunk, piece in pieces if len(piece)}, order
+
+    def chunks(self, edges: Array) -> list[int]:
+        """Those that `picks` names. Only a stretch has to be shuffled to find them."""
+        return self._chunks_of_blocks(edges) if self.stretch is None else list(self.picks(edges)[0])
+
+    def _chunks_of_blocks(self, edges: Array) -> list[int]:
+        firsts = np.searchsorted(edges, self.starts, side="right") - 1
+        ends = np.searchsorted(edges, self.stops)
+        return list(np.unique(np.concatenate(list(map(np.arange, firsts, ends)))).tolist())
 
     def _order(self) -> Array:
         """Deal short runs of rows to windows, as blocks are dealt to buffers, and shuffle those.
