@@ -59,9 +59,8 @@ def draw(results, path):
     for axis, (work, curves) in zip(axes, races.items(), strict=True):
         for name, curve in curves.items():
             seconds, gaps = zip(*curve, strict=True)
-            axis.loglog(seconds, [max(gap, 1e-12) for gap in gaps], "o-", label=name)
+            axis.semilogy(seconds, [max(gap, 1e-12) for gap in gaps], "o-", label=name)
         axis.set(xlabel="seconds", ylabel="objective above the best, as a share")
-        axis.set_xscale("linear")
         axis.set_xlim(left=0)
         axis.set_title(work, fontsize=10)
         axis.legend(fontsize=8)

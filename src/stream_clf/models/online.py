@@ -23,12 +23,11 @@ from stream_clf.location import PathLike
 from stream_clf.models.iterative import IterativeClassifier, is_count
 from stream_clf.solvers.checkpoint import Slot
 from stream_clf.solvers.online import Epochs, Learner, MeanLoss, Online
-from stream_clf.solvers.problems import Problems
+from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.survey import Survey, glimpsed
 
 _NO_GAIN = 0.998  # of a constant's loss
 _MOST_SURVEYED = 4096  # columns; wider rows are words or hashes, which share a scale
-_SURE_SCORE = 20.0
 
 
 class OnlineClassifier(IterativeClassifier):
@@ -175,7 +174,7 @@ class OnlineClassifier(IterativeClassifier):
         """A problem that has met one side alone is constant. Returns the classes without weight."""
         negative, positive = sides
         lean = positive.astype(float) - negative
-        self.coef_, self.intercept_ = weights.T, np.where(lean, _SURE_SCORE * lean, intercept)
+        self.coef_, self.intercept_ = weights.T, np.where(lean, SURE_SCORE * lean, intercept)
         if lean.any():
             self.coef_ = (weights * (lean == 0)).T
         if problems.multilabel:

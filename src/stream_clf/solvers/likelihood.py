@@ -17,7 +17,7 @@ from stream_clf.solvers.newton import Newton, NewtonState
 from stream_clf.solvers.objective import Objective
 from stream_clf.solvers.online import Epochs, Learner, Online
 from stream_clf.solvers.outcome import History, Outcome
-from stream_clf.solvers.problems import Problems
+from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.survey import Survey, sample_of, surveyed
 
 _MOST_FOR_HESSIAN = 2048  # parameters
@@ -27,7 +27,6 @@ _LEAST_SAMPLE_ROWS = 20_000
 _LEAST_ONLINE_ROWS = 5_000
 _LEAST_SHARDED_ROWS = 200_000  # then the mean of two half epochs is as good a start as one whole
 _LOOSE = 1e4  # the variance of a score that only separated rows inform
-_SURE_SCORE = 20.0  # the intercept where all rows are of one class
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Likelihood:
         objective = Objective(self.loss, centre, l2, self.l1, self._free())
         theta = np.zeros(objective.free.shape)
         if self.fit_intercept and self.n_scores == 1 and not survey.class_rows.all():
-            theta[0] = _SURE_SCORE if survey.class_rows[1] else -_SURE_SCORE
+            theta[0] = SURE_SCORE if survey.class_rows[1] else -SURE_SCORE
             return Estimate(theta, [], "converged", Inference(0.0, 1), survey)
         if start is not None:
             theta = (start - start[:, :1] * self._has_reference_class) * objective.free

@@ -9,6 +9,8 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.rows import Array
 
+SURE_SCORE = 20.0  # the intercept of a problem whose rows are all of one class
+
 
 @dataclass(frozen=True)
 class Problems:
