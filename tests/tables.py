@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from stream_clf.api.reading import read
 from stream_clf.chunk import to_matrix
-from stream_clf.formats.convert import read
 
 
 class Encoded(NamedTuple):

@@ -21,7 +21,7 @@ from stream_clf.cli.app import run
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
 WITH_EXAMPLES = sorted(
-    path for path in ROOT.glob("src/**/*.py") if ">>> " in path.read_text("utf-8")
+    path for path in ROOT.glob("stream_clf/**/*.py") if ">>> " in path.read_text("utf-8")
 )
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import stream_clf as sc
 from stream_clf.chunk import to_matrix
 from stream_clf.data.arrays import as_dataset
-from stream_clf.data.relabel import with_classes, with_label_view
+from stream_clf.data.labels.choice import with_classes, with_label_view
 from tests.containers import KINDS, chunk_sizes, fit_arguments
 
 RANDOM = np.random.default_rng(0)

@@ -1,5 +1,0 @@
-"""Tables: CSV and TSV, Parquet, and pandas and Dask frames."""
-
-from stream_clf.formats.table.passes import ingest
-
-__all__ = ["ingest"]

@@ -1,0 +1,1 @@
+"""The public functions. They take and return estimators, and resolve `like=`."""

@@ -1,0 +1,50 @@
+"""The columns of an earlier store or model, which new data must have too."""
+
+import os
+from types import SimpleNamespace
+from typing import Any
+
+from stream_clf import archive
+from stream_clf.data.dataset import Dataset
+from stream_clf.errors import DataError
+from stream_clf.location import Location, StorageOptions
+from stream_clf.readers.sources import is_zarr
+from stream_clf.store.manifest import Columns
+from stream_clf.store.read import open_manifest
+
+
+def columns_of(like: Any, options: StorageOptions) -> Columns:
+    """Those of a dataset, a fitted model or pipeline, or the path of a store or a model file."""
+    if isinstance(like, Dataset):
+        return Columns.of(like.schema)
+    if isinstance(like, str | os.PathLike):
+        location = Location.of(like, options)
+        if not location.exists():
+            raise DataError(f"There is no store or model at {location}. Check --like (like=).")
+        if is_zarr(location):
+            return open_manifest(location).columns
+        like = archive.read(location, "model", archive.MODEL_VERSION, _attributes)
+    first, last = _end_of(like, 0), _end_of(like, -1)
+    if not hasattr(first, "n_features_in_"):
+        raise TypeError(
+            "like must be a Dataset, a fitted model, or the path of a store or a model file. "
+            f"This {type(like).__name__} is none of them, or is not fitted yet."
+        )
+    names = getattr(first, "feature_names_in_", None)
+    return Columns(
+        int(first.n_features_in_),
+        bool(getattr(last, "multilabel_", False)),
+        None if names is None else list(names),
+        getattr(first, "recipe_", None),
+    )
+
+
+def _attributes(name: str, fields: dict[str, Any]) -> Any:
+    """What a saved object has learnt. Making the estimator itself would import scikit-learn."""
+    return SimpleNamespace(**fields.get("learnt", fields))
+
+
+def _end_of(model: Any, end: int) -> Any:
+    while hasattr(model, "steps"):
+        model = [step for _, step in model.steps if step not in (None, "passthrough")][end]
+    return model

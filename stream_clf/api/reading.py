@@ -1,0 +1,223 @@
+"""The way in: raw files, frames and stores, to a store or a `Dataset`."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stream_clf.api.like import columns_of
+from stream_clf.data.dataset import Dataset
+from stream_clf.errors import DataWarning
+from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.readers import registry, sources
+from stream_clf.readers.copying import Target, as_stored, copied
+from stream_clf.readers.job import Job, ReadOptions
+from stream_clf.readers.joining import as_one, stores_among
+from stream_clf.readers.like import check_readable
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.shuffle import write_shuffled
+from stream_clf.store.manifest import Columns, Manifest
+from stream_clf.store.read import dataset_of, open_store
+from stream_clf.store.temporary import TemporaryFolder
+from stream_clf.store.write import StoreWriter
+
+
+def convert(
+    source: Any,
+    store: PathLike,
+    *,
+    like: Any = None,
+    append: bool = False,
+    shuffle: bool = False,
+    random_state: int = 0,
+    compress: bool = False,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
+) -> Dataset:
+    """Parse raw data into a store, in bounded memory.
+
+    Parameters
+    ----------
+    source : path, list of paths, DataFrame or Dataset
+        Files, globs, folders, fsspec URLs, ``"-"`` for standard input, stores, or a pandas or
+        Dask frame. Files may be compressed with gzip, bzip2, xz or zstd.
+    store : str or path
+        A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
+    like : Dataset, fitted model, or the path of a store or a model file, optional
+        Make exactly the columns of this earlier data, by its recipe. Labels may then be absent.
+    append : bool
+        Add the rows to the store, if there is one, by its recipe.
+    shuffle : bool
+        Write the new rows in random order.
+    random_state : int
+        The order depends on this seed and the number of rows alone.
+    compress : bool
+        Compress with zstd, which suits images and remote stores. Reads are slower.
+    storage_options : dict, optional
+        For fsspec, such as credentials. They are not saved.
+    **read_options
+        See below. One that does not apply to the format, or that contradicts `like`, is an error.
+
+    Returns
+    -------
+    Dataset
+        All the rows of the store.
+
+    Other Parameters
+    ----------------
+    format : {"svmlight", "vw", "idx", "npy", "csv", "tsv", "parquet"}
+        By default the extension tells it, or else the content.
+    encoding : str
+        Of text files. By default UTF-8.
+    label_map : dict
+        New spellings of labels, such as ``{"0": "-1"}``. Only a table's recipe keeps it.
+    divide : float
+        Divide all values by this, such as 255 for pixels. It is kept in the recipe.
+    chunk_rows : int
+        The most rows in a part. By default parts take about 8 MB.
+    hash_bits : int
+        Hash names into ``2**hash_bits`` columns.
+    n_features : int
+        The width of svmlight and Vowpal Wabbit rows. By default the largest index sets it.
+    zero_based : bool
+        Whether their indices count from 0. By default only if an index 0 appears.
+    multilabel : bool
+        Whether svmlight rows have lists of labels. By default only if a row has several.
+    labels_file : path or list of paths
+        The labels of IDX and .npy files, one file for each.
+    label, weight : str or int
+        A column of a table, by its header or its position from 1.
+    numeric, categorical, text : list of str or int
+        Columns to read as numbers, to one-hot encode, and to count words in. The roles of the
+        others are inferred.
+    drop, keep : list of str or int
+        Columns to leave out, and to carry along for predictions. A kept column is no feature
+        unless it is given a role too.
+    missing : list of str
+        What marks a missing value besides an empty cell. By default ``?``, ``NA``, ``NULL`` and
+        their like.
+    min_count : int
+        Pool the levels that have fewer rows. By default 5 in columns of over 50 levels, else 1.
+    max_levels, max_words : int
+        The most levels of a category (1,000) and terms of a text (1,000,000). The commonest stay.
+    ngrams : int
+        Count runs of up to this many words. By default 1.
+    delimiter, quote, decimal : str
+        The characters of a CSV file, which by default are detected. ``quote=""`` means none.
+    header : bool
+        Whether a CSV file has a row of names. By default it is detected.
+    skip_rows : int
+        The lines above the table. By default titles are detected, and skipped with a warning.
+    """
+    target = Target(Location.of(store, storage_options), append, shuffle, random_state, compress)
+    return _warned(read(source, target, like=like, storage_options=storage_options, **read_options))
+
+
+def open_dataset(
+    source: Any, *, like: Any = None, storage_options: StorageOptions = None, **read_options: Any
+) -> Dataset:
+    """Open stores, or parse raw data once into a temporary store.
+
+    Parameters
+    ----------
+    source : path, list of paths or DataFrame
+        As for `convert`. The temporary store is made under TMPDIR, and is removed with the last
+        reference to the dataset, or at exit.
+    like : Dataset, fitted model, or the path of a store or a model file, optional
+        Make exactly the columns of this earlier data. A store with other columns is refused.
+    storage_options : dict, optional
+        For fsspec, such as credentials.
+    **read_options
+        As for `convert`. Of these, a store takes only `label_map`.
+
+    Returns
+    -------
+    Dataset
+    """
+    return _warned(read(source, like=like, storage_options=storage_options, **read_options))
+
+
+@dataclass(frozen=True)
+class Read:
+    """A dataset, with what was inferred (`notes`) and not taken as it stood (`warnings`)."""
+
+    data: Dataset
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def read(
+    source: Any,
+    target: Target | None = None,
+    *,
+    like: Any = None,
+    labelled: bool = True,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
+) -> Read:
+    """`convert`, or without a target `open_dataset`, returning its messages instead of warning."""
+    options = ReadOptions(**read_options)
+    columns = None if like is None else columns_of(like, storage_options)
+    with contextlib.ExitStack() as cleanup:
+        if isinstance(source, Dataset):
+            return Read(_from_stores([source], target, columns, options))
+        files: list[RawFile] = []
+        if not sources.is_frame(source):
+            files = sources.locations(source, storage_options, cleanup)
+            if stores := stores_among(files):
+                return Read(_from_stores(stores, target, columns, options))
+        if options.labels_file is not None:
+            label_files = sources.locations(options.labels_file, storage_options, cleanup)
+            options = replace(options, labels_file=label_files)
+        name = registry.format_of(files, options) if files else "frame"
+        job = functools.partial(
+            Job, name, files, options, frame=None if files else source, labelled=labelled
+        )
+        if target is not None:
+            return _ingest(job, target, columns)
+        folder = TemporaryFolder()
+        try:
+            result = _ingest(job, Target(folder.location), columns)
+        except BaseException:  # a traceback would keep the folder alive
+            folder.remove()
+            raise
+        return replace(result, data=open_store(folder.location, folder, _origin(files)))
+
+
+def _warned(result: Read) -> Dataset:
+    for message in result.warnings:
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return result.data
+
+
+def _origin(files: Sequence[RawFile]) -> str:
+    if not files:
+        return "The frame"
+    return files[0].name + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
+
+
+def _ingest(job_with: "functools.partial[Job]", target: Target, like: Columns | None) -> Read:
+    with StoreWriter(target.store, target.append, target.compress) as writer:
+        if like is None and writer.base is not None:
+            like = writer.base.columns
+        check_readable(like)
+        job = job_with(like, writer.sink.scratch() if target.shuffle else writer.sink)
+        ingested = registry.ingest(job)
+        parts = ingested.parts
+        if target.shuffle and parts:
+            parsed = dataset_of(target.store, Manifest(0, ingested.columns, parts, None))
+            data, sink = as_stored(parsed, writer.sink)
+            parts = write_shuffled(data, sink, target.random_state, job.options.chunk_rows)
+            for part in ingested.parts:
+                sink.discard(part)
+        writer.commit(parts, ingested.columns)
+    return Read(open_store(target.store), ingested.notes, ingested.warnings)
+
+
+def _from_stores(
+    stores: Sequence[Dataset], target: Target | None, like: Columns | None, options: ReadOptions
+) -> Dataset:
+    data = as_one(stores, like, options, to_write=target is not None)
+    return data if target is None else copied(data, target, options.chunk_rows)

@@ -1,0 +1,120 @@
+"""`stream-clf fit`"""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+from stream_clf.cli import terminal, values
+from stream_clf.cli.modelling import Labels, Steps
+from stream_clf.cli.options import MODEL_NAMES, AsJson, Data, ModelOutput, Parameters, option
+from stream_clf.cli.reading import Reading
+from stream_clf.cli.resources import Resources, check_output
+
+if TYPE_CHECKING:
+    from stream_clf.cli.training import Training
+
+_CALIBRATION_SHARE = 0.2
+
+
+def fit(
+    *,
+    data: Data,
+    model: Annotated[str | None, option("-m --model", MODEL_NAMES, "NAME")] = None,
+    param: Parameters = None,
+    output: ModelOutput,
+    holdout: Annotated[
+        float | None, option("--holdout", "Set this share aside, and evaluate on it.", "SHARE")
+    ] = None,
+    seed: Annotated[int, option("--seed", "Of the holdout, and of online models.", "N")] = 0,
+    calibrate: Annotated[
+        bool, option("--calibrate", "Learn probabilities (Platt) from a fifth of the rows.")
+    ] = False,
+    like: Annotated[
+        str | None,
+        option("--like", "Reuse the recipe of a store or model, and a model's steps.", "PATH"),
+    ] = None,
+    resume: Annotated[
+        str | None, option("--resume", "Learn the data on top of this model.", "MODEL")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, option("--checkpoint", "Lets the same command finish a killed fit.", "FILE")
+    ] = None,
+    as_json: AsJson = False,
+    steps: Steps,
+    labels: Labels,
+    reading: Reading,
+    resources: Resources,
+) -> None:
+    """Fit a model, and save it with its recipe."""
+    started, storage, parameters = time.monotonic(), resources.storage, values.parameters(param)
+    if holdout is not None and not 0 < holdout < 1:
+        raise ValueError(f"--holdout must lie between 0 and 1, not {holdout}.")
+    if like is not None and resume is not None:
+        raise ValueError("--resume reads the data by the model's own recipe. Leave --like out.")
+    inputs = [*data, *(reading.labels_file or ())]
+    check_output(output, storage, inputs)
+    check_output(checkpoint, storage, [*inputs, output])
+
+    import stream_clf as sc
+    from stream_clf.location import Location
+
+    def prepare() -> "Training":
+        from stream_clf.cli.training import Training
+
+        if resume is not None:
+            training = Training.resuming(earlier, model, parameters, steps, labels)
+        elif earlier is not None:
+            training = Training.like(earlier, model, parameters, seed, steps, labels)
+        elif model is not None:
+            training = Training.afresh(model, parameters, seed, steps, labels)
+        else:
+            raise ValueError(f"Choose a model with --model: {MODEL_NAMES}")
+        if checkpoint is not None:
+            training.check_can_checkpoint()
+        return training
+
+    earlier = (
+        _model_at(like, storage) if resume is None else sc.load(resume, storage_options=storage)
+    )
+    training = prepare()
+    with resources.in_force():
+        rows = training.labelled(
+            reading.read(data, storage, like=like if earlier is None else earlier)
+        )
+        rows, held_out = (rows, None) if holdout is None else rows.split(holdout, seed)
+        # Rows are renumbered by a split, so with one seed the two draws would be related.
+        rows, spare = rows.split(_CALIBRATION_SHARE, seed + 1) if calibrate else (rows, None)
+        fitted = training.run(
+            rows, None if checkpoint is None else Location.of(checkpoint, storage)
+        )
+        if spare is not None:
+            fitted = sc.calibrate(fitted, spare)
+        sc.save(fitted, output, storage_options=storage)
+        seconds = time.monotonic() - started
+        result = None if held_out is None else sc.evaluate(fitted, held_out)
+    _show(fitted, terminal.place(output), rows.n_rows, seconds, result, as_json)
+
+
+def _model_at(like: str | None, storage: Any) -> Any:
+    """The model that --like names. A store, or a wrong path, is left to the reader."""
+    import stream_clf as sc
+    from stream_clf.location import Location
+    from stream_clf.readers.sources import is_zarr
+
+    if like is None or is_zarr(location := Location.of(like, storage)) or not location.exists():
+        return None
+    return sc.load(like, storage_options=storage)
+
+
+def _show(model: Any, path: str, n_rows: int, seconds: float, result: Any, as_json: bool) -> None:
+    from stream_clf.cli.show_evaluation import show_evaluation
+    from stream_clf.cli.show_model import describe_model, show_model
+
+    if as_json:
+        run = {"path": path, "n_rows": n_rows, "seconds": round(seconds, 3)}
+        holdout = {} if result is None else {"holdout": result.to_dict()}
+        terminal.print_json(describe_model(model) | run | holdout)
+        return
+    show_model(model, path, [("Learnt", f"{terminal.counted(n_rows, 'row')} in {seconds:,.1f} s")])
+    if result is not None:
+        print()
+        show_evaluation(model, result, rows="held-out row")

@@ -1,0 +1,91 @@
+"""`stream-clf info`"""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from stream_clf.cli import terminal
+from stream_clf.cli.options import AsJson, Everything, option
+from stream_clf.cli.resources import Resources
+from stream_clf.errors import DataError
+
+if TYPE_CHECKING:
+    from stream_clf.location import Location
+
+_INTACT = "Every checksum matches."
+
+
+def info(
+    *,
+    path: Annotated[str, Argument(metavar="STORE_OR_MODEL", help="A path or a URL.")],
+    verify: Annotated[bool, option("--verify", "Check every checksum.")] = False,
+    top: Annotated[int, Option(min=1, metavar="N", help="Features to name for each class.")] = 10,
+    everything: Everything = False,
+    as_json: AsJson = False,
+    resources: Resources,
+) -> None:
+    """Show what a store holds, or what a model has learnt."""
+    from stream_clf.location import Location
+    from stream_clf.readers.sources import is_zarr
+
+    location = Location.of(path, resources.storage)
+    if not location.exists():
+        raise DataError(f"There is no store or model at {location}. Check the path.")
+    with resources.in_force():
+        if is_zarr(location) or os.path.isdir(location.url):
+            _store(location, terminal.place(path), verify, everything, as_json)
+        else:
+            _model(location, terminal.place(path), verify, top, everything, as_json)
+    if verify and not as_json:
+        terminal.heading(_INTACT)
+
+
+def _verify(store: "Location") -> None:
+    from stream_clf.store.read import verify_store
+
+    if faults := verify_store(store):
+        for fault in faults:
+            terminal.fail(fault)
+        raise DataError(f"{store} has {terminal.counted(len(faults), 'damaged chunk')}.")
+
+
+def _store(store: "Location", path: str, verify: bool, everything: bool, as_json: bool) -> None:
+    from stream_clf.cli.show_store import describe_store, show_columns, show_store
+
+    content = describe_store(store)
+    if verify:
+        _verify(store)
+    if as_json:
+        terminal.print_json(content | {"verified": verify})
+        return
+    show_store(content, path, everything)
+    show_columns(content["recipe"], everything)
+
+
+def _model(
+    file: "Location", path: str, verify: bool, top: int, everything: bool, as_json: bool
+) -> None:
+    from stream_clf.cli import show_model as show
+    from stream_clf.location import Location
+    from stream_clf.models.explain import top_features
+    from stream_clf.models.pipeline import chained, learner_of, split_model
+    from stream_clf.persistence import load
+    from stream_clf.selection.plain import plain
+
+    model = load(file.url, storage_options=file.options)  # which checks its checksums
+    content, learner = show.describe_model(model), learner_of(model)
+    if verify and "training_store" in content:
+        _verify(Location.of(content["training_store"], file.options))
+        learner._scorer()  # refuses a store that has changed
+    features = top_features(chained(split_model(model)[0], learner), top)
+    summary = show.summary_of(model, everything)
+    if as_json:
+        learnt = {"top_features": features, "summary": summary and summary.to_dict()}
+        terminal.print_json(content | plain(learnt) | {"verified": verify})
+        return
+    show.show_model(model, path)
+    if features is not None:
+        show.show_top_features(model, features, everything)
+    if summary is not None:
+        show.show_summary(model, summary, everything)

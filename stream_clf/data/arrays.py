@@ -1,0 +1,213 @@
+"""A `Dataset` over the user's own X, y and sample_weight."""
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_integer
+from stream_clf.chunk import (
+    CHUNK_BYTES,
+    MAX_FEATURES,
+    Chunk,
+    as_rows,
+    check_pointers,
+    checked,
+    to_matrix,
+)
+from stream_clf.data.containers import Container, Piece, container
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.classes import distinct, plain_labels, union
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.graph import Upstream
+from stream_clf.engine.loader import Loader, numbered
+from stream_clf.engine.passes import Passes
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array, Csr
+
+_LEAST_CHUNK_BYTES = 2**20
+_LABEL_ROWS = 2**20
+
+
+def as_dataset(
+    X: Any, y: Any = None, sample_weight: Any = None, chunk_rows: int | None = None
+) -> Dataset:
+    """X itself if it is a `Dataset`; else one over the arrays. Only y is read, for its classes."""
+    if isinstance(X, Dataset):
+        if y is not None or sample_weight is not None:
+            raise DataError("A Dataset has its own labels and weights. Pass it without y.")
+        return X
+    rows = _features(X)
+    n_rows, width = rows.shape
+    dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
+    labels = None if y is None else _labels(y, n_rows)
+    weights = None if sample_weight is None else _weights(sample_weight, n_rows)
+    multilabel = labels is not None and len(labels.shape) == 2 and labels.shape[1] > 1
+    classes = None
+    if labels is not None:
+        classes = np.arange(labels.shape[1]) if multilabel else classes_of(labels)
+
+    value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
+    edges = _edges(rows, value_bytes, chunk_rows)
+    sizes = np.diff(rows.cumulative_sizes(edges)) * value_bytes + np.diff(edges) * 12
+    columns = [rows, labels, weights]
+    cuts = [[None] * len(sizes) if c is None else c.cut(edges) for c in columns]
+    views = rows.in_memory and dtype == rows.dtype and _contiguous(rows.array)
+    loaders = [
+        Loader(
+            _ArraySource(pieces, classes, int(start)),
+            int(stop - start),
+            int(size),
+            inputs=tuple(piece.key for piece in pieces if piece and piece.key),
+            in_memory=views,
+        )
+        for start, stop, size, *pieces in zip(edges[:-1], edges[1:], sizes, *cuts, strict=True)
+    ]
+    schema = Schema(n_rows, width, rows.sparse, classes, multilabel, rows.names, dtype=dtype.name)
+    graph = Upstream.joining([column.graph for column in columns if column is not None])
+    return Dataset.of(loaders, schema, graph=graph, lazy=rows.lazy)
+
+
+def _contiguous(array: Any) -> bool:
+    """Whether kernels can take slices of it as they are."""
+    if isinstance(array, np.ndarray):
+        return array.flags.c_contiguous
+    return bool(array.indices.dtype == np.int32)
+
+
+def _edges(rows: Container, value_bytes: int, chunk_rows: int | None) -> Array:
+    n_rows = rows.shape[0]
+    if chunk_rows is not None:
+        check_integer("chunk_rows", chunk_rows)
+        return Container.edges(rows, chunk_rows)
+    total = int(rows.cumulative_sizes(np.array([n_rows]))[0]) * value_bytes + 12 * n_rows
+    # Small data still gets several chunks, so that every thread has work.
+    target = min(CHUNK_BYTES, max(total / 16, _LEAST_CHUNK_BYTES))
+    return rows.edges(max(1, int(np.ceil(n_rows * target / total))))
+
+
+def _features(X: Any) -> Container:
+    rows = container(X, "X")
+    shape = rows.shape
+    if len(shape) != 2:
+        raise DataError(
+            f"X must have 2 dimensions, rows and columns, and its shape is {shape}. Reshape your "
+            "data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+        )
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise DataError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if shape[1] > MAX_FEATURES:
+        raise DataError(f"X has {shape[1]:,} columns; the limit is {MAX_FEATURES:,}. Hash them.")
+    return rows
+
+
+def _labels(y: Any, n_rows: int) -> Container:
+    labels = _per_row(y, "y", n_rows)
+    if len(labels.shape) > 2:
+        raise DataError(f"y should be a 1d array or an indicator matrix, not {labels.shape}.")
+    if labels.shape[1:] == (1,):
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return labels
+
+
+def _weights(sample_weight: Any, n_rows: int) -> Container:
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.broadcast_to(float(sample_weight), n_rows)
+    weights = _per_row(sample_weight, "sample_weight", n_rows)
+    if len(weights.shape) != 1:
+        raise DataError(f"sample_weight must hold one number a row, not {weights.shape}.")
+    return weights
+
+
+def _per_row(array: Any, role: str, n_rows: int) -> Container:
+    column = container(array, role)
+    if column.shape[:1] != (n_rows,):
+        raise DataError(
+            f"X has {n_rows:,} rows and {role} has the shape {column.shape}: inconsistent numbers "
+            f"of samples. Pass one entry of {role} for each row of X."
+        )
+    return column
+
+
+def classes_of(labels: Container) -> Array:
+    """The classes of the whole of y, which is read apart from X."""
+    edges = labels.edges(_LABEL_ROWS)
+    pieces = labels.cut(edges)
+    sources = list(map(_ClassSource, pieces, edges.tolist()))
+    if not labels.graph:
+        return union(source((), None).extras["classes"] for source in sources)
+    sizes = np.diff(edges).tolist()
+    loaders = [
+        Loader(s, n, 8 * n, inputs=(s.piece.key,)) for s, n in zip(sources, sizes, strict=True)
+    ]
+    with Passes(numbered(loaders), labels.graph, Footprint(), keep=False) as passes:
+        return union(passes.map(_found_classes, "find classes"))
+
+
+def _found_classes(chunk: Chunk) -> Array:
+    return chunk.extras["classes"]
+
+
+@dataclass(frozen=True)
+class _ClassSource:
+    """A chunk of no rows that carries the distinct labels of a piece of y."""
+
+    piece: Piece
+    offset: int
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        labels = plain_labels(_dense(self.piece.value(iter(inputs))).reshape(-1), self.offset)
+        return Chunk(np.empty((0, 0)), extras={"classes": distinct(labels)})
+
+
+@dataclass(frozen=True)
+class _ArraySource:
+    pieces: Sequence[Piece | None]  # of X, y and sample_weight
+    classes: Array | None
+    offset: int
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        values = iter(inputs)
+        block, y, weights = (piece and piece.value(values) for piece in self.pieces)
+        rows = as_rows(block)
+        if weights is not None:
+            weights = np.ascontiguousarray(weights, dtype=np.float64)
+        targets = None if self.classes is None else targets_of(y, self.classes, self.offset)
+        chunk = Chunk(rows, targets, weights, offset=self.offset)
+        if picks is not None:
+            if isinstance(rows, Csr):
+                check_pointers(rows, "X")
+            chunk = replace(chunk.take(picks), offset=self.offset, picked=picks)
+        return checked(chunk, "X")
+
+
+def targets_of(y: Any, classes: Array, offset: int) -> Array:
+    """A block of y, whose labels are all among `classes`, as a chunk holds it."""
+    labels = _dense(y)
+    if labels.ndim == 1 or labels.shape[1] == 1:
+        labels = plain_labels(labels.reshape(-1))
+        codes = labels == classes[1] if len(classes) == 2 else classes.searchsorted(labels)
+        if len(classes) != 2 and codes.max(initial=0) >= len(classes):
+            raise DataError("y has labels that it lacked when it was first read. Pass a fixed y.")
+        return np.asarray(codes, dtype=np.int32)
+    if not (good := ((labels == 0) | (labels == 1)).all(axis=1)).all():
+        raise DataError(
+            f"Unknown label type: y has several columns, so it must be an indicator matrix, "
+            f"but row {offset + np.argmin(good)} (counted from 0) holds more than 0 and 1."
+        )
+    return np.ascontiguousarray(labels, dtype=np.uint8)
+
+
+def _dense(block: Any) -> Array:
+    """A block of y, which may be a sparse indicator matrix."""
+    if isinstance(block, Csr):
+        block = to_matrix(block)
+    return np.asarray(block.toarray() if hasattr(block, "toarray") else block)

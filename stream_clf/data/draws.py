@@ -1,0 +1,18 @@
+"""The random number that a user's `random_state` gives each row: for splits, folds and shuffles."""
+
+from stream_clf.engine.row_orders import uniform
+from stream_clf.kernels.rows import Array
+
+# Solvers and synthetic data draw with small seeds. With one of those, a split would follow a label.
+_APART = 0x9E3779B97F4A7C15
+
+
+def draws(ids: Array, random_state: int) -> Array:
+    """In [0, 1), from the row's number and the seed alone."""
+    return uniform(ids, int(random_state) * _APART)
+
+
+def drawn_between(ids: Array, random_state: int, low: float, high: float) -> Array:
+    """Which rows draw a number in [low, high)."""
+    drawn = draws(ids, random_state)
+    return (low <= drawn) & (drawn < high)

@@ -1,0 +1,1 @@
+"""Labels: their spelling, their mapping to others, and the choice of some of them."""

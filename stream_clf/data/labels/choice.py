@@ -1,0 +1,92 @@
+"""Datasets with other labels: a model's classes, some classes only, or one against the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.classes import AsIndicator, OneAgainstRest, Recode, listed, positions
+from stream_clf.engine.loader import Loader
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+
+
+def with_classes(data: Dataset, classes: Array, multilabel: bool = False) -> Dataset:
+    """The same rows with targets that count in `classes`, which must hold all their labels."""
+    own, origin = data.schema.labels, data.schema.origin
+    if data.schema.multilabel and not multilabel:
+        raise DataError(
+            f"{origin} has several labels a row, and the model has one. Fit a model on "
+            "multilabel data, or choose one label with --positive."
+        )
+    lookup = positions(own, classes)
+    if (lookup < 0).any():
+        raise DataError(
+            f"{origin} has the label {listed(own[lookup < 0])}, which is not among the classes "
+            f"{listed(classes)}. If it is another spelling of one, translate it with "
+            "--label-map OLD=NEW (label_map=)."
+        )
+    if own.dtype != classes.dtype or not np.array_equal(own, classes):
+        data = data.then(Recode(lookup, len(classes)), classes=classes)
+    if multilabel and not data.schema.multilabel:
+        data = data.then(AsIndicator(len(classes)), multilabel=True)
+    return data
+
+
+def with_label_view(data: Dataset, view: dict[str, Any], strict: bool = True) -> Dataset:
+    """Apply `Schema.label_view`: keep "only" some classes, then make one "positive".
+
+    Test data may lack a named label; training data (`strict`) may not.
+    """
+    if not view or data.schema.label_view == view:
+        return data
+    if "only" in view:
+        data = _only(data, _find(data, view["only"], strict))
+    if "positive" in view:
+        [position] = _find(data, [view["positive"]], strict)
+        step = OneAgainstRest(int(position))
+        data = data.then(step, classes=np.array([0, 1]), multilabel=False)
+    return data.derived(data.loaders, label_view=view)
+
+
+def _find(data: Dataset, labels: Sequence[Any], strict: bool) -> Array:
+    found = positions(labels, data.schema.labels)
+    if strict and (found < 0).any():
+        raise DataError(
+            f"{data.schema.origin} has no label {labels[int(np.argmin(found))]!r}. "
+            f"Its labels are {listed(data.schema.labels)}."
+        )
+    return found
+
+
+def _only(data: Dataset, found: Array) -> Dataset:
+    """The rows of some classes; of multilabel data, all rows and those labels."""
+    classes, kept = data.schema.labels, np.unique(found[found >= 0])
+    lookup = np.full(len(classes), -1, np.int32)
+    lookup[kept] = np.arange(len(kept))
+    data = data.then(Recode(lookup, len(kept)), classes=classes[kept])
+    if data.schema.multilabel:
+        return data
+    with data.mapped(_count_labelled, "select classes") as counts:
+        pairs = list(zip(data.loaders, counts, strict=True))
+    data = data.derived([loader.reduced(_Labelled(loader), count) for loader, count in pairs])
+    if not data.n_rows:
+        raise DataError(f"{data.schema.origin} has no rows of the chosen classes (--classes).")
+    return data
+
+
+def _count_labelled(chunk: Chunk) -> int:
+    return int(np.count_nonzero(chunk.labels >= 0))
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    loader: Loader
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        chunk = self.loader.load(inputs)
+        labelled = np.flatnonzero(chunk.labels >= 0)
+        return chunk.take(labelled if picks is None else labelled[picks])

@@ -1,0 +1,142 @@
+"""Running plans and maps over chunk loaders, on threads or on the active cluster."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.cluster import ClusterExecutor
+from stream_clf.engine.config import settings
+from stream_clf.engine.graph import unique
+from stream_clf.engine.layout import Layout
+from stream_clf.engine.loader import Loader
+from stream_clf.engine.local import LocalExecutor
+from stream_clf.engine.plan import Pass, Plan, advance
+from stream_clf.engine.progress import Progress
+from stream_clf.engine.row_orders import AnyOrder, InOrder, Sample, Shuffled
+from stream_clf.engine.tasks import read_ahead, serial_blas, windowed
+from stream_clf.engine.workers import active_client, ready_workers
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+
+class Passes(contextlib.ExitStack):
+    """The passes of one job. Chunks that fit the budget stay loaded until it is closed.
+
+    Parameters
+    ----------
+    graph
+        The Dask graph that the loaders' `inputs` refer to.
+    keep
+        False if the data is read only once, so that keeping chunks would gain nothing.
+    """
+
+    def __init__(
+        self,
+        loaders: Sequence[Loader],
+        graph: Mapping[Any, Any],
+        footprint: Footprint,
+        keep: bool = True,
+    ) -> None:
+        super().__init__()
+        self.n_passes = 0  # full reads; those of a sample do not count
+        self._footprint, self._keep = footprint, keep
+        self._layout = Layout.of(loaders, graph, footprint)
+        self._room = settings().memory - self._layout.working_bytes if keep else 0
+        self._executors: dict[Sample | None, tuple[Layout, LocalExecutor | ClusterExecutor]] = {}
+        self._progress = self.enter_context(contextlib.closing(Progress()))
+        # Between passes too: idle BLAS threads spin, and take cores from the next pass.
+        self.enter_context(serial_blas())
+
+    def run(self, plan: Plan[T]) -> T:
+        """Give a plan the passes that it asks for, and return its result."""
+        state = advance(plan)
+        while isinstance(state, Pass):
+            state = advance(plan, self._serve(state))
+        return state.result
+
+    def map(self, function: Callable[[Chunk], T], name: str) -> Iterator[T]:
+        """`function(chunk)` for every chunk, in order, with a bounded number under way."""
+        layout, executor = self._executor(None)
+        self.n_passes += 1
+        self._progress.begin(name, int(layout.edges[-1]))
+        results = self.enter_context(contextlib.closing(executor.map(function, name)))  # type: ignore[type-var]
+        for loader, result in zip(layout.loaders, results, strict=True):
+            self._progress.advance(loader.n_rows)
+            yield result
+
+    def _serve(self, request: Pass) -> Any:
+        order, reducer, name = request.order, request.reducer, request.name
+        layout, executor = self._executor(order if isinstance(order, Sample) else None)
+        n_rows = int(layout.edges[-1])
+        self.n_passes += not isinstance(order, Sample)
+        counted = isinstance(executor, LocalExecutor)  # a cluster has its dashboard
+        stage = "sample" if isinstance(order, Sample) else f"pass {self.n_passes}"
+        self._progress.begin(f"{stage}: {name}", n_rows if counted else None)
+        if not layout.loaders:
+            return reducer.start()
+        match order:
+            case AnyOrder() | Sample():
+                return executor.reduce(reducer, layout.runs, name)
+            case InOrder():
+                return executor.fold(reducer, range(len(layout.loaders)), name)
+            case Shuffled(shards=shards):
+                buffers, most = order.buffers(n_rows), layout.buffer_rows
+                dealt = [
+                    [piece for buffer in buffers[shard::shards] for piece in buffer.cut(most)]
+                    for shard in range(min(shards, len(buffers)))
+                ]
+                if shards == 1:
+                    return executor.fold(reducer, dealt[0], name)
+                return executor.reduce(reducer, dealt, name)
+
+    def _executor(self, sample: Sample | None) -> tuple[Layout, LocalExecutor | ClusterExecutor]:
+        if sample not in self._executors:
+            layout = self._layout if sample is None else self._sampled(sample)
+            client = active_client()
+            executor = (
+                LocalExecutor(layout, self._room, self._progress.advance)
+                if client is None
+                else ClusterExecutor(client, layout, self._keep, self._footprint.task)
+            )
+            self._room -= executor.kept_bytes
+            self.callback(executor.close)
+            self._executors[sample] = layout, executor
+        return self._executors[sample]
+
+    def _sampled(self, sample: Sample) -> Layout:
+        loaders = []
+        for loader in self._layout.loaders:
+            picker = functools.partial(sample.picks, loader.offset, loader.n_rows)
+            if n_rows := len(picker()):
+                loaders.append(loader.sampled(picker, n_rows))
+        return Layout.of(loaders, self._layout.graph, self._footprint)
+
+
+def stream(function: Callable[[A], T], items: Iterable[A], name: str) -> Iterator[T]:
+    """`function(item)` for work that is not yet in chunks, such as the blocks of a raw file.
+
+    Results come in order. Items are taken from the iterable only as results are used.
+    """
+    client = active_client()
+    if client is None:
+        with serial_blas():
+            yield from read_ahead(function, items, settings().threads)
+        return
+    slots = sum(worker["nthreads"] for worker in ready_workers(client).values())
+    shared = client.submit(functools.partial(functools.partial, function), key=unique("parameters"))
+    try:
+        yield from windowed(
+            lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),
+            items,
+            2 * slots,
+        )
+    finally:
+        shared.release()  # a traceback would hold on to it
+
+
+def _call(item: A, function: Callable[[A], T]) -> T:
+    return function(item)

@@ -1,0 +1,149 @@
+"""Fits as plans: generators that ask for passes, and so can share them.
+
+    def fit_means(schema) -> Plan[Array]:
+        moments = yield Pass(MomentsOf(schema), "moments")
+        return moments.mean
+
+A plan never sees the dataset. `together` joins plans so that each read of a chunk serves them
+all, and `viewed` shows a plan other rows or labels. One-vs-rest, cross-validation and model
+comparison are built from those two.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.loader import Step
+from stream_clf.engine.row_orders import AnyOrder, RowOrder
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Reducer(Protocol[S]):
+    """Turns chunks into a summary that `merge` can combine. It is pickled to reach workers.
+
+    It may have a method `finish(summary)`, which a task calls after its last chunk.
+    """
+
+    def start(self) -> S:
+        """A new summary of no rows."""
+
+    def add(self, summary: S, chunk: Chunk) -> S:
+        """The summary with this chunk in it. It may be changed in place: one task owns it.
+
+        The chunks of a `Shuffled` order are `mingled`.
+        """
+
+
+def finished(reducer: Reducer[S], summary: S) -> S:
+    return reducer.finish(summary) if hasattr(reducer, "finish") else summary
+
+
+def merge(left: Any, right: Any) -> Any:
+    """Summaries merge by their own `merge`; tuples and lists item by item; numbers add."""
+    if hasattr(left, "merge"):
+        return left.merge(right)
+    if isinstance(left, tuple | list):
+        items = [merge(a, b) for a, b in zip(left, right, strict=True)]
+        return getattr(left, "_make", type(left))(items)
+    return None if left is None else left + right
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A plan's request for a read of the data. The name shows in progress bars and dashboards."""
+
+    reducer: Reducer[Any]
+    name: str
+    order: RowOrder = AnyOrder()  # noqa: RUF009
+
+
+Plan: TypeAlias = Generator[Pass, Any, T]
+
+
+def summarise(reducer: Reducer[S], name: str) -> Plan[S]:
+    """The plan of one pass."""
+    summary: S = yield Pass(reducer, name)
+    return summary
+
+
+def immediately(result: T) -> Plan[T]:
+    """The plan of no passes."""
+    yield from ()
+    return result
+
+
+@dataclass(frozen=True)
+class Done(Generic[T]):
+    """A plan has ended, with this result."""
+
+    result: T
+
+
+def advance(plan: Plan[T], answer: Any = None) -> Pass | Done[T]:
+    """Give a plan the answer to its last request, and run it up to its next one or its end."""
+    try:
+        return plan.send(answer)
+    except StopIteration as stop:
+        return Done(stop.value)
+
+
+def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
+    """Run plans side by side. Those that ask for the same order of rows share a pass."""
+    states = [advance(plan) for plan in plans]
+    while waiting := {n: state for n, state in enumerate(states) if isinstance(state, Pass)}:
+        first = min(waiting.values(), key=lambda request: request.order.urgency)
+        served = [n for n, request in waiting.items() if request.order == first.order]
+        answers = yield replace(first, reducer=Several([waiting[n].reducer for n in served]))
+        for n in served:
+            states[n] = advance(plans[n], answers.pop(0))
+    return [state.result for state in states if isinstance(state, Done)]
+
+
+def viewed(plan: Plan[T], view: Step) -> Plan[T]:
+    """Show a plan each chunk through `view`, which may drop rows and keeps their `ids`."""
+    return relayed(plan, lambda request: replace(request, reducer=Viewed(request.reducer, view)))
+
+
+def relayed(plan: Plan[T], relay: Callable[[Pass], Pass]) -> Plan[T]:
+    """A plan whose requests each go through `relay`."""
+    state = advance(plan)
+    while isinstance(state, Pass):
+        state = advance(plan, (yield relay(state)))
+    return state.result
+
+
+@dataclass(frozen=True)
+class Several:
+    """Reducers that share each chunk. The summary is the list of theirs."""
+
+    reducers: Sequence[Reducer[Any]]
+
+    def start(self) -> list[Any]:
+        return [reducer.start() for reducer in self.reducers]
+
+    def add(self, summary: list[Any], chunk: Chunk) -> list[Any]:
+        return [r.add(part, chunk) for r, part in zip(self.reducers, summary, strict=True)]
+
+    def finish(self, summary: list[Any]) -> list[Any]:
+        return list(map(finished, self.reducers, summary))
+
+
+@dataclass(frozen=True)
+class Viewed:
+    """A reducer that sees chunks through a view."""
+
+    reducer: Reducer[Any]
+    view: Step
+
+    def start(self) -> Any:
+        return self.reducer.start()
+
+    def add(self, summary: Any, chunk: Chunk) -> Any:
+        chunk = self.view(chunk)
+        return self.reducer.add(summary, chunk) if chunk.n_rows else summary
+
+    def finish(self, summary: Any) -> Any:
+        return finished(self.reducer, summary)

@@ -1,0 +1,154 @@
+"""What runs inside a Dask task. Chunks are loaded here, because Dask reads ahead without bound."""
+
+import contextlib
+import copy
+import functools
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from stream_clf.chunk import Chunk, mingled
+from stream_clf.engine.loader import Loader
+from stream_clf.engine.plan import Reducer, finished
+from stream_clf.engine.row_orders import Buffer
+from stream_clf.kernels.rows import Array
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+# The number of a whole chunk, or a buffer of blocks from many.
+Draw: TypeAlias = int | Buffer
+
+_LEAST_MAPPED_ROWS = 512  # a copy of shorter runs costs less than mapping each
+
+
+@dataclass
+class Shelf:
+    """Where a task gets its chunks: those that are kept, and loaders for the others."""
+
+    loaders: Mapping[int, Loader]
+    edges: Array | None  # the row numbers where chunks meet; only buffers need them
+    fetch: Callable[[Hashable], Any]  # the value of a key of the user's Dask graph
+    kept: dict[int, Chunk] = field(default_factory=dict)
+    keep: frozenset[int] = frozenset()
+    tick: Callable[[int], None] | None = None
+    stopped: bool = False
+
+    def draw(self, draw: Draw) -> Chunk:
+        if self.stopped:
+            raise CancelledError
+        if isinstance(draw, int):
+            return self._whole(draw)
+        assert self.edges is not None
+        picks, order = draw.picks(self.edges)
+        return mingled([part for wanted in picks.items() for part in self._parts(*wanted)], order)
+
+    def _whole(self, index: int) -> Chunk:
+        if index in self.kept:
+            return self.kept[index]
+        chunk = self._load(index, None)
+        if index in self.keep:
+            self.kept[index] = chunk
+        return chunk
+
+    def _parts(self, index: int, picks: Array) -> list[tuple[Chunk, Array]]:
+        if index in self.kept or index in self.keep:
+            return [(self._whole(index), picks)]
+        gaps = np.flatnonzero(np.diff(picks) > 1) + 1
+        maps = self.loaders[index].maps_runs and len(picks) > _LEAST_MAPPED_ROWS * len(gaps)
+        runs = np.split(picks, gaps) if maps else [picks]
+        return [(self._load(index, run), np.arange(len(run))) for run in runs]
+
+    def _load(self, index: int, picks: Array | None) -> Chunk:
+        loader = self.loaders[index]
+        return loader.load([self.fetch(key) for key in loader.inputs], picks)
+
+
+def scan(
+    reducer: Reducer[T], earlier: T | None, draws: Sequence[Draw], shelf: Shelf, ahead: int
+) -> T:
+    """Add some chunks to a summary, loading at most `ahead` of them in advance."""
+    # Dask may hold on to `earlier`, and run this task on it again.
+    summary = reducer.start() if earlier is None else copy.deepcopy(earlier)
+    with serial_blas(), contextlib.closing(read_ahead(shelf.draw, draws, ahead)) as chunks:
+        for chunk in chunks:
+            summary = reducer.add(summary, chunk)
+            if shelf.tick:
+                shelf.tick(chunk.n_rows)
+            del chunk  # or it would outlive the loading of the next
+        return finished(reducer, summary)
+
+
+def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> Any:
+    """A generator of `function(item)`, in order, with at most `threads` results in advance."""
+    if threads == 0:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads, "stream-clf") as pool:
+        yield from windowed(lambda item: pool.submit(function, item), items, threads)
+
+
+def windowed(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Iterator[Any]:
+    """The results of futures in order, with a bounded number under way."""
+    pending: deque[Any] = deque()
+
+    def first() -> Any:
+        result = pending[0].result()  # a future that fails stays, and is cancelled with the rest
+        pending.popleft()
+        return result
+
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) > window:
+                yield first()
+        while pending:
+            yield first()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any task runs: parallelism comes from chunks."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                libraries = _blas("scipy.linalg" in sys.modules)
+                self._limit = libraries.limit(limits=1, user_api="blas")
+                # threadpoolctl now heeds this thread alone, until it leaves a `with` block. The
+                # last task may end on another thread, so leave one that changes nothing.
+                with libraries.limit(limits=1, user_api="blas"):
+                    pass
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    with self._limit:  # restores the limits as it ends
+                        pass
+
+
+@functools.cache
+def _blas(scipy_loaded: bool) -> Any:
+    """Finding the libraries takes milliseconds. SciPy brings a BLAS of its own, so look again."""
+    return ThreadpoolController()
+
+
+serial_blas = _SerialBlas()

@@ -1,0 +1,238 @@
+"""Learning the inputs of a recipe from surveys, and saying what was found."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_clf.data.labels.classes import listed
+from stream_clf.features.encoding.batch import STRING, Batch, is_numeric, shown
+from stream_clf.features.encoding.labels import LabelReader
+from stream_clf.features.encoding.recipe import Category, Input, Number, Text
+from stream_clf.features.encoding.roles import Looks
+from stream_clf.features.encoding.survey import Survey, Surveyor, Total
+from stream_clf.features.encoding.tally import Counts, Tally
+from stream_clf.wording import abridged, counted
+
+_MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
+_ROWS_TO_JUDGE = 20
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
+
+
+@dataclass
+class Learner:
+    """Learns inputs once, and leaves what it found in its last three fields.
+
+    `survey` runs a surveyor over all the rows, and `min_count` is None for the default.
+    The `quiet` columns are expected to be empty.
+    """
+
+    survey: Callable[[Surveyor], Survey]
+    missing: Sequence[str]
+    ngrams: int
+    min_count: int | None
+    max_levels: int
+    max_words: int
+    hashed: bool
+    quiet: Collection[str] = ()
+    labels: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def inputs(
+        self, head: Batch, declared: Mapping[str, str | None], label: LabelReader | None
+    ) -> list[Input]:
+        """The input that each column makes, in its declared role or else the one it shows.
+
+        The first rows suggest the roles. One survey is enough, unless later rows show a
+        category to be something else, or a column has too many distinct strings to count.
+        """
+        roles = {name: role or self._suggested(head, name) for name, role in declared.items()}
+        totals, looks, counts = self._surveyed(roles, declared, label)
+        judged = {name: looks[name].role(counts[name]) for name in looks if declared[name] is None}
+        if changed := {name: role for name, role in judged.items() if role != "category"}:
+            roles |= changed
+            more_totals, _, more_counts = self._surveyed(changed, declared, None)
+            totals, counts = totals | more_totals, counts | more_counts
+        if label is not None:
+            self._review_labels(label.name, counts[label.name])
+        inputs: list[Input | None] = []
+        for name, role in roles.items():
+            if role == "number":
+                inputs.append(self._number(name, totals[name]))
+                if declared[name] is None:
+                    self._review_numbers(head, name)
+            elif role == "text":
+                inputs.append(self._text(name, counts.get(name)))
+                if declared[name] is None:
+                    self.warnings.append(
+                        f"Column {name!r} looks like free text, and its words are counted. "
+                        "Confirm it with --text, or use --categorical or --drop."
+                    )
+            else:
+                inputs.append(self._category(name, counts.get(name), looks.get(name)))
+                if declared[name] is None:
+                    self._review_mixture(name, looks[name])
+        self.notes = abridged(self.notes, "And notes on {:,} more columns.")
+        if numbers := [column.name for column in inputs if isinstance(column, Number)]:
+            self.notes.insert(0, f"Numbers: {listed(numbers, 30)}.")
+        return [column for column in inputs if column is not None]
+
+    def _suggested(self, head: Batch, name: str) -> str:
+        if is_numeric(head.columns[name].type):
+            return "number"
+        tally = Tally(head.n_rows + 1)
+        tally.add(Counts.of(*head.levels(name, self.missing)))
+        levels = tally.result()
+        return Looks.of(levels).role(levels)
+
+    def _surveyed(
+        self,
+        roles: Mapping[str, str],
+        declared: Mapping[str, str | None],
+        label: LabelReader | None,
+    ) -> tuple[dict[str, Total], dict[str, Looks], dict[str, Counts]]:
+        if self.hashed:  # no strings need counting, except to be sure of a role
+            roles = {
+                name: role
+                for name, role in roles.items()
+                if role == "number" or (role == "category" and declared[name] is None)
+            }
+        capacities = {
+            "category": max(2 * self.max_levels, 100_000),
+            "text": max(2 * self.max_words, 500_000),
+        }
+        surveyor = Surveyor(roles, self.missing, self.ngrams, capacities, label)
+        survey = self.survey(surveyor)
+        counts = dict(survey.counts)
+        cut = {name: counts[name].values for name in roles if name in counts and counts[name].cut}
+        if cut and not self.hashed:
+            again = replace(surveyor, roles={n: roles[n] for n in cut}, label=None, only=cut)
+            counts |= self.survey(again).counts
+        return survey.totals, survey.looks, counts
+
+    def _number(self, name: str, total: Total) -> Number | None:
+        if not total.n_numbers:
+            self.warnings.append(f"Column {name!r} has no values, so it is left out.")
+            return None
+        if total.n_missing:
+            self.notes.append(
+                f"Column {name!r}: {counted(total.n_missing, 'missing number')}, filled with the "
+                f"mean ({total.mean:.6g}) and marked by an indicator."
+            )
+        return Number(name, total.mean, total.n_missing > 0)
+
+    def _text(self, name: str, counts: Counts | None) -> Text | None:
+        if self.hashed or counts is None:
+            self.notes.append(f"Column {name!r}: text, hashed.")
+            return Text(name, ngrams=self.ngrams)
+        vocabulary = counts.commonest(self.max_words).values.to_pylist()
+        if not vocabulary:
+            self.warnings.append(f"Column {name!r} has no words to count, so it is left out.")
+            return None
+        self.notes.append(f"Column {name!r}: text, {counted(len(vocabulary), 'term')}.")
+        if counts.cut or len(vocabulary) < len(counts.values):
+            self.warnings.append(
+                f"Column {name!r} has more than {counted(self.max_words, 'term')}, and only the "
+                f"commonest {len(vocabulary):,} are kept. For more, raise --max-words or use "
+                "--hash-bits."
+            )
+        return Text(name, vocabulary, self.ngrams)
+
+    def _category(self, name: str, counts: Counts | None, looks: Looks | None) -> Category | None:
+        if looks is not None and not looks.n_cells:
+            if name not in self.quiet:
+                self.warnings.append(f"Column {name!r} has no values, so it is left out.")
+            return None
+        if self.hashed or counts is None or looks is None:
+            self.notes.append(f"Column {name!r}: category, hashed.")
+            return Category(name)
+        n_levels = len(counts.values)
+        many = counts.cut or n_levels > _MANY_LEVELS
+        min_count = self.min_count or (_RARE if many else 1)
+        kept = counts.commonest(self.max_levels, min_count)
+        levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
+        self._review_spellings(name, counts)
+        if looks.n_cells >= _ROWS_TO_JUDGE and (n_levels > 0.9 * looks.n_cells or not levels):
+            self.warnings.append(
+                f"Column {name!r} looks like an id: its values seldom repeat. "
+                + ("Leave it out with --drop." if levels else "It is left out.")
+                + " If it holds words, name it with --text."
+            )
+        elif not levels:
+            self.warnings.append(f"No level of {name!r} reaches --min-count, so it is left out.")
+        elif counts.cut or np.count_nonzero(counts.counts >= min_count) > len(levels):
+            self.warnings.append(
+                f"Column {name!r} has more than {counted(self.max_levels, 'level')}, and all but "
+                f"the commonest {len(levels):,} are pooled. For more, raise --max-levels or use "
+                "--hash-bits."
+            )
+        if not levels:
+            return None
+        note = f"Column {name!r}: category, {counted(len(levels), 'level')}"
+        if n_pooled:
+            note += f", and the rarer ones of {counted(n_pooled, 'row')} pooled"
+        if n_missing := counts.total - looks.n_cells:
+            note += f"; {counted(n_missing, 'missing value')} taken as the level '?'"
+        self.notes.append(f"{note}.")
+        return Category(name, levels, n_pooled > 0, int(np.argmax(kept.counts)))
+
+    def _review_labels(self, name: str, counts: Counts) -> None:
+        self.labels = counts.commonest(len(counts.values)).values.to_pylist()
+        self._review_spellings(name, counts)
+        if counts.total >= _ROWS_TO_JUDGE and 2 * len(self.labels) > counts.total:
+            self.warnings.append(
+                f"The label column {name!r} has {len(self.labels):,} distinct values in "
+                f"{counts.total:,} rows. Is it an id or a measurement? Check --label."
+            )
+        if name in self.labels and not name.isdecimal():
+            self.warnings.append(
+                f"The label column {name!r} holds its own name. Is the header repeated in a row?"
+            )
+
+    def _review_spellings(self, name: str, counts: Counts) -> None:
+        """Slips of typing make levels of their own. Only the user can tell them from real ones."""
+        if counts.cut or len(counts.values) > 1000:
+            return
+        seen: dict[str, str] = {}
+        for level in sorted(counts.values.to_pylist()):
+            key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+            if seen.setdefault(key, level) != level:
+                self.warnings.append(
+                    f"Column {name!r} has both {shown(seen[key])} and {shown(level)}, which are "
+                    "taken as different values. If they are one, spell them alike."
+                )
+                return
+        total = seen.get("total")
+        if total and counts.counts[pc.index(counts.values, total).as_py()] == 1:
+            self.warnings.append(
+                f"Column {name!r} has {total!r} in one row. If that row sums the others, remove it."
+            )
+
+    def _review_mixture(self, name: str, looks: Looks) -> None:
+        if 4 * looks.n_numbers > looks.n_cells:
+            self.warnings.append(
+                f"Column {name!r} mixes {counted(looks.n_numbers, 'number')} with text such as "
+                f"{shown(looks.strays[0])}, and is taken as a category. Say which it is with "
+                "--categorical or --numeric."
+            )
+
+    def _review_numbers(self, head: Batch, name: str) -> None:
+        if head.unit == "row" and head.columns[name].type in (pa.string(), STRING):
+            self.warnings.append(
+                f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
+                "Confirm it with --numeric, or use --categorical."
+            )
+        values = head.numbers(name, self.missing)
+        if len(values) < _ROWS_TO_JUDGE or (values != np.floor(values)).any():
+            return
+        counting = (np.diff(values) == 1).all()
+        if counting or (_ID_NAME.search(name) and len(np.unique(values)) > 0.9 * len(values)):
+            self.warnings.append(
+                f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
+                "--drop, or confirm it with --numeric."
+            )

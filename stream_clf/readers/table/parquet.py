@@ -1,0 +1,137 @@
+"""A Parquet file as a table."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.names import folded, tidied
+from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
+
+_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as pandas and Dask save it
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    """`cost` rows, from row `first`. After `fields` come the columns that the path gives."""
+
+    file: RawFile
+    fields: Sequence[str]
+    constants: Sequence[str]
+    groups: Sequence[int]
+    first: int
+    cost: int
+    batch_rows: int
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        n_fields, row = len(self.fields), self.first
+        fields = [self.fields[p] for p in request.positions if p < n_fields]
+        constants = [self.constants[p - n_fields] for p in request.positions if p >= n_fields]
+        with _opened(self.file) as file:
+            for rows in file.iter_batches(self.batch_rows, self.groups, fields, use_threads=False):
+                arrays = [rows.column(name) for name in fields]
+                arrays += [pa.repeat(pa.scalar(text, STRING), len(rows)) for text in constants]
+                for array in arrays:  # kernels trust that text is UTF-8
+                    array.validate(full=True)
+                yield request.batch(arrays, self.file.name, "row", np.arange(len(rows)) + row + 1)
+                row += len(rows)
+
+
+@dataclass(kw_only=True)
+class ParquetTable(Table):
+    runs: list[RowGroups]
+
+    def head(self, request: Request) -> Batch:
+        if not self.runs:
+            return request.no_rows(self.origin)
+        return next(replace(self.runs[0], batch_rows=HEAD_ROWS).batches(request))
+
+    def pieces(self) -> Iterator[Piece]:
+        yield from self.runs
+
+
+def open_tables(
+    files: Sequence[RawFile], chunk_rows: int | None, names: Collection[str]
+) -> list[ParquetTable]:
+    """Folders named `key=value` give a column, if the value varies or `names` has the key."""
+    paths = [_partitions(file) for file in files]
+    wanted = {folded(name) for name in names}
+    keys = [
+        key
+        for key in paths[0]
+        if folded(key) in wanted or len({path.get(key) for path in paths}) > 1
+    ]
+    return [
+        _open(file, {key: path.get(key, "") for key in keys}, chunk_rows)
+        for file, path in zip(files, paths, strict=True)
+    ]
+
+
+def _partitions(file: RawFile) -> dict[str, str]:
+    folders = (folder.partition("=") for folder in str(file.location).split("/")[:-1])
+    return {
+        unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+        for key, equals, value in folders
+        if equals
+    }
+
+
+def _open(file: RawFile, partitions: Mapping[str, str], chunk_rows: int | None) -> ParquetTable:
+    with _opened(file) as parquet:
+        fields = [field for field in parquet.schema_arrow if not _INDEX.fullmatch(field.name)]
+        groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+        categories = _categories(parquet.schema_arrow)
+    names = [field.name for field in fields]
+    if len(set(names)) < len(names):
+        raise DataError(f"{file.name} has several columns of one name. Rename them.")
+    constants = {key: value for key, value in partitions.items() if key not in names}
+    runs, run, first, n_rows, size = [], [], 0, 0, 0
+    for number, group in enumerate(groups):  # small groups share a task
+        run.append(number)
+        n_rows += group.num_rows
+        size += max(group.total_byte_size, 8 * len(names) * group.num_rows)
+        if n_rows and (size >= CHUNK_BYTES or number == len(groups) - 1):
+            batch_rows = chunk_rows or -(-n_rows // max(size // CHUNK_BYTES, 1))
+            values = list(constants.values())
+            runs.append(RowGroups(file, names, values, run, first, n_rows, min(batch_rows, n_rows)))
+            run, first, n_rows, size = [], first + n_rows, 0, 0
+    return ParquetTable(
+        origin=file.name,
+        names=[tidied(name) for name in (*names, *constants)],
+        categories=frozenset(p for p, name in enumerate(names) if name in categories),
+        cost=first,
+        runs=runs,
+    )
+
+
+def _categories(schema: Any) -> set[str]:
+    """Only pandas's own note tells that a column of integers was categorical."""
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    names = {column["name"] for column in described if column.get("pandas_type") == "categorical"}
+    return names | {field.name for field in schema if pa.types.is_dictionary(field.type)}
+
+
+@contextlib.contextmanager
+def _opened(file: RawFile) -> Iterator[Any]:
+    with file.open() as stream:
+        try:
+            yield pq.ParquetFile(
+                stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            )
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
+                raise
+            raise DataError(
+                f"{file.name} is damaged, or is not Parquet ({str(error)!r:.200}). Fetch it "
+                "again, or check --format."
+            ) from None

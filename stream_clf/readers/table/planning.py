@@ -1,0 +1,144 @@
+"""From options, tables and an earlier recipe, to what must be read from each table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.recipe import KIND, Number, Recipe, Text
+from stream_clf.readers.job import Column, Job, ReadOptions, flag
+from stream_clf.readers.table.names import Finder
+from stream_clf.readers.table.source import Request, Table
+from stream_clf.store.manifest import Columns
+
+_ROLES = {"numeric": "number", "categorical": "category", "text": "text"}
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns of a training table. A feature whose role is None is left to inference."""
+
+    features: dict[str, str | None]
+    label: str | None
+    weight: str | None
+
+
+def declared_roles(table: Table, options: ReadOptions) -> Roles:
+    """A kept column is no feature, unless it is given a role too."""
+    finder, given = Finder(table), dict[int, str]()
+    for option in ("label", "weight", "drop", *_ROLES):
+        for position in finder.require_all(_named_by(options, option), option):
+            if given.setdefault(position, option) != option:
+                raise DataError(
+                    f"Column {table.names[position]!r} is named by both {flag(given[position])} "
+                    f"and {flag(option)}. Choose one."
+                )
+    kept = finder.require_all(options.keep, "keep")
+    features: dict[str, str | None] = {}
+    for position, name in enumerate(table.names):
+        if given.get(position) in _ROLES:
+            features[name] = _ROLES[given[position]]
+        elif position not in given and position not in kept:
+            features[name] = "category" if position in table.categories else None
+    names = {option: table.names[position] for position, option in given.items()}
+    return Roles(features, names.get("label"), names.get("weight"))
+
+
+def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
+    value = getattr(options, option)
+    return [] if value is None else [value] if option in ("label", "weight") else value
+
+
+def expected_names(job: Job, recipe: Recipe | None) -> list[str]:
+    """Names that would show a row to be the header."""
+    if recipe is not None and recipe.named:
+        return [column.name for column in recipe.inputs]
+    options = ("label", "weight", "drop", "keep", *_ROLES)
+    columns = [column for option in options for column in _named_by(job.options, option)]
+    return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
+
+
+def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
+    """That of earlier data. Arrays have none, and are taken for a table of complete numbers."""
+    if like.recipe is None:
+        names = like.feature_names or [f"x{column}" for column in range(like.n_features)]
+        inputs = [Number(name, None) for name in names]
+        return Recipe(list(inputs), names, like.feature_names is not None, divide=options.divide)
+    if like.recipe.get("kind") != KIND:
+        raise DataError(
+            f"This is a table, and the earlier data (--like) was read as "
+            f"{like.recipe.get('kind')!r}. Pass files of that format."
+        )
+    return Recipe.from_json(like.recipe)
+
+
+def request_for(
+    table: Table, recipe: Recipe, options: ReadOptions, labelled: bool, training: bool
+) -> tuple[Request, str | None, str | None]:
+    """What to read from a table for a recipe, and the names of the label and weight in it."""
+    finder = Finder(table)
+    kept = finder.require_all(options.keep, "keep")
+    if training:  # the recipe has taken the options in, and all its columns must be there
+        names = [*(c.name for c in recipe.inputs), *filter(None, [recipe.label, recipe.weight])]
+        columns = finder.matched(recipe.columns, recipe.named, names, [], (), {})
+        return _request(table, recipe, columns, kept), recipe.label, recipe.weight
+    chosen = {
+        option: finder.require(column, option)
+        for option in ("label", "weight")
+        for column in _named_by(options, option)
+        if labelled or finder.find(column) is not None
+    }
+    dropped = [position for position in map(finder.find, options.drop) if position is not None]
+    own = {"label": recipe.label, "weight": recipe.weight}
+    columns = finder.matched(
+        recipe.columns,
+        recipe.named,
+        [column.name for column in recipe.inputs],
+        [name for name in own.values() if name is not None],
+        {*kept, *dropped, *(p for option, p in chosen.items() if own[option] is None)},
+        {name: chosen[option] for option, name in own.items() if name and option in chosen},
+    )
+    for option, position in chosen.items():
+        name = own[option] = own[option] or f"({option})"
+        columns[name] = position
+    _check_agreement(finder, recipe, options, columns)
+    if not labelled:
+        columns = {name: p for name, p in columns.items() if name not in own.values()}
+    label, weight = (name if name in columns else None for name in own.values())
+    return _request(table, recipe, columns, kept), label, weight
+
+
+def _request(
+    table: Table, recipe: Recipe, columns: Mapping[str, int], kept: Sequence[int]
+) -> Request:
+    numeric = frozenset(column.name for column in recipe.inputs if isinstance(column, Number))
+    return Request(columns, {table.names[position]: position for position in kept}, numeric)
+
+
+def _check_agreement(
+    finder: Finder, recipe: Recipe, options: ReadOptions, columns: Mapping[str, int]
+) -> None:
+    """Options may repeat what a recipe says, as in a command that is run each day."""
+    roles = {columns[column.name]: column.role for column in recipe.inputs}
+    ngrams = {column.ngrams for column in recipe.inputs if isinstance(column, Text)}
+    agrees = {
+        "hash_bits": options.hash_bits in (None, recipe.hash_bits)
+        or {*roles.values()} == {"number"},
+        "divide": options.divide in (None, recipe.divide),
+        "ngrams": options.ngrams is None or ngrams <= {options.ngrams},
+    }
+    for option in ("label", "weight", "drop", *_ROLES):
+        positions = map(finder.find, _named_by(options, option))
+        agrees[option] = all(roles[p] == _ROLES.get(option) for p in positions if p in roles)
+    for option, agreed in agrees.items():
+        if not agreed:
+            raise DataError(
+                f"{flag(option)} contradicts the recipe of the earlier data, by which "
+                f"{finder.table.origin} is read. Leave the option out, or train anew."
+            )
+
+
+def label_map(recipe_map: Mapping[str, str], options: ReadOptions) -> dict[str, str]:
+    """A new spelling may lead to one that the recipe translates further."""
+    new = {str(old).strip(): str(label).strip() for old, label in options.label_map.items()}
+    further = {old: recipe_map.get(to, to) for old, to in new.items() if old not in recipe_map}
+    return {**recipe_map, **new, **further}

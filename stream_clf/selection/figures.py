@@ -1,0 +1,218 @@
+"""From the sums of a pass to the figures of an `Evaluation`, and those of a constant guess."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stream_clf.data.labels.classes import listed
+from stream_clf.engine.plan import merge
+from stream_clf.errors import DataError
+from stream_clf.kernels.counting import HIGH, LOW, NEGATIVE, POSITIVE
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.confusion import ClassTotals, LabelCounts
+from stream_clf.metrics.histogram import ScoreHistogram
+from stream_clf.metrics.probability import ProbabilitySums
+from stream_clf.metrics.ranking import (
+    AUC_TOLERANCE,
+    Ranking,
+    area_and_doubt,
+    average_precision,
+    bounds,
+)
+from stream_clf.models.scorer import Scorer
+from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.rule import Rule
+
+PROBABILITY_FIGURES = ("log_loss", "brier_score", "calibration_error")
+
+
+@dataclass
+class Tally:
+    """All that a pass sums up. What was not asked for stays None or empty."""
+
+    n_rows: int = 0
+    n_weighted: int = 0
+    weight: float = 0.0
+    confusion: Array | None = None
+    labels: LabelCounts | None = None
+    probabilities: ProbabilitySums | None = None
+    support: Array | None = None  # the weight of each class, kept with `probabilities`
+    histograms: list[ScoreHistogram] = field(default_factory=list)
+
+    def merge(self, other: "Tally") -> "Tally":
+        return Tally(*map(merge, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassRanking(Ranking):
+    """The bins of one class. With a `link`, thresholds are given as its probabilities."""
+
+    bins: Array
+    link: Scorer | None
+
+    def _bins(self) -> Array:
+        return self.bins
+
+    def _as_thresholds(self, scores: Array) -> Array:
+        return scores if self.link is None else self.link.probabilities(scores[:, None])[:, -1]
+
+
+def evaluation_of(rule: Rule, tally: Tally, columns: list[Array], n_passes: int) -> Evaluation:
+    """`columns` has the bins of each column of scores."""
+    if not tally.weight > 0:
+        raise DataError("There are no rows to evaluate, or all their weights are zero.")
+    result = Evaluation(tally.n_rows, tally.weight, n_passes, rule.classes, rule.scorer.multilabel)
+    result.threshold = rule.effective_threshold
+    if tally.confusion is not None:
+        _enter_confusion(result, tally.confusion)
+        if rule.losses is not None:
+            _enter_cost(result, tally.confusion, rule.losses)
+    if tally.labels is not None:
+        _enter_labels(result, tally.labels)
+    if result.confusion is not None and not tally.n_weighted:
+        result.confusion = result.confusion.astype(np.int64)
+        result.per_class["support"] = result.per_class["support"].astype(np.int64)
+    if columns:
+        _enter_rankings(result, rule, columns)
+    if tally.probabilities is not None and tally.support is not None:
+        _enter_probabilities(result, tally.probabilities, tally.support / tally.weight)
+    if not rule.scorer.has_probabilities:
+        reason = "The model has no probabilities. fit --calibrate (stream_clf.calibrate) adds some."
+        result.undefined.update(dict.fromkeys(PROBABILITY_FIGURES, reason))
+        if rule.losses is not None and rule.threshold is None:
+            result.notes.append(
+                "Without probabilities the loss matrix cannot guide the decisions, so the cost "
+                "is that of the usual ones."
+            )
+    return result
+
+
+def _enter(result: Evaluation, name: str, value: Any, baseline: Any = None, why: str = "") -> None:
+    """Set a figure; or, if it is NaN, record `why`."""
+    if np.isnan(value):
+        result.undefined[name] = why
+        return
+    setattr(result, name, float(value))
+    if baseline is not None:
+        result.baseline[name] = float(baseline)
+
+
+def _only_class(result: Evaluation, position: int) -> str:
+    return f"All rows are of one class, {listed(result.classes[position : position + 1])}."
+
+
+def _enter_averages(result: Evaluation, totals: ClassTotals, averaged: ClassTotals) -> None:
+    result.per_class["support"] = totals.support
+    for name in ("precision", "recall", "f1"):
+        result.per_class[name] = getattr(totals, name)()
+        for average in ("micro", "macro"):
+            _enter(result, f"{average}_{name}", getattr(averaged, name)(average))
+
+
+def _enter_confusion(result: Evaluation, counts: Array) -> None:
+    totals = ClassTotals.of(counts)
+    shares, n_present = totals.support / totals.support.sum(), np.count_nonzero(totals.support)
+    f1_if_always = 2 * shares / (1 + shares)
+    result.confusion = counts
+    _enter_averages(result, totals, totals.occurring())
+    result.baseline.update(
+        micro_f1=float(shares.max()), macro_f1=float(f1_if_always.max() / n_present)
+    )
+    _enter(result, "accuracy", totals.recall("micro"), shares.max())
+    _enter(result, "balanced_accuracy", totals.balanced_accuracy(), 1 / n_present)
+    correlation = totals.matthews_correlation() if n_present > 1 else np.nan
+    _enter(
+        result, "matthews_correlation", correlation, 0, _only_class(result, int(shares.argmax()))
+    )
+    if len(counts) == 2:
+        label = listed(result.classes[1:])
+        never, absent = f"No row is predicted to be {label}.", f"No row is of the class {label}."
+        _enter(result, "precision", totals.precision()[1], shares[1], never)
+        _enter(result, "recall", totals.recall()[1], 1, absent)
+        _enter(result, "f1", totals.f1()[1], f1_if_always[1], absent)
+
+
+def _enter_cost(result: Evaluation, counts: Array, losses: Array) -> None:
+    cost, constant = (counts * losses).sum(), (counts.sum(axis=1) @ losses).min()
+    _enter(result, "cost", cost, constant)
+    _enter(result, "mean_cost", cost / result.total_weight, constant / result.total_weight)
+
+
+def _enter_labels(result: Evaluation, counts: LabelCounts) -> None:
+    totals, weight = ClassTotals(*counts.totals), result.total_weight
+    misses, alarms = totals.support - totals.hits, totals.predicted - totals.hits
+    cells = [weight - totals.support - alarms, alarms, misses, totals.hits]
+    result.confusion = np.maximum(np.stack(cells, axis=1), 0).reshape(-1, 2, 2)
+    _enter_averages(result, totals, totals)
+    shares = totals.support / weight
+    # The best constant guess for micro F1 is some number of the commonest labels.
+    found, n_guessed = np.sort(shares)[::-1].cumsum(), np.arange(1, len(shares) + 1)
+    result.baseline["micro_f1"] = float((2 * found / (n_guessed + shares.sum())).max())
+    result.baseline["macro_f1"] = float((2 * shares / (1 + shares)).mean())
+    _enter(result, "accuracy", counts.all_right / weight, counts.unlabelled / weight)
+    rarer = np.minimum(shares, 1 - shares)
+    _enter(result, "hamming_loss", (misses + alarms).mean() / weight, rarer.mean())
+
+
+def _enter_probabilities(result: Evaluation, sums: ProbabilitySums, shares: Array) -> None:
+    outcomes, n_tasks = shares, 1
+    if result.multilabel:
+        outcomes, n_tasks = np.append(shares, 1 - shares), len(shares)
+    outcomes = outcomes[outcomes > 0]
+    entropy = outcomes @ np.log(1 / outcomes) / n_tasks
+    # With two outcomes the Brier score counts only one of them.
+    variance = outcomes @ (1 - outcomes) / n_tasks / (1 + (result.multilabel or len(shares) == 2))
+    _enter(result, "log_loss", sums.log_loss / result.total_weight, entropy)
+    _enter(result, "brier_score", sums.brier / result.total_weight, variance)
+    result.calibration = sums.calibration()
+    _enter(result, "calibration_error", result.calibration.error, 0)
+
+
+def _enter_rankings(result: Evaluation, rule: Rule, columns: list[Array]) -> None:
+    labels = result.classes[-len(columns) :]
+    result._score_range = min(b[0, LOW] for b in columns), max(b[-1, HIGH] for b in columns)
+    sides = np.array([[bins[:, side].sum() for side in (NEGATIVE, POSITIVE)] for bins in columns])
+    ranked = sides.all(axis=1)
+    area, doubt, precision = np.full((3, len(columns)), np.nan)
+    for column in np.flatnonzero(ranked):
+        bins = columns[column]
+        area[column], doubt[column] = area_and_doubt(bins)
+        precision[column] = average_precision(bins)
+        result.rankings[labels[column].item()] = ClassRanking(bins, _link(rule))
+    if not rule.is_binary:
+        result.per_class.update(roc_auc=area, average_precision=precision)
+    if not ranked.any():
+        only = int(sides[0, 1] > 0) if rule.is_binary else int(sides[:, 1].argmax())
+        reason = (
+            "All rows have the same labels." if result.multilabel else _only_class(result, only)
+        )
+        names = "roc_auc", "roc_auc_bounds", "average_precision"
+        result.undefined.update(dict.fromkeys(names, f"{reason} Ranking needs two."))
+        return
+    prevalence = sides[ranked, 1] / sides[ranked].sum(axis=1)
+    _enter(result, "roc_auc", area[ranked].mean(), 0.5)
+    _enter(result, "average_precision", precision[ranked].mean(), prevalence.mean())
+    result.roc_auc_bounds = bounds(float(area[ranked].mean()), float(doubt[ranked].mean()))
+    if not ranked.all():
+        result.notes.append(
+            f"ROC AUC and average precision leave out {listed(labels[~ranked])}, which no row "
+            "has, or every row."
+        )
+    if (width := doubt[ranked].mean()) > AUC_TOLERANCE:
+        result.notes.append(
+            f"ROC AUC is only known to within {width / 2:.2g}. More memory (--memory) narrows it."
+        )
+    if rule.is_binary:
+        [ranking] = result.rankings.values()
+        result.operating_points["best_f1"] = ranking.threshold_for_f1()
+        if rule.losses is not None:
+            result.operating_points["least_cost"] = ranking.threshold_for_cost(rule.losses)
+
+
+def _link(rule: Rule) -> Scorer | None:
+    """What turns a column of margins into the units of a threshold, if they differ."""
+    scorer = rule.scorer
+    if not scorer.has_probabilities or scorer.scores_are_probabilities:
+        return None
+    return Scorer(link=scorer.link if rule.is_binary or scorer.multilabel else "logit")

@@ -1,0 +1,123 @@
+"""A chunk's predictions as an Arrow table, and as CSV. This runs in tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from stream_clf.chunk import Chunk
+from stream_clf.data.labels.classes import listed
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+from stream_clf.selection.rule import Rule
+
+_FORMULA = r"^[\t\r\n]|^[\s\p{Z}]*[=+\-@]"
+_NUMBER = r"^ *[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)? *$"
+_NEEDS_NO_QUOTES = r"^[\p{L}\p{N}_.+<>=/:-]+$"
+
+
+@dataclass(frozen=True)
+class Tabulate:
+    """The columns to write: `prediction`, probabilities, scores, and the kept ones."""
+
+    rule: Rule
+    proba: bool
+    scores: bool
+    keep: Sequence[str] | None  # None keeps all that the chunks carry
+
+    def __call__(self, chunk: Chunk) -> Any:
+        rule, labels = self.rule, self.rule.classes.tolist()
+        if self.proba or self.scores:
+            decisions = rule.decide(scores := rule.scorer.scores(chunk.rows))
+        else:
+            decisions = rule.decisions(chunk)
+        columns = {"prediction": self._predictions(decisions)}
+        if self.proba:
+            names = [f"proba_{label}" for label in labels]
+            columns.update(zip(names, rule.scorer.probabilities(scores).T, strict=True))
+        if self.scores:
+            names = ["score"] if rule.is_binary else [f"score_{label}" for label in labels]
+            columns.update(zip(names, scores.T, strict=True))
+        for name in chunk.extras if self.keep is None else self.keep:
+            if name in columns:
+                raise DataError(
+                    f"The output would have two columns named {name!r}. Keep it once, or rename "
+                    "it in the data."
+                )
+            columns[name] = _kept(chunk, name)
+        return pa.table(columns)
+
+    def _predictions(self, decisions: Array) -> Any:
+        """Labels; if multilabel, a list of them for each row."""
+        labels = pa.array(self.rule.classes)
+        if decisions.ndim == 1:
+            return labels.take(decisions)
+        ends = np.append(0, decisions.sum(axis=1, dtype=np.int64).cumsum())
+        return pa.ListArray.from_arrays(ends, labels.take(decisions.nonzero()[1]))
+
+
+def _kept(chunk: Chunk, name: str) -> Any:
+    if name not in chunk.extras:
+        raise DataError(
+            f"The data carries no column {name!r} to keep; it carries "
+            f"{listed(list(chunk.extras)) or 'none'}. Open or convert it with --keep (keep=)."
+        )
+    values = chunk.extras[name]
+    return pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)
+
+
+@dataclass(frozen=True)
+class AsCsv:
+    """The text of a chunk's table. The first chunk's begins with the header."""
+
+    tabulate: Tabulate
+    delimiter: str = ","
+    codec: str | None = None  # compressed pieces can simply follow each other
+
+    def __call__(self, chunk: Chunk) -> Any:
+        table, text = self.tabulate(chunk), pa.BufferOutputStream()
+        if chunk.offset == 0:
+            names = pa.array(table.column_names)
+            self._write([names.slice(n, 1) for n in range(len(names))], _plain(names), text)
+        columns = [_as_cells(column.combine_chunks()) for column in table.columns]
+        # Arrow quotes all text or none, and most labels read better without.
+        rule = self.tabulate.rule
+        plain = not rule.scorer.multilabel and _plain(pa.array(rule.classes.astype(str)))
+        plain = plain and pa.string() not in [column.type for column in columns[1:]]
+        self._write(columns, plain, text)
+        written = text.getvalue()
+        return written if self.codec is None else pa.compress(written, self.codec)
+
+    def _write(self, columns: list[Any], plain: bool, text: Any) -> None:
+        table = pa.table(list(map(_inert, columns)), names=list(map(str, range(len(columns)))))
+        options = pyarrow.csv.WriteOptions(
+            include_header=False,
+            delimiter=self.delimiter,
+            quoting_style="none" if plain else "needed",
+        )
+        pyarrow.csv.write_csv(table, text, options)
+
+
+def _plain(texts: Any) -> bool:
+    return bool(pc.all(pc.match_substring_regex(texts, _NEEDS_NO_QUOTES)).as_py())
+
+
+def _as_cells(column: Any) -> Any:
+    if pa.types.is_list(column.type):
+        return pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+    return pc.if_else(column, "True", "False") if column.type == pa.bool_() else column
+
+
+def _inert(column: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if column.type != pa.string():
+        return column
+    suspect = pc.match_substring_regex(column, _FORMULA)
+    if not pc.any(suspect).as_py():
+        return column
+    formula = pc.and_not(suspect, pc.match_substring_regex(column, _NUMBER))
+    return pc.if_else(formula, pc.binary_join_element_wise("'", column, ""), column)

@@ -1,0 +1,119 @@
+"""The exact linear SVM for one problem: which method, and from where."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.plan import Plan
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
+from stream_clf.solvers.dual_ascent import ascend_epoch
+from stream_clf.solvers.duality import DualState, Svm
+from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.working_set import exchange, rounded_start
+
+_MOST_NARROW = 1024  # columns
+_WORKING_SET_WORK = 10**9  # rows x columns^2 in each interior-point step
+_SURVEY_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Separator:
+    """`theta` is one column: the intercept, then the weights."""
+
+    theta: Array
+    history: History
+    outcome: Outcome | None
+    statistics: ColumnStatistics
+    support: Array
+    gap: float
+
+
+@dataclass(frozen=True)
+class MaxMargin:
+    """`copies` problems like this one are solved at once, and share the memory."""
+
+    n_rows: int
+    n_features: int
+    row_bytes: float
+    C: float
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    copies: int = 1
+
+    def footprint(self) -> Footprint:
+        """Of one copy. The dual values before and after a pass are all that grows with rows."""
+        duals, vector = 3 * 8 * self.n_rows, 8 * self.n_features
+        if self._narrow():
+            return Footprint(duals) + self._narrow_footprint()
+        return Footprint(duals * 9 // 8 + 8 * vector, 4 * vector, shuffles=True)
+
+    def solve(self, checkpoint: Checkpoint) -> Plan[Separator]:
+        narrow, hard = self._narrow(), np.isinf(self.C)
+        statistics = yield from column_statistics(
+            self.n_features, 2, sample_of(self.n_rows, _SURVEY_ROWS)
+        )
+        theta = np.zeros((self.n_features + 1, 1))
+        if not statistics.class_rows.all() and (
+            self.fit_intercept or not statistics.class_rows.any()
+        ):
+            theta[0] = 1.0 if statistics.class_rows[1] else -1.0
+            return Separator(theta, [], "converged", statistics, np.empty(0, np.int64), 0.0)
+        centre = statistics.mean() if narrow and self.fit_intercept else np.zeros(self.n_features)
+        C = _unreachable(statistics, centre) if hard else self.C
+        svm = Svm(C, hard, centre, self.fit_intercept, self.tol, self.max_iter)
+        if narrow:
+            advance = functools.partial(exchange, svm, self._working_rows())
+        else:
+            advance = functools.partial(ascend_epoch, svm, self._stiffness(statistics))
+        state = yield from checkpoint.iterate(
+            self._start(svm, narrow, statistics, checkpoint), advance
+        )
+        # Where the optimum is w = 0, what is left of it is rounding, and so would the margin be.
+        w = state.w * (np.abs(state.w) @ statistics.reach(centre) > 1e-7 or not narrow)
+        theta[:, 0] = np.append(state.intercept - centre @ w, w)
+        support = np.flatnonzero(state.duals)
+        return Separator(theta, state.history, state.outcome, statistics, support, state.gap)
+
+    def _start(
+        self, svm: Svm, narrow: bool, statistics: ColumnStatistics, checkpoint: Checkpoint
+    ) -> Plan[DualState]:
+        state = DualState(np.zeros(self.n_rows), np.zeros(self.n_features), 0.0, 1.0, 0, [])
+        if narrow and not svm.hard and self.n_rows > self._working_rows():
+            weight = self._working_rows() * statistics.row_weight
+            state = yield from rounded_start(svm, state, weight, checkpoint / "rounded")
+        return state
+
+    def _stiffness(self, statistics: ColumnStatistics) -> float:
+        """The intercept steps like a column with a tenth of the mean |x|^2.
+
+        At a small C the dual values are too small to carry it to the margin so, and it steps more.
+        """
+        least = 10 / (self.C * statistics.total_weight)
+        return self.fit_intercept * max(0.1 * statistics.mean_square + 1e-12, least)
+
+    def _narrow(self) -> bool:
+        room = model_allowance() - self.copies * 3 * 8 * self.n_rows
+        fits = self.copies * self._narrow_footprint().least <= room
+        return self.n_features <= _MOST_NARROW and fits
+
+    def _working_rows(self) -> int:
+        """Enough for the rows on the margin, which are at most about as many as the columns."""
+        affordable = min(_WORKING_SET_WORK // self.n_features**2, 20_000 // min(self.copies, 4))
+        return max(affordable, 4 * self.n_features)
+
+    def _narrow_footprint(self) -> Footprint:
+        rows = int(min(self._working_rows(), self.n_rows) * (self.row_bytes + 32))
+        gram = 8 * (self.n_features + 1) ** 2
+        return Footprint(4 * gram + 2 * rows, max(2 * gram, 3 * rows))
+
+
+def _unreachable(statistics: ColumnStatistics, centre: Array) -> float:
+    """A C that binds only if the margin is below a millionth of the narrowest column's reach."""
+    reach = statistics.reach(centre)
+    narrowest = reach[reach > 0].min() if reach.any() else 1.0
+    return float(1e12 / (narrowest**2 * statistics.row_weight))

@@ -1,0 +1,168 @@
+"""The SVM on narrow data: solve exactly for the rows near the margin, and stream to find them.
+
+The other rows keep their dual values, so every round is a feasible step up the dual. On many
+rows, Newton's method on ever less rounded hinges first brings those values close.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, frozen, gather
+from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.row_orders import uniform
+from stream_clf.kernels.losses import RoundedHinge
+from stream_clf.kernels.products import add_transposed_product
+from stream_clf.kernels.rows import Array, Csr
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.duality import Certifying, DualState, Svm, Tally
+from stream_clf.solvers.interior_point import Subproblem
+from stream_clf.solvers.newton import Newton
+from stream_clf.solvers.objective import Objective
+from stream_clf.solvers.outcome import Outcome
+
+_WIDTHS = [4.0**-power for power in range(9)]
+_PATIENCE = 8  # rounds without a smaller gap
+
+
+def rounded_start(
+    svm: Svm, state: DualState, weight: float, checkpoint: Checkpoint
+) -> Plan[DualState]:
+    """Sharpen the rounded hinge until the rows in its bend fit a working set of this `weight`."""
+    theta, passes = np.zeros((len(state.w) + 1, 1)), 0
+    l2 = np.append(0.0, np.full(len(state.w), 1 / svm.C))
+    free = np.arange(len(theta))[:, None] >= (not svm.fit_intercept)
+    for width in _WIDTHS:
+        # At 0 every margin is 0, which a bend of width 2 reaches with room to spare.
+        loss = RoundedHinge(2 * width)
+        newton = Newton(
+            Objective(loss, svm.centre, l2, 0.0, free), 1e-3 * width**2, 20, cheap=False
+        )
+        found = yield from newton.minimise(theta, checkpoint / width)
+        theta, passes = found.point.theta, passes + found.passes
+        assert found.point.curvature is not None
+        if found.point.curvature[0, 0] * 2 * loss.width <= weight / 4:  # the weight in the bend
+            break
+    state = replace(state, w=theta[1:, 0], intercept=float(theta[0, 0]), passes=passes + 1)
+    duals = np.zeros(len(state.duals))
+    for ids, values in (yield Pass(_Slopes(svm, state, loss.width), "dual values")).blocks:
+        duals[ids] = values
+    return replace(state, duals=duals)
+
+
+def exchange(svm: Svm, size: int, state: DualState) -> Plan[DualState]:
+    """One round: measure the gap, choose `size` rows and, if need be, solve for them."""
+    certifying = Certifying(svm, state)
+    tally, chosen = yield Pass(_Choosing(certifying, size), "working set")
+    primal, gap = certifying.objectives(tally)
+    history = [*state.history, {"passes": state.passes + 1, "objective": primal, "gap": gap}]
+    state = replace(state, gap=gap, passes=state.passes + 1, history=history)
+    if outcome := _outcome(svm, state):
+        return replace(state, outcome=outcome)
+
+    rows = gather([(chunk, np.arange(chunk.n_rows)) for chunk in chosen.trimmed().chunks])
+    signs, bounds = 2.0 * rows.labels - 1, svm.C * rows.row_weights
+    own = signs * state.duals[rows.ids]
+    pull = np.append(tally.duals[1] - tally.duals[0] - own.sum(), tally.pulls[1] - tally.pulls[0])
+    add_transposed_product(rows.rows, -own[:, None], pull[1:, None])
+    pull[1:] -= pull[0] * svm.centre
+    subproblem = Subproblem(rows.rows, signs, bounds, svm.centre, pull, svm.fit_intercept)
+    if not isinstance(rows.rows, Csr):  # centring by algebra would cost digits
+        subproblem = replace(subproblem, rows=frozen(rows.rows - svm.centre), centre=0 * svm.centre)
+    theta, solved = subproblem.solve()
+    duals = state.duals.copy()
+    duals[rows.ids] = solved
+    state = replace(state, duals=duals, w=theta[1:], intercept=float(theta[0]))
+    if svm.hard and (solved >= bounds).any():  # then no plane separates even these rows
+        return replace(state, outcome="not separable")
+    return state
+
+
+def _outcome(svm: Svm, state: DualState) -> Outcome | None:
+    gaps = [entry["gap"] for entry in state.history]
+    if len(gaps) > 1 and state.gap <= svm.tol:  # after at least one exact solve
+        return "converged"
+    if len(gaps) > svm.max_iter:
+        return "max_iter"
+    # The hard margin's gap says nothing until all rows are on their side.
+    patience = _PATIENCE * (4 if svm.hard and min(gaps) > 0.5 else 1)
+    return "stalled" if len(gaps) > patience + int(np.argmin(gaps)) else None
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """The rows of highest priority so far. There may be up to twice `size` of them."""
+
+    size: int
+    chunks: list[Chunk]
+    priorities: Array
+    threshold: float = -np.inf
+
+    def merge(self, other: Self) -> "_Candidates":
+        priorities = np.append(self.priorities, other.priorities)
+        threshold = max(self.threshold, other.threshold)
+        both = _Candidates(self.size, self.chunks + other.chunks, priorities, threshold)
+        return both.trimmed() if len(priorities) > 2 * self.size else both
+
+    def trimmed(self) -> "_Candidates":
+        if len(self.priorities) <= self.size:
+            return self
+        best = np.sort(np.argpartition(-self.priorities, self.size)[: self.size])
+        rows = gather([(chunk, np.arange(chunk.n_rows)) for chunk in self.chunks]).take(best)
+        return _Candidates(self.size, [rows], self.priorities[best], self.priorities[best].min())
+
+
+class _Round(NamedTuple):
+    tally: Tally
+    candidates: _Candidates
+
+
+@dataclass(frozen=True)
+class _Choosing:
+    certifying: Certifying
+    size: int
+
+    def start(self) -> _Round:
+        return _Round(self.certifying.start(), _Candidates(self.size, [], np.empty(0)))
+
+    def add(self, summary: _Round, chunk: Chunk) -> _Round:
+        margins, ids = self.certifying.margins(chunk), chunk.ids
+        state, bounds = self.certifying.state, self.certifying.svm.C * chunk.row_weights
+        duals = state.duals[ids]
+        # Rows between their bounds come first. Then those on the wrong side of the margin for
+        # their bound, by how far; then the others, by how near. Ties fall at random.
+        priorities = np.where(duals > 0, margins - 1, 1 - margins)
+        priorities = np.where((duals > 0) & (duals < bounds), 1e3 + np.abs(priorities), priorities)
+        priorities += 1e-7 * uniform(ids, len(state.history))
+        picks = np.flatnonzero((priorities > summary.candidates.threshold) & (bounds > 0))
+        found = _Candidates(self.size, [chunk.take(picks)], priorities[picks]).trimmed()
+        tally = self.certifying.add_margins(summary.tally, chunk, margins)
+        return _Round(tally, summary.candidates.merge(found))
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    blocks: list[tuple[Array, Array]]
+
+    def merge(self, other: Self) -> "_Blocks":
+        return _Blocks(self.blocks + other.blocks)
+
+
+@dataclass(frozen=True)
+class _Slopes:
+    """Collects the dual values that a rounded hinge implies: C weight times minus its slope."""
+
+    svm: Svm
+    state: DualState
+    width: float
+
+    def start(self) -> _Blocks:
+        return _Blocks([])
+
+    def add(self, summary: _Blocks, chunk: Chunk) -> _Blocks:
+        margins = self.svm.margins(chunk, self.state.w, self.state.intercept)
+        shares = np.clip((1 - margins + self.width) / (2 * self.width), 0, 1)
+        some = np.flatnonzero(shares)
+        summary.blocks.append((chunk.ids[some], (self.svm.C * chunk.row_weights * shares)[some]))
+        return summary

@@ -1,0 +1,164 @@
+"""The list of a store's parts. Writing it is what commits them.
+
+Each commit creates the next numbered manifest, and fails if that one exists. So a store is
+always whole, and of two writers that started from one manifest only the first lands.
+"""
+
+import json
+import os
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from stream_clf.data.fitted import same_recipe
+from stream_clf.errors import DataError
+from stream_clf.location import Location, make_parent
+from stream_clf.store.parts import Part
+from stream_clf.store.zarr_files import METADATA, checksum, group_metadata
+
+FORMAT_VERSION = 1
+MARK = "stream_clf"  # the attribute of the root group that makes a folder our store
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the rows of a store mean. The fields are those of `Schema`."""
+
+    n_features: int
+    multilabel: bool = False
+    feature_names: list[str] | None = None
+    recipe: dict[str, Any] | None = None
+    reference_columns: tuple[int, ...] = ()
+    hashed: bool = False
+
+    @classmethod
+    def of(cls, schema: Any) -> "Columns":
+        names = None if schema.feature_names is None else list(schema.feature_names)
+        rest = schema.recipe, tuple(schema.reference_columns), schema.hashed
+        return cls(int(schema.n_features), schema.multilabel, names, *rest)
+
+    def mismatch(self, expected: "Columns", other: str) -> str | None:
+        """How these differ from the `expected` columns, which `other` names."""
+        names = self.feature_names, expected.feature_names
+        if not same_recipe(self.recipe, expected.recipe):
+            return f"was made with another recipe than {other}"
+        if self.n_features != expected.n_features:
+            return f"has {self.n_features:,} features, and {other} has {expected.n_features:,}"
+        if None not in names and names[0] != names[1]:
+            return f"has other column names than {other}, or another order of them"
+        return None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    generation: int
+    columns: Columns
+    parts: list[Part]
+    label_dtype: str | None
+
+    def content(self) -> dict[str, Any]:
+        parts = [vars(part) for part in self.parts]
+        return {"columns": vars(self.columns), "label_dtype": self.label_dtype, "parts": parts}
+
+
+def is_store(store: Location) -> bool:
+    """Whether this is one of our stores, though perhaps a damaged or an unfinished one."""
+    try:
+        return MARK in json.loads((store / METADATA).read())["attributes"]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return False
+
+
+def latest_generation(store: Location) -> int:
+    """0 if nothing is committed yet."""
+    return max((int(name) for name in (store / "manifests").names() if name.isdecimal()), default=0)
+
+
+def read_manifest(store: Location) -> Manifest:
+    generation = latest_generation(store)
+    if generation == 0:
+        raise DataError(
+            f"The store {store} has no manifest: its writer was stopped, or is still at work. "
+            "Convert the data again."
+        )
+    file = _folder(store, generation) / METADATA
+    try:
+        attributes = json.loads(file.read())["attributes"]
+        if not attributes and latest_generation(store) > generation:
+            return read_manifest(store)  # a commit overtook us
+        _check_version(store, attributes["format_version"])
+        content = attributes["content"]
+        if checksum(json.dumps(content).encode()) != attributes["checksum"]:
+            raise ValueError("it does not match its checksum")
+        columns = content["columns"]
+        columns = Columns(**{**columns, "reference_columns": tuple(columns["reference_columns"])})
+        parts = list(map(Part.from_json, content["parts"]))
+        return Manifest(generation, columns, parts, content["label_dtype"])
+    except DataError:
+        raise
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise DataError(
+            f"The store {store} is damaged: its manifest {file} cannot be read ({error}). "
+            "Restore it from a copy, or convert the data again."
+        ) from None
+
+
+def _check_version(store: Location, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise DataError(
+            f"{store} has store format version {version}, and this release reads up to version "
+            f"{FORMAT_VERSION}. Upgrade stream_clf."
+        )
+
+
+def commit(store: Location, manifest: Manifest) -> None:
+    content = manifest.content()
+    digest = checksum(json.dumps(content).encode())
+    metadata = group_metadata(
+        {"format_version": FORMAT_VERSION, "checksum": digest, "content": content}
+    )
+    try:
+        _create(_folder(store, manifest.generation), metadata)
+    except FileExistsError:
+        raise DataError(
+            f"Another writer changed {store} while this one was at work, so nothing was added. "
+            "Run the command again."
+        ) from None
+
+
+def retire(store: Location, generation: int) -> None:
+    """Empty an outdated manifest. Its number stays taken, or a slow writer could commit to it."""
+    with (_folder(store, generation) / METADATA).replacing() as file:
+        file.write(group_metadata({}))
+
+
+def _folder(store: Location, generation: int) -> Location:
+    return store / f"manifests/{generation:06d}"
+
+
+def _create(folder: Location, metadata: bytes) -> None:
+    """Make a group appear whole, unless it exists."""
+    if not folder.is_local:
+        filesystem, path = (folder / METADATA).resolve()
+        if filesystem.exists(path):
+            raise FileExistsError(path)
+        make_parent(filesystem, path)
+        try:
+            filesystem.pipe_file(path, metadata, mode="create")  # a conditional PUT
+        except OSError:  # s3fs reports a failed condition as an invalid argument
+            if not (folder / METADATA).exists():
+                raise
+            # A PUT whose answer was lost is sent again, and then meets its own object.
+            if (folder / METADATA).read() != metadata:
+                raise FileExistsError(path) from None
+        return
+    draft = Location(f"{folder.url}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        (draft / METADATA).write(metadata, durable=True)
+        os.rename(draft.url, folder.url)  # fails if the folder is there and not empty
+    except OSError:
+        if folder.exists():
+            raise FileExistsError(folder.url) from None
+        raise
+    finally:
+        draft.remove()

@@ -1,0 +1,143 @@
+"""Writing a store: complete, or not at all."""
+
+import contextlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+
+from stream_clf.data.fitted import other_steps
+from stream_clf.errors import DataError
+from stream_clf.location import Location
+from stream_clf.store import manifest as manifests
+from stream_clf.store.manifest import Columns, Manifest
+from stream_clf.store.parts import Part, PartSink
+from stream_clf.store.read import classes_of, open_manifest
+from stream_clf.store.zarr_files import METADATA, group_metadata
+
+
+class StoreWriter:
+    """A context in which parts are written through `sink`, and then committed.
+
+    Leaving it without a commit removes what it wrote. `base` is the manifest being appended to.
+    """
+
+    def __init__(self, store: Location, append: bool = False, compress: bool = False) -> None:
+        self._store = store
+        self._was_absent = not store.exists()
+        if not (self._was_absent or manifests.is_store(store) or _is_empty_folder(store)):
+            raise DataError(
+                f"{store} exists and is not a stream_clf store, so it is left alone. Choose "
+                "another path, or remove it yourself."
+            )
+        self._generation = manifests.latest_generation(store)
+        appending = append and self._generation and manifests.is_store(store)
+        self.base = open_manifest(store) if appending else None
+        if self.base is not None:
+            self._generation = self.base.generation
+        self.sink = PartSink(store, uuid.uuid4().hex[:8], compress, durable=self._generation > 0)
+        self._committed = False
+
+    def __enter__(self) -> Self:
+        groups = {"": {manifests.MARK: "store"}, "parts/": {}, "manifests/": {}}
+        try:
+            for folder, attributes in groups.items():
+                if not (file := self._store / f"{folder}{METADATA}").exists():
+                    with file.replacing() as stream:
+                        stream.write(group_metadata(attributes))
+        except BaseException:
+            self._abandon()
+            raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if not self._committed:
+            self._abandon()
+
+    def commit(
+        self, parts: Sequence[Part], columns: Columns, label_dtype: str | None = None
+    ) -> None:
+        """Make these parts, in this order, the store's rows, or add them to its rows."""
+        if not parts:
+            raise DataError(f"There are no rows to write to {self._store}.")
+        self.check_columns(columns)
+        for part in parts:
+            if part.sparse:
+                self.sink.state_shape(part, columns.n_features)
+        manifest = Manifest(self._generation + 1, columns, list(parts), label_dtype)
+        if self.base is not None:
+            manifest = self._appended(self.base, manifest)
+        classes_of(manifest.parts)  # refuses too many labels, or a mix of text and numbers
+        # Listed before the commit: parts that appear later may be those of the next writer.
+        known = (self._store / "parts").names() if self.base is None else []
+        manifests.commit(self._store, manifest)
+        self._committed = True
+        with contextlib.suppress(OSError):  # what is left over does no harm
+            if self._generation:
+                manifests.retire(self._store, self._generation)
+            for name in set(known) - {METADATA, *(part.name for part in parts)}:
+                (self._store / "parts" / name).remove()
+
+    def check_columns(self, columns: Columns, origin: str = "the new data") -> None:
+        """Refuse rows that cannot follow those of `base`."""
+        if self.base is None:
+            return
+        if fault := other_steps(columns.recipe, self.base.columns.recipe):
+            raise DataError(f"Cannot append to {self._store}: {origin} and its rows {fault}")
+        if fault := columns.mismatch(self.base.columns, "the store"):
+            self._refuse(f"{origin} {fault}")
+        if columns.recipe is not None and self.base.columns.recipe is None:
+            self._refuse(f"{origin} was made with a recipe, and the store from arrays")
+
+    def _appended(self, base: Manifest, new: Manifest) -> Manifest:
+        old_part, new_part = base.parts[0], new.parts[0]
+        if old_part.sparse != new_part.sparse:
+            self._refuse(f"its rows are {'sparse' if old_part.sparse else 'dense'}, unlike the new")
+        if (old_part.labels is None) != (new_part.labels is None):
+            self._refuse("only one of the two has labels")
+        dtypes = base.label_dtype, new.label_dtype
+        multilabel = base.columns.multilabel or new.columns.multilabel
+        return Manifest(
+            new.generation,
+            replace(base.columns, multilabel=multilabel),
+            base.parts + new.parts,
+            None if None in dtypes else np.result_type(*dtypes).name,
+        )
+
+    def _refuse(self, reason: str) -> None:
+        raise DataError(
+            f"Cannot append to {self._store}: {reason}. Read the new raw files with --like STORE "
+            "(like=), or write a store of their own."
+        )
+
+    def _abandon(self) -> None:
+        with contextlib.suppress(OSError, DataError):
+            names = set((self._store / "parts").names()) - {METADATA}
+            own = {name for name in names if name.startswith(self.sink.writer)}
+            generation = manifests.latest_generation(self._store)
+            if generation > self._generation:  # an interrupt may have come just after our commit
+                own -= {part.name for part in manifests.read_manifest(self._store).parts}
+            if self._was_absent and generation == 0 and own == names:
+                self._store.remove()
+            for name in own:
+                (self._store / "parts" / name).remove()
+
+
+def _is_empty_folder(store: Location) -> bool:
+    """A writer that was killed at once leaves at most the draft of the root's metadata."""
+    if not store.is_local:  # some servers keep the folders of deleted objects, as empty objects
+        filesystem, path = store.resolve()
+        listings = (files for _, _, files in filesystem.walk(path, detail=True))
+        return not any(file["size"] for files in listings for file in files.values())
+    try:
+        return all(name.startswith(f".{METADATA}.") for name in store.names())
+    except NotADirectoryError:
+        return False

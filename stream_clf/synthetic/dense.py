@@ -1,0 +1,86 @@
+"""Synthetic dense rows from Gaussian classes that overlap."""
+
+import functools
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from stream_clf.arguments import check_integer
+from stream_clf.chunk import Chunk
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
+from stream_clf.engine.row_orders import uniform
+from stream_clf.kernels.synthetic import NORMAL_BITS, Population, draw_dense
+from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated
+
+_MEMORY, _LOADING = 0.6, 0.7
+_DISTANCE = 2.2  # between two classes, in standard deviations: the best rule gets 14% wrong
+
+
+def tall_dense(
+    n_rows: int = 2_000_000,
+    n_features: int = 100,
+    n_classes: int = 2,
+    random_state: int = 0,
+    *,
+    chunk_rows: int | None = None,
+) -> Dataset:
+    """Synthetic dense rows, with correlated columns on scales from 0.1 to 10.
+
+    The classes are equally frequent, close to Gaussian with one covariance, and not separable.
+    Rows are generated when they are read.
+
+    Parameters
+    ----------
+    n_rows : int
+        A shorter dataset is the beginning of a longer one.
+    n_features : int
+        Up to 2**24.
+    n_classes : int
+        The labels are 0, 1, ...
+    random_state : int
+        Chooses the rows, and not their distribution: another seed gives a test set.
+    chunk_rows : int, optional
+        The rows do not depend on it. By default chunks take about 8 MB.
+
+    Returns
+    -------
+    Dataset
+        With float32 values.
+    """
+    check_integer("n_features", n_features, 1, MOST_FEATURES)
+    check_integer("n_classes", n_classes, 2, 2 * MOST_FEATURES // n_features)
+    schema = Schema(
+        n_rows,
+        int(n_features),
+        sparse=False,
+        classes=np.arange(n_classes),
+        dtype="float32",
+        row_bytes=4 * n_features + 4,
+        origin="The synthetic table",
+    )
+    draw = functools.partial(_draw, int(n_features), int(n_classes))
+    return generated(draw, schema, random_state, chunk_rows)
+
+
+def _draw(width: int, n_classes: int, dice: Dice) -> Chunk:
+    classes = (dice.uniform(1) * n_classes).astype(np.int32)
+    rows = np.empty((len(classes), width), np.float32)
+    draw_dense(_population(width, n_classes), dice.seeds(), classes, rows)
+    return Chunk(rows, classes)
+
+
+@functools.lru_cache(maxsize=1)
+def _population(width: int, n_classes: int) -> Population:
+    levels = (np.arange(2**NORMAL_BITS) + 0.5) / 2**NORMAL_BITS
+    normals = np.array([NormalDist().inv_cdf(level) for level in levels.tolist()])
+    means = uniform(np.arange(n_classes * width), -1).reshape(n_classes, width)
+    means -= means.mean(axis=0)
+    # The mean square distance between classes is 2 / (k - 1) times their total square.
+    means *= _DISTANCE / math.sqrt(2 * np.square(means).sum() / (n_classes - 1))
+    columns = np.arange(width)
+    scales = np.geomspace(0.1, 10, width)[np.argsort(uniform(columns, -2))]
+    offsets = scales * (2 * uniform(columns, -3) - 1)
+    scales /= math.sqrt(_LOADING**2 + 1 / (1 - _MEMORY**2))
+    return Population(normals, means, scales, offsets, _MEMORY, _LOADING)

@@ -1,0 +1,141 @@
+"""Synthetic tf-idf documents with the shape of the Reuters corpus RCV1."""
+
+import functools
+import itertools
+import math
+from typing import Literal
+
+import numpy as np
+
+from stream_clf.arguments import check_choice, check_integer
+from stream_clf.chunk import Chunk, index_type
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
+from stream_clf.engine.row_orders import uniform
+from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.synthetic import Language, Tally, draw_documents
+from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated
+
+_NON_ZEROS = 75
+_MEDIAN_WORDS, _FEWEST_WORDS, _MOST_WORDS = 67, 8, 1000
+_TOPICAL_SHARE = 0.3
+_ZIPF_SHIFT = 8.0
+_SIDE_TOPIC_CHANCES = (0.9, 0.7, 0.45, 0.2)
+_MAIN_TOPIC_SHARES = 4  # of the topical words, where each side topic has one share
+_RELATED_CHANCE = 0.7
+_LABEL_NOISE = 0.04
+
+
+def rcv1_shaped(
+    n_rows: int = 804_414,
+    n_features: int = 47_236,
+    target: Literal["binary", "topic", "topics"] = "binary",
+    random_state: int = 0,
+    *,
+    n_topics: int = 103,
+    chunk_rows: int | None = None,
+) -> Dataset:
+    """Synthetic documents: sparse, unit-norm tf-idf rows with about 75 non-zeros each.
+
+    Word frequencies follow Zipf's law. A document has one main topic and a few side topics, and
+    draws some of its words from them. Rows are generated when they are read.
+
+    Parameters
+    ----------
+    n_rows : int
+        A shorter dataset is the beginning of a longer one.
+    n_features : int
+        The size of the vocabulary, up to 2**24.
+    target : {"binary", "topic", "topics"}
+        -1 or 1, of which a linear model gets 5 to 12% wrong; the main topic; or all topics, about
+        three a row, as a multilabel target. The rows are the same for all three.
+    random_state : int
+        Chooses the rows, and not their distribution: another seed gives a test set.
+    n_topics : int
+        Their frequencies are skewed.
+    chunk_rows : int, optional
+        The rows do not depend on it. By default chunks take about 8 MB.
+
+    Returns
+    -------
+    Dataset
+        With float32 values.
+    """
+    check_integer("n_features", n_features, 1, MOST_FEATURES)
+    check_integer("n_topics", n_topics, 2, 10_000)
+    check_choice("target", target, ("binary", "topic", "topics"))
+    value_bytes = 4 + np.dtype(index_type(n_features)).itemsize
+    schema = Schema(
+        n_rows,
+        int(n_features),
+        sparse=True,
+        classes=np.array([-1, 1]) if target == "binary" else np.arange(n_topics),
+        multilabel=target == "topics",
+        dtype="float32",
+        row_bytes=_NON_ZEROS * value_bytes + 8 + (n_topics if target == "topics" else 4),
+        origin="The synthetic corpus",
+    )
+    draw = functools.partial(_draw, int(n_features), int(n_topics), target)
+    return generated(draw, schema, random_state, chunk_rows)
+
+
+def _draw(width: int, n_topics: int, target: str, dice: Dice) -> Chunk:
+    topics = _topics(n_topics, dice)
+    targets: Array = topics[:, 0].copy()
+    if target == "binary":
+        targets = _sides(n_topics)[targets] ^ (dice.uniform(1) < _LABEL_NOISE)
+    elif target == "topics":
+        targets = np.zeros((len(topics), n_topics), np.uint8)
+        np.put_along_axis(targets, topics, 1, axis=1)
+    return Chunk(_rows(_language(width, n_topics), topics, dice), targets)
+
+
+def _topics(n_topics: int, dice: Dice) -> Array:
+    """Each row's topics, repeated by their shares of its words. The main topic is first."""
+    edges = np.cumsum(_frequencies(n_topics))[:-1]
+    main = edges.searchsorted(dice.uniform(2))
+    columns = [main] * _MAIN_TOPIC_SHARES
+    for n, chance in enumerate(_SIDE_TOPIC_CHANCES):
+        throw = dice.uniform(10 + n)
+        related = (main + (n // 2 + 1) * (-1) ** n * 2) % n_topics
+        unrelated = edges.searchsorted(dice.uniform(20 + n))
+        side = np.where(throw < chance * _RELATED_CHANCE, related, unrelated)
+        columns.append(np.where(throw < chance, side, main))
+    return np.stack(columns, axis=1).astype(np.int32)
+
+
+def _frequencies(n_topics: int) -> Array:
+    weights = (np.arange(n_topics) + 4.0) ** -1.5
+    shares: Array = weights / weights.sum()
+    return shares
+
+
+def _sides(n_topics: int) -> Array:
+    """Odd topics are positive. Related topics are an even distance apart, so they mostly agree."""
+    return np.arange(n_topics, dtype=np.int32) % 2
+
+
+def _rows(language: Language, topics: Array, dice: Dice) -> Csr:
+    width, chance = language.width, dice.uniform(3)
+    lengths = _MEDIAN_WORDS * (chance / (1 - chance)) ** 0.35  # log-logistic
+    lengths = lengths.clip(_FEWEST_WORDS, _MOST_WORDS).astype(np.int64)
+    bitmaps = (np.zeros(-(-width // bits), np.uint64) for bits in (64, 64**2))
+    tally = Tally(np.zeros(width, np.uint8), np.empty(width, np.float32), *bitmaps)
+    values = np.empty(lengths.sum(), np.float32)
+    indices, indptr = np.empty(len(values), index_type(width)), np.zeros(len(topics) + 1, np.int64)
+    draw_documents(language, dice.seeds(), lengths, topics, tally, values, indices, indptr)
+    return Csr(values[: indptr[-1]], indices[: indptr[-1]], indptr, width)
+
+
+@functools.lru_cache(maxsize=4)
+def _language(width: int, n_topics: int) -> Language:
+    """Topic words are drawn by Zipf's law too, from all but the commonest, so topics overlap."""
+    least = min(30, width - 1)
+    chance = uniform(np.arange(n_topics * 256), -1).reshape(n_topics, 256)
+    ranks = (least + _ZIPF_SHIFT) * ((width + _ZIPF_SHIFT) / (least + _ZIPF_SHIFT)) ** chance
+    favourites = (256 * np.linspace(0, 1, 256, endpoint=False) ** 2).astype(int)
+    words = np.ascontiguousarray((ranks - _ZIPF_SHIFT).astype(np.int64)[:, favourites])
+    # A stride with no factor in common with the width scatters the ranks over all columns.
+    stride = next(n for n in itertools.count(int(0.618 * width)) if math.gcd(n, width) == 1)
+    rarity = math.log(width / _ZIPF_SHIFT + 1) / _NON_ZEROS
+    return Language(width, stride, _ZIPF_SHIFT, rarity, _TOPICAL_SHARE, words)

@@ -1,0 +1,61 @@
+"""Datasets whose rows are functions of their number and a seed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_integer
+from stream_clf.chunk import CHUNK_BYTES, Chunk
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
+from stream_clf.engine.loader import Loader
+from stream_clf.engine.row_orders import uniform
+from stream_clf.kernels.rows import Array
+
+MOST_FEATURES = 2**24
+
+
+@dataclass(frozen=True)
+class Dice:
+    """Independent random numbers for each of some rows."""
+
+    ids: Array
+    seed: int
+
+    def uniform(self, throw: int) -> Array:
+        """In [0, 1). Throws are numbered from 1 to 63."""
+        return uniform(self.ids, 64 * self.seed + throw)
+
+    def seeds(self) -> Array:
+        """For the streams that kernels draw from."""
+        return (self.uniform(0) * 2.0**64).astype(np.uint64)
+
+
+def generated(
+    draw: Callable[[Dice], Chunk], schema: Schema, seed: int, chunk_rows: int | None
+) -> Dataset:
+    check_integer("n_rows", schema.n_rows, 1, 2**53)
+    check_integer("random_state", seed, 0, 2**53)
+    if chunk_rows is None:
+        chunk_rows = max(1, int(CHUNK_BYTES / schema.row_bytes))
+    check_integer("chunk_rows", chunk_rows, 1, 2**53)
+    loaders = []
+    for start in range(0, schema.n_rows, chunk_rows):
+        n_rows = min(chunk_rows, schema.n_rows - start)
+        source = _Source(draw, int(seed), start, n_rows)
+        loaders.append(Loader(source, n_rows, int(n_rows * schema.row_bytes), start))
+    return Dataset.of(loaders, schema)
+
+
+@dataclass(frozen=True)
+class _Source:
+    draw: Callable[[Dice], Chunk]
+    seed: int
+    start: int
+    n_rows: int
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        ids = self.start + (np.arange(self.n_rows) if picks is None else picks)
+        return self.draw(Dice(ids, self.seed))

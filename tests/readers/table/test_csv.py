@@ -1,0 +1,238 @@
+"""CSV files as people save them."""
+
+import csv
+import gzip
+import io
+import random
+
+import pytest
+
+import stream_clf as sc
+from stream_clf.readers.table import csv_blocks
+from tests.tables import assert_same_rows, encoded, written
+
+CLEAN = """\
+age,job,rate,y
+30,clerk,1.5,no
+41,cook,,yes
+25,clerk,0.25,no
+58,student,12.75,yes
+33,cook,3.5,no
+"""
+HEADER, _, BODY = CLEAN.partition("\n")
+
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "BOM": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "spaces": CLEAN.replace(",", " , "),
+    "quotes": '"' + CLEAN.rstrip().replace(",", '","').replace("\n", '"\n"') + '"\n',
+    "spaces before quotes": CLEAN.replace(",cook", ', "cook" '),
+    "capitals": f"{HEADER.upper()}\n{BODY}",
+    "blank rows": "\n" + CLEAN.replace("no\n", "no\n\n  \n,,,\n"),
+    "title": f"Customers, all regions\n\n{CLEAN}",
+    "padded title": f"Customers,,,\nExported,2020,,\n,,,\n{CLEAN}",
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "question mark": CLEAN.replace(",,", ", ?,"),
+    "NA": CLEAN.replace(",,", ",NA,"),
+    "exponents": CLEAN.replace("1.5", "15e-1").replace("30", "+30.0"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return encoded(written(tmp_path_factory.mktemp("clean"), CLEAN), label="y")
+
+
+def test_the_clean_file(clean):
+    assert clean.names == ["age", "job=clerk", "job=cook", "job=student", "rate", "rate_missing"]
+    assert clean.X[:2].tolist() == [[30, 1, 0, 0, 1.5, 0], [41, 0, 1, 0, 4.5, 1]]
+    assert clean.y == ["no", "yes", "no", "yes", "no"]
+    assert "4 columns separated by ',', a header in line 1" in clean.notes
+    assert not clean.warnings
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_other_ways_to_save_it_give_the_same_rows(form, clean, tmp_path):
+    path = written(tmp_path, SAVED[form])
+    for options in ({"label": "y"}, {"label": 4}, {"like": clean}):
+        result = encoded(path, **options)
+        assert_same_rows(result, clean)
+        assert ("skipped" in result.warnings) == ("title" in form or form == "blank rows")
+        assert form == "capitals" or result.recipe == clean.recipe
+
+
+@pytest.mark.parametrize("above", ["", "|1x3 Cross validator\n", "Customers,,,\n"])
+def test_a_file_without_a_header_loses_no_row(above, clean, tmp_path):
+    path = written(tmp_path, above + BODY)
+    assert_same_rows(encoded(path, label=4), clean)
+    assert_same_rows(encoded(path, like=clean), clean)
+
+
+def test_a_doubtful_header_is_reported_or_refused(tmp_path):
+    path = written(tmp_path, "red,big\nblue,small\nblue,small\n")
+    assert "--no-header" in encoded(path, label=2).warnings
+    assert encoded(path, label=2, header=False).y == ["big", "small", "small"]
+    assert not encoded(path, label=2, header=True).warnings
+    with pytest.raises(sc.DataError, match=r"line 1.*'x'.*--header or --no-header"):
+        encoded(written(tmp_path, "x,5,0\n1,2,1\n3,4,0\n"), label=3)
+    numbered = encoded(written(tmp_path, "0,1,2,y\n5,6,7,1\n8,9,1,0\n"), label=4)
+    assert numbered.names == ["0", "1", "2"]
+
+
+def test_stated_dialect(clean, tmp_path):
+    text = "a,b,c,d\n1,2,3,4\n" + CLEAN.replace(",,", ",-,").replace(",", "  ")
+    result = encoded(written(tmp_path, text), label="y", delimiter=" ", skip_rows=2, missing="-")
+    assert_same_rows(result, clean)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
+def test_encodings_are_named_not_guessed(encoding, tmp_path):
+    path = written(tmp_path, f"Année\n{CLEAN}".replace("cook", "café").encode(encoding))
+    with pytest.raises(sc.DataError, match="--encoding"):
+        encoded(path, label="y")
+    assert encoded(path, label="y", encoding=encoding).column("job=café") == [0, 1, 0, 0, 1]
+
+
+def test_a_late_undecodable_byte(tmp_path):
+    path = written(tmp_path, (CLEAN + BODY * 2000).encode() + b"1,caf\xe9,2,no\n")
+    with pytest.raises(sc.DataError, match=r"line 10007.*--encoding"):
+        encoded(path, label="y")
+    with pytest.raises(sc.DataError, match="--encoding"):
+        encoded(path, label="y", encoding="ascii")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 50_000)
+
+
+def test_what_first_appears_far_down(small_blocks, tmp_path):
+    rows = "1,,a,0\n2,,b,1\n" * 20_000
+    last = '1.5,7,"a,\nb",1\n'
+    result = encoded(written(tmp_path, f"n,late,word,y\n{rows}{last}"), label="y")
+    assert result.names == ["n", "late", "late_missing", "word=a", "word=a,\nb", "word=b"]
+    assert result.X[-1].tolist() == [1.5, 7, 0, 0, 1, 0]
+    assert len(result.y) == 40_001 and len(result.chunks) > 3
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("abc,cook,1,no", r"line 6009, column 'age': 'abc' is not a number"),
+        ("1,cook,inf,no", r"line 6009, column 'rate'.*infinite"),
+        ('1,cook,"1,5",no', r"line 6009, column 'rate'.*--decimal ,"),
+        ("1,cook,1,", r"line 6009, column 'y': the label is missing"),
+        ("1,cook,1,no,extra", r"line 6009: the row has 5 fields, and the table 4"),
+        ('1,"cook,1,no', r"line 6009: a quote opens a field"),
+        (HEADER, r"line 6009, column 'age': 'age' is not a number"),
+    ],
+)
+def test_faults_name_their_line(row, message, small_blocks, tmp_path):
+    text = f'{HEADER}\n\n1,"two\nlines",1,no\n\r\n\n\n\n{BODY * 1200}{row}\n{BODY}'
+    with pytest.raises(sc.DataError, match=message):
+        encoded(written(tmp_path, text), label="y")
+
+
+def test_stray_text_in_the_first_rows_does_not_retype_the_column(tmp_path):
+    path = written(tmp_path, CLEAN.replace("41", "n.a."))
+    with pytest.raises(sc.DataError, match=r"line 3, column 'age'.*--missing.*--categorical"):
+        encoded(path, label="y")
+    assert encoded(path, label="y", missing=["n.a."]).column("age_missing") == [0, 1, 0, 0, 0]
+    assert "age=n.a." in encoded(path, label="y", categorical=["age"]).names
+
+
+def test_separators_of_thousands_are_never_taken_in_silence(tmp_path):
+    commas = written(tmp_path, "n;y\n1,250;a\n3,500;b\n")
+    with pytest.raises(sc.DataError, match=r"'1,250'.*thousands.*--decimal ,"):
+        encoded(commas, label="y")
+    assert encoded(commas, label="y", decimal=",").column("n") == [1.25, 3.5]
+    points = written(tmp_path, "n;y\n1.250;a\n980;b\n")
+    assert "thousands" in encoded(points, label="y").warnings
+    with pytest.raises(sc.DataError, match=r"line 3.*'1\.250'"):
+        encoded(written(tmp_path, "n;y\n2,5;a\n1.250;b\n"), label="y")
+
+
+def test_short_rows_are_padded_and_counted(tmp_path):
+    result = encoded(written(tmp_path, "y,a,b\n0,1,2\n1,3\n0\n1,5,4\n"), label="y")
+    assert result.X.tolist() == [[1, 0, 2, 0], [3, 0, 3, 1], [3, 1, 3, 1], [5, 0, 4, 0]]
+    assert "padded 2 short rows" in result.warnings
+
+
+def test_bare_quotes_between_tabs_swallow_no_row(tmp_path):
+    texts = ["plain words"] * 3000 + ['"never closed', "between", 'closed here"', '"one" two']
+    path = written(tmp_path, "".join(f"ham\t{text}\n" for text in texts), "messages.tsv")
+    result = encoded(path, label=1, text=[2], keep=[2])
+    assert result.chunks[0].extras["column_2"].tolist() == texts
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n \n", "is empty"),
+        (HEADER, "no rows, only a header"),
+        ("a,b\n1,2\n", r"--label.*names 'y'.*'a', 'b'"),
+        ("y\n1\n2\n", "No column .* is left"),
+        ("y," + ",".join(f"c{k}" for k in range(100_000)), "100,001 columns.*100,000"),
+    ],
+    ids=range(6),
+)
+def test_refusals(content, message, tmp_path):
+    with pytest.raises(sc.DataError, match=message):
+        encoded(written(tmp_path, content), label="y")
+
+
+def test_the_limit_on_a_row(monkeypatch, small_blocks, tmp_path):
+    monkeypatch.setattr(csv_blocks, "MAX_ROW_BYTES", 2**20)
+    with pytest.raises(sc.DataError, match=r"line 7: the row is longer than the limit of 1 MB"):
+        encoded(written(tmp_path, CLEAN + "x" * 2**22), label="y")
+
+
+def random_cells(rng, n_rows):
+    pieces = ["a", "b c", ",", '"', "\n", "\r\n", "é", "1", " ", "\t", "\\"]
+    return [
+        ["x" + "".join(rng.choices(pieces, k=rng.randrange(4))) for _ in range(3)]
+        for _ in range(n_rows)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_are_those_of_pythons_csv_module(seed, monkeypatch, tmp_path):
+    rng = random.Random(seed)
+    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", rng.randrange(20, 400))
+    rows, text = random_cells(rng, 40), io.StringIO()
+    delimiter, quoting = rng.choice(",\t;"), rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+    writer = csv.writer(text, delimiter=delimiter, quoting=quoting)
+    writer.writerows([["n", "a", "b", "c"], *([n, *row] for n, row in enumerate(rows))])
+    path = written(tmp_path, text.getvalue())
+    result = encoded(path, keep=["a", "b", "c"], delimiter=delimiter, quote='"')
+    kept = [row for chunk in result.chunks for row in zip(*chunk.extras.values(), strict=True)]
+    assert kept == list(map(tuple, rows))
+    assert result.column("n") == list(range(40))
+
+
+def test_damaged_text_gives_rows_or_a_data_error(tmp_path):
+    rng, outcomes = random.Random(0), set()
+    junk = [b'"', b",", b"\n", b"\r", b"\\", b"\0", b"\xff", b"'", b" ", b";", b"\t", b"", b"e9"]
+    for _ in range(100):
+        text = bytearray(rng.choice([CLEAN, BODY, SAVED["quotes"]]).encode())
+        for _ in range(rng.choice([1, 2, 5, 40])):
+            at = rng.randrange(len(text) + 1)
+            text[at : at + rng.randrange(4)] = rng.choice(junk)
+        try:
+            result = encoded(written(tmp_path, bytes(text)), label=rng.choice([1, "y"]))
+            assert 0 < len(result.y) <= len(text.splitlines())
+            outcomes.add("read")
+        except sc.DataError:
+            outcomes.add("refused")
+    assert outcomes == {"read", "refused"}
