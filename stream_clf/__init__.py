@@ -13,7 +13,7 @@ _HOMES = {
     "config": "engine.config",
     "convert": "api.reading",
     "open_dataset": "api.reading",
-    "write_dataset": "readers.copying",
+    "write_dataset": "api.reading",
     "save": "persistence",
     "load": "persistence",
     "evaluate": "selection.evaluate",

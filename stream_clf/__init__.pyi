@@ -6,6 +6,7 @@ from stream_clf import report as report
 from stream_clf import synthetic as synthetic
 from stream_clf.api.reading import convert as convert
 from stream_clf.api.reading import open_dataset as open_dataset
+from stream_clf.api.reading import write_dataset as write_dataset
 from stream_clf.data.dataset import Dataset as Dataset
 from stream_clf.engine.config import config as config
 from stream_clf.errors import DataError as DataError
@@ -27,7 +28,6 @@ from stream_clf.models.sgd_logistic import SGDLogisticRegression as SGDLogisticR
 from stream_clf.models.svm import LinearSVM as LinearSVM
 from stream_clf.persistence import load as load
 from stream_clf.persistence import save as save
-from stream_clf.readers.copying import write_dataset as write_dataset
 from stream_clf.selection.calibrate import calibrate as calibrate
 from stream_clf.selection.compare import compare as compare
 from stream_clf.selection.cross_validate import cross_validate as cross_validate

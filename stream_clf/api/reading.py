@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stream_clf.api.like import columns_of
+from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location, PathLike, StorageOptions
@@ -137,6 +138,47 @@ def open_dataset(
     Dataset
     """
     return _warned(read(source, like=like, storage_options=storage_options, **read_options))
+
+
+def write_dataset(
+    path: PathLike,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    chunk_rows: int | None = None,
+    append: bool = False,
+    *,
+    compress: bool = False,
+    storage_options: StorageOptions = None,
+) -> Dataset:
+    """Write arrays, or a `Dataset`, to a store.
+
+    Parameters
+    ----------
+    path : str or path
+        A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
+    X : array-like or Dataset
+        Any container that `fit` takes. It is read a chunk at a time.
+    y : array-like, optional
+        A label for each row, or an indicator matrix.
+    sample_weight : array-like, optional
+        A weight for each row.
+    chunk_rows : int, optional
+        Rows in each part. By default parts take about 8 MB. A `Dataset` keeps its own chunks.
+    append : bool
+        Add the rows to the store, if there is one.
+    compress : bool
+        Compress with zstd, which suits images and remote stores. Reads are slower.
+    storage_options : dict, optional
+        For fsspec, such as credentials. They are not saved.
+
+    Returns
+    -------
+    Dataset
+        All the rows of the store.
+    """
+    target = Target(Location.of(path, storage_options), append, compress=compress)
+    return copied(as_dataset(X, y, sample_weight, chunk_rows), target)
 
 
 @dataclass(frozen=True)

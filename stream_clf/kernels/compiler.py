@@ -20,7 +20,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, so that they vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract"}
-_KERNEL_IMPORT = re.compile(r"^from stream_clf\.kernels\.(\w+) import", re.MULTILINE)
+_OWN_IMPORT = re.compile(r"^from stream_clf\.([\w.]+) import", re.MULTILINE)
+_PACKAGE = Path(__file__).parents[1]
 _compiling = threading.Lock()
 
 
@@ -104,10 +105,15 @@ def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool) -> A
 
 @functools.cache
 def _source_digest(path: Path) -> str:
-    """A digest of a kernel module and of the kernel modules that it imports."""
+    """A digest of a kernel module and of the kernel modules that it imports, from any package."""
     source = path.read_text(encoding="utf-8")
-    imported = [
-        _source_digest(Path(__file__).with_name(f"{name}.py"))
-        for name in _KERNEL_IMPORT.findall(source)
-    ]
-    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()
+    imported = (_PACKAGE / f"{name.replace('.', '/')}.py" for name in _OWN_IMPORT.findall(source))
+    digests = [_source_digest(module) for module in imported if _holds_kernels(module)]
+    return hashlib.sha256("".join([source, *digests]).encode()).hexdigest()
+
+
+def _holds_kernels(path: Path) -> bool:
+    """Whether a module is in this package, or imports this module's decorators."""
+    if not path.is_file():  # the import named a package
+        return False
+    return path.parent == Path(__file__).parent or __name__ in path.read_text(encoding="utf-8")
