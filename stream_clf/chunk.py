@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from stream_clf.errors import DataError
-from stream_clf.kernels.checks import all_finite, survey_indices
+from stream_clf.kernels.checks import all_finite, inspect_indices
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scattered import Scattered
 
@@ -92,11 +92,11 @@ class Chunk:
 
 def gather(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
     """Copy picked rows of several chunks into one, whose n-th row is pick number `order[n]`."""
-    chunk = mingled(parts, order)
+    chunk = gather_view(parts, order)
     return chunk.with_rows(Scattered.of(chunk.rows).packed())
 
 
-def mingled(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
+def gather_view(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
     """Like `gather`, but the rows stay where they are: they are `Scattered`.
 
     Only `take` and the kernels of sequential solvers can read such rows.
@@ -232,7 +232,7 @@ def _checked_structure(rows: Csr, chunk: Chunk, where: str) -> Rows:
     check_pointers(rows, where)
     if len(rows.indices) == 0:
         return rows
-    largest, canonical = survey_indices(rows.indices, rows.indptr)
+    largest, canonical = inspect_indices(rows.indices, rows.indptr)
     if largest >= rows.width:
         row, _ = _locate(rows, int(np.argmax(rows.indices)))
         raise DataError(

@@ -33,7 +33,7 @@ class Reducer(Protocol[S]):
     def add(self, summary: S, chunk: Chunk) -> S:
         """The summary with this chunk in it. It may be changed in place: one task owns it.
 
-        The chunks of a `Shuffled` order are `mingled`.
+        The chunks of a `Shuffled` order come from `gather_view`, so their rows are `Scattered`.
         """
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from stream_clf.chunk import Chunk, mingled
+from stream_clf.chunk import Chunk, gather_view
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.row_orders import Buffer
@@ -48,7 +48,9 @@ class Shelf:
             return self._whole(draw)
         assert self.edges is not None
         picks, order = draw.picks(self.edges)
-        return mingled([part for wanted in picks.items() for part in self._parts(*wanted)], order)
+        return gather_view(
+            [part for wanted in picks.items() for part in self._parts(*wanted)], order
+        )
 
     def _whole(self, index: int) -> Chunk:
         if index in self.kept:

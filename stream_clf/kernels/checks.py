@@ -16,7 +16,7 @@ def all_finite(values: Array) -> bool:
 
 
 @kernel
-def survey_indices(indices: Array, indptr: Array) -> tuple[int, bool]:
+def inspect_indices(indices: Array, indptr: Array) -> tuple[int, bool]:
     """The largest of some unsigned CSR indices, and whether each row's strictly increase."""
     largest = indices[0]
     descents = 0

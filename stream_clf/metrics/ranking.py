@@ -57,7 +57,7 @@ class Ranking:
         Warns with a `DataWarning` if the bounds are more than 1e-4 apart, and raises `DataError`
         unless there are both positive and negative rows.
         """
-        area, doubt = area_and_doubt(self._two_sided())
+        area, doubt = auc_and_uncertainty(self._two_sided())
         if doubt > AUC_TOLERANCE:
             message = (
                 f"The AUC is only known to within {doubt / 2:.2g}, because many distinct scores "
@@ -69,7 +69,7 @@ class Ranking:
 
     def auc_bounds(self) -> tuple[float, float]:
         """Two numbers that enclose the exact AUC. They are equal where it is known exactly."""
-        return bounds(*area_and_doubt(self._two_sided()))
+        return bounds(*auc_and_uncertainty(self._two_sided()))
 
     def average_precision(self) -> float:
         """The mean, over positive rows, of the precision at their score."""
@@ -170,7 +170,7 @@ def _accepted(bins: Array) -> tuple[Array, Array]:
     return false, true
 
 
-def doubts(bins: Array) -> Array:
+def bin_uncertainties(bins: Array) -> Array:
     """For each bin, the share of all positive-negative pairs whose order it hides."""
     negative, positive = bins[:, NEGATIVE], bins[:, POSITIVE]
     if not (negative.any() and positive.any()):
@@ -179,12 +179,12 @@ def doubts(bins: Array) -> Array:
     return np.where(bins[:, LOW] < bins[:, HIGH], pairs, 0.0)  # equal scores are a known tie
 
 
-def area_and_doubt(bins: Array) -> tuple[float, float]:
+def auc_and_uncertainty(bins: Array) -> tuple[float, float]:
     """The AUC if every bin were a tie, and the width of the range that the true one lies in."""
     negative, positive = bins[:, NEGATIVE], bins[:, POSITIVE]
     at_or_below = negative.cumsum()
     beaten = (at_or_below - negative / 2) / at_or_below[-1]
-    return float((positive * beaten).sum() / positive.sum()), float(doubts(bins).sum())
+    return float((positive * beaten).sum() / positive.sum()), float(bin_uncertainties(bins).sum())
 
 
 def bounds(area: float, doubt: float) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from stream_clf.chunk import CHUNK_BYTES, Chunk, index_type
 from stream_clf.data.labels.classes import distinct
 from stream_clf.data.labels.mapping import translated
 from stream_clf.kernels import parsed
-from stream_clf.kernels.checks import survey_indices
+from stream_clf.kernels.checks import inspect_indices
 from stream_clf.kernels.decimals import DEFERRED, NEWLINE
 from stream_clf.kernels.parsed import Outcome, Parsed, survey_values
 from stream_clf.kernels.rows import Array, Csr
@@ -152,7 +152,7 @@ class BlockWriter:
         finite, single, byte = survey_values(rows.values)
         if not finite:
             _read_deferred(block, rows.values, out.scales)
-        largest, in_order = survey_indices(rows.indices, indptr)
+        largest, in_order = inspect_indices(rows.indices, indptr)
         rows = rows._replace(width=int(largest) + 1)
         if not in_order:
             rows = self._sorted(rows)
@@ -172,7 +172,7 @@ class BlockWriter:
         matrix.sum_duplicates() if self.sums_repeats else matrix.sort_indices()
         indices = matrix.indices.astype(np.uint32)
         rows = Csr(matrix.data, indices, matrix.indptr.astype(np.int64), rows.width)
-        if not survey_indices(rows.indices, rows.indptr)[1]:
+        if not inspect_indices(rows.indices, rows.indptr)[1]:
             k = int(np.setdiff1d(np.flatnonzero(indices[1:] == indices[:-1]) + 1, rows.indptr)[0])
             raise _RowError(parsed.REPEATED_INDEX, _row_of(rows, k), indices[k])
         return rows

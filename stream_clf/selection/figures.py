@@ -16,7 +16,7 @@ from stream_clf.metrics.probability import ProbabilitySums
 from stream_clf.metrics.ranking import (
     AUC_TOLERANCE,
     Ranking,
-    area_and_doubt,
+    auc_and_uncertainty,
     average_precision,
     bounds,
 )
@@ -177,7 +177,7 @@ def _enter_rankings(result: Evaluation, rule: Rule, columns: list[Array]) -> Non
     area, doubt, precision = np.full((3, len(columns)), np.nan)
     for column in np.flatnonzero(ranked):
         bins = columns[column]
-        area[column], doubt[column] = area_and_doubt(bins)
+        area[column], doubt[column] = auc_and_uncertainty(bins)
         precision[column] = average_precision(bins)
         result.rankings[labels[column].item()] = ClassRanking(bins, _link(rule))
     if not rule.is_binary:

@@ -20,7 +20,7 @@ from stream_clf.metrics.histogram import (
 )
 from stream_clf.metrics.inputs import Scale
 from stream_clf.metrics.probability import ProbabilitySums
-from stream_clf.metrics.ranking import AUC_TOLERANCE, doubts
+from stream_clf.metrics.ranking import AUC_TOLERANCE, bin_uncertainties
 from stream_clf.models.tiles import Tile, scored_tiles, tile_bytes
 from stream_clf.selection.evaluation import METRICS, Evaluation, Source
 from stream_clf.selection.figures import Tally, evaluation_of
@@ -118,7 +118,7 @@ class Judge:
             starts = {
                 column: split_starts(bins, doubt, self.capacity)
                 for column, bins in enumerate(columns)
-                if (doubt := doubts(bins)).sum() > AUC_TOLERANCE
+                if (doubt := bin_uncertainties(bins)).sum() > AUC_TOLERANCE
             }
             if not starts:
                 break

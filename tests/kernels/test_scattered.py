@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import stream_clf as sc
-from stream_clf.chunk import Chunk, as_rows, gather, mingled, to_matrix
+from stream_clf.chunk import Chunk, as_rows, gather, gather_view, to_matrix
 from stream_clf.data.arrays import as_dataset
 from stream_clf.kernels.rows import Csr
 
@@ -40,18 +40,20 @@ def test_gathered_rows_are_those_that_numpy_picks(is_sparse, seed):
     parts = list(zip(map(Chunk, rows), picks, strict=True))
     np.testing.assert_array_equal(as_dense(gather(parts, order).rows), expected)
     some = np.array([57, 3, 3, 0])
-    np.testing.assert_array_equal(as_dense(mingled(parts, order).take(some).rows), expected[some])
+    np.testing.assert_array_equal(
+        as_dense(gather_view(parts, order).take(some).rows), expected[some]
+    )
 
 
-def test_a_mingled_chunk_keeps_its_sources_alive():
-    chunk = mingled([(Chunk(np.full((2**19, 16), 7.0)), np.array([5, 2**19 - 1]))])
+def test_a_gathered_view_keeps_its_sources_alive():
+    chunk = gather_view([(Chunk(np.full((2**19, 16), 7.0)), np.array([5, 2**19 - 1]))])
     gc.collect()  # 64 MB would go back to the system, and reading it would end the process
     np.testing.assert_array_equal(chunk.take(np.arange(2)).rows, np.full((2, 16), 7.0))
 
 
 def test_addresses_never_leave_their_process():
     with pytest.raises(TypeError, match="pack the rows"):
-        pickle.dumps(mingled([(Chunk(np.ones((3, 2))), np.array([2, 0]))]))
+        pickle.dumps(gather_view([(Chunk(np.ones((3, 2))), np.array([2, 0]))]))
 
 
 @pytest.mark.parametrize("pick", [-1, 3])

@@ -12,7 +12,7 @@ import stream_clf as sc
 from stream_clf.errors import DataWarning
 from stream_clf.metrics import RocHistogram
 from stream_clf.metrics.histogram import FixedHistogram, ScoreHistogram, split_starts
-from stream_clf.metrics.ranking import area_and_doubt, bounds, doubts
+from stream_clf.metrics.ranking import auc_and_uncertainty, bin_uncertainties, bounds
 from tests.containers import chunk_sizes
 
 
@@ -83,11 +83,11 @@ def test_bounds_hold_and_bins_ignore_the_order_when_bins_are_scarce(scale, data,
     assert len(bins) <= capacity
     exact = skm.roc_auc_score(y, ranks(scores), sample_weight=weights)
     for _ in range(40):
-        low, high = bounds(*area_and_doubt(bins))
+        low, high = bounds(*auc_and_uncertainty(bins))
         assert low - 1e-13 <= exact <= high + 1e-13
         if low == high:
             return
-        starts = split_starts(bins, doubts(bins), 256)
+        starts = split_starts(bins, bin_uncertainties(bins), 256)
         bins = counted(FixedHistogram.empty(starts), slice(None)).bins()
     pytest.fail("refinement never became exact")
 
