@@ -18,6 +18,8 @@ import pytest
 
 from stream_clf.cli.app import run
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
 WITH_EXAMPLES = sorted(

@@ -210,6 +210,7 @@ def test_every_array_that_is_used_must_have_its_shape_and_type(name, models, fil
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_altered_values_are_refused_or_do_no_harm(name, models, file):
     sc.save(models[name], file)
     (original, members), random = members_of(file), np.random.default_rng(0)

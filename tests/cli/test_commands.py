@@ -176,6 +176,7 @@ def test_a_warning_is_one_line(sh, days):
     assert "did not converge in 1 iteration" in out
 
 
+@pytest.mark.slow
 def test_on_a_cluster(sh, days, cluster):
     sh(f"{FIT} --model lda")
     there = f"--scheduler {cluster.scheduler_address}"
@@ -184,6 +185,7 @@ def test_on_a_cluster(sh, days, cluster):
     np.testing.assert_allclose(found, scores(sh, "m.sclf"))
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_nothing(sh, scratch):
     out = sh("demo").out
     accuracies = [float(line.split()[1]) for line in out.splitlines() if "  Accuracy" in line]

@@ -36,6 +36,7 @@ def test_help_imports_nothing_heavy():
     assert not found & {"numpy", "rich", "dask", "fsspec"}
 
 
+@pytest.mark.slow
 def test_stores_need_no_scikit_learn(sh, scratch):
     assert "sklearn" not in imports_of("convert - -o s.zarr", ROWS)
     assert "sklearn" not in imports_of("info s.zarr --verify")
@@ -57,6 +58,7 @@ def test_exit_statuses(sh, line, status, words):
     assert "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet(sh):
     sc.write_dataset("s.zarr", np.arange(200_000.0)[:, None], np.arange(200_000) % 2)
     sh("fit s.zarr --model centroid -o m.sclf")
@@ -68,6 +70,7 @@ def test_a_closed_pipe_is_quiet(sh):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_leaves_no_files(sh, scratch, number):
     write_svmlight(sc.synthetic.rcv1_shaped(2000), "a.svm")
     with start("fit a.svm --model pegasos -p max_iter=1e9 -p tol=none -o m.sclf") as process:

@@ -116,6 +116,7 @@ def test_a_full_disk(sh, days):
     assert "No space" in sh.refusal("fit both.csv --label late --model lda -o /dev/full")
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(sh, days, monkeypatch):
     monkeypatch.setattr(resources, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:

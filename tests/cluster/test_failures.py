@@ -32,7 +32,10 @@ from tests.cluster.processes import (
     write_svmlight,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 X, y = rows(140_000, n_classes=2)
 
 

@@ -69,6 +69,7 @@ def nothing_is_left_behind(client):
 
 
 @pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.slow
 def test_every_model_from_a_store(name, store, client):
     here = clone(EVERY_MODEL[name]).fit(store)
     expected = here.decision_function(X[:50])
@@ -80,6 +81,7 @@ def test_every_model_from_a_store(name, store, client):
 
 @pytest.mark.parametrize("kind", ["numpy", "csr", "lazy", "persisted"])
 @pytest.mark.parametrize("name", ["gaussian-nb", "logistic", "pegasos"])
+@pytest.mark.slow
 def test_each_family_from_each_container(name, kind, client):
     data = {"numpy": (X, y), "csr": (sp.csr_array(X), y)}.get(kind) or (
         da.from_array(X, chunks=(18_000, 5)) * 2,
@@ -198,6 +200,7 @@ def test_merging_more_in_a_task_keeps_the_tree(n_runs):
     assert shape(1) == shape(2) == shape(6)
 
 
+@pytest.mark.slow
 def test_the_command_line(two_workers, tmp_path):
     raw, data, file = write_svmlight(tmp_path / "a.svm", 3000), tmp_path / "a.zarr", tmp_path / "m"
     there = "--scheduler", two_workers.address
@@ -219,6 +222,7 @@ def test_the_command_line(two_workers, tmp_path):
     assert "Every checksum matches" in info
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(store, tmp_path):
     address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
     message = command("info", store.store, "--verify", "--scheduler", address, status=1)

@@ -14,6 +14,8 @@ from stream_clf.data.arrays import as_dataset
 from stream_clf.location import Location
 from tests.cluster.processes import command, contents, on, rows, write_svmlight
 
+pytestmark = pytest.mark.slow
+
 X, y = rows(600)
 
 

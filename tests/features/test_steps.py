@@ -47,6 +47,7 @@ def test_each_kind_of_input_gets_scikit_learns_values(ours, theirs, layout):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("step", [StandardScaler(), QuadraticFeatures(), TfidfTransformer()])
+@pytest.mark.slow
 def test_scikit_learn_accepts_it(step):
     assert any(result["status"] == "passed" for result in check_estimator(step))
 

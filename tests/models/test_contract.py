@@ -75,6 +75,7 @@ def expected_failures(model):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_scikit_learn_accepts_it(model):
     if is_online(model):
         model = type(model)(random_state=0)
@@ -95,6 +96,7 @@ def test_chunks_and_threads_do_not_matter(model, n_classes):
             assert_same(model.fit(as_dataset(X, y, weights, chunk_rows)), reference, X)
 
 
+@pytest.mark.slow
 def test_containers_and_dtypes_do_not_matter(model, tmp_path):
     X, y, weights = rows(2)
     reference = clone(model).fit(X, y, weights)

@@ -25,6 +25,7 @@ def brief(name):
 
 
 @pytest.mark.parametrize("name", sorted(set(MODELS) - {"lda", "qda", "least-squares"}))
+@pytest.mark.slow
 def test_a_million_sparse_columns_are_never_made_dense(name):
     rows = sp.random_array((10_000, 10**6), density=2e-5, format="csr", rng=0)
     tracemalloc.start()

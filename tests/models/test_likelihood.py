@@ -364,6 +364,7 @@ def test_lbfgs_recovers_from_a_step_past_all_rows():
 
 
 @pytest.mark.parametrize("label", [0, 1])
+@pytest.mark.slow
 def test_an_outlier_does_not_freeze_its_column_under_lbfgs(label):
     X, y = noisy(90_000, 40)
     X[np.argmax(y == label), 0] = 99_999

@@ -219,6 +219,7 @@ def test_refusals(write, tmp_path, sources, options, error, cause):
         sc.open_dataset([tmp_path / name for name in sources.split()], **options)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_store_and_reads_for_itself(write, tmp_path, cluster, monkeypatch):
     text = "".join(f"{n % 3} {1 + n % 7}:{n}.5\n" for n in range(300))
     files = [write(text), write(gzip.compress(f"{text}1 0:1\n".encode()), "b.svm.gz")]

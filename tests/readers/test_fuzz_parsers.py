@@ -81,6 +81,7 @@ def in_order(text):
     ],
     ids=["svmlight", "gzip", "vw", "hashed vw", "idx", "npy", "labels"],
 )
+@pytest.mark.slow
 def test_only_data_errors_and_small_allocations(write, content, options):
     rows = write(npy(np.eye(3)), "rows.npy")
 

@@ -50,6 +50,7 @@ def titles(page):
 
 
 @pytest.mark.parametrize("n_classes", [2, 20, 103])
+@pytest.mark.slow
 def test_the_page_shows_the_figures_and_keeps_names_as_text(opened, n_classes):
     random = np.random.default_rng(0)
     y = np.arange(20 * n_classes) % n_classes
@@ -67,12 +68,14 @@ def test_the_page_shows_the_figures_and_keeps_names_as_text(opened, n_classes):
     assert ("Learning curve" in titles(page)) == (n_classes == 2)
 
 
+@pytest.mark.slow
 def test_undefined_figures_give_their_reason(opened):
     page = opened(None, sc.evaluate_scores([1, 1, 1], [-1.0, 2.0, 3.0]))
     assert "one class" in page.locator(".figure", has_text="ROC AUC").inner_text()
     assert titles(page) == {"Confusion matrix", "Classes"}
 
 
+@pytest.mark.slow
 def test_a_calibrated_multilabel_model(opened):
     X = np.random.default_rng(0).normal(size=(200, 3))
     y = X + X[:, ::-1] ** 2 > 1

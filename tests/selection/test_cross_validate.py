@@ -106,6 +106,7 @@ def test_folds_and_scores_do_not_depend_on_chunks_or_budget(monkeypatch):
     assert (run(None, model, seed=2).folds() != usual.folds()).mean() > 0.5
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_scores_and_models(cluster):
     X, y, weights = rows(3)
     names = ["gaussian-nb", "multinomial-nb", "qda", "knn"]

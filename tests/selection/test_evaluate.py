@@ -179,6 +179,7 @@ def test_many_classes_stay_within_the_budget_and_the_bounds():
         assert low <= skm.roc_auc_score(y == label, proba[:, label]) <= high < low + 1e-4
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_reports_and_predictions(cluster, tmp_path):
     X, y, weights = blobs(3)
     model = sc.GaussianNB().fit(X, y)

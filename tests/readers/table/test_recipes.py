@@ -270,6 +270,7 @@ def test_typed_input_that_cannot_be_read(frame, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["csv", "csv.gz", "parquet", "dask"])
+@pytest.mark.slow
 def test_on_a_cluster(kind, cluster, frame, trained, monkeypatch, tmp_path):
     from distributed import Client
 
