@@ -5,11 +5,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from stream_clf import archive
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
 from stream_clf.readers.sources import is_zarr
-from stream_clf.store.manifest import Columns
 from stream_clf.store.read import open_manifest
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from stream_clf.api.like import columns_of
 from stream_clf.data.arrays import as_dataset
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location, PathLike, StorageOptions
@@ -19,7 +20,7 @@ from stream_clf.readers.joining import as_one, stores_among
 from stream_clf.readers.like import check_readable
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.shuffle import write_shuffled
-from stream_clf.store.manifest import Columns, Manifest
+from stream_clf.store.manifest import Manifest
 from stream_clf.store.read import dataset_of, open_store
 from stream_clf.store.temporary import TemporaryFolder
 from stream_clf.store.write import StoreWriter

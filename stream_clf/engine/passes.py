@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from stream_clf.chunk import Chunk
@@ -116,15 +116,19 @@ class Passes(contextlib.ExitStack):
         return Layout.of(loaders, self._layout.graph, self._footprint)
 
 
-def stream(function: Callable[[A], T], items: Iterable[A], name: str) -> Iterator[T]:
+def stream(
+    function: Callable[[A], T], items: Iterable[A], name: str, task_bytes: int = 1
+) -> Generator[T]:
     """`function(item)` for work that is not yet in chunks, such as the blocks of a raw file.
 
-    Results come in order. Items are taken from the iterable only as results are used.
+    Results come in order. Items are taken from the iterable only as results are used. No more
+    threads run than the memory budget has room for, at `task_bytes` each.
     """
     client = active_client()
     if client is None:
+        threads = min(settings().threads, max(2, settings().memory // task_bytes))
         with serial_blas():
-            yield from read_ahead(function, items, settings().threads)
+            yield from read_ahead(function, items, threads)
         return
     slots = sum(worker["nthreads"] for worker in ready_workers(client).values())
     shared = client.submit(functools.partial(functools.partial, function), key=unique("parameters"))

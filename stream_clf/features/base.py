@@ -58,7 +58,7 @@ class Transforms(TransformerMixin):
             steps = [*recipe.get("steps", ()), type(self).__name__]
             digest = self._digest(recipe.get("steps_digest", ""))
             recipe = {**recipe, "steps": steps, "steps_digest": digest}
-        return replace(self._output_schema(schema), recipe=recipe)
+        return replace(self._output_schema(schema), recipe=recipe, inputs=())
 
     def _width_out(self) -> int:
         return self.n_features_in_

@@ -4,12 +4,12 @@ import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.readers.cutting import write_parts
 from stream_clf.readers.shuffle import write_shuffled
-from stream_clf.store.manifest import Columns
 from stream_clf.store.parts import Part, PartSink, PartSource
 from stream_clf.store.read import open_store
 from stream_clf.store.write import StoreWriter

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
+from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import MAX_CLASSES, Recode, distinct, plain_labels
 from stream_clf.data.labels.mapping import translated
 from stream_clf.engine.progress import progress_bar
@@ -19,7 +20,6 @@ from stream_clf.readers.array_files import ArrayFile
 from stream_clf.readers.cutting import streamed
 from stream_clf.readers.job import Ingested, Job
 from stream_clf.readers.numeric import DENSE, divisor_of, recipe_for, reused_recipe
-from stream_clf.store.manifest import Columns
 from stream_clf.store.parts import Part, PartSink
 
 _LEAST_PART_BYTES = 2**20

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import MAX_FEATURES
+from stream_clf.data.columns import Columns
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.store.manifest import Columns
 from stream_clf.store.parts import Part, PartSink
 
 Column: TypeAlias = str | int  # a header, or a position from 1

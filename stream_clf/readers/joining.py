@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import union
@@ -11,7 +12,6 @@ from stream_clf.readers import sources
 from stream_clf.readers.job import ReadOptions, flag
 from stream_clf.readers.like import check_stored
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.store.manifest import Columns
 from stream_clf.store.read import open_store
 
 

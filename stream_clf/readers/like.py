@@ -1,9 +1,9 @@
 """The columns of an earlier store or model, which new data must have too."""
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.fitted import other_steps, steps_of
 from stream_clf.errors import DataError
-from stream_clf.store.manifest import Columns
 
 
 def check_readable(like: Columns | None) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from stream_clf.data.columns import Columns
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.kernels.parsed import Outcome, Parsed
@@ -16,7 +17,6 @@ from stream_clf.readers.job import Ingested, Job
 from stream_clf.readers.lines import BLOCK_BYTES, Block, Span, spans_of
 from stream_clf.readers.numeric import HASHED, INDEXED, divisor_of, recipe_for, settled
 from stream_clf.readers.sparse_blocks import BlockWriter, Written
-from stream_clf.store.manifest import Columns
 from stream_clf.store.parts import Part
 from stream_clf.wording import counted
 

@@ -10,7 +10,7 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from stream_clf.data.fitted import same_recipe
+from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.location import Location, make_parent
 from stream_clf.store.parts import Part
@@ -18,35 +18,6 @@ from stream_clf.store.zarr_files import METADATA, checksum, group_metadata
 
 FORMAT_VERSION = 1
 MARK = "stream_clf"  # the attribute of the root group that makes a folder our store
-
-
-@dataclass(frozen=True)
-class Columns:
-    """What the rows of a store mean. The fields are those of `Schema`."""
-
-    n_features: int
-    multilabel: bool = False
-    feature_names: list[str] | None = None
-    recipe: dict[str, Any] | None = None
-    reference_columns: tuple[int, ...] = ()
-    hashed: bool = False
-
-    @classmethod
-    def of(cls, schema: Any) -> "Columns":
-        names = None if schema.feature_names is None else list(schema.feature_names)
-        rest = schema.recipe, tuple(schema.reference_columns), schema.hashed
-        return cls(int(schema.n_features), schema.multilabel, names, *rest)
-
-    def mismatch(self, expected: "Columns", other: str) -> str | None:
-        """How these differ from the `expected` columns, which `other` names."""
-        names = self.feature_names, expected.feature_names
-        if not same_recipe(self.recipe, expected.recipe):
-            return f"was made with another recipe than {other}"
-        if self.n_features != expected.n_features:
-            return f"has {self.n_features:,} features, and {other} has {expected.n_features:,}"
-        if None not in names and names[0] != names[1]:
-            return f"has other column names than {other}, or another order of them"
-        return None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from stream_clf.engine.loader import Loader
 from stream_clf.engine.passes import stream
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
+from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
 from stream_clf.store.manifest import Manifest, is_store, read_manifest
@@ -38,6 +39,7 @@ def dataset_of(
         classes=classes,
         dtype=np.result_type(*{part.dtype for part in parts}).name,
         origin=origin or str(store),
+        inputs=input_columns(columns.recipe),
         **vars(columns),
     )
     return Dataset.of(loaders, schema, store=store if keepalive is None else None)

@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.fitted import other_steps
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.store import manifest as manifests
-from stream_clf.store.manifest import Columns, Manifest
+from stream_clf.store.manifest import Manifest
 from stream_clf.store.parts import Part, PartSink
 from stream_clf.store.read import classes_of, open_manifest
 from stream_clf.store.zarr_files import METADATA, group_metadata

@@ -4,7 +4,6 @@ Going through the zarr library costs milliseconds an array and reads 3 to 5 time
 mapping. The tests open what this writes with zarr itself.
 """
 
-import io
 import json
 import math
 import mmap
@@ -73,9 +72,9 @@ def write_array(
         stored = np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("<"))
         dtype, content = array.dtype.name, stored.reshape(-1).view(np.uint8).data
     if compress:
-        import zstandard
+        from numcodecs import Zstd
 
-        content = zstandard.compress(content, 3)
+        content = Zstd(level=3).encode(content)
     grid = {"chunk_shape": [max(size, 1) for size in array.shape]}
     metadata = {
         "zarr_format": 3,
@@ -103,13 +102,13 @@ def read_file(file: Location, every_page: bool, start: int = 0, size: int | None
     """A file's bytes, mapped if it is local. Only then can `start` and `size` choose some."""
     if not file.is_local:
         return file.read()
-    with open(file.url, "rb", buffering=0) as stream:
+    with open(file.url, "rb") as stream:
         size = os.fstat(stream.fileno()).st_size if size is None else size
         # Each mapping holds a descriptor, and kept chunks must not use them all up.
         most_mappings = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
         if size < _LEAST_MAPPED_BYTES or (every_page and len(_mappings) >= most_mappings):
             stream.seek(start)
-            return io.BufferedReader(stream).read(size)
+            return stream.read(size)
         # One call maps all pages faster than their faults would.
         flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if every_page else 0)
         lead = start % mmap.ALLOCATIONGRANULARITY
@@ -129,9 +128,9 @@ def read_run(file: Location, entry: ArrayEntry, start: int, stop: int) -> Array:
 
 def decode(content: Any, entry: ArrayEntry) -> Array:
     if entry.compressed:
-        import zstandard
+        from numcodecs import Zstd
 
-        content = zstandard.decompress(content)
+        content = Zstd().decode(content) if entry.nbytes else b""  # it refuses an empty frame
     if entry.dtype == TEXT:
         from numcodecs import VLenUTF8
 

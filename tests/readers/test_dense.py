@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 import zarr
-import zstandard
+from numcodecs import Zstd
 
 import stream_clf as sc
 from tests.reading import arrays, as_lists
@@ -40,7 +40,7 @@ def test_mnist_is_divided_on_load_and_stays_bytes(public_data, tmp_path, name):
     assert (stored.dtype, stored.attrs["divisor"]) == (np.uint8, 255)
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, Zstd().encode])
 @pytest.mark.parametrize(
     "content",
     [

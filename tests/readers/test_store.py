@@ -7,8 +7,8 @@ import zarr
 
 import stream_clf as sc
 from stream_clf.chunk import Chunk
+from stream_clf.data.columns import Columns
 from stream_clf.location import Location
-from stream_clf.store.manifest import Columns
 from stream_clf.store.read import open_store, verify_store
 from stream_clf.store.write import StoreWriter
 

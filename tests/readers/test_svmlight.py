@@ -6,9 +6,9 @@ from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numcodecs import Zstd
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
@@ -18,7 +18,7 @@ from stream_clf.errors import DataWarning
 from stream_clf.readers import lines, sparse_blocks
 from tests.reading import arrays, as_lists, assert_same_sparse
 
-COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstandard.compress]
+COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, Zstd().encode]
 CLEAN = "1 1:0.5 3:2\n-1 2:-4\n"
 CLEAN_ROWS = [[0.5, 0, 2], [0, -4, 0]], [1, -1]
 

@@ -1,22 +1,41 @@
 """How the columns of a table become features. It is kept as JSON, in stores and models."""
 
 import itertools
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+import math
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from types import UnionType
+from typing import Any, ClassVar, Literal, TypeAlias, get_args, get_origin
 
+from stream_clf.data.schema import InputColumn
 from stream_clf.errors import DataError
 
-KIND = "table"
+# The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
+KIND, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
-MAX_HASH_BITS = 30
+MAX_HASH_BITS, MAX_NGRAMS = 30, 5
 _NAMED_HASH_BITS = 16  # past this the names of buckets would outweigh the model
+_STEP_KEYS = {"steps", "steps_digest"}
+_REQUIRED_KEYS = {
+    INDEXED: ["n_features", "zero_based"],
+    HASHED: ["hash_bits"],
+    DENSE: ["n_features"],
+}
+_KEY_TYPES: dict[str, Any] = {
+    "n_features": int,
+    "zero_based": bool,
+    "hash_bits": int,
+    "divide": float,
+    "steps": list[str],
+    "steps_digest": str,
+}
 
 
 @dataclass(frozen=True)
 class Number:
     """`mean` stands in for a missing value, which without a mean is an error."""
 
-    role: ClassVar[str] = "number"
+    role: ClassVar[Literal["number"]] = "number"
     name: str
     mean: float | None
     indicator: bool = False
@@ -33,7 +52,7 @@ class Number:
 class Category:
     """A column for each level, and one for all others if `pooled`. Hashed, it has no levels."""
 
-    role: ClassVar[str] = "category"
+    role: ClassVar[Literal["category"]] = "category"
     name: str
     levels: list[str] = field(default_factory=list)
     pooled: bool = False
@@ -51,7 +70,7 @@ class Category:
 class Text:
     """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary."""
 
-    role: ClassVar[str] = "text"
+    role: ClassVar[Literal["text"]] = "text"
     name: str
     vocabulary: list[str] = field(default_factory=list)
     ngrams: int = 1
@@ -101,18 +120,13 @@ class Recipe:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Recipe":
+        """The recipe that `to_json` wrote, with its types checked. Feature steps are left out."""
         try:
-            inputs = [
-                _INPUTS[entry["role"]](**_without(entry, "role")) for entry in content["inputs"]
-            ]
-            recipe = cls(**{**_without(content, "kind"), "inputs": inputs})
-            if not 0 <= (recipe.hash_bits or 0) <= MAX_HASH_BITS:
-                raise ValueError("hash_bits is out of range")
+            inputs = [_built(_INPUTS[entry["role"]], entry, "role") for entry in content["inputs"]]
+            recipe: Recipe = _built(cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS)
+            _check_table(recipe)
         except (KeyError, TypeError, ValueError) as error:
-            raise DataError(
-                f"The recipe is damaged, or from a newer release ({error!r}). Upgrade stream_clf, "
-                "or make the store or model again."
-            ) from None
+            raise _damaged(repr(error)) from None
         return recipe
 
     @property
@@ -151,5 +165,97 @@ class Recipe:
         return names + [f"hash_{bucket}" for bucket in range(self.n_features - len(names))]
 
 
-def _without(entries: dict[str, Any], key: str) -> dict[str, Any]:
-    return {name: value for name, value in entries.items() if name != key}
+def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
+    """The features of each column of a table. After feature steps they are not known."""
+    if recipe is None or recipe.get("kind") != KIND or "steps" in recipe:
+        return ()
+    table = Recipe.from_json(recipe)
+    starts = table.starts
+    buckets = starts[-1], table.n_features
+    return tuple(
+        InputColumn(column.name, column.role, *(own if column.width else buckets))
+        for column, own in zip(table.inputs, itertools.pairwise(starts), strict=True)
+    )
+
+
+def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
+    """Refuse a stored recipe that is malformed, or that does not make `n_features` features.
+
+    A registered format may have its own kind of recipe, so an unknown kind is no error here.
+    """
+    if recipe is None:
+        return
+    if not isinstance(recipe, dict) or not isinstance(kind := recipe.get("kind"), str):
+        raise _damaged("it has no kind")
+    required = [*_REQUIRED_KEYS.get(kind, ()), *(_STEP_KEYS if _STEP_KEYS & recipe.keys() else ())]
+    for key, hint in _KEY_TYPES.items():
+        if not _has_type(recipe.get(key), hint if key in required else hint | None):
+            raise _damaged(f"its {key} is missing or of the wrong type")
+    try:
+        _check_ranges(recipe.get("divide"), recipe.get("hash_bits"))
+    except ValueError as error:
+        raise _damaged(str(error)) from None
+    if kind == KIND:
+        width = Recipe.from_json(recipe).n_features
+    else:
+        width = 1 << recipe["hash_bits"] if kind == HASHED else recipe.get("n_features", n_features)
+    if width != n_features and "steps" not in recipe:
+        raise _damaged(f"it makes {width} features, and {n_features} are expected")
+
+
+def _check_table(recipe: Recipe) -> None:
+    _check_ranges(recipe.divide, recipe.hash_bits)
+    names = [column.name for column in recipe.inputs]
+    names += filter(None, [recipe.label, recipe.weight])
+    if not recipe.inputs or len(set(names)) < len(names) or not set(names) <= set(recipe.columns):
+        raise ValueError("the inputs are not distinct columns of the table")
+    if recipe.label_type not in (None, "integer", "text", "boolean"):
+        raise ValueError("label_type is unknown")
+    if recipe.delimiter is not None and len(recipe.delimiter) != 1:
+        raise ValueError("delimiter is not one character")
+    for column in recipe.inputs:
+        if isinstance(column, Number):
+            valid = math.isfinite(column.mean or 0)
+        elif bool(column.width) == bool(recipe.hash_bits):  # only hashed columns have no width
+            valid = False
+        elif isinstance(column, Category):
+            valid = 0 <= column.commonest < max(len(column.levels), 1)
+        else:
+            valid = 1 <= column.ngrams <= MAX_NGRAMS
+        if not valid:
+            raise ValueError(f"the input {column.name!r} is inconsistent")
+
+
+def _check_ranges(divide: float | None, hash_bits: int | None) -> None:
+    if divide is not None and not 0 < divide < math.inf:
+        raise ValueError("divide is out of range")
+    if hash_bits is not None and not 1 <= hash_bits <= MAX_HASH_BITS:
+        raise ValueError("hash_bits is out of range")
+
+
+def _built(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
+    """A dataclass from JSON data, in which each field must have its declared type."""
+    value = cls(**{name: item for name, item in content.items() if name not in ignored})
+    for declared in fields(cls):
+        if not _has_type(getattr(value, declared.name), declared.type):
+            raise TypeError(f"{declared.name} is of the wrong type")
+    return value
+
+
+def _has_type(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return any(_has_type(value, argument) for argument in arguments)
+    if origin is None:
+        return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
+    if not isinstance(value, origin):
+        return False
+    items = value.values() if origin is dict else value
+    return all(issubclass(kind, arguments[-1]) for kind in set(map(type, items)))
+
+
+def _damaged(reason: str) -> DataError:
+    return DataError(
+        f"The recipe is damaged, or from a newer release ({reason}). Upgrade stream_clf, or make "
+        "the store or model again."
+    )

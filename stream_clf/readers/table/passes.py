@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
+from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import listed
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
@@ -25,7 +26,6 @@ from stream_clf.readers.table import csv_table, frames, planning
 from stream_clf.readers.table.names import Finder, missing_markers
 from stream_clf.readers.table.remarks import report_rows, report_surprises, review_match
 from stream_clf.readers.table.source import Piece, Request, Table
-from stream_clf.store.manifest import Columns
 from stream_clf.store.parts import Part, PartSink
 
 T = TypeVar("T")

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import KIND, Number, Recipe, Text
 from stream_clf.readers.job import Column, Job, ReadOptions, flag
 from stream_clf.readers.table.names import Finder
 from stream_clf.readers.table.source import Request, Table
-from stream_clf.store.manifest import Columns
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text"}
 

@@ -9,12 +9,12 @@ import pytest
 
 import stream_clf as sc
 from stream_clf.api.reading import read
+from stream_clf.data.columns import Columns
 from stream_clf.kernels.csv_rows import Syntax
 from stream_clf.location import Location
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table import csv_blocks
 from stream_clf.readers.table.source import Request
-from stream_clf.store.manifest import Columns
 from tests.tables import assert_same_rows, encoded, mixed_frame, written
 
 
