@@ -29,19 +29,19 @@ def dense_tiles(rows: Rows, columns: Array | None = None) -> Iterator[tuple[slic
         for run in runs:
             yield run, np.ascontiguousarray(rows[run][:, wanted], dtype=np.float64)
         return
-    slots = np.full(width, -1, np.int32)
-    slots[columns] = np.arange(len(columns))
+    positions = np.full(width, -1, np.int32)
+    positions[columns] = np.arange(len(columns))
     for run in runs:
         tile = np.zeros((min(run.stop, n_rows) - run.start, len(columns)))
-        _spread(rows, run.start, slots, tile)
+        _spread(rows, run.start, positions, tile)
         yield run, tile
 
 
 @kernel
-def _spread(rows: Csr, first: int, slots: Array, tile: Array) -> None:
+def _spread(rows: Csr, first: int, positions: Array, tile: Array) -> None:
     for n in range(len(tile)):
         start, stop = span(rows, first + n)
         for k in range(start, stop):
-            slot = slots[column(rows, k)]
-            if slot >= 0:
-                tile[n, slot] = value(rows, first + n, k)
+            position = positions[column(rows, k)]
+            if position >= 0:
+                tile[n, position] = value(rows, first + n, k)

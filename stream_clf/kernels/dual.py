@@ -14,8 +14,8 @@ from stream_clf.kernels.scattered import Table, visit
 PROGRESS = np.dtype([(name, np.float64) for name in ("intercept", "gap", "free", "drifts")])
 
 _LEAST_FREE = 30  # rows, before their drift is believed
-_SAFE_DRIFTS = 3.0  # a row rests for an epoch for each such distance from the margin
-_LONGEST_REST = 10
+_SAFE_DRIFTS = 3.0  # shrinking skips a row for one epoch per such distance from the margin
+_MOST_SKIPS = 10
 
 
 @kernel
@@ -24,15 +24,15 @@ def ascend(
     targets: Array,
     bounds: Array,
     duals: Array,
-    rests: Array,
+    skips: Array,
     w: Array,
-    stiffness: float,
+    rho: float,
     progress: Array,
 ) -> None:
     """Maximise over each row's dual value in turn, keeping w = sum a y x.
 
-    The intercept moves by `stiffness` times each change of sum a y: that is the augmented
-    Lagrangian of the constraint sum a y = 0. `rests` gets the epochs that each row can sit out.
+    The intercept moves by `rho` times each change of sum a y: that is the augmented
+    Lagrangian of the constraint sum a y = 0. `skips` gets the epochs that may skip each row.
     """
     now = progress[0]
     for i in range(len(duals)):
@@ -45,13 +45,13 @@ def ascend(
         room = bounds[i] - duals[i] if shortfall > 0.0 else -duals[i]
         if room != 0.0:
             now.gap += room * shortfall
-            step = shortfall / (square + stiffness + 1e-300)
+            step = shortfall / (square + rho + 1e-300)
             if abs(step) >= abs(room):
                 step, duals[i] = room, bounds[i] if shortfall > 0.0 else 0.0
             else:
                 duals[i] += step
             add_row(row, 0, sign * step, w)
-            now.intercept += sign * step * stiffness
+            now.intercept += sign * step * rho
         elif now.free >= _LEAST_FREE:
             safe = _SAFE_DRIFTS * math.sqrt(now.drifts / now.free) + 1e-300
-            rests[i] = min(abs(shortfall) / safe, _LONGEST_REST)
+            skips[i] = min(abs(shortfall) / safe, _MOST_SKIPS)

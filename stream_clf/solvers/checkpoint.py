@@ -18,18 +18,18 @@ from stream_clf.kernels.rows import Csr
 from stream_clf.location import Location
 from stream_clf.solvers.outcome import Outcome
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
 _STATES = {
     "Cholesky": "cholesky",
-    "DualState": "duality",
+    "DualState": "svm.duality",
     "Epochs": "online",
     "Learner": "online",
-    "InverseBlocks": "preconditioners",
-    "InverseDiagonal": "preconditioners",
-    "LbfgsState": "lbfgs",
-    "NewtonState": "newton",
-    "Point": "objective",
+    "InverseBlocks": "smooth.preconditioners",
+    "InverseDiagonal": "smooth.preconditioners",
+    "LbfgsState": "smooth.lbfgs",
+    "NewtonState": "smooth.newton",
+    "Point": "smooth.objective",
 }
 
 

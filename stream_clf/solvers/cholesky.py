@@ -1,16 +1,12 @@
 """Solving with a positive semi-definite matrix whose columns may be aliased."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
 
 from stream_clf.kernels.rows import Array
-
-# A column is aliased if the earlier ones explain all but this share of its variance.
-_ALIASED = 1e-11
-# Separation drains a column's variance, and so magnifies the rounding in that share.
-_STILL_ALIASED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -20,12 +16,15 @@ class Cholesky:
     Only the `kept` rows and columns take part: solutions are 0 in the others.
     """
 
+    # A column is aliased if the earlier ones explain all but this share of its variance.
+    ALIASED: ClassVar[float] = 1e-11
+
     kept: Array
     scale: Array
     upper: Array
 
     @classmethod
-    def of(cls, matrix: Array, free: Array, aliased: float | Array = _ALIASED) -> "Cholesky":
+    def of(cls, matrix: Array, free: Array, aliased: float | Array = ALIASED) -> "Cholesky":
         kept = np.flatnonzero(free & (matrix.diagonal() > 0))
         aliased = np.broadcast_to(aliased, len(matrix))[kept]
         scale = matrix.diagonal()[kept] ** -0.5
@@ -36,12 +35,6 @@ class Cholesky:
             upper, independent = _skipping_aliased(correlation, aliased)
             kept, scale = kept[independent], scale[independent]
         return cls(kept, scale, upper)
-
-    def updated(self, matrix: Array, free: Array) -> "Cholesky":
-        """The factor of a similar matrix, in which an aliased column needs more to come back."""
-        aliased = np.full(len(matrix), _STILL_ALIASED)
-        aliased[self.kept] = _ALIASED
-        return self.of(matrix, free, aliased)
 
     def solve(self, right: Array) -> Array:
         """For one right-hand side, or for each column of a matrix."""

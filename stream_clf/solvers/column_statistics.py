@@ -1,4 +1,4 @@
-"""A first look at the rows: where the columns lie, and what the classes weigh."""
+"""Column statistics for the solvers: each column's mean and range, and each class's weight."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +11,7 @@ from stream_clf.engine.row_orders import RowOrder, Sample
 from stream_clf.kernels.gradients import add_extents
 from stream_clf.kernels.rows import Array
 
-_GLIMPSED_ROWS = 256
+_FIRST_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class ColumnStatistics:
         mean: Array = np.clip(self.sums / (self.class_weights.sum() or 1.0), *self._range())
         return mean
 
-    def reach(self, centre: Array) -> Array:
-        """How far each column strays from `centre`."""
+    def max_abs(self, centre: Array) -> Array:
+        """The largest absolute value of each column, after `centre` is subtracted."""
         low, high = self._range()
-        reach: Array = np.maximum(high - centre, centre - low)
-        return reach
+        largest: Array = np.maximum(high - centre, centre - low)
+        return largest
 
     def swamped(self, penalty: float) -> list[int]:
         """Columns on so small a scale, beside the others, that the penalty keeps them from use."""
@@ -87,25 +87,25 @@ class ColumnStatistics:
 def column_statistics(
     n_features: int, n_classes: int, sample: Sample | None
 ) -> Plan[ColumnStatistics]:
-    """ColumnStatistics the sample; or all rows, if there is none or it misses a class."""
-    surveyor = _Surveyor(n_features, n_classes)
+    """Those of the sample, or of all rows if there is none or it misses a class."""
+    reducer = _StatisticsOf(n_features, n_classes)
     if sample:
-        statistics: ColumnStatistics = yield Pass(surveyor, "column statistics", sample)
+        statistics: ColumnStatistics = yield Pass(reducer, "column statistics", sample)
         if statistics.class_rows.all():
             return replace(statistics, stride=sample.stride)
-    return (yield from summarise(surveyor, "column statistics"))
+    return (yield from summarise(reducer, "column statistics"))
 
 
 def spot_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatistics]:
-    """ColumnStatistics a few rows of each chunk of a order, as of one class."""
+    """Those of the first few rows of each chunk in this order, taken as one class."""
     statistics: ColumnStatistics = yield Pass(
-        Viewed(_Surveyor(n_features, 1), _glimpse), "column statistics", order
+        Viewed(_StatisticsOf(n_features, 1), _first_rows), "column statistics", order
     )
     return statistics
 
 
-def _glimpse(chunk: Chunk) -> Chunk:
-    some = chunk.take(np.arange(min(chunk.n_rows, _GLIMPSED_ROWS)))
+def _first_rows(chunk: Chunk) -> Chunk:
+    some = chunk.take(np.arange(min(chunk.n_rows, _FIRST_ROWS)))
     return replace(some, targets=np.zeros(some.n_rows, np.int32))
 
 
@@ -115,7 +115,7 @@ def sample_of(n_rows: int, wanted: int) -> Sample | None:
 
 
 @dataclass(frozen=True)
-class _Surveyor:
+class _StatisticsOf:
     n_features: int
     n_classes: int
 

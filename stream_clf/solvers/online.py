@@ -7,11 +7,9 @@ from typing import Self
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.config import settings
-from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.plan import Pass, Plan, immediately
 from stream_clf.engine.row_orders import InOrder, RowOrder, Shuffled
-from stream_clf.engine.tasks import read_ahead
-from stream_clf.engine.workers import active_client
+from stream_clf.engine.threads import TaskThreads, task_threads
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
 from stream_clf.kernels.online import TALLY, Rule, learn
@@ -58,7 +56,7 @@ class Learner:
         return (self.a + tallies["tau"] * self.v) / mass, tallies["intercept_sum"] / mass
 
     def classes_seen(self) -> Array:
-        """Whether each problem has met weight on its negative side (row 0), and its positive."""
+        """Whether each problem has seen its negative class (row 0), and its positive (row 1)."""
         positive = self.tallies["positive_weight"]
         return np.array([self.tallies["weight"] > positive, positive > 0])
 
@@ -106,11 +104,11 @@ class Online:
     def run(self, start: Epochs, checkpoint: Checkpoint) -> Plan[Epochs]:
         last = len(start.history) + self.max_iter
         return checkpoint.iterate(
-            _given(replace(start, outcome=None)), lambda s: self._epoch(s, last)
+            immediately(replace(start, outcome=None)), lambda s: self._epoch(s, last)
         )
 
     def order(self, state: Epochs) -> RowOrder:
-        """That of the next epoch."""
+        """The row order of the next epoch."""
         return Shuffled(state.seed, len(state.history), self.shards) if self.shuffle else InOrder()
 
     def constant_loss(self, learner: Learner) -> float:
@@ -124,7 +122,7 @@ class Online:
 
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
         done = len(state.history)
-        threads = 1 if self.shards > 1 or active_client() else settings().threads
+        threads = task_threads(self.shards)
         reducer = _Learning(state.learner, self.loss, self.rule, self.problems, threads)
         learner: Learner = yield Pass(reducer, "online epoch", self.order(state))
         tallies = learner.tallies
@@ -177,18 +175,13 @@ class MeanLoss:
         return float(np.mean(summary[0] / np.maximum(summary[1], 1e-300)))
 
 
-def _given(state: Epochs) -> Plan[Epochs]:
-    yield from ()
-    return state
-
-
 @dataclass(frozen=True)
 class _Learning:
     learner: Learner
     loss: Loss
     rule: Rule
     problems: Problems
-    threads: int
+    threads: TaskThreads
 
     def start(self) -> Learner:
         learner = copy.deepcopy(self.learner)
@@ -210,7 +203,5 @@ class _Learning:
         # Problems do not interact, so many of them can use several cores. The groups are fixed,
         # in whole vectors, so that rounding does not depend on the threads.
         size = 4 * -(-n_problems // (4 * -(-n_problems // _GROUP_PROBLEMS)))
-        groups = range(0, n_problems, size)
-        threads = min(self.threads, len(groups))
-        list(read_ahead(learn_group, groups, threads if threads > 1 else 0))
+        self.threads.each(learn_group, range(0, n_problems, size))
         return summary

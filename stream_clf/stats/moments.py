@@ -31,7 +31,7 @@ class Moments:
 
     @property
     def means(self) -> Array:
-        coarse, fine = self._split_means()
+        coarse, fine = self.split_means()
         means: Array = coarse + fine
         return means
 
@@ -62,13 +62,15 @@ class Moments:
             merge_cells(more, cells[0])
         return Moments(weights, cells)
 
-    def placed(self, slots: Array, n_classes: int) -> "Moments":
-        """The same, in a longer list of classes, where class `c` stands at `slots[c]`."""
-        return Moments(place(self.weights, slots, n_classes), place(self.cells, slots, n_classes))
+    def placed(self, positions: Array, n_classes: int) -> "Moments":
+        """The same, in a longer list of classes, where class `c` stands at `positions[c]`."""
+        return Moments(
+            place(self.weights, positions, n_classes), place(self.cells, positions, n_classes)
+        )
 
     def gaps(self, other: "Moments") -> Array:
         """`other.means - self.means`, without the rounding of large means."""
-        (coarse, fine), (other_coarse, other_fine) = self._split_means(), other._split_means()
+        (coarse, fine), (other_coarse, other_fine) = self.split_means(), other.split_means()
         gaps: Array = (other_coarse - coarse) + (other_fine - fine)
         return gaps
 
@@ -76,12 +78,13 @@ class Moments:
         """Each class's mean less the mean of all rows."""
         return self.pooled().gaps(self)
 
-    def _stored_shares(self) -> Array:
-        return ratio(self.cells[..., WEIGHT], self.weights[:, None])
-
-    def _split_means(self) -> tuple[Array, Array]:
+    def split_means(self) -> tuple[Array, Array]:
+        """The means as sums of a coarse and a fine part, which together keep more digits."""
         shares = self._stored_shares()
         return self.cells[..., ORIGIN] * shares, self.cells[..., OFFSET] * shares
+
+    def _stored_shares(self) -> Array:
+        return ratio(self.cells[..., WEIGHT], self.weights[:, None])
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,8 @@ def ratio(top: Array, bottom: Array | float) -> Array:
     return quotient
 
 
-def place(by_class: Array, slots: Array, n_classes: int) -> Array:
-    """Rows moved to `slots`, among rows of zeros."""
+def place(by_class: Array, positions: Array, n_classes: int) -> Array:
+    """Rows moved to `positions`, among rows of zeros."""
     placed = np.zeros((n_classes, *by_class.shape[1:]))
-    placed[slots] = by_class
+    placed[positions] = by_class
     return placed

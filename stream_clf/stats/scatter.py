@@ -38,9 +38,9 @@ class Scatter:
                 self.matrices[label] += np.outer(gaps[label], gaps[label])
         return Scatter(self.moments.merge(moments), self.matrices, self.pooled)
 
-    def placed(self, slots: Array, n_classes: int) -> "Scatter":
-        matrices = self.matrices if self.pooled else place(self.matrices, slots, n_classes)
-        return Scatter(self.moments.placed(slots, n_classes), matrices, self.pooled)
+    def placed(self, positions: Array, n_classes: int) -> "Scatter":
+        matrices = self.matrices if self.pooled else place(self.matrices, positions, n_classes)
+        return Scatter(self.moments.placed(positions, n_classes), matrices, self.pooled)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,10 @@ class Sums:
     def merge(self, other: "Sums") -> "Sums":
         return Sums(self.weights + other.weights, self.sums + other.sums)
 
-    def placed(self, slots: Array, n_classes: int) -> "Sums":
-        return Sums(place(self.weights, slots, n_classes), place(self.sums, slots, n_classes))
+    def placed(self, positions: Array, n_classes: int) -> "Sums":
+        return Sums(
+            place(self.weights, positions, n_classes), place(self.sums, positions, n_classes)
+        )
 
 
 @dataclass(frozen=True)

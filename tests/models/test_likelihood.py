@@ -12,8 +12,17 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
 import stream_clf as sc
 from stream_clf.errors import DataWarning
+from stream_clf.solvers import choice
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.fixture(params=["irls", "lbfgs"])
+def solver(request, monkeypatch):
+    """Each solver by itself: on small data Newton's method would finish what L-BFGS began."""
+    if request.param == "lbfgs":
+        monkeypatch.setattr(choice, "_CHEAP_HESSIAN", 0)
+    return request.param
 
 
 def noisy(n_rows=400, n_features=5, n_classes=2, seed=0):
@@ -40,7 +49,7 @@ def assert_same(model, reference, tolerance):
     np.testing.assert_allclose(model.intercept_, reference.intercept_, atol=tolerance)
 
 
-@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
+@pytest.mark.parametrize("first", ["irls", "lbfgs"])
 @pytest.mark.parametrize(
     ("ours", "theirs", "n_classes"),
     [
@@ -49,13 +58,11 @@ def assert_same(model, reference, tolerance):
         (sc.LogisticRegression, sm.MNLogit, 4),
     ],
 )
-def test_the_summary_equals_statsmodels_with_weights_as_frequencies(
-    ours, theirs, n_classes, solver
-):
+def test_the_summary_equals_statsmodels_with_weights_as_frequencies(ours, theirs, n_classes, first):
     X, y = noisy(n_classes=n_classes)
     X = X * [1, 100, 0.01, 1, 1] + [0, 0, 0, 50, 0]
     counts = np.arange(len(y)) % 3
-    table = ours(C=np.inf, solver=solver).fit(X, y, counts).summary()
+    table = ours(C=np.inf, solver=first).fit(X, y, counts).summary()
     fit = theirs(y.repeat(counts), sm.add_constant(X.repeat(counts, 0))).fit(disp=0, tol=1e-12)
     for got, expected in [
         (table.coef, fit.params),
@@ -123,7 +130,6 @@ def test_the_vowel_and_mnist_figures(public_data):
     assert sc.LogisticRegression(tol=1e-3).fit(train).score(test) == pytest.approx(0.9259, abs=3e-3)
 
 
-@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     "settings",
@@ -176,18 +182,17 @@ def test_a_million_sparse_columns_stay_sparse():
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
 @pytest.mark.parametrize("kind", [sc.LogisticRegression, sc.ProbitRegression])
 def test_wild_scales_and_offsets_need_no_preparation(kind, solver, layout):
-    X, y = noisy(100_000 if solver == "lbfgs" else 400, 40)
+    X, y = noisy(4000, 40)
     scales, offsets = np.geomspace(1e-4, 1e4, 40), np.zeros(40)
     scales[7], offsets[7] = 1, 1e8
-    plain = kind(C=np.inf, solver=solver).fit(X, y)
+    plain = {sc.LogisticRegression: sm.Logit, sc.ProbitRegression: sm.Probit}[kind]
+    plain = plain(y, sm.add_constant(X)).fit(disp=0, tol=1e-12)
     model = kind(C=np.inf, solver=solver).fit(layout(X * scales + offsets), y)
-    np.testing.assert_allclose(model.coef_ * scales, plain.coef_, atol=2e-4)
-    np.testing.assert_allclose(
-        model.summary().std_err[1:] * scales, plain.summary().std_err[1:], 1e-5
-    )
+    np.testing.assert_allclose(model.coef_[0] * scales, plain.params[1:], atol=2e-4)
+    if solver == "irls":  # L-BFGS has no standard errors
+        np.testing.assert_allclose(model.summary().std_err[1:] * scales, plain.bse[1:], 1e-5)
 
 
 def test_a_penalty_that_swamps_a_column_is_reported():
@@ -222,7 +227,6 @@ def test_quasi_separation_is_named_and_the_others_stay_usable(kind, n_rows):
     np.testing.assert_allclose(table.std_err, [*rest.std_err, np.nan], rtol=1e-3)
 
 
-@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
 def test_complete_separation_offers_no_standard_errors(load, solver):
     X, y = load(return_X_y=True)
@@ -233,7 +237,6 @@ def test_complete_separation_offers_no_standard_errors(load, solver):
     assert model.score(X, y) == 1
 
 
-@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
 def test_running_out_of_iterations_warns_with_the_remedy(solver):
     with pytest.warns(ConvergenceWarning, match="max_iter=1. Raise max_iter"):
         model = sc.LogisticRegression(max_iter=1, solver=solver).fit(*noisy())

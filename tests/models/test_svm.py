@@ -117,14 +117,14 @@ def test_wide_data_equals_svc_and_the_gap_is_honest(C):
     assert C > 1 or 0 < 1 - objective(model, WIDE, WIDE_Y, 0.1) / value <= loose.duality_gap_
 
 
-def test_rows_that_sit_out_epochs_do_not_change_the_optimum():
+def test_shrinking_does_not_change_the_optimum():
     random = np.random.default_rng(0)
     signal = random.normal(size=(3000, 60))
     y = (signal.sum(axis=1) + random.normal(size=3000) > 0).astype(int)
     rows = sp.hstack([signal, sp.csr_array((3000, 1000))], format="csr")  # wide, for the dual
     model = sc.LinearSVM(C=0.02, tol=1e-7, max_iter=5000).fit(rows, y)
     reference = SVC(kernel="linear", C=0.02, tol=1e-8).fit(signal, y)
-    assert 30 < len(reference.support_) < 1000  # most rows are far enough to rest
+    assert 30 < len(reference.support_) < 1000  # most rows are far enough to be skipped
     np.testing.assert_allclose(model.coef_[:, :60], reference.coef_, atol=1e-3)
 
 

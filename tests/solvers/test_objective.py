@@ -6,8 +6,8 @@ from stream_clf.data.arrays import as_dataset
 from stream_clf.engine.budget import Footprint
 from stream_clf.kernels.losses import Logistic, Probit
 from stream_clf.solvers.cholesky import Cholesky
-from stream_clf.solvers.curvature import Blocks, Diagonal, Hessian
-from stream_clf.solvers.objective import Objective
+from stream_clf.solvers.smooth.curvature import Blocks, Diagonal, Hessian
+from stream_clf.solvers.smooth.objective import Objective
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])

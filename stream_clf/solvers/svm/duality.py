@@ -29,7 +29,7 @@ class DualState:
     passes: int
     history: History
     outcome: Outcome | None = None
-    rests: Array | None = None  # how many epochs of dual ascent each row will sit out
+    skips: Array | None = None  # for shrinking: how many epochs will skip each row
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,13 @@ class Svm:
         return margins
 
 
-class Tally(NamedTuple):
+class GapSums(NamedTuple):
     """Sums over rows. The last two have an entry for the negative and the positive class."""
 
     hinge: Array
     worst: "Largest"
     duals: Array
-    pulls: Array  # sum a x
+    row_sums: Array  # sum a x
 
 
 @dataclass(frozen=True)
@@ -73,31 +73,31 @@ class Certifying:
     svm: Svm
     state: DualState
 
-    def start(self) -> Tally:
-        return Tally(np.zeros(1), Largest(0.0), np.zeros(2), np.zeros((2, len(self.state.w))))
+    def start(self) -> GapSums:
+        return GapSums(np.zeros(1), Largest(0.0), np.zeros(2), np.zeros((2, len(self.state.w))))
 
-    def add(self, summary: Tally, chunk: Chunk) -> Tally:
+    def add(self, summary: GapSums, chunk: Chunk) -> GapSums:
         return self.add_margins(summary, chunk, self.margins(chunk))
 
     def margins(self, chunk: Chunk) -> Array:
         return self.svm.margins(chunk, self.state.w, self.state.intercept)
 
-    def add_margins(self, summary: Tally, chunk: Chunk, margins: Array) -> Tally:
+    def add_margins(self, summary: GapSums, chunk: Chunk, margins: Array) -> GapSums:
         weights, duals = chunk.row_weights, self.state.duals[chunk.ids]
         slack = np.maximum(1 - margins, 0) * (weights > 0)
         summary.hinge[0] += weights @ slack
-        add_by_group(chunk.rows, duals, chunk.labels, summary.duals, summary.pulls)
+        add_by_group(chunk.rows, duals, chunk.labels, summary.duals, summary.row_sums)
         return summary._replace(worst=summary.worst.merge(Largest(float(slack.max()))))
 
-    def objectives(self, tally: Tally) -> tuple[float, float]:
+    def objectives(self, sums: GapSums) -> tuple[float, float]:
         """The primal value, and its relative gap to a feasible dual value."""
         svm, w = self.svm, self.state.w
-        primal = w @ w / 2 + svm.C * tally.hinge[0]
-        if svm.hard and tally.worst.value < 1:  # stretch w until no row is inside the margin
-            primal = min(primal, w @ w / 2 / (1 - tally.worst.value) ** 2)
+        primal = w @ w / 2 + svm.C * sums.hinge[0]
+        if svm.hard and sums.worst.value < 1:  # scale w up until no row is inside the margin
+            primal = min(primal, w @ w / 2 / (1 - sums.worst.value) ** 2)
         shares = np.ones(2)
         if svm.fit_intercept:  # scale the heavier class down, so that sum a y = 0
-            shares = tally.duals.min() / np.maximum(tally.duals, 1e-300)
-        pull = (shares * [-1, 1]) @ (tally.pulls - np.outer(tally.duals, svm.centre))
-        dual = shares @ tally.duals - pull @ pull / 2
+            shares = sums.duals.min() / np.maximum(sums.duals, 1e-300)
+        pull = (shares * [-1, 1]) @ (sums.row_sums - np.outer(sums.duals, svm.centre))
+        dual = shares @ sums.duals - pull @ pull / 2
         return float(primal), float(max(primal - dual, 0) / max(primal, 1e-300))

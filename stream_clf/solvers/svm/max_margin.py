@@ -10,14 +10,14 @@ from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
-from stream_clf.solvers.dual_ascent import ascend_epoch
-from stream_clf.solvers.duality import DualState, Svm
 from stream_clf.solvers.outcome import History, Outcome
-from stream_clf.solvers.working_set import exchange, rounded_start
+from stream_clf.solvers.svm.dual_ascent import ascend_epoch
+from stream_clf.solvers.svm.duality import DualState, Svm
+from stream_clf.solvers.svm.working_set import exchange, rounded_start
 
 _MOST_NARROW = 1024  # columns
 _WORKING_SET_WORK = 10**9  # rows x columns^2 in each interior-point step
-_SURVEY_ROWS = 20_000
+_STATISTICS_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Separator:
     statistics: ColumnStatistics
     support: Array
     gap: float
+    solver: str
 
 
 @dataclass(frozen=True)
@@ -54,30 +55,33 @@ class MaxMargin:
 
     def solve(self, checkpoint: Checkpoint) -> Plan[Separator]:
         narrow, hard = self._narrow(), np.isinf(self.C)
+        solver = "interior-point" if narrow else "dual-ascent"
         statistics = yield from column_statistics(
-            self.n_features, 2, sample_of(self.n_rows, _SURVEY_ROWS)
+            self.n_features, 2, sample_of(self.n_rows, _STATISTICS_ROWS)
         )
         theta = np.zeros((self.n_features + 1, 1))
         if not statistics.class_rows.all() and (
             self.fit_intercept or not statistics.class_rows.any()
         ):
             theta[0] = 1.0 if statistics.class_rows[1] else -1.0
-            return Separator(theta, [], "converged", statistics, np.empty(0, np.int64), 0.0)
+            return Separator(theta, [], "converged", statistics, np.empty(0, np.int64), 0.0, solver)
         centre = statistics.mean() if narrow and self.fit_intercept else np.zeros(self.n_features)
-        C = _unreachable(statistics, centre) if hard else self.C
+        C = _hard_margin_c(statistics, centre) if hard else self.C
         svm = Svm(C, hard, centre, self.fit_intercept, self.tol, self.max_iter)
         if narrow:
             advance = functools.partial(exchange, svm, self._working_rows())
         else:
-            advance = functools.partial(ascend_epoch, svm, self._stiffness(statistics))
+            advance = functools.partial(ascend_epoch, svm, self._rho(statistics))
         state = yield from checkpoint.iterate(
             self._start(svm, narrow, statistics, checkpoint), advance
         )
         # Where the optimum is w = 0, what is left of it is rounding, and so would the margin be.
-        w = state.w * (np.abs(state.w) @ statistics.reach(centre) > 1e-7 or not narrow)
+        w = state.w * (np.abs(state.w) @ statistics.max_abs(centre) > 1e-7 or not narrow)
         theta[:, 0] = np.append(state.intercept - centre @ w, w)
         support = np.flatnonzero(state.duals)
-        return Separator(theta, state.history, state.outcome, statistics, support, state.gap)
+        return Separator(
+            theta, state.history, state.outcome, statistics, support, state.gap, solver
+        )
 
     def _start(
         self, svm: Svm, narrow: bool, statistics: ColumnStatistics, checkpoint: Checkpoint
@@ -88,10 +92,11 @@ class MaxMargin:
             state = yield from rounded_start(svm, state, weight, checkpoint / "rounded")
         return state
 
-    def _stiffness(self, statistics: ColumnStatistics) -> float:
-        """The intercept steps like a column with a tenth of the mean |x|^2.
+    def _rho(self, statistics: ColumnStatistics) -> float:
+        """The penalty parameter of the augmented Lagrangian for sum a y = 0.
 
-        At a small C the dual values are too small to carry it to the margin so, and it steps more.
+        With it the intercept steps like a column with a tenth of the mean |x|^2. At a small C the
+        dual values are too small to move it to the margin that way, so it steps more.
         """
         least = 10 / (self.C * statistics.total_weight)
         return self.fit_intercept * max(0.1 * statistics.mean_square + 1e-12, least)
@@ -112,8 +117,8 @@ class MaxMargin:
         return Footprint(4 * gram + 2 * rows, max(2 * gram, 3 * rows))
 
 
-def _unreachable(statistics: ColumnStatistics, centre: Array) -> float:
-    """A C that binds only if the margin is below a millionth of the narrowest column's reach."""
-    reach = statistics.reach(centre)
-    narrowest = reach[reach > 0].min() if reach.any() else 1.0
+def _hard_margin_c(statistics: ColumnStatistics, centre: Array) -> float:
+    """A C that binds only if the margin is below a millionth of the narrowest column's extent."""
+    max_abs = statistics.max_abs(centre)
+    narrowest = max_abs[max_abs > 0].min() if max_abs.any() else 1.0
     return float(1e12 / (narrowest**2 * statistics.row_weight))

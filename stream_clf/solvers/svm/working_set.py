@@ -16,11 +16,11 @@ from stream_clf.kernels.losses import RoundedHinge
 from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.duality import Certifying, DualState, Svm, Tally
-from stream_clf.solvers.interior_point import Subproblem
-from stream_clf.solvers.newton import Newton
-from stream_clf.solvers.objective import Objective
 from stream_clf.solvers.outcome import Outcome
+from stream_clf.solvers.smooth.newton import Newton
+from stream_clf.solvers.smooth.objective import Objective
+from stream_clf.solvers.svm.duality import Certifying, DualState, GapSums, Svm
+from stream_clf.solvers.svm.interior_point import Subproblem
 
 _WIDTHS = [4.0**-power for power in range(9)]
 _PATIENCE = 8  # rounds without a smaller gap
@@ -54,8 +54,8 @@ def rounded_start(
 def exchange(svm: Svm, size: int, state: DualState) -> Plan[DualState]:
     """One round: measure the gap, choose `size` rows and, if need be, solve for them."""
     certifying = Certifying(svm, state)
-    tally, chosen = yield Pass(_Choosing(certifying, size), "working set")
-    primal, gap = certifying.objectives(tally)
+    sums, chosen = yield Pass(_Choosing(certifying, size), "working set")
+    primal, gap = certifying.objectives(sums)
     history = [*state.history, {"passes": state.passes + 1, "objective": primal, "gap": gap}]
     state = replace(state, gap=gap, passes=state.passes + 1, history=history)
     if outcome := _outcome(svm, state):
@@ -64,7 +64,7 @@ def exchange(svm: Svm, size: int, state: DualState) -> Plan[DualState]:
     rows = gather([(chunk, np.arange(chunk.n_rows)) for chunk in chosen.trimmed().chunks])
     signs, bounds = 2.0 * rows.labels - 1, svm.C * rows.row_weights
     own = signs * state.duals[rows.ids]
-    pull = np.append(tally.duals[1] - tally.duals[0] - own.sum(), tally.pulls[1] - tally.pulls[0])
+    pull = np.append(sums.duals[1] - sums.duals[0] - own.sum(), sums.row_sums[1] - sums.row_sums[0])
     add_transposed_product(rows.rows, -own[:, None], pull[1:, None])
     pull[1:] -= pull[0] * svm.centre
     subproblem = Subproblem(rows.rows, signs, bounds, svm.centre, pull, svm.fit_intercept)
@@ -114,7 +114,7 @@ class _Candidates:
 
 
 class _Round(NamedTuple):
-    tally: Tally
+    sums: GapSums
     candidates: _Candidates
 
 
@@ -137,8 +137,8 @@ class _Choosing:
         priorities += 1e-7 * uniform(ids, len(state.history))
         picks = np.flatnonzero((priorities > summary.candidates.threshold) & (bounds > 0))
         found = _Candidates(self.size, [chunk.take(picks)], priorities[picks]).trimmed()
-        tally = self.certifying.add_margins(summary.tally, chunk, margins)
-        return _Round(tally, summary.candidates.merge(found))
+        sums = self.certifying.add_margins(summary.sums, chunk, margins)
+        return _Round(sums, summary.candidates.merge(found))
 
 
 @dataclass(frozen=True)

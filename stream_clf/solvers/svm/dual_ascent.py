@@ -1,6 +1,6 @@
 """The SVM on wide data: shuffled epochs of dual coordinate ascent.
 
-Rows far from the margin sit out some epochs. The pass that certifies the result reads them all.
+Shrinking skips rows far from the margin for some epochs. The pass for the duality gap reads all.
 """
 
 from dataclasses import dataclass, replace
@@ -13,20 +13,20 @@ from stream_clf.engine.row_orders import Shuffled
 from stream_clf.kernels.dual import PROGRESS, ascend
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
-from stream_clf.solvers.duality import Certifying, DualState, Svm
+from stream_clf.solvers.svm.duality import Certifying, DualState, Svm
 
 
-def ascend_epoch(svm: Svm, stiffness: float, state: DualState) -> Plan[DualState]:
+def ascend_epoch(svm: Svm, rho: float, state: DualState) -> Plan[DualState]:
     """One epoch, and a pass for the duality gap if the epoch suggests that it is small."""
-    reducer = _Ascending(svm.C, stiffness, state)
+    reducer = _Ascending(svm.C, rho, state)
     epoch: _Epoch = yield Pass(reducer, "dual epoch", Shuffled(0, len(state.history)))
     now = epoch.progress[0]
     dual = float(epoch.duals.sum() - epoch.w @ epoch.w / 2)
     guess = float(now["gap"] / max(abs(dual) + now["gap"], 1e-300))
-    new = replace(state, duals=epoch.duals, rests=epoch.rests, w=epoch.w, gap=guess)
+    new = replace(state, duals=epoch.duals, skips=epoch.skips, w=epoch.w, gap=guess)
     new = replace(new, intercept=float(now["intercept"]), passes=state.passes + 1)
     # The multiplier step: the intercept keeps what the constraint has pushed it by, twice over.
-    intercept = new.intercept + stiffness * epoch.imbalance
+    intercept = new.intercept + rho * epoch.imbalance
     primal, last = dual + float(now["gap"]), len(state.history) + 1 >= svm.max_iter
     # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
     expected = guess * min(1.0, 1.5 * guess / max(state.gap, 1e-300))
@@ -36,7 +36,7 @@ def ascend_epoch(svm: Svm, stiffness: float, state: DualState) -> Plan[DualState
         outcome = "converged" if gap <= svm.tol else "max_iter" if last else None
         new = replace(new, gap=gap if outcome else guess, passes=new.passes + 1, outcome=outcome)  # type: ignore[arg-type]
         if expected <= svm.tol:
-            new = replace(new, rests=None)  # if the guess was wrong, a resting row may be why
+            new = replace(new, skips=None)  # if the guess was wrong, a skipped row may be why
     entry = {"passes": new.passes, "objective": primal, "gap": new.gap}
     intercept = new.intercept if new.outcome else intercept
     return replace(new, intercept=intercept, history=[*state.history, entry])
@@ -45,7 +45,7 @@ def ascend_epoch(svm: Svm, stiffness: float, state: DualState) -> Plan[DualState
 @dataclass
 class _Epoch:
     duals: Array
-    rests: Array
+    skips: Array
     w: Array
     progress: Array
     imbalance: float = 0.0  # sum a y
@@ -54,25 +54,25 @@ class _Epoch:
 @dataclass(frozen=True)
 class _Ascending:
     C: float
-    stiffness: float
+    rho: float
     state: DualState
 
     def start(self) -> _Epoch:
         state, progress = self.state, np.zeros(1, PROGRESS)
         progress["intercept"] = state.intercept
-        rests = np.zeros(len(state.duals), np.uint8) if state.rests is None else state.rests.copy()
-        return _Epoch(state.duals.copy(), rests, state.w.copy(), progress)
+        skips = np.zeros(len(state.duals), np.uint8) if state.skips is None else state.skips.copy()
+        return _Epoch(state.duals.copy(), skips, state.w.copy(), progress)
 
     def add(self, summary: _Epoch, chunk: Chunk) -> _Epoch:
         ids = chunk.ids
-        rests = summary.rests[ids]
-        awake = np.flatnonzero(rests == 0)
-        summary.rests[ids] = rests - (rests > 0)
-        rows, own = Scattered.of(chunk.rows).picked(awake), ids[awake]
-        data = rows.table, chunk.labels[awake], self.C * chunk.row_weights[awake]
-        duals, rests = summary.duals[own], rests[awake]
-        ascend(*data, duals, rests, summary.w, self.stiffness, summary.progress)
-        summary.duals[own], summary.rests[own] = duals, rests
-        if self.stiffness:
+        skips = summary.skips[ids]
+        active = np.flatnonzero(skips == 0)
+        summary.skips[ids] = skips - (skips > 0)
+        rows, own = Scattered.of(chunk.rows).picked(active), ids[active]
+        data = rows.table, chunk.labels[active], self.C * chunk.row_weights[active]
+        duals, skips = summary.duals[own], skips[active]
+        ascend(*data, duals, skips, summary.w, self.rho, summary.progress)
+        summary.duals[own], summary.skips[own] = duals, skips
+        if self.rho:
             summary.imbalance += float(summary.duals[ids] @ (2.0 * chunk.labels - 1))
         return summary

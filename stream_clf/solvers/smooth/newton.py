@@ -12,21 +12,17 @@ import numpy as np
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.gradients import descend_lasso
 from stream_clf.kernels.rows import Array
+from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.cholesky import Cholesky
-from stream_clf.solvers.curvature import Hessian
-from stream_clf.solvers.line_search import backtrack
-from stream_clf.solvers.objective import Objective, Point
 from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.smooth.curvature import Hessian
+from stream_clf.solvers.smooth.line_search import backtrack
+from stream_clf.solvers.smooth.objective import Objective, Point
 
 _FAST = 0.05  # a reused Hessian must shrink the gap at least this much in each step
 _HELD_BACK = 0.5  # a Newton step moves the score of such a row by about 1
 _LASSO_WORK = 2 * 10**9
-# Separation shows as steps that keep moving some score while they gain next to nothing.
-_MOVING = 0.03
-_NO_GAIN = 1e-4  # in units of one row's weight
-# One far outlier looks the same until it is fitted to about 1 / its distance, so wait if cheap.
-_NO_GAIN_IF_CHEAP = 1e-9
 
 
 @dataclass(frozen=True)
@@ -58,16 +54,16 @@ class Newton:
     ----------
     cheap
         Hessians cost little: take one in each pass, and a step more than `tol` asks for.
-    reach
-        For each row of theta, the largest value that multiplies it. With it, scores must settle
-        too, and an optimum at infinity is detected.
+    max_abs
+        For each row of theta, the largest absolute value that multiplies it. With it, scores
+        must settle too, and an optimum at infinity is detected.
     """
 
     objective: Objective
     tol: float
     max_iter: int
     cheap: bool
-    reach: Array | None = None
+    max_abs: Array | None = None
     row_weight: float = 1.0
 
     def minimise(
@@ -86,8 +82,10 @@ class Newton:
     def _advance(self, state: NewtonState) -> Plan[NewtonState]:
         start = state.point
         finishing = state.gap * state.rate <= self.tol * start.value
-        if state.history and state.gap > _NO_GAIN * self.row_weight:  # scores must settle too
-            finishing &= state.movement * state.rate**0.5 <= _MOVING
+        if (
+            state.history and state.gap > separation.NO_GAIN * self.row_weight
+        ):  # scores must settle too
+            finishing &= state.movement * state.rate**0.5 <= separation.MOVING
         last = len(state.history) + 1 >= self.max_iter
         refresh = self.cheap or state.rate > _FAST or finishing or last
         point, passes = yield from backtrack(
@@ -115,25 +113,23 @@ class Newton:
         return replace(new, outcome=self._outcome(state, new) or ("max_iter" if last else None))
 
     def _movement(self, step: Array) -> float:
-        if self.reach is None:
+        if self.max_abs is None:
             return 0.0
         if self.objective.unpenalised:
-            return float((self.reach @ np.abs(step)).max())
+            return float((self.max_abs @ np.abs(step)).max())
         # The optimum is finite, so only heed a column whose far value still holds its weight back:
         # that row's curvature hides all that the others have to gain.
-        farthest = float((self.reach[:, None] * np.abs(step))[1:].max())
+        farthest = float((self.max_abs[:, None] * np.abs(step))[1:].max())
         return farthest if farthest > _HELD_BACK else 0.0
 
     def _outcome(self, old: NewtonState, new: NewtonState) -> Outcome | None:
         if new.point.curvature is None:
             return None
         exact = new.gap <= 1e-16 * new.point.value
-        if new.movement > _MOVING and not self.objective.unpenalised:
+        if new.movement > separation.MOVING and not self.objective.unpenalised:
             return "converged" if exact else None
-        if new.movement > _MOVING:
-            no_gain = (_NO_GAIN_IF_CHEAP if self.cheap else _NO_GAIN) * self.row_weight
-            stuck = new.movement > 0.7 * old.movement and old.gap <= no_gain
-            return "separated" if stuck else None
+        if new.movement > separation.MOVING:
+            return "separated" if separation.diverges(self, old, new) else None
         gap = max(new.gap, old.gap) if self.cheap else new.gap
         allowed = max(self.tol, 1e-15) * new.point.value
         return "converged" if gap <= allowed or exact else None
@@ -145,7 +141,7 @@ class Newton:
     def _factor(self, hessian: Array, earlier: Cholesky | None = None) -> Cholesky | None:
         free = self.objective.free.ravel()
         if earlier is not None and self.objective.unpenalised:
-            return earlier.updated(hessian, free)
+            return separation.refactored(earlier, hessian, free)
         return None if self.objective.l1 else Cholesky.of(hessian, free)
 
     def _step(self, point: Point, hessian: Array, factor: Cholesky | None) -> tuple[Array, float]:

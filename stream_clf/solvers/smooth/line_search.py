@@ -6,8 +6,8 @@ import numpy as np
 
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.curvature import Curvature
-from stream_clf.solvers.objective import Objective, Point
+from stream_clf.solvers.smooth.curvature import Curvature
+from stream_clf.solvers.smooth.objective import Objective, Point
 
 _MOST_TRIALS = 30
 _SUFFICIENT = 1e-4  # of the promised decrease (Armijo)

@@ -18,8 +18,8 @@ from stream_clf.kernels.gradients import add_margin_terms, softmax_loss
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.products import add_transposed_product, cached_tiles, product
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.curvature import Curvature, RowCurvature
 from stream_clf.solvers.inference import in_own_units
+from stream_clf.solvers.smooth.curvature import Curvature, RowCurvature
 
 _BLOCK_ROWS = 512
 

@@ -130,23 +130,23 @@ class _Batches(NamedTuple):
 class Blocks(Curvature):
     """The block of each score, of shape (scores, rows of theta, rows of theta).
 
-    A row of curvature below `grain` is drawn with the chance curvature / grain, and then counts
-    for a whole grain. So the many rows that the model is sure of cost next to nothing.
-    If the scores are `alike`, as at theta = 0, only the first one's block is measured.
+    A row of curvature below `threshold` is drawn with the chance curvature / threshold, and
+    then counts as `threshold`. So the many rows that the model is sure of cost next to nothing.
+    If the scores are `identical`, as at theta = 0, only the first one's block is measured.
     """
 
-    grain: float
-    alike: bool = False
+    threshold: float
+    identical: bool = False
 
     def start(self, width: int, n_scores: int) -> _Batches:
-        count = 1 if self.alike else n_scores
+        count = 1 if self.identical else n_scores
         return _Batches(_Grams.empty(width, count), [[] for _ in range(count)])
 
     def add(self, sums: _Batches, chunk: Chunk, rows: RowCurvature, centre: Array) -> None:
-        bar = self.grain * draws(chunk.ids, -1)
+        cutoffs = self.threshold * draws(chunk.ids, -1)
         for waiting, curvatures in zip(sums.waiting, rows.of_scores().T, strict=False):
-            picks = np.flatnonzero(curvatures > bar)
-            weights = np.maximum(curvatures[picks], self.grain)
+            picks = np.flatnonzero(curvatures > cutoffs)
+            weights = np.maximum(curvatures[picks], self.threshold)
             waiting.append(replace(chunk.take(picks), weights=weights))
         self.flush(sums, centre, _GRAM_ROWS)
 
@@ -154,7 +154,7 @@ class Blocks(Curvature):
         for score, waiting in enumerate(sums.waiting):
             if waiting and sum(chunk.n_rows for chunk in waiting) >= least:
                 batch = gather([(chunk, np.arange(chunk.n_rows)) for chunk in waiting])
-                dtype = np.float32 if self.grain else np.float64  # a draw is far rougher anyway
+                dtype = np.float32 if self.threshold else np.float64  # a draw is far rougher anyway
                 sums.grams.add(score, batch.rows, batch.row_weights, centre, dtype)
                 waiting.clear()
 

@@ -4,6 +4,7 @@ The first guess of the Hessian is measured from the data: its diagonal, or the b
 score. That makes the method blind to the columns' units.
 """
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +12,14 @@ from scipy.linalg.blas import daxpy
 
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
+from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics
-from stream_clf.solvers.curvature import Blocks, Curvature, Diagonal
-from stream_clf.solvers.line_search import backtrack
-from stream_clf.solvers.objective import Objective, Point
 from stream_clf.solvers.outcome import History, Outcome
-from stream_clf.solvers.preconditioners import InverseBlocks, InverseDiagonal
+from stream_clf.solvers.smooth.curvature import Blocks, Curvature, Diagonal
+from stream_clf.solvers.smooth.line_search import backtrack
+from stream_clf.solvers.smooth.objective import Objective, Point
+from stream_clf.solvers.smooth.preconditioners import InverseBlocks, InverseDiagonal
 
 _MEASURED_AT = frozenset({7, 24, 60, 150, 400})  # iterations; curvature settles as they go
 _FIRST_MEASURED_AT = 3  # after a cold start
@@ -28,7 +30,7 @@ class LbfgsState:
     """`pairs` are the latest changes of theta and of the gradient, flattened."""
 
     point: Point
-    metric: InverseDiagonal | InverseBlocks
+    preconditioner: InverseDiagonal | InverseBlocks
     pairs: list[tuple[Array, Array]]
     passes: int
     history: History
@@ -54,10 +56,22 @@ class Lbfgs:
     def minimise(self, theta: Array, checkpoint: Checkpoint) -> Plan[LbfgsState]:
         return checkpoint.iterate(self._start(theta), self._advance)
 
+    @functools.cached_property
+    def _max_abs(self) -> Array:
+        return self.statistics.max_abs(self.objective.centre)
+
+    @functools.cached_property
+    def _mean(self) -> Array:
+        """Of the centred columns: 0, unless there is no intercept."""
+        mean: Array = self.statistics.mean() - self.objective.centre
+        return mean
+
     def _start(self, theta: Array) -> Plan[LbfgsState]:
-        curvature = self._curvature(self.statistics.total_weight / 2, alike=not theta.any())
+        curvature = self._curvature(self.statistics.total_weight / 2, identical=not theta.any())
         point = yield from self.objective.at(theta, curvature)
-        return LbfgsState(replace(point, curvature=None), self._metric(point, curvature), [], 1, [])
+        return LbfgsState(
+            replace(point, curvature=None), self._preconditioner(point, curvature), [], 1, []
+        )
 
     def _advance(self, state: LbfgsState) -> Plan[LbfgsState]:
         start, history = state.point, state.history
@@ -67,8 +81,9 @@ class Lbfgs:
         # The model of the Hessian may miss flat directions, so real progress counts too.
         gain = history[-2]["objective"] - start.value if len(history) > 1 else np.inf
         allowed = max(self.tol, 1e-15) * start.value
-        if self.objective.unpenalised and start.loss < 1e-4 * self.statistics.row_weight:
-            return replace(state, outcome="separated")  # every row is right
+        row_weight = self.statistics.row_weight
+        if self.objective.unpenalised and separation.nothing_to_gain(start.loss, row_weight):
+            return replace(state, outcome="separated")
         if -slope <= 1e-16 * start.value or max(gain, -slope) <= allowed:
             return replace(state, outcome="converged")
         if len(history) >= self.max_iter:
@@ -91,20 +106,21 @@ class Lbfgs:
         pair = (point.theta - start.theta).ravel(), (point.gradient - start.gradient).ravel()
         return LbfgsState(
             replace(point, curvature=None),
-            self._metric(point, curvature) if curvature else state.metric,
+            self._preconditioner(point, curvature) if curvature else state.preconditioner,
             [*state.pairs, pair][-self.memory :],
             passes,
             [*history, {"passes": passes, "objective": point.value, "gap": -slope / 2}],
         )
 
-    def _curvature(self, loss: float, alike: bool = False) -> Curvature:
+    def _curvature(self, loss: float, identical: bool = False) -> Curvature:
         """What to measure near a point with this loss, of which curvature sums to about half."""
         if self.block_rows is None:
-            centre = self.objective.centre
-            return Diagonal(bool((np.abs(centre) > self.statistics.reach(centre) / 4).any()))
-        return Blocks(loss / (2 * self.objective.free.shape[1] * self.block_rows), alike)
+            return Diagonal(bool((np.abs(self.objective.centre) > self._max_abs / 4).any()))
+        return Blocks(loss / (2 * self.objective.free.shape[1] * self.block_rows), identical)
 
-    def _metric(self, point: Point, curvature: Curvature) -> InverseDiagonal | InverseBlocks:
+    def _preconditioner(
+        self, point: Point, curvature: Curvature
+    ) -> InverseDiagonal | InverseBlocks:
         assert point.curvature is not None
         objective = self.objective
         free = objective.free.sum(axis=1) > 0
@@ -113,36 +129,35 @@ class Lbfgs:
         least = objective.l2.copy()
         least[0] += 1e-3 * (point.value - point.loss) / objective.free.shape[1]
         if isinstance(curvature, Blocks):
-            ridge = least + self._credit(point.curvature, curvature.grain)
+            ridge = least + self._unseen_curvature(point.curvature, curvature.threshold)
             # Among aliased columns the loss is flat and an L1 term is not, so an exact inverse
             # would send the step to infinity.
             damping = 0.03 if objective.l1 else 1e-9
             return InverseBlocks.of(point.curvature, ridge, damping, free)
-        mean = self.statistics.mean() - objective.centre
-        return InverseDiagonal.of(point.curvature + least[:, None], free, mean)
+        return InverseDiagonal.of(point.curvature + least[:, None], free, self._mean)
 
-    def _credit(self, blocks: Array, grain: float) -> Array:
+    def _unseen_curvature(self, blocks: Array, threshold: float) -> Array:
         """Part of a row for each column, since a draw can miss a rare one altogether.
 
         A column that did vary gets little, or one far outlier would freeze its weight.
         """
-        row = 0.1 * grain * np.append(1.0, self.statistics.reach(self.objective.centre)) ** 2
+        row = 0.1 * threshold * np.append(1.0, self._max_abs) ** 2
         squares = np.einsum("sjj->sj", blocks)
         spread = squares - blocks[:, 0] ** 2 / np.maximum(blocks[:, 0, :1], 1e-300)
-        credit: Array = np.where(spread > 1e-6 * squares, np.minimum(row, 0.01 * spread), row)
-        return credit
+        unseen: Array = np.where(spread > 1e-6 * squares, np.minimum(row, 0.01 * spread), row)
+        return unseen
 
     def _precondition(self, state: LbfgsState, vector: Array) -> Array:
         """A shift of all classes changes no probability, so softmax must not step that way."""
         matrix: Array = vector.reshape(state.point.theta.shape)
         if matrix.shape[1] == 1 or self.objective.l1:
-            return state.metric.solve(matrix)
+            return state.preconditioner.solve(matrix)
         if self.objective.free[:, 0].any():
-            solved = state.metric.solve(matrix)
+            solved = state.preconditioner.solve(matrix)
             solved -= (solved @ np.full(matrix.shape[1], 1 / matrix.shape[1]))[:, None]
             return solved
         # The first class is held at 0: its gradient is minus that of the others.
-        solved = state.metric.solve(np.column_stack([-matrix.sum(axis=1), matrix[:, 1:]]))
+        solved = state.preconditioner.solve(np.column_stack([-matrix.sum(axis=1), matrix[:, 1:]]))
         solved -= solved[:, :1].copy()
         return solved
 

@@ -1,0 +1,74 @@
+"""Which solver fits a likelihood, with which preconditioner, and from which start."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from stream_clf.engine.budget import Footprint, model_allowance
+
+if TYPE_CHECKING:
+    from stream_clf.solvers.likelihood import Likelihood
+
+_MOST_FOR_HESSIAN = 2048  # parameters
+_CHEAP_HESSIAN = 10**8  # rows x parameters^2
+_LEAST_ONLINE_ROWS = 5_000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How one problem is solved.
+
+    Attributes
+    ----------
+    preconditioner
+        The measured curvature that scales a step: the whole Hessian, the block of each score, or
+        the diagonal.
+    start
+        Zero weights, the optimum of a sample of the rows, or one epoch of SGD.
+    cheap_hessian
+        The data is so small that Newton's method takes a Hessian in every pass. It also follows
+        L-BFGS then, to give standard errors.
+    memory
+        How many steps L-BFGS remembers.
+    footprint
+        Of one problem.
+    """
+
+    solver: Literal["irls", "lbfgs"]
+    preconditioner: Literal["hessian", "blocks", "diagonal"]
+    start: Literal["zero", "sample", "online"]
+    cheap_hessian: bool
+    memory: int
+    footprint: Footprint
+
+
+def choose_solver(problem: "Likelihood") -> Choice:
+    """Take the most exact curvature that fits the memory and repays its cost."""
+    size, room = problem.size, model_allowance() // problem.copies
+    work = problem.n_rows * size**2
+    cheap = work <= _CHEAP_HESSIAN and size <= 256
+
+    newton = Footprint(model=6 * 8 * size**2, task=2 * 8 * size**2)
+    # A softmax Hessian is a Gram matrix for each pair of classes, and rarely repays them.
+    repays = problem.n_scores == 1 or problem.unpenalised or work <= 100 * _CHEAP_HESSIAN
+    suits_newton = repays and size <= _MOST_FOR_HESSIAN and newton.least <= room
+    if problem.solver == "irls" or (problem.solver == "auto" and suits_newton):
+        return Choice("irls", "hessian", "zero" if cheap else "sample", cheap, 0, newton)
+
+    blocks = 8 * problem.n_scores * (problem.n_features + 1) ** 2
+    if problem.n_features > _MOST_FOR_HESSIAN or 8 * blocks > room:
+        blocks = 0
+    # On wide data one shuffled epoch gains as much as a dozen passes of L-BFGS.
+    suits_sgd = problem.loss is not None and not problem.l1
+    online = suits_sgd and not blocks and problem.n_rows >= _LEAST_ONLINE_ROWS
+    # It remembers as many steps as fit, and fewer where they are long.
+    vector, per_step = 8 * size, 4 if problem.l1 else 2
+    memory = max(3, min((room // (2 * vector) - 12) // per_step, 30 if size < 20_000 else 10))
+    model = (per_step * memory + 10) * vector + 3 * blocks
+    return Choice(
+        "lbfgs",
+        "blocks" if blocks else "diagonal",
+        "online" if online else "zero",
+        cheap,
+        memory,
+        Footprint(model, 4 * vector + blocks * 3 // 2, shuffles=online),
+    )

@@ -1,0 +1,1 @@
+"""Newton's method and L-BFGS, for a smooth loss with L2 and L1 penalties."""
