@@ -97,7 +97,7 @@ def gather(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> 
 
 
 def gather_view(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
-    """Like `gather`, but the rows stay where they are: they are `Scattered`.
+    """Like `gather`, but without copying the rows: they are `Scattered`, a table of addresses.
 
     Only `take` and the kernels of sequential solvers can read such rows.
     """

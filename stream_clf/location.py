@@ -49,7 +49,7 @@ class Location:
         return filesystem, path
 
     @contextlib.contextmanager
-    def _reached(self) -> Iterator[tuple[Any, str]]:
+    def _connected(self) -> Iterator[tuple[Any, str]]:
         """`resolve`, for work that a server may refuse without saying what it refuses."""
         try:
             yield self.resolve()
@@ -62,7 +62,7 @@ class Location:
     def exists(self) -> bool:
         if self.is_local:
             return os.path.exists(self.url)
-        with self._reached() as (filesystem, path):
+        with self._connected() as (filesystem, path):
             return bool(filesystem.exists(path))
 
     def names(self) -> list[str]:
@@ -70,7 +70,7 @@ class Location:
         with contextlib.suppress(FileNotFoundError):
             if self.is_local:
                 return sorted(os.listdir(self.url))
-            with self._reached() as (filesystem, path):
+            with self._connected() as (filesystem, path):
                 entries = filesystem.ls(path, detail=False)
             return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
         return []
@@ -78,7 +78,7 @@ class Location:
     def open(self) -> IO[bytes]:
         if self.is_local:
             return open(self.url, "rb")
-        with self._reached() as (filesystem, path):
+        with self._connected() as (filesystem, path):
             file: IO[bytes] = filesystem.open(path, "rb")
         return file
 
@@ -89,7 +89,7 @@ class Location:
     def write(self, content: Any, *, durable: bool = False) -> None:
         """Write a buffer in place, making its folder. Readers may see it half-written."""
         if not self.is_local:
-            with self._reached() as (filesystem, path):
+            with self._connected() as (filesystem, path):
                 make_parent(filesystem, path)
                 filesystem.pipe_file(path, bytes(content))
             return
@@ -104,7 +104,7 @@ class Location:
     def replacing(self) -> Iterator[IO[bytes]]:
         """A file to write that takes this place only once it is complete."""
         if not self.is_local:
-            with self._reached() as (filesystem, path):
+            with self._connected() as (filesystem, path):
                 make_parent(filesystem, path)
                 with filesystem.transaction, filesystem.open(path, "wb") as file:
                     yield file
@@ -115,16 +115,16 @@ class Location:
             return
         folder, name = os.path.split(os.path.realpath(self.url))
         os.makedirs(folder, exist_ok=True)
-        draft = os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.partial")
+        partial = os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.partial")
         try:
-            with open(draft, "wb") as file:
+            with open(partial, "wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, os.path.join(folder, name))
+            os.replace(partial, os.path.join(folder, name))
         finally:
             with contextlib.suppress(FileNotFoundError):
-                os.remove(draft)
+                os.remove(partial)
 
     def remove(self) -> None:
         """Delete a file or a whole folder, if it is there."""
@@ -133,7 +133,7 @@ class Location:
                 is_folder = os.path.isdir(self.url) and not os.path.islink(self.url)
                 (shutil.rmtree if is_folder else os.remove)(self.url)
                 return
-            with self._reached() as (filesystem, path):
+            with self._connected() as (filesystem, path):
                 filesystem.rm(path, recursive=True)
 
 

@@ -3,17 +3,15 @@
 import atexit
 import contextlib
 import gc
-import importlib
 import io
 import os
 import signal
 import sys
 import threading
 import time
-import types
 from typing import Any, NoReturn
 
-_TIDYING_SECONDS = 5
+_CLEAN_UP_SECONDS = 5
 
 
 class _Stopped(BaseException):
@@ -23,7 +21,7 @@ class _Stopped(BaseException):
 class _Signals:
     def __init__(self) -> None:
         self.received: int | None = None
-        self._deaf_until = 0.0
+        self._ignored_until = 0.0
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
             if number is not None and signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
@@ -31,8 +29,8 @@ class _Signals:
         sys.unraisablehook = self._repeat_if_swallowed
 
     def _stop(self, number: int, frame: Any) -> None:
-        if time.monotonic() >= self._deaf_until:  # an impatient second signal would leave litter
-            self.received, self._deaf_until = number, time.monotonic() + _TIDYING_SECONDS
+        if time.monotonic() >= self._ignored_until:  # a second signal would interrupt the clean-up
+            self.received, self._ignored_until = number, time.monotonic() + _CLEAN_UP_SECONDS
             raise _Stopped
 
     def _repeat_if_swallowed(self, unraisable: Any) -> None:
@@ -40,34 +38,17 @@ class _Signals:
         if not isinstance(unraisable.exc_value, _Stopped):
             sys.__unraisablehook__(unraisable)
             return
-        self._deaf_until = 0.0
+        self._ignored_until = 0.0
         threading.Timer(0.05, os.kill, (os.getpid(), self.received)).start()
 
     def ignore(self) -> None:
-        self._deaf_until = float("inf")
-
-
-def _postpone(name: str) -> None:
-    """Let `import name` do nothing until something in the module is used."""
-
-    def attribute(wanted: str) -> Any:
-        if wanted.startswith("__") and wanted not in ("__all__", "__path__"):
-            raise AttributeError(wanted)  # only an inspection of all modules
-        with lock:
-            if sys.modules.get(name) is stand_in:
-                del sys.modules[name]
-        return getattr(importlib.import_module(name), wanted)
-
-    stand_in, lock = types.ModuleType(name), threading.Lock()
-    vars(stand_in)["__getattr__"] = attribute
-    sys.modules.setdefault(name, stand_in)
+        self._ignored_until = float("inf")
 
 
 def main() -> NoReturn:
     """Run the command in `sys.argv`, and end the process."""
     signals, status = _Signals(), 1
     gc.set_threshold(20_000, 20, 100)  # by default, collections take a fifth of the imports' time
-    _postpone("scipy.stats")  # half of scikit-learn's import time, for nothing that we call
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -82,7 +63,7 @@ def main() -> NoReturn:
 
 def _exit(status: int) -> NoReturn:
     """Skip the teardown of thousands of modules. Exit handlers remove temporary stores."""
-    atexit._run_exitfuncs()
+    atexit._run_exitfuncs()  # noqa: SLF001 (the standard library has no public way)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, AttributeError):  # reported already, or absent
             stream.flush()

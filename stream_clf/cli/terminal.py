@@ -39,7 +39,7 @@ def _styled(text: str, style: str, stream: Any) -> str:
     return captured.get()
 
 
-def _tell(prefix: str, style: str, message: str) -> None:
+def _print_message(prefix: str, style: str, message: str) -> None:
     sys.stdout.flush()  # so that the two streams keep their order in one log
     text = printable(" ".join(message.splitlines()))
     line = _styled(prefix, style, sys.stderr) + text if prefix else _styled(text, style, sys.stderr)
@@ -47,15 +47,15 @@ def _tell(prefix: str, style: str, message: str) -> None:
 
 
 def note(message: str) -> None:
-    _tell("", "dim", message)
+    _print_message("", "dim", message)
 
 
 def warn(message: str) -> None:
-    _tell("warning: ", "yellow", message)
+    _print_message("warning: ", "yellow", message)
 
 
 def fail(message: str) -> None:
-    _tell("error: ", "bold red", message)
+    _print_message("error: ", "bold red", message)
 
 
 def print_json(content: dict[str, Any]) -> None:
@@ -88,20 +88,24 @@ def table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]], align: st
     marked "~" is prose, which wraps.
     """
     from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
 
     lines = [list(map(printable, row)) for row in ([header] if header else []) + list(rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    align = align.ljust(len(widths), align[-1])
-    for number, cells in enumerate(lines):
-        line = _GAP
-        for cell, width, side in zip(cells, widths, align, strict=True):
-            padding = " " * (width - cell_len(cell))
-            if side == "~":
-                indent = cell_len(line)
-                line += f"\n{' ' * indent}".join(_wrapped(cell, _width() - indent))
-            else:
-                line += (cell + padding if side == "<" else padding + cell) + _GAP
-        line = line.rstrip()
+    if not lines:
+        return
+    if align.endswith("~"):
+        taken = max(cell_len(_GAP.join(["", *cells[:-1], ""])) for cells in lines)
+        for cells in lines:
+            cells[-1] = "\n".join(_wrapped(cells[-1], _width() - taken))
+    signs = align.ljust(len(lines[0]), align[-1])
+    columns = (Column(justify="right" if sign == ">" else "left") for sign in signs)
+    grid = Table.grid(*columns, padding=(0, len(_GAP)))
+    for cells in lines:
+        grid.add_row(*map(Text, cells))  # a `Text` is never read as markup
+    for number, segments in enumerate(Console(width=sys.maxsize).render_lines(grid, pad=False)):
+        line = (_GAP + "".join(segment.text for segment in segments)).rstrip()
         print(_styled(line, "dim", sys.stdout) if header and not number else line)
 
 

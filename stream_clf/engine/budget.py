@@ -17,7 +17,7 @@ class Footprint:
 
     `model` is held for the whole fit: parameters, solver history, the finished attributes.
     `task` is one summary, with the scratch space that making it takes.
-    `shuffles` sets room aside for the buffers of a shuffled walk.
+    `shuffles` sets room aside for the buffers of a shuffled row order.
     """
 
     model: int = 0

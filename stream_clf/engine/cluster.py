@@ -18,14 +18,14 @@ from stream_clf.engine.graph import apply, merge_tree, unique
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer
-from stream_clf.engine.tasks import Draw, Shelf, scan, windowed
+from stream_clf.engine.tasks import Batch, ChunkCache, scan, windowed
 from stream_clf.engine.workers import ready_workers
 from stream_clf.errors import ClusterError
 from stream_clf.kernels.rows import Array
 
 _KEPT_SHARE = 0.4  # of a worker's memory limit; Dask starts to spill at 0.6
 _WORKER_BASE_BYTES = 150 * 2**20  # allowance for the interpreter and its libraries
-_DRAWS_PER_LINK = 32  # of a fold: what a worker still does after its client has gone
+_BATCHES_PER_TASK = 32  # in a sequential pass: the most that runs on after the client has gone
 _MOST_LOADERS_A_PASS = 1024  # more than these are sent once, and not with every pass
 _MERGED_BYTES = 16 * 2**20  # what one task may gather; each level of merges costs a round trip
 _MOST_MERGED = 64
@@ -60,36 +60,37 @@ class ClusterExecutor:
         }
         self._kept: dict[range, Any] = {}
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()  # a traceback may hold on to any
-        self._catalogued = keep and not layout.graph and len(layout.loaders) > _MOST_LOADERS_A_PASS
-        self._catalogue: Any = None
+        many = len(layout.loaders) > _MOST_LOADERS_A_PASS
+        self._shares_loaders = keep and many and not layout.graph
+        self._shared_loaders: Any = None
         gathered = min(max(_MERGED_BYTES // max(summary_bytes, 1), 2), _MOST_MERGED)
         self._merge_levels = gathered.bit_length() - 1
 
-    def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Draw]], name: str) -> Any:
+    def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Batch]], name: str) -> Any:
         from dask.task_spec import Task, TaskRef
 
-        name, parameters, shelves = unique(name), unique("parameters"), self._shelves(runs)
+        name, parameters, caches = unique(name), unique("parameters"), self._caches(runs)
         graph: dict[Any, Any] = {
-            (name, number): Task((name, number), scan, TaskRef(parameters), None, run, shelf, 0)
-            for number, (run, shelf) in enumerate(zip(runs, shelves, strict=True))
+            (name, number): Task((name, number), scan, TaskRef(parameters), None, run, cache, 0)
+            for number, (run, cache) in enumerate(zip(runs, caches, strict=True))
         }
         root = merge_tree(graph, name, self._merge_levels)
         graph[parameters] = Task(parameters, functools.partial(_identity, reducer))
         return _result(self._submit(graph, [root])[0])
 
-    def fold(self, reducer: Reducer[Any], draws: Sequence[Draw], name: str) -> Any:
-        """A chain of tasks, submitted link by link, since Dask would load all inputs at once."""
+    def fold(self, reducer: Reducer[Any], batches: Sequence[Batch], name: str) -> Any:
+        """A chain of tasks, submitted one at a time, since Dask would load all inputs at once."""
         from dask.task_spec import Task
         from distributed import wait
 
         name, parameters, summary = unique(name), self._send(reducer), None
-        length = 1 if self._layout.graph else _DRAWS_PER_LINK
-        for start in range(0, len(draws), length):
-            link, key = draws[start : start + length], (name, start)
-            [shelf] = self._shelves([link], together=self._fits_one_worker)
-            task = Task(key, scan, parameters, summary, link, shelf, 1)
+        length = 1 if self._layout.graph else _BATCHES_PER_TASK
+        for start in range(0, len(batches), length):
+            some, key = batches[start : start + length], (name, start)
+            [cache] = self._caches([some], together=self._fits_one_worker)
+            task = Task(key, scan, parameters, summary, some, cache, 1)
             [summary] = self._submit({key: task}, [key])
-            if start + length < len(draws) and wait(summary) and summary.status == "error":
+            if start + length < len(batches) and wait(summary) and summary.status == "error":
                 break
         return _result(summary)
 
@@ -108,42 +109,42 @@ class ClusterExecutor:
     def close(self) -> None:
         for future in list(self._futures):
             future.release()
-        self._kept, self._catalogue = {}, None
+        self._kept, self._shared_loaders = {}, None
 
     def _send(self, parameters: Any, name: str = "parameters") -> Any:
         """A future that each worker fetches once, however many tasks it runs."""
-        box = functools.partial(_identity, parameters)
-        self._futures.add(future := self._client.submit(box, key=unique(name)))
+        wrapped = functools.partial(_identity, parameters)
+        self._futures.add(future := self._client.submit(wrapped, key=unique(name)))
         return future
 
-    def _shelves(self, runs: Sequence[Sequence[Draw]], together: bool = False) -> list[Any]:
-        """For each run, the task that gives its `Shelf`. Starts loading what is to be kept."""
+    def _caches(self, runs: Sequence[Sequence[Batch]], together: bool = False) -> list[Any]:
+        """For each run, the task that gives its `ChunkCache`. Starts loading what is to be kept."""
         from dask.task_spec import List, Task
 
         layout = self._layout
         shuffled = not isinstance(runs[0][0], int)
         wanted = [sorted(set(self._chunks_of(run))) for run in runs]
-        # A buffer draws on all runs, so with kept chunks it would pull them all to one worker.
+        # A shuffle buffer reads from all runs, so it would pull all kept chunks to one worker.
         keep = self._keep if not shuffled or self._fits_one_worker else {}
         needed = [{keep[index] for index in indices if index in keep} for indices in wanted]
         self._load(set().union(*needed), together)
-        shelves = []
+        caches = []
         for indices, kept_runs in zip(wanted, needed, strict=True):
             kept = List(*(self._kept[run] for run in kept_runs))
             others = [index for index in indices if index not in keep]
-            if others and self._catalogued:
-                if self._catalogue is None:
+            if others and self._shares_loaders:
+                if self._shared_loaders is None:
                     everything = dict(enumerate(layout.loaders)), layout.edges
-                    self._catalogue = self._send(everything, "list chunks")
-                shelves.append(Task(None, _catalogued_shelf, self._catalogue, kept))
+                    self._shared_loaders = self._send(everything, "list chunks")
+                caches.append(Task(None, _shared_cache, self._shared_loaders, kept))
             else:
                 edges = layout.edges if shuffled else None
-                shelves.append(Task(None, _shelf, *self._loaders(others), edges, kept))
-        return shelves
+                caches.append(Task(None, _cache, *self._loaders(others), edges, kept))
+        return caches
 
-    def _chunks_of(self, run: Sequence[Draw]) -> Iterator[int]:
-        for draw in run:
-            yield from [draw] if isinstance(draw, int) else draw.chunks(self._layout.edges)
+    def _chunks_of(self, run: Sequence[Batch]) -> Iterator[int]:
+        for batch in run:
+            yield from [batch] if isinstance(batch, int) else batch.chunks(self._layout.edges)
 
     def _loaders(self, indices: Sequence[int]) -> tuple[Any, Any]:
         """Task arguments: the loaders by number, and the values of their inputs."""
@@ -156,35 +157,35 @@ class ClusterExecutor:
         from dask.task_spec import Task
 
         name = unique("load chunks")
-        homes: dict[str | None, list[range]] = {}
+        by_worker: dict[str | None, list[range]] = {}
         for run in sorted(runs - self._kept.keys(), key=lambda run: run.start):
-            homes.setdefault(self._home(run, together), []).append(run)
-        for home, new in homes.items():
+            by_worker.setdefault(self._worker_for(run, together), []).append(run)
+        for worker, new in by_worker.items():
             graph = {
                 (name, run.start): Task(
                     (name, run.start), _load, *self._loaders(run), self._sizes[run]
                 )
                 for run in new
             }
-            self._kept.update(zip(new, self._submit(graph, list(graph), home), strict=True))
+            self._kept.update(zip(new, self._submit(graph, list(graph), worker), strict=True))
 
-    def _home(self, run: range, together: bool) -> str | None:
+    def _worker_for(self, run: range, together: bool) -> str | None:
         """The worker that should keep a run. Every pass waits for the one that keeps most."""
         if self._layout.graph:
             return None  # wherever the user's blocks are
         if together:
             return min(self._taken)
 
-        def burden(address: str) -> tuple[bool, float]:
+        def load(address: str) -> tuple[bool, float]:
             taken = self._taken[address] + self._sizes[run]
             return taken > self._rooms[address], taken / self._threads[address]
 
-        home = min(self._taken, key=burden)
-        self._taken[home] += self._sizes[run]
-        return home
+        worker = min(self._taken, key=load)
+        self._taken[worker] += self._sizes[run]
+        return worker
 
     def _submit(
-        self, graph: dict[Any, Any], keys: list[Hashable], home: str | None = None
+        self, graph: dict[Any, Any], keys: list[Hashable], worker: str | None = None
     ) -> list[Any]:
         """Futures for the keys, with the part of the user's graph that they depend on."""
         from dask.optimization import cull
@@ -192,8 +193,8 @@ class ClusterExecutor:
         upstream = self._layout.graph
         roots = [key for task in graph.values() for key in task.dependencies if key in upstream]
         needed = cull(upstream, roots)[0] if roots else {}
-        wish = {} if home is None else {"workers": [home], "allow_other_workers": True}
-        futures = list(self._client.get({**needed, **graph}, keys, sync=False, **wish))
+        placement = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
+        futures = list(self._client.get({**needed, **graph}, keys, sync=False, **placement))
         self._futures.update(futures)
         return futures
 
@@ -230,23 +231,23 @@ def _input_keys(loaders: dict[int, Loader]) -> list[Hashable]:
     return list(itertools.chain.from_iterable(loader.inputs for loader in loaders.values()))
 
 
-def _shelf(
+def _cache(
     loaders: dict[int, Loader],
     inputs: Sequence[Any],
     edges: Array | None = None,
     kept: Sequence[_Kept] = (),
-) -> Shelf:
+) -> ChunkCache:
     values = dict(zip(_input_keys(loaders), inputs, strict=True))
     chunks = {index: chunk for run in kept for index, chunk in run.chunks.items()}
-    return Shelf(loaders, edges, values.__getitem__, chunks)
+    return ChunkCache(loaders, edges, values.__getitem__, chunks)
 
 
-def _catalogued_shelf(catalogue: tuple[dict[int, Loader], Array], kept: Sequence[_Kept]) -> Shelf:
-    shelf = _shelf({}, (), kept=kept)
-    shelf.loaders, shelf.edges = catalogue
-    return shelf
+def _shared_cache(shared: tuple[dict[int, Loader], Array], kept: Sequence[_Kept]) -> ChunkCache:
+    cache = _cache({}, (), kept=kept)
+    cache.loaders, cache.edges = shared
+    return cache
 
 
 def _load(loaders: dict[int, Loader], inputs: Sequence[Any], nbytes: int) -> _Kept:
-    shelf = _shelf(loaders, inputs)
-    return _Kept({index: shelf.draw(index) for index in loaders}, nbytes)
+    cache = _cache(loaders, inputs)
+    return _Kept({index: cache.get(index) for index in loaders}, nbytes)

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -25,8 +24,10 @@ _chosen: ContextVar[Settings | None] = ContextVar("stream_clf_settings", default
 
 def settings() -> Settings:
     """The settings in force."""
+    from dask.system import CPU_COUNT  # which heeds affinity and a container's quota
+
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
-    return _chosen.get() or Settings(_usable_memory() // 2, _usable_cores(), on_terminal)
+    return _chosen.get() or Settings(_usable_memory() // 2, CPU_COUNT, on_terminal)
 
 
 @contextlib.contextmanager
@@ -63,10 +64,14 @@ def config(
 
 
 def parse_bytes(size: int | str) -> int:
-    match = re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?) *([kmgt]?)(i?)b?", str(size).strip().lower())
-    if match is None or not float(match[1]) > 0:
-        raise ValueError(f"memory must be a positive size such as '500MB' or '2GiB', not {size!r}.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]])
+    import dask.utils
+
+    # Dask by itself would read "GB" as 1 GB, and "1 2GB" as 12 GB.
+    if match := re.fullmatch(r"([\d.e+]+) *i?([a-z]*)", str(size).strip().lower()):
+        with contextlib.suppress(ValueError, OverflowError):
+            if float(match[1]) > 0:
+                return int(dask.utils.parse_bytes(match[1] + match[2]))
+    raise ValueError(f"memory must be a positive size such as '500MB' or '2GiB', not {size!r}.")
 
 
 def format_bytes(size: float) -> str:
@@ -94,10 +99,3 @@ def _own_cgroup_limits() -> list[str]:
         group = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
         return [f"/sys/fs/cgroup{level}/memory.max" for level in (group, *group.parents)]
     return []
-
-
-@functools.cache
-def _usable_cores() -> int:
-    import joblib
-
-    return int(joblib.cpu_count())  # which heeds affinity and a container's quota

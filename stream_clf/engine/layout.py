@@ -82,6 +82,6 @@ def _runs(loaders: Sequence[Loader], footprint: Footprint) -> list[range]:
     # A chunk joins the run in which its middle falls, which keeps the runs even.
     n_runs = max(1, 2 * round(total / target / 2))
     sizes = np.array([loader.nbytes for loader in loaders], dtype=float)
-    homes = ((sizes.cumsum() - sizes / 2) * n_runs / max(total, 1)).astype(int)
-    starts = [0, *(np.flatnonzero(np.diff(homes)) + 1).tolist()]
+    run_of_chunk = ((sizes.cumsum() - sizes / 2) * n_runs / max(total, 1)).astype(int)
+    starts = [0, *(np.flatnonzero(np.diff(run_of_chunk)) + 1).tolist()]
     return list(map(range, starts, [*starts[1:], len(loaders)]))

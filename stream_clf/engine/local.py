@@ -10,7 +10,7 @@ from stream_clf.engine.budget import spread_within
 from stream_clf.engine.graph import merge_tree
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.plan import Reducer
-from stream_clf.engine.tasks import Draw, Shelf, read_ahead, scan
+from stream_clf.engine.tasks import Batch, ChunkCache, read_ahead, scan
 
 # A task of the user's graph that feeds more chunks than this is computed once, and held.
 _MOST_REPEATS = 4
@@ -19,7 +19,7 @@ _MOST_REPEATS = 4
 class LocalExecutor:
     """Keeps as many chunks as fit in `room` bytes, and runs graphs on Dask's threads."""
 
-    def __init__(self, layout: Layout, room: int, tick: Callable[[int], None]) -> None:
+    def __init__(self, layout: Layout, room: int, on_rows: Callable[[int], None]) -> None:
         loaders = layout.loaders
         costs = [0 if loader.in_memory else loader.nbytes for loader in loaders]
         keep = spread_within(costs, room)
@@ -27,9 +27,11 @@ class LocalExecutor:
         self._threads = layout.threads
         self._pool = ThreadPoolExecutor(layout.threads, "stream-clf")
         fetch = _Inputs(layout.graph, [loader.inputs for loader in loaders], self._pool)
-        self._shelf = Shelf(dict(enumerate(loaders)), layout.edges, fetch, keep=keep, tick=tick)
+        self._cache = ChunkCache(
+            dict(enumerate(loaders)), layout.edges, fetch, keep=keep, on_rows=on_rows
+        )
 
-    def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Draw]], name: str) -> Any:
+    def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Batch]], name: str) -> Any:
         if len(runs) == 1:
             return self.fold(reducer, runs[0], name)
         import dask.threaded
@@ -37,30 +39,30 @@ class LocalExecutor:
 
         self._prepare(runs[0][0])
         graph: dict[Any, Any] = {
-            (name, number): Task((name, number), scan, reducer, None, run, self._shelf, 0)
+            (name, number): Task((name, number), scan, reducer, None, run, self._cache, 0)
             for number, run in enumerate(runs)
         }
         return dask.threaded.get(graph, merge_tree(graph, name), pool=self._pool, callbacks=[])
 
-    def fold(self, reducer: Reducer[Any], draws: Sequence[Draw], name: str) -> Any:
-        self._prepare(draws[0])
-        ahead = min(self._threads - 1, len(draws) - 1, 2)
-        return scan(reducer, None, draws, self._shelf, ahead)
+    def fold(self, reducer: Reducer[Any], batches: Sequence[Batch], name: str) -> Any:
+        self._prepare(batches[0])
+        ahead = min(self._threads - 1, len(batches) - 1, 2)
+        return scan(reducer, None, batches, self._cache, ahead)
 
     def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
-        indices = self._shelf.loaders
+        indices = self._cache.loaders
         threads = self._threads if min(self._threads, len(indices)) > 1 else 0
-        yield from read_ahead(lambda index: function(self._shelf.draw(index)), indices, threads)
+        yield from read_ahead(lambda index: function(self._cache.get(index)), indices, threads)
 
-    def _prepare(self, first: Draw) -> None:
-        """A buffer draws on chunks from everywhere, so load those to be kept on all threads."""
-        if not isinstance(first, int) and len(self._shelf.keep) > 1:
-            list(self._pool.map(self._shelf.draw, self._shelf.keep - self._shelf.kept.keys()))
+    def _prepare(self, first: Batch) -> None:
+        """A shuffle buffer needs many chunks at once, so load those to be kept on all threads."""
+        if not isinstance(first, int) and len(self._cache.keep) > 1:
+            list(self._pool.map(self._cache.get, self._cache.keep - self._cache.kept.keys()))
 
     def close(self) -> None:
-        self._shelf.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk
+        self._cache.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk
         self._pool.shutdown(cancel_futures=True)
-        self._shelf.kept.clear()
+        self._cache.kept.clear()
 
 
 class _Inputs:

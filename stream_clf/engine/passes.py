@@ -85,13 +85,13 @@ class Passes(contextlib.ExitStack):
                 return executor.fold(reducer, range(len(layout.loaders)), name)
             case Shuffled(shards=shards):
                 buffers, most = order.buffers(n_rows), layout.buffer_rows
-                dealt = [
+                by_shard = [
                     [piece for buffer in buffers[shard::shards] for piece in buffer.cut(most)]
                     for shard in range(min(shards, len(buffers)))
                 ]
                 if shards == 1:
-                    return executor.fold(reducer, dealt[0], name)
-                return executor.reduce(reducer, dealt, name)
+                    return executor.fold(reducer, by_shard[0], name)
+                return executor.reduce(reducer, by_shard, name)
 
     def _executor(self, sample: Sample | None) -> tuple[Layout, LocalExecutor | ClusterExecutor]:
         if sample not in self._executors:
@@ -130,13 +130,13 @@ def stream(
         with serial_blas():
             yield from read_ahead(function, items, threads)
         return
-    slots = sum(worker["nthreads"] for worker in ready_workers(client).values())
+    threads = sum(worker["nthreads"] for worker in ready_workers(client).values())
     shared = client.submit(functools.partial(functools.partial, function), key=unique("parameters"))
     try:
         yield from windowed(
             lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),
             items,
-            2 * slots,
+            2 * threads,
         )
     finally:
         shared.release()  # a traceback would hold on to it

@@ -94,7 +94,7 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
     """Run plans side by side. Those that ask for the same order of rows share a pass."""
     states = [advance(plan) for plan in plans]
     while waiting := {n: state for n, state in enumerate(states) if isinstance(state, Pass)}:
-        first = min(waiting.values(), key=lambda request: request.order.urgency)
+        first = min(waiting.values(), key=lambda request: request.order.priority)
         served = [n for n, request in waiting.items() if request.order == first.order]
         answers = yield replace(first, reducer=Several([waiting[n].reducer for n in served]))
         for n in served:

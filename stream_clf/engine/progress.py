@@ -8,14 +8,14 @@ from typing import Any
 
 from stream_clf.engine.config import settings
 
-_PATIENCE_SECONDS = 0.3
+_DELAY_SECONDS = 0.3
 
 
 class Progress:
     """One bar, reused by each stage of a job. It vanishes when the job ends."""
 
     def __init__(self) -> None:
-        self._shown_from = time.monotonic() + _PATIENCE_SECONDS if settings().progress else None
+        self._shown_from = time.monotonic() + _DELAY_SECONDS if settings().progress else None
         self._lock = threading.Lock()
         self._display: Any = None
         self._stage: dict[str, Any] = {}

@@ -1,8 +1,8 @@
 """Which rows a pass reads, and in what order.
 
 Samples and shuffles are defined on row numbers, so they do not depend on the chunking, the
-container, the memory, the threads or the executor. `urgency` tells `together` which walk to serve
-first: plans that lag behind catch up, and then share the full reads.
+container, the memory, the threads or the executor. `together` serves the order with the lowest
+`priority` first, so that plans that lag behind catch up, and then share the full reads.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _WINDOW_ROWS = 4096
 class AnyOrder:
     """Every row. Runs of chunks are summarised in parallel, and merged in a fixed tree."""
 
-    urgency = (3, 0)
+    priority = (3, 0)
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Sample:
     """One row, at a scattered place, of every `stride` rows. Summarised like `AnyOrder`."""
 
     stride: int
-    urgency = (0, 0)
+    priority = (0, 0)
 
     def picks(self, offset: int, n_rows: int) -> Array:
         """The sample's positions in the chunk that starts at row `offset`."""
@@ -44,14 +44,14 @@ class Sample:
 class InOrder:
     """Every row, first to last, into one summary that is never merged."""
 
-    urgency = (1, 0)
+    priority = (1, 0)
 
 
 @dataclass(frozen=True)
 class Shuffled:
     """Every row, in random order, through buffers of blocks drawn from the whole dataset.
 
-    With several `shards`, the buffers are dealt out to summaries that are merged at the end.
+    With several `shards`, the buffers are divided among summaries that are merged at the end.
     """
 
     seed: int
@@ -59,7 +59,7 @@ class Shuffled:
     shards: int = 1
 
     @property
-    def urgency(self) -> tuple[int, int]:
+    def priority(self) -> tuple[int, int]:
         return 2, self.epoch
 
     def buffers(self, n_rows: int) -> list["Buffer"]:
@@ -72,8 +72,8 @@ class Shuffled:
         edges = np.linspace(0, n_rows, n_strata * n_buffers + 1).astype(np.int64)
         random = np.random.default_rng([self.seed, self.epoch])
         return [
-            Buffer(edges[dealt], edges[dealt + 1], (self.seed, self.epoch, number + 1))
-            for number, dealt in enumerate(_dealt(n_strata, n_buffers, random))
+            Buffer(edges[blocks], edges[blocks + 1], (self.seed, self.epoch, number + 1))
+            for number, blocks in enumerate(_stratified(n_strata, n_buffers, random))
         ]
 
 
@@ -84,13 +84,13 @@ RowOrder: TypeAlias = AnyOrder | Sample | InOrder | Shuffled
 class Buffer:
     """Blocks of rows, `starts[b]:stops[b]`, that are shuffled together.
 
-    With a `stretch`, it stands for those places of the shuffled order alone.
+    With `positions`, it stands for that slice of the shuffled order alone.
     """
 
     starts: Array
     stops: Array
     seed: tuple[int, ...]
-    stretch: range | None = None
+    positions: slice | None = None
 
     @property
     def n_rows(self) -> int:
@@ -98,10 +98,10 @@ class Buffer:
 
     def cut(self, most_rows: int) -> list["Buffer"]:
         """Buffers that give the same rows in the same order, and load fewer at a time."""
-        places = range(self.n_rows)
-        if len(places) <= most_rows:
+        if self.n_rows <= most_rows:
             return [self]
-        return [replace(self, stretch=places[n : n + most_rows]) for n in places[::most_rows]]
+        starts = range(0, self.n_rows, most_rows)
+        return [replace(self, positions=slice(start, start + most_rows)) for start in starts]
 
     def picks(self, edges: Array) -> tuple[dict[int, Array], Array]:
         """The positions wanted of each chunk, and the order in which to take all those picks.
@@ -109,17 +109,18 @@ class Buffer:
         `edges` are the row numbers where chunks meet.
         """
         ids, order = np.concatenate(list(map(np.arange, self.starts, self.stops))), self._order()
-        if self.stretch is not None:
-            own = order[self.stretch.start : self.stretch.stop]
-            places, order = np.unique(own, return_inverse=True)
-            ids = ids[places]
+        if self.positions is not None:
+            wanted, order = np.unique(order[self.positions], return_inverse=True)
+            ids = ids[wanted]
         chunks = self._chunks_of_blocks(edges)
         pieces = zip(chunks, np.split(ids, np.searchsorted(ids, edges[chunks[1:]])), strict=True)
         return {chunk: piece - edges[chunk] for chunk, piece in pieces if len(piece)}, order
 
     def chunks(self, edges: Array) -> list[int]:
-        """Those that `picks` names. Only a stretch has to be shuffled to find them."""
-        return self._chunks_of_blocks(edges) if self.stretch is None else list(self.picks(edges)[0])
+        """Those that `picks` names. Only a slice has to be shuffled to find them."""
+        if self.positions is None:
+            return self._chunks_of_blocks(edges)
+        return list(self.picks(edges)[0])
 
     def _chunks_of_blocks(self, edges: Array) -> list[int]:
         firsts = np.searchsorted(edges, self.starts, side="right") - 1
@@ -127,22 +128,22 @@ class Buffer:
         return list(np.unique(np.concatenate(list(map(np.arange, firsts, ends)))).tolist())
 
     def _order(self) -> Array:
-        """Deal short runs of rows to windows, as blocks are dealt to buffers, and shuffle those.
+        """Spread short runs of rows over windows, as blocks over buffers, and shuffle those.
 
         A window's rows lie on few pages, which makes reading them half again as fast.
         """
         random, n_rows = np.random.default_rng(self.seed), self.n_rows
         n_windows = -(-n_rows // _WINDOW_ROWS)
-        runs = _dealt(-(-n_rows // (n_windows * _RUN_ROWS)), n_windows, random)
+        runs = _stratified(-(-n_rows // (n_windows * _RUN_ROWS)), n_windows, random)
         windows = np.add.outer(_RUN_ROWS * runs, np.arange(_RUN_ROWS)).reshape(n_windows, -1)
         shuffled = windows.take(random.permutation(windows.shape[1]), axis=1)
         order: Array = shuffled[shuffled < n_rows]
         return order
 
 
-def _dealt(n_strata: int, n_hands: int, random: np.random.Generator) -> Array:
-    """A row for each hand, with one item of every stratum of `n_hands` consecutive items."""
-    return random.permuted(np.arange(n_strata * n_hands).reshape(n_strata, n_hands), axis=1).T
+def _stratified(n_strata: int, n_groups: int, random: np.random.Generator) -> Array:
+    """A row for each group, with one item of every stratum of `n_groups` consecutive items."""
+    return random.permuted(np.arange(n_strata * n_groups).reshape(n_strata, n_groups), axis=1).T
 
 
 def uniform(ids: Array, seed: int) -> Array:

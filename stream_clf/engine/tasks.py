@@ -23,14 +23,14 @@ from stream_clf.kernels.rows import Array
 A = TypeVar("A")
 T = TypeVar("T")
 
-# The number of a whole chunk, or a buffer of blocks from many.
-Draw: TypeAlias = int | Buffer
+# What a task loads at a time: the number of a whole chunk, or a shuffle buffer.
+Batch: TypeAlias = int | Buffer
 
 _LEAST_MAPPED_ROWS = 512  # a copy of shorter runs costs less than mapping each
 
 
 @dataclass
-class Shelf:
+class ChunkCache:
     """Where a task gets its chunks: those that are kept, and loaders for the others."""
 
     loaders: Mapping[int, Loader]
@@ -38,16 +38,16 @@ class Shelf:
     fetch: Callable[[Hashable], Any]  # the value of a key of the user's Dask graph
     kept: dict[int, Chunk] = field(default_factory=dict)
     keep: frozenset[int] = frozenset()
-    tick: Callable[[int], None] | None = None
+    on_rows: Callable[[int], None] | None = None  # told how many rows were added to a summary
     stopped: bool = False
 
-    def draw(self, draw: Draw) -> Chunk:
+    def get(self, batch: Batch) -> Chunk:
         if self.stopped:
             raise CancelledError
-        if isinstance(draw, int):
-            return self._whole(draw)
+        if isinstance(batch, int):
+            return self._whole(batch)
         assert self.edges is not None
-        picks, order = draw.picks(self.edges)
+        picks, order = batch.picks(self.edges)
         return gather_view(
             [part for wanted in picks.items() for part in self._parts(*wanted)], order
         )
@@ -74,16 +74,16 @@ class Shelf:
 
 
 def scan(
-    reducer: Reducer[T], earlier: T | None, draws: Sequence[Draw], shelf: Shelf, ahead: int
+    reducer: Reducer[T], earlier: T | None, batches: Sequence[Batch], cache: ChunkCache, ahead: int
 ) -> T:
     """Add some chunks to a summary, loading at most `ahead` of them in advance."""
     # Dask may hold on to `earlier`, and run this task on it again.
     summary = reducer.start() if earlier is None else copy.deepcopy(earlier)
-    with serial_blas(), contextlib.closing(read_ahead(shelf.draw, draws, ahead)) as chunks:
+    with serial_blas(), contextlib.closing(read_ahead(cache.get, batches, ahead)) as chunks:
         for chunk in chunks:
             summary = reducer.add(summary, chunk)
-            if shelf.tick:
-                shelf.tick(chunk.n_rows)
+            if cache.on_rows:
+                cache.on_rows(chunk.n_rows)
             del chunk  # or it would outlive the loading of the next
         return finished(reducer, summary)
 

@@ -9,7 +9,7 @@ from stream_clf.errors import ClusterError
 
 _WAIT_SECONDS = 20
 # For each client, the addresses that are known to have our version of the package.
-_vetted: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_checked: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 def active_client() -> Any:
@@ -40,18 +40,18 @@ def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
                 "worker`, or wait for them with Client.wait_for_workers."
             ) from None
     version = importlib.metadata.version
-    if client not in _vetted:  # the scheduler unpickles every graph
+    if client not in _checked:  # the scheduler unpickles every graph
         try:
             _require_our_version("The scheduler", client.run_on_scheduler(version, "stream-clf"))
         except ImportError:
             _require_our_version("The scheduler", None)
-        _vetted[client] = set()
-    if new := list(workers.keys() - _vetted[client]):
+        _checked[client] = set()
+    if new := list(workers.keys() - _checked[client]):
         theirs = client.run(version, "stream-clf", workers=new, on_error="return")
         for address, found in theirs.items():
             if isinstance(found, str | ImportError):  # or else it has just died
                 _require_our_version(f"The worker at {address}", found)
-                _vetted[client].add(address)
+                _checked[client].add(address)
     return dict(workers)
 
 

@@ -16,7 +16,9 @@ from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array
 
 LOW, HIGH, NEGATIVE, POSITIVE = range(4)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 / phi spreads runs of keys evenly over a table
+_FIBONACCI_HASH = np.uint64(
+    0x9E3779B97F4A7C15
+)  # 2^64 / phi spreads runs of keys evenly over a table
 _AHEAD = 48  # rows whose slots are on their way from memory
 
 
@@ -34,12 +36,12 @@ def _prefetch(typing: Any, address: Any) -> Any:
 
 
 @helper
-def _key(score: float, fold: float) -> np.uint64:
-    """The bits of a score. Above `fold` those of its distance to 1, which is exact.
+def _key(score: float, reflect_at: float) -> np.uint64:
+    """The bits of a score. Above `reflect_at`, those of its distance to 1, which is exact.
 
     The distance is negated, so that a probability of 1 has the key of -0.0, and not that of 0.
     """
-    return np.float64(-(1.0 - score) if score > fold else score).view(np.uint64)
+    return np.float64(-(1.0 - score) if score > reflect_at else score).view(np.uint64)
 
 
 @helper
@@ -48,7 +50,7 @@ def _is_empty(bins: Array, slot: np.uint64) -> bool:
 
 
 @helper
-def _enter(bins: Array, slot: np.uint64, score: float, positive: bool, weight: float) -> None:
+def _add_to_bin(bins: Array, slot: np.uint64, score: float, positive: bool, weight: float) -> None:
     bins[slot, LOW] = min(bins[slot, LOW], score)
     bins[slot, HIGH] = max(bins[slot, HIGH], score)
     bins[slot, np.uint64(NEGATIVE + positive)] += weight
@@ -60,7 +62,7 @@ def hash_scores(
     positive: Array,
     weights: Array,
     shift: int,
-    fold: float,
+    reflect_at: float,
     table: Array,
     room: int,
 ) -> tuple[int, int]:
@@ -71,24 +73,24 @@ def hash_scores(
     drop, mask = np.uint64(shift), np.uint64(len(table) - 1)
     spare_bits = np.uint64(64 - round(np.log2(len(table))))
     for i in range(len(scores)):
-        coming = _key(scores[np.uint64(min(i + _AHEAD, len(scores) - 1))], fold) >> drop
-        address = table[(coming * _GOLDEN) >> spare_bits].ctypes.data
+        coming = _key(scores[np.uint64(min(i + _AHEAD, len(scores) - 1))], reflect_at) >> drop
+        address = table[(coming * _FIBONACCI_HASH) >> spare_bits].ctypes.data
         _prefetch(address)
         _prefetch(address + np.uint64(63))  # the next slot, in case that one is taken
         weight = weights[i] if len(weights) else 1.0
         if weight == 0.0:
             continue
         score = scores[i] + 0.0  # -0.0 becomes 0.0
-        prefix = _key(score, fold) >> drop
-        slot = (prefix * _GOLDEN) >> spare_bits
-        while not _is_empty(table, slot) and _key(table[slot, LOW], fold) >> drop != prefix:
+        prefix = _key(score, reflect_at) >> drop
+        slot = (prefix * _FIBONACCI_HASH) >> spare_bits
+        while not _is_empty(table, slot) and _key(table[slot, LOW], reflect_at) >> drop != prefix:
             slot = (slot + np.uint64(1)) & mask
         if _is_empty(table, slot):
             if room == 0:
                 return i, room
             room -= 1
             table[slot, LOW] = table[slot, HIGH] = score
-        _enter(table, slot, score, positive[i], weight)
+        _add_to_bin(table, slot, score, positive[i], weight)
     return len(scores), room
 
 
@@ -105,7 +107,9 @@ def pack_bins(table: Array) -> int:
 
 
 @exact_kernel
-def interleave_bins(left: Array, right: Array, fold: float, out: Array, changes: Array) -> None:
+def interleave_bins(
+    left: Array, right: Array, reflect_at: float, out: Array, changes: Array
+) -> None:
     """Merge two sorted lists. `changes[n]` has the bits where key n differs from the one before."""
     i = j = 0
     previous = np.uint64(0)
@@ -115,7 +119,7 @@ def interleave_bins(left: Array, right: Array, fold: float, out: Array, changes:
             out[n, field] = left[i, field] if from_left else right[j, field]
         i += from_left
         j += not from_left
-        key = _key(out[n, LOW], fold)
+        key = _key(out[n, LOW], reflect_at)
         changes[n] = key ^ previous if n else ~np.uint64(0)
         previous = key
 
@@ -150,7 +154,7 @@ def count_between(
             half = span >> np.uint64(1)
             slot += half * np.uint64(starts[slot + half] <= scores[i])
             span -= half
-        _enter(bins, slot, scores[i] + 0.0, positive[i], weight)
+        _add_to_bin(bins, slot, scores[i] + 0.0, positive[i], weight)
 
 
 @exact_kernel

@@ -15,7 +15,7 @@ from stream_clf.kernels.addresses import memcpy, pointer, prefetch
 from stream_clf.kernels.compiler import either, helper, kernel
 from stream_clf.kernels.rows import Array, Csr, Rows
 
-_LENGTH, _VALUES, _INDICES = range(3)  # the rows of `places`
+_LENGTH, _VALUES, _INDICES = range(3)  # the rows of `places`: each row's length, and two addresses
 _ROWS_AHEAD = 4
 _MOST_PREFETCHED_BYTES = 1024  # on a longer row the processor finds the stride itself
 
@@ -122,12 +122,12 @@ def _copy(places: Array, which: int, itemsize: int, target: int) -> None:
 @helper
 def visit(table: Any, i: int) -> Csr:
     """Row i, as row 0 of a `Csr` of pointers, without indices if dense. Visit rows in order."""
-    values = _reach(table.places, i, _VALUES, table.values)
-    indices = _reach(table.places, i, _INDICES, table.indices)
+    values = _row_pointer(table.places, i, _VALUES, table.values)
+    indices = _row_pointer(table.places, i, _INDICES, table.indices)
     return Csr(values, indices, (0, table.places[_LENGTH, i]), 0)  # type: ignore[arg-type]
 
 
-def _reach_array(places: Array, i: int, which: int, like: Array) -> Any:
+def _prefetching_pointer(places: Array, i: int, which: int, like: Array) -> Any:
     """Start loading a later row too, or waiting for memory would triple the time of an epoch."""
     later = min(i + _ROWS_AHEAD, places.shape[1] - 1)
     size = min(like.itemsize * places[_LENGTH, later], _MOST_PREFETCHED_BYTES)
@@ -135,4 +135,6 @@ def _reach_array(places: Array, i: int, which: int, like: Array) -> Any:
     return pointer(places[which, i], like)
 
 
-_reach = either(lambda *args: args[-1] != types.none, _reach_array, lambda *args: None)
+_row_pointer = either(
+    lambda *args: args[-1] != types.none, _prefetching_pointer, lambda *args: None
+)

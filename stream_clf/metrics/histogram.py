@@ -7,7 +7,7 @@ the set of scores alone, so the bins are the same for any chunking and any order
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class ScoreHistogram:
     """
 
     def __init__(self, scale: Scale = "margin", capacity: int = MOST_BINS) -> None:
-        self._fold = 0.5 if scale == "probability" else math.inf
+        self._reflect_at = 0.5 if scale == "probability" else math.inf
         self._capacity = capacity
         self._shift = 0
         self._sorted: Array = np.empty((0, 4))
@@ -67,38 +67,40 @@ class ScoreHistogram:
                 wanted = n_rows + _GROWTH * len(self._sorted)
                 self._room = min(self._capacity, 1 << wanted.bit_length())
                 self._table = np.zeros((2 * self._room, 4))
-            done, self._room = hash_scores(*rows, self._shift, self._fold, self._table, self._room)
+            done, self._room = hash_scores(
+                *rows, self._shift, self._reflect_at, self._table, self._room
+            )
             if done < n_rows:
-                self._settle()
+                self._flush()
             rows = rows[0][done:], rows[1][done:], rows[2][done:]
 
-    def merge(self, other: "ScoreHistogram") -> "ScoreHistogram":
+    def merge(self, other: Self) -> "ScoreHistogram":
         merged = ScoreHistogram(capacity=min(self._capacity, other._capacity))
         merged._sorted, more = self.bins(), other.bins()
-        merged._fold, merged._shift = self._fold, max(self._shift, other._shift)
-        merged._absorb(more)
+        merged._reflect_at, merged._shift = self._reflect_at, max(self._shift, other._shift)
+        merged._merge_bins(more)
         return merged
 
     def bins(self) -> Array:
         """The occupied bins, from the lowest scores to the highest."""
-        self._settle()
+        self._flush()
         return self._sorted
 
     def __getstate__(self) -> dict[str, Any]:
-        self._settle()
+        self._flush()
         return vars(self)
 
-    def _settle(self) -> None:
+    def _flush(self) -> None:
         if self._table is not None:
             recent = self._table[: pack_bins(self._table)]
             recent = recent.take(recent[:, LOW].argsort(), axis=0)
             self._table = None
-            self._absorb(recent)
+            self._merge_bins(recent)
 
-    def _absorb(self, more: Array) -> None:
+    def _merge_bins(self, more: Array) -> None:
         bins = np.empty((len(self._sorted) + len(more), 4))
         changes = np.empty(len(bins), np.uint64)
-        interleave_bins(read_only(self._sorted), read_only(more), self._fold, bins, changes)
+        interleave_bins(read_only(self._sorted), read_only(more), self._reflect_at, bins, changes)
         if (excess := len(bins) - self._capacity) > 0:
             # The `excess` closest pairs of neighbours must fall together.
             widest = int(np.partition(changes, excess - 1)[excess - 1])
@@ -132,17 +134,17 @@ class FixedHistogram:
         return occupied
 
 
-def split_starts(bins: Array, doubt: Array, n_cuts: int) -> Array:
-    """The starts of the bins, and about `n_cuts` more inside those whose order is in doubt.
+def split_starts(bins: Array, uncertainty: Array, n_cuts: int) -> Array:
+    """The starts of the bins, and about `n_cuts` more inside those that leave the AUC uncertain.
 
-    Cutting a bin into k pieces divides its doubt by about k, so the total is least with k in
-    proportion to the root of the doubt.
+    Cutting a bin into k pieces divides its uncertainty by about k, so the total is least with k in
+    proportion to the root of the uncertainty.
     """
-    roots = np.sqrt(doubt)
+    roots = np.sqrt(uncertainty)
     pieces = 1 + (n_cuts * roots / roots.sum()).astype(np.int64)
-    home = np.repeat(np.arange(len(bins)), pieces)
-    place = np.arange(len(home)) - (pieces.cumsum() - pieces)[home]
+    parent = np.repeat(np.arange(len(bins)), pieces)
+    piece = np.arange(len(parent)) - (pieces.cumsum() - pieces)[parent]
     # The scores of a bin have one sign, so their bits are in order too, even at infinity.
-    low, high = bins[home, LOW].view(np.int64), bins[home, HIGH].view(np.int64)
-    steps = np.round((high - low) * (place / pieces[home])).astype(np.int64)
+    low, high = bins[parent, LOW].view(np.int64), bins[parent, HIGH].view(np.int64)
+    steps = np.round((high - low) * (piece / pieces[parent])).astype(np.int64)
     return np.unique((low + steps).view(np.float64))

@@ -11,7 +11,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
 
 AUC_TOLERANCE = 1e-4
-_ROUNDING = 1e-12  # bounds that are not exact give way by this much
+_ROUNDING = 1e-12  # bounds that are not exact are widened by this much
 
 
 class OperatingPoint(NamedTuple):
@@ -41,7 +41,7 @@ class Ranking:
     def _positive_name(self) -> str:
         return "the positive class"
 
-    def _two_sided(self) -> Array:
+    def _bins_of_both_classes(self) -> Array:
         bins = self._bins()
         if not bins[:, POSITIVE].any():
             raise DataError(f"No row is of {self._positive_name()}, so there is nothing to rank.")
@@ -57,11 +57,11 @@ class Ranking:
         Warns with a `DataWarning` if the bounds are more than 1e-4 apart, and raises `DataError`
         unless there are both positive and negative rows.
         """
-        area, doubt = auc_and_uncertainty(self._two_sided())
-        if doubt > AUC_TOLERANCE:
+        area, uncertainty = auc_and_uncertainty(self._bins_of_both_classes())
+        if uncertainty > AUC_TOLERANCE:
             message = (
-                f"The AUC is only known to within {doubt / 2:.2g}, because many distinct scores "
-                "share a bin. Use scale='probability' for probabilities, or "
+                f"The AUC is only known to within {uncertainty / 2:.2g}, because many distinct "
+                "scores share a bin. Use scale='probability' for probabilities, or "
                 "stream_clf.evaluate_scores, which reads the scores again."
             )
             warnings.warn(message, DataWarning, stacklevel=2)
@@ -69,15 +69,15 @@ class Ranking:
 
     def auc_bounds(self) -> tuple[float, float]:
         """Two numbers that enclose the exact AUC. They are equal where it is known exactly."""
-        return bounds(*auc_and_uncertainty(self._two_sided()))
+        return bounds(*auc_and_uncertainty(self._bins_of_both_classes()))
 
     def average_precision(self) -> float:
         """The mean, over positive rows, of the precision at their score."""
-        return average_precision(self._two_sided())
+        return average_precision(self._bins_of_both_classes())
 
     def roc_curve(self) -> tuple[Array, Array, Array]:
         """False positive rates, true positive rates and thresholds, from the highest down."""
-        bins = self._two_sided()
+        bins = self._bins_of_both_classes()
         false, true = _accepted(bins)
         thresholds = np.append(np.inf, self._as_thresholds(bins[::-1, LOW]))
         return false / false[-1], true / true[-1], thresholds
@@ -88,7 +88,7 @@ class Ranking:
         The last point, precision 1 at recall 0, has no threshold. Join the points by steps:
         straight lines overstate the precision between them.
         """
-        bins = self._two_sided()
+        bins = self._bins_of_both_classes()
         false, true = (weights[:0:-1] for weights in _accepted(bins))
         precision, recall = np.append(true / (true + false), 1.0), np.append(true / true[0], 0.0)
         return precision, recall, self._as_thresholds(bins[:, LOW].copy())
@@ -102,7 +102,7 @@ class Ranking:
             Rows are the truth and columns the decision, with the negative class first.
         """
         losses = loss_array(loss_matrix, 2)
-        false, true = _accepted(self._two_sided())
+        false, true = _accepted(self._bins_of_both_classes())
         extra = losses[:, 1] - losses[:, 0]  # of calling a row positive
         return self._point(int(np.argmin(extra[0] * false + extra[1] * true)))
 
@@ -115,7 +115,7 @@ class Ranking:
             The lowest precision to accept, up to 1.
         """
         _check_share(least, "precision")
-        false, true = (weights[1:] for weights in _accepted(self._two_sided()))
+        false, true = (weights[1:] for weights in _accepted(self._bins_of_both_classes()))
         precision = true / (true + false)
         if precision.max() < least:
             raise DataError(
@@ -133,13 +133,13 @@ class Ranking:
             The lowest recall to accept, up to 1.
         """
         _check_share(least, "recall")
-        false, true = (weights[1:] for weights in _accepted(self._two_sided()))
+        false, true = (weights[1:] for weights in _accepted(self._bins_of_both_classes()))
         precision = np.where(true / true[-1] >= least, true / (true + false), -1.0)
         return self._point(len(precision) - int(np.argmax(precision[::-1])))
 
     def threshold_for_f1(self) -> OperatingPoint:
         """The threshold with the best F1."""
-        false, true = _accepted(self._two_sided())
+        false, true = _accepted(self._bins_of_both_classes())
         return self._point(int(np.argmax(true / (true + false + true[-1]))))
 
     def _point(self, n_accepted: int) -> OperatingPoint:
@@ -187,9 +187,9 @@ def auc_and_uncertainty(bins: Array) -> tuple[float, float]:
     return float((positive * beaten).sum() / positive.sum()), float(bin_uncertainties(bins).sum())
 
 
-def bounds(area: float, doubt: float) -> tuple[float, float]:
-    reach = doubt / 2 + _ROUNDING if doubt else 0.0
-    return max(area - reach, 0.0), min(area + reach, 1.0)
+def bounds(area: float, uncertainty: float) -> tuple[float, float]:
+    margin = uncertainty / 2 + _ROUNDING if uncertainty else 0.0
+    return max(area - margin, 0.0), min(area + margin, 1.0)
 
 
 def average_precision(bins: Array) -> float:

@@ -66,7 +66,7 @@ class RocHistogram(Ranking):
             self._histogram.add(scores[rows], positive, None if weights is None else weights[rows])
         return self
 
-    def merge(self, other: "RocHistogram") -> "RocHistogram":
+    def merge(self, other: Self) -> "RocHistogram":
         """A new histogram of the rows of both.
 
         Parameters

@@ -1,7 +1,13 @@
 """Every public file, from raw to an evaluated model."""
 
+import dask
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+
+import stream_clf as sc
 
 ADULT = "--label-map '>50K.=>50K' --label-map '<=50K.=<=50K'"
 TEXT = "--label 1 --text 2"
@@ -33,7 +39,19 @@ def _data(sh, public_data, tmp_path):
 @pytest.mark.parametrize(("file", "flags"), HELD_OUT.items())
 def test_single_files(sh, file, flags):
     fit = sh.json(f"fit data/{file} {flags} --model logistic --holdout 0.3 -o m.sclf")
-    assert fit["holdout"]["roc_auc"] > 0.55
+    sh(f"convert data/{file} {flags} -o s.zarr")
+    data = sc.open_dataset("s.zarr")
+    used = np.delete(np.arange(data.n_features), data.schema.reference_columns)
+    (X, y), (X_test, y_test) = (dask.compute(*side.to_dask()) for side in data.split(0.3))
+    reference = LogisticRegression(solver="newton-cg", tol=1e-10, max_iter=1000)
+    probabilities = reference.fit(X[:, used].astype(float), y).predict_proba(X_test[:, used])
+    # With several classes, the AUC is the mean of each class against the rest.
+    ranked = reference.classes_[1:] if len(reference.classes_) == 2 else reference.classes_
+    truth = y_test[:, None] == ranked
+    auc = roc_auc_score(truth, probabilities[:, -len(ranked) :])
+    assert fit["holdout"]["roc_auc"] == pytest.approx(auc, abs=1e-4)
+    loss = log_loss(y_test, probabilities, labels=reference.classes_)
+    assert fit["holdout"]["log_loss"] == pytest.approx(loss, rel=1e-4)
     assert sh.json(f"evaluate m.sclf data/{file}")["n_rows"] == (
         fit["n_rows"] + fit["holdout"]["n_rows"]
     )

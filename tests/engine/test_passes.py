@@ -44,8 +44,8 @@ class Listed:
         return Listed(self.blocks + other.blocks)
 
 
-def walk_through(walk):
-    listed = yield Pass(Seen(), "list", walk)
+def row_numbers(row_order):
+    listed = yield Pass(Seen(), "list", row_order)
     return np.concatenate(listed.blocks)
 
 
@@ -54,12 +54,14 @@ def run(data, plan):
         return passes.run(plan), passes.n_passes
 
 
-WALKS = [AnyOrder(), InOrder(), Sample(100), Shuffled(3, 1), Shuffled(3, 1, shards=2)]
+ROW_ORDERS = [AnyOrder(), InOrder(), Sample(100), Shuffled(3, 1), Shuffled(3, 1, shards=2)]
 
 
-@pytest.mark.parametrize("walk", WALKS)
-def test_a_walk_does_not_depend_on_chunks_threads_memory_or_executor(walk, cluster, tmp_path):
-    expected, _ = run(as_dataset(X), walk_through(walk))
+@pytest.mark.parametrize("row_order", ROW_ORDERS)
+def test_a_row_order_does_not_depend_on_chunks_threads_memory_or_executor(
+    row_order, cluster, tmp_path
+):
+    expected, _ = run(as_dataset(X), row_numbers(row_order))
     store = sc.write_dataset(tmp_path / "s.zarr", X, chunk_rows=7001)
     lazy = as_dataset(da.from_array(X, chunks=(33_333, 2)))
     for data in (store, lazy, as_dataset(X)):
@@ -69,24 +71,24 @@ def test_a_walk_does_not_depend_on_chunks_threads_memory_or_executor(walk, clust
             partial(Client, cluster),
         ):
             with context():
-                np.testing.assert_array_equal(run(data, walk_through(walk))[0], expected)
-    if isinstance(walk, Sample):
+                np.testing.assert_array_equal(run(data, row_numbers(row_order))[0], expected)
+    if isinstance(row_order, Sample):
         np.testing.assert_array_equal(expected // 100, np.arange(N // 100))
     else:
         np.testing.assert_array_equal(np.sort(expected), np.arange(N))
 
 
-def test_a_shuffle_mixes_the_whole_dataset_into_every_stretch():
-    order, _ = run(as_dataset(X), walk_through(Shuffled(0, 0)))
+def test_a_shuffle_mixes_the_whole_dataset_into_every_slice():
+    order, _ = run(as_dataset(X), row_numbers(Shuffled(0, 0)))
     share_of_first_half = (order < N / 2).reshape(-1, 1000).mean(axis=1)
     assert np.abs(share_of_first_half - 0.5).max() < 0.07
-    assert not np.array_equal(order, run(as_dataset(X), walk_through(Shuffled(0, 1)))[0])
+    assert not np.array_equal(order, run(as_dataset(X), row_numbers(Shuffled(0, 1)))[0])
 
 
 def test_plans_share_their_passes():
     def repeated(times):
         for _ in range(times):
-            ids = yield from walk_through(AnyOrder())
+            ids = yield from row_numbers(AnyOrder())
         return len(ids)
 
     evens = viewed(repeated(2), lambda chunk: chunk.take(np.flatnonzero(chunk.ids % 2 == 0)))
@@ -114,23 +116,24 @@ def test_chunks_that_fit_are_loaded_once(memory, least, most):
 
 
 @pytest.mark.parametrize(
-    ("walk", "chunk_rows", "n_draws"), [(InOrder(), 10_000, 100), (Shuffled(0, 0), 10**6, 16)]
+    ("row_order", "chunk_rows", "n_batches"),
+    [(InOrder(), 10_000, 100), (Shuffled(0, 0), 10**6, 16)],
 )
-def test_a_slow_learner_holds_the_reader_back(walk, chunk_rows, n_draws):
+def test_a_slow_learner_holds_the_reader_back(row_order, chunk_rows, n_batches):
     loads, leads = [], []
 
     class Slow(Seen):
         def add(self, summary, chunk):
-            time.sleep(0.5 / n_draws)
+            time.sleep(0.5 / n_batches)
             leads.append(len(loads) - len(leads))
             return summary
 
     def plan():
-        yield Pass(Slow(), "learn", walk)
+        yield Pass(Slow(), "learn", row_order)
 
     with sc.config(memory=1, threads=8):
         run(counting(as_dataset(np.zeros((10**6, 1)), chunk_rows=chunk_rows), loads), plan())
-    assert len(leads) == n_draws
+    assert len(leads) == n_batches
     assert max(leads) <= 3
 
 
@@ -164,13 +167,23 @@ def test_kept_chunks_fit_and_are_spread():
 
 
 @pytest.mark.parametrize(
-    ("text", "size"), [("1GB", 10**9), ("1.5 MiB", 3 * 2**19), ("100m", 10**8), (1e9, 10**9)]
+    ("text", "size"),
+    [
+        ("1GB", 10**9),
+        ("1.5 MiB", 3 * 2**19),
+        ("100m", 10**8),
+        (1e9, 10**9),
+        (1e20, 10**20),
+        (np.int64(7), 7),
+        ("\t.5e+1Ti\n", 5 * 2**40),
+        ("5iB", 5),
+    ],
 )
 def test_sizes(text, size):
     assert parse_bytes(text) == size
 
 
-@pytest.mark.parametrize("text", ["lots", "-1GB", 0, "1.2.3MB"])
+@pytest.mark.parametrize("text", ["lots", "-1GB", 0, "1.2.3MB", "GB", "1 2GB", "1e400", "5 foos"])
 def test_bad_sizes(text):
     with pytest.raises(ValueError, match="memory must be"):
         parse_bytes(text)
