@@ -16,3 +16,8 @@ def abridged(messages: list[str], rest: str, most: int = 20) -> list[str]:
     """The first messages, and `rest` formatted with the number of the others."""
     more = len(messages) - most
     return messages if more < 2 else [*messages[:most], rest.format(more)]
+
+
+def shown(text: str) -> str:
+    """A cell for a message: short, and with control characters made harmless."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")

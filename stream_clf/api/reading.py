@@ -1,9 +1,8 @@
 """The way in: raw files, frames and stores, to a store or a `Dataset`."""
 
 import contextlib
-import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,16 +13,13 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.readers import registry, sources
-from stream_clf.readers.copying import Target, as_stored, copied
-from stream_clf.readers.job import Job, ReadOptions
-from stream_clf.readers.joining import as_one, stores_among
-from stream_clf.readers.like import check_readable
+from stream_clf.readers.base import Reader
+from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.shuffle import write_shuffled
-from stream_clf.store.manifest import Manifest
-from stream_clf.store.read import dataset_of, open_store
-from stream_clf.store.temporary import TemporaryFolder
-from stream_clf.store.write import StoreWriter
+from stream_clf.readers.temporary import TemporaryFolder
+from stream_clf.store.copying import Target, store_dataset, store_reader
+from stream_clf.store.joining import as_one, stores_among
+from stream_clf.store.read import open_store
 
 
 def convert(
@@ -179,7 +175,7 @@ def write_dataset(
         All the rows of the store.
     """
     target = Target(Location.of(path, storage_options), append, compress=compress)
-    return copied(as_dataset(X, y, sample_weight, chunk_rows), target)
+    return store_dataset(as_dataset(X, y, sample_weight, chunk_rows), target)
 
 
 @dataclass(frozen=True)
@@ -204,29 +200,63 @@ def read(
     options = ReadOptions(**read_options)
     columns = None if like is None else columns_of(like, storage_options)
     with contextlib.ExitStack() as cleanup:
-        if isinstance(source, Dataset):
-            return Read(_from_stores([source], target, columns, options))
         files: list[RawFile] = []
-        if not sources.is_frame(source):
+        if not (isinstance(source, Dataset) or sources.is_frame(source)):
             files = sources.locations(source, storage_options, cleanup)
-            if stores := stores_among(files):
-                return Read(_from_stores(stores, target, columns, options))
-        if options.labels_file is not None:
-            label_files = sources.locations(options.labels_file, storage_options, cleanup)
-            options = replace(options, labels_file=label_files)
-        name = registry.format_of(files, options) if files else "frame"
-        job = functools.partial(
-            Job, name, files, options, frame=None if files else source, labelled=labelled
-        )
+        if stores := [source] if isinstance(source, Dataset) else stores_among(files):
+            data = as_one(stores, columns, options, to_write=target is not None)
+            return Read(data if target is None else store_dataset(data, target, options.chunk_rows))
+        reader_like = _reader_for(source, files, options, labelled, storage_options, cleanup)
         if target is not None:
-            return _ingest(job, target, columns)
+            reader = store_reader(reader_like, target, columns)
+            return Read(open_store(target.store), reader.notes, reader.warnings)
         folder = TemporaryFolder()
         try:
-            result = _ingest(job, Target(folder.location), columns)
+            reader = store_reader(reader_like, Target(folder.location), columns)
         except BaseException:  # a traceback would keep the folder alive
             folder.remove()
             raise
-        return replace(result, data=open_store(folder.location, folder, _origin(files)))
+        data = open_store(folder.location, folder, _origin(files))
+        return Read(data, reader.notes, reader.warnings)
+
+
+@contextlib.contextmanager
+def open_reader(
+    source: Any,
+    *,
+    like: Any = None,
+    labelled: bool = True,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
+) -> Iterator[Reader]:
+    """A reader of raw files, a pipe or a frame, whose `chunks` need no store.
+
+    A pipe is read once and not copied, so a table from one needs the recipe of `like`.
+    """
+    options = ReadOptions(**read_options)
+    columns = None if like is None else columns_of(like, storage_options)
+    with contextlib.ExitStack() as cleanup:
+        files: list[RawFile] = []
+        if not sources.is_frame(source):
+            files = sources.locations(source, storage_options, cleanup, spool=False)
+        yield _reader_for(source, files, options, labelled, storage_options, cleanup)(columns)
+
+
+def _reader_for(
+    source: Any,
+    files: Sequence[RawFile],
+    options: ReadOptions,
+    labelled: bool,
+    storage_options: StorageOptions,
+    cleanup: contextlib.ExitStack,
+) -> Callable[[Columns | None], Reader]:
+    """The function that makes the format's reader, given the columns that it must produce."""
+    if options.labels_file is not None:
+        label_files = sources.locations(options.labels_file, storage_options, cleanup)
+        options = replace(options, labels_file=label_files)
+    name = registry.format_of(files, options) if files else "frame"
+    frame = None if files else source
+    return lambda like: registry.reader_class(name)(name, files, options, like, frame, labelled)
 
 
 def _warned(result: Read) -> Dataset:
@@ -239,28 +269,3 @@ def _origin(files: Sequence[RawFile]) -> str:
     if not files:
         return "The frame"
     return files[0].name + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
-
-
-def _ingest(job_with: "functools.partial[Job]", target: Target, like: Columns | None) -> Read:
-    with StoreWriter(target.store, target.append, target.compress) as writer:
-        if like is None and writer.base is not None:
-            like = writer.base.columns
-        check_readable(like)
-        job = job_with(like, writer.sink.scratch() if target.shuffle else writer.sink)
-        ingested = registry.ingest(job)
-        parts = ingested.parts
-        if target.shuffle and parts:
-            parsed = dataset_of(target.store, Manifest(0, ingested.columns, parts, None))
-            data, sink = as_stored(parsed, writer.sink)
-            parts = write_shuffled(data, sink, target.random_state, job.options.chunk_rows)
-            for part in ingested.parts:
-                sink.discard(part)
-        writer.commit(parts, ingested.columns)
-    return Read(open_store(target.store), ingested.notes, ingested.warnings)
-
-
-def _from_stores(
-    stores: Sequence[Dataset], target: Target | None, like: Columns | None, options: ReadOptions
-) -> Dataset:
-    data = as_one(stores, like, options, to_write=target is not None)
-    return data if target is None else copied(data, target, options.chunk_rows)

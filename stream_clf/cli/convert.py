@@ -26,7 +26,7 @@ def convert(
     """Parse raw files into a store."""
     from stream_clf.cli.show_store import describe_store, show_store
     from stream_clf.location import Location
-    from stream_clf.readers.copying import Target
+    from stream_clf.store.copying import Target
 
     if output in ("", "-"):
         raise ValueError(f"A store is a folder, so the output cannot be {output!r}.")

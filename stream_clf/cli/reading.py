@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import option
+from stream_clf.readers.registry import format_names
 
 if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
 
+_FORMAT_HELP = f"{', '.join(format_names()[:-1])} or {format_names()[-1]}."
 _COLUMN_LISTS = "drop", "categorical", "text", "numeric", "keep"
 Text = str | None
 Texts = list[str] | None
@@ -32,9 +34,7 @@ class Reading:
     label_map: Annotated[
         Texts, option("--label-map", "Respell a label. Repeatable.", "OLD=NEW")
     ] = None
-    format: Annotated[
-        Text, option("--format", "csv, tsv, parquet, svmlight, vw, idx or npy.", "KIND")
-    ] = None
+    format: Annotated[Text, option("--format", _FORMAT_HELP, "KIND")] = None
     encoding: Annotated[Text, option("--encoding", "Of text. By default UTF-8.", "NAME")] = None
     delimiter: Annotated[Text, option("--delimiter", "Of CSV: a character, or tab.", "C")] = None
     quote: Annotated[Text, option("--quote", "Of CSV. Empty for none.", "C")] = None

@@ -88,7 +88,7 @@ class Dataset:
         holdout : float
             The chance of each row to be a test row.
         random_state : int
-            A row's side depends on this seed and its number alone, not on the chunking.
+            A row's set depends on this seed and its number alone, not on the chunking.
 
         Returns
         -------
@@ -96,16 +96,16 @@ class Dataset:
         """
         if not 0 < holdout < 1:
             raise ValueError(f"holdout must lie between 0 and 1, not {holdout}.")
-        sides = (
+        subsets = (
             self.slice_at_random(holdout, 1, random_state),
             self.slice_at_random(0, holdout, random_state),
         )
-        if not all(side.n_rows for side in sides):
+        if not all(subset.n_rows for subset in subsets):
             raise DataError(
                 f"A holdout of {holdout} leaves one side of {self.schema.origin} without rows, as "
                 f"it has only {self.n_rows:,}. Use more data, or another share."
             )
-        return sides
+        return subsets
 
     def to_dask(self) -> tuple[Any, Any]:
         """The rows and labels as lazy Dask arrays.

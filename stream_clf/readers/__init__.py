@@ -1,1 +1,1 @@
-"""The zarr store and the raw file formats."""
+"""Raw files, pipes and frames as chunks, with a folder for each kind of reader."""

@@ -12,10 +12,11 @@ from typing import IO, Any
 
 from stream_clf.errors import DataError
 from stream_clf.location import Location
+from stream_clf.readers.pipe import Pipe
 
 
 def _open_zstd(file: IO[bytes]) -> Any:
-    """The reader of `zstandard` would take a file that is cut short for a whole one."""
+    """Arrow's reader notices a file that is cut short."""
     import pyarrow
 
     return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
@@ -32,14 +33,32 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class RawFile:
-    """A file that can be read again, from any worker. `name` is for messages."""
+    """A file that any worker can read, or else a `pipe` of this process. `name` is for messages."""
 
     location: Location
     name: str
+    pipe: Pipe | None = None
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """The decompressed bytes."""
+    def open(self, encoding: str | None = None) -> Iterator[IO[bytes]]:
+        """The decompressed bytes, converted from `encoding` to UTF-8 if it is given."""
+        with self._decompressed() as stream:
+            if encoding is None:
+                yield stream
+                return
+            import pyarrow as pa
+
+            try:
+                recoded = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
+                yield io.BufferedReader(recoded)
+            except UnicodeError as error:
+                raise DataError(
+                    f"{self.name} is not {encoding} text ({error}). Name its encoding with "
+                    "--encoding (encoding=)."
+                ) from None
+
+    @contextlib.contextmanager
+    def _decompressed(self) -> Iterator[IO[bytes]]:
         with self._open_stored() as file:
             decompress = _decompressor(file)
             if decompress is None:
@@ -62,15 +81,19 @@ class RawFile:
     @property
     def splittable(self) -> bool:
         """Whether tasks can read ranges of it at once. memory:// has one cursor for all readers."""
-        return not (self.location.url.startswith("memory://") or self.compressed)
+        return not (self.pipe or self.location.url.startswith("memory://") or self.compressed)
 
     @property
-    def size(self) -> int:
-        """The bytes that it takes where it is stored."""
+    def size(self) -> int | None:
+        """The bytes that it takes where it is stored, or None for a pipe."""
+        if self.pipe:
+            return None
         with self._open_stored() as file:
             return file.seek(0, io.SEEK_END)
 
     def _open_stored(self) -> IO[bytes]:
+        if self.pipe:
+            return self.pipe.open()
         try:
             return self.location.open()
         except FileNotFoundError:

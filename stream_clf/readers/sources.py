@@ -12,9 +12,9 @@ from typing import IO, Any
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
+from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.store.temporary import TemporaryFolder
-from stream_clf.store.zarr_files import METADATA
+from stream_clf.readers.temporary import TemporaryFolder
 
 STANDARD_INPUT = "-"
 
@@ -27,11 +27,16 @@ def is_zarr(location: Location) -> bool:
     """Whether it is meant as a store, so that a damaged one is not read as a folder of files."""
     if _is_web(location) and not location.url.endswith(".zarr"):
         return False  # some servers answer every path
-    return (location / METADATA).exists() or (location / "manifests" / METADATA).exists()
+    return (location / "zarr.json").exists() or (location / "manifests/zarr.json").exists()
 
 
-def locations(source: Any, options: StorageOptions, cleanup: contextlib.ExitStack) -> list[RawFile]:
-    """All that `source` names, in order, with stores left whole. Streams are spooled to disk."""
+def locations(
+    source: Any, options: StorageOptions, cleanup: contextlib.ExitStack, spool: bool = True
+) -> list[RawFile]:
+    """All that `source` names, in order, with stores left whole.
+
+    With `spool`, streams are copied to disk, so that they can be read again and by workers.
+    """
     paths = list(source) if isinstance(source, list | tuple) else [source]
     if not paths:
         raise DataError("The list of files is empty. Name at least one file.")
@@ -43,16 +48,15 @@ def locations(source: Any, options: StorageOptions, cleanup: contextlib.ExitStac
                 "Pass arrays straight to fit, or store them with write_dataset."
             )
         found += _expand(os.fspath(path), options, cleanup)
-    return found
+    return [_spooled(file.pipe, cleanup) if spool and file.pipe else file for file in found]
 
 
 def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -> list[RawFile]:
     if path == STANDARD_INPUT:
-        return [_spooled(sys.stdin.buffer, "standard input", cleanup)]
+        return [_piped(sys.stdin.buffer, "standard input")]
     location = Location.of(path, options)
     if location.is_local and location.exists() and _is_stream(location.url):
-        with location.open() as stream:
-            return [_spooled(stream, path, cleanup)]
+        return [_piped(cleanup.enter_context(location.open()), path)]
     if _is_web(location) and active_client() is None and not is_zarr(location):
         return [_downloaded(location, cleanup)]
     matches = [location] if location.exists() else _glob(location)
@@ -76,7 +80,7 @@ def _downloaded(location: Location, cleanup: contextlib.ExitStack) -> RawFile:
     except FileNotFoundError:
         raise DataError(f"There is no file at {location}, or no answer. Check the URL.") from None
     with stream:
-        return _spooled(stream, str(location), cleanup)
+        return _spooled(Pipe(stream, str(location)), cleanup)
 
 
 def _is_stream(path: str) -> bool:
@@ -86,13 +90,17 @@ def _is_stream(path: str) -> bool:
     )
 
 
-def _spooled(stream: IO[bytes], name: str, cleanup: contextlib.ExitStack) -> RawFile:
+def _piped(stream: IO[bytes], name: str) -> RawFile:
+    return RawFile(Location(name), name, Pipe(stream, name))
+
+
+def _spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
     folder = TemporaryFolder()
     cleanup.callback(lambda: folder.remove())  # the bare method would not keep the folder alive
     copy = folder.location / "input"
     with open(copy.url, "wb") as file:
-        shutil.copyfileobj(stream, file, 2**20)
-    return RawFile(copy, name)
+        shutil.copyfileobj(pipe.stream, file, 2**20)
+    return RawFile(copy, pipe.name)
 
 
 def _glob(pattern: Location) -> list[Location]:

@@ -123,13 +123,13 @@ def _create(folder: Location, metadata: bytes) -> None:
             if (folder / METADATA).read() != metadata:
                 raise FileExistsError(path) from None
         return
-    draft = Location(f"{folder.url}.{uuid.uuid4().hex[:8]}.partial")
+    partial = Location(f"{folder.url}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        (draft / METADATA).write(metadata, durable=True)
-        os.rename(draft.url, folder.url)  # fails if the folder is there and not empty
+        (partial / METADATA).write(metadata, durable=True)
+        os.rename(partial.url, folder.url)  # fails if the folder is there and not empty
     except OSError:
         if folder.exists():
             raise FileExistsError(folder.url) from None
         raise
     finally:
-        draft.remove()
+        partial.remove()

@@ -13,6 +13,7 @@ from stream_clf.data.labels.classes import positions, recode
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.location import Location
+from stream_clf.readers.base import divided, pieces
 from stream_clf.store import zarr_files
 from stream_clf.store.zarr_files import ArrayEntry
 
@@ -68,17 +69,17 @@ class Part:
 
 
 @dataclass(frozen=True)
-class PartSink:
+class PartWriter:
     """Writes parts into a store from any thread or worker. They count once they are committed."""
 
     store: Location
-    writer: str  # begins the name of each part, so that a failed writer can find its own
+    prefix: str  # begins the name of each part, so that a failed writer can find its own
     compress: bool
     durable: bool  # flush to the disk, because older data is at stake
     divisor: float | None = None
 
-    def scratch(self) -> "PartSink":
-        """A sink for parts that will be discarded before the commit."""
+    def scratch(self) -> "PartWriter":
+        """A writer of parts that will be discarded before the commit."""
         return replace(self, compress=False, durable=False)
 
     def write(self, chunk: Chunk, labels: Array | None) -> Part:
@@ -86,9 +87,9 @@ class PartSink:
 
         The width of sparse rows need not be final: the commit states it.
         """
-        name = f"{self.writer}-{uuid.uuid4().hex[:12]}"
+        name = f"{self.prefix}-{uuid.uuid4().hex[:12]}"
         folder, entries = self.store / "parts" / name, {}
-        self._check_reach()
+        self._check_visible()
 
         def put(path: str, array: Array, **attributes: Any) -> None:
             entries[path] = zarr_files.write_array(
@@ -115,6 +116,9 @@ class PartSink:
             put(f"{_EXTRAS}{number}", column)
         return part
 
+    def write_cut(self, labels: Array | None, most_rows: int | None, chunk: Chunk) -> list[Part]:
+        return [self.write(piece, labels) for piece in pieces(chunk, most_rows)]
+
     def read(self, part: Part, width: int) -> Chunk:
         """A part that is not yet committed, with targets that count in its own labels."""
         return PartSource(self.store, part, width, None)((), None)
@@ -128,7 +132,7 @@ class PartSink:
         folder = self.store / "parts" / part.name / "X"
         zarr_files.write_group(folder, {**encoding, "shape": [part.n_rows, width]})
 
-    def _check_reach(self) -> None:
+    def _check_visible(self) -> None:
         if not (self.store / zarr_files.METADATA).exists():
             raise DataError(_unreachable(self.store))
 
@@ -168,23 +172,13 @@ class PartSource:
         else:
             chunk = self.load(whole=False).take(picks)
         if self.part.divisor is not None:
-            chunk = self._divided(chunk, self.part.divisor)
+            chunk = divided(chunk, self.part.divisor, str(self.store))
         if self.classes is None or chunk.targets is None:
             return chunk
         targets = chunk.targets
         if self.multilabel and targets.ndim == 1:
             targets = (targets[:, None] == np.arange(len(self._lookup))).view(np.uint8)
         return replace(chunk, targets=recode(targets, self._lookup, len(self.classes)))
-
-    def _divided(self, chunk: Chunk, divisor: float) -> Chunk:
-        rows = chunk.rows
-        with np.errstate(all="ignore"):
-            if isinstance(rows, Csr):
-                chunk = chunk.with_rows(rows._replace(values=rows.values / divisor))
-            else:
-                chunk = chunk.with_rows(rows / divisor)
-        # Only a divisor below 1 can make a value overflow.
-        return chunk if divisor >= 1 else checked(chunk, f"{self.store}, divided by {divisor},")
 
     @functools.cached_property
     def _lookup(self) -> Array:

@@ -15,13 +15,13 @@ from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.store import manifest as manifests
 from stream_clf.store.manifest import Manifest
-from stream_clf.store.parts import Part, PartSink
+from stream_clf.store.parts import Part, PartWriter
 from stream_clf.store.read import classes_of, open_manifest
 from stream_clf.store.zarr_files import METADATA, group_metadata
 
 
 class StoreWriter:
-    """A context in which parts are written through `sink`, and then committed.
+    """A context in which parts are written through `parts`, and then committed.
 
     Leaving it without a commit removes what it wrote. `base` is the manifest being appended to.
     """
@@ -39,7 +39,7 @@ class StoreWriter:
         self.base = open_manifest(store) if appending else None
         if self.base is not None:
             self._generation = self.base.generation
-        self.sink = PartSink(store, uuid.uuid4().hex[:8], compress, durable=self._generation > 0)
+        self.parts = PartWriter(store, uuid.uuid4().hex[:8], compress, durable=self._generation > 0)
         self._committed = False
 
     def __enter__(self) -> Self:
@@ -72,7 +72,7 @@ class StoreWriter:
         self.check_columns(columns)
         for part in parts:
             if part.sparse:
-                self.sink.state_shape(part, columns.n_features)
+                self.parts.state_shape(part, columns.n_features)
         manifest = Manifest(self._generation + 1, columns, list(parts), label_dtype)
         if self.base is not None:
             manifest = self._appended(self.base, manifest)
@@ -122,7 +122,7 @@ class StoreWriter:
     def _abandon(self) -> None:
         with contextlib.suppress(OSError, DataError):
             names = set((self._store / "parts").names()) - {METADATA}
-            own = {name for name in names if name.startswith(self.sink.writer)}
+            own = {name for name in names if name.startswith(self.parts.prefix)}
             generation = manifests.latest_generation(self._store)
             if generation > self._generation:  # an interrupt may have come just after our commit
                 own -= {part.name for part in manifests.read_manifest(self._store).parts}
@@ -133,7 +133,7 @@ class StoreWriter:
 
 
 def _is_empty_folder(store: Location) -> bool:
-    """A writer that was killed at once leaves at most the draft of the root's metadata."""
+    """A writer that was killed at once leaves at most a partial copy of the root's metadata."""
     if not store.is_local:  # some servers keep the folders of deleted objects, as empty objects
         filesystem, path = store.resolve()
         listings = (files for _, _, files in filesystem.walk(path, detail=True))

@@ -11,8 +11,8 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.row_orders import uniform
-from stream_clf.kernels.synthetic import NORMAL_BITS, Population, draw_dense
-from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated
+from stream_clf.synthetic.generated import MOST_FEATURES, RowRandom, generated
+from stream_clf.synthetic.sampling import NORMAL_BITS, Population, draw_dense
 
 _MEMORY, _LOADING = 0.6, 0.7
 _DISTANCE = 2.2  # between two classes, in standard deviations: the best rule gets 14% wrong
@@ -64,10 +64,10 @@ def tall_dense(
     return generated(draw, schema, random_state, chunk_rows)
 
 
-def _draw(width: int, n_classes: int, dice: Dice) -> Chunk:
-    classes = (dice.uniform(1) * n_classes).astype(np.int32)
+def _draw(width: int, n_classes: int, random: RowRandom) -> Chunk:
+    classes = (random.uniform(1) * n_classes).astype(np.int32)
     rows = np.empty((len(classes), width), np.float32)
-    draw_dense(_population(width, n_classes), dice.seeds(), classes, rows)
+    draw_dense(_population(width, n_classes), random.seeds(), classes, rows)
     return Chunk(rows, classes)
 
 

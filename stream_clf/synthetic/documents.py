@@ -13,8 +13,8 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.row_orders import uniform
 from stream_clf.kernels.rows import Array, Csr
-from stream_clf.kernels.synthetic import Language, Tally, draw_documents
-from stream_clf.synthetic.generated import MOST_FEATURES, Dice, generated
+from stream_clf.synthetic.generated import MOST_FEATURES, RowRandom, generated
+from stream_clf.synthetic.sampling import Language, WordCounts, draw_documents
 
 _NON_ZEROS = 75
 _MEDIAN_WORDS, _FEWEST_WORDS, _MOST_WORDS = 67, 8, 1000
@@ -79,28 +79,28 @@ def rcv1_shaped(
     return generated(draw, schema, random_state, chunk_rows)
 
 
-def _draw(width: int, n_topics: int, target: str, dice: Dice) -> Chunk:
-    topics = _topics(n_topics, dice)
+def _draw(width: int, n_topics: int, target: str, random: RowRandom) -> Chunk:
+    topics = _topics(n_topics, random)
     targets: Array = topics[:, 0].copy()
     if target == "binary":
-        targets = _sides(n_topics)[targets] ^ (dice.uniform(1) < _LABEL_NOISE)
+        targets = _topic_classes(n_topics)[targets] ^ (random.uniform(1) < _LABEL_NOISE)
     elif target == "topics":
         targets = np.zeros((len(topics), n_topics), np.uint8)
         np.put_along_axis(targets, topics, 1, axis=1)
-    return Chunk(_rows(_language(width, n_topics), topics, dice), targets)
+    return Chunk(_rows(_language(width, n_topics), topics, random), targets)
 
 
-def _topics(n_topics: int, dice: Dice) -> Array:
+def _topics(n_topics: int, random: RowRandom) -> Array:
     """Each row's topics, repeated by their shares of its words. The main topic is first."""
     edges = np.cumsum(_frequencies(n_topics))[:-1]
-    main = edges.searchsorted(dice.uniform(2))
+    main = edges.searchsorted(random.uniform(2))
     columns = [main] * _MAIN_TOPIC_SHARES
     for n, chance in enumerate(_SIDE_TOPIC_CHANCES):
-        throw = dice.uniform(10 + n)
+        draw = random.uniform(10 + n)
         related = (main + (n // 2 + 1) * (-1) ** n * 2) % n_topics
-        unrelated = edges.searchsorted(dice.uniform(20 + n))
-        side = np.where(throw < chance * _RELATED_CHANCE, related, unrelated)
-        columns.append(np.where(throw < chance, side, main))
+        unrelated = edges.searchsorted(random.uniform(20 + n))
+        side = np.where(draw < chance * _RELATED_CHANCE, related, unrelated)
+        columns.append(np.where(draw < chance, side, main))
     return np.stack(columns, axis=1).astype(np.int32)
 
 
@@ -110,20 +110,20 @@ def _frequencies(n_topics: int) -> Array:
     return shares
 
 
-def _sides(n_topics: int) -> Array:
+def _topic_classes(n_topics: int) -> Array:
     """Odd topics are positive. Related topics are an even distance apart, so they mostly agree."""
     return np.arange(n_topics, dtype=np.int32) % 2
 
 
-def _rows(language: Language, topics: Array, dice: Dice) -> Csr:
-    width, chance = language.width, dice.uniform(3)
+def _rows(language: Language, topics: Array, random: RowRandom) -> Csr:
+    width, chance = language.width, random.uniform(3)
     lengths = _MEDIAN_WORDS * (chance / (1 - chance)) ** 0.35  # log-logistic
     lengths = lengths.clip(_FEWEST_WORDS, _MOST_WORDS).astype(np.int64)
     bitmaps = (np.zeros(-(-width // bits), np.uint64) for bits in (64, 64**2))
-    tally = Tally(np.zeros(width, np.uint8), np.empty(width, np.float32), *bitmaps)
+    word_counts = WordCounts(np.zeros(width, np.uint8), np.empty(width, np.float32), *bitmaps)
     values = np.empty(lengths.sum(), np.float32)
     indices, indptr = np.empty(len(values), index_type(width)), np.zeros(len(topics) + 1, np.int64)
-    draw_documents(language, dice.seeds(), lengths, topics, tally, values, indices, indptr)
+    draw_documents(language, random.seeds(), lengths, topics, word_counts, values, indices, indptr)
     return Csr(values[: indptr[-1]], indices[: indptr[-1]], indptr, width)
 
 

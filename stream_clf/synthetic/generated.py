@@ -18,15 +18,15 @@ MOST_FEATURES = 2**24
 
 
 @dataclass(frozen=True)
-class Dice:
+class RowRandom:
     """Independent random numbers for each of some rows."""
 
     ids: Array
     seed: int
 
-    def uniform(self, throw: int) -> Array:
-        """In [0, 1). Throws are numbered from 1 to 63."""
-        return uniform(self.ids, 64 * self.seed + throw)
+    def uniform(self, draw: int) -> Array:
+        """In [0, 1). Draws are numbered from 1 to 63."""
+        return uniform(self.ids, 64 * self.seed + draw)
 
     def seeds(self) -> Array:
         """For the streams that kernels draw from."""
@@ -34,7 +34,7 @@ class Dice:
 
 
 def generated(
-    draw: Callable[[Dice], Chunk], schema: Schema, seed: int, chunk_rows: int | None
+    draw: Callable[[RowRandom], Chunk], schema: Schema, seed: int, chunk_rows: int | None
 ) -> Dataset:
     check_integer("n_rows", schema.n_rows, 1, 2**53)
     check_integer("random_state", seed, 0, 2**53)
@@ -51,11 +51,11 @@ def generated(
 
 @dataclass(frozen=True)
 class _Source:
-    draw: Callable[[Dice], Chunk]
+    draw: Callable[[RowRandom], Chunk]
     seed: int
     start: int
     n_rows: int
 
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
         ids = self.start + (np.arange(self.n_rows) if picks is None else picks)
-        return self.draw(Dice(ids, self.seed))
+        return self.draw(RowRandom(ids, self.seed))

@@ -6,9 +6,9 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
-from stream_clf.kernels.printing import MOST_PAIR_BYTES, print_rows
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.location import Location, PathLike
+from stream_clf.synthetic.printing import MOST_PAIR_BYTES, print_rows
 
 _MOST_LABEL_BYTES = len("-9223372036854775807,")
 

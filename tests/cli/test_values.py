@@ -7,7 +7,7 @@ from stream_clf.cli import values
 from stream_clf.cli.options import MODEL_NAMES
 from stream_clf.cli.reading import Reading
 from stream_clf.models.catalog import MODELS
-from stream_clf.readers.job import ReadOptions
+from stream_clf.readers.options import ReadOptions
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_clf.readers import lines
+from stream_clf.readers.sparse import lines
 
 
 @pytest.fixture

@@ -17,10 +17,10 @@ from sklearn.pipeline import make_pipeline
 import stream_clf as sc
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location
-from stream_clf.readers import lines
-from stream_clf.readers.job import ReadOptions
+from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.registry import format_of
+from stream_clf.readers.sparse import lines
 from tests.reading import as_lists
 
 TEXT = "1 1:1 3:2\n0 2:4\n"
@@ -200,7 +200,7 @@ def test_label_map_on_files_and_stores(write, tmp_path, text, label_map, expecte
         ("data.svm", {"hash_bits": 4}, sc.DataError, "--hash-bits .* does not apply"),
         ("data.svm", {"divide": 0}, ValueError, "divide must be a positive number"),
         ("data.svm", {"chunk_rows": 0}, ValueError, "chunk_rows must be an integer"),
-        ("data.svm", {"format": "xls"}, ValueError, "format must be one of svmlight"),
+        ("data.svm", {"format": "xls"}, ValueError, "format must be one of csv, tsv"),
         ("data.svm", {"encoding": "?"}, ValueError, "encoding must be"),
         ("data.svm", {"lable": 1}, TypeError, "lable"),
         ("data.svm", {"like": "absent"}, sc.DataError, "no store or model at"),

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, stats
 
 import stream_clf as sc
-from stream_clf.readers import shuffle
+from stream_clf.store import shuffle
 from tests.reading import arrays, as_lists
 
 N = 3000

@@ -54,7 +54,7 @@ def test_multilabel_targets_pass_through_columns_and_a_recipe_are_kept(tmp_path)
     extras = {"id/x": np.array(["é", ""], dtype=object), "age": np.array([3, 4])}
     with StoreWriter(store) as writer:
         chunk = Chunk(X[:2], np.array([[1, 0], [1, 1]], np.uint8), extras=extras)
-        parts = [writer.sink.write(chunk, np.array(labels)) for labels in ([3, 17], [3, 9])]
+        parts = [writer.parts.write(chunk, np.array(labels)) for labels in ([3, 17], [3, 9])]
         writer.commit(parts, Columns(6, multilabel=True, recipe={"kind": "test"}))
     data = open_store(store)
     assert data.classes.tolist() == [3, 9, 17]
@@ -118,7 +118,7 @@ def test_of_two_writers_the_second_is_refused(tmp_path):
         sc.write_dataset(store, X[:1], Y[:1], append=True)
         sc.write_dataset(store, X[:1], Y[:1], append=True)
         with pytest.raises(sc.DataError, match="Another writer"):
-            slow.commit([slow.sink.write(data.loaders[0].load(), data.classes)], slow.base.columns)
+            slow.commit([slow.parts.write(data.loaders[0].load(), data.classes)], slow.base.columns)
     assert len(reopened(store)[1]) == 52
     assert len(list(tmp_path.glob("s/parts/*/X"))) == 3
 

@@ -15,7 +15,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 import stream_clf as sc
 from stream_clf.api.reading import read
 from stream_clf.errors import DataWarning
-from stream_clf.readers import lines, sparse_blocks
+from stream_clf.readers.sparse import blocks, lines
 from tests.reading import arrays, as_lists, assert_same_sparse
 
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, Zstd().encode]
@@ -66,7 +66,7 @@ def test_values_are_correctly_rounded(write):
 
 
 def test_full_precision_files_stay_in_compiled_code(tmp_path, monkeypatch):
-    monkeypatch.delattr(sparse_blocks, "_read_deferred")
+    monkeypatch.delattr(blocks, "_read_deferred")
     X = np.random.default_rng(0).normal(size=(500, 40)) * np.geomspace(1e-30, 1e30, 40)
     dump_svmlight_file(X, np.arange(500) % 2, path := str(tmp_path / "a.svm"))
     assert_same_sparse(arrays(sc.open_dataset(path))[0], load_svmlight_file(path)[0])

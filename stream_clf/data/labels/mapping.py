@@ -7,13 +7,50 @@ from typing import Any
 import numpy as np
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import Recode
+from stream_clf.data.labels.classes import Recode, distinct, plain_labels, recode
+from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 _INTEGER = re.compile(r"([-+]?\d{1,18})(?:\.0*)?")
 
 
-def translated(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
+def encoded(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
+    """The targets for integer, boolean or text labels, and the classes that they count in."""
+    found = distinct(labels)
+    classes, lookup = _translated(found, label_map)
+    return lookup[found.searchsorted(labels)], classes
+
+
+def encoded_file(
+    block: Array, label_map: Mapping[Any, Any], name: str, start: int
+) -> tuple[Array, Array]:
+    """Like `encoded`, for the rows from `start` on of a file: a column or an indicator matrix."""
+    if block.shape[1] > 1:
+        if block.dtype.kind in "SU" or not ((block == 0) | (block == 1)).all():
+            raise DataError(
+                f"{name} has {block.shape[1]:,} columns, so it must be an indicator matrix, but it "
+                "holds more than 0 and 1. Save one label a row."
+            )
+        classes, lookup = _translated(np.arange(block.shape[1]), label_map)
+        return recode(block.astype(np.uint8), lookup, len(classes)), classes
+    try:
+        if block.dtype.kind == "U":
+            block.tobytes().decode("utf-32-le")  # NumPy does not check what it is given
+        elif block.dtype.kind == "S":
+            block = np.strings.decode(block, "utf-8")
+        labels = plain_labels(block[:, 0], start)
+    except UnicodeError as error:
+        raise DataError(f"{name} holds labels that are not text ({error}).") from None
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
+    if labels.dtype.kind == "f":
+        if np.abs(labels).max() >= 2**53:
+            raise DataError(f"{name} holds labels above 2^53. Number the classes from 0.")
+        labels = labels.astype(np.int64)
+    return encoded(labels, label_map)
+
+
+def _translated(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
     """The sorted new labels, and where each of some distinct old ones stands among them.
 
     Numbers stay numbers unless the map holds a new label that is not one. That depends on the
@@ -34,5 +71,5 @@ def _plain(label: Any) -> int | str:
 
 
 def relabelled(data: Dataset, label_map: Mapping[Any, Any]) -> Dataset:
-    classes, lookup = translated(data.schema.labels, label_map)
+    classes, lookup = _translated(data.schema.labels, label_map)
     return data.then(Recode(lookup, len(classes)), classes=classes)

@@ -1,1 +1,1 @@
-"""Tables into rows of numbers: a survey learns a recipe, and an encoder follows it."""
+"""Tables as features: a recipe is learnt from column profiles, and an encoder follows it."""

@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_clf.data.labels.spelling import NUMBER, LabelError, Spelling
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
+from stream_clf.wording import shown
 
 STRING = pa.large_string()
 MISSING_LEVEL = "?"
-NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 # Meant as numbers, though they cannot be read as they stand: 1,234.5 and 12,5 and $3 and 7%.
 STYLED_NUMBER = r"[+-]?[$€£]? ?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?([eE][+-]?\d+)? ?[%$€£]?"
 
@@ -34,8 +35,8 @@ class Batch:
         Row `i` is in `unit` ("line" or "row") number `places[i]` of `origin`.
     decimal
         The decimal mark of numbers that are still text.
-    remarks
-        Counts of what the reader met, such as short rows.
+    irregular
+        The number of irregular lines of each kind, such as blank or short ones.
     """
 
     columns: Mapping[str, Any]
@@ -44,7 +45,7 @@ class Batch:
     unit: str
     places: Array
     decimal: str = "."
-    remarks: Counter[str] = field(default_factory=Counter)
+    irregular: Counter[str] = field(default_factory=Counter)
 
     @property
     def n_rows(self) -> int:
@@ -96,6 +97,14 @@ class Batch:
             values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
         flags = pc.is_in(values, pa.array(["true", "TRUE", "false", "FALSE"], STRING))
         return rewritten(values, flags, str.title), codes
+
+    def labels(self, name: str, spelling: Spelling) -> tuple[list[Any], Array]:
+        """Labels, which may repeat, and the position among them of each row's label."""
+        values, codes = self.spellings(name)
+        try:
+            return spelling.labels(values.to_pylist()), codes
+        except LabelError as error:
+            raise self.error(name, int(np.argmax(codes == error.position)), str(error)) from None
 
     def extras(self) -> dict[str, Array]:
         """The kept columns: typed numbers as they are, and all else as the text it was."""
@@ -173,8 +182,3 @@ def string_buffers(strings: Any) -> tuple[Array, Array]:
     letters = np.frombuffer(data or b"", np.uint8)
     ends.flags.writeable = letters.flags.writeable = False
     return letters, ends
-
-
-def shown(text: str) -> str:
-    """A cell for a message: short, and with control characters made harmless."""
-    return repr(text if len(text) <= 60 else f"{text[:57]}...")

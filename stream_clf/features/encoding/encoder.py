@@ -10,25 +10,25 @@ import pyarrow.compute as pc
 import xxhash
 
 from stream_clf.chunk import Chunk, index_type
+from stream_clf.data.labels.spelling import Spelling
 from stream_clf.features.encoding.batch import STRING, Batch, string_buffers
-from stream_clf.features.encoding.labels import LabelReader
+from stream_clf.features.encoding.cells import append_entries, hash_strings
 from stream_clf.features.encoding.recipe import Category, Number, Recipe, Text
 from stream_clf.features.encoding.words import terms
-from stream_clf.kernels.cells import append_entries, hash_strings
 from stream_clf.kernels.rows import Array, Csr, Rows
 
 
 @dataclass
-class Surprises:
+class Unseen:
     """By column: numbers missing where training had none, and rows of unknown levels."""
 
     filled: Counter[str] = field(default_factory=Counter)
-    unseen: Counter[str] = field(default_factory=Counter)
+    levels: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
 
-    def update(self, later: "Surprises") -> None:
+    def update(self, later: "Unseen") -> None:
         self.filled.update(later.filled)
-        self.unseen.update(later.unseen)
+        self.levels.update(later.levels)
         self.examples = later.examples | self.examples
 
 
@@ -43,8 +43,9 @@ class _Entries(NamedTuple):
 class Encoder:
     """Makes chunks by a recipe. `label` and `weight` are None where they are not to be read."""
 
-    def __init__(self, recipe: Recipe, label: LabelReader | None, weight: str | None) -> None:
-        self._label, self._label_type, self._weight = label, recipe.label_type or "text", weight
+    def __init__(self, recipe: Recipe, label: str | None, weight: str | None) -> None:
+        self._label, self._weight = label, weight
+        self._spelling = Spelling(recipe.label_map, recipe.missing, recipe.label_type or "text")
         self._missing, self._divide = recipe.missing, recipe.divide
         self._hash_bits, self._starts = recipe.hash_bits, recipe.starts
         self._width, self._sparse = recipe.n_features, recipe.sparse
@@ -65,24 +66,26 @@ class Encoder:
         size: int = sum(batch.columns[text.name].nbytes * text.ngrams for text in texts)
         return size + batch.n_rows * (8 + 10 * len(self._inputs))
 
-    def encode(self, batch: Batch, surprises: Surprises) -> tuple[Chunk, Array | None]:
+    def encode(self, batch: Batch, unseen: Unseen) -> tuple[Chunk, Array | None]:
         """The chunk, and the labels that its targets count in."""
-        rows = self._rows(batch, surprises)
+        rows = self._rows(batch, unseen)
         labels = targets = None
         if self._label is not None:
-            labels, targets = self._label.read(batch, self._label_type)
+            found, codes = batch.labels(self._label, self._spelling)
+            labels, positions = np.unique(np.array(found), return_inverse=True)
+            targets = positions.astype(np.int32)[codes]
         weights = None if self._weight is None else self._weights(batch, self._weight)
         return Chunk(rows, targets, weights, batch.extras()), labels
 
-    def _rows(self, batch: Batch, surprises: Surprises) -> Rows:
+    def _rows(self, batch: Batch, unseen: Unseen) -> Rows:
         # Filled by column and turned once, which is kinder to the cache than strided writes.
         dense = None if self._sparse else np.zeros((self._width, batch.n_rows), self._dtype)
         entries: list[_Entries] = []
         buckets: list[Array] = []
-        everyone = np.arange(batch.n_rows)
+        all_rows = np.arange(batch.n_rows)
         for start, column in zip(self._starts, self._inputs, strict=False):
             if isinstance(column, Number):
-                for j, values in enumerate(self._numbers(batch, column, surprises), start):
+                for j, values in enumerate(self._numbers(batch, column, unseen), start):
                     if dense is None:
                         rows = np.flatnonzero(values)
                         entries.append(_Entries(rows, np.full(len(rows), j), values[rows]))
@@ -92,16 +95,16 @@ class Encoder:
             if isinstance(column, Text):
                 strings, codes, rows = terms(batch.strings(column.name), column.ngrams)
             else:
-                (strings, codes), rows = batch.levels(column.name, self._missing), everyone
+                (strings, codes), rows = batch.levels(column.name, self._missing), all_rows
             if self._hash_bits:
                 buckets.append(_keys(rows, _hashed(column.name, strings, self._hash_bits)[codes]))
                 continue
             places = _places(strings, self._known[column.name])[codes]
             if not (known := places >= 0).all():
                 if isinstance(column, Category):
-                    surprises.unseen[column.name] += len(known) - int(known.sum())
+                    unseen.levels[column.name] += len(known) - int(known.sum())
                     example = strings[codes[np.argmin(known)]].as_py()
-                    surprises.examples.setdefault(column.name, example)
+                    unseen.examples.setdefault(column.name, example)
                 if isinstance(column, Category) and column.pooled:
                     places[~known] = len(column.levels)
                 else:
@@ -118,14 +121,14 @@ class Encoder:
             entries.append(_counted(np.concatenate(buckets), self._starts[-1]))
         return self._joined(entries, batch.n_rows)
 
-    def _numbers(self, batch: Batch, column: Number, surprises: Surprises) -> list[Array]:
+    def _numbers(self, batch: Batch, column: Number, unseen: Unseen) -> list[Array]:
         values = batch.numbers(column.name, self._missing)
         if (absent := np.isnan(values)).any():
             if column.mean is None:
                 fault = "the number is missing, and training on arrays left no mean. Fill it in."
                 raise batch.error(column.name, int(np.argmax(absent)), fault)
             if not column.indicator:
-                surprises.filled[column.name] += int(absent.sum())
+                unseen.filled[column.name] += int(absent.sum())
             values = np.where(absent, column.mean, values)
         if self._divide is not None:
             values = values / self._divide

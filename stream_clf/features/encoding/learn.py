@@ -1,4 +1,4 @@
-"""Learning the inputs of a recipe from surveys, and saying what was found."""
+"""Learning the inputs of a recipe from column profiles, and saying what was found."""
 
 import re
 import unicodedata
@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.features.encoding.batch import STRING, Batch, is_numeric, shown
-from stream_clf.features.encoding.labels import LabelReader
+from stream_clf.data.labels.spelling import Spelling
+from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
+from stream_clf.features.encoding.counts import Counts, StringCounter
+from stream_clf.features.encoding.profile import ExactSum, Profile, Profiler
 from stream_clf.features.encoding.recipe import Category, Input, Number, Text
-from stream_clf.features.encoding.roles import Looks
-from stream_clf.features.encoding.survey import Survey, Surveyor, Total
-from stream_clf.features.encoding.tally import Counts, Tally
-from stream_clf.wording import abridged, counted
+from stream_clf.features.encoding.roles import CellTypes
+from stream_clf.wording import abridged, counted, shown
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
-_ROWS_TO_JUDGE = 20
+_LEAST_ROWS_TO_WARN = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 
 
@@ -27,45 +27,48 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[
 class Learner:
     """Learns inputs once, and leaves what it found in its last three fields.
 
-    `survey` runs a surveyor over all the rows, and `min_count` is None for the default.
-    The `quiet` columns are expected to be empty.
+    `profile` runs a profiler over all the rows, and `min_count` is None for the default.
+    The `trailing` columns are expected to be empty.
     """
 
-    survey: Callable[[Surveyor], Survey]
+    profile: Callable[[Profiler], Profile]
+    spelling: Spelling
     missing: Sequence[str]
     ngrams: int
     min_count: int | None
     max_levels: int
     max_words: int
     hashed: bool
-    quiet: Collection[str] = ()
+    trailing: Collection[str] = ()
     labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def inputs(
-        self, head: Batch, declared: Mapping[str, str | None], label: LabelReader | None
+        self, head: Batch, declared: Mapping[str, str | None], label: str | None
     ) -> list[Input]:
         """The input that each column makes, in its declared role or else the one it shows.
 
-        The first rows suggest the roles. One survey is enough, unless later rows show a
+        The first rows suggest the roles. One pass is enough, unless later rows show a
         category to be something else, or a column has too many distinct strings to count.
         """
         roles = {name: role or self._suggested(head, name) for name, role in declared.items()}
-        totals, looks, counts = self._surveyed(roles, declared, label)
-        judged = {name: looks[name].role(counts[name]) for name in looks if declared[name] is None}
-        if changed := {name: role for name, role in judged.items() if role != "category"}:
+        totals, cells, counts = self._profiled(roles, declared, label)
+        inferred = {
+            name: cells[name].role(counts[name]) for name in cells if declared[name] is None
+        }
+        if changed := {name: role for name, role in inferred.items() if role != "category"}:
             roles |= changed
-            more_totals, _, more_counts = self._surveyed(changed, declared, None)
+            more_totals, _, more_counts = self._profiled(changed, declared, None)
             totals, counts = totals | more_totals, counts | more_counts
         if label is not None:
-            self._review_labels(label.name, counts[label.name])
+            self._check_labels(label, counts[label])
         inputs: list[Input | None] = []
         for name, role in roles.items():
             if role == "number":
                 inputs.append(self._number(name, totals[name]))
                 if declared[name] is None:
-                    self._review_numbers(head, name)
+                    self._check_numbers(head, name)
             elif role == "text":
                 inputs.append(self._text(name, counts.get(name)))
                 if declared[name] is None:
@@ -74,9 +77,9 @@ class Learner:
                         "Confirm it with --text, or use --categorical or --drop."
                     )
             else:
-                inputs.append(self._category(name, counts.get(name), looks.get(name)))
+                inputs.append(self._category(name, counts.get(name), cells.get(name)))
                 if declared[name] is None:
-                    self._review_mixture(name, looks[name])
+                    self._check_mixture(name, cells[name])
         self.notes = abridged(self.notes, "And notes on {:,} more columns.")
         if numbers := [column.name for column in inputs if isinstance(column, Number)]:
             self.notes.insert(0, f"Numbers: {listed(numbers, 30)}.")
@@ -85,17 +88,17 @@ class Learner:
     def _suggested(self, head: Batch, name: str) -> str:
         if is_numeric(head.columns[name].type):
             return "number"
-        tally = Tally(head.n_rows + 1)
-        tally.add(Counts.of(*head.levels(name, self.missing)))
-        levels = tally.result()
-        return Looks.of(levels).role(levels)
+        counter = StringCounter(head.n_rows + 1)
+        counter.add(Counts.of(*head.levels(name, self.missing)))
+        levels = counter.result()
+        return CellTypes.of(levels).role(levels)
 
-    def _surveyed(
+    def _profiled(
         self,
         roles: Mapping[str, str],
         declared: Mapping[str, str | None],
-        label: LabelReader | None,
-    ) -> tuple[dict[str, Total], dict[str, Looks], dict[str, Counts]]:
+        label: str | None,
+    ) -> tuple[dict[str, ExactSum], dict[str, CellTypes], dict[str, Counts]]:
         if self.hashed:  # no strings need counting, except to be sure of a role
             roles = {
                 name: role
@@ -106,16 +109,20 @@ class Learner:
             "category": max(2 * self.max_levels, 100_000),
             "text": max(2 * self.max_words, 500_000),
         }
-        surveyor = Surveyor(roles, self.missing, self.ngrams, capacities, label)
-        survey = self.survey(surveyor)
-        counts = dict(survey.counts)
-        cut = {name: counts[name].values for name in roles if name in counts and counts[name].cut}
-        if cut and not self.hashed:
-            again = replace(surveyor, roles={n: roles[n] for n in cut}, label=None, only=cut)
-            counts |= self.survey(again).counts
-        return survey.totals, survey.looks, counts
+        profiler = Profiler(roles, self.missing, self.ngrams, capacities, label, self.spelling)
+        profile = self.profile(profiler)
+        counts = dict(profile.counts)
+        truncated = {
+            name: counts[name].values for name in roles if name in counts and counts[name].truncated
+        }
+        if truncated and not self.hashed:
+            again = replace(
+                profiler, roles={n: roles[n] for n in truncated}, label=None, only=truncated
+            )
+            counts |= self.profile(again).counts
+        return profile.totals, profile.cells, counts
 
-    def _number(self, name: str, total: Total) -> Number | None:
+    def _number(self, name: str, total: ExactSum) -> Number | None:
         if not total.n_numbers:
             self.warnings.append(f"Column {name!r} has no values, so it is left out.")
             return None
@@ -135,7 +142,7 @@ class Learner:
             self.warnings.append(f"Column {name!r} has no words to count, so it is left out.")
             return None
         self.notes.append(f"Column {name!r}: text, {counted(len(vocabulary), 'term')}.")
-        if counts.cut or len(vocabulary) < len(counts.values):
+        if counts.truncated or len(vocabulary) < len(counts.values):
             self.warnings.append(
                 f"Column {name!r} has more than {counted(self.max_words, 'term')}, and only the "
                 f"commonest {len(vocabulary):,} are kept. For more, raise --max-words or use "
@@ -143,21 +150,23 @@ class Learner:
             )
         return Text(name, vocabulary, self.ngrams)
 
-    def _category(self, name: str, counts: Counts | None, looks: Looks | None) -> Category | None:
-        if looks is not None and not looks.n_cells:
-            if name not in self.quiet:
+    def _category(
+        self, name: str, counts: Counts | None, cells: CellTypes | None
+    ) -> Category | None:
+        if cells is not None and not cells.n_cells:
+            if name not in self.trailing:
                 self.warnings.append(f"Column {name!r} has no values, so it is left out.")
             return None
-        if self.hashed or counts is None or looks is None:
+        if self.hashed or counts is None or cells is None:
             self.notes.append(f"Column {name!r}: category, hashed.")
             return Category(name)
         n_levels = len(counts.values)
-        many = counts.cut or n_levels > _MANY_LEVELS
+        many = counts.truncated or n_levels > _MANY_LEVELS
         min_count = self.min_count or (_RARE if many else 1)
         kept = counts.commonest(self.max_levels, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
-        self._review_spellings(name, counts)
-        if looks.n_cells >= _ROWS_TO_JUDGE and (n_levels > 0.9 * looks.n_cells or not levels):
+        self._check_spellings(name, counts)
+        if cells.n_cells >= _LEAST_ROWS_TO_WARN and (n_levels > 0.9 * cells.n_cells or not levels):
             self.warnings.append(
                 f"Column {name!r} looks like an id: its values seldom repeat. "
                 + ("Leave it out with --drop." if levels else "It is left out.")
@@ -165,7 +174,7 @@ class Learner:
             )
         elif not levels:
             self.warnings.append(f"No level of {name!r} reaches --min-count, so it is left out.")
-        elif counts.cut or np.count_nonzero(counts.counts >= min_count) > len(levels):
+        elif counts.truncated or np.count_nonzero(counts.counts >= min_count) > len(levels):
             self.warnings.append(
                 f"Column {name!r} has more than {counted(self.max_levels, 'level')}, and all but "
                 f"the commonest {len(levels):,} are pooled. For more, raise --max-levels or use "
@@ -176,15 +185,15 @@ class Learner:
         note = f"Column {name!r}: category, {counted(len(levels), 'level')}"
         if n_pooled:
             note += f", and the rarer ones of {counted(n_pooled, 'row')} pooled"
-        if n_missing := counts.total - looks.n_cells:
+        if n_missing := counts.total - cells.n_cells:
             note += f"; {counted(n_missing, 'missing value')} taken as the level '?'"
         self.notes.append(f"{note}.")
         return Category(name, levels, n_pooled > 0, int(np.argmax(kept.counts)))
 
-    def _review_labels(self, name: str, counts: Counts) -> None:
+    def _check_labels(self, name: str, counts: Counts) -> None:
         self.labels = counts.commonest(len(counts.values)).values.to_pylist()
-        self._review_spellings(name, counts)
-        if counts.total >= _ROWS_TO_JUDGE and 2 * len(self.labels) > counts.total:
+        self._check_spellings(name, counts)
+        if counts.total >= _LEAST_ROWS_TO_WARN and 2 * len(self.labels) > counts.total:
             self.warnings.append(
                 f"The label column {name!r} has {len(self.labels):,} distinct values in "
                 f"{counts.total:,} rows. Is it an id or a measurement? Check --label."
@@ -194,9 +203,9 @@ class Learner:
                 f"The label column {name!r} holds its own name. Is the header repeated in a row?"
             )
 
-    def _review_spellings(self, name: str, counts: Counts) -> None:
+    def _check_spellings(self, name: str, counts: Counts) -> None:
         """Slips of typing make levels of their own. Only the user can tell them from real ones."""
-        if counts.cut or len(counts.values) > 1000:
+        if counts.truncated or len(counts.values) > 1000:
             return
         seen: dict[str, str] = {}
         for level in sorted(counts.values.to_pylist()):
@@ -213,22 +222,22 @@ class Learner:
                 f"Column {name!r} has {total!r} in one row. If that row sums the others, remove it."
             )
 
-    def _review_mixture(self, name: str, looks: Looks) -> None:
-        if 4 * looks.n_numbers > looks.n_cells:
+    def _check_mixture(self, name: str, cells: CellTypes) -> None:
+        if 4 * cells.n_numbers > cells.n_cells:
             self.warnings.append(
-                f"Column {name!r} mixes {counted(looks.n_numbers, 'number')} with text such as "
-                f"{shown(looks.strays[0])}, and is taken as a category. Say which it is with "
+                f"Column {name!r} mixes {counted(cells.n_numbers, 'number')} with text such as "
+                f"{shown(cells.non_numbers[0])}, and is taken as a category. Say which it is with "
                 "--categorical or --numeric."
             )
 
-    def _review_numbers(self, head: Batch, name: str) -> None:
+    def _check_numbers(self, head: Batch, name: str) -> None:
         if head.unit == "row" and head.columns[name].type in (pa.string(), STRING):
             self.warnings.append(
                 f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
                 "Confirm it with --numeric, or use --categorical."
             )
         values = head.numbers(name, self.missing)
-        if len(values) < _ROWS_TO_JUDGE or (values != np.floor(values)).any():
+        if len(values) < _LEAST_ROWS_TO_WARN or (values != np.floor(values)).any():
             return
         counting = (np.diff(values) == 1).all()
         if counting or (_ID_NAME.search(name) and len(np.unique(values)) > 0.9 * len(values)):

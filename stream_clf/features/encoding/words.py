@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
-from stream_clf.kernels.cells import Lexicon, split_words
+from stream_clf.features.encoding.cells import Lexicon, split_words
 from stream_clf.kernels.rows import Array
 
 
@@ -19,14 +19,14 @@ def terms(texts: Any, ngrams: int) -> tuple[Any, Array, Array]:
     if ngrams == 1:
         return distinct, codes, rows
     words, space = distinct.take(codes), pa.scalar(" ", STRING)
-    found, homes = [words], [rows]
+    found, term_rows = [words], [rows]
     for extra in range(1, min(ngrams, len(words))):
         shifted = [words[k : len(words) - extra + k] for k in range(extra + 1)]
         within = rows[:-extra] == rows[extra:]
         found.append(pc.binary_join_element_wise(*shifted, space).filter(within))
-        homes.append(rows[extra:][within])
+        term_rows.append(rows[extra:][within])
     encoded = pa.concat_arrays(found).dictionary_encode()
-    return encoded.dictionary, encoded.indices.to_numpy(), np.concatenate(homes)
+    return encoded.dictionary, encoded.indices.to_numpy(), np.concatenate(term_rows)
 
 
 def _words(texts: Any) -> tuple[Any, Array, Array]:

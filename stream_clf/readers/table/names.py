@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import MISSING, Recipe
-from stream_clf.readers.job import Column, ReadOptions, flag
+from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table.source import Table
 
 
@@ -63,15 +63,15 @@ class Finder:
 
     def require(self, column: Column, option: str) -> int:
         if (position := self.find(column)) is None:
-            raise DataError(f"{flag(option)} names {column!r}, and {self.holdings()}")
+            raise DataError(f"{flag(option)} names {column!r}, and {self.described()}")
         return position
 
     def require_all(self, columns: Iterable[Column], option: str) -> list[int]:
         return [self.require(column, option) for column in columns]
 
-    def holdings(self) -> str:
+    def described(self) -> str:
         table = self.table
-        names = table.names[: len(table.names) - table.spare]
+        names = table.names[: len(table.names) - table.n_trailing]
         if table.named:
             words = f"the columns of {table.origin} are {listed(names, 30)}."
         else:
@@ -102,41 +102,41 @@ class Finder:
             if absent := [name for name in needed if found[name] is None]:
                 raise DataError(
                     f"The column {listed(absent)} of the training data is missing: "
-                    + self.holdings()
+                    + self.described()
                 )
             return {name: position for name, position in found.items() if position is not None}
-        readings = [
-            reading
-            for reading in self._readings(columns, needed, optional, extra)
-            if all(reading.get(name) == position for name, position in stated.items())
+        alignments = [
+            alignment
+            for alignment in self._alignments(columns, needed, optional, extra)
+            if all(alignment.get(name) == position for name, position in stated.items())
         ]
-        if not readings:
+        if not alignments:
             raise DataError(
-                f"{table.origin} has {len(table.names) - table.spare:,} columns, and the training "
-                f"data had {len(columns):,}. Without names on both sides, columns match by "
-                "position: give it the same ones, with or without the label, and name others with "
-                "--drop or --keep."
+                f"{table.origin} has {len(table.names) - table.n_trailing:,} columns, and the "
+                f"training data had {len(columns):,}. Without names on both sides, columns match "
+                "by position: give it the same ones, with or without the label, and name others "
+                "with --drop or --keep."
             )
-        if any(other[name] != readings[0][name] for other in readings[1:] for name in needed):
+        if any(other[name] != alignments[0][name] for other in alignments[1:] for name in needed):
             raise DataError(
                 f"By position, the columns of {table.origin} match those of the training data in "
                 "more than one way. If it has the label, name that with --label. Otherwise remove "
                 "its empty or added columns."
             )
-        return readings[0]
+        return alignments[0]
 
-    def _readings(
+    def _alignments(
         self,
         columns: Sequence[str],
         needed: Sequence[str],
         optional: Sequence[str],
         extra: Collection[int],
     ) -> Iterator[dict[str, int]]:
-        """Each way to line up the columns: with or without the optional, spare and extra ones."""
+        """Each way to align the columns: with or without the optional, trailing and extra ones."""
         layouts = [columns, *([c for c in columns if c != name] for name in optional)]
         layouts.append([name for name in columns if name not in optional])
         width, lengths = len(self.table.names), set(map(len, layouts))
-        for size in range(width, width - self.table.spare - 1, -1):
+        for size in range(width, width - self.table.n_trailing - 1, -1):
             if size - len(extra) > len(columns) or size < min(lengths):
                 continue
             for own in (range(size), [p for p in range(size) if p not in extra]):

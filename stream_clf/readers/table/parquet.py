@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
@@ -14,8 +14,10 @@ import pyarrow.parquet as pq
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.names import folded, tidied
+from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
 
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as pandas and Dask save it
@@ -60,21 +62,20 @@ class ParquetTable(Table):
         yield from self.runs
 
 
-def open_tables(
-    files: Sequence[RawFile], chunk_rows: int | None, names: Collection[str]
-) -> list[ParquetTable]:
-    """Folders named `key=value` give a column, if the value varies or `names` has the key."""
-    paths = [_partitions(file) for file in files]
-    wanted = {folded(name) for name in names}
-    keys = [
-        key
-        for key in paths[0]
-        if folded(key) in wanted or len({path.get(key) for path in paths}) > 1
-    ]
-    return [
-        _open(file, {key: path.get(key, "") for key in keys}, chunk_rows)
-        for file, path in zip(files, paths, strict=True)
-    ]
+class ParquetReader(TableReader):
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[ParquetTable]:
+        """Folders named `key=value` give a column, if the value varies or the key is expected."""
+        paths = [_partitions(file) for file in self.files]
+        wanted = {folded(name) for name in [*names, recipe and recipe.label] if name}
+        keys = [
+            key
+            for key in paths[0]
+            if folded(key) in wanted or len({path.get(key) for path in paths}) > 1
+        ]
+        return [
+            _open(file, {key: path.get(key, "") for key in keys}, self.options.chunk_rows)
+            for file, path in zip(self.files, paths, strict=True)
+        ]
 
 
 def _partitions(file: RawFile) -> dict[str, str]:

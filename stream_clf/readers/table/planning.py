@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import KIND, Number, Recipe, Text
-from stream_clf.readers.job import Column, Job, ReadOptions, flag
+from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table.names import Finder
 from stream_clf.readers.table.source import Request, Table
 
@@ -48,12 +48,12 @@ def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
     return [] if value is None else [value] if option in ("label", "weight") else value
 
 
-def expected_names(job: Job, recipe: Recipe | None) -> list[str]:
+def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     """Names that would show a row to be the header."""
     if recipe is not None and recipe.named:
         return [column.name for column in recipe.inputs]
-    options = ("label", "weight", "drop", "keep", *_ROLES)
-    columns = [column for option in options for column in _named_by(job.options, option)]
+    naming = ("label", "weight", "drop", "keep", *_ROLES)
+    columns = [column for option in naming for column in _named_by(options, option)]
     return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
 
 
@@ -135,10 +135,3 @@ def _check_agreement(
                 f"{flag(option)} contradicts the recipe of the earlier data, by which "
                 f"{finder.table.origin} is read. Leave the option out, or train anew."
             )
-
-
-def label_map(recipe_map: Mapping[str, str], options: ReadOptions) -> dict[str, str]:
-    """A new spelling may lead to one that the recipe translates further."""
-    new = {str(old).strip(): str(label).strip() for old, label in options.label_map.items()}
-    further = {old: recipe_map.get(to, to) for old, to in new.items() if old not in recipe_map}
-    return {**recipe_map, **new, **further}

@@ -39,13 +39,13 @@ class Request:
         unit: str,
         places: Array,
         decimal: str = ".",
-        remarks: Counter[str] | None = None,
+        irregular: Counter[str] | None = None,
     ) -> Batch:
         """A batch of the Arrow arrays that were read for `positions`."""
         read = dict(zip(self.positions, map(_plain, arrays), strict=True))
         columns = {name: read[position] for name, position in self.columns.items()}
         kept = {name: read[position] for name, position in self.kept.items()}
-        return Batch(columns, kept, origin, unit, places, decimal, remarks or Counter())
+        return Batch(columns, kept, origin, unit, places, decimal, irregular or Counter())
 
     def no_rows(self, origin: str) -> Batch:
         empty = [pa.array([], STRING)] * len(self.positions)
@@ -75,18 +75,18 @@ class Table:
     ----------
     names, named
         A distinct name for each column, and whether they come from the data.
-    spare
-        The last columns, which have no name and no value in the first rows.
+    n_trailing
+        How many of the last columns have no name, and no value in the first rows.
     categories
         The columns whose type says that they are categories.
     cost
-        The work of reading it, in any unit, if that is known.
+        The work of alignment it, in any unit, if that is known.
     """
 
     origin: str
     names: list[str]
     named: bool = True
-    spare: int = 0
+    n_trailing: int = 0
     categories: frozenset[int] = frozenset()
     delimiter: str | None = None
     cost: int | None = None

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
-from stream_clf.features.encoding.tally import Counts, Tally
+from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.words import terms
 from tests.tables import encoded
 
@@ -59,15 +59,15 @@ def test_buckets_never_change():
 def test_a_full_tally_finds_the_frequent_strings_exactly(n_batches):
     draws = np.random.default_rng(0).zipf(1.2, 40_000).astype(str)
 
-    def tallied(tally):
+    def counted(counter):
         for batch in np.array_split(draws, n_batches):
             values, codes = np.unique(batch, return_inverse=True)
-            tally.add(Counts.of(pa.array(values, pa.large_string()), codes))
-        return tally.result()
+            counter.add(Counts.of(pa.array(values, pa.large_string()), codes))
+        return counter.result()
 
-    rough = tallied(Tally(99))
-    assert rough.cut and len(rough.values) <= 99
-    exact = tallied(Tally(99, only=rough.values))
+    rough = counted(StringCounter(99))
+    assert rough.truncated and len(rough.values) <= 99
+    exact = counted(StringCounter(99, only=rough.values))
     expected = {value: n for value, n in Counter(draws.tolist()).items() if n > 400}
     assert dict(zip(exact.values.to_pylist(), exact.counts, strict=True)) == expected
 

@@ -8,7 +8,7 @@ import random
 import pytest
 
 import stream_clf as sc
-from stream_clf.readers.table import csv_blocks
+from stream_clf.readers.table.csv import blocks
 from tests.tables import assert_same_rows, encoded, written
 
 CLEAN = """\
@@ -113,7 +113,7 @@ def test_a_late_undecodable_byte(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50_000)
 
 
 def test_what_first_appears_far_down(small_blocks, tmp_path):
@@ -193,7 +193,7 @@ def test_refusals(content, message, tmp_path):
 
 
 def test_the_limit_on_a_row(monkeypatch, small_blocks, tmp_path):
-    monkeypatch.setattr(csv_blocks, "MAX_ROW_BYTES", 2**20)
+    monkeypatch.setattr(blocks, "MAX_ROW_BYTES", 2**20)
     with pytest.raises(sc.DataError, match=r"line 7: the row is longer than the limit of 1 MB"):
         encoded(written(tmp_path, CLEAN + "x" * 2**22), label="y")
 
@@ -209,7 +209,7 @@ def random_cells(rng, n_rows):
 @pytest.mark.parametrize("seed", range(12))
 def test_rows_are_those_of_pythons_csv_module(seed, monkeypatch, tmp_path):
     rng = random.Random(seed)
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", rng.randrange(20, 400))
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", rng.randrange(20, 400))
     rows, text = random_cells(rng, 40), io.StringIO()
     delimiter, quoting = rng.choice(",\t;"), rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
     writer = csv.writer(text, delimiter=delimiter, quoting=quoting)

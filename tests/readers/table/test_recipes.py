@@ -10,10 +10,10 @@ import pytest
 import stream_clf as sc
 from stream_clf.api.reading import read
 from stream_clf.data.columns import Columns
-from stream_clf.kernels.csv_rows import Syntax
 from stream_clf.location import Location
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table import csv_blocks
+from stream_clf.readers.table.csv import blocks
+from stream_clf.readers.table.csv.rows import Syntax
 from stream_clf.readers.table.source import Request
 from tests.tables import assert_same_rows, encoded, mixed_frame, written
 
@@ -280,7 +280,7 @@ def test_on_a_cluster(kind, cluster, frame, trained, monkeypatch, tmp_path):
     elif kind != "dask":
         frame.to_csv(source, index=False)
     # Rows read on the client would have to be sent.
-    monkeypatch.setattr(csv_blocks.Block, "__reduce__", None)
+    monkeypatch.setattr(blocks.Block, "__reduce__", None)
     with Client(cluster):
         if kind == "dask":
             source = pytest.importorskip("dask.dataframe").from_pandas(frame, 3).persist()
@@ -300,11 +300,11 @@ def test_files_of_one_table_may_differ_in_form(tmp_path):
 
 def test_the_spans_that_workers_read_cover_the_file(frame, monkeypatch, tmp_path):
     frame.to_csv(path := tmp_path / "t.csv", index=False, header=False)
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 2000)
-    file = csv_blocks.CsvFile(RawFile(Location.of(path), "t"), None, Syntax(44, 34, -1, True), 6)
-    stretches = csv_blocks.Stretch(file, csv_blocks.Span(0, 1), None, 0).divided()
-    batches = [batch for piece in stretches for batch in piece.batches(Request({"note": 4}))]
-    assert len(stretches) > 5
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
+    file = blocks.CsvFile(RawFile(Location.of(path), "t"), None, Syntax(44, 34, -1, True), 6)
+    ranges = blocks.FileRange(file, blocks.Span(0, 1), None, 0).divided()
+    batches = [batch for piece in ranges for batch in piece.batches(Request({"note": 4}))]
+    assert len(ranges) > 5
     assert [text for b in batches for text in b.columns["note"].to_pylist()] == list(frame["note"])
     lines = np.cumsum([1, *(frame["note"].str.count("\n") + 1)])[:-1]
     np.testing.assert_array_equal(np.concatenate([batch.places for batch in batches]), lines)

@@ -1,0 +1,87 @@
+"""Labels that are written as text, as in a table: their translation and their type."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stream_clf.wording import shown
+
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+MAX_LABEL_LENGTH = 1000
+_BOOLEANS = {"false": False, "true": True, "0": False, "1": True}
+
+
+class LabelError(Exception):
+    """The label at `position` of a list cannot be read. The caller knows its file and row."""
+
+    def __init__(self, position: int, fault: str) -> None:
+        super().__init__(fault)
+        self.position = position
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How cells become labels: translated by `mapping`, then given the type `kind`."""
+
+    mapping: Mapping[str, str]
+    missing: Sequence[str]
+    kind: str = "text"
+
+    def labels(self, cells: Sequence[str]) -> list[Any]:
+        texts = [self._translated(position, cell) for position, cell in enumerate(cells)]
+        labels = [typed(text, self.kind) for text in texts]
+        if None in labels:
+            position = labels.index(None)
+            raise LabelError(
+                position,
+                f"the label {shown(texts[position])} is new: those of the training data are "
+                f"{self.kind}s. If it is another spelling of one, translate it with --label-map "
+                "OLD=NEW.",
+            )
+        return labels
+
+    def _translated(self, position: int, text: str) -> str:
+        if text in self.mapping:
+            text = self.mapping[text]
+        elif (number := whole_number(text)) is not None and str(number) in self.mapping:
+            text = self.mapping[str(number)]
+        elif not text or text in self.missing:
+            fault = f"{shown(text)} marks a missing label" if text else "the label is missing"
+            remedy = "Fill it in or remove the row; or make it a class with --label-map OLD=NEW."
+            raise LabelError(position, f"{fault}. {remedy}")
+        if len(text) > MAX_LABEL_LENGTH:
+            fault = f"the label has over {MAX_LABEL_LENGTH:,} characters. Check --label."
+            raise LabelError(position, fault)
+        return text
+
+
+def combined_map(kept: Mapping[str, str], given: Mapping[Any, Any]) -> dict[str, str]:
+    """A recipe's label map with the user's, whose results the recipe may translate further."""
+    new = {str(old).strip(): str(label).strip() for old, label in given.items()}
+    further = {old: kept.get(to, to) for old, to in new.items() if old not in kept}
+    return {**kept, **new, **further}
+
+
+def typed(text: str, kind: str) -> Any:
+    """A label as "text", "integer" or "boolean", or None if it is not of that type."""
+    if kind == "text":
+        return text
+    return whole_number(text) if kind == "integer" else _BOOLEANS.get(text.lower())
+
+
+def whole_number(text: str) -> int | None:
+    """The value of 3, +3, 3.0 or 3e0, if it is whole and fits int64."""
+    if re.fullmatch(r"[+-]?\d{1,19}", text, re.ASCII):
+        return int(text) if abs(int(text)) < 2**63 else None
+    if re.fullmatch(NUMBER, text, re.ASCII) and (value := float(text)).is_integer():
+        return int(value) if abs(value) <= 2**53 else None
+    return None
+
+
+def label_type(labels: Sequence[str], typed_boolean: bool) -> str:
+    """Codes such as 007 stay text, so that predictions keep their zeros."""
+    if typed_boolean and set(labels) <= {"False", "True"}:
+        return "boolean"
+    whole = all(whole_number(text) is not None and not re.match(r"0\d", text) for text in labels)
+    return "integer" if whole else "text"

@@ -1,0 +1,87 @@
+"""Counts of strings in bounded memory.
+
+Counts are exact up to `capacity` distinct strings. Past that a counter is a Misra-Gries summary: it
+is sure to hold each string with more than `total / (capacity + 1)` occurrences, but its counts
+depend on the order of merging. A second counter of `only` those strings gives exact counts again.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_clf.features.encoding.batch import STRING
+from stream_clf.kernels.rows import Array
+
+_FEW = 4096
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Strings and their occurrences, of `total` in all. If `truncated`, rare ones are left out."""
+
+    values: Any
+    counts: Array
+    total: int
+    truncated: bool = False
+
+    @classmethod
+    def of(cls, values: Any, codes: Array) -> "Counts":
+        return cls(values, np.bincount(codes, minlength=len(values)), len(codes))
+
+    def where(self, kept: Array) -> "Counts":
+        return Counts(self.values.filter(kept), self.counts[kept], self.total, self.truncated)
+
+    def commonest(self, most: int, min_count: int = 1) -> "Counts":
+        """In alphabetical order, which also settles ties."""
+        common = self.where(self.counts >= min_count)
+        order = pc.array_sort_indices(common.values).to_numpy()
+        if len(order) > most:
+            order = order[np.sort(np.argsort(-common.counts[order], kind="stable")[:most])]
+        return Counts(common.values.take(order), common.counts[order], self.total, self.truncated)
+
+
+class StringCounter:
+    """Adds up `Counts`, whose strings may repeat."""
+
+    def __init__(self, capacity: int, only: Any = None) -> None:
+        self._capacity, self._only = capacity, only
+        self._parts = [Counts(pa.array([], STRING), np.zeros(0, np.int64), 0)]
+        self._waiting = 0
+
+    def add(self, counts: Counts) -> None:
+        self._parts.append(counts)
+        self._waiting += len(counts.counts) + 16  # an empty part takes room too
+        # Merging costs as much as all that is held, so wait until as much has come.
+        if self._waiting > max(len(self._parts[0].counts), _FEW):
+            self._merge()
+
+    def partial(self) -> list[Counts]:
+        """What to add to another counter."""
+        return self._parts
+
+    def result(self) -> Counts:
+        self._merge()
+        [counts] = self._parts
+        if self._only is None:
+            return counts
+        sure = counts.where(counts.counts > counts.total // (self._capacity + 1))
+        return Counts(sure.values, sure.counts, sure.total, truncated=True)
+
+    def _merge(self) -> None:
+        parts = self._parts
+        if not self._waiting:
+            return
+        encoded = pa.concat_arrays([part.values for part in parts]).dictionary_encode()
+        values = encoded.dictionary
+        weights = np.concatenate([part.counts for part in parts])
+        counts = np.bincount(encoded.indices.to_numpy(), weights, len(values)).astype(np.int64)
+        total, truncated = sum(part.total for part in parts), any(part.truncated for part in parts)
+        if self._only is not None:
+            counts *= pc.is_in(values, self._only).to_numpy(zero_copy_only=False)
+        elif (excess := len(counts) - self._capacity) > 0:
+            counts -= np.partition(counts, excess - 1)[excess - 1]
+            truncated = True
+        self._parts, self._waiting = [Counts(values, counts, total, truncated).where(counts > 0)], 0

@@ -1,0 +1,129 @@
+"""Column profiles: the reduction that a recipe is learnt from. Batching does not change it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.data.labels.classes import MAX_CLASSES
+from stream_clf.data.labels.spelling import Spelling
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.cells import sum_by_exponent
+from stream_clf.features.encoding.counts import Counts, StringCounter
+from stream_clf.features.encoding.roles import CellTypes
+from stream_clf.features.encoding.words import terms
+from stream_clf.kernels.rows import Array
+
+
+@dataclass(frozen=True)
+class ExactSum:
+    """The exact sum of some numbers, in units of 2^-1075, so that their order cannot matter."""
+
+    units: int = 0
+    n_numbers: int = 0
+    n_missing: int = 0
+
+    @classmethod
+    def of(cls, values: Array) -> "ExactSum":
+        sums, bits = np.zeros((2048, 2), np.int64), values.view(np.int64)
+        bits.flags.writeable = False
+        n_missing = sum_by_exponent(bits, sums)
+        used = np.flatnonzero(sums[:, 0] | sums[:, 1])
+        pairs = zip(used.tolist(), sums[used].tolist(), strict=True)
+        units = sum(((high << 26) + low) << exponent for exponent, (high, low) in pairs)
+        return cls(units, len(values) - n_missing, n_missing)
+
+    def merge(self, other: "ExactSum") -> "ExactSum":
+        n_numbers, n_missing = self.n_numbers + other.n_numbers, self.n_missing + other.n_missing
+        return ExactSum(self.units + other.units, n_numbers, n_missing)
+
+    @property
+    def mean(self) -> float:
+        return self.units / (self.n_numbers << 1075)
+
+
+@dataclass
+class Profile:
+    """What some rows hold, by column. `counts` are of levels, terms or labels."""
+
+    n_rows: int = 0
+    totals: dict[str, ExactSum] = field(default_factory=dict)
+    cells: dict[str, CellTypes] = field(default_factory=dict)
+    counts: list[tuple[str, Counts]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Profiles the columns in `roles`, and the label.
+
+    `capacities` bound the strings counted in each role. `only` limits a column to given strings.
+    """
+
+    roles: Mapping[str, str]
+    missing: Sequence[str]
+    ngrams: int
+    capacities: Mapping[str, int]
+    label: str | None
+    spelling: Spelling
+    only: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, batches: Iterable[Batch]) -> Profile:
+        """The profile of one task's batches."""
+        profile, counters = self._gather(map(self._profile, batches))
+        profile.counts = [(name, part) for name, t in counters.items() for part in t.partial()]
+        return profile
+
+    def combine(self, profiles: Iterable[Profile]) -> Profile:
+        """The whole, with one entry in `counts` for each column."""
+        profile, counters = self._gather(profiles)
+        profile.counts = [(name, counter.result()) for name, counter in counters.items()]
+        return profile
+
+    def _profile(self, batch: Batch) -> Profile:
+        profile = Profile(batch.n_rows)
+        for name, role in self.roles.items():
+            if role == "number":
+                profile.totals[name] = ExactSum.of(batch.numbers(name, self.missing))
+            elif role == "text":
+                distinct, codes, _ = terms(batch.strings(name), self.ngrams)
+                profile.counts.append((name, Counts.of(distinct, codes)))
+            else:
+                levels = Counts.of(*batch.levels(name, self.missing))
+                profile.counts.append((name, levels))
+                profile.cells[name] = CellTypes.of(levels)
+        if self.label is not None:
+            labels, codes = batch.labels(self.label, self.spelling)
+            profile.counts.append((self.label, Counts.of(pa.array(labels, STRING), codes)))
+        return profile
+
+    def _gather(self, profiles: Iterable[Profile]) -> tuple[Profile, dict[str, StringCounter]]:
+        counters = {
+            name: StringCounter(self.capacities[role], self.only.get(name))
+            for name, role in self.roles.items()
+            if role != "number"
+        }
+        if self.label is not None:
+            counters[self.label] = StringCounter(MAX_CLASSES)
+        whole = Profile()
+        for part in profiles:
+            whole.n_rows += part.n_rows
+            for name, total in part.totals.items():
+                whole.totals[name] = whole.totals.get(name, ExactSum()).merge(total)
+            for name, cells in part.cells.items():
+                whole.cells[name] = whole.cells.get(name, CellTypes()).merge(cells)
+            for name, counts in part.counts:
+                counters[name].add(counts)
+                if name == self.label:
+                    _check_classes(name, counters[name].partial()[0])
+        return whole, counters
+
+
+def _check_classes(name: str, labels: Counts) -> None:
+    if labels.truncated:
+        raise DataError(
+            f"Column {name!r} has more than {MAX_CLASSES:,} distinct labels. Is it an id or a "
+            "measurement? Choose the column that holds the classes (--label)."
+        )

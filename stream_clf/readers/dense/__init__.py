@@ -1,0 +1,1 @@
+"""Dense rows from IDX and .npy files."""

@@ -1,0 +1,149 @@
+"""Dense rows from IDX and .npy files, with their labels in files of their own."""
+
+import functools
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
+from stream_clf.data.labels.classes import MAX_CLASSES
+from stream_clf.data.labels.mapping import encoded_file
+from stream_clf.engine.passes import stream
+from stream_clf.engine.progress import progress_bar
+from stream_clf.engine.workers import active_client
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.recipe import DENSE
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.base import Consumer, Reader
+from stream_clf.readers.dense.array_files import ArrayFile
+from stream_clf.readers.rawfile import RawFile
+
+T = TypeVar("T")
+
+_LEAST_CHUNK_BYTES = 2**20
+
+
+class _Pair(NamedTuple):
+    rows: ArrayFile
+    labels: ArrayFile | None
+
+
+class _Block(NamedTuple):
+    pair: _Pair
+    start: int
+    rows: Array
+    labels: Array | None
+
+
+class DenseReader(Reader):
+    def map(self, consume: Consumer[T]) -> Generator[T]:
+        self.require_recipe(DENSE)
+        pairs = _pairs(self.files, self.options.labels_file)
+        rows, labels = pairs[0]
+        width = rows.width if self.like is None else self.like.n_features
+        for pair in pairs:
+            _check(pair, width, "the earlier data" if self.like else rows.file.name, labels)
+        if len(rows.shape) > 2:
+            self.notes.append(f"Each {' x '.join(map(str, rows.shape[1:]))} array is one row.")
+        if multilabel := labels is not None and labels.width > 1:
+            self.notes.append("The labels are an indicator matrix, so the data is multilabel.")
+        self.set_columns(width, DENSE, multilabel, n_features=width)
+        function = functools.partial(_consume, consume, self.options.label_map)
+        tasks = (t for pair in pairs for t in _tasks(pair, self.options.chunk_rows, self.divisor))
+        with (
+            progress_bar("read", sum(pair.rows.shape[0] for pair in pairs)) as advance,
+            closing(stream(function, tasks, "read", 4 * CHUNK_BYTES)) as results,
+        ):
+            for n_rows, result in itertools.chain.from_iterable(results):
+                advance(n_rows)
+                yield result
+
+
+def _pairs(files: Sequence[RawFile], label_files: Sequence[RawFile] | None) -> list[_Pair]:
+    if label_files is None:
+        return [_Pair(ArrayFile.of(file), None) for file in files]
+    if len(label_files) != len(files):
+        raise DataError(
+            f"There are {len(files):,} files of rows and {len(label_files):,} of labels. Give "
+            "--labels-file (labels_file=) one for each, in the same order."
+        )
+    return list(map(_Pair, map(ArrayFile.of, files), map(ArrayFile.of, label_files)))
+
+
+def _check(pair: _Pair, width: int, other: str, first_labels: ArrayFile | None) -> None:
+    rows, labels = pair
+    if len(rows.shape) < 2 or rows.dtype.kind in "SU":
+        raise DataError(
+            f"{rows.file.name} is not rows of numbers: it holds {rows.dtype} in the shape "
+            f"{rows.shape}. If these are labels, pass them with --labels-file (labels_file=)."
+        )
+    if rows.width != width:
+        raise DataError(
+            f"{rows.file.name} has {rows.width:,} features, against {width:,} in {other}. Use "
+            "files with the same columns."
+        )
+    if labels is None or first_labels is None:
+        return
+    if labels.shape[0] != rows.shape[0]:
+        raise DataError(
+            f"{rows.file.name} has {rows.shape[0]:,} rows, and {labels.file.name} has "
+            f"{labels.shape[0]:,} labels. Pass the labels of these rows."
+        )
+    if len(labels.shape) > 2 or labels.width != first_labels.width or labels.width > MAX_CLASSES:
+        raise DataError(
+            f"{labels.file.name} has the shape {labels.shape}. Files of labels must all hold one "
+            "a row, or all hold indicator matrices of one width."
+        )
+
+
+def _tasks(
+    pair: _Pair, chunk_rows: int | None, divisor: float | None
+) -> Iterator[Iterable[_Block]]:
+    """The blocks of each task, a chunk's worth each. On a cluster a compressed file is one task."""
+    rows, labels = pair
+    stored_bytes = as_rows(np.zeros((1, 1), rows.dtype)).nbytes
+    value_bytes = 8 if divisor and stored_bytes == 1 else stored_bytes  # once loaded
+    row_bytes = rows.width * value_bytes + (0 if labels is None else labels.row_bytes)
+    n_rows = rows.shape[0]
+    chunk_bytes = min(CHUNK_BYTES, max(n_rows * row_bytes // 16, _LEAST_CHUNK_BYTES))
+    step = chunk_rows or max(1, chunk_bytes // row_bytes)
+    if all(array is None or array.file.splittable for array in pair):
+        for start in range(0, n_rows, step):
+            yield _Reading(pair, range(start, min(start + step, n_rows), step))
+    elif active_client() is None or any(array and array.file.pipe for array in pair):
+        # This thread reads and decompresses, and the tasks do the rest.
+        yield from ([block] for block in _Reading(pair, range(0, n_rows, step)))
+    else:
+        yield _Reading(pair, range(0, n_rows, step))
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Blocks that are read by whoever goes through them."""
+
+    pair: _Pair
+    starts: range
+
+    def __iter__(self) -> Iterator[_Block]:
+        rows, labels = self.pair
+        label_blocks = itertools.repeat(None) if labels is None else labels.blocks(self.starts)
+        pairs = itertools.repeat(self.pair)
+        return map(_Block, pairs, self.starts, rows.blocks(self.starts), label_blocks)
+
+
+def _consume(
+    consume: Consumer[T], label_map: Mapping[Any, Any], blocks: Iterable[_Block]
+) -> list[tuple[int, T]]:
+    """The number of rows in each block, and the consumer's result."""
+    results = []
+    for pair, start, rows, labels in blocks:
+        chunk, classes = checked(Chunk(as_rows(rows), offset=start), pair.rows.file.name), None
+        if pair.labels is not None and labels is not None:
+            targets, classes = encoded_file(labels, label_map, pair.labels.file.name, start)
+            chunk = replace(chunk, targets=targets)
+        results.append((chunk.n_rows, consume(chunk, classes)))
+    return results

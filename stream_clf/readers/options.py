@@ -1,0 +1,95 @@
+"""The options that say how to read raw data."""
+
+import codecs
+import math
+import numbers
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from stream_clf.arguments import check_integer
+from stream_clf.chunk import MAX_FEATURES
+
+Column: TypeAlias = str | int  # a header, or a position from 1
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keywords of `convert` and `open_dataset` that say how to read. See `convert`."""
+
+    format: str | None = None
+    encoding: str | None = None
+    label_map: Mapping[str, str] = field(default_factory=dict)
+    divide: float | None = None
+    hash_bits: int | None = None
+    chunk_rows: int | None = None
+    # IDX, .npy, svmlight and Vowpal Wabbit
+    labels_file: Any = None  # a format gets a list of RawFile
+    n_features: int | None = None
+    zero_based: bool | None = None
+    multilabel: bool | None = None
+    # Tables
+    label: Column | None = None
+    weight: Column | None = None
+    drop: Sequence[Column] = ()
+    categorical: Sequence[Column] = ()
+    text: Sequence[Column] = ()
+    numeric: Sequence[Column] = ()
+    keep: Sequence[Column] = ()
+    missing: Sequence[str] | None = None
+    min_count: int | None = None
+    max_levels: int | None = None
+    max_words: int | None = None
+    ngrams: int | None = None
+    # CSV and TSV
+    delimiter: str | None = None
+    quote: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.divide is not None and not 0 < self.divide < math.inf:
+            raise ValueError(f"divide must be a positive number, not {self.divide}.")
+        limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": 30}
+        limits |= {"min_count": 2**62, "max_levels": 10**6, "max_words": 10**8, "ngrams": 5}
+        for name, most in limits.items():
+            if (value := getattr(self, name)) is not None:
+                check_integer(name, value, 1, most)
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(
+                f"encoding must be a name such as latin-1 or utf-16, not {self.encoding!r}."
+            ) from None
+        self._check_table_options()
+
+    def _check_table_options(self) -> None:
+        for name in ("drop", "categorical", "text", "numeric", "keep", "missing"):
+            if (value := getattr(self, name)) is not None:
+                values = [value] if isinstance(value, str | numbers.Number) else list(value)
+                object.__setattr__(
+                    self, name, tuple(map(str, values) if name == "missing" else values)
+                )
+        if self.delimiter in ("tab", r"\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        for name, pattern, wanted in (
+            ("delimiter", r"[^\r\n\"\x80-\U0010ffff]", "one ASCII character"),
+            ("quote", r"[\"']?", "a single or double quote, or empty"),
+            ("decimal", r"[.,]", "'.' or ','"),
+            ("skip_rows", r"\d+", "a number of lines"),
+        ):
+            if (value := getattr(self, name)) is not None and not re.fullmatch(pattern, str(value)):
+                raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+
+    def given(self) -> list[str]:
+        """The names of the options that are set."""
+        blank = vars(ReadOptions())
+        empty: tuple[Any, ...] = None, (), [], {}
+        return [name for name, value in vars(self).items() if value not in (blank[name], *empty)]
+
+
+def flag(option: str) -> str:
+    """An option as the command line and Python spell it, for messages."""
+    return f"--{option.replace('_', '-')} ({option}=)"

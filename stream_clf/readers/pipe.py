@@ -1,0 +1,62 @@
+"""A stream that can be read only once, made to look like a file."""
+
+import io
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from stream_clf.errors import DataError
+
+KEPT_BYTES = 16 * 2**20
+
+
+@dataclass
+class Pipe:
+    """It keeps its first bytes, since a reader looks at them several times before it parses."""
+
+    stream: IO[bytes]
+    name: str
+    head: bytearray = field(default_factory=bytearray, repr=False)
+    n_read: int = 0
+
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(_Cursor(self))
+
+    def read(self, position: int, size: int) -> bytes | bytearray:
+        if position < len(self.head):
+            return self.head[position : position + size]
+        if position != self.n_read:
+            raise self.refusal()
+        data = self.stream.read(size)
+        if self.n_read < KEPT_BYTES:
+            self.head += data
+        self.n_read += len(data)
+        return data
+
+    def refusal(self) -> DataError:
+        return DataError(
+            f"{self.name} can be read only once, from start to end, and that is not enough for "
+            "this data. Save it to a file."
+        )
+
+
+class _Cursor(io.RawIOBase):
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, self._position = pipe, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            raise self._pipe.refusal()
+        self._position = offset + (self._position if whence == io.SEEK_CUR else 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._pipe.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,1 @@
+"""Sparse rows from svmlight and Vowpal Wabbit text."""

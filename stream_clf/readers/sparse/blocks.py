@@ -1,0 +1,269 @@
+"""One task's work on sparse text: from a block of lines to chunks."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from stream_clf.chunk import CHUNK_BYTES, Chunk, index_type
+from stream_clf.data.labels.mapping import encoded
+from stream_clf.kernels.checks import inspect_indices
+from stream_clf.kernels.rows import Array, Csr
+from stream_clf.readers.base import Consumer, Labelled, pieces
+from stream_clf.readers.sparse import parsed
+from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
+from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, Span
+from stream_clf.readers.sparse.parsed import Outcome, Parsed, inspect_values
+
+T = TypeVar("T")
+Parser: TypeAlias = Callable[[Block, bool], tuple[Parsed, Outcome]]
+
+_NUMBER = re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+_WORD = re.compile(rb"[^ \t\r\n]*")
+_SHOWN_BYTES = 40
+_FAULTS = {
+    parsed.BAD_LABEL: "the label {} is not a whole number. Labels must be classes, such as -1 "
+    "and 1. If the file is of another format, name it with --format.",
+    parsed.BAD_PAIR: "{} is not an index:value pair. Correct the line, or name the file's format "
+    "with --format.",
+    parsed.BAD_VALUE: "the value in {} is not a finite number, written like -1.5 or 2e-3. "
+    "Correct it, or drop the row.",
+    parsed.BIG_INDEX: f"the index in {{}} is above the limit of {parsed.MOST_INDEX:,}. Number the "
+    "features from 1, or hash them.",
+    parsed.BAD_WEIGHT: "{} follows the label, where only an importance that is not negative and "
+    "a tag may. A row has one label, and a tag begins with ' or touches the |.",
+    parsed.NO_BAR: "there is no | before the features, after {}. Correct the line, or name the "
+    "file's format with --format.",
+    parsed.NAMED_FEATURE: "the feature {} has a name and not an index. Hash the names with "
+    "--hash-bits 18 (hash_bits=), from the training data on.",
+    parsed.OTHER_NAMESPACE: "the feature {} is in a second namespace, where indices would "
+    "collide. Hash them with --hash-bits 18 (hash_bits=), from the training data on.",
+    parsed.LONE_RETURN: "a carriage return without a line feed comes before {}. Save the file "
+    "with LF or CRLF line ends.",
+    parsed.REPEATED_INDEX: "the index {} appears twice. Keep one value, or add them up.",
+    parsed.ZERO_INDEX: "there is an index 0, but these columns count from 1, as settled by the "
+    "training data or by --zero-based. If all the files count from 0, convert the training data "
+    "with --zero-based (zero_based=True).",
+    parsed.LONG_LINE: f"it is longer than the limit of {MOST_LINE_BYTES >> 20} MiB. Check that "
+    "the file has LF or CRLF line ends.",
+}
+
+
+class Fault(NamedTuple):
+    """Lines count from the block's first, since a task does not know how many came before."""
+
+    line: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a block held.
+
+    Attributes
+    ----------
+    base, largest
+        The index that was taken as the first column, and the largest index as written, or -1.
+    n_beyond
+        How many values lie beyond a given width, if indices count from 0 and if from 1.
+    first_unlabelled, first_listed
+        The first line with no label, and the first with several.
+    extra
+        That of the parser's `Outcome`.
+    """
+
+    n_lines: int = 0
+    n_chunks: int = 0
+    labelled: bool = False
+    base: int = 1
+    largest: int = -1
+    n_beyond: tuple[int, ...] = (0, 0)
+    first_unlabelled: int | None = None
+    first_listed: int | None = None
+    extra: int = 0
+    fault: Fault | None = None
+
+
+class _RowError(Exception):
+    def __init__(self, reason: int, row: int, word: object = "") -> None:
+        self.row, self.message = row, _FAULTS[reason].format(word)
+
+
+@dataclass(frozen=True)
+class BlockParser(Generic[T]):
+    """Parses blocks, and hands on their chunks. `base` and `width` are None if not yet known."""
+
+    parse: Parser
+    sums_repeats: bool
+    consume: Consumer[T]
+    base: int | None
+    width: int | None
+    labelled: bool
+    label_map: Mapping[Any, Any]
+    chunk_rows: int | None
+
+    def __call__(self, task: tuple[Span, int]) -> list[tuple[Summary, list[T]]]:
+        """Parse a span's blocks, up to the first fault, with the base guessed so far."""
+        span, guess = task
+        done = []
+        for block in span.blocks():
+            summary, results = self._block(block, guess)
+            done.append((summary, results))
+            guess = min(guess, summary.base)
+            if summary.fault:
+                break
+        return done
+
+    def _block(self, block: Block, guess: int) -> tuple[Summary, list[T]]:
+        if block.overlong:
+            line = int(np.count_nonzero(block.text[: block.size] == NEWLINE))
+            return Summary(fault=Fault(line, _FAULTS[parsed.LONG_LINE])), []
+        out, outcome = self.parse(block, self.labelled)
+        if outcome.reason != parsed.FINISHED:
+            return Summary(fault=Fault(outcome.n_lines, _describe(block, outcome))), []
+        if outcome.n_rows == 0:
+            return Summary(outcome.n_lines, base=guess), []
+        try:
+            written = self._rows(block, out, outcome.n_rows)
+            base = self._base(written, guess)
+        except _RowError as error:
+            return Summary(fault=Fault(int(out.lines[error.row]), error.message)), []
+        rows = _placed(written, base, None if self.base is None else self.width)
+        weights = out.weights[: outcome.n_rows]
+        counts = np.diff(out.label_ends[: outcome.n_rows + 1])
+        chunk = Chunk(rows, None, None if (weights == 1).all() else weights)
+        chunks = self._chunks(chunk, out.labels[: counts.sum()], counts)
+        results = [self.consume(*labelled) for labelled in chunks]
+        summary = Summary(
+            outcome.n_lines,
+            len(results),
+            bool(counts.any()),
+            base,
+            written.width - 1,
+            (_n_beyond(written, 0, self.width), _n_beyond(written, 1, self.width)),
+            _first_line(counts == 0, out.lines),
+            _first_line(counts > 1, out.lines),
+            outcome.extra,
+        )
+        return summary, results
+
+    def _rows(self, block: Block, out: Parsed, n_rows: int) -> Csr:
+        """Sorted rows of finite, narrow values, with the indices as written."""
+        indptr = out.indptr[: n_rows + 1]
+        rows = Csr(out.values[: indptr[-1]], out.indices[: indptr[-1]], indptr, 0)
+        if len(rows.values) == 0:
+            return rows._replace(values=np.empty(0, np.uint8))
+        finite, single, byte = inspect_values(rows.values)
+        if not finite:
+            _read_deferred(block, rows.values, out.scales)
+        largest, in_order = inspect_indices(rows.indices, indptr)
+        rows = rows._replace(width=int(largest) + 1)
+        if not in_order:
+            rows = self._sorted(rows)
+        if not (finite and in_order):
+            finite, single, byte = inspect_values(rows.values)
+        if not finite:
+            k = int(np.argmin(np.isfinite(rows.values)))
+            raise _RowError(parsed.BAD_VALUE, _row_of(rows, k), f"feature {rows.indices[k]}")
+        dtype = np.uint8 if byte else np.float32 if single else np.float64
+        return rows._replace(values=rows.values.astype(dtype, copy=False))
+
+    def _sorted(self, rows: Csr) -> Csr:
+        from scipy.sparse import csr_array
+
+        arrays = rows.values, rows.indices.view(np.int32), rows.indptr.astype(np.int32)
+        matrix = csr_array(arrays, shape=rows.shape)
+        matrix.sum_duplicates() if self.sums_repeats else matrix.sort_indices()
+        indices = matrix.indices.astype(np.uint32)
+        rows = Csr(matrix.data, indices, matrix.indptr.astype(np.int64), rows.width)
+        if not inspect_indices(rows.indices, rows.indptr)[1]:
+            k = int(np.setdiff1d(np.flatnonzero(indices[1:] == indices[:-1]) + 1, rows.indptr)[0])
+            raise _RowError(parsed.REPEATED_INDEX, _row_of(rows, k), indices[k])
+        return rows
+
+    def _base(self, rows: Csr, guess: int) -> int:
+        if guess == 0 or rows.indices.min(initial=1) > 0:
+            return guess
+        if self.base == 1:
+            raise _RowError(parsed.ZERO_INDEX, _row_of(rows, int(np.argmin(rows.indices))))
+        return 0
+
+    def _chunks(self, chunk: Chunk, labels: Array, counts: Array) -> Iterator[Labelled]:
+        """Row `i` has `counts[i]` of the labels. Unless that is always 1, targets are a matrix."""
+        if len(labels) == 0:
+            yield from ((piece, None) for piece in pieces(chunk, self.chunk_rows))
+            return
+        codes, classes = encoded(labels, self.label_map)
+        if (counts == 1).all():
+            chunk = replace(chunk, targets=codes)
+            yield from ((piece, classes) for piece in pieces(chunk, self.chunk_rows))
+            return
+        ends = np.concatenate([[0], np.cumsum(counts)])
+        step = min(self.chunk_rows or chunk.n_rows, max(CHUNK_BYTES // len(classes), 1))
+        for start in range(0, chunk.n_rows, step):
+            stop = min(start + step, chunk.n_rows)
+            present, columns = np.unique(codes[ends[start] : ends[stop]], return_inverse=True)
+            indicator = np.zeros((stop - start, len(present)), np.uint8)
+            indicator[np.repeat(np.arange(stop - start), counts[start:stop]), columns] = 1
+            yield replace(chunk.sliced(start, stop), targets=indicator), classes[present]
+
+
+def corrected(
+    guess: int, base: int, width: int, labelled: bool, chunk: Chunk, classes: Array | None
+) -> Labelled:
+    """A chunk that was parsed with a guessed base, with the final base, width and label layout."""
+    assert isinstance(chunk.rows, Csr)
+    indices = chunk.rows.indices.astype(np.uint32) + np.uint32(guess)
+    written = chunk.rows._replace(indices=indices, width=int(indices.max(initial=0)) + 1)
+    if classes is None and labelled:
+        classes = np.empty(0, np.int64)
+        chunk = replace(chunk, targets=np.empty((chunk.n_rows, 0), np.uint8))
+    return chunk.with_rows(_placed(written, base, width)), classes
+
+
+def _placed(rows: Csr, base: int, width: int | None) -> Csr:
+    """Rows whose columns count from 0, without those beyond a given width."""
+    values, indices, indptr, end = rows
+    if width is not None and end > width + base:
+        beyond = np.flatnonzero(indices >= width + base)
+        values, indices = np.delete(values, beyond), np.delete(indices, beyond)
+        indptr = indptr - np.searchsorted(beyond, indptr)
+    width = width or max(end - base, 1)
+    columns = np.empty(len(indices), index_type(width))
+    np.subtract(indices, np.uint32(base), out=columns, casting="unsafe")
+    return Csr(values, columns, indptr, width)
+
+
+def _n_beyond(rows: Csr, base: int, width: int | None) -> int:
+    if width is None or rows.width <= width + base:
+        return 0
+    return int(np.count_nonzero(rows.indices >= width + base))
+
+
+def _read_deferred(block: Block, values: Array, scales: Array) -> None:
+    """Give Python the rare numbers that the kernel would not round."""
+    deferred = np.flatnonzero(np.isnan(values))
+    starts = (values[deferred].view(np.uint64) ^ DEFERRED).tolist()
+    matches = (_NUMBER.match(block.text.data, start) for start in starts)
+    values[deferred] = [float(match[0]) if match else np.nan for match in matches]
+    if len(scales):
+        with np.errstate(all="ignore"):  # what is not finite is reported with its line
+            values[deferred] *= scales[deferred]
+
+
+def _row_of(rows: Csr, k: int) -> int:
+    return int(np.searchsorted(rows.indptr, k, side="right")) - 1
+
+
+def _first_line(flags: Array, lines: Array) -> int | None:
+    return int(lines[np.argmax(flags)]) if flags.any() else None
+
+
+def _describe(block: Block, outcome: Outcome) -> str:
+    text = block.text[outcome.at : min(outcome.at + _SHOWN_BYTES, block.size)].tobytes()
+    if b"\0" in text:
+        return "it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16 (encoding=)."
+    [word, *_] = _WORD.findall(text)
+    return _FAULTS[outcome.reason].format(repr(word.decode(errors="replace")))

@@ -1,0 +1,159 @@
+"""Files of sparse text to chunks, in one pass that also finds the base and the width.
+
+Indices are taken to count from 1 until an index 0 appears. Chunks made before it are corrected.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple, TypeVar
+
+from stream_clf.engine.passes import stream
+from stream_clf.engine.progress import progress_bar
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.recipe import HASHED, INDEXED
+from stream_clf.readers.base import Consumer, Labelled, Reader
+from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, corrected
+from stream_clf.readers.sparse.lines import BLOCK_BYTES, Span, spans_of
+from stream_clf.wording import counted
+
+T = TypeVar("T")
+
+_TASK_BYTES = 4 * BLOCK_BYTES
+
+
+class Located(NamedTuple):
+    """A block's summary, and where the block begins."""
+
+    summary: Summary
+    file: str
+    first_line: int
+
+    def error(self, line: int, message: str) -> DataError:
+        return DataError(f"{self.file}, line {self.first_line + line}: {message}")
+
+
+class SparseReader(Reader):
+    """What the formats with one sparse row a line share. Their `map` calls `map_lines`."""
+
+    def chunks(self) -> Generator[Labelled]:
+        """A chunk that was handed on cannot be corrected, so its columns must be known before."""
+        known = self.setting("zero_based"), self.setting("n_features")
+        if None in known and not self.setting("hash_bits"):
+            raise DataError(
+                f"To read {self.files[0].name} without a store, give both --n-features "
+                "(n_features=) and --zero-based or --one-based (zero_based=)."
+            )
+        return super().chunks()
+
+    def map_lines(
+        self, consume: Consumer[T], parse: Parser, sums_repeats: bool = False, hash_bits: int = 0
+    ) -> Generator[T, None, list[Located]]:
+        """`map` with this parser. It returns the summaries of the blocks."""
+        zero_based, width = self.setting("zero_based"), self.setting("n_features")
+        base = None if zero_based is None else 1 - zero_based
+        if hash_bits:
+            base, width = 0, 2**hash_bits
+        label_map, chunk_rows = self.options.label_map, self.options.chunk_rows
+        blocks = yield from self._parse(
+            BlockParser(
+                parse, sums_repeats, consume, base, width, self.labelled, label_map, chunk_rows
+            )
+        )
+        self._check_not_empty(blocks)
+        multilabel = self._is_multilabel(blocks)
+        base, width = self._finish_columns([block.summary for block in blocks], base, width)
+        if hash_bits:
+            self.set_columns(width, HASHED, multilabel, hash_bits=hash_bits)
+        else:
+            self.set_columns(width, INDEXED, multilabel, zero_based=base == 0, n_features=width)
+        return blocks
+
+    def _parse(self, parser: BlockParser[T]) -> Generator[T, None, list[Located]]:
+        spans, total = spans_of(self.files, self.options.encoding)
+        guess = 1 if parser.base is None else parser.base
+        under_way: deque[tuple[int, int]] = deque()
+        error: DataError | None = None
+
+        def tasks() -> Iterator[tuple[Span, int]]:
+            for number, size, span in spans:
+                if error:  # the tasks under way end first, so that none writes after the clean-up
+                    return
+                under_way.append((number, size))
+                yield span, guess
+
+        blocks, next_line = [], [1] * len(self.files)
+        with (
+            progress_bar("parse", total) as advance,
+            closing(stream(parser, tasks(), "parse", _TASK_BYTES)) as finished,
+        ):
+            for task in finished:
+                number, size = under_way.popleft()
+                advance(size)
+                for summary, results in task:
+                    blocks.append(Located(summary, self.files[number].name, next_line[number]))
+                    next_line[number] += summary.n_lines
+                    guess = min(guess, summary.base)
+                    if summary.fault and not error:
+                        error = blocks[-1].error(*summary.fault)
+                    if not error:
+                        yield from results
+        if error:
+            raise error
+        return blocks
+
+    def _check_not_empty(self, blocks: Sequence[Located]) -> None:
+        filled = {block.file for block in blocks if block.summary.n_chunks}
+        if not filled:
+            raise DataError(f"{self.files[0].name} is empty: it has no rows. Check what wrote it.")
+        self.warnings += [f"{f.name} has no rows." for f in self.files if f.name not in filled]
+
+    def _is_multilabel(self, blocks: Sequence[Located]) -> bool:
+        """Whether the rows have lists of labels. If not, all have one label or all have none."""
+        if not any(block.summary.labelled for block in blocks):
+            return False
+        multilabel = self.options.multilabel
+        if multilabel is None:
+            listed = any(block.summary.first_listed is not None for block in blocks)
+            multilabel = listed or (self.like is not None and self.like.multilabel)
+        hint = ", or pass --multilabel (multilabel=True)" if self.format == "svmlight" else ""
+        for block in () if multilabel else blocks:
+            if (line := block.summary.first_listed) is not None:
+                raise block.error(line, "the row has several labels. Leave out multilabel=False.")
+            if (line := block.summary.first_unlabelled) is not None:
+                raise block.error(
+                    line, f"the row has no label, and others have. Give it one{hint}."
+                )
+        return multilabel
+
+    def _finish_columns(
+        self, blocks: Sequence[Summary], base: int | None, width: int | None
+    ) -> tuple[int, int]:
+        """The final base and width. Chunks that do not fit them get a correction."""
+        name, guessed = self.files[0].name, base is None
+        largest = max(block.largest for block in blocks)
+        if base is None:
+            base = min(block.base for block in blocks)
+            self.notes.append(f"Indices count from {base}.")
+            if self.like is not None and base == 1 and largest < self.like.n_features:
+                self.warnings.append(
+                    f"The earlier data were arrays, and {name} does not show where its indices "
+                    "begin, so they are counted from 1. Settle it with --zero-based or "
+                    "--one-based (zero_based=)."
+                )
+        width = width or largest + 1 - base
+        if width < 1:
+            raise DataError(f"{name} has no features. Check its format (--format).")
+        if n_dropped := sum(block.n_beyond[base] for block in blocks):
+            self.warnings.append(
+                f"Dropped {counted(n_dropped, 'value')} of features beyond the width of "
+                f"{width:,}. The largest index is {largest:,}."
+            )
+        labelled = any(block.labelled for block in blocks)
+        for position, block in enumerate(b for b in blocks for _ in range(b.n_chunks)):
+            too_wide = guessed and block.n_beyond[base]
+            if block.base != base or too_wide or block.labelled != labelled:
+                correction = functools.partial(corrected, block.base, base, width, labelled)
+                self.corrections[position] = correction
+        return base, int(width)

@@ -1,0 +1,232 @@
+"""CSV text as blocks of whole rows, and a block as Arrow arrays."""
+
+import codecs
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.csv import rows
+from stream_clf.readers.table.csv.rows import Found, Syntax
+from stream_clf.readers.table.source import Request
+
+BLOCK_BYTES = 8 * 2**20
+MAX_ROW_BYTES = 64 * 2**20
+_BLOCK_ROWS = 2**18
+_LARGEST_BLOCK_BYTES = 256 * 2**20  # even where `chunk_rows` asks for more
+_IRREGULAR = {
+    "blank": rows.BLANK,
+    "bare": rows.BARE,
+    "padded": rows.PADDED,
+    "spanning": rows.SPANNING,
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    """Bytes [start, stop) of a file as UTF-8. They begin a row, in line `line`."""
+
+    start: int
+    line: int
+    stop: int | None = None
+
+
+@dataclass(frozen=True)
+class CsvFile:
+    """A file and how it is written. With a `width` of 0 rows stay as long as they are."""
+
+    file: RawFile
+    encoding: str | None
+    syntax: Syntax
+    width: int = 0
+    decimal: str = "."
+
+    def blocks(
+        self, span: Span, chunk_rows: int | None = None, block_bytes: int | None = None
+    ) -> Iterator["Block"]:
+        """Blocks of `chunk_rows` rows, or else of about `block_bytes`."""
+        step = block_bytes or BLOCK_BYTES
+        with _range_reader(self, span) as read:
+            data, at, final = b"", 0, False
+            while True:
+                text = np.frombuffer(data, np.uint8)[at:]
+                block, needs_more = self._block(text, final, span, chunk_rows)
+                if needs_more and len(text) - block.cost > MAX_ROW_BYTES:
+                    raise DataError(
+                        f"{self.file.name}, line {block.following.line}: the row is longer than "
+                        f"the limit of {MAX_ROW_BYTES >> 20} MB. Look for a quote that is never "
+                        "closed, or for missing line ends."
+                    )
+                short = chunk_rows and needs_more and not final and len(text) < _LARGEST_BLOCK_BYTES
+                if block.cost and not short:
+                    yield block
+                    at, span = at + block.cost, block.following
+                if needs_more and final:
+                    return
+                if needs_more:
+                    wanted = max(step, len(data) - at)
+                    more = read(wanted)
+                    data, at, final = data[at:] + more, 0, len(more) < wanted
+
+    def _block(
+        self, text: Array, final: bool, span: Span, chunk_rows: int | None
+    ) -> tuple["Block", bool]:
+        """The block that the text begins with, and whether more text would make it longer."""
+        size = len(text)
+        out = np.empty(rows.room_for(size, self.width), np.uint8)
+        found = Found(*np.empty((3, min(chunk_rows or _BLOCK_ROWS, size // 2 + 2)), np.int64))
+        counts = np.zeros(5, np.int64)
+        outcome, used, next_line, n_rows, n_bytes = rows.tidy_rows(
+            text, final, span.line, self.syntax, self.width, out, found, counts
+        )
+        where = f"{self.file.name}, line {next_line}"
+        if outcome == rows.OPEN_QUOTE:
+            raise DataError(
+                f"{where}: a quote opens a field and is not closed at the end of one. Close it, "
+                "or if quotes are ordinary characters in this file, pass --quote ''."
+            )
+        if outcome == rows.LONG_ROW:
+            raise DataError(
+                f"{where}: the row has {found.fields[n_rows]:,} fields, and the table "
+                f"{self.width:,}. Put quotes around values that hold "
+                f"{chr(self.syntax.delimiter)!r}, or check --delimiter and --skip-rows."
+            )
+        starts, lines, fields = (column[:n_rows] for column in found)
+        found, following = (
+            Found(starts + span.start, lines, fields),
+            Span(span.start + used, next_line),
+        )
+        return Block(
+            self, out[:n_bytes], found, counts, used, following
+        ), outcome == rows.NEEDS_MORE
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows of equal length that pyarrow can parse, and the rest of the file after them."""
+
+    source: CsvFile
+    text: Array
+    found: Found
+    counts: Array
+    cost: int
+    following: Span
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        source, kept = self.source, set(request.kept.values())
+        numeric = {request.columns[name] for name in request.numeric} - kept
+        try:
+            arrays = self._parse(request, numeric)
+        except pa.ArrowInvalid:  # as text, a batch can tell the cell at fault
+            arrays = self._parse_text(request)
+        irregular = Counter({name: int(self.counts[place]) for name, place in _IRREGULAR.items()})
+        lines = self.found.lines
+        yield request.batch(arrays, source.file.name, "line", lines, source.decimal, irregular)
+
+    def _parse_text(self, request: Request) -> list[Any]:
+        try:
+            return self._parse(request, set())
+        except pa.ArrowInvalid as error:
+            text, line = self.text.tobytes(), int(self.found.lines[0])
+            decoded(text, self.source.file.name, line)
+            raise DataError(
+                f"{self.source.file.name} cannot be parsed from line {line} on ({error!r:.200}). "
+                "Check --delimiter and --quote."
+            ) from None
+
+    def _parse(self, request: Request, numeric: set[int]) -> list[Any]:
+        types = {str(p): pa.float64() if p in numeric else STRING for p in request.positions}
+        if not len(self.text):
+            return [pa.array([], kind) for kind in types.values()]
+        syntax, markers = self.source.syntax, ["", *request.missing]
+        table = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(self.text)),
+            csv.ReadOptions(
+                use_threads=False,
+                block_size=max(2**20, 2 * int(self.counts[rows.LONGEST])),
+                column_names=list(map(str, range(self.source.width))),
+            ),
+            csv.ParseOptions(
+                delimiter=chr(syntax.delimiter),
+                quote_char=syntax.quote >= 0 and chr(syntax.quote),
+                escape_char=syntax.escape >= 0 and chr(syntax.escape),
+                newlines_in_values=bool(self.counts[rows.SPANNING]),
+                ignore_empty_lines=False,
+            ),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[*markers, *(f" {marker}" for marker in markers)],
+                decimal_point=self.source.decimal,
+            ),
+        )
+        return list(table.columns)
+
+
+@dataclass(frozen=True)
+class FileRange:
+    """A span that a worker reads for itself."""
+
+    source: CsvFile
+    span: Span
+    chunk_rows: int | None
+    cost: int
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        for block in self.source.blocks(self.span, self.chunk_rows):
+            yield from block.batches(request)
+
+    def divided(self) -> list["FileRange"]:
+        """Only a scan from the start can tell a line end from one in quotes."""
+        ranges, rest = [], self.span
+        for block in self.source.blocks(self.span, self.chunk_rows):
+            if (size := block.following.start - rest.start) >= BLOCK_BYTES // 2:
+                span = replace(rest, stop=block.following.start)
+                ranges.append(replace(self, span=span, cost=size))
+                rest = block.following
+        return [*ranges, replace(self, span=rest)]
+
+
+@contextlib.contextmanager
+def _range_reader(source: CsvFile, span: Span) -> Iterator[Callable[[int], bytes]]:
+    """A function that gives the next n bytes of a span, and fewer only at its end."""
+    with source.file.open(source.encoding) as stream:
+        left = math.inf if span.stop is None else span.stop - span.start
+
+        def read(n_bytes: int) -> bytes:
+            nonlocal left
+            data = stream.read(int(min(n_bytes, left)))
+            left -= len(data)
+            return data
+
+        if stream.seekable():
+            stream.seek(span.start)
+        else:
+            stream.read(span.start)
+        yield read
+
+
+def decoded(text: bytes, origin: str, first_line: int) -> str:
+    """UTF-8 that may end in mid-character."""
+    try:
+        return codecs.utf_8_decode(text, "strict", False)[0]
+    except UnicodeDecodeError as error:
+        line = first_line + text.count(b"\n", 0, error.start)
+        raise not_utf8(f"{origin}, near line {line},") from None
+
+
+def not_utf8(where: str) -> DataError:
+    return DataError(
+        f"{where} is not UTF-8 text. Name its encoding with --encoding (encoding=), such as "
+        "cp1252, latin-1 or utf-16."
+    )

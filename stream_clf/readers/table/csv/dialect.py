@@ -1,0 +1,81 @@
+"""How a CSV file is written: where its text begins, and its delimiter and quotes."""
+
+import codecs
+import re
+
+from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.csv.blocks import CsvFile, Span, decoded, not_utf8
+from stream_clf.readers.table.csv.rows import Syntax
+
+DELIMITERS = ",;\t|"
+HEAD_BYTES = 2**20
+_EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")
+_NO_DELIMITER = "\x1f"
+_DIALECT_CHARACTERS = 16_000
+
+
+def detect(
+    file: RawFile, options: ReadOptions, tabs: bool, fallback: str | None
+) -> tuple[CsvFile, Span, bool]:
+    """The file with its syntax, the span of its rows, and whether `fallback` is the delimiter.
+
+    The delimiter is the user's, or else that of Excel's `sep=` line, or else a tab if `tabs`
+    are expected and found, or else `fallback`. Without any of these it is detected.
+    """
+    is_utf8 = codecs.lookup(options.encoding or "utf-8").name in ("utf-8", "utf-8-sig")
+    encoding = None if is_utf8 else options.encoding
+    span, text = _beginning(file, encoding, options.skip_rows or 0)
+    delimiter = options.delimiter
+    if hint := _EXCEL_HINT.match(text):
+        span, text = Span(span.start + hint.end(), span.line + 1), text[hint.end() :]
+        delimiter = delimiter or hint[1]
+    if not delimiter and tabs and "\t" in text:
+        delimiter = "\t"
+    syntax = _syntax(text, delimiter or fallback, options)
+    return CsvFile(file, encoding, syntax), span, bool(fallback and not delimiter)
+
+
+def _beginning(file: RawFile, encoding: str | None, skip_rows: int) -> tuple[Span, str]:
+    """What follows the byte-order mark and the skipped lines, and the first text of it."""
+    start, line = 0, 1
+    with file.open(encoding) as stream:
+        data = stream.read(HEAD_BYTES)
+        if data.startswith(codecs.BOM_UTF8):
+            start, data = 3, data[3:]
+        while line <= skip_rows and data:
+            data += stream.read(HEAD_BYTES) if len(data) < HEAD_BYTES // 2 else b""
+            end = re.search(rb"\r\n?|\n", data)
+            size = end.end() if end else len(data) - 1 or 1
+            start, data, line = start + size, data[size:], line + bool(end)
+    text = decoded(data[: 4 * _DIALECT_CHARACTERS], file.name, line)
+    if 3 * text.count("\0") > len(text):  # UTF-16 without a mark is valid UTF-8
+        raise not_utf8(file.name)
+    if len(text) > _DIALECT_CHARACTERS:
+        text = text[:_DIALECT_CHARACTERS]
+        text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+    return Span(start, line), text
+
+
+def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
+    import clevercsv
+
+    text = text.replace("\0", " ")  # which clevercsv refuses
+    candidates = delimiter or [d for d in DELIMITERS if d in text] or " "
+    dialect = clevercsv.Detector().detect(text, list(candidates)) if text.strip() else None
+    quote, escape = (dialect.quotechar, dialect.escapechar) if dialect else ("", "")
+    if delimiter is None:  # undecided, as on one row: then the commonest
+        delimiter = dialect.delimiter if dialect else max(candidates, key=text.count)
+    # The first quote may come late. Between tabs it is as often just a character, so there
+    # it cannot join lines unless the first rows show quoting.
+    multiline = bool(quote or options.quote) or delimiter != "\t"
+    if options.quote is not None:
+        quote = options.quote
+    elif quote != "'":
+        quote = '"'
+    return Syntax(
+        ord(delimiter or _NO_DELIMITER),
+        ord(quote) if quote else -1,
+        ord(escape) if escape == "\\" and quote else -1,
+        multiline,
+    )

@@ -1,0 +1,101 @@
+"""The first rows of a CSV file, and the decimal mark that their numbers show."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.features.encoding.batch import STYLED_NUMBER
+from stream_clf.readers.table.csv.blocks import CsvFile, Span
+from stream_clf.readers.table.source import Request, check_width
+
+_BLOCK_BYTES = 2**16
+_LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000
+_NUMERIC = re.compile(f"{NUMBER}|{STYLED_NUMBER}", re.ASCII)
+_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?", re.ASCII)
+_POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?", re.ASCII)
+_SMALL_INTEGER = re.compile(r"[+-]?\d{1,3}", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Head:
+    """The trimmed cells of the first rows that are not blank, and the line of each."""
+
+    origin: str
+    rows: Sequence[Sequence[str]]
+    lines: Sequence[int]
+    missing: Collection[str]
+
+    @cached_property
+    def usual_width(self) -> int:
+        widths = Counter(map(len, self.rows))
+        return max(widths, key=lambda width: (widths[width], width))
+
+    def columns(self, first: int) -> list[list[str]]:
+        """The cells of each column from row `first` on, without the missing ones."""
+        columns = itertools.zip_longest(*self.rows[first:], fillvalue="")
+        return [[cell for cell in cells if cell and cell not in self.missing] for cells in columns]
+
+    def width(self, first: int, header: bool) -> int:
+        """The length of the header. Without one, a length that only a few rows exceed."""
+        widths = sorted(map(len, self.rows[first:]))
+        return len(self.rows[first]) if header else widths[-1 - len(widths) // 20]
+
+    def used_width(self, first: int) -> int:
+        """The position, from 1, of the last column that is not empty from row `first` on."""
+        ends = (n for row in self.rows[first:] for n, cell in enumerate(row, 1) if cell)
+        return max(ends, default=0)
+
+
+def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head, list[Span]]:
+    """The first rows, and the span that begins at each of them and after the last."""
+    spans: list[Span] = []
+    widths: list[int] = []
+    after = span
+    for block in source.blocks(span, chunk_rows=1, block_bytes=_BLOCK_BYTES):
+        after = block.following
+        spans += map(Span, block.found.starts.tolist(), block.found.lines.tolist())
+        widths += block.found.fields.tolist()
+        if len(spans) == _LAYOUT_ROWS or (len(spans) > 4 and sum(widths) > _LAYOUT_CELLS):
+            break
+    rows: list[list[str]] = []
+    if widths:
+        check_width(max(widths), source.file.name)
+        request = Request({str(position): position for position in range(max(widths))})
+        for block in replace(source, width=max(widths)).blocks(replace(span, stop=after.start)):
+            columns = [cells.to_pylist() for cells in next(block.batches(request)).columns.values()]
+            rows += ([cell.strip() for cell in row] for row in zip(*columns, strict=True))
+    rows = [row[:width] for row, width in zip(rows, widths, strict=True)]
+    lines = [start.line for start in spans]
+    return Head(source.file.name, rows, lines, set(missing)), [*spans, after]
+
+
+def numbers_in(cells: Iterable[str]) -> list[str]:
+    return list(filter(_NUMERIC.fullmatch, cells))
+
+
+def is_mostly_numbers(cells: Sequence[str]) -> bool:
+    return 2 * len(numbers_in(cells)) > len(cells)
+
+
+def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
+    """A comma only if some number needs it, and none needs a point: 1,234 could be either."""
+    cells = (cell for column in columns if is_mostly_numbers(column) for cell in column)
+    unambiguous = [cell for cell in cells if not _THOUSANDS.fullmatch(cell)]
+    commas, points = (any(map(mark.fullmatch, unambiguous)) for mark in (_COMMA, _POINT))
+    return "," if commas and not points else "."
+
+
+def grouped_number(columns: Iterable[Sequence[str]]) -> tuple[int, str] | None:
+    """A column and a cell like 1.250, where all the column's other numbers are below 1000."""
+    for position, cells in enumerate(columns):
+        others = [cell for cell in cells if not _SMALL_INTEGER.fullmatch(cell)]
+        if 0 < len(others) < len(cells) and all(
+            "." in cell and _THOUSANDS.fullmatch(cell) for cell in others
+        ):
+            return position, others[0]
+    return None

@@ -1,0 +1,128 @@
+"""A CSV or TSV file as a table."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from stream_clf.engine.passes import stream
+from stream_clf.engine.workers import active_client
+from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
+from stream_clf.readers.table.csv.dialect import DELIMITERS, HEAD_BYTES, detect
+from stream_clf.readers.table.csv.head import Head, decimal_mark, grouped_number, read_head
+from stream_clf.readers.table.csv.header import Start, find_start
+from stream_clf.readers.table.names import missing_markers, tidied
+from stream_clf.readers.table.reader import TableReader
+from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
+from stream_clf.wording import counted, shown
+
+
+@dataclass(kw_only=True)
+class CsvTable(Table):
+    source: CsvFile
+    span: Span
+    chunk_rows: int | None
+    ranges: list[FileRange] | None = None
+
+    def head(self, request: Request) -> Batch:
+        blocks = self.source.blocks(self.span, block_bytes=HEAD_BYTES)
+        block = next((block for block in blocks if len(block.text)), None)
+        if block is None:
+            return request.no_rows(self.origin)
+        return next(block.batches(request)).slice(0, HEAD_ROWS)
+
+    def pieces(self) -> Iterator[Piece]:
+        yield from self.ranges or self.source.blocks(self.span, self.chunk_rows)
+
+
+class CsvReader(TableReader):
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[CsvTable | None]:
+        tables: list[CsvTable | None] = []
+        expect_header = recipe is None or recipe.named
+        for file in self.files:
+            table = self._open_file(file, recipe, names, expect_header)
+            if table is not None and recipe is None and not any(tables):  # later files are like it
+                names, expect_header = table.names if table.named else names, table.named
+            tables.append(table)
+        if active_client() is not None:
+            _leave_to_workers([table for table in tables if table and not table.source.file.pipe])
+        return tables
+
+    def _open_file(
+        self, file: RawFile, recipe: Recipe | None, names: Collection[str], expect_header: bool
+    ) -> CsvTable | None:
+        options, fallback = self.options, recipe.delimiter if recipe else None
+        source, span, assumed = detect(file, options, self.format == "tsv", fallback)
+        head, spans = read_head(source, span, missing_markers(options, recipe))
+        if not head.rows:
+            return None
+        start = find_start(head, options.header, names, options.skip_rows is None, expect_header)
+        width, first = head.width(start.row, start.header), start.row + start.header
+        decimal = options.decimal or decimal_mark(head.columns(first))
+        table = CsvTable(
+            origin=file.name,
+            names=list(map(tidied, head.rows[start.row])) if start.header else [""] * width,
+            named=start.header,
+            n_trailing=max(width - head.used_width(start.row), 0),
+            delimiter=chr(source.syntax.delimiter),
+            cost=None if source.encoding or file.compressed else file.size,
+            source=replace(source, width=width, decimal=decimal),
+            span=spans[first] if first else span,
+            chunk_rows=options.chunk_rows,
+        )
+        table.notes.append(_described(table, head, start))
+        table.warnings += _guesses(table, head, start, options.decimal is None, assumed)
+        return table
+
+
+def _leave_to_workers(tables: Sequence[CsvTable]) -> None:
+    """Divide files into spans, so that no rows pass through the client."""
+    for table in tables:
+        table.ranges = [FileRange(table.source, table.span, table.chunk_rows, 0)]
+    seekable = [table for table in tables if table.cost is not None]
+    wholes = [whole for table in seekable for whole in table.ranges or ()]
+    for table, ranges in zip(seekable, stream(FileRange.divided, wholes, "index"), strict=True):
+        table.ranges = ranges
+
+
+def _described(table: CsvTable, head: Head, start: Start) -> str:
+    words = counted(table.source.width - table.n_trailing, "column")
+    if table.source.width > 1:
+        words += f" separated by {table.delimiter!r}"
+    if table.source.decimal == ",":
+        words += ", decimal commas"
+    header = f"a header in line {head.lines[start.row]}" if start.header else "no header"
+    return f"{table.origin}: {words}, {header}."
+
+
+def _guesses(
+    table: CsvTable, head: Head, start: Start, guessed_decimal: bool, assumed_delimiter: bool
+) -> Iterator[str]:
+    """A warning for each guess that could be wrong."""
+    if start.row:
+        yield (
+            f"{table.origin}: skipped {counted(start.row, 'line')} above the table, beginning "
+            f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
+            "--skip-rows."
+        )
+    columns = head.columns(start.row + start.header)
+    if guessed_decimal and table.source.decimal == "." and (grouped := grouped_number(columns)):
+        yield (
+            f"{table.origin}, column {table.names[grouped[0]]!r}: the point in {grouped[1]} is "
+            "taken as the decimal mark. If it separates thousands, remove it; if not, pass "
+            "--decimal ."
+        )
+    if assumed_delimiter and table.source.width == 1 < len(head.rows):
+        for other in DELIMITERS:
+            if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows):
+                yield (
+                    f"{table.origin}: each line is taken as one text, though all begin with a "
+                    f"word and {other!r}. If that separates columns, pass --delimiter."
+                )
+    if start.doubtful:
+        yield (
+            f"{table.origin}: line {head.lines[start.row]} is taken as a header, though it could "
+            "be a row. Say which it is with --header or --no-header."
+        )

@@ -1,0 +1,50 @@
+"""The notes and warnings about rows and columns that were not quite as the recipe expects."""
+
+from collections import Counter
+
+from stream_clf.data.labels.classes import listed
+from stream_clf.features.encoding.encoder import Unseen
+from stream_clf.features.encoding.recipe import Category, Number, Recipe
+from stream_clf.readers.base import Reader
+from stream_clf.readers.table.source import Request, Table
+from stream_clf.wording import abridged, counted, shown
+
+
+def report_match(table: Table, recipe: Recipe, request: Request, reader: Reader) -> None:
+    if table.named != recipe.named and (recipe.named or table.delimiter):
+        reader.notes.append(f"{table.origin}: columns are matched by position.")
+    if table.named and recipe.named:
+        read, known = set(request.positions), set(recipe.columns)
+        names = table.names[: len(table.names) - table.n_trailing]
+        if new := [name for p, name in enumerate(names) if p not in read and name not in known]:
+            reader.notes.append(f"{table.origin}: ignored the new column {listed(new)}.")
+
+
+def report_rows(irregular: Counter[tuple[str, str]], reader: Reader) -> None:
+    for (origin, kind), n in (+irregular).items():
+        messages, words = {
+            "blank": (reader.notes, f"skipped {counted(n, 'blank line')}"),
+            "bare": (reader.warnings, f"skipped {counted(n, 'row')} of nothing but separators"),
+            "padded": (reader.warnings, f"padded {counted(n, 'short row')} with missing values"),
+            "spanning": (reader.notes, f"{counted(n, 'row')} with line ends inside quotes"),
+        }[kind]
+        messages.append(f"{origin}: {words}.")
+
+
+def report_unseen(unseen: Unseen, recipe: Recipe, reader: Reader) -> None:
+    messages = []
+    for column in recipe.inputs:
+        name = column.name
+        if isinstance(column, Number) and (n := unseen.filled[name]):
+            messages.append(
+                f"Column {name!r}: {counted(n, 'missing number')}, where the training data had "
+                f"none, filled with its mean ({column.mean:.6g})."
+            )
+        if isinstance(column, Category) and (n := unseen.levels[name]):
+            messages.append(
+                f"Column {name!r}: {counted(n, 'row')} with a level that was "
+                f"{'unseen or rare' if column.pooled else 'unseen'} in training, such as "
+                f"{shown(unseen.examples[name])}, counted as "
+                f"{'(other)' if column.pooled else 'none of the known levels'}."
+            )
+    reader.warnings.extend(abridged(messages, "The same kinds of surprise in {:,} more columns."))

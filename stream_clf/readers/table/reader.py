@@ -1,0 +1,261 @@
+"""Tables to chunks: a pass that learns the recipe, unless there is one, and a pass that encodes."""
+
+import functools
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Generic, TypeAlias, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_clf.chunk import CHUNK_BYTES, checked
+from stream_clf.data.columns import Columns
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.labels.spelling import Spelling, combined_map, label_type, typed
+from stream_clf.engine.passes import stream
+from stream_clf.engine.progress import progress_bar
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.encoder import Encoder, Unseen
+from stream_clf.features.encoding.learn import Learner
+from stream_clf.features.encoding.profile import Profile, Profiler
+from stream_clf.features.encoding.recipe import Number, Recipe, Text
+from stream_clf.readers.base import Consumer, Reader
+from stream_clf.readers.table import planning
+from stream_clf.readers.table.messages import report_match, report_rows, report_unseen
+from stream_clf.readers.table.names import Finder, missing_markers
+from stream_clf.readers.table.source import Piece, Request, Table
+
+T = TypeVar("T")
+Task: TypeAlias = Callable[[Iterable[Batch]], T]
+
+MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
+_TASK_BYTES = 100 * 2**20
+
+
+class TableReader(Reader):
+    """A format of tables is a subclass that implements `open_tables`."""
+
+    tables: list[Table]
+
+    @abstractmethod
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
+        """A table for each file, or None if it is empty. `names` are columns that are expected."""
+
+    @property
+    def divisor(self) -> None:
+        """The encoder divides, since that applies to a table's numbers and not to its counts."""
+
+    def map(self, consume: Consumer[T]) -> Generator[T]:
+        like = self.like
+        recipe = None if like is None else planning.recipe_of(like, self.options)
+        self._open(recipe)
+        recipe = recipe or self._learn()
+        if like is not None and like.recipe is None:
+            self.columns = replace(like, multilabel=False)
+        else:
+            self.columns = Columns(
+                recipe.n_features,
+                feature_names=recipe.feature_names(),
+                recipe=recipe.to_json() if like is None else like.recipe,
+                reference_columns=recipe.reference_columns,
+                hashed=recipe.hash_bits is not None,
+            )
+        yield from self._encode(recipe, consume)
+
+    def map_pieces(
+        self, task: Task[T], requests: Sequence[Request], name: str
+    ) -> Generator[tuple[int, T]]:
+        """The cost of each piece of each table, and the task's result for it, in order."""
+        pieces = (
+            (request, piece)
+            for table, request in zip(self.tables, requests, strict=True)
+            for piece in table.pieces()
+        )
+        return stream(functools.partial(_read, task), pieces, name, _TASK_BYTES)
+
+    def _pass(self, task: Task[T], requests: Sequence[Request], name: str) -> Generator[T]:
+        costs = [table.cost for table in self.tables]
+        with (
+            progress_bar(name, None if None in costs else sum(filter(None, costs))) as advance,
+            closing(self.map_pieces(task, requests, name)) as results,
+        ):
+            for cost, result in results:
+                advance(cost)
+                yield result
+
+    def _open(self, recipe: Recipe | None) -> None:
+        opened = self.open_tables(recipe, planning.expected_names(self.options, recipe))
+        self.tables = [table for table in opened if table is not None]
+        if empty := [f.name for f, table in zip(self.files, opened, strict=False) if not table]:
+            if not self.tables:
+                raise DataError(f"{empty[0]} is empty. Check the step that wrote it.")
+            self.warnings.append(f"These files are empty: {listed(empty)}.")
+        self.notes += [note for table in self.tables[:3] for note in table.notes]
+        self.warnings += [warning for table in self.tables for warning in table.warnings]
+
+    def _no_rows(self) -> DataError:
+        first = self.tables[0]
+        header = ", only a header" if first.delimiter and first.named else ""
+        return DataError(f"{first.origin} has no rows{header}. Check the step that made it.")
+
+    def _profile(self, places: Sequence[dict[str, int]], profiler: Profiler) -> Profile:
+        """One pass over all rows. `places` has the positions of the columns in each table."""
+        names = [*profiler.roles, *filter(None, [profiler.label])]
+        if not names:
+            return Profile()
+        numeric = frozenset(name for name, role in profiler.roles.items() if role == "number")
+        requests = [
+            Request({name: own[name] for name in names}, {}, numeric, profiler.missing)
+            for own in places
+        ]
+        with closing(self._pass(profiler, requests, "profile")) as profiles:
+            whole = profiler.combine(profiles)
+        if not whole.n_rows:
+            raise self._no_rows()
+        return whole
+
+    def _learn(self) -> Recipe:
+        options, tables, first = self.options, self.tables, self.tables[0]
+        roles, missing = planning.declared_roles(first, options), missing_markers(options, None)
+        label_map = combined_map({}, options.label_map)
+        columns = list(first.names)
+        trailing = columns[len(columns) - first.n_trailing :]
+        if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
+            columns = columns[: len(columns) - first.n_trailing]
+        features = {name: roles.features[name] for name in columns if name in roles.features}
+        needed = [*features, *filter(None, [roles.label])]
+        places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
+        head = first.head(Request(places[0]))
+        learner = Learner(
+            functools.partial(self._profile, places),
+            Spelling(label_map, missing),
+            missing,
+            options.ngrams or 1,
+            options.min_count,
+            options.max_levels or MAX_LEVELS,
+            options.max_words or MAX_WORDS,
+            hashed=options.hash_bits is not None,
+            trailing=trailing,
+        )
+        inputs = learner.inputs(head, features, roles.label)
+        if not inputs:
+            raise DataError(
+                " ".join([f"No column of {first.origin} is left to learn from.", *learner.warnings])
+                + f" Note that {Finder(first).described()}"
+            )
+        self.notes += learner.notes
+        self.warnings += learner.warnings
+        used = {*(column.name for column in inputs), roles.label, roles.weight}
+        while trailing and trailing[-1] not in used and trailing[-1] in columns:
+            columns = columns[: columns.index(trailing.pop())]
+        kind = None
+        if roles.label is not None:
+            kind = label_type(learner.labels, pa.types.is_boolean(head.columns[roles.label].type))
+            shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
+            self.notes.append(
+                f"Column {roles.label!r}: the label, with classes {listed(sorted(shown))}."
+            )
+        hashed = any(not isinstance(column, Number) for column in inputs)
+        if options.hash_bits and not hashed:
+            self.warnings.append("All the columns are numbers, so --hash-bits has no effect.")
+        lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)
+        return Recipe(
+            inputs,
+            columns,
+            first.named,
+            roles.label,
+            kind,
+            label_map,
+            roles.weight,
+            missing,
+            options.divide,
+            options.hash_bits if hashed else None,
+            first.delimiter if lone_text and not first.named else None,
+        )
+
+    def _encode(self, recipe: Recipe, consume: Consumer[T]) -> Generator[T]:
+        requests, label, weight = self._requests(recipe)
+        recipe = replace(
+            recipe,
+            missing=missing_markers(self.options, recipe),
+            label_map=combined_map(recipe.label_map, self.options.label_map),
+        )
+        if label is not None and self.like is not None:
+            head = self.tables[0].head(Request({label: requests[0].columns[label]}))
+            if head.n_rows and self.options.label is None and _is_blank(head, label):
+                self.warnings.append(f"The label column {label!r} begins empty, and is not read.")
+                label = None
+            elif recipe.label_type is None:
+                texts, _ = head.labels(label, Spelling(recipe.label_map, recipe.missing))
+                kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
+                recipe = replace(recipe, label_type=kind)
+        task = _Encode(Encoder(recipe, label, weight), consume, self.options.chunk_rows is not None)
+        requests = [replace(request, missing=recipe.missing) for request in requests]
+        unseen, irregular, n_chunks = Unseen(), Counter[tuple[str, str]](), 0
+        with closing(self._pass(task, requests, "convert")) as finished:
+            for results, more_unseen, more_irregular in finished:
+                unseen.update(more_unseen)
+                irregular.update(more_irregular)
+                n_chunks += len(results)
+                yield from results
+        if not n_chunks:
+            raise self._no_rows()
+        report_rows(irregular, self)
+        if self.like is not None:
+            report_unseen(unseen, recipe, self)
+
+    def _requests(self, recipe: Recipe) -> tuple[list[Request], str | None, str | None]:
+        """What to read from each table, and the names of the label and the weight in all."""
+        first, training = self.tables[0], self.like is None
+        plans = [
+            planning.request_for(table, recipe, self.options, self.labelled, training)
+            for table in self.tables
+        ]
+        _, label, weight = plans[0]
+        for table, (request, *own) in zip(self.tables, plans, strict=True):
+            if own != [label, weight]:
+                raise DataError(
+                    f"Only one of {first.origin} and {table.origin} has the "
+                    f"{'label' if own[0] != label else 'weight'} column. Read them one at a time."
+                )
+            if not training or table is not first:
+                report_match(table, recipe, request, self)
+        return [request for request, _, _ in plans], label, weight
+
+
+def _read(task: Task[T], item: tuple[Request, Piece]) -> tuple[int, T]:
+    request, piece = item
+    return piece.cost, task(piece.batches(request))
+
+
+@dataclass(frozen=True)
+class _Encode(Generic[T]):
+    """Gives the consumer's results, the unseen values, and the irregular lines by file and kind."""
+
+    encoder: Encoder
+    consume: Consumer[T]
+    whole_batches: bool
+
+    def __call__(
+        self, batches: Iterable[Batch]
+    ) -> tuple[list[T], Unseen, Counter[tuple[str, str]]]:
+        results, unseen, irregular = [], Unseen(), Counter[tuple[str, str]]()
+        for batch in batches:
+            irregular.update({(batch.origin, kind): n for kind, n in batch.irregular.items()})
+            if not batch.n_rows:
+                continue
+            size = 0 if self.whole_batches else self.encoder.estimated_bytes(batch)
+            step = -(-batch.n_rows // max(round(size / CHUNK_BYTES), 1))
+            for start in range(0, batch.n_rows, step):
+                rows = batch if step == batch.n_rows else batch.slice(start, start + step)
+                chunk, classes = self.encoder.encode(rows, unseen)
+                results.append(self.consume(checked(chunk, batch.origin), classes))
+        return results, unseen, irregular
+
+
+def _is_blank(head: Batch, name: str) -> bool:
+    return bool(pc.all(pc.equal(head.spellings(name)[0], "")).as_py())

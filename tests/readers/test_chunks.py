@@ -1,0 +1,128 @@
+"""Chunks straight from a reader, with no store and no temporary file."""
+
+import contextlib
+import gzip
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+
+import numpy as np
+import pytest
+from distributed import Client
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+
+import stream_clf as sc
+from stream_clf.api.reading import open_reader
+from stream_clf.chunk import to_matrix
+from stream_clf.readers import pipe
+from tests.tables import encoded, mixed_frame
+
+
+def streamed(source, **options):
+    """The rows and labels of a source, read while no temporary folder can be made."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(tempfile, "mkdtemp")
+        with open_reader(source, **options) as reader:
+            pairs = list(reader.chunks())
+    X = sparse.vstack([sparse.csr_array(to_matrix(chunk.rows)) for chunk, _ in pairs]).toarray()
+    assert np.concatenate([chunk.ids for chunk, _ in pairs]).tolist() == list(range(len(X)))
+    labels = [classes[chunk.targets] for chunk, classes in pairs if classes is not None]
+    return X, np.concatenate(labels).tolist() if labels else None
+
+
+@contextlib.contextmanager
+def piped(content):
+    """The path of a real pipe, which a thread fills."""
+    out, into = os.pipe()
+
+    def fill():
+        with contextlib.suppress(BrokenPipeError), open(into, "wb") as stream:
+            stream.write(content)
+
+    (thread := threading.Thread(target=fill)).start()
+    try:
+        yield f"/dev/fd/{out}"
+    finally:
+        os.close(out)
+        thread.join()
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return mixed_frame()
+
+
+@pytest.fixture(scope="module")
+def trained(frame):
+    return encoded(frame, label="y", text=["note"])
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv", "parquet", "pipe", "gzip pipe"])
+def test_a_table_gives_the_rows_of_its_store(frame, trained, tmp_path, kind):
+    text = frame.to_csv(index=False).encode()
+    (tmp_path / "csv").write_bytes(text)
+    frame.to_parquet(tmp_path / "parquet")
+    with piped(gzip.compress(text) if "gzip" in kind else text) as path:
+        source = frame if kind == "frame" else path if "pipe" in kind else tmp_path / kind
+        X, y = streamed(source, like=trained.data, chunk_rows=70)
+    np.testing.assert_array_equal(X, trained.X)
+    assert y == list(frame["y"])
+
+
+def test_a_long_pipe_is_read_as_it_is_needed(write, monkeypatch):
+    like = sc.open_dataset(write("x,y\n1,a\n2,b\n", "t.csv"), label="y")
+    monkeypatch.setattr(pipe, "KEPT_BYTES", 2**21)
+    text = b"x,y\n" + (b"1" + b" " * 1000 + b",a\n") * 40_000
+    with sc.config(threads=1), piped(text) as path, open_reader(path, like=like) as reader:
+        chunks, source = reader.chunks(), reader.files[0].pipe
+        first, _ = next(chunks)
+        assert source.n_read < len(text)
+        assert first.n_rows + sum(chunk.n_rows for chunk, _ in chunks) == 40_000
+        assert len(source.head) < len(text) / 3
+    with piped(text) as path, pytest.raises(sc.DataError, match="can be read only once"):
+        streamed(path, label="y")  # learning a recipe takes a pass of its own
+
+
+def test_sparse_and_dense_pipes_follow_the_recipe(tmp_path, small_blocks):
+    X = np.random.default_rng(0).integers(0, 3, (200, 5)).astype(float)
+    y = np.arange(200) % 3
+    dump_svmlight_file(X, y, str(tmp_path / "a.svm"), zero_based=False)
+    np.save(tmp_path / "a.npy", X)
+    for name, labels in {"a.svm": y.tolist(), "a.npy": None}.items():
+        like = sc.open_dataset(tmp_path / name, divide=4)
+        with piped((tmp_path / name).read_bytes()) as path:
+            found = streamed(path, like=like)
+        assert (found[0].tolist(), found[1]) == ((X / 4).tolist(), labels)
+
+
+def test_sparse_columns_must_be_known_before_the_first_chunk(write):
+    path = write("1 1:2\n0 0:3\n")
+    with pytest.raises(sc.DataError, match="give both --n-features"):
+        streamed(path)
+    assert streamed(path, n_features=2, zero_based=True)[0].tolist() == [[0, 2], [3, 0]]
+
+
+def test_parquet_cannot_be_streamed_from_a_pipe(frame, trained):
+    with piped(frame.to_parquet()) as path, pytest.raises(sc.DataError, match="Save it to a file"):
+        streamed(path, like=trained.data)
+
+
+@pytest.mark.slow
+def test_on_a_cluster_the_client_reads_a_pipe(frame, trained, cluster):
+    with Client(cluster):
+        with piped(frame.to_csv(index=False).encode()) as path:
+            np.testing.assert_array_equal(streamed(path, like=trained.data)[0], trained.X)
+        with piped(b"1 1:2\n") as path:
+            assert streamed(path, n_features=1, zero_based=False)[0].tolist() == [[2]]
+
+
+def test_the_help_lists_the_formats_without_importing_numpy():
+    code = (
+        "import sys; from stream_clf.cli.app import run; run(['convert', '--help']); "
+        "sys.exit('numpy' in sys.modules)"
+    )
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "parquet, svmlight" in " ".join(shown.stdout.split())
