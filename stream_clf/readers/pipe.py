@@ -18,6 +18,9 @@ class Pipe:
     head: bytearray = field(default_factory=bytearray, repr=False)
     n_read: int = 0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pipe, (None, self.name, b"", -1)  # a worker's copy refuses every read
+
     def open(self) -> IO[bytes]:
         return io.BufferedReader(_Cursor(self))
 
