@@ -1,14 +1,14 @@
 """The way in: raw files, frames and stores, to a store or a `Dataset`."""
 
 import contextlib
+import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from stream_clf.api.like import columns_of
 from stream_clf.data.arrays import as_dataset
-from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location, PathLike, StorageOptions
@@ -199,14 +199,11 @@ def read(
     """`convert`, or without a target `open_dataset`, returning its messages instead of warning."""
     options = ReadOptions(**read_options)
     columns = None if like is None else columns_of(like, storage_options)
-    with contextlib.ExitStack() as cleanup:
-        files: list[RawFile] = []
-        if not (isinstance(source, Dataset) or sources.is_frame(source)):
-            files = sources.locations(source, storage_options, cleanup)
+    with sources.opened(source, options, storage_options) as (files, options):
         if stores := [source] if isinstance(source, Dataset) else stores_among(files):
             data = as_one(stores, columns, options, to_write=target is not None)
             return Read(data if target is None else store_dataset(data, target, options.chunk_rows))
-        reader_like = _reader_for(source, files, options, labelled, storage_options, cleanup)
+        reader_like = functools.partial(registry.reader_for, source, files, options, labelled)
         if target is not None:
             reader = store_reader(reader_like, target, columns)
             return Read(open_store(target.store), reader.notes, reader.warnings)
@@ -235,28 +232,8 @@ def open_reader(
     """
     options = ReadOptions(**read_options)
     columns = None if like is None else columns_of(like, storage_options)
-    with contextlib.ExitStack() as cleanup:
-        files: list[RawFile] = []
-        if not sources.is_frame(source):
-            files = sources.locations(source, storage_options, cleanup, spool=False)
-        yield _reader_for(source, files, options, labelled, storage_options, cleanup)(columns)
-
-
-def _reader_for(
-    source: Any,
-    files: Sequence[RawFile],
-    options: ReadOptions,
-    labelled: bool,
-    storage_options: StorageOptions,
-    cleanup: contextlib.ExitStack,
-) -> Callable[[Columns | None], Reader]:
-    """The function that makes the format's reader, given the columns that it must produce."""
-    if options.labels_file is not None:
-        label_files = sources.locations(options.labels_file, storage_options, cleanup)
-        options = replace(options, labels_file=label_files)
-    name = registry.format_of(files, options) if files else "frame"
-    frame = None if files else source
-    return lambda like: registry.reader_class(name)(name, files, options, like, frame, labelled)
+    with sources.opened(source, options, storage_options, spool=False) as (files, options):
+        yield registry.reader_for(source, files, options, labelled, columns)
 
 
 def _warned(result: Read) -> Dataset:

@@ -159,10 +159,12 @@ class _Dask(Container):
     lazy = True
 
     def __init__(self, array: Any, names: list[str] | None = None) -> None:
+        from dask.array.utils import meta_from_array
+
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
         super().__init__(array, names)
-        self.sparse = hasattr(array._meta, "tocsr")
+        self.sparse = hasattr(meta_from_array(array), "tocsr")
 
     def cumulative_sizes(self, edges: Array) -> Array:
         if not self.sparse:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import MAX_FEATURES
+from stream_clf.features.encoding.recipe import MAX_HASH_BITS, MAX_NGRAMS
 
 Column: TypeAlias = str | int  # a header, or a position from 1
 
@@ -52,8 +53,9 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.divide is not None and not 0 < self.divide < math.inf:
             raise ValueError(f"divide must be a positive number, not {self.divide}.")
-        limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": 30}
-        limits |= {"min_count": 2**62, "max_levels": 10**6, "max_words": 10**8, "ngrams": 5}
+        limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": MAX_HASH_BITS}
+        limits |= {"min_count": 2**62, "max_levels": 10**6, "max_words": 10**8}
+        limits |= {"ngrams": MAX_NGRAMS}
         for name, most in limits.items():
             if (value := getattr(self, name)) is not None:
                 check_integer(name, value, 1, most)

@@ -3,14 +3,17 @@
 The command line's help lists the formats, so this module imports no reader until one is needed.
 """
 
+from __future__ import annotations
+
 import pkgutil
 import re
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_clf.errors import DataError
 
 if TYPE_CHECKING:
+    from stream_clf.data.columns import Columns
     from stream_clf.readers.base import Reader
     from stream_clf.readers.options import ReadOptions
     from stream_clf.readers.rawfile import RawFile
@@ -22,7 +25,7 @@ class Format(NamedTuple):
     `magic` is a pattern that the first bytes of such a file match.
     """
 
-    reader: "type[Reader] | str"
+    reader: type[Reader] | str
     extensions: tuple[str, ...]
     options: Collection[str] = ()
     magic: bytes | None = None
@@ -44,9 +47,9 @@ FORMATS = {
     "tsv": Format("table.csv.reader:CsvReader", ("tsv", "tab"), _CSV),
     "parquet": Format("table.parquet:ParquetReader", ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
     "svmlight": Format(
-        "sparse.svmlight:SvmlightReader", ("svm", "svmlight", "libsvm"), _SPARSE | {"multilabel"}
+        "sparse.reader:SvmlightReader", ("svm", "svmlight", "libsvm"), _SPARSE | {"multilabel"}
     ),
-    "vw": Format("sparse.vowpal:VowpalReader", ("vw",), _SPARSE | {"hash_bits"}),
+    "vw": Format("sparse.reader:VowpalReader", ("vw",), _SPARSE | {"hash_bits"}),
     "idx": Format("dense.reader:DenseReader", ("idx",), _DENSE, _IDX_MAGIC),
     "npy": Format("dense.reader:DenseReader", ("npy",), _DENSE, rb"\x93NUMPY"),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
@@ -66,12 +69,21 @@ def format_names() -> list[str]:
     return [name for name, entry in FORMATS.items() if entry.extensions]
 
 
-def reader_class(name: str) -> "type[Reader]":
-    reader = FORMATS[name].reader
-    return pkgutil.resolve_name(f"{__package__}.{reader}") if isinstance(reader, str) else reader
+def reader_for(
+    source: Any,
+    files: Sequence[RawFile],
+    options: ReadOptions,
+    labelled: bool,
+    like: Columns | None,
+) -> Reader:
+    """The reader of the files' format. If there are no files, the source is a frame."""
+    name = format_of(files, options) if files else "frame"
+    named = FORMATS[name].reader
+    reader = pkgutil.resolve_name(f"{__package__}.{named}") if isinstance(named, str) else named
+    return reader(name, files, options, like, None if files else source, labelled)
 
 
-def format_of(files: Sequence["RawFile"], options: "ReadOptions") -> str:
+def format_of(files: Sequence[RawFile], options: ReadOptions) -> str:
     """The format that is asked for, else that of the extension, else that of the content."""
     if options.format is not None:
         name = options.format
@@ -95,7 +107,7 @@ def _by_extension(name: str) -> str | None:
     return next((key for key, entry in FORMATS.items() if extension in entry.extensions), None)
 
 
-def _by_content(files: Sequence["RawFile"], encoding: str | None) -> str:
+def _by_content(files: Sequence[RawFile], encoding: str | None) -> str:
     for file in files:
         with file.open() as stream:
             head = stream.read(_HEAD_BYTES)

@@ -1,17 +1,21 @@
 """From what users name (paths, globs, folders, URLs, standard input) to stores and raw files."""
 
 import contextlib
+import functools
 import glob
 import os
 import re
 import shutil
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any
 
+from stream_clf.data.dataset import Dataset
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
+from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.temporary import TemporaryFolder
@@ -19,8 +23,22 @@ from stream_clf.readers.temporary import TemporaryFolder
 STANDARD_INPUT = "-"
 
 
-def is_frame(source: Any) -> bool:
-    return hasattr(source, "columns") and hasattr(source, "dtypes")
+@contextlib.contextmanager
+def opened(
+    source: Any, options: ReadOptions, storage: StorageOptions, spool: bool = True
+) -> Iterator[tuple[list[RawFile], ReadOptions]]:
+    """The files that `source` names, and the options with those that `labels_file` names.
+
+    A frame or a dataset has no files. With `spool`, streams are copied to disk, so that they can
+    be read again and by workers.
+    """
+    is_frame = hasattr(source, "columns") and hasattr(source, "dtypes")
+    with contextlib.ExitStack() as cleanup:
+        find = functools.partial(_locations, options=storage, cleanup=cleanup, spool=spool)
+        files = [] if is_frame or isinstance(source, Dataset) else find(source)
+        if options.labels_file is not None:
+            options = replace(options, labels_file=find(options.labels_file))
+        yield files, options
 
 
 def is_zarr(location: Location) -> bool:
@@ -30,13 +48,10 @@ def is_zarr(location: Location) -> bool:
     return (location / "zarr.json").exists() or (location / "manifests/zarr.json").exists()
 
 
-def locations(
-    source: Any, options: StorageOptions, cleanup: contextlib.ExitStack, spool: bool = True
+def _locations(
+    source: Any, options: StorageOptions, cleanup: contextlib.ExitStack, spool: bool
 ) -> list[RawFile]:
-    """All that `source` names, in order, with stores left whole.
-
-    With `spool`, streams are copied to disk, so that they can be read again and by workers.
-    """
+    """All that `source` names, in order, with stores left whole."""
     paths = list(source) if isinstance(source, list | tuple) else [source]
     if not paths:
         raise DataError("The list of files is empty. Name at least one file.")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,12 +28,11 @@ class Learner:
     """Learns inputs once, and leaves what it found in its last three fields.
 
     `profile` runs a profiler over all the rows, and `min_count` is None for the default.
-    The `trailing` columns are expected to be empty.
+    `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
     """
 
     profile: Callable[[Profiler], Profile]
     spelling: Spelling
-    missing: Sequence[str]
     ngrams: int
     min_count: int | None
     max_levels: int
@@ -89,7 +88,7 @@ class Learner:
         if is_numeric(head.columns[name].type):
             return "number"
         counter = StringCounter(head.n_rows + 1)
-        counter.add(Counts.of(*head.levels(name, self.missing)))
+        counter.add(Counts.of(*head.levels(name, self.spelling.missing)))
         levels = counter.result()
         return CellTypes.of(levels).role(levels)
 
@@ -109,7 +108,7 @@ class Learner:
             "category": max(2 * self.max_levels, 100_000),
             "text": max(2 * self.max_words, 500_000),
         }
-        profiler = Profiler(roles, self.missing, self.ngrams, capacities, label, self.spelling)
+        profiler = Profiler(roles, self.ngrams, capacities, label, self.spelling)
         profile = self.profile(profiler)
         counts = dict(profile.counts)
         truncated = {
@@ -236,7 +235,7 @@ class Learner:
                 f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
                 "Confirm it with --numeric, or use --categorical."
             )
-        values = head.numbers(name, self.missing)
+        values = head.numbers(name, self.spelling.missing)
         if len(values) < _LEAST_ROWS_TO_WARN or (values != np.floor(values)).any():
             return
         counting = (np.diff(values) == 1).all()

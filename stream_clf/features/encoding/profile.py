@@ -1,14 +1,15 @@
 """Column profiles: the reduction that a recipe is learnt from. Batching does not change it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.spelling import Spelling
+from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.cells import sum_by_exponent
@@ -18,8 +19,7 @@ from stream_clf.features.encoding.words import terms
 from stream_clf.kernels.rows import Array
 
 
-@dataclass(frozen=True)
-class ExactSum:
+class ExactSum(NamedTuple):
     """The exact sum of some numbers, in units of 2^-1075, so that their order cannot matter."""
 
     units: int = 0
@@ -35,10 +35,6 @@ class ExactSum:
         pairs = zip(used.tolist(), sums[used].tolist(), strict=True)
         units = sum(((high << 26) + low) << exponent for exponent, (high, low) in pairs)
         return cls(units, len(values) - n_missing, n_missing)
-
-    def merge(self, other: "ExactSum") -> "ExactSum":
-        n_numbers, n_missing = self.n_numbers + other.n_numbers, self.n_missing + other.n_missing
-        return ExactSum(self.units + other.units, n_numbers, n_missing)
 
     @property
     def mean(self) -> float:
@@ -63,7 +59,6 @@ class Profiler:
     """
 
     roles: Mapping[str, str]
-    missing: Sequence[str]
     ngrams: int
     capacities: Mapping[str, int]
     label: str | None
@@ -86,12 +81,12 @@ class Profiler:
         profile = Profile(batch.n_rows)
         for name, role in self.roles.items():
             if role == "number":
-                profile.totals[name] = ExactSum.of(batch.numbers(name, self.missing))
+                profile.totals[name] = ExactSum.of(batch.numbers(name, self.spelling.missing))
             elif role == "text":
                 distinct, codes, _ = terms(batch.strings(name), self.ngrams)
                 profile.counts.append((name, Counts.of(distinct, codes)))
             else:
-                levels = Counts.of(*batch.levels(name, self.missing))
+                levels = Counts.of(*batch.levels(name, self.spelling.missing))
                 profile.counts.append((name, levels))
                 profile.cells[name] = CellTypes.of(levels)
         if self.label is not None:
@@ -111,7 +106,7 @@ class Profiler:
         for part in profiles:
             whole.n_rows += part.n_rows
             for name, total in part.totals.items():
-                whole.totals[name] = whole.totals.get(name, ExactSum()).merge(total)
+                whole.totals[name] = merge(whole.totals.get(name, ExactSum()), total)
             for name, cells in part.cells.items():
                 whole.cells[name] = whole.cells.get(name, CellTypes()).merge(cells)
             for name, counts in part.counts:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -51,13 +51,6 @@ _FAULTS = {
 }
 
 
-class Fault(NamedTuple):
-    """Lines count from the block's first, since a task does not know how many came before."""
-
-    line: int
-    message: str
-
-
 @dataclass(frozen=True)
 class Summary:
     """What a block held.
@@ -72,6 +65,8 @@ class Summary:
         The first line with no label, and the first with several.
     extra
         That of the parser's `Outcome`.
+    fault
+        A line and a message. Lines count from the block's first, as a task knows no earlier ones.
     """
 
     n_lines: int = 0
@@ -83,12 +78,11 @@ class Summary:
     first_unlabelled: int | None = None
     first_listed: int | None = None
     extra: int = 0
-    fault: Fault | None = None
+    fault: tuple[int, str] | None = None
 
 
-class _RowError(Exception):
-    def __init__(self, reason: int, row: int, word: object = "") -> None:
-        self.row, self.message = row, _FAULTS[reason].format(word)
+class _LineError(Exception):
+    """Its arguments are a line, counted from the block's first, and a message."""
 
 
 @dataclass(frozen=True)
@@ -109,27 +103,26 @@ class BlockParser(Generic[T]):
         span, guess = task
         done = []
         for block in span.blocks():
-            summary, results = self._block(block, guess)
-            done.append((summary, results))
-            guess = min(guess, summary.base)
-            if summary.fault:
-                break
+            try:
+                done.append(self._block(block, guess))
+            except _LineError as error:
+                return [*done, (Summary(fault=error.args), [])]
+            guess = min(guess, done[-1][0].base)
         return done
 
     def _block(self, block: Block, guess: int) -> tuple[Summary, list[T]]:
         if block.overlong:
             line = int(np.count_nonzero(block.text[: block.size] == NEWLINE))
-            return Summary(fault=Fault(line, _FAULTS[parsed.LONG_LINE])), []
+            raise _LineError(line, _FAULTS[parsed.LONG_LINE])
         out, outcome = self.parse(block, self.labelled)
         if outcome.reason != parsed.FINISHED:
-            return Summary(fault=Fault(outcome.n_lines, _describe(block, outcome))), []
+            raise _LineError(outcome.n_lines, _describe(block, outcome))
         if outcome.n_rows == 0:
             return Summary(outcome.n_lines, base=guess), []
-        try:
-            written = self._rows(block, out, outcome.n_rows)
-            base = self._base(written, guess)
-        except _RowError as error:
-            return Summary(fault=Fault(int(out.lines[error.row]), error.message)), []
+        written = self._rows(block, out, outcome.n_rows)
+        base = guess and int(written.indices.min(initial=1))
+        if base == 0 and self.base == 1:
+            raise _value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
         rows = _placed(written, base, None if self.base is None else self.width)
         weights = out.weights[: outcome.n_rows]
         counts = np.diff(out.label_ends[: outcome.n_rows + 1])
@@ -161,16 +154,16 @@ class BlockParser(Generic[T]):
         largest, in_order = inspect_indices(rows.indices, indptr)
         rows = rows._replace(width=int(largest) + 1)
         if not in_order:
-            rows = self._sorted(rows)
+            rows = self._sorted(rows, out)
         if not (finite and in_order):
             finite, single, byte = inspect_values(rows.values)
         if not finite:
             k = int(np.argmin(np.isfinite(rows.values)))
-            raise _RowError(parsed.BAD_VALUE, _row_of(rows, k), f"feature {rows.indices[k]}")
+            raise _value_error(parsed.BAD_VALUE, rows, out, k, f"feature {rows.indices[k]}")
         dtype = np.uint8 if byte else np.float32 if single else np.float64
         return rows._replace(values=rows.values.astype(dtype, copy=False))
 
-    def _sorted(self, rows: Csr) -> Csr:
+    def _sorted(self, rows: Csr, out: Parsed) -> Csr:
         from scipy.sparse import csr_array
 
         arrays = rows.values, rows.indices.view(np.int32), rows.indptr.astype(np.int32)
@@ -180,15 +173,8 @@ class BlockParser(Generic[T]):
         rows = Csr(matrix.data, indices, matrix.indptr.astype(np.int64), rows.width)
         if not inspect_indices(rows.indices, rows.indptr)[1]:
             k = int(np.setdiff1d(np.flatnonzero(indices[1:] == indices[:-1]) + 1, rows.indptr)[0])
-            raise _RowError(parsed.REPEATED_INDEX, _row_of(rows, k), indices[k])
+            raise _value_error(parsed.REPEATED_INDEX, rows, out, k, indices[k])
         return rows
-
-    def _base(self, rows: Csr, guess: int) -> int:
-        if guess == 0 or rows.indices.min(initial=1) > 0:
-            return guess
-        if self.base == 1:
-            raise _RowError(parsed.ZERO_INDEX, _row_of(rows, int(np.argmin(rows.indices))))
-        return 0
 
     def _chunks(self, chunk: Chunk, labels: Array, counts: Array) -> Iterator[Labelled]:
         """Row `i` has `counts[i]` of the labels. Unless that is always 1, targets are a matrix."""
@@ -253,8 +239,10 @@ def _read_deferred(block: Block, values: Array, scales: Array) -> None:
             values[deferred] *= scales[deferred]
 
 
-def _row_of(rows: Csr, k: int) -> int:
-    return int(np.searchsorted(rows.indptr, k, side="right")) - 1
+def _value_error(reason: int, rows: Csr, out: Parsed, k: int, word: object = "") -> _LineError:
+    """The error for the line of the k-th value."""
+    row = np.searchsorted(rows.indptr, k, side="right") - 1
+    return _LineError(int(out.lines[row]), _FAULTS[reason].format(word))
 
 
 def _first_line(flags: Array, lines: Array) -> int | None:

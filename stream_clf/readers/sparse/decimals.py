@@ -165,8 +165,8 @@ def _rounded(digits: Any, power: Any, slack: Any) -> Any:
     top = high >> u64(63)
     half = u64(2**9) << top
     rest = high & (half + half - ONE)
-    reach = slack + u64(low >= u64(2**64 - 2))
-    if (rest < half and rest + reach >= half) or (rest == half and low == u64(0)):
+    error_bound = slack + u64(low >= u64(2**64 - 2))
+    if (rest < half and rest + error_bound >= half) or (rest == half and low == u64(0)):
         return DEFERRED
     # 217706 / 2^16 is log2(10), closely enough for these powers.
     exponent = (217_706 * power >> 16) + 1086 + np.int64(top) - np.int64(lead)

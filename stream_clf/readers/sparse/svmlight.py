@@ -1,27 +1,117 @@
-"""svmlight (LIBSVM) text."""
+"""The svmlight parser: `label[,label...] [qid:n] index:value ... [# comment]`."""
 
-from collections.abc import Generator
-from typing import TypeVar
+from typing import Any
 
-from stream_clf.features.encoding.recipe import INDEXED
-from stream_clf.readers.base import Consumer
-from stream_clf.readers.sparse.lines import Block
-from stream_clf.readers.sparse.parsed import Outcome, Parsed, count_marks
-from stream_clf.readers.sparse.reader import SparseReader
-from stream_clf.readers.sparse.svmlight_parser import parse_svmlight
+import numpy as np
 
-T = TypeVar("T")
+from stream_clf.kernels.compiler import exact_kernel, helper
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.sparse.decimals import (
+    COLON,
+    COMMA,
+    HASH,
+    NEWLINE,
+    ONE,
+    RETURN,
+    SPACE,
+    is_blank,
+    read_integer,
+    read_number,
+    u64,
+)
+from stream_clf.readers.sparse.parsed import (
+    BAD_LABEL,
+    BAD_PAIR,
+    BAD_VALUE,
+    BIG_INDEX,
+    FINISHED,
+    LONE_RETURN,
+    MOST_INDEX,
+    Parsed,
+    outcome,
+    read_label,
+)
+
+_Q, _I, _D = b"qid"
 
 
-class SvmlightReader(SparseReader):
-    def map(self, consume: Consumer[T]) -> Generator[T]:
-        self.require_recipe(INDEXED)
-        blocks = yield from self.map_lines(consume, _parse)
-        if any(block.summary.extra for block in blocks):
-            self.notes.append("Query ids (qid:) are not features, and were left out.")
+@helper
+def _ends_word(byte: Any) -> Any:
+    return is_blank(byte) | (byte == NEWLINE) | (byte == RETURN) | (byte == HASH)
 
 
-def _parse(block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
-    newlines, commas, colons = count_marks(block.text, block.size)
-    out = Parsed.empty(newlines + 1, newlines + 1 + commas, colons)
-    return out, Outcome(*parse_svmlight(block.text, block.size, labelled, out))
+@helper
+def _word_end(text: Array, at: Any) -> Any:
+    """The end of a word, or its first colon."""
+    while not (_ends_word(text[at]) or text[at] == COLON):
+        at += ONE
+    return at
+
+
+@helper
+def _skip_blanks(text: Array, at: Any) -> Any:
+    while is_blank(text[at]):
+        at += ONE
+    return at
+
+
+@helper
+def _is_qid(text: Array, at: Any) -> Any:
+    letters = (text[at] == _Q) & (text[at + ONE] == _I) & (text[at + u64(2)] == _D)
+    return letters & (text[at + u64(3)] == COLON)
+
+
+@exact_kernel
+def parse_svmlight(text: Array, size: int, labelled: bool, out: Parsed) -> Any:
+    """Parse the whole lines in `text[:size]`, and return the fields of an `Outcome`."""
+    values, indices = out.values, out.indices
+    at = k = n_rows = n_labels = u64(0)
+    line, saw_qid = 0, False
+    while at < u64(size):
+        at = _skip_blanks(text, at)
+        if not _ends_word(text[at]):
+            start, stop = at, _word_end(text, at)
+            if text[stop] != COLON:  # else the row has no label
+                while labelled and at < stop:
+                    label, end = read_label(text, at)
+                    if end == at or not (end == stop or (text[end] == COMMA and end + ONE < stop)):
+                        return outcome(BAD_LABEL, start, line, n_rows, 0)
+                    out.labels[n_labels] = label
+                    n_labels += ONE
+                    at = end + ONE
+                at = _skip_blanks(text, stop)
+            if _is_qid(text, at):
+                saw_qid = True
+                at = _skip_blanks(text, _word_end(text, at + u64(4)))
+            while True:
+                index, colon = read_integer(text, at)
+                if colon == at or text[colon] != COLON:
+                    if is_blank(text[at]):
+                        at += ONE
+                        continue
+                    if _ends_word(text[at]):
+                        break
+                    return outcome(BAD_PAIR, at, line, n_rows, 0)
+                value, end = read_number(text, colon + ONE)
+                if index > MOST_INDEX or end == colon + ONE:
+                    return outcome(BIG_INDEX if index > MOST_INDEX else BAD_VALUE, at, line, 0, 0)
+                values[k], indices[k] = value, np.uint32(index)
+                k += ONE
+                if text[end] == SPACE:
+                    at = end + ONE
+                elif _ends_word(text[end]):
+                    at = end
+                else:
+                    return outcome(BAD_VALUE, at, line, n_rows, 0)
+            out.lines[n_rows] = line
+            n_rows += ONE
+            out.indptr[n_rows], out.label_ends[n_rows] = k, n_labels
+        returned = False  # were a lone CR taken as part of a comment, it would hide rows
+        while text[at] != NEWLINE:
+            if returned and text[at] > SPACE:
+                return outcome(LONE_RETURN, at, line, n_rows, 0)
+            returned |= text[at] == RETURN
+            at += ONE
+        at += ONE
+        line += 1
+    return outcome(FINISHED, at, line, n_rows, saw_qid)

@@ -1,46 +1,147 @@
-"""Vowpal Wabbit text, with one label a line."""
+"""The Vowpal Wabbit parser: `[label [importance]] [tag]|[namespace[:scale]] name[:value] ...`."""
 
-import functools
-from collections.abc import Generator
-from typing import TypeVar
+from typing import Any
 
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import HASHED, INDEXED
-from stream_clf.readers.base import Consumer
-from stream_clf.readers.options import flag
-from stream_clf.readers.sparse.lines import Block
-from stream_clf.readers.sparse.parsed import Outcome, Parsed, count_marks
-from stream_clf.readers.sparse.reader import SparseReader
-from stream_clf.readers.sparse.vowpal_parser import parse_vowpal
+import numpy as np
 
-T = TypeVar("T")
+from stream_clf.kernels.compiler import exact_kernel, helper
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.sparse.decimals import (
+    COLON,
+    NEWLINE,
+    ONE,
+    RETURN,
+    is_blank,
+    read_integer,
+    read_number,
+    u64,
+)
+from stream_clf.readers.sparse.parsed import (
+    BAD_LABEL,
+    BAD_PAIR,
+    BAD_VALUE,
+    BAD_WEIGHT,
+    BIG_INDEX,
+    FINISHED,
+    LONE_RETURN,
+    MOST_INDEX,
+    NAMED_FEATURE,
+    NO_BAR,
+    OTHER_NAMESPACE,
+    Parsed,
+    outcome,
+    read_label,
+)
+
+_BAR, _QUOTE = b"|'"
+# Saved models depend on the hash: 64-bit FNV-1a of "namespace|name", then the top bits of its
+# product with 2^64 / the golden ratio.
+_FNV_BASIS, _FNV_PRIME = u64(0xCBF29CE484222325), u64(0x100000001B3)
+_GOLDEN = u64(0x9E3779B97F4A7C15)
 
 
-class VowpalReader(SparseReader):
-    def map(self, consume: Consumer[T]) -> Generator[T]:
-        self.require_recipe(INDEXED, HASHED)
-        bits = int(self.setting("hash_bits") or 0)
-        for option in self.options.given():
-            if bits and option in ("n_features", "zero_based"):
-                raise DataError(f"{flag(option)} does not apply to hashed names. Leave it out.")
-        if bits and self.like is not None and self.like.n_features != 2**bits:
-            raise DataError(
-                f"{flag('hash_bits')} makes {2**bits:,} columns, and the earlier data have "
-                f"{self.like.n_features:,}. Use the same number of bits for both."
-            )
-        parse = functools.partial(_parse, bits)
-        blocks = yield from self.map_lines(consume, parse, sums_repeats=True, hash_bits=bits)
-        named = [block for block in blocks if block.summary.extra]
-        for block in named:
-            if block.summary.extra != named[0].summary.extra:
-                raise block.error(
-                    0,
-                    "from about here on the features are in a second namespace, where indices "
-                    "would collide. Hash them with --hash-bits 18 (hash_bits=).",
-                )
+@helper
+def _ends_line(byte: Any) -> Any:
+    return (byte == NEWLINE) | (byte == RETURN)
 
 
-def _parse(hash_bits: int, block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
-    n_lines = count_marks(block.text, block.size)[0] + 1
-    out = Parsed.empty(n_lines, n_lines, block.size // 2 + 1, scaled=True)
-    return out, Outcome(*parse_vowpal(block.text, block.size, labelled, out, hash_bits))
+@helper
+def _ends_word(byte: Any) -> Any:
+    return is_blank(byte) | _ends_line(byte) | (byte == _BAR)
+
+
+@helper
+def _read_name(text: Array, at: Any, state: Any) -> tuple[Any, Any]:
+    while not (_ends_word(text[at]) or text[at] == COLON):
+        state = (state ^ u64(text[at])) * _FNV_PRIME
+        at += ONE
+    return state, at
+
+
+@helper
+def _read_head(text: Array, at: Any, labelled: bool) -> tuple[int, Any, int, int, float]:
+    """What precedes the first bar: a reason to stop, a position, labels (0 or 1), label, weight."""
+    n_words, label, weight = 0, 0, 1.0
+    fault, fault_at = FINISHED, at
+    while text[at] != _BAR:
+        if _ends_line(text[at]):
+            return NO_BAR, fault_at, 0, 0, 0.0
+        start = at
+        while not _ends_word(text[at]):
+            at += ONE
+        if at == start:
+            at += ONE
+        elif labelled and fault == FINISHED and text[start] != _QUOTE and text[at] != _BAR:
+            if n_words == 0:
+                label, end = read_label(text, start)
+            else:
+                weight, end = read_number(text, start)
+            if end != at or n_words > 1 or not 0 <= weight < np.inf:
+                fault, fault_at = (BAD_WEIGHT if n_words else BAD_LABEL), start
+            n_words += 1
+    return fault, (at if fault == FINISHED else fault_at), min(n_words, 1), label, weight
+
+
+@exact_kernel
+def parse_vowpal(text: Array, size: int, labelled: bool, out: Parsed, hash_bits: int) -> Any:
+    """Parse the whole lines in `text[:size]`, and return the fields of an `Outcome`.
+
+    Without `hash_bits`, names must be indices, and all in one namespace.
+    """
+    at = k = n_rows = n_labels = only_namespace = u64(0)
+    line = 0
+    while at < u64(size):
+        while is_blank(text[at]):
+            at += ONE
+        if not _ends_line(text[at]):
+            fault, at, has_label, label, weight = _read_head(text, at, labelled)
+            if fault != FINISHED:
+                return outcome(fault, at, line, n_rows, 0)
+            out.labels[n_labels], out.weights[n_rows], out.lines[n_rows] = label, weight, line
+            n_labels += u64(has_label)
+            namespace, scale = u64(0), 1.0
+            while not _ends_line(text[at]):
+                if is_blank(text[at]):
+                    at += ONE
+                    continue
+                start, opens = at, text[at] == _BAR
+                if opens:
+                    key, at = _read_name(text, at + ONE, _FNV_BASIS)
+                elif hash_bits:
+                    key, at = _read_name(text, at, namespace)
+                    key = key * _GOLDEN >> u64(64 - hash_bits)
+                else:
+                    key, at = read_integer(text, at)
+                    if not (_ends_word(text[at]) or text[at] == COLON):
+                        return outcome(NAMED_FEATURE, start, line, n_rows, 0)
+                    if key > MOST_INDEX:
+                        return outcome(BIG_INDEX, start, line, n_rows, 0)
+                    if only_namespace != u64(0) and only_namespace != namespace:
+                        return outcome(OTHER_NAMESPACE, start, line, n_rows, 0)
+                    only_namespace = namespace
+                if at == start:
+                    return outcome(BAD_PAIR, start, line, n_rows, 0)
+                value = 1.0
+                if text[at] == COLON:
+                    value, end = read_number(text, at + ONE)
+                    if end == at + ONE or not _ends_word(text[end]) or (opens and np.isnan(value)):
+                        return outcome(BAD_VALUE, start, line, n_rows, 0)
+                    at = end
+                if opens:
+                    namespace, scale = (key ^ u64(_BAR)) * _FNV_PRIME, value
+                else:
+                    if np.isnan(value):
+                        out.values[k], out.scales[k] = value, scale
+                    else:
+                        out.values[k] = value * scale
+                    out.indices[k] = np.uint32(key)
+                    k += ONE
+            n_rows += ONE
+            out.indptr[n_rows], out.label_ends[n_rows] = k, n_labels
+        while text[at] != NEWLINE:
+            if not (is_blank(text[at]) or text[at] == RETURN):
+                return outcome(LONE_RETURN, at, line, n_rows, 0)
+            at += ONE
+        at += ONE
+        line += 1
+    return outcome(FINISHED, at, line, n_rows, only_namespace)

@@ -109,7 +109,7 @@ class TableReader(Reader):
             return Profile()
         numeric = frozenset(name for name, role in profiler.roles.items() if role == "number")
         requests = [
-            Request({name: own[name] for name in names}, {}, numeric, profiler.missing)
+            Request({name: own[name] for name in names}, {}, numeric, profiler.spelling.missing)
             for own in places
         ]
         with closing(self._pass(profiler, requests, "profile")) as profiles:
@@ -133,7 +133,6 @@ class TableReader(Reader):
         learner = Learner(
             functools.partial(self._profile, places),
             Spelling(label_map, missing),
-            missing,
             options.ngrams or 1,
             options.min_count,
             options.max_levels or MAX_LEVELS,

@@ -1,10 +1,9 @@
 """CSV text as blocks of whole rows, and a block as Arrow arrays."""
 
 import codecs
-import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,7 +55,9 @@ class CsvFile:
     ) -> Iterator["Block"]:
         """Blocks of `chunk_rows` rows, or else of about `block_bytes`."""
         step = block_bytes or BLOCK_BYTES
-        with _range_reader(self, span) as read:
+        left = math.inf if span.stop is None else span.stop - span.start
+        with self.file.open(self.encoding) as stream:
+            stream.seek(span.start) if stream.seekable() else stream.read(span.start)
             data, at, final = b"", 0, False
             while True:
                 text = np.frombuffer(data, np.uint8)[at:]
@@ -75,7 +76,8 @@ class CsvFile:
                     return
                 if needs_more:
                     wanted = max(step, len(data) - at)
-                    more = read(wanted)
+                    more = stream.read(int(min(wanted, left)))
+                    left -= len(more)
                     data, at, final = data[at:] + more, 0, len(more) < wanted
 
     def _block(
@@ -195,25 +197,6 @@ class FileRange:
                 ranges.append(replace(self, span=span, cost=size))
                 rest = block.following
         return [*ranges, replace(self, span=rest)]
-
-
-@contextlib.contextmanager
-def _range_reader(source: CsvFile, span: Span) -> Iterator[Callable[[int], bytes]]:
-    """A function that gives the next n bytes of a span, and fewer only at its end."""
-    with source.file.open(source.encoding) as stream:
-        left = math.inf if span.stop is None else span.stop - span.start
-
-        def read(n_bytes: int) -> bytes:
-            nonlocal left
-            data = stream.read(int(min(n_bytes, left)))
-            left -= len(data)
-            return data
-
-        if stream.seekable():
-            stream.seek(span.start)
-        else:
-            stream.read(span.start)
-        yield read
 
 
 def decoded(text: bytes, origin: str, first_line: int) -> str:

@@ -7,6 +7,7 @@ from scipy import sparse, stats
 import stream_clf as sc
 from stream_clf.store import shuffle
 from tests.reading import arrays, as_lists
+from tests.tables import written
 
 N = 3000
 IDS = np.arange(N)
@@ -41,8 +42,8 @@ def test_the_order_depends_on_the_seed_alone(tmp_path, monkeypatch, container):
         assert stats.chi2_contingency(np.histogram2d(a, b, 8)[0]).pvalue > 0.001
 
 
-def test_raw_multilabel_rows_are_shuffled_after_those_in_the_store(write, tmp_path):
-    path = write("".join(f"{n % 5},9 1:{n}\n" for n in range(1, 200)))
+def test_raw_multilabel_rows_are_shuffled_after_those_in_the_store(tmp_path):
+    path = written(tmp_path, "".join(f"{n % 5},9 1:{n}\n" for n in range(1, 200)), "a.svm")
     first = as_lists(sc.convert(path, tmp_path / "store"))[0]
     data = sc.convert(path, tmp_path / "store", append=True, shuffle=True, compress=True)
     rows, labels = as_lists(data)
