@@ -17,7 +17,6 @@ import numpy as np
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 
-MODEL_VERSION = 1
 _HEADER = "header.json"
 _PLAIN_TYPE = re.compile(r"[<>|][biufSU]\d+")
 # Turn other objects into (type name, fields), and back.
@@ -25,9 +24,7 @@ Unpack = Callable[[Any], tuple[str, Mapping[str, Any]]]
 Rebuild = Callable[[str, dict[str, Any]], Any]
 
 
-def write(
-    location: Location, kind: str, version: int, content: Any, unpack: Unpack | None = None
-) -> None:
+def write(location: Location, kind: str, version: int, content: Any, unpack: Unpack) -> None:
     """Save nested lists, tuples, dicts, scalars and arrays."""
     arrays: list[Any] = []
     header = {"kind": kind, "version": version, "content": _encode(content, arrays, unpack)}
@@ -38,8 +35,16 @@ def write(
                 member.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def read(location: Location, kind: str, version: int, rebuild: Rebuild | None = None) -> Any:
-    """The content of a file of this kind, of this version or an older one."""
+def read(
+    location: Location,
+    kind: str,
+    versions: Mapping[int, Rebuild],
+    finish: Callable[[Any], Any] = lambda content: content,
+) -> Any:
+    """The content of a file of this kind, rebuilt as its version needs, and then given to `finish`.
+
+    An exception in either counts as damage.
+    """
     try:
         file = location.open()
     except (FileNotFoundError, IsADirectoryError):
@@ -52,10 +57,13 @@ def read(location: Location, kind: str, version: int, rebuild: Rebuild | None = 
             if sum(member.compress_size for member in members) > file.seek(0, os.SEEK_END):
                 raise zipfile.BadZipFile("its members are larger than it is")
             header = json.loads(archive.read(_HEADER))
-            _check_header(header, location, kind, version)
+            _check_header(header, location, kind, max(versions))
             unread = {member.filename: member for member in members}  # each is read once at most
-            return _decode(header["content"], lambda name: archive.read(unread.pop(name)), rebuild)
-    except (DataError, MemoryError):
+            rebuild = versions[header["version"]]
+            return finish(
+                _decode(header["content"], lambda name: archive.read(unread.pop(name)), rebuild)
+            )
+    except (_Refusal, MemoryError):
         raise
     except Exception as error:  # damage can surface as nearly any exception
         raise DataError(
@@ -64,9 +72,13 @@ def read(location: Location, kind: str, version: int, rebuild: Rebuild | None = 
         ) from None
 
 
+class _Refusal(DataError):
+    """A file of another kind or version, whose message needs no word of damage."""
+
+
 def _opened(file: IO[bytes], location: Location, kind: str) -> zipfile.ZipFile:
     if not b"PK".startswith(file.read(2)):
-        raise DataError(
+        raise _Refusal(
             f"{location} is not a stream_clf {kind} file, or is damaged from its first byte. Check "
             "the path. If it holds raw data, `convert` makes a store of it and `fit` a model."
         )
@@ -75,15 +87,15 @@ def _opened(file: IO[bytes], location: Location, kind: str) -> zipfile.ZipFile:
 
 def _check_header(header: dict[str, Any], location: Location, kind: str, version: int) -> None:
     if header["kind"] != kind:
-        raise DataError(f"{location} is a {header['kind']} file, where a {kind} file is needed.")
+        raise _Refusal(f"{location} is a {header['kind']} file, where a {kind} file is needed.")
     if header["version"] > version:
-        raise DataError(
+        raise _Refusal(
             f"{location} has {kind} format version {header['version']}, and this release reads "
             f"up to version {version}. Upgrade stream_clf."
         )
 
 
-def _encode(value: Any, arrays: list[Any], unpack: Unpack | None) -> Any:
+def _encode(value: Any, arrays: list[Any], unpack: Unpack) -> Any:
     """JSON in which every object has one key, which names its type."""
 
     def each(items: Any) -> list[Any]:
@@ -108,13 +120,11 @@ def _encode(value: Any, arrays: list[Any], unpack: Unpack | None) -> Any:
         return {"tuple": each(value)}
     if type(value) is dict:
         return {"dict": [each(value), each(value.values())]}
-    if unpack is None:
-        raise TypeError(f"A {type(value).__name__} cannot be saved.")
     name, fields = unpack(value)
     return {"object": [name, _encode(dict(fields), arrays, unpack)]}
 
 
-def _decode(value: Any, member: Callable[[str], bytes], rebuild: Rebuild | None) -> Any:
+def _decode(value: Any, member: Callable[[str], bytes], rebuild: Rebuild) -> Any:
     def each(items: Any) -> list[Any]:
         return [_decode(item, member, rebuild) for item in items]
 
@@ -133,7 +143,7 @@ def _decode(value: Any, member: Callable[[str], bytes], rebuild: Rebuild | None)
             return tuple(each(items))
         case {"dict": [keys, items]}:
             return dict(zip(each(keys), each(items), strict=True))
-        case {"object": [name, fields]} if rebuild is not None:
+        case {"object": [name, fields]}:
             return rebuild(name, _decode(fields, member, rebuild))
         case dict():
             raise ValueError("an entry of an unknown type")

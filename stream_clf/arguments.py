@@ -1,9 +1,22 @@
-"""Checks of the numbers and names that users pass as settings. Each raises ValueError."""
+"""The numbers and names that users pass as settings. Each check raises ValueError."""
 
+import contextlib
 import math
 import numbers
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def typed_value(text: str) -> Any:
+    """The number or the word that a user typed; else the text, without its quotes."""
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return WORDS.get(text.lower(), text)
 
 
 def check_that(name: str, value: Any, wanted: str, holds: Callable[[Any], bool]) -> None:

@@ -150,6 +150,6 @@ def test_relative_links_resolve(page):
 
 @pytest.mark.parametrize("path", WITH_EXAMPLES, ids=relative)
 def test_docstring_examples(path, empty_folder):
-    name = ".".join(path.relative_to(ROOT / "src").with_suffix("").parts)
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
     result = doctest.testmod(import_module(name.removesuffix(".__init__")), verbose=False)
     assert result.attempted and not result.failed

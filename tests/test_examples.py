@@ -17,7 +17,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import SVC
 
 import stream_clf as sc
-from stream_clf.models.catalog import MODELS
+from tests.catalog import MODELS
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 

@@ -77,11 +77,16 @@ def test_the_surface_is_as_intended(package):
     assert sorted(import_module(package).__all__) == sorted(SURFACE[package].split())
 
 
-@pytest.mark.parametrize("package", [sc, sc.features], ids=lambda package: package.__name__)
+@pytest.mark.parametrize(
+    "package", [sc, sc.features, sc.report], ids=lambda package: package.__name__
+)
 def test_type_checkers_see_the_lazy_names(package):
     stub = ast.parse(Path(package.__file__).with_suffix(".pyi").read_text())
     exported = {
-        alias.asname: getattr(import_module(statement.module), alias.name)
+        alias.asname: getattr(
+            import_module("." * statement.level + (statement.module or ""), "stream_clf"),
+            alias.name,
+        )
         for statement in stub.body
         if isinstance(statement, ast.ImportFrom)
         for alias in statement.names

@@ -1,10 +1,8 @@
 """The columns of an earlier store or model, which new data must have too."""
 
 import os
-from types import SimpleNamespace
 from typing import Any
 
-from stream_clf import archive
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataError
@@ -15,6 +13,8 @@ from stream_clf.store.read import open_manifest
 
 def columns_of(like: Any, options: StorageOptions) -> Columns:
     """Those of a dataset, a fitted model or pipeline, or the path of a store or a model file."""
+    if isinstance(like, Columns):
+        return like
     if isinstance(like, Dataset):
         return Columns.of(like.schema)
     if isinstance(like, str | os.PathLike):
@@ -23,7 +23,9 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
             raise DataError(f"There is no store or model at {location}. Check --like (like=).")
         if is_zarr(location):
             return open_manifest(location).columns
-        like = archive.read(location, "model", archive.MODEL_VERSION, _attributes)
+        from stream_clf.models.model_file import read_model
+
+        return read_model(location).columns
     first, last = _end_of(like, 0), _end_of(like, -1)
     if not hasattr(first, "n_features_in_"):
         raise TypeError(
@@ -37,11 +39,6 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
         None if names is None else list(names),
         getattr(first, "recipe_", None),
     )
-
-
-def _attributes(name: str, fields: dict[str, Any]) -> Any:
-    """What a saved object has learnt. Making the estimator itself would import scikit-learn."""
-    return SimpleNamespace(**fields.get("learnt", fields))
 
 
 def _end_of(model: Any, end: int) -> Any:

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any
 
-from stream_clf.cli import terminal, values
+from stream_clf.cli import model_files, terminal, values
 from stream_clf.cli.modelling import Labels, Steps
 from stream_clf.cli.options import AsJson, Data, Scoring, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources, check_output
 from stream_clf.cli.terminal import counted
+from stream_clf.models.registry import classifier_named, classifier_names
 
 _BESIDE = "accuracy", "f1", "micro_f1", "macro_f1", "roc_auc", "log_loss"
 
@@ -36,25 +37,20 @@ def compare(
     if not 0 < holdout < 1:
         raise ValueError(f"--holdout must lie between 0 and 1, not {holdout}.")
 
-    import stream_clf as sc
-    from stream_clf.models.catalog import model_class
-    from stream_clf.selection.arguments import check_scoring
+    from stream_clf.models.pipeline import PipelineMethod
+    from stream_clf.selection import comparison
+    from stream_clf.selection.evaluation import check_scoring
 
     check_scoring(scoring)
-    for name in names:
-        model_class(name)
+    methods = {
+        entry.name: PipelineMethod(steps.methods(), entry.method_class(**entry.compared_with))
+        for entry in map(classifier_named, names or classifier_names())
+    }
     with resources.in_force():
-        rows = labels.applied(reading.read(data, storage))
-        result = sc.compare(
-            rows,
-            holdout=holdout,
-            scoring=scoring,
-            random_state=seed,
-            models=names or None,
-            steps=steps.unfitted(),
-        )
+        rows = labels.choice().applied(reading.read(data, storage))
+        result = comparison.compare(methods, rows, holdout, scoring, seed, skip_slow=not names)
     if output is not None:
-        sc.save(result.best_model, output, storage_options=storage)
+        model_files.save(result.best_model, output, storage)
         terminal.note(f"Saved {result.ranking[0].name} to {terminal.place(output)}.")
     if as_json:
         terminal.print_json(result.to_dict())
@@ -80,7 +76,7 @@ def _show(result: Any) -> None:
     rows.append(["", "constant guess", *(figure(baseline.get(key)) for key in keys)])
     terminal.table(["", "", *(METRICS[key].title for key in keys)], rows, "><>")
     notes = [(entry.name, note) for entry in result.ranking for note in entry.notes]
-    for heading, remarks in (("Left out", list(result.left_out.items())), ("Notes", notes)):
-        if remarks:
+    for heading, lines in (("Left out", list(result.left_out.items())), ("Notes", notes)):
+        if lines:
             terminal.heading(heading)
-            terminal.facts(remarks)
+            terminal.facts(lines)

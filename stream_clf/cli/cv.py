@@ -1,11 +1,12 @@
 """`stream-clf cv`"""
 
+import itertools
 from typing import Annotated, Any
 
 from typer import Option
 
-from stream_clf.cli import terminal, values
-from stream_clf.cli.modelling import Labels, Steps, configured, new_classifier, typed_like
+from stream_clf.cli import model_files, terminal, values
+from stream_clf.cli.modelling import Labels, Steps
 from stream_clf.cli.options import MODEL_NAMES, AsJson, Data, Parameters, Scoring, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources, check_output
@@ -36,30 +37,27 @@ def cv(
     storage, parameters, choices = resources.storage, values.parameters(param), values.grid(grid)
     check_output(output, storage, data)
 
-    from sklearn.model_selection import ParameterGrid
-
-    import stream_clf as sc
-    from stream_clf.models.pipeline import chained
-    from stream_clf.selection.arguments import check_scoring
+    from stream_clf.models.pipeline import PipelineMethod
+    from stream_clf.selection.cross_validation import cross_validate
+    from stream_clf.selection.evaluation import check_scoring
+    from stream_clf.selection.training import named_method
 
     check_scoring(scoring)
-    for point in ParameterGrid(choices):
-        classifier = configured(new_classifier(model, {}, seed), parameters | point)
-    known = classifier.get_params()
-    choices = {key: [typed_like(known[key], item) for item in choices[key]] for key in choices}
+    keys = sorted(choices)  # the order of scikit-learn's grids
+    grid_points = itertools.product(*(choices[key] for key in keys))
+    typed = [parameters | dict(zip(keys, point, strict=True)) for point in grid_points]
+    methods = [PipelineMethod(steps.methods(), named_method(model, each, seed)) for each in typed]
+    points = [{key: getattr(method.classifier, key) for key in keys} for method in methods]
     with resources.in_force():
-        rows = labels.applied(reading.read(data, storage))
-        chain, refit = chained(steps.unfitted(), classifier), output is not None
-        result = sc.cross_validate(
-            chain, rows, folds, choices, scoring=scoring, random_state=seed, refit=refit
-        )
+        rows = labels.choice().applied(reading.read(data, storage))
+        result = cross_validate(methods, points, rows, folds, scoring, seed, output is not None)
     if output is not None:
-        sc.save(result.best_model, output, storage_options=storage)
+        model_files.save(result.best_model, output, storage)
         terminal.note(f"Saved the best, fitted on all rows, to {terminal.place(output)}.")
     if as_json:
         terminal.print_json(result.to_dict())
     else:
-        _show(result, type(classifier).__name__, list(choices))
+        _show(result, methods[0].classifier.title, list(choices))
 
 
 def _show(result: Any, kind: str, keys: list[str]) -> None:

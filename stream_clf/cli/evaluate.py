@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from stream_clf.cli import terminal
+from stream_clf.cli import model_files, terminal
 from stream_clf.cli.modelling import Labels
 from stream_clf.cli.options import AsJson, Data, Deciding, Everything, ModelFile, option
 from stream_clf.cli.reading import Reading
@@ -27,27 +27,24 @@ def evaluate(
     storage, decisions = resources.storage, deciding.keywords()
     check_output(report, storage, [model_file, *data])
 
-    import stream_clf as sc
     from stream_clf.cli.show_evaluation import show_evaluation
-    from stream_clf.models.pipeline import split_model
-    from stream_clf.selection.rule import Rule
+    from stream_clf.location import Location
+    from stream_clf.selection import evaluator
+    from stream_clf.selection.rule import DecisionRule
 
     if report is not None:
         from stream_clf.report.figure import require_matplotlib
+        from stream_clf.report.page import write_page
 
         require_matplotlib()
-    model = sc.load(model_file, storage_options=storage)
-    classifier = split_model(model)[1]
-    Rule.of(classifier._scorer(), classifier.classes_, **decisions)  # refuses before the reading
-    # A model of all classes may be judged on the rows of some.
-    narrows = not (classifier.label_view_ or classifier.multilabel_) and labels.positive is None
-    if not narrows:
-        labels.check_repeats(classifier.label_view_)
+    model = model_files.load(model_file, storage)
+    rule = DecisionRule.of(model.classifier.scorer(), model.classifier.classes, **decisions)
+    choice = labels.choice().for_testing(model.classifier.schema)
     with resources.in_force():
-        rows = reading.read(data, storage, like=model)
-        result = sc.evaluate(model, labels.applied(rows) if narrows else rows, **decisions)
+        rows = choice.applied(reading.read(data, storage, like=model.columns))
+        result = evaluator.evaluate(model, rows, rule)
     if report is not None:
-        sc.report.write_report(report, model, result, storage)
+        write_page(Location.of(report, storage), model, result)
         terminal.note(f"Wrote the report to {terminal.place(report)}.")
     if as_json:
         terminal.print_json(result.to_dict())

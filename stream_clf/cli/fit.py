@@ -1,16 +1,13 @@
 """`stream-clf fit`"""
 
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from stream_clf.cli import terminal, values
+from stream_clf.cli import model_files, terminal, values
 from stream_clf.cli.modelling import Labels, Steps
 from stream_clf.cli.options import MODEL_NAMES, AsJson, Data, ModelOutput, Parameters, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources, check_output
-
-if TYPE_CHECKING:
-    from stream_clf.cli.training import Training
 
 _CALIBRATION_SHARE = 0.2
 
@@ -54,32 +51,29 @@ def fit(
     check_output(output, storage, inputs)
     check_output(checkpoint, storage, [*inputs, output])
 
-    import stream_clf as sc
     from stream_clf.location import Location
+    from stream_clf.models.pipeline import titles
+    from stream_clf.selection.evaluator import evaluate
+    from stream_clf.selection.training import Training, named_method
 
-    def prepare() -> "Training":
-        from stream_clf.cli.training import Training
-
-        if resume is not None:
-            training = Training.resuming(earlier, model, parameters, steps, labels)
-        elif earlier is not None:
-            training = Training.like(earlier, model, parameters, seed, steps, labels)
-        elif model is not None:
-            training = Training.afresh(model, parameters, seed, steps, labels)
-        else:
+    earlier = _model_at(like, storage) if resume is None else model_files.load(resume, storage)
+    chosen = model, parameters, steps.methods(), labels.choice()
+    if earlier is None:
+        if model is None:
             raise ValueError(f"Choose a model with --model: {MODEL_NAMES}")
-        if checkpoint is not None:
-            training.check_can_checkpoint()
-        return training
-
-    earlier = (
-        _model_at(like, storage) if resume is None else sc.load(resume, storage_options=storage)
-    )
-    training = prepare()
+        training = Training(named_method(model, parameters, seed), *chosen[2:])
+    elif resume is not None:
+        training = Training.resuming(earlier, *chosen)
+    else:
+        training = Training.like(earlier, *chosen, seed)
+        frozen = titles(earlier.steps)
+        if earlier.steps and training.steps is earlier.steps:
+            terminal.note(f"The feature steps are those of the earlier model, frozen: {frozen}.")
+    if checkpoint is not None:
+        training.check_can_checkpoint()
     with resources.in_force():
-        rows = training.labelled(
-            reading.read(data, storage, like=like if earlier is None else earlier)
-        )
+        columns = like if earlier is None else earlier.columns
+        rows = training.labelled(reading.read(data, storage, like=columns))
         rows, held_out = (rows, None) if holdout is None else rows.split(holdout, seed)
         # Rows are renumbered by a split, so with one seed the two draws would be related.
         rows, spare = rows.split(_CALIBRATION_SHARE, seed + 1) if calibrate else (rows, None)
@@ -87,22 +81,21 @@ def fit(
             rows, None if checkpoint is None else Location.of(checkpoint, storage)
         )
         if spare is not None:
-            fitted = sc.calibrate(fitted, spare)
-        sc.save(fitted, output, storage_options=storage)
+            fitted = fitted.calibrated(spare)
+        model_files.save(fitted, output, storage)
         seconds = time.monotonic() - started
-        result = None if held_out is None else sc.evaluate(fitted, held_out)
+        result = None if held_out is None else evaluate(fitted, held_out)
     _show(fitted, terminal.place(output), rows.n_rows, seconds, result, as_json)
 
 
 def _model_at(like: str | None, storage: Any) -> Any:
     """The model that --like names. A store, or a wrong path, is left to the reader."""
-    import stream_clf as sc
     from stream_clf.location import Location
     from stream_clf.readers.sources import is_zarr
 
     if like is None or is_zarr(location := Location.of(like, storage)) or not location.exists():
         return None
-    return sc.load(like, storage_options=storage)
+    return model_files.load(like, storage)
 
 
 def _show(model: Any, path: str, n_rows: int, seconds: float, result: Any, as_json: bool) -> None:

@@ -69,20 +69,19 @@ def _model(
     from stream_clf.cli import show_model as show
     from stream_clf.location import Location
     from stream_clf.models.explain import top_features
-    from stream_clf.models.pipeline import chained, learner_of, split_model
-    from stream_clf.persistence import load
-    from stream_clf.selection.plain import plain
+    from stream_clf.models.model_file import read_model
+    from stream_clf.selection.json_data import json_data
 
-    model = load(file.url, storage_options=file.options)  # which checks its checksums
-    content, learner = show.describe_model(model), learner_of(model)
+    model = read_model(file)  # which checks its checksums
+    content = show.describe_model(model)
     if verify and "training_store" in content:
         _verify(Location.of(content["training_store"], file.options))
-        learner._scorer()  # refuses a store that has changed
-    features = top_features(chained(split_model(model)[0], learner), top)
+        model.classifier.scorer()  # refuses a store that has changed
+    features = top_features(model, top)
     summary = show.summary_of(model, everything)
     if as_json:
         learnt = {"top_features": features, "summary": summary and summary.to_dict()}
-        terminal.print_json(content | plain(learnt) | {"verified": verify})
+        terminal.print_json(content | json_data(learnt) | {"verified": verify})
         return
     show.show_model(model, path)
     if features is not None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from stream_clf.cli import terminal, values
+from stream_clf.cli import model_files, terminal, values
 from stream_clf.cli.options import AsJson, ModelOutput, StorageOptions
 from stream_clf.cli.resources import check_output
 from stream_clf.errors import DataError
@@ -22,18 +22,17 @@ def merge(
     check_output(output, storage)
 
     from stream_clf.cli.show_model import describe_model, show_model
-    from stream_clf.models.merging import merge_models
-    from stream_clf.persistence import load, save
 
-    merged = merge_models([load(files[0], storage_options=storage)])
+    merged = model_files.load(files[0], storage)
+    merged.check_can_merge()
     for file in files[1:]:
-        more = load(file, storage_options=storage)
+        more = model_files.load(file, storage)
         try:
-            merged = merge_models([merged, more])
+            merged = merged.merge(more)
         except DataError as error:
             pair = f"{terminal.place(files[0])} and {terminal.place(file)}"
             raise DataError(f"{pair}: {error}") from None
-    save(merged, output, storage_options=storage)
+    model_files.save(merged, output, storage)
     if as_json:
         terminal.print_json(describe_model(merged))
     else:

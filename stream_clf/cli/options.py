@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from stream_clf.cli import values
+from stream_clf.models.registry import classifier_names
 
 
 def option(flags: str, help: str, metavar: str | None = None) -> Any:
@@ -31,10 +32,7 @@ StorageOptions = Annotated[
     list[str] | None,
     option("--storage-option", "For fsspec URLs. Never saved or shown. Repeatable.", "KEY=VALUE"),
 ]
-MODEL_NAMES = (
-    "centroid, knn, gaussian-nb, multinomial-nb, bernoulli-nb, complement-nb, lda, qda, "
-    "least-squares, logistic, probit, perceptron, sgd-logistic, pegasos or svm."
-)
+MODEL_NAMES = " or ".join(", ".join(classifier_names()).rsplit(", ", 1)) + "."
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import io
 import sys
 from typing import Annotated, Any, TextIO
 
-from stream_clf.cli import terminal, values
+from stream_clf.cli import model_files, terminal, values
 from stream_clf.cli.options import Data, Deciding, ModelFile, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources, check_output
@@ -28,24 +28,21 @@ def predict(
     storage, decisions, to_file = resources.storage, deciding.keywords(), output != "-"
     check_output(output if to_file else None, storage, [model_file, *data])
 
-    from stream_clf.models.pipeline import split_model
-    from stream_clf.persistence import load
-    from stream_clf.selection.predictions import write_predictions
-    from stream_clf.selection.rule import Rule, require_probabilities
+    from stream_clf.selection.prediction_table import Tabulate
+    from stream_clf.selection.predictions import write_table
+    from stream_clf.selection.rule import DecisionRule, require_probabilities
 
-    model = load(model_file, storage_options=storage)
-    classifier = split_model(model)[1]
-    rule = Rule.for_predicting(classifier._scorer(), classifier.classes_, **decisions)
+    model = model_files.load(model_file, storage)
+    rule = DecisionRule.for_predicting(model.classifier, **decisions)
     if proba:
         require_probabilities(rule.scorer, "--proba")
     on_screen = not to_file and sys.stdout.isatty()
     with resources.in_force(progress=False if on_screen else None):
-        rows = reading.read(data, storage, like=model, labelled=False)
+        rows = reading.read(data, storage, like=model.columns, labelled=False)
         # Raw files carry only what --keep named, perhaps by position. A store may carry more.
         keep = values.names(reading.keep) or None if rows.store else None
         with contextlib.redirect_stdout(_Screen(sys.stdout) if on_screen else sys.stdout):
-            how = {"proba": proba, "scores": scores, "keep": keep, **decisions}
-            write_predictions(model, rows, output, storage_options=storage, **how)
+            write_table(Tabulate(rule, proba, scores, keep), model.transform(rows), output, storage)
     if to_file:
         written = terminal.counted(rows.n_rows, "prediction")
         terminal.note(f"Wrote {written} to {terminal.place(output)}.")

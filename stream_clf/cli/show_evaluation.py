@@ -9,7 +9,7 @@ from stream_clf.cli import terminal
 from stream_clf.cli.show_model import class_names
 from stream_clf.cli.show_store import MOST_LISTED
 from stream_clf.cli.terminal import counted
-from stream_clf.models.pipeline import learner_of
+from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
 
 _MOST_IN_MATRIX = 12
@@ -24,7 +24,7 @@ _PER_CLASS = {
 
 
 def show_evaluation(
-    model: Any, result: Evaluation, everything: bool = False, rows: str = "row"
+    model: FittedPipeline, result: Evaluation, everything: bool = False, rows: str = "row"
 ) -> None:
     names = class_names(model)
     facts = [counted(result.n_rows, rows)]
@@ -34,7 +34,7 @@ def show_evaluation(
         facts.append(counted(len(names), "label" if result.multilabel else "class"))
     if result.threshold is not None:
         facts.append(f"threshold {result.threshold:.6g}")
-    terminal.title(f"{type(learner_of(model)).__name__} on {', '.join(facts)}")
+    terminal.title(f"{model.uncalibrated.method.title} on {', '.join(facts)}")
     _show_headlines(result)
     _show_classes(result, names, everything)
     if result.confusion is not None and not result.multilabel:
@@ -49,7 +49,7 @@ def _show_headlines(result: Evaluation) -> None:
     terminal.table(
         ["", "model", "constant guess", ""],
         [
-            (line.title, figure(line.value), figure(line.baseline), _remark(line, result))
+            (line.title, figure(line.value), figure(line.baseline), _comment(line, result))
             for line in lines
             if line.value is not None
         ],
@@ -65,15 +65,15 @@ def _show_headlines(result: Evaluation) -> None:
         terminal.paragraph(note)
 
 
-def _remark(line: Headline, result: Evaluation) -> str:
-    remarks = []
+def _comment(line: Headline, result: Evaluation) -> str:
+    comments = []
     if line.name == "roc_auc" and result.roc_auc_bounds is not None:
         low, high = result.roc_auc_bounds
-        remarks.append("exact" if low == high else f"between {low:.6f} and {high:.6f}")
+        comments.append("exact" if low == high else f"between {low:.6f} and {high:.6f}")
     if line.value is not None and line.baseline is not None:
         gain = (line.value - line.baseline) * (1 if METRICS[line.name].higher_is_better else -1)
-        remarks += ["worse than a constant"] if gain < -1e-9 else []
-    return ", ".join(remarks)
+        comments += ["worse than a constant"] if gain < -1e-9 else []
+    return ", ".join(comments)
 
 
 def _amount(weight: float) -> str:

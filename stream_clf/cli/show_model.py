@@ -7,62 +7,60 @@ from typing import Any
 from stream_clf.cli import terminal
 from stream_clf.cli.show_store import MOST_LISTED, describe_recipe, recipe_line
 from stream_clf.cli.terminal import counted
-from stream_clf.models.catalog import MODELS
-from stream_clf.models.pipeline import learner_of, split_model
-from stream_clf.selection.plain import plain
+from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.registry import entry_of
+from stream_clf.selection.json_data import json_data
 
 _MOST_SUMMARY_LINES = 250
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
-_FITTED = "n_passes n_iter converged margin duality_gap progressive_loss progressive_error"
+_FITTED = "n_passes n_iter solver converged margin duality_gap progressive_loss progressive_error"
 
 
-def class_names(model: Any) -> list[str]:
+def class_names(model: FittedPipeline) -> list[str]:
     """After --positive the classes are 0 and 1, which would tell a reader nothing."""
-    classifier = split_model(model)[1]
-    if "positive" in classifier.label_view_:
-        label = terminal.name(classifier.label_view_["positive"])
+    schema = model.classifier.schema
+    if "positive" in schema.label_view:
+        label = terminal.name(schema.label_view["positive"])
         return [f"not {label}", label]
-    return [terminal.name(label) for label in classifier.classes_.tolist()]
+    return [terminal.name(label) for label in schema.labels.tolist()]
 
 
 def settings_line(parameters: Mapping[str, Any]) -> str:
     return " ".join(f"{key}={item}" for key, item in parameters.items())
 
 
-def describe_model(model: Any) -> dict[str, Any]:
-    (steps, classifier), learner = split_model(model), learner_of(model)
-    first, kind = [*steps, classifier][0], type(learner).__name__
+def describe_model(model: FittedPipeline) -> dict[str, Any]:
+    fitted: Any = model.uncalibrated
+    schema = model.classifier.schema
     content = {
         "kind": "model",
-        "model": next(name for name in MODELS if MODELS[name] == kind),
-        "type": kind,
-        "params": learner.get_params(),
-        "steps": [" ".join(repr(step).split()).removesuffix("()") for step in steps],
-        "calibrated": learner is not classifier,
-        "n_features": first.n_features_in_,
-        "recipe": describe_recipe(first.recipe_),
-        "classes": classifier.classes_,
-        "multilabel": classifier.multilabel_,
-        "label_view": classifier.label_view_,
+        "model": entry_of(type(fitted.method)).name,
+        "type": fitted.method.title,
+        "params": fitted.method.settings(),
+        "steps": [" ".join(repr(step.method).split()).removesuffix("()") for step in model.steps],
+        "calibrated": fitted is not model.classifier,
+        "n_features": model.input_schema.n_features,
+        "recipe": describe_recipe(model.input_schema.recipe),
+        "classes": schema.classes,
+        "multilabel": schema.multilabel,
+        "label_view": schema.label_view,
     }
-    learnt = vars(learner)
-    content |= {key: learnt[f"{key}_"] for key in _FITTED.split() if f"{key}_" in learnt}
-    if "support_" in learnt:
-        content["n_support"] = len(learner.support_)
-    if learnt.get("history_"):
-        content["objective"] = learner.history_[-1].get("objective")
-    if (store := getattr(learnt.get("_training_"), "url", None)) is not None:
+    content |= {key: getattr(fitted, key) for key in _FITTED.split() if hasattr(fitted, key)}
+    if hasattr(fitted, "support"):
+        content["n_support"] = len(fitted.support)
+    if getattr(fitted, "history", None):
+        content["objective"] = fitted.history[-1].get("objective")
+    if (store := getattr(getattr(fitted, "training", None), "url", None)) is not None:
         content["training_store"] = store
-    return {key: plain(item) for key, item in content.items()}
+    return {key: json_data(item) for key, item in content.items()}
 
 
-def show_model(model: Any, path: str, more: Sequence[tuple[str, str]] = ()) -> None:
-    facts, learner = describe_model(model), learner_of(model)
-    defaults, names = plain(type(learner)().get_params()), class_names(model)
-    chosen = {key: item for key, item in facts["params"].items() if item != defaults[key]}
+def show_model(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]] = ()) -> None:
+    facts, fitted, names = describe_model(model), model.uncalibrated, class_names(model)
+    chosen = json_data(fitted.method.chosen_settings())
     features = f"{facts['n_features']:,}"
-    if learner.n_features_in_ != facts["n_features"]:
-        features += f", and {learner.n_features_in_:,} after the steps"
+    if fitted.schema.n_features != facts["n_features"]:
+        features += f", and {fitted.schema.n_features:,} after the steps"
     classes = ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
     terminal.title(f"{path}: {facts['type']}{', calibrated' * facts['calibrated']}")
     terminal.facts(
@@ -74,13 +72,13 @@ def show_model(model: Any, path: str, more: Sequence[tuple[str, str]] = ()) -> N
             ("Labels" if facts["multilabel"] else "Classes", f"{len(names):,}: {classes}"),
             *more,
             ("Rows in", facts.get("training_store")),
-            ("Fit", _course(facts)),
-            *_particulars(facts),
+            ("Fit", _fit_line(facts)),
+            *_solver_facts(facts),
         ]
     )
 
 
-def _course(facts: Mapping[str, Any]) -> str:
+def _fit_line(facts: Mapping[str, Any]) -> str:
     passes = counted(facts["n_passes"], "pass")
     if "converged" not in facts:
         return f"exact, in {passes}" if facts["n_passes"] else ""
@@ -90,7 +88,7 @@ def _course(facts: Mapping[str, Any]) -> str:
     return f"{outcome} in {counted(facts['n_iter'], 'iteration')} ({passes})"
 
 
-def _particulars(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _solver_facts(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     rows = []
     if isinstance(facts.get("objective"), float):
         rows.append(("Objective", f"{facts['objective']:.8g}"))
@@ -108,7 +106,7 @@ def _particulars(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
-def show_top_features(model: Any, top: Mapping[Any, Any], everything: bool) -> None:
+def show_top_features(model: FittedPipeline, top: Mapping[Any, Any], everything: bool) -> None:
     named = list(zip(class_names(model), top.values(), strict=True))
     shown = named if everything or len(named) <= MOST_LISTED else named[: MOST_LISTED // 2]
     terminal.heading("Features that most separate each class")
@@ -117,24 +115,27 @@ def show_top_features(model: Any, top: Mapping[Any, Any], everything: bool) -> N
         terminal.table(None, rows, "<~")
         terminal.remainder(len(named) - len(shown), "class")
         return
-    sides = [[(terminal.name(f), f"{w:.4g}") for f, w in found if w > 0] for _, found in named]
-    sides = [side + [("", "")] * (max(map(len, sides)) - len(side)) for side in sides]
+    columns = [[(terminal.name(f), f"{w:.4g}") for f, w in found if w > 0] for _, found in named]
+    columns = [column + [("", "")] * (max(map(len, columns)) - len(column)) for column in columns]
     header = [f"for {named[1][0]}", "weight", "", f"for {named[0][0]}", "weight"]
-    terminal.table(header, [(*b, "", *a) for a, b in zip(*sides, strict=True)], "<><<>")
+    terminal.table(header, [(*b, "", *a) for a, b in zip(*columns, strict=True)], "<><<>")
 
 
 def _in_favour(features: Sequence[tuple[str, float]]) -> list[str]:
     return [terminal.name(feature) for feature, weight in features if weight > 0]
 
 
-def summary_of(model: Any, everything: bool) -> Any:
+def summary_of(model: FittedPipeline, everything: bool) -> Any:
     """The table of coefficients, or None if the model has none."""
-    learner = learner_of(model)
-    modest = everything or learner.n_features_in_ <= _MOST_SUMMARY_FEATURES
-    return learner.summary() if hasattr(learner, "summary") and modest else None
+    from stream_clf.models.linear.likelihood import FittedLikelihood
+    from stream_clf.models.linear.summary import Summary
+
+    fitted = model.uncalibrated
+    modest = everything or fitted.schema.n_features <= _MOST_SUMMARY_FEATURES
+    return Summary.of(fitted) if isinstance(fitted, FittedLikelihood) and modest else None
 
 
-def show_summary(model: Any, summary: Any, everything: bool) -> None:
+def show_summary(model: FittedPipeline, summary: Any, everything: bool) -> None:
     titles = {"coef": "coef", "std_err": "std err", "z": "z", "p": "p"}
     titles |= {"low": "95% low", "high": "95% high", "odds_ratio": "odds ratio"}
     columns = {
@@ -155,7 +156,7 @@ def show_summary(model: Any, summary: Any, everything: bool) -> None:
             )
         print()
     terminal.paragraph(f"Log-likelihood {summary.log_likelihood:.6f}, AIC {summary.aic:.3f}.")
-    if split_model(model)[0]:
+    if model.steps:
         terminal.paragraph("The terms are the columns as the feature steps leave them.")
     for note in summary.notes:
         terminal.paragraph(note)

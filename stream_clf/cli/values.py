@@ -1,13 +1,13 @@
 """From the text of options to values."""
 
-import contextlib
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
+from stream_clf.arguments import WORDS, typed_value
+
 _TOKEN = re.compile(r"""(?<![^\s,:\[{(])(?:"[^"]*"|'[^']*')|.""", re.DOTALL)
 _MOST_MATRIX_BYTES = 2**26
 
@@ -23,21 +23,12 @@ def value(text: str) -> Any:
         return {_label(key.strip()): value(item) for key, _, item in entries}
     if text.startswith(("[", "(", "{")):
         raise ValueError(f"Cannot read {text!r}. Write a list as [1,2], and a dict as {{a:1,b:2}}.")
-    return _scalar(text)
+    return typed_value(text)
 
 
 def _label(text: str) -> Any:
     """As in a table, a leading zero makes a label text."""
-    return text if re.fullmatch(r"0\d+", text) else _scalar(text)
-
-
-def _scalar(text: str) -> Any:
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1]
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            return kind(text)
-    return _WORDS.get(text.lower(), text)
+    return text if re.fullmatch(r"0\d+", text) else typed_value(text)
 
 
 def _items(text: str) -> Iterator[str]:
@@ -108,7 +99,7 @@ def storage_options(texts: Iterable[str] | None) -> dict[str, Any] | None:
         if not (key and equals):
             raise ValueError("Write --storage-option KEY=VALUE.")
         try:
-            found[key] = json.loads(item) if item[:1] == "{" else _WORDS.get(item.lower(), item)
+            found[key] = json.loads(item) if item[:1] == "{" else WORDS.get(item.lower(), item)
         except ValueError:
             raise ValueError("A --storage-option that begins with { must be JSON.") from None
     return found or None

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from stream_clf.data.fitted import same_recipe
+from stream_clf.data.schema import Schema
+from stream_clf.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -33,3 +34,53 @@ class Columns:
         if None not in names and names[0] != names[1]:
             return f"has other column names than {other}, or another order of them"
         return None
+
+
+def check_columns(known: Schema, given: Schema, name: str) -> None:
+    """Refuse columns that do not mean what those of the model called `name` did."""
+    origin, remedy = given.origin, "Read the raw files again with --like MODEL (like=model)."
+    if fault := other_steps(given.recipe, known.recipe):
+        raise DataError(f"{origin} and the data of this {name} {fault}")
+    if not same_recipe(known.recipe, given.recipe):
+        raise DataError(f"{origin} was made with another recipe than this {name}'s data. {remedy}")
+    if given.n_features != known.n_features:
+        raise DataError(
+            f"{origin} has {given.n_features} features, but {name} is expecting "
+            f"{known.n_features} features as input. "
+            + ("Pass the columns that it was fitted on." if given.recipe is None else remedy)
+        )
+    if (column := first_renamed(known, given)) is not None:
+        raise DataError(
+            f"Column {column} of {origin} is {given.name_of(column)!r}, where {name} was fitted "
+            f"on {known.name_of(column)!r}. Put the columns in the order of feature_names_in_."
+        )
+
+
+def first_renamed(a: Schema, b: Schema) -> int | None:
+    """The first column whose names differ, where both sides have names."""
+    if a.feature_names is None or b.feature_names is None:
+        return None
+    pairs = enumerate(zip(a.feature_names, b.feature_names, strict=True))
+    return next((column for column, (old, new) in pairs if old != new), None)
+
+
+def same_recipe(a: dict[str, Any] | None, b: dict[str, Any] | None) -> bool:
+    """Arrays have no recipe, and are taken on trust."""
+    return a is None or b is None or a is b or a == b
+
+
+def other_steps(a: dict[str, Any] | None, b: dict[str, Any] | None) -> str | None:
+    """If the feature steps after two recipes differ, the end of a message that says so."""
+    if a is None or b is None or a.get("steps_digest") == b.get("steps_digest"):
+        return None
+    names = steps_of(a), steps_of(b)
+    how = f"{names[0]}, fitted differently" if names[0] == names[1] else "; ".join(names)
+    return (
+        f"went through different feature steps ({how}). Apply the very same fitted steps to both, "
+        "or keep them with the model in a Pipeline."
+    )
+
+
+def steps_of(recipe: dict[str, Any] | None) -> str:
+    """For messages."""
+    return " and ".join((recipe or {}).get("steps", ["none"]))

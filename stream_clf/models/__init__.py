@@ -1,1 +1,1 @@
-"""scikit-learn estimators: each chooses a summary or an objective, and finalises it."""
+"""Methods and their fitted values, in a folder for each family. They need no scikit-learn."""

@@ -1,4 +1,4 @@
-"""What `class_weight` multiplies the rows of each class by."""
+"""`class_weight`: a factor for the rows of each class, for any method that has the setting."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,13 +7,46 @@ import numpy as np
 
 from stream_clf.arguments import check_number
 from stream_clf.data.labels.classes import listed, positions
+from stream_clf.data.schema import Schema
+from stream_clf.engine.plan import Plan, summarise, viewed
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
+from stream_clf.models.method import Method, immutable
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.problems import ClassTotals, Reweighted
 from stream_clf.stats.moments import ratio
 
 
-def check_class_weight(model: Any) -> None:
-    class_weight, name = model.class_weight, f"class_weight of {type(model).__name__}"
+@immutable
+class ClassWeighted(Method):
+    """Shows a method the rows with their weights multiplied by that of their class."""
+
+    method: Any
+
+    def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[Any]:
+        factors = yield from find_factors(self.method, schema)
+        return (yield from viewed(self.method.fit(schema, start, checkpoint), Reweighted(factors)))
+
+
+def with_class_weights(method: Any, schema: Schema) -> Method:
+    unweighted = getattr(method, "class_weight", None) is None or method.weighs_classes(schema)
+    return method if unweighted else ClassWeighted(method=method)
+
+
+def find_factors(method: Any, schema: Schema) -> Plan[Array]:
+    """A factor for each class; if multilabel, for the absence and the presence of each label."""
+    check_class_weight(method)
+    sums = np.ones(len(schema.labels) + 1)
+    if method.class_weight == "balanced":
+        sums = yield from summarise(ClassTotals(len(schema.labels)), "class weights")
+    classes, totals = schema.labels, sums[:-1]
+    if schema.multilabel:
+        classes, totals = np.array([0, 1]), np.column_stack([sums[-1] - totals, totals])
+    return class_factors(method.class_weight, classes, totals)
+
+
+def check_class_weight(method: Any) -> None:
+    class_weight, name = method.class_weight, f"class_weight of {method.title}"
     if isinstance(class_weight, Mapping):
         for factor in class_weight.values():
             check_number(f"Each {name}", factor)

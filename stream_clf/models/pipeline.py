@@ -1,65 +1,127 @@
-"""A model as feature steps and a classifier, whether or not it is a scikit-learn `Pipeline`."""
+"""Feature steps and a classifier as one method, and as one fitted value."""
 
-import sys
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, TypeAlias
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
-from stream_clf.models.base import Classifier
-from stream_clf.models.calibrated import CalibratedClassifier
+from stream_clf.data.schema import Schema
+from stream_clf.errors import DataError
+from stream_clf.models.calibration import FittedPlatt, calibrated
+from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
+from stream_clf.models.fitting import check_rows, fit
+from stream_clf.models.method import check_part
+from stream_clf.models.one_pass.base import FittedOnePass
+from stream_clf.models.steps.base import FittedStep, StepMethod
+
+# The (name, part) pairs of a scikit-learn `Pipeline`. A part is `USED` for the next step or the
+# classifier, a layout for a pipeline within, or else None or "passthrough".
+Layout: TypeAlias = list[tuple[str, Any]]
+USED = "used"
 
 
-def split_model(model: Any) -> tuple[list[Any], Classifier]:
-    """The feature steps, in order, and the classifier that ends them."""
-    *steps, classifier = _flat(model)
-    if not isinstance(classifier, Classifier):
-        raise TypeError(
-            f"A stream_clf classifier, or a Pipeline that ends in one, is needed, not "
-            f"{type(classifier).__name__}. Judge other models with stream_clf.evaluate_scores."
-        )
-    for step in steps:
-        if not type(step).__module__.startswith("stream_clf."):
-            raise TypeError(
-                f"The step {type(step).__name__} cannot run a chunk at a time. Use the steps in "
-                "stream_clf.features, or transform the data first."
-            )
-    return steps, classifier
+@dataclass(frozen=True)
+class FittedPipeline:
+    """A whole model: any number of feature steps, and a classifier."""
 
+    steps: tuple[FittedStep, ...]
+    classifier: FittedClassifier
+    layout: Layout | None = None
 
-def chained(steps: Sequence[Any], classifier: Any) -> Any:
-    """The reverse of `split_model`."""
-    if not steps:
+    @property
+    def input_schema(self) -> Schema:
+        """That of the rows before the steps."""
+        return (self.steps[0] if self.steps else self.classifier).schema
+
+    @property
+    def columns(self) -> Columns:
+        """What a reader must make for this model."""
+        return Columns.of(replace(self.input_schema, multilabel=self.classifier.schema.multilabel))
+
+    @property
+    def uncalibrated(self) -> FittedClassifier:
+        classifier = self.classifier
+        while isinstance(classifier, FittedPlatt):
+            classifier = classifier.method.estimator
         return classifier
-    from sklearn.pipeline import make_pipeline
 
-    return make_pipeline(*steps, classifier)
+    def calibrated(self, data: Dataset) -> "FittedPipeline":
+        return replace(self, classifier=calibrated(self.classifier, self.transform(data)))
+
+    def transform(self, data: Dataset) -> Dataset:
+        """The rows, lazily, as the classifier takes them."""
+        for step in self.steps:
+            data = step.transform(data)
+        return check_rows(self.classifier, data)
+
+    def check_can_merge(self) -> FittedOnePass:
+        if not isinstance(self.classifier, FittedOnePass):
+            raise DataError(
+                f"A {self.classifier.method.title} cannot merge: only models of one-pass "
+                "statistics can, such as naive Bayes and LDA. Fit it on all the data at once."
+            )
+        return self.classifier
+
+    def merge(self, other: "FittedPipeline") -> "FittedPipeline":
+        """The model of the rows of both. Their steps must be the same, fitted on the same rows."""
+        classifier = self.check_can_merge()
+        pairs = zip(self.steps, other.steps, strict=False)
+        if len(self.steps) != len(other.steps) or not all(a.equals(b) for a, b in pairs):
+            raise DataError(
+                f"These models cannot merge: their feature steps ({titles(self.steps)}; "
+                f"{titles(other.steps)}) differ, or were fitted on different rows. Add rows to one "
+                "of them with --resume."
+            )
+        return FittedPipeline(self.steps, classifier.merge(other.classifier))
+
+    def verify(self) -> None:
+        check_part("The classifier", isinstance(self.classifier, FittedClassifier))
+        for step, following in pairwise([*self.steps, self.classifier]):
+            fits = isinstance(step, FittedStep) and step.width == following.schema.n_features
+            check_part("A step", fits)
+        if self.layout is not None:
+            parts = _parts(self.layout)
+            whole = parts.count(USED) == len(self.steps) + 1 and parts[-1] == USED
+            check_part("The layout", whole and set(parts) <= {USED, None, "passthrough"})
 
 
-def is_pipeline(model: Any) -> bool:
-    """Asks without importing `Pipeline`, which takes a third of a second."""
-    module = sys.modules.get("sklearn.pipeline")
-    return module is not None and isinstance(model, module.Pipeline)
+@dataclass(frozen=True)
+class PipelineMethod:
+    """Wraps a classifier's method in feature steps."""
+
+    steps: tuple[StepMethod, ...]
+    classifier: ClassifierMethod
+
+    def schemas(self, schema: Schema) -> list[Schema]:
+        """What each step will be given, and last what the classifier will."""
+        schemas = [schema]
+        for step in self.steps:
+            schemas.append(step.output_schema(schemas[-1]))
+        return schemas
+
+    def fit(self, data: Dataset) -> FittedPipeline:
+        steps, data = fit_steps(self.steps, data)
+        return FittedPipeline(steps, fit(self.classifier, data))
 
 
-def learner_of(model: Any) -> Any:
-    """The classifier, from behind feature steps and calibration."""
-    classifier = split_model(model)[1]
-    while isinstance(classifier, CalibratedClassifier):
-        classifier = classifier.estimator
-    return classifier
-
-
-def _flat(model: Any) -> list[Any]:
-    if not is_pipeline(model):
-        return [model]
-    return [
-        part for _, step in model.steps if step not in (None, "passthrough") for part in _flat(step)
-    ]
-
-
-def prepared(model: Any, data: Dataset) -> tuple[Classifier, Dataset]:
-    """The fitted classifier, and the data, lazily, as the classifier takes it."""
-    steps, classifier = split_model(model)
+def fit_steps(
+    steps: Sequence[StepMethod | FittedStep], data: Dataset
+) -> tuple[tuple[FittedStep, ...], Dataset]:
+    """The fitted steps, and the rows after them. A step that is fitted already stays frozen."""
+    fitted: list[FittedStep] = []
     for step in steps:
-        data = step.transform(data)
-    return classifier, classifier._rows(data)
+        fitted.append(step if isinstance(step, FittedStep) else fit(step, data))
+        data = fitted[-1].transform(data)
+    return tuple(fitted), data
+
+
+def titles(steps: Sequence[FittedStep]) -> str:
+    return ", ".join(step.method.title for step in steps) or "none"
+
+
+def _parts(layout: Layout) -> list[Any]:
+    check_part("The layout", all(isinstance(name, str) for name, _ in layout))
+    nested = (_parts(part) if isinstance(part, list) else [part] for _, part in layout)
+    return [part for parts in nested for part in parts]

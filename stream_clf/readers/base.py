@@ -9,8 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from stream_clf.chunk import Chunk, checked
-from stream_clf.data.columns import Columns
-from stream_clf.data.fitted import steps_of
+from stream_clf.data.columns import Columns, steps_of
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import DENSE, HASHED, INDEXED, KIND
 from stream_clf.kernels.rows import Array, Csr

@@ -13,7 +13,9 @@ import numpy as np
 
 from stream_clf import __version__
 from stream_clf.errors import DataError
-from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.location import Location
+from stream_clf.models.explain import top_features
+from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import plots
 from stream_clf.report.figure import require_matplotlib
 from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
@@ -40,32 +42,18 @@ _STYLE = {
 }
 
 
-def write_report(
-    path: PathLike, model: Any, evaluation: Evaluation, storage_options: StorageOptions = None
-) -> None:
-    """Write the figures, curves and tables of an evaluation as one self-contained page.
-
-    Parameters
-    ----------
-    path : str or path
-        A file or an fsspec URL. A file that is there is replaced only by a complete one.
-    model : classifier, sklearn.pipeline.Pipeline or None
-        For the learning curve and the top features. None for the result of `evaluate_scores`.
-    evaluation : Evaluation
-    storage_options : dict, optional
-        For fsspec, such as credentials.
-    """
+def write_page(file: Location, model: FittedPipeline | None, evaluation: Evaluation) -> None:
     require_matplotlib()
     page = _page(model, evaluation)
-    with Location.of(path, storage_options).replacing() as file:
-        file.write(page.encode())
+    with file.replacing() as output:
+        output.write(page.encode())
 
 
 def _text(value: Any) -> str:
     return html.escape(printable(value))
 
 
-def _page(model: Any, evaluation: Evaluation) -> str:
+def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
     name, settings = ("Scores", "") if model is None else _describe(model)
     kind = "labels" if evaluation.multilabel else "classes"
     facts = [f"{evaluation.n_rows:,} rows", f"{len(evaluation.classes):,} {kind}"]
@@ -98,35 +86,32 @@ def _page(model: Any, evaluation: Evaluation) -> str:
 """
 
 
-def _describe(model: Any) -> tuple[str, str]:
+def _describe(model: FittedPipeline) -> tuple[str, str]:
     """The model's name, and its steps with the settings that are not defaults."""
-    from stream_clf.models.pipeline import learner_of, split_model
-
-    steps, classifier = split_model(model)
-    learner = learner_of(model)
-    name = type(learner).__name__ + ("" if learner is classifier else ", calibrated")
-    settings = " → ".join(" ".join(repr(step).split()) for step in (*steps, learner))
+    classifier = model.uncalibrated
+    name = classifier.method.title + ("" if classifier is model.classifier else ", calibrated")
+    settings = " → ".join(" ".join(repr(p.method).split()) for p in (*model.steps, classifier))
     return name, "" if settings == f"{name}()" else settings
 
 
 def _card(line: Headline, evaluation: Evaluation) -> str:
-    remarks, worse = [line.reason], False
+    captions, worse = [line.reason], False
     if line.value is not None and line.baseline is not None:
         gain = (line.value - line.baseline) * (1 if METRICS[line.name].higher_is_better else -1)
         worse = gain < -1e-9
-        remarks = [f"constant guess: {figure(line.baseline)}{' (better)' * worse}"]
+        captions = [f"constant guess: {figure(line.baseline)}{' (better)' * worse}"]
     if line.name == "roc_auc" and evaluation.roc_auc_bounds is not None:
         low, high = evaluation.roc_auc_bounds
         if low < high:
-            remarks.append(f"between {low:.6f} and {high:.6f}")
+            captions.append(f"between {low:.6f} and {high:.6f}")
     return (
         f'<div class="figure"><dt>{line.title}</dt>'
         f'<dd class="value{" worse" * worse}">{figure(line.value)}</dd>'
-        f"{''.join(f'<dd>{_text(remark)}</dd>' for remark in remarks)}</div>"
+        f"{''.join(f'<dd>{_text(caption)}</dd>' for caption in captions)}</div>"
     )
 
 
-def _sections(model: Any, evaluation: Evaluation) -> Iterator[str]:
+def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[str]:
     n_classes = len(evaluation.classes)
     each = "Each class against the rest. " * (len(evaluation.rankings) > 1)
     if evaluation.rankings:
@@ -178,14 +163,12 @@ def _plot(
     return _section(title, caption, f'<img alt="{title}" src="{source}">', side is not None)
 
 
-def _learning_curve(model: Any) -> str:
-    from stream_clf.models.pipeline import learner_of
-
+def _learning_curve(model: FittedPipeline) -> str:
     if not plots.learning_curve(model)[0]:
         return ""
-    converged = getattr(learner_of(model), "converged_", True)
+    converged = getattr(model.uncalibrated, "converged", True)
     caption = "On the training data." if converged else "The fit stopped before it converged."
-    return _plot("Learning curve", caption, plots.plot_learning_curve, model)
+    return _plot("Learning curve", caption, plots.draw_learning_curve, model)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -255,9 +238,7 @@ def _per_class(evaluation: Evaluation) -> str:
     return _section("Classes", caption, _table(header, rows), len(header) > 5)
 
 
-def _features(model: Any, n: int) -> str:
-    from stream_clf.models.explain import top_features
-
+def _features(model: FittedPipeline, n: int) -> str:
     if not (features := top_features(model, n)):
         return ""
     lists = [_bars(label, pairs) for label, pairs in list(features.items())[:_MOST_CLASSES]]

@@ -7,6 +7,8 @@ import numpy as np
 
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.ranking import Ranking
+from stream_clf.models.explain import top_features
+from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report.figure import axis_or_current, literal
 from stream_clf.selection.evaluation import Evaluation
 
@@ -182,18 +184,7 @@ def _count(weight: float, digits: int) -> str:
     return f"{weight / 1000**power:.0f}{' kMGT'[power]}"
 
 
-def plot_learning_curve(model: Any, ax: Any = None) -> Any:
-    """The objective of an iterative or online fit against the passes that it had taken.
-
-    Parameters
-    ----------
-    model : classifier or sklearn.pipeline.Pipeline
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
+def draw_learning_curve(model: FittedPipeline, ax: Any) -> Any:
     passes, objective = learning_curve(model)
     if not passes:
         raise ValueError("There is no curve to draw: this model is not fitted by iteration.")
@@ -206,32 +197,13 @@ def plot_learning_curve(model: Any, ax: Any = None) -> Any:
     return ax
 
 
-def learning_curve(model: Any) -> tuple[list[float], list[float]]:
-    from stream_clf.models.pipeline import learner_of
-
-    history = getattr(learner_of(model), "history_", ())
+def learning_curve(model: FittedPipeline) -> tuple[list[float], list[float]]:
+    history = getattr(model.uncalibrated, "history", ())
     steps = [step for step in history if step.get("objective") is not None]
     return [step["passes"] for step in steps], [step["objective"] for step in steps]
 
 
-def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
-    """Bars for the features that speak most for a class.
-
-    Parameters
-    ----------
-    model : classifier or sklearn.pipeline.Pipeline
-    ax : matplotlib.axes.Axes, optional
-    label : optional
-        The class. By default the last, which for two classes is the positive one.
-    n : int
-        How many features to show.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
-    from stream_clf.models.explain import top_features
-
+def draw_top_features(model: FittedPipeline, ax: Any, label: Any, n: int) -> Any:
     features = top_features(model, n)
     if not features:
         raise ValueError("There are no bars to draw: this model has no weight for each feature.")

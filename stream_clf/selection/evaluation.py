@@ -1,4 +1,4 @@
-"""The result of judging a model."""
+"""The result of evaluating a model."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
-from stream_clf.selection.plain import plain
+from stream_clf.selection.json_data import json_data
 
 Source: TypeAlias = Literal["decisions", "probabilities", "ranking"]
 
@@ -40,6 +40,12 @@ METRICS = {
     "cost": Metric("Cost", "decisions", False),
     "mean_cost": Metric("Mean cost", "decisions", False),
 }
+
+
+def check_scoring(scoring: str) -> None:
+    known = [name for name in METRICS if "cost" not in name]  # costs need a loss matrix
+    if scoring not in known:
+        raise ValueError(f"scoring must be one of {', '.join(known)}, not {scoring!r}.")
 
 
 class Headline(NamedTuple):
@@ -128,7 +134,6 @@ class Evaluation:
     baseline: dict[str, float] = field(default_factory=dict)
     undefined: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    _score_range: tuple[float, float] = (-math.inf, math.inf)
 
     def headlines(self) -> list[Headline]:
         """The main figures for this kind of task, in the order to show them."""
@@ -148,10 +153,9 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """The attributes as strict JSON data, without `rankings` and what does not apply."""
         return {
-            name: plain(value, infinite=lambda _: None)
+            name: json_data(value, infinite=lambda _: None)
             for name, value in vars(self).items()
-            if name not in ("rankings", "_score_range")
-            and (value is not None or name in self.undefined)
+            if name != "rankings" and (value is not None or name in self.undefined)
         }
 
     def __repr__(self) -> str:

@@ -21,14 +21,14 @@ from stream_clf.metrics.ranking import (
     bounds,
 )
 from stream_clf.models.scorer import Scorer
-from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.rule import Rule
+from stream_clf.selection.evaluation import METRICS, Evaluation
+from stream_clf.selection.rule import DecisionRule
 
-PROBABILITY_FIGURES = ("log_loss", "brier_score", "calibration_error")
+_PROBABILITY_FIGURES = ("log_loss", "brier_score", "calibration_error")
 
 
 @dataclass
-class Tally:
+class MetricSums:
     """All that a pass sums up. What was not asked for stays None or empty."""
 
     n_rows: int = 0
@@ -40,8 +40,8 @@ class Tally:
     support: Array | None = None  # the weight of each class, kept with `probabilities`
     histograms: list[ScoreHistogram] = field(default_factory=list)
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(*map(merge, vars(self).values(), vars(other).values()))
+    def merge(self, other: "MetricSums") -> "MetricSums":
+        return MetricSums(*map(merge, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,34 +58,56 @@ class ClassRanking(Ranking):
         return scores if self.link is None else self.link.probabilities(scores[:, None])[:, -1]
 
 
-def evaluation_of(rule: Rule, tally: Tally, columns: list[Array], n_passes: int) -> Evaluation:
+def evaluation_of(
+    rule: DecisionRule, sums: MetricSums, columns: list[Array], n_passes: int
+) -> Evaluation:
     """`columns` has the bins of each column of scores."""
-    if not tally.weight > 0:
+    if not sums.weight > 0:
         raise DataError("There are no rows to evaluate, or all their weights are zero.")
-    result = Evaluation(tally.n_rows, tally.weight, n_passes, rule.classes, rule.scorer.multilabel)
+    result = Evaluation(sums.n_rows, sums.weight, n_passes, rule.classes, rule.scorer.multilabel)
     result.threshold = rule.effective_threshold
-    if tally.confusion is not None:
-        _enter_confusion(result, tally.confusion)
+    if sums.confusion is not None:
+        _enter_confusion(result, sums.confusion)
         if rule.losses is not None:
-            _enter_cost(result, tally.confusion, rule.losses)
-    if tally.labels is not None:
-        _enter_labels(result, tally.labels)
-    if result.confusion is not None and not tally.n_weighted:
+            _enter_cost(result, sums.confusion, rule.losses)
+    if sums.labels is not None:
+        _enter_labels(result, sums.labels)
+    if result.confusion is not None and not sums.n_weighted:
         result.confusion = result.confusion.astype(np.int64)
         result.per_class["support"] = result.per_class["support"].astype(np.int64)
     if columns:
         _enter_rankings(result, rule, columns)
-    if tally.probabilities is not None and tally.support is not None:
-        _enter_probabilities(result, tally.probabilities, tally.support / tally.weight)
+    if sums.probabilities is not None and sums.support is not None:
+        _enter_probabilities(result, sums.probabilities, sums.support / sums.weight)
     if not rule.scorer.has_probabilities:
         reason = "The model has no probabilities. fit --calibrate (stream_clf.calibrate) adds some."
-        result.undefined.update(dict.fromkeys(PROBABILITY_FIGURES, reason))
+        result.undefined.update(dict.fromkeys(_PROBABILITY_FIGURES, reason))
         if rule.losses is not None and rule.threshold is None:
             result.notes.append(
                 "Without probabilities the loss matrix cannot guide the decisions, so the cost "
                 "is that of the usual ones."
             )
+    if rule.scorer.scores_may_be_probabilities:
+        _question_margins(result, rule, columns)
     return result
+
+
+def _question_margins(result: Evaluation, rule: DecisionRule, columns: list[Array]) -> None:
+    """Probabilities that were taken for margins would all be positive: give no such figures."""
+    reason = "The scores are margins. If they are probabilities, pass scale='probability'."
+    result.undefined.update(dict.fromkeys(_PROBABILITY_FIGURES, reason))
+    decided_by_sign = rule.threshold is None and (rule.is_binary or result.multilabel)
+    if not (decided_by_sign and all(b[0, LOW] >= 0 and b[-1, HIGH] <= 1 for b in columns)):
+        return
+    reason = "All scores lie in [0, 1]. Pass scale='probability', or a threshold."
+    names = [name for name, metric in METRICS.items() if metric.source == "decisions"]
+    for name in [*names, "confusion"]:
+        if getattr(result, name) is not None:
+            setattr(result, name, None)
+            result.baseline.pop(name, None)
+            result.undefined[name] = reason
+    for name in ("precision", "recall", "f1"):
+        del result.per_class[name]
 
 
 def _enter(result: Evaluation, name: str, value: Any, baseline: Any = None, why: str = "") -> None:
@@ -169,37 +191,36 @@ def _enter_probabilities(result: Evaluation, sums: ProbabilitySums, shares: Arra
     _enter(result, "calibration_error", result.calibration.error, 0)
 
 
-def _enter_rankings(result: Evaluation, rule: Rule, columns: list[Array]) -> None:
+def _enter_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) -> None:
     labels = result.classes[-len(columns) :]
-    result._score_range = min(b[0, LOW] for b in columns), max(b[-1, HIGH] for b in columns)
-    sides = np.array([[bins[:, side].sum() for side in (NEGATIVE, POSITIVE)] for bins in columns])
-    ranked = sides.all(axis=1)
-    area, doubt, precision = np.full((3, len(columns)), np.nan)
+    class_weights = np.array([[bins[:, k].sum() for k in (NEGATIVE, POSITIVE)] for bins in columns])
+    ranked = class_weights.all(axis=1)
+    area, uncertainty, precision = np.full((3, len(columns)), np.nan)
     for column in np.flatnonzero(ranked):
         bins = columns[column]
-        area[column], doubt[column] = auc_and_uncertainty(bins)
+        area[column], uncertainty[column] = auc_and_uncertainty(bins)
         precision[column] = average_precision(bins)
         result.rankings[labels[column].item()] = ClassRanking(bins, _link(rule))
     if not rule.is_binary:
         result.per_class.update(roc_auc=area, average_precision=precision)
     if not ranked.any():
-        only = int(sides[0, 1] > 0) if rule.is_binary else int(sides[:, 1].argmax())
+        only = int(class_weights[0, 1] > 0) if rule.is_binary else int(class_weights[:, 1].argmax())
         reason = (
             "All rows have the same labels." if result.multilabel else _only_class(result, only)
         )
         names = "roc_auc", "roc_auc_bounds", "average_precision"
         result.undefined.update(dict.fromkeys(names, f"{reason} Ranking needs two."))
         return
-    prevalence = sides[ranked, 1] / sides[ranked].sum(axis=1)
+    prevalence = class_weights[ranked, 1] / class_weights[ranked].sum(axis=1)
     _enter(result, "roc_auc", area[ranked].mean(), 0.5)
     _enter(result, "average_precision", precision[ranked].mean(), prevalence.mean())
-    result.roc_auc_bounds = bounds(float(area[ranked].mean()), float(doubt[ranked].mean()))
+    result.roc_auc_bounds = bounds(float(area[ranked].mean()), float(uncertainty[ranked].mean()))
     if not ranked.all():
         result.notes.append(
             f"ROC AUC and average precision leave out {listed(labels[~ranked])}, which no row "
             "has, or every row."
         )
-    if (width := doubt[ranked].mean()) > AUC_TOLERANCE:
+    if (width := uncertainty[ranked].mean()) > AUC_TOLERANCE:
         result.notes.append(
             f"ROC AUC is only known to within {width / 2:.2g}. More memory (--memory) narrows it."
         )
@@ -210,7 +231,7 @@ def _enter_rankings(result: Evaluation, rule: Rule, columns: list[Array]) -> Non
             result.operating_points["least_cost"] = ranking.threshold_for_cost(rule.losses)
 
 
-def _link(rule: Rule) -> Scorer | None:
+def _link(rule: DecisionRule) -> Scorer | None:
     """What turns a column of margins into the units of a threshold, if they differ."""
     scorer = rule.scorer
     if not scorer.has_probabilities or scorer.scores_are_probabilities:

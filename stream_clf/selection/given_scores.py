@@ -26,6 +26,8 @@ _SUM_TOLERANCE = 1e-3  # of a row of probabilities, which may have been rounded
 
 @dataclass(frozen=True, kw_only=True)
 class GivenMargins(Scorer):
+    scores_may_be_probabilities = True
+
     def scores(self, rows: Rows) -> Array:
         return np.asarray(rows, dtype=np.float64)
 
@@ -33,6 +35,7 @@ class GivenMargins(Scorer):
 @dataclass(frozen=True, kw_only=True)
 class GivenProbabilities(GivenMargins):
     scores_are_probabilities = True
+    scores_may_be_probabilities = False
 
     def decide(self, scores: Array) -> Array:
         return super().decide(scores - 0.5 if self.multilabel or scores.shape[1] == 1 else scores)

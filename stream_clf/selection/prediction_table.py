@@ -13,7 +13,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
-from stream_clf.selection.rule import Rule
+from stream_clf.selection.rule import DecisionRule, require_probabilities
 
 _FORMULA = r"^[\t\r\n]|^[\s\p{Z}]*[=+\-@]"
 _NUMBER = r"^ *[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)? *$"
@@ -24,10 +24,14 @@ _NEEDS_NO_QUOTES = r"^[\p{L}\p{N}_.+<>=/:-]+$"
 class Tabulate:
     """The columns to write: `prediction`, probabilities, scores, and the kept ones."""
 
-    rule: Rule
+    rule: DecisionRule
     proba: bool
     scores: bool
     keep: Sequence[str] | None  # None keeps all that the chunks carry
+
+    def __post_init__(self) -> None:
+        if self.proba:
+            require_probabilities(self.rule.scorer, "--proba (proba=True)")
 
     def __call__(self, chunk: Chunk) -> Any:
         rule, labels = self.rule, self.rule.classes.tolist()

@@ -9,11 +9,12 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
+from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.scorer import Scorer
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     """A scorer, and the way to decide from its scores.
 
     A threshold is a probability if the scorer has them, and else a margin. It takes precedence
@@ -28,7 +29,7 @@ class Rule:
     @classmethod
     def of(
         cls, scorer: Scorer, classes: Array, threshold: Any = None, loss_matrix: Any = None
-    ) -> "Rule":
+    ) -> "DecisionRule":
         """The rule for a user's settings, or a ValueError."""
         if threshold is not None:
             threshold = _checked_threshold(float(threshold), scorer, len(classes))
@@ -43,14 +44,14 @@ class Rule:
 
     @classmethod
     def for_predicting(
-        cls, scorer: Scorer, classes: Array, threshold: Any = None, loss_matrix: Any = None
-    ) -> "Rule":
+        cls, fitted: FittedClassifier, threshold: Any = None, loss_matrix: Any = None
+    ) -> "DecisionRule":
         """Like `of`, where nothing is priced, so that a loss matrix must be what decides."""
         if loss_matrix is not None and threshold is not None:
             raise ValueError("A threshold and a loss matrix both say how to decide. Pass one.")
-        rule = cls.of(scorer, classes, threshold, loss_matrix)
+        rule = cls.of(fitted.scorer(), fitted.classes, threshold, loss_matrix)
         if loss_matrix is not None:
-            require_probabilities(scorer, "A loss matrix")
+            require_probabilities(rule.scorer, "A loss matrix")
         return rule
 
     @property

@@ -11,8 +11,7 @@ from stream_clf.data.draws import drawn_between
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Reducer, finished, merge
 from stream_clf.errors import DataError
-from stream_clf.kernels.rows import Array, Rows
-from stream_clf.models.scorer import Scorer
+from stream_clf.kernels.rows import Array
 
 
 @dataclass(frozen=True)
@@ -46,32 +45,16 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class Scored:
-    """The step that replaces rows by their scores."""
-
-    scorer: Scorer
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        return chunk.with_rows(self.scorer.scores(chunk.rows))
-
-
-@dataclass(frozen=True, kw_only=True)
-class SomeColumns(Scorer):
-    """One model's part of rows that are the scores of several."""
-
-    columns: slice
-
-    def scores(self, rows: Rows) -> Array:
-        assert isinstance(rows, np.ndarray)
-        return rows[:, self.columns].copy()
-
-
-@dataclass(frozen=True)
 class Attempt:
     """A summary, or why there is none."""
 
     summary: Any
     fault: str | None = None
+
+    def result(self) -> Any:
+        if self.fault:
+            raise DataError(self.fault)
+        return self.summary
 
     def merge(self, other: "Attempt") -> "Attempt":
         fault = self.fault or other.fault

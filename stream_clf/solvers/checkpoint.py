@@ -66,7 +66,7 @@ def checkpointed(
     plan_in: Callable[[Checkpoint], Plan[T]], file: Location, settings: Mapping[str, str]
 ) -> Plan[T]:
     """Run a plan from the states in `file`, save them between passes, and remove it at the end."""
-    saved = archive.read(file, "checkpoint", FORMAT_VERSION, _rebuild) if file.exists() else None
+    saved = archive.read(file, "checkpoint", {FORMAT_VERSION: _rebuild}) if file.exists() else None
     if saved is not None and saved["settings"] != settings:
         other = sorted(name for name in settings if saved["settings"].get(name) != settings[name])
         raise _refusal(file, f"other settings ({', '.join(other)})")

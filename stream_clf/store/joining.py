@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from stream_clf.data.columns import Columns
+from stream_clf.data.columns import Columns, other_steps
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.fitted import other_steps
 from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.mapping import relabelled

@@ -9,8 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from stream_clf.data.columns import Columns
-from stream_clf.data.fitted import other_steps
+from stream_clf.data.columns import Columns, other_steps
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.store import manifest as manifests

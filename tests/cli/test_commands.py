@@ -9,7 +9,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import stream_clf as sc
-from stream_clf.models.catalog import MODELS
+from tests.catalog import MODELS
 
 FIT = "fit both.csv --label late -o m.sclf"
 

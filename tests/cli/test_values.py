@@ -6,8 +6,8 @@ import pytest
 from stream_clf.cli import values
 from stream_clf.cli.options import MODEL_NAMES
 from stream_clf.cli.reading import Reading
-from stream_clf.models.catalog import MODELS
 from stream_clf.readers.options import ReadOptions
+from tests.catalog import MODELS
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from distributed import Client
 from sklearn.base import clone
 
 import stream_clf as sc
+import stream_clf.models.fitting
 from stream_clf.errors import ClusterError
 from tests.cluster.processes import (
     PATIENCE,
@@ -66,8 +67,8 @@ def gated(plan, folder, at_pass):
     for number in range(1, 1000):
         try:
             request = plan.send(answer)
-        except StopIteration:
-            return
+        except StopIteration as stop:
+            return stop.value
         if number == at_pass:
             request = type(request)(Gate(request.reducer), request.name, request.walk)
         answer = yield request
@@ -96,8 +97,10 @@ def test_a_worker_joins_and_another_is_killed_in_mid_fit(
     data = sc.write_dataset(tmp_path / "a.zarr", X, y, chunk_rows=10_000)
     expected = clone(model).fit(data)
     at_pass = expected.n_passes_ + 1 if at_pass < 0 else at_pass
-    learn = type(model)._learn
-    monkeypatch.setattr(type(model), "_learn", lambda *a: gated(learn(*a), tmp_path, at_pass))
+    plan_of = stream_clf.models.fitting.plan_of
+    monkeypatch.setattr(
+        "stream_clf.models.fitting.plan_of", lambda *a: gated(plan_of(*a), tmp_path, at_pass)
+    )
 
     def fit():
         with client.as_current():

@@ -24,8 +24,8 @@ from stream_clf.engine.graph import merge_tree
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import summarise
 from stream_clf.errors import ClusterError
-from stream_clf.models.catalog import MODELS, model_class
 from stream_clf.stats.sums import SumsOf
+from tests.catalog import MODELS, model_class
 from tests.cluster.processes import (
     command,
     contents,

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.errors import DataWarning
-from tests.models.test_contract import N_ROWS, rows
+from tests.estimators.test_contract import N_ROWS, rows
 
 LDA, QDA = sc.LinearDiscriminantAnalysis, sc.QuadraticDiscriminantAnalysis
 LAYOUTS = [np.asarray, sp.csr_array]

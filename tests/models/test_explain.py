@@ -4,9 +4,14 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
-from stream_clf.models.explain import top_features
+from stream_clf.estimators.pipelines import fitted_pipeline_of
+from stream_clf.models import explain
 
 FRUITS = ["apple", "fig", "plum"]
+
+
+def top_features(model, n=10):
+    return explain.top_features(fitted_pipeline_of(model), n)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

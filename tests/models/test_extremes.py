@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn import linear_model, svm
 
 import stream_clf as sc
-from stream_clf.models.catalog import MODELS, model_class
+from tests.catalog import MODELS, model_class
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::stream_clf.errors.DataWarning"

@@ -6,7 +6,7 @@ from sklearn import naive_bayes
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.errors import DataWarning
-from tests.models.test_contract import rows
+from tests.estimators.test_contract import rows
 
 layouts = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 COUNTING = [sc.MultinomialNB, sc.BernoulliNB, sc.ComplementNB]

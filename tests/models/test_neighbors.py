@@ -11,7 +11,7 @@ from sklearn import neighbors
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.engine import budget
-from tests.models.test_contract import N_ROWS, rows
+from tests.estimators.test_contract import N_ROWS, rows
 
 layouts = st.sampled_from([np.asarray, sp.csr_array])
 

@@ -1,5 +1,7 @@
 """What all models of mergeable statistics share: one read, `partial_fit` and `merge`."""
 
+import functools
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -9,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from tests.estimators.test_contract import N_ROWS, assert_same, rows
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.errors import DataWarning
-from stream_clf.models.merging import merge_models
+from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of
+from stream_clf.models.pipeline import FittedPipeline
 from tests.containers import chunk_sizes
-from tests.models.test_contract import N_ROWS, assert_same, rows
 
 MODELS = [
     sc.GaussianNB(),
@@ -76,6 +79,10 @@ def test_each_block_is_read_once(model):
     counted = blocks.map_blocks(lambda block: reads.append(len(block)) or block, meta=X[:0])
     assert clone(model).fit(counted, y).n_passes_ == 1
     assert sum(reads) == N_ROWS
+
+
+def merge_models(models):
+    return model_of(functools.reduce(FittedPipeline.merge, map(fitted_pipeline_of, models)))
 
 
 def test_models_that_cannot_merge_are_refused_by_name(tmp_path):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.pipeline import make_pipeline
+from tests.estimators.test_contract import NAMES, is_online, rows
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
-from stream_clf.models.catalog import MODELS, model_class
-from tests.models.test_contract import NAMES, is_online, rows
+from tests.catalog import MODELS, model_class
 
 
 def test_the_catalog_names_every_classifier():

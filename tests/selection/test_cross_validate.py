@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.engine import budget
-from tests.models.test_contract import N_ROWS, assert_same, rows
+from tests.estimators.test_contract import N_ROWS, assert_same, rows
 
 ORACLES = {
     "accuracy": lambda model, X, y, w: metrics.accuracy_score(y, model.predict(X), sample_weight=w),

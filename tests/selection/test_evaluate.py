@@ -16,9 +16,10 @@ from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
+from stream_clf.estimators.conversion import fitted_of
 from stream_clf.selection.evaluation import METRICS
-from stream_clf.selection.judge import Judge
-from stream_clf.selection.rule import Rule
+from stream_clf.selection.evaluator import Evaluator
+from stream_clf.selection.rule import DecisionRule
 from tests.containers import KINDS, chunk_sizes, fit_arguments
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
@@ -149,14 +150,16 @@ def test_an_unknown_label_is_named():
         sc.evaluate(sc.GaussianNB().fit(X[y != "c002"], y[y != "c002"]), X, y)
 
 
-def test_a_judge_of_one_metric_gives_the_same_figure():
+def test_a_evaluator_of_one_metric_gives_the_same_figure():
     X, y, weights = blobs(2)
     model, data = sc.GaussianNB().fit(X, y), as_dataset(X, y, weights)
     full = sc.evaluate(model, data)
     for name in ("accuracy", "log_loss", "roc_auc"):
-        judge = Judge.of(Rule.of(model._scorer(), model.classes_), 200, metric=name)
-        with data.passes(judge.footprint) as passes:
-            report = passes.run(judge.plan())
+        evaluator = Evaluator.of(
+            DecisionRule.of(fitted_of(model).scorer(), model.classes_), 200, metric=name
+        )
+        with data.passes(evaluator.footprint) as passes:
+            report = passes.run(evaluator.plan())
         given = {METRICS[line.name].source for line in report.headlines()}
         assert (getattr(report, name), given) == (getattr(full, name), {METRICS[name].source})
 

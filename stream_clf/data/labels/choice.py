@@ -6,12 +6,83 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import typed_value
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import AsIndicator, OneAgainstRest, Recode, listed, positions
+from stream_clf.data.labels.classes import (
+    AsIndicator,
+    OneAgainstRest,
+    Recode,
+    listed,
+    positions,
+    union,
+)
+from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
+
+
+@dataclass(frozen=True)
+class LabelChoice:
+    """The labels that a user typed: `only` these, and then one `positive` against the rest."""
+
+    only: Sequence[str] = ()
+    positive: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.only) or self.positive is not None
+
+    def applied(self, data: Dataset) -> Dataset:
+        if data.schema.classes is None:
+            raise DataError(
+                f"{data.schema.origin} has no labels. Name the label column with --label, or for "
+                "IDX and .npy their file with --labels-file."
+            )
+        return with_label_view(data, self._view(data.schema.labels.tolist()))
+
+    def for_testing(self, model: Schema) -> "LabelChoice":
+        """What is left to apply to a model's test data, besides the model's own choice."""
+        if not (model.label_view or model.multilabel) and self.positive is None:
+            return self  # a model of all classes may be evaluated on the rows of some
+        self.check_repeats(model)
+        return LabelChoice()
+
+    def check_repeats(self, model: Schema) -> None:
+        """The choice may repeat what a model remembers, and nothing else."""
+        remembered = model.label_view
+        known = [*remembered.get("only", ()), remembered.get("positive")]
+        for key, chosen in self._view(known).items():
+            if chosen != remembered.get(key):
+                flag = "--classes" if key == "only" else "--positive"
+                then = f"with {flag} {remembered[key]}" if key in remembered else f"without {flag}"
+                raise ValueError(f"The model was fitted {then}. Leave {flag} out, or fit anew.")
+
+    def _view(self, known: Sequence[Any]) -> dict[str, Any]:
+        """As `with_label_view` takes it, in the spelling of the `known` labels."""
+        view: dict[str, Any] = {}
+        if only := {_spelled(label, known) for label in self.only}:
+            view["only"] = sorted(only, key=lambda label: (isinstance(label, str), label))
+        if self.positive is not None:
+            view["positive"] = _spelled(self.positive, known)
+        return view
+
+
+def _spelled(text: str, known: Sequence[Any]) -> Any:
+    """The known label that a text means: "+1" finds 1, and "true" finds True."""
+    if text in known:
+        return text
+    meant = typed_value(text.strip())
+    alike = (meant, str(meant)) if isinstance(meant, bool) else (meant,)
+    return next((label for label in known if label in alike), text)
+
+
+def with_labels_of(model: Schema, data: Dataset, borrow_classes: bool) -> Dataset:
+    """Training rows labelled as an earlier model's were. A day's rows may lack some labels."""
+    data = with_label_view(data, model.label_view, strict=False)
+    if borrow_classes and len(data.schema.labels) < 2:
+        return with_classes(data, union([model.labels, data.schema.labels]))
+    return data
 
 
 def with_classes(data: Dataset, classes: Array, multilabel: bool = False) -> Dataset:

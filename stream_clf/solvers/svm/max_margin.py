@@ -53,7 +53,8 @@ class MaxMargin:
             return Footprint(duals) + self._narrow_footprint()
         return Footprint(duals * 9 // 8 + 8 * vector, 4 * vector, shuffles=True)
 
-    def solve(self, checkpoint: Checkpoint) -> Plan[Separator]:
+    def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[Separator]:
+        """It starts from dual values of 0, and has no use for a `start`."""
         narrow, hard = self._narrow(), np.isinf(self.C)
         solver = "interior-point" if narrow else "dual-ascent"
         statistics = yield from column_statistics(

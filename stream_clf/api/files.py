@@ -1,0 +1,47 @@
+"""Models to and from the model file."""
+
+from typing import Any
+
+from stream_clf.estimators.pipelines import fitted_pipeline_of, is_ours, model_of, parts_of
+from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.models.model_file import read_model, write_model
+
+
+def save(model: Any, path: PathLike, *, storage_options: StorageOptions = None) -> None:
+    """Write a fitted model to one file of JSON and arrays.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        One of ours, alone or after steps from `stream_clf.features`.
+    path : str or path
+        A file or an fsspec URL. A file that is there is replaced only by a complete one.
+    storage_options : dict, optional
+        For fsspec, such as credentials. They are not saved.
+    """
+    if not is_ours(classifier := parts_of(model)[-1]):
+        name = type(classifier).__name__
+        raise TypeError(f"A {name} cannot be saved: it would load as the class that it extends.")
+    write_model(Location.of(path, storage_options), fitted_pipeline_of(model))
+
+
+def load(path: PathLike, *, storage_options: StorageOptions = None) -> Any:
+    """Read a model that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        A file or an fsspec URL.
+    storage_options : dict, optional
+        For fsspec, such as credentials. They also serve the store of a `KNeighborsClassifier`.
+
+    Returns
+    -------
+    classifier or sklearn.pipeline.Pipeline
+
+    Raises
+    ------
+    DataError
+        If the file is damaged, or was written in a newer format.
+    """
+    return model_of(read_model(Location.of(path, storage_options)))

@@ -1,0 +1,61 @@
+"""The functions of `stream_clf.report` that take a model."""
+
+from typing import Any
+
+from stream_clf.estimators.pipelines import fitted_pipeline_of
+from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.report import page, plots
+from stream_clf.selection.evaluation import Evaluation
+
+
+def write_report(
+    path: PathLike, model: Any, evaluation: Evaluation, storage_options: StorageOptions = None
+) -> None:
+    """Write the figures, curves and tables of an evaluation as one self-contained page.
+
+    Parameters
+    ----------
+    path : str or path
+        A file or an fsspec URL. A file that is there is replaced only by a complete one.
+    model : classifier, sklearn.pipeline.Pipeline or None
+        For the learning curve and the top features. None for the result of `evaluate_scores`.
+    evaluation : Evaluation
+    storage_options : dict, optional
+        For fsspec, such as credentials.
+    """
+    fitted = None if model is None else fitted_pipeline_of(model)
+    page.write_page(Location.of(path, storage_options), fitted, evaluation)
+
+
+def plot_learning_curve(model: Any, ax: Any = None) -> Any:
+    """The objective of an iterative or online fit against the passes that it had taken.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return plots.draw_learning_curve(fitted_pipeline_of(model), ax)
+
+
+def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
+    """Bars for the features that speak most for a class.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+    ax : matplotlib.axes.Axes, optional
+    label : optional
+        The class. By default the last, which for two classes is the positive one.
+    n : int
+        How many features to show.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return plots.draw_top_features(fitted_pipeline_of(model), ax, label, n)

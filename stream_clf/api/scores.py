@@ -1,0 +1,58 @@
+"""Judging the scores of any library's model. It needs no scikit-learn."""
+
+from typing import Any
+
+from stream_clf.metrics.inputs import Scale, check_scale
+from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.evaluator import Evaluator
+from stream_clf.selection.given_scores import (
+    GivenMargins,
+    GivenProbabilities,
+    scores_dataset,
+    with_score_classes,
+)
+from stream_clf.selection.rule import DecisionRule
+
+
+def evaluate_scores(
+    y_true: Any,
+    scores: Any,
+    sample_weight: Any = None,
+    *,
+    scale: Scale = "margin",
+    pos_label: Any = None,
+    classes: Any = None,
+    threshold: float | None = None,
+    loss_matrix: Any = None,
+) -> Evaluation:
+    """Like `evaluate`, for the scores of any model. Arrays may be NumPy, Dask or zarr.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,), or an indicator matrix
+    scores : array-like of shape (n_rows,) or (n_rows, n_classes)
+        For two classes, the score of the positive one. Infinities are allowed, and NaN is not.
+    sample_weight : array-like of shape (n_rows,), optional
+    scale : {"margin", "probability"}
+        Margins are positive above 0. Probabilities are so above 0.5, and also get a log loss, a
+        Brier score and a calibration curve.
+    pos_label : int, bool or str, optional
+        The positive class, against all others. By default the second of two sorted labels.
+    classes : array-like, optional
+        The label of each column. By default the sorted labels of `y_true`.
+    threshold, loss_matrix
+        As for `evaluate`. The threshold is on the scale of the scores.
+
+    Returns
+    -------
+    Evaluation
+    """
+    check_scale(scale)
+    data = scores_dataset(y_true, scores, sample_weight, scale)
+    data = with_score_classes(data, pos_label, classes)
+    multilabel = data.schema.multilabel
+    scorer = GivenMargins(multilabel=multilabel)
+    if scale == "probability":
+        scorer = GivenProbabilities(link="logit", multilabel=multilabel)
+    rule = DecisionRule.of(scorer, data.schema.labels, threshold, loss_matrix)
+    return Evaluator.of(rule, data.n_rows, scale=scale).run(data)

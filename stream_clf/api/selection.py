@@ -1,0 +1,133 @@
+"""Choosing among settings and among models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from stream_clf.data.arrays import as_dataset
+from stream_clf.data.dataset import Dataset
+from stream_clf.estimators.pipelines import chained, parts_of, pipeline_method_of, show_all
+from stream_clf.models.registry import classifier_named, classifier_names
+from stream_clf.selection import comparison, cross_validation
+from stream_clf.selection.comparison import Comparison
+from stream_clf.selection.cross_validation import CrossValidation
+from stream_clf.selection.evaluation import check_scoring
+
+
+def cross_validate(
+    model: Any,
+    data: Any,
+    cv: int = 5,
+    param_grid: Any = None,
+    *,
+    scoring: str = "accuracy",
+    random_state: int = 0,
+    refit: bool = True,
+) -> CrossValidation:
+    """Score a model, or each point of a grid, on k folds. All folds and points share each read.
+
+    One-pass models take two passes in all, the refit included. Fitted feature steps take more,
+    as do candidates that exceed the memory budget together.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        It is left unchanged. Feature steps are fitted without the test fold; the recipe of a
+        store is shared by all folds.
+    data : Dataset, or a tuple (X, y) or (X, y, sample_weight)
+    cv : int
+        The number of folds. Each row draws its fold, so they are about equal, and not stratified.
+    param_grid : dict of lists, or a list of those, optional
+        As for `GridSearchCV`. In a Pipeline, a name without `step__` is the classifier's.
+    scoring : str
+        A figure of `evaluate`, such as "accuracy", "macro_f1", "roc_auc" or "log_loss".
+    random_state : int
+        A row's fold depends on this seed and its number alone, not on the chunking. It also seeds
+        models whose `random_state` is None.
+    refit : bool
+        Fit the best candidate on all rows.
+
+    Returns
+    -------
+    CrossValidation
+    """
+    check_scoring(scoring)
+    data = _labelled_dataset(data)
+    params = list(ParameterGrid(param_grid or {}))
+    models = [_with_params(model, settings) for settings in params]
+    methods = list(map(pipeline_method_of, models))
+    result = cross_validation.cross_validate(
+        methods, params, data, cv, scoring, random_state, refit
+    )
+    if refit:
+        result.best_model = show_all(models[result.best_index], result.best_model)
+    return result
+
+
+def compare(
+    data: Any,
+    *,
+    holdout: float = 0.2,
+    scoring: str = "accuracy",
+    random_state: int = 0,
+    models: Sequence[str] | Mapping[str, Any] | None = None,
+    steps: Sequence[Any] = (),
+) -> Comparison:
+    """Fit every model that suits the data, in shared passes, and rank them on held-out rows.
+
+    Parameters
+    ----------
+    data : Dataset, or a tuple (X, y) or (X, y, sample_weight)
+    holdout, random_state
+        They choose the same rows as `Dataset.split`. The seed also seeds the models.
+    scoring : str
+        A figure of `evaluate`, such as "accuracy", "macro_f1", "roc_auc" or "log_loss".
+    models : list of str or dict, optional
+        Names such as "lda", or classifiers and pipelines by names of your own. By default all
+        models with their default settings (QDA with `shrinkage="oas"`), less those that would
+        take far longer than the rest.
+    steps : list of transformers, optional
+        Steps from `stream_clf.features` to put before every model. They are fitted once, without
+        the held-out rows.
+
+    Returns
+    -------
+    Comparison
+    """
+    check_scoring(scoring)
+    data = _labelled_dataset(data)
+    if models is not None and (isinstance(models, str) or not len(models)):
+        raise ValueError(f"models must be a list of names or a dict of models, not {models!r}.")
+    named = models
+    if not isinstance(named, Mapping):
+        entries = map(classifier_named, named or classifier_names())
+        named = {entry.name: entry.estimator_class(**entry.compared_with) for entry in entries}
+    whole = {name: make_pipeline(*steps, model) for name, model in named.items()}
+    methods = {name: pipeline_method_of(model) for name, model in whole.items()}
+    result = comparison.compare(methods, data, holdout, scoring, random_state, models is None)
+    best = chained(clone(parts_of(whole[result.ranking[0].name])))
+    result.best_model = show_all(best, result.best_model)
+    return result
+
+
+def _labelled_dataset(data: Any) -> Dataset:
+    if isinstance(data, tuple) and len(data) in (2, 3):
+        data = as_dataset(*data)
+    if not isinstance(data, Dataset):
+        raise TypeError("data must be a Dataset, or a tuple (X, y) or (X, y, sample_weight).")
+    return data
+
+
+def _with_params(model: Any, settings: dict[str, Any]) -> Any:
+    parts_of(model)  # refuses what is not ours, before `clone` does so less clearly
+    candidate, settings = clone(model), clone(settings, safe=False)
+    if isinstance(candidate, Pipeline):
+        known, last = candidate.get_params(), candidate.steps[-1][0]
+        settings = {
+            name if name in known or "__" in name else f"{last}__{name}": value
+            for name, value in settings.items()
+        }
+    return candidate.set_params(**settings)

@@ -1,0 +1,34 @@
+"""A fitted classifier with probabilities that were learnt from other rows."""
+
+from typing import Any, Self
+
+from stream_clf.data.arrays import as_dataset
+from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.conversion import show, usable
+from stream_clf.models.calibration import calibrated
+
+
+@with_parameters
+class CalibratedClassifier(Classifier):
+    """What `stream_clf.calibrate` returns. `fit` changes the sigmoids, and never the estimator.
+
+    Parameters
+    ----------
+    estimator : classifier
+        A fitted one.
+
+    Attributes
+    ----------
+    slope_, offset_ : ndarray of shape (1,) or (n_classes,)
+        The probability of a class is the sigmoid of `slope_ * margin + offset_`. Those of more
+        than two classes are then divided by their sum, unless the model is multilabel.
+    """
+
+    estimator: Classifier
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(self.estimator)  # which stays fitted
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the sigmoids, in one pass over rows that the estimator was not fitted on."""
+        return show(self, calibrated(usable(self.estimator), as_dataset(X, y, sample_weight)))

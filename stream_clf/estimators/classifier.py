@@ -1,0 +1,180 @@
+"""What all our classifiers offer."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from stream_clf.data.arrays import as_dataset
+from stream_clf.data.labels.classes import positions
+from stream_clf.errors import DataError
+from stream_clf.estimators.conversion import fitted_of, method_of, show, usable
+from stream_clf.kernels.rows import Array
+from stream_clf.models import fitting
+from stream_clf.models.linear.base import FittedLinear
+from stream_clf.models.outputs import Distances, Hits, Output
+from stream_clf.models.registry import entry_of
+
+T = TypeVar("T")
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(cls: type[T]) -> type[T]:
+    """Give an estimator the constructor that scikit-learn asks for: it only keeps its arguments."""
+    return dataclass(eq=False, repr=False)(cls)
+
+
+def _has_probabilities(model: "Classifier") -> bool:
+    source = fitted_of(model) if model.__sklearn_is_fitted__() else method_of(model)
+    return bool(source.has_probabilities)
+
+
+def _is_linear(model: "Classifier") -> bool:
+    return issubclass(entry_of(type(model)).method_class.saves[0], FittedLinear)
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A subclass gives its parameters, and is registered with its method."""
+
+    classes_: Array
+    n_features_in_: int
+    n_passes_: int
+    coef_: Array  # of linear models
+    intercept_: Array
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from the data, starting afresh.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+            NumPy, SciPy sparse, zarr, Dask or a numeric frame. It is read a chunk at a time.
+        y : array-like of shape (n_rows,), optional
+            Integers, booleans or strings. A Dataset has its own.
+        sample_weight : array-like of shape (n_rows,), optional
+            Frequencies: a weight of 2 counts as the row twice.
+
+        Returns
+        -------
+        self
+        """
+        return show(self, fitting.fit(method_of(self), as_dataset(X, y, sample_weight)))
+
+    def predict(self, X: Any) -> Any:
+        """The label of each row.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            NumPy for input in memory and memmaps; a lazy Dask array for Dask, zarr and Dataset
+            input. An indicator matrix if the model is multilabel.
+        """
+        return self._output(X, "labels")
+
+    def decision_function(self, X: Any) -> Any:
+        """The score of each class; for two classes, the margin of the second.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_classes)
+            Lazy where `predict` is.
+        """
+        return self._output(X, "scores")
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each class, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            Lazy where `predict` is.
+        """
+        return self._output(X, "probabilities")
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`, accurate where that rounds to 0 or 1.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+        """
+        return self._output(X, "log_probabilities")
+
+    @available_if(_is_linear)
+    def signed_distance(self, X: Any) -> Any:
+        """The Euclidean distance of each row to the boundary, `(w . x + b) / |w|`.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_boundaries)
+            For two classes, positive on the side of the second. One-vs-rest and one-vs-one
+            models have a column for each hyperplane. Other models have one for each class: the
+            distance to its boundary with the best other class, positive where it wins.
+        """
+        fitted = usable(self)
+        data, n_scores = fitting.check_rows(fitted, as_dataset(X)), len(fitted.coef)
+        joint = n_scores > 1 and not fitted.has_separate_boundaries
+        meta = np.empty((0, n_scores) if n_scores > 1 else 0)
+        return data.per_row(Distances.of(fitted.linear_scorer(), joint), meta, "distance")
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of rows, by weight, that are predicted right. Takes one pass.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. A label that the model does not know counts as wrong.
+
+        Returns
+        -------
+        float
+        """
+        fitted = usable(self)
+        data = fitting.viewed_like(fitted, as_dataset(X, y, sample_weight))
+        if fitted.schema.multilabel or data.schema.multilabel:
+            data = fitting.labelled_like(fitted, data)
+        truth = positions(data.schema.labels, fitted.classes)
+        right, total = data.reduce(Hits(fitted.scorer(), truth, len(fitted.classes)), "score")
+        if not total:
+            raise DataError("All sample weights are zero. Give some rows a weight.")
+        return float(right / total)
+
+    def _output(self, X: Any, kind: Any) -> Any:
+        fitted = usable(self)
+        data = fitting.check_rows(fitted, as_dataset(X))
+        output = Output(fitted.scorer(), kind, fitted.classes)
+        return data.per_row(output, output.meta, "predict")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags, method = super().__sklearn_tags__(), entry_of(type(self)).method_class
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = method.needs_counts
+        tags.classifier_tags.multi_label = method.takes_multilabel
+        return tags

@@ -1,0 +1,72 @@
+"""Between estimators, and the methods and fitted values that do their work.
+
+An estimator keeps its `Fitted` under one hidden attribute, and shows the arrays of it as `coef_`
+and the like. Users may assign to those, so they are read back whenever the model is used.
+"""
+
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from stream_clf.data.schema import Schema
+from stream_clf.models.attributes import attributes_of, fields_from, schema_from
+from stream_clf.models.method import Fitted
+from stream_clf.models.one_pass.base import Unready
+from stream_clf.models.registry import entry_of
+
+E = TypeVar("E")
+
+_HELD = "_fitted_"
+
+
+def method_of(estimator: Any) -> Any:
+    """The `Method` with the estimator's parameters as they are now."""
+    kind = entry_of(type(estimator)).method_class
+    settings = {setting.name: getattr(estimator, setting.name) for setting in fields(kind)}
+    wrapped = {name: fitted_of(v) for name, v in settings.items() if isinstance(v, BaseEstimator)}
+    return kind(**settings | wrapped)
+
+
+def fitted_of(estimator: Any) -> Any:
+    """The `Fitted` with the estimator's parameters and attributes as they are now."""
+    check_is_fitted(estimator)
+    method, attributes = method_of(estimator), vars(estimator)
+    if (held := attributes.get(_HELD)) is None:  # all its attributes were assigned
+        kind, schema = method.saves[0], schema_from(attributes, Schema(0, 0, sparse=False))
+        return kind(method=method, schema=schema, **fields_from(attributes, kind))
+    shown = fields_from(attributes, held).items()
+    changes = {name: _like(getattr(held, name), value) for name, value in shown}
+    return replace(held, method=method, schema=schema_from(attributes, held.schema), **changes)
+
+
+def usable(estimator: Any) -> Any:
+    """`fitted_of`, for a model that must be able to predict."""
+    if isinstance(fitted := fitted_of(estimator), Unready):
+        raise fitted.refusal()
+    return fitted
+
+
+def show(estimator: E, fitted: Fitted) -> E:
+    """Replace all that an estimator has learnt."""
+    attributes = vars(estimator)
+    for name in [name for name in attributes if name.endswith("_")]:
+        del attributes[name]
+    attributes.update(attributes_of(fitted), **{_HELD: fitted})
+    return estimator
+
+
+def estimator_of(fitted: Fitted) -> Any:
+    """A new estimator that shows this fitted value."""
+    settings = fitted.method.settings()
+    wrapped = {name: estimator_of(v) for name, v in settings.items() if isinstance(v, Fitted)}
+    return show(entry_of(type(fitted.method)).estimator_class(**settings | wrapped), fitted)
+
+
+def _like(held: Any, value: Any) -> Any:
+    """A user's list, float32 array or single number, as the array that it replaces."""
+    if not isinstance(held, np.ndarray):
+        return value
+    return np.asarray(value, held.dtype) if np.ndim(value) else np.full_like(held, value)

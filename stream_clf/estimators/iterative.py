@@ -1,0 +1,212 @@
+"""The linear classifiers that a solver takes to their optimum."""
+
+from dataclasses import KW_ONLY
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stream_clf.data.arrays import as_dataset
+from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.conversion import fitted_of, method_of, show
+from stream_clf.location import PathLike
+from stream_clf.models import fitting
+from stream_clf.models.linear.base import Coefficients
+from stream_clf.models.linear.summary import Summary
+from stream_clf.solvers.outcome import History
+
+E = TypeVar("E", bound=Classifier)
+
+
+def fit(
+    self: E, X: Any, y: Any = None, sample_weight: Any = None, checkpoint: PathLike | None = None
+) -> E:
+    """Learn from the data, starting afresh.
+
+    Parameters
+    ----------
+    X : Dataset or array-like of shape (n_rows, n_features)
+        NumPy, SciPy sparse, zarr, Dask or a numeric frame. It is read a chunk at a time.
+    y : array-like of shape (n_rows,) or (n_rows, n_labels), optional
+        Integers, booleans or strings, or an indicator matrix. A Dataset has its own.
+    sample_weight : array-like of shape (n_rows,), optional
+        Frequencies: a weight of 2 counts as the row twice.
+    checkpoint : str or path, optional
+        A file that holds the solver's state while the fit runs. If the fit is killed, the
+        same call continues it. It costs one pass, to recognise the data.
+
+    Returns
+    -------
+    self
+    """
+    start = None
+    if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
+        start = Coefficients(np.asarray(self.coef_, float), np.asarray(self.intercept_, float))
+    data = as_dataset(X, y, sample_weight)
+    return show(self, fitting.fit(method_of(self), data, start, checkpoint))
+
+
+def summary(self: Classifier) -> Summary:
+    """The table of coefficients, with standard errors, tests and intervals.
+
+    Returns
+    -------
+    Summary
+        Print it, or read its arrays `coef`, `std_err`, `z`, `p`, `low`, `high` and
+        `odds_ratio`, which follow `terms`: the intercept first. With several classes they have
+        a column for each. Softmax shows each class against the first.
+    """
+    return Summary.of(fitted_of(self))
+
+
+class IterativeClassifier(Classifier):
+    """A classifier whose method is an `IterativeMethod`."""
+
+    converged_: bool
+    history_: History
+    n_iter_: int
+
+    fit = fit
+
+
+@with_parameters
+class LogisticRegression(IterativeClassifier):
+    """P(y = 1 | x) = 1 / (1 + exp(-(w . x + b))), and softmax for three classes or more.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The objective is `C * sum(weight * loss) + penalty`. `inf` is maximum likelihood.
+    l1_ratio : float, default=0.0
+        The penalty is `l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2`. It spares the intercept.
+    solver : {"auto", "irls", "lbfgs"}, default="auto"
+        Newton's method, or preconditioned L-BFGS. "auto" takes Newton's up to about 2,000
+        parameters. Standard errors need it.
+    tol : float, default=1e-8
+        Stop when the objective is estimated to be within this share of its minimum.
+    max_iter : int, default=1000
+        The most iterations. Each takes one pass, rarely more.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row, by its label.
+    multi_class : {"auto", "multinomial", "ovr", "ovo"}, default="auto"
+        "auto" is softmax, or one-vs-rest for multilabel targets. "ovo" gives no probabilities.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+        One row for two classes; else one for each class, label or pair.
+    solver_ : {"irls", "lbfgs"}
+        The solver that was used.
+    converged_ : bool
+    n_iter_, n_passes_ : int
+        Iterations, and full reads of the data.
+    history_ : list of dict
+        For each iteration: "passes", "objective" (divided by C) and the estimated "gap".
+
+    Examples
+    --------
+    >>> import stream_clf as sc
+    >>> X, y = [[0], [0], [0], [1], [1]], [0, 0, 1, 0, 1]
+    >>> model = sc.LogisticRegression(C=float("inf")).fit(X, y)
+    >>> model.summary().odds_ratio.round(6)
+    array([0.5, 2. ])
+    """
+
+    C: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.0
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int = 1000
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "auto"
+    warm_start: bool = False
+
+    summary = summary
+
+
+@with_parameters
+class ProbitRegression(IterativeClassifier):
+    """P(y = 1 | x) = Phi(w . x + b), with the normal tails exact at any margin.
+
+    Parameters
+    ----------
+    C, l1_ratio, solver, tol, max_iter, fit_intercept, class_weight, warm_start
+        As for `LogisticRegression`, whose attributes it has too.
+    multi_class : {"auto", "ovr", "ovo"}, default="auto"
+        "auto" is one-vs-rest. "ovo" gives no probabilities.
+
+    Examples
+    --------
+    >>> import stream_clf as sc
+    >>> model = sc.ProbitRegression(C=float("inf")).fit([[0], [0], [0], [1], [1]], [0, 0, 1, 0, 1])
+    >>> model.predict_proba([[0], [1]])[:, 1].round(4)
+    array([0.3333, 0.5   ])
+    """
+
+    C: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.0
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int = 1000
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "auto"
+    warm_start: bool = False
+
+    summary = summary
+
+
+@with_parameters
+class LinearSVM(IterativeClassifier):
+    """Minimises `C * sum(weight * hinge) + |w|^2 / 2`, with a free intercept, to a proven gap.
+
+    Up to about 1,000 columns it solves exactly for the rows near the margin, whatever their scale.
+    Wider data takes dual coordinate ascent. It holds a dual value for each row and problem.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        `inf` is the hard margin. A warning says if the classes cannot be separated.
+    tol : float, default=1e-4
+        Stop when the duality gap is below this share of the objective.
+    max_iter : int, default=1000
+        The most epochs, or rounds of the working set.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row, by its label.
+    multi_class : {"ovr", "ovo"}, default="ovr"
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+        One row for two classes; else one for each class, label or pair.
+    margin_ : float or ndarray
+        `2 / |w|`, for each problem if there are several.
+    support_ : ndarray
+        The numbers of the rows that are support vectors, of any problem.
+    duality_gap_ : float
+        As a share of the objective; the largest of any problem.
+    solver_ : {"interior-point", "dual-ascent"}
+    converged_, n_iter_, n_passes_, history_
+        As for `LogisticRegression`.
+
+    Examples
+    --------
+    >>> import stream_clf as sc
+    >>> model = sc.LinearSVM(C=float("inf")).fit([[0], [1], [4], [9]], [0, 0, 1, 1])
+    >>> round(model.margin_, 6), model.support_
+    (3.0, array([1, 2]))
+    """
+
+    C: float = 1.0
+    _: KW_ONLY
+    tol: float = 1e-4
+    max_iter: int = 1000
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "ovr"

@@ -1,0 +1,139 @@
+"""The naive Bayes classifiers."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.one_pass import OnePassClassifier
+
+
+def _tags_of_counts(self: Any) -> Any:
+    tags = Classifier.__sklearn_tags__(self)
+    tags.classifier_tags.poor_score = True  # on data that is not counts
+    return tags
+
+
+@with_parameters
+class GaussianNB(OnePassClassifier):
+    """Naive Bayes in which each feature is normal within each class.
+
+    Parameters
+    ----------
+    priors : array-like of shape (n_classes,), optional
+        Fixed priors, in the order of `classes_`. By default the classes' shares.
+    var_smoothing : float
+        This share of the largest variance of any column is added to all variances. That is done
+        after the last merge, so `partial_fit` and `merge` equal `fit`.
+
+    Attributes
+    ----------
+    class_count_, class_prior_ : ndarray of shape (n_classes,)
+    theta_, var_ : ndarray of shape (n_classes, n_features)
+        The means, and the variances with `epsilon_` added.
+    epsilon_ : float
+    """
+
+    _: KW_ONLY
+    priors: Any = None
+    var_smoothing: float = 1e-9
+
+
+@with_parameters
+class MultinomialNB(OnePassClassifier):
+    """Naive Bayes for counts: each class draws its words from one distribution.
+
+    `P(word j | class k) = (N_kj + alpha) / (N_k + alpha * n_features)`, from one pass. For hashed
+    columns, only the occupied buckets count as features.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,)
+        The Dirichlet pseudo-count of the MAP estimate. 0 is maximum likelihood.
+    fit_prior : bool
+        False makes the classes equally likely.
+    class_prior : array-like of shape (n_classes,), optional
+        Fixed priors, in the order of `classes_`.
+    prior_from : {"rows", "tokens"}
+        Whether a class's prior is its share of the rows, or of all counted words.
+
+    Attributes
+    ----------
+    class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    coef_, intercept_ : ndarray
+        The same model as a linear one.
+    """
+
+    _: KW_ONLY
+    alpha: Any = 1.0
+    fit_prior: bool = True
+    class_prior: Any = None
+    prior_from: str = "rows"
+
+    __sklearn_tags__ = _tags_of_counts
+
+
+@with_parameters
+class BernoulliNB(OnePassClassifier):
+    """Naive Bayes in which each feature is a coin, so that its absence is evidence too.
+
+    `P(x_j = 1 | class k) = (N_kj + alpha) / (n_k + 2 * alpha)`, from one pass.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,)
+        The pseudo-count of each outcome. 0 is maximum likelihood.
+    binarize : float or None
+        A value above this, itself at least 0, counts as 1. None takes values from 0 to 1 as given.
+    fit_prior : bool
+        False makes the classes equally likely.
+    class_prior : array-like of shape (n_classes,), optional
+        Fixed priors, in the order of `classes_`.
+
+    Attributes
+    ----------
+    class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    coef_, intercept_ : ndarray
+        The same model as a linear one of the binarised rows.
+    """
+
+    _: KW_ONLY
+    alpha: Any = 1.0
+    binarize: float | None = 0.0
+    fit_prior: bool = True
+    class_prior: Any = None
+
+    __sklearn_tags__ = _tags_of_counts
+
+
+@with_parameters
+class ComplementNB(OnePassClassifier):
+    """Chooses the class whose complement explains a row worst. Suits skewed classes.
+
+    The weight of word j for class k is `-log P(word j | not class k)` (Rennie et al., 2003).
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,)
+        The pseudo-count of each word. 0 is maximum likelihood.
+    fit_prior, class_prior
+        They set `class_log_prior_`. As in scikit-learn, predictions do not use it.
+    norm : bool
+        Divide each class's weights by their sum.
+
+    Attributes
+    ----------
+    class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    feature_all_ : ndarray of shape (n_features,)
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    coef_, intercept_ : ndarray
+    """
+
+    _: KW_ONLY
+    alpha: Any = 1.0
+    fit_prior: bool = True
+    class_prior: Any = None
+    norm: bool = False
+
+    __sklearn_tags__ = _tags_of_counts

@@ -1,0 +1,64 @@
+"""What the one-pass classifiers offer besides: more rows, and merging."""
+
+from typing import Any, Self
+
+from sklearn.base import clone
+
+from stream_clf.data.arrays import as_dataset
+from stream_clf.errors import DataError
+from stream_clf.estimators.classifier import Classifier
+from stream_clf.estimators.conversion import fitted_of, method_of, show
+from stream_clf.models import fitting
+
+
+class OnePassClassifier(Classifier):
+    """A classifier whose method is a `OnePassMethod`."""
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from more rows. The result is that of one `fit` on all rows so far.
+
+        A call that fails leaves the model as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        classes : array-like, optional
+            All labels that may occur. One without rows has probability 0. If it is left out, new
+            labels become new classes, and the first call must hold two.
+
+        Returns
+        -------
+        self
+        """
+        data = as_dataset(X, y, sample_weight)
+        start = fitted_of(self) if self.__sklearn_is_fitted__() else None
+        return show(self, fitting.partial_fit(method_of(self), data, start, classes))
+
+    def merge(self, other: Self) -> Self:
+        """A new model, equal to one that was fitted on the rows of both.
+
+        Parameters
+        ----------
+        other : classifier
+            Of the same type, settings and columns. Its classes may differ.
+
+        Returns
+        -------
+        classifier
+
+        Raises
+        ------
+        DataError
+            If the two cannot merge. It names the difference.
+        """
+        fitted = fitted_of(self)
+        if type(other) is not type(self):
+            raise DataError(
+                f"These models cannot merge: one is a {type(self).__name__}, the other a "
+                f"{type(other).__name__}. Fit both with the same model."
+            )
+        merged: Self = show(clone(self), fitted.merge(fitted_of(other)))
+        return merged

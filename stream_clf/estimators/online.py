@@ -1,0 +1,160 @@
+"""The classifiers that learn a row at a time, and can go on learning."""
+
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+from stream_clf.data.arrays import as_dataset
+from stream_clf.estimators import iterative
+from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.conversion import fitted_of, method_of, show
+from stream_clf.location import PathLike
+from stream_clf.models import fitting
+from stream_clf.solvers.outcome import History
+
+
+class OnlineClassifier(Classifier):
+    """A classifier whose method is an `OnlineMethod`."""
+
+    converged_: bool
+    history_: History
+    n_iter_: int
+
+    fit = iterative.fit
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learn one epoch of more data, from exactly where the model stands.
+
+        Parameters
+        ----------
+        X, y, sample_weight, checkpoint
+            As for `fit`.
+        classes : array-like, optional
+            All the labels that will ever come. Needed in the first call, if it lacks some.
+
+        Returns
+        -------
+        self
+        """
+        data = as_dataset(X, y, sample_weight)
+        start = fitted_of(self) if self.__sklearn_is_fitted__() else None
+        return show(self, fitting.partial_fit(method_of(self), data, start, classes, checkpoint))
+
+
+@with_parameters
+class SGDLogisticRegression(OnlineClassifier):
+    """Minimises `mean(log(1 + exp(-margin))) + alpha * |w|^2 / 2`, a row at a time.
+
+    Steps are `1 / (alpha (t + t0))`, with `t0` from the size of the rows, and cannot diverge.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-4
+    max_iter : int, default=10
+        The most epochs.
+    tol : float or None, default=1e-3
+        Stop when an epoch changes the objective by less than this share. None runs every epoch.
+    shuffle : bool, default=True
+        Mix blocks from the whole dataset, so that sorted labels do no harm.
+    average : bool, default=True
+        Return a weighted mean of the iterates, not the last.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row, by its label.
+    multi_class : {"ovr", "ovo"}, default="ovr"
+    parallel : "average", optional
+        Learn `n_shards` shards of each epoch at once, and take the mean of their models.
+    n_shards : int, default=4
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+        One row for two classes; else one for each class, label or pair.
+    progressive_loss_, progressive_error_ : float
+        In the first epoch of the latest call, of each row before it was learnt from.
+    converged_ : bool
+    n_iter_, n_passes_ : int
+        Epochs in all, and reads of the data in the latest call.
+    history_ : list of dict
+        For each epoch, running means: "objective", "loss", and the share of "mistakes".
+    """
+
+    alpha: float = 1e-4
+    _: KW_ONLY
+    max_iter: int = 10
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    average: bool = True
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "ovr"
+    parallel: str | None = None
+    n_shards: int = 4
+    random_state: Any = 0
+
+
+@with_parameters
+class PegasosSVM(OnlineClassifier):
+    """Minimises `mean(max(0, 1 - margin)) + alpha * |w|^2 / 2`, a row at a time.
+
+    Steps are `1 / (alpha (t + t0))`, with `t0` from the size of the rows, and cannot diverge.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-4
+    projection : bool, default=False
+        Keep `|w|` within `1 / sqrt(alpha)`, where the optimum lies.
+    max_iter, tol, shuffle, average, fit_intercept, class_weight, multi_class
+    parallel, n_shards, random_state
+        As for `SGDLogisticRegression`, whose attributes it has too.
+    """
+
+    alpha: float = 1e-4
+    _: KW_ONLY
+    projection: bool = False
+    max_iter: int = 10
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    average: bool = True
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "ovr"
+    parallel: str | None = None
+    n_shards: int = 4
+    random_state: Any = 0
+
+
+@with_parameters
+class Perceptron(OnlineClassifier):
+    """On each mistake, `w += eta0 * y * x` and `b += eta0 * y`.
+
+    Parameters
+    ----------
+    eta0 : float, default=1.0
+    tol : float or None, default=0.0
+        Stop after an epoch with at most this share of mistakes. None runs every epoch.
+    average : bool, default=False
+        Return the mean of the iterates, which is steadier where the classes overlap.
+    max_iter, shuffle, fit_intercept, class_weight, multi_class, parallel, n_shards, random_state
+        As for `SGDLogisticRegression`, whose attributes it has too.
+    """
+
+    eta0: float = 1.0
+    _: KW_ONLY
+    max_iter: int = 10
+    tol: float | None = 0.0
+    shuffle: bool = True
+    average: bool = False
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "ovr"
+    parallel: str | None = None
+    n_shards: int = 4
+    random_state: Any = 0

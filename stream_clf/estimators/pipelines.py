@@ -1,0 +1,96 @@
+"""Between what users call a model, a classifier or a `Pipeline`, and our pipelines."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from stream_clf.estimators.classifier import Classifier
+from stream_clf.estimators.conversion import estimator_of, fitted_of, method_of, show, usable
+from stream_clf.models.pipeline import USED, FittedPipeline, Layout, PipelineMethod
+from stream_clf.models.registry import entry_of
+from stream_clf.models.steps.base import StepMethod
+
+
+def parts_of(model: Any) -> list[Any]:
+    """The feature steps, in order, and last the classifier."""
+    *steps, classifier = _flat(model) or [model]
+    if not isinstance(classifier, Classifier):
+        raise TypeError(
+            f"A stream_clf classifier, or a Pipeline that ends in one, is needed, not "
+            f"{type(classifier).__name__}. Judge other models with stream_clf.evaluate_scores."
+        )
+    for step in steps:
+        if not (is_ours(step) and isinstance(method_of(step), StepMethod)):
+            raise TypeError(
+                f"The step {type(step).__name__} cannot run a chunk at a time. Use the steps in "
+                "stream_clf.features, or transform the data first."
+            )
+    return [*steps, classifier]
+
+
+def is_ours(estimator: Any) -> bool:
+    """A subclass is not: it may do what its method does not."""
+    try:
+        return type(estimator) is entry_of(type(estimator)).estimator_class
+    except TypeError:
+        return False
+
+
+def pipeline_method_of(model: Any) -> PipelineMethod:
+    *steps, classifier = map(method_of, parts_of(model))
+    return PipelineMethod(tuple(steps), classifier)
+
+
+def fitted_pipeline_of(model: Any) -> FittedPipeline:
+    *steps, classifier = parts_of(model)
+    layout = _layout(model) if _is_pipeline(model) else None
+    fitted = fitted_of(classifier)
+    return FittedPipeline(tuple(map(usable, steps)), fitted, layout)
+
+
+def show_all(model: Any, fitted: FittedPipeline) -> Any:
+    """Have each part of a model show its part of the fitted one."""
+    for part, value in zip(parts_of(model), [*fitted.steps, fitted.classifier], strict=True):
+        show(part, value)
+    return model
+
+
+def model_of(fitted: FittedPipeline) -> Any:
+    """A new classifier, or `Pipeline`, that shows the fitted one."""
+    parts = list(map(estimator_of, [*fitted.steps, fitted.classifier]))
+    return chained(parts) if fitted.layout is None else _laid_out(fitted.layout, iter(parts))
+
+
+def chained(parts: Sequence[Any]) -> Any:
+    """The reverse of `parts_of`."""
+    if len(parts) == 1:
+        return parts[0]
+    from sklearn.pipeline import make_pipeline
+
+    return make_pipeline(*parts)
+
+
+def _is_pipeline(model: Any) -> bool:
+    """Asks without importing `Pipeline`, which takes a third of a second."""
+    module = sys.modules.get("sklearn.pipeline")
+    return module is not None and isinstance(model, module.Pipeline)
+
+
+def _flat(model: Any) -> list[Any]:
+    if not _is_pipeline(model):
+        return [] if model in (None, "passthrough") else [model]
+    return [part for _, step in model.steps for part in _flat(step)]
+
+
+def _layout(model: Any) -> Any:
+    if not _is_pipeline(model):
+        return model if model in (None, "passthrough") else USED
+    return [(name, _layout(step)) for name, step in model.steps]
+
+
+def _laid_out(layout: Layout | str | None, parts: Iterator[Any]) -> Any:
+    from sklearn.pipeline import Pipeline
+
+    if not isinstance(layout, list):
+        return next(parts) if layout == USED else layout
+    return Pipeline([(name, _laid_out(part, parts)) for name, part in layout])

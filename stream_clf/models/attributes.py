@@ -1,0 +1,36 @@
+"""Fitted values to and from scikit-learn's attributes, whose names end in an underscore."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.data.schema import Schema
+from stream_clf.models.classifier import FittedClassifier
+from stream_clf.models.method import Fitted
+
+# The attributes that describe the training data, and their fields of `Schema`.
+_OF_COLUMNS = {"n_features_in_": "n_features", "recipe_": "recipe"}
+_OF_LABELS = {"classes_": "classes", "multilabel_": "multilabel", "label_view_": "label_view"}
+
+
+def attributes_of(fitted: Fitted) -> dict[str, Any]:
+    described = _OF_COLUMNS | (_OF_LABELS if isinstance(fitted, FittedClassifier) else {})
+    attributes = {name: getattr(fitted.schema, field) for name, field in described.items()}
+    if (names := fitted.schema.feature_names) is not None:
+        attributes["feature_names_in_"] = np.array(names, dtype=object)
+    return attributes | {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, "n_passes")}
+
+
+def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:
+    """The schema with all that the attributes say of it."""
+    described = (_OF_COLUMNS | _OF_LABELS).items()
+    changes = {field: attributes[name] for name, field in described if name in attributes}
+    return replace(schema, feature_names=attributes.get("feature_names_in_"), **changes)
+
+
+def fields_from(attributes: Mapping[str, Any], kind: Any) -> dict[str, Any]:
+    """The fields of a kind of `Fitted` that the attributes give."""
+    names = (field.name for field in fields(kind))
+    return {name: attributes[f"{name}_"] for name in names if f"{name}_" in attributes}

@@ -1,0 +1,108 @@
+"""What the methods and fitted values of all classifiers share."""
+
+from typing import ClassVar
+
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import require
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+from stream_clf.models.method import Fitted, Method, immutable
+from stream_clf.models.scorer import Scorer
+
+
+@immutable
+class FittedClassifier(Fitted):
+    """A subclass gives its arrays, and a `scorer`."""
+
+    def scorer(self) -> Scorer:
+        """The part that tasks need to predict. It shares no array that a user can reach."""
+        raise NotImplementedError
+
+    def class_contrasts(self) -> Array | None:
+        """For each class, how much each feature speaks for it. None if the model cannot say."""
+        return None
+
+    @property
+    def classes(self) -> Array:
+        return self.schema.labels
+
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(self.method.has_probabilities)
+
+    def sizes(self) -> dict[str, int]:
+        return super().sizes() | {"classes": len(self.classes), "scores": n_scores(self.schema)}
+
+    def verify(self) -> None:
+        self.method.check_labels(self.schema)
+        self.scorer()
+
+
+@immutable
+class ClassifierMethod(Method):
+    """A subclass gives its settings, its `footprint` and its `fit`.
+
+    If it has a setting `class_weight`, that is applied to the rows before `fit` sees them.
+    """
+
+    takes_multilabel: ClassVar[bool] = False
+    takes_checkpoint: ClassVar[bool] = False
+    needs_counts: ClassVar[bool] = False
+
+    @property
+    def has_probabilities(self) -> bool:
+        return True
+
+    def check(self, schema: Schema) -> None:
+        self.check_settings()
+        self.check_labels(schema)
+        size = f"{schema.n_features:,} features and {len(schema.labels):,} classes"
+        require(self.footprint(schema), f"{self.title} with {size}", self.memory_remedy)
+
+    def check_labels(self, schema: Schema) -> None:
+        classes = schema.labels
+        if schema.multilabel and not self.takes_multilabel:
+            raise DataError(
+                f"{schema.origin} has several labels a row, which {self.title} cannot learn. Use a "
+                "binary model such as logistic or pegasos, or choose one label with --positive."
+            )
+        if len(classes) < 2 and not (schema.multilabel and len(classes)):
+            raise DataError(
+                f"{schema.origin} has only one class ({listed(classes)}), and a classifier needs "
+                "two. Check the label column; partial_fit can declare classes that come later."
+            )
+
+    def weighs_classes(self, schema: Schema) -> bool:
+        """Whether `fit` applies `class_weight` itself."""
+        return False
+
+    def fit_by_reference(self, data: Dataset) -> FittedClassifier | None:
+        """A model that refers to these rows and reads none of them now, if there is one."""
+        return None
+
+    def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
+        """Why `compare` leaves this method out unless it is asked for."""
+        return None
+
+
+@immutable
+class IncrementalMethod(ClassifierMethod):
+    """A method whose `fit` adds rows to its `start`: what `partial_fit` needs."""
+
+    def untrained(self, schema: Schema) -> FittedClassifier:
+        """The model of no rows."""
+        raise NotImplementedError
+
+    def classes_after(
+        self, start: FittedClassifier | None, found: Array, declared: Array | None
+    ) -> Array:
+        """The model's classes once it has learnt rows with the labels `found`."""
+        raise NotImplementedError
+
+
+def n_scores(schema: Schema) -> int:
+    """Two classes share one score. Otherwise each class or label has its own."""
+    n_classes = len(schema.labels)
+    return 1 if n_classes == 2 and not schema.multilabel else n_classes

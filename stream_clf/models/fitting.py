@@ -1,0 +1,77 @@
+"""Running methods and fitted values on a `Dataset`."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+from stream_clf.data.columns import check_columns
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.choice import with_classes, with_label_view
+from stream_clf.data.labels.classes import plain_labels, union
+from stream_clf.data.schema import Schema
+from stream_clf.engine.plan import Plan
+from stream_clf.location import Location, PathLike
+from stream_clf.models.class_weights import with_class_weights
+from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, IncrementalMethod
+from stream_clf.models.method import Fitted, Method
+from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
+
+
+def plan_of(
+    method: Method, schema: Schema, start: Any = None, file: PathLike | Location | None = None
+) -> Plan[Any]:
+    """The whole fit, with its checks and class weights, and with a checkpoint in `file`."""
+    method.check(schema)
+    plan_with = functools.partial(with_class_weights(method, schema).fit, schema, start)
+    if file is None:
+        return plan_with(Checkpoint())
+    settings = {name: repr(value) for name, value in method.settings().items()}
+    settings |= {"model": method.title, "classes": repr(schema.labels.tolist())}
+    return checkpointed(plan_with, Location.of(file), settings)
+
+
+def fit(
+    method: Method, data: Dataset, start: Any = None, checkpoint: PathLike | Location | None = None
+) -> Any:
+    """The `Fitted` of these rows."""
+    if isinstance(method, ClassifierMethod) and (fitted := method.fit_by_reference(data)):
+        return fitted
+    plan = plan_of(method, data.schema, start, checkpoint)
+    with data.passes(method.footprint(data.schema), keep=not method.reads_once) as passes:
+        return replace(passes.run(plan), n_passes=passes.n_passes)
+
+
+def partial_fit(
+    method: IncrementalMethod,
+    data: Dataset,
+    start: FittedClassifier | None,
+    classes: Any = None,
+    checkpoint: PathLike | Location | None = None,
+) -> Any:
+    """The `Fitted` that has learnt these rows on top of `start`. `classes` declares all labels."""
+    declared = None if classes is None else union([plain_labels(classes).reshape(-1)])
+    if start is not None:
+        data = viewed_like(start, data)
+    multilabel = (start or data).schema.multilabel
+    if declared is not None and not multilabel:
+        data = with_classes(data, declared)
+    found = data.schema.labels
+    data = with_classes(data, method.classes_after(start, found, declared), multilabel)
+    method.check(data.schema)
+    return fit(method, data, start or method.untrained(data.schema), checkpoint)
+
+
+def check_rows(fitted: Fitted, data: Dataset) -> Dataset:
+    """The data, once it is sure that its columns are those of the training data."""
+    check_columns(fitted.schema, data.schema, fitted.method.title)
+    return data
+
+
+def viewed_like(fitted: FittedClassifier, data: Dataset) -> Dataset:
+    """New rows, with their labels narrowed as those of the training data were."""
+    return with_label_view(check_rows(fitted, data), fitted.schema.label_view, strict=False)
+
+
+def labelled_like(fitted: FittedClassifier, data: Dataset) -> Dataset:
+    """Like `viewed_like`, with targets that count in the model's classes."""
+    return with_classes(viewed_like(fitted, data), fitted.classes, fitted.schema.multilabel)

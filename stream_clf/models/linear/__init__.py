@@ -1,0 +1,1 @@
+"""Linear models, and the methods that find them in several passes."""

@@ -1,0 +1,215 @@
+"""What the linear models share that a solver finds in several passes."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stream_clf.arguments import check_choice, check_that
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.schema import Schema
+from stream_clf.engine.plan import Plan
+from stream_clf.errors import DataError, DataWarning
+from stream_clf.kernels.rows import Array
+from stream_clf.models.class_weights import check_class_weight, find_factors
+from stream_clf.models.classifier import ClassifierMethod
+from stream_clf.models.linear.base import FittedLinear
+from stream_clf.models.linear.multiclass import joint_history
+from stream_clf.models.method import check_part, immutable
+from stream_clf.models.scorer import Scorer, VotingScorer
+from stream_clf.solvers.column_statistics import ColumnStatistics
+from stream_clf.solvers.outcome import History
+from stream_clf.solvers.problems import Problems
+
+_MOST_SCALED_COLUMNS = 1000  # wider sparse rows are words, which are rare and not ill-scaled
+
+
+@immutable
+class FittedIterative(FittedLinear):
+    """`multi_class` is how classes became problems: "binary", "ovr", "ovo" or "multinomial"."""
+
+    shown: ClassVar[tuple[str, ...]] = (
+        "coef",
+        "intercept",
+        "multi_class",
+        "history",
+        "n_iter",
+        "converged",
+    )
+
+    multi_class: str
+    history: History
+    converged: bool
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history)
+
+    @property
+    def problems(self) -> Problems:
+        return Problems(len(self.classes), self.schema.multilabel, self.multi_class == "ovo")
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.method.link is not None and self.multi_class != "ovo"
+
+    @property
+    def has_separate_boundaries(self) -> bool:
+        return self.multi_class != "multinomial"
+
+    def sizes(self) -> dict[str, int]:
+        return super().sizes() | {"scores": len(self.problems)}
+
+    def scorer(self) -> Scorer:
+        if self.multi_class == "ovo":
+            return VotingScorer(pairs=self.linear_scorer(), codes=self.problems.codes)
+        return self.linear_scorer(
+            link=self.method.link,
+            one_vs_rest=self.multi_class == "ovr",
+            multilabel=self.schema.multilabel,
+        )
+
+    def class_contrasts(self) -> Array:
+        if self.multi_class == "ovo":  # the mean over a class's pairs
+            means: Array = self.problems.codes @ self.coef / (len(self.classes) - 1)
+            return means
+        return super().class_contrasts()
+
+    def problem_names(self) -> list[str]:
+        labels = self.classes.tolist()
+        if self.multi_class == "ovo":
+            signs = self.problems.codes.T
+            return [f"{labels[s.argmax()]} against {labels[s.argmin()]}" for s in signs]
+        return list(map(str, labels[1:] if self.multi_class == "binary" else labels))
+
+    def warn_unconverged(self, reason: str, problems: Sequence[int] = ()) -> None:
+        from sklearn.exceptions import ConvergenceWarning
+
+        where = ""
+        if problems and self.multi_class in ("ovr", "ovo"):
+            names = self.problem_names()
+            where = f" for {listed([names[number] for number in problems], 5)}"
+        message = f"{self.method.title} did not converge{where}: {reason}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+    def warn_of_outcomes(self, solutions: Sequence[Any], reasons: dict[str, str]) -> None:
+        """One warning for each outcome that has a reason, naming the problems that ended so."""
+        for outcome, reason in reasons.items():
+            if failed := [n for n, solution in enumerate(solutions) if solution.outcome == outcome]:
+                self.warn_unconverged(reason, failed)
+
+    def verify(self) -> None:
+        strategy = replace(self.method, multi_class=self.multi_class).strategy(self.schema)
+        known = strategy in ("binary", *self.method.multi_classes)
+        check_part("multi_class_", known and strategy == self.multi_class)
+        entries = (
+            type(value) in (int, float) for entry in self.history for value in entry.values()
+        )
+        check_part("history_", type(self.history) is list and all(entries))
+        super().verify()
+
+
+@immutable
+class IterativeMethod(ClassifierMethod):
+    takes_multilabel = True
+    takes_checkpoint = True
+    memory_remedy = "Use fewer features (--hash-bits) or classes"
+    multi_classes: ClassVar[tuple[str, ...]] = ("ovr", "ovo")
+    link: ClassVar[str | None] = None
+
+    max_iter: int = 1000
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "ovr"
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.link is not None and self.multi_class != "ovo"
+
+    def check_settings(self) -> None:
+        self._check("max_iter", "a whole number, at least 1", is_count)
+        self._check_choice("multi_class", self.multi_classes)
+        self._check_choice("fit_intercept", (True, False))
+        check_class_weight(self)
+
+    def _check(self, name: str, wanted: str, holds: Callable[[Any], bool]) -> None:
+        check_that(f"{name} of {self.title}", getattr(self, name), wanted, holds)
+
+    def _check_choice(self, name: str, choices: Sequence[Any]) -> None:
+        check_choice(f"{name} of {self.title}", getattr(self, name), choices)
+
+    def strategy(self, schema: Schema) -> str:
+        """The `multi_class` of a fit on this data."""
+        if schema.multilabel:
+            if self.multi_class in ("ovo", "multinomial"):
+                raise DataError(f"{schema.origin} is multilabel, which needs multi_class='ovr'.")
+            return "ovr"
+        if len(schema.labels) == 2:
+            return "binary"
+        if self.multi_class == "auto":
+            return "multinomial" if "multinomial" in self.multi_classes else "ovr"
+        return self.multi_class
+
+    def weighs_classes(self, schema: Schema) -> bool:
+        return schema.multilabel  # a row then has another factor in each problem
+
+    def _problems(self, schema: Schema) -> Problems:
+        return Problems(len(schema.labels), schema.multilabel, self.strategy(schema) == "ovo")
+
+    def _weighted_problems(self, schema: Schema) -> Plan[Problems]:
+        problems = self._problems(schema)
+        if self.class_weight is None or not self.weighs_classes(schema):
+            return problems
+        return replace(problems, label_weights=(yield from find_factors(self, schema)))
+
+    def _solved_fields(self, solutions: Sequence[Any], C: float, schema: Schema) -> dict[str, Any]:
+        """The fields of a `FittedIterative`, from the solution of each problem."""
+        statistics: list[ColumnStatistics] = [solution.statistics for solution in solutions]
+        require_weight(sum(each.class_weights.sum() for each in statistics), schema)
+        strategy = self.strategy(schema)
+        if strategy in ("binary", "multinomial"):
+            warn_of_empty_classes(statistics[0].class_rows == 0, schema)
+        elif strategy == "ovr" and not schema.multilabel:
+            warn_of_empty_classes(np.array([not s.class_rows[1] for s in statistics]), schema)
+        narrow = not schema.sparse or schema.n_features <= _MOST_SCALED_COLUMNS
+        if narrow and (swamped := statistics[0].swamped(1 / C)):
+            warnings.warn(
+                f"The penalty swamps {listed([schema.name_of(j) for j in swamped])}, whose scale "
+                "is tiny beside that of other columns. Standardise them (--standardize).",
+                DataWarning,
+                stacklevel=2,
+            )
+        theta = np.hstack([solution.theta for solution in solutions])
+        return {
+            "method": self,
+            "schema": schema,
+            "coef": np.ascontiguousarray(theta[1:].T),
+            "intercept": theta[0].copy(),
+            "multi_class": strategy,
+            "history": joint_history([solution.history for solution in solutions]),
+            "converged": all(solution.outcome == "converged" for solution in solutions),
+            "solver": solutions[0].solver,
+        }
+
+
+def is_count(number: float) -> bool:
+    return 1 <= number < np.inf and number == int(number)
+
+
+def require_weight(total: float, schema: Schema) -> None:
+    if not total > 0:
+        raise DataError(f"The weights of all rows of {schema.origin} are zero. Give some more.")
+
+
+def warn_of_empty_classes(empty: Array, schema: Schema) -> None:
+    if not empty.any():
+        return
+    message = f"Only one class of {schema.origin} has any weight, so the model is constant."
+    if np.count_nonzero(~empty) > 1:
+        message = (
+            f"{schema.origin} gives no weight to {listed(schema.labels[empty])}, which the model "
+            "therefore does not predict."
+        )
+    warnings.warn(message, DataWarning, stacklevel=2)

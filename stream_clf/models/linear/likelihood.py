@@ -1,0 +1,136 @@
+"""Logistic, softmax and probit regression: maximum likelihood, with or without a penalty."""
+
+from dataclasses import field
+from typing import ClassVar
+
+import numpy as np
+
+from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.plan import Plan
+from stream_clf.errors import DataError
+from stream_clf.kernels.losses import Logistic, Loss, Probit
+from stream_clf.kernels.rows import Array
+from stream_clf.models.linear.base import Coefficients
+from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
+from stream_clf.models.linear.multiclass import EachProblem
+from stream_clf.models.method import immutable
+from stream_clf.solvers import separation
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.inference import Inference
+from stream_clf.solvers.likelihood import Likelihood
+
+
+@immutable
+class FittedLikelihood(FittedIterative):
+    """The last fields are for `Summary`: an inference for each problem, and the fit's settings."""
+
+    shown = (*FittedIterative.shown, "solver")
+
+    solver: str | None = None  # files of version 1 do not say
+    inferences: list[Inference] = field(default_factory=list)
+    left_out: list[int] = field(default_factory=list)
+    l1: float = 0.0
+    l2: float = 0.0
+    has_intercept: bool = True
+
+    def term_names(self) -> Array:
+        features = map(self.schema.name_of, range(self.schema.n_features))
+        return np.array(["intercept", *features], dtype=object)
+
+
+@immutable
+class LikelihoodMethod(IterativeMethod):
+    """A subclass names its loss and its link."""
+
+    saves = (FittedLikelihood, Inference)
+    memory_remedy = "Use solver='lbfgs', or fewer features (--hash-bits) or classes"
+    loss: ClassVar[Loss]
+
+    C: float = 1.0
+    l1_ratio: float = 0.0
+    solver: str = "auto"
+    tol: float = 1e-8
+    multi_class: str = "auto"
+    warm_start: bool = False  # the estimator heeds it, by passing a `start`
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._check("C", "above 0 (inf for no penalty)", lambda C: C > 0)
+        self._check("l1_ratio", "between 0 and 1", lambda ratio: 0 <= ratio <= 1)
+        self._check("tol", "0 or more", lambda tol: tol >= 0)
+        self._check_choice("solver", ("auto", "irls", "lbfgs"))
+
+    def footprint(self, schema: Schema) -> Footprint:
+        likelihood = self._likelihood(schema)
+        chunk_rows = min(schema.n_rows, int(CHUNK_BYTES / max(schema.row_bytes, 1)))
+        scores = Footprint(task=3 * 8 * chunk_rows * (likelihood.n_scores - 1))
+        return likelihood.footprint() * likelihood.copies + scores
+
+    def fit(
+        self, schema: Schema, start: Coefficients | None, checkpoint: Checkpoint
+    ) -> Plan[FittedLikelihood]:
+        likelihood = self._likelihood(schema)
+        theta = None if start is None else np.vstack([start.intercept, start.coef.T])
+        shape = (schema.n_features + 1, likelihood.n_scores * likelihood.copies)
+        if theta is not None and theta.shape != shape:
+            raise DataError(
+                f"A warm start needs the features and classes of the last fit, and {schema.origin} "
+                "has others. Set warm_start=False."
+            )
+        if likelihood.loss is None:
+            estimates = [(yield from likelihood.solve(theta, checkpoint))]
+        else:
+            problems = yield from self._weighted_problems(schema)
+            estimates = yield from EachProblem(likelihood, problems).solve(theta, checkpoint)
+        fitted = FittedLikelihood(
+            **self._solved_fields(estimates, self.C, schema),
+            inferences=[estimate.inference for estimate in estimates],
+            left_out=list(likelihood.left_out),
+            l1=likelihood.l1,
+            l2=likelihood.l2,
+            has_intercept=likelihood.fit_intercept,
+        )
+        how = separation.describe(estimates, fitted.term_names)
+        reasons = {
+            "max_iter": f"it reached max_iter={self.max_iter}. Raise max_iter or tol, or lower C.",
+            "stalled": "rounding errors stop its progress. Raise tol, or standardise the columns.",
+            "separated": (
+                f"the classes are perfectly separated{how}, so the maximum likelihood lies at "
+                "infinity. Use a finite C, or drop what gives the label away."
+            ),
+        }
+        fitted.warn_of_outcomes(estimates, reasons)
+        return fitted
+
+    def _likelihood(self, schema: Schema) -> Likelihood:
+        softmax = self.strategy(schema) == "multinomial"
+        return Likelihood(
+            loss=None if softmax else self.loss,
+            n_rows=schema.n_rows,
+            n_features=schema.n_features,
+            n_scores=len(schema.labels) if softmax else 1,
+            l2=(1 - self.l1_ratio) / self.C,
+            l1=self.l1_ratio / self.C,
+            fit_intercept=bool(self.fit_intercept),
+            left_out=schema.reference_columns if self.fit_intercept else (),
+            solver=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            copies=1 if softmax else len(self._problems(schema)),
+        )
+
+
+@immutable
+class LogisticMethod(LikelihoodMethod):
+    loss = Logistic()
+    link = "logit"
+    multi_classes = ("auto", "multinomial", "ovr", "ovo")
+
+
+@immutable
+class ProbitMethod(LikelihoodMethod):
+    loss = Probit()
+    link = "probit"
+    multi_classes = ("auto", "ovr", "ovo")

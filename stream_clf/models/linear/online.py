@@ -1,0 +1,258 @@
+"""Models that learn a row at a time: the perceptron, SGD logistic regression and Pegasos."""
+
+import copy
+import math
+import numbers
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.plan import Plan
+from stream_clf.engine.row_orders import BUFFER_ROWS
+from stream_clf.errors import DataError
+from stream_clf.kernels.losses import Hinge, Logistic, Loss
+from stream_clf.kernels.online import Rule
+from stream_clf.kernels.rows import Array
+from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
+from stream_clf.models.linear.iterative import (
+    FittedIterative,
+    IterativeMethod,
+    is_count,
+    require_weight,
+    warn_of_empty_classes,
+)
+from stream_clf.models.linear.online_checks import compare_with_constant, with_scale_check
+from stream_clf.models.method import check_alike, check_part, immutable
+from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.online import Epochs, Learner, Online
+from stream_clf.solvers.problems import SURE_SCORE, Problems
+
+
+@immutable
+class FittedOnline(FittedIterative):
+    """`learner` and `seed` let it go on from exactly where it stands."""
+
+    shown = (*FittedIterative.shown, "progressive_loss", "progressive_error")
+
+    learner: Learner
+    seed: int
+    progressive_loss: float
+    progressive_error: float
+
+    def scorer(self) -> Scorer:
+        scorer = super().scorer()
+        if not (self.has_probabilities and isinstance(scorer, LinearScorer)):
+            return scorer
+        # A declared class that has had no rows yet has probability 0.
+        negative, positive = self.learner.classes_seen()
+        sure = np.select([~positive, ~negative], [-np.inf, np.inf])
+        return replace(scorer, intercept=scorer.intercept + sure)
+
+    def verify(self) -> None:
+        averages = bool(len(self.learner.a))
+        template = Learner.new(self.schema.n_features, len(self.problems), averages)
+        check_alike("The learner", self.learner, template)
+        check_part("The seed", type(self.seed) is int and self.seed >= 0)
+        keys = {"objective", "loss", "mistakes"}
+        check_part("history_", all(entry.keys() >= keys for entry in self.history))
+        super().verify()
+
+
+@immutable
+class OnlineMethod(IterativeMethod, IncrementalMethod):
+    """A subclass names its loss and its rule for steps. From a `start` it takes one epoch."""
+
+    saves = (FittedOnline, Learner)
+    loss: ClassVar[Loss]
+    why_unconverged: ClassVar[str] = (
+        "the objective was still changing. Raise max_iter, or accept it with tol=None."
+    )
+
+    max_iter: int = 10
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    average: bool = True
+    parallel: str | None = None
+    n_shards: int = 4
+    random_state: Any = 0
+
+    def rule(self) -> Rule:
+        raise NotImplementedError
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self.tol is not None:
+            self._check("tol", "None, 0 or more", lambda tol: tol >= 0)
+        self._check("n_shards", "a whole number, at least 1", is_count)
+        if not isinstance(self.random_state, np.random.RandomState | None):
+            self._check("random_state", "a whole number, 0 or more", lambda n: is_count(n + 1))
+        self._check_choice("parallel", (None, "average"))
+        self._check_choice("shuffle", (True, False))
+        self._check_choice("average", (True, False))
+        if self.parallel and not self.shuffle:
+            raise ValueError("parallel='average' needs shuffle=True, or a shard may miss a class.")
+
+    def footprint(self, schema: Schema) -> Footprint:
+        weights = 8 * schema.n_features * len(self._problems(schema))
+        learner = weights * (2 if self.average else 1)
+        signs = min(schema.n_rows, BUFFER_ROWS) * len(self._problems(schema))
+        return Footprint(learner + weights + signs, learner, shuffles=bool(self.shuffle))
+
+    def classes_after(
+        self, start: FittedClassifier | None, found: Array, declared: Array | None
+    ) -> Array:
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' would differ from one partial_fit to the next. Pass a "
+                "dict of weights."
+            )
+        if start is None:
+            return found
+        if declared is not None and not np.array_equal(declared, start.classes):
+            raise DataError(
+                f"classes={listed(declared)} differs from the model's {listed(start.classes)}. "
+                "An online model cannot gain classes: declare them all in the first call."
+            )
+        return start.classes
+
+    def untrained(self, schema: Schema) -> FittedOnline:
+        return self._fitted(schema, self._first_state(schema), first_epoch=None)
+
+    def fit(
+        self, schema: Schema, start: FittedOnline | None, checkpoint: Checkpoint
+    ) -> Plan[FittedOnline]:
+        problems = yield from self._weighted_problems(schema)
+        shards = int(self.n_shards) if self.parallel else 1
+        max_iter = self.max_iter if start is None else 1
+        online = Online(self.loss, self.rule(), problems, self.shuffle, shards, max_iter, self.tol)
+        if start is None:
+            return (yield from self._fit_afresh(online, schema, checkpoint))
+        if bool(len(start.learner.a)) != self.average or start.multi_class != self.strategy(schema):
+            raise ValueError("average and multi_class cannot change between calls of partial_fit.")
+        epochs = yield from online.run(Epochs(start.learner, start.seed, start.history), checkpoint)
+        require_weight(epochs.learner.tallies["weight"].sum(), schema)
+        return self._fitted(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
+
+    def _fit_afresh(
+        self, online: Online, schema: Schema, checkpoint: Checkpoint
+    ) -> Plan[FittedOnline]:
+        state = self._first_state(schema)
+        plan = online.run(state, checkpoint)
+        if not checkpoint.states:  # or else the first epoch is past
+            plan = with_scale_check(plan, schema, online.order(state))
+        epochs = yield from plan
+        require_weight(epochs.learner.tallies["weight"].sum(), schema)
+        fitted = self._fitted(schema, epochs, first_epoch=epochs.history[0])
+        empty = _empty_classes(epochs.learner, online.problems)
+        warn_of_empty_classes(empty, schema)
+        if empty.any() and np.count_nonzero(~empty) == 1:
+            return fitted
+        if not fitted.converged and self.tol is not None:
+            fitted.warn_unconverged(f"after max_iter={self.max_iter} epochs {self.why_unconverged}")
+        yield from compare_with_constant(self.title, online, epochs)
+        return fitted
+
+    def _first_state(self, schema: Schema) -> Epochs:
+        seed = self.random_state
+        if not isinstance(seed, numbers.Real):  # the user's generator is left as it is
+            seed = (np.random if seed is None else copy.deepcopy(seed)).randint(2**31)
+        learner = Learner.new(schema.n_features, len(self._problems(schema)), bool(self.average))
+        return Epochs(learner, int(seed), [])
+
+    def _fitted(
+        self, schema: Schema, epochs: Epochs, first_epoch: dict[str, float] | None
+    ) -> FittedOnline:
+        weights, intercept = epochs.learner.parameters()
+        negative, positive = epochs.learner.classes_seen()
+        strategy = self.strategy(schema)
+        # A binary problem that has seen only one class predicts that class.
+        only = positive.astype(float) - negative
+        if only.any():
+            sure = np.inf if strategy == "binary" else SURE_SCORE
+            weights, intercept = (
+                weights * (only == 0),
+                np.where(only, np.copysign(sure, only), intercept),
+            )
+        if strategy == "ovr" and not schema.multilabel:
+            intercept[~positive] = -np.inf
+        return FittedOnline(
+            method=self,
+            schema=schema,
+            coef=weights.T,
+            intercept=intercept,
+            multi_class=strategy,
+            history=epochs.history,
+            converged=epochs.outcome == "converged",
+            learner=epochs.learner,
+            seed=epochs.seed,
+            progressive_loss=first_epoch["loss"] if first_epoch else math.nan,
+            progressive_error=first_epoch["mistakes"] if first_epoch else math.nan,
+        )
+
+
+def _empty_classes(learner: Learner, problems: Problems) -> Array:
+    """Which classes have had no weight."""
+    if problems.multilabel:
+        return np.zeros(problems.n_classes, bool)
+    negative, positive = learner.classes_seen()
+    if not problems.one_vs_one and problems.n_classes > 2:
+        return np.asarray(~positive)
+    seen = (problems.codes > 0) & positive | (problems.codes < 0) & negative
+    return np.asarray(~seen.any(axis=1))
+
+
+@immutable
+class PerceptronMethod(OnlineMethod):
+    loss = Hinge(0.0)
+    why_unconverged = (
+        "it still made mistakes, so the classes may not be separable. Raise max_iter, use "
+        "average=True with tol=None, or fit PegasosSVM."
+    )
+
+    eta0: float = 1.0
+    tol: float | None = 0.0
+    average: bool = False
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._check("eta0", "above 0", lambda rate: 0 < rate < math.inf)
+
+    def rule(self) -> Rule:
+        return Rule(0.0, float(self.eta0), bool(self.fit_intercept), bool(self.average), math.inf)
+
+
+@immutable
+class SgdLogisticMethod(OnlineMethod):
+    loss = Logistic()
+    link = "logit"
+
+    alpha: float = 1e-4
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._check("alpha", "0 or more", lambda alpha: 0 <= alpha < math.inf)
+
+    def rule(self) -> Rule:
+        return Rule(float(self.alpha), 0.0, bool(self.fit_intercept), bool(self.average), math.inf)
+
+
+@immutable
+class PegasosMethod(OnlineMethod):
+    loss = Hinge(1.0)
+
+    alpha: float = 1e-4
+    projection: bool = False
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._check("alpha", "above 0", lambda alpha: 0 < alpha < math.inf)
+        self._check_choice("projection", (True, False))
+
+    def rule(self) -> Rule:
+        radius = float(self.alpha) ** -0.5 if self.projection else math.inf
+        return Rule(float(self.alpha), 0.0, bool(self.fit_intercept), bool(self.average), radius)

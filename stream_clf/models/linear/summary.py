@@ -1,0 +1,143 @@
+"""The table of coefficients that a statistician expects."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from stream_clf.data.labels.classes import listed
+from stream_clf.kernels.rows import Array
+from stream_clf.models.linear.likelihood import FittedLikelihood
+
+_COLUMNS = ("coef", "std_err", "z", "p", "low", "high", "odds_ratio")
+_PRINTED_TERMS = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Coefficients in the columns' own units, and what can be inferred about them.
+
+    Attributes
+    ----------
+    terms : ndarray of str
+        "intercept", then the features. Reference levels of categories are left out.
+    outcomes : list of str
+        What each column of the arrays is about. With one outcome the arrays have one dimension.
+    coef, std_err, z, p : ndarray
+        Wald statistics, from the observed information. NaN where there is none.
+    low, high : ndarray
+        The 95% interval.
+    odds_ratio : ndarray or None
+        exp(coef). A probit model has none.
+    log_likelihood, aic : float
+        Summed over the problems of a one-vs-rest or one-vs-one model.
+    aliased, separated : list of str
+        Terms that repeat earlier ones, and terms whose estimates are infinite.
+    notes : list of str
+        How to read the table.
+    """
+
+    terms: Array
+    outcomes: list[str]
+    coef: Array
+    std_err: Array
+    z: Array
+    p: Array
+    low: Array
+    high: Array
+    odds_ratio: Array | None
+    log_likelihood: float
+    aic: float
+    aliased: list[str]
+    separated: list[str]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, model: FittedLikelihood) -> "Summary":
+        inferences, outcomes = model.inferences, model.problem_names()
+        coef = np.vstack([model.intercept, model.coef.T])
+        shape = (len(coef), coef.shape[1] // len(inferences))
+
+        def joined(name: str, missing: Any) -> Array:
+            arrays = [getattr(inference, name) for inference in inferences]
+            return np.hstack([np.full(shape, missing) if a is None else a for a in arrays])
+
+        aliased, separated = joined("aliased", False), joined("separated", False)
+        std_err = np.where(aliased | separated, np.nan, joined("std_err", np.nan))
+        if model.multi_class == "multinomial":
+            coef, std_err = (coef - coef[:, :1])[:, 1:], std_err[:, 1:]
+            outcomes = [f"{label} against {outcomes[0]}" for label in outcomes[1:]]
+        names = model.term_names()
+        shown = np.append(model.has_intercept, np.ones(len(names) - 1, bool))
+        shown[1:][model.left_out] = False
+        coef, std_err = (a[shown, 0] if len(outcomes) == 1 else a[shown] for a in (coef, std_err))
+        log_likelihood = sum(inference.log_likelihood for inference in inferences)
+        named = [names[mask.any(axis=1)].tolist() for mask in (aliased, separated)]
+        half = ndtri(0.975) * std_err
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+            z, odds_ratio = coef / std_err, np.exp(coef) if model.method.link == "logit" else None
+        return cls(
+            names[shown],
+            outcomes,
+            coef,
+            std_err,
+            z,
+            2 * ndtr(-np.abs(z)),
+            coef - half,
+            coef + half,
+            odds_ratio,
+            log_likelihood,
+            2 * sum(inference.n_parameters for inference in inferences) - 2 * log_likelihood,
+            named[0],
+            named[1],
+            _notes(model, names, *named),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, fit for JSON: a number that is not finite becomes None."""
+        plain = {**vars(self), "terms": self.terms.tolist()}
+        for name in _COLUMNS:
+            if (values := plain[name]) is not None:
+                plain[name] = np.ma.masked_invalid(values).tolist()
+        return plain
+
+    def __repr__(self) -> str:
+        names = [name for name in _COLUMNS if getattr(self, name) is not None]
+        table = np.stack([getattr(self, name).reshape(len(self.terms), -1) for name in names], -1)
+        terms = [repr(term)[1:-1] for term in self.terms[:_PRINTED_TERMS].tolist()]
+        width, lines = max(map(len, terms)), []
+        for number, outcome in enumerate(self.outcomes):
+            lines += [f"Outcome {outcome!r}", " " * width + "".join(f"{n:>12}" for n in names)]
+            for term, row in zip(terms, table[:, number], strict=False):
+                lines.append(f"{term:<{width}}" + "".join(f"{value:>12.5g}" for value in row))
+            if len(self.terms) > len(terms):
+                lines.append(f"... and {len(self.terms) - len(terms):,} more terms")
+        fit = f"Log-likelihood {self.log_likelihood:.6f}, AIC {self.aic:.3f}"
+        return "\n".join([*lines, fit, *self.notes])
+
+
+def _notes(
+    model: FittedLikelihood, names: Array, aliased: list[str], separated: list[str]
+) -> list[str]:
+    notes = []
+    if model.l1:
+        notes.append("A fit with an L1 penalty has no standard errors.")
+    elif any(inference.std_err is None for inference in model.inferences):
+        notes.append("The fit measured no Hessian. For standard errors, fit with solver='irls'.")
+    elif model.l2:
+        notes.append(
+            "Standard errors are those of the Laplace posterior, with the L2 penalty as the "
+            "prior. For maximum likelihood, fit with C=inf."
+        )
+    if model.method.class_weight is not None and not model.l1:
+        notes.append("class_weight counts as a frequency here, so tests and AIC are not valid.")
+    if aliased:
+        notes.append(f"Aliased with earlier terms, and held at 0: {listed(aliased)}.")
+    if separated:
+        notes.append(f"Infinite because of separation, so without errors: {listed(separated)}.")
+    elif not model.converged:
+        notes.append("The fit did not converge, so this table is not that of the optimum.")
+    if model.left_out:
+        notes.append(f"Reference levels: {listed(names[1:][model.left_out], 30)}.")
+    return notes

@@ -1,0 +1,150 @@
+"""A `Method` is the settings and the algorithm of a model, and a `Fitted` is its result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint, require
+from stream_clf.engine.plan import Plan
+from stream_clf.models.registry import entry_of
+from stream_clf.solvers.checkpoint import Checkpoint
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
+def immutable(cls: type[T]) -> type[T]:
+    """The dataclass decorator of methods and fitted values. Their arrays rule out `==`."""
+    return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+
+@immutable
+class Method:
+    """The fields of a subclass are its settings, named as its estimator's parameters are."""
+
+    # The types that a model file may hold of this method. The first is its usual `Fitted`.
+    saves: ClassVar[tuple[type, ...]] = ()
+    reads_once: ClassVar[bool] = False  # then no chunks are kept
+    memory_remedy: ClassVar[str] = "Use fewer features"
+
+    def check_settings(self) -> None:
+        """Raise ValueError for a setting that makes no sense."""
+
+    def check(self, schema: Schema) -> None:
+        """Refuse all that can be refused without reading a row."""
+        self.check_settings()
+        what = f"{self.title} with {schema.n_features:,} features"
+        require(self.footprint(schema), what, self.memory_remedy)
+
+    def footprint(self, schema: Schema) -> Footprint:
+        return Footprint()
+
+    def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[Any]:
+        """The plan that gives a `Fitted`. `start` is an earlier one to go on from, or None."""
+        raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        return entry_of(type(self)).title
+
+    def settings(self) -> dict[str, Any]:
+        return dict(sorted(vars(self).items()))
+
+    def chosen_settings(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        defaults: dict[str, Any] = {setting.name: setting.default for setting in fields(self)}
+        return {
+            name: value
+            for name, value in self.settings().items()
+            if not np.array_equal(value, defaults[name])
+        }
+
+    def updated(self, settings: Mapping[str, Any]) -> Self:
+        """This method with some settings that a user typed, checked."""
+        known = self.settings()
+        for name, value in settings.items():
+            if name not in known:
+                raise ValueError(
+                    f"{self.title} has no parameter {name!r}. Choose from {', '.join(known)}."
+                )
+            # People write max_iter=1e4.
+            whole = type(known[name]) is int and isinstance(value, float) and value.is_integer()
+            known[name] = int(value) if whole else value
+        method = replace(self, **known)
+        method.check_settings()
+        return method
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={value!r}" for name, value in self.chosen_settings().items())
+        return f"{self.title}({', '.join(settings)})"
+
+
+def array(*axes: str | int, dtype: type = np.float64) -> Any:
+    """Declare an array of a `Fitted`. An axis that `sizes` lacks takes the size it first has."""
+    return field(metadata={"axes": axes, "dtype": dtype})
+
+
+@immutable
+class Fitted:
+    """All that a fit has found, and what it needs to go on learning. A model file holds one.
+
+    Kernels trust what they are given, so it checks its arrays when it is made.
+
+    Attributes
+    ----------
+    method
+        With the settings as they are now, which a user may have changed since the fit.
+    schema
+        Of the training data.
+    n_passes
+        The full reads that the latest fit took.
+    """
+
+    # The fields and properties that an estimator shows, with an underscore after their names.
+    shown: ClassVar[tuple[str, ...]] = ()
+
+    method: Any
+    schema: Schema
+    n_passes: int = 0
+
+    def __post_init__(self) -> None:
+        sizes: dict[Any, int] = self.sizes()
+        for declared in fields(self):
+            if "axes" in declared.metadata:
+                value, axes = getattr(self, declared.name), declared.metadata["axes"]
+                sizes = dict(zip(axes, np.shape(value), strict=False)) | sizes
+                shape = tuple(axis if isinstance(axis, int) else sizes.get(axis) for axis in axes)
+                check_array(f"{declared.name}_", value, shape, declared.metadata["dtype"])
+
+    def sizes(self) -> dict[str, int]:
+        """The lengths of the axes that `array` names."""
+        return {"features": self.schema.n_features}
+
+    def verify(self) -> None:
+        """Raise ValueError for values that no fit gives. It is slower, and run on loading."""
+
+
+def check_part(name: str, fits: Any) -> None:
+    if not fits:
+        raise ValueError(f"{name} does not fit the rest of the model.")
+
+
+def check_array(name: str, value: Any, shape: tuple[Any, ...], *dtypes: Any) -> None:
+    if not (isinstance(value, np.ndarray) and value.shape == shape and value.dtype in dtypes):
+        kind = np.dtype(dtypes[0]).name
+        raise ValueError(f"{name} must be an array of {kind} with the shape {shape}.")
+
+
+def check_alike(name: str, value: Any, template: Any) -> None:
+    """Require the types, shapes and plain values of a template, which may be a dataclass."""
+    check_part(name, type(value) is type(template))
+    if isinstance(template, np.ndarray):
+        check_array(name, value, template.shape, template.dtype)
+    elif is_dataclass(template):
+        for part in fields(template):
+            check_alike(name, getattr(value, part.name), getattr(template, part.name))
+    else:
+        check_part(name, value == template)

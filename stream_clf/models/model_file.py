@@ -1,0 +1,116 @@
+"""Fitted values to and from the model file. Their types' names and fields are the format."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_clf import archive
+from stream_clf.chunk import MAX_FEATURES
+from stream_clf.data.schema import Schema
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.recipe import check_recipe, input_columns
+from stream_clf.location import Location
+from stream_clf.models import registry, version1
+from stream_clf.models.method import Fitted, Method, check_part
+from stream_clf.models.pipeline import FittedPipeline
+
+FORMAT_VERSION = 2
+# What a model must know of its training data. Its size and its path are left out.
+_SCHEMA_FIELDS = (
+    "n_features",
+    "sparse",
+    "classes",
+    "multilabel",
+    "recipe",
+    "reference_columns",
+    "hashed",
+    "label_view",
+)
+
+
+def write_model(file: Location, model: FittedPipeline) -> None:
+    archive.write(file, "model", FORMAT_VERSION, model, _Writer())
+
+
+def read_model(file: Location) -> FittedPipeline:
+    """The model in a file of any version, with all its parts checked against each other."""
+    reader = _Reader(file)
+    readers: dict[int, archive.Rebuild] = {1: version1.Reader(reader), FORMAT_VERSION: reader}
+    model: FittedPipeline = archive.read(file, "model", readers, _whole)
+    return model
+
+
+def _whole(content: Any) -> FittedPipeline:
+    model = content if isinstance(content, FittedPipeline) else FittedPipeline((), content)
+    model.verify()
+    return model
+
+
+class _Writer:
+    """Takes objects apart. A method comes first in its `Fitted`, and says what else may follow."""
+
+    def __init__(self) -> None:
+        self._allowed: set[type] = {FittedPipeline}
+
+    def __call__(self, value: Any) -> tuple[str, Mapping[str, Any]]:
+        if isinstance(value, Method):
+            return registry.entry_of(type(value)).name, value.settings()
+        if isinstance(value, Schema):
+            names = None if value.feature_names is None else list(value.feature_names)
+            return "Schema", {n: getattr(value, n) for n in _SCHEMA_FIELDS} | {
+                "feature_names": names
+            }
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return "None", {}  # fitting has drawn a seed from it, and that is saved
+        if isinstance(value, Fitted):
+            self._allowed.update(value.method.saves)
+        if hasattr(value, "why_unsaved"):
+            raise DataError(value.why_unsaved)
+        name = type(value).__name__
+        if type(value) not in self._allowed:
+            raise TypeError(
+                f"A model that holds a {name} cannot be saved. Use plain values instead."
+            )
+        return name, {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+class _Reader:
+    """Makes objects, of no other types than those that the file's methods save."""
+
+    def __init__(self, file: Location) -> None:
+        self._file = file
+        self._allowed: dict[str, Any] = {"FittedPipeline": FittedPipeline, "None": lambda: None}
+
+    def __call__(self, name: str, fields: dict[str, Any]) -> Any:
+        if name == "Schema":
+            return _checked_schema(Schema(n_rows=0, **fields))
+        if name in registry.ENTRIES:
+            method = registry.ENTRIES[name].method_class(**fields)
+            self._allowed |= {kind.__name__: kind for kind in method.saves}
+            return method
+        value = self._allowed[name](**fields)
+        if isinstance(value, Fitted):
+            check_part("The method", type(value) in value.method.saves)
+            check_part("n_passes_", type(value.n_passes) is int)
+            with np.errstate(all="ignore"):
+                value.verify()
+        return value.beside(self._file) if hasattr(value, "beside") else value
+
+
+def _checked_schema(schema: Schema) -> Schema:
+    width, names, classes = schema.n_features, schema.feature_names, schema.classes
+    check_part("n_features_in_", type(width) is int and 1 <= width <= MAX_FEATURES)
+    if names is not None:
+        check_part("feature_names_in_", type(names) is list and len(names) == width)
+    if classes is not None:
+        check_part("classes_", isinstance(classes, np.ndarray) and classes.ndim == 1)
+        check_part("classes_", np.array_equal(np.unique(classes).tolist(), classes))
+    flags = schema.sparse, schema.multilabel, schema.hashed
+    check_part("A flag", all(type(flag) is bool for flag in flags))
+    check_part("label_view_", isinstance(schema.label_view, dict))
+    references = schema.reference_columns
+    check_part("A reference level", all(type(j) is int and 0 <= j < width for j in references))
+    check_recipe(schema.recipe, width)
+    return dataclasses.replace(schema, inputs=input_columns(schema.recipe))

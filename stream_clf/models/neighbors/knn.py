@@ -1,0 +1,97 @@
+"""A vote of the nearest training rows."""
+
+from typing import Any
+
+from stream_clf.arguments import check_choice, check_integer
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.plan import Pass, Plan
+from stream_clf.errors import DataError
+from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
+from stream_clf.models.method import check_part, immutable
+from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
+from stream_clf.models.neighbors.search import Search, VoteScorer
+from stream_clf.models.scorer import Scorer
+from stream_clf.models.steps.base import values_per_row
+from stream_clf.solvers.checkpoint import Checkpoint
+
+_MOST_COMPARED_PRODUCTS = 1e12
+
+
+@immutable
+class FittedNeighbors(FittedClassifier):
+    shown = ("n_samples_fit",)
+
+    training: HeldRows | StoredRows | StreamedRows
+    n_samples_fit: int
+
+    def search(self, k: int) -> Search:
+        check_integer("n_neighbors", k)
+        if k > self.n_samples_fit:
+            raise ValueError(
+                f"n_neighbors is {k}, but there are only {self.n_samples_fit} training rows."
+            )
+        return Search(self.training.parts(), int(k), self.schema.sparse)
+
+    def scorer(self) -> Scorer:
+        self.method.check_settings()
+        return VoteScorer(
+            link="logit",
+            search=self.search(self.method.n_neighbors),
+            n_classes=len(self.classes),
+            by_distance=self.method.weights == "distance",
+        )
+
+    def verify(self) -> None:
+        """It must not open a store. The parts of one are checked as they are read."""
+        self.method.check_labels(self.schema)
+        check_part("n_samples_fit_", type(self.n_samples_fit) is int and self.n_samples_fit > 0)
+        check_part("The training data", isinstance(self.training, HeldRows | StoredRows))
+        if isinstance(self.training, HeldRows):
+            self.training.verify(self.schema)
+
+
+@immutable
+class NeighborsMethod(ClassifierMethod):
+    saves = (FittedNeighbors, HeldRows, StoredRows)
+    reads_once = True
+    memory_remedy = "Write the rows to a store (write_dataset) and fit on that"
+
+    n_neighbors: int = 5
+    weights: str = "uniform"
+
+    def check_settings(self) -> None:
+        check_integer("n_neighbors", self.n_neighbors)
+        check_choice("weights", self.weights, ("uniform", "distance"))
+
+    def footprint(self, schema: Schema) -> Footprint:
+        return Footprint(model=int(schema.n_rows * (schema.row_bytes + 8)))
+
+    def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedNeighbors]:
+        held = yield Pass(HeldRows(), "copy rows")
+        if not held.blocks:
+            raise DataError("All sample weights are zero. Give some rows a weight.")
+        return self._fitted(schema, held)
+
+    def fit_by_reference(self, data: Dataset) -> FittedNeighbors | None:
+        # A Dask array is never streamed: a task that predicts cannot compute its blocks.
+        streams = self.footprint(data.schema).least > model_allowance() and not data.graph
+        if data.store is None and not streams:
+            return None
+        self.check_settings()
+        self.check_labels(data.schema)
+        training = StoredRows.of(data) if data.store else StreamedRows(data.loaders)
+        return self._fitted(data.schema, training)
+
+    def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
+        pairs = schema.n_rows**2 * holdout * (1 - holdout)
+        # Beside its products, a pair costs about as much as 32 of them.
+        if pairs * (values_per_row(schema) + 32) > _MOST_COMPARED_PRODUCTS:
+            return f"It would measure about {pairs:.1e} pairs of rows."
+        return None
+
+    def _fitted(self, schema: Schema, training: Any) -> FittedNeighbors:
+        return FittedNeighbors(
+            method=self, schema=schema, training=training, n_samples_fit=schema.n_rows
+        )

@@ -1,0 +1,1 @@
+"""Models that are a function of one mergeable summary of the rows."""

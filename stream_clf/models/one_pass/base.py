@@ -1,0 +1,192 @@
+"""What the one-pass models share: a summary that is kept, so that more rows can merge into it."""
+
+import copy
+import warnings
+from dataclasses import replace
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from stream_clf.data.columns import first_renamed, other_steps, same_recipe
+from stream_clf.data.labels.classes import positions, union
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.plan import Pass, Plan, Reducer
+from stream_clf.errors import DataError, DataWarning
+from stream_clf.kernels.rows import Array
+from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
+from stream_clf.models.method import check_alike, check_part, immutable
+from stream_clf.models.scorer import Scorer
+from stream_clf.solvers.checkpoint import Checkpoint
+
+
+class SizedReducer(Reducer[Any], Protocol):
+    """Equal reducers make equal summaries, so models can share one.
+
+    A summary has `weights` by class, `merge`, and `placed(slots, n_classes)`.
+    """
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def __hash__(self) -> int: ...
+
+
+class Underdetermined(DataError):
+    """The rows so far do not determine the model. More rows might."""
+
+
+@immutable
+class FittedOnePass(FittedClassifier):
+    """The summary is never changed in place. `summarised_with` has the settings that shaped it."""
+
+    summary: Any
+    summarised_with: dict[str, Any]
+
+    def merge(self, other: FittedClassifier) -> "FittedOnePass":
+        """The model of the rows of both."""
+        if (difference := self._difference(other)) is not None:
+            raise DataError(f"These models cannot merge: {difference}")
+        assert isinstance(other, FittedOnePass)
+        schema = self.joined_schema(other.schema)
+        summary = self.summary_in(schema.labels).merge(other.summary_in(schema.labels))
+        merged: FittedOnePass = self.method.conclude(summary, schema, provisional=True)
+        return replace(merged, n_passes=1)
+
+    def joined_schema(self, other: Schema) -> Schema:
+        """Its own, with the other's classes too, and with the other's names and recipe if none."""
+        own = self.schema
+        return replace(
+            own,
+            classes=_joined(own.labels, other.labels),
+            feature_names=other.feature_names if own.feature_names is None else own.feature_names,
+            recipe=other.recipe if own.recipe is None else own.recipe,
+        )
+
+    def summary_in(self, classes: Array) -> Any:
+        """The summary in a list of classes that may be longer."""
+        slots = positions(self.classes, classes)
+        if np.array_equal(slots, np.arange(len(classes))):
+            return self.summary
+        return self.summary.placed(slots, len(classes))
+
+    def check_settings_kept(self) -> None:
+        for name, then in self.summarised_with.items():
+            if (now := getattr(self.method, name)) != then:
+                raise DataError(
+                    f"{name} was {then!r} when this {self.method.title} learnt, and is {now!r} "
+                    "now. Set it back, or start afresh with fit."
+                )
+
+    def verify(self) -> None:
+        settings = self.summarised_with
+        check_part("The summary's settings", settings.keys() == set(self.method.summary_settings))
+        method = type(self.method)(**settings)
+        method.check_settings()
+        method.check_labels(self.schema)
+        check_alike("The summary", self.summary, method.reducer(self.schema).start())
+
+    def _difference(self, other: FittedClassifier) -> str | None:
+        """Why the two cannot merge, with the remedy."""
+        if type(other.method) is not type(self.method) or not isinstance(other, FittedOnePass):
+            names = f"one is a {self.method.title}, the other a {other.method.title}"
+            return f"{names}. Fit both with the same model."
+        self.check_settings_kept()
+        other.check_settings_kept()
+        for name, own in self.method.settings().items():
+            if not np.array_equal(own, theirs := getattr(other.method, name)):
+                return f"{name} is {own!r} in one and {theirs!r} in the other. Set it alike."
+        a, b, like = self.schema, other.schema, "Read both sets of rows with one recipe (--like)."
+        if fault := other_steps(a.recipe, b.recipe):
+            return f"their rows {fault}"
+        if not same_recipe(a.recipe, b.recipe):
+            return f"their data was made with different recipes. {like}"
+        if a.n_features != b.n_features:
+            widths = f"{a.n_features} features and the other {b.n_features}"
+            return f"their widths differ: one has {widths}. {like}"
+        if (j := first_renamed(a, b)) is not None:
+            return (
+                f"one has the feature {a.name_of(j)!r} where the other has {b.name_of(j)!r}. {like}"
+            )
+        if a.label_view != b.label_view:
+            views = f"{a.label_view or 'all'} and {b.label_view or 'all'}"
+            return f"their labels were chosen as {views}. Choose alike (--classes, --positive)."
+        return None
+
+
+@immutable
+class Unready(FittedOnePass):
+    """The summary of too few rows for a model. `fault` says what is missing."""
+
+    fault: str
+
+    def refusal(self) -> DataError:
+        return DataError(f"This {self.method.title} cannot predict yet. {self.fault}")
+
+    def scorer(self) -> Scorer:
+        raise self.refusal()
+
+
+@immutable
+class OnePassMethod(IncrementalMethod):
+    """A subclass gives `reducer` and `estimate`."""
+
+    reads_once = True
+    summary_settings: ClassVar[tuple[str, ...]] = ()  # those that `reducer` depends on
+    summary_copies: ClassVar[int] = 4  # the finished model takes about this many times its summary
+
+    def reducer(self, schema: Schema) -> SizedReducer:
+        raise NotImplementedError
+
+    def estimate(self, summarised: FittedOnePass) -> FittedOnePass:
+        """Add the parameters to the fields of `summarised`. An empty class gets probability 0."""
+        raise NotImplementedError
+
+    def footprint(self, schema: Schema) -> Footprint:
+        nbytes = self.reducer(schema).nbytes
+        return Footprint(model=(self.summary_copies - 1) * nbytes, task=nbytes)
+
+    def fit(
+        self, schema: Schema, start: FittedOnePass | None, checkpoint: Checkpoint
+    ) -> Plan[FittedOnePass]:
+        if start is not None:
+            replace(start, method=self).check_settings_kept()
+        summary = yield Pass(self.reducer(schema), "statistics")
+        if start is None:
+            return self.conclude(summary, schema)
+        if start.summary is not None:
+            summary = start.summary_in(schema.labels).merge(summary)
+        return self.conclude(summary, start.joined_schema(schema), provisional=True)
+
+    def conclude(self, summary: Any, schema: Schema, provisional: bool = False) -> FittedOnePass:
+        """The model of a summary. A `provisional` one may wait for more rows."""
+        summarised = replace(self.untrained(schema), summary=summary)
+        try:
+            if not summary.weights.any():
+                raise Underdetermined("All sample weights are zero. Give some rows a weight.")
+            return self.estimate(summarised)
+        except np.linalg.LinAlgError as error:
+            raise DataError(
+                f"The statistics of this {self.title} cannot be solved ({error}). Scale down huge "
+                "values; if the model came from a file, fit it again."
+            ) from None
+        except Underdetermined as error:
+            if not provisional:
+                raise DataError(*error.args) from None
+            message = f"The rows are kept, but the model cannot predict yet. {error}"
+            warnings.warn(message, DataWarning, stacklevel=2)
+            return Unready(**vars(summarised), fault=str(error))
+
+    def untrained(self, schema: Schema) -> FittedOnePass:
+        settings = {name: copy.deepcopy(getattr(self, name)) for name in self.summary_settings}
+        return FittedOnePass(method=self, schema=schema, summary=None, summarised_with=settings)
+
+    def classes_after(
+        self, start: FittedClassifier | None, found: Array, declared: Array | None
+    ) -> Array:
+        return found if start is None else _joined(start.classes, found)
+
+
+def _joined(classes: Array, more: Array) -> Array:
+    """The sorted union, in which labels that both have keep the first's spelling."""
+    return union([classes, more[positions(more, classes) < 0]])

@@ -1,0 +1,80 @@
+"""The class whose mean is nearest."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_choice, check_number
+from stream_clf.data.schema import Schema
+from stream_clf.kernels.rows import Array
+from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.method import array, immutable
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    OnePassMethod,
+    SizedReducer,
+    Unready,
+)
+from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.stats.moments import Moments, MomentsOf, ratio
+
+
+@immutable
+class FittedCentroid(FittedOnePass, FittedLinear):
+    shown = ("coef", "intercept", "centroids", "class_prior", "within_class_std_dev")
+
+    centroids: Array = array("classes", "features")
+    class_prior: Array = array("classes")
+    within_class_std_dev: Array = array("features")
+
+
+@immutable
+class CentroidMethod(OnePassMethod):
+    saves = (FittedCentroid, Unready, Moments)
+    summary_copies = 3
+
+    shrink_threshold: float | None = None
+    priors: Any = "uniform"
+
+    @property
+    def has_probabilities(self) -> bool:
+        return False
+
+    def check_settings(self) -> None:
+        if self.shrink_threshold is not None:
+            check_number("shrink_threshold", self.shrink_threshold)
+        if isinstance(self.priors, str):
+            check_choice("priors", self.priors, ("uniform", "empirical"))
+        else:
+            check_priors("priors", self.priors)
+
+    def reducer(self, schema: Schema) -> SizedReducer:
+        return MomentsOf(schema.n_features, len(schema.labels))
+
+    def estimate(self, summarised: FittedOnePass) -> FittedCentroid:
+        moments: Moments = summarised.summary
+        weights, present = moments.weights, moments.weights > 0
+        given = self.priors
+        if isinstance(given, str):
+            given = present if given == "uniform" else None
+        priors = priors_of(given, weights)
+        variances = ratio(moments.squares.sum(axis=0), max(weights.sum() - present.sum(), 0))
+        deviations = np.sqrt(variances)
+
+        # Centroids are taken from their centre, or a large mean would drown the scores in rounding.
+        centre, spread = moments.pooled().means[0], moments.spread() * present[:, None]
+        if self.shrink_threshold:
+            sizes = np.sqrt(ratio(weights.sum() - weights, weights * weights.sum()))
+            cuts = self.shrink_threshold * np.outer(sizes, deviations + np.median(deviations))
+            spread = np.sign(spread) * np.maximum(np.abs(spread) - cuts, 0.0)
+        if np.allclose(priors[present], 1 / present.sum()):
+            coef, offsets = spread, log_of(present.astype(float))
+        else:
+            coef, offsets = spread / np.where(variances > 0, variances, 1.0), log_of(priors)
+        return FittedCentroid(
+            **vars(summarised),
+            **score_fields(coef, offsets - (coef * spread).sum(axis=1) / 2 - coef @ centre),
+            centroids=centre + spread if self.shrink_threshold else moments.means,
+            class_prior=priors,
+            within_class_std_dev=deviations,
+        )

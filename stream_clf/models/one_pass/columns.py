@@ -1,0 +1,49 @@
+"""What class moments say about single columns."""
+
+import warnings
+
+import numpy as np
+
+from stream_clf.data.schema import Schema
+from stream_clf.errors import DataWarning
+from stream_clf.kernels.rows import Array
+from stream_clf.stats.moments import Moments, ratio
+
+
+def column_name(schema: Schema, column: int) -> str:
+    """For messages."""
+    unnamed = schema.feature_names is None
+    return f"column {column} (counted from 0)" if unnamed else repr(schema.name_of(column))
+
+
+def standardised_gaps(moments: Moments) -> Array:
+    """The mean of each class less that of the rest, in standard deviations."""
+    total, weights = moments.weights.sum(), moments.weights[:, None]
+    gaps = ratio(moments.spread() * total * (weights > 0), total - weights)
+    return ratio(gaps, np.sqrt(moments.pooled().variances))
+
+
+def warn_of_swamping(
+    schema: Schema,
+    moments: Moments,
+    cause: str,
+    added: float,
+    times: float,
+    least_share: float = 0.002,
+) -> None:
+    """Warn if `added` is `times` the variance of a column, of which the classes explain a share."""
+    variances = moments.pooled().variances[0]
+    swamped = (variances > 0) & (added > times * variances)
+    if least_share and swamped.any():
+        total = moments.weights.sum()
+        between = moments.weights @ moments.spread() ** 2 / total
+        by_chance = len(moments.weights) / total
+        swamped &= between >= max(least_share, 3 * by_chance) * variances
+    if swamped.any():
+        warnings.warn(
+            f"{cause} swamps {np.count_nonzero(swamped):,} column(s) of small scale, such as "
+            f"{column_name(schema, int(np.argmax(swamped)))}, so the model all but ignores "
+            "them. Standardise the columns (--standardize), or lower it.",
+            DataWarning,
+            stacklevel=2,
+        )

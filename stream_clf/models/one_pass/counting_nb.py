@@ -1,0 +1,193 @@
+"""Naive Bayes for counts: multinomial, Bernoulli and complement. Each is a linear model."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stream_clf.arguments import check_choice, check_number
+from stream_clf.data.schema import Schema
+from stream_clf.kernels.rows import Array
+from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.method import array, immutable
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    OnePassMethod,
+    SizedReducer,
+    Unready,
+)
+from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.models.one_pass.scorers import FlagScorer
+from stream_clf.models.scorer import Scorer
+from stream_clf.stats.moments import ratio
+from stream_clf.stats.sums import FlagsOf, Sums, SumsOf
+
+# Stands for log 0 in `coef`, where 0 * -inf would be NaN. A class that has never seen a word
+# gets probability 0, and if every class has missed some, those that missed fewest compete.
+_LOG_ZERO = -1e5
+
+
+@immutable
+class FittedCounts(FittedOnePass, FittedLinear):
+    shown: ClassVar[tuple[str, ...]] = (
+        "coef",
+        "intercept",
+        "class_count",
+        "class_log_prior",
+        "feature_count",
+        "feature_log_prob",
+    )
+
+    class_log_prior: Array = array("classes")
+    feature_log_prob: Array = array("classes", "features")
+
+    @property
+    def class_count(self) -> Any:
+        return self.summary.weights
+
+    @property
+    def feature_count(self) -> Any:
+        return self.summary.sums
+
+    def scorer(self) -> Scorer:
+        scorer, threshold = super().scorer(), self.summarised_with.get("binarize")
+        return scorer if threshold is None else FlagScorer(**vars(scorer), threshold=threshold)
+
+
+@immutable
+class FittedComplement(FittedCounts):
+    shown = (*FittedCounts.shown, "feature_all")
+
+    @property
+    def feature_all(self) -> Any:
+        return self.feature_count.sum(axis=0)
+
+
+@immutable
+class CountingMethod(OnePassMethod):
+    """A subclass gives `linear_form`."""
+
+    saves = (FittedCounts, Unready, Sums)
+    needs_counts = True
+    memory_remedy = "Use a smaller vocabulary, or fewer hash bits"
+
+    alpha: Any = 1.0
+    fit_prior: bool = True
+    class_prior: Any = None
+
+    def check_settings(self) -> None:
+        alpha = np.asarray(self.alpha)
+        if alpha.dtype.kind not in "iuf" or not (np.isfinite(alpha) & (alpha >= 0)).all():
+            raise ValueError(f"alpha must be a finite number of at least 0, not {self.alpha!r}.")
+        check_priors("class_prior", self.class_prior)
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        if np.shape(self.alpha) not in ((), (schema.n_features,)):
+            raise ValueError(f"alpha must be one number, or one for each of {schema.n_features}.")
+
+    def reducer(self, schema: Schema) -> SizedReducer:
+        return SumsOf(schema.n_features, len(schema.labels))
+
+    def estimate(self, summarised: FittedOnePass) -> FittedOnePass:
+        counts, schema = summarised.summary, summarised.schema
+        sizes = counts.weights
+        if self.class_prior is None:
+            sizes = self.class_sizes(counts) if self.fit_prior else np.sign(sizes)
+        log_prior = log_of(priors_of(self.class_prior, sizes, "class_prior"))
+        # Smoothing a million empty buckets would drown the counts in the occupied ones.
+        used = np.broadcast_to(
+            counts.sums.any(axis=0) if schema.hashed else True, schema.n_features
+        )
+        alpha = np.where(used, self.alpha, 0.0)
+        log_prob, coef, intercept = self.linear_form(counts, log_prior, alpha, used)
+        fitted: FittedOnePass = self.saves[0](
+            **vars(summarised),
+            **score_fields(coef, intercept),
+            class_log_prior=log_prior,
+            feature_log_prob=log_prob,
+        )
+        return fitted
+
+    def class_sizes(self, counts: Sums) -> Array:
+        """What the priors are in proportion to."""
+        return counts.weights
+
+    def linear_form(
+        self, counts: Sums, log_prior: Array, alpha: Array, used: Array
+    ) -> tuple[Array, Array, Array]:
+        """`feature_log_prob`, which is 0 where not `used`, and each class's weights and offset."""
+        raise NotImplementedError
+
+
+@immutable
+class MultinomialMethod(CountingMethod):
+    prior_from: str = "rows"
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("prior_from", self.prior_from, ("rows", "tokens"))
+
+    def class_sizes(self, counts: Sums) -> Array:
+        return counts.weights if self.prior_from == "rows" else counts.sums.sum(axis=1)
+
+    def linear_form(
+        self, counts: Sums, log_prior: Array, alpha: Array, used: Array
+    ) -> tuple[Array, Array, Array]:
+        smoothed = counts.sums + alpha
+        log_prob = _log_shares(smoothed, smoothed.sum(axis=1, keepdims=True), used)
+        return log_prob, _finite(log_prob), log_prior
+
+
+@immutable
+class BernoulliMethod(CountingMethod):
+    needs_counts = False
+    summary_settings = ("binarize",)
+    summary_copies = 5
+
+    binarize: float | None = 0.0
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self.binarize is not None:
+            check_number("binarize", self.binarize)
+
+    def reducer(self, schema: Schema) -> SizedReducer:
+        return FlagsOf(schema.n_features, len(schema.labels), self.binarize)
+
+    def linear_form(
+        self, counts: Sums, log_prior: Array, alpha: Array, used: Array
+    ) -> tuple[Array, Array, Array]:
+        rows, present = counts.weights[:, None], counts.sums
+        log_prob = _log_shares(present + alpha, rows + 2 * alpha, used)
+        absent = _finite(_log_shares(np.maximum(rows - present, 0) + alpha, rows + 2 * alpha, used))
+        return log_prob, _finite(log_prob) - absent, log_prior + absent.sum(axis=1)
+
+
+@immutable
+class ComplementMethod(CountingMethod):
+    saves = (FittedComplement, Unready, Sums)
+
+    norm: bool = False
+
+    def linear_form(
+        self, counts: Sums, log_prior: Array, alpha: Array, used: Array
+    ) -> tuple[Array, Array, Array]:
+        others = counts.sums.sum(axis=0) - counts.sums + alpha
+        weights = -_finite(_log_shares(others, others.sum(axis=1, keepdims=True), used))
+        if self.norm:
+            weights = ratio(weights, weights.sum(axis=1, keepdims=True))
+        return weights, weights, np.where(counts.weights > 0, 0.0, -np.inf)
+
+
+def _log_shares(counts: Array, totals: Array, used: Array) -> Array:
+    """log(counts / totals) in the place of `counts`: -inf for 0 / 0, and 0 where not `used`."""
+    counts /= np.where(totals > 0, totals, 1.0)
+    with np.errstate(divide="ignore"):
+        np.log(counts, out=counts)
+    counts[:, ~used] = 0.0
+    return counts
+
+
+def _finite(logs: Array) -> Array:
+    """The logarithms with `_LOG_ZERO` for -inf. Not a copy, if there is none."""
+    return logs if logs.min() > _LOG_ZERO else np.maximum(logs, _LOG_ZERO)

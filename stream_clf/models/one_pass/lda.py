@@ -1,0 +1,167 @@
+"""Gaussian classes that share one covariance, and Fisher's projection."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_integer, check_number
+from stream_clf.data.schema import Schema
+from stream_clf.engine.loader import Step
+from stream_clf.errors import DataWarning
+from stream_clf.features.maps import Project
+from stream_clf.kernels.rows import Array
+from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.method import array, immutable
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    SizedReducer,
+    Unready,
+)
+from stream_clf.models.one_pass.columns import column_name, warn_of_swamping
+from stream_clf.models.one_pass.covariance import (
+    SWAMPING,
+    CovarianceMethod,
+    check_shrinkage,
+)
+from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
+from stream_clf.stats.covariance import oas_amount, shrunk, whitener
+from stream_clf.stats.moments import Moments, ratio
+from stream_clf.stats.scatter import Scatter, ScatterOf
+
+
+@immutable
+class FittedLda(FittedOnePass, FittedLinear, FittedStep):
+    shown = (
+        "coef",
+        "intercept",
+        "means",
+        "priors",
+        "covariance",
+        "shrinkage",
+        "xbar",
+        "scalings",
+        "explained_variance_ratio",
+    )
+
+    means: Array = array("classes", "features")
+    priors: Array = array("classes")
+    covariance: Array = array("features", "features")
+    shrinkage: float
+    xbar: Array = array("features")
+    scalings: Array = array("features", "components")
+    explained_variance_ratio: Array = array("components")
+
+    @property
+    def width(self) -> int:
+        return int(self.scalings.shape[1])
+
+    def chunk_map(self) -> Step:
+        return Project(self.scalings.copy(), self.xbar @ self.scalings)
+
+    def output_schema(self, schema: Schema) -> Schema:
+        return _projected(schema, self.width)
+
+    def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
+        return f"lineardiscriminantanalysis{column}"
+
+    def digested(self) -> tuple[Any, ...]:
+        return self.scalings, self.xbar
+
+
+@immutable
+class LdaMethod(CovarianceMethod, StepMethod):
+    saves = (FittedLda, Unready, Scatter, Moments)
+
+    shrinkage: float | str | None = None
+    priors: Any = None
+    n_components: int | None = None
+    tol: float = 1e-4
+
+    def check_settings(self) -> None:
+        check_shrinkage(self.shrinkage)
+        check_priors("priors", self.priors)
+        check_number("tol", self.tol)
+        if self.n_components is not None:
+            check_integer("n_components", self.n_components)
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        self._n_components(schema)
+
+    def reducer(self, schema: Schema) -> SizedReducer:
+        return ScatterOf(schema.n_features, len(schema.labels), pooled=True)
+
+    def output_schema(self, schema: Schema) -> Schema:
+        return _projected(schema, self._n_components(schema))
+
+    def estimate(self, summarised: FittedOnePass) -> FittedLda:
+        scatter, schema = summarised.summary, summarised.schema
+        means, priors = scatter.moments.means, priors_of(self.priors, scatter.weights)
+        xbar = priors @ means
+        covariance, shrinkage = self._covariance(scatter, schema)
+        # Means are taken from their centre, or a large one would drown the scores in rounding.
+        spread = scatter.moments.spread()
+        spread = np.where(scatter.weights[:, None] > 0, spread - priors @ spread, 0.0)
+        whiten, _ = whitener(covariance, self.tol**2)
+        whitened = spread @ whiten
+        coef = whitened @ whiten.T
+        offsets = log_of(priors) - (whitened**2).sum(axis=1) / 2
+        axes, explained = self._principal_axes(whitened, priors, self._n_components(schema))
+        for column in np.flatnonzero((np.diag(covariance) == 0) & spread.any(axis=0))[:1]:
+            warnings.warn(
+                f"{column_name(schema, column)} differs between classes and varies within none, so "
+                "LDA leaves it out. Check that it is not the label; to use it, set shrinkage.",
+                DataWarning,
+                stacklevel=2,
+            )
+        return FittedLda(
+            **vars(summarised),
+            **score_fields(coef, offsets - coef @ xbar),
+            means=means,
+            priors=priors,
+            covariance=covariance,
+            shrinkage=shrinkage,
+            xbar=xbar,
+            scalings=whiten @ axes,
+            explained_variance_ratio=explained,
+        )
+
+    def _n_components(self, schema: Schema) -> int:
+        most = min(len(schema.labels) - 1, schema.n_features)
+        if (self.n_components or most) > most:
+            raise ValueError(
+                f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
+            )
+        return self.n_components or most
+
+    def _covariance(self, scatter: Scatter, schema: Schema) -> tuple[Array, float]:
+        """After shrinkage, and the amount of that."""
+        total = scatter.weights.sum()
+        covariance = scatter.matrices[0] / total
+        target = np.diag(covariance)
+        if self.shrinkage == "oas":
+            amount = oas_amount(covariance, total)
+            target = np.where(target > 0, target, scatter.moments.pooled().variances[0])
+        else:
+            amount, target = float(self.shrinkage or 0), target.mean()
+            warn_of_swamping(schema, scatter.moments, "shrinkage", amount * target, SWAMPING)
+        return shrunk(covariance, amount, target), amount
+
+    def _principal_axes(self, means: Array, priors: Array, wanted: int) -> tuple[Array, Array]:
+        """Of the whitened means, with their shares of the variance. Beyond the rank they are 0."""
+        left, lengths, right = np.linalg.svd(means * np.sqrt(priors)[:, None], full_matrices=False)
+        found = min(wanted, np.count_nonzero(lengths > self.tol * lengths.max(initial=0)))
+        signs = np.where(left[np.flatnonzero(priors)[-1], :found] < 0, -1, 1)
+        axes, explained = np.zeros((means.shape[1], wanted)), np.zeros(wanted)
+        axes[:, :found] = right[:found].T * signs  # the last class lies above 0
+        explained[:found] = ratio(lengths[:found] ** 2, lengths @ lengths)
+        return axes, explained
+
+
+def _projected(schema: Schema, width: int) -> Schema:
+    unnamed = replace(schema, feature_names=None, reference_columns=(), hashed=False)
+    return as_float64(replace(unnamed, n_features=width, sparse=False))

@@ -1,0 +1,142 @@
+"""Gaussian classes, each with a covariance of its own."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_number
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.schema import Schema
+from stream_clf.kernels.rows import Array
+from stream_clf.models.method import array, check_part, immutable
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    SizedReducer,
+    Underdetermined,
+    Unready,
+)
+from stream_clf.models.one_pass.columns import column_name, standardised_gaps, warn_of_swamping
+from stream_clf.models.one_pass.covariance import (
+    SINGULAR,
+    SWAMPING,
+    CovarianceMethod,
+    check_shrinkage,
+)
+from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.models.one_pass.scorers import QuadraticScorer
+from stream_clf.models.scorer import Scorer
+from stream_clf.stats.covariance import oas_amount, shrunk, whitener
+from stream_clf.stats.moments import Moments, ratio
+from stream_clf.stats.scatter import Scatter, ScatterOf
+
+
+@immutable
+class FittedQda(FittedOnePass):
+    shown = ("means", "priors", "shrinkage", "covariance")
+
+    means: Array = array("classes", "features")
+    priors: Array = array("classes")
+    shrinkage: Array = array("classes")
+    covariance: Array = array("classes", "features", "features")
+    columns: Array = array("used", dtype=np.int64)  # those that the whiteners cover
+    whiteners: Array = array("classes", "used", "used")
+    offsets: Array = array("classes")
+
+    def scorer(self) -> Scorer:
+        return QuadraticScorer(
+            link="logit",
+            columns=self.columns,
+            means=self.means[:, self.columns],
+            whiteners=self.whiteners,
+            offsets=self.offsets,
+        )
+
+    def class_contrasts(self) -> Array:
+        return standardised_gaps(self.summary.moments)
+
+    def verify(self) -> None:
+        super().verify()
+        possible = np.unique(self.columns.clip(0, self.schema.n_features - 1))
+        check_part("columns_", np.array_equal(self.columns, possible))
+
+
+@immutable
+class QdaMethod(CovarianceMethod):
+    saves = (FittedQda, Unready, Scatter, Moments)
+
+    shrinkage: float | str | None = None
+    reg_param: float = 0.0
+    priors: Any = None
+
+    def check_settings(self) -> None:
+        check_shrinkage(self.shrinkage)
+        check_number("reg_param", self.reg_param, most=1)
+        check_priors("priors", self.priors)
+
+    def reducer(self, schema: Schema) -> SizedReducer:
+        return ScatterOf(schema.n_features, len(schema.labels), pooled=False)
+
+    def estimate(self, summarised: FittedOnePass) -> FittedQda:
+        scatter, schema = summarised.summary, summarised.schema
+        priors = priors_of(self.priors, scatter.weights)
+        covariances, amounts = self._covariances(scatter, schema)
+        redundant = () if self.shrinkage or self.reg_param else schema.reference_columns
+        columns = np.setdiff1d(np.arange(schema.n_features), redundant)
+        whiteners, offsets = np.zeros((len(priors), len(columns), len(columns))), log_of(priors)
+        for label in np.flatnonzero(scatter.weights).tolist():
+            covariance = covariances[label][np.ix_(columns, columns)]
+            whiten, log_determinant = whitener(covariance, SINGULAR)
+            if (rank := whiten.shape[1]) < len(columns):
+                constant = columns[np.diag(covariance) <= 0]
+                cause = _why_singular(schema, constant, scatter.weights[label], len(columns))
+                raise Underdetermined(
+                    f"The covariance of class {listed(schema.labels[[label]])} is singular, of "
+                    f'rank {rank} in {len(columns)} features: {cause}. Set shrinkage="oas", raise '
+                    "reg_param or shrinkage, or use LDA."
+                )
+            whiteners[label] = whiten
+            offsets[label] -= log_determinant / 2
+        return FittedQda(
+            **vars(summarised),
+            means=scatter.moments.means,
+            priors=priors,
+            shrinkage=amounts,
+            covariance=covariances,
+            columns=columns,
+            whiteners=whiteners,
+            offsets=offsets,
+        )
+
+    def _covariances(self, scatter: Scatter, schema: Schema) -> tuple[Array, Array]:
+        """Those of the classes after regularisation, and the amounts of shrinkage."""
+        moments, weights = scatter.moments, scatter.weights
+        covariances, amounts = (
+            ratio(scatter.matrices, weights[:, None, None]),
+            np.zeros(len(weights)),
+        )
+        overall = moments.pooled().variances[0]
+        for label in np.flatnonzero(weights):
+            covariance = covariances[label]
+            own = np.diag(covariance)
+            if self.shrinkage == "oas":
+                amount = oas_amount(covariance, weights[label])
+                # A column that is constant in this class borrows its scale from all rows. If it
+                # is constant there too, any variance will do that is the same for every class.
+                target = np.where(own > 0, own, np.where(overall > 0, overall, 1 / amount))
+            else:
+                amount, target = float(self.shrinkage or 0), own.mean()
+            amounts[label] = amount
+            covariance[:] = shrunk(shrunk(covariance, amount, target), self.reg_param, 1.0)
+        if self.shrinkage != "oas":
+            within = moments.squares.sum(axis=0).mean() / weights.sum()
+            warn_of_swamping(schema, moments, "shrinkage", amounts.max() * within, SWAMPING)
+        warn_of_swamping(schema, moments, "reg_param", self.reg_param, SWAMPING)
+        return covariances, amounts
+
+
+def _why_singular(schema: Schema, constant: Array, weight: float, width: int) -> str:
+    if len(constant) and weight > 1:
+        return f"{column_name(schema, constant[0])} is constant in it"
+    if weight <= width:
+        return f"it has only {weight:g} sample(s)"
+    return "some columns are linear combinations of others in it"

@@ -1,0 +1,98 @@
+"""Least squares on labels of -1 and 1."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from stream_clf.arguments import check_number
+from stream_clf.data.schema import Schema
+from stream_clf.kernels.rows import Array
+from stream_clf.models.class_weights import check_class_weight, class_factors
+from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.method import immutable
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    SizedReducer,
+    Underdetermined,
+    Unready,
+)
+from stream_clf.models.one_pass.columns import warn_of_swamping
+from stream_clf.models.one_pass.covariance import (
+    SINGULAR,
+    CovarianceMethod,
+)
+from stream_clf.stats.covariance import whitener
+from stream_clf.stats.moments import Moments
+from stream_clf.stats.scatter import Scatter, ScatterOf
+
+
+@immutable
+class FittedRidge(FittedOnePass, FittedLinear):
+    @property
+    def has_separate_boundaries(self) -> bool:
+        return True
+
+
+@immutable
+class RidgeMethod(CovarianceMethod):
+    saves = (FittedRidge, Unready, Scatter, Moments)
+    summary_settings = ("class_weight",)
+
+    alpha: float = 1.0
+    fit_intercept: bool = True
+    class_weight: Any = None
+
+    @property
+    def has_probabilities(self) -> bool:
+        return False
+
+    def check_settings(self) -> None:
+        check_number("alpha", self.alpha)
+        check_class_weight(self)
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        class_factors(self.class_weight, schema.labels, np.ones(len(schema.labels)))
+
+    def weighs_classes(self, schema: Schema) -> bool:
+        return True  # after the last merge, so that "balanced" counts all the rows
+
+    def reducer(self, schema: Schema) -> SizedReducer:
+        return ScatterOf(schema.n_features, len(schema.labels), pooled=self.class_weight is None)
+
+    def estimate(self, summarised: FittedOnePass) -> FittedRidge:
+        scatter, schema = summarised.summary, summarised.schema
+        factors = class_factors(self.class_weight, schema.labels, scatter.weights)
+        weights, means = factors * scatter.weights, scatter.moments.means
+        if not weights.any():
+            raise Underdetermined("All weights are zero. Give some class with rows a class_weight.")
+        shares = weights / weights.sum()
+        centre = shares @ means
+        if self.fit_intercept:
+            spread = scatter.moments.spread()
+            means = spread - shares @ spread
+        gram = np.tensordot(factors[: len(scatter.matrices)], scatter.matrices, 1)
+        gram += means.T * weights @ means
+        sums = means * weights[:, None]
+        coef = self._solve(gram, (2 * sums - sums.sum(axis=0)).T).T
+        intercept = 2 * shares - 1 - coef @ centre if self.fit_intercept else np.zeros(len(coef))
+        intercept[scatter.weights == 0] = -np.inf
+        if len(coef) == 2:  # the two problems mirror each other
+            coef, intercept = coef / 2, intercept / 2
+        penalty = self.alpha / weights.sum()
+        warn_of_swamping(schema, scatter.moments, "The penalty alpha", penalty, 100)
+        return FittedRidge(
+            **vars(summarised), **score_fields(np.ascontiguousarray(coef), intercept)
+        )
+
+    def _solve(self, gram: Array, right: Array) -> Array:
+        # The penalty bounds the eigenvalues on the correlation scale from below.
+        definite = self.alpha > SINGULAR * len(gram) * np.diag(gram).max()
+        gram[np.diag_indices_from(gram)] += self.alpha
+        if definite:
+            solution: Array = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), right)
+        else:
+            whiten, _ = whitener(gram, SINGULAR)
+            solution = whiten @ (whiten.T @ right)
+        return solution

@@ -1,0 +1,1 @@
+"""Feature steps: methods whose fitted value maps chunks to other chunks."""

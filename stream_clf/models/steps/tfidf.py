@@ -1,0 +1,61 @@
+"""Counts of words, weighted by how rare the words are."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_choice
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.loader import Step
+from stream_clf.engine.plan import Pass, Plan, Viewed
+from stream_clf.features.maps import WeighTerms, mark_nonzeros
+from stream_clf.kernels.rows import Array
+from stream_clf.models.method import array, immutable
+from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.stats.sums import SumsOf
+
+
+@immutable
+class FittedTfidf(FittedStep):
+    shown = ("idf",)
+
+    idf: Array = array("features")
+
+    def chunk_map(self) -> Step:
+        return WeighTerms(self.idf.copy(), self.method.norm, bool(self.method.sublinear_tf))
+
+    def digested(self) -> tuple[Any, ...]:
+        return self.idf, self.method.norm, bool(self.method.sublinear_tf)
+
+
+@immutable
+class TfidfMethod(StepMethod):
+    saves = (FittedTfidf,)
+
+    norm: str | None = "l2"
+    use_idf: bool = True
+    smooth_idf: bool = True
+    sublinear_tf: bool = False
+
+    def check_settings(self) -> None:
+        check_choice("norm", self.norm, ("l2", "l1", None))
+
+    def footprint(self, schema: Schema) -> Footprint:
+        nbytes = SumsOf(schema.n_features).nbytes
+        return Footprint(model=2 * nbytes, task=nbytes)
+
+    def output_schema(self, schema: Schema) -> Schema:
+        return as_float64(replace(schema, reference_columns=()))
+
+    def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedTfidf]:
+        idf = np.ones(schema.n_features)
+        if self.use_idf:
+            found = yield Pass(Viewed(SumsOf(schema.n_features), mark_nonzeros), "count words")
+            extra = float(self.smooth_idf)
+            rows, with_word = found.weights[0] + extra, found.sums[0] + extra
+            idf[with_word > 0] += np.log(rows / with_word[with_word > 0])
+            idf[with_word == 0] = 0.0
+        return FittedTfidf(method=self, schema=schema, idf=idf)

@@ -1,0 +1,134 @@
+"""Every model that suits the data, fitted in shared passes and ranked on held-out rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
+from stream_clf.errors import DataError
+from stream_clf.models.pipeline import PipelineMethod
+from stream_clf.selection.batches import in_batches
+from stream_clf.selection.evaluation import METRICS, Evaluation, figure
+from stream_clf.selection.json_data import json_data
+from stream_clf.selection.trials import Trial, TrialRunner, prepare
+from stream_clf.selection.views import Split
+
+
+class Entry(NamedTuple):
+    """A ranked model: its `params` where they are not the defaults, and its warnings."""
+
+    name: str
+    score: float
+    params: dict[str, Any]
+    evaluation: Evaluation
+    notes: list[str]
+
+
+@dataclass(repr=False, eq=False)
+class Comparison:
+    """The result of `compare`.
+
+    Attributes
+    ----------
+    scoring, n_rows, holdout, random_state
+        What was asked for.
+    ranking : list of tuple
+        Best first. Each has `name`, `score`, `params`, `evaluation` and `notes`.
+    left_out : dict
+        By name, why a model is not ranked.
+    best_model : classifier or sklearn.pipeline.Pipeline
+        The first of the ranking, as it was fitted without the held-out rows.
+    n_passes : int
+    """
+
+    scoring: str
+    n_rows: int
+    holdout: float
+    random_state: int
+    ranking: list[Entry]
+    left_out: dict[str, str]
+    best_model: Any
+    n_passes: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as strict JSON data, with the headline metrics of each model."""
+        first = self.ranking[0].evaluation
+        content = {name: value for name, value in vars(self).items() if name != "best_model"}
+        content.update(n_test_rows=first.n_rows, baseline=first.baseline.get(self.scoring))
+        content["ranking"] = [
+            {
+                "name": entry.name,
+                "score": entry.score,
+                "params": entry.params,
+                "metrics": {line.name: line.value for line in entry.evaluation.headlines()},
+                "notes": entry.notes,
+            }
+            for entry in self.ranking
+        ]
+        return {name: json_data(value) for name, value in content.items()}
+
+    def __repr__(self) -> str:
+        title, n_test = METRICS[self.scoring].title, self.ranking[0].evaluation.n_rows
+        lines = [f"{title} on {n_test:,} held-out rows, {self.n_passes} passes"]
+        lines += [f"{entry.name:<16}{figure(entry.score)}" for entry in self.ranking]
+        lines += [f"{name:<16}left out. {reason}" for name, reason in self.left_out.items()]
+        return "\n".join(lines)
+
+
+def compare(
+    methods: Mapping[str, PipelineMethod],
+    data: Dataset,
+    holdout: float,
+    scoring: str,
+    seed: int,
+    skip_slow: bool,
+) -> Comparison:
+    """`best_model` is a `FittedPipeline`."""
+    if not 0 < holdout < 1:
+        raise ValueError(f"holdout must lie between 0 and 1, not {holdout}.")
+    data.schema.labels  # noqa: B018 (it raises if there are none)
+    trials = {name: Trial(method, Split(0, holdout, seed)) for name, method in methods.items()}
+    for trial in trials.values():
+        trial.fault = _why_left_out(trial.method, data.schema, scoring, holdout, skip_slow)
+
+    def rank(name: str) -> float:
+        return trials[name].score(scoring) * (-1 if METRICS[scoring].higher_is_better else 1)
+
+    def ranked() -> list[str]:
+        return sorted((name for name in trials if not math.isnan(rank(name))), key=rank)
+
+    runnable, data = prepare(list(trials.values()), data)
+    runner = TrialRunner(data, metric=None, keeps_models=True)
+    batches, footprint = in_batches(runnable, runner)
+    with data.passes(footprint) as passes:
+        for batch in batches:
+            passes.run(runner.plan(batch))
+            for name in trials.keys() - ranked()[:1]:
+                trials[name].fitted = None  # the next batch needs the room
+    order = ranked()
+    left_out = {name: t.notes(scoring)[0] for name, t in trials.items() if name not in order}
+    if not order:
+        raise DataError(f"No model could be ranked. {next(iter(left_out.values()))}")
+    ranking = [_entry(name, trials[name], scoring) for name in order]
+    best = trials[order[0]].fitted
+    return Comparison(scoring, data.n_rows, holdout, seed, ranking, left_out, best, passes.n_passes)
+
+
+def _why_left_out(
+    method: PipelineMethod, schema: Schema, scoring: str, holdout: float, skip_slow: bool
+) -> DataError | None:
+    if METRICS[scoring].source == "probabilities" and not method.classifier.has_probabilities:
+        return DataError(f"It has no probabilities, which {scoring} needs.")
+    if skip_slow and not schema.multilabel:  # or else the slow ones have a better reason to refuse
+        reason = method.classifier.why_too_slow(method.schemas(schema)[-1], holdout)
+        if reason is not None:
+            return DataError(f"{reason} Name it among the models to run it anyway.")
+    return None
+
+
+def _entry(name: str, trial: Trial, scoring: str) -> Entry:
+    assert trial.evaluation is not None
+    settings = trial.method.classifier.chosen_settings()
+    return Entry(name, trial.score(scoring), settings, trial.evaluation, trial.notes(scoring))

@@ -1,0 +1,77 @@
+"""Scoring several linear models in one matrix product, which costs little more than one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.plan import Plan, together, viewed
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.models.scorer import LinearScorer, Scorer
+
+K = TypeVar("K")
+
+_STACKED_SCORES = 16
+
+
+def scored_together(
+    scorers: Mapping[K, Scorer], plan_of: Callable[[K, Scorer], Plan[None]]
+) -> Plan[Any]:
+    """Run a plan for each scorer. It may be shown scores for rows, and a scorer that picks them."""
+    linear = {
+        key: scorer
+        for key, scorer in scorers.items()
+        if type(scorer) is LinearScorer and 2 * len(scorer.intercept) <= _STACKED_SCORES
+    }
+    plans: list[Plan[Any]] = [
+        plan_of(k, scorer) for k, scorer in scorers.items() if k not in linear
+    ]
+    keys = list(linear)
+    while keys:
+        size = _STACKED_SCORES // len(linear[keys[0]].intercept)
+        stack, keys = keys[:size], keys[size:]
+        joint, parts = _stacked([linear[key] for key in stack])
+        plans.append(viewed(together(list(map(plan_of, stack, parts))), _Scored(joint)))
+    return together(plans)
+
+
+def _stacked(scorers: Sequence[LinearScorer]) -> tuple[Scorer, list[Scorer]]:
+    """One scorer with the columns of all, and for each a scorer that picks its own from those."""
+    weights = np.hstack([scorer.weights for scorer in scorers])
+    intercept = np.concatenate([scorer.intercept for scorer in scorers])
+    # A full set of columns fills the vector registers, and is faster than half as many.
+    spare = _STACKED_SCORES - len(intercept) if len(intercept) > 4 else 0
+    joint = LinearScorer(
+        weights=np.pad(weights, [(0, 0), (0, spare)]), intercept=np.pad(intercept, (0, spare))
+    )
+    width, traits = len(scorers[0].intercept), [field.name for field in fields(Scorer)]
+    return joint, [
+        _SomeColumns(
+            columns=slice(n * width, (n + 1) * width),
+            **{trait: getattr(scorer, trait) for trait in traits},
+        )
+        for n, scorer in enumerate(scorers)
+    ]
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """The step that replaces rows by their scores."""
+
+    scorer: Scorer
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        return chunk.with_rows(self.scorer.scores(chunk.rows))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SomeColumns(Scorer):
+    """One model's part of rows that are the scores of several."""
+
+    columns: slice
+
+    def scores(self, rows: Rows) -> Array:
+        assert isinstance(rows, np.ndarray)
+        return rows[:, self.columns].copy()

@@ -1,0 +1,119 @@
+"""The three ways in which the `fit` command starts: afresh, like a model, or on top of one."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.choice import LabelChoice, with_labels_of
+from stream_clf.location import Location
+from stream_clf.models import fitting
+from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
+from stream_clf.models.one_pass.base import FittedOnePass
+from stream_clf.models.pipeline import FittedPipeline, fit_steps
+from stream_clf.models.registry import classifier_named
+from stream_clf.models.steps.base import FittedStep, StepMethod
+
+
+def named_method(name: str, settings: Mapping[str, Any], seed: int) -> Any:
+    method = classifier_named(name).method_class()
+    seeded = {"random_state": seed} if "random_state" in method.settings() else {}
+    return method.updated({**seeded, **settings})
+
+
+@dataclass(frozen=True)
+class Training:
+    """What is to be fitted.
+
+    Attributes
+    ----------
+    steps
+        Those that are fitted already stay frozen.
+    earlier
+        A classifier whose labels this one takes, to resume it or to merge with it later.
+    """
+
+    method: Any
+    steps: Sequence[StepMethod | FittedStep]
+    labels: LabelChoice
+    earlier: FittedClassifier | None = None
+    resumes: bool = False
+
+    @classmethod
+    def like(
+        cls,
+        model: FittedPipeline,
+        name: str | None,
+        settings: Mapping[str, Any],
+        steps: Sequence[StepMethod],
+        labels: LabelChoice,
+        seed: int,
+    ) -> "Training":
+        """Two models merge only if they saw the same columns, so fitted steps are handed on."""
+        peer = model.uncalibrated
+        method = (
+            peer.method.updated(settings) if name is None else named_method(name, settings, seed)
+        )
+        same_kind = type(method) is type(peer.method)
+        frozen = model.steps and _allows(steps, model) and (same_kind or steps)
+        earlier = peer if same_kind and not labels else None
+        return cls(method, model.steps if frozen else steps, labels, earlier)
+
+    @classmethod
+    def resuming(
+        cls,
+        model: FittedPipeline,
+        name: str | None,
+        settings: Mapping[str, Any],
+        steps: Sequence[StepMethod],
+        labels: LabelChoice,
+    ) -> "Training":
+        title = model.classifier.method.title
+        if not isinstance(model.classifier.method, IncrementalMethod):
+            raise ValueError(
+                f"A {title} cannot be resumed: only one-pass and online models can learn more "
+                "rows, such as multinomial-nb, lda, sgd-logistic and pegasos. Fit it on all the "
+                "data; --checkpoint lets an interrupted fit go on."
+            )
+        if name is not None and classifier_named(name).title != title:
+            raise ValueError(f"The model to resume is a {title}, not {name}. Leave --model out.")
+        if not _allows(steps, model):
+            raise ValueError(
+                "--resume keeps the model's feature steps frozen, and these flags name others. "
+                "Leave them out."
+            )
+        if "max_iter" in settings:
+            warnings.warn("--resume takes one epoch, whatever max_iter is.", stacklevel=2)
+        labels.check_repeats(model.classifier.schema)
+        method = model.classifier.method.updated(settings)
+        return cls(method, model.steps, LabelChoice(), model.classifier, resumes=True)
+
+    def check_can_checkpoint(self) -> None:
+        if not self.method.takes_checkpoint:
+            raise ValueError(
+                f"--checkpoint is for iterative and online models. {self.method.title} reads the "
+                "data once, so leave it out."
+            )
+
+    def labelled(self, data: Dataset) -> Dataset:
+        data = self.labels.applied(data)
+        if self.earlier is None:
+            return data
+        merges = isinstance(self.earlier, FittedOnePass) and not self.resumes
+        return with_labels_of(self.earlier.schema, data, borrow_classes=merges)
+
+    def run(self, data: Dataset, checkpoint: Location | None) -> FittedPipeline:
+        if not self.resumes:
+            self.method.check_labels(data.schema)  # before the steps take their passes
+        steps, data = fit_steps(self.steps, data)
+        if self.resumes:
+            fitted = fitting.partial_fit(self.method, data, self.earlier, checkpoint=checkpoint)
+        else:
+            fitted = fitting.fit(self.method, data, checkpoint=checkpoint)
+        return FittedPipeline(steps, fitted)
+
+
+def _allows(steps: Sequence[StepMethod], model: FittedPipeline) -> bool:
+    """Whether the user named the model's own steps, or none at all."""
+    return not steps or list(map(repr, steps)) == [repr(step.method) for step in model.steps]
