@@ -43,6 +43,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     n_passes_: int
     coef_: Array  # of linear models
     intercept_: Array
+    converged_: bool  # of iterative ones
+    history_: list[dict[str, float]]
+    n_iter_: int
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from the data, starting afresh.

@@ -12,7 +12,6 @@ from stream_clf.location import PathLike
 from stream_clf.models import fitting
 from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.summary import Summary
-from stream_clf.solvers.outcome import History
 
 E = TypeVar("E", bound=Classifier)
 
@@ -45,31 +44,37 @@ def fit(
     return show(self, fitting.fit(method_of(self), data, start, checkpoint))
 
 
-def summary(self: Classifier) -> Summary:
-    """The table of coefficients, with standard errors, tests and intervals.
+@with_parameters
+class LikelihoodClassifier(Classifier):
+    """A classifier whose method is a `LikelihoodMethod`."""
 
-    Returns
-    -------
-    Summary
-        Print it, or read its arrays `coef`, `std_err`, `z`, `p`, `low`, `high` and
-        `odds_ratio`, which follow `terms`: the intercept first. With several classes they have
-        a column for each. Softmax shows each class against the first.
-    """
-    return Summary.of(fitted_of(self))
-
-
-class IterativeClassifier(Classifier):
-    """A classifier whose method is an `IterativeMethod`."""
-
-    converged_: bool
-    history_: History
-    n_iter_: int
+    C: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.0
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int = 1000
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "auto"
+    warm_start: bool = False
 
     fit = fit
 
+    def summary(self) -> Summary:
+        """The table of coefficients, with standard errors, tests and intervals.
 
-@with_parameters
-class LogisticRegression(IterativeClassifier):
+        Returns
+        -------
+        Summary
+            Print it, or read its arrays `coef`, `std_err`, `z`, `p`, `low`, `high` and
+            `odds_ratio`, which follow `terms`: the intercept first. With several classes they have
+            a column for each. Softmax shows each class against the first.
+        """
+        return Summary.of(fitted_of(self))
+
+
+class LogisticRegression(LikelihoodClassifier):
     """P(y = 1 | x) = 1 / (1 + exp(-(w . x + b))), and softmax for three classes or more.
 
     Parameters
@@ -114,22 +119,8 @@ class LogisticRegression(IterativeClassifier):
     array([0.5, 2. ])
     """
 
-    C: float = 1.0
-    _: KW_ONLY
-    l1_ratio: float = 0.0
-    solver: str = "auto"
-    tol: float = 1e-8
-    max_iter: int = 1000
-    fit_intercept: bool = True
-    class_weight: Any = None
-    multi_class: str = "auto"
-    warm_start: bool = False
 
-    summary = summary
-
-
-@with_parameters
-class ProbitRegression(IterativeClassifier):
+class ProbitRegression(LikelihoodClassifier):
     """P(y = 1 | x) = Phi(w . x + b), with the normal tails exact at any margin.
 
     Parameters
@@ -147,22 +138,9 @@ class ProbitRegression(IterativeClassifier):
     array([0.3333, 0.5   ])
     """
 
-    C: float = 1.0
-    _: KW_ONLY
-    l1_ratio: float = 0.0
-    solver: str = "auto"
-    tol: float = 1e-8
-    max_iter: int = 1000
-    fit_intercept: bool = True
-    class_weight: Any = None
-    multi_class: str = "auto"
-    warm_start: bool = False
-
-    summary = summary
-
 
 @with_parameters
-class LinearSVM(IterativeClassifier):
+class LinearSVM(Classifier):
     """Minimises `C * sum(weight * hinge) + |w|^2 / 2`, with a free intercept, to a proven gap.
 
     Up to about 1,000 columns it solves exactly for the rows near the margin, whatever their scale.
@@ -210,3 +188,5 @@ class LinearSVM(IterativeClassifier):
     fit_intercept: bool = True
     class_weight: Any = None
     multi_class: str = "ovr"
+
+    fit = fit

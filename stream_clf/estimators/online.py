@@ -9,15 +9,23 @@ from stream_clf.estimators.classifier import Classifier, with_parameters
 from stream_clf.estimators.conversion import fitted_of, method_of, show
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
-from stream_clf.solvers.outcome import History
 
 
+@with_parameters
 class OnlineClassifier(Classifier):
     """A classifier whose method is an `OnlineMethod`."""
 
-    converged_: bool
-    history_: History
-    n_iter_: int
+    _: KW_ONLY
+    max_iter: int = 10
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    average: bool = True
+    fit_intercept: bool = True
+    class_weight: Any = None
+    multi_class: str = "ovr"
+    parallel: str | None = None
+    n_shards: int = 4
+    random_state: Any = 0
 
     fit = iterative.fit
 
@@ -87,17 +95,6 @@ class SGDLogisticRegression(OnlineClassifier):
     """
 
     alpha: float = 1e-4
-    _: KW_ONLY
-    max_iter: int = 10
-    tol: float | None = 1e-3
-    shuffle: bool = True
-    average: bool = True
-    fit_intercept: bool = True
-    class_weight: Any = None
-    multi_class: str = "ovr"
-    parallel: str | None = None
-    n_shards: int = 4
-    random_state: Any = 0
 
 
 @with_parameters
@@ -119,16 +116,6 @@ class PegasosSVM(OnlineClassifier):
     alpha: float = 1e-4
     _: KW_ONLY
     projection: bool = False
-    max_iter: int = 10
-    tol: float | None = 1e-3
-    shuffle: bool = True
-    average: bool = True
-    fit_intercept: bool = True
-    class_weight: Any = None
-    multi_class: str = "ovr"
-    parallel: str | None = None
-    n_shards: int = 4
-    random_state: Any = 0
 
 
 @with_parameters
@@ -148,13 +135,5 @@ class Perceptron(OnlineClassifier):
 
     eta0: float = 1.0
     _: KW_ONLY
-    max_iter: int = 10
     tol: float | None = 0.0
-    shuffle: bool = True
     average: bool = False
-    fit_intercept: bool = True
-    class_weight: Any = None
-    multi_class: str = "ovr"
-    parallel: str | None = None
-    n_shards: int = 4
-    random_state: Any = 0
