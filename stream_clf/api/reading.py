@@ -16,7 +16,6 @@ from stream_clf.readers import registry, sources
 from stream_clf.readers.base import Reader
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.temporary import TemporaryFolder
 from stream_clf.store.copying import Target, store_dataset, store_reader
 from stream_clf.store.joining import as_one, stores_among
 from stream_clf.store.read import open_store
@@ -207,7 +206,7 @@ def read(
         if target is not None:
             reader = store_reader(reader_like, target, columns)
             return Read(open_store(target.store), reader.notes, reader.warnings)
-        folder = TemporaryFolder()
+        folder = sources.TemporaryFolder()
         try:
             reader = store_reader(reader_like, Target(folder.location), columns)
         except BaseException:  # a traceback would keep the folder alive

@@ -24,25 +24,27 @@ class Columns:
         rest = schema.recipe, tuple(schema.reference_columns), schema.hashed
         return cls(int(schema.n_features), schema.multilabel, names, *rest)
 
-    def mismatch(self, expected: "Columns", other: str) -> str | None:
-        """How these differ from the `expected` columns, which `other` names."""
-        names = self.feature_names, expected.feature_names
-        if not same_recipe(self.recipe, expected.recipe):
-            return f"was made with another recipe than {other}"
-        if self.n_features != expected.n_features:
-            return f"has {self.n_features:,} features, and {other} has {expected.n_features:,}"
-        if None not in names and names[0] != names[1]:
-            return f"has other column names than {other}, or another order of them"
-        return None
+
+def check_same_columns(
+    given: Columns | Schema, known: Columns | Schema, origin: str, other: str, remedy: str
+) -> None:
+    """Refuse the columns of `origin` unless they mean what the `known` ones of `other` do."""
+    _check_recipe(given, known, origin, other, remedy)
+    if given.n_features != known.n_features:
+        raise DataError(
+            f"{origin} has {given.n_features:,} features, and {other} has {known.n_features:,}. "
+            + remedy
+        )
+    if first_renamed(given, known) is not None:
+        raise DataError(
+            f"{origin} has other column names than {other}, or another order of them. {remedy}"
+        )
 
 
 def check_columns(known: Schema, given: Schema, name: str) -> None:
-    """Refuse columns that do not mean what those of the model called `name` did."""
+    """The same for the model called `name`, in the words that scikit-learn's checks expect."""
     origin, remedy = given.origin, "Read the raw files again with --like MODEL (like=model)."
-    if fault := other_steps(given.recipe, known.recipe):
-        raise DataError(f"{origin} and the data of this {name} {fault}")
-    if not same_recipe(known.recipe, given.recipe):
-        raise DataError(f"{origin} was made with another recipe than this {name}'s data. {remedy}")
+    _check_recipe(given, known, origin, f"this {name}'s data", remedy)
     if given.n_features != known.n_features:
         raise DataError(
             f"{origin} has {given.n_features} features, but {name} is expecting "
@@ -56,7 +58,16 @@ def check_columns(known: Schema, given: Schema, name: str) -> None:
         )
 
 
-def first_renamed(a: Schema, b: Schema) -> int | None:
+def _check_recipe(
+    given: Columns | Schema, known: Columns | Schema, origin: str, other: str, remedy: str
+) -> None:
+    if fault := other_steps(given.recipe, known.recipe):
+        raise DataError(f"{origin} and {other} {fault}")
+    if not same_recipe(given.recipe, known.recipe):
+        raise DataError(f"{origin} was made with another recipe than {other}. {remedy}")
+
+
+def first_renamed(a: Columns | Schema, b: Columns | Schema) -> int | None:
     """The first column whose names differ, where both sides have names."""
     if a.feature_names is None or b.feature_names is None:
         return None

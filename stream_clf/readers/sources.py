@@ -7,9 +7,11 @@ import os
 import re
 import shutil
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.workers import active_client
@@ -18,9 +20,20 @@ from stream_clf.location import Location, StorageOptions
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.temporary import TemporaryFolder
 
 STANDARD_INPUT = "-"
+
+
+class TemporaryFolder:
+    """A folder under TMPDIR, removed when the last reference to it goes, or at exit."""
+
+    def __init__(self) -> None:
+        path = tempfile.mkdtemp(prefix="stream-clf-")
+        self.location = Location.of(path)
+        self.remove = weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self.location),)  # a worker's copy owns nothing
 
 
 @contextlib.contextmanager
@@ -68,10 +81,10 @@ def _locations(
 
 def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -> list[RawFile]:
     if path == STANDARD_INPUT:
-        return [_piped(sys.stdin.buffer, "standard input")]
+        return [RawFile(Location(path), "standard input", Pipe(sys.stdin.buffer, "standard input"))]
     location = Location.of(path, options)
     if location.is_local and location.exists() and _is_stream(location.url):
-        return [_piped(cleanup.enter_context(location.open()), path)]
+        return [RawFile(location, path, Pipe(cleanup.enter_context(location.open()), path))]
     if _is_web(location) and active_client() is None and not is_zarr(location):
         return [_downloaded(location, cleanup)]
     matches = [location] if location.exists() else _glob(location)
@@ -80,7 +93,8 @@ def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -
     files = [file for match in matches for file in _files_in(match)]
     if not files:
         raise DataError(f"The folder {location} holds no data files. Check the path.")
-    return [RawFile(file, _short_name(file)) for file in files]
+    here = os.path.join(os.getcwd(), "")
+    return [RawFile(file, str(file).removeprefix(here)) for file in files]
 
 
 def _is_web(location: Location) -> bool:
@@ -103,10 +117,6 @@ def _is_stream(path: str) -> bool:
     return path.startswith(("/dev/fd/", "/dev/stdin")) or not (
         os.path.isfile(path) or os.path.isdir(path)
     )
-
-
-def _piped(stream: IO[bytes], name: str) -> RawFile:
-    return RawFile(Location(name), name, Pipe(stream, name))
 
 
 def _spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
@@ -151,7 +161,3 @@ def _is_folder(location: Location) -> bool:
 def _natural(name: str) -> list[str | int]:
     """Sorts part.2 before part.10."""
     return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", name))]
-
-
-def _short_name(location: Location) -> str:
-    return str(location).removeprefix(os.path.join(os.getcwd(), ""))

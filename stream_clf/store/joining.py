@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stream_clf.data.columns import Columns, other_steps
+from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import union
@@ -12,6 +12,8 @@ from stream_clf.readers import sources
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.store.read import open_store
+
+_REMEDY = "Convert its raw files again with --like STORE_OR_MODEL (like=)."
 
 
 def stores_among(files: Sequence[RawFile]) -> list[Dataset]:
@@ -42,14 +44,14 @@ def as_one(
         stores = [relabelled(store, options.label_map) for store in stores]
     data = stores[0] if len(stores) == 1 else _joined(stores)
     if like is not None:
-        _check_columns(data, like, "the earlier data")
+        check_same_columns(data.schema, like, data.schema.origin, "the earlier data", _REMEDY)
     return data
 
 
 def _joined(stores: Sequence[Dataset]) -> Dataset:
     first = stores[0].schema
     for store in stores[1:]:
-        _check_columns(store, Columns.of(first), first.origin)
+        check_same_columns(store.schema, first, store.schema.origin, first.origin, _REMEDY)
         if (store.schema.sparse, store.classes is None) != (first.sparse, first.classes is None):
             raise DataError(
                 f"{first.origin} and {store.schema.origin} cannot be read together: both must be "
@@ -65,14 +67,3 @@ def _joined(stores: Sequence[Dataset]) -> Dataset:
         dtype=first.dtype if len(dtypes) == 1 else "float64",
         origin=f"{first.origin} (and {len(stores) - 1:,} more)",
     )
-
-
-def _check_columns(data: Dataset, like: Columns, other: str) -> None:
-    """Refuse parsed rows whose columns are not those of `like`, which `other` names."""
-    if fault := other_steps(data.schema.recipe, like.recipe):
-        raise DataError(f"{data.schema.origin} and {other} {fault}")
-    if fault := Columns.of(data.schema).mismatch(like, other):
-        raise DataError(
-            f"{data.schema.origin} {fault}. Convert its raw files again with --like "
-            "STORE_OR_MODEL (like=)."
-        )

@@ -57,7 +57,11 @@ def read_manifest(store: Location) -> Manifest:
         attributes = json.loads(file.read())["attributes"]
         if not attributes and latest_generation(store) > generation:
             return read_manifest(store)  # a commit overtook us
-        _check_version(store, attributes["format_version"])
+        if (version := attributes["format_version"]) > FORMAT_VERSION:
+            raise DataError(
+                f"{store} has store format version {version}, and this release reads up to "
+                f"version {FORMAT_VERSION}. Upgrade stream_clf."
+            )
         content = attributes["content"]
         if checksum(json.dumps(content).encode()) != attributes["checksum"]:
             raise ValueError("it does not match its checksum")
@@ -72,14 +76,6 @@ def read_manifest(store: Location) -> Manifest:
             f"The store {store} is damaged: its manifest {file} cannot be read ({error}). "
             "Restore it from a copy, or convert the data again."
         ) from None
-
-
-def _check_version(store: Location, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise DataError(
-            f"{store} has store format version {version}, and this release reads up to version "
-            f"{FORMAT_VERSION}. Upgrade stream_clf."
-        )
 
 
 def commit(store: Location, manifest: Manifest) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stream_clf.chunk import Chunk, checked, index_type
-from stream_clf.data.labels.classes import positions, recode
+from stream_clf.data.labels.classes import as_indicator, positions, recode
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.location import Location
@@ -89,7 +89,8 @@ class PartWriter:
         """
         name = f"{self.prefix}-{uuid.uuid4().hex[:12]}"
         folder, entries = self.store / "parts" / name, {}
-        self._check_visible()
+        if not (self.store / zarr_files.METADATA).exists():
+            raise DataError(_unreachable(self.store))
 
         def put(path: str, array: Array, **attributes: Any) -> None:
             entries[path] = zarr_files.write_array(
@@ -132,18 +133,10 @@ class PartWriter:
         folder = self.store / "parts" / part.name / "X"
         zarr_files.write_group(folder, {**encoding, "shape": [part.n_rows, width]})
 
-    def _check_visible(self) -> None:
-        if not (self.store / zarr_files.METADATA).exists():
-            raise DataError(_unreachable(self.store))
-
 
 def _counts(targets: Array, n_labels: int) -> list[int]:
     counts = np.bincount(targets, minlength=n_labels) if targets.ndim == 1 else targets.sum(axis=0)
     return list(counts.tolist())
-
-
-def _is_run(picks: Array) -> bool:
-    return len(picks) > 1 and bool((np.diff(picks) == 1).all())
 
 
 def _unreachable(store: Location) -> str:
@@ -167,7 +160,7 @@ class PartSource:
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
         if picks is None:
             chunk = self.load()
-        elif self.maps_runs and _is_run(picks):
+        elif self.maps_runs and len(picks) > 1 and (np.diff(picks) == 1).all():
             chunk = self._run(int(picks[0]), int(picks[-1]) + 1)
         else:
             chunk = self.load(whole=False).take(picks)
@@ -177,7 +170,7 @@ class PartSource:
             return chunk
         targets = chunk.targets
         if self.multilabel and targets.ndim == 1:
-            targets = (targets[:, None] == np.arange(len(self._lookup))).view(np.uint8)
+            targets = as_indicator(len(self._lookup), targets)
         return replace(chunk, targets=recode(targets, self._lookup, len(self.classes)))
 
     @functools.cached_property

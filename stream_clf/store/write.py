@@ -4,12 +4,11 @@ import contextlib
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from types import TracebackType
 from typing import Self
 
 import numpy as np
 
-from stream_clf.data.columns import Columns, other_steps
+from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.store import manifest as manifests
@@ -17,6 +16,8 @@ from stream_clf.store.manifest import Manifest
 from stream_clf.store.parts import Part, PartWriter
 from stream_clf.store.read import classes_of, open_manifest
 from stream_clf.store.zarr_files import METADATA, group_metadata
+
+_REMEDY = "Read the new raw files with --like STORE (like=), or write a store of their own."
 
 
 class StoreWriter:
@@ -53,12 +54,7 @@ class StoreWriter:
             raise
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         if not self._committed:
             self._abandon()
 
@@ -90,10 +86,8 @@ class StoreWriter:
         """Refuse rows that cannot follow those of `base`."""
         if self.base is None:
             return
-        if fault := other_steps(columns.recipe, self.base.columns.recipe):
-            raise DataError(f"Cannot append to {self._store}: {origin} and its rows {fault}")
-        if fault := columns.mismatch(self.base.columns, "the store"):
-            self._refuse(f"{origin} {fault}")
+        refusal = f"Cannot append to {self._store}: {origin}"
+        check_same_columns(columns, self.base.columns, refusal, "the store", _REMEDY)
         if columns.recipe is not None and self.base.columns.recipe is None:
             self._refuse(f"{origin} was made with a recipe, and the store from arrays")
 
@@ -113,10 +107,7 @@ class StoreWriter:
         )
 
     def _refuse(self, reason: str) -> None:
-        raise DataError(
-            f"Cannot append to {self._store}: {reason}. Read the new raw files with --like STORE "
-            "(like=), or write a store of their own."
-        )
+        raise DataError(f"Cannot append to {self._store}: {reason}. {_REMEDY}")
 
     def _abandon(self) -> None:
         with contextlib.suppress(OSError, DataError):

@@ -83,7 +83,8 @@ def _draw(width: int, n_topics: int, target: str, random: RowRandom) -> Chunk:
     topics = _topics(n_topics, random)
     targets: Array = topics[:, 0].copy()
     if target == "binary":
-        targets = _topic_classes(n_topics)[targets] ^ (random.uniform(1) < _LABEL_NOISE)
+        # Odd topics are positive. Related topics are an even distance apart, so they mostly agree.
+        targets = (targets % 2) ^ (random.uniform(1) < _LABEL_NOISE)
     elif target == "topics":
         targets = np.zeros((len(topics), n_topics), np.uint8)
         np.put_along_axis(targets, topics, 1, axis=1)
@@ -92,7 +93,8 @@ def _draw(width: int, n_topics: int, target: str, random: RowRandom) -> Chunk:
 
 def _topics(n_topics: int, random: RowRandom) -> Array:
     """Each row's topics, repeated by their shares of its words. The main topic is first."""
-    edges = np.cumsum(_frequencies(n_topics))[:-1]
+    frequencies = (np.arange(n_topics) + 4.0) ** -1.5
+    edges = np.cumsum(frequencies / frequencies.sum())[:-1]
     main = edges.searchsorted(random.uniform(2))
     columns = [main] * _MAIN_TOPIC_SHARES
     for n, chance in enumerate(_SIDE_TOPIC_CHANCES):
@@ -102,17 +104,6 @@ def _topics(n_topics: int, random: RowRandom) -> Array:
         side = np.where(draw < chance * _RELATED_CHANCE, related, unrelated)
         columns.append(np.where(draw < chance, side, main))
     return np.stack(columns, axis=1).astype(np.int32)
-
-
-def _frequencies(n_topics: int) -> Array:
-    weights = (np.arange(n_topics) + 4.0) ** -1.5
-    shares: Array = weights / weights.sum()
-    return shares
-
-
-def _topic_classes(n_topics: int) -> Array:
-    """Odd topics are positive. Related topics are an even distance apart, so they mostly agree."""
-    return np.arange(n_topics, dtype=np.int32) % 2
 
 
 def _rows(language: Language, topics: Array, random: RowRandom) -> Csr:

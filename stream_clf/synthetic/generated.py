@@ -1,5 +1,6 @@
 """Datasets whose rows are functions of their number and a seed."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,18 +45,12 @@ def generated(
     loaders = []
     for start in range(0, schema.n_rows, chunk_rows):
         n_rows = min(chunk_rows, schema.n_rows - start)
-        source = _Source(draw, int(seed), start, n_rows)
+        source = functools.partial(_load, draw, int(seed), range(start, start + n_rows))
         loaders.append(Loader(source, n_rows, int(n_rows * schema.row_bytes), start))
     return Dataset.of(loaders, schema)
 
 
-@dataclass(frozen=True)
-class _Source:
-    draw: Callable[[RowRandom], Chunk]
-    seed: int
-    start: int
-    n_rows: int
-
-    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        ids = self.start + (np.arange(self.n_rows) if picks is None else picks)
-        return self.draw(RowRandom(ids, self.seed))
+def _load(
+    draw: Callable[[RowRandom], Chunk], seed: int, ids: range, _: Sequence[Any], picks: Array | None
+) -> Chunk:
+    return draw(RowRandom(ids.start + (np.arange(len(ids)) if picks is None else picks), seed))

@@ -1,7 +1,8 @@
 """Datasets with other labels: a model's classes, some classes only, or one against the rest."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,7 @@ import numpy as np
 from stream_clf.arguments import typed_value
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import (
-    AsIndicator,
-    OneAgainstRest,
-    Recode,
-    listed,
-    positions,
-    union,
-)
+from stream_clf.data.labels.classes import Recode, as_indicator, listed, positions, union
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
@@ -103,7 +97,7 @@ def with_classes(data: Dataset, classes: Array, multilabel: bool = False) -> Dat
     if own.dtype != classes.dtype or not np.array_equal(own, classes):
         data = data.then(Recode(lookup, len(classes)), classes=classes)
     if multilabel and not data.schema.multilabel:
-        data = data.then(AsIndicator(len(classes)), multilabel=True)
+        data = data.then(functools.partial(_as_indicator, len(classes)), multilabel=True)
     return data
 
 
@@ -118,7 +112,7 @@ def with_label_view(data: Dataset, view: dict[str, Any], strict: bool = True) ->
         data = _only(data, _find(data, view["only"], strict))
     if "positive" in view:
         [position] = _find(data, [view["positive"]], strict)
-        step = OneAgainstRest(int(position))
+        step = functools.partial(_one_against_rest, int(position))
         data = data.then(step, classes=np.array([0, 1]), multilabel=False)
     return data.derived(data.loaders, label_view=view)
 
@@ -142,8 +136,11 @@ def _only(data: Dataset, found: Array) -> Dataset:
     if data.schema.multilabel:
         return data
     with data.mapped(_count_labelled, "select classes") as counts:
-        pairs = list(zip(data.loaders, counts, strict=True))
-    data = data.derived([loader.reduced(_Labelled(loader), count) for loader, count in pairs])
+        loaders = [
+            loader.reduced(functools.partial(_load_labelled, loader), count)
+            for loader, count in zip(data.loaders, counts, strict=True)
+        ]
+    data = data.derived(loaders)
     if not data.n_rows:
         raise DataError(f"{data.schema.origin} has no rows of the chosen classes (--classes).")
     return data
@@ -153,11 +150,20 @@ def _count_labelled(chunk: Chunk) -> int:
     return int(np.count_nonzero(chunk.labels >= 0))
 
 
-@dataclass(frozen=True)
-class _Labelled:
-    loader: Loader
+def _load_labelled(loader: Loader, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+    chunk = loader.load(inputs)
+    labelled = np.flatnonzero(chunk.labels >= 0)
+    return chunk.take(labelled if picks is None else labelled[picks])
 
-    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        chunk = self.loader.load(inputs)
-        labelled = np.flatnonzero(chunk.labels >= 0)
-        return chunk.take(labelled if picks is None else labelled[picks])
+
+def _as_indicator(n_classes: int, chunk: Chunk) -> Chunk:
+    return replace(chunk, targets=as_indicator(n_classes, chunk.labels))
+
+
+def _one_against_rest(position: int, chunk: Chunk) -> Chunk:
+    labels = chunk.labels
+    if labels.ndim == 1 or position < 0:  # -1 is a class that these rows lack
+        hits = (labels if labels.ndim == 1 else labels[:, 0]) == position
+    else:
+        hits = labels[:, position]
+    return replace(chunk, targets=hits.astype(np.int32))

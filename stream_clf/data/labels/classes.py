@@ -129,27 +129,7 @@ class Recode:
         return replace(chunk, targets=recode(chunk.labels, self.lookup, self.n_classes))
 
 
-@dataclass(frozen=True)
-class OneAgainstRest:
-    """The step that makes one class 1, and all others 0."""
-
-    position: int
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        labels = chunk.labels
-        if labels.ndim == 1 or self.position < 0:  # -1 is a class that these rows lack
-            hits = (labels if labels.ndim == 1 else labels[:, 0]) == self.position
-        else:
-            hits = labels[:, self.position]
-        return replace(chunk, targets=hits.astype(np.int32))
-
-
-@dataclass(frozen=True)
-class AsIndicator:
-    """The step that turns one label a row into an indicator matrix."""
-
-    n_classes: int
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        indicator = chunk.labels[:, None] == np.arange(self.n_classes)
-        return replace(chunk, targets=indicator.view(np.uint8))
+def as_indicator(n_classes: int, targets: Array) -> Array:
+    """One label a row as an indicator matrix."""
+    indicator: Array = targets[:, None] == np.arange(n_classes)
+    return indicator.view(np.uint8)

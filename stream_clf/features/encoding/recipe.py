@@ -127,6 +127,7 @@ class Recipe:
             _check_table(recipe)
         except (KeyError, TypeError, ValueError) as error:
             raise _damaged(repr(error)) from None
+        _check_terms(content, [])
         return recipe
 
     @property
@@ -188,13 +189,7 @@ def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
     if not isinstance(recipe, dict) or not isinstance(kind := recipe.get("kind"), str):
         raise _damaged("it has no kind")
     required = [*_REQUIRED_KEYS.get(kind, ()), *(_STEP_KEYS if _STEP_KEYS & recipe.keys() else ())]
-    for key, hint in _KEY_TYPES.items():
-        if not _has_type(recipe.get(key), hint if key in required else hint | None):
-            raise _damaged(f"its {key} is missing or of the wrong type")
-    try:
-        _check_ranges(recipe.get("divide"), recipe.get("hash_bits"))
-    except ValueError as error:
-        raise _damaged(str(error)) from None
+    _check_terms(recipe, required)
     if kind == KIND:
         width = Recipe.from_json(recipe).n_features
     else:
@@ -204,7 +199,6 @@ def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
 
 
 def _check_table(recipe: Recipe) -> None:
-    _check_ranges(recipe.divide, recipe.hash_bits)
     names = [column.name for column in recipe.inputs]
     names += filter(None, [recipe.label, recipe.weight])
     if not recipe.inputs or len(set(names)) < len(names) or not set(names) <= set(recipe.columns):
@@ -226,11 +220,13 @@ def _check_table(recipe: Recipe) -> None:
             raise ValueError(f"the input {column.name!r} is inconsistent")
 
 
-def _check_ranges(divide: float | None, hash_bits: int | None) -> None:
-    if divide is not None and not 0 < divide < math.inf:
-        raise ValueError("divide is out of range")
-    if hash_bits is not None and not 1 <= hash_bits <= MAX_HASH_BITS:
-        raise ValueError("hash_bits is out of range")
+def _check_terms(recipe: dict[str, Any], required: list[str]) -> None:
+    for key, hint in _KEY_TYPES.items():
+        if not _has_type(recipe.get(key), hint if key in required else hint | None):
+            raise _damaged(f"its {key} is missing or of the wrong type")
+    for key, limit in ("divide", math.inf), ("hash_bits", MAX_HASH_BITS + 1):
+        if recipe.get(key) is not None and not 0 < recipe[key] < limit:
+            raise _damaged(f"{key} is out of range")
 
 
 def _built(cls: Any, content: dict[str, Any], *ignored: str) -> Any:

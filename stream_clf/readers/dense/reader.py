@@ -2,10 +2,10 @@
 
 import functools
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -32,11 +32,8 @@ class _Pair(NamedTuple):
     labels: ArrayFile | None
 
 
-class _Block(NamedTuple):
-    pair: _Pair
-    start: int
-    rows: Array
-    labels: Array | None
+# A block of rows, with the number of its first row and its labels.
+_Block: TypeAlias = tuple[int, Array, Array | None]
 
 
 class DenseReader(Reader):
@@ -102,8 +99,11 @@ def _check(pair: _Pair, width: int, other: str, first_labels: ArrayFile | None) 
 
 def _tasks(
     pair: _Pair, chunk_rows: int | None, divisor: float | None
-) -> Iterator[Iterable[_Block]]:
-    """The blocks of each task, a chunk's worth each. On a cluster a compressed file is one task."""
+) -> Iterator[tuple[_Pair, range | _Block]]:
+    """Rows that a task reads for itself, or a block that this thread has read and decompressed.
+
+    Each is a chunk's worth, but on a cluster a compressed file is one task.
+    """
     rows, labels = pair
     stored_bytes = as_rows(np.zeros((1, 1), rows.dtype)).nbytes
     value_bytes = 8 if divisor and stored_bytes == 1 else stored_bytes  # once loaded
@@ -113,34 +113,24 @@ def _tasks(
     step = chunk_rows or max(1, chunk_bytes // row_bytes)
     if all(array is None or array.file.splittable for array in pair):
         for start in range(0, n_rows, step):
-            yield _Reading(pair, range(start, min(start + step, n_rows), step))
+            yield pair, range(start, min(start + step, n_rows), step)
     elif active_client() is None or any(array and array.file.pipe for array in pair):
-        # This thread reads and decompresses, and the tasks do the rest.
-        yield from ([block] for block in _Reading(pair, range(0, n_rows, step)))
+        yield from ((pair, block) for block in _blocks(pair, range(0, n_rows, step)))
     else:
-        yield _Reading(pair, range(0, n_rows, step))
+        yield pair, range(0, n_rows, step)
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """Blocks that are read by whoever goes through them."""
-
-    pair: _Pair
-    starts: range
-
-    def __iter__(self) -> Iterator[_Block]:
-        rows, labels = self.pair
-        label_blocks = itertools.repeat(None) if labels is None else labels.blocks(self.starts)
-        pairs = itertools.repeat(self.pair)
-        return map(_Block, pairs, self.starts, rows.blocks(self.starts), label_blocks)
+def _blocks(pair: _Pair, starts: range) -> Iterator[_Block]:
+    labels = itertools.repeat(None) if pair.labels is None else pair.labels.blocks(starts)
+    return zip(starts, pair.rows.blocks(starts), labels, strict=False)
 
 
 def _consume(
-    consume: Consumer[T], label_map: Mapping[Any, Any], blocks: Iterable[_Block]
+    consume: Consumer[T], label_map: Mapping[Any, Any], task: tuple[_Pair, range | _Block]
 ) -> list[tuple[int, T]]:
     """The number of rows in each block, and the consumer's result."""
-    results = []
-    for pair, start, rows, labels in blocks:
+    (pair, work), results = task, []
+    for start, rows, labels in _blocks(pair, work) if isinstance(work, range) else [work]:
         chunk, classes = checked(Chunk(as_rows(rows), offset=start), pair.rows.file.name), None
         if pair.labels is not None and labels is not None:
             targets, classes = encoded_file(labels, label_map, pair.labels.file.name, start)

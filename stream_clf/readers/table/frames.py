@@ -53,8 +53,8 @@ class FrameTable(Table):
     def head(self, request: Request) -> Batch:
         frame = self.frame
         if _is_lazy(frame):
-            frame = frame.partitions[0].map_partitions(_first_rows).compute()
-        return next(Slice(_first_rows(frame), self.origin, 0).batches(request))
+            frame = frame.partitions[0].map_partitions(lambda rows: rows.iloc[:HEAD_ROWS]).compute()
+        return next(Slice(frame.iloc[:HEAD_ROWS], self.origin, 0).batches(request))
 
     def pieces(self) -> Iterator[Piece]:
         return _slices(self.frame, self.origin, self.chunk_rows)
@@ -92,10 +92,6 @@ def _read_partition(
 
 def _is_lazy(frame: Any) -> bool:
     return hasattr(frame, "npartitions")
-
-
-def _first_rows(frame: Any) -> Any:
-    return frame.iloc[:HEAD_ROWS]
 
 
 def _rows_per_batch(frame: Any) -> int:

@@ -1,7 +1,6 @@
 """From options, tables and an earlier recipe, to what must be read from each table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
@@ -13,17 +12,13 @@ from stream_clf.readers.table.source import Request, Table
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text"}
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The columns of a training table. A feature whose role is None is left to inference."""
+def declared_roles(
+    table: Table, options: ReadOptions
+) -> tuple[dict[str, str | None], str | None, str | None]:
+    """The features of a training table with their roles, its label and its weight.
 
-    features: dict[str, str | None]
-    label: str | None
-    weight: str | None
-
-
-def declared_roles(table: Table, options: ReadOptions) -> Roles:
-    """A kept column is no feature, unless it is given a role too."""
+    A role of None is left to inference. A kept column is no feature, unless it has a role too.
+    """
     finder, given = Finder(table), dict[int, str]()
     for option in ("label", "weight", "drop", *_ROLES):
         for position in finder.require_all(_named_by(options, option), option):
@@ -40,7 +35,7 @@ def declared_roles(table: Table, options: ReadOptions) -> Roles:
         elif position not in given and position not in kept:
             features[name] = "category" if position in table.categories else None
     names = {option: table.names[position] for position, option in given.items()}
-    return Roles(features, names.get("label"), names.get("weight"))
+    return features, names.get("label"), names.get("weight")
 
 
 def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:

@@ -5,8 +5,8 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Generic, TypeAlias, TypeVar
+from dataclasses import replace
+from typing import TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -120,14 +120,14 @@ class TableReader(Reader):
 
     def _learn(self) -> Recipe:
         options, tables, first = self.options, self.tables, self.tables[0]
-        roles, missing = planning.declared_roles(first, options), missing_markers(options, None)
-        label_map = combined_map({}, options.label_map)
+        roles, label, weight = planning.declared_roles(first, options)
+        missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
         columns = list(first.names)
         trailing = columns[len(columns) - first.n_trailing :]
         if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
             columns = columns[: len(columns) - first.n_trailing]
-        features = {name: roles.features[name] for name in columns if name in roles.features}
-        needed = [*features, *filter(None, [roles.label])]
+        features = {name: roles[name] for name in columns if name in roles}
+        needed = [*features, *filter(None, [label])]
         places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
         head = first.head(Request(places[0]))
         learner = Learner(
@@ -140,7 +140,7 @@ class TableReader(Reader):
             hashed=options.hash_bits is not None,
             trailing=trailing,
         )
-        inputs = learner.inputs(head, features, roles.label)
+        inputs = learner.inputs(head, features, label)
         if not inputs:
             raise DataError(
                 " ".join([f"No column of {first.origin} is left to learn from.", *learner.warnings])
@@ -148,16 +148,14 @@ class TableReader(Reader):
             )
         self.notes += learner.notes
         self.warnings += learner.warnings
-        used = {*(column.name for column in inputs), roles.label, roles.weight}
+        used = {*(column.name for column in inputs), label, weight}
         while trailing and trailing[-1] not in used and trailing[-1] in columns:
             columns = columns[: columns.index(trailing.pop())]
         kind = None
-        if roles.label is not None:
-            kind = label_type(learner.labels, pa.types.is_boolean(head.columns[roles.label].type))
+        if label is not None:
+            kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label].type))
             shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
-            self.notes.append(
-                f"Column {roles.label!r}: the label, with classes {listed(sorted(shown))}."
-            )
+            self.notes.append(f"Column {label!r}: the label, with classes {listed(sorted(shown))}.")
         hashed = any(not isinstance(column, Number) for column in inputs)
         if options.hash_bits and not hashed:
             self.warnings.append("All the columns are numbers, so --hash-bits has no effect.")
@@ -166,10 +164,10 @@ class TableReader(Reader):
             inputs,
             columns,
             first.named,
-            roles.label,
+            label,
             kind,
             label_map,
-            roles.weight,
+            weight,
             missing,
             options.divide,
             options.hash_bits if hashed else None,
@@ -192,7 +190,8 @@ class TableReader(Reader):
                 texts, _ = head.labels(label, Spelling(recipe.label_map, recipe.missing))
                 kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
                 recipe = replace(recipe, label_type=kind)
-        task = _Encode(Encoder(recipe, label, weight), consume, self.options.chunk_rows is not None)
+        encoder, whole_batches = Encoder(recipe, label, weight), self.options.chunk_rows is not None
+        task = functools.partial(_encode_batches, encoder, consume, whole_batches)
         requests = [replace(request, missing=recipe.missing) for request in requests]
         unseen, irregular, n_chunks = Unseen(), Counter[tuple[str, str]](), 0
         with closing(self._pass(task, requests, "convert")) as finished:
@@ -231,29 +230,22 @@ def _read(task: Task[T], item: tuple[Request, Piece]) -> tuple[int, T]:
     return piece.cost, task(piece.batches(request))
 
 
-@dataclass(frozen=True)
-class _Encode(Generic[T]):
-    """Gives the consumer's results, the unseen values, and the irregular lines by file and kind."""
-
-    encoder: Encoder
-    consume: Consumer[T]
-    whole_batches: bool
-
-    def __call__(
-        self, batches: Iterable[Batch]
-    ) -> tuple[list[T], Unseen, Counter[tuple[str, str]]]:
-        results, unseen, irregular = [], Unseen(), Counter[tuple[str, str]]()
-        for batch in batches:
-            irregular.update({(batch.origin, kind): n for kind, n in batch.irregular.items()})
-            if not batch.n_rows:
-                continue
-            size = 0 if self.whole_batches else self.encoder.estimated_bytes(batch)
-            step = -(-batch.n_rows // max(round(size / CHUNK_BYTES), 1))
-            for start in range(0, batch.n_rows, step):
-                rows = batch if step == batch.n_rows else batch.slice(start, start + step)
-                chunk, classes = self.encoder.encode(rows, unseen)
-                results.append(self.consume(checked(chunk, batch.origin), classes))
-        return results, unseen, irregular
+def _encode_batches(
+    encoder: Encoder, consume: Consumer[T], whole_batches: bool, batches: Iterable[Batch]
+) -> tuple[list[T], Unseen, Counter[tuple[str, str]]]:
+    """The consumer's results, the unseen values, and the irregular lines by file and kind."""
+    results, unseen, irregular = [], Unseen(), Counter[tuple[str, str]]()
+    for batch in batches:
+        irregular.update({(batch.origin, kind): n for kind, n in batch.irregular.items()})
+        if not batch.n_rows:
+            continue
+        size = 0 if whole_batches else encoder.estimated_bytes(batch)
+        step = -(-batch.n_rows // max(round(size / CHUNK_BYTES), 1))
+        for start in range(0, batch.n_rows, step):
+            rows = batch if step == batch.n_rows else batch.slice(start, start + step)
+            chunk, classes = encoder.encode(rows, unseen)
+            results.append(consume(checked(chunk, batch.origin), classes))
+    return results, unseen, irregular
 
 
 def _is_blank(head: Batch, name: str) -> bool:
