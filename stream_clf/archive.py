@@ -66,8 +66,9 @@ def read(
     except (_Refusal, MemoryError):
         raise
     except Exception as error:  # damage can surface as nearly any exception
+        cause = str(error).removesuffix(".")
         raise DataError(
-            f"{location} is damaged, or is not a stream_clf {kind} file ({error}). "
+            f"{location} is damaged, or is not a stream_clf {kind} file ({cause}). "
             "Restore it from a copy, or fit again."
         ) from None
 

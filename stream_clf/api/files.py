@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stream_clf.estimators.pipelines import fitted_pipeline_of, is_ours, model_of, parts_of
+from stream_clf.estimators.conversion import is_ours
+from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of, parts_of
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import read_model, write_model
 
@@ -19,7 +20,10 @@ def save(model: Any, path: PathLike, *, storage_options: StorageOptions = None) 
     storage_options : dict, optional
         For fsspec, such as credentials. They are not saved.
     """
-    if not is_ours(classifier := parts_of(model)[-1]):
+    classifier = parts_of(model)[-1]
+    while is_ours(classifier) and hasattr(classifier, "estimator"):
+        classifier = classifier.estimator
+    if not is_ours(classifier):
         name = type(classifier).__name__
         raise TypeError(f"A {name} cannot be saved: it would load as the class that it extends.")
     write_model(Location.of(path, storage_options), fitted_pipeline_of(model))

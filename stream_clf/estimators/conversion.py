@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from stream_clf.data.schema import Schema
 from stream_clf.models.attributes import attributes_of, fields_from, schema_from
+from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import Fitted
 from stream_clf.models.one_pass.base import Unready
-from stream_clf.models.registry import entry_of
+from stream_clf.models.registry import ENTRIES, entry_of
 
 E = TypeVar("E")
 
@@ -25,6 +27,8 @@ _HELD = "_fitted_"
 def method_of(estimator: Any) -> Any:
     """The `Method` with the estimator's parameters as they are now."""
     kind = entry_of(type(estimator)).method_class
+    if not is_ours(estimator):  # its constructor may derive our parameters from its own
+        estimator = type(estimator)(**estimator.get_params(deep=False))
     settings = {setting.name: getattr(estimator, setting.name) for setting in fields(kind)}
     wrapped = {name: fitted_of(v) for name, v in settings.items() if isinstance(v, BaseEstimator)}
     return kind(**settings | wrapped)
@@ -34,12 +38,27 @@ def fitted_of(estimator: Any) -> Any:
     """The `Fitted` with the estimator's parameters and attributes as they are now."""
     check_is_fitted(estimator)
     method, attributes = method_of(estimator), vars(estimator)
-    if (held := attributes.get(_HELD)) is None:  # all its attributes were assigned
-        kind, schema = method.saves[0], schema_from(attributes, Schema(0, 0, sparse=False))
-        return kind(method=method, schema=schema, **fields_from(attributes, kind))
-    shown = fields_from(attributes, held).items()
-    changes = {name: _like(getattr(held, name), value) for name, value in shown}
+    held = attributes.get(_HELD)
+    if held is None and FittedIterative not in method.saves:
+        raise NotFittedError(f"This {method.title} has attributes, but is not fitted. Call fit.")
+    changes = fields_from(attributes, held or FittedIterative)
+    for name, value in changes.items():
+        if isinstance(old := getattr(held, name, None), np.ndarray) or name in (
+            "coef",
+            "intercept",
+        ):
+            changes[name] = np.asarray(value, getattr(old, "dtype", float))
+    if "intercept" in changes and changes["intercept"].size == 1:
+        changes["intercept"] = np.full(len(changes["coef"]), changes["intercept"].item())
+    if held is None:  # a linear model that was put together by hand
+        schema = schema_from(attributes, Schema(0, 0, sparse=False))
+        return FittedIterative(method=method, schema=schema, **changes)
     return replace(held, method=method, schema=schema_from(attributes, held.schema), **changes)
+
+
+def is_ours(estimator: Any) -> bool:
+    """A subclass is not: it may do what its method does not."""
+    return any(entry.names(type(estimator)) for entry in ENTRIES.values())
 
 
 def usable(estimator: Any) -> Any:
@@ -63,10 +82,3 @@ def estimator_of(fitted: Fitted) -> Any:
     settings = fitted.method.settings()
     wrapped = {name: estimator_of(v) for name, v in settings.items() if isinstance(v, Fitted)}
     return show(entry_of(type(fitted.method)).estimator_class(**settings | wrapped), fitted)
-
-
-def _like(held: Any, value: Any) -> Any:
-    """A user's list, float32 array or single number, as the array that it replaces."""
-    if not isinstance(held, np.ndarray):
-        return value
-    return np.asarray(value, held.dtype) if np.ndim(value) else np.full_like(held, value)

@@ -1,6 +1,6 @@
 """The classifiers that learn a row at a time, and can go on learning."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 from stream_clf.data.arrays import as_dataset
@@ -52,7 +52,8 @@ class OnlineClassifier(Classifier):
         """
         data = as_dataset(X, y, sample_weight)
         start = fitted_of(self) if self.__sklearn_is_fitted__() else None
-        return show(self, fitting.partial_fit(method_of(self), data, start, classes, checkpoint))
+        fitted = fitting.partial_fit(method_of(self), data, start, classes, checkpoint)
+        return show(self, fitted if start is None else replace(fitted, extras=start.extras))
 
 
 @with_parameters

@@ -5,9 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.conversion import estimator_of, fitted_of, method_of, show, usable
+from stream_clf.estimators.conversion import (
+    estimator_of,
+    fitted_of,
+    is_ours,
+    method_of,
+    show,
+    usable,
+)
 from stream_clf.models.pipeline import USED, FittedPipeline, Layout, PipelineMethod
-from stream_clf.models.registry import entry_of
 from stream_clf.models.steps.base import StepMethod
 
 
@@ -26,14 +32,6 @@ def parts_of(model: Any) -> list[Any]:
                 "stream_clf.features, or transform the data first."
             )
     return [*steps, classifier]
-
-
-def is_ours(estimator: Any) -> bool:
-    """A subclass is not: it may do what its method does not."""
-    try:
-        return type(estimator) is entry_of(type(estimator)).estimator_class
-    except TypeError:
-        return False
 
 
 def pipeline_method_of(model: Any) -> PipelineMethod:

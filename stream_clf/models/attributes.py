@@ -20,7 +20,8 @@ def attributes_of(fitted: Fitted) -> dict[str, Any]:
     attributes = {name: getattr(fitted.schema, field) for name, field in described.items()}
     if (names := fitted.schema.feature_names) is not None:
         attributes["feature_names_in_"] = np.array(names, dtype=object)
-    return attributes | {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, "n_passes")}
+    shown = {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, "n_passes")}
+    return fitted.extras | attributes | shown
 
 
 def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:
@@ -32,5 +33,8 @@ def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:
 
 def fields_from(attributes: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     """The fields of a kind of `Fitted` that the attributes give."""
-    names = (field.name for field in fields(kind))
-    return {name: attributes[f"{name}_"] for name in names if f"{name}_" in attributes}
+    found = {f.name: attributes[f"{f.name}_"] for f in fields(kind) if f"{f.name}_" in attributes}
+    own = {*_OF_COLUMNS, *_OF_LABELS, "feature_names_in_", "n_passes_"}
+    own |= {f"{name}_" for name in kind.shown}
+    public = (name for name in attributes if name.endswith("_") and not name.startswith("_"))
+    return found | {"extras": {name: attributes[name] for name in public if name not in own}}

@@ -83,7 +83,7 @@ class Method:
 
 
 def array(*axes: str | int, dtype: type = np.float64) -> Any:
-    """Declare an array of a `Fitted`. An axis that `sizes` lacks takes the size it first has."""
+    """Declare an array that kernels read. An axis that `sizes` lacks takes its first size."""
     return field(metadata={"axes": axes, "dtype": dtype})
 
 
@@ -101,6 +101,8 @@ class Fitted:
         Of the training data.
     n_passes
         The full reads that the latest fit took.
+    extras
+        Attributes that a user gave the estimator, such as `threshold_`. They are saved with it.
     """
 
     # The fields and properties that an estimator shows, with an underscore after their names.
@@ -109,6 +111,7 @@ class Fitted:
     method: Any
     schema: Schema
     n_passes: int = 0
+    extras: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         sizes: dict[Any, int] = self.sizes()

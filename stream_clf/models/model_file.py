@@ -1,6 +1,7 @@
 """Fitted values to and from the model file. Their types' names and fields are the format."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -94,6 +95,8 @@ class _Reader:
         if isinstance(value, Fitted):
             check_part("The method", type(value) in value.method.saves)
             check_part("n_passes_", type(value.n_passes) is int)
+            names = (re.fullmatch(r"[^\W_]\w*_", name) for name in value.extras)
+            check_part("An attribute", isinstance(value.extras, dict) and all(names))
             with np.errstate(all="ignore"):
                 value.verify()
         return value.beside(self._file) if hasattr(value, "beside") else value

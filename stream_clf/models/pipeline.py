@@ -48,7 +48,10 @@ class FittedPipeline:
         return classifier
 
     def calibrated(self, data: Dataset) -> "FittedPipeline":
-        return replace(self, classifier=calibrated(self.classifier, self.transform(data)))
+        """The calibrated classifier takes the name of the one that it wraps."""
+        named = [(part.method.title.lower(), USED) for part in (*self.steps, self.classifier)]
+        classifier = calibrated(self.classifier, self.transform(data))
+        return FittedPipeline(self.steps, classifier, named if self.steps else None)
 
     def transform(self, data: Dataset) -> Dataset:
         """The rows, lazily, as the classifier takes them."""
@@ -79,11 +82,13 @@ class FittedPipeline:
     def verify(self) -> None:
         check_part("The classifier", isinstance(self.classifier, FittedClassifier))
         for step, following in pairwise([*self.steps, self.classifier]):
-            fits = isinstance(step, FittedStep) and step.width == following.schema.n_features
-            check_part("A step", fits)
+            if not isinstance(step, FittedStep):
+                raise ValueError("One of its steps is no feature step.")
+            check_part("A step", step.width == following.schema.n_features)
+            step.chunk_map()
         if self.layout is not None:
             parts = _parts(self.layout)
-            whole = parts.count(USED) == len(self.steps) + 1 and parts[-1] == USED
+            whole = parts.count(USED) == len(self.steps) + 1
             check_part("The layout", whole and set(parts) <= {USED, None, "passthrough"})
 
 

@@ -33,6 +33,9 @@ class Entry:
         """The name of the estimator, by which users know the model."""
         return _address(self.estimator).rpartition(":")[2]
 
+    def names(self, kind: type) -> bool:
+        return _address(kind) in (_address(self.method), _address(self.estimator))
+
     @property
     def method_class(self) -> Any:
         return _resolved(self.method)
@@ -62,9 +65,9 @@ def classifier_named(name: str) -> Entry:
 
 def entry_of(kind: type) -> Entry:
     """The entry of a method's or an estimator's class, or of its nearest base that has one."""
-    for address in map(_address, kind.__mro__):
+    for base in kind.__mro__:
         for entry in ENTRIES.values():
-            if address in (_address(entry.method), _address(entry.estimator)):
+            if entry.names(base):
                 return entry
     raise TypeError(f"{kind.__name__} is not a registered model.")
 

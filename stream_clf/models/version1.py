@@ -48,7 +48,7 @@ class Reader:
             schema["feature_names"] = schema["feature_names"].tolist()
         kinds = {kind.__name__: kind for kind in method.saves}
         kind = method.saves[0] if attributes.get("fault_") is None else kinds["Unready"]
-        fields = fields_from(attributes, kind)
+        fields = fields_from(attributes, kind) | {"extras": fields_from(learnt, kind)["extras"]}
         return self.make(
             kind.__name__, fields | {"method": method, "schema": self.make("Schema", schema)}
         )

@@ -157,9 +157,16 @@ def test_assigned_attributes_are_heeded(model):
         model.coef_[0, 0] = 7
         seen = X > 0 if "binarize" in model.get_params() else X
         np.testing.assert_allclose(model.decision_function(X), seen @ [7, 1, 2, 3, 4] + 2)
+        assert (
+            np.sign(model.signed_distance(X - 1)) == np.sign(model.decision_function(X - 1))
+        ).all()
         model.coef_ = model.coef_[:, :4]
         with pytest.raises(ValueError, match=r"coef_ must be .* shape \(1, 5\)"):
             model.predict(X)
+        model.n_features_in_ = 4
+        np.testing.assert_allclose(
+            model.decision_function(X[:, :4]), seen[:, :4] @ [7, 1, 2, 3] + 2
+        )
 
 
 def test_saving_and_pickling_change_nothing(model, tmp_path):

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
-from tests.estimators.test_contract import N_ROWS, assert_same, rows
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
@@ -19,6 +18,7 @@ from stream_clf.errors import DataWarning
 from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of
 from stream_clf.models.pipeline import FittedPipeline
 from tests.containers import chunk_sizes
+from tests.estimators.test_contract import N_ROWS, assert_same, rows
 
 MODELS = [
     sc.GaussianNB(),

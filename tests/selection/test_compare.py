@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.pipeline import make_pipeline
-from tests.estimators.test_contract import NAMES, is_online, rows
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from tests.catalog import MODELS, model_class
+from tests.estimators.test_contract import NAMES, is_online, rows
 
 
 def test_the_catalog_names_every_classifier():

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,8 +40,8 @@ class FittedIterative(FittedLinear):
     )
 
     multi_class: str
-    history: History
-    converged: bool
+    history: History = field(default_factory=list)
+    converged: bool = True
 
     @property
     def n_iter(self) -> int:

@@ -44,7 +44,7 @@ class FittedLikelihood(FittedIterative):
 class LikelihoodMethod(IterativeMethod):
     """A subclass names its loss and its link."""
 
-    saves = (FittedLikelihood, Inference)
+    saves = (FittedLikelihood, Inference, FittedIterative)
     memory_remedy = "Use solver='lbfgs', or fewer features (--hash-bits) or classes"
     loss: ClassVar[Loss]
 

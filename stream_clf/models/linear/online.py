@@ -67,7 +67,7 @@ class FittedOnline(FittedIterative):
 class OnlineMethod(IterativeMethod, IncrementalMethod):
     """A subclass names its loss and its rule for steps. From a `start` it takes one epoch."""
 
-    saves = (FittedOnline, Learner)
+    saves = (FittedOnline, Learner, FittedIterative)
     loss: ClassVar[Loss]
     why_unconverged: ClassVar[str] = (
         "the objective was still changing. Raise max_iter, or accept it with tol=None."

@@ -33,7 +33,7 @@ class FittedSvm(FittedIterative):
 
 @immutable
 class SvmMethod(IterativeMethod):
-    saves = (FittedSvm,)
+    saves = (FittedSvm, FittedIterative)
     memory_remedy = "It holds a number for each row and problem: use PegasosSVM, which does not"
 
     C: float = 1.0

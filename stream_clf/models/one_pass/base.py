@@ -65,6 +65,7 @@ class FittedOnePass(FittedClassifier):
 
     def summary_in(self, classes: Array) -> Any:
         """The summary in a list of classes that may be longer."""
+        self.verify()  # a user may have assigned other classes or another width
         slots = positions(self.classes, classes)
         if np.array_equal(slots, np.arange(len(classes))):
             return self.summary

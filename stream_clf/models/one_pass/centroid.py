@@ -8,7 +8,7 @@ from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, score_fields
-from stream_clf.models.method import array, immutable
+from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import (
     FittedOnePass,
     OnePassMethod,
@@ -23,9 +23,9 @@ from stream_clf.stats.moments import Moments, MomentsOf, ratio
 class FittedCentroid(FittedOnePass, FittedLinear):
     shown = ("coef", "intercept", "centroids", "class_prior", "within_class_std_dev")
 
-    centroids: Array = array("classes", "features")
-    class_prior: Array = array("classes")
-    within_class_std_dev: Array = array("features")
+    centroids: Array
+    class_prior: Array
+    within_class_std_dev: Array
 
 
 @immutable

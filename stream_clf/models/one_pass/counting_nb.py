@@ -8,7 +8,7 @@ from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, score_fields
-from stream_clf.models.method import array, immutable
+from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import (
     FittedOnePass,
     OnePassMethod,
@@ -17,7 +17,7 @@ from stream_clf.models.one_pass.base import (
 )
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import FlagScorer
-from stream_clf.models.scorer import Scorer
+from stream_clf.models.scorer import LinearScorer
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.sums import FlagsOf, Sums, SumsOf
 
@@ -37,8 +37,8 @@ class FittedCounts(FittedOnePass, FittedLinear):
         "feature_log_prob",
     )
 
-    class_log_prior: Array = array("classes")
-    feature_log_prob: Array = array("classes", "features")
+    class_log_prior: Array
+    feature_log_prob: Array
 
     @property
     def class_count(self) -> Any:
@@ -48,8 +48,8 @@ class FittedCounts(FittedOnePass, FittedLinear):
     def feature_count(self) -> Any:
         return self.summary.sums
 
-    def scorer(self) -> Scorer:
-        scorer, threshold = super().scorer(), self.summarised_with.get("binarize")
+    def linear_scorer(self, **traits: Any) -> LinearScorer:
+        scorer, threshold = super().linear_scorer(**traits), self.summarised_with.get("binarize")
         return scorer if threshold is None else FlagScorer(**vars(scorer), threshold=threshold)
 
 

@@ -14,7 +14,7 @@ from stream_clf.errors import DataWarning
 from stream_clf.features.maps import Project
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, score_fields
-from stream_clf.models.method import array, immutable
+from stream_clf.models.method import check_array, immutable
 from stream_clf.models.one_pass.base import (
     FittedOnePass,
     SizedReducer,
@@ -47,19 +47,22 @@ class FittedLda(FittedOnePass, FittedLinear, FittedStep):
         "explained_variance_ratio",
     )
 
-    means: Array = array("classes", "features")
-    priors: Array = array("classes")
-    covariance: Array = array("features", "features")
+    means: Array
+    priors: Array
+    covariance: Array
     shrinkage: float
-    xbar: Array = array("features")
-    scalings: Array = array("features", "components")
-    explained_variance_ratio: Array = array("components")
+    xbar: Array
+    scalings: Array
+    explained_variance_ratio: Array
 
     @property
     def width(self) -> int:
         return int(self.scalings.shape[1])
 
     def chunk_map(self) -> Step:
+        # They are checked here, since a user may give `coef` other columns and not transform.
+        check_array("scalings_", self.scalings, (self.schema.n_features, self.width), np.float64)
+        check_array("xbar_", self.xbar, (self.schema.n_features,), np.float64)
         return Project(self.scalings.copy(), self.xbar @ self.scalings)
 
     def output_schema(self, schema: Schema) -> Schema:
