@@ -10,7 +10,6 @@ from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.prediction_table import Tabulate
 from stream_clf.selection.rule import DecisionRule
 
 
@@ -112,7 +111,7 @@ def write_predictions(
     """
     fitted = fitted_pipeline_of(model)
     rule = DecisionRule.for_predicting(fitted.classifier, threshold, loss_matrix)
-    table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
+    table = predictions.Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
     predictions.write_table(table, fitted.transform(as_dataset(data)), path, storage_options)
 
 

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any
 
-from stream_clf.cli import model_files, terminal, values
-from stream_clf.cli.modelling import Labels, Steps
-from stream_clf.cli.options import AsJson, Data, Scoring, option
+from stream_clf.cli import terminal, values
+from stream_clf.cli.options import AsJson, Data, Labels, Scoring, Steps, option
 from stream_clf.cli.reading import Reading
-from stream_clf.cli.resources import Resources, check_output
+from stream_clf.cli.resources import Resources
 from stream_clf.cli.terminal import counted
 from stream_clf.models.registry import classifier_named, classifier_names
 
@@ -33,10 +32,11 @@ def compare(
 ) -> None:
     """Fit every model that suits the data, and rank them."""
     storage, names = resources.storage, values.names(models)
-    check_output(output, storage, data)
+    resources.check_output(output, data)
     if not 0 < holdout < 1:
         raise ValueError(f"--holdout must lie between 0 and 1, not {holdout}.")
 
+    from stream_clf.models.model_file import write_model
     from stream_clf.models.pipeline import PipelineMethod
     from stream_clf.selection import comparison
     from stream_clf.selection.evaluation import check_scoring
@@ -50,7 +50,7 @@ def compare(
         rows = labels.choice().applied(reading.read(data, storage))
         result = comparison.compare(methods, rows, holdout, scoring, seed, skip_slow=not names)
     if output is not None:
-        model_files.save(result.best_model, output, storage)
+        write_model(resources.location(output), result.best_model)
         terminal.note(f"Saved {result.ranking[0].name} to {terminal.place(output)}.")
     if as_json:
         terminal.print_json(result.to_dict())

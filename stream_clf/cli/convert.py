@@ -25,12 +25,11 @@ def convert(
 ) -> None:
     """Parse raw files into a store."""
     from stream_clf.cli.show_store import describe_store, show_store
-    from stream_clf.location import Location
     from stream_clf.store.copying import Target
 
     if output in ("", "-"):
         raise ValueError(f"A store is a folder, so the output cannot be {output!r}.")
-    store = Location.of(output, resources.storage)
+    store = resources.location(output)
     with resources.in_force():
         target = Target(store, append, shuffle, seed, compress)
         reading.read(files, resources.storage, target=target, like=like)

@@ -5,11 +5,19 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from stream_clf.cli import model_files, terminal, values
-from stream_clf.cli.modelling import Labels, Steps
-from stream_clf.cli.options import MODEL_NAMES, AsJson, Data, Parameters, Scoring, option
+from stream_clf.cli import terminal, values
+from stream_clf.cli.options import (
+    MODEL_NAMES,
+    AsJson,
+    Data,
+    Labels,
+    Parameters,
+    Scoring,
+    Steps,
+    option,
+)
 from stream_clf.cli.reading import Reading
-from stream_clf.cli.resources import Resources, check_output
+from stream_clf.cli.resources import Resources
 from stream_clf.cli.terminal import counted
 
 
@@ -35,8 +43,9 @@ def cv(
 ) -> None:
     """Cross-validate a model, or a grid of its settings."""
     storage, parameters, choices = resources.storage, values.parameters(param), values.grid(grid)
-    check_output(output, storage, data)
+    resources.check_output(output, data)
 
+    from stream_clf.models.model_file import write_model
     from stream_clf.models.pipeline import PipelineMethod
     from stream_clf.selection.cross_validation import cross_validate
     from stream_clf.selection.evaluation import check_scoring
@@ -52,7 +61,7 @@ def cv(
         rows = labels.choice().applied(reading.read(data, storage))
         result = cross_validate(methods, points, rows, folds, scoring, seed, output is not None)
     if output is not None:
-        model_files.save(result.best_model, output, storage)
+        write_model(resources.location(output), result.best_model)
         terminal.note(f"Saved the best, fitted on all rows, to {terminal.place(output)}.")
     if as_json:
         terminal.print_json(result.to_dict())

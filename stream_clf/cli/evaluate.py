@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-from stream_clf.cli import model_files, terminal
-from stream_clf.cli.modelling import Labels
-from stream_clf.cli.options import AsJson, Data, Deciding, Everything, ModelFile, option
+from stream_clf.cli import terminal
+from stream_clf.cli.options import AsJson, Data, Deciding, Everything, Labels, ModelFile, option
 from stream_clf.cli.reading import Reading
-from stream_clf.cli.resources import Resources, check_output
+from stream_clf.cli.resources import Resources
 
 
 def evaluate(
@@ -25,26 +24,26 @@ def evaluate(
 ) -> None:
     """Judge a model on labelled rows."""
     storage, decisions = resources.storage, deciding.keywords()
-    check_output(report, storage, [model_file, *data])
+    resources.check_output(report, [model_file, *data])
 
     from stream_clf.cli.show_evaluation import show_evaluation
-    from stream_clf.location import Location
+    from stream_clf.models.model_file import read_model
     from stream_clf.selection import evaluator
     from stream_clf.selection.rule import DecisionRule
 
     if report is not None:
-        from stream_clf.report.figure import require_matplotlib
         from stream_clf.report.page import write_page
+        from stream_clf.report.plots import require_matplotlib
 
         require_matplotlib()
-    model = model_files.load(model_file, storage)
+    model = read_model(resources.location(model_file))
     rule = DecisionRule.of(model.classifier.scorer(), model.classifier.classes, **decisions)
     choice = labels.choice().for_testing(model.classifier.schema)
     with resources.in_force():
         rows = choice.applied(reading.read(data, storage, like=model.columns))
         result = evaluator.evaluate(model, rows, rule)
     if report is not None:
-        write_page(Location.of(report, storage), model, result)
+        write_page(resources.location(report), model, result)
         terminal.note(f"Wrote the report to {terminal.place(report)}.")
     if as_json:
         terminal.print_json(result.to_dict())

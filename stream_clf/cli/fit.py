@@ -3,11 +3,19 @@
 import time
 from typing import Annotated, Any
 
-from stream_clf.cli import model_files, terminal, values
-from stream_clf.cli.modelling import Labels, Steps
-from stream_clf.cli.options import MODEL_NAMES, AsJson, Data, ModelOutput, Parameters, option
+from stream_clf.cli import terminal, values
+from stream_clf.cli.options import (
+    MODEL_NAMES,
+    AsJson,
+    Data,
+    Labels,
+    ModelOutput,
+    Parameters,
+    Steps,
+    option,
+)
 from stream_clf.cli.reading import Reading
-from stream_clf.cli.resources import Resources, check_output
+from stream_clf.cli.resources import Resources
 
 _CALIBRATION_SHARE = 0.2
 
@@ -48,26 +56,34 @@ def fit(
     if like is not None and resume is not None:
         raise ValueError("--resume reads the data by the model's own recipe. Leave --like out.")
     inputs = [*data, *(reading.labels_file or ())]
-    check_output(output, storage, inputs)
-    check_output(checkpoint, storage, [*inputs, output])
+    resources.check_output(output, inputs)
+    resources.check_output(checkpoint, [*inputs, output])
 
-    from stream_clf.location import Location
+    from stream_clf.models.model_file import read_model, write_model
     from stream_clf.models.pipeline import titles
+    from stream_clf.readers.sources import is_zarr
     from stream_clf.selection.evaluator import evaluate
-    from stream_clf.selection.training import Training, named_method
+    from stream_clf.selection.training import Training, named_method, resumed_method
 
-    earlier = _model_at(like, storage) if resume is None else model_files.load(resume, storage)
-    chosen = model, parameters, steps.methods(), labels.choice()
-    if earlier is None:
-        if model is None:
-            raise ValueError(f"Choose a model with --model: {MODEL_NAMES}")
-        training = Training(named_method(model, parameters, seed), *chosen[2:])
-    elif resume is not None:
-        training = Training.resuming(earlier, *chosen)
+    earlier = None
+    if resume is not None:
+        earlier = read_model(resources.location(resume))
+    elif like is not None and not is_zarr(file := resources.location(like)) and file.exists():
+        earlier = read_model(file)  # a store, or a wrong path, is left to the reader
+
+    if earlier is not None and resume is not None:
+        method = resumed_method(earlier.classifier, model, parameters)
+    elif model is not None:
+        method = named_method(model, parameters, seed)
+    elif earlier is not None:
+        method = earlier.uncalibrated.method.updated(parameters)
     else:
-        training = Training.like(earlier, *chosen, seed)
-        frozen = titles(earlier.steps)
-        if earlier.steps and training.steps is earlier.steps:
+        raise ValueError(f"Choose a model with --model: {MODEL_NAMES}")
+    training = Training(method, steps.methods(), labels.choice())
+    if earlier is not None:
+        training = training.like(earlier) if resume is None else training.on_top_of(earlier)
+        if resume is None and earlier.steps and training.steps is earlier.steps:
+            frozen = titles(earlier.steps)
             terminal.note(f"The feature steps are those of the earlier model, frozen: {frozen}.")
     if checkpoint is not None:
         training.check_can_checkpoint()
@@ -77,25 +93,13 @@ def fit(
         rows, held_out = (rows, None) if holdout is None else rows.split(holdout, seed)
         # Rows are renumbered by a split, so with one seed the two draws would be related.
         rows, spare = rows.split(_CALIBRATION_SHARE, seed + 1) if calibrate else (rows, None)
-        fitted = training.run(
-            rows, None if checkpoint is None else Location.of(checkpoint, storage)
-        )
+        fitted = training.run(rows, None if checkpoint is None else resources.location(checkpoint))
         if spare is not None:
             fitted = fitted.calibrated(spare)
-        model_files.save(fitted, output, storage)
+        write_model(resources.location(output), fitted)
         seconds = time.monotonic() - started
         result = None if held_out is None else evaluate(fitted, held_out)
     _show(fitted, terminal.place(output), rows.n_rows, seconds, result, as_json)
-
-
-def _model_at(like: str | None, storage: Any) -> Any:
-    """The model that --like names. A store, or a wrong path, is left to the reader."""
-    from stream_clf.location import Location
-    from stream_clf.readers.sources import is_zarr
-
-    if like is None or is_zarr(location := Location.of(like, storage)) or not location.exists():
-        return None
-    return model_files.load(like, storage)
 
 
 def _show(model: Any, path: str, n_rows: int, seconds: float, result: Any, as_json: bool) -> None:

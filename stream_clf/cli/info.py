@@ -13,8 +13,6 @@ from stream_clf.errors import DataError
 if TYPE_CHECKING:
     from stream_clf.location import Location
 
-_INTACT = "Every checksum matches."
-
 
 def info(
     *,
@@ -26,10 +24,9 @@ def info(
     resources: Resources,
 ) -> None:
     """Show what a store holds, or what a model has learnt."""
-    from stream_clf.location import Location
     from stream_clf.readers.sources import is_zarr
 
-    location = Location.of(path, resources.storage)
+    location = resources.location(path)
     if not location.exists():
         raise DataError(f"There is no store or model at {location}. Check the path.")
     with resources.in_force():
@@ -38,7 +35,7 @@ def info(
         else:
             _model(location, terminal.place(path), verify, top, everything, as_json)
     if verify and not as_json:
-        terminal.heading(_INTACT)
+        terminal.heading("Every checksum matches.")
 
 
 def _verify(store: "Location") -> None:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from stream_clf.cli import model_files, terminal, values
+from stream_clf.cli import terminal
 from stream_clf.cli.options import AsJson, ModelOutput, StorageOptions
-from stream_clf.cli.resources import check_output
+from stream_clf.cli.resources import Resources
 from stream_clf.errors import DataError
 
 
@@ -18,21 +18,22 @@ def merge(
     storage_option: StorageOptions = None,
 ) -> None:
     """Join one-pass models into the model of all their rows."""
-    storage = values.storage_options(storage_option)
-    check_output(output, storage)
+    resources = Resources(storage_option=storage_option)
+    resources.check_output(output)
 
     from stream_clf.cli.show_model import describe_model, show_model
+    from stream_clf.models.model_file import read_model, write_model
 
-    merged = model_files.load(files[0], storage)
+    merged = read_model(resources.location(files[0]))
     merged.check_can_merge()
     for file in files[1:]:
-        more = model_files.load(file, storage)
+        more = read_model(resources.location(file))
         try:
             merged = merged.merge(more)
         except DataError as error:
             pair = f"{terminal.place(files[0])} and {terminal.place(file)}"
             raise DataError(f"{pair}: {error}") from None
-    model_files.save(merged, output, storage)
+    write_model(resources.location(output), merged)
     if as_json:
         terminal.print_json(describe_model(merged))
     else:

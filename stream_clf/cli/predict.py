@@ -5,10 +5,10 @@ import io
 import sys
 from typing import Annotated, Any, TextIO
 
-from stream_clf.cli import model_files, terminal, values
+from stream_clf.cli import terminal, values
 from stream_clf.cli.options import Data, Deciding, ModelFile, option
 from stream_clf.cli.reading import Reading
-from stream_clf.cli.resources import Resources, check_output
+from stream_clf.cli.resources import Resources
 
 
 def predict(
@@ -26,13 +26,13 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in order."""
     storage, decisions, to_file = resources.storage, deciding.keywords(), output != "-"
-    check_output(output if to_file else None, storage, [model_file, *data])
+    resources.check_output(output if to_file else None, [model_file, *data])
 
-    from stream_clf.selection.prediction_table import Tabulate
-    from stream_clf.selection.predictions import write_table
+    from stream_clf.models.model_file import read_model
+    from stream_clf.selection.predictions import Tabulate, write_table
     from stream_clf.selection.rule import DecisionRule, require_probabilities
 
-    model = model_files.load(model_file, storage)
+    model = read_model(resources.location(model_file))
     rule = DecisionRule.for_predicting(model.classifier, **decisions)
     if proba:
         require_probabilities(rule.scorer, "--proba")

@@ -7,11 +7,14 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_clf.cli import values
 from stream_clf.cli.options import StorageOptions, option
 from stream_clf.errors import ClusterError
+
+if TYPE_CHECKING:
+    from stream_clf.location import Location
 
 _CONNECT_SECONDS = 5
 
@@ -37,6 +40,11 @@ class Resources:
     def storage(self) -> dict[str, Any] | None:
         return values.storage_options(self.storage_option)
 
+    def location(self, path: str) -> "Location":
+        from stream_clf.location import Location
+
+        return Location.of(path, self.storage)
+
     @contextlib.contextmanager
     def in_force(self, progress: bool | None = None) -> Iterator[None]:
         from stream_clf.engine.config import config
@@ -46,6 +54,32 @@ class Resources:
             contextlib.nullcontext() if self.scheduler is None else _client(self.scheduler),
         ):
             yield
+
+    def check_output(self, path: str | None, inputs: Iterable[str] = ()) -> None:
+        """Refuse a file that could not be written, before the work that makes its content."""
+        if path is None:
+            return
+        if path in ("", "-"):
+            raise ValueError(f"The output must be a file, not {path!r}.")
+        location = self.location(path)
+        if not location.is_local:
+            location.exists()  # raises if the server or the credentials are wrong
+            return
+        file = os.path.realpath(location.url)
+        if os.path.isdir(file) or path.endswith(os.sep):
+            raise ValueError(f"The output {path} is a folder. Name a file.")
+        if os.path.exists(location.url) and not os.path.isfile(location.url):  # a pipe or a device
+            return
+        if file in map(os.path.realpath, inputs):
+            raise ValueError(f"The output {path} is also an input. Name another file.")
+        folder = os.path.dirname(file)
+        while not os.path.exists(folder):
+            folder = os.path.dirname(folder)
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            reason = "a file is in its path" if error.errno == errno.ENOTDIR else error.strerror
+            raise OSError(f"Cannot write {path}: {reason}.") from None
 
 
 def _client(address: str) -> Any:
@@ -62,32 +96,3 @@ def _client(address: str) -> Any:
             f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, such as "
             "tcp://host:8786, and that `dask scheduler` is running."
         ) from None
-
-
-def check_output(path: str | None, storage: Any, inputs: Iterable[str] = ()) -> None:
-    """Refuse a file that could not be written, before the work that makes its content."""
-    from stream_clf.location import Location
-
-    if path is None:
-        return
-    if path in ("", "-"):
-        raise ValueError(f"The output must be a file, not {path!r}.")
-    location = Location.of(path, storage)
-    if not location.is_local:
-        location.exists()  # raises if the server or the credentials are wrong
-        return
-    file = os.path.realpath(location.url)
-    if os.path.isdir(file) or path.endswith(os.sep):
-        raise ValueError(f"The output {path} is a folder. Name a file.")
-    if os.path.exists(location.url) and not os.path.isfile(location.url):  # a pipe or a device
-        return
-    if file in map(os.path.realpath, inputs):
-        raise ValueError(f"The output {path} is also an input. Name another file.")
-    folder = os.path.dirname(file)
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        reason = "a file is in its path" if error.errno == errno.ENOTDIR else error.strerror
-        raise OSError(f"Cannot write {path}: {reason}.") from None

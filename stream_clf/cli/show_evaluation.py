@@ -3,24 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from stream_clf.cli import terminal
 from stream_clf.cli.show_model import class_names
 from stream_clf.cli.show_store import MOST_LISTED
 from stream_clf.cli.terminal import counted
+from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
+from stream_clf.selection.evaluation import METRICS, OPERATING_POINTS, Evaluation, Headline, figure
 
 _MOST_IN_MATRIX = 12
-_COMMONEST_MISTAKES = 10
-_PER_CLASS = {
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "roc_auc": "ROC AUC",
-    "average_precision": "avg precision",
-}
+_SHORT_TITLES = {"precision": "precision", "recall": "recall", "average_precision": "avg precision"}
 
 
 def show_evaluation(
@@ -70,9 +62,8 @@ def _comment(line: Headline, result: Evaluation) -> str:
     if line.name == "roc_auc" and result.roc_auc_bounds is not None:
         low, high = result.roc_auc_bounds
         comments.append("exact" if low == high else f"between {low:.6f} and {high:.6f}")
-    if line.value is not None and line.baseline is not None:
-        gain = (line.value - line.baseline) * (1 if METRICS[line.name].higher_is_better else -1)
-        comments += ["worse than a constant"] if gain < -1e-9 else []
+    if line.is_worse_than_guess:
+        comments.append("worse than a constant")
     return ", ".join(comments)
 
 
@@ -82,14 +73,14 @@ def _amount(weight: float) -> str:
 
 def _show_classes(result: Evaluation, names: Sequence[str], everything: bool) -> None:
     support, noun = result.per_class["support"], "label" if result.multilabel else "class"
-    keys = [key for key in _PER_CLASS if key in result.per_class]
+    keys = [key for key in result.per_class if key != "support"]
     shown = list(range(len(names)))
     if len(names) > MOST_LISTED and not everything:
         shown = sorted(shown, key=lambda c: -support[c])[: MOST_LISTED // 2]
     terminal.heading(f"By {noun}" + ", the commonest first" * (len(shown) < len(names)))
     size = "rows" if result.total_weight == result.n_rows else "weight"
     terminal.table(
-        ["", size, *(_PER_CLASS[key] for key in keys)],
+        ["", size, *(_SHORT_TITLES.get(key, METRICS[key].title) for key in keys)],
         [
             (names[c], _amount(support[c]), *(figure(result.per_class[key][c]) for key in keys))
             for c in shown
@@ -112,23 +103,19 @@ def _show_matrix(counts: Any, names: Sequence[str]) -> None:
 
 
 def _show_mistakes(counts: Any, names: Sequence[str]) -> None:
-    pairs = np.argwhere(counts)
-    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    worst = pairs[np.argsort(-counts[tuple(pairs.T)], kind="stable")[:_COMMONEST_MISTAKES]]
-    if len(worst):
+    if len(worst := commonest_mistakes(counts)):
         terminal.heading("Commonest mistakes")
         rows = [(names[truth], names[call], _amount(counts[truth, call])) for truth, call in worst]
         terminal.table(["truth", "predicted", "count"], rows, "<<>")
 
 
 def _show_operating_points(result: Evaluation) -> None:
-    titles = {"best_f1": "Best F1", "least_cost": "Least cost"}
     terminal.heading("Best thresholds for these rows")
     terminal.table(
         ["", "threshold", "precision", "recall", "F1", "false positives", "false negatives"],
         [
             (
-                titles[key],
+                OPERATING_POINTS[key],
                 f"{point.threshold:.6g}",
                 *map(figure, (point.precision, point.recall, point.f1)),
                 *map(_amount, (point.false_positives, point.false_negatives)),

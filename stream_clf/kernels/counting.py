@@ -5,34 +5,15 @@ and positive rows. Scores share a bin when their keys agree above the lowest `sh
 Empty `weights` stand for all ones.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
+from stream_clf.kernels.addresses import prefetch
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array
 
 LOW, HIGH, NEGATIVE, POSITIVE = range(4)
-_FIBONACCI_HASH = np.uint64(
-    0x9E3779B97F4A7C15
-)  # 2^64 / phi spreads runs of keys evenly over a table
+_FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)  # 2^64 / phi spreads runs of keys evenly
 _AHEAD = 48  # rows whose slots are on their way from memory
-
-
-@intrinsic
-def _prefetch(typing: Any, address: Any) -> Any:
-    """Ask for the cache line at an integer address, to write to it soon."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(1), flag(3), flag(1)])
-
-    return types.void(types.uint64), generate
 
 
 @helper
@@ -75,8 +56,7 @@ def hash_scores(
     for i in range(len(scores)):
         coming = _key(scores[np.uint64(min(i + _AHEAD, len(scores) - 1))], reflect_at) >> drop
         address = table[(coming * _FIBONACCI_HASH) >> spare_bits].ctypes.data
-        _prefetch(address)
-        _prefetch(address + np.uint64(63))  # the next slot, in case that one is taken
+        prefetch(address, 64)  # the next slot too, in case that one is taken
         weight = weights[i] if len(weights) else 1.0
         if weight == 0.0:
             continue

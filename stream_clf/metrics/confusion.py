@@ -66,6 +66,13 @@ def add_pairs(counts: Array, truth: Array, decisions: Array, weights: Array | No
     count_pairs(*positions, read_only(weights), counts)
 
 
+def commonest_mistakes(counts: Array, most: int = 10) -> Array:
+    """The (truth, decision) pairs with the largest counts off the diagonal, largest first."""
+    pairs: Array = np.argwhere(counts)
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    return pairs[np.argsort(-counts[tuple(pairs.T)], kind="stable")[:most]]
+
+
 @dataclass
 class LabelCounts:
     """Decisions on multilabel rows."""

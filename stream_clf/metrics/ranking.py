@@ -33,23 +33,11 @@ class Ranking:
     """How well scores put positive rows above negative ones. Subclasses provide the bins."""
 
     def _bins(self) -> Array:
+        """They hold both positive and negative rows."""
         raise NotImplementedError
 
     def _as_thresholds(self, scores: Array) -> Array:
         return scores
-
-    def _positive_name(self) -> str:
-        return "the positive class"
-
-    def _bins_of_both_classes(self) -> Array:
-        bins = self._bins()
-        if not bins[:, POSITIVE].any():
-            raise DataError(f"No row is of {self._positive_name()}, so there is nothing to rank.")
-        if not bins[:, NEGATIVE].any():
-            raise DataError(
-                f"All rows are of {self._positive_name()}, so there is nothing to rank."
-            )
-        return bins
 
     def auc(self) -> float:
         """The area under the ROC curve: the middle of `auc_bounds`.
@@ -57,7 +45,7 @@ class Ranking:
         Warns with a `DataWarning` if the bounds are more than 1e-4 apart, and raises `DataError`
         unless there are both positive and negative rows.
         """
-        area, uncertainty = auc_and_uncertainty(self._bins_of_both_classes())
+        area, uncertainty = auc_and_uncertainty(self._bins())
         if uncertainty > AUC_TOLERANCE:
             message = (
                 f"The AUC is only known to within {uncertainty / 2:.2g}, because many distinct "
@@ -69,15 +57,15 @@ class Ranking:
 
     def auc_bounds(self) -> tuple[float, float]:
         """Two numbers that enclose the exact AUC. They are equal where it is known exactly."""
-        return bounds(*auc_and_uncertainty(self._bins_of_both_classes()))
+        return bounds(*auc_and_uncertainty(self._bins()))
 
     def average_precision(self) -> float:
         """The mean, over positive rows, of the precision at their score."""
-        return average_precision(self._bins_of_both_classes())
+        return average_precision(self._bins())
 
     def roc_curve(self) -> tuple[Array, Array, Array]:
         """False positive rates, true positive rates and thresholds, from the highest down."""
-        bins = self._bins_of_both_classes()
+        bins = self._bins()
         false, true = _accepted(bins)
         thresholds = np.append(np.inf, self._as_thresholds(bins[::-1, LOW]))
         return false / false[-1], true / true[-1], thresholds
@@ -88,7 +76,7 @@ class Ranking:
         The last point, precision 1 at recall 0, has no threshold. Join the points by steps:
         straight lines overstate the precision between them.
         """
-        bins = self._bins_of_both_classes()
+        bins = self._bins()
         false, true = (weights[:0:-1] for weights in _accepted(bins))
         precision, recall = np.append(true / (true + false), 1.0), np.append(true / true[0], 0.0)
         return precision, recall, self._as_thresholds(bins[:, LOW].copy())
@@ -102,7 +90,7 @@ class Ranking:
             Rows are the truth and columns the decision, with the negative class first.
         """
         losses = loss_array(loss_matrix, 2)
-        false, true = _accepted(self._bins_of_both_classes())
+        false, true = _accepted(self._bins())
         extra = losses[:, 1] - losses[:, 0]  # of calling a row positive
         return self._point(int(np.argmin(extra[0] * false + extra[1] * true)))
 
@@ -115,7 +103,7 @@ class Ranking:
             The lowest precision to accept, up to 1.
         """
         _check_share(least, "precision")
-        false, true = (weights[1:] for weights in _accepted(self._bins_of_both_classes()))
+        false, true = (weights[1:] for weights in _accepted(self._bins()))
         precision = true / (true + false)
         if precision.max() < least:
             raise DataError(
@@ -133,13 +121,13 @@ class Ranking:
             The lowest recall to accept, up to 1.
         """
         _check_share(least, "recall")
-        false, true = (weights[1:] for weights in _accepted(self._bins_of_both_classes()))
+        false, true = (weights[1:] for weights in _accepted(self._bins()))
         precision = np.where(true / true[-1] >= least, true / (true + false), -1.0)
         return self._point(len(precision) - int(np.argmax(precision[::-1])))
 
     def threshold_for_f1(self) -> OperatingPoint:
         """The threshold with the best F1."""
-        false, true = _accepted(self._bins_of_both_classes())
+        false, true = _accepted(self._bins())
         return self._point(int(np.argmax(true / (true + false + true[-1]))))
 
     def _point(self, n_accepted: int) -> OperatingPoint:

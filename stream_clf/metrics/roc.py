@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from stream_clf.errors import DataError
+from stream_clf.kernels.counting import NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.histogram import MOST_BINS, ScoreHistogram
 from stream_clf.metrics.inputs import Scale, check_scale, label_column, score_column, weight_column
@@ -81,7 +82,9 @@ class RocHistogram(Ranking):
         return merged
 
     def _bins(self) -> Array:
-        return self._histogram.bins()
-
-    def _positive_name(self) -> str:
-        return f"the class {self.pos_label!r} (pos_label)"
+        bins, positive = self._histogram.bins(), f"the class {self.pos_label!r} (pos_label)"
+        if not bins[:, POSITIVE].any():
+            raise DataError(f"No row is of {positive}, so there is nothing to rank.")
+        if not bins[:, NEGATIVE].any():
+            raise DataError(f"All rows are of {positive}, so there is nothing to rank.")
+        return bins

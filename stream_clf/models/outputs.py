@@ -22,22 +22,18 @@ class Output:
         return self.scorer.per_row(self.of, chunk.rows, len(self.classes))
 
     def of(self, scores: Array) -> Array:
+        scorer = self.scorer
         match self.kind:
+            case "labels" if scorer.multilabel:
+                return scorer.decide(scores).astype(np.int64)
             case "labels":
-                decisions = self.scorer.decide(scores)
-                return (
-                    decisions.astype(np.int64)
-                    if self.scorer.multilabel
-                    else self.classes[decisions]
-                )
+                return self.classes.take(scorer.decide(scores))
             case "scores":
-                return (
-                    scores[:, 0] if scores.shape[1] == 1 and not self.scorer.multilabel else scores
-                )
+                return scores[:, 0] if scores.shape[1] == 1 and not scorer.multilabel else scores
             case "log_probabilities":
-                return self.scorer.log_probabilities(scores)
+                return scorer.log_probabilities(scores)
             case "probabilities":
-                return self.scorer.probabilities(scores)
+                return scorer.probabilities(scores)
 
     @property
     def meta(self) -> Array:

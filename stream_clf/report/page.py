@@ -14,11 +14,11 @@ import numpy as np
 from stream_clf import __version__
 from stream_clf.errors import DataError
 from stream_clf.location import Location
+from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.models.explain import top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import plots
-from stream_clf.report.figure import require_matplotlib
-from stream_clf.selection.evaluation import METRICS, Evaluation, Headline, figure
+from stream_clf.selection.evaluation import METRICS, OPERATING_POINTS, Evaluation, Headline, figure
 from stream_clf.wording import printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -43,7 +43,7 @@ _STYLE = {
 
 
 def write_page(file: Location, model: FittedPipeline | None, evaluation: Evaluation) -> None:
-    require_matplotlib()
+    plots.require_matplotlib()
     page = _page(model, evaluation)
     with file.replacing() as output:
         output.write(page.encode())
@@ -95,10 +95,8 @@ def _describe(model: FittedPipeline) -> tuple[str, str]:
 
 
 def _card(line: Headline, evaluation: Evaluation) -> str:
-    captions, worse = [line.reason], False
+    captions, worse = [line.reason], line.is_worse_than_guess
     if line.value is not None and line.baseline is not None:
-        gain = (line.value - line.baseline) * (1 if METRICS[line.name].higher_is_better else -1)
-        worse = gain < -1e-9
         captions = [f"constant guess: {figure(line.baseline)}{' (better)' * worse}"]
     if line.name == "roc_auc" and evaluation.roc_auc_bounds is not None:
         low, high = evaluation.roc_auc_bounds
@@ -131,7 +129,7 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
             caption = f"The {plots.MOST_CELLS} commonest classes. {caption}"
         side = None if evaluation.multilabel or n_classes <= 6 else min(4.5 + n_classes / 5, 11)
         if side is not None:
-            yield _confusions(evaluation.confusion, evaluation.classes)
+            yield _mistakes(evaluation.confusion, evaluation.classes)
         yield _plot("Confusion matrix", caption, plots.plot_confusion, evaluation, side)
     if evaluation.operating_points:
         yield _thresholds(evaluation)
@@ -186,29 +184,19 @@ def _weight(weight: float) -> str:
     return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
 
 
-def _confusions(counts: Any, classes: Any) -> str:
-    errors = counts - np.diag(counts.diagonal())
-    largest = np.argsort(-errors, axis=None, kind="stable")[:10]
-    rows = [
-        (
-            f"{classes[i]} → {classes[j]}",
-            _weight(counts[i, j]),
-            f"{counts[i, j] / counts[i].sum():.1%}",
-        )
-        for i, j in zip(*np.unravel_index(largest, counts.shape), strict=True)
-        if errors[i, j]
-    ]
+def _mistakes(counts: Any, classes: Any) -> str:
+    rows = []
+    for truth, decision in commonest_mistakes(counts):
+        count, pair = counts[truth, decision], f"{classes[truth]} → {classes[decision]}"
+        rows.append((pair, _weight(count), f"{count / counts[truth].sum():.1%}"))
+    if not rows:
+        return ""
     table = _table(["True → predicted", "Rows", "Share"], rows)
-    return (
-        _section("Commonest mistakes", "Shares are of the true class.", table, False)
-        if rows
-        else ""
-    )
+    return _section("Commonest mistakes", "Shares are of the true class.", table, False)
 
 
 def _thresholds(evaluation: Evaluation) -> str:
-    titles = {"best_f1": "Best F1", "least_cost": "Least cost"}
-    points = {titles[name]: point for name, point in evaluation.operating_points.items()}
+    points = {OPERATING_POINTS[name]: point for name, point in evaluation.operating_points.items()}
     [ranking] = evaluation.rankings.values()
     for least in (0.5, 0.9, 0.99):
         points[f"Recall ≥ {least}"] = ranking.threshold_for_recall(least)

@@ -9,8 +9,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.metrics.ranking import Ranking
 from stream_clf.models.explain import top_features
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.report.figure import axis_or_current, literal
 from stream_clf.selection.evaluation import Evaluation
+from stream_clf.wording import printable
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#94a3b8"
 _GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
@@ -19,6 +19,34 @@ _MOST_ANNOTATED = 24
 _MOST_TICKS = 110
 MOST_CELLS = 250  # along a side of the confusion matrix
 _CURVE_STEPS = 400
+_LONGEST_NAME = 28
+
+
+def require_matplotlib() -> None:
+    """Raise an ImportError that says what to install. Call it before a long evaluation."""
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        raise ImportError(
+            "Plots and reports need matplotlib. Install it with: pip install matplotlib"
+        ) from None
+
+
+def _axis_or_current(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    require_matplotlib()
+    import matplotlib.pyplot
+
+    return matplotlib.pyplot.gca()
+
+
+def _literal(name: Any) -> str:
+    """A name of modest length, in which matplotlib finds no formula."""
+    text = printable(name)
+    if len(text) > _LONGEST_NAME:  # names that share a long beginning differ at the end
+        text = f"{text[: _LONGEST_NAME - 11]}…{text[-10:]}"
+    return text.replace("$", r"\$")
 
 
 def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
@@ -62,7 +90,7 @@ def plot_precision_recall(evaluation: Evaluation, ax: Any = None) -> Any:
 
 
 def _unit_square(ax: Any, x_title: str, y_title: str) -> Any:
-    ax = axis_or_current(ax)
+    ax = _axis_or_current(ax)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=x_title, ylabel=y_title)
     return ax
 
@@ -98,7 +126,7 @@ def _draw_curves(
         if label not in named:
             draw(label, color=GREY, alpha=0.4, linewidth=0.7)
     lines = [draw(label, color=colour, linewidth=1.7) for label, (colour, _) in named.items()]
-    names = [f"{role}{literal(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
+    names = [f"{role}{_literal(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
     place = "lower right"
     if metric == "average_precision":  # a low curve, and its baseline, leave the top free
         place = "upper right" if max(areas[label] for label in named) < 0.5 else "lower left"
@@ -148,7 +176,7 @@ def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
     """
     if evaluation.confusion is None:
         raise ValueError(f"There is no matrix to draw. {evaluation.undefined.get('confusion', '')}")
-    ax = axis_or_current(ax)
+    ax = _axis_or_current(ax)
     from matplotlib.colors import PowerNorm
 
     counts, labels = evaluation.confusion, evaluation.classes
@@ -161,7 +189,7 @@ def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
     # On a linear scale, errors of a few percent would not show.
     ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
     ticks = np.arange(0, n, -(-n // _MOST_TICKS))
-    names = list(map(literal, labels[shown][ticks].tolist()))
+    names = list(map(_literal, labels[shown][ticks].tolist()))
     size = 10 if n <= 12 else 8.5 if n <= 50 else 6
     upright = max(map(len, names)) * len(names) > 50 + 30 * (n > 12)
     ax.set_xticks(ticks, names, fontsize=size, rotation=90 if upright else 0)
@@ -188,7 +216,7 @@ def draw_learning_curve(model: FittedPipeline, ax: Any) -> Any:
     passes, objective = learning_curve(model)
     if not passes:
         raise ValueError("There is no curve to draw: this model is not fitted by iteration.")
-    ax = axis_or_current(ax)
+    ax = _axis_or_current(ax)
     ax.plot(passes, objective, "o-" if len(passes) <= 40 else "-", color=BLUE, markersize=4)
     ax.set(xlabel="Passes over the data", ylabel="Training objective")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
@@ -210,11 +238,11 @@ def draw_top_features(model: FittedPipeline, ax: Any, label: Any, n: int) -> Any
     label = list(features)[-1] if label is None else label
     if label not in features:
         raise ValueError(f"The model has no class {label!r}. Choose one of its classes_.")
-    ax = axis_or_current(ax)
+    ax = _axis_or_current(ax)
     names, weights = [name for name, _ in features[label]], [w for _, w in features[label]]
     ax.barh(range(len(names)), weights, color=[BLUE if w > 0 else ORANGE for w in weights])
-    ax.set_yticks(range(len(names)), list(map(literal, names)))
-    ax.set(xlabel="Weight", title=literal(label), ylim=(len(names) - 0.4, -0.6))
+    ax.set_yticks(range(len(names)), list(map(_literal, names)))
+    ax.set(xlabel="Weight", title=_literal(label), ylim=(len(names) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
     return ax

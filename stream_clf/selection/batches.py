@@ -39,7 +39,7 @@ def _costs(trial: Trial, schemas: list[Schema], runner: TrialRunner) -> dict[Has
         trial.rows_key: sum((step.footprint(given) for step, given in steps), Footprint()),
         (trial, "confusion"): Footprint(task=8 * len(schema.labels) ** 2),
     }
-    if trial.streams:
+    if trial.by_reference:
         return costs
     footprint, reducer = trial.method.classifier.footprint(schema), trial.reducer(schema)
     if reducer is None or runner.keeps_models:

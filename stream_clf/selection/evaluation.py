@@ -40,6 +40,7 @@ METRICS = {
     "cost": Metric("Cost", "decisions", False),
     "mean_cost": Metric("Mean cost", "decisions", False),
 }
+OPERATING_POINTS = {"best_f1": "Best F1", "least_cost": "Least cost"}
 
 
 def check_scoring(scoring: str) -> None:
@@ -56,6 +57,13 @@ class Headline(NamedTuple):
     value: float | None
     baseline: float | None
     reason: str | None
+
+    @property
+    def is_worse_than_guess(self) -> bool:
+        if self.value is None or self.baseline is None:
+            return False
+        gain = self.value - self.baseline
+        return (gain if METRICS[self.name].higher_is_better else -gain) < -1e-9
 
 
 @dataclass(repr=False, eq=False)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
@@ -20,6 +20,21 @@ def named_method(name: str, settings: Mapping[str, Any], seed: int) -> Any:
     method = classifier_named(name).method_class()
     seeded = {"random_state": seed} if "random_state" in method.settings() else {}
     return method.updated({**seeded, **settings})
+
+
+def resumed_method(earlier: FittedClassifier, name: str | None, settings: Mapping[str, Any]) -> Any:
+    title = earlier.method.title
+    if not isinstance(earlier.method, IncrementalMethod):
+        raise ValueError(
+            f"A {title} cannot be resumed: only one-pass and online models can learn more "
+            "rows, such as multinomial-nb, lda, sgd-logistic and pegasos. Fit it on all the "
+            "data; --checkpoint lets an interrupted fit go on."
+        )
+    if name is not None and classifier_named(name).title != title:
+        raise ValueError(f"The model to resume is a {title}, not {name}. Leave --model out.")
+    if "max_iter" in settings:
+        warnings.warn("--resume takes one epoch, whatever max_iter is.", stacklevel=2)
+    return earlier.method.updated(settings)
 
 
 @dataclass(frozen=True)
@@ -40,54 +55,26 @@ class Training:
     earlier: FittedClassifier | None = None
     resumes: bool = False
 
-    @classmethod
-    def like(
-        cls,
-        model: FittedPipeline,
-        name: str | None,
-        settings: Mapping[str, Any],
-        steps: Sequence[StepMethod],
-        labels: LabelChoice,
-        seed: int,
-    ) -> "Training":
+    def like(self, model: FittedPipeline) -> "Training":
         """Two models merge only if they saw the same columns, so fitted steps are handed on."""
         peer = model.uncalibrated
-        method = (
-            peer.method.updated(settings) if name is None else named_method(name, settings, seed)
-        )
-        same_kind = type(method) is type(peer.method)
-        frozen = model.steps and _allows(steps, model) and (same_kind or steps)
-        earlier = peer if same_kind and not labels else None
-        return cls(method, model.steps if frozen else steps, labels, earlier)
+        same_kind = type(self.method) is type(peer.method)
+        frozen = model.steps and self._allows_steps_of(model) and (same_kind or self.steps)
+        earlier = peer if same_kind and not self.labels else None
+        return replace(self, steps=model.steps if frozen else self.steps, earlier=earlier)
 
-    @classmethod
-    def resuming(
-        cls,
-        model: FittedPipeline,
-        name: str | None,
-        settings: Mapping[str, Any],
-        steps: Sequence[StepMethod],
-        labels: LabelChoice,
-    ) -> "Training":
-        title = model.classifier.method.title
-        if not isinstance(model.classifier.method, IncrementalMethod):
-            raise ValueError(
-                f"A {title} cannot be resumed: only one-pass and online models can learn more "
-                "rows, such as multinomial-nb, lda, sgd-logistic and pegasos. Fit it on all the "
-                "data; --checkpoint lets an interrupted fit go on."
-            )
-        if name is not None and classifier_named(name).title != title:
-            raise ValueError(f"The model to resume is a {title}, not {name}. Leave --model out.")
-        if not _allows(steps, model):
+    def on_top_of(self, model: FittedPipeline) -> "Training":
+        if not self._allows_steps_of(model):
             raise ValueError(
                 "--resume keeps the model's feature steps frozen, and these flags name others. "
                 "Leave them out."
             )
-        if "max_iter" in settings:
-            warnings.warn("--resume takes one epoch, whatever max_iter is.", stacklevel=2)
-        labels.check_repeats(model.classifier.schema)
-        method = model.classifier.method.updated(settings)
-        return cls(method, model.steps, LabelChoice(), model.classifier, resumes=True)
+        self.labels.check_repeats(model.classifier.schema)
+        return Training(self.method, model.steps, LabelChoice(), model.classifier, resumes=True)
+
+    def _allows_steps_of(self, model: FittedPipeline) -> bool:
+        """Whether the user named the model's own steps, or none at all."""
+        return list(map(repr, self.steps)) in ([], [repr(step.method) for step in model.steps])
 
     def check_can_checkpoint(self) -> None:
         if not self.method.takes_checkpoint:
@@ -112,8 +99,3 @@ class Training:
         else:
             fitted = fitting.fit(self.method, data, checkpoint=checkpoint)
         return FittedPipeline(steps, fitted)
-
-
-def _allows(steps: Sequence[StepMethod], model: FittedPipeline) -> bool:
-    """Whether the user named the model's own steps, or none at all."""
-    return not steps or list(map(repr, steps)) == [repr(step.method) for step in model.steps]

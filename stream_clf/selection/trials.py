@@ -1,6 +1,7 @@
 """Fitting and evaluating many models in shared passes."""
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,7 +40,7 @@ class Trial:
     method: PipelineMethod
     split: Split
     fault: DataError | None = None
-    streams: bool = False  # it refers to its training rows, and holds none
+    by_reference: bool = False  # the model refers to its training rows, and holds none
     fitted: FittedPipeline | None = None
     evaluation: Evaluation | None = None
     warnings: list[str] = field(default_factory=list)
@@ -70,15 +71,15 @@ class Trial:
         return list(dict.fromkeys(notes + self.warnings))
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
+def _grouped(trials: Iterable[Trial], key: Callable[[Trial], T]) -> dict[T, list[Trial]]:
+    groups: dict[T, list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault(key(trial), []).append(trial)
+    return groups
 
 
 def by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
-    return grouped(trials, lambda trial: trial.rows_key)
+    return list(_grouped(trials, lambda trial: trial.rows_key).values())
 
 
 def prepare(trials: Sequence[Trial], data: Dataset) -> tuple[list[Trial], Dataset]:
@@ -92,8 +93,8 @@ def prepare(trials: Sequence[Trial], data: Dataset) -> tuple[list[Trial], Datase
             with _noting([trial]):
                 for step, given in zip(trial.method.steps, inputs, strict=True):
                     step.check(given)
-                trial.streams = trial.method.classifier.fit_by_reference(rows) is not None
-                if not trial.streams:
+                trial.by_reference = trial.method.classifier.fit_by_reference(rows) is not None
+                if not trial.by_reference:
                     trial.method.classifier.check(schema)
     runnable = [trial for trial in trials if trial.fault is None]
     return runnable, cut_to_grow(data, widest / data.schema.row_bytes)
@@ -135,47 +136,39 @@ class TrialRunner:
         def keep(trial: Trial, fitted: FittedClassifier) -> None:
             scorers[trial] = fitted.scorer()
             if self.keeps_models:
-                trial.fitted = FittedPipeline(
-                    tuple(steps), replace(fitted, n_passes=trial.n_passes)
-                )
+                fitted = replace(fitted, n_passes=trial.n_passes)
+                trial.fitted = FittedPipeline(tuple(steps), fitted)
 
-        sharers = grouped(trials, lambda trial: trial.reducer(schema) or trial)
-        yield from viewed(
-            together([self._fit(some, schema, train, keep) for some in sharers]), train
-        )
-        evaluations = scored_together(
-            scorers, lambda trial, scorer: self._evaluate(trial, scorer, sharing)
-        )
+        def fit_alone(trial: Trial) -> Plan[None]:
+            if fitted := (yield from self._fit(trial, schema, train)):
+                keep(trial, fitted)
+
+        def fit_from_one_summary(reducer: SizedReducer, sharers: list[Trial]) -> Plan[None]:
+            if self.known is not None and not steps:
+                summary = self.known(reducer, split)
+            else:
+                summary = yield from self._noted(summarise(reducer, "statistics"), sharers)
+            for trial in sharers if summary is not None else ():
+                method: Any = trial.method.classifier
+                with _noting([trial]):
+                    keep(trial, method.conclude(summary, schema))
+
+        fits = [
+            fit_alone(key) if isinstance(key, Trial) else fit_from_one_summary(key, sharers)
+            for key, sharers in _grouped(trials, lambda t: t.reducer(schema) or t).items()
+        ]
+        yield from viewed(together(fits), train)
+        evaluations = scored_together(scorers, functools.partial(self._evaluate, sharing=sharing))
         yield from viewed(evaluations, Chain([split.test, *maps]))
 
-    def _fit(
-        self,
-        trials: list[Trial],
-        schema: Schema,
-        train: Step,
-        keep: Callable[[Trial, FittedClassifier], None],
-    ) -> Plan[None]:
-        """One trial, or several one-pass models of the same summary."""
-        first, fitted = trials[0], None
-        method: Any = first.method.classifier
-        if (reducer := first.reducer(schema)) is not None:
-            if self.known is not None and not first.method.steps:
-                summary = self.known(reducer, first.split)
-            else:
-                summary = yield from self._noted(summarise(reducer, "statistics"), trials)
-            for trial in trials if summary is not None else ():
-                with _noting([trial]):
-                    method = trial.method.classifier
-                    keep(trial, method.conclude(summary, schema))
-        elif first.streams:
-            loaders = tuple(loader.then(train) for loader in self.data.loaders)
-            fitted = method.fit_by_reference(Dataset(loaders, schema))
-        else:
-            if method.settings().get("random_state", 0) is None:  # equal shuffles share their reads
-                method = replace(method, random_state=first.split.seed)
-            fitted = yield from self._noted(plan_of(method, schema), trials)
-        if fitted is not None:
-            keep(first, fitted)
+    def _fit(self, trial: Trial, schema: Schema, train: Step) -> Plan[FittedClassifier | None]:
+        method: Any = trial.method.classifier
+        if trial.by_reference:
+            rows = Dataset(tuple(loader.then(train) for loader in self.data.loaders), schema)
+            return trial.method.classifier.fit_by_reference(rows)
+        if method.settings().get("random_state", 0) is None:  # equal shuffles share their reads
+            method = replace(method, random_state=trial.split.seed)
+        return (yield from self._noted(plan_of(method, schema), [trial]))
 
     def _evaluate(self, trial: Trial, scorer: Scorer, sharing: int) -> Plan[None]:
         rule = DecisionRule(scorer, self.data.schema.labels)

@@ -46,6 +46,29 @@ def test_stores_need_no_scikit_learn(sh, scratch):
     assert not os.listdir(scratch)
 
 
+@pytest.mark.slow
+def test_models_need_no_scikit_learn(days):
+    lines = [
+        "fit monday.csv --label late --model lda --standardize --calibrate --holdout 0.2 -o c.sclf",
+        "fit monday.csv --label late --model lda -o a.sclf",
+        "fit tuesday.csv --like a.sclf -o b.sclf",
+        "merge a.sclf b.sclf -o m.sclf",
+        "predict c.sclf both.csv --proba -o p.csv",
+        "evaluate m.sclf both.csv",
+        "cv both.csv --label late --model logistic --grid C=1,10 -o best.sclf",
+        "compare both.csv --label late --models lda,gaussian-nb,logistic,svm,knn --standardize",
+    ]
+    program = f"""
+import sys
+from stream_clf.cli.app import run
+for line in {lines!r}:
+    assert run(line.split()) == 0, line
+    assert "sklearn" not in sys.modules, line
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
+    assert ended.returncode == 0, ended.stderr.decode()
+
+
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [("--version", 0, sc.__version__), ("fit a", 2, "--output"), ("merge a -o .", 1, "folder")],
