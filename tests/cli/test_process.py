@@ -41,7 +41,7 @@ def test_stores_need_no_scikit_learn(sh, scratch):
     assert "sklearn" not in imports_of("convert - -o s.zarr", ROWS)
     assert "sklearn" not in imports_of("info s.zarr --verify")
     assert sc.open_dataset("s.zarr").shape == (2, 2)
-    sh("fit s.zarr --model logistic -o m.sclf")
+    assert "sklearn" not in imports_of("fit s.zarr --model logistic -o m.sclf")
     assert "sklearn" not in imports_of("convert - -o t.zarr --like m.sclf", ROWS)
     assert not os.listdir(scratch)
 

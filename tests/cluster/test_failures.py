@@ -93,7 +93,7 @@ def test_a_worker_joins_and_another_is_killed_in_mid_fit(
     model, at_pass, mortal, tmp_path, monkeypatch
 ):
     cluster, client = mortal
-    monkeypatch.setattr("stream_clf.engine.cluster._DRAWS_PER_LINK", 1)
+    monkeypatch.setattr("stream_clf.engine.cluster._BATCHES_PER_TASK", 1)
     data = sc.write_dataset(tmp_path / "a.zarr", X, y, chunk_rows=10_000)
     expected = clone(model).fit(data)
     at_pass = expected.n_passes_ + 1 if at_pass < 0 else at_pass
