@@ -128,10 +128,9 @@ def _of_text(text: str) -> str:
     lines = [line[:_HEAD_COLUMNS] for line in text.splitlines() if line.strip()]
     lines = [line for line in lines if not line.lstrip().startswith("#")][:_HEAD_LINES]
     with_features = [line for line in lines if not _ONLY_LABELS.match(line)]
+    n_svmlight = sum(bool(_SVMLIGHT_LINE.match(line)) for line in with_features)
     # Half are enough, so that a malformed line is reported as one.
-    if with_features and 2 * sum(bool(_SVMLIGHT_LINE.match(line)) for line in with_features) >= len(
-        with_features
-    ):
+    if with_features and 2 * n_svmlight >= len(with_features):
         return "svmlight"
     if lines and all(map(_VOWPAL_LINE.match, lines[:2])):
         return "vw"

@@ -20,10 +20,8 @@ def plain_labels(values: Any, offset: int = 0) -> Array:
         labels = _from_objects(labels, offset)
     if labels.dtype.kind == "S":
         return labels.astype(str)
-    if (
-        labels.dtype.kind == "f"
-        and not (whole := np.isfinite(labels) & (labels == labels.round())).all()
-    ):
+    is_float = labels.dtype.kind == "f"
+    if is_float and not (whole := np.isfinite(labels) & (labels == labels.round())).all():
         row = int(np.argmin(whole))
         kind = "continuous" if np.isfinite(labels[row]) else "NaN or infinity"
         raise DataError(

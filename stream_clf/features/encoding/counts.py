@@ -5,7 +5,7 @@ is sure to hold each string with more than `total / (capacity + 1)` occurrences,
 depend on the order of merging. A second counter of `only` those strings gives exact counts again.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class Counts:
         return cls(values, np.bincount(codes, minlength=len(values)), len(codes))
 
     def where(self, kept: Array) -> "Counts":
-        return Counts(self.values.filter(kept), self.counts[kept], self.total, self.truncated)
+        return replace(self, values=self.values.filter(kept), counts=self.counts[kept])
 
     def commonest(self, most: int, min_count: int = 1) -> "Counts":
         """In alphabetical order, which also settles ties."""

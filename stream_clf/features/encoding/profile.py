@@ -111,14 +111,9 @@ class Profiler:
                 whole.cells[name] = whole.cells.get(name, CellTypes()).merge(cells)
             for name, counts in part.counts:
                 counters[name].add(counts)
-                if name == self.label:
-                    _check_classes(name, counters[name].partial()[0])
+                if name == self.label and counters[name].partial()[0].truncated:
+                    raise DataError(
+                        f"Column {name!r} has more than {MAX_CLASSES:,} distinct labels. Is it an "
+                        "id or a measurement? Choose the column that holds the classes (--label)."
+                    )
         return whole, counters
-
-
-def _check_classes(name: str, labels: Counts) -> None:
-    if labels.truncated:
-        raise DataError(
-            f"Column {name!r} has more than {MAX_CLASSES:,} distinct labels. Is it an id or a "
-            "measurement? Choose the column that holds the classes (--label)."
-        )

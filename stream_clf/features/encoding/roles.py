@@ -51,10 +51,8 @@ class CellTypes:
         """The role of a column. Numbers with a little text among them are numbers with faults."""
         if not self.n_cells:
             return "category"
-        if (
-            self.n_numbers
-            >= (0.5 if len(self.non_numbers) <= _FEW_NON_NUMBERS else 0.9) * self.n_cells
-        ):
+        least_share = 0.5 if len(self.non_numbers) <= _FEW_NON_NUMBERS else 0.9
+        if self.n_numbers >= least_share * self.n_cells:
             return "number"
         varied = levels.truncated or 2 * len(levels.values) > self.n_cells
         return "text" if varied and self.n_words >= _WORDS_OF_A_TEXT * self.n_cells else "category"

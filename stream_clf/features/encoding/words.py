@@ -41,12 +41,9 @@ def _words(texts: Any) -> tuple[Any, Array, Array]:
         lexicon = Lexicon(letters, ends, np.zeros(2 * room, np.int32))
         n_words, n_known = split_words(data, offsets, is_word, lexicon, codes, rows)
         room *= 8
-    buffers = [
-        None,
-        pa.py_buffer(ends[: n_known + 1].copy()),
-        pa.py_buffer(letters[: ends[n_known]].copy()),
-    ]
-    return pa.Array.from_buffers(STRING, n_known, buffers), codes[:n_words], rows[:n_words]
+    ends, letters = ends[: n_known + 1].copy(), letters[: ends[n_known]].copy()
+    distinct = pa.LargeStringArray.from_buffers(n_known, pa.py_buffer(ends), pa.py_buffer(letters))
+    return distinct, codes[:n_words], rows[:n_words]
 
 
 def _lowered(texts: Any) -> Any:

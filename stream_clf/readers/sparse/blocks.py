@@ -1,17 +1,19 @@
 """One task's work on sparse text: from a block of lines to chunks."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, index_type
 from stream_clf.data.labels.mapping import encoded
+from stream_clf.errors import DataError
 from stream_clf.kernels.checks import inspect_indices
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.base import Consumer, Labelled, pieces
+from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, Span
@@ -67,6 +69,8 @@ class Summary:
         That of the parser's `Outcome`.
     fault
         A line and a message. Lines count from the block's first, as a task knows no earlier ones.
+    file, first_line
+        Where the block begins. The reader fills them in.
     """
 
     n_lines: int = 0
@@ -79,6 +83,11 @@ class Summary:
     first_listed: int | None = None
     extra: int = 0
     fault: tuple[int, str] | None = None
+    file: str = ""
+    first_line: int = 0
+
+    def error(self, line: int, message: str) -> DataError:
+        return DataError(f"{self.file}, line {self.first_line + line}: {message}")
 
 
 class _LineError(Exception):
@@ -95,8 +104,7 @@ class BlockParser(Generic[T]):
     base: int | None
     width: int | None
     labelled: bool
-    label_map: Mapping[Any, Any]
-    chunk_rows: int | None
+    options: ReadOptions
 
     def __call__(self, task: tuple[Span, int]) -> list[tuple[Summary, list[T]]]:
         """Parse a span's blocks, up to the first fault, with the base guessed so far."""
@@ -178,16 +186,17 @@ class BlockParser(Generic[T]):
 
     def _chunks(self, chunk: Chunk, labels: Array, counts: Array) -> Iterator[Labelled]:
         """Row `i` has `counts[i]` of the labels. Unless that is always 1, targets are a matrix."""
+        most_rows = self.options.chunk_rows
         if len(labels) == 0:
-            yield from ((piece, None) for piece in pieces(chunk, self.chunk_rows))
+            yield from ((piece, None) for piece in pieces(chunk, most_rows))
             return
-        codes, classes = encoded(labels, self.label_map)
+        codes, classes = encoded(labels, self.options.label_map)
         if (counts == 1).all():
             chunk = replace(chunk, targets=codes)
-            yield from ((piece, classes) for piece in pieces(chunk, self.chunk_rows))
+            yield from ((piece, classes) for piece in pieces(chunk, most_rows))
             return
         ends = np.concatenate([[0], np.cumsum(counts)])
-        step = min(self.chunk_rows or chunk.n_rows, max(CHUNK_BYTES // len(classes), 1))
+        step = min(most_rows or chunk.n_rows, max(CHUNK_BYTES // len(classes), 1))
         for start in range(0, chunk.n_rows, step):
             stop = min(start + step, chunk.n_rows)
             present, columns = np.unique(codes[ends[start] : ends[stop]], return_inverse=True)

@@ -7,7 +7,8 @@ import functools
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 from stream_clf.engine.passes import stream
 from stream_clf.engine.progress import progress_bar
@@ -27,17 +28,6 @@ T = TypeVar("T")
 _TASK_BYTES = 4 * BLOCK_BYTES
 
 
-class Located(NamedTuple):
-    """A block's summary, and where the block begins."""
-
-    summary: Summary
-    file: str
-    first_line: int
-
-    def error(self, line: int, message: str) -> DataError:
-        return DataError(f"{self.file}, line {self.first_line + line}: {message}")
-
-
 class SparseReader(Reader):
     """What the formats with one sparse row a line share. Their `map` calls `map_lines`."""
 
@@ -53,28 +43,25 @@ class SparseReader(Reader):
 
     def map_lines(
         self, consume: Consumer[T], parse: Parser, sums_repeats: bool = False, hash_bits: int = 0
-    ) -> Generator[T, None, list[Located]]:
+    ) -> Generator[T, None, list[Summary]]:
         """`map` with this parser. It returns the summaries of the blocks."""
         zero_based, width = self.setting("zero_based"), self.setting("n_features")
         base = None if zero_based is None else 1 - zero_based
         if hash_bits:
             base, width = 0, 2**hash_bits
-        label_map, chunk_rows = self.options.label_map, self.options.chunk_rows
         blocks = yield from self._parse(
-            BlockParser(
-                parse, sums_repeats, consume, base, width, self.labelled, label_map, chunk_rows
-            )
+            BlockParser(parse, sums_repeats, consume, base, width, self.labelled, self.options)
         )
         self._check_not_empty(blocks)
         multilabel = self._is_multilabel(blocks)
-        base, width = self._finish_columns([block.summary for block in blocks], base, width)
+        base, width = self._finish_columns(blocks, base, width)
         if hash_bits:
             self.set_columns(width, HASHED, multilabel, hash_bits=hash_bits)
         else:
             self.set_columns(width, INDEXED, multilabel, zero_based=base == 0, n_features=width)
         return blocks
 
-    def _parse(self, parser: BlockParser[T]) -> Generator[T, None, list[Located]]:
+    def _parse(self, parser: BlockParser[T]) -> Generator[T, None, list[Summary]]:
         spans, total = spans_of(self.files, self.options.encoding)
         guess = 1 if parser.base is None else parser.base
         under_way: deque[tuple[int, int]] = deque()
@@ -94,9 +81,10 @@ class SparseReader(Reader):
         ):
             for task in finished:
                 number, size = under_way.popleft()
+                name = self.files[number].name
                 advance(size)
                 for summary, results in task:
-                    blocks.append(Located(summary, self.files[number].name, next_line[number]))
+                    blocks.append(replace(summary, file=name, first_line=next_line[number]))
                     next_line[number] += summary.n_lines
                     guess = min(guess, summary.base)
                     if summary.fault and not error:
@@ -107,25 +95,25 @@ class SparseReader(Reader):
             raise error
         return blocks
 
-    def _check_not_empty(self, blocks: Sequence[Located]) -> None:
-        filled = {block.file for block in blocks if block.summary.n_chunks}
+    def _check_not_empty(self, blocks: Sequence[Summary]) -> None:
+        filled = {block.file for block in blocks if block.n_chunks}
         if not filled:
             raise DataError(f"{self.files[0].name} is empty: it has no rows. Check what wrote it.")
         self.warnings += [f"{f.name} has no rows." for f in self.files if f.name not in filled]
 
-    def _is_multilabel(self, blocks: Sequence[Located]) -> bool:
+    def _is_multilabel(self, blocks: Sequence[Summary]) -> bool:
         """Whether the rows have lists of labels. If not, all have one label or all have none."""
-        if not any(block.summary.labelled for block in blocks):
+        if not any(block.labelled for block in blocks):
             return False
         multilabel = self.options.multilabel
         if multilabel is None:
-            listed = any(block.summary.first_listed is not None for block in blocks)
+            listed = any(block.first_listed is not None for block in blocks)
             multilabel = listed or (self.like is not None and self.like.multilabel)
         hint = ", or pass --multilabel (multilabel=True)" if self.format == "svmlight" else ""
         for block in () if multilabel else blocks:
-            if (line := block.summary.first_listed) is not None:
+            if (line := block.first_listed) is not None:
                 raise block.error(line, "the row has several labels. Leave out multilabel=False.")
-            if (line := block.summary.first_unlabelled) is not None:
+            if (line := block.first_unlabelled) is not None:
                 raise block.error(
                     line, f"the row has no label, and others have. Give it one{hint}."
                 )
@@ -167,7 +155,7 @@ class SvmlightReader(SparseReader):
     def map(self, consume: Consumer[T]) -> Generator[T]:
         self.require_recipe(INDEXED)
         blocks = yield from self.map_lines(consume, _svmlight)
-        if any(block.summary.extra for block in blocks):
+        if any(block.extra for block in blocks):
             self.notes.append("Query ids (qid:) are not features, and were left out.")
 
 
@@ -191,9 +179,9 @@ class VowpalReader(SparseReader):
             )
         parse = functools.partial(_vowpal, bits)
         blocks = yield from self.map_lines(consume, parse, sums_repeats=True, hash_bits=bits)
-        named = [block for block in blocks if block.summary.extra]
+        named = [block for block in blocks if block.extra]
         for block in named:
-            if block.summary.extra != named[0].summary.extra:
+            if block.extra != named[0].extra:
                 raise block.error(
                     0,
                     "from about here on the features are in a second namespace, where indices "

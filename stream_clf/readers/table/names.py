@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
@@ -65,9 +65,6 @@ class Finder:
         if (position := self.find(column)) is None:
             raise DataError(f"{flag(option)} names {column!r}, and {self.described()}")
         return position
-
-    def require_all(self, columns: Iterable[Column], option: str) -> list[int]:
-        return [self.require(column, option) for column in columns]
 
     def described(self) -> str:
         table = self.table

@@ -21,13 +21,13 @@ def declared_roles(
     """
     finder, given = Finder(table), dict[int, str]()
     for option in ("label", "weight", "drop", *_ROLES):
-        for position in finder.require_all(_named_by(options, option), option):
+        for position in _positions(finder, options, option):
             if given.setdefault(position, option) != option:
                 raise DataError(
                     f"Column {table.names[position]!r} is named by both {flag(given[position])} "
                     f"and {flag(option)}. Choose one."
                 )
-    kept = finder.require_all(options.keep, "keep")
+    kept = _positions(finder, options, "keep")
     features: dict[str, str | None] = {}
     for position, name in enumerate(table.names):
         if given.get(position) in _ROLES:
@@ -41,6 +41,10 @@ def declared_roles(
 def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
     value = getattr(options, option)
     return [] if value is None else [value] if option in ("label", "weight") else value
+
+
+def _positions(finder: Finder, options: ReadOptions, option: str) -> list[int]:
+    return [finder.require(column, option) for column in _named_by(options, option)]
 
 
 def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
@@ -71,11 +75,12 @@ def request_for(
 ) -> tuple[Request, str | None, str | None]:
     """What to read from a table for a recipe, and the names of the label and weight in it."""
     finder = Finder(table)
-    kept = finder.require_all(options.keep, "keep")
+    kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
+    numeric = frozenset(column.name for column in recipe.inputs if isinstance(column, Number))
     if training:  # the recipe has taken the options in, and all its columns must be there
         names = [*(c.name for c in recipe.inputs), *filter(None, [recipe.label, recipe.weight])]
         columns = finder.matched(recipe.columns, recipe.named, names, [], (), {})
-        return _request(table, recipe, columns, kept), recipe.label, recipe.weight
+        return Request(columns, kept, numeric), recipe.label, recipe.weight
     chosen = {
         option: finder.require(column, option)
         for option in ("label", "weight")
@@ -89,7 +94,7 @@ def request_for(
         recipe.named,
         [column.name for column in recipe.inputs],
         [name for name in own.values() if name is not None],
-        {*kept, *dropped, *(p for option, p in chosen.items() if own[option] is None)},
+        {*kept.values(), *dropped, *(p for option, p in chosen.items() if own[option] is None)},
         {name: chosen[option] for option, name in own.items() if name and option in chosen},
     )
     for option, position in chosen.items():
@@ -99,14 +104,7 @@ def request_for(
     if not labelled:
         columns = {name: p for name, p in columns.items() if name not in own.values()}
     label, weight = (name if name in columns else None for name in own.values())
-    return _request(table, recipe, columns, kept), label, weight
-
-
-def _request(
-    table: Table, recipe: Recipe, columns: Mapping[str, int], kept: Sequence[int]
-) -> Request:
-    numeric = frozenset(column.name for column in recipe.inputs if isinstance(column, Number))
-    return Request(columns, {table.names[position]: position for position in kept}, numeric)
+    return Request(columns, kept, numeric), label, weight
 
 
 def _check_agreement(

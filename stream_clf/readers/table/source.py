@@ -80,7 +80,7 @@ class Table:
     categories
         The columns whose type says that they are categories.
     cost
-        The work of alignment it, in any unit, if that is known.
+        The work of reading it, in any unit, if that is known.
     """
 
     origin: str

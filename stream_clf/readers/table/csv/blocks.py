@@ -104,13 +104,10 @@ class CsvFile:
                 f"{chr(self.syntax.delimiter)!r}, or check --delimiter and --skip-rows."
             )
         starts, lines, fields = (column[:n_rows] for column in found)
-        found, following = (
-            Found(starts + span.start, lines, fields),
-            Span(span.start + used, next_line),
-        )
-        return Block(
-            self, out[:n_bytes], found, counts, used, following
-        ), outcome == rows.NEEDS_MORE
+        found = Found(starts + span.start, lines, fields)
+        following = Span(span.start + used, next_line)
+        block = Block(self, out[:n_bytes], found, counts, used, following)
+        return block, outcome == rows.NEEDS_MORE
 
 
 @dataclass(frozen=True)
