@@ -68,9 +68,9 @@ def add_pairs(counts: Array, truth: Array, decisions: Array, weights: Array | No
 
 def commonest_mistakes(counts: Array, most: int = 10) -> Array:
     """The (truth, decision) pairs with the largest counts off the diagonal, largest first."""
-    pairs: Array = np.argwhere(counts)
+    pairs = np.argwhere(counts)
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    return pairs[np.argsort(-counts[tuple(pairs.T)], kind="stable")[:most]]
+    return pairs.take(np.argsort(-counts[tuple(pairs.T)], kind="stable")[:most], axis=0)
 
 
 @dataclass

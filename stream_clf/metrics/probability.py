@@ -30,13 +30,19 @@ class Calibration(NamedTuple):
 class ProbabilitySums:
     """Weighted sums over rows. `bins` holds those of 1, the forecast and the outcome."""
 
+    support: Array  # the weight of each class or label
     log_loss: float = 0.0
     brier: float = 0.0
     bins: Array = field(default_factory=lambda: np.zeros((3, _N_BINS)))
 
-    def add_classes(self, probabilities: Array, truth: Array, weights: Array) -> None:
+    def add(self, probabilities: Array, truth: Array, weights: Array) -> None:
+        add = self._add_classes if truth.ndim == 1 else self._add_labels
+        add(probabilities, truth, weights)
+
+    def _add_classes(self, probabilities: Array, truth: Array, weights: Array) -> None:
         """Rows with one class each. Calibration is that of the second of two, or the likeliest."""
         rows = np.arange(len(truth))
+        self.support += np.bincount(truth, weights, len(self.support))
         self._add_log_loss(probabilities[rows, truth], weights)
         if probabilities.shape[1] == 2:
             self.brier += float(weights @ (probabilities[:, 1] - truth) ** 2)
@@ -48,8 +54,9 @@ class ProbabilitySums:
         likeliest = probabilities.argmax(axis=1)
         self._add_forecasts(probabilities[rows, likeliest], likeliest == truth, weights)
 
-    def add_labels(self, probabilities: Array, truth: Array, weights: Array) -> None:
+    def _add_labels(self, probabilities: Array, truth: Array, weights: Array) -> None:
         """Multilabel rows. Each label is a forecast, with an equal share of the row's weight."""
+        self.support += weights @ truth
         shares = np.repeat(weights / truth.shape[1], truth.shape[1])
         forecasts, outcomes = probabilities.ravel(), truth.ravel()
         self._add_log_loss(np.where(outcomes, forecasts, 1 - forecasts), shares)
@@ -66,7 +73,7 @@ class ProbabilitySums:
 
     def merge(self, other: "ProbabilitySums") -> "ProbabilitySums":
         losses = self.log_loss + other.log_loss, self.brier + other.brier
-        return ProbabilitySums(*losses, self.bins + other.bins)
+        return ProbabilitySums(self.support + other.support, *losses, self.bins + other.bins)
 
     def calibration(self) -> Calibration:
         weight, forecasts, outcomes = self.bins[:, self.bins[0] > 0]

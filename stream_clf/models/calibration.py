@@ -1,11 +1,11 @@
 """Platt scaling: a sigmoid of each margin of a fitted model, learnt from a histogram of them."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
@@ -24,7 +24,7 @@ from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, n_s
 from stream_clf.models.fitting import fit, labelled_like
 from stream_clf.models.method import array, check_part, immutable
 from stream_clf.models.scorer import Scorer
-from stream_clf.models.tiles import scored_tiles, tile_bytes
+from stream_clf.models.tiles import MarginHistograms, tile_bytes
 from stream_clf.solvers.checkpoint import Checkpoint
 
 _MOST_BINS = 2**14  # ample for two parameters
@@ -74,7 +74,9 @@ class PlattMethod(ClassifierMethod):
     def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[FittedPlatt]:
         from stream_clf.solvers.sigmoid import fit_sigmoid
 
-        reducer = _MarginHistograms(self.estimator.scorer(), n_scores(schema), _capacity(schema))
+        empty = functools.partial(ScoreHistogram, capacity=_capacity(schema))
+        n = n_scores(schema)
+        reducer = MarginHistograms(self.estimator.scorer(), n, dict.fromkeys(range(n), empty))
         columns = [histogram.bins() for histogram in (yield Pass(reducer, "calibrate"))]
         if not any(bins[:, NEGATIVE:].any(axis=0).all() for bins in columns):
             raise DataError(
@@ -116,20 +118,3 @@ class _PlattScorer(Scorer):
         finite = np.select([margins == -np.inf, margins == np.inf], list(self.limits), margins)
         scores: Array = finite * self.slope + self.offset
         return scores
-
-
-@dataclass(frozen=True)
-class _MarginHistograms:
-    """Reduces chunks to a histogram for each column of margins."""
-
-    scorer: Scorer
-    n_columns: int
-    capacity: int
-
-    def start(self) -> list[ScoreHistogram]:
-        return [ScoreHistogram(capacity=self.capacity) for _ in range(self.n_columns)]
-
-    def add(self, histograms: list[ScoreHistogram], chunk: Chunk) -> list[ScoreHistogram]:
-        for tile in scored_tiles(self.scorer, chunk, self.n_columns):
-            tile.count_margins(self.scorer, enumerate(histograms))
-        return histograms

@@ -1,13 +1,13 @@
 """The scores of a chunk beside its labels and weights, a few rows at a time."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.rows import Array
-from stream_clf.metrics.histogram import FixedHistogram, ScoreHistogram
 from stream_clf.models.scorer import TILE_SCORES, Scorer
 
 _COPIES = 8  # of a tile's scores: probabilities, margins and what lies between
@@ -24,9 +24,7 @@ class Tile(NamedTuple):
     def row_weights(self) -> Array:
         return np.ones(len(self.truth)) if self.weights is None else self.weights
 
-    def count_margins(
-        self, scorer: Scorer, histograms: Iterable[tuple[int, ScoreHistogram | FixedHistogram]]
-    ) -> None:
+    def count_margins(self, scorer: Scorer, histograms: Iterable[tuple[int, Any]]) -> None:
         """Add columns of margins, each to the histogram that is paired with its number."""
         margins = scorer.margins(self.scores)
         for column, histogram in histograms:
@@ -47,3 +45,20 @@ def tile_bytes(n_columns: int, n_rows: int) -> int:
 def scored_tiles(scorer: Scorer, chunk: Chunk, n_columns: int) -> Iterator[Tile]:
     for run, scores in scorer.tiles(chunk.rows, n_columns):
         yield Tile(scores, chunk.labels[run], None if chunk.weights is None else chunk.weights[run])
+
+
+@dataclass(frozen=True)
+class MarginHistograms:
+    """Reduces chunks to histograms of margins. `empty` has, by column, what makes a new one."""
+
+    scorer: Scorer
+    n_columns: int
+    empty: Mapping[int, Callable[[], Any]]
+
+    def start(self) -> list[Any]:
+        return [make() for make in self.empty.values()]
+
+    def add(self, histograms: list[Any], chunk: Chunk) -> list[Any]:
+        for tile in scored_tiles(self.scorer, chunk, self.n_columns):
+            tile.count_margins(self.scorer, zip(self.empty, histograms, strict=True))
+        return histograms

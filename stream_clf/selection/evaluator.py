@@ -1,7 +1,7 @@
 """The passes that evaluate a scorer on labelled rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.budget import Footprint, model_allowance, require
 from stream_clf.engine.plan import Pass, Plan
-from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import LabelCounts, add_pairs
 from stream_clf.metrics.histogram import (
     SUMMARIES_IN_BUDGET,
@@ -24,7 +23,7 @@ from stream_clf.metrics.probability import ProbabilitySums
 from stream_clf.metrics.ranking import AUC_TOLERANCE, bin_uncertainties
 from stream_clf.models.fitting import labelled_like
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.models.tiles import Tile, scored_tiles, tile_bytes
+from stream_clf.models.tiles import MarginHistograms, scored_tiles, tile_bytes
 from stream_clf.selection.evaluation import METRICS, Evaluation, Source
 from stream_clf.selection.figures import MetricSums, evaluation_of
 from stream_clf.selection.rule import DecisionRule
@@ -60,8 +59,6 @@ class Evaluator:
 
         With a `metric`, a key of `METRICS`, it counts only what that one needs.
         """
-        if metric is not None and metric not in METRICS:
-            raise ValueError(f"There is no metric {metric!r}. Choose from {', '.join(METRICS)}.")
         sources = {METRICS[name].source for name in (METRICS if metric is None else [metric])}
         if not rule.scorer.has_probabilities:
             sources.discard("probabilities")
@@ -81,7 +78,7 @@ class Evaluator:
         elif "decisions" in self.sources:
             sums.confusion = np.zeros((n_classes, n_classes))
         if "probabilities" in self.sources:
-            sums.probabilities, sums.support = ProbabilitySums(), np.zeros(n_classes)
+            sums.probabilities = ProbabilitySums(np.zeros(n_classes))
         if "ranking" in self.sources:
             columns = range(self.rule.n_columns)
             sums.histograms = [ScoreHistogram(self.scale, self.capacity) for _ in columns]
@@ -98,19 +95,11 @@ class Evaluator:
             if sums.labels is not None:
                 sums.labels.add(tile.truth, rule.decide(tile.scores), tile.row_weights)
             if sums.probabilities is not None:
-                self._add_probabilities(sums.probabilities, sums.support, tile)
+                probabilities = rule.scorer.probabilities(tile.scores)
+                sums.probabilities.add(probabilities, tile.truth, tile.row_weights)
             if sums.histograms:
                 tile.count_margins(rule.scorer, enumerate(sums.histograms))
         return sums
-
-    def _add_probabilities(self, sums: ProbabilitySums, support: Any, tile: Tile) -> None:
-        probabilities, weights = self.rule.scorer.probabilities(tile.scores), tile.row_weights
-        if self.rule.scorer.multilabel:
-            sums.add_labels(probabilities, tile.truth, weights)
-            support += weights @ tile.truth
-        else:
-            sums.add_classes(probabilities, tile.truth, weights)
-            support += np.bincount(tile.truth, weights, len(support))
 
     def run(self, data: Dataset) -> Evaluation:
         what = f"Evaluating {len(self.rule.classes):,} classes"
@@ -124,16 +113,16 @@ class Evaluator:
         columns = [histogram.bins() for histogram in sums.histograms]
         n_passes = 1
         while n_passes <= _MOST_REFINEMENTS:
-            starts = {
-                column: split_starts(bins, uncertainty, self.capacity)
+            finer = {
+                column: partial(FixedHistogram.empty, split_starts(bins, hidden, self.capacity))
                 for column, bins in enumerate(columns)
-                if (uncertainty := bin_uncertainties(bins)).sum() > AUC_TOLERANCE
+                if (hidden := bin_uncertainties(bins)).sum() > AUC_TOLERANCE
             }
-            if not starts:
+            if not finer:
                 break
             sums.histograms = []
-            finer = yield Pass(_Refine(self.rule, starts), "refine AUC")
-            for column, histogram in zip(starts, finer, strict=True):
+            reducer = MarginHistograms(self.rule.scorer, self.rule.n_columns, finer)
+            for column, histogram in zip(finer, (yield Pass(reducer, "refine AUC")), strict=True):
                 columns[column] = histogram.bins()
             n_passes += 1
         return evaluation_of(self.rule, sums, columns, n_passes)
@@ -143,19 +132,3 @@ def evaluate(model: FittedPipeline, data: Dataset, rule: DecisionRule | None = N
     rule = rule or DecisionRule(model.classifier.scorer(), model.classifier.classes)
     data = labelled_like(model.classifier, model.transform(data))
     return Evaluator.of(rule, data.n_rows).run(data)
-
-
-@dataclass(frozen=True)
-class _Refine:
-    """Counts some columns of scores again, into bins that begin at `starts`."""
-
-    rule: DecisionRule
-    starts: dict[int, Array]
-
-    def start(self) -> list[FixedHistogram]:
-        return list(map(FixedHistogram.empty, self.starts.values()))
-
-    def add(self, histograms: list[FixedHistogram], chunk: Chunk) -> list[FixedHistogram]:
-        for tile in scored_tiles(self.rule.scorer, chunk, self.rule.n_columns):
-            tile.count_margins(self.rule.scorer, zip(self.starts, histograms, strict=True))
-        return histograms

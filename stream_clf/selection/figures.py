@@ -37,7 +37,6 @@ class MetricSums:
     confusion: Array | None = None
     labels: LabelCounts | None = None
     probabilities: ProbabilitySums | None = None
-    support: Array | None = None  # the weight of each class, kept with `probabilities`
     histograms: list[ScoreHistogram] = field(default_factory=list)
 
     def merge(self, other: "MetricSums") -> "MetricSums":
@@ -77,8 +76,8 @@ def evaluation_of(
         result.per_class["support"] = result.per_class["support"].astype(np.int64)
     if columns:
         _enter_rankings(result, rule, columns)
-    if sums.probabilities is not None and sums.support is not None:
-        _enter_probabilities(result, sums.probabilities, sums.support / sums.weight)
+    if sums.probabilities is not None:
+        _enter_probabilities(result, sums.probabilities)
     if not rule.scorer.has_probabilities:
         reason = "The model has no probabilities. fit --calibrate (stream_clf.calibrate) adds some."
         result.undefined.update(dict.fromkeys(_PROBABILITY_FIGURES, reason))
@@ -177,7 +176,8 @@ def _enter_labels(result: Evaluation, counts: LabelCounts) -> None:
     _enter(result, "hamming_loss", (misses + alarms).mean() / weight, rarer.mean())
 
 
-def _enter_probabilities(result: Evaluation, sums: ProbabilitySums, shares: Array) -> None:
+def _enter_probabilities(result: Evaluation, sums: ProbabilitySums) -> None:
+    shares = sums.support / result.total_weight
     outcomes, n_tasks = shares, 1
     if result.multilabel:
         outcomes, n_tasks = np.append(shares, 1 - shares), len(shares)
