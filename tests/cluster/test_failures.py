@@ -70,7 +70,7 @@ def gated(plan, folder, at_pass):
         except StopIteration as stop:
             return stop.value
         if number == at_pass:
-            request = type(request)(Gate(request.reducer), request.name, request.walk)
+            request = type(request)(Gate(request.reducer), request.name, request.order)
         answer = yield request
 
 
