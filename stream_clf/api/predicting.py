@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_clf.data.arrays import as_dataset
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of
+from stream_clf.estimators.pipelines import own_end, parts_of, with_rows
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions
 from stream_clf.selection.evaluation import Evaluation
@@ -29,7 +29,8 @@ def evaluate(
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted one of ours, alone or after steps from `stream_clf.features`.
+        A fitted one of ours, alone or after steps from `stream_clf.features`. For rows in
+        memory, the steps may be any library's.
     X, y, sample_weight
         As for `fit`.
     threshold : float, optional
@@ -44,7 +45,7 @@ def evaluate(
     Evaluation
         With attributes such as `accuracy`, `roc_auc` and `confusion`, and `to_dict()`.
     """
-    fitted = fitted_pipeline_of(model)
+    fitted, X = with_rows(model, X)
     rule = DecisionRule.of(
         fitted.classifier.scorer(), fitted.classifier.classes, threshold, loss_matrix
     )
@@ -67,7 +68,7 @@ def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
     array of shape (n_rows,)
         Labels. Lazy where `predict` is.
     """
-    fitted = fitted_pipeline_of(model)
+    fitted, X = with_rows(model, X)
     rule = DecisionRule.for_predicting(fitted.classifier, loss_matrix=loss_matrix)
     return fitted.transform(as_dataset(X)).per_row(rule, rule.classes[:0], "decide")
 
@@ -109,7 +110,7 @@ def write_predictions(
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
-    fitted = fitted_pipeline_of(model)
+    fitted, data = with_rows(model, data)
     rule = DecisionRule.for_predicting(fitted.classifier, threshold, loss_matrix)
     table = predictions.Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
     predictions.write_table(table, fitted.transform(as_dataset(data)), path, storage_options)
@@ -130,9 +131,10 @@ def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> A
     classifier or sklearn.pipeline.Pipeline
         A model with `predict_proba`, which predicts the likeliest class.
     """
-    data = fitted_pipeline_of(model).transform(as_dataset(X, y, sample_weight))
+    fitted, X = with_rows(model, X)
+    data = fitted.transform(as_dataset(X, y, sample_weight))
     model = copy.deepcopy(model)
-    return _ending_in(CalibratedClassifier(parts_of(model)[-1]).fit(data), model)
+    return _ending_in(CalibratedClassifier(parts_of(own_end(model)[1])[-1]).fit(data), model)
 
 
 def _ending_in(classifier: Any, model: Any) -> Any:

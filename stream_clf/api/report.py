@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stream_clf.estimators.pipelines import fitted_pipeline_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, own_end
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.report import page, plots
 from stream_clf.selection.evaluation import Evaluation
@@ -23,7 +23,7 @@ def write_report(
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
-    fitted = None if model is None else fitted_pipeline_of(model)
+    fitted = None if model is None else fitted_pipeline_of(own_end(model)[1])
     page.write_page(Location.of(path, storage_options), fitted, evaluation)
 
 
@@ -39,7 +39,7 @@ def plot_learning_curve(model: Any, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return plots.draw_learning_curve(fitted_pipeline_of(model), ax)
+    return plots.draw_learning_curve(fitted_pipeline_of(own_end(model)[1]), ax)
 
 
 def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
@@ -58,4 +58,4 @@ def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int =
     -------
     matplotlib.axes.Axes
     """
-    return plots.draw_top_features(fitted_pipeline_of(model), ax, label, n)
+    return plots.draw_top_features(fitted_pipeline_of(own_end(model)[1]), ax, label, n)

@@ -1,5 +1,6 @@
 """The meaning of a dataset's features, which later data must share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +52,8 @@ def check_columns(known: Schema, given: Schema, name: str) -> None:
             f"{known.n_features} features as input. "
             + ("Pass the columns that it was fitted on." if given.recipe is None else remedy)
         )
+    if given.recipe is None and (change := _skipped_by(given.feature_names, known.recipe or {})):
+        raise DataError(f"{origin} has the raw columns, and the data of this {name} {change}")
     if (column := first_renamed(known, given)) is not None:
         raise DataError(
             f"Column {column} of {origin} is {given.name_of(column)!r}, where {name} was fitted "
@@ -65,6 +68,20 @@ def _check_recipe(
         raise DataError(f"{origin} and {other} {fault}")
     if not same_recipe(given.recipe, known.recipe):
         raise DataError(f"{origin} was made with another recipe than {other}. {remedy}")
+
+
+def _skipped_by(names: Sequence[str] | None, recipe: dict[str, Any]) -> str | None:
+    """How a recipe changes the values of raw columns with these names, with the remedy."""
+    if names is None or list(names) != [column["name"] for column in recipe.get("inputs", ())]:
+        return None
+    if "steps" in recipe:
+        return (
+            f"went through {steps_of(recipe)}. Read it like the untransformed data (like=) and "
+            "apply the same fitted steps, or keep them with the model in a Pipeline."
+        )
+    if recipe.get("divide") not in (None, 1):
+        return f"was divided by {recipe['divide']:g}. Read it with open_dataset(X, like=model)."
+    return None
 
 
 def first_renamed(a: Columns | Schema, b: Columns | Schema) -> int | None:

@@ -27,7 +27,8 @@ class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
     n_components : int, optional
         The columns that `transform` gives. At most, and by default, min(n_classes - 1, n_features).
     tol : float
-        Singular values of the standardised rows up to this count as 0.
+        Singular values of the standardised rows up to this count as 0. By default only those
+        do that are within the rounding of float64.
 
     Attributes
     ----------
@@ -46,7 +47,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
     shrinkage: float | str | None = None
     priors: Any = None
     n_components: int | None = None
-    tol: float = 1e-4
+    tol: float = 0.0
 
     transform = steps.transform
     get_feature_names_out = steps.get_feature_names_out

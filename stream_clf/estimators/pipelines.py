@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from stream_clf.data.dataset import Dataset
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import (
     estimator_of,
@@ -26,12 +27,33 @@ def parts_of(model: Any) -> list[Any]:
             f"{type(classifier).__name__}. Judge other models with stream_clf.evaluate_scores."
         )
     for step in steps:
-        if not (is_ours(step) and isinstance(method_of(step), StepMethod)):
+        if not _is_our_step(step):
             raise TypeError(
                 f"The step {type(step).__name__} cannot run a chunk at a time. Use the steps in "
                 "stream_clf.features, or transform the data first."
             )
     return [*steps, classifier]
+
+
+def own_end(model: Any) -> tuple[list[Any], Any]:
+    """The steps up to the last that is not ours, and the model that follows them."""
+    parts = _flat(model)
+    foreign = [n for n, step in enumerate(parts[:-1]) if not _is_our_step(step)]
+    return (parts[: foreign[-1] + 1], chained(parts[foreign[-1] + 1 :])) if foreign else ([], model)
+
+
+def with_rows(model: Any, X: Any) -> tuple[FittedPipeline, Any]:
+    """A fitted model, and its rows. Other libraries' steps are applied to rows in memory."""
+    steps, rest = own_end(model)
+    if isinstance(X, Dataset) or hasattr(X, "__dask_graph__") or hasattr(X, "chunks"):
+        return fitted_pipeline_of(model), X
+    for step in steps:
+        X = step.transform(X)
+    return fitted_pipeline_of(rest), X
+
+
+def _is_our_step(step: Any) -> bool:
+    return is_ours(step) and isinstance(method_of(step), StepMethod)
 
 
 def pipeline_method_of(model: Any) -> PipelineMethod:

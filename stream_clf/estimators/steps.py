@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from stream_clf.chunk import to_matrix
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
+from stream_clf.engine.budget import Footprint, require
 from stream_clf.estimators.classifier import with_parameters
 from stream_clf.estimators.conversion import method_of, show, usable
 from stream_clf.models import fitting
@@ -26,13 +27,19 @@ def transform(self: Any, X: Any) -> Any:
     -------
     Dataset or array
         A lazy Dataset for a Dataset, with its labels and weights. A lazy Dask array for Dask
-        and zarr input. Otherwise a NumPy array or a SciPy `csr_array`.
+        and zarr input. Otherwise a NumPy array or a SciPy `csr_array`; one that has
+        more columns than X must fit the memory budget.
     """
-    data = usable(self).transform(as_dataset(X))
+    rows = as_dataset(X)
+    data = usable(self).transform(rows)
     if isinstance(X, Dataset):
         return data
     if data.lazy:
         return data.to_dask()[0]
+    if data.n_features > rows.n_features:  # or else it is about as large as what the user holds
+        what = f"An array of {data.n_rows:,} rows with {data.n_features:,} features"
+        remedy = "Pass a Dataset (stream_clf.write_dataset), which is transformed a chunk at a time"
+        require(Footprint(int(data.n_rows * data.schema.row_bytes)), what, remedy)
     if not data.schema.sparse:
         return data.per_row(
             operator.attrgetter("rows"), np.empty((0, data.n_features)), "transform"

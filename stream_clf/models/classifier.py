@@ -78,9 +78,13 @@ class ClassifierMethod(Method):
         """Whether `fit` applies `class_weight` itself."""
         return False
 
-    def fit_by_reference(self, data: Dataset) -> FittedClassifier | None:
-        """A model that refers to these rows and reads none of them now, if there is one."""
-        return None
+    def refers_to(self, data: Dataset) -> bool:
+        """Whether the model is to read these rows whenever it predicts, and hold none."""
+        return False
+
+    def fit_by_reference(self, data: Dataset) -> FittedClassifier:
+        """What takes the place of `fit` where it `refers_to` the data."""
+        raise NotImplementedError
 
     def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
         """Why `compare` leaves this method out unless it is asked for."""

@@ -34,8 +34,8 @@ def fit(
     method: Method, data: Dataset, start: Any = None, checkpoint: PathLike | Location | None = None
 ) -> Any:
     """The `Fitted` of these rows."""
-    if isinstance(method, ClassifierMethod) and (fitted := method.fit_by_reference(data)):
-        return fitted
+    if isinstance(method, ClassifierMethod) and method.refers_to(data):
+        return method.fit_by_reference(data)
     plan = plan_of(method, data.schema, start, checkpoint)
     with data.passes(method.footprint(data.schema), keep=not method.reads_once) as passes:
         return replace(passes.run(plan), n_passes=passes.n_passes)

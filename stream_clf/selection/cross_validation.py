@@ -23,6 +23,7 @@ from stream_clf.selection.evaluation import METRICS, figure
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.selection.views import Split
+from stream_clf.stats.covariance import LostDigits
 
 _SURELY_ENOUGH_ROWS = 100  # for each fold, so that the chance of an empty one is nil
 
@@ -203,5 +204,8 @@ class _FoldStatistics:
         classifier, schema = method.classifier, self._schema
         if method.steps or not self._reducers or not isinstance(classifier, OnePassMethod):
             return None
-        fitted = classifier.conclude(self.without(classifier.reducer(schema), None), schema)
+        try:
+            fitted = classifier.conclude(self.without(classifier.reducer(schema), None), schema)
+        except LostDigits:
+            return None
         return FittedPipeline((), replace(fitted, n_passes=1))

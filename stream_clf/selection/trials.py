@@ -26,6 +26,7 @@ from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.stacking import scored_together
 from stream_clf.selection.views import Attempting, Chain, Split
+from stream_clf.stats.covariance import LostDigits
 
 T = TypeVar("T")
 
@@ -93,7 +94,7 @@ def prepare(trials: Sequence[Trial], data: Dataset) -> tuple[list[Trial], Datase
             with _noting([trial]):
                 for step, given in zip(trial.method.steps, inputs, strict=True):
                     step.check(given)
-                trial.by_reference = trial.method.classifier.fit_by_reference(rows) is not None
+                trial.by_reference = trial.method.classifier.refers_to(rows)
                 if not trial.by_reference:
                     trial.method.classifier.check(schema)
     runnable = [trial for trial in trials if trial.fault is None]
@@ -148,10 +149,15 @@ class TrialRunner:
                 summary = self.known(reducer, split)
             else:
                 summary = yield from self._noted(summarise(reducer, "statistics"), sharers)
+            unresolved = []
             for trial in sharers if summary is not None else ():
                 method: Any = trial.method.classifier
-                with _noting([trial]):
-                    keep(trial, method.conclude(summary, schema))
+                try:
+                    with _noting([trial]):
+                        keep(trial, method.conclude(summary, schema))
+                except LostDigits:
+                    unresolved.append(trial)
+            yield from together(list(map(fit_alone, unresolved)))
 
         fits = [
             fit_alone(key) if isinstance(key, Trial) else fit_from_one_summary(key, sharers)

@@ -1,55 +1,78 @@
 """Sums of products about the class means: what covariances are made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.kernels.columns import dense_tiles
 from stream_clf.kernels.gram import add_scatter
 from stream_clf.kernels.rows import Array
+from stream_clf.stats.covariance import Covariance, rows_of
 from stream_clf.stats.moments import Moments, MomentsOf, place, ratio
 
 
 @dataclass(frozen=True, eq=False)
 class Scatter:
-    """Class moments, and the scatter within each class, or if `pooled` only the sum of those."""
+    """Class moments, and the scatter within each class, or if `pooled` only the sum of those.
+
+    `roots` are upper triangular roots of the `matrices`, which keep more digits: see `Covariance`.
+    """
 
     moments: Moments
     matrices: Array  # (classes or 1, columns, columns)
     pooled: bool
+    roots: Array | None = None
 
     @property
     def weights(self) -> Array:
         return self.moments.weights
 
+    def within(self, group: int) -> Covariance:
+        """One of the matrices."""
+        return Covariance(self.matrices[group], None if self.roots is None else self.roots[group])
+
+    def with_roots(self) -> "Scatter":
+        """Roots that are taken from the matrices have no more digits, but lose none in a merge."""
+        if self.roots is not None:
+            return self
+        roots = [_with_rows(np.zeros_like(matrix), rows_of(matrix)) for matrix in self.matrices]
+        return replace(self, roots=np.array(roots))
+
     def merge(self, other: "Scatter") -> "Scatter":
-        return Scatter(self.moments, self.matrices + other.matrices, self.pooled).joined(
-            other.moments
-        )
+        roots = None
+        if self.roots is not None and other.roots is not None:
+            roots = np.array(list(map(_with_rows, self.roots, other.roots)))
+        summed = Scatter(self.moments, self.matrices + other.matrices, self.pooled, roots)
+        return summed.joined(other.moments)
 
     def joined(self, moments: Moments) -> "Scatter":
         """Take in rows whose own scatter is in `matrices` already, and add what their means do."""
         both = ratio(self.weights * moments.weights, self.weights + moments.weights)
         gaps = self.moments.gaps(moments) * np.sqrt(both)[:, None]
-        if self.pooled:
-            self.matrices[0] += gaps.T @ gaps
-        else:
-            for label in np.flatnonzero(both):
-                self.matrices[label] += np.outer(gaps[label], gaps[label])
-        return Scatter(self.moments.merge(moments), self.matrices, self.pooled)
+        for group in [0] if self.pooled else np.flatnonzero(both):
+            own = gaps if self.pooled else gaps[group, None]
+            self.matrices[group] += own.T @ own
+            if self.roots is not None:
+                self.roots[group] = _with_rows(self.roots[group], own)
+        return replace(self, moments=self.moments.merge(moments))
 
-    def placed(self, positions: Array, n_classes: int) -> "Scatter":
-        matrices = self.matrices if self.pooled else place(self.matrices, positions, n_classes)
-        return Scatter(self.moments.placed(positions, n_classes), matrices, self.pooled)
+    def placed(self, slots: Array, n_classes: int) -> "Scatter":
+        moments = self.moments.placed(slots, n_classes)
+        if self.pooled:
+            return replace(self, moments=moments)
+        roots = None if self.roots is None else place(self.roots, slots, n_classes)
+        return Scatter(moments, place(self.matrices, slots, n_classes), self.pooled, roots)
 
 
 @dataclass(frozen=True)
 class ScatterOf:
-    """The reducer of `Scatter`."""
+    """The reducer of `Scatter`. Making its roots takes several times as long."""
 
     n_features: int
     n_classes: int
     pooled: bool
+    roots: bool = False
 
     @property
     def nbytes(self) -> int:
@@ -66,11 +89,20 @@ class ScatterOf:
 
     def start(self) -> Scatter:
         matrices = np.zeros((self._n_matrices, self.n_features, self.n_features))
-        return Scatter(self._moments.start(), matrices, self.pooled)
+        roots = np.zeros_like(matrices) if self.roots else None
+        return Scatter(self._moments.start(), matrices, self.pooled, roots)
 
     def add(self, summary: Scatter, chunk: Chunk) -> Scatter:
         moments = self._moments.add(self._moments.start(), chunk)
         rows, weights, labels, means = chunk.rows, chunk.row_weights, chunk.labels, moments.means
+        if summary.roots is not None:
+            for run, tile in dense_tiles(rows):
+                centred = (tile - means[labels[run]]) * np.sqrt(weights[run])[:, None]
+                groups = labels[run] * (not self.pooled)
+                for group in np.unique(groups):
+                    summary.roots[group] = _with_rows(
+                        summary.roots[group], centred[groups == group]
+                    )
         if self.pooled:
             add_scatter(rows, np.arange(chunk.n_rows), weights, labels, means, summary.matrices[0])
             return summary.joined(moments)
@@ -79,3 +111,10 @@ class ScatterOf:
             picks, out = np.flatnonzero(labels == label), summary.matrices[label]
             add_scatter(rows, picks, weights, one_group, means[label, None], out)
         return summary.joined(moments)
+
+
+def _with_rows(root: Array, rows: Array) -> Array:
+    """The triangular factor in the QR decomposition of a triangular `root` above more rows."""
+    from scipy.linalg import lapack
+
+    return lapack.dtpqrt(0, min(32, len(root)), root, rows)[0] if len(rows) else root

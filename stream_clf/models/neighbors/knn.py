@@ -1,22 +1,29 @@
 """A vote of the nearest training rows."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from stream_clf.arguments import check_choice, check_integer
+from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.errors import DataError
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.method import check_part, immutable
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
+from stream_clf.models.one_pass.columns import warn_of_dominant_column
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import values_per_row
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.stats.moments import MomentsOf
 
 _MOST_COMPARED_PRODUCTS = 1e12
+_CHECKED_PARTS = 4  # enough rows to compare the scales of the columns
 
 
 @immutable
@@ -72,17 +79,18 @@ class NeighborsMethod(ClassifierMethod):
         held = yield Pass(HeldRows(), "copy rows")
         if not held.blocks:
             raise DataError("All sample weights are zero. Give some rows a weight.")
-        return self._fitted(schema, held)
+        return self._fitted(schema, held, held.parts())
 
-    def fit_by_reference(self, data: Dataset) -> FittedNeighbors | None:
+    def refers_to(self, data: Dataset) -> bool:
         # A Dask array is never streamed: a task that predicts cannot compute its blocks.
         streams = self.footprint(data.schema).least > model_allowance() and not data.graph
-        if data.store is None and not streams:
-            return None
+        return data.store is not None or streams
+
+    def fit_by_reference(self, data: Dataset) -> FittedNeighbors:
         self.check_settings()
         self.check_labels(data.schema)
         training = StoredRows.of(data) if data.store else StreamedRows(data.loaders)
-        return self._fitted(data.schema, training)
+        return self._fitted(data.schema, training, data.loaders)
 
     def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
         pairs = schema.n_rows**2 * holdout * (1 - holdout)
@@ -91,7 +99,15 @@ class NeighborsMethod(ClassifierMethod):
             return f"It would measure about {pairs:.1e} pairs of rows."
         return None
 
-    def _fitted(self, schema: Schema, training: Any) -> FittedNeighbors:
+    def _fitted(
+        self, schema: Schema, training: Any, parts: Sequence[Chunk | Loader]
+    ) -> FittedNeighbors:
+        reducer = MomentsOf(schema.n_features)
+        if reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
+            some = parts[:: -(-len(parts) // _CHECKED_PARTS)]
+            chunks = (part.load() if isinstance(part, Loader) else part for part in some)
+            moments = functools.reduce(reducer.add, chunks, reducer.start())
+            warn_of_dominant_column(self.title, schema, moments)
         return FittedNeighbors(
             method=self, schema=schema, training=training, n_samples_fit=schema.n_rows
         )

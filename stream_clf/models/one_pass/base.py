@@ -48,9 +48,7 @@ class FittedOnePass(FittedClassifier):
         if (difference := self._difference(other)) is not None:
             raise DataError(f"These models cannot merge: {difference}")
         assert isinstance(other, FittedOnePass)
-        schema = self.joined_schema(other.schema)
-        summary = self.summary_in(schema.labels).merge(other.summary_in(schema.labels))
-        merged: FittedOnePass = self.method.conclude(summary, schema, provisional=True)
+        merged: FittedOnePass = self.method.merged(self, other)
         return replace(merged, n_passes=1)
 
     def joined_schema(self, other: Schema) -> Schema:
@@ -58,6 +56,7 @@ class FittedOnePass(FittedClassifier):
         own = self.schema
         return replace(
             own,
+            n_rows=own.n_rows + other.n_rows if own.n_rows and other.n_rows else 0,
             classes=_joined(own.labels, other.labels),
             feature_names=other.feature_names if own.feature_names is None else own.feature_names,
             recipe=other.recipe if own.recipe is None else own.recipe,
@@ -85,7 +84,9 @@ class FittedOnePass(FittedClassifier):
         method = type(self.method)(**settings)
         method.check_settings()
         method.check_labels(self.schema)
-        check_alike("The summary", self.summary, method.reducer(self.schema).start())
+        template = method.reducer(self.schema).start()
+        has_roots = getattr(self.summary, "roots", None) is not None
+        check_alike("The summary", self.summary, template.with_roots() if has_roots else template)
 
     def _difference(self, other: FittedClassifier) -> str | None:
         """Why the two cannot merge, with the remedy."""
@@ -95,7 +96,8 @@ class FittedOnePass(FittedClassifier):
         self.check_settings_kept()
         other.check_settings_kept()
         for name, own in self.method.settings().items():
-            if not np.array_equal(own, theirs := getattr(other.method, name)):
+            theirs = getattr(other.method, name)
+            if name not in self.method.unshared_settings and not np.array_equal(own, theirs):
                 return f"{name} is {own!r} in one and {theirs!r} in the other. Set it alike."
         a, b, like = self.schema, other.schema, "Read both sets of rows with one recipe (--like)."
         if fault := other_steps(a.recipe, b.recipe):
@@ -134,6 +136,7 @@ class OnePassMethod(IncrementalMethod):
 
     reads_once = True
     summary_settings: ClassVar[tuple[str, ...]] = ()  # those that `reducer` depends on
+    unshared_settings: ClassVar[tuple[str, ...]] = ()  # models that merge may differ in these
     summary_copies: ClassVar[int] = 4  # the finished model takes about this many times its summary
 
     def reducer(self, schema: Schema) -> SizedReducer:
@@ -150,14 +153,23 @@ class OnePassMethod(IncrementalMethod):
     def fit(
         self, schema: Schema, start: FittedOnePass | None, checkpoint: Checkpoint
     ) -> Plan[FittedOnePass]:
+        return self._learn(self.reducer(schema), schema, start)
+
+    def _learn(
+        self, reducer: SizedReducer, schema: Schema, start: FittedOnePass | None
+    ) -> Plan[FittedOnePass]:
         if start is not None:
             replace(start, method=self).check_settings_kept()
-        summary = yield Pass(self.reducer(schema), "statistics")
-        if start is None:
-            return self.conclude(summary, schema)
-        if start.summary is not None:
-            summary = start.summary_in(schema.labels).merge(summary)
+        summary = yield Pass(reducer, "statistics")
+        if start is None or start.summary is None:
+            return self.conclude(summary, schema, provisional=start is not None)
+        summary = start.summary_in(schema.labels).merge(summary)
         return self.conclude(summary, start.joined_schema(schema), provisional=True)
+
+    def merged(self, a: FittedOnePass, b: FittedOnePass) -> FittedOnePass:
+        schema = a.joined_schema(b.schema)
+        summary = a.summary_in(schema.labels).merge(b.summary_in(schema.labels))
+        return self.conclude(summary, schema, provisional=True)
 
     def conclude(self, summary: Any, schema: Schema, provisional: bool = False) -> FittedOnePass:
         """The model of a summary. A `provisional` one may wait for more rows."""

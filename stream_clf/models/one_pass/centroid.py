@@ -15,6 +15,7 @@ from stream_clf.models.one_pass.base import (
     SizedReducer,
     Unready,
 )
+from stream_clf.models.one_pass.columns import warn_of_dominant_column
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
@@ -69,6 +70,7 @@ class CentroidMethod(OnePassMethod):
             spread = np.sign(spread) * np.maximum(np.abs(spread) - cuts, 0.0)
         if np.allclose(priors[present], 1 / present.sum()):
             coef, offsets = spread, log_of(present.astype(float))
+            warn_of_dominant_column(self.title, summarised.schema, moments)
         else:
             coef, offsets = spread / np.where(variances > 0, variances, 1.0), log_of(priors)
         return FittedCentroid(

@@ -9,6 +9,8 @@ from stream_clf.errors import DataWarning
 from stream_clf.kernels.rows import Array
 from stream_clf.stats.moments import Moments, ratio
 
+_DOMINANT = 30  # times the standard deviation of the median column
+
 
 def column_name(schema: Schema, column: int) -> str:
     """For messages."""
@@ -44,6 +46,21 @@ def warn_of_swamping(
             f"{cause} swamps {np.count_nonzero(swamped):,} column(s) of small scale, such as "
             f"{column_name(schema, int(np.argmax(swamped)))}, so the model all but ignores "
             "them. Standardise the columns (--standardize), or lower it.",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def warn_of_dominant_column(title: str, schema: Schema, moments: Moments) -> None:
+    """For models that go by Euclidean distance, which one column of large scale decides alone."""
+    variances = moments.pooled().variances[0]
+    column, varying = int(variances.argmax()), np.sort(variances[variances > 0])
+    if not len(varying) or varying[-1] < varying.sum() / 2:  # as among words or pixels
+        return
+    if varying[-1] > _DOMINANT**2 * varying[(len(varying) - 1) // 2]:
+        warnings.warn(
+            f"{column_name(schema, column)} is on a far larger scale than most columns, so "
+            f"{title} all but ignores the others. Standardise the columns (--standardize).",
             DataWarning,
             stacklevel=2,
         )

@@ -17,7 +17,6 @@ from stream_clf.models.linear.base import FittedLinear, score_fields
 from stream_clf.models.method import check_array, immutable
 from stream_clf.models.one_pass.base import (
     FittedOnePass,
-    SizedReducer,
     Unready,
 )
 from stream_clf.models.one_pass.columns import column_name, warn_of_swamping
@@ -25,12 +24,13 @@ from stream_clf.models.one_pass.covariance import (
     SWAMPING,
     CovarianceMethod,
     check_shrinkage,
+    typical_means,
 )
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
-from stream_clf.stats.covariance import oas_amount, shrunk, whitener
+from stream_clf.stats.covariance import RESOLVED, Covariance, oas_amount
 from stream_clf.stats.moments import Moments, ratio
-from stream_clf.stats.scatter import Scatter, ScatterOf
+from stream_clf.stats.scatter import Scatter
 
 
 @immutable
@@ -78,11 +78,12 @@ class FittedLda(FittedOnePass, FittedLinear, FittedStep):
 @immutable
 class LdaMethod(CovarianceMethod, StepMethod):
     saves = (FittedLda, Unready, Scatter, Moments)
+    unshared_settings = ("tol",)  # models of format version 1 have another default
 
     shrinkage: float | str | None = None
     priors: Any = None
     n_components: int | None = None
-    tol: float = 1e-4
+    tol: float = 0.0
 
     def check_settings(self) -> None:
         check_shrinkage(self.shrinkage)
@@ -95,9 +96,6 @@ class LdaMethod(CovarianceMethod, StepMethod):
         super().check(schema)
         self._n_components(schema)
 
-    def reducer(self, schema: Schema) -> SizedReducer:
-        return ScatterOf(schema.n_features, len(schema.labels), pooled=True)
-
     def output_schema(self, schema: Schema) -> Schema:
         return _projected(schema, self._n_components(schema))
 
@@ -105,16 +103,23 @@ class LdaMethod(CovarianceMethod, StepMethod):
         scatter, schema = summarised.summary, summarised.schema
         means, priors = scatter.moments.means, priors_of(self.priors, scatter.weights)
         xbar = priors @ means
-        covariance, shrinkage = self._covariance(scatter, schema)
+        covariance, shrinkage = self._covariance(scatter)
         # Means are taken from their centre, or a large one would drown the scores in rounding.
         spread = scatter.moments.spread()
         spread = np.where(scatter.weights[:, None] > 0, spread - priors @ spread, 0.0)
-        whiten, _ = whitener(covariance, self.tol**2)
+        most_rank = (
+            schema.n_rows - int(np.count_nonzero(scatter.weights)) if schema.n_rows else np.inf
+        )
+        whiten, _ = covariance.whitener(typical_means(scatter), spread, self.tol, most_rank)
         whitened = spread @ whiten
         coef = whitened @ whiten.T
         offsets = log_of(priors) - (whitened**2).sum(axis=1) / 2
         axes, explained = self._principal_axes(whitened, priors, self._n_components(schema))
-        for column in np.flatnonzero((np.diag(covariance) == 0) & spread.any(axis=0))[:1]:
+        variances = np.diag(covariance.matrix)
+        if self.shrinkage != "oas":
+            added = shrinkage * variances.mean()
+            warn_of_swamping(schema, scatter.moments, "shrinkage", added, SWAMPING)
+        for column in np.flatnonzero((variances == 0) & spread.any(axis=0))[:1]:
             warnings.warn(
                 f"{column_name(schema, column)} differs between classes and varies within none, so "
                 "LDA leaves it out. Check that it is not the label; to use it, set shrinkage.",
@@ -126,7 +131,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
             **score_fields(coef, offsets - coef @ xbar),
             means=means,
             priors=priors,
-            covariance=covariance,
+            covariance=covariance.matrix,
             shrinkage=shrinkage,
             xbar=xbar,
             scalings=whiten @ axes,
@@ -141,23 +146,23 @@ class LdaMethod(CovarianceMethod, StepMethod):
             )
         return self.n_components or most
 
-    def _covariance(self, scatter: Scatter, schema: Schema) -> tuple[Array, float]:
+    def _covariance(self, scatter: Scatter) -> tuple[Covariance, float]:
         """After shrinkage, and the amount of that."""
         total = scatter.weights.sum()
-        covariance = scatter.matrices[0] / total
-        target = np.diag(covariance)
+        covariance = scatter.within(0).times(1 / total)
+        target = np.diag(covariance.matrix)
         if self.shrinkage == "oas":
-            amount = oas_amount(covariance, total)
+            amount = oas_amount(covariance.matrix, total)
             target = np.where(target > 0, target, scatter.moments.pooled().variances[0])
         else:
             amount, target = float(self.shrinkage or 0), target.mean()
-            warn_of_swamping(schema, scatter.moments, "shrinkage", amount * target, SWAMPING)
-        return shrunk(covariance, amount, target), amount
+        return covariance.shrunk(amount, target), amount
 
     def _principal_axes(self, means: Array, priors: Array, wanted: int) -> tuple[Array, Array]:
         """Of the whitened means, with their shares of the variance. Beyond the rank they are 0."""
         left, lengths, right = np.linalg.svd(means * np.sqrt(priors)[:, None], full_matrices=False)
-        found = min(wanted, np.count_nonzero(lengths > self.tol * lengths.max(initial=0)))
+        least = max(self.tol, RESOLVED**0.5) * lengths.max(initial=0)
+        found = min(wanted, np.count_nonzero(lengths > least))
         signs = np.where(left[np.flatnonzero(priors)[-1], :found] < 0, -1, 1)
         axes, explained = np.zeros((means.shape[1], wanted)), np.zeros(wanted)
         axes[:, :found] = right[:found].T * signs  # the last class lies above 0

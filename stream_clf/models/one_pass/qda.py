@@ -11,13 +11,11 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, check_part, immutable
 from stream_clf.models.one_pass.base import (
     FittedOnePass,
-    SizedReducer,
     Underdetermined,
     Unready,
 )
 from stream_clf.models.one_pass.columns import column_name, standardised_gaps, warn_of_swamping
 from stream_clf.models.one_pass.covariance import (
-    SINGULAR,
     SWAMPING,
     CovarianceMethod,
     check_shrinkage,
@@ -25,8 +23,8 @@ from stream_clf.models.one_pass.covariance import (
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import QuadraticScorer
 from stream_clf.models.scorer import Scorer
-from stream_clf.stats.covariance import oas_amount, shrunk, whitener
-from stream_clf.stats.moments import Moments, ratio
+from stream_clf.stats.covariance import Covariance, oas_amount
+from stream_clf.stats.moments import Moments
 from stream_clf.stats.scatter import Scatter, ScatterOf
 
 
@@ -73,22 +71,29 @@ class QdaMethod(CovarianceMethod):
         check_number("reg_param", self.reg_param, most=1)
         check_priors("priors", self.priors)
 
-    def reducer(self, schema: Schema) -> SizedReducer:
+    def reducer(self, schema: Schema) -> ScatterOf:
         return ScatterOf(schema.n_features, len(schema.labels), pooled=False)
 
     def estimate(self, summarised: FittedOnePass) -> FittedQda:
         scatter, schema = summarised.summary, summarised.schema
-        priors = priors_of(self.priors, scatter.weights)
-        covariances, amounts = self._covariances(scatter, schema)
+        moments, weights = scatter.moments, scatter.weights
+        priors, means = priors_of(self.priors, weights), moments.means
+        covariances, amounts = np.zeros_like(scatter.matrices), np.zeros(len(weights))
+        overall = moments.pooled().variances[0]
         redundant = () if self.shrinkage or self.reg_param else schema.reference_columns
         columns = np.setdiff1d(np.arange(schema.n_features), redundant)
         whiteners, offsets = np.zeros((len(priors), len(columns), len(columns))), log_of(priors)
-        for label in np.flatnonzero(scatter.weights).tolist():
-            covariance = covariances[label][np.ix_(columns, columns)]
-            whiten, log_determinant = whitener(covariance, SINGULAR)
+        for label in np.flatnonzero(weights).tolist():
+            covariance, amounts[label] = self._covariance(scatter, label, overall)
+            covariances[label], covariance = covariance.matrix, covariance.of_columns(columns)
+            constant = columns[np.diag(covariance.matrix) <= 0]
+            # With a constant column it is singular in any case.
+            most_rank = 0 if len(constant) else np.inf
+            whiten, log_determinant = covariance.whitener(
+                means[label, columns], most_rank=most_rank
+            )
             if (rank := whiten.shape[1]) < len(columns):
-                constant = columns[np.diag(covariance) <= 0]
-                cause = _why_singular(schema, constant, scatter.weights[label], len(columns))
+                cause = _why_singular(schema, constant, weights[label], len(columns))
                 raise Underdetermined(
                     f"The covariance of class {listed(schema.labels[[label]])} is singular, of "
                     f'rank {rank} in {len(columns)} features: {cause}. Set shrinkage="oas", raise '
@@ -96,9 +101,13 @@ class QdaMethod(CovarianceMethod):
                 )
             whiteners[label] = whiten
             offsets[label] -= log_determinant / 2
+        if self.shrinkage != "oas":
+            within = moments.squares.sum(axis=0).mean() / weights.sum()
+            warn_of_swamping(schema, moments, "shrinkage", amounts.max() * within, SWAMPING)
+        warn_of_swamping(schema, moments, "reg_param", self.reg_param, SWAMPING)
         return FittedQda(
             **vars(summarised),
-            means=scatter.moments.means,
+            means=means,
             priors=priors,
             shrinkage=amounts,
             covariance=covariances,
@@ -107,31 +116,18 @@ class QdaMethod(CovarianceMethod):
             offsets=offsets,
         )
 
-    def _covariances(self, scatter: Scatter, schema: Schema) -> tuple[Array, Array]:
-        """Those of the classes after regularisation, and the amounts of shrinkage."""
-        moments, weights = scatter.moments, scatter.weights
-        covariances, amounts = (
-            ratio(scatter.matrices, weights[:, None, None]),
-            np.zeros(len(weights)),
-        )
-        overall = moments.pooled().variances[0]
-        for label in np.flatnonzero(weights):
-            covariance = covariances[label]
-            own = np.diag(covariance)
-            if self.shrinkage == "oas":
-                amount = oas_amount(covariance, weights[label])
-                # A column that is constant in this class borrows its scale from all rows. If it
-                # is constant there too, any variance will do that is the same for every class.
-                target = np.where(own > 0, own, np.where(overall > 0, overall, 1 / amount))
-            else:
-                amount, target = float(self.shrinkage or 0), own.mean()
-            amounts[label] = amount
-            covariance[:] = shrunk(shrunk(covariance, amount, target), self.reg_param, 1.0)
-        if self.shrinkage != "oas":
-            within = moments.squares.sum(axis=0).mean() / weights.sum()
-            warn_of_swamping(schema, moments, "shrinkage", amounts.max() * within, SWAMPING)
-        warn_of_swamping(schema, moments, "reg_param", self.reg_param, SWAMPING)
-        return covariances, amounts
+    def _covariance(self, scatter: Scatter, label: int, overall: Array) -> tuple[Covariance, float]:
+        """That of a class after regularisation, and the amount of shrinkage."""
+        covariance = scatter.within(label).times(1 / scatter.weights[label])
+        own = np.diag(covariance.matrix)
+        if self.shrinkage == "oas":
+            amount = oas_amount(covariance.matrix, scatter.weights[label])
+            # A column that is constant in this class borrows its scale from all rows. If it is
+            # constant there too, any variance will do that is the same for every class.
+            target = np.where(own > 0, own, np.where(overall > 0, overall, 1 / amount))
+        else:
+            amount, target = float(self.shrinkage or 0), own.mean()
+        return covariance.shrunk(amount, target).shrunk(self.reg_param, 1.0), amount
 
 
 def _why_singular(schema: Schema, constant: Array, weight: float, width: int) -> str:

@@ -1,5 +1,6 @@
 """Least squares on labels of -1 and 1."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,15 @@ from stream_clf.models.linear.base import FittedLinear, score_fields
 from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import (
     FittedOnePass,
-    SizedReducer,
     Underdetermined,
     Unready,
 )
 from stream_clf.models.one_pass.columns import warn_of_swamping
 from stream_clf.models.one_pass.covariance import (
-    SINGULAR,
     CovarianceMethod,
+    typical_means,
 )
-from stream_clf.stats.covariance import whitener
+from stream_clf.stats.covariance import RESOLVED, Covariance
 from stream_clf.stats.moments import Moments
 from stream_clf.stats.scatter import Scatter, ScatterOf
 
@@ -58,7 +58,7 @@ class RidgeMethod(CovarianceMethod):
     def weighs_classes(self, schema: Schema) -> bool:
         return True  # after the last merge, so that "balanced" counts all the rows
 
-    def reducer(self, schema: Schema) -> SizedReducer:
+    def reducer(self, schema: Schema) -> ScatterOf:
         return ScatterOf(schema.n_features, len(schema.labels), pooled=self.class_weight is None)
 
     def estimate(self, summarised: FittedOnePass) -> FittedRidge:
@@ -72,27 +72,30 @@ class RidgeMethod(CovarianceMethod):
         if self.fit_intercept:
             spread = scatter.moments.spread()
             means = spread - shares @ spread
-        gram = np.tensordot(factors[: len(scatter.matrices)], scatter.matrices, 1)
-        gram += means.T * weights @ means
-        sums = means * weights[:, None]
-        coef = self._solve(gram, (2 * sums - sums.sum(axis=0)).T).T
+        within = (
+            scatter.within(k).times(factors[k] / weights.sum())
+            for k in range(len(scatter.matrices))
+        )
+        between = means * np.sqrt(shares)[:, None]
+        total = functools.reduce(Covariance.plus, within, Covariance(between.T @ between, between))
+        sums, penalty = means * shares[:, None], self.alpha / weights.sum()
+        coef = _solve(total, penalty, 2 * sums - sums.sum(axis=0), typical_means(scatter))
         intercept = 2 * shares - 1 - coef @ centre if self.fit_intercept else np.zeros(len(coef))
         intercept[scatter.weights == 0] = -np.inf
         if len(coef) == 2:  # the two problems mirror each other
             coef, intercept = coef / 2, intercept / 2
-        penalty = self.alpha / weights.sum()
         warn_of_swamping(schema, scatter.moments, "The penalty alpha", penalty, 100)
         return FittedRidge(
             **vars(summarised), **score_fields(np.ascontiguousarray(coef), intercept)
         )
 
-    def _solve(self, gram: Array, right: Array) -> Array:
-        # The penalty bounds the eigenvalues on the correlation scale from below.
-        definite = self.alpha > SINGULAR * len(gram) * np.diag(gram).max()
-        gram[np.diag_indices_from(gram)] += self.alpha
-        if definite:
-            solution: Array = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), right)
-        else:
-            whiten, _ = whitener(gram, SINGULAR)
-            solution = whiten @ (whiten.T @ right)
-        return solution
+
+def _solve(covariance: Covariance, penalty: float, rights: Array, means: Array) -> Array:
+    """For each row of `rights`, the w with (covariance + penalty I) w = right."""
+    penalised = covariance.plus_diagonal(penalty)
+    # The penalty bounds the eigenvalues on the correlation scale from below.
+    if penalty > RESOLVED * np.diag(covariance.matrix).max():
+        solution = scipy.linalg.cho_solve(scipy.linalg.cho_factor(penalised.matrix), rights.T)
+        return np.asarray(solution.T)
+    whiten, _ = penalised.whitener(means, rights)
+    return np.asarray(rights @ whiten @ whiten.T)

@@ -70,7 +70,10 @@ class FittedStep(Fitted):
     def transform(self, data: Dataset) -> Dataset:
         """The rows after the step, lazily."""
         check_columns(self.schema, data.schema, self.method.title)
-        schema, step = self.schema_after(data.schema), self.chunk_map()
+        given = data.schema
+        if given.recipe is None and given.feature_names is not None:
+            given = replace(given, recipe=self.schema.recipe)  # or they would still pass for raw
+        schema, step = self.schema_after(given), self.chunk_map()
         growth = schema.row_bytes / data.schema.row_bytes
         loaders = [loader.then(step, growth) for loader in cut_to_grow(data, growth).loaders]
         return Dataset.of(loaders, schema, graph=data.graph, lazy=data.lazy)
