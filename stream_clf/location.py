@@ -1,6 +1,7 @@
 """A path or fsspec URL, with the credentials that reach it and never leave it."""
 
 import contextlib
+import io
 import os
 import re
 import shutil
@@ -8,6 +9,8 @@ import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any, TypeAlias
+
+from stream_clf.read_ahead import ReadAhead
 
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
@@ -79,8 +82,11 @@ class Location:
         if self.is_local:
             return open(self.url, "rb")
         with self._connected() as (filesystem, path):
-            file: IO[bytes] = filesystem.open(path, "rb")
-        return file
+            if self.url.startswith(("http://", "https://")):  # not every server sends ranges
+                file: IO[bytes] = filesystem.open(path, "rb")
+                return file
+            file = filesystem.open(path, "rb", cache_type="none")
+        return io.BufferedReader(ReadAhead(file, filesystem))
 
     def read(self) -> bytes:
         with self.open() as file:

@@ -96,7 +96,8 @@ def convert(
         What marks a missing value besides an empty cell. By default ``?``, ``NA``, ``NULL`` and
         their like.
     min_count : int
-        Pool the levels that have fewer rows. By default 5 in columns of over 50 levels, else 1.
+        Pool the levels that have fewer rows, and leave out the terms that occur fewer times. By
+        default 5 for a category of over 50 levels, else 1.
     max_levels, max_words : int
         The most levels of a category (1,000) and terms of a text (1,000,000). The commonest stay.
     ngrams : int

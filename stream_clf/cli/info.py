@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def info(
     *,
     path: Annotated[str, Argument(metavar="STORE_OR_MODEL", help="A path or a URL.")],
-    verify: Annotated[bool, option("--verify", "Check every checksum.")] = False,
+    verify: Annotated[bool, option("--verify", "Check every file.")] = False,
     top: Annotated[int, Option(min=1, metavar="N", help="Features to name for each class.")] = 10,
     everything: Everything = False,
     as_json: AsJson = False,
@@ -39,12 +39,12 @@ def info(
 
 
 def _verify(store: "Location") -> None:
-    from stream_clf.store.read import verify_store
+    from stream_clf.store.verify import verify_store
 
     if faults := verify_store(store):
         for fault in faults:
             terminal.fail(fault)
-        raise DataError(f"{store} has {terminal.counted(len(faults), 'damaged chunk')}.")
+        raise DataError(f"{store} has {terminal.counted(len(faults), 'damaged file')}.")
 
 
 def _store(store: "Location", path: str, verify: bool, everything: bool, as_json: bool) -> None:

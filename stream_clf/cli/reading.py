@@ -44,7 +44,7 @@ class Reading:
     ] = None
     skip_rows: Annotated[Count, option("--skip-rows", "Lines above the table.", "N")] = None
     missing: Annotated[Texts, option("--missing", "What marks a missing value.", "TEXTS")] = None
-    min_count: Annotated[Count, option("--min-count", "Pool levels with fewer rows.", "N")] = None
+    min_count: Annotated[Count, option("--min-count", "Least for a level or word.", "N")] = None
     max_levels: Annotated[Count, option("--max-levels", "Of a category (1,000).", "N")] = None
     max_words: Annotated[Count, option("--max-words", "Of a text (1,000,000).", "N")] = None
     ngrams: Annotated[Count, option("--ngrams", "Count runs of up to N words.", "N")] = None

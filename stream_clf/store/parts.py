@@ -67,6 +67,20 @@ class Part:
     def _values(self) -> ArrayEntry:
         return self.arrays["X/data" if self.sparse else "X"]
 
+    def metadata(self, width: int) -> dict[str, dict[str, Any]]:
+        """The content of each zarr.json of the part, by the path of its folder."""
+        scale = {} if self.divisor is None else {"divisor": self.divisor}
+        attributes: dict[str, Any] = {"X": scale, "X/data": scale, "y": {"labels": self.labels}}
+        nodes = {"": zarr_files.group({})}
+        if self.sparse:  # an anndata CSR group
+            encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0"}
+            nodes["X"] = zarr_files.group({**encoding, "shape": [self.n_rows, width]})
+        if self.extras:
+            nodes[_EXTRAS] = zarr_files.group({"names": self.extras})
+        for path, entry in self.arrays.items():
+            nodes[path] = entry.metadata(attributes.get(path, {}))
+        return nodes
+
 
 @dataclass(frozen=True)
 class PartWriter:
@@ -88,33 +102,30 @@ class PartWriter:
         The width of sparse rows need not be final: the commit states it.
         """
         name = f"{self.prefix}-{uuid.uuid4().hex[:12]}"
-        folder, entries = self.store / "parts" / name, {}
+        folder = self.store / "parts" / name
         if not (self.store / zarr_files.METADATA).exists():
             raise DataError(_unreachable(self.store))
-
-        def put(path: str, array: Array, **attributes: Any) -> None:
-            entries[path] = zarr_files.write_array(
-                folder / path, array, self.compress, self.durable, **attributes
-            )
-
-        zarr_files.write_group(folder, {})
-        scale = {} if self.divisor is None else {"divisor": self.divisor}
+        arrays: dict[str, Array]
         if isinstance(rows := chunk.rows, Csr):
-            put("X/data", rows.values, **scale)
-            put("X/indices", rows.indices.astype(index_type(rows.width), copy=False))
-            put("X/indptr", rows.indptr)
+            indices = rows.indices.astype(index_type(rows.width), copy=False)
+            arrays = {"X/data": rows.values, "X/indices": indices, "X/indptr": rows.indptr}
         else:
-            put("X", rows, **scale)
+            arrays = {"X": rows}
+        if labels is not None:
+            arrays["y"] = chunk.labels
+        if chunk.weights is not None:
+            arrays["weights"] = chunk.weights
+        arrays |= {f"{_EXTRAS}{n}": column for n, column in enumerate(chunk.extras.values())}
+        entries = {
+            path: zarr_files.write_chunk(folder / path, array, self.compress, self.durable)
+            for path, array in arrays.items()
+        }
         part = Part(name, chunk.n_rows, entries, extras=list(chunk.extras), divisor=self.divisor)
         if labels is not None:
-            put("y", chunk.labels, labels=labels.tolist())
             part = replace(part, labels=labels.tolist(), counts=_counts(chunk.labels, len(labels)))
-        if chunk.weights is not None:
-            put("weights", chunk.weights)
-        if chunk.extras:
-            zarr_files.write_group(folder / _EXTRAS, {"names": part.extras})
-        for number, column in enumerate(chunk.extras.values()):
-            put(f"{_EXTRAS}{number}", column)
+        for path, metadata in part.metadata(rows.shape[1]).items():
+            if not (part.sparse and path == "X"):
+                zarr_files.write_metadata(folder / path, metadata)
         return part
 
     def write_cut(self, labels: Array | None, most_rows: int | None, chunk: Chunk) -> list[Part]:
@@ -128,10 +139,8 @@ class PartWriter:
         (self.store / "parts" / part.name).remove()
 
     def state_shape(self, part: Part, width: int) -> None:
-        """Complete a sparse part as an anndata CSR group."""
-        encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0"}
-        folder = self.store / "parts" / part.name / "X"
-        zarr_files.write_group(folder, {**encoding, "shape": [part.n_rows, width]})
+        """Complete a sparse part, whose width is known only at the commit."""
+        zarr_files.write_metadata(self.store / "parts" / part.name / "X", part.metadata(width)["X"])
 
 
 def _counts(targets: Array, n_labels: int) -> list[int]:

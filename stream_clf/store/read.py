@@ -1,4 +1,4 @@
-"""Opening a store as a `Dataset`, and verifying it."""
+"""Opening a store as a `Dataset`."""
 
 from typing import Any
 
@@ -8,8 +8,6 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import union
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.passes import stream
-from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.kernels.rows import Array
@@ -62,23 +60,3 @@ def classes_of(parts: list[Part], dtype: str | None = None) -> Array | None:
         return None
     classes = union(map(np.array, {tuple(part.labels or ()) for part in parts}))
     return classes if dtype is None else classes.astype(dtype)
-
-
-def verify_store(store: Location) -> list[str]:
-    """Check every file of every part against its checksum. Returns the faults."""
-    manifest = open_manifest(store)
-    sources = [PartSource(store, p, manifest.columns.n_features, None) for p in manifest.parts]
-    faults = []
-    with progress_bar("verify", len(sources)) as advance:
-        for fault in stream(_fault_of, sources, "verify"):
-            faults += [fault] if fault else []
-            advance(1)
-    return faults
-
-
-def _fault_of(source: PartSource) -> str | None:
-    try:
-        source.load(verify=True)
-    except DataError as error:
-        return str(error)
-    return None

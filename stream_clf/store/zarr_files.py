@@ -42,27 +42,43 @@ class ArrayEntry(NamedTuple):
             return self.size + 56 * self.shape[0]  # each Python string has a header
         return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
 
+    def metadata(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        grid = {"chunk_shape": [max(size, 1) for size in self.shape]}
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(self.shape),
+            "data_type": self.dtype,
+            "chunk_grid": {"name": "regular", "configuration": grid},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "fill_value": {TEXT: "", "bool": False}.get(self.dtype, 0),
+            "codecs": [_UTF8 if self.dtype == TEXT else _LITTLE_ENDIAN, *[_ZSTD] * self.compressed],
+            "attributes": attributes,
+        }
+
 
 def checksum(content: Any) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 
+def group(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+
+
 def group_metadata(attributes: dict[str, Any]) -> bytes:
-    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+    return json.dumps(group(attributes)).encode()
 
 
-def write_group(folder: Location, attributes: dict[str, Any]) -> None:
-    (folder / METADATA).write(group_metadata(attributes))
+def write_metadata(folder: Location, metadata: dict[str, Any]) -> None:
+    (folder / METADATA).write(json.dumps(metadata).encode())
 
 
 def chunk_name(ndim: int) -> str:
     return "c" + ".0" * ndim
 
 
-def write_array(
-    folder: Location, array: Array, compress: bool, durable: bool, **attributes: Any
-) -> ArrayEntry:
-    """Write an array of numbers, or of objects that are strings."""
+def write_chunk(folder: Location, array: Array, compress: bool, durable: bool) -> ArrayEntry:
+    """Write the values of an array of numbers, or of objects that are strings."""
     content: Any
     if array.dtype == object:
         from numcodecs import VLenUTF8
@@ -75,19 +91,6 @@ def write_array(
         from numcodecs import Zstd
 
         content = Zstd(level=3).encode(content)
-    grid = {"chunk_shape": [max(size, 1) for size in array.shape]}
-    metadata = {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": array.shape,
-        "data_type": dtype,
-        "chunk_grid": {"name": "regular", "configuration": grid},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": {TEXT: "", "bool": False}.get(dtype, 0),
-        "codecs": [_UTF8 if dtype == TEXT else _LITTLE_ENDIAN, *[_ZSTD] * compress],
-        "attributes": attributes,
-    }
-    (folder / METADATA).write(json.dumps(metadata).encode())
     (folder / chunk_name(array.ndim)).write(content, durable=durable)
     return ArrayEntry(dtype, array.shape, len(content), checksum(content), compress)
 

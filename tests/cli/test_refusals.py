@@ -82,7 +82,7 @@ def test_damage(sh, days):
     assert "cut.sclf is damaged" in sh.refusal("evaluate cut.sclf s.zarr")
     chunk = max(Path("s.zarr/parts").rglob("*"), key=lambda f: f.is_file() and f.stat().st_size)
     chunk.write_bytes(chunk.read_bytes()[::-1])
-    assert "1 damaged chunk" in sh.refusal("info s.zarr --verify")
+    assert "1 damaged file" in sh.refusal("info s.zarr --verify")
     assert "s.zarr" in sh.refusal("fit s.zarr --model lda -o m.sclf")
 
 

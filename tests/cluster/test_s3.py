@@ -1,11 +1,17 @@
 """Stores and files on a real S3 server."""
 
+import contextlib
 import functools
+import gzip
+import select
+import socket
+import socketserver
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import s3fs
 
@@ -67,6 +73,50 @@ def test_from_raw_files_to_predictions_on_a_cluster(s3, files, client, tmp_path)
     np.testing.assert_array_equal(model.coef_, sc.LogisticRegression().fit(local).coef_)
     predictions = files.cat_file("bucket/out.csv").split()[1:]
     assert list(map(int, predictions)) == model.predict(local).compute().tolist()
+
+
+@pytest.fixture
+def metered(s3):
+    """Options that reach the server through a relay, and the sizes of replies and requests."""
+    port, sent, requests = int(s3["endpoint_url"].rpartition(":")[2]), [], []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                ends = {server: (self.request, sent), self.request: (server, requests)}
+                with contextlib.suppress(ConnectionError):
+                    while data := (end := select.select(list(ends), [], [])[0][0]).recv(2**20):
+                        other, sizes = ends[end]
+                        sizes.append(len(data))
+                        other.sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever).start()
+        yield s3 | {"endpoint_url": f"http://127.0.0.1:{relay.server_address[1]}"}, sent, requests
+        relay.shutdown()
+
+
+@pytest.mark.parametrize("name", ["a.svm", "a.svm.gz", "a.csv", "a.csv.gz", "a.parquet", "a.npy"])
+def test_a_raw_file_is_fetched_about_once_a_pass(files, metered, tmp_path, name):
+    options, sent, requests = metered
+    values, path = np.random.default_rng(0).random((10_000, 4)), tmp_path / name
+    frame = pd.DataFrame(np.tile(values, (60, 1)), columns=list("abcd"))
+    if name == "a.npy":
+        np.save(path, frame.to_numpy().copy(order="C"))
+    elif name == "a.parquet":
+        frame.to_parquet(path, row_group_size=100_000, use_dictionary=False, compression=None)
+    else:
+        line = "1 1:{} 2:{} 3:{} 4:{}\n" if "svm" in name else "{},{},{},{}\n"
+        text = "".join(line.format(*row) for row in values.round(8).tolist()).encode() * 60
+        path.write_bytes(gzip.compress(text, 1) if name.endswith(".gz") else text)
+    files.put_file(str(path), f"bucket/{name}")
+    data = sc.open_dataset(f"s3://bucket/{name}", storage_options=options)
+    X = data.to_dask()[0].compute()
+    np.testing.assert_allclose(X @ np.eye(4), frame.to_numpy(), rtol=0, atol=1e-8)
+    n_passes = 2 if "csv" in name or "parquet" in name else 1
+    assert 1 <= sum(sent) / (n_passes * path.stat().st_size) < 1.2
+    assert len(requests) < 200
 
 
 def test_neighbours_reach_their_store_with_the_options_given_to_load(s3, files, tmp_path):

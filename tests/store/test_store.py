@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ import stream_clf as sc
 from stream_clf.chunk import Chunk
 from stream_clf.data.columns import Columns
 from stream_clf.location import Location
-from stream_clf.store.read import open_store, verify_store
+from stream_clf.store.read import open_store
+from stream_clf.store.verify import verify_store
 from stream_clf.store.write import StoreWriter
 
 RANDOM = np.random.default_rng(0)
@@ -154,6 +156,31 @@ def test_a_damaged_chunk_is_named_even_after_a_good_read(tmp_path, fault, array)
         reopened(tmp_path / "s")
     [found] = verify_store(Location.of(tmp_path / "s"))
     assert str(file) in found
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_verify_names_each_damaged_zarr_json(tmp_path, container):
+    store = Location.of(tmp_path / "s")
+    sc.write_dataset(store.url, container(X), Y, np.arange(50), compress=True)
+    with StoreWriter(store, append=True) as writer:
+        chunk = replace(open_store(store).loaders[0].load(), extras={"id": np.arange(50)})
+        part = replace(writer.parts, divisor=2.0).write(chunk, np.array(["b", "c"]))
+        writer.commit([part], writer.base.columns)
+    assert verify_store(store) == []
+    needed_to_open = {tmp_path / "s/zarr.json", manifest_file(tmp_path / "s")}
+    files = set(tmp_path.rglob("zarr.json")) - needed_to_open
+    assert len(files) >= 13
+    for file in files:
+        good = json.loads(file.read_text())
+        damages = [None, "{", "[]", json.dumps(good | {"zarr_format": 2})]
+        if file.parent.parent != tmp_path / "s" and "manifests" not in file.parts:
+            damages.append(json.dumps(good | {"attributes": {"labels": ["c", "b"]}}))
+        for damage in damages:
+            file.unlink() if damage is None else file.write_text(damage)
+            [fault] = verify_store(store)
+            assert str(file) in fault
+        file.write_text(json.dumps(good, indent=2))
+    assert verify_store(store) == []
 
 
 def test_a_damaged_lost_or_newer_manifest_is_refused(tmp_path):

@@ -25,7 +25,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[
 
 @dataclass
 class Learner:
-    """Learns inputs once, and leaves what it found in its last three fields.
+    """Learns inputs once, and leaves what it found in its last four fields.
 
     `profile` runs a profiler over all the rows, and `min_count` is None for the default.
     `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
@@ -39,6 +39,7 @@ class Learner:
     max_words: int
     hashed: bool
     trailing: Collection[str] = ()
+    roles: set[str] = field(default_factory=set)
     labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -60,6 +61,7 @@ class Learner:
             roles |= changed
             more_totals, _, more_counts = self._profiled(changed, declared, None)
             totals, counts = totals | more_totals, counts | more_counts
+        self.roles = set(roles.values())
         if label is not None:
             self._check_labels(label, counts[label])
         inputs: list[Input | None] = []
@@ -136,12 +138,14 @@ class Learner:
         if self.hashed or counts is None:
             self.notes.append(f"Column {name!r}: text, hashed.")
             return Text(name, ngrams=self.ngrams)
-        vocabulary = counts.commonest(self.max_words).values.to_pylist()
+        common = counts.where(counts.counts >= (self.min_count or 1))
+        vocabulary = common.commonest(self.max_words).values.to_pylist()
         if not vocabulary:
-            self.warnings.append(f"Column {name!r} has no words to count, so it is left out.")
+            lack = "no word that reaches --min-count" if len(counts.values) else "no words to count"
+            self.warnings.append(f"Column {name!r} has {lack}, so it is left out.")
             return None
         self.notes.append(f"Column {name!r}: text, {counted(len(vocabulary), 'term')}.")
-        if counts.truncated or len(vocabulary) < len(counts.values):
+        if counts.truncated or len(vocabulary) < len(common.values):
             self.warnings.append(
                 f"Column {name!r} has more than {counted(self.max_words, 'term')}, and only the "
                 f"commonest {len(vocabulary):,} are kept. For more, raise --max-words or use "

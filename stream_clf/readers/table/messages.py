@@ -1,13 +1,32 @@
 """The notes and warnings about rows and columns that were not quite as the recipe expects."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.features.encoding.encoder import Unseen
 from stream_clf.features.encoding.recipe import Category, Number, Recipe
 from stream_clf.readers.base import Reader
+from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table.source import Request, Table
 from stream_clf.wording import abridged, counted, shown
+
+_APPLIES_TO = {
+    "min_count": ("category", "text"),
+    "max_levels": ("category",),
+    "max_words": ("text",),
+    "ngrams": ("text",),
+}
+
+
+def idle_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
+    """A warning for each option that changes nothing, in a table whose columns have these roles."""
+    for option in filter(_APPLIES_TO.__contains__, options.given()):
+        if roles.isdisjoint(_APPLIES_TO[option]):
+            kinds = " or ".join(_APPLIES_TO[option])
+            yield f"There is no {kinds} column, so {flag(option)} has no effect."
+        elif options.hash_bits and option != "ngrams":
+            yield f"Hashing keeps every level and term, so {flag(option)} has no effect."
 
 
 def report_match(table: Table, recipe: Recipe, request: Request, reader: Reader) -> None:

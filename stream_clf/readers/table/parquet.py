@@ -18,7 +18,14 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.names import folded, tidied
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
+from stream_clf.readers.table.source import (
+    HEAD_ROWS,
+    INTERVAL,
+    Piece,
+    Request,
+    Table,
+    spelled_intervals,
+)
 
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as pandas and Dask save it
 
@@ -41,7 +48,7 @@ class RowGroups:
         constants = [self.constants[p - n_fields] for p in request.positions if p >= n_fields]
         with _opened(self.file) as file:
             for rows in file.iter_batches(self.batch_rows, self.groups, fields, use_threads=False):
-                arrays = [rows.column(name) for name in fields]
+                arrays = [_column(rows, name) for name in fields]
                 arrays += [pa.repeat(pa.scalar(text, STRING), len(rows)) for text in constants]
                 for array in arrays:  # kernels trust that text is UTF-8
                     array.validate(full=True)
@@ -76,6 +83,14 @@ class ParquetReader(TableReader):
             _open(file, {key: path.get(key, "") for key in keys}, self.options.chunk_rows)
             for file, path in zip(self.files, paths, strict=True)
         ]
+
+
+def _column(rows: Any, name: str) -> Any:
+    """In a process that has not loaded pandas's types, only a field's metadata tells them."""
+    metadata = rows.field(name).metadata or {}
+    if metadata.get(b"ARROW:extension:name") == INTERVAL.encode():
+        return spelled_intervals(rows.column(name), metadata[b"ARROW:extension:metadata"])
+    return rows.column(name)
 
 
 def _partitions(file: RawFile) -> dict[str, str]:

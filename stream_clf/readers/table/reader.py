@@ -25,7 +25,7 @@ from stream_clf.features.encoding.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import Number, Recipe, Text
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.messages import report_match, report_rows, report_unseen
+from stream_clf.readers.table.messages import idle_options, report_match, report_rows, report_unseen
 from stream_clf.readers.table.names import Finder, missing_markers
 from stream_clf.readers.table.source import Piece, Request, Table
 
@@ -159,6 +159,7 @@ class TableReader(Reader):
         hashed = any(not isinstance(column, Number) for column in inputs)
         if options.hash_bits and not hashed:
             self.warnings.append("All the columns are numbers, so --hash-bits has no effect.")
+        self.warnings += idle_options(options, learner.roles)
         lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)
         return Recipe(
             inputs,

@@ -1,5 +1,6 @@
 """What every kind of table offers: names, first rows, and pieces that tasks can read."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
@@ -14,6 +16,7 @@ from stream_clf.kernels.rows import Array
 
 MAX_COLUMNS = 100_000
 HEAD_ROWS = 1000
+INTERVAL = "pandas.interval"  # the name of an Arrow extension type
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,22 @@ class Request:
 def _plain(array: Any) -> Any:
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    if pa.types.is_dictionary(array.type):
+        return _plain(array.dictionary).take(array.indices)
+    if getattr(array.type, "extension_name", None) == INTERVAL:
+        return spelled_intervals(array.storage, array.type.__arrow_ext_serialize__())
+    return array
+
+
+def spelled_intervals(edges: Any, metadata: bytes) -> Any:
+    """pandas's intervals as it shows them, such as (0, 3]. Arrow holds only their edges."""
+    brackets = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
+    opening, closing = list(brackets[json.loads(metadata)["closed"]])
+    left, right = (edge.dictionary_encode() for edge in edges.flatten())
+    starts = pa.array([f"{opening}{edge}" for edge in left.dictionary.to_pylist()], STRING)
+    ends = pa.array([f"{edge}{closing}" for edge in right.dictionary.to_pylist()], STRING)
+    comma = pa.scalar(", ", STRING)
+    return pc.binary_join_element_wise(starts.take(left.indices), ends.take(right.indices), comma)
 
 
 class Piece(Protocol):

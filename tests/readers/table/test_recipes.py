@@ -2,6 +2,8 @@
 
 import json
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -319,3 +321,68 @@ def test_messages_about_a_hundred_columns_are_abridged(tmp_path):
     new = read(tmp_path / "new.csv", like=old.data, labelled=False)
     for messages in old.notes, new.warnings:
         assert len(messages) < 25 and "80 more columns" in messages[-1]
+
+
+def test_min_count_leaves_out_rare_terms():
+    notes = pd.DataFrame({"t": [f"good day word{i} page{i % 25}" for i in range(100)]})
+    result = encoded(notes, text=["t"], min_count=5)
+    assert (result.names, result.warnings) == (["day", "good"], "")
+    assert result.X.tolist() == [[1, 1]] * 100
+    assert len(encoded(notes, text=["t"], min_count=4).names) == 27
+    # An earlier vocabulary stays as it was learnt.
+    assert len(encoded(notes, like=encoded(notes, text=["t"]), min_count=5).names) == 127
+    with pytest.raises(sc.DataError, match="no word that reaches --min-count"):
+        encoded(notes, text=["t"], min_count=101)
+
+
+@pytest.mark.parametrize("option", ["min_count", "max_levels", "max_words", "ngrams"])
+def test_an_option_without_effect_gets_a_warning(frame, option):
+    def warned(columns, **more):
+        result = encoded(frame[columns], **more, **{option: 2})
+        return f"({option}=) has no effect" in result.warnings
+
+    assert warned(["age"])
+    assert not warned(["job", "note"])
+    assert warned(["job", "note"], hash_bits=8) == (option != "ngrams")
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda frame: pd.cut(frame["age"], [20, 30, 60, 100]),
+        lambda frame: pd.cut(frame["age"], [-np.inf, 30.5, np.inf], right=False),
+        lambda frame: pd.qcut(frame["income"], 4),
+        lambda frame: pd.cut(pd.to_datetime(frame["age"], unit="D"), 3),
+    ],
+)
+def test_intervals_are_levels(frame, cut, tmp_path):
+    import dask.dataframe as dd
+
+    binned = pd.DataFrame({"bin": cut(frame), "y": frame["y"]})
+    spelled = binned["bin"].cat.rename_categories(str).astype(object).fillna("?")
+    expected = pd.get_dummies(spelled, prefix="bin", prefix_sep="=")
+    for source in binned, dd.from_pandas(binned, 3):
+        result = encoded(source, label="y")
+        assert (result.names, result.warnings) == (list(expected.columns), "")
+        np.testing.assert_array_equal(result.X, expected)
+    whole = binned.dropna().astype({"bin": "interval"})
+    whole.to_parquet(tmp_path / "a.parquet")
+    from_file = encoded(tmp_path / "a.parquet", result)
+    np.testing.assert_array_equal(from_file.X, expected.loc[whole.index])
+
+
+def test_intervals_that_dask_has_yet_to_compute(frame):
+    import dask.dataframe as dd
+
+    lazy = dd.from_pandas(frame[["age"]], 3)["age"].map_partitions(pd.cut, [0, 50, 100]).to_frame()
+    result = encoded(lazy)
+    assert result.names == ["age=(0, 50]", "age=(50, 100]"]
+    assert result.column("age=(50, 100]") == (frame["age"] > 50).tolist()
+
+
+def test_intervals_are_read_from_parquet_in_a_process_without_their_type(tmp_path):
+    bins = pd.arrays.IntervalArray.from_tuples([(0.5, 2), None, (2, 4)], closed="left")
+    pd.DataFrame({"bin": bins}).to_parquet(tmp_path / "a.parquet")
+    program = "import stream_clf as sc; sc.convert('a.parquet', 'store')"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert encoded(tmp_path / "store").names == ["bin=?", "bin=[0.5, 2.0)", "bin=[2.0, 4.0)"]
