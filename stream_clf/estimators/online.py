@@ -60,7 +60,7 @@ class OnlineClassifier(Classifier):
 class SGDLogisticRegression(OnlineClassifier):
     """Minimises `mean(log(1 + exp(-margin))) + alpha * |w|^2 / 2`, a row at a time.
 
-    Steps are `1 / (alpha (t + t0))`, with `t0` from the size of the rows, and cannot diverge.
+    Each column has its own step, so columns need no scaling. The penalty is in their own units.
 
     Parameters
     ----------
@@ -89,6 +89,7 @@ class SGDLogisticRegression(OnlineClassifier):
     progressive_loss_, progressive_error_ : float
         In the first epoch of the latest call, of each row before it was learnt from.
     converged_ : bool
+        Whether `tol` was met. A fit that has levelled off short of it does not warn.
     n_iter_, n_passes_ : int
         Epochs in all, and reads of the data in the latest call.
     history_ : list of dict
@@ -102,13 +103,13 @@ class SGDLogisticRegression(OnlineClassifier):
 class PegasosSVM(OnlineClassifier):
     """Minimises `mean(max(0, 1 - margin)) + alpha * |w|^2 / 2`, a row at a time.
 
-    Steps are `1 / (alpha (t + t0))`, with `t0` from the size of the rows, and cannot diverge.
+    Each column has its own step, so columns need no scaling. The penalty is in their own units.
 
     Parameters
     ----------
     alpha : float, default=1e-4
     projection : bool, default=False
-        Keep `|w|` within `1 / sqrt(alpha)`, where the optimum lies.
+        Keep the result's `|w|` within `1 / sqrt(alpha)`, where the optimum lies.
     max_iter, tol, shuffle, average, fit_intercept, class_weight, multi_class
     parallel, n_shards, random_state
         As for `SGDLogisticRegression`, whose attributes it has too.

@@ -56,8 +56,19 @@ class Reader:
     def _made(self, value: Any) -> Any:
         if isinstance(value, _Part):
             fields = {name: self._made(item) for name, item in value.fields.items()}
-            return self.make(value.name, fields)
+            return self.make(value.name, _learner(fields) if value.name == "Learner" else fields)
         return list(map(self._made, value)) if type(value) is list else value
+
+
+def _learner(fields: dict[str, Any]) -> dict[str, Any]:
+    """Its columns shared one step. They get their own from the next rows, if they need them."""
+    from stream_clf.solvers.online import Learner
+
+    learner = Learner.new(0, len(fields["numbers"]), average=False)
+    learner.numbers[:, :-1] = fields["numbers"]
+    totals = learner.steps.totals
+    totals["rows"] = totals["origin"] = learner.tallies["rows"].max().round()
+    return vars(learner) | fields | {"numbers": learner.numbers}
 
 
 def _pipeline(named: list[tuple[str, Any]]) -> FittedPipeline:

@@ -1,15 +1,19 @@
 """Epochs of an online learner, over any number of binary problems."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.budget import model_allowance
+from stream_clf.engine.config import format_bytes
 from stream_clf.engine.plan import Pass, Plan, immediately
 from stream_clf.engine.row_orders import InOrder, RowOrder, Shuffled
 from stream_clf.engine.threads import TaskThreads, task_threads
+from stream_clf.errors import BudgetError
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
 from stream_clf.kernels.online import TALLY, Rule, learn
@@ -17,9 +21,11 @@ from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.column_steps import COLUMN_NUMBERS, TOTALS, ColumnSteps, bytes_for_steps
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
 
+TILE_BYTES = 4 * 2**20  # of an array with a number for each row and problem
 _GROUP_PROBLEMS = 64
 _PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
 
@@ -29,17 +35,21 @@ class Learner:
     """All that the online loop carries from row to row: see `kernels.online`.
 
     `numbers` has a row of `TALLY` for each problem. `a` has no rows unless iterates are averaged.
+    `totals` and `columns` are the arrays of its `ColumnSteps`.
     """
 
     numbers: Array
     v: Array
     a: Array
+    totals: Array
+    columns: Array
     shards: int = 1  # how many learners this one is the mean of
 
     @classmethod
     def new(cls, n_features: int, n_problems: int, average: bool) -> "Learner":
         vectors = np.zeros((n_features, n_problems)), np.zeros((n_features * average, n_problems))
-        learner = cls(np.zeros((n_problems, TALLY.itemsize // 8)), *vectors)
+        steps = np.zeros(TOTALS.itemsize // 8), np.zeros((COLUMN_NUMBERS, 0))
+        learner = cls(np.zeros((n_problems, TALLY.itemsize // 8)), *vectors, *steps)
         learner.tallies["scale"] = 1.0
         return learner
 
@@ -47,32 +57,81 @@ class Learner:
     def tallies(self) -> Array:
         return self.numbers.view(TALLY)[:, 0]
 
-    def parameters(self) -> tuple[Array, Array]:
+    @property
+    def steps(self) -> ColumnSteps:
+        return ColumnSteps(self.totals, self.columns)
+
+    def parameters(self, radius: float = math.inf) -> tuple[Array, Array]:
         """The weights, a column per problem, and the intercepts: averaged if that was asked for."""
+        w, intercept = self._average() if len(self.a) else self._last()
+        if radius < math.inf:
+            w *= radius / np.maximum(np.linalg.norm(w, axis=0), radius)
+        return w, intercept if self.steps.shared else intercept - self.steps.centres @ w
+
+    def squared_norms(self) -> Array:
+        """Of each problem's last iterate."""
+        v = self.v if self.steps.shared else self._last()[0]
+        return np.asarray(np.einsum("jp,jp->p", v, v) * self.tallies["scale"] ** 2)
+
+    def positive_shares(self) -> Array:
         tallies = self.tallies
-        if not len(self.a):
-            return self.v * tallies["scale"], tallies["intercept"].copy()
-        mass = np.maximum(tallies["mass"], 1e-300)
-        return (self.a + tallies["tau"] * self.v) / mass, tallies["intercept_sum"] / mass
+        return np.asarray(tallies["positive_weight"] / np.maximum(tallies["weight"], 1e-300))
 
     def classes_seen(self) -> Array:
         """Whether each problem has seen its negative class (row 0), and its positive (row 1)."""
         positive = self.tallies["positive_weight"]
         return np.array([self.tallies["weight"] > positive, positive > 0])
 
+    def unscale(self) -> None:
+        """Make v the weights and a their sum, in the columns' own units and origins."""
+        tallies = self.tallies
+        if len(self.a):
+            w, intercept = self.parameters()
+            self.a[:], tallies["intercept_sum"] = w * tallies["mass"], intercept * tallies["mass"]
+        self.v[:], tallies["intercept"] = replace(self, a=self.a[:0]).parameters()
+        tallies["scale"], tallies["tau"] = 1.0, 0.0
+
+    def scale(self) -> None:
+        """The inverse of `unscale`, for steps that may have changed since."""
+        tallies, steps = self.tallies, self.steps
+        if steps.shared:
+            tallies["norm"] = self.squared_norms()
+            return
+        divisors = steps.divisors(steps.totals["rows"])
+        tallies["time_sum"] = tallies["mass"] * steps.totals["rows"]
+        for w, intercept in (self.v, "intercept"), (self.a, "intercept_sum"):
+            if len(w):
+                tallies[intercept] += steps.centres @ w
+                w *= divisors
+
     def merge(self, other: Self) -> "Learner":
-        """The mean of learners that each took a shard of an epoch."""
+        """The mean of learners that each took a shard of an epoch, with the steps of one."""
         shards = self.shards + other.shards
-        merged = Learner(0 * self.numbers, np.zeros_like(self.v), np.zeros_like(self.a), shards)
-        for learner in (self, other):
-            share, tallies = learner.shards / shards, learner.tallies
-            merged.numbers[:] += share * learner.numbers
-            merged.v[:] += share * tallies["scale"] * learner.v
-            if len(self.a):
-                merged.a[:] += share * (learner.a + tallies["tau"] * learner.v)
-        merged.tallies["scale"], merged.tallies["tau"] = 1.0, 0.0
-        merged.tallies["norm"] = np.einsum("jp,jp->p", merged.v, merged.v)
-        return merged
+        merged, other = map(copy.deepcopy, (other, self) if self.steps.shared else (self, other))
+        merged.unscale()
+        other.unscale()
+        pairs = (merged.numbers, other.numbers), (merged.v, other.v), (merged.a, other.a)
+        share = other.shards / shards
+        for mean, part in pairs:
+            mean += share * (part - mean)
+        merged.scale()
+        return replace(merged, shards=shards)
+
+    def _last(self) -> tuple[Array, Array]:
+        tallies, steps = self.tallies, self.steps
+        w = self.v * tallies["scale"]
+        if not steps.shared:
+            w /= steps.divisors(steps.totals["rows"])
+        return w, tallies["intercept"].copy()
+
+    def _average(self) -> tuple[Array, Array]:
+        """With its own step, a column's iterates count in proportion to their divisors too."""
+        tallies, steps = self.tallies, self.steps
+        mass = np.maximum(tallies["mass"], 1e-300)
+        w = (self.a + tallies["tau"] * self.v) / mass
+        if not steps.shared:
+            w /= steps.divisors(tallies["time_sum"] / mass)
+        return w, tallies["intercept_sum"] / mass
 
 
 @dataclass(frozen=True)
@@ -113,8 +172,7 @@ class Online:
 
     def constant_loss(self, learner: Learner) -> float:
         """The least mean loss of a model that ignores X."""
-        tallies = learner.tallies
-        share = tallies["positive_weight"] / np.maximum(tallies["weight"], 1e-300)
+        share = learner.positive_shares()
         scores = np.linspace(-12, 12, 97)
         losses = np.array([terms(self.loss, score)[0] for score in scores])
         mixed = np.outer(share, losses) + np.outer(1 - share, losses[::-1])
@@ -123,15 +181,16 @@ class Online:
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
         done = len(state.history)
         threads = task_threads(self.shards)
-        reducer = _Learning(state.learner, self.loss, self.rule, self.problems, threads)
+        reducer = _Learning(
+            state.learner, self.loss, self.rule, self.problems, threads, model_allowance()
+        )
         learner: Learner = yield Pass(reducer, "online epoch", self.order(state))
         tallies = learner.tallies
         weight = np.maximum(tallies["epoch_weight"], 1e-300)
         loss = float(np.mean(tallies["epoch_loss"] / weight))
-        norms = np.einsum("jp,jp->p", learner.v, learner.v) * tallies["scale"] ** 2
         entry = {
             "passes": done + 1,
-            "objective": loss + self.rule.alpha * float(norms.mean()) / 2,
+            "objective": loss + self.rule.alpha * float(learner.squared_norms().mean()) / 2,
             "loss": loss,
             "mistakes": float(np.mean(tallies["epoch_mistakes"] / weight)),
         }
@@ -145,8 +204,10 @@ class Online:
             return False
         if self.rule.rate:
             return history[-1]["mistakes"] <= self.tol
-        objectives = [entry["objective"] for entry in history[-2:]]
-        return len(history) > 1 and abs(objectives[1] - objectives[0]) <= self.tol * objectives[1]
+        objectives = [entry["objective"] for entry in history[-3:]]
+        changes, allowed = abs(np.diff(objectives)), self.tol * objectives[-1]
+        # The objective is noisy: one small change straight after a large one is chance.
+        return len(history) > 1 and bool(changes[-1] <= allowed and changes[0] <= 10 * allowed)
 
 
 @dataclass(frozen=True)
@@ -162,12 +223,15 @@ class MeanLoss:
         return np.zeros((2, len(self.problems)))
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
-        signs = self.problems.signs(chunk.labels)
         negative, positive = self.problems.sign_weights.T
-        weights = chunk.row_weights[:, None] * (negative * (signs < 0) + positive * (signs > 0))
-        margins = signs * (product(chunk.rows, self.w) + self.intercept)
-        sum_losses(self.loss, margins, weights, summary[0])
-        summary[1] += weights.sum(axis=0)
+        size = max(TILE_BYTES // (8 * len(self.problems)), 1)
+        for start in range(0, chunk.n_rows, size):
+            tile = chunk.sliced(start, min(start + size, chunk.n_rows))
+            signs = self.problems.signs(tile.labels)
+            weights = tile.row_weights[:, None] * (negative * (signs < 0) + positive * (signs > 0))
+            margins = signs * (product(tile.rows, self.w) + self.intercept)
+            sum_losses(self.loss, margins, weights, summary[0])
+            summary[1] += weights.sum(axis=0)
         return summary
 
     @staticmethod
@@ -182,6 +246,7 @@ class _Learning:
     rule: Rule
     problems: Problems
     threads: TaskThreads
+    memory: int
 
     def start(self) -> Learner:
         learner = copy.deepcopy(self.learner)
@@ -189,19 +254,67 @@ class _Learning:
         return learner
 
     def add(self, summary: Learner, chunk: Chunk) -> Learner:
-        n_problems = len(self.problems)
-        v, a = (x.reshape(-1) if n_problems == 1 else x for x in (summary.v, summary.a))
-        rows = Scattered.of(chunk.rows)
-        data = rows.table, self.problems.signs(chunk.labels), chunk.row_weights
-        task = self.problems.sign_weights, self.loss, self.rule
+        rows, weights = Scattered.of(chunk.rows), chunk.row_weights
+        left = np.flatnonzero(weights > 0)
+        while len(left):
+            count = max(TILE_BYTES // len(self.problems), 1)
+            if not self.rule.rate:
+                summary = self._with_steps(summary, rows, left[:1])
+                length, past = summary.steps.stage()
+                count = min(count, length - past, len(left))
+                if len(picks := summary.steps.picks(count)):
+                    summary.steps.observe(rows.picked(left[picks]).packed())
+            part, left = left[:count], left[count:]
+            run = slice(int(part[0]), int(part[-1]) + 1)
+            self._learn(summary, rows, run.start, chunk.labels[run], weights[run])
+            summary.steps.totals["rows"] += len(part)
+        return summary
+
+    def _with_steps(self, learner: Learner, rows: Scattered, row: Array) -> Learner:
+        """The learner, with new steps if they are due before this row."""
+        steps, rule = learner.steps, self.rule
+        totals, begins = steps.totals, steps.stage()[1] == 0
+        if steps.shared:
+            if not begins or steps.can_share(rows.width):
+                return learner
+            if (needed := bytes_for_steps(*learner.v.shape)) > self.memory:
+                raise BudgetError(
+                    f"These columns differ in scale, and a step for each needs "
+                    f"{format_bytes(needed)}. Scale them alike, use fewer features (--hash-bits), "
+                    "or raise memory (--memory)."
+                )
+            learner.unscale()
+            learner = replace(learner, columns=np.zeros((COLUMN_NUMBERS, rows.width)))
+            totals["origin"], totals["sampled"] = totals["rows"], 0.0
+        elif begins or totals["alpha"] != rule.alpha:
+            learner.unscale()
+        else:
+            return learner
+        if not totals["sampled"]:
+            learner.steps.observe(rows.picked(row).packed())
+        share = 2 / self.problems.n_classes if self.problems.one_vs_one else 1.0
+        learner.steps.update(rule.alpha, rule.fit_intercept, share)
+        learner.scale()
+        return learner
+
+    def _learn(
+        self, learner: Learner, rows: Scattered, offset: int, labels: Array, weights: Array
+    ) -> None:
+        n_problems, rule, steps = len(self.problems), self.rule, None
+        if not learner.steps.shared:
+            steps = learner.steps.for_kernel(weights)
+            rule = rule._replace(radius=math.inf)  # only the result is projected
+        v, a = (x.reshape(-1) if n_problems == 1 else x for x in (learner.v, learner.a))
+        data = rows.table, offset, self.problems.signs(labels), weights
+        task = self.problems.sign_weights, self.loss, rule, steps
 
         def learn_group(first: int) -> None:
-            count = min(size, n_problems - first)
+            count, width = min(size, n_problems - first), learner.columns.shape[1]
             scratch = np.empty((3, count)), np.empty(count, np.uint64)
-            learn(*data, *task, summary.tallies, v, a, first, *scratch)
+            spare = np.empty(width), np.empty(width), np.empty(width, np.uint32)
+            learn(*data, *task, learner.tallies, v, a, first, *scratch, spare)
 
         # Problems do not interact, so many of them can use several cores. The groups are fixed,
         # in whole vectors, so that rounding does not depend on the threads.
         size = 4 * -(-n_problems // (4 * -(-n_problems // _GROUP_PROBLEMS)))
         self.threads.each(learn_group, range(0, n_problems, size))
-        return summary

@@ -1,19 +1,24 @@
+import tracemalloc
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
-from sklearn import linear_model
+from sklearn import datasets, linear_model
 from sklearn.datasets import load_iris, load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import confusion_matrix, log_loss
+from sklearn.metrics import confusion_matrix, log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
 
 import stream_clf as sc
 from stream_clf.errors import DataWarning
+from tests.fixtures import make
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 ONLINE = [sc.Perceptron, sc.SGDLogisticRegression, sc.PegasosSVM]
+GRADIENT = ONLINE[1:]
 
 
 def blobs(n_rows, n_classes=2, seed=0):
@@ -111,6 +116,8 @@ def test_dense_and_sparse_rows_and_separate_problems_give_one_model(kind, multi_
     model = kind(multi_class=multi_class, **settings).fit(X, y)
     sparse = kind(multi_class=multi_class, **settings).fit(sp.csr_array(X), y)
     np.testing.assert_allclose(sparse.coef_, model.coef_, atol=1e-10)
+    if multi_class == "ovo" and kind in GRADIENT:  # the steps come from the rows of all pairs
+        return
     rows = y > 0 if multi_class == "ovo" else y >= 0
     last = kind(**settings).fit(X[rows], y[rows] == 2)
     np.testing.assert_allclose(last.coef_[0], model.coef_[2], atol=1e-10)
@@ -231,10 +238,9 @@ def test_a_class_without_weight_is_not_predicted_until_it_has_some(
     assert np.isfinite(model.partial_fit(X, y).intercept_).all() and model.coef_.all()
 
 
-@pytest.mark.parametrize("kind", ONLINE)
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
-def test_scales_far_apart_get_a_warning_that_names_the_column(kind, layout):
-    X, y = blobs(3000)
+def test_the_perceptron_names_a_column_on_a_far_larger_scale(layout):
+    kind, (X, y) = sc.Perceptron, blobs(3000)
     with warnings.catch_warnings(action="error"):
         kind(tol=None).fit(layout(X), y)
     for rows in X * np.geomspace(1e-4, 1e4, 12), X + 1e8 * np.eye(12)[11]:
@@ -254,8 +260,184 @@ def test_one_seed_gives_one_model_though_dense_buffers_exceed_memory(parallel, t
         np.testing.assert_allclose(model.fit(store).coef_, expected, atol=1e-9)
 
 
-def test_a_column_that_swamps_the_steps_gets_a_warning():
-    X, y = blobs(3000)
-    X[:, 5] = 1e8 + X[:, 5]
-    with pytest.warns(DataWarning, match="no better than a constant.*Standardise"):
-        sc.SGDLogisticRegression().fit(X, y)
+def clean_table(n_rows=5000):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_rows, 5))
+    return X, X @ np.linspace(2, -1, 5) + random.logistic(size=n_rows) > 0
+
+
+def raw(X):
+    """As a year, a time in milliseconds, a price and so on."""
+    return X * [5, 1e9, 50_000, 1, 1000] + [2010, 1.7e12, 200_000, 0, 5000]
+
+
+def auc(model, X, y):
+    return roc_auc_score(y, model.decision_function(X))
+
+
+def exact_auc(X, y):
+    return auc(linear_model.LogisticRegression().fit(X, y), X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", GRADIENT)
+@pytest.mark.parametrize(
+    ("file", "options", "label"),
+    [
+        ("adult/adult.data*", {"header": None}, 14),
+        ("bank/bank-full*", {"sep": ";"}, "y"),
+        ("tables/magic*", {}, "class"),
+    ],
+)
+def test_defaults_learn_raw_public_tables(public_data, kind, file, options, label):
+    table = pd.read_csv(next(public_data.glob(file)), **options)
+    y = table.pop(label).factorize()[0]
+    X = pd.get_dummies(table.drop(columns="duration", errors="ignore")).to_numpy(float)
+    test = np.arange(len(y)) % 5 == 4
+    exact = linear_model.LogisticRegression(solver="newton-cholesky").fit(scale(X)[~test], y[~test])
+    model = kind().fit(sp.csr_array(X[~test]), y[~test])
+    assert auc(model, X[test], y[test]) > auc(exact, scale(X)[test], y[test]) - 0.015
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(kind(**each) for kind in GRADIENT for each in ({}, {"parallel": "average"})),
+        sc.PegasosSVM(projection=True),
+    ],
+    ids=str,
+)
+def test_units_and_origins_cost_no_accuracy(model):
+    X, y = clean_table()
+    assert auc(model.fit(raw(X), y), raw(X), y) > exact_auc(X, y) - 0.002
+    assert model.score(raw(X), y) > 0.81
+
+
+@pytest.mark.parametrize("kind", GRADIENT)
+def test_a_tiny_column_is_learnt_unless_the_penalty_swamps_it(kind):
+    X, y = clean_table()
+    rows = X * [0.01, 0.1, 10, 1000, 50000] + [0.05, 0.5, 40, 5000, 200000]
+    with pytest.warns(DataWarning, match="swamps 'x0', whose scale.*Lower alpha"):
+        kind().fit(rows, y)
+    with warnings.catch_warnings(action="error"):
+        assert kind(alpha=1e-7).fit(rows, y).score(rows, y) > kind().fit(X, y).score(X, y) - 0.005
+
+
+@pytest.mark.filterwarnings("ignore:The penalty swamps")
+@pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
+def test_the_penalty_is_in_the_columns_own_units(multi_class):
+    X, y = blobs(20_000, 4)
+    X, weights = X * np.geomspace(0.03, 1e4, 12) + 100 * (np.arange(12) % 2), 1.0 + y
+    model = sc.SGDLogisticRegression(1e-2, multi_class=multi_class, tol=None)
+    model.fit(sp.csr_array(X), y, weights)
+    rows = y < (2 if multi_class == "ovo" else 4)
+    exact = linear_model.LogisticRegression(C=100 / weights[rows].sum(), solver="newton-cholesky")
+    exact.fit(X[rows], y[rows] == 1, weights[rows])
+    found = model.coef_[0 if multi_class == "ovo" else 1]
+    np.testing.assert_allclose(found * X.std(0), exact.coef_[0] * X.std(0), atol=0.02)
+    np.testing.assert_allclose(found[:2], exact.coef_[0, :2], rtol=0.05)
+
+
+@pytest.mark.parametrize("kind", GRADIENT)
+@pytest.mark.parametrize("n_levels", [50, 20_000])
+def test_levels_beside_raw_numbers_are_both_learnt(kind, n_levels):
+    X, y = clean_table()
+    levels = (np.arange(len(y)) % 20 + 10 * y) * (n_levels // 50)
+    hot = sp.csr_array((np.ones(len(y)), (np.arange(len(y)), levels)), (len(y), n_levels))
+    rows = sp.hstack([hot, raw(X)], format="csr")
+    assert auc(kind().fit(rows, y), rows, y) > exact_auc(sp.hstack([hot, X]), y) - 0.003
+
+
+@pytest.mark.parametrize("parallel", [None, "average"])
+def test_rare_columns_of_many_scales_are_learnt(parallel):
+    random = np.random.default_rng(2)
+    X = random.normal(size=(6000, 300)) * (random.random((6000, 300)) < 0.02)
+    y = X @ random.normal(size=300) + random.logistic(size=6000) > 0
+    rows = sp.csr_array(X * np.geomspace(1, 1e6, 300))
+    model = sc.SGDLogisticRegression(parallel=parallel).fit(rows, y)
+    assert auc(model, rows, y) > exact_auc(X, y) - 0.003
+
+
+@pytest.mark.filterwarnings("ignore:.*than a constant")
+@pytest.mark.parametrize("kind", GRADIENT)
+@pytest.mark.parametrize("row", [0, 1, 40, 3000])
+@pytest.mark.parametrize("code", [99999999, -1e300])
+@pytest.mark.parametrize("n_empty", [0, 5000])
+def test_one_far_value_does_not_freeze_its_column(kind, row, code, n_empty):
+    X, y = clean_table()
+    rows = sp.hstack([X, sp.csr_array((len(y), n_empty))], format="csr")
+    spoilt = rows.copy()
+    spoilt[row, 0] = code
+    model = kind(shuffle=False).partial_fit(spoilt, y)
+    assert auc(model, rows, y) > exact_auc(X, y) - 0.01
+
+
+@pytest.mark.parametrize("kind", GRADIENT)
+def test_small_calls_with_weights_equal_one_call_without_the_weightless_rows(kind):
+    X, y = clean_table(4500)
+    rows, weights = raw(X), np.arange(len(y)) % 7 / 3
+    model, kept = kind(shuffle=False), weights > 0
+    for part in np.array_split(np.arange(len(y)), 130):
+        model.partial_fit(rows[part], y[part], [False, True], weights[part])
+    assert_identical(
+        model, kind(shuffle=False).partial_fit(rows[kept], y[kept], None, weights[kept])
+    )
+    assert auc(model, rows, y) > exact_auc(X, y) - 0.003
+
+
+def test_documents_keep_one_step_and_no_numbers_for_each_column(tmp_path):
+    rows = sc.synthetic.rcv1_shaped(3000)
+    sc.save(sc.PegasosSVM().fit(rows), tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 4 * 8 * rows.n_features
+
+
+@pytest.mark.parametrize("name", ["sgd-logistic", "pegasos", "one-vs-one"])
+def test_a_model_of_version_1_goes_on_from_where_it_stood(name):
+    model = sc.load(make.HERE / f"models-v1/{name}.sclf")
+    before, score = model.coef_, model.score(make.X, make.y)
+    model.partial_fit(make.X[:1], make.y[:1])
+    assert 0 < np.linalg.norm(model.coef_ - before) < 0.5 * np.linalg.norm(before)
+    for _ in range(20):
+        model.partial_fit(make.X, make.y)
+    assert model.score(make.X, make.y) >= score - 0.03
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+@pytest.mark.parametrize("name", ["clean", "breast_cancer", "wine", "digits"])
+def test_a_good_default_fit_does_not_warn_and_one_cut_short_does(kind, name):
+    X, y = clean_table() if name == "clean" else getattr(datasets, f"load_{name}")(return_X_y=True)
+    with warnings.catch_warnings(action="error"):
+        assert kind().fit(scale(X), y).score(scale(X), y) > (0.7 if name == "clean" else 0.94)
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        assert not kind(max_iter=2).fit(scale(X), y).converged_
+
+
+def test_a_fit_that_still_improves_warns():
+    random = np.random.default_rng(0)
+    twins = random.normal(size=(20_000, 1)) + 0.02 * random.normal(size=(20_000, 2))
+    with pytest.warns(ConvergenceWarning, match="still changing"):
+        sc.SGDLogisticRegression(alpha=0).fit(twins, twins[:, 0] > twins[:, 1])
+
+
+@pytest.mark.filterwarnings("ignore:.*than a constant")
+def test_thousands_of_classes_stay_within_memory(tmp_path):
+    rows = np.random.default_rng(0).random((20_000, 4))
+    data = sc.write_dataset(tmp_path / "classes.zarr", rows, np.arange(20_000) % 3000)
+    model = sc.SGDLogisticRegression(max_iter=1)
+    model.fit(rows[:9], np.arange(9) % 3)  # compiling takes memory too
+    tracemalloc.start()
+    with sc.config(memory="150MB"):
+        model.fit(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_only_rows_that_need_a_step_for_each_column_need_the_memory_for_it():
+    X, y = clean_table()
+    empty = sp.csr_array((len(y), 2**21))
+    with sc.config(memory="150MB"):
+        sc.PegasosSVM(max_iter=1).fit(sp.hstack([X, empty], format="csr"), y)
+        with pytest.raises(sc.DataError, match=r"differ in scale.*raise memory"):
+            sc.PegasosSVM(max_iter=1).fit(sp.hstack([raw(X), empty], format="csr"), y)

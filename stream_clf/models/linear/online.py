@@ -11,8 +11,7 @@ import numpy as np
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.plan import Plan
-from stream_clf.engine.row_orders import BUFFER_ROWS
+from stream_clf.engine.plan import Plan, summarise
 from stream_clf.errors import DataError
 from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
@@ -25,11 +24,18 @@ from stream_clf.models.linear.iterative import (
     require_weight,
     warn_of_empty_classes,
 )
-from stream_clf.models.linear.online_checks import compare_with_constant, with_scale_check
+from stream_clf.models.linear.online_checks import (
+    compare_with_constant,
+    has_levelled_off,
+    may_be_useless,
+    warn_of_swamped_columns,
+    with_scale_check,
+)
 from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.online import Epochs, Learner, Online
+from stream_clf.solvers.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
+from stream_clf.solvers.online import TILE_BYTES, Epochs, Learner, MeanLoss, Online
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 
 
@@ -56,6 +62,8 @@ class FittedOnline(FittedIterative):
     def verify(self) -> None:
         averages = bool(len(self.learner.a))
         template = Learner.new(self.schema.n_features, len(self.problems), averages)
+        if np.size(self.learner.columns):
+            template = replace(template, columns=np.empty((COLUMN_NUMBERS, len(template.v))))
         check_alike("The learner", self.learner, template)
         check_part("The seed", type(self.seed) is int and self.seed >= 0)
         keys = {"objective", "loss", "mistakes"}
@@ -98,10 +106,16 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             raise ValueError("parallel='average' needs shuffle=True, or a shard may miss a class.")
 
     def footprint(self, schema: Schema) -> Footprint:
-        weights = 8 * schema.n_features * len(self._problems(schema))
+        n_problems = len(self._problems(schema))
+        weights = 8 * schema.n_features * n_problems
         learner = weights * (2 if self.average else 1)
-        signs = min(schema.n_rows, BUFFER_ROWS) * len(self._problems(schema))
-        return Footprint(learner + weights + signs, learner, shuffles=bool(self.shuffle))
+        codes = 0 if schema.multilabel else len(schema.labels) * n_problems
+        tiles = 4 * min(8 * schema.n_rows * n_problems, TILE_BYTES)
+        task = learner + tiles
+        # Wide sparse rows seldom need steps of their own, so that room is checked when they do.
+        if not (self.rule().rate or (schema.sparse and schema.n_features > NARROW)):
+            task += bytes_for_steps(schema.n_features, n_problems)
+        return Footprint(learner + weights + 2 * codes, task, shuffles=bool(self.shuffle))
 
     def classes_after(
         self, start: FittedClassifier | None, found: Array, declared: Array | None
@@ -143,7 +157,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
     ) -> Plan[FittedOnline]:
         state = self._first_state(schema)
         plan = online.run(state, checkpoint)
-        if not checkpoint.states:  # or else the first epoch is past
+        if online.rule.rate and not checkpoint.states:  # or else the first epoch is past
             plan = with_scale_check(plan, schema, online.order(state))
         epochs = yield from plan
         require_weight(epochs.learner.tallies["weight"].sum(), schema)
@@ -152,9 +166,16 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         warn_of_empty_classes(empty, schema)
         if empty.any() and np.count_nonzero(~empty) == 1:
             return fitted
-        if not fitted.converged and self.tol is not None:
+        loss, radius = None, online.rule.radius
+        doubtful = not (fitted.converged or self.tol is None or has_levelled_off(online, epochs))
+        if not online.rule.rate and (doubtful or may_be_useless(online, epochs)):
+            measure = MeanLoss(online.loss, online.problems, *epochs.learner.parameters(radius))
+            loss = measure.mean((yield from summarise(measure, "training loss")))
+        if doubtful and not has_levelled_off(online, epochs, loss):
             fitted.warn_unconverged(f"after max_iter={self.max_iter} epochs {self.why_unconverged}")
-        yield from compare_with_constant(self.title, online, epochs)
+        warn_of_swamped_columns(online, epochs.learner, schema)
+        if loss is not None and compare_with_constant(self.title, online, epochs.learner, loss):
+            return replace(fitted, converged=False)
         return fitted
 
     def _first_state(self, schema: Schema) -> Epochs:
@@ -167,7 +188,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
     def _fitted(
         self, schema: Schema, epochs: Epochs, first_epoch: dict[str, float] | None
     ) -> FittedOnline:
-        weights, intercept = epochs.learner.parameters()
+        weights, intercept = epochs.learner.parameters(self.rule().radius)
         negative, positive = epochs.learner.classes_seen()
         strategy = self.strategy(schema)
         # A binary problem that has seen only one class predicts that class.

@@ -1,22 +1,27 @@
-"""The warnings that follow an online fit: of ill-scaled columns, and of a useless model."""
+"""The warnings that follow an online fit: of scales, of too few epochs, of a useless model."""
 
 import warnings
 from typing import Any
 
+import numpy as np
+
+from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Plan, summarise, together
+from stream_clf.engine.plan import Plan, together
 from stream_clf.engine.row_orders import RowOrder
 from stream_clf.errors import DataWarning
 from stream_clf.solvers.column_statistics import spot_statistics
-from stream_clf.solvers.online import Epochs, MeanLoss, Online
+from stream_clf.solvers.column_steps import NARROW
+from stream_clf.solvers.online import Epochs, Learner, Online
 
 _NO_GAIN = 0.998  # of a constant's loss
-_MOST_CHECKED_COLUMNS = 4096  # wider rows are words or hashes, which share a scale
+_MUCH_GAIN = 0.05  # of a constant's loss
+_TREND_EPOCHS = 5
 
 
 def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> Plan[Epochs]:
     """Run the epochs. The first, which reads in this order, also serves to compare the columns."""
-    if schema.n_features > _MOST_CHECKED_COLUMNS:
+    if schema.n_features > NARROW:
         return (yield from epochs)
     plans: list[Plan[Any]] = [epochs, spot_statistics(schema.n_features, order)]
     result, statistics = yield from together(plans)
@@ -31,20 +36,58 @@ def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> P
     return result
 
 
-def compare_with_constant(title: str, online: Online, epochs: Epochs) -> Plan[None]:
-    """Warn if the model is no better on its training data than one that ignores X."""
-    # The running loss is that of noisy iterates, and on sorted labels it is low although the
-    # model is useless. So a suspicion is checked on the result, in a pass of its own.
-    constant = online.constant_loss(epochs.learner)
-    suspect = epochs.history[-1]["loss"] > _NO_GAIN * constant or not online.shuffle
-    if not (constant > 0 and suspect):
+def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) -> bool:
+    """Whether an epoch now changes the fit by less than another sample of the rows would.
+
+    That is a standard error, and the variance of a row's loss or mistake is about its mean.
+    Where the result's `loss` is below the running one, that much of the change was only noise
+    dying down. A perceptron must also make fewer mistakes than a constant.
+    """
+    tallies, history = epochs.learner.tallies, epochs.history
+    if len(history) <= _TREND_EPOCHS:
+        return False
+    measure = "mistakes" if online.rule.rate else "objective"
+    earlier, last = history[-1 - _TREND_EPOCHS][measure], history[-1][measure]
+    error = np.sqrt(last * len(history) / (tallies["rows"].mean() * online.shards))
+    share = epochs.learner.positive_shares()
+    if online.rule.rate and last + error > np.minimum(share, 1 - share).mean():
+        return False
+    noise = 0.0 if loss is None else max(history[-1]["loss"] - loss, 0.0)
+    return bool(abs(earlier - last) <= _TREND_EPOCHS * error + noise)
+
+
+def warn_of_swamped_columns(online: Online, learner: Learner, schema: Schema) -> None:
+    """Warn of columns that would lower the loss by much, were their scale not so small."""
+    if learner.steps.shared:
         return
-    measure = MeanLoss(online.loss, online.problems, *epochs.learner.parameters())
-    loss = measure.mean((yield from summarise(measure, "training loss")))
-    if loss > _NO_GAIN * constant:
-        worse = loss > 1.02 * constant
-        change = "raise alpha or max_iter" if worse else "lower alpha"
-        remedy = f"Standardise the columns (--standardize), or {change}."
+    # At the optimum the loss has the slope -alpha w, and a curvature of about the variance / 4.
+    alpha, curvatures = online.rule.alpha, learner.steps.deviations**2 / 4
+    slopes = alpha * learner.parameters(online.rule.radius)[0]
+    gains = np.einsum("jp,jp->j", slopes, slopes) / (2 * len(online.problems))
+    small = (curvatures > 0) & (curvatures < min(alpha, 1e-2 * curvatures.max()))
+    swamped = small & (gains > _MUCH_GAIN * online.constant_loss(learner) * curvatures)
+    if names := [schema.name_of(j) for j in np.flatnonzero(swamped).tolist()]:
+        warnings.warn(
+            f"The penalty swamps {listed(names)}, "
+            "whose scale is tiny beside that of other columns. Lower alpha, or standardise the "
+            "columns (--standardize).",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def may_be_useless(online: Online, epochs: Epochs) -> bool:
+    """The running loss is that of noisy iterates, and on sorted labels it is low regardless."""
+    constant = online.constant_loss(epochs.learner)
+    return epochs.history[-1]["loss"] > _NO_GAIN * constant or not online.shuffle
+
+
+def compare_with_constant(title: str, online: Online, learner: Learner, loss: float) -> bool:
+    """Warn if the training loss is no better than a constant's. Returns whether it is worse."""
+    constant = online.constant_loss(learner)
+    worse = loss > 1.02 * constant > 0
+    if loss > _NO_GAIN * constant > 0:
+        remedy = "Replace far values, or raise alpha or max_iter." if worse else "Lower alpha."
         warnings.warn(
             f"{title} is {'worse' if worse else 'no better'} than a constant on its training "
             f"data: its loss is {loss:.4g}, against {constant:.4g}. "
@@ -52,3 +95,4 @@ def compare_with_constant(title: str, online: Online, epochs: Epochs) -> Plan[No
             DataWarning,
             stacklevel=2,
         )
+    return worse

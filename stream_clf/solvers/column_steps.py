@@ -1,0 +1,156 @@
+"""Each column's centre and step size, from the rows that an online learner has seen.
+
+Rows are counted off in stages that double in length. A sample of one stage sets the steps of the
+next, so they depend on the order of the rows alone, and the loop keeps no statistics.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.engine.row_orders import Sample
+from stream_clf.kernels.online import LARGEST, Steps
+from stream_clf.kernels.rows import Array, Csr, Rows
+
+# The order of these numbers, and of the rows of `columns`, is part of the model format.
+TOTALS = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            "rows",  # that had weight
+            "origin",  # the row from which stages are counted
+            "alpha",  # when the steps were set
+            "intercept",  # its step
+            "sampled",  # rows, since the steps were set
+            "count",  # of sampled non-zeros, while columns share a step
+            "squares",
+            "logs",
+        )
+    ]
+)
+COLUMN_NUMBERS = 8
+_START, _CENTRE, _MEAN, _DEVIATION, _ROWS, _COUNT, _SUM, _SQUARES = range(COLUMN_NUMBERS)
+
+NARROW = 4096  # wider rows may be words or hashes, which share a scale
+_MOST_DENSITY = 0.1  # of such rows
+_MOST_DISPARITY = 30.0  # of their squared values: the arithmetic mean over the geometric
+_LONGEST_STAGE = 2**18
+_SAMPLE_ROWS = 1024  # of a stage
+_SPOT_ROWS = 64  # of a stage, while columns share a step
+_ENOUGH_VALUES = 16  # a column with fewer keeps them for the next stage
+_FARTHEST = 30.0  # deviations from the last stage's mean, at which values are clipped
+_FIRST_STEP = 8.0  # over the mean |x|^2, in the units of the steps
+_STEADY_ROWS = 10.0  # for each unit of that mean; after them the steps fall as 1 / sqrt(t)
+
+
+def bytes_for_steps(n_features: int, n_problems: int) -> int:
+    """The columns' numbers of two learners, and the scratch space for setting the steps anew."""
+    return 8 * n_features * (3 * COLUMN_NUMBERS + 2 * n_problems)
+
+
+@dataclass(frozen=True)
+class ColumnSteps:
+    """A view of a learner's arrays. `columns` is empty while the columns share one step.
+
+    Its means and deviations are those of the non-zero values of the latest sample.
+    """
+
+    numbers: Array
+    columns: Array
+
+    @property
+    def totals(self) -> Any:
+        return self.numbers.view(TOTALS)[0]
+
+    @property
+    def shared(self) -> bool:
+        return not self.columns.size
+
+    @property
+    def centres(self) -> Array:
+        return self.columns[_CENTRE]  # type: ignore[no-any-return]
+
+    @property
+    def deviations(self) -> Array:
+        return self.columns[_DEVIATION]  # type: ignore[no-any-return]
+
+    def divisors(self, time: Any) -> Array:
+        """v / w at this time, or at each problem's."""
+        divisors: Array = self.totals["alpha"] * time + self.columns[_START, :, None]
+        return divisors
+
+    def stage(self) -> tuple[int, int]:
+        """The length of the current stage, and how many of its rows are past."""
+        rows = int(self.totals["rows"] - self.totals["origin"])
+        least = _SPOT_ROWS if self.shared else 1
+        length = min(2 ** (max(rows, least).bit_length() - 1), _LONGEST_STAGE)
+        return length, rows % length
+
+    def picks(self, n_rows: int) -> Array:
+        """Which of the next rows of this stage to observe."""
+        length, past = self.stage()
+        wanted = _SPOT_ROWS if self.shared else _SAMPLE_ROWS
+        return Sample(max(length // wanted, 1)).picks(past, n_rows)
+
+    def observe(self, rows: Rows) -> None:
+        stored = rows.values if isinstance(rows, Csr) else rows.reshape(-1)
+        places = np.flatnonzero(stored != 0)
+        values, totals = stored[places].astype(np.float64).clip(-LARGEST, LARGEST), self.totals
+        totals["sampled"] += rows.shape[0]
+        if self.shared:
+            totals["count"] += len(values)
+            totals["squares"] += values @ values
+            totals["logs"] += 2 * np.log(abs(values)).sum()
+            return
+        where = rows.indices[places] if isinstance(rows, Csr) else places % rows.shape[1]
+        limits = _FARTHEST * self.deviations[where]
+        limits[limits == 0] = np.inf
+        values = np.clip(values - self.columns[_MEAN, where], -limits, limits)
+        for row, terms in (_COUNT, 1.0), (_SUM, values), (_SQUARES, values**2):
+            np.add.at(self.columns[row], where, terms)  # in order, so chunks change no bit
+
+    def can_share(self, width: int) -> bool:
+        """Whether the rows are like documents: wide, sparse and of one scale."""
+        totals = self.totals
+        count = max(totals["count"], 1.0)
+        sparse = totals["count"] <= _MOST_DENSITY * width * totals["sampled"]
+        alike = totals["squares"] / count <= _MOST_DISPARITY * np.exp(totals["logs"] / count)
+        return bool(width > NARROW and sparse and alike)
+
+    def update(self, alpha: float, centred: bool, share: float) -> None:
+        """Set the steps from the sample, and begin another. A problem has `share` of the rows."""
+        totals, columns = self.totals, self.columns
+        columns[_ROWS] += totals["sampled"]
+        mean, count = columns[_MEAN], columns[_COUNT]
+        shifts, squares = columns[_SUM:] / np.maximum(count, 1)
+        mean += shifts
+        variances = squares - shifts**2
+        variances *= variances > 1e-9 * squares + (1e-14 * mean) ** 2  # less is only rounding
+        seen = count > 0
+        columns[_DEVIATION, seen] = np.sqrt(np.where(variances, variances, mean**2)[seen])
+
+        # A sparse row can afford to have those columns centred that most rows have anyway.
+        frequency = np.maximum(count, 0.5) / columns[_ROWS]
+        common = centred & (frequency > 0.5) & (count >= _ENOUGH_VALUES)
+        squares = self.deviations**2 + mean**2 * (1 - frequency * common)
+        # For a column not seen yet, too short a step does less harm than too long a one.
+        unseen = squares == 0
+        rare = squares[~unseen & ~common]
+        squares[unseen] = np.quantile(rare, 0.9) if len(rare) else 1.0
+
+        # As in AdaGrad, a step falls with the root of how often its column has a value.
+        size = np.sqrt(frequency[seen]).sum() + 1
+        slowing = np.sqrt(1 + share * totals["rows"] / (_STEADY_ROWS * size))
+        start = size * slowing / (share * _FIRST_STEP)
+        columns[_START] = start * squares * np.sqrt(frequency)
+        columns[_CENTRE] = mean * frequency * common
+        columns[_SUM], columns[_SQUARES] = 0.0, count * variances
+        columns[_ROWS:, count >= _ENOUGH_VALUES] = 0.0
+        totals["alpha"], totals["intercept"], totals["sampled"] = alpha, 1 / start, 0.0
+
+    def for_kernel(self, weights: Array) -> Steps:
+        """The steps for the next rows, which have these weights."""
+        times = self.totals["rows"] + np.cumsum(weights > 0)
+        centred = np.append(np.flatnonzero(self.centres), len(self.centres)).astype(np.uint64)
+        return Steps(self.columns[_START], self.centres, centred, self.totals["intercept"], times)
