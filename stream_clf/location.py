@@ -1,13 +1,14 @@
 """A path or fsspec URL, with the credentials that reach it and never leave it."""
 
 import contextlib
+import errno
 import io
 import os
 import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeAlias
 
 from stream_clf.read_ahead import ReadAhead
@@ -20,10 +21,14 @@ _SECRETS = re.compile(r"(?<=://)[^/]*@|\?[^/]*=.*$")  # user:password@ and signe
 
 @dataclass(frozen=True)
 class Location:
-    """Where a file or folder is. Its `str` is safe to show and to save."""
+    """Where a file or folder is. Its `str` is safe to show and to save.
+
+    A `temporary` one is under TMPDIR, which a failed write then mentions.
+    """
 
     url: str = field(repr=False)
     options: StorageOptions = field(default=None, repr=False, compare=False)
+    temporary: bool = field(default=False, compare=False)
 
     @classmethod
     def of(cls, path: "PathLike | Location", options: StorageOptions = None) -> "Location":
@@ -37,7 +42,7 @@ class Location:
         return self.url if self.is_local else _SECRETS.sub("", self.url)
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.url.rstrip('/')}/{name}", self.options)
+        return replace(self, url=f"{self.url.rstrip('/')}/{name}")
 
     @property
     def is_local(self) -> bool:
@@ -52,7 +57,7 @@ class Location:
         return filesystem, path
 
     @contextlib.contextmanager
-    def _connected(self) -> Iterator[tuple[Any, str]]:
+    def connected(self) -> Iterator[tuple[Any, str]]:
         """`resolve`, for work that a server may refuse without saying what it refuses."""
         try:
             yield self.resolve()
@@ -65,7 +70,7 @@ class Location:
     def exists(self) -> bool:
         if self.is_local:
             return os.path.exists(self.url)
-        with self._connected() as (filesystem, path):
+        with self.connected() as (filesystem, path):
             return bool(filesystem.exists(path))
 
     def names(self) -> list[str]:
@@ -73,15 +78,17 @@ class Location:
         with contextlib.suppress(FileNotFoundError):
             if self.is_local:
                 return sorted(os.listdir(self.url))
-            with self._connected() as (filesystem, path):
+            with self.connected() as (filesystem, path):
                 entries = filesystem.ls(path, detail=False)
-            return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
+            # An object store lists the empty object that marks a folder as one of its entries.
+            children = {entry.rstrip("/") for entry in entries} - {path.rstrip("/")}
+            return sorted(child.rpartition("/")[2] for child in children)
         return []
 
     def open(self) -> IO[bytes]:
         if self.is_local:
             return open(self.url, "rb")
-        with self._connected() as (filesystem, path):
+        with self.connected() as (filesystem, path):
             if self.url.startswith(("http://", "https://")):  # not every server sends ranges
                 file: IO[bytes] = filesystem.open(path, "rb")
                 return file
@@ -92,42 +99,61 @@ class Location:
         with self.open() as file:
             return file.read()
 
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Name this place in the errors of writing to it, which the system leaves without one."""
+        try:
+            yield
+        except (ConnectionError, TimeoutError):  # of a pipe, or of reading what is to be written
+            raise
+        except OSError as error:
+            # A full disk may also refuse a new folder, or a new file, by name.
+            full = self.temporary and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            if error.errno is None or (error.filename is not None and not full):
+                raise
+            remedy = ". Set TMPDIR to move temporary files elsewhere" if self.temporary else ""
+            raise OSError(error.errno, f"{error.strerror}{remedy}", str(self)) from None
+
     def write(self, content: Any, *, durable: bool = False) -> None:
         """Write a buffer in place, making its folder. Readers may see it half-written."""
         if not self.is_local:
-            with self._connected() as (filesystem, path):
+            with self.connected() as (filesystem, path), self.writing():
                 make_parent(filesystem, path)
                 filesystem.pipe_file(path, bytes(content))
             return
-        os.makedirs(os.path.dirname(self.url), exist_ok=True)
-        with open(self.url, "wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        with self.writing():
+            os.makedirs(os.path.dirname(self.url), exist_ok=True)
+            with open(self.url, "wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
 
     @contextlib.contextmanager
     def replacing(self) -> Iterator[IO[bytes]]:
         """A file to write that takes this place only once it is complete."""
         if not self.is_local:
-            with self._connected() as (filesystem, path):
+            # A transaction belongs to its file system, which fsspec would share among threads.
+            own = replace(self, options={**(self.options or {}), "skip_instance_cache": True})
+            with own.connected() as (filesystem, path), self.writing():
                 make_parent(filesystem, path)
                 with filesystem.transaction, filesystem.open(path, "wb") as file:
                     yield file
             return
         if os.path.exists(self.url) and not os.path.isfile(self.url):  # a pipe or a device
-            with open(self.url, "wb") as file:
+            with self.writing(), open(self.url, "wb") as file:
                 yield file
             return
         folder, name = os.path.split(os.path.realpath(self.url))
-        os.makedirs(folder, exist_ok=True)
         partial = os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.partial")
         try:
-            with open(partial, "wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(partial, os.path.join(folder, name))
+            with self.writing():
+                os.makedirs(folder, exist_ok=True)
+                with open(partial, "wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(partial, os.path.join(folder, name))
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.remove(partial)
@@ -139,7 +165,7 @@ class Location:
                 is_folder = os.path.isdir(self.url) and not os.path.islink(self.url)
                 (shutil.rmtree if is_folder else os.remove)(self.url)
                 return
-            with self._connected() as (filesystem, path):
+            with self.connected() as (filesystem, path):
                 filesystem.rm(path, recursive=True)
 
 

@@ -161,7 +161,7 @@ def write_dataset(
     sample_weight : array-like, optional
         A weight for each row.
     chunk_rows : int, optional
-        Rows in each part. By default parts take about 8 MB. A `Dataset` keeps its own chunks.
+        The most rows in a part. By default parts take about 8 MB. A `Dataset` keeps its own chunks.
     append : bool
         Add the rows to the store, if there is one.
     compress : bool
@@ -175,7 +175,8 @@ def write_dataset(
         All the rows of the store.
     """
     target = Target(Location.of(path, storage_options), append, compress=compress)
-    return store_dataset(as_dataset(X, y, sample_weight, chunk_rows), target)
+    data = as_dataset(X, y, sample_weight, chunk_rows)
+    return store_dataset(data, target, None if data is X else chunk_rows)
 
 
 @dataclass(frozen=True)

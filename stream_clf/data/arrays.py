@@ -18,12 +18,11 @@ from stream_clf.chunk import (
     checked,
     to_matrix,
 )
-from stream_clf.data.containers import Container, Piece, container
+from stream_clf.data.containers import Container, Pieces, containers, cut_together
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import distinct, plain_labels, union
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.graph import Upstream
 from stream_clf.engine.loader import Loader, numbered
 from stream_clf.engine.passes import Passes
 from stream_clf.errors import DataError
@@ -41,11 +40,14 @@ def as_dataset(
         if y is not None or sample_weight is not None:
             raise DataError("A Dataset has its own labels and weights. Pass it without y.")
         return X
-    rows = _features(X)
+    given = containers(X=X, y=y, sample_weight=sample_weight)
+    rows = _features(given["X"])
     n_rows, width = rows.shape
+    if isinstance(sample_weight, numbers.Real):
+        given["sample_weight"] = Container(np.broadcast_to(float(sample_weight), n_rows))
     dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
-    labels = None if y is None else _labels(y, n_rows)
-    weights = None if sample_weight is None else _weights(sample_weight, n_rows)
+    labels = None if y is None else _labels(given["y"], n_rows)
+    weights = None if sample_weight is None else _weights(given["sample_weight"], n_rows)
     multilabel = labels is not None and len(labels.shape) == 2 and labels.shape[1] > 1
     classes = None
     if labels is not None:
@@ -54,21 +56,19 @@ def as_dataset(
     value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
     edges = _edges(rows, value_bytes, chunk_rows)
     sizes = np.diff(rows.cumulative_sizes(edges)) * value_bytes + np.diff(edges) * 12
-    columns = [rows, labels, weights]
-    cuts = [[None] * len(sizes) if c is None else c.cut(edges) for c in columns]
+    cuts, graph = cut_together([rows, labels, weights], edges)
     views = rows.in_memory and dtype == rows.dtype and _contiguous(rows.array)
     loaders = [
         Loader(
             _ArraySource(pieces, classes, int(start)),
             int(stop - start),
             int(size),
-            inputs=tuple(piece.key for piece in pieces if piece and piece.key),
+            inputs=pieces.inputs,
             in_memory=views,
         )
-        for start, stop, size, *pieces in zip(edges[:-1], edges[1:], sizes, *cuts, strict=True)
+        for start, stop, size, pieces in zip(edges[:-1], edges[1:], sizes, cuts, strict=True)
     ]
     schema = Schema(n_rows, width, rows.sparse, classes, multilabel, rows.names, dtype=dtype.name)
-    graph = Upstream.joining([column.graph for column in columns if column is not None])
     return Dataset.of(loaders, schema, graph=graph, lazy=rows.lazy)
 
 
@@ -83,15 +83,14 @@ def _edges(rows: Container, value_bytes: int, chunk_rows: int | None) -> Array:
     n_rows = rows.shape[0]
     if chunk_rows is not None:
         check_integer("chunk_rows", chunk_rows)
-        return Container.edges(rows, chunk_rows)
+        return rows.requested_edges(chunk_rows)
     total = int(rows.cumulative_sizes(np.array([n_rows]))[0]) * value_bytes + 12 * n_rows
     # Small data still gets several chunks, so that every thread has work.
     target = min(CHUNK_BYTES, max(total / 16, _LEAST_CHUNK_BYTES))
     return rows.edges(max(1, int(np.ceil(n_rows * target / total))))
 
 
-def _features(X: Any) -> Container:
-    rows = container(X, "X")
+def _features(rows: Container) -> Container:
     shape = rows.shape
     if len(shape) != 2:
         raise DataError(
@@ -106,8 +105,8 @@ def _features(X: Any) -> Container:
     return rows
 
 
-def _labels(y: Any, n_rows: int) -> Container:
-    labels = _per_row(y, "y", n_rows)
+def _labels(labels: Container, n_rows: int) -> Container:
+    _check_length(labels, "y", n_rows)
     if len(labels.shape) > 2:
         raise DataError(f"y should be a 1d array or an indicator matrix, not {labels.shape}.")
     if labels.shape[1:] == (1,):
@@ -118,37 +117,33 @@ def _labels(y: Any, n_rows: int) -> Container:
     return labels
 
 
-def _weights(sample_weight: Any, n_rows: int) -> Container:
-    if isinstance(sample_weight, numbers.Real):
-        sample_weight = np.broadcast_to(float(sample_weight), n_rows)
-    weights = _per_row(sample_weight, "sample_weight", n_rows)
+def _weights(weights: Container, n_rows: int) -> Container:
+    _check_length(weights, "sample_weight", n_rows)
     if len(weights.shape) != 1:
         raise DataError(f"sample_weight must hold one number a row, not {weights.shape}.")
     return weights
 
 
-def _per_row(array: Any, role: str, n_rows: int) -> Container:
-    column = container(array, role)
+def _check_length(column: Container, role: str, n_rows: int) -> None:
     if column.shape[:1] != (n_rows,):
         raise DataError(
             f"X has {n_rows:,} rows and {role} has the shape {column.shape}: inconsistent numbers "
             f"of samples. Pass one entry of {role} for each row of X."
         )
-    return column
 
 
 def classes_of(labels: Container) -> Array:
     """The classes of the whole of y, which is read apart from X."""
     edges = labels.edges(_LABEL_ROWS)
-    pieces = labels.cut(edges)
-    sources = list(map(_ClassSource, pieces, edges.tolist()))
-    if not labels.graph:
+    cuts, graph = cut_together([labels], edges)
+    sources = list(map(_ClassSource, cuts, edges.tolist()))
+    if not graph:
         return union(source((), None).extras["classes"] for source in sources)
     sizes = np.diff(edges).tolist()
     loaders = [
-        Loader(s, n, 8 * n, inputs=(s.piece.key,)) for s, n in zip(sources, sizes, strict=True)
+        Loader(s, n, 8 * n, inputs=s.pieces.inputs) for s, n in zip(sources, sizes, strict=True)
     ]
-    with Passes(numbered(loaders), labels.graph, Footprint(), keep=False) as passes:
+    with Passes(numbered(loaders), graph, Footprint(), keep=False) as passes:
         return union(passes.map(_found_classes, "find classes"))
 
 
@@ -160,23 +155,22 @@ def _found_classes(chunk: Chunk) -> Array:
 class _ClassSource:
     """A chunk of no rows that carries the distinct labels of a piece of y."""
 
-    piece: Piece
+    pieces: Pieces
     offset: int
 
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        labels = plain_labels(_dense(self.piece.value(iter(inputs))).reshape(-1), self.offset)
+        labels = plain_labels(_dense(*self.pieces.values(inputs)).reshape(-1), self.offset)
         return Chunk(np.empty((0, 0)), extras={"classes": distinct(labels)})
 
 
 @dataclass(frozen=True)
 class _ArraySource:
-    pieces: Sequence[Piece | None]  # of X, y and sample_weight
+    pieces: Pieces  # of X, y and sample_weight
     classes: Array | None
     offset: int
 
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        values = iter(inputs)
-        block, y, weights = (piece and piece.value(values) for piece in self.pieces)
+        block, y, weights = self.pieces.values(inputs)
         rows = as_rows(block)
         if weights is not None:
             weights = np.ascontiguousarray(weights, dtype=np.float64)

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import apply, merge_tree, unique
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer
-from stream_clf.engine.tasks import Batch, ChunkCache, scan, windowed
+from stream_clf.engine.tasks import Batch, ChunkCache, drain, scan, windowed
 from stream_clf.engine.workers import ready_workers
 from stream_clf.errors import ClusterError
 from stream_clf.kernels.rows import Array
@@ -104,7 +105,7 @@ class ClusterExecutor:
             task = Task(key, apply, parameters, loader, *map(TaskRef, loader.inputs))
             return self._submit({key: task}, [key])[0]
 
-        return windowed(submit, self._layout.loaders, 4 * sum(self._threads.values()))
+        return windowed(submit, self._layout.loaders, 4 * sum(self._threads.values()), drain)
 
     def close(self) -> None:
         for future in list(self._futures):
@@ -194,7 +195,8 @@ class ClusterExecutor:
         roots = [key for task in graph.values() for key in task.dependencies if key in upstream]
         needed = cull(upstream, roots)[0] if roots else {}
         placement = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
-        futures = list(self._client.get({**needed, **graph}, keys, sync=False, **placement))
+        options = {"sync": False, "retries": upstream.retries, **placement}
+        futures = list(self._client.get({**needed, **graph}, keys, **options))
         self._futures.update(futures)
         return futures
 
@@ -248,6 +250,7 @@ def _shared_cache(shared: tuple[dict[int, Loader], Array], kept: Sequence[_Kept]
     return cache
 
 
+@serial_blas()
 def _load(loaders: dict[int, Loader], inputs: Sequence[Any], nbytes: int) -> _Kept:
     cache = _cache(loaders, inputs)
     return _Kept({index: cache.get(index) for index in loaders}, nbytes)

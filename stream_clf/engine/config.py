@@ -9,8 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -86,16 +84,24 @@ def format_bytes(size: float) -> str:
 def _usable_memory() -> int:
     import psutil
 
-    limits = [int(psutil.virtual_memory().total)]
-    for path in (*_CGROUP_LIMITS, *_own_cgroup_limits()):
-        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    return min([int(psutil.virtual_memory().total), *cgroup_memory_limits(Path("/"))])
 
 
-def _own_cgroup_limits() -> list[str]:
+def cgroup_memory_limits(root: Path) -> Iterator[int]:
     """Batch schedulers put a job in a nested cgroup, and any level may hold the limit."""
-    with contextlib.suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
-        return [f"/sys/fs/cgroup{level}/memory.max" for level in (group, *group.parents)]
-    return []
+    try:
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # version 2
+            mount, name = root / "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):
+            mount, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for level in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                yield int((mount / level / name).read_text())

@@ -2,10 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import unique
+from stream_clf.engine.tasks import drain, windowed
 from stream_clf.engine.workers import active_client, ready_workers
 
 T = TypeVar("T")
@@ -30,7 +33,12 @@ def stream_delayed(
         for number, value in enumerate(values)
     )
     while some := list(itertools.islice(tasks, 4 * threads)):
-        yield from dask.compute(*some, **({} if client else {"num_workers": threads}))
+        if client is None:
+            with ThreadPoolExecutor(threads, "stream-clf") as pool:  # which no task outlives
+                results = dask.compute(*some, scheduler=pool)
+            yield from results
+        else:
+            yield from windowed(lambda future: future, client.compute(some), len(some), drain)
 
 
 class _Opaque:
@@ -40,5 +48,6 @@ class _Opaque:
         self.function = function
 
 
+@serial_blas()
 def _apply(shared: _Opaque, number: int, value: Any) -> Any:
     return shared.function(number, value)

@@ -5,21 +5,22 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import merge
 
 
 class Upstream(dict[Any, Any]):
-    """The optimised tasks of a user's Dask arrays, by key, and those `arrays` as they were."""
+    """The optimised tasks of a user's Dask arrays, by key, and those `arrays` as they were.
 
-    def __init__(self, tasks: Iterable[Any] = (), arrays: Iterable[Any] = ()) -> None:
+    `retries` is the most that the user has asked for any of the tasks, with `dask.annotate`.
+    """
+
+    def __init__(
+        self, tasks: Iterable[Any] = (), arrays: Iterable[Any] = (), retries: int | None = None
+    ) -> None:
         super().__init__(tasks)
-        self.arrays = tuple(arrays)
-
-    @classmethod
-    def joining(cls, parts: Sequence["Upstream"]) -> "Upstream":
-        tasks = (item for part in parts for item in part.items())
-        return cls(tasks, (array for part in parts for array in part.arrays))
+        self.arrays, self.retries = tuple(arrays), retries
 
 
 def unique(name: str) -> str:
@@ -49,6 +50,7 @@ def merge_tree(graph: dict[Any, Any], name: str, levels: int = 1) -> Hashable:
     return root
 
 
+@serial_blas()
 def _merge_in_pairs(*summaries: Any) -> Any:
     while len(summaries) > 1:
         merged = tuple(map(merge, summaries[::2], summaries[1::2]))
@@ -80,5 +82,6 @@ def lazy_array(
     return dask.array.Array(layers, name, chunks, meta=meta)
 
 
+@serial_blas()
 def apply(function: Callable[[Chunk], Any], loader: Loader, *inputs: Any) -> Any:
     return function(loader.load(inputs))

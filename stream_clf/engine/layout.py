@@ -1,13 +1,13 @@
 """How a dataset's chunks are grouped into tasks, and what those tasks take of the budget."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from stream_clf.engine.budget import Footprint, model_allowance, summaries_alive
 from stream_clf.engine.config import settings
+from stream_clf.engine.graph import Upstream
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.row_orders import BUFFER_ROWS
 from stream_clf.kernels.rows import Array
@@ -37,7 +37,7 @@ class Layout:
     """
 
     loaders: Sequence[Loader]
-    graph: Mapping[Any, Any]
+    graph: Upstream
     runs: list[range]
     edges: Array
     threads: int
@@ -45,9 +45,7 @@ class Layout:
     working_bytes: int
 
     @classmethod
-    def of(
-        cls, loaders: Sequence[Loader], graph: Mapping[Any, Any], footprint: Footprint
-    ) -> "Layout":
+    def of(cls, loaders: Sequence[Loader], graph: Upstream, footprint: Footprint) -> "Layout":
         sizes = [loader.nbytes for loader in loaders]
         edges = np.cumsum([0, *(loader.n_rows for loader in loaders)])
         runs = _runs(loaders, footprint)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.graph import merge_tree
 from stream_clf.engine.layout import Layout
@@ -57,7 +58,8 @@ class LocalExecutor:
     def _prepare(self, first: Batch) -> None:
         """A shuffle buffer needs many chunks at once, so load those to be kept on all threads."""
         if not isinstance(first, int) and len(self._cache.keep) > 1:
-            list(self._pool.map(self._cache.get, self._cache.keep - self._cache.kept.keys()))
+            missing = self._cache.keep - self._cache.kept.keys()
+            list(self._pool.map(serial_blas()(self._cache.get), missing))
 
     def close(self) -> None:
         self._cache.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk

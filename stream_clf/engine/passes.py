@@ -2,21 +2,22 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.cluster import ClusterExecutor
 from stream_clf.engine.config import settings
-from stream_clf.engine.graph import unique
+from stream_clf.engine.graph import Upstream, unique
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.local import LocalExecutor
 from stream_clf.engine.plan import Pass, Plan, advance
 from stream_clf.engine.progress import Progress
 from stream_clf.engine.row_orders import AnyOrder, InOrder, Sample, Shuffled
-from stream_clf.engine.tasks import read_ahead, serial_blas, windowed
+from stream_clf.engine.tasks import drain, read_ahead, windowed
 from stream_clf.engine.workers import active_client, ready_workers
 
 A = TypeVar("A")
@@ -37,7 +38,7 @@ class Passes(contextlib.ExitStack):
     def __init__(
         self,
         loaders: Sequence[Loader],
-        graph: Mapping[Any, Any],
+        graph: Upstream,
         footprint: Footprint,
         keep: bool = True,
     ) -> None:
@@ -137,10 +138,12 @@ def stream(
             lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),
             items,
             2 * threads,
+            drain,
         )
     finally:
         shared.release()  # a traceback would hold on to it
 
 
+@serial_blas()
 def _call(item: A, function: Callable[[A], T]) -> T:
     return function(item)

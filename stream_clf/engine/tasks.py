@@ -2,9 +2,6 @@
 
 import contextlib
 import copy
-import functools
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -12,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from stream_clf.chunk import Chunk, gather_view
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.row_orders import Buffer
@@ -94,15 +91,24 @@ def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> 
         yield from map(function, items)
         return
     with ThreadPoolExecutor(threads, "stream-clf") as pool:
-        yield from windowed(lambda item: pool.submit(function, item), items, threads)
+        serial = serial_blas()(function)
+        yield from windowed(lambda item: pool.submit(serial, item), items, threads, cancel_all)
 
 
-def windowed(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Iterator[Any]:
-    """The results of futures in order, with a bounded number under way."""
+def windowed(
+    submit: Callable[[A], Any],
+    items: Iterable[A],
+    window: int,
+    abandon: Callable[[Sequence[Any]], None],
+) -> Iterator[Any]:
+    """The results of futures in order, with a bounded number under way.
+
+    `abandon` gets the futures that are left after an error, or when the generator is closed.
+    """
     pending: deque[Any] = deque()
 
     def first() -> Any:
-        result = pending[0].result()  # a future that fails stays, and is cancelled with the rest
+        result = pending[0].result()  # a future that fails stays, and is abandoned with the rest
         pending.popleft()
         return result
 
@@ -114,43 +120,20 @@ def windowed(submit: Callable[[A], Any], items: Iterable[A], window: int) -> Ite
         while pending:
             yield first()
     finally:
-        for future in pending:
-            future.cancel()
+        abandon(pending)
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any task runs: parallelism comes from chunks."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._limit: Any = None
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if self._users == 0:
-                libraries = _blas("scipy.linalg" in sys.modules)
-                self._limit = libraries.limit(limits=1, user_api="blas")
-                # threadpoolctl now heeds this thread alone, until it leaves a `with` block. The
-                # last task may end on another thread, so leave one that changes nothing.
-                with libraries.limit(limits=1, user_api="blas"):
-                    pass
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    with self._limit:  # restores the limits as it ends
-                        pass
+def cancel_all(futures: Sequence[Any]) -> None:
+    for future in futures:
+        future.cancel()
 
 
-@functools.cache
-def _blas(scipy_loaded: bool) -> Any:
-    """Finding the libraries takes milliseconds. SciPy brings a BLAS of its own, so look again."""
-    return ThreadpoolController()
-
-
-serial_blas = _SerialBlas()
+def drain(futures: Sequence[Any]) -> None:
+    """Wait for tasks on a cluster. Cancelling does not stop one, and it may be writing files."""
+    try:
+        for future in futures:
+            with contextlib.suppress(Exception):  # the error that ended the work is the one to show
+                future.exception()
+    finally:
+        for future in futures:
+            future.release()

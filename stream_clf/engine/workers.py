@@ -32,13 +32,7 @@ def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
     if client.scheduler is None:
         raise ClusterError("The active Client has lost its scheduler. Close it, and connect again.")
     while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
-        try:
-            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        except TimeoutError:
-            raise ClusterError(
-                f"No worker joined the cluster in {_WAIT_SECONDS} s. Start some with `dask "
-                "worker`, or wait for them with Client.wait_for_workers."
-            ) from None
+        _wait_for_a_worker(client)
     version = importlib.metadata.version
     if client not in _checked:  # the scheduler unpickles every graph
         try:
@@ -53,6 +47,23 @@ def ready_workers(client: Any) -> dict[str, dict[str, Any]]:
                 _require_our_version(f"The worker at {address}", found)
                 _checked[client].add(address)
     return dict(workers)
+
+
+def _wait_for_a_worker(client: Any) -> None:
+    demand = client.submit(int, pure=False)  # an adaptive cluster grows only once it has a task
+    try:
+        while True:
+            try:
+                client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+                return
+            except TimeoutError:
+                if not getattr(client.cluster, "plan", None):  # or else some are being started
+                    raise ClusterError(
+                        f"No worker joined the cluster in {_WAIT_SECONDS} s. Start some with "
+                        "`dask worker`, or wait for them with Client.wait_for_workers."
+                    ) from None
+    finally:
+        demand.release()
 
 
 def _require_our_version(process: str, found: object) -> None:

@@ -1,6 +1,5 @@
 """The decorators that compile kernels, and that own the traps of numba's disk cache."""
 
-import contextlib
 import functools
 import hashlib
 import re
@@ -62,7 +61,7 @@ def _specialising(function: Callable[P, R], fastmath: set[str] | bool) -> Callab
         if signature not in compiled:
             with _compiling:
                 if signature not in compiled:
-                    compiled[signature] = _compile(function, signature, fastmath)
+                    compiled[signature] = _compile(function, signature, fastmath, args)
         return compiled[signature](*args)
 
     return cast(Callable[P, R], call)
@@ -86,7 +85,7 @@ def _type_of(value: Any) -> Hashable:
     return type(value).__name__
 
 
-def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool) -> Any:
+def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool, args: Any) -> Any:
     """Give each signature, and each version of the source, a cache file of its own.
 
     Processes that save different signatures under one name can leave numba's index pointing at
@@ -97,10 +96,25 @@ def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool) -> A
     copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
     copy.__qualname__ = f"{function.__name__}_{digest}"
     # Without numba's runtime there is no reference counting in the inner loops.
-    dispatcher = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", _nrt=False)(copy)
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+    jit = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", _nrt=False)
+    dispatcher = jit(copy)
+    argument_types = tuple(map(dispatcher.typeof_pyval, args))
+    try:
         dispatcher.enable_caching()
+        _load_or_compile(dispatcher, argument_types)
+    except (OSError, RuntimeError):  # nowhere to write, or no room: compile in each process
+        return dispatcher if dispatcher.signatures else jit(copy)
     return dispatcher
+
+
+def _load_or_compile(dispatcher: Any, argument_types: tuple[Any, ...]) -> None:
+    try:
+        dispatcher.compile(argument_types)
+    except Exception as error:  # unpickling a damaged cache file can raise anything
+        if dispatcher.signatures or isinstance(error, numba.NumbaError):
+            raise
+        dispatcher.recompile()  # which empties this kernel's cache
+        dispatcher.compile(argument_types)
 
 
 @functools.cache

@@ -70,7 +70,8 @@ def commonest_mistakes(counts: Array, most: int = 10) -> Array:
     """The (truth, decision) pairs with the largest counts off the diagonal, largest first."""
     pairs = np.argwhere(counts)
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    return pairs.take(np.argsort(-counts[tuple(pairs.T)], kind="stable")[:most], axis=0)
+    worst: Array = pairs[np.argsort(-counts[tuple(pairs.T)], kind="stable")[:most]]
+    return worst
 
 
 @dataclass

@@ -29,7 +29,7 @@ class TemporaryFolder:
 
     def __init__(self) -> None:
         path = tempfile.mkdtemp(prefix="stream-clf-")
-        self.location = Location.of(path)
+        self.location = Location(path, temporary=True)
         self.remove = weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -90,7 +90,8 @@ def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -
     matches = [location] if location.exists() else _glob(location)
     if not matches:
         raise DataError(f"There is no file at {location}. Check the path.")
-    files = [file for match in matches for file in _files_in(match)]
+    # A pattern with ** matches both a folder and its files.
+    files = dict.fromkeys(file for match in matches for file in _files_in(match))
     if not files:
         raise DataError(f"The folder {location} holds no data files. Check the path.")
     here = os.path.join(os.getcwd(), "")
@@ -123,7 +124,7 @@ def _spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
     folder = TemporaryFolder()
     cleanup.callback(lambda: folder.remove())  # the bare method would not keep the folder alive
     copy = folder.location / "input"
-    with open(copy.url, "wb") as file:
+    with copy.writing(), open(copy.url, "wb") as file:
         shutil.copyfileobj(pipe.stream, file, 2**20)
     return RawFile(copy, pipe.name)
 

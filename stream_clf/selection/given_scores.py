@@ -8,12 +8,11 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.arrays import classes_of, targets_of
-from stream_clf.data.containers import Container, Piece, container
+from stream_clf.data.containers import Container, Pieces, containers, cut_together
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import Recode, listed, positions
 from stream_clf.data.schema import Schema
-from stream_clf.engine.graph import Upstream
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Rows
@@ -50,8 +49,9 @@ class GivenProbabilities(GivenMargins):
 
 def scores_dataset(y_true: Any, scores: Any, sample_weight: Any, scale: Scale) -> Dataset:
     """The classes are those that occur in `y_true`. Of two probabilities, rows hold the second."""
-    values, labels = container(scores, "scores"), container(y_true, "y_true")
-    weights = None if sample_weight is None else container(sample_weight, "sample_weight")
+    given = containers(scores=scores, y_true=y_true, sample_weight=sample_weight)
+    values, labels = given["scores"], given["y_true"]
+    weights = None if sample_weight is None else given["sample_weight"]
     multilabel = len(labels.shape) == 2 and labels.shape[1] > 1
     width = _checked_width(values, labels, weights, multilabel)
     if width == 2 and not multilabel and scale == "margin":
@@ -61,22 +61,20 @@ def scores_dataset(y_true: Any, scores: Any, sample_weight: Any, scale: Scale) -
         )
     classes = np.arange(width) if multilabel else classes_of(labels)
     edges = values.edges(max(_SCORES_IN_CHUNK // width, 1))
-    columns = [column for column in (values, labels, weights) if column is not None]
-    cuts = [column.cut(edges) for column in columns]
+    cuts, graph = cut_together([values, labels, weights], edges)
     loaders = [
         Loader(
             _ScoreSource(pieces, classes, scale, start),
             n_rows,
             n_rows * (8 * width + 12),
-            inputs=tuple(piece.key for piece in pieces if piece.key),
+            inputs=pieces.inputs,
         )
-        for start, n_rows, *pieces in zip(
-            edges[:-1].tolist(), np.diff(edges).tolist(), *cuts, strict=True
+        for start, n_rows, pieces in zip(
+            edges[:-1].tolist(), np.diff(edges).tolist(), cuts, strict=True
         )
     ]
     n_columns = 1 if width == 2 and not multilabel else width
     schema = Schema(values.shape[0], n_columns, False, classes, multilabel, origin="y_true")
-    graph = Upstream.joining([column.graph for column in columns])
     return Dataset.of(loaders, schema, graph=graph)
 
 
@@ -144,20 +142,19 @@ def _against_rest(data: Dataset, pos_label: Any) -> Dataset:
 
 @dataclass(frozen=True)
 class _ScoreSource:
-    pieces: Sequence[Piece]  # of the scores, the labels and perhaps the weights
+    pieces: Pieces  # of the scores, the labels and perhaps the weights
     classes: Array
     scale: Scale
     offset: int
 
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        values = iter(inputs)
-        block, labels, *weights = (piece.value(values) for piece in self.pieces)
+        block, labels, weights = self.pieces.values(inputs)
         scores = checked_scores(np.asarray(block).reshape(len(block), -1), self.scale, self.offset)
         targets = targets_of(labels, self.classes, self.offset)
         if self.scale == "probability" and targets.ndim == 1 and scores.shape[1] > 1:
             self._check_sums(scores.sum(axis=1))
             scores = scores[:, 1:] if scores.shape[1] == 2 else scores
-        checked = weight_column(weights[0] if weights else None, len(scores), self.offset)
+        checked = weight_column(weights, len(scores), self.offset)
         chunk = Chunk(scores, targets, None if checked is None else checked.astype(np.float64))
         return chunk if picks is None else chunk.take(picks)
 

@@ -1,5 +1,7 @@
 """Processes that die, come late, or get in each other's way."""
 
+import contextlib
+import gzip
 import json
 import os
 import shutil
@@ -11,9 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import stream_clf as sc
@@ -233,3 +238,46 @@ def test_processes_on_an_empty_cache_and_one_that_can_write_nowhere(tmp_path):
     printed += map(finish, [python("-c", SUMS, dtype, env=cached) for dtype in types])
     assert compiled and sorted((tmp_path / "cache").rglob("*.nbc")) == compiled
     assert all(line.endswith("[3.0, 12.0, 21.0, 30.0]\n") for line in printed)
+
+
+@pytest.mark.parametrize("kind", ["files", "array", "frame", "frame on threads"])
+def test_a_failed_append_leaves_no_task_writing(kind, client, tmp_path):
+    def read(number):
+        """The second block is refused while a later one is being written, in many parts."""
+        time.sleep(0.3 * (number == 1))
+        return np.full((sizes[number], 2), np.inf if number == 1 else 1.0)
+
+    sizes = 2, 2, 2000, 2000
+    lines, store = "1.5,2.25,0\n0.5,3.5,1\n", tmp_path / "s.zarr"
+    texts = {"old": lines * 10, "bad": lines * 30_000 + "oops,1,0\n", "long": lines * 1_000_000}
+    for name, text in texts.items():
+        with gzip.open(tmp_path / f"{name}.csv.gz", "wt", compresslevel=1) as file:
+            file.write("a,b,y\n" + text)
+    blocks = [da.from_delayed(dask.delayed(read)(n), (sizes[n], 2), float) for n in range(4)]
+    slow = da.concatenate(blocks)
+    if kind == "array":
+        sc.write_dataset(store, np.ones((2, 2)), [0, 1])
+    else:
+        sc.convert(tmp_path / "old.csv.gz", store, label="y")
+    before = sorted(os.listdir(store / "parts"))
+    with contextlib.nullcontext() if "threads" in kind else on(client), pytest.raises(sc.DataError):
+        if kind == "array":
+            sc.write_dataset(store, slow, np.arange(len(slow)) % 2, chunk_rows=2, append=True)
+        elif kind == "files":
+            new = [tmp_path / "bad.csv.gz", tmp_path / "long.csv.gz"]
+            sc.convert(new, store, append=True, chunk_rows=20_000)
+        else:
+            frame = dd.from_dask_array(slow, list("ab")).assign(y=1)
+            sc.convert(frame, store, append=True, chunk_rows=2)
+    time.sleep(2)
+    assert sorted(os.listdir(store / "parts")) == before
+
+
+def test_an_adaptive_cluster_starts_a_worker_for_a_fit(monkeypatch):
+    monkeypatch.setattr("stream_clf.engine.workers._WAIT_SECONDS", 0.5)  # less than a start takes
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # LocalCluster sets thread limits in it
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, **settings) as cluster, Client(cluster):
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=100)
+        model = sc.GaussianNB().fit(X[:500], y[:500])
+    np.testing.assert_allclose(model.theta_[1], X[:500][y[:500] == 1].mean(axis=0))

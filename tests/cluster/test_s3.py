@@ -208,3 +208,25 @@ def test_the_command_line_and_wrong_credentials(s3, files, tmp_path):
         with pytest.raises(PermissionError, match=path) as caught:
             read(path, storage_options=wrong)
         assert "not-the-secret" not in "".join(traceback.format_exception(caught.value, limit=0))
+
+
+def test_threads_save_at_once(s3, files):
+    model = sc.GaussianNB().fit(X, y)
+    save = functools.partial(sc.save, model, storage_options=s3)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(save, [f"s3://bucket/m/{number}.sclf" for number in range(32)]))
+    assert len(files.find("bucket/m")) == 32
+    loaded = sc.load("s3://bucket/m/31.sclf", storage_options=s3)
+    np.testing.assert_array_equal(loaded.theta_, model.theta_)
+
+
+@pytest.mark.parametrize("pattern", ["day", "day/", "day/*", "day/**"])
+def test_a_folder_marker_is_no_file(s3, files, pattern):
+    for marker in ("day/", "day/empty/"):
+        files.call_s3("put_object", Bucket="bucket", Key=marker, Body=b"")
+    files.pipe("bucket/day/a.svm", b"1 1:1\n-1 2:1\n")
+    try:
+        assert sc.open_dataset(f"s3://bucket/{pattern}", storage_options=s3).n_rows == 2
+    finally:
+        for key in ("day/a.svm", "day/empty/", "day/"):
+            files.call_s3("delete_object", Bucket="bucket", Key=key)

@@ -12,12 +12,12 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import Footprint, spread_within
 from stream_clf.engine.config import parse_bytes
 from stream_clf.engine.passes import stream
 from stream_clf.engine.plan import Pass, summarise, together, viewed
 from stream_clf.engine.row_orders import AnyOrder, InOrder, Sample, Shuffled
-from stream_clf.engine.tasks import serial_blas
 
 N = 150_000
 X = np.arange(N, dtype=float)[:, None] * np.ones(4)

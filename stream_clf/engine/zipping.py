@@ -1,0 +1,116 @@
+"""One Dask task for each chunk, which gives its blocks of X, y and the weights together.
+
+Two runs of a task may give their rows in different orders, as a shuffle or a database query
+does. So what the arrays share must be run once for all of them.
+"""
+
+import functools
+import sys
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_clf.engine.graph import Upstream, unique
+from stream_clf.errors import DataWarning
+
+
+def zip_blocks(arrays: Sequence[Any]) -> tuple[list[Hashable], Upstream]:
+    """The keys of tuples with one block of each array, and the tasks that compute them.
+
+    The arrays are cut at the same rows, and not between columns. Empty blocks are skipped.
+    """
+    import dask.array
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import Task, TaskRef
+
+    name = unique("zip blocks")
+    layer = {
+        (name, number): Task((name, number), _tuple_of, *map(TaskRef, keys))
+        for number, keys in enumerate(zip(*map(_block_keys, arrays), strict=True))
+    }
+    layers = HighLevelGraph.from_collections(name, layer, arrays)
+    zipped = dask.array.Array(layers, name, ((1,) * len(layer),), meta=np.empty(0, object))
+    [optimised] = dask.optimize(zipped)
+    # Optimising drops the futures of a persisted array, as the scheduler knows their keys.
+    distributed = sys.modules.get("distributed")
+    futures = distributed.futures_of(list(arrays)) if distributed else ()
+    tasks = {future.key: future for future in futures} | dict(optimised.__dask_graph__())
+    if len(arrays) > 1:
+        _warn_of_separate_shuffles(arrays)
+        tasks = _fused(tasks, list(layer))
+    return list(layer), Upstream(tasks.items(), [zipped], _most_retries(layers))
+
+
+def _block_keys(array: Any) -> list[Hashable]:
+    tail = (0,) * (array.ndim - 1)
+    return [(array.name, n, *tail) for n, size in enumerate(array.chunks[0]) if size]
+
+
+def _tuple_of(*blocks: Any) -> tuple[Any, ...]:
+    return blocks
+
+
+def _most_retries(graph: Any) -> int | None:
+    found: list[int] = []
+    for layer in graph.layers.values():
+        if retries := (layer.annotations or {}).get("retries"):
+            found += map(retries, layer) if callable(retries) else [retries]
+    return max(found, default=None)
+
+
+def _is_barrier(key: Any) -> bool:
+    """Dask's disk and peer-to-peer shuffles each have one task that waits for all inputs."""
+    name = key[0] if isinstance(key, tuple) else key
+    return str(name).startswith(("barrier-", "shuffle-barrier-"))
+
+
+def _warn_of_separate_shuffles(arrays: Sequence[Any]) -> None:
+    """Dask gives each array that is made from a frame a shuffle of its own."""
+    barriers = [set(filter(_is_barrier, array.__dask_graph__())) for array in arrays]
+    barriers = list(filter(None, barriers))
+    if len(barriers) > 1 and not set.intersection(*barriers):
+        warnings.warn(
+            "The rows and their labels or weights come from separate Dask shuffles, which may "
+            "leave them in different orders. Pass the columns of the Dask frame themselves, or "
+            "persist the frame before you make arrays of it.",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def _fused(tasks: dict[Any, Any], outputs: Sequence[Hashable]) -> dict[Any, Any]:
+    """Move into each output's task all the tasks that only it needs.
+
+    Otherwise a cluster could keep a block of y while it lost that of X and ran their source again.
+    """
+    from dask.core import get_dependencies, reverse_dict, toposort
+    from dask.task_spec import Task, TaskRef
+
+    # A future counts as its own dependency.
+    dependencies = {key: get_dependencies(tasks, key) - {key} for key in tasks}
+    dependents = reverse_dict(dependencies)
+    owner = {key: key for key in outputs}
+    groups = {key: {key: tasks[key]} for key in outputs}
+    for key in reversed(toposort(tasks, dependencies=dependencies)):
+        owners = {owner.get(dependent) for dependent in dependents[key]}
+        # A future's value is on a worker already, and a shuffle chooses where its outputs are made.
+        placed = isinstance(tasks[key], TaskRef) or any(map(_is_barrier, dependencies[key]))
+        if len(owners) == 1 and (output := owners.pop()) is not None and not placed:
+            owner[key] = output
+            groups[output][key] = tasks[key]
+    fused = {key: task for key, task in tasks.items() if key not in owner}
+    for key, group in groups.items():
+        inputs = list(set().union(*map(dependencies.get, group)) - group.keys())  # type: ignore[arg-type]
+        compute = functools.partial(_compute, group, key, inputs)
+        fused[key] = Task(key, compute, *map(TaskRef, inputs))
+    return fused
+
+
+def _compute(tasks: dict[Any, Any], key: Hashable, inputs: Sequence[Hashable], *values: Any) -> Any:
+    import dask.core
+    from dask.task_spec import DataNode
+
+    known = dict(zip(inputs, map(DataNode, inputs, values), strict=True))
+    return dask.core.get(tasks | known, [key])[0]

@@ -1,0 +1,106 @@
+"""Rows stay with their labels and weights, though each run of a Dask task orders them anew."""
+
+import contextlib
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from dask.core import get_dependencies
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+import stream_clf as sc
+from stream_clf.data.arrays import as_dataset
+from tests.cluster.processes import contents, on, rows
+
+X, y = rows(3000, 3, n_classes=2)
+WEIGHTS = 0.5 + X[:, 1]
+VALUES = np.column_stack([X, y, WEIGHTS])
+TABLE = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=WEIGHTS, id=range(len(y)))
+REFERENCE = LogisticRegression(tol=1e-10).fit(X, y, WEIGHTS)
+
+
+@pytest.fixture(params=["threads", pytest.param("cluster", marks=pytest.mark.slow)])
+def executor(request):
+    on_cluster = request.param == "cluster"
+    with on(request.getfixturevalue("client")) if on_cluster else contextlib.nullcontext():
+        yield
+
+
+def unordered(n_blocks):
+    def read(block):
+        return np.random.default_rng().permutation(block)
+
+    blocks = np.split(VALUES, n_blocks)
+    values = da.concatenate(
+        [da.from_delayed(dask.delayed(read)(b), b.shape, float) for b in blocks]
+    )
+    return values[:, :3], values[:, 3].astype(int), values[:, 4]
+
+
+def columns_of(frame):
+    return frame[list("abc")], frame.y, frame.w
+
+
+def merged(n_partitions):
+    other = dd.from_pandas(pd.DataFrame({"id": TABLE.id, "z": 1}), 3)
+    return dd.from_pandas(TABLE, n_partitions).merge(other, on="id", broadcast=False)
+
+
+def rechunked():
+    features, labels, weights = unordered(6)
+    return features, labels.rechunk(-1), weights.rechunk(700)
+
+
+SOURCES = {
+    "array": lambda: unordered(5),
+    "array cut three ways": rechunked,
+    "shuffle": lambda: columns_of(dd.from_pandas(TABLE, 4).shuffle("id")),
+    "merge": lambda: columns_of(merged(6)),
+    "joined partitions": lambda: columns_of(merged(4).repartition(npartitions=2)),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_fits_scores_and_stores(source, executor, tmp_path):
+    features, labels, weights = SOURCES[source]()
+    model = sc.LogisticRegression().fit(features, labels, weights)
+    np.testing.assert_allclose(model.coef_, REFERENCE.coef_, atol=1e-4)
+    assert model.score(features, labels, weights) == pytest.approx(model.score(X, y, WEIGHTS))
+    first = features[:, 0] if isinstance(features, da.Array) else features.a
+    auc = sc.evaluate_scores(labels, first, sample_weight=weights).roc_auc
+    assert auc == pytest.approx(roc_auc_score(y, X[:, 0], sample_weight=WEIGHTS))
+    store = sc.write_dataset(tmp_path / "s.zarr", features, labels, weights, chunk_rows=250)
+    assert max(loader.n_rows for loader in store.loaders) <= 250
+    written = contents(store)
+    np.testing.assert_array_equal(written[written[:, 0].argsort()], VALUES[X[:, 0].argsort(), :4])
+
+
+def test_no_block_of_one_column_is_a_task_that_a_cluster_could_keep_by_itself():
+    data = as_dataset(*unordered(5))
+    assert [get_dependencies(data.graph, *loader.inputs) for loader in data.loaders] == [set()] * 5
+
+
+def test_arrays_that_dask_has_shuffled_apart_get_a_warning(executor):
+    frame = dd.from_pandas(TABLE, 4).shuffle("id")
+    features, labels, _ = (column.to_dask_array() for column in columns_of(frame))
+    with pytest.warns(sc.DataWarning, match="separate Dask shuffles"):
+        as_dataset(features, labels)
+
+
+def test_a_task_gets_the_retries_that_it_is_annotated_with(client, tmp_path):
+    def flaky(block):
+        with contextlib.suppress(FileExistsError):
+            (tmp_path / "tried").touch(exist_ok=False)
+            raise ConnectionError("only the first time")
+        return block
+
+    with dask.annotate(retries=2):
+        features = da.from_array(X, (1000, 3)).map_blocks(flaky, meta=X[:0])
+    with on(client):
+        model = sc.GaussianNB().fit(features, da.from_array(y))
+    assert (tmp_path / "tried").exists()
+    np.testing.assert_allclose(model.theta_[1], X[y == 1].mean(axis=0))
