@@ -100,12 +100,19 @@ class ClusterExecutor:
 
         name, parameters = unique(name), self._send(function)
 
-        def submit(loader: Loader) -> Any:
-            key = (name, loader.offset)
-            task = Task(key, apply, parameters, loader, *map(TaskRef, loader.inputs))
-            return self._submit({key: task}, [key])[0]
+        def submit(loaders: Sequence[Loader]) -> list[Any]:
+            graph = {
+                (name, loader.offset): Task(
+                    (name, loader.offset), apply, parameters, loader, *map(TaskRef, loader.inputs)
+                )
+                for loader in loaders
+            }
+            return self._submit(graph, list(graph))
 
-        return windowed(submit, self._layout.loaders, 4 * sum(self._threads.values()), drain)
+        loaders, window = self._layout.loaders, 4 * sum(self._threads.values())
+        if self._layout.graph.one_graph_at_a_time:
+            return windowed(_identity, submit(loaders), len(loaders), drain)
+        return windowed(lambda loader: submit([loader])[0], loaders, window, drain)
 
     def close(self) -> None:
         for future in list(self._futures):
@@ -156,6 +163,7 @@ class ClusterExecutor:
 
     def _load(self, runs: set[range], together: bool) -> None:
         from dask.task_spec import Task
+        from distributed import wait
 
         name = unique("load chunks")
         by_worker: dict[str | None, list[range]] = {}
@@ -169,6 +177,8 @@ class ClusterExecutor:
                 for run in new
             }
             self._kept.update(zip(new, self._submit(graph, list(graph), worker), strict=True))
+        if self._layout.graph.one_graph_at_a_time:
+            wait([self._kept[run] for run in runs])
 
     def _worker_for(self, run: range, together: bool) -> str | None:
         """The worker that should keep a run. Every pass waits for the one that keeps most."""

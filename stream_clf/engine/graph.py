@@ -11,16 +11,17 @@ from stream_clf.engine.plan import merge
 
 
 class Upstream(dict[Any, Any]):
-    """The optimised tasks of a user's Dask arrays, by key, and those `arrays` as they were.
+    """The optimised tasks of a user's Dask arrays, by key, and those `arrays` as they were."""
 
-    `retries` is the most that the user has asked for any of the tasks, with `dask.annotate`.
-    """
+    # The most that the user has asked for any of the tasks, with `dask.annotate`.
+    retries: int | None = None
+    # The arrays share tasks, and so do the chunks. Were two graphs to run at once, a chunk could
+    # get y from a result that one still holds, and X from a new run of the same source.
+    one_graph_at_a_time = False
 
-    def __init__(
-        self, tasks: Iterable[Any] = (), arrays: Iterable[Any] = (), retries: int | None = None
-    ) -> None:
+    def __init__(self, tasks: Iterable[Any] = (), arrays: Iterable[Any] = ()) -> None:
         super().__init__(tasks)
-        self.arrays, self.retries = tuple(arrays), retries
+        self.arrays = tuple(arrays)
 
 
 def unique(name: str) -> str:

@@ -7,6 +7,7 @@ does. So what the arrays share must be run once for all of them.
 import functools
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -40,7 +41,10 @@ def zip_blocks(arrays: Sequence[Any]) -> tuple[list[Hashable], Upstream]:
     if len(arrays) > 1:
         _warn_of_separate_shuffles(arrays)
         tasks = _fused(tasks, list(layer))
-    return list(layer), Upstream(tasks.items(), [zipped], _most_retries(layers))
+    upstream = Upstream(tasks.items(), [zipped])
+    upstream.retries = _most_retries(layers)
+    upstream.one_graph_at_a_time = _share_a_source(arrays) and _share_a_result(tasks, list(layer))
+    return list(layer), upstream
 
 
 def _block_keys(array: Any) -> list[Hashable]:
@@ -50,6 +54,19 @@ def _block_keys(array: Any) -> list[Hashable]:
 
 def _tuple_of(*blocks: Any) -> tuple[Any, ...]:
     return blocks
+
+
+def _share_a_source(arrays: Sequence[Any]) -> bool:
+    names = [name for array in arrays for name in array.__dask_graph__().layers]
+    return len(set(names)) < len(names)
+
+
+def _share_a_result(tasks: dict[Any, Any], outputs: Sequence[Hashable]) -> bool:
+    """Whether several outputs take a value that is computed from other values."""
+    from dask.core import get_dependencies
+
+    uses = Counter(key for output in outputs for key in get_dependencies(tasks, output))
+    return any(count > 1 and get_dependencies(tasks, key) - {key} for key, count in uses.items())
 
 
 def _most_retries(graph: Any) -> int | None:

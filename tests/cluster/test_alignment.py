@@ -79,6 +79,14 @@ def test_fits_scores_and_stores(source, executor, tmp_path):
     np.testing.assert_array_equal(written[written[:, 0].argsort()], VALUES[X[:, 0].argsort(), :4])
 
 
+@pytest.mark.slow
+def test_a_cluster_writes_more_rechunked_blocks_than_it_has_under_way(client, tmp_path):
+    features, labels, _ = unordered(30)
+    with on(client):
+        written = contents(sc.write_dataset(tmp_path / "s.zarr", features, labels.rechunk(-1)))
+    np.testing.assert_array_equal(written[written[:, 0].argsort()], VALUES[X[:, 0].argsort(), :4])
+
+
 def test_no_block_of_one_column_is_a_task_that_a_cluster_could_keep_by_itself():
     data = as_dataset(*unordered(5))
     assert [get_dependencies(data.graph, *loader.inputs) for loader in data.loaders] == [set()] * 5
