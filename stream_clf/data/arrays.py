@@ -18,10 +18,11 @@ from stream_clf.chunk import (
     checked,
     to_matrix,
 )
-from stream_clf.data.containers import Container, Pieces, containers, cut_together
+from stream_clf.data.containers import Container, Pieces, cut_together
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import distinct, plain_labels, union
 from stream_clf.data.schema import Schema
+from stream_clf.data.wrapping import containers
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Loader, numbered
 from stream_clf.engine.passes import Passes

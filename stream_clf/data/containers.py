@@ -3,20 +3,16 @@
 import functools
 import itertools
 import os
-import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stream_clf.data.dask_frames import arrays_of_frames, is_dask_frame
 from stream_clf.engine.graph import Upstream
 from stream_clf.engine.zipping import zip_blocks
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
-
-_ARROW_FLOAT32 = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}  # lose nothing
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class Piece:
                 f"A Dask block of {self.role} has the shape {np.shape(block)}, and the array "
                 f"declares {self.shape}. Correct its chunk sizes (chunks= of map_blocks)."
             )
-        return _unmasked(block, self.role)
+        return unmasked(block, self.role)
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,7 @@ class Container:
         return functools.partial(np.asarray, self.array[start:stop])
 
 
-class _Scipy(Container):
+class ScipyMatrix(Container):
     sparse = True
 
     def cumulative_sizes(self, edges: Array) -> Array:
@@ -104,66 +100,25 @@ class _Scipy(Container):
         return functools.partial(Csr, *views, matrix.shape[1])
 
 
-class _Memmap(Container):
+class Memmap(Container):
     """Mapped pages count as resident, so each piece is a mapping of its own, dropped after use."""
 
     in_memory = False
 
     def _reader(self, start: int, stop: int) -> Callable[[], Any]:
-        root, view = _mapping_of(self.array), self.array[start:stop]
+        root, view = mapping_of(self.array), self.array[start:stop]
         assert root is not None
         offset = root.offset + view.ctypes.data - root.ctypes.data
         return functools.partial(np.memmap, root.filename, view.dtype, "r", offset, view.shape)
 
 
-class _MixedFrame(Container):
-    """Columns of several types, which become float64 a piece at a time."""
-
-    in_memory = False
-
-    @property
-    def dtype(self) -> Any:
-        return np.dtype(np.float64)
-
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
-        return functools.partial(self.array.iloc[start:stop].to_numpy, self.dtype, na_value=np.nan)
-
-
-class _ArrowFrame(Container):
-    """An Arrow table, whose columns are put side by side a piece at a time."""
-
-    in_memory = False
-
-    @property
-    def dtype(self) -> Any:
-        kinds = {str(kind) for kind in self.array.schema.types}
-        return np.dtype(np.float32 if kinds <= _ARROW_FLOAT32 else np.float64)
-
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
-        return _ArrowRows(self.array.slice(start, stop - start), self.dtype)
-
-
-@dataclass(frozen=True)
-class _ArrowRows:
-    table: Any
-    dtype: Any
-
-    def __call__(self) -> Array:
-        """A null becomes NaN, which the checks of a chunk then locate."""
-        columns = [column.cast(self.dtype.name, safe=False) for column in self.table.columns]
-        return np.column_stack([column.to_numpy() for column in columns])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial, (np.asarray, self())  # Arrow would pickle whole columns
-
-
-class _DataArray(Container):
+class XarrayArray(Container):
     """xarray's array without Dask. It may be in a file, which a slice reads only when used."""
 
     in_memory = False
 
 
-class _Sliced(Container):
+class SlicedArray(Container):
     """A zarr array, or anything else that reads when it is sliced."""
 
     in_memory = False
@@ -177,7 +132,7 @@ class _Sliced(Container):
         return functools.partial(self.array.__getitem__, slice(start, stop))
 
 
-class _CsrGroup(Container):
+class CsrGroup(Container):
     """anndata's encoding: a group of `data`, `indices` and `indptr`."""
 
     sparse = True
@@ -209,7 +164,7 @@ def _read_csr(data: Any, indices: Any, indptr: Any, width: int, start: int, stop
     return Csr(data[stored], indices[stored], pointers - pointers[0], width)
 
 
-class _Dask(Container):
+class DaskArray(Container):
     in_memory = False
     lazy = True
 
@@ -256,117 +211,19 @@ def cut_together(
     cuts = [[None] * n_chunks if column is None else column.cut(edges) for column in columns]
     inputs: list[tuple[Hashable, ...]] = [()] * n_chunks
     graph = Upstream()
-    if arrays := [column.rechunked(edges) for column in columns if isinstance(column, _Dask)]:
+    if arrays := [column.rechunked(edges) for column in columns if isinstance(column, DaskArray)]:
         keys, graph = zip_blocks(arrays)
         inputs = [(key,) for key in keys]
     return list(map(Pieces, zip(*cuts, strict=True), inputs)), graph
 
 
-def containers(**arrays: Any) -> dict[str, Container]:
-    """Wrap the arguments that belong together, by their names in messages."""
-    frames = {role: frame for role, frame in arrays.items() if is_dask_frame(frame)}
-    plain = [
-        frame.astype(np.float64) if _is_mixed(frame, role) else frame
-        for role, frame in frames.items()
-    ]
-    return {
-        role: _Dask(array, role, _names(frames[role]))
-        for role, array in zip(frames, arrays_of_frames(plain), strict=True)
-    } | {role: _container(array, role) for role, array in arrays.items() if role not in frames}
-
-
-def _container(array: Any, role: str) -> Container:
-    package = type(array).__module__.partition(".")[0]
-    if isinstance(array, str | os.PathLike):
-        raise DataError(f"{role} is a path. Open it first, with stream_clf.open_dataset.")
-    if hasattr(array, "iloc"):
-        if _is_mixed(array, role):
-            return _MixedFrame(array, _names(array))
-        return Container(array.to_numpy(), _names(array))
-    if package == "polars" and hasattr(array, "collect"):
-        raise DataError(f"{role} is a lazy polars frame. Call collect first.")
-    if role == "X" and hasattr(array, "columns") and hasattr(array, "__arrow_c_stream__"):
-        return _arrow_frame(array)
-    if package == "xarray":
-        return _data_array(array, role)
-    if hasattr(array, "__dask_graph__"):
-        return _Dask(array, role)
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(array):
-        return _Scipy(array.tocsr()) if array.ndim == 2 else Container(array.toarray())
-    if package in ("zarr", "h5py"):
-        return _Sliced(array) if hasattr(array, "shape") else _csr_group(array, role)
-    if _mapping_of(array) is not None:
-        return _Memmap(array)
-    unmasked = _unmasked(array, role)
-    try:
-        return Container(np.asarray(unmasked))
-    except ValueError as error:
-        raise DataError(f"{role} is not an array: {error}") from None
-
-
-def _unmasked(array: Any, role: str) -> Any:
+def unmasked(array: Any, role: str) -> Any:
     if np.ma.is_masked(array):
         raise DataError(f"{role} has masked values. Fill them, or drop their rows.")
     return np.asarray(array) if np.ma.isMaskedArray(array) else array
 
 
-def _data_array(array: Any, role: str) -> Container:
-    if not hasattr(array, "shape"):
-        raise DataError(f"{role} holds several xarray variables. Pass one, or use to_dataarray.")
-    index = getattr(array, "indexes", {}).get(array.dims[1]) if array.ndim == 2 else None
-    names = None if index is None else _text_only(index)
-    return _DataArray(array, names) if array.chunks is None else _Dask(array.data, role, names)
-
-
-def _csr_group(group: Any, role: str) -> Container:
-    if group.attrs.get("encoding-type") != "csr_matrix":
-        raise DataError(
-            f"{role} is a group whose encoding-type is not csr_matrix. Pass an array in it, or "
-            "open a stream_clf store with stream_clf.open_dataset."
-        )
-    return _CsrGroup(group)
-
-
-def _names(frame: Any) -> list[str] | None:
-    return _text_only(frame.columns) if frame.ndim == 2 else None
-
-
-def _text_only(names: Iterable[Any]) -> list[str] | None:
-    """Column names count only if all are strings, as in scikit-learn."""
-    names = list(names)
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def _is_mixed(frame: Any, role: str) -> bool:
-    """Whether the columns of X, which must be numeric, lack one NumPy type."""
-    if role != "X" or frame.ndim != 2 or not len(frame.columns):
-        return False
-    for name, dtype in frame.dtypes.items():
-        if dtype.kind not in "biuf":
-            raise _not_numeric(name, dtype)
-    return len(set(frame.dtypes)) > 1 or not isinstance(frame.dtypes.iloc[0], np.dtype)
-
-
-def _arrow_frame(frame: Any) -> Container:
-    """Any frame that can show itself as an Arrow table, as those of polars can."""
-    import pyarrow as pa
-
-    table, types = pa.table(frame), pa.types
-    numeric = types.is_boolean, types.is_integer, types.is_floating, types.is_decimal
-    for column in table.schema:
-        if not any(test(column.type) for test in numeric):
-            raise _not_numeric(column.name, column.type)
-    return _ArrowFrame(table, table.column_names)
-
-
-def _not_numeric(name: Any, dtype: Any) -> DataError:
-    return DataError(
-        f"Column {name!r} of X is {dtype}, not numeric. Encode the frame with "
-        "stream_clf.open_dataset(frame, label=...), or for a fitted model with like=model."
-    )
-
-
-def _mapping_of(array: Any) -> Any:
+def mapping_of(array: Any) -> Any:
     """The memmap that an array is a contiguous view of, if its file can be mapped again."""
     if not isinstance(array, np.memmap) or not array.flags.c_contiguous:
         return None

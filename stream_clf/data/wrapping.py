@@ -1,0 +1,81 @@
+"""Choosing the container for each of a user's arguments."""
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from stream_clf.data.containers import (
+    Container,
+    CsrGroup,
+    DaskArray,
+    Memmap,
+    ScipyMatrix,
+    SlicedArray,
+    XarrayArray,
+    mapping_of,
+    unmasked,
+)
+from stream_clf.data.dask_frames import arrays_of_frames, is_dask_frame
+from stream_clf.data.frames import MixedFrame, arrow_frame, column_names, is_mixed, text_names
+from stream_clf.errors import DataError
+
+
+def containers(**arrays: Any) -> dict[str, Container]:
+    """Wrap the arguments that belong together, by their names in messages."""
+    frames = {role: frame for role, frame in arrays.items() if is_dask_frame(frame)}
+    plain = [
+        frame.astype(np.float64) if is_mixed(frame, role) else frame
+        for role, frame in frames.items()
+    ]
+    return {
+        role: DaskArray(array, role, column_names(frames[role]))
+        for role, array in zip(frames, arrays_of_frames(plain), strict=True)
+    } | {role: _container(array, role) for role, array in arrays.items() if role not in frames}
+
+
+def _container(array: Any, role: str) -> Container:
+    package = type(array).__module__.partition(".")[0]
+    if isinstance(array, str | os.PathLike):
+        raise DataError(f"{role} is a path. Open it first, with stream_clf.open_dataset.")
+    if hasattr(array, "iloc"):
+        if is_mixed(array, role):
+            return MixedFrame(array, column_names(array))
+        return Container(array.to_numpy(), column_names(array))
+    if package == "polars" and hasattr(array, "collect"):
+        raise DataError(f"{role} is a lazy polars frame. Call collect first.")
+    if role == "X" and hasattr(array, "columns") and hasattr(array, "__arrow_c_stream__"):
+        return arrow_frame(array)
+    if package == "xarray":
+        return _data_array(array, role)
+    if hasattr(array, "__dask_graph__"):
+        return DaskArray(array, role)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(array):
+        return ScipyMatrix(array.tocsr()) if array.ndim == 2 else Container(array.toarray())
+    if package in ("zarr", "h5py"):
+        return SlicedArray(array) if hasattr(array, "shape") else _csr_group(array, role)
+    if mapping_of(array) is not None:
+        return Memmap(array)
+    plain = unmasked(array, role)
+    try:
+        return Container(np.asarray(plain))
+    except ValueError as error:
+        raise DataError(f"{role} is not an array: {error}") from None
+
+
+def _data_array(array: Any, role: str) -> Container:
+    if not hasattr(array, "shape"):
+        raise DataError(f"{role} holds several xarray variables. Pass one, or use to_dataarray.")
+    index = getattr(array, "indexes", {}).get(array.dims[1]) if array.ndim == 2 else None
+    names = None if index is None else text_names(index)
+    return XarrayArray(array, names) if array.chunks is None else DaskArray(array.data, role, names)
+
+
+def _csr_group(group: Any, role: str) -> Container:
+    if group.attrs.get("encoding-type") != "csr_matrix":
+        raise DataError(
+            f"{role} is a group whose encoding-type is not csr_matrix. Pass an array in it, or "
+            "open a stream_clf store with stream_clf.open_dataset."
+        )
+    return CsrGroup(group)
