@@ -49,7 +49,7 @@ def cluster():
     from distributed import LocalCluster
 
     environment = dict(os.environ)  # LocalCluster leaves its thread limits in ours
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as local:
+    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as local:
         yield local
     os.environ.clear()
     os.environ.update(environment)

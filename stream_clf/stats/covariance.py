@@ -14,6 +14,7 @@ from stream_clf.stats.moments import ratio
 
 # An eigenvalue of a correlation matrix above this is known to about six digits.
 RESOLVED = 1e-9
+_MOST_GAIN = 20
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -75,7 +76,7 @@ class Covariance:
                 raise LostDigits
         else:
             deviations = np.sqrt(np.diag(self.matrix))
-            rounding = 16 * _EPSILON * np.sqrt(len(means)) * np.hypot(deviations, means)
+            rounding = 4 * _EPSILON * np.sqrt(len(means)) * np.hypot(deviations, means)
             scales = ratio(deviations > 0, rounding + tol * deviations)
             _, lengths, axes = np.linalg.svd(self.root * scales, full_matrices=False)
             values, vectors, kept = lengths**2, axes.T, lengths > 1
@@ -84,15 +85,16 @@ class Covariance:
 
 
 def _reaches_beyond(gaps: Array, values: Array, vectors: Array, kept: Array) -> bool:
-    """Whether gaps between means have more than rounding outside the kept eigenvectors.
+    """Whether gaps between means may have more than rounding outside the kept eigenvectors.
 
     Means are first powers, and keep their digits. Where columns repeat each other exactly, as the
     levels of a category do, they have nothing there.
     """
     parts = gaps @ vectors
-    error = 30 * _EPSILON - min(values.min(), 0)  # an eigenvalue below 0 shows how large it is
-    rounding = error * (1 + np.linalg.norm(parts[:, kept] / values[kept], axis=1))
-    return bool((np.abs(parts[:, ~kept]) > rounding[:, None]).any())
+    error = 8 * _EPSILON - min(values.min(), 0)  # an eigenvalue below 0 shows how large it is
+    # Small eigenvalues magnify the error, and may leave the test too blunt to be believed.
+    gain = 1 + np.linalg.norm(parts[:, kept] / values[kept], axis=1, keepdims=True)
+    return bool(gain.max() > _MOST_GAIN or (np.abs(parts[:, ~kept]) > error * gain).any())
 
 
 def rows_of(matrix: Array) -> Array:

@@ -24,17 +24,28 @@ def solve(matrix, right):
     return table[:, len(matrix) :], determinant
 
 
-def ridge_excess(model, X, y):
-    """How far the model's objective lies above the least, as a share of that."""
-    design, targets = rational(np.c_[np.ones(len(y)), rational(X)]), rational(2.0 * y - 1)
-    penalty = np.diag([Fraction(0), *[Fraction(model.alpha)] * X.shape[1]])
+class LeastSquares:
+    """The problem of a `RidgeClassifier`, for labels 0 and 1."""
 
-    def objective(theta):
-        return ((design @ theta - targets) ** 2).sum() + theta @ penalty @ theta
+    def __init__(self, X, y, alpha):
+        self.design = rational(np.c_[np.ones(len(y)), X])
+        self.targets = rational(2.0 * y - 1)
+        self.penalty = rational(np.diag([0, *[alpha] * X.shape[1]]))
+        gram = self.design.T @ self.design + self.penalty
+        self.best = solve(gram, self.design.T @ self.targets)[0][:, 0]
 
-    best, _ = solve(design.T @ design + penalty, design.T @ targets)
-    found = rational(np.append(model.intercept_, model.coef_))
-    return float(objective(found) / objective(best[:, 0]) - 1)
+    def objective(self, theta):
+        return ((self.design @ theta - self.targets) ** 2).sum() + theta @ self.penalty @ theta
+
+    def excess(self, model):
+        """How far the model's objective lies above the least, as a share of that."""
+        found = rational(np.append(model.intercept_, model.coef_))
+        return float(self.objective(found) / self.objective(self.best) - 1)
+
+    def is_within_float64(self):
+        """Whether the optimum's scores keep three digits when its weights are rounded."""
+        sizes = np.abs(self.design.astype(float)) @ np.abs(self.best.astype(float))
+        return np.finfo(float).eps * sizes.max() < 1e-3
 
 
 def gaussian_margins(X, y, pooled):

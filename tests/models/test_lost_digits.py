@@ -12,7 +12,8 @@ from sklearn.base import clone
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.estimators.conversion import fitted_of, show
-from tests.models.exact import gaussian_margins, ridge_excess
+from tests.hard_tables import hard_table, seeds
+from tests.models.exact import LeastSquares, gaussian_margins
 
 LDA, QDA = sc.LinearDiscriminantAnalysis, sc.QuadraticDiscriminantAnalysis
 MODELS = [sc.RidgeClassifier(), sc.RidgeClassifier(0), LDA(), QDA()]
@@ -38,9 +39,15 @@ def start_and_end(n_rows=300, unit=1):
     return np.c_[unit * start, unit * (start + length), random.standard_normal(n_rows)], y
 
 
+def is_singular(rows):
+    design = np.c_[np.ones(len(rows)), rows]
+    lengths = np.linalg.norm(design, axis=0)
+    return not lengths.all() or np.linalg.matrix_rank(design / lengths) < len(lengths)
+
+
 def assert_exact(model, X, y):
     if isinstance(model, sc.RidgeClassifier):
-        assert ridge_excess(model, X, y) < 1e-7
+        assert LeastSquares(X, y, model.alpha).excess(model) < 1e-7
     else:
         expected = expit(gaussian_margins(X, y, pooled=isinstance(model, LDA)))
         np.testing.assert_allclose(model.predict_proba(X)[:, 1], expected, atol=1e-5)
@@ -62,6 +69,26 @@ def test_every_direction_is_kept_however_the_rows_arrive(model, table, tmp_path)
     first, second = sc.load(tmp_path / "first"), clone(model).fit(X[150:], y[150:])
     assert_exact(second.merge(first), X, y)
     assert_exact(first.partial_fit(X[150:], y[150:]), X, y)
+
+
+@pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")  # a penalty may swamp a column
+@pytest.mark.parametrize("seed", seeds(8))
+def test_hard_tables_get_the_exact_answer_wherever_float64_can_hold_it(seed):
+    table = hard_table(seed, n_rows=100)
+    X, y = table.X, table.y
+    for alpha in 1, 0:
+        model, problem = sc.RidgeClassifier(alpha).fit(table.rows, y), LeastSquares(X, y, alpha)
+        assert problem.excess(model) < 1e-5 or not problem.is_within_float64()
+    if not problem.is_within_float64():  # for two classes, LDA has the same direction
+        return
+    found = LDA().fit(table.rows, y).predict_proba(table.rows)[:, 1]
+    assert np.mean((found - expit(gaussian_margins(X, y, pooled=True))) ** 2) < 1e-5
+    try:
+        found = QDA().fit(table.rows, y).predict_proba(table.rows)[:, 1]
+    except sc.DataError:
+        assert any(is_singular(X[y == label]) for label in (0, 1))
+    else:
+        assert np.mean((found - expit(gaussian_margins(X, y, pooled=False))) ** 2) < 1e-5
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
