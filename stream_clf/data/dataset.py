@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,8 @@ import numpy as np
 from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.draws import drawn_between
 from stream_clf.data.schema import Schema
-from stream_clf.engine.budget import Footprint
+from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.config import settings
 from stream_clf.engine.graph import Upstream, lazy_array
 from stream_clf.engine.loader import Loader, Step, numbered
 from stream_clf.engine.passes import Passes
@@ -22,6 +24,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
 
 T = TypeVar("T")
+
+_RESULTS_PER_THREAD = 4  # one being made, one waiting, and the copies that their user makes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,13 +154,23 @@ class Dataset:
 
     def per_row(self, function: Callable[[Chunk], Array], meta: Array, name: str) -> Any:
         """A result for each row: lazy or NumPy, as the input was. `meta` is that of no rows."""
+        data = self.cut_for_results(meta.itemsize * math.prod(meta.shape[1:]))
         if self.lazy:
-            return self.lazy_array(function, meta, name)
+            return data.lazy_array(function, meta, name)
         out = np.empty((self.n_rows, *meta.shape[1:]), meta.dtype)
-        with self.mapped(function, name) as blocks:
-            for loader, block in zip(self.loaders, blocks, strict=True):
+        with data.mapped(function, name) as blocks:
+            for loader, block in zip(data.loaders, blocks, strict=True):
                 out[loader.offset : loader.offset + loader.n_rows] = block
         return out
+
+    def cut_for_results(self, row_bytes: int) -> "Dataset":
+        """The same rows, in chunks whose results fit the budget at `row_bytes` for each row."""
+        room = model_allowance() // (_RESULTS_PER_THREAD * (settings().threads + 1))
+        loaders: list[Loader] = []
+        for loader in self.loaders:
+            # Each piece reads its whole chunk, so results smaller than that would save little.
+            loaders += loader.cut(math.ceil(loader.n_rows * row_bytes / max(room, loader.nbytes)))
+        return self if len(loaders) == len(self.loaders) else self.derived(loaders)
 
     def then(self, step: Step, growth: float | None = None, **schema_changes: Any) -> "Dataset":
         """These rows after a step. `growth` is the ratio of sizes, if it makes new rows."""

@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.rows import Array
@@ -58,6 +62,13 @@ class Loader:
     def only(self, picker: Picker, n_rows: int) -> "Loader":
         """Load just the `n_rows` rows that `picker` names."""
         return self.reduced(_Picked(self, picker), n_rows)
+
+    def cut(self, n_pieces: int) -> list["Loader"]:
+        """About equal runs of the rows. Each reads the whole chunk."""
+        if (n_pieces := min(n_pieces, self.n_rows)) <= 1:
+            return [self]
+        edges = np.linspace(0, self.n_rows, n_pieces + 1).astype(int).tolist()
+        return [self.only(partial(np.arange, *run), run[1] - run[0]) for run in pairwise(edges)]
 
     def sampled(self, picker: Picker, n_rows: int) -> "Loader":
         """Like `only`, for rows that remain rows of the same dataset."""

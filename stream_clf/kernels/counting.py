@@ -122,19 +122,25 @@ def pool_bins(bins: Array, changes: Array, shift: int) -> int:
 
 @exact_kernel
 def count_between(
-    scores: Array, positive: Array, weights: Array, starts: Array, bins: Array
+    scores: Array, positive: Array, weights: Array, starts: Array, bins: Array, slots: Array
 ) -> None:
-    """Count each score into the last bin that starts at or below it, or else the first."""
-    for i in range(len(scores)):
-        weight = weights[i] if len(weights) else 1.0
-        if weight == 0.0:
-            continue
-        slot, span = np.uint64(0), np.uint64(len(starts))
+    """Count each score into the last bin that starts at or below it, or else the first.
+
+    As many searches as there are `slots` advance together, so that none waits for its last read.
+    """
+    for first in range(0, len(scores), len(slots)):
+        some, span = scores[first : first + len(slots)], np.uint64(len(starts))
+        for i in range(len(some)):
+            slots[i] = 0
         while span > 1:
             half = span >> np.uint64(1)
-            slot += half * np.uint64(starts[slot + half] <= scores[i])
+            for i in range(len(some)):
+                slots[i] += half * np.uint64(starts[slots[i] + half] <= some[i])
             span -= half
-        _add_to_bin(bins, slot, scores[i] + 0.0, positive[i], weight)
+        for i in range(len(some)):
+            weight = weights[first + i] if len(weights) else 1.0
+            if weight != 0.0:
+                _add_to_bin(bins, slots[i], some[i] + 0.0, positive[first + i], weight)
 
 
 @exact_kernel
@@ -142,3 +148,13 @@ def count_pairs(truth: Array, decisions: Array, weights: Array, counts: Array) -
     """counts[truth, decisions] += weights"""
     for i in range(len(truth)):
         counts[np.uint32(truth[i]), np.uint32(decisions[i])] += weights[i] if len(weights) else 1.0
+
+
+@exact_kernel
+def count_totals(truth: Array, decisions: Array, weights: Array, totals: Array) -> None:
+    """The diagonal, the row sums and the column sums of what `count_pairs` would count."""
+    for i in range(len(truth)):
+        weight = weights[i] if len(weights) else 1.0
+        totals[0, np.uint32(truth[i])] += weight * (truth[i] == decisions[i])
+        totals[1, np.uint32(truth[i])] += weight
+        totals[2, np.uint32(decisions[i])] += weight

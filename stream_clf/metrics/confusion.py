@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_clf.arguments import check_choice
 from stream_clf.errors import DataError
-from stream_clf.kernels.counting import count_pairs
+from stream_clf.kernels.counting import count_pairs, count_totals
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import label_column, loss_array, read_only, weight_column
 
@@ -64,6 +64,12 @@ def add_pairs(counts: Array, truth: Array, decisions: Array, weights: Array | No
     """Count positions in the classes into a float64 matrix."""
     positions = read_only(truth, np.int32), read_only(decisions, np.int32)
     count_pairs(*positions, read_only(weights), counts)
+
+
+def add_totals(totals: Array, truth: Array, decisions: Array, weights: Array | None) -> None:
+    """Like `add_pairs`, into the three rows of `ClassTotals`."""
+    positions = read_only(truth, np.int32), read_only(decisions, np.int32)
+    count_totals(*positions, read_only(weights), totals)
 
 
 def commonest_mistakes(counts: Array, most: int = 10) -> Array:

@@ -15,6 +15,7 @@ from stream_clf.kernels.counting import (
     HIGH,
     LOW,
     NEGATIVE,
+    POSITIVE,
     count_between,
     hash_scores,
     interleave_bins,
@@ -27,22 +28,22 @@ from stream_clf.metrics.inputs import Scale, read_only
 SUMMARIES_IN_BUDGET = 5  # running, waiting to be merged, and the result of a merge
 MOST_BINS = 2**18
 _MOST_BINS_OF_MANY = 2**17  # for each of several columns
-_FEWEST_BINS = 2**8
+FEWEST_BINS = 2**8
 _GROWTH = 4  # of a table that has filled up; each step costs a sort of the bins
-_BYTES_PER_BIN = 96  # 32 in the sorted list, and 64 in the half-empty hash table
+BYTES_PER_BIN = 96  # 32 in the sorted list, and 64 in the half-empty hash table
 
 
 def capacity_within(room: int, n_columns: int, n_rows: int) -> int:
     """The most bins that each of several histograms can have in `room` bytes."""
     capacity = MOST_BINS if n_columns == 1 else _MOST_BINS_OF_MANY
-    while capacity > _FEWEST_BINS and histogram_bytes(capacity, n_columns, n_rows) > room:
+    while capacity > FEWEST_BINS and histogram_bytes(capacity, n_columns, n_rows) > room:
         capacity //= 2
     return capacity
 
 
 def histogram_bytes(capacity: int, n_columns: int, n_rows: int) -> int:
     """Includes the scratch space of a merge, which one column at a time needs."""
-    return (n_columns + 1) * _BYTES_PER_BIN * min(capacity, 2 * _GROWTH * n_rows)
+    return (n_columns + 1) * BYTES_PER_BIN * min(capacity, 2 * _GROWTH * n_rows)
 
 
 class ScoreHistogram:
@@ -121,7 +122,7 @@ class FixedHistogram:
 
     def add(self, scores: Array, positive: Array, weights: Array | None) -> None:
         rows = read_only(scores), read_only(positive, bool), read_only(weights)
-        count_between(*rows, read_only(self.starts), self.table)
+        count_between(*rows, read_only(self.starts), self.table, np.empty(64, np.uint64))
 
     def merge(self, other: "FixedHistogram") -> "FixedHistogram":
         table = np.maximum(self.table, other.table)
@@ -148,3 +149,11 @@ def split_starts(bins: Array, uncertainty: Array, n_cuts: int) -> Array:
     low, high = bins[parent, LOW].view(np.int64), bins[parent, HIGH].view(np.int64)
     steps = np.round((high - low) * (piece / pieces[parent])).astype(np.int64)
     return np.unique((low + steps).view(np.float64))
+
+
+def pool_negatives(bins: Array) -> Array:
+    """Join neighbours that hold no positive row. The AUC and the average precision stay."""
+    has_positives = bins[:, POSITIVE] > 0
+    first = np.flatnonzero(np.append(True, has_positives[1:] | has_positives[:-1]))
+    highs = np.maximum.reduceat(bins[:, HIGH], first)
+    return np.column_stack([bins[first, LOW], highs, np.add.reduceat(bins[:, NEGATIVE:], first)])

@@ -68,15 +68,15 @@ class PlattMethod(ClassifierMethod):
     estimator: FittedClassifier
 
     def footprint(self, schema: Schema) -> Footprint:
-        size = n_scores(schema), schema.n_rows
-        return Footprint(task=histogram_bytes(_capacity(schema), *size) + tile_bytes(*size))
+        size, capacity = (n_scores(schema), schema.n_rows), _capacity(schema)
+        return Footprint(task=histogram_bytes(capacity, *size) + tile_bytes(*size, capacity))
 
     def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[FittedPlatt]:
         from stream_clf.solvers.sigmoid import fit_sigmoid
 
-        empty = functools.partial(ScoreHistogram, capacity=_capacity(schema))
-        n = n_scores(schema)
-        reducer = MarginHistograms(self.estimator.scorer(), n, dict.fromkeys(range(n), empty))
+        n, capacity = n_scores(schema), _capacity(schema)
+        empty = dict.fromkeys(range(n), functools.partial(ScoreHistogram, capacity=capacity))
+        reducer = MarginHistograms(self.estimator.scorer(), n, empty, capacity)
         columns = [histogram.bins() for histogram in (yield Pass(reducer, "calibrate"))]
         if not any(bins[:, NEGATIVE:].any(axis=0).all() for bins in columns):
             raise DataError(

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.budget import model_allowance
 from stream_clf.kernels.rows import Array
 from stream_clf.models.scorer import LinearScorer, Scorer
 
@@ -68,22 +69,43 @@ class Distances:
     """Signed distances to a linear model's boundaries, as a function of a chunk."""
 
     scorer: LinearScorer
-    lengths: Array  # |w_k|, or |w_k - w_l| where the classes compete
+    joint: bool  # the classes compete, so the boundary of k and l has the normal w_k - w_l
+    lengths: Array | None  # of all normals, unless those of all pairs are too many to hold
 
     @classmethod
     def of(cls, scorer: LinearScorer, joint: bool) -> "Distances":
         normals = scorer.weights.T
-        if joint:
-            return cls(scorer, np.array([np.linalg.norm(normals - w, axis=1) for w in normals]))
-        return cls(scorer, np.linalg.norm(normals, axis=1))
+        if not joint:
+            return cls(scorer, joint, np.linalg.norm(normals, axis=1))
+        fits = 8 * len(normals) ** 2 <= model_allowance() // 8
+        return cls(scorer, joint, _distances(normals, normals) if fits else None)
 
     def __call__(self, chunk: Chunk) -> Array:
-        scores, lengths = self.scorer.scores(chunk.rows), self.lengths
-        if lengths.ndim == 2:
-            ranked = np.argsort(-scores, axis=1, kind="stable")
-            own = np.arange(scores.shape[1])
-            rival = np.where(own == ranked[:, :1], ranked[:, 1:2], ranked[:, :1])
-            scores, lengths = scores - np.take_along_axis(scores, rival, 1), lengths[own, rival]
+        return self.scorer.per_row(self._of_scores, chunk.rows, len(self.scorer.intercept))
+
+    def _of_scores(self, scores: Array) -> Array:
+        lengths = self.lengths
+        if self.joint:
+            # The rival of the best class is the second best, and that of any other is the best.
+            rows = np.arange(len(scores))
+            best, second = np.argsort(-scores, axis=1, kind="stable")[:, :2].T
+            lead = scores[rows, best] - scores[rows, second]
+            scores, lengths = scores - scores[rows, best, None], self._lengths_from(best)
+            scores[rows, best], lengths[rows, best] = lead, lengths[rows, second]
         with np.errstate(divide="ignore", invalid="ignore"):  # w = 0 has its boundary at infinity
             distances = np.where(scores == 0, 0.0, scores / lengths)
         return distances[:, 0] if distances.shape[1] == 1 else distances
+
+    def _lengths_from(self, classes: Array) -> Array:
+        """|w_k - w_l|, with a row for each k of `classes`."""
+        if self.lengths is not None:
+            return self.lengths.take(classes, axis=0)
+        normals, (distinct, places) = self.scorer.weights.T, np.unique(classes, return_inverse=True)
+        return _distances(normals[distinct], normals).take(places, axis=0)
+
+
+def _distances(some: Array, others: Array) -> Array:
+    from scipy.spatial.distance import cdist
+
+    distances: Array = cdist(some, others)
+    return distances

@@ -1,6 +1,6 @@
 """The scores of a chunk beside its labels and weights, a few rows at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.scorer import TILE_SCORES, Scorer
 
 _COPIES = 8  # of a tile's scores: probabilities, margins and what lies between
+_LEAST_COUNTED_ROWS = 512  # with fewer, the call for each column costs more than its counting
 
 
 class Tile(NamedTuple):
@@ -24,27 +25,39 @@ class Tile(NamedTuple):
     def row_weights(self) -> Array:
         return np.ones(len(self.truth)) if self.weights is None else self.weights
 
-    def count_margins(self, scorer: Scorer, histograms: Iterable[tuple[int, Any]]) -> None:
-        """Add columns of margins, each to the histogram that is paired with its number."""
-        margins = scorer.margins(self.scores)
-        for column, histogram in histograms:
-            histogram.add(margins[:, column], self._positives(column), self.weights)
 
-    def _positives(self, column: int) -> Array:
-        """Which rows have the class that a column of scores stands for."""
-        if self.truth.ndim == 2:
-            return self.truth[:, column]
-        hits: Array = self.truth == (1 if self.scores.shape[1] == 1 else column)
-        return hits
+def tile_bytes(n_columns: int, n_rows: int, capacity: int = 0) -> int:
+    """The scratch space of `scored_tiles`. It has a `capacity` if it is given histograms."""
+    margins = n_columns * min(_counted_rows(n_columns, capacity), n_rows) if capacity else 0
+    return 8 * (_COPIES * min(TILE_SCORES, n_columns * n_rows) + margins)
 
 
-def tile_bytes(n_columns: int, n_rows: int) -> int:
-    return _COPIES * 8 * min(TILE_SCORES, n_columns * n_rows)
+def scored_tiles(
+    scorer: Scorer, chunk: Chunk, n_columns: int, histograms: Mapping[int, Any], capacity: int
+) -> Iterator[Tile]:
+    """The tiles of a chunk. On the way, columns of margins are counted into their `histograms`.
+
+    A tile of thousands of classes has few rows, so the margins of several are counted together.
+    """
+    step = _counted_rows(n_columns, capacity)
+    for start in range(0, chunk.n_rows, step):
+        part = chunk.sliced(start, min(start + step, chunk.n_rows))
+        truth, weights = part.labels, part.weights
+        margins = np.empty((n_columns if histograms else 0, part.n_rows))
+        for run, scores in scorer.tiles(part.rows, n_columns):
+            yield Tile(scores, truth[run], None if weights is None else weights[run])
+            if histograms:
+                margins[:, run] = scorer.margins(scores).T
+        for column, histogram in histograms.items():
+            label = column if n_columns > 1 else 1
+            positive = truth[:, column] if truth.ndim == 2 else truth == label
+            histogram.add(margins[column], positive, weights)
+        del margins  # before the next are allocated
 
 
-def scored_tiles(scorer: Scorer, chunk: Chunk, n_columns: int) -> Iterator[Tile]:
-    for run, scores in scorer.tiles(chunk.rows, n_columns):
-        yield Tile(scores, chunk.labels[run], None if chunk.weights is None else chunk.weights[run])
+def _counted_rows(n_columns: int, capacity: int) -> int:
+    """Enough to be worth bringing a histogram of `capacity` bins into the cache."""
+    return max(TILE_SCORES // n_columns, capacity // 2, _LEAST_COUNTED_ROWS)
 
 
 @dataclass(frozen=True)
@@ -54,11 +67,13 @@ class MarginHistograms:
     scorer: Scorer
     n_columns: int
     empty: Mapping[int, Callable[[], Any]]
+    capacity: int
 
     def start(self) -> list[Any]:
         return [make() for make in self.empty.values()]
 
     def add(self, histograms: list[Any], chunk: Chunk) -> list[Any]:
-        for tile in scored_tiles(self.scorer, chunk, self.n_columns):
-            tile.count_margins(self.scorer, zip(self.empty, histograms, strict=True))
+        by_column = dict(zip(self.empty, histograms, strict=True))
+        for _ in scored_tiles(self.scorer, chunk, self.n_columns, by_column, self.capacity):
+            pass
         return histograms

@@ -103,7 +103,8 @@ def _draw_curves(
     drawstyle: str,
 ) -> None:
     if not evaluation.rankings:
-        raise ValueError(f"There is no curve to draw. {evaluation.undefined.get(metric, '')}")
+        reason = evaluation.undefined.get(metric) or " ".join(evaluation.notes)
+        raise ValueError(f"There is no curve to draw. {reason}")
     overall = np.full(len(evaluation.classes), getattr(evaluation, metric))
     by_class = evaluation.per_class.get(metric, overall)
     areas = dict(zip(evaluation.classes.tolist(), by_class, strict=True))

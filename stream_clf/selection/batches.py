@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.trials import Trial, TrialRunner, by_rows
 
 _SUMMARIES_ALIVE = 3  # a batch leaves room for this many copies of its summaries
@@ -37,7 +38,9 @@ def _costs(trial: Trial, schemas: list[Schema], runner: TrialRunner) -> dict[Has
     steps = zip(trial.method.steps, inputs, strict=True)
     costs = {
         trial.rows_key: sum((step.footprint(given) for step, given in steps), Footprint()),
-        (trial, "confusion"): Footprint(task=8 * len(schema.labels) ** 2),
+        (trial, "metrics"): Footprint(
+            task=least_summary_bytes(schema, runner.metric, runner.details)
+        ),
     }
     if trial.by_reference:
         return costs

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import DataError
 from stream_clf.models.pipeline import PipelineMethod
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import METRICS, Evaluation, figure
+from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.selection.views import Split
@@ -35,7 +37,8 @@ class Comparison:
     scoring, n_rows, holdout, random_state
         What was asked for.
     ranking : list of tuple
-        Best first. Each has `name`, `score`, `params`, `evaluation` and `notes`.
+        Best first. Each has `name`, `score`, `params`, `evaluation` and `notes`. The evaluations
+        have no `confusion` or `rankings` if those of all models would take half the memory budget.
     left_out : dict
         By name, why a model is not ranked.
     best_model : classifier or sklearn.pipeline.Pipeline
@@ -100,7 +103,9 @@ def compare(
         return sorted((name for name in trials if not math.isnan(rank(name))), key=rank)
 
     runnable, data = prepare(list(trials.values()), data)
-    runner = TrialRunner(data, metric=None, keeps_models=True)
+    # The evaluations of all models stay until the end, beside the models of each later batch.
+    kept = len(runnable) * least_summary_bytes(data.schema, None, details=True)
+    runner = TrialRunner(data, None, keeps_models=True, details=2 * kept <= model_allowance())
     batches, footprint = in_batches(runnable, runner)
     with data.passes(footprint) as passes:
         for batch in batches:

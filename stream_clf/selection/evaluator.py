@@ -7,20 +7,26 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance, require
 from stream_clf.engine.plan import Pass, Plan
-from stream_clf.metrics.confusion import LabelCounts, add_pairs
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.confusion import LabelCounts, add_pairs, add_totals
 from stream_clf.metrics.histogram import (
+    BYTES_PER_BIN,
+    FEWEST_BINS,
     SUMMARIES_IN_BUDGET,
     FixedHistogram,
     ScoreHistogram,
     capacity_within,
     histogram_bytes,
+    pool_negatives,
     split_starts,
 )
 from stream_clf.metrics.inputs import Scale
 from stream_clf.metrics.probability import ProbabilitySums
 from stream_clf.metrics.ranking import AUC_TOLERANCE, bin_uncertainties
+from stream_clf.models.classifier import n_scores
 from stream_clf.models.fitting import labelled_like
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.tiles import MarginHistograms, scored_tiles, tile_bytes
@@ -29,6 +35,10 @@ from stream_clf.selection.figures import MetricSums, evaluation_of
 from stream_clf.selection.rule import DecisionRule
 
 _MOST_REFINEMENTS = 6
+_NO_DETAILS = (
+    "The confusion matrices and curves of all models do not fit the memory budget. evaluate "
+    "gives those of one."
+)
 
 
 @dataclass(frozen=True)
@@ -37,13 +47,22 @@ class Evaluator:
 
     `plan` gives the finished `Evaluation`. To evaluate many models or folds in shared passes, put
     their plans through `viewed` and `together`.
+
+    Attributes
+    ----------
+    capacity, most_bins
+        The bins of a column in the first pass, and those that all columns may be refined to.
+    details
+        Whether the result has the confusion matrix and the curves, which many classes make large.
     """
 
     rule: DecisionRule
     sources: frozenset[Source]
     capacity: int
+    most_bins: int
     footprint: Footprint
-    scale: Scale = "margin"
+    scale: Scale
+    details: bool
 
     @classmethod
     def of(
@@ -54,29 +73,34 @@ class Evaluator:
         metric: str | None = None,
         sharing: int = 1,
         scale: Scale = "margin",
+        details: bool = True,
     ) -> "Evaluator":
         """For at most `n_rows` rows, as one of `sharing` that divide the memory budget.
 
         With a `metric`, a key of `METRICS`, it counts only what that one needs.
         """
-        sources = {METRICS[name].source for name in (METRICS if metric is None else [metric])}
+        sources = _sources(metric)
         if not rule.scorer.has_probabilities:
             sources.discard("probabilities")
         room = model_allowance() // (SUMMARIES_IN_BUDGET * sharing)
         capacity = capacity_within(room, rule.n_columns, n_rows)
-        size = tile_bytes(rule.n_columns, n_rows) // sharing  # they take turns
-        if "decisions" in sources and not rule.scorer.multilabel:
-            size += 8 * len(rule.classes) ** 2
+        matrix = details and "decisions" in sources and not rule.scorer.multilabel
+        size = 8 * len(rule.classes) ** 2 if matrix else 0
+        most_bins = (model_allowance() // sharing - size) // BYTES_PER_BIN
         if "ranking" in sources:
             size += histogram_bytes(capacity, rule.n_columns, n_rows)
-        return cls(rule, frozenset(sources), capacity, Footprint(task=size), scale)
+        size += tile_bytes(rule.n_columns, n_rows, capacity) // sharing  # they take turns
+        footprint = Footprint(task=size)
+        return cls(rule, frozenset(sources), capacity, most_bins, footprint, scale, details)
 
     def start(self) -> MetricSums:
         n_classes, sums = len(self.rule.classes), MetricSums()
         if "decisions" in self.sources and self.rule.scorer.multilabel:
             sums.labels = LabelCounts.empty(n_classes)
-        elif "decisions" in self.sources:
+        elif "decisions" in self.sources and self.details:
             sums.confusion = np.zeros((n_classes, n_classes))
+        elif "decisions" in self.sources:
+            sums.totals = np.zeros((3, n_classes))
         if "probabilities" in self.sources:
             sums.probabilities = ProbabilitySums(np.zeros(n_classes))
         if "ranking" in self.sources:
@@ -88,17 +112,17 @@ class Evaluator:
         sums.n_rows += chunk.n_rows
         sums.weight += chunk.n_rows if chunk.weights is None else float(chunk.weights.sum())
         sums.n_weighted += 0 if chunk.weights is None else chunk.n_rows
-        rule = self.rule
-        for tile in scored_tiles(rule.scorer, chunk, rule.n_columns):
+        rule, histograms = self.rule, dict(enumerate(sums.histograms))
+        for tile in scored_tiles(rule.scorer, chunk, rule.n_columns, histograms, self.capacity):
             if sums.confusion is not None:
                 add_pairs(sums.confusion, tile.truth, rule.decide(tile.scores), tile.weights)
+            if sums.totals is not None:
+                add_totals(sums.totals, tile.truth, rule.decide(tile.scores), tile.weights)
             if sums.labels is not None:
                 sums.labels.add(tile.truth, rule.decide(tile.scores), tile.row_weights)
             if sums.probabilities is not None:
                 probabilities = rule.scorer.probabilities(tile.scores)
                 sums.probabilities.add(probabilities, tile.truth, tile.row_weights)
-            if sums.histograms:
-                tile.count_margins(rule.scorer, enumerate(sums.histograms))
         return sums
 
     def run(self, data: Dataset) -> Evaluation:
@@ -111,21 +135,47 @@ class Evaluator:
         """One pass, and more only while the bounds of an AUC are too far apart."""
         sums: MetricSums = yield Pass(self, "evaluate")
         columns = [histogram.bins() for histogram in sums.histograms]
-        n_passes = 1
-        while n_passes <= _MOST_REFINEMENTS:
-            finer = {
-                column: partial(FixedHistogram.empty, split_starts(bins, hidden, self.capacity))
-                for column, bins in enumerate(columns)
-                if (hidden := bin_uncertainties(bins)).sum() > AUC_TOLERANCE
-            }
-            if not finer:
-                break
-            sums.histograms = []
-            reducer = MarginHistograms(self.rule.scorer, self.rule.n_columns, finer)
-            for column, histogram in zip(finer, (yield Pass(reducer, "refine AUC")), strict=True):
-                columns[column] = histogram.bins()
+        sums.histograms, n_passes = [], 1
+        while n_passes <= _MOST_REFINEMENTS and (yield from self._refine(columns)):
             n_passes += 1
-        return evaluation_of(self.rule, sums, columns, n_passes)
+        result = evaluation_of(self.rule, sums, columns, n_passes)
+        if not self.details:
+            result.confusion, result.rankings = None, {}
+            result.undefined["confusion"] = _NO_DETAILS
+            result.notes.append(_NO_DETAILS)
+        return result
+
+    def _refine(self, columns: list[Array]) -> Plan[bool]:
+        """Count the uncertain columns again, in finer bins, if there are any and they fit."""
+        uncertain = [n for n, c in enumerate(columns) if bin_uncertainties(c).sum() > AUC_TOLERANCE]
+        room = self.most_bins - len(uncertain) * self.capacity
+        if uncertain and sum(map(len, columns)) > room:
+            for column, bins in enumerate(columns):
+                columns[column] = pool_negatives(bins)
+        if not uncertain or sum(map(len, columns)) > room:
+            return False
+        finer = {}
+        for column in uncertain:
+            bins = columns[column]
+            starts = split_starts(bins, bin_uncertainties(bins), self.capacity)
+            finer[column] = partial(FixedHistogram.empty, starts)
+        reducer = MarginHistograms(self.rule.scorer, self.rule.n_columns, finer, self.capacity)
+        histograms = yield Pass(reducer, "refine AUC")
+        for column in reversed(uncertain):
+            columns[column] = histograms.pop().bins()
+        return True
+
+
+def _sources(metric: str | None) -> set[Source]:
+    return {METRICS[name].source for name in (METRICS if metric is None else [metric])}
+
+
+def least_summary_bytes(schema: Schema, metric: str | None, details: bool) -> int:
+    """What an `Evaluator` of such rows holds, however many share the budget."""
+    size = 8 * len(schema.labels) ** 2 if details and not schema.multilabel else 0
+    if "ranking" in _sources(metric):
+        size += histogram_bytes(FEWEST_BINS, n_scores(schema), schema.n_rows)
+    return size
 
 
 def evaluate(model: FittedPipeline, data: Dataset, rule: DecisionRule | None = None) -> Evaluation:

@@ -35,6 +35,7 @@ class MetricSums:
     n_weighted: int = 0
     weight: float = 0.0
     confusion: Array | None = None
+    totals: Array | None = None  # the rows of `ClassTotals`, in place of the confusion matrix
     labels: LabelCounts | None = None
     probabilities: ProbabilitySums | None = None
     histograms: list[ScoreHistogram] = field(default_factory=list)
@@ -66,13 +67,17 @@ def evaluation_of(
     result = Evaluation(sums.n_rows, sums.weight, n_passes, rule.classes, rule.scorer.multilabel)
     result.threshold = rule.effective_threshold
     if sums.confusion is not None:
-        _enter_confusion(result, sums.confusion)
+        result.confusion = sums.confusion
+        _enter_totals(result, ClassTotals.of(sums.confusion))
         if rule.losses is not None:
             _enter_cost(result, sums.confusion, rule.losses)
+    if sums.totals is not None:
+        _enter_totals(result, ClassTotals(*sums.totals))
     if sums.labels is not None:
         _enter_labels(result, sums.labels)
     if result.confusion is not None and not sums.n_weighted:
-        result.confusion = result.confusion.astype(np.int64)
+        result.confusion = _as_integers(result.confusion)
+    if result.per_class and not sums.n_weighted:
         result.per_class["support"] = result.per_class["support"].astype(np.int64)
     if columns:
         _enter_rankings(result, rule, columns)
@@ -89,6 +94,14 @@ def evaluation_of(
     if rule.scorer.scores_may_be_probabilities:
         _question_margins(result, rule, columns)
     return result
+
+
+def _as_integers(counts: Array) -> Array:
+    """In place, a row at a time: there may be no room for a second matrix."""
+    integers = counts.view(np.int64)
+    for number, row in enumerate(counts):
+        integers[number] = row.astype(np.int64)
+    return integers
 
 
 def _question_margins(result: Evaluation, rule: DecisionRule, columns: list[Array]) -> None:
@@ -131,11 +144,9 @@ def _enter_averages(result: Evaluation, totals: ClassTotals, averaged: ClassTota
             _enter(result, f"{average}_{name}", getattr(averaged, name)(average))
 
 
-def _enter_confusion(result: Evaluation, counts: Array) -> None:
-    totals = ClassTotals.of(counts)
+def _enter_totals(result: Evaluation, totals: ClassTotals) -> None:
     shares, n_present = totals.support / totals.support.sum(), np.count_nonzero(totals.support)
     f1_if_always = 2 * shares / (1 + shares)
-    result.confusion = counts
     _enter_averages(result, totals, totals.occurring())
     result.baseline.update(
         micro_f1=float(shares.max()), macro_f1=float(f1_if_always.max() / n_present)
@@ -146,7 +157,7 @@ def _enter_confusion(result: Evaluation, counts: Array) -> None:
     _enter(
         result, "matthews_correlation", correlation, 0, _only_class(result, int(shares.argmax()))
     )
-    if len(counts) == 2:
+    if len(shares) == 2:
         label = listed(result.classes[1:])
         never, absent = f"No row is predicted to be {label}.", f"No row is of the class {label}."
         _enter(result, "precision", totals.precision()[1], shares[1], never)

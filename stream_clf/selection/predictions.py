@@ -22,6 +22,7 @@ from stream_clf.selection.rule import DecisionRule, require_probabilities
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
 _PARQUET = (".parquet", ".pq")
 _NOT_WRITTEN = (".bz2", ".xz", ".zip", ".xlsx", ".json", ".npy", ".zarr", ".sclf")
+_CSV_NUMBER_BYTES = 32  # a float64, and its text
 _FORMULA = r"^[\t\r\n]|^[\s\p{Z}]*[=+\-@]"
 _NUMBER = r"^ *[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)? *$"
 _NEEDS_NO_QUOTES = r"^[\p{L}\p{N}_.+<>=/:-]+$"
@@ -40,19 +41,25 @@ class Tabulate:
         if self.proba:
             require_probabilities(self.rule.scorer, "--proba (proba=True)")
 
-    def __call__(self, chunk: Chunk) -> Any:
-        rule, labels = self.rule, self.rule.classes.tolist()
-        if self.proba or self.scores:
-            decisions = rule.decide(scores := rule.scorer.scores(chunk.rows))
-        else:
-            decisions = rule.decisions(chunk)
-        columns = {"prediction": self._predictions(decisions)}
-        if self.proba:
-            names = [f"proba_{label}" for label in labels]
-            columns.update(zip(names, rule.scorer.probabilities(scores).T, strict=True))
+    @property
+    def number_columns(self) -> list[str]:
+        labels = self.rule.classes.tolist()
+        names = [f"proba_{label}" for label in labels] if self.proba else []
         if self.scores:
-            names = ["score"] if rule.is_binary else [f"score_{label}" for label in labels]
-            columns.update(zip(names, scores.T, strict=True))
+            names += ["score"] if self.rule.is_binary else [f"score_{label}" for label in labels]
+        return names
+
+    def __call__(self, chunk: Chunk) -> Any:
+        rule, names, decisions = self.rule, self.number_columns, []
+        numbers = np.empty((len(names), chunk.n_rows))
+        for run, scores in rule.scorer.tiles(chunk.rows, rule.n_columns):
+            decisions.append(rule.decide(scores))
+            if self.proba:
+                numbers[: len(rule.classes), run] = rule.scorer.probabilities(scores).T
+            if self.scores:
+                numbers[-rule.n_columns :, run] = scores.T
+        columns = {"prediction": self._predictions(np.concatenate(decisions))}
+        columns.update(zip(names, numbers, strict=True))
         for name in chunk.extras if self.keep is None else self.keep:
             if name in columns:
                 raise DataError(
@@ -114,6 +121,7 @@ def _kind(location: Location) -> tuple[str, str | None]:
 
 
 def _write_csv(rows: Dataset, as_csv: "_AsCsv", file: IO[bytes]) -> None:
+    rows = rows.cut_for_results(_CSV_NUMBER_BYTES * len(as_csv.tabulate.number_columns))
     with rows.mapped(as_csv, "predict") as pieces:
         for piece in pieces:
             file.write(memoryview(piece))
@@ -122,6 +130,7 @@ def _write_csv(rows: Dataset, as_csv: "_AsCsv", file: IO[bytes]) -> None:
 def _write_parquet(rows: Dataset, tabulate: Tabulate, file: IO[bytes]) -> None:
     from pyarrow.parquet import ParquetWriter
 
+    rows = rows.cut_for_results(8 * len(tabulate.number_columns))
     with rows.mapped(tabulate, "predict") as tables:
         first = next(tables)
         with ParquetWriter(file, first.schema) as writer:

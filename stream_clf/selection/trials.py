@@ -113,12 +113,15 @@ class TrialRunner:
         Serves the one-pass models that have no steps.
     keeps_models
         Keep each fitted model, and go on when one refuses rows in the middle of a pass.
+    details
+        Keep the confusion matrix and the curves of each evaluation.
     """
 
     data: Dataset
     metric: str | None
     known: KnownSummaries | None = None
     keeps_models: bool = False
+    details: bool = False
 
     def plan(self, batch: list[Trial]) -> Plan[Any]:
         return together([self._run(group, len(batch)) for group in by_rows(batch)])
@@ -178,7 +181,9 @@ class TrialRunner:
 
     def _evaluate(self, trial: Trial, scorer: Scorer, sharing: int) -> Plan[None]:
         rule = DecisionRule(scorer, self.data.schema.labels)
-        evaluator = Evaluator.of(rule, self.data.n_rows, metric=self.metric, sharing=sharing)
+        evaluator = Evaluator.of(
+            rule, self.data.n_rows, metric=self.metric, sharing=sharing, details=self.details
+        )
         trial.evaluation = yield from self._noted(evaluator.plan(), [trial])
 
     def _noted(self, plan: Plan[T], trials: list[Trial]) -> Plan[T | None]:

@@ -1,10 +1,8 @@
 """What feature steps share: the schema after them, and the digest that it records."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -115,11 +113,5 @@ def cut_to_grow(data: Dataset, growth: float) -> Dataset:
     for loader in data.loaders:
         # A step need not shrink the chunks that it is given: each piece reads its whole chunk.
         most = max(_MOST_CHUNK_BYTES, 2 * loader.nbytes)
-        n_pieces = min(math.ceil(loader.nbytes * growth / most), loader.n_rows)
-        if n_pieces <= 1:
-            loaders.append(loader)
-            continue
-        edges = np.linspace(0, loader.n_rows, n_pieces + 1).astype(int).tolist()
-        for start, stop in pairwise(edges):
-            loaders.append(loader.only(functools.partial(np.arange, start, stop), stop - start))
+        loaders += loader.cut(math.ceil(loader.nbytes * growth / most))
     return data.derived(loaders)
