@@ -144,6 +144,22 @@ def count_between(
 
 
 @exact_kernel
+def count_classes_between(
+    scores: Array, truth: Array, weights: Array, starts: Array, firsts: Array, bins: Array
+) -> None:
+    """`count_between` for each column k of `scores`, whose bins are `firsts[k]:firsts[k + 1]`."""
+    for k in range(scores.shape[1]):
+        for i in range(len(scores)):
+            slot, span = np.uint64(firsts[k]), np.uint64(firsts[k + 1] - firsts[k])
+            while span > 1:
+                half = span >> np.uint64(1)
+                slot += half * np.uint64(starts[slot + half] <= scores[i, k])
+                span -= half
+            if weights[i] != 0.0:
+                _add_to_bin(bins, slot, scores[i, k] + 0.0, truth[i] == k, weights[i])
+
+
+@exact_kernel
 def count_pairs(truth: Array, decisions: Array, weights: Array, counts: Array) -> None:
     """counts[truth, decisions] += weights"""
     for i in range(len(truth)):

@@ -33,8 +33,10 @@ from stream_clf.models.tiles import MarginHistograms, scored_tiles, tile_bytes
 from stream_clf.selection.evaluation import METRICS, Evaluation, Source
 from stream_clf.selection.figures import MetricSums, evaluation_of
 from stream_clf.selection.rule import DecisionRule
+from stream_clf.selection.small_classes import BYTES_PER_ROW, OwnMargins
 
 _MOST_REFINEMENTS = 6
+_MANY_CLASSES = 500  # then a tile has so few rows that a histogram for each class is slow
 _NO_DETAILS = (
     "The confusion matrices and curves of all models do not fit the memory budget. evaluate "
     "gives those of one."
@@ -54,6 +56,8 @@ class Evaluator:
         The bins of a column in the first pass, and those that all columns may be refined to.
     details
         Whether the result has the confusion matrix and the curves, which many classes make large.
+    small_classes
+        Whether to rank by the rows' own margins, and not by histograms.
     """
 
     rule: DecisionRule
@@ -63,6 +67,7 @@ class Evaluator:
     footprint: Footprint
     scale: Scale
     details: bool
+    small_classes: bool
 
     @classmethod
     def of(
@@ -87,11 +92,16 @@ class Evaluator:
         matrix = details and "decisions" in sources and not rule.scorer.multilabel
         size = 8 * len(rule.classes) ** 2 if matrix else 0
         most_bins = (model_allowance() // sharing - size) // BYTES_PER_BIN
-        if "ranking" in sources:
-            size += histogram_bytes(capacity, rule.n_columns, n_rows)
+        histograms = histogram_bytes(capacity, rule.n_columns, n_rows)
+        many = rule.n_columns >= _MANY_CLASSES and not rule.scorer.multilabel
+        small = "ranking" in sources and many and BYTES_PER_ROW * n_rows <= histograms
+        if small:
+            size, capacity = size + BYTES_PER_ROW * n_rows, 0
+        elif "ranking" in sources:
+            size += histograms
         size += tile_bytes(rule.n_columns, n_rows, capacity) // sharing  # they take turns
         footprint = Footprint(task=size)
-        return cls(rule, frozenset(sources), capacity, most_bins, footprint, scale, details)
+        return cls(rule, frozenset(sources), capacity, most_bins, footprint, scale, details, small)
 
     def start(self) -> MetricSums:
         n_classes, sums = len(self.rule.classes), MetricSums()
@@ -103,7 +113,9 @@ class Evaluator:
             sums.totals = np.zeros((3, n_classes))
         if "probabilities" in self.sources:
             sums.probabilities = ProbabilitySums(np.zeros(n_classes))
-        if "ranking" in self.sources:
+        if self.small_classes:
+            sums.own_margins = OwnMargins([])
+        elif "ranking" in self.sources:
             columns = range(self.rule.n_columns)
             sums.histograms = [ScoreHistogram(self.scale, self.capacity) for _ in columns]
         return sums
@@ -123,6 +135,8 @@ class Evaluator:
             if sums.probabilities is not None:
                 probabilities = rule.scorer.probabilities(tile.scores)
                 sums.probabilities.add(probabilities, tile.truth, tile.row_weights)
+            if sums.own_margins is not None:
+                sums.own_margins.add(rule.scorer.margins(tile.scores), tile.truth)
         return sums
 
     def run(self, data: Dataset) -> Evaluation:
@@ -136,7 +150,11 @@ class Evaluator:
         sums: MetricSums = yield Pass(self, "evaluate")
         columns = [histogram.bins() for histogram in sums.histograms]
         sums.histograms, n_passes = [], 1
-        while n_passes <= _MOST_REFINEMENTS and (yield from self._refine(columns)):
+        if sums.own_margins is None:
+            while n_passes <= _MOST_REFINEMENTS and (yield from self._refine(columns)):
+                n_passes += 1
+        elif sums.weight > 0:
+            columns = yield from sums.own_margins.bins(self.rule.scorer, self.rule.n_columns)
             n_passes += 1
         result = evaluation_of(self.rule, sums, columns, n_passes)
         if not self.details:

@@ -23,6 +23,7 @@ from stream_clf.metrics.ranking import (
 from stream_clf.models.scorer import Scorer
 from stream_clf.selection.evaluation import METRICS, Evaluation
 from stream_clf.selection.rule import DecisionRule
+from stream_clf.selection.small_classes import OwnMargins
 
 _PROBABILITY_FIGURES = ("log_loss", "brier_score", "calibration_error")
 
@@ -39,6 +40,7 @@ class MetricSums:
     labels: LabelCounts | None = None
     probabilities: ProbabilitySums | None = None
     histograms: list[ScoreHistogram] = field(default_factory=list)
+    own_margins: OwnMargins | None = None  # in place of the histograms
 
     def merge(self, other: "MetricSums") -> "MetricSums":
         return MetricSums(*map(merge, vars(self).values(), vars(other).values()))

@@ -111,6 +111,20 @@ def test_evaluate(data):
         assert result.per_class["roc_auc"][label] == pytest.approx(exact, abs=1e-4)
 
 
+def test_small_classes_are_ranked_exactly_with_ties_and_weights():
+    labels, weights = np.arange(1800) % 600, random.integers(0, 4, 1800) + (np.arange(1800) < 600)
+    scores = (random.standard_normal((1800, 600)) + np.eye(600)[labels]).round(1)
+    result = sc.evaluate_scores(labels, scores, weights)
+    assert result.n_passes == 2 and len(set(result.roc_auc_bounds)) == 1
+    for label in range(0, 600, 60):
+        for name, oracle in (
+            ("roc_auc", roc_auc_score),
+            ("average_precision", average_precision_score),
+        ):
+            expected = oracle(labels == label, scores[:, label], sample_weight=weights)
+            assert result.per_class[name][label] == pytest.approx(expected)
+
+
 @pytest.mark.slow
 def test_compare(data):
     with within_budget():

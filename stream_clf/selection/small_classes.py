@@ -1,0 +1,59 @@
+"""The exact ranking of thousands of classes that each have few rows.
+
+A histogram for each would hold mostly negatives. Instead the first pass keeps each row's margin
+for its own class, and a second counts all margins at those values and between them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.plan import Pass, Plan
+from stream_clf.kernels.counting import count_classes_between
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.histogram import FixedHistogram
+from stream_clf.models.scorer import Scorer
+
+BYTES_PER_ROW = 200  # two bins, their starts, and the sort that finds those
+
+
+@dataclass(frozen=True)
+class OwnMargins:
+    """Blocks of (class, margin) pairs."""
+
+    blocks: list[Array]
+
+    def merge(self, other: "OwnMargins") -> "OwnMargins":
+        return OwnMargins(self.blocks + other.blocks)
+
+    def add(self, margins: Array, truth: Array) -> None:
+        self.blocks.append(np.column_stack([truth, margins[np.arange(len(truth)), truth]]))
+
+    def bins(self, scorer: Scorer, n_classes: int) -> Plan[list[Array]]:
+        """Those of each class, from a pass of their own."""
+        own = np.vstack(self.blocks)
+        above = np.column_stack([own[:, 0], np.nextafter(own[:, 1], np.inf)])
+        lowest = np.column_stack([np.arange(n_classes), np.full(n_classes, -np.inf)])
+        classes, starts = np.unique(np.vstack([lowest, own, above]), axis=0).T.copy()
+        firsts = classes.searchsorted(np.arange(n_classes + 1))
+        counted = yield Pass(_Counting(scorer, starts, firsts), "count margins")
+        tables = zip(*(np.split(x, firsts[1:-1]) for x in (starts, counted.table)), strict=True)
+        return [FixedHistogram(*table).bins() for table in tables]
+
+
+@dataclass(frozen=True)
+class _Counting:
+    scorer: Scorer
+    starts: Array
+    firsts: Array
+
+    def start(self) -> FixedHistogram:
+        return FixedHistogram.empty(self.starts)
+
+    def add(self, histogram: FixedHistogram, chunk: Chunk) -> FixedHistogram:
+        weights, bins = chunk.row_weights, (self.starts, self.firsts, histogram.table)
+        for run, scores in self.scorer.tiles(chunk.rows, len(self.firsts) - 1):
+            margins = self.scorer.margins(scores)
+            count_classes_between(margins, chunk.labels[run], weights[run], *bins)
+        return histogram
