@@ -1,6 +1,5 @@
 """Running a pass on this machine's threads."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,6 +9,7 @@ from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.graph import merge_tree
 from stream_clf.engine.layout import Layout
+from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer
 from stream_clf.engine.tasks import Batch, ChunkCache, read_ahead, scan
 
@@ -27,7 +27,7 @@ class LocalExecutor:
         self.kept_bytes = sum(costs[index] for index in keep)
         self._threads = layout.threads
         self._pool = ThreadPoolExecutor(layout.threads, "stream-clf")
-        fetch = _Inputs(layout.graph, [loader.inputs for loader in loaders], self._pool)
+        fetch = _Inputs(layout.graph, loaders, self._pool)
         self._cache = ChunkCache(
             dict(enumerate(loaders)), layout.edges, fetch, keep=keep, on_rows=on_rows
         )
@@ -70,28 +70,54 @@ class LocalExecutor:
 class _Inputs:
     """Computes a block of a user's Dask array inside the task that needs it."""
 
-    def __init__(
-        self, graph: Mapping[Any, Any], wanted: Sequence[Sequence[Hashable]], pool: Any
-    ) -> None:
+    def __init__(self, graph: Mapping[Any, Any], loaders: Sequence[Loader], pool: Any) -> None:
         self._graph = dict(graph)
         if not graph:
             return
-        import dask.threaded
         from dask.task_spec import DataNode
 
         # What many blocks depend on, such as the mean in X - X.mean(0), is not computed for each.
-        shared: set[Hashable] = set()
-        users: Counter[Hashable] = Counter()
-        wanted = list(dict.fromkeys(map(tuple, wanted)))  # several loaders may cut one block
-        for keys in wanted:
-            users.update(self._ancestry(keys, shared))
-            shared.update(key for key in self._ancestry(keys, shared) if users[key] > _MOST_REPEATS)
+        blocks = list(dict.fromkeys(key for loader in loaders for key in loader.inputs))
+        fed = self._blocks_fed(blocks)
+        shared = [key for key in fed if len(fed[key]) > _MOST_REPEATS]
         if not shared:
             return
-        frontier = list({key for keys in wanted for key in self._ancestry(keys, shared)} & shared)
-        needed = {key: self._graph[key] for key in self._ancestry(frontier, set())}
-        values = dask.threaded.get(needed, frontier, pool=pool)
-        self._graph.update(zip(frontier, map(DataNode, frontier, values), strict=True))
+        values = self._computed(shared, pool)
+        n_rows = sum(loader.n_rows for loader in loaders)
+
+        def is_statistic(key: Hashable) -> bool:
+            """It serves every block and is made from every block, yet cannot hold their rows."""
+            length = max(getattr(values[key], "shape", [n_rows]), default=0)
+            if len(fed[key]) < len(blocks) or length > n_rows / 2:
+                return False
+            origins = {next(iter(fed[k])) for k in self._ancestry([key], set()) if len(fed[k]) == 1}
+            return len(origins) == len(blocks)
+
+        # Another run may order rows differently, so the sources of held rows are held as well.
+        sources = self._ancestry([k for k in shared if not is_statistic(k)], set()) | set(shared)
+        if (held := self._ancestry(blocks, sources) & sources) - values.keys():
+            values.clear()
+            values = self._computed(list(held), pool)
+        self._graph.update({key: DataNode(key, value) for key, value in values.items()})
+
+    def _blocks_fed(self, blocks: Sequence[Hashable]) -> dict[Hashable, set[Hashable]]:
+        """For each task, the blocks that would run it if those that feed too many were held."""
+        from dask.core import get_dependencies, toposort
+
+        keys = self._ancestry(blocks, set())
+        inputs = {key: get_dependencies(self._graph, key) - {key} for key in keys}
+        fed = {key: set[Hashable]() for key in keys} | {block: {block} for block in blocks}
+        for key in reversed(toposort(inputs, dependencies=inputs)):
+            if len(fed[key]) <= _MOST_REPEATS:
+                for source in inputs[key]:
+                    fed[source] |= fed[key]
+        return fed
+
+    def _computed(self, keys: list[Hashable], pool: Any) -> dict[Hashable, Any]:
+        import dask.threaded
+
+        needed = {key: self._graph[key] for key in self._ancestry(keys, set())}
+        return dict(zip(keys, dask.threaded.get(needed, keys, pool=pool), strict=True))
 
     def __call__(self, key: Hashable) -> Any:
         import dask.core

@@ -79,6 +79,17 @@ def test_fits_scores_and_stores(source, executor, tmp_path):
     np.testing.assert_array_equal(written[written[:, 0].argsort()], VALUES[X[:, 0].argsort(), :4])
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_centred_rows_keep_labels_that_are_cut_elsewhere(seed):
+    random = np.random.default_rng(seed)
+    features, labels, _ = unordered(random.choice([6, 10, 20]))
+    for n_cuts in random.integers(0, 9, 1 + seed % 2):
+        edges = np.unique([0, len(y), *random.integers(1, len(y), n_cuts)])
+        labels = labels.rechunk((tuple(np.diff(edges).tolist()),))
+    model = sc.GaussianNB().fit(features - features.mean(axis=0), labels)
+    np.testing.assert_allclose(model.theta_[1], X[y == 1].mean(axis=0) - X.mean(axis=0))
+
+
 @pytest.mark.slow
 def test_a_cluster_writes_more_rechunked_blocks_than_it_has_under_way(client, tmp_path):
     features, labels, _ = unordered(30)

@@ -1,3 +1,5 @@
+import weakref
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -161,3 +163,22 @@ def test_a_dask_block_of_an_undeclared_width_never_reaches_a_kernel():
         sc.MultinomialNB().fit(wider, Y)
     with pytest.raises(sc.DataError, match="declares"):
         sc.evaluate_scores(np.arange(60) % 7, wider)
+
+
+@pytest.mark.parametrize("labels_share_the_source", [False, True])
+def test_blocks_are_not_held_for_a_mean_that_they_all_need(labels_share_the_source):
+    values = np.random.default_rng(0).normal(size=(4000, 3))
+    blocks, alive = [], []
+
+    def read(block):
+        blocks.append(weakref.ref(copy := block.copy()))
+        alive.append(sum(ref() is not None for ref in blocks))
+        return copy
+
+    source = da.from_array(values, (100, 3)).map_blocks(read, meta=values[:0])
+    y = (source if labels_share_the_source else values)[:, 0] > 0
+    with sc.config(threads=1):
+        model = sc.GaussianNB().fit(source - source.mean(axis=0), y)
+    expected = values[values[:, 0] > 0].mean(axis=0) - values.mean(axis=0)
+    np.testing.assert_allclose(model.theta_[1], expected)
+    assert max(alive) <= 5
