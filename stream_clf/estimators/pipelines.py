@@ -45,7 +45,7 @@ def own_end(model: Any) -> tuple[list[Any], Any]:
 def with_rows(model: Any, X: Any) -> tuple[FittedPipeline, Any]:
     """A fitted model, and its rows. Other libraries' steps are applied to rows in memory."""
     steps, rest = own_end(model)
-    if isinstance(X, Dataset) or hasattr(X, "__dask_graph__") or hasattr(X, "chunks"):
+    if isinstance(X, Dataset) or hasattr(X, "__dask_graph__") or hasattr(type(X), "chunks"):
         return fitted_pipeline_of(model), X
     for step in steps:
         X = step.transform(X)

@@ -32,7 +32,7 @@ def test_a_frame_of_raw_values_does_not_skip_the_steps():
 
 
 def test_steps_of_other_libraries_serve_for_rows_in_memory(tmp_path):
-    frame = FRAME.assign(shop=np.where(FRAME.c > 0, "web", "store"))
+    frame = FRAME.assign(shop=np.where(FRAME.c > 0, "web", "store"), chunks=1.0)
     encoder = preprocessing.OneHotEncoder(), ["shop"]
     columns = compose.make_column_transformer(encoder, remainder="passthrough")
     model = make_pipeline(columns, sc.features.StandardScaler(), sc.LogisticRegression())
