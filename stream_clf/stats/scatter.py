@@ -57,12 +57,12 @@ class Scatter:
                 self.roots[group] = _with_rows(self.roots[group], own)
         return replace(self, moments=self.moments.merge(moments))
 
-    def placed(self, slots: Array, n_classes: int) -> "Scatter":
-        moments = self.moments.placed(slots, n_classes)
+    def placed(self, positions: Array, n_classes: int) -> "Scatter":
+        moments = self.moments.placed(positions, n_classes)
         if self.pooled:
             return replace(self, moments=moments)
-        roots = None if self.roots is None else place(self.roots, slots, n_classes)
-        return Scatter(moments, place(self.matrices, slots, n_classes), self.pooled, roots)
+        roots = None if self.roots is None else place(self.roots, positions, n_classes)
+        return Scatter(moments, place(self.matrices, positions, n_classes), self.pooled, roots)
 
 
 @dataclass(frozen=True)
