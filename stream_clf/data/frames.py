@@ -1,6 +1,7 @@
 """Frames as containers: pandas, and whatever can show itself as an Arrow table."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from stream_clf.data.containers import Container
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
+# The columns in which pandas and Dask save an index that has no name.
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _ARROW_FLOAT32 = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}  # lose nothing
 
 
@@ -80,6 +83,7 @@ def arrow_frame(frame: Any) -> Container:
     import pyarrow as pa
 
     table, types = pa.table(frame), pa.types
+    table = table.drop_columns(list(filter(UNNAMED_INDEX.fullmatch, table.column_names)))
     numeric = types.is_boolean, types.is_integer, types.is_floating, types.is_decimal
     for column in table.schema:
         if not any(test(column.type) for test in numeric):

@@ -45,7 +45,12 @@ def opened(
     A frame or a dataset has no files. With `spool`, streams are copied to disk, so that they can
     be read again and by workers.
     """
-    is_frame = hasattr(source, "columns") and hasattr(source, "dtypes")
+    is_frame = hasattr(source, "iloc") and hasattr(source, "columns")
+    if type(source).__module__.partition(".")[0] in ("polars", "pyarrow", "xarray"):
+        raise TypeError(
+            "Only a pandas or Dask frame can be encoded. Convert this table with to_pandas(), or "
+            "write it to a Parquet file and pass the path."
+        )
     with contextlib.ExitStack() as cleanup:
         find = functools.partial(_locations, options=storage, cleanup=cleanup, spool=spool)
         files = [] if is_frame or isinstance(source, Dataset) else find(source)

@@ -52,6 +52,18 @@ def test_arrow_columns_of_several_types_keep_their_values(wrap):
         as_dataset(wrap(columns | {"job": ["a", "b", "c"]}))
 
 
+def test_the_index_of_a_pandas_frame_is_no_feature_of_its_arrow_table():
+    order = np.argsort(y)
+    data = as_dataset(pa.table(TABLE.iloc[order]), y[order])
+    np.testing.assert_array_equal(contents(data), np.column_stack([X, y])[order])
+
+
+@pytest.mark.parametrize("wrap", [pa.table, pl.from_pandas, pl.LazyFrame, xr.Dataset])
+def test_a_table_that_cannot_be_encoded_gets_a_remedy(wrap):
+    with pytest.raises(TypeError, match="to_pandas"):
+        sc.open_dataset(wrap(TABLE.assign(y=y)), label="y")
+
+
 def test_a_chunk_of_an_arrow_table_travels_without_the_other_rows():
     loader = as_dataset(pa.table(TABLE), chunk_rows=10).loaders[3]
     sent = pickle.dumps(loader)

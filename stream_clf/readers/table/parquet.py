@@ -1,7 +1,6 @@
 """A Parquet file as a table."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.frames import UNNAMED_INDEX
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
@@ -26,8 +26,6 @@ from stream_clf.readers.table.source import (
     Table,
     spelled_intervals,
 )
-
-_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as pandas and Dask save it
 
 
 @dataclass(frozen=True)
@@ -104,7 +102,9 @@ def _partitions(file: RawFile) -> dict[str, str]:
 
 def _open(file: RawFile, partitions: Mapping[str, str], chunk_rows: int | None) -> ParquetTable:
     with _opened(file) as parquet:
-        fields = [field for field in parquet.schema_arrow if not _INDEX.fullmatch(field.name)]
+        fields = [
+            field for field in parquet.schema_arrow if not UNNAMED_INDEX.fullmatch(field.name)
+        ]
         groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
         categories = _categories(parquet.schema_arrow)
     names = [field.name for field in fields]
