@@ -97,6 +97,7 @@ def _solver_facts(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
         ends = dict.fromkeys(f"{end(map(float, margins)):.6g}" for end in (min, max))
         support = counted(facts["n_support"], "support vector")
         rows.append(("Margin", f"{' to '.join(ends)}, with {support}"))
+    if facts.get("duality_gap") is not None:
         rows.append(("Duality gap", f"{float(facts['duality_gap']):.2g} of the objective"))
     if "progressive_loss" in facts:
         figures = f"error {facts['progressive_error']:.4f}, loss {facts['progressive_loss']:.4f}"

@@ -87,7 +87,8 @@ class LogisticRegression(LikelihoodClassifier):
         Newton's method, or preconditioned L-BFGS. "auto" takes Newton's up to about 2,000
         parameters. Standard errors need it.
     tol : float, default=1e-8
-        Stop when the objective is estimated to be within this share of its minimum.
+        Stop when the objective is estimated to be within this share of its minimum, and a duality
+        gap proves that it is within this share or 1e-6, whichever is larger.
     max_iter : int, default=1000
         The most iterations. Each takes one pass, rarely more.
     fit_intercept : bool, default=True
@@ -105,6 +106,10 @@ class LogisticRegression(LikelihoodClassifier):
     solver_ : {"irls", "lbfgs"}
         The solver that was used.
     converged_ : bool
+        Whether that proof succeeded.
+    duality_gap_ : float or None
+        The proved distance from the minimum, as a share of the objective; the largest of any
+        problem. It is 1 if nothing was proved, and None without a penalty.
     n_iter_, n_passes_ : int
         Iterations, and full reads of the data.
     history_ : list of dict

@@ -51,8 +51,22 @@ def sum_losses(loss: Loss, margins: Array, weights: Array, out: Array) -> None:
 
 
 @kernel
-def softmax_loss(scores: Array, targets: Array, weights: Array, residuals: Array) -> float:
-    """Turn scores into probabilities p, and write weight * (p - truth). Returns the loss."""
+def margin_loss(
+    loss: Loss, scores: Array, targets: Array, weights: Array, slopes: Array, curvatures: Array
+) -> float:
+    """Write each row's weighted derivatives in its one score. Returns the loss."""
+    total = 0.0
+    for i in range(len(scores)):
+        sign = 2.0 * targets[i] - 1.0
+        cost, slope, curvature = terms(loss, sign * scores[i, 0])
+        total += weights[i] * cost
+        slopes[i, 0], curvatures[i, 0] = weights[i] * sign * slope, weights[i] * curvature
+    return total
+
+
+@kernel
+def softmax_loss(scores: Array, targets: Array, weights: Array, slopes: Array, p: Array) -> float:
+    """Write the probabilities p, and the slopes weight * (p - truth). Returns the loss."""
     total = 0.0
     n_classes = scores.shape[1]
     for i in range(len(scores)):
@@ -60,15 +74,17 @@ def softmax_loss(scores: Array, targets: Array, weights: Array, residuals: Array
         for k in range(n_classes):
             if scores[i, k] > scores[i, best]:
                 best = k
-        top, others = scores[i, best], 0.0
-        shortfall = top - scores[i, targets[i]]
+        top, others, target = scores[i, best], 0.0, targets[i]
         for k in range(n_classes):
-            scores[i, k] = math.exp(scores[i, k] - top)
-            others += scores[i, k] if k != best else 0.0
-        total += weights[i] * (shortfall + math.log1p(others))
+            p[i, k] = math.exp(scores[i, k] - top)
+            others += p[i, k] if k != best else 0.0
+        total += weights[i] * (top - scores[i, target] + math.log1p(others))
         for k in range(n_classes):
-            scores[i, k] /= 1.0 + others
-            residuals[i, k] = weights[i] * (scores[i, k] - (k == targets[i]))
+            p[i, k] /= 1.0 + others
+            slopes[i, k] = weights[i] * p[i, k]
+        # Where p is near 1, 1 - p would have no digits left.
+        missing = others * p[i, best] if target == best else 1.0 - p[i, target]
+        slopes[i, target] = -weights[i] * missing
     return total
 
 
@@ -92,34 +108,45 @@ def add_squares(rows: Rows, factors: Array, centre: Array | None, out: Array) ->
 
 @kernel
 def add_extents(
-    rows: Rows, weights: Array, sums: Array, lows: Array, highs: Array, stored: Array
-) -> float:
-    """Add each column's weighted sum, range and count of values. Returns sum weight |x|^2."""
-    squares = 0.0
+    rows: Rows,
+    weights: Array,
+    sums: Array,
+    lows: Array,
+    highs: Array,
+    stored: Array,
+    squares: Array,
+) -> None:
+    """Add each column's weighted sum, range and count of values: see `ColumnStatistics`."""
     for i in range(count(rows)):
-        weight = weights[i]
+        weight, square = weights[i], 0.0
         if weight > 0.0:
             start, stop = span(rows, i)
             for k in range(start, stop):
                 x, j = value(rows, i, k), column(rows, k)
                 sums[j] += weight * x
-                squares += weight * x * x
+                square += x * x
                 stored[j] += 1
             for k in range(start, stop):  # with fewer outputs, each loop vectorises
                 x, j = value(rows, i, k), column(rows, k)
                 lows[j] = x if x < lows[j] else lows[j]
                 highs[j] = x if x > highs[j] else highs[j]
-    return squares
+            if square > 0.0:
+                squares[0] += weight * square
+                squares[1] += weight * math.log(square)
+                squares[2] += weight
 
 
 @kernel
-def descend_lasso(hessian: Array, l1: Array, x: Array, gradient: Array, sweeps: int) -> None:
-    """Minimise a quadratic plus sum(l1 |x|) by coordinate descent. Updates x and its gradient."""
+def descend_lasso(hessian: Array, l1: Array, x: Array, gradient: Array) -> None:
+    """Minimise a quadratic plus sum(l1 |x|) by coordinate descent. Updates x and its gradient.
+
+    It makes at most as many sweeps as there are coordinates, and holds those whose l1 is infinite.
+    """
     first = 0.0
-    for sweep in range(sweeps):
+    for sweep in range(len(x)):
         progress = 0.0
         for j in range(len(x)):
-            if hessian[j, j] > 0.0:
+            if hessian[j, j] > 0.0 and l1[j] < math.inf:
                 pull = x[j] * hessian[j, j] - gradient[j]
                 step = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / hessian[j, j] - x[j]
                 if step != 0.0:

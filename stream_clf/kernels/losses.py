@@ -68,6 +68,16 @@ class RoundedHinge(NamedTuple):
         return self.width * share * share, -share, 0.5 / self.width
 
 
+class SoftHinge(NamedTuple):
+    """width log(1 + exp((1 - m) / width)), which tends to the hinge and always has curvature."""
+
+    width: float
+
+    def terms(self, margin: float) -> Terms:
+        cost, slope, curvature = terms(Logistic(), (margin - 1.0) / self.width)
+        return self.width * cost, slope, curvature / self.width
+
+
 def terms(loss: Loss, margin: float) -> Terms:
     """`loss.terms(margin)`, for kernels."""
     return loss.terms(margin)

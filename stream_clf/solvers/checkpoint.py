@@ -23,6 +23,8 @@ _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
 _STATES = {
     "Cholesky": "cholesky",
     "DualState": "svm.duality",
+    "Hessian": "smooth.hessian",
+    "Step": "smooth.step",
     "Epochs": "online",
     "Learner": "online",
     "InverseBlocks": "smooth.preconditioners",

@@ -1,9 +1,12 @@
 """Which solver fits a likelihood, with which preconditioner, and from which start."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.solvers.smooth.curvature import GRAM_ROWS
+from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 if TYPE_CHECKING:
     from stream_clf.solvers.likelihood import Likelihood
@@ -29,6 +32,9 @@ class Choice:
         L-BFGS then, to give standard errors.
     memory
         How many steps L-BFGS remembers.
+    most_columns
+        How many columns Newton's method may take to prove the result of L-BFGS, or -1 if not even
+        the intercepts fit.
     footprint
         Of one problem.
     """
@@ -38,6 +44,7 @@ class Choice:
     start: Literal["zero", "sample", "online"]
     cheap_hessian: bool
     memory: int
+    most_columns: int
     footprint: Footprint
 
 
@@ -47,15 +54,20 @@ def choose_solver(problem: "Likelihood") -> Choice:
     work = problem.n_rows * size**2
     cheap = work <= _CHEAP_HESSIAN and size <= 256
 
-    newton = Footprint(model=6 * 8 * size**2, task=2 * 8 * size**2)
+    # A tile's scores, probabilities, slopes and their changes.
+    tile = min(TILE_SCORES, problem.n_rows * problem.n_scores)
+    scores = Footprint(task=8 * 8 * tile * (problem.n_scores > 1))
+    newton = _newton_footprint(size) + scores
     # A softmax Hessian is a Gram matrix for each pair of classes, and rarely repays them.
     repays = problem.n_scores == 1 or problem.unpenalised or work <= 100 * _CHEAP_HESSIAN
     suits_newton = repays and size <= _MOST_FOR_HESSIAN and newton.least <= room
     if problem.solver == "irls" or (problem.solver == "auto" and suits_newton):
-        return Choice("irls", "hessian", "zero" if cheap else "sample", cheap, 0, newton)
+        start: Literal["zero", "sample"] = "zero" if cheap else "sample"
+        return Choice("irls", "hessian", start, cheap, 0, problem.n_features, newton)
 
     blocks = 8 * problem.n_scores * (problem.n_features + 1) ** 2
-    if problem.n_features > _MOST_FOR_HESSIAN or 8 * blocks > room:
+    long_tiles = TILE_SCORES // problem.n_scores >= GRAM_ROWS
+    if problem.n_features > _MOST_FOR_HESSIAN or 8 * blocks > room or not long_tiles:
         blocks = 0
     # On wide data one shuffled epoch gains as much as a dozen passes of L-BFGS.
     suits_sgd = problem.loss is not None and not problem.l1
@@ -63,12 +75,23 @@ def choose_solver(problem: "Likelihood") -> Choice:
     # It remembers as many steps as fit, and fewer where they are long.
     vector, per_step = 8 * size, 4 if problem.l1 else 2
     memory = max(3, min((room // (2 * vector) - 12) // per_step, 30 if size < 20_000 else 10))
-    model = (per_step * memory + 10) * vector + 3 * blocks
+    model, task = (per_step * memory + 10) * vector + 3 * blocks, 4 * vector + blocks * 3 // 2
+    # The proof needs the intercepts, and without a penalty every column. Those that it may need
+    # besides get a small share of the memory, since that is taken from the chunks that are kept.
+    needed = size if problem.unpenalised or cheap else problem.n_scores
+    fitting = math.isqrt(max(room - model - task - scores.least, 0) // _newton_footprint(1).least)
+    exact = max(needed if needed <= fitting else 0, min(size, _MOST_FOR_HESSIAN, fitting // 2))
+    exact -= exact % problem.n_scores
     return Choice(
         "lbfgs",
         "blocks" if blocks else "diagonal",
         "online" if online else "zero",
-        cheap,
+        cheap and exact == size,
         memory,
-        Footprint(model, 4 * vector + blocks * 3 // 2, shuffles=online),
+        exact // problem.n_scores - 1,
+        Footprint(model, task, shuffles=online) + _newton_footprint(exact) + scores,
     )
+
+
+def _newton_footprint(size: int) -> Footprint:
+    return Footprint(model=6 * 8 * size**2, task=2 * 8 * size**2)

@@ -24,7 +24,7 @@ class ColumnStatistics:
     lows: Array
     highs: Array
     stored: Array
-    squares: Array  # one number: sum weight |x|^2
+    squares: Array  # sum weight |x|^2; then sum weight log |x|^2 and sum weight, where x is not 0
     stride: int = 1  # each row stands for this many
 
     def merge(self, other: Self) -> "ColumnStatistics":
@@ -51,6 +51,11 @@ class ColumnStatistics:
     def mean_square(self) -> float:
         """The mean of |x|^2."""
         return float(self.squares[0] / (self.class_weights.sum() or 1.0))
+
+    @property
+    def typical_square(self) -> float:
+        """The geometric mean of |x|^2, which one far row hardly moves."""
+        return float(np.exp(self.squares[1] / self.squares[2])) if self.squares[2] else 0.0
 
     def mean(self) -> Array:
         """Exactly its value for a constant column, which centring then turns into zeros."""
@@ -123,12 +128,12 @@ class _StatisticsOf:
         classes, width = self.n_classes, self.n_features
         extremes = np.full(width, np.inf), np.full(width, -np.inf)
         by_class = np.zeros(classes), np.zeros(classes)
-        return ColumnStatistics(*by_class, np.zeros(width), *extremes, np.zeros(width), np.zeros(1))
+        return ColumnStatistics(*by_class, np.zeros(width), *extremes, np.zeros(width), np.zeros(3))
 
     def add(self, summary: ColumnStatistics, chunk: Chunk) -> ColumnStatistics:
         weights = chunk.row_weights
         summary.class_rows[:] += np.bincount(chunk.labels, weights > 0, self.n_classes)
         summary.class_weights[:] += np.bincount(chunk.labels, weights, self.n_classes)
         by_column = summary.sums, summary.lows, summary.highs, summary.stored
-        summary.squares[0] += add_extents(chunk.rows, weights, *by_column)
+        add_extents(chunk.rows, weights, *by_column, summary.squares)
         return summary

@@ -2,6 +2,8 @@
 
 from typing import Literal, TypeAlias
 
-Outcome: TypeAlias = Literal["converged", "max_iter", "stalled", "separated", "not separable"]
+Outcome: TypeAlias = Literal[
+    "converged", "max_iter", "stalled", "unproved", "separated", "not separable"
+]
 # An entry for each iteration, with at least "passes" so far and the "objective".
 History: TypeAlias = list[dict[str, float]]

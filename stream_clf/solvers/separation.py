@@ -1,92 +1,139 @@
 """Separation: without a penalty, the maximum likelihood may lie at infinity.
 
 It is complete if a hyperplane puts every row on the side of its class, and quasi-complete if some
-rows lie on that plane. Losses are compared with `row_weight`, the weight of an average row.
+rows lie on that plane. Then the other rows end with next to no loss, and without them the Hessian
+is singular in the direction that separates them. Aliased columns make it singular too, but change
+no row's score.
 """
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from stream_clf.chunk import Chunk
 from stream_clf.data.labels.classes import listed
-from stream_clf.engine.plan import Plan
+from stream_clf.engine.plan import Plan, summarise, viewed
+from stream_clf.kernels.columns import dense_tiles
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.cholesky import Cholesky
-from stream_clf.solvers.inference import in_own_units
+from stream_clf.solvers.outcome import Outcome
+from stream_clf.solvers.smooth.curvature import GRAM_NOISE
+from stream_clf.solvers.smooth.duality import PROVED
+from stream_clf.solvers.smooth.hessian import Hessian, exact_curvature
+from stream_clf.solvers.smooth.objective import Objective, Point
 
 if TYPE_CHECKING:
     from stream_clf.solvers.likelihood import Estimate
-    from stream_clf.solvers.smooth.newton import Newton, NewtonState
+    from stream_clf.solvers.smooth.newton import NewtonState
 
-MOVING = 0.03  # a step that changes some score by more has not settled
-NO_GAIN = 1e-4  # in units of one row's weight
-# One far outlier looks like separation until it is fitted to about 1 / its distance.
-_NO_GAIN_IF_CHEAP = 1e-9
-# Separation drains a column's variance, and so magnifies the rounding in the share of it that the
-# other columns leave unexplained.
-_STILL_ALIASED = 1e-5
-_UNBOUNDED_VARIANCE = 1e4  # of a score that only separated rows inform
+_NO_LOSS = 1e-4  # in units of an average row's weight
 
 
-def is_complete(loss: float, row_weight: float) -> bool:
-    """Whether the loss is too small for any row to be on the wrong side."""
-    return loss < 0.01 * row_weight
+def is_complete(objective: Objective, loss: float) -> bool:
+    """Whether the loss is too small for any row to be on the wrong side, with no penalty."""
+    return objective.unpenalised and loss < _NO_LOSS * objective.row_weight
 
 
-def nothing_to_gain(loss: float, row_weight: float) -> bool:
-    """Whether a solver without a Hessian should stop, and report complete separation."""
-    return loss < NO_GAIN * row_weight
+class Diagnosis(NamedTuple):
+    """`theta` has its aliased terms at 0. The masks are shaped like it."""
+
+    theta: Array
+    aliased: Array
+    separated: Array
+    outcome: Outcome | None
 
 
-def diverges(newton: "Newton", old: "NewtonState", new: "NewtonState") -> bool:
-    """Whether Newton steps keep moving some score while they gain next to nothing."""
-    no_gain = (_NO_GAIN_IF_CHEAP if newton.cheap else NO_GAIN) * newton.row_weight
-    return new.movement > 0.7 * old.movement and old.gap <= no_gain
+def diagnose(objective: Objective, state: "NewtonState") -> Plan[Diagnosis]:
+    """Find out why an unpenalised fit's last Hessian is singular, if it is."""
+    hessian, factor, theta = state.step.hessian, state.step.factor, state.point.theta
+    objective = replace(objective, row_loss=replace(objective.row_loss, precise=state.precise))
+    free, singular = _mask(theta, factor.kept, factor.aliased), _mask(theta, factor.aliased)
+    suspect = singular.any() and (state.relaxed or state.precise)
+    if state.outcome != "separated" and not suspect:
+        moved = yield from _without_aliased(objective, state.point, hessian, factor)
+        if moved is not None:
+            return Diagnosis(moved, singular, _mask(theta), state.outcome)
 
-
-def refactored(earlier: Cholesky, hessian: Array, free: Array) -> Cholesky:
-    """The factor of the next Hessian, in which an aliased column needs more to come back."""
-    thresholds = np.full(len(hessian), _STILL_ALIASED)
-    thresholds[earlier.kept] = Cholesky.ALIASED
-    return Cholesky.of(hessian, free, thresholds)
-
-
-def diagnose(
-    newton: "Newton", state: "NewtonState", theta: Array, errors: Array
-) -> Plan[tuple[Array, Array, Array]]:
-    """Of an unpenalised fit: `theta` with its aliased terms at 0, those, and the separated ones."""
-    objective, factor = newton.objective, state.factor
-    assert factor is not None and newton.max_abs is not None
-    aliased = objective.free.copy()
-    aliased.flat[factor.kept] = False
-    separated = np.zeros_like(aliased)
+    # At 0 every row has curvature, so only truly aliased columns make the Hessian singular.
+    design = yield from _equilibrated_hessian(objective, hessian, np.zeros_like(theta))
+    of_design = design.factor(free.ravel())
+    aliased = _mask(theta, of_design.aliased)
+    moved = yield from _without_aliased(objective, state.point, design, of_design)
+    theta = theta if moved is None else moved
     if state.outcome == "separated":
-        moves = np.abs(in_own_units(state.step, objective.centre)) * newton.max_abs[:, None]
-        separated = moves > 0.01 * state.movement / len(moves)
-        if is_complete(state.point.loss, newton.row_weight):
-            separated = objective.free.copy()
-    if theta[aliased].any():
-        # Move their effect to the columns that they repeat. If that changes the loss, they only
-        # look aliased, because the rows in which they differ are predicted perfectly.
-        moved = factor.solve(state.hessian @ (theta * aliased).ravel()).reshape(theta.shape)
-        point = yield from objective.at(theta * ~aliased + moved)
-        if point.loss <= state.point.loss * (1 + 1e-9):
-            theta = point.theta
-        else:
-            separated |= aliased & (theta != 0)
-            aliased &= ~separated
-    if state.outcome == "separated" or separated.any():
-        # A level that diverges along with its reference level does not move, but has no bound.
-        variances = (errors * newton.max_abs[:, None]) ** 2 * newton.row_weight
-        separated[1:] |= variances[1:] > _UNBOUNDED_VARIANCE
-    return theta, aliased, separated
+        return Diagnosis(theta, aliased, free & ~aliased, "separated")
+    separated, lengths = _mask(theta), design.uncentred_lengths.reshape(theta.shape)
+    for direction in hessian.factor((free & ~aliased).ravel()).null.T:
+        effects = np.abs(hessian.uncentred(direction, theta)) * lengths
+        separated |= effects > GRAM_NOISE * effects.max()
+    if not separated.any() or state.outcome == "max_iter":
+        return Diagnosis(theta, aliased, _mask(theta), state.outcome)
+    if state.precise and not state.relaxed:
+        scaled = yield from _equilibrated_hessian(objective, hessian, state.point.theta)
+        if not len(scaled.factor((free & ~aliased).ravel()).aliased):
+            # Far rows drowned a direction in which the others may have something to gain.
+            return Diagnosis(theta, aliased, _mask(theta), "stalled")
+    return Diagnosis(theta, aliased, separated, "separated")
+
+
+def _equilibrated_hessian(objective: Objective, like: Hessian, theta: Array) -> Plan[Hessian]:
+    """Scaling rows changes no rank, so where digits are short, far rows are first scaled down."""
+    centre = like.centre * (not like.is_root)
+    curvature = exact_curvature(like.columns, centre, theta.shape[1], like.is_root)
+    plan = objective.at(theta, curvature)
+    if like.is_root:
+        logs, counts = yield from summarise(_LogSizes(len(centre)), "column statistics")
+        plan = viewed(plan, functools.partial(_equilibrated, np.exp(logs / np.maximum(counts, 1))))
+    hessian: Hessian = (yield from plan).curvature
+    return hessian
+
+
+@dataclass(frozen=True)
+class _LogSizes:
+    """Sums log |x| over each column's non-zeros (row 0), and counts them (row 1)."""
+
+    width: int
+
+    def start(self) -> Array:
+        return np.zeros((2, self.width))
+
+    def add(self, summary: Array, chunk: Chunk) -> Array:
+        for _, tile in dense_tiles(chunk.rows):
+            summary += np.log(np.abs(tile) + (tile == 0)).sum(axis=0), (tile != 0).sum(axis=0)
+        return summary
+
+
+def _equilibrated(sizes: Array, chunk: Chunk) -> Chunk:
+    squares = [np.square(tile / sizes).sum(axis=1) for _, tile in dense_tiles(chunk.rows)]
+    return replace(chunk, weights=chunk.row_weights / (1 + np.concatenate(squares)))
+
+
+def _mask(theta: Array, *positions: Array) -> Array:
+    mask = np.zeros(theta.shape, bool)
+    for each in positions:
+        mask.flat[each] = True
+    return mask
+
+
+def _without_aliased(
+    objective: Objective, point: Point, hessian: Hessian, factor: Cholesky
+) -> Plan[Array | None]:
+    """Move the effect of aliased terms to the terms that they repeat, unless that costs loss."""
+    theta = point.theta - point.theta[:, :1] * (point.theta.shape[1] > 1)
+    amounts = theta.flat[factor.aliased]
+    if not amounts.any():
+        return point.theta
+    moved = objective.normalised(theta - hessian.uncentred(factor.null @ amounts, theta))
+    return moved if (yield from objective.at(moved)).loss <= point.loss * (1 + PROVED) else None
 
 
 def describe(estimates: Sequence["Estimate"], term_names: Callable[[], Array]) -> str:
     """What follows "the classes are perfectly separated": the kind, and the terms that do it."""
     separated = [estimate for estimate in estimates if estimate.outcome == "separated"]
-    if all(is_complete(-e.inference.log_likelihood, e.statistics.row_weight) for e in separated):
+    if all(-e.inference.log_likelihood < _NO_LOSS * e.statistics.row_weight for e in separated):
         return " (complete separation)"
     masks = [e.inference.separated for e in separated if e.inference.separated is not None]
     if not masks or not (terms := np.hstack(masks).any(axis=1)).any():

@@ -9,7 +9,7 @@ from stream_clf.kernels.losses import Logistic
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.smooth.newton import Newton
-from stream_clf.solvers.smooth.objective import Objective
+from stream_clf.solvers.smooth.objective import Objective, RowLoss
 
 
 def fit_sigmoid(bins: Array) -> tuple[float, float, float, float]:
@@ -29,9 +29,9 @@ def fit_sigmoid(bins: Array) -> tuple[float, float, float, float]:
         np.repeat(np.array([0, 1], np.int32), len(bins)),
         np.append(weights - targets, targets),
     )
-    free = np.array([[True], [len(bins) > 1]])
-    objective = Objective(Logistic(), np.zeros(1), np.zeros(2), 0.0, free)
-    newton = Newton(objective, tol=1e-14, max_iter=100, cheap=True)
+    free = np.array([True, len(bins) > 1])
+    objective = Objective(RowLoss(Logistic()), np.zeros(2), 0.0, free, row_weight=targets.min())
+    newton = Newton(objective, np.arange(1), np.zeros(1), tol=1e-14, max_iter=100, cheap=True)
     plan = newton.minimise(np.zeros((2, 1)), Checkpoint())
     request = advance(plan)
     while isinstance(request, Pass):

@@ -375,7 +375,6 @@ def test_an_outlier_does_not_freeze_its_column_under_lbfgs(label):
     assert lbfgs.history_[-1]["objective"] == pytest.approx(irls.history_[-1]["objective"], 1e-6)
 
 
-@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
 def test_a_code_for_missing_that_agrees_with_its_label_changes_nothing(solver):
     X, y = noisy(3000, 5)
     row = np.argmax(y == 1)

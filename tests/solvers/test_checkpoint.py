@@ -10,6 +10,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 RANDOM = np.random.default_rng(0)
 NARROW = RANDOM.normal(size=(25_000, 4))
 WIDE = sp.random_array((300, 2500), density=0.02, format="csr", rng=0)
+CODED = np.vstack([np.full((2, 4), 1e10), NARROW[:298]])
+WIDE_CODED = sp.hstack([CODED, WIDE], format="csr")
 
 
 def labelled(X):
@@ -35,7 +37,10 @@ def interrupted(X, y, reads):
         (sc.LogisticRegression(), NARROW),
         (sc.LogisticRegression(), WIDE),
         (sc.ProbitRegression(fit_intercept=False, class_weight="balanced"), WIDE),
+        (sc.LogisticRegression(), CODED),
+        (sc.LogisticRegression(l1_ratio=0.5), WIDE_CODED),
         (sc.LinearSVM(), NARROW),
+        (sc.LinearSVM(), CODED),
         (sc.LinearSVM(), WIDE),
         (sc.PegasosSVM(tol=None), WIDE),
     ],

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
@@ -26,9 +25,10 @@ from stream_clf.solvers.likelihood import Likelihood
 class FittedLikelihood(FittedIterative):
     """The last fields are for `Summary`: an inference for each problem, and the fit's settings."""
 
-    shown = (*FittedIterative.shown, "solver")
+    shown = (*FittedIterative.shown, "solver", "duality_gap")
 
     solver: str | None = None  # files of version 1 do not say
+    duality_gap: float | None = None  # nor of this, which takes a penalty
     inferences: list[Inference] = field(default_factory=list)
     left_out: list[int] = field(default_factory=list)
     l1: float = 0.0
@@ -64,9 +64,7 @@ class LikelihoodMethod(IterativeMethod):
 
     def footprint(self, schema: Schema) -> Footprint:
         likelihood = self._likelihood(schema)
-        chunk_rows = min(schema.n_rows, int(CHUNK_BYTES / max(schema.row_bytes, 1)))
-        scores = Footprint(task=3 * 8 * chunk_rows * (likelihood.n_scores - 1))
-        return likelihood.footprint() * likelihood.copies + scores
+        return likelihood.footprint() * likelihood.copies
 
     def fit(
         self, schema: Schema, start: Coefficients | None, checkpoint: Checkpoint
@@ -87,6 +85,7 @@ class LikelihoodMethod(IterativeMethod):
         fitted = FittedLikelihood(
             **self._solved_fields(estimates, self.C, schema),
             inferences=[estimate.inference for estimate in estimates],
+            duality_gap=None if likelihood.unpenalised else max(e.gap for e in estimates),
             left_out=list(likelihood.left_out),
             l1=likelihood.l1,
             l2=likelihood.l2,
@@ -96,6 +95,10 @@ class LikelihoodMethod(IterativeMethod):
         reasons = {
             "max_iter": f"it reached max_iter={self.max_iter}. Raise max_iter or tol, or lower C.",
             "stalled": "rounding errors stop its progress. Raise tol, or standardise the columns.",
+            "unproved": (
+                "its result may be the optimum, but the Hessian that would prove it does not fit "
+                "the memory budget. Use a finite C or fewer classes, or raise memory (--memory)."
+            ),
             "separated": (
                 f"the classes are perfectly separated{how}, so the maximum likelihood lies at "
                 "infinity. Use a finite C, or drop what gives the label away."

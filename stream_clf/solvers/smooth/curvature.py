@@ -1,10 +1,9 @@
-"""Three measures of an objective's Hessian, from cheap to exact. None includes the penalty.
+"""Cheap measures of the loss's Hessian, which precondition L-BFGS.
 
 Each is over the rows of theta: the intercept, then the centred columns. A `Curvature` is summed
 like a reducer, from chunks that come with the loss's curvature in each row.
 """
 
-import itertools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -16,79 +15,64 @@ from stream_clf.kernels.gradients import add_squares
 from stream_clf.kernels.gram import add_gram
 from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Rows
+from stream_clf.solvers.smooth.row_terms import RowCurvature
 
-_GRAM_ROWS = 1024  # fewer rows would not repay adding their Gram matrix to the sum
-
-
-class RowCurvature(NamedTuple):
-    """Of a binary loss, the weighted curvature of each row. Of softmax, the probabilities."""
-
-    values: Array
-    weights: Array
-
-    def of_scores(self) -> Array:
-        """The second derivative in each score."""
-        p = self.values
-        return p if p.shape[1] == 1 else p * (1 - p) * self.weights[:, None]
-
-    def of_pairs(self) -> Array:
-        """In the scores, softmax has the Hessian sum over k < l of p_k p_l (e_k - e_l)^2."""
-        p = self.values
-        if p.shape[1] == 1:
-            return p
-        first, second = np.triu_indices(p.shape[1], 1)
-        products: Array = p[:, first] * p[:, second] * self.weights[:, None]
-        return products
+GRAM_NOISE = 3e-6  # the share of a column's length that rounding can leave of an aliased column
+GRAM_ROWS = 1024  # fewer rows would not repay adding their Gram matrix to the sum
 
 
 class Curvature(Protocol):
-    def start(self, width: int, n_scores: int) -> Any: ...
+    def start(self, n_scores: int) -> Any: ...
 
-    def add(self, sums: Any, chunk: Chunk, rows: RowCurvature, centre: Array) -> None: ...
+    def add(self, sums: Any, chunk: Chunk, rows: RowCurvature) -> None: ...
 
-    def flush(self, sums: Any, centre: Array) -> None:
+    def flush(self, sums: Any) -> None:
         """Add what `add` has put off."""
         return
 
-    def result(self, sums: Any, centre: Array, n_scores: int) -> Array: ...
+    def result(self, sums: Any, n_scores: int, scale: int) -> Any:
+        """With each row counted `scale` times."""
 
 
 @dataclass(frozen=True)
 class Diagonal(Curvature):
     """Shaped like theta. Where the centre hardly matters, leaving it out halves the cost."""
 
+    centre: Array
     centred: bool = True
 
-    def start(self, width: int, n_scores: int) -> Array:
-        return np.zeros((width + 1, n_scores))
+    def start(self, n_scores: int) -> Array:
+        return np.zeros((len(self.centre) + 1, n_scores))
 
-    def add(self, sums: Array, chunk: Chunk, rows: RowCurvature, centre: Array) -> None:
+    def add(self, sums: Array, chunk: Chunk, rows: RowCurvature) -> None:
         factors = rows.of_scores()
         sums[0] += factors.sum(axis=0)
         if factors.shape[1] == 1:
             factors, sums = factors.ravel(), sums.ravel()
-        add_squares(chunk.rows, factors, centre if self.centred else None, sums[1:])
+        add_squares(chunk.rows, factors, self.centre if self.centred else None, sums[1:])
 
-    def result(self, sums: Array, centre: Array, n_scores: int) -> Array:
-        shift = np.outer(self.centred * centre**2, sums[0])
+    def result(self, sums: Array, n_scores: int, scale: int) -> Array:
+        shift = np.outer(self.centred * self.centre**2, sums[0])
         # Rounding can leave nothing of a column that lies far from 0.
-        return np.vstack([sums[0], np.maximum(sums[1:] + shift, 1e-14 * shift)])
+        diagonal: Array = np.vstack([sums[0], np.maximum(sums[1:] + shift, 1e-14 * shift)])
+        return scale * diagonal
 
 
-class _Grams(NamedTuple):
+class Grams(NamedTuple):
     """For each of several weightings c of the rows."""
 
     moments: Array  # sum c (1, x)
     squares: Array  # sum c (x - centre)(x - centre)^T
 
     @classmethod
-    def empty(cls, width: int, count: int) -> "_Grams":
+    def empty(cls, width: int, count: int) -> "Grams":
         return cls(np.zeros((count, width + 1)), np.zeros((count, width, width)))
 
     def add(self, number: int, rows: Rows, weighting: Array, centre: Array, dtype: Any) -> None:
         self.moments[number, 0] += weighting.sum()
-        add_transposed_product(rows, weighting[:, None], self.moments[number, 1:, None])
-        add_gram(rows, weighting, centre, self.squares[number], dtype)
+        if len(centre):
+            add_transposed_product(rows, weighting[:, None], self.moments[number, 1:, None])
+            add_gram(rows, weighting, centre, self.squares[number], dtype)
 
     def blocks(self, centre: Array) -> Array:
         count, size = self.moments.shape
@@ -99,30 +83,8 @@ class _Grams(NamedTuple):
         return blocks
 
 
-class Hessian(Curvature):
-    """All of it, over theta.ravel()."""
-
-    def start(self, width: int, n_scores: int) -> _Grams:
-        return _Grams.empty(width, n_scores * (n_scores - 1) // 2 or 1)
-
-    def add(self, sums: _Grams, chunk: Chunk, rows: RowCurvature, centre: Array) -> None:
-        for number, weighting in enumerate(np.ascontiguousarray(rows.of_pairs().T)):
-            sums.add(number, chunk.rows, weighting, centre, np.float64)
-
-    def result(self, sums: _Grams, centre: Array, n_scores: int) -> Array:
-        blocks, size = sums.blocks(centre), len(centre) + 1
-        if n_scores == 1:
-            return blocks.reshape(size, size)
-        hessian = np.zeros((size, n_scores, size, n_scores))
-        for (a, b), block in zip(itertools.combinations(range(n_scores), 2), blocks, strict=True):
-            hessian[:, a, :, b] = hessian[:, b, :, a] = -block
-            hessian[:, a, :, a] += block
-            hessian[:, b, :, b] += block
-        return hessian.reshape(size * n_scores, -1)
-
-
 class _Batches(NamedTuple):
-    grams: _Grams
+    grams: Grams
     waiting: list[list[Chunk]]  # for each score, drawn rows whose weights are their curvatures
 
 
@@ -135,28 +97,29 @@ class Blocks(Curvature):
     If the scores are `identical`, as at theta = 0, only the first one's block is measured.
     """
 
+    centre: Array
     threshold: float
     identical: bool = False
 
-    def start(self, width: int, n_scores: int) -> _Batches:
+    def start(self, n_scores: int) -> _Batches:
         count = 1 if self.identical else n_scores
-        return _Batches(_Grams.empty(width, count), [[] for _ in range(count)])
+        return _Batches(Grams.empty(len(self.centre), count), [[] for _ in range(count)])
 
-    def add(self, sums: _Batches, chunk: Chunk, rows: RowCurvature, centre: Array) -> None:
+    def add(self, sums: _Batches, chunk: Chunk, rows: RowCurvature) -> None:
         cutoffs = self.threshold * draws(chunk.ids, -1)
         for waiting, curvatures in zip(sums.waiting, rows.of_scores().T, strict=False):
             picks = np.flatnonzero(curvatures > cutoffs)
             weights = np.maximum(curvatures[picks], self.threshold)
             waiting.append(replace(chunk.take(picks), weights=weights))
-        self.flush(sums, centre, _GRAM_ROWS)
+        self.flush(sums, GRAM_ROWS)
 
-    def flush(self, sums: _Batches, centre: Array, least: int = 0) -> None:
+    def flush(self, sums: _Batches, least: int = 0) -> None:
         for score, waiting in enumerate(sums.waiting):
             if waiting and sum(chunk.n_rows for chunk in waiting) >= least:
                 batch = gather([(chunk, np.arange(chunk.n_rows)) for chunk in waiting])
                 dtype = np.float32 if self.threshold else np.float64  # a draw is far rougher anyway
-                sums.grams.add(score, batch.rows, batch.row_weights, centre, dtype)
+                sums.grams.add(score, batch.rows, batch.row_weights, self.centre, dtype)
                 waiting.clear()
 
-    def result(self, sums: _Batches, centre: Array, n_scores: int) -> Array:
-        return sums.grams.blocks(centre)
+    def result(self, sums: _Batches, n_scores: int, scale: int) -> Array:
+        return scale * sums.grams.blocks(self.centre)

@@ -17,17 +17,24 @@ from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.curvature import Blocks, Curvature, Diagonal
+from stream_clf.solvers.smooth.duality import allowed_gap, duality_gap
+from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
 from stream_clf.solvers.smooth.preconditioners import InverseBlocks, InverseDiagonal
+from stream_clf.solvers.smooth.step import EPSILON, Step
 
 _MEASURED_AT = frozenset({7, 24, 60, 150, 400})  # iterations; curvature settles as they go
 _FIRST_MEASURED_AT = 3  # after a cold start
+_NEAR = 100  # a gap within this factor of a proof closes in a few iterations
 
 
 @dataclass(frozen=True)
 class LbfgsState:
-    """`pairs` are the latest changes of theta and of the gradient, flattened."""
+    """`pairs` are the latest changes of theta and of the gradient, flattened.
+
+    Near the end, the point has the Hessian of the intercepts.
+    """
 
     point: Point
     preconditioner: InverseDiagonal | InverseBlocks
@@ -39,10 +46,23 @@ class LbfgsState:
 
 @dataclass(frozen=True)
 class Lbfgs:
-    """Stops when the promised decrease and the last one are below `tol` times the objective.
+    """Stops when the promised decrease is below `tol` times the objective, and a proof is in reach.
 
-    It remembers `memory` steps. Each block is measured on about `block_rows` rows, which may be
-    infinite; None takes the diagonal instead. A `warm` start has about the optimum's curvature.
+    That is when Newton's method on at most `most_columns` columns can do the rest: see `rounds`.
+
+    Attributes
+    ----------
+    objective
+        It has a centre.
+    memory
+        How many steps it remembers.
+    block_rows
+        Each block is measured on about this many rows, which may be infinite. None takes the
+        diagonal instead.
+    warm
+        The start has about the optimum's curvature.
+    exact
+        An earlier Newton step, about the same centre, whose factor preconditions its terms.
     """
 
     objective: Objective
@@ -51,43 +71,88 @@ class Lbfgs:
     memory: int
     block_rows: float | None
     statistics: ColumnStatistics
+    most_columns: int
     warm: bool = False
+    exact: Step | None = None
 
     def minimise(self, theta: Array, checkpoint: Checkpoint) -> Plan[LbfgsState]:
         return checkpoint.iterate(self._start(theta), self._advance)
 
+    def gradient_gap(self, point: Point, whole: bool = False) -> float:
+        """The duality gap of the rows' own slopes, over all weights or those that are not exact."""
+        terms = np.arange(1, len(point.theta)) if whole else self._inexact_terms
+        gradient = point.gradient[terms] - self.objective.l2[terms, None] * point.theta[terms]
+        return duality_gap(self.objective, point, terms, gradient)
+
+    def unproved_columns(self, point: Point) -> tuple[Array, int]:
+        """The columns by their share of that gap, and how many of them keep it from a proof."""
+        objective, terms = self.objective, self._inexact_terms
+        squares = np.square(objective.steepest(point)[terms]).sum(axis=1)
+        order = np.argsort(-squares)
+        if objective.unpenalised:
+            return terms[order] - 1, len(terms)
+        if self.gradient_gap(point) <= allowed_gap(self.tol, point):
+            return terms[order] - 1, 0
+        if not objective.l2.any():  # a lasso's gap is linear in the gradient, so all of it counts
+            return terms[order] - 1, int(np.count_nonzero(squares))
+        remaining = np.cumsum((squares / (2 * objective.l2[terms]))[order][::-1])
+        return terms[order] - 1, int(np.count_nonzero(remaining > self._allowed(point)))
+
+    def _allowed(self, point: Point) -> float:
+        """Newton's step in the intercept changes the gradient, which needs some room."""
+        return allowed_gap(self.tol, point) / (2 if self.objective.free[0] else 1)
+
+    def _ready_for_proof(self, point: Point) -> bool:
+        gap, allowed = self.gradient_gap(point), self._allowed(point)
+        if gap <= allowed or self.objective.unpenalised:
+            return True
+        # A few more iterations cost less than a Hessian.
+        return gap > _NEAR * allowed and self.unproved_columns(point)[1] <= self._spare_columns
+
+    @property
+    def _spare_columns(self) -> int:
+        return self.most_columns - (len(self.exact.hessian.columns) if self.exact else 0)
+
+    @functools.cached_property
+    def _inexact_terms(self) -> Array:
+        terms = np.arange(len(self.objective.free))
+        return np.delete(terms, self.exact.hessian.terms if self.exact else 0)
+
+    @property
+    def _centre(self) -> Array:
+        assert self.objective.centre is not None
+        return self.objective.centre
+
     @functools.cached_property
     def _max_abs(self) -> Array:
-        return self.statistics.max_abs(self.objective.centre)
+        return self.statistics.max_abs(self._centre)
 
     @functools.cached_property
     def _mean(self) -> Array:
-        """Of the centred columns: 0, unless there is no intercept."""
-        mean: Array = self.statistics.mean() - self.objective.centre
-        return mean
+        """Of the columns, if there is no intercept to centre them."""
+        return np.zeros_like(self._centre) if self.objective.free[0] else self.statistics.mean()
 
     def _start(self, theta: Array) -> Plan[LbfgsState]:
-        curvature = self._curvature(self.statistics.total_weight / 2, identical=not theta.any())
+        curvature = self._curvature(self.statistics.total_weight / 2, theta, not theta.any())
         point = yield from self.objective.at(theta, curvature)
-        return LbfgsState(
-            replace(point, curvature=None), self._preconditioner(point, curvature), [], 1, []
-        )
+        if point.hopeless and theta.any():
+            state = yield from self._start(np.zeros_like(theta))
+            return replace(state, passes=state.passes + 1)
+        preconditioner = self._preconditioner(point, curvature)
+        return LbfgsState(replace(point, curvature=None), preconditioner, [], 1, [])
 
     def _advance(self, state: LbfgsState) -> Plan[LbfgsState]:
         start, history = state.point, state.history
         steepest = self.objective.steepest(start)
         direction = self._direction(state, steepest)
         slope = float(np.vdot(steepest, direction))
-        # The model of the Hessian may miss flat directions, so real progress counts too.
-        gain = history[-2]["objective"] - start.value if len(history) > 1 else np.inf
-        allowed = max(self.tol, 1e-15) * start.value
-        row_weight = self.statistics.row_weight
-        if self.objective.unpenalised and separation.nothing_to_gain(start.loss, row_weight):
-            return replace(state, outcome="separated")
-        if -slope <= 1e-16 * start.value or max(gain, -slope) <= allowed:
-            return replace(state, outcome="converged")
+        if separation.is_complete(self.objective, start.loss):
+            return replace(state, pairs=[], outcome="separated")
+        settled = -slope / 2 <= self.tol * start.value and self._ready_for_proof(start)
+        if settled or -slope <= EPSILON * start.value:
+            return replace(state, pairs=[], outcome="converged")
         if len(history) >= self.max_iter:
-            return replace(state, outcome="max_iter")
+            return replace(state, pairs=[], outcome="max_iter")
 
         def trial(length: float) -> Array:
             theta = start.theta + length * direction
@@ -97,37 +162,42 @@ class Lbfgs:
 
         iteration = len(history) + 1
         due = iteration in _MEASURED_AT or (iteration == _FIRST_MEASURED_AT and not self.warm)
-        curvature = self._curvature(start.loss) if due else None
+        curvature = self._curvature(start.loss, start.theta) if due else None
+        # What the proof needs of the last point costs little, and saves it a pass.
+        finishing = -slope <= _NEAR * self.tol * start.value and self.objective.free[0]
+        if finishing and not due and direction.shape[1] <= len(direction):
+            curvature = exact_curvature(np.arange(0), np.zeros(0), direction.shape[1], False)
         point, passes = yield from backtrack(self.objective, start, trial, slope, curvature)
         passes += state.passes
         if point is None:
-            ended: Outcome = "converged" if -slope <= allowed else "stalled"
-            return replace(state, pairs=[], passes=passes, outcome=None if state.pairs else ended)
+            outcome: Outcome | None = None if state.pairs else "stalled"
+            return replace(state, pairs=[], passes=passes, outcome=outcome)
         pair = (point.theta - start.theta).ravel(), (point.gradient - start.gradient).ravel()
         return LbfgsState(
-            replace(point, curvature=None),
-            self._preconditioner(point, curvature) if curvature else state.preconditioner,
+            replace(point, curvature=None) if due else point,
+            self._preconditioner(point, curvature) if due else state.preconditioner,
             [*state.pairs, pair][-self.memory :],
             passes,
             [*history, {"passes": passes, "objective": point.value, "gap": -slope / 2}],
         )
 
-    def _curvature(self, loss: float, identical: bool = False) -> Curvature:
+    def _curvature(self, loss: float, theta: Array, identical: bool = False) -> Curvature:
         """What to measure near a point with this loss, of which curvature sums to about half."""
         if self.block_rows is None:
-            return Diagonal(bool((np.abs(self.objective.centre) > self._max_abs / 4).any()))
-        return Blocks(loss / (2 * self.objective.free.shape[1] * self.block_rows), identical)
+            return Diagonal(self._centre, bool((np.abs(self._centre) > self._max_abs / 4).any()))
+        return Blocks(self._centre, loss / (2 * theta.shape[1] * self.block_rows), identical)
 
     def _preconditioner(
-        self, point: Point, curvature: Curvature
+        self, point: Point, curvature: Curvature | None
     ) -> InverseDiagonal | InverseBlocks:
         assert point.curvature is not None
-        objective = self.objective
-        free = objective.free.sum(axis=1) > 0
+        objective, free = self.objective, self.objective.free.copy()
+        if self.exact:
+            free[self.exact.hessian.terms] = False
         # A step past all rows leaves the unpenalised intercept no curvature, though at the optimum
         # it has about a tenth of the penalty. Its inverse would then drown all the others.
         least = objective.l2.copy()
-        least[0] += 1e-3 * (point.value - point.loss) / objective.free.shape[1]
+        least[0] += 1e-3 * (point.value - point.loss) / point.theta.shape[1]
         if isinstance(curvature, Blocks):
             ridge = least + self._unseen_curvature(point.curvature, curvature.threshold)
             # Among aliased columns the loss is flat and an L1 term is not, so an exact inverse
@@ -150,15 +220,12 @@ class Lbfgs:
     def _precondition(self, state: LbfgsState, vector: Array) -> Array:
         """A shift of all classes changes no probability, so softmax must not step that way."""
         matrix: Array = vector.reshape(state.point.theta.shape)
-        if matrix.shape[1] == 1 or self.objective.l1:
-            return state.preconditioner.solve(matrix)
-        if self.objective.free[:, 0].any():
-            solved = state.preconditioner.solve(matrix)
+        solved = state.preconditioner.solve(matrix)
+        if self.exact:
+            terms = self.exact.hessian.terms
+            solved[terms] = self.exact.factor.solve(matrix[terms].ravel()).reshape(len(terms), -1)
+        if matrix.shape[1] > 1 and not self.objective.l1:
             solved -= (solved @ np.full(matrix.shape[1], 1 / matrix.shape[1]))[:, None]
-            return solved
-        # The first class is held at 0: its gradient is minus that of the others.
-        solved = state.preconditioner.solve(np.column_stack([-matrix.sum(axis=1), matrix[:, 1:]]))
-        solved -= solved[:, :1].copy()
         return solved
 
     def _direction(self, state: LbfgsState, steepest: Array) -> Array:

@@ -1,17 +1,22 @@
 """The safeguard of a step. Each trial costs a pass, so the first is the whole step."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from stream_clf.engine.plan import Plan
+from stream_clf.chunk import Chunk
+from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.row_orders import AnyOrder
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.smooth.curvature import Curvature
-from stream_clf.solvers.smooth.objective import Objective, Point
+from stream_clf.solvers.smooth.objective import Objective, Point, RowLoss
+from stream_clf.solvers.smooth.row_terms import RowTerms, score_tiles
 
-_MOST_TRIALS = 30
+_MOST_PASSES = 30
 _SUFFICIENT = 1e-4  # of the promised decrease (Armijo)
 _ROUNDING = 1e-7  # of the value, at worst: columns far from 0 cancel in the scores
+_LEAST_SHRINK = 0.02
 
 
 def backtrack(
@@ -22,17 +27,73 @@ def backtrack(
     curvature: Curvature | None,
 ) -> Plan[tuple[Point | None, int]]:
     """Shorten `trial(1)` until the objective falls. Returns the point or None, and the passes."""
-    length = 1.0
-    for passes in range(1, _MOST_TRIALS + 1):
+    length, passes = 1.0, 0
+    while passes < _MOST_PASSES:
         point = yield from objective.at(trial(length), curvature)
-        rise, promised = point.value - start.value, length * slope
+        rise, promised, passes = point.value - start.value, length * slope, passes + 1
         if rise <= _SUFFICIENT * promised:
             return point, passes
         # Near the optimum values drown in rounding, and slopes do not (Hager and Zhang).
-        end_slope = np.vdot(objective.steepest(point), point.theta - start.theta)
+        change = point.theta - start.theta
+        end_slope = np.vdot(objective.steepest(point), change)
         if abs(rise) <= _ROUNDING * start.value and end_slope <= -0.8 * promised:
             return point, passes
         # The minimum of the parabola through what is known.
         shrink = -0.5 * promised / (rise - promised) if np.isfinite(rise) else 0.0
-        length *= min(max(shrink, 0.02), 0.5)
-    return None, _MOST_TRIALS
+        if shrink < _LEAST_SHRINK or passes > 1:  # it is no parabola
+            line = objective.own_units(start.theta), objective.own_units(change)
+            reducer = _Bisecting(objective.row_loss, *line, -promised)
+            found = yield Pass(reducer, "line search", objective.sample or AnyOrder())
+            passes += 1
+            if found.length < 1:
+                length *= found.length
+                continue
+        length *= min(max(shrink, _LEAST_SHRINK), 0.5)
+    return None, passes
+
+
+@dataclass(frozen=True)
+class _Shortest:
+    length: float
+
+    def merge(self, other: "_Shortest") -> "_Shortest":
+        return _Shortest(min(self.length, other.length))
+
+
+@dataclass(frozen=True)
+class _Bisecting:
+    """Finds where along a line the slope of some tile has grown by the whole line's `descent`.
+
+    The objective is convex, so its minimum comes before that. A far row has no curvature until the
+    line meets it, and then stops the line within a few units of its score, which halving the step
+    would take dozens of passes to find.
+    """
+
+    row_loss: RowLoss
+    theta: Array
+    change: Array
+    descent: float
+
+    def start(self) -> _Shortest:
+        return _Shortest(1.0)
+
+    def add(self, summary: _Shortest, chunk: Chunk) -> _Shortest:
+        for tile in score_tiles(chunk, self.theta.shape[1]):
+            summary = _Shortest(self._bisect(tile, summary.length))
+        return summary
+
+    def _bisect(self, tile: Chunk, high: float) -> float:
+        scores, change = (self.row_loss.scores(tile.rows, x) for x in (self.theta, self.change))
+        data = tile.labels, tile.row_weights
+
+        def slopes(length: float) -> Array:
+            return RowTerms.of(self.row_loss.loss, scores + length * change, *data).slopes
+
+        first = slopes(0.0)
+        if np.vdot(slopes(high) - first, change) <= self.descent:
+            return high
+        low = 1e-100
+        while low < (middle := (low * high) ** 0.5) < high:
+            passed = np.vdot(slopes(middle) - first, change) > self.descent
+            low, high = (low, middle) if passed else (middle, high)
+        return low

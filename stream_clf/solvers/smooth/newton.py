@@ -1,158 +1,230 @@
 """Newton's method (iteratively reweighted least squares), in as few passes as it can.
 
 A Hessian costs far more than a gradient, so one is reused while it gives fast progress. The last
-point always has its own, for the standard errors. With an L1 term each step solves a lasso on
-the quadratic model (Lee, Sun and Saunders, proximal Newton).
+point always has its own, for the duality gap and the standard errors. Where rounding gets in the
+way, the method goes on precisely: with compensated sums, and QR in place of a Gram matrix.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from stream_clf.engine.plan import Plan
-from stream_clf.kernels.gradients import descend_lasso
+from stream_clf.engine.plan import Plan, immediately, together
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.cholesky import Cholesky
 from stream_clf.solvers.outcome import History, Outcome
-from stream_clf.solvers.smooth.curvature import Hessian
+from stream_clf.solvers.smooth.curvature import Curvature
+from stream_clf.solvers.smooth.duality import allowed_gap, gap_within_step, proved_gap
+from stream_clf.solvers.smooth.hessian import QR_NOISE, exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
+from stream_clf.solvers.smooth.step import EPSILON, Step, newton_step
 
-_FAST = 0.05  # a reused Hessian must shrink the gap at least this much in each step
-_HELD_BACK = 0.5  # a Newton step moves the score of such a row by about 1
-_LASSO_WORK = 2 * 10**9
+_FAST = 0.05  # a reused Hessian must shrink the decrement at least this much in each step
+_PATIENCE = 5  # iterations in which neither the objective nor the decrement reaches a new low
 
 
 @dataclass(frozen=True)
 class NewtonState:
     """A point, and the step from it.
 
-    `hessian` includes the L2 term, and is the point's own if `point.curvature` is set. `gap` is
-    the decrease that the step promises, and `rate` its ratio to the one before. `movement`
-    bounds how far the step moves any score.
+    Attributes
+    ----------
+    fresh
+        The step is from the point's own Hessian.
+    earlier
+        The objective and the decrement of each point before, since the precision last changed.
+    gap
+        The proved distance from the minimum over all terms, once there is an outcome.
+    relaxed
+        The proof, and the step, leave out rows whose loss is negligible.
     """
 
     point: Point
-    hessian: Array
-    factor: Cholesky | None
-    step: Array
-    gap: float
-    rate: float
-    movement: float
+    step: Step
+    fresh: bool
+    earlier: list[tuple[float, float]]
     passes: int
     history: History
+    gap: float = np.inf
+    relaxed: bool = False
     outcome: Outcome | None = None
+
+    @property
+    def precise(self) -> bool:
+        return self.step.hessian.is_root
 
 
 @dataclass(frozen=True)
 class Newton:
-    """Stops when the promised decrease is below `tol` times the objective.
+    """Moves the intercept and the weights of `columns`, for an objective without a centre.
 
-    Attributes
-    ----------
-    cheap
-        Hessians cost little: take one in each pass, and a step more than `tol` asks for.
-    max_abs
-        For each row of theta, the largest absolute value that multiplies it. With it, scores
-        must settle too, and an optimum at infinity is detected.
+    It stops when the promised decrease is below `tol` times the objective and, if it `proves`, a
+    duality gap bears that out. If Hessians are `cheap`, it takes one in each pass, and a step more
+    than `tol` asks for. The first Hessian is measured about `centre`, which has every column.
     """
 
     objective: Objective
+    columns: Array
+    centre: Array
     tol: float
     max_iter: int
-    cheap: bool
-    max_abs: Array | None = None
-    row_weight: float = 1.0
+    cheap: bool = False
+    proves: bool = True
 
     def minimise(
-        self, theta: Array, checkpoint: Checkpoint, hessian: Array | None = None
+        self, theta: Array, checkpoint: Checkpoint, guide: Step | None = None
     ) -> Plan[NewtonState]:
-        """`hessian` is an estimate to begin with, such as that of a sample."""
-        return checkpoint.iterate(self._start(theta, hessian), self._advance)
+        """`guide` has a Hessian to begin with, such as that of a sample."""
+        return checkpoint.iterate(self._start(theta, guide), self._advance)
 
-    def _start(self, theta: Array, hessian: Array | None) -> Plan[NewtonState]:
-        point = yield from self.objective.at(theta, Hessian() if hessian is None else None)
-        hessian = self._penalised(point) if hessian is None else hessian
-        factor = self._factor(hessian)
-        step, gap = self._step(point, hessian, factor)
-        return NewtonState(point, hessian, factor, step, gap, _FAST / 5, np.inf, 1, [])
+    def resume(self, point: Point, checkpoint: Checkpoint) -> Plan[NewtonState]:
+        """From a point that has its Hessian already."""
+        state = NewtonState(point, newton_step(self.objective, point), True, [], 0, [])
+        return checkpoint.iterate(immediately(state), self._advance)
+
+    def _start(self, theta: Array, guide: Step | None) -> Plan[NewtonState]:
+        theta = self.objective.normalised(theta)
+        curvature = exact_curvature(self.columns, self.centre[self.columns], theta.shape[1], False)
+        point = yield from self.objective.at(theta, None if guide else curvature)
+        if point.hopeless and theta.any():
+            state = yield from self._start(np.zeros_like(theta), None)
+            return replace(state, passes=state.passes + 1)
+        step = newton_step(self.objective, point, guide)
+        return NewtonState(replace(point, curvature=None), step, not guide, [], 1, [])
 
     def _advance(self, state: NewtonState) -> Plan[NewtonState]:
-        start = state.point
-        finishing = state.gap * state.rate <= self.tol * start.value
-        if (
-            state.history and state.gap > separation.NO_GAIN * self.row_weight
-        ):  # scores must settle too
-            finishing &= state.movement * state.rate**0.5 <= separation.MOVING
+        if separation.is_complete(self.objective, state.point.loss):
+            return replace(state, outcome="separated")
+        if state.fresh:
+            if state.step.inaccurate and self._can_refine(state):
+                return (yield from self._refined(state))
+            if len(state.history) >= self.max_iter:
+                return (yield from self._ended(state, "max_iter"))
+            if self._stuck(state):
+                return (yield from self._without_progress(state))
+            if self._settled(state):
+                tested = yield from self._tested(state)
+                if tested.outcome or tested.point is not state.point:
+                    return tested
+                state = tested
+        return (yield from self._stepped(state))
+
+    def _stepped(self, state: NewtonState) -> Plan[NewtonState]:
+        start, step, objective = state.point, state.step, self._objective(state.precise)
+        rate = step.decrement / (state.earlier[-1][1] or np.inf) if state.earlier else _FAST / 5
+        finishing = step.decrement * rate <= 2 * self.tol * start.value
         last = len(state.history) + 1 >= self.max_iter
-        refresh = self.cheap or state.rate > _FAST or finishing or last
+        refresh = self.cheap or rate > _FAST or finishing or last
         point, passes = yield from backtrack(
-            self.objective,
+            objective,
             start,
-            lambda length: start.theta + length * state.step,
-            -2 * state.gap,
-            Hessian() if refresh else None,
+            lambda length: objective.normalised(start.theta + length * step.change),
+            -step.decrement,
+            self._curvature(step, state.precise) if refresh else None,
         )
-        passes += state.passes
-        if point is None:
-            if start.curvature is not None:
-                small = state.gap <= self.tol * start.value
-                return replace(state, passes=passes, outcome="converged" if small else "stalled")
-            point, passes = (yield from self.objective.at(start.theta, Hessian())), passes + 1
-        hessian, factor = state.hessian, state.factor
-        if point.curvature is not None:
-            hessian = self._penalised(point)
-            factor = self._factor(hessian, factor)
-        step, gap = self._step(point, hessian, factor)
-        rate = gap / state.gap if state.gap > 0 else 0.0
-        movement = self._movement(step)
-        history = [*state.history, {"passes": passes, "objective": point.value, "gap": gap}]
-        new = NewtonState(point, hessian, factor, step, gap, rate, movement, passes, history)
-        return replace(new, outcome=self._outcome(state, new) or ("max_iter" if last else None))
+        state = replace(state, passes=state.passes + passes)
+        if point is not None:
+            return self._moved(state, point)
+        if state.fresh:
+            return (yield from self._without_progress(state))
+        return (yield from self._measured(state, start.theta, state.precise))
 
-    def _movement(self, step: Array) -> float:
-        if self.max_abs is None:
-            return 0.0
-        if self.objective.unpenalised:
-            return float((self.max_abs @ np.abs(step)).max())
-        # The optimum is finite, so only heed a column whose far value still holds its weight back:
-        # that row's curvature hides all that the others have to gain.
-        farthest = float((self.max_abs[:, None] * np.abs(step))[1:].max())
-        return farthest if farthest > _HELD_BACK else 0.0
+    def _moved(self, state: NewtonState, point: Point) -> NewtonState:
+        step = newton_step(self.objective, point, state.step)
+        earlier = [*state.earlier, (state.point.value, state.step.decrement)]
+        entry = {"passes": state.passes, "objective": point.value, "gap": step.decrement / 2}
+        fresh, point = point.curvature is not None, replace(point, curvature=None)
+        return NewtonState(point, step, fresh, earlier, state.passes, [*state.history, entry])
 
-    def _outcome(self, old: NewtonState, new: NewtonState) -> Outcome | None:
-        if new.point.curvature is None:
-            return None
-        exact = new.gap <= 1e-16 * new.point.value
-        if new.movement > separation.MOVING and not self.objective.unpenalised:
-            return "converged" if exact else None
-        if new.movement > separation.MOVING:
-            return "separated" if separation.diverges(self, old, new) else None
-        gap = max(new.gap, old.gap) if self.cheap else new.gap
-        allowed = max(self.tol, 1e-15) * new.point.value
-        return "converged" if gap <= allowed or exact else None
+    def _measured(self, state: NewtonState, theta: Array, precise: bool) -> Plan[NewtonState]:
+        point = yield from self._objective(precise).at(theta, self._curvature(state.step, precise))
+        return self._moved(replace(state, passes=state.passes + 1), point)
 
-    def _penalised(self, point: Point) -> Array:
-        assert point.curvature is not None
-        return point.curvature + np.diag(np.repeat(self.objective.l2, point.theta.shape[1]))
+    def _refined(self, state: NewtonState) -> Plan[NewtonState]:
+        """The same point, measured precisely."""
+        refined = yield from self._measured(state, state.point.theta, precise=True)
+        return replace(refined, earlier=[], history=state.history)
 
-    def _factor(self, hessian: Array, earlier: Cholesky | None = None) -> Cholesky | None:
-        free = self.objective.free.ravel()
-        if earlier is not None and self.objective.unpenalised:
-            return separation.refactored(earlier, hessian, free)
-        return None if self.objective.l1 else Cholesky.of(hessian, free)
+    def _without_progress(self, state: NewtonState) -> Plan[NewtonState]:
+        return self._refined(state) if self._can_refine(state) else self._ended(state, "stalled")
 
-    def _step(self, point: Point, hessian: Array, factor: Cholesky | None) -> tuple[Array, float]:
-        theta, objective = point.theta, self.objective
-        if factor is not None:
-            step = -factor.solve(point.gradient.ravel()).reshape(theta.shape)
-        else:
-            l1 = np.where(objective.free, objective.l1, np.inf)
-            l1[0, objective.free[0]] = 0.0
-            target, sweeps = theta.flatten(), max(100, _LASSO_WORK // hessian.size)
-            descend_lasso(hessian, l1.ravel(), target, point.gradient.flatten(), min(sweeps, 10**5))
-            step = target.reshape(theta.shape) - theta
-        l1_change = objective.l1_term(theta + step) - objective.l1_term(theta)
-        return step, max(-0.5 * (float(np.vdot(point.gradient, step)) + l1_change), 0.0)
+    def _ended(self, state: NewtonState, outcome: Outcome) -> Plan[NewtonState]:
+        """Stop here, with whatever can be proved. If no step helps, that may be enough."""
+        if self.proves and (outcome == "stalled" or self._settled(state)):
+            tested = yield from self._tested(state)
+            if tested.outcome:
+                return tested
+            state = replace(state, passes=tested.passes)
+        return replace(state, outcome=outcome)
+
+    def _tested(self, state: NewtonState) -> Plan[NewtonState]:
+        """Try to prove that the point is optimal. This may find a better point instead.
+
+        Rows with infeasible dual values are left out, and the step is made again. If the other
+        rows have nothing to gain either, the bound holds. Else those rows were hiding the gain.
+        """
+        if not self.proves:
+            return replace(state, outcome="converged")
+        start, allowed = state.point, allowed_gap(self.tol, state.point)
+        objective = whole = self._objective(state.precise)
+        point, step = start, state.step
+        while (left_out := start.value - point.value) <= allowed:
+            provable = left_out + gap_within_step(objective, point, step) <= allowed
+            if not provable and step.decrement <= allowed and self._can_refine(state):
+                return (yield from self._refined(state))
+            if not provable and point is start:
+                break
+            theta = whole.normalised(start.theta + step.change)
+            plans: list[Plan[Any]] = [proved_gap(objective, point, step), whole.at(theta)]
+            gap, after = yield from together(plans)
+            state = replace(state, passes=state.passes + 1)
+            if provable and gap is not None:
+                state = replace(state, step=step, relaxed=point is not start)
+                return _finished(state, after, left_out + gap)
+            if after.value < start.value - allowed:
+                return (yield from self._measured(state, theta, state.precise))
+            if not provable:
+                break
+            relaxed = (*objective.row_loss.relaxed, step.change)
+            objective = replace(whole, row_loss=replace(whole.row_loss, relaxed=relaxed))
+            before = point
+            point = yield from objective.at(start.theta, self._curvature(step, state.precise))
+            state = replace(state, passes=state.passes + 1)
+            if np.array_equal(point.gradient, before.gradient):
+                break
+            step = newton_step(objective, point)
+        return state
+
+    def _settled(self, state: NewtonState) -> bool:
+        decrement, value = state.step.decrement, state.point.value
+        if self.cheap and decrement > EPSILON * value:
+            decrement = max(decrement, state.earlier[-1][1] if state.earlier else np.inf)
+        return decrement / 2 <= max(self.tol, EPSILON) * value
+
+    @staticmethod
+    def _stuck(state: NewtonState) -> bool:
+        record = np.array([*state.earlier, (state.point.value, state.step.decrement)])
+        return bool(record.argmin(axis=0).max() < len(record) - _PATIENCE)
+
+    def _can_refine(self, state: NewtonState) -> bool:
+        return not state.precise and len(self.columns) > 0
+
+    def _objective(self, precise: bool) -> Objective:
+        return replace(self.objective, row_loss=replace(self.objective.row_loss, precise=precise))
+
+    def _curvature(self, step: Step, precise: bool) -> Curvature:
+        """A far row drags the plain mean away from the others, so the centre follows curvature."""
+        centre = step.hessian.mean() if self.objective.free[0] else step.hessian.centre
+        return exact_curvature(self.columns, centre, step.change.shape[1], precise)
+
+
+def _finished(state: NewtonState, after: Point, gap: float) -> NewtonState:
+    """The proved state, moved by its last step unless that does harm beyond rounding."""
+    point = after if after.value <= state.point.value * (1 + QR_NOISE) else state.point
+    gap = max(gap + point.value - state.point.value, 0.0)
+    entry = {"passes": state.passes, "objective": point.value, "gap": gap}
+    history = [*state.history[:-1], entry]
+    return replace(state, point=point, gap=gap, history=history, outcome="converged")

@@ -14,60 +14,105 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import AnyOrder, Sample
-from stream_clf.kernels.gradients import add_margin_terms, softmax_loss
+from stream_clf.kernels.gradients import add_margin_terms
 from stream_clf.kernels.losses import Loss
-from stream_clf.kernels.products import add_transposed_product, cached_tiles, product
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.products import cached_tiles
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.solvers.design import RowSum, scores_of
 from stream_clf.solvers.inference import in_own_units
-from stream_clf.solvers.smooth.curvature import Curvature, RowCurvature
+from stream_clf.solvers.smooth.curvature import Curvature
+from stream_clf.solvers.smooth.row_terms import RowCurvature, RowTerms, score_tiles
 
 _BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True)
 class Point:
-    """F at `theta`. The gradient leaves out the L1 term, and the curvature both penalties."""
+    """F at `theta`. The gradient leaves out the L1 term, and the curvature both penalties.
+
+    It is `hopeless` if F is far above its value at 0, which is then the better start.
+    """
 
     theta: Array
     value: float
     loss: float
     gradient: Array
-    curvature: Array | None
+    curvature: Any
+    hopeless: bool
+
+
+@dataclass(frozen=True)
+class RowLoss:
+    """The loss of each row: that of a binary margin, or for None that of softmax.
+
+    Attributes
+    ----------
+    precise
+        Sums are compensated, for columns that cancel each other.
+    relaxed
+        Changes of theta. Rows to which one of them gives an infeasible dual value are left out,
+        which can only lower the loss.
+    """
+
+    loss: Loss | None
+    precise: bool = False
+    relaxed: tuple[Array, ...] = ()
+
+    def scores(self, rows: Rows, theta: Array) -> Array:
+        return scores_of(rows, theta, self.precise)
+
+    def terms(self, rows: Rows, labels: Array, weights: Array, theta: Array) -> RowTerms:
+        terms = RowTerms.of(self.loss, self.scores(rows, theta), labels, weights)
+        for change in self.relaxed:
+            terms = terms.without(terms.infeasible(self.scores(rows, change)))
+        return terms
 
 
 @dataclass(frozen=True)
 class Objective:
-    """`loss` is that of a binary margin, or None for softmax.
+    """`l2` and `free` have an entry for each row of theta, which is held at 0 where not free.
 
-    `l2` has an entry for each row of theta. `free` is False where theta is held at 0. On a
-    `sample`, sums are scaled up to stand for all rows.
+    On a `sample`, sums are scaled up to stand for all rows. `row_weight` is that of an average row.
     """
 
-    loss: Loss | None
-    centre: Array
+    row_loss: RowLoss
     l2: Array
     l1: float
     free: Array
+    centre: Array | None = None
     sample: Sample | None = None
+    row_weight: float = 1.0
 
     @property
     def unpenalised(self) -> bool:
         return not (self.l1 or self.l2.any())
 
     def at(self, theta: Array, curvature: Curvature | None = None) -> Plan[Point]:
-        reducer = _Summing(self.loss, in_own_units(theta, self.centre), self.centre, curvature)
+        reducer = _Summing(self.row_loss, self.own_units(theta), curvature)
         name = "gradient and Hessian" if curvature else "gradient"
         sums: _Sums = yield Pass(reducer, name, self.sample or AnyOrder())
         scale = self.sample.stride if self.sample else 1
-        gradient, loss = sums.gradient, scale * float(sums.loss[0])
-        gradient[1:] -= np.outer(self.centre, gradient[0])
+        gradient, (loss, weight) = sums.gradient.total(), (scale * sums.totals).tolist()
+        if self.centre is not None:
+            gradient[1:] -= np.outer(self.centre, gradient[0])
         pull = self.l2[:, None] * theta
         value = loss + 0.5 * float(np.vdot(pull, theta)) + self.l1_term(theta)
-        measured = None
-        if curvature:
-            measured = curvature.result(sums.curvature, self.centre, theta.shape[1])
-            measured *= scale
-        return Point(theta, value, loss, (scale * gradient + pull) * self.free, measured)
+        gradient = (scale * gradient + pull) * self.free[:, None]
+        measured = curvature and curvature.result(sums.curvature, theta.shape[1], scale)
+        hopeless = not value <= 2 * weight * np.log(max(theta.shape[1], 2))
+        return Point(theta, value, loss, gradient, measured, hopeless)
+
+    def own_units(self, theta: Array) -> Array:
+        return theta if self.centre is None else in_own_units(theta, self.centre)
+
+    def normalised(self, theta: Array) -> Array:
+        """A shift of all classes changes no probability, so make them sum to 0 where L1 allows."""
+        if theta.shape[1] == 1:
+            return theta
+        shift = theta.mean(axis=1, keepdims=True)
+        shift[1:] *= not self.l1
+        normalised: Array = theta - shift
+        return normalised
 
     def l1_term(self, theta: Array) -> float:
         return self.l1 * float(np.abs(theta[1:]).sum()) if self.l1 else 0.0
@@ -76,49 +121,63 @@ class Objective:
         """The subgradient of least norm: the gradient, where there is no L1 term."""
         if not self.l1:
             return point.gradient
-        w, slope = point.theta[1:], point.gradient[1:]
-        shrunk = slope - np.clip(slope, -self.l1, self.l1)
-        return np.vstack(
-            [point.gradient[:1], np.where(w == 0, shrunk, slope + self.l1 * np.sign(w))]
-        )
+        slopes = least_subgradient(point.gradient[1:], point.theta[1:], self.l1)
+        return np.vstack([point.gradient[:1], slopes])
+
+
+def least_subgradient(gradient: Array, w: Array, l1: Array | float) -> Array:
+    """Of a function with this gradient, plus l1 |w|."""
+    return np.where(w == 0, shrunk(gradient, l1), gradient + l1 * np.sign(w))
+
+
+def shrunk(values: Array, amount: Array | float) -> Array:
+    """Moved towards 0 by up to this amount."""
+    moved: Array = values - np.clip(values, -amount, amount)
+    return moved
 
 
 class _Sums(NamedTuple):
-    loss: Array
-    gradient: Array
+    totals: Array  # the loss and the weight
+    gradient: RowSum
     curvature: Any
 
 
 @dataclass(frozen=True)
 class _Summing:
-    loss: Loss | None
+    row_loss: RowLoss
     theta: Array  # for rows that are not centred
-    centre: Array
     curvature: Curvature | None
 
     def start(self) -> _Sums:
-        size, n_scores = self.theta.shape
-        curvature = self.curvature and self.curvature.start(size - 1, n_scores)
-        return _Sums(np.zeros(1), np.zeros((size, n_scores)), curvature)
+        curvature = self.curvature and self.curvature.start(self.theta.shape[1])
+        return _Sums(np.zeros(2), RowSum.zeros(self.theta.shape, self.row_loss.precise), curvature)
 
     def add(self, summary: _Sums, chunk: Chunk) -> _Sums:
-        weights, by_row = chunk.row_weights, np.empty((chunk.n_rows, self.theta.shape[1]))
-        if self.loss is not None:
-            vectors = self.theta.ravel(), summary.gradient.ravel(), by_row.ravel()
-            data = chunk.rows, chunk.labels, weights
-            summary.loss[0] += add_margin_terms(self.loss, *data, *vectors, np.empty(_BLOCK_ROWS))
-        else:
-            for tile, rows in cached_tiles(chunk.rows):
-                scores = np.add(product(rows, self.theta[1:]), self.theta[0], out=by_row[tile])
-                slopes = np.empty_like(scores)
-                summary.loss[0] += softmax_loss(scores, chunk.labels[tile], weights[tile], slopes)
-                summary.gradient[0] += slopes.sum(axis=0)
-                add_transposed_product(rows, slopes, summary.gradient[1:])
-        if self.curvature:
-            self.curvature.add(summary.curvature, chunk, RowCurvature(by_row, weights), self.centre)
+        for tile in score_tiles(chunk, self.theta.shape[1]):
+            by_row = RowCurvature(np.empty((tile.n_rows, self.theta.shape[1])), tile.row_weights)
+            summary.totals[:] += (
+                self._add_tile(tile, summary.gradient, by_row),
+                by_row.weights.sum(),
+            )
+            if self.curvature:
+                self.curvature.add(summary.curvature, tile, by_row)
         return summary
+
+    def _add_tile(self, tile: Chunk, gradient: RowSum, by_row: RowCurvature) -> float:
+        row_loss, labels, weights = self.row_loss, tile.labels, by_row.weights
+        if row_loss.loss is not None and not (row_loss.precise or row_loss.relaxed):
+            vectors = self.theta.ravel(), gradient.sums.ravel(), by_row.values.ravel()
+            scratch = np.empty(_BLOCK_ROWS)
+            return add_margin_terms(row_loss.loss, tile.rows, labels, weights, *vectors, scratch)
+        loss = 0.0
+        for run, rows in cached_tiles(tile.rows):
+            terms = row_loss.terms(rows, labels[run], weights[run], self.theta)
+            gradient.add(rows, terms.slopes)
+            by_row.values[run] = terms.curvature.values
+            loss += terms.value
+        return loss
 
     def finish(self, summary: _Sums) -> _Sums:
         if self.curvature:
-            self.curvature.flush(summary.curvature, self.centre)
+            self.curvature.flush(summary.curvature)
         return summary

@@ -46,7 +46,7 @@ class InverseBlocks:
         """Raises the diagonal of `blocks` in place, by `ridge` and by the share `damping`."""
         diagonals = np.einsum("sjj->sj", blocks)
         diagonals += ridge + damping * diagonals
-        return cls([Cholesky.of(block, free) for block in blocks])
+        return cls([Cholesky.of(block, free, np.zeros(len(free))) for block in blocks])
 
     def solve(self, right: Array) -> Array:
         if len(self.factors) == 1:

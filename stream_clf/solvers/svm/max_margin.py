@@ -11,9 +11,11 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
 from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.svm.dual_ascent import ascend_epoch
 from stream_clf.solvers.svm.duality import DualState, Svm
-from stream_clf.solvers.svm.working_set import exchange, rounded_start
+from stream_clf.solvers.svm.smoothing import rounded_start, soft_path
+from stream_clf.solvers.svm.working_set import exchange
 
 _MOST_NARROW = 1024  # columns
 _WORKING_SET_WORK = 10**9  # rows x columns^2 in each interior-point step
@@ -76,6 +78,8 @@ class MaxMargin:
         state = yield from checkpoint.iterate(
             self._start(svm, narrow, statistics, checkpoint), advance
         )
+        if state.outcome == "stalled" and not hard and not state.gap <= PROVED:
+            state = yield from soft_path(svm, state, checkpoint / "soft")
         # Where the optimum is w = 0, what is left of it is rounding, and so would the margin be.
         w = state.w * (np.abs(state.w) @ statistics.max_abs(centre) > 1e-7 or not narrow)
         theta[:, 0] = np.append(state.intercept - centre @ w, w)
@@ -96,11 +100,11 @@ class MaxMargin:
     def _rho(self, statistics: ColumnStatistics) -> float:
         """The penalty parameter of the augmented Lagrangian for sum a y = 0.
 
-        With it the intercept steps like a column with a tenth of the mean |x|^2. At a small C the
+        With it the intercept steps like a column with a tenth of a typical |x|^2. At a small C the
         dual values are too small to move it to the margin that way, so it steps more.
         """
         least = 10 / (self.C * statistics.total_weight)
-        return self.fit_intercept * max(0.1 * statistics.mean_square + 1e-12, least)
+        return self.fit_intercept * max(0.1 * statistics.typical_square + 1e-12, least)
 
     def _narrow(self) -> bool:
         room = model_allowance() - self.copies * 3 * 8 * self.n_rows

@@ -12,43 +12,13 @@ import numpy as np
 from stream_clf.chunk import Chunk, frozen, gather
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import uniform
-from stream_clf.kernels.losses import RoundedHinge
 from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Csr
-from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import Outcome
-from stream_clf.solvers.smooth.newton import Newton
-from stream_clf.solvers.smooth.objective import Objective
 from stream_clf.solvers.svm.duality import Certifying, DualState, GapSums, Svm
 from stream_clf.solvers.svm.interior_point import Subproblem
 
-_WIDTHS = [4.0**-power for power in range(9)]
 _PATIENCE = 8  # rounds without a smaller gap
-
-
-def rounded_start(
-    svm: Svm, state: DualState, weight: float, checkpoint: Checkpoint
-) -> Plan[DualState]:
-    """Sharpen the rounded hinge until the rows in its bend fit a working set of this `weight`."""
-    theta, passes = np.zeros((len(state.w) + 1, 1)), 0
-    l2 = np.append(0.0, np.full(len(state.w), 1 / svm.C))
-    free = np.arange(len(theta))[:, None] >= (not svm.fit_intercept)
-    for width in _WIDTHS:
-        # At 0 every margin is 0, which a bend of width 2 reaches with room to spare.
-        loss = RoundedHinge(2 * width)
-        newton = Newton(
-            Objective(loss, svm.centre, l2, 0.0, free), 1e-3 * width**2, 20, cheap=False
-        )
-        found = yield from newton.minimise(theta, checkpoint / width)
-        theta, passes = found.point.theta, passes + found.passes
-        assert found.point.curvature is not None
-        if found.point.curvature[0, 0] * 2 * loss.width <= weight / 4:  # the weight in the bend
-            break
-    state = replace(state, w=theta[1:, 0], intercept=float(theta[0, 0]), passes=passes + 1)
-    duals = np.zeros(len(state.duals))
-    for ids, values in (yield Pass(_Slopes(svm, state, loss.width), "dual values")).blocks:
-        duals[ids] = values
-    return replace(state, duals=duals)
 
 
 def exchange(svm: Svm, size: int, state: DualState) -> Plan[DualState]:
@@ -139,30 +109,3 @@ class _Choosing:
         found = _Candidates(self.size, [chunk.take(picks)], priorities[picks]).trimmed()
         sums = self.certifying.add_margins(summary.sums, chunk, margins)
         return _Round(sums, summary.candidates.merge(found))
-
-
-@dataclass(frozen=True)
-class _Blocks:
-    blocks: list[tuple[Array, Array]]
-
-    def merge(self, other: Self) -> "_Blocks":
-        return _Blocks(self.blocks + other.blocks)
-
-
-@dataclass(frozen=True)
-class _Slopes:
-    """Collects the dual values that a rounded hinge implies: C weight times minus its slope."""
-
-    svm: Svm
-    state: DualState
-    width: float
-
-    def start(self) -> _Blocks:
-        return _Blocks([])
-
-    def add(self, summary: _Blocks, chunk: Chunk) -> _Blocks:
-        margins = self.svm.margins(chunk, self.state.w, self.state.intercept)
-        shares = np.clip((1 - margins + self.width) / (2 * self.width), 0, 1)
-        some = np.flatnonzero(shares)
-        summary.blocks.append((chunk.ids[some], (self.svm.C * chunk.row_weights * shares)[some]))
-        return summary

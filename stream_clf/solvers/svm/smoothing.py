@@ -1,0 +1,125 @@
+"""The SVM by Newton's method on ever sharper approximations of the hinge.
+
+That gives a start for the working set. It also solves and proves problems whose dual values float64
+cannot hold accurately enough, because columns or rows of very large values multiply their errors.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.plan import Plan, summarise
+from stream_clf.kernels.losses import Loss, RoundedHinge, SoftHinge
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.design import scores_of
+from stream_clf.solvers.smooth.newton import Newton
+from stream_clf.solvers.smooth.objective import Objective, RowLoss
+from stream_clf.solvers.smooth.row_terms import RowTerms
+from stream_clf.solvers.smooth.step import EPSILON
+from stream_clf.solvers.svm.duality import DualState, Svm
+
+_SHARPER = 4.0
+_WIDTHS = [_SHARPER**-power for power in range(12)]
+
+
+def rounded_start(
+    svm: Svm, state: DualState, weight: float, checkpoint: Checkpoint
+) -> Plan[DualState]:
+    """Sharpen the rounded hinge until the rows in its bend fit a working set of this `weight`."""
+    theta = np.zeros((len(state.w) + 1, 1))
+    for width in _WIDTHS:
+        # At 0 every margin is 0, which a bend of width 2 reaches with room to spare.
+        loss = RoundedHinge(2 * width)
+        newton = replace(_newton(svm, loss), tol=1e-3 * width**2, max_iter=20, proves=False)
+        found = yield from newton.minimise(theta, checkpoint / width)
+        theta, state = found.point.theta, replace(state, passes=state.passes + found.passes)
+        if found.step.hessian.lengths[0] ** 2 * 2 * loss.width <= weight / 4:  # that in the bend
+            break
+    state, _ = yield from _with_duals(svm, state, loss, theta)
+    return state
+
+
+def soft_path(svm: Svm, state: DualState, checkpoint: Checkpoint) -> Plan[DualState]:
+    """Improve on a state that has stalled, if possible.
+
+    The soft problem's minimum is convex in the width, and at width 0 it is the SVM's. So the line
+    through a lower bound at one width and an upper bound at the one before gives a lower bound.
+    """
+    theta, passes = np.zeros((len(state.w) + 1, 1)), state.passes
+    upper, lower = np.inf, 0.0
+    for width in _WIDTHS:
+        newton = _newton(svm, SoftHinge(width))
+        found = yield from newton.minimise(theta, checkpoint / width)
+        theta, passes = found.point.theta, passes + found.passes
+        least = found.point.value - found.gap
+        lower = max(lower, least - (upper - least) / (_SHARPER - 1))
+        upper = found.point.value
+        if upper - lower <= svm.tol * upper:
+            break
+    new, hinge = yield from _with_duals(svm, replace(state, passes=passes), SoftHinge(width), theta)
+    primal = float(new.w @ new.w / 2 + svm.C * hinge)
+    gap = max(1 - svm.C * lower / primal, 0.0)
+    if state.gap <= gap:
+        return state
+    history = [*state.history, {"passes": new.passes, "objective": primal, "gap": gap}]
+    return replace(
+        new, gap=gap, history=history, outcome="converged" if gap <= svm.tol else "stalled"
+    )
+
+
+def _newton(svm: Svm, loss: Loss) -> Newton:
+    """For the objective over C."""
+    columns = np.arange(len(svm.centre))
+    l2 = np.append(0.0, np.full(len(columns), 1 / svm.C))
+    free = np.arange(len(l2)) >= (not svm.fit_intercept)
+    objective = Objective(RowLoss(loss), l2, 0.0, free)
+    return Newton(objective, columns, svm.centre, svm.tol / 10, svm.max_iter)
+
+
+def _with_duals(
+    svm: Svm, state: DualState, loss: Loss, theta: Array
+) -> Plan[tuple[DualState, float]]:
+    """The state at `theta`, with the dual values that the loss implies; and the total hinge."""
+    found = yield from summarise(_Slopes(loss, theta, isinstance(loss, SoftHinge)), "dual values")
+    duals, w = np.zeros(len(state.duals)), theta[1:, 0]
+    for ids, slopes in found.blocks.items:
+        duals[ids] = svm.C * slopes
+    intercept = float(theta[0, 0] + svm.centre @ w)
+    state = replace(state, duals=duals, w=w, intercept=intercept, passes=state.passes + 1)
+    return state, float(found.hinge[0])
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    items: list[tuple[Array, Array]]
+
+    def merge(self, other: Self) -> "_Blocks":
+        return _Blocks(self.items + other.items)
+
+
+class _Found(NamedTuple):
+    blocks: _Blocks
+    hinge: Array
+
+
+@dataclass(frozen=True)
+class _Slopes:
+    """Collects the size of the weighted loss's slope, in the rows that have one."""
+
+    loss: Loss
+    theta: Array
+    precise: bool
+
+    def start(self) -> _Found:
+        return _Found(_Blocks([]), np.zeros(1))
+
+    def add(self, summary: _Found, chunk: Chunk) -> _Found:
+        scores, weights = scores_of(chunk.rows, self.theta, self.precise), chunk.row_weights
+        slopes = np.abs(RowTerms.of(self.loss, scores, chunk.labels, weights).slopes[:, 0])
+        some = np.flatnonzero(slopes > EPSILON * weights)
+        summary.blocks.items.append((chunk.ids[some], slopes[some]))
+        summary.hinge[0] += weights @ np.maximum(1 - scores[:, 0] * (2.0 * chunk.labels - 1), 0)
+        return summary
