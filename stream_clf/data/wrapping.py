@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from stream_clf.data.containers import (
 )
 from stream_clf.data.dask_frames import arrays_of_frames, is_dask_frame
 from stream_clf.data.frames import MixedFrame, arrow_frame, column_names, is_mixed, text_names
-from stream_clf.errors import DataError
+from stream_clf.engine.zipping import is_shuffled
+from stream_clf.errors import DataError, DataWarning
 
 
 def containers(**arrays: Any) -> dict[str, Container]:
@@ -29,10 +31,21 @@ def containers(**arrays: Any) -> dict[str, Container]:
         frame.astype(np.float64) if is_mixed(frame, role) else frame
         for role, frame in frames.items()
     ]
-    return {
+    given = {
         role: DaskArray(array, role, column_names(frames[role]))
         for role, array in zip(frames, arrays_of_frames(plain), strict=True)
     } | {role: _container(array, role) for role, array in arrays.items() if role not in frames}
+    if shuffled := [role for role in frames if is_shuffled(given[role].array)]:
+        for role, column in given.items():
+            if column.shape and role not in shuffled and not is_shuffled(column.array):
+                warnings.warn(
+                    f"{shuffled[0]} comes from a Dask shuffle or merge, whose order of rows may "
+                    f"change from run to run, and {role} does not. Pass both as columns of that "
+                    "Dask frame, or persist the frame first.",
+                    DataWarning,
+                    stacklevel=4,
+                )
+    return given
 
 
 def _container(array: Any, role: str) -> Container:

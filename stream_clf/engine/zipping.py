@@ -83,6 +83,16 @@ def _is_barrier(key: Any) -> bool:
     return str(name).startswith(("barrier-", "shuffle-barrier-"))
 
 
+def is_shuffled(array: Any) -> bool:
+    """Whether it is a Dask array whose blocks need a shuffle. Its graph may hold other tasks."""
+    if not hasattr(array, "__dask_graph__"):
+        return False
+    from dask.optimization import cull
+
+    needed, _ = cull(dict(array.__dask_graph__()), _block_keys(array))
+    return any(map(_is_barrier, needed))
+
+
 def _warn_of_separate_shuffles(arrays: Sequence[Any]) -> None:
     """Dask gives each array that is made from a frame a shuffle of its own."""
     barriers = [set(filter(_is_barrier, array.__dask_graph__())) for array in arrays]
@@ -91,7 +101,7 @@ def _warn_of_separate_shuffles(arrays: Sequence[Any]) -> None:
         warnings.warn(
             "The rows and their labels or weights come from separate Dask shuffles, which may "
             "leave them in different orders. Pass the columns of the Dask frame themselves, or "
-            "persist the frame before you make arrays of it.",
+            "persist the frame before you make arrays of it or give it to a pipeline.",
             DataWarning,
             stacklevel=2,
         )

@@ -1,6 +1,7 @@
 """Rows stay with their labels and weights, though each run of a Dask task orders them anew."""
 
 import contextlib
+import warnings
 
 import dask
 import dask.array as da
@@ -108,6 +109,16 @@ def test_arrays_that_dask_has_shuffled_apart_get_a_warning(executor):
     features, labels, _ = (column.to_dask_array() for column in columns_of(frame))
     with pytest.warns(sc.DataWarning, match="separate Dask shuffles"):
         as_dataset(features, labels)
+
+
+def test_a_shuffled_frame_beside_labels_from_elsewhere_gets_a_warning():
+    frame = dd.from_pandas(TABLE, 4)
+    features, labels, _ = columns_of(frame.shuffle("id"))
+    for elsewhere in (labels.compute(), columns_of(frame)[1]):
+        with pytest.warns(sc.DataWarning, match="X comes from a Dask shuffle .* and y does not"):
+            as_dataset(features, elsewhere)
+    with warnings.catch_warnings(action="error"):
+        as_dataset(features, labels, sample_weight=2)
 
 
 def test_a_task_gets_the_retries_that_it_is_annotated_with(client, tmp_path):
