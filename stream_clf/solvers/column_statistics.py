@@ -12,6 +12,7 @@ from stream_clf.kernels.gradients import add_extents
 from stream_clf.kernels.rows import Array
 
 _FIRST_ROWS = 256
+_LEAST_SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,9 @@ def _first_rows(chunk: Chunk) -> Chunk:
     return replace(some, targets=np.zeros(some.n_rows, np.int32))
 
 
-def sample_of(n_rows: int, wanted: int) -> Sample | None:
-    """A sample of about this many rows, unless that is a good part of them all."""
+def sample_of(n_rows: int, wanted: int = 0) -> Sample | None:
+    """A sample of at least about this many rows, unless that is a good part of them all."""
+    wanted = max(wanted, _LEAST_SAMPLE_ROWS)
     return Sample(n_rows // wanted) if n_rows >= 4 * wanted else None
 
 

@@ -25,7 +25,6 @@ from stream_clf.solvers.smooth.rounds import Solution, lbfgs_rounds
 from stream_clf.solvers.smooth.step import Step
 
 _SAMPLE_ROWS_PER_PARAMETER = 800
-_LEAST_SAMPLE_ROWS = 20_000
 _LEAST_SHARDED_ROWS = 200_000  # then the mean of two half epochs is as good a start as one whole
 
 
@@ -102,7 +101,7 @@ class Likelihood:
     def _sample(self, choice: Choice) -> Sample | None:
         wanted = _SAMPLE_ROWS_PER_PARAMETER * self.size if choice.solver == "irls" else 0
         wanted = min(wanted, max(self.n_rows // 8, 40 * self.size))
-        return sample_of(self.n_rows, max(wanted, _LEAST_SAMPLE_ROWS))
+        return sample_of(self.n_rows, wanted)
 
 
 @dataclass(frozen=True)

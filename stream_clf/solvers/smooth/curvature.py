@@ -17,7 +17,9 @@ from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.smooth.row_terms import RowCurvature
 
-GRAM_NOISE = 3e-6  # the share of a column's length that rounding can leave of an aliased column
+# The share of its length that rounding can leave of an aliased column, in each kind of factor.
+GRAM_NOISE = 3e-6
+QR_NOISE = 1e-14
 GRAM_ROWS = 1024  # fewer rows would not repay adding their Gram matrix to the sum
 
 
@@ -54,7 +56,7 @@ class Diagonal(Curvature):
     def result(self, sums: Array, n_scores: int, scale: int) -> Array:
         shift = np.outer(self.centred * self.centre**2, sums[0])
         # Rounding can leave nothing of a column that lies far from 0.
-        diagonal: Array = np.vstack([sums[0], np.maximum(sums[1:] + shift, 1e-14 * shift)])
+        diagonal: Array = np.vstack([sums[0], np.maximum(sums[1:] + shift, QR_NOISE * shift)])
         return scale * diagonal
 
 

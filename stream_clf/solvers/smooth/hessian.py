@@ -18,10 +18,8 @@ from stream_clf.chunk import Chunk
 from stream_clf.kernels.columns import dense_tiles, take_columns
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.cholesky import Cholesky
-from stream_clf.solvers.smooth.curvature import GRAM_NOISE, Curvature, Grams
+from stream_clf.solvers.smooth.curvature import GRAM_NOISE, QR_NOISE, Curvature, Grams
 from stream_clf.solvers.smooth.row_terms import RowCurvature
-
-QR_NOISE = 1e-14  # the share of a column's length that rounding can leave of an aliased column
 
 
 @dataclass(frozen=True)

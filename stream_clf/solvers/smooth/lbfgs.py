@@ -16,7 +16,7 @@ from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.outcome import History, Outcome
-from stream_clf.solvers.smooth.curvature import Blocks, Curvature, Diagonal
+from stream_clf.solvers.smooth.curvature import GRAM_NOISE, Blocks, Curvature, Diagonal
 from stream_clf.solvers.smooth.duality import allowed_gap, duality_gap
 from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
@@ -26,6 +26,7 @@ from stream_clf.solvers.smooth.step import EPSILON, Step
 
 _MEASURED_AT = frozenset({7, 24, 60, 150, 400})  # iterations; curvature settles as they go
 _FIRST_MEASURED_AT = 3  # after a cold start
+_DAMPING = 0.03
 _NEAR = 100  # a gap within this factor of a proof closes in a few iterations
 
 
@@ -194,28 +195,15 @@ class Lbfgs:
         objective, free = self.objective, self.objective.free.copy()
         if self.exact:
             free[self.exact.hessian.terms] = False
-        # A step past all rows leaves the unpenalised intercept no curvature, though at the optimum
-        # it has about a tenth of the penalty. Its inverse would then drown all the others.
-        least = objective.l2.copy()
-        least[0] += 1e-3 * (point.value - point.loss) / point.theta.shape[1]
         if isinstance(curvature, Blocks):
-            ridge = least + self._unseen_curvature(point.curvature, curvature.threshold)
+            # A draw can miss a rare column altogether, so each is given a share of one row.
+            row = curvature.threshold * np.append(1.0, self._max_abs) ** 2
+            ridge = objective.l2 + _DAMPING * row
             # Among aliased columns the loss is flat and an L1 term is not, so an exact inverse
             # would send the step to infinity.
-            damping = 0.03 if objective.l1 else 1e-9
+            damping = _DAMPING if objective.l1 else GRAM_NOISE**2
             return InverseBlocks.of(point.curvature, ridge, damping, free)
-        return InverseDiagonal.of(point.curvature + least[:, None], free, self._mean)
-
-    def _unseen_curvature(self, blocks: Array, threshold: float) -> Array:
-        """Part of a row for each column, since a draw can miss a rare one altogether.
-
-        A column that did vary gets little, or one far outlier would freeze its weight.
-        """
-        row = 0.1 * threshold * np.append(1.0, self._max_abs) ** 2
-        squares = np.einsum("sjj->sj", blocks)
-        spread = squares - blocks[:, 0] ** 2 / np.maximum(blocks[:, 0, :1], 1e-300)
-        unseen: Array = np.where(spread > 1e-6 * squares, np.minimum(row, 0.01 * spread), row)
-        return unseen
+        return InverseDiagonal.of(point.curvature + objective.l2[:, None], free, self._mean)
 
     def _precondition(self, state: LbfgsState, vector: Array) -> Array:
         """A shift of all classes changes no probability, so softmax must not step that way."""

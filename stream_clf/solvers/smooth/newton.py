@@ -15,9 +15,9 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import History, Outcome
-from stream_clf.solvers.smooth.curvature import Curvature
+from stream_clf.solvers.smooth.curvature import QR_NOISE, Curvature
 from stream_clf.solvers.smooth.duality import allowed_gap, gap_within_step, proved_gap
-from stream_clf.solvers.smooth.hessian import QR_NOISE, exact_curvature
+from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
 from stream_clf.solvers.smooth.step import EPSILON, Step, newton_step

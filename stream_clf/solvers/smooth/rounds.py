@@ -6,6 +6,7 @@ takes those, and its step gives the dual values. On ordinary data that is the in
 one round is enough. Otherwise L-BFGS goes on, with Newton's factor as part of its preconditioner.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,6 @@ from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Point
 
 _ROUND_ITERATIONS = 200  # L-BFGS that takes longer is crawling, and Newton's method gets a turn
-_FIRST_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _exact_columns(lbfgs: Lbfgs, state: LbfgsState, earlier: Array) -> Array:
     if lbfgs.most_columns >= len(state.point.theta) - 1 and (needed or failed or lbfgs.exact):
         needed = len(ranked)
     elif failed:  # so far from the optimum every column spoils it, and the worst few are to blame
-        needed = max(_FIRST_COLUMNS, 2 * len(earlier))
+        needed = max(math.isqrt(lbfgs.most_columns), 2 * len(earlier))
     added = ranked[:needed][~np.isin(ranked[:needed], earlier)]
     return np.sort(np.append(earlier, added)[: lbfgs.most_columns])
 

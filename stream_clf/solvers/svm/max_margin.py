@@ -19,7 +19,6 @@ from stream_clf.solvers.svm.working_set import exchange
 
 _MOST_NARROW = 1024  # columns
 _WORKING_SET_WORK = 10**9  # rows x columns^2 in each interior-point step
-_STATISTICS_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,7 @@ class MaxMargin:
         """It starts from dual values of 0, and has no use for a `start`."""
         narrow, hard = self._narrow(), np.isinf(self.C)
         solver = "interior-point" if narrow else "dual-ascent"
-        statistics = yield from column_statistics(
-            self.n_features, 2, sample_of(self.n_rows, _STATISTICS_ROWS)
-        )
+        statistics = yield from column_statistics(self.n_features, 2, sample_of(self.n_rows))
         theta = np.zeros((self.n_features + 1, 1))
         if not statistics.class_rows.all() and (
             self.fit_intercept or not statistics.class_rows.any()
@@ -104,7 +101,7 @@ class MaxMargin:
         dual values are too small to move it to the margin that way, so it steps more.
         """
         least = 10 / (self.C * statistics.total_weight)
-        return self.fit_intercept * max(0.1 * statistics.typical_square + 1e-12, least)
+        return self.fit_intercept * max(0.1 * statistics.typical_square, least)
 
     def _narrow(self) -> bool:
         room = model_allowance() - self.copies * 3 * 8 * self.n_rows
