@@ -68,7 +68,8 @@ def test_it_takes_models_of_the_users_own():
 
 
 def test_a_solver_that_puts_off_work_fits_as_it_does_alone():
-    data = sc.synthetic.tall_dense(30_000, 20, 3, chunk_rows=500)
+    # So many rows that Newton's method finishes neither fit.
+    data = sc.synthetic.tall_dense(40_000, 20, 3, chunk_rows=500)
     model = sc.LogisticRegression(solver="lbfgs")
     best = sc.compare(data, models={"logistic": model}).best_model
     model.fit(data.split()[0])
