@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.lanes import Lanes
+from stream_clf.engine.plan import advance
+from stream_clf.engine.row_orders import Shuffled
+from stream_clf.engine.threads import TaskThreads
+
+
+class Recording:
+    """Its summary is the rows that each lane had in each round."""
+
+    def start(self):
+        return []
+
+    def fork(self, summary, n_lanes):
+        return [[] for _ in range(n_lanes)]
+
+    def learn(self, summary, lane, chunk):
+        lane.extend(chunk.ids.tolist())
+
+    def join(self, summary, lanes):
+        return [*summary, lanes]
+
+
+def rounds(lanes, n_rows, chunk_rows):
+    plan = lanes.epoch(Recording(), "epoch", Shuffled(0, 0))
+    reducer = advance(plan).reducer
+    summary = reducer.start()
+    for start in range(0, n_rows, chunk_rows):
+        rows = np.zeros((min(chunk_rows, n_rows - start), 1))
+        summary = reducer.add(summary, Chunk(rows, offset=start))
+    return advance(plan, summary).result
+
+
+def test_lanes_take_turns_and_the_last_round_is_joined():
+    expected = [[[0, 1], [2, 3]], [[4], []]]
+    assert rounds(Lanes(2, 2, TaskThreads(1)), 5, 5) == expected
+
+
+@pytest.mark.parametrize(("count", "rows"), [(1, 700), (2, 2500), (3, 100)])
+@pytest.mark.parametrize("chunk_rows", [37, 1024, 4096])
+def test_slices_and_threads_do_not_change_a_rows_lane_or_round(count, rows, chunk_rows):
+    whole = rounds(Lanes(count, rows, TaskThreads(1)), 9000, 9000)
+    assert sorted(row for lanes in whole for lane in lanes for row in lane) == list(range(9000))
+    assert rounds(Lanes(count, rows, TaskThreads(2)), 9000, chunk_rows) == whole
