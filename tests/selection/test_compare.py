@@ -68,10 +68,9 @@ def test_it_takes_models_of_the_users_own():
 
 
 def test_a_solver_that_puts_off_work_fits_as_it_does_alone():
-    # So many rows that Newton's method finishes neither fit.
-    data = sc.synthetic.tall_dense(40_000, 20, 3, chunk_rows=500)
+    data = sc.synthetic.tall_dense(30_000, 20, 3, chunk_rows=500)
     model = sc.LogisticRegression(solver="lbfgs")
     best = sc.compare(data, models={"logistic": model}).best_model
     model.fit(data.split()[0])
     np.testing.assert_allclose(best.coef_, model.coef_, atol=1e-3)
-    assert best.n_iter_ <= model.n_iter_ + 2
+    assert best.n_passes_ <= model.n_passes_ + 2

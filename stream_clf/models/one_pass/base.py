@@ -1,7 +1,9 @@
 """What the one-pass models share: a summary that is kept, so that more rows can merge into it."""
 
+import contextlib
 import copy
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Protocol
 
@@ -177,18 +179,24 @@ class OnePassMethod(IncrementalMethod):
         try:
             if not summary.weights.any():
                 raise Underdetermined("All sample weights are zero. Give some rows a weight.")
-            return self.estimate(summarised)
-        except np.linalg.LinAlgError as error:
-            raise DataError(
-                f"The statistics of this {self.title} cannot be solved ({error}). Scale down huge "
-                "values; if the model came from a file, fit it again."
-            ) from None
+            with self._solving():
+                return self.estimate(summarised)
         except Underdetermined as error:
             if not provisional:
                 raise DataError(*error.args) from None
             message = f"The rows are kept, but the model cannot predict yet. {error}"
             warnings.warn(message, DataWarning, stacklevel=2)
             return Unready(**vars(summarised), fault=str(error))
+
+    @contextlib.contextmanager
+    def _solving(self) -> Iterator[None]:
+        try:
+            yield
+        except np.linalg.LinAlgError as error:
+            raise DataError(
+                f"The statistics of this {self.title} cannot be solved ({error}). Scale down huge "
+                "values; if the model came from a file, fit it again."
+            ) from None
 
     def untrained(self, schema: Schema) -> FittedOnePass:
         settings = {name: copy.deepcopy(getattr(self, name)) for name in self.summary_settings}

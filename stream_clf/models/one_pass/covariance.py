@@ -62,7 +62,8 @@ class CovarianceMethod(OnePassMethod):
                 DataWarning,
                 stacklevel=2,
             )
-        return replace(earlier, summary=earlier.summary.with_roots())
+        with self._solving():
+            return replace(earlier, summary=earlier.summary.with_roots())
 
     def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
         if schema.n_features > _MOST_COMPARED_COLUMNS:
