@@ -138,7 +138,8 @@ class IterativeMethod(ClassifierMethod):
         check_that(f"{name} of {self.title}", getattr(self, name), wanted, holds)
 
     def _check_lanes(self) -> None:
-        self._check("n_lanes", "'auto' or a whole number, at least 1", _is_lane_setting)
+        if self.settings()["n_lanes"] != "auto":
+            self._check("n_lanes", "'auto' or a whole number, at least 1", is_count)
 
     def _check_choice(self, name: str, choices: Sequence[Any]) -> None:
         check_choice(f"{name} of {self.title}", getattr(self, name), choices)
@@ -199,10 +200,6 @@ class IterativeMethod(ClassifierMethod):
 
 def is_count(number: float) -> bool:
     return 1 <= number < np.inf and number == int(number)
-
-
-def _is_lane_setting(n_lanes: Any) -> bool:
-    return n_lanes == "auto" if isinstance(n_lanes, str) else is_count(n_lanes)
 
 
 def require_weight(total: float, schema: Schema) -> None:
