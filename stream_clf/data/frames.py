@@ -63,9 +63,9 @@ def column_names(frame: Any) -> list[str] | None:
 
 
 def text_names(names: Iterable[Any]) -> list[str] | None:
-    """Column names count only if all are strings, as in scikit-learn."""
+    """Names that are all numbers are positions, as in scikit-learn. Any others are heeded."""
     names = list(names)
-    return names if names and all(isinstance(name, str) for name in names) else None
+    return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
 
 
 def is_mixed(frame: Any, role: str) -> bool:

@@ -13,7 +13,7 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import Method, immutable
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.problems import ClassTotals, Reweighted
+from stream_clf.solvers.problems import ClassWeightsOf, Reweighted
 from stream_clf.stats.moments import ratio
 
 
@@ -38,7 +38,7 @@ def find_factors(method: Any, schema: Schema) -> Plan[Array]:
     check_class_weight(method)
     sums = np.ones(len(schema.labels) + 1)
     if method.class_weight == "balanced":
-        sums = yield from summarise(ClassTotals(len(schema.labels)), "class weights")
+        sums = yield from summarise(ClassWeightsOf(len(schema.labels)), "class weights")
     classes, totals = schema.labels, sums[:-1]
     if schema.multilabel:
         classes, totals = np.array([0, 1]), np.column_stack([sums[-1] - totals, totals])

@@ -76,7 +76,7 @@ class Reweighted:
 
 
 @dataclass(frozen=True)
-class ClassTotals:
+class ClassWeightsOf:
     """Sums the weight of each class or label, and last that of all rows."""
 
     n_classes: int

@@ -59,3 +59,11 @@ def test_an_array_too_wide_for_the_budget_is_refused_and_the_remedy_works(tmp_pa
         assert (
             model.fit(sc.write_dataset(tmp_path / "x.zarr", X, labels))[-1].n_features_in_ == 5150
         )
+
+
+def test_names_are_heeded_where_one_is_a_number():
+    frame = FRAME.rename(columns={"c": 2024})
+    model = sc.LogisticRegression().fit(frame, y)
+    assert model.feature_names_in_.tolist() == ["a", "b", "2024"]
+    with pytest.raises(sc.DataError, match="Column 0 of X is 'b'"):
+        model.predict(frame[["b", "a", 2024]])
