@@ -17,8 +17,8 @@ from numba import types
 
 from stream_clf.kernels.addresses import prefetch
 from stream_clf.kernels.compiler import either, helper, kernel
-from stream_clf.kernels.losses import Loss, terms
-from stream_clf.kernels.products import CACHED_BYTES, add_wide_row, wide_dot
+from stream_clf.kernels.losses import Hinge, Logistic, Loss, Terms, terms
+from stream_clf.kernels.products import CACHED_BYTES, add_wide_row, address, wide_dot
 from stream_clf.kernels.rows import (
     Array,
     Csr,
@@ -26,7 +26,6 @@ from stream_clf.kernels.rows import (
     add_row,
     add_row_twice,
     column,
-    dot_and_square,
     span,
     squared_norm,
     value,
@@ -34,7 +33,7 @@ from stream_clf.kernels.rows import (
 from stream_clf.kernels.scattered import Table, visit
 
 # The numbers that each problem keeps. Their order is part of the model format.
-TALLY = np.dtype(
+SCALARS = np.dtype(
     [
         (name, np.float64)
         for name in (
@@ -83,6 +82,21 @@ class Steps(NamedTuple):
     times: Array  # t at each row
 
 
+class _HingeOrLogistic(NamedTuple):
+    is_hinge: bool
+    corner: float
+
+    def terms(self, margin: float) -> Terms:
+        return terms(Hinge(self.corner), margin) if self.is_hinge else terms(Logistic(), margin)
+
+
+def in_common_type(loss: Loss) -> Loss:
+    """The same loss, such that one compiled loop serves the three online models."""
+    if isinstance(loss, Hinge):
+        return _HingeOrLogistic(True, loss.corner)
+    return _HingeOrLogistic(False, 0.0) if isinstance(loss, Logistic) else loss
+
+
 @kernel
 def learn(
     table: Table,
@@ -93,7 +107,7 @@ def learn(
     loss: Loss,
     rule: Rule,
     steps: Steps | None,
-    tallies: Array,
+    scalars: Array,
     v: Array,
     a: Array,
     first: int,
@@ -108,38 +122,53 @@ def learn(
     problem, or one dimension for a single problem. `moved` is scratch space too, of unsigned
     integers. `spare` has room for a row's values, twice, and its indices, if there are `steps`.
     """
+    # A helper is compiled again into each of its callers, so they are called from here directly.
+    # Numba drops the branches for the other number of dimensions.
     products, v_steps, a_steps = scratch[0], scratch[1], scratch[2]
     for i in range(len(signs)):
-        stored = visit(table, offset + i)
-        row, square, time = _read(steps, stored, i, rule.alpha, spare, v, first, products)
+        row, time = _centre(steps, visit(table, offset + i), spare), 0.0
+        if steps is not None:
+            time = steps.times[i]
+        if v.ndim == 1:
+            products[0], square = _dot_and_square(steps, rule.alpha * time, row, v)
+        else:
+            scaled, square = _scale_row(steps, rule.alpha * time, row, spare[1])
+            wide_dot(scaled, 0, v, first, products)
         n_moved, least_scale = 0, 1.0
-        for n in range(len(products)):
+        for n in range(1 if v.ndim == 1 else len(products)):
             p = np.uint64(first + n)
-            tally, sign, v_steps[n], a_steps[n] = tallies[p], signs[i, p], 0.0, 0.0
+            problem, sign, v_steps[n], a_steps[n] = scalars[p], signs[i, p], 0.0, 0.0
             weight = weights[i] * label_weights[p, np.uint64(sign > 0)]
             if sign != 0 and weight > 0.0:
-                step = _step(tally, loss, rule, steps, sign, weight, products[n], square, time)
-                v_steps[n], a_steps[n], moved[n_moved] = step, -step * tally.tau, n
+                step = _step(problem, loss, rule, steps, sign, weight, products[n], square, time)
+                v_steps[n], a_steps[n], moved[n_moved] = step, -step * problem.tau, n
                 n_moved += step != 0.0
-                least_scale = min(least_scale, tally.scale)
+                least_scale = min(least_scale, problem.scale)
                 if rule.average:
                     # Late iterates count for more, unless the rate is constant.
-                    share = weight if rule.rate > 0.0 else weight * tally.rows**2
-                    tally.tau += share * tally.scale
-                    tally.intercept_sum += share * tally.intercept
-                    tally.time_sum += share * time
-                    tally.mass += share
-        if n_moved:
-            _move(v, a, row, first, v_steps, a_steps, moved[:n_moved])
+                    share = weight if rule.rate > 0.0 else weight * problem.rows * problem.rows
+                    problem.tau += share * problem.scale
+                    problem.intercept_sum += share * problem.intercept
+                    problem.time_sum += share * time
+                    problem.mass += share
+        if v.ndim == 1:
+            if n_moved and len(a):
+                add_row_twice(row, 0, v_steps[0], v, a_steps[0], a)
+            elif n_moved:
+                add_row(row, 0, v_steps[0], v)
+        else:
+            for out, factors in (v, v_steps), (a, a_steps):
+                if n_moved and len(out):
+                    _add_steps(out, row, first, factors, moved, n_moved)
         if least_scale < _LEAST_SCALE:
-            for problem in range(first, first + len(products)):
-                if tallies[problem].scale < _LEAST_SCALE:
-                    _rescale(tallies, problem, v, a)
+            for n in range(first, first + len(products)):
+                if scalars[n].scale < _LEAST_SCALE:
+                    _rescale(scalars, n, v, a)
 
 
 @helper
 def _step(
-    tally: Any,
+    problem: Any,
     loss: Loss,
     rule: Rule,
     steps: Steps | None,
@@ -149,19 +178,19 @@ def _step(
     square: float,
     time: float,
 ) -> float:
-    """Update a problem's tally for one row, and return the multiple of the row to add to v."""
-    margin = sign * (tally.scale * product + tally.intercept)
+    """Update a problem's scalars for one row, and return the multiple of the row to add to v."""
+    margin = sign * (problem.scale * product + problem.intercept)
     cost, slope, _ = terms(loss, margin)
-    tally.rows += 1.0
-    tally.weight += weight
-    tally.positive_weight += weight * (sign > 0)
-    tally.epoch_weight += weight
-    tally.epoch_loss += weight * cost
-    tally.epoch_mistakes += weight * (margin <= 0.0)
+    problem.rows += 1.0
+    problem.weight += weight
+    problem.positive_weight += weight * (sign > 0)
+    problem.epoch_weight += weight
+    problem.epoch_loss += weight * cost
+    problem.epoch_mistakes += weight * (margin <= 0.0)
 
     rate, intercept_square = weight * rule.rate, 1.0
     if rule.rate == 0.0:
-        rate, intercept_square = _rates(steps, tally, rule.alpha, weight, square, time)
+        rate, intercept_square = _rates(steps, problem, rule.alpha, weight, square, time)
     if slope == 0.0:
         return 0.0
     step = -slope * rate
@@ -170,67 +199,80 @@ def _step(
         # Never step past where the loss's tangent reaches 0 (Asi and Duchi's truncated model):
         # then no row, however large, can make the weights diverge.
         step = min(step, cost / (-slope * (square + intercept_square) + 1e-300))
-    tally.intercept += sign * step * intercept_square
-    step *= sign / tally.scale
+    problem.intercept += sign * step * intercept_square
+    step *= sign / problem.scale
     if rule.radius < math.inf:
-        tally.norm += step * (2.0 * product + step * square)
-        if tally.norm * tally.scale**2 > rule.radius**2:
-            tally.scale = rule.radius / math.sqrt(tally.norm)
+        problem.norm += step * (2.0 * product + step * square)
+        if problem.norm * problem.scale * problem.scale > rule.radius * rule.radius:
+            problem.scale = rule.radius / math.sqrt(problem.norm)
     return float(step)
 
 
 def _shared_rates(
-    steps: None, tally: Any, alpha: float, weight: float, square: float, time: float
+    steps: None, problem: Any, alpha: float, weight: float, square: float, time: float
 ) -> tuple[float, float]:
     """Shrinks w, and returns the rate of the weights and the intercept's multiple of it."""
-    if tally.squares > 0.0 and square * tally.weight > _LONGEST_ROW * tally.squares:
-        square = _LONGEST_ROW * tally.squares / tally.weight
-    tally.squares += weight * min(square, LARGEST**2)
+    if problem.squares > 0.0 and square * problem.weight > _LONGEST_ROW * problem.squares:
+        square = _LONGEST_ROW * problem.squares / problem.weight
+    problem.squares += weight * min(square, LARGEST * LARGEST)
     # t0 follows the rows seen so far, so no pass is needed for it, and a fit can be resumed.
-    start = tally.squares / (tally.rows * _FIRST_STEP)
-    rate = weight / (alpha * (tally.weight + weight) + start + 1e-300)
-    tally.scale *= 1.0 - rate * alpha
-    return rate, _INTERCEPT_SHARE * tally.squares / tally.weight + 5.0 * alpha
+    start = problem.squares / (problem.rows * _FIRST_STEP)
+    rate = weight / (alpha * (problem.weight + weight) + start + 1e-300)
+    problem.scale *= 1.0 - rate * alpha
+    return rate, _INTERCEPT_SHARE * problem.squares / problem.weight + 5.0 * alpha
 
 
 def _own_rates(
-    steps: Steps, tally: Any, alpha: float, weight: float, square: float, time: float
+    steps: Steps, problem: Any, alpha: float, weight: float, square: float, time: float
 ) -> tuple[float, float]:
     """The penalty grows by alpha with every row, so a problem's weights must sum to t."""
-    return weight * time / tally.weight, steps.intercept
+    return weight * time / problem.weight, steps.intercept
 
 
-def _read_shared(
-    steps: None, row: Rows, i: int, alpha: float, spare: Any, v: Array, first: int, out: Array
-) -> tuple[Rows, float, float]:
-    """Writes the scores. Returns the row to add to v, what that adds to its own score, and t."""
-    return row, _score(v, row, first, out), 0.0
-
-
-def _read_own(
-    steps: Steps, row: Rows, i: int, alpha: float, spare: Any, v: Array, first: int, out: Array
-) -> tuple[Rows, float, float]:
-    centred = _centre(row, steps, spare[0], spare[2])
-    scaled, penalty, square = spare[1], alpha * steps.times[i], 0.0
-    start, stop = span(centred, 0)
+@helper
+def _dot_and_square(
+    steps: Steps | None, penalty: float, row: Rows, v: Array
+) -> tuple[float, float]:
+    """The row's score, and what adding the row to v adds to that score."""
+    start, stop = span(row, 0)
+    total, square = 0.0, 0.0
     for k in range(start, stop):
-        scaled[k] = value(centred, 0, k) / (penalty + steps.starts[column(centred, k)])
+        x, j = value(row, 0, k), column(row, k)
+        scaled = x
+        if steps is not None:
+            scaled = x / (penalty + steps.starts[j])
+        total += scaled * v[j]
+        square += scaled * x
+    return total, square
+
+
+def _scale_shared(steps: None, penalty: float, row: Any, out: Array) -> tuple[Rows, float]:
+    """Like `_dot_and_square`, but with the row whose product with v is the score."""
+    return row, squared_norm(row, 0)
+
+
+def _scale_own(steps: Steps, penalty: float, row: Any, out: Array) -> tuple[Rows, float]:
+    start, stop = span(row, 0)
+    for k in range(start, stop):
+        out[k] = value(row, 0, k) / (penalty + steps.starts[column(row, k)])
+    square = 0.0
     for k in range(start, stop):  # in a loop that writes, rounding would depend on addresses
-        square += value(centred, 0, k) * scaled[k]
-    _score(v, Csr(scaled, centred.indices, centred.indptr, 0), first, out)
-    return centred, square, steps.times[i]
+        square += value(row, 0, k) * out[k]
+    return Csr(out, row.indices, row.indptr, 0), square
 
 
-def _centre_dense(row: Any, steps: Steps, values: Array, indices: Array) -> Any:
+def _centre_dense(steps: Steps, row: Any, spare: Any) -> Any:
+    values = spare[0]
     start, stop = span(row, 0)
     for k in range(start, stop):
         values[k] = value(row, 0, k) - steps.centres[k]
     return Csr(values, row.indices, row.indptr, 0)
 
 
-def _centre_sparse(row: Any, steps: Steps, values: Array, indices: Array) -> Any:
+def _centre_sparse(steps: Steps, row: Any, spare: Any) -> Any:
     """Only columns that most rows have are centred, so this adds few values to the row."""
     start, stop = span(row, 0)
+    values, _, indices = spare
     size, n = 0, 0
     for k in range(start, stop + np.uint64(1)):
         j = column(row, k) if k < stop else steps.centred[-1]
@@ -244,62 +286,43 @@ def _centre_sparse(row: Any, steps: Steps, values: Array, indices: Array) -> Any
 
 
 @helper
-def _rescale(tallies: Array, p: int, v: Array, a: Array) -> None:
+def _rescale(scalars: Array, p: int, v: Array, a: Array) -> None:
     """Fold a problem's scale into v, before a + tau * v loses its digits."""
-    tally = tallies[p]
-    for k in range(p, a.size, len(tallies)):
-        a.flat[k] += tally.tau * v.flat[k]
-    for k in range(p, v.size, len(tallies)):
-        v.flat[k] *= tally.scale
-    tally.norm *= tally.scale**2
-    tally.tau, tally.scale = 0.0, 1.0
-
-
-def _score_one(v: Array, row: Rows, first: int, out: Array) -> float:
-    """Writes x . v, and returns |x|^2."""
-    out[0], square = dot_and_square(row, 0, v)
-    return square
-
-
-def _score_many(v: Array, row: Rows, first: int, out: Array) -> float:
-    wide_dot(row, 0, v, first, out)
-    return squared_norm(row, 0)
-
-
-def _move_one(
-    v: Array, a: Array, row: Rows, first: int, v_steps: Array, a_steps: Array, moved: Array
-) -> None:
-    if len(a):
-        add_row_twice(row, 0, v_steps[0], v, a_steps[0], a)
-    else:
-        add_row(row, 0, v_steps[0], v)
-
-
-def _move_many(
-    v: Array, a: Array, row: Rows, first: int, v_steps: Array, a_steps: Array, moved: Array
-) -> None:
-    _add_steps(v, row, first, v_steps, moved)
-    if len(a):
-        _add_steps(a, row, first, a_steps, moved)
+    problem = scalars[p]
+    for k in range(p, a.size, len(scalars)):
+        a.flat[k] += problem.tau * v.flat[k]
+    for k in range(p, v.size, len(scalars)):
+        v.flat[k] *= problem.scale
+    problem.norm *= problem.scale * problem.scale
+    problem.tau, problem.scale = 0.0, 1.0
 
 
 @helper
-def _add_steps(out: Array, row: Rows, first: int, steps: Array, moved: Array) -> None:
-    """Only the `moved` problems have steps that are not 0."""
-    if 6 * len(moved) > len(steps):
+def _add_steps(out: Array, row: Rows, first: int, steps: Array, moved: Array, count: int) -> None:
+    """Only the first `count` problems in `moved` have steps that are not 0."""
+    if 6 * count > len(steps):
         add_wide_row(row, 0, steps, first, out)
         return
     start, stop = span(row, 0)
     if out.nbytes > CACHED_BYTES:  # each weight lies on another page, so ask for all at once
-        for n in moved:
+        for n in range(count):
             for k in range(start, stop):
-                prefetch(out[column(row, k), np.uint64(first) + n :].ctypes.data, 1)
-    for n in moved:
-        add_row(row, 0, steps[n], out[:, np.uint64(first) + n])
+                prefetch(address(out, column(row, k), np.uint64(first) + moved[n]), 1)
+    for n in range(count):
+        p, step = np.uint64(first) + moved[n], steps[moved[n]]
+        for k in range(start, stop):
+            out[column(row, k), p] += step * value(row, 0, k)
 
 
-_rates = either(lambda steps, *_: steps == types.none, _shared_rates, _own_rates)
-_read = either(lambda steps, *_: steps == types.none, _read_shared, _read_own)
-_centre = either(lambda row, *_: row.types[1] == types.none, _centre_dense, _centre_sparse)
-_score = either(lambda v, *_: v.ndim == 1, _score_one, _score_many)
-_move = either(lambda v, *_: v.ndim == 1, _move_one, _move_many)
+def _is_shared(steps: Any, *_: Any) -> bool:
+    return bool(steps == types.none)
+
+
+_rates = either(_is_shared, _shared_rates, _own_rates)
+_scale_row = either(_is_shared, _scale_shared, _scale_own)
+_centre_own = either(lambda _, row, *__: row.types[1] == types.none, _centre_dense, _centre_sparse)
+_centre = either(
+    _is_shared,
+    lambda steps, row, spare: row,
+    lambda steps, row, spare: _centre_own(steps, row, spare),
+)

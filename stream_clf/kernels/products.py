@@ -1,6 +1,7 @@
 """Products of rows with a float64 matrix that holds one column per score."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -58,29 +59,42 @@ def cached_tiles(rows: Rows) -> Iterator[tuple[slice, Rows]]:
 
 
 @helper
+def address(matrix: Array, row: Any, column: Any) -> Any:
+    """Of an entry of a C-ordered float64 matrix. Slices would take much longer to compile."""
+    return matrix.ctypes.data + np.uint64(8) * (row * np.uint64(matrix.shape[1]) + column)
+
+
+@helper
 def wide_dot(rows: Rows, i: int, weights: Array, first: int, out: Array) -> None:
     """out = x_i @ weights[:, first : first + len(out)]"""
-    for score in range(len(out)):
+    left, n_scores = np.uint64(first), np.uint64(len(out))
+    for score in range(n_scores):
         out[score] = 0.0
     start, stop = span(rows, i)
     one, four = np.uint64(1), np.uint64(4)
     announced = start if weights.nbytes > CACHED_BYTES else stop
     while start + four <= stop:  # four values at a time share the loads and stores of `out`
-        while announced < min(start + _VALUES_AHEAD, stop):
-            prefetch(weights[column(rows, announced), first:].ctypes.data, out.nbytes)
+        while announced < stop and announced < start + _VALUES_AHEAD:
+            prefetch(address(weights, column(rows, announced), left), out.nbytes)
             announced += one
         k0, k1, k2, k3 = start, start + one, start + one + one, start + four - one
-        x0, w0 = value(rows, i, k0), weights[column(rows, k0), first:]
-        x1, w1 = value(rows, i, k1), weights[column(rows, k1), first:]
-        x2, w2 = value(rows, i, k2), weights[column(rows, k2), first:]
-        x3, w3 = value(rows, i, k3), weights[column(rows, k3), first:]
-        for score in range(len(out)):
-            out[score] += x0 * w0[score] + x1 * w1[score] + x2 * w2[score] + x3 * w3[score]
+        x0, j0 = value(rows, i, k0), column(rows, k0)
+        x1, j1 = value(rows, i, k1), column(rows, k1)
+        x2, j2 = value(rows, i, k2), column(rows, k2)
+        x3, j3 = value(rows, i, k3), column(rows, k3)
+        for score in range(n_scores):
+            p = left + score
+            out[score] += (
+                x0 * weights[j0, p]
+                + x1 * weights[j1, p]
+                + x2 * weights[j2, p]
+                + x3 * weights[j3, p]
+            )
         start += four
     for k in range(start, stop):
-        x0, w0 = value(rows, i, k), weights[column(rows, k), first:]
-        for score in range(len(out)):
-            out[score] += x0 * w0[score]
+        x, j = value(rows, i, k), column(rows, k)
+        for score in range(n_scores):
+            out[score] += x * weights[j, left + score]
 
 
 @helper
@@ -88,9 +102,9 @@ def add_wide_row(rows: Rows, i: int, factors: Array, first: int, out: Array) -> 
     """out[:, first : first + len(factors)] += outer(x_i, factors)"""
     start, stop = span(rows, i)
     for k in range(start, stop):
-        x, sums = value(rows, i, k), out[column(rows, k), first:]
-        for score in range(len(factors)):
-            sums[score] += x * factors[score]
+        x, j = value(rows, i, k), column(rows, k)
+        for score in range(np.uint64(len(factors))):
+            out[j, np.uint64(first) + score] += x * factors[score]
 
 
 @kernel

@@ -67,7 +67,7 @@ def _learner(fields: dict[str, Any]) -> dict[str, Any]:
     learner = Learner.new(0, len(fields["numbers"]), average=False)
     learner.numbers[:, :-1] = fields["numbers"]
     totals = learner.steps.totals
-    totals["rows"] = totals["origin"] = learner.tallies["rows"].max().round()
+    totals["rows"] = totals["origin"] = learner.scalars["rows"].max().round()
     return vars(learner) | fields | {"numbers": learner.numbers}
 
 

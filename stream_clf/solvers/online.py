@@ -16,7 +16,7 @@ from stream_clf.engine.threads import TaskThreads, task_threads
 from stream_clf.errors import BudgetError
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
-from stream_clf.kernels.online import TALLY, Rule, learn
+from stream_clf.kernels.online import SCALARS, Rule, in_common_type, learn
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
@@ -34,7 +34,7 @@ _PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
 class Learner:
     """All that the online loop carries from row to row: see `kernels.online`.
 
-    `numbers` has a row of `TALLY` for each problem. `a` has no rows unless iterates are averaged.
+    `numbers` has a row of `SCALARS` for each problem. `a` has no rows unless iterates are averaged.
     `totals` and `columns` are the arrays of its `ColumnSteps`.
     """
 
@@ -49,13 +49,13 @@ class Learner:
     def new(cls, n_features: int, n_problems: int, average: bool) -> "Learner":
         vectors = np.zeros((n_features, n_problems)), np.zeros((n_features * average, n_problems))
         steps = np.zeros(TOTALS.itemsize // 8), np.zeros((COLUMN_NUMBERS, 0))
-        learner = cls(np.zeros((n_problems, TALLY.itemsize // 8)), *vectors, *steps)
-        learner.tallies["scale"] = 1.0
+        learner = cls(np.zeros((n_problems, SCALARS.itemsize // 8)), *vectors, *steps)
+        learner.scalars["scale"] = 1.0
         return learner
 
     @property
-    def tallies(self) -> Array:
-        return self.numbers.view(TALLY)[:, 0]
+    def scalars(self) -> Array:
+        return self.numbers.view(SCALARS)[:, 0]
 
     @property
     def steps(self) -> ColumnSteps:
@@ -71,37 +71,37 @@ class Learner:
     def squared_norms(self) -> Array:
         """Of each problem's last iterate."""
         v = self.v if self.steps.shared else self._last()[0]
-        return np.asarray(np.einsum("jp,jp->p", v, v) * self.tallies["scale"] ** 2)
+        return np.asarray(np.einsum("jp,jp->p", v, v) * self.scalars["scale"] ** 2)
 
     def positive_shares(self) -> Array:
-        tallies = self.tallies
-        return np.asarray(tallies["positive_weight"] / np.maximum(tallies["weight"], 1e-300))
+        scalars = self.scalars
+        return np.asarray(scalars["positive_weight"] / np.maximum(scalars["weight"], 1e-300))
 
     def classes_seen(self) -> Array:
         """Whether each problem has seen its negative class (row 0), and its positive (row 1)."""
-        positive = self.tallies["positive_weight"]
-        return np.array([self.tallies["weight"] > positive, positive > 0])
+        positive = self.scalars["positive_weight"]
+        return np.array([self.scalars["weight"] > positive, positive > 0])
 
     def unscale(self) -> None:
         """Make v the weights and a their sum, in the columns' own units and origins."""
-        tallies = self.tallies
+        scalars = self.scalars
         if len(self.a):
             w, intercept = self.parameters()
-            self.a[:], tallies["intercept_sum"] = w * tallies["mass"], intercept * tallies["mass"]
-        self.v[:], tallies["intercept"] = replace(self, a=self.a[:0]).parameters()
-        tallies["scale"], tallies["tau"] = 1.0, 0.0
+            self.a[:], scalars["intercept_sum"] = w * scalars["mass"], intercept * scalars["mass"]
+        self.v[:], scalars["intercept"] = replace(self, a=self.a[:0]).parameters()
+        scalars["scale"], scalars["tau"] = 1.0, 0.0
 
     def scale(self) -> None:
         """The inverse of `unscale`, for steps that may have changed since."""
-        tallies, steps = self.tallies, self.steps
+        scalars, steps = self.scalars, self.steps
         if steps.shared:
-            tallies["norm"] = self.squared_norms()
+            scalars["norm"] = self.squared_norms()
             return
         divisors = steps.divisors(steps.totals["rows"])
-        tallies["time_sum"] = tallies["mass"] * steps.totals["rows"]
+        scalars["time_sum"] = scalars["mass"] * steps.totals["rows"]
         for w, intercept in (self.v, "intercept"), (self.a, "intercept_sum"):
             if len(w):
-                tallies[intercept] += steps.centres @ w
+                scalars[intercept] += steps.centres @ w
                 w *= divisors
 
     def merge(self, other: Self) -> "Learner":
@@ -118,20 +118,20 @@ class Learner:
         return replace(merged, shards=shards)
 
     def _last(self) -> tuple[Array, Array]:
-        tallies, steps = self.tallies, self.steps
-        w = self.v * tallies["scale"]
+        scalars, steps = self.scalars, self.steps
+        w = self.v * scalars["scale"]
         if not steps.shared:
             w /= steps.divisors(steps.totals["rows"])
-        return w, tallies["intercept"].copy()
+        return w, scalars["intercept"].copy()
 
     def _average(self) -> tuple[Array, Array]:
         """With its own step, a column's iterates count in proportion to their divisors too."""
-        tallies, steps = self.tallies, self.steps
-        mass = np.maximum(tallies["mass"], 1e-300)
-        w = (self.a + tallies["tau"] * self.v) / mass
+        scalars, steps = self.scalars, self.steps
+        mass = np.maximum(scalars["mass"], 1e-300)
+        w = (self.a + scalars["tau"] * self.v) / mass
         if not steps.shared:
-            w /= steps.divisors(tallies["time_sum"] / mass)
-        return w, tallies["intercept_sum"] / mass
+            w /= steps.divisors(scalars["time_sum"] / mass)
+        return w, scalars["intercept_sum"] / mass
 
 
 @dataclass(frozen=True)
@@ -185,14 +185,14 @@ class Online:
             state.learner, self.loss, self.rule, self.problems, threads, model_allowance()
         )
         learner: Learner = yield Pass(reducer, "online epoch", self.order(state))
-        tallies = learner.tallies
-        weight = np.maximum(tallies["epoch_weight"], 1e-300)
-        loss = float(np.mean(tallies["epoch_loss"] / weight))
+        scalars = learner.scalars
+        weight = np.maximum(scalars["epoch_weight"], 1e-300)
+        loss = float(np.mean(scalars["epoch_loss"] / weight))
         entry = {
             "passes": done + 1,
             "objective": loss + self.rule.alpha * float(learner.squared_norms().mean()) / 2,
             "loss": loss,
-            "mistakes": float(np.mean(tallies["epoch_mistakes"] / weight)),
+            "mistakes": float(np.mean(scalars["epoch_mistakes"] / weight)),
         }
         history = [*state.history, entry]
         ended: Outcome | None = "max_iter" if len(history) >= last else None
@@ -250,7 +250,7 @@ class _Learning:
 
     def start(self) -> Learner:
         learner = copy.deepcopy(self.learner)
-        learner.tallies[_PER_EPOCH] = 0.0
+        learner.scalars[_PER_EPOCH] = 0.0
         return learner
 
     def add(self, summary: Learner, chunk: Chunk) -> Learner:
@@ -306,13 +306,13 @@ class _Learning:
             rule = rule._replace(radius=math.inf)  # only the result is projected
         v, a = (x.reshape(-1) if n_problems == 1 else x for x in (learner.v, learner.a))
         data = rows.table, offset, self.problems.signs(labels), weights
-        task = self.problems.sign_weights, self.loss, rule, steps
+        task = self.problems.sign_weights, in_common_type(self.loss), rule, steps
 
         def learn_group(first: int) -> None:
             count, width = min(size, n_problems - first), learner.columns.shape[1]
             scratch = np.empty((3, count)), np.empty(count, np.uint64)
             spare = np.empty(width), np.empty(width), np.empty(width, np.uint32)
-            learn(*data, *task, learner.tallies, v, a, first, *scratch, spare)
+            learn(*data, *task, learner.scalars, v, a, first, *scratch, spare)
 
         # Problems do not interact, so many of them can use several cores. The groups are fixed,
         # in whole vectors, so that rounding does not depend on the threads.

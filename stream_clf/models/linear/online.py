@@ -149,7 +149,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         if bool(len(start.learner.a)) != self.average or start.multi_class != self.strategy(schema):
             raise ValueError("average and multi_class cannot change between calls of partial_fit.")
         epochs = yield from online.run(Epochs(start.learner, start.seed, start.history), checkpoint)
-        require_weight(epochs.learner.tallies["weight"].sum(), schema)
+        require_weight(epochs.learner.scalars["weight"].sum(), schema)
         return self._fitted(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
 
     def _fit_afresh(
@@ -160,7 +160,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         if online.rule.rate and not checkpoint.states:  # or else the first epoch is past
             plan = with_scale_check(plan, schema, online.order(state))
         epochs = yield from plan
-        require_weight(epochs.learner.tallies["weight"].sum(), schema)
+        require_weight(epochs.learner.scalars["weight"].sum(), schema)
         fitted = self._fitted(schema, epochs, first_epoch=epochs.history[0])
         empty = _empty_classes(epochs.learner, online.problems)
         warn_of_empty_classes(empty, schema)

@@ -43,12 +43,12 @@ def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) 
     Where the result's `loss` is below the running one, that much of the change was only noise
     dying down. A perceptron must also make fewer mistakes than a constant.
     """
-    tallies, history = epochs.learner.tallies, epochs.history
+    scalars, history = epochs.learner.scalars, epochs.history
     if len(history) <= _TREND_EPOCHS:
         return False
     measure = "mistakes" if online.rule.rate else "objective"
     earlier, last = history[-1 - _TREND_EPOCHS][measure], history[-1][measure]
-    error = np.sqrt(last * len(history) / (tallies["rows"].mean() * online.shards))
+    error = np.sqrt(last * len(history) / (scalars["rows"].mean() * online.shards))
     share = epochs.learner.positive_shares()
     if online.rule.rate and last + error > np.minimum(share, 1 - share).mean():
         return False
