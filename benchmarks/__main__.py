@@ -11,10 +11,12 @@ from benchmarks.workloads import Workloads
 USUAL = [
     sparse.sparse_logistic,
     sparse.sparse_svm,
+    sparse.sparse_lasso,
     sparse.online,
     sparse.all_topics,
     sparse.multinomial_nb,
     sparse.grid_search,
+    sparse.logistic_grid,
     sparse.real_rcv1,
     dense.dense_logistic,
     dense.gaussians,

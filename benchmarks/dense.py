@@ -1,5 +1,7 @@
 """Fits on dense rows in memory, prediction and metrics."""
 
+from functools import partial
+
 import dask.array as da
 import numpy as np
 from scipy.special import log_softmax
@@ -26,13 +28,26 @@ def dense_logistic(work):
     def ours(tol):
         return sc.LogisticRegression(C=np.inf, tol=tol).fit(X, y)
 
-    def glum(tol):
-        return GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(X, y)
+    def glum(rows, tol):
+        model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol)
+        return model.fit(rows, y)
+
+    def scikit(rows, tol):
+        model = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=tol)
+        return model.fit(rows, y)
+
+    def on_each_input(solver, fit):
+        inputs = {"float64": X.astype(float), "float32": X}
+        return {
+            f"{solver}, {kind}": (partial(fit, rows), ladder(1e-2, 1e-7, 1))
+            for kind, rows in inputs.items()
+        }
 
     objective = binary_objective(logistic, X, y, 0.0)
     race = Race("2,000,000 x 100: logistic to 1e-8", objective, objective(ours(1e-13)), 1e-8)
     race.ours(ours, ladder(1e-5, 1e-9, 1))
-    yield race.against("glum", 8, {"IRLS": (glum, ladder(1e-2, 1e-7, 1))})
+    yield race.against("glum", 9.7, on_each_input("IRLS", glum))
+    yield race.against("scikit-learn", None, on_each_input("newton-cholesky", scikit))
     blocks = da.from_array(X, chunks=(100_000, -1)), da.from_array(y, chunks=100_000)
     yield race.against("dask-ml", 30, {"Newton": (dask_ml_newton(*blocks), ladder(1e-1, 1e-4, 1))})
 

@@ -7,7 +7,16 @@ import platform
 from importlib.metadata import PackageNotFoundError, version
 
 HEADER = "| Work | Ours | Against | Theirs | Ratio | Goal | Notes |\n|---|--:|---|--:|--:|---|---|"
-_PACKAGES = ("stream-clf", "numpy", "numba", "scikit-learn", "snapml", "glum", "dask-ml")
+_PACKAGES = (
+    "stream-clf",
+    "numpy",
+    "numba",
+    "scikit-learn",
+    "snapml",
+    "glum",
+    "dask-ml",
+    "liblinear-multicore",
+)
 
 
 def line(result):

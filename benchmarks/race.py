@@ -19,7 +19,7 @@ class Race:
     def ours(self, fit, tolerances):
         once(lambda: fit(tolerances[0]))  # compiles
         self._curves = {}
-        self._seconds, model = self._climb("stream_clf", fit, tolerances, np.inf, tries=5)
+        self.seconds, model = self._climb("stream_clf", fit, tolerances, np.inf, tries=5)
         self._passes = model.n_passes_
 
     def against(self, peer, target, solvers):
@@ -33,7 +33,7 @@ class Race:
             name = next(iter(solvers))
             seconds, gap = self._curves[f"{peer} {name}"][-1]
             notes["peer fell short at"] = gap
-        return Result(self.work, self._seconds, f"{peer} {name}", seconds, target, notes=notes)
+        return Result(self.work, self.seconds, f"{peer} {name}", seconds, target, notes=notes)
 
     def _climb(self, name, fit, tolerances, to_beat, tries=3):
         curve = self._curves[name] = []
@@ -69,12 +69,13 @@ def scores(model, X):
     return np.vstack(blocks) + (0 if intercept is None else np.asarray(intercept, float))
 
 
-def binary_objective(loss, X, y, alpha):
-    """mean(loss) + alpha |w|^2 / 2, averaged over the columns of an indicator matrix."""
+def binary_objective(loss, X, y, alpha, l1=0.0):
+    """mean(loss) + alpha |w|^2 / 2 + l1 |w|_1, averaged over the columns of an indicator matrix."""
     signs = np.where(y > 0, 1, -1).astype(np.int8).reshape(len(y), -1)
 
     def objective(model):
-        penalty = alpha * np.square(np.asarray(model.coef_, float)).sum() / 2
+        w = np.asarray(model.coef_, float)
+        penalty = alpha * np.square(w).sum() / 2 + l1 * np.abs(w).sum()
         return loss(signs * scores(model, X)).mean() + penalty / signs.shape[1]
 
     return objective

@@ -97,6 +97,6 @@ def beyond_the_machine(work):
             rate, disk = passes * _size(store) / taken / 1e6, size / seconds / 1e6
             notes = {"passes": passes, "peak MB": peak, "MB/s": rate, "disk MB/s": disk}
             name = f"{model} on {_size(store) / 1e9:.0f} GB with --memory 1GB"
-            yield Result(name, taken, notes={**notes, "share of the disk's rate": rate / disk})
+            yield Result(name, taken, "plain reads", passes * seconds, 0.75, notes=notes)
     finally:
         shutil.rmtree(store, ignore_errors=True)

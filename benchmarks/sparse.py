@@ -1,5 +1,6 @@
-"""Fits on RCV1-shaped rows in memory. No side has an intercept."""
+"""Fits on RCV1-shaped rows in memory. Against a peer, no side has an intercept."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from benchmarks.measure import Result, median, warm
 from benchmarks.race import Race, binary_objective, hinge, ladder, logistic, scores
 from benchmarks.workloads import in_memory
 
+LEAD = 2.5  # over every peer, and so over the fastest
 FIVE_EPOCHS = {"max_iter": 5, "tol": None, "fit_intercept": False, "random_state": 0}
 
 
@@ -19,54 +21,106 @@ def sparse_logistic(work):
     import snapml
 
     X, y = work.sparse
-    settings = {"C": 1 / (1e-6 * len(y)), "fit_intercept": False}
+    C, doubles = 1 / (1e-6 * len(y)), X.astype(float)
 
-    def ours(tol):
-        return sc.LogisticRegression(tol=tol, **settings).fit(X, y)
-
-    def scikit(**solver):
-        model = linear_model.LogisticRegression(max_iter=1000, **settings, **solver)
-        return lambda tol: model.set_params(tol=tol).fit(X, y)
-
-    def snap(tol):
-        own = {"regularizer": 1e-6 * len(y), "fit_intercept": False, "n_jobs": 2}
-        return snapml.LogisticRegression(tol=tol, **own).fit(X, y.astype(np.float32))
+    def scikit(rows, **solver):
+        model = linear_model.LogisticRegression(C=C, fit_intercept=False, max_iter=1000, **solver)
+        return lambda tol: model.set_params(tol=tol).fit(rows, y)
 
     objective = binary_objective(logistic, X, y, 1e-6)
-    race = Race("RCV1-shaped: logistic to 1e-4", objective, objective(ours(1e-8)), 1e-4)
-    race.ours(ours, ladder(1e-2, 1e-6))
-    yield race.against("Snap ML", 2, {"dual": (snap, ladder(1e-1, 1e-5))})
-    solvers = {
-        "liblinear dual": (scikit(solver="liblinear", dual=True), ladder(10, 1e-3)),
-        "newton-cg": (scikit(solver="newton-cg"), ladder(1e-5, 1e-9)),
-        "lbfgs": (scikit(solver="lbfgs"), ladder(1e-5, 1e-9)),
-        "liblinear": (scikit(solver="liblinear"), ladder(1e-2, 1e-5)),
-        "sag": (scikit(solver="sag"), ladder(1e-1, 1e-4)),
+    model, tolerances = sc.LogisticRegression(C), ladder(1e-2, 1e-6)
+    race, intercept = _races("logistic to 1e-4", 1e-4, objective, model, tolerances, 1e-8, X, y)
+    yield intercept
+    snap = _snap_ml(snapml.LogisticRegression, C, X, y)
+    yield race.against("Snap ML", LEAD, {"dual": (snap, ladder(1e-1, 1e-5))})
+    solvers = _liblinear(
+        C, X, y, {"dual": (7, ladder(10, 1e-3)), "Newton": (0, ladder(1e-2, 1e-5))}
+    )
+    yield race.against("multi-core LIBLINEAR", LEAD, solvers)
+    solvers = {  # newton-cholesky would need a Hessian of 18 GB
+        "liblinear dual": (scikit(doubles, solver="liblinear", dual=True), ladder(10, 1e-3)),
+        "newton-cg": (scikit(X, solver="newton-cg"), ladder(1e-5, 1e-9)),
+        "lbfgs": (scikit(X, solver="lbfgs"), ladder(1e-5, 1e-9)),
+        "liblinear": (scikit(doubles, solver="liblinear"), ladder(1e-2, 1e-5)),
+        "sag": (scikit(X, solver="sag"), ladder(1e-1, 1e-4)),
     }
-    yield race.against("scikit-learn", 6, solvers)
+    yield race.against("scikit-learn", LEAD, solvers)
 
 
 def sparse_svm(work):
     import snapml
 
     X, y = work.sparse
-    settings = {"C": 1 / (1e-5 * len(y)), "fit_intercept": False}
-
-    def ours(tol):
-        return sc.LinearSVM(tol=tol, **settings).fit(X, y)
+    C, doubles = 1 / (1e-5 * len(y)), X.astype(float)
 
     def scikit(tol):
-        return svm.LinearSVC(loss="hinge", tol=tol, random_state=0, **settings).fit(X, y)
-
-    def snap(tol):
-        own = {"regularizer": 1e-5 * len(y), "fit_intercept": False, "n_jobs": 2}
-        return snapml.SupportVectorMachine(tol=tol, **own).fit(X, y.astype(np.float32))
+        model = svm.LinearSVC(C=C, loss="hinge", tol=tol, fit_intercept=False, random_state=0)
+        return model.fit(doubles, y)
 
     objective = binary_objective(hinge, X, y, 1e-5)
-    race = Race("RCV1-shaped: SVM to 1e-3", objective, objective(ours(2e-5)), 1e-3)
-    race.ours(ours, ladder(3e-2, 1e-4))
-    yield race.against("Snap ML", 1.5, {"dual": (snap, ladder(3e-1, 1e-5))})
-    yield race.against("scikit-learn", 6, {"LinearSVC": (scikit, ladder(10, 1e-3))})
+    model, tolerances = sc.LinearSVM(C), ladder(3e-2, 1e-4)
+    race, intercept = _races("SVM to 1e-3", 1e-3, objective, model, tolerances, 2e-5, X, y)
+    yield intercept
+    snap = _snap_ml(snapml.SupportVectorMachine, C, X, y)
+    yield race.against("Snap ML", LEAD, {"dual": (snap, ladder(3e-1, 1e-5))})
+    solvers = _liblinear(C, X, y, {"dual": (3, ladder(10, 1e-3))})
+    yield race.against("multi-core LIBLINEAR", LEAD, solvers)
+    yield race.against("scikit-learn", LEAD, {"LinearSVC": (scikit, ladder(10, 1e-3))})
+
+
+def sparse_lasso(work):
+    X, y = work.sparse
+    doubles = X.astype(float)
+    settings = {"C": 1, "l1_ratio": 1, "fit_intercept": False}
+
+    def ours(tol):
+        return sc.LogisticRegression(tol=tol, **settings).fit(X, y)
+
+    def scikit(tol):
+        model = linear_model.LogisticRegression(solver="liblinear", tol=tol, **settings)
+        return model.fit(doubles, y)
+
+    objective = binary_objective(logistic, X, y, 0.0, l1=1 / len(y))
+    race = Race("RCV1-shaped: L1 logistic to 1e-3", objective, objective(ours(1e-6)), 1e-3)
+    race.ours(ours, ladder(1e-2, 1e-6))
+    solvers = _liblinear(1, X, y, {"newGLMNET": (6, ladder(1e-1, 1e-5))})
+    yield race.against("multi-core LIBLINEAR", 3.5, solvers)
+    yield race.against("scikit-learn", 3.5, {"liblinear": (scikit, ladder(1e-1, 1e-5))})
+
+
+def _races(name, gap, objective, model, tolerances, tightest, X, y):
+    """Our race without an intercept, and the row for what an intercept costs."""
+    races = []
+    for intercept in (False, True):
+
+        def fit(tol, intercept=intercept):
+            return model.set_params(tol=tol, fit_intercept=intercept).fit(X, y)
+
+        races.append(Race(f"RCV1-shaped: {name}", objective, objective(fit(tightest)), gap))
+        races[-1].ours(fit, tolerances)
+    plain, full = races
+    name = f"{full.work}, with an intercept"
+    return plain, Result(name, full.seconds, "without", plain.seconds, 1.3, at_most=True)
+
+
+def _snap_ml(kind, C, X, y):
+    labels = y.astype(np.float32)
+    settings = {"regularizer": 1 / C, "fit_intercept": False, "n_jobs": 2}
+    return lambda tol: kind(tol=tol, **settings).fit(X, labels)
+
+
+def _liblinear(C, X, y, solvers):
+    """For `Race.against`, from each solver's number and tolerances. The rows are converted once."""
+    from liblinear.liblinearutil import problem, train
+
+    rows = problem(np.where(y > 0, 1.0, -1.0), X)
+
+    def fit(number, tol):
+        threads = "" if number == 7 else "-m 2"  # the dual of logistic has no parallel form
+        model = train(rows, f"-q {threads} -s {number} -c {C} -e {tol}")
+        return SimpleNamespace(coef_=np.ctypeslib.as_array(model.w, X.shape[1:]).copy())
+
+    return {name: (partial(fit, number), steps) for name, (number, steps) in solvers.items()}
 
 
 def online(work):
@@ -100,7 +154,7 @@ def online(work):
         peer_seconds, _ = median(lambda theirs=theirs: theirs.fit(X, y))
         notes = {"objective": objective(ours), "peer objective": objective(theirs)}
         work_name = f"RCV1-shaped: 5 epochs of {name}"
-        yield Result(work_name, seconds, "scikit-learn", peer_seconds, 4, notes=notes)
+        yield Result(work_name, seconds, "scikit-learn", peer_seconds, 5, notes=notes)
 
 
 def all_topics(work):
@@ -133,6 +187,15 @@ def grid_search(work):
     theirs, _ = median(lambda: search.fit(X, y))
     name = "RCV1-shaped: 5 folds x 10 alphas of MultinomialNB"
     yield Result(name, seconds, "GridSearchCV, 2 jobs", theirs, 20)
+
+
+def logistic_grid(work):
+    X, y = work.sparse
+    model, grid = sc.LogisticRegression(tol=1e-4), {"C": np.geomspace(1e-2, 10, 10).tolist()}
+    one, _ = warm(lambda: model.fit(X, y))
+    seconds, _ = warm(lambda: sc.cross_validate(model, (X, y), 5, grid), tries=3)
+    name = "RCV1-shaped: 5 folds x 10 values of C of logistic"
+    yield Result(name, seconds, "one fit", one, 15, at_most=True)
 
 
 def real_rcv1(work):
