@@ -128,6 +128,20 @@ def test_a_row_of_codes_in_wide_data_that_costs_nothing_at_the_optimum(model):
     assert model.history_[-1]["objective"] == expected
 
 
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_row_of_codes_in_wide_data_needs_no_large_hessian(label):
+    X, y = wide_table()
+    X, y = X[:3000, :2500], y[:3000]
+    X.data[X.indptr[7] : X.indptr[8]], y[7] = CODE, label
+    model = sc.LogisticRegression().fit(X, y)  # compiling takes memory too
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert model.converged_
+    assert peak < 8 * 1000**2
+
+
 def test_a_row_of_codes_in_wide_data_that_goes_against_the_others():
     X, y = wide_table()
     row = X[[7]].sign().toarray()[0]

@@ -5,6 +5,7 @@ score. That makes the method blind to the columns' units.
 """
 
 import functools
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -88,7 +89,7 @@ class Lbfgs:
     def unproved_columns(self, point: Point) -> tuple[Array, int]:
         """The columns by their share of that gap, and how many of them keep it from a proof."""
         objective, terms = self.objective, self._inexact_terms
-        squares = np.square(objective.steepest(point)[terms]).sum(axis=1)
+        squares = self._squared_slopes(point)
         order = np.argsort(-squares)
         if objective.unpenalised:
             return terms[order] - 1, len(terms)
@@ -107,12 +108,28 @@ class Lbfgs:
         gap, allowed = self.gradient_gap(point), self._allowed(point)
         if gap <= allowed or self.objective.unpenalised:
             return True
-        # A few more iterations cost less than a Hessian.
-        return gap > _NEAR * allowed and self.unproved_columns(point)[1] <= self._spare_columns
+        if gap <= _NEAR * allowed:  # a few more iterations cost less than a Hessian
+            return False
+        squares = np.sort(self._squared_slopes(point))[::-1]
+        few_to_blame = _NEAR**2 * squares[max(self.spare_columns, 0) :].sum() < squares.sum()
+        return few_to_blame or self.unproved_columns(point)[1] <= self.spare_columns
+
+    def _squared_slopes(self, point: Point) -> Array:
+        return np.asarray(
+            np.square(self.objective.steepest(point)[self._inexact_terms]).sum(axis=1)
+        )
 
     @property
-    def _spare_columns(self) -> int:
-        return self.most_columns - (len(self.exact.hessian.columns) if self.exact else 0)
+    def spare_columns(self) -> int:
+        """How many more Newton's method may take next: all if they fit, or else twice as many.
+
+        A few bad columns keep all the others from their optimum, so the worst are tried first.
+        """
+        taken = len(self.exact.hessian.columns) if self.exact else 0
+        spare = self.most_columns - taken
+        if self.most_columns >= len(self._centre) or spare <= 0:
+            return spare
+        return min(spare, max(math.isqrt(self.most_columns), taken))
 
     @functools.cached_property
     def _inexact_terms(self) -> Array:

@@ -6,7 +6,6 @@ takes those, and its step gives the dual values. On ordinary data that is the in
 one round is enough. Otherwise L-BFGS goes on, with Newton's factor as part of its preconditioner.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -105,8 +104,8 @@ def _exact_columns(lbfgs: Lbfgs, state: LbfgsState, earlier: Array) -> Array:
     failed = state.outcome != "converged"
     if lbfgs.most_columns >= len(state.point.theta) - 1 and (needed or failed or lbfgs.exact):
         needed = len(ranked)
-    elif failed:  # so far from the optimum every column spoils it, and the worst few are to blame
-        needed = max(math.isqrt(lbfgs.most_columns), 2 * len(earlier))
+    elif failed or needed > lbfgs.spare_columns:
+        needed = lbfgs.spare_columns
     added = ranked[:needed][~np.isin(ranked[:needed], earlier)]
     return np.sort(np.append(earlier, added)[: lbfgs.most_columns])
 
