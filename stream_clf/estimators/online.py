@@ -25,6 +25,7 @@ class OnlineClassifier(Classifier):
     multi_class: str = "ovr"
     parallel: str | None = None
     n_shards: int = 4
+    n_lanes: int | str = "auto"
     random_state: Any = 0
 
     fit = iterative.fit
@@ -80,6 +81,9 @@ class SGDLogisticRegression(OnlineClassifier):
     parallel : "average", optional
         Learn `n_shards` shards of each epoch at once, and take the mean of their models.
     n_shards : int, default=4
+    n_lanes : int or "auto", default="auto"
+        How many cores a shuffled epoch can use, unless it is `parallel`. "auto" takes 2 from
+        100,000 rows on, for a model of moderate size. It changes the model; threads do not.
     random_state : int, RandomState or None, default=0
 
     Attributes
@@ -111,7 +115,7 @@ class PegasosSVM(OnlineClassifier):
     projection : bool, default=False
         Keep the result's `|w|` within `1 / sqrt(alpha)`, where the optimum lies.
     max_iter, tol, shuffle, average, fit_intercept, class_weight, multi_class
-    parallel, n_shards, random_state
+    parallel, n_shards, n_lanes, random_state
         As for `SGDLogisticRegression`, whose attributes it has too.
     """
 
@@ -131,7 +135,8 @@ class Perceptron(OnlineClassifier):
         Stop after an epoch with at most this share of mistakes. None runs every epoch.
     average : bool, default=False
         Return the mean of the iterates, which is steadier where the classes overlap.
-    max_iter, shuffle, fit_intercept, class_weight, multi_class, parallel, n_shards, random_state
+    max_iter, shuffle, fit_intercept, class_weight, multi_class
+    parallel, n_shards, n_lanes, random_state
         As for `SGDLogisticRegression`, whose attributes it has too.
     """
 

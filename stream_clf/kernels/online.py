@@ -59,6 +59,7 @@ LARGEST = 1e100  # a value counts as no more, so that sums of squares stay finit
 _FIRST_STEP = 1.5  # over the mean |x|^2
 _INTERCEPT_SHARE = 0.1  # the intercept learns like a column with this share of the mean |x|^2
 _LEAST_SCALE = 1e-6
+_EXACT_PERIODS = 32  # at first the average takes every iterate, for a sample would be too small
 _LONGEST_ROW = 1e3  # a far row counts as this many times the mean |x|^2
 
 
@@ -70,6 +71,8 @@ class Rule(NamedTuple):
     fit_intercept: bool
     average: bool
     radius: float  # w is projected into this ball
+    repeats: int = 1  # a row counts as this many
+    period: int = 0  # if not 0, a power of 2: the average takes one iterate in so many rows
 
 
 class Steps(NamedTuple):
@@ -134,17 +137,22 @@ def learn(
         else:
             scaled, square = _scale_row(steps, rule.alpha * time, row, spare[1])
             wide_dot(scaled, 0, v, first, products)
-        n_moved, least_scale = 0, 1.0
+        n_moved, due = 0, False
         for n in range(1 if v.ndim == 1 else len(products)):
             p = np.uint64(first + n)
             problem, sign, v_steps[n], a_steps[n] = scalars[p], signs[i, p], 0.0, 0.0
-            weight = weights[i] * label_weights[p, np.uint64(sign > 0)]
+            weight = rule.repeats * weights[i] * label_weights[p, np.uint64(sign > 0)]
             if sign != 0 and weight > 0.0:
                 step = _step(problem, loss, rule, steps, sign, weight, products[n], square, time)
                 v_steps[n], a_steps[n], moved[n_moved] = step, -step * problem.tau, n
                 n_moved += step != 0.0
-                least_scale = min(least_scale, problem.scale)
+                due |= problem.scale < _LEAST_SCALE
                 if rule.average:
+                    if 0 < _EXACT_PERIODS * rule.period < problem.rows:
+                        if int(problem.rows) & (rule.period - 1) >= rule.repeats:
+                            continue
+                        # With tau at 0 again, the next rows leave `a` alone.
+                        weight, due = rule.period * problem.weight / problem.rows, True
                     # Late iterates count for more, unless the rate is constant.
                     share = weight if rule.rate > 0.0 else weight * problem.rows * problem.rows
                     problem.tau += share * problem.scale
@@ -152,7 +160,7 @@ def learn(
                     problem.time_sum += share * time
                     problem.mass += share
         if v.ndim == 1:
-            if n_moved and len(a):
+            if a_steps[0] != 0.0:
                 add_row_twice(row, 0, v_steps[0], v, a_steps[0], a)
             elif n_moved:
                 add_row(row, 0, v_steps[0], v)
@@ -160,9 +168,9 @@ def learn(
             for out, factors in (v, v_steps), (a, a_steps):
                 if n_moved and len(out):
                     _add_steps(out, row, first, factors, moved, n_moved)
-        if least_scale < _LEAST_SCALE:
+        if due:
             for n in range(first, first + len(products)):
-                if scalars[n].scale < _LEAST_SCALE:
+                if v.ndim == 1 or scalars[n].scale < _LEAST_SCALE:
                     _rescale(scalars, n, v, a)
 
 
@@ -181,7 +189,7 @@ def _step(
     """Update a problem's scalars for one row, and return the multiple of the row to add to v."""
     margin = sign * (problem.scale * product + problem.intercept)
     cost, slope, _ = terms(loss, margin)
-    problem.rows += 1.0
+    problem.rows += rule.repeats
     problem.weight += weight
     problem.positive_weight += weight * (sign > 0)
     problem.epoch_weight += weight
@@ -198,7 +206,10 @@ def _step(
     if rule.rate == 0.0:
         # Never step past where the loss's tangent reaches 0 (Asi and Duchi's truncated model):
         # then no row, however large, can make the weights diverge.
-        step = min(step, cost / (-slope * (square + intercept_square) + 1e-300))
+        # A repeated row may go twice as far, which still leads away from no point beyond there.
+        step = min(
+            step, min(rule.repeats, 2) * cost / (-slope * (square + intercept_square) + 1e-300)
+        )
     problem.intercept += sign * step * intercept_square
     step *= sign / problem.scale
     if rule.radius < math.inf:
@@ -287,7 +298,7 @@ def _centre_sparse(steps: Steps, row: Any, spare: Any) -> Any:
 
 @helper
 def _rescale(scalars: Array, p: int, v: Array, a: Array) -> None:
-    """Fold a problem's scale into v, before a + tau * v loses its digits."""
+    """Fold a problem's tau into a and its scale into v, before a + tau * v loses its digits."""
     problem = scalars[p]
     for k in range(p, a.size, len(scalars)):
         a.flat[k] += problem.tau * v.flat[k]

@@ -4,14 +4,17 @@ Rows are counted off in stages that double in length. A sample of one stage sets
 next, so they depend on the order of the rows alone, and the loop keeps no statistics.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from stream_clf.engine.row_orders import Sample
+from stream_clf.kernels.compiler import exact_kernel
 from stream_clf.kernels.online import LARGEST, Steps
-from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.kernels.rows import Array, column, span, value
+from stream_clf.kernels.scattered import Scattered, Table, visit
 
 # The order of these numbers, and of the rows of `columns`, is part of the model format.
 TOTALS = np.dtype(
@@ -93,22 +96,10 @@ class ColumnSteps:
         wanted = _SPOT_ROWS if self.shared else _SAMPLE_ROWS
         return Sample(max(length // wanted, 1)).picks(past, n_rows)
 
-    def observe(self, rows: Rows) -> None:
-        stored = rows.values if isinstance(rows, Csr) else rows.reshape(-1)
-        places = np.flatnonzero(stored != 0)
-        values, totals = stored[places].astype(np.float64).clip(-LARGEST, LARGEST), self.totals
-        totals["sampled"] += rows.shape[0]
-        if self.shared:
-            totals["count"] += len(values)
-            totals["squares"] += values @ values
-            totals["logs"] += 2 * np.log(abs(values)).sum()
-            return
-        where = rows.indices[places] if isinstance(rows, Csr) else places % rows.shape[1]
-        limits = _FARTHEST * self.deviations[where]
-        limits[limits == 0] = np.inf
-        values = np.clip(values - self.columns[_MEAN, where], -limits, limits)
-        for row, terms in (_COUNT, 1.0), (_SUM, values), (_SQUARES, values**2):
-            np.add.at(self.columns[row], where, terms)  # in order, so chunks change no bit
+    def observe(self, rows: Scattered) -> None:
+        """Add rows to the sample."""
+        self.totals["sampled"] += rows.shape[0]
+        _add_to_sample(rows.table, self.numbers.view(TOTALS), self.columns)
 
     def can_share(self, width: int) -> bool:
         """Whether the rows are like documents: wide, sparse and of one scale."""
@@ -149,8 +140,33 @@ class ColumnSteps:
         columns[_ROWS:, count >= _ENOUGH_VALUES] = 0.0
         totals["alpha"], totals["intercept"], totals["sampled"] = alpha, 1 / start, 0.0
 
-    def for_kernel(self, weights: Array) -> Steps:
+    def advance(self, n_rows: float, n_seen: int) -> None:
+        """Let the time of `n_rows` pass. Stages count only the rows that this learner has seen."""
+        self.totals["rows"] += n_rows
+        self.totals["origin"] += n_rows - n_seen
+
+    def for_kernel(self, weights: Array, repeats: int) -> Steps:
         """The steps for the next rows, which have these weights."""
-        times = self.totals["rows"] + np.cumsum(weights > 0)
+        times = self.totals["rows"] + repeats * np.cumsum(weights > 0)
         centred = np.append(np.flatnonzero(self.centres), len(self.centres)).astype(np.uint64)
         return Steps(self.columns[_START], self.centres, centred, self.totals["intercept"], times)
+
+
+@exact_kernel
+def _add_to_sample(table: Table, totals: Array, columns: Array) -> None:
+    """The values are added in order, so chunks change no bit."""
+    for i in range(table.places.shape[1]):
+        row = visit(table, i)
+        start, stop = span(row, 0)
+        for k in range(start, stop):
+            x, j = min(max(value(row, 0, k), -LARGEST), LARGEST), column(row, k)
+            if x != 0.0 and columns.size:
+                x, limit = x - columns[_MEAN, j], _FARTHEST * columns[_DEVIATION, j]
+                x = min(max(x, -limit), limit) if limit else x
+                columns[_COUNT, j] += 1.0
+                columns[_SUM, j] += x
+                columns[_SQUARES, j] += x * x
+            elif x != 0.0:
+                totals[0].count += 1.0
+                totals[0].squares += x * x
+                totals[0].logs += 2.0 * math.log(abs(x))

@@ -10,6 +10,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.config import format_bytes
+from stream_clf.engine.lanes import Lanes
 from stream_clf.engine.plan import Pass, Plan, immediately
 from stream_clf.engine.row_orders import InOrder, RowOrder, Shuffled
 from stream_clf.engine.threads import TaskThreads, task_threads
@@ -26,7 +27,8 @@ from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
 
 TILE_BYTES = 4 * 2**20  # of an array with a number for each row and problem
-_GROUP_PROBLEMS = 64
+GROUP_PROBLEMS = 64
+_ROUND_ROWS = 2**16  # of all lanes together
 _PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
 
 
@@ -105,17 +107,8 @@ class Learner:
                 w *= divisors
 
     def merge(self, other: Self) -> "Learner":
-        """The mean of learners that each took a shard of an epoch, with the steps of one."""
-        shards = self.shards + other.shards
-        merged, other = map(copy.deepcopy, (other, self) if self.steps.shared else (self, other))
-        merged.unscale()
-        other.unscale()
-        pairs = (merged.numbers, other.numbers), (merged.v, other.v), (merged.a, other.a)
-        share = other.shards / shards
-        for mean, part in pairs:
-            mean += share * (part - mean)
-        merged.scale()
-        return replace(merged, shards=shards)
+        """The mean of learners that each took a shard of an epoch."""
+        return replace(_mean(copy.deepcopy([self, other])), shards=self.shards + other.shards)
 
     def _last(self) -> tuple[Array, Array]:
         scalars, steps = self.scalars, self.steps
@@ -132,6 +125,25 @@ class Learner:
         if not steps.shared:
             w /= steps.divisors(scalars["time_sum"] / mass)
         return w, scalars["intercept_sum"] / mass
+
+
+def _mean(learners: list[Learner]) -> Learner:
+    """Their mean, with the steps of one. It is made in their own arrays."""
+    first, *others = sorted(learners, key=lambda learner: learner.steps.shared)
+    first.unscale()
+    shards, rows = first.shards, first.steps.totals["rows"]
+    for other in others:
+        other.unscale()
+        shards += other.shards
+        share = other.shards / shards
+        rows += share * (other.steps.totals["rows"] - rows)
+        for mean, part in (first.numbers, other.numbers), (first.v, other.v), (first.a, other.a):
+            part -= mean
+            part *= share
+            mean += part
+    first.steps.advance(round(rows) - first.steps.totals["rows"], 0)
+    first.scale()
+    return first
 
 
 @dataclass(frozen=True)
@@ -159,6 +171,7 @@ class Online:
     shards: int
     max_iter: int
     tol: float | None
+    n_lanes: int = 1
 
     def run(self, start: Epochs, checkpoint: Checkpoint) -> Plan[Epochs]:
         last = len(start.history) + self.max_iter
@@ -180,11 +193,7 @@ class Online:
 
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
         done = len(state.history)
-        threads = task_threads(self.shards)
-        reducer = _Learning(
-            state.learner, self.loss, self.rule, self.problems, threads, model_allowance()
-        )
-        learner: Learner = yield Pass(reducer, "online epoch", self.order(state))
+        learner = yield from self._learn(state.learner, self.order(state))
         scalars = learner.scalars
         weight = np.maximum(scalars["epoch_weight"], 1e-300)
         loss = float(np.mean(scalars["epoch_loss"] / weight))
@@ -198,6 +207,25 @@ class Online:
         ended: Outcome | None = "max_iter" if len(history) >= last else None
         outcome = "converged" if self._settled(history) else ended
         return Epochs(replace(learner, shards=1), state.seed, history, outcome)
+
+    def _learn(self, learner: Learner, order: RowOrder) -> Plan[Learner]:
+        threads, memory = task_threads(self.shards), model_allowance() // self.n_lanes
+        learning = _Learning(learner, self.loss, self.rule, self.problems, threads, memory)
+        if self.n_lanes == 1:
+            learnt: Learner = yield Pass(learning, "online epoch", order)
+            return learnt
+        assert isinstance(order, Shuffled)
+        # A join takes time for each column, so rounds of wide rows are longer.
+        rows = max(_ROUND_ROWS, 2 * len(learner.v)) // self.n_lanes
+        rule = self.rule._replace(repeats=self.n_lanes)
+        if len(self.problems) == 1 and not rule.rate:
+            # Adding all of v to the average now and then costs less than adding every row to it.
+            rule = rule._replace(
+                period=2 ** (self.n_lanes * len(learner.v) // 16 + self.n_lanes).bit_length()
+            )
+        in_lanes = _InLanes(replace(learning, rule=rule, threads=TaskThreads(1)))
+        lanes = Lanes(self.n_lanes, max(rows, 1), threads)
+        return (yield from lanes.epoch(in_lanes, "online epoch", order))
 
     def _settled(self, history: History) -> bool:
         if self.tol is None:
@@ -263,11 +291,11 @@ class _Learning:
                 length, past = summary.steps.stage()
                 count = min(count, length - past, len(left))
                 if len(picks := summary.steps.picks(count)):
-                    summary.steps.observe(rows.picked(left[picks]).packed())
+                    summary.steps.observe(rows.picked(left[picks]))
             part, left = left[:count], left[count:]
             run = slice(int(part[0]), int(part[-1]) + 1)
             self._learn(summary, rows, run.start, chunk.labels[run], weights[run])
-            summary.steps.totals["rows"] += len(part)
+            summary.steps.advance(self.rule.repeats * len(part), len(part))
         return summary
 
     def _with_steps(self, learner: Learner, rows: Scattered, row: Array) -> Learner:
@@ -291,7 +319,7 @@ class _Learning:
         else:
             return learner
         if not totals["sampled"]:
-            learner.steps.observe(rows.picked(row).packed())
+            learner.steps.observe(rows.picked(row))
         share = 2 / self.problems.n_classes if self.problems.one_vs_one else 1.0
         learner.steps.update(rule.alpha, rule.fit_intercept, share)
         learner.scale()
@@ -302,7 +330,7 @@ class _Learning:
     ) -> None:
         n_problems, rule, steps = len(self.problems), self.rule, None
         if not learner.steps.shared:
-            steps = learner.steps.for_kernel(weights)
+            steps = learner.steps.for_kernel(weights, rule.repeats)
             rule = rule._replace(radius=math.inf)  # only the result is projected
         v, a = (x.reshape(-1) if n_problems == 1 else x for x in (learner.v, learner.a))
         data = rows.table, offset, self.problems.signs(labels), weights
@@ -316,5 +344,33 @@ class _Learning:
 
         # Problems do not interact, so many of them can use several cores. The groups are fixed,
         # in whole vectors, so that rounding does not depend on the threads.
-        size = 4 * -(-n_problems // (4 * -(-n_problems // _GROUP_PROBLEMS)))
+        size = 4 * -(-n_problems // (4 * -(-n_problems // GROUP_PROBLEMS)))
         self.threads.each(learn_group, range(0, n_problems, size))
+
+
+@dataclass
+class _Lane:
+    learner: Learner
+
+
+@dataclass(frozen=True)
+class _InLanes:
+    """Each of K lanes counts a row K times, in its steps and its clock, and their mean goes on.
+
+    To first order that is the sum of the steps that one lane would take. Where all lanes reach the
+    same minimum, the mean stays there, whereas the sum of their changes would overshoot it.
+    """
+
+    learning: _Learning
+
+    def start(self) -> Learner:
+        return self.learning.start()
+
+    def fork(self, summary: Learner, n_lanes: int) -> list[_Lane]:
+        return [_Lane(summary), *(_Lane(copy.deepcopy(summary)) for _ in range(n_lanes - 1))]
+
+    def learn(self, summary: Learner, lane: _Lane, chunk: Chunk) -> None:
+        lane.learner = self.learning.add(lane.learner, chunk)
+
+    def join(self, summary: Learner, lanes: list[_Lane]) -> Learner:
+        return _mean([lane.learner for lane in lanes])

@@ -5,7 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from distributed import Client
 from sklearn import datasets, linear_model
+from sklearn.base import clone
 from sklearn.datasets import load_iris, load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import confusion_matrix, log_loss, roc_auc_score
@@ -13,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 
 import stream_clf as sc
+from stream_clf.engine.row_orders import Shuffled
 from stream_clf.errors import DataWarning
 from tests.fixtures import make
 
@@ -149,9 +152,10 @@ def test_partial_fits_equal_one_epoch_even_if_the_first_lacks_a_class(kind):
 
 
 @pytest.mark.parametrize("kind", ONLINE)
-def test_a_save_and_load_in_the_middle_changes_no_bit(kind, tmp_path):
-    first, second = blobs(300, 3), blobs(200, 3, seed=1)
-    model = kind(random_state=None, average=True).fit(*first)
+@pytest.mark.parametrize("n_lanes", [1, 3])
+def test_a_save_and_load_in_the_middle_changes_no_bit(kind, n_lanes, tmp_path):
+    first, second = blobs(4000, 3), blobs(3500, 3, seed=1)
+    model = kind(random_state=None, average=True, n_lanes=n_lanes).fit(*first)
     sc.save(model, tmp_path / "model.sclf")
     assert_identical(
         sc.load(tmp_path / "model.sclf").partial_fit(*second), model.partial_fit(*second)
@@ -213,7 +217,7 @@ def test_a_single_class_with_weight_is_the_only_complaint(kind):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"max_iter": np.inf}, {"random_state": -1}, {"class_weight": np.ones(2)}],
+    [{"max_iter": np.inf}, {"random_state": -1}, {"class_weight": np.ones(2)}, {"n_lanes": 0}],
     ids=str,
 )
 def test_an_odd_setting_is_refused_by_name(setting):
@@ -401,6 +405,12 @@ def test_a_model_of_version_1_goes_on_from_where_it_stood(name):
     for _ in range(20):
         model.partial_fit(make.X, make.y)
     assert model.score(make.X, make.y) >= score - 0.03
+    many = np.tile(make.X, (3000, 1)), np.tile(make.y, 3000)
+    one, two = (
+        sc.load(make.HERE / f"models-v1/{name}.sclf").set_params(n_lanes=n).partial_fit(*many).coef_
+        for n in (1, 2)
+    )
+    assert 0 < np.linalg.norm(two - one) < 0.1 * np.linalg.norm(one)
 
 
 @pytest.mark.parametrize("kind", ONLINE)
@@ -441,3 +451,91 @@ def test_only_rows_that_need_a_step_for_each_column_need_the_memory_for_it():
         sc.PegasosSVM(max_iter=1).fit(sp.hstack([X, empty], format="csr"), y)
         with pytest.raises(sc.DataError, match=r"differ in scale.*raise memory"):
             sc.PegasosSVM(max_iter=1).fit(sp.hstack([raw(X), empty], format="csr"), y)
+
+
+def documents(n_rows):
+    X, y = sc.synthetic.rcv1_shaped(n_rows).to_dask()
+    return sp.csr_array(X.compute()), y.compute()
+
+
+def test_perceptrons_in_lanes_follow_a_plain_loop():
+    X, y = blobs(4000)
+    rows, theta = np.column_stack([X, np.ones(len(y))]) * (2 * y - 1)[:, None], np.zeros(13)
+    for epoch in range(2):
+        [buffer] = Shuffled(0, epoch).buffers(len(y))
+        blocks = np.split(rows[buffer.picks(np.array([0, len(y)]))[1]], [1024, 2048, 3072])
+        lanes = np.array([theta] * 3)
+        for number, block in enumerate(blocks):
+            for row in block:
+                lanes[number % 3] += 3 * row * (lanes[number % 3] @ row <= 0)
+        theta = lanes.mean(axis=0)
+    model = sc.Perceptron(max_iter=2, tol=None, n_lanes=3).fit(X, y)
+    np.testing.assert_allclose([*model.coef_[0], *model.intercept_], theta, atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", GRADIENT)
+@pytest.mark.parametrize("name", ["sorted documents", "near-duplicates", "raw table", "a9a"])
+def test_two_lanes_reach_the_objective_of_one(kind, name, request):
+    if name == "a9a":
+        X, y = load_svmlight_file(str(request.getfixturevalue("public_data") / "svmlight/a9a"))
+    elif name == "raw table":
+        X, y = clean_table(100_000)
+        X = sp.csr_array(raw(X))
+    elif name == "near-duplicates":
+        X, y = documents(10_000)
+        X, y = X[np.arange(100_000) // 10], np.repeat(y, 10)
+        X.data *= np.random.default_rng(0).uniform(0.9, 1.1, X.nnz)
+    else:
+        X, y = documents(100_000)
+        X, y = X[np.argsort(y)], np.sort(y)
+
+    def objective(n_lanes):
+        model = kind(max_iter=5, tol=None, n_lanes=n_lanes).fit(X, y)
+        margins = np.where(y == y.max(), 1, -1) * model.decision_function(X)
+        losses = np.maximum(1 - margins, 0) if kind is sc.PegasosSVM else np.logaddexp(0, -margins)
+        return losses.mean() + model.alpha * np.square(model.coef_).sum() / 2
+
+    assert objective(2) < 1.003 * objective(1)
+
+
+@pytest.mark.parametrize(("kind", "n_classes"), list(zip(ONLINE, [2, 2, 3], strict=True)))
+def test_threads_memory_and_workers_change_no_bit_of_lanes(kind, n_classes, cluster, tmp_path):
+    X, y = blobs(100_000, n_classes)
+    store = sc.write_dataset(tmp_path / "rows", X, y, np.arange(len(y)) % 3, chunk_rows=9000)
+    settings = {"max_iter": 2, "tol": None, "average": True}
+    expected = kind(n_lanes=2, **settings).fit(store)
+    for resources in {"threads": 1}, {"threads": 3, "memory": "4MB"}:
+        with sc.config(**resources):
+            assert_identical(kind(**settings).fit(store), expected)
+    if kind is sc.SGDLogisticRegression:
+        with Client(cluster):
+            assert_identical(kind(**settings).fit(store), expected)
+    assert (kind(n_lanes=1, **settings).fit(store).coef_ != expected.coef_).any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_rows"),
+    [({"shuffle": False, "n_lanes": 2}, 5000), ({"parallel": "average"}, 100_000), ({}, 5000)],
+    ids=str,
+)
+def test_rows_in_order_shards_and_small_data_keep_one_lane(settings, n_rows):
+    X, y = blobs(n_rows)
+    model = sc.Perceptron(max_iter=1, **settings)
+    assert_identical(clone(model).fit(X, y), model.set_params(n_lanes=1).fit(X, y))
+
+
+@pytest.mark.parametrize("kind", ONLINE)
+@pytest.mark.parametrize("n_rows", [300, 2**16 + 1])
+def test_lanes_without_rows_do_no_harm(kind, n_rows):
+    X, y = blobs(n_rows)
+    one, eight = (kind(n_lanes=n, average=True, max_iter=2).fit(X, y) for n in (1, 8))
+    assert eight.score(X, y) > one.score(X, y) - 0.003
+
+
+def test_the_budget_counts_the_lanes():
+    X, y = clean_table(20_000)
+    rows = sp.hstack([X, sp.csr_array((len(y), 2**20))], format="csr")
+    with sc.config(memory="150MB"):
+        sc.PegasosSVM(max_iter=1, n_lanes=2).fit(rows, y)
+        with pytest.raises(sc.DataError, match="memory"):
+            sc.PegasosSVM(max_iter=1, n_lanes=16).fit(rows, y)

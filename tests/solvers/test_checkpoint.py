@@ -43,6 +43,7 @@ def interrupted(X, y, reads):
         (sc.LinearSVM(), CODED),
         (sc.LinearSVM(), WIDE),
         (sc.PegasosSVM(tol=None), WIDE),
+        (sc.PegasosSVM(tol=None, n_lanes=2), NARROW),
     ],
     ids=lambda value: getattr(value, "shape", value).__repr__(),
 )

@@ -11,6 +11,7 @@ import numpy as np
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
+from stream_clf.engine.lanes import count_lanes
 from stream_clf.engine.plan import Plan, summarise
 from stream_clf.errors import DataError
 from stream_clf.kernels.losses import Hinge, Logistic, Loss
@@ -35,8 +36,11 @@ from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
-from stream_clf.solvers.online import TILE_BYTES, Epochs, Learner, MeanLoss, Online
+from stream_clf.solvers.online import GROUP_PROBLEMS, TILE_BYTES, Epochs, Learner, MeanLoss, Online
 from stream_clf.solvers.problems import SURE_SCORE, Problems
+
+_MOST_COPIED_WEIGHTS = 2**20
+_LEAST_LANE_ROWS = 1024  # a lane without rows would only hold the mean back
 
 
 @immutable
@@ -87,6 +91,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
     average: bool = True
     parallel: str | None = None
     n_shards: int = 4
+    n_lanes: int | str = "auto"
     random_state: Any = 0
 
     def rule(self) -> Rule:
@@ -96,6 +101,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         super().check_settings()
         if self.tol is not None:
             self._check("tol", "None, 0 or more", lambda tol: tol >= 0)
+        self._check_lanes()
         self._check("n_shards", "a whole number, at least 1", is_count)
         if not isinstance(self.random_state, np.random.RandomState | None):
             self._check("random_state", "a whole number, 0 or more", lambda n: is_count(n + 1))
@@ -115,6 +121,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         # Wide sparse rows seldom need steps of their own, so that room is checked when they do.
         if not (self.rule().rate or (schema.sparse and schema.n_features > NARROW)):
             task += bytes_for_steps(schema.n_features, n_problems)
+        task *= self._count_lanes(schema)
         return Footprint(learner + weights + 2 * codes, task, shuffles=bool(self.shuffle))
 
     def classes_after(
@@ -143,7 +150,10 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         problems = yield from self._weighted_problems(schema)
         shards = int(self.n_shards) if self.parallel else 1
         max_iter = self.max_iter if start is None else 1
-        online = Online(self.loss, self.rule(), problems, self.shuffle, shards, max_iter, self.tol)
+        rule, n_lanes = self.rule(), self._count_lanes(schema)
+        online = Online(
+            self.loss, rule, problems, self.shuffle, shards, max_iter, self.tol, n_lanes
+        )
         if start is None:
             return (yield from self._fit_afresh(online, schema, checkpoint))
         if bool(len(start.learner.a)) != self.average or start.multi_class != self.strategy(schema):
@@ -151,6 +161,17 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         epochs = yield from online.run(Epochs(start.learner, start.seed, start.history), checkpoint)
         require_weight(epochs.learner.scalars["weight"].sum(), schema)
         return self._fitted(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
+
+    def _count_lanes(self, schema: Schema) -> int:
+        """Many problems use the cores by groups, and many weights cost too much to copy."""
+        n_problems = len(self._problems(schema))
+        wide = schema.n_features > min(schema.n_rows, _MOST_COPIED_WEIGHTS // n_problems)
+        if self.n_lanes == "auto" and (wide or n_problems > GROUP_PROBLEMS):
+            return 1
+        if self.parallel or not self.shuffle:
+            return 1
+        busy = max(schema.n_rows // _LEAST_LANE_ROWS, 1)
+        return min(count_lanes(self.n_lanes, schema.n_rows), busy)
 
     def _fit_afresh(
         self, online: Online, schema: Schema, checkpoint: Checkpoint
