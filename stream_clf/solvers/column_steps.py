@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.engine.row_orders import Sample
-from stream_clf.kernels.compiler import exact_kernel
+from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.online import LARGEST, Steps
 from stream_clf.kernels.rows import Array, column, span, value
 from stream_clf.kernels.scattered import Scattered, Table, visit
@@ -152,7 +152,7 @@ class ColumnSteps:
         return Steps(self.columns[_START], self.centres, centred, self.totals["intercept"], times)
 
 
-@exact_kernel
+@kernel
 def _add_to_sample(table: Table, totals: Array, columns: Array) -> None:
     """The values are added in order, so chunks change no bit."""
     for i in range(table.places.shape[1]):
