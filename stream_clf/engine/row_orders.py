@@ -6,6 +6,7 @@ container, the memory, the threads or the executor. `together` serves the order 
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -108,13 +109,15 @@ class Buffer:
 
         `edges` are the row numbers where chunks meet.
         """
-        ids, order = np.concatenate(list(map(np.arange, self.starts, self.stops))), self._order()
+        ids, order = _ranges(self.starts, self.stops), self._order()
         if self.positions is not None:
             wanted, order = np.unique(order[self.positions], return_inverse=True)
             ids = ids[wanted]
         chunks = self._chunks_of_blocks(edges)
-        pieces = zip(chunks, np.split(ids, np.searchsorted(ids, edges[chunks[1:]])), strict=True)
-        return {chunk: piece - edges[chunk] for chunk, piece in pieces if len(piece)}, order
+        cuts = np.append(np.searchsorted(ids, edges[chunks]), len(ids))
+        picks = ids - np.repeat(edges[chunks], np.diff(cuts))
+        pieces = zip(chunks, pairwise(cuts.tolist()), strict=True)
+        return {chunk: picks[start:stop] for chunk, (start, stop) in pieces if start < stop}, order
 
     def chunks(self, edges: Array) -> list[int]:
         """Those that `picks` names. Only a slice has to be shuffled to find them."""
@@ -125,7 +128,7 @@ class Buffer:
     def _chunks_of_blocks(self, edges: Array) -> list[int]:
         firsts = np.searchsorted(edges, self.starts, side="right") - 1
         ends = np.searchsorted(edges, self.stops)
-        return list(np.unique(np.concatenate(list(map(np.arange, firsts, ends)))).tolist())
+        return list(np.unique(_ranges(firsts, ends)).tolist())
 
     def _order(self) -> Array:
         """Spread short runs of rows over windows, as blocks over buffers, and shuffle those.
@@ -139,6 +142,14 @@ class Buffer:
         shuffled = windows.take(random.permutation(windows.shape[1]), axis=1)
         order: Array = shuffled[shuffled < n_rows]
         return order
+
+
+def _ranges(starts: Array, stops: Array) -> Array:
+    """The numbers of each range, one after another."""
+    lengths = stops - starts
+    numbers: Array = np.repeat(stops - lengths.cumsum(), lengths)
+    numbers += np.arange(len(numbers))
+    return numbers
 
 
 def _stratified(n_strata: int, n_groups: int, random: np.random.Generator) -> Array:

@@ -17,11 +17,18 @@ class TaskThreads:
 
     def each(self, function: Callable[[A], None], items: Sequence[A]) -> None:
         """Call the function on every item, in any order, and wait for all."""
-        if min(self.count, len(items)) > 1:
-            with ThreadPoolExecutor(self.count, "stream-clf") as pool:
-                list(pool.map(function, items))
-        else:
-            list(map(function, items))
+        waiting = iter(list(items))  # which threads can share
+
+        def work() -> None:
+            for item in waiting:
+                function(item)
+
+        # This thread works too: it has a core already, where a new one must find one.
+        with ThreadPoolExecutor(self.count, "stream-clf") as pool:
+            others = [pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+            work()
+        for other in others:
+            other.result()
 
 
 def task_threads(n_tasks: int) -> TaskThreads:

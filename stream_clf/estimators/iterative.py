@@ -74,6 +74,7 @@ class LikelihoodClassifier(Classifier):
         return Summary.of(fitted_of(self))
 
 
+@with_parameters
 class LogisticRegression(LikelihoodClassifier):
     """P(y = 1 | x) = 1 / (1 + exp(-(w . x + b))), and softmax for three classes or more.
 
@@ -85,7 +86,8 @@ class LogisticRegression(LikelihoodClassifier):
         The penalty is `l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2`. It spares the intercept.
     solver : {"auto", "irls", "lbfgs"}, default="auto"
         Newton's method, or preconditioned L-BFGS. "auto" takes Newton's up to about 2,000
-        parameters. Standard errors need it.
+        parameters. Standard errors need it. For wider binary problems with an L2 penalty, "auto"
+        takes dual coordinate ascent where that is quicker, and a number for each row fits `memory`.
     tol : float, default=1e-8
         Stop when the objective is estimated to be within this share of its minimum, and a duality
         gap proves that it is within this share or 1e-6, whichever is larger.
@@ -98,13 +100,16 @@ class LogisticRegression(LikelihoodClassifier):
         "auto" is softmax, or one-vs-rest for multilabel targets. "ovo" gives no probabilities.
     warm_start : bool, default=False
         Start from the last fit's coefficients.
+    n_lanes : int or "auto", default="auto"
+        How many cores an epoch of dual ascent can use. "auto" is 2 from 100,000 rows, and else 1.
+        More lanes need more epochs. The threads never change the result.
 
     Attributes
     ----------
     coef_, intercept_ : ndarray
         One row for two classes; else one for each class, label or pair.
-    solver_ : {"irls", "lbfgs"}
-        The solver that was used.
+    solver_ : {"irls", "lbfgs", "dual"}
+        The solver that finished the fit; with several problems, the first one's.
     converged_ : bool
         Whether that proof succeeded.
     duality_gap_ : float or None
@@ -123,6 +128,9 @@ class LogisticRegression(LikelihoodClassifier):
     >>> model.summary().odds_ratio.round(6)
     array([0.5, 2. ])
     """
+
+    _: KW_ONLY
+    n_lanes: int | str = "auto"
 
 
 class ProbitRegression(LikelihoodClassifier):
@@ -163,6 +171,8 @@ class LinearSVM(Classifier):
     class_weight : dict or "balanced", optional
         Multiplies the weight of each row, by its label.
     multi_class : {"ovr", "ovo"}, default="ovr"
+    n_lanes : int or "auto", default="auto"
+        As for `LogisticRegression`.
 
     Attributes
     ----------
@@ -193,5 +203,6 @@ class LinearSVM(Classifier):
     fit_intercept: bool = True
     class_weight: Any = None
     multi_class: str = "ovr"
+    n_lanes: int | str = "auto"
 
     fit = fit

@@ -54,8 +54,7 @@ class Scattered:
             part if own == dtypes else _widened(*part, dtypes)
             for part, own in zip(parts, found, strict=True)
         ]
-        places = np.concatenate([_places(rows, picks) for rows, picks in parts], axis=1)
-        table = Table(places, *(np.empty(0, dtype) for dtype in dtypes))
+        table = Table(_places(parts), *(np.empty(0, dtype) for dtype in dtypes))
         return cls(table, parts[0][0].shape[1], [rows for rows, _ in parts])
 
     def __reduce__(self) -> NoReturn:
@@ -95,20 +94,45 @@ def _widened(rows: Rows, picks: Array, dtypes: Sequence[Any]) -> tuple[Rows, Arr
     return wide, np.arange(len(picks))
 
 
-def _places(rows: Rows, picks: Array) -> Array:
-    if len(picks) and not 0 <= picks.min() <= picks.max() < rows.shape[0]:
-        raise IndexError(f"A row outside the {rows.shape[0]} of a chunk was picked.")
-    places = np.empty((3, len(picks)), np.int64)
-    if isinstance(rows, Csr):
-        starts = rows.indptr[picks].astype(np.int64, copy=False)
-        places[_LENGTH] = rows.indptr[1:][picks] - starts
-    else:
-        starts, places[_LENGTH] = picks * np.int64(rows.shape[1]), rows.shape[1]
-    for which, array in enumerate(_arrays(rows), _VALUES):
-        if not array.flags.c_contiguous:
+def _places(parts: Sequence[tuple[Rows, Array]]) -> Array:
+    places, at = np.empty((3, sum(len(picks) for _, picks in parts)), np.int64), 0
+    for rows, picks in parts:
+        arrays = _arrays(rows)
+        if not all(array.flags.c_contiguous for array in arrays):
             raise ValueError("The rows of a chunk must be contiguous.")
-        places[which] = array.ctypes.data + array.itemsize * starts
+        values, indices, indptr = arrays[0], arrays[-1], getattr(rows, "indptr", None)
+        memory = values.ctypes.data, values.itemsize, indices.ctypes.data, indices.itemsize
+        if not _locate(indptr, rows.shape[0], rows.shape[1], picks, *memory, places, at):
+            raise IndexError(f"A row outside the {rows.shape[0]} of a chunk was picked.")
+        at += len(picks)
     return places
+
+
+@kernel
+def _locate(
+    indptr: Array | None,
+    n_rows: int,
+    width: int,
+    picks: Array,
+    values: int,
+    value_size: int,
+    indices: int,
+    index_size: int,
+    places: Array,
+    at: int,
+) -> bool:
+    """Fill `places` from column `at`, or return False at a pick that is no row."""
+    for i in range(len(picks)):
+        row = picks[i]
+        if not 0 <= row < n_rows:
+            return False
+        start, length = row * width, width
+        if indptr is not None:
+            start, length = indptr[row], indptr[row + 1] - indptr[row]
+        places[_LENGTH, at + i] = length
+        places[_VALUES, at + i] = values + value_size * start
+        places[_INDICES, at + i] = indices + index_size * start
+    return True
 
 
 @kernel

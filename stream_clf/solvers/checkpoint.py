@@ -22,7 +22,7 @@ FORMAT_VERSION = 2
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
 _STATES = {
     "Cholesky": "cholesky",
-    "DualState": "svm.duality",
+    "DualState": "dual.certificate",
     "Hessian": "smooth.hessian",
     "Step": "smooth.step",
     "Epochs": "online",

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.workers import active_client
+from stream_clf.kernels.losses import Logistic
+from stream_clf.solvers.dual.ascent import ascent_footprint
 from stream_clf.solvers.smooth.curvature import GRAM_ROWS
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
@@ -37,6 +40,8 @@ class Choice:
         the intercepts fit.
     footprint
         Of one problem.
+    tries_dual
+        Dual ascent goes first, if the columns' statistics suit it and there is no warm start.
     """
 
     solver: Literal["irls", "lbfgs"]
@@ -46,6 +51,7 @@ class Choice:
     memory: int
     most_columns: int
     footprint: Footprint
+    tries_dual: bool = False
 
 
 def choose_solver(problem: "Likelihood") -> Choice:
@@ -82,6 +88,9 @@ def choose_solver(problem: "Likelihood") -> Choice:
     fitting = math.isqrt(max(room - model - task - scores.least, 0) // _newton_footprint(1).least)
     exact = max(needed if needed <= fitting else 0, min(size, _MOST_FOR_HESSIAN, fitting // 2))
     exact -= exact % problem.n_scores
+    footprint = Footprint(model, task, shuffles=online) + _newton_footprint(exact) + scores
+    ascent = ascent_footprint(problem.n_rows, problem.n_features, problem.n_lanes)
+    dual = online and _has_dual(problem) and 2 * ascent.least <= room - footprint.least
     return Choice(
         "lbfgs",
         "blocks" if blocks else "diagonal",
@@ -89,8 +98,15 @@ def choose_solver(problem: "Likelihood") -> Choice:
         cheap and exact == size,
         memory,
         exact // problem.n_scores - 1,
-        Footprint(model, task, shuffles=online) + _newton_footprint(exact) + scores,
+        footprint + ascent if dual else footprint,
+        dual,
     )
+
+
+def _has_dual(problem: "Likelihood") -> bool:
+    """Its epochs run on one machine, so a cluster keeps a solver that spreads over the workers."""
+    plain = isinstance(problem.loss, Logistic) and problem.l2 > 0 and not problem.left_out
+    return plain and problem.solver == "auto" and active_client() is None
 
 
 def _newton_footprint(size: int) -> Footprint:

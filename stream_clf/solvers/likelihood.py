@@ -7,17 +7,21 @@ import numpy as np
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.row_orders import Sample
-from stream_clf.kernels.losses import Loss
+from stream_clf.kernels.losses import Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.choice import Choice, choose_solver
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
+from stream_clf.solvers.dual.ascent import Ascent
+from stream_clf.solvers.dual.certificate import DualProblem
+from stream_clf.solvers.dual.logistic import ascend_while_quick, suits_ascent
 from stream_clf.solvers.inference import Inference, standard_errors
 from stream_clf.solvers.online import Epochs, Learner, Online
-from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.outcome import History, Outcome, later
 from stream_clf.solvers.problems import SURE_SCORE, Problems
+from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.smooth.lbfgs import Lbfgs
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
@@ -64,6 +68,7 @@ class Likelihood:
     tol: float
     max_iter: int
     copies: int = 1
+    n_lanes: int | str = "auto"
 
     @property
     def size(self) -> int:
@@ -96,6 +101,8 @@ class Likelihood:
         )
         centre = statistics.mean() if self.fit_intercept else np.zeros(self.n_features)
         fit = _Fit(self, choice, objective, statistics, centre, sample)
+        if start is None and choice.tries_dual and suits_ascent(1 / self.l2, statistics):
+            return (yield from fit.run_dual(checkpoint))
         return (yield from fit.run(None if start is None else start * free[:, None], checkpoint))
 
     def _sample(self, choice: Choice) -> Sample | None:
@@ -134,6 +141,24 @@ class _Fit:
         if solution.newton is None or self.problem.l1:
             return estimate
         return (yield from self._with_inference(estimate, solution.newton))
+
+    def run_dual(self, checkpoint: Checkpoint) -> Plan[Estimate]:
+        """Dual ascent, and if that turns out slow, L-BFGS from its result."""
+        problem, origin = self.problem, np.zeros(self.problem.n_features)
+        settings = problem.fit_intercept, problem.tol, problem.max_iter
+        dual = DualProblem(1 / problem.l2, False, origin, *settings, Logistic())
+        ascent = Ascent(dual, self.statistics, problem.n_lanes, PROVED)
+        state = yield from ascend_while_quick(ascent, problem.n_rows, checkpoint / "dual")
+        theta = np.append(state.intercept, state.w)[:, None]
+        history = [_in_units_of_loss(entry, problem.l2) for entry in state.history]
+        if state.outcome == "stalled":
+            rest = replace(self, problem=replace(problem, max_iter=problem.max_iter - len(history)))
+            found = yield from rest.run(theta, checkpoint)
+            return replace(found, history=history + later(found.history, state.passes))
+        loss = history[-1]["objective"] - problem.l2 * float(state.w @ state.w) / 2
+        inference = Inference(-loss, int(self.objective.free.sum()))
+        gap = min(state.gap, 1.0)
+        return Estimate(theta, history, state.outcome, inference, self.statistics, "dual", gap)
 
     def _newton(self) -> Newton:
         problem, cheap = self.problem, self.choice.cheap_hessian
@@ -202,3 +227,9 @@ class _Fit:
         count = estimate.inference.n_parameters - int(aliased.sum())
         inference = Inference(-state.point.loss, count, errors, aliased, separated)
         return replace(estimate, theta=theta, inference=inference, outcome=outcome)
+
+
+def _in_units_of_loss(entry: dict[str, float], l2: float) -> dict[str, float]:
+    """Dual ascent records C times the objective, and the gap as a share of it."""
+    objective = l2 * entry["objective"]
+    return {**entry, "objective": objective, "gap": entry["gap"] * objective}

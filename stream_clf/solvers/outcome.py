@@ -7,3 +7,8 @@ Outcome: TypeAlias = Literal[
 ]
 # An entry for each iteration, with at least "passes" so far and the "objective".
 History: TypeAlias = list[dict[str, float]]
+
+
+def later(history: History, passes: int) -> History:
+    """The history of a solver that began after this many passes."""
+    return [{**entry, "passes": entry["passes"] + passes} for entry in history]

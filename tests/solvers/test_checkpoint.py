@@ -10,6 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 RANDOM = np.random.default_rng(0)
 NARROW = RANDOM.normal(size=(25_000, 4))
 WIDE = sp.random_array((300, 2500), density=0.02, format="csr", rng=0)
+TALL_AND_WIDE = sp.random_array((10_000, 2500), density=0.002, format="csr", rng=0)
 CODED = np.vstack([np.full((2, 4), 1e10), NARROW[:298]])
 WIDE_CODED = sp.hstack([CODED, WIDE], format="csr")
 
@@ -42,6 +43,8 @@ def interrupted(X, y, reads):
         (sc.LinearSVM(), NARROW),
         (sc.LinearSVM(), CODED),
         (sc.LinearSVM(), WIDE),
+        (sc.LinearSVM(n_lanes=2), TALL_AND_WIDE),
+        (sc.LogisticRegression(multi_class="ovr", n_lanes=2), TALL_AND_WIDE),
         (sc.PegasosSVM(tol=None), WIDE),
         (sc.PegasosSVM(tol=None, n_lanes=2), NARROW),
     ],

@@ -1,6 +1,6 @@
 """Logistic, softmax and probit regression: maximum likelihood, with or without a penalty."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -130,6 +130,15 @@ class LogisticMethod(LikelihoodMethod):
     loss = Logistic()
     link = "logit"
     multi_classes = ("auto", "multinomial", "ovr", "ovo")
+
+    n_lanes: int | str = "auto"
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        self._check_lanes()
+
+    def _likelihood(self, schema: Schema) -> Likelihood:
+        return replace(super()._likelihood(schema), n_lanes=self.n_lanes)
 
 
 @immutable

@@ -38,11 +38,13 @@ class SvmMethod(IterativeMethod):
 
     C: float = 1.0
     tol: float = 1e-4
+    n_lanes: int | str = "auto"
 
     def check_settings(self) -> None:
         super().check_settings()
         self._check("C", "above 0 (inf for the hard margin)", lambda C: C > 0)
         self._check("tol", "0 or more", lambda tol: tol >= 0)
+        self._check_lanes()
 
     def footprint(self, schema: Schema) -> Footprint:
         return self._solver(schema, self._problems(schema)).footprint()
@@ -77,5 +79,6 @@ class SvmMethod(IterativeMethod):
             tol=self.tol,
             max_iter=self.max_iter,
             copies=len(problems),
+            n_lanes=self.n_lanes,
         )
         return EachProblem(max_margin, problems)

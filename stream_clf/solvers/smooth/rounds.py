@@ -14,7 +14,7 @@ from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.inference import in_own_units
-from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.outcome import History, Outcome, later
 from stream_clf.solvers.smooth.duality import allowed_gap
 from stream_clf.solvers.smooth.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
@@ -48,7 +48,7 @@ def lbfgs_rounds(
         lbfgs = replace(lbfgs, max_iter=min(max_iter - len(history), length))
         centred = np.vstack([theta[0] + newton.centre @ theta[1:], theta[1:]])
         state = yield from lbfgs.minimise(centred, checkpoint / "lbfgs")
-        history, passes = history + _later(state.history, passes), passes + state.passes
+        history, passes = history + later(state.history, passes), passes + state.passes
         point = _uncentred(state.point, newton.centre)
         gap = point.value if lbfgs.objective.free[0] else lbfgs.gradient_gap(point, whole=True)
         if outcome := _outcome_alone(lbfgs, state, gap, len(history) >= max_iter, newton.cheap):
@@ -61,7 +61,7 @@ def lbfgs_rounds(
             found = yield from newton.minimise(point.theta, checkpoint / "newton")
         else:
             found = yield from newton.resume(point, checkpoint / "newton")
-        history, passes = history + _later(found.history, passes), passes + found.passes
+        history, passes = history + later(found.history, passes), passes + found.passes
         solution = Solution(found.point, history[-max_iter:], found.outcome, found.gap)
         if len(columns) == len(newton.centre):
             return replace(solution, newton=found)
@@ -113,7 +113,3 @@ def _exact_columns(lbfgs: Lbfgs, state: LbfgsState, earlier: Array) -> Array:
 def _uncentred(point: Point, centre: Array) -> Point:
     gradient = point.gradient + np.outer(np.append(0, centre), point.gradient[0])
     return replace(point, theta=in_own_units(point.theta, centre), gradient=gradient)
-
-
-def _later(history: History, passes: int) -> History:
-    return [{**entry, "passes": entry["passes"] + passes} for entry in history]

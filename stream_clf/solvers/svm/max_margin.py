@@ -1,6 +1,7 @@
 """The exact linear SVM for one problem: which method, and from where."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,10 @@ from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
+from stream_clf.solvers.dual.ascent import Ascent, ascent_footprint
+from stream_clf.solvers.dual.certificate import DualProblem, DualState
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.duality import PROVED
-from stream_clf.solvers.svm.dual_ascent import ascend_epoch
-from stream_clf.solvers.svm.duality import DualState, Svm
 from stream_clf.solvers.svm.smoothing import rounded_start, soft_path
 from stream_clf.solvers.svm.working_set import exchange
 
@@ -46,13 +47,13 @@ class MaxMargin:
     tol: float
     max_iter: int
     copies: int = 1
+    n_lanes: int | str = "auto"
 
     def footprint(self) -> Footprint:
         """Of one copy. The dual values before and after a pass are all that grows with rows."""
-        duals, vector = 3 * 8 * self.n_rows, 8 * self.n_features
         if self._narrow():
-            return Footprint(duals) + self._narrow_footprint()
-        return Footprint(duals * 9 // 8 + 8 * vector, 4 * vector, shuffles=True)
+            return Footprint(3 * 8 * self.n_rows) + self._narrow_footprint()
+        return ascent_footprint(self.n_rows, self.n_features, self.n_lanes)
 
     def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[Separator]:
         """It starts from dual values of 0, and has no use for a `start`."""
@@ -67,11 +68,12 @@ class MaxMargin:
             return Separator(theta, [], "converged", statistics, np.empty(0, np.int64), 0.0, solver)
         centre = statistics.mean() if narrow and self.fit_intercept else np.zeros(self.n_features)
         C = _hard_margin_c(statistics, centre) if hard else self.C
-        svm = Svm(C, hard, centre, self.fit_intercept, self.tol, self.max_iter)
+        svm = DualProblem(C, hard, centre, self.fit_intercept, self.tol, self.max_iter)
+        advance: Callable[[DualState], Plan[DualState]]
         if narrow:
             advance = functools.partial(exchange, svm, self._working_rows())
         else:
-            advance = functools.partial(ascend_epoch, svm, self._rho(statistics))
+            advance = Ascent(svm, statistics, self.n_lanes, self.tol).advance
         state = yield from checkpoint.iterate(
             self._start(svm, narrow, statistics, checkpoint), advance
         )
@@ -86,22 +88,13 @@ class MaxMargin:
         )
 
     def _start(
-        self, svm: Svm, narrow: bool, statistics: ColumnStatistics, checkpoint: Checkpoint
+        self, svm: DualProblem, narrow: bool, statistics: ColumnStatistics, checkpoint: Checkpoint
     ) -> Plan[DualState]:
         state = DualState(np.zeros(self.n_rows), np.zeros(self.n_features), 0.0, 1.0, 0, [])
         if narrow and not svm.hard and self.n_rows > self._working_rows():
             weight = self._working_rows() * statistics.row_weight
             state = yield from rounded_start(svm, state, weight, checkpoint / "rounded")
         return state
-
-    def _rho(self, statistics: ColumnStatistics) -> float:
-        """The penalty parameter of the augmented Lagrangian for sum a y = 0.
-
-        With it the intercept steps like a column with a tenth of a typical |x|^2. At a small C the
-        dual values are too small to move it to the margin that way, so it steps more.
-        """
-        least = 10 / (self.C * statistics.total_weight)
-        return self.fit_intercept * max(0.1 * statistics.typical_square, least)
 
     def _narrow(self) -> bool:
         room = model_allowance() - self.copies * 3 * 8 * self.n_rows

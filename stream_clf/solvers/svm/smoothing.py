@@ -15,18 +15,18 @@ from stream_clf.kernels.losses import Loss, RoundedHinge, SoftHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.design import scores_of
+from stream_clf.solvers.dual.certificate import DualProblem, DualState
 from stream_clf.solvers.smooth.newton import Newton
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
 from stream_clf.solvers.smooth.row_terms import RowTerms
 from stream_clf.solvers.smooth.step import EPSILON
-from stream_clf.solvers.svm.duality import DualState, Svm
 
 _SHARPER = 4.0
 _WIDTHS = [_SHARPER**-power for power in range(12)]
 
 
 def rounded_start(
-    svm: Svm, state: DualState, weight: float, checkpoint: Checkpoint
+    svm: DualProblem, state: DualState, weight: float, checkpoint: Checkpoint
 ) -> Plan[DualState]:
     """Sharpen the rounded hinge until the rows in its bend fit a working set of this `weight`."""
     theta = np.zeros((len(state.w) + 1, 1))
@@ -42,7 +42,7 @@ def rounded_start(
     return state
 
 
-def soft_path(svm: Svm, state: DualState, checkpoint: Checkpoint) -> Plan[DualState]:
+def soft_path(svm: DualProblem, state: DualState, checkpoint: Checkpoint) -> Plan[DualState]:
     """Improve on a state that has stalled, if possible.
 
     The soft problem's minimum is convex in the width, and at width 0 it is the SVM's. So the line
@@ -70,7 +70,7 @@ def soft_path(svm: Svm, state: DualState, checkpoint: Checkpoint) -> Plan[DualSt
     )
 
 
-def _newton(svm: Svm, loss: Loss) -> Newton:
+def _newton(svm: DualProblem, loss: Loss) -> Newton:
     """For the objective over C."""
     columns = np.arange(len(svm.centre))
     l2 = np.append(0.0, np.full(len(columns), 1 / svm.C))
@@ -80,7 +80,7 @@ def _newton(svm: Svm, loss: Loss) -> Newton:
 
 
 def _with_duals(
-    svm: Svm, state: DualState, loss: Loss, theta: Array
+    svm: DualProblem, state: DualState, loss: Loss, theta: Array
 ) -> Plan[tuple[DualState, float]]:
     """The state at `theta`, with the dual values that the loss implies; and the total hinge."""
     found = yield from summarise(_Slopes(loss, theta, isinstance(loss, SoftHinge)), "dual values")

@@ -14,14 +14,14 @@ from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import uniform
 from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Csr
+from stream_clf.solvers.dual.certificate import Certifying, DualProblem, DualState, GapSums
 from stream_clf.solvers.outcome import Outcome
-from stream_clf.solvers.svm.duality import Certifying, DualState, GapSums, Svm
 from stream_clf.solvers.svm.interior_point import Subproblem
 
 _PATIENCE = 8  # rounds without a smaller gap
 
 
-def exchange(svm: Svm, size: int, state: DualState) -> Plan[DualState]:
+def exchange(svm: DualProblem, size: int, state: DualState) -> Plan[DualState]:
     """One round: measure the gap, choose `size` rows and, if need be, solve for them."""
     certifying = Certifying(svm, state)
     sums, chosen = yield Pass(_Choosing(certifying, size), "working set")
@@ -49,7 +49,7 @@ def exchange(svm: Svm, size: int, state: DualState) -> Plan[DualState]:
     return state
 
 
-def _outcome(svm: Svm, state: DualState) -> Outcome | None:
+def _outcome(svm: DualProblem, state: DualState) -> Outcome | None:
     gaps = [entry["gap"] for entry in state.history]
     if len(gaps) > 1 and state.gap <= svm.tol:  # after at least one exact solve
         return "converged"
@@ -98,7 +98,7 @@ class _Choosing:
 
     def add(self, summary: _Round, chunk: Chunk) -> _Round:
         margins, ids = self.certifying.margins(chunk), chunk.ids
-        state, bounds = self.certifying.state, self.certifying.svm.C * chunk.row_weights
+        state, bounds = self.certifying.state, self.certifying.problem.C * chunk.row_weights
         duals = state.duals[ids]
         # Rows between their bounds come first. Then those on the wrong side of the margin for
         # their bound, by how far; then the others, by how near. Ties fall at random.

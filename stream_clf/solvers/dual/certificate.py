@@ -1,8 +1,9 @@
-"""The SVM's state, and the pass that certifies how far it is from the optimum.
+"""The state of a dual solver, and the pass that certifies how far it is from the optimum.
 
-    primal   |w|^2 / 2 + sum_i C weight_i max(0, 1 - y_i (w . (x_i - centre) + b))
-    dual     sum a - |sum a y (x - centre)|^2 / 2,   0 <= a_i <= C weight_i,   sum a y = 0
+    primal   |w|^2 / 2 + sum_i C weight_i loss(y_i (w . (x_i - centre) + b))
+    dual     sum gain(a) - |sum a y (x - centre)|^2 / 2,   0 <= a_i <= C weight_i,   sum a y = 0
 
+For the hinge, gain(a) = a. For the logistic loss it is C weight entropy(a / (C weight)).
 Any feasible dual value is below the optimum, and any primal value above it.
 """
 
@@ -12,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.kernels.dual import add_logistic_sums
+from stream_clf.kernels.losses import Hinge, Logistic
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.sums import add_by_group
@@ -30,11 +33,12 @@ class DualState:
     history: History
     outcome: Outcome | None = None
     skips: Array | None = None  # for shrinking: how many epochs will skip each row
+    push: float = 0.0  # the augmented Lagrangian's part of the intercept: rho * sum a y
 
 
 @dataclass(frozen=True)
-class Svm:
-    """The problem. For the `hard` margin, C is so large that no separable data reaches it."""
+class DualProblem:
+    """For the `hard` margin, C is so large that no separable data reaches it."""
 
     C: float
     hard: bool
@@ -42,6 +46,11 @@ class Svm:
     fit_intercept: bool
     tol: float
     max_iter: int
+    loss: Hinge | Logistic = Hinge(1.0)  # noqa: RUF009
+
+    @property
+    def is_svm(self) -> bool:
+        return isinstance(self.loss, Hinge)
 
     def margins(self, chunk: Chunk, w: Array, intercept: float) -> Array:
         scores = product(chunk.rows, w[:, None])[:, 0] + (intercept - self.centre @ w)
@@ -50,10 +59,11 @@ class Svm:
 
 
 class GapSums(NamedTuple):
-    """Sums over rows. The last two have an entry for the negative and the positive class."""
+    """Sums over rows. The last three have an entry for the negative and the positive class."""
 
-    hinge: Array
+    loss: Array
     worst: "Largest"
+    entropies: Array
     duals: Array
     row_sums: Array  # sum a x
 
@@ -70,34 +80,44 @@ class Largest:
 class Certifying:
     """The reducer that measures both objectives of a state."""
 
-    svm: Svm
+    problem: DualProblem
     state: DualState
 
     def start(self) -> GapSums:
-        return GapSums(np.zeros(1), Largest(0.0), np.zeros(2), np.zeros((2, len(self.state.w))))
+        by_class = np.zeros(2), np.zeros(2), np.zeros((2, len(self.state.w)))
+        return GapSums(np.zeros(1), Largest(0.0), *by_class)
 
     def add(self, summary: GapSums, chunk: Chunk) -> GapSums:
-        return self.add_margins(summary, chunk, self.margins(chunk))
+        problem, state = self.problem, self.state
+        if problem.is_svm:
+            return self.add_margins(summary, chunk, self.margins(chunk))
+        data = chunk.rows, chunk.labels, problem.C * chunk.row_weights, state.duals[chunk.ids]
+        by_class = summary.entropies, summary.duals, summary.row_sums
+        model = state.w, float(state.intercept - problem.centre @ state.w)
+        summary.loss[0] += add_logistic_sums(*data, *model, *by_class) / problem.C
+        return summary
 
     def margins(self, chunk: Chunk) -> Array:
-        return self.svm.margins(chunk, self.state.w, self.state.intercept)
+        return self.problem.margins(chunk, self.state.w, self.state.intercept)
 
     def add_margins(self, summary: GapSums, chunk: Chunk, margins: Array) -> GapSums:
+        """For the hinge."""
         weights, duals = chunk.row_weights, self.state.duals[chunk.ids]
         slack = np.maximum(1 - margins, 0) * (weights > 0)
-        summary.hinge[0] += weights @ slack
+        summary.loss[0] += weights @ slack
         add_by_group(chunk.rows, duals, chunk.labels, summary.duals, summary.row_sums)
         return summary._replace(worst=summary.worst.merge(Largest(float(slack.max()))))
 
     def objectives(self, sums: GapSums) -> tuple[float, float]:
         """The primal value, and its relative gap to a feasible dual value."""
-        svm, w = self.svm, self.state.w
-        primal = w @ w / 2 + svm.C * sums.hinge[0]
-        if svm.hard and sums.worst.value < 1:  # scale w up until no row is inside the margin
+        problem, w = self.problem, self.state.w
+        primal = w @ w / 2 + problem.C * sums.loss[0]
+        if problem.hard and sums.worst.value < 1:  # scale w up until no row is inside the margin
             primal = min(primal, w @ w / 2 / (1 - sums.worst.value) ** 2)
         shares = np.ones(2)
-        if svm.fit_intercept:  # scale the heavier class down, so that sum a y = 0
+        if problem.fit_intercept:  # scale the heavier class down, so that sum a y = 0
             shares = sums.duals.min() / np.maximum(sums.duals, 1e-300)
-        pull = (shares * [-1, 1]) @ (sums.row_sums - np.outer(sums.duals, svm.centre))
-        dual = shares @ sums.duals - pull @ pull / 2
+        pull = (shares * [-1, 1]) @ (sums.row_sums - np.outer(sums.duals, problem.centre))
+        # A gain is concave and 0 at 0, so scaling a down keeps at least that share of it.
+        dual = shares @ (sums.duals if problem.is_svm else sums.entropies) - pull @ pull / 2
         return float(primal), float(max(primal - dual, 0) / max(primal, 1e-300))

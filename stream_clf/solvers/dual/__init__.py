@@ -1,0 +1,1 @@
+"""Dual coordinate ascent and its certificate, for the SVM and for logistic regression."""
