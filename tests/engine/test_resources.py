@@ -66,8 +66,8 @@ def check():
 
 with config(threads=2):
     check()
-    threads = {"processes": False, "n_workers": 1, "threads_per_worker": 2}
-    with Client(**threads, dashboard_address="127.0.0.1:0"):
+    one_process = {"processes": False, "n_workers": 1, "threads_per_worker": 2}
+    with Client(**one_process, dashboard_address="127.0.0.1:0"):
         check()
 """
 
