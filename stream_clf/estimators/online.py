@@ -82,8 +82,8 @@ class SGDLogisticRegression(OnlineClassifier):
         Learn `n_shards` shards of each epoch at once, and take the mean of their models.
     n_shards : int, default=4
     n_lanes : int or "auto", default="auto"
-        How many cores a shuffled epoch can use, unless it is `parallel`. "auto" takes 2 from
-        100,000 rows on, for a model of moderate size. It changes the model; threads do not.
+        How many cores a shuffled epoch can use, unless it is `parallel`. It changes the model;
+        threads do not. "auto" takes 2 for this model on 100,000 or more wide sparse rows, else 1.
     random_state : int, RandomState or None, default=0
 
     Attributes

@@ -506,16 +506,20 @@ def test_threads_memory_and_workers_change_no_bit_of_lanes(kind, n_classes, clus
     expected = kind(n_lanes=2, **settings).fit(store)
     for resources in {"threads": 1}, {"threads": 3, "memory": "4MB"}:
         with sc.config(**resources):
-            assert_identical(kind(**settings).fit(store), expected)
+            assert_identical(kind(n_lanes=2, **settings).fit(store), expected)
     if kind is sc.SGDLogisticRegression:
         with Client(cluster):
-            assert_identical(kind(**settings).fit(store), expected)
+            assert_identical(kind(n_lanes=2, **settings).fit(store), expected)
     assert (kind(n_lanes=1, **settings).fit(store).coef_ != expected.coef_).any()
 
 
 @pytest.mark.parametrize(
     ("settings", "n_rows"),
-    [({"shuffle": False, "n_lanes": 2}, 5000), ({"parallel": "average"}, 100_000), ({}, 5000)],
+    [
+        ({"shuffle": False, "n_lanes": 2}, 5000),
+        ({"parallel": "average", "n_lanes": 2}, 5000),
+        ({"n_lanes": 2}, 2000),
+    ],
     ids=str,
 )
 def test_rows_in_order_shards_and_small_data_keep_one_lane(settings, n_rows):
@@ -530,6 +534,17 @@ def test_lanes_without_rows_do_no_harm(kind, n_rows):
     X, y = blobs(n_rows)
     one, eight = (kind(n_lanes=n, average=True, max_iter=2).fit(X, y) for n in (1, 8))
     assert eight.score(X, y) > one.score(X, y) - 0.003
+
+
+def test_auto_takes_two_lanes_only_for_the_logistic_loss_on_many_documents():
+    X, y = documents(100_000)
+    for kind, n_rows, n_lanes in [
+        (sc.SGDLogisticRegression, 100_000, 2),
+        (sc.SGDLogisticRegression, 50_000, 1),
+        (sc.PegasosSVM, 100_000, 1),
+    ]:
+        rows = X[:n_rows], y[:n_rows]
+        assert_identical(kind(max_iter=1).fit(*rows), kind(max_iter=1, n_lanes=n_lanes).fit(*rows))
 
 
 def test_the_budget_counts_the_lanes():

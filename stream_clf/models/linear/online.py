@@ -166,7 +166,9 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         """Many problems use the cores by groups, and many weights cost too much to copy."""
         n_problems = len(self._problems(schema))
         wide = schema.n_features > min(schema.n_rows, _MOST_COPIED_WEIGHTS // n_problems)
-        if self.n_lanes == "auto" and (wide or n_problems > GROUP_PROBLEMS):
+        # With one lane, another core shuffles the next rows. Only costly rows gain more from two.
+        costly = isinstance(self.loss, Logistic) and schema.sparse and schema.n_features > NARROW
+        if self.n_lanes == "auto" and (wide or n_problems > GROUP_PROBLEMS or not costly):
             return 1
         if self.parallel or not self.shuffle:
             return 1
