@@ -45,7 +45,7 @@ def dense_logistic(work):
 
     objective = binary_objective(logistic, X, y, 0.0)
     race = Race("2,000,000 x 100: logistic to 1e-8", objective, objective(ours(1e-13)), 1e-8)
-    race.ours(ours, ladder(1e-5, 1e-9, 1))
+    race.ours(ours, ladder(1e-3, 1e-9, 1))
     yield race.against("glum", 9.7, on_each_input("IRLS", glum))
     yield race.against("scikit-learn", None, on_each_input("newton-cholesky", scikit))
     blocks = da.from_array(X, chunks=(100_000, -1)), da.from_array(y, chunks=100_000)
@@ -94,7 +94,7 @@ def mnist_softmax(work):
         return lambda tol: model.set_params(tol=tol).fit(X, y)
 
     race = Race("MNIST: softmax to 1e-4", objective, objective(ours(1e-7)), 1e-4)
-    race.ours(ours, ladder(1e-3, 1e-7))
+    race.ours(ours, ladder(1e-1, 1e-7))
     solvers = {name: (scikit(name), ladder(3e-5, 1e-7)) for name in ("newton-cg", "lbfgs")}
     yield race.against("scikit-learn", 8, solvers)
 

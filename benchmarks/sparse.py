@@ -28,7 +28,7 @@ def sparse_logistic(work):
         return lambda tol: model.set_params(tol=tol).fit(rows, y)
 
     objective = binary_objective(logistic, X, y, 1e-6)
-    model, tolerances = sc.LogisticRegression(C), ladder(1e-2, 1e-6)
+    model, tolerances = sc.LogisticRegression(C), ladder(1e-1, 1e-6)
     race, intercept = _races("logistic to 1e-4", 1e-4, objective, model, tolerances, 1e-8, X, y)
     yield intercept
     snap = _snap_ml(snapml.LogisticRegression, C, X, y)
@@ -82,7 +82,7 @@ def sparse_lasso(work):
 
     objective = binary_objective(logistic, X, y, 0.0, l1=1 / len(y))
     race = Race("RCV1-shaped: L1 logistic to 1e-3", objective, objective(ours(1e-6)), 1e-3)
-    race.ours(ours, ladder(1e-2, 1e-6))
+    race.ours(ours, ladder(1, 1e-4))  # the proved gap of a lasso is far above the true one
     solvers = _liblinear(1, X, y, {"newGLMNET": (6, ladder(1e-1, 1e-5))})
     yield race.against("multi-core LIBLINEAR", 3.5, solvers)
     yield race.against("scikit-learn", 3.5, {"liblinear": (scikit, ladder(1e-1, 1e-5))})

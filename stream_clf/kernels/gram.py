@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.kernels.compiler import exact_kernel, kernel
+from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.compiler import exact_kernel, helper, kernel
+from stream_clf.kernels.registers import BLOCK_HEIGHT, BLOCK_WIDTH, add_block
 from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
 
 _TILE_BYTES = 512 * 1024
 _LEAST_TILE_ROWS = 512  # so that adding a tile's product to `out` costs little beside making it
+_MOST_NARROW = 160  # columns; up to here BLAS spends much of its time on copying its operands
+_NARROW_TILE_BYTES = 32 * 1024  # within the L1 cache
 
 
 def add_gram(
@@ -43,6 +47,12 @@ def add_scatter(
     if isinstance(rows, Csr):
         _add_sparse_scatter(rows, picks, weights, groups, centres, out)
         return
+    if width <= _MOST_NARROW and dtype == np.float64:
+        padded = width + -width % BLOCK_WIDTH
+        tile = _aligned_zeros(_NARROW_TILE_BYTES // (8 * padded), padded)
+        upper = _aligned_zeros(padded, padded)
+        _add_narrow_scatter(rows, picks, weights, groups, centres, tile, upper, out)
+        return
     step = max(_LEAST_TILE_ROWS, _TILE_BYTES // (np.dtype(dtype).itemsize * width))
     buffer = np.empty((min(step, len(picks)), width), dtype)
     gram = np.empty((width, width), dtype)
@@ -75,16 +85,56 @@ def _add_sparse_scatter(
     _mirror(rest.T @ (totals[:, None] / 2 * rest - sums), out)
 
 
+def _aligned_zeros(height: int, width: int) -> Array:
+    """A matrix that begins a cache line, since a vector across two lines takes two loads."""
+    flat = np.zeros(height * width + 8)
+    return flat[-flat.ctypes.data % 64 // 8 :][: height * width].reshape(height, width)
+
+
+@helper
+def _centre_row(rows: Array, i: int, weight: float, centre: Array, out: Array) -> None:
+    root = np.sqrt(weight)
+    start, stop = span(rows, i)
+    for k in range(start, stop):
+        out[k] = root * (value(rows, i, k) - centre[k])
+
+
 @exact_kernel
 def _centre_rows(
     rows: Array, picks: Array, weights: Array, groups: Array, centres: Array, tile: Array
 ) -> None:
-    for n in range(len(picks)):
-        i = picks[n]
-        root, centre, centred = np.sqrt(weights[i]), centres[groups[i]], tile[n]
-        start, stop = span(rows, i)
-        for k in range(start, stop):
-            centred[k] = root * (value(rows, i, k) - centre[k])
+    for n, i in enumerate(picks):
+        _centre_row(rows, i, weights[i], centres[groups[i]], tile[n])
+
+
+@exact_kernel
+def _add_narrow_scatter(
+    rows: Array,
+    picks: Array,
+    weights: Array,
+    groups: Array,
+    centres: Array,
+    tile: Array,
+    upper: Array,
+    out: Array,
+) -> None:
+    """`tile` and `upper` are zeros, padded on the left, where the triangle wastes the least."""
+    width, row_bytes = len(out), rows.strides[0]
+    pad = len(upper) - width
+    for first in range(0, len(picks), len(tile)):
+        some = picks[first : first + len(tile)]
+        for n, i in enumerate(some):
+            _centre_row(rows, i, weights[i], centres[groups[i]], tile[n, pad:])
+        later = first + len(tile)
+        for left in range(0, len(upper), BLOCK_WIDTH):
+            for top in range(pad - pad % BLOCK_HEIGHT, left + BLOCK_WIDTH, BLOCK_HEIGHT):
+                if later < min(first + 2 * len(tile), len(picks)):  # the next tile loads meanwhile
+                    prefetch(rows[picks[later]].ctypes.data, row_bytes)
+                    later += 1
+                add_block(tile[: len(some)], upper, top, left)
+    for a in range(width):
+        for b in range(width):
+            out[a, b] += upper[pad + min(a, b), pad + max(a, b)]
 
 
 @kernel

@@ -56,7 +56,7 @@ class Cholesky:
         cls, upper: Array, independent: Array, columns: Array, scale: Array, free: Array
     ) -> "Cholesky":
         kept = columns[independent]
-        aliased = np.setdiff1d(np.flatnonzero(free), kept, assume_unique=True)
+        aliased = np.flatnonzero(free & (np.bincount(kept, minlength=len(free)) == 0))
         null = np.zeros((len(free), len(aliased)))
         null[aliased, np.arange(len(aliased))] = 1.0
         if len(kept) < len(columns):

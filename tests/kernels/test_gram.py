@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 from stream_clf.chunk import as_rows, frozen
-from stream_clf.kernels.gram import add_gram
+from stream_clf.kernels.gram import add_gram, add_scatter
 
 
 @pytest.fixture
@@ -24,6 +24,19 @@ def test_gram_equals_numpy_despite_a_huge_mean(rows, layout, weighted):
     expected = np.eye(40) + (X - centre).T * (weights if weighted else 1) @ (X - centre)
     np.testing.assert_allclose(out, expected, rtol=1e-10, atol=1e-10)
     np.testing.assert_array_equal(out, out.T)
+
+
+@pytest.mark.parametrize("width", [1, 3, 11, 12, 13, 100, 160, 161])
+@pytest.mark.parametrize("n_picks", [0, 1, 700])
+def test_the_scatter_of_picked_dense_rows_at_any_width(width, n_picks):
+    random = np.random.default_rng(width)
+    X, centres = random.normal(size=(1000, width)), random.normal(size=(3, width))
+    weights, groups = random.random(1000), random.integers(3, size=1000, dtype=np.int32)
+    picks, out = random.permutation(1000)[:n_picks], np.eye(width)
+    add_scatter(frozen(X), picks, weights, groups, centres, out)
+    centred = (X - centres[groups])[picks]
+    expected = np.eye(width) + centred.T * weights[picks] @ centred
+    np.testing.assert_allclose(out, expected, rtol=1e-12, atol=1e-11)
 
 
 def test_float32_tiles_are_centred_in_float64(rows):

@@ -34,7 +34,7 @@ class Hessian:
     columns: Array
     centre: Array
 
-    @property
+    @functools.cached_property
     def terms(self) -> Array:
         return np.append(0, self.columns + 1)
 

@@ -23,6 +23,7 @@ from stream_clf.solvers.smooth.objective import Objective, Point
 from stream_clf.solvers.smooth.step import EPSILON, Step, newton_step
 
 _FAST = 0.05  # a reused Hessian must shrink the decrement at least this much in each step
+_SLOWING = 4
 _PATIENCE = 5  # iterations in which neither the objective nor the decrement reaches a new low
 
 
@@ -115,7 +116,8 @@ class Newton:
     def _stepped(self, state: NewtonState) -> Plan[NewtonState]:
         start, step, objective = state.point, state.step, self._objective(state.precise)
         rate = step.decrement / (state.earlier[-1][1] or np.inf) if state.earlier else _FAST / 5
-        finishing = step.decrement * rate <= 2 * self.tol * start.value
+        # The rate tends to worsen, and a Hessian too soon costs more than a gradient too many.
+        finishing = _SLOWING * step.decrement * rate <= 2 * self.tol * start.value
         last = len(state.history) + 1 >= self.max_iter
         refresh = self.cheap or rate > _FAST or finishing or last
         point, passes = yield from backtrack(
