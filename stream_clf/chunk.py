@@ -143,8 +143,11 @@ def frozen(rows: Rows) -> Rows:
 
 
 def _frozen(array: Array) -> Array:
-    if not (array.flags.c_contiguous and array.flags.aligned):
+    flags = array.flags
+    if not (flags.c_contiguous and flags.aligned):
         array = array.copy(order="C")
+    elif not flags.writeable and type(array) is np.ndarray:
+        return array
     view = array.view(np.ndarray)
     view.flags.writeable = False
     return view

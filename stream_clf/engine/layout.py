@@ -53,9 +53,11 @@ class Layout:
         if summaries_alive(len(runs), 1) * footprint.task > spare:
             runs = [range(len(loaders))]  # no room to merge: add everything to one summary
 
+        reads_ahead = any(loader.maps_runs for loader in loaders)
+
         def task_bytes(threads: int) -> int:
-            # Each thread holds a chunk, and about as much again in scratch arrays.
-            chunks = 2 * threads * max(sizes, default=0)
+            # Each thread holds a chunk, about as much in scratch arrays, and perhaps the next.
+            chunks = (2 + reads_ahead) * threads * max(sizes, default=0)
             return summaries_alive(len(runs), threads) * footprint.task + chunks
 
         threads = settings().threads

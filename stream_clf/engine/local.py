@@ -39,8 +39,9 @@ class LocalExecutor:
         from dask.task_spec import Task
 
         self._prepare(runs[0][0])
+        ahead = int(self._threads > 1 and isinstance(runs[0][0], int) and self._waits_for_disk)
         graph: dict[Any, Any] = {
-            (name, number): Task((name, number), scan, reducer, None, run, self._cache, 0)
+            (name, number): Task((name, number), scan, reducer, None, run, self._cache, ahead)
             for number, run in enumerate(runs)
         }
         return dask.threaded.get(graph, merge_tree(graph, name), pool=self._pool, callbacks=[])
@@ -54,6 +55,12 @@ class LocalExecutor:
         indices = self._cache.loaders
         threads = self._threads if min(self._threads, len(indices)) > 1 else 0
         yield from read_ahead(lambda index: function(self._cache.get(index)), indices, threads)
+
+    @property
+    def _waits_for_disk(self) -> bool:
+        """Mapping a chunk is mostly waiting, so each task then has the next one read meanwhile."""
+        cache = self._cache
+        return any(each.maps_runs for n, each in cache.loaders.items() if n not in cache.kept)
 
     def _prepare(self, first: Batch) -> None:
         """A shuffle buffer needs many chunks at once, so load those to be kept on all threads."""

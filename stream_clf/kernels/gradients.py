@@ -107,6 +107,18 @@ def add_squares(rows: Rows, factors: Array, centre: Array | None, out: Array) ->
 
 
 @kernel
+def add_moments(rows: Rows, weights: Array, sums: Array, max_abs: Array) -> None:
+    """Add each column's weighted sum, and note its largest size in any row."""
+    for i in range(count(rows)):
+        weight = weights[i]
+        start, stop = span(rows, i)
+        for k in range(start, stop):
+            x, j = value(rows, i, k), column(rows, k)
+            sums[j] += weight * x
+            max_abs[j] = abs(x) if abs(x) > max_abs[j] else max_abs[j]
+
+
+@kernel
 def add_extents(
     rows: Rows,
     weights: Array,

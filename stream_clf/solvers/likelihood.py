@@ -197,7 +197,7 @@ class _Fit:
         prior = 0.02 * self.sample.stride * self.statistics.row_weight * max_abs**2
         prior[0] = 0.0
         sampled = replace(self.objective, l2=self.objective.l2 + prior, sample=self.sample)
-        newton = replace(self._newton(), objective=sampled, tol=1e-4, max_iter=30, proves=False)
+        newton = replace(self._newton(), objective=sampled, tol=1e-3, max_iter=30, proves=False)
         state = yield from newton.minimise(zero, checkpoint)
         return state.point.theta, state.step
 

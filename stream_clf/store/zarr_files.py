@@ -105,20 +105,25 @@ def read_file(file: Location, every_page: bool, start: int = 0, size: int | None
     """A file's bytes, mapped if it is local. Only then can `start` and `size` choose some."""
     if not file.is_local:
         return file.read()
-    with open(file.url, "rb") as stream:
-        size = os.fstat(stream.fileno()).st_size if size is None else size
+    descriptor = os.open(file.url, os.O_RDONLY)  # a file object costs more than a short read
+    try:
+        size = os.fstat(descriptor).st_size if size is None else size
+        if size < _LEAST_MAPPED_BYTES:
+            return os.pread(descriptor, size, start)
         # Each mapping holds a descriptor, and kept chunks must not use them all up.
-        most_mappings = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
-        if size < _LEAST_MAPPED_BYTES or (every_page and len(_mappings) >= most_mappings):
-            stream.seek(start)
-            return stream.read(size)
+        if every_page and len(_mappings) >= resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2:
+            with open(descriptor, "rb", closefd=False) as stream:
+                stream.seek(start)
+                return stream.read(size)
         # One call maps all pages faster than their faults would.
         flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if every_page else 0)
         lead = start % mmap.ALLOCATIONGRANULARITY
         page = start - lead
-        mapping = mmap.mmap(stream.fileno(), lead + size, flags, mmap.PROT_READ, offset=page)
+        mapping = mmap.mmap(descriptor, lead + size, flags, mmap.PROT_READ, offset=page)
         _mappings.add(mapping)
         return memoryview(mapping)[lead:]
+    finally:
+        os.close(descriptor)
 
 
 def read_run(file: Location, entry: ArrayEntry, start: int, stop: int) -> Array:

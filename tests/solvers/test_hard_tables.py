@@ -204,6 +204,18 @@ def test_the_gap_of_a_loose_fit_bounds_its_excess(settings, wide):
     assert -1e-12 <= excess <= loose.duality_gap_ + 1e-12 <= 0.03
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_a_last_step_that_needs_no_pass_reports_its_true_objective(n_classes, l1_ratio):
+    X, y = (a.compute() for a in sc.synthetic.tall_dense(30_000, 60, n_classes).to_dask())
+    model = sc.LogisticRegression(l1_ratio=l1_ratio, solver="irls").fit(X, y)
+    w, likelihoods = model.coef_, model.predict_proba(X.astype(float))[np.arange(len(y)), y]
+    penalty = l1_ratio * np.abs(w).sum() + (1 - l1_ratio) * np.square(w).sum() / 2
+    objective = penalty - np.log(likelihoods).sum()
+    assert model.history_[-1]["objective"] == pytest.approx(objective, rel=1e-11)
+    assert model.history_[-1]["passes"] == model.history_[-2]["passes"] + 1
+
+
 def test_only_a_penalised_fit_has_a_duality_gap():
     assert sc.LogisticRegression().fit(*plain()).duality_gap_ < 1e-8
     assert sc.LogisticRegression(C=np.inf).fit(*plain()).duality_gap_ is None

@@ -11,9 +11,8 @@ import numpy as np
 
 from stream_clf.chunk import Chunk, gather
 from stream_clf.data.draws import draws
-from stream_clf.kernels.gradients import add_squares
+from stream_clf.kernels.gradients import add_moments, add_squares
 from stream_clf.kernels.gram import add_gram
-from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.smooth.row_terms import RowCurvature
 
@@ -65,15 +64,20 @@ class Grams(NamedTuple):
 
     moments: Array  # sum c (1, x)
     squares: Array  # sum c (x - centre)(x - centre)^T
+    max_abs: Array  # of each column
 
     @classmethod
     def empty(cls, width: int, count: int) -> "Grams":
-        return cls(np.zeros((count, width + 1)), np.zeros((count, width, width)))
+        return cls(np.zeros((count, width + 1)), np.zeros((count, width, width)), np.zeros(width))
+
+    def merge(self, other: "Grams") -> "Grams":
+        max_abs = np.maximum(self.max_abs, other.max_abs)
+        return Grams(self.moments + other.moments, self.squares + other.squares, max_abs)
 
     def add(self, number: int, rows: Rows, weighting: Array, centre: Array, dtype: Any) -> None:
         self.moments[number, 0] += weighting.sum()
         if len(centre):
-            add_transposed_product(rows, weighting[:, None], self.moments[number, 1:, None])
+            add_moments(rows, weighting, self.moments[number, 1:], self.max_abs)
             add_gram(rows, weighting, centre, self.squares[number], dtype)
 
     def blocks(self, centre: Array) -> Array:

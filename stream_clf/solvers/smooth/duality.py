@@ -18,6 +18,7 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Plan, summarise
+from stream_clf.kernels.losses import Logistic
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.design import RowSum
 from stream_clf.solvers.smooth.objective import Objective, Point, RowLoss, shrunk
@@ -27,6 +28,7 @@ from stream_clf.solvers.smooth.step import Step
 # A gap must be proved to this share, or to `tol` if that is looser. Solvers go on to `tol` by their
 # estimates, but rounding, or a wide model's slack in the bound, can keep a proof from following.
 PROVED = 1e-6
+_MODELLED = 1e-9  # the most error, as a share, of an objective that is modelled and not summed
 
 
 def allowed_gap(tol: float, point: Point) -> float:
@@ -56,6 +58,32 @@ def duality_gap(
 def gap_within_step(objective: Objective, point: Point, step: Step) -> float:
     """The bound over the step's own terms, should its dual values turn out feasible."""
     return duality_gap(objective, point, step.hessian.terms, step.implied, step.curvature)
+
+
+def after_short_step(
+    objective: Objective, point: Point, step: Step, tol: float
+) -> tuple[Point, float] | None:
+    """The point after a step over all terms and the gap before it, if they need no pass.
+
+    Let no row's scores move by more than r <= 1/2. Then the dual values of the logistic and softmax
+    losses are feasible. As the curvature changes by a factor of at most exp(r), the quadratic
+    model is also right to within r / 5 of the step's curvature.
+    """
+    max_abs, loss = step.hessian.max_abs, objective.row_loss.loss
+    if max_abs is None or len(max_abs) + 1 < len(point.theta):
+        return None
+    reach = float((np.append(1.0, max_abs) @ np.abs(step.change)).sum())
+    error = reach * step.curvature / 5
+    short = reach <= 0.5 and error <= min(tol, _MODELLED) * point.value
+    if not (short and (loss is None or isinstance(loss, Logistic))):
+        return None
+    theta = objective.normalised(point.theta + step.change)
+    pull = objective.l2[:, None] * theta
+    value = point.value - step.decrement + step.curvature / 2
+    penalty = 0.5 * float(np.vdot(pull, theta)) + objective.l1_term(theta)
+    gradient = (step.implied + pull) * objective.free[:, None]
+    after = Point(theta, value, value - penalty, gradient, None, False)
+    return after, gap_within_step(objective, point, step) + error
 
 
 def proved_gap(objective: Objective, point: Point, step: Step) -> Plan[float | None]:

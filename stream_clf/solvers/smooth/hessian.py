@@ -26,13 +26,15 @@ from stream_clf.solvers.smooth.row_terms import RowCurvature
 class Hessian:
     """Over `theta[terms].ravel()`, with the intercept taken at `centre`.
 
-    If it `is_root`, the Hessian is matrix.T @ matrix.
+    If it `is_root`, the Hessian is matrix.T @ matrix. `max_abs` is that of each column over all
+    rows, if it was measured along the way.
     """
 
     matrix: Array
     is_root: bool
     columns: Array
     centre: Array
+    max_abs: Array | None = None
 
     @functools.cached_property
     def terms(self) -> Array:
@@ -142,11 +144,11 @@ class _GramByPair(_Exact):
         blocks, size = sums.blocks(self.centre), len(self.columns) + 1
         blocks *= scale
         if n_scores == 1:
-            return Hessian(blocks[0], False, self.columns, self.centre)
+            return Hessian(blocks[0], False, self.columns, self.centre, sums.max_abs)
         between = np.zeros((size, n_scores, size, n_scores))
         first, second = np.triu_indices(n_scores, 1)
         between[:, first, :, second] = between[:, second, :, first] = -blocks
-        return Hessian(_completed(between), False, self.columns, self.centre)
+        return Hessian(_completed(between), False, self.columns, self.centre, sums.max_abs)
 
 
 class _GramOfAllScores(_Exact):

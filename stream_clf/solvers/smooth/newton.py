@@ -16,7 +16,12 @@ from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.curvature import QR_NOISE, Curvature
-from stream_clf.solvers.smooth.duality import allowed_gap, gap_within_step, proved_gap
+from stream_clf.solvers.smooth.duality import (
+    after_short_step,
+    allowed_gap,
+    gap_within_step,
+    proved_gap,
+)
 from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
@@ -173,6 +178,9 @@ class Newton:
         start, allowed = state.point, allowed_gap(self.tol, state.point)
         objective = whole = self._objective(state.precise)
         point, step = start, state.step
+        short = after_short_step(whole, start, step, self.tol)
+        if short and short[1] <= allowed:
+            return _finished(state, *short)
         while (left_out := start.value - point.value) <= allowed:
             provable = left_out + gap_within_step(objective, point, step) <= allowed
             if not provable and step.decrement <= allowed and self._can_refine(state):
