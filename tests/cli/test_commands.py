@@ -145,6 +145,7 @@ def test_a_report_and_a_test_set_of_one_class(sh, days):
     assert "LogisticRegression" in Path("r.html").read_text()
 
 
+@pytest.mark.slow
 def test_many_classes_fit_a_page(sh):
     sc.write_dataset("s.zarr", sc.synthetic.rcv1_shaped(3000, 500, "topic"))
     sh("fit s.zarr --model multinomial-nb -o m.sclf")

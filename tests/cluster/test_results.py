@@ -103,6 +103,7 @@ def test_each_family_from_each_container(name, kind, client):
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.slow
 def test_convert_evaluate_predict_and_cross_validate(client, tmp_path):
     raw = write_svmlight(tmp_path / "a.svm", 20_000)
 

@@ -60,6 +60,7 @@ def assert_exact(model, X, y):
     [row_of_codes(), row_of_codes(code=1e10), start_and_end(), start_and_end(unit=1000)],
     ids=["codes", "larger codes", "seconds", "milliseconds"],
 )
+@pytest.mark.slow
 def test_every_direction_is_kept_however_the_rows_arrive(model, table, tmp_path):
     X, y = table
     for rows in X, sp.csr_array(X):
@@ -73,6 +74,7 @@ def test_every_direction_is_kept_however_the_rows_arrive(model, table, tmp_path)
 
 @pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")  # a penalty may swamp a column
 @pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.slow
 def test_hard_tables_get_the_exact_answer_wherever_float64_can_hold_it(seed):
     table = hard_table(seed, n_rows=100)
     X, y = table.X, table.y

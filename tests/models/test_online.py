@@ -113,6 +113,7 @@ def test_the_projection_holds_however_often_it_shrinks():
 
 @pytest.mark.parametrize("kind", ONLINE)
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
+@pytest.mark.slow
 def test_dense_and_sparse_rows_and_separate_problems_give_one_model(kind, multi_class):
     X, y = blobs(500, 3)
     settings = {"tol": None, "shuffle": False, "max_iter": 2}
@@ -254,6 +255,7 @@ def test_the_perceptron_names_a_column_on_a_far_larger_scale(layout):
 
 
 @pytest.mark.parametrize("parallel", [None, "average"])
+@pytest.mark.slow
 def test_one_seed_gives_one_model_though_dense_buffers_exceed_memory(parallel, tmp_path):
     rows = sp.random_array((70_000, 200), density=0.02, format="csr", rng=0)
     y = rows @ np.random.default_rng(0).normal(size=200) > 0
@@ -390,6 +392,7 @@ def test_small_calls_with_weights_equal_one_call_without_the_weightless_rows(kin
     assert auc(model, rows, y) > exact_auc(X, y) - 0.003
 
 
+@pytest.mark.slow
 def test_documents_keep_one_step_and_no_numbers_for_each_column(tmp_path):
     rows = sc.synthetic.rcv1_shaped(3000)
     sc.save(sc.PegasosSVM().fit(rows), tmp_path / "model")
@@ -431,6 +434,7 @@ def test_a_fit_that_still_improves_warns():
 
 
 @pytest.mark.filterwarnings("ignore:.*than a constant")
+@pytest.mark.slow
 def test_thousands_of_classes_stay_within_memory(tmp_path):
     rows = np.random.default_rng(0).random((20_000, 4))
     data = sc.write_dataset(tmp_path / "classes.zarr", rows, np.arange(20_000) % 3000)
@@ -475,6 +479,7 @@ def test_perceptrons_in_lanes_follow_a_plain_loop():
 
 @pytest.mark.parametrize("kind", GRADIENT)
 @pytest.mark.parametrize("name", ["sorted documents", "near-duplicates", "raw table", "a9a"])
+@pytest.mark.slow
 def test_two_lanes_reach_the_objective_of_one(kind, name, request):
     if name == "a9a":
         X, y = load_svmlight_file(str(request.getfixturevalue("public_data") / "svmlight/a9a"))

@@ -117,6 +117,7 @@ def test_wide_data_equals_svc_and_the_gap_is_honest(C):
     assert C > 1 or 0 < 1 - objective(model, WIDE, WIDE_Y, 0.1) / value <= loose.duality_gap_
 
 
+@pytest.mark.slow
 def test_shrinking_does_not_change_the_optimum():
     random = np.random.default_rng(0)
     signal = random.normal(size=(3000, 60))

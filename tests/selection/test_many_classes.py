@@ -65,6 +65,7 @@ def distances_of(model, rows):
         ("signed_distance", distances_of),
     ],
 )
+@pytest.mark.slow
 def test_lazy_results(lda, data, method, oracle):
     with within_budget():
         found = getattr(lda, method)(data)[SOME].compute()

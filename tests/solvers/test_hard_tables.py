@@ -169,6 +169,7 @@ def random_model(seed):
     return kind(C=C, l1_ratio=l1_ratio, solver=solver), 3 if loss == "softmax" else 2, small
 
 
+@pytest.mark.slow
 def test_no_hard_table_gives_a_false_claim_and_few_give_up(monkeypatch):
     found = {"optimal": [], "separated": [], "gave up": [], "false": []}
     cheap = choice._CHEAP_HESSIAN
@@ -228,6 +229,7 @@ def test_what_cannot_be_proved_within_the_memory_is_not_claimed():
     assert not model.converged_
 
 
+@pytest.mark.slow
 def test_thousands_of_classes_fit_within_the_memory():
     X, y = np.random.default_rng(0).random((20_000, 4)), np.arange(20_000) % 3000
     model = sc.LogisticRegression(solver="lbfgs", max_iter=1)
