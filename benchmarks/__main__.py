@@ -12,6 +12,7 @@ USUAL = [
     sparse.sparse_logistic,
     sparse.sparse_svm,
     sparse.sparse_lasso,
+    sparse.more_lanes,
     sparse.online,
     sparse.all_topics,
     sparse.multinomial_nb,

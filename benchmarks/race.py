@@ -19,32 +19,44 @@ class Race:
     def ours(self, fit, tolerances):
         once(lambda: fit(tolerances[0]))  # compiles
         self._curves = {}
-        self.seconds, model = self._climb("stream_clf", fit, tolerances, np.inf, tries=5)
-        self._passes = model.n_passes_
+        # At a tolerance of 1 our proof would say nothing.
+        self.seconds, model, tol = self._climb("stream_clf", fit, tolerances, np.inf, 5, 0.5)
+        self._notes = {"passes": model.n_passes_, "tol": tol}
 
     def against(self, peer, target, solvers):
         """The row for a peer's fastest solver. `solvers` maps names to (fit, tolerances)."""
-        name, seconds = None, np.inf
+        name, seconds, notes = None, np.inf, dict(self._notes)
         for solver, (fit, tolerances) in solvers.items():
-            taken, _ = self._climb(f"{peer} {solver}", fit, tolerances, seconds)
-            name, seconds = min((name, seconds), (solver, taken), key=lambda pair: pair[1])
-        notes = {"passes": self._passes, "curves": dict(self._curves)}
+            taken, _, tol = self._climb(f"{peer} {solver}", fit, tolerances, seconds)
+            if taken < seconds:
+                name, seconds, notes["peer tol"] = solver, taken, tol
+        notes["curves"] = dict(self._curves)
         if name is None:  # then its time is a lower bound
             name = next(iter(solvers))
             seconds, gap = self._curves[f"{peer} {name}"][-1]
             notes["peer fell short at"] = gap
         return Result(self.work, self.seconds, f"{peer} {name}", seconds, target, notes=notes)
 
-    def _climb(self, name, fit, tolerances, to_beat, tries=3):
-        curve = self._curves[name] = []
-        for tolerance in tolerances:
-            seconds, model = once(lambda tolerance=tolerance: fit(tolerance))
-            curve.append((seconds, float(self.objective(model) / self.best - 1)))
-            if seconds > 1.2 * to_beat:
+    def _climb(self, name, fit, tolerances, to_beat, tries=3, loosest=100):
+        """Tighten until the objective is reached. If the first rung reaches it, loosen instead."""
+        runs = {}
+
+        def suffices(tol):
+            seconds, model = once(lambda: fit(tol))
+            runs[tol] = seconds, model, float(self.objective(model) / self.best - 1)
+            self._curves[name] = [runs[each][::2] for each in sorted(runs, reverse=True)]
+            return runs[tol][2] <= self.gap
+
+        for tol in tolerances:
+            if suffices(tol):
                 break
-            if curve[-1][1] <= self.gap:
-                return median(lambda t=tolerance: fit(t), (seconds, model), tries)
-        return np.inf, None
+            if runs[tol][0] > 1.2 * to_beat or tol == tolerances[-1]:
+                return np.inf, None, None
+        rung = tolerances[0] / tolerances[1]
+        while tol == max(runs) and tol * rung <= loosest and suffices(tol * rung):
+            tol *= rung
+        hopeless = runs[tol][0] > 1.2 * to_beat
+        return *median(lambda: fit(tol), runs[tol][:2], 1 if hopeless else tries), tol
 
 
 def ladder(loosest, tightest, per_decade=2):

@@ -82,7 +82,7 @@ def sparse_lasso(work):
 
     objective = binary_objective(logistic, X, y, 0.0, l1=1 / len(y))
     race = Race("RCV1-shaped: L1 logistic to 1e-3", objective, objective(ours(1e-6)), 1e-3)
-    race.ours(ours, ladder(1, 1e-4))  # the proved gap of a lasso is far above the true one
+    race.ours(ours, ladder(0.3, 1e-4))  # the proved gap of a lasso is far above the true one
     solvers = _liblinear(1, X, y, {"newGLMNET": (6, ladder(1e-1, 1e-5))})
     yield race.against("multi-core LIBLINEAR", 3.5, solvers)
     yield race.against("scikit-learn", 3.5, {"liblinear": (scikit, ladder(1e-1, 1e-5))})
@@ -121,6 +121,20 @@ def _liblinear(C, X, y, solvers):
         return SimpleNamespace(coef_=np.ctypeslib.as_array(model.w, X.shape[1:]).copy())
 
     return {name: (partial(fit, number), steps) for name, (number, steps) in solvers.items()}
+
+
+def more_lanes(work):
+    """Epochs are counted, not timed, so two cores can tell what more lanes would need."""
+    X, y = work.sparse
+    for model in (
+        sc.LogisticRegression(1 / (1e-6 * len(y)), tol=1e-4),
+        sc.LinearSVM(1 / (1e-5 * len(y)), tol=1e-3),
+    ):
+        one = model.set_params(n_lanes=1).fit(X, y).n_iter_
+        for n_lanes in (2, 4, 8, 16):
+            name = f"RCV1-shaped: {type(model).__name__} in {n_lanes} lanes"
+            epochs = model.set_params(n_lanes=n_lanes).fit(X, y).n_iter_
+            yield Result(name, epochs, "one lane", one, at_most=True, unit="epochs")
 
 
 def online(work):

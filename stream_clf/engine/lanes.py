@@ -42,7 +42,8 @@ def count_lanes(n_lanes: int | str, n_rows: int) -> int:
     """What the setting `n_lanes` means for this data. On few rows, joining costs what it gains."""
     if n_lanes == "auto":
         return 2 if n_rows >= _LEAST_ROWS_FOR_LANES else 1
-    return int(n_lanes)
+    # A lane without rows would still shorten the steps of the others.
+    return min(int(n_lanes), max(n_rows // _MOST_BLOCK_ROWS, 1))
 
 
 @dataclass(frozen=True)

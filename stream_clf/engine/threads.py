@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.config import settings
 from stream_clf.engine.workers import active_client
 
@@ -25,7 +26,9 @@ class TaskThreads:
 
         # This thread works too: it has a core already, where a new one must find one.
         with ThreadPoolExecutor(self.count, "stream-clf") as pool:
-            others = [pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+            others = [
+                pool.submit(serial_blas()(work)) for _ in range(min(self.count, len(items)) - 1)
+            ]
             work()
         for other in others:
             other.result()

@@ -108,7 +108,7 @@ class LogisticRegression(LikelihoodClassifier):
     ----------
     coef_, intercept_ : ndarray
         One row for two classes; else one for each class, label or pair.
-    solver_ : {"irls", "lbfgs", "dual"}
+    solver_ : {"irls", "lbfgs", "dual-ascent"}
         The solver that finished the fit; with several problems, the first one's.
     converged_ : bool
         Whether that proof succeeded.

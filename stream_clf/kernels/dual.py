@@ -55,7 +55,9 @@ def ascend(
         old = duals[own]
         product, square = dot_and_square(row, 0, theta)
         margin, curvature = sign * (product + intercept), caution * (square + rho)
-        new, skips[own] = _step(loss, margin, curvature, old, bounds[i], now)
+        new, skip = _step(loss, margin, curvature, old, bounds[i], now)
+        if skip:  # it was 0, and a needless write would take the cache line from other lanes
+            skips[own] = skip
         if new != old:
             duals[own], change = new, n_lanes * sign * (new - old)
             add_row(row, 0, change, theta)

@@ -206,7 +206,7 @@ def _step(
     if rule.rate == 0.0:
         # Never step past where the loss's tangent reaches 0 (Asi and Duchi's truncated model):
         # then no row, however large, can make the weights diverge.
-        # A repeated row may go twice as far, which still leads away from no point beyond there.
+        # A repeated row may go twice as far: that moves no further from any w beyond the zero.
         step = min(
             step, min(rule.repeats, 2) * cost / (-slope * (square + intercept_square) + 1e-300)
         )

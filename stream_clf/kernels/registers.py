@@ -8,10 +8,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-# Twelve sums of four lanes, and their operands, fill the sixteen registers of AVX2.
+# Twelve vectors of four sums, and their operands, fill the sixteen registers of AVX2.
 BLOCK_HEIGHT, BLOCK_WIDTH = 4, 12
-_LANES = 4
-_VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
+_VECTOR_LENGTH = 4
+_VECTOR = ir.VectorType(ir.DoubleType(), _VECTOR_LENGTH)
 
 
 @intrinsic
@@ -31,14 +31,14 @@ def add_block(typing: Any, tile: Any, out: Any, top: Any, left: Any) -> Any:
 
         def splat(number: Any) -> Any:
             vector = builder.insert_element(_VECTOR(None), number, cgutils.int32_t(0))
-            zeros = ir.VectorType(cgutils.int32_t, _LANES)(None)
+            zeros = ir.VectorType(cgutils.int32_t, _VECTOR_LENGTH)(None)
             return builder.shuffle_vector(vector, vector, zeros)
 
         def add(target: Any, vector: Any) -> None:
             total = builder.fadd(builder.load(target, align=8), vector, flags=["contract"])
             builder.store(total, target, align=8)
 
-        places = list(itertools.product(range(BLOCK_HEIGHT), range(0, BLOCK_WIDTH, _LANES)))
+        places = list(itertools.product(range(BLOCK_HEIGHT), range(0, BLOCK_WIDTH, _VECTOR_LENGTH)))
         sums = {place: cgutils.alloca_once_value(builder, _VECTOR(None)) for place in places}
         with cgutils.for_range(builder, builder.extract_value(tile.shape, 0)) as loop:
             for a, b in places:

@@ -153,12 +153,16 @@ class _Fit:
         history = [_in_units_of_loss(entry, problem.l2) for entry in state.history]
         if state.outcome == "stalled":
             rest = replace(self, problem=replace(problem, max_iter=problem.max_iter - len(history)))
+            passes = state.passes
+            del state  # its dual values make room for L-BFGS
             found = yield from rest.run(theta, checkpoint)
-            return replace(found, history=history + later(found.history, state.passes))
+            return replace(found, history=history + later(found.history, passes))
         loss = history[-1]["objective"] - problem.l2 * float(state.w @ state.w) / 2
         inference = Inference(-loss, int(self.objective.free.sum()))
         gap = min(state.gap, 1.0)
-        return Estimate(theta, history, state.outcome, inference, self.statistics, "dual", gap)
+        return Estimate(
+            theta, history, state.outcome, inference, self.statistics, "dual-ascent", gap
+        )
 
     def _newton(self) -> Newton:
         problem, cheap = self.problem, self.choice.cheap_hessian

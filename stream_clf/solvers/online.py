@@ -220,6 +220,7 @@ class Online:
         rule = self.rule._replace(repeats=self.n_lanes)
         if len(self.problems) == 1 and not rule.rate:
             # Adding all of v to the average now and then costs less than adding every row to it.
+            # The period is a power of two, with about one row for 16 columns in each lane.
             rule = rule._replace(
                 period=2 ** (self.n_lanes * len(learner.v) // 16 + self.n_lanes).bit_length()
             )
@@ -309,7 +310,7 @@ class _Learning:
                 raise BudgetError(
                     f"These columns differ in scale, and a step for each needs "
                     f"{format_bytes(needed)}. Scale them alike, use fewer features (--hash-bits), "
-                    "or raise memory (--memory)."
+                    "or raise memory (--memory). Each lane needs that much (n_lanes, --n-lanes)."
                 )
             learner.unscale()
             learner = replace(learner, columns=np.zeros((COLUMN_NUMBERS, rows.width)))

@@ -33,7 +33,7 @@ def least(model, X, y, weights=1.0):
 def test_the_logistic_gap_bounds_the_distance_from_the_minimum(fit_intercept, n_lanes, tol):
     model = sc.LogisticRegression(tol=tol, fit_intercept=fit_intercept, n_lanes=n_lanes)
     found = objective(model.fit(X, Y, WEIGHTS), X, Y, WEIGHTS)
-    assert (model.solver_, model.converged_) == ("dual", True)
+    assert (model.solver_, model.converged_) == ("dual-ascent", True)
     assert model.history_[-1]["objective"] == pytest.approx(found, rel=1e-12)
     distance = 1 - least(model, X, Y, WEIGHTS) / found
     assert distance <= min(model.duality_gap_, tol)
@@ -54,7 +54,7 @@ def test_threads_never_change_a_model(kind):
 @pytest.mark.parametrize("kind", [sc.LogisticRegression, sc.LinearSVM])
 @pytest.mark.parametrize("rows", [np.argsort(Y), np.arange(N_ROWS) // 10], ids=["sorted", "copies"])
 def test_lanes_reach_the_same_minimum_in_few_more_epochs(kind, rows):
-    one, two = (kind(C=0.1, n_lanes=n_lanes).fit(X[rows], Y[rows]) for n_lanes in (1, 2))
+    one, two = (kind(C=0.2, n_lanes=n_lanes).fit(X[rows], Y[rows]) for n_lanes in (1, 2))
     assert two.converged_
     assert two.n_iter_ <= 2 * one.n_iter_
     expected = objective(one, X[rows], Y[rows])
@@ -68,17 +68,22 @@ def test_a_rare_class_at_a_small_c_finds_its_intercept_quickly(kind):
     assert model.n_passes_ <= 20
 
 
-@pytest.mark.parametrize("model", [sc.LogisticRegression(100), sc.LogisticRegression(l1_ratio=0.1)])
+@pytest.mark.parametrize(
+    "model",
+    [sc.LogisticRegression(100), sc.LogisticRegression(0.01), sc.LogisticRegression(l1_ratio=0.1)],
+)
 def test_what_does_not_suit_dual_ascent_goes_to_lbfgs(model):
     assert clone(model).set_params(tol=1e-2).fit(X, Y).solver_ == "lbfgs"
 
 
-def test_lbfgs_finishes_what_an_ill_scaled_column_makes_slow():
-    large = np.random.default_rng(1).normal(0, 12, N_ROWS) * (np.arange(N_ROWS) % 100 == 0)
+@pytest.mark.parametrize("scale", [4, 12])
+def test_lbfgs_finishes_what_an_ill_scaled_column_makes_slow(scale):
+    large = np.random.default_rng(1).normal(0, scale, N_ROWS) * (np.arange(N_ROWS) % 100 == 0)
     rows = sp.hstack([X, large[:, None]], format="csr")
     model = sc.LogisticRegression().fit(rows, Y)
     assert (model.solver_, model.converged_) == ("lbfgs", True)
     assert [entry["passes"] for entry in model.history_[:3]] == [1, 2, 3]  # epochs came first
+    assert model.n_passes_ <= 2 * sc.LogisticRegression(solver="lbfgs").fit(rows, Y).n_passes_
     assert objective(model, rows, Y) == pytest.approx(least(model, rows, Y), rel=1e-6)
 
 
@@ -87,3 +92,8 @@ def test_lbfgs_finishes_what_an_ill_scaled_column_makes_slow():
 def test_a_bad_number_of_lanes_is_refused(kind, n_lanes):
     with pytest.raises(ValueError, match="n_lanes"):
         kind(n_lanes=n_lanes).fit(X, Y)
+
+
+def test_lanes_that_would_have_no_rows_are_left_out():
+    one, many = (sc.LinearSVM(n_lanes=n_lanes).fit(X[:1000], Y[:1000]) for n_lanes in (1, 16))
+    np.testing.assert_array_equal(many.coef_, one.coef_)

@@ -40,7 +40,6 @@ from stream_clf.solvers.online import GROUP_PROBLEMS, TILE_BYTES, Epochs, Learne
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 
 _MOST_COPIED_WEIGHTS = 2**20
-_LEAST_LANE_ROWS = 1024  # a lane without rows would only hold the mean back
 
 
 @immutable
@@ -172,8 +171,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             return 1
         if self.parallel or not self.shuffle:
             return 1
-        busy = max(schema.n_rows // _LEAST_LANE_ROWS, 1)
-        return min(count_lanes(self.n_lanes, schema.n_rows), busy)
+        return count_lanes(self.n_lanes, schema.n_rows)
 
     def _fit_afresh(
         self, online: Online, schema: Schema, checkpoint: Checkpoint

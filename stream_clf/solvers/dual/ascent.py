@@ -22,6 +22,7 @@ from stream_clf.solvers.dual.certificate import Certifying, DualProblem, DualSta
 
 _ROUNDS = 12  # in an epoch, if the limits below allow
 _LEAST_LANE_ROWS, _MOST_LANE_ROWS = 8192, 32_768  # in a round
+_SLOWING = 1.5  # an epoch tends to shrink the gap by this much less than the one before
 _COLUMNS_PER_ROW = 8  # joining this many weights costs little beside learning a row
 
 
@@ -50,13 +51,16 @@ class Ascent:
         primal = epoch.loss + w @ w / 2
         if problem.is_svm:  # skipped rows have a loss too
             primal = abs(epoch.duals.sum() - w @ w / 2) + epoch.gap
-        guess = float(epoch.gap / max(primal, 1e-300))
-        # The multiplier step: the intercept keeps what the constraint has pushed it by, twice over.
+        estimated_gap = float(epoch.gap / max(primal, 1e-300))
+        # The multiplier step b <- b + rho sum(a y). The epoch's intercept holds that term once, as
+        # the penalty's part, so the next epoch starts with it twice.
         push = state.push + intercept - state.intercept
-        new = replace(state, duals=epoch.duals, skips=epoch.skips, w=w, gap=guess, push=push)
+        new = replace(
+            state, duals=epoch.duals, skips=epoch.skips, w=w, gap=estimated_gap, push=push
+        )
         new = replace(new, intercept=intercept + push, passes=state.passes + 1)
         # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
-        expected = guess * min(1.0, 1.5 * guess / max(state.gap, 1e-300))
+        expected = estimated_gap * min(1.0, _SLOWING * estimated_gap / max(state.gap, 1e-300))
         # The logistic certificate loses about |sum a y| in making the dual values feasible.
         balanced = problem.is_svm or abs(push) <= rho * max(problem.tol, self.proved) * primal
         near = expected <= problem.tol and balanced
@@ -71,15 +75,16 @@ class Ascent:
             if converged or last:
                 new = replace(result, gap=gap, outcome="converged" if converged else "max_iter")
             elif near:
-                new = replace(new, skips=None)  # if the guess was wrong, a skipped row may be why
+                new = replace(new, skips=None)  # a skipped row may have misled the estimate
         entry = {"passes": new.passes, "objective": float(primal), "gap": new.gap}
         return replace(new, history=[*state.history, entry])
 
     def _lanes(self, state: DualState) -> Lanes:
-        """Only the rows that are not skipped count as work for lanes."""
+        """Lanes shorten each other's steps, so each needs a round of rows that are not skipped."""
         n_rows = len(state.duals)
         skipped = 0 if state.skips is None else int(np.count_nonzero(state.skips))
-        count = count_lanes(self.n_lanes, n_rows - skipped)
+        active = n_rows - skipped
+        count = min(count_lanes(self.n_lanes, active), max(active // _LEAST_LANE_ROWS, 1))
         rows = min(n_rows // (_ROUNDS * count), _MOST_LANE_ROWS)
         rows = max(rows, _LEAST_LANE_ROWS, len(state.w) // _COLUMNS_PER_ROW)
         return Lanes(count, rows, task_threads(1))
@@ -113,16 +118,16 @@ class _Epoch:
     skips: Array
     theta: Array
     mean: Array
-    lanes: list[_Lane]
+    progress: list[Array]  # of each lane
     rounds: int = 0
 
     @property
     def loss(self) -> float:
-        return float(sum(lane.progress["loss"][0] for lane in self.lanes))
+        return float(sum(lane["loss"][0] for lane in self.progress))
 
     @property
     def gap(self) -> float:
-        return float(sum(lane.progress["gap"][0] for lane in self.lanes))
+        return float(sum(lane["gap"][0] for lane in self.progress))
 
 
 @dataclass(frozen=True)
@@ -137,11 +142,9 @@ class _Ascending:
         return _Epoch(state.duals.copy(), skips, theta, theta.copy(), [])
 
     def fork(self, summary: _Epoch, n_lanes: int) -> list[_Lane]:
-        earlier = [lane.progress for lane in summary.lanes]
         # Spare records keep the lanes' sums on different cache lines.
-        progress = earlier or [np.zeros(8, PROGRESS) for _ in range(n_lanes)]
-        summary.lanes = [_Lane(summary.theta.copy(), own) for own in progress]
-        return summary.lanes
+        summary.progress = summary.progress or [np.zeros(8, PROGRESS) for _ in range(n_lanes)]
+        return [_Lane(summary.theta.copy(), own) for own in summary.progress]
 
     def learn(self, summary: _Epoch, lane: _Lane, chunk: Chunk) -> None:
         rows, ids = Scattered.of(chunk.rows), chunk.ids
@@ -152,11 +155,11 @@ class _Ascending:
             rows, ids = rows.picked(active), ids[active]
             labels, weights = labels[active], weights[active]
         data = rows.table, ids, labels, self.problem.C * weights, summary.duals, summary.skips
-        n_lanes = float(len(summary.lanes))
+        n_lanes = float(len(summary.progress))
         ascend(self.problem.loss, *data, lane.theta, self.rho, n_lanes, lane.progress)
 
     def join(self, summary: _Epoch, lanes: list[_Lane]) -> _Epoch:
-        summary.theta = lanes[0].theta
+        summary.theta, summary.progress = lanes[0].theta, [lane.progress for lane in lanes]
         for lane in lanes[1:]:
             summary.theta += lane.theta
         summary.theta *= 1 / len(lanes)

@@ -10,13 +10,19 @@ from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.dual.ascent import Ascent
 from stream_clf.solvers.dual.certificate import DualState
 
-_MOST_STIFFNESS = 4.0  # C |x|^2; well beyond it L-BFGS can take fewer passes
-_PATIENCE = 4  # epochs in which the gap must halve
+_LEAST_CURVATURE, _MOST_CURVATURE = 1 / 20, 1.0  # of a row, as a multiple of the penalty
+_PATIENCE = 3  # epochs
+_LEAST_GAIN = 5  # the gap must shrink by this factor in that time, as it would under L-BFGS
 
 
 def suits_ascent(C: float, statistics: ColumnStatistics) -> bool:
-    """An epoch gains a share of about 1 / (1 + C |x|^2 / 4), and knows nothing of column scales."""
-    return C * statistics.row_weight * statistics.mean_square <= _MOST_STIFFNESS
+    """A row's curvature is C |x|^2 p (1 - p), and an epoch gains a share of 1 / (1 + that).
+
+    Where it is small the problem is so well conditioned that L-BFGS takes fewer passes.
+    """
+    scale = C * statistics.row_weight * statistics.mean_square
+    shares = statistics.class_weights / (statistics.class_weights.sum() or 1.0)
+    return bool(scale * shares.prod() >= _LEAST_CURVATURE and scale / 4 <= _MOST_CURVATURE)
 
 
 def ascend_while_quick(ascent: Ascent, n_rows: int, checkpoint: Checkpoint) -> Plan[DualState]:
@@ -26,7 +32,7 @@ def ascend_while_quick(ascent: Ascent, n_rows: int, checkpoint: Checkpoint) -> P
         state = yield from ascent.advance(state)
         if state.outcome or len(state.history) <= _PATIENCE:
             return state
-        quick = state.gap < state.history[-1 - _PATIENCE]["gap"] / 2
+        quick = state.gap < state.history[-1 - _PATIENCE]["gap"] / _LEAST_GAIN
         return state if quick else replace(state, outcome="stalled")
 
     start = DualState(np.zeros(n_rows), np.zeros_like(ascent.problem.centre), 0.0, 1.0, 0, [])

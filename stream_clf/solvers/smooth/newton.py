@@ -28,7 +28,7 @@ from stream_clf.solvers.smooth.objective import Objective, Point
 from stream_clf.solvers.smooth.step import EPSILON, Step, newton_step
 
 _FAST = 0.05  # a reused Hessian must shrink the decrement at least this much in each step
-_SLOWING = 4
+_SLOWING = 4  # the next step may shrink the decrement by this much less than the last
 _PATIENCE = 5  # iterations in which neither the objective nor the decrement reaches a new low
 
 
