@@ -75,6 +75,9 @@ class Chunk:
     def with_rows(self, rows: Rows) -> "Chunk":
         return replace(self, rows=rows)
 
+    def numbered(self, offset: int, picked: Array | None) -> "Chunk":
+        return Chunk(self.rows, self.targets, self.weights, self.extras, offset, picked)
+
     def take(self, picks: Array) -> "Chunk":
         """A copy of the rows at these positions."""
         return gather([(self, picks)])
@@ -107,10 +110,10 @@ def gather_view(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None
         return joined if order is None else joined.take(order, axis=0)
 
     first = parts[0][0]
-    rows = Scattered.joining([(chunk.rows, picks) for chunk, picks in parts])
+    rows = Scattered.joining([(chunk.rows, picks) for chunk, picks in parts], order)
     weighted = any(chunk.weights is not None for chunk, _ in parts)
     return Chunk(
-        cast(Rows, rows if order is None else rows.picked(order)),
+        cast(Rows, rows),
         None if first.targets is None else column(lambda chunk, picks: chunk.labels[picks]),
         column(lambda chunk, picks: chunk.row_weights[picks]) if weighted else None,
         {name: column(lambda c, picks, name=name: c.extras[name][picks]) for name in first.extras},  # type: ignore[misc]

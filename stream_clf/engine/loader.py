@@ -50,7 +50,7 @@ class Loader:
 
     def load(self, inputs: Sequence[Any] = (), picks: Array | None = None) -> Chunk:
         chunk = self.source(inputs, picks)
-        return chunk if self.keeps_ids else replace(chunk, offset=self.offset, picked=picks)
+        return chunk if self.keeps_ids else chunk.numbered(self.offset, picks)
 
     def then(self, step: Step, growth: float | None = None) -> "Loader":
         """Apply a step after loading. `growth` is the ratio of sizes, if it makes new rows."""

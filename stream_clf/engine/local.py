@@ -7,11 +7,13 @@ from typing import Any
 from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
+from stream_clf.engine.config import settings
 from stream_clf.engine.graph import merge_tree
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer
 from stream_clf.engine.tasks import Batch, ChunkCache, read_ahead, scan
+from stream_clf.engine.threads import task_pool
 
 # A task of the user's graph that feeds more chunks than this is computed once, and held.
 _MOST_REPEATS = 4
@@ -49,7 +51,8 @@ class LocalExecutor:
     def fold(self, reducer: Reducer[Any], batches: Sequence[Batch], name: str) -> Any:
         self._prepare(batches[0])
         ahead = min(self._threads - 1, len(batches) - 1, 2)
-        return scan(reducer, None, batches, self._cache, ahead)
+        with task_pool(settings().threads - 1):
+            return scan(reducer, None, batches, self._cache, ahead)
 
     def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
         indices = self._cache.loaders

@@ -4,8 +4,9 @@ import contextlib
 import copy
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.row_orders import Buffer
+from stream_clf.engine.threads import task_pool
 from stream_clf.kernels.rows import Array
 
 A = TypeVar("A")
@@ -60,9 +62,11 @@ class ChunkCache:
     def _parts(self, index: int, picks: Array) -> list[tuple[Chunk, Array]]:
         if index in self.kept or index in self.keep:
             return [(self._whole(index), picks)]
-        gaps = np.flatnonzero(np.diff(picks) > 1) + 1
-        maps = self.loaders[index].maps_runs and len(picks) > _LEAST_MAPPED_ROWS * len(gaps)
-        runs = np.split(picks, gaps) if maps else [picks]
+        runs = [picks]
+        if self.loaders[index].maps_runs and picks[-1] - picks[0] >= len(picks):
+            gaps = np.flatnonzero(picks[1:] - picks[:-1] > 1) + 1
+            if len(picks) > _LEAST_MAPPED_ROWS * len(gaps):
+                runs = [picks[a:b] for a, b in pairwise([0, *gaps.tolist(), len(picks)])]
         return [(self._load(index, run), np.arange(len(run))) for run in runs]
 
     def _load(self, index: int, picks: Array | None) -> Chunk:
@@ -76,7 +80,11 @@ def scan(
     """Add some chunks to a summary, loading at most `ahead` of them in advance."""
     # Dask may hold on to `earlier`, and run this task on it again.
     summary = reducer.start() if earlier is None else copy.deepcopy(earlier)
-    with serial_blas(), contextlib.closing(read_ahead(cache.get, batches, ahead)) as chunks:
+    with (
+        serial_blas(),
+        task_pool(ahead) as pool,
+        contextlib.closing(_ahead_in(pool, cache.get, batches, ahead)) as chunks,
+    ):
         for chunk in chunks:
             summary = reducer.add(summary, chunk)
             if cache.on_rows:
@@ -87,12 +95,16 @@ def scan(
 
 def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> Any:
     """A generator of `function(item)`, in order, with at most `threads` results in advance."""
-    if threads == 0:
+    with ThreadPoolExecutor(max(threads, 1), "stream-clf") as pool:
+        yield from _ahead_in(pool, function, items, threads)
+
+
+def _ahead_in(pool: Executor, function: Callable[[A], T], items: Iterable[A], ahead: int) -> Any:
+    if ahead == 0:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(threads, "stream-clf") as pool:
-        serial = serial_blas()(function)
-        yield from windowed(lambda item: pool.submit(serial, item), items, threads, cancel_all)
+    serial = serial_blas()(function)
+    yield from windowed(lambda item: pool.submit(serial, item), items, ahead, cancel_all)
 
 
 def windowed(

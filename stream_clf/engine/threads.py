@@ -1,7 +1,9 @@
 """Threads inside one task, for a sequential pass whose work on a chunk falls into parts."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -10,6 +12,26 @@ from stream_clf.engine.config import settings
 from stream_clf.engine.workers import active_client
 
 A = TypeVar("A")
+
+_pool: ContextVar[ThreadPoolExecutor] = ContextVar("pool")
+
+
+@contextlib.contextmanager
+def task_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """The other threads of the calling task. Nested calls get the pool of the outermost.
+
+    So loading and lanes take turns on them. One thread too many would hold up a lane, and with
+    it all that wait for the round to end.
+    """
+    if shared := _pool.get(None):
+        yield shared
+        return
+    with ThreadPoolExecutor(max(threads, 1), "stream-clf") as pool:
+        token = _pool.set(pool)
+        try:
+            yield pool
+        finally:
+            _pool.reset(token)
 
 
 @dataclass(frozen=True)
@@ -24,13 +46,15 @@ class TaskThreads:
             for item in waiting:
                 function(item)
 
-        # This thread works too: it has a core already, where a new one must find one.
-        with ThreadPoolExecutor(self.count, "stream-clf") as pool:
-            others = [
-                pool.submit(serial_blas()(work)) for _ in range(min(self.count, len(items)) - 1)
-            ]
-            work()
-        for other in others:
+        # This thread works too, and does it all if the others are busy.
+        with task_pool(self.count - 1) as pool:
+            n_others = min(self.count, len(items)) - 1
+            others = [pool.submit(serial_blas()(work)) for _ in range(n_others)]
+            try:
+                work()
+            finally:
+                started = wait([other for other in others if not other.cancel()]).done
+        for other in started:
             other.result()
 
 

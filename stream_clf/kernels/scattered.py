@@ -43,18 +43,18 @@ class Scattered:
         return cls.joining([(rows, np.arange(rows.shape[0]))])
 
     @classmethod
-    def joining(cls, parts: Sequence[tuple[Any, Array]]) -> "Scattered":
-        """The picked rows of each part, one after another."""
+    def joining(cls, parts: Sequence[tuple[Any, Array]], order: Array | None = None) -> "Scattered":
+        """The picked rows of each part, one after another, or pick `order[n]` as row n."""
         if isinstance(parts[0][0], Scattered):
             [(scattered, picks)] = parts
-            return scattered.picked(picks)  # type: ignore[no-any-return]
+            return scattered.picked(picks if order is None else picks[order])  # type: ignore[no-any-return]
         found = [[array.dtype for array in _arrays(rows)] for rows, _ in parts]
         dtypes = [np.result_type(*set(column)) for column in zip(*found, strict=True)]
         parts = [
             part if own == dtypes else _widened(*part, dtypes)
             for part, own in zip(parts, found, strict=True)
         ]
-        table = Table(_places(parts), *(np.empty(0, dtype) for dtype in dtypes))
+        table = Table(_places(parts, order), *(np.empty(0, dtype) for dtype in dtypes))
         return cls(table, parts[0][0].shape[1], [rows for rows, _ in parts])
 
     def __reduce__(self) -> NoReturn:
@@ -94,44 +94,48 @@ def _widened(rows: Rows, picks: Array, dtypes: Sequence[Any]) -> tuple[Rows, Arr
     return wide, np.arange(len(picks))
 
 
-def _places(parts: Sequence[tuple[Rows, Array]]) -> Array:
-    places, at = np.empty((3, sum(len(picks) for _, picks in parts)), np.int64), 0
-    for rows, picks in parts:
-        arrays = _arrays(rows)
-        if not all(array.flags.c_contiguous for array in arrays):
-            raise ValueError("The rows of a chunk must be contiguous.")
-        values, indices, indptr = arrays[0], arrays[-1], getattr(rows, "indptr", None)
-        memory = values.ctypes.data, values.itemsize, indices.ctypes.data, indices.itemsize
-        if not _locate(indptr, rows.shape[0], rows.shape[1], picks, *memory, places, at):
-            raise IndexError(f"A row outside the {rows.shape[0]} of a chunk was picked.")
-        at += len(picks)
+def _places(parts: Sequence[tuple[Rows, Array]], order: Array | None) -> Array:
+    """One kernel call serves all parts: a call for each would cost more than its work."""
+    pointers = [
+        np.ascontiguousarray(rows.indptr, np.int64) if isinstance(rows, Csr) else None
+        for rows, _ in parts
+    ]
+    layouts = np.array([_layout(part[0], own) for part, own in zip(parts, pointers, strict=True)])
+    picks = np.concatenate([picks for _, picks in parts], dtype=np.int64)
+    owners = np.arange(len(parts), dtype=np.uint32).repeat([len(picks) for _, picks in parts])
+    order = np.arange(len(picks)) if order is None else order
+    places = np.empty((3, len(order)), np.int64)
+    if not _locate(layouts, owners, picks, order, places):
+        raise IndexError("A row outside its chunk was picked.")
     return places
 
 
+def _layout(rows: Rows, indptr: Array | None) -> tuple[int, ...]:
+    """The shape, the address of `indptr` or 0, and the address and item size of each array."""
+    values, indices = rows[:2] if isinstance(rows, Csr) else (rows, rows)
+    if not (values.flags.c_contiguous and indices.flags.c_contiguous):
+        raise ValueError("The rows of a chunk must be contiguous.")
+    memory = values.ctypes.data, values.itemsize, indices.ctypes.data, indices.itemsize
+    return *rows.shape, 0 if indptr is None else indptr.ctypes.data, *memory
+
+
 @kernel
-def _locate(
-    indptr: Array | None,
-    n_rows: int,
-    width: int,
-    picks: Array,
-    values: int,
-    value_size: int,
-    indices: int,
-    index_size: int,
-    places: Array,
-    at: int,
-) -> bool:
-    """Fill `places` from column `at`, or return False at a pick that is no row."""
-    for i in range(len(picks)):
-        row = picks[i]
-        if not 0 <= row < n_rows:
+def _locate(layouts: Array, owners: Array, picks: Array, order: Array, places: Array) -> bool:
+    """Fill `places`, or return False at a pick that is no row. `owners` has each pick's part."""
+    for i in range(len(order)):
+        if not 0 <= order[i] < len(picks):
             return False
-        start, length = row * width, width
-        if indptr is not None:
+        pick = np.uint64(order[i])
+        row, layout = picks[pick], layouts[owners[pick]]
+        if not 0 <= row < layout[0]:
+            return False
+        start, length = row * layout[1], layout[1]
+        if layout[2]:
+            indptr = pointer(layout[2], layouts)
             start, length = indptr[row], indptr[row + 1] - indptr[row]
-        places[_LENGTH, at + i] = length
-        places[_VALUES, at + i] = values + value_size * start
-        places[_INDICES, at + i] = indices + index_size * start
+        places[_LENGTH, i] = length
+        places[_VALUES, i] = layout[3] + layout[4] * start
+        places[_INDICES, i] = layout[5] + layout[6] * start
     return True
 
 

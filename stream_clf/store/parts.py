@@ -169,7 +169,7 @@ class PartSource:
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
         if picks is None:
             chunk = self.load()
-        elif self.maps_runs and len(picks) > 1 and (np.diff(picks) == 1).all():
+        elif self.maps_runs and len(picks) > 1 and (picks[1:] - picks[:-1] == 1).all():
             chunk = self._run(int(picks[0]), int(picks[-1]) + 1)
         else:
             chunk = self.load(whole=False).take(picks)
