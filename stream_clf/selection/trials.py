@@ -166,7 +166,7 @@ class TrialRunner:
             fit_alone(key) if isinstance(key, Trial) else fit_from_one_summary(key, sharers)
             for key, sharers in _grouped(trials, lambda t: t.reducer(schema) or t).items()
         ]
-        yield from viewed(together(fits), train)
+        yield from viewed(together(fits), train if maps else split.train_in_place)
         evaluations = scored_together(scorers, functools.partial(self._evaluate, sharing=sharing))
         yield from viewed(evaluations, Chain([split.test, *maps]))
 

@@ -34,8 +34,10 @@ class EachProblem:
         plans = []
         for number in range(len(self.problems)):
             own = None if start is None else start[:, [number]]
-            view = functools.partial(self.problems.view, number)
-            plans.append(viewed(self.solver.solve(own, checkpoint / number), view))
+            plan = self.solver.solve(own, checkpoint / number)
+            if self.problems.multilabel or self.problems.n_classes > 2:
+                plan = viewed(plan, functools.partial(self.problems.view, number))
+            plans.append(plan)
         return together(plans)
 
 
