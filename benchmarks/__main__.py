@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import stream_clf as sc
-from benchmarks import cluster, dense, files, output, scaling, sparse
+from benchmarks import cluster, dense, files, output, scaling, sparse, streams
 from benchmarks.workloads import Workloads
 
 USUAL = [
@@ -30,6 +30,8 @@ USUAL = [
     files.csv,
     files.text,
     files.start_up,
+    streams.stream_losses,
+    streams.click_stream,
     scaling.from_a_store,
     scaling.more_rows,
     scaling.wider,

@@ -14,7 +14,7 @@ from benchmarks.race import logistic, scores
 from benchmarks.workloads import in_memory
 from stream_clf.synthetic.text import write_svmlight
 
-_VW = "import sys, vowpalwabbit as vw; vw.Workspace(arg_list=sys.argv[1:]).finish()"
+VW = "import sys, vowpalwabbit as vw; vw.Workspace(arg_list=sys.argv[1:]).finish()"
 
 
 def _converting(work, source, **options):
@@ -33,12 +33,13 @@ def svmlight(work):
     yield Result(name, seconds, "scikit-learn's reader", theirs, 20)
 
 
-def vowpal_wabbit(work):
-    def as_vw(source):
-        with open(source, "rb") as lines, open(source.with_suffix(".vw"), "wb") as out:
-            out.writelines(line.replace(b" ", b" | ", 1) for line in lines)
-        return source.with_suffix(".vw")
+def as_vowpal(source):
+    with open(source, "rb") as lines, open(source.with_suffix(".vw"), "wb") as out:
+        out.writelines(line.replace(b" ", b" | ", 1) for line in lines)
+    return source.with_suffix(".vw")
 
+
+def vowpal_wabbit(work):
     test = work.documents(times=0.1, random_state=1)
     write_svmlight(test, work.folder / "test.svm")
     X, y = in_memory(test)
@@ -47,9 +48,9 @@ def vowpal_wabbit(work):
     seconds, _ = warm(lambda: cli("fit", work.svmlight, "--model", "sgd-logistic", *settings), 3)
     ours = sc.load(model)
     notes = {"test loss": logistic(y * scores(ours, X[:, : ours.n_features_in_])[:, 0]).mean()}
-    train, vw = as_vw(work.svmlight), ("-c", _VW, "--quiet", "--loss_function", "logistic")
+    train, vw = as_vowpal(work.svmlight), ("-c", VW, "--quiet", "--loss_function", "logistic")
     theirs, _ = warm(lambda: process(*vw, "-d", train, "-f", model), 3)
-    process(*vw, "-t", "-i", model, "-d", as_vw(work.folder / "test.svm"), "-p", predictions)
+    process(*vw, "-t", "-i", model, "-d", as_vowpal(work.folder / "test.svm"), "-p", predictions)
     notes["peer test loss"] = logistic(y * [*map(float, predictions.read_text().split())]).mean()
     train.unlink()
     name = "That text to a saved one-epoch model, as a process"

@@ -21,11 +21,10 @@ _PACKAGES = (
 
 def line(result):
     def amount(value):
-        return (
-            ""
-            if value is None
-            else f"{value:,.{0 if value >= 100 else 1 if value >= 3 else 2}f} {result.unit}"
-        )
+        if value is None:
+            return ""
+        digits = 4 if result.unit == "log loss" else 0 if value >= 100 else 1 if value >= 3 else 2
+        return f"{value:,.{digits}f} {result.unit}"
 
     goal = ""
     if result.target is not None:

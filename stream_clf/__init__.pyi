@@ -6,6 +6,7 @@ from . import report as report
 from . import synthetic as synthetic
 from .api.files import load as load
 from .api.files import save as save
+from .api.learning import learn as learn
 from .api.predicting import calibrate as calibrate
 from .api.predicting import decide as decide
 from .api.predicting import evaluate as evaluate
@@ -32,6 +33,7 @@ from .estimators.naive_bayes import GaussianNB as GaussianNB
 from .estimators.naive_bayes import MultinomialNB as MultinomialNB
 from .estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .estimators.neighbors import NearestCentroid as NearestCentroid
+from .estimators.online import DynamicLogisticRegression as DynamicLogisticRegression
 from .estimators.online import PegasosSVM as PegasosSVM
 from .estimators.online import Perceptron as Perceptron
 from .estimators.online import SGDLogisticRegression as SGDLogisticRegression

@@ -1,8 +1,17 @@
 """The errors and warnings that users can act on."""
 
+from typing import Any
+
 
 class DataError(ValueError):
     """Bad data or a damaged file. The message names the place, the cause and the remedy."""
+
+
+class RowError(DataError):
+    """A fault of some rows alone, which a stream can skip. The message names the first."""
+
+    rows: Any = (True,)  # a flag for each row of the batch
+    origin = ""  # that batch's
 
 
 class BudgetError(DataError, MemoryError):

@@ -14,10 +14,11 @@ import stream_clf as sc
 SURFACE = {
     "stream_clf": """
         DataError DataWarning Dataset config convert open_dataset write_dataset save load
-        evaluate evaluate_scores write_predictions decide calibrate cross_validate compare
+        evaluate evaluate_scores write_predictions decide calibrate cross_validate compare learn
         BernoulliNB ComplementNB GaussianNB MultinomialNB NearestCentroid KNeighborsClassifier
         LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis RidgeClassifier LinearSVM
         LogisticRegression ProbitRegression Perceptron SGDLogisticRegression PegasosSVM
+        DynamicLogisticRegression
         features metrics report synthetic
     """,
     "stream_clf.features": "QuadraticFeatures StandardScaler TfidfTransformer",

@@ -11,6 +11,7 @@ from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.rule import DecisionRule
+from stream_clf.selection.tabulate import Tabulate
 
 
 def evaluate(
@@ -112,7 +113,7 @@ def write_predictions(
     """
     fitted, data = with_rows(model, data)
     rule = DecisionRule.for_predicting(fitted.classifier, threshold, loss_matrix)
-    table = predictions.Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
+    table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
     predictions.write_table(table, fitted.transform(as_dataset(data)), path, storage_options)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from stream_clf.api.like import columns_of
 from stream_clf.data.arrays import as_dataset
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location, PathLike, StorageOptions
@@ -92,6 +93,8 @@ def convert(
     drop, keep : list of str or int
         Columns to leave out, and to carry along for predictions. A kept column is no feature
         unless it is given a role too.
+    cross : list of pairs of str or int
+        Add a category with a level for each pair of levels of two columns.
     missing : list of str
         What marks a missing value besides an empty cell. By default ``?``, ``NA``, ``NULL`` and
         their like.
@@ -201,21 +204,33 @@ def read(
     options = ReadOptions(**read_options)
     columns = None if like is None else columns_of(like, storage_options)
     with sources.opened(source, options, storage_options) as (files, options):
-        if stores := [source] if isinstance(source, Dataset) else stores_among(files):
-            data = as_one(stores, columns, options, to_write=target is not None)
-            return Read(data if target is None else store_dataset(data, target, options.chunk_rows))
-        reader_like = functools.partial(registry.reader_for, source, files, options, labelled)
-        if target is not None:
-            reader = store_reader(reader_like, target, columns)
-            return Read(open_store(target.store), reader.notes, reader.warnings)
-        folder = sources.TemporaryFolder()
-        try:
-            reader = store_reader(reader_like, Target(folder.location), columns)
-        except BaseException:  # a traceback would keep the folder alive
-            folder.remove()
-            raise
-        data = open_store(folder.location, folder, _origin(files))
-        return Read(data, reader.notes, reader.warnings)
+        return read_files(source, files, options, target, columns, labelled)
+
+
+def read_files(
+    source: Any,
+    files: Sequence[RawFile],
+    options: ReadOptions,
+    target: Target | None,
+    columns: Columns | None,
+    labelled: bool,
+) -> Read:
+    """`read`, once the source is opened."""
+    if stores := [source] if isinstance(source, Dataset) else stores_among(files):
+        data = as_one(stores, columns, options, to_write=target is not None)
+        return Read(data if target is None else store_dataset(data, target, options.chunk_rows))
+    reader_like = functools.partial(registry.reader_for, source, files, options, labelled)
+    if target is not None:
+        reader = store_reader(reader_like, target, columns)
+        return Read(open_store(target.store), reader.notes, reader.warnings)
+    folder = sources.TemporaryFolder()
+    try:
+        reader = store_reader(reader_like, Target(folder.location), columns)
+    except BaseException:  # a traceback would keep the folder alive
+        folder.remove()
+        raise
+    data = open_store(folder.location, folder, _origin(files))
+    return Read(data, reader.notes, reader.warnings)
 
 
 @contextlib.contextmanager

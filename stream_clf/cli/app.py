@@ -15,6 +15,7 @@ from stream_clf.cli.faults import reporting
 from stream_clf.cli.fit import fit
 from stream_clf.cli.groups import SectionedCommand, flattened
 from stream_clf.cli.info import info
+from stream_clf.cli.learn import learn
 from stream_clf.cli.merge import merge
 from stream_clf.cli.predict import predict
 
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, convert, info, fit, predict, evaluate, cv, compare, merge):
+for command in (demo, convert, info, fit, learn, predict, evaluate, cv, compare, merge):
     app.command(cls=SectionedCommand)(reporting(flattened(command)))
 
 

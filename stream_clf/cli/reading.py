@@ -31,6 +31,7 @@ class Reading:
     text: Annotated[Texts, option("--text", "Count the words in these.", "COLUMNS")] = None
     numeric: Annotated[Texts, option("--numeric", "Read these as numbers.", "COLUMNS")] = None
     keep: Annotated[Texts, option("--keep", "Carry these along to predictions.", "COLUMNS")] = None
+    cross: Annotated[Texts, option("--cross", "Add a level for each pair of levels.", "A:B")] = None
     label_map: Annotated[
         Texts, option("--label-map", "Respell a label. Repeatable.", "OLD=NEW")
     ] = None
@@ -69,7 +70,8 @@ class Reading:
         given = {name: item for name, item in vars(self).items() if item not in (None, [])}
         for name in given.keys() & {*_COLUMN_LISTS, "missing"}:
             given[name] = values.names(given[name])
-        return given | {"label_map": values.label_map(self.label_map)}
+        cross = values.column_pairs(self.cross)
+        return given | {"label_map": values.label_map(self.label_map), "cross": cross}
 
     def read(self, sources: Sequence[str], storage: Any, **how: Any) -> "Dataset":
         """Read the data, and tell the user what was inferred and what was amiss."""

@@ -7,6 +7,7 @@ from typing import Any
 from stream_clf.cli import terminal
 from stream_clf.cli.show_store import MOST_LISTED, describe_recipe, recipe_line
 from stream_clf.cli.terminal import counted
+from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import entry_of
 from stream_clf.selection.json_data import json_data
@@ -46,6 +47,8 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
         "label_view": schema.label_view,
     }
     content |= {key: getattr(fitted, key) for key in _FITTED.split() if hasattr(fitted, key)}
+    if isinstance(fitted.method, IncrementalMethod) and fitted.n_rows_seen:
+        content["n_rows_seen"] = fitted.n_rows_seen
     if hasattr(fitted, "support"):
         content["n_support"] = len(fitted.support)
     if getattr(fitted, "history", None):
@@ -71,6 +74,7 @@ def show_model(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]]
             ("Features", features),
             ("Labels" if facts["multilabel"] else "Classes", f"{len(names):,}: {classes}"),
             *more,
+            ("Seen", "n_rows_seen" in facts and counted(facts["n_rows_seen"], "row")),
             ("Rows in", facts.get("training_store")),
             ("Fit", _fit_line(facts)),
             *_solver_facts(facts),
@@ -80,6 +84,8 @@ def show_model(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]]
 
 def _fit_line(facts: Mapping[str, Any]) -> str:
     passes = counted(facts["n_passes"], "pass")
+    if facts["model"] == "dynamic":
+        return ""
     if "converged" not in facts:
         return f"exact, in {passes}" if facts["n_passes"] else ""
     if "progressive_loss" in facts:

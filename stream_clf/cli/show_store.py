@@ -101,15 +101,18 @@ def show_columns(recipe: Mapping[str, Any] | None, everything: bool) -> None:
         return
     shown = inputs if everything else inputs[:MOST_LISTED]
     terminal.heading("Columns")
-    terminal.table(None, [(terminal.name(c["name"]), c["role"], _detail(c)) for c in shown], "<")
+    hashed = bool(recipe and recipe["hash_bits"])
+    terminal.table(
+        None, [(terminal.name(c["name"]), c["role"], _detail(c, hashed)) for c in shown], "<"
+    )
     terminal.remainder(len(inputs) - len(shown), "column")
 
 
-def _detail(column: Mapping[str, Any]) -> str:
+def _detail(column: Mapping[str, Any], hashed: bool) -> str:
     if column["role"] == "number":
         return f"{column['mean']:.6g} where missing" if column["indicator"] else ""
     if column.get("levels"):
         return counted(column["levels"], "level") + ", and others pooled" * bool(column["pooled"])
     if column.get("vocabulary"):
         return counted(column["vocabulary"], "term")
-    return "pooled" if column.get("pooled") else "hashed"
+    return "pooled" if column.get("pooled") else "hashed" if hashed else ""

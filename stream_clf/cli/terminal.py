@@ -1,10 +1,12 @@
 """Writing for people. Names come from the data, so all text passes through `printable`."""
 
+import contextlib
+import io
 import json
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TextIO
 
 from stream_clf.wording import counted as counted
 from stream_clf.wording import printable as printable
@@ -43,11 +45,19 @@ def _print_message(prefix: str, style: str, message: str) -> None:
     sys.stdout.flush()  # so that the two streams keep their order in one log
     text = printable(" ".join(message.splitlines()))
     line = _styled(prefix, style, sys.stderr) + text if prefix else _styled(text, style, sys.stderr)
-    print(line, file=sys.stderr, flush=True)
+    print("\x1b[K" * sys.stderr.isatty() + line, file=sys.stderr, flush=True)
 
 
 def note(message: str) -> None:
     _print_message("", "dim", message)
+
+
+def status(message: str) -> None:
+    """A note that on a terminal stays in one line, until the next message takes its place."""
+    if not sys.stderr.isatty():
+        return note(message)
+    print(f"\x1b[K{message[: _width(sys.stderr) - 1]}", end="\r", file=sys.stderr, flush=True)
+    return None
 
 
 def warn(message: str) -> None:
@@ -114,12 +124,36 @@ def remainder(n_more: int, noun: str) -> None:
         paragraph(f"... and {counted(n_more, f'more {noun}')}, which --all lists.")
 
 
-def _width() -> int:
+def _width(stream: TextIO | None = None) -> int:
     from shutil import get_terminal_size
 
-    return get_terminal_size().columns if sys.stdout.isatty() else _PAGE_WIDTH
+    return get_terminal_size().columns if (stream or sys.stdout).isatty() else _PAGE_WIDTH
 
 
 def _wrapped(text: str, width: int) -> list[str]:
     width = max(width, _LEAST_PROSE_WIDTH)
     return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+
+
+@contextlib.contextmanager
+def rows_on_stdout(wanted: bool) -> Iterator[bool]:
+    """For output that is data. Yields whether it goes to a terminal."""
+    on_screen = wanted and sys.stdout.isatty()
+    with contextlib.redirect_stdout(_Screen(sys.stdout) if on_screen else sys.stdout):
+        yield on_screen
+
+
+class _Screen(io.StringIO):
+    """Standard output whose `buffer` keeps escape sequences in the data from the terminal."""
+
+    def __init__(self, screen: TextIO) -> None:
+        super().__init__()
+        self._screen = screen
+
+    @property
+    def buffer(self) -> Any:
+        return self
+
+    def write(self, rows: Any) -> int:
+        lines = bytes(rows).decode().split("\n")
+        return self._screen.write("\n".join(map(printable, lines)))

@@ -9,6 +9,7 @@ from typing import Any
 from stream_clf.arguments import WORDS, typed_value
 
 _TOKEN = re.compile(r"""(?<![^\s,:\[{(])(?:"[^"]*"|'[^']*')|.""", re.DOTALL)
+_SECONDS = {"ms": 1e-3, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _MOST_MATRIX_BYTES = 2**26
 
 
@@ -72,6 +73,23 @@ def grid(texts: Iterable[str] | None) -> dict[str, list[Any]]:
 def names(texts: Iterable[str] | None) -> list[str]:
     """Of an option that may be repeated, and may list several with commas."""
     return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
+
+
+def column_pairs(texts: Iterable[str] | None) -> list[tuple[str, ...]]:
+    pairs = [tuple(map(str.strip, name.split(":"))) for name in names(texts)]
+    for pair in pairs:
+        if len(pair) != 2 or not all(pair):
+            raise ValueError(
+                f"Write --cross A:B, not {':'.join(pair)!r}. Give a column whose name has a colon "
+                "by its position."
+            )
+    return pairs
+
+
+def seconds(text: str, flag: str) -> float:
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|min|h|d|)", text.strip()):
+        return float(match[1]) * _SECONDS.get(match[2], 1)
+    raise ValueError(f"{flag} must be a time such as 30s, 5m or 1h, not {text!r}.")
 
 
 def label_map(texts: Iterable[str] | None) -> dict[str, str]:

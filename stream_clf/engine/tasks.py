@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
@@ -99,6 +100,13 @@ def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> 
         yield from _ahead_in(pool, function, items, threads)
 
 
+def made_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, of which a thread makes each while the one before is used."""
+    end: Any = object()
+    with contextlib.closing(read_ahead(lambda _: next(items, end), itertools.count(), 1)) as made:
+        yield from itertools.takewhile(lambda item: item is not end, made)
+
+
 def _ahead_in(pool: Executor, function: Callable[[A], T], items: Iterable[A], ahead: int) -> Any:
     if ahead == 0:
         yield from map(function, items)
@@ -116,6 +124,7 @@ def windowed(
     """The results of futures in order, with a bounded number under way.
 
     `abandon` gets the futures that are left after an error, or when the generator is closed.
+    An item of None says that no other is ready. It is passed on, after the results before it.
     """
     pending: deque[Any] = deque()
 
@@ -126,9 +135,12 @@ def windowed(
 
     try:
         for item in items:
-            pending.append(submit(item))
-            if len(pending) > window:
+            if item is not None:
+                pending.append(submit(item))
+            while len(pending) > (0 if item is None else window):
                 yield first()
+            if item is None:
+                yield None
         while pending:
             yield first()
     finally:

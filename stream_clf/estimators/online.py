@@ -1,14 +1,17 @@
 """The classifiers that learn a row at a time, and can go on learning."""
 
 from dataclasses import KW_ONLY, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from stream_clf.data.arrays import as_dataset
+from stream_clf.data.dataset import Dataset
 from stream_clf.estimators import iterative
 from stream_clf.estimators.classifier import Classifier, with_parameters
 from stream_clf.estimators.conversion import fitted_of, method_of, show
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
+
+E = TypeVar("E", bound=Classifier)
 
 
 @with_parameters
@@ -51,10 +54,56 @@ class OnlineClassifier(Classifier):
         -------
         self
         """
-        data = as_dataset(X, y, sample_weight)
-        start = fitted_of(self) if self.__sklearn_is_fitted__() else None
-        fitted = fitting.partial_fit(method_of(self), data, start, classes, checkpoint)
-        return show(self, fitted if start is None else replace(fitted, extras=start.extras))
+        return _learn_more(self, as_dataset(X, y, sample_weight), classes, checkpoint)
+
+
+@with_parameters
+class DynamicLogisticRegression(Classifier):
+    """Logistic regression for a stream: one pass, raw columns, no learning rate, and it forgets.
+
+    It keeps a Gaussian belief about the weights, as a Kalman filter does, and learns the rows in
+    their order. More than two classes are learnt each against the rest.
+
+    Parameters
+    ----------
+    drift : float or "auto", default="auto"
+        The variance that the intercept gains with each row; each weight gains a tenth of it. 0
+        never forgets. "auto" runs drifts from 0 to 0.1 side by side, and follows the best of late.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+        As they stand after the last row, in the columns' own units.
+    low_, high_ : ndarray of shape (n_features,)
+        Values are clipped to these bounds, so that no wild one decides a score.
+    n_rows_seen_ : int
+    """
+
+    drift: float | str = "auto"
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn more rows, from exactly where the model stands.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. New labels become new classes.
+        classes : array-like, optional
+            Labels to expect. Others are refused in this call.
+
+        Returns
+        -------
+        self
+        """
+        return _learn_more(self, as_dataset(X, y, sample_weight), classes)
+
+
+def _learn_more(model: E, data: Dataset, classes: Any, checkpoint: PathLike | None = None) -> E:
+    start = fitted_of(model) if model.__sklearn_is_fitted__() else None
+    fitted = fitting.partial_fit(method_of(model), data, start, classes, checkpoint)
+    return show(model, fitted if start is None else replace(fitted, extras=start.extras))
 
 
 @with_parameters

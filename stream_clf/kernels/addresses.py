@@ -30,6 +30,16 @@ def pointer(typing: Any, address: Any, like: Any) -> Any:
 
 
 @intrinsic
+def word_at(typing: Any, address: Any) -> Any:
+    """The eight bytes there, which need not be aligned."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(address), generate
+
+
+@intrinsic
 def memcpy(typing: Any, target: Any, source: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2]]

@@ -117,6 +117,7 @@ def learn(
     scratch: Array,
     moved: Array,
     spare: tuple[Array, Array, Array],
+    scores: Array | None,
 ) -> None:
     """Learn from each row in turn, for as many problems from `first` on as `scratch` has columns.
 
@@ -124,6 +125,7 @@ def learn(
     weight there is multiplied by `label_weights[p, label > 0]`. `v` and `a` have a column per
     problem, or one dimension for a single problem. `moved` is scratch space too, of unsigned
     integers. `spare` has room for a row's values, twice, and its indices, if there are `steps`.
+    `scores` gets, like `signs`, what the model said of each row before it learnt it.
     """
     # A helper is compiled again into each of its callers, so they are called from here directly.
     # Numba drops the branches for the other number of dimensions.
@@ -132,6 +134,9 @@ def learn(
         row, time = _centre(steps, visit(table, offset + i), spare), 0.0
         if steps is not None:
             time = steps.times[i]
+        if scores is not None:
+            for n in range(first, first + len(products)):
+                scores[i, n] = _score(scalars, n, rule, steps, time, row, v, a)
         if v.ndim == 1:
             products[0], square = _dot_and_square(steps, rule.alpha * time, row, v)
         else:
@@ -172,6 +177,33 @@ def learn(
             for n in range(first, first + len(products)):
                 if v.ndim == 1 or scalars[n].scale < _LEAST_SCALE:
                     _rescale(scalars, n, v, a)
+
+
+@helper
+def _score(
+    scalars: Array,
+    p: int,
+    rule: Rule,
+    steps: Steps | None,
+    time: float,
+    row: Rows,
+    v: Array,
+    a: Array,
+) -> float:
+    """By the average of the iterates, if there is one, as `Learner.parameters` takes it."""
+    problem, total = scalars[p], 0.0
+    mass = max(problem.mass, 1e-300)
+    time = problem.time_sum / mass if rule.average else time
+    for k in range(*span(row, 0)):
+        j = column(row, k)
+        at = np.int64(j) * len(scalars) + p
+        w = a.flat[at] + problem.tau * v.flat[at] if rule.average else problem.scale * v.flat[at]
+        if steps is not None:
+            w /= rule.alpha * time + steps.starts[j]
+        total += value(row, 0, k) * w
+    return float(
+        (total + problem.intercept_sum) / mass if rule.average else total + problem.intercept
+    )
 
 
 @helper

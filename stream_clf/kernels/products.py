@@ -60,8 +60,9 @@ def cached_tiles(rows: Rows) -> Iterator[tuple[slice, Rows]]:
 
 @helper
 def address(matrix: Array, row: Any, column: Any) -> Any:
-    """Of an entry of a C-ordered float64 matrix. Slices would take much longer to compile."""
-    return matrix.ctypes.data + np.uint64(8) * (row * np.uint64(matrix.shape[1]) + column)
+    """Of an entry of a C-ordered matrix. Slices would take much longer to compile."""
+    entry = row * np.uint64(matrix.shape[1]) + np.uint64(column)
+    return matrix.ctypes.data + np.uint64(matrix.itemsize) * entry
 
 
 @helper

@@ -10,7 +10,7 @@ from stream_clf.kernels.rows import Array
 _N_BINS = 10
 _INNER_EDGES = np.linspace(0, 1, _N_BINS + 1)[1:-1]
 # As in scikit-learn, a probability counts as at least this, so one row cannot cost infinity.
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 class Calibration(NamedTuple):
@@ -64,7 +64,7 @@ class ProbabilitySums:
         self._add_forecasts(forecasts, outcomes, shares)
 
     def _add_log_loss(self, of_truth: Array, weights: Array) -> None:
-        self.log_loss -= float(weights @ np.log(np.maximum(of_truth, _LEAST_PROBABILITY)))
+        self.log_loss -= float(weights @ np.log(np.maximum(of_truth, LEAST_PROBABILITY)))
 
     def _add_forecasts(self, forecasts: Array, outcomes: Array, weights: Array) -> None:
         bins = _INNER_EDGES.searchsorted(forecasts)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.data.schema import Schema
-from stream_clf.models.classifier import FittedClassifier
+from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
 from stream_clf.models.method import Fitted
 
 # The attributes that describe the training data, and their fields of `Schema`.
@@ -20,7 +20,8 @@ def attributes_of(fitted: Fitted) -> dict[str, Any]:
     attributes = {name: getattr(fitted.schema, field) for name, field in described.items()}
     if (names := fitted.schema.feature_names) is not None:
         attributes["feature_names_in_"] = np.array(names, dtype=object)
-    shown = {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, "n_passes")}
+    counts = ["n_passes", "n_rows_seen"][: 1 + isinstance(fitted.method, IncrementalMethod)]
+    shown = {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, *counts)}
     return fitted.extras | attributes | shown
 
 
@@ -34,7 +35,7 @@ def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:
 def fields_from(attributes: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     """The fields of a kind of `Fitted` that the attributes give."""
     found = {f.name: attributes[f"{f.name}_"] for f in fields(kind) if f"{f.name}_" in attributes}
-    own = {*_OF_COLUMNS, *_OF_LABELS, "feature_names_in_", "n_passes_"}
+    own = {*_OF_COLUMNS, *_OF_LABELS, "feature_names_in_", "n_passes_", "n_rows_seen_"}
     own |= {f"{name}_" for name in kind.shown}
     public = (name for name in attributes if name.endswith("_") and not name.startswith("_"))
     return found | {"extras": {name: attributes[name] for name in public if name not in own}}

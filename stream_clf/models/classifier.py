@@ -8,13 +8,15 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import require
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import Fitted, Method, immutable
+from stream_clf.models.method import Fitted, Method, check_part, immutable
 from stream_clf.models.scorer import Scorer
 
 
 @immutable
 class FittedClassifier(Fitted):
-    """A subclass gives its arrays, and a `scorer`."""
+    """A subclass gives its arrays, and a `scorer`. Only incremental methods count `n_rows_seen`."""
+
+    n_rows_seen: int = 0
 
     def scorer(self) -> Scorer:
         """The part that tasks need to predict. It shares no array that a user can reach."""
@@ -36,6 +38,7 @@ class FittedClassifier(Fitted):
         return super().sizes() | {"classes": len(self.classes), "scores": n_scores(self.schema)}
 
     def verify(self) -> None:
+        check_part("n_rows_seen_", type(self.n_rows_seen) is int)
         self.method.check_labels(self.schema)
         self.scorer()
 
@@ -50,6 +53,7 @@ class ClassifierMethod(Method):
     takes_multilabel: ClassVar[bool] = False
     takes_checkpoint: ClassVar[bool] = False
     needs_counts: ClassVar[bool] = False
+    least_classes: ClassVar[int] = 2
 
     @property
     def has_probabilities(self) -> bool:
@@ -68,11 +72,8 @@ class ClassifierMethod(Method):
                 f"{schema.origin} has several labels a row, which {self.title} cannot learn. Use a "
                 "binary model such as logistic or pegasos, or choose one label with --positive."
             )
-        if len(classes) < 2 and not (schema.multilabel and len(classes)):
-            raise DataError(
-                f"{schema.origin} has only one class ({listed(classes)}), and a classifier needs "
-                "two. Check the label column; partial_fit can declare classes that come later."
-            )
+        if len(classes) < (1 if schema.multilabel else self.least_classes):
+            raise only_one_class(schema)
 
     def weighs_classes(self, schema: Schema) -> bool:
         """Whether `fit` applies `class_weight` itself."""
@@ -104,6 +105,14 @@ class IncrementalMethod(ClassifierMethod):
     ) -> Array:
         """The model's classes once it has learnt rows with the labels `found`."""
         raise NotImplementedError
+
+
+def only_one_class(schema: Schema) -> DataError:
+    return DataError(
+        f"{schema.origin} has only one class ({listed(schema.labels)}), and a classifier needs "
+        "two. Check the label column. partial_fit and learn can declare classes that come later "
+        "(--classes)."
+    )
 
 
 def n_scores(schema: Schema) -> int:

@@ -38,7 +38,10 @@ def fit(
         return method.fit_by_reference(data)
     plan = plan_of(method, data.schema, start, checkpoint)
     with data.passes(method.footprint(data.schema), keep=not method.reads_once) as passes:
-        return replace(passes.run(plan), n_passes=passes.n_passes)
+        fitted = replace(passes.run(plan), n_passes=passes.n_passes)
+    if not isinstance(method, IncrementalMethod):
+        return fitted
+    return replace(fitted, n_rows_seen=data.n_rows + (start.n_rows_seen if start else 0))
 
 
 def partial_fit(

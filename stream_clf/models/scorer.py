@@ -67,6 +67,9 @@ class Scorer:
         return log_softmax(self._log_link(scores) if self.one_vs_rest else scores)
 
     def probabilities(self, scores: Array) -> Array:
+        if self.link == "logit" and scores.shape[1] == 1 and not self.multilabel:  # a shorter way
+            with np.errstate(over="ignore"):
+                return np.asarray(1 / (1 + np.exp(np.hstack([scores, -scores]))))
         probabilities: Array = np.exp(self.log_probabilities(scores))
         return probabilities
 
@@ -128,7 +131,10 @@ class VotingScorer(Scorer):
     codes: Array  # the sign of each class in each pair
 
     def scores(self, rows: Rows) -> Array:
-        margins, codes = self.pairs.scores(rows), self.codes.T.astype(np.float64)
+        return self.votes(self.pairs.scores(rows))
+
+    def votes(self, margins: Array) -> Array:
+        codes = self.codes.T.astype(np.float64)
         votes = (margins > 0) @ np.maximum(codes, 0) + (margins <= 0) @ np.maximum(-codes, 0)
         confidence = margins @ codes
         scores: Array = votes + confidence / (3 * (np.abs(confidence) + 1))

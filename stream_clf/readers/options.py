@@ -38,6 +38,7 @@ class ReadOptions:
     text: Sequence[Column] = ()
     numeric: Sequence[Column] = ()
     keep: Sequence[Column] = ()
+    cross: Sequence[tuple[Column, Column]] = ()
     missing: Sequence[str] | None = None
     min_count: int | None = None
     max_levels: int | None = None
@@ -74,6 +75,9 @@ class ReadOptions:
                 object.__setattr__(
                     self, name, tuple(map(str, values) if name == "missing" else values)
                 )
+        if any(isinstance(pair, str | int) or len(pair) != 2 for pair in self.cross or ()):
+            raise ValueError(f'cross must list pairs, as in [("a", "b")], not {self.cross!r}.')
+        object.__setattr__(self, "cross", tuple(map(tuple, self.cross or ())))
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         for name, pattern, wanted in (

@@ -29,11 +29,19 @@ class Pipe:
             return self.head[position : position + size]
         if position != self.n_read:
             raise self.refusal()
-        data = self.stream.read(size)
+        data = self._arrived(size)
         if self.n_read < KEPT_BYTES:
             self.head += data
         self.n_read += len(data)
-        return data
+        return data[:size]
+
+    def _arrived(self, size: int) -> bytes:
+        """What the stream has now, or else the next bytes that it gets."""
+        if not isinstance(self.stream, io.BufferedReader):
+            return getattr(self.stream, "read1", self.stream.read)(size)
+        # The first read empties the buffer. A thread that waited in it would hold its lock, and
+        # Python could not end.
+        return self.stream.raw.read(size) or b"" if self.n_read else self.stream.read1(KEPT_BYTES)
 
     def refusal(self) -> DataError:
         return DataError(

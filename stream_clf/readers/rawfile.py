@@ -52,10 +52,7 @@ class RawFile:
                 recoded = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
                 yield io.BufferedReader(recoded)
             except UnicodeError as error:
-                raise DataError(
-                    f"{self.name} is not {encoding} text ({error}). Name its encoding with "
-                    "--encoding (encoding=)."
-                ) from None
+                raise not_in_encoding(self.name, encoding, error) from None
 
     @contextlib.contextmanager
     def _decompressed(self) -> Iterator[IO[bytes]]:
@@ -103,8 +100,14 @@ class RawFile:
             ) from None
 
 
+def not_in_encoding(name: str, encoding: str | None, error: UnicodeError) -> DataError:
+    return DataError(
+        f"{name} is not {encoding} text ({error}). Name its encoding with --encoding (encoding=)."
+    )
+
+
 def _decompressor(file: IO[bytes]) -> Callable[[Any], Any] | None:
-    head = file.read(6)
+    head = file.readline(6)  # a pipe's first line may be shorter
     file.seek(0)
     return next(
         (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None

@@ -34,7 +34,7 @@ class Format(NamedTuple):
 _COMMON = {"label_map", "divide", "chunk_rows"}
 _SPARSE = _COMMON | {"encoding", "n_features", "zero_based"}
 _DENSE = _COMMON | {"labels_file"}
-_ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text"}
+_ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
 _TABLE = (
     _COMMON | _ROLES | {"missing", "min_count", "max_levels", "max_words", "ngrams", "hash_bits"}
 )
@@ -54,6 +54,7 @@ FORMATS = {
     "npy": Format("dense.reader:DenseReader", ("npy",), _DENSE, rb"\x93NUMPY"),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
+SPARSE_TEXT = "svmlight", "vw"
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|bz2|xz|zst|zstd))?$")
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
@@ -85,6 +86,10 @@ def reader_for(
 
 def format_of(files: Sequence[RawFile], options: ReadOptions) -> str:
     """The format that is asked for, else that of the extension, else that of the content."""
+    return named_format(files, options) or _by_content(files, options.encoding)
+
+
+def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:
     if options.format is not None:
         name = options.format
         if name not in format_names() and not (name := _by_extension(f".{name}") or ""):
@@ -99,7 +104,20 @@ def format_of(files: Sequence[RawFile], options: ReadOptions) -> str:
             f"{first} and {second} are of different formats. Convert one, and add the other with "
             "--append."
         )
-    return next(iter(named), None) or _by_content(files, options.encoding)
+    return next(iter(named), None)
+
+
+def is_text(files: Sequence[RawFile], options: ReadOptions) -> bool:
+    """Whether the files have a row in each line, and so can be read as they arrive."""
+    if name := named_format(files, options):
+        return name in ("csv", "tsv", *SPARSE_TEXT)
+    with files[0].open() as stream:
+        return _by_magic(stream.readline(8)) is None
+
+
+def _by_magic(head: bytes) -> str | None:
+    found = (name for name, entry in FORMATS.items() if entry.magic and re.match(entry.magic, head))
+    return next(found, None)
 
 
 def _by_extension(name: str) -> str | None:
@@ -116,9 +134,8 @@ def _by_content(files: Sequence[RawFile], encoding: str | None) -> str:
                 f"{file.name} is a zip archive, such as .zip, .npz or .xlsx. Unpack it, or save "
                 "its data as CSV or .npy."
             )
-        for name, entry in FORMATS.items():
-            if entry.magic and re.match(entry.magic, head):
-                return name
+        if name := _by_magic(head):
+            return name
         if text := head.decode(encoding or "utf-8", "replace").lstrip("\ufeff").strip():
             return _of_text(text)
     raise DataError(f"{files[0].name} is empty. Check the step that wrote it.")

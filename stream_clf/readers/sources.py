@@ -81,7 +81,7 @@ def _locations(
                 "Pass arrays straight to fit, or store them with write_dataset."
             )
         found += _expand(os.fspath(path), options, cleanup)
-    return [_spooled(file.pipe, cleanup) if spool and file.pipe else file for file in found]
+    return [spooled(file.pipe, cleanup) if spool and file.pipe else file for file in found]
 
 
 def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -> list[RawFile]:
@@ -115,7 +115,7 @@ def _downloaded(location: Location, cleanup: contextlib.ExitStack) -> RawFile:
     except FileNotFoundError:
         raise DataError(f"There is no file at {location}, or no answer. Check the URL.") from None
     with stream:
-        return _spooled(Pipe(stream, str(location)), cleanup)
+        return spooled(Pipe(stream, str(location)), cleanup)
 
 
 def _is_stream(path: str) -> bool:
@@ -125,12 +125,12 @@ def _is_stream(path: str) -> bool:
     )
 
 
-def _spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
+def spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
     folder = TemporaryFolder()
     cleanup.callback(lambda: folder.remove())  # the bare method would not keep the folder alive
     copy = folder.location / "input"
     with copy.writing(), open(copy.url, "wb") as file:
-        shutil.copyfileobj(pipe.stream, file, 2**20)
+        shutil.copyfileobj(pipe.open(), file, 2**20)
     return RawFile(copy, pipe.name)
 
 

@@ -213,6 +213,27 @@ def _count(weight: float, digits: int) -> str:
     return f"{weight / 1000**power:.0f}{' kMGT'[power]}"
 
 
+def draw_loss_course(evaluation: Evaluation, ax: Any) -> None:
+    course = evaluation.course or {}
+    rows, shares = course["rows"], np.diff(course["rows"], prepend=0)
+    for name, title, colour in ("constant", "running constant", ORANGE), ("loss", "model", BLUE):
+        overall = np.cumsum(shares * course[name]) / rows
+        ax.plot(
+            rows, course[name], color=colour, alpha=0.35, linewidth=0.8, label=f"{title}, of late"
+        )
+        ax.plot(rows, overall, color=colour, linewidth=1.7, label=f"{title}, overall")
+    ax.set(xlabel="Rows", ylabel="Error" if evaluation.log_loss is None else "Log loss")
+    ax.set_ylim(0, min(ax.get_ylim()[1], 2 * course["constant"].max() + 0.01))
+    ax.legend(fontsize="small")
+
+
+def draw_rate_course(evaluation: Evaluation, ax: Any) -> None:
+    course = evaluation.course or {}
+    rows, seconds = (np.diff(course[name], prepend=0) for name in ("rows", "seconds"))
+    ax.plot(course["rows"], rows / np.maximum(seconds, 1e-9), color=BLUE)
+    ax.set(xlabel="Rows", ylabel="Rows a second", ylim=(0, None))
+
+
 def draw_learning_curve(model: FittedPipeline, ax: Any) -> Any:
     passes, objective = learning_curve(model)
     if not passes:

@@ -103,6 +103,10 @@ class Evaluation:
         By name, what the best constant guess scores.
     undefined : dict
         By name, why a figure is None.
+    course : dict of ndarray
+        From `learn`, for up to 500 stretches of the stream: the "rows" and "seconds" up to its end,
+        and its mean "loss" beside that of a running "constant". That is the log loss, or else the
+        error.
     notes : list of str
         What a reader of the figures should know.
     """
@@ -142,6 +146,7 @@ class Evaluation:
     baseline: dict[str, float] = field(default_factory=dict)
     undefined: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    course: dict[str, Array] | None = None
 
     def headlines(self) -> list[Headline]:
         """The main figures for this kind of task, in the order to show them."""

@@ -75,6 +75,19 @@ class Learner:
         v = self.v if self.steps.shared else self._last()[0]
         return np.asarray(np.einsum("jp,jp->p", v, v) * self.scalars["scale"] ** 2)
 
+    def added_to(self, history: History, alpha: float) -> History:
+        """The history with the running means of this learner's epoch."""
+        scalars = self.scalars
+        weight = np.maximum(scalars["epoch_weight"], 1e-300)
+        loss = float(np.mean(scalars["epoch_loss"] / weight))
+        entry = {
+            "passes": len(history) + 1,
+            "objective": loss + alpha * float(self.squared_norms().mean()) / 2,
+            "loss": loss,
+            "mistakes": float(np.mean(scalars["epoch_mistakes"] / weight)),
+        }
+        return [*history, entry]
+
     def positive_shares(self) -> Array:
         scalars = self.scalars
         return np.asarray(scalars["positive_weight"] / np.maximum(scalars["weight"], 1e-300))
@@ -192,25 +205,15 @@ class Online:
         return float(mixed.min(axis=1).mean())
 
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
-        done = len(state.history)
         learner = yield from self._learn(state.learner, self.order(state))
-        scalars = learner.scalars
-        weight = np.maximum(scalars["epoch_weight"], 1e-300)
-        loss = float(np.mean(scalars["epoch_loss"] / weight))
-        entry = {
-            "passes": done + 1,
-            "objective": loss + self.rule.alpha * float(learner.squared_norms().mean()) / 2,
-            "loss": loss,
-            "mistakes": float(np.mean(scalars["epoch_mistakes"] / weight)),
-        }
-        history = [*state.history, entry]
+        history = learner.added_to(state.history, self.rule.alpha)
         ended: Outcome | None = "max_iter" if len(history) >= last else None
         outcome = "converged" if self._settled(history) else ended
         return Epochs(replace(learner, shards=1), state.seed, history, outcome)
 
     def _learn(self, learner: Learner, order: RowOrder) -> Plan[Learner]:
         threads, memory = task_threads(self.shards), model_allowance() // self.n_lanes
-        learning = _Learning(learner, self.loss, self.rule, self.problems, threads, memory)
+        learning = Learning(learner, self.loss, self.rule, self.problems, threads, memory)
         if self.n_lanes == 1:
             learnt: Learner = yield Pass(learning, "online epoch", order)
             return learnt
@@ -269,7 +272,9 @@ class MeanLoss:
 
 
 @dataclass(frozen=True)
-class _Learning:
+class Learning:
+    """The reducer of an epoch."""
+
     learner: Learner
     loss: Loss
     rule: Rule
@@ -282,20 +287,22 @@ class _Learning:
         learner.scalars[_PER_EPOCH] = 0.0
         return learner
 
-    def add(self, summary: Learner, chunk: Chunk) -> Learner:
-        rows, weights = Scattered.of(chunk.rows), chunk.row_weights
+    def add(self, summary: Learner, chunk: Chunk, scores: Array | None = None) -> Learner:
+        """`scores` gets those of each row before it is learnt, with a column for each problem."""
+        rows, weights, done = Scattered.of(chunk.rows), chunk.row_weights, 0
         left = np.flatnonzero(weights > 0)
-        while len(left):
+        while len(left) or (scores is not None and done < len(scores)):
             count = max(TILE_BYTES // len(self.problems), 1)
-            if not self.rule.rate:
+            if len(left) and not self.rule.rate:
                 summary = self._with_steps(summary, rows, left[:1])
                 length, past = summary.steps.stage()
                 count = min(count, length - past, len(left))
                 if len(picks := summary.steps.picks(count)):
                     summary.steps.observe(rows.picked(left[picks]))
             part, left = left[:count], left[count:]
-            run = slice(int(part[0]), int(part[-1]) + 1)
-            self._learn(summary, rows, run.start, chunk.labels[run], weights[run])
+            run = slice(done, done := int(part[-1]) + 1 if len(part) else chunk.n_rows)
+            own = None if scores is None else scores[run]
+            self._learn(summary, rows, run.start, chunk.labels[run], weights[run], own)
             summary.steps.advance(self.rule.repeats * len(part), len(part))
         return summary
 
@@ -327,7 +334,13 @@ class _Learning:
         return learner
 
     def _learn(
-        self, learner: Learner, rows: Scattered, offset: int, labels: Array, weights: Array
+        self,
+        learner: Learner,
+        rows: Scattered,
+        offset: int,
+        labels: Array,
+        weights: Array,
+        scores: Array | None,
     ) -> None:
         n_problems, rule, steps = len(self.problems), self.rule, None
         if not learner.steps.shared:
@@ -341,7 +354,7 @@ class _Learning:
             count, width = min(size, n_problems - first), learner.columns.shape[1]
             scratch = np.empty((3, count)), np.empty(count, np.uint64)
             spare = np.empty(width), np.empty(width), np.empty(width, np.uint32)
-            learn(*data, *task, learner.scalars, v, a, first, *scratch, spare)
+            learn(*data, *task, learner.scalars, v, a, first, *scratch, spare, scores)
 
         # Problems do not interact, so many of them can use several cores. The groups are fixed,
         # in whole vectors, so that rounding does not depend on the threads.
@@ -362,7 +375,7 @@ class _InLanes:
     same minimum, the mean stays there, whereas the sum of their changes would overshoot it.
     """
 
-    learning: _Learning
+    learning: Learning
 
     def start(self) -> Learner:
         return self.learning.start()

@@ -54,6 +54,12 @@ class Moments:
         merge_cells(other.cells.reshape(-1, 4), cells.reshape(-1, 4))
         return Moments(self.weights + other.weights, cells)
 
+    def scaled(self, factor: float) -> "Moments":
+        """As if each row's weight had been multiplied by the factor."""
+        cells = self.cells.copy()
+        cells[..., [WEIGHT, SQUARES]] *= factor
+        return Moments(factor * self.weights, cells)
+
     def pooled(self) -> "Moments":
         """The moments of all classes as one."""
         weights, cells = np.zeros(1), np.zeros((1, *self.cells.shape[1:]))

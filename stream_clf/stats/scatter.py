@@ -57,6 +57,10 @@ class Scatter:
                 self.roots[group] = _with_rows(self.roots[group], own)
         return replace(self, moments=self.moments.merge(moments))
 
+    def scaled(self, factor: float) -> "Scatter":
+        roots = None if self.roots is None else np.sqrt(factor) * self.roots
+        return Scatter(self.moments.scaled(factor), factor * self.matrices, self.pooled, roots)
+
     def placed(self, positions: Array, n_classes: int) -> "Scatter":
         moments = self.moments.placed(positions, n_classes)
         if self.pooled:

@@ -20,6 +20,9 @@ class Sums:
     def merge(self, other: "Sums") -> "Sums":
         return Sums(self.weights + other.weights, self.sums + other.sums)
 
+    def scaled(self, factor: float) -> "Sums":
+        return Sums(factor * self.weights, factor * self.sums)
+
     def placed(self, positions: Array, n_classes: int) -> "Sums":
         return Sums(
             place(self.weights, positions, n_classes), place(self.sums, positions, n_classes)

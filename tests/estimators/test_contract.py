@@ -26,7 +26,7 @@ SIZES = (1, 70, 0, 9, 160)
 
 
 def is_online(model):
-    return "shuffle" in model.get_params()
+    return bool({"shuffle", "drift"} & set(model.get_params()))
 
 
 def is_iterative(model):
@@ -40,7 +40,7 @@ def model(request):
     assert isinstance(model, Classifier)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
-    if is_online(model):
+    if "shuffle" in model.get_params():
         return model.set_params(shuffle=False, max_iter=3, tol=None)
     return model.set_params(tol=1e-12, max_iter=1000) if is_iterative(model) else model
 
@@ -80,7 +80,7 @@ def expected_failures(model):
 @pytest.mark.slow
 def test_scikit_learn_accepts_it(model):
     if is_online(model):
-        model = type(model)(random_state=0)
+        model = type(model)()
     if "reg_param" in model.get_params():  # the checks have classes with fewer rows than columns
         model.set_params(reg_param=0.01)
     results = check_estimator(model, expected_failed_checks=expected_failures(model), on_fail=None)
@@ -153,6 +153,8 @@ def test_assigned_attributes_are_heeded(model):
     model.classes_ = np.array(["no", "yes"])
     np.testing.assert_array_equal(model.predict(X), model.classes_[predicted])
     if hasattr(model, "coef_"):
+        bounds = [name for name in ("low_", "high_") if hasattr(model, name)]
+        vars(model).update(zip(bounds, np.outer([-99.0, 99.0], np.ones(5)), strict=False))
         model.coef_, model.intercept_ = np.arange(5, dtype=np.float32)[None], 2
         model.coef_[0, 0] = 7
         seen = X > 0 if "binarize" in model.get_params() else X
@@ -164,6 +166,7 @@ def test_assigned_attributes_are_heeded(model):
         with pytest.raises(ValueError, match=r"coef_ must be .* shape \(1, 5\)"):
             model.predict(X)
         model.n_features_in_ = 4
+        vars(model).update({name: getattr(model, name)[:4] for name in bounds})
         np.testing.assert_allclose(
             model.decision_function(X[:, :4]), seen[:, :4] @ [7, 1, 2, 3] + 2
         )

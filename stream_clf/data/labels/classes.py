@@ -80,6 +80,11 @@ def union(class_lists: Iterable[Array]) -> Array:
     return np.array([], dtype=np.int64) if classes is None else classes
 
 
+def joined(classes: Array, more: Array) -> Array:
+    """The sorted union, in which labels that both have keep the first's spelling."""
+    return union([classes, more[positions(more, classes) < 0]])
+
+
 def positions(labels: Sequence[Any] | Array, classes: Array) -> Array:
     """Where each of a few labels stands in `classes`, or -1. The text "3" finds the number 3."""
     known: dict[Any, int] = {}

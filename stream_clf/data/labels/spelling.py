@@ -22,31 +22,37 @@ class LabelError(Exception):
 
 @dataclass(frozen=True)
 class Spelling:
-    """How cells become labels: translated by `mapping`, then given the type `kind`."""
+    """How cells become labels: translated by `mapping`, then given the type `kind`.
+
+    If labels are `optional`, a missing one is None.
+    """
 
     mapping: Mapping[str, str]
     missing: Sequence[str]
     kind: str = "text"
+    optional: bool = False
 
     def labels(self, cells: Sequence[str]) -> list[Any]:
         texts = [self._translated(position, cell) for position, cell in enumerate(cells)]
-        labels = [typed(text, self.kind) for text in texts]
-        if None in labels:
-            position = labels.index(None)
-            raise LabelError(
-                position,
-                f"the label {shown(texts[position])} is new: those of the training data are "
-                f"{self.kind}s. If it is another spelling of one, translate it with --label-map "
-                "OLD=NEW.",
-            )
+        labels = [None if text is None else typed(text, self.kind) for text in texts]
+        for position, text in enumerate(texts):
+            if text is not None and labels[position] is None:
+                raise LabelError(
+                    position,
+                    f"the label {shown(text)} is new: those of the training data are "
+                    f"{self.kind}s. If it is another spelling of one, translate it with "
+                    "--label-map OLD=NEW.",
+                )
         return labels
 
-    def _translated(self, position: int, text: str) -> str:
+    def _translated(self, position: int, text: str) -> str | None:
         if text in self.mapping:
             text = self.mapping[text]
         elif (number := whole_number(text)) is not None and str(number) in self.mapping:
             text = self.mapping[str(number)]
         elif not text or text in self.missing:
+            if self.optional:
+                return None
             fault = f"{shown(text)} marks a missing label" if text else "the label is missing"
             remedy = "Fill it in or remove the row; or make it a class with --label-map OLD=NEW."
             raise LabelError(position, f"{fault}. {remedy}")

@@ -13,12 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.spelling import NUMBER, LabelError, Spelling
-from stream_clf.errors import DataError
+from stream_clf.errors import DataError, RowError
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
 STRING = pa.large_string()
 MISSING_LEVEL = "?"
+NOT_UTF8 = (
+    "is not UTF-8 text. Name its encoding with --encoding (encoding=), such as cp1252, latin-1 or "
+    "utf-16."
+)
 # Meant as numbers, though they cannot be read as they stand: 1,234.5 and 12,5 and $3 and 7%.
 STYLED_NUMBER = r"[+-]?[$€£]? ?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?([eE][+-]?\d+)? ?[%$€£]?"
 
@@ -35,6 +39,8 @@ class Batch:
         Row `i` is in `unit` ("line" or "row") number `places[i]` of `origin`.
     decimal
         The decimal mark of numbers that are still text.
+    crosses
+        By name, pairs of `columns` whose levels are joined.
     irregular
         The number of irregular lines of each kind, such as blank or short ones.
     """
@@ -46,6 +52,7 @@ class Batch:
     places: Array
     decimal: str = "."
     irregular: Counter[str] = field(default_factory=Counter)
+    crosses: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:
@@ -59,8 +66,20 @@ class Batch:
             places=self.places[start:stop],
         )
 
-    def error(self, name: str, row: int, fault: str) -> DataError:
-        return DataError(f"{self.origin}, {self.unit} {self.places[row]}, column {name!r}: {fault}")
+    def where(self, wanted: Array) -> "Batch":
+        return replace(
+            self,
+            columns={name: cells.filter(wanted) for name, cells in self.columns.items()},
+            kept={name: cells.filter(wanted) for name, cells in self.kept.items()},
+            places=self.places[wanted],
+        )
+
+    def error(self, name: str, rows: Array, fault: str) -> RowError:
+        """`rows` flags those that have the fault."""
+        place = self.places[np.argmax(rows)]
+        error = RowError(f"{self.origin}, {self.unit} {place}, column {name!r}: {fault}")
+        error.rows, error.origin = rows, self.origin
+        return error
 
     def strings(self, name: str) -> Any:
         return self._as_strings(name, self.columns[name])
@@ -75,7 +94,7 @@ class Batch:
         values: Array = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         if (infinite := np.isinf(values)).any():
             fault = "the number is infinite. Replace it, or leave the cell empty."
-            raise self.error(name, int(np.argmax(infinite)), fault)
+            raise self.error(name, infinite, fault)
         # A marker such as -999 is missing in every spelling, and in typed columns too.
         codes = [float(marker) for marker in missing if re.fullmatch(NUMBER, marker)]
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
@@ -90,6 +109,8 @@ class Batch:
 
     def levels(self, name: str, missing: Sequence[str]) -> tuple[Any, Array]:
         """Like `spellings`, with one spelling for what programs write in several ways."""
+        if name in self.crosses:
+            return _crossed(*(self.levels(column, missing) for column in self.crosses[name]))
         values, codes = self.spellings(name)
         absent = pc.is_in(values, pa.array(["", *missing], STRING))
         values = pc.if_else(absent, pa.scalar(MISSING_LEVEL, STRING), values)
@@ -104,7 +125,7 @@ class Batch:
         try:
             return spelling.labels(values.to_pylist()), codes
         except LabelError as error:
-            raise self.error(name, int(np.argmax(codes == error.position)), str(error)) from None
+            raise self.error(name, codes == error.position, str(error)) from None
 
     def extras(self) -> dict[str, Array]:
         """The kept columns: typed numbers as they are, and all else as the text it was."""
@@ -124,6 +145,10 @@ class Batch:
         try:
             return cells.cast(STRING).fill_null("")
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            if self.unit == "line":
+                texts = cells.to_pylist()
+                bad = np.array([text != text.decode(errors="replace").encode() for text in texts])
+                raise self.error(name, bad, f"this {NOT_UTF8}") from None
             raise DataError(
                 f"Column {name!r} of {self.origin} holds {cells.type}, which is neither numbers "
                 "nor UTF-8 text. Leave it out with --drop."
@@ -138,8 +163,8 @@ class Batch:
         with contextlib.suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64())
         good = pc.match_substring_regex(cells, f"^({NUMBER}|[+-]?(?i:nan|inf|infinity))$")
-        row = pc.index(good, False).as_py()
-        text = written[row].as_py()
+        bad = ~good.fill_null(True).to_numpy(zero_copy_only=False)
+        text = written[int(np.argmax(bad))].as_py()
         if re.fullmatch(STYLED_NUMBER, text, re.ASCII):
             other = "," if self.decimal == "." else "."
             remedy = "Write it without units or separators between thousands"
@@ -149,10 +174,20 @@ class Batch:
             remedy = "Correct it, or name it with --missing if it means that there is no value"
         raise self.error(
             name,
-            row,
+            bad,
             f"{shown(text)} is not a number. {remedy}. If the column is not numeric, train with "
             "--categorical, --text or --drop for it.",
         )
+
+
+def _crossed(first: tuple[Any, Array], second: tuple[Any, Array]) -> tuple[Any, Array]:
+    """Levels such as "clerk:married". A colon within the first is escaped, so pairs stay apart."""
+    (left, left_codes), (right, right_codes) = first, second
+    pairs = pa.array(left_codes.astype(np.int64) * len(right) + right_codes).dictionary_encode()
+    of_left, of_right = np.divmod(pairs.dictionary.to_numpy(), max(len(right), 1))
+    left = pc.replace_substring(pc.replace_substring(left, "\\", "\\\\"), ":", "\\:")
+    parts = left.take(of_left), right.take(of_right), pa.scalar(":", STRING)
+    return pc.binary_join_element_wise(*parts), pairs.indices.to_numpy()
 
 
 def _spelled(floats: Any) -> Any:

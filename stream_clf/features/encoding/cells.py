@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_clf.kernels.addresses import prefetch
 from stream_clf.kernels.compiler import helper, kernel
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.products import address
+from stream_clf.kernels.rows import Array, Csr
 
 _FNV_PRIME = np.uint64(0x100000001B3)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_AHEAD = np.uint64(16)  # rows
 
 
 class Lexicon(NamedTuple):
@@ -123,3 +126,19 @@ def append_entries(
         indices[at] = columns[k]
         data[at] = values[k]
         cursors[rows[k]] = at + 1
+
+
+@kernel
+def join_columns(columns: Array, values: Array, out: Csr) -> None:
+    """Row `i` of `out` gets each `values[:, i]` that is not 0, in its one of `columns[:, i]`."""
+    data, indices, indptr, _ = out
+    size = np.uint64(0)
+    for i in range(np.uint64(values.shape[1])):
+        if i % np.uint64(8) == 0:  # there are too many runs for the processor to follow
+            for n in range(np.uint64(len(values))):
+                prefetch(address(values, n, i + _AHEAD), 1)
+                prefetch(address(columns, n, i + _AHEAD), 1)
+        for n in range(np.uint64(len(values))):
+            indices[size], data[size] = columns[n, i], values[n, i]
+            size += np.uint64(values[n, i] != 0.0)
+        indptr[i + np.uint64(1)] = size

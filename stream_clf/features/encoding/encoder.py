@@ -1,21 +1,23 @@
 """Following a recipe: a batch of a table becomes a chunk."""
 
+import functools
+import itertools
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
 from stream_clf.chunk import Chunk, index_type
 from stream_clf.data.labels.spelling import Spelling
-from stream_clf.features.encoding.batch import STRING, Batch, string_buffers
-from stream_clf.features.encoding.cells import append_entries, hash_strings
-from stream_clf.features.encoding.recipe import Category, Number, Recipe, Text
+from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, string_buffers
+from stream_clf.features.encoding.cells import append_entries, hash_strings, join_columns
+from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe, Text
+from stream_clf.features.encoding.vocabulary import Vocabulary
 from stream_clf.features.encoding.words import terms
-from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.kernels.rows import Array, Csr
 
 
 @dataclass
@@ -40,105 +42,205 @@ class _Entries(NamedTuple):
     values: Array
 
 
+class _Column(NamedTuple):
+    """At most one value in each row. Either field may be one for all rows."""
+
+    columns: Array | int
+    values: Array | float
+
+
+class Strings(NamedTuple):
+    """The levels or terms in a column: number `k` is `places[k]` of the vocabulary, or a bucket.
+
+    Those at `unknown` are -1 there, and are `distinct[codes]`. Without `rows`, each row has one.
+    """
+
+    places: Array
+    rows: Array | None = None
+    unknown: Array = np.zeros(0, np.int64)
+    distinct: Any = None
+    codes: Array = np.zeros(0, np.int64)
+
+
+class Cells(NamedTuple):
+    """A batch that is free of faults: each input's numbers or `Strings`, and the rest of a chunk.
+
+    A target counts in `classes`, and is -1 where an optional label is missing.
+    """
+
+    inputs: list[Any]
+    classes: Array | None
+    chunk: Chunk
+
+
 class Encoder:
     """Makes chunks by a recipe. `label` and `weight` are None where they are not to be read."""
 
-    def __init__(self, recipe: Recipe, label: str | None, weight: str | None) -> None:
-        self._label, self._weight = label, weight
-        self._spelling = Spelling(recipe.label_map, recipe.missing, recipe.label_type or "text")
-        self._missing, self._divide = recipe.missing, recipe.divide
-        self._hash_bits, self._starts = recipe.hash_bits, recipe.starts
-        self._width, self._sparse = recipe.n_features, recipe.sparse
-        self._inputs = recipe.inputs
-        self._known = {
-            c.name: pa.array(c.levels if isinstance(c, Category) else c.vocabulary, STRING)
-            for c in recipe.inputs
+    def __init__(
+        self, recipe: Recipe, label: str | None, weight: str | None, optional_labels: bool = False
+    ) -> None:
+        self._label, self._weight, self._recipe = label, weight, recipe
+        kind = recipe.label_type or "text"
+        self._spelling = Spelling(recipe.label_map, recipe.missing, kind, optional_labels)
+        self._starts, self._width, self._sparse = recipe.starts, recipe.n_features, recipe.sparse
+        self._index: type = index_type(self._width)
+        only_counts = not any(isinstance(column, Number) for column in recipe.inputs)
+        self._dtype = np.float32 if only_counts else np.float64
+
+    @functools.cached_property
+    def _known(self) -> dict[str, Vocabulary]:
+        """Made in the process that uses it, as kernels cannot take arrays that were sent."""
+        return {
+            c.name: Vocabulary(c.levels if isinstance(c, Category) else c.vocabulary)
+            for c in self._recipe.inputs
             if not isinstance(c, Number)
         }
-        only_counts = len(self._known) == len(recipe.inputs)
-        self._dtype = np.float32 if only_counts else np.float64
 
     def estimated_bytes(self, batch: Batch) -> int:
         """About the size of the chunk. A byte of text makes about a byte of counts."""
         if not self._sparse:
             return 8 * self._width * batch.n_rows
-        texts = [column for column in self._inputs if isinstance(column, Text)]
+        texts = [column for column in self._recipe.inputs if isinstance(column, Text)]
         size: int = sum(batch.columns[text.name].nbytes * text.ngrams for text in texts)
-        return size + batch.n_rows * (8 + 10 * len(self._inputs))
+        return size + batch.n_rows * (8 + 10 * len(self._recipe.inputs))
 
     def encode(self, batch: Batch, unseen: Unseen) -> tuple[Chunk, Array | None]:
         """The chunk, and the labels that its targets count in."""
-        rows = self._rows(batch, unseen)
-        labels = targets = None
+        cells = self.cells(batch)
+        return self.chunk(cells, unseen), cells.classes
+
+    def cells(self, batch: Batch) -> Cells:
+        """The first half of encoding, which finds every fault. Threads can share it."""
+        inputs = [self._read(batch, column) for column in self._recipe.inputs]
+        classes = targets = None
         if self._label is not None:
             found, codes = batch.labels(self._label, self._spelling)
-            labels, positions = np.unique(np.array(found), return_inverse=True)
-            targets = positions.astype(np.int32)[codes]
-        weights = None if self._weight is None else self._weights(batch, self._weight)
-        return Chunk(rows, targets, weights, batch.extras()), labels
+            present = [position for position, label in enumerate(found) if label is not None]
+            positions = np.full(len(found), -1, np.int32)
+            classes, positions[present] = np.unique(
+                [found[p] for p in present], return_inverse=True
+            )
+            targets = positions[codes]
+        weights = None if self._weight is None else self._weights(batch, self._weight, targets)
+        rest = Chunk(np.empty((batch.n_rows, 0)), targets, weights, batch.extras())
+        return Cells(inputs, classes, rest)
 
-    def _rows(self, batch: Batch, unseen: Unseen) -> Rows:
-        # Filled by column and turned once, which is kinder to the cache than strided writes.
-        dense = None if self._sparse else np.zeros((self._width, batch.n_rows), self._dtype)
-        entries: list[_Entries] = []
+    def _read(self, batch: Batch, column: Input) -> Array | Strings:
+        name, missing = column.name, self._recipe.missing
+        if isinstance(column, Text):
+            return self._placed(name, *terms(batch.strings(name), column.ngrams))
+        if isinstance(column, Category):
+            return self._levels(batch, name)
+        values = batch.numbers(name, missing)
+        if column.mean is None and (absent := np.isnan(values)).any():
+            fault = "the number is missing, and training on arrays left no mean. Fill it in."
+            raise batch.error(name, absent, fault)
+        return values
+
+    def _levels(self, batch: Batch, name: str) -> Strings:
+        """Most cells are spelled just as their level is, and only the others need tidying."""
+        if name not in self._as_written:
+            return self._placed(name, *batch.levels(name, self._recipe.missing))
+        places, n_others = self._known[name].find(batch.strings(name))
+        if not n_others:
+            return Strings(places)
+        others = np.flatnonzero(places < 0)
+        few = replace(batch, columns={name: batch.columns[name]}, kept={}).where(places < 0)
+        tidied = self._placed(name, *few.levels(name, self._recipe.missing))
+        places[others] = tidied.places
+        return tidied._replace(places=places, unknown=others[tidied.unknown])
+
+    @functools.cached_property
+    def _as_written(self) -> set[str]:
+        """Not a cross, and not a column in which a level has been named as missing since."""
+        markers = pa.array(set(self._recipe.missing) - {MISSING_LEVEL}, STRING)
+        plain = () if self._recipe.hash_bits else self._known.keys() - self._recipe.crosses
+        return {name for name in plain if self._known[name].find(markers)[1] == len(markers)}
+
+    def _placed(self, name: str, distinct: Any, codes: Array, rows: Array | None = None) -> Strings:
+        if bits := self._recipe.hash_bits:
+            return Strings(_hashed(name, distinct, bits)[codes], rows)
+        found, n_unknown = self._known[name].find(distinct)
+        places = found[codes]
+        unknown = np.flatnonzero(places[: len(places) if n_unknown else 0] < 0)
+        return Strings(places, rows, unknown, distinct, codes[unknown])
+
+    def chunk(self, cells: Cells, unseen: Unseen) -> Chunk:
+        """The second half of encoding."""
+        n_rows, runs = cells.chunk.n_rows, itertools.pairwise(self._starts)
+        parts: list[_Entries | _Column] = []
         buckets: list[Array] = []
-        all_rows = np.arange(batch.n_rows)
-        for start, column in zip(self._starts, self._inputs, strict=False):
+        for (start, stop), column, own in zip(runs, self._recipe.inputs, cells.inputs, strict=True):
             if isinstance(column, Number):
-                for j, values in enumerate(self._numbers(batch, column, unseen), start):
-                    if dense is None:
-                        rows = np.flatnonzero(values)
-                        entries.append(_Entries(rows, np.full(len(rows), j), values[rows]))
-                    else:
-                        dense[j] = values
-                continue
-            if isinstance(column, Text):
-                strings, codes, rows = terms(batch.strings(column.name), column.ngrams)
-            else:
-                (strings, codes), rows = batch.levels(column.name, self._missing), all_rows
-            if self._hash_bits:
-                buckets.append(_keys(rows, _hashed(column.name, strings, self._hash_bits)[codes]))
-                continue
-            places = _places(strings, self._known[column.name])[codes]
-            if not (known := places >= 0).all():
-                if isinstance(column, Category):
-                    unseen.levels[column.name] += len(known) - int(known.sum())
-                    example = strings[codes[np.argmin(known)]].as_py()
-                    unseen.examples.setdefault(column.name, example)
-                if isinstance(column, Category) and column.pooled:
-                    places[~known] = len(column.levels)
-                else:
-                    rows, places = rows[known], places[known]
-            if dense is not None:
-                dense[start + places, rows] = 1
+                parts += map(_Column, range(start, stop), self._numbers(own, column, unseen))
+            elif self._recipe.hash_bits:
+                buckets.append(
+                    _keys(np.arange(n_rows) if own.rows is None else own.rows, own.places)
+                )
             elif isinstance(column, Text):
-                entries.append(_counted(_keys(rows, places), start))
+                known = own.places >= 0 if len(own.unknown) else slice(None)
+                parts.append(_counted(_keys(own.rows[known], own.places[known]), start))
             else:
-                entries.append(_Entries(rows, start + places, np.ones(len(rows))))
-        if dense is not None:
-            return np.ascontiguousarray(dense.T)
+                parts.append(_one_hot(own, column, start, stop, unseen))
         if buckets:
-            entries.append(_counted(np.concatenate(buckets), self._starts[-1]))
-        return self._joined(entries, batch.n_rows)
+            parts.append(_counted(np.concatenate(buckets), self._starts[-1]))
+        rows = self._sparse_rows(parts, n_rows) if self._sparse else self._dense_rows(parts, n_rows)
+        return cells.chunk.with_rows(rows)
 
-    def _numbers(self, batch: Batch, column: Number, unseen: Unseen) -> list[Array]:
-        values = batch.numbers(column.name, self._missing)
+    def _dense_rows(self, parts: list[Any], n_rows: int) -> Array:
+        # Filled by column and turned once, which is kinder to the cache than strided writes.
+        dense, all_rows = np.zeros((self._width, n_rows), self._dtype), np.arange(n_rows)
+        for columns, values in parts:
+            dense[columns, slice(None) if isinstance(columns, int) else all_rows] = values
+        return np.ascontiguousarray(dense.T)
+
+    def _sparse_rows(self, parts: list[Any], n_rows: int) -> Csr:
+        entries: list[_Entries] = []
+        for single, group in itertools.groupby(parts, lambda part: isinstance(part, _Column)):
+            if not single:
+                entries += group
+                continue
+            rows = self._side_by_side(columns := list(group), n_rows)
+            if len(columns) == len(parts):
+                return rows
+            row_numbers = np.arange(n_rows).repeat(np.diff(rows.indptr))
+            entries.append(
+                _Entries(row_numbers, rows.indices.astype(np.int64), rows.values.astype(float))
+            )
+        return self._joined(entries, n_rows)
+
+    def _side_by_side(self, parts: list[_Column], n_rows: int) -> Csr:
+        types: tuple[Any, Any] = self._dtype, self._index
+        values, columns = (np.empty((len(parts), n_rows), kind) for kind in types)
+        for number, part in enumerate(parts):
+            columns[number], values[number] = part
+        room = np.empty(values.size + 1, types[0]), np.empty(values.size + 1, types[1])
+        join_columns(
+            columns, values, out := Csr(*room, np.zeros(n_rows + 1, np.int64), self._width)
+        )
+        return out._replace(
+            values=out.values[: out.indptr[-1]], indices=out.indices[: out.indptr[-1]]
+        )
+
+    def _numbers(self, values: Array, column: Number, unseen: Unseen) -> list[Array]:
         if (absent := np.isnan(values)).any():
-            if column.mean is None:
-                fault = "the number is missing, and training on arrays left no mean. Fill it in."
-                raise batch.error(column.name, int(np.argmax(absent)), fault)
-            if not column.indicator:
-                unseen.filled[column.name] += int(absent.sum())
-            values = np.where(absent, column.mean, values)
-        if self._divide is not None:
-            values = values / self._divide
+            values = self._filled(values, absent, column, unseen)
+        if self._recipe.divide is not None:
+            values = values / self._recipe.divide
         return [values, absent.astype(np.float64)] if column.indicator else [values]
 
-    def _weights(self, batch: Batch, name: str) -> Array:
-        weights = batch.numbers(name, self._missing)
+    def _filled(self, values: Array, absent: Array, column: Number, unseen: Unseen) -> Array:
+        if not column.indicator:
+            unseen.filled[column.name] += int(absent.sum())
+        return np.where(absent, column.mean or 0.0, values)
+
+    def _weights(self, batch: Batch, name: str, targets: Array | None) -> Array:
+        weights = batch.numbers(name, self._recipe.missing)
+        if targets is not None and self._spelling.optional:
+            weights = np.where(targets < 0, 0.0, weights)
         if not (usable := weights >= 0).all():
             fault = "the weight is missing or negative. Give each row a weight of 0 or more."
-            raise batch.error(name, int(np.argmin(usable)), fault)
+            raise batch.error(name, ~usable, fault)
         return weights
 
     def _joined(self, entries: list[_Entries], n_rows: int) -> Csr:
@@ -147,24 +249,21 @@ class Encoder:
             indptr[1:] += np.bincount(rows, minlength=n_rows)
         np.cumsum(indptr, out=indptr)
         values = np.empty(indptr[-1], self._dtype)
-        indices = np.empty(indptr[-1], index_type(self._width))
+        indices = np.empty(indptr[-1], self._index)
         cursors = indptr[:-1].copy()
         for some in entries:
             append_entries(*some, cursors, indices, values)
         return Csr(values, indices, indptr, self._width)
 
 
-def _places(strings: Any, known: Any) -> Array:
-    """Where each string stands in `known`, or -1."""
-    if len(known) <= len(strings):
-        return np.array(pc.index_in(strings, known).fill_null(-1).to_numpy(), np.int64)
-    # Building a hash table costs more than probing one, so build it of the shorter list.
-    distinct = strings.dictionary_encode()
-    hits = pc.index_in(known, distinct.dictionary).fill_null(-1).to_numpy()
-    places = np.full(len(distinct.dictionary) + 1, -1)
-    places[hits] = np.arange(len(hits))
-    found: Array = places[distinct.indices.to_numpy()]
-    return found
+def _one_hot(levels: Strings, column: Category, start: int, stop: int, unseen: Unseen) -> _Column:
+    columns, unknown = start + levels.places, levels.unknown
+    if not len(unknown):
+        return _Column(columns, 1.0)
+    unseen.levels[column.name] += len(unknown)
+    unseen.examples.setdefault(column.name, levels.distinct[levels.codes[0]].as_py())
+    columns[unknown] = max(stop - 1, start)
+    return _Column(columns, 1.0 if column.pooled else levels.places >= 0)
 
 
 def _hashed(name: str, strings: Any, bits: int) -> Array:

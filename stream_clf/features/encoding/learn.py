@@ -29,6 +29,7 @@ class Learner:
 
     `profile` runs a profiler over all the rows, and `min_count` is None for the default.
     `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
+    For a recipe that `grows`, only the roles are learnt, and a declared column may be empty.
     """
 
     profile: Callable[[Profiler], Profile]
@@ -39,6 +40,7 @@ class Learner:
     max_words: int
     hashed: bool
     trailing: Collection[str] = ()
+    grows: bool = False
     roles: set[str] = field(default_factory=set)
     labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -66,21 +68,25 @@ class Learner:
             self._check_labels(label, counts[label])
         inputs: list[Input | None] = []
         for name, role in roles.items():
-            if role == "number":
+            if self.grows and (declared[name] or role != "category" or cells[name].n_cells):
+                inputs.append(self._blank(name, role))
+            elif role == "number":
                 inputs.append(self._number(name, totals[name]))
-                if declared[name] is None:
-                    self._check_numbers(head, name)
             elif role == "text":
                 inputs.append(self._text(name, counts.get(name)))
-                if declared[name] is None:
-                    self.warnings.append(
-                        f"Column {name!r} looks like free text, and its words are counted. "
-                        "Confirm it with --text, or use --categorical or --drop."
-                    )
             else:
                 inputs.append(self._category(name, counts.get(name), cells.get(name)))
-                if declared[name] is None:
-                    self._check_mixture(name, cells[name])
+            if declared[name] is not None:
+                continue
+            if role == "number":
+                self._check_numbers(head, name)
+            elif role == "text":
+                self.warnings.append(
+                    f"Column {name!r} looks like free text, and its words are counted. "
+                    "Confirm it with --text, or use --categorical or --drop."
+                )
+            else:
+                self._check_mixture(name, cells[name])
         self.notes = abridged(self.notes, "And notes on {:,} more columns.")
         if numbers := [column.name for column in inputs if isinstance(column, Number)]:
             self.notes.insert(0, f"Numbers: {listed(numbers, 30)}.")
@@ -123,6 +129,12 @@ class Learner:
             counts |= self.profile(again).counts
         return profile.totals, profile.cells, counts
 
+    def _blank(self, name: str, role: str) -> Input:
+        if role == "number":
+            return Number(name, 0.0, indicator=True)
+        self.notes.append(f"Column {name!r}: {role}{', hashed' * self.hashed}.")
+        return Text(name, ngrams=self.ngrams) if role == "text" else Category(name)
+
     def _number(self, name: str, total: ExactSum) -> Number | None:
         if not total.n_numbers:
             self.warnings.append(f"Column {name!r} has no values, so it is left out.")
@@ -158,7 +170,9 @@ class Learner:
     ) -> Category | None:
         if cells is not None and not cells.n_cells:
             if name not in self.trailing:
-                self.warnings.append(f"Column {name!r} has no values, so it is left out.")
+                remedy = " If some come later, give it a role with --numeric or --categorical."
+                message = f"Column {name!r} has no values, so it is left out."
+                self.warnings.append(message + remedy * self.grows)
             return None
         if self.hashed or counts is None or cells is None:
             self.notes.append(f"Column {name!r}: category, hashed.")

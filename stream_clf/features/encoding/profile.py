@@ -91,7 +91,9 @@ class Profiler:
                 profile.cells[name] = CellTypes.of(levels)
         if self.label is not None:
             labels, codes = batch.labels(self.label, self.spelling)
-            profile.counts.append((self.label, Counts.of(pa.array(labels, STRING), codes)))
+            present = np.array([label is not None for label in labels], bool)
+            counts = Counts.of(pa.array(labels, STRING), codes).where(present)
+            profile.counts.append((self.label, counts))
         return profile
 
     def _gather(self, profiles: Iterable[Profile]) -> tuple[Profile, dict[str, StringCounter]]:

@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from types import UnionType
 from typing import Any, ClassVar, Literal, TypeAlias, get_args, get_origin
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.schema import InputColumn
 from stream_clf.errors import DataError
 
@@ -16,6 +18,8 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"
 MAX_HASH_BITS, MAX_NGRAMS = 30, 5
 _NAMED_HASH_BITS = 16  # past this the names of buckets would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
+# Written only where they are used, so that other recipes stay equal to those of earlier releases.
+_ADDED_KEYS = {"cross"}
 _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
@@ -50,13 +54,17 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """A column for each level, and one for all others if `pooled`. Hashed, it has no levels."""
+    """A column for each level, and one for all others if `pooled`. Hashed, it has no levels.
+
+    If it is the `cross` of two columns, its levels are pairs of theirs.
+    """
 
     role: ClassVar[Literal["category"]] = "category"
     name: str
     levels: list[str] = field(default_factory=list)
     pooled: bool = False
     commonest: int = 0
+    cross: list[str] = field(default_factory=list)
 
     @property
     def width(self) -> int:
@@ -116,6 +124,7 @@ class Recipe:
 
     def to_json(self) -> dict[str, Any]:
         inputs = [{"role": column.role, **vars(column)} for column in self.inputs]
+        inputs = [{k: v for k, v in entry.items() if v or k not in _ADDED_KEYS} for entry in inputs]
         return {"kind": KIND, **vars(self), "inputs": inputs}
 
     @classmethod
@@ -129,6 +138,15 @@ class Recipe:
             raise _damaged(repr(error)) from None
         _check_terms(content, [])
         return recipe
+
+    @property
+    def crosses(self) -> dict[str, list[str]]:
+        return {c.name: c.cross for c in self.inputs if isinstance(c, Category) and c.cross}
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns of the table that the inputs are made from."""
+        return sources_of([column.name for column in self.inputs], self.crosses)
 
     @property
     def starts(self) -> list[int]:
@@ -166,6 +184,21 @@ class Recipe:
         return names + [f"hash_{bucket}" for bucket in range(self.n_features - len(names))]
 
 
+def sources_of(inputs: Iterable[str], crosses: Mapping[str, Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(source for name in inputs for source in crosses.get(name, [name])))
+
+
+def columns_of(recipe: Recipe, stored: dict[str, Any] | None = None) -> Columns:
+    """The features that a recipe makes. `stored` is its JSON, if that is at hand."""
+    return Columns(
+        recipe.n_features,
+        feature_names=recipe.feature_names(),
+        recipe=stored or recipe.to_json(),
+        reference_columns=recipe.reference_columns,
+        hashed=recipe.hash_bits is not None,
+    )
+
+
 def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
     """The features of each column of a table. After feature steps they are not known."""
     if recipe is None or recipe.get("kind") != KIND or "steps" in recipe:
@@ -201,7 +234,8 @@ def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
 def _check_table(recipe: Recipe) -> None:
     names = [column.name for column in recipe.inputs]
     names += filter(None, [recipe.label, recipe.weight])
-    if not recipe.inputs or len(set(names)) < len(names) or not set(names) <= set(recipe.columns):
+    known = set(sources_of(names, recipe.crosses)) <= set(recipe.columns)
+    if not recipe.inputs or len(set(names)) < len(names) or not known:
         raise ValueError("the inputs are not distinct columns of the table")
     if recipe.label_type not in (None, "integer", "text", "boolean"):
         raise ValueError("label_type is unknown")
@@ -210,10 +244,11 @@ def _check_table(recipe: Recipe) -> None:
     for column in recipe.inputs:
         if isinstance(column, Number):
             valid = math.isfinite(column.mean or 0)
-        elif bool(column.width) == bool(recipe.hash_bits):  # only hashed columns have no width
+        elif column.width and recipe.hash_bits:
             valid = False
         elif isinstance(column, Category):
             valid = 0 <= column.commonest < max(len(column.levels), 1)
+            valid &= len(column.cross) in (0, 2)
         else:
             valid = 1 <= column.ngrams <= MAX_NGRAMS
         if not valid:

@@ -141,7 +141,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         return start.classes
 
     def untrained(self, schema: Schema) -> FittedOnline:
-        return self._fitted(schema, self._first_state(schema), first_epoch=None)
+        return self.fitted_from(schema, self._first_state(schema), first_epoch=None)
 
     def fit(
         self, schema: Schema, start: FittedOnline | None, checkpoint: Checkpoint
@@ -155,11 +155,15 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         )
         if start is None:
             return (yield from self._fit_afresh(online, schema, checkpoint))
-        if bool(len(start.learner.a)) != self.average or start.multi_class != self.strategy(schema):
-            raise ValueError("average and multi_class cannot change between calls of partial_fit.")
+        self.check_start(start)
         epochs = yield from online.run(Epochs(start.learner, start.seed, start.history), checkpoint)
         require_weight(epochs.learner.scalars["weight"].sum(), schema)
-        return self._fitted(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
+        return self.fitted_from(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
+
+    def check_start(self, start: FittedOnline) -> None:
+        kept = bool(len(start.learner.a)), start.multi_class
+        if kept != (self.average, self.strategy(start.schema)):
+            raise ValueError("average and multi_class cannot change between calls of partial_fit.")
 
     def _count_lanes(self, schema: Schema) -> int:
         """Many problems use the cores by groups, and many weights cost too much to copy."""
@@ -182,7 +186,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             plan = with_scale_check(plan, schema, online.order(state))
         epochs = yield from plan
         require_weight(epochs.learner.scalars["weight"].sum(), schema)
-        fitted = self._fitted(schema, epochs, first_epoch=epochs.history[0])
+        fitted = self.fitted_from(schema, epochs, first_epoch=epochs.history[0])
         empty = _empty_classes(epochs.learner, online.problems)
         warn_of_empty_classes(empty, schema)
         if empty.any() and np.count_nonzero(~empty) == 1:
@@ -206,7 +210,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         learner = Learner.new(schema.n_features, len(self._problems(schema)), bool(self.average))
         return Epochs(learner, int(seed), [])
 
-    def _fitted(
+    def fitted_from(
         self, schema: Schema, epochs: Epochs, first_epoch: dict[str, float] | None
     ) -> FittedOnline:
         weights, intercept = epochs.learner.parameters(self.rule().radius)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from stream_clf.data.columns import first_renamed, other_steps, same_recipe
-from stream_clf.data.labels.classes import positions, union
+from stream_clf.data.labels.classes import joined, positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan, Reducer
@@ -25,7 +25,7 @@ from stream_clf.solvers.checkpoint import Checkpoint
 class SizedReducer(Reducer[Any], Protocol):
     """Equal reducers make equal summaries, so models can share one.
 
-    A summary has `weights` by class, `merge`, and `placed(slots, n_classes)`.
+    A summary has `weights` by class, `merge`, `scaled(factor)` and `placed(slots, n_classes)`.
     """
 
     @property
@@ -51,7 +51,7 @@ class FittedOnePass(FittedClassifier):
             raise DataError(f"These models cannot merge: {difference}")
         assert isinstance(other, FittedOnePass)
         merged: FittedOnePass = self.method.merged(self, other)
-        return replace(merged, n_passes=1)
+        return replace(merged, n_passes=1, n_rows_seen=self.n_rows_seen + other.n_rows_seen)
 
     def joined_schema(self, other: Schema) -> Schema:
         """Its own, with the other's classes too, and with the other's names and recipe if none."""
@@ -59,7 +59,7 @@ class FittedOnePass(FittedClassifier):
         return replace(
             own,
             n_rows=own.n_rows + other.n_rows if own.n_rows and other.n_rows else 0,
-            classes=_joined(own.labels, other.labels),
+            classes=joined(own.labels, other.labels),
             feature_names=other.feature_names if own.feature_names is None else own.feature_names,
             recipe=other.recipe if own.recipe is None else own.recipe,
         )
@@ -205,9 +205,4 @@ class OnePassMethod(IncrementalMethod):
     def classes_after(
         self, start: FittedClassifier | None, found: Array, declared: Array | None
     ) -> Array:
-        return found if start is None else _joined(start.classes, found)
-
-
-def _joined(classes: Array, more: Array) -> Array:
-    """The sorted union, in which labels that both have keep the first's spelling."""
-    return union([classes, more[positions(more, classes) < 0]])
+        return found if start is None else joined(start.classes, found)

@@ -25,7 +25,7 @@ Parser: TypeAlias = Callable[[Block, bool], tuple[Parsed, Outcome]]
 _NUMBER = re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _WORD = re.compile(rb"[^ \t\r\n]*")
 _SHOWN_BYTES = 40
-_FAULTS = {
+FAULTS = {
     parsed.BAD_LABEL: "the label {} is not a whole number. Labels must be classes, such as -1 "
     "and 1. If the file is of another format, name it with --format.",
     parsed.BAD_PAIR: "{} is not an index:value pair. Correct the line, or name the file's format "
@@ -90,7 +90,7 @@ class Summary:
         return DataError(f"{self.file}, line {self.first_line + line}: {message}")
 
 
-class _LineError(Exception):
+class LineError(Exception):
     """Its arguments are a line, counted from the block's first, and a message."""
 
 
@@ -113,25 +113,30 @@ class BlockParser(Generic[T]):
         for block in span.blocks():
             try:
                 done.append(self._block(block, guess))
-            except _LineError as error:
+            except LineError as error:
                 return [*done, (Summary(fault=error.args), [])]
             guess = min(guess, done[-1][0].base)
         return done
 
-    def _block(self, block: Block, guess: int) -> tuple[Summary, list[T]]:
+    def rows_in(self, block: Block) -> tuple[Csr, Parsed, Outcome]:
+        """The rows with their indices as written, or a `LineError`."""
         if block.overlong:
             line = int(np.count_nonzero(block.text[: block.size] == NEWLINE))
-            raise _LineError(line, _FAULTS[parsed.LONG_LINE])
+            raise LineError(line, FAULTS[parsed.LONG_LINE])
         out, outcome = self.parse(block, self.labelled)
         if outcome.reason != parsed.FINISHED:
-            raise _LineError(outcome.n_lines, _describe(block, outcome))
+            raise LineError(outcome.n_lines, _describe(block, outcome))
+        written = self._rows(block, out, outcome.n_rows)
+        if self.base == 1 and not written.indices.min(initial=1):
+            raise _value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
+        return written, out, outcome
+
+    def _block(self, block: Block, guess: int) -> tuple[Summary, list[T]]:
+        written, out, outcome = self.rows_in(block)
         if outcome.n_rows == 0:
             return Summary(outcome.n_lines, base=guess), []
-        written = self._rows(block, out, outcome.n_rows)
         base = guess and int(written.indices.min(initial=1))
-        if base == 0 and self.base == 1:
-            raise _value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
-        rows = _placed(written, base, None if self.base is None else self.width)
+        rows = placed(written, base, None if self.base is None else self.width)
         weights = out.weights[: outcome.n_rows]
         counts = np.diff(out.label_ends[: outcome.n_rows + 1])
         chunk = Chunk(rows, None, None if (weights == 1).all() else weights)
@@ -143,7 +148,7 @@ class BlockParser(Generic[T]):
             bool(counts.any()),
             base,
             written.width - 1,
-            (_n_beyond(written, 0, self.width), _n_beyond(written, 1, self.width)),
+            (n_beyond(written, 0, self.width), n_beyond(written, 1, self.width)),
             _first_line(counts == 0, out.lines),
             _first_line(counts > 1, out.lines),
             outcome.extra,
@@ -215,10 +220,10 @@ def corrected(
     if classes is None and labelled:
         classes = np.empty(0, np.int64)
         chunk = replace(chunk, targets=np.empty((chunk.n_rows, 0), np.uint8))
-    return chunk.with_rows(_placed(written, base, width)), classes
+    return chunk.with_rows(placed(written, base, width)), classes
 
 
-def _placed(rows: Csr, base: int, width: int | None) -> Csr:
+def placed(rows: Csr, base: int, width: int | None) -> Csr:
     """Rows whose columns count from 0, without those beyond a given width."""
     values, indices, indptr, end = rows
     if width is not None and end > width + base:
@@ -231,7 +236,7 @@ def _placed(rows: Csr, base: int, width: int | None) -> Csr:
     return Csr(values, columns, indptr, width)
 
 
-def _n_beyond(rows: Csr, base: int, width: int | None) -> int:
+def n_beyond(rows: Csr, base: int, width: int | None) -> int:
     if width is None or rows.width <= width + base:
         return 0
     return int(np.count_nonzero(rows.indices >= width + base))
@@ -248,10 +253,10 @@ def _read_deferred(block: Block, values: Array, scales: Array) -> None:
             values[deferred] *= scales[deferred]
 
 
-def _value_error(reason: int, rows: Csr, out: Parsed, k: int, word: object = "") -> _LineError:
+def _value_error(reason: int, rows: Csr, out: Parsed, k: int, word: object = "") -> LineError:
     """The error for the line of the k-th value."""
     row = np.searchsorted(rows.indptr, k, side="right") - 1
-    return _LineError(int(out.lines[row]), _FAULTS[reason].format(word))
+    return LineError(int(out.lines[row]), FAULTS[reason].format(word))
 
 
 def _first_line(flags: Array, lines: Array) -> int | None:
@@ -263,4 +268,4 @@ def _describe(block: Block, outcome: Outcome) -> str:
     if b"\0" in text:
         return "it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16 (encoding=)."
     [word, *_] = _WORD.findall(text)
-    return _FAULTS[outcome.reason].format(repr(word.decode(errors="replace")))
+    return FAULTS[outcome.reason].format(repr(word.decode(errors="replace")))

@@ -49,7 +49,7 @@ class ByteRange:
             if self.start:
                 stream.readline(self.stop - self.start + 1)  # the end of an earlier range's line
             if (size := self.stop - stream.tell()) > 0:
-                yield _read_block(stream, size, self.start == 0)
+                yield read_block(stream, size, self.start == 0)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class WholeFile:
         with self.file.open(self.encoding) as file:
             stream = io.BufferedReader(file)  # type: ignore[type-var]
             first = True
-            while (block := _read_block(stream, self.block_bytes, first)).size:
+            while (block := read_block(stream, self.block_bytes, first)).size:
                 yield block
                 first = False
 
@@ -106,7 +106,7 @@ def spans_of(
     return spans(), None if read_here else sum(sizes)
 
 
-def _read_block(stream: Any, size: int, first: bool) -> Block:
+def read_block(stream: Any, size: int, first: bool) -> Block:
     """`size` bytes, and the rest of the line that they end in."""
     text = np.empty(size + _USUAL_LINE_BYTES + 1 + PADDING, np.uint8)
     size = stream.readinto(text[:size].data)

@@ -26,6 +26,10 @@ from stream_clf.wording import counted
 T = TypeVar("T")
 
 _TASK_BYTES = 4 * BLOCK_BYTES
+SECOND_NAMESPACE = (
+    "from about here on the features are in a second namespace, where indices would collide. Hash "
+    "them with --hash-bits 18 (hash_bits=)."
+)
 
 
 class SparseReader(Reader):
@@ -41,24 +45,30 @@ class SparseReader(Reader):
             )
         return super().chunks()
 
-    def map_lines(
-        self, consume: Consumer[T], parse: Parser, sums_repeats: bool = False, hash_bits: int = 0
-    ) -> Generator[T, None, list[Summary]]:
-        """`map` with this parser. It returns the summaries of the blocks."""
+    def parser(self, consume: Consumer[T]) -> BlockParser[T]:
+        """The format's, or an error if the options do not suit it."""
+        raise NotImplementedError
+
+    def _parser(self, consume: Consumer[T], parse: Parser, sums_repeats: bool) -> BlockParser[T]:
         zero_based, width = self.setting("zero_based"), self.setting("n_features")
         base = None if zero_based is None else 1 - zero_based
-        if hash_bits:
-            base, width = 0, 2**hash_bits
-        blocks = yield from self._parse(
-            BlockParser(parse, sums_repeats, consume, base, width, self.labelled, self.options)
-        )
-        self._check_not_empty(blocks)
-        multilabel = self._is_multilabel(blocks)
-        base, width = self._finish_columns(blocks, base, width)
-        if hash_bits:
-            self.set_columns(width, HASHED, multilabel, hash_bits=hash_bits)
+        if bits := self.setting("hash_bits"):
+            base, width = 0, 2**bits
+        return BlockParser(parse, sums_repeats, consume, base, width, self.labelled, self.options)
+
+    def set_width(self, base: int, width: int, multilabel: bool = False) -> None:
+        if bits := self.setting("hash_bits"):
+            self.set_columns(width, HASHED, multilabel, hash_bits=int(bits))
         else:
             self.set_columns(width, INDEXED, multilabel, zero_based=base == 0, n_features=width)
+
+    def map_lines(self, consume: Consumer[T]) -> Generator[T, None, list[Summary]]:
+        """`map`, which returns the summaries of the blocks."""
+        parser = self.parser(consume)
+        blocks = yield from self._parse(parser)
+        self._check_not_empty(blocks)
+        multilabel = self._is_multilabel(blocks)
+        self.set_width(*self._finish_columns(blocks, parser.base, parser.width), multilabel)
         return blocks
 
     def _parse(self, parser: BlockParser[T]) -> Generator[T, None, list[Summary]]:
@@ -152,9 +162,12 @@ class SparseReader(Reader):
 
 
 class SvmlightReader(SparseReader):
-    def map(self, consume: Consumer[T]) -> Generator[T]:
+    def parser(self, consume: Consumer[T]) -> BlockParser[T]:
         self.require_recipe(INDEXED)
-        blocks = yield from self.map_lines(consume, _svmlight)
+        return self._parser(consume, _svmlight, sums_repeats=False)
+
+    def map(self, consume: Consumer[T]) -> Generator[T]:
+        blocks = yield from self.map_lines(consume)
         if any(block.extra for block in blocks):
             self.notes.append("Query ids (qid:) are not features, and were left out.")
 
@@ -166,7 +179,7 @@ def _svmlight(block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
 
 
 class VowpalReader(SparseReader):
-    def map(self, consume: Consumer[T]) -> Generator[T]:
+    def parser(self, consume: Consumer[T]) -> BlockParser[T]:
         self.require_recipe(INDEXED, HASHED)
         bits = int(self.setting("hash_bits") or 0)
         for option in self.options.given():
@@ -177,16 +190,14 @@ class VowpalReader(SparseReader):
                 f"{flag('hash_bits')} makes {2**bits:,} columns, and the earlier data have "
                 f"{self.like.n_features:,}. Use the same number of bits for both."
             )
-        parse = functools.partial(_vowpal, bits)
-        blocks = yield from self.map_lines(consume, parse, sums_repeats=True, hash_bits=bits)
+        return self._parser(consume, functools.partial(_vowpal, bits), sums_repeats=True)
+
+    def map(self, consume: Consumer[T]) -> Generator[T]:
+        blocks = yield from self.map_lines(consume)
         named = [block for block in blocks if block.extra]
         for block in named:
             if block.extra != named[0].extra:
-                raise block.error(
-                    0,
-                    "from about here on the features are in a second namespace, where indices "
-                    "would collide. Hash them with --hash-bits 18 (hash_bits=).",
-                )
+                raise block.error(0, SECOND_NAMESPACE)
 
 
 def _vowpal(hash_bits: int, block: Block, labelled: bool) -> tuple[Parsed, Outcome]:

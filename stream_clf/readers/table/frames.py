@@ -22,19 +22,7 @@ T = TypeVar("T")
 
 class FrameReader(TableReader):
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
-        frame = self.frame
-        if frame.ndim != 2:
-            raise DataError("This is a series, not a frame. Pass series.to_frame().")
-        types = enumerate(frame.dtypes)
-        table = FrameTable(
-            origin="The frame",
-            names=[tidied(str(name)) for name in frame.columns],
-            categories=frozenset(position for position, kind in types if kind.name == "category"),
-            cost=frame.npartitions if _is_lazy(frame) else len(frame),
-            frame=frame,
-            chunk_rows=self.options.chunk_rows,
-        )
-        return [table]
+        return [frame_table(self.frame, "The frame", self.options.chunk_rows)]
 
     def map_pieces(
         self, task: Task[T], requests: Sequence[Request], name: str
@@ -57,7 +45,27 @@ class FrameTable(Table):
         return next(Slice(frame.iloc[:HEAD_ROWS], self.origin, 0).batches(request))
 
     def pieces(self) -> Iterator[Piece]:
-        return _slices(self.frame, self.origin, self.chunk_rows)
+        for part in self.frame.partitions if _is_lazy(self.frame) else [self.frame]:
+            yield from _slices(
+                part.compute() if _is_lazy(part) else part, self.origin, self.chunk_rows
+            )
+
+
+def frame_table(frame: Any, origin: str, chunk_rows: int | None) -> Table:
+    if isinstance(frame, pa.RecordBatch | pa.Table):
+        frame = frame.to_pandas()
+    if getattr(frame, "ndim", None) != 2 or not hasattr(frame, "iloc"):
+        remedy = "Pass series.to_frame()" if hasattr(frame, "to_frame") else "Pass a pandas frame"
+        raise DataError(f"This is a {type(frame).__name__.lower()}, not a frame. {remedy}.")
+    types = enumerate(frame.dtypes)
+    return FrameTable(
+        origin=origin,
+        names=[tidied(str(name)) for name in frame.columns],
+        categories=frozenset(position for position, kind in types if kind.name == "category"),
+        cost=frame.npartitions if _is_lazy(frame) else len(frame),
+        frame=frame,
+        chunk_rows=chunk_rows,
+    )
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Protocol
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.features.encoding.encoder import Unseen
 from stream_clf.features.encoding.recipe import Category, Number, Recipe
-from stream_clf.readers.base import Reader
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table.source import Request, Table
 from stream_clf.wording import abridged, counted, shown
@@ -19,6 +19,11 @@ _APPLIES_TO = {
 }
 
 
+class Messages(Protocol):
+    notes: list[str]
+    warnings: list[str]
+
+
 def idle_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
     """A warning for each option that changes nothing, in a table whose columns have these roles."""
     for option in filter(_APPLIES_TO.__contains__, options.given()):
@@ -29,7 +34,7 @@ def idle_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
             yield f"Hashing keeps every level and term, so {flag(option)} has no effect."
 
 
-def report_match(table: Table, recipe: Recipe, request: Request, reader: Reader) -> None:
+def report_match(table: Table, recipe: Recipe, request: Request, reader: Messages) -> None:
     if table.named != recipe.named and (recipe.named or table.delimiter):
         reader.notes.append(f"{table.origin}: columns are matched by position.")
     if table.named and recipe.named:
@@ -39,7 +44,7 @@ def report_match(table: Table, recipe: Recipe, request: Request, reader: Reader)
             reader.notes.append(f"{table.origin}: ignored the new column {listed(new)}.")
 
 
-def report_rows(irregular: Counter[tuple[str, str]], reader: Reader) -> None:
+def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:
     for (origin, kind), n in (+irregular).items():
         messages, words = {
             "blank": (reader.notes, f"skipped {counted(n, 'blank line')}"),
@@ -50,7 +55,7 @@ def report_rows(irregular: Counter[tuple[str, str]], reader: Reader) -> None:
         messages.append(f"{origin}: {words}.")
 
 
-def report_unseen(unseen: Unseen, recipe: Recipe, reader: Reader) -> None:
+def report_unseen(unseen: Unseen, recipe: Recipe, reader: Messages) -> None:
     messages = []
     for column in recipe.inputs:
         name = column.name

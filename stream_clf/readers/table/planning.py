@@ -38,7 +38,23 @@ def declared_roles(
     return features, names.get("label"), names.get("weight")
 
 
+def declared_crosses(table: Table, options: ReadOptions) -> dict[str, list[str]]:
+    """The two columns of each cross, by its name."""
+    finder = Finder(table)
+    pairs = [[table.names[finder.require(c, "cross")] for c in pair] for pair in options.cross]
+    answers = {table.names[p] for o in ("label", "weight") for p in _positions(finder, options, o)}
+    for first, second in pairs:
+        if first == second or {first, second} & answers or f"{first}:{second}" in table.names:
+            raise DataError(
+                f"{flag('cross')} cannot pair {first!r} and {second!r}. Name two columns other "
+                "than the label and the weight, whose joined name is not that of a third."
+            )
+    return {":".join(pair): pair for pair in pairs}
+
+
 def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
+    if option == "cross":
+        return [column for pair in options.cross for column in pair]
     value = getattr(options, option)
     return [] if value is None else [value] if option in ("label", "weight") else value
 
@@ -50,8 +66,8 @@ def _positions(finder: Finder, options: ReadOptions, option: str) -> list[int]:
 def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     """Names that would show a row to be the header."""
     if recipe is not None and recipe.named:
-        return [column.name for column in recipe.inputs]
-    naming = ("label", "weight", "drop", "keep", *_ROLES)
+        return recipe.sources
+    naming = ("label", "weight", "drop", "keep", "cross", *_ROLES)
     columns = [column for option in naming for column in _named_by(options, option)]
     return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
 
@@ -78,9 +94,9 @@ def request_for(
     kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
     numeric = frozenset(column.name for column in recipe.inputs if isinstance(column, Number))
     if training:  # the recipe has taken the options in, and all its columns must be there
-        names = [*(c.name for c in recipe.inputs), *filter(None, [recipe.label, recipe.weight])]
+        names = [*recipe.sources, *filter(None, [recipe.label, recipe.weight])]
         columns = finder.matched(recipe.columns, recipe.named, names, [], (), {})
-        return Request(columns, kept, numeric), recipe.label, recipe.weight
+        return Request(columns, kept, numeric, crosses=recipe.crosses), recipe.label, recipe.weight
     chosen = {
         option: finder.require(column, option)
         for option in ("label", "weight")
@@ -92,7 +108,7 @@ def request_for(
     columns = finder.matched(
         recipe.columns,
         recipe.named,
-        [column.name for column in recipe.inputs],
+        recipe.sources,
         [name for name in own.values() if name is not None],
         {*kept.values(), *dropped, *(p for option, p in chosen.items() if own[option] is None)},
         {name: chosen[option] for option, name in own.items() if name and option in chosen},
@@ -104,18 +120,20 @@ def request_for(
     if not labelled:
         columns = {name: p for name, p in columns.items() if name not in own.values()}
     label, weight = (name if name in columns else None for name in own.values())
-    return Request(columns, kept, numeric), label, weight
+    return Request(columns, kept, numeric, crosses=recipe.crosses), label, weight
 
 
 def _check_agreement(
     finder: Finder, recipe: Recipe, options: ReadOptions, columns: Mapping[str, int]
 ) -> None:
     """Options may repeat what a recipe says, as in a command that is run each day."""
-    roles = {columns[column.name]: column.role for column in recipe.inputs}
+    roles = {columns[c.name]: c.role for c in recipe.inputs if c.name in columns}
+    crossed = [[columns[name] for name in pair] for pair in recipe.crosses.values()]
     ngrams = {column.ngrams for column in recipe.inputs if isinstance(column, Text)}
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
         or {*roles.values()} == {"number"},
+        "cross": all(list(map(finder.find, pair)) in crossed for pair in options.cross),
         "divide": options.divide in (None, recipe.divide),
         "ngrams": options.ngrams is None or ngrams <= {options.ngrams},
     }

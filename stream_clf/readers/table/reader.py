@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
-from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.labels.spelling import Spelling, combined_map, label_type, typed
 from stream_clf.engine.passes import stream
@@ -22,7 +21,14 @@ from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Encoder, Unseen
 from stream_clf.features.encoding.learn import Learner
 from stream_clf.features.encoding.profile import Profile, Profiler
-from stream_clf.features.encoding.recipe import Number, Recipe, Text
+from stream_clf.features.encoding.recipe import (
+    Category,
+    Number,
+    Recipe,
+    Text,
+    columns_of,
+    sources_of,
+)
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.messages import idle_options, report_match, report_rows, report_unseen
@@ -40,6 +46,7 @@ class TableReader(Reader):
     """A format of tables is a subclass that implements `open_tables`."""
 
     tables: list[Table]
+    optional_labels = grows = False  # as in a stream
 
     @abstractmethod
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
@@ -50,6 +57,10 @@ class TableReader(Reader):
         """The encoder divides, since that applies to a table's numbers and not to its counts."""
 
     def map(self, consume: Consumer[T]) -> Generator[T]:
+        yield from self._encode(self.settle_recipe(), consume)
+
+    def settle_recipe(self) -> Recipe:
+        """Open the tables, and set `columns`. The recipe has this read's markers and label map."""
         like = self.like
         recipe = None if like is None else planning.recipe_of(like, self.options)
         self._open(recipe)
@@ -57,14 +68,12 @@ class TableReader(Reader):
         if like is not None and like.recipe is None:
             self.columns = replace(like, multilabel=False)
         else:
-            self.columns = Columns(
-                recipe.n_features,
-                feature_names=recipe.feature_names(),
-                recipe=recipe.to_json() if like is None else like.recipe,
-                reference_columns=recipe.reference_columns,
-                hashed=recipe.hash_bits is not None,
-            )
-        yield from self._encode(recipe, consume)
+            self.columns = columns_of(recipe, None if like is None else like.recipe)
+        return replace(
+            recipe,
+            missing=missing_markers(self.options, recipe),
+            label_map=combined_map(recipe.label_map, self.options.label_map),
+        )
 
     def map_pieces(
         self, task: Task[T], requests: Sequence[Request], name: str
@@ -102,16 +111,17 @@ class TableReader(Reader):
         header = ", only a header" if first.delimiter and first.named else ""
         return DataError(f"{first.origin} has no rows{header}. Check the step that made it.")
 
-    def _profile(self, places: Sequence[dict[str, int]], profiler: Profiler) -> Profile:
+    def _profile(
+        self, places: Sequence[dict[str, int]], crosses: dict[str, list[str]], profiler: Profiler
+    ) -> Profile:
         """One pass over all rows. `places` has the positions of the columns in each table."""
-        names = [*profiler.roles, *filter(None, [profiler.label])]
+        crosses = {name: pair for name, pair in crosses.items() if name in profiler.roles}
+        names = [*sources_of(profiler.roles, crosses), *filter(None, [profiler.label])]
         if not names:
             return Profile()
         numeric = frozenset(name for name, role in profiler.roles.items() if role == "number")
-        requests = [
-            Request({name: own[name] for name in names}, {}, numeric, profiler.spelling.missing)
-            for own in places
-        ]
+        request = Request({}, {}, numeric, profiler.spelling.missing, crosses)
+        requests = [replace(request, columns={n: own[n] for n in names}) for own in places]
         with closing(self._pass(profiler, requests, "profile")) as profiles:
             whole = profiler.combine(profiles)
         if not whole.n_rows:
@@ -127,20 +137,26 @@ class TableReader(Reader):
         if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
             columns = columns[: len(columns) - first.n_trailing]
         features = {name: roles[name] for name in columns if name in roles}
-        needed = [*features, *filter(None, [label])]
+        crosses = planning.declared_crosses(first, options)
+        features |= dict.fromkeys(crosses, "category")
+        needed = [*sources_of(features, crosses), *filter(None, [label])]
         places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
         head = first.head(Request(places[0]))
         learner = Learner(
-            functools.partial(self._profile, places),
-            Spelling(label_map, missing),
+            functools.partial(self._profile, places, crosses),
+            Spelling(label_map, missing, optional=self.optional_labels),
             options.ngrams or 1,
             options.min_count,
             options.max_levels or MAX_LEVELS,
             options.max_words or MAX_WORDS,
             hashed=options.hash_bits is not None,
             trailing=trailing,
+            grows=self.grows,
         )
-        inputs = learner.inputs(head, features, label)
+        inputs = [
+            replace(c, cross=crosses.get(c.name, [])) if isinstance(c, Category) else c
+            for c in learner.inputs(head, features, label)
+        ]
         if not inputs:
             raise DataError(
                 " ".join([f"No column of {first.origin} is left to learn from.", *learner.warnings])
@@ -148,7 +164,7 @@ class TableReader(Reader):
             )
         self.notes += learner.notes
         self.warnings += learner.warnings
-        used = {*(column.name for column in inputs), label, weight}
+        used = {*sources_of([column.name for column in inputs], crosses), label, weight}
         while trailing and trailing[-1] not in used and trailing[-1] in columns:
             columns = columns[: columns.index(trailing.pop())]
         kind = None
@@ -177,11 +193,6 @@ class TableReader(Reader):
 
     def _encode(self, recipe: Recipe, consume: Consumer[T]) -> Generator[T]:
         requests, label, weight = self._requests(recipe)
-        recipe = replace(
-            recipe,
-            missing=missing_markers(self.options, recipe),
-            label_map=combined_map(recipe.label_map, self.options.label_map),
-        )
         if label is not None and self.like is not None:
             head = self.tables[0].head(Request({label: requests[0].columns[label]}))
             if head.n_rows and self.options.label is None and _is_blank(head, label):

@@ -23,13 +23,15 @@ INTERVAL = "pandas.interval"  # the name of an Arrow extension type
 class Request:
     """The columns to read: positions from 0, by the names that they get in a `Batch`.
 
-    Those in `numeric` should hold only numbers and `missing` markers.
+    Those in `numeric` should hold only numbers and `missing` markers. `crosses` are those of the
+    batch.
     """
 
     columns: Mapping[str, int]
     kept: Mapping[str, int] = field(default_factory=dict)
     numeric: frozenset[str] = frozenset()
     missing: Sequence[str] = ()
+    crosses: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def positions(self) -> list[int]:
@@ -48,7 +50,9 @@ class Request:
         read = dict(zip(self.positions, map(_plain, arrays), strict=True))
         columns = {name: read[position] for name, position in self.columns.items()}
         kept = {name: read[position] for name, position in self.kept.items()}
-        return Batch(columns, kept, origin, unit, places, decimal, irregular or Counter())
+        return Batch(
+            columns, kept, origin, unit, places, decimal, irregular or Counter(), self.crosses
+        )
 
     def no_rows(self, origin: str) -> Batch:
         empty = [pa.array([], STRING)] * len(self.positions)

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv import rows
@@ -61,13 +61,9 @@ class CsvFile:
             data, at, final = b"", 0, False
             while True:
                 text = np.frombuffer(data, np.uint8)[at:]
-                block, needs_more = self._block(text, final, span, chunk_rows)
-                if needs_more and len(text) - block.cost > MAX_ROW_BYTES:
-                    raise DataError(
-                        f"{self.file.name}, line {block.following.line}: the row is longer than "
-                        f"the limit of {MAX_ROW_BYTES >> 20} MB. Look for a quote that is never "
-                        "closed, or for missing line ends."
-                    )
+                block, needs_more, fault = self.cut(text, final, span, chunk_rows)
+                if fault:
+                    raise fault
                 short = chunk_rows and needs_more and not final and len(text) < _LARGEST_BLOCK_BYTES
                 if block.cost and not short:
                     yield block
@@ -80,10 +76,10 @@ class CsvFile:
                     left -= len(more)
                     data, at, final = data[at:] + more, 0, len(more) < wanted
 
-    def _block(
-        self, text: Array, final: bool, span: Span, chunk_rows: int | None
-    ) -> tuple["Block", bool]:
-        """The block that the text begins with, and whether more text would make it longer."""
+    def cut(
+        self, text: Array, final: bool, span: Span, chunk_rows: int | None = None
+    ) -> tuple["Block", bool, RowError | None]:
+        """The text's first block, whether more text would lengthen it, and the next row's fault."""
         size = len(text)
         out = np.empty(rows.room_for(size, self.width), np.uint8)
         found = Found(*np.empty((3, min(chunk_rows or _BLOCK_ROWS, size // 2 + 2)), np.int64))
@@ -91,14 +87,19 @@ class CsvFile:
         outcome, used, next_line, n_rows, n_bytes = rows.tidy_rows(
             text, final, span.line, self.syntax, self.width, out, found, counts
         )
-        where = f"{self.file.name}, line {next_line}"
-        if outcome == rows.OPEN_QUOTE:
+        where, fault = f"{self.file.name}, line {next_line}", None
+        if outcome == rows.NEEDS_MORE and size - used > MAX_ROW_BYTES:
             raise DataError(
+                f"{where}: the row is longer than the limit of {MAX_ROW_BYTES >> 20} MB. Look for "
+                "a quote that is never closed, or for missing line ends."
+            )
+        if outcome == rows.OPEN_QUOTE:
+            fault = RowError(
                 f"{where}: a quote opens a field and is not closed at the end of one. Close it, "
                 "or if quotes are ordinary characters in this file, pass --quote ''."
             )
         if outcome == rows.LONG_ROW:
-            raise DataError(
+            fault = RowError(
                 f"{where}: the row has {found.fields[n_rows]:,} fields, and the table "
                 f"{self.width:,}. Put quotes around values that hold "
                 f"{chr(self.syntax.delimiter)!r}, or check --delimiter and --skip-rows."
@@ -107,7 +108,7 @@ class CsvFile:
         found = Found(starts + span.start, lines, fields)
         following = Span(span.start + used, next_line)
         block = Block(self, out[:n_bytes], found, counts, used, following)
-        return block, outcome == rows.NEEDS_MORE
+        return block, outcome == rows.NEEDS_MORE, fault
 
 
 @dataclass(frozen=True)
@@ -122,29 +123,28 @@ class Block:
     following: Span
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        source, kept = self.source, set(request.kept.values())
-        numeric = {request.columns[name] for name in request.numeric} - kept
+        crossed = (request.columns[name] for pair in request.crosses.values() for name in pair)
+        source, as_written = self.source, {*request.kept.values(), *crossed}
+        numeric = {request.columns[name] for name in request.numeric} - as_written
         try:
-            arrays = self._parse(request, numeric)
-        except pa.ArrowInvalid:  # as text, a batch can tell the cell at fault
-            arrays = self._parse_text(request)
+            arrays = self._parse(request, numeric, STRING)
+        except pa.ArrowInvalid:  # as bytes, a batch can tell the cell at fault
+            arrays = self._parse_bytes(request)
         irregular = Counter({name: int(self.counts[place]) for name, place in _IRREGULAR.items()})
         lines = self.found.lines
         yield request.batch(arrays, source.file.name, "line", lines, source.decimal, irregular)
 
-    def _parse_text(self, request: Request) -> list[Any]:
+    def _parse_bytes(self, request: Request) -> list[Any]:
         try:
-            return self._parse(request, set())
+            return self._parse(request, set(), pa.large_binary())
         except pa.ArrowInvalid as error:
-            text, line = self.text.tobytes(), int(self.found.lines[0])
-            decoded(text, self.source.file.name, line)
             raise DataError(
-                f"{self.source.file.name} cannot be parsed from line {line} on ({error!r:.200}). "
-                "Check --delimiter and --quote."
+                f"{self.source.file.name} cannot be parsed from line {self.found.lines[0]} on "
+                f"({error!r:.200}). Check --delimiter and --quote."
             ) from None
 
-    def _parse(self, request: Request, numeric: set[int]) -> list[Any]:
-        types = {str(p): pa.float64() if p in numeric else STRING for p in request.positions}
+    def _parse(self, request: Request, numeric: set[int], others: Any) -> list[Any]:
+        types = {str(p): pa.float64() if p in numeric else others for p in request.positions}
         if not len(self.text):
             return [pa.array([], kind) for kind in types.values()]
         syntax, markers = self.source.syntax, ["", *request.missing]
@@ -206,7 +206,4 @@ def decoded(text: bytes, origin: str, first_line: int) -> str:
 
 
 def not_utf8(where: str) -> DataError:
-    return DataError(
-        f"{where} is not UTF-8 text. Name its encoding with --encoding (encoding=), such as "
-        "cp1252, latin-1 or utf-16."
-    )
+    return DataError(f"{where} {NOT_UTF8}")

@@ -67,7 +67,8 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
         check_width(max(widths), source.file.name)
         request = Request({str(position): position for position in range(max(widths))})
         for block in replace(source, width=max(widths)).blocks(replace(span, stop=after.start)):
-            columns = [cells.to_pylist() for cells in next(block.batches(request)).columns.values()]
+            batch = next(block.batches(request))
+            columns = [batch.strings(name).to_pylist() for name in batch.columns]
             rows += ([cell.strip() for cell in row] for row in zip(*columns, strict=True))
     rows = [row[:width] for row, width in zip(rows, widths, strict=True)]
     lines = [start.line for start in spans]

@@ -42,7 +42,7 @@ class CsvReader(TableReader):
         tables: list[CsvTable | None] = []
         expect_header = recipe is None or recipe.named
         for file in self.files:
-            table = self._open_file(file, recipe, names, expect_header)
+            table = self.open_file(file, recipe, names, expect_header)
             if table is not None and recipe is None and not any(tables):  # later files are like it
                 names, expect_header = table.names if table.named else names, table.named
             tables.append(table)
@@ -50,7 +50,7 @@ class CsvReader(TableReader):
             _leave_to_workers([table for table in tables if table and not table.source.file.pipe])
         return tables
 
-    def _open_file(
+    def open_file(
         self, file: RawFile, recipe: Recipe | None, names: Collection[str], expect_header: bool
     ) -> CsvTable | None:
         options, fallback = self.options, recipe.delimiter if recipe else None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_clf.kernels.addresses import memcpy, word_at
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
@@ -17,6 +18,7 @@ FULL, NEEDS_MORE, OPEN_QUOTE, LONG_ROW = range(4)
 BLANK, BARE, PADDED, SPANNING, LONGEST = range(5)
 
 _TAB, _LF, _CR, _SPACE = 9, 10, 13, 32
+_ONES = np.uint64(0x0101010101010101)
 
 
 class Syntax(NamedTuple):
@@ -96,6 +98,13 @@ def _copy_plain(
 
 
 @helper
+def _matches(word: np.uint64, byte: int) -> np.uint64:
+    """Of eight bytes, 1 in each that equals this one."""
+    differences, low = word ^ (_ONES * np.uint64(byte & 0xFF)), _ONES * np.uint64(0x7F)
+    return np.uint64(~(((differences & low) + low) | differences | low) >> np.uint64(7))
+
+
+@helper
 def _copy_if_regular(
     data: Array, at: int, syntax: Syntax, width: int, out: Array, size: int
 ) -> int:
@@ -108,6 +117,13 @@ def _copy_if_regular(
     line, copy = data[at:], out[size:]
     k, n, one = np.uint64(0), np.uint64(len(line)), np.uint64(1)
     delimiters = 0
+    while k + np.uint64(8) <= n:
+        word = word_at(line.ctypes.data + k)
+        if _matches(word, _LF) | _matches(word, _CR) | _matches(word, syntax.quote):
+            break
+        delimiters += int(np.int64(_matches(word, syntax.delimiter) * _ONES >> np.uint64(56)))
+        k += np.uint64(8)
+    memcpy(copy.ctypes.data, line.ctypes.data, k)
     while k < n and line[k] != _LF and line[k] != _CR and line[k] != syntax.quote:
         copy[k] = line[k]
         delimiters += line[k] == syntax.delimiter

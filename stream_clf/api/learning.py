@@ -1,0 +1,93 @@
+"""Learning from rows as they arrive."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stream_clf.arguments import check_that
+from stream_clf.estimators.conversion import method_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of, show_all
+from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.models.model_file import write_model
+from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.output import Output
+from stream_clf.streaming.learners import check_half_life
+from stream_clf.streaming.opening import open_source
+from stream_clf.streaming.stream import Stream
+
+
+def learn(
+    model: Any,
+    source: Any,
+    *,
+    classes: Sequence[Any] | None = None,
+    half_life: float | None = None,
+    skip_bad_lines: bool = False,
+    predictions: PathLike | None = None,
+    save_to: PathLike | None = None,
+    save_every: float = 60.0,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
+) -> Evaluation:
+    """Score each row and then learn it, in the order of arrival and in flat memory.
+
+    A row without a label is only scored. However the call ends, even by Ctrl-C or a bad line, the
+    model has learnt the rows before that.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        One of ours that has `partial_fit`. It is changed. A fitted one goes on from where it
+        stands, by its recipe. The steps of a pipeline must be fitted, and stay frozen.
+    source
+        What `open_dataset` takes, an open binary file, or an iterator of frames or Arrow batches.
+    classes : list, optional
+        All the labels. By default those of the first 1,000 rows, and others as they come.
+    half_life : float, optional
+        For a one-pass model: a row counts half after this many more.
+    skip_bad_lines : bool
+        Count bad rows, and go on.
+    predictions : str or path, optional
+        A CSV file for the columns of `write_predictions`, flushed as rows arrive.
+    save_to : str or path, optional
+        A model file, replaced every `save_every` seconds and at the end.
+    save_every : float
+    storage_options : dict, optional
+        For fsspec, such as credentials.
+    **read_options
+        As for `convert`.
+
+    Returns
+    -------
+    Evaluation
+        Of the labelled rows, each as it was scored before it was learnt.
+    """
+    *steps, classifier = parts_of(model)
+    method, fitted = method_of(classifier), classifier.__sklearn_is_fitted__()
+    if steps and not fitted:
+        raise ValueError(
+            "Feature steps cannot learn from a stream. Fit the pipeline on some rows first."
+        )
+    check_half_life(method, half_life)
+    check_that("save_every", save_every, "a number of seconds", lambda seconds: seconds >= 0)
+    earlier = fitted_pipeline_of(model) if fitted else None
+
+    def save(latest: FittedPipeline) -> None:
+        show_all(model, latest)
+        if save_to is not None:
+            write_model(Location.of(save_to, storage_options), latest)
+
+    with open_source(
+        source, method, earlier, skip_bad_lines, storage_options, read_options
+    ) as rows:
+        return Stream(
+            source=rows,
+            method=method,
+            earlier=earlier,
+            classes=classes,
+            half_life=half_life,
+            predictions=None if predictions is None else Output(predictions, storage_options, True),
+            save=save,
+            save_seconds=save_every,
+        ).run()
+    raise KeyboardInterrupt  # before the first row, and the signal's own handler has let it pass

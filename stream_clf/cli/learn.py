@@ -1,0 +1,148 @@
+"""`stream-clf learn`"""
+
+import contextlib
+import sys
+import time
+from typing import Annotated, Any
+
+from stream_clf.cli import terminal, values
+from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, option
+from stream_clf.cli.reading import Reading
+from stream_clf.cli.resources import Resources
+
+_SCREEN_SECONDS, _MOST_LOG_SECONDS = 0.5, 60
+
+
+def learn(
+    *,
+    data: Data,
+    output: ModelOutput,
+    model: Annotated[
+        str | None, option("-m --model", "dynamic, or an online or one-pass model.", "NAME")
+    ] = None,
+    param: Parameters = None,
+    resume: Annotated[
+        str | None, option("--resume", "Go on from this model, by its recipe.", "MODEL")
+    ] = None,
+    classes: Annotated[
+        list[str] | None, option("--classes", "Declare all the labels, such as no,yes.", "LABELS")
+    ] = None,
+    positive: Annotated[
+        str | None, option("--positive", "This label (1) against the rest (0).", "LABEL")
+    ] = None,
+    predictions: Annotated[
+        str | None,
+        option("--predictions", "CSV, flushed as rows arrive. - is standard output.", "FILE"),
+    ] = None,
+    save_every: Annotated[str, option("--save-every", "Such as 30s or 5m.", "TIME")] = "60s",
+    half_life: Annotated[
+        float | None, option("--half-life", "A one-pass model forgets at this pace.", "ROWS")
+    ] = None,
+    skip_bad_lines: Annotated[bool, option("--skip-bad-lines", "Count them, and go on.")] = False,
+    report: Annotated[
+        str | None, option("--report", "At the end, write a page of curves.", "FILE.html")
+    ] = None,
+    as_json: AsJson = False,
+    reading: Reading,
+    resources: Resources,
+) -> None:
+    """Score each row and then learn it, as the rows arrive."""
+    parameters, save_seconds = values.parameters(param), values.seconds(save_every, "--save-every")
+    to_stdout = predictions == "-"
+    resources.check_output(output, data)
+    resources.check_output(None if to_stdout else predictions, [*data, output, resume or output])
+    resources.check_output(report, [*data, output, resume or output, predictions or output])
+    if resources.scheduler is not None:
+        raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
+
+    from stream_clf.models.model_file import read_model, write_model
+    from stream_clf.selection.output import Output
+    from stream_clf.selection.training import named_method, resumed_method
+    from stream_clf.streaming.learners import check_half_life
+    from stream_clf.streaming.opening import open_source
+    from stream_clf.streaming.stream import Stream
+
+    if report is not None:
+        from stream_clf.report.plots import require_matplotlib
+
+        require_matplotlib()
+    earlier = None if resume is None else read_model(resources.location(resume))
+    if earlier is None:
+        method = named_method(model or "dynamic", parameters, 0)
+    else:
+        method = resumed_method(earlier.classifier, model, parameters)
+    check_half_life(method, half_life)
+    saved: list[Any] = []
+
+    def save(latest: Any) -> None:
+        write_model(resources.location(output), latest)
+        saved[:] = [latest]
+
+    storage = resources.storage
+    with (
+        resources.in_force(progress=False),
+        open_source(data, method, earlier, skip_bad_lines, storage, reading.keywords()) as source,
+    ):
+        stream = Stream(
+            source=source,
+            method=method,
+            earlier=earlier,
+            classes=values.names(classes) or None,
+            positive=positive,
+            half_life=half_life,
+            predictions=None if predictions is None else Output(predictions, storage, live=True),
+            save=save,
+            save_seconds=save_seconds,
+            note=terminal.note,
+            warn=terminal.warn,
+            watch=(status := _Status()),
+        )
+        try:
+            with terminal.rows_on_stdout(to_stdout):
+                result = stream.run()
+        finally:
+            if saved:
+                terminal.note(status.line(stream))
+                seen = terminal.counted(saved[0].classifier.n_rows_seen, "row")
+                terminal.note(f"Saved {terminal.place(output)}, which has seen {seen}.")
+        if report is not None:
+            from stream_clf.report.page import write_page
+
+            write_page(resources.location(report), saved[0], result)
+            terminal.note(f"Wrote the report to {terminal.place(report)}.")
+        with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
+            _show(saved[0], stream, result, as_json)
+
+
+class _Status:
+    """The progress line. A log gets one after ever longer times, up to a minute."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._shown = self._started, 0
+
+    def __call__(self, stream: Any) -> None:
+        (then, n_rows), now = self._shown, time.monotonic()
+        pause = min(max(then - self._started, 1), _MOST_LOG_SECONDS)
+        if stream.n_rows > n_rows and now > then + (
+            _SCREEN_SECONDS if sys.stderr.isatty() else pause
+        ):
+            terminal.status(self.line(stream, (stream.n_rows - n_rows) / (now - then)))
+            self._shown = now, stream.n_rows
+
+    def line(self, stream: Any, rate: float | None = None) -> str:
+        rate = rate or stream.n_rows / (time.monotonic() - self._started)
+        rows = terminal.counted(stream.n_rows, "row")
+        return f"{rows}, {rate:,.0f} rows/s, {stream.progress.line()}"
+
+
+def _show(model: Any, stream: Any, result: Any, as_json: bool) -> None:
+    from stream_clf.cli.show_evaluation import show_evaluation
+
+    if as_json:
+        counts = {"n_rows_seen": model.classifier.n_rows_seen, "n_skipped": stream.n_skipped}
+        terminal.print_json(
+            result.to_dict() | counts | {"n_unlabelled": stream.n_rows - result.n_rows}
+        )
+    elif result.total_weight:
+        show_evaluation(model, result, rows="streamed row")

@@ -1,0 +1,60 @@
+"""Putting off a signal until work has come to a good end."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+_PATIENCE_SECONDS = 5  # one Ctrl-C may arrive twice, as through sudo or make
+
+
+class Stopped(BaseException):
+    """A signal came while nothing was under way."""
+
+
+class Stop:
+    """Within it, a signal only sets `requested`. At its end, the signal takes its usual course."""
+
+    def __init__(self) -> None:
+        self._handlers: dict[int, Any] = {}
+        self._number, self._since, self._at_once = 0, 0.0, False
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+                number = getattr(signal, name, None)
+                if number and signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._handlers[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())
+        if number := self._number:
+            self._number = 0
+            signal.raise_signal(number)
+
+    @property
+    def requested(self) -> bool:
+        return bool(self._number)
+
+    @contextlib.contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For a wait that nothing else would end. A signal raises `Stopped` in it."""
+        self._at_once = True
+        try:
+            if self.requested:
+                raise Stopped
+            yield
+        finally:
+            self._at_once = False
+
+    def _note(self, number: int, frame: Any) -> None:
+        if not self.requested:
+            self._number, self._since = number, time.monotonic()
+        if self._at_once:
+            raise Stopped
+        if time.monotonic() > self._since + _PATIENCE_SECONDS:  # such as on an output that is stuck
+            self.__exit__()

@@ -1,0 +1,124 @@
+"""The levels or terms of a column, in a hash table that can take new ones.
+
+A string is known by a fingerprint of 64 bits. Among a million, another string has the same once in
+10^13 tries.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.features.encoding.batch import STRING, string_buffers
+from stream_clf.kernels.addresses import word_at
+from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.rows import Array
+
+_FIRST, _SECOND = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_ONE, _HALF = np.uint64(1), np.uint64(32)
+
+
+class Vocabulary:
+    """Strings, numbered in the order of their entry. Arrow would hash them all for each batch.
+
+    Threads may `find` strings while one other `enter`s some.
+    """
+
+    def __init__(self, strings: Sequence[str]) -> None:
+        self._parts, self._size = [pa.array(strings, STRING)], len(strings)
+        self._table = self._table_for(self._size)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def strings(self) -> Any:
+        self._parts = [pa.concat_arrays(self._parts)]
+        return self._parts[0]
+
+    def find(self, strings: Any) -> tuple[Array, int]:
+        """The number of each string or -1, and how many are -1."""
+        places = np.empty(len(strings), np.int32)
+        return places, _find(_fingerprints(strings), self._table, places)
+
+    def enter(self, strings: Any, codes: Array, wanted: Array, limit: int) -> Array:
+        """`find` for `strings[codes]` in turn. Below the `limit`, a `wanted` one is entered."""
+        size, places = self._size, np.empty(len(codes), np.int32)
+        if 2 * (most := min(size + len(strings), limit)) >= len(self._table):
+            self._table = self._table_for(most)
+        self._size = _enter(_fingerprints(strings)[codes], wanted, self._table, size, limit, places)
+        if self._size > size:
+            new = np.flatnonzero(places >= size)
+            self._parts.append(strings.take(codes[new[np.unique(places[new], True)[1]]]))
+            if len(self._parts) > 256:
+                self.strings()
+        return places
+
+    def _table_for(self, n_strings: int) -> Array:
+        """Rows of a fingerprint and its number plus 1. Over half are free, and hold zeros."""
+        table, size = np.zeros((2 << n_strings.bit_length(), 2), np.uint64), self._size
+        _enter(
+            _fingerprints(self.strings()),
+            np.ones(size, bool),
+            table,
+            0,
+            size,
+            np.empty(size, np.int32),
+        )
+        return table
+
+
+def _fingerprints(strings: Any) -> Array:
+    _hash(*string_buffers(strings), keys := np.empty(len(strings), np.uint64))
+    return keys
+
+
+@kernel
+def _hash(data: Array, offsets: Array, keys: Array) -> None:
+    for k in range(np.uint64(len(keys))):
+        at, stop = np.uint64(offsets[k]), np.uint64(offsets[k + _ONE])
+        key = (stop - at + _ONE) * _SECOND
+        while at < stop:
+            size, word = min(stop - at, np.uint64(8)), np.uint64(0)
+            if at + np.uint64(8) <= np.uint64(len(data)):
+                word = word_at(data.ctypes.data + at) << np.uint64(8) * (np.uint64(8) - size)
+            else:
+                for n in range(size):  # little-endian, as the store is
+                    word |= np.uint64(data[at + n]) << np.uint64(8) * (np.uint64(8) - size + n)
+            key = (key ^ word ^ (word >> _HALF)) * _FIRST
+            key = (key ^ (key >> _HALF)) * _SECOND
+            at += size
+        keys[k] = key
+
+
+@helper
+def _slot_of(table: Array, key: np.uint64) -> np.uint64:
+    """The row that has this fingerprint, or the free one for it."""
+    mask = np.uint64(len(table) - 1)
+    slot = (key >> _HALF) & mask
+    while table[slot, 0] != key and table[slot, 1]:
+        slot = (slot + _ONE) & mask
+    return slot
+
+
+@kernel
+def _find(keys: Array, table: Array, places: Array) -> int:
+    n_absent = 0
+    for k in range(np.uint64(len(keys))):
+        slot = _slot_of(table, keys[k])
+        # A row that was free just now may have been taken by another string.
+        places[k] = np.int32(table[slot, 1]) - 1 if table[slot, 0] == keys[k] else -1
+        n_absent += places[k] < 0
+    return n_absent
+
+
+@kernel
+def _enter(keys: Array, wanted: Array, table: Array, size: int, limit: int, places: Array) -> int:
+    """Returns the new size."""
+    for k in range(len(keys)):
+        slot = _slot_of(table, keys[k])
+        if not table[slot, 1] and size < limit and wanted[k]:
+            size += 1
+            table[slot, 0], table[slot, 1] = keys[k], size
+        places[k] = np.int32(table[slot, 1]) - 1
+    return size

@@ -1,0 +1,176 @@
+"""Dynamic logistic regression: one pass in order, with forgetting."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stream_clf.arguments import check_that
+from stream_clf.chunk import frozen, to_matrix
+from stream_clf.data.labels.classes import joined, positions
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.row_orders import InOrder
+from stream_clf.kernels.columns import values_of, with_values
+from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.kernels.scaling import CLIP, NORM, SPARSE_CLIP
+from stream_clf.models.classifier import (
+    FittedClassifier,
+    IncrementalMethod,
+    n_scores,
+    only_one_class,
+)
+from stream_clf.models.linear.base import FittedLinear
+from stream_clf.models.linear.iterative import require_weight
+from stream_clf.models.method import array, check_alike, check_part, immutable
+from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.dynamic import Filtering, Filters, bytes_for_filters, filter_settings
+
+_MOST_CENTRED = 1024  # wider rows are words or hashes, and centring would fill them
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClippedScorer(LinearScorer):
+    """scores = clip(rows, low, high) @ weights + intercept, with a row's `words` normalised"""
+
+    low: Array
+    high: Array
+    words: Array  # the start and the end of each run of them
+
+    def scores(self, rows: Rows) -> Array:
+        values, offset = self.clipped(rows)
+        return np.asarray(super().scores(values) + offset @ self.weights)
+
+    def clipped(self, rows: Rows) -> tuple[Rows, Array]:
+        """What the weights multiply is the sum of the two. The second keeps sparse rows sparse."""
+        columns = rows.indices if isinstance(rows, Csr) else np.arange(rows.shape[1])
+        offset, high = np.clip(0.0, self.low, self.high), self.high[columns]
+        values = values_of(rows).clip(self.low[columns], high) - offset[columns]
+        if len(self.words):
+            is_word = self.words.searchsorted(columns, "right") % 2 == 1
+            squares = with_values(rows, (values * SPARSE_CLIP / high * is_word) ** 2)
+            factors = NORM / np.sqrt(np.maximum(to_matrix(squares).sum(axis=1), 1))
+            factors = (
+                factors.repeat(np.diff(rows.indptr)) if isinstance(rows, Csr) else factors[:, None]
+            )
+            values *= np.where(is_word, factors, 1.0)
+        return frozen(with_values(rows, values)), offset
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneClassScorer(Scorer):
+    """Of a stream that has shown no other class yet."""
+
+    def scores(self, rows: Rows) -> Array:
+        return np.zeros((rows.shape[0], 1))
+
+    def decide(self, scores: Array) -> Array:
+        return np.zeros(len(scores), np.int32)
+
+    def log_probabilities(self, scores: Array) -> Array:
+        return np.zeros(scores.shape)
+
+    def probabilities(self, scores: Array) -> Array:
+        return np.ones(scores.shape)
+
+
+@immutable
+class FittedDynamic(FittedLinear):
+    shown: ClassVar[tuple[str, ...]] = ("coef", "intercept", "low", "high")
+
+    low: Array = array("features")
+    high: Array = array("features")
+    filters: Filters
+
+    @property
+    def has_separate_boundaries(self) -> bool:
+        return True
+
+    def scorer(self) -> Scorer:
+        if len(self.classes) == 1:
+            return OneClassScorer(link="logit")
+        linear = self.linear_scorer(link="logit", one_vs_rest=True)
+        words = word_runs(self.schema, self.filters)
+        return ClippedScorer(
+            **vars(linear), low=self.low.copy(), high=self.high.copy(), words=words
+        )
+
+    def verify(self) -> None:
+        width, centred = self.schema.n_features, self.filters.centred
+        check_part("The filters", np.array_equal(centred, np.intersect1d(centred, range(width))))
+        check_alike("The filters", self.filters, Filters.new(width, centred, len(self.classes)))
+        self.method.check_settings()
+        super().verify()
+
+
+@immutable
+class DynamicMethod(IncrementalMethod):
+    saves = (FittedDynamic, Filters)
+    reads_once = True
+    least_classes = 1
+    memory_remedy = "Use fewer features (--hash-bits, --max-levels, --max-words) or classes"
+
+    drift: float | str = "auto"
+
+    def check_settings(self) -> None:
+        if not (isinstance(self.drift, str) and self.drift == "auto"):
+            check_that("drift", self.drift, "'auto' or a number from 0 to 1", lambda q: 0 <= q <= 1)
+
+    def footprint(self, schema: Schema) -> Footprint:
+        size = bytes_for_filters(schema.n_features, len(_centred(schema)), n_scores(schema))
+        return Footprint(model=size + size // 2, task=size)
+
+    def classes_after(
+        self, start: FittedClassifier | None, found: Array, declared: Array | None
+    ) -> Array:
+        return found if start is None else joined(start.classes, found)
+
+    def untrained(self, schema: Schema) -> FittedDynamic:
+        filters = Filters.new(schema.n_features, _centred(schema), len(schema.labels))
+        return self.fitted_from(schema, filters)
+
+    def fit(
+        self, schema: Schema, start: FittedDynamic | None, checkpoint: Checkpoint
+    ) -> Plan[FittedDynamic]:
+        if start is None and len(schema.labels) < 2:
+            raise only_one_class(schema)
+        start = start or self.untrained(schema)
+        start.verify()  # a user may have assigned other classes or another width
+        filters = start.filters
+        if len(schema.labels) > len(start.classes):
+            filters = filters.with_classes(
+                positions(start.classes, schema.labels), len(schema.labels)
+            )
+        filtering = Filtering(
+            filters, filter_settings(self.drift), word_runs(start.schema, filters)
+        )
+        filters = yield Pass(filtering, "filter", InOrder())
+        require_weight(filters.class_weights.sum(), schema)
+        return self.fitted_from(replace(start.schema, classes=schema.classes), filters)
+
+    def fitted_from(self, schema: Schema, filters: Filters) -> FittedDynamic:
+        coef, intercept = filters.parameters()
+        centres, scales = filters.centres_and_scales()
+        radii = np.where(scales > 0, SPARSE_CLIP * scales, np.inf)
+        radii[filters.centred] *= CLIP / SPARSE_CLIP
+        bounds: dict[str, Any] = {"low": centres - radii, "high": centres + radii}
+        return FittedDynamic(
+            method=self, schema=schema, coef=coef, intercept=intercept, filters=filters, **bounds
+        )
+
+
+def _centred(schema: Schema) -> Array:
+    """A table's numbers, or else all columns if they are few. The layout has no say."""
+    if schema.inputs:
+        return np.array([column.start for column in schema.inputs if column.kind == "number"], int)
+    return np.arange(schema.n_features * (schema.n_features <= _MOST_CENTRED and not schema.hashed))
+
+
+def word_runs(schema: Schema, filters: Filters) -> Array:
+    """A table's texts, or else all columns if none is centred."""
+    runs = {(column.start, column.stop) for column in schema.inputs if column.kind == "text"}
+    if not (schema.inputs or len(filters.centred)):
+        runs = {(0, schema.n_features)}
+    return np.array(sorted(runs), np.int64).reshape(-1)

@@ -1,0 +1,1 @@
+"""Reading rows as they arrive, with no store and no second look."""

@@ -1,0 +1,105 @@
+"""What every live source is: rows in the order of arrival, and the faults of those between them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.data.columns import Columns
+from stream_clf.data.schema import InputColumn
+from stream_clf.engine.config import settings
+from stream_clf.engine.stop import Stop
+from stream_clf.engine.tasks import read_ahead
+from stream_clf.errors import RowError
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.options import ReadOptions
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+FIRST_ROWS = 1000  # they settle the columns of a new model
+
+
+class Arrival(NamedTuple):
+    """Some rows. A target counts in `classes`, and is -1 for a row without a label.
+
+    Row `i` is number `places[i]` of `where`, such as "a.csv, line". If the columns have moved since
+    the last rows, `moves` has the new place of each, and `inputs` their runs.
+    """
+
+    chunk: Chunk
+    classes: Array | None
+    where: str
+    places: Array
+    moves: Array | None = None
+    inputs: tuple[InputColumn, ...] = ()
+
+
+# None says that the input is idle.
+Event: TypeAlias = Arrival | RowError | None
+
+
+@dataclass(kw_only=True)
+class Source:
+    """A subclass gives `begin` and `events`, and more if it can grow.
+
+    Attributes
+    ----------
+    like
+        The columns of an earlier model. Without them, `begin` waits for the first rows.
+    labelled
+        False if labels are not needed, as in prediction.
+    grows
+        Whether the model can take new columns. `begin` clears it if the source has none to give.
+    skips
+        Whether the user of `events` goes on after a `RowError`.
+    columns, sparse, first_classes
+        Set by `begin`. The last are the labels of the first rows, if those were waited for.
+    notes, warnings
+        Those of a `Reader`, but they grow as rows arrive.
+    """
+
+    options: ReadOptions
+    stop: Stop
+    like: Columns | None = None
+    labelled: bool = True
+    grows: bool = False
+    skips: bool = False
+    origin: str = "The stream"
+    columns: Columns = field(init=False)
+    sparse: bool = True
+    first_classes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def begin(self) -> None:
+        raise NotImplementedError
+
+    def events(self) -> Iterator[Event]:
+        raise NotImplementedError
+
+    def grown(self, means: Array) -> tuple[Columns, Array]:
+        """The columns as they are now, and where each stands in the rows, which have spare ones.
+
+        `means` has what a missing value is taken for, in each column of the rows.
+        """
+        return self.columns, np.arange(self.columns.n_features)
+
+    def finish(self) -> None:
+        """Add the notes and warnings that count rows."""
+
+
+def parsed_ahead(parse: Callable[[A], list[T]], items: Iterable[A | None]) -> Iterator[T | None]:
+    """What `parse` finds, on other threads. An error in `items` waits for the rows before it."""
+
+    def in_turn() -> Iterator[A | None]:
+        try:
+            yield from items
+        except Exception:
+            yield None
+            raise
+
+    for found in read_ahead(parse, in_turn(), settings().threads):  # type: ignore[arg-type]
+        yield from [None] if found is None else found

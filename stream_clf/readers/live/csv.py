@@ -1,0 +1,83 @@
+"""CSV text as a table whose pieces are the rows that have arrived."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.engine.tasks import made_ahead
+from stream_clf.errors import RowError
+from stream_clf.readers.live.base import FIRST_ROWS
+from stream_clf.readers.live.text import LINE_END, LiveText
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.csv.blocks import Span
+from stream_clf.readers.table.csv.reader import CsvTable
+
+_MOST_HEAD_LINES = 8 * FIRST_ROWS
+
+
+@dataclass(kw_only=True)
+class LiveCsvTable(CsvTable):
+    """Among its pieces are the faults of bad lines, and None whenever the input is idle."""
+
+    text: LiveText
+
+    def pieces(self) -> Iterator[Any]:
+        return made_ahead(self._cut())
+
+    def _cut(self) -> Iterator[Any]:
+        data, span = b"", self.span
+        for piece in self.text.pieces(span.start):
+            if piece is None:
+                yield None
+                continue
+            data, at, needs_more = data + piece, 0, False
+            final = not piece and self.text.complete
+            while not needs_more:
+                rest = np.frombuffer(data, np.uint8)[at:]
+                block, needs_more, fault = self.source.cut(rest, final, span)
+                if block.cost:
+                    yield block
+                at += block.cost
+                if not fault:
+                    span = block.following
+                    continue
+                yield fault
+                # An open quote is met lines later, but only the line that it is in is given up.
+                end = LINE_END.search(data, at)
+                n_lines = len(LINE_END.findall(data, at - block.cost, at))
+                at, span = end.end() if end else len(data), Span(0, span.line + n_lines + 1)
+            data = data[at:]
+
+
+def open_live_table(
+    text: LiveText, open_table: Callable[[RawFile], CsvTable | None], prompt: bool
+) -> LiveCsvTable | None:
+    """The layout comes from the first lines; if `prompt`, from as few as hold a row."""
+    least = 1 if prompt else FIRST_ROWS
+    while True:
+        head, more = text.first_lines(least, max(least, FIRST_ROWS))
+        try:
+            table = open_table(text.as_file(_before_bad_bytes(head)))
+            if not more or (table and head[table.span.start :].strip()):
+                break
+        except RowError:  # the lines may end within quotes
+            if not more or least >= _MOST_HEAD_LINES:
+                raise
+        n_lines = len(LINE_END.findall(head))
+        least = n_lines + 1 if n_lines < FIRST_ROWS else 2 * n_lines
+    if table is None:
+        return None
+    table.source = replace(table.source, file=text.file)  # to let the head go
+    return LiveCsvTable(**vars(table), text=text)
+
+
+def _before_bad_bytes(head: bytes) -> bytes:
+    """A line that is not UTF-8 is a bad line like any other, unless the layout needs it."""
+    try:
+        head.decode()
+    except UnicodeDecodeError as error:
+        if head.count(b"\n", 0, error.start) > 1:
+            return head[: head.rfind(b"\n", 0, error.start) + 1]
+    return head

@@ -1,0 +1,259 @@
+"""Tables as a live source. The first rows are held until they have settled the recipe."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.columns import Columns
+from stream_clf.data.labels.classes import union
+from stream_clf.data.labels.spelling import Spelling, label_type
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
+from stream_clf.features.encoding.growing import GrowingEncoder
+from stream_clf.features.encoding.recipe import Recipe, columns_of
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
+from stream_clf.readers.table import planning
+from stream_clf.readers.table.messages import report_match, report_rows, report_unseen
+from stream_clf.readers.table.reader import MAX_WORDS, TableReader
+from stream_clf.readers.table.source import Piece, Request, Table
+
+MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
+
+
+@dataclass(kw_only=True)
+class TableSource(Source):
+    """`tables` takes a recipe and the names to expect, as `TableReader.open_tables` does.
+
+    Their pieces may be faults and None too.
+    """
+
+    tables: Callable[[Recipe | None, list[str]], Iterator[Table]]
+    _unseen: Unseen = field(default_factory=Unseen)
+    _irregular: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def begin(self) -> None:
+        known = None if self.like is None else planning.recipe_of(self.like, self.options)
+        tables = self.tables(known, planning.expected_names(self.options, known))
+        # The next table may be long in coming, so a None follows each.
+        pieces = ((t, piece) for t in tables for piece in itertools.chain(t.pieces(), [None]))
+        held, heads = _held(pieces, FIRST_ROWS if known is None else 1, self.skips)
+        if not heads:
+            faults = [piece for _, piece in held if isinstance(piece, RowError)]
+            raise (
+                faults[0] if faults else DataError(f"{self.origin} has no rows. Check its writer.")
+            )
+        self._pieces = itertools.chain(held, pieces)
+        self._recipe = recipe = self._settled(heads)
+        request, label, weight = self._request(heads[0].table)
+        self._label, self._weight = label or recipe.label, weight or recipe.weight
+        head = heads[0].head(request)
+        if label is not None and recipe.label_type is None:
+            spelling = Spelling(recipe.label_map, recipe.missing, optional=True)
+            texts = list(filter(None, head.labels(label, spelling)[0]))
+            kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
+            recipe = replace(recipe, label_type=kind)
+        self.grows &= self.columns.recipe is not None
+        self.sparse = self.grows or recipe.sparse
+        limits = {
+            "category": self.options.max_levels or MAX_LEVELS,
+            "text": self.options.max_words or MAX_WORDS,
+        }
+        names = (self._label, self._weight) if self.labelled else (None, None)
+        self._encoder = (
+            GrowingEncoder(recipe, *names, limits)
+            if self.grows
+            else Encoder(recipe, *names, optional_labels=True)
+        )
+        if known is None:
+            events = (
+                event for own in heads for event in self._parse((self._request(own.table)[0], own))
+            )
+            found = (event[0].classes for event in events if isinstance(event, tuple))
+            self.first_classes = union(classes for classes in found if classes is not None)
+
+    def _settled(self, heads: list["_Head"]) -> Recipe:
+        """The recipe of the first rows but the bad ones, whose turn comes later."""
+        while True:
+            reader = _HeadReader("csv", [], self.options, self.like, labelled=self.labelled)
+            reader.heads, reader.grows, reader.optional_labels = heads, self.grows, True
+            try:
+                recipe = reader.settle_recipe()
+            except RowError as error:
+                n_before = sum(head.rows.n_rows for head in heads)
+                at_fault = (h for h in heads if h.origin == error.origin)
+                head = next((h for h in at_fault if h.rows.n_rows == len(error.rows)), None)
+                if head is None or n_before == error.rows.sum():
+                    raise
+                head.rows = head.rows.where(~error.rows)
+                continue
+            self.columns = reader.columns
+            self.notes += reader.notes
+            self.warnings += reader.warnings
+            return recipe
+
+    def _request(self, table: Table) -> tuple[Request, str | None, str | None]:
+        by_position = self.like is None and not table.named
+        request, label, weight = planning.request_for(
+            table, self._recipe, self.options, self.labelled, by_position
+        )
+        return replace(request, missing=self._recipe.missing), label, weight
+
+    def events(self) -> Iterator[Event]:
+        full: set[str] = set()
+        for event in parsed_ahead(self._parse, self._requested()):
+            if not isinstance(event, tuple):
+                yield event
+                continue
+            (cells, batch), encoder = event, self._encoder
+            self._irregular.update({(batch.origin, k): n for k, n in batch.irregular.items()})
+            known = cells.classes, f"{batch.origin}, {batch.unit}", batch.places
+            if not isinstance(encoder, GrowingEncoder):
+                yield Arrival(encoder.chunk(cells, self._unseen), *known)
+                continue
+            chunk, moves = encoder.grown(cells)
+            self._warn_of_limits(encoder, full)
+            yield Arrival(chunk, *known, moves, () if moves is None else encoder.inputs())
+
+    def _requested(self) -> Iterator[tuple[Request, Any] | None]:
+        table, request = None, Request({})
+        for own, piece in self._pieces:
+            if own is not table:
+                request, label, _ = self._request(table := own)
+                self._report_table(own, request, label)
+            yield None if piece is None else (request, piece)
+
+    def _report_table(self, table: Table, request: Request, label: str | None) -> None:
+        if self.like is not None:
+            report_match(table, self._recipe, request, self)
+        if self.labelled and label is None:
+            self.warnings.append(f"{table.origin} has no label column, so no row of it is learnt.")
+
+    def _parse(self, task: tuple[Request, Any]) -> list[tuple[Cells, Batch] | RowError]:
+        request, piece = task
+        if isinstance(piece, RowError):
+            return [piece]
+        events: list[tuple[Cells, Batch] | RowError] = []
+        for batch in piece.batches(request):
+            if self.labelled:
+                batch = self._with_blanks(batch)
+            size = self._encoder.estimated_bytes(batch)
+            step = max(batch.n_rows // max(size // (2 * CHUNK_BYTES), 1), 1)
+            for start in range(0, batch.n_rows, step):
+                events += self._checked(batch.slice(start, start + step))
+                batch = replace(batch, irregular=Counter())
+        return events
+
+    def _with_blanks(self, batch: Batch) -> Batch:
+        """A table may lack the columns of labels and weights."""
+        blanks = {self._label: pa.nulls(batch.n_rows, pa.string())}
+        blanks[self._weight] = pa.array(np.ones(batch.n_rows))
+        named = {name: cells for name, cells in blanks.items() if name is not None}
+        return replace(batch, columns={**named, **batch.columns})
+
+    def _checked(self, batch: Batch) -> list[tuple[Cells, Batch] | RowError]:
+        """The good rows, and then the faults. Unless it `skips`, the rows before the first."""
+        faults: list[RowError] = []
+        while batch.n_rows:
+            try:
+                cells = self._encoder.cells(batch)
+            except RowError as error:
+                faults = [*faults, error] if self.skips else [error]
+                first = int(np.argmax(error.rows))
+                batch = batch.where(~error.rows) if self.skips else batch.slice(0, first)
+            else:
+                return [(cells, replace(batch, columns={}, kept={})), *faults]
+        return [*faults]
+
+    def _warn_of_limits(self, encoder: GrowingEncoder, full: set[str]) -> None:
+        for column in encoder.full:
+            if column.name not in full:
+                full.add(column.name)
+                noun = "word" if column.role == "text" else "level"
+                self.warnings.append(
+                    f"Column {column.name!r} has reached its limit of {noun}s, and new ones are "
+                    f"not learnt. For more, raise --max-{noun}s or use --hash-bits."
+                )
+
+    def grown(self, means: Array) -> tuple[Columns, Array]:
+        if not isinstance(self._encoder, GrowingEncoder):
+            return super().grown(means)
+        recipe = self._encoder.recipe(Recipe.from_json(self.columns.recipe or {}), means)
+        return columns_of(recipe), self._encoder.positions()
+
+    def finish(self) -> None:
+        report_rows(self._irregular, self)
+        report_unseen(self._unseen, self._recipe, self)
+
+
+@dataclass(kw_only=True)
+class _Head(Table):
+    """The first rows of a `table`, with all its columns. It is its own only piece."""
+
+    table: Table
+    rows: Batch
+
+    def head(self, request: Request) -> Batch:
+        rows = self.rows
+        arrays = [rows.columns[str(position)] for position in request.positions]
+        return request.batch(arrays, rows.origin, rows.unit, rows.places, rows.decimal)
+
+    def pieces(self) -> Iterator[Any]:
+        yield self
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        yield self.head(request)
+
+
+class _HeadReader(TableReader):
+    heads: Sequence[_Head]
+
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table]:
+        return self.heads
+
+    def map_pieces(self, task: Any, requests: Sequence[Request], name: str) -> Any:
+        return ((0, task(h.batches(own))) for h, own in zip(self.heads, requests, strict=True))
+
+
+def _held(
+    pieces: Iterator[tuple[Table, Piece | RowError | None]], n_rows: int, skips: bool
+) -> tuple[list[tuple[Table, Any]], list[_Head]]:
+    """The pieces that the first rows are in, and those rows of each table."""
+    held: list[tuple[Table, Any]] = []
+    found: list[tuple[Table, Batch]] = []
+    for table, piece in pieces:
+        if piece is not None:
+            held.append((table, piece))
+        if isinstance(piece, RowError) and not skips:
+            break
+        if piece is None or isinstance(piece, RowError):
+            continue
+        for batch in piece.batches(Request({str(p): p for p in range(len(table.names))})):
+            if batch.n_rows:
+                found.append((table, batch.slice(0, n_rows)))
+            if (n_rows := n_rows - batch.n_rows) <= 0:
+                break
+        if n_rows <= 0:
+            break
+    heads = []
+    for _, group in itertools.groupby(found, lambda pair: id(pair[0])):
+        [table, *_], batches = zip(*group, strict=True)
+        columns = {n: _joined([b.columns[n] for b in batches]) for n in batches[0].columns}
+        rows = replace(batches[0], columns=columns, places=np.hstack([b.places for b in batches]))
+        described = {name: getattr(table, name) for name in Table.__dataclass_fields__}
+        heads.append(_Head(**described, table=table, rows=rows))
+    return held, heads
+
+
+def _joined(parts: list[Any]) -> Any:
+    """Text that is not UTF-8 comes as bytes."""
+    if len({part.type for part in parts}) > 1:
+        parts = [part.cast(pa.large_binary()) for part in parts]
+    return pa.concat_arrays(parts)

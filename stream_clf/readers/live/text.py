@@ -1,0 +1,103 @@
+"""The text of a file or a pipe, in whatever pieces it arrives."""
+
+import codecs
+import functools
+import io
+import itertools
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from stream_clf.engine.stop import Stop
+from stream_clf.readers.pipe import Pipe
+from stream_clf.readers.rawfile import RawFile, not_in_encoding
+
+LINE_END = re.compile(rb"\r\n?|\n")
+_BACKLOG_BYTES, _READ_BYTES, _MOST_HEAD_BYTES = 8 * 2**20, 2**20, 64 * 2**20
+_IDLE_SECONDS = 0.1
+
+
+class LiveText:
+    """A thread reads on while rows are used, so the pieces are as large as the writer is fast.
+
+    A request to stop ends the text, but then it is not `complete`: its last line may be cut.
+    """
+
+    def __init__(self, file: RawFile, encoding: str | None, stop: Stop) -> None:
+        self.file, self.complete, self._stop = file, False, stop
+        self._head, self._backlog, self._changed = b"", bytearray(), threading.Condition()
+        self._ended = self._closed = False
+        self._error: BaseException | None = None
+        threading.Thread(target=self._read, args=(encoding,), daemon=True).start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+
+    def first_lines(self, least: int, most: int) -> tuple[bytes, bool]:
+        """Wait for `least` lines. Returns up to `most` of them, and whether more may follow."""
+        ends: list[int] = []
+        while True:
+            found = LINE_END.finditer(self._head, ends[-2] if ends[1:] else 0)
+            ends[-1:] = [match.end() for match in itertools.islice(found, most)]
+            if len(ends) >= least:
+                return self._head[: ends[:most][-1]], True
+            more = b"" if len(self._head) > _MOST_HEAD_BYTES else self._take(_IDLE_SECONDS)
+            if more == b"":
+                return self._head if self.complete else self._head[: max(ends, default=0)], False
+            self._head += more or b""
+
+    def as_file(self, text: bytes) -> RawFile:
+        """Some of the text, for code that examines a file's beginning."""
+        return replace(self.file, pipe=Pipe(io.BytesIO(text), self.file.name))
+
+    def pieces(self, start: int = 0) -> Iterator[bytes | None]:
+        """The text from `start` on, and last b"". None comes before each wait, and during it."""
+        piece: bytes | None = self._head[start:] or None
+        self._head = b""
+        while piece != b"":
+            yield piece
+            piece = self._take(0 if piece else _IDLE_SECONDS)
+        yield b""
+
+    def _take(self, seconds: float) -> bytes | None:
+        with self._changed:
+            self._closed |= self._stop.requested
+            self._changed.wait_for(lambda: self._backlog or self._ended or self._closed, seconds)
+            piece, self._backlog = bytes(self._backlog), bytearray()
+            self._changed.notify()
+            if piece or not (self._ended or self._closed):
+                return piece or None
+            if self._error:
+                raise self._error
+            self.complete = self._ended
+            return b""
+
+    def _read(self, encoding: str | None) -> None:
+        try:
+            with self.file.open() as stream:
+                source: Any = stream
+                pieces = iter(functools.partial(source.read1, _READ_BYTES), b"")
+                if encoding is not None:
+                    pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
+                if not all(map(self._add, pieces)):
+                    return
+        except UnicodeError as error:
+            self._error = not_in_encoding(self.file.name, encoding, error)
+        except BaseException as error:
+            self._error = error
+        with self._changed:
+            self._ended = True
+            self._changed.notify()
+
+    def _add(self, piece: bytes) -> bool:
+        with self._changed:
+            if self._closed:
+                return False
+            self._backlog += piece
+            self._changed.notify()
+            self._changed.wait_for(lambda: len(self._backlog) < _BACKLOG_BYTES or self._closed)
+            return not self._closed

@@ -1,0 +1,81 @@
+"""A chunk as a table of predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from stream_clf.chunk import Chunk
+from stream_clf.data.labels.classes import listed, positions
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+from stream_clf.models.scorer import as_margin
+from stream_clf.selection.rule import DecisionRule, require_probabilities
+
+
+@dataclass(frozen=True)
+class Tabulate:
+    """The columns to write: `prediction`, probabilities, scores, and the kept ones."""
+
+    rule: DecisionRule
+    proba: bool
+    scores: bool
+    keep: Sequence[str] | None  # None keeps all that the chunks carry
+    shown: Array | None = None  # the classes that get columns, if they are not all
+
+    def __post_init__(self) -> None:
+        if self.proba:
+            require_probabilities(self.rule.scorer, "--proba (proba=True)")
+
+    @property
+    def number_columns(self) -> list[str]:
+        labels = (self.rule.classes if self.shown is None else self.shown).tolist()
+        names = [f"proba_{label}" for label in labels] if self.proba else []
+        if self.scores:
+            binary = len(labels) == 2 and not self.rule.scorer.multilabel
+            names += ["score"] if binary else [f"score_{label}" for label in labels]
+        return names
+
+    def __call__(self, chunk: Chunk) -> Any:
+        rule, names, decisions = self.rule, self.number_columns, []
+        numbers = np.empty((len(names), chunk.n_rows))
+        shown = slice(None) if self.shown is None else positions(self.shown, rule.classes)
+        for run, scores in rule.scorer.tiles(chunk.rows, rule.n_columns):
+            decisions.append(rule.decide(scores))
+            if self.proba:
+                probabilities = rule.scorer.probabilities(scores)[:, shown].T
+                numbers[: len(probabilities), run] = probabilities
+            if self.scores:
+                scores = scores if isinstance(shown, slice) else as_margin(scores[:, shown])
+                numbers[-scores.shape[1] :, run] = scores.T
+        columns = {"prediction": self._predictions(np.concatenate(decisions))}
+        columns.update(zip(names, numbers, strict=True))
+        for name in chunk.extras if self.keep is None else self.keep:
+            if name in columns:
+                raise DataError(
+                    f"The output would have two columns named {name!r}. Keep it once, or rename "
+                    "it in the data."
+                )
+            columns[name] = _kept(chunk, name)
+        return pa.table(columns)
+
+    def _predictions(self, decisions: Array) -> Any:
+        """Labels; if multilabel, a list of them for each row."""
+        labels = pa.array(self.rule.classes)
+        if decisions.ndim == 1:
+            return labels.take(decisions)
+        ends = np.append(0, decisions.sum(axis=1, dtype=np.int64).cumsum())
+        return pa.ListArray.from_arrays(ends, labels.take(decisions.nonzero()[1]))
+
+
+def _kept(chunk: Chunk, name: str) -> Any:
+    if name not in chunk.extras:
+        raise DataError(
+            f"The data carries no column {name!r} to keep; it carries "
+            f"{listed(list(chunk.extras)) or 'none'}. Open or convert it with --keep (keep=)."
+        )
+    values = chunk.extras[name]
+    return pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)

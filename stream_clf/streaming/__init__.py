@@ -1,0 +1,1 @@
+"""Scoring and learning rows in the order of their arrival."""

@@ -1,0 +1,68 @@
+"""The labels of a stream, as positions in the classes of its model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.data.labels.classes import listed, plain_labels, positions, union
+from stream_clf.data.labels.spelling import label_type, typed
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+
+MOST_CLASSES = 1000  # that a stream may grow to
+UNLABELLED, NEW = -1, -2
+
+
+def declared_classes(given: Sequence[Any] | Array, found: Array, kind: str | None) -> Array:
+    """Those that a user typed take the type of the labels, which is `kind` in a table."""
+    labels = plain_labels(given).reshape(-1)
+    texts = list(map(str, labels.tolist()))
+    if kind is None and labels.dtype.kind == "U":
+        kind = label_type(texts, False) if found.dtype.kind != "U" else "text"
+    if kind is not None:
+        known = [
+            typed(text.removesuffix(".0" * (labels.dtype.kind == "f")), kind) for text in texts
+        ]
+        if None in known:
+            raise DataError(
+                f"The class {texts[known.index(None)]!r} is declared, but the labels are {kind}s. "
+                "Spell it as they are, or translate them with --label-map OLD=NEW."
+            )
+        labels = np.array(known)
+    return union([labels])
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """`view` is a `Schema.label_view`. If the classes are `closed`, another label is a fault."""
+
+    view: dict[str, Any]
+    closed: str | None  # the remedy for that fault
+
+    def targets(self, found: Array | None, codes: Array | None, classes: Array) -> Array | None:
+        """Each row's position in `classes`, `UNLABELLED` or `NEW`. `codes` count in `found`."""
+        if found is None or codes is None:
+            return None
+        if "positive" in self.view:
+            lookup = (np.arange(len(found)) == positions([self.view["positive"]], found)).astype(
+                np.int32
+            )
+        else:
+            lookup = positions(found, classes)
+            lookup[lookup < 0] = NEW
+        if "only" in self.view:
+            lookup[positions(found, np.array(self.view["only"])) < 0] = UNLABELLED
+        targets: Array = np.append(lookup, np.int32(UNLABELLED))[codes]
+        return targets
+
+    def refusal(self, label: Array, classes: Array) -> str | None:
+        """Why a new label cannot become a class."""
+        remedy = self.closed
+        if remedy is None and len(classes) >= MOST_CLASSES:
+            remedy = f"A stream may grow to {MOST_CLASSES:,}. Check --label."
+        return (
+            remedy
+            and f"the label {listed(label)} is not among the classes {listed(classes)}. {remedy}"
+        )

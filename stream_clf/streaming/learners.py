@@ -1,0 +1,230 @@
+"""A model while it learns from a stream. It changes in place, where a `Fitted` never does."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_that
+from stream_clf.chunk import CHUNK_BYTES, Chunk, gather
+from stream_clf.data.columns import Columns
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.classes import Recode, positions
+from stream_clf.data.schema import InputColumn, Schema
+from stream_clf.engine.budget import model_allowance, require
+from stream_clf.engine.loader import Loader
+from stream_clf.engine.threads import TaskThreads
+from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.kernels.rows import Array
+from stream_clf.models import fitting
+from stream_clf.models.class_weights import class_factors
+from stream_clf.models.classifier import FittedClassifier, n_scores
+from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
+from stream_clf.models.linear.online import FittedOnline, OnlineMethod
+from stream_clf.models.one_pass.base import OnePassMethod, Unready
+from stream_clf.models.scorer import Scorer, VotingScorer
+from stream_clf.solvers.dynamic import filter_settings
+from stream_clf.solvers.online import Epochs, Learning
+
+_MOST_BATCH_ROWS = 1000
+_BATCHES = 8  # a batch is at most this share of the rows so far, and of a half-life
+
+
+class LiveModel:
+    """`scorer` turns the scores of `learn` into decisions and probabilities."""
+
+    gains_classes = True
+    scorer: Scorer
+
+    def __init__(self, start: FittedClassifier) -> None:
+        self.method, self.schema = start.method, start.schema
+
+    def learn(self, chunk: Chunk) -> Array:
+        """The scores of each row before it is learnt. A row of weight 0 is only scored."""
+        raise NotImplementedError
+
+    def add_classes(self, classes: Array) -> None:
+        """Go on with these classes, which include the present ones."""
+        raise NotImplementedError
+
+    def fitted(self) -> FittedClassifier:
+        """The model as it stands. Learning may go on."""
+        raise NotImplementedError
+
+
+class LiveDynamic(LiveModel):
+    """`grown` is that of a `Source`. The schema describes the rows, with their spare columns."""
+
+    def __init__(
+        self, start: FittedDynamic, grown: Callable[[Array], tuple[Columns, Array]] | None
+    ) -> None:
+        super().__init__(start)
+        start.verify()
+        self._filters, self._grown = start.filters.copied(), grown
+        self._settings = filter_settings(self.method.drift)
+
+    @property
+    def scorer(self) -> Scorer:  # type: ignore[override]
+        kind = OneClassScorer if len(self.schema.labels) == 1 else Scorer
+        return kind(link="logit", one_vs_rest=True)
+
+    def learn(self, chunk: Chunk) -> Array:
+        data = chunk.rows, chunk.labels, chunk.row_weights
+        return self._filters.learn(*data, self._settings, word_runs(self.schema, self._filters))
+
+    def add_classes(self, classes: Array) -> None:
+        old = self.schema.labels
+        self._resize(classes=classes)
+        self._filters = self._filters.with_classes(positions(old, classes), len(classes))
+
+    def move_columns(self, moves: Array, width: int, inputs: tuple[InputColumn, ...]) -> None:
+        self._filters = self._filters.with_columns(slice(None), moves, width)
+        self._resize(n_features=width, inputs=inputs)  # last, so that the model can still be saved
+
+    def _resize(self, **changes: Any) -> None:
+        schema = replace(self.schema, **changes)
+        size = f"{schema.n_features:,} features and {len(schema.labels):,} classes"
+        require(self.method.footprint(schema), f"Growing to {size}", self.method.memory_remedy)
+        self.schema = schema
+
+    def fitted(self) -> FittedClassifier:
+        if self._grown is None:
+            return self.method.fitted_from(self.schema, self._filters.copied())  # type: ignore[no-any-return]
+        columns, places = self._grown(self._filters.centres_and_scales()[0])
+        filters = self._filters.with_columns(places, slice(None), len(places))
+        schema = replace(self.schema, **vars(columns), inputs=input_columns(columns.recipe))
+        return self.method.fitted_from(schema, filters)  # type: ignore[no-any-return]
+
+
+class LiveOnline(LiveModel):
+    """All the rows are one epoch, in their order."""
+
+    gains_classes = False
+
+    def __init__(self, start: FittedOnline) -> None:
+        super().__init__(start)
+        method, classes = self.method, start.classes
+        method.check_start(start)
+        self._start, self.scorer = start, start.scorer()
+        self._factors = class_factors(method.class_weight, classes, np.ones(len(classes)))
+        task = method.loss, method.rule(), start.problems, TaskThreads(1), model_allowance()
+        self._learning = Learning(start.learner, *task)
+        self._learner = self._learning.start()
+
+    def learn(self, chunk: Chunk) -> Array:
+        chunk = replace(chunk, weights=chunk.row_weights * self._factors[chunk.labels])
+        scores = np.empty((chunk.n_rows, len(self._learning.problems)))
+        self._learner = self._learning.add(self._learner, chunk, scores)
+        return self.scorer.votes(scores) if isinstance(self.scorer, VotingScorer) else scores
+
+    def fitted(self) -> FittedClassifier:
+        learner = copy.deepcopy(self._learner)
+        history = learner.added_to(self._start.history, self._learning.rule.alpha)
+        epochs = Epochs(learner, self._start.seed, history)
+        return self.method.fitted_from(self.schema, epochs, history[-1])  # type: ignore[no-any-return]
+
+
+class LiveBatches(LiveModel):
+    """Any other incremental model. Batches end after fixed counts of rows, however those arrive."""
+
+    def __init__(self, start: FittedClassifier, half_life: float | None) -> None:
+        super().__init__(start)
+        self._half_life, self._n_learnt = half_life, start.n_rows_seen
+        self._waiting: list[Chunk] = []
+        self._use(start, trained=getattr(start, "summary", start.n_rows_seen or None) is not None)
+
+    def _use(self, model: FittedClassifier, trained: bool = True) -> None:
+        self._model, self.schema = model, replace(self.schema, classes=model.classes)
+        self._ready = trained and not isinstance(model, Unready)
+        link = "logit" if self.method.has_probabilities else None
+        self.scorer = model.scorer() if self._ready else Scorer(link=link)  # type: ignore[arg-type]
+
+    def learn(self, chunk: Chunk) -> Array:
+        scores, start = [], 0
+        weighty = np.flatnonzero(chunk.row_weights > 0)
+        while start < chunk.n_rows:
+            room = self._batch_rows() - sum(part.n_rows for part in self._waiting)
+            taken, weighty = weighty[:room], weighty[room:]
+            stop = int(taken[-1]) + 1 if len(taken) == room else chunk.n_rows
+            scores.append(self._scores(chunk.sliced(start, stop)))
+            if len(taken):
+                self._waiting.append(replace(chunk, extras={}).take(taken))
+            if len(taken) == room:
+                self._update(self.schema.labels)
+            start = stop
+        return np.vstack(scores)
+
+    def _batch_rows(self) -> int:
+        span = min(self._n_learnt, self._half_life or np.inf)
+        return int(np.clip(span // _BATCHES, 1, _MOST_BATCH_ROWS))
+
+    def _scores(self, chunk: Chunk) -> Array:
+        """All classes are alike to a model that cannot predict yet."""
+        if not self._ready:
+            return np.zeros((chunk.n_rows, n_scores(self.schema)))
+        return self.scorer.scores(chunk.rows)
+
+    def add_classes(self, classes: Array) -> None:
+        recode = Recode(positions(self.schema.labels, classes), len(classes))
+        self._waiting = list(map(recode, self._waiting)) or [self._no_weight()]
+        self._update(classes)
+
+    def _no_weight(self) -> Chunk:
+        return Chunk(np.zeros((1, self.schema.n_features)), np.zeros(1, np.int32), np.zeros(1))
+
+    def _update(self, classes: Array) -> None:
+        waiting, self._waiting = self._waiting, []  # a batch that fails is not tried again
+        with warnings.catch_warnings(action="ignore"):  # `fitted` tells what still holds then
+            self._use(self._after(waiting, classes))
+        self._n_learnt += sum(int(np.count_nonzero(part.row_weights)) for part in waiting)
+
+    def _after(self, waiting: list[Chunk], classes: Array) -> FittedClassifier:
+        rows, model = gather([(part, np.arange(part.n_rows)) for part in waiting]), self._model
+        if self._half_life is not None:
+            ages = np.arange(np.count_nonzero(rows.row_weights), -1, -1)
+            before, *shares = 0.5 ** (ages / self._half_life)
+            rows = replace(rows, weights=rows.row_weights * (shares or 1))
+            if (summary := getattr(model, "summary", None)) is not None:
+                model = replace(model, summary=summary.scaled(before))  # type: ignore[call-arg]
+        data = dataset_of(rows, replace(self.schema, classes=classes))
+        return fitting.fit(self.method, data, model)  # type: ignore[no-any-return]
+
+    def fitted(self) -> FittedClassifier:
+        waiting, self._waiting = self._waiting, []
+        model = self._after(waiting or [self._no_weight()], self.schema.labels)
+        self._waiting = waiting
+        return model
+
+
+def dataset_of(chunk: Chunk, schema: Schema) -> Dataset:
+    def source(inputs: Any, picks: Array | None) -> Chunk:
+        return chunk if picks is None else chunk.take(picks)
+
+    loader = Loader(source, chunk.n_rows, min(chunk.rows.nbytes + 1, CHUNK_BYTES), in_memory=True)
+    return Dataset.of([loader], schema, lazy=False)
+
+
+def live_model(
+    start: Any, half_life: float | None, grown: Callable[[Array], tuple[Columns, Array]] | None
+) -> LiveModel:
+    if isinstance(start.method, DynamicMethod):
+        return LiveDynamic(start, grown)
+    return (
+        LiveOnline(start)
+        if isinstance(start.method, OnlineMethod)
+        else LiveBatches(start, half_life)
+    )
+
+
+def check_half_life(method: Any, half_life: float | None) -> None:
+    if half_life is None:
+        return
+    if not isinstance(method, OnePassMethod):
+        raise ValueError(
+            f"--half-life (half_life=) is for one-pass models, such as naive Bayes and LDA, and "
+            f"not for {method.title}. The dynamic model finds its own rate of forgetting."
+        )
+    check_that("half_life", half_life, "a number of rows, at least 1", lambda rows: rows >= 1)

@@ -1,0 +1,67 @@
+"""From what a user names to a live source for a model."""
+
+import contextlib
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from stream_clf.data.dataset import Dataset
+from stream_clf.engine.stop import Stop, Stopped
+from stream_clf.location import Location, StorageOptions
+from stream_clf.models.classifier import IncrementalMethod
+from stream_clf.models.linear.dynamic import DynamicMethod
+from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.readers import sources
+from stream_clf.readers.live import opening
+from stream_clf.readers.live.base import Source
+from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.pipe import Pipe
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.store.joining import as_one, stores_among
+
+
+@contextlib.contextmanager
+def open_source(
+    source: Any,
+    method: Any,
+    earlier: FittedPipeline | None,
+    skips: bool,
+    storage: StorageOptions,
+    read_options: dict[str, Any],
+) -> Iterator[Source]:
+    """Within it, a signal ends the input. It takes its usual course afterwards."""
+    if not isinstance(method, IncrementalMethod):
+        raise ValueError(
+            f"A {method.title} needs all rows at once, and cannot learn from a stream. Use a model "
+            "that has partial_fit, such as dynamic, sgd-logistic, multinomial-nb or lda."
+        )
+    method.check_settings()
+    options, like = ReadOptions(**read_options), earlier.columns if earlier else None
+    grows = isinstance(method, DynamicMethod) and not (earlier and earlier.steps)
+    with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
+        terms = {"options": options, "stop": stop, "like": like, "grows": grows, "skips": skips}
+        if isinstance(source, io.TextIOBase):
+            raise TypeError('Open the file for bytes, with "rb". For sys.stdin, pass "-".')
+        if isinstance(source, io.IOBase):
+            name = str(getattr(source, "name", "")) or "The stream"
+            pipe = Pipe(source, name)  # type: ignore[arg-type]
+            yield opening.of_files([RawFile(Location(name), name, pipe)], cleanup, **terms)
+        elif (frames := _frames_in(source)) is not None:
+            yield opening.of_frames(frames, **terms)
+        else:
+            with stop.at_once():  # opening a named pipe waits for its writer
+                found = cleanup.enter_context(sources.opened(source, options, storage, spool=False))
+            files, terms["options"] = found
+            if stores := [source] if isinstance(source, Dataset) else stores_among(files):
+                yield opening.of_dataset(as_one(stores, like, options, to_write=False), **terms)
+            else:
+                yield opening.of_files(files, cleanup, **terms)
+
+
+def _frames_in(source: Any) -> Iterable[Any] | None:
+    """None for paths and datasets."""
+    if hasattr(source, "columns"):
+        return [source]
+    if isinstance(source, list | tuple):
+        return source if source and hasattr(source[0], "columns") else None
+    return source if isinstance(source, Iterable) and not isinstance(source, str) else None

@@ -1,0 +1,164 @@
+"""Progressive validation: the figures of rows that were scored before they were learnt."""
+
+import copy
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.metrics.confusion import add_pairs
+from stream_clf.metrics.probability import LEAST_PROBABILITY
+from stream_clf.models.scorer import Scorer
+from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.evaluator import Evaluator
+from stream_clf.selection.figures import evaluation_of
+from stream_clf.selection.rule import DecisionRule
+from stream_clf.stats.moments import place, ratio
+
+_STRETCHES = 500  # when they are full, neighbours are joined
+_RECENT_ROWS = 10_000
+_RANKED_ROWS = 2**20  # the histograms of scores get the bins of so many rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored(Scorer):
+    """Takes rows that are the scores of another scorer already."""
+
+    source: Scorer
+
+    @classmethod
+    def rule(cls, source: Scorer, classes: Array) -> DecisionRule:
+        return DecisionRule(cls(link=source.link, source=source), classes)
+
+    def scores(self, rows: Rows) -> Array:
+        return np.asarray(rows)
+
+    def decide(self, scores: Array) -> Array:
+        return self.source.decide(scores)
+
+    def probabilities(self, scores: Array) -> Array:
+        return self.source.probabilities(scores)
+
+    def margins(self, scores: Array) -> Array:
+        return self.source.margins(scores)
+
+
+class Progress:
+    """The loss is the log loss, or for a model without probabilities the error.
+
+    The running constant goes by the weight of each class so far, plus a half.
+    """
+
+    def __init__(self, rule: DecisionRule) -> None:
+        self._evaluator = Evaluator.of(rule, _RANKED_ROWS)
+        self._sums, self._class_weights = self._evaluator.start(), np.zeros(len(rule.classes))
+        self._ranked_from, self._stretch_rows, self._started = 0, 1, time.monotonic()
+        # The sums of the weight, the loss and the constant's loss.
+        self._course, self._recent = np.zeros((3, _STRETCHES)), np.zeros(3)
+        self._ends = np.zeros(_STRETCHES)  # seconds
+        self._latest = 0.0
+
+    @property
+    def n_rows(self) -> int:
+        """Those with a label."""
+        return self._sums.n_rows
+
+    def add(self, rule: DecisionRule, scored: Chunk) -> None:
+        """The rows of the chunk are its scores."""
+        scores, truth = np.asarray(scored.rows), scored.labels
+        if rule.scorer.has_probabilities:
+            losses = _log_loss(rule.scorer.probabilities(scores)[np.arange(len(truth)), truth])
+        else:
+            losses = rule.decide(scores) != truth
+        self._follow(losses, truth, scored.row_weights)
+        replace(self._evaluator, rule=rule).add(self._sums, scored)
+
+    def add_new_class(
+        self, old: DecisionRule, new: DecisionRule, places: Array, row: Chunk
+    ) -> None:
+        """The `old` classes, which scored the row, now stand at `places`. It is of a new one."""
+        n_classes, earlier, scores = len(new.classes), self._sums, np.asarray(row.rows)
+        self._evaluator = Evaluator.of(new, _RANKED_ROWS)
+        self._sums = sums = replace(self._evaluator.start(), n_rows=earlier.n_rows)
+        self._class_weights = place(self._class_weights, places, n_classes)
+        assert sums.confusion is not None
+        sums.confusion[np.ix_(places, places)] = earlier.confusion
+        add_pairs(sums.confusion, row.labels, places[old.decide(scores)], row.weights)
+        if (before := earlier.probabilities) is not None:
+            support = place(before.support, places, n_classes)
+            brier = before.brier * (1 + (len(places) == 2))  # of two classes, one was counted
+            sums.probabilities = replace(before, support=support, brier=brier)
+            forecast = place(old.scorer.probabilities(scores).T, places, n_classes).T
+            sums.probabilities.add(forecast, row.labels, row.row_weights)
+        loss = np.ones(1) if before is None else _log_loss(np.zeros(1))
+        self._follow(loss, row.labels, row.row_weights)
+        sums.n_rows = self._ranked_from = earlier.n_rows + 1
+        sums.n_weighted = earlier.n_weighted + (row.weights is not None)
+        sums.weight = earlier.weight + float(row.row_weights[0])
+
+    def _follow(self, losses: Array, truth: Array, weights: Array) -> None:
+        first, n_rows = self.n_rows, len(truth)
+        terms = np.array([weights, weights * losses, weights * self._constant(truth, weights)])
+        fading = np.exp(np.arange(-n_rows, 0) / _RECENT_ROWS)
+        self._recent = fading[0] * self._recent + terms @ fading
+        while first + n_rows > _STRETCHES * self._stretch_rows:
+            joined = (
+                self._course.reshape(3, -1, 2).sum(axis=2),
+                self._ends.reshape(-1, 2).max(axis=1),
+            )
+            self._course, self._ends = (np.concatenate([x, 0 * x], axis=-1) for x in joined)
+            self._stretch_rows *= 2
+        stretches = np.arange(first, first + n_rows) // self._stretch_rows
+        self._course += [np.bincount(stretches, term, _STRETCHES) for term in terms]
+        now = time.monotonic() - self._started
+        touched = slice(stretches[0], stretches[-1] + 1)
+        shares = np.cumsum(np.bincount(stretches)[touched]) / n_rows
+        self._ends[touched], self._latest = self._latest + shares * (now - self._latest), now
+
+    def _constant(self, truth: Array, weights: Array) -> Array:
+        """The running constant's loss on each row, which it then counts."""
+        seen = np.zeros((len(self._class_weights), len(truth) + 1))
+        seen[:, 0], seen[truth, np.arange(1, len(truth) + 1)] = self._class_weights, weights
+        seen.cumsum(axis=1, out=seen)
+        self._class_weights, before = seen[:, -1].copy(), seen[:, :-1]
+        if not self._evaluator.rule.scorer.has_probabilities:
+            return np.asarray(before.argmax(axis=0) != truth)
+        own = before[truth, np.arange(len(truth))]
+        return _log_loss((own + 0.5) / (before.sum(axis=0) + len(before) / 2))
+
+    def line(self) -> str:
+        name = "log loss" if self._evaluator.rule.scorer.has_probabilities else "error"
+        overall, recent = (ratio(x[1:], x[0]) for x in (self._course.sum(axis=1), self._recent))
+        return (
+            f"{name} {overall[0]:.4f} (constant {overall[1]:.4f}), of late {recent[0]:.4f} "
+            f"({recent[1]:.4f})"
+        )
+
+    def evaluation(self) -> Evaluation:
+        rule, sums = self._evaluator.rule, copy.deepcopy(self._sums)
+        if not sums.weight > 0:
+            return Evaluation(
+                sums.n_rows, 0.0, 1, rule.classes, False, notes=["No row was learnt."]
+            )
+        ranked = self.n_rows > self._ranked_from
+        result = evaluation_of(rule, sums, [h.bins() for h in sums.histograms if ranked], 1)
+        if self._ranked_from:
+            result.notes.append(
+                f"The last new class came in row {self._ranked_from:,}. ROC AUC and average "
+                "precision are those of the rows after it."
+            )
+        used = -(-self.n_rows // self._stretch_rows)
+        weight, loss, constant = self._course[:, :used]
+        result.course = {
+            "rows": np.minimum(np.arange(1, used + 1) * self._stretch_rows, self.n_rows),
+            "seconds": self._ends[:used].copy(),
+            "loss": ratio(loss, weight),
+            "constant": ratio(constant, weight),
+        }
+        return result
+
+
+def _log_loss(of_truth: Array) -> Array:
+    return -np.log(np.maximum(of_truth, LEAST_PROBABILITY))

@@ -1,0 +1,265 @@
+"""The loop that scores each row, writes its prediction, learns it, and saves the model."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, to_matrix
+from stream_clf.data.labels.classes import joined, listed, positions
+from stream_clf.data.schema import Schema
+from stream_clf.errors import DataError, DataWarning, RowError
+from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.kernels.columns import values_of, with_values
+from stream_clf.kernels.rows import Array
+from stream_clf.models.classifier import IncrementalMethod
+from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.scorer import TILE_SCORES
+from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Source
+from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.output import Output
+from stream_clf.selection.rule import DecisionRule
+from stream_clf.selection.tabulate import Tabulate
+from stream_clf.selection.views import Chain
+from stream_clf.streaming.labels import NEW, UNLABELLED, Labelling, declared_classes
+from stream_clf.streaming.learners import LiveDynamic, LiveModel, live_model
+from stream_clf.streaming.progress import Progress, Scored
+from stream_clf.wording import counted
+
+_MOST_NAMED_FAULTS = 5
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)
+
+
+@dataclass(kw_only=True)
+class Stream:
+    """One run of a model over a source.
+
+    Attributes
+    ----------
+    earlier
+        The model to go on from, whose steps stay frozen.
+    classes, positive
+        As the user declared them.
+    save
+        It gets the model every `save_seconds`, if there are new rows, and however the run ends.
+    watch
+        It is called after each event, and while the input is idle.
+    n_rows, n_skipped
+        The rows that were scored, and the bad ones that were not.
+    """
+
+    source: Source
+    method: IncrementalMethod
+    earlier: FittedPipeline | None = None
+    classes: Sequence[Any] | Array | None = None
+    positive: Any = None
+    half_life: float | None = None
+    predictions: Output | None = None
+    save: Callable[[FittedPipeline], None]
+    save_seconds: float = np.inf
+    note: Callable[[str], None] = lambda message: None
+    warn: Callable[[str], None] = _warn
+    watch: Callable[["Stream"], None] = lambda stream: None
+    n_rows: int = 0
+    n_skipped: int = 0
+    progress: Progress = field(init=False)
+
+    def run(self) -> Evaluation:
+        self.source.begin()
+        self._pass_on_messages()
+        self._begin()
+        self._saved = -1 if self.earlier else 0, time.monotonic()
+        with contextlib.ExitStack() as stack:
+            if self.predictions is not None:
+                self._write = stack.enter_context(self.predictions.opened())
+            stack.callback(self._finish)
+            for event in self.source.events():
+                if isinstance(event, RowError):
+                    self._refuse(event)
+                elif event is not None:
+                    self._take(event)
+                self._pass_on_messages()
+                if time.monotonic() >= self._saved[1] + self.save_seconds:
+                    self._save()
+                self.watch(self)
+            self._save()
+        return self.progress.evaluation()
+
+    def _begin(self) -> None:
+        source, method, earlier = self.source, self.method, self.earlier
+        view = {} if self.positive is None else {"positive": self.positive}
+        found = source.first_classes if earlier is None else earlier.classifier.classes
+        kind = (source.columns.recipe or {}).get("label_type")
+        declared = None if self.classes is None else declared_classes(self.classes, found, kind)
+        if earlier is None:
+            start = method.untrained(
+                self._first_schema(found if declared is None else declared, view)
+            )
+        else:
+            start = replace(earlier.classifier, method=method)
+            view = self._check_earlier(start.schema, view)
+        self._model: LiveModel = live_model(
+            start, self.half_life, source.grown if source.grows else None
+        )
+        self._seen_before, self._steps = start.n_rows_seen, earlier.steps if earlier else ()
+        self._map = Chain([step.chunk_map() for step in self._steps])
+        closed = None
+        if declared is not None and earlier is not None and not view:
+            classes = method.classes_after(start, declared, declared)
+            if len(classes) > len(start.classes):
+                self._model.add_classes(classes)
+        if declared is not None or not self._model.gains_classes:
+            closed = (
+                "Declare them all at the start with --classes, or translate it with --label-map."
+            )
+        self._labelling, self._shown = Labelling(view, closed), self._model.schema.labels
+        self.progress = Progress(self._rule())
+
+    def _first_schema(self, classes: Array, view: dict[str, Any]) -> Schema:
+        source = self.source
+        if view:
+            classes = np.array([0, 1])
+        if not len(classes):
+            raise DataError(
+                f"The first {FIRST_ROWS:,} rows of {source.origin} have no labels. Name their "
+                "column with --label, or if they come later, declare them with --classes."
+            )
+        schema = Schema(
+            n_rows=FIRST_ROWS,
+            sparse=source.sparse,
+            classes=classes,
+            label_view=view,
+            origin=f"The beginning of {source.origin}",
+            inputs=input_columns(source.columns.recipe),
+            **vars(source.columns),
+        )
+        self.method.check(schema)
+        self.method.classes_after(None, classes, None)
+        return schema
+
+    def _check_earlier(self, schema: Schema, view: dict[str, Any]) -> dict[str, Any]:
+        self.method.check(schema)
+        if schema.multilabel:
+            raise DataError("The model is multilabel, and a stream is not. Use fit --resume.")
+        if view and str(view["positive"]) != str(schema.label_view.get("positive")):
+            raise ValueError("--positive is not what the model was fitted with. Leave it out.")
+        return schema.label_view
+
+    def _rule(self) -> DecisionRule:
+        return Scored.rule(self._model.scorer, self._model.schema.labels)
+
+    def _take(self, arrival: Arrival) -> None:
+        if arrival.moves is not None:
+            assert isinstance(self._model, LiveDynamic)
+            self._model.move_columns(arrival.moves, arrival.chunk.rows.shape[1], arrival.inputs)
+        for start, chunk, targets, fault in self._runs(arrival):
+            if fault:
+                self._refuse(RowError(f"{arrival.where} {arrival.places[start]}: {fault}"))
+            elif targets[0] == NEW:
+                self._learn_new_class(chunk, np.asarray(arrival.classes)[chunk.labels])
+            else:
+                self._learn(chunk, targets)
+
+    def _runs(self, arrival: Arrival) -> Iterator[tuple[int, Chunk, Array, str | None]]:
+        """Runs of rows with known labels or none, and alone each row that is new or at fault."""
+        start, whole = 0, arrival.chunk
+        while start < whole.n_rows:
+            classes = self._model.schema.labels
+            widest = max(len(classes), self._model.schema.n_features * bool(self._steps) // 8)
+            chunk = whole.sliced(start, start + max(TILE_SCORES // widest, 1))
+            targets = self._labelling.targets(arrival.classes, chunk.targets, classes)
+            targets = np.full(chunk.n_rows, UNLABELLED, np.int32) if targets is None else targets
+            chunk, fault = self._map(chunk), None
+            negative = (
+                _has_negative(chunk) if self.method.needs_counts else np.zeros(chunk.n_rows, bool)
+            )
+            odd = negative | (targets == NEW)
+            size = max(int(odd.argmax()), 1) if odd.any() else chunk.n_rows
+            if negative[0]:
+                fault = (
+                    f"{self.method.title} takes counts, and a value is negative. Use another model."
+                )
+            elif odd[0]:
+                fault = self._labelling.refusal(
+                    np.asarray(arrival.classes)[chunk.labels[:1]], classes
+                )
+            yield start, chunk.sliced(0, size), targets[:size], fault
+            start += size
+
+    def _learn(self, chunk: Chunk, targets: Array) -> None:
+        labelled = targets >= 0
+        scored = self._score_and_learn(chunk, targets * labelled, chunk.row_weights * labelled)
+        if labelled.any():
+            scored = replace(scored, targets=targets, weights=chunk.weights, extras={})
+            self.progress.add(
+                self._rule(), scored if labelled.all() else scored.take(labelled.nonzero()[0])
+            )
+
+    def _learn_new_class(self, row: Chunk, label: Array) -> None:
+        """It is scored by the classes so far, so that its label has no say in that."""
+        old, classes = self._rule(), joined(self._model.schema.labels, label)
+        scored = self._score_and_learn(row, np.zeros(1, np.int32), np.zeros(1))
+        self._model.add_classes(classes)
+        target = positions(label, classes)
+        self._model.learn(replace(row, targets=target))
+        scored = replace(scored, targets=target, weights=row.weights)
+        self.progress.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
+        unshown = " It has no column in the predictions: see --classes." * bool(self.predictions)
+        (self.warn if unshown else self.note)(
+            f"Row {self.n_rows:,} has a new class, {listed(label)}.{unshown}"
+        )
+
+    def _score_and_learn(self, chunk: Chunk, targets: Array, weights: Array) -> Chunk:
+        """The scores, as the rows of a chunk."""
+        scores = self._model.learn(replace(chunk, targets=targets, weights=weights))
+        scored, rule = Chunk(scores, extras=chunk.extras), self._rule()
+        self.n_rows += chunk.n_rows
+        if self.predictions is not None:
+            proba, grown = rule.scorer.has_probabilities, len(self._shown) < len(rule.classes)
+            tabulate = Tabulate(rule, proba, not proba, None, self._shown if grown else None)
+            self._write(self.predictions.encoder(tabulate)(scored))
+        return scored
+
+    def _refuse(self, fault: RowError) -> None:
+        if not self.source.skips:
+            raise DataError(f"{fault} To skip such lines, pass --skip-bad-lines (skip_bad_lines=).")
+        if self.n_skipped < _MOST_NAMED_FAULTS:
+            self.warn(f"Skipped: {fault}")
+        self.n_skipped += int(np.count_nonzero(fault.rows))
+
+    def _save(self) -> None:
+        if self.n_rows > self._saved[0]:
+            fitted = replace(self._model.fitted(), n_rows_seen=self._seen_before + self.n_rows)
+            if (earlier := self.earlier) is None:
+                self.save(FittedPipeline((), fitted))
+            else:
+                self.save(
+                    replace(earlier, classifier=replace(fitted, extras=earlier.classifier.extras))
+                )
+        self._saved = self.n_rows, time.monotonic()
+
+    def _finish(self) -> None:
+        self._save()
+        self.source.finish()
+        self._pass_on_messages()
+        if self.n_skipped:
+            self.warn(f"Skipped {counted(self.n_skipped, 'bad line')} in all.")
+
+    def _pass_on_messages(self) -> None:
+        for messages, tell in (self.source.notes, self.note), (self.source.warnings, self.warn):
+            while messages:
+                tell(messages.pop(0))
+
+
+def _has_negative(chunk: Chunk) -> Array:
+    flags, negative = np.zeros(chunk.n_rows, bool), values_of(chunk.rows) < 0
+    if negative.any():
+        flags[to_matrix(with_values(chunk.rows, negative)).nonzero()[0]] = True
+    return flags
