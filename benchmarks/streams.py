@@ -73,7 +73,7 @@ def stream_losses(work):
             break
         reading = pyarrow.csv.ReadOptions(autogenerate_column_names=name == "Adult")
         table = pyarrow.csv.read_csv(
-            work.public / file, reading, pyarrow.csv.ParseOptions(delimiter)
+            work.public / file, reading, pyarrow.csv.ParseOptions(delimiter=delimiter)
         )
         cells = (pc.utf8_trim_whitespace(c) if c.type == pa.string() else c for c in table.columns)
         table = pa.table(list(cells), table.column_names).drop_columns(dropped)

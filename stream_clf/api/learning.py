@@ -12,7 +12,7 @@ from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.output import Output
 from stream_clf.streaming.learners import check_half_life
-from stream_clf.streaming.opening import open_source
+from stream_clf.streaming.sources import open_source
 from stream_clf.streaming.stream import Stream
 
 
@@ -41,10 +41,11 @@ def learn(
         stands, by its recipe. The steps of a pipeline must be fitted, and stay frozen.
     source
         What `open_dataset` takes, an open binary file, or an iterator of frames or Arrow batches.
+        An open file is read ahead, so after an early end it stands at no known line.
     classes : list, optional
         All the labels. By default those of the first 1,000 rows, and others as they come.
     half_life : float, optional
-        For a one-pass model: a row counts half after this many more.
+        For a one-pass model: a row counts half after this many more. The model remembers it.
     skip_bad_lines : bool
         Count bad rows, and go on.
     predictions : str or path, optional
@@ -77,16 +78,23 @@ def learn(
         if save_to is not None:
             write_model(Location.of(save_to, storage_options), latest)
 
+    output = None if predictions is None else Output(predictions, storage_options, live=True)
     with open_source(
-        source, method, earlier, skip_bad_lines, storage_options, read_options
+        source,
+        method,
+        earlier,
+        skip_bad_lines,
+        classes,
+        storage_options,
+        read_options,
+        [predictions, save_to],
     ) as rows:
         return Stream(
             source=rows,
             method=method,
             earlier=earlier,
-            classes=classes,
             half_life=half_life,
-            predictions=None if predictions is None else Output(predictions, storage_options, True),
+            predictions=output,
             save=save,
             save_seconds=save_every,
         ).run()

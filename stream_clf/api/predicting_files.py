@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from stream_clf.data.columns import Columns
 from stream_clf.engine.stop import Stop
 from stream_clf.errors import RowError
 from stream_clf.models.pipeline import FittedPipeline
@@ -16,6 +15,8 @@ from stream_clf.selection.output import Output, Piece
 from stream_clf.selection.predictions import Predicting, write_table
 from stream_clf.selection.tabulate import Tabulate
 
+_Outcome = tuple[int, list[str], list[str]]  # the number of rows, the notes and the warnings
+
 
 def predict_files(
     model: FittedPipeline,
@@ -23,62 +24,91 @@ def predict_files(
     paths: Sequence[str],
     output: Output,
     read_options: dict[str, Any],
-    note: Callable[[str], None],
-    warn: Callable[[str], None],
-) -> int:
-    """Returns the number of rows. Text from a pipe is answered as it arrives."""
-    given, storage, like = ReadOptions(**read_options), output.storage_options, model.columns
-    # Raw files carry only what `keep` names, perhaps by position. A store may carry more.
-    of_raw, n_rows = replace(tabulate, keep=None), 0
+) -> _Outcome:
+    """Text from a pipe is answered as it arrives."""
+    given, storage = ReadOptions(**read_options), output.storage_options
     with (
         sources.opened(paths, given, storage, spool=False) as (files, options),
         contextlib.ExitStack() as cleanup,
     ):
-        reader: Any
-        if any(file.pipe for file in files) and registry.is_text(files, options):
-            from stream_clf.readers.live.opening import of_files
-
-            output = replace(output, live=True)
-            reader = of_files(
-                files, cleanup, options=options, stop=Stop(), like=like, labelled=False
-            )
-            results = _as_they_arrive(reader, Predicting.of(model, of_raw, output, None))
-        else:
+        way = _way_for(model, files, options)
+        if way is not _as_they_arrive:
             files = [sources.spooled(file.pipe, cleanup) if file.pipe else file for file in files]
-            if _needs_store(files, options, like):
-                from stream_clf.api.reading import read_files
-
-                reader = read_files(None, files, options, None, like, labelled=False)
-                table = tabulate if reader.data.store else of_raw
-                write_table(table, model.transform(reader.data), output.path, storage)
-                results, n_rows = None, reader.data.n_rows
-            else:
-                reader = registry.reader_for(None, files, options, False, like)
-                results = reader.map(Predicting.of(model, of_raw, output, reader.divisor))
-        if results is not None:
-            with output.opened() as write, contextlib.closing(results):
-                for piece in (piece for pieces in results for piece in pieces):
-                    write(piece)
-                    n_rows += piece.n_rows
-    for messages, tell in (reader.notes, note), (reader.warnings, warn):
-        for message in messages:
-            tell(message)
-    return n_rows
+        # Raw files carry only what `keep` names, perhaps by position. A store may carry more.
+        keep = tabulate.keep if sources.is_zarr(files[0].location) else None
+        return way(model, replace(tabulate, keep=keep), files, options, output)
 
 
-def _needs_store(files: Sequence[RawFile], options: ReadOptions, like: Columns) -> bool:
-    """For a model of arrays, only the whole of a sparse file tells where its indices begin."""
+def _way_for(
+    model: FittedPipeline, files: list[RawFile], options: ReadOptions
+) -> Callable[..., _Outcome]:
     if any(sources.is_zarr(file.location) for file in files):
-        return True
-    unsettled = like.recipe is None and options.zero_based is None
-    return unsettled and registry.format_of(files, options) in registry.SPARSE_TEXT
+        return _from_a_store
+    piped = any(file.pipe for file in files)
+    name = (registry.format_by_first_line if piped else registry.format_of)(files, options)
+    # For a model of arrays, only the whole of a sparse file tells where its indices begin.
+    if name in registry.SPARSE_TEXT and model.columns.recipe is None and options.zero_based is None:
+        return _from_a_store
+    return _as_they_arrive if piped and name in registry.TEXT else _in_parallel
 
 
-def _as_they_arrive(source: Any, predicting: Predicting) -> Generator[list[Piece]]:
-    source.begin()
-    for event in source.events():
-        if isinstance(event, RowError):
-            raise event
-        if event is not None:
-            yield predicting(event.chunk)
-    source.finish()
+def _from_a_store(
+    model: FittedPipeline,
+    table: Tabulate,
+    files: list[RawFile],
+    options: ReadOptions,
+    output: Output,
+) -> _Outcome:
+    from stream_clf.api.reading import read_files
+
+    read = read_files(None, files, options, None, model.columns, labelled=False)
+    write_table(table, model.transform(read.data), output.path, output.storage_options)
+    return read.data.n_rows, read.notes, read.warnings
+
+
+def _in_parallel(
+    model: FittedPipeline,
+    table: Tabulate,
+    files: list[RawFile],
+    options: ReadOptions,
+    output: Output,
+) -> _Outcome:
+    reader = registry.reader_for(None, files, options, False, model.columns)
+    results = reader.map(Predicting.of(model, table, output, reader.divisor))
+    return _written(results, output), reader.notes, reader.warnings
+
+
+def _as_they_arrive(
+    model: FittedPipeline,
+    table: Tabulate,
+    files: list[RawFile],
+    options: ReadOptions,
+    output: Output,
+) -> _Outcome:
+    from stream_clf.readers.live.base import Terms
+    from stream_clf.readers.live.opening import of_files
+
+    def results() -> Generator[list[Piece]]:
+        predicting = Predicting.of(model, table, output, None)
+        source.begin()
+        for event in source.events():
+            if isinstance(event, RowError):
+                raise event
+            if event is not None:
+                yield predicting(event.chunk)
+        source.finish()
+
+    with contextlib.ExitStack() as cleanup:
+        source = of_files(
+            files, Terms(options=options, stop=Stop(), like=model.columns, labelled=False), cleanup
+        )
+        return _written(results(), output), source.notes, source.warnings
+
+
+def _written(results: Generator[list[Piece]], output: Output) -> int:
+    n_rows = 0
+    with output.opened() as write, contextlib.closing(results):
+        for piece in (piece for pieces in results for piece in pieces):
+            write(piece)
+            n_rows += piece.n_rows
+    return n_rows

@@ -50,8 +50,8 @@ def learn(
     parameters, save_seconds = values.parameters(param), values.seconds(save_every, "--save-every")
     to_stdout = predictions == "-"
     resources.check_output(output, data)
-    resources.check_output(None if to_stdout else predictions, [*data, output, resume or output])
-    resources.check_output(report, [*data, output, resume or output, predictions or output])
+    for file in None if to_stdout else predictions, report:
+        resources.check_output(file, [*data, *filter(None, [resume])])
     if resources.scheduler is not None:
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 
@@ -59,7 +59,7 @@ def learn(
     from stream_clf.selection.output import Output
     from stream_clf.selection.training import named_method, resumed_method
     from stream_clf.streaming.learners import check_half_life
-    from stream_clf.streaming.opening import open_source
+    from stream_clf.streaming.sources import open_source
     from stream_clf.streaming.stream import Stream
 
     if report is not None:
@@ -78,19 +78,28 @@ def learn(
         write_model(resources.location(output), latest)
         saved[:] = [latest]
 
-    storage = resources.storage
+    storage, outputs = resources.storage, [output, predictions, report]
+    table = None if predictions is None else Output(predictions, storage, live=True)
     with (
         resources.in_force(progress=False),
-        open_source(data, method, earlier, skip_bad_lines, storage, reading.keywords()) as source,
+        open_source(
+            data,
+            method,
+            earlier,
+            skip_bad_lines,
+            values.names(classes) or None,
+            storage,
+            reading.keywords(),
+            outputs,
+        ) as source,
     ):
         stream = Stream(
             source=source,
             method=method,
             earlier=earlier,
-            classes=values.names(classes) or None,
             positive=positive,
             half_life=half_life,
-            predictions=None if predictions is None else Output(predictions, storage, live=True),
+            predictions=table,
             save=save,
             save_seconds=save_seconds,
             note=terminal.note,

@@ -40,10 +40,10 @@ def predict(
         terminal.rows_on_stdout(not to_file) as on_screen,
         resources.in_force(False if on_screen else None),
     ):
-        tell = terminal.note, terminal.warn
-        n_rows = predict_files(
-            model, table, data, Output(output, storage), reading.keywords(), *tell
+        n_rows, *messages = predict_files(
+            model, table, data, Output(output, storage), reading.keywords()
         )
+    terminal.tell(*messages)
     if to_file:
         terminal.note(
             f"Wrote {terminal.counted(n_rows, 'prediction')} to {terminal.place(output)}."

@@ -78,8 +78,5 @@ class Reading:
         from stream_clf.api.reading import read
 
         result = read(list(sources), storage_options=storage, **how, **self.keywords())
-        for note in result.notes:
-            terminal.note(note)
-        for warning in result.warnings:
-            terminal.warn(warning)
+        terminal.tell(result.notes, result.warnings)
         return result.data

@@ -64,6 +64,13 @@ def warn(message: str) -> None:
     _print_message("warning: ", "yellow", message)
 
 
+def tell(notes: Iterable[str], warnings: Iterable[str]) -> None:
+    for message in notes:
+        note(message)
+    for message in warnings:
+        warn(message)
+
+
 def fail(message: str) -> None:
     _print_message("error: ", "bold red", message)
 

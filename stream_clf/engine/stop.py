@@ -1,12 +1,15 @@
 """Putting off a signal until work has come to a good end."""
 
 import contextlib
+import contextvars
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
+_WAITING_SECONDS = 0.1
 _PATIENCE_SECONDS = 5  # one Ctrl-C may arrive twice, as through sudo or make
 
 
@@ -16,6 +19,8 @@ class Stopped(BaseException):
 
 class Stop:
     """Within it, a signal only sets `requested`. At its end, the signal takes its usual course."""
+
+    while_waiting: Callable[[], None] | None = None  # a thread calls it now and then in `at_once`
 
     def __init__(self) -> None:
         self._handlers: dict[int, Any] = {}
@@ -43,13 +48,23 @@ class Stop:
     @contextlib.contextmanager
     def at_once(self) -> Iterator[None]:
         """For a wait that nothing else would end. A signal raises `Stopped` in it."""
-        self._at_once = True
-        try:
-            if self.requested:
-                raise Stopped
-            yield
-        finally:
-            self._at_once = False
+        over = threading.Event()
+
+        def attend() -> None:
+            while self.while_waiting and not over.wait(_WAITING_SECONDS):
+                self.while_waiting()
+
+        with ThreadPoolExecutor(1, "stream-clf") as pool:
+            attending = pool.submit(contextvars.copy_context().run, attend)
+            try:
+                self._at_once = True
+                if self.requested:
+                    raise Stopped
+                yield
+            finally:
+                self._at_once = False
+                over.set()
+        attending.result()
 
     def _note(self, number: int, frame: Any) -> None:
         if not self.requested:

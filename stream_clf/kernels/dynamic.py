@@ -39,7 +39,7 @@ INTERCEPT_PRIOR, BLOCK_PRIOR, PRIOR, INTERCEPT_DRIFT, BLOCK_DRIFT, DRIFT = range
 MIXTURE_ROWS = 6
 SHARES, _FACTORS, _LOSSES, _VARIANCES, _LOG_FACTORS, _INFORMATION = range(MIXTURE_ROWS)
 
-_DISCOUNT = 0.998  # of a filter's loss, for each later row
+_DISCOUNT = 0.999  # of a filter's loss, for each later row
 _SLOW_DISCOUNT = 0.9998  # of what is known of its factor
 _FARTHEST = 6.0  # a margin further on the wrong side moves the factor no more
 

@@ -16,7 +16,7 @@ MOMENTS = 6
 MEAN, VARIANCE, _N_VALUES, _N_CHANGES, _LAST, _RECENT = range(MOMENTS)
 SCALE, _N_SCALED = range(2)
 
-CLIP, SPARSE_CLIP = 6.0, 2.0  # in scales, for centred columns and for the others
+CLIP, SPARSE_CLIP = 6.0, 3.0  # in scales, for centred columns and for the others
 NORM = 4.0  # of a row's words, so that a long text is no surer than a short one
 _LARGEST = 1e100  # so that squares stay finite
 _LONG_MEMORY, _SHORT_MEMORY = 1e5, 100.0  # rows

@@ -55,6 +55,7 @@ FORMATS = {
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
 SPARSE_TEXT = "svmlight", "vw"
+TEXT = "csv", "tsv", *SPARSE_TEXT  # these can be read as they arrive
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|bz2|xz|zst|zstd))?$")
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
@@ -107,12 +108,13 @@ def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:
     return next(iter(named), None)
 
 
-def is_text(files: Sequence[RawFile], options: ReadOptions) -> bool:
-    """Whether the files have a row in each line, and so can be read as they arrive."""
+def format_by_first_line(files: Sequence[RawFile], options: ReadOptions) -> str:
+    """A guess that waits for no more of a pipe. It is sure of whether the format is text."""
     if name := named_format(files, options):
-        return name in ("csv", "tsv", *SPARSE_TEXT)
+        return name
     with files[0].open() as stream:
-        return _by_magic(stream.readline(8)) is None
+        line = stream.readline(_HEAD_BYTES)
+    return _by_magic(line) or _of_text(line.decode(options.encoding or "utf-8", "replace"))
 
 
 def _by_magic(head: bytes) -> str | None:

@@ -38,12 +38,18 @@ class Piece(NamedTuple):
 class Output:
     """The name says the format, and "-" is standard output.
 
-    A file is replaced only by a complete one, unless it is `live`: then it is flushed as it grows.
+    A file is replaced only by a complete one, unless it is `live`: then it grows in its place.
     """
 
     path: PathLike
     storage_options: StorageOptions = None
     live: bool = False
+
+    def __post_init__(self) -> None:
+        if self.live and (self.is_parquet or not self._location.is_local):
+            raise ValueError(
+                f"{self._location} could not be read while it grows. Name a local CSV file."
+            )
 
     @property
     def is_parquet(self) -> bool:
@@ -74,7 +80,7 @@ class Output:
             if self.path == "-":
                 sys.stdout.flush()
                 file: IO[bytes] = sys.stdout.buffer
-            elif self.live and as_csv and location.is_local:
+            elif self.live:
                 stack.enter_context(location.writing())
                 file = stack.enter_context(open(location.url, "wb"))
             else:
@@ -85,8 +91,7 @@ class Output:
                 if as_csv and not begun:
                     begun.append(file.write(memoryview(as_csv.header(piece.names))))
                 file.write(memoryview(piece.content))
-                if self.path == "-" or self.live:
-                    file.flush()
+                file.flush()
 
             def write_parquet(piece: Piece) -> None:
                 from pyarrow.parquet import ParquetWriter

@@ -40,6 +40,7 @@ class Labelling:
 
     view: dict[str, Any]
     closed: str | None  # the remedy for that fault
+    column: str | None
 
     def targets(self, found: Array | None, codes: Array | None, classes: Array) -> Array | None:
         """Each row's position in `classes`, `UNLABELLED` or `NEW`. `codes` count in `found`."""
@@ -60,6 +61,8 @@ class Labelling:
     def refusal(self, label: Array, classes: Array) -> str | None:
         """Why a new label cannot become a class."""
         remedy = self.closed
+        if label.tolist() == [self.column]:
+            remedy = "If the line repeats the header, remove it, or name the files one by one."
         if remedy is None and len(classes) >= MOST_CLASSES:
             remedy = f"A stream may grow to {MOST_CLASSES:,}. Check --label."
         return (

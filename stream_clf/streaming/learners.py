@@ -56,14 +56,14 @@ class LiveModel:
 
 
 class LiveDynamic(LiveModel):
-    """`grown` is that of a `Source`. The schema describes the rows, with their spare columns."""
+    """`columns` is a source's `current_columns`. The schema has the rows' spare columns too."""
 
     def __init__(
-        self, start: FittedDynamic, grown: Callable[[Array], tuple[Columns, Array]] | None
+        self, start: FittedDynamic, columns: Callable[[Array], tuple[Columns, Array]] | None
     ) -> None:
         super().__init__(start)
         start.verify()
-        self._filters, self._grown = start.filters.copied(), grown
+        self._filters, self._columns = start.filters.copied(), columns
         self._settings = filter_settings(self.method.drift)
 
     @property
@@ -80,6 +80,12 @@ class LiveDynamic(LiveModel):
         self._resize(classes=classes)
         self._filters = self._filters.with_classes(positions(old, classes), len(classes))
 
+    @property
+    def most_width(self) -> int:
+        widths = (replace(self.schema, n_features=width) for width in (2**20, 2**21))
+        narrow, wide = (self.method.footprint(schema).least for schema in widths)
+        return int((model_allowance() - 2 * narrow + wide) / (wide - narrow) * 2**20) - 1
+
     def move_columns(self, moves: Array, width: int, inputs: tuple[InputColumn, ...]) -> None:
         self._filters = self._filters.with_columns(slice(None), moves, width)
         self._resize(n_features=width, inputs=inputs)  # last, so that the model can still be saved
@@ -91,11 +97,11 @@ class LiveDynamic(LiveModel):
         self.schema = schema
 
     def fitted(self) -> FittedClassifier:
-        if self._grown is None:
+        if self._columns is None:
             return self.method.fitted_from(self.schema, self._filters.copied())  # type: ignore[no-any-return]
-        columns, places = self._grown(self._filters.centres_and_scales()[0])
+        now, places = self._columns(self._filters.centres_and_scales()[0])
         filters = self._filters.with_columns(places, slice(None), len(places))
-        schema = replace(self.schema, **vars(columns), inputs=input_columns(columns.recipe))
+        schema = replace(self.schema, **vars(now), inputs=input_columns(now.recipe))
         return self.method.fitted_from(schema, filters)  # type: ignore[no-any-return]
 
 
@@ -208,10 +214,10 @@ def dataset_of(chunk: Chunk, schema: Schema) -> Dataset:
 
 
 def live_model(
-    start: Any, half_life: float | None, grown: Callable[[Array], tuple[Columns, Array]] | None
+    start: Any, half_life: float | None, columns: Callable[[Array], tuple[Columns, Array]] | None
 ) -> LiveModel:
     if isinstance(start.method, DynamicMethod):
-        return LiveDynamic(start, grown)
+        return LiveDynamic(start, columns)
     return (
         LiveOnline(start)
         if isinstance(start.method, OnlineMethod)

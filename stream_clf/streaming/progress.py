@@ -129,6 +129,8 @@ class Progress:
         return _log_loss((own + 0.5) / (before.sum(axis=0) + len(before) / 2))
 
     def line(self) -> str:
+        if not self._sums.weight:
+            return "no labels yet"
         name = "log loss" if self._evaluator.rule.scorer.has_probabilities else "error"
         overall, recent = (ratio(x[1:], x[0]) for x in (self._course.sum(axis=1), self._recent))
         return (

@@ -3,7 +3,7 @@
 import contextlib
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import IncrementalMethod
+from stream_clf.models.linear.dynamic import DynamicMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import TILE_SCORES
 from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Source
@@ -31,6 +32,7 @@ from stream_clf.streaming.progress import Progress, Scored
 from stream_clf.wording import counted
 
 _MOST_NAMED_FAULTS = 5
+_NEEDS_COUNTS = "takes counts, and a value is negative. Use another model."
 
 
 def _warn(message: str) -> None:
@@ -45,8 +47,8 @@ class Stream:
     ----------
     earlier
         The model to go on from, whose steps stay frozen.
-    classes, positive
-        As the user declared them.
+    positive
+        The label that is to be told from all others.
     save
         It gets the model every `save_seconds`, if there are new rows, and however the run ends.
     watch
@@ -58,7 +60,6 @@ class Stream:
     source: Source
     method: IncrementalMethod
     earlier: FittedPipeline | None = None
-    classes: Sequence[Any] | Array | None = None
     positive: Any = None
     half_life: float | None = None
     predictions: Output | None = None
@@ -75,7 +76,8 @@ class Stream:
         self.source.begin()
         self._pass_on_messages()
         self._begin()
-        self._saved = -1 if self.earlier else 0, time.monotonic()
+        self._unsaved, self._saved_at = self.earlier is not None, time.monotonic()
+        self.source.stop.while_waiting = self._attend
         with contextlib.ExitStack() as stack:
             if self.predictions is not None:
                 self._write = stack.enter_context(self.predictions.opened())
@@ -85,28 +87,34 @@ class Stream:
                     self._refuse(event)
                 elif event is not None:
                     self._take(event)
-                self._pass_on_messages()
-                if time.monotonic() >= self._saved[1] + self.save_seconds:
-                    self._save()
-                self.watch(self)
-            self._save()
+                self._attend()
+            self._save()  # if the last batch fails here, `_finish` saves the model without it
         return self.progress.evaluation()
+
+    def _attend(self) -> None:
+        self._pass_on_messages()
+        if time.monotonic() >= self._saved_at + self.save_seconds:
+            self._save()
+        self.watch(self)
 
     def _begin(self) -> None:
         source, method, earlier = self.source, self.method, self.earlier
         view = {} if self.positive is None else {"positive": self.positive}
         found = source.first_classes if earlier is None else earlier.classifier.classes
-        kind = (source.columns.recipe or {}).get("label_type")
-        declared = None if self.classes is None else declared_classes(self.classes, found, kind)
+        kind = (recipe := source.columns.recipe or {}).get("label_type")
+        declared = (
+            None if source.declared is None else declared_classes(source.declared, found, kind)
+        )
         if earlier is None:
-            start = method.untrained(
-                self._first_schema(found if declared is None else declared, view)
-            )
+            schema = self._first_schema(found if declared is None else declared, view)
+            rows = (source.first_rows,) if isinstance(method, DynamicMethod) else ()
+            start = method.untrained(schema, *rows)
         else:
             start = replace(earlier.classifier, method=method)
             view = self._check_earlier(start.schema, view)
+            self.half_life = self.half_life or start.extras.get("half_life_")
         self._model: LiveModel = live_model(
-            start, self.half_life, source.grown if source.grows else None
+            start, self.half_life, source.current_columns if source.grows else None
         )
         self._seen_before, self._steps = start.n_rows_seen, earlier.steps if earlier else ()
         self._map = Chain([step.chunk_map() for step in self._steps])
@@ -119,12 +127,25 @@ class Stream:
             closed = (
                 "Declare them all at the start with --classes, or translate it with --label-map."
             )
-        self._labelling, self._shown = Labelling(view, closed), self._model.schema.labels
+        self._labelling, self._shown = (
+            Labelling(view, closed, recipe.get("label")),
+            self._model.schema.labels,
+        )
         self.progress = Progress(self._rule())
+        self._limit_width()
+
+    def _limit_width(self) -> None:
+        if isinstance(self._model, LiveDynamic):
+            self.source.most_width = min(self.source.most_width, self._model.most_width)
 
     def _first_schema(self, classes: Array, view: dict[str, Any]) -> Schema:
         source = self.source
         if view:
+            if len(classes) and positions([self.positive], classes)[0] < 0:
+                self.warn(
+                    f"--positive names {self.positive!r}, and the first labels are "
+                    f"{listed(classes)}."
+                )
             classes = np.array([0, 1])
         if not len(classes):
             raise DataError(
@@ -159,39 +180,34 @@ class Stream:
         if arrival.moves is not None:
             assert isinstance(self._model, LiveDynamic)
             self._model.move_columns(arrival.moves, arrival.chunk.rows.shape[1], arrival.inputs)
-        for start, chunk, targets, fault in self._runs(arrival):
-            if fault:
-                self._refuse(RowError(f"{arrival.where} {arrival.places[start]}: {fault}"))
-            elif targets[0] == NEW:
-                self._learn_new_class(chunk, np.asarray(arrival.classes)[chunk.labels])
-            else:
-                self._learn(chunk, targets)
-
-    def _runs(self, arrival: Arrival) -> Iterator[tuple[int, Chunk, Array, str | None]]:
-        """Runs of rows with known labels or none, and alone each row that is new or at fault."""
         start, whole = 0, arrival.chunk
         while start < whole.n_rows:
-            classes = self._model.schema.labels
-            widest = max(len(classes), self._model.schema.n_features * bool(self._steps) // 8)
-            chunk = whole.sliced(start, start + max(TILE_SCORES // widest, 1))
-            targets = self._labelling.targets(arrival.classes, chunk.targets, classes)
-            targets = np.full(chunk.n_rows, UNLABELLED, np.int32) if targets is None else targets
-            chunk, fault = self._map(chunk), None
-            negative = (
-                _has_negative(chunk) if self.method.needs_counts else np.zeros(chunk.n_rows, bool)
-            )
-            odd = negative | (targets == NEW)
-            size = max(int(odd.argmax()), 1) if odd.any() else chunk.n_rows
-            if negative[0]:
-                fault = (
-                    f"{self.method.title} takes counts, and a value is negative. Use another model."
-                )
-            elif odd[0]:
-                fault = self._labelling.refusal(
-                    np.asarray(arrival.classes)[chunk.labels[:1]], classes
-                )
-            yield start, chunk.sliced(0, size), targets[:size], fault
-            start += size
+            schema = self._model.schema
+            widest = max(len(schema.labels), schema.n_features * bool(self._steps) // 8)
+            tile = self._map(whole.sliced(start, start + max(TILE_SCORES // widest, 1)))
+            start += self._take_tile(arrival._replace(chunk=tile, places=arrival.places[start:]))
+
+    def _take_tile(self, tile: Arrival) -> int:
+        """Returns how many rows it took, which is all unless the classes change."""
+        chunk, classes, done = tile.chunk, self._model.schema.labels, 0
+        targets = self._labelling.targets(tile.classes, chunk.targets, classes)
+        targets = np.full(chunk.n_rows, UNLABELLED, np.int32) if targets is None else targets
+        negative = (
+            _has_negative(chunk) if self.method.needs_counts else np.zeros(chunk.n_rows, bool)
+        )
+        for odd in [*np.flatnonzero(negative | (targets == NEW)).tolist(), chunk.n_rows]:
+            if odd > done:
+                self._learn(chunk.sliced(done, odd), targets[done:odd])
+            if (done := odd + 1) > chunk.n_rows:
+                break
+            row, fault = chunk.sliced(odd, done), f"{self.method.title} {_NEEDS_COUNTS}"
+            if not negative[odd]:
+                label = np.asarray(tile.classes)[row.labels]
+                if not (fault := self._labelling.refusal(label, classes) or ""):
+                    self._learn_new_class(row, label)
+                    return int(done)
+            self._refuse(RowError(f"{tile.where} {tile.places[odd]}: {fault}"))
+        return chunk.n_rows
 
     def _learn(self, chunk: Chunk, targets: Array) -> None:
         labelled = targets >= 0
@@ -207,20 +223,19 @@ class Stream:
         old, classes = self._rule(), joined(self._model.schema.labels, label)
         scored = self._score_and_learn(row, np.zeros(1, np.int32), np.zeros(1))
         self._model.add_classes(classes)
+        self._limit_width()
         target = positions(label, classes)
         self._model.learn(replace(row, targets=target))
         scored = replace(scored, targets=target, weights=row.weights)
         self.progress.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
         unshown = " It has no column in the predictions: see --classes." * bool(self.predictions)
-        (self.warn if unshown else self.note)(
-            f"Row {self.n_rows:,} has a new class, {listed(label)}.{unshown}"
-        )
+        self.warn(f"Row {self.n_rows:,} has a new class, {listed(label)}.{unshown}")
 
     def _score_and_learn(self, chunk: Chunk, targets: Array, weights: Array) -> Chunk:
         """The scores, as the rows of a chunk."""
         scores = self._model.learn(replace(chunk, targets=targets, weights=weights))
         scored, rule = Chunk(scores, extras=chunk.extras), self._rule()
-        self.n_rows += chunk.n_rows
+        self.n_rows, self._unsaved = self.n_rows + chunk.n_rows, True
         if self.predictions is not None:
             proba, grown = rule.scorer.has_probabilities, len(self._shown) < len(rule.classes)
             tabulate = Tabulate(rule, proba, not proba, None, self._shown if grown else None)
@@ -235,15 +250,14 @@ class Stream:
         self.n_skipped += int(np.count_nonzero(fault.rows))
 
     def _save(self) -> None:
-        if self.n_rows > self._saved[0]:
+        if self._unsaved:
             fitted = replace(self._model.fitted(), n_rows_seen=self._seen_before + self.n_rows)
-            if (earlier := self.earlier) is None:
-                self.save(FittedPipeline((), fitted))
-            else:
-                self.save(
-                    replace(earlier, classifier=replace(fitted, extras=earlier.classifier.extras))
-                )
-        self._saved = self.n_rows, time.monotonic()
+            model = self.earlier or FittedPipeline((), fitted)
+            extras = model.classifier.extras | (
+                {"half_life_": self.half_life} if self.half_life else {}
+            )
+            self.save(replace(model, classifier=replace(fitted, extras=extras)))
+        self._unsaved, self._saved_at = False, time.monotonic()
 
     def _finish(self) -> None:
         self._save()

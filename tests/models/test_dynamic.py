@@ -9,6 +9,7 @@ from stream_clf.kernels import dynamic
 from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.rows import Csr
 from stream_clf.kernels.vectors import WIDTH, exp, load, log, store
+from stream_clf.models.linear.dynamic import word_runs
 from stream_clf.solvers.dynamic import Filters, filter_settings
 
 WEIGHTS = np.array([1.5, -1.0, 0.5, 1.0])
@@ -91,7 +92,7 @@ def test_a_row_is_scored_as_the_model_before_it_would(n_features, n_classes):
     sparse = sc.DynamicLogisticRegression().fit(sp.csr_array(X[:300]), y[:300])
     np.testing.assert_array_equal(sparse.coef_, model.coef_)
     filters = model._fitted_.filters.copied()
-    words = np.array([0, n_features] if n_features > 1024 else [], int)
+    words = word_runs(model._fitted_.schema, filters)
     scores = filters.learn(X[300:], y[300:], np.zeros(100), filter_settings("auto"), words)
     for rows in X[300:], sp.csr_array(X[300:]):
         np.testing.assert_allclose(model.decision_function(rows), scores.squeeze(), atol=1e-9)

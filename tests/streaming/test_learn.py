@@ -1,4 +1,5 @@
 import io
+import time
 
 import numpy as np
 import pandas as pd
@@ -194,7 +195,8 @@ def test_online_models_score_each_row_as_they_stand(run, model, n_classes):
 @pytest.mark.parametrize("name", ["multinomial-nb", "gaussian-nb", "lda", "qda"])
 def test_a_half_life_is_a_weight_for_each_row(run, name):
     X, y, table = numbers()
-    model = run(table, model_class(name)(), label="y", half_life=200)[0]
+    model = run(table[:900], model_class(name)(), label="y", half_life=200)[0]
+    run(table[900:], model)
     expected = model_class(name)().fit(X, y, 0.5 ** (np.arange(1500)[::-1] / 200))
     np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-9)
 
@@ -254,6 +256,72 @@ def test_a_damaged_second_file_loses_nothing_of_the_first(tmp_path):
     with pytest.raises(sc.DataError, match="'shop' of the training data is missing"):
         sc.learn(model := Dynamic(), [tmp_path / "a.csv", tmp_path / "b.csv"], **READ)
     assert model.n_rows_seen_ == 2400
+
+
+def test_an_input_is_never_overwritten(tmp_path):
+    TABLE.to_csv(file := tmp_path / "a.csv", index=False)
+    for keyword in "predictions", "save_to":
+        with pytest.raises(ValueError, match="also an input"):
+            sc.learn(Dynamic(), tmp_path / "*.csv", **{keyword: file}, **READ)
+    assert file.read_bytes() == text_of(TABLE)
+
+
+def test_a_decimal_comma_may_show_late(run):
+    model = run(b"x;y\n0,5;1\n2,5;0\n", label="y")[0]
+    assert len(run(Dripping(b"x;y\n1;0\n2;0\n1,5;1\n", 2), model)[2]) == 3
+
+
+def test_a_byte_outside_the_encoding_is_a_bad_line(run):
+    with pytest.raises(sc.DataError, match="line 2402"):
+        run(text_of(TABLE) + b"1,\x81,word,no\n", model := Dynamic(), encoding="cp1252", **READ)
+    assert model.n_rows_seen_ == 2400
+
+
+def test_a_waiting_iterator_is_saved(tmp_path):
+    def frames():
+        yield TABLE
+        deadline = time.monotonic() + 60
+        while not (tmp_path / "m").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    sc.learn(Dynamic(), frames(), save_to=tmp_path / "m", save_every=0.5, **READ)
+    assert sc.load(tmp_path / "m").n_rows_seen_ == 2400
+
+
+def test_a_stray_index_or_namespace_ends_no_run(run):
+    rows = b"1 |a 1:1\n0 |a 2:1\n" * 600
+    with sc.config(memory="200MB"), pytest.warns(sc.DataWarning) as caught:
+        model = run(Dripping(rows + b"1 |a 8000000:1\n1 |b 1:1\n" + rows, 9), skip_bad_lines=True)[
+            0
+        ]
+    assert (model.n_features_in_, model.n_rows_seen_) == (2, 2401)
+    assert "second namespace" in str(caught[0].message) and "Dropped 1" in str(caught[1].message)
+
+
+def test_numbers_among_hashed_names_keep_their_size(run):
+    X = np.random.default_rng(0).uniform(0, 10, (4000, 3))
+    text = "".join(f"{1 if a + b < 8 else -1} | a:{a} b:{b} c:{c} word{int(c)}\n" for a, b, c in X)
+    assert run(text.encode())[1].log_loss < 0.06
+    wide, y = sp.hstack([sp.csr_array((4000, 2000)), X]), X[:, 0] + X[:, 1] < 8
+    assert Dynamic().fit(wide, y).score(wide, y) > 0.99
+
+
+def test_labels_may_come_late_or_stop_coming(run):
+    frames = [TABLE[:1200].assign(late=""), TABLE[1200:2000], TABLE[2000:].drop(columns="late")]
+    with pytest.warns(sc.DataWarning, match="no label column"):
+        model, report, _ = run(iter(frames), classes=["no", "yes"], **READ)
+    assert (model.n_rows_seen_, report.n_rows) == (2400, (TABLE.late[1200:2000] != "").sum())
+
+
+def test_held_rows_outlive_an_error_of_the_source():
+    def frames():
+        yield TABLE[:500]
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        sc.learn(model := Dynamic(), frames(), **READ)
+    assert model.n_rows_seen_ == 500
 
 
 def test_growth_stops_at_the_limits(run):

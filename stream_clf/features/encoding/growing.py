@@ -27,7 +27,7 @@ class GrowingEncoder(Encoder):
         self._limits, self._sparse, self._index = limits, True, np.uint32
         _ = self._as_written  # with the vocabularies, before threads could make two of them
 
-    def grown(self, cells: Cells) -> tuple[Chunk, Array | None]:
+    def encode_growing(self, cells: Cells) -> tuple[Chunk, Array | None]:
         """The chunk; and if columns have moved, the new place of each earlier one."""
         targets, inputs = cells.chunk.targets, list(cells.inputs)
         for number, (column, own) in enumerate(zip(self._recipe.inputs, cells.inputs, strict=True)):

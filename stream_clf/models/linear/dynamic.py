@@ -1,17 +1,18 @@
 """Dynamic logistic regression: one pass in order, with forgetting."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stream_clf.arguments import check_that
-from stream_clf.chunk import frozen, to_matrix
+from stream_clf.chunk import Chunk, frozen, to_matrix
 from stream_clf.data.labels.classes import joined, positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan
-from stream_clf.engine.row_orders import InOrder
+from stream_clf.engine.row_orders import InOrder, Sample
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scaling import CLIP, NORM, SPARSE_CLIP
@@ -29,6 +30,7 @@ from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.dynamic import Filtering, Filters, bytes_for_filters, filter_settings
 
 _MOST_CENTRED = 1024  # wider rows are words or hashes, and centring would fill them
+_TELLING_ROWS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +129,8 @@ class DynamicMethod(IncrementalMethod):
     ) -> Array:
         return found if start is None else joined(start.classes, found)
 
-    def untrained(self, schema: Schema) -> FittedDynamic:
-        filters = Filters.new(schema.n_features, _centred(schema), len(schema.labels))
+    def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedDynamic:
+        filters = Filters.new(schema.n_features, _centred(schema, some_rows), len(schema.labels))
         return self.fitted_from(schema, filters)
 
     def fit(
@@ -136,7 +138,13 @@ class DynamicMethod(IncrementalMethod):
     ) -> Plan[FittedDynamic]:
         if start is None and len(schema.labels) < 2:
             raise only_one_class(schema)
-        start = start or self.untrained(schema)
+        if start is None or not start.filters.class_weights.any():
+            sample = _Collecting()
+            if _is_wide(schema):
+                sample = yield Pass(
+                    sample, "sample", Sample(max(schema.n_rows // _TELLING_ROWS, 1))
+                )
+            start = self.untrained(schema, sample.rows)
         start.verify()  # a user may have assigned other classes or another width
         filters = start.filters
         if len(schema.labels) > len(start.classes):
@@ -161,16 +169,51 @@ class DynamicMethod(IncrementalMethod):
         )
 
 
-def _centred(schema: Schema) -> Array:
-    """A table's numbers, or else all columns if they are few. The layout has no say."""
+def _is_wide(schema: Schema) -> bool:
+    return not schema.inputs and (schema.n_features > _MOST_CENTRED or schema.hashed)
+
+
+def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
+    """A table's numbers, or all columns if they are few. The layout has no say.
+
+    Among many columns, the numbers are those that most rows have, with more than one value.
+    """
     if schema.inputs:
         return np.array([column.start for column in schema.inputs if column.kind == "number"], int)
-    return np.arange(schema.n_features * (schema.n_features <= _MOST_CENTRED and not schema.hashed))
+    if not _is_wide(schema):
+        return np.arange(schema.n_features)
+    if not some_rows:
+        return np.arange(0)
+    from scipy import sparse
+
+    rows = sparse.vstack([sparse.coo_array(to_matrix(own)) for own in some_rows], "coo")
+    columns, values = rows.col[rows.data != 0], rows.data[rows.data != 0]
+    found, counts = np.unique(columns, return_counts=True)
+    common = found[2 * counts > rows.shape[0]][:_MOST_CENTRED]
+    return np.array([j for j in common if np.ptp(values[columns == j])], int)
+
+
+@dataclass(frozen=True)
+class _Collecting:
+    """The reducer that keeps all rows of a sample, and is its own summary."""
+
+    rows: tuple[Rows, ...] = ()
+
+    def start(self) -> "_Collecting":
+        return self
+
+    def add(self, summary: "_Collecting", chunk: Chunk) -> "_Collecting":
+        return summary.merge(_Collecting((chunk.rows,)))
+
+    def merge(self, other: "_Collecting") -> "_Collecting":
+        return _Collecting(self.rows + other.rows)
 
 
 def word_runs(schema: Schema, filters: Filters) -> Array:
-    """A table's texts, or else all columns if none is centred."""
-    runs = {(column.start, column.stop) for column in schema.inputs if column.kind == "text"}
-    if not (schema.inputs or len(filters.centred)):
-        runs = {(0, schema.n_features)}
-    return np.array(sorted(runs), np.int64).reshape(-1)
+    """The start and the end of each text of a table, or else of the columns not centred."""
+    if schema.inputs:
+        runs = {(column.start, column.stop) for column in schema.inputs if column.kind == "text"}
+        return np.array(sorted(runs), np.int64).reshape(-1)
+    centred = filters.centred
+    edges = np.column_stack([np.append(0, centred + 1), np.append(centred, schema.n_features)])
+    return edges[edges[:, 0] < edges[:, 1]].reshape(-1)

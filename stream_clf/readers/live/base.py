@@ -1,8 +1,8 @@
 """What every live source is: rows in the order of arrival, and the faults of those between them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stream_clf.engine.config import settings
 from stream_clf.engine.stop import Stop
 from stream_clf.engine.tasks import read_ahead
 from stream_clf.errors import RowError
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Rows
 from stream_clf.readers.options import ReadOptions
 
 A = TypeVar("A")
@@ -42,8 +42,8 @@ Event: TypeAlias = Arrival | RowError | None
 
 
 @dataclass(kw_only=True)
-class Source:
-    """A subclass gives `begin` and `events`, and more if it can grow.
+class Terms:
+    """How a source is to be read.
 
     Attributes
     ----------
@@ -55,10 +55,8 @@ class Source:
         Whether the model can take new columns. `begin` clears it if the source has none to give.
     skips
         Whether the user of `events` goes on after a `RowError`.
-    columns, sparse, first_classes
-        Set by `begin`. The last are the labels of the first rows, if those were waited for.
-    notes, warnings
-        Those of a `Reader`, but they grow as rows arrive.
+    declared
+        All the labels, if the user has named them.
     """
 
     options: ReadOptions
@@ -67,9 +65,28 @@ class Source:
     labelled: bool = True
     grows: bool = False
     skips: bool = False
+    declared: Sequence[Any] | None = None
     origin: str = "The stream"
+
+
+@dataclass(kw_only=True)
+class Source(Terms):
+    """A subclass gives `begin` and `events`, and more if it can grow.
+
+    Attributes
+    ----------
+    most_width
+        What the model has memory for.
+    columns, sparse, first_rows, first_classes
+        Set by `begin`. The last two are known only if it waits, and the rows only without a table.
+    notes, warnings
+        Those of a `Reader`, but they grow as rows arrive.
+    """
+
+    most_width: int = 2**24
     columns: Columns = field(init=False)
     sparse: bool = True
+    first_rows: list[Rows] = field(default_factory=list)
     first_classes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -80,7 +97,7 @@ class Source:
     def events(self) -> Iterator[Event]:
         raise NotImplementedError
 
-    def grown(self, means: Array) -> tuple[Columns, Array]:
+    def current_columns(self, means: Array) -> tuple[Columns, Array]:
         """The columns as they are now, and where each stands in the rows, which have spare ones.
 
         `means` has what a missing value is taken for, in each column of the rows.

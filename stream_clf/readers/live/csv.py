@@ -1,5 +1,7 @@
 """CSV text as a table whose pieces are the rows that have arrived."""
 
+import contextlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from stream_clf.engine.tasks import made_ahead
-from stream_clf.errors import RowError
+from stream_clf.errors import DataError, RowError
 from stream_clf.readers.live.base import FIRST_ROWS
 from stream_clf.readers.live.text import LINE_END, LiveText
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import Span
+from stream_clf.readers.table.csv.head import LAYOUT_ROWS
 from stream_clf.readers.table.csv.reader import CsvTable
 
 _MOST_HEAD_LINES = 8 * FIRST_ROWS
@@ -22,6 +25,8 @@ class LiveCsvTable(CsvTable):
     """Among its pieces are the faults of bad lines, and None whenever the input is idle."""
 
     text: LiveText
+    open_table: Callable[[RawFile], CsvTable | None]
+    first_text: bytes
 
     def pieces(self) -> Iterator[Any]:
         return made_ahead(self._cut())
@@ -33,6 +38,8 @@ class LiveCsvTable(CsvTable):
                 yield None
                 continue
             data, at, needs_more = data + piece, 0, False
+            if self.first_text:
+                self._settle_decimal(piece)
             final = not piece and self.text.complete
             while not needs_more:
                 rest = np.frombuffer(data, np.uint8)[at:]
@@ -49,6 +56,22 @@ class LiveCsvTable(CsvTable):
                 n_lines = len(LINE_END.findall(data, at - block.cost, at))
                 at, span = end.end() if end else len(data), Span(0, span.line + n_lines + 1)
             data = data[at:]
+
+    def _settle_decimal(self, piece: bytes) -> None:
+        """The mark may first show after the rows that gave the layout, as it may in a file."""
+        self.first_text += piece
+        lines = self.first_text.splitlines(keepends=True)
+        if (
+            self.delimiter != ","
+            and self.source.decimal == "."
+            and re.search(rb"\d,\d", self.first_text)
+        ):
+            whole = b"".join(line for line in lines[:FIRST_ROWS] if line.endswith((b"\n", b"\r")))
+            with contextlib.suppress(DataError):
+                if table := self.open_table(self.text.as_file(whole)):
+                    self.source = replace(self.source, decimal=table.source.decimal)
+        if len(lines) > LAYOUT_ROWS:
+            self.first_text = b""
 
 
 def open_live_table(
@@ -69,8 +92,9 @@ def open_live_table(
         least = n_lines + 1 if n_lines < FIRST_ROWS else 2 * n_lines
     if table is None:
         return None
+    above = head[: table.span.start] + b"\n" if prompt else b""
     table.source = replace(table.source, file=text.file)  # to let the head go
-    return LiveCsvTable(**vars(table), text=text)
+    return LiveCsvTable(**vars(table), text=text, open_table=open_table, first_text=above)
 
 
 def _before_bad_bytes(head: bytes) -> bytes:

@@ -3,22 +3,18 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import union
 from stream_clf.engine.stop import Stopped
-from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.kernels.rows import Csr
 from stream_clf.readers import registry
 from stream_clf.readers.base import Labelled
-from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source
+from stream_clf.readers.live.base import FIRST_ROWS, Source, Terms
+from stream_clf.readers.live.chunks import ChunkSource
 from stream_clf.readers.live.csv import open_live_table
 from stream_clf.readers.live.sparse import SparseSource
 from stream_clf.readers.live.tables import TableSource
@@ -31,36 +27,33 @@ from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import Table
 
 
-def of_files(files: Sequence[RawFile], cleanup: contextlib.ExitStack, **terms: Any) -> Source:
-    """`terms` are the fields of the source."""
-    options, stop, like = terms["options"], terms["stop"], terms.get("like")
-    terms["origin"], labelled = files[0].name, terms.get("labelled", True)
-    with stop.at_once():
-        if not (text := registry.is_text(files, options)):
+def of_files(files: Sequence[RawFile], terms: Terms, cleanup: contextlib.ExitStack) -> Source:
+    options, like, fields = terms.options, terms.like, vars(replace(terms, origin=files[0].name))
+    with terms.stop.at_once():
+        if not (is_text := registry.format_by_first_line(files, options) in registry.TEXT):
             files = [spooled(file.pipe, cleanup) if file.pipe else file for file in files]
-    if not text:
-        reader = registry.reader_for(None, files, options, labelled, like)
+    if not is_text:
+        reader = registry.reader_for(None, files, options, terms.labelled, like)
         if isinstance(reader, TableReader):
-            return TableSource(tables=lambda *a: filter(None, reader.open_tables(*a)), **terms)
-        return ChunkSource(chunks=reader.chunks(), known=lambda: reader.columns, **terms)
-
-    def opened() -> Generator[LiveText]:
-        for file in itertools.takewhile(lambda _: not stop.requested or not first, files):
-            with contextlib.closing(LiveText(file, options.encoding, stop)) as text:
-                yield text
-
-    first = None
-    texts = cleanup.enter_context(contextlib.closing(opened()))
+            return TableSource(tables=lambda *a: filter(None, reader.open_tables(*a)), **fields)
+        return ChunkSource(chunks=reader.chunks(), known=lambda: reader.columns, **fields)
+    texts = cleanup.enter_context(contextlib.closing(_texts(files, terms)))
     first, decoded = next(texts), replace(options, encoding=None)
     if (name := registry.named_format(files, options)) is None:
         head, _ = first.first_lines(FIRST_ROWS if like is None else 1, FIRST_ROWS)
-        name = registry.format_of([first.as_file(head or b"\n,")], decoded)
+        name = registry.format_of([first.as_file(head)], decoded) if head.strip() else "csv"
     if name in registry.SPARSE_TEXT:
-        return SparseSource(format=name, first=first, others=texts, **terms)
-    tables = functools.partial(
-        _text_tables, itertools.chain([first], texts), replace(decoded, format=name), like
-    )
-    return TableSource(tables=tables, **terms)
+        return SparseSource(format=name, first=first, others=texts, **fields)
+    every, decoded = itertools.chain([first], texts), replace(decoded, format=name)
+    return TableSource(tables=functools.partial(_text_tables, every, decoded, like), **fields)
+
+
+def _texts(files: Sequence[RawFile], terms: Terms) -> Generator[LiveText]:
+    for file in files:
+        with contextlib.closing(LiveText(file, terms.options.encoding, terms.stop)) as text:
+            yield text
+        if terms.stop.requested:
+            return
 
 
 def _text_tables(
@@ -82,55 +75,29 @@ def _text_tables(
             yield table
 
 
-def of_frames(frames: Iterable[Any], **terms: Any) -> Source:
-    options: ReadOptions = terms["options"]
-    registry.reader_for(None, [], options, True, terms.get("like"))  # it checks the options
+def of_frames(frames: Iterable[Any], terms: Terms) -> Source:
+    options = terms.options
+    registry.reader_for(None, [], options, True, terms.like)  # it checks the options
 
     def tables(recipe: Recipe | None, names: list[str]) -> Iterator[Table]:
         waiting = iter(frames)
         with contextlib.suppress(Stopped, StopIteration):
             for number in itertools.count(1):
-                with terms["stop"].at_once():
+                with terms.stop.at_once():
                     frame = next(waiting)
                 yield frame_table(frame, f"Frame {number:,}", options.chunk_rows)
 
-    return TableSource(tables=tables, **terms)
+    return TableSource(tables=tables, **vars(terms))
 
 
-def of_dataset(data: Dataset, **terms: Any) -> Source:
+def of_dataset(data: Dataset, terms: Terms) -> Source:
     def chunks() -> Generator[Labelled]:
         with data.mapped(_itself, "learn") as loaded:
             yield from ((chunk, data.classes) for chunk in loaded)
 
-    terms["origin"] = data.schema.origin
-    return ChunkSource(chunks=chunks(), known=lambda: Columns.of(data.schema), **terms)
+    fields = vars(replace(terms, origin=data.schema.origin))
+    return ChunkSource(chunks=chunks(), known=lambda: Columns.of(data.schema), **fields)
 
 
 def _itself(chunk: Any) -> Any:
     return chunk
-
-
-@dataclass(kw_only=True)
-class ChunkSource(Source):
-    """Rows that are parsed already. `known` gives their columns once the first have been read."""
-
-    chunks: Generator[Labelled]
-    known: Callable[[], Columns]
-
-    def begin(self) -> None:
-        self._first = list(itertools.islice(self.chunks, 1))
-        self.columns, self.grows = self.known(), False
-        self.sparse = any(isinstance(chunk.rows, Csr) for chunk, _ in self._first)
-        if self.columns.multilabel:
-            raise DataError(
-                f"{self.origin} has several labels a row, and a stream has one. Use fit --resume "
-                "(partial_fit)."
-            )
-        self.first_classes = union(classes for _, classes in self._first if classes is not None)
-
-    def events(self) -> Iterator[Event]:
-        with contextlib.closing(self.chunks):
-            for chunk, classes in itertools.chain(self._first, self.chunks):
-                if self.stop.requested:
-                    return
-                yield Arrival(chunk, classes, f"{self.origin}, row", np.asarray(chunk.ids + 1))

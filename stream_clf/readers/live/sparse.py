@@ -1,5 +1,6 @@
 """svmlight and Vowpal Wabbit text as a live source."""
 
+import functools
 import io
 import itertools
 from collections.abc import Iterator
@@ -21,10 +22,8 @@ from stream_clf.readers.registry import reader_for
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.blocks import FAULTS, BlockParser, LineError, n_beyond, placed
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, read_block
-from stream_clf.readers.sparse.reader import SECOND_NAMESPACE
 from stream_clf.wording import counted
 
-MOST_GROWN_WIDTH = 2**24
 _HASH_BITS = 18  # for names, unless the options say otherwise
 
 
@@ -32,13 +31,6 @@ class _Lines(NamedTuple):
     origin: str
     first: int
     text: bytes
-
-
-class _Parsed(NamedTuple):
-    """The arrival's indices are as written."""
-
-    arrival: Arrival
-    namespace: int
 
 
 @dataclass(kw_only=True)
@@ -51,19 +43,19 @@ class SparseSource(Source):
     _parser: BlockParser[None] = field(init=False)
     _reader: Any = field(init=False)
     _n_dropped: int = 0
-    _namespace: int = 0
 
     def begin(self) -> None:
         self._use(self.options)
-        found = self._head() if None in (self._parser.base, self._parser.width) else []
-        if self.like is None and any(
-            "--hash-bits" in str(f) for f in found if isinstance(f, RowError)
-        ):
-            self._use(replace(self.options, hash_bits=_HASH_BITS))
-            self.notes.append(f"The names of features are hashed into 2^{_HASH_BITS} columns.")
-        if self.like is None:
-            found = self._head()
-        arrivals = [event.arrival for event in found if isinstance(event, _Parsed)]
+        if self.like is not None and self._parser.base is None:
+            raise DataError(
+                f"The model was fitted on arrays, and {self.origin} cannot show in time where its "
+                "indices begin. Pass --zero-based or --one-based (zero_based=)."
+            )
+        head, _ = self.first.first_lines(FIRST_ROWS if self.like is None else 1, FIRST_ROWS)
+        if self.format == "vw" and not self._reader.setting("hash_bits"):
+            self._settle_namespace(head)
+        found = self._parse(_Lines(self.first.file.name, 1, head))
+        arrivals = [event for event in found if isinstance(event, Arrival)]
         if self.like is None and not arrivals:
             faults = [event for event in found if isinstance(event, RowError)]
             raise (
@@ -79,6 +71,7 @@ class SparseSource(Source):
         self._room = width
         self._reader.set_width(base, width)
         self.columns = self._reader.columns
+        self.first_rows = [placed(own, base, width) for own in rows]
         fixed = self.options.n_features or self.columns.hashed or self.columns.recipe is None
         self.grows &= not fixed
 
@@ -87,17 +80,28 @@ class SparseSource(Source):
         self._reader = reader_for(None, files, options, self.labelled, self.like)
         self._parser = self._reader.parser(None)
 
-    def _head(self) -> list[_Parsed | RowError]:
-        head, _ = self.first.first_lines(FIRST_ROWS if self.like is None else 1, FIRST_ROWS)
-        return self._parse(_Lines(self.first.file.name, 1, head))
+    def _settle_namespace(self, head: bytes) -> None:
+        """Indices must keep to the first namespace. Names, or several of those, are hashed."""
+        try:
+            namespace = self._parser.rows_in(read_block(io.BytesIO(head), len(head), True))[2].extra
+        except LineError as error:
+            if self.like is None and error.reason in (parsed.NAMED_FEATURE, parsed.OTHER_NAMESPACE):
+                self._use(replace(self.options, hash_bits=_HASH_BITS))
+                self.notes.append(f"The names of features are hashed into 2^{_HASH_BITS} columns.")
+            elif self.skips:
+                lines = head.split(b"\n")
+                self._settle_namespace(b"\n".join(lines[: error.args[0]] or lines[1:]))
+        else:
+            parse = functools.partial(self._parser.parse, namespace=namespace)  # type: ignore[call-arg]
+            self._parser = replace(self._parser, parse=parse)
 
     def events(self) -> Iterator[Event]:
         texts = itertools.chain([self.first], self.others)
         for event in parsed_ahead(self._parse, itertools.chain.from_iterable(map(_lines, texts))):
-            yield self._placed(*event) if isinstance(event, _Parsed) else event
+            yield self._placed(event) if isinstance(event, Arrival) else event
 
-    def _parse(self, lines: _Lines) -> list[_Parsed | RowError]:
-        events: list[_Parsed | RowError] = []
+    def _parse(self, lines: _Lines) -> list[Arrival | RowError]:
+        events: list[Arrival | RowError] = []
         while lines.text:
             try:
                 return events + self._rows(lines)
@@ -109,7 +113,7 @@ class SparseSource(Source):
             lines = _Lines(lines.origin, lines.first + line + 1, rest[:-1] if self.skips else b"")
         return events
 
-    def _rows(self, lines: _Lines) -> list[_Parsed | RowError]:
+    def _rows(self, lines: _Lines) -> list[Arrival | RowError]:
         block = read_block(io.BytesIO(lines.text), len(lines.text), lines.first == 1)
         rows, out, outcome = self._parser.rows_in(block)
         counts = np.diff(out.label_ends[: outcome.n_rows + 1])
@@ -125,31 +129,30 @@ class SparseSource(Source):
         chunk = Chunk(rows, targets, None if (weights == 1).all() else weights)
         places = lines.first + out.lines[: outcome.n_rows]
         arrival = Arrival(chunk, classes, f"{lines.origin}, line", places)
-        return [_Parsed(arrival, outcome.extra * (self.format == "vw"))] if len(counts) else []
+        return [arrival] if len(counts) else []
 
-    def _placed(self, arrival: Arrival, namespace: int) -> Arrival:
-        self._namespace = self._namespace or namespace
-        if namespace not in (0, self._namespace):
-            raise DataError(f"{arrival.where} {arrival.places[0]}: {SECOND_NAMESPACE}")
+    def _placed(self, arrival: Arrival) -> Arrival:
+        """From indices as they are written to columns."""
         chunk, rows, moves = arrival.chunk, arrival.chunk.rows, None
         assert isinstance(rows, Csr)
         if self.grows and rows.width - self._base > self._width:
             indices = rows.indices[np.repeat(chunk.labels >= 0, np.diff(rows.indptr))]
-            largest = int(indices.max(initial=0, where=indices < MOST_GROWN_WIDTH + self._base))
+            largest = int(indices.max(initial=0, where=indices < self.most_width + self._base))
             self._width = max(self._width, largest + 1 - self._base)
         if self._width > self._room:
-            moves, self._room = np.arange(self._room), max(self._width, self._room * 3 // 2)
+            moves = np.arange(self._room)
+            self._room = max(self._width, min(self._room * 3 // 2, self.most_width))
         self._n_dropped += n_beyond(
-            rows, self._base, MOST_GROWN_WIDTH if self.grows else self._width
+            rows, self._base, self.most_width if self.grows else self._width
         )
         chunk = chunk.with_rows(placed(rows, self._base, self._width)._replace(width=self._room))
         if divisor := self._reader.divisor:
             chunk = divided(chunk, divisor, self.origin)
         return arrival._replace(chunk=chunk, moves=moves)
 
-    def grown(self, means: Array) -> tuple[Columns, Array]:
+    def current_columns(self, means: Array) -> tuple[Columns, Array]:
         if not self.grows:
-            return super().grown(means)
+            return super().current_columns(means)
         recipe = {**(self.columns.recipe or {}), "n_features": self._width}
         return replace(self.columns, n_features=self._width, recipe=recipe), np.arange(self._width)
 
@@ -157,8 +160,8 @@ class SparseSource(Source):
         if self._n_dropped:
             self.warnings.append(
                 f"Dropped {counted(self._n_dropped, 'value')} of features beyond the width of "
-                f"{MOST_GROWN_WIDTH if self.grows else self._width:,}. A new model can have more "
-                "with --n-features."
+                f"{self.most_width if self.grows else self._width:,}. A new model can have more "
+                "with --n-features, and enough memory."
             )
 
 

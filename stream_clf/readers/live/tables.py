@@ -22,8 +22,9 @@ from stream_clf.kernels.rows import Array
 from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.messages import report_match, report_rows, report_unseen
+from stream_clf.readers.table.names import Finder
 from stream_clf.readers.table.reader import MAX_WORDS, TableReader
-from stream_clf.readers.table.source import Piece, Request, Table
+from stream_clf.readers.table.source import Request, Table
 
 MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
 
@@ -44,13 +45,13 @@ class TableSource(Source):
         tables = self.tables(known, planning.expected_names(self.options, known))
         # The next table may be long in coming, so a None follows each.
         pieces = ((t, piece) for t in tables for piece in itertools.chain(t.pieces(), [None]))
-        held, heads = _held(pieces, FIRST_ROWS if known is None else 1, self.skips)
+        held, heads = _held(_up_to_error(pieces), FIRST_ROWS if known is None else 1, self.skips)
         if not heads:
-            faults = [piece for _, piece in held if isinstance(piece, RowError)]
+            faults = [piece for _, piece in held if isinstance(piece, Exception)]
             raise (
                 faults[0] if faults else DataError(f"{self.origin} has no rows. Check its writer.")
             )
-        self._pieces = itertools.chain(held, pieces)
+        self._pieces: Iterator[tuple[Any, Any]] = itertools.chain(held, pieces)
         self._recipe = recipe = self._settled(heads)
         request, label, weight = self._request(heads[0].table)
         self._label, self._weight = label or recipe.label, weight or recipe.weight
@@ -95,14 +96,28 @@ class TableSource(Source):
                 head.rows = head.rows.where(~error.rows)
                 continue
             self.columns = reader.columns
+            texts = [label for label in self.declared or () if isinstance(label, str)]
+            if (
+                self.like is None
+                and recipe.label
+                and label_type(texts, False) == "text" != recipe.label_type != "boolean"
+            ):
+                self.columns = columns_of(recipe := replace(recipe, label_type="text"))
             self.notes += reader.notes
             self.warnings += reader.warnings
             return recipe
 
     def _request(self, table: Table) -> tuple[Request, str | None, str | None]:
         by_position = self.like is None and not table.named
+        options = self.options
+        if (
+            options.label == self._recipe.label is not None
+            and Finder(table).find(str(options.label)) is None
+            and table.named
+        ):
+            options = replace(options, label=None, weight=None)  # its rows have no labels yet
         request, label, weight = planning.request_for(
-            table, self._recipe, self.options, self.labelled, by_position
+            table, self._recipe, options, self.labelled, by_position
         )
         return replace(request, missing=self._recipe.missing), label, weight
 
@@ -118,23 +133,27 @@ class TableSource(Source):
             if not isinstance(encoder, GrowingEncoder):
                 yield Arrival(encoder.chunk(cells, self._unseen), *known)
                 continue
-            chunk, moves = encoder.grown(cells)
+            chunk, moves = encoder.encode_growing(cells)
             self._warn_of_limits(encoder, full)
             yield Arrival(chunk, *known, moves, () if moves is None else encoder.inputs())
 
     def _requested(self) -> Iterator[tuple[Request, Any] | None]:
-        table, request = None, Request({})
+        table, request, reported = None, Request({}), set[tuple[str, ...]]()
         for own, piece in self._pieces:
+            if own is None:
+                raise piece
             if own is not table:
                 request, label, _ = self._request(table := own)
-                self._report_table(own, request, label)
+                if (names := tuple(own.names)) not in reported:
+                    reported.add(names)
+                    self._report_table(own, request, label)
             yield None if piece is None else (request, piece)
 
     def _report_table(self, table: Table, request: Request, label: str | None) -> None:
         if self.like is not None:
             report_match(table, self._recipe, request, self)
         if self.labelled and label is None:
-            self.warnings.append(f"{table.origin} has no label column, so no row of it is learnt.")
+            self.warnings.append(f"{table.origin} has no label column, so no such row is learnt.")
 
     def _parse(self, task: tuple[Request, Any]) -> list[tuple[Cells, Batch] | RowError]:
         request, piece = task
@@ -182,9 +201,9 @@ class TableSource(Source):
                     f"not learnt. For more, raise --max-{noun}s or use --hash-bits."
                 )
 
-    def grown(self, means: Array) -> tuple[Columns, Array]:
+    def current_columns(self, means: Array) -> tuple[Columns, Array]:
         if not isinstance(self._encoder, GrowingEncoder):
-            return super().grown(means)
+            return super().current_columns(means)
         recipe = self._encoder.recipe(Recipe.from_json(self.columns.recipe or {}), means)
         return columns_of(recipe), self._encoder.positions()
 
@@ -222,16 +241,25 @@ class _HeadReader(TableReader):
         return ((0, task(h.batches(own))) for h, own in zip(self.heads, requests, strict=True))
 
 
+def _up_to_error(pieces: Iterator[tuple[Table, Any]]) -> Iterator[tuple[Any, Any]]:
+    """An error comes as the last piece, of no table, so that the rows before it are not lost."""
+    try:
+        for pair in pieces:  # noqa: UP028 (`yield from` would close them with this generator)
+            yield pair
+    except Exception as error:
+        yield None, error
+
+
 def _held(
-    pieces: Iterator[tuple[Table, Piece | RowError | None]], n_rows: int, skips: bool
-) -> tuple[list[tuple[Table, Any]], list[_Head]]:
+    pieces: Iterator[tuple[Any, Any]], n_rows: int, skips: bool
+) -> tuple[list[tuple[Any, Any]], list[_Head]]:
     """The pieces that the first rows are in, and those rows of each table."""
     held: list[tuple[Table, Any]] = []
     found: list[tuple[Table, Batch]] = []
     for table, piece in pieces:
         if piece is not None:
             held.append((table, piece))
-        if isinstance(piece, RowError) and not skips:
+        if table is None or (isinstance(piece, RowError) and not skips):
             break
         if piece is None or isinstance(piece, RowError):
             continue

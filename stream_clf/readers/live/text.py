@@ -82,7 +82,9 @@ class LiveText:
                 source: Any = stream
                 pieces = iter(functools.partial(source.read1, _READ_BYTES), b"")
                 if encoding is not None:
-                    pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
+                    # A byte that is not in the encoding becomes invalid UTF-8, and so a bad line.
+                    texts = codecs.iterdecode(pieces, encoding, "surrogateescape")
+                    pieces = (text.encode(errors="surrogatepass") for text in texts)
                 if not all(map(self._add, pieces)):
                     return
         except UnicodeError as error:

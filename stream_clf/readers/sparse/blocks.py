@@ -93,6 +93,8 @@ class Summary:
 class LineError(Exception):
     """Its arguments are a line, counted from the block's first, and a message."""
 
+    reason = parsed.FINISHED  # the parser's, if it stopped
+
 
 @dataclass(frozen=True)
 class BlockParser(Generic[T]):
@@ -125,7 +127,9 @@ class BlockParser(Generic[T]):
             raise LineError(line, FAULTS[parsed.LONG_LINE])
         out, outcome = self.parse(block, self.labelled)
         if outcome.reason != parsed.FINISHED:
-            raise LineError(outcome.n_lines, _describe(block, outcome))
+            error = LineError(outcome.n_lines, _describe(block, outcome))
+            error.reason = outcome.reason
+            raise error
         written = self._rows(block, out, outcome.n_rows)
         if self.base == 1 and not written.indices.min(initial=1):
             raise _value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))

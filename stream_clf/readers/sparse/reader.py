@@ -26,10 +26,6 @@ from stream_clf.wording import counted
 T = TypeVar("T")
 
 _TASK_BYTES = 4 * BLOCK_BYTES
-SECOND_NAMESPACE = (
-    "from about here on the features are in a second namespace, where indices would collide. Hash "
-    "them with --hash-bits 18 (hash_bits=)."
-)
 
 
 class SparseReader(Reader):
@@ -197,10 +193,16 @@ class VowpalReader(SparseReader):
         named = [block for block in blocks if block.extra]
         for block in named:
             if block.extra != named[0].extra:
-                raise block.error(0, SECOND_NAMESPACE)
+                raise block.error(
+                    0,
+                    "from about here on the features are in a second namespace, where indices "
+                    "would collide. Hash them with --hash-bits 18 (hash_bits=).",
+                )
 
 
-def _vowpal(hash_bits: int, block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
+def _vowpal(
+    hash_bits: int, block: Block, labelled: bool, namespace: int = 0
+) -> tuple[Parsed, Outcome]:
     n_lines = count_marks(block.text, block.size)[0] + 1
     out = Parsed.empty(n_lines, n_lines, block.size // 2 + 1, scaled=True)
-    return out, Outcome(*parse_vowpal(block.text, block.size, labelled, out, hash_bits))
+    return out, Outcome(*parse_vowpal(block.text, block.size, labelled, out, hash_bits, namespace))

@@ -83,13 +83,16 @@ def _read_head(text: Array, at: Any, labelled: bool) -> tuple[int, Any, int, int
 
 
 @exact_kernel
-def parse_vowpal(text: Array, size: int, labelled: bool, out: Parsed, hash_bits: int) -> Any:
+def parse_vowpal(
+    text: Array, size: int, labelled: bool, out: Parsed, hash_bits: int, known: int
+) -> Any:
     """Parse the whole lines in `text[:size]`, and return the fields of an `Outcome`.
 
-    Without `hash_bits`, names must be indices, and all in one namespace.
+    Without `hash_bits`, names must be indices, and all in one namespace: the `known`, unless that
+    is 0.
     """
-    at = k = n_rows = n_labels = only_namespace = u64(0)
-    line = 0
+    at = k = n_rows = n_labels = u64(0)
+    line, only_namespace = 0, u64(known)
     while at < u64(size):
         while is_blank(text[at]):
             at += ONE

@@ -171,7 +171,8 @@ class TableReader(Reader):
         if label is not None:
             kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label].type))
             shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
-            self.notes.append(f"Column {label!r}: the label, with classes {listed(sorted(shown))}.")
+            classes = listed(sorted(shown)) or "yet to come"
+            self.notes.append(f"Column {label!r}: the label, with classes {classes}.")
         hashed = any(not isinstance(column, Number) for column in inputs)
         if options.hash_bits and not hashed:
             self.warnings.append("All the columns are numbers, so --hash-bits has no effect.")

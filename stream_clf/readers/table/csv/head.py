@@ -13,7 +13,7 @@ from stream_clf.readers.table.csv.blocks import CsvFile, Span
 from stream_clf.readers.table.source import Request, check_width
 
 _BLOCK_BYTES = 2**16
-_LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000
+LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000
 _NUMERIC = re.compile(f"{NUMBER}|{STYLED_NUMBER}", re.ASCII)
 _COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?", re.ASCII)
 _POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?", re.ASCII)
@@ -60,7 +60,7 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
         after = block.following
         spans += map(Span, block.found.starts.tolist(), block.found.lines.tolist())
         widths += block.found.fields.tolist()
-        if len(spans) == _LAYOUT_ROWS or (len(spans) > 4 and sum(widths) > _LAYOUT_CELLS):
+        if len(spans) == LAYOUT_ROWS or (len(spans) > 4 and sum(widths) > _LAYOUT_CELLS):
             break
     rows: list[list[str]] = []
     if widths:

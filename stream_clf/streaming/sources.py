@@ -2,18 +2,19 @@
 
 import contextlib
 import io
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.stop import Stop, Stopped
-from stream_clf.location import Location, StorageOptions
+from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.linear.dynamic import DynamicMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.readers import sources
 from stream_clf.readers.live import opening
-from stream_clf.readers.live.base import Source
+from stream_clf.readers.live.base import Source, Terms
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
@@ -26,8 +27,10 @@ def open_source(
     method: Any,
     earlier: FittedPipeline | None,
     skips: bool,
+    classes: Any,
     storage: StorageOptions,
     read_options: dict[str, Any],
+    outputs: Sequence[PathLike | None],
 ) -> Iterator[Source]:
     """Within it, a signal ends the input. It takes its usual course afterwards."""
     if not isinstance(method, IncrementalMethod):
@@ -39,23 +42,26 @@ def open_source(
     options, like = ReadOptions(**read_options), earlier.columns if earlier else None
     grows = isinstance(method, DynamicMethod) and not (earlier and earlier.steps)
     with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
-        terms = {"options": options, "stop": stop, "like": like, "grows": grows, "skips": skips}
+        terms = Terms(options=options, stop=stop, like=like, grows=grows, skips=skips)
+        terms.declared = None if classes is None else list(classes)
         if isinstance(source, io.TextIOBase):
             raise TypeError('Open the file for bytes, with "rb". For sys.stdin, pass "-".')
         if isinstance(source, io.IOBase):
             name = str(getattr(source, "name", "")) or "The stream"
+            _check_outputs([Location(name)], outputs)
             pipe = Pipe(source, name)  # type: ignore[arg-type]
-            yield opening.of_files([RawFile(Location(name), name, pipe)], cleanup, **terms)
+            yield opening.of_files([RawFile(Location(name), name, pipe)], terms, cleanup)
         elif (frames := _frames_in(source)) is not None:
-            yield opening.of_frames(frames, **terms)
+            yield opening.of_frames(frames, terms)
         else:
             with stop.at_once():  # opening a named pipe waits for its writer
                 found = cleanup.enter_context(sources.opened(source, options, storage, spool=False))
-            files, terms["options"] = found
+            files, terms.options = found
+            _check_outputs([file.location for file in files], outputs)
             if stores := [source] if isinstance(source, Dataset) else stores_among(files):
-                yield opening.of_dataset(as_one(stores, like, options, to_write=False), **terms)
+                yield opening.of_dataset(as_one(stores, like, options, to_write=False), terms)
             else:
-                yield opening.of_files(files, cleanup, **terms)
+                yield opening.of_files(files, terms, cleanup)
 
 
 def _frames_in(source: Any) -> Iterable[Any] | None:
@@ -65,3 +71,15 @@ def _frames_in(source: Any) -> Iterable[Any] | None:
     if isinstance(source, list | tuple):
         return source if source and hasattr(source[0], "columns") else None
     return source if isinstance(source, Iterable) and not isinstance(source, str) else None
+
+
+def _check_outputs(inputs: Sequence[Location], outputs: Sequence[PathLike | None]) -> None:
+    taken = {os.path.realpath(file.url) for file in inputs}
+    for output in outputs:
+        if output in (None, "-"):
+            continue
+        if (path := os.path.realpath(output or "")) in taken:
+            raise ValueError(
+                f"The output {output} is also an input, or named twice. Name another file."
+            )
+        taken.add(path)
