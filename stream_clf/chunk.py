@@ -1,6 +1,6 @@
 """A block of rows: checked once, where it is made, and trusted by every kernel after that."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -13,6 +13,8 @@ from stream_clf.kernels.scattered import Scattered
 
 CHUNK_BYTES = 8 * 2**20
 MAX_FEATURES = 2**31 - 1
+# The extras that splits obey: a float64 time, and an int64 hash of the group.
+TIME, GROUP = "(time)", "(group)"
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class Chunk:
             None if self.weights is None else self.weights[run],
             {name: column[run] for name, column in self.extras.items()},
         )
+
+
+def kept_names(extras: Iterable[str]) -> list[str]:
+    """The extras that are the user's own columns."""
+    return [name for name in extras if name not in (TIME, GROUP)]
 
 
 def gather(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:

@@ -87,6 +87,12 @@ def convert(
         The labels of IDX and .npy files, one file for each.
     label, weight : str or int
         A column of a table, by its header or its position from 1.
+    time : str or int
+        The column of dates or numbers that says when each row happened. Splits then test on later
+        rows. It is no feature unless it is given a role too.
+    group : str or int
+        The column that says which rows belong together. Splits keep them together. It is no
+        feature unless it is given a role too.
     numeric, categorical, text : list of str or int
         Columns to read as numbers, to one-hot encode, and to count words in. The roles of the
         others are inferred.

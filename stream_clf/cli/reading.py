@@ -24,6 +24,8 @@ class Reading:
 
     label: Annotated[Text, option("--label", "The column of classes.", "COLUMN")] = None
     weight: Annotated[Text, option("--weight", "The column of row weights.", "COLUMN")] = None
+    time: Annotated[Text, option("--time", "Splits test on later rows.", "COLUMN")] = None
+    group: Annotated[Text, option("--group", "Splits keep these rows together.", "COLUMN")] = None
     drop: Annotated[Texts, option("--drop", "Leave these out.", "COLUMNS")] = None
     categorical: Annotated[Texts, option("--categorical", "One-hot encode these.", "COLUMNS")] = (
         None

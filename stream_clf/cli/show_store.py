@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from stream_clf.chunk import kept_names
 from stream_clf.cli import terminal
 from stream_clf.cli.terminal import counted
 from stream_clf.engine.config import format_bytes
@@ -36,7 +37,7 @@ def describe_store(store: Location) -> dict[str, Any]:
         "multilabel": columns.multilabel,
         "classes": labels,
         "class_counts": None if labels is None else [counts[label] for label in labels],
-        "kept": parts[0].extras,
+        "kept": kept_names(parts[0].extras),
         "recipe": describe_recipe(columns.recipe),
     }
 
@@ -49,7 +50,8 @@ def describe_recipe(recipe: Mapping[str, Any] | None) -> dict[str, Any] | None:
         {key: len(item) if isinstance(item, list) else item for key, item in column.items()}
         for column in recipe["inputs"]
     ]
-    keys = "kind", "label", "weight", "divide", "hash_bits", "steps"
+    keys: tuple[str, ...] = "kind", "label", "weight", "divide", "hash_bits", "steps"
+    keys += tuple(key for key in ("time", "group") if key in recipe)
     return {**{key: recipe.get(key) for key in keys}, "inputs": inputs}
 
 
@@ -59,7 +61,8 @@ def recipe_line(recipe: Mapping[str, Any] | None) -> str | None:
     terms = [recipe["kind"]]
     if recipe.get("zero_based") is not None:
         terms.append(f"counted from {int(not recipe['zero_based'])}")
-    terms += [f"{key} {recipe[key]!r}" for key in ("label", "weight") if recipe.get(key)]
+    named = "label", "weight", "time", "group"
+    terms += [f"{key} {recipe[key]!r}" for key in named if recipe.get(key)]
     if recipe.get("divide"):
         terms.append(f"divided by {recipe['divide']:g}")
     if recipe.get("hash_bits"):

@@ -33,6 +33,8 @@ class ReadOptions:
     # Tables
     label: Column | None = None
     weight: Column | None = None
+    time: Column | None = None
+    group: Column | None = None
     drop: Sequence[Column] = ()
     categorical: Sequence[Column] = ()
     text: Sequence[Column] = ()

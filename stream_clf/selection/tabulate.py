@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from stream_clf.chunk import Chunk
+from stream_clf.chunk import Chunk, kept_names
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
@@ -53,7 +53,7 @@ class Tabulate:
                 numbers[-scores.shape[1] :, run] = scores.T
         columns = {"prediction": self._predictions(np.concatenate(decisions))}
         columns.update(zip(names, numbers, strict=True))
-        for name in chunk.extras if self.keep is None else self.keep:
+        for name in kept_names(chunk.extras) if self.keep is None else self.keep:
             if name in columns:
                 raise DataError(
                     f"The output would have two columns named {name!r}. Keep it once, or rename "
@@ -75,7 +75,7 @@ def _kept(chunk: Chunk, name: str) -> Any:
     if name not in chunk.extras:
         raise DataError(
             f"The data carries no column {name!r} to keep; it carries "
-            f"{listed(list(chunk.extras)) or 'none'}. Open or convert it with --keep (keep=)."
+            f"{listed(kept_names(chunk.extras)) or 'none'}. Open or convert it with --keep (keep=)."
         )
     values = chunk.extras[name]
     return pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)

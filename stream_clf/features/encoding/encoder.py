@@ -15,6 +15,7 @@ from stream_clf.data.labels.spelling import Spelling
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, string_buffers
 from stream_clf.features.encoding.cells import append_entries, hash_strings, join_columns
 from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe, Text
+from stream_clf.features.encoding.splitting import split_keys
 from stream_clf.features.encoding.vocabulary import Vocabulary
 from stream_clf.features.encoding.words import terms
 from stream_clf.kernels.rows import Array, Csr
@@ -122,7 +123,8 @@ class Encoder:
             )
             targets = positions[codes]
         weights = None if self._weight is None else self._weights(batch, self._weight, targets)
-        rest = Chunk(np.empty((batch.n_rows, 0)), targets, weights, batch.extras())
+        extras = batch.extras() | split_keys(batch, self._recipe)
+        rest = Chunk(np.empty((batch.n_rows, 0)), targets, weights, extras)
         return Cells(inputs, classes, rest)
 
     def _read(self, batch: Batch, column: Input) -> Array | Strings:

@@ -19,7 +19,7 @@ MAX_HASH_BITS, MAX_NGRAMS = 30, 5
 _NAMED_HASH_BITS = 16  # past this the names of buckets would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
-_ADDED_KEYS = {"cross"}
+_ADDED_KEYS = {"cross", "time", "time_type", "group"}
 _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
@@ -108,6 +108,8 @@ class Recipe:
     delimiter
         Only of a file with nothing but texts and no header, where nothing else would tell a
         separator from the punctuation of a text.
+    time, time_type, group
+        The columns that splits obey. A time is a "number" or a "date".
     """
 
     inputs: list[Input]
@@ -121,11 +123,13 @@ class Recipe:
     divide: float | None = None
     hash_bits: int | None = None
     delimiter: str | None = None
+    time: str | None = None
+    time_type: str | None = None
+    group: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        inputs = [{"role": column.role, **vars(column)} for column in self.inputs]
-        inputs = [{k: v for k, v in entry.items() if v or k not in _ADDED_KEYS} for entry in inputs]
-        return {"kind": KIND, **vars(self), "inputs": inputs}
+        inputs = [{"role": column.role, **_written(column)} for column in self.inputs]
+        return {"kind": KIND, **_written(self), "inputs": inputs}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Recipe":
@@ -147,6 +151,11 @@ class Recipe:
     def sources(self) -> list[str]:
         """The columns of the table that the inputs are made from."""
         return sources_of([column.name for column in self.inputs], self.crosses)
+
+    @property
+    def split_by(self) -> list[str]:
+        """The columns of the time and the group."""
+        return [name for name in (self.time, self.group) if name is not None]
 
     @property
     def starts(self) -> list[int]:
@@ -182,6 +191,10 @@ class Recipe:
             case inputs:
                 names = [name for column in inputs for name in column.feature_names()]
         return names + [f"hash_{bucket}" for bucket in range(self.n_features - len(names))]
+
+
+def _written(value: Any) -> dict[str, Any]:
+    return {key: item for key, item in vars(value).items() if item or key not in _ADDED_KEYS}
 
 
 def sources_of(inputs: Iterable[str], crosses: Mapping[str, Sequence[str]]) -> list[str]:
@@ -234,11 +247,13 @@ def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
 def _check_table(recipe: Recipe) -> None:
     names = [column.name for column in recipe.inputs]
     names += filter(None, [recipe.label, recipe.weight])
-    known = set(sources_of(names, recipe.crosses)) <= set(recipe.columns)
+    known = {*sources_of(names, recipe.crosses), *recipe.split_by} <= set(recipe.columns)
     if not recipe.inputs or len(set(names)) < len(names) or not known:
         raise ValueError("the inputs are not distinct columns of the table")
     if recipe.label_type not in (None, "integer", "text", "boolean"):
         raise ValueError("label_type is unknown")
+    if recipe.time_type not in (("number", "date") if recipe.time else (None,)):
+        raise ValueError("time_type is unknown")
     if recipe.delimiter is not None and len(recipe.delimiter) != 1:
         raise ValueError("delimiter is not one character")
     for column in recipe.inputs:

@@ -61,6 +61,7 @@ class TableSource(Source):
             texts = list(filter(None, head.labels(label, spelling)[0]))
             kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
             recipe = replace(recipe, label_type=kind)
+        recipe = replace(recipe, time=None, group=None)  # a stream is never split
         self.grows &= self.columns.recipe is not None
         self.sparse = self.grows or recipe.sparse
         limits = {

@@ -71,7 +71,8 @@ class ParquetReader(TableReader):
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[ParquetTable]:
         """Folders named `key=value` give a column, if the value varies or the key is expected."""
         paths = [_partitions(file) for file in self.files]
-        wanted = {folded(name) for name in [*names, recipe and recipe.label] if name}
+        own = [] if recipe is None else [recipe.label, *recipe.split_by]
+        wanted = {folded(name) for name in [*names, *own] if name}
         keys = [
             key
             for key in paths[0]

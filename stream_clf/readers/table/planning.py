@@ -10,6 +10,7 @@ from stream_clf.readers.table.names import Finder
 from stream_clf.readers.table.source import Request, Table
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text"}
+_SPLIT_BY = "time", "group"
 
 
 def declared_roles(
@@ -17,7 +18,8 @@ def declared_roles(
 ) -> tuple[dict[str, str | None], str | None, str | None]:
     """The features of a training table with their roles, its label and its weight.
 
-    A role of None is left to inference. A kept column is no feature, unless it has a role too.
+    A role of None is left to inference. A kept column, the time and the group are no features,
+    unless they have a role too.
     """
     finder, given = Finder(table), dict[int, str]()
     for option in ("label", "weight", "drop", *_ROLES):
@@ -27,7 +29,7 @@ def declared_roles(
                     f"Column {table.names[position]!r} is named by both {flag(given[position])} "
                     f"and {flag(option)}. Choose one."
                 )
-    kept = _positions(finder, options, "keep")
+    kept = [p for option in ("keep", *_SPLIT_BY) for p in _positions(finder, options, option)]
     features: dict[str, str | None] = {}
     for position, name in enumerate(table.names):
         if given.get(position) in _ROLES:
@@ -36,6 +38,19 @@ def declared_roles(
             features[name] = "category" if position in table.categories else None
     names = {option: table.names[position] for position, option in given.items()}
     return features, names.get("label"), names.get("weight")
+
+
+def declared_splits(table: Table, options: ReadOptions) -> dict[str, str]:
+    """The columns of the time and the group, where they are given."""
+    finder = Finder(table)
+    found = {option: p for option in _SPLIT_BY for p in _positions(finder, options, option)}
+    for option, position in found.items():
+        if position in _positions(finder, options, "label"):
+            raise DataError(
+                f"Column {table.names[position]!r} is named by both {flag('label')} and "
+                f"{flag(option)}. Choose one."
+            )
+    return {option: table.names[position] for option, position in found.items()}
 
 
 def declared_crosses(table: Table, options: ReadOptions) -> dict[str, list[str]]:
@@ -56,7 +71,7 @@ def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
     if option == "cross":
         return [column for pair in options.cross for column in pair]
     value = getattr(options, option)
-    return [] if value is None else [value] if option in ("label", "weight") else value
+    return [] if value is None else value if isinstance(value, tuple) else [value]
 
 
 def _positions(finder: Finder, options: ReadOptions, option: str) -> list[int]:
@@ -67,7 +82,7 @@ def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     """Names that would show a row to be the header."""
     if recipe is not None and recipe.named:
         return recipe.sources
-    naming = ("label", "weight", "drop", "keep", "cross", *_ROLES)
+    naming = ("label", "weight", "drop", "keep", "cross", *_SPLIT_BY, *_ROLES)
     columns = [column for option in naming for column in _named_by(options, option)]
     return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
 
@@ -93,8 +108,9 @@ def request_for(
     finder = Finder(table)
     kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
     numeric = frozenset(column.name for column in recipe.inputs if isinstance(column, Number))
+    numeric -= {recipe.group}  # as a float, a long id would lose digits
     if training:  # the recipe has taken the options in, and all its columns must be there
-        names = [*recipe.sources, *filter(None, [recipe.label, recipe.weight])]
+        names = [*recipe.sources, *recipe.split_by, *filter(None, [recipe.label, recipe.weight])]
         columns = finder.matched(recipe.columns, recipe.named, names, [], (), {})
         return Request(columns, kept, numeric, crosses=recipe.crosses), recipe.label, recipe.weight
     chosen = {
@@ -105,20 +121,26 @@ def request_for(
     }
     dropped = [position for position in map(finder.find, options.drop) if position is not None]
     own = {"label": recipe.label, "weight": recipe.weight}
-    columns = finder.matched(
-        recipe.columns,
-        recipe.named,
-        recipe.sources,
+    how = (
         [name for name in own.values() if name is not None],
         {*kept.values(), *dropped, *(p for option, p in chosen.items() if own[option] is None)},
         {name: chosen[option] for option, name in own.items() if name and option in chosen},
     )
+    needed = recipe.sources
+    spare = [name for name in recipe.split_by if name not in needed]
+    try:
+        columns = finder.matched(recipe.columns, recipe.named, [*needed, *spare], *how)
+    except DataError:  # rows to predict need no time and no group
+        if not spare:
+            raise
+        others = [name for name in recipe.columns if name not in spare]
+        columns = finder.matched(others, recipe.named, needed, *how)
     for option, position in chosen.items():
         name = own[option] = own[option] or f"({option})"
         columns[name] = position
     _check_agreement(finder, recipe, options, columns)
     if not labelled:
-        columns = {name: p for name, p in columns.items() if name not in own.values()}
+        columns = {name: p for name, p in columns.items() if name in needed}
     label, weight = (name if name in columns else None for name in own.values())
     return Request(columns, kept, numeric, crosses=recipe.crosses), label, weight
 
@@ -140,6 +162,12 @@ def _check_agreement(
     for option in ("label", "weight", "drop", *_ROLES):
         positions = map(finder.find, _named_by(options, option))
         agrees[option] = all(roles[p] == _ROLES.get(option) for p in positions if p in roles)
+    for option in _SPLIT_BY:
+        own = getattr(recipe, option)
+        agrees[option] = all(
+            own is not None and finder.find(column) in (None, columns.get(own, finder.find(own)))
+            for column in _named_by(options, option)
+        )
     for option, agreed in agrees.items():
         if not agreed:
             raise DataError(

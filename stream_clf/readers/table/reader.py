@@ -29,6 +29,7 @@ from stream_clf.features.encoding.recipe import (
     columns_of,
     sources_of,
 )
+from stream_clf.features.encoding.splitting import time_type
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.messages import idle_options, report_match, report_rows, report_unseen
@@ -140,6 +141,8 @@ class TableReader(Reader):
         crosses = planning.declared_crosses(first, options)
         features |= dict.fromkeys(crosses, "category")
         needed = [*sources_of(features, crosses), *filter(None, [label])]
+        splits = planning.declared_splits(first, options)
+        needed += splits.values()
         places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
         head = first.head(Request(places[0]))
         learner = Learner(
@@ -165,6 +168,7 @@ class TableReader(Reader):
         self.notes += learner.notes
         self.warnings += learner.warnings
         used = {*sources_of([column.name for column in inputs], crosses), label, weight}
+        used |= {*splits.values()}
         while trailing and trailing[-1] not in used and trailing[-1] in columns:
             columns = columns[: columns.index(trailing.pop())]
         kind = None
@@ -190,6 +194,9 @@ class TableReader(Reader):
             options.divide,
             options.hash_bits if hashed else None,
             first.delimiter if lone_text and not first.named else None,
+            splits.get("time"),
+            time_type(head, splits["time"], missing) if "time" in splits else None,
+            splits.get("group"),
         )
 
     def _encode(self, recipe: Recipe, consume: Consumer[T]) -> Generator[T]:
@@ -203,6 +210,8 @@ class TableReader(Reader):
                 texts, _ = head.labels(label, Spelling(recipe.label_map, recipe.missing))
                 kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
                 recipe = replace(recipe, label_type=kind)
+        if not self._can_split(recipe, requests, label):
+            recipe = replace(recipe, time=None, group=None)
         encoder, whole_batches = Encoder(recipe, label, weight), self.options.chunk_rows is not None
         task = functools.partial(_encode_batches, encoder, consume, whole_batches)
         requests = [replace(request, missing=recipe.missing) for request in requests]
@@ -218,6 +227,21 @@ class TableReader(Reader):
         report_rows(irregular, self)
         if self.like is not None:
             report_unseen(unseen, recipe, self)
+
+    def _can_split(self, recipe: Recipe, requests: Sequence[Request], label: str | None) -> bool:
+        """Whether the time and the group are read. Rows that only get predictions need neither."""
+        if not self.labelled or (label is None and recipe.label is not None):
+            return False
+        for table, request in zip(self.tables, requests, strict=True):
+            if all(name in request.columns for name in recipe.split_by):
+                continue
+            if label is None:
+                return False
+            raise DataError(
+                f"Rows with labels need the column {listed(recipe.split_by)}, which training "
+                f"named with --time or --group: {Finder(table).described()} Add what is missing."
+            )
+        return True
 
     def _requests(self, recipe: Recipe) -> tuple[list[Request], str | None, str | None]:
         """What to read from each table, and the names of the label and the weight in all."""

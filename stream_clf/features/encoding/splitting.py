@@ -1,0 +1,51 @@
+"""The time and the group of each row, which splits obey."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from stream_clf.chunk import GROUP, TIME
+from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, string_buffers
+from stream_clf.features.encoding.cells import hash_strings
+from stream_clf.features.encoding.dates import instants
+from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.kernels.rows import Array
+
+_SEED = 0x4BF29CE484222325  # stores hold the hashes of groups, so it must stay
+
+
+def time_type(head: Batch, name: str, missing: Sequence[str]) -> str:
+    """Whether most of the first times are numbers. All later ones must be of that type too."""
+    values, codes = head.levels(name, missing)
+    n_numbers = pc.match_substring_regex(values, f"^({NUMBER}|-?\\d+,\\d+)$").take(codes).true_count
+    n_present = pc.not_equal(values, MISSING_LEVEL).take(codes).true_count
+    return "number" if 2 * n_numbers > n_present else "date"
+
+
+def split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
+    """The extras `TIME` and `GROUP`, where the recipe has them."""
+    keys = {}
+    if (name := recipe.time) is not None:
+        if recipe.time_type == "number":
+            keys[TIME] = batch.numbers(name, recipe.missing)
+        else:
+            keys[TIME] = instants(batch, name, recipe.missing)
+        _require(batch, name, np.isnan(keys[TIME]), "time")
+    if (name := recipe.group) is not None:
+        levels, codes = batch.levels(name, recipe.missing)
+        absent = pc.equal(levels, MISSING_LEVEL).to_numpy(zero_copy_only=False)
+        _require(batch, name, absent[codes], "group")
+        hash_strings(*string_buffers(levels), _SEED, 64, hashes := np.empty(len(levels), np.int64))
+        keys[GROUP] = hashes[codes]
+    return keys
+
+
+def _require(batch: Batch, name: str, absent: Array, option: str) -> None:
+    if absent.any():
+        fault = (
+            f"the {option} is missing, and --{option} needs one in each row. Fill it in or remove "
+            "the row. If the cell does hold a value, leave that out of --missing."
+        )
+        raise batch.error(name, absent, fault)
