@@ -21,7 +21,7 @@ SURFACE = {
         DynamicLogisticRegression
         features metrics report synthetic
     """,
-    "stream_clf.features": "QuadraticFeatures StandardScaler TfidfTransformer",
+    "stream_clf.features": "Nystroem PCA QuadraticFeatures StandardScaler TfidfTransformer",
     "stream_clf.metrics": "ConfusionMatrix RocHistogram",
     "stream_clf.report": """
         plot_calibration plot_confusion plot_learning_curve plot_precision_recall plot_roc

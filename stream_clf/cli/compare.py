@@ -20,7 +20,7 @@ def compare(
     ] = None,
     holdout: Annotated[float, option("--holdout", "The rows to rank on.", "SHARE")] = 0.2,
     scoring: Scoring = "accuracy",
-    seed: Annotated[int, option("--seed", "Of the holdout, and of online models.", "N")] = 0,
+    seed: Annotated[int, option("--seed", "Of the holdout, landmarks and online models.", "N")] = 0,
     output: Annotated[
         str | None, option("-o --output", "Save the best, as it was ranked.", "MODEL")
     ] = None,
@@ -43,7 +43,7 @@ def compare(
 
     check_scoring(scoring)
     methods = {
-        entry.name: PipelineMethod(steps.methods(), entry.method_class(**entry.compared_with))
+        entry.name: PipelineMethod(steps.methods(seed), entry.method_class(**entry.compared_with))
         for entry in map(classifier_named, names or classifier_names())
     }
     with resources.in_force():

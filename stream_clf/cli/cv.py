@@ -31,7 +31,7 @@ def cv(
     ] = None,
     folds: Annotated[int, Option("--folds", "--cv", min=2, metavar="K", help="How many.")] = 5,
     scoring: Scoring = "accuracy",
-    seed: Annotated[int, option("--seed", "Of the folds, and of online models.", "N")] = 0,
+    seed: Annotated[int, option("--seed", "Of the folds, landmarks and online models.", "N")] = 0,
     output: Annotated[
         str | None, option("-o --output", "Refit the best on all rows, and save it.", "MODEL")
     ] = None,
@@ -55,7 +55,9 @@ def cv(
     keys = sorted(choices)  # the order of scikit-learn's grids
     grid_points = itertools.product(*(choices[key] for key in keys))
     typed = [parameters | dict(zip(keys, point, strict=True)) for point in grid_points]
-    methods = [PipelineMethod(steps.methods(), named_method(model, each, seed)) for each in typed]
+    methods = [
+        PipelineMethod(steps.methods(seed), named_method(model, each, seed)) for each in typed
+    ]
     points = [{key: getattr(method.classifier, key) for key in keys} for method in methods]
     with resources.in_force():
         rows = labels.choice().applied(reading.read(data, storage))

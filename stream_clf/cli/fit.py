@@ -29,7 +29,7 @@ def fit(
     holdout: Annotated[
         float | None, option("--holdout", "Set this share aside, and evaluate on it.", "SHARE")
     ] = None,
-    seed: Annotated[int, option("--seed", "Of the holdout, and of online models.", "N")] = 0,
+    seed: Annotated[int, option("--seed", "Of the holdout, landmarks and online models.", "N")] = 0,
     calibrate: Annotated[
         bool, option("--calibrate", "Learn probabilities (Platt) from a fifth of the rows.")
     ] = False,
@@ -79,7 +79,7 @@ def fit(
         method = earlier.uncalibrated.method.updated(parameters)
     else:
         raise ValueError(f"Choose a model with --model: {MODEL_NAMES}")
-    training = Training(method, steps.methods(), labels.choice())
+    training = Training(method, steps.methods(seed), labels.choice())
     if earlier is not None:
         training = training.like(earlier) if resume is None else training.on_top_of(earlier)
         if resume is None and earlier.steps and training.steps is earlier.steps:

@@ -67,17 +67,36 @@ class Steps:
     tfidf: Annotated[bool, option("--tfidf", "Weigh counts of words by their rarity.")] = False
     sublinear_tf: Annotated[bool, option("--sublinear-tf", "With --tfidf: 1 + log(count).")] = False
     standardize: Annotated[bool, option("--standardize", "Scale columns to variance 1.")] = False
+    pca: Annotated[
+        float | None,
+        option("--pca", "Keep N principal components, or a share of the variance: 0.9.", "N"),
+    ] = None
+    nystroem: Annotated[
+        int | None, option("--nystroem", "Approximate an RBF kernel with N random rows.", "N")
+    ] = None
     quadratic: Annotated[bool, option("--quadratic", "Add all squares and products.")] = False
 
     def __post_init__(self) -> None:
         if self.sublinear_tf and not self.tfidf:
             raise ValueError("--sublinear-tf is a setting of --tfidf. Pass both.")
 
-    def methods(self) -> tuple[Any, ...]:
-        wanted = {"tfidf": self.tfidf, "standardize": self.standardize, "quadratic": self.quadratic}
-        settings = {"tfidf": {"sublinear_tf": self.sublinear_tf}}
-        names = (name for name in wanted if wanted[name])
-        return tuple(ENTRIES[name].method_class(**settings.get(name, {})) for name in names)
+    def methods(self, seed: int) -> tuple[Any, ...]:
+        components = int(self.pca) if self.pca is not None and self.pca.is_integer() else self.pca
+        steps: dict[str, tuple[bool, dict[str, Any]]] = {
+            "tfidf": (self.tfidf, {"sublinear_tf": self.sublinear_tf}),
+            "standardize": (self.standardize, {}),
+            "pca": (self.pca is not None, {"n_components": components}),
+            "nystroem": (
+                self.nystroem is not None,
+                {"n_components": self.nystroem, "random_state": seed},
+            ),
+            "quadratic": (self.quadratic, {}),
+        }
+        return tuple(
+            ENTRIES[name].method_class().updated(settings)
+            for name, (wanted, settings) in steps.items()
+            if wanted
+        )
 
 
 @dataclass(frozen=True)

@@ -179,6 +179,70 @@ class TfidfTransformer(FeatureStep):
     sublinear_tf: bool = False
 
 
+@with_parameters
+class PCA(FeatureStep):
+    """Projects centred rows on their directions of greatest variance, found exactly in one pass.
+
+    It holds a covariance of all the columns. Sparse rows are centred by algebra.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number between 0 and 1 keeps the fewest that explain more than this share of the
+        variance. None keeps min(n_rows, n_features).
+    whiten : bool
+        Scale each component to variance 1. One without variance becomes 0.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Unit vectors, each with its largest entry positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
+        Of shape (n_components,). Variances divide by `n_samples_ - 1`.
+    mean_ : ndarray of shape (n_features,)
+    n_components_ : int
+    n_samples_ : float
+        The total weight.
+    """
+
+    n_components: float | None = None
+    _: KW_ONLY
+    whiten: bool = False
+
+
+@with_parameters
+class Nystroem(FeatureStep):
+    """Features whose inner products approximate the kernel `exp(-gamma |x - z|^2)`.
+
+    A linear model on them is a kernel machine. One pass draws the landmarks, a random sample of
+    the rows that have weight. It depends on the seed and the rows' numbers alone.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of landmarks and of new columns. Fewer rows are all taken, with a warning.
+    gamma : "scale", "auto" or float
+        As in scikit-learn's `SVC`: "scale" is `1 / (n_features * X.var())`, and "auto" is
+        `1 / n_features`.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    components_ : ndarray or csr_array of shape (n_components, n_features)
+        The landmarks, sparse if the rows were.
+    component_indices_ : ndarray of shape (n_components,)
+        Their numbers among the training rows.
+    normalization_ : ndarray of shape (n_components, n_components)
+        The inverse square root of their kernel matrix.
+    gamma_ : float
+    """
+
+    n_components: int = 100
+    _: KW_ONLY
+    gamma: float | str = "scale"
+    random_state: Any = None
+
+
 class QuadraticFeatures(FeatureStep):
     """The d columns, then all their squares and products: d (d + 3) / 2 in all.
 

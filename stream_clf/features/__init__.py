@@ -5,5 +5,13 @@ import lazy_loader
 # They load on first use: readers use this package too, and need no scikit-learn.
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     "stream_clf",
-    submod_attrs={"estimators.steps": ["QuadraticFeatures", "StandardScaler", "TfidfTransformer"]},
+    submod_attrs={
+        "estimators.steps": [
+            "Nystroem",
+            "PCA",
+            "QuadraticFeatures",
+            "StandardScaler",
+            "TfidfTransformer",
+        ]
+    },
 )

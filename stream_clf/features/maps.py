@@ -1,14 +1,16 @@
 """What fitted feature steps do to a chunk. These go to workers, and do without scikit-learn."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, checked, frozen, index_type, to_matrix
-from stream_clf.kernels.columns import values_of, with_values
+from stream_clf.chunk import Chunk, as_rows, checked, frozen, index_type, to_matrix
+from stream_clf.kernels.columns import dense_tiles, values_of, with_values
+from stream_clf.kernels.distances import sparse_dots, squared_norms
 from stream_clf.kernels.features import quadratic_terms, standardise, weigh_terms
 from stream_clf.kernels.products import product
-from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.stats.sums import require_counts
 
 
@@ -73,6 +75,57 @@ class Project:
 
     def __call__(self, chunk: Chunk) -> Chunk:
         return chunk.with_rows(product(chunk.rows, self.axes) - self.origin)
+
+
+@dataclass(frozen=True)
+class RbfKernel:
+    """exp(-gamma |x - z|^2) for each row x and landmark z, from |x|^2 - 2 x.z + |z|^2.
+
+    Dense landmarks are centred, and rows with them, so that a large mean cancels no digits.
+    """
+
+    transposed: Rows  # the landmarks, a column each
+    norms: Array
+    centre: Array | None
+    gamma: float
+
+    @classmethod
+    def of(cls, landmarks: Any, gamma: float) -> "RbfKernel":
+        """`landmarks` is a NumPy or SciPy array of float64."""
+        centre = landmarks.mean(axis=0) if isinstance(landmarks, np.ndarray) else None
+        if centre is not None:
+            landmarks = landmarks - centre
+        return cls(frozen(as_rows(landmarks.T)), (landmarks**2).sum(axis=1), centre, gamma)
+
+    def __call__(self, rows: Rows) -> Array:
+        out, norms = np.zeros((rows.shape[0], len(self.norms))), np.empty(rows.shape[0])
+        if isinstance(self.transposed, Csr):
+            from scipy.sparse import csr_array
+
+            sparse: Any = rows if isinstance(rows, Csr) else frozen(as_rows(csr_array(rows)))
+            sparse_dots(sparse, 0, frozen(self.transposed), out)  # type: ignore[arg-type]
+            squared_norms(sparse, norms)
+        else:
+            for run, tile in dense_tiles(rows):
+                centred = tile - self.centre
+                np.matmul(centred, self.transposed, out=out[run])
+                squared_norms(frozen(centred), norms[run])
+        out *= 2
+        out -= self.norms
+        out -= norms[:, None]
+        out *= self.gamma
+        return np.exp(np.minimum(out, 0.0, out=out), out=out)
+
+
+@dataclass(frozen=True)
+class KernelFeatures:
+    kernel: RbfKernel
+    normalization: Array
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows = self.kernel(chunk.rows) @ self.normalization.T
+        return checked(chunk.with_rows(rows), "The output of Nystroem")
 
 
 def mark_nonzeros(chunk: Chunk) -> Chunk:

@@ -108,4 +108,6 @@ _ours("dynamic", "linear.dynamic:DynamicMethod", "online:DynamicLogisticRegressi
 _ours("calibrated", "calibration:PlattMethod", "calibration:CalibratedClassifier", role="wrapper")
 _ours("standardize", "steps.scaler:ScalerMethod", "steps:StandardScaler", role="step")
 _ours("tfidf", "steps.tfidf:TfidfMethod", "steps:TfidfTransformer", role="step")
+_ours("pca", "steps.pca:PcaMethod", "steps:PCA", role="step")
+_ours("nystroem", "steps.nystroem:NystroemMethod", "steps:Nystroem", role="step")
 _ours("quadratic", "steps.quadratic:QuadraticMethod", "steps:QuadraticFeatures", role="step")

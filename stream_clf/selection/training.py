@@ -37,6 +37,11 @@ def resumed_method(earlier: FittedClassifier, name: str | None, settings: Mappin
     return earlier.method.updated(settings)
 
 
+def _unseeded(step: Any) -> str:
+    """A step's name and settings. `--seed` also draws the holdout, so it names no other step."""
+    return repr((step.title, step.chosen_settings() | {"random_state": None}))
+
+
 @dataclass(frozen=True)
 class Training:
     """What is to be fitted.
@@ -74,7 +79,8 @@ class Training:
 
     def _allows_steps_of(self, model: FittedPipeline) -> bool:
         """Whether the user named the model's own steps, or none at all."""
-        return list(map(repr, self.steps)) in ([], [repr(step.method) for step in model.steps])
+        own = [_unseeded(step.method) for step in model.steps]
+        return list(map(_unseeded, self.steps)) in ([], own)
 
     def check_can_checkpoint(self) -> None:
         if not self.method.takes_checkpoint:

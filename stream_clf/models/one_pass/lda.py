@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from stream_clf.models.one_pass.covariance import (
     typical_means,
 )
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
-from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
+from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.stats.covariance import RESOLVED, Covariance, oas_amount
 from stream_clf.stats.moments import Moments, ratio
 from stream_clf.stats.scatter import Scatter
@@ -66,7 +65,7 @@ class FittedLda(FittedOnePass, FittedLinear, FittedStep):
         return Project(self.scalings.copy(), self.xbar @ self.scalings)
 
     def output_schema(self, schema: Schema) -> Schema:
-        return _projected(schema, self.width)
+        return with_new_columns(schema, self.width)
 
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return f"lineardiscriminantanalysis{column}"
@@ -97,7 +96,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         self._n_components(schema)
 
     def output_schema(self, schema: Schema) -> Schema:
-        return _projected(schema, self._n_components(schema))
+        return with_new_columns(schema, self._n_components(schema))
 
     def estimate(self, summarised: FittedOnePass) -> FittedLda:
         scatter, schema = summarised.summary, summarised.schema
@@ -168,8 +167,3 @@ class LdaMethod(CovarianceMethod, StepMethod):
         axes[:, :found] = right[:found].T * signs  # the last class lies above 0
         explained[:found] = ratio(lengths[:found] ** 2, lengths @ lengths)
         return axes, explained
-
-
-def _projected(schema: Schema, width: int) -> Schema:
-    unnamed = replace(schema, feature_names=None, reference_columns=(), hashed=False)
-    return as_float64(replace(unnamed, n_features=width, sparse=False))

@@ -13,7 +13,9 @@ from stream_clf.data.columns import check_columns, first_renamed
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader, Step
+from stream_clf.errors import DataError
 from stream_clf.models.method import Fitted, Method, immutable
+from stream_clf.stats.moments import Moments
 
 _MOST_CHUNK_BYTES = 2 * CHUNK_BYTES  # room for float32 to become float64 without a cut
 
@@ -105,6 +107,26 @@ def as_float64(schema: Schema, n_values: float | None = None) -> Schema:
     """The schema of float64 rows that store this many values, or as many as before."""
     n_values = values_per_row(schema) if n_values is None else n_values
     return replace(schema, dtype="float64", row_bytes=n_values * (12 if schema.sparse else 8) + 12)
+
+
+def with_new_columns(schema: Schema, width: int, prefix: str | None = None) -> Schema:
+    """The schema of dense columns that each mix all the old ones. `prefix` begins their names."""
+    names = None if prefix is None else [f"{prefix}{column}" for column in range(width)]
+    mixed = replace(schema, feature_names=names, reference_columns=(), hashed=False)
+    return as_float64(replace(mixed, n_features=width, sparse=False))
+
+
+def check_moments(moments: Moments, title: str) -> None:
+    """Refuse pooled moments that a step can learn nothing from."""
+    if not moments.weights[0]:
+        raise DataError("All sample weights are zero. Give some rows a weight.")
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(moments.squares[0] + moments.means[0] ** 2)
+    if not finite.all():
+        raise DataError(
+            f"Column {finite.argmin()} (counted from 0) has values too large for {title} to "
+            "square. Give it in larger units."
+        )
 
 
 def cut_to_grow(data: Dataset, growth: float) -> Dataset:

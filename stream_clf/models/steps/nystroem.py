@@ -1,0 +1,170 @@
+"""Features whose inner products approximate the RBF kernel (Williams and Seeger, 2001)."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_integer, check_that
+from stream_clf.chunk import Chunk, as_rows, checked, to_matrix
+from stream_clf.data.draws import draws
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.loader import Step
+from stream_clf.engine.plan import Pass, Plan, Several
+from stream_clf.errors import DataWarning
+from stream_clf.features.maps import KernelFeatures, RbfKernel
+from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.models.method import array, check_part, immutable
+from stream_clf.models.steps.base import (
+    FittedStep,
+    StepMethod,
+    as_float64,
+    check_moments,
+    with_new_columns,
+)
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.stats.moments import Moments, MomentsOf
+from stream_clf.stats.sample import Lowest
+
+_LEAST_EIGENVALUE = 1e-12  # scikit-learn's floor; landmarks that repeat give zeros
+
+
+@immutable
+class FittedNystroem(FittedStep):
+    """`values`, `indices` and `indptr` are the landmarks in CSR form, whatever the rows were."""
+
+    shown = ("components", "component_indices", "normalization", "gamma")
+
+    component_indices: Array = array("landmarks", dtype=np.int64)
+    normalization: Array = array("landmarks", "landmarks")
+    gamma: float
+    values: Array = array("stored")
+    indices: Array = array("stored", dtype=np.uint32)
+    indptr: Array = array("pointers", dtype=np.int64)
+
+    @property
+    def width(self) -> int:
+        return len(self.normalization)
+
+    @property
+    def components(self) -> Any:
+        matrix = to_matrix(self._landmarks())
+        return matrix.copy() if self.schema.sparse else matrix.toarray()
+
+    def chunk_map(self) -> Step:
+        return KernelFeatures(RbfKernel.of(self.components, self.gamma), self.normalization.copy())
+
+    def output_schema(self, schema: Schema) -> Schema:
+        return with_new_columns(schema, self.width, "nystroem")
+
+    def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
+        return f"nystroem{column}"
+
+    def digested(self) -> tuple[Any, ...]:
+        return self.values, self.indices, self.indptr, self.normalization, float(self.gamma)
+
+    def verify(self) -> None:
+        super().verify()
+        _check_gamma("gamma_", self.gamma, "a finite number above 0")
+        check_part("components_", len(self.indptr) - 1 == self.width > 0)
+        check_part("normalization_", np.isfinite(self.normalization).all())
+        self._landmarks()
+
+    def _landmarks(self) -> Rows:
+        rows = Csr(self.values, self.indices, self.indptr, self.schema.n_features)
+        return checked(Chunk(rows), "components_").rows
+
+
+@immutable
+class NystroemMethod(StepMethod):
+    saves = (FittedNystroem,)
+    memory_remedy = "It grows with the square of n_components (--nystroem). Use fewer components"
+
+    n_components: int = 100
+    gamma: float | str = "scale"
+    random_state: Any = None
+
+    def check_settings(self) -> None:
+        check_integer("n_components of Nystroem", self.n_components)
+        if not (isinstance(self.gamma, str) and self.gamma in ("scale", "auto")):
+            _check_gamma("gamma", self.gamma, '"scale", "auto" or a finite number above 0')
+        if not isinstance(self.random_state, np.random.RandomState | None):
+            check_integer("random_state", self.random_state, least=0)
+
+    def footprint(self, schema: Schema) -> Footprint:
+        size = self._most(schema)
+        sample = int(size * as_float64(schema).row_bytes)
+        task = 2 * sample + MomentsOf(schema.n_features).nbytes
+        # The kernel matrix, and four more to find its eigenvectors.
+        return Footprint(model=5 * 8 * size**2 + 2 * task, task=task)
+
+    def output_schema(self, schema: Schema) -> Schema:
+        return with_new_columns(schema, self._most(schema), "nystroem")
+
+    def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedNystroem]:
+        from scipy.sparse import csr_array
+
+        sampler = _Landmarks(int(self.n_components), self._seed())
+        moments, sample = yield Pass(Several([MomentsOf(schema.n_features), sampler]), "landmarks")
+        check_moments(moments, self.title)
+        if (found := sample.chunk.n_rows) < self.n_components:
+            warnings.warn(
+                f"n_components > n_samples: Nystroem takes all {found:,} rows as landmarks, and "
+                f"not {self.n_components:,}. Its kernel is then exact.",
+                DataWarning,
+                stacklevel=2,
+            )
+        landmarks, gamma = to_matrix(sample.chunk.rows).astype(float), self._gamma(moments)
+        values, vectors = np.linalg.eigh(RbfKernel.of(landmarks, gamma)(sample.chunk.rows))
+        vectors *= np.maximum(values, _LEAST_EIGENVALUE) ** -0.25
+        stored: Any = as_rows(csr_array(landmarks))
+        return FittedNystroem(
+            method=self,
+            schema=schema,
+            component_indices=sample.chunk.ids.astype(np.int64),
+            normalization=vectors @ vectors.T,  # the inverse square root of the kernel matrix
+            gamma=gamma,
+            values=stored.values,
+            indices=stored.indices,
+            indptr=stored.indptr,
+        )
+
+    def _most(self, schema: Schema) -> int:
+        """Of landmarks. The schema of a loaded model has no rows."""
+        return int(min(self.n_components, schema.n_rows or self.n_components))
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState | None):
+            return int((self.random_state or np.random).randint(2**31))
+        return int(self.random_state)
+
+    def _gamma(self, moments: Moments) -> float:
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        means = moments.means[0]
+        # The variance of all values together: that within the columns, and that between them.
+        variance = moments.variances.mean() + means.var() if self.gamma == "scale" else 1.0
+        return float(1 / (len(means) * variance)) if variance else 1.0
+
+
+@dataclass(frozen=True)
+class _Landmarks:
+    """Samples the rows that have weight, each as likely as any other."""
+
+    size: int
+    seed: int
+
+    def start(self) -> Lowest:
+        return Lowest(self.size, np.empty(0))
+
+    def add(self, sample: Lowest, chunk: Chunk) -> Lowest:
+        keys = draws(chunk.ids, ~self.seed)  # with the seed of a split, all would lie in one fold
+        return sample.joined(chunk, np.where(chunk.row_weights > 0, keys, np.inf))
+
+
+def _check_gamma(name: str, value: Any, wanted: str) -> None:
+    check_that(name, value, wanted, lambda gamma: 0 < gamma < math.inf)

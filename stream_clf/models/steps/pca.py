@@ -1,0 +1,159 @@
+"""The directions of greatest variance, from the eigenvectors of the covariance."""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_choice, check_that
+from stream_clf.chunk import Chunk
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.loader import Step
+from stream_clf.engine.plan import Pass, Plan, Several, Viewed
+from stream_clf.errors import DataError
+from stream_clf.features.maps import Project
+from stream_clf.kernels.rows import Array
+from stream_clf.models.method import array, check_part, immutable
+from stream_clf.models.steps.base import FittedStep, StepMethod, check_moments, with_new_columns
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.stats.moments import ratio
+from stream_clf.stats.scatter import ScatterOf
+
+
+@immutable
+class FittedPca(FittedStep):
+    shown = (
+        "components",
+        "explained_variance",
+        "explained_variance_ratio",
+        "singular_values",
+        "mean",
+        "n_components",
+        "n_samples",
+    )
+
+    components: Array = array("components", "features")
+    explained_variance: Array = array("components")
+    explained_variance_ratio: Array = array("components")
+    singular_values: Array = array("components")
+    mean: Array = array("features")
+    n_samples: float
+
+    @property
+    def width(self) -> int:
+        return len(self.components)
+
+    n_components = width
+
+    def chunk_map(self) -> Step:
+        axes = self.components.T.copy()
+        if self.method.whiten:  # a variance that is only rounding would blow rounding up
+            variances = self.explained_variance
+            varies = variances > len(axes) * np.spacing(variances.max())
+            axes *= ratio(varies, np.sqrt(variances))
+        return Project(axes, self.mean @ axes)
+
+    def output_schema(self, schema: Schema) -> Schema:
+        return with_new_columns(schema, self.width, "pca")
+
+    def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
+        return f"pca{column}"
+
+    def digested(self) -> tuple[Any, ...]:
+        return self.components, self.mean, self.explained_variance if self.method.whiten else None
+
+    def verify(self) -> None:
+        super().verify()
+        check_part("components_", self.width and np.isfinite(self.mean @ self.components.T).all())
+        check_part("explained_variance_", (self.explained_variance >= 0).all())
+
+
+@immutable
+class PcaMethod(StepMethod):
+    saves = (FittedPca,)
+    memory_remedy = (
+        "A covariance grows with the square of the width. Use fewer features, or Nystroem "
+        "(--nystroem) without PCA, which takes rows of any width"
+    )
+
+    n_components: float | None = None
+    whiten: bool = False
+
+    def check_settings(self) -> None:
+        check_choice("whiten", self.whiten, (False, True))
+        if self.n_components is not None:
+            wanted = "an integer of at least 1, or a share between 0 and 1"
+            name = "n_components of PCA"
+            check_that(name, self.n_components, wanted, lambda n: 0 < n < 1 or self._count > 0)
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        self._check_count(schema.n_features, "n_features")
+
+    def footprint(self, schema: Schema) -> Footprint:
+        nbytes = _scatter_of(schema).nbytes
+        return Footprint(model=nbytes, task=nbytes)
+
+    def output_schema(self, schema: Schema) -> Schema:
+        """A share may need all the columns."""
+        return with_new_columns(schema, self._count or schema.n_features, "pca")
+
+    def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedPca]:
+        from scipy.linalg import eigh
+
+        reducer = Several([Viewed(_scatter_of(schema), _as_one_class), _RowCount()])
+        scatter, n_rows = yield Pass(reducer, "principal components")
+        check_moments(scatter.moments, self.title)
+        self._check_count(n_rows, "n_samples")
+        matrix, weight, width = scatter.matrices[0], float(scatter.weights[0]), schema.n_features
+        wanted, total = self._count or min(n_rows, width), np.trace(matrix)
+        squares, vectors = eigh(matrix, subset_by_index=(width - wanted, width - 1))
+        squares, axes = np.maximum(squares[::-1], 0.0), vectors.T[::-1]
+        if self.n_components and not self._count:
+            kept = np.searchsorted(squares.cumsum(), self.n_components * total, side="right") + 1
+            squares, axes = squares[:kept], axes[:kept]
+        largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1, keepdims=True), axis=1)
+        return FittedPca(
+            method=self,
+            schema=schema,
+            components=np.ascontiguousarray(axes * np.sign(largest)),
+            # Weights that sum to less than two rows are no frequencies, and lose no degree.
+            explained_variance=squares / (weight - 1 if weight >= 2 else weight),
+            explained_variance_ratio=ratio(squares, total),
+            singular_values=np.sqrt(squares),
+            mean=scatter.moments.means[0],
+            n_samples=weight,
+        )
+
+    @property
+    def _count(self) -> int:
+        """The number of components, or 0 where the rows decide it."""
+        return int(self.n_components) if isinstance(self.n_components, numbers.Integral) else 0
+
+    def _check_count(self, most: int, name: str) -> None:
+        if self._count > most:
+            raise DataError(
+                f"PCA cannot find {self._count:,} components in data with {name}={most}. "
+                f"Set n_components (--pca) to {most} or less."
+            )
+
+
+def _scatter_of(schema: Schema) -> ScatterOf:
+    return ScatterOf(schema.n_features, 1, pooled=True)
+
+
+def _as_one_class(chunk: Chunk) -> Chunk:
+    return replace(chunk, targets=np.zeros(chunk.n_rows, np.int32))
+
+
+class _RowCount:
+    """Counts the rows that have weight."""
+
+    def start(self) -> int:
+        return 0
+
+    def add(self, count: int, chunk: Chunk) -> int:
+        return count + int(np.count_nonzero(chunk.row_weights))

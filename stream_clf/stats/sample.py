@@ -1,0 +1,33 @@
+"""The rows with the lowest keys. Random keys make them a sample, whatever their chunks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, gather
+from stream_clf.kernels.rows import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Lowest:
+    """Copies of at most `size` rows in the order of their `keys`. They keep their `ids`."""
+
+    size: int
+    keys: Array
+    chunk: Chunk | None = None
+
+    def merge(self, other: "Lowest") -> "Lowest":
+        return self if other.chunk is None else self.joined(other.chunk, other.keys)
+
+    def joined(self, chunk: Chunk, keys: Array) -> "Lowest":
+        """With the rows of a chunk. One whose key is infinite stays out."""
+        both, n_own = np.concatenate([self.keys, keys]), len(self.keys)
+        best = np.argsort(both, kind="stable")[: min(self.size, np.isfinite(both).sum())]
+        new = best >= n_own
+        if not new.any():
+            return self
+        parts = [(Chunk(chunk.rows, offset=chunk.offset, picked=chunk.picked), best[new] - n_own)]
+        if self.chunk is not None:
+            parts.append((self.chunk, best[~new]))
+        order = np.argsort(np.concatenate([np.flatnonzero(new), np.flatnonzero(~new)]))
+        return Lowest(self.size, both[best], gather(parts, order))
