@@ -96,6 +96,9 @@ def convert(
     numeric, categorical, text : list of str or int
         Columns to read as numbers, to one-hot encode, and to count words in. The roles of the
         others are inferred.
+    date : list of str or int
+        Columns of dates or times. Each gives a trend, and its month, weekday and hour in UTC where
+        they vary. Typed dates and ISO 8601 text are inferred.
     drop, keep : list of str or int
         Columns to leave out, and to carry along for predictions. A kept column is no feature
         unless it is given a role too.

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
 
 _FORMAT_HELP = f"{', '.join(format_names()[:-1])} or {format_names()[-1]}."
-_COLUMN_LISTS = "drop", "categorical", "text", "numeric", "keep"
+_COLUMN_LISTS = "drop", "categorical", "text", "numeric", "date", "keep"
 Text = str | None
 Texts = list[str] | None
 Count = int | None
@@ -32,6 +32,7 @@ class Reading:
     )
     text: Annotated[Texts, option("--text", "Count the words in these.", "COLUMNS")] = None
     numeric: Annotated[Texts, option("--numeric", "Read these as numbers.", "COLUMNS")] = None
+    date: Annotated[Texts, option("--date", "Read these as dates or times.", "COLUMNS")] = None
     keep: Annotated[Texts, option("--keep", "Carry these along to predictions.", "COLUMNS")] = None
     cross: Annotated[Texts, option("--cross", "Add a level for each pair of levels.", "A:B")] = None
     label_map: Annotated[

@@ -8,6 +8,7 @@ from stream_clf.chunk import kept_names
 from stream_clf.cli import terminal
 from stream_clf.cli.terminal import counted
 from stream_clf.engine.config import format_bytes
+from stream_clf.features.encoding.recipe import CALENDAR
 from stream_clf.location import Location
 from stream_clf.store.read import classes_of, open_manifest
 
@@ -114,6 +115,8 @@ def show_columns(recipe: Mapping[str, Any] | None, everything: bool) -> None:
 def _detail(column: Mapping[str, Any], hashed: bool) -> str:
     if column["role"] == "number":
         return f"{column['mean']:.6g} where missing" if column["indicator"] else ""
+    if column["role"] == "date":
+        return ", ".join(["trend", *filter(column.get, CALENDAR)])
     if column.get("levels"):
         return counted(column["levels"], "level") + ", and others pooled" * bool(column["pooled"])
     if column.get("vocabulary"):

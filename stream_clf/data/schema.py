@@ -12,13 +12,18 @@ from stream_clf.kernels.rows import Array
 class InputColumn:
     """A column of a raw table, and the features `start:stop` that were made from it.
 
-    Hashed columns share one range of features.
+    Hashed columns share one range of features. A date gives several: its trend, of the kind "date",
+    and categories such as "when:month". `source` is the name of the raw column.
     """
 
     name: str
     kind: Literal["number", "category", "date", "text"]
     start: int
     stop: int
+    source: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "source", self.source or self.name)
 
 
 @dataclass(frozen=True, eq=False)

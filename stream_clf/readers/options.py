@@ -39,6 +39,7 @@ class ReadOptions:
     categorical: Sequence[Column] = ()
     text: Sequence[Column] = ()
     numeric: Sequence[Column] = ()
+    date: Sequence[Column] = ()
     keep: Sequence[Column] = ()
     cross: Sequence[tuple[Column, Column]] = ()
     missing: Sequence[str] | None = None
@@ -71,7 +72,7 @@ class ReadOptions:
         self._check_table_options()
 
     def _check_table_options(self) -> None:
-        for name in ("drop", "categorical", "text", "numeric", "keep", "missing"):
+        for name in ("drop", "categorical", "text", "numeric", "date", "keep", "missing"):
             if (value := getattr(self, name)) is not None:
                 values = [value] if isinstance(value, str | numbers.Number) else list(value)
                 object.__setattr__(

@@ -35,7 +35,7 @@ _COMMON = {"label_map", "divide", "chunk_rows"}
 _SPARSE = _COMMON | {"encoding", "n_features", "zero_based"}
 _DENSE = _COMMON | {"labels_file"}
 _ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
-_ROLES |= {"time", "group"}
+_ROLES |= {"date", "time", "group"}
 _TABLE = (
     _COMMON | _ROLES | {"missing", "min_count", "max_levels", "max_words", "ngrams", "hash_bits"}
 )

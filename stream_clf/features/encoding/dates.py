@@ -19,9 +19,9 @@ ISO_DATE = (
     r"(?:[T ](?P<hour>\d\d)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
     r" ?(?P<zone>Z|UTC|(?P<sign>[+-])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)?)?$"
 )
-# Meant as dates, though the order of day and month is not certain: 03/04/2021 and 3.4.21 9:30.
+# Meant as dates, though the order of day and month is not certain: 03/04/2021 and 3.4.2021 9:30.
 STYLED_DATE = (
-    r"^(\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}/\d\d?/\d\d?)"
+    r"^(\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}[/.]\d\d?[/.]\d\d?)"
     r"([T ,]+\d\d?:\d\d.*)?$"
 )
 ISO_REMEDY = "Write dates year first, as in 2021-04-03 or 2021-04-03 14:30:00"
@@ -32,8 +32,8 @@ def is_dated(kind: Any) -> bool:
     return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
-def instants(batch: Batch, name: str, missing: Sequence[str], otherwise: str = "") -> Array:
-    """float64, with NaN for what is missing. `otherwise` is a further remedy for other text."""
+def instants(batch: Batch, name: str, missing: Sequence[str], feature: bool = True) -> Array:
+    """float64, with NaN for what is missing. Other text is an error."""
     if is_dated(batch.columns[name].type):
         return _seconds(batch.columns[name])
     written = pc.utf8_trim_whitespace(batch.strings(name))
@@ -43,11 +43,21 @@ def instants(batch: Batch, name: str, missing: Sequence[str], otherwise: str = "
     if (bad := np.isnan(seconds) & ~absent.to_numpy(zero_copy_only=False)).any():
         text = written[int(np.argmax(bad))].as_py()
         if re.match(STYLED_DATE, text):
-            fault = f"does not say which is the day and which the month. {ISO_REMEDY}"
+            fault = f"is not in ISO 8601, so it is not certain which is the day. {ISO_REMEDY}"
         else:
             fault = f"is not a date. {ISO_REMEDY}, or name it with --missing if it means no value"
-        raise batch.error(name, bad, f"{shown(text)} {fault}.{otherwise}")
+        if feature:
+            fault += ". If the column holds no dates, train with --categorical or --drop for it"
+        raise batch.error(name, bad, f"{shown(text)} {fault}.")
     return seconds
+
+
+def calendar(seconds: Array, part: str) -> Array:
+    """The month, weekday or hour of each instant, and -1 where it is missing."""
+    absent = np.isnan(seconds)
+    times = pa.array(np.floor(np.where(absent, 0, seconds)).astype(np.int64), pa.timestamp("s"))
+    values = pc.call_function("day_of_week" if part == "weekday" else part, [times])
+    return np.where(absent, -1, values.to_numpy())
 
 
 def parsed(texts: Any) -> Array:

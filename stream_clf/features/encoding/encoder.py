@@ -14,7 +14,16 @@ from stream_clf.chunk import Chunk, index_type
 from stream_clf.data.labels.spelling import Spelling
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, string_buffers
 from stream_clf.features.encoding.cells import append_entries, hash_strings, join_columns
-from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe, Text
+from stream_clf.features.encoding.dates import calendar, instants
+from stream_clf.features.encoding.recipe import (
+    CALENDAR,
+    Category,
+    Date,
+    Input,
+    Number,
+    Recipe,
+    Text,
+)
 from stream_clf.features.encoding.splitting import split_keys
 from stream_clf.features.encoding.vocabulary import Vocabulary
 from stream_clf.features.encoding.words import terms
@@ -85,7 +94,7 @@ class Encoder:
         self._spelling = Spelling(recipe.label_map, recipe.missing, kind, optional_labels)
         self._starts, self._width, self._sparse = recipe.starts, recipe.n_features, recipe.sparse
         self._index: type = index_type(self._width)
-        only_counts = not any(isinstance(column, Number) for column in recipe.inputs)
+        only_counts = not any(isinstance(column, Number | Date) for column in recipe.inputs)
         self._dtype = np.float32 if only_counts else np.float64
 
     @functools.cached_property
@@ -94,7 +103,7 @@ class Encoder:
         return {
             c.name: Vocabulary(c.levels if isinstance(c, Category) else c.vocabulary)
             for c in self._recipe.inputs
-            if not isinstance(c, Number)
+            if isinstance(c, Category | Text)
         }
 
     def estimated_bytes(self, batch: Batch) -> int:
@@ -103,7 +112,7 @@ class Encoder:
             return 8 * self._width * batch.n_rows
         texts = [column for column in self._recipe.inputs if isinstance(column, Text)]
         size: int = sum(batch.columns[text.name].nbytes * text.ngrams for text in texts)
-        return size + batch.n_rows * (8 + 10 * len(self._recipe.inputs))
+        return size + batch.n_rows * (8 + 10 * len(self._recipe.pieces))
 
     def encode(self, batch: Batch, unseen: Unseen) -> tuple[Chunk, Array | None]:
         """The chunk, and the labels that its targets count in."""
@@ -133,6 +142,8 @@ class Encoder:
             return self._placed(name, *terms(batch.strings(name), column.ngrams))
         if isinstance(column, Category):
             return self._levels(batch, name)
+        if isinstance(column, Date):
+            return instants(batch, name, missing)
         values = batch.numbers(name, missing)
         if column.mean is None and (absent := np.isnan(values)).any():
             fault = "the number is missing, and training on arrays left no mean. Fill it in."
@@ -175,6 +186,8 @@ class Encoder:
         for (start, stop), column, own in zip(runs, self._recipe.inputs, cells.inputs, strict=True):
             if isinstance(column, Number):
                 parts += map(_Column, range(start, stop), self._numbers(own, column, unseen))
+            elif isinstance(column, Date):
+                parts += self._dates(own, column, start, unseen)
             elif self._recipe.hash_bits:
                 buckets.append(
                     _keys(np.arange(n_rows) if own.rows is None else own.rows, own.places)
@@ -224,14 +237,26 @@ class Encoder:
             values=out.values[: out.indptr[-1]], indices=out.indices[: out.indptr[-1]]
         )
 
-    def _numbers(self, values: Array, column: Number, unseen: Unseen) -> list[Array]:
+    def _dates(self, seconds: Array, column: Date, start: int, unseen: Unseen) -> list[_Column]:
+        trend = self._numbers((seconds - column.origin) / column.unit, column, unseen)
+        parts = list(map(_Column, itertools.count(start), trend))
+        start += len(parts)
+        for part, levels in column.parts.items():
+            lookup = np.full(CALENDAR[part].stop + 1, -1)  # the last is for a missing date
+            lookup[levels] = np.arange(len(levels))
+            places = lookup[calendar(seconds, part)]
+            parts.append(_Column(start + np.maximum(places, 0), places >= 0))
+            start += len(levels)
+        return parts
+
+    def _numbers(self, values: Array, column: Number | Date, unseen: Unseen) -> list[Array]:
         if (absent := np.isnan(values)).any():
             values = self._filled(values, absent, column, unseen)
-        if self._recipe.divide is not None:
+        if self._recipe.divide is not None and isinstance(column, Number):
             values = values / self._recipe.divide
         return [values, absent.astype(np.float64)] if column.indicator else [values]
 
-    def _filled(self, values: Array, absent: Array, column: Number, unseen: Unseen) -> Array:
+    def _filled(self, values: Array, absent: Array, column: Number | Date, unseen: Unseen) -> Array:
         if not column.indicator:
             unseen.filled[column.name] += int(absent.sum())
         return np.where(absent, column.mean or 0.0, values)

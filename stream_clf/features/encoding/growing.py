@@ -9,7 +9,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.encoder import Cells, Encoder, Strings, Unseen
-from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe, Text
+from stream_clf.features.encoding.recipe import Category, Date, Input, Number, Recipe, Text, placed
 from stream_clf.kernels.rows import Array
 
 
@@ -49,13 +49,13 @@ class GrowingEncoder(Encoder):
     @property
     def full(self) -> list[Input]:
         """The inputs that have reached their limit."""
-        inputs = (column for column in self._recipe.inputs if not isinstance(column, Number))
+        inputs = (column for column in self._recipe.inputs if isinstance(column, Category | Text))
         return [c for c in inputs if len(self._known[c.name]) >= self._limits[c.role]]
 
     def inputs(self) -> tuple[InputColumn, ...]:
         """The columns of the rows that each input has, where nothing is hashed."""
         runs = zip(self._recipe.inputs, itertools.pairwise(self._starts), strict=True)
-        return tuple(InputColumn(column.name, column.role, *run) for column, run in runs)
+        return tuple(piece for column, run in runs for piece in placed(column, *run))
 
     def positions(self) -> Array:
         """The column of the rows for each feature of `recipe`."""
@@ -65,20 +65,21 @@ class GrowingEncoder(Encoder):
         """The `base` with all strings so far. `means` has a value for each column of the rows."""
         inputs: list[Input] = []
         for column, start in zip(base.inputs, self._starts, strict=False):
-            if isinstance(column, Number):
-                inputs.append(replace(column, mean=float(means[start]) * (base.divide or 1)))
+            if isinstance(column, Number | Date):
+                divisor = base.divide if isinstance(column, Number) else None
+                inputs.append(replace(column, mean=float(means[start]) * (divisor or 1)))
                 continue
             strings = self._known[column.name].strings().to_pylist()
             is_text = isinstance(column, Text)
             inputs.append(replace(column, **{"vocabulary" if is_text else "levels": strings}))
         return replace(base, inputs=inputs)
 
-    def _filled(self, values: Array, absent: Array, column: Number, unseen: Unseen) -> Array:
+    def _filled(self, values: Array, absent: Array, column: Number | Date, unseen: Unseen) -> Array:
         return values
 
     def _widths(self) -> list[int]:
         return [
-            c.width if isinstance(c, Number) else len(self._known[c.name]) + _is_pooled(c)
+            c.width if isinstance(c, Number | Date) else len(self._known[c.name]) + _is_pooled(c)
             for c in self._recipe.inputs
         ]
 

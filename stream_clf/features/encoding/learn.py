@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +14,23 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.labels.spelling import Spelling
 from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
 from stream_clf.features.encoding.counts import Counts, StringCounter
-from stream_clf.features.encoding.profile import ExactSum, Profile, Profiler
-from stream_clf.features.encoding.recipe import Category, Input, Number, Text
+from stream_clf.features.encoding.dates import DAY, ISO_REMEDY, is_dated
+from stream_clf.features.encoding.profile import ExactSum, Profile, Profiler, Span
+from stream_clf.features.encoding.recipe import CALENDAR, Category, Date, Input, Number, Text
 from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.wording import abridged, counted, shown
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
 _LEAST_ROWS_TO_WARN = 20
+_YEAR = 365.25 * DAY
+_STREAM_TREND = -2_208_988_800.0, 100 * _YEAR  # centuries since 1900
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
+
+
+def _streamed_date(name: str) -> Date:
+    """The same whatever the rows, so that a stream may stop and go on anywhere."""
+    parts: dict[str, Any] = {part: list(values) for part, values in CALENDAR.items()}
+    return Date(name, *_STREAM_TREND, mean=0.0, indicator=True, **parts)
 
 
 @dataclass
@@ -30,6 +40,7 @@ class Learner:
     `profile` runs a profiler over all the rows, and `min_count` is None for the default.
     `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
     For a recipe that `grows`, only the roles are learnt, and a declared column may be empty.
+    If the rows are `streamed`, the first ones do not tell which dates will come.
     """
 
     profile: Callable[[Profiler], Profile]
@@ -41,6 +52,7 @@ class Learner:
     hashed: bool
     trailing: Collection[str] = ()
     grows: bool = False
+    streamed: bool = False
     roles: set[str] = field(default_factory=set)
     labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -72,6 +84,8 @@ class Learner:
                 inputs.append(self._blank(name, role))
             elif role == "number":
                 inputs.append(self._number(name, totals[name]))
+            elif role == "date":
+                inputs.append(self._date(name, totals[name]))
             elif role == "text":
                 inputs.append(self._text(name, counts.get(name)))
             else:
@@ -85,7 +99,7 @@ class Learner:
                     f"Column {name!r} looks like free text, and its words are counted. "
                     "Confirm it with --text, or use --categorical or --drop."
                 )
-            else:
+            elif role == "category":
                 self._check_mixture(name, cells[name])
         self.notes = abridged(self.notes, "And notes on {:,} more columns.")
         if numbers := [column.name for column in inputs if isinstance(column, Number)]:
@@ -95,6 +109,8 @@ class Learner:
     def _suggested(self, head: Batch, name: str) -> str:
         if is_numeric(head.columns[name].type):
             return "number"
+        if is_dated(head.columns[name].type):
+            return "date"
         counter = StringCounter(head.n_rows + 1)
         counter.add(Counts.of(*head.levels(name, self.spelling.missing)))
         levels = counter.result()
@@ -105,12 +121,12 @@ class Learner:
         roles: Mapping[str, str],
         declared: Mapping[str, str | None],
         label: str | None,
-    ) -> tuple[dict[str, ExactSum], dict[str, CellTypes], dict[str, Counts]]:
+    ) -> tuple[dict[str, Any], dict[str, CellTypes], dict[str, Counts]]:
         if self.hashed:  # no strings need counting, except to be sure of a role
             roles = {
                 name: role
                 for name, role in roles.items()
-                if role == "number" or (role == "category" and declared[name] is None)
+                if role in ("number", "date") or (role == "category" and declared[name] is None)
             }
         capacities = {
             "category": max(2 * self.max_levels, 100_000),
@@ -132,6 +148,8 @@ class Learner:
     def _blank(self, name: str, role: str) -> Input:
         if role == "number":
             return Number(name, 0.0, indicator=True)
+        if role == "date":
+            return self._noted(_streamed_date(name))
         self.notes.append(f"Column {name!r}: {role}{', hashed' * self.hashed}.")
         return Text(name, ngrams=self.ngrams) if role == "text" else Category(name)
 
@@ -145,6 +163,29 @@ class Learner:
                 f"mean ({total.mean:.6g}) and marked by an indicator."
             )
         return Number(name, total.mean, total.n_missing > 0)
+
+    def _date(self, name: str, span: Span) -> Date | None:
+        if not span.total.n_numbers:
+            self.warnings.append(f"Column {name!r} has no values, so it is left out.")
+            return None
+        if self.streamed:
+            date = _streamed_date(name)
+        else:
+            seen = {part: np.flatnonzero(counts) for part, counts in span.counts.items()}
+            parts: dict[str, Any] = {p: own.tolist() for p, own in seen.items() if len(own) > 1}
+            commonest = {part: int(span.counts[part][own].argmax()) for part, own in parts.items()}
+            unit = span.last - span.first or _YEAR
+            date = Date(name, span.first, unit, 0.0, commonest=commonest, **parts)
+        mean = (span.total.mean - date.origin) / date.unit
+        n_missing = span.total.n_missing
+        return self._noted(replace(date, mean=mean, indicator=n_missing > 0), n_missing)
+
+    def _noted(self, date: Date, n_missing: int = 0) -> Date:
+        note = f"Column {date.name!r}: date, as {', '.join(['trend', *date.parts])}"
+        if n_missing:
+            note += f"; {counted(n_missing, 'missing date')} marked by an indicator"
+        self.notes.append(f"{note}.")
+        return date
 
     def _text(self, name: str, counts: Counts | None) -> Text | None:
         if self.hashed or counts is None:
@@ -240,7 +281,20 @@ class Learner:
             )
 
     def _check_mixture(self, name: str, cells: CellTypes) -> None:
-        if 4 * cells.n_numbers > cells.n_cells:
+        if 4 * (cells.n_dates + cells.n_styled) > cells.n_cells:
+            if cells.n_styled:
+                fault = (
+                    "holds dates that are not in ISO 8601, so it is not certain which is the day"
+                )
+                remedy = ISO_REMEDY
+            else:
+                fault = f"mixes {counted(cells.n_dates, 'date')} with other text"
+                remedy = "Name that text with --missing if it means that there is no date"
+            self.warnings.append(
+                f"Column {name!r} {fault}. It is not read as dates but as a category. {remedy}, or "
+                "confirm it with --categorical."
+            )
+        elif 4 * cells.n_numbers > cells.n_cells:
             self.warnings.append(
                 f"Column {name!r} mixes {counted(cells.n_numbers, 'number')} with text such as "
                 f"{shown(cells.non_numbers[0])}, and is taken as a category. Say which it is with "

@@ -14,6 +14,8 @@ from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.cells import sum_by_exponent
 from stream_clf.features.encoding.counts import Counts, StringCounter
+from stream_clf.features.encoding.dates import calendar, instants
+from stream_clf.features.encoding.recipe import CALENDAR
 from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.features.encoding.words import terms
 from stream_clf.kernels.rows import Array
@@ -41,12 +43,40 @@ class ExactSum(NamedTuple):
         return self.units / (self.n_numbers << 1075)
 
 
+@dataclass(frozen=True)
+class Span:
+    """Some instants in seconds, and for each part of the calendar the rows by its value."""
+
+    total: ExactSum
+    first: float
+    last: float
+    counts: dict[str, Array]
+
+    @classmethod
+    def of(cls, seconds: Array) -> "Span":
+        known = seconds[~np.isnan(seconds)]
+        counts = {
+            part: np.bincount(calendar(known, part), minlength=values.stop)
+            for part, values in CALENDAR.items()
+        }
+        first, last = known.min(initial=np.inf), known.max(initial=-np.inf)
+        return cls(ExactSum.of(seconds), float(first), float(last), counts)
+
+    def merge(self, other: "Span") -> "Span":
+        return Span(
+            merge(self.total, other.total),
+            min(self.first, other.first),
+            max(self.last, other.last),
+            {part: counts + other.counts[part] for part, counts in self.counts.items()},
+        )
+
+
 @dataclass
 class Profile:
     """What some rows hold, by column. `counts` are of levels, terms or labels."""
 
     n_rows: int = 0
-    totals: dict[str, ExactSum] = field(default_factory=dict)
+    totals: dict[str, Any] = field(default_factory=dict)  # an `ExactSum`, or of dates a `Span`
     cells: dict[str, CellTypes] = field(default_factory=dict)
     counts: list[tuple[str, Counts]] = field(default_factory=list)
 
@@ -82,6 +112,8 @@ class Profiler:
         for name, role in self.roles.items():
             if role == "number":
                 profile.totals[name] = ExactSum.of(batch.numbers(name, self.spelling.missing))
+            elif role == "date":
+                profile.totals[name] = Span.of(instants(batch, name, self.spelling.missing))
             elif role == "text":
                 distinct, codes, _ = terms(batch.strings(name), self.ngrams)
                 profile.counts.append((name, Counts.of(distinct, codes)))
@@ -100,7 +132,7 @@ class Profiler:
         counters = {
             name: StringCounter(self.capacities[role], self.only.get(name))
             for name, role in self.roles.items()
-            if role != "number"
+            if role in self.capacities
         }
         if self.label is not None:
             counters[self.label] = StringCounter(MAX_CLASSES)
@@ -108,7 +140,9 @@ class Profiler:
         for part in profiles:
             whole.n_rows += part.n_rows
             for name, total in part.totals.items():
-                whole.totals[name] = merge(whole.totals.get(name, ExactSum()), total)
+                whole.totals[name] = (
+                    merge(whole.totals[name], total) if name in whole.totals else total
+                )
             for name, cells in part.cells.items():
                 whole.cells[name] = whole.cells.get(name, CellTypes()).merge(cells)
             for name, counts in part.counts:

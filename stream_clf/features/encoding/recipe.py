@@ -16,6 +16,7 @@ from stream_clf.errors import DataError
 KIND, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 MAX_HASH_BITS, MAX_NGRAMS = 30, 5
+CALENDAR = {"month": range(1, 13), "weekday": range(7), "hour": range(24)}  # Monday is 0
 _NAMED_HASH_BITS = 16  # past this the names of buckets would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
@@ -91,8 +92,48 @@ class Text:
         return [f"{self.name}:{term}" for term in self.vocabulary]
 
 
-Input: TypeAlias = Number | Category | Text
-_INPUTS = {"number": Number, "category": Category, "text": Text}
+@dataclass(frozen=True)
+class Date:
+    """A trend, `(seconds since 1970 - origin) / unit`, and a column for each listed level in UTC.
+
+    `mean` stands in for a missing trend. `commonest` is a position among the levels of each part.
+    """
+
+    role: ClassVar[Literal["date"]] = "date"
+    name: str
+    origin: float
+    unit: float
+    mean: float
+    indicator: bool = False
+    month: list[int] = field(default_factory=list)
+    weekday: list[int] = field(default_factory=list)
+    hour: list[int] = field(default_factory=list)
+    commonest: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def parts(self) -> dict[str, list[int]]:
+        """The levels of each part of the calendar that has any."""
+        return {part: levels for part in CALENDAR if (levels := getattr(self, part))}
+
+    @property
+    def pieces(self) -> list[Number | Category]:
+        """Inputs that would have the same features."""
+        categories = (
+            Category(f"{self.name}:{part}", [*map(str, levels)], False, self.commonest.get(part, 0))
+            for part, levels in self.parts.items()
+        )
+        return [Number(self.name, self.mean, self.indicator), *categories]
+
+    @property
+    def width(self) -> int:
+        return 1 + self.indicator + sum(map(len, self.parts.values()))
+
+    def feature_names(self) -> list[str]:
+        return [name for piece in self.pieces for name in piece.feature_names()]
+
+
+Input: TypeAlias = Number | Category | Text | Date
+_INPUTS = {"number": Number, "category": Category, "text": Text, "date": Date}
 
 
 @dataclass(frozen=True)
@@ -163,6 +204,11 @@ class Recipe:
         return [0, *itertools.accumulate(column.width for column in self.inputs)]
 
     @property
+    def pieces(self) -> list[Number | Category | Text]:
+        """The inputs, with each date taken apart."""
+        return [p for c in self.inputs for p in (c.pieces if isinstance(c, Date) else [c])]
+
+    @property
     def n_features(self) -> int:
         return self.starts[-1] + (1 << self.hash_bits if self.hash_bits else 0)
 
@@ -171,14 +217,15 @@ class Recipe:
         """Whether CSR, at 10 bytes an entry and 8 a row, is smaller than dense float64."""
         if self.hash_bits or any(isinstance(column, Text) for column in self.inputs):
             return True
-        n_entries = sum(c.width if isinstance(c, Number) else 1 for c in self.inputs)
+        n_entries = sum(c.width if isinstance(c, Number) else 1 for c in self.pieces)
         return 10 * n_entries + 8 < 8 * self.n_features
 
     @property
     def reference_columns(self) -> tuple[int, ...]:
+        starts = itertools.accumulate((piece.width for piece in self.pieces), initial=0)
         return tuple(
             start + column.commonest
-            for start, column in zip(self.starts, self.inputs, strict=False)
+            for start, column in zip(starts, self.pieces, strict=False)
             if isinstance(column, Category) and column.levels
         )
 
@@ -220,9 +267,24 @@ def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
     starts = table.starts
     buckets = starts[-1], table.n_features
     return tuple(
-        InputColumn(column.name, column.role, *(own if column.width else buckets))
+        piece
         for column, own in zip(table.inputs, itertools.pairwise(starts), strict=True)
+        for piece in placed(column, *(own if column.width else buckets))
     )
+
+
+def placed(column: Input, start: int, stop: int) -> list[InputColumn]:
+    """What an input makes of the features `start:stop`."""
+    if not isinstance(column, Date):
+        return [InputColumn(column.name, column.role, start, stop)]
+    pieces = column.pieces
+    runs = itertools.pairwise(itertools.accumulate((p.width for p in pieces), initial=start))
+    return [
+        InputColumn(
+            piece.name, "date" if isinstance(piece, Number) else "category", *run, column.name
+        )
+        for piece, run in zip(pieces, runs, strict=True)
+    ]
 
 
 def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
@@ -259,6 +321,11 @@ def _check_table(recipe: Recipe) -> None:
     for column in recipe.inputs:
         if isinstance(column, Number):
             valid = math.isfinite(column.mean or 0)
+        elif isinstance(column, Date):
+            valid = math.isfinite(column.origin + column.unit + column.mean) and column.unit > 0
+            for part, levels in column.parts.items():
+                valid &= levels == sorted({*levels} & {*CALENDAR[part]})
+                valid &= 0 <= column.commonest.get(part, 0) < len(levels)
         elif column.width and recipe.hash_bits:
             valid = False
         elif isinstance(column, Category):

@@ -1,28 +1,35 @@
-"""Telling numbers, categories and free text apart, by counts that add up over batches."""
+"""Telling numbers, dates, categories and free text apart, by counts that add up over batches."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.spelling import NUMBER
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STYLED_NUMBER
 from stream_clf.features.encoding.counts import Counts
+from stream_clf.features.encoding.dates import ISO_DATE, STYLED_DATE, parsed
 
 _FEW_NON_NUMBERS = 2
 _WORDS_OF_A_TEXT = 4
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
 class CellTypes:
     """What the cells of a column look like. Missing cells do not count.
 
-    `non_numbers` are the alphabetically first few values that are not numbers.
+    `non_numbers` are the alphabetically first few values that are not numbers. `n_dates` counts
+    those in ISO 8601, and `n_styled` dates in other spellings.
     """
 
     n_cells: int = 0
     n_numbers: int = 0
     n_words: int = 0
     non_numbers: tuple[str, ...] = ()
+    n_dates: int = 0
+    n_styled: int = 0
 
     @classmethod
     def of(cls, levels: Counts) -> "CellTypes":
@@ -37,6 +44,7 @@ class CellTypes:
             int(levels.counts @ numeric.to_numpy(zero_copy_only=False)),
             int(levels.counts @ (pc.count_substring(levels.values, " ").to_numpy() + 1)),
             tuple(sorted(non_numbers.to_pylist())),
+            *_count_dates(levels, numeric),
         )
 
     def merge(self, other: "CellTypes") -> "CellTypes":
@@ -45,14 +53,31 @@ class CellTypes:
             self.n_numbers + other.n_numbers,
             self.n_words + other.n_words,
             tuple(sorted({*self.non_numbers, *other.non_numbers})[: _FEW_NON_NUMBERS + 1]),
+            self.n_dates + other.n_dates,
+            self.n_styled + other.n_styled,
         )
 
     def role(self, levels: Counts) -> str:
         """The role of a column. Numbers with a little text among them are numbers with faults."""
         if not self.n_cells:
             return "category"
-        least_share = 0.5 if len(self.non_numbers) <= _FEW_NON_NUMBERS else 0.9
+        least_share = 0.5 if len(self.non_numbers) <= _FEW_NON_NUMBERS else _NEARLY_ALL
         if self.n_numbers >= least_share * self.n_cells:
             return "number"
+        if self.n_dates >= _NEARLY_ALL * self.n_cells:
+            return "date"
         varied = levels.truncated or 2 * len(levels.values) > self.n_cells
         return "text" if varied and self.n_words >= _WORDS_OF_A_TEXT * self.n_cells else "category"
+
+
+def _count_dates(levels: Counts, numeric: Any) -> tuple[int, int]:
+    """The cells in ISO 8601, and in other spellings. A date begins with a digit."""
+    digit = pc.and_(pc.greater_equal(levels.values, "0"), pc.less(levels.values, ":"))
+    if not (possible := pc.and_not(digit, numeric)).true_count:
+        return 0, 0
+    levels = levels.where(possible.to_numpy(zero_copy_only=False))
+    iso, styled = (
+        levels.where(pc.match_substring_regex(levels.values, form).to_numpy(zero_copy_only=False))
+        for form in (ISO_DATE, STYLED_DATE)
+    )
+    return int(iso.counts @ np.isfinite(parsed(iso.values))), int(styled.counts.sum())

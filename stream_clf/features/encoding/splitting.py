@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from stream_clf.chunk import GROUP, TIME
 from stream_clf.data.labels.spelling import NUMBER
-from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, string_buffers
+from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, is_numeric, string_buffers
 from stream_clf.features.encoding.cells import hash_strings
-from stream_clf.features.encoding.dates import instants
+from stream_clf.features.encoding.dates import instants, is_dated
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Array
 
@@ -18,6 +18,8 @@ _SEED = 0x4BF29CE484222325  # stores hold the hashes of groups, so it must stay
 
 def time_type(head: Batch, name: str, missing: Sequence[str]) -> str:
     """Whether most of the first times are numbers. All later ones must be of that type too."""
+    if is_dated(kind := head.columns[name].type) or is_numeric(kind):
+        return "number" if is_numeric(kind) else "date"
     values, codes = head.levels(name, missing)
     n_numbers = pc.match_substring_regex(values, f"^({NUMBER}|-?\\d+,\\d+)$").take(codes).true_count
     n_present = pc.not_equal(values, MISSING_LEVEL).take(codes).true_count
@@ -31,7 +33,7 @@ def split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
         if recipe.time_type == "number":
             keys[TIME] = batch.numbers(name, recipe.missing)
         else:
-            keys[TIME] = instants(batch, name, recipe.missing)
+            keys[TIME] = instants(batch, name, recipe.missing, feature=False)
         _require(batch, name, np.isnan(keys[TIME]), "time")
     if (name := recipe.group) is not None:
         levels, codes = batch.levels(name, recipe.missing)

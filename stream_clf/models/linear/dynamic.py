@@ -179,7 +179,7 @@ def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
     Among many columns, the numbers are those that most rows have, with more than one value.
     """
     if schema.inputs:
-        return np.array([column.start for column in schema.inputs if column.kind == "number"], int)
+        return np.array([c.start for c in schema.inputs if c.kind in ("number", "date")], int)
     if not _is_wide(schema):
         return np.arange(schema.n_features)
     if not some_rows:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.features.encoding.encoder import Unseen
-from stream_clf.features.encoding.recipe import Category, Number, Recipe
+from stream_clf.features.encoding.recipe import Category, Date, Number, Recipe
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table.source import Request, Table
 from stream_clf.wording import abridged, counted, shown
@@ -63,6 +63,11 @@ def report_unseen(unseen: Unseen, recipe: Recipe, reader: Messages) -> None:
             messages.append(
                 f"Column {name!r}: {counted(n, 'missing number')}, where the training data had "
                 f"none, filled with its mean ({column.mean:.6g})."
+            )
+        if isinstance(column, Date) and (n := unseen.filled[name]):
+            messages.append(
+                f"Column {name!r}: {counted(n, 'missing date')}, where the training data had none, "
+                "filled with its mean."
             )
         if isinstance(column, Category) and (n := unseen.levels[name]):
             messages.append(

@@ -9,7 +9,7 @@ from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table.names import Finder
 from stream_clf.readers.table.source import Request, Table
 
-_ROLES = {"numeric": "number", "categorical": "category", "text": "text"}
+_ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
 _SPLIT_BY = "time", "group"
 
 
@@ -154,7 +154,7 @@ def _check_agreement(
     ngrams = {column.ngrams for column in recipe.inputs if isinstance(column, Text)}
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
-        or {*roles.values()} == {"number"},
+        or {*roles.values()} <= {"number", "date"},
         "cross": all(list(map(finder.find, pair)) in crossed for pair in options.cross),
         "divide": options.divide in (None, recipe.divide),
         "ngrams": options.ngrams is None or ngrams <= {options.ngrams},

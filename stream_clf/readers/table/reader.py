@@ -23,7 +23,6 @@ from stream_clf.features.encoding.learn import Learner
 from stream_clf.features.encoding.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import (
     Category,
-    Number,
     Recipe,
     Text,
     columns_of,
@@ -155,6 +154,7 @@ class TableReader(Reader):
             hashed=options.hash_bits is not None,
             trailing=trailing,
             grows=self.grows,
+            streamed=self.optional_labels,
         )
         inputs = [
             replace(c, cross=crosses.get(c.name, [])) if isinstance(c, Category) else c
@@ -177,9 +177,11 @@ class TableReader(Reader):
             shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
             classes = listed(sorted(shown)) or "yet to come"
             self.notes.append(f"Column {label!r}: the label, with classes {classes}.")
-        hashed = any(not isinstance(column, Number) for column in inputs)
+        hashed = any(isinstance(column, Category | Text) for column in inputs)
         if options.hash_bits and not hashed:
-            self.warnings.append("All the columns are numbers, so --hash-bits has no effect.")
+            self.warnings.append(
+                "All the columns are numbers or dates, so --hash-bits has no effect."
+            )
         self.warnings += idle_options(options, learner.roles)
         lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)
         return Recipe(
