@@ -26,6 +26,7 @@ def cross_validate(
     scoring: str = "accuracy",
     random_state: int = 0,
     refit: bool = True,
+    ordered: bool = False,
 ) -> CrossValidation:
     """Score a model, or each point of a grid, on k folds. All folds and points share each read.
 
@@ -40,15 +41,19 @@ def cross_validate(
     data : Dataset, or a tuple (X, y) or (X, y, sample_weight)
     cv : int
         The number of folds. Each row draws its fold, so they are about equal, and not stratified.
+        If the data was read with `time`, each fold tests a later stretch on all earlier rows.
+        With `group`, no group is both trained on and tested.
     param_grid : dict of lists, or a list of those, optional
         As for `GridSearchCV`. In a Pipeline, a name without `step__` is the classifier's.
     scoring : str
         A figure of `evaluate`, such as "accuracy", "macro_f1", "roc_auc" or "log_loss".
     random_state : int
-        A row's fold depends on this seed and its number alone, not on the chunking. It also seeds
-        models whose `random_state` is None.
+        Draws the folds, which do not depend on the chunking. It also seeds models whose
+        `random_state` is None.
     refit : bool
         Fit the best candidate on all rows.
+    ordered : bool
+        Go forward in the order of the rows, as with `time`, which takes precedence.
 
     Returns
     -------
@@ -60,7 +65,7 @@ def cross_validate(
     models = [_with_params(model, settings) for settings in params]
     methods = list(map(pipeline_method_of, models))
     result = cross_validation.cross_validate(
-        methods, params, data, cv, scoring, random_state, refit
+        methods, params, data, cv, scoring, random_state, refit, ordered
     )
     if refit:
         result.best_model = show_all(models[result.best_index], result.best_model)
@@ -75,13 +80,14 @@ def compare(
     random_state: int = 0,
     models: Sequence[str] | Mapping[str, Any] | None = None,
     steps: Sequence[Any] = (),
+    ordered: bool = False,
 ) -> Comparison:
     """Fit every model that suits the data, in shared passes, and rank them on held-out rows.
 
     Parameters
     ----------
     data : Dataset, or a tuple (X, y) or (X, y, sample_weight)
-    holdout, random_state
+    holdout, random_state, ordered
         They choose the same rows as `Dataset.split`. The seed also seeds the models.
     scoring : str
         A figure of `evaluate`, such as "accuracy", "macro_f1", "roc_auc" or "log_loss".
@@ -107,7 +113,9 @@ def compare(
         named = {entry.name: entry.estimator_class(**entry.compared_with) for entry in entries}
     whole = {name: make_pipeline(*steps, model) for name, model in named.items()}
     methods = {name: pipeline_method_of(model) for name, model in whole.items()}
-    result = comparison.compare(methods, data, holdout, scoring, random_state, models is None)
+    result = comparison.compare(
+        methods, data, holdout, scoring, random_state, models is None, ordered
+    )
     best = chained(clone(parts_of(whole[result.ranking[0].name])))
     result.best_model = show_all(best, result.best_model)
     return result

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from stream_clf.cli import terminal, values
-from stream_clf.cli.options import AsJson, Data, Labels, Scoring, Steps, option
+from stream_clf.cli.options import AsJson, Data, Labels, Ordered, Scoring, Steps, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.cli.terminal import counted
@@ -19,6 +19,7 @@ def compare(
         list[str] | None, option("--models", "Only these, such as lda,logistic.", "NAMES")
     ] = None,
     holdout: Annotated[float, option("--holdout", "The rows to rank on.", "SHARE")] = 0.2,
+    ordered: Ordered = False,
     scoring: Scoring = "accuracy",
     seed: Annotated[int, option("--seed", "Of the holdout, landmarks and online models.", "N")] = 0,
     output: Annotated[
@@ -48,7 +49,7 @@ def compare(
     }
     with resources.in_force():
         rows = labels.choice().applied(reading.read(data, storage))
-        result = comparison.compare(methods, rows, holdout, scoring, seed, skip_slow=not names)
+        result = comparison.compare(methods, rows, holdout, scoring, seed, not names, ordered)
     if output is not None:
         write_model(resources.location(output), result.best_model)
         terminal.note(f"Saved {result.ranking[0].name} to {terminal.place(output)}.")
@@ -60,6 +61,7 @@ def compare(
 
 def _show(result: Any) -> None:
     from stream_clf.cli.show_model import settings_line
+    from stream_clf.data.splits import described
     from stream_clf.selection.evaluation import METRICS, figure
 
     first = result.ranking[0].evaluation
@@ -75,6 +77,7 @@ def _show(result: Any) -> None:
         baseline |= entry.evaluation.baseline
     rows.append(["", "constant guess", *(figure(baseline.get(key)) for key in keys)])
     terminal.table(["", "", *(METRICS[key].title for key in keys)], rows, "><>")
+    terminal.paragraph(f"Split {described(result.split, result.n_rows_left_out)}.")
     notes = [(entry.name, note) for entry in result.ranking for note in entry.notes]
     for heading, lines in (("Left out", list(result.left_out.items())), ("Notes", notes)):
         if lines:

@@ -11,6 +11,7 @@ from stream_clf.cli.options import (
     AsJson,
     Data,
     Labels,
+    Ordered,
     Parameters,
     Scoring,
     Steps,
@@ -30,6 +31,7 @@ def cv(
         list[str] | None, option("--grid", "Values to try. Repeatable.", "KEY=V1,V2")
     ] = None,
     folds: Annotated[int, Option("--folds", "--cv", min=2, metavar="K", help="How many.")] = 5,
+    ordered: Ordered = False,
     scoring: Scoring = "accuracy",
     seed: Annotated[int, option("--seed", "Of the folds, landmarks and online models.", "N")] = 0,
     output: Annotated[
@@ -59,9 +61,10 @@ def cv(
         PipelineMethod(steps.methods(seed), named_method(model, each, seed)) for each in typed
     ]
     points = [{key: getattr(method.classifier, key) for key in keys} for method in methods]
+    refit = output is not None
     with resources.in_force():
         rows = labels.choice().applied(reading.read(data, storage))
-        result = cross_validate(methods, points, rows, folds, scoring, seed, output is not None)
+        result = cross_validate(methods, points, rows, folds, scoring, seed, refit, ordered)
     if output is not None:
         write_model(resources.location(output), result.best_model)
         terminal.note(f"Saved the best, fitted on all rows, to {terminal.place(output)}.")
@@ -73,6 +76,7 @@ def cv(
 
 def _show(result: Any, kind: str, keys: list[str]) -> None:
     from stream_clf.cli.show_model import settings_line
+    from stream_clf.data.splits import described
     from stream_clf.selection.evaluation import METRICS, figure
 
     work = f"{counted(result.scores.shape[1], 'fold')} of {counted(result.n_rows, 'row')}"
@@ -84,6 +88,7 @@ def _show(result: Any, kind: str, keys: list[str]) -> None:
         best = "best" if number == result.best_index and len(result.params) > 1 else ""
         rows.append([*(point[key] for key in keys), *map(figure, figures), best])
     terminal.table([*keys, "mean", "std", "lowest", "highest", ""], rows, "<" * len(keys) + ">")
+    terminal.paragraph(f"Split {described(result.split, result.n_rows_left_out)}.")
     for point, notes in zip(result.params, result.notes, strict=True):
         for note in notes:
             terminal.warn(f"With {settings_line(point)}: {note}" if point else note)

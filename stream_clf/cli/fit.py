@@ -10,6 +10,7 @@ from stream_clf.cli.options import (
     Data,
     Labels,
     ModelOutput,
+    Ordered,
     Parameters,
     Steps,
     option,
@@ -29,6 +30,7 @@ def fit(
     holdout: Annotated[
         float | None, option("--holdout", "Set this share aside, and evaluate on it.", "SHARE")
     ] = None,
+    ordered: Ordered = False,
     seed: Annotated[int, option("--seed", "Of the holdout, landmarks and online models.", "N")] = 0,
     calibrate: Annotated[
         bool, option("--calibrate", "Learn probabilities (Platt) from a fifth of the rows.")
@@ -53,6 +55,8 @@ def fit(
     started, storage, parameters = time.monotonic(), resources.storage, values.parameters(param)
     if holdout is not None and not 0 < holdout < 1:
         raise ValueError(f"--holdout must lie between 0 and 1, not {holdout}.")
+    if ordered and holdout is None and not calibrate:
+        raise ValueError("--ordered says which rows are set aside. Pass --holdout or --calibrate.")
     if like is not None and resume is not None:
         raise ValueError("--resume reads the data by the model's own recipe. Leave --like out.")
     inputs = [*data, *(reading.labels_file or ())]
@@ -90,28 +94,50 @@ def fit(
     with resources.in_force():
         columns = like if earlier is None else earlier.columns
         rows = training.labelled(reading.read(data, storage, like=columns))
-        rows, held_out = (rows, None) if holdout is None else rows.split(holdout, seed)
-        # Rows are renumbered by a split, so with one seed the two draws would be related.
-        rows, spare = rows.split(_CALIBRATION_SHARE, seed + 1) if calibrate else (rows, None)
+        splits: dict[str, dict[str, Any]] = {}
+        held_out = spare = None
+        if holdout is not None:
+            rows, held_out, splits["holdout"] = _split(rows, holdout, seed, ordered)
+        if calibrate:
+            # Rows are renumbered by a split, so with one seed the two draws would be related.
+            rows, spare, splits["calibration"] = _split(rows, _CALIBRATION_SHARE, seed + 1, ordered)
         fitted = training.run(rows, None if checkpoint is None else resources.location(checkpoint))
         if spare is not None:
             fitted = fitted.calibrated(spare)
         write_model(resources.location(output), fitted)
         seconds = time.monotonic() - started
         result = None if held_out is None else evaluate(fitted, held_out)
-    _show(fitted, terminal.place(output), rows.n_rows, seconds, result, as_json)
+    _show(fitted, terminal.place(output), rows.n_rows, seconds, result, splits, as_json)
 
 
-def _show(model: Any, path: str, n_rows: int, seconds: float, result: Any, as_json: bool) -> None:
+def _split(rows: Any, share: float, seed: int, ordered: bool) -> tuple[Any, Any, dict[str, Any]]:
+    train, test, kind = rows.held_out(share, seed, ordered)
+    return train, test, {"split": kind, "n_rows_left_out": rows.n_rows - train.n_rows - test.n_rows}
+
+
+def _show(
+    model: Any,
+    path: str,
+    n_rows: int,
+    seconds: float,
+    result: Any,
+    splits: dict[str, Any],
+    as_json: bool,
+) -> None:
     from stream_clf.cli.show_evaluation import show_evaluation
     from stream_clf.cli.show_model import describe_model, show_model
+    from stream_clf.data.splits import described
 
     if as_json:
         run = {"path": path, "n_rows": n_rows, "seconds": round(seconds, 3)}
+        run |= {"splits": splits} if splits else {}
         holdout = {} if result is None else {"holdout": result.to_dict()}
         terminal.print_json(describe_model(model) | run | holdout)
         return
-    show_model(model, path, [("Learnt", f"{terminal.counted(n_rows, 'row')} in {seconds:,.1f} s")])
+    facts = [("Learnt", f"{terminal.counted(n_rows, 'row')} in {seconds:,.1f} s")]
+    for purpose, how in splits.items():
+        facts.append((purpose.title(), f"split {described(how['split'], how['n_rows_left_out'])}"))
+    show_model(model, path, facts)
     if result is not None:
         print()
         show_evaluation(model, result, rows="held-out row")

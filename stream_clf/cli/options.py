@@ -28,6 +28,7 @@ Parameters = Annotated[
     list[str] | None,
     option("-p --param", "A setting of the model, such as C=10. Repeatable.", "KEY=VALUE"),
 ]
+Ordered = Annotated[bool, option("--ordered", "Test on later rows, in the order of the data.")]
 Scoring = Annotated[
     str, option("--scoring", "accuracy, macro_f1, roc_auc, log_loss or another metric.", "METRIC")
 ]

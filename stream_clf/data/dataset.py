@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import operator
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -11,8 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
-from stream_clf.data.draws import drawn_between
 from stream_clf.data.schema import Schema
+from stream_clf.data.splits import Split, described, hold_out, numbered_rows
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import Upstream, lazy_array
@@ -42,6 +43,7 @@ class Dataset:
     graph: Upstream = field(default_factory=Upstream)  # computes the loaders' inputs
     store: Location | None = None  # set while these are exactly the rows of a lasting store
     lazy: bool = True  # results for these rows are Dask arrays
+    note: str = ""  # how a split chose these rows, unless at random
 
     @classmethod
     def of(cls, loaders: Sequence[Loader], schema: Schema, **more: Any) -> "Dataset":
@@ -82,34 +84,35 @@ class Dataset:
     def __repr__(self) -> str:
         layout = "sparse" if self.schema.sparse else "dense"
         labels = "no labels" if self.classes is None else f"{len(self.classes):,} classes"
-        return f"<Dataset {self.n_rows:,} x {self.n_features:,}, {layout}, {labels}>"
+        facts = ", ".join(filter(None, [layout, labels, self.note]))
+        return f"<Dataset {self.n_rows:,} x {self.n_features:,}, {facts}>"
 
-    def split(self, holdout: float = 0.2, random_state: int = 0) -> tuple["Dataset", "Dataset"]:
-        """Split the rows at random into a training set and a test set, without reading them.
+    def split(
+        self, holdout: float = 0.2, random_state: int = 0, *, ordered: bool = False
+    ) -> tuple["Dataset", "Dataset"]:
+        """Split the rows into a training set and a test set, by default at random.
+
+        If they were read with `time`, the test rows are the latest. With `group`, each group stays
+        on one side. With both, a group that spans the cut loses its rows on one side, and a warning
+        counts them. Only these splits read the rows.
 
         Parameters
         ----------
         holdout : float
-            The chance of each row to be a test row.
+            The share of test rows; in a random split, the chance of each row to be one.
         random_state : int
-            A row's set depends on this seed and its number alone, not on the chunking.
+            Draws the rows or the groups. The chunking has no effect on a split.
+        ordered : bool
+            Test on the last rows. A `time` column takes precedence.
 
         Returns
         -------
         train, test : Dataset
         """
-        if not 0 < holdout < 1:
-            raise ValueError(f"holdout must lie between 0 and 1, not {holdout}.")
-        subsets = (
-            self.slice_at_random(holdout, 1, random_state),
-            self.slice_at_random(0, holdout, random_state),
-        )
-        if not all(subset.n_rows for subset in subsets):
-            raise DataError(
-                f"A holdout of {holdout} leaves one side of {self.schema.origin} without rows, as "
-                f"it has only {self.n_rows:,}. Use more data, or another share."
-            )
-        return subsets
+        train, test, kind = self.held_out(holdout, random_state, ordered)
+        if n_left_out := self.n_rows - train.n_rows - test.n_rows:
+            warnings.warn(f"The rows are split {described(kind, n_left_out)}.", stacklevel=2)
+        return train, test
 
     def to_dask(self) -> tuple[Any, Any]:
         """The rows and labels as lazy Dask arrays.
@@ -184,17 +187,58 @@ class Dataset:
         schema = replace(self.schema, **schema_changes)
         return Dataset.of(loaders, schema, graph=self.graph, lazy=self.lazy)
 
-    def slice_at_random(self, low: float, high: float, seed: int) -> "Dataset":
-        """The rows whose `draws` lie in [low, high)."""
-        loaders = []
-        for loader in self.loaders:
-            picker = functools.partial(_between, low, high, seed, loader.offset, loader.n_rows)
-            loaders.append(loader.only(picker, len(picker())))
-        return self.derived(loaders)
+    def held_out(self, share: float, seed: int, ordered: bool) -> tuple["Dataset", "Dataset", str]:
+        """The training rows, the test rows, and the kind of split."""
+        splits = hold_out(self, share, seed, ordered)
+        [split] = splits.each
+        if split.by_number:
+            counts = [
+                _side_sizes(split, _numbers(each.offset, each.n_rows)) for each in self.loaders
+            ]
+        else:
+            with self.mapped(functools.partial(_side_sizes, split), "split") as sizes:
+                counts = list(sizes)
+        note = "" if splits.kind == "random" else f"split by {splits.kind}"
+        sides = []
+        for side in range(2):
+            sized = zip(self.loaders, counts, strict=True)
+            loaders = [_side_of(loader, split, side, count[side]) for loader, count in sized]
+            sides.append(replace(self.derived(loaders), note=note))
+        if not all(rows.n_rows for rows in sides):
+            raise DataError(
+                f"A holdout of {share} leaves one side of {self.schema.origin} without rows, as "
+                f"it has only {self.n_rows:,}. Use more data, or another share."
+            )
+        return sides[0], sides[1], splits.kind
 
 
-def _between(low: float, high: float, seed: int, offset: int, n_rows: int) -> Array:
-    return np.flatnonzero(drawn_between(np.arange(offset, offset + n_rows), seed, low, high))
+def _numbers(offset: int, n_rows: int) -> Chunk:
+    return numbered_rows(np.arange(offset, offset + n_rows))
+
+
+def _side_sizes(split: Split, chunk: Chunk) -> list[int]:
+    return [int(np.count_nonzero(side)) for side in split.sides(chunk)]
+
+
+def _side_of(loader: Loader, split: Split, side: int, n_rows: int) -> Loader:
+    if split.by_number:
+        picker = functools.partial(_picks, split, side, loader.offset, loader.n_rows)
+        return loader.only(picker, n_rows)
+    if n_rows == loader.n_rows:
+        return loader
+    return loader.reduced(functools.partial(_load_side, loader, split, side), n_rows)
+
+
+def _picks(split: Split, side: int, offset: int, n_rows: int) -> Array:
+    return np.flatnonzero(split.sides(_numbers(offset, n_rows))[side])
+
+
+def _load_side(
+    loader: Loader, split: Split, side: int, inputs: Sequence[Any], picks: Array | None
+) -> Chunk:
+    chunk = loader.load(inputs)
+    positions = np.flatnonzero(split.sides(chunk)[side])
+    return chunk.take(positions if picks is None else positions[picks])
 
 
 def _matrix_of(dtype: np.dtype[Any], chunk: Chunk) -> Any:

@@ -10,9 +10,3 @@ _APART = 0x9E3779B97F4A7C15
 def draws(ids: Array, random_state: int) -> Array:
     """In [0, 1), from the row's number and the seed alone."""
     return uniform(ids, int(random_state) * _APART)
-
-
-def drawn_between(ids: Array, random_state: int, low: float, high: float) -> Array:
-    """Which rows draw a number in [low, high)."""
-    drawn = draws(ids, random_state)
-    return (low <= drawn) & (drawn < high)

@@ -1,7 +1,7 @@
 """What is known of a whole dataset without reading its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from stream_clf.errors import DataError
@@ -80,6 +80,22 @@ class Schema:
                 "and .npy)."
             )
         return self.classes
+
+    @property
+    def timed(self) -> bool:
+        """Whether the recipe names a column that says when each row happened."""
+        return (self.recipe or {}).get("time") is not None
+
+    @property
+    def grouped(self) -> bool:
+        """Whether the recipe names a column that says which rows belong together."""
+        return (self.recipe or {}).get("group") is not None
+
+    def ungrouped(self) -> "Schema":
+        """For a fit whose standard errors nobody will see, to spare their pass."""
+        if self.recipe is None or not self.grouped:
+            return self
+        return replace(self, recipe={k: v for k, v in self.recipe.items() if k != "group"})
 
     def name_of(self, column: int) -> str:
         """The name of a column; `x0`, `x1`, ... where there are none."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
+from stream_clf.data.splits import described, hold_out
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import DataError
 from stream_clf.models.pipeline import PipelineMethod
@@ -15,7 +16,6 @@ from stream_clf.selection.evaluation import METRICS, Evaluation, figure
 from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
-from stream_clf.selection.views import Split
 
 
 class Entry(NamedTuple):
@@ -44,6 +44,10 @@ class Comparison:
     best_model : classifier or sklearn.pipeline.Pipeline
         The first of the ranking, as it was fitted without the held-out rows.
     n_passes : int
+    split : str
+        "random", "time", "order", "group", "time and group" or "order and group".
+    n_rows_left_out : int
+        Those on neither side, so that a split that goes forward keeps groups apart.
     """
 
     scoring: str
@@ -54,6 +58,8 @@ class Comparison:
     left_out: dict[str, str]
     best_model: Any
     n_passes: int
+    split: str = "random"
+    n_rows_left_out: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as strict JSON data, with the headline metrics of each model."""
@@ -75,6 +81,7 @@ class Comparison:
     def __repr__(self) -> str:
         title, n_test = METRICS[self.scoring].title, self.ranking[0].evaluation.n_rows
         lines = [f"{title} on {n_test:,} held-out rows, {self.n_passes} passes"]
+        lines[0] += f", split {described(self.split, self.n_rows_left_out)}"
         lines += [f"{entry.name:<16}{figure(entry.score)}" for entry in self.ranking]
         lines += [f"{name:<16}left out. {reason}" for name, reason in self.left_out.items()]
         return "\n".join(lines)
@@ -87,12 +94,12 @@ def compare(
     scoring: str,
     seed: int,
     skip_slow: bool,
+    ordered: bool = False,
 ) -> Comparison:
     """`best_model` is a `FittedPipeline`."""
-    if not 0 < holdout < 1:
-        raise ValueError(f"holdout must lie between 0 and 1, not {holdout}.")
     data.schema.labels  # noqa: B018 (it raises if there are none)
-    trials = {name: Trial(method, Split(0, holdout, seed)) for name, method in methods.items()}
+    splits = hold_out(data, holdout, seed, ordered)
+    trials = {name: Trial(method, splits.each[0]) for name, method in methods.items()}
     for trial in trials.values():
         trial.fault = _why_left_out(trial.method, data.schema, scoring, holdout, skip_slow)
 
@@ -118,7 +125,8 @@ def compare(
         raise DataError(f"No model could be ranked. {next(iter(left_out.values()))}")
     ranking = [_entry(name, trials[name], scoring) for name in order]
     best = trials[order[0]].fitted
-    return Comparison(scoring, data.n_rows, holdout, seed, ranking, left_out, best, passes.n_passes)
+    asked, n_passes = (scoring, data.n_rows, holdout, seed), splits.n_passes + passes.n_passes
+    return Comparison(*asked, ranking, left_out, best, n_passes, splits.kind, splits.n_left_out[0])
 
 
 def _why_left_out(

@@ -2,16 +2,15 @@
 
 import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.draws import draws
 from stream_clf.data.schema import Schema
+from stream_clf.data.splits import Split, Splits, described, folds, numbered_rows
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Plan, Several, merge, summarise, together, viewed
 from stream_clf.errors import DataError
@@ -22,10 +21,7 @@ from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import METRICS, figure
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
-from stream_clf.selection.views import Split
 from stream_clf.stats.covariance import LostDigits
-
-_SURELY_ENOUGH_ROWS = 100  # for each fold, so that the chance of an empty one is nil
 
 
 @dataclass(repr=False, eq=False)
@@ -50,6 +46,10 @@ class CrossValidation:
         That candidate, fitted on all rows. None without `refit`.
     n_passes : int
         The reads of the data, with those of the refit.
+    split : str
+        "random", "time", "order", "group", "time and group" or "order and group".
+    n_rows_left_out : list of int
+        For each fold, the rows that it drops so as to go forward and keep groups apart.
     """
 
     scoring: str
@@ -59,6 +59,9 @@ class CrossValidation:
     scores: Array
     notes: list[list[str]]
     n_passes: int
+    split: str
+    n_rows_left_out: list[int]
+    _folds_of: Callable[[Array], Array]
     best_model: Any = None
     mean: Array = field(init=False)
     std: Array = field(init=False)
@@ -80,7 +83,9 @@ class CrossValidation:
         self.best_params = self.params[self.best_index]
 
     def folds(self, rows: Any = None) -> Array:
-        """The fold in which each row was tested.
+        """The fold in which each row was tested, or -1 if it never was.
+
+        With `time` or `group`, this reads the data again.
 
         Parameters
         ----------
@@ -92,7 +97,7 @@ class CrossValidation:
         ndarray of int
         """
         ids = np.arange(self.n_rows) if rows is None else np.asarray(rows)
-        return _folds(ids, self.scores.shape[1], self.random_state)
+        return self._folds_of(ids)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as strict JSON data."""
@@ -100,6 +105,7 @@ class CrossValidation:
         keys = "params", "mean", "std", "scores", "notes"
         names = "scoring", "n_rows", "random_state", "n_passes", "best_params", "best_score"
         content = {name: getattr(self, name) for name in names}
+        content |= {"split": self.split, "n_rows_left_out": self.n_rows_left_out}
         content["n_folds"] = self.scores.shape[1]
         content["candidates"] = [dict(zip(keys, row, strict=True)) for row in columns]
         return {name: json_data(value) for name, value in content.items()}
@@ -107,6 +113,7 @@ class CrossValidation:
     def __repr__(self) -> str:
         title, n_folds = METRICS[self.scoring].title, self.scores.shape[1]
         lines = [f"{title} in {n_folds} folds of {self.n_rows:,} rows, {self.n_passes} passes"]
+        lines[0] += f", split {described(self.split, self.n_rows_left_out)}"
         for index, params in enumerate(self.params):
             mark = "*" if index == self.best_index else " "
             lines.append(f"{mark} {figure(self.mean[index])} +- {figure(self.std[index])} {params}")
@@ -118,23 +125,29 @@ def cross_validate(
     methods: Sequence[PipelineMethod],
     params: list[dict[str, Any]],
     data: Dataset,
-    n_folds: int,
+    n_folds: Any,
     scoring: str,
-    seed: int,
+    seed: Any,
     refit: bool,
+    ordered: bool = False,
 ) -> CrossValidation:
     """`params` describes each of the methods. `best_model` is a `FittedPipeline`."""
     data.schema.labels  # noqa: B018 (it raises if there are none)
-    splits = _splits(n_folds, seed, data.n_rows)
+    if not isinstance(n_folds, numbers.Integral) or int(n_folds) < 2:
+        raise ValueError(f"cv must be a number of folds, at least 2, not {n_folds!r}.")
+    if not isinstance(seed, numbers.Integral):
+        raise ValueError(f"random_state must be a whole number, not {seed!r}.")
     for classifier in (method.classifier for method in methods):
         if METRICS[scoring].source == "probabilities" and not classifier.has_probabilities:
             raise ValueError(f"{scoring} needs probabilities, and {classifier.title} has none.")
-    trials = [[Trial(method, split) for split in splits] for method in methods]
-    runnable, rows = prepare([trial for row in trials for trial in row], data)
+    splits = folds(data, int(n_folds), int(seed), ordered)
+    trials = [[Trial(method, split) for split in splits.each] for method in methods]
+    rows = replace(data, schema=data.schema.ungrouped())
+    runnable, rows = prepare([trial for row in trials for trial in row], rows)
     if not runnable and (refusal := trials[0][0].fault):
         raise refusal
 
-    statistics = _FoldStatistics(runnable, splits, data.schema)
+    statistics = _FoldStatistics(runnable, splits.each, data.schema)
     runner = TrialRunner(rows, scoring, statistics.without if statistics.nbytes else None)
     batches, footprint = in_batches(runnable, runner, statistics.nbytes)
     with rows.passes(replace(footprint, task=max(footprint.task, statistics.nbytes))) as passes:
@@ -143,9 +156,9 @@ def cross_validate(
             passes.run(runner.plan(batch))
     scores = np.array([[trial.score(scoring) for trial in row] for row in trials])
     notes = [list(dict.fromkeys(n for t in row for n in t.notes(scoring))) for row in trials]
-    result = CrossValidation(
-        scoring, data.n_rows, int(seed), params, scores, notes, passes.n_passes
-    )
+    folds_of = functools.partial(_folds_of, splits, None if splits.each[0].by_number else data)
+    n_passes, how = splits.n_passes + passes.n_passes, (splits.kind, splits.n_left_out, folds_of)
+    result = CrossValidation(scoring, data.n_rows, int(seed), params, scores, notes, n_passes, *how)
     if refit:
         result.best_model = statistics.conclude(methods[result.best_index])
     if refit and result.best_model is None:
@@ -154,26 +167,21 @@ def cross_validate(
     return result
 
 
-def _edges(n_folds: int) -> Array:
-    return np.linspace(0, 1, n_folds + 1)
-
-
-def _folds(ids: Array, n_folds: int, seed: int) -> Array:
-    return _edges(n_folds).searchsorted(draws(ids, seed), side="right") - 1
-
-
-def _splits(n_folds: Any, seed: Any, n_rows: int) -> list[Split]:
-    if not isinstance(n_folds, numbers.Integral) or int(n_folds) < 2:
-        raise ValueError(f"cv must be a number of folds, at least 2, not {n_folds!r}.")
-    if not isinstance(seed, numbers.Integral):
-        raise ValueError(f"random_state must be a whole number, not {seed!r}.")
-    n_folds, seed = int(n_folds), int(seed)
-    if n_folds > n_rows or (
-        n_rows < _SURELY_ENOUGH_ROWS * n_folds
-        and len(np.unique(_folds(np.arange(n_rows), n_folds, seed))) < n_folds
-    ):
-        raise DataError(f"{n_rows:,} rows leave some of {n_folds:,} folds empty. Use fewer folds.")
-    return [Split(low, high, seed) for low, high in pairwise(_edges(n_folds).tolist())]
+def _folds_of(splits: Splits, data: Dataset | None, ids: Array) -> Array:
+    wanted, order = np.unique(ids, return_inverse=True)
+    if data is None:
+        found = [splits.tested_in(numbered_rows(wanted))]
+    else:
+        if len(wanted) and not 0 <= wanted[0] <= wanted[-1] < data.n_rows:
+            raise ValueError(f"rows must be numbers from 0 to {data.n_rows - 1:,}.")
+        by_loader = np.split(
+            wanted, wanted.searchsorted([each.offset for each in data.loaders[1:]])
+        )
+        with data.mapped(splits.tested_in, "folds") as blocks:
+            parts = zip(data.loaders, by_loader, blocks, strict=True)
+            found = [block[own - loader.offset] for loader, own, block in parts]
+    numbers: Array = np.concatenate(found)[order]
+    return numbers
 
 
 class _FoldStatistics:
@@ -184,7 +192,9 @@ class _FoldStatistics:
         reducers = (trial.reducer(schema) for trial in trials if not trial.method.steps)
         self._reducers = list(dict.fromkeys(filter(None, reducers)))
         self.nbytes = len(splits) * sum(reducer.nbytes for reducer in self._reducers)
-        if 2 * self.nbytes > model_allowance():  # then each training set is summarised by itself
+        # A fold that goes forward does not train on all the others.
+        if splits[0].forward or 2 * self.nbytes > model_allowance():
+            # Each training set is then summarised by itself.
             self._reducers, self.nbytes = [], 0
 
     def plan(self) -> Plan[None]:

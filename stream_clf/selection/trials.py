@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
+from stream_clf.data.splits import Split
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Done, Plan, advance, summarise, together, viewed
 from stream_clf.engine.row_orders import Sample
@@ -25,7 +26,7 @@ from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.stacking import scored_together
-from stream_clf.selection.views import Attempting, Chain, Split
+from stream_clf.selection.views import Attempting, Chain
 from stream_clf.stats.covariance import LostDigits
 
 T = TypeVar("T")

@@ -4,38 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from stream_clf.chunk import Chunk, gather, gather_view
-from stream_clf.data.draws import drawn_between
+from stream_clf.chunk import Chunk
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Reducer, finished, merge
 from stream_clf.errors import DataError
-from stream_clf.kernels.rows import Array
-from stream_clf.kernels.scattered import Scattered
-
-
-@dataclass(frozen=True)
-class Split:
-    """The test rows are those whose `draws` lie in [low, high)."""
-
-    low: float
-    high: float
-    seed: int
-
-    def is_test(self, ids: Array) -> Array:
-        return drawn_between(ids, self.seed, self.low, self.high)
-
-    def train(self, chunk: Chunk) -> Chunk:
-        return chunk.take(np.flatnonzero(~self.is_test(chunk.ids)))
-
-    def train_in_place(self, chunk: Chunk) -> Chunk:
-        """Like `train`, but shuffled rows stay where they lie, so no feature step can read them."""
-        select = gather_view if isinstance(chunk.rows, Scattered) else gather
-        return select([(chunk, np.flatnonzero(~self.is_test(chunk.ids)))])
-
-    def test(self, chunk: Chunk) -> Chunk:
-        return chunk.take(np.flatnonzero(self.is_test(chunk.ids)))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ class Inference:
     """The arrays are shaped like theta, in the columns' own units.
 
     For softmax they describe each class's difference from the first. They are None where the
-    fit measured no Hessian, or had an L1 term.
+    fit measured no Hessian, or had an L1 term. With `n_groups`, the errors are clustered.
     """
 
     log_likelihood: float
@@ -21,6 +21,7 @@ class Inference:
     std_err: Array | None = None
     aliased: Array | None = None
     separated: Array | None = None
+    n_groups: int | None = None
 
 
 def in_own_units(theta: Array, centre: Array) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stream_clf.data.groups import room_for_groups
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.row_orders import Sample
@@ -13,6 +14,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.choice import Choice, choose_solver
+from stream_clf.solvers.clustered import clustered_errors, group_bytes
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
 from stream_clf.solvers.dual.ascent import Ascent
 from stream_clf.solvers.dual.certificate import DualProblem
@@ -53,7 +55,7 @@ class Likelihood:
     """Minimises sum(weight * loss) + l2 |w|^2 / 2 + l1 |w|_1. No `loss` means softmax.
 
     The weights of the `left_out` columns stay 0. `copies` problems like this one are solved at
-    once, and share the memory.
+    once, and share the memory. If the rows are `grouped`, standard errors are clustered.
     """
 
     loss: Loss | None
@@ -69,6 +71,7 @@ class Likelihood:
     max_iter: int
     copies: int = 1
     n_lanes: int | str = "auto"
+    grouped: bool = False
 
     @property
     def size(self) -> int:
@@ -79,9 +82,17 @@ class Likelihood:
     def unpenalised(self) -> bool:
         return self.l1 == self.l2 == 0
 
+    @property
+    def group_room(self) -> int:
+        """The bytes that a task may take for the gradients of groups."""
+        if not self.grouped or self.l1:
+            return 0
+        return room_for_groups(self.n_rows, group_bytes(self.size), self.copies)
+
     def footprint(self) -> Footprint:
         """Of one copy."""
-        return choose_solver(self).footprint
+        footprint = choose_solver(self).footprint
+        return replace(footprint, task=max(footprint.task, self.group_room))
 
     def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[Estimate]:
         """`start` is an earlier `theta` to begin from."""
@@ -220,16 +231,21 @@ class _Fit:
 
     def _with_inference(self, estimate: Estimate, state: NewtonState) -> Plan[Estimate]:
         theta, class_rows = estimate.theta, self.statistics.class_rows
-        errors = standard_errors(state.step.factor, state.step.hessian.centre, theta.shape[1])
-        if theta.shape[1] > 1:  # nothing is known of a class without rows, nor against it
-            errors[:, (class_rows == 0) | (class_rows[0] == 0)] = np.nan
         (aliased, separated), outcome = np.zeros((2, *theta.shape), bool), estimate.outcome
         if self.problem.unpenalised:
             theta, aliased, separated, outcome = yield from separation.diagnose(
                 self.objective, state
             )
         count = estimate.inference.n_parameters - int(aliased.sum())
-        inference = Inference(-state.point.loss, count, errors, aliased, separated)
+        if self.problem.grouped:
+            row_loss, room = RowLoss(self.problem.loss, state.precise), self.problem.group_room
+            errors, n_groups = yield from clustered_errors(row_loss, state, count, room)
+        else:
+            errors = standard_errors(state.step.factor, state.step.hessian.centre, theta.shape[1])
+            n_groups = None
+        if theta.shape[1] > 1:  # nothing is known of a class without rows, nor against it
+            errors[:, (class_rows == 0) | (class_rows[0] == 0)] = np.nan
+        inference = Inference(-state.point.loss, count, errors, aliased, separated, n_groups)
         return replace(estimate, theta=theta, inference=inference, outcome=outcome)
 
 

@@ -35,6 +35,12 @@ class FittedLikelihood(FittedIterative):
     l2: float = 0.0
     has_intercept: bool = True
 
+    @property
+    def n_groups(self) -> int | None:
+        """By which the standard errors are clustered; the most of any problem."""
+        counts = [each.n_groups for each in self.inferences if each.n_groups is not None]
+        return max(counts, default=None)
+
     def term_names(self) -> Array:
         features = map(self.schema.name_of, range(self.schema.n_features))
         return np.array(["intercept", *features], dtype=object)
@@ -122,6 +128,7 @@ class LikelihoodMethod(IterativeMethod):
             tol=self.tol,
             max_iter=self.max_iter,
             copies=1 if softmax else len(self._problems(schema)),
+            grouped=schema.grouped,
         )
 
 

@@ -9,9 +9,11 @@ from scipy.special import ndtr, ndtri
 from stream_clf.data.labels.classes import listed
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.likelihood import FittedLikelihood
+from stream_clf.wording import counted
 
 _COLUMNS = ("coef", "std_err", "z", "p", "low", "high", "odds_ratio")
 _PRINTED_TERMS = 60
+_FEW_GROUPS = 40  # the usual rule of thumb
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +38,8 @@ class Summary:
         Terms that repeat earlier ones, and terms whose estimates are infinite.
     notes : list of str
         How to read the table.
+    n_groups : int or None
+        If the data was read with `group`, the standard errors are clustered by this many.
     """
 
     terms: Array
@@ -52,6 +56,7 @@ class Summary:
     aliased: list[str]
     separated: list[str]
     notes: list[str]
+    n_groups: int | None = None
 
     @classmethod
     def of(cls, model: FittedLikelihood) -> "Summary":
@@ -92,6 +97,7 @@ class Summary:
             named[0],
             named[1],
             _notes(model, names, *named),
+            model.n_groups,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -125,13 +131,20 @@ def _notes(
         notes.append("A fit with an L1 penalty has no standard errors.")
     elif any(inference.std_err is None for inference in model.inferences):
         notes.append("The fit measured no Hessian. For standard errors, fit with solver='irls'.")
+    elif model.n_groups is not None:
+        notes.append(f"Standard errors are clustered, in {counted(model.n_groups, 'group')}.")
+        if model.n_groups < _FEW_GROUPS:
+            notes.append("With so few groups they tend to be too small, and one group gives none.")
+        if model.l2:
+            notes.append("They leave out the bias of the L2 penalty. To avoid it, fit with C=inf.")
     elif model.l2:
         notes.append(
             "Standard errors are those of the Laplace posterior, with the L2 penalty as the "
             "prior. For maximum likelihood, fit with C=inf."
         )
     if model.method.class_weight is not None and not model.l1:
-        notes.append("class_weight counts as a frequency here, so tests and AIC are not valid.")
+        invalid = "tests and AIC are" if model.n_groups is None else "AIC is"
+        notes.append(f"class_weight counts as a frequency here, so {invalid} not valid.")
     if aliased:
         notes.append(f"Aliased with earlier terms, and held at 0: {listed(aliased)}.")
     if separated:

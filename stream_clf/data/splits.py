@@ -1,0 +1,271 @@
+"""Which rows are for training and which for testing: in every hold-out and every fold.
+
+Each row has a place on a line: its time, its number, or a number that it or its group draws. A
+split tests a stretch of that line, and trains on the rest or, going forward, on what precedes it.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+
+from stream_clf.chunk import GROUP, TIME, Chunk, gather, gather_view
+from stream_clf.data.draws import draws
+from stream_clf.data.groups import role_column, room_for_groups, sum_by_group
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.row_orders import Sample
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+from stream_clf.kernels.scattered import Scattered
+from stream_clf.wording import counted
+
+if TYPE_CHECKING:
+    from stream_clf.data.dataset import Dataset
+
+Line: TypeAlias = Literal["random", "group", "time", "order"]
+
+_SAMPLED_ROWS = 2**20  # they place a cut to within about 0.05% of the rows
+_MOST_SHARED_GROUPS = 2**20
+_SURELY_ENOUGH_ROWS = 100  # for each fold, so that the chance of an empty one is nil
+_KINDS = {
+    "random": "at random",
+    "group": "by group, with each group on one side",
+    "time": "by time, testing on later rows",
+    "order": "in the order of the rows, testing on later ones",
+    "time and group": "by time and group, testing on later rows of other groups",
+    "order and group": "by order and group, testing on later rows of other groups",
+}
+
+
+def described(kind: str, n_left_out: int | Sequence[int] = 0) -> str:
+    """What follows the word "split". `n_left_out` is a count, or one for each fold."""
+    least, most = int(np.min(n_left_out)), int(np.max(n_left_out))
+    if not most:
+        return _KINDS[kind]
+    rows = ("" if least == most else f"{least:,} to ") + counted(most, "row")
+    each = " of each fold" if np.ndim(n_left_out) else ""
+    return f"{_KINDS[kind]}; {rows} left out{each} to keep the groups apart"
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    """The groups with rows on both sides of a cut. Each keeps those of one side, by a draw.
+
+    If there are too many to list, all groups above `last` count as shared.
+    """
+
+    groups: Array
+    last: int
+    seed: int
+    tested_below: float
+
+    def sides(self, groups: Array) -> tuple[Array, Array]:
+        shared = groups > self.last
+        if len(self.groups):
+            shared |= self.groups.take(self.groups.searchsorted(groups), mode="clip") == groups
+        tested = draws(groups, self.seed) < self.tested_below
+        return ~(shared & tested), ~shared | tested
+
+
+@dataclass(frozen=True)
+class Split:
+    """The test rows are those whose places on the line lie in [low, high)."""
+
+    low: float
+    high: float
+    seed: int
+    line: Line = "random"
+    shared: _Shared | None = None
+
+    @property
+    def forward(self) -> bool:
+        return self.line in ("time", "order")
+
+    @property
+    def by_number(self) -> bool:
+        """Whether a row's number tells its side, so that nothing need be read."""
+        return self.line in ("random", "order") and self.shared is None
+
+    def places(self, chunk: Chunk) -> Array:
+        if self.line == "time":
+            return role_column(chunk, TIME)
+        if self.line == "order":
+            return chunk.ids
+        return draws(role_column(chunk, GROUP) if self.line == "group" else chunk.ids, self.seed)
+
+    def sides(self, chunk: Chunk) -> tuple[Array, Array]:
+        """Which rows are for training, and which for testing."""
+        places = self.places(chunk)
+        test = (self.low <= places) & (places < self.high)
+        train = places < self.low if self.forward else ~test
+        if self.shared is None:
+            return train, test
+        may_train, may_test = self.shared.sides(role_column(chunk, GROUP))
+        return train & may_train, test & may_test
+
+    def train(self, chunk: Chunk) -> Chunk:
+        return chunk.take(np.flatnonzero(self.sides(chunk)[0]))
+
+    def train_in_place(self, chunk: Chunk) -> Chunk:
+        """Like `train`, but shuffled rows stay where they lie, so no feature step can read them."""
+        select = gather_view if isinstance(chunk.rows, Scattered) else gather
+        return select([(chunk, np.flatnonzero(self.sides(chunk)[0]))])
+
+    def test(self, chunk: Chunk) -> Chunk:
+        return chunk.take(np.flatnonzero(self.sides(chunk)[1]))
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A hold-out, or the folds of a cross-validation. `n_passes` went into finding them."""
+
+    each: list[Split]
+    n_passes: int = 0
+    n_left_out: list[int] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        return self.each[0].line + ("" if self.each[0].shared is None else " and group")
+
+    def tested_in(self, chunk: Chunk) -> Array:
+        """The split that tests each row, or -1."""
+        numbers = np.full(chunk.n_rows, -1)
+        for number, split in enumerate(self.each):
+            numbers[split.sides(chunk)[1]] = number
+        return numbers
+
+
+def numbered_rows(ids: Array) -> Chunk:
+    """All that a split needs of these rows, if it goes `by_number`."""
+    return Chunk(np.empty((len(ids), 0)), picked=ids)
+
+
+def hold_out(data: "Dataset", share: float, seed: int, ordered: bool) -> Splits:
+    if not 0 < share < 1:
+        raise ValueError(f"holdout must lie between 0 and 1, not {share}.")
+    whole = _whole_line(data, seed, ordered)
+    if whole.line == "random":
+        return Splits([replace(whole, low=0, high=share)], 0, [0])
+    before = data.n_rows - round(share * data.n_rows)
+    return _cut(data, whole, np.array([before]), "a hold-out", "Use more data.")
+
+
+def folds(data: "Dataset", n_folds: int, seed: int, ordered: bool) -> Splits:
+    whole, n_rows = _whole_line(data, seed, ordered), data.n_rows
+    empty = DataError(f"{n_rows:,} rows leave some of {n_folds:,} folds empty. Use fewer folds.")
+    if n_folds + whole.forward > n_rows:
+        raise empty
+    if whole.line == "random":
+        edges = pairwise(np.linspace(0, 1, n_folds + 1).tolist())
+        splits = Splits([Split(low, high, seed) for low, high in edges], 0, [0] * n_folds)
+        if n_rows < _SURELY_ENOUGH_ROWS * n_folds:
+            drawn = splits.tested_in(numbered_rows(np.arange(n_rows)))
+            if len(np.unique(drawn)) < n_folds:
+                raise empty
+        return splits
+    n_stretches = n_folds + whole.forward  # going forward, the first is never tested
+    before = n_rows - n_rows // n_stretches * np.arange(n_stretches - 1, 0, -1)
+    purpose = f"{n_folds:,} folds"
+    return _cut(data, whole, before, purpose, "Use fewer folds.", tests_first=not whole.forward)
+
+
+def _whole_line(data: "Dataset", seed: int, ordered: bool) -> Split:
+    schema = data.schema
+    line: Line = "order" if ordered else "group" if schema.grouped else "random"
+    return Split(-math.inf, math.inf, seed, "time" if schema.timed else line)
+
+
+def _cut(
+    data: "Dataset",
+    whole: Split,
+    before: Array,
+    purpose: str,
+    remedy: str,
+    tests_first: bool = False,
+) -> Splits:
+    """Cut the line so that about `before[i]` rows come before cut i, and test what follows each."""
+    if whole.line == "order":
+        cuts, n_passes = before[(before > 0) & (before < data.n_rows)], 0
+    else:
+        cuts, n_passes = _quantiles(data, whole, before / data.n_rows), 1
+    if len(cuts) < len(before):
+        what = {"order": "rows", "time": "distinct times", "group": "groups"}[whole.line]
+        raise DataError(f"{data.schema.origin} has too few {what} for {purpose}. {remedy}")
+    edges = [-math.inf] * tests_first + [*cuts.tolist(), math.inf]
+    each = [replace(whole, low=low, high=high) for low, high in pairwise(edges)]
+    if not (whole.forward and data.schema.grouped):
+        return Splits(each, n_passes, [0] * len(each))
+
+    shares = 1 - before / np.append(before[1:], data.n_rows)
+    apart, more_passes = _with_groups_apart(data, each, shares)
+    with data.mapped(functools.partial(_sizes, each + apart), "count rows") as counts:
+        sizes, kept = np.split(functools.reduce(np.add, counts), 2)
+    if not kept.all():
+        raise DataError(
+            f"{data.schema.origin} has too few groups for {purpose}: no rows are left on one "
+            f"side, once later rows may not share a group with earlier ones. {remedy}"
+        )
+    return Splits(apart, n_passes + more_passes + 1, (sizes - kept).sum(axis=1).tolist())
+
+
+def _quantiles(data: "Dataset", whole: Split, shares: Array) -> Array:
+    """Distinct places with about these shares of the rows before them, or none if too few."""
+    sample = Sample(-(-data.n_rows // _SAMPLED_ROWS))
+    with data.mapped(functools.partial(_sampled_places, whole, sample), "place rows") as parts:
+        places = np.sort(np.concatenate(list(parts)))
+    starts = np.flatnonzero(places[1:] > places[:-1]) + 1  # so equal places are never parted
+    if len(starts) < len(shares):
+        return np.empty(0)
+    nearest = ((starts[1:] + starts[:-1]) / 2).searchsorted(shares * len(places))
+    # Where many rows tie, two cuts may meet. They move apart, and stay within the line.
+    steps = np.arange(len(shares))
+    chosen = np.minimum(np.maximum.accumulate(nearest - steps), len(starts) - len(shares)) + steps
+    cuts: Array = places[starts[chosen]]
+    return cuts
+
+
+def _sampled_places(whole: Split, sample: Sample, chunk: Chunk) -> Array:
+    places: Array = whole.places(chunk)[sample.picks(chunk.offset, chunk.n_rows)]
+    return places
+
+
+def _with_groups_apart(
+    data: "Dataset", splits: list[Split], shares: Array
+) -> tuple[list[Split], int]:
+    """Of the groups that a split's sides share, it tests its `share`. Also gives the passes.
+
+    To drop them all from one side would empty it wherever groups last as long as the data.
+    """
+    found, most = [np.empty(0, np.int64) for _ in splits], _MOST_SHARED_GROUPS // len(splits)
+
+    def note(groups: Array, sides: Array) -> None:
+        for number, on_both in enumerate((sides[..., 0] & sides[..., 1]).T):
+            found[number] = np.append(found[number], groups[on_both])[: most + 1]
+
+    group_bytes = 2 * len(splits)
+    room = room_for_groups(data.n_rows, group_bytes)
+    plan = sum_by_group(functools.partial(_sides, splits), group_bytes, room, note, "find groups")
+    with data.passes(Footprint(8 * _MOST_SHARED_GROUPS, room), keep=False) as passes:
+        passes.run(plan)
+    apart = []
+    for split, groups, share in zip(splits, found, shares, strict=True):
+        # Each cut draws anew, or a second split of the training rows would find no group to test.
+        seed = int(split.seed) + hash(split.low)
+        drawn = np.append(np.sort(draws(groups, seed)), 1.0)
+        n_tested = min(math.ceil(share * len(groups)), max(len(groups) - 1, 0))
+        last = int(groups[-1]) if len(groups) > most else np.iinfo(np.int64).max
+        apart.append(replace(split, shared=_Shared(groups, last, seed, float(drawn[n_tested]))))
+    return apart, passes.n_passes
+
+
+def _sides(splits: list[Split], chunk: Chunk) -> Array:
+    """Rows x splits x (train, test)."""
+    return np.moveaxis(np.array([split.sides(chunk) for split in splits]), 2, 0)
+
+
+def _sizes(splits: list[Split], chunk: Chunk) -> Array:
+    return np.array([np.count_nonzero(split.sides(chunk), axis=1) for split in splits])
