@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import stream_clf as sc
-from benchmarks import cluster, dense, files, output, scaling, sparse, streams
+from benchmarks import cluster, dense, files, kernel_machine, output, scaling, sparse, streams
 from benchmarks.workloads import Workloads
 
 USUAL = [
@@ -22,6 +22,7 @@ USUAL = [
     dense.dense_logistic,
     dense.gaussians,
     dense.mnist_softmax,
+    kernel_machine.mnist_kernel,
     dense.auc,
     dense.prediction,
     dense.small_fits,

@@ -102,6 +102,17 @@ def test_mnist(sh):
     assert sh.json(f"evaluate p.sclf {files('t10k')}")["confusion"] == [[926, 48], [10, 999]]
 
 
+@pytest.mark.slow
+def test_mnist_through_a_kernel(sh):
+    train, test = (
+        f"data/mnist/{part}-images-idx3-ubyte.gz "
+        f"--labels-file data/mnist/{part}-labels-idx1-ubyte.gz"
+        for part in ("train", "t10k")
+    )
+    sh(f"fit {train} --divide 255 --pca 40 --nystroem 1300 --model lda --memory 500MB -o k.sclf")
+    assert sh.json(f"evaluate k.sclf {test}")["accuracy"] >= 0.97
+
+
 def test_adult(sh):
     sh("fit data/adult/adult.data --label 15 --drop 3,5 --model logistic -o adult.sclf")
     evaluate = "evaluate adult.sclf data/adult/adult.test"
