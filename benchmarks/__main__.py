@@ -5,7 +5,17 @@ import tempfile
 from pathlib import Path
 
 import stream_clf as sc
-from benchmarks import cluster, dense, files, kernel_machine, output, scaling, sparse, streams
+from benchmarks import (
+    cluster,
+    dense,
+    files,
+    kernel_machine,
+    output,
+    scaling,
+    sparse,
+    streams,
+    tables,
+)
 from benchmarks.workloads import Workloads
 
 USUAL = [
@@ -31,6 +41,8 @@ USUAL = [
     files.csv,
     files.text,
     files.start_up,
+    tables.table_accuracy,
+    tables.large_table,
     streams.stream_losses,
     streams.click_stream,
     scaling.from_a_store,

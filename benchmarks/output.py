@@ -14,6 +14,7 @@ _PACKAGES = (
     "scikit-learn",
     "snapml",
     "glum",
+    "lightgbm",
     "dask-ml",
     "liblinear-multicore",
 )

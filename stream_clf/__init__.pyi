@@ -4,6 +4,7 @@ from . import features as features
 from . import metrics as metrics
 from . import report as report
 from . import synthetic as synthetic
+from .api.explaining import explain as explain
 from .api.files import load as load
 from .api.files import save as save
 from .api.learning import learn as learn
@@ -21,6 +22,7 @@ from .data.dataset import Dataset as Dataset
 from .engine.config import config as config
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
+from .estimators.additive import AdditiveClassifier as AdditiveClassifier
 from .estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
 from .estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
 from .estimators.discriminant import RidgeClassifier as RidgeClassifier

@@ -205,12 +205,14 @@ def to_matrix(rows: Rows) -> Any:
     return csr_array(arrays, shape=rows.shape)
 
 
-def checked(chunk: Chunk, where: str) -> Chunk:
+def checked(chunk: Chunk, where: str, takes_missing: bool = False) -> Chunk:
     """The chunk, fit for kernels, or a `DataError` that names `where` and the row."""
     rows = chunk.rows
     if isinstance(rows, Csr):
         rows = _checked_structure(rows, chunk, where)
     values = rows.values if isinstance(rows, Csr) else rows.reshape(-1)
+    if takes_missing and values.dtype.kind == "f":
+        values = np.where(np.isnan(values), 0, values)
     if values.dtype.kind == "f" and not all_finite(values):
         k = int(np.argmin(np.isfinite(values)))
         row, column = _locate(rows, k)

@@ -15,11 +15,11 @@ SURFACE = {
     "stream_clf": """
         DataError DataWarning Dataset config convert open_dataset write_dataset save load
         evaluate evaluate_scores write_predictions decide calibrate cross_validate compare learn
-        BernoulliNB ComplementNB GaussianNB MultinomialNB NearestCentroid KNeighborsClassifier
-        LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis RidgeClassifier LinearSVM
-        LogisticRegression ProbitRegression Perceptron SGDLogisticRegression PegasosSVM
-        DynamicLogisticRegression
-        features metrics report synthetic
+        explain BernoulliNB ComplementNB GaussianNB MultinomialNB NearestCentroid
+        KNeighborsClassifier LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis
+        RidgeClassifier LinearSVM LogisticRegression ProbitRegression Perceptron
+        SGDLogisticRegression PegasosSVM DynamicLogisticRegression AdditiveClassifier features
+        metrics report synthetic
     """,
     "stream_clf.features": "Nystroem PCA QuadraticFeatures StandardScaler TfidfTransformer",
     "stream_clf.metrics": "ConfusionMatrix RocHistogram",

@@ -4,8 +4,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from stream_clf.data.arrays import as_dataset
 from stream_clf.estimators.calibration import CalibratedClassifier
+from stream_clf.estimators.conversion import dataset_for
 from stream_clf.estimators.pipelines import own_end, parts_of, with_rows
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions
@@ -50,7 +50,7 @@ def evaluate(
     rule = DecisionRule.of(
         fitted.classifier.scorer(), fitted.classifier.classes, threshold, loss_matrix
     )
-    return evaluator.evaluate(fitted, as_dataset(X, y, sample_weight), rule)
+    return evaluator.evaluate(fitted, dataset_for(fitted, X, y, sample_weight), rule)
 
 
 def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
@@ -71,7 +71,7 @@ def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
     """
     fitted, X = with_rows(model, X)
     rule = DecisionRule.for_predicting(fitted.classifier, loss_matrix=loss_matrix)
-    return fitted.transform(as_dataset(X)).per_row(rule, rule.classes[:0], "decide")
+    return fitted.transform(dataset_for(fitted, X)).per_row(rule, rule.classes[:0], "decide")
 
 
 def write_predictions(
@@ -82,6 +82,7 @@ def write_predictions(
     proba: bool = False,
     scores: bool = False,
     keep: str | Sequence[str] | None = None,
+    explain: int = 0,
     threshold: float | None = None,
     loss_matrix: Any = None,
     storage_options: StorageOptions = None,
@@ -106,6 +107,9 @@ def write_predictions(
         Add `decision_function`: the column `score`, or `score_LABEL` for each class.
     keep : str or list of str, optional
         The pass-through columns of the data to add. By default all that it was opened with.
+    explain : int
+        Add the names and the shares of this many of the largest parts of each score: `reason_1`,
+        `share_1` and so on. Of more than two classes, the score is that of the predicted one.
     threshold, loss_matrix : optional
         How to decide, as for `evaluate`. Pass at most one.
     storage_options : dict, optional
@@ -114,7 +118,12 @@ def write_predictions(
     fitted, data = with_rows(model, data)
     rule = DecisionRule.for_predicting(fitted.classifier, threshold, loss_matrix)
     table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
-    predictions.write_table(table, fitted.transform(as_dataset(data)), path, storage_options)
+    predictions.write_table(
+        table.explaining(fitted, explain),
+        fitted.transform(dataset_for(fitted, data)),
+        path,
+        storage_options,
+    )
 
 
 def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -133,7 +142,7 @@ def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> A
         A model with `predict_proba`, which predicts the likeliest class.
     """
     fitted, X = with_rows(model, X)
-    data = fitted.transform(as_dataset(X, y, sample_weight))
+    data = fitted.transform(dataset_for(fitted, X, y, sample_weight))
     model = copy.deepcopy(model)
     return _ending_in(CalibratedClassifier(parts_of(own_end(model)[1])[-1]).fit(data), model)
 

@@ -1,6 +1,6 @@
 """Choosing among settings and among models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sklearn.base import clone
@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
+from stream_clf.estimators.conversion import method_of
 from stream_clf.estimators.pipelines import chained, parts_of, pipeline_method_of, show_all
 from stream_clf.models.registry import classifier_named, classifier_names
 from stream_clf.selection import comparison, cross_validation
@@ -60,7 +61,7 @@ def cross_validate(
     CrossValidation
     """
     check_scoring(scoring)
-    data = _labelled_dataset(data)
+    data = _labelled_dataset(data, [model])
     params = list(ParameterGrid(param_grid or {}))
     models = [_with_params(model, settings) for settings in params]
     methods = list(map(pipeline_method_of, models))
@@ -104,7 +105,6 @@ def compare(
     Comparison
     """
     check_scoring(scoring)
-    data = _labelled_dataset(data)
     if models is not None and (isinstance(models, str) or not len(models)):
         raise ValueError(f"models must be a list of names or a dict of models, not {models!r}.")
     named = models
@@ -112,6 +112,7 @@ def compare(
         entries = map(classifier_named, named or classifier_names())
         named = {entry.name: entry.estimator_class(**entry.compared_with) for entry in entries}
     whole = {name: make_pipeline(*steps, model) for name, model in named.items()}
+    data = _labelled_dataset(data, whole.values())
     methods = {name: pipeline_method_of(model) for name, model in whole.items()}
     result = comparison.compare(
         methods, data, holdout, scoring, random_state, models is None, ordered
@@ -121,9 +122,11 @@ def compare(
     return result
 
 
-def _labelled_dataset(data: Any) -> Dataset:
+def _labelled_dataset(data: Any, models: Iterable[Any]) -> Dataset:
+    first_parts = (method_of(parts_of(model)[0]) for model in models)
+    takes_missing = all(getattr(method, "takes_missing", False) for method in first_parts)
     if isinstance(data, tuple) and len(data) in (2, 3):
-        data = as_dataset(*data)
+        data = as_dataset(*data, takes_missing=takes_missing)
     if not isinstance(data, Dataset):
         raise TypeError("data must be a Dataset, or a tuple (X, y) or (X, y, sample_weight).")
     return data

@@ -18,7 +18,9 @@ def info(
     *,
     path: Annotated[str, Argument(metavar="STORE_OR_MODEL", help="A path or a URL.")],
     verify: Annotated[bool, option("--verify", "Check every file.")] = False,
-    top: Annotated[int, Option(min=1, metavar="N", help="Features to name for each class.")] = 10,
+    top: Annotated[
+        int, Option(min=1, metavar="N", help="Features to name, or terms to draw.")
+    ] = 10,
     everything: Everything = False,
     as_json: AsJson = False,
     resources: Resources,
@@ -65,7 +67,7 @@ def _model(
 ) -> None:
     from stream_clf.cli import show_model as show
     from stream_clf.location import Location
-    from stream_clf.models.explain import top_features
+    from stream_clf.models.explain import ranked_terms, top_features
     from stream_clf.models.model_file import read_model
     from stream_clf.selection.json_data import json_data
 
@@ -74,14 +76,20 @@ def _model(
     if verify and "training_store" in content:
         _verify(Location.of(content["training_store"], file.options))
         model.classifier.scorer()  # refuses a store that has changed
-    features = top_features(model, top)
+    features, terms = top_features(model, top), ranked_terms(model)
     summary = show.summary_of(model, everything)
     if as_json:
-        learnt = {"top_features": features, "summary": summary and summary.to_dict()}
+        pairs = {label: [f[:2] for f in found] for label, found in (features or {}).items()}
+        learnt = {"top_features": pairs or None, "summary": summary and summary.to_dict()}
+        learnt |= {"terms": list(map(show.describe_term, terms))} if terms else {}
         terminal.print_json(content | json_data(learnt) | {"verified": verify})
         return
     show.show_model(model, path)
     if features is not None:
         show.show_top_features(model, features, everything)
+    if terms:
+        from stream_clf.cli.show_terms import show_terms
+
+        show_terms(terms, model.classifier.classes, show.class_names(model), top, everything)
     if summary is not None:
         show.show_summary(model, summary, everything)

@@ -17,6 +17,7 @@ def predict(
     ] = "-",
     proba: Annotated[bool, option("--proba", "Add the probability of each class.")] = False,
     scores: Annotated[bool, option("--scores", "Add the margins.")] = False,
+    explain: Annotated[int, option("--explain", "Add the N largest parts of each score.", "N")] = 0,
     deciding: Deciding,
     reading: Reading,
     resources: Resources,
@@ -35,7 +36,9 @@ def predict(
     rule = DecisionRule.for_predicting(model.classifier, **decisions)
     if proba:
         require_probabilities(rule.scorer, "--proba")
-    table = Tabulate(rule, proba, scores, values.names(reading.keep) or None)
+    table = Tabulate(rule, proba, scores, values.names(reading.keep) or None).explaining(
+        model, explain
+    )
     with (
         terminal.rows_on_stdout(not to_file) as on_screen,
         resources.in_force(False if on_screen else None),

@@ -58,6 +58,12 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
     return {key: json_data(item) for key, item in content.items()}
 
 
+def describe_term(term: Any) -> dict[str, Any]:
+    axes = term.x if term.low is None else [term.x]
+    points = [x.astype(str) if x.dtype.kind == "M" else x for x in axes]
+    return {**vars(term), "x": points if term.low is None else points[0]}
+
+
 def show_model(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]] = ()) -> None:
     facts, fitted, names = describe_model(model), model.uncalibrated, class_names(model)
     chosen = json_data(fitted.method.chosen_settings())
@@ -122,14 +128,29 @@ def show_top_features(model: FittedPipeline, top: Mapping[Any, Any], everything:
         terminal.table(None, rows, "<~")
         terminal.remainder(len(named) - len(shown), "class")
         return
-    columns = [[(terminal.name(f), f"{w:.4g}") for f, w in found if w > 0] for _, found in named]
-    columns = [column + [("", "")] * (max(map(len, columns)) - len(column)) for column in columns]
-    header = [f"for {named[1][0]}", "weight", "", f"for {named[0][0]}", "weight"]
-    terminal.table(header, [(*b, "", *a) for a, b in zip(*columns, strict=True)], "<><<>")
+    columns = [
+        [
+            (terminal.name(f.name), f"{f.effect:.3g}", f"{f.weight:.4g}")
+            for f in found
+            if f.effect > 0
+        ]
+        for _, found in named
+    ]
+    columns = [column + [("",) * 3] * (max(map(len, columns)) - len(column)) for column in columns]
+    header = [
+        f"for {named[1][0]}",
+        "effect",
+        "weight",
+        "",
+        f"for {named[0][0]}",
+        "effect",
+        "weight",
+    ]
+    terminal.table(header, [(*b, "", *a) for a, b in zip(*columns, strict=True)], "<>><<>>")
 
 
-def _in_favour(features: Sequence[tuple[str, float]]) -> list[str]:
-    return [terminal.name(feature) for feature, weight in features if weight > 0]
+def _in_favour(features: Sequence[Any]) -> list[str]:
+    return [terminal.name(feature.name) for feature in features if feature.effect > 0]
 
 
 def summary_of(model: FittedPipeline, everything: bool) -> Any:

@@ -34,7 +34,11 @@ _LABEL_ROWS = 2**20
 
 
 def as_dataset(
-    X: Any, y: Any = None, sample_weight: Any = None, chunk_rows: int | None = None
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    chunk_rows: int | None = None,
+    takes_missing: bool = False,
 ) -> Dataset:
     """X itself if it is a `Dataset`; else one over the arrays. Only y is read, for its classes."""
     if isinstance(X, Dataset):
@@ -61,7 +65,7 @@ def as_dataset(
     views = rows.in_memory and dtype == rows.dtype and _contiguous(rows.array)
     loaders = [
         Loader(
-            _ArraySource(pieces, classes, int(start)),
+            _ArraySource(pieces, classes, int(start), takes_missing),
             int(stop - start),
             int(size),
             inputs=pieces.inputs,
@@ -169,6 +173,7 @@ class _ArraySource:
     pieces: Pieces  # of X, y and sample_weight
     classes: Array | None
     offset: int
+    takes_missing: bool
 
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
         block, y, weights = self.pieces.values(inputs)
@@ -181,7 +186,7 @@ class _ArraySource:
             if isinstance(rows, Csr):
                 check_pointers(rows, "X")
             chunk = replace(chunk.take(picks), offset=self.offset, picked=picks)
-        return checked(chunk, "X")
+        return checked(chunk, "X", self.takes_missing)
 
 
 def targets_of(y: Any, classes: Array, offset: int) -> Array:

@@ -2,9 +2,8 @@
 
 from typing import Any, Self
 
-from stream_clf.data.arrays import as_dataset
 from stream_clf.estimators.classifier import Classifier, with_parameters
-from stream_clf.estimators.conversion import show, usable
+from stream_clf.estimators.conversion import dataset_for, show, usable
 from stream_clf.models.calibration import calibrated
 
 
@@ -31,4 +30,5 @@ class CalibratedClassifier(Classifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the sigmoids, in one pass over rows that the estimator was not fitted on."""
-        return show(self, calibrated(usable(self.estimator), as_dataset(X, y, sample_weight)))
+        inner = usable(self.estimator)
+        return show(self, calibrated(inner, dataset_for(inner, X, y, sample_weight)))

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from stream_clf.data.arrays import as_dataset
 from stream_clf.data.labels.classes import positions
 from stream_clf.errors import DataError
-from stream_clf.estimators.conversion import fitted_of, method_of, show, usable
+from stream_clf.estimators.conversion import dataset_for, fitted_of, method_of, show, usable
 from stream_clf.kernels.rows import Array
 from stream_clf.models import fitting
 from stream_clf.models.linear.base import FittedLinear
@@ -63,7 +62,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        return show(self, fitting.fit(method_of(self), as_dataset(X, y, sample_weight)))
+        method = method_of(self)
+        return show(self, fitting.fit(method, dataset_for(method, X, y, sample_weight)))
 
     def predict(self, X: Any) -> Any:
         """The label of each row.
@@ -139,7 +139,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             distance to its boundary with the best other class, positive where it wins.
         """
         fitted = usable(self)
-        data, n_scores = fitting.check_rows(fitted, as_dataset(X)), len(fitted.coef)
+        data, n_scores = fitting.check_rows(fitted, dataset_for(fitted, X)), len(fitted.coef)
         joint = n_scores > 1 and not fitted.has_separate_boundaries
         meta = np.empty((0, n_scores) if n_scores > 1 else 0)
         return data.per_row(Distances.of(fitted.linear_scorer(), joint), meta, "distance")
@@ -157,7 +157,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         float
         """
         fitted = usable(self)
-        data = fitting.viewed_like(fitted, as_dataset(X, y, sample_weight))
+        data = fitting.viewed_like(fitted, dataset_for(fitted, X, y, sample_weight))
         if fitted.schema.multilabel or data.schema.multilabel:
             data = fitting.labelled_like(fitted, data)
         truth = positions(data.schema.labels, fitted.classes)
@@ -168,7 +168,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _output(self, X: Any, kind: Any) -> Any:
         fitted = usable(self)
-        data = fitting.check_rows(fitted, as_dataset(X))
+        data = fitting.check_rows(fitted, dataset_for(fitted, X))
         output = Output(fitted.scorer(), kind, fitted.classes)
         return data.per_row(output, output.meta, "predict")
 
@@ -178,6 +178,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags, method = super().__sklearn_tags__(), entry_of(type(self)).method_class
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = method.takes_missing
         tags.input_tags.positive_only = method.needs_counts
         tags.classifier_tags.multi_label = method.takes_multilabel
         return tags

@@ -14,7 +14,7 @@ from stream_clf.kernels.rows import Array, Csr, Rows, column, count, span, value
 # format.
 MOMENTS = 6
 MEAN, VARIANCE, _N_VALUES, _N_CHANGES, _LAST, _RECENT = range(MOMENTS)
-SCALE, _N_SCALED = range(2)
+SCALE, COUNT = range(2)
 
 CLIP, SPARSE_CLIP = 6.0, 3.0  # in scales, for centred columns and for the others
 NORM = 4.0  # of a row's words, so that a long text is no surer than a short one
@@ -82,11 +82,12 @@ def standardise(
 def _scaled(scales: Array, j: int, x: float, learns: bool) -> float:
     """The scale moves by bounded factors, towards about the median size of the non-zero values."""
     scale, size = scales[j, SCALE], min(abs(x), _LARGEST)
+    scales[j, COUNT] += learns
     if size == scale or (scale == 0.0 and not learns):  # a level's value is always 1
         return math.copysign(1.0, x)
     if learns:
         scale = scale or size
-        n = scales[j, _N_SCALED] = min(scales[j, _N_SCALED] + 1.0, _SHORT_MEMORY)
+        n = min(scales[j, COUNT], _SHORT_MEMORY)
         scales[j, SCALE] = scale * (1.0 + 2.0 * (size - scale) / ((size + scale) * (n + 1.0)))
     return math.copysign(min(size / scale, SPARSE_CLIP), x)
 

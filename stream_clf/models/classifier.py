@@ -26,6 +26,10 @@ class FittedClassifier(Fitted):
         """For each class, how much each feature speaks for it. None if the model cannot say."""
         return None
 
+    def column_spreads(self) -> Array | None:
+        """About the mean and the deviation of each feature, if the contrasts are in its units."""
+        return None
+
     @property
     def classes(self) -> Array:
         return self.schema.labels
@@ -53,6 +57,7 @@ class ClassifierMethod(Method):
     takes_multilabel: ClassVar[bool] = False
     takes_checkpoint: ClassVar[bool] = False
     needs_counts: ClassVar[bool] = False
+    takes_missing: ClassVar[bool] = False  # NaN in arrays
     least_classes: ClassVar[int] = 2
 
     @property

@@ -2,33 +2,77 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_clf.kernels.rows import Array
+from stream_clf.models.additive.fitted import FittedAdditive, Term
 from stream_clf.models.pipeline import FittedPipeline
 
 
-def top_features(model: FittedPipeline, n: int = 10) -> dict[Any, list[tuple[str, float]]] | None:
+class Feature(NamedTuple):
+    """`effect` is the weight times the feature's standard deviation, so it has no unit."""
+
+    name: str
+    weight: float
+    effect: float
+
+
+def feature_namer(model: FittedPipeline) -> Callable[[int], str]:
+    """For the classifier's features, whose names are not listed, as there may be billions."""
+    name_of: Callable[[int], str] = model.input_schema.name_of
+    for step in model.steps:
+        name_of = functools.partial(step.name_out, name_in=name_of)
+    return name_of
+
+
+def top_features(model: FittedPipeline, n: int = 10) -> dict[Any, list[Feature]] | None:
     """For each label, the `n` features that most separate its class from the others.
 
-    They are (name, weight) pairs: those that speak for the class, strongest first, and if there
-    is room those that speak against it. None for a model without `class_contrasts`.
+    First come those that speak for the class, strongest first, and if there is room those that
+    speak against it. None for a model without `class_contrasts`.
     """
     classifier = model.uncalibrated
     if (weights := classifier.class_contrasts()) is None:
         return None
-    name_of: Callable[[int], str] = model.input_schema.name_of
-    for step in model.steps:  # the names are not listed, as there may be billions
-        name_of = functools.partial(step.name_out, name_in=name_of)
-    return {
-        label: [(name_of(column), float(row[column])) for column in _strongest(row, n)]
-        for label, row in zip(classifier.classes.tolist(), weights, strict=True)
-    }
+    spreads, name_of, found = classifier.column_spreads(), feature_namer(model), {}
+    for label, row in zip(classifier.classes.tolist(), weights, strict=True):
+        effects = row if spreads is None else row * spreads[1]
+        found[label] = [
+            Feature(name_of(j), float(row[j]), float(effects[j])) for j in _strongest(effects, n)
+        ]
+    return found
 
 
 def _strongest(weights: Array, n: int) -> list[int]:
     order = np.argsort(-weights, kind="stable")
     positive = [int(column) for column in order[:n] if weights[column] > 0]
     return positive + [int(c) for c in order[::-1][: n - len(positive)] if weights[c] < 0]
+
+
+def ranked_terms(model: FittedPipeline) -> list[Term]:
+    """Those of an additive model, by their effect on the scores. Other models have none."""
+    if not isinstance(fitted := model.uncalibrated, FittedAdditive):
+        return []
+    return list(map(fitted.term, np.argsort(-fitted.term_importances, kind="stable").tolist()))
+
+
+def for_one_class(term: Term, classes: Array) -> tuple[Term, Any]:
+    """Of more than two classes, the term of the one that it moves most; and that class."""
+    if len(classes) == 2:
+        return term, classes[1]
+    k = (
+        int(np.ptp(term.effect.reshape(-1, len(classes)), axis=0).argmax())
+        if term.effect.size
+        else 0
+    )
+    arrays = {name: own[..., k] for name, own in vars(term).items() if name != "x" and np.ndim(own)}
+    return Term(**vars(term) | arrays), classes[k]
+
+
+def spelled(points: Array) -> list[str]:
+    """The knots or levels of a term, for people."""
+    if points.dtype.kind == "f":
+        return [f"{point:.4g}" for point in points]
+    return list(map(str, points.astype("datetime64[D]") if points.dtype.kind == "M" else points))

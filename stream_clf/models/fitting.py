@@ -13,6 +13,8 @@ from stream_clf.engine.plan import Plan
 from stream_clf.location import Location, PathLike
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, IncrementalMethod
+from stream_clf.models.linear.iterative import IterativeMethod
+from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
 
@@ -23,11 +25,19 @@ def plan_of(
     """The whole fit, with its checks and class weights, and with a checkpoint in `file`."""
     method.check(schema)
     plan_with = functools.partial(with_class_weights(method, schema).fit, schema, start)
+    if isinstance(method, IterativeMethod):
+        plan_with = functools.partial(_noting_spreads, plan_with, schema, start)
     if file is None:
         return plan_with(Checkpoint())
     settings = {name: repr(value) for name, value in method.settings().items()}
     settings |= {"model": method.title, "classes": repr(schema.labels.tolist())}
     return checkpointed(plan_with, Location.of(file), settings)
+
+
+def _noting_spreads(
+    plan_with: Any, schema: Schema, start: Any, checkpoint: Checkpoint
+) -> Plan[Any]:
+    return with_spreads(plan_with(checkpoint), schema, start)
 
 
 def fit(

@@ -105,6 +105,7 @@ _ours("sgd-logistic", "linear.online:SgdLogisticMethod", "online:SGDLogisticRegr
 _ours("pegasos", "linear.online:PegasosMethod", "online:PegasosSVM")
 _ours("svm", "linear.svm:SvmMethod", "iterative:LinearSVM")
 _ours("dynamic", "linear.dynamic:DynamicMethod", "online:DynamicLogisticRegression")
+_ours("additive", "additive.method:AdditiveMethod", "additive:AdditiveClassifier")
 _ours("calibrated", "calibration:PlattMethod", "calibration:CalibratedClassifier", role="wrapper")
 _ours("standardize", "steps.scaler:ScalerMethod", "steps:StandardScaler", role="step")
 _ours("tfidf", "steps.tfidf:TfidfMethod", "steps:TfidfTransformer", role="step")

@@ -118,9 +118,14 @@ class LinearScorer(Scorer):
     intercept: Array
 
     def scores(self, rows: Rows) -> Array:
-        scores = product(rows, self.weights)
-        scores += self.intercept
+        features, offset = self.features(rows)
+        scores = product(features, self.weights)
+        scores += self.intercept + offset @ self.weights if len(offset) else self.intercept
         return scores
+
+    def features(self, rows: Rows) -> tuple[Rows, Array]:
+        """What the weights multiply: rows, plus any offset that keeps sparse ones sparse."""
+        return rows, np.zeros(0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,14 +15,16 @@ from stream_clf import __version__
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.metrics.confusion import commonest_mistakes
-from stream_clf.models.explain import top_features
+from stream_clf.models.explain import for_one_class, ranked_terms, top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import plots
+from stream_clf.report.terms import draw_term
 from stream_clf.selection.evaluation import METRICS, OPERATING_POINTS, Evaluation, Headline, figure
 from stream_clf.wording import printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_CLASSES = 1000  # in the table and among the top features
+_MOST_TERMS = 40  # that are drawn
 _MOST_UNFOLDED = 24  # lists of top features
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, and has fonts for every script
@@ -146,11 +148,12 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
         yield _per_class(evaluation)
     if model is not None:
         yield _features(model, 15 if n_classes < 5 else 8)
+        yield from _terms(model)
 
 
 def _section(title: str, caption: str, body: str, wide: bool = True) -> str:
     start = '<section class="wide">' if wide else "<section>"
-    return f"{start}<h2>{title}</h2><p>{_text(caption)}</p>{body}</section>\n"
+    return f"{start}<h2>{_text(title)}</h2><p>{_text(caption)}</p>{body}</section>\n"
 
 
 def _plot(
@@ -167,7 +170,7 @@ def _plot(
         draw(subject, canvas.subplots())
         canvas.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return _section(title, caption, f'<img alt="{title}" src="{source}">', side is not None)
+    return _section(title, caption, f'<img alt="{_text(title)}" src="{source}">', side is not None)
 
 
 def _learning_curve(model: FittedPipeline) -> str:
@@ -238,13 +241,31 @@ def _per_class(evaluation: Evaluation) -> str:
 def _features(model: FittedPipeline, n: int) -> str:
     if not (features := top_features(model, n)):
         return ""
-    lists = [_bars(label, pairs) for label, pairs in list(features.items())[:_MOST_CLASSES]]
+    shown = list(features.items())[:_MOST_CLASSES]
+    lists = [_bars(label, [(f.name, f.effect) for f in found]) for label, found in shown]
     start = '<div class="features few">' if len(lists) < 4 else '<div class="features">'
     body = f"{start}{''.join(lists[:_MOST_UNFOLDED])}</div>"
     if more := lists[_MOST_UNFOLDED:]:
         summary = f"<summary>{len(more):,} more classes</summary>"
         body += f"<details>{summary}{start}{''.join(more)}</div></details>"
-    return _section("Top features", "The weights that speak most for each class.", body)
+    return _section(
+        "Top features",
+        "What speaks most for each class: a weight times its feature's standard deviation.",
+        body,
+    )
+
+
+def _terms(model: FittedPipeline) -> Iterator[str]:
+    if not (terms := ranked_terms(model)):
+        return
+    ranking = _bars("", [(term.name, term.importance) for term in terms[:_MOST_CLASSES]])
+    caption = "By the standard deviation of their effect on the score."
+    yield _section("Terms", caption, f'<div class="features few">{ranking}</div>')
+    for whole in terms[:_MOST_TERMS]:
+        term, label = for_one_class(whole, model.classifier.classes)
+        kind = "Beyond the two curves." if term.low is None else "With 95% bounds."
+        if term.effect.size:
+            yield _plot(term.name, f"The effect for {label}. {kind}", draw_term, term)
 
 
 def _bars(label: Any, pairs: list[tuple[str, float]]) -> str:

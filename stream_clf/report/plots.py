@@ -13,7 +13,7 @@ from stream_clf.selection.evaluation import Evaluation
 from stream_clf.wording import printable
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#94a3b8"
-_GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
+GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
 _MOST_COLOURED = 8  # with more classes than this, only the extremes are named
 _MOST_ANNOTATED = 24
 _MOST_TICKS = 110
@@ -41,7 +41,7 @@ def _axis_or_current(ax: Any) -> Any:
     return matplotlib.pyplot.gca()
 
 
-def _literal(name: Any) -> str:
+def literal(name: Any) -> str:
     """A name of modest length, in which matplotlib finds no formula."""
     text = printable(name)
     if len(text) > _LONGEST_NAME:  # names that share a long beginning differ at the end
@@ -64,7 +64,7 @@ def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
     matplotlib.axes.Axes
     """
     ax = _unit_square(ax, "False positive rate", "True positive rate")
-    ax.plot([0, 1], [0, 1], **_GUIDE)
+    ax.plot([0, 1], [0, 1], **GUIDE)
     _draw_curves(ax, evaluation, "roc_auc", lambda ranking: ranking.roc_curve()[:2], "default")
     return ax
 
@@ -85,7 +85,7 @@ def plot_precision_recall(evaluation: Evaluation, ax: Any = None) -> Any:
 
     _draw_curves(ax, evaluation, "average_precision", points, "steps-post")
     if len(evaluation.rankings) == 1:
-        ax.axhline(evaluation.baseline["average_precision"], **_GUIDE)
+        ax.axhline(evaluation.baseline["average_precision"], **GUIDE)
     return ax
 
 
@@ -127,7 +127,7 @@ def _draw_curves(
         if label not in named:
             draw(label, color=GREY, alpha=0.4, linewidth=0.7)
     lines = [draw(label, color=colour, linewidth=1.7) for label, (colour, _) in named.items()]
-    names = [f"{role}{_literal(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
+    names = [f"{role}{literal(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
     place = "lower right"
     if metric == "average_precision":  # a low curve, and its baseline, leave the top free
         place = "upper right" if max(areas[label] for label in named) < 0.5 else "lower left"
@@ -159,7 +159,7 @@ def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
         ax = _unit_square(ax, "Probability of the predicted class", "Share that is right")
     tenths = np.clip(np.ceil(predicted * 10 - 1e-9), 1, 10) / 10 - 0.05
     bars = ax.bar(tenths, weight / weight.sum(), width=0.09, color=GREY, alpha=0.3)
-    [ideal] = ax.plot([0, 1], [0, 1], **_GUIDE)
+    [ideal] = ax.plot([0, 1], [0, 1], **GUIDE)
     [line] = ax.plot(predicted, observed, "o-", color=BLUE, markersize=4)
     ax.legend([line, ideal, bars], ["model", "ideal", "share of forecasts"], fontsize="small")
     return ax
@@ -190,7 +190,7 @@ def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
     # On a linear scale, errors of a few percent would not show.
     ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
     ticks = np.arange(0, n, -(-n // _MOST_TICKS))
-    names = list(map(_literal, labels[shown][ticks].tolist()))
+    names = list(map(literal, labels[shown][ticks].tolist()))
     size = 10 if n <= 12 else 8.5 if n <= 50 else 6
     upright = max(map(len, names)) * len(names) > 50 + 30 * (n > 12)
     ax.set_xticks(ticks, names, fontsize=size, rotation=90 if upright else 0)
@@ -261,10 +261,10 @@ def draw_top_features(model: FittedPipeline, ax: Any, label: Any, n: int) -> Any
     if label not in features:
         raise ValueError(f"The model has no class {label!r}. Choose one of its classes_.")
     ax = _axis_or_current(ax)
-    names, weights = [name for name, _ in features[label]], [w for _, w in features[label]]
+    names, weights = [f.name for f in features[label]], [f.effect for f in features[label]]
     ax.barh(range(len(names)), weights, color=[BLUE if w > 0 else ORANGE for w in weights])
-    ax.set_yticks(range(len(names)), list(map(_literal, names)))
-    ax.set(xlabel="Weight", title=_literal(label), ylim=(len(names) - 0.4, -0.6))
+    ax.set_yticks(range(len(names)), list(map(literal, names)))
+    ax.set(xlabel="Effect on the score", title=literal(label), ylim=(len(names) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
     return ax

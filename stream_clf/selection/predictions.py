@@ -21,7 +21,7 @@ def write_table(
     tabulate: Tabulate, rows: Dataset, path: PathLike, storage_options: StorageOptions
 ) -> None:
     output = Output(path, storage_options)
-    rows = rows.cut_for_results(output.number_bytes * len(tabulate.number_columns))
+    rows = rows.cut_for_results(output.number_bytes * tabulate.row_numbers)
     with output.opened() as write, rows.mapped(output.encoder(tabulate), "predict") as results:
         for piece in results:
             write(piece)
@@ -43,7 +43,7 @@ class Predicting:
     ) -> "Predicting":
         schema = replace(model.input_schema, feature_names=None, recipe=None, inputs=())
         steps = [(step.method, step.chunk_map()) for step in model.steps]
-        size = output.number_bytes * len(tabulate.number_columns)
+        size = output.number_bytes * tabulate.row_numbers
         return cls(schema, steps, output.encoder(tabulate), size, divisor)
 
     def __call__(self, chunk: Chunk, classes: Array | None = None) -> list[Piece]:

@@ -1,18 +1,22 @@
 """A chunk as a table of predictions."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk, kept_names
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
+from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import as_margin
+from stream_clf.models.shares import Shares, shares_of
 from stream_clf.selection.rule import DecisionRule, require_probabilities
 
 
@@ -25,10 +29,34 @@ class Tabulate:
     scores: bool
     keep: Sequence[str] | None  # None keeps all that the chunks carry
     shown: Array | None = None  # the classes that get columns, if they are not all
+    shares: Shares | None = None
+    n_reasons: int = 0
 
     def __post_init__(self) -> None:
         if self.proba:
             require_probabilities(self.rule.scorer, "--proba (proba=True)")
+
+    def explaining(self, model: FittedPipeline, n_reasons: int) -> "Tabulate":
+        check_integer("explain", n_reasons, 0)
+        if not n_reasons:
+            return self
+        if model.classifier.schema.multilabel:
+            raise ValueError(
+                "A multilabel row has no one score to explain. Use stream_clf.explain."
+            )
+        shares = shares_of(model)
+        return replace(self, shares=shares, n_reasons=min(n_reasons, len(shares.names)))
+
+    @property
+    def row_numbers(self) -> int:
+        """About how many numbers it holds for a row."""
+        shares = self.shares
+        width = 0 if shares is None or shares.offsets is None else shares.offsets.size
+        return len(self.number_columns) + 2 * self.n_reasons + width
+
+    @functools.cached_property
+    def _reasons(self) -> Any:
+        return pa.array(self.shares.names if self.shares else [], pa.string())
 
     @property
     def number_columns(self) -> list[str]:
@@ -53,6 +81,12 @@ class Tabulate:
                 numbers[-scores.shape[1] :, run] = scores.T
         columns = {"prediction": self._predictions(np.concatenate(decisions))}
         columns.update(zip(names, numbers, strict=True))
+        if self.shares is not None:
+            meant = np.concatenate(decisions) * (not rule.is_binary)
+            largest = zip(*self.shares.largest(chunk.rows, self.n_reasons, meant), strict=True)
+            for rank, (reasons, shares) in enumerate(largest, 1):
+                columns[f"reason_{rank}"] = self._reasons.take(pa.array(reasons, mask=reasons < 0))
+                columns[f"share_{rank}"] = pa.array(shares, mask=reasons < 0)
         for name in kept_names(chunk.extras) if self.keep is None else self.keep:
             if name in columns:
                 raise DataError(

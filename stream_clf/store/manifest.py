@@ -16,7 +16,7 @@ from stream_clf.location import Location, make_parent
 from stream_clf.store.parts import Part
 from stream_clf.store.zarr_files import METADATA, checksum, group_metadata
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARK = "stream_clf"  # the attribute of the root group that makes a folder our store
 
 
@@ -81,9 +81,9 @@ def read_manifest(store: Location) -> Manifest:
 def commit(store: Location, manifest: Manifest) -> None:
     content = manifest.content()
     digest = checksum(json.dumps(content).encode())
-    metadata = group_metadata(
-        {"format_version": FORMAT_VERSION, "checksum": digest, "content": content}
-    )
+    # A reader of version 1 would split such rows at random. It can go on reading all other stores.
+    version = 2 if {"time", "group"} & (manifest.columns.recipe or {}).keys() else 1
+    metadata = group_metadata({"format_version": version, "checksum": digest, "content": content})
     try:
         _create(_folder(store, manifest.generation), metadata)
     except FileExistsError:

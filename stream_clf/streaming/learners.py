@@ -18,16 +18,18 @@ from stream_clf.engine.budget import model_allowance, require
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.features.encoding.recipe import input_columns
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models import fitting
 from stream_clf.models.class_weights import class_factors
 from stream_clf.models.classifier import FittedClassifier, n_scores
 from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
 from stream_clf.models.linear.online import FittedOnline, OnlineMethod
+from stream_clf.models.linear.spreads import ENOUGH_ROWS
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
 from stream_clf.models.scorer import Scorer, VotingScorer
 from stream_clf.solvers.dynamic import filter_settings
 from stream_clf.solvers.online import Epochs, Learning
+from stream_clf.stats.spreads import spreads_of
 
 _MOST_BATCH_ROWS = 1000
 _BATCHES = 8  # a batch is at most this share of the rows so far, and of a half-life
@@ -118,10 +120,12 @@ class LiveOnline(LiveModel):
         self._factors = class_factors(method.class_weight, classes, np.ones(len(classes)))
         task = method.loss, method.rule(), start.problems, TaskThreads(1), model_allowance()
         self._learning = Learning(start.learner, *task)
-        self._learner = self._learning.start()
+        self._learner, self._some_rows = self._learning.start(), list[Rows]()
 
     def learn(self, chunk: Chunk) -> Array:
         chunk = replace(chunk, weights=chunk.row_weights * self._factors[chunk.labels])
+        if (room := ENOUGH_ROWS - sum(rows.shape[0] for rows in self._some_rows)) > 0:
+            self._some_rows.append(chunk.take(np.arange(min(room, chunk.n_rows))).rows)
         scores = np.empty((chunk.n_rows, len(self._learning.problems)))
         self._learner = self._learning.add(self._learner, chunk, scores)
         return self.scorer.votes(scores) if isinstance(self.scorer, VotingScorer) else scores
@@ -130,7 +134,10 @@ class LiveOnline(LiveModel):
         learner = copy.deepcopy(self._learner)
         history = learner.added_to(self._start.history, self._learning.rule.alpha)
         epochs = Epochs(learner, self._start.seed, history)
-        return self.method.fitted_from(self.schema, epochs, history[-1])  # type: ignore[no-any-return]
+        spreads = self._start.spreads
+        if spreads is None and self._some_rows:
+            spreads = spreads_of(self._some_rows)
+        return replace(self.method.fitted_from(self.schema, epochs, history[-1]), spreads=spreads)  # type: ignore[no-any-return]
 
 
 class LiveBatches(LiveModel):

@@ -194,3 +194,15 @@ def test_the_demo_leaves_nothing(sh, scratch):
     assert min(accuracies) > 0.85
     assert "$ stream-clf fit" in out
     assert os.listdir() == os.listdir(scratch) == []
+
+
+@pytest.mark.slow
+def test_an_additive_model_is_drawn_and_explained(sh, days):
+    sh("fit both.csv --label late -m additive -p 'pairs=[[amount,shop]]' -o m.sclf")
+    shown = sh("info m.sclf").out
+    assert all(f"{name}, for yes" in shown for name in ("amount", "shop", "amount & shop"))
+    assert sh.json("info m.sclf")["terms"][0]["name"] == "amount"
+    sh("evaluate m.sclf both.csv --report r.html")
+    with open("r.html") as page:
+        assert 'alt="amount &amp; shop"' in page.read()
+    assert sh("predict m.sclf both.csv --explain 1").out.startswith("prediction,reason_1,share_1\n")

@@ -191,9 +191,9 @@ def test_fit_starts_afresh_and_a_failed_one_loses_nothing(model):
     model.fit(*rows(3)).fit(X, y)
     assert_same(model, reference, X, exactly=True)
     spoilt = X.copy()
-    spoilt[200, 3] = np.nan
+    spoilt[200, 3] = np.inf if get_tags(model).input_tags.allow_nan else np.nan
     for method in {"fit", "partial_fit"} & set(dir(model)):
-        with pytest.raises(sc.DataError, match="NaN in row 200, column 3"):
+        with pytest.raises(sc.DataError, match=r"(NaN|infinity) in row 200, column 3"):
             getattr(model, method)(spoilt, y)
     with pytest.raises(sc.DataError, match="one class"):
         model.fit(X, np.zeros(N_ROWS))

@@ -37,7 +37,7 @@ def test_the_model_plots_show_its_history_and_weights(ax):
     bars = sc.report.plot_top_features(model, Figure().subplots())
     names = [label.get_text() for label in bars.get_yticklabels()]
     widths = dict(zip(names, [bar.get_width() for bar in bars.patches], strict=True))
-    assert widths == pytest.approx(dict(zip(X, model.coef_[0], strict=True)))
+    assert widths == pytest.approx(dict(X.std(ddof=0) * model.coef_[0]))
 
 
 @pytest.mark.parametrize("plot", ["roc", "precision_recall", "confusion", "top_features"])

@@ -8,7 +8,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.method import array, immutable
 from stream_clf.models.scorer import LinearScorer, Scorer
-from stream_clf.stats.moments import ratio
+from stream_clf.stats.moments import Moments, ratio
+from stream_clf.stats.spreads import spreads_of_moments
 
 
 class Coefficients(NamedTuple):
@@ -37,6 +38,10 @@ class FittedLinear(FittedClassifier):
 
     def linear_scorer(self, **traits: Any) -> LinearScorer:
         return LinearScorer(weights=self.coef.T.copy(), intercept=self.intercept.copy(), **traits)
+
+    def column_spreads(self) -> Array | None:
+        moments = getattr(summary := getattr(self, "summary", None), "moments", summary)
+        return spreads_of_moments(moments) if isinstance(moments, Moments) else None
 
     def class_contrasts(self) -> Array:
         """Each class's coefficients against the rest."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stream_clf.arguments import check_that
-from stream_clf.chunk import Chunk, frozen, to_matrix
+from stream_clf.chunk import frozen, to_matrix
 from stream_clf.data.labels.classes import joined, positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
@@ -15,7 +15,7 @@ from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import InOrder, Sample
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array, Csr, Rows
-from stream_clf.kernels.scaling import CLIP, NORM, SPARSE_CLIP
+from stream_clf.kernels.scaling import CLIP, COUNT, NORM, SPARSE_CLIP
 from stream_clf.models.classifier import (
     FittedClassifier,
     IncrementalMethod,
@@ -28,6 +28,8 @@ from stream_clf.models.method import array, check_alike, check_part, immutable
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.dynamic import Filtering, Filters, bytes_for_filters, filter_settings
+from stream_clf.stats.moments import ratio
+from stream_clf.stats.spreads import Collected
 
 _MOST_CENTRED = 1024  # wider rows are words or hashes, and centring would fill them
 _TELLING_ROWS = 1000
@@ -41,12 +43,7 @@ class ClippedScorer(LinearScorer):
     high: Array
     words: Array  # the start and the end of each run of them
 
-    def scores(self, rows: Rows) -> Array:
-        values, offset = self.clipped(rows)
-        return np.asarray(super().scores(values) + offset @ self.weights)
-
-    def clipped(self, rows: Rows) -> tuple[Rows, Array]:
-        """What the weights multiply is the sum of the two. The second keeps sparse rows sparse."""
+    def features(self, rows: Rows) -> tuple[Rows, Array]:
         columns = rows.indices if isinstance(rows, Csr) else np.arange(rows.shape[1])
         offset, high = np.clip(0.0, self.low, self.high), self.high[columns]
         values = values_of(rows).clip(self.low[columns], high) - offset[columns]
@@ -99,6 +96,26 @@ class FittedDynamic(FittedLinear):
             **vars(linear), low=self.low.copy(), high=self.high.copy(), words=words
         )
 
+    def column_spreads(self) -> Array:
+        """A column that is not centred is taken to have its usual size, or none."""
+        centres, scales = self.filters.centres_and_scales()
+        shares = np.minimum(self.filters.scales[:, COUNT] / max(self.n_rows_seen, 1), 1)
+        means, deviations = shares * scales, np.sqrt(shares * (1 - shares)) * scales
+        centred = self.filters.centred
+        means[centred], deviations[centred] = centres[centred], scales[centred]
+        return np.vstack([means, deviations])
+
+    def class_contrasts(self) -> Array:
+        """A category's levels share a part of the intercept, which is taken out."""
+        contrasts, shares = super().class_contrasts().copy(), self.column_spreads()[0]
+        for column in self.schema.inputs:
+            if column.kind == "category" and not self.schema.hashed:
+                own = slice(column.start, column.stop)
+                contrasts[:, own] -= ratio(contrasts[:, own] @ shares[own], shares[own].sum())[
+                    :, None
+                ]
+        return contrasts
+
     def verify(self) -> None:
         width, centred = self.schema.n_features, self.filters.centred
         check_part("The filters", np.array_equal(centred, np.intersect1d(centred, range(width))))
@@ -139,7 +156,7 @@ class DynamicMethod(IncrementalMethod):
         if start is None and len(schema.labels) < 2:
             raise only_one_class(schema)
         if start is None or not start.filters.class_weights.any():
-            sample = _Collecting()
+            sample = Collected()
             if _is_wide(schema):
                 sample = yield Pass(
                     sample, "sample", Sample(max(schema.n_rows // _TELLING_ROWS, 1))
@@ -191,22 +208,6 @@ def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
     found, counts = np.unique(columns, return_counts=True)
     common = found[2 * counts > rows.shape[0]][:_MOST_CENTRED]
     return np.array([j for j in common if np.ptp(values[columns == j])], int)
-
-
-@dataclass(frozen=True)
-class _Collecting:
-    """The reducer that keeps all rows of a sample, and is its own summary."""
-
-    rows: tuple[Rows, ...] = ()
-
-    def start(self) -> "_Collecting":
-        return self
-
-    def add(self, summary: "_Collecting", chunk: Chunk) -> "_Collecting":
-        return summary.merge(_Collecting((chunk.rows,)))
-
-    def merge(self, other: "_Collecting") -> "_Collecting":
-        return _Collecting(self.rows + other.rows)
 
 
 def word_runs(schema: Schema, filters: Filters) -> Array:

@@ -42,6 +42,7 @@ class FittedIterative(FittedLinear):
     multi_class: str
     history: History = field(default_factory=list)
     converged: bool = True
+    spreads: Array | None = None  # files of version 1 have none
 
     @property
     def n_iter(self) -> int:
@@ -69,6 +70,13 @@ class FittedIterative(FittedLinear):
             link=self.method.link,
             one_vs_rest=self.multi_class == "ovr",
             multilabel=self.schema.multilabel,
+        )
+
+    def column_spreads(self) -> Array | None:
+        return (
+            self.spreads
+            if getattr(self.spreads, "shape", None) == (2, self.schema.n_features)
+            else None
         )
 
     def class_contrasts(self) -> Array:

@@ -48,6 +48,12 @@ class FittedCounts(FittedOnePass, FittedLinear):
     def feature_count(self) -> Any:
         return self.summary.sums
 
+    def column_spreads(self) -> Array:
+        """Only sums are kept, so the variance is that of Poisson counts, or of flags."""
+        means = self.feature_count.sum(axis=0) / self.class_count.sum()
+        flags = "binarize" in self.summarised_with
+        return np.vstack([means, np.sqrt(means * np.maximum(1 - means * flags, 0))])
+
     def linear_scorer(self, **traits: Any) -> LinearScorer:
         scorer, threshold = super().linear_scorer(**traits), self.summarised_with.get("binarize")
         return scorer if threshold is None else FlagScorer(**vars(scorer), threshold=threshold)

@@ -23,8 +23,8 @@ class FlagScorer(LinearScorer):
 
     threshold: float
 
-    def scores(self, rows: Rows) -> Array:
-        return super().scores(flags(rows, self.threshold))
+    def features(self, rows: Rows) -> tuple[Rows, Array]:
+        return super().features(flags(rows, self.threshold))
 
 
 @dataclass(frozen=True, kw_only=True)

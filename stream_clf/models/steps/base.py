@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xxhash
@@ -23,6 +23,8 @@ _MOST_CHUNK_BYTES = 2 * CHUNK_BYTES  # room for float32 to become float64 withou
 @immutable
 class FittedStep(Fitted):
     """A subclass gives its arrays, and its `chunk_map`."""
+
+    keeps_columns: ClassVar[bool] = False  # each comes out in its place, only scaled
 
     def chunk_map(self) -> Step:
         """The part that tasks need. It shares no array that a user can reach."""

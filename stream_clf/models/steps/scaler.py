@@ -21,6 +21,7 @@ from stream_clf.stats.moments import MomentsOf
 @immutable
 class FittedScaler(FittedStep):
     shown = ("mean", "var", "scale", "centred", "n_samples_seen")
+    keeps_columns = True
 
     mean: Array = array("features")
     var: Array = array("features")

@@ -21,6 +21,7 @@ from stream_clf.stats.sums import SumsOf
 @immutable
 class FittedTfidf(FittedStep):
     shown = ("idf",)
+    keeps_columns = True
 
     idf: Array = array("features")
 

@@ -1,0 +1,64 @@
+"""Why a model gives a row its score."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_clf.estimators.conversion import dataset_for
+from stream_clf.estimators.pipelines import with_rows
+from stream_clf.models.shares import shares_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """The result of `explain`: `values.sum(1) + base` is the `decision_function`.
+
+    Attributes
+    ----------
+    names : list of str
+        The input columns, and the pairs of an additive model.
+    values : array of shape (n_rows, n_names) or (n_rows, n_names, n_classes)
+        Lazy where `predict` is. Sparse for two classes and sparse rows that came from no table.
+    base : float or ndarray of shape (n_classes,)
+        About the mean score in training. For sparse rows that came from no table, the intercept.
+    """
+
+    names: list[str]
+    values: Any
+    base: Any
+
+    def __repr__(self) -> str:
+        return f"<Explanation of {self.values.shape[0]:,} rows by {len(self.names):,} names>"
+
+
+def explain(model: Any, X: Any) -> Explanation:
+    """Each row's score as a sum over the input columns.
+
+    The levels of a category, the words of a text and the parts of a date count as their column.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        A fitted linear or additive one. After steps that mix columns, the names are their features.
+    X : Dataset or array-like of shape (n_rows, n_features)
+
+    Returns
+    -------
+    Explanation
+    """
+    from scipy import sparse
+
+    fitted, X = with_rows(model, X)
+    shares, data = shares_of(fitted), fitted.transform(dataset_for(fitted, X))
+    width, base = len(shares.names), shares.base
+    if len(base) > 1:
+        values = data.per_row(shares, np.empty((0, width, len(base))), "explain")
+    elif shares.offsets is not None or not data.schema.sparse:
+        values = data.per_row(shares, np.empty((0, width)), "explain")
+    elif data.lazy:
+        values = data.lazy_array(shares, sparse.csr_array((0, width)), "explain")
+    else:
+        with data.mapped(shares, "explain") as blocks:
+            values = sparse.vstack(list(blocks), "csr")
+    return Explanation(list(shares.names), values, base if len(base) > 1 else float(base[0]))

@@ -1,0 +1,67 @@
+"""The additive model."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.conversion import usable
+from stream_clf.models.additive.fitted import Term
+
+
+@with_parameters
+class AdditiveClassifier(Classifier):
+    """Logistic regression on a curve for each column, and on surfaces for some pairs of columns.
+
+    The knots, the pairs and the smoothness of each term come from the data. NaN is a missing value.
+    More than two classes are learnt each against the rest.
+
+    Parameters
+    ----------
+    pairs : "auto", int or list of pairs of columns, default="auto"
+        "auto" takes those that the residuals speak for, and a count the best so many. A column is a
+        name, or a position from 0.
+    monotone : dict, optional
+        By column, 1 if the score may only rise with it, and -1 if it may only fall. Such a column
+        is in no pair.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row, by its label.
+    tol : float, default=1e-6
+        Stop when a step promises to lower the objective by less than this share.
+    max_iter : int, default=14
+        The most passes after the one that draws the sample.
+
+    Attributes
+    ----------
+    term_names_ : list of str
+        The columns, and then the pairs, as "a & b".
+    term_importances_ : ndarray
+        The standard deviation of each term's effect on the score.
+    intercept_ : ndarray
+        The mean score.
+    converged_ : bool
+    n_iter_, n_passes_ : int
+    """
+
+    pairs: Any = "auto"
+    monotone: Any = None
+    _: KW_ONLY
+    class_weight: Any = None
+    tol: float = 1e-6
+    max_iter: int = 14
+
+    def term(self, *columns: Any) -> Term:
+        """A column's curve with its standard errors, or a pair's surface.
+
+        Parameters
+        ----------
+        *columns : str or int
+            One column or two, or one of `term_names_`.
+
+        Returns
+        -------
+        Term
+            With `x`, `effect`, `std_err`, the 95% band `low` and `high`, and `missing`.
+        """
+        fitted = usable(self)
+        both = columns[0] if len(columns) == 1 and isinstance(columns[0], tuple | list) else columns
+        return fitted.term(fitted.find_term(both))  # type: ignore[no-any-return]

@@ -1,0 +1,36 @@
+"""Noting the spread of each column in a pass that a linear fit takes anyway."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import CHUNK_BYTES, Chunk
+from stream_clf.data.draws import draws
+from stream_clf.data.schema import Schema
+from stream_clf.engine.plan import Pass, Plan, Several, Viewed, advance
+from stream_clf.stats.spreads import Collected, spreads_of
+
+ENOUGH_ROWS = 2000
+_SEED = 2**41  # apart from those of users' splits
+
+
+def with_spreads(plan: Plan[Any], schema: Schema, start: Any) -> Plan[Any]:
+    """A few more rows leave the spreads of `start` as they are."""
+    earlier = getattr(start, "spreads", None)
+    state, sample = advance(plan), Collected()
+    if isinstance(state, Pass) and (earlier is None or schema.n_rows >= ENOUGH_ROWS):
+        wanted = min(ENOUGH_ROWS, CHUNK_BYTES / max(schema.row_bytes, 1))
+        share = wanted * getattr(state.order, "stride", 1) / max(schema.n_rows, 1)
+        both = Several([state.reducer, Viewed(sample, functools.partial(_thinned, share))])
+        answer, sample = yield replace(state, reducer=both)
+        state = advance(plan, answer)
+        del answer
+    while isinstance(state, Pass):
+        state = advance(plan, (yield state))
+    return replace(state.result, spreads=spreads_of(sample.rows) if sample.rows else earlier)
+
+
+def _thinned(share: float, chunk: Chunk) -> Chunk:
+    return chunk.take(np.flatnonzero((draws(chunk.ids, _SEED) < share) & (chunk.row_weights > 0)))

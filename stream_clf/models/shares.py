@@ -1,0 +1,162 @@
+"""A row's score as a sum of shares, one for each input column or pair, and a base."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, to_matrix
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.models.additive.fitted import AdditiveScorer, FittedAdditive
+from stream_clf.models.additive.inputs import inputs_of
+from stream_clf.models.calibration import FittedPlatt
+from stream_clf.models.explain import feature_namer
+from stream_clf.models.linear.base import FittedLinear
+from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.scorer import LinearScorer
+
+
+@dataclass(frozen=True)
+class Shares:
+    """`parts` gives, for each score, a matrix of rows by features or terms, which may be sparse.
+
+    `grouping` sums those by name, and `offsets` then makes each share 0 in the mean.
+    """
+
+    names: Sequence[str]
+    base: Array
+    parts: Callable[[Rows], list[Any]]
+    grouping: Any
+    offsets: Array | None
+    factors: Array
+
+    def matrices(self, rows: Rows) -> list[Any]:
+        """For each score, rows by names."""
+        found = [part @ self.grouping for part in self.parts(rows)]
+        if self.offsets is not None:
+            dense = (own.toarray() if hasattr(own, "toarray") else own for own in found)
+            found = list(map(np.add, dense, self.offsets))
+        return [own * factor for own, factor in zip(found, self.factors, strict=True)]
+
+    def __call__(self, chunk: Chunk) -> Any:
+        first, *others = self.matrices(chunk.rows)
+        dense = (own.toarray() if hasattr(own, "toarray") else own for own in (first, *others))
+        return np.stack(list(dense), axis=-1) if others else first
+
+    def largest(self, rows: Rows, n: int, scores: Array) -> tuple[Array, Array]:
+        """For each row's `n` largest shares: the numbers of their names or -1, and the shares.
+
+        `scores` says which score is meant in each row.
+        """
+        from scipy.sparse import coo_array
+
+        names, shares = np.full((n, len(scores)), -1), np.full((n, len(scores)), np.nan)
+        for score, matrix in enumerate(map(coo_array, self.matrices(rows))):
+            own = np.flatnonzero((scores[matrix.row] == score) & (matrix.data != 0))
+            own = own[np.lexsort([matrix.col[own], -np.abs(matrix.data[own]), matrix.row[own]])]
+            ranks = np.arange(len(own)) - matrix.row[own].searchsorted(matrix.row[own])
+            own, ranks = own[ranks < n], ranks[ranks < n]
+            names[ranks, matrix.row[own]], shares[ranks, matrix.row[own]] = (
+                matrix.col[own],
+                matrix.data[own],
+            )
+        return names, shares
+
+
+def shares_of(model: FittedPipeline) -> Shares:
+    """Of the rows as the classifier takes them."""
+    shares = _of_classifier(model, model.uncalibrated)
+    return _calibrated(shares, model.classifier)
+
+
+def _calibrated(shares: Shares, fitted: Any) -> Shares:
+    if not isinstance(fitted, FittedPlatt):
+        return shares
+    inner = fitted.method.estimator
+    if inner.has_probabilities and len(fitted.slope) > 1 and not fitted.schema.multilabel:
+        raise ValueError(
+            "The calibrated scores of this model are no sums. Explain it uncalibrated."
+        )
+    shares = _calibrated(shares, inner)
+    base = shares.base * fitted.slope + fitted.offset
+    return replace(shares, base=base, factors=shares.factors * fitted.slope)
+
+
+def _of_classifier(model: FittedPipeline, fitted: Any) -> Shares:
+    offsets: Array | None
+    scorer, given = fitted.scorer(), model.input_schema
+    keeps_columns = all(step.keeps_columns for step in model.steps)
+    inputs = given.inputs if keeps_columns else ()
+    if isinstance(fitted, FittedAdditive):
+        own = inputs_of(fitted.schema)
+        sources = [column.source for column in own]
+        if inputs and model.steps:  # each feature is then an input of the model
+            sources = _by_feature(inputs, len(own))
+        axes = ([sources[fitted.axes[a].input] for a in term] for term in fitted.term_axes)
+        names, grouping = _grouped([" & ".join(dict.fromkeys(term)) for term in axes])
+        offsets = np.zeros((len(scorer.intercept), len(names)))
+        return Shares(
+            names, scorer.intercept, _Effects(scorer), grouping, offsets, np.ones(len(offsets))
+        )
+    if not (isinstance(fitted, FittedLinear) and isinstance(scorer, LinearScorer)):
+        raise ValueError(
+            f"The scores of this {fitted.method.title} are no sums over columns. Use a linear "
+            "model other than one-vs-one, or the additive one."
+        )
+    width = fitted.schema.n_features
+    if inputs:
+        names, grouping = _grouped(_by_feature(inputs, width))
+    else:
+        names, grouping = _grouped(list(map(feature_namer(model), range(width))))
+    zeros, offsets = np.resize(scorer.features(np.zeros((1, width)))[1], width), None
+    base = scorer.intercept + zeros @ scorer.weights
+    if (inputs or not fitted.schema.sparse) and (spreads := fitted.column_spreads()) is not None:
+        offsets = ((zeros - spreads[0]) * scorer.weights.T) @ grouping
+        base = base - offsets.sum(axis=1)
+    elif inputs or not fitted.schema.sparse:
+        offsets = np.zeros((len(base), len(names)))
+    return Shares(names, base, _Products(scorer), grouping, offsets, np.ones(len(base)))
+
+
+def _by_feature(inputs: Sequence[Any], width: int) -> list[str]:
+    """The raw column of each feature. Hashed columns cannot be told apart."""
+    by_run: dict[tuple[int, int], list[str]] = {}
+    for column in inputs:
+        by_run.setdefault((column.start, column.stop), []).append(column.source)
+    names = [""] * width
+    for (start, stop), sources in by_run.items():
+        names[start:stop] = [" + ".join(dict.fromkeys(sources))] * (stop - start)
+    return names
+
+
+def _grouped(names: list[str]) -> tuple[list[str], Any]:
+    """The distinct names, and the matrix that sums columns by them."""
+    from scipy.sparse import csr_array
+
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    entries = np.ones(len(names)), [places[name] for name in names], np.arange(len(names) + 1)
+    return list(places), csr_array(entries, shape=(len(names), len(places)))
+
+
+@dataclass(frozen=True)
+class _Products:
+    scorer: LinearScorer
+
+    def __call__(self, rows: Rows) -> list[Any]:
+        matrix = to_matrix(self.scorer.features(rows)[0])
+        products = [matrix * weights for weights in self.scorer.weights.T]
+        return [own.tocsr() if hasattr(own, "tocsr") else own for own in products]
+
+
+@dataclass(frozen=True)
+class _Effects:
+    scorer: AdditiveScorer
+
+    def __call__(self, rows: Rows) -> list[Any]:
+        located, tables = self.scorer.locate(rows), self.scorer.tables
+        terms = [slice(term, term + 1) for term in range(len(tables.terms))]
+        return [
+            np.column_stack([tables.effects(located, v, t) for t in terms])
+            for v in self.scorer.values
+        ]

@@ -1,0 +1,1 @@
+"""Penalised logistic regression on curves and surfaces, with their smoothness from the data."""

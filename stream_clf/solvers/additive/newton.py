@@ -1,0 +1,154 @@
+"""The coefficients of all rows, at the smoothness that the sample gave.
+
+Most passes sum only the gradient. The Hessian is the sample's, which BFGS corrects as passes go.
+Where that makes slow progress, as with rare levels or sharp boundaries, a pass sums the true one.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from stream_clf.chunk import Chunk, frozen, sliced_rows
+from stream_clf.engine.plan import Plan
+from stream_clf.engine.threads import TaskThreads
+from stream_clf.kernels.additive import Located
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.solvers.additive.design import Design, logistic_terms
+from stream_clf.solvers.additive.posterior import Posterior, informed_by
+
+HESSIANS_IN_A_PASS = 2
+_LEAST_PROGRESS = 4  # the factor by which a step must shrink the promise of the next
+
+
+def tile_rows(n_inputs: int) -> int:
+    return 2**20 // n_inputs
+
+
+class Sums(NamedTuple):
+    """By problem: the loss, minus its gradient, and its Hessian or None."""
+
+    losses: Array
+    pulls: Array
+    hessians: list[Array | None]
+
+
+@dataclass(frozen=True)
+class Summing:
+    """The reducer. Each problem has a class, its tables, and whether its Hessian is wanted."""
+
+    values_of: Callable[[Rows], Array]
+    design: Design
+    problems: Sequence[tuple[int, Array, bool]]
+
+    def start(self) -> Sums:
+        n, size = len(self.problems), self.design.size
+        hessians = [np.zeros((size, size)) if wanted else None for *_, wanted in self.problems]
+        return Sums(np.zeros(n), np.zeros((n, size)), hessians)
+
+    def add(self, summary: Sums, chunk: Chunk) -> Sums:
+        step = tile_rows(len(self.design.tables.axes) // 2)
+        for start in range(0, chunk.n_rows, step):
+            run = slice(start, start + step)
+            values = self.values_of(frozen(sliced_rows(chunk.rows, start, run.stop)))
+            self.add_located(
+                summary,
+                self.design.tables.locate(values),
+                chunk.labels[run],
+                chunk.row_weights[run],
+            )
+        return summary
+
+    def add_located(self, summary: Sums, rows: Located, targets: Array, weights: Array) -> Sums:
+        design, tables = self.design, self.design.tables
+        for number, (positive, values, _) in enumerate(self.problems):
+            scores = tables.effects(rows, values)
+            loss, residuals, curvatures = logistic_terms(scores, targets == positive, weights)
+            summary.losses[number] += loss
+            summary.pulls[number] += design.project(tables.sums(rows, residuals))
+            if (hessian := summary.hessians[number]) is not None:
+                design.add_hessian(rows, curvatures, TaskThreads(1), hessian)
+        return summary
+
+
+@dataclass
+class Newton:
+    """The problem of one class. `trial` is to be measured next, and `point` is the best so far."""
+
+    positive: int
+    design: Design
+    variances: Array
+    hessian: Array
+    trial: Array
+    tol: float
+    converged: bool = False
+    wants_hessian: bool = False
+    point: Array = field(init=False)
+    _pull: Array = field(init=False)
+    _objective: float = np.inf
+    _promised: float = np.inf
+
+    def advance(self, loss: float, pull: Array, hessian: Array | None) -> None:
+        """Take the sums at the trial."""
+        objective = loss + self.trial**2 @ (0.5 / self.variances)
+        if objective > self._objective:
+            # The least of the parabola that the promise and this loss give.
+            length = max(self._promised / (objective - self._objective + 2 * self._promised), 0.1)
+            self.trial = self.point + length * (self.trial - self.point)
+            self._promised *= length
+            self.converged, self.wants_hessian = self._promised <= self.tol * self._objective, True
+            return
+        if hessian is not None:
+            self.hessian = hessian
+        elif self._objective < np.inf:
+            self._update_hessian(self.trial - self.point, self._pull - pull)
+        self.point, self._pull, self._objective = self.trial, pull, objective
+        self.trial = self.posterior().mode(pull + self.hessian @ self.point)
+        step, earlier = self.trial - self.point, self._promised
+        self._promised = (step @ self.hessian @ step + step**2 @ (1 / self.variances)) / 2
+        self.converged = self._promised <= self.tol * objective
+        self.wants_hessian = _LEAST_PROGRESS * self._promised > earlier
+
+    def _update_hessian(self, step: Array, change: Array) -> None:
+        expected = self.hessian @ step
+        if min(step @ change, step @ expected) > 0:
+            for vector, sign in (change, 1), (expected, -1):
+                dger(sign / (step @ vector), vector, vector, a=self.hessian.T, overwrite_a=1)
+
+    @property
+    def result(self) -> Array:
+        return self.trial if self.converged else self.point
+
+    @functools.cached_property
+    def _informed(self) -> Array:
+        """Settled once, or the objective would change. The sample may lack some levels."""
+        design = self.design
+        levels = np.repeat(
+            [b.matrix is None for b in design.bases], [len(b.bounded) for b in design.bases]
+        )
+        return np.asarray(informed_by(self.hessian, self.variances) | (self.trial != 0) | levels)
+
+    def posterior(self) -> Posterior:
+        return Posterior.of(self.hessian, self.variances, self.design.bounded, self._informed)
+
+
+def converge(
+    problems: Sequence[Newton],
+    measure: Callable[[list[tuple[int, Array, bool]]], Plan[Sums]],
+    max_iter: int,
+) -> Plan[int]:
+    """Returns the number of measurements. `measure` takes the `problems` of a `Summing`."""
+    for iteration in range(max_iter):
+        if not (left := [problem for problem in problems if not problem.converged]):
+            return iteration
+        served = [p.positive for p in left if p.wants_hessian][:HESSIANS_IN_A_PASS]
+        sums = yield from measure(
+            [(p.positive, p.design.expand(p.trial), p.positive in served) for p in left]
+        )
+        for number, problem in enumerate(left):
+            problem.advance(sums.losses[number], sums.pulls[number], sums.hessians[number])
+        del sums
+    return max_iter

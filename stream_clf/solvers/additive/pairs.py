@@ -1,0 +1,44 @@
+"""Which pairs of inputs the residuals show to interact."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from stream_clf.engine.threads import TaskThreads
+from stream_clf.kernels.additive import Located
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.additive.basis import Margin, surface_orders
+from stream_clf.solvers.additive.tables import Axis, Tables
+
+_SIZES = np.geomspace(1e-4, 1, 9)
+
+
+def pair_evidence(
+    axes: Sequence[Axis],
+    margins: Mapping[int, Margin],
+    pairs: Sequence[tuple[int, int]],
+    rows: Located,
+    residuals: Array,
+    curvatures: Array,
+    threads: TaskThreads,
+) -> Array:
+    """The log Bayes factor of adding each pair of axes, as if its functions were orthogonal."""
+    evidence = np.zeros(len(pairs))
+
+    def weigh(number: int) -> None:
+        tables, (first, second) = Tables(axes, [pairs[number]]), map(margins.get, pairs[number])
+        assert first is not None and second is not None
+        pull, mass = (
+            tables.sums(rows, x).reshape(tables.shape(0)) for x in (residuals, curvatures)
+        )
+        kept, orders = surface_orders(first, second)
+        pulls = (first.matrix.T @ pull @ second.matrix)[kept]
+        information = (first.matrix.T**2 @ mass @ second.matrix**2)[kept]
+        if spread := orders**-2.0 @ np.outer(first.squares, second.squares)[kept]:
+            variances = np.outer(_SIZES, orders**-2.0 / spread)
+            gains = variances * information
+            factors = pulls**2 * variances / (1 + gains) - np.log1p(gains)
+            evidence[number] = factors.sum(axis=1).max() / 2
+
+    threads.each(weigh, range(len(pairs)))
+    return evidence

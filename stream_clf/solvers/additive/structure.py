@@ -1,0 +1,158 @@
+"""Choosing the knots, the pairs and the smoothness, all on the sample."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_clf.engine.threads import TaskThreads
+from stream_clf.kernels.additive import Located
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.additive import basis
+from stream_clf.solvers.additive.design import Design
+from stream_clf.solvers.additive.pairs import pair_evidence
+from stream_clf.solvers.additive.sample import Sample
+from stream_clf.solvers.additive.smoothing import Estimate, Problem
+from stream_clf.solvers.additive.tables import Axis, Tables
+
+# Counts of coefficients. The Hessian grows with the square of their sum, and its factor with the
+# cube.
+_OF_NUMBERS, _OF_LEVELS, _IN_ALL, _LEAST_FOR_PAIRS = 900, 1200, 2400, 600
+_FEWEST_KNOTS, _MOST_KNOTS = 3, 128
+_PAIR_KNOTS, _PAIR_LEVELS = 12, 16
+_MOST_PAIRED_INPUTS = 100
+_PAIR_ROUNDS = 2  # strong pairs hide weaker ones
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """For each input its number of levels, or 0; a count or a list of pairs; and directions."""
+
+    n_levels: Sequence[int]
+    pairs: str | int | Sequence[tuple[int, int]]
+    monotone: Mapping[int, int]
+
+    def n_knots(self, weight: float) -> int:
+        share = _OF_NUMBERS // max(self.n_levels.count(0), 1)
+        return int(np.clip(min(share, 2 * weight**0.4), _FEWEST_KNOTS, _MOST_KNOTS))
+
+    def most_coefficients(self) -> int:
+        levels = min(sum(self.n_levels), _OF_LEVELS) + len(self.n_levels)
+        curves = 1 + levels + self.n_levels.count(0) * self.n_knots(math.inf)
+        largest = max(min(max(self.n_levels), _PAIR_LEVELS) + 1, 9) ** 2
+        if not isinstance(self.pairs, str):
+            return curves + largest * (
+                self.pairs if isinstance(self.pairs, int) else len(self.pairs)
+            )
+        room = max(_IN_ALL - curves, _LEAST_FOR_PAIRS)
+        return curves + min(room, largest * math.comb(len(self.n_levels), 2))
+
+
+class Structure(NamedTuple):
+    """With an estimate for each binary problem, and the sample's rows on the axes."""
+
+    design: Design
+    estimates: list[Estimate]
+    rows: Located
+
+
+def find_structure(
+    sample: Sample, wanted: Wanted, positives: Sequence[int], threads: TaskThreads
+) -> Structure:
+    """`positives` has the class that each problem tells from the others."""
+    n_inputs, weights = len(wanted.n_levels), sample.weights
+    axes = [Axis(0, np.zeros(0), True), *_axes(sample, wanted)]
+    every = Tables(axes, [(number,) for number in range(len(axes))])
+    rows = every.locate(sample.values)
+    sums = every.sums(rows, weights)
+    masses = [sums[run] for run in every.runs]
+    directions = [0, *(wanted.monotone.get(number, 0) for number in range(n_inputs))]
+    bases = list(map(basis.curve_basis, axes, masses, directions))
+    margins = {a: basis.margin_of(axes[a], masses[a]) for a in range(n_inputs + 1, len(axes))}
+    terms, estimates = (
+        list(every.terms[: n_inputs + 1]),
+        [Estimate(np.zeros(0), np.zeros(0))] * len(positives),
+    )
+    inner = threads if len(positives) == 1 else TaskThreads(1)
+
+    def problem(number: int) -> Problem:
+        return Problem(design, rows, sample.targets == positives[number], weights, inner)
+
+    def smooth(number: int) -> None:
+        estimates[number] = problem(number).smooth(estimates[number].extended(design))
+
+    def add(pairs: Sequence[tuple[int, int]]) -> Design:
+        terms.extend(pairs)
+        bases.extend(basis.surface_basis(margins[a], margins[b]) for a, b in pairs)
+        return Design(Tables(axes, list(terms)), list(bases))
+
+    listed = [] if isinstance(wanted.pairs, str | int) else wanted.pairs
+    design = add([(n_inputs + 1 + a, n_inputs + 1 + b) for a, b in listed])
+    threads.each(smooth, range(len(positives)))
+    if listed or not wanted.pairs:
+        return Structure(design, estimates, rows)
+    candidates = _candidates(design, estimates, masses, wanted)
+    for later in reversed(range(_PAIR_ROUNDS)):
+        evidence = np.zeros(len(candidates))
+        for number, estimate in enumerate(estimates):
+            row_terms = problem(number).terms(estimate.coefficients)[1:]
+            evidence += np.maximum(
+                pair_evidence(axes, margins, candidates, rows, *row_terms, threads), 0
+            )
+        order = np.argsort(-evidence.round(6), kind="stable")
+        if isinstance(wanted.pairs, int):
+            n_taken = (wanted.pairs - len(terms) + n_inputs + 1 + later) // (1 + later)
+        else:
+            sizes = [
+                len(basis.surface_orders(*(margins[a] for a in candidates[n]))[1]) for n in order
+            ]
+            room = (wanted.most_coefficients() - design.size) / (1 + later / 2)
+            least = len(positives) + math.log(max(len(candidates), 1)) / 2
+            n_taken = int(np.sum((np.cumsum(sizes) <= room) & (evidence[order] > least)))
+        if not len(order[:n_taken]):
+            break
+        design = add([candidates[n] for n in order[:n_taken]])
+        candidates = [candidates[n] for n in sorted(order[n_taken:])]
+        threads.each(smooth, range(len(positives)))
+    return Structure(design, estimates, rows)
+
+
+def _axes(sample: Sample, wanted: Wanted) -> list[Axis]:
+    """One for each input's curve, and then a coarser one for its pairs."""
+    counts = {
+        number: np.bincount(values[known].astype(int), sample.weights[known], n_levels)
+        for number, (values, n_levels) in enumerate(
+            zip(sample.values, wanted.n_levels, strict=True)
+        )
+        if n_levels and (known := ~np.isnan(values)) is not None
+    }
+    ranked = np.sort(np.concatenate([[], *counts.values()]))[::-1]
+    rarest = ranked[_OF_LEVELS] if len(ranked) > _OF_LEVELS else -1
+    n_knots, fine, coarse = wanted.n_knots(sample.weights.sum()), [], []
+    for number, values in enumerate(sample.values):
+        if number in counts:
+            commonest = np.argsort(-counts[number], kind="stable")[:_PAIR_LEVELS]
+            fine.append(Axis(number, np.flatnonzero(counts[number] > rarest).astype(float), True))
+            coarse.append(Axis(number, np.sort(commonest).astype(float), True))
+        else:
+            fine.append(Axis(number, basis.knots_for(values, sample.weights, n_knots), False))
+            coarse.append(Axis(number, basis.knots_for(values, sample.weights, _PAIR_KNOTS), False))
+    return fine + coarse
+
+
+def _candidates(
+    design: Design, estimates: Sequence[Estimate], masses: Sequence[Array], wanted: Wanted
+) -> list[tuple[int, int]]:
+    """Pairs among the inputs with the strongest curves. A surface could undo a monotone one."""
+    n_inputs = len(wanted.n_levels)
+    squares = sum(design.expand(estimate.coefficients) ** 2 for estimate in estimates)
+    strengths = [
+        masses[t] @ np.asarray(squares)[design.tables.runs[t]] for t in range(1, n_inputs + 1)
+    ]
+    free = [n for n in np.argsort(strengths)[::-1].tolist() if not wanted.monotone.get(n)]
+    return list(
+        itertools.combinations(sorted(n_inputs + 1 + n for n in free[:_MOST_PAIRED_INPUTS]), 2)
+    )

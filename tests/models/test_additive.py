@@ -1,0 +1,197 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+import stream_clf as sc
+from stream_clf.data.arrays import as_dataset
+from stream_clf.engine.threads import TaskThreads
+from stream_clf.models.additive import method
+from stream_clf.solvers.additive import basis
+from stream_clf.solvers.additive.design import Design
+from stream_clf.solvers.additive.tables import Axis, Tables
+
+Additive = sc.AdditiveClassifier
+
+
+def drawn(truth, n_rows, n_columns=4, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, n_columns))
+    return X, random.random(n_rows) < expit(truth(*X.T))
+
+
+def curved(a, b, c, *_):
+    return np.sin(2 * a) + b * c
+
+
+def test_the_design_is_that_of_expanded_rows():
+    random = np.random.default_rng(0)
+    values = np.array([random.normal(size=200), random.integers(0, 4, 200), random.random(200)])
+    values[0, :20] = np.nan
+    axes = [Axis(0, np.array([-1, 0, 0.5, 2]), False), Axis(1, np.array([0.0, 1, 3]), True)]
+    axes.append(Axis(2, np.array([0.1, 0.4, 0.9]), False))
+    hats = []
+    for axis, x in zip(axes, values, strict=True):
+        units = np.eye(len(axis.knots))
+        own = (
+            x[:, None] == axis.knots
+            if axis.levels
+            else np.transpose([np.interp(x, axis.knots, u) for u in units])
+        )
+        hats.append(np.column_stack([1 - np.nan_to_num(own).sum(axis=1), np.nan_to_num(own)]))
+    tables, masses = (
+        Tables(axes, [(0,), (1,), (0, 2), (1, 2), (0, 1)]),
+        [h.sum(axis=0) for h in hats],
+    )
+    margins = list(map(basis.margin_of, axes, masses))
+    bases = [basis.curve_basis(axes[a], masses[a], 0) for a in (0, 1)]
+    bases += [basis.surface_basis(margins[a], margins[b]) for a, b in tables.terms[2:]]
+    raw = hats[:2] + [
+        (hats[a][:, :, None] * hats[b][:, None]).reshape(200, -1) for a, b in tables.terms[2:]
+    ]
+    X = np.hstack(
+        [h if b.matrix is None else h @ b.matrix for h, b in zip(raw, bases, strict=True)]
+    )
+    design, rows, weights = Design(tables, bases), tables.locate(values), random.random(200)
+    beta = random.normal(size=design.size)
+    np.testing.assert_allclose(tables.effects(rows, design.expand(beta)), X @ beta, atol=1e-10)
+    np.testing.assert_allclose(design.project(tables.sums(rows, weights)), weights @ X, atol=1e-10)
+    np.testing.assert_allclose(
+        design.add_hessian(rows, weights, TaskThreads(2), 0 * X.T @ X),
+        X.T * weights @ X,
+        atol=1e-10,
+    )
+
+
+def test_it_finds_a_curve_and_a_pair_and_nothing_else():
+    model = Additive().fit(*drawn(curved, 8000))
+    assert model.term_names_ == ["x0", "x1", "x2", "x3", "x1 & x2"]
+    curve, pair = model.term(0), model.term("x2", "x1")
+    assert abs(curve.effect - np.sin(2 * curve.x))[abs(curve.x) < 2].max() < 0.2
+    assert abs(pair.effect - np.outer(*pair.x))[2:-2, 2:-2].mean() < 0.12
+    assert model.term_importances_[[0, 4]] == pytest.approx([0.7, 1], abs=0.1)
+    assert model.term_importances_[1:4].max() < 0.08
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_on_pure_noise_it_stays_flat(seed):
+    model = Additive().fit(*drawn(lambda a, *_: 0 * a, 4000, 10, seed))
+    assert model.decision_function(drawn(curved, 2000, 10, 9)[0]).std() < 0.15
+
+
+def test_on_a_linear_truth_it_is_as_good_as_logistic_regression():
+    def linear(*columns):
+        return np.linspace(-1, 1, 8) @ columns
+
+    train, (X, y) = drawn(linear, 5000, 8), drawn(linear, 50_000, 8, 1)
+    ours, theirs = (
+        log_loss(y, kind().fit(*train).predict_proba(X)) for kind in (Additive, LogisticRegression)
+    )
+    assert ours < theirs + 0.002
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("truth", [np.sin, np.abs, lambda x: x / 2, lambda x: np.cos(3 * x)])
+def test_bands_cover_a_known_curve(truth):
+    covered = []
+    for seed in range(30):
+        X, y = drawn(lambda a, b: truth(a), 3000, 2, seed)
+        curve = Additive(pairs=0).fit(X, y).term(0)
+        true = truth(curve.x) - truth(X[:, 0]).mean()
+        covered += ((curve.low <= true) & (true <= curve.high)).tolist()
+    assert 0.9 < np.mean(covered) < 0.99
+
+
+def test_a_monotone_curve_never_falls():
+    X, y = drawn(lambda a, b, c, d: a + np.sin(4 * a) - b + a * c, 5000)
+    grid = np.tile(X[:20], (50, 1, 1))
+    grid[..., 0] = np.linspace(-4, 4, 50)[:, None]
+    for monotone, falls in (None, True), ({0: 1, "x1": -1}, False):
+        model = Additive(monotone=monotone).fit(X, y)
+        scores = model.decision_function(grid.reshape(-1, 4)).reshape(50, 20)
+        assert (np.diff(scores, axis=0).min() < -1e-12) == falls
+    assert np.ptp(model.term(0).effect) > 2 and (np.diff(model.term(1).effect) <= 1e-12).all()
+
+
+def test_missing_values_have_an_effect_of_their_own(tmp_path):
+    X, y = drawn(lambda a, b, c, d: a + 2 * (d > 1), 4000)
+    X[X[:, 3] > 1, 1] = np.nan
+    model = Additive().fit(X[:, :3], y)
+    assert model.term(1).missing - model.term(1).effect.mean() == pytest.approx(2, abs=0.3)
+    table = pd.DataFrame(X[:, :3], columns=list("abc")).assign(y=y)
+    rows = sc.open_dataset(table, label="y")
+    scores = Additive().fit(rows).decision_function(rows)
+    np.testing.assert_allclose(scores, model.decision_function(X[:, :3]), atol=1e-9)
+    assert sc.evaluate(sc.calibrate(model, X[:, :3], y), X[:, :3], y).roc_auc > 0.75
+    assert np.isfinite(model.decision_function([[np.nan, 1e300, -1e300]])).all()
+
+
+def test_levels_and_listed_pairs():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": random.choice(list("abc"), 6000), "x": random.normal(size=6000)})
+    table["y"] = random.random(6000) < expit((table.shop == "b") * (1 + 2 * table.x))
+    rows = sc.open_dataset(table, label="y")
+    for pairs in "auto", 1, [("x", "shop")]:
+        model = Additive(pairs).fit(rows)
+        assert len(model.term_names_) == 3 and sc.evaluate(model, rows).log_loss < 0.62
+    assert (
+        model.term("shop").x.tolist() == ["a", "b", "c"] and model.term("shop").effect.argmax() == 1
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_beyond_the_sample_it_uses_all_rows_however_they_are_cut(monkeypatch, n_classes):
+    X, y = drawn(lambda *columns: curved(*columns) - 3, 30_000)
+    y = y + 2 * (~y & (X[:, 3] > 1)) * (n_classes == 3)
+    whole = Additive().fit(X, y)
+    monkeypatch.setattr(method, "_SAMPLE_ROWS", (6000, 6000))
+    model = Additive().fit(X, y)
+    assert whole.n_passes_ == 1 < model.n_passes_ <= 15 and model.converged_
+    assert sc.evaluate(model, X, y).log_loss == pytest.approx(
+        sc.evaluate(whole, X, y).log_loss, abs=0.002
+    )
+    np.testing.assert_allclose(model.term(0).std_err.mean(), whole.term(0).std_err.mean(), rtol=0.3)
+    with sc.config(threads=1):
+        other = Additive().fit(as_dataset(X, y, chunk_rows=777))
+    np.testing.assert_allclose(other.decision_function(X), model.decision_function(X), atol=1e-6)
+
+
+@pytest.mark.slow
+def test_workers_do_not_change_it(cluster, monkeypatch, tmp_path):
+    from distributed import Client
+
+    monkeypatch.setattr(method, "_SAMPLE_ROWS", (4000, 4000))
+    X, y = drawn(curved, 12_000)
+    rows = sc.write_dataset(tmp_path / "s.zarr", X, y, chunk_rows=2500)
+    with Client(cluster):
+        model = Additive().fit(rows)
+    np.testing.assert_allclose(
+        model.decision_function(X), Additive().fit(X, y).decision_function(X), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        ({}, {"text": ["shop"]}, "text in 'shop'.*--drop"),
+        ({}, {"hash_bits": 4}, "Leave --hash-bits out"),
+        ({"monotone": {"shop": 1}}, {}, "have no order"),
+        ({"monotone": {"z": 1}}, {}, "the columns are 'shop', 'x'"),
+        ({"monotone": {"x": 2}}, {}, "monotone must"),
+        ({"pairs": [("x", "x")]}, {}, "two different"),
+        ({"pairs": ["x", "shop"]}, {}, "pairs must"),
+    ],
+)
+def test_refusals(settings, options, message):
+    table = pd.DataFrame({"shop": ["aa", "bb"] * 5, "x": np.arange(10) / 3, "y": [0, 1] * 5})
+    with pytest.raises(ValueError, match=message):
+        Additive(**settings).fit(sc.open_dataset(table, label="y", **options))
+
+
+def test_it_matches_boosted_trees_on_public_tables(public_data):
+    table = pd.read_csv(public_data / "tables/grid-stability.csv.gz").drop(columns="stab")
+    fifth = np.arange(len(table)) % 5 == 4
+    model = Additive().fit(sc.open_dataset(table[~fifth], label="stabf"))
+    assert sc.evaluate(model, sc.open_dataset(table[fifth], like=model)).roc_auc > 0.9888 - 0.002
