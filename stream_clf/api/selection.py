@@ -126,7 +126,7 @@ def _labelled_dataset(data: Any, models: Iterable[Any]) -> Dataset:
     first_parts = (method_of(parts_of(model)[0]) for model in models)
     takes_missing = all(getattr(method, "takes_missing", False) for method in first_parts)
     if isinstance(data, tuple) and len(data) in (2, 3):
-        data = as_dataset(*data, takes_missing=takes_missing)
+        data = as_dataset(data[0], data[1], (*data, None)[2], takes_missing=takes_missing)
     if not isinstance(data, Dataset):
         raise TypeError("data must be a Dataset, or a tuple (X, y) or (X, y, sample_weight).")
     return data

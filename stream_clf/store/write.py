@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from stream_clf.chunk import GROUP, TIME
 from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.errors import DataError
 from stream_clf.location import Location
@@ -97,6 +98,11 @@ class StoreWriter:
             self._refuse(f"its rows are {'sparse' if old_part.sparse else 'dense'}, unlike the new")
         if (old_part.labels is None) != (new_part.labels is None):
             self._refuse("only one of the two has labels")
+        if {TIME, GROUP} & ({*old_part.extras} - {*new_part.extras}):
+            raise DataError(
+                f"Cannot append to {self._store}: the new rows lack its time or group column, "
+                "which splits depend on. Add the column."
+            )
         dtypes = base.label_dtype, new.label_dtype
         multilabel = base.columns.multilabel or new.columns.multilabel
         return Manifest(

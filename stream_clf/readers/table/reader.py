@@ -231,19 +231,10 @@ class TableReader(Reader):
             report_unseen(unseen, recipe, self)
 
     def _can_split(self, recipe: Recipe, requests: Sequence[Request], label: str | None) -> bool:
-        """Whether the time and the group are read. Rows that only get predictions need neither."""
+        """Whether the time and the group are read. Rows to predict or judge need neither."""
         if not self.labelled or (label is None and recipe.label is not None):
             return False
-        for table, request in zip(self.tables, requests, strict=True):
-            if all(name in request.columns for name in recipe.split_by):
-                continue
-            if label is None:
-                return False
-            raise DataError(
-                f"Rows with labels need the column {listed(recipe.split_by)}, which training "
-                f"named with --time or --group: {Finder(table).described()} Add what is missing."
-            )
-        return True
+        return all(name in request.columns for request in requests for name in recipe.split_by)
 
     def _requests(self, recipe: Recipe) -> tuple[list[Request], str | None, str | None]:
         """What to read from each table, and the names of the label and the weight in all."""

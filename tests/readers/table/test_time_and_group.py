@@ -63,10 +63,18 @@ def test_later_data(frame, tmp_path):
     assert encoded(frame, like=trained, **OPTIONS).chunks[0].extras.keys() == {TIME, GROUP}
     for new in frame[["x"]], frame.drop(columns="y").assign(shop=None), written(tmp_path, "1\n2\n"):
         assert not encoded(new, like=trained).chunks[0].extras
-    with pytest.raises(sc.DataError, match="need the column 'when'"):
-        encoded(frame[["x", "y"]], like=trained)
     with pytest.raises(sc.DataError, match=r"--time.*contradicts"):
         encoded(frame, like=trained, time="x")
+
+
+def test_labelled_rows_without_them_are_judged_but_not_split_or_appended(frame, tmp_path):
+    data = sc.convert(frame, tmp_path / "store", **OPTIONS)
+    model, bare = sc.GaussianNB().fit(data), sc.open_dataset(frame[["x", "y"]], like=data)
+    assert model.score(bare) == model.score(data)
+    with pytest.raises(sc.DataError, match="which they lack"):
+        bare.split()
+    with pytest.raises(sc.DataError, match="lack its time or group"):
+        sc.convert(frame[["x", "y"]], tmp_path / "store", append=True)
 
 
 def test_stores_carry_them_unseen(frame, tmp_path):
