@@ -19,10 +19,18 @@ ISO_DATE = (
     r"(?:[T ](?P<hour>\d\d)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
     r" ?(?P<zone>Z|UTC|(?P<sign>[+-])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)?)?$"
 )
-# Meant as dates, though the order of day and month is not certain: 03/04/2021 and 3.4.2021 9:30.
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)\.?"
+)
+_DAY = r"\d\d?(st|nd|rd|th)?\.?"
+# Meant as dates, though not in ISO 8601: 03/04/2021, 3.4.2021 9:30, 3 Apr 2021 and April 3, 2021.
 STYLED_DATE = (
-    r"^(\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}[/.]\d\d?[/.]\d\d?)"
-    r"([T ,]+\d\d?:\d\d.*)?$"
+    r"(?i)^((mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+    r"(\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}[/.]\d\d?[/.]\d\d?"
+    rf"|({_DAY}[-/ ]?{_MONTH}[-/, ]*|{_MONTH}[-/ ]+{_DAY}[-/, ]+)(\d\d|\d{{4}})"
+    rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]{_DAY})"
+    r"([T ,:]+\d\d?:\d\d.*)?$"
 )
 ISO_REMEDY = "Write dates year first, as in 2021-04-03 or 2021-04-03 14:30:00"
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -66,14 +66,15 @@ class CellTypes:
             return "number"
         if self.n_dates >= _NEARLY_ALL * self.n_cells:
             return "date"
+        if self.n_dates + self.n_styled >= _NEARLY_ALL * self.n_cells:
+            return "category"  # "3 Apr 2021 14:30" has the words of a text
         varied = levels.truncated or 2 * len(levels.values) > self.n_cells
         return "text" if varied and self.n_words >= _WORDS_OF_A_TEXT * self.n_cells else "category"
 
 
 def _count_dates(levels: Counts, numeric: Any) -> tuple[int, int]:
-    """The cells in ISO 8601, and in other spellings. A date begins with a digit."""
-    digit = pc.and_(pc.greater_equal(levels.values, "0"), pc.less(levels.values, ":"))
-    if not (possible := pc.and_not(digit, numeric)).true_count:
+    """The cells in ISO 8601, and in other spellings."""
+    if not (possible := pc.invert(numeric)).true_count:
         return 0, 0
     levels = levels.where(possible.to_numpy(zero_copy_only=False))
     iso, styled = (

@@ -109,6 +109,21 @@ def test_an_ambiguous_spelling_is_not_guessed(tmp_path):
         encoded(path, label="y", date="when")
 
 
+@pytest.mark.parametrize(
+    "form", ["%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%d%b%Y", "%Y-%b-%d", "%a, %d %b %Y %H:%M:%S GMT"]
+)
+def test_dates_with_month_names_get_the_same_message(tmp_path, form):
+    path = lines(tmp_path, *pd.date_range("2021-01-03", periods=12, freq="31D").strftime(form))
+    assert "'when' holds dates that are not in ISO 8601" in encoded(path, label="y").warnings
+    with pytest.raises(sc.DataError, match=r"line 2, column 'when'.*not in ISO 8601"):
+        encoded(path, label="y", date="when")
+
+
+@pytest.mark.parametrize("cells", [("may", "jun"), ("May 2021", "Jun 2021"), ("3 Mars 20", "a")])
+def test_month_names_alone_are_levels(tmp_path, cells):
+    assert not encoded(lines(tmp_path, *cells), label="y").warnings
+
+
 def test_later_rows_are_checked(tmp_path):
     path = lines(tmp_path, *["2021-01-01"] * 1500, "never")
     with pytest.raises(sc.DataError, match="line 1502, column 'when': 'never' is not a date"):
