@@ -85,8 +85,8 @@ class Training:
     def check_can_checkpoint(self) -> None:
         if not self.method.takes_checkpoint:
             raise ValueError(
-                f"--checkpoint is for iterative and online models. {self.method.title} reads the "
-                "data once, so leave it out."
+                f"--checkpoint is for the iterative and online linear models. {self.method.title} "
+                "cannot continue a fit, so leave it out."
             )
 
     def labelled(self, data: Dataset) -> Dataset:

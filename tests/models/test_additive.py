@@ -9,7 +9,7 @@ import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.models.additive import method
-from stream_clf.solvers.additive import basis
+from stream_clf.solvers.additive import basis, structure
 from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.tables import Axis, Tables
 
@@ -148,7 +148,7 @@ def test_beyond_the_sample_it_uses_all_rows_however_they_are_cut(monkeypatch, n_
     whole = Additive().fit(X, y)
     monkeypatch.setattr(method, "_SAMPLE_ROWS", (6000, 6000))
     model = Additive().fit(X, y)
-    assert whole.n_passes_ == 1 < model.n_passes_ <= 15 and model.converged_
+    assert whole.n_passes_ == 1 < model.n_passes_ <= 8 and model.converged_
     assert sc.evaluate(model, X, y).log_loss == pytest.approx(
         sc.evaluate(whole, X, y).log_loss, abs=0.002
     )
@@ -190,8 +190,34 @@ def test_refusals(settings, options, message):
         Additive(**settings).fit(sc.open_dataset(table, label="y", **options))
 
 
-def test_it_matches_boosted_trees_on_public_tables(public_data):
-    table = pd.read_csv(public_data / "tables/grid-stability.csv.gz").drop(columns="stab")
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "options", "label", "dropped", "trees"),
+    [
+        ("tables/grid-stability.csv.gz", {}, "stabf", ["stab"], 0.9888),
+        ("tables/magic.csv.gz", {}, "class", [], 0.9250),
+        ("bank/bank-full.csv.gz", {"sep": ";"}, "y", ["duration"], 0.7975),
+    ],
+)
+def test_it_matches_boosted_trees(public_data, file, options, label, dropped, trees):
+    table = pd.read_csv(public_data / file, **options).drop(columns=dropped)
     fifth = np.arange(len(table)) % 5 == 4
-    model = Additive().fit(sc.open_dataset(table[~fifth], label="stabf"))
-    assert sc.evaluate(model, sc.open_dataset(table[fifth], like=model)).roc_auc > 0.9888 - 0.002
+    model = Additive().fit(sc.open_dataset(table[~fifth], label=label))
+    assert sc.evaluate(model, sc.open_dataset(table[fifth], like=model)).roc_auc > trees - 0.002
+
+
+def test_tied_levels_share_the_room(monkeypatch):
+    monkeypatch.setattr(structure, "_OF_LEVELS", 25)
+    shops = np.arange(900) % 30
+    table = pd.DataFrame({"shop": [f"s{n:02}" for n in shops], "y": shops % 2})
+    rows = sc.open_dataset(table, label="y")
+    assert Additive().fit(rows).score(rows) > 0.9
+
+
+def test_a_new_level_has_the_mean_effect_in_a_pair():
+    X, y = drawn(lambda a, b, *_: 2 * np.sign(a) * b, 3000)
+    table = pd.DataFrame({"shop": np.where(X[:, 0] > 0, "a", "b"), "x": X[:, 1], "y": y})
+    model = Additive([("shop", "x")]).fit(sc.open_dataset(table, label="y"))
+    with pytest.warns(sc.DataWarning, match="unseen"):
+        new = sc.open_dataset(pd.DataFrame({"shop": ["a", "b", "c"], "x": 1.0}), like=model)
+    np.testing.assert_allclose(model.decision_function(new), [2, -2, 0], atol=0.4)

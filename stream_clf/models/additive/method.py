@@ -188,7 +188,7 @@ class AdditiveMethod(ClassifierMethod):
         )
 
     def _newton(self, found: Structure, sample: Sample, number: int, positive: int) -> Newton:
-        """Sampling the classes at different rates changes only the intercept."""
+        """Sampling the two sides at different rates changes only the intercept."""
         design, estimate, weights = found.design, found.estimates[number], sample.scaled_weights
         own, start = sample.targets == positive, estimate.coefficients.copy()
         if own.any() and not own.all():

@@ -85,10 +85,11 @@ class Margin(NamedTuple):
 
 def margin_of(axis: Axis, mass: Array) -> Margin:
     present = np.flatnonzero(mass > 0) if axis.levels else np.arange(int(mass[0] > 0))
-    present = present[
-        : len(present) - (axis.levels and len(present) <= 2)
-    ]  # two levels, one contrast
+    if axis.levels and len(present) <= 2:
+        present = present[:-1]  # two levels have one contrast
     flags = np.eye(axis.size)[:, present] - mass[present] / mass.sum()
+    if axis.levels:
+        flags[mass == 0] = 0  # a new level has the mean effect
     waves, orders = _cosines(0 if axis.levels else len(axis.knots))
     waves = np.zeros((axis.size, 0)) if axis.levels else _centred(waves, mass)
     matrix, orders = np.hstack([flags, waves]), np.append(np.ones(len(present)), orders)

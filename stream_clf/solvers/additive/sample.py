@@ -45,6 +45,13 @@ class Sample:
         own = np.bincount(self.targets, self.weights, len(self.class_weights))
         return np.asarray(self.weights * self.class_weights[self.targets] / own[self.targets])
 
+    def weights_against(self, own: Array) -> Array:
+        """For telling `own` rows from the rest, whose classes get their true mix."""
+        if self.is_whole or own.all():
+            return self.weights
+        scaled = self.scaled_weights
+        return np.where(own, self.weights, scaled * self.weights[~own].sum() / scaled[~own].sum())
+
 
 def _least(ids: Array, targets: Array, most: int) -> Array:
     kept = np.ones(len(ids), bool)
@@ -73,9 +80,8 @@ class Sampling:
         weights, limits = chunk.row_weights, np.zeros(self.n_classes)
         np.maximum.at(limits, summary.targets, draws(summary.ids, _SEED))
         limits[np.bincount(summary.targets, minlength=self.n_classes) < self.most] = 1
-        some = chunk.take(
-            np.flatnonzero((weights > 0) & (draws(chunk.ids, _SEED) < limits[chunk.labels]))
-        )
+        picks = np.flatnonzero((weights > 0) & (draws(chunk.ids, _SEED) < limits[chunk.labels]))
+        some = chunk.take(picks[_least(chunk.ids[picks], chunk.labels[picks], self.most)])
         totals = np.bincount(chunk.labels, weights, self.n_classes), int(np.count_nonzero(weights))
         columns = some.ids, some.labels, some.row_weights, self.values_of(some.rows)
         return summary.merge(Sample(self.most, *totals, *columns))

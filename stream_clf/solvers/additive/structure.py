@@ -79,7 +79,8 @@ def find_structure(
     inner = threads if len(positives) == 1 else TaskThreads(1)
 
     def problem(number: int) -> Problem:
-        return Problem(design, rows, sample.targets == positives[number], weights, inner)
+        own = sample.targets == positives[number]
+        return Problem(design, rows, own, sample.weights_against(own), inner)
 
     def smooth(number: int) -> None:
         estimates[number] = problem(number).smooth(estimates[number].extended(design))
@@ -122,20 +123,18 @@ def find_structure(
 
 def _axes(sample: Sample, wanted: Wanted) -> list[Axis]:
     """One for each input's curve, and then a coarser one for its pairs."""
-    counts = {
-        number: np.bincount(values[known].astype(int), sample.weights[known], n_levels)
-        for number, (values, n_levels) in enumerate(
-            zip(sample.values, wanted.n_levels, strict=True)
-        )
-        if n_levels and (known := ~np.isnan(values)) is not None
-    }
-    ranked = np.sort(np.concatenate([[], *counts.values()]))[::-1]
-    rarest = ranked[_OF_LEVELS] if len(ranked) > _OF_LEVELS else -1
+    counts = {}
+    for number in np.flatnonzero(wanted.n_levels).tolist():
+        known = ~np.isnan(sample.values[number])
+        levels = sample.values[number, known].astype(int)
+        counts[number] = np.bincount(levels, sample.weights[known], wanted.n_levels[number])
+    ranks = np.argsort(-np.concatenate([[], *counts.values()]), kind="stable").argsort()
+    kept = np.split(ranks < _OF_LEVELS, np.cumsum(wanted.n_levels))
     n_knots, fine, coarse = wanted.n_knots(sample.weights.sum()), [], []
     for number, values in enumerate(sample.values):
         if number in counts:
             commonest = np.argsort(-counts[number], kind="stable")[:_PAIR_LEVELS]
-            fine.append(Axis(number, np.flatnonzero(counts[number] > rarest).astype(float), True))
+            fine.append(Axis(number, np.flatnonzero(kept[number]).astype(float), True))
             coarse.append(Axis(number, np.sort(commonest).astype(float), True))
         else:
             fine.append(Axis(number, basis.knots_for(values, sample.weights, n_knots), False))
