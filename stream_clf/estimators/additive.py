@@ -24,7 +24,7 @@ class AdditiveClassifier(Classifier):
         By column, 1 if the score may only rise with it, and -1 if it may only fall. Such a column
         is in no pair.
     class_weight : dict or "balanced", optional
-        Multiplies the weight of each row, by its label.
+        Multiplies the odds of each class. It moves the intercept, and no curve.
     tol : float, default=1e-6
         Stop when a step promises to lower the objective by less than this share.
     max_iter : int, default=14

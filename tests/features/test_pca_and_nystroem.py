@@ -14,12 +14,12 @@ from sklearn.utils.estimator_checks import check_estimator
 import stream_clf as sc
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.arrays import as_dataset
+from stream_clf.data.splits import Split, numbered_rows
 from stream_clf.engine.plan import viewed
 from stream_clf.errors import BudgetError
 from stream_clf.estimators.conversion import fitted_of, method_of
 from stream_clf.features import PCA, Nystroem
 from stream_clf.models.fitting import plan_of
-from stream_clf.selection.views import Split
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(1, np.arange(1, 7), (300, 6)) * (RANDOM.random((300, 6)) < 0.7)
@@ -86,7 +86,7 @@ def test_landmarks_follow_from_the_seed_and_the_rows_numbers():
             assert landmarks(as_dataset(-X, chunk_rows=chunk_rows)) == order[:40]
     assert landmarks(as_dataset(X, None, WEIGHTS, 7)) == [n for n in order if WEIGHTS[n]][:40]
     step, data, fold = Nystroem(40, random_state=0), as_dataset(X, Y, None, 7), Split(0, 0.3, 0)
-    method, hidden = method_of(step), fold.is_test(np.arange(300))
+    method, hidden = method_of(step), fold.sides(numbered_rows(np.arange(300)))[1]
     with data.passes(method.footprint(data.schema)) as passes:
         fitted = passes.run(viewed(plan_of(method, data.schema), fold.train))
     assert fitted.component_indices.tolist() == [n for n in order if not hidden[n]][:40]

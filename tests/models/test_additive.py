@@ -221,3 +221,11 @@ def test_a_new_level_has_the_mean_effect_in_a_pair():
     with pytest.warns(sc.DataWarning, match="unseen"):
         new = sc.open_dataset(pd.DataFrame({"shop": ["a", "b", "c"], "x": 1.0}), like=model)
     np.testing.assert_allclose(model.decision_function(new), [2, -2, 0], atol=0.4)
+
+
+def test_class_weights_change_the_odds_and_fit_no_noise():
+    X, y = drawn(lambda a, *_: a - 3, 2000)
+    plain, balanced = (Additive(class_weight=w).fit(X, y) for w in (None, "balanced"))
+    shift = balanced.decision_function(X) - plain.decision_function(X)
+    np.testing.assert_allclose(shift, np.log((~y).sum() / y.sum()))
+    assert not Additive(class_weight={True: 0}).fit(X, y).predict(X).any()

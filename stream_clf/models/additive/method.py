@@ -16,7 +16,7 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import FittedAdditive
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
-from stream_clf.models.class_weights import check_class_weight
+from stream_clf.models.class_weights import check_class_weight, class_factors
 from stream_clf.models.classifier import ClassifierMethod, n_scores
 from stream_clf.models.linear.iterative import require_weight, warn_of_empty_classes
 from stream_clf.models.method import immutable
@@ -33,6 +33,7 @@ from stream_clf.solvers.additive.smoothing import Problem
 from stream_clf.solvers.additive.structure import Structure, Wanted, find_structure
 from stream_clf.solvers.additive.tables import Axis, Tables
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.stats.moments import ratio
 
 _MOST_INPUTS = 1000
 _SAMPLE_VALUES, _SAMPLE_ROWS = 3_000_000, (10_000, 150_000)
@@ -115,8 +116,8 @@ class AdditiveMethod(ClassifierMethod):
             )
         if levels := [inputs[number].name for number in monotone if n_levels[number]]:
             raise ValueError(
-                f"monotone names {listed(levels)}, whose levels have no order. Read it with "
-                "--numeric."
+                f"monotone names {listed(levels)}, whose levels have no order. Leave it out, or "
+                "if they are numbers, read it with --numeric."
             )
         if not isinstance(pairs, str | Sequence):
             pairs = min(int(pairs), len(inputs) * (len(inputs) - 1) // 2)
@@ -131,6 +132,10 @@ class AdditiveMethod(ClassifierMethod):
             pairs = list({frozenset(pair): pair for pair in pairs}.values())
         return Wanted(n_levels, pairs, monotone)
 
+    def weighs_classes(self, schema: Schema) -> bool:
+        """As frequencies, class weights would pass for evidence, and the curves would fit noise."""
+        return True
+
     def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[FittedAdditive]:
         inputs, n_classes, most = inputs_of(schema), len(schema.labels), _sample_rows(schema)
         values_of, positives = InputValues.of(inputs), range(n_classes)[-n_scores(schema) :]
@@ -138,6 +143,8 @@ class AdditiveMethod(ClassifierMethod):
         sample: Sample = yield Pass(Sampling(values_of, len(inputs), n_classes, most), "sample")
         require_weight(sample.class_weights.sum(), schema)
         warn_of_empty_classes(sample.class_weights == 0, schema)
+        factors = class_factors(self.class_weight, schema.labels, sample.class_weights)
+        require_weight(float(factors @ sample.class_weights), schema)
         sample = sample.take(sample.ids.argsort())
         found = find_structure(sample, self._wanted(schema), positives, task_threads(1))
 
@@ -165,6 +172,7 @@ class AdditiveMethod(ClassifierMethod):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         tables = found.design.tables
         intercept, values, errors, importances = map(np.array, zip(*results, strict=True))
+        intercept += _log_odds_factors(factors, sample.class_weights)[positives]
         importances = np.sqrt((importances**2).mean(axis=0))
         # A pair that was tried and shrunk away is left out.
         kept = [
@@ -197,6 +205,14 @@ class AdditiveMethod(ClassifierMethod):
         problem = Problem(design, found.rows, own, weights, task_threads(1))
         hessian = problem.hessian(problem.terms(start)[2])
         return Newton(positive, design, estimate.variances(design), hessian, start, self.tol)
+
+
+def _log_odds_factors(factors: Array, totals: Array) -> Array:
+    """How class weights change the log odds of each class against the rest."""
+    others = 1 - np.eye(len(totals))
+    sides = np.array([factors, ratio(others @ (factors * totals), others @ totals)])
+    own, rest = np.log(sides.clip(np.finfo(float).eps * factors.max()))
+    return np.asarray(np.where((totals > 0) & (others @ totals > 0), own - rest, 0))
 
 
 def _sample_rows(schema: Schema) -> int:
