@@ -51,7 +51,7 @@ def test_wide_and_multilabel_data_rule_some_models_out():
     X, y, _ = rows(3)
     wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(X), 5000))], format="csr")
     result = sc.compare((wide, y > 0))
-    assert set(result.left_out) == {"lda", "qda", "least-squares"}
+    assert set(result.left_out) == {"additive", "lda", "qda", "least-squares"}
     assert "covariance of 5,005 features" in result.left_out["lda"]
     result = sc.compare((X, np.eye(3)[y]), scoring="micro_f1", models=["lda", "logistic"])
     assert "several labels" in result.left_out["lda"] and result.ranking[0].name == "logistic"
