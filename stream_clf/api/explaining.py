@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.estimators.conversion import dataset_for
 from stream_clf.estimators.pipelines import with_rows
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.shares import shares_of
 
 
@@ -50,7 +50,7 @@ def explain(model: Any, X: Any) -> Explanation:
     from scipy import sparse
 
     fitted, X = with_rows(model, X)
-    shares, data = shares_of(fitted), fitted.transform(dataset_for(fitted, X))
+    shares, data = shares_of(fitted), fitted.transform(dataset_for(fitted, X, labelled=False))
     width, base = len(shares.names), shares.base
     if len(base) > 1:
         values = data.per_row(shares, np.empty((0, width, len(base))), "explain")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.conversion import dataset_for
 from stream_clf.estimators.pipelines import own_end, parts_of, with_rows
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions
 from stream_clf.selection.evaluation import Evaluation
@@ -71,7 +71,9 @@ def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
     """
     fitted, X = with_rows(model, X)
     rule = DecisionRule.for_predicting(fitted.classifier, loss_matrix=loss_matrix)
-    return fitted.transform(dataset_for(fitted, X)).per_row(rule, rule.classes[:0], "decide")
+    return fitted.transform(dataset_for(fitted, X, labelled=False)).per_row(
+        rule, rule.classes[:0], "decide"
+    )
 
 
 def write_predictions(
@@ -120,7 +122,7 @@ def write_predictions(
     table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
     predictions.write_table(
         table.explaining(fitted, explain),
-        fitted.transform(dataset_for(fitted, data)),
+        fitted.transform(dataset_for(fitted, data, labelled=False)),
         path,
         storage_options,
     )

@@ -20,6 +20,7 @@ from stream_clf.readers.rawfile import RawFile
 from stream_clf.store.copying import Target, store_dataset, store_reader
 from stream_clf.store.joining import as_one, stores_among
 from stream_clf.store.read import open_store
+from stream_clf.store.temporary import temporary_dataset
 
 
 def convert(
@@ -39,8 +40,9 @@ def convert(
     Parameters
     ----------
     source : path, list of paths, DataFrame or Dataset
-        Files, globs, folders, fsspec URLs, ``"-"`` for standard input, stores, or a pandas or
-        Dask frame. Files may be compressed with gzip, bzip2, xz or zstd.
+        Files, globs, folders, fsspec URLs, ``"-"`` for standard input, stores, or a frame:
+        pandas, polars, Arrow, DuckDB, Dask, a list of dicts or an iterator of batches. Files may be
+        compressed with gzip, bzip2, xz or zstd.
     store : str or path
         A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
     like : Dataset, fitted model, or the path of a store or a model file, optional
@@ -134,7 +136,7 @@ def open_dataset(
     ----------
     source : path, list of paths or DataFrame
         As for `convert`. The temporary store is made under TMPDIR, and is removed with the last
-        reference to the dataset, or at exit.
+        reference to the dataset, or at exit. A frame that is small beside `memory` needs none.
     like : Dataset, fitted model, or the path of a store or a model file, optional
         Make exactly the columns of this earlier data. A store with other columns is refused.
     storage_options : dict, optional
@@ -232,14 +234,8 @@ def read_files(
     if target is not None:
         reader = store_reader(reader_like, target, columns)
         return Read(open_store(target.store), reader.notes, reader.warnings)
-    folder = sources.TemporaryFolder()
-    try:
-        reader = store_reader(reader_like, Target(folder.location), columns)
-    except BaseException:  # a traceback would keep the folder alive
-        folder.remove()
-        raise
-    data = open_store(folder.location, folder, _origin(files))
-    return Read(data, reader.notes, reader.warnings)
+    reader = reader_like(columns)
+    return Read(temporary_dataset(reader), reader.notes, reader.warnings)
 
 
 @contextlib.contextmanager
@@ -265,9 +261,3 @@ def _warned(result: Read) -> Dataset:
     for message in result.warnings:
         warnings.warn(message, DataWarning, stacklevel=3)
     return result.data
-
-
-def _origin(files: Sequence[RawFile]) -> str:
-    if not files:
-        return "The frame"
-    return files[0].name + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")

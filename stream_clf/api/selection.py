@@ -7,10 +7,10 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
 from stream_clf.estimators.conversion import method_of
 from stream_clf.estimators.pipelines import chained, parts_of, pipeline_method_of, show_all
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.registry import classifier_named, classifier_names
 from stream_clf.selection import comparison, cross_validation
 from stream_clf.selection.comparison import Comparison
@@ -123,10 +123,10 @@ def compare(
 
 
 def _labelled_dataset(data: Any, models: Iterable[Any]) -> Dataset:
-    first_parts = (method_of(parts_of(model)[0]) for model in models)
-    takes_missing = all(getattr(method, "takes_missing", False) for method in first_parts)
     if isinstance(data, tuple) and len(data) in (2, 3):
-        data = as_dataset(data[0], data[1], (*data, None)[2], takes_missing=takes_missing)
+        first_parts = [method_of(parts_of(model)[0]) for model in models]
+        strictest = min(first_parts, key=lambda method: getattr(method, "takes_missing", False))
+        data = dataset_for(strictest, *data)
     if not isinstance(data, Dataset):
         raise TypeError("data must be a Dataset, or a tuple (X, y) or (X, y, sample_weight).")
     return data

@@ -26,6 +26,7 @@ from stream_clf.data.wrapping import containers
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Loader, numbered
 from stream_clf.engine.passes import Passes
+from stream_clf.engine.zipping import is_shuffled
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
 
@@ -42,21 +43,14 @@ def as_dataset(
 ) -> Dataset:
     """X itself if it is a `Dataset`; else one over the arrays. Only y is read, for its classes."""
     if isinstance(X, Dataset):
-        if y is not None or sample_weight is not None:
+        if (y is not None or sample_weight is not None) and (X.classes is not None or X.graph):
             raise DataError("A Dataset has its own labels and weights. Pass it without y.")
-        return X
+        return with_labels(X, y, sample_weight)
     given = containers(X=X, y=y, sample_weight=sample_weight)
     rows = _features(given["X"])
     n_rows, width = rows.shape
-    if isinstance(sample_weight, numbers.Real):
-        given["sample_weight"] = Container(np.broadcast_to(float(sample_weight), n_rows))
     dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
-    labels = None if y is None else _labels(given["y"], n_rows)
-    weights = None if sample_weight is None else _weights(given["sample_weight"], n_rows)
-    multilabel = labels is not None and len(labels.shape) == 2 and labels.shape[1] > 1
-    classes = None
-    if labels is not None:
-        classes = np.arange(labels.shape[1]) if multilabel else classes_of(labels)
+    labels, weights, classes, multilabel = _answers(given, y, sample_weight, n_rows)
 
     value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
     edges = _edges(rows, value_bytes, chunk_rows)
@@ -75,6 +69,50 @@ def as_dataset(
     ]
     schema = Schema(n_rows, width, rows.sparse, classes, multilabel, rows.names, dtype=dtype.name)
     return Dataset.of(loaders, schema, graph=graph, lazy=rows.lazy)
+
+
+def with_labels(data: Dataset, y: Any = None, sample_weight: Any = None) -> Dataset:
+    """The rows, with the labels and the weights that were passed beside them."""
+    if y is None and sample_weight is None:
+        return data
+    given = containers(y=y, sample_weight=sample_weight)
+    labels, weights, classes, multilabel = _answers(given, y, sample_weight, data.n_rows)
+    if any(is_shuffled(column.array) for column in given.values()):
+        raise DataError(
+            "y or sample_weight comes from a Dask shuffle or merge, and may not stay with the rows "
+            "of X. Persist the frame first, or read it with open_dataset(frame, label=...)."
+        )
+    edges = np.array([*(loader.offset for loader in data.loaders), data.n_rows])
+    cuts, graph = cut_together([labels, weights], edges)
+    loaders = [
+        replace(
+            loader,
+            source=_LabelledSource(loader, pieces, classes),
+            inputs=pieces.inputs,
+            in_memory=loader.in_memory and not graph,
+            maps_runs=False,
+        )
+        for loader, pieces in zip(data.loaders, cuts, strict=True)
+    ]
+    schema = data.schema
+    if y is not None:
+        schema = replace(schema, classes=classes, multilabel=multilabel)
+    return Dataset.of(loaders, schema, graph=graph, lazy=data.lazy)
+
+
+def _answers(
+    given: dict[str, Container], y: Any, sample_weight: Any, n_rows: int
+) -> tuple[Container | None, Container | None, Array | None, bool]:
+    """The labels, the weights, the classes, and whether the labels are an indicator matrix."""
+    if isinstance(sample_weight, numbers.Real):
+        given["sample_weight"] = Container(np.broadcast_to(float(sample_weight), n_rows))
+    labels = None if y is None else _labels(given["y"], n_rows)
+    weights = None if sample_weight is None else _weights(given["sample_weight"], n_rows)
+    if labels is None:
+        return None, weights, None, False
+    if len(labels.shape) == 2 and labels.shape[1] > 1:
+        return labels, weights, np.arange(labels.shape[1]), True
+    return labels, weights, classes_of(labels), False
 
 
 def _contiguous(array: Any) -> bool:
@@ -118,7 +156,7 @@ def _labels(labels: Container, n_rows: int) -> Container:
         from sklearn.exceptions import DataConversionWarning
 
         message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=6)
     return labels
 
 
@@ -187,6 +225,22 @@ class _ArraySource:
                 check_pointers(rows, "X")
             chunk = replace(chunk.take(picks), offset=self.offset, picked=picks)
         return checked(chunk, "X", self.takes_missing)
+
+
+@dataclass(frozen=True)
+class _LabelledSource:
+    loader: Loader
+    pieces: Pieces  # of y and sample_weight
+    classes: Array | None
+
+    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+        y, weights = self.pieces.values(inputs)
+        chunk = self.loader.load()
+        if self.classes is not None:
+            chunk = replace(chunk, targets=targets_of(y, self.classes, chunk.offset))
+        if weights is not None:
+            chunk = checked(replace(chunk, weights=np.ascontiguousarray(weights, float)), "X")
+        return chunk if picks is None else chunk.take(picks)
 
 
 def targets_of(y: Any, classes: Array, offset: int) -> Array:

@@ -12,7 +12,7 @@ from stream_clf.kernels.rows import Array
 
 
 def is_dask_frame(array: Any) -> bool:
-    return hasattr(array, "to_dask_array")
+    return hasattr(type(array), "to_dask_array")
 
 
 def arrays_of_frames(frames: Sequence[Any]) -> list[Any]:

@@ -1,14 +1,16 @@
-"""Frames as containers: pandas, and whatever can show itself as an Arrow table."""
+"""Recognising frames, and numeric ones as containers: pandas, and all that speak Arrow."""
 
 import functools
+import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from stream_clf.data.containers import Container
+from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
@@ -58,6 +60,50 @@ class _ArrowRows:
         return functools.partial, (np.asarray, self())  # Arrow would pickle whole columns
 
 
+# Frames answer to the names of their columns, so these ask the type.
+def is_pandas(frame: Any) -> bool:
+    return hasattr(type(frame), "iloc") and not is_dask_frame(frame)
+
+
+def has_arrow_stream(frame: Any) -> bool:
+    return hasattr(type(frame), "__arrow_c_stream__")
+
+
+def is_in_memory(frame: Any) -> bool:
+    """A query, which has yet to run, cannot both count and slice its rows."""
+    sized = hasattr(type(frame), "slice") and hasattr(type(frame), "__len__")
+    return is_pandas(frame) or (sized and has_arrow_stream(frame))
+
+
+def is_frame(source: Any) -> bool:
+    """Whether it has columns, or is a list or an iterator of frames or of a dict for each row."""
+    if isinstance(source, list | tuple):
+        return bool(source) and (isinstance(source[0], Mapping) or is_frame(source[0]))
+    if isinstance(source, Iterator):
+        return not isinstance(source, io.IOBase)
+    return hasattr(type(source), "columns") or (
+        has_arrow_stream(source) and hasattr(type(source), "schema")
+    )
+
+
+def numeric_columns(frame: Any) -> list[Any] | None:
+    """The names of a frame's columns, if it could be taken for an array of numbers."""
+    if is_pandas(frame) or is_dask_frame(frame):
+        return list(frame.columns) if all(t.kind in "biuf" for t in frame.dtypes) else None
+    if not is_in_memory(frame):
+        return None
+    table = arrow_table(frame)
+    return table.column_names if all(map(_is_numeric, table.schema.types)) else None
+
+
+def has_gaps(frame: Any) -> bool:
+    """Whether numbers are missing from a frame. A Dask frame is not computed to find out."""
+    if is_pandas(frame):
+        return any(column.hasnans for _, column in frame.items())
+    columns = [] if is_dask_frame(frame) else arrow_table(frame).columns
+    return any(True in column.is_null(nan_is_null=True).unique().to_pylist() for column in columns)
+
+
 def column_names(frame: Any) -> list[str] | None:
     return text_names(frame.columns) if frame.ndim == 2 else None
 
@@ -78,21 +124,31 @@ def is_mixed(frame: Any, role: str) -> bool:
     return len(set(frame.dtypes)) > 1 or not isinstance(frame.dtypes.iloc[0], np.dtype)
 
 
-def arrow_frame(frame: Any) -> Container:
-    """Any frame that can show itself as an Arrow table, as those of polars can."""
+def arrow_table(frame: Any) -> Any:
+    """A frame in memory as an Arrow table, which shares its buffers."""
     import pyarrow as pa
 
-    table, types = pa.table(frame), pa.types
-    table = table.drop_columns(list(filter(UNNAMED_INDEX.fullmatch, table.column_names)))
-    numeric = types.is_boolean, types.is_integer, types.is_floating, types.is_decimal
+    table = pa.table(frame)
+    return table.drop_columns(list(filter(UNNAMED_INDEX.fullmatch, table.column_names)))
+
+
+def arrow_frame(frame: Any) -> Container:
+    table = arrow_table(frame)
     for column in table.schema:
-        if not any(test(column.type) for test in numeric):
+        if not _is_numeric(column.type):
             raise _not_numeric(column.name, column.type)
     return _ArrowFrame(table, table.column_names)
 
 
+def _is_numeric(kind: Any) -> bool:
+    from pyarrow import types
+
+    tests = types.is_boolean, types.is_integer, types.is_floating, types.is_decimal
+    return any(test(kind) for test in tests)
+
+
 def _not_numeric(name: Any, dtype: Any) -> DataError:
     return DataError(
-        f"Column {name!r} of X is {dtype}, not numeric. Encode the frame with "
-        "stream_clf.open_dataset(frame, label=...), or for a fitted model with like=model."
+        f"Column {name!r} of X is {dtype}, not numeric. Write a raw frame to a store with "
+        "stream_clf.convert(frame, store, label=...)."
     )

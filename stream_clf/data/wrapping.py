@@ -19,7 +19,15 @@ from stream_clf.data.containers import (
     unmasked,
 )
 from stream_clf.data.dask_frames import arrays_of_frames, is_dask_frame
-from stream_clf.data.frames import MixedFrame, arrow_frame, column_names, is_mixed, text_names
+from stream_clf.data.frames import (
+    MixedFrame,
+    arrow_frame,
+    column_names,
+    is_frame,
+    is_in_memory,
+    is_mixed,
+    text_names,
+)
 from stream_clf.engine.zipping import is_shuffled
 from stream_clf.errors import DataError, DataWarning
 
@@ -56,9 +64,12 @@ def _container(array: Any, role: str) -> Container:
         if is_mixed(array, role):
             return MixedFrame(array, column_names(array))
         return Container(array.to_numpy(), column_names(array))
-    if package == "polars" and hasattr(array, "collect"):
-        raise DataError(f"{role} is a lazy polars frame. Call collect first.")
-    if role == "X" and hasattr(array, "columns") and hasattr(array, "__arrow_c_stream__"):
+    if is_frame(array) and not is_in_memory(array):
+        raise DataError(
+            f"{role} is a query, or a list or an iterator of rows or frames. Read it with "
+            "stream_clf.open_dataset or convert, and name the column of the labels with label=."
+        )
+    if role == "X" and is_frame(array):
         return arrow_frame(array)
     if package == "xarray":
         return _data_array(array, role)

@@ -41,6 +41,11 @@ def model_allowance() -> int:
     return max(settings().memory, _MODEL_FLOOR)
 
 
+def holding_allowance() -> int:
+    """The most that a frame's rows may take in memory, raw or encoded. Both may be held at once."""
+    return settings().memory // 4
+
+
 def require(footprint: Footprint, what: str, remedy: str) -> None:
     """Refuse, before any data is read, work that cannot fit."""
     if footprint.least > model_allowance():

@@ -3,7 +3,8 @@
 from typing import Any, Self
 
 from stream_clf.estimators.classifier import Classifier, with_parameters
-from stream_clf.estimators.conversion import dataset_for, show, usable
+from stream_clf.estimators.conversion import show, usable
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.calibration import calibrated
 
 

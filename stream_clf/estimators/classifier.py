@@ -9,7 +9,8 @@ from sklearn.utils.metaestimators import available_if
 
 from stream_clf.data.labels.classes import positions
 from stream_clf.errors import DataError
-from stream_clf.estimators.conversion import dataset_for, fitted_of, method_of, show, usable
+from stream_clf.estimators.conversion import fitted_of, method_of, show, usable
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.kernels.rows import Array
 from stream_clf.models import fitting
 from stream_clf.models.linear.base import FittedLinear
@@ -52,7 +53,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
-            NumPy, SciPy sparse, zarr, Dask or a numeric frame. It is read a chunk at a time.
+            NumPy, SciPy sparse, zarr, Dask, or a frame, whose raw columns get a recipe.
         y : array-like of shape (n_rows,), optional
             Integers, booleans or strings. A Dataset has its own.
         sample_weight : array-like of shape (n_rows,), optional
@@ -139,7 +140,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             distance to its boundary with the best other class, positive where it wins.
         """
         fitted = usable(self)
-        data, n_scores = fitting.check_rows(fitted, dataset_for(fitted, X)), len(fitted.coef)
+        data, n_scores = (
+            fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False)),
+            len(fitted.coef),
+        )
         joint = n_scores > 1 and not fitted.has_separate_boundaries
         meta = np.empty((0, n_scores) if n_scores > 1 else 0)
         return data.per_row(Distances.of(fitted.linear_scorer(), joint), meta, "distance")
@@ -168,7 +172,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _output(self, X: Any, kind: Any) -> Any:
         fitted = usable(self)
-        data = fitting.check_rows(fitted, dataset_for(fitted, X))
+        data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))
         output = Output(fitted.scorer(), kind, fitted.classes)
         return data.per_row(output, output.meta, "predict")
 

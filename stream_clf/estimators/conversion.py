@@ -12,14 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from stream_clf.data.arrays import as_dataset
-from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.models.attributes import attributes_of, fields_from, schema_from
 from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import Fitted
 from stream_clf.models.one_pass.base import Unready
-from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import ENTRIES, entry_of
 
 E = TypeVar("E")
@@ -57,16 +54,6 @@ def fitted_of(estimator: Any) -> Any:
         schema = schema_from(attributes, Schema(0, 0, sparse=False))
         return FittedIterative(method=method, schema=schema, **changes)
     return replace(held, method=method, schema=schema_from(attributes, held.schema), **changes)
-
-
-def dataset_for(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Dataset:
-    """The rows as a method, a fitted value or a fitted pipeline takes them."""
-    if isinstance(model, FittedPipeline):
-        model = (*model.steps, model.classifier)[0]
-    method = getattr(model, "method", model)
-    while isinstance(inner := getattr(method, "estimator", None), Fitted):
-        method = inner.method
-    return as_dataset(X, y, sample_weight, takes_missing=getattr(method, "takes_missing", False))
 
 
 def is_ours(estimator: Any) -> bool:

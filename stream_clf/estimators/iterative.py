@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stream_clf.data.arrays import as_dataset
 from stream_clf.estimators.classifier import Classifier, with_parameters
 from stream_clf.estimators.conversion import fitted_of, method_of, show
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
 from stream_clf.models.linear.base import Coefficients
@@ -24,7 +24,7 @@ def fit(
     Parameters
     ----------
     X : Dataset or array-like of shape (n_rows, n_features)
-        NumPy, SciPy sparse, zarr, Dask or a numeric frame. It is read a chunk at a time.
+        NumPy, SciPy sparse, zarr, Dask, or a frame, whose raw columns get a recipe.
     y : array-like of shape (n_rows,) or (n_rows, n_labels), optional
         Integers, booleans or strings, or an indicator matrix. A Dataset has its own.
     sample_weight : array-like of shape (n_rows,), optional
@@ -37,11 +37,11 @@ def fit(
     -------
     self
     """
-    start = None
+    start, method = None, method_of(self)
     if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
         start = Coefficients(np.asarray(self.coef_, float), np.asarray(self.intercept_, float))
-    data = as_dataset(X, y, sample_weight)
-    return show(self, fitting.fit(method_of(self), data, start, checkpoint))
+    data = dataset_for(method, X, y, sample_weight)
+    return show(self, fitting.fit(method, data, start, checkpoint))
 
 
 @with_parameters

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.data.arrays import as_dataset
 from stream_clf.estimators.classifier import Classifier, with_parameters
 from stream_clf.estimators.conversion import fitted_of
 from stream_clf.estimators.one_pass import OnePassClassifier
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.models import fitting
 from stream_clf.models.neighbors.search import DISTANCE, ID
 
@@ -83,7 +83,7 @@ class KNeighborsClassifier(Classifier):
             Or the indices alone. Lazy where `predict` is.
         """
         fitted = fitted_of(self)
-        data = fitting.check_rows(fitted, as_dataset(X))
+        data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))
         search = fitted.search(self.n_neighbors if n_neighbors is None else n_neighbors)
         found = data.per_row(search, np.empty((0, search.k, 2)), "neighbours")
         indices = found[..., ID].astype(np.int64)

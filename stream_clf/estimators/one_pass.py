@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from stream_clf.data.arrays import as_dataset
 from stream_clf.errors import DataError
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import fitted_of, method_of, show
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.models import fitting
 
 
@@ -33,8 +33,8 @@ class OnePassClassifier(Classifier):
         -------
         self
         """
-        data = as_dataset(X, y, sample_weight)
         start = fitted_of(self) if self.__sklearn_is_fitted__() else None
+        data = dataset_for(start, X, y, sample_weight)
         return show(self, fitting.partial_fit(method_of(self), data, start, classes))
 
     def merge(self, other: Self) -> Self:

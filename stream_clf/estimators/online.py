@@ -3,11 +3,10 @@
 from dataclasses import KW_ONLY, replace
 from typing import Any, Self, TypeVar
 
-from stream_clf.data.arrays import as_dataset
-from stream_clf.data.dataset import Dataset
 from stream_clf.estimators import iterative
 from stream_clf.estimators.classifier import Classifier, with_parameters
 from stream_clf.estimators.conversion import fitted_of, method_of, show
+from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
 
@@ -54,7 +53,7 @@ class OnlineClassifier(Classifier):
         -------
         self
         """
-        return _learn_more(self, as_dataset(X, y, sample_weight), classes, checkpoint)
+        return _learn_more(self, (X, y, sample_weight), classes, checkpoint)
 
 
 @with_parameters
@@ -97,11 +96,14 @@ class DynamicLogisticRegression(Classifier):
         -------
         self
         """
-        return _learn_more(self, as_dataset(X, y, sample_weight), classes)
+        return _learn_more(self, (X, y, sample_weight), classes)
 
 
-def _learn_more(model: E, data: Dataset, classes: Any, checkpoint: PathLike | None = None) -> E:
+def _learn_more(
+    model: E, rows: tuple[Any, Any, Any], classes: Any, checkpoint: PathLike | None = None
+) -> E:
     start = fitted_of(model) if model.__sklearn_is_fitted__() else None
+    data = dataset_for(start, *rows)
     fitted = fitting.partial_fit(method_of(model), data, start, classes, checkpoint)
     return show(model, fitted if start is None else replace(fitted, extras=start.extras))
 

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from stream_clf.chunk import to_matrix
-from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.budget import Footprint, require
 from stream_clf.estimators.classifier import with_parameters
 from stream_clf.estimators.conversion import method_of, show, usable
+from stream_clf.estimators.rows import dataset_for, is_raw
 from stream_clf.models import fitting
 
 
@@ -26,13 +26,14 @@ def transform(self: Any, X: Any) -> Any:
     Returns
     -------
     Dataset or array
-        A lazy Dataset for a Dataset, with its labels and weights. A lazy Dask array for Dask
-        and zarr input. Otherwise a NumPy array or a SciPy `csr_array`; one that has
+        A lazy Dataset for a raw frame, and for a Dataset, with its labels and weights. A lazy Dask
+        array for Dask and zarr input. Otherwise a NumPy array or a SciPy `csr_array`; one that has
         more columns than X must fit the memory budget.
     """
-    rows = as_dataset(X)
-    data = usable(self).transform(rows)
-    if isinstance(X, Dataset):
+    fitted = usable(self)
+    rows = dataset_for(fitted, X, labelled=False)
+    data = fitted.transform(rows)
+    if isinstance(X, Dataset) or rows.schema.recipe:
         return data
     if data.lazy:
         return data.to_dask()[0]
@@ -94,13 +95,27 @@ class FeatureStep(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        data = as_dataset(X)
+        data = dataset_for(None, X)
         fitted = fitting.fit(method_of(self), data)
         if not (fitted.n_passes or data.lazy or isinstance(X, Dataset)):
             with data.mapped(operator.attrgetter("n_rows"), "check") as sizes:
                 list(sizes)  # scikit-learn expects a bad array to fail in `fit`
             fitted = replace(fitted, n_passes=1)
         return show(self, fitted)
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """`fit` and `transform`, with a raw frame encoded only once.
+
+        Parameters
+        ----------
+        X, y, **params
+            As for `fit`.
+
+        Returns
+        -------
+        Dataset or array
+        """
+        return super().fit_transform(dataset_for(None, X) if is_raw(X) else X, y, **params)
 
     transform = transform
     get_feature_names_out = get_feature_names_out
@@ -150,7 +165,7 @@ class StandardScaler(FeatureStep):
         -------
         self
         """
-        return super().fit(as_dataset(X, None, sample_weight))
+        return super().fit(dataset_for(None, X, None, sample_weight))
 
 
 @with_parameters

@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.frames import is_frame, is_pandas
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
@@ -45,15 +46,10 @@ def opened(
     A frame or a dataset has no files. With `spool`, streams are copied to disk, so that they can
     be read again and by workers.
     """
-    is_frame = hasattr(source, "iloc") and hasattr(source, "columns")
-    if type(source).__module__.partition(".")[0] in ("polars", "pyarrow", "xarray"):
-        raise TypeError(
-            "Only a pandas or Dask frame can be encoded. Convert this table with to_pandas(), or "
-            "write it to a Parquet file and pass the path."
-        )
+    has_files = not (is_frame(source) or is_pandas(source) or isinstance(source, Dataset))
     with contextlib.ExitStack() as cleanup:
         find = functools.partial(_locations, options=storage, cleanup=cleanup, spool=spool)
-        files = [] if is_frame or isinstance(source, Dataset) else find(source)
+        files = find(source) if has_files else []
         if options.labels_file is not None:
             options = replace(options, labels_file=find(options.labels_file))
         yield files, options

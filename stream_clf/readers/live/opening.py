@@ -22,7 +22,7 @@ from stream_clf.readers.live.text import LiveText
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.sources import spooled
-from stream_clf.readers.table.frames import frame_table
+from stream_clf.readers.table.frames import frame_tables
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import Table
 
@@ -85,7 +85,7 @@ def of_frames(frames: Iterable[Any], terms: Terms) -> Source:
             for number in itertools.count(1):
                 with terms.stop.at_once():
                     frame = next(waiting)
-                yield frame_table(frame, f"Frame {number:,}", options.chunk_rows)
+                yield from frame_tables(frame, f"Frame {number:,}", options.chunk_rows)
 
     return TableSource(tables=tables, **vars(terms))
 

@@ -1,94 +1,177 @@
-"""A pandas or Dask frame as a table. pandas itself is never imported."""
+"""A frame of any library as a table. No such library is imported."""
 
 import functools
+import itertools
+import uuid
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.dask_frames import is_dask_frame
+from stream_clf.data.frames import arrow_table, is_in_memory, is_pandas
+from stream_clf.engine.budget import holding_allowance
 from stream_clf.engine.delayed import stream_delayed
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.readers.sources import TemporaryFolder
+from stream_clf.readers.table.batches import arrow_tables, as_arrow
 from stream_clf.readers.table.names import tidied
 from stream_clf.readers.table.reader import TableReader, Task
-from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
+from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table, plain
 
 T = TypeVar("T")
 
+ORIGIN = "The frame"
+
 
 class FrameReader(TableReader):
+    """It can be read again, whatever the source, and then keeps the recipe that it has learnt."""
+
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
-        return [frame_table(self.frame, "The frame", self.options.chunk_rows)]
+        tables = list(frame_tables(self.frame, ORIGIN, self.options.chunk_rows))
+        if not tables:
+            raise DataError(f"{ORIGIN} has no rows. If it is an iterator, it may be used up.")
+        return tables
+
+    def settle_recipe(self) -> Recipe:
+        return self._recipe
+
+    @functools.cached_property
+    def _recipe(self) -> Recipe:
+        return super().settle_recipe()
 
     def map_pieces(
         self, task: Task[T], requests: Sequence[Request], name: str
     ) -> Generator[tuple[int, T]]:
-        if not _is_lazy(self.frame):
+        if not is_dask_frame(self.frame):
             return super().map_pieces(task, requests, name)
         read = functools.partial(_read_partition, task, requests[0], self.options.chunk_rows)
         return stream_delayed(read, self.frame.to_delayed(), name)
 
 
-@dataclass(kw_only=True)
-class FrameTable(Table):
-    frame: Any
-    chunk_rows: int | None
-
-    def head(self, request: Request) -> Batch:
-        frame = self.frame
-        if _is_lazy(frame):
-            frame = frame.partitions[0].map_partitions(lambda rows: rows.iloc[:HEAD_ROWS]).compute()
-        return next(Slice(frame.iloc[:HEAD_ROWS], self.origin, 0).batches(request))
-
-    def pieces(self) -> Iterator[Piece]:
-        for part in self.frame.partitions if _is_lazy(self.frame) else [self.frame]:
-            yield from _slices(
-                part.compute() if _is_lazy(part) else part, self.origin, self.chunk_rows
-            )
-
-
-def frame_table(frame: Any, origin: str, chunk_rows: int | None) -> Table:
-    if isinstance(frame, pa.RecordBatch | pa.Table):
-        frame = frame.to_pandas()
-    if getattr(frame, "ndim", None) != 2 or not hasattr(frame, "iloc"):
-        remedy = "Pass series.to_frame()" if hasattr(frame, "to_frame") else "Pass a pandas frame"
-        raise DataError(f"This is a {type(frame).__name__.lower()}, not a frame. {remedy}.")
-    types = enumerate(frame.dtypes)
-    return FrameTable(
-        origin=origin,
-        names=[tidied(str(name)) for name in frame.columns],
-        categories=frozenset(position for position, kind in types if kind.name == "category"),
-        cost=frame.npartitions if _is_lazy(frame) else len(frame),
-        frame=frame,
-        chunk_rows=chunk_rows,
-    )
-
-
 @dataclass(frozen=True)
 class Slice:
-    """Rows of a pandas frame, from row `first`."""
+    """`cost` rows, from row `first`: a pandas frame, an Arrow table, or the path of one."""
 
     rows: Any
     origin: str
     first: int
-
-    @property
-    def cost(self) -> int:
-        return len(self.rows)
+    cost: int
+    keepalive: TemporaryFolder | None = None
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        arrays = [_as_arrow(self.rows.iloc[:, position]) for position in request.positions]
+        rows = self.rows
+        if isinstance(rows, str):
+            with pa.OSFile(rows) as file:
+                rows = pa.ipc.open_stream(file).read_all()
+        arrays = [
+            as_arrow(rows.iloc[:, position]) if is_pandas(rows) else rows.column(position)
+            for position in request.positions
+        ]
         yield request.batch(arrays, self.origin, "row", np.arange(self.cost) + self.first + 1)
 
+    def saved(self, folder: TemporaryFolder) -> "Slice":
+        file = folder.location / uuid.uuid4().hex
+        with file.writing(), pa.ipc.new_stream(file.url, self.rows.schema) as writer:
+            writer.write(self.rows)
+        return replace(self, rows=file.url, keepalive=folder)
 
-def _slices(frame: Any, origin: str, chunk_rows: int | None) -> Iterator[Slice]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        rows = self.rows
+        if isinstance(rows, pa.Table):  # whose slices are pickled with all their columns' rows
+            columns = [pa.concat_arrays([plain(column)]) for column in rows.columns]
+            rows = pa.table(columns, rows.column_names)
+        return Slice, (rows, self.origin, self.first, self.cost)
+
+
+@dataclass(kw_only=True)
+class FrameTable(Table):
+    slices: list[Slice]
+    first_rows: Slice
+
+    def head(self, request: Request) -> Batch:
+        return next(self.first_rows.batches(request))
+
+    def pieces(self) -> Iterator[Piece]:
+        yield from self.slices
+
+
+@dataclass(kw_only=True)
+class DaskTable(Table):
+    frame: Any
+    chunk_rows: int | None
+
+    def head(self, request: Request) -> Batch:
+        rows = self.frame.partitions[0].map_partitions(_first_rows).compute()
+        return next(Slice(rows, self.origin, 0, len(rows)).batches(request))
+
+    def pieces(self) -> Iterator[Piece]:
+        for part in self.frame.partitions:
+            yield from _slices(part.compute(), self.origin, self.chunk_rows)
+
+
+def frame_tables(frame: Any, origin: str, chunk_rows: int | None) -> Iterator[Table]:
+    """One table, or for rows that come in batches, one for each run of equal columns and types."""
+    if (is_pandas(frame) or is_dask_frame(frame)) and frame.ndim != 2:
+        raise DataError("This is a series, not a frame. Pass series.to_frame().")
+    if is_dask_frame(frame):
+        columns = _columns(frame, origin)
+        yield DaskTable(**columns, cost=frame.npartitions, frame=frame, chunk_rows=chunk_rows)
+    elif is_in_memory(frame):
+        rows = frame if is_pandas(frame) else arrow_table(frame)
+        yield _table(rows, origin, list(_slices(rows, origin, chunk_rows)))
+    else:
+        yield from _stored(arrow_tables(frame), origin, chunk_rows)
+
+
+def _stored(batches: Iterator[Any], origin: str, chunk_rows: int | None) -> Iterator[Table]:
+    """Rows that can be read only once are held while there is room, and the rest are saved."""
+    room, n_rows, folder = holding_allowance(), 0, functools.cache(TemporaryFolder)
+    for _, run in itertools.groupby(filter(len, batches), lambda rows: rows.schema):
+        slices, head = list[Slice](), None
+        for rows in run:
+            if head is None:
+                head = rows.take(np.arange(min(len(rows), HEAD_ROWS)))  # a copy, to free the rest
+            room -= rows.nbytes
+            more = _slices(rows, origin, chunk_rows, n_rows)
+            slices += more if room >= 0 else (piece.saved(folder()) for piece in more)
+            n_rows += len(rows)
+        yield _table(head, origin, slices)
+
+
+def _table(rows: Any, origin: str, slices: list[Slice]) -> Table:
+    head = _first_rows(rows)
+    return FrameTable(
+        **_columns(rows, origin),
+        cost=sum(piece.cost for piece in slices),
+        slices=slices,
+        first_rows=Slice(head, origin, slices[0].first if slices else 0, len(head)),
+    )
+
+
+def _columns(frame: Any, origin: str) -> dict[str, Any]:
+    if isinstance(frame, pa.Table):
+        names, declared = frame.column_names, [*map(pa.types.is_dictionary, frame.schema.types)]
+    else:
+        names, declared = frame.columns, [kind.name == "category" for kind in frame.dtypes]
+    categories = frozenset(itertools.compress(itertools.count(), declared))
+    return {"origin": origin, "names": [tidied(str(n)) for n in names], "categories": categories}
+
+
+def _first_rows(frame: Any) -> Any:
+    return getattr(frame, "iloc", frame)[:HEAD_ROWS]
+
+
+def _slices(frame: Any, origin: str, chunk_rows: int | None, first: int = 0) -> Iterator[Slice]:
     step = chunk_rows or _rows_per_batch(frame)
     for start in range(0, len(frame), step):
-        yield Slice(frame.iloc[start : start + step], origin, start)
+        rows = getattr(frame, "iloc", frame)[start : start + step]
+        yield Slice(rows, origin, first + start, len(rows))
 
 
 def _read_partition(
@@ -98,20 +181,13 @@ def _read_partition(
     return 1, task(batch for rows in slices for batch in rows.batches(request))
 
 
-def _is_lazy(frame: Any) -> bool:
-    return hasattr(frame, "npartitions")
-
-
 def _rows_per_batch(frame: Any) -> int:
-    sample = frame.iloc[:: max(len(frame) // 100, 1)]
-    size = max(int(sample.memory_usage(index=False, deep=True).sum()), 8 * sample.size, 1)
-    return max(CHUNK_BYTES * len(sample) // size, 1)
-
-
-def _as_arrow(column: Any) -> Any:
-    if hasattr(column, "sparse"):
-        column = column.sparse.to_dense()
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # objects of several types
-        return pa.array(column.map(str).to_numpy(object), STRING, mask=column.isna().to_numpy())
+    if len(frame) <= HEAD_ROWS:
+        return HEAD_ROWS
+    if is_pandas(frame):
+        sample = frame.iloc[:: len(frame) // 100]
+        size = int(sample.memory_usage(index=False, deep=True).sum())
+    else:
+        sample = _first_rows(frame)
+        size = sum(plain(column).nbytes for column in sample.columns)
+    return max(CHUNK_BYTES * len(sample) // max(size, 8 * np.prod(sample.shape), 1), 1)

@@ -47,7 +47,7 @@ class Request:
         irregular: Counter[str] | None = None,
     ) -> Batch:
         """A batch of the Arrow arrays that were read for `positions`."""
-        read = dict(zip(self.positions, map(_plain, arrays), strict=True))
+        read = dict(zip(self.positions, map(plain, arrays), strict=True))
         columns = {name: read[position] for name, position in self.columns.items()}
         kept = {name: read[position] for name, position in self.kept.items()}
         return Batch(
@@ -59,11 +59,14 @@ class Request:
         return self.batch(empty, origin, "row", np.zeros(0, np.int64))
 
 
-def _plain(array: Any) -> Any:
+def plain(array: Any) -> Any:
+    """One array, of a type that all of Arrow's functions take."""
+    if pa.types.is_string_view(array.type):
+        array = array.cast(STRING)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_dictionary(array.type):
-        return _plain(array.dictionary).take(array.indices)
+        return plain(array.dictionary).take(array.indices)
     if getattr(array.type, "extension_name", None) == INTERVAL:
         return spelled_intervals(array.storage, array.type.__arrow_ext_serialize__())
     return array

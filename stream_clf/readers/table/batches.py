@@ -1,0 +1,85 @@
+"""Rows that come in batches, as Arrow tables: streams, queries, iterators and lists of dicts."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.frames import arrow_table, has_arrow_stream, is_pandas
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import STRING
+from stream_clf.readers.table.source import HEAD_ROWS, plain
+
+
+def arrow_tables(source: Any) -> Iterator[Any]:
+    """All the rows, read once. Small batches are joined, so that the first shows the types."""
+    waiting: list[Any] = []
+    size = 0
+    for table in _batches(source):
+        if waiting and (size >= CHUNK_BYTES or waiting[0].column_names != table.column_names):
+            yield from _joined(waiting)
+            waiting, size = [], 0
+        waiting.append(table)
+        size += table.nbytes
+    yield from _joined(waiting)
+
+
+def _joined(tables: list[Any]) -> list[Any]:
+    """Batches infer their types apart, so one may have integers where the next has a gap."""
+    try:
+        return tables and [pa.concat_tables(tables, promote_options="permissive")]
+    except pa.ArrowException:
+        return tables
+
+
+def _batches(source: Any) -> Iterator[Any]:
+    if hasattr(type(source), "collect_batches"):  # a query that can run a batch at a time
+        source = source.collect_batches()
+    if is_pandas(source):
+        columns = [as_arrow(column) for _, column in source.items()]
+        yield pa.table(columns, list(map(str, source.columns)))
+    elif has_arrow_stream(source):
+        for batch in pa.RecordBatchReader.from_stream(source):
+            table = arrow_table(batch)
+            yield pa.table(list(map(_without_views, table.columns)), table.column_names)
+    elif isinstance(source, Sequence | Iterator) and not isinstance(source, str | bytes):
+        for are_rows, items in itertools.groupby(source, lambda item: isinstance(item, Mapping)):
+            if are_rows:
+                yield from _of_dicts(items, _keys(source) if isinstance(source, Sequence) else {})
+            else:
+                yield from itertools.chain.from_iterable(map(_batches, items))
+    else:
+        raise DataError(
+            f"A batch of rows is a {type(source).__name__}. Pass frames, Arrow batches, or a dict "
+            "for each row."
+        )
+
+
+def _without_views(column: Any) -> Any:
+    """A view of text would keep, and save, all the buffers that it points into."""
+    return plain(column) if pa.types.is_string_view(column.type) else column
+
+
+def _keys(rows: Iterable[Any]) -> dict[Any, None]:
+    return dict.fromkeys(itertools.chain.from_iterable(rows))
+
+
+def _of_dicts(rows: Iterator[Any], keys: dict[Any, None]) -> Iterator[Any]:
+    """A key that a row lacks is a missing value."""
+    while some := list(itertools.islice(rows, 10 * HEAD_ROWS)):
+        keys |= _keys(some)
+        columns = [as_arrow([row.get(key) for row in some]) for key in keys]
+        yield pa.table(columns, list(map(str, keys)))
+
+
+def as_arrow(column: Any) -> Any:
+    """A pandas series or a list. Values of several types become text, as in a file."""
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        gaps = column.isna() if is_pandas(column) else [v is None or v != v for v in column]
+        return pa.array(list(map(str, column)), STRING, mask=pa.array(gaps, pa.bool_()))
