@@ -4,15 +4,46 @@
 shuffled apart, and could end in different orders.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stream_clf.engine.graph import unique
+from stream_clf.engine.zipping import is_shuffled
+from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 
 def is_dask_frame(array: Any) -> bool:
     return hasattr(type(array), "to_dask_array")
+
+
+def can_join(frame: Any, columns: Iterable[Any]) -> bool:
+    """Whether these are Dask series, cut like a Dask frame. A shuffled frame takes no others."""
+    if not is_dask_frame(frame):
+        return False
+    shape = 1, frame.npartitions
+    if all(is_dask_frame(c) and (c.ndim, c.npartitions) == shape for c in columns):
+        return True
+    if is_shuffled(frame.index.to_dask_array()):
+        raise DataError(
+            "X comes from a Dask shuffle or merge, whose order of rows may change from run to "
+            "run. Pass y and sample_weight as columns of that Dask frame, or persist it first."
+        )
+    return False
+
+
+def with_columns(frame: Any, columns: dict[str, Any]) -> Any:
+    """Joined by position, in the run that makes the rows, as another run may order them anew."""
+    return frame.map_partitions(_assigned, tuple(columns), *columns.values())
+
+
+def _assigned(rows: Any, names: Sequence[str], *columns: Any) -> Any:
+    if any(len(column) != len(rows) for column in columns):
+        raise DataError(
+            "The partitions of X and of y or sample_weight differ in length. Take them from one "
+            "Dask frame."
+        )
+    return rows.assign(**{n: column.array for n, column in zip(names, columns, strict=True)})
 
 
 def arrays_of_frames(frames: Sequence[Any]) -> list[Any]:

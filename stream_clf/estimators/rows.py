@@ -6,11 +6,10 @@ from typing import Any
 
 from stream_clf.data.arrays import as_dataset, with_labels
 from stream_clf.data.columns import Columns
-from stream_clf.data.dask_frames import is_dask_frame
+from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import has_gaps, is_frame, numeric_columns, text_names
-from stream_clf.engine.zipping import is_shuffled
-from stream_clf.errors import DataError, DataWarning
+from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.recipe import KIND, Recipe
 from stream_clf.models.method import Fitted
 from stream_clf.models.pipeline import FittedPipeline
@@ -59,27 +58,14 @@ def _encoded(frame: Any, answers: dict[str, Any], like: Columns | None, labelled
     from stream_clf.readers.registry import reader_for
     from stream_clf.store.temporary import temporary_dataset
 
-    labelled, options = labelled and answers["label"] is None, dict[str, Any]()
-    if any(column is not None for column in answers.values()) and _has_no_fixed_order(frame):
-        frame, options = _with_columns(frame, answers)
+    given = {option: column for option, column in answers.items() if column is not None}
+    labelled, options = labelled and "label" not in given, dict[str, Any]()
+    if given and can_join(frame, given.values()):
+        options = {option: f"({option})" for option in given}
+        frame = with_columns(frame, {options[option]: given[option] for option in given})
         labelled, answers = True, {}
     reader = reader_for(frame, [], ReadOptions(**options), labelled, like)
     data = replace(temporary_dataset(reader), lazy=is_dask_frame(frame))
     for message in reader.warnings:
         warnings.warn(message, DataWarning, stacklevel=4)
     return with_labels(data, *answers.values())
-
-
-def _has_no_fixed_order(frame: Any) -> bool:
-    return is_dask_frame(frame) and is_shuffled(frame.index.to_dask_array())
-
-
-def _with_columns(frame: Any, answers: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Only as columns of a shuffled frame do the labels and weights stay with their rows."""
-    given = {f"({option})": column for option, column in answers.items() if column is not None}
-    if not all(map(is_dask_frame, given.values())):
-        raise DataError(
-            "X comes from a Dask shuffle or merge, whose order of rows may change from run to "
-            "run. Pass y and sample_weight as columns of that Dask frame, or persist it first."
-        )
-    return frame.assign(**given), {name.strip("()"): name for name in given}

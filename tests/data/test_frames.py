@@ -58,10 +58,9 @@ def test_the_index_of_a_pandas_frame_is_no_feature_of_its_arrow_table():
     np.testing.assert_array_equal(contents(data), np.column_stack([X, y])[order])
 
 
-@pytest.mark.parametrize("wrap", [pa.table, pl.from_pandas, pl.LazyFrame, xr.Dataset])
-def test_a_table_that_cannot_be_encoded_gets_a_remedy(wrap):
-    with pytest.raises(TypeError, match="to_pandas"):
-        sc.open_dataset(wrap(TABLE.assign(y=y)), label="y")
+def test_a_table_that_cannot_be_encoded_gets_a_remedy():
+    with pytest.raises(TypeError, match="or a data frame, not Dataset"):
+        sc.open_dataset(xr.Dataset(TABLE.assign(y=y)), label="y")
 
 
 def test_a_chunk_of_an_arrow_table_travels_without_the_other_rows():
@@ -78,12 +77,11 @@ def test_labels_weights_and_scores_may_be_data_arrays(wrap):
     assert sc.evaluate_scores(wrap(y), wrap(y - 0.5)).roc_auc == 1
 
 
-@pytest.mark.parametrize(
-    ("frame", "remedy"), [(xr.Dataset(TABLE), "to_dataarray"), (pl.LazyFrame(TABLE), "collect")]
-)
-def test_what_is_no_array_gets_a_remedy(frame, remedy):
-    with pytest.raises(sc.DataError, match=remedy):
-        sc.GaussianNB().fit(frame, y)
+def test_what_is_no_array_gets_a_remedy(tmp_path):
+    with pytest.raises(sc.DataError, match="to_dataarray"):
+        sc.GaussianNB().fit(xr.Dataset(TABLE), y)
+    with pytest.raises(sc.DataError, match="open_dataset or convert"):
+        sc.write_dataset(tmp_path / "store", pl.LazyFrame(TABLE), y)
 
 
 @pytest.mark.parametrize("role", ["X", "y", "sample_weight"])

@@ -16,9 +16,7 @@ RAW = FRAME * 100 + 300
 
 def test_a_frame_of_raw_values_does_not_skip_the_recipe():
     model = sc.LogisticRegression().fit(sc.open_dataset(RAW.assign(y=y), label="y", divide=100))
-    with pytest.raises(sc.DataError, match=r"raw columns.*divided by 100.*like=model"):
-        model.predict(RAW)
-    followed = model.predict(sc.open_dataset(RAW, like=model))
+    followed = model.predict(RAW)
     np.testing.assert_array_equal(followed, model.predict(RAW.to_numpy() / 100))
 
 

@@ -136,12 +136,6 @@ def test_encoded_frames_are_not_encoded_again():
     assert sc.LogisticRegression().fit(encoded, Y).recipe_ is None
 
 
-def test_a_recipe_that_divides_does_so_for_frames():
-    data = sc.open_dataset(TRAIN[["age", "y"]], label="y", divide=10)
-    model = sc.LogisticRegression().fit(data)
-    assert_allclose(model.predict_proba(X[["age"]]), model.predict_proba(X[["age"]].values / 10))
-
-
 def test_partial_fit_keeps_the_first_recipe():
     frame = X[["age", "job"]]
     model = sc.GaussianNB().partial_fit(frame[:200], Y[:200])
@@ -184,6 +178,13 @@ def test_labels_stay_with_the_rows_of_a_shuffled_frame(by_csv):
     assert_allclose(model.coef_, by_csv[0].coef_, atol=1e-7)
     with pytest.raises(sc.DataError, match="shuffle or merge"):
         model.fit(shuffled.drop(columns="y"), Y)
+
+
+def test_labels_stay_with_the_rows_of_a_query_without_order(by_csv):
+    query = dd.from_pandas(TRAIN, npartitions=3).map_partitions(lambda rows: rows.sample(frac=1))
+    model = sc.LogisticRegression().fit(query.drop(columns="y"), query.y, query.age * 0 + 1)
+    assert_allclose(model.coef_, by_csv[0].coef_, atol=1e-7)
+    assert model.score(query.drop(columns="y"), query.y) == by_csv[0].score(TRAIN)
 
 
 def test_batches_may_differ_in_order_and_type():
