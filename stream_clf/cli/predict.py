@@ -4,6 +4,7 @@ from typing import Annotated
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import Data, Deciding, ModelFile, option
+from stream_clf.cli.process import start_arrow_without_pandas
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 
@@ -26,6 +27,7 @@ def predict(
     storage, decisions, to_file = resources.storage, deciding.keywords(), output != "-"
     resources.check_output(output if to_file else None, [model_file, *data])
 
+    start_arrow_without_pandas()
     from stream_clf.api.predicting_files import predict_files
     from stream_clf.models.model_file import read_model
     from stream_clf.selection.output import Output

@@ -1,4 +1,4 @@
-"""The life of the process: signals, and a quick end."""
+"""The life of the process: signals, and a quick start and end."""
 
 import atexit
 import contextlib
@@ -43,6 +43,24 @@ class _Signals:
 
     def ignore(self) -> None:
         self._ignored_until = float("inf")
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *where: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def start_arrow_without_pandas() -> None:
+    """At its first conversion Arrow imports pandas if it can, which takes 0.2 s."""
+    import pyarrow
+
+    finder: Any = _NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        pyarrow.array([])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def main() -> NoReturn:

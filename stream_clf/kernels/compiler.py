@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 P = ParamSpec("P")
@@ -109,12 +110,22 @@ def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool, args
 
 def _load_or_compile(dispatcher: Any, argument_types: tuple[Any, ...]) -> None:
     try:
-        dispatcher.compile(argument_types)
+        if not _load(dispatcher, argument_types):
+            dispatcher.compile(argument_types)
     except Exception as error:  # unpickling a damaged cache file can raise anything
         if dispatcher.signatures or isinstance(error, numba.NumbaError):
             raise
         dispatcher.recompile()  # which empties this kernel's cache
         dispatcher.compile(argument_types)
+
+
+def _load(dispatcher: Any, argument_types: tuple[Any, ...]) -> bool:
+    """Numba's public way first imports its whole compiler, which takes a process 0.25 s."""
+    load = getattr(getattr(dispatcher, "_cache", None), "_load_overload", None)
+    with global_compiler_lock:
+        if cached := load and load(argument_types, dispatcher.targetctx):
+            dispatcher.add_overload(cached)
+    return bool(cached)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Running methods and fitted values on a `Dataset`."""
 
 import functools
+import importlib
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,8 @@ def plan_of(
     method: Method, schema: Schema, start: Any = None, file: PathLike | Location | None = None
 ) -> Plan[Any]:
     """The whole fit, with its checks and class weights, and with a checkpoint in `file`."""
+    # Predicting starts faster without it, but its BLAS must be loaded before threads are limited.
+    importlib.import_module("scipy.linalg")
     method.check(schema)
     plan_with = functools.partial(with_class_weights(method, schema).fit, schema, start)
     if isinstance(method, IterativeMethod):

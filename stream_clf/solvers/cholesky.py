@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+import scipy
 
 from stream_clf.kernels.rows import Array
 
@@ -31,7 +31,7 @@ class Cholesky:
         scale = gram.diagonal()[columns] ** -0.5
         correlation = gram if len(columns) == len(gram) else gram[np.ix_(columns, columns)]
         correlation = correlation * scale * scale[:, None]
-        upper, failed = lapack.dpotrf(correlation.T)
+        upper, failed = scipy.linalg.lapack.dpotrf(correlation.T)
         independent, noise = np.arange(len(columns)), noise[columns] * scale
         if failed or _within_noise(upper, noise):
             if whole:
@@ -62,7 +62,11 @@ class Cholesky:
         if len(kept) < len(columns):
             dependent = np.delete(np.arange(len(columns)), independent)
             upper, rest = np.asfortranarray(upper[:, independent]), upper[:, dependent]
-            slopes = solve_triangular(upper, rest) * scale[independent, None] / scale[dependent]
+            slopes = (
+                scipy.linalg.solve_triangular(upper, rest)
+                * scale[independent, None]
+                / scale[dependent]
+            )
             null[np.ix_(kept, np.searchsorted(aliased, columns[dependent]))] = -slopes
         return cls(kept, scale[independent], np.asfortranarray(upper), aliased, null)
 
@@ -71,14 +75,16 @@ class Cholesky:
         scale = self.scale.reshape(-1, *[1] * (right.ndim - 1))
         solution = np.zeros(right.shape)
         if len(self.kept):
-            solution[self.kept] = scale * lapack.dpotrs(self.upper, scale * right[self.kept])[0]
+            solution[self.kept] = (
+                scale * scipy.linalg.lapack.dpotrs(self.upper, scale * right[self.kept])[0]
+            )
         return solution
 
 
 def _within_noise(upper: Array, noise: Array) -> bool:
     if not noise.any():
         return False
-    inverse, singular = lapack.dtrtri(upper)
+    inverse, singular = scipy.linalg.lapack.dtrtri(upper)
     return bool(singular) or not (np.einsum("ij,ij,i->j", inverse, inverse, noise**2) < 1).all()
 
 

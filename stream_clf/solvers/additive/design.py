@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.special import expit
+import scipy
 
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located, add_products
@@ -18,7 +17,7 @@ from stream_clf.solvers.additive.tables import Tables
 def logistic_terms(scores: Array, positive: Array, weights: Array) -> tuple[float, Array, Array]:
     """The loss, and each row's residual and curvature."""
     loss = weights @ np.logaddexp(0, np.where(positive, -scores, scores))
-    p = expit(scores)
+    p = scipy.special.expit(scores)
     return float(loss), weights * (positive - p), weights * p * (1 - p)
 
 
@@ -41,7 +40,7 @@ class Design:
 
     @functools.cached_property
     def components(self) -> Array:
-        return np.asarray(block_diag(*(basis.components for basis in self.bases)))
+        return np.asarray(scipy.linalg.block_diag(*(basis.components for basis in self.bases)))
 
     @functools.cached_property
     def bounded(self) -> Array:

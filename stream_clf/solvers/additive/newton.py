@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dger
+import scipy
 
 from stream_clf.chunk import Chunk, frozen, sliced_rows
 from stream_clf.engine.plan import Plan
@@ -116,7 +116,9 @@ class Newton:
         expected = self.hessian @ step
         if min(step @ change, step @ expected) > 0:
             for vector, sign in (change, 1), (expected, -1):
-                dger(sign / (step @ vector), vector, vector, a=self.hessian.T, overwrite_a=1)
+                scipy.linalg.blas.dger(
+                    sign / (step @ vector), vector, vector, a=self.hessian.T, overwrite_a=1
+                )
 
     @property
     def result(self) -> Array:

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+import scipy
 
 from stream_clf.kernels.rows import Array
 
@@ -41,21 +41,21 @@ class Posterior:
         precision *= deviations[:, None]
         precision[np.diag_indices_from(precision)] *= 1 + 1e-12  # for huge weights
         precision[np.diag_indices_from(precision)] += 1
-        factor, _ = lapack.dpotrf(precision.T, lower=1, overwrite_a=1)
+        factor, _ = scipy.linalg.lapack.dpotrf(precision.T, lower=1, overwrite_a=1)
         return cls(active, deviations, factor, int(bounded[active].sum()), variances)
 
     def mode(self, pull: Array) -> Array:
         """The b that minimises b'Hb / 2 - pull.b + the penalty, within the bounds."""
-        half = solve_triangular(
+        half = scipy.linalg.solve_triangular(
             self.factor, self.deviations * pull[self.active], lower=True, check_finite=False
         )
         if n := self.n_bounded:
-            from scipy.optimize import nnls
-
             corner = self.factor[-n:, -n:].T
-            tail = nnls(corner, half[-n:], maxiter=30 * n)[0]
+            tail = scipy.optimize.nnls(corner, half[-n:], maxiter=30 * n)[0]
             half[-n:] = corner @ tail
-        scaled = solve_triangular(self.factor, half, trans=1, lower=True, check_finite=False)
+        scaled = scipy.linalg.solve_triangular(
+            self.factor, half, trans=1, lower=True, check_finite=False
+        )
         if n:
             scaled[-n:] = tail
         mode = np.zeros(len(pull))
@@ -66,7 +66,7 @@ class Posterior:
     def _inverse(self) -> Array:
         """Of the factor, which it overwrites."""
         factor, self.factor = self.factor, np.empty(0)
-        return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]  # type: ignore[no-any-return]
+        return scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]  # type: ignore[no-any-return]
 
     def evidence_ratios(self, mode: Array, components: Array) -> Array:
         """The factor that moves each component's size towards its likeliest (Fellner and Schall).

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.columns import dense_tiles, take_columns
@@ -212,5 +212,5 @@ def _n_pairs(n_scores: int) -> int:
 
 def _stacked(upper: Array, rows: Array) -> Array:
     """The triangular factor of a triangle with more rows below it."""
-    stacked: Array = lapack.dtpqrt(0, min(len(upper), 16), upper, rows)[0]
+    stacked: Array = scipy.linalg.lapack.dtpqrt(0, min(len(upper), 16), upper, rows)[0]
     return stacked

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg.blas import daxpy
+import scipy
 
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
@@ -250,13 +250,13 @@ class Lbfgs:
         vector, factors = -steepest.ravel(), []
         for s, y, sy in reversed(curved):
             factors.append(s @ vector / sy)
-            daxpy(y, vector, a=-factors[-1])
+            scipy.linalg.blas.daxpy(y, vector, a=-factors[-1])
         vector = precondition(vector)
         if curved:
             _, y, sy = curved[-1]
             vector *= sy / (y @ precondition(y))
         for s, y, sy in curved:
-            daxpy(s, vector, a=factors.pop() - y @ vector / sy)
+            scipy.linalg.blas.daxpy(s, vector, a=factors.pop() - y @ vector / sy)
         direction = vector.reshape(shape)
         if self.objective.l1:  # a weight leaves 0 only downhill
             direction[1:][(state.point.theta[1:] == 0) & (direction[1:] * steepest[1:] > 0)] = 0.0
