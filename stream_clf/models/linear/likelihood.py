@@ -1,7 +1,7 @@
 """Logistic, softmax and probit regression: maximum likelihood, with or without a penalty."""
 
 from dataclasses import field, replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.multiclass import EachProblem
 from stream_clf.models.method import immutable
-from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.inference import Inference
-from stream_clf.solvers.likelihood import Likelihood
+
+if TYPE_CHECKING:  # a model that only predicts starts faster without the solvers
+    from stream_clf.solvers.likelihood import Likelihood
 
 
 @immutable
@@ -75,6 +76,8 @@ class LikelihoodMethod(IterativeMethod):
     def fit(
         self, schema: Schema, start: Coefficients | None, checkpoint: Checkpoint
     ) -> Plan[FittedLikelihood]:
+        from stream_clf.solvers import separation
+
         likelihood = self._likelihood(schema)
         theta = None if start is None else np.vstack([start.intercept, start.coef.T])
         shape = (schema.n_features + 1, likelihood.n_scores * likelihood.copies)
@@ -113,8 +116,10 @@ class LikelihoodMethod(IterativeMethod):
         fitted.warn_of_outcomes(estimates, reasons)
         return fitted
 
-    def _likelihood(self, schema: Schema) -> Likelihood:
+    def _likelihood(self, schema: Schema) -> "Likelihood":
         softmax = self.strategy(schema) == "multinomial"
+        from stream_clf.solvers.likelihood import Likelihood
+
         return Likelihood(
             loss=None if softmax else self.loss,
             n_rows=schema.n_rows,
@@ -144,7 +149,7 @@ class LogisticMethod(LikelihoodMethod):
         super().check_settings()
         self._check_lanes()
 
-    def _likelihood(self, schema: Schema) -> Likelihood:
+    def _likelihood(self, schema: Schema) -> "Likelihood":
         return replace(super()._likelihood(schema), n_lanes=self.n_lanes)
 
 
