@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.checks import all_finite, inspect_indices
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scattered import Scattered
@@ -66,7 +67,9 @@ class Chunk:
     def labels(self) -> Array:
         """`targets`, where they are required."""
         if self.targets is None:
-            raise DataError("The data has no labels. Pass y, or name its column with --label.")
+            raise DataError(
+                spelled("The data has no labels. Pass y, or name its column with --label.")
+            )
         return self.targets
 
     @property

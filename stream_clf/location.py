@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeAlias
 
+from stream_clf.flags import spelled
 from stream_clf.read_ahead import ReadAhead
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -64,7 +65,7 @@ class Location:
         except PermissionError as error:
             raise PermissionError(
                 f"Access to {self} was refused ({error}). Check the credentials and the endpoint "
-                "in storage_options (--storage-option)."
+                f"in {spelled('--storage-option')}."
             ) from None
 
     def exists(self) -> bool:

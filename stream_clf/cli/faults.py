@@ -13,6 +13,7 @@ import typer
 
 from stream_clf.cli import terminal
 from stream_clf.errors import ClusterError
+from stream_clf.flags import command_line
 
 _CLOSED_PIPE = 141  # what a shell reports of any program whose reader has gone
 _EXPLAINED = ValueError, OSError, ImportError, MemoryError, ClusterError
@@ -27,7 +28,7 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
-        with warnings.catch_warnings():
+        with command_line(), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warn_once = functools.cache(terminal.warn)
             warnings.showwarning = lambda message, *_, **__: warn_once(str(message))

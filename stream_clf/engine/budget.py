@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stream_clf.engine.config import format_bytes, settings
 from stream_clf.errors import BudgetError
+from stream_clf.flags import spelled
 
 # A model may always take this much, so that a tiny budget only means that no chunk is kept.
 _MODEL_FLOOR = 128 * 2**20
@@ -51,7 +52,7 @@ def require(footprint: Footprint, what: str, remedy: str) -> None:
     if footprint.least > model_allowance():
         raise BudgetError(
             f"{what} needs {format_bytes(footprint.least)}, and the memory budget is "
-            f"{format_bytes(settings().memory)}. {remedy}, or raise memory (--memory)."
+            f"{format_bytes(settings().memory)}. {spelled(remedy)}, or raise {spelled('--memory')}."
         )
 
 

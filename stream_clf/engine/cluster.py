@@ -22,6 +22,7 @@ from stream_clf.engine.plan import Reducer
 from stream_clf.engine.tasks import Batch, ChunkCache, drain, scan, windowed
 from stream_clf.engine.workers import ready_workers
 from stream_clf.errors import ClusterError
+from stream_clf.flags import carried
 from stream_clf.kernels.rows import Array
 
 _KEPT_SHARE = 0.4  # of a worker's memory limit; Dask starts to spill at 0.6
@@ -200,10 +201,12 @@ class ClusterExecutor:
     ) -> list[Any]:
         """Futures for the keys, with the part of the user's graph that they depend on."""
         from dask.optimization import cull
+        from dask.task_spec import Task
 
         upstream = self._layout.graph
         roots = [key for task in graph.values() for key in task.dependencies if key in upstream]
         needed = cull(upstream, roots)[0] if roots else {}
+        graph = {key: Task(key, carried(task.func), *task.args) for key, task in graph.items()}
         placement = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
         options = {"sync": False, "retries": upstream.retries, **placement}
         futures = list(self._client.get({**needed, **graph}, keys, **options))

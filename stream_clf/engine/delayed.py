@@ -10,6 +10,7 @@ from stream_clf.engine.config import settings
 from stream_clf.engine.graph import unique
 from stream_clf.engine.tasks import drain, windowed
 from stream_clf.engine.workers import active_client, ready_workers
+from stream_clf.flags import carried
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ def stream_delayed(
     threads = settings().threads
     if client is not None:
         threads = sum(worker["nthreads"] for worker in ready_workers(client).values())
-    shared = dask.delayed(_Opaque(function), name=unique("parameters"), traverse=False)
+    shared = dask.delayed(_Opaque(carried(function)), name=unique("parameters"), traverse=False)
     tasks = (
         dask.delayed(_apply)(shared, number, value, dask_key_name=unique(name))
         for number, value in enumerate(values)

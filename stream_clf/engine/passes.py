@@ -19,6 +19,7 @@ from stream_clf.engine.progress import Progress
 from stream_clf.engine.row_orders import AnyOrder, InOrder, Sample, Shuffled
 from stream_clf.engine.tasks import drain, read_ahead, windowed
 from stream_clf.engine.workers import active_client, ready_workers
+from stream_clf.flags import carried
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -132,7 +133,9 @@ def stream(
             yield from read_ahead(function, items, threads)
         return
     threads = sum(worker["nthreads"] for worker in ready_workers(client).values())
-    shared = client.submit(functools.partial(functools.partial, function), key=unique("parameters"))
+    shared = client.submit(
+        functools.partial(functools.partial, carried(function)), key=unique("parameters")
+    )
     try:
         yield from windowed(
             lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),

@@ -7,6 +7,7 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import require
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import Fitted, Method, check_part, immutable
 from stream_clf.models.scorer import Scorer
@@ -75,7 +76,8 @@ class ClassifierMethod(Method):
         if schema.multilabel and not self.takes_multilabel:
             raise DataError(
                 f"{schema.origin} has several labels a row, which {self.title} cannot learn. Use a "
-                "binary model such as logistic or pegasos, or choose one label with --positive."
+                "binary model such as logistic or pegasos, or choose one label with "
+                f"{spelled('--positive')}."
             )
         if len(classes) < (1 if schema.multilabel else self.least_classes):
             raise only_one_class(schema)
@@ -116,7 +118,7 @@ def only_one_class(schema: Schema) -> DataError:
     return DataError(
         f"{schema.origin} has only one class ({listed(schema.labels)}), and a classifier needs "
         "two. Check the label column. partial_fit and learn can declare classes that come later "
-        "(--classes)."
+        f"({spelled('--classes')})."
     )
 
 

@@ -12,6 +12,7 @@ from stream_clf.chunk import MAX_FEATURES
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import check_recipe, input_columns
+from stream_clf.flags import spelled
 from stream_clf.location import Location
 from stream_clf.models import registry, version1
 from stream_clf.models.method import Fitted, Method, check_part
@@ -68,7 +69,7 @@ class _Writer:
         if isinstance(value, Fitted):
             self._allowed.update(value.method.saves)
         if hasattr(value, "why_unsaved"):
-            raise DataError(value.why_unsaved)
+            raise DataError(spelled(value.why_unsaved))
         name = type(value).__name__
         if type(value) not in self._allowed:
             raise TypeError(

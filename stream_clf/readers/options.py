@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import MAX_FEATURES
 from stream_clf.features.encoding.recipe import MAX_HASH_BITS, MAX_NGRAMS
+from stream_clf.flags import either
 
 Column: TypeAlias = str | int  # a header, or a position from 1
 
@@ -100,5 +101,5 @@ class ReadOptions:
 
 
 def flag(option: str) -> str:
-    """An option as the command line and Python spell it, for messages."""
-    return f"--{option.replace('_', '-')} ({option}=)"
+    """An option as the caller spells it, for messages."""
+    return either(f"--{option.replace('_', '-')}", f"{option}=")

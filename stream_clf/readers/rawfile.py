@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.location import Location
 from stream_clf.readers.pipe import Pipe
 
@@ -102,7 +103,7 @@ class RawFile:
 
 def not_in_encoding(name: str, encoding: str | None, error: UnicodeError) -> DataError:
     return DataError(
-        f"{name} is not {encoding} text ({error}). Name its encoding with --encoding (encoding=)."
+        f"{name} is not {encoding} text ({error}). Name its encoding with {spelled('--encoding')}."
     )
 
 

@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 
 if TYPE_CHECKING:
     from stream_clf.data.columns import Columns
@@ -104,7 +105,7 @@ def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:
         first, second, *_ = named.values()
         raise DataError(
             f"{first} and {second} are of different formats. Convert one, and add the other with "
-            "--append."
+            f"{spelled('--append')}."
         )
     return next(iter(named), None)
 

@@ -8,6 +8,7 @@ import numpy as np
 from stream_clf.data.labels.classes import listed
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.counting import HIGH, LOW, NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import ClassTotals, LabelCounts
@@ -86,7 +87,7 @@ def evaluation_of(
     if sums.probabilities is not None:
         _enter_probabilities(result, sums.probabilities)
     if not rule.scorer.has_probabilities:
-        reason = "The model has no probabilities. fit --calibrate (stream_clf.calibrate) adds some."
+        reason = spelled("The model has no probabilities. fit --calibrate adds some.")
         result.undefined.update(dict.fromkeys(_PROBABILITY_FIGURES, reason))
         if rule.losses is not None and rule.threshold is None:
             result.notes.append(
@@ -235,7 +236,8 @@ def _enter_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]
         )
     if (width := uncertainty[ranked].mean()) > AUC_TOLERANCE:
         result.notes.append(
-            f"ROC AUC is only known to within {width / 2:.2g}. More memory (--memory) narrows it."
+            f"ROC AUC is only known to within {width / 2:.2g}. More memory ({spelled('--memory')}) "
+            "narrows it."
         )
     if rule.is_binary:
         [ranking] = result.rankings.values()

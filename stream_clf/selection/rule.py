@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.flags import either, spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
 from stream_clf.models.classifier import FittedClassifier
@@ -37,8 +38,10 @@ class DecisionRule:
             return cls(scorer, classes, threshold)
         if scorer.multilabel:
             raise ValueError(
-                "A loss matrix chooses one class a row, and this model is multilabel. Use a "
-                "threshold (--threshold)."
+                spelled(
+                    "A loss matrix chooses one class a row, and this model is multilabel. Use "
+                    "--threshold."
+                )
             )
         return cls(scorer, classes, threshold, loss_array(loss_matrix, len(classes)))
 
@@ -100,15 +103,16 @@ def require_probabilities(scorer: Scorer, user: str) -> None:
     if not scorer.has_probabilities:
         raise ValueError(
             f"{user} needs probabilities, and this model has none. Give it some with "
-            "fit --calibrate (stream_clf.calibrate), or use its margins (--scores, --threshold)."
+            f"{spelled('fit --calibrate')}, or use its margins "
+            f"({either('--scores', 'decision_function')}, {spelled('--threshold')})."
         )
 
 
 def _checked_threshold(threshold: float, scorer: Scorer, n_classes: int) -> float:
     if n_classes != 2 and not scorer.multilabel:
         raise ValueError(
-            f"A threshold parts two classes, and there are {n_classes:,}. Use a loss matrix "
-            "(--loss-matrix)."
+            f"A threshold parts two classes, and there are {n_classes:,}. Use "
+            f"{spelled('--loss-matrix')}."
         )
     if math.isnan(threshold):
         raise ValueError("threshold must be a number, not NaN.")

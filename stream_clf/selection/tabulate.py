@@ -13,6 +13,7 @@ from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk, kept_names
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import as_margin
@@ -34,7 +35,7 @@ class Tabulate:
 
     def __post_init__(self) -> None:
         if self.proba:
-            require_probabilities(self.rule.scorer, "--proba (proba=True)")
+            require_probabilities(self.rule.scorer, spelled("--proba"))
 
     def explaining(self, model: FittedPipeline, n_reasons: int) -> "Tabulate":
         check_integer("explain", n_reasons, 0)
@@ -109,7 +110,8 @@ def _kept(chunk: Chunk, name: str) -> Any:
     if name not in chunk.extras:
         raise DataError(
             f"The data carries no column {name!r} to keep; it carries "
-            f"{listed(kept_names(chunk.extras)) or 'none'}. Open or convert it with --keep (keep=)."
+            f"{listed(kept_names(chunk.extras)) or 'none'}. Open or convert it with "
+            f"{spelled('--keep')}."
         )
     values = chunk.extras[name]
     return pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)

@@ -15,6 +15,7 @@ from stream_clf.engine.plan import Pass, Plan, immediately
 from stream_clf.engine.row_orders import InOrder, RowOrder, Shuffled
 from stream_clf.engine.threads import TaskThreads, task_threads
 from stream_clf.errors import BudgetError
+from stream_clf.flags import spelled
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
 from stream_clf.kernels.online import SCALARS, Rule, in_common_type, learn
@@ -315,9 +316,10 @@ class Learning:
                 return learner
             if (needed := bytes_for_steps(*learner.v.shape)) > self.memory:
                 raise BudgetError(
-                    f"These columns differ in scale, and a step for each needs "
-                    f"{format_bytes(needed)}. Scale them alike, use fewer features (--hash-bits), "
-                    "or raise memory (--memory). Each lane needs that much (n_lanes, --n-lanes)."
+                    "These columns differ in scale, and a step for each needs "
+                    f"{format_bytes(needed)}. Scale them alike, use fewer features "
+                    f"({spelled('--hash-bits')}), or raise {spelled('--memory')}. Each lane needs "
+                    f"that much ({spelled('-p n_lanes=N')})."
                 )
             learner.unscale()
             learner = replace(learner, columns=np.zeros((COLUMN_NUMBERS, rows.width)))

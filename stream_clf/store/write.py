@@ -11,6 +11,7 @@ import numpy as np
 from stream_clf.chunk import GROUP, TIME
 from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.location import Location
 from stream_clf.store import manifest as manifests
 from stream_clf.store.manifest import Manifest
@@ -18,7 +19,7 @@ from stream_clf.store.parts import Part, PartWriter
 from stream_clf.store.read import classes_of, open_manifest
 from stream_clf.store.zarr_files import METADATA, group_metadata
 
-_REMEDY = "Read the new raw files with --like STORE (like=), or write a store of their own."
+_REMEDY = "Read the new raw files with --like STORE, or write a store of their own."
 
 
 class StoreWriter:
@@ -88,7 +89,7 @@ class StoreWriter:
         if self.base is None:
             return
         refusal = f"Cannot append to {self._store}: {origin}"
-        check_same_columns(columns, self.base.columns, refusal, "the store", _REMEDY)
+        check_same_columns(columns, self.base.columns, refusal, "the store", spelled(_REMEDY))
         if columns.recipe is not None and self.base.columns.recipe is None:
             self._refuse(f"{origin} was made with a recipe, and the store from arrays")
 
@@ -113,7 +114,7 @@ class StoreWriter:
         )
 
     def _refuse(self, reason: str) -> None:
-        raise DataError(f"Cannot append to {self._store}: {reason}. {_REMEDY}")
+        raise DataError(f"Cannot append to {self._store}: {reason}. {spelled(_REMEDY)}")
 
     def _abandon(self) -> None:
         with contextlib.suppress(OSError, DataError):

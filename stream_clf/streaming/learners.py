@@ -18,6 +18,7 @@ from stream_clf.engine.budget import model_allowance, require
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models import fitting
 from stream_clf.models.class_weights import class_factors
@@ -237,7 +238,7 @@ def check_half_life(method: Any, half_life: float | None) -> None:
         return
     if not isinstance(method, OnePassMethod):
         raise ValueError(
-            f"--half-life (half_life=) is for one-pass models, such as naive Bayes and LDA, and "
+            f"{spelled('--half-life')} is for one-pass models, such as naive Bayes and LDA, and "
             f"not for {method.title}. The dynamic model finds its own rate of forgetting."
         )
     check_that("half_life", half_life, "a number of rows, at least 1", lambda rows: rows >= 1)

@@ -14,6 +14,7 @@ from stream_clf.data.labels.classes import joined, listed, positions
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError, DataWarning, RowError
 from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.flags import spelled
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import IncrementalMethod
@@ -124,7 +125,7 @@ class Stream:
             if len(classes) > len(start.classes):
                 self._model.add_classes(classes)
         if declared is not None or not self._model.gains_classes:
-            closed = (
+            closed = spelled(
                 "Declare them all at the start with --classes, or translate it with --label-map."
             )
         self._labelling, self._shown = (
@@ -150,7 +151,8 @@ class Stream:
         if not len(classes):
             raise DataError(
                 f"The first {FIRST_ROWS:,} rows of {source.origin} have no labels. Name their "
-                "column with --label, or if they come later, declare them with --classes."
+                f"column with {spelled('--label')}, or if they come later, declare them with "
+                f"{spelled('--classes')}."
             )
         schema = Schema(
             n_rows=FIRST_ROWS,
@@ -168,7 +170,9 @@ class Stream:
     def _check_earlier(self, schema: Schema, view: dict[str, Any]) -> dict[str, Any]:
         self.method.check(schema)
         if schema.multilabel:
-            raise DataError("The model is multilabel, and a stream is not. Use fit --resume.")
+            raise DataError(
+                spelled("The model is multilabel, and a stream is not. Use fit --resume.")
+            )
         if view and str(view["positive"]) != str(schema.label_view.get("positive")):
             raise ValueError("--positive is not what the model was fitted with. Leave it out.")
         return schema.label_view
@@ -228,7 +232,9 @@ class Stream:
         self._model.learn(replace(row, targets=target))
         scored = replace(scored, targets=target, weights=row.weights)
         self.progress.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
-        unshown = " It has no column in the predictions: see --classes." * bool(self.predictions)
+        unshown = spelled(" It has no column in the predictions: see --classes.") * bool(
+            self.predictions
+        )
         self.warn(f"Row {self.n_rows:,} has a new class, {listed(label)}.{unshown}")
 
     def _score_and_learn(self, chunk: Chunk, targets: Array, weights: Array) -> Chunk:
@@ -244,7 +250,7 @@ class Stream:
 
     def _refuse(self, fault: RowError) -> None:
         if not self.source.skips:
-            raise DataError(f"{fault} To skip such lines, pass --skip-bad-lines (skip_bad_lines=).")
+            raise DataError(f"{fault} To skip such lines, pass {spelled('--skip-bad-lines')}.")
         if self.n_skipped < _MOST_NAMED_FAULTS:
             self.warn(f"Skipped: {fault}")
         self.n_skipped += int(np.count_nonzero(fault.rows))

@@ -153,7 +153,7 @@ def test_label_views():
     )
     with pytest.raises(sc.DataError, match="no label 'toast'"):
         with_label_view(data, {"positive": "toast"})
-    with pytest.raises(sc.DataError, match=r"'eggs'.*--label-map"):
+    with pytest.raises(sc.DataError, match=r"'eggs'.*label_map="):
         with_classes(data, np.array(["ham", "spam"]))
 
 

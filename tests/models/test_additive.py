@@ -175,8 +175,8 @@ def test_workers_do_not_change_it(cluster, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "options", "message"),
     [
-        ({}, {"text": ["shop"]}, "text in 'shop'.*--drop"),
-        ({}, {"hash_bits": 4}, "Leave --hash-bits out"),
+        ({}, {"text": ["shop"]}, "text in 'shop'.*drop="),
+        ({}, {"hash_bits": 4}, "Leave hash_bits= out"),
         ({"monotone": {"shop": 1}}, {}, "have no order"),
         ({"monotone": {"z": 1}}, {}, "the columns are 'shop', 'x'"),
         ({"monotone": {"x": 2}}, {}, "monotone must"),

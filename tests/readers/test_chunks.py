@@ -100,7 +100,7 @@ def test_sparse_and_dense_pipes_follow_the_recipe(tmp_path, small_blocks):
 
 def test_sparse_columns_must_be_known_before_the_first_chunk(write):
     path = write("1 1:2\n0 0:3\n")
-    with pytest.raises(sc.DataError, match="give both --n-features"):
+    with pytest.raises(sc.DataError, match="give both n_features="):
         streamed(path)
     assert streamed(path, n_features=2, zero_based=True)[0].tolist() == [[0, 2], [3, 0]]
 

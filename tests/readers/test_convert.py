@@ -94,7 +94,7 @@ def test_tables_keep_their_columns_through_a_shuffle(write, tmp_path):
     data = sc.open_dataset(tmp_path / "store", keep=["id"])
     ids = [n for loader in data.loaders for n in loader.load().extras["id"]]
     assert ids == [f"row{x:.0f}" for [x] in as_lists(data)[0]] != [f"row{n}" for n in range(50)]
-    with pytest.raises(sc.DataError, match="--keep"):
+    with pytest.raises(sc.DataError, match="keep="):
         sc.open_dataset(tmp_path / "store", keep=["x"])
 
 
@@ -149,7 +149,7 @@ def test_another_recipe_is_refused(write, tmp_path):
         lambda: sc.open_dataset([tmp_path / "train", tmp_path / "other"]),
         lambda: sc.convert(tmp_path / "other", tmp_path / "train", append=True),
     ):
-        with pytest.raises(sc.DataError, match=r"other was made with another recipe.*--like"):
+        with pytest.raises(sc.DataError, match=r"other was made with another recipe.*like="):
             refused()
     np.save(tmp_path / "X.npy", np.eye(3))
     with pytest.raises(sc.DataError, match="read as npy, but the earlier data came from index"):
@@ -196,15 +196,15 @@ def test_label_map_on_files_and_stores(write, tmp_path, text, label_map, expecte
 @pytest.mark.parametrize(
     ("sources", "options", "error", "cause"),
     [
-        ("data.svm", {"label": "y"}, sc.DataError, "--label .* does not apply .* svmlight"),
-        ("data.svm", {"hash_bits": 4}, sc.DataError, "--hash-bits .* does not apply"),
+        ("data.svm", {"label": "y"}, sc.DataError, "label= does not apply .* svmlight"),
+        ("data.svm", {"hash_bits": 4}, sc.DataError, "hash_bits= does not apply"),
         ("data.svm", {"divide": 0}, ValueError, "divide must be a positive number"),
         ("data.svm", {"chunk_rows": 0}, ValueError, "chunk_rows must be an integer"),
         ("data.svm", {"format": "xls"}, ValueError, "format must be one of csv, tsv"),
         ("data.svm", {"encoding": "?"}, ValueError, "encoding must be"),
         ("data.svm", {"lable": 1}, TypeError, "lable"),
         ("data.svm", {"like": "absent"}, sc.DataError, "no store or model at"),
-        ("store", {"divide": 2}, sc.DataError, "--divide .* already parsed"),
+        ("store", {"divide": 2}, sc.DataError, "divide= .* already parsed"),
         ("store data.svm", {}, sc.DataError, "cannot be read together with a store"),
         ("data.svm a.vw", {}, sc.DataError, "different formats"),
         ("absent*.svm", {}, sc.DataError, "no file at"),
@@ -226,7 +226,7 @@ def test_a_cluster_gives_the_same_store_and_reads_for_itself(write, tmp_path, cl
     np.save(tmp_path / "X.npy", X := np.arange(40.0).reshape(20, 2))
     monkeypatch.setattr(lines, "BLOCK_BYTES", 1000)
     expected = as_lists(sc.convert(files, tmp_path / "local", shuffle=True))
-    monkeypatch.delattr(lines, "_read_block")  # in the client only
+    monkeypatch.delattr(lines, "read_block")  # in the client only
     with Client(cluster), get_task_stream() as tasks:
         assert as_lists(sc.convert(files, tmp_path / "store", shuffle=True)) == expected
         assert as_lists(sc.open_dataset(tmp_path / "X.npy", chunk_rows=6))[0] == X.tolist()

@@ -220,7 +220,7 @@ def test_a_stream_may_begin_with_one_class(run):
     with pytest.warns(sc.DataWarning, match="new class"):
         model, report, _ = run(table, label="y")
     assert model.classes_.tolist() == [0, 1] and report.n_rows == 3000
-    with pytest.raises(sc.DataError, match=r"only one class.*--classes"):
+    with pytest.raises(sc.DataError, match=r"only one class.*classes="):
         run(table, sc.PegasosSVM(), label="y")
     assert run(table, sc.PegasosSVM(), label="y", classes=["0", "1"])[0].n_rows_seen_ == 3000
 
@@ -240,7 +240,9 @@ def test_a_bad_line_stops_the_run_or_is_skipped(run, bad, line):
     lines, options = text_of(TABLE).splitlines(), READ | {"classes": ["no", "yes"]}
     text, model = b"\n".join([*lines[: line - 1], bad, *lines[line - 1 :]]), Dynamic()
     quoted = b'"' in bad  # its second line is a good one by itself
-    with pytest.raises(sc.DataError, match=rf"line {line}\b.*{BAD_LINES[bad]}.*--skip-bad"):
+    with pytest.raises(
+        sc.DataError, match=rf"line {line}\b.*{BAD_LINES[bad]}.*skip_bad_lines=True"
+    ):
         run(text, model, **options)
     assert model.n_rows_seen_ == line - 2
     with pytest.warns(sc.DataWarning, match="Skipped"):

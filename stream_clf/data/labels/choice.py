@@ -14,6 +14,7 @@ from stream_clf.data.labels.classes import Recode, as_indicator, listed, positio
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 
 
@@ -30,8 +31,9 @@ class LabelChoice:
     def applied(self, data: Dataset) -> Dataset:
         if data.schema.classes is None:
             raise DataError(
-                f"{data.schema.origin} has no labels. Name the label column with --label, or for "
-                "IDX and .npy their file with --labels-file."
+                f"{data.schema.origin} has no labels. Name the label column with "
+                f"{spelled('--label')}, or for IDX and .npy their file with "
+                f"{spelled('--labels-file')}."
             )
         return with_label_view(data, self._view(data.schema.labels.tolist()))
 
@@ -84,15 +86,15 @@ def with_classes(data: Dataset, classes: Array, multilabel: bool = False) -> Dat
     own, origin = data.schema.labels, data.schema.origin
     if data.schema.multilabel and not multilabel:
         raise DataError(
-            f"{origin} has several labels a row, and the model has one. Fit a model on "
-            "multilabel data, or choose one label with --positive."
+            f"{origin} has several labels a row, and the model has one. Fit a model on multilabel "
+            f"data, or choose one label with {spelled('--positive')}."
         )
     lookup = positions(own, classes)
     if (lookup < 0).any():
         raise DataError(
             f"{origin} has the label {listed(own[lookup < 0])}, which is not among the classes "
             f"{listed(classes)}. If it is another spelling of one, translate it with "
-            "--label-map OLD=NEW (label_map=)."
+            f"{spelled('--label-map OLD=NEW')}."
         )
     if own.dtype != classes.dtype or not np.array_equal(own, classes):
         data = data.then(Recode(lookup, len(classes)), classes=classes)
@@ -142,7 +144,9 @@ def _only(data: Dataset, found: Array) -> Dataset:
         ]
     data = data.derived(loaders)
     if not data.n_rows:
-        raise DataError(f"{data.schema.origin} has no rows of the chosen classes (--classes).")
+        raise DataError(
+            f"{data.schema.origin} has no rows of the chosen classes ({spelled('--classes')})."
+        )
     return data
 
 

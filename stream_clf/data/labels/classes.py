@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 
 MAX_CLASSES = 100_000
@@ -69,13 +70,14 @@ def union(class_lists: Iterable[Array]) -> Array:
         if classes is not None and (classes.dtype.kind == "U") != (more.dtype.kind == "U"):
             raise DataError(
                 f"Some labels are text and others are numbers: {listed(classes)} and "
-                f"{listed(more)}. Spell them one way (--label-map)."
+                f"{listed(more)}. Spell them one way ({spelled('--label-map')})."
             )
         classes = np.unique(more) if classes is None else np.union1d(classes, more)
         if len(classes) > MAX_CLASSES:
             raise DataError(
                 f"There are more than {MAX_CLASSES:,} distinct labels. Is the label column an id "
-                "or a measurement? Choose the column that holds the classes (--label)."
+                "or a measurement? Choose the column that holds the classes "
+                f"({spelled('--label')})."
             )
     return np.array([], dtype=np.int64) if classes is None else classes
 

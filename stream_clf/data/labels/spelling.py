@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from stream_clf.flags import spelled
 from stream_clf.wording import shown
 
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -39,9 +40,9 @@ class Spelling:
             if text is not None and labels[position] is None:
                 raise LabelError(
                     position,
-                    f"the label {shown(text)} is new: those of the training data are "
-                    f"{self.kind}s. If it is another spelling of one, translate it with "
-                    "--label-map OLD=NEW.",
+                    f"the label {shown(text)} is new: those of the training data are {self.kind}s. "
+                    "If it is another spelling of one, translate it with "
+                    f"{spelled('--label-map OLD=NEW')}.",
                 )
         return labels
 
@@ -54,10 +55,14 @@ class Spelling:
             if self.optional:
                 return None
             fault = f"{shown(text)} marks a missing label" if text else "the label is missing"
-            remedy = "Fill it in or remove the row; or make it a class with --label-map OLD=NEW."
+            remedy = spelled(
+                "Fill it in or remove the row; or make it a class with --label-map OLD=NEW."
+            )
             raise LabelError(position, f"{fault}. {remedy}")
         if len(text) > MAX_LABEL_LENGTH:
-            fault = f"the label has over {MAX_LABEL_LENGTH:,} characters. Check --label."
+            fault = (
+                f"the label has over {MAX_LABEL_LENGTH:,} characters. Check {spelled('--label')}."
+            )
             raise LabelError(position, fault)
         return text
 

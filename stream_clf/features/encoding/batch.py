@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 
 from stream_clf.data.labels.spelling import NUMBER, LabelError, Spelling
 from stream_clf.errors import DataError, RowError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
 STRING = pa.large_string()
 MISSING_LEVEL = "?"
 NOT_UTF8 = (
-    "is not UTF-8 text. Name its encoding with --encoding (encoding=), such as cp1252, latin-1 or "
-    "utf-16."
+    "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 )
 # Meant as numbers, though they cannot be read as they stand: 1,234.5 and 12,5 and $3 and 7%.
 STYLED_NUMBER = r"[+-]?[$€£]? ?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?([eE][+-]?\d+)? ?[%$€£]?"
@@ -148,10 +148,10 @@ class Batch:
             if self.unit == "line":
                 texts = cells.to_pylist()
                 bad = np.array([text != text.decode(errors="replace").encode() for text in texts])
-                raise self.error(name, bad, f"this {NOT_UTF8}") from None
+                raise self.error(name, bad, f"this {spelled(NOT_UTF8)}") from None
             raise DataError(
                 f"Column {name!r} of {self.origin} holds {cells.type}, which is neither numbers "
-                "nor UTF-8 text. Leave it out with --drop."
+                f"nor UTF-8 text. Leave it out with {spelled('--drop')}."
             ) from None
 
     def _parsed(self, name: str, missing: Sequence[str]) -> Any:
@@ -169,14 +169,18 @@ class Batch:
             other = "," if self.decimal == "." else "."
             remedy = "Write it without units or separators between thousands"
             if other in text:
-                remedy += f"; if {other!r} is the decimal mark, pass --decimal {other}"
+                remedy += (
+                    f"; if {other!r} is the decimal mark, pass {spelled(f'--decimal {other}')}"
+                )
         else:
-            remedy = "Correct it, or name it with --missing if it means that there is no value"
+            remedy = spelled(
+                "Correct it, or name it with --missing if it means that there is no value"
+            )
         raise self.error(
             name,
             bad,
             f"{shown(text)} is not a number. {remedy}. If the column is not numeric, train with "
-            "--categorical, --text or --drop for it.",
+            f"{spelled('--categorical')}, {spelled('--text')} or {spelled('--drop')} for it.",
         )
 
 

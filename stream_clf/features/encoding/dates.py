@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
@@ -53,9 +54,14 @@ def instants(batch: Batch, name: str, missing: Sequence[str], feature: bool = Tr
         if re.match(STYLED_DATE, text):
             fault = f"is not in ISO 8601, so it is not certain which is the day. {ISO_REMEDY}"
         else:
-            fault = f"is not a date. {ISO_REMEDY}, or name it with --missing if it means no value"
+            fault = (
+                f"is not a date. {ISO_REMEDY}, or name it with {spelled('--missing')} if it means "
+                "no value"
+            )
         if feature:
-            fault += ". If the column holds no dates, train with --categorical or --drop for it"
+            fault += spelled(
+                ". If the column holds no dates, train with --categorical or --drop for it"
+            )
         raise batch.error(name, bad, f"{shown(text)} {fault}.")
     return seconds
 

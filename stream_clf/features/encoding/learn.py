@@ -18,6 +18,7 @@ from stream_clf.features.encoding.dates import DAY, ISO_REMEDY, is_dated
 from stream_clf.features.encoding.profile import ExactSum, Profile, Profiler, Span
 from stream_clf.features.encoding.recipe import CALENDAR, Category, Date, Input, Number, Text
 from stream_clf.features.encoding.roles import CellTypes
+from stream_clf.flags import spelled
 from stream_clf.wording import abridged, counted, shown
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
@@ -96,8 +97,9 @@ class Learner:
                 self._check_numbers(head, name)
             elif role == "text":
                 self.warnings.append(
-                    f"Column {name!r} looks like free text, and its words are counted. "
-                    "Confirm it with --text, or use --categorical or --drop."
+                    f"Column {name!r} looks like free text, and its words are counted. Confirm it "
+                    f"with {spelled('--text')}, or use {spelled('--categorical')} or "
+                    f"{spelled('--drop')}."
                 )
             elif role == "category":
                 self._check_mixture(name, cells[name])
@@ -194,15 +196,19 @@ class Learner:
         common = counts.where(counts.counts >= (self.min_count or 1))
         vocabulary = common.commonest(self.max_words).values.to_pylist()
         if not vocabulary:
-            lack = "no word that reaches --min-count" if len(counts.values) else "no words to count"
+            lack = (
+                spelled("no word that reaches --min-count")
+                if len(counts.values)
+                else "no words to count"
+            )
             self.warnings.append(f"Column {name!r} has {lack}, so it is left out.")
             return None
         self.notes.append(f"Column {name!r}: text, {counted(len(vocabulary), 'term')}.")
         if counts.truncated or len(vocabulary) < len(common.values):
             self.warnings.append(
                 f"Column {name!r} has more than {counted(self.max_words, 'term')}, and only the "
-                f"commonest {len(vocabulary):,} are kept. For more, raise --max-words or use "
-                "--hash-bits."
+                f"commonest {len(vocabulary):,} are kept. For more, raise {spelled('--max-words')} "
+                f"or use {spelled('--hash-bits')}."
             )
         return Text(name, vocabulary, self.ngrams)
 
@@ -211,7 +217,9 @@ class Learner:
     ) -> Category | None:
         if cells is not None and not cells.n_cells:
             if name not in self.trailing:
-                remedy = " If some come later, give it a role with --numeric or --categorical."
+                remedy = spelled(
+                    " If some come later, give it a role with --numeric or --categorical."
+                )
                 message = f"Column {name!r} has no values, so it is left out."
                 self.warnings.append(message + remedy * self.grows)
             return None
@@ -227,16 +235,18 @@ class Learner:
         if cells.n_cells >= _LEAST_ROWS_TO_WARN and (n_levels > 0.9 * cells.n_cells or not levels):
             self.warnings.append(
                 f"Column {name!r} looks like an id: its values seldom repeat. "
-                + ("Leave it out with --drop." if levels else "It is left out.")
-                + " If it holds words, name it with --text."
+                + (spelled("Leave it out with --drop.") if levels else "It is left out.")
+                + spelled(" If it holds words, name it with --text.")
             )
         elif not levels:
-            self.warnings.append(f"No level of {name!r} reaches --min-count, so it is left out.")
+            self.warnings.append(
+                f"No level of {name!r} reaches {spelled('--min-count')}, so it is left out."
+            )
         elif counts.truncated or np.count_nonzero(counts.counts >= min_count) > len(levels):
             self.warnings.append(
                 f"Column {name!r} has more than {counted(self.max_levels, 'level')}, and all but "
-                f"the commonest {len(levels):,} are pooled. For more, raise --max-levels or use "
-                "--hash-bits."
+                f"the commonest {len(levels):,} are pooled. For more, raise "
+                f"{spelled('--max-levels')} or use {spelled('--hash-bits')}."
             )
         if not levels:
             return None
@@ -254,7 +264,7 @@ class Learner:
         if counts.total >= _LEAST_ROWS_TO_WARN and 2 * len(self.labels) > counts.total:
             self.warnings.append(
                 f"The label column {name!r} has {len(self.labels):,} distinct values in "
-                f"{counts.total:,} rows. Is it an id or a measurement? Check --label."
+                f"{counts.total:,} rows. Is it an id or a measurement? Check {spelled('--label')}."
             )
         if name in self.labels and not name.isdecimal():
             self.warnings.append(
@@ -289,23 +299,23 @@ class Learner:
                 remedy = ISO_REMEDY
             else:
                 fault = f"mixes {counted(cells.n_dates, 'date')} with other text"
-                remedy = "Name that text with --missing if it means that there is no date"
+                remedy = spelled("Name that text with --missing if it means that there is no date")
             self.warnings.append(
                 f"Column {name!r} {fault}. It is not read as dates but as a category. {remedy}, or "
-                "confirm it with --categorical."
+                f"confirm it with {spelled('--categorical')}."
             )
         elif 4 * cells.n_numbers > cells.n_cells:
             self.warnings.append(
                 f"Column {name!r} mixes {counted(cells.n_numbers, 'number')} with text such as "
                 f"{shown(cells.non_numbers[0])}, and is taken as a category. Say which it is with "
-                "--categorical or --numeric."
+                f"{spelled('--categorical')} or {spelled('--numeric')}."
             )
 
     def _check_numbers(self, head: Batch, name: str) -> None:
         if head.unit == "row" and head.columns[name].type in (pa.string(), STRING):
             self.warnings.append(
                 f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
-                "Confirm it with --numeric, or use --categorical."
+                f"Confirm it with {spelled('--numeric')}, or use {spelled('--categorical')}."
             )
         values = head.numbers(name, self.spelling.missing)
         if len(values) < _LEAST_ROWS_TO_WARN or (values != np.floor(values)).any():
@@ -314,5 +324,5 @@ class Learner:
         if counting or (_ID_NAME.search(name) and len(np.unique(values)) > 0.9 * len(values)):
             self.warnings.append(
                 f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
-                "--drop, or confirm it with --numeric."
+                f"{spelled('--drop')}, or confirm it with {spelled('--numeric')}."
             )

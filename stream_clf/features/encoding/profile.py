@@ -18,6 +18,7 @@ from stream_clf.features.encoding.dates import calendar, instants
 from stream_clf.features.encoding.recipe import CALENDAR
 from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.features.encoding.words import terms
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 
 
@@ -150,6 +151,7 @@ class Profiler:
                 if name == self.label and counters[name].partial()[0].truncated:
                     raise DataError(
                         f"Column {name!r} has more than {MAX_CLASSES:,} distinct labels. Is it an "
-                        "id or a measurement? Choose the column that holds the classes (--label)."
+                        "id or a measurement? Choose the column that holds the classes "
+                        f"({spelled('--label')})."
                     )
         return whole, counters

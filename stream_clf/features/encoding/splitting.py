@@ -11,6 +11,7 @@ from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, is_numeric,
 from stream_clf.features.encoding.cells import hash_strings
 from stream_clf.features.encoding.dates import instants, is_dated
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 
 _SEED = 0x4BF29CE484222325  # stores hold the hashes of groups, so it must stay
@@ -47,7 +48,8 @@ def split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
 def _require(batch: Batch, name: str, absent: Array, option: str) -> None:
     if absent.any():
         fault = (
-            f"the {option} is missing, and --{option} needs one in each row. Fill it in or remove "
-            "the row. If the cell does hold a value, leave that out of --missing."
+            f"the {option} is missing, and {spelled(f'--{option}')} needs one in each row. Fill it "
+            "in or remove the row. If the cell does hold a value, leave that out of "
+            f"{spelled('--missing')}."
         )
         raise batch.error(name, absent, fault)

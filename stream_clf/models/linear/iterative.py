@@ -12,6 +12,7 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError, DataWarning
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import check_class_weight, find_factors
 from stream_clf.models.classifier import ClassifierMethod
@@ -189,7 +190,8 @@ class IterativeMethod(ClassifierMethod):
         if narrow and (swamped := statistics[0].swamped(1 / C)):
             warnings.warn(
                 f"The penalty swamps {listed([schema.name_of(j) for j in swamped])}, whose scale "
-                "is tiny beside that of other columns. Standardise them (--standardize).",
+                "is tiny beside that of other columns. Standardise them "
+                f"({spelled('--standardize')}).",
                 DataWarning,
                 stacklevel=2,
             )

@@ -9,6 +9,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.losses import Logistic, Loss, Probit
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import Coefficients
@@ -105,8 +106,10 @@ class LikelihoodMethod(IterativeMethod):
             "max_iter": f"it reached max_iter={self.max_iter}. Raise max_iter or tol, or lower C.",
             "stalled": "rounding errors stop its progress. Raise tol, or standardise the columns.",
             "unproved": (
-                "its result may be the optimum, but the Hessian that would prove it does not fit "
-                "the memory budget. Use a finite C or fewer classes, or raise memory (--memory)."
+                spelled(
+                    "its result may be the optimum, but the Hessian that would prove it does not "
+                    "fit the memory budget. Use a finite C or fewer classes, or raise --memory."
+                )
             ),
             "separated": (
                 f"the classes are perfectly separated{how}, so the maximum likelihood lies at "

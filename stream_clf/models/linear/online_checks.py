@@ -10,6 +10,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan, together
 from stream_clf.engine.row_orders import RowOrder
 from stream_clf.errors import DataWarning
+from stream_clf.flags import spelled
 from stream_clf.solvers.column_statistics import spot_statistics
 from stream_clf.solvers.column_steps import NARROW
 from stream_clf.solvers.online import Epochs, Learner, Online
@@ -28,7 +29,8 @@ def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> P
     if (column := statistics.dominant()) is not None:
         warnings.warn(
             f"The column {schema.name_of(column)!r} is on a far larger scale than most, which "
-            "leaves the steps too short to learn them. Standardise the columns (--standardize).",
+            "leaves the steps too short to learn them. Standardise the columns "
+            f"({spelled('--standardize')}).",
             DataWarning,
             stacklevel=2,
         )
@@ -68,9 +70,8 @@ def warn_of_swamped_columns(online: Online, learner: Learner, schema: Schema) ->
     swamped = small & (gains > _MUCH_GAIN * online.constant_loss(learner) * curvatures)
     if names := [schema.name_of(j) for j in np.flatnonzero(swamped).tolist()]:
         warnings.warn(
-            f"The penalty swamps {listed(names)}, "
-            "whose scale is tiny beside that of other columns. Lower alpha, or standardise the "
-            "columns (--standardize).",
+            f"The penalty swamps {listed(names)}, whose scale is tiny beside that of other "
+            f"columns. Lower alpha, or standardise the columns ({spelled('--standardize')}).",
             DataWarning,
             stacklevel=2,
         )

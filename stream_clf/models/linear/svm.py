@@ -7,6 +7,7 @@ import numpy as np
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.multiclass import EachProblem
@@ -58,7 +59,7 @@ class SvmMethod(IterativeMethod):
             duality_gap=max(separator.gap for separator in found),
         )
         gap = f"a relative duality gap of {fitted.duality_gap:.2g}"
-        remedy = "Standardise the columns (--standardize), lower C, or raise"
+        remedy = spelled("Standardise the columns (--standardize), lower C, or raise")
         if np.isinf(self.C):
             remedy = "The classes may be not separable: use a finite C, or raise"
         reasons = {

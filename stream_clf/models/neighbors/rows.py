@@ -117,7 +117,7 @@ class StreamedRows:
     why_unsaved = (
         "This KNeighborsClassifier reads its training rows from their source, as they exceed the "
         "memory budget, so it cannot be saved. Write them to a store (convert, write_dataset) and "
-        "fit on that, or raise memory (--memory)."
+        "fit on that, or raise --memory."
     )
 
     def parts(self) -> Sequence[Loader]:

@@ -15,6 +15,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan, Reducer
 from stream_clf.errors import DataError, DataWarning
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
 from stream_clf.models.method import check_alike, check_part, immutable
@@ -101,7 +102,11 @@ class FittedOnePass(FittedClassifier):
             theirs = getattr(other.method, name)
             if name not in self.method.unshared_settings and not np.array_equal(own, theirs):
                 return f"{name} is {own!r} in one and {theirs!r} in the other. Set it alike."
-        a, b, like = self.schema, other.schema, "Read both sets of rows with one recipe (--like)."
+        a, b, like = (
+            self.schema,
+            other.schema,
+            spelled("Read both sets of rows with one recipe (--like)."),
+        )
         if fault := other_steps(a.recipe, b.recipe):
             return f"their rows {fault}"
         if not same_recipe(a.recipe, b.recipe):
@@ -115,7 +120,10 @@ class FittedOnePass(FittedClassifier):
             )
         if a.label_view != b.label_view:
             views = f"{a.label_view or 'all'} and {b.label_view or 'all'}"
-            return f"their labels were chosen as {views}. Choose alike (--classes, --positive)."
+            return (
+                f"their labels were chosen as {views}. Choose alike "
+                f"({spelled('--classes, --positive')})."
+            )
         return None
 
 

@@ -82,7 +82,7 @@ class FittedNystroem(FittedStep):
 @immutable
 class NystroemMethod(StepMethod):
     saves = (FittedNystroem,)
-    memory_remedy = "It grows with the square of n_components (--nystroem). Use fewer components"
+    memory_remedy = "It grows with the square of the number of components. Use fewer"
 
     n_components: int = 100
     gamma: float | str = "scale"

@@ -15,6 +15,7 @@ from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Pass, Plan, Several, Viewed
 from stream_clf.errors import DataError
 from stream_clf.features.maps import Project
+from stream_clf.flags import either
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, check_part, immutable
 from stream_clf.models.steps.base import FittedStep, StepMethod, check_moments, with_new_columns
@@ -75,8 +76,8 @@ class FittedPca(FittedStep):
 class PcaMethod(StepMethod):
     saves = (FittedPca,)
     memory_remedy = (
-        "A covariance grows with the square of the width. Use fewer features, or Nystroem "
-        "(--nystroem) without PCA, which takes rows of any width"
+        "A covariance grows with the square of the width. Use fewer features, or --nystroem "
+        "without PCA, which takes rows of any width"
     )
 
     n_components: float | None = None
@@ -136,8 +137,8 @@ class PcaMethod(StepMethod):
     def _check_count(self, most: int, name: str) -> None:
         if self._count > most:
             raise DataError(
-                f"PCA cannot find {self._count:,} components in data with {name}={most}. "
-                f"Set n_components (--pca) to {most} or less."
+                f"PCA cannot find {self._count:,} components in data with {name}={most}. Set "
+                f"{either('--pca', 'n_components')} to {most} or less."
             )
 
 

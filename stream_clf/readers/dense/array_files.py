@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
 
@@ -40,7 +41,9 @@ class ArrayFile:
                 array = _idx_header(file, stream, _IDX_TYPES[magic[2]], magic[3])
             else:
                 fault = "is neither an IDX nor a .npy file" if magic else "is empty"
-                raise DataError(f"{file.name} {fault}. Check the path, and its format (--format).")
+                raise DataError(
+                    f"{file.name} {fault}. Check the path, and its format ({spelled('--format')})."
+                )
         array.check()
         return array
 

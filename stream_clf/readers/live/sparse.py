@@ -14,6 +14,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.mapping import encoded
 from stream_clf.errors import DataError, RowError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.base import divided
 from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
@@ -49,7 +50,7 @@ class SparseSource(Source):
         if self.like is not None and self._parser.base is None:
             raise DataError(
                 f"The model was fitted on arrays, and {self.origin} cannot show in time where its "
-                "indices begin. Pass --zero-based or --one-based (zero_based=)."
+                f"indices begin. Pass {spelled('--zero-based or --one-based')}."
             )
         head, _ = self.first.first_lines(FIRST_ROWS if self.like is None else 1, FIRST_ROWS)
         if self.format == "vw" and not self._reader.setting("hash_bits"):
@@ -118,7 +119,9 @@ class SparseSource(Source):
         rows, out, outcome = self._parser.rows_in(block)
         counts = np.diff(out.label_ends[: outcome.n_rows + 1])
         if (several := counts > 1).any():
-            fault = "the row has several labels, and a stream has one a row. Use fit --resume."
+            fault = spelled(
+                "the row has several labels, and a stream has one a row. Use fit --resume."
+            )
             raise LineError(int(out.lines[np.argmax(several)]), fault)
         targets, classes = np.full(len(counts), -1, np.int32), None
         if counts.any():
@@ -161,7 +164,7 @@ class SparseSource(Source):
             self.warnings.append(
                 f"Dropped {counted(self._n_dropped, 'value')} of features beyond the width of "
                 f"{self.most_width if self.grows else self._width:,}. A new model can have more "
-                "with --n-features, and enough memory."
+                f"with {spelled('--n-features')}, and enough memory."
             )
 
 

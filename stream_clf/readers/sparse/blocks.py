@@ -10,6 +10,7 @@ import numpy as np
 from stream_clf.chunk import CHUNK_BYTES, Chunk, index_type
 from stream_clf.data.labels.mapping import encoded
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.kernels.checks import inspect_indices
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.base import Consumer, Labelled, pieces
@@ -38,16 +39,22 @@ FAULTS = {
     "a tag may. A row has one label, and a tag begins with ' or touches the |.",
     parsed.NO_BAR: "there is no | before the features, after {}. Correct the line, or name the "
     "file's format with --format.",
-    parsed.NAMED_FEATURE: "the feature {} has a name and not an index. Hash the names with "
-    "--hash-bits 18 (hash_bits=), from the training data on.",
-    parsed.OTHER_NAMESPACE: "the feature {} is in a second namespace, where indices would "
-    "collide. Hash them with --hash-bits 18 (hash_bits=), from the training data on.",
+    parsed.NAMED_FEATURE: (
+        "the feature {} has a name and not an index. Hash the names with --hash-bits 18, from the "
+        "training data on."
+    ),
+    parsed.OTHER_NAMESPACE: (
+        "the feature {} is in a second namespace, where indices would collide. Hash them with "
+        "--hash-bits 18, from the training data on."
+    ),
     parsed.LONE_RETURN: "a carriage return without a line feed comes before {}. Save the file "
     "with LF or CRLF line ends.",
     parsed.REPEATED_INDEX: "the index {} appears twice. Keep one value, or add them up.",
-    parsed.ZERO_INDEX: "there is an index 0, but these columns count from 1, as settled by the "
-    "training data or by --zero-based. If all the files count from 0, convert the training data "
-    "with --zero-based (zero_based=True).",
+    parsed.ZERO_INDEX: (
+        "there is an index 0, but these columns count from 1, as settled by the training data or "
+        "by an option. If all the files count from 0, convert the training data with "
+        "--zero-based."
+    ),
     parsed.LONG_LINE: f"it is longer than the limit of {MOST_LINE_BYTES >> 20} MiB. Check that "
     "the file has LF or CRLF line ends.",
 }
@@ -260,7 +267,7 @@ def _read_deferred(block: Block, values: Array, scales: Array) -> None:
 def _value_error(reason: int, rows: Csr, out: Parsed, k: int, word: object = "") -> LineError:
     """The error for the line of the k-th value."""
     row = np.searchsorted(rows.indptr, k, side="right") - 1
-    return LineError(int(out.lines[row]), FAULTS[reason].format(word))
+    return LineError(int(out.lines[row]), spelled(FAULTS[reason]).format(word))
 
 
 def _first_line(flags: Array, lines: Array) -> int | None:
@@ -270,6 +277,6 @@ def _first_line(flags: Array, lines: Array) -> int | None:
 def _describe(block: Block, outcome: Outcome) -> str:
     text = block.text[outcome.at : min(outcome.at + _SHOWN_BYTES, block.size)].tobytes()
     if b"\0" in text:
-        return "it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16 (encoding=)."
+        return spelled("it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16.")
     [word, *_] = _WORD.findall(text)
-    return FAULTS[outcome.reason].format(repr(word.decode(errors="replace")))
+    return spelled(FAULTS[outcome.reason]).format(repr(word.decode(errors="replace")))

@@ -14,6 +14,7 @@ from stream_clf.engine.passes import stream
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import HASHED, INDEXED
+from stream_clf.flags import spelled
 from stream_clf.readers.base import Consumer, Labelled, Reader
 from stream_clf.readers.options import flag
 from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, corrected
@@ -36,8 +37,8 @@ class SparseReader(Reader):
         known = self.setting("zero_based"), self.setting("n_features")
         if None in known and not self.setting("hash_bits"):
             raise DataError(
-                f"To read {self.files[0].name} without a store, give both --n-features "
-                "(n_features=) and --zero-based or --one-based (zero_based=)."
+                f"To read {self.files[0].name} without a store, give both "
+                f"{spelled('--n-features')} and {spelled('--zero-based or --one-based')}."
             )
         return super().chunks()
 
@@ -115,7 +116,7 @@ class SparseReader(Reader):
         if multilabel is None:
             listed = any(block.first_listed is not None for block in blocks)
             multilabel = listed or (self.like is not None and self.like.multilabel)
-        hint = ", or pass --multilabel (multilabel=True)" if self.format == "svmlight" else ""
+        hint = spelled(", or pass --multilabel") if self.format == "svmlight" else ""
         for block in () if multilabel else blocks:
             if (line := block.first_listed) is not None:
                 raise block.error(line, "the row has several labels. Leave out multilabel=False.")
@@ -137,12 +138,12 @@ class SparseReader(Reader):
             if self.like is not None and base == 1 and largest < self.like.n_features:
                 self.warnings.append(
                     f"The earlier data were arrays, and {name} does not show where its indices "
-                    "begin, so they are counted from 1. Settle it with --zero-based or "
-                    "--one-based (zero_based=)."
+                    "begin, so they are counted from 1. Settle it with "
+                    f"{spelled('--zero-based or --one-based')}."
                 )
         width = width or largest + 1 - base
         if width < 1:
-            raise DataError(f"{name} has no features. Check its format (--format).")
+            raise DataError(f"{name} has no features. Check its format ({spelled('--format')}).")
         if n_dropped := sum(block.n_beyond[base] for block in blocks):
             self.warnings.append(
                 f"Dropped {counted(n_dropped, 'value')} of features beyond the width of "
@@ -195,8 +196,10 @@ class VowpalReader(SparseReader):
             if block.extra != named[0].extra:
                 raise block.error(
                     0,
-                    "from about here on the features are in a second namespace, where indices "
-                    "would collide. Hash them with --hash-bits 18 (hash_bits=).",
+                    spelled(
+                        "from about here on the features are in a second namespace, where indices "
+                        "would collide. Hash them with --hash-bits 18."
+                    ),
                 )
 
 

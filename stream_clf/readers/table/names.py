@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import MISSING, Recipe
+from stream_clf.flags import spelled
 from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table.source import Table
 
@@ -75,7 +76,10 @@ class Finder:
             words = f"{table.origin} has no header, and its columns are 1 to {len(names):,}."
         if table.delimiter is None:
             return f"{words} Positions count from 1."
-        return f"{words} If it is misread, check --delimiter, --header and --skip-rows."
+        return (
+            f"{words} If it is misread, check {spelled('--delimiter')}, {spelled('--header')} and "
+            f"{spelled('--skip-rows')}."
+        )
 
     def matched(
         self,
@@ -112,13 +116,13 @@ class Finder:
                 f"{table.origin} has {len(table.names) - table.n_trailing:,} columns, and the "
                 f"training data had {len(columns):,}. Without names on both sides, columns match "
                 "by position: give it the same ones, with or without the label, and name others "
-                "with --drop or --keep."
+                f"with {spelled('--drop')} or {spelled('--keep')}."
             )
         if any(other[name] != alignments[0][name] for other in alignments[1:] for name in needed):
             raise DataError(
                 f"By position, the columns of {table.origin} match those of the training data in "
-                "more than one way. If it has the label, name that with --label. Otherwise remove "
-                "its empty or added columns."
+                f"more than one way. If it has the label, name that with {spelled('--label')}. "
+                "Otherwise remove its empty or added columns."
             )
         return alignments[0]
 

@@ -15,6 +15,7 @@ from stream_clf.data.frames import UNNAMED_INDEX
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.flags import spelled
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.names import folded, tidied
 from stream_clf.readers.table.reader import TableReader
@@ -149,6 +150,6 @@ def _opened(file: RawFile) -> Iterator[Any]:
             if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
                 raise
             raise DataError(
-                f"{file.name} is damaged, or is not Parquet ({str(error)!r:.200}). Fetch it "
-                "again, or check --format."
+                f"{file.name} is damaged, or is not Parquet ({str(error)!r:.200}). Fetch it again, "
+                f"or check {spelled('--format')}."
             ) from None

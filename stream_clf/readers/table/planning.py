@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import KIND, Number, Recipe, Text
+from stream_clf.flags import spelled
 from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table.names import Finder
 from stream_clf.readers.table.source import Request, Table
@@ -95,7 +96,7 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
         return Recipe(list(inputs), names, like.feature_names is not None, divide=options.divide)
     if like.recipe.get("kind") != KIND:
         raise DataError(
-            f"This is a table, and the earlier data (--like) was read as "
+            f"This is a table, and the earlier data ({spelled('--like')}) was read as "
             f"{like.recipe.get('kind')!r}. Pass files of that format."
         )
     return Recipe.from_json(like.recipe)

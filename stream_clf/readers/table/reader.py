@@ -29,6 +29,7 @@ from stream_clf.features.encoding.recipe import (
     sources_of,
 )
 from stream_clf.features.encoding.splitting import time_type
+from stream_clf.flags import spelled
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.messages import idle_options, report_match, report_rows, report_unseen
@@ -180,7 +181,7 @@ class TableReader(Reader):
         hashed = any(isinstance(column, Category | Text) for column in inputs)
         if options.hash_bits and not hashed:
             self.warnings.append(
-                "All the columns are numbers or dates, so --hash-bits has no effect."
+                spelled("All the columns are numbers or dates, so --hash-bits has no effect.")
             )
         self.warnings += idle_options(options, learner.roles)
         lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)

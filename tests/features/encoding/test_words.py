@@ -35,7 +35,7 @@ def test_every_character():
 
 def test_max_words_keeps_the_commonest():
     result = encoded(pd.DataFrame({"t": ["bb aa cc", "cc bb dd", None]}), text=["t"], max_words=3)
-    assert result.names == ["aa", "bb", "cc"] and "--max-words" in result.warnings
+    assert result.names == ["aa", "bb", "cc"] and "max_words=" in result.warnings
     assert result.X.tolist() == [[1, 1, 1], [0, 1, 1], [0, 0, 0]]
 
 

@@ -92,7 +92,7 @@ def test_divide_is_remembered_and_applied_once(write, tmp_path):
     shuffled = sc.convert(tmp_path / "train", tmp_path / "shuffled", shuffle=True)
     assert sorted(as_lists(shuffled)[0]) == sorted(expected)
     assert zarr.open(next(tmp_path.glob("shuffled/parts/*/X")), mode="r").dtype == np.uint8
-    with pytest.raises(sc.DataError, match=r"--divide.* is 256.*with 255"):
+    with pytest.raises(sc.DataError, match=r"divide=.* is 256.*with 255"):
         sc.open_dataset(path, like=train, divide=256)
     with pytest.raises(sc.DataError, match="infinity"):
         arrays(sc.open_dataset(path, divide=1e-320))
@@ -110,7 +110,7 @@ def test_divide_is_remembered_and_applied_once(write, tmp_path):
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "header cannot be read"),
         (npy(np.array([[{}]])), "never unpickled"),
         (npy(np.zeros((0, 3))), "is empty"),
-        (npy(LABELS), "--labels-file"),
+        (npy(LABELS), "labels_file="),
         (npy(np.array([[0, 1], [2, np.nan]])), "NaN in row 1, column 1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -104,10 +104,10 @@ def test_spellings_of_a_file(write, text):
 
 def test_another_encoding_is_named_and_never_guessed(write, small_blocks):
     path = write(("# é\n" + CLEAN * 50).encode("utf-16"))
-    with pytest.raises(sc.DataError, match=r"line 1.*--encoding"):
+    with pytest.raises(sc.DataError, match=r"line 1.*encoding="):
         sc.open_dataset(path)
     assert as_lists(sc.open_dataset(path, encoding="utf-16"))[1] == [1, -1] * 50
-    with pytest.raises(sc.DataError, match=r"not ascii text.*--encoding"):
+    with pytest.raises(sc.DataError, match=r"not ascii text.*encoding="):
         sc.open_dataset(path, encoding="ascii")
 
 
@@ -188,7 +188,7 @@ def test_a_test_file_never_shifts_columns(write):
         rows, _ = as_lists(sc.open_dataset(test, like=zero_based))
     assert rows == [[0, 5, 0, 6], [0, 0, 0, 0], [0, 0, 1, 0]]
     assert as_lists(sc.open_dataset(write("1 2:5\n"), like=one_based))[0] == [[0, 5, 0]]
-    with pytest.raises(sc.DataError, match=r"line 2: there is an index 0.*--zero-based"):
+    with pytest.raises(sc.DataError, match=r"line 2: there is an index 0.*zero_based=True"):
         sc.open_dataset(write("1 1:1\n1 0:1\n"), like=one_based)
 
 
@@ -201,7 +201,7 @@ def test_a_stated_width_waits_for_the_base(write, small_blocks):
 
 def test_columns_of_arrays_leave_the_base_in_doubt(write, tmp_path):
     like = sc.write_dataset(tmp_path / "arrays", sparse.eye_array(3, format="csr"), [0, 1, 1])
-    with pytest.warns(DataWarning, match="--zero-based"):
+    with pytest.warns(DataWarning, match="zero_based=True"):
         assert as_lists(sc.open_dataset(write("1 2:1\n"), like=like))[0] == [[0, 1, 0]]
     data = sc.convert(write("1 2:1\n"), tmp_path / "arrays", append=True, zero_based=True)
     assert as_lists(data)[0][-1] == [0, 0, 1]

@@ -45,7 +45,7 @@ def test_names_are_hashed_with_their_namespace(write):
     assert train.schema.hashed
     new = write("'id | x:2 7\n", "new")
     assert as_lists(sc.open_dataset(new, like=train)) == (expected[1:].tolist(), None)
-    with pytest.raises(sc.DataError, match=r"--hash-bits.* is 12.*with 10"):
+    with pytest.raises(sc.DataError, match=r"hash_bits=.* is 12.*with 10"):
         sc.open_dataset(new, like=train, hash_bits=12)
     with pytest.raises(sc.DataError, match="does not apply to hashed names"):
         sc.open_dataset(new, hash_bits=12, zero_based=True)
@@ -54,8 +54,8 @@ def test_names_are_hashed_with_their_namespace(write):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("1 |f price:2", "'price:2' has a name.*--hash-bits"),
-        ("1 |f 1 |g 1", "second namespace.*--hash-bits"),
+        ("1 |f price:2", "'price:2' has a name.*hash_bits="),
+        ("1 |f 1 |g 1", "second namespace.*hash_bits="),
         ("1 1:2", r"there is no \|"),
         ("1,2 |f 1", "label '1,2'"),
         ("1:0.5 2:1 |f 1", "label '1:0.5'"),

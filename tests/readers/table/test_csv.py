@@ -79,10 +79,10 @@ def test_a_file_without_a_header_loses_no_row(above, clean, tmp_path):
 
 def test_a_doubtful_header_is_reported_or_refused(tmp_path):
     path = written(tmp_path, "red,big\nblue,small\nblue,small\n")
-    assert "--no-header" in encoded(path, label=2).warnings
+    assert "header=False" in encoded(path, label=2).warnings
     assert encoded(path, label=2, header=False).y == ["big", "small", "small"]
     assert not encoded(path, label=2, header=True).warnings
-    with pytest.raises(sc.DataError, match=r"line 1.*'x'.*--header or --no-header"):
+    with pytest.raises(sc.DataError, match=r"line 1.*'x'.*header=True or header=False"):
         encoded(written(tmp_path, "x,5,0\n1,2,1\n3,4,0\n"), label=3)
     numbered = encoded(written(tmp_path, "0,1,2,y\n5,6,7,1\n8,9,1,0\n"), label=4)
     assert numbered.names == ["0", "1", "2"]
@@ -98,16 +98,16 @@ def test_stated_dialect(clean, tmp_path):
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
 def test_encodings_are_named_not_guessed(encoding, tmp_path):
     path = written(tmp_path, f"Année\n{CLEAN}".replace("cook", "café").encode(encoding))
-    with pytest.raises(sc.DataError, match="--encoding"):
+    with pytest.raises(sc.DataError, match="encoding="):
         encoded(path, label="y")
     assert encoded(path, label="y", encoding=encoding).column("job=café") == [0, 1, 0, 0, 1]
 
 
 def test_a_late_undecodable_byte(tmp_path):
     path = written(tmp_path, (CLEAN + BODY * 2000).encode() + b"1,caf\xe9,2,no\n")
-    with pytest.raises(sc.DataError, match=r"line 10007.*--encoding"):
+    with pytest.raises(sc.DataError, match=r"line 10007.*encoding="):
         encoded(path, label="y")
-    with pytest.raises(sc.DataError, match="--encoding"):
+    with pytest.raises(sc.DataError, match="encoding="):
         encoded(path, label="y", encoding="ascii")
 
 
@@ -130,7 +130,7 @@ def test_what_first_appears_far_down(small_blocks, tmp_path):
     [
         ("abc,cook,1,no", r"line 6009, column 'age': 'abc' is not a number"),
         ("1,cook,inf,no", r"line 6009, column 'rate'.*infinite"),
-        ('1,cook,"1,5",no', r"line 6009, column 'rate'.*--decimal ,"),
+        ('1,cook,"1,5",no', r"line 6009, column 'rate'.*decimal=','"),
         ("1,cook,1,", r"line 6009, column 'y': the label is missing"),
         ("1,cook,1,no,extra", r"line 6009: the row has 5 fields, and the table 4"),
         ('1,"cook,1,no', r"line 6009: a quote opens a field"),
@@ -145,7 +145,7 @@ def test_faults_name_their_line(row, message, small_blocks, tmp_path):
 
 def test_stray_text_in_the_first_rows_does_not_retype_the_column(tmp_path):
     path = written(tmp_path, CLEAN.replace("41", "n.a."))
-    with pytest.raises(sc.DataError, match=r"line 3, column 'age'.*--missing.*--categorical"):
+    with pytest.raises(sc.DataError, match=r"line 3, column 'age'.*missing=.*categorical="):
         encoded(path, label="y")
     assert encoded(path, label="y", missing=["n.a."]).column("age_missing") == [0, 1, 0, 0, 0]
     assert "age=n.a." in encoded(path, label="y", categorical=["age"]).names
@@ -153,7 +153,7 @@ def test_stray_text_in_the_first_rows_does_not_retype_the_column(tmp_path):
 
 def test_separators_of_thousands_are_never_taken_in_silence(tmp_path):
     commas = written(tmp_path, "n;y\n1,250;a\n3,500;b\n")
-    with pytest.raises(sc.DataError, match=r"'1,250'.*thousands.*--decimal ,"):
+    with pytest.raises(sc.DataError, match=r"'1,250'.*thousands.*decimal=','"):
         encoded(commas, label="y")
     assert encoded(commas, label="y", decimal=",").column("n") == [1.25, 3.5]
     points = written(tmp_path, "n;y\n1.250;a\n980;b\n")
@@ -181,7 +181,7 @@ def test_bare_quotes_between_tabs_swallow_no_row(tmp_path):
         ("", "is empty"),
         ("\n \n", "is empty"),
         (HEADER, "no rows, only a header"),
-        ("a,b\n1,2\n", r"--label.*names 'y'.*'a', 'b'"),
+        ("a,b\n1,2\n", r"label=.*names 'y'.*'a', 'b'"),
         ("y\n1\n2\n", "No column .* is left"),
         ("y," + ",".join(f"c{k}" for k in range(100_000)), "100,001 columns.*100,000"),
     ],

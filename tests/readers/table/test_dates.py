@@ -140,7 +140,7 @@ def test_a_recipe_with_dates_as_levels_keeps_them(tmp_path):
     path = lines(tmp_path, "2024-03-04", "2024-03-06")
     earlier = encoded(path, label="y", categorical="when")
     assert encoded(path, like=earlier).X.tolist() == [[1, 0], [0, 1]]
-    with pytest.raises(sc.DataError, match=r"--date.*contradicts"):
+    with pytest.raises(sc.DataError, match=r"date=.*contradicts"):
         encoded(path, like=earlier, date="when")
 
 

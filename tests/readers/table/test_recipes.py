@@ -89,7 +89,7 @@ def test_rare_levels_are_pooled():
     assert result.X.sum(axis=0).tolist() == [100, 5, 60]
     assert len(encoded(frame, min_count=1).names) == 62
     capped = encoded(frame, max_levels=1)
-    assert capped.X.sum(axis=0).tolist() == [100, 65] and "--max-levels" in capped.warnings
+    assert capped.X.sum(axis=0).tolist() == [100, 65] and "max_levels=" in capped.warnings
     later = encoded(pd.DataFrame({"city": ["new", "big"]}), like=result)
     assert later.X.tolist() == [[0, 0, 1], [1, 0, 0]]
 
@@ -149,7 +149,7 @@ def test_positions_are_never_shifted_on_a_guess(tmp_path):
     trained = encoded(written(tmp_path, "1,1,2,\n0,3,4,\n"), label=1)
     assert trained.X.tolist() == [[1, 2], [3, 4]]
     one_is_empty = written(tmp_path, "1,5,\n")  # no label, or no last number
-    with pytest.raises(sc.DataError, match=r"more than one way.*--label"):
+    with pytest.raises(sc.DataError, match=r"more than one way.*label="):
         encoded(one_is_empty, like=trained)
     assert encoded(one_is_empty, like=trained, label=1).X.tolist() == [[5, 3]]
     with pytest.raises(sc.DataError, match="more than one way"):
@@ -207,7 +207,7 @@ def test_label_map(tmp_path):
     trained = encoded(path, label="y", label_map={"no": 0, "yes": 1})
     assert trained.y == encoded(path, like=trained).y == [0, 1]
     later = written(tmp_path, "x,y\n1,no\n2,yes.\n")
-    with pytest.raises(sc.DataError, match=r"line 3.*'yes\.'.*--label-map"):
+    with pytest.raises(sc.DataError, match=r"line 3.*'yes\.'.*label_map="):
         encoded(later, like=trained)
     assert encoded(later, like=trained, label_map={"yes.": "yes"}).y == [0, 1]
     assert encoded(later, like=trained, labelled=False).y is None
@@ -261,7 +261,7 @@ def test_a_partitioned_parquet_folder_keeps_its_column(frame, tmp_path):
 
 
 def test_typed_input_that_cannot_be_read(frame, tmp_path):
-    with pytest.raises(sc.DataError, match=r"'tags'.*list.*--drop"):
+    with pytest.raises(sc.DataError, match=r"'tags'.*list.*drop="):
         encoded(frame.assign(tags=[[1]] * len(frame)), label="y")
     with pytest.raises(sc.DataError, match=r"row 3, column 'x': 'many' is not a number"):
         encoded(pd.DataFrame({"x": [1, 2.5, "many"]}))
@@ -331,7 +331,7 @@ def test_min_count_leaves_out_rare_terms():
     assert len(encoded(notes, text=["t"], min_count=4).names) == 27
     # An earlier vocabulary stays as it was learnt.
     assert len(encoded(notes, like=encoded(notes, text=["t"]), min_count=5).names) == 127
-    with pytest.raises(sc.DataError, match="no word that reaches --min-count"):
+    with pytest.raises(sc.DataError, match="no word that reaches min_count="):
         encoded(notes, text=["t"], min_count=101)
 
 
@@ -339,7 +339,7 @@ def test_min_count_leaves_out_rare_terms():
 def test_an_option_without_effect_gets_a_warning(frame, option):
     def warned(columns, **more):
         result = encoded(frame[columns], **more, **{option: 2})
-        return f"({option}=) has no effect" in result.warnings
+        return f"{option}= has no effect" in result.warnings
 
     assert warned(["age"])
     assert not warned(["job", "note"])

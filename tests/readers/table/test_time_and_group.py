@@ -63,7 +63,7 @@ def test_later_data(frame, tmp_path):
     assert encoded(frame, like=trained, **OPTIONS).chunks[0].extras.keys() == {TIME, GROUP}
     for new in frame[["x"]], frame.drop(columns="y").assign(shop=None), written(tmp_path, "1\n2\n"):
         assert not encoded(new, like=trained).chunks[0].extras
-    with pytest.raises(sc.DataError, match=r"--time.*contradicts"):
+    with pytest.raises(sc.DataError, match=r"time=.*contradicts"):
         encoded(frame, like=trained, time="x")
 
 

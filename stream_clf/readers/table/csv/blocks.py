@@ -13,6 +13,7 @@ from pyarrow import csv
 
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv import rows
@@ -95,14 +96,17 @@ class CsvFile:
             )
         if outcome == rows.OPEN_QUOTE:
             fault = RowError(
-                f"{where}: a quote opens a field and is not closed at the end of one. Close it, "
-                "or if quotes are ordinary characters in this file, pass --quote ''."
+                f"{where}: a quote opens a field and is not closed at the end of one. Close it, or "
+                "if quotes are ordinary characters in this file, pass "
+                + spelled("--quote ''")
+                + "."
             )
         if outcome == rows.LONG_ROW:
             fault = RowError(
                 f"{where}: the row has {found.fields[n_rows]:,} fields, and the table "
                 f"{self.width:,}. Put quotes around values that hold "
-                f"{chr(self.syntax.delimiter)!r}, or check --delimiter and --skip-rows."
+                f"{chr(self.syntax.delimiter)!r}, or check {spelled('--delimiter')} and "
+                f"{spelled('--skip-rows')}."
             )
         starts, lines, fields = (column[:n_rows] for column in found)
         found = Found(starts + span.start, lines, fields)
@@ -140,7 +144,7 @@ class Block:
         except pa.ArrowInvalid as error:
             raise DataError(
                 f"{self.source.file.name} cannot be parsed from line {self.found.lines[0]} on "
-                f"({error!r:.200}). Check --delimiter and --quote."
+                f"({error!r:.200}). Check {spelled('--delimiter')} and {spelled('--quote')}."
             ) from None
 
     def _parse(self, request: Request, numeric: set[int], others: Any) -> list[Any]:
@@ -206,4 +210,4 @@ def decoded(text: bytes, origin: str, first_line: int) -> str:
 
 
 def not_utf8(where: str) -> DataError:
-    return DataError(f"{where} {NOT_UTF8}")
+    return DataError(f"{where} {spelled(NOT_UTF8)}")

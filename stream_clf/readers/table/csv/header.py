@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from stream_clf.errors import DataError
+from stream_clf.flags import spelled
 from stream_clf.readers.table.csv.head import Head, is_mostly_numbers, numbers_in
 from stream_clf.readers.table.names import folded
 from stream_clf.wording import shown
@@ -73,8 +74,8 @@ def _guess_header(head: Head, row: int, expect_header: bool) -> Start:
     if words:
         raise DataError(
             f"{head.origin}, line {head.lines[row]}: the row has numbers, like data, and "
-            f"{shown(words[0])} above a column of numbers, like a header. Say which it is "
-            "with --header or --no-header."
+            f"{shown(words[0])} above a column of numbers, like a header. Say which it is with "
+            f"{spelled('--header or --no-header')}."
         )
     if numbers:  # pandas names columns 0, 1, 2, ...
         plausible = numbers[0] == "0" and _counts_up(numbers, 3)

@@ -8,6 +8,7 @@ from stream_clf.engine.passes import stream
 from stream_clf.engine.workers import active_client
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.flags import spelled
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
 from stream_clf.readers.table.csv.dialect import DELIMITERS, HEAD_BYTES, detect
@@ -105,24 +106,24 @@ def _guesses(
         yield (
             f"{table.origin}: skipped {counted(start.row, 'line')} above the table, beginning "
             f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
-            "--skip-rows."
+            f"{spelled('--skip-rows')}."
         )
     columns = head.columns(start.row + start.header)
     if guessed_decimal and table.source.decimal == "." and (grouped := grouped_number(columns)):
         yield (
             f"{table.origin}, column {table.names[grouped[0]]!r}: the point in {grouped[1]} is "
             "taken as the decimal mark. If it separates thousands, remove it; if not, pass "
-            "--decimal ."
+            f"{spelled('--decimal .')}"
         )
     if assumed_delimiter and table.source.width == 1 < len(head.rows):
         for other in DELIMITERS:
             if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows):
                 yield (
-                    f"{table.origin}: each line is taken as one text, though all begin with a "
-                    f"word and {other!r}. If that separates columns, pass --delimiter."
+                    f"{table.origin}: each line is taken as one text, though all begin with a word "
+                    f"and {other!r}. If that separates columns, pass {spelled('--delimiter')}."
                 )
     if start.doubtful:
         yield (
             f"{table.origin}: line {head.lines[start.row]} is taken as a header, though it could "
-            "be a row. Say which it is with --header or --no-header."
+            f"be a row. Say which it is with {spelled('--header or --no-header')}."
         )
