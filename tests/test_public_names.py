@@ -30,7 +30,8 @@ SURFACE = {
     "stream_clf.synthetic": "rcv1_shaped tall_dense",
 }
 # Users never construct a Dataset, and its other members serve the package itself.
-DATASET_MEMBERS = ["n_rows", "n_features", "shape", "classes", "feature_names", "split", "to_dask"]
+DATASET_MEMBERS = ["n_rows", "n_features", "shape", "classes", "feature_names"]
+DATASET_MEMBERS += ["head", "split", "to_dask"]
 
 NAMES = {
     name: getattr(import_module(package), name)

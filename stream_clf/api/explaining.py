@@ -1,13 +1,16 @@
 """Why a model gives a row its score."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from stream_clf.data.preview import check_fits, matrix_frame
 from stream_clf.estimators.pipelines import with_rows
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.shares import shares_of
+from stream_clf.notebook import require_pandas
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +30,22 @@ class Explanation:
     names: list[str]
     values: Any
     base: Any
+
+    def to_frame(self) -> Any:
+        """The `values` as a pandas DataFrame, computed if they are lazy and fit in memory.
+
+        With over two classes, a column is a name and a position in `classes_`. Of over 1,000 sparse
+        columns, only those with a share are given.
+        """
+        pandas, values = require_pandas(), self.values
+        if hasattr(values, "compute"):
+            check_fits(values.shape[0], math.prod(values.shape[1:]))
+            values = values.compute()
+        if values.ndim == 2:
+            return matrix_frame(values, self.names.__getitem__)
+        levels = [self.names, range(values.shape[2])]
+        columns = pandas.MultiIndex.from_product(levels, names=["name", "class_index"])
+        return pandas.DataFrame(values.reshape(len(values), len(columns)), columns=columns)
 
     def __repr__(self) -> str:
         return f"<Explanation of {self.values.shape[0]:,} rows by {len(self.names):,} names>"

@@ -11,10 +11,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk, to_matrix
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.preview import first_rows, rows_frame
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split, described, hold_out, numbered_rows
-from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.budget import Footprint, model_allowance, require
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import Upstream, lazy_array
 from stream_clf.engine.loader import Loader, Step, numbered
@@ -23,9 +26,12 @@ from stream_clf.engine.plan import Reducer, summarise
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
+from stream_clf.notebook import require_pandas
+from stream_clf.wording import counted, printable, shown
 
 T = TypeVar("T")
 
+_NAMED_COLUMNS = 6  # in the repr
 _RESULTS_PER_THREAD = 4  # one being made, one waiting, and the copies that their user makes
 
 
@@ -35,7 +41,7 @@ class Dataset:
 
     Get one from `convert`, `open_dataset`, `write_dataset` or `stream_clf.synthetic`, and pass it
     wherever X is expected. Its public members are `n_rows`, `n_features`, `shape`, `classes`,
-    `feature_names`, `split` and `to_dask`; the others are internal.
+    `feature_names`, `head`, `split` and `to_dask`; the others are internal.
     """
 
     loaders: tuple[Loader, ...]
@@ -79,13 +85,48 @@ class Dataset:
         return None if self.schema.feature_names is None else list(self.schema.feature_names)
 
     def __dir__(self) -> list[str]:
-        return ["classes", "feature_names", "n_features", "n_rows", "shape", "split", "to_dask"]
+        facts = ["classes", "feature_names", "n_features", "n_rows", "shape"]
+        return [*facts, "head", "split", "to_dask"]
 
     def __repr__(self) -> str:
-        layout = "sparse" if self.schema.sparse else "dense"
-        labels = "no labels" if self.classes is None else f"{len(self.classes):,} classes"
-        facts = ", ".join(filter(None, [layout, labels, self.note]))
-        return f"<Dataset {self.n_rows:,} x {self.n_features:,}, {facts}>"
+        schema = self.schema
+        layout = f"{'sparse' if schema.sparse else 'dense'} {schema.dtype}"
+        facts = filter(None, [layout, self.note])
+        lines = [f"<Dataset {self.n_rows:,} x {self.n_features:,}, {', '.join(facts)}"]
+        lines.append(f"origin: {printable(schema.origin)}")
+        if self.classes is None:
+            lines.append("no labels")
+        else:
+            kind = counted(len(self.classes), "label" if schema.multilabel else "class")
+            lines.append(f"{kind}: {listed(self.classes)}")
+        if schema.feature_names is not None:
+            names = [shown(schema.name_of(j)) for j in range(min(self.n_features, _NAMED_COLUMNS))]
+            more = self.n_features - len(names)
+            lines.append(f"columns: {', '.join(names)}" + f" and {more:,} more" * (more > 0))
+        return "\n  ".join(lines) + ">"
+
+    def head(self, n: int = 5) -> Any:
+        """The first rows as a model sees them, and their labels. Only their chunks are read.
+
+        Parameters
+        ----------
+        n : int
+            The most rows to give.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The features, and then the label. Of over 1,000 sparse columns, only those in which
+            these rows have a value.
+        """
+        check_integer("n", n, 0, 2**62)
+        require_pandas()
+        needed = min(n, self.n_rows)
+        what = f"A frame of {needed:,} rows"
+        require(Footprint(int(needed * self.schema.row_bytes)), what, "Take fewer rows")
+        first = self.derived([each for each in self.loaders if each.offset < max(needed, 1)])
+        with first.mapped(functools.partial(first_rows, n), "head") as chunks:
+            return rows_frame(list(chunks), n, self.schema)
 
     def split(
         self, holdout: float = 0.2, random_state: int = 0, *, ordered: bool = False

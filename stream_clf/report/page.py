@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import html
 import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,10 +16,17 @@ from stream_clf.location import Location
 from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.models.explain import for_one_class, ranked_terms, top_features
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.notebook import escaped, html_table
 from stream_clf.report import plots
 from stream_clf.report.terms import draw_term
-from stream_clf.selection.evaluation import METRICS, OPERATING_POINTS, Evaluation, Headline, figure
-from stream_clf.wording import printable
+from stream_clf.selection.evaluation import (
+    OPERATING_POINTS,
+    Evaluation,
+    Headline,
+    class_table,
+    figure,
+    weight_text,
+)
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_CLASSES = 1000  # in the table and among the top features
@@ -51,10 +57,6 @@ def write_page(file: Location, model: FittedPipeline | None, evaluation: Evaluat
         output.write(page.encode())
 
 
-def _text(value: Any) -> str:
-    return html.escape(printable(value))
-
-
 def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
     name, settings = ("Scores", "") if model is None else _describe(model)
     kind = "labels" if evaluation.multilabel else "classes"
@@ -65,7 +67,7 @@ def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
         facts.append(f"positive class {evaluation.classes[1]}")
     if evaluation.threshold is not None:
         facts.append(f"threshold {evaluation.threshold:.4g}")
-    notes = "".join(f"<li>{_text(note)}</li>" for note in evaluation.notes)
+    notes = "".join(f"<li>{escaped(note)}</li>" for note in evaluation.notes)
     style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     return f"""<!doctype html>
 <html lang="en">
@@ -74,11 +76,11 @@ def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>{_text(name)}: evaluation</title>
+<title>{escaped(name)}: evaluation</title>
 <style>{style}</style>
 </head>
 <body><main>
-<header><h1>{_text(name)}</h1><p>{_text(" · ".join(facts))}<br>{_text(settings)}</p></header>
+<header><h1>{escaped(name)}</h1><p>{escaped(" · ".join(facts))}<br>{escaped(settings)}</p></header>
 <dl class="figures">{"".join(_card(line, evaluation) for line in evaluation.headlines())}</dl>
 {notes and f'<ul class="notes">{notes}</ul>'}
 <div class="sections">{"".join(_sections(model, evaluation))}</div>
@@ -107,7 +109,7 @@ def _card(line: Headline, evaluation: Evaluation) -> str:
     return (
         f'<div class="figure"><dt>{line.title}</dt>'
         f'<dd class="value{" worse" * worse}">{figure(line.value)}</dd>'
-        f"{''.join(f'<dd>{_text(caption)}</dd>' for caption in captions)}</div>"
+        f"{''.join(f'<dd>{escaped(caption)}</dd>' for caption in captions)}</div>"
     )
 
 
@@ -153,7 +155,7 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
 
 def _section(title: str, caption: str, body: str, wide: bool = True) -> str:
     start = '<section class="wide">' if wide else "<section>"
-    return f"{start}<h2>{_text(title)}</h2><p>{_text(caption)}</p>{body}</section>\n"
+    return f"{start}<h2>{escaped(title)}</h2><p>{escaped(caption)}</p>{body}</section>\n"
 
 
 def _plot(
@@ -170,7 +172,9 @@ def _plot(
         draw(subject, canvas.subplots())
         canvas.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return _section(title, caption, f'<img alt="{_text(title)}" src="{source}">', side is not None)
+    return _section(
+        title, caption, f'<img alt="{escaped(title)}" src="{source}">', side is not None
+    )
 
 
 def _learning_curve(model: FittedPipeline) -> str:
@@ -182,25 +186,14 @@ def _learning_curve(model: FittedPipeline) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    head = "".join(f'<th scope="col">{title}</th>' for title in header)
-    table = f"<thead><tr>{head}</tr></thead><tbody>{''.join(_row(*row) for row in rows)}</tbody>"
-    return f'<div class="scroll"><table>{table}</table></div>'
-
-
-def _row(name: Any, *cells: str) -> str:
-    figures = "".join(f"<td>{_text(cell)}</td>" for cell in cells)
-    return f'<tr><th scope="row">{_text(name)}</th>{figures}</tr>'
-
-
-def _weight(weight: float) -> str:
-    return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
+    return f'<div class="scroll">{html_table(header, rows)}</div>'
 
 
 def _mistakes(counts: Any, classes: Any) -> str:
     rows = []
     for truth, decision in commonest_mistakes(counts):
         count, pair = counts[truth, decision], f"{classes[truth]} → {classes[decision]}"
-        rows.append((pair, _weight(count), f"{count / counts[truth].sum():.1%}"))
+        rows.append((pair, weight_text(count), f"{count / counts[truth].sum():.1%}"))
     if not rows:
         return ""
     table = _table(["True → predicted", "Rows", "Share"], rows)
@@ -227,14 +220,10 @@ def _per_class(evaluation: Evaluation) -> str:
     columns = dict(evaluation.per_class)
     support = columns.pop("support")
     shown = np.sort(np.argsort(-support, kind="stable")[:_MOST_CLASSES])
-    rows = [
-        (evaluation.classes[k], _weight(support[k]), *(figure(c[k]) for c in columns.values()))
-        for k in shown
-    ]
+    header, rows = class_table(evaluation, shown)
     caption = f"The {len(shown):,} commonest." if len(shown) < len(support) else ""
     if any(np.isnan(column).any() for column in columns.values()):
         caption += " A dash marks a figure that is undefined for lack of rows or predictions."
-    header = ["Class", "Rows", *(METRICS[name].title for name in columns)]
     return _section("Classes", caption, _table(header, rows), len(header) > 5)
 
 
@@ -273,7 +262,7 @@ def _bars(label: Any, pairs: list[tuple[str, float]]) -> str:
     items = "".join(
         f'<li class="{"against" * (weight < 0)}" '
         f'style="--share: {min(abs(weight) / largest, 1):.0%}">'
-        f"<span>{_text(name)}</span><span>{weight:.3g}</span></li>"
+        f"<span>{escaped(name)}</span><span>{weight:.3g}</span></li>"
         for name, weight in pairs
     )
-    return f"<div><h3>{_text(label)}</h3><ol>{items}</ol></div>"
+    return f"<div><h3>{escaped(label)}</h3><ol>{items}</ol></div>"

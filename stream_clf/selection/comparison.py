@@ -5,12 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import described, hold_out
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
 from stream_clf.models.pipeline import PipelineMethod
+from stream_clf.notebook import frame, html_result
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import METRICS, Evaluation, figure
 from stream_clf.selection.evaluator import least_summary_bytes
@@ -78,10 +82,36 @@ class Comparison:
         ]
         return {name: json_data(value) for name, value in content.items()}
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> Any:
+        """A pandas DataFrame of the ranked models: the main metrics, `params` and `notes`."""
+        columns: dict[str, Any] = {"model": [entry.name for entry in self.ranking]}
+        columns |= self._figures()
+        columns["params"] = [entry.params for entry in self.ranking]
+        columns["notes"] = [" ".join(entry.notes) for entry in self.ranking]
+        return frame(columns, "model")
+
+    def _figures(self) -> dict[str, Array]:
+        """By metric, the figure of each model. The one that ranks them comes first."""
+        results = [entry.evaluation for entry in self.ranking]
+        names = [self.scoring, *(line.name for result in results for line in result.headlines())]
+        return {name: np.array([getattr(r, name) for r in results], float) for name in names}
+
+    def _title(self) -> str:
         title, n_test = METRICS[self.scoring].title, self.ranking[0].evaluation.n_rows
-        lines = [f"{title} on {n_test:,} held-out rows, {self.n_passes} passes"]
-        lines[0] += f", split {described(self.split, self.n_rows_left_out)}"
+        split = described(self.split, self.n_rows_left_out)
+        return f"{title} on {n_test:,} held-out rows, {self.n_passes} passes, split {split}"
+
+    def _repr_html_(self) -> str:
+        figures = self._figures()
+        header = ["Model", *(METRICS[name].title for name in figures)]
+        ranked = zip(self.ranking, *figures.values(), strict=True)
+        rows = [(entry.name, *map(figure, values)) for entry, *values in ranked]
+        notes = [f"{entry.name}: {note}" for entry in self.ranking for note in entry.notes]
+        notes += [f"{name} is left out. {reason}" for name, reason in self.left_out.items()]
+        return html_result(self._title(), header, rows, notes)
+
+    def __repr__(self) -> str:
+        lines = [self._title()]
         lines += [f"{entry.name:<16}{figure(entry.score)}" for entry in self.ranking]
         lines += [f"{name:<16}left out. {reason}" for name, reason in self.left_out.items()]
         return "\n".join(lines)

@@ -17,6 +17,7 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
+from stream_clf.notebook import frame, html_result
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import METRICS, figure
 from stream_clf.selection.json_data import json_data
@@ -110,10 +111,27 @@ class CrossValidation:
         content["candidates"] = [dict(zip(keys, row, strict=True)) for row in columns]
         return {name: json_data(value) for name, value in content.items()}
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> Any:
+        """A pandas DataFrame of the candidates: `param_*`, `mean`, `std`, `fold_*` and `notes`."""
+        keys = dict.fromkeys(key for params in self.params for key in params)
+        columns: dict[str, Any] = {f"param_{k}": [p.get(k) for p in self.params] for k in keys}
+        columns |= {"mean": self.mean, "std": self.std}
+        columns |= {f"fold_{number}": scores for number, scores in enumerate(self.scores.T)}
+        return frame(columns | {"notes": [" ".join(notes) for notes in self.notes]})
+
+    def _title(self) -> str:
         title, n_folds = METRICS[self.scoring].title, self.scores.shape[1]
-        lines = [f"{title} in {n_folds} folds of {self.n_rows:,} rows, {self.n_passes} passes"]
-        lines[0] += f", split {described(self.split, self.n_rows_left_out)}"
+        size = f"{n_folds} folds of {self.n_rows:,} rows, {self.n_passes} passes"
+        return f"{title} in {size}, split {described(self.split, self.n_rows_left_out)}"
+
+    def _repr_html_(self) -> str:
+        candidates = zip(self.params, self.mean, self.std, self.notes, strict=True)
+        rows = [(p or "As given", figure(m), figure(s), " ".join(n)) for p, m, s, n in candidates]
+        best = [f"Best: {self.best_params}, with {figure(self.best_score)}."] * (len(rows) > 1)
+        return html_result(self._title(), ["Settings", "Mean", "Std", "Notes"], rows, best)
+
+    def __repr__(self) -> str:
+        lines = [self._title()]
         for index, params in enumerate(self.params):
             mark = "*" if index == self.best_index else " "
             lines.append(f"{mark} {figure(self.mean[index])} +- {figure(self.std[index])} {params}")

@@ -1,12 +1,16 @@
 """The result of evaluating a model."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
+from stream_clf.notebook import frame, html_result
 from stream_clf.selection.json_data import json_data
 
 Source: TypeAlias = Literal["decisions", "probabilities", "ranking"]
@@ -171,14 +175,53 @@ class Evaluation:
             if name != "rankings" and (value is not None or name in self.undefined)
         }
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with the `value` and `baseline` of each metric, or why `undefined`."""
+        names = [n for n in METRICS if getattr(self, n) is not None or n in self.undefined]
+        columns = {
+            "metric": names,
+            "value": np.array([getattr(self, name) for name in names], float),
+            "baseline": np.array([self.baseline.get(name) for name in names], float),
+            "undefined": [self.undefined.get(name, "") for name in names],
+        }
+        return frame(columns, "metric")
+
+    def _size(self) -> str:
         kind = "labels" if self.multilabel else "classes"
-        size = f"{self.n_rows:,} rows, {len(self.classes):,} {kind}"
-        lines = [f"{size:<30}{'model':>10}{'constant guess':>16}"]
+        return f"{self.n_rows:,} rows, {len(self.classes):,} {kind}"
+
+    def _repr_html_(self) -> str:
+        lines = self.headlines()
+        rows = [(line.title, figure(line.value), figure(line.baseline)) for line in lines]
+        notes = [f"{line.title}: {line.reason}" for line in lines if line.reason] + self.notes
+        page = html_result(self._size(), ["Metric", "Model", "Constant guess"], rows, notes)
+        if self.per_class:
+            page += html_result("Classes", *class_table(self, range(len(self.classes))))
+        return page
+
+    def __repr__(self) -> str:
+        lines = [f"{self._size():<30}{'model':>10}{'constant guess':>16}"]
         for line in self.headlines():
             figures = f"{figure(line.value):>10}{figure(line.baseline):>16}"
             lines.append(f"{line.title:<30}{line.reason or figures}")
         return "\n".join([*lines, *self.notes])
+
+
+def class_table(
+    evaluation: Evaluation, shown: Iterable[int]
+) -> tuple[list[str], Iterator[list[Any]]]:
+    """A header, and the figures of the classes at these positions."""
+    columns = dict(evaluation.per_class)
+    support = columns.pop("support")
+    rows = (
+        [evaluation.classes[k], weight_text(support[k]), *(figure(c[k]) for c in columns.values())]
+        for k in shown
+    )
+    return ["Class", "Rows", *(METRICS[name].title for name in columns)], rows
+
+
+def weight_text(weight: float) -> str:
+    return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
 
 
 def figure(value: float | None) -> str:

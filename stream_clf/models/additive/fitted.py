@@ -16,6 +16,7 @@ from stream_clf.models.additive.inputs import InputValues, inputs_of, position_o
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.method import array, check_array, check_part, immutable
 from stream_clf.models.scorer import Scorer
+from stream_clf.notebook import frame
 from stream_clf.solvers.additive.tables import Axis, Tables
 
 _TILE_VALUES = 2**17
@@ -73,6 +74,18 @@ class Term:
     low: Array | None = None
     high: Array | None = None
     missing: Any = None
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each point, and each class if there are over two."""
+        axes = {"x": self.x} if self.std_err is not None else {"x1": self.x[0], "x2": self.x[1]}
+        if self.effect.ndim > len(axes):
+            axes["class_index"] = np.arange(self.effect.shape[-1])
+        places = np.indices(self.effect.shape).reshape(len(axes), -1)
+        columns = {name: x[at] for (name, x), at in zip(axes.items(), places, strict=True)}
+        for name in ("effect", "std_err", "low", "high"):
+            if (values := getattr(self, name)) is not None:
+                columns[name] = values.ravel()
+        return frame(columns)
 
     def __repr__(self) -> str:
         size = " x ".join(str(len(x)) for x in (self.x if self.std_err is None else [self.x]))

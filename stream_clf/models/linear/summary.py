@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from stream_clf.data.labels.classes import listed
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.likelihood import FittedLikelihood
+from stream_clf.notebook import frame, html_result
 from stream_clf.wording import counted
 
 _COLUMNS = ("coef", "std_err", "z", "p", "low", "high", "odds_ratio")
@@ -108,9 +109,39 @@ class Summary:
                 plain[name] = np.ma.masked_invalid(values).tolist()
         return plain
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each term; with several outcomes, for each of both."""
+        names, table = self._table()
+        labels = {
+            "outcome": np.repeat(self.outcomes, len(self.terms)),
+            "term": np.tile(self.terms, len(self.outcomes)),
+        }
+        if len(self.outcomes) == 1:
+            del labels["outcome"]
+        return frame(
+            labels | dict(zip(names, table.T.reshape(len(names), -1), strict=True)), *labels
+        )
+
+    def _table(self) -> tuple[list[str], Array]:
+        """The names of the statistics, and their values by term, outcome and statistic."""
         names = [name for name in _COLUMNS if getattr(self, name) is not None]
-        table = np.stack([getattr(self, name).reshape(len(self.terms), -1) for name in names], -1)
+        columns = [getattr(self, name).reshape(len(self.terms), -1) for name in names]
+        return names, np.stack(columns, -1)
+
+    def _remarks(self) -> list[str]:
+        return [f"Log-likelihood {self.log_likelihood:.6f}, AIC {self.aic:.3f}", *self.notes]
+
+    def _repr_html_(self) -> str:
+        (names, table), parts = self._table(), []
+        for number, outcome in enumerate(self.outcomes):
+            by_term = zip(self.terms, table[:, number], strict=True)
+            rows = ([term, *(f"{value:.5g}" for value in row)] for term, row in by_term)
+            notes = self._remarks() if number == len(self.outcomes) - 1 else []
+            parts.append(html_result(f"Outcome {outcome!r}", ["term", *names], rows, notes))
+        return "".join(parts)
+
+    def __repr__(self) -> str:
+        names, table = self._table()
         terms = [repr(term)[1:-1] for term in self.terms[:_PRINTED_TERMS].tolist()]
         width, lines = max(map(len, terms)), []
         for number, outcome in enumerate(self.outcomes):
@@ -119,8 +150,7 @@ class Summary:
                 lines.append(f"{term:<{width}}" + "".join(f"{value:>12.5g}" for value in row))
             if len(self.terms) > len(terms):
                 lines.append(f"... and {len(self.terms) - len(terms):,} more terms")
-        fit = f"Log-likelihood {self.log_likelihood:.6f}, AIC {self.aic:.3f}"
-        return "\n".join([*lines, fit, *self.notes])
+        return "\n".join([*lines, *self._remarks()])
 
 
 def _notes(
