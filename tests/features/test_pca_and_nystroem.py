@@ -140,7 +140,7 @@ def test_values_that_no_fit_gives_are_refused():
 def test_wide_sparse_rows_suit_nystroem_and_not_pca():
     wide = sp.random_array((300, 500_000), density=1e-5, format="csr", rng=0)
     with sc.config(memory="200MB"):
-        with pytest.raises(BudgetError, match="or Nystroem"):
+        with pytest.raises(BudgetError, match=r"or a features\.Nystroem"):
             PCA(2).fit(wide)
         features = Nystroem(300, gamma=0.1).fit_transform(wide)
     close(features @ features.T, rbf_kernel(wide, gamma=0.1))

@@ -453,7 +453,7 @@ def test_only_rows_that_need_a_step_for_each_column_need_the_memory_for_it():
     empty = sp.csr_array((len(y), 2**21))
     with sc.config(memory="150MB"):
         sc.PegasosSVM(max_iter=1).fit(sp.hstack([X, empty], format="csr"), y)
-        with pytest.raises(sc.DataError, match=r"differ in scale.*raise memory"):
+        with pytest.raises(sc.DataError, match=r"differ in scale.*raise .*memory="):
             sc.PegasosSVM(max_iter=1).fit(sp.hstack([raw(X), empty], format="csr"), y)
 
 
