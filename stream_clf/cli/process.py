@@ -39,7 +39,7 @@ class _Signals:
             sys.__unraisablehook__(unraisable)
             return
         self._ignored_until = 0.0
-        threading.Timer(0.05, os.kill, (os.getpid(), self.received)).start()
+        threading.Timer(0.05, _send_to_self, (self.received,)).start()
 
     def ignore(self) -> None:
         self._ignored_until = float("inf")
@@ -61,6 +61,13 @@ def start_arrow_without_pandas() -> None:
         pyarrow.array([])
     finally:
         sys.meta_path.remove(finder)
+
+
+def _send_to_self(number: int) -> None:
+    if sys.platform == "win32":  # where `os.kill` ends the process at once
+        signal.raise_signal(number)
+    else:  # to the process and not this thread, so that the main thread wakes
+        os.kill(os.getpid(), number)
 
 
 def main() -> NoReturn:

@@ -66,7 +66,7 @@ class Resources:
             location.exists()  # raises if the server or the credentials are wrong
             return
         file = os.path.realpath(location.url)
-        if os.path.isdir(file) or path.endswith(os.sep):
+        if os.path.isdir(file) or path.endswith(("/", os.sep)):
             raise ValueError(f"The output {path} is a folder. Name a file.")
         if os.path.exists(location.url) and not os.path.isfile(location.url):  # a pipe or a device
             return

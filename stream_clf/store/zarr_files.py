@@ -8,7 +8,6 @@ import json
 import math
 import mmap
 import os
-import resource
 import weakref
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 _UTF8 = {"name": "vlen-utf8", "configuration": {}}
 _ZSTD = {"name": "zstd", "configuration": {"level": 3, "checksum": False}}
 _LEAST_MAPPED_BYTES = 2**15
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # or Windows would translate line ends
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
@@ -105,25 +105,36 @@ def read_file(file: Location, every_page: bool, start: int = 0, size: int | None
     """A file's bytes, mapped if it is local. Only then can `start` and `size` choose some."""
     if not file.is_local:
         return file.read()
-    descriptor = os.open(file.url, os.O_RDONLY)  # a file object costs more than a short read
+    descriptor = os.open(file.url, _READING)  # a file object costs more than a short read
     try:
         size = os.fstat(descriptor).st_size if size is None else size
         if size < _LEAST_MAPPED_BYTES:
-            return os.pread(descriptor, size, start)
-        # Each mapping holds a descriptor, and kept chunks must not use them all up.
-        if every_page and len(_mappings) >= resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2:
+            if start:
+                os.lseek(descriptor, start, os.SEEK_SET)
+            return os.read(descriptor, size)
+        if every_page and len(_mappings) >= _most_mappings():
             with open(descriptor, "rb", closefd=False) as stream:
                 stream.seek(start)
                 return stream.read(size)
-        # One call maps all pages faster than their faults would.
-        flags = mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if every_page else 0)
+        how = {"access": mmap.ACCESS_READ}
+        if every_page and hasattr(mmap, "MAP_POPULATE"):
+            # One call maps all pages faster than their faults would.
+            how = {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
         lead = start % mmap.ALLOCATIONGRANULARITY
         page = start - lead
-        mapping = mmap.mmap(descriptor, lead + size, flags, mmap.PROT_READ, offset=page)
+        mapping = mmap.mmap(descriptor, lead + size, offset=page, **how)
         _mappings.add(mapping)
         return memoryview(mapping)[lead:]
     finally:
         os.close(descriptor)
+
+
+def _most_mappings() -> int:
+    """Each mapping holds a descriptor, and kept chunks must not use them all up.
+
+    Windows has no `sysconf`. It cannot delete a mapped file, so there they are better read.
+    """
+    return os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else 0
 
 
 def read_run(file: Location, entry: ArrayEntry, start: int, stop: int) -> Array:

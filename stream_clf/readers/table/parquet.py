@@ -1,6 +1,7 @@
 """A Parquet file as a table."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -94,7 +95,8 @@ def _column(rows: Any, name: str) -> Any:
 
 
 def _partitions(file: RawFile) -> dict[str, str]:
-    folders = (folder.partition("=") for folder in str(file.location).split("/")[:-1])
+    path = str(file.location).replace(os.sep, "/")
+    folders = (folder.partition("=") for folder in path.split("/")[:-1])
     return {
         unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
         for key, equals, value in folders
