@@ -5,6 +5,7 @@ its cell and the next. A term is a table over two axes, of which a curve's secon
 All tables lie in one vector, and a row touches at most four entries of each.
 """
 
+import inspect
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +94,39 @@ def add_effects(rows: Located, terms: Array, tables: Array, scores: Array) -> No
             near = tables[at] + g * (tables[at + right] - tables[at])
             far = tables[at + down] + g * (tables[at + down + right] - tables[at + down])
             scores[i] += near + f * (far - near)
+
+
+# The same loops, for use within a kernel.
+_input_values, _locate, _add_effects = (
+    helper(inspect.unwrap(loop)) for loop in (input_values, locate, add_effects)
+)
+
+
+@exact_kernel
+def add_scores(
+    rows: Rows,
+    features: Array,
+    axes: Array,
+    knots: Array,
+    terms: Array,
+    tables: Array,
+    cells: Array,
+    work: Array,
+) -> None:
+    """From features to scores in one call, since calls take far longer than a few rows do.
+
+    `features` holds the owners and the roles. An axis is its input, the start and the end of its
+    knots, and whether they are levels. `work` has a row for each score, then one of fractions
+    for each row of `cells`, and then the blanks of each input.
+    """
+    first, last = len(tables), len(tables) + len(cells)
+    fractions, values = work[first:last], work[last:]
+    _input_values(rows, features[0], features[1], values)
+    for a in range(len(axes)):
+        own = knots[axes[a, 1] : axes[a, 2]]
+        _locate(values[axes[a, 0]], own, axes[a, 3] != 0, cells[a], fractions[a])
+    for k in range(first):
+        _add_effects(Located(cells, fractions), terms, tables[k], work[k])
 
 
 @exact_kernel

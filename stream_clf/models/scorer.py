@@ -69,7 +69,7 @@ class Scorer:
     def probabilities(self, scores: Array) -> Array:
         if self.link == "logit" and scores.shape[1] == 1 and not self.multilabel:  # a shorter way
             with np.errstate(over="ignore"):
-                return np.asarray(1 / (1 + np.exp(np.hstack([scores, -scores]))))
+                return np.asarray(1 / (1 + np.exp(np.concatenate([scores, -scores], 1))))
         probabilities: Array = np.exp(self.log_probabilities(scores))
         return probabilities
 

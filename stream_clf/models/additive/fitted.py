@@ -1,5 +1,6 @@
 """A fitted additive model: a table for each term, which is read by linear interpolation."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from stream_clf.chunk import frozen, sliced_rows
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.features.encoding.recipe import Date, Recipe
-from stream_clf.kernels.additive import Located
+from stream_clf.kernels.additive import Located, add_scores
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
 from stream_clf.models.classifier import FittedClassifier
@@ -33,15 +34,30 @@ class AdditiveScorer(Scorer):
     intercept: Array
 
     def scores(self, rows: Rows) -> Array:
-        scores, step = (
-            np.empty((rows.shape[0], len(self.values))),
-            _TILE_VALUES // len(self.tables.axes),
+        n_rows, n_axes = rows.shape[0], len(self.tables.axes)
+        if n_rows > (step := _TILE_VALUES // n_axes):
+            tiles = (frozen(sliced_rows(rows, at, at + step)) for at in range(0, n_rows, step))
+            return np.concatenate([self.scores(tile) for tile in tiles])
+        blanks, features, axes, knots, terms, tables = self._packed
+        work = blanks.repeat(n_rows, axis=1)
+        cells = np.zeros((n_axes + 1, n_rows), np.uint16)
+        add_scores(rows, features, axes, knots, terms, tables, cells, work)
+        scores: Array = np.add(work[: len(self.values)].T, self.intercept, order="C")
+        return scores
+
+    @functools.cached_property
+    def _packed(self) -> tuple[Array, Array, Array, Array, Array, Array]:
+        """A column of the `work` of `add_scores`, and the arrays that describe the model to it."""
+        axes, inputs = self.tables.axes, self.values_of
+        ends = itertools.pairwise(np.cumsum([0, *(len(axis.knots) for axis in axes)]))
+        return (
+            np.concatenate([np.zeros(len(self.values) + len(axes) + 1), inputs.blanks])[:, None],
+            np.array([inputs.owners, inputs.roles], np.int64),
+            np.array([(a.input, *run, a.levels) for a, run in zip(axes, ends, strict=True)]),
+            np.concatenate([axis.knots for axis in axes]),
+            self.tables.layout.copy(),
+            np.array(self.values, order="C"),
         )
-        for start in range(0, len(scores), step):
-            located = self.locate(frozen(sliced_rows(rows, start, start + step)))
-            for number, values in enumerate(self.values):
-                scores[start : start + step, number] = self.tables.effects(located, values)
-        return scores + self.intercept
 
     def locate(self, rows: Rows) -> Located:
         return self.tables.locate(self.values_of(rows))
