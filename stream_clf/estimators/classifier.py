@@ -1,5 +1,6 @@
 """What all our classifiers offer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar, dataclass_transform
 
@@ -10,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from stream_clf.data.labels.classes import positions
 from stream_clf.errors import DataError
 from stream_clf.estimators.conversion import fitted_of, method_of, show, usable
+from stream_clf.estimators.one_row import has_shown_probabilities, label_of, probabilities_of
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.kernels.rows import Array
 from stream_clf.models import fitting
@@ -123,6 +125,37 @@ class Classifier(ClassifierMixin, BaseEstimator):
         array of shape (n_rows, n_classes)
         """
         return self._output(X, "log_probabilities")
+
+    def predict_one(self, row: Mapping[str, Any]) -> Any:
+        """The label of one row, in microseconds. Many threads may call it at once.
+
+        Parameters
+        ----------
+        row : dict
+            Raw values by column. None is a missing value, and an absent column is an error.
+
+        Returns
+        -------
+        str, int or bool
+            If the model is multilabel, a list with 0 or 1 for each of `classes_`.
+        """
+        return label_of(self, (self,), row)
+
+    @available_if(lambda model: has_shown_probabilities(model) or _has_probabilities(model))
+    def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
+        """The probability of each label for one row. Many threads may call it at once.
+
+        Parameters
+        ----------
+        row : dict
+            As for `predict_one`.
+
+        Returns
+        -------
+        dict
+            In the order of `classes_`.
+        """
+        return probabilities_of(self, (self,), row)
 
     @available_if(_is_linear)
     def signed_distance(self, X: Any) -> Any:

@@ -20,7 +20,7 @@ from stream_clf.models.steps.base import StepMethod
 
 def parts_of(model: Any) -> list[Any]:
     """The feature steps, in order, and last the classifier."""
-    *steps, classifier = _flat(model) or [model]
+    *steps, classifier = flat(model) or [model]
     if not isinstance(classifier, Classifier):
         raise TypeError(
             f"A stream_clf classifier, or a Pipeline that ends in one, is needed, not "
@@ -37,7 +37,7 @@ def parts_of(model: Any) -> list[Any]:
 
 def own_end(model: Any) -> tuple[list[Any], Any]:
     """The steps up to the last that is not ours, and the model that follows them."""
-    parts = _flat(model)
+    parts = flat(model)
     foreign = [n for n, step in enumerate(parts[:-1]) if not _is_our_step(step)]
     return (parts[: foreign[-1] + 1], chained(parts[foreign[-1] + 1 :])) if foreign else ([], model)
 
@@ -87,7 +87,9 @@ def chained(parts: Sequence[Any]) -> Any:
         return parts[0]
     from sklearn.pipeline import make_pipeline
 
-    return make_pipeline(*parts)
+    from stream_clf.estimators.served_pipeline import Pipeline
+
+    return Pipeline(make_pipeline(*parts).steps)
 
 
 def _is_pipeline(model: Any) -> bool:
@@ -96,10 +98,10 @@ def _is_pipeline(model: Any) -> bool:
     return module is not None and isinstance(model, module.Pipeline)
 
 
-def _flat(model: Any) -> list[Any]:
+def flat(model: Any) -> list[Any]:
     if not _is_pipeline(model):
         return [] if model in (None, "passthrough") else [model]
-    return [part for _, step in model.steps for part in _flat(step)]
+    return [part for _, step in model.steps for part in flat(step)]
 
 
 def _layout(model: Any) -> Any:
@@ -109,7 +111,7 @@ def _layout(model: Any) -> Any:
 
 
 def _laid_out(layout: Layout | str | None, parts: Iterator[Any]) -> Any:
-    from sklearn.pipeline import Pipeline
+    from stream_clf.estimators.served_pipeline import Pipeline
 
     if not isinstance(layout, list):
         return next(parts) if layout == USED else layout

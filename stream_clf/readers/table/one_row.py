@@ -1,0 +1,171 @@
+"""One dict of raw values as features, in microseconds.
+
+The `Encoder` has the rules. It is asked what a value of a column becomes, and its answers are
+remembered. Only a plain number is taken as it stands.
+"""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from types import NoneType, SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.chunk import checked, frozen, index_type
+from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.errors import DataWarning
+from stream_clf.features.encoding.encoder import Encoder, Unseen
+from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe
+from stream_clf.kernels.rows import Csr, Rows
+from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.table.batches import as_arrow
+from stream_clf.readers.table.frames import frame_tables
+from stream_clf.readers.table.messages import report_unseen
+from stream_clf.readers.table.planning import request_for
+from stream_clf.readers.table.source import Request
+
+Entries: TypeAlias = tuple[tuple[int, float], ...]  # features and their values
+
+ORIGIN = "The dict"
+MEMO_SIZE = 1024  # for each column, besides its known levels
+_LONGEST = 256  # of a string that is remembered
+_HUGE = 1e300
+_NUMBERS = frozenset({int, float, np.int32, np.int64, np.float32, np.float64})
+# Equal values of one of these types are spelled alike. That is not so of decimals and times.
+_REMEMBERED = _NUMBERS | {str, np.str_, bool, np.bool_, NoneType, date}
+_is_decimal = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?").fullmatch
+
+
+class _Column:
+    """One input of a recipe. Threads may race for its memo, as they all write the same."""
+
+    def __init__(self, recipe: Recipe, column: Input, start: int) -> None:
+        self.recipe = replace(recipe, inputs=[column], time=None, group=None)
+        self.start, self._width, self._buckets = start, column.width, recipe.starts[-1]
+        self._encoder = Encoder(self.recipe, None, None)
+        self._memo: dict[Any, Entries] = {}
+        self._has_warned = False
+        self.is_number = isinstance(column, Number)
+        self.levels: dict[str, Entries] = {}
+        if isinstance(column, Category) and column.levels and not column.cross:
+            found = self._encoded([column.levels], unseen := Unseen())
+            self.levels = {} if unseen.levels else dict(zip(column.levels, found, strict=True))
+
+    def entries(self, values: list[Any]) -> Entries:
+        """`values` has one value, or the two of a cross."""
+        key = tuple(map(_key, values))
+        if (entries := self._memo.get(key)) is None:
+            (entries,) = self._encoded([[value] for value in values], unseen := Unseen())
+            self._warn(unseen)
+            if None not in key:
+                _remember(self._memo, key, entries)
+        return entries
+
+    def _encoded(self, columns: list[list[Any]], unseen: Unseen) -> list[Entries]:
+        n_rows, recipe = len(columns[0]), self.recipe
+        if not recipe.n_features:  # a column of a stream that has shown no level yet
+            return [()] * n_rows
+        request = Request({name: n for n, name in enumerate(recipe.sources)}, {})
+        batch = replace(request, crosses=recipe.crosses).batch(
+            list(map(as_arrow, columns)), ORIGIN, "row", np.arange(n_rows) + 1
+        )
+        rows = checked(self._encoder.encode(batch, unseen)[0], ORIGIN).rows
+        if isinstance(rows, Csr):
+            own, values, ends = rows.indices.astype(np.int64), rows.values, rows.indptr.tolist()
+        else:
+            numbers, own = rows.nonzero()
+            values, ends = rows[numbers, own], numbers.searchsorted(range(n_rows + 1)).tolist()
+        features = own + np.where(own < self._width, self.start, self._buckets - self._width)
+        pairs = tuple(zip(features.tolist(), values.tolist(), strict=True))
+        return [pairs[run] for run in map(slice, ends, ends[1:])]
+
+    def _warn(self, unseen: Unseen) -> None:
+        """Only once, or each new level would add a line to a server's log."""
+        messages: Any = SimpleNamespace(warnings=[])
+        if not self._has_warned:
+            report_unseen(unseen, self.recipe, messages)
+        for message in messages.warnings:
+            warnings.warn(message, DataWarning, stacklevel=8)
+            self._has_warned = True
+
+
+def _key(value: Any) -> Any:
+    """None for a value that is not remembered. The type keeps True apart from 1."""
+    kind = type(value)
+    if kind not in _REMEMBERED or (isinstance(value, str) and len(value) > _LONGEST):
+        return None
+    return kind, value if value == value else None
+
+
+def _remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(memo) >= MEMO_SIZE:
+        memo.clear()
+    memo[key] = value
+
+
+class RowEncoder:
+    """Gives what a list of this one dict would be read as."""
+
+    def __init__(self, recipe: Recipe, sparse: bool) -> None:
+        self._recipe, self._sparse, self._width = recipe, sparse, recipe.n_features
+        starts = zip(recipe.inputs, recipe.starts, strict=False)
+        self._columns = [_Column(recipe, column, start) for column, start in starts]
+        self._markers = {float(text) for text in recipe.missing if re.fullmatch(NUMBER, text)}
+        self._divisor = recipe.divide or 1.0
+        self._layouts: dict[Any, list[tuple[_Column, int, list[int]]]] = {}
+
+    def __call__(self, row: Mapping[str, Any]) -> Rows:
+        if type(row) is not dict and not isinstance(row, Mapping):
+            raise TypeError(
+                f"A row must be a dict of values by column, not {type(row).__name__}. Pass "
+                "frames, arrays and lists of rows to predict or predict_proba."
+            )
+        keys, values = tuple(row), list(row.values())
+        entries: list[tuple[int, float]] = []
+        for column, first, places in self._layouts.get(keys) or self._layout(keys):
+            kind = type(value := values[first])
+            if kind is str and (known := column.levels.get(value)) is not None:
+                entries += known
+                continue
+            if column.is_number and (
+                -_HUGE < value < _HUGE
+                if kind is int
+                else kind in _NUMBERS or (kind is str and _is_decimal(value))
+            ):
+                scaled = (number := float(value)) / self._divisor
+                if -_HUGE < scaled < _HUGE and number not in self._markers:
+                    entries.append((column.start, scaled))
+                    continue
+            entries += column.entries([values[place] for place in places])
+        return self._sparse_row(entries) if self._sparse else self._dense_row(entries)
+
+    def _layout(self, keys: tuple[Any, ...]) -> list[tuple[_Column, int, list[int]]]:
+        """Where each input's values are. Keys are matched as the columns of a frame are."""
+        names = pa.table([pa.nulls(1)] * len(keys), list(map(str, keys)))
+        table = next(frame_tables(names, ORIGIN, None))
+        found = request_for(table, self._recipe, ReadOptions(), False, False)[0].columns
+        places = [[found[name] for name in column.recipe.sources] for column in self._columns]
+        layout = [(c, own[0], own) for c, own in zip(self._columns, places, strict=True)]
+        _remember(self._layouts, keys, layout)
+        return layout
+
+    def _dense_row(self, entries: Sequence[tuple[int, float]]) -> Rows:
+        rows = np.zeros(self._width)
+        cells = rows.data  # which is quicker to index than the array
+        for feature, value in entries:
+            cells[feature] += value  # type: ignore[call-overload]
+        rows.setflags(write=False)
+        return rows[None]
+
+    def _sparse_row(self, entries: list[tuple[int, float]]) -> Rows:
+        sums: dict[int, float] = {}  # hashed columns may share a bucket
+        for feature, value in sorted(entries):
+            if value:
+                sums[feature] = sums.get(feature, 0.0) + value
+        values = np.array([*sums.values()], np.float64)
+        features: Any = np.array([*sums], index_type(self._width))
+        return frozen(Csr(values, features, np.array([0, len(sums)], np.int64), self._width))
