@@ -65,6 +65,11 @@ def either(command_line: str, python: str) -> str:
     return command_line if on_command_line() else python
 
 
+def setting(name: str) -> str:
+    """A keyword as the subject of a sentence, or the flag of the same name."""
+    return either(f"--{name.replace('_', '-')}", name)
+
+
 def _in_python(flag: re.Match[str]) -> str:
     return _IN_PYTHON.get(flag[0]) or f"{flag[0][2:].replace('-', '_')}="
 

@@ -46,6 +46,13 @@ def test_on_a_worker_that_serves_both(files, capsys):
         check_both(files, capsys, "--scheduler", client.scheduler.address)
 
 
+def test_a_bad_value_names_its_option(files, capsys):
+    with pytest.raises(ValueError, match=r"^hash_bits must"):
+        sc.convert("a.csv", "b.zarr", hash_bits=99)
+    assert run(["convert", "a.csv", "-o", "b.zarr", "--hash-bits", "99"]) == 1
+    assert "error: --hash-bits must" in capsys.readouterr().err
+
+
 def test_flags_without_a_keyword_get_the_python_remedy():
     words = "Use fit --resume, --hash-bits 18 or --like STORE, or raise --memory."
     assert spelled(words) == (

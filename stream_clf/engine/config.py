@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+from stream_clf.flags import setting
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -46,7 +48,7 @@ def config(
         Whether to draw progress bars. By default only when standard error is a terminal.
     """
     if threads is not None and threads < 1:
-        raise ValueError(f"threads must be at least 1, not {threads}.")
+        raise ValueError(f"{setting('threads')} must be at least 1, not {threads}.")
     outer = settings()
     token = _chosen.set(
         Settings(
@@ -69,7 +71,9 @@ def parse_bytes(size: int | str) -> int:
         with contextlib.suppress(ValueError, OverflowError):
             if float(match[1]) > 0:
                 return int(dask.utils.parse_bytes(match[1] + match[2]))
-    raise ValueError(f"memory must be a positive size such as '500MB' or '2GiB', not {size!r}.")
+    raise ValueError(
+        f"{setting('memory')} must be a positive size such as '500MB' or '2GiB', not {size!r}."
+    )
 
 
 def format_bytes(size: float) -> str:

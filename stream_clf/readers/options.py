@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import MAX_FEATURES
 from stream_clf.features.encoding.recipe import MAX_HASH_BITS, MAX_NGRAMS
-from stream_clf.flags import either
+from stream_clf.flags import either, setting
 
 Column: TypeAlias = str | int  # a header, or a position from 1
 
@@ -57,18 +57,19 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.divide is not None and not 0 < self.divide < math.inf:
-            raise ValueError(f"divide must be a positive number, not {self.divide}.")
+            raise ValueError(f"{setting('divide')} must be a positive number, not {self.divide}.")
         limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": MAX_HASH_BITS}
         limits |= {"min_count": 2**62, "max_levels": 10**6, "max_words": 10**8}
         limits |= {"ngrams": MAX_NGRAMS}
         for name, most in limits.items():
             if (value := getattr(self, name)) is not None:
-                check_integer(name, value, 1, most)
+                check_integer(setting(name), value, 1, most)
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(
-                f"encoding must be a name such as latin-1 or utf-16, not {self.encoding!r}."
+                f"{setting('encoding')} must be a name such as latin-1 or utf-16, "
+                f"not {self.encoding!r}."
             ) from None
         self._check_table_options()
 
@@ -91,7 +92,7 @@ class ReadOptions:
             ("skip_rows", r"\d+", "a number of lines"),
         ):
             if (value := getattr(self, name)) is not None and not re.fullmatch(pattern, str(value)):
-                raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+                raise ValueError(f"{setting(name)} must be {wanted}, not {value!r}.")
 
     def given(self) -> list[str]:
         """The names of the options that are set."""

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from stream_clf.flags import setting
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
@@ -50,7 +51,9 @@ OPERATING_POINTS = {"best_f1": "Best F1", "least_cost": "Least cost"}
 def check_scoring(scoring: str) -> None:
     known = [name for name in METRICS if "cost" not in name]  # costs need a loss matrix
     if scoring not in known:
-        raise ValueError(f"scoring must be one of {', '.join(known)}, not {scoring!r}.")
+        raise ValueError(
+            f"{setting('scoring')} must be one of {', '.join(known)}, not {scoring!r}."
+        )
 
 
 class Headline(NamedTuple):
