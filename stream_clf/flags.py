@@ -23,6 +23,7 @@ _IN_PYTHON = {
     "--like STORE_OR_MODEL": "like=store_or_model",
     "--like STORE": "like=store",
     "--like or --resume": "like=",
+    "--no-multilabel": "multilabel=False",
     "--quote ''": "quote=''",
     "--storage-option": "storage_options=",
     "--zero-based or --one-based": "zero_based=True or zero_based=False",

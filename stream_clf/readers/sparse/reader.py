@@ -119,7 +119,9 @@ class SparseReader(Reader):
         hint = spelled(", or pass --multilabel") if self.format == "svmlight" else ""
         for block in () if multilabel else blocks:
             if (line := block.first_listed) is not None:
-                raise block.error(line, "the row has several labels. Leave out multilabel=False.")
+                raise block.error(
+                    line, spelled("the row has several labels. Leave out --no-multilabel.")
+                )
             if (line := block.first_unlabelled) is not None:
                 raise block.error(
                     line, f"the row has no label, and others have. Give it one{hint}."
