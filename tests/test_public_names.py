@@ -19,7 +19,7 @@ SURFACE = {
         KNeighborsClassifier LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis
         RidgeClassifier LinearSVM LogisticRegression ProbitRegression Perceptron
         SGDLogisticRegression PegasosSVM DynamicLogisticRegression AdditiveClassifier features
-        metrics report synthetic
+        metrics report synthetic export
     """,
     "stream_clf.features": "Nystroem PCA QuadraticFeatures StandardScaler TfidfTransformer",
     "stream_clf.metrics": "ConfusionMatrix RocHistogram",

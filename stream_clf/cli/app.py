@@ -11,6 +11,7 @@ from stream_clf.cli.convert import convert
 from stream_clf.cli.cv import cv
 from stream_clf.cli.demo import demo
 from stream_clf.cli.evaluate import evaluate
+from stream_clf.cli.export import export
 from stream_clf.cli.faults import reporting
 from stream_clf.cli.fit import fit
 from stream_clf.cli.groups import SectionedCommand, flattened
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, convert, info, fit, learn, predict, evaluate, cv, compare, merge):
+for command in (demo, convert, info, fit, learn, predict, evaluate, cv, compare, merge, export):
     app.command(cls=SectionedCommand)(reporting(flattened(command)))
 
 

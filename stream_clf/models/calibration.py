@@ -39,7 +39,7 @@ class FittedPlatt(FittedClassifier):
     limits: Array = array(2, "scores")  # what stands in for a margin of -inf and of +inf
 
     def scorer(self) -> Scorer:
-        return _PlattScorer(
+        return PlattScorer(
             link="logit",
             one_vs_rest=True,
             multilabel=self.schema.multilabel,
@@ -105,7 +105,7 @@ def _capacity(schema: Schema) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _PlattScorer(Scorer):
+class PlattScorer(Scorer):
     """scores = slope * margins + offset"""
 
     inner: Scorer

@@ -1,0 +1,41 @@
+"""Writing a model in the format that a file's name asks for."""
+
+import importlib.util
+from collections.abc import Sequence
+
+from stream_clf.exporting.model import graph_of
+from stream_clf.location import Location
+from stream_clf.models.pipeline import FittedPipeline
+
+_PACKAGES = {"sql": "sqlglot", "onnx": "onnx"}
+
+
+def write_export(
+    model: FittedPipeline,
+    location: Location,
+    table: str | None,
+    dialect: str | None,
+    keep: Sequence[str],
+) -> None:
+    kind = str(location).rpartition(".")[2].lower()
+    if kind not in _PACKAGES:
+        raise ValueError(f"The format of {location} is unknown. End its name in .sql or .onnx.")
+    if importlib.util.find_spec(_PACKAGES[kind]) is None:
+        raise ImportError(
+            f"Exporting to {kind.upper()} needs {_PACKAGES[kind]}, which the extra `{kind}` "
+            f"brings. Install it with: pip install {_PACKAGES[kind]}"
+        )
+    if kind == "sql":
+        from stream_clf.exporting import to_sql
+
+        graph = graph_of(model, to_sql.MOST_NUMBERS)
+        table = "data" if table is None else table
+        content = to_sql.to_sql(graph, table, dialect or "duckdb", keep).encode()
+    elif table is not None or dialect is not None or keep:
+        raise ValueError("ONNX has no table, dialect or columns to keep. Leave them out.")
+    else:
+        from stream_clf.exporting import to_onnx
+
+        content = to_onnx.to_onnx(graph_of(model, to_onnx.MOST_NUMBERS))
+    with location.replacing() as file:
+        file.write(content)

@@ -1,0 +1,140 @@
+"""A graph as an ONNX model. Like operations at one depth become one operation on a matrix."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from stream_clf import __version__
+from stream_clf.errors import DataError
+from stream_clf.exporting.graph import Graph, Node, Value
+
+MOST_NUMBERS = 50_000_000
+_OPSETS, _IR_VERSION, _ML = {"": 17, "ai.onnx.ml": 3}, 8, "ai.onnx.ml"
+_DOUBLE, _INT, _STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
+
+
+def to_onnx(graph: Graph) -> bytes:
+    numbers = "probabilities" if graph.has_probabilities else "scores"
+    if graph.is_array:
+        given = [("X", _DOUBLE, graph.inputs)]
+    else:
+        given = [(x.data, _STRING if x.op == "text" else _DOUBLE, [x]) for x in graph.inputs]
+    writer = _Writer([name for name, *_ in given])
+    for name, _, columns in given:
+        if name in ("", "label", numbers):
+            raise DataError(
+                f"An ONNX input cannot be named {name!r}. Rename the column, and refit."
+            )
+        writer.place(name, columns)
+
+    depths: dict[Node, int] = {}
+    groups: dict[tuple[Any, ...], list[Node]] = defaultdict(list)
+    for node in graph.nodes():
+        depths[node] = 1 + max((depths[a] for a in node.args if isinstance(a, Node)), default=0)
+        if node.args:
+            groups[depths[node], node.op, _likeness(node)].append(node)
+    for key in sorted(groups, key=lambda key: key[0]):
+        writer.place(writer.compute(groups[key]), groups[key])
+
+    classes = np.array(graph.classes.tolist())
+    classes = graph.classes.astype(object) if classes.dtype.kind == "U" else classes
+    best = writer.matrix([graph.best])
+    best = writer.add("Where", writer.add("Equal", best, best), best, np.zeros(1))
+    places = writer.add("Reshape", writer.add("Cast", best, to=_INT), np.array([-1]))
+    writer.add("Gather", classes, places, out="label")
+    writer.add("Identity", writer.matrix(graph.numbers), out=numbers)
+
+    described = helper.make_tensor_value_info
+    inputs = [described(name, kind, ["n", len(columns)]) for name, kind, columns in given]
+    outputs = [
+        described("label", helper.np_dtype_to_tensor_dtype(classes.dtype), ["n"]),
+        described(numbers, _DOUBLE, ["n", len(graph.numbers)]),
+    ]
+    model = helper.make_model(
+        helper.make_graph(writer.nodes, "classifier", inputs, outputs, writer.constants),
+        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        ir_version=_IR_VERSION,
+        producer_name="stream-clf",
+        producer_version=__version__,
+    )
+    return bytes(model.SerializeToString())
+
+
+def _likeness(node: Node) -> Any:
+    """Equal for nodes that one operation can compute."""
+    if node.op in ("code", "bucket"):
+        return node
+    return id(node.args) if node.op == "dot" else tuple(isinstance(a, Node) for a in node.args)
+
+
+class _Writer:
+    def __init__(self, taken: Sequence[str]) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._places: dict[Node, tuple[str, int]] = {}
+        self._widths: dict[str, int] = {}
+        used = set(taken)
+        self._names = (name for k in itertools.count() if (name := f"v{k}") not in used)
+
+    def add(self, op: str, *args: Any, out: str | None = None, **attributes: Any) -> str:
+        """An argument is the name of a tensor, or an array."""
+        names = [arg if isinstance(arg, str) else next(self._names) for arg in args]
+        for name, arg in zip(names, args, strict=True):
+            if not isinstance(arg, str):
+                self.constants.append(numpy_helper.from_array(np.asarray(arg), name))
+        out = out or next(self._names)
+        self.nodes.append(helper.make_node(op, names, [out], **attributes))
+        return out
+
+    def place(self, tensor: str, columns: Sequence[Node]) -> None:
+        self._widths[tensor] = len(columns)
+        self._places.update((node, (tensor, k)) for k, node in enumerate(columns))
+
+    def matrix(self, values: Sequence[Value]) -> Any:
+        """A column for each value. Constants have one row."""
+        if not isinstance(values[0], Node):
+            return np.array([values], float)
+        places = [self._places[node] for node in values]
+        tensors = list(dict.fromkeys(tensor for tensor, _ in places))
+        ends = list(itertools.accumulate((self._widths[t] for t in tensors), initial=0))
+        starts = dict(zip(tensors, ends, strict=False))
+        joined = self.add("Concat", *tensors, axis=1) if len(tensors) > 1 else tensors[0]
+        columns = [starts[tensor] + k for tensor, k in places]
+        if columns == list(range(ends[-1])):
+            return joined
+        return self.add("Gather", joined, np.array(columns, np.int64), axis=1)
+
+    def compute(self, nodes: list[Node]) -> str:
+        op, data, add = nodes[0].op, [node.data for node in nodes], self.add
+        if op == "dot":
+            return add("MatMul", self.matrix(nodes[0].args), np.column_stack(data))
+        args = [self.matrix(own) for own in zip(*(node.args for node in nodes), strict=True)]
+        match op:
+            case "if_greater" | "if_equal":
+                return add("Where", add(op.removeprefix("if_").title(), *args[:2]), *args[2:])
+            case "if_missing":  # NaN is not equal to itself
+                return add("Where", add("Equal", args[0], args[0]), args[2], args[1])
+            case "pick":
+                levels, on, off = np.array(data, float).T
+                return add("Where", add("Equal", args[0], levels), on, off)
+            case "code":
+                mapping, default = data[0]
+                mapping = mapping or {"": default}
+                table: Any = {
+                    "keys_strings": list(mapping),
+                    "values_int64s": list(mapping.values()),
+                }
+                codes = add("LabelEncoder", args[0], domain=_ML, default_int64=default, **table)
+                return add("Cast", codes, to=_DOUBLE)
+            case "take":
+                starts = np.cumsum([0, *map(len, data[:-1])], dtype=np.int64)
+                places = add("Add", add("Cast", args[0], to=_INT), starts)
+                return add("Gather", np.concatenate(data), places)
+            case "bucket":
+                passed = add("Cast", add("GreaterOrEqual", args[0], data[0]), to=_DOUBLE)
+                return add("ReduceSum", passed, np.array([1], np.int64))
+        return add(op.title(), *args)

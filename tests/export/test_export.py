@@ -1,0 +1,217 @@
+import functools
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.pipeline import make_pipeline
+
+import stream_clf as sc
+from stream_clf.cli.app import run
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
+
+ODD = "Jo\"b'; -- /* \\ %s"
+LEVELS = ["it's", 'a"b', "x'); DROP TABLE data; --", "/* c", "back\\", "a:b\\:", "é\nü", None]
+LABELS = np.array(["no'; --", 'y"es\\', "/* ? */"])
+
+
+def table(n, seed, n_classes=2):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "Age": rng.normal(40, 10, n),
+            "v1": rng.integers(0, 50, n),
+            ODD: pd.Series(rng.choice(np.array(LEVELS, object), n), dtype=object),
+            "shop": pd.Series(rng.choice(["web", "store"], n), dtype=object),
+            "flag": rng.random(n) < 0.5,
+        }
+    )
+    score = np.sin(frame.Age / 6) + (frame.v1 - 25) * (frame.Age - 40) / 150 + frame.flag
+    score += frame[ODD].isin(LEVELS[::2]) + rng.normal(size=n)
+    frame.loc[rng.random(n) < 0.1, "Age"] = np.nan
+    return frame, LABELS[np.asarray(pd.qcut(score, n_classes, labels=False))]
+
+
+def later_rows():
+    frame = table(40, 1)[0]
+    frame.loc[0, ODD], frame.loc[1, "shop"], frame.loc[2, ODD] = "new", None, ""
+    frame.loc[3:4, "Age"] = 1e6, 0.0
+    return frame
+
+
+def check(engine, model, X):
+    labels, numbers = engine(model, X)
+    expected = getattr(model, "predict_proba", None) or model.decision_function
+    expected = np.reshape(expected(X), (len(X), -1))
+    np.testing.assert_allclose(numbers, expected, rtol=1e-12, atol=engine.tolerance)
+    assert labels == model.predict(X).tolist()
+
+
+def after(*steps):
+    return make_pipeline(*steps, sc.LogisticRegression())
+
+
+F = sc.features
+MODELS = {
+    "logistic": sc.LogisticRegression,
+    "ovr": lambda: sc.LogisticRegression(multi_class="ovr"),
+    "ovo": lambda: sc.LinearSVM(multi_class="ovo"),
+    "probit": sc.ProbitRegression,
+    "lda": sc.LinearDiscriminantAnalysis,
+    "qda": lambda: sc.QuadraticDiscriminantAnalysis(reg_param=0.1),
+    "ridge": sc.RidgeClassifier,
+    "centroid": sc.NearestCentroid,
+    "sgd": lambda: sc.SGDLogisticRegression(random_state=0),
+    "dynamic": sc.DynamicLogisticRegression,
+    "gaussian": sc.GaussianNB,
+    "multinomial": sc.MultinomialNB,
+    "complement": sc.ComplementNB,
+    "bernoulli": sc.BernoulliNB,
+    "additive": lambda: sc.AdditiveClassifier(pairs=[("Age", "v1"), ("Age", ODD), (ODD, "shop")]),
+    "pca": lambda: after(F.StandardScaler(), F.PCA(3), F.QuadraticFeatures()),
+    "nystroem": lambda: after(F.Nystroem(n_components=8, random_state=0)),
+    "tfidf": lambda: after(F.TfidfTransformer(sublinear_tf=True)),
+    "l1": lambda: after(F.TfidfTransformer(norm="l1")),
+}
+QUICK = {"logistic", "gaussian", "bernoulli"}
+
+
+@functools.cache
+def fitted(name, n_classes):
+    return MODELS[name]().fit(*table(400, 0, n_classes))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("name", [name if name in QUICK else slow(name) for name in MODELS])
+def test_a_model_agrees_on_raw_rows(engine, name, n_classes):
+    check(engine, fitted(name, n_classes), later_rows())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("name", ["ovo", "gaussian", "probit"])
+def test_calibration(engine, name, n_classes):
+    check(engine, sc.calibrate(fitted(name, n_classes), *table(300, 2, n_classes)), later_rows())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [sc.LogisticRegression, sc.AdditiveClassifier])
+def test_the_whole_recipe(engine, kind):
+    def rows(n, seed):
+        (frame, y), rng = table(n, seed), np.random.default_rng(seed)
+        frame["when"] = pd.to_datetime(rng.integers(-(10**9), 5 * 10**9, n), unit="s")
+        frame["zone"], frame["gappy"] = rng.integers(1, 4, n), rng.choice([1, 2, np.nan], n)
+        frame["rare"] = pd.Series(rng.zipf(1.5, n).astype(str), dtype=object)
+        frame.loc[::7, "when"], frame.loc[::5, "v1"] = pd.NaT, -999
+        return frame.assign(y=np.where(frame.when.dt.month % 2 == 1, y[0], y))
+
+    data = sc.open_dataset(
+        rows(600, 0),
+        label="y",
+        categorical=["zone", "gappy", "rare"],
+        cross=[(ODD, "shop"), ("zone", "flag")],
+        missing=["-999"],
+        divide=4,
+        min_count=3,
+    )
+    model = kind().fit(data)
+    assert any(column.get("pooled") for column in model.recipe_["inputs"])
+    assert any(column.get("month") for column in model.recipe_["inputs"])
+    check(engine, model, rows(150, 1).drop(columns="y"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [sc.MultinomialNB, sc.DynamicLogisticRegression])
+def test_wide_arrays(engine, kind):
+    X = np.random.default_rng(0).poisson(0.3, (30, 1010)).astype(float)
+    check(engine, kind().fit(X, np.arange(30) % 3), X[:5])
+
+
+@pytest.mark.slow
+def test_thousands_of_levels(engine):
+    levels = np.array([f"k{k}" for k in range(900)] * 30, object)
+    frame = pd.DataFrame({name: np.roll(levels, k) for k, name in enumerate("abc")}, dtype=object)
+    y = np.random.default_rng(0).integers(0, 3, len(frame))
+    model = sc.BernoulliNB().fit(sc.open_dataset(frame.assign(y=y), label="y", min_count=1))
+    assert model.n_features_in_ > 2000
+    check(engine, model, frame[:2500:100])
+
+
+def test_ties_go_to_the_first_class_and_an_empty_class_has_no_chance(engine):
+    X = np.array([[1.0, 0], [0, 1], [0, 0], [1, 1]])
+    model = sc.MultinomialNB().partial_fit(X[:2], [5, 7], classes=[3, 5, 7])
+    check(engine, model, X)
+    assert engine(model, X)[0] == [5, 7, 5, 5]
+
+
+def test_a_gap_that_predict_refuses_gives_no_probability(engine):
+    model = sc.BernoulliNB().fit(np.eye(2), [False, True])
+    labels, numbers = engine(model, np.array([[np.nan, 1], [0, 1]]))
+    assert np.isnan(numbers).tolist() == [[True, True], [False, False]]
+    assert labels[1] == 1
+
+
+def test_the_command_names_the_table_and_keeps_keys(database, tmp_path):
+    model, frame = fitted("logistic", 2), later_rows().assign(k0=np.arange(40))
+    sc.save(model, tmp_path / "m.sclf")
+    for name in "stage0", "My \"t'; --":
+        database.load(frame, name)
+        flags = ["--table", name, "--dialect", database.dialect, "--keep", "k0,v1"]
+        assert run(["export", str(tmp_path / "m.sclf"), "-o", str(database.path), *flags]) == 0
+        answer = database.answer()
+        assert list(answer) == ["prediction", *(f"proba_{c}" for c in model.classes_), "k0", "v1"]
+        assert answer[["k0", "v1"]].equals(frame[["k0", "v1"]])
+
+
+def test_an_absent_column_is_an_error(database):
+    with pytest.raises(Exception, match="shop"):
+        database(fitted("logistic", 2), later_rows().drop(columns="shop"))
+
+
+def test_another_dialect_is_marked_as_untested(tmp_path):
+    sc.export(fitted("logistic", 2), tmp_path / "m.sql", dialect="bigquery")
+    assert (tmp_path / "m.sql").read_text("utf-8").startswith("-- This dialect is untested.\nWITH")
+
+
+def small(columns, y=("a", "b"), **reading):
+    frame = pd.DataFrame({**columns, "y": y})
+    return sc.BernoulliNB().fit(sc.open_dataset(pd.concat([frame] * 5), label="y", **reading))
+
+
+def wide(width, n_classes=2):
+    return sc.MultinomialNB().fit(np.eye(n_classes, width), np.arange(n_classes))
+
+
+@pytest.mark.parametrize(
+    ("make", "file", "keywords", "message"),
+    [
+        (lambda: small({"note": ["aa bb", "cc"]}, text=["note"]), "m.sql", {}, "column 'note'"),
+        (lambda: small({"c": ["a", "b"]}, hash_bits=4), "m.onnx", {}, "Hashed"),
+        (lambda: sc.KNeighborsClassifier(1).fit(np.eye(2), [0, 1]), "m.sql", {}, "KNeighbors"),
+        (lambda: small({"c": ["a\0b", "b"]}), "m.sql", {}, "NUL"),
+        (lambda: small({"c": [1, 2], "C": [2, 1]}), "m.sql", {}, "'c' and 'C'"),
+        (lambda: small({"label": [1, 2]}), "m.onnx", {}, "named 'label'"),
+        (lambda: small({"c": [1, 2]}, ["a" * 60, "b"]), "m.sql", {"dialect": "postgres"}, "63"),
+        (lambda: wide(2), "m.sql", {"keep": "Prediction"}, "two columns"),
+        (lambda: wide(2), "m.sql", {"dialect": "nosql"}, "no SQL dialect"),
+        (lambda: wide(2), "m.onnx", {"table": "t"}, "no table"),
+        (lambda: wide(2), "m.json", {}, ".sql or .onnx"),
+        (lambda: wide(2100), "m.sql", {"dialect": "sqlite"}, "room for 2,000"),
+        (lambda: wide(3000, 100), "m.sql", {}, "over 250,000 coefficients"),
+        (lambda: wide(400_000), "m.onnx", {}, "over 300,000 operations"),
+    ],
+)
+def test_refusals_write_nothing(tmp_path, make, file, keywords, message):
+    model = make()
+    with pytest.raises(ValueError, match=message):
+        sc.export(model, tmp_path / file, **keywords)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("package", "file"), [("sqlglot", "m.sql"), ("onnx", "m.onnx")])
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, package, file):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=f"pip install {package}"):
+        sc.export(wide(2), tmp_path / file)
