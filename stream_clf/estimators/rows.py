@@ -10,7 +10,7 @@ from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import has_gaps, is_frame, numeric_columns, text_names
 from stream_clf.errors import DataWarning
-from stream_clf.features.encoding.recipe import KIND, Recipe
+from stream_clf.features.encoding.recipe import KIND, MISSING, Recipe
 from stream_clf.models.method import Fitted
 from stream_clf.models.pipeline import FittedPipeline
 
@@ -48,7 +48,8 @@ def is_raw(frame: Any, like: Columns | None = None) -> bool:
         return False
     recipe, features = Recipe.from_json(like.recipe), like.feature_names
     if features == recipe.sources:  # the recipe may leave nothing to do
-        return names != features or recipe.divide not in (None, 1) or has_gaps(frame)
+        changes = recipe.divide not in (None, 1) or not set(recipe.missing) <= set(MISSING)
+        return names != features or changes or has_gaps(frame)
     return features is None or not set(features) <= set(names)
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from datetime import date, datetime
 
 import dask.dataframe as dd
 import duckdb
@@ -16,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
+from stream_clf.readers.table.batches import as_arrow
 from stream_clf.readers.table.frames import frame_tables
 
 
@@ -207,3 +209,22 @@ def test_batches_may_differ_in_order_and_type():
 def test_a_task_carries_only_its_own_rows(name):
     [whole] = frame_tables(KINDS[name](table(20_000, 2)), "X", 100)
     assert len(pickle.dumps(whole.slices[3])) < 10_000
+
+
+def test_a_number_that_marks_a_gap_does_so_in_a_numeric_frame():
+    model = sc.GaussianNB().fit(sc.open_dataset(TRAIN[["age", "y"]], label="y", missing=["-999"]))
+    with pytest.warns(sc.DataWarning, match="filled with its mean"):
+        found = model.predict_proba(pd.DataFrame({"age": [-999]}))
+    assert_allclose(found, model.predict_proba([[X.age.mean()]]))
+
+
+def test_a_key_that_comes_late_in_an_iterator_gets_a_warning():
+    rows = [{"a": n % 7} for n in range(10_000)] + [{"a": 1, "z": 2}]
+    with pytest.warns(sc.DataWarning, match="new column 'z'"):
+        sc.open_dataset(iter(rows))
+
+
+def test_values_of_several_types_lose_nothing():
+    times = as_arrow([date(2020, 1, 1), datetime(2020, 1, 1, 15), pd.NaT]).to_pylist()
+    assert times == ["2020-01-01", "2020-01-01 15:00:00", None]
+    assert as_arrow([1, "a", pd.NA, np.float32("nan")]).to_pylist() == ["1", "a", None, None]

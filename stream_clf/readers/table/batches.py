@@ -1,7 +1,9 @@
 """Rows that come in batches, as Arrow tables: streams, queries, iterators and lists of dicts."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -78,8 +80,19 @@ def as_arrow(column: Any) -> Any:
     """A pandas series or a list. Values of several types become text, as in a file."""
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        gaps = column.isna() if is_pandas(column) else [v is None or v != v for v in column]
-        return pa.array(list(map(str, column)), STRING, mask=pa.array(gaps, pa.bool_()))
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        array = pa.array(column, from_pandas=True)
+        # After a date, Arrow would cut the time off a datetime.
+        untyped = getattr(column, "dtype", object) == object  # noqa: E721
+        if not (pa.types.is_date(array.type) and untyped and _has_times(column)):
+            return array
+    return pa.array([None if _is_gap(value) else str(value) for value in column], STRING)
+
+
+def _has_times(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, datetime) and not _is_gap(value) for value in values)
+
+
+def _is_gap(value: Any) -> bool:
+    """None, or what does not equal itself: NaN, NaT and pandas's NA."""
+    return value is None or str(value == value) in ("False", "<NA>")

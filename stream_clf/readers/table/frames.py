@@ -64,11 +64,14 @@ class Slice:
     cost: int
     keepalive: TemporaryFolder | None = None
 
+    def loaded(self) -> Any:
+        if not isinstance(self.rows, str):
+            return self.rows
+        with pa.OSFile(self.rows) as file:
+            return pa.ipc.open_stream(file).read_all()
+
     def batches(self, request: Request) -> Iterator[Batch]:
-        rows = self.rows
-        if isinstance(rows, str):
-            with pa.OSFile(rows) as file:
-                rows = pa.ipc.open_stream(file).read_all()
+        rows = self.loaded()
         arrays = [
             as_arrow(rows.iloc[:, position]) if is_pandas(rows) else rows.column(position)
             for position in request.positions
@@ -82,7 +85,7 @@ class Slice:
         return replace(self, rows=file.url, keepalive=folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = self.rows
+        rows = self.loaded()  # a worker may not see our disk
         if isinstance(rows, pa.Table):  # whose slices are pickled with all their columns' rows
             columns = [pa.concat_arrays([plain(column)]) for column in rows.columns]
             rows = pa.table(columns, rows.column_names)

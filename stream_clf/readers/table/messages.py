@@ -34,14 +34,18 @@ def idle_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
             yield f"Hashing keeps every level and term, so {flag(option)} has no effect."
 
 
-def report_match(table: Table, recipe: Recipe, request: Request, reader: Messages) -> None:
+def report_match(
+    table: Table, recipe: Recipe, request: Request, reader: Messages, training: bool = False
+) -> None:
     if table.named != recipe.named and (recipe.named or table.delimiter):
         reader.notes.append(f"{table.origin}: columns are matched by position.")
     if table.named and recipe.named:
         read, known = set(request.positions), set(recipe.columns)
         names = table.names[: len(table.names) - table.n_trailing]
         if new := [name for p, name in enumerate(names) if p not in read and name not in known]:
-            reader.notes.append(f"{table.origin}: ignored the new column {listed(new)}.")
+            messages = reader.warnings if training else reader.notes
+            remedy = " To learn from it, add it to the first rows too." if training else ""
+            messages.append(f"{table.origin}: ignored the new column {listed(new)}.{remedy}")
 
 
 def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:

@@ -252,7 +252,7 @@ class TableReader(Reader):
                     f"{'label' if own[0] != label else 'weight'} column. Read them one at a time."
                 )
             if not training or table is not first:
-                report_match(table, recipe, request, self)
+                report_match(table, recipe, request, self, training)
         return [request for request, _, _ in plans], label, weight
 
 
