@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
@@ -69,6 +69,8 @@ def _frames_in(source: Any) -> Iterable[Any] | None:
     if hasattr(source, "columns"):
         return [source]
     if isinstance(source, list | tuple):
+        if source and isinstance(source[0], Mapping):  # a dict for each row: one frame
+            return [source]
         return source if source and hasattr(source[0], "columns") else None
     return source if isinstance(source, Iterable) and not isinstance(source, str) else None
 

@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import uuid
 from datetime import date, datetime
 
 import dask.dataframe as dd
@@ -228,3 +229,21 @@ def test_values_of_several_types_lose_nothing():
     times = as_arrow([date(2020, 1, 1), datetime(2020, 1, 1, 15), pd.NaT]).to_pylist()
     assert times == ["2020-01-01", "2020-01-01 15:00:00", None]
     assert as_arrow([1, "a", pd.NA, np.float32("nan")]).to_pylist() == ["1", "a", None, None]
+
+
+def test_uuids_are_read_as_their_text():
+    frame = table(60, 0)
+    y, keys = frame.pop("y"), [uuid.UUID(int=2**127 + n % 3) if n % 7 else None for n in range(60)]
+    typed, text = frame.assign(shop=keys), frame.assign(shop=[key and str(key) for key in keys])
+    model, expected = (sc.LogisticRegression().fit(X, y) for X in (typed, text))
+    assert_array_equal(model.feature_names_in_, expected.feature_names_in_)
+    assert_allclose(model.predict_proba(typed), expected.predict_proba(text))
+
+
+@pytest.mark.parametrize("given", [list, iter])
+def test_learn_takes_a_dict_for_each_row(given):
+    frame = table(1010, 0)
+    model, expected = sc.SGDLogisticRegression(), sc.SGDLogisticRegression()
+    sc.learn(model, given(arrow(frame).to_pylist()), label="y")
+    sc.learn(expected, frame, label="y")
+    assert_allclose(model.predict_proba(frame), expected.predict_proba(frame))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -85,6 +85,10 @@ def of_frames(frames: Iterable[Any], terms: Terms) -> Source:
             for number in itertools.count(1):
                 with terms.stop.at_once():
                     frame = next(waiting)
+                    if isinstance(frame, Mapping):
+                        # The first rows wait for the recipe anyway. Later ones must not wait.
+                        n_more = FIRST_ROWS - 1 if number == 1 and recipe is None else 0
+                        frame = [frame, *itertools.islice(waiting, n_more)]
                 yield from frame_tables(frame, f"Frame {number:,}", options.chunk_rows)
 
     return TableSource(tables=tables, **vars(terms))

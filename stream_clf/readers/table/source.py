@@ -1,6 +1,7 @@
 """What every kind of table offers: names, first rows, and pieces that tasks can read."""
 
 import json
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -69,6 +70,10 @@ def plain(array: Any) -> Any:
         return plain(array.dictionary).take(array.indices)
     if getattr(array.type, "extension_name", None) == INTERVAL:
         return spelled_intervals(array.storage, array.type.__arrow_ext_serialize__())
+    if getattr(array.type, "extension_name", None) == "arrow.uuid":
+        keys = array.storage.dictionary_encode()
+        texts = [str(uuid.UUID(bytes=key)) for key in keys.dictionary.to_pylist()]
+        return pa.array(texts, STRING).take(keys.indices)
     return array
 
 
