@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stream_clf as sc
-from benchmarks.measure import Result, cli, process, warm
+from benchmarks.measure import Result, cli, in_turns, process, warm
 
 
 def _adult(work):
@@ -36,7 +36,8 @@ def small_prediction(work):
     (X, y), model, file = _adult(work), work.folder / "adult.sclf", work.folder / "adult.csv"
     sc.save(sc.LogisticRegression().fit(X, y), model)
     X[:100].to_csv(file, index=False)
-    ours, _ = warm(lambda: cli("predict", model, file))
-    theirs, _ = warm(lambda: process("-c", "import sklearn, pandas"))
+    ours, theirs = in_turns(
+        lambda: cli("predict", model, file), lambda: process("-c", "import sklearn, pandas")
+    )
     name = "predict for 100 raw rows, as a process"
     yield Result(name, ours, "import sklearn, pandas", theirs, 0.6, at_most=True)

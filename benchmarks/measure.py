@@ -61,6 +61,12 @@ def warm(call, tries=5):
     return median(call, tries=tries)
 
 
+def in_turns(*calls, tries=9):
+    """The median seconds of short calls, which take turns so that noise falls on all alike."""
+    rounds = [[once(call)[0] for call in calls] for _ in range(1 + tries)]
+    return [statistics.median(seconds) for seconds in zip(*rounds[1:], strict=True)]
+
+
 def fastest(peers):
     """The name and the seconds of the fastest of some named calls."""
     return min(((name, median(call)[0]) for name, call in peers.items()), key=lambda pair: pair[1])

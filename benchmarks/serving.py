@@ -6,13 +6,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stream_clf as sc
-from benchmarks.measure import Result, warm
+from benchmarks.measure import Result, in_turns
 
 N_CALLS = 2000
 
 
-def _microseconds(call, rows):
-    return warm(lambda: [call(row) for row in rows])[0] / len(rows) * 1e6
+def _for_each(call, rows):
+    return lambda: [call(row) for row in rows]
 
 
 def one_row(work):
@@ -29,7 +29,12 @@ def one_row(work):
         sparse_threshold=0,
     )
     peer = LogisticRegression(max_iter=1000).fit(encoder.fit_transform(X), y)
-    theirs = _microseconds(peer.predict_proba, encoder.transform(later)[:, None])
-    for name, model in ("logistic", sc.LogisticRegression()), ("additive", sc.AdditiveClassifier()):
-        ours = _microseconds(model.fit(X, y).predict_proba_one, later.to_dict("records"))
-        yield Result(f"Adult: one raw row, {name}", ours, "scikit-learn", theirs, 3, unit="µs")
+    models = {"logistic": sc.LogisticRegression(), "additive": sc.AdditiveClassifier()}
+    raw = later.to_dict("records")
+    seconds = in_turns(
+        _for_each(peer.predict_proba, encoder.transform(later)[:, None]),
+        *(_for_each(model.fit(X, y).predict_proba_one, raw) for model in models.values()),
+    )
+    theirs, *ours = (total / N_CALLS * 1e6 for total in seconds)
+    for name, own in zip(models, ours, strict=True):
+        yield Result(f"Adult: one raw row, {name}", own, "scikit-learn", theirs, 3, unit="µs")

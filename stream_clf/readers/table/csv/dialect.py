@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
@@ -58,11 +59,13 @@ def _beginning(file: RawFile, encoding: str | None, skip_rows: int) -> tuple[Spa
 
 
 def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
-    import clevercsv
-
-    text = text.replace("\0", " ")  # which clevercsv refuses
     candidates = delimiter or [d for d in DELIMITERS if d in text] or " "
-    dialect = clevercsv.Detector().detect(text, list(candidates)) if text.strip() else None
+    dialect = None
+    if text.strip() and not _is_plain(text, candidates):
+        import clevercsv
+
+        without_nulls = text.replace("\0", " ")  # which clevercsv refuses
+        dialect = clevercsv.Detector().detect(without_nulls, list(candidates))
     quote, escape = (dialect.quotechar, dialect.escapechar) if dialect else ("", "")
     if delimiter is None:  # undecided, as on one row: then the commonest
         delimiter = dialect.delimiter if dialect else max(candidates, key=text.count)
@@ -79,3 +82,11 @@ def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
         ord(escape) if escape == "\\" and quote else -1,
         multiline,
     )
+
+
+def _is_plain(text: str, candidates: Sequence[str]) -> bool:
+    """Whether there is nothing to detect. Importing clevercsv takes a tenth of a small job."""
+    first, *others = candidates
+    if others or first == " " or any(quote in text for quote in "\"'"):
+        return False
+    return len({line.count(first) for line in text.splitlines()}) == 1
