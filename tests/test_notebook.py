@@ -40,6 +40,17 @@ def test_summary_and_explanation(n_classes):
     assert last["std_err"].tolist() == summary.std_err.reshape(3, -1)[:, -1].tolist()
     assert float(cells(summary)[NASTY][0]) == pytest.approx(last["coef"][NASTY], 1e-4)
     assert np.array_equal(shares.to_frame()["b"], shares.values[:, 1])
+    shown = cells(shares)[NASTY if n_classes == 2 else f"{NASTY}, class 2"]
+    expected = shares.values.reshape(300, 2, -1)[:5, 0, -1]
+    assert list(map(float, shown)) == pytest.approx(expected, 1e-3)
+
+
+def test_explanation_of_sparse_rows_shows_the_largest_shares_first():
+    X = sparse.csr_array(np.eye(100)[::-1])
+    model = sc.LogisticRegression().fit(X, np.arange(100) % 2)
+    shown = cells(sc.explain(model, X[:1]))
+    assert list(shown)[:2] == ["name", "x99"]
+    assert float(shown["x99"][0]) == pytest.approx(model.coef_[0, 99], 1e-3)
 
 
 def test_evaluation_needs_pandas_only_for_the_frame(monkeypatch):

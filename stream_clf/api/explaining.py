@@ -10,7 +10,9 @@ from stream_clf.data.preview import check_fits, matrix_frame
 from stream_clf.estimators.pipelines import with_rows
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.shares import shares_of
-from stream_clf.notebook import require_pandas
+from stream_clf.notebook import html_result, require_pandas
+
+_SHOWN_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +48,22 @@ class Explanation:
         levels = [self.names, range(values.shape[2])]
         columns = pandas.MultiIndex.from_product(levels, names=["name", "class_index"])
         return pandas.DataFrame(values.reshape(len(values), len(columns)), columns=columns)
+
+    def _repr_html_(self) -> str | None:
+        if hasattr(self.values, "compute"):
+            return None  # showing a lazy result must not start a computation
+        first = self.values[:_SHOWN_ROWS]
+        first = first if isinstance(first, np.ndarray) else first.toarray()
+        first = first.reshape(len(first), len(self.names), -1)
+        n_rows, _, n_scores = first.shape
+        ends = [""] if n_scores == 1 else [f", class {index}" for index in range(n_scores)]
+        shares = first.reshape(n_rows, -1).T
+        rows = (
+            [self.names[at // n_scores] + ends[at % n_scores], *(f"{v:.4g}" for v in shares[at])]
+            for at in np.argsort(-np.abs(shares).sum(1), kind="stable")
+        )
+        title = f"Shares of the first {n_rows} of {self.values.shape[0]:,} rows, largest first"
+        return html_result(title, ["name", *(f"row {row}" for row in range(n_rows))], rows)
 
     def __repr__(self) -> str:
         return f"<Explanation of {self.values.shape[0]:,} rows by {len(self.names):,} names>"
