@@ -58,8 +58,15 @@ def containers(**arrays: Any) -> dict[str, Container]:
 
 def _container(array: Any, role: str) -> Container:
     package = type(array).__module__.partition(".")[0]
+    if isinstance(array, str) and role != "X":
+        raise DataError(
+            f"{role} is a path or a column's name. Pass the values, or name the column when you "
+            "read the table with stream_clf.open_dataset."
+        )
     if isinstance(array, str | os.PathLike):
         raise DataError(f"{role} is a path. Open it first, with stream_clf.open_dataset.")
+    if role == "X" and isinstance(array, dict):
+        raise DataError("X is a dict. Pass one row as [X], or columns as pandas.DataFrame(X).")
     if hasattr(array, "iloc"):
         if is_mixed(array, role):
             return MixedFrame(array, column_names(array))

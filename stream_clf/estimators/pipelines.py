@@ -24,7 +24,8 @@ def parts_of(model: Any) -> list[Any]:
     if not isinstance(classifier, Classifier):
         raise TypeError(
             f"A stream_clf classifier, or a Pipeline that ends in one, is needed, not "
-            f"{type(classifier).__name__}. Judge other models with stream_clf.evaluate_scores."
+            f"{type(classifier).__name__}. Judge other models with stream_clf.evaluate_scores. "
+            "If it is a search such as GridSearchCV, pass its best_estimator_."
         )
     for step in steps:
         if not _is_our_step(step):

@@ -247,3 +247,16 @@ def test_learn_takes_a_dict_for_each_row(given):
     sc.learn(model, given(arrow(frame).to_pylist()), label="y")
     sc.learn(expected, frame, label="y")
     assert_allclose(model.predict_proba(frame), expected.predict_proba(frame))
+
+
+def test_a_bare_dict_and_a_label_name_are_told_what_to_pass():
+    columns = {"job": ["cook", "pilot"] * 9, "paid": ["no", "yes"] * 9}
+    with pytest.raises(sc.DataError, match=r"one row as \[X\], or columns as pandas.DataFrame"):
+        sc.BernoulliNB().fit(columns, columns["paid"])
+    with pytest.raises(sc.DataError, match="y is a path or a column's name"):
+        sc.BernoulliNB().fit(pd.DataFrame(columns), "paid")
+
+
+def test_a_search_is_told_to_pass_its_best_estimator():
+    with pytest.raises(TypeError, match=r"not GridSearchCV.*best_estimator_"):
+        sc.explain(GridSearchCV(sc.LogisticRegression(), {}), [{"job": "cook"}])
