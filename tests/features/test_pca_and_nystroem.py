@@ -157,7 +157,7 @@ def test_wide_sparse_rows_suit_nystroem_and_not_pca():
         (Nystroem(), X * 1e200, "too large"),
         (Nystroem(gamma="wide"), X, "gamma must be"),
         (Nystroem(), as_dataset(X, None, 0 * WEIGHTS), "weights are zero"),
-        (Nystroem(10**6), np.zeros((10**6, 1)), "fewer components"),
+        (Nystroem(10**6), np.zeros((10**6, 1)), "components. Use fewer"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
