@@ -9,7 +9,7 @@ from stream_clf.engine.budget import require
 from stream_clf.errors import DataError
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import Fitted, Method, check_part, immutable
+from stream_clf.models.method import Fitted, Method, immutable
 from stream_clf.models.scorer import Scorer
 
 
@@ -43,7 +43,6 @@ class FittedClassifier(Fitted):
         return super().sizes() | {"classes": len(self.classes), "scores": n_scores(self.schema)}
 
     def verify(self) -> None:
-        check_part("n_rows_seen_", type(self.n_rows_seen) is int)
         self.method.check_labels(self.schema)
         self.scorer()
 

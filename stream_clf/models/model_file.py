@@ -96,6 +96,7 @@ class _Reader:
         if isinstance(value, Fitted):
             check_part("The method", type(value) in value.method.saves)
             check_part("n_passes_", type(value.n_passes) is int)
+            check_part("n_rows_seen_", type(getattr(value, "n_rows_seen", 0)) is int)
             names = (re.fullmatch(r"[^\W_]\w*_", name) for name in value.extras)
             check_part("An attribute", isinstance(value.extras, dict) and all(names))
             with np.errstate(all="ignore"):
