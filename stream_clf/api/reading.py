@@ -116,6 +116,9 @@ def convert(
         The most levels of a category (1,000) and terms of a text (1,000,000). The commonest stay.
     ngrams : int
         Count runs of up to this many words. By default 1.
+    char_ngrams : pair of int, or False
+        Count runs of this few to this many characters within each word, in place of words. By
+        default only scripts without spaces are cut so, into runs of 1 to 3. False cuts none.
     delimiter, quote, decimal : str
         The characters of a CSV file, which by default are detected. ``quote=""`` means none.
     header : bool

@@ -52,6 +52,9 @@ class Reading:
     max_levels: Annotated[Count, option("--max-levels", "Of a category (1,000).", "N")] = None
     max_words: Annotated[Count, option("--max-words", "Of a text (1,000,000).", "N")] = None
     ngrams: Annotated[Count, option("--ngrams", "Count runs of up to N words.", "N")] = None
+    char_ngrams: Annotated[
+        Text, option("--char-ngrams", "Count runs of M to N characters, or: false.", "M,N")
+    ] = None
     hash_bits: Annotated[Count, option("--hash-bits", "Hash names into 2^N columns.", "N")] = None
     labels_file: Annotated[
         Texts, option("--labels-file", "The labels of an IDX or .npy file.", "FILE")
@@ -73,6 +76,9 @@ class Reading:
         given = {name: item for name, item in vars(self).items() if item not in (None, [])}
         for name in given.keys() & {*_COLUMN_LISTS, "missing"}:
             given[name] = values.names(given[name])
+        if self.char_ngrams is not None:
+            lengths = values.value(f"[{self.char_ngrams.strip('()[]')}]")
+            given["char_ngrams"] = lengths[0] if len(lengths) == 1 else lengths
         cross = values.column_pairs(self.cross)
         return given | {"label_map": values.label_map(self.label_map), "cross": cross}
 

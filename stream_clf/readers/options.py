@@ -6,11 +6,11 @@ import numbers
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import MAX_FEATURES
-from stream_clf.features.encoding.recipe import MAX_HASH_BITS, MAX_NGRAMS
+from stream_clf.features.encoding.recipe import MAX_CHAR_NGRAMS, MAX_HASH_BITS, MAX_NGRAMS
 from stream_clf.flags import either, setting
 
 Column: TypeAlias = str | int  # a header, or a position from 1
@@ -48,6 +48,7 @@ class ReadOptions:
     max_levels: int | None = None
     max_words: int | None = None
     ngrams: int | None = None
+    char_ngrams: Sequence[int] | Literal[False] | None = None
     # CSV and TSV
     delimiter: str | None = None
     quote: str | None = None
@@ -72,6 +73,21 @@ class ReadOptions:
                 f"not {self.encoding!r}."
             ) from None
         self._check_table_options()
+        if self.char_ngrams is not None and self.char_ngrams is not False:
+            self._check_char_ngrams(self.char_ngrams)
+
+    def _check_char_ngrams(self, lengths: Any) -> None:
+        name = setting("char_ngrams")
+        if not isinstance(lengths, list | tuple) or len(lengths) != 2:
+            raise ValueError(
+                f"{name} must be the fewest and the most characters, such as "
+                f"{either('2,4', '(2, 4)')}, not {lengths!r}."
+            )
+        check_integer(name, lengths[0], 1, MAX_CHAR_NGRAMS)
+        check_integer(f"The second of {name}", lengths[1], lengths[0], MAX_CHAR_NGRAMS)
+        if (self.ngrams or 1) > 1:
+            raise ValueError(f"Terms are words or characters. Drop {flag('ngrams')} or {name}.")
+        object.__setattr__(self, "char_ngrams", tuple(map(int, lengths)))
 
     def _check_table_options(self) -> None:
         for name in ("drop", "categorical", "text", "numeric", "date", "keep", "missing"):

@@ -37,9 +37,8 @@ _SPARSE = _COMMON | {"encoding", "n_features", "zero_based"}
 _DENSE = _COMMON | {"labels_file"}
 _ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
 _ROLES |= {"date", "time", "group"}
-_TABLE = (
-    _COMMON | _ROLES | {"missing", "min_count", "max_levels", "max_words", "ngrams", "hash_bits"}
-)
+_TERMS = {"min_count", "max_words", "ngrams", "char_ngrams", "hash_bits"}
+_TABLE = _COMMON | _ROLES | _TERMS | {"missing", "max_levels", "multilabel", "skip_unlabelled"}
 _CSV = _TABLE | {"encoding", "delimiter", "quote", "decimal", "header", "skip_rows"}
 _IDX_MAGIC = rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x08]"
 

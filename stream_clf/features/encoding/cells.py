@@ -12,6 +12,7 @@ from stream_clf.kernels.rows import Array, Csr
 _FNV_PRIME = np.uint64(0x100000001B3)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = np.uint64(16)  # rows
+SPACED, UNSPACED, MARK = 1, 2, 3  # the kinds of character in words; all others are 0
 
 
 class Lexicon(NamedTuple):
@@ -47,19 +48,20 @@ def _find_word(lexicon: Lexicon, n_known: int, stop: int, state: np.uint64) -> i
 
 @kernel
 def split_words(
-    data: Array, offsets: Array, is_word: Array, lexicon: Lexicon, codes: Array, rows: Array
+    data: Array, offsets: Array, kinds: Array, lexicon: Lexicon, codes: Array, rows: Array
 ) -> tuple[int, int]:
-    """Find each run of two or more word characters: its number in the lexicon, and its string.
+    """Find each word: its number in the lexicon, and its string.
 
-    Returns how many there are and how many are distinct, or -1 if the lexicon is full. The data
-    is valid UTF-8, and `is_word` has an entry for each code point.
+    A word is a run of one kind of character, with the marks that follow any of them. A `SPACED`
+    one has at least two. Returns how many there are and how many are distinct, or -1 if the
+    lexicon is full. The data is valid UTF-8, and `kinds` has an entry for each code point.
     """
     letters, ends = lexicon.letters, lexicon.ends
     n_words = n_known = ends[0] = 0
     for row in range(len(offsets) - 1):
         at, stop = offsets[row], offsets[row + 1]
         while at < stop:
-            length, size, state = 0, ends[n_known], np.uint64(0)
+            length, size, state, own = 0, ends[n_known], np.uint64(0), np.int64(0)
             while at < stop:
                 point, n_bytes = np.int64(data[np.uint64(at)]), 1
                 letters[np.uint64(size)] = point
@@ -70,12 +72,20 @@ def split_words(
                         letters[size + k] = data[at + k]
                         point = (point << 6) | (data[at + k] & 0x3F)
                 at += n_bytes
-                if not is_word[np.uint64(point)]:
+                kind = np.int64(kinds[np.uint64(point)])
+                if not kind:
+                    break
+                if not length:
+                    own = kind
+                    if kind == MARK:
+                        break
+                elif kind != own and kind != MARK:
+                    at -= n_bytes  # it begins the next word
                     break
                 state = (state ^ np.uint64(point)) * _FNV_PRIME
                 size += n_bytes
                 length += 1
-            if length >= 2:
+            if length >= 2 or own == UNSPACED:
                 if n_known + 1 == len(ends):
                     return -1, -1
                 word = _find_word(lexicon, n_known, size, state)

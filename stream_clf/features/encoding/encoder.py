@@ -26,7 +26,7 @@ from stream_clf.features.encoding.recipe import (
 )
 from stream_clf.features.encoding.splitting import split_keys
 from stream_clf.features.encoding.vocabulary import Vocabulary
-from stream_clf.features.encoding.words import terms
+from stream_clf.features.encoding.words import estimated_bytes, terms
 from stream_clf.kernels.rows import Array, Csr
 
 
@@ -107,11 +107,11 @@ class Encoder:
         }
 
     def estimated_bytes(self, batch: Batch) -> int:
-        """About the size of the chunk. A byte of text makes about a byte of counts."""
+        """About the size of the chunk."""
         if not self._sparse:
             return 8 * self._width * batch.n_rows
         texts = [column for column in self._recipe.inputs if isinstance(column, Text)]
-        size: int = sum(batch.columns[text.name].nbytes * text.ngrams for text in texts)
+        size = sum(estimated_bytes(batch.strings(text.name), text) for text in texts)
         return size + batch.n_rows * (8 + 10 * len(self._recipe.pieces))
 
     def encode(self, batch: Batch, unseen: Unseen) -> tuple[Chunk, Array | None]:
@@ -139,7 +139,7 @@ class Encoder:
     def _read(self, batch: Batch, column: Input) -> Array | Strings:
         name, missing = column.name, self._recipe.missing
         if isinstance(column, Text):
-            return self._placed(name, *terms(batch.strings(name), column.ngrams))
+            return self._placed(name, *terms(batch.strings(name), column))
         if isinstance(column, Category):
             return self._levels(batch, name)
         if isinstance(column, Date):

@@ -39,6 +39,7 @@ class Learner:
     """Learns inputs once, and leaves what it found in its last four fields.
 
     `profile` runs a profiler over all the rows, and `min_count` is None for the default.
+    `text` has the rules of all texts.
     `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
     For a recipe that `grows`, only the roles are learnt, and a declared column may be empty.
     If the rows are `streamed`, the first ones do not tell which dates will come.
@@ -46,7 +47,7 @@ class Learner:
 
     profile: Callable[[Profiler], Profile]
     spelling: Spelling
-    ngrams: int
+    text: Text
     min_count: int | None
     max_levels: int
     max_words: int
@@ -134,7 +135,7 @@ class Learner:
             "category": max(2 * self.max_levels, 100_000),
             "text": max(2 * self.max_words, 500_000),
         }
-        profiler = Profiler(roles, self.ngrams, capacities, label, self.spelling)
+        profiler = Profiler(roles, self.text, capacities, label, self.spelling)
         profile = self.profile(profiler)
         counts = dict(profile.counts)
         truncated = {
@@ -153,7 +154,7 @@ class Learner:
         if role == "date":
             return self._noted(_streamed_date(name))
         self.notes.append(f"Column {name!r}: {role}{', hashed' * self.hashed}.")
-        return Text(name, ngrams=self.ngrams) if role == "text" else Category(name)
+        return replace(self.text, name=name) if role == "text" else Category(name)
 
     def _number(self, name: str, total: ExactSum) -> Number | None:
         if not total.n_numbers:
@@ -192,7 +193,7 @@ class Learner:
     def _text(self, name: str, counts: Counts | None) -> Text | None:
         if self.hashed or counts is None:
             self.notes.append(f"Column {name!r}: text, hashed.")
-            return Text(name, ngrams=self.ngrams)
+            return replace(self.text, name=name)
         common = counts.where(counts.counts >= (self.min_count or 1))
         vocabulary = common.commonest(self.max_words).values.to_pylist()
         if not vocabulary:
@@ -210,7 +211,7 @@ class Learner:
                 f"commonest {len(vocabulary):,} are kept. For more, raise {spelled('--max-words')} "
                 f"or use {spelled('--hash-bits')}."
             )
-        return Text(name, vocabulary, self.ngrams)
+        return replace(self.text, name=name, vocabulary=vocabulary)
 
     def _category(
         self, name: str, counts: Counts | None, cells: CellTypes | None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.spelling import Spelling
 from stream_clf.engine.plan import merge
@@ -15,9 +16,9 @@ from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.cells import sum_by_exponent
 from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.dates import calendar, instants
-from stream_clf.features.encoding.recipe import CALENDAR
+from stream_clf.features.encoding.recipe import CALENDAR, Text
 from stream_clf.features.encoding.roles import CellTypes
-from stream_clf.features.encoding.words import terms
+from stream_clf.features.encoding.words import estimated_bytes, terms
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 
@@ -86,11 +87,12 @@ class Profile:
 class Profiler:
     """Profiles the columns in `roles`, and the label.
 
-    `capacities` bound the strings counted in each role. `only` limits a column to given strings.
+    `text` has the rules of all texts. `capacities` bound the strings counted in each role. `only`
+    limits a column to given strings.
     """
 
     roles: Mapping[str, str]
-    ngrams: int
+    text: Text
     capacities: Mapping[str, int]
     label: str | None
     spelling: Spelling
@@ -116,8 +118,11 @@ class Profiler:
             elif role == "date":
                 profile.totals[name] = Span.of(instants(batch, name, self.spelling.missing))
             elif role == "text":
-                distinct, codes, _ = terms(batch.strings(name), self.ngrams)
-                profile.counts.append((name, Counts.of(distinct, codes)))
+                texts = batch.strings(name)
+                step = len(texts) // (estimated_bytes(texts, self.text) // CHUNK_BYTES + 1) + 1
+                for start in range(0, len(texts), step):
+                    values, codes, _ = terms(texts[start : start + step], self.text)
+                    profile.counts.append((name, Counts.of(values, codes)))
             else:
                 levels = Counts.of(*batch.levels(name, self.spelling.missing))
                 profile.counts.append((name, levels))

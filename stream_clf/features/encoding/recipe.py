@@ -15,12 +15,13 @@ from stream_clf.errors import DataError
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
 KIND, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
-MAX_HASH_BITS, MAX_NGRAMS = 30, 5
+MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 CALENDAR = {"month": range(1, 13), "weekday": range(7), "hour": range(24)}  # Monday is 0
 _NAMED_HASH_BITS = 16  # past this the names of buckets would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
 _ADDED_KEYS = {"cross", "time", "time_type", "group"}
+_ADDED_KEYS |= {"composed", "char_ngrams", "unspaced_ngrams"}
 _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
@@ -77,12 +78,27 @@ class Category:
 
 @dataclass(frozen=True)
 class Text:
-    """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary."""
+    """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary.
+
+    Attributes
+    ----------
+    ngrams
+        The most words in a term.
+    composed
+        Whether words keep their combining marks, and are normalised (NFC).
+    char_ngrams
+        The fewest and the most characters in a term, if the terms are not words.
+    unspaced_ngrams
+        The same, for only the scripts that have no spaces between words.
+    """
 
     role: ClassVar[Literal["text"]] = "text"
     name: str
     vocabulary: list[str] = field(default_factory=list)
     ngrams: int = 1
+    composed: bool = False
+    char_ngrams: list[int] = field(default_factory=list)
+    unspaced_ngrams: list[int] = field(default_factory=list)
 
     @property
     def width(self) -> int:
@@ -333,6 +349,8 @@ def _check_table(recipe: Recipe) -> None:
             valid &= len(column.cross) in (0, 2)
         else:
             valid = 1 <= column.ngrams <= MAX_NGRAMS
+            for shortest, longest in filter(None, [column.char_ngrams, column.unspaced_ngrams]):
+                valid &= 1 <= shortest <= longest <= MAX_CHAR_NGRAMS
         if not valid:
             raise ValueError(f"the input {column.name!r} is inconsistent")
 

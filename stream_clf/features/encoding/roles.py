@@ -10,6 +10,8 @@ from stream_clf.data.labels.spelling import NUMBER
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STYLED_NUMBER
 from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.dates import ISO_DATE, STYLED_DATE, parsed
+from stream_clf.features.encoding.words import UNSPACED_LETTER
+from stream_clf.kernels.rows import Array
 
 _FEW_NON_NUMBERS = 2
 _WORDS_OF_A_TEXT = 4
@@ -42,7 +44,7 @@ class CellTypes:
         return cls(
             int(levels.counts.sum()),
             int(levels.counts @ numeric.to_numpy(zero_copy_only=False)),
-            int(levels.counts @ (pc.count_substring(levels.values, " ").to_numpy() + 1)),
+            int(levels.counts @ _count_words(levels.values)),
             tuple(sorted(non_numbers.to_pylist())),
             *_count_dates(levels, numeric),
         )
@@ -70,6 +72,14 @@ class CellTypes:
             return "category"  # "3 Apr 2021 14:30" has the words of a text
         varied = levels.truncated or 2 * len(levels.values) > self.n_cells
         return "text" if varied and self.n_words >= _WORDS_OF_A_TEXT * self.n_cells else "category"
+
+
+def _count_words(values: Any) -> Array:
+    """Where a script has no spaces, a word has about two letters."""
+    n_words: Array = pc.count_substring(values, " ").to_numpy() + 1
+    if pc.string_is_ascii(values).false_count:
+        n_words += pc.count_substring_regex(values, UNSPACED_LETTER).to_numpy() // 2
+    return n_words
 
 
 def _count_dates(levels: Counts, numeric: Any) -> tuple[int, int]:

@@ -1,62 +1,200 @@
-"""The terms of texts, as scikit-learn's `CountVectorizer` finds them by default."""
+"""The terms of texts: words, runs of words and runs of characters."""
 
 import functools
 import sys
-from typing import Any
+import unicodedata
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
-from stream_clf.features.encoding.cells import Lexicon, split_words
+from stream_clf.features.encoding.cells import MARK, SPACED, UNSPACED, Lexicon, split_words
+from stream_clf.features.encoding.recipe import Text
 from stream_clf.kernels.rows import Array
 
+# Unicode's blocks of the scripts that put no spaces between words. Saved models depend on them.
+_UNSPACED_BLOCKS = (
+    (0x0E00, 0x0EFF),  # Thai, Lao
+    (0x1000, 0x109F),  # Myanmar
+    (0x1780, 0x17FF),  # Khmer
+    (0x1950, 0x19DF),  # Tai Le, New Tai Lue
+    (0x1A20, 0x1AAF),  # Tai Tham
+    (0x1B00, 0x1B7F),  # Balinese
+    (0x3005, 0x312F),  # kana, Bopomofo
+    (0x31F0, 0x31FF),  # more kana
+    (0x3400, 0xA48F),  # Han, Yi
+    (0xA980, 0xA9DF),  # Javanese
+    (0xF900, 0xFAFF),  # more Han
+    (0xFF66, 0xFF9F),  # half-width kana
+    (0x20000, 0x3FFFF),  # more Han
+)
+UNSPACED_LETTER = f"[{''.join(f'{chr(low)}-{chr(high)}' for low, high in _UNSPACED_BLOCKS)}]"
+_JOINERS = [0x200C, 0x200D]  # within words of Persian and of the scripts of India
+_SIGMA, _DOTTED_I = "\N{GREEK CAPITAL LETTER SIGMA}", "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"
+_SPACE, _NOTHING = pa.scalar(" ", STRING), pa.scalar("", STRING)
+_ENTRY_BYTES = 6  # of a count with its index, and about the length of a word with its space
 
-def terms(texts: Any, ngrams: int) -> tuple[Any, Array, Array]:
-    """The distinct runs of 1 to `ngrams` words, and of each occurrence the term and the row."""
-    distinct, codes, rows = _words(texts)
-    if ngrams == 1:
-        return distinct, codes, rows
-    words, space = distinct.take(codes), pa.scalar(" ", STRING)
-    found, term_rows = [words], [rows]
-    for extra in range(1, min(ngrams, len(words))):
-        shifted = [words[k : len(words) - extra + k] for k in range(extra + 1)]
-        within = rows[:-extra] == rows[extra:]
-        found.append(pc.binary_join_element_wise(*shifted, space).filter(within))
-        term_rows.append(rows[extra:][within])
-    encoded = pa.concat_arrays(found).dictionary_encode()
-    return encoded.dictionary, encoded.indices.to_numpy(), np.concatenate(term_rows)
+
+class Terms(NamedTuple):
+    """Occurrence `k` is of the term `values[codes[k]]` in the text `rows[k]`. Values may repeat."""
+
+    values: Any
+    codes: Array
+    rows: Array
+
+    def where(self, wanted: Array) -> "Terms":
+        """The occurrences of the values that are `wanted`."""
+        if wanted.all():
+            return self
+        kept, renumbered = wanted[self.codes], np.cumsum(wanted, dtype=np.int32) - 1
+        return Terms(self.values.filter(wanted), renumbered[self.codes[kept]], self.rows[kept])
 
 
-def _words(texts: Any) -> tuple[Any, Array, Array]:
+def terms(texts: Any, rules: Text) -> Terms:
+    """In ASCII, those of scikit-learn's `CountVectorizer`, with the analyzer word or char_wb."""
     plain = not pc.string_is_ascii(texts).false_count
-    data, offsets = string_buffers(pc.ascii_lower(texts) if plain else _lowered(texts))
+    n_points = 128 if plain else sys.maxunicode + 1
+    if rules.char_ngrams:
+        kinds = _all_but_spaces(n_points)
+    else:
+        kinds = _letters(n_points, rules.composed, bool(rules.unspaced_ngrams))
+    words = _words(pc.ascii_lower(texts) if plain else _lowered(texts), kinds)
+    if rules.composed and not plain:
+        words = words._replace(values=_composed(words.values))
+    if rules.char_ngrams:
+        padded = pc.binary_join_element_wise(_SPACE, words.values, _SPACE, _NOTHING)
+        return _character_runs(words._replace(values=padded), *rules.char_ngrams)
+    if plain:
+        return _word_runs(words, rules.ngrams)
+    points, starts = _code_points(words.values)
+    unspaced = kinds[points[starts[:-1]]] == UNSPACED
+    # A letter and its mark may have become one character, which is no word.
+    found = _word_runs(words.where(~unspaced & (np.diff(starts) > 1)), rules.ngrams)
+    if not unspaced.any():
+        return found
+    more = _character_runs(words.where(unspaced), *rules.unspaced_ngrams)
+    return Terms(
+        pa.concat_arrays([found.values, more.values]),
+        np.concatenate([found.codes, more.codes + len(found.values)]),
+        np.concatenate([found.rows, more.rows]),
+    )
+
+
+def estimated_bytes(texts: Any, rules: Text) -> int:
+    """About the size of the counts of their terms. A byte of words makes about a byte."""
+    if rules.char_ngrams:
+        shortest, longest = rules.char_ngrams
+        return int(texts.nbytes * (longest - shortest + 1) * _ENTRY_BYTES)
+    size = int(texts.nbytes * rules.ngrams)
+    if rules.unspaced_ngrams:
+        shortest, longest = rules.unspaced_ngrams
+        data, offsets = string_buffers(texts)
+        n_wide = np.count_nonzero(data[offsets[0] : offsets[-1]] >= 0xE0)  # of three bytes or four
+        size += int(n_wide) * (longest - shortest + 1) * _ENTRY_BYTES
+    return size
+
+
+def _words(texts: Any, kinds: Array) -> Terms:
+    data, offsets = string_buffers(texts)
     size = int(offsets[-1] - offsets[0])
-    letters, (codes, rows) = np.empty(size, np.uint8), np.empty((2, size // 2 + 1), np.int32)
-    is_word = _word_characters(128 if plain else sys.maxunicode + 1)
+    letters = np.empty(size, np.uint8)
+    codes, rows = np.empty((2, size // 2 + len(offsets)), np.int32)
     room, n_words = 1 << (size // 64).bit_length(), -1
     while n_words < 0:  # a table that fits the cache nearly always has room
         ends = np.empty(room + 1, np.int64)
         lexicon = Lexicon(letters, ends, np.zeros(2 * room, np.int32))
-        n_words, n_known = split_words(data, offsets, is_word, lexicon, codes, rows)
+        n_words, n_known = split_words(data, offsets, kinds, lexicon, codes, rows)
         room *= 8
-    ends, letters = ends[: n_known + 1].copy(), letters[: ends[n_known]].copy()
-    distinct = pa.LargeStringArray.from_buffers(n_known, pa.py_buffer(ends), pa.py_buffer(letters))
-    return distinct, codes[:n_words], rows[:n_words]
+    distinct = _strings(letters[: ends[n_known]].copy(), ends[: n_known + 1].copy())
+    return Terms(distinct, codes[:n_words], rows[:n_words])
+
+
+def _word_runs(words: Terms, longest: int) -> Terms:
+    if longest == 1:
+        return words
+    return _runs(words.values.take(words.codes), words.rows, 1, longest, _SPACE)
+
+
+def _character_runs(words: Terms, shortest: int, longest: int) -> Terms:
+    """Each distinct word is cut once. One that is too short for a run is a term as it is."""
+    data, offsets = string_buffers(words.values)
+    data, lengths = data[offsets[0] : offsets[-1]], pc.utf8_length(words.values).to_numpy()
+    characters = _strings(data, np.flatnonzero(np.append(data & 0xC0 != 0x80, True)))
+    runs = _runs(characters, np.arange(len(lengths)).repeat(lengths), shortest, longest, _NOTHING)
+    short = np.flatnonzero(lengths < shortest)
+    values = pa.concat_arrays([runs.values, words.values.take(short)])
+    owners = np.append(runs.rows, short)
+    by_word = np.append(runs.codes, np.arange(len(runs.values), len(values)))
+    by_word = by_word[np.argsort(owners, kind="stable")]
+    n_runs = np.bincount(owners, minlength=len(lengths))
+    sizes = n_runs[words.codes]
+    shifts = np.repeat(np.cumsum(n_runs)[words.codes] - np.cumsum(sizes), sizes)
+    return Terms(values, by_word[shifts + np.arange(len(shifts))], words.rows.repeat(sizes))
+
+
+def _runs(items: Any, owners: Array, shortest: int, longest: int, separator: Any) -> Terms:
+    """The runs of neighbouring items that have one owner, joined."""
+    found, found_owners = [items[:0]], [owners[:0]]
+    for length in range(shortest, min(longest, len(items)) + 1):
+        n_runs = len(items) - length + 1
+        within = owners[:n_runs] == owners[length - 1 :]
+        shifted = (items[k : k + n_runs] for k in range(length))
+        found.append(pc.binary_join_element_wise(*shifted, separator).filter(within))
+        found_owners.append(owners[:n_runs][within])
+    encoded = pa.concat_arrays(found).dictionary_encode()
+    return Terms(encoded.dictionary, encoded.indices.to_numpy(), np.concatenate(found_owners))
+
+
+def _strings(data: Array, offsets: Array) -> Any:
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
+
+
+def _joined(words: Any, separator: str) -> str:
+    whole = pa.LargeListArray.from_arrays([0, len(words)], words)
+    return str(pc.binary_join(whole, pa.scalar(separator, STRING))[0].as_py())
+
+
+def _code_points(words: Any) -> tuple[Array, Array]:
+    """Those of all the words, and the offsets of the words among them."""
+    points = np.frombuffer(_joined(words, "").encode("utf-32-le"), np.uint32)
+    return points, np.append(0, np.cumsum(pc.utf8_length(words).to_numpy()))
+
+
+def _composed(words: Any) -> Any:
+    """NFC, in one call for all the words. Arrow's own function leaves them decomposed."""
+    text = _joined(words, "\n")
+    composed = unicodedata.normalize("NFC", text).replace(_DOTTED_I.lower(), "i")  # İyi is iyi
+    if composed == text:
+        return words
+    return pc.split_pattern(pa.array([composed], STRING), "\n").flatten()
 
 
 def _lowered(texts: Any) -> Any:
     """`str.lower`. Arrow maps letter to letter, which is wrong for two of them."""
-    special = pc.match_substring_regex(
-        texts, "[\N{GREEK CAPITAL LETTER SIGMA}\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}]"
-    )
+    special = pc.match_substring_regex(texts, f"[{_SIGMA}{_DOTTED_I}]")
     return pc.utf8_lower(rewritten(texts, special, str.lower))
 
 
 @functools.cache
-def _word_characters(n_points: int) -> Array:
-    r"""Which code points `\w` matches."""
-    is_word: Array = np.strings.isalnum(np.arange(n_points, dtype=np.uint32).view("U1"))
-    is_word[ord("_")] = True
-    return is_word
+def _letters(n_points: int, marks: bool, unspaced: bool) -> Array:
+    r"""The kind of each code point. With neither option, words are made of what `\w` matches."""
+    kinds = np.where(np.strings.isalnum(_characters(n_points)), SPACED, 0).astype(np.uint8)
+    kinds[ord("_")] = SPACED
+    for low, high in _UNSPACED_BLOCKS if unspaced else ():
+        block = kinds[low : high + 1]
+        block[block == SPACED] = UNSPACED
+    if marks and n_points > 128:  # past the second plane, marks only choose among glyphs
+        combining = [p for p in range(0x20000) if unicodedata.category(chr(p)).startswith("M")]
+        kinds[combining + _JOINERS] = MARK
+    return kinds
+
+
+@functools.cache
+def _all_but_spaces(n_points: int) -> Array:
+    return np.where(np.strings.isspace(_characters(n_points)), 0, UNSPACED).astype(np.uint8)
+
+
+def _characters(n_points: int) -> Array:
+    return np.arange(n_points, dtype=np.uint32).view("U1")

@@ -16,6 +16,7 @@ _APPLIES_TO = {
     "max_levels": ("category",),
     "max_words": ("text",),
     "ngrams": ("text",),
+    "char_ngrams": ("text",),
 }
 
 
@@ -30,7 +31,7 @@ def idle_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
         if roles.isdisjoint(_APPLIES_TO[option]):
             kinds = " or ".join(_APPLIES_TO[option])
             yield f"There is no {kinds} column, so {flag(option)} has no effect."
-        elif options.hash_bits and option != "ngrams":
+        elif options.hash_bits and not option.endswith("ngrams"):
             yield f"Hashing keeps every level and term, so {flag(option)} has no effect."
 
 

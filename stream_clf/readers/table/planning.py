@@ -12,6 +12,7 @@ from stream_clf.readers.table.source import Request, Table
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
 _SPLIT_BY = "time", "group"
+_UNSPACED_NGRAMS = 1, 3  # most words of Chinese and Japanese are no longer
 
 
 def declared_roles(
@@ -66,6 +67,17 @@ def declared_crosses(table: Table, options: ReadOptions) -> dict[str, list[str]]
                 "than the label and the weight, whose joined name is not that of a third."
             )
     return {":".join(pair): pair for pair in pairs}
+
+
+def text_rules(options: ReadOptions) -> Text:
+    """How the texts of a new recipe are cut into terms."""
+    return Text(
+        "",
+        ngrams=options.ngrams or 1,
+        composed=True,
+        char_ngrams=list(options.char_ngrams or ()),
+        unspaced_ngrams=list(_UNSPACED_NGRAMS) if options.char_ngrams is None else [],
+    )
 
 
 def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
@@ -152,13 +164,18 @@ def _check_agreement(
     """Options may repeat what a recipe says, as in a command that is run each day."""
     roles = {columns[c.name]: c.role for c in recipe.inputs if c.name in columns}
     crossed = [[columns[name] for name in pair] for pair in recipe.crosses.values()]
-    ngrams = {column.ngrams for column in recipe.inputs if isinstance(column, Text)}
+    texts, asked = [c for c in recipe.inputs if isinstance(c, Text)], text_rules(options)
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
         or {*roles.values()} <= {"number", "date"},
         "cross": all(list(map(finder.find, pair)) in crossed for pair in options.cross),
         "divide": options.divide in (None, recipe.divide),
-        "ngrams": options.ngrams is None or ngrams <= {options.ngrams},
+        "ngrams": all(options.ngrams in (None, text.ngrams) for text in texts),
+        "char_ngrams": options.char_ngrams is None
+        or all(
+            (text.char_ngrams, text.unspaced_ngrams) == (asked.char_ngrams, asked.unspaced_ngrams)
+            for text in texts
+        ),
     }
     for option in ("label", "weight", "drop", *_ROLES):
         positions = map(finder.find, _named_by(options, option))

@@ -148,7 +148,7 @@ class TableReader(Reader):
         learner = Learner(
             functools.partial(self._profile, places, crosses),
             Spelling(label_map, missing, optional=self.optional_labels),
-            options.ngrams or 1,
+            planning.text_rules(options),
             options.min_count,
             options.max_levels or MAX_LEVELS,
             options.max_words or MAX_WORDS,

@@ -10,27 +10,92 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
+import stream_clf as sc
 from stream_clf.features.encoding.counts import Counts, StringCounter
+from stream_clf.features.encoding.recipe import Text
 from stream_clf.features.encoding.words import terms
+from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.table.planning import text_rules
 from tests.tables import encoded
 
+ALPHABET = "aeB_1 -'\nİΣßé\u0301府😀\U00010400²"
 
-def assert_terms_match(texts, ngrams=1):
-    distinct, codes, rows = terms(pa.array(["before", *texts], pa.large_string())[1:], ngrams)
-    analyse = CountVectorizer(ngram_range=(1, ngrams)).build_analyzer()
+
+def found(texts, rules):
+    values, codes, rows = terms(pa.array(["before", *texts], pa.large_string())[1:], rules)
+    return Counter(zip(rows.tolist(), values.take(codes).to_pylist(), strict=True))
+
+
+def assert_terms_match(texts, rules, **options):
+    analyse = CountVectorizer(**options).build_analyzer()
     expected = Counter((row, term) for row, text in enumerate(texts) for term in analyse(text))
-    assert Counter(zip(rows.tolist(), distinct.take(codes).to_pylist(), strict=True)) == expected
+    assert found(texts, rules) == expected
 
 
-@given(st.lists(st.text("aB_1 -'\nİΣßé\u0301府😀\U00010400²", max_size=20)), st.integers(1, 3))
-def test_terms_are_those_of_count_vectorizer(texts, ngrams):
-    assert_terms_match(texts, ngrams)
+def composed(text):
+    return unicodedata.normalize("NFC", text.lower()).replace("i\u0307", "i")
+
+
+@given(st.lists(st.text(ALPHABET, max_size=20)), st.integers(1, 3))
+def test_the_first_rules_give_the_terms_of_count_vectorizer(texts, ngrams):
+    assert_terms_match(texts, Text("", ngrams=ngrams), ngram_range=(1, ngrams))
 
 
 def test_every_character():
     characters = map(chr, range(sys.maxunicode + 1))
     assigned = [c for c in characters if unicodedata.category(c) not in ("Cn", "Cs", "Co")]
-    assert_terms_match([f"a{c} {c}" for c in assigned])
+    assert_terms_match([f"a{c} {c}" for c in assigned], Text(""))
+
+
+@given(st.lists(st.text(ALPHABET, max_size=20)), st.integers(1, 4), st.integers(0, 3))
+def test_runs_of_characters_are_those_of_char_wb(texts, shortest, more):
+    lengths = shortest, shortest + more
+    rules = text_rules(ReadOptions(char_ngrams=lengths))
+    assert_terms_match(texts, rules, analyzer="char_wb", ngram_range=lengths, preprocessor=composed)
+
+
+@given(st.lists(st.text("aé ệİ한がか府ไม่कि\u200c.", max_size=20)), st.integers(1, 2))
+def test_composed_and_decomposed_texts_have_the_same_terms(texts, ngrams):
+    rules = text_rules(ReadOptions(ngrams=ngrams))
+    nfc, nfd = ([unicodedata.normalize(form, text) for text in texts] for form in ("NFC", "NFD"))
+    assert found(nfc, rules) == found(nfd, rules)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("हिन्दी भाषा सुंदर है।", "हिन्दी भाषा सुंदर है"),
+        ("தமிழ் மொழி", "தமிழ் மொழி"),
+        ("كَتَبَ می\u200cروم", "كَتَبَ می\u200cروم"),
+        ("Vie\u0323\u0302t a\u0300 İyi ❤\ufe0fok", "việt iyi ok"),
+        ("한국어 문장", "한국어 문장"),
+        ("新iPhone很好用。", "新 iphone 很 好 用 很好 好用 很好用"),
+        ("すごい", "す ご い すご ごい すごい"),
+        ("ดีมาก", "ด ี ม า ก ดี ีม มา าก ดีม ีมา มาก"),
+    ],
+)
+def test_terms_in_many_scripts(text, expected):
+    assert encoded(pd.DataFrame({"t": [text]}), text=["t"]).names == sorted(expected.split())
+
+
+def test_words_that_were_spaced_by_hand_can_stay_whole():
+    result = encoded(pd.DataFrame({"t": ["天气 很好"]}), text=["t"], char_ngrams=False)
+    assert result.names == ["天气", "很好"]
+
+
+def test_a_text_without_spaces_is_inferred_and_classifies_new_sentences():
+    things = ["今天的天气", "这家店的咖啡", "昨晚的演出", "新买的椅子"]
+    texts = [thing + verdict for verdict in ("真让人喜欢", "实在太糟糕") for thing in things]
+    with pytest.warns(sc.DataWarning, match="free text"):
+        model = sc.MultinomialNB().fit(pd.DataFrame({"t": texts}), ["+"] * 4 + ["-"] * 4)
+    assert model.predict([{"t": "服务糟糕"}, {"t": "我喜欢"}]).tolist() == ["-", "+"]
+    assert model.predict_one({"t": "我喜欢"}) == "+"
+
+
+@pytest.mark.parametrize("lengths", [3, True, (0, 2), (3, 2), (1, 11), (1, 2, 3), "24", (1.5, 2)])
+def test_bad_lengths_are_refused(lengths):
+    with pytest.raises((ValueError, TypeError), match="char_ngrams"):
+        ReadOptions(char_ngrams=lengths)
 
 
 def test_max_words_keeps_the_commonest():

@@ -39,9 +39,17 @@ def texts_of(path):
 @pytest.mark.parametrize("ngrams", [1, 2])
 def test_sms_counts_equal_count_vectorizer(ngrams, public_data):
     path = public_data / "sms-spam/SMSSpamCollection"
-    result, oracle = encoded(path, label=1, ngrams=ngrams), CountVectorizer(ngram_range=(1, ngrams))
+    result = encoded(path, label=1, ngrams=ngrams, char_ngrams=False)  # a few letters are Chinese
+    oracle = CountVectorizer(ngram_range=(1, ngrams))
     assert (result.matrix != oracle.fit_transform(texts_of(path))).nnz == 0
     assert result.names == list(oracle.get_feature_names_out())
+
+
+def test_sms_runs_of_characters_equal_char_wb(public_data):
+    path = public_data / "sms-spam/SMSSpamCollection"
+    result = encoded(path, label=1, quote="", char_ngrams=(2, 5))
+    oracle = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5))
+    assert (result.matrix != oracle.fit_transform(texts_of(path))).nnz == 0
 
 
 def test_20_newsgroups(public_data):
