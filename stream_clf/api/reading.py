@@ -84,7 +84,12 @@ def convert(
     zero_based : bool
         Whether their indices count from 0. By default only if an index 0 appears.
     multilabel : bool
-        Whether svmlight rows have lists of labels. By default only if a row has several.
+        Whether rows have lists of labels. By default only if a row of svmlight has several, or a
+        table's label column is typed as lists.
+    label_separator : str
+        The mark between the labels in a cell. By default a bar, a semicolon or a comma.
+    skip_unlabelled : bool
+        Leave out the rows that have no label, and count them in a warning.
     labels_file : path or list of paths
         The labels of IDX and .npy files, one file for each.
     label, weight : str or int

@@ -67,7 +67,13 @@ class Reading:
         bool | None, option("--zero-based/--one-based", "Where svmlight indices start.")
     ] = None
     multilabel: Annotated[
-        bool | None, option("--multilabel/--no-multilabel", "Whether svmlight rows list labels.")
+        bool | None, option("--multilabel/--no-multilabel", "Whether rows list several labels.")
+    ] = None
+    label_separator: Annotated[
+        Text, option("--label-separator", "The mark between listed labels.", "C")
+    ] = None
+    skip_unlabelled: Annotated[
+        bool | None, option("--skip-unlabelled", "Leave out the rows without a label.")
     ] = None
     chunk_rows: Annotated[Count, option("--chunk-rows", "The most rows in a chunk.", "N")] = None
 

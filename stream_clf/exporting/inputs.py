@@ -23,6 +23,7 @@ from stream_clf.features.encoding.recipe import (
     Number,
     Recipe,
     Text,
+    Vector,
 )
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
@@ -114,6 +115,10 @@ def _check(stored: dict[str, Value], recipe: Recipe | None) -> None:
     if texts := [c.name for c in (recipe.inputs if recipe else ()) if isinstance(c, Text)]:
         raise DataError(
             f"The text column {texts[0]!r} cannot be exported. Fit without it, or as a category."
+        )
+    if vectors := [c.name for c in (recipe.inputs if recipe else ()) if isinstance(c, Vector)]:
+        raise DataError(
+            f"The vector column {vectors[0]!r} cannot be exported. Fit on a column for each number."
         )
     if stored.get("hash_bits"):
         raise DataError("Hashed features cannot be exported. Fit on a table, without hashing.")

@@ -26,13 +26,15 @@ class ReadOptions:
     divide: float | None = None
     hash_bits: int | None = None
     chunk_rows: int | None = None
+    multilabel: bool | None = None
+    skip_unlabelled: bool | None = None
     # IDX, .npy, svmlight and Vowpal Wabbit
     labels_file: Any = None  # a format gets a list of RawFile
     n_features: int | None = None
     zero_based: bool | None = None
-    multilabel: bool | None = None
     # Tables
     label: Column | None = None
+    label_separator: str | None = None
     weight: Column | None = None
     time: Column | None = None
     group: Column | None = None
@@ -104,6 +106,7 @@ class ReadOptions:
         for name, pattern, wanted in (
             ("delimiter", r"[^\r\n\"\x80-\U0010ffff]", "one ASCII character"),
             ("quote", r"[\"']?", "a single or double quote, or empty"),
+            ("label_separator", r".+", "one or more characters"),
             ("decimal", r"[.,]", "'.' or ','"),
             ("skip_rows", r"\d+", "a number of lines"),
         ):

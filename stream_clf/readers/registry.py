@@ -38,7 +38,8 @@ _DENSE = _COMMON | {"labels_file"}
 _ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
 _ROLES |= {"date", "time", "group"}
 _TERMS = {"min_count", "max_words", "ngrams", "char_ngrams", "hash_bits"}
-_TABLE = _COMMON | _ROLES | _TERMS | {"missing", "max_levels", "multilabel", "skip_unlabelled"}
+_LABELS = {"multilabel", "label_separator", "skip_unlabelled"}
+_TABLE = _COMMON | _ROLES | _TERMS | _LABELS | {"missing", "max_levels"}
 _CSV = _TABLE | {"encoding", "delimiter", "quote", "decimal", "header", "skip_rows"}
 _IDX_MAGIC = rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x08]"
 

@@ -25,13 +25,16 @@ class LabelError(Exception):
 class Spelling:
     """How cells become labels: translated by `mapping`, then given the type `kind`.
 
-    If labels are `optional`, a missing one is None.
+    If labels are `optional`, a missing one is None. If they are `multilabel`, a cell lists them,
+    and `separator` is the user's mark between them.
     """
 
     mapping: Mapping[str, str]
     missing: Sequence[str]
     kind: str = "text"
     optional: bool = False
+    multilabel: bool = False
+    separator: str | None = None
 
     def labels(self, cells: Sequence[str]) -> list[Any]:
         texts = [self._translated(position, cell) for position, cell in enumerate(cells)]
@@ -55,10 +58,9 @@ class Spelling:
             if self.optional:
                 return None
             fault = f"{shown(text)} marks a missing label" if text else "the label is missing"
-            remedy = spelled(
-                "Fill it in or remove the row; or make it a class with --label-map OLD=NEW."
-            )
-            raise LabelError(position, f"{fault}. {remedy}")
+            remedy = "Fill it in, or leave out such rows with --skip-unlabelled."
+            remedy += " If it is a class, name that with --label-map OLD=NEW." * bool(text)
+            raise LabelError(position, f"{fault}. {spelled(remedy)}")
         if len(text) > MAX_LABEL_LENGTH:
             fault = (
                 f"the label has over {MAX_LABEL_LENGTH:,} characters. Check {spelled('--label')}."

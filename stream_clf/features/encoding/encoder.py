@@ -11,10 +11,10 @@ import pyarrow as pa
 import xxhash
 
 from stream_clf.chunk import Chunk, index_type
-from stream_clf.data.labels.spelling import Spelling
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, string_buffers
 from stream_clf.features.encoding.cells import append_entries, hash_strings, join_columns
 from stream_clf.features.encoding.dates import calendar, instants
+from stream_clf.features.encoding.labels import listed_labels, targets_of
 from stream_clf.features.encoding.recipe import (
     CALENDAR,
     Category,
@@ -23,8 +23,10 @@ from stream_clf.features.encoding.recipe import (
     Number,
     Recipe,
     Text,
+    Vector,
 )
 from stream_clf.features.encoding.splitting import split_keys
+from stream_clf.features.encoding.vectors import entries as vector_entries
 from stream_clf.features.encoding.vocabulary import Vocabulary
 from stream_clf.features.encoding.words import estimated_bytes, terms
 from stream_clf.kernels.rows import Array, Csr
@@ -90,11 +92,10 @@ class Encoder:
         self, recipe: Recipe, label: str | None, weight: str | None, optional_labels: bool = False
     ) -> None:
         self._label, self._weight, self._recipe = label, weight, recipe
-        kind = recipe.label_type or "text"
-        self._spelling = Spelling(recipe.label_map, recipe.missing, kind, optional_labels)
+        self._spelling = recipe.spelling(optional_labels)
         self._starts, self._width, self._sparse = recipe.starts, recipe.n_features, recipe.sparse
         self._index: type = index_type(self._width)
-        only_counts = not any(isinstance(column, Number | Date) for column in recipe.inputs)
+        only_counts = all(isinstance(column, Category | Text) for column in recipe.inputs)
         self._dtype = np.float32 if only_counts else np.float64
 
     @functools.cached_property
@@ -108,10 +109,16 @@ class Encoder:
 
     def estimated_bytes(self, batch: Batch) -> int:
         """About the size of the chunk."""
+        size = 0
+        if self._label is not None and self._spelling.multilabel:
+            size += batch.n_rows * len(set(listed_labels(batch, self._label, self._spelling)[0]))
         if not self._sparse:
-            return 8 * self._width * batch.n_rows
-        texts = [column for column in self._recipe.inputs if isinstance(column, Text)]
-        size = sum(estimated_bytes(batch.strings(text.name), text) for text in texts)
+            return size + 8 * self._width * batch.n_rows
+        for column in self._recipe.inputs:
+            if isinstance(column, Text):
+                size += estimated_bytes(batch.strings(column.name), column)
+            elif isinstance(column, Vector):
+                size += batch.columns[column.name].nbytes
         return size + batch.n_rows * (8 + 10 * len(self._recipe.pieces))
 
     def encode(self, batch: Batch, unseen: Unseen) -> tuple[Chunk, Array | None]:
@@ -124,24 +131,20 @@ class Encoder:
         inputs = [self._read(batch, column) for column in self._recipe.inputs]
         classes = targets = None
         if self._label is not None:
-            found, codes = batch.labels(self._label, self._spelling)
-            present = [position for position, label in enumerate(found) if label is not None]
-            positions = np.full(len(found), -1, np.int32)
-            classes, positions[present] = np.unique(
-                [found[p] for p in present], return_inverse=True
-            )
-            targets = positions[codes]
+            classes, targets = targets_of(batch, self._label, self._spelling)
         weights = None if self._weight is None else self._weights(batch, self._weight, targets)
         extras = batch.extras() | split_keys(batch, self._recipe)
         rest = Chunk(np.empty((batch.n_rows, 0)), targets, weights, extras)
         return Cells(inputs, classes, rest)
 
-    def _read(self, batch: Batch, column: Input) -> Array | Strings:
+    def _read(self, batch: Batch, column: Input) -> Array | Strings | _Entries:
         name, missing = column.name, self._recipe.missing
         if isinstance(column, Text):
             return self._placed(name, *terms(batch.strings(name), column))
         if isinstance(column, Category):
             return self._levels(batch, name)
+        if isinstance(column, Vector):
+            return _Entries(*vector_entries(batch, column))
         if isinstance(column, Date):
             return instants(batch, name, missing)
         values = batch.numbers(name, missing)
@@ -188,6 +191,9 @@ class Encoder:
                 parts += map(_Column, range(start, stop), self._numbers(own, column, unseen))
             elif isinstance(column, Date):
                 parts += self._dates(own, column, start, unseen)
+            elif isinstance(column, Vector):
+                values = own.values / (self._recipe.divide or 1)
+                parts.append(_Entries(own.rows, own.columns + start, values))
             elif self._recipe.hash_bits:
                 buckets.append(
                     _keys(np.arange(n_rows) if own.rows is None else own.rows, own.places)
@@ -205,8 +211,9 @@ class Encoder:
     def _dense_rows(self, parts: list[Any], n_rows: int) -> Array:
         # Filled by column and turned once, which is kinder to the cache than strided writes.
         dense, all_rows = np.zeros((self._width, n_rows), self._dtype), np.arange(n_rows)
-        for columns, values in parts:
-            dense[columns, slice(None) if isinstance(columns, int) else all_rows] = values
+        for *rows, columns, values in parts:
+            places = rows[0] if rows else slice(None) if isinstance(columns, int) else all_rows
+            dense[columns, places] = values
         return np.ascontiguousarray(dense.T)
 
     def _sparse_rows(self, parts: list[Any], n_rows: int) -> Csr:

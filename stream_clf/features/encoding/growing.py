@@ -9,7 +9,16 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.encoder import Cells, Encoder, Strings, Unseen
-from stream_clf.features.encoding.recipe import Category, Date, Input, Number, Recipe, Text, placed
+from stream_clf.features.encoding.recipe import (
+    Category,
+    Date,
+    Input,
+    Number,
+    Recipe,
+    Text,
+    Vector,
+    placed,
+)
 from stream_clf.kernels.rows import Array
 
 
@@ -65,6 +74,9 @@ class GrowingEncoder(Encoder):
         """The `base` with all strings so far. `means` has a value for each column of the rows."""
         inputs: list[Input] = []
         for column, start in zip(base.inputs, self._starts, strict=False):
+            if isinstance(column, Vector):
+                inputs.append(column)
+                continue
             if isinstance(column, Number | Date):
                 divisor = base.divide if isinstance(column, Number) else None
                 inputs.append(replace(column, mean=float(means[start]) * (divisor or 1)))
@@ -79,7 +91,7 @@ class GrowingEncoder(Encoder):
 
     def _widths(self) -> list[int]:
         return [
-            c.width if isinstance(c, Number | Date) else len(self._known[c.name]) + _is_pooled(c)
+            len(self._known[c.name]) + _is_pooled(c) if c.name in self._known else c.width
             for c in self._recipe.inputs
         ]
 

@@ -18,6 +18,7 @@ from stream_clf.features.encoding.dates import DAY, ISO_REMEDY, is_dated
 from stream_clf.features.encoding.profile import ExactSum, Profile, Profiler, Span
 from stream_clf.features.encoding.recipe import CALENDAR, Category, Date, Input, Number, Text
 from stream_clf.features.encoding.roles import CellTypes
+from stream_clf.features.encoding.vectors import is_vector, vector_of
 from stream_clf.flags import spelled
 from stream_clf.wording import abridged, counted, shown
 
@@ -82,7 +83,10 @@ class Learner:
             self._check_labels(label, counts[label])
         inputs: list[Input | None] = []
         for name, role in roles.items():
-            if self.grows and (declared[name] or role != "category" or cells[name].n_cells):
+            if role == "vector":
+                inputs.append(vector := vector_of(head, name))
+                self.notes.append(f"Column {name!r}: vector of {counted(vector.size, 'number')}.")
+            elif self.grows and (declared[name] or role != "category" or cells[name].n_cells):
                 inputs.append(self._blank(name, role))
             elif role == "number":
                 inputs.append(self._number(name, totals[name]))
@@ -112,6 +116,8 @@ class Learner:
     def _suggested(self, head: Batch, name: str) -> str:
         if is_numeric(head.columns[name].type):
             return "number"
+        if is_vector(head.columns[name].type):
+            return "vector"
         if is_dated(head.columns[name].type):
             return "date"
         counter = StringCounter(head.n_rows + 1)
@@ -125,6 +131,7 @@ class Learner:
         declared: Mapping[str, str | None],
         label: str | None,
     ) -> tuple[dict[str, Any], dict[str, CellTypes], dict[str, Counts]]:
+        roles = {name: role for name, role in roles.items() if role != "vector"}
         if self.hashed:  # no strings need counting, except to be sure of a role
             roles = {
                 name: role

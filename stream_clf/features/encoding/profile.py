@@ -16,6 +16,7 @@ from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.cells import sum_by_exponent
 from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.dates import calendar, instants
+from stream_clf.features.encoding.labels import listed_labels
 from stream_clf.features.encoding.recipe import CALENDAR, Text
 from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.features.encoding.words import estimated_bytes, terms
@@ -128,7 +129,7 @@ class Profiler:
                 profile.counts.append((name, levels))
                 profile.cells[name] = CellTypes.of(levels)
         if self.label is not None:
-            labels, codes = batch.labels(self.label, self.spelling)
+            labels, codes, _ = listed_labels(batch, self.label, self.spelling)
             present = np.array([label is not None for label in labels], bool)
             counts = Counts.of(pa.array(labels, STRING), codes).where(present)
             profile.counts.append((self.label, counts))

@@ -9,6 +9,7 @@ from types import UnionType
 from typing import Any, ClassVar, Literal, TypeAlias, get_args, get_origin
 
 from stream_clf.data.columns import Columns
+from stream_clf.data.labels.spelling import Spelling
 from stream_clf.data.schema import InputColumn
 from stream_clf.errors import DataError
 
@@ -17,11 +18,11 @@ KIND, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 CALENDAR = {"month": range(1, 13), "weekday": range(7), "hour": range(24)}  # Monday is 0
-_NAMED_HASH_BITS = 16  # past this the names of buckets would outweigh the model
+_MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
 _ADDED_KEYS = {"cross", "time", "time_type", "group"}
-_ADDED_KEYS |= {"composed", "char_ngrams", "unspaced_ngrams"}
+_ADDED_KEYS |= {"composed", "char_ngrams", "unspaced_ngrams", "multilabel", "label_separator"}
 _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
@@ -148,8 +149,25 @@ class Date:
         return [name for piece in self.pieces for name in piece.feature_names()]
 
 
-Input: TypeAlias = Number | Category | Text | Date
-_INPUTS = {"number": Number, "category": Category, "text": Text, "date": Date}
+@dataclass(frozen=True)
+class Vector:
+    """A column whose cells each hold `size` numbers. Most of a `sparse` one's are 0."""
+
+    role: ClassVar[Literal["vector"]] = "vector"
+    name: str
+    size: int
+    sparse: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}[{position}]" for position in range(self.size)]
+
+
+Input: TypeAlias = Number | Category | Text | Date | Vector
+_INPUTS = {kind.role: kind for kind in get_args(Input)}
 
 
 @dataclass(frozen=True)
@@ -167,6 +185,8 @@ class Recipe:
         separator from the punctuation of a text.
     time, time_type, group
         The columns that splits obey. A time is a "number" or a "date".
+    multilabel, label_separator
+        Whether the label's cells are lists, and the mark between their labels if it was named.
     """
 
     inputs: list[Input]
@@ -183,6 +203,12 @@ class Recipe:
     time: str | None = None
     time_type: str | None = None
     group: str | None = None
+    multilabel: bool = False
+    label_separator: str | None = None
+
+    def spelling(self, optional: bool = False) -> Spelling:
+        kind, lists = self.label_type or "text", (self.multilabel, self.label_separator)
+        return Spelling(self.label_map, self.missing, kind, optional, *lists)
 
     def to_json(self) -> dict[str, Any]:
         inputs = [{"role": column.role, **_written(column)} for column in self.inputs]
@@ -220,7 +246,7 @@ class Recipe:
         return [0, *itertools.accumulate(column.width for column in self.inputs)]
 
     @property
-    def pieces(self) -> list[Number | Category | Text]:
+    def pieces(self) -> list[Number | Category | Text | Vector]:
         """The inputs, with each date taken apart."""
         return [p for c in self.inputs for p in (c.pieces if isinstance(c, Date) else [c])]
 
@@ -231,9 +257,9 @@ class Recipe:
     @property
     def sparse(self) -> bool:
         """Whether CSR, at 10 bytes an entry and 8 a row, is smaller than dense float64."""
-        if self.hash_bits or any(isinstance(column, Text) for column in self.inputs):
+        if self.hash_bits or any(map(_has_many_zeros, self.inputs)):
             return True
-        n_entries = sum(c.width if isinstance(c, Number) else 1 for c in self.pieces)
+        n_entries = sum(1 if isinstance(c, Category) else c.width for c in self.pieces)
         return 10 * n_entries + 8 < 8 * self.n_features
 
     @property
@@ -246,7 +272,8 @@ class Recipe:
         )
 
     def feature_names(self) -> list[str] | None:
-        if (self.hash_bits or 0) > _NAMED_HASH_BITS:
+        sizes = [column.size for column in self.inputs if isinstance(column, Vector)]
+        if max(1 << (self.hash_bits or 0), sum(sizes)) > _MOST_NUMBERED:
             return None
         match self.inputs:
             case [Text(vocabulary=vocabulary)]:
@@ -254,6 +281,10 @@ class Recipe:
             case inputs:
                 names = [name for column in inputs for name in column.feature_names()]
         return names + [f"hash_{bucket}" for bucket in range(self.n_features - len(names))]
+
+
+def _has_many_zeros(column: Input) -> bool:
+    return isinstance(column, Text) or (isinstance(column, Vector) and column.sparse)
 
 
 def _written(value: Any) -> dict[str, Any]:
@@ -268,6 +299,7 @@ def columns_of(recipe: Recipe, stored: dict[str, Any] | None = None) -> Columns:
     """The features that a recipe makes. `stored` is its JSON, if that is at hand."""
     return Columns(
         recipe.n_features,
+        recipe.multilabel,
         feature_names=recipe.feature_names(),
         recipe=stored or recipe.to_json(),
         reference_columns=recipe.reference_columns,
@@ -291,6 +323,11 @@ def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
 
 def placed(column: Input, start: int, stop: int) -> list[InputColumn]:
     """What an input makes of the features `start:stop`."""
+    if isinstance(column, Vector):
+        if column.sparse:  # models treat it as they do counts of words
+            return [InputColumn(column.name, "text", start, stop)]
+        names = enumerate(column.feature_names(), start)
+        return [InputColumn(name, "number", at, at + 1, column.name) for at, name in names]
     if not isinstance(column, Date):
         return [InputColumn(column.name, column.role, start, stop)]
     pieces = column.pieces
@@ -342,6 +379,8 @@ def _check_table(recipe: Recipe) -> None:
             for part, levels in column.parts.items():
                 valid &= levels == sorted({*levels} & {*CALENDAR[part]})
                 valid &= 0 <= column.commonest.get(part, 0) < len(levels)
+        elif isinstance(column, Vector):
+            valid = column.size > 0
         elif column.width and recipe.hash_bits:
             valid = False
         elif isinstance(column, Category):

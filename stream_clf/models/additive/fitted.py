@@ -198,7 +198,7 @@ def _raw(knots: Array, column: InputColumn, schema: Schema) -> Array:
     if not schema.inputs:
         return knots.copy()
     recipe = Recipe.from_json(schema.recipe or {})
-    own = next(own for own in recipe.inputs if own.name == column.name)
+    own = next(own for own in recipe.inputs if own.name == column.source)
     if isinstance(own, Date):
         return (knots * own.unit + own.origin).round().astype(np.int64).astype("datetime64[s]")
     return knots * (recipe.divide or 1)

@@ -12,7 +12,8 @@ from stream_clf.data.schema import InputColumn
 from stream_clf.engine.config import settings
 from stream_clf.engine.stop import Stop
 from stream_clf.engine.tasks import read_ahead
-from stream_clf.errors import RowError
+from stream_clf.errors import DataError, RowError
+from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.readers.options import ReadOptions
 
@@ -120,3 +121,9 @@ def parsed_ahead(parse: Callable[[A], list[T]], items: Iterable[A | None]) -> It
 
     for found in read_ahead(parse, in_turn(), settings().threads):  # type: ignore[arg-type]
         yield from [None] if found is None else found
+
+
+def several_labels(origin: str) -> DataError:
+    return DataError(
+        f"{origin} has several labels a row, and a stream has one. Use {spelled('fit --resume')}."
+    )

@@ -12,15 +12,23 @@ import pyarrow as pa
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
-from stream_clf.data.labels.spelling import Spelling, label_type
+from stream_clf.data.labels.spelling import label_type
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
 from stream_clf.features.encoding.growing import GrowingEncoder
+from stream_clf.features.encoding.labels import listed_labels
 from stream_clf.features.encoding.recipe import Recipe, columns_of
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
+from stream_clf.readers.live.base import (
+    FIRST_ROWS,
+    Arrival,
+    Event,
+    Source,
+    parsed_ahead,
+    several_labels,
+)
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.messages import report_match, report_rows, report_unseen
 from stream_clf.readers.table.names import Finder
@@ -54,12 +62,13 @@ class TableSource(Source):
             )
         self._pieces: Iterator[tuple[Any, Any]] = itertools.chain(held, pieces)
         self._recipe = recipe = self._settled(heads)
+        if recipe.multilabel and self.labelled:
+            raise several_labels(self.origin)
         request, label, weight = self._request(heads[0].table)
         self._label, self._weight = label or recipe.label, weight or recipe.weight
         head = heads[0].head(request)
         if label is not None and recipe.label_type is None:
-            spelling = Spelling(recipe.label_map, recipe.missing, optional=True)
-            texts = list(filter(None, head.labels(label, spelling)[0]))
+            texts = list(filter(None, listed_labels(head, label, recipe.spelling(True))[0]))
             kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
             recipe = replace(recipe, label_type=kind)
         recipe = replace(recipe, time=None, group=None)  # a stream is never split

@@ -54,6 +54,7 @@ def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:
         messages, words = {
             "blank": (reader.notes, f"skipped {counted(n, 'blank line')}"),
             "bare": (reader.warnings, f"skipped {counted(n, 'row')} of nothing but separators"),
+            "unlabelled": (reader.warnings, f"left out {counted(n, 'row')} without a label"),
             "padded": (reader.warnings, f"padded {counted(n, 'short row')} with missing values"),
             "spanning": (reader.notes, f"{counted(n, 'row')} with line ends inside quotes"),
         }[kind]

@@ -169,6 +169,9 @@ def _check_agreement(
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
         or {*roles.values()} <= {"number", "date"},
         "cross": all(list(map(finder.find, pair)) in crossed for pair in options.cross),
+        "multilabel": options.multilabel in (None, recipe.multilabel) or recipe.label is None,
+        "label_separator": options.label_separator in (None, recipe.label_separator)
+        or recipe.label is None,
         "divide": options.divide in (None, recipe.divide),
         "ngrams": all(options.ngrams in (None, text.ngrams) for text in texts),
         "char_ngrams": options.char_ngrams is None

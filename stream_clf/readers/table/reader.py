@@ -19,6 +19,7 @@ from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Encoder, Unseen
+from stream_clf.features.encoding.labels import doubt_of_lists, labelled_rows, listed_labels
 from stream_clf.features.encoding.learn import Learner
 from stream_clf.features.encoding.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import (
@@ -29,6 +30,7 @@ from stream_clf.features.encoding.recipe import (
     sources_of,
 )
 from stream_clf.features.encoding.splitting import time_type
+from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import spelled
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
@@ -87,7 +89,16 @@ class TableReader(Reader):
         )
         return stream(functools.partial(_read, task), pieces, name, _TASK_BYTES)
 
-    def _pass(self, task: Task[T], requests: Sequence[Request], name: str) -> Generator[T]:
+    def _pass(
+        self,
+        task: Task[T],
+        requests: Sequence[Request],
+        name: str,
+        label: str | None,
+        spelling: Spelling,
+    ) -> Generator[T]:
+        if label is not None and self.options.skip_unlabelled:
+            task = functools.partial(_labelled_only, task, label, spelling)
         costs = [table.cost for table in self.tables]
         with (
             progress_bar(name, None if None in costs else sum(filter(None, costs))) as advance,
@@ -109,21 +120,29 @@ class TableReader(Reader):
 
     def _no_rows(self) -> DataError:
         first = self.tables[0]
+        if self.options.skip_unlabelled:
+            return DataError(f"No row of {first.origin} has a label. Check {spelled('--label')}.")
         header = ", only a header" if first.delimiter and first.named else ""
         return DataError(f"{first.origin} has no rows{header}. Check the step that made it.")
 
     def _profile(
-        self, places: Sequence[dict[str, int]], crosses: dict[str, list[str]], profiler: Profiler
+        self,
+        places: Sequence[dict[str, int]],
+        crosses: dict[str, list[str]],
+        label: str | None,
+        profiler: Profiler,
     ) -> Profile:
         """One pass over all rows. `places` has the positions of the columns in each table."""
         crosses = {name: pair for name, pair in crosses.items() if name in profiler.roles}
-        names = [*sources_of(profiler.roles, crosses), *filter(None, [profiler.label])]
+        names = [*sources_of(profiler.roles, crosses), *filter(None, [label])]
         if not names:
             return Profile()
         numeric = frozenset(name for name, role in profiler.roles.items() if role == "number")
         request = Request({}, {}, numeric, profiler.spelling.missing, crosses)
         requests = [replace(request, columns={n: own[n] for n in names}) for own in places]
-        with closing(self._pass(profiler, requests, "profile")) as profiles:
+        with closing(
+            self._pass(profiler, requests, "profile", label, profiler.spelling)
+        ) as profiles:
             whole = profiler.combine(profiles)
         if not whole.n_rows:
             raise self._no_rows()
@@ -145,9 +164,10 @@ class TableReader(Reader):
         needed += splits.values()
         places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
         head = first.head(Request(places[0]))
+        lists = self._lists_labels(head, label), options.label_separator
         learner = Learner(
-            functools.partial(self._profile, places, crosses),
-            Spelling(label_map, missing, optional=self.optional_labels),
+            functools.partial(self._profile, places, crosses, label),
+            Spelling(label_map, missing, "text", self.optional_labels, *lists),
             planning.text_rules(options),
             options.min_count,
             options.max_levels or MAX_LEVELS,
@@ -177,7 +197,10 @@ class TableReader(Reader):
             kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label].type))
             shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
             classes = listed(sorted(shown)) or "yet to come"
-            self.notes.append(f"Column {label!r}: the label, with classes {classes}.")
+            role = "lists of labels" if lists[0] else "the label"
+            self.notes.append(f"Column {label!r}: {role}, with classes {classes}.")
+            if options.multilabel is None and not lists[0]:
+                self.warnings += filter(None, [doubt_of_lists(label, learner.labels)])
         hashed = any(isinstance(column, Category | Text) for column in inputs)
         if options.hash_bits and not hashed:
             self.warnings.append(
@@ -200,26 +223,36 @@ class TableReader(Reader):
             splits.get("time"),
             time_type(head, splits["time"], missing) if "time" in splits else None,
             splits.get("group"),
+            *lists,
         )
+
+    def _lists_labels(self, head: Batch, label: str | None) -> bool:
+        if label is None or self.options.multilabel is not None:
+            return label is not None and bool(self.options.multilabel)
+        return self.options.label_separator is not None or is_list(head.columns[label].type)
 
     def _encode(self, recipe: Recipe, consume: Consumer[T]) -> Generator[T]:
         requests, label, weight = self._requests(recipe)
         if label is not None and self.like is not None:
             head = self.tables[0].head(Request({label: requests[0].columns[label]}))
-            if head.n_rows and self.options.label is None and _is_blank(head, label):
+            asked_for = self.options.label is not None or self.options.skip_unlabelled
+            if head.n_rows and not asked_for and _is_blank(head, label):
                 self.warnings.append(f"The label column {label!r} begins empty, and is not read.")
                 label = None
             elif recipe.label_type is None:
-                texts, _ = head.labels(label, Spelling(recipe.label_map, recipe.missing))
-                kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
+                lists = self._lists_labels(head, label), self.options.label_separator
+                recipe = replace(recipe, multilabel=lists[0], label_separator=lists[1])
+                texts = filter(None, listed_labels(head, label, recipe.spelling(True))[0])
+                kind = label_type(list(texts), pa.types.is_boolean(head.columns[label].type))
                 recipe = replace(recipe, label_type=kind)
+        self.columns = replace(self.columns, multilabel=recipe.multilabel and label is not None)
         if not self._can_split(recipe, requests, label):
             recipe = replace(recipe, time=None, group=None)
         encoder, whole_batches = Encoder(recipe, label, weight), self.options.chunk_rows is not None
         task = functools.partial(_encode_batches, encoder, consume, whole_batches)
         requests = [replace(request, missing=recipe.missing) for request in requests]
         unseen, irregular, n_chunks = Unseen(), Counter[tuple[str, str]](), 0
-        with closing(self._pass(task, requests, "convert")) as finished:
+        with closing(self._pass(task, requests, "convert", label, recipe.spelling())) as finished:
             for results, more_unseen, more_irregular in finished:
                 unseen.update(more_unseen)
                 irregular.update(more_irregular)
@@ -261,6 +294,10 @@ def _read(task: Task[T], item: tuple[Request, Piece]) -> tuple[int, T]:
     return piece.cost, task(piece.batches(request))
 
 
+def _labelled_only(task: Task[T], label: str, spelling: Spelling, batches: Iterable[Batch]) -> T:
+    return task(labelled_rows(batches, label, spelling))
+
+
 def _encode_batches(
     encoder: Encoder, consume: Consumer[T], whole_batches: bool, batches: Iterable[Batch]
 ) -> tuple[list[T], Unseen, Counter[tuple[str, str]]]:
@@ -280,4 +317,6 @@ def _encode_batches(
 
 
 def _is_blank(head: Batch, name: str) -> bool:
+    if is_list((cells := head.columns[name]).type):
+        return bool(cells.null_count == len(cells))
     return bool(pc.all(pc.equal(head.spellings(name)[0], "")).as_py())

@@ -262,7 +262,7 @@ def test_a_partitioned_parquet_folder_keeps_its_column(frame, tmp_path):
 
 def test_typed_input_that_cannot_be_read(frame, tmp_path):
     with pytest.raises(sc.DataError, match=r"'tags'.*list.*drop="):
-        encoded(frame.assign(tags=[[1]] * len(frame)), label="y")
+        encoded(frame.assign(tags=[["a"]] * len(frame)), label="y")
     with pytest.raises(sc.DataError, match=r"row 3, column 'x': 'many' is not a number"):
         encoded(pd.DataFrame({"x": [1, 2.5, "many"]}))
     with pytest.raises(sc.DataError, match="has no rows"):

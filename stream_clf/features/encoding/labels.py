@@ -1,0 +1,117 @@
+"""The label column of a batch, whose cells may be lists of labels, or missing."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_clf.data.labels.spelling import LabelError, Spelling
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.vectors import is_list, is_vector
+from stream_clf.flags import spelled
+from stream_clf.kernels.rows import Array
+from stream_clf.wording import shown
+
+_SEPARATORS = "|;,"
+_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(.*\)", re.DOTALL)
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,][^,]*)""")
+
+
+def listed_labels(batch: Batch, name: str, spelling: Spelling) -> tuple[list[Any], Array, Array]:
+    """Labels, which may repeat. Then for each one in a row, its position among them and the row."""
+    if not (spelling.multilabel or is_list(batch.columns[name].type)):
+        return *batch.labels(name, spelling), np.arange(batch.n_rows)
+    lists = _lists(batch, name, spelling)
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    if not spelling.multilabel and (lengths > 1).any():
+        fault = "the row has several labels. Train with --multilabel, or give it one."
+        raise batch.error(name, lengths > 1, spelled(fault))
+    absent = lists.is_null().to_numpy(zero_copy_only=False) if spelling.multilabel else lengths == 0
+    # A row without labels gets one null, so that it is missing as any other label is.
+    rows = np.append(np.arange(batch.n_rows).repeat(lengths), np.flatnonzero(absent))
+    items = lists.flatten()
+    items = pa.concat_arrays([items, pa.nulls(absent.sum(), items.type)])
+    order = np.argsort(rows, kind="stable")
+    flat = replace(batch, columns={name: items.take(order)}, places=batch.places[rows[order]])
+    labels, codes = flat.labels(name, spelling)
+    if is_vector(lists.type):
+        _refuse_indicators(batch, name, codes, rows[order])
+    return labels, codes, rows[order]
+
+
+def targets_of(batch: Batch, name: str, spelling: Spelling) -> tuple[Array, Array]:
+    """The classes, and each row's position among them or -1, or else its indicator."""
+    found, codes, rows = listed_labels(batch, name, spelling)
+    present = [position for position, label in enumerate(found) if label is not None]
+    positions = np.full(len(found), -1, np.int32)
+    classes, positions[present] = np.unique([found[p] for p in present], return_inverse=True)
+    if not spelling.multilabel:
+        return classes, positions[codes]
+    indicator, known = np.zeros((batch.n_rows, len(classes)), np.uint8), positions[codes] >= 0
+    indicator[rows[known], positions[codes[known]]] = 1
+    return classes, indicator
+
+
+def labelled_rows(batches: Iterable[Batch], name: str, spelling: Spelling) -> Iterator[Batch]:
+    """The rows that have a label. The others are counted."""
+    for batch in batches:
+        found, codes, rows = listed_labels(batch, name, replace(spelling, optional=True))
+        present = np.array([label is not None for label in found], bool)
+        wanted = np.bincount(rows[present[codes]], minlength=batch.n_rows) > 0
+        left_out = Counter(unlabelled=int(np.count_nonzero(~wanted)))
+        yield replace(batch.where(wanted), irregular=batch.irregular + left_out)
+
+
+def doubt_of_lists(name: str, classes: Sequence[str]) -> str | None:
+    """A warning, if the classes seem to be combinations of fewer labels."""
+    lists = {text: re.split(f"[{_SEPARATORS}]", text.strip("[]{}")) for text in classes}
+    shared = Counter(item.strip() for items in lists.values() for item in set(items))
+    for text, items in lists.items():
+        if len(items) > 1 and all(shared[item.strip()] > 1 for item in items):
+            return (
+                f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}, "
+                "and each different list is taken as a class. Say which is meant with "
+                f"{spelled('--multilabel or --no-multilabel')}."
+            )
+    return None
+
+
+def _lists(batch: Batch, name: str, spelling: Spelling) -> Any:
+    if is_list((cells := batch.columns[name]).type):
+        return cells
+    values, codes = batch.spellings(name)
+    try:
+        lists = [_split(*numbered, spelling) for numbered in enumerate(values.to_pylist())]
+    except LabelError as error:
+        raise batch.error(name, codes == error.position, str(error)) from None
+    return pa.array(lists, pa.list_(STRING)).take(codes)
+
+
+def _split(position: int, cell: str, spelling: Spelling) -> list[str]:
+    """Of a|b, a;b and a,b, and of lists as Python, NumPy, JSON and PostgreSQL write them."""
+    if _BRACKETED.fullmatch(cell) and not spelling.separator:
+        return ["".join(groups) for groups in _ITEM.findall(cell[1:-1])]
+    first, *others = [spelling.separator] if spelling.separator else _separators_in(cell)
+    if others:
+        remedy = f"Name the one between labels with {spelled('--label-separator')}."
+        raise LabelError(position, f"{shown(cell)} has both {first!r} and {others[0]!r}. {remedy}")
+    return [item for item in map(str.strip, cell.split(first)) if item]
+
+
+def _separators_in(cell: str) -> list[str]:
+    return [mark for mark in _SEPARATORS if mark in cell] or [_SEPARATORS[0]]
+
+
+def _refuse_indicators(batch: Batch, name: str, codes: Array, rows: Array) -> None:
+    keys = np.sort(rows << 32 | codes)
+    if len(repeated := keys[1:][keys[1:] == keys[:-1]] >> 32):
+        fault = (
+            "the list repeats a label. If it has a 0 or a 1 for each class, list the positions of "
+            "the ones instead."
+        )
+        raise batch.error(name, np.bincount(repeated, minlength=batch.n_rows) > 0, fault)
