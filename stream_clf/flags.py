@@ -23,13 +23,21 @@ _IN_PYTHON = {
     "--like STORE_OR_MODEL": "like=store_or_model",
     "--like STORE": "like=store",
     "--like or --resume": "like=",
+    "--multilabel or --no-multilabel": "multilabel=True or multilabel=False",
     "--no-multilabel": "multilabel=False",
     "--quote ''": "quote=''",
     "--storage-option": "storage_options=",
     "--zero-based or --one-based": "zero_based=True or zero_based=False",
     **{
         f"--{name.replace('_', '-')}": f"{name}=True"
-        for name in ("multilabel", "proba", "scores", "skip_bad_lines", "zero_based")
+        for name in (
+            "multilabel",
+            "proba",
+            "scores",
+            "skip_bad_lines",
+            "skip_unlabelled",
+            "zero_based",
+        )
     },
     "convert --append": "convert(..., append=True)",
     "--append": "convert(..., append=True)",
