@@ -65,7 +65,7 @@ def _container(array: Any, role: str) -> Container:
         )
     if isinstance(array, str | os.PathLike):
         raise DataError(f"{role} is a path. Open it first, with stream_clf.open_dataset.")
-    if role == "X" and isinstance(array, dict):
+    if role == "X" and isinstance(array, dict) and package != "scipy":  # whose DOK matrix is one
         raise DataError("X is a dict. Pass one row as [X], or columns as pandas.DataFrame(X).")
     if hasattr(array, "iloc"):
         if is_mixed(array, role):
