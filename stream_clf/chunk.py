@@ -31,7 +31,8 @@ class Chunk:
     weights
         float64 and not negative. None means all ones.
     extras
-        Pass-through columns by name: numbers, or objects that are strings.
+        Pass-through columns by name: numbers, or objects that are strings. Integers and booleans
+        with nulls are masked arrays.
     offset, picked
         Row `i` is row `offset + picked[i]` of its dataset, or `offset + i` if `picked` is None.
     """
@@ -98,6 +99,10 @@ class Chunk:
         )
 
 
+def has_nulls(column: Array) -> bool:
+    return hasattr(column, "mask")  # which spares the import of numpy.ma
+
+
 def kept_names(extras: Iterable[str]) -> list[str]:
     """The extras that are the user's own columns."""
     return [name for name in extras if name not in (TIME, GROUP)]
@@ -116,7 +121,8 @@ def gather_view(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None
     """
 
     def column(read: Callable[[Chunk, Array], Array]) -> Array:
-        joined = np.concatenate([read(chunk, picks) for chunk, picks in parts])
+        runs = [read(chunk, picks) for chunk, picks in parts]
+        joined: Array = (np.ma if any(map(has_nulls, runs)) else np).concatenate(runs)
         return joined if order is None else joined.take(order, axis=0)
 
     first = parts[0][0]

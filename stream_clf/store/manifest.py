@@ -83,6 +83,8 @@ def commit(store: Location, manifest: Manifest) -> None:
     digest = checksum(json.dumps(content).encode())
     # A reader of version 1 would split such rows at random. It can go on reading all other stores.
     version = 2 if {"time", "group"} & (manifest.columns.recipe or {}).keys() else 1
+    if any(part.has_nulls for part in manifest.parts):  # which it would take for zeros
+        version = 2
     metadata = group_metadata({"format_version": version, "checksum": digest, "content": content})
     try:
         _create(_folder(store, manifest.generation), metadata)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, checked, index_type
+from stream_clf.chunk import Chunk, checked, has_nulls, index_type
 from stream_clf.data.labels.classes import as_indicator, positions, recode
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr, Rows
@@ -19,7 +19,7 @@ from stream_clf.store.zarr_files import ArrayEntry
 
 T = TypeVar("T")
 
-_EXTRAS = "extras/"
+_EXTRAS, _NULLS = "extras/", "_nulls"
 _verified: set[tuple[Any, ...]] = set()  # local parts that passed, and have not been written since
 
 
@@ -51,6 +51,10 @@ class Part:
     @property
     def sparse(self) -> bool:
         return "X" not in self.arrays
+
+    @property
+    def has_nulls(self) -> bool:
+        return any(path.endswith(_NULLS) for path in self.arrays)
 
     @property
     def dtype(self) -> str:
@@ -115,7 +119,10 @@ class PartWriter:
             arrays["y"] = chunk.labels
         if chunk.weights is not None:
             arrays["weights"] = chunk.weights
-        arrays |= {f"{_EXTRAS}{n}": column for n, column in enumerate(chunk.extras.values())}
+        for n, column in enumerate(chunk.extras.values()):
+            arrays[f"{_EXTRAS}{n}"] = np.asarray(column)
+            if has_nulls(column):
+                arrays[f"{_EXTRAS}{n}{_NULLS}"] = np.ma.getmaskarray(column)
         entries = {
             path: zarr_files.write_chunk(folder / path, array, self.compress, self.durable)
             for path, array in arrays.items()
@@ -258,6 +265,9 @@ class PartSource:
         else:
             rows = arrays["X"]
         extras = {name: arrays[f"{_EXTRAS}{n}"] for n, name in enumerate(self.part.extras)}
+        for n, name in enumerate(self.part.extras):
+            if (nulls := arrays.get(f"{_EXTRAS}{n}{_NULLS}")) is not None:
+                extras[name] = np.ma.masked_array(extras[name], nulls)
         # Copies, since kernels compile once more for read-only arrays.
         targets, weights = (arrays[n].copy() if n in arrays else None for n in ("y", "weights"))
         return Chunk(rows, targets, weights, extras)

@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 
 from stream_clf.data.labels.spelling import NUMBER, LabelError, Spelling
 from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding import numbers
+from stream_clf.features.encoding.recipe import Number
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
@@ -23,8 +25,6 @@ MISSING_LEVEL = "?"
 NOT_UTF8 = (
     "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 )
-# Meant as numbers, though they cannot be read as they stand: 1,234.5 and 12,5 and $3 and 7%.
-STYLED_NUMBER = r"[+-]?[$€£]? ?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?([eE][+-]?\d+)? ?[%$€£]?"
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,9 @@ class Batch:
         Arrow arrays: by the names that the recipe knows, and those that only pass through.
     origin, unit, places
         Row `i` is in `unit` ("line" or "row") number `places[i]` of `origin`.
-    decimal
-        The decimal mark of numbers that are still text.
+    decimal, shows_point
+        The decimal mark of numbers that are still text. A point gives way to a column's own mark,
+        unless the file shows it.
     crosses
         By name, pairs of `columns` whose levels are joined.
     irregular
@@ -53,6 +54,7 @@ class Batch:
     decimal: str = "."
     irregular: Counter[str] = field(default_factory=Counter)
     crosses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    shows_point: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -84,11 +86,22 @@ class Batch:
     def strings(self, name: str) -> Any:
         return self._as_strings(name, self.columns[name])
 
-    def numbers(self, name: str, missing: Sequence[str]) -> Array:
-        """float64, with NaN for what is missing. Text and infinity are errors."""
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if it is known."""
+        return self.decimal if self.decimal == "," or self.shows_point else None
+
+    def numbers(
+        self, name: str, missing: Sequence[str], like: Number | None = None, training: bool = False
+    ) -> Array:
+        """float64, with NaN for what is missing. Text and infinity are errors.
+
+        Text is read `like` the column's earlier rows. Only after `training` may percentages come
+        without their sign.
+        """
         cells = self.columns[name]
         if not (is_numeric(cells.type) or pa.types.is_boolean(cells.type)):
-            cells = self._parsed(name, missing)
+            cells = self._parsed(name, missing, like or Number(name, None), training)
         if pa.types.is_decimal(cells.type):  # through text, which rounds correctly
             cells = cells.cast(STRING)
         values: Array = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -112,12 +125,7 @@ class Batch:
         if name in self.crosses:
             return _crossed(*(self.levels(column, missing) for column in self.crosses[name]))
         values, codes = self.spellings(name)
-        absent = pc.is_in(values, pa.array(["", *missing], STRING))
-        values = pc.if_else(absent, pa.scalar(MISSING_LEVEL, STRING), values)
-        if pc.any(pc.ends_with(values, "0")).as_py():
-            values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
-        flags = pc.is_in(values, pa.array(["true", "TRUE", "false", "FALSE"], STRING))
-        return rewritten(values, flags, str.title), codes
+        return as_levels(values, missing), codes
 
     def labels(self, name: str, spelling: Spelling) -> tuple[list[Any], Array]:
         """Labels, which may repeat, and the position among them of each row's label."""
@@ -131,9 +139,13 @@ class Batch:
         """The kept columns: typed numbers as they are, and all else as the text it was."""
         extras = {}
         for name, cells in self.kept.items():
-            plain = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
-            plain |= pa.types.is_boolean(cells.type) and not cells.null_count
-            cells = cells if plain else self._as_strings(name, cells)
+            exact = pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)
+            if exact and cells.null_count:  # NumPy would make floats of them
+                filled = cells.fill_null(pa.scalar(0).cast(cells.type))
+                extras[name] = np.ma.masked_array(np.asarray(filled), np.asarray(cells.is_null()))
+                continue
+            if not (exact or pa.types.is_floating(cells.type)):
+                cells = self._as_strings(name, cells)
             extras[name] = cells.to_numpy(zero_copy_only=False)
         return extras
 
@@ -154,34 +166,49 @@ class Batch:
                 f"nor UTF-8 text. Leave it out with {spelled('--drop')}."
             ) from None
 
-    def _parsed(self, name: str, missing: Sequence[str]) -> Any:
+    def _parsed(self, name: str, missing: Sequence[str], like: Number, training: bool) -> Any:
         written = pc.utf8_trim_whitespace(self.strings(name))
         absent = pc.is_in(written, pa.array(["", *missing], STRING))
         cells = pc.if_else(absent, pa.scalar(None, STRING), written)
-        if self.decimal == ",":  # a point then groups digits, and must not pass for the mark
-            cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-        with contextlib.suppress(pa.ArrowInvalid):
-            return cells.cast(pa.float64())
-        good = pc.match_substring_regex(cells, f"^({NUMBER}|[+-]?(?i:nan|inf|infinity))$")
-        bad = ~good.fill_null(True).to_numpy(zero_copy_only=False)
-        text = written[int(np.argmax(bad))].as_py()
-        if re.fullmatch(STYLED_NUMBER, text, re.ASCII):
-            other = "," if self.decimal == "." else "."
-            remedy = "Write it without units or separators between thousands"
-            if other in text:
-                remedy += (
-                    f"; if {other!r} is the decimal mark, pass {spelled(f'--decimal {other}')}"
-                )
-        else:
-            remedy = spelled(
-                "Correct it, or name it with --missing if it means that there is no value"
-            )
-        raise self.error(
-            name,
-            bad,
-            f"{shown(text)} is not a number. {remedy}. If the column is not numeric, train with "
-            f"{spelled('--categorical')}, {spelled('--text')} or {spelled('--drop')} for it.",
+        mark, needs_sign = self.mark or like.decimal, training and like.unit == numbers.PERCENT
+        if not needs_sign:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return numbers.plain(cells, mark or ".")
+        encoded = cells.dictionary_encode()
+        texts = encoded.dictionary
+
+        def check(bad: Any, fault: Callable[[str], str]) -> None:
+            if bad.true_count:
+                rows = np.asarray(bad.take(encoded.indices).fill_null(False))
+                text = written[int(np.argmax(rows))].as_py()
+                remedy = spelled("train with --categorical, --text or --drop for it")
+                words = f"{shown(text)} {fault(text)}. If the column is not numeric, {remedy}."
+                raise self.error(name, rows, words)
+
+        values = numbers.styled(texts, mark)
+        check(values.is_null(), lambda text: numbers.fault_of(text, mark))
+        units = numbers.units(texts)
+        signs = [unit for unit in units.unique().to_pylist() if unit]
+        # A currency sign may be left out, but 0.12 among percentages could be 12%.
+        unit = like.unit or next((sign for sign in signs if sign != numbers.PERCENT), "")
+        other = pc.not_equal(units, unit)
+        if not (needs_sign or (unit in signs and unit == numbers.PERCENT)):
+            other = pc.and_(other, pc.not_equal(units, ""))
+        others = f"are in {unit}" if unit else "have no unit"
+        check(
+            pc.and_(other, pc.not_equal(values, 0)),
+            lambda _: f"is not in the unit of the other numbers, which {others}. Write all in one",
         )
+        return values.take(encoded.indices)
+
+
+def as_levels(values: Any, missing: Sequence[str]) -> Any:
+    absent = pc.is_in(values, pa.array(["", *missing], STRING))
+    values = pc.if_else(absent, pa.scalar(MISSING_LEVEL, STRING), values)
+    if pc.any(pc.ends_with(values, "0")).as_py():
+        values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
+    flags = pc.is_in(values, pa.array(["true", "TRUE", "false", "FALSE"], STRING))
+    return rewritten(values, flags, str.title)
 
 
 def _crossed(first: tuple[Any, Array], second: tuple[Any, Array]) -> tuple[Any, Array]:

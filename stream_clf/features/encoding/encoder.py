@@ -147,7 +147,7 @@ class Encoder:
             return _Entries(*vector_entries(batch, column))
         if isinstance(column, Date):
             return instants(batch, name, missing)
-        values = batch.numbers(name, missing)
+        values = batch.numbers(name, missing, column)
         if column.mean is None and (absent := np.isnan(values)).any():
             fault = "the number is missing, and training on arrays left no mean. Fill it in."
             raise batch.error(name, absent, fault)

@@ -1,7 +1,5 @@
 """Learning the inputs of a recipe from column profiles, and saying what was found."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,21 +10,29 @@ import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.labels.spelling import Spelling
+from stream_clf.features.encoding import doubts
 from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
 from stream_clf.features.encoding.counts import Counts, StringCounter
-from stream_clf.features.encoding.dates import DAY, ISO_REMEDY, is_dated
+from stream_clf.features.encoding.dates import DAY, is_dated
+from stream_clf.features.encoding.numbers import commonest_unit, marks_shown
 from stream_clf.features.encoding.profile import ExactSum, Profile, Profiler, Span
-from stream_clf.features.encoding.recipe import CALENDAR, Category, Date, Input, Number, Text
+from stream_clf.features.encoding.recipe import (
+    CALENDAR,
+    MISSING,
+    Category,
+    Date,
+    Input,
+    Number,
+    Text,
+)
 from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.features.encoding.vectors import is_vector, vector_of
 from stream_clf.flags import spelled
-from stream_clf.wording import abridged, counted, shown
+from stream_clf.wording import abridged, counted
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
-_LEAST_ROWS_TO_WARN = 20
 _YEAR = 365.25 * DAY
 _STREAM_TREND = -2_208_988_800.0, 100 * _YEAR  # centuries since 1900
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 
 
 def _streamed_date(name: str) -> Date:
@@ -44,6 +50,7 @@ class Learner:
     `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
     For a recipe that `grows`, only the roles are learnt, and a declared column may be empty.
     If the rows are `streamed`, the first ones do not tell which dates will come.
+    `decimal` is the user's mark.
     """
 
     profile: Callable[[Profiler], Profile]
@@ -56,6 +63,7 @@ class Learner:
     trailing: Collection[str] = ()
     grows: bool = False
     streamed: bool = False
+    decimal: str | None = None
     roles: set[str] = field(default_factory=set)
     labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -70,14 +78,30 @@ class Learner:
         category to be something else, or a column has too many distinct strings to count.
         """
         roles = {name: role or self._suggested(head, name) for name, role in declared.items()}
-        totals, cells, counts = self._profiled(roles, declared, label)
+        first = {n: self._texts(head, n) for n, role in roles.items() if role == "number"}
+        numbers = self._notations(first, head.mark)
+        integers = {n for n in first if declared[n] is None and self._is_whole(head, n)}
+        profile = self._profiled(roles, declared, label, numbers, integers)
+        totals, cells, counts = profile.totals, profile.cells, dict(profile.counts)
+        markers = profile.markers
+        if profile.padded:
+            more = self._profiled(dict.fromkeys(profile.padded, "category"), declared, None, {})
+            cells, counts = cells | more.cells, counts | dict(more.counts)
+            markers |= more.markers
         inferred = {
             name: cells[name].role(counts[name]) for name in cells if declared[name] is None
         }
-        if changed := {name: role for name, role in inferred.items() if role != "category"}:
-            roles |= changed
-            more_totals, _, more_counts = self._profiled(changed, declared, None)
-            totals, counts = totals | more_totals, counts | more_counts
+        changed = {name: role for name, role in inferred.items() if role != roles[name]}
+        roles |= changed
+        if changed := {name: role for name, role in changed.items() if role != "category"}:
+            late = {n: counts[n].values for n, role in changed.items() if role == "number"}
+            numbers = self._notations(first | late, head.mark) | numbers
+            more = self._profiled(changed, declared, None, numbers)
+            totals, counts = totals | more.totals, counts | dict(more.counts)
+        if [*self.spelling.missing] == [*MISSING]:  # otherwise the user has chosen
+            for name in markers:
+                if roles.get(name, "category") == "category":
+                    self.warnings += doubts.of_markers(name, markers[name], counts[name])
         self.roles = set(roles.values())
         if label is not None:
             self._check_labels(label, counts[label])
@@ -87,19 +111,22 @@ class Learner:
                 inputs.append(vector := vector_of(head, name))
                 self.notes.append(f"Column {name!r}: vector of {counted(vector.size, 'number')}.")
             elif self.grows and (declared[name] or role != "category" or cells[name].n_cells):
-                inputs.append(self._blank(name, role))
+                inputs.append(self._blank(name, role, numbers))
             elif role == "number":
-                inputs.append(self._number(name, totals[name]))
+                inputs.append(self._number(numbers[name], totals[name]))
             elif role == "date":
                 inputs.append(self._date(name, totals[name]))
             elif role == "text":
                 inputs.append(self._text(name, counts.get(name)))
             else:
-                inputs.append(self._category(name, counts.get(name), cells.get(name)))
+                gaps = markers.get(name, ())
+                inputs.append(self._category(name, counts.get(name), cells.get(name), gaps))
             if declared[name] is not None:
                 continue
             if role == "number":
-                self._check_numbers(head, name)
+                values = head.numbers(name, self.spelling.missing, numbers[name])
+                as_text = head.unit == "row" and head.columns[name].type in (pa.string(), STRING)
+                self.warnings += doubts.of_numbers(name, values, as_text, name in profile.rounded)
             elif role == "text":
                 self.warnings.append(
                     f"Column {name!r} looks like free text, and its words are counted. Confirm it "
@@ -107,10 +134,10 @@ class Learner:
                     f"{spelled('--drop')}."
                 )
             elif role == "category":
-                self._check_mixture(name, cells[name])
+                self.warnings += doubts.of_category(name, cells[name])
         self.notes = abridged(self.notes, "And notes on {:,} more columns.")
-        if numbers := [column.name for column in inputs if isinstance(column, Number)]:
-            self.notes.insert(0, f"Numbers: {listed(numbers, 30)}.")
+        if names := [column.name for column in inputs if isinstance(column, Number)]:
+            self.notes.insert(0, f"Numbers: {listed(names, 30)}.")
         return [column for column in inputs if column is not None]
 
     def _suggested(self, head: Batch, name: str) -> str:
@@ -125,12 +152,39 @@ class Learner:
         levels = counter.result()
         return CellTypes.of(levels).role(levels)
 
+    def _texts(self, head: Batch, name: str) -> Any:
+        if is_numeric(head.columns[name].type):
+            return pa.array([], STRING)
+        return pc.utf8_trim_whitespace(head.strings(name))
+
+    def _is_whole(self, head: Batch, name: str) -> bool:
+        if is_numeric(kind := head.columns[name].type):
+            return bool(pa.types.is_integer(kind))
+        levels, _ = head.levels(name, self.spelling.missing)
+        return not pc.match_substring_regex(levels, r"^(-?\d+|\?)$").false_count
+
+    def _notations(self, texts: Mapping[str, Any], mark: str | None) -> dict[str, Number]:
+        """A column's decimal mark is the table's, or else its own, or else that of the others."""
+        mark = self.decimal or mark
+        own = {name: {mark} if mark else marks_shown(cells) for name, cells in texts.items()}
+        all_shown = set[str]().union(*own.values())
+        numbers = {}
+        for name, cells in texts.items():
+            decimal = max(own[name] or all_shown, default=None)  # of both, the point
+            unit = commonest_unit(cells)
+            if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
+                decimal = self.decimal  # plain numbers do not say what a later 1,250 is
+            numbers[name] = Number(name, 0.0, decimal=decimal, unit=unit)
+        return numbers
+
     def _profiled(
         self,
         roles: Mapping[str, str],
         declared: Mapping[str, str | None],
         label: str | None,
-    ) -> tuple[dict[str, Any], dict[str, CellTypes], dict[str, Counts]]:
+        numbers: Mapping[str, Number],
+        integers: Collection[str] = (),
+    ) -> Profile:
         roles = {name: role for name, role in roles.items() if role != "vector"}
         if self.hashed:  # no strings need counting, except to be sure of a role
             roles = {
@@ -142,7 +196,9 @@ class Learner:
             "category": max(2 * self.max_levels, 100_000),
             "text": max(2 * self.max_words, 500_000),
         }
-        profiler = Profiler(roles, self.text, capacities, label, self.spelling)
+        profiler = Profiler(
+            roles, self.text, capacities, label, self.spelling, {}, numbers, integers
+        )
         profile = self.profile(profiler)
         counts = dict(profile.counts)
         truncated = {
@@ -153,17 +209,18 @@ class Learner:
                 profiler, roles={n: roles[n] for n in truncated}, label=None, only=truncated
             )
             counts |= self.profile(again).counts
-        return profile.totals, profile.cells, counts
+        return replace(profile, counts=list(counts.items()))
 
-    def _blank(self, name: str, role: str) -> Input:
+    def _blank(self, name: str, role: str, numbers: Mapping[str, Number]) -> Input:
         if role == "number":
-            return Number(name, 0.0, indicator=True)
+            return replace(numbers[name], indicator=True)
         if role == "date":
             return self._noted(_streamed_date(name))
         self.notes.append(f"Column {name!r}: {role}{', hashed' * self.hashed}.")
         return replace(self.text, name=name) if role == "text" else Category(name)
 
-    def _number(self, name: str, total: ExactSum) -> Number | None:
+    def _number(self, number: Number, total: ExactSum) -> Number | None:
+        name = number.name
         if not total.n_numbers:
             self.warnings.append(f"Column {name!r} has no values, so it is left out.")
             return None
@@ -172,7 +229,9 @@ class Learner:
                 f"Column {name!r}: {counted(total.n_missing, 'missing number')}, filled with the "
                 f"mean ({total.mean:.6g}) and marked by an indicator."
             )
-        return Number(name, total.mean, total.n_missing > 0)
+        if number.unit:
+            self.notes.append(f"Column {name!r}: numbers in {number.unit}, read without the sign.")
+        return replace(number, mean=total.mean, indicator=total.n_missing > 0)
 
     def _date(self, name: str, span: Span) -> Date | None:
         if not span.total.n_numbers:
@@ -221,7 +280,7 @@ class Learner:
         return replace(self.text, name=name, vocabulary=vocabulary)
 
     def _category(
-        self, name: str, counts: Counts | None, cells: CellTypes | None
+        self, name: str, counts: Counts | None, cells: CellTypes | None, markers: Collection[str]
     ) -> Category | None:
         if cells is not None and not cells.n_cells:
             if name not in self.trailing:
@@ -239,8 +298,10 @@ class Learner:
         min_count = self.min_count or (_RARE if many else 1)
         kept = counts.commonest(self.max_levels, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
-        self._check_spellings(name, counts)
-        if cells.n_cells >= _LEAST_ROWS_TO_WARN and (n_levels > 0.9 * cells.n_cells or not levels):
+        self.warnings += doubts.of_spellings(name, counts)
+        if cells.n_cells >= doubts.LEAST_ROWS_TO_WARN and (
+            n_levels > 0.9 * cells.n_cells or not levels
+        ):
             self.warnings.append(
                 f"Column {name!r} looks like an id: its values seldom repeat. "
                 + (spelled("Leave it out with --drop.") if levels else "It is left out.")
@@ -263,13 +324,15 @@ class Learner:
             note += f", and the rarer ones of {counted(n_pooled, 'row')} pooled"
         if n_missing := counts.total - cells.n_cells:
             note += f"; {counted(n_missing, 'missing value')} taken as the level '?'"
+            if any(markers):
+                note += f" (written {listed(sorted(markers))})"
         self.notes.append(f"{note}.")
         return Category(name, levels, n_pooled > 0, int(np.argmax(kept.counts)))
 
     def _check_labels(self, name: str, counts: Counts) -> None:
         self.labels = counts.commonest(len(counts.values)).values.to_pylist()
-        self._check_spellings(name, counts)
-        if counts.total >= _LEAST_ROWS_TO_WARN and 2 * len(self.labels) > counts.total:
+        self.warnings += doubts.of_spellings(name, counts)
+        if counts.total >= doubts.LEAST_ROWS_TO_WARN and 2 * len(self.labels) > counts.total:
             self.warnings.append(
                 f"The label column {name!r} has {len(self.labels):,} distinct values in "
                 f"{counts.total:,} rows. Is it an id or a measurement? Check {spelled('--label')}."
@@ -277,60 +340,4 @@ class Learner:
         if name in self.labels and not name.isdecimal():
             self.warnings.append(
                 f"The label column {name!r} holds its own name. Is the header repeated in a row?"
-            )
-
-    def _check_spellings(self, name: str, counts: Counts) -> None:
-        """Slips of typing make levels of their own. Only the user can tell them from real ones."""
-        if counts.truncated or len(counts.values) > 1000:
-            return
-        seen: dict[str, str] = {}
-        for level in sorted(counts.values.to_pylist()):
-            key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-            if seen.setdefault(key, level) != level:
-                self.warnings.append(
-                    f"Column {name!r} has both {shown(seen[key])} and {shown(level)}, which are "
-                    "taken as different values. If they are one, spell them alike."
-                )
-                return
-        total = seen.get("total")
-        if total and counts.counts[pc.index(counts.values, total).as_py()] == 1:
-            self.warnings.append(
-                f"Column {name!r} has {total!r} in one row. If that row sums the others, remove it."
-            )
-
-    def _check_mixture(self, name: str, cells: CellTypes) -> None:
-        if 4 * (cells.n_dates + cells.n_styled) > cells.n_cells:
-            if cells.n_styled:
-                fault = (
-                    "holds dates that are not in ISO 8601, so it is not certain which is the day"
-                )
-                remedy = ISO_REMEDY
-            else:
-                fault = f"mixes {counted(cells.n_dates, 'date')} with other text"
-                remedy = spelled("Name that text with --missing if it means that there is no date")
-            self.warnings.append(
-                f"Column {name!r} {fault}. It is not read as dates but as a category. {remedy}, or "
-                f"confirm it with {spelled('--categorical')}."
-            )
-        elif 4 * cells.n_numbers > cells.n_cells:
-            self.warnings.append(
-                f"Column {name!r} mixes {counted(cells.n_numbers, 'number')} with text such as "
-                f"{shown(cells.non_numbers[0])}, and is taken as a category. Say which it is with "
-                f"{spelled('--categorical')} or {spelled('--numeric')}."
-            )
-
-    def _check_numbers(self, head: Batch, name: str) -> None:
-        if head.unit == "row" and head.columns[name].type in (pa.string(), STRING):
-            self.warnings.append(
-                f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
-                f"Confirm it with {spelled('--numeric')}, or use {spelled('--categorical')}."
-            )
-        values = head.numbers(name, self.spelling.missing)
-        if len(values) < _LEAST_ROWS_TO_WARN or (values != np.floor(values)).any():
-            return
-        counting = (np.diff(values) == 1).all()
-        if counting or (_ID_NAME.search(name) and len(np.unique(values)) > 0.9 * len(values)):
-            self.warnings.append(
-                f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
-                f"{spelled('--drop')}, or confirm it with {spelled('--numeric')}."
             )

@@ -1,23 +1,25 @@
 """Column profiles: the reduction that a recipe is learnt from. Batching does not change it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.spelling import Spelling
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.batch import STRING, Batch, as_levels, is_numeric
 from stream_clf.features.encoding.cells import sum_by_exponent
 from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.dates import calendar, instants
 from stream_clf.features.encoding.labels import listed_labels
-from stream_clf.features.encoding.recipe import CALENDAR, Text
+from stream_clf.features.encoding.numbers import PADDED
+from stream_clf.features.encoding.recipe import CALENDAR, Number, Text
 from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.features.encoding.words import estimated_bytes, terms
 from stream_clf.flags import spelled
@@ -76,12 +78,19 @@ class Span:
 
 @dataclass
 class Profile:
-    """What some rows hold, by column. `counts` are of levels, terms or labels."""
+    """What some rows hold, by column. `counts` are of levels, terms or labels.
+
+    `markers` are the spellings of missing levels and labels. Of the columns of integers, some have
+    leading zeros, and some are too long for float64.
+    """
 
     n_rows: int = 0
     totals: dict[str, Any] = field(default_factory=dict)  # an `ExactSum`, or of dates a `Span`
     cells: dict[str, CellTypes] = field(default_factory=dict)
     counts: list[tuple[str, Counts]] = field(default_factory=list)
+    markers: dict[str, frozenset[str]] = field(default_factory=dict)
+    padded: set[str] = field(default_factory=set)
+    rounded: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Profiler:
     """Profiles the columns in `roles`, and the label.
 
     `text` has the rules of all texts. `capacities` bound the strings counted in each role. `only`
-    limits a column to given strings.
+    limits a column to given strings. `numbers` say how those are written, and `integers` began so.
     """
 
     roles: Mapping[str, str]
@@ -98,6 +107,8 @@ class Profiler:
     label: str | None
     spelling: Spelling
     only: Mapping[str, Any] = field(default_factory=dict)
+    numbers: Mapping[str, Number] = field(default_factory=dict)
+    integers: Collection[str] = ()
 
     def __call__(self, batches: Iterable[Batch]) -> Profile:
         """The profile of one task's batches."""
@@ -115,7 +126,7 @@ class Profiler:
         profile = Profile(batch.n_rows)
         for name, role in self.roles.items():
             if role == "number":
-                profile.totals[name] = ExactSum.of(batch.numbers(name, self.spelling.missing))
+                self._add_numbers(profile, batch, name)
             elif role == "date":
                 profile.totals[name] = Span.of(instants(batch, name, self.spelling.missing))
             elif role == "text":
@@ -125,7 +136,7 @@ class Profiler:
                     values, codes, _ = terms(texts[start : start + step], self.text)
                     profile.counts.append((name, Counts.of(values, codes)))
             else:
-                levels = Counts.of(*batch.levels(name, self.spelling.missing))
+                levels = self._levels(profile, batch, name)
                 profile.counts.append((name, levels))
                 profile.cells[name] = CellTypes.of(levels)
         if self.label is not None:
@@ -133,7 +144,34 @@ class Profiler:
             present = np.array([label is not None for label in labels], bool)
             counts = Counts.of(pa.array(labels, STRING), codes).where(present)
             profile.counts.append((self.label, counts))
+            if not present.all():
+                profile.markers[self.label] = self._markers(batch.spellings(self.label)[0])
         return profile
+
+    def _add_numbers(self, profile: Profile, batch: Batch, name: str) -> None:
+        values = batch.numbers(name, self.spelling.missing, self.numbers.get(name), training=True)
+        profile.totals[name] = ExactSum.of(values)
+        if name not in self.integers:
+            return
+        if (np.abs(values) >= 2**53).any():
+            profile.rounded.add(name)
+        if not is_numeric(batch.columns[name].type):
+            texts = pc.utf8_trim_whitespace(batch.strings(name))
+            if pc.match_substring_regex(
+                texts.filter(pc.starts_with(texts, "0")), PADDED
+            ).true_count:
+                profile.padded.add(name)
+
+    def _levels(self, profile: Profile, batch: Batch, name: str) -> Counts:
+        if name in batch.crosses:
+            return Counts.of(*batch.levels(name, self.spelling.missing))
+        values, codes = batch.spellings(name)
+        profile.markers[name] = self._markers(values)
+        return Counts.of(as_levels(values, self.spelling.missing), codes)
+
+    def _markers(self, values: Any) -> frozenset[str]:
+        absent = pc.is_in(values, pa.array(["", *self.spelling.missing], STRING))
+        return frozenset(values.filter(absent).to_pylist())
 
     def _gather(self, profiles: Iterable[Profile]) -> tuple[Profile, dict[str, StringCounter]]:
         counters = {
@@ -146,6 +184,10 @@ class Profiler:
         whole = Profile()
         for part in profiles:
             whole.n_rows += part.n_rows
+            whole.padded |= part.padded
+            whole.rounded |= part.rounded
+            for name, markers in part.markers.items():
+                whole.markers[name] = markers.union(whole.markers.get(name, ()))
             for name, total in part.totals.items():
                 whole.totals[name] = (
                     merge(whole.totals[name], total) if name in whole.totals else total

@@ -23,6 +23,7 @@ _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
 _ADDED_KEYS = {"cross", "time", "time_type", "group"}
 _ADDED_KEYS |= {"composed", "char_ngrams", "unspaced_ngrams", "multilabel", "label_separator"}
+_ADDED_KEYS |= {"decimal", "unit"}
 _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
@@ -40,12 +41,18 @@ _KEY_TYPES: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Number:
-    """`mean` stands in for a missing value, which without a mean is an error."""
+    """`mean` stands in for a missing value, which without a mean is an error.
+
+    Where training had numbers as text, `decimal` is their mark if that could be in doubt, and
+    `unit` is their currency or percent sign.
+    """
 
     role: ClassVar[Literal["number"]] = "number"
     name: str
     mean: float | None
     indicator: bool = False
+    decimal: str | None = None
+    unit: str = ""
 
     @property
     def width(self) -> int:
@@ -236,6 +243,10 @@ class Recipe:
         return sources_of([column.name for column in self.inputs], self.crosses)
 
     @property
+    def numbers(self) -> list[Number]:
+        return [column for column in self.inputs if isinstance(column, Number)]
+
+    @property
     def split_by(self) -> list[str]:
         """The columns of the time and the group."""
         return [name for name in (self.time, self.group) if name is not None]
@@ -373,7 +384,7 @@ def _check_table(recipe: Recipe) -> None:
         raise ValueError("delimiter is not one character")
     for column in recipe.inputs:
         if isinstance(column, Number):
-            valid = math.isfinite(column.mean or 0)
+            valid = math.isfinite(column.mean or 0) and column.decimal in (None, ".", ",")
         elif isinstance(column, Date):
             valid = math.isfinite(column.origin + column.unit + column.mean) and column.unit > 0
             for part, levels in column.parts.items():

@@ -13,6 +13,7 @@ from stream_clf.features.encoding.dates import instants, is_dated
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
+from stream_clf.wording import shown
 
 _SEED = 0x4BF29CE484222325  # stores hold the hashes of groups, so it must stay
 
@@ -49,7 +50,8 @@ def _require(batch: Batch, name: str, absent: Array, option: str) -> None:
     if absent.any():
         fault = (
             f"the {option} is missing, and {spelled(f'--{option}')} needs one in each row. Fill it "
-            "in or remove the row. If the cell does hold a value, leave that out of "
-            f"{spelled('--missing')}."
+            "in or remove the row."
         )
+        if text := batch.strings(name)[int(np.argmax(absent))].as_py().strip():
+            fault += f" If {shown(text)} is a value, train with " + spelled("--missing ''") + "."
         raise batch.error(name, absent, fault)

@@ -61,11 +61,8 @@ class LiveCsvTable(CsvTable):
         """The mark may first show after the rows that gave the layout, as it may in a file."""
         self.first_text += piece
         lines = self.first_text.splitlines(keepends=True)
-        if (
-            self.delimiter != ","
-            and self.source.decimal == "."
-            and re.search(rb"\d,\d", self.first_text)
-        ):
+        marks = rb"\d\.\d" if self.delimiter == "," else rb"\d[.,]\d"
+        if self.decimal is None and re.search(marks, piece):
             whole = b"".join(line for line in lines[:FIRST_ROWS] if line.endswith((b"\n", b"\r")))
             with contextlib.suppress(DataError):
                 if table := self.open_table(self.text.as_file(whole)):

@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Protocol
 
+import pyarrow.compute as pc
+
 from stream_clf.data.labels.classes import listed
 from stream_clf.features.encoding.encoder import Unseen
+from stream_clf.features.encoding.numbers import PERCENT, commonest_unit
 from stream_clf.features.encoding.recipe import Category, Date, Number, Recipe
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table.source import Request, Table
@@ -49,6 +52,20 @@ def report_match(
             messages.append(f"{table.origin}: ignored the new column {listed(new)}.{remedy}")
 
 
+def report_percentages(table: Table, recipe: Recipe, request: Request, reader: Messages) -> None:
+    names = [column.name for column in recipe.numbers if column.unit == PERCENT]
+    if not names:
+        return
+    head = table.head(Request({name: request.columns[name] for name in names}))
+    for name in names:
+        texts = head.strings(name)
+        if not commonest_unit(texts) and pc.match_substring_regex(texts, "[1-9]").true_count:
+            reader.warnings.append(
+                f"Column {name!r} had percent signs in training, and has none in {table.origin}. "
+                "There 12 is taken as 12%, and 0.12 as 0.12%."
+            )
+
+
 def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:
     for (origin, kind), n in (+irregular).items():
         messages, words = {
@@ -56,6 +73,8 @@ def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:
             "bare": (reader.warnings, f"skipped {counted(n, 'row')} of nothing but separators"),
             "unlabelled": (reader.warnings, f"left out {counted(n, 'row')} without a label"),
             "padded": (reader.warnings, f"padded {counted(n, 'short row')} with missing values"),
+            "repeated": (reader.warnings, f"skipped {counted(n, 'repeat')} of the header"),
+            "empty": (reader.warnings, f"took {counted(n, 'blank line')} as a missing value"),
             "spanning": (reader.notes, f"{counted(n, 'row')} with line ends inside quotes"),
         }[kind]
         messages.append(f"{origin}: {words}.")

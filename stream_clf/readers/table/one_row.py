@@ -50,6 +50,7 @@ class _Column:
         self._memo: dict[Any, Entries] = {}
         self._has_warned = False
         self.is_number = isinstance(column, Number)
+        self.takes_points = isinstance(column, Number) and column.decimal != ","
         self.levels: dict[str, Entries] = {}
         if isinstance(column, Category) and column.levels and not column.cross:
             found = self._encoded([column.levels], unseen := Unseen())
@@ -134,7 +135,8 @@ class RowEncoder:
             if column.is_number and (
                 -_HUGE < value < _HUGE
                 if kind is int
-                else kind in _NUMBERS or (kind is str and _is_decimal(value))
+                else kind in _NUMBERS
+                or (kind is str and column.takes_points and _is_decimal(value))
             ):
                 scaled = (number := float(value)) / self._divisor
                 if -_HUGE < scaled < _HUGE and number not in self._markers:

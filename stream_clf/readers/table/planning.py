@@ -114,13 +114,19 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
     return Recipe.from_json(like.recipe)
 
 
+def plain(table: Table, numbers: Sequence[Number]) -> frozenset[str]:
+    """The columns that a CSV parser may read as numbers by itself, with the mark of the file."""
+    has_mark = getattr(table, "decimal", None)
+    return frozenset(c.name for c in numbers if not c.unit and (has_mark or c.decimal != ","))
+
+
 def request_for(
     table: Table, recipe: Recipe, options: ReadOptions, labelled: bool, training: bool
 ) -> tuple[Request, str | None, str | None]:
     """What to read from a table for a recipe, and the names of the label and weight in it."""
     finder = Finder(table)
     kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
-    numeric = frozenset(column.name for column in recipe.inputs if isinstance(column, Number))
+    numeric = plain(table, recipe.numbers)
     numeric -= {recipe.group}  # as a float, a long id would lose digits
     if training:  # the recipe has taken the options in, and all its columns must be there
         names = [*recipe.sources, *recipe.split_by, *filter(None, [recipe.label, recipe.weight])]

@@ -24,6 +24,7 @@ from stream_clf.features.encoding.learn import Learner
 from stream_clf.features.encoding.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import (
     Category,
+    Number,
     Recipe,
     Text,
     columns_of,
@@ -34,7 +35,13 @@ from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import spelled
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.messages import idle_options, report_match, report_rows, report_unseen
+from stream_clf.readers.table.messages import (
+    idle_options,
+    report_match,
+    report_percentages,
+    report_rows,
+    report_unseen,
+)
 from stream_clf.readers.table.names import Finder, missing_markers
 from stream_clf.readers.table.source import Piece, Request, Table
 
@@ -72,6 +79,11 @@ class TableReader(Reader):
             self.columns = replace(like, multilabel=False)
         else:
             self.columns = columns_of(recipe, None if like is None else like.recipe)
+        if mark := self.options.decimal:
+            marked = (
+                replace(c, decimal=mark) if isinstance(c, Number) else c for c in recipe.inputs
+            )
+            recipe = replace(recipe, inputs=list(marked))
         return replace(
             recipe,
             missing=missing_markers(self.options, recipe),
@@ -137,9 +149,12 @@ class TableReader(Reader):
         names = [*sources_of(profiler.roles, crosses), *filter(None, [label])]
         if not names:
             return Profile()
-        numeric = frozenset(name for name, role in profiler.roles.items() if role == "number")
-        request = Request({}, {}, numeric, profiler.spelling.missing, crosses)
-        requests = [replace(request, columns={n: own[n] for n in names}) for own in places]
+        numbers = [profiler.numbers[n] for n, role in profiler.roles.items() if role == "number"]
+        request = Request({}, {}, frozenset(), profiler.spelling.missing, crosses)
+        requests = [
+            replace(request, columns={n: own[n] for n in names}, numeric=planning.plain(t, numbers))
+            for t, own in zip(self.tables, places, strict=True)
+        ]
         with closing(
             self._pass(profiler, requests, "profile", label, profiler.spelling)
         ) as profiles:
@@ -176,6 +191,7 @@ class TableReader(Reader):
             trailing=trailing,
             grows=self.grows,
             streamed=self.optional_labels,
+            decimal=options.decimal,
         )
         inputs = [
             replace(c, cross=crosses.get(c.name, [])) if isinstance(c, Category) else c
@@ -263,6 +279,7 @@ class TableReader(Reader):
         report_rows(irregular, self)
         if self.like is not None:
             report_unseen(unseen, recipe, self)
+            report_percentages(self.tables[0], recipe, requests[0], self)
 
     def _can_split(self, recipe: Recipe, requests: Sequence[Request], label: str | None) -> bool:
         """Whether the time and the group are read. Rows to predict or judge need neither."""

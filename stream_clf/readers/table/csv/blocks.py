@@ -49,7 +49,7 @@ class CsvFile:
     encoding: str | None
     syntax: Syntax
     width: int = 0
-    decimal: str = "."
+    decimal: str | None = None
 
     def blocks(
         self, span: Span, chunk_rows: int | None = None, block_bytes: int | None = None
@@ -130,13 +130,19 @@ class Block:
         crossed = (request.columns[name] for pair in request.crosses.values() for name in pair)
         source, as_written = self.source, {*request.kept.values(), *crossed}
         numeric = {request.columns[name] for name in request.numeric} - as_written
+        if numeric and rows.has_padding(self.text, source.syntax):  # whose zeros must stay visible
+            rows.find_padding(self.text, source.syntax, padded := np.zeros(source.width, np.uint8))
+            numeric -= set(np.flatnonzero(padded).tolist())
         try:
             arrays = self._parse(request, numeric, STRING)
         except pa.ArrowInvalid:  # as bytes, a batch can tell the cell at fault
             arrays = self._parse_bytes(request)
         irregular = Counter({name: int(self.counts[place]) for name, place in _IRREGULAR.items()})
         lines = self.found.lines
-        yield request.batch(arrays, source.file.name, "line", lines, source.decimal, irregular)
+        batch = request.batch(
+            arrays, source.file.name, "line", lines, source.decimal or ".", irregular
+        )
+        yield replace(batch, shows_point=source.decimal == ".")
 
     def _parse_bytes(self, request: Request) -> list[Any]:
         try:
@@ -170,7 +176,7 @@ class Block:
                 column_types=types,
                 include_columns=list(types),
                 null_values=[*markers, *(f" {marker}" for marker in markers)],
-                decimal_point=self.source.decimal,
+                decimal_point=self.source.decimal or ".",
             ),
         )
         return list(table.columns)

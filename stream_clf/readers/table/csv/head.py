@@ -7,18 +7,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from stream_clf.data.labels.spelling import NUMBER
-from stream_clf.features.encoding.batch import STYLED_NUMBER
+import pyarrow as pa
+
+from stream_clf.features.encoding.batch import STRING
+from stream_clf.features.encoding.numbers import marks_shown, numbers_in
 from stream_clf.readers.table.csv.blocks import CsvFile, Span
 from stream_clf.readers.table.source import Request, check_width
 
 _BLOCK_BYTES = 2**16
 LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000
-_NUMERIC = re.compile(f"{NUMBER}|{STYLED_NUMBER}", re.ASCII)
-_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?", re.ASCII)
-_POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?", re.ASCII)
-_SMALL_INTEGER = re.compile(r"[+-]?\d{1,3}", re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}", re.ASCII)
+_SMALL_INTEGER = re.compile(r"[^\d.,]*\d{1,3}[^\d.,]*", re.ASCII)
+_THOUSANDS = re.compile(r"[^\d.,]*[1-9]\d{0,2}\.\d{3}[^\d.,]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -75,28 +74,25 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
     return Head(source.file.name, rows, lines, set(missing)), [*spans, after]
 
 
-def numbers_in(cells: Iterable[str]) -> list[str]:
-    return list(filter(_NUMERIC.fullmatch, cells))
-
-
 def is_mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * len(numbers_in(cells)) > len(cells)
 
 
-def decimal_mark(columns: Iterable[Sequence[str]]) -> str:
-    """A comma only if some number needs it, and none needs a point: 1,234 could be either."""
-    cells = (cell for column in columns if is_mostly_numbers(column) for cell in column)
-    unambiguous = [cell for cell in cells if not _THOUSANDS.fullmatch(cell)]
-    commas, points = (any(map(mark.fullmatch, unambiguous)) for mark in (_COMMA, _POINT))
-    return "," if commas and not points else "."
+def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
+    """The mark that some numbers need, unless others need the other."""
+    cells = [cell for column in columns if is_mostly_numbers(column) for cell in column]
+    marks = marks_shown(pa.array(cells, STRING))
+    return marks.pop() if len(marks) == 1 else None
 
 
 def grouped_number(columns: Iterable[Sequence[str]]) -> tuple[int, str] | None:
     """A column and a cell like 1.250, where all the column's other numbers are below 1000."""
     for position, cells in enumerate(columns):
         others = [cell for cell in cells if not _SMALL_INTEGER.fullmatch(cell)]
-        if 0 < len(others) < len(cells) and all(
-            "." in cell and _THOUSANDS.fullmatch(cell) for cell in others
+        if (
+            0 < len(others) < len(cells)
+            and all(map(_THOUSANDS.fullmatch, others))
+            and is_mostly_numbers(cells)
         ):
             return position, others[0]
     return None

@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from stream_clf.errors import DataError
+from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.flags import spelled
-from stream_clf.readers.table.csv.head import Head, is_mostly_numbers, numbers_in
+from stream_clf.readers.table.csv.head import Head, is_mostly_numbers
 from stream_clf.readers.table.names import folded
 from stream_clf.wording import shown
 

@@ -27,6 +27,10 @@ class CsvTable(Table):
     chunk_rows: int | None
     ranges: list[FileRange] | None = None
 
+    @property
+    def decimal(self) -> str | None:
+        return self.source.decimal
+
     def head(self, request: Request) -> Batch:
         blocks = self.source.blocks(self.span, block_bytes=HEAD_BYTES)
         block = next((block for block in blocks if len(block.text)), None)
@@ -61,7 +65,9 @@ class CsvReader(TableReader):
             return None
         start = find_start(head, options.header, names, options.skip_rows is None, expect_header)
         width, first = head.width(start.row, start.header), start.row + start.header
-        decimal = options.decimal or decimal_mark(head.columns(first))
+        marks = {column.decimal for column in recipe.numbers} - {None} if recipe else set()
+        # Where the columns of training differed, one column says nothing of another.
+        decimal = options.decimal or (None if len(marks) > 1 else decimal_mark(head.columns(first)))
         table = CsvTable(
             origin=file.name,
             names=list(map(tidied, head.rows[start.row])) if start.header else [""] * width,
@@ -74,7 +80,7 @@ class CsvReader(TableReader):
             chunk_rows=options.chunk_rows,
         )
         table.notes.append(_described(table, head, start))
-        table.warnings += _guesses(table, head, start, options.decimal is None, assumed)
+        table.warnings += _guesses(table, head, start, not (options.decimal or marks), assumed)
         return table
 
 
@@ -109,11 +115,11 @@ def _guesses(
             f"{spelled('--skip-rows')}."
         )
     columns = head.columns(start.row + start.header)
-    if guessed_decimal and table.source.decimal == "." and (grouped := grouped_number(columns)):
+    if guessed_decimal and table.decimal != "," and (grouped := grouped_number(columns)):
         yield (
             f"{table.origin}, column {table.names[grouped[0]]!r}: the point in {grouped[1]} is "
-            "taken as the decimal mark. If it separates thousands, remove it; if not, pass "
-            f"{spelled('--decimal .')}"
+            "taken as the decimal mark. If it separates thousands, pass "
+            f"{spelled('--decimal ,')} and if not, {spelled('--decimal .')}"
         )
     if assumed_delimiter and table.source.width == 1 < len(head.rows):
         for other in DELIMITERS:

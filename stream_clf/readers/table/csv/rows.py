@@ -18,6 +18,7 @@ FULL, NEEDS_MORE, OPEN_QUOTE, LONG_ROW = range(4)
 BLANK, BARE, PADDED, SPANNING, LONGEST = range(5)
 
 _TAB, _LF, _CR, _SPACE = 9, 10, 13, 32
+_ZERO, _NINE = 48, 57
 _ONES = np.uint64(0x0101010101010101)
 
 
@@ -142,6 +143,38 @@ def _copy_if_regular(
         k += one
     regular = k + one < n and delimiters + 1 == width and not (odd or inside)
     return int(np.int64(k)) if regular else 0
+
+
+@helper
+def _is_padded(before: int, first: int, second: int, syntax: Syntax) -> bool:
+    begins = (before == syntax.delimiter) | (before == _LF) | (before == syntax.quote)
+    return begins & (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+
+
+@kernel
+def has_padding(text: Array, syntax: Syntax) -> bool:
+    """Whether a field may begin with a zero and a digit. Without a branch, it is vectorised."""
+    if len(text) < 2:
+        return False
+    found = _is_padded(_LF, text[0], text[1], syntax)
+    first, second = text[1:], text[2:]
+    for k in range(len(second)):
+        found |= _is_padded(text[k], first[k], second[k], syntax)
+    return found
+
+
+@kernel
+def find_padding(text: Array, syntax: Syntax, columns: Array) -> None:
+    """Flag the columns of tidy rows that have such a field."""
+    column, before, inside = 0, _LF, False
+    for k in range(len(text) - 1):
+        byte = np.int64(text[k])
+        if _is_padded(before, byte, text[k + 1], syntax):
+            columns[min(column, len(columns) - 1)] = 1
+        inside ^= byte == syntax.quote and (inside or _ends_field(before, syntax) or before == byte)
+        column += (byte == syntax.delimiter) & (not inside)
+        column *= (byte != _LF) | inside
+        before = byte
 
 
 def room_for(n_bytes: int, width: int) -> int:

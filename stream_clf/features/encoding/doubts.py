@@ -1,0 +1,97 @@
+"""Warnings about columns that may not be what they were taken for."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.compute as pc
+
+from stream_clf.features.encoding.counts import Counts
+from stream_clf.features.encoding.dates import ISO_REMEDY
+from stream_clf.features.encoding.roles import CellTypes
+from stream_clf.flags import spelled
+from stream_clf.kernels.rows import Array
+from stream_clf.wording import counted, shown
+
+LEAST_ROWS_TO_WARN = 20
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
+
+
+def of_spellings(name: str, counts: Counts) -> Iterator[str]:
+    """Slips of typing make levels of their own. Only the user can tell them from real ones."""
+    if counts.truncated or len(counts.values) > 1000:
+        return
+    seen: dict[str, str] = {}
+    for level in sorted(counts.values.to_pylist()):
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        if seen.setdefault(key, level) != level:
+            yield (
+                f"Column {name!r} has both {shown(seen[key])} and {shown(level)}, which are "
+                "taken as different values. If they are one, spell them alike."
+            )
+            return
+    for total in filter(None, map(seen.get, ("total", "total:", "totals", "grand total", "sum"))):
+        if counts.counts[pc.index(counts.values, total).as_py()] == 1:
+            yield f"Column {name!r} has {total!r} in one row. If that row is a sum, remove it."
+
+
+def of_markers(name: str, markers: frozenset[str], counts: Counts) -> Iterator[str]:
+    """NA may be North America or Namibia: among such codes, or beside another kind of gap."""
+    if "NA" not in markers:
+        return
+    n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
+    if len(markers) > 1 or 2 * n_codes >= len(counts.values):
+        yield (
+            f"Column {name!r} has 'NA', which is taken as missing. If it is a value, such as North "
+            "America, pass "
+            + spelled("--missing ''")
+            + f". If not, pass {spelled('--missing NA')}."
+        )
+
+
+def of_category(name: str, cells: CellTypes) -> Iterator[str]:
+    if cells.are_codes:
+        yield (
+            f"Column {name!r} has numbers with leading zeros, as postcodes do, and is taken as a "
+            f"category. Say which it is with {spelled('--categorical')} or {spelled('--numeric')}."
+        )
+    elif 4 * (cells.n_dates + cells.n_styled) > cells.n_cells:
+        if cells.n_styled:
+            fault = "holds dates that are not in ISO 8601, so it is not certain which is the day"
+            remedy = ISO_REMEDY
+        else:
+            fault = f"mixes {counted(cells.n_dates, 'date')} with other text"
+            remedy = spelled("Name that text with --missing if it means that there is no date")
+        yield (
+            f"Column {name!r} {fault}. It is not read as dates but as a category. {remedy}, or "
+            f"confirm it with {spelled('--categorical')}."
+        )
+    elif 4 * cells.n_numbers > cells.n_cells:
+        yield (
+            f"Column {name!r} mixes {counted(cells.n_numbers, 'number')} with text such as "
+            f"{shown(cells.non_numbers[0])}, and is taken as a category. Say which it is with "
+            f"{spelled('--categorical')} or {spelled('--numeric')}."
+        )
+
+
+def of_numbers(name: str, first: Array, as_text: bool, rounded: bool) -> Iterator[str]:
+    """`first` are the first values."""
+    if as_text:
+        yield (
+            f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
+            f"Confirm it with {spelled('--numeric')}, or use {spelled('--categorical')}."
+        )
+    if rounded:
+        yield (
+            f"Column {name!r} has integers so long that their last digits are lost in a number. If "
+            f"they are ids, use {spelled('--categorical')} or {spelled('--drop')}. If not, confirm "
+            f"it with {spelled('--numeric')}."
+        )
+    elif len(first) >= LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
+        counting = (np.diff(first) == 1).all()
+        if counting or (_ID_NAME.search(name) and len(np.unique(first)) > 0.9 * len(first)):
+            yield (
+                f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
+                f"{spelled('--drop')}, or confirm it with {spelled('--numeric')}."
+            )

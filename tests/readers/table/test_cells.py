@@ -1,0 +1,115 @@
+"""Numbers as people write them, codes, markers of missing values, and kept columns."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import stream_clf as sc
+from tests.tables import encoded, written
+
+NUMBERS = [
+    (["1,234.5", "7", "12,000,000"], [1234.5, 7, 12e6]),
+    (["1.234,5", "7", "2.000"], [1234.5, 7, 2000]),
+    (["1'234.5", "2\u2019000", "\u22123e\u22121"], [1234.5, 2000, -0.3]),
+    (["1 234,5", "2\u00a0000", "3\u202f000\u202f000"], [1234.5, 2000, 3e6]),
+    (["₹12,34,567", "₹1,000", "5"], [1234567, 1000, 5]),
+    (["$1,200", "-$5", "$-6", "($7)", "$ (8)"], [1200, -5, -6, -7, -8]),
+    (["(1,200)", "3.5", "+4"], [-1200, 3.5, 4]),
+    (["1.200,50 €", "-3 €", "(4) €"], [1200.5, -3, -4]),
+    (["Rs.100", "Rs. 2.5"], [100, 2.5]),
+    (["12%", "-7.5 %", "0"], [12, -7.5, 0]),
+]
+
+
+def table(folder, cells, name="table.csv"):
+    return written(folder, "x;y\n" + "".join(f"{c};{k % 2}\n" for k, c in enumerate(cells)), name)
+
+
+@pytest.mark.parametrize(("cells", "values"), NUMBERS)
+def test_written_numbers(cells, values, tmp_path):
+    train = encoded(table(tmp_path, cells), label="y")
+    assert train.column("x") == values and not train.warnings
+    assert encoded(pd.DataFrame({"x": cells})).column("x") == values
+    for cell, value in zip(cells, values, strict=True):
+        assert encoded(table(tmp_path, [cell], "new.csv"), like=train).column("x") == [value]
+        assert encoded(pd.DataFrame({"x": [cell]}), like=train).column("x") == [value]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1.5", "1,23"], "line 3.*'1,23' is not a number"),
+        (["1.5", "2.5", "12,34,5"], "line 4.*not a number"),
+        (["1,250", "3"], "two ways"),
+        (["12%", "0.12"], "line 3.*unit"),
+        (["$1", "$2", "€3"], "line 4.*unit"),
+        (["1"] * 1100 + ["5%"], "line 1102.*unit"),
+    ],
+)
+def test_doubtful_numbers_are_refused(cells, message, tmp_path):
+    with pytest.raises(sc.DataError, match=message):
+        encoded(table(tmp_path, cells), label="y")
+
+
+def test_later_rows_are_read_as_training_was(tmp_path):
+    path = table(tmp_path, ["1.250", "980", "2.500", "700"])
+    assert "decimal=','" in encoded(path, label="y").warnings
+    train = encoded(path, label="y", decimal=",")
+    assert train.column("x") == [1250, 980, 2500, 700]
+    assert encoded(table(tmp_path, ["3.000"]), like=train).column("x") == [3000]
+    assert encoded(table(tmp_path, ["3.000", "1.5"]), like=train).column("x") == [3, 1.5]
+    model = sc.RidgeClassifier().fit(train.data)
+    for text, number in ("1.250", 1250), ("1,250", 1.25):
+        assert model.predict_one({"x": text}) == model.predict_one({"x": number})
+    shares = encoded(table(tmp_path, ["5%", "7%"]), label="y")
+    assert "percent signs" in encoded(table(tmp_path, ["0.05"]), like=shares).warnings
+
+
+def test_columns_may_differ_in_their_marks(tmp_path):
+    train = encoded(written(tmp_path, "a;b\n1.234,5;0.5\n2.000;1.250\n"))
+    assert train.X.tolist() == [[1234.5, 0.5], [2000, 1.25]]
+    assert encoded(written(tmp_path, "a;b\n3.000;0.5\n"), like=train).X.tolist() == [[3000, 0.5]]
+
+
+@pytest.mark.parametrize("n_before", [2, 1500])
+def test_leading_zeros_make_a_category(n_before, tmp_path):
+    path = table(tmp_path, ["50667"] * n_before + ["01099"])
+    result = encoded(path, label="y")
+    assert result.names == ["x=01099", "x=50667"] and "leading zeros" in result.warnings
+    assert encoded(path, label="y", numeric=["x"]).column("x")[-1] == 1099
+
+
+def test_integers_that_would_be_rounded(tmp_path):
+    path = table(tmp_path, [5, 2**60 + 1, 2**60 + 2])
+    assert "last digits" in encoded(path, label="y").warnings
+    assert f"x={2**60 + 1}" in encoded(path, label="y", categorical=["x"]).names
+
+
+def test_na_may_be_a_value(tmp_path):
+    path = table(tmp_path, ["ZA", "NA", "BW"])
+    result = encoded(path, label="y")
+    assert "'NA'" in result.notes and "missing=''" in result.warnings
+    assert "x=NA" in encoded(path, label="y", missing="").names
+    assert not encoded(path, label="y", missing="NA").warnings
+    assert not encoded(table(tmp_path, ["red", "NA", "blue"]), label="y").warnings
+
+
+def test_kept_columns_with_nulls_come_back_exactly(tmp_path):
+    kept = {
+        "id": pa.array([2**53 + 1, 5, None, -(2**63)]),
+        "key": pa.array([2**64 - 1, None, 1, 2], pa.uint64()),
+        "flag": pa.array([True, False, False, None]),
+    }
+    pq.write_table(pa.table({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1], **kept}), tmp_path / "a.parquet")
+    options = {"label": "y", "keep": list(kept), "chunk_rows": 2}
+    store = sc.convert(tmp_path / "a.parquet", tmp_path / "a.zarr", **options)
+    mixed = sc.convert(tmp_path / "a.parquet", tmp_path / "b.zarr", shuffle=True, **options)
+    model = sc.RidgeClassifier().fit(store)
+    for data in sc.open_dataset(tmp_path / "a.parquet", **options), store, mixed:
+        sc.write_predictions(model, data, tmp_path / "out.parquet", keep=list(kept))
+        found = pq.read_table(tmp_path / "out.parquet").select(list(kept))
+        assert found.sort_by("id").equals(pa.table(kept).sort_by("id"))
+    sc.write_predictions(model, store, tmp_path / "out.csv", keep=list(kept))
+    lines = (tmp_path / "out.csv").read_text().replace('"', "").splitlines()
+    assert lines[1] == f"0,{2**53 + 1},{2**64 - 1},True" and lines[3] == "1,,1,False"
