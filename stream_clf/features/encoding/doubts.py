@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.dates import ISO_REMEDY
 from stream_clf.features.encoding.roles import CellTypes
-from stream_clf.flags import spelled
+from stream_clf.flags import either, spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
@@ -42,11 +42,10 @@ def of_markers(name: str, markers: frozenset[str], counts: Counts) -> Iterator[s
         return
     n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
     if len(markers) > 1 or 2 * n_codes >= len(counts.values):
+        none, only = either("--missing ''", "missing=''"), either("--missing NA", "missing='NA'")
         yield (
             f"Column {name!r} has 'NA', which is taken as missing. If it is a value, such as North "
-            "America, pass "
-            + spelled("--missing ''")
-            + f". If not, pass {spelled('--missing NA')}."
+            f"America, pass {none}. If not, pass {only}."
         )
 
 

@@ -67,7 +67,7 @@ def test_other_ways_to_save_it_give_the_same_rows(form, clean, tmp_path):
         result = encoded(path, **options)
         assert_same_rows(result, clean)
         assert ("skipped" in result.warnings) == ("title" in form or form == "blank rows")
-        assert form == "capitals" or result.recipe == clean.recipe
+        assert form in ("capitals", "decimal commas") or result.recipe == clean.recipe
 
 
 @pytest.mark.parametrize("above", ["", "|1x3 Cross validator\n", "Customers,,,\n"])

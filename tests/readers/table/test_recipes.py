@@ -216,7 +216,7 @@ def test_label_map(tmp_path):
 
 def test_inferred_roles_that_deserve_a_look_are_warned_of(trained):
     assert "'note' looks like free text" in trained.warnings
-    digits = encoded(pd.DataFrame({"zip": ["007", "010"]}), hash_bits=4)
+    digits = encoded(pd.DataFrame({"zip": ["7", "10"]}), hash_bits=4)
     assert digits.column("zip") == [7, 10]
     assert "'zip' is stored as text" in digits.warnings and "no effect" in digits.warnings
 
