@@ -49,6 +49,10 @@ class Location:
     def is_local(self) -> bool:
         return "://" not in self.url
 
+    @property
+    def is_web(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
+
     def resolve(self) -> tuple[Any, str]:
         """The fsspec file system, and the path in it."""
         from fsspec.core import url_to_fs
@@ -90,7 +94,7 @@ class Location:
         if self.is_local:
             return open(self.url, "rb")
         with self.connected() as (filesystem, path):
-            if self.url.startswith(("http://", "https://")):  # not every server sends ranges
+            if self.is_web:  # not every server sends ranges
                 file: IO[bytes] = filesystem.open(path, "rb")
                 return file
             file = filesystem.open(path, "rb", cache_type="none")

@@ -5,10 +5,12 @@ import contextlib
 import gzip
 import io
 import lzma
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
+from urllib.parse import unquote
 
 from stream_clf.errors import DataError
 from stream_clf.flags import spelled
@@ -34,11 +36,42 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class RawFile:
-    """A file that any worker can read, or else a `pipe` of this process. `name` is for messages."""
+    """A file that any worker can read, or else a `pipe` of this process. `name` is for messages.
+
+    The first file of a source has the `notes` and `warnings` about those that were passed over.
+    """
 
     location: Location
     name: str
     pipe: Pipe | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def stored(self) -> Location:
+        """The file that the user has, of which this may be a part."""
+        return self.location
+
+    @property
+    def path(self) -> str:
+        """Where it comes from, with all its folders."""
+        return str(self.location).replace(os.sep, "/")
+
+    @property
+    def partitions(self) -> dict[str, str]:
+        """What its folders named `key=value` say."""
+        folders = (folder.partition("=") for folder in self.path.split("/")[:-1])
+        return {
+            unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            for key, equals, value in folders
+            if equals
+        }
+
+    def head(self) -> bytes:
+        """The first bytes. Of a pipe, only those that have arrived."""
+        with self.open() as stream:
+            head: bytes = stream.read1(2**16)  # type: ignore[attr-defined]
+            return head
 
     @contextlib.contextmanager
     def open(self, encoding: str | None = None) -> Iterator[IO[bytes]]:

@@ -35,19 +35,25 @@ class Format(NamedTuple):
 _COMMON = {"label_map", "divide", "chunk_rows"}
 _SPARSE = _COMMON | {"encoding", "n_features", "zero_based"}
 _DENSE = _COMMON | {"labels_file"}
-_ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
-_ROLES |= {"date", "time", "group"}
+ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
+ROLES |= {"date", "time", "group"}
 _TERMS = {"min_count", "max_words", "ngrams", "char_ngrams", "hash_bits"}
 _LABELS = {"multilabel", "label_separator", "skip_unlabelled"}
-_TABLE = _COMMON | _ROLES | _TERMS | _LABELS | {"missing", "max_levels"}
+_TABLE = _COMMON | ROLES | _TERMS | _LABELS | {"missing", "max_levels"}
 _CSV = _TABLE | {"encoding", "delimiter", "quote", "decimal", "header", "skip_rows"}
 _IDX_MAGIC = rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x08]"
+_ARROW_MAGIC = rb"ARROW1\x00\x00|\xff{4}[\x00-\xff]{3}\x00"
 
 # A new format is one more entry here.
 FORMATS = {
-    "csv": Format("table.csv.reader:CsvReader", ("csv",), _CSV),
-    "tsv": Format("table.csv.reader:CsvReader", ("tsv", "tab"), _CSV),
+    "csv": Format("table.csv_files:CsvFilesReader", ("csv",), _CSV),
+    "tsv": Format("table.csv_files:CsvFilesReader", ("tsv", "tab"), _CSV),
     "parquet": Format("table.parquet:ParquetReader", ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
+    "arrow": Format(
+        "table.arrow:ArrowReader", ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC
+    ),
+    "jsonl": Format("table.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}),
+    "fasttext": Format("table.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}),
     "svmlight": Format(
         "sparse.reader:SvmlightReader", ("svm", "svmlight", "libsvm"), _SPARSE | {"multilabel"}
     ),
@@ -57,7 +63,9 @@ FORMATS = {
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
 SPARSE_TEXT = "svmlight", "vw"
-TEXT = "csv", "tsv", *SPARSE_TEXT  # these can be read as they arrive
+LINES = "jsonl", "fasttext"
+TEXT = "csv", "tsv", *LINES, *SPARSE_TEXT  # these can be read as they arrive
+FASTTEXT_LABEL = "__label__"  # what a label begins with, and the name of their column
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|bz2|xz|zst|zstd))?$")
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
@@ -66,6 +74,8 @@ _SVMLIGHT_LINE = re.compile(
     r"\s*(?:[^\s:|;\"]+\s+)?(?:qid|-?\d+):[^\s,;:]*(?:\s+[^\s:,;]+:|\s*#|\s*$)"
 )
 _VOWPAL_LINE = re.compile(rf"\s*(?:(?:{_NUMBER}\s+){{1,3}}[^\s|,]*|'[^\s|]*\s*)?\|")
+_JSON_LINE = re.compile(r'\s*\{\s*("([^"\\]|\\.)*"\s*:|\}\s*$)')
+_FASTTEXT_LINE = re.compile(rf"(^|\s){FASTTEXT_LABEL}[^\s,]+(\s|$)")
 _HEAD_BYTES, _HEAD_LINES, _HEAD_COLUMNS = 2**16, 50, 400
 
 
@@ -81,25 +91,52 @@ def reader_for(
     like: Columns | None,
 ) -> Reader:
     """The reader of the files' format. If there are no files, the source is a frame."""
-    name = format_of(files, options) if files else "frame"
+    name = format_of(files, options, like) if files else "frame"
     named = FORMATS[name].reader
     reader = pkgutil.resolve_name(f"{__package__}.{named}") if isinstance(named, str) else named
-    return reader(name, files, options, like, None if files else source, labelled)
+    made = reader(name, files, options, like, None if files else source, labelled)
+    report_files(files, name, made.notes, made.warnings)
+    return made
 
 
-def format_of(files: Sequence[RawFile], options: ReadOptions) -> str:
+def report_files(
+    files: Sequence[RawFile], name: str, notes: list[str], warnings: list[str]
+) -> None:
+    """Tell of the files that were passed over, and of folders that cannot give a column."""
+    notes += [note for file in files for note in file.notes]
+    warnings += [warning for file in files for warning in file.warnings]
+    if "label" not in FORMATS[name].options and (keys := varying_keys(files)):
+        warnings.append(
+            f"The folders named {keys[0]}=... give no column, since {name} files have no named "
+            "columns. To learn from it, write it into the rows."
+        )
+
+
+def varying_keys(files: Sequence[RawFile]) -> list[str]:
+    """Those of `key=value` folders whose value is not the same for all the files."""
+    paths = [file.partitions for file in files]
+    keys = dict.fromkeys(key for path in paths for key in path)
+    return [key for key in keys if len({path.get(key) for path in paths}) > 1]
+
+
+def format_of(files: Sequence[RawFile], options: ReadOptions, like: Columns | None = None) -> str:
     """The format that is asked for, else that of the extension, else that of the content."""
-    return named_format(files, options) or _by_content(files, options.encoding)
+    if name := named_format(files, options):
+        return name
+    name = _by_content(files, options.encoding)
+    # Without their labels, fastText lines are any text.
+    of_fasttext = like is not None and (like.recipe or {}).get("label") == FASTTEXT_LABEL
+    return "fasttext" if of_fasttext and name in TEXT and name not in LINES else name
 
 
 def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:
     if options.format is not None:
         name = options.format
-        if name not in format_names() and not (name := _by_extension(f".{name}") or ""):
+        if name not in format_names() and not (name := format_by_extension(f".{name}") or ""):
             names = ", ".join(format_names())
             raise ValueError(f"format must be one of {names}, not {options.format!r}.")
         return name
-    named = {_by_extension(file.name): file.name for file in files}
+    named = {format_by_extension(file.name): file.name for file in files}
     named.pop(None, None)
     if len(named) > 1:
         first, second, *_ = named.values()
@@ -116,7 +153,11 @@ def format_by_first_line(files: Sequence[RawFile], options: ReadOptions) -> str:
         return name
     with files[0].open() as stream:
         line = stream.readline(_HEAD_BYTES)
-    return _by_magic(line) or _of_text(line.decode(options.encoding or "utf-8", "replace"))
+    return format_by_head(line, options.encoding)
+
+
+def format_by_head(head: bytes, encoding: str | None = None) -> str:
+    return _by_magic(head) or _of_text(head.decode(encoding or "utf-8", "replace").lstrip("\ufeff"))
 
 
 def _by_magic(head: bytes) -> str | None:
@@ -124,7 +165,7 @@ def _by_magic(head: bytes) -> str | None:
     return next(found, None)
 
 
-def _by_extension(name: str) -> str | None:
+def format_by_extension(name: str) -> str | None:
     extension = match[1] if (match := _EXTENSION.search(name.lower())) else None
     return next((key for key, entry in FORMATS.items() if extension in entry.extensions), None)
 
@@ -133,19 +174,17 @@ def _by_content(files: Sequence[RawFile], encoding: str | None) -> str:
     for file in files:
         with file.open() as stream:
             head = stream.read(_HEAD_BYTES)
-        if head.startswith(b"PK\x03\x04"):
-            raise DataError(
-                f"{file.name} is a zip archive, such as .zip, .npz or .xlsx. Unpack it, or save "
-                "its data as CSV or .npy."
-            )
-        if name := _by_magic(head):
-            return name
-        if text := head.decode(encoding or "utf-8", "replace").lstrip("\ufeff").strip():
-            return _of_text(text)
+        if head.decode(encoding or "utf-8", "replace").lstrip("\ufeff").strip():
+            return format_by_head(head, encoding)
     raise DataError(f"{files[0].name} is empty. Check the step that wrote it.")
 
 
 def _of_text(text: str) -> str:
+    if _JSON_LINE.match(text):
+        return "jsonl"
+    first = [line for line in text.splitlines() if line.strip()][:_HEAD_LINES]
+    if 2 * sum(bool(_FASTTEXT_LINE.search(line)) for line in first) >= max(len(first), 1):
+        return "fasttext"
     lines = [line[:_HEAD_COLUMNS] for line in text.splitlines() if line.strip()]
     lines = [line for line in lines if not line.lstrip().startswith("#")][:_HEAD_LINES]
     with_features = [line for line in lines if not _ONLY_LABELS.match(line)]

@@ -2,13 +2,9 @@
 
 import contextlib
 import functools
-import glob
 import os
-import re
 import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -18,23 +14,17 @@ from stream_clf.data.frames import is_frame, is_pandas
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
+from stream_clf.readers import foreign
+from stream_clf.readers.companions import Sieve
+from stream_clf.readers.folders import Walk
+from stream_clf.readers.folders import is_zarr as is_zarr
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.registry import format_by_extension
+from stream_clf.readers.temporary import TemporaryFolder as TemporaryFolder
 
 STANDARD_INPUT = "-"
-
-
-class TemporaryFolder:
-    """A folder under TMPDIR, removed when the last reference to it goes, or at exit."""
-
-    def __init__(self) -> None:
-        path = tempfile.mkdtemp(prefix="stream-clf-")
-        self.location = Location(path, temporary=True)
-        self.remove = weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self.location),)  # a worker's copy owns nothing
 
 
 @contextlib.contextmanager
@@ -48,59 +38,98 @@ def opened(
     """
     has_files = not (is_frame(source) or is_pandas(source) or isinstance(source, Dataset))
     with contextlib.ExitStack() as cleanup:
-        find = functools.partial(_locations, options=storage, cleanup=cleanup, spool=spool)
+        find = functools.partial(
+            _locations,
+            options=storage,
+            cleanup=cleanup,
+            spool=spool,
+            any_content=options.format is not None,
+        )
         files = find(source) if has_files else []
         if options.labels_file is not None:
             options = replace(options, labels_file=find(options.labels_file))
         yield files, options
 
 
-def is_zarr(location: Location) -> bool:
-    """Whether it is meant as a store, so that a damaged one is not read as a folder of files."""
-    if _is_web(location) and not location.url.endswith(".zarr"):
-        return False  # some servers answer every path
-    return (location / "zarr.json").exists() or (location / "manifests/zarr.json").exists()
-
-
 def _locations(
-    source: Any, options: StorageOptions, cleanup: contextlib.ExitStack, spool: bool
+    source: Any,
+    options: StorageOptions,
+    cleanup: contextlib.ExitStack,
+    spool: bool,
+    any_content: bool,
 ) -> list[RawFile]:
-    """All that `source` names, in order, with stores left whole."""
+    """All that `source` names, in order, with archives unpacked and stores left whole."""
     paths = list(source) if isinstance(source, list | tuple) else [source]
     if not paths:
         raise DataError("The list of files is empty. Name at least one file.")
-    found = []
     for path in paths:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(
                 f"Expected a path, a list of paths or a data frame, not {type(path).__name__}. "
                 "Pass arrays straight to fit, or store them with write_dataset."
             )
-        found += _expand(os.fspath(path), options, cleanup)
-    return [spooled(file.pipe, cleanup) if spool and file.pipe else file for file in found]
+    paths, sieve = list(map(os.fspath, paths)), Sieve()
+    walk = Walk(several=len(paths) > 1)
+    # A shell turns a glob into a list.
+    paths = sieve.without_companions(paths) or sieve.restored(paths)
+    found = [file for path in paths for file in _expand(path, options, cleanup, walk, sieve)]
+    files = []
+    for file in found:
+        file = spooled(file.pipe, cleanup) if spool and file.pipe else file
+        # A look at each of many pipes or remote files would be a wait for each.
+        slow = file.pipe or (not file.location.is_local and format_by_extension(file.name))
+        if (slow and len(found) > 1) or (not file.pipe and is_zarr(file.location)):
+            files.append(file)
+        else:
+            files += _examined(file, cleanup, sieve, any_content)
+    return [replace(files[0], notes=sieve.notes(), warnings=sieve.warnings()), *files[1:]]
 
 
-def _expand(path: str, options: StorageOptions, cleanup: contextlib.ExitStack) -> list[RawFile]:
+def _examined(
+    file: RawFile, cleanup: contextlib.ExitStack, sieve: Sieve, any_content: bool
+) -> list[RawFile]:
+    """The file, or the members of an archive. Formats that are not read are refused."""
+    head = file.head()
+    if not any_content:
+        foreign.check_content(file.name, head)
+    if not foreign.is_archive(head):
+        return [file]
+    from stream_clf.readers.archives import unpacked
+
+    members = unpacked(spooled(file.pipe, cleanup) if file.pipe else file, cleanup)
+    if not (members := sieve.data_among(members)):
+        raise DataError(f"The archive {file.name} holds no data files. Check the path.")
+    for member in members:
+        if foreign.is_archive(head := member.head()):
+            raise DataError(
+                f"{member.name} is an archive within an archive, and the limit is one level. "
+                f"Unpack {file.name}, and name its files."
+            )
+        if not any_content:
+            foreign.check_content(member.name, head)
+    return members
+
+
+def _expand(
+    path: str, options: StorageOptions, cleanup: contextlib.ExitStack, walk: Walk, sieve: Sieve
+) -> list[RawFile]:
     if path == STANDARD_INPUT:
         return [RawFile(Location(path), "standard input", Pipe(sys.stdin.buffer, "standard input"))]
     location = Location.of(path, options)
     if location.is_local and location.exists() and _is_stream(location.url):
         return [RawFile(location, path, Pipe(cleanup.enter_context(location.open()), path))]
-    if _is_web(location) and active_client() is None and not is_zarr(location):
+    if location.is_web and active_client() is None and not is_zarr(location):
         return [_downloaded(location, cleanup)]
-    matches = [location] if location.exists() else _glob(location)
-    if not matches:
-        raise DataError(f"There is no file at {location}. Check the path.")
-    # A pattern with ** matches both a folder and its files.
-    files = dict.fromkeys(file for match in matches for file in _files_in(match))
-    if not files:
+    here, found = os.path.join(os.getcwd(), ""), walk.files(location)
+    files = [RawFile(file, str(file).removeprefix(here)) for file in found]
+    if found == [location]:
+        return files
+    # A pattern such as *.bak asks for what a folder would skip.
+    if not (
+        data := sieve.data_among(files) or ([] if location.exists() else sieve.restored(files))
+    ):
         raise DataError(f"The folder {location} holds no data files. Check the path.")
-    here = os.path.join(os.getcwd(), "")
-    return [RawFile(file, str(file).removeprefix(here)) for file in files]
-
-
-def _is_web(location: Location) -> bool:
-    return location.url.startswith(("http://", "https://"))
+    return data
 
 
 def _downloaded(location: Location, cleanup: contextlib.ExitStack) -> RawFile:
@@ -128,38 +157,3 @@ def spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
     with copy.writing(), open(copy.url, "wb") as file:
         shutil.copyfileobj(pipe.open(), file, 2**20)
     return RawFile(copy, pipe.name)
-
-
-def _glob(pattern: Location) -> list[Location]:
-    if not glob.has_magic(pattern.url):
-        return []
-    if pattern.is_local:
-        urls = glob.glob(pattern.url, recursive=True)
-    else:
-        filesystem, path = pattern.resolve()
-        urls = [filesystem.unstrip_protocol(match) for match in filesystem.glob(path)]
-    return [Location(url, pattern.options) for url in sorted(urls, key=_natural)]
-
-
-def _files_in(location: Location) -> Iterator[Location]:
-    """The files below a folder, but for hidden ones and markers such as _SUCCESS."""
-    if not _is_folder(location) or is_zarr(location):
-        yield location
-        return
-    for name in sorted(location.names(), key=_natural):
-        if not name.startswith((".", "_")):
-            yield from _files_in(location / name)
-
-
-def _is_folder(location: Location) -> bool:
-    if location.is_local:
-        return os.path.isdir(location.url)
-    if _is_web(location):  # fsspec takes any page for a folder
-        return False
-    filesystem, path = location.resolve()
-    return bool(filesystem.isdir(path))
-
-
-def _natural(name: str) -> list[str | int]:
-    """Sorts part.2 before part.10."""
-    return [int(piece) if n % 2 else piece for n, piece in enumerate(re.split(r"(\d+)", name))]

@@ -57,7 +57,7 @@ def open_source(
             with stop.at_once():  # opening a named pipe waits for its writer
                 found = cleanup.enter_context(sources.opened(source, options, storage, spool=False))
             files, terms.options = found
-            _check_outputs([file.location for file in files], outputs)
+            _check_outputs([file.stored for file in files], outputs)
             if stores := [source] if isinstance(source, Dataset) else stores_among(files):
                 yield opening.of_dataset(as_one(stores, like, options, to_write=False), terms)
             else:

@@ -22,12 +22,21 @@ from stream_clf.readers.live.text import LiveText
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.sources import spooled
+from stream_clf.readers.table.files import Partitions
 from stream_clf.readers.table.frames import frame_tables
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import Table
 
 
 def of_files(files: Sequence[RawFile], terms: Terms, cleanup: contextlib.ExitStack) -> Source:
+    name, source = _of_files(files, terms, cleanup)
+    registry.report_files(files, name, source.notes, source.warnings)
+    return source
+
+
+def _of_files(
+    files: Sequence[RawFile], terms: Terms, cleanup: contextlib.ExitStack
+) -> tuple[str, Source]:
     options, like, fields = terms.options, terms.like, vars(replace(terms, origin=files[0].name))
     with terms.stop.at_once():
         if not (is_text := registry.format_by_first_line(files, options) in registry.TEXT):
@@ -35,17 +44,28 @@ def of_files(files: Sequence[RawFile], terms: Terms, cleanup: contextlib.ExitSta
     if not is_text:
         reader = registry.reader_for(None, files, options, terms.labelled, like)
         if isinstance(reader, TableReader):
-            return TableSource(tables=lambda *a: filter(None, reader.open_tables(*a)), **fields)
-        return ChunkSource(chunks=reader.chunks(), known=lambda: reader.columns, **fields)
+            return reader.format, TableSource(
+                tables=lambda *a: filter(None, reader.open_tables(*a)), **fields
+            )
+        return reader.format, ChunkSource(
+            chunks=reader.chunks(), known=lambda: reader.columns, **fields
+        )
     texts = cleanup.enter_context(contextlib.closing(_texts(files, terms)))
     first, decoded = next(texts), replace(options, encoding=None)
     if (name := registry.named_format(files, options)) is None:
         head, _ = first.first_lines(FIRST_ROWS if like is None else 1, FIRST_ROWS)
-        name = registry.format_of([first.as_file(head)], decoded) if head.strip() else "csv"
+        name = registry.format_of([first.as_file(head)], decoded, like) if head.strip() else "csv"
     if name in registry.SPARSE_TEXT:
-        return SparseSource(format=name, first=first, others=texts, **fields)
+        return name, SparseSource(format=name, first=first, others=texts, **fields)
     every, decoded = itertools.chain([first], texts), replace(decoded, format=name)
-    return TableSource(tables=functools.partial(_text_tables, every, decoded, like), **fields)
+    if name in registry.LINES:
+        from stream_clf.readers.live.lines import line_tables
+
+        lines: Any = registry.reader_for(None, files, decoded, terms.labelled, like)
+        tables, fields["options"] = functools.partial(line_tables, every, lines), lines.options
+    else:
+        tables = functools.partial(_text_tables, every, files, decoded, like)
+    return name, TableSource(tables=tables, **fields)
 
 
 def _texts(files: Sequence[RawFile], terms: Terms) -> Generator[LiveText]:
@@ -58,6 +78,7 @@ def _texts(files: Sequence[RawFile], terms: Terms) -> Generator[LiveText]:
 
 def _text_tables(
     texts: Iterable[LiveText],
+    files: Sequence[RawFile],
     options: ReadOptions,
     like: Columns | None,
     recipe: Recipe | None,
@@ -68,11 +89,12 @@ def _text_tables(
         return reader.open_file(file, recipe, names, named)
 
     named, prompt = recipe is None or recipe.named, recipe is not None
+    partitions = Partitions(files, options, recipe)
     for text in texts:
         if table := open_live_table(text, open_table, prompt):
             if not prompt:  # later files are like the first
                 names, named, prompt = table.names if table.named else names, table.named, True
-            yield table
+            yield partitions.added(table, text.file)
 
 
 def of_frames(frames: Iterable[Any], terms: Terms) -> Source:

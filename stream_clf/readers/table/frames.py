@@ -18,11 +18,11 @@ from stream_clf.engine.delayed import stream_delayed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.readers.sources import TemporaryFolder
 from stream_clf.readers.table.batches import arrow_tables, as_arrow
 from stream_clf.readers.table.names import tidied
 from stream_clf.readers.table.reader import TableReader, Task
 from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table, plain
+from stream_clf.readers.temporary import TemporaryFolder
 
 T = TypeVar("T")
 
@@ -115,7 +115,7 @@ class DaskTable(Table):
 
     def pieces(self) -> Iterator[Piece]:
         for part in self.frame.partitions:
-            yield from _slices(part.compute(), self.origin, self.chunk_rows)
+            yield from slices_of(part.compute(), self.origin, self.chunk_rows)
 
 
 def frame_tables(frame: Any, origin: str, chunk_rows: int | None) -> Iterator[Table]:
@@ -127,7 +127,7 @@ def frame_tables(frame: Any, origin: str, chunk_rows: int | None) -> Iterator[Ta
         yield DaskTable(**columns, cost=frame.npartitions, frame=frame, chunk_rows=chunk_rows)
     elif is_in_memory(frame):
         rows = frame if is_pandas(frame) else arrow_table(frame)
-        yield _table(rows, origin, list(_slices(rows, origin, chunk_rows)))
+        yield _table(rows, origin, list(slices_of(rows, origin, chunk_rows)))
     else:
         yield from _stored(arrow_tables(frame), origin, chunk_rows)
 
@@ -141,7 +141,7 @@ def _stored(batches: Iterator[Any], origin: str, chunk_rows: int | None) -> Iter
             if head is None:
                 head = rows.take(np.arange(min(len(rows), HEAD_ROWS)))  # a copy, to free the rest
             room -= rows.nbytes
-            more = _slices(rows, origin, chunk_rows, n_rows)
+            more = slices_of(rows, origin, chunk_rows, n_rows)
             slices += more if room >= 0 else (piece.saved(folder()) for piece in more)
             n_rows += len(rows)
         yield _table(head, origin, slices)
@@ -170,7 +170,7 @@ def _first_rows(frame: Any) -> Any:
     return getattr(frame, "iloc", frame)[:HEAD_ROWS]
 
 
-def _slices(frame: Any, origin: str, chunk_rows: int | None, first: int = 0) -> Iterator[Slice]:
+def slices_of(frame: Any, origin: str, chunk_rows: int | None, first: int = 0) -> Iterator[Slice]:
     step = chunk_rows or _rows_per_batch(frame)
     for start in range(0, len(frame), step):
         rows = getattr(frame, "iloc", frame)[start : start + step]
@@ -180,7 +180,7 @@ def _slices(frame: Any, origin: str, chunk_rows: int | None, first: int = 0) -> 
 def _read_partition(
     task: Task[T], request: Request, chunk_rows: int | None, number: int, frame: Any
 ) -> tuple[int, T]:
-    slices = _slices(frame, f"Partition {number} of the frame", chunk_rows)
+    slices = slices_of(frame, f"Partition {number} of the frame", chunk_rows)
     return 1, task(batch for rows in slices for batch in rows.batches(request))
 
 

@@ -1,0 +1,97 @@
+"""Telling data from the files that lie beside it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from stream_clf.data.labels.classes import listed
+from stream_clf.readers.folders import is_zarr
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.registry import format_by_extension, format_by_head
+
+T = TypeVar("T", str, RawFile)
+
+_COMPANION = re.compile(
+    r"""~\$.* | .*~ | \#.*\# | _success | _temporary | _(common_)?metadata | __macosx
+    | (read_?me|licen[cs]e|copying|notice|changelog|citation|authors|manifest|checksums?
+       |(md5|sha\d*)sums?)([-_.][a-z]+)?(\.(txt|json))?
+    | (dataset_(infos?|dict)|state|datapackage|(.*[-_.])?(metadata|schema|manifest))\.json
+    | thumbs\.db | desktop\.ini | schema\.ini
+    | .*\.(md|rst|pdf|docx?|html?|png|jpe?g|ya?ml|toml|py|ipynb|sh|names|sclf|manifest
+          |crc|md5|sha\d*|sig|bak|old|orig|sw[op]|te?mp|partial|crdownload|lock)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
+_PREDICTIONS = re.compile(rb'"?prediction"?[,\t\r\n]')
+
+
+@dataclass
+class Sieve:
+    """It keeps the names of the files that are no data, and of those that may be."""
+
+    skipped: list[str] = field(default_factory=list)
+    doubtful: list[str] = field(default_factory=list)
+
+    def without_companions(self, files: Sequence[T]) -> list[T]:
+        """By their names alone. manifest.csv may well be data."""
+        kept = []
+        for file in files:
+            path = _name(file)
+            name = path.rstrip("/").rpartition("/")[2]
+            is_data = format_by_extension(name) and not name.startswith("~$")
+            if _COMPANION.fullmatch(name) and not is_data:
+                self.skipped.append(path)
+            else:
+                kept.append(file)
+        return kept
+
+    def restored(self, files: list[T]) -> list[T]:
+        """Take back the skipping of these files."""
+        names = set(map(_name, files))
+        self.skipped = [name for name in self.skipped if name not in names]
+        return files
+
+    def data_among(self, files: Sequence[RawFile]) -> list[RawFile]:
+        """Of the files of a folder, a glob or an archive."""
+        files = self.without_companions(list(files))
+        names = {file.name for file in files}
+        unfit = {n for n in names if _COMPRESSED.search(n) and _COMPRESSED.sub("", n) in names}
+        formats = {file.name: format_by_extension(file.name) for file in files}
+        tables = [f for f in files if f.location.is_local and formats[f.name] in ("csv", "tsv")]
+        written = {
+            f.name for f in tables if not is_zarr(f.location) and _PREDICTIONS.match(f.head())
+        }
+        unfit |= written if len(written) < len(files) else set()
+        self.skipped += sorted(unfit)
+        files = [file for file in files if file.name not in unfit]
+        if known := next((file for file in files if formats[file.name]), None):
+            unfit = {f.name for f in files if not formats[f.name] and not _is_like(f, known)}
+            self.doubtful += sorted(unfit)
+        return [file for file in files if file.name not in unfit]
+
+    def notes(self) -> tuple[str, ...]:
+        words = f"Skipped what is no data, or a copy of it: {listed(self.skipped)}."
+        return (words,) if self.skipped else ()
+
+    def warnings(self) -> tuple[str, ...]:
+        words = (
+            f"Skipped what is unlike the data beside it: {listed(self.doubtful)}. To read such a "
+            "file, name it too."
+        )
+        return (words,) if self.doubtful else ()
+
+
+def _name(file: str | RawFile) -> str:
+    return file if isinstance(file, str) else file.name
+
+
+def _is_like(file: RawFile, known: RawFile) -> bool:
+    """Any text passes for CSV, so that must have the same header, or a name such as a.csv.1."""
+    name = format_by_extension(known.name)
+    stem = re.sub(r"[-_.\d]+$", "", _COMPRESSED.sub("", file.name))
+    if is_zarr(file.location) or is_zarr(known.location) or format_by_extension(stem) == name:
+        return True
+    if name in ("csv", "tsv"):
+        return file.head().splitlines()[:1] == known.head().splitlines()[:1]
+    return format_by_head(file.head()) == name

@@ -1,0 +1,120 @@
+"""What all tables in files share: folders named `key=value` give columns."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.registry import ROLES, varying_keys
+from stream_clf.readers.table.names import folded, tidied
+from stream_clf.readers.table.reader import TableReader
+from stream_clf.readers.table.source import Piece, Request, Table
+
+
+class FilesReader(TableReader):
+    """A format whose files name their own columns."""
+
+    @abstractmethod
+    def open_files(self, recipe: Recipe | None, wanted: set[str]) -> Sequence[Table | None]:
+        """A table for each file. `wanted` is as `wanted_columns` gives it."""
+
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table | None]:
+        partitions = Partitions(self.files, self.options, recipe)
+        return partitions.added_to_all(self.open_files(recipe, partitions.wanted))
+
+
+def wanted_columns(options: ReadOptions, recipe: Recipe | None) -> set[str]:
+    """The folded names, and the positions as text, that an option or the recipe asks for."""
+    named = [np.ravel(np.array(getattr(options, role), object)) for role in ROLES]
+    names = [name for some in named for name in some if name is not None]
+    return {folded(str(name)) for name in [*names, *(recipe.columns if recipe else ())]}
+
+
+class Partitions:
+    """A key gives a column if it is wanted, or if its value varies and the recipe is new."""
+
+    def __init__(self, files: Sequence[RawFile], options: ReadOptions, recipe: Recipe | None):
+        self.files, self.wanted = files, wanted_columns(options, recipe)
+        varying = varying_keys(files) if recipe is None else []
+        keys = dict.fromkeys(key for file in files for key in file.partitions)
+        self.keys = [key for key in keys if key in varying or folded(key) in self.wanted]
+
+    def added_to_all(self, tables: Sequence[Table | None]) -> list[Table | None]:
+        return [t and self.added(t, file) for t, file in zip(tables, self.files, strict=True)]
+
+    def added(self, table: Table, file: RawFile) -> Table:
+        """A column of the file itself comes before a folder of the same name."""
+        own = set(map(folded, table.names)) if self.keys else set()
+        if not (keys := [key for key in self.keys if folded(key) not in own]):
+            return table
+        at = len(table.names) - table.n_trailing
+        described = {name: getattr(table, name) for name in Table.__dataclass_fields__}
+        described["names"] = [*table.names[:at], *map(tidied, keys), *table.names[at:]]
+        constants = _Constants(at, [file.partitions.get(key, "") for key in keys])
+        return _PartitionTable(**described, table=table, constants=constants)
+
+
+@dataclass(frozen=True)
+class _Constants:
+    """Columns of one value each, from position `at` on."""
+
+    at: int
+    values: Sequence[str]
+
+    def inner(self, request: Request) -> Request:
+        """What is left for the file. It must read some column, to count the rows."""
+        columns, kept = self._own(request.columns), self._own(request.kept)
+        crossed = {name for pair in request.crosses.values() for name in pair}
+        numeric = (request.numeric - crossed).intersection(columns)
+        return replace(request, columns=columns or {"": 0}, kept=kept, numeric=numeric, crosses={})
+
+    def _own(self, positions: Mapping[str, int]) -> dict[str, int]:
+        n = len(self.values)
+        own = {name: p for name, p in positions.items() if not 0 <= p - self.at < n}
+        return {name: p if p < self.at else p - n for name, p in own.items()}
+
+    def added(self, batch: Batch, request: Request) -> Batch:
+        def filled(read: Mapping[str, Any], positions: Mapping[str, int]) -> dict[str, Any]:
+            return {
+                name: read[name]
+                if name in read
+                else pa.repeat(pa.scalar(self.values[p - self.at], STRING), batch.n_rows)
+                for name, p in positions.items()
+            }
+
+        columns, kept = filled(batch.columns, request.columns), filled(batch.kept, request.kept)
+        return replace(batch, columns=columns, kept=kept, crosses=request.crosses)
+
+
+@dataclass(frozen=True)
+class _PartitionPiece:
+    piece: Piece
+    constants: _Constants
+
+    @property
+    def cost(self) -> int:
+        return self.piece.cost
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        for batch in self.piece.batches(self.constants.inner(request)):
+            yield self.constants.added(batch, request)
+
+
+@dataclass(kw_only=True)
+class _PartitionTable(Table):
+    table: Table
+    constants: _Constants
+
+    def head(self, request: Request) -> Batch:
+        return self.constants.added(self.table.head(self.constants.inner(request)), request)
+
+    def pieces(self) -> Iterator[Any]:
+        for piece in self.table.pieces():  # a live table has faults and None among them
+            yield _PartitionPiece(piece, self.constants) if hasattr(piece, "batches") else piece

@@ -1,0 +1,156 @@
+"""JSON Lines as a table. Arrow parses them, once they are known to be safe for it."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import json
+
+from stream_clf.features.encoding.batch import STRING, string_buffers
+from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.table.lines import LinesReader, Parse
+from stream_clf.readers.table.names import tidied
+from stream_clf.readers.table.source import MAX_COLUMNS, plain
+
+MAX_DEPTH = 32
+_MOST_CELLS = 2**23  # Arrow gives each row a cell for every key of every other
+_BARE = "\x7f"  # marks a string that was a number, true or false
+_VECTOR = {"type", "size", "indices", "values"}  # Spark's, of which a dense one has two
+_ONE_OBJECT = "Write one whole JSON object on each line."
+
+
+def _table_of(characters: bytes) -> Array:
+    return np.isin(np.arange(256), list(characters))
+
+
+_MARKS, _SPACES, _OPENING = _table_of(b'"[]{}:\n'), _table_of(b" \t\n"), _table_of(b"[{")
+_NUMBER_OR_FLAG, _ENDING = _table_of(b"-0123456789tfNI"), _table_of(b",}] \t\n")
+_STEPS = _OPENING.astype(np.int8) - _table_of(b"]}")
+
+
+class JsonReader(LinesReader):
+    def parser(self, recipe: Recipe | None) -> Parse:
+        return _parse
+
+
+def _parse(lines: Any) -> dict[str, Any]:
+    if pc.match_substring_regex(lines, r"^\s*\{").false_count:
+        raise ValueError(f"this is not a JSON object. {_ONE_OBJECT}")
+    letters, ends = string_buffers(lines)
+    text = letters[ends[0] : ends[-1]]
+    colons = _checked_colons(text, len(lines))
+    columns = None
+    with contextlib.suppress(pa.ArrowInvalid):
+        columns = _read(text, len(lines), False)
+    # Arrow refuses a key of several types, and rounds integers that it takes for floats.
+    if columns is None or any(map(_may_be_rounded, columns.values())):
+        try:
+            columns = _read(_quoted(text, colons), len(lines), True)
+        except pa.ArrowInvalid as error:
+            cause = str(error).removeprefix("JSON parse error: ").partition(" in row")[0]
+            raise ValueError(
+                f"the JSON cannot be read ({cause.rstrip('.')!r:.200}). Correct it, so that each "
+                "key comes once and each list has values of one type."
+            ) from None
+    return columns
+
+
+def _checked_colons(text: Array, n_lines: int) -> Array:
+    """Where the colons outside strings are. Deep nesting would overflow Arrow's stack."""
+    unescaped = text.tobytes().replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    places = np.flatnonzero(_MARKS[np.frombuffer(unescaped, np.uint8)])
+    marks = text[places]
+    outside = ~np.logical_xor.accumulate(marks == ord('"'))
+    depths = np.cumsum(_STEPS[marks] * outside, dtype=np.int32)
+    if depths.max() > MAX_DEPTH:
+        raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+    line_ends = marks == ord("\n")
+    if depths[line_ends].any() or not outside[line_ends].all():
+        raise ValueError(f"the JSON object does not end with the line. {_ONE_OBJECT}")
+    colons = np.flatnonzero((marks == ord(":")) & outside)
+    # The two marks before a colon are the last of its key, so this is the key or its end.
+    edges = np.sort(np.append(places[np.maximum(colons - 2, 0)], places[colons]))
+    if len(colons):
+        buffers = [None, pa.py_buffer(edges), pa.py_buffer(text)]
+        between = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
+        n_keys = len(between[::2].unique())
+        if n_keys > MAX_COLUMNS or n_keys * n_lines > _MOST_CELLS:
+            raise ValueError(f"it has more keys than the limit of {MAX_COLUMNS:,}. Use lists.")
+    return places[colons]
+
+
+def _quoted(text: Array, colons: Array) -> Array:
+    """The text with the numbers and flags that follow a key as marked strings."""
+    filled, endings = np.flatnonzero(~_SPACES[text]), np.flatnonzero(_ENDING[text])
+    starts = filled[np.minimum(np.searchsorted(filled, colons + 1), len(filled) - 1)]
+    starts = starts[_NUMBER_OR_FLAG[text[starts]]]
+    stops = endings[np.searchsorted(endings, starts)]
+    added = np.tile(np.frombuffer(f'"{_BARE}"'.encode(), np.uint8), len(starts))
+    return np.insert(text, np.column_stack([starts, starts, stops]).ravel(), added)
+
+
+def _read(text: Array, n_lines: int, quoted: bool) -> dict[str, Any]:
+    def read(schema: Any) -> Any:
+        return json.read_json(
+            pa.BufferReader(pa.py_buffer(text)),
+            json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            json.ParseOptions(explicit_schema=schema),
+        )
+
+    table = read(None)
+    if (schema := pa.schema(_without_times(pa.struct(table.schema)))) != table.schema:
+        table = read(schema)
+    if len(table) != n_lines:
+        raise ValueError(f"the line has several JSON values. {_ONE_OBJECT}")
+    columns: dict[str, Any] = {}
+    for key, column in zip(table.column_names, table.columns, strict=True):
+        for name, cells in _flattened(key, plain(column), quoted):
+            if columns.setdefault(tidied(name), cells) is not cells:
+                raise ValueError(f"several keys give the column {name!r}. Rename one.")
+    return columns
+
+
+def _without_times(kind: Any) -> Any:
+    """Arrow takes some strings for times, and forgets how they were written."""
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _without_times(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_without_times(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _flattened(name: str, cells: Any, quoted: bool) -> Iterator[tuple[str, Any]]:
+    if not pa.types.is_struct(cells.type):
+        yield name, _unquoted(cells) if quoted else cells
+        return
+    keys, children = [field.name for field in cells.type], cells.flatten()
+    if {"type", "values"} <= set(keys) <= _VECTOR and pa.types.is_list(cells.field("values").type):
+        children = [_unquoted(child) if quoted else child for child in children]
+        yield name, pa.StructArray.from_arrays(children, keys, mask=cells.is_null())
+        return
+    for key, child in zip(keys, children, strict=True):
+        yield from _flattened(f"{name}.{key}", child, quoted)
+
+
+def _unquoted(cells: Any) -> Any:
+    """The type that loses nothing, or else the values as they were written."""
+    if not pa.types.is_string(cells.type):
+        return cells
+    bare = pc.starts_with(cells, _BARE)
+    cells = pc.if_else(bare, pc.utf8_slice_codeunits(cells, 1), cells)
+    for kind in () if bare.false_count else (pa.int64(), pa.float64(), pa.bool_()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            typed = cells.cast(kind)
+            long = pc.match_substring_regex(cells, r"^-?\d{16,}$").true_count
+            return cells.cast(STRING) if long and kind == pa.float64() else typed
+    return cells
+
+
+def _may_be_rounded(cells: Any) -> bool:
+    if not pa.types.is_floating(cells.type):
+        return False
+    return bool(pc.greater_equal(pc.abs(cells), 2.0**53).true_count)

@@ -1,0 +1,99 @@
+import io
+import json
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import stream_clf as sc
+from stream_clf.api.reading import read
+from stream_clf.readers.table import json_lines, lines
+from tests.reading import as_lists
+
+
+def as_json(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+@pytest.mark.parametrize("name", ["row", None])
+def test_a_saved_index_is_no_feature_unless_it_is_named(tmp_path, kind, name):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5], "y": [0, 1, 1]}, pd.Index([7, 3, 4], name=name))
+    getattr(frame, f"to_{kind}")(path := tmp_path / "data")
+    result = read(path, label="y")
+    assert as_lists(result.data) == ([[0.5], [1.5], [2.5]], [0, 1, 1])
+    assert "saved index" in result.notes[0]
+    named = read(path, label="y", numeric=[name or "__index_level_0__"]).data
+    assert as_lists(read(path, like=named).data)[0] == [[0.5, 7], [1.5, 3], [2.5, 4]]
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_arrow_in_a_folder_of_hugging_face(tmp_path, write, new):
+    table = pa.table({"x": [0.5, 1.5, 2.5], "y": ["a", "b", "a"]})
+    write('{\n "a": 1}', "d/state.json"), write('{\n "a": 1}', "d/dataset_info.json")
+    with new(path := tmp_path / "d/data-00000-of-00001.arrow", table.schema) as writer:
+        writer.write_table(table, 2)
+    assert as_lists(read(path.parent, label="y").data) == ([[0.5], [1.5], [2.5]], ["a", "b", "a"])
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(sc.DataError, match="damaged"):
+        read(path, label="y")
+
+
+@pytest.mark.parametrize("block_bytes", [30, 2**20])
+def test_json_keys_may_come_late_and_change_type(write, monkeypatch, block_bytes):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", block_bytes)
+    rows = [
+        {"id": 2**64 + 1, "k": 1, "y": True},
+        {"id": 2**53 + 1, "k": ':5 "[\\', "y": False, "box": {"kg": 2}},
+        {"id": 0.5, "k": "2024-01-02", "y": True, "box": {"kg": 4.0}},
+    ]
+    path = write("\ufeff" + as_json(rows).replace("\n", "\r\n\r\n").strip(), "a.json")
+    data = read(path, label="y", keep=["id"], categorical=["k"]).data
+    assert data.schema.feature_names[:4] == ["k=1", "k=2024-01-02", 'k=:5 "[\\', "box.kg"]
+    assert [row[3] for row in as_lists(data)[0]] == [3, 2, 4]
+    assert as_lists(data)[1] == [True, False, True]
+    ids = [str(n) for loader in data.loaders for n in loader.load().extras["id"]]
+    assert ids == [str(row["id"]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"x": ' + "[" * 10**5 + "]" * 10**5 + "}", "nested deeper"),
+        ('{"x": "' + "a" * 10**6 + '"}', "longer than the limit"),
+        ("null", "not a JSON object"),
+        ('{"x": 1', "does not end"),
+        ('{"x": 1} {"x": 2}', "several JSON values"),
+        ('{"x": 1, "x": 2}', "cannot be read"),
+        ("{x: 1}", "cannot be read"),
+        ('{"a.b": 1, "a": {"b": 2}}', "several keys"),
+        ('{"x": "\udce9"}', "not UTF-8"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_json_line_is_named(write, monkeypatch, line, cause):
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 300_000)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 100_000)
+    good = as_json([{"x": 1, "y": 0}] * 2)
+    with pytest.raises(sc.DataError, match=f"line 3: .*{cause}"):
+        read(write(f"{good}{line}\n{good}".encode(errors="surrogateescape"), "a.jsonl"), label="y")
+
+
+def test_lines_with_many_keys_are_parsed_a_few_at_a_time(write, monkeypatch):
+    monkeypatch.setattr(json_lines, "_MOST_CELLS", 8)
+    path = write(as_json({f"k{n}": n, "y": n % 2} for n in range(5)), "a.jsonl")
+    assert {f"k{n}" for n in range(5)} <= set(read(path, label="y").data.schema.feature_names)
+
+
+def test_fasttext_needs_no_options(write):
+    data = read(write("__label__a red, red\n\nblue __label__b\tsky", "a.txt")).data
+    assert data.schema.feature_names == ["text:blue", "text:red", "text:sky"]
+    assert as_lists(data) == ([[0, 2, 0], [1, 0, 1]], ["a", "b"])
+    new = read(write("sky, blue\nred\n", "new.txt"), like=data).data
+    assert as_lists(new) == ([[1, 0, 1], [0, 1, 0]], None)
+
+
+def test_several_fasttext_labels_are_a_list(write, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 16)
+    data = read(write("__label__a red\n__label__b __label__a blue\n", "a.txt")).data
+    assert as_lists(data)[1] == [("a",), ("a", "b")]
