@@ -19,9 +19,10 @@ _COMPANION = re.compile(
     | (dataset_(infos?|dict)|state|datapackage|(.*[-_.])?(metadata|schema|manifest))\.json
     | thumbs\.db | desktop\.ini | schema\.ini
     | .*\.(md|rst|pdf|docx?|html?|png|jpe?g|ya?ml|toml|py|ipynb|sh|names|sclf|manifest
-          |crc|md5|sha\d*|sig|bak|old|orig|sw[op]|te?mp|partial|crdownload|lock)""",
+          |crc|md5|sha\d*|sig|sw[op]|partial|crdownload|lock)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_COPY = re.compile(r"\.(bak|old|orig|te?mp)$", re.IGNORECASE)
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 _PREDICTIONS = re.compile(rb'"?prediction"?[,\t\r\n]')
 
@@ -34,13 +35,14 @@ class Sieve:
     doubtful: list[str] = field(default_factory=list)
 
     def without_companions(self, files: Sequence[T]) -> list[T]:
-        """By their names alone. manifest.csv may well be data."""
-        kept = []
+        """By their names alone. manifest.csv may well be data, and so may a.old without an a."""
+        kept, paths = [], set(map(_name, files))
         for file in files:
             path = _name(file)
             name = path.rstrip("/").rpartition("/")[2]
             is_data = format_by_extension(name) and not name.startswith("~$")
-            if _COMPANION.fullmatch(name) and not is_data:
+            is_copy = _COPY.search(path) and _COPY.sub("", path) in paths
+            if is_copy or (_COMPANION.fullmatch(name) and not is_data):
                 self.skipped.append(path)
             else:
                 kept.append(file)
@@ -92,6 +94,8 @@ def _is_like(file: RawFile, known: RawFile) -> bool:
     stem = re.sub(r"[-_.\d]+$", "", _COMPRESSED.sub("", file.name))
     if is_zarr(file.location) or is_zarr(known.location) or format_by_extension(stem) == name:
         return True
+    if _COPY.search(file.name):
+        return False
     if name in ("csv", "tsv"):
         return file.head().splitlines()[:1] == known.head().splitlines()[:1]
     return format_by_head(file.head()) == name

@@ -21,7 +21,7 @@ _FORMATS = {
         "an ARFF file",
         _with_pandas("pandas.DataFrame(scipy.io.arff.loadarff(path)[0])"),
     ),
-    _TEXT + rb'(\[\s*+[\[{]|\{[ \t]*+[\r\n]|\{"[^"]*+": ?\{"0":)': (
+    _TEXT + rb'(\[\s*+[\[{]|\{[ \t]*+[\r\n]|\{"[^"]*+": ?\{"0":(?![^\n]*+\n\s*+\{))': (
         "one JSON document, and not JSON Lines with an object on each line",
         _with_pandas("pandas.read_json(path, dtype=False, precise_float=True)"),
     ),

@@ -49,17 +49,17 @@ FORMATS = {
     "csv": Format("table.csv_files:CsvFilesReader", ("csv",), _CSV),
     "tsv": Format("table.csv_files:CsvFilesReader", ("tsv", "tab"), _CSV),
     "parquet": Format("table.parquet:ParquetReader", ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
-    "arrow": Format(
-        "table.arrow:ArrowReader", ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC
-    ),
-    "jsonl": Format("table.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}),
-    "fasttext": Format("table.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}),
     "svmlight": Format(
         "sparse.reader:SvmlightReader", ("svm", "svmlight", "libsvm"), _SPARSE | {"multilabel"}
     ),
     "vw": Format("sparse.reader:VowpalReader", ("vw",), _SPARSE | {"hash_bits"}),
     "idx": Format("dense.reader:DenseReader", ("idx",), _DENSE, _IDX_MAGIC),
     "npy": Format("dense.reader:DenseReader", ("npy",), _DENSE, rb"\x93NUMPY"),
+    "arrow": Format(
+        "table.arrow:ArrowReader", ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC
+    ),
+    "jsonl": Format("table.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}),
+    "fasttext": Format("table.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
 SPARSE_TEXT = "svmlight", "vw"

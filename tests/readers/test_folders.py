@@ -169,6 +169,11 @@ def test_what_only_looks_like_data_is_refused_by_name():
     sc.save(sc.MultinomialNB().fit(np.eye(2), [0, 1]), "model")
     put({"a.csv": "version https://git-lfs.github.com/spec/v1\n", "b.csv": "<!DOCTYPE html>"})
     pack("c.zip", {"[Content_Types].xml": "", "xl/workbook.xml": ""})
-    for path, name in {"model": "model file", "a.csv": "LFS", "b.csv": "HTML", "c.zip": "Excel"}.items():
+    for path, name in {
+        "model": "model file",
+        "a.csv": "LFS",
+        "b.csv": "HTML",
+        "c.zip": "Excel",
+    }.items():
         with pytest.raises(sc.DataError, match=name):
             read(path)

@@ -1,4 +1,3 @@
-import io
 import json
 
 import pandas as pd
@@ -87,7 +86,7 @@ def test_lines_with_many_keys_are_parsed_a_few_at_a_time(write, monkeypatch):
 
 def test_fasttext_needs_no_options(write):
     data = read(write("__label__a red, red\n\nblue __label__b\tsky", "a.txt")).data
-    assert data.schema.feature_names == ["text:blue", "text:red", "text:sky"]
+    assert data.schema.feature_names == ["blue", "red", "sky"]
     assert as_lists(data) == ([[0, 2, 0], [1, 0, 1]], ["a", "b"])
     new = read(write("sky, blue\nred\n", "new.txt"), like=data).data
     assert as_lists(new) == ([[1, 0, 1], [0, 1, 0]], None)
