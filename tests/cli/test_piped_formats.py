@@ -30,7 +30,7 @@ def test_fasttext_from_a_pipe(sh, pipe):
     pipe(b"__label__a red sun\n__label__b blue sky\n" * 5)
     sh("learn - --model multinomial-nb -o m")
     pipe(b"blue, sky\nred")
-    assert sh("predict m -").out.split()[1:] == ['"b"', '"a"']
+    assert sh("predict m -").out.split()[1:] == ["b", "a"]
 
 
 def test_a_stream_has_the_columns_of_its_folders(sh, pipe):

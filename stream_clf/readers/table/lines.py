@@ -27,6 +27,7 @@ from stream_clf.readers.table.source import HEAD_ROWS, Request, Table, check_wid
 
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 16 * 2**20
+_MOST_PARTS = 20  # of a block whose lines cannot be parsed together
 _TASK_BYTES = 100 * 2**20
 
 # From an array of lines to columns. A ValueError says what is wrong, if there is only one line.
@@ -60,7 +61,8 @@ class Rows:
                 cells = cells.cast(kind)
             arrays.append(cells)
         blank = Counter(blank=self.n_blank)
-        yield request.batch(arrays, self.origin, "line", self.places, irregular=blank)
+        # The unit "line" would promise that all cells are text, as in a CSV file.
+        yield request.batch(arrays, self.origin, "text line", self.places, irregular=blank)
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,15 @@ class Lines:
         yield from self._halved(lines[half:], places[half:], 0)
 
     def rows(self) -> Iterator[Rows]:
-        for found in self.parsed():
+        for number, found in enumerate(self.parsed()):
             if isinstance(found, RowError):
                 raise found
+            if number == _MOST_PARTS:
+                raise DataError(
+                    f"{self.origin}: the lines up to line {found.places[0]} differ too much to be "
+                    "rows of one table. Give a key a list, an object or a single value in all of "
+                    "them. If they have thousands of different keys, write svmlight lines."
+                )
             yield found
 
     def batches(self, request: Request) -> Iterator[Batch]:

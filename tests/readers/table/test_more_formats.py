@@ -96,3 +96,13 @@ def test_several_fasttext_labels_are_a_list(write, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 16)
     data = read(write("__label__a red\n__label__b __label__a blue\n", "a.txt")).data
     assert as_lists(data)[1] == [("a",), ("a", "b")]
+
+
+def test_json_that_is_no_table_is_refused(write):
+    path = write(as_json({"x": [n] if n % 2 else n, "y": 0} for n in range(99)), "a.jsonl")
+    with pytest.raises(sc.DataError, match="differ too much"):
+        read(path, label="y")
+    path = write(as_json({"x": n, "parts": [{"a": 1}], "y": n} for n in range(2)), "a.jsonl")
+    with pytest.raises(sc.DataError, match="drop="):
+        read(path, label="y")
+    assert as_lists(read(path, label="y", drop=["parts"]).data) == ([[0], [1]], [0, 1])
