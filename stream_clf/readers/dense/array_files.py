@@ -57,6 +57,11 @@ class ArrayFile:
 
     def check(self) -> None:
         name = self.file.name
+        if self.dtype.names:
+            raise DataError(
+                f"{name} holds a structured array, which is not supported. Save "
+                "pandas.DataFrame(array) as Parquet, whose columns can be chosen by name."
+            )
         if self.dtype.kind not in "biufSU":
             raise DataError(
                 f"{name} holds values of the type {self.dtype}; objects are never unpickled. Save "
@@ -83,10 +88,14 @@ class ArrayFile:
         return DataError(
             f"{self.file.name} is damaged: it holds {than} values than the shape {self.shape} that "
             "its header states. Fetch it again."
+            + " If several arrays were saved to it, give each a file."
+            * (than == "more")
         )
 
     def blocks(self, rows: range) -> Iterator[Array]:
         """Rows from `rows.start` to `rows.stop`, `rows.step` at a time, each made flat."""
+        half = self.dtype.char == "e"  # float16 overflows when it is compared with a limit
+        dtype = np.dtype(np.float32) if half else self.dtype.newbyteorder("=")
         with self.file.open() as stream:
             if rows.start:
                 stream.seek(self.offset + rows.start * self.row_bytes)
@@ -100,7 +109,7 @@ class ArrayFile:
                 last = start + n_rows == self.shape[0] and not self.by_column
                 if last and stream.read(1):  # which also makes a decompressor verify its checksum
                     raise self._wrong_size("more")
-                yield block.reshape(n_rows, -1).astype(self.dtype.newbyteorder("="), copy=False)
+                yield block.reshape(n_rows, -1).astype(dtype, copy=False)
 
     def _read(self, stream: IO[bytes], n_rows: int) -> Array:
         """In steps, so that no more is allocated than the file really holds."""

@@ -52,13 +52,20 @@ class DenseReader(Reader):
         self.set_columns(width, DENSE, multilabel, n_features=width)
         function = functools.partial(_consume, consume, self.options.label_map)
         tasks = (t for pair in pairs for t in _tasks(pair, self.options.chunk_rows, self.divisor))
+        one_hot = multilabel and self.like is None
         with (
             progress_bar("read", sum(pair.rows.shape[0] for pair in pairs)) as advance,
             closing(stream(function, tasks, "read", 4 * CHUNK_BYTES)) as results,
         ):
-            for n_rows, result in itertools.chain.from_iterable(results):
+            for n_rows, one_each, result in itertools.chain.from_iterable(results):
                 advance(n_rows)
+                one_hot &= one_each
                 yield result
+        if one_hot and labels is not None:
+            self.warnings.append(
+                f"Every row of {labels.file.name} has exactly one label, yet a matrix is read as "
+                "multilabel. If these are one-hot classes, save labels.argmax(axis=1) instead."
+            )
 
 
 def _pairs(files: Sequence[RawFile], label_files: Sequence[RawFile] | None) -> list[_Pair]:
@@ -128,13 +135,15 @@ def _blocks(pair: _Pair, starts: range) -> Iterator[_Block]:
 
 def _consume(
     consume: Consumer[T], label_map: Mapping[Any, Any], task: tuple[_Pair, range | _Block]
-) -> list[tuple[int, T]]:
-    """The number of rows in each block, and the consumer's result."""
+) -> list[tuple[int, bool, T]]:
+    """For each block, its number of rows, whether it is one-hot, and the consumer's result."""
     (pair, work), results = task, []
     for start, rows, labels in _blocks(pair, work) if isinstance(work, range) else [work]:
         chunk, classes = checked(Chunk(as_rows(rows), offset=start), pair.rows.file.name), None
         if pair.labels is not None and labels is not None:
             targets, classes = encoded_file(labels, label_map, pair.labels.file.name, start)
             chunk = replace(chunk, targets=targets)
-        results.append((chunk.n_rows, consume(chunk, classes)))
+        matrix = labels is not None and labels.shape[1] > 1
+        one_hot = matrix and bool((np.count_nonzero(labels, axis=1) == 1).all())  # type: ignore[arg-type]
+        results.append((chunk.n_rows, one_hot, consume(chunk, classes)))
     return results

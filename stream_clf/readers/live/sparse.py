@@ -22,6 +22,7 @@ from stream_clf.readers.live.text import LiveText
 from stream_clf.readers.registry import reader_for
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.blocks import FAULTS, BlockParser, LineError, n_beyond, placed
+from stream_clf.readers.sparse.headers import header_of
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, read_block
 from stream_clf.wording import counted
 
@@ -64,10 +65,14 @@ class SparseSource(Source):
             )
         self.first_classes = union(a.classes for a in arrivals if a.classes is not None)
         rows: list[Any] = [arrival.chunk.rows for arrival in arrivals]
-        if (base := self._parser.base) is None:
+        header = header_of(read_block(io.BytesIO(head), len(head), True))
+        if (base := self._parser.base) is None and header:
+            base = header.base
+        elif base is None:
             base = min((int(own.indices.min(initial=1)) for own in rows), default=1)
             self.notes.append(f"Indices count from {base}, by the first rows.")
-        width = self._parser.width or max(1, *(own.width - base for own in rows))
+        stated = header.sizes[1] if header and header.sizes else 0
+        width = self._parser.width or max(1, stated, *(own.width - base for own in rows))
         self._parser, self._base, self._width = replace(self._parser, base=base), base, width
         self._room = width
         self._reader.set_width(base, width)

@@ -7,7 +7,8 @@ from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from stream_clf.chunk import CHUNK_BYTES, Chunk, index_type
+from stream_clf.chunk import CHUNK_BYTES, MAX_FEATURES, Chunk, index_type
+from stream_clf.data.labels.classes import MAX_CLASSES, as_indicator, recode
 from stream_clf.data.labels.mapping import encoded
 from stream_clf.errors import DataError
 from stream_clf.flags import spelled
@@ -17,6 +18,7 @@ from stream_clf.readers.base import Consumer, Labelled, pieces
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
+from stream_clf.readers.sparse.headers import Header, header_of
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, Span
 from stream_clf.readers.sparse.parsed import Outcome, Parsed, inspect_values
 
@@ -27,12 +29,13 @@ _NUMBER = re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _WORD = re.compile(rb"[^ \t\r\n]*")
 _SHOWN_BYTES = 40
 FAULTS = {
-    parsed.BAD_LABEL: "the label {} is not a whole number. Labels must be classes, such as -1 "
-    "and 1. If the file is of another format, name it with --format.",
+    parsed.BAD_LABEL: "the label {} is not a whole number below 2^53. Labels must be classes, "
+    "such as -1 and 1. If the file is of another format, name it with --format.",
     parsed.BAD_PAIR: "{} is not an index:value pair. Correct the line, or name the file's format "
     "with --format.",
     parsed.BAD_VALUE: "the value in {} is not a finite number, written like -1.5 or 2e-3. "
     "Correct it, or drop the row.",
+    parsed.BAD_COST: "{} is no weight, which is a number that is not negative. Correct it.",
     parsed.BIG_INDEX: f"the index in {{}} is above the limit of {parsed.MOST_INDEX:,}. Number the "
     "features from 1, or hash them.",
     parsed.BAD_WEIGHT: "{} follows the label, where only an importance that is not negative and "
@@ -49,7 +52,8 @@ FAULTS = {
     ),
     parsed.LONE_RETURN: "a carriage return without a line feed comes before {}. Save the file "
     "with LF or CRLF line ends.",
-    parsed.REPEATED_INDEX: "the index {} appears twice. Keep one value, or add them up.",
+    parsed.REPEATED_INDEX: "the index {} appears twice. Keep one value, or add them up. If the "
+    "row begins with XGBoost's label:weight, write that as 'label cost:weight'.",
     parsed.ZERO_INDEX: (
         "there is an index 0, but these columns count from 1, as settled by the training data or "
         "by an option. If all the files count from 0, convert the training data with "
@@ -57,6 +61,19 @@ FAULTS = {
     ),
     parsed.LONG_LINE: f"it is longer than the limit of {MOST_LINE_BYTES >> 20} MiB. Check that "
     "the file has LF or CRLF line ends.",
+}
+# Words of related formats, by the fault that they cause.
+_UNSUPPORTED = {
+    (parsed.BAD_VALUE, rb"\d+:\d+:[-+.\d].*"): "{} looks like libffm's field:index:value, which is "
+    "not supported. Remove the fields.",
+    (parsed.BAD_VALUE, rb"0:\?"): "{} looks like LIBSVM's precomputed kernel, which is not "
+    "supported. Use the rows that it was computed from.",
+    (parsed.BAD_PAIR, rb"[-+]1:[.\d]+"): "{} is not an index:value pair. If it is XGBoost's "
+    "label:weight, write it as 'label cost:weight'.",
+    (parsed.BAD_LABEL, rb"shared|ccb|slates"): "{} begins an example of several lines, which is "
+    "not supported. Write each row on one line, with the shared features in it.",
+    (parsed.BAD_LABEL, rb"\d+:.*"): "the label {} has a cost, and cost-sensitive and bandit labels "
+    "are not supported. Give each row one class.",
 }
 
 
@@ -72,6 +89,12 @@ class Summary:
         How many values lie beyond a given width, if indices count from 0 and if from 1.
     first_unlabelled, first_listed
         The first line with no label, and the first with several.
+    label_range
+        The least and the largest label as written, if there are any.
+    first_indices
+        Those that rows without labels begin with. 2 stands for all others.
+    serials
+        The sum of feature 0, if no row leaves out a feature.
     extra
         That of the parser's `Outcome`.
     fault
@@ -89,6 +112,11 @@ class Summary:
     first_unlabelled: int | None = None
     first_listed: int | None = None
     extra: int = 0
+    n_rows: int = 0
+    label_range: tuple[int, ...] = ()
+    first_indices: tuple[int, ...] = ()
+    serials: float = 0.0
+    header: Header | None = None
     fault: tuple[int, str] | None = None
     file: str = ""
     first_line: int = 0
@@ -114,6 +142,7 @@ class BlockParser(Generic[T]):
     width: int | None
     labelled: bool
     options: ReadOptions
+    declares_labels: bool = False  # those that a header counts are classes, even without rows
 
     def __call__(self, task: tuple[Span, int]) -> list[tuple[Summary, list[T]]]:
         """Parse a span's blocks, up to the first fault, with the base guessed so far."""
@@ -144,15 +173,30 @@ class BlockParser(Generic[T]):
 
     def _block(self, block: Block, guess: int) -> tuple[Summary, list[T]]:
         written, out, outcome = self.rows_in(block)
+        header, n_declared = header_of(block), 0
+        if header and self.base is None:
+            guess = min(guess, header.base)
+        if header and header.sizes:
+            n_declared = header.sizes[2] * self.declares_labels
+            if header.sizes[1] > MAX_FEATURES or n_declared > MAX_CLASSES:
+                limits = f"{MAX_FEATURES:,} features and {MAX_CLASSES:,} labels"
+                fault = f"the header is past the limits of {limits}. Keep fewer, and correct it."
+                raise LineError(header.n_lines, fault)
         if outcome.n_rows == 0:
-            return Summary(outcome.n_lines, base=guess), []
+            return Summary(outcome.n_lines, base=guess, header=header), []
         base = guess and int(written.indices.min(initial=1))
         rows = placed(written, base, None if self.base is None else self.width)
         weights = out.weights[: outcome.n_rows]
         counts = np.diff(out.label_ends[: outcome.n_rows + 1])
         chunk = Chunk(rows, None, None if (weights == 1).all() else weights)
-        chunks = self._chunks(chunk, out.labels[: counts.sum()], counts)
+        labels = out.labels[: counts.sum()]
+        chunks = self._chunks(chunk, labels, counts)
+        if n_declared and len(labels):
+            chunks = self._declaring(chunks, n_declared)
         results = [self.consume(*labelled) for labelled in chunks]
+        unlabelled = self.labelled and not len(labels) and np.diff(written.indptr).all()
+        first_indices = np.minimum(written.indices[written.indptr[:-1]], 2) if unlabelled else [2]
+        full = len(written.values) == outcome.n_rows * written.width > 0
         summary = Summary(
             outcome.n_lines,
             len(results),
@@ -163,8 +207,30 @@ class BlockParser(Generic[T]):
             _first_line(counts == 0, out.lines),
             _first_line(counts > 1, out.lines),
             outcome.extra,
+            outcome.n_rows,
+            (int(labels.min()), int(labels.max())) if len(labels) else (),
+            tuple(np.unique(first_indices).tolist()),
+            float(written.values[:: written.width].astype(float).clip(0, 2**31).sum())
+            if full
+            else 0.0,
+            header,
         )
         return summary, results
+
+    def _declaring(self, chunks: Iterator[Labelled], n_labels: int) -> Iterator[Labelled]:
+        """The first row gets a column for every label, which makes classes of them all."""
+        chunk, own = next(chunks)
+        assert own is not None
+        classes = np.union1d(encoded(np.arange(n_labels), self.options.label_map)[1], own)
+        row = chunk.sliced(0, 1)
+        targets = row.labels if row.labels.ndim == 2 else as_indicator(len(own), row.labels)
+        yield (
+            replace(row, targets=recode(targets, classes.searchsorted(own), len(classes))),
+            classes,
+        )
+        if chunk.n_rows > 1:
+            yield chunk.sliced(1, chunk.n_rows), own
+        yield from chunks
 
     def _rows(self, block: Block, out: Parsed, n_rows: int) -> Csr:
         """Sorted rows of finite, narrow values, with the indices as written."""
@@ -279,4 +345,8 @@ def _describe(block: Block, outcome: Outcome) -> str:
     if b"\0" in text:
         return spelled("it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16.")
     [word, *_] = _WORD.findall(text)
-    return spelled(FAULTS[outcome.reason]).format(repr(word.decode(errors="replace")))
+    fault = FAULTS[outcome.reason]
+    for (reason, pattern), named in _UNSUPPORTED.items():
+        if reason == outcome.reason and re.fullmatch(pattern, word):
+            fault = named
+    return spelled(fault).format(repr(word.decode(errors="replace")))

@@ -29,6 +29,7 @@ class Block(NamedTuple):
     text: Array
     size: int
     overlong: bool
+    first: bool  # of its file
 
     def blocks(self) -> Iterator["Block"]:
         yield self
@@ -118,4 +119,4 @@ def read_block(stream: Any, size: int, first: bool) -> Block:
     text[size : size + 1 + PADDING] = NEWLINE
     if first and text[:3].tobytes() == codecs.BOM_UTF8:
         text[:3] = ord(" ")
-    return Block(text, size, len(rest) >= MOST_LINE_BYTES and not rest.endswith(b"\n"))
+    return Block(text, size, len(rest) >= MOST_LINE_BYTES and not rest.endswith(b"\n"), first)

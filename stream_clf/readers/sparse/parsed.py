@@ -12,8 +12,8 @@ MOST_INDEX = u64(2**31 - 2)
 
 # Why a parser stopped. The last three are found outside it.
 FINISHED, BAD_LABEL, BAD_PAIR, BAD_VALUE, BIG_INDEX, BAD_WEIGHT = range(6)
-NO_BAR, NAMED_FEATURE, OTHER_NAMESPACE, LONE_RETURN = range(6, 10)
-REPEATED_INDEX, ZERO_INDEX, LONG_LINE = range(10, 13)
+NO_BAR, NAMED_FEATURE, OTHER_NAMESPACE, LONE_RETURN, BAD_COST = range(6, 11)
+REPEATED_INDEX, ZERO_INDEX, LONG_LINE = range(11, 14)
 
 
 class Parsed(NamedTuple):
@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     at: int
     n_lines: int
     n_rows: int
-    extra: int  # svmlight: whether there was a qid. Vowpal Wabbit: a hash of the namespace
+    extra: int  # svmlight: whether there was an id. Vowpal Wabbit: a hash of the namespace
 
 
 @helper

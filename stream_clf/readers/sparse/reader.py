@@ -18,6 +18,13 @@ from stream_clf.flags import spelled
 from stream_clf.readers.base import Consumer, Labelled, Reader
 from stream_clf.readers.options import flag
 from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, corrected
+from stream_clf.readers.sparse.headers import (
+    Header,
+    check_dialect,
+    check_headers,
+    check_side_files,
+    header_of,
+)
 from stream_clf.readers.sparse.lines import BLOCK_BYTES, Block, Span, spans_of
 from stream_clf.readers.sparse.parsed import Outcome, Parsed, count_marks
 from stream_clf.readers.sparse.svmlight import parse_svmlight
@@ -115,7 +122,8 @@ class SparseReader(Reader):
         multilabel = self.options.multilabel
         if multilabel is None:
             listed = any(block.first_listed is not None for block in blocks)
-            multilabel = listed or (self.like is not None and self.like.multilabel)
+            stated = any(block.header and block.header.sizes for block in blocks)
+            multilabel = listed or (stated if self.like is None else self.like.multilabel)
         hint = spelled(", or pass --multilabel") if self.format == "svmlight" else ""
         for block in () if multilabel else blocks:
             if (line := block.first_listed) is not None:
@@ -137,13 +145,23 @@ class SparseReader(Reader):
         if base is None:
             base = min(block.base for block in blocks)
             self.notes.append(f"Indices count from {base}.")
-            if self.like is not None and base == 1 and largest < self.like.n_features:
+            stated = any(block.header for block in blocks)
+            if self.like and base == 1 and largest < self.like.n_features and not stated:
                 self.warnings.append(
                     f"The earlier data were arrays, and {name} does not show where its indices "
                     "begin, so they are counted from 1. Settle it with "
                     f"{spelled('--zero-based or --one-based')}."
                 )
-        width = width or largest + 1 - base
+        self.warnings += check_headers(blocks, base, self.options.zero_based is not None)
+        widths = {b.header.sizes[1]: b.file for b in blocks if b.header and b.header.sizes}
+        if width is None and len(widths) > 1:
+            (one, first), (other, second), *_ = widths.items()
+            raise DataError(
+                f"The header of {first} states {counted(one, 'feature')}, and that of {second} "
+                f"{other:,}. If their indices mean the same, give the width with "
+                f"{spelled('--n-features')}."
+            )
+        width = width or max([largest + 1 - base, *widths])
         if width < 1:
             raise DataError(f"{name} has no features. Check its format ({spelled('--format')}).")
         if n_dropped := sum(block.n_beyond[base] for block in blocks):
@@ -163,18 +181,25 @@ class SparseReader(Reader):
 class SvmlightReader(SparseReader):
     def parser(self, consume: Consumer[T]) -> BlockParser[T]:
         self.require_recipe(INDEXED)
-        return self._parser(consume, _svmlight, sums_repeats=False)
+        declares = self.labelled and self.like is None and self.options.multilabel is not False
+        parser = self._parser(consume, _svmlight, sums_repeats=False)
+        return replace(parser, declares_labels=declares)
 
     def map(self, consume: Consumer[T]) -> Generator[T]:
+        self.warnings += check_side_files(self.files, self.labelled)
         blocks = yield from self.map_lines(consume)
+        self.warnings += check_dialect(blocks, self.setting("zero_based") is not None)
         if any(block.extra for block in blocks):
-            self.notes.append("Query ids (qid:) are not features, and were left out.")
+            self.notes.append("Query ids (qid: and sid:) are not features, and were left out.")
 
 
 def _svmlight(block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
     newlines, commas, colons = count_marks(block.text, block.size)
     out = Parsed.empty(newlines + 1, newlines + 1 + commas, colons)
-    return out, Outcome(*parse_svmlight(block.text, block.size, labelled, out))
+    header = header_of(block) or Header(base=1)
+    return out, Outcome(
+        *parse_svmlight(block.text, header.end, header.n_lines, block.size, labelled, out)
+    )
 
 
 class VowpalReader(SparseReader):

@@ -1,9 +1,10 @@
-"""The svmlight parser: `label[,label...] [qid:n] index:value ... [# comment]`."""
+"""The svmlight parser: `label[,label...] [qid:n] [cost:x] index:value ... [# comment]`."""
 
 from typing import Any
 
 import numpy as np
 
+from stream_clf.kernels.bits import eight_bytes
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.sparse.decimals import (
@@ -20,6 +21,7 @@ from stream_clf.readers.sparse.decimals import (
     u64,
 )
 from stream_clf.readers.sparse.parsed import (
+    BAD_COST,
     BAD_LABEL,
     BAD_PAIR,
     BAD_VALUE,
@@ -32,7 +34,7 @@ from stream_clf.readers.sparse.parsed import (
     read_label,
 )
 
-_Q, _I, _D = b"qid"
+_QID, _SID, _COST = (u64(int.from_bytes(word, "little")) for word in (b"qid:", b"sid:", b"cost:"))
 
 
 @helper
@@ -56,17 +58,19 @@ def _skip_blanks(text: Array, at: Any) -> Any:
 
 
 @helper
-def _is_qid(text: Array, at: Any) -> Any:
-    letters = (text[at] == _Q) & (text[at + ONE] == _I) & (text[at + u64(2)] == _D)
-    return letters & (text[at + u64(3)] == COLON)
+def _is_id(text: Array, at: Any) -> Any:
+    word = eight_bytes(text, at) & u64(2**32 - 1)
+    return (word == _QID) | (word == _SID)
 
 
 @exact_kernel
-def parse_svmlight(text: Array, size: int, labelled: bool, out: Parsed) -> Any:
-    """Parse the whole lines in `text[:size]`, and return the fields of an `Outcome`."""
+def parse_svmlight(
+    text: Array, first: int, line: int, size: int, labelled: bool, out: Parsed
+) -> Any:
+    """Parse the lines in `text[first:size]`, and return the fields of an `Outcome`."""
     values, indices = out.values, out.indices
-    at = k = n_rows = n_labels = u64(0)
-    line, saw_qid = 0, False
+    k = n_rows = n_labels = u64(0)
+    at, saw_id = u64(first), False
     while at < u64(size):
         at = _skip_blanks(text, at)
         if not _ends_word(text[at]):
@@ -80,9 +84,17 @@ def parse_svmlight(text: Array, size: int, labelled: bool, out: Parsed) -> Any:
                     n_labels += ONE
                     at = end + ONE
                 at = _skip_blanks(text, stop)
-            if _is_qid(text, at):
-                saw_qid = True
-                at = _skip_blanks(text, _word_end(text, at + u64(4)))
+            while text[at] > COLON:
+                if _is_id(text, at):
+                    saw_id, end = True, _word_end(text, at + u64(4))
+                elif eight_bytes(text, at) & u64(2**40 - 1) == _COST:
+                    cost, end = read_number(text, at + u64(5))
+                    if end == at + u64(5) or not (_ends_word(text[end]) and 0 <= cost < np.inf):
+                        return outcome(BAD_COST, at, line, n_rows, 0)
+                    out.weights[n_rows] = cost
+                else:
+                    break
+                at = _skip_blanks(text, end)
             while True:
                 index, colon = read_integer(text, at)
                 if colon == at or text[colon] != COLON:
@@ -114,4 +126,4 @@ def parse_svmlight(text: Array, size: int, labelled: bool, out: Parsed) -> Any:
             at += ONE
         at += ONE
         line += 1
-    return outcome(FINISHED, at, line, n_rows, saw_qid)
+    return outcome(FINISHED, at, line, n_rows, saw_id)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.kernels.bits import eight_bytes
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.sparse.decimals import (
@@ -34,6 +35,10 @@ from stream_clf.readers.sparse.parsed import (
 )
 
 _BAR, _QUOTE = b"|'"
+_A, _Z = b"az"
+_NAN, _INF, _INFINITY, _SHARED = (
+    u64(int.from_bytes(word, "little")) for word in (b"nan", b"inf", b"infinity", b"shared")
+)
 # Saved models depend on the hash: 64-bit FNV-1a of "namespace|name", then the top bits of its
 # product with 2^64 / the golden ratio.
 _FNV_BASIS, _FNV_PRIME = u64(0xCBF29CE484222325), u64(0x100000001B3)
@@ -59,6 +64,18 @@ def _read_name(text: Array, at: Any, state: Any) -> tuple[Any, Any]:
 
 
 @helper
+def _is_text(text: Array, start: Any, end: Any) -> Any:
+    """Whether a value is a word: it begins with a letter, and is neither NaN nor infinity."""
+    byte = text[start]
+    # In UTF-8, signs such as the euro and the minus, and wide digits, begin with C2, E2 or EF.
+    letter = _A <= byte | 0x20 <= _Z or (byte > 0xC2 and byte != 0xE2 and byte != 0xEF)
+    lower, length = eight_bytes(text, start) | u64(0x2020202020202020), end - start
+    three = lower & u64(2**24 - 1)
+    short = length == u64(3) and (three == _NAN) | (three == _INF)
+    return letter and not (short or (length == u64(8) and lower == _INFINITY))
+
+
+@helper
 def _read_head(text: Array, at: Any, labelled: bool) -> tuple[int, Any, int, int, float]:
     """What precedes the first bar: a reason to stop, a position, labels (0 or 1), label, weight."""
     n_words, label, weight = 0, 0, 1.0
@@ -71,7 +88,11 @@ def _read_head(text: Array, at: Any, labelled: bool) -> tuple[int, Any, int, int
             at += ONE
         if at == start:
             at += ONE
-        elif labelled and fault == FINISHED and text[start] != _QUOTE and text[at] != _BAR:
+        elif fault == FINISHED and text[start] != _QUOTE and text[at] != _BAR:
+            if not labelled:  # labels are skipped, but a shared line is no row
+                if at - start == u64(6) and eight_bytes(text, start) & u64(2**48 - 1) == _SHARED:
+                    fault, fault_at = BAD_LABEL, start
+                continue
             if n_words == 0:
                 label, end = read_label(text, start)
             else:
@@ -112,7 +133,6 @@ def parse_vowpal(
                     key, at = _read_name(text, at + ONE, _FNV_BASIS)
                 elif hash_bits:
                     key, at = _read_name(text, at, namespace)
-                    key = key * _GOLDEN >> u64(64 - hash_bits)
                 else:
                     key, at = read_integer(text, at)
                     if not (_ends_word(text[at]) or text[at] == COLON):
@@ -127,6 +147,12 @@ def parse_vowpal(
                 value = 1.0
                 if text[at] == COLON:
                     value, end = read_number(text, at + ONE)
+                    if end == at + ONE and not opens:  # name:word is a feature of its own
+                        key, stop = _read_name(text, end, (key ^ u64(COLON)) * _FNV_PRIME)
+                        if _is_text(text, end, stop):
+                            if not hash_bits:
+                                return outcome(NAMED_FEATURE, start, line, n_rows, 0)
+                            value, end = 1.0, stop
                     if end == at + ONE or not _ends_word(text[end]) or (opens and np.isnan(value)):
                         return outcome(BAD_VALUE, start, line, n_rows, 0)
                     at = end
@@ -137,6 +163,8 @@ def parse_vowpal(
                         out.values[k], out.scales[k] = value, scale
                     else:
                         out.values[k] = value * scale
+                    if hash_bits:
+                        key = key * _GOLDEN >> u64(64 - hash_bits)
                     out.indices[k] = np.uint32(key)
                     k += ONE
             n_rows += ONE

@@ -3,6 +3,7 @@ import pytest
 from sklearn.datasets import load_svmlight_file
 
 import stream_clf as sc
+from stream_clf.api.reading import read
 from tests.reading import arrays, as_lists, assert_same_sparse
 
 
@@ -58,7 +59,9 @@ def test_names_are_hashed_with_their_namespace(write):
         ("1 |f 1 |g 1", "second namespace.*hash_bits="),
         ("1 1:2", r"there is no \|"),
         ("1,2 |f 1", "label '1,2'"),
-        ("1:0.5 2:1 |f 1", "label '1:0.5'"),
+        ("1:0.5 2:1 |f 1", "label '1:0.5' has a cost"),
+        ("shared |f 1", "'shared' begins an example of several lines"),
+        ("1 |f 1:night", "'1:night' has a name.*hash_bits="),
         ("1 -2 |f 1", "'-2' follows the label"),
         ("1 1 0.5 |f 1", "'0.5' follows the label"),
         ("1 |f 1:nan", "not a finite number"),
@@ -71,6 +74,28 @@ def test_names_are_hashed_with_their_namespace(write):
 def test_a_fault_names_the_line(write, line, cause):
     with pytest.raises(sc.DataError, match=rf"a\.vw, line 2: .*{cause}"):
         sc.open_dataset(write(f"1 |f 1:1\n{line}\n", "a.vw"))
+
+
+def test_a_word_for_a_value_makes_a_feature_of_its_own(write):
+    words = ["red", "Nancy", "infra", "été", "東京", "e5"]
+    text = "".join(f"1 |car:2 kind:{word} kg:3|x\n" for word in words)
+    expected = np.zeros((len(words), 2**12))
+    expected[:, bucket("car", "kg", 12)] = 6
+    expected[range(len(words)), [bucket("car", f"kind:{word}", 12) for word in words]] = 2
+    assert as_lists(sc.open_dataset(write(text, "a.vw"), hash_bits=12))[0] == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "value", ["1.2.3", "nan", "NaN", "Inf", "infinity", "-inf", "1,5", "", "\u22121", "$5", "a:2"]
+)
+def test_a_mistyped_number_is_no_word(write, value):
+    with pytest.raises(sc.DataError, match=r"line 1: the value in 'x:.*not a finite number"):
+        sc.open_dataset(write(f"1 |a x:{value} y\n", "a.vw"), hash_bits=8)
+
+
+def test_a_shared_line_is_no_row_to_predict(write):
+    with pytest.raises(sc.DataError, match="line 1: 'shared' begins"):
+        read(write("shared |u a\n|v b\n", "a.vw"), labelled=False, hash_bits=8)
 
 
 def test_namespaces_are_compared_across_files(write):
