@@ -1,6 +1,7 @@
 """Platt scaling: a sigmoid of each margin of a fitted model, learnt from a histogram of them."""
 
 import functools
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.plan import Pass, Plan
-from stream_clf.errors import DataError
-from stream_clf.kernels.counting import NEGATIVE
+from stream_clf.errors import DataError, DataWarning
+from stream_clf.flags import either
+from stream_clf.kernels.counting import NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.metrics.histogram import (
     SUMMARIES_IN_BUDGET,
@@ -64,6 +66,7 @@ class PlattMethod(ClassifierMethod):
     reads_once = True
     takes_multilabel = True
     memory_remedy = "Use fewer classes"
+    largest_value = np.inf  # the estimator's scorer has its own limit
 
     estimator: FittedClassifier
 
@@ -78,12 +81,29 @@ class PlattMethod(ClassifierMethod):
         empty = dict.fromkeys(range(n), functools.partial(ScoreHistogram, capacity=capacity))
         reducer = MarginHistograms(self.estimator.scorer(), n, empty, capacity)
         columns = [histogram.bins() for histogram in (yield Pass(reducer, "calibrate"))]
-        if not any(bins[:, NEGATIVE:].any(axis=0).all() for bins in columns):
-            raise DataError(
-                f"{schema.origin} has rows of only one class, so it cannot calibrate a model. "
-                f"Use rows of all of {listed(schema.labels)}."
+        sides = np.array([bins[:, [NEGATIVE, POSITIVE]].any(axis=0) for bins in columns])
+        usable = sides.all(axis=1)
+        rows = f"The calibration rows of {schema.origin}"
+        remedy = either(
+            "Add rows of the rare classes, or leave out --calibrate, which sets a fifth aside.",
+            "Calibrate on rows of every class, with weights above zero.",
+        )
+        if not usable.any():
+            fault = "are of only one class" if sides.any() else "all have a weight of zero"
+            raise DataError(f"{rows} {fault}, and the model has {listed(schema.labels)}. {remedy}")
+        own = [bins for bins, both in zip(columns, usable, strict=True) if both]
+        fits = np.empty((4, n))
+        fits[:, usable] = np.transpose([fit_sigmoid(bins) for bins in own])
+        if not usable.all():
+            # A sigmoid of one side alone is flat, so its class would never be predicted.
+            fits[:, ~usable] = np.transpose([fit_sigmoid(np.vstack(own))])
+            fault = "all have, or all lack," if sides[~usable, 1].any() else "have none of"
+            warnings.warn(
+                f"{rows} {fault} {listed(schema.labels[~usable])}. Such a class gets the sigmoid "
+                f"of the other classes together, so its probabilities are a guess. {remedy}",
+                DataWarning,
+                stacklevel=2,
             )
-        fits = np.array([fit_sigmoid(bins) for bins in columns]).T
         return FittedPlatt(
             method=self,
             schema=self.estimator.schema,

@@ -8,6 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
+from stream_clf.errors import DataWarning
 
 
 def rows(n_classes, n_rows=1000):
@@ -64,3 +65,20 @@ def test_one_class_cannot_calibrate():
     X, y = rows(2)
     with pytest.raises(sc.DataError, match="only one class"):
         sc.calibrate(sc.RidgeClassifier().fit(X, y), X[y == 1], y[y == 1])
+
+
+@pytest.mark.parametrize("by_weight", [False, True])
+def test_a_class_that_the_rows_lack_is_named_and_still_predicted(by_weight):
+    y = np.array(["ash", "elm", "oak"]).repeat(30)
+    X = 8 * np.eye(3).repeat(30, axis=0) + np.random.default_rng(0).normal(size=(90, 3))
+    kept = y != "elm"
+    given = (X, y, kept * 1.0) if by_weight else (X[kept], y[kept])
+    with pytest.warns(DataWarning, match="have none of 'elm'"):
+        calibrated = sc.calibrate(sc.RidgeClassifier().fit(X, y), *given)
+    assert np.array_equal(calibrated.predict(X), y)
+
+
+def test_rows_without_weight_cannot_calibrate():
+    X, y = rows(2)
+    with pytest.raises(ValueError, match="zero"):
+        sc.calibrate(sc.RidgeClassifier().fit(X, y), X, y, np.zeros(len(y)))
