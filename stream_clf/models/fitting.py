@@ -17,6 +17,7 @@ from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, Inc
 from stream_clf.models.linear.iterative import IterativeMethod
 from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
+from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
 
 
@@ -30,11 +31,12 @@ def plan_of(
     plan_with = functools.partial(with_class_weights(method, schema).fit, schema, start)
     if isinstance(method, IterativeMethod):
         plan_with = functools.partial(_noting_spreads, plan_with, schema, start)
+    check = SizeCheck.of(method, schema)
     if file is None:
-        return plan_with(Checkpoint())
+        return size_checked(plan_with(Checkpoint()), check)
     settings = {name: repr(value) for name, value in method.settings().items()}
     settings |= {"model": method.title, "classes": repr(schema.labels.tolist())}
-    return checkpointed(plan_with, Location.of(file), settings)
+    return size_checked(checkpointed(plan_with, Location.of(file), settings), check)
 
 
 def _noting_spreads(

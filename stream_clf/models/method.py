@@ -9,6 +9,7 @@ import numpy as np
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, require
 from stream_clf.engine.plan import Plan
+from stream_clf.models.overflow import LARGEST_VALUE
 from stream_clf.models.registry import entry_of
 from stream_clf.solvers.checkpoint import Checkpoint
 
@@ -29,6 +30,7 @@ class Method:
     saves: ClassVar[tuple[type, ...]] = ()
     reads_once: ClassVar[bool] = False  # then no chunks are kept
     memory_remedy: ClassVar[str] = "Use fewer features"
+    largest_value: ClassVar[float] = LARGEST_VALUE  # rows with a larger one are refused
 
     def check_settings(self) -> None:
         """Raise ValueError for a setting that makes no sense."""

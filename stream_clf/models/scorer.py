@@ -9,6 +9,7 @@ import numpy as np
 from stream_clf.chunk import frozen, sliced_rows
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array, Rows
+from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck, may_exceed
 
 TILE_SCORES = 2**18
 
@@ -119,7 +120,10 @@ class LinearScorer(Scorer):
 
     def scores(self, rows: Rows) -> Array:
         features, offset = self.features(rows)
-        scores = product(features, self.weights)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = product(features, self.weights)
+        if may_exceed(scores) and not (np.abs(scores) < LARGEST_VALUE**2).all():
+            SizeCheck().check(rows)
         scores += self.intercept + offset @ self.weights if len(offset) else self.intercept
         return scores
 

@@ -16,6 +16,7 @@ from stream_clf.engine.plan import Plan, Several, merge, summarise, together, vi
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
+from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.notebook import frame, html_result
 from stream_clf.selection.batches import in_batches
@@ -169,7 +170,9 @@ def cross_validate(
     runner = TrialRunner(rows, scoring, statistics.without if statistics.nbytes else None)
     batches, footprint = in_batches(runnable, runner, statistics.nbytes)
     with rows.passes(replace(footprint, task=max(footprint.task, statistics.nbytes))) as passes:
-        passes.run(statistics.plan())
+        passes.run(
+            size_checked(statistics.plan(), SizeCheck.of(methods[0].classifier, data.schema))
+        )
         for batch in batches:
             passes.run(runner.plan(batch))
     scores = np.array([[trial.score(scoring) for trial in row] for row in trials])

@@ -19,6 +19,7 @@ from stream_clf.errors import DataError
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.fitting import plan_of
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
+from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import FittedStep, cut_to_grow
@@ -152,7 +153,9 @@ class TrialRunner:
             if self.known is not None and not steps:
                 summary = self.known(reducer, split)
             else:
-                summary = yield from self._noted(summarise(reducer, "statistics"), sharers)
+                check = SizeCheck.of(sharers[0].method.classifier, schema)
+                plan = size_checked(summarise(reducer, "statistics"), check)
+                summary = yield from self._noted(plan, sharers)
             unresolved = []
             for trial in sharers if summary is not None else ():
                 method: Any = trial.method.classifier

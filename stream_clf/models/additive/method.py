@@ -45,6 +45,7 @@ _MOST_COMPARED_INPUTS, _MOST_COMPARED_CLASSES = 200, 10
 class AdditiveMethod(ClassifierMethod):
     saves = (FittedAdditive, Axis)
     takes_missing = True
+    largest_value = np.inf  # a curve is flat beyond its last knot
     memory_remedy = "Use fewer columns, classes or pairs (pairs=0)"
 
     pairs: Any = "auto"

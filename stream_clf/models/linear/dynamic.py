@@ -129,6 +129,7 @@ class DynamicMethod(IncrementalMethod):
     saves = (FittedDynamic, Filters)
     reads_once = True
     least_classes = 1
+    largest_value = np.inf  # far values are clipped
     memory_remedy = "Use fewer features (--hash-bits, --max-levels, --max-words) or classes"
 
     drift: float | str = "auto"

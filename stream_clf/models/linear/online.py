@@ -79,6 +79,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
     """A subclass names its loss and its rule for steps. From a `start` it takes one epoch."""
 
     saves = (FittedOnline, Learner, FittedIterative)
+    largest_value = 1e300  # far values are never squared
     loss: ClassVar[Loss]
     why_unconverged: ClassVar[str] = (
         "the objective was still changing. Raise max_iter, or accept it with tol=None."

@@ -34,6 +34,7 @@ class FittedSvm(FittedIterative):
 
 @immutable
 class SvmMethod(IterativeMethod):
+    largest_value = 1e100  # interior-point steps multiply the squares by huge factors
     saves = (FittedSvm, FittedIterative)
     memory_remedy = "It holds a number for each row and problem: use PegasosSVM, which does not"
 

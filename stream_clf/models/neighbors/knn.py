@@ -17,6 +17,7 @@ from stream_clf.models.method import check_part, immutable
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
 from stream_clf.models.one_pass.columns import warn_of_dominant_column
+from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import values_per_row
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -106,7 +107,8 @@ class NeighborsMethod(ClassifierMethod):
         if reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
             some = parts[:: -(-len(parts) // _CHECKED_PARTS)]
             chunks = (part.load() if isinstance(part, Loader) else part for part in some)
-            moments = functools.reduce(reducer.add, chunks, reducer.start())
+            checked = map(SizeCheck.of(self, schema), chunks)
+            moments = functools.reduce(reducer.add, checked, reducer.start())
             warn_of_dominant_column(self.title, schema, moments)
         return FittedNeighbors(
             method=self, schema=schema, training=training, n_samples_fit=schema.n_rows

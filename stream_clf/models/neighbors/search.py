@@ -11,6 +11,7 @@ from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.kernels.distances import keep_nearest, sparse_dots, squared_norms
 from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.scorer import Scorer, as_margin
 
 DISTANCE, ID, LABEL, WEIGHT = range(4)  # the fields of a neighbour
@@ -48,6 +49,7 @@ class Search:
         return frozen(as_rows(block))
 
     def _nearest(self, queries: Rows) -> Array:
+        SizeCheck().check(queries)
         nearest = np.zeros((queries.shape[0], self.k, 4))
         nearest[..., DISTANCE] = np.inf
         products = _SparseProducts(queries) if isinstance(queries, Csr) else _DenseProducts(queries)

@@ -150,6 +150,8 @@ class BernoulliMethod(CountingMethod):
     summary_settings = ("binarize",)
     summary_copies = 5
 
+    largest_value = np.inf  # only flags are summed
+
     binarize: float | None = 0.0
 
     def check_settings(self) -> None:

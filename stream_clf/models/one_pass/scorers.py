@@ -10,6 +10,7 @@ from stream_clf.kernels.columns import dense_tiles
 from stream_clf.kernels.distances import add_diagonal_distances
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.scorer import LinearScorer, Scorer, as_margin
 from stream_clf.stats.sums import flags
 
@@ -38,8 +39,12 @@ class GaussianScorer(Scorer):
         raise NotImplementedError
 
     def scores(self, rows: Rows) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances = self.distances(rows)
+        if not np.isfinite(distances).all():
+            SizeCheck().check(rows)
         # A distance that overflows is as far as a number can say.
-        distances = np.fmin(self.distances(rows), np.finfo(float).max)
+        distances = np.fmin(distances, np.finfo(float).max)
         return as_margin(self.offsets - distances / 2)
 
 

@@ -1,5 +1,6 @@
 """What feature steps share: the schema after them, and the digest that it records."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,13 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 import xxhash
 
-from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.columns import check_columns, first_renamed
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader, Step
 from stream_clf.errors import DataError
 from stream_clf.models.method import Fitted, Method, immutable
+from stream_clf.models.overflow import SizeCheck
 from stream_clf.stats.moments import Moments
 
 _MOST_CHUNK_BYTES = 2 * CHUNK_BYTES  # room for float32 to become float64 without a cut
@@ -75,7 +77,8 @@ class FittedStep(Fitted):
         given = data.schema
         if given.recipe is None and given.feature_names is not None:
             given = replace(given, recipe=self.schema.recipe)  # or they would still pass for raw
-        schema, step = self.schema_after(given), self.chunk_map()
+        schema, check = self.schema_after(given), SizeCheck.of(self.method, self.schema)
+        step = functools.partial(_checked_step, check, self.chunk_map())
         growth = schema.row_bytes / data.schema.row_bytes
         loaders = [loader.then(step, growth) for loader in cut_to_grow(data, growth).loaders]
         return Dataset.of(loaders, schema, graph=data.graph, lazy=data.lazy)
@@ -93,6 +96,11 @@ class StepMethod(Method):
     def output_schema(self, schema: Schema) -> Schema:
         """The schema of these rows after the step is fitted on them, `row_bytes` included."""
         return as_float64(schema)
+
+
+def _checked_step(check: SizeCheck, step: Step, chunk: Chunk) -> Chunk:
+    check.check(chunk.rows)
+    return step(chunk)
 
 
 def values_per_row(schema: Schema) -> float:
@@ -118,17 +126,10 @@ def with_new_columns(schema: Schema, width: int, prefix: str | None = None) -> S
     return as_float64(replace(mixed, n_features=width, sparse=False))
 
 
-def check_moments(moments: Moments, title: str) -> None:
+def check_moments(moments: Moments) -> None:
     """Refuse pooled moments that a step can learn nothing from."""
     if not moments.weights[0]:
         raise DataError("All sample weights are zero. Give some rows a weight.")
-    with np.errstate(all="ignore"):
-        finite = np.isfinite(moments.squares[0] + moments.means[0] ** 2)
-    if not finite.all():
-        raise DataError(
-            f"Column {finite.argmin()} (counted from 0) has values too large for {title} to "
-            "square. Give it in larger units."
-        )
 
 
 def cut_to_grow(data: Dataset, growth: float) -> Dataset:

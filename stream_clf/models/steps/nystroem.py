@@ -110,7 +110,7 @@ class NystroemMethod(StepMethod):
 
         sampler = _Landmarks(int(self.n_components), self._seed())
         moments, sample = yield Pass(Several([MomentsOf(schema.n_features), sampler]), "landmarks")
-        check_moments(moments, self.title)
+        check_moments(moments)
         if (found := sample.chunk.n_rows) < self.n_components:
             warnings.warn(
                 f"n_components > n_samples: Nystroem takes all {found:,} rows as landmarks, and "

@@ -107,12 +107,14 @@ class PcaMethod(StepMethod):
 
         reducer = Several([Viewed(_scatter_of(schema), _as_one_class), _RowCount()])
         scatter, n_rows = yield Pass(reducer, "principal components")
-        check_moments(scatter.moments, self.title)
+        check_moments(scatter.moments)
         self._check_count(n_rows, "n_samples")
         matrix, weight, width = scatter.matrices[0], float(scatter.weights[0]), schema.n_features
         wanted, total = self._count or min(n_rows, width), np.trace(matrix)
-        squares, vectors = eigh(matrix, subset_by_index=(width - wanted, width - 1))
-        squares, axes = np.maximum(squares[::-1], 0.0), vectors.T[::-1]
+        unit = 2.0 ** np.frexp(total)[1]  # LAPACK gives NaN for some matrices of a huge scale
+        subset = width - wanted, width - 1
+        squares, vectors = eigh((matrix / unit).T, overwrite_a=True, subset_by_index=subset)
+        squares, axes = np.maximum(squares[::-1] * unit, 0.0), vectors.T[::-1]
         if self.n_components and not self._count:
             kept = np.searchsorted(squares.cumsum(), self.n_components * total, side="right") + 1
             squares, axes = squares[:kept], axes[:kept]
