@@ -91,7 +91,7 @@ class PlattMethod(ClassifierMethod):
         if not usable.any():
             fault = "are of only one class" if sides.any() else "all have a weight of zero"
             raise DataError(f"{rows} {fault}, and the model has {listed(schema.labels)}. {remedy}")
-        own = [bins for bins, both in zip(columns, usable, strict=True) if both]
+        own = [columns[k] for k in np.flatnonzero(usable)]
         fits = np.empty((4, n))
         fits[:, usable] = np.transpose([fit_sigmoid(bins) for bins in own])
         if not usable.all():

@@ -1,12 +1,15 @@
 """What the methods and fitted values of all classifiers share."""
 
+import warnings
 from typing import ClassVar
+
+import numpy as np
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import require
-from stream_clf.errors import DataError
+from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import Fitted, Method, immutable
@@ -119,6 +122,18 @@ def only_one_class(schema: Schema) -> DataError:
         "two. Check the label column. partial_fit and learn can declare classes that come later "
         f"({spelled('--classes')})."
     )
+
+
+def warn_of_empty_classes(empty: Array, schema: Schema) -> None:
+    if not empty.any():
+        return
+    message = f"Only one class of {schema.origin} has any weight, so the model is constant."
+    if np.count_nonzero(~empty) > 1:
+        message = (
+            f"{schema.origin} gives no weight to {listed(schema.labels[empty])}, which the model "
+            "therefore does not predict."
+        )
+    warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def n_scores(schema: Schema) -> int:

@@ -1,7 +1,8 @@
 """The refusal of values so large that a model's sums would overflow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -11,9 +12,8 @@ from stream_clf.engine.plan import Pass, Plan, Viewed, relayed
 from stream_clf.engine.row_orders import Sample
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of
-from stream_clf.kernels.compiler import kernel
-from stream_clf.kernels.rows import Array, Csr, span, value
-from stream_clf.kernels.scattered import Scattered, visit
+from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.scattered import Scattered
 
 T = TypeVar("T")
 
@@ -28,6 +28,11 @@ class SizeCheck:
     title: str = "the model"
     names: Any = None
     first_index: int | None = None  # of a file of index:value pairs
+    # A shuffle picks from the same chunks many times, and they are scanned only once.
+    _passed: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SizeCheck, (self.limit, self.title, self.names, self.first_index)
 
     @classmethod
     def of(cls, method: Any, schema: Schema) -> "SizeCheck":
@@ -46,13 +51,15 @@ class SizeCheck:
         return chunk
 
     def check(self, rows: Any) -> None:
-        scattered = isinstance(rows, Scattered)
-        values = rows.table.values if scattered else values_of(rows)
+        values = rows.table.values if isinstance(rows, Scattered) else values_of(rows)
         if values.dtype != np.float64 or self.limit == np.inf:
             return
-        if scattered:
-            if _any_above(rows.table, self.limit):
-                self.check(rows.packed())
+        if isinstance(rows, Scattered):
+            for source in map(values_of, rows.sources):
+                if id(source) not in self._passed and may_exceed(source, self.limit):
+                    self.check(rows.packed())
+                    return
+                self._passed[id(source)] = source
         elif may_exceed(values, self.limit) and (above := np.abs(values) > self.limit).any():
             k = int(above.argmax())
             column = int(rows.indices[k]) if isinstance(rows, Csr) else k % rows.shape[1]
@@ -87,14 +94,3 @@ def size_checked(plan: Plan[T], check: SizeCheck) -> Plan[T]:
         return replace(request, reducer=Viewed(request.reducer, check))
 
     return relayed(plan, relay)
-
-
-@kernel
-def _any_above(table: Any, limit: float) -> bool:
-    found = 0
-    for i in range(table.places.shape[1]):
-        row = visit(table, i)
-        start, stop = span(row, 0)
-        for k in range(start, stop):
-            found |= abs(value(row, 0, k)) > limit
-    return found != 0

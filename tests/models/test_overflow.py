@@ -59,7 +59,7 @@ def test_the_feature_is_named_as_in_the_file_and_a_refused_batch_is_not_learnt(t
 
 def test_cross_validation_and_streams_refuse_it_too():
     with pytest.raises(sc.DataError, match=r"feature 1 .*too large"):
-        sc.cross_validate(sc.GaussianNB(), spoilt(LARGEST), Y)
+        sc.cross_validate(sc.GaussianNB(), (spoilt(LARGEST), Y))
     frame = pd.DataFrame(spoilt(LARGEST), columns=list("abc")).assign(y=Y)
     with pytest.raises(sc.DataError, match="'b' is too large"):
         sc.learn(sc.GaussianNB(), [frame], label="y")

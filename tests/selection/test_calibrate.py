@@ -82,3 +82,10 @@ def test_rows_without_weight_cannot_calibrate():
     X, y = rows(2)
     with pytest.raises(ValueError, match="zero"):
         sc.calibrate(sc.RidgeClassifier().fit(X, y), X, y, np.zeros(len(y)))
+
+
+@pytest.mark.parametrize("kind", [sc.GaussianNB, sc.LinearDiscriminantAnalysis, sc.RidgeClassifier])
+def test_a_class_without_training_weight_is_named(kind):
+    X, y = rows(3)
+    with pytest.warns(DataWarning, match="no weight to 1,"):
+        kind().fit(X, y, y != 1)

@@ -18,8 +18,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import FittedAdditive
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
 from stream_clf.models.class_weights import check_class_weight, class_factors
-from stream_clf.models.classifier import ClassifierMethod, n_scores
-from stream_clf.models.linear.iterative import require_weight, warn_of_empty_classes
+from stream_clf.models.classifier import ClassifierMethod, n_scores, warn_of_empty_classes
+from stream_clf.models.linear.iterative import require_weight
 from stream_clf.models.method import immutable
 from stream_clf.solvers.additive.newton import (
     HESSIANS_IN_A_PASS,

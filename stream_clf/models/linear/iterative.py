@@ -15,7 +15,7 @@ from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import check_class_weight, find_factors
-from stream_clf.models.classifier import ClassifierMethod
+from stream_clf.models.classifier import ClassifierMethod, warn_of_empty_classes
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.linear.multiclass import joint_history
 from stream_clf.models.method import check_part, immutable
@@ -215,15 +215,3 @@ def is_count(number: float) -> bool:
 def require_weight(total: float, schema: Schema) -> None:
     if not total > 0:
         raise DataError(f"The weights of all rows of {schema.origin} are zero. Give some more.")
-
-
-def warn_of_empty_classes(empty: Array, schema: Schema) -> None:
-    if not empty.any():
-        return
-    message = f"Only one class of {schema.origin} has any weight, so the model is constant."
-    if np.count_nonzero(~empty) > 1:
-        message = (
-            f"{schema.origin} gives no weight to {listed(schema.labels[empty])}, which the model "
-            "therefore does not predict."
-        )
-    warnings.warn(message, DataWarning, stacklevel=2)

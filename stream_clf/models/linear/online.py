@@ -17,13 +17,12 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
-from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
+from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.linear.iterative import (
     FittedIterative,
     IterativeMethod,
     is_count,
     require_weight,
-    warn_of_empty_classes,
 )
 from stream_clf.models.linear.online_checks import (
     compare_with_constant,

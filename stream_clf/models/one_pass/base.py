@@ -17,7 +17,7 @@ from stream_clf.engine.plan import Pass, Plan, Reducer
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
-from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
+from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.scorer import Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -188,13 +188,16 @@ class OnePassMethod(IncrementalMethod):
             if not summary.weights.any():
                 raise Underdetermined("All sample weights are zero. Give some rows a weight.")
             with self._solving():
-                return self.estimate(summarised)
+                fitted = self.estimate(summarised)
         except Underdetermined as error:
             if not provisional:
                 raise DataError(*error.args) from None
             message = f"The rows are kept, but the model cannot predict yet. {error}"
             warnings.warn(message, DataWarning, stacklevel=2)
             return Unready(**vars(summarised), fault=str(error))
+        if not provisional:
+            warn_of_empty_classes(summary.weights == 0, schema)
+        return fitted
 
     @contextlib.contextmanager
     def _solving(self) -> Iterator[None]:

@@ -64,6 +64,11 @@ def _read_name(text: Array, at: Any, state: Any) -> tuple[Any, Any]:
 
 
 @helper
+def _column(state: Any, hash_bits: int) -> Any:
+    return state * _GOLDEN >> u64(64 - hash_bits)
+
+
+@helper
 def _is_text(text: Array, start: Any, end: Any) -> Any:
     """Whether a value is a word: it begins with a letter, and is neither NaN nor infinity."""
     byte = text[start]
@@ -133,6 +138,7 @@ def parse_vowpal(
                     key, at = _read_name(text, at + ONE, _FNV_BASIS)
                 elif hash_bits:
                     key, at = _read_name(text, at, namespace)
+                    key = _column(key, hash_bits)
                 else:
                     key, at = read_integer(text, at)
                     if not (_ends_word(text[at]) or text[at] == COLON):
@@ -147,14 +153,14 @@ def parse_vowpal(
                 value = 1.0
                 if text[at] == COLON:
                     value, end = read_number(text, at + ONE)
-                    if end == at + ONE and not opens:  # name:word is a feature of its own
-                        key, stop = _read_name(text, end, (key ^ u64(COLON)) * _FNV_PRIME)
-                        if _is_text(text, end, stop):
-                            if not hash_bits:
-                                return outcome(NAMED_FEATURE, start, line, n_rows, 0)
-                            value, end = 1.0, stop
                     if end == at + ONE or not _ends_word(text[end]) or (opens and np.isnan(value)):
-                        return outcome(BAD_VALUE, start, line, n_rows, 0)
+                        state = _read_name(text, start, namespace)[0]
+                        state, end = _read_name(text, at + ONE, (state ^ u64(COLON)) * _FNV_PRIME)
+                        if opens or text[end] == COLON or not _is_text(text, at + ONE, end):
+                            return outcome(BAD_VALUE, start, line, n_rows, 0)
+                        if not hash_bits:
+                            return outcome(NAMED_FEATURE, start, line, n_rows, 0)
+                        key, value = _column(state, hash_bits), 1.0  # name:word is one feature
                     at = end
                 if opens:
                     namespace, scale = (key ^ u64(_BAR)) * _FNV_PRIME, value
@@ -163,8 +169,6 @@ def parse_vowpal(
                         out.values[k], out.scales[k] = value, scale
                     else:
                         out.values[k] = value * scale
-                    if hash_bits:
-                        key = key * _GOLDEN >> u64(64 - hash_bits)
                     out.indices[k] = np.uint32(key)
                     k += ONE
             n_rows += ONE

@@ -145,3 +145,18 @@ def test_several_files_pair_up_and_share_a_width(write, tmp_path):
         sc.open_dataset(tmp_path / "X*.npy", labels_file=tmp_path / "y1.npy")
     with pytest.raises(sc.DataError, match="has 3 features, against 2"):
         sc.open_dataset(write(npy(np.eye(3)), "wide.npy"), like=data)
+
+
+@pytest.mark.filterwarnings("error")
+def test_unusual_arrays_are_read_or_named(tmp_path):
+    def read(rows, labels):
+        np.save(tmp_path / "X.npy", rows), np.save(tmp_path / "y.npy", labels)
+        return as_lists(sc.open_dataset(tmp_path / "X.npy", labels_file=tmp_path / "y.npy"))
+
+    rows, ids = [[0.5, 2], [-3, 4]], [2**53 + 1, 2**53]
+    assert read(np.array(rows, ">f2"), np.array([3, 1], "f2")) == (rows, [3, 1])
+    assert read(np.array(rows, ">f8"), np.array(ids, ">i8")) == (rows, ids)
+    with pytest.raises(sc.DataError, match="structured array"):
+        read(np.zeros(2, [("a", "f8")]), [0, 1])
+    with pytest.warns(UserWarning, match="one-hot"):
+        read(rows, np.eye(2))

@@ -8,6 +8,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import stream_clf as sc
 from stream_clf.api.reading import read
+from stream_clf.cli.app import run
 from stream_clf.errors import DataWarning
 from tests.reading import as_lists
 
@@ -97,3 +98,10 @@ def test_weights_that_are_not_read_are_told(write):
         sc.open_dataset(path)
     with pytest.raises(sc.DataError, match="side file"):
         sc.open_dataset(path.parent)
+
+
+def test_the_command_predicts_a_file_with_a_header(write, tmp_path):
+    path, model, out = write("3 5 4\n" + BODY, "a.txt"), tmp_path / "m.sclf", tmp_path / "out.csv"
+    assert run(["fit", str(path), "--model", "logistic", "-o", str(model)]) == 0
+    assert run(["predict", str(model), str(path), "-o", str(out)]) == 0
+    assert len(out.read_text().splitlines()) == 1 + len(ROWS)
