@@ -74,7 +74,7 @@ class SizeCheck:
             return f"the feature {self.names[column]!r}"
         if self.first_index is not None:
             return f"feature {column + self.first_index}"
-        return f"feature {column} (counted from 0)"
+        return f"column {column} (counted from 0)"
 
 
 def may_exceed(values: Array, limit: float = LARGEST_VALUE) -> bool:

@@ -116,7 +116,7 @@ def test_quadratic_chunks_stay_small_and_keep_their_rows():
 def test_what_cannot_be_transformed_is_refused():
     with pytest.raises(sc.DataError, match="the limit is 2,147,483,647"):
         QuadraticFeatures().fit(sp.csr_array((2, 70_000)))
-    with pytest.raises(sc.DataError, match=r"feature 0 .*too large for QuadraticFeatures"):
+    with pytest.raises(sc.DataError, match=r"column 0 .*too large for QuadraticFeatures"):
         QuadraticFeatures().fit_transform([[1.0], [1e200]])
     with pytest.raises(sc.DataError, match=r"row 0, column 1 .*sublinear_tf"):
         TfidfTransformer(sublinear_tf=True).fit_transform([[1, -1]])

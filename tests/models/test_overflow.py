@@ -37,12 +37,12 @@ def test_values_are_taken_up_to_the_limit_and_named_beyond_it(name, layout):
     assert not np.isnan(output(kind().fit(rows, Y), layout(X))).any()
     rows = spoilt(LARGEST, layout)
     if limit < np.inf:
-        with pytest.raises(sc.DataError, match=r"feature 1 \(counted from 0\) is too large"):
+        with pytest.raises(sc.DataError, match=r"column 1 \(counted from 0\) is too large"):
             output(kind().fit(rows, Y), rows)
     try:
         assert not np.isnan(output(kind().fit(layout(X), Y), rows)).any()
     except sc.DataError as error:
-        assert "feature 1 (counted from 0) is too large" in str(error)
+        assert "column 1 (counted from 0) is too large" in str(error)
 
 
 def test_the_feature_is_named_as_in_the_file_and_a_refused_batch_is_not_learnt(tmp_path):
@@ -58,7 +58,7 @@ def test_the_feature_is_named_as_in_the_file_and_a_refused_batch_is_not_learnt(t
 
 
 def test_cross_validation_and_streams_refuse_it_too():
-    with pytest.raises(sc.DataError, match=r"feature 1 .*too large"):
+    with pytest.raises(sc.DataError, match=r"column 1 .*too large"):
         sc.cross_validate(sc.GaussianNB(), (spoilt(LARGEST), Y))
     frame = pd.DataFrame(spoilt(LARGEST), columns=list("abc")).assign(y=Y)
     with pytest.raises(sc.DataError, match="'b' is too large"):
