@@ -12,6 +12,7 @@ from stream_clf.readers.table.source import Request, Table
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
 _SPLIT_BY = "time", "group"
+_NAMING = "label", "weight", "drop", "keep", "cross", *_SPLIT_BY, *_ROLES
 _UNSPACED_NGRAMS = 1, 3  # most words of Chinese and Japanese are no longer
 
 
@@ -32,6 +33,8 @@ def declared_roles(
                     f"and {flag(option)}. Choose one."
                 )
     kept = [p for option in ("keep", *_SPLIT_BY) for p in _positions(finder, options, option)]
+    if leaves_index(table, options):
+        kept.append(0)
     features: dict[str, str | None] = {}
     for position, name in enumerate(table.names):
         if given.get(position) in _ROLES:
@@ -40,6 +43,14 @@ def declared_roles(
             features[name] = "category" if position in table.categories else None
     names = {option: table.names[position] for position, option in given.items()}
     return features, names.get("label"), names.get("weight")
+
+
+def leaves_index(table: Table, options: ReadOptions) -> bool:
+    """Whether a CSV file begins with a saved index, to which no option gives a role."""
+    if not getattr(getattr(table, "table", table), "has_index", False):  # a stream wraps its table
+        return False
+    finder = Finder(table)
+    return not any(0 in _positions(finder, options, option) for option in _NAMING)
 
 
 def declared_splits(table: Table, options: ReadOptions) -> dict[str, str]:
@@ -95,8 +106,7 @@ def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     """Names that would show a row to be the header."""
     if recipe is not None and recipe.named:
         return recipe.sources
-    naming = ("label", "weight", "drop", "keep", "cross", *_SPLIT_BY, *_ROLES)
-    columns = [column for option in naming for column in _named_by(options, option)]
+    columns = [column for option in _NAMING for column in _named_by(options, option)]
     return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
 
 

@@ -168,6 +168,12 @@ class TableReader(Reader):
         roles, label, weight = planning.declared_roles(first, options)
         missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
         columns = list(first.names)
+        if planning.leaves_index(first, options):
+            self.warnings.append(
+                f"The first column of {first.origin} has no name, like a saved index, and is left "
+                f"out. Name column 1 with {spelled('--drop')} to confirm it, or with "
+                f"{spelled('--numeric')} or {spelled('--categorical')} to use it."
+            )
         trailing = columns[len(columns) - first.n_trailing :]
         if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
             columns = columns[: len(columns) - first.n_trailing]

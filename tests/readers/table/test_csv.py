@@ -43,6 +43,9 @@ SAVED = {
     "question mark": CLEAN.replace(",,", ", ?,"),
     "NA": CLEAN.replace(",,", ",NA,"),
     "exponents": CLEAN.replace("1.5", "15e-1").replace("30", "+30.0"),
+    "Ctrl-Z": CLEAN + "\x1a",
+    "count of rows": CLEAN + "(5 rows)\n\n",
+    "formulas": CLEAN.replace("41", '="41"').replace("clerk", '="clerk"'),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -134,7 +137,7 @@ def test_what_first_appears_far_down(small_blocks, tmp_path):
         ("1,cook,1,", r"line 6009, column 'y': the label is missing"),
         ("1,cook,1,no,extra", r"line 6009: the row has 5 fields, and the table 4"),
         ('1,"cook,1,no', r"line 6009: a quote opens a field"),
-        (HEADER, r"line 6009, column 'age': 'age' is not a number"),
+        ("Total,,9,no", r"line 6009, column 'age'.*If the row is a total"),
     ],
 )
 def test_faults_name_their_line(row, message, small_blocks, tmp_path):
@@ -159,6 +162,42 @@ def test_separators_of_thousands_are_never_taken_in_silence(tmp_path):
     points = written(tmp_path, "n;y\n1.250;a\n980;b\n")
     assert "thousands" in encoded(points, label="y").warnings
     assert encoded(written(tmp_path, "n;y\n2,5;a\n1.250;b\n"), label="y").column("n") == [2.5, 1250]
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_joined_files_repeat_their_header(mark, clean, tmp_path):
+    result = encoded(written(tmp_path, (mark + CLEAN.replace("\n", "\r\n")) * 3), label="y")
+    assert result.X.tolist() == clean.X.tolist() * 3
+    assert "2 repeats of the header" in result.warnings
+
+
+@pytest.mark.parametrize("corner", [",", '"",', "Unnamed: 0,", ""])
+def test_a_saved_index_is_no_feature(corner, clean, tmp_path):
+    rows = "".join(f"{2 * k},{row}\n" for k, row in enumerate(BODY.splitlines()))
+    path = written(tmp_path, f"{corner}{HEADER}\n{rows}")
+    result = encoded(path, label="y")
+    assert_same_rows(result, clean)
+    assert_same_rows(encoded(path, like=clean), clean)
+    assert "saved index" in result.warnings
+    assert "saved index" not in encoded(path, label="y", drop=[1]).warnings
+    assert encoded(path, label="y", numeric=[1]).X[:, 0].tolist() == [0, 2, 4, 6, 8]
+
+
+@pytest.mark.parametrize(
+    ("content", "counts"),
+    [
+        ("note\nred fox ran\nred red fox\n", [1, 2]),
+        ("note\nred, fox\nfox, red; red\n", [1, 2]),
+        ('"note"\r\n\r\n"red, fox"\r\n""\r\n\r\nred\r\n\r\n', [0, 1, 0, 0, 1]),
+        ("note\nred\n" + "\n" * 50 + "red", [1, *[0] * 50, 1]),
+        ("Note\n\nid,note\n1,red\n2,fox\n", [1, 0]),
+    ],
+)
+def test_a_file_of_one_column(content, counts, tmp_path):
+    train = encoded(written(tmp_path, "note,y\nred fox,a\nfox ran,b\n"), label="y", text=["note"])
+    assert encoded(written(tmp_path, content), like=train).column("red") == counts
+    bare = written(tmp_path, "red fox ran\nred red fox\n")
+    assert encoded(bare, like=train, header=False).column("red") == [1, 2]
 
 
 def test_short_rows_are_padded_and_counted(tmp_path):

@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from stream_clf.errors import DataError, RowError
@@ -29,7 +31,13 @@ _IRREGULAR = {
     "bare": rows.BARE,
     "padded": rows.PADDED,
     "spanning": rows.SPANNING,
+    "repeated": rows.REPEATED,
+    "empty": rows.EMPTY,
 }
+# What psql and sqlcmd write after the rows, and the Ctrl-Z that ends a file of DOS.
+_FOOTER = re.compile(rb"((?<=[\r\n])\(\d+ rows?( affected)?\)\s*)?(\x1a\s*)?\Z")
+_FOOTER_BYTES = 64
+FORMULA = r'^="([^"]*)"$'  # which keeps Excel from dropping leading zeros
 
 
 @dataclass(frozen=True)
@@ -43,13 +51,18 @@ class Span:
 
 @dataclass(frozen=True)
 class CsvFile:
-    """A file and how it is written. With a `width` of 0 rows stay as long as they are."""
+    """A file and how it is written. With a `width` of 0 rows stay as long as they are.
+
+    Rows equal to the tidy `header` are skipped. With `formulas`, ="007" is the text 007.
+    """
 
     file: RawFile
     encoding: str | None
     syntax: Syntax
     width: int = 0
     decimal: str | None = None
+    header: bytes = b""
+    formulas: bool = False
 
     def blocks(
         self, span: Span, chunk_rows: int | None = None, block_bytes: int | None = None
@@ -81,12 +94,15 @@ class CsvFile:
         self, text: Array, final: bool, span: Span, chunk_rows: int | None = None
     ) -> tuple["Block", bool, RowError | None]:
         """The text's first block, whether more text would lengthen it, and the next row's fault."""
+        if final and (footer := _FOOTER.search(text[-_FOOTER_BYTES:].tobytes())):
+            text = text[: len(text) - len(footer[0])]
         size = len(text)
         out = np.empty(rows.room_for(size, self.width), np.uint8)
         found = Found(*np.empty((3, min(chunk_rows or _BLOCK_ROWS, size // 2 + 2)), np.int64))
-        counts = np.zeros(5, np.int64)
+        counts = np.zeros(rows.LONGEST + 1, np.int64)
+        header = np.frombuffer(self.header, np.uint8)
         outcome, used, next_line, n_rows, n_bytes = rows.tidy_rows(
-            text, final, span.line, self.syntax, self.width, out, found, counts
+            text, final, span.line, self.syntax, self.width, header, out, found, counts
         )
         where, fault = f"{self.file.name}, line {next_line}", None
         if outcome == rows.NEEDS_MORE and size - used > MAX_ROW_BYTES:
@@ -137,6 +153,11 @@ class Block:
             arrays = self._parse(request, numeric, STRING)
         except pa.ArrowInvalid:  # as bytes, a batch can tell the cell at fault
             arrays = self._parse_bytes(request)
+        if source.formulas:
+            arrays = [
+                a if a.type == pa.float64() else pc.replace_substring_regex(a, FORMULA, r"\1")
+                for a in arrays
+            ]
         irregular = Counter({name: int(self.counts[place]) for name, place in _IRREGULAR.items()})
         lines = self.found.lines
         batch = request.batch(

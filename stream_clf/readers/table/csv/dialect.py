@@ -2,27 +2,34 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import CsvFile, Span, decoded, not_utf8
 from stream_clf.readers.table.csv.rows import Syntax
+from stream_clf.readers.table.names import folded
 
 DELIMITERS = ",;\t|"
 HEAD_BYTES = 2**20
 _EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")
-_NO_DELIMITER = "\x1f"
+NO_DELIMITER = "\x1f"
 _DIALECT_CHARACTERS = 16_000
 
 
 def detect(
-    file: RawFile, options: ReadOptions, tabs: bool, fallback: str | None
+    file: RawFile,
+    options: ReadOptions,
+    tabs: bool,
+    fallback: str | None,
+    names: Collection[str],
+    lone_text: bool,
 ) -> tuple[CsvFile, Span, bool]:
     """The file with its syntax, the span of its rows, and whether `fallback` is the delimiter.
 
     The delimiter is the user's, or else that of Excel's `sep=` line, or else a tab if `tabs`
-    are expected and found, or else `fallback`. Without any of these it is detected.
+    are expected and found, or else `fallback`. Without any of these it is detected. There is
+    none below the only one of the expected `names`, and spaces do not separate a `lone_text`.
     """
     is_utf8 = codecs.lookup(options.encoding or "utf-8").name in ("utf-8", "utf-8-sig")
     encoding = None if is_utf8 else options.encoding
@@ -31,10 +38,22 @@ def detect(
     if hint := _EXCEL_HINT.match(text):
         span, text = Span(span.start + hint.end(), span.line + 1), text[hint.end() :]
         delimiter = delimiter or hint[1]
+    line, below, *_ = *re.split("[\r\n]+", text.lstrip(), maxsplit=2), ""
+    wanted = set(map(folded, names))
+    if not delimiter and wanted == _fields(line, "\n") and not wanted < _fields(below, DELIMITERS):
+        delimiter = NO_DELIMITER
     if not delimiter and tabs and "\t" in text:
         delimiter = "\t"
     syntax = _syntax(text, delimiter or fallback, options)
-    return CsvFile(file, encoding, syntax), span, bool(fallback and not delimiter)
+    has_name = wanted & _fields(line, " ")
+    if lone_text and syntax.delimiter == ord(" ") and not (delimiter or fallback or has_name):
+        syntax = syntax._replace(delimiter=ord(NO_DELIMITER))
+    source = CsvFile(file, encoding, syntax, formulas=bool(re.search(r'="[^"]*"', text)))
+    return source, span, bool(fallback and not delimiter)
+
+
+def _fields(line: str, delimiters: str) -> set[str]:
+    return {folded(field).strip('"') for field in re.split(f"[{delimiters}]", line)}
 
 
 def _beginning(file: RawFile, encoding: str | None, skip_rows: int) -> tuple[Span, str]:
@@ -61,7 +80,7 @@ def _beginning(file: RawFile, encoding: str | None, skip_rows: int) -> tuple[Spa
 def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
     candidates = delimiter or [d for d in DELIMITERS if d in text] or " "
     dialect = None
-    if text.strip() and not _is_plain(text, candidates):
+    if text.strip() and delimiter != NO_DELIMITER and not _is_plain(text, candidates):
         import clevercsv
 
         without_nulls = text.replace("\0", " ")  # which clevercsv refuses
@@ -77,7 +96,7 @@ def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
     elif quote != "'":
         quote = '"'
     return Syntax(
-        ord(delimiter or _NO_DELIMITER),
+        ord(delimiter or NO_DELIMITER),
         ord(quote) if quote else -1,
         ord(escape) if escape == "\\" and quote else -1,
         multiline,

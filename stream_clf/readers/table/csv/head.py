@@ -44,6 +44,16 @@ class Head:
         widths = sorted(map(len, self.rows[first:]))
         return len(self.rows[first]) if header else widths[-1 - len(widths) // 20]
 
+    def lacks_first_name(self, row: int) -> bool:
+        """R writes no field above its row names, which are distinct."""
+        width, below = len(self.rows[row]), self.rows[row + 1 :]
+        return (
+            width > 1
+            and {len(cells) for cells in below} == {width + 1}
+            and any(cells[-1] for cells in below)
+            and len({cells[0] for cells in below}) == len(below)
+        )
+
     def used_width(self, first: int) -> int:
         """The position, from 1, of the last column that is not empty from row `first` on."""
         ends = (n for row in self.rows[first:] for n, cell in enumerate(row, 1) if cell)

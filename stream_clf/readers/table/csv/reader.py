@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from stream_clf.engine.passes import stream
 from stream_clf.engine.workers import active_client
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.features.encoding.numbers import numbers_in
+from stream_clf.features.encoding.recipe import Recipe, Text
 from stream_clf.flags import spelled
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
@@ -26,6 +27,7 @@ class CsvTable(Table):
     span: Span
     chunk_rows: int | None
     ranges: list[FileRange] | None = None
+    has_index: bool = False
 
     @property
     def decimal(self) -> str | None:
@@ -59,26 +61,47 @@ class CsvReader(TableReader):
         self, file: RawFile, recipe: Recipe | None, names: Collection[str], expect_header: bool
     ) -> CsvTable | None:
         options, fallback = self.options, recipe.delimiter if recipe else None
-        source, span, assumed = detect(file, options, self.format == "tsv", fallback)
+        lone_text = recipe is not None and [type(c) for c in recipe.inputs] == [Text]
+        tabs = self.format == "tsv"
+        source, span, assumed = detect(file, options, tabs, fallback, names, lone_text)
         head, spans = read_head(source, span, missing_markers(options, recipe))
         if not head.rows:
             return None
         start = find_start(head, options.header, names, options.skip_rows is None, expect_header)
         width, first = head.width(start.row, start.header), start.row + start.header
+        cells = head.rows[start.row] if start.header else [""] * width
+        short = start.header and head.lacks_first_name(start.row)
+        if short:
+            cells, width = ["", *cells], width + 1
+        if start.header and width == 1:  # where a blank line is an empty cell
+            source = replace(source, syntax=source.syntax._replace(keeps_blanks=True))
+        elif start.header and not (start.doubtful or short or len(numbers_in(cells)) == width):
+            line = replace(spans[start.row], stop=spans[first].start)
+            tidy = next(replace(source, width=width).blocks(line)).text
+            source = replace(source, header=tidy[:-1].tobytes())
+        rows = spans[first] if first else span
+        if source.syntax.keeps_blanks:  # they may come first, too
+            rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
         marks = {column.decimal for column in recipe.numbers} - {None} if recipe else set()
         # Where the columns of training differed, one column says nothing of another.
         decimal = options.decimal or (None if len(marks) > 1 else decimal_mark(head.columns(first)))
         table = CsvTable(
             origin=file.name,
-            names=list(map(tidied, head.rows[start.row])) if start.header else [""] * width,
+            names=list(map(tidied, cells)),
             named=start.header,
             n_trailing=max(width - head.used_width(start.row), 0),
             delimiter=chr(source.syntax.delimiter),
             cost=None if source.encoding or file.compressed else file.size,
             source=replace(source, width=width, decimal=decimal),
-            span=spans[first] if first else span,
+            span=rows,
             chunk_rows=options.chunk_rows,
+            has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
+        if short:
+            table.warnings.append(
+                f"{file.name}: the header is one field short, so the first column is taken for "
+                "row names, as R writes them. If another name is missing, add it."
+            )
         table.notes.append(_described(table, head, start))
         table.warnings += _guesses(table, head, start, not (options.decimal or marks), assumed)
         return table

@@ -15,7 +15,7 @@ from stream_clf.kernels.rows import Array
 # Why `tidy_rows` stopped.
 FULL, NEEDS_MORE, OPEN_QUOTE, LONG_ROW = range(4)
 # The places in its `counts`.
-BLANK, BARE, PADDED, SPANNING, LONGEST = range(5)
+BLANK, BARE, PADDED, SPANNING, REPEATED, EMPTY, LONGEST = range(7)
 
 _TAB, _LF, _CR, _SPACE = 9, 10, 13, 32
 _ZERO, _NINE = 48, 57
@@ -23,12 +23,16 @@ _ONES = np.uint64(0x0101010101010101)
 
 
 class Syntax(NamedTuple):
-    """Bytes, or -1 for none. Only if `multiline` may a quoted field hold a line end."""
+    """Bytes, or -1 for none. Only if `multiline` may a quoted field hold a line end.
+
+    With `keeps_blanks`, a blank line is a row, unless only such lines follow.
+    """
 
     delimiter: int
     quote: int
     escape: int
     multiline: bool
+    keeps_blanks: bool = False
 
 
 class Found(NamedTuple):
@@ -146,6 +150,19 @@ def _copy_if_regular(
 
 
 @helper
+def _is_header(out: Array, start: int, stop: int, header: Array) -> bool:
+    """Files that were joined may each have begun with a byte-order mark."""
+    if stop - start == len(header) + 3 and out[start] == 0xEF and out[start + 1] == 0xBB:
+        start += 3
+    if stop - start != len(header):
+        return False
+    k = 0
+    while k < len(header) and out[start + k] == header[k]:
+        k += 1
+    return k == len(header)
+
+
+@helper
 def _is_padded(before: int, first: int, second: int, syntax: Syntax) -> bool:
     begins = (before == syntax.delimiter) | (before == _LF) | (before == syntax.quote)
     return begins & (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
@@ -189,16 +206,20 @@ def tidy_rows(
     line: int,
     syntax: Syntax,
     width: int,
+    header: Array,
     out: Array,
     found: Found,
     counts: Array,
 ) -> tuple[int, int, int, int, int]:
     """Copy whole rows from `data` to `out`, each with `width` fields (0: as they are).
 
-    Rows with nothing in them are left out. `final` says that the data ends the file. Returns
-    why it stopped, the offset and line there, the number of rows, and their size in `out`.
+    Rows with nothing in them are left out, as are repeats of the tidy `header`. `final` says that
+    the data ends the file. Returns why it stopped, the offset and line there, the number of rows,
+    and their size in `out`.
     """
-    n = len(data)
+    n = last = len(data)
+    while syntax.keeps_blanks and last and data[last - 1] <= _SPACE:
+        last -= 1
     at = n_rows = size = 0
     while at < n:
         if n_rows == len(found.lines) or size + 3 * (n - at) + width + 8 > len(out):
@@ -249,9 +270,14 @@ def tidy_rows(
             i += 1
         if not final and (i >= n or (i + 1 == n and data[i] == _CR)):
             return NEEDS_MORE, at, line, n_rows, size
-        if filled == 0:
+        if filled == 0 and syntax.keeps_blanks and at >= last and not final:
+            return NEEDS_MORE, at, line, n_rows, size
+        if filled == 0 and not (syntax.keeps_blanks and at < last):
             counts[BLANK if fields == 1 else BARE] += 1
+        elif len(header) and _is_header(out, size, cut if 0 < width < fields else end, header):
+            counts[REPEATED] += 1
         else:
+            counts[EMPTY] += filled == 0
             found.starts[n_rows], found.lines[n_rows], found.fields[n_rows] = at, line, fields
             if 0 < width < filled:
                 return LONG_ROW, at, line, n_rows, size
