@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.dates import ISO_REMEDY
+from stream_clf.features.encoding.numbers import may_be_grouped
 from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.flags import either, spelled
 from stream_clf.kernels.rows import Array
@@ -34,6 +36,29 @@ def of_spellings(name: str, counts: Counts) -> Iterator[str]:
     for total in filter(None, map(seen.get, ("total", "total:", "totals", "grand total", "sum"))):
         if counts.counts[pc.index(counts.values, total).as_py()] == 1:
             yield f"Column {name!r} has {total!r} in one row. If that row is a sum, remove it."
+
+
+def of_labels(name: str, counts: Counts) -> Iterator[str]:
+    yield from of_spellings(name, counts)
+    rare = counts.where(counts.counts == 1).values.to_pylist()
+    if (
+        len(rare) == 1
+        and not rare[0].isdecimal()
+        and pc.starts_with(counts.values, rare[0]).true_count > 1
+    ):
+        yield (
+            f"The label {shown(rare[0])} of column {name!r} is in only one row, and another begins "
+            "with it. If the file was cut short there, fetch it again."
+        )
+
+
+def of_point(where: str, texts: Any) -> Iterator[str]:
+    """For a column whose decimal mark nothing shows."""
+    if number := may_be_grouped(texts):
+        yield (
+            f"{where}: the point in {shown(number)} is taken as the decimal mark. If it separates "
+            f"thousands, pass {spelled('--decimal ,')} and if not, {spelled('--decimal .')}"
+        )
 
 
 def of_markers(name: str, markers: frozenset[str], counts: Counts) -> Iterator[str]:

@@ -95,7 +95,7 @@ class Learner:
         roles |= changed
         if changed := {name: role for name, role in changed.items() if role != "category"}:
             late = {n: counts[n].values for n, role in changed.items() if role == "number"}
-            numbers = self._notations(first | late, head.mark) | numbers
+            numbers |= self._notations(late, head.mark)
             more = self._profiled(changed, declared, None, numbers)
             totals, counts = totals | more.totals, counts | dict(more.counts)
         if [*self.spelling.missing] == [*MISSING]:  # otherwise the user has chosen
@@ -170,6 +170,8 @@ class Learner:
         all_shown = set[str]().union(*own.values())
         numbers = {}
         for name, cells in texts.items():
+            if not all_shown:
+                self.warnings += doubts.of_point(f"Column {name!r}", cells)
             decimal = max(own[name] or all_shown, default=None)  # of both, the point
             unit = commonest_unit(cells)
             if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
@@ -331,7 +333,7 @@ class Learner:
 
     def _check_labels(self, name: str, counts: Counts) -> None:
         self.labels = counts.commonest(len(counts.values)).values.to_pylist()
-        self.warnings += doubts.of_spellings(name, counts)
+        self.warnings += doubts.of_labels(name, counts)
         if counts.total >= doubts.LEAST_ROWS_TO_WARN and 2 * len(self.labels) > counts.total:
             self.warnings.append(
                 f"The label column {name!r} has {len(self.labels):,} distinct values in "

@@ -86,6 +86,18 @@ def marks_shown(texts: Any) -> set[str]:
     return marks
 
 
+def may_be_grouped(texts: Any) -> str | None:
+    """A number like 1.250, if all are so or below 1,000, and not all just have three decimals."""
+    texts = texts.filter(pc.match_substring_regex(texts, r"\d"))
+    grouped = texts.filter(_matches(texts, r"\D*[1-9]\d{0,2}\.\d{3}\D*"))
+    if not len(grouped):
+        return None
+    n_small = _matches(texts, r"\D*\d{1,3}\D*").true_count
+    if n_small + len(grouped) < len(texts):
+        return None
+    return str(grouped[0]) if n_small or commonest_unit(grouped) not in ("", PERCENT) else None
+
+
 def units(texts: Any) -> Any:
     """The currency or percent sign of each number, or an empty text."""
     return pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{_UNIT})"), "unit").fill_null("")

@@ -66,6 +66,20 @@ def test_later_rows_are_read_as_training_was(tmp_path):
     assert "percent signs" in encoded(table(tmp_path, ["0.05"]), like=shares).warnings
 
 
+def test_a_point_that_may_separate_thousands_is_reported(tmp_path):
+    assert "thousands" in encoded(pd.DataFrame({"x": ["€1.200", "€3.400"]})).warnings
+    plain = encoded(table(tmp_path, ["1.200", "3.400"]), label="y")
+    assert not plain.warnings
+    assert "thousands" in encoded(table(tmp_path, ["1.200", "34"]), like=plain).warnings
+
+
+def test_a_label_that_is_cut_short_is_reported(tmp_path):
+    assert (
+        "cut short"
+        in encoded(written(tmp_path, "x,y\n" + "1,no\n2,yes\n" * 2 + "3,ye"), label="y").warnings
+    )
+
+
 def test_columns_may_differ_in_their_marks(tmp_path):
     train = encoded(written(tmp_path, "a;b\n1.234,5;0.5\n2.000;1.250\n"))
     assert train.X.tolist() == [[1234.5, 0.5], [2000, 1.25]]

@@ -1,7 +1,6 @@
 """The first rows of a CSV file, and the decimal mark that their numbers show."""
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +15,6 @@ from stream_clf.readers.table.source import Request, check_width
 
 _BLOCK_BYTES = 2**16
 LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000
-_SMALL_INTEGER = re.compile(r"[^\d.,]*\d{1,3}[^\d.,]*", re.ASCII)
-_THOUSANDS = re.compile(r"[^\d.,]*[1-9]\d{0,2}\.\d{3}[^\d.,]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -93,16 +90,3 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     cells = [cell for column in columns if is_mostly_numbers(column) for cell in column]
     marks = marks_shown(pa.array(cells, STRING))
     return marks.pop() if len(marks) == 1 else None
-
-
-def grouped_number(columns: Iterable[Sequence[str]]) -> tuple[int, str] | None:
-    """A column and a cell like 1.250, where all the column's other numbers are below 1000."""
-    for position, cells in enumerate(columns):
-        others = [cell for cell in cells if not _SMALL_INTEGER.fullmatch(cell)]
-        if (
-            0 < len(others) < len(cells)
-            and all(map(_THOUSANDS.fullmatch, others))
-            and is_mostly_numbers(cells)
-        ):
-            return position, others[0]
-    return None

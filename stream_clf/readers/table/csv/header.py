@@ -59,7 +59,7 @@ def _row_with_names(head: Head, rows: range, names: Collection[str]) -> int | No
     """The row that holds most of the expected names, if that is at least half of them."""
     wanted = set(map(folded, names))
     hits = [len(wanted.intersection(map(folded, head.rows[row]))) for row in rows]
-    row = hits.index(max(hits))
+    row = max(rows, key=lambda row: (hits[row], len(head.rows[row]) > 1))
     if not wanted or 2 * hits[row] < len(wanted):
         return None
     # A level may be spelled like its column, so a row below the first needs more evidence.

@@ -4,18 +4,21 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from stream_clf.engine.passes import stream
 from stream_clf.engine.workers import active_client
-from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.doubts import of_point
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe, Text
 from stream_clf.flags import spelled
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
 from stream_clf.readers.table.csv.dialect import DELIMITERS, HEAD_BYTES, detect
-from stream_clf.readers.table.csv.head import Head, decimal_mark, grouped_number, read_head
+from stream_clf.readers.table.csv.head import Head, decimal_mark, read_head
 from stream_clf.readers.table.csv.header import Start, find_start
-from stream_clf.readers.table.names import missing_markers, tidied
+from stream_clf.readers.table.names import folded, missing_markers, tidied
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
 from stream_clf.wording import counted, shown
@@ -82,9 +85,7 @@ class CsvReader(TableReader):
         rows = spans[first] if first else span
         if source.syntax.keeps_blanks:  # they may come first, too
             rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
-        marks = {column.decimal for column in recipe.numbers} - {None} if recipe else set()
-        # Where the columns of training differed, one column says nothing of another.
-        decimal = options.decimal or (None if len(marks) > 1 else decimal_mark(head.columns(first)))
+        decimal = options.decimal or _mark(cells, head.columns(first), recipe)
         table = CsvTable(
             origin=file.name,
             names=list(map(tidied, cells)),
@@ -97,14 +98,37 @@ class CsvReader(TableReader):
             chunk_rows=options.chunk_rows,
             has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
+        if recipe and not (decimal or any(number.decimal for number in recipe.numbers)):
+            for name, column in _numeric(cells, head.columns(first), recipe):
+                table.warnings += of_point(
+                    f"{file.name}, column {name!r}", pa.array(column, STRING)
+                )
         if short:
             table.warnings.append(
                 f"{file.name}: the header is one field short, so the first column is taken for "
                 "row names, as R writes them. If another name is missing, add it."
             )
         table.notes.append(_described(table, head, start))
-        table.warnings += _guesses(table, head, start, not (options.decimal or marks), assumed)
+        table.warnings += _guesses(table, head, start, assumed)
         return table
+
+
+def _numeric(
+    names: Sequence[str], columns: list[list[str]], recipe: Recipe
+) -> list[tuple[str, list[str]]]:
+    """The columns that the recipe may take as numbers."""
+    others = set(recipe.columns) - {n.name for n in recipe.numbers} - {recipe.weight, recipe.time}
+    others = set(map(folded, others))
+    return [pair for pair in zip(names, columns, strict=False) if folded(pair[0]) not in others]
+
+
+def _mark(names: Sequence[str], columns: list[list[str]], recipe: Recipe | None) -> str | None:
+    """The decimal mark of the whole file. There is none if the columns of training differed."""
+    if recipe is None:
+        return decimal_mark(columns)
+    if {".", ","} <= {number.decimal for number in recipe.numbers}:
+        return None
+    return decimal_mark(column for _, column in _numeric(names, columns, recipe))
 
 
 def _leave_to_workers(tables: Sequence[CsvTable]) -> None:
@@ -127,22 +151,13 @@ def _described(table: CsvTable, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
-def _guesses(
-    table: CsvTable, head: Head, start: Start, guessed_decimal: bool, assumed_delimiter: bool
-) -> Iterator[str]:
+def _guesses(table: CsvTable, head: Head, start: Start, assumed_delimiter: bool) -> Iterator[str]:
     """A warning for each guess that could be wrong."""
     if start.row:
         yield (
             f"{table.origin}: skipped {counted(start.row, 'line')} above the table, beginning "
             f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
             f"{spelled('--skip-rows')}."
-        )
-    columns = head.columns(start.row + start.header)
-    if guessed_decimal and table.decimal != "," and (grouped := grouped_number(columns)):
-        yield (
-            f"{table.origin}, column {table.names[grouped[0]]!r}: the point in {grouped[1]} is "
-            "taken as the decimal mark. If it separates thousands, pass "
-            f"{spelled('--decimal ,')} and if not, {spelled('--decimal .')}"
         )
     if assumed_delimiter and table.source.width == 1 < len(head.rows):
         for other in DELIMITERS:
