@@ -124,7 +124,9 @@ def convert(
     char_ngrams : pair of int, or False
         Count runs of this few to this many characters within each word, in place of words. By
         default only scripts without spaces are cut so, into runs of 1 to 3. False cuts none.
-    delimiter, quote, decimal : str
+    decimal : str
+        The decimal mark of numbers that are text, "." or ",". By default the first rows show it.
+    delimiter, quote : str
         The characters of a CSV file, which by default are detected. ``quote=""`` means none.
     header : bool
         Whether a CSV file has a row of names. By default it is detected.

@@ -42,7 +42,7 @@ class Reading:
     encoding: Annotated[Text, option("--encoding", "Of text. By default UTF-8.", "NAME")] = None
     delimiter: Annotated[Text, option("--delimiter", "Of CSV: a character, or tab.", "C")] = None
     quote: Annotated[Text, option("--quote", "Of CSV. Empty for none.", "C")] = None
-    decimal: Annotated[Text, option("--decimal", "Of CSV: a point or a comma.", "C")] = None
+    decimal: Annotated[Text, option("--decimal", "Of a table: a point or a comma.", "C")] = None
     header: Annotated[
         bool | None, option("--header/--no-header", "Whether a CSV file has names.")
     ] = None
