@@ -34,6 +34,8 @@ standardised = [
     sc.Perceptron(average=True, **epochs),
     sc.SGDLogisticRegression(alpha=0.01, **epochs),
     sc.PegasosSVM(alpha=0.01, **epochs),
+    sc.DynamicLogisticRegression(),
+    sc.AdditiveClassifier(),
 ]
 non_negative = [sc.MultinomialNB(), sc.ComplementNB(), sc.BernoulliNB(binarize=0.5)]
 
@@ -54,9 +56,9 @@ def draw(ax, title, *steps):
 
 
 print("Accuracy on the training rows")
-figure = plt.figure(figsize=(13, 12.5))
+figure = plt.figure(figsize=(13, 15))
 plain, quadratic = {}, {}
-for panel, model in zip(figure.subfigures(5, 3).flat, standardised + non_negative, strict=True):
+for panel, model in zip(figure.subfigures(6, 3).flat, standardised + non_negative, strict=False):
     name = type(model).__name__
     scaler = [sc.features.StandardScaler()] if model in standardised else []
     left, right = panel.subplots(1, 2)

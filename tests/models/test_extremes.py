@@ -24,7 +24,10 @@ def brief(name):
     return model.set_params(**{key: wanted[key] for key in wanted.keys() & model.get_params()})
 
 
-@pytest.mark.parametrize("name", sorted(set(MODELS) - {"lda", "qda", "least-squares"}))
+REFUSE_WIDE_ROWS = {"lda", "qda", "least-squares", "additive"}
+
+
+@pytest.mark.parametrize("name", sorted(set(MODELS) - REFUSE_WIDE_ROWS))
 @pytest.mark.slow
 def test_a_million_sparse_columns_are_never_made_dense(name):
     rows = sp.random_array((10_000, 10**6), density=2e-5, format="csr", rng=0)
