@@ -14,10 +14,10 @@ T = TypeVar("T", str, RawFile)
 
 _COMPANION = re.compile(
     r"""~\$.* | .*~ | \#.*\# | _success | _temporary | _(common_)?metadata | __macosx
-    | (read_?me|licen[cs]e|copying|notice|changelog|citation|authors|manifest|checksums?
+    | (read_?me|licen[cs]e|copying|changelog|manifest|checksums?
        |(md5|sha\d*)sums?)([-_.][a-z]+)?(\.(txt|json))?
     | (dataset_(infos?|dict)|state|datapackage|(.*[-_.])?(metadata|schema|manifest))\.json
-    | thumbs\.db | desktop\.ini | schema\.ini
+    | (notice|authors)(\.txt)? | citation\.(cff|bib) | thumbs\.db | desktop\.ini | schema\.ini
     | .*\.(md|rst|pdf|docx?|html?|png|jpe?g|ya?ml|toml|py|ipynb|sh|names|sclf|manifest
           |crc|md5|sha\d*|sig|sw[op]|partial|crdownload|lock)""",
     re.VERBOSE | re.IGNORECASE,

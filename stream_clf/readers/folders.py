@@ -122,7 +122,7 @@ def _target(location: Location) -> str:
 
 
 def _n_links(location: Location) -> int:
-    return sum(map(os.path.islink, [location.url, *Path(location.url).parents]))
+    return sum(path.is_symlink() for path in (Path(location.url), *Path(location.url).parents))
 
 
 def _is_folder(location: Location) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+from distributed import Client
 
 import stream_clf as sc
 from stream_clf.api.reading import read
@@ -177,3 +178,17 @@ def test_what_only_looks_like_data_is_refused_by_name():
     }.items():
         with pytest.raises(sc.DataError, match=name):
             read(path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "feather"])
+def test_workers_read_archives_of_partitions(cluster, kind):
+    members = {}
+    for site, text in enumerate([A, B]):
+        frame, file = pd.read_csv(io.StringIO(text)), io.BytesIO()
+        frame.to_feather(file)
+        lines = frame.to_json(orient="records", lines=True)
+        members[f"site={site}/0.{kind}"] = {"csv": text, "jsonl": lines}.get(kind, file.getvalue())
+    with Client(cluster):
+        data = sc.convert(pack("a.tar.gz", members), "store", label="y")
+    assert as_lists(data) == ([[1.5, 0], [2.5, 0], [3.5, 1]], ROWS[1])

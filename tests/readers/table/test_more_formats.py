@@ -85,7 +85,7 @@ def test_lines_with_many_keys_are_parsed_a_few_at_a_time(write, monkeypatch):
 
 
 def test_fasttext_needs_no_options(write):
-    data = read(write("__label__a red, red\n\nblue __label__b\tsky", "a.txt")).data
+    data = read(write("__label__a red, red\n\nblue\t__label__b\xa0sky", "a.txt")).data
     assert data.schema.feature_names == ["blue", "red", "sky"]
     assert as_lists(data) == ([[0, 2, 0], [1, 0, 1]], ["a", "b"])
     new = read(write("sky, blue\nred\n", "new.txt"), like=data).data
