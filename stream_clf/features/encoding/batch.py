@@ -137,7 +137,7 @@ class Batch:
 
     def extras(self) -> dict[str, Array]:
         """The kept columns: typed numbers as they are, and all else as the text it was."""
-        extras = {}
+        extras: dict[str, Array] = {}
         for name, cells in self.kept.items():
             exact = pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)
             if exact and cells.null_count:  # NumPy would make floats of them

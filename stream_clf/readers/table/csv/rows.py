@@ -185,7 +185,7 @@ def find_padding(text: Array, syntax: Syntax, columns: Array) -> None:
     """Flag the columns of tidy rows that have such a field."""
     column, before, inside = 0, _LF, False
     for k in range(len(text) - 1):
-        byte = np.int64(text[k])
+        byte = int(np.int64(text[k]))
         if _is_padded(before, byte, text[k + 1], syntax):
             columns[min(column, len(columns) - 1)] = 1
         inside ^= byte == syntax.quote and (inside or _ends_field(before, syntax) or before == byte)
