@@ -1,5 +1,6 @@
 """The refusal of values so large that a model's sums would overflow."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -49,6 +50,17 @@ class SizeCheck:
                 "it, or divide all weights by one number."
             )
         return chunk
+
+    def faults(self, chunk: Chunk, first: int = 0) -> Iterator[tuple[int, str]]:
+        """Each row that is refused, with the reason. They are found by bisection."""
+        try:
+            self(chunk)
+        except DataError as error:
+            if not (half := chunk.n_rows // 2):
+                yield first, str(error)
+                return
+            yield from self.faults(chunk.sliced(0, half), first)
+            yield from self.faults(chunk.sliced(half, chunk.n_rows), first + half)
 
     def check(self, rows: Any) -> None:
         values = rows.table.values if isinstance(rows, Scattered) else values_of(rows)

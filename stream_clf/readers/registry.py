@@ -33,7 +33,7 @@ class Format(NamedTuple):
 
 
 _COMMON = {"label_map", "divide", "chunk_rows"}
-_SPARSE = _COMMON | {"encoding", "n_features", "zero_based"}
+_SPARSE = _COMMON | {"encoding", "n_features", "zero_based", "skip_unlabelled"}
 _DENSE = _COMMON | {"labels_file"}
 ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
 ROLES |= {"date", "time", "group"}

@@ -27,7 +27,6 @@ from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneCl
 from stream_clf.models.linear.online import FittedOnline, OnlineMethod
 from stream_clf.models.linear.spreads import ENOUGH_ROWS
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
-from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.scorer import Scorer, VotingScorer
 from stream_clf.solvers.dynamic import filter_settings
 from stream_clf.solvers.online import Epochs, Learning
@@ -45,13 +44,9 @@ class LiveModel:
 
     def __init__(self, start: FittedClassifier) -> None:
         self.method, self.schema = start.method, start.schema
-        self._check = SizeCheck.of(self.method, self.schema)
 
     def learn(self, chunk: Chunk) -> Array:
         """The scores of each row before it is learnt. A row of weight 0 is only scored."""
-        return self._learn(self._check(chunk))
-
-    def _learn(self, chunk: Chunk) -> Array:
         raise NotImplementedError
 
     def add_classes(self, classes: Array) -> None:
@@ -79,7 +74,7 @@ class LiveDynamic(LiveModel):
         kind = OneClassScorer if len(self.schema.labels) == 1 else Scorer
         return kind(link="logit", one_vs_rest=True)
 
-    def _learn(self, chunk: Chunk) -> Array:
+    def learn(self, chunk: Chunk) -> Array:
         data = chunk.rows, chunk.labels, chunk.row_weights
         return self._filters.learn(*data, self._settings, word_runs(self.schema, self._filters))
 
@@ -128,7 +123,7 @@ class LiveOnline(LiveModel):
         self._learning = Learning(start.learner, *task)
         self._learner, self._some_rows = self._learning.start(), list[Rows]()
 
-    def _learn(self, chunk: Chunk) -> Array:
+    def learn(self, chunk: Chunk) -> Array:
         chunk = replace(chunk, weights=chunk.row_weights * self._factors[chunk.labels])
         if (room := ENOUGH_ROWS - sum(rows.shape[0] for rows in self._some_rows)) > 0:
             self._some_rows.append(chunk.take(np.arange(min(room, chunk.n_rows))).rows)
@@ -161,7 +156,7 @@ class LiveBatches(LiveModel):
         link = "logit" if self.method.has_probabilities else None
         self.scorer = model.scorer() if self._ready else Scorer(link=link)  # type: ignore[arg-type]
 
-    def _learn(self, chunk: Chunk) -> Array:
+    def learn(self, chunk: Chunk) -> Array:
         scores, start = [], 0
         weighty = np.flatnonzero(chunk.row_weights > 0)
         while start < chunk.n_rows:

@@ -19,6 +19,7 @@ from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.linear.dynamic import DynamicMethod
+from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import TILE_SCORES
 from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Source
@@ -196,22 +197,30 @@ class Stream:
         chunk, classes, done = tile.chunk, self._model.schema.labels, 0
         targets = self._labelling.targets(tile.classes, chunk.targets, classes)
         targets = np.full(chunk.n_rows, UNLABELLED, np.int32) if targets is None else targets
-        negative = (
-            _has_negative(chunk) if self.method.needs_counts else np.zeros(chunk.n_rows, bool)
-        )
-        for odd in [*np.flatnonzero(negative | (targets == NEW)).tolist(), chunk.n_rows]:
+        faults = self._value_faults(chunk)
+        for odd in [
+            *np.union1d([*faults], np.flatnonzero(targets == NEW)).astype(int),
+            chunk.n_rows,
+        ]:
             if odd > done:
                 self._learn(chunk.sliced(done, odd), targets[done:odd])
             if (done := odd + 1) > chunk.n_rows:
                 break
-            row, fault = chunk.sliced(odd, done), f"{self.method.title} {_NEEDS_COUNTS}"
-            if not negative[odd]:
+            row, fault = chunk.sliced(odd, done), faults.get(odd)
+            if fault is None:
                 label = np.asarray(tile.classes)[row.labels]
                 if not (fault := self._labelling.refusal(label, classes) or ""):
                     self._learn_new_class(row, label)
                     return int(done)
             self._refuse(RowError(f"{tile.where} {tile.places[odd]}: {fault}"))
         return chunk.n_rows
+
+    def _value_faults(self, chunk: Chunk) -> dict[int, str]:
+        """By their numbers, the rows that the model cannot take."""
+        faults = dict(SizeCheck.of(self.method, self._model.schema).faults(chunk))
+        if self.method.needs_counts:
+            faults |= dict.fromkeys(_negative_rows(chunk), f"{self.method.title} {_NEEDS_COUNTS}")
+        return faults
 
     def _learn(self, chunk: Chunk, targets: Array) -> None:
         labelled = targets >= 0
@@ -278,8 +287,6 @@ class Stream:
                 tell(messages.pop(0))
 
 
-def _has_negative(chunk: Chunk) -> Array:
-    flags, negative = np.zeros(chunk.n_rows, bool), values_of(chunk.rows) < 0
-    if negative.any():
-        flags[to_matrix(with_values(chunk.rows, negative)).nonzero()[0]] = True
-    return flags
+def _negative_rows(chunk: Chunk) -> list[int]:
+    flags = values_of(chunk.rows) < 0
+    return to_matrix(with_values(chunk.rows, flags)).nonzero()[0].tolist() if flags.any() else []

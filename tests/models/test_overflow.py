@@ -63,6 +63,9 @@ def test_cross_validation_and_streams_refuse_it_too():
     frame = pd.DataFrame(spoilt(LARGEST), columns=list("abc")).assign(y=Y)
     with pytest.raises(sc.DataError, match="'b' is too large"):
         sc.learn(sc.GaussianNB(), [frame], label="y")
+    with pytest.warns(sc.DataWarning, match="Skipped"):
+        report = sc.learn(sc.GaussianNB(), [frame], label="y", skip_bad_lines=True)
+    assert report.n_rows == (frame.b < LARGEST).sum() < len(frame)
 
 
 def test_a_huge_weight_is_refused():

@@ -117,6 +117,7 @@ class Summary:
     first_indices: tuple[int, ...] = ()
     serials: float = 0.0
     header: Header | None = None
+    n_left_out: int = 0
     fault: tuple[int, str] | None = None
     file: str = ""
     first_line: int = 0
@@ -190,7 +191,12 @@ class BlockParser(Generic[T]):
         counts = np.diff(out.label_ends[: outcome.n_rows + 1])
         chunk = Chunk(rows, None, None if (weights == 1).all() else weights)
         labels = out.labels[: counts.sum()]
-        chunks = self._chunks(chunk, labels, counts)
+        skips = self.labelled and bool(self.options.skip_unlabelled)
+        kept = np.flatnonzero(counts) if skips and not counts.all() else None
+        if kept is None:
+            chunks = self._chunks(chunk, labels, counts)
+        else:
+            chunks = self._chunks(chunk.take(kept), labels, counts[kept]) if len(kept) else iter(())
         if n_declared and len(labels):
             chunks = self._declaring(chunks, n_declared)
         results = [self.consume(*labelled) for labelled in chunks]
@@ -204,7 +210,7 @@ class BlockParser(Generic[T]):
             base,
             written.width - 1,
             (n_beyond(written, 0, self.width), n_beyond(written, 1, self.width)),
-            _first_line(counts == 0, out.lines),
+            None if skips else _first_line(counts == 0, out.lines),
             _first_line(counts > 1, out.lines),
             outcome.extra,
             outcome.n_rows,
@@ -214,6 +220,7 @@ class BlockParser(Generic[T]):
             if full
             else 0.0,
             header,
+            0 if kept is None else len(counts) - len(kept),
         )
         return summary, results
 

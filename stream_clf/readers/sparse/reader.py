@@ -110,7 +110,11 @@ class SparseReader(Reader):
         return blocks
 
     def _check_not_empty(self, blocks: Sequence[Summary]) -> None:
-        filled = {block.file for block in blocks if block.n_chunks}
+        filled = {block.file for block in blocks if block.n_rows}
+        if n_left_out := sum(block.n_left_out for block in blocks):
+            if not any(block.n_chunks for block in blocks):
+                raise DataError(f"No row of {self.files[0].name} has a label. Check what wrote it.")
+            self.warnings.append(f"Left out {counted(n_left_out, 'row')} without a label.")
         if not filled:
             raise DataError(f"{self.files[0].name} is empty: it has no rows. Check what wrote it.")
         self.warnings += [f"{f.name} has no rows." for f in self.files if f.name not in filled]
@@ -124,16 +128,15 @@ class SparseReader(Reader):
             listed = any(block.first_listed is not None for block in blocks)
             stated = any(block.header and block.header.sizes for block in blocks)
             multilabel = listed or (stated if self.like is None else self.like.multilabel)
-        hint = spelled(", or pass --multilabel") if self.format == "svmlight" else ""
+        remedy = "Give it one, or leave out such rows with --skip-unlabelled."
+        remedy += " If rows may have any number, pass --multilabel." * (self.format == "svmlight")
         for block in () if multilabel else blocks:
             if (line := block.first_listed) is not None:
                 raise block.error(
                     line, spelled("the row has several labels. Leave out --no-multilabel.")
                 )
             if (line := block.first_unlabelled) is not None:
-                raise block.error(
-                    line, f"the row has no label, and others have. Give it one{hint}."
-                )
+                raise block.error(line, f"the row has no label, and others have. {spelled(remedy)}")
         return multilabel
 
     def _finish_columns(

@@ -119,7 +119,8 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
     if like.recipe.get("kind") != KIND:
         raise DataError(
             f"This is a table, and the earlier data ({spelled('--like')}) was read as "
-            f"{like.recipe.get('kind')!r}. Pass files of that format."
+            f"{like.recipe.get('kind')!r}. Pass files of that format, or if this is one, name "
+            f"it with {spelled('--format')}."
         )
     return Recipe.from_json(like.recipe)
 

@@ -154,3 +154,12 @@ def test_rows_without_a_label_are_left_out_of_the_recipe_too(tmp_path):
     assert result.y == ["no", "yes", "no"] and "left out 2 rows" in result.warnings
     assert encoded(path, like=result, skip_unlabelled=True).y == result.y
     assert len(encoded(path, like=result, labelled=False, skip_unlabelled=True).X) == 5
+
+
+@pytest.mark.parametrize(("name", "bar"), [("t.svm", ""), ("t.vw", "| ")])
+def test_sparse_rows_without_a_label_are_left_out(name, bar, tmp_path):
+    path = written(tmp_path, f"{bar}1:9\n1 {bar}1:1\n{bar}2:9\n-1 {bar}2:3\n", name)
+    data = read(path, skip_unlabelled=True)
+    X, y = data.data.to_dask()
+    assert X.compute().toarray().tolist() == [[1, 0], [0, 3]] and y.compute().tolist() == [1, -1]
+    assert data.warnings == ["Left out 2 rows without a label."]
