@@ -39,8 +39,8 @@ ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "c
 ROLES |= {"date", "time", "group"}
 _TERMS = {"min_count", "max_words", "ngrams", "char_ngrams", "hash_bits"}
 _LABELS = {"multilabel", "label_separator", "skip_unlabelled"}
-_TABLE = _COMMON | ROLES | _TERMS | _LABELS | {"missing", "max_levels"}
-_CSV = _TABLE | {"encoding", "delimiter", "quote", "decimal", "header", "skip_rows"}
+_TABLE = _COMMON | ROLES | _TERMS | _LABELS | {"missing", "max_levels", "decimal"}
+_CSV = _TABLE | {"encoding", "delimiter", "quote", "header", "skip_rows"}
 _IDX_MAGIC = rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x08]"
 _ARROW_MAGIC = rb"ARROW1\x00\x00|\xff{4}[\x00-\xff]{3}\x00"
 

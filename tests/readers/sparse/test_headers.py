@@ -96,8 +96,10 @@ def test_weights_that_are_not_read_are_told(write):
     path, _ = write("1 1:1\n"), write("2\n", "data.svm.weight")
     with pytest.warns(DataWarning, match=r"data\.svm\.weight are not read"):
         sc.open_dataset(path)
+    with pytest.warns(DataWarning, match=r"data\.svm\.weight"):
+        assert sc.open_dataset(path.parent).n_rows == 1
     with pytest.raises(sc.DataError, match="side file"):
-        sc.open_dataset(path.parent)
+        sc.open_dataset([path, f"{path}.weight"])
 
 
 def test_the_command_predicts_a_file_with_a_header(write, tmp_path):
