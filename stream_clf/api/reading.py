@@ -42,7 +42,7 @@ def convert(
     source : path, list of paths, DataFrame or Dataset
         Files, globs, folders, fsspec URLs, ``"-"`` for standard input, stores, or a frame:
         pandas, polars, Arrow, DuckDB, Dask, a list of dicts or an iterator of batches. Files may be
-        compressed with gzip, bzip2, xz or zstd.
+        compressed with gzip, bzip2, xz or zstd, or be zip or tar archives.
     store : str or path
         A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
     like : Dataset, fitted model, or the path of a store or a model file, optional
@@ -67,7 +67,7 @@ def convert(
 
     Other Parameters
     ----------------
-    format : {"svmlight", "vw", "idx", "npy", "csv", "tsv", "parquet"}
+    format : {"svmlight", "vw", "idx", "npy", "csv", "tsv", "parquet", "arrow", "jsonl", "fasttext"}
         By default the extension tells it, or else the content.
     encoding : str
         Of text files. By default UTF-8.

@@ -89,6 +89,22 @@ class RawFile:
                 raise not_in_encoding(self.name, encoding, error) from None
 
     @contextlib.contextmanager
+    def open_as(self, format_name: str) -> Iterator[IO[bytes]]:
+        """For one of Arrow's readers, whose errors then name the file."""
+        import pyarrow as pa
+
+        with self.open() as stream:
+            try:
+                yield stream
+            except (pa.ArrowException, OSError, UnicodeError) as error:
+                if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
+                    raise
+                raise DataError(
+                    f"{self.name} is damaged, or is not {format_name} ({str(error)!r:.200}). Fetch "
+                    f"it again, or check {spelled('--format')}."
+                ) from None
+
+    @contextlib.contextmanager
     def _decompressed(self) -> Iterator[IO[bytes]]:
         with self._open_stored() as file:
             decompress = _decompressor(file)

@@ -46,8 +46,8 @@ _ARROW_MAGIC = rb"ARROW1\x00\x00|\xff{4}[\x00-\xff]{3}\x00"
 
 # A new format is one more entry here.
 FORMATS = {
-    "csv": Format("table.csv_files:CsvFilesReader", ("csv",), _CSV),
-    "tsv": Format("table.csv_files:CsvFilesReader", ("tsv", "tab"), _CSV),
+    "csv": Format("table.csv.reader:CsvReader", ("csv",), _CSV),
+    "tsv": Format("table.csv.reader:CsvReader", ("tsv", "tab"), _CSV),
     "parquet": Format("table.parquet:ParquetReader", ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
     "svmlight": Format(
         "sparse.reader:SvmlightReader", ("svm", "svmlight", "libsvm"), _SPARSE | {"multilabel"}
@@ -58,8 +58,10 @@ FORMATS = {
     "arrow": Format(
         "table.arrow:ArrowReader", ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC
     ),
-    "jsonl": Format("table.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}),
-    "fasttext": Format("table.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}),
+    "jsonl": Format(
+        "table.lines.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}
+    ),
+    "fasttext": Format("table.lines.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
 SPARSE_TEXT = "svmlight", "vw"

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,24 @@ FILES = {
     "lists.svm": "1,2 1:1\n2 2:1\n1 1:2\n3 2:2\n",
     "some.svm": "1 1:1\n2:1\n2 2:1\n",
     "names.vw": "1 |a red\n-1 |a blue\n",
+    "either.csv": 'x,y\n"1,250",no\n"2,500",yes\n',
+    "marks.csv": "x;y\n" + "1.250;no\n2;yes\n" * 600 + "1,5;no\n",
+    "units.csv": "x,k,y\n$1,a,no\n$2,b,yes\n£3,a,no\n",
+    "titled.csv": "Sales,2024\n" * 40 + "x,k,y\n" + ROWS,
+    "semicolons.csv": "x;y;n\n1;no;a,b\n2;yes;c\n",
+    "parts/k=a/p.csv": "x,y\n1,no\n2,\n",
+    "parts/k=b/p.csv": "x,y\n3,yes\n",
+    "t.tsv": TABLE.replace(",", "\t"),
+    "latin.jsonl": '{"x": "é", "y": 0}\n{"x": "a", "y": 1}\n'.encode("latin-1"),
+    "some.jsonl": '{"x": 1, "y": 0}\n{"x": 2}\n{"x": 3, "y": 1}\n',
+    "nested.jsonl": '{"x": 1, "words": ["a"], "y": 0}\n{"x": 2, "words": ["b"], "y": 1}\n',
+    "gaps.jsonl": '{"x": 1, "v": null, "y": 0}\n{"x": 2, "v": [1, 2], "y": 1}\n',
+    "lists.jsonl": '{"x": 1, "y": ["a", "b"]}\n{"x": 2, "y": ["b"]}\n',
+    "some.fasttext": "__label__a red wine\nplain water\n__label__b white wine\n",
+    "csv.arrow": TABLE,
+    "kernel.svm": "1 0:1 1:4 2:1 3:1\n-1 0:2 1:1 2:4 3:1\n1 0:3 1:1 2:1 3:4\n",
+    "narrow.svm": "2 2 2\n0 0:1\n1 1:1\n",
+    "broad.svm": "2 3 2\n0 0:1\n1 2:1\n",
     "spaces.vw": "1 |a 1:1 |b 1:2\n-1 |a 2:1\n",
 }
 MADE = [
@@ -77,7 +96,21 @@ ADVICE = [
     ("convert regions.csv --label y --group region", "+--missing ''"),
     ("convert nested.parquet --label y", "+--drop words"),
     ("convert ragged.parquet --label y", "+--drop v"),
+    ("convert nested.jsonl --label y", "+--drop words"),
+    ("convert gaps.jsonl --label y", "+--drop v"),
+    ("convert either.csv --label y", "+--decimal .", "+--decimal ,", "+--categorical x"),
+    ("convert marks.csv --label y", "+--decimal ,"),
+    ("convert units.csv --label y", "+--categorical x", "+--text x", "+--drop x"),
     # Labels
+    ("convert marked.csv --label y", "+--missing ''"),
+    ("convert parts --label y", "+--skip-unlabelled"),
+    ("convert blank.zip --label y", "+--skip-unlabelled"),
+    ("convert some.jsonl --label y", "+--skip-unlabelled"),
+    ("convert some.fasttext", "+--skip-unlabelled"),
+    (
+        "convert lists.jsonl --label y --no-multilabel",
+        "=convert lists.jsonl --label y --multilabel",
+    ),
     ("fit t.csv -m lda", "+--label y"),
     ("fit X.npy -m lda", "+--labels-file y.npy"),
     ("convert blank.csv --label y", "+--skip-unlabelled"),
@@ -102,6 +135,15 @@ ADVICE = [
     ("convert doubt.csv", "+--header", "+--no-header --categorical 1"),
     ("convert csv.svm", "+--format csv"),
     ("convert csv.parquet", "+--format csv"),
+    ("convert csv.arrow", "+--format csv"),
+    ("convert latin.jsonl --label y", "+--encoding latin-1"),
+    ("convert titled.csv --label y", "+--skip-rows 40"),
+    (
+        "convert semicolons.csv --label y --delimiter ,",
+        "=convert semicolons.csv --label y --delimiter /",
+    ),
+    ("convert kernel.svm", "+--zero-based"),
+    ("convert narrow.svm broad.svm", "+--n-features 3"),
     ("convert csv.npy", "+--format csv"),
     ("convert csv.svm --label y", "+--format csv"),
     ("convert svm.csv --like svm.zarr", "+--format svmlight"),
@@ -113,6 +155,7 @@ ADVICE = [
     ("convert t.csv --ngrams 2 --char-ngrams 2,3", "---ngrams 2", "---char-ngrams 2,3"),
     ("convert t.csv --label y --drop y", "---drop y", "---label y"),
     # Earlier data
+    ("convert both.zip", "=convert t.csv -o s.zarr; convert t.tsv -o s.zarr --append"),
     ("convert t.svm u.vw", "=convert t.svm -o s.zarr; convert u.vw -o s.zarr --append"),
     ("convert t.zarr t.csv", "=convert t.zarr -o s.zarr; convert t.csv -o s.zarr --append"),
     (
@@ -189,7 +232,12 @@ def inputs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("inputs"))
         for name, content in FILES.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        with zipfile.ZipFile("blank.zip", "w") as archive:
+            archive.write("blank.csv")
+        with zipfile.ZipFile("both.zip", "w") as archive:
+            archive.write("t.csv"), archive.write("t.tsv")
         np.save("X", np.random.default_rng(0).random((8, 2)))
         np.save("y", np.arange(8) % 2)
         table = pd.DataFrame({"x": [1, 2], "y": [0, 1]})

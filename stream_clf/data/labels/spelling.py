@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stream_clf.flags import spelled
+from stream_clf.flags import either, spelled
 from stream_clf.wording import shown
 
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -58,9 +58,14 @@ class Spelling:
             if self.optional:
                 return None
             fault = f"{shown(text)} marks a missing label" if text else "the label is missing"
-            remedy = "Fill it in, or leave out such rows with --skip-unlabelled."
-            remedy += " If it is a class, name that with --label-map OLD=NEW." * bool(text)
-            raise LabelError(position, f"{fault}. {spelled(remedy)}")
+            remedy = spelled("Fill it in, or leave out such rows with --skip-unlabelled.")
+            if text:
+                no_markers = either("--missing ''", "missing=''")
+                remedy += (
+                    f" If it is a class, train with {no_markers}, or name it with "
+                    f"{spelled('--label-map OLD=NEW')}."
+                )
+            raise LabelError(position, f"{fault}. {remedy}")
         if len(text) > MAX_LABEL_LENGTH:
             fault = (
                 f"the label has over {MAX_LABEL_LENGTH:,} characters. Check {spelled('--label')}."

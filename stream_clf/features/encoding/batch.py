@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from stream_clf.data.labels.spelling import NUMBER, LabelError, Spelling
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding import numbers
-from stream_clf.features.encoding.recipe import Number
+from stream_clf.features.encoding.inputs import Number
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
@@ -37,9 +37,8 @@ class Batch:
         Arrow arrays: by the names that the recipe knows, and those that only pass through.
     origin, unit, places
         Row `i` is in `unit` ("line" or "row") number `places[i]` of `origin`.
-    decimal, shows_point
-        The decimal mark of numbers that are still text. A point gives way to a column's own mark,
-        unless the file shows it.
+    decimal
+        The mark of numbers that are still text, if it is known. It comes before a column's own.
     crosses
         By name, pairs of `columns` whose levels are joined.
     irregular
@@ -51,10 +50,9 @@ class Batch:
     origin: str
     unit: str
     places: Array
-    decimal: str = "."
+    decimal: str | None = None
     irregular: Counter[str] = field(default_factory=Counter)
     crosses: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    shows_point: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -85,11 +83,6 @@ class Batch:
 
     def strings(self, name: str) -> Any:
         return self._as_strings(name, self.columns[name])
-
-    @property
-    def mark(self) -> str | None:
-        """The decimal mark, if it is known."""
-        return self.decimal if self.decimal == "," or self.shows_point else None
 
     def numbers(
         self, name: str, missing: Sequence[str], like: Number | None = None, training: bool = False
@@ -157,7 +150,7 @@ class Batch:
         try:
             return cells.cast(STRING).fill_null("")
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-            if self.unit == "line":
+            if self.unit == "line" and cells.type == pa.large_binary():  # of a CSV file
                 texts = cells.to_pylist()
                 bad = np.array([text != text.decode(errors="replace").encode() for text in texts])
                 raise self.error(name, bad, f"this {spelled(NOT_UTF8)}") from None
@@ -170,7 +163,7 @@ class Batch:
         written = pc.utf8_trim_whitespace(self.strings(name))
         absent = pc.is_in(written, pa.array(["", *missing], STRING))
         cells = pc.if_else(absent, pa.scalar(None, STRING), written)
-        mark, needs_sign = self.mark or like.decimal, training and like.unit == numbers.PERCENT
+        mark, needs_sign = self.decimal or like.decimal, training and like.unit == numbers.PERCENT
         if not needs_sign:
             with contextlib.suppress(pa.ArrowInvalid):
                 return numbers.plain(cells, mark or ".")

@@ -12,24 +12,25 @@ import xxhash
 
 from stream_clf.chunk import Chunk, index_type
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, string_buffers
-from stream_clf.features.encoding.cells import append_entries, hash_strings, join_columns
+from stream_clf.features.encoding.cells import hash_strings
 from stream_clf.features.encoding.dates import calendar, instants
-from stream_clf.features.encoding.labels import listed_labels, targets_of
-from stream_clf.features.encoding.recipe import (
+from stream_clf.features.encoding.inputs import (
     CALENDAR,
     Category,
     Date,
     Input,
     Number,
-    Recipe,
     Text,
     Vector,
 )
+from stream_clf.features.encoding.labels import listed_labels, targets_of
+from stream_clf.features.encoding.matrix import Column, Entries, Matrix
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.features.encoding.splitting import split_keys
 from stream_clf.features.encoding.vectors import entries as vector_entries
 from stream_clf.features.encoding.vocabulary import Vocabulary
 from stream_clf.features.encoding.words import estimated_bytes, terms
-from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.rows import Array
 
 
 @dataclass
@@ -44,21 +45,6 @@ class Unseen:
         self.filled.update(later.filled)
         self.levels.update(later.levels)
         self.examples = later.examples | self.examples
-
-
-class _Entries(NamedTuple):
-    """Values of a sparse matrix. Within each row the columns rise."""
-
-    rows: Array
-    columns: Array
-    values: Array
-
-
-class _Column(NamedTuple):
-    """At most one value in each row. Either field may be one for all rows."""
-
-    columns: Array | int
-    values: Array | float
 
 
 class Strings(NamedTuple):
@@ -137,14 +123,14 @@ class Encoder:
         rest = Chunk(np.empty((batch.n_rows, 0)), targets, weights, extras)
         return Cells(inputs, classes, rest)
 
-    def _read(self, batch: Batch, column: Input) -> Array | Strings | _Entries:
+    def _read(self, batch: Batch, column: Input) -> Array | Strings | Entries:
         name, missing = column.name, self._recipe.missing
         if isinstance(column, Text):
             return self._placed(name, *terms(batch.strings(name), column))
         if isinstance(column, Category):
             return self._levels(batch, name)
         if isinstance(column, Vector):
-            return _Entries(*vector_entries(batch, column))
+            return Entries(*vector_entries(batch, column))
         if isinstance(column, Date):
             return instants(batch, name, missing)
         values = batch.numbers(name, missing, column)
@@ -184,16 +170,16 @@ class Encoder:
     def chunk(self, cells: Cells, unseen: Unseen) -> Chunk:
         """The second half of encoding."""
         n_rows, runs = cells.chunk.n_rows, itertools.pairwise(self._starts)
-        parts: list[_Entries | _Column] = []
+        parts: list[Entries | Column] = []
         buckets: list[Array] = []
         for (start, stop), column, own in zip(runs, self._recipe.inputs, cells.inputs, strict=True):
             if isinstance(column, Number):
-                parts += map(_Column, range(start, stop), self._numbers(own, column, unseen))
+                parts += map(Column, range(start, stop), self._numbers(own, column, unseen))
             elif isinstance(column, Date):
                 parts += self._dates(own, column, start, unseen)
             elif isinstance(column, Vector):
                 values = own.values / (self._recipe.divide or 1)
-                parts.append(_Entries(own.rows, own.columns + start, values))
+                parts.append(Entries(own.rows, own.columns + start, values))
             elif self._recipe.hash_bits:
                 buckets.append(
                     _keys(np.arange(n_rows) if own.rows is None else own.rows, own.places)
@@ -205,54 +191,18 @@ class Encoder:
                 parts.append(_one_hot(own, column, start, stop, unseen))
         if buckets:
             parts.append(_counted(np.concatenate(buckets), self._starts[-1]))
-        rows = self._sparse_rows(parts, n_rows) if self._sparse else self._dense_rows(parts, n_rows)
-        return cells.chunk.with_rows(rows)
+        matrix = Matrix(n_rows, self._width, self._dtype, self._index)
+        return cells.chunk.with_rows(matrix.sparse(parts) if self._sparse else matrix.dense(parts))
 
-    def _dense_rows(self, parts: list[Any], n_rows: int) -> Array:
-        # Filled by column and turned once, which is kinder to the cache than strided writes.
-        dense, all_rows = np.zeros((self._width, n_rows), self._dtype), np.arange(n_rows)
-        for *rows, columns, values in parts:
-            places = rows[0] if rows else slice(None) if isinstance(columns, int) else all_rows
-            dense[columns, places] = values
-        return np.ascontiguousarray(dense.T)
-
-    def _sparse_rows(self, parts: list[Any], n_rows: int) -> Csr:
-        entries: list[_Entries] = []
-        for single, group in itertools.groupby(parts, lambda part: isinstance(part, _Column)):
-            if not single:
-                entries += group
-                continue
-            rows = self._side_by_side(columns := list(group), n_rows)
-            if len(columns) == len(parts):
-                return rows
-            row_numbers = np.arange(n_rows).repeat(np.diff(rows.indptr))
-            entries.append(
-                _Entries(row_numbers, rows.indices.astype(np.int64), rows.values.astype(float))
-            )
-        return self._joined(entries, n_rows)
-
-    def _side_by_side(self, parts: list[_Column], n_rows: int) -> Csr:
-        types: tuple[Any, Any] = self._dtype, self._index
-        values, columns = (np.empty((len(parts), n_rows), kind) for kind in types)
-        for number, part in enumerate(parts):
-            columns[number], values[number] = part
-        room = np.empty(values.size + 1, types[0]), np.empty(values.size + 1, types[1])
-        join_columns(
-            columns, values, out := Csr(*room, np.zeros(n_rows + 1, np.int64), self._width)
-        )
-        return out._replace(
-            values=out.values[: out.indptr[-1]], indices=out.indices[: out.indptr[-1]]
-        )
-
-    def _dates(self, seconds: Array, column: Date, start: int, unseen: Unseen) -> list[_Column]:
+    def _dates(self, seconds: Array, column: Date, start: int, unseen: Unseen) -> list[Column]:
         trend = self._numbers((seconds - column.origin) / column.unit, column, unseen)
-        parts = list(map(_Column, itertools.count(start), trend))
+        parts = list(map(Column, itertools.count(start), trend))
         start += len(parts)
         for part, levels in column.parts.items():
             lookup = np.full(CALENDAR[part].stop + 1, -1)  # the last is for a missing date
             lookup[levels] = np.arange(len(levels))
             places = lookup[calendar(seconds, part)]
-            parts.append(_Column(start + np.maximum(places, 0), places >= 0))
+            parts.append(Column(start + np.maximum(places, 0), places >= 0))
             start += len(levels)
         return parts
 
@@ -277,27 +227,15 @@ class Encoder:
             raise batch.error(name, ~usable, fault)
         return weights
 
-    def _joined(self, entries: list[_Entries], n_rows: int) -> Csr:
-        indptr = np.zeros(n_rows + 1, np.int64)
-        for rows, _, _ in entries:
-            indptr[1:] += np.bincount(rows, minlength=n_rows)
-        np.cumsum(indptr, out=indptr)
-        values = np.empty(indptr[-1], self._dtype)
-        indices = np.empty(indptr[-1], self._index)
-        cursors = indptr[:-1].copy()
-        for some in entries:
-            append_entries(*some, cursors, indices, values)
-        return Csr(values, indices, indptr, self._width)
 
-
-def _one_hot(levels: Strings, column: Category, start: int, stop: int, unseen: Unseen) -> _Column:
+def _one_hot(levels: Strings, column: Category, start: int, stop: int, unseen: Unseen) -> Column:
     columns, unknown = start + levels.places, levels.unknown
     if not len(unknown):
-        return _Column(columns, 1.0)
+        return Column(columns, 1.0)
     unseen.levels[column.name] += len(unknown)
     unseen.examples.setdefault(column.name, levels.distinct[levels.codes[0]].as_py())
     columns[unknown] = max(stop - 1, start)
-    return _Column(columns, 1.0 if column.pooled else levels.places >= 0)
+    return Column(columns, 1.0 if column.pooled else levels.places >= 0)
 
 
 def _hashed(name: str, strings: Any, bits: int) -> Array:
@@ -314,7 +252,7 @@ def _keys(rows: Array, columns: Array) -> Array:
     return keys
 
 
-def _counted(keys: Array, start: int) -> _Entries:
+def _counted(keys: Array, start: int) -> Entries:
     """How often each row and column occurs."""
     keys.sort()
     first = np.ones(len(keys), bool)
@@ -322,4 +260,4 @@ def _counted(keys: Array, start: int) -> _Entries:
     runs = np.flatnonzero(first)
     counts = np.diff(runs, append=len(keys)).astype(np.float64)
     keys = keys[runs]
-    return _Entries(keys >> 32, (keys & 0xFFFFFFFF) + start, counts)
+    return Entries(keys >> 32, (keys & 0xFFFFFFFF) + start, counts)

@@ -9,16 +9,8 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.encoder import Cells, Encoder, Strings, Unseen
-from stream_clf.features.encoding.recipe import (
-    Category,
-    Date,
-    Input,
-    Number,
-    Recipe,
-    Text,
-    Vector,
-    placed,
-)
+from stream_clf.features.encoding.inputs import Category, Date, Input, Number, Text, Vector
+from stream_clf.features.encoding.recipe import Recipe, placed
 from stream_clf.kernels.rows import Array
 
 

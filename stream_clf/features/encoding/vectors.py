@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from stream_clf.chunk import MAX_FEATURES
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch, is_numeric
-from stream_clf.features.encoding.recipe import Vector
+from stream_clf.features.encoding.inputs import Vector
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 
-_SPARK_FIELDS = {"type", "size", "indices", "values"}
+SPARK_FIELDS = "type", "size", "indices", "values"
 
 
 def is_list(kind: Any) -> bool:
@@ -23,7 +23,7 @@ def is_list(kind: Any) -> bool:
 def is_vector(kind: Any) -> bool:
     kind = getattr(kind, "storage_type", kind)  # as of a tensor
     if pa.types.is_struct(kind):
-        return {field.name for field in kind} == _SPARK_FIELDS
+        return {field.name for field in kind} == {*SPARK_FIELDS}
     return is_list(kind) and (is_numeric(kind.value_type) or pa.types.is_boolean(kind.value_type))
 
 

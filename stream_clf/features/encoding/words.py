@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
 from stream_clf.features.encoding.cells import MARK, SPACED, UNSPACED, Lexicon, split_words
-from stream_clf.features.encoding.recipe import Text
+from stream_clf.features.encoding.inputs import Text
 from stream_clf.kernels.rows import Array
 
 # Unicode's blocks of the scripts that put no spaces between words. Saved models depend on them.

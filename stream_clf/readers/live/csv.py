@@ -62,11 +62,11 @@ class LiveCsvTable(CsvTable):
         self.first_text += piece
         lines = self.first_text.splitlines(keepends=True)
         marks = rb"\d\.\d" if self.delimiter == "," else rb"\d[.,]\d"
-        if self.decimal is None and re.search(marks, piece):
+        if self.source.decimal is None and re.search(marks, piece):
             whole = b"".join(line for line in lines[:FIRST_ROWS] if line.endswith((b"\n", b"\r")))
             with contextlib.suppress(DataError):
                 if table := self.open_table(self.text.as_file(whole)):
-                    self.source = replace(self.source, decimal=table.source.decimal)
+                    self.source = replace(self.source, decimal=table.decimal)
         if len(lines) > LAYOUT_ROWS:
             self.first_text = b""
 

@@ -8,8 +8,8 @@ from stream_clf.errors import RowError
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.live.base import FIRST_ROWS
 from stream_clf.readers.live.text import LiveText
-from stream_clf.readers.table.files import Partitions
-from stream_clf.readers.table.lines import LinesReader, Rows, Types, add_types, cut
+from stream_clf.readers.table.lines.reader import LinesReader, Rows, Types, add_types, cut
+from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.source import Table
 
 

@@ -22,8 +22,8 @@ from stream_clf.readers.live.text import LiveText
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.sources import spooled
-from stream_clf.readers.table.files import Partitions
 from stream_clf.readers.table.frames import frame_tables
+from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import Table
 
@@ -45,7 +45,7 @@ def _of_files(
         reader = registry.reader_for(None, files, options, terms.labelled, like)
         if isinstance(reader, TableReader):
             return reader.format, TableSource(
-                tables=lambda *a: filter(None, reader.open_tables(*a)), **fields
+                tables=lambda *a: filter(None, reader.partitioned_tables(*a)), **fields
             )
         return reader.format, ChunkSource(
             chunks=reader.chunks(), known=lambda: reader.columns, **fields

@@ -21,7 +21,8 @@ from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, par
 from stream_clf.readers.live.text import LiveText
 from stream_clf.readers.registry import reader_for
 from stream_clf.readers.sparse import parsed
-from stream_clf.readers.sparse.blocks import FAULTS, BlockParser, LineError, n_beyond, placed
+from stream_clf.readers.sparse.blocks import BlockParser, n_beyond, placed
+from stream_clf.readers.sparse.faults import FAULTS, LineError
 from stream_clf.readers.sparse.headers import header_of
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, read_block
 from stream_clf.wording import counted

@@ -14,7 +14,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.spelling import label_type
 from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
 from stream_clf.features.encoding.growing import GrowingEncoder
 from stream_clf.features.encoding.labels import listed_labels
@@ -30,9 +30,10 @@ from stream_clf.readers.live.base import (
     several_labels,
 )
 from stream_clf.readers.table import planning
+from stream_clf.readers.table.learning import MAX_WORDS
 from stream_clf.readers.table.messages import report_match, report_rows, report_unseen
 from stream_clf.readers.table.names import Finder
-from stream_clf.readers.table.reader import MAX_WORDS, TableReader
+from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import Request, Table
 
 MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
@@ -283,13 +284,18 @@ def _held(
         if n_rows <= 0:
             break
     heads = []
-    for _, group in itertools.groupby(found, lambda pair: id(pair[0])):
+    for _, group in itertools.groupby(found, lambda pair: (id(pair[0]), _types(pair[1]))):
         [table, *_], batches = zip(*group, strict=True)
         columns = {n: _joined([b.columns[n] for b in batches]) for n in batches[0].columns}
         rows = replace(batches[0], columns=columns, places=np.hstack([b.places for b in batches]))
-        described = {name: getattr(table, name) for name in Table.__dataclass_fields__}
-        heads.append(_Head(**described, table=table, rows=rows))
+        heads.append(_Head(**table.attributes(), table=table, rows=rows))
     return held, heads
+
+
+def _types(batch: Batch) -> list[Any]:
+    """Batches of JSON Lines may differ in these, and then cannot be joined."""
+    kinds = (cells.type for cells in batch.columns.values())
+    return [STRING if kind == pa.large_binary() else kind for kind in kinds]
 
 
 def _joined(parts: list[Any]) -> Any:

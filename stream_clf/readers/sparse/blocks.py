@@ -11,70 +11,21 @@ from stream_clf.chunk import CHUNK_BYTES, MAX_FEATURES, Chunk, index_type
 from stream_clf.data.labels.classes import MAX_CLASSES, as_indicator, recode
 from stream_clf.data.labels.mapping import encoded
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
 from stream_clf.kernels.checks import inspect_indices
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.base import Consumer, Labelled, pieces
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
+from stream_clf.readers.sparse.faults import FAULTS, LineError, described, value_error
 from stream_clf.readers.sparse.headers import Header, header_of
-from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, Span
+from stream_clf.readers.sparse.lines import Block, Span
 from stream_clf.readers.sparse.parsed import Outcome, Parsed, inspect_values
 
 T = TypeVar("T")
 Parser: TypeAlias = Callable[[Block, bool], tuple[Parsed, Outcome]]
 
 _NUMBER = re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
-_WORD = re.compile(rb"[^ \t\r\n]*")
-_SHOWN_BYTES = 40
-FAULTS = {
-    parsed.BAD_LABEL: "the label {} is not a whole number below 2^53. Labels must be classes, "
-    "such as -1 and 1. If the file is of another format, name it with --format.",
-    parsed.BAD_PAIR: "{} is not an index:value pair. Correct the line, or name the file's format "
-    "with --format.",
-    parsed.BAD_VALUE: "the value in {} is not a finite number, written like -1.5 or 2e-3. "
-    "Correct it, or drop the row.",
-    parsed.BAD_COST: "{} is no weight, which is a number that is not negative. Correct it.",
-    parsed.BIG_INDEX: f"the index in {{}} is above the limit of {parsed.MOST_INDEX:,}. Number the "
-    "features from 1, or hash them.",
-    parsed.BAD_WEIGHT: "{} follows the label, where only an importance that is not negative and "
-    "a tag may. A row has one label, and a tag begins with ' or touches the |.",
-    parsed.NO_BAR: "there is no | before the features, after {}. Correct the line, or name the "
-    "file's format with --format.",
-    parsed.NAMED_FEATURE: (
-        "the feature {} has a name and not an index. Hash the names with --hash-bits 18, from the "
-        "training data on."
-    ),
-    parsed.OTHER_NAMESPACE: (
-        "the feature {} is in a second namespace, where indices would collide. Hash them with "
-        "--hash-bits 18, from the training data on."
-    ),
-    parsed.LONE_RETURN: "a carriage return without a line feed comes before {}. Save the file "
-    "with LF or CRLF line ends.",
-    parsed.REPEATED_INDEX: "the index {} appears twice. Keep one value, or add them up. If the "
-    "row begins with XGBoost's label:weight, write that as 'label cost:weight'.",
-    parsed.ZERO_INDEX: (
-        "there is an index 0, but these columns count from 1, as settled by the training data or "
-        "by an option. If all the files count from 0, convert the training data with "
-        "--zero-based."
-    ),
-    parsed.LONG_LINE: f"it is longer than the limit of {MOST_LINE_BYTES >> 20} MiB. Check that "
-    "the file has LF or CRLF line ends.",
-}
-# Words of related formats, by the fault that they cause.
-_UNSUPPORTED = {
-    (parsed.BAD_VALUE, rb"\d+:\d+:[-+.\d].*"): "{} looks like libffm's field:index:value, which is "
-    "not supported. Remove the fields.",
-    (parsed.BAD_VALUE, rb"0:\?"): "{} looks like LIBSVM's precomputed kernel, which is not "
-    "supported. Use the rows that it was computed from.",
-    (parsed.BAD_PAIR, rb"[-+]1:[.\d]+"): "{} is not an index:value pair. If it is XGBoost's "
-    "label:weight, write it as 'label cost:weight'.",
-    (parsed.BAD_LABEL, rb"shared|ccb|slates"): "{} begins an example of several lines, which is "
-    "not supported. Write each row on one line, with the shared features in it.",
-    (parsed.BAD_LABEL, rb"\d+:.*"): "the label {} has a cost, and cost-sensitive and bandit labels "
-    "are not supported. Give each row one class.",
-}
 
 
 @dataclass(frozen=True)
@@ -126,12 +77,6 @@ class Summary:
         return DataError(f"{self.file}, line {self.first_line + line}: {message}")
 
 
-class LineError(Exception):
-    """Its arguments are a line, counted from the block's first, and a message."""
-
-    reason = parsed.FINISHED  # the parser's, if it stopped
-
-
 @dataclass(frozen=True)
 class BlockParser(Generic[T]):
     """Parses blocks, and hands on their chunks. `base` and `width` are None if not yet known."""
@@ -164,12 +109,12 @@ class BlockParser(Generic[T]):
             raise LineError(line, FAULTS[parsed.LONG_LINE])
         out, outcome = self.parse(block, self.labelled)
         if outcome.reason != parsed.FINISHED:
-            error = LineError(outcome.n_lines, _describe(block, outcome))
+            error = LineError(outcome.n_lines, described(block, outcome))
             error.reason = outcome.reason
             raise error
         written = self._rows(block, out, outcome.n_rows)
         if self.base == 1 and not written.indices.min(initial=1):
-            raise _value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
+            raise value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
         return written, out, outcome
 
     def _block(self, block: Block, guess: int) -> tuple[Summary, list[T]]:
@@ -256,7 +201,7 @@ class BlockParser(Generic[T]):
             finite, single, byte = inspect_values(rows.values)
         if not finite:
             k = int(np.argmin(np.isfinite(rows.values)))
-            raise _value_error(parsed.BAD_VALUE, rows, out, k, f"feature {rows.indices[k]}")
+            raise value_error(parsed.BAD_VALUE, rows, out, k, f"feature {rows.indices[k]}")
         dtype = np.uint8 if byte else np.float32 if single else np.float64
         return rows._replace(values=rows.values.astype(dtype, copy=False))
 
@@ -270,7 +215,7 @@ class BlockParser(Generic[T]):
         rows = Csr(matrix.data, indices, matrix.indptr.astype(np.int64), rows.width)
         if not inspect_indices(rows.indices, rows.indptr)[1]:
             k = int(np.setdiff1d(np.flatnonzero(indices[1:] == indices[:-1]) + 1, rows.indptr)[0])
-            raise _value_error(parsed.REPEATED_INDEX, rows, out, k, indices[k])
+            raise value_error(parsed.REPEATED_INDEX, rows, out, k, indices[k])
         return rows
 
     def _chunks(self, chunk: Chunk, labels: Array, counts: Array) -> Iterator[Labelled]:
@@ -337,23 +282,5 @@ def _read_deferred(block: Block, values: Array, scales: Array) -> None:
             values[deferred] *= scales[deferred]
 
 
-def _value_error(reason: int, rows: Csr, out: Parsed, k: int, word: object = "") -> LineError:
-    """The error for the line of the k-th value."""
-    row = np.searchsorted(rows.indptr, k, side="right") - 1
-    return LineError(int(out.lines[row]), spelled(FAULTS[reason]).format(word))
-
-
 def _first_line(flags: Array, lines: Array) -> int | None:
     return int(lines[np.argmax(flags)]) if flags.any() else None
-
-
-def _describe(block: Block, outcome: Outcome) -> str:
-    text = block.text[outcome.at : min(outcome.at + _SHOWN_BYTES, block.size)].tobytes()
-    if b"\0" in text:
-        return spelled("it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16.")
-    [word, *_] = _WORD.findall(text)
-    fault = FAULTS[outcome.reason]
-    for (reason, pattern), named in _UNSUPPORTED.items():
-        if reason == outcome.reason and re.fullmatch(pattern, word):
-            fault = named
-    return spelled(fault).format(repr(word.decode(errors="replace")))

@@ -7,14 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.flags import spelled
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.batches import arrow_tables
-from stream_clf.readers.table.files import FilesReader
 from stream_clf.readers.table.frames import Slice, slices_of
+from stream_clf.readers.table.planning import wanted_columns
+from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.schemas import column_of, columns_in
 from stream_clf.readers.table.source import HEAD_ROWS, Request, Table
 
@@ -48,9 +47,9 @@ class ArrowTable(Table):
         return pa.record_batch(columns, list(map(str, range(len(columns)))))
 
 
-class ArrowReader(FilesReader):
-    def open_files(self, recipe: Recipe | None, wanted: set[str]) -> list[Table]:
-        tables: list[Table] = []
+class ArrowReader(TableReader):
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
+        tables, wanted = list[Table](), wanted_columns(self.options, recipe)
         for file in self.files:
             with _opened(file) as (schema, _):
                 fields, described = columns_in(schema, file.name, wanted)
@@ -62,21 +61,13 @@ class ArrowReader(FilesReader):
 @contextlib.contextmanager
 def _opened(file: RawFile) -> Iterator[tuple[Any, Iterator[Any]]]:
     """The schema and the record batches."""
-    with file.open() as stream:
-        try:
-            if not file.head().startswith(b"ARROW1"):
-                reader = pa.ipc.open_stream(stream)
-                yield reader.schema, iter(reader)
-                return
-            reader = pa.ipc.open_file(stream)
-            mappable = file.location.is_local and file.splittable
-            if mappable and (file.size or 0) > _MAPPED_BYTES * reader.num_record_batches:
-                reader = pa.ipc.open_file(pa.memory_map(file.location.url))
-            yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
-                raise
-            raise DataError(
-                f"{file.name} is damaged, or is not Arrow IPC ({str(error)!r:.200}). Fetch it "
-                f"again, or check {spelled('--format')}."
-            ) from None
+    with file.open_as("Arrow IPC") as stream:
+        if not file.head().startswith(b"ARROW1"):
+            reader = pa.ipc.open_stream(stream)
+            yield reader.schema, iter(reader)
+            return
+        reader = pa.ipc.open_file(stream)
+        mappable = file.location.is_local and file.splittable
+        if mappable and (file.size or 0) > _MAPPED_BYTES * reader.num_record_batches:
+            reader = pa.ipc.open_file(pa.memory_map(file.location.url))
+        yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))

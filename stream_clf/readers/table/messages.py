@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.features.encoding.encoder import Unseen
+from stream_clf.features.encoding.inputs import Category, Date, Number
 from stream_clf.features.encoding.numbers import PERCENT, commonest_unit
-from stream_clf.features.encoding.recipe import Category, Date, Number, Recipe
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table.source import Request, Table
 from stream_clf.wording import abridged, counted, shown

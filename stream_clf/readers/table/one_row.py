@@ -19,7 +19,8 @@ from stream_clf.chunk import checked, frozen, index_type
 from stream_clf.data.labels.spelling import NUMBER
 from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.encoder import Encoder, Unseen
-from stream_clf.features.encoding.recipe import Category, Input, Number, Recipe
+from stream_clf.features.encoding.inputs import Category, Input, Number
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Csr, Rows
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table.batches import as_arrow

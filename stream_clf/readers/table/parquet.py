@@ -6,23 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stream_clf.chunk import CHUNK_BYTES
-from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.flags import spelled
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.files import FilesReader
+from stream_clf.readers.table.planning import wanted_columns
+from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.schemas import column_of, columns_in
-from stream_clf.readers.table.source import (
-    HEAD_ROWS,
-    Piece,
-    Request,
-    Table,
-)
+from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
 
 
 @dataclass(frozen=True)
@@ -60,8 +53,9 @@ class ParquetTable(Table):
         yield from self.runs
 
 
-class ParquetReader(FilesReader):
-    def open_files(self, recipe: Recipe | None, wanted: set[str]) -> list[ParquetTable]:
+class ParquetReader(TableReader):
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[ParquetTable]:
+        wanted = wanted_columns(self.options, recipe)
         return [_open(file, wanted, self.options.chunk_rows) for file in self.files]
 
 
@@ -83,15 +77,7 @@ def _open(file: RawFile, wanted: set[str], chunk_rows: int | None) -> ParquetTab
 
 @contextlib.contextmanager
 def _opened(file: RawFile) -> Iterator[Any]:
-    with file.open() as stream:
-        try:
-            yield pq.ParquetFile(
-                stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
-            )
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
-                raise
-            raise DataError(
-                f"{file.name} is damaged, or is not Parquet ({str(error)!r:.200}). Fetch it again, "
-                f"or check {spelled('--format')}."
-            ) from None
+    with file.open_as("Parquet") as stream:
+        yield pq.ParquetFile(
+            stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+        )

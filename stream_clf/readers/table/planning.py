@@ -1,13 +1,15 @@
 """From options, tables and an earlier recipe, to what must be read from each table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import KIND, Number, Recipe, Text
+from stream_clf.features.encoding.inputs import Number, Text
+from stream_clf.features.encoding.recipe import KIND, Recipe
 from stream_clf.flags import spelled
 from stream_clf.readers.options import Column, ReadOptions, flag
-from stream_clf.readers.table.names import Finder
+from stream_clf.readers.table.names import Finder, folded
 from stream_clf.readers.table.source import Request, Table
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
@@ -47,7 +49,7 @@ def declared_roles(
 
 def leaves_index(table: Table, options: ReadOptions) -> bool:
     """Whether a CSV file begins with a saved index, to which no option gives a role."""
-    if not getattr(getattr(table, "table", table), "has_index", False):  # a stream wraps its table
+    if not table.has_index:
         return False
     finder = Finder(table)
     return not any(0 in _positions(finder, options, option) for option in _NAMING)
@@ -110,6 +112,12 @@ def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
 
 
+def wanted_columns(options: ReadOptions, recipe: Recipe | None) -> set[str]:
+    """The folded names, and the positions as text, that an option or the recipe asks for."""
+    named = [column for option in _NAMING for column in _named_by(options, option)]
+    return {folded(str(name)) for name in [*named, *(recipe.columns if recipe else ())]}
+
+
 def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
     """That of earlier data. Arrays have none, and are taken for a table of complete numbers."""
     if like.recipe is None:
@@ -127,8 +135,7 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
 
 def plain(table: Table, numbers: Sequence[Number]) -> frozenset[str]:
     """The columns that a CSV parser may read as numbers by itself, with the mark of the file."""
-    has_mark = getattr(table, "decimal", None)
-    return frozenset(c.name for c in numbers if not c.unit and (has_mark or c.decimal != ","))
+    return frozenset(c.name for c in numbers if not c.unit and (table.decimal or c.decimal != ","))
 
 
 def request_for(
@@ -139,10 +146,11 @@ def request_for(
     kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
     numeric = plain(table, recipe.numbers)
     numeric -= {recipe.group}  # as a float, a long id would lose digits
+    request = Request({}, kept, numeric, crosses=recipe.crosses, decimal=options.decimal)
     if training:  # the recipe has taken the options in, and all its columns must be there
         names = [*recipe.sources, *recipe.split_by, *filter(None, [recipe.label, recipe.weight])]
         columns = finder.matched(recipe.columns, recipe.named, names, [], (), {})
-        return Request(columns, kept, numeric, crosses=recipe.crosses), recipe.label, recipe.weight
+        return replace(request, columns=columns), recipe.label, recipe.weight
     chosen = {
         option: finder.require(column, option)
         for option in ("label", "weight")
@@ -172,7 +180,7 @@ def request_for(
     if not labelled:
         columns = {name: p for name, p in columns.items() if name in needed}
     label, weight = (name if name in columns else None for name in own.values())
-    return Request(columns, kept, numeric, crosses=recipe.crosses), label, weight
+    return replace(request, columns=columns), label, weight
 
 
 def _check_agreement(

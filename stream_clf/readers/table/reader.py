@@ -13,42 +13,33 @@ import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import Spelling, combined_map, label_type, typed
+from stream_clf.data.labels.spelling import Spelling, combined_map, label_type
 from stream_clf.engine.passes import stream
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Encoder, Unseen
-from stream_clf.features.encoding.labels import doubt_of_lists, labelled_rows, listed_labels
-from stream_clf.features.encoding.learn import Learner
-from stream_clf.features.encoding.profile import Profile, Profiler
-from stream_clf.features.encoding.recipe import (
-    Category,
-    Number,
-    Recipe,
-    Text,
-    columns_of,
-    sources_of,
-)
-from stream_clf.features.encoding.splitting import time_type
+from stream_clf.features.encoding.labels import labelled_rows, listed_labels
+from stream_clf.features.encoding.learning.profile import Profile, Profiler
+from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import spelled
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
+from stream_clf.readers.table.learning import learnt_recipe, lists_labels
 from stream_clf.readers.table.messages import (
-    idle_options,
     report_match,
     report_percentages,
     report_rows,
     report_unseen,
 )
-from stream_clf.readers.table.names import Finder, missing_markers
+from stream_clf.readers.table.names import missing_markers
+from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.source import Piece, Request, Table
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Iterable[Batch]], T]
 
-MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
 _TASK_BYTES = 100 * 2**20
 
 
@@ -62,6 +53,14 @@ class TableReader(Reader):
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
         """A table for each file, or None if it is empty. `names` are columns that are expected."""
 
+    def partitioned_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
+        """Those of `open_tables`, with the columns that their folders give."""
+        tables = self.open_tables(recipe, names)
+        partitions = Partitions(self.files, self.options, recipe)
+        if not partitions.keys:
+            return tables
+        return [t and partitions.added(t, f) for t, f in zip(tables, self.files, strict=True)]
+
     @property
     def divisor(self) -> None:
         """The encoder divides, since that applies to a table's numbers and not to its counts."""
@@ -74,16 +73,11 @@ class TableReader(Reader):
         like = self.like
         recipe = None if like is None else planning.recipe_of(like, self.options)
         self._open(recipe)
-        recipe = recipe or self._learn()
+        recipe = recipe or learnt_recipe(self)
         if like is not None and like.recipe is None:
             self.columns = replace(like, multilabel=False)
         else:
             self.columns = columns_of(recipe, None if like is None else like.recipe)
-        if mark := self.options.decimal:
-            marked = (
-                replace(c, decimal=mark) if isinstance(c, Number) else c for c in recipe.inputs
-            )
-            recipe = replace(recipe, inputs=list(marked))
         return replace(
             recipe,
             missing=missing_markers(self.options, recipe),
@@ -121,7 +115,7 @@ class TableReader(Reader):
                 yield result
 
     def _open(self, recipe: Recipe | None) -> None:
-        opened = self.open_tables(recipe, planning.expected_names(self.options, recipe))
+        opened = self.partitioned_tables(recipe, planning.expected_names(self.options, recipe))
         self.tables = [table for table in opened if table is not None]
         if empty := [f.name for f, table in zip(self.files, opened, strict=False) if not table]:
             if not self.tables:
@@ -137,7 +131,7 @@ class TableReader(Reader):
         header = ", only a header" if first.delimiter and first.named else ""
         return DataError(f"{first.origin} has no rows{header}. Check the step that made it.")
 
-    def _profile(
+    def profile(
         self,
         places: Sequence[dict[str, int]],
         crosses: dict[str, list[str]],
@@ -150,7 +144,9 @@ class TableReader(Reader):
         if not names:
             return Profile()
         numbers = [profiler.numbers[n] for n, role in profiler.roles.items() if role == "number"]
-        request = Request({}, {}, frozenset(), profiler.spelling.missing, crosses)
+        request = Request(
+            {}, {}, frozenset(), profiler.spelling.missing, crosses, self.options.decimal
+        )
         requests = [
             replace(request, columns={n: own[n] for n in names}, numeric=planning.plain(t, numbers))
             for t, own in zip(self.tables, places, strict=True)
@@ -163,96 +159,6 @@ class TableReader(Reader):
             raise self._no_rows()
         return whole
 
-    def _learn(self) -> Recipe:
-        options, tables, first = self.options, self.tables, self.tables[0]
-        roles, label, weight = planning.declared_roles(first, options)
-        missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
-        columns = list(first.names)
-        if planning.leaves_index(first, options):
-            self.warnings.append(
-                f"The first column of {first.origin} has no name, like a saved index, and is left "
-                f"out. Name column 1 with {spelled('--drop')} to confirm it, or with "
-                f"{spelled('--numeric')} or {spelled('--categorical')} to use it."
-            )
-        trailing = columns[len(columns) - first.n_trailing :]
-        if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
-            columns = columns[: len(columns) - first.n_trailing]
-        features = {name: roles[name] for name in columns if name in roles}
-        crosses = planning.declared_crosses(first, options)
-        features |= dict.fromkeys(crosses, "category")
-        needed = [*sources_of(features, crosses), *filter(None, [label])]
-        splits = planning.declared_splits(first, options)
-        needed += splits.values()
-        places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
-        head = first.head(Request(places[0]))
-        lists = self._lists_labels(head, label), options.label_separator
-        learner = Learner(
-            functools.partial(self._profile, places, crosses, label),
-            Spelling(label_map, missing, "text", self.optional_labels, *lists),
-            planning.text_rules(options),
-            options.min_count,
-            options.max_levels or MAX_LEVELS,
-            options.max_words or MAX_WORDS,
-            hashed=options.hash_bits is not None,
-            trailing=trailing,
-            grows=self.grows,
-            streamed=self.optional_labels,
-            decimal=options.decimal,
-        )
-        inputs = [
-            replace(c, cross=crosses.get(c.name, [])) if isinstance(c, Category) else c
-            for c in learner.inputs(head, features, label)
-        ]
-        if not inputs:
-            raise DataError(
-                " ".join([f"No column of {first.origin} is left to learn from.", *learner.warnings])
-                + f" Note that {Finder(first).described()}"
-            )
-        self.notes += learner.notes
-        self.warnings += learner.warnings
-        used = {*sources_of([column.name for column in inputs], crosses), label, weight}
-        used |= {*splits.values()}
-        while trailing and trailing[-1] not in used and trailing[-1] in columns:
-            columns = columns[: columns.index(trailing.pop())]
-        kind = None
-        if label is not None:
-            kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label].type))
-            shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
-            classes = listed(sorted(shown)) or "yet to come"
-            role = "lists of labels" if lists[0] else "the label"
-            self.notes.append(f"Column {label!r}: {role}, with classes {classes}.")
-            if options.multilabel is None and not lists[0]:
-                self.warnings += filter(None, [doubt_of_lists(label, learner.labels)])
-        hashed = any(isinstance(column, Category | Text) for column in inputs)
-        if options.hash_bits and not hashed:
-            self.warnings.append(
-                spelled("All the columns are numbers or dates, so --hash-bits has no effect.")
-            )
-        self.warnings += idle_options(options, learner.roles)
-        lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)
-        return Recipe(
-            inputs,
-            columns,
-            first.named,
-            label,
-            kind,
-            label_map,
-            weight,
-            missing,
-            options.divide,
-            options.hash_bits if hashed else None,
-            first.delimiter if lone_text and not first.named else None,
-            splits.get("time"),
-            time_type(head, splits["time"], missing) if "time" in splits else None,
-            splits.get("group"),
-            *lists,
-        )
-
-    def _lists_labels(self, head: Batch, label: str | None) -> bool:
-        if label is None or self.options.multilabel is not None:
-            return label is not None and bool(self.options.multilabel)
-        return self.options.label_separator is not None or is_list(head.columns[label].type)
-
     def _encode(self, recipe: Recipe, consume: Consumer[T]) -> Generator[T]:
         requests, label, weight = self._requests(recipe)
         if label is not None and self.like is not None:
@@ -262,7 +168,7 @@ class TableReader(Reader):
                 self.warnings.append(f"The label column {label!r} begins empty, and is not read.")
                 label = None
             elif recipe.label_type is None:
-                lists = self._lists_labels(head, label), self.options.label_separator
+                lists = lists_labels(head, label, self.options), self.options.label_separator
                 recipe = replace(recipe, multilabel=lists[0], label_separator=lists[1])
                 texts = filter(None, listed_labels(head, label, recipe.spelling(True))[0])
                 kind = label_type(list(texts), pa.types.is_boolean(head.columns[label].type))

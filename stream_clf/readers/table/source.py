@@ -25,7 +25,7 @@ class Request:
     """The columns to read: positions from 0, by the names that they get in a `Batch`.
 
     Those in `numeric` should hold only numbers and `missing` markers. `crosses` are those of the
-    batch.
+    batch. `decimal` is the mark that the user has named.
     """
 
     columns: Mapping[str, int]
@@ -33,6 +33,7 @@ class Request:
     numeric: frozenset[str] = frozenset()
     missing: Sequence[str] = ()
     crosses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    decimal: str | None = None
 
     @property
     def positions(self) -> list[int]:
@@ -44,13 +45,14 @@ class Request:
         origin: str,
         unit: str,
         places: Array,
-        decimal: str = ".",
+        decimal: str | None = None,
         irregular: Counter[str] | None = None,
     ) -> Batch:
         """A batch of the Arrow arrays that were read for `positions`."""
         read = dict(zip(self.positions, map(plain, arrays), strict=True))
         columns = {name: read[position] for name, position in self.columns.items()}
         kept = {name: read[position] for name, position in self.kept.items()}
+        decimal = decimal or self.decimal
         return Batch(
             columns, kept, origin, unit, places, decimal, irregular or Counter(), self.crosses
         )
@@ -109,6 +111,10 @@ class Table:
         How many of the last columns have no name, and no value in the first rows.
     categories
         The columns whose type says that they are categories.
+    has_index
+        Whether the first column looks like a saved index.
+    delimiter, decimal
+        Those of a CSV file. It has no decimal mark if its first rows show none.
     cost
         The work of reading it, in any unit, if that is known.
     """
@@ -118,7 +124,9 @@ class Table:
     named: bool = True
     n_trailing: int = 0
     categories: frozenset[int] = frozenset()
+    has_index: bool = False
     delimiter: str | None = None
+    decimal: str | None = None
     cost: int | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -137,6 +145,10 @@ class Table:
                 )
             self.names[position] = new
             seen.add(new)
+
+    def attributes(self) -> dict[str, Any]:
+        """Those that all tables have, for one that wraps this."""
+        return {name: getattr(self, name) for name in Table.__dataclass_fields__}
 
     def head(self, request: Request) -> Batch:
         """Up to `HEAD_ROWS` first rows, whatever the size of the pieces."""

@@ -6,7 +6,10 @@ import pytest
 
 import stream_clf as sc
 from stream_clf.api.reading import read
-from stream_clf.readers.table import json_lines, lines
+from stream_clf.chunk import TIME
+from stream_clf.cli.app import run
+from stream_clf.readers.table.lines import json_lines
+from stream_clf.readers.table.lines import reader as lines
 from tests.reading import as_lists
 
 
@@ -106,3 +109,37 @@ def test_json_that_is_no_table_is_refused(write):
     with pytest.raises(sc.DataError, match="drop="):
         read(path, label="y")
     assert as_lists(read(path, label="y", drop=["parts"]).data) == ([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("chunk_rows", [1, None])
+def test_dense_spark_vectors_in_json_need_no_sparse_one_beside_them(write, chunk_rows):
+    vectors = [
+        {"type": 1, "values": [1.5, 0, 2]},
+        {"type": 0, "size": 3, "indices": [1], "values": [4.0]},
+        {"type": 0, "size": 3, "indices": [], "values": []},
+    ]
+    path = write(as_json({"v": v, "y": n} for n, v in enumerate(vectors)), "a.jsonl")
+    data = read(path, label="y", chunk_rows=chunk_rows).data
+    assert as_lists(data)[0] == [[1.5, 0, 2], [0, 4, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("kind", ["frame", "parquet", "jsonl"])
+def test_a_named_decimal_mark_holds_for_numbers_weights_and_times(tmp_path, write, kind):
+    texts = ["1,250", "2,500"]
+    source = frame = pd.DataFrame({"x": texts, "w": texts, "t": texts, "y": [0, 1]})
+    if kind == "parquet":
+        frame.to_parquet(source := tmp_path / "a.parquet")
+    elif kind == "jsonl":
+        source = write(as_json(frame.to_dict("records")), "a.jsonl")
+    for mark, expected in (",", [1.25, 2.5]), (".", [1250, 2500]):
+        chunk = read(source, label="y", weight="w", time="t", decimal=mark).data.loaders[0].load()
+        assert chunk.rows[:, 0].tolist() == chunk.weights.tolist() == expected
+        assert chunk.extras[TIME].tolist() == expected
+
+
+def test_a_stream_takes_whole_numbers_before_a_bad_line_and_fractions_after_it(write, tmp_path):
+    whole, halves = (as_json({"x": n + d, "y": n % 2} for n in range(4)) for d in (0, 0.5))
+    path, model = write(f"{whole}{{oops\n{halves}", "a.jsonl"), str(tmp_path / "m")
+    flags = ["--label", "y", "--model", "gaussian-nb", "--skip-bad-lines", "-o", model]
+    assert not run(["learn", str(path), *flags])
+    assert sc.load(model).theta_[:, 0].tolist() == pytest.approx([1.25, 2.25])

@@ -159,11 +159,8 @@ class Block:
                 for a in arrays
             ]
         irregular = Counter({name: int(self.counts[place]) for name, place in _IRREGULAR.items()})
-        lines = self.found.lines
-        batch = request.batch(
-            arrays, source.file.name, "line", lines, source.decimal or ".", irregular
-        )
-        yield replace(batch, shows_point=source.decimal == ".")
+        origin, lines = source.file.name, self.found.lines
+        yield request.batch(arrays, origin, "line", lines, source.decimal, irregular)
 
     def _parse_bytes(self, request: Request) -> list[Any]:
         try:

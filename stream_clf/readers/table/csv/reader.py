@@ -9,9 +9,10 @@ import pyarrow as pa
 from stream_clf.engine.passes import stream
 from stream_clf.engine.workers import active_client
 from stream_clf.features.encoding.batch import STRING, Batch
-from stream_clf.features.encoding.doubts import of_point
+from stream_clf.features.encoding.inputs import Text
+from stream_clf.features.encoding.learning.doubts import of_point
 from stream_clf.features.encoding.numbers import numbers_in
-from stream_clf.features.encoding.recipe import Recipe, Text
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import spelled
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
@@ -30,11 +31,6 @@ class CsvTable(Table):
     span: Span
     chunk_rows: int | None
     ranges: list[FileRange] | None = None
-    has_index: bool = False
-
-    @property
-    def decimal(self) -> str | None:
-        return self.source.decimal
 
     def head(self, request: Request) -> Batch:
         blocks = self.source.blocks(self.span, block_bytes=HEAD_BYTES)
@@ -92,6 +88,7 @@ class CsvReader(TableReader):
             named=start.header,
             n_trailing=max(width - head.used_width(start.row), 0),
             delimiter=chr(source.syntax.delimiter),
+            decimal=decimal,
             cost=None if source.encoding or file.compressed else file.size,
             source=replace(source, width=width, decimal=decimal),
             span=rows,
@@ -145,7 +142,7 @@ def _described(table: CsvTable, head: Head, start: Start) -> str:
     words = counted(table.source.width - table.n_trailing, "column")
     if table.source.width > 1:
         words += f" separated by {table.delimiter!r}"
-    if table.source.decimal == ",":
+    if table.decimal == ",":
         words += ", decimal commas"
     header = f"a header in line {head.lines[start.row]}" if start.header else "no header"
     return f"{table.origin}: {words}, {header}."

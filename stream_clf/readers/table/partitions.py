@@ -1,53 +1,29 @@
-"""What all tables in files share: folders named `key=value` give columns."""
+"""The columns that folders named `key=value` give to the tables in them."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.registry import ROLES, varying_keys
+from stream_clf.readers.registry import varying_keys
 from stream_clf.readers.table.names import folded, tidied
-from stream_clf.readers.table.reader import TableReader
+from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.source import Piece, Request, Table
-
-
-class FilesReader(TableReader):
-    """A format whose files name their own columns."""
-
-    @abstractmethod
-    def open_files(self, recipe: Recipe | None, wanted: set[str]) -> Sequence[Table | None]:
-        """A table for each file. `wanted` is as `wanted_columns` gives it."""
-
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table | None]:
-        partitions = Partitions(self.files, self.options, recipe)
-        return partitions.added_to_all(self.open_files(recipe, partitions.wanted))
-
-
-def wanted_columns(options: ReadOptions, recipe: Recipe | None) -> set[str]:
-    """The folded names, and the positions as text, that an option or the recipe asks for."""
-    named = [np.ravel(np.array(getattr(options, role), object)) for role in ROLES]
-    names = [name for some in named for name in some if name is not None]
-    return {folded(str(name)) for name in [*names, *(recipe.columns if recipe else ())]}
 
 
 class Partitions:
     """A key gives a column if it is wanted, or if its value varies and the recipe is new."""
 
     def __init__(self, files: Sequence[RawFile], options: ReadOptions, recipe: Recipe | None):
-        self.files, self.wanted = files, wanted_columns(options, recipe)
-        varying = varying_keys(files) if recipe is None else []
         keys = dict.fromkeys(key for file in files for key in file.partitions)
-        self.keys = [key for key in keys if key in varying or folded(key) in self.wanted]
-
-    def added_to_all(self, tables: Sequence[Table | None]) -> list[Table | None]:
-        return [t and self.added(t, file) for t, file in zip(tables, self.files, strict=True)]
+        wanted = wanted_columns(options, recipe) if keys else set()
+        varying = varying_keys(files) if recipe is None else []
+        self.keys = [key for key in keys if key in varying or folded(key) in wanted]
 
     def added(self, table: Table, file: RawFile) -> Table:
         """A column of the file itself comes before a folder of the same name."""
@@ -55,7 +31,7 @@ class Partitions:
         if not (keys := [key for key in self.keys if folded(key) not in own]):
             return table
         at = len(table.names) - table.n_trailing
-        described = {name: getattr(table, name) for name in Table.__dataclass_fields__}
+        described = table.attributes()
         described["names"] = [*table.names[:at], *map(tidied, keys), *table.names[at:]]
         constants = _Constants(at, [file.partitions.get(key, "") for key in keys])
         return _PartitionTable(**described, table=table, constants=constants)

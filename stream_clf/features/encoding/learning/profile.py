@@ -15,12 +15,12 @@ from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch, as_levels, is_numeric
 from stream_clf.features.encoding.cells import sum_by_exponent
-from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.dates import calendar, instants
+from stream_clf.features.encoding.inputs import CALENDAR, Number, Text
 from stream_clf.features.encoding.labels import listed_labels
+from stream_clf.features.encoding.learning.counts import Counts, StringCounter
+from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import PADDED
-from stream_clf.features.encoding.recipe import CALENDAR, Number, Text
-from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.features.encoding.words import estimated_bytes, terms
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import MISSING_LEVEL
-from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.dates import ISO_DATE, STYLED_DATE, parsed
+from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.numbers import PADDED, are_numbers
 from stream_clf.features.encoding.words import UNSPACED_LETTER
 from stream_clf.kernels.rows import Array

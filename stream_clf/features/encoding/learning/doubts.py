@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.dates import ISO_REMEDY
+from stream_clf.features.encoding.learning.counts import Counts
+from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import may_be_grouped
-from stream_clf.features.encoding.roles import CellTypes
 from stream_clf.flags import either, spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown

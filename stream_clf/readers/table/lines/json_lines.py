@@ -11,15 +11,15 @@ from pyarrow import json
 
 from stream_clf.features.encoding.batch import STRING, string_buffers
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.features.encoding.vectors import SPARK_FIELDS, is_vector
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.table.lines import LinesReader, Parse
+from stream_clf.readers.table.lines.reader import LinesReader, Parse
 from stream_clf.readers.table.names import tidied
 from stream_clf.readers.table.source import MAX_COLUMNS, plain
 
 MAX_DEPTH = 32
 _MOST_CELLS = 2**23  # Arrow gives each row a cell for every key of every other
 _BARE = "\x7f"  # marks a string that was a number, true or false
-_VECTOR = {"type", "size", "indices", "values"}  # Spark's, of which a dense one has two
 _ONE_OBJECT = "Write one whole JSON object on each line."
 
 
@@ -127,13 +127,22 @@ def _flattened(name: str, cells: Any, quoted: bool) -> Iterator[tuple[str, Any]]
     if not pa.types.is_struct(cells.type):
         yield name, _unquoted(cells) if quoted else cells
         return
-    keys, children = [field.name for field in cells.type], cells.flatten()
-    if {"type", "values"} <= set(keys) <= _VECTOR and pa.types.is_list(cells.field("values").type):
-        children = [_unquoted(child) if quoted else child for child in children]
-        yield name, pa.StructArray.from_arrays(children, keys, mask=cells.is_null())
+    children = dict(zip([field.name for field in cells.type], cells.flatten(), strict=True))
+    if _is_spark_vector(children):
+        absent = pa.nulls(len(cells))
+        fields = [children.get(key, absent) for key in SPARK_FIELDS]
+        fields = list(map(_unquoted, fields)) if quoted else fields
+        yield name, pa.StructArray.from_arrays(fields, SPARK_FIELDS, mask=cells.is_null())
         return
-    for key, child in zip(keys, children, strict=True):
+    for key, child in children.items():
         yield from _flattened(f"{name}.{key}", child, quoted)
+
+
+def _is_spark_vector(children: dict[str, Any]) -> bool:
+    """A dense one has no size and no indices, and a sparse one may list no values."""
+    if not {"type", "values"} <= children.keys() <= {*SPARK_FIELDS}:
+        return False
+    return is_vector(kind := children["values"].type) or kind == pa.list_(pa.null())
 
 
 def _unquoted(cells: Any) -> Any:

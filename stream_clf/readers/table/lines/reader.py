@@ -21,8 +21,8 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.files import FilesReader
 from stream_clf.readers.table.names import folded
+from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import HEAD_ROWS, Request, Table, check_width
 
 BLOCK_BYTES = 4 * 2**20
@@ -61,8 +61,7 @@ class Rows:
                 cells = cells.cast(kind)
             arrays.append(cells)
         blank = Counter(blank=self.n_blank)
-        # The unit "line" would promise that all cells are text, as in a CSV file.
-        yield request.batch(arrays, self.origin, "text line", self.places, irregular=blank)
+        yield request.batch(arrays, self.origin, "line", self.places, irregular=blank)
 
 
 @dataclass(frozen=True)
@@ -184,13 +183,13 @@ class LinesTable(Table):
         return (replace(lines, types=self.types) for lines in self.blocks())
 
 
-class LinesReader(FilesReader):
+class LinesReader(TableReader):
     """A first pass finds the columns, so that none is lost for coming late."""
 
     @abstractmethod
     def parser(self, recipe: Recipe | None) -> Parse: ...
 
-    def open_files(self, recipe: Recipe | None, wanted: set[str]) -> list[Table | None]:
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table | None]:
         parse, filled = self.parser(recipe), set()
         types: Types = {}
         blocks = (lines for file in self.files for lines in self._blocks(file, parse))

@@ -10,22 +10,15 @@ import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.labels.spelling import Spelling
-from stream_clf.features.encoding import doubts
 from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
-from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.dates import DAY, is_dated
+from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Input, Number, Text
+from stream_clf.features.encoding.learning import doubts
+from stream_clf.features.encoding.learning.counts import Counts, StringCounter
+from stream_clf.features.encoding.learning.profile import ExactSum, Profile, Profiler, Span
+from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import commonest_unit, marks_shown
-from stream_clf.features.encoding.profile import ExactSum, Profile, Profiler, Span
-from stream_clf.features.encoding.recipe import (
-    CALENDAR,
-    MISSING,
-    Category,
-    Date,
-    Input,
-    Number,
-    Text,
-)
-from stream_clf.features.encoding.roles import CellTypes
+from stream_clf.features.encoding.recipe import MISSING
 from stream_clf.features.encoding.vectors import is_vector, vector_of
 from stream_clf.flags import spelled
 from stream_clf.wording import abridged, counted
@@ -79,7 +72,7 @@ class Learner:
         """
         roles = {name: role or self._suggested(head, name) for name, role in declared.items()}
         first = {n: self._texts(head, n) for n, role in roles.items() if role == "number"}
-        numbers = self._notations(first, head.mark)
+        numbers = self._notations(first, head.decimal)
         integers = {n for n in first if declared[n] is None and self._is_whole(head, n)}
         profile = self._profiled(roles, declared, label, numbers, integers)
         totals, cells, counts = profile.totals, profile.cells, dict(profile.counts)
@@ -95,7 +88,7 @@ class Learner:
         roles |= changed
         if changed := {name: role for name, role in changed.items() if role != "category"}:
             late = {n: counts[n].values for n, role in changed.items() if role == "number"}
-            numbers |= self._notations(late, head.mark)
+            numbers |= self._notations(late, head.decimal)
             more = self._profiled(changed, declared, None, numbers)
             totals, counts = totals | more.totals, counts | dict(more.counts)
         if [*self.spelling.missing] == [*MISSING]:  # otherwise the user has chosen
@@ -165,7 +158,6 @@ class Learner:
 
     def _notations(self, texts: Mapping[str, Any], mark: str | None) -> dict[str, Number]:
         """A column's decimal mark is the table's, or else its own, or else that of the others."""
-        mark = self.decimal or mark
         own = {name: {mark} if mark else marks_shown(cells) for name, cells in texts.items()}
         all_shown = set[str]().union(*own.values())
         numbers = {}

@@ -1,0 +1,1 @@
+"""Learning a recipe from the rows of a table."""

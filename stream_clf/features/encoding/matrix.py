@@ -1,0 +1,83 @@
+"""Putting the features of all the inputs side by side, as dense or sparse rows."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_clf.features.encoding.cells import append_entries, join_columns
+from stream_clf.kernels.rows import Array, Csr
+
+
+class Entries(NamedTuple):
+    """Values of a sparse matrix. Within each row the columns rise."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+
+class Column(NamedTuple):
+    """At most one value in each row. Either field may be one for all rows."""
+
+    columns: Array | int
+    values: Array | float
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The shape and types of rows that are made of `Entries` and `Column` parts, in order."""
+
+    n_rows: int
+    width: int
+    dtype: Any
+    index: Any
+
+    def dense(self, parts: list[Any]) -> Array:
+        # Filled by column and turned once, which is kinder to the cache than strided writes.
+        dense, all_rows = np.zeros((self.width, self.n_rows), self.dtype), np.arange(self.n_rows)
+        for *rows, columns, values in parts:
+            places = rows[0] if rows else slice(None) if isinstance(columns, int) else all_rows
+            dense[columns, places] = values
+        return np.ascontiguousarray(dense.T)
+
+    def sparse(self, parts: list[Any]) -> Csr:
+        entries: list[Entries] = []
+        for single, group in itertools.groupby(parts, lambda part: isinstance(part, Column)):
+            if not single:
+                entries += group
+                continue
+            rows = self._side_by_side(columns := list(group))
+            if len(columns) == len(parts):
+                return rows
+            row_numbers = np.arange(self.n_rows).repeat(np.diff(rows.indptr))
+            entries.append(
+                Entries(row_numbers, rows.indices.astype(np.int64), rows.values.astype(float))
+            )
+        return self._joined(entries)
+
+    def _side_by_side(self, parts: list[Column]) -> Csr:
+        types: tuple[Any, Any] = self.dtype, self.index
+        values, columns = (np.empty((len(parts), self.n_rows), kind) for kind in types)
+        for number, part in enumerate(parts):
+            columns[number], values[number] = part
+        room = np.empty(values.size + 1, types[0]), np.empty(values.size + 1, types[1])
+        join_columns(
+            columns, values, out := Csr(*room, np.zeros(self.n_rows + 1, np.int64), self.width)
+        )
+        return out._replace(
+            values=out.values[: out.indptr[-1]], indices=out.indices[: out.indptr[-1]]
+        )
+
+    def _joined(self, entries: list[Entries]) -> Csr:
+        indptr = np.zeros(self.n_rows + 1, np.int64)
+        for rows, _, _ in entries:
+            indptr[1:] += np.bincount(rows, minlength=self.n_rows)
+        np.cumsum(indptr, out=indptr)
+        values = np.empty(indptr[-1], self.dtype)
+        indices = np.empty(indptr[-1], self.index)
+        cursors = indptr[:-1].copy()
+        for some in entries:
+            append_entries(*some, cursors, indices, values)
+        return Csr(values, indices, indptr, self.width)

@@ -1,0 +1,123 @@
+"""The recipe of a training table, from its options and a pass over its rows."""
+
+import functools
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.labels.spelling import Spelling, combined_map, label_type, typed
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.inputs import Category, Text
+from stream_clf.features.encoding.labels import doubt_of_lists
+from stream_clf.features.encoding.learning.learner import Learner
+from stream_clf.features.encoding.recipe import Recipe, sources_of
+from stream_clf.features.encoding.splitting import time_type
+from stream_clf.features.encoding.vectors import is_list
+from stream_clf.flags import spelled
+from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.table import planning
+from stream_clf.readers.table.messages import (
+    idle_options,
+)
+from stream_clf.readers.table.names import Finder, missing_markers
+from stream_clf.readers.table.source import Request
+
+if TYPE_CHECKING:
+    from stream_clf.readers.table.reader import TableReader
+
+MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
+
+
+def learnt_recipe(reader: "TableReader") -> Recipe:
+    options, tables, first = reader.options, reader.tables, reader.tables[0]
+    roles, label, weight = planning.declared_roles(first, options)
+    missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
+    columns = list(first.names)
+    if planning.leaves_index(first, options):
+        reader.warnings.append(
+            f"The first column of {first.origin} has no name, like a saved index, and is left "
+            f"out. Name column 1 with {spelled('--drop')} to confirm it, or with "
+            f"{spelled('--numeric')} or {spelled('--categorical')} to use it."
+        )
+    trailing = columns[len(columns) - first.n_trailing :]
+    if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
+        columns = columns[: len(columns) - first.n_trailing]
+    features = {name: roles[name] for name in columns if name in roles}
+    crosses = planning.declared_crosses(first, options)
+    features |= dict.fromkeys(crosses, "category")
+    needed = [*sources_of(features, crosses), *filter(None, [label])]
+    splits = planning.declared_splits(first, options)
+    needed += splits.values()
+    places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
+    head = first.head(Request(places[0], decimal=options.decimal))
+    lists = lists_labels(head, label, options), options.label_separator
+    learner = Learner(
+        functools.partial(reader.profile, places, crosses, label),
+        Spelling(label_map, missing, "text", reader.optional_labels, *lists),
+        planning.text_rules(options),
+        options.min_count,
+        options.max_levels or MAX_LEVELS,
+        options.max_words or MAX_WORDS,
+        hashed=options.hash_bits is not None,
+        trailing=trailing,
+        grows=reader.grows,
+        streamed=reader.optional_labels,
+        decimal=options.decimal,
+    )
+    inputs = [
+        replace(c, cross=crosses.get(c.name, [])) if isinstance(c, Category) else c
+        for c in learner.inputs(head, features, label)
+    ]
+    if not inputs:
+        raise DataError(
+            " ".join([f"No column of {first.origin} is left to learn from.", *learner.warnings])
+            + f" Note that {Finder(first).described()}"
+        )
+    reader.notes += learner.notes
+    reader.warnings += learner.warnings
+    used = {*sources_of([column.name for column in inputs], crosses), label, weight}
+    used |= {*splits.values()}
+    while trailing and trailing[-1] not in used and trailing[-1] in columns:
+        columns = columns[: columns.index(trailing.pop())]
+    kind = None
+    if label is not None:
+        kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label].type))
+        shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
+        classes = listed(sorted(shown)) or "yet to come"
+        role = "lists of labels" if lists[0] else "the label"
+        reader.notes.append(f"Column {label!r}: {role}, with classes {classes}.")
+        if options.multilabel is None and not lists[0]:
+            reader.warnings += filter(None, [doubt_of_lists(label, learner.labels)])
+    hashed = any(isinstance(column, Category | Text) for column in inputs)
+    if options.hash_bits and not hashed:
+        reader.warnings.append(
+            spelled("All the columns are numbers or dates, so --hash-bits has no effect.")
+        )
+    reader.warnings += idle_options(options, learner.roles)
+    lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)
+    return Recipe(
+        inputs,
+        columns,
+        first.named,
+        label,
+        kind,
+        label_map,
+        weight,
+        missing,
+        options.divide,
+        options.hash_bits if hashed else None,
+        first.delimiter if lone_text and not first.named else None,
+        splits.get("time"),
+        time_type(head, splits["time"], missing) if "time" in splits else None,
+        splits.get("group"),
+        *lists,
+    )
+
+
+def lists_labels(head: Batch, label: str | None, options: ReadOptions) -> bool:
+    if label is None or options.multilabel is not None:
+        return label is not None and bool(options.multilabel)
+    return options.label_separator is not None or is_list(head.columns[label].type)

@@ -1,0 +1,1 @@
+"""Tables with a row on each line and no header."""
