@@ -59,8 +59,7 @@ def _own_copy(archive: RawFile, original: str) -> TemporaryFolder:
 
 def unpacked(archive: RawFile, cleanup: contextlib.ExitStack) -> list[RawFile]:
     """Its files in natural order, but for hidden ones."""
-    folder = TemporaryFolder()
-    cleanup.callback(lambda: folder.remove())  # the bare method would not keep the folder alive
+    folder = cleanup.enter_context(TemporaryFolder())
     copies = _unpack(archive, folder.location)
     return [
         Member(copies[name], f"{archive.name}/{name}", archive=archive, inner=name)

@@ -151,8 +151,7 @@ def _is_stream(path: str) -> bool:
 
 
 def spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
-    folder = TemporaryFolder()
-    cleanup.callback(lambda: folder.remove())  # the bare method would not keep the folder alive
+    folder = cleanup.enter_context(TemporaryFolder())
     copy = folder.location / "input"
     with copy.writing(), open(copy.url, "wb") as file:
         shutil.copyfileobj(pipe.open(), file, 2**20)
