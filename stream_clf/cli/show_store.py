@@ -8,7 +8,7 @@ from stream_clf.chunk import kept_names
 from stream_clf.cli import terminal
 from stream_clf.cli.terminal import counted
 from stream_clf.engine.config import format_bytes
-from stream_clf.features.encoding.recipe import CALENDAR
+from stream_clf.features.encoding.inputs import CALENDAR
 from stream_clf.location import Location
 from stream_clf.store.read import classes_of, open_manifest
 

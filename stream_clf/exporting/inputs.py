@@ -13,18 +13,8 @@ from stream_clf.errors import DataError
 from stream_clf.exporting.graph import Budget, Node, Value, apply, find, one_hot, take
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
 from stream_clf.features.encoding.dates import DAY
-from stream_clf.features.encoding.recipe import (
-    CALENDAR,
-    DENSE,
-    INDEXED,
-    KIND,
-    Category,
-    Date,
-    Number,
-    Recipe,
-    Text,
-    Vector,
-)
+from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number, Text, Vector
+from stream_clf.features.encoding.recipe import DENSE, INDEXED, KIND, Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
 

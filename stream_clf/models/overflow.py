@@ -35,6 +35,8 @@ class SizeCheck:
     def __reduce__(self) -> tuple[Any, ...]:
         return SizeCheck, (self.limit, self.title, self.names, self.first_index)
 
+    __dask_tokenize__ = __reduce__
+
     @classmethod
     def of(cls, method: Any, schema: Schema) -> "SizeCheck":
         recipe = schema.recipe or {}

@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import IO, Any
 
 from stream_clf.errors import DataError
@@ -57,17 +58,17 @@ def _own_copy(archive: RawFile, original: str) -> TemporaryFolder:
     return folder
 
 
-def unpacked(archive: RawFile, cleanup: contextlib.ExitStack) -> list[RawFile]:
-    """Its files in natural order, but for hidden ones."""
+def unpacked(archive: RawFile, cleanup: contextlib.ExitStack, pattern: str) -> list[RawFile]:
+    """In natural order, its files that match or are in a folder that does, but for hidden ones."""
     folder = cleanup.enter_context(TemporaryFolder())
-    copies = _unpack(archive, folder.location)
+    copies = _unpack(archive, folder.location, pattern)
     return [
         Member(copies[name], f"{archive.name}/{name}", archive=archive, inner=name)
         for name in sorted(copies, key=path_order)
     ]
 
 
-def _unpack(archive: RawFile, folder: Location) -> dict[str, Location]:
+def _unpack(archive: RawFile, folder: Location, pattern: str = "*") -> dict[str, Location]:
     """Of several members of one name the last counts, as when tar unpacks them."""
     copies, names = {}, []
     members = _of_zip if foreign.begins(archive.head(), foreign.ZIP) else _of_tar
@@ -75,7 +76,8 @@ def _unpack(archive: RawFile, folder: Location) -> dict[str, Location]:
         with archive.open() as stream:
             for number, (name, content) in enumerate(members(stream, archive)):
                 names.append(name := posixpath.normpath(name.replace("\\", "/")).lstrip("/"))
-                if not any(part.startswith(HIDDEN) and part != ".." for part in name.split("/")):
+                hidden = any(part.startswith(HIDDEN) and part != ".." for part in name.split("/"))
+                if not hidden and (name == pattern or fnmatchcase(f"{name}/", f"{pattern}/*")):
                     copy = copies[name] = folder / str(number)
                     with folder.writing(), open(copy.url, "wb") as file:
                         shutil.copyfileobj(content, file, 2**20)

@@ -24,6 +24,7 @@ _COMPANION = re.compile(
 )
 _COPY = re.compile(r"\.(bak|old|orig|te?mp)$", re.IGNORECASE)
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
+_SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|test(?:ing)?|valid(?:ation)?|dev)(?![a-z])")
 _PREDICTIONS = re.compile(rb'"?prediction"?[,\t\r\n]')
 
 
@@ -33,6 +34,7 @@ class Sieve:
 
     skipped: list[str] = field(default_factory=list)
     doubtful: list[str] = field(default_factory=list)
+    mixed: str | None = None
 
     def without_companions(self, files: Sequence[T]) -> list[T]:
         """By their names alone. manifest.csv may well be data, and so may a.old without an a."""
@@ -81,7 +83,20 @@ class Sieve:
             f"Skipped what is unlike the data beside it: {listed(self.doubtful)}. To read such a "
             "file, name it too."
         )
-        return (words,) if self.doubtful else ()
+        mixed = f"Both {self.mixed} are read. To keep the test rows out, name only the others."
+        return (words,) * bool(self.doubtful) + (mixed,) * bool(self.mixed)
+
+
+def both_splits(files: Sequence[RawFile]) -> str | None:
+    """The names of a training file and of a test file, if there seem to be both."""
+    paths = {file.name: file.name.lower().split("/") for file in files}
+    shared = set.intersection(*map(set, paths.values())) if paths else set()
+    own = {
+        name: "/".join(part for part in path if part not in shared) for name, path in paths.items()
+    }
+    found = ((_SPLIT.search(path), name) for name, path in own.items())
+    names = {bool(match[1]): name for match, name in found if match}
+    return f"{names[True]} and {names[False]}" if len(names) == 2 else None
 
 
 def _name(file: str | RawFile) -> str:

@@ -123,11 +123,22 @@ def varying_keys(files: Sequence[RawFile]) -> list[str]:
 
 def format_of(files: Sequence[RawFile], options: ReadOptions, like: Columns | None = None) -> str:
     """The format that is asked for, else that of the extension, else that of the content."""
-    if name := named_format(files, options):
+    name, first = named_format(files, options), files[0]
+    # fastText lines are often named .csv or .tsv, but a table may have such labels too.
+    unsure = name == "csv" or (name == "tsv" and options.label is None)
+    if name and (options.format or not unsure or first.pipe or not first.location.is_local):
         return name
-    name = _by_content(files, options.encoding)
+    recipe = (like and like.recipe) or {}
+    # Only a model of one text, by the rules that came with this format, can have read it before.
+    may_be_fasttext = "inputs" not in recipe or (
+        recipe["named"] and [column.get("composed") for column in recipe["inputs"]] == [True]
+    )
+    if name:
+        is_fasttext = may_be_fasttext and _is_fasttext(first.head().decode(errors="replace"))
+        return "fasttext" if is_fasttext else name
+    name = _by_content(files, options.encoding, may_be_fasttext)
     # Without their labels, fastText lines are any text.
-    of_fasttext = like is not None and (like.recipe or {}).get("label") == FASTTEXT_LABEL
+    of_fasttext = recipe.get("label") == FASTTEXT_LABEL
     return "fasttext" if of_fasttext and name in TEXT and name not in LINES else name
 
 
@@ -158,8 +169,9 @@ def format_by_first_line(files: Sequence[RawFile], options: ReadOptions) -> str:
     return format_by_head(line, options.encoding)
 
 
-def format_by_head(head: bytes, encoding: str | None = None) -> str:
-    return _by_magic(head) or _of_text(head.decode(encoding or "utf-8", "replace").lstrip("\ufeff"))
+def format_by_head(head: bytes, encoding: str | None = None, may_be_fasttext: bool = True) -> str:
+    text = head.decode(encoding or "utf-8", "replace").lstrip("\ufeff")
+    return _by_magic(head) or _of_text(text, may_be_fasttext)
 
 
 def _by_magic(head: bytes) -> str | None:
@@ -172,20 +184,24 @@ def format_by_extension(name: str) -> str | None:
     return next((key for key, entry in FORMATS.items() if extension in entry.extensions), None)
 
 
-def _by_content(files: Sequence[RawFile], encoding: str | None) -> str:
+def _by_content(files: Sequence[RawFile], encoding: str | None, may_be_fasttext: bool) -> str:
     for file in files:
         with file.open() as stream:
             head = stream.read(_HEAD_BYTES)
         if head.decode(encoding or "utf-8", "replace").lstrip("\ufeff").strip():
-            return format_by_head(head, encoding)
+            return format_by_head(head, encoding, may_be_fasttext)
     raise DataError(f"{files[0].name} is empty. Check the step that wrote it.")
 
 
-def _of_text(text: str) -> str:
+def _is_fasttext(text: str) -> bool:
+    first = [line for line in text.splitlines() if line.strip()][:_HEAD_LINES]
+    return 2 * sum(bool(_FASTTEXT_LINE.search(line)) for line in first) >= max(len(first), 1)
+
+
+def _of_text(text: str, may_be_fasttext: bool) -> str:
     if _JSON_LINE.match(text):
         return "jsonl"
-    first = [line for line in text.splitlines() if line.strip()][:_HEAD_LINES]
-    if 2 * sum(bool(_FASTTEXT_LINE.search(line)) for line in first) >= max(len(first), 1):
+    if may_be_fasttext and _is_fasttext(text):
         return "fasttext"
     lines = [line[:_HEAD_COLUMNS] for line in text.splitlines() if line.strip()]
     lines = [line for line in lines if not line.lstrip().startswith("#")][:_HEAD_LINES]

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
@@ -15,7 +16,7 @@ from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
 from stream_clf.readers import foreign
-from stream_clf.readers.companions import Sieve
+from stream_clf.readers.companions import Sieve, both_splits
 from stream_clf.readers.folders import Walk
 from stream_clf.readers.folders import is_zarr as is_zarr
 from stream_clf.readers.options import ReadOptions
@@ -72,33 +73,50 @@ def _locations(
     walk = Walk(several=len(paths) > 1)
     # A shell turns a glob into a list.
     paths = sieve.without_companions(paths) or sieve.restored(paths)
-    found = [file for path in paths for file in _expand(path, options, cleanup, walk, sieve)]
+    found = [
+        (file, inner)
+        for path, inner in map(_within_archive, paths)
+        for file in _expand(path, options, cleanup, walk, sieve)
+    ]
     files = []
-    for file in found:
+    for file, inner in found:
         file = spooled(file.pipe, cleanup) if spool and file.pipe else file
         # A look at each of many pipes or remote files would be a wait for each.
         slow = file.pipe or (not file.location.is_local and format_by_extension(file.name))
         if (slow and len(found) > 1) or (not file.pipe and is_zarr(file.location)):
             files.append(file)
         else:
-            files += _examined(file, cleanup, sieve, any_content)
+            files += _examined(file, inner, cleanup, sieve, any_content)
     return [replace(files[0], notes=sieve.notes(), warnings=sieve.warnings()), *files[1:]]
 
 
+def _within_archive(path: str) -> tuple[str, str | None]:
+    """A local path that leads through a file, as that file and the rest."""
+    outer = next((folder for folder in PurePath(path).parents if os.path.isfile(folder)), None)
+    return (str(outer), PurePath(path).relative_to(outer).as_posix()) if outer else (path, None)
+
+
 def _examined(
-    file: RawFile, cleanup: contextlib.ExitStack, sieve: Sieve, any_content: bool
+    file: RawFile, inner: str | None, cleanup: contextlib.ExitStack, sieve: Sieve, any_content: bool
 ) -> list[RawFile]:
-    """The file, or the members of an archive. Formats that are not read are refused."""
+    """The file, or an archive's members that match `inner`. Other formats are refused."""
     head = file.head()
     if not any_content:
         foreign.check_content(file.name, head)
     if not foreign.is_archive(head):
+        if inner:
+            raise DataError(f"There is no file at {file.name}/{inner}. Check the path.")
         return [file]
     from stream_clf.readers.archives import unpacked
 
-    members = unpacked(spooled(file.pipe, cleanup) if file.pipe else file, cleanup)
-    if not (members := sieve.data_among(members)):
-        raise DataError(f"The archive {file.name} holds no data files. Check the path.")
+    members = unpacked(spooled(file.pipe, cleanup) if file.pipe else file, cleanup, inner or "*")
+    if not (members := members if inner and len(members) == 1 else sieve.data_among(members)):
+        lack = f"nothing that matches {inner}" if inner else "no data files"
+        raise DataError(f"The archive {file.name} holds {lack}. Check the path.")
+    if not inner and (both := both_splits(members)):
+        raise DataError(
+            f"The archive holds both {both}. Name the one to read, or all as '{file.name}/*'."
+        )
     for member in members:
         if foreign.is_archive(head := member.head()):
             raise DataError(
@@ -129,6 +147,7 @@ def _expand(
         data := sieve.data_among(files) or ([] if location.exists() else sieve.restored(files))
     ):
         raise DataError(f"The folder {location} holds no data files. Check the path.")
+    sieve.mixed = sieve.mixed or both_splits(data)
     return data
 
 

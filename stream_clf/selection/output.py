@@ -155,8 +155,16 @@ def _plain(texts: Any) -> bool:
 
 def _as_cells(column: Any) -> Any:
     if pa.types.is_list(column.type):
-        return pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+        return _joined(column.cast(pa.list_(pa.string())))
     return pc.if_else(column, "True", "False") if column.type == pa.bool_() else column
+
+
+def _joined(lists: Any) -> Any:
+    """Labels between commas, or as a JSON list if one of them holds a comma."""
+    plain = pc.binary_join(lists, ",")
+    escaped = pc.replace_substring_regex(pc.binary_join(lists, "\0"), r'["\\]', r"\\\0")
+    listed = pc.binary_join_element_wise('["', pc.replace_substring(escaped, "\0", '","'), '"]', "")
+    return pc.if_else(pc.match_substring(escaped, ","), listed, plain)
 
 
 def _inert(column: Any) -> Any:

@@ -1,5 +1,8 @@
 """The label column of a batch, whose cells may be lists of labels, or missing."""
 
+import ast
+import contextlib
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.data.labels.spelling import LabelError, Spelling
+from stream_clf.data.labels.spelling import Spelling
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.vectors import is_list, is_vector
 from stream_clf.flags import spelled
@@ -18,8 +21,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
 _SEPARATORS = "|;,"
-_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(.*\)", re.DOTALL)
-_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,][^,]*)""")
+_BRACKETED = re.compile(r"[\[{](.*)[\]}]|(?:c|set|)\((.*)\)|character\(0\)", re.DOTALL)
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,][^,]*""")
 
 
 def listed_labels(batch: Batch, name: str, spelling: Spelling) -> tuple[list[Any], Array, Array]:
@@ -85,26 +88,37 @@ def _lists(batch: Batch, name: str, spelling: Spelling) -> Any:
     if is_list((cells := batch.columns[name]).type):
         return cells
     values, codes = batch.spellings(name)
-    try:
-        lists = [_split(*numbered, spelling) for numbered in enumerate(values.to_pylist())]
-    except LabelError as error:
-        raise batch.error(name, codes == error.position, str(error)) from None
+    texts, separator = values.to_pylist(), spelling.separator
+    bracketed = [None if separator else _BRACKETED.fullmatch(text) for text in texts]
+    bare = "".join(text for text, match in zip(texts, bracketed, strict=True) if not match)
+    first, *others = [separator] if separator else [s for s in _SEPARATORS if s in bare] or ["|"]
+    if others:
+        fault = (
+            f"both {first!r} and {others[0]!r} stand in the lists of labels. Name the one that "
+            f"parts them with {spelled('--label-separator')}."
+        )
+        raise batch.error(name, np.asarray(pc.match_substring(values, others[0]))[codes], fault)
+    lists = [
+        _items(match[1] or match[2] or "")
+        if match
+        else [*filter(None, map(str.strip, text.split(first)))]
+        for text, match in zip(texts, bracketed, strict=True)
+    ]
     return pa.array(lists, pa.list_(STRING)).take(codes)
 
 
-def _split(position: int, cell: str, spelling: Spelling) -> list[str]:
-    """Of a|b, a;b and a,b, and of lists as Python, NumPy, JSON and PostgreSQL write them."""
-    if _BRACKETED.fullmatch(cell) and not spelling.separator:
-        return ["".join(groups) for groups in _ITEM.findall(cell[1:-1])]
-    first, *others = [spelling.separator] if spelling.separator else _separators_in(cell)
-    if others:
-        remedy = f"Name the one between labels with {spelled('--label-separator')}."
-        raise LabelError(position, f"{shown(cell)} has both {first!r} and {others[0]!r}. {remedy}")
-    return [item for item in map(str.strip, cell.split(first)) if item]
+def _items(text: str) -> list[str]:
+    """Of a list as Python, NumPy, JSON, R or PostgreSQL writes it, without its brackets."""
+    if re.fullmatch(r"[-\d.\s]*", text):
+        return text.split()
+    return list(map(_unquoted, _ITEM.findall(text)))
 
 
-def _separators_in(cell: str) -> list[str]:
-    return [mark for mark in _SEPARATORS if mark in cell] or [_SEPARATORS[0]]
+def _unquoted(item: str) -> str:
+    with contextlib.suppress(ValueError, SyntaxError):
+        if item.startswith(("'", '"')):
+            return str(json.loads(item) if item[0] == '"' else ast.literal_eval(item))
+    return item
 
 
 def _refuse_indicators(batch: Batch, name: str, codes: Array, rows: Array) -> None:

@@ -12,13 +12,15 @@ from stream_clf.data.columns import Columns
 from stream_clf.data.labels.spelling import Spelling
 from stream_clf.data.schema import InputColumn
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.inputs import CALENDAR as CALENDAR
-from stream_clf.features.encoding.inputs import Category as Category
-from stream_clf.features.encoding.inputs import Date as Date
-from stream_clf.features.encoding.inputs import Input
-from stream_clf.features.encoding.inputs import Number as Number
-from stream_clf.features.encoding.inputs import Text as Text
-from stream_clf.features.encoding.inputs import Vector as Vector
+from stream_clf.features.encoding.inputs import (
+    CALENDAR,
+    Category,
+    Date,
+    Input,
+    Number,
+    Text,
+    Vector,
+)
 
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
 KIND, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"

@@ -10,7 +10,8 @@ import numpy as np
 
 from stream_clf.chunk import frozen, sliced_rows
 from stream_clf.data.schema import InputColumn, Schema
-from stream_clf.features.encoding.recipe import Date, Recipe
+from stream_clf.features.encoding.inputs import Date
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.additive import Located, add_scores
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of

@@ -1,5 +1,7 @@
 """Cells that hold lists, of numbers or of labels, and rows without a label."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -107,6 +109,12 @@ def indicator(source, **options):
         (str, {"multilabel": True}),
         (lambda tags: str(np.array(tags)), {"multilabel": True}),
         (lambda tags: f"{{{','.join(tags)}}}", {"multilabel": True}),
+        (json.dumps, {"multilabel": True}),
+        (
+            lambda tags: f"c({json.dumps(tags)[1:-1]})" if tags else "character(0)",
+            {"multilabel": True},
+        ),
+        (lambda tags: str(set(tags)), {"multilabel": True}),
         (" ".join, {"label_separator": " "}),
     ],
 )
@@ -138,6 +146,32 @@ def test_doubtful_lists_get_a_message():
         read(frame.assign(tags="a, b|c"), label="tags", multilabel=True)
     with pytest.raises(sc.DataError, match=r"row 1.*a 0 or a 1 for each class"):
         read(pa.table({"x": [1, 2], "y": [[0, 0, 1], [0, 1, 0]]}), label="y")
+
+
+@pytest.mark.parametrize(
+    ("cell", "classes"),
+    [
+        (json.dumps(["日本", 'a "b"']), ['a "b"', "日本"]),
+        ("[ 1 10]", [1, 10]),
+        (str(["it's"]), ["it's"]),
+    ],
+)
+def test_lists_are_read_as_their_writer_meant(cell, classes):
+    frame = pd.DataFrame({"x": [1, 2], "y": cell})
+    assert read(frame, label="y", multilabel=True).data.classes.tolist() == classes
+
+
+def test_a_label_with_a_comma_stays_whole_from_file_to_predictions(tmp_path):
+    frame = pd.DataFrame(
+        {"x": [1, 5, 9] * 9, "y": ["Food, Drink", "Art|Bars", 'Art|"Food", Drink'] * 9}
+    )
+    with pytest.raises(sc.DataError, match=r"row 1.*label_separator"):
+        read(frame[:2], label="y", multilabel=True)
+    data = sc.open_dataset(frame, label="y", label_separator="|", categorical=["x"])
+    sc.write_predictions(sc.LogisticRegression().fit(data), data, path := tmp_path / "p.csv")
+    cells = pd.read_csv(path).prediction[:3].tolist()
+    assert cells[:2] == ['["Food, Drink"]', "Art,Bars"]
+    assert json.loads(cells[2]) == ['"Food", Drink', "Art"]
 
 
 def test_lists_of_one_label_can_be_plain_labels():
