@@ -8,7 +8,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataError
 from stream_clf.flags import spelled
 from stream_clf.location import Location, StorageOptions
-from stream_clf.readers.sources import is_zarr
+from stream_clf.readers.folders import is_zarr
 from stream_clf.store.read import open_manifest
 
 

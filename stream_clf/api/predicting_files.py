@@ -9,6 +9,7 @@ from stream_clf.engine.stop import Stop
 from stream_clf.errors import RowError
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.readers import registry, sources
+from stream_clf.readers.folders import is_zarr
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.selection.output import Output, Piece
@@ -35,14 +36,14 @@ def predict_files(
         if way is not _as_they_arrive:
             files = [sources.spooled(file.pipe, cleanup) if file.pipe else file for file in files]
         # Raw files carry only what `keep` names, perhaps by position. A store may carry more.
-        keep = tabulate.keep if sources.is_zarr(files[0].location) else None
+        keep = tabulate.keep if is_zarr(files[0].location) else None
         return way(model, replace(tabulate, keep=keep), files, options, output)
 
 
 def _way_for(
     model: FittedPipeline, files: list[RawFile], options: ReadOptions
 ) -> Callable[..., _Outcome]:
-    if any(sources.is_zarr(file.location) for file in files):
+    if any(is_zarr(file.location) for file in files):
         return _from_a_store
     piped = any(file.pipe for file in files)
     name = (registry.format_by_first_line if piped else registry.format_of)(files, options)

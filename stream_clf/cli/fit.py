@@ -65,7 +65,7 @@ def fit(
 
     from stream_clf.models.model_file import read_model, write_model
     from stream_clf.models.pipeline import titles
-    from stream_clf.readers.sources import is_zarr
+    from stream_clf.readers.folders import is_zarr
     from stream_clf.selection.evaluator import evaluate
     from stream_clf.selection.training import Training, named_method, resumed_method
 

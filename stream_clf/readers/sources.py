@@ -17,13 +17,12 @@ from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
 from stream_clf.readers import foreign
 from stream_clf.readers.companions import Sieve, both_splits
-from stream_clf.readers.folders import Walk
-from stream_clf.readers.folders import is_zarr as is_zarr
+from stream_clf.readers.folders import Walk, is_zarr
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.registry import format_by_extension
-from stream_clf.readers.temporary import TemporaryFolder as TemporaryFolder
+from stream_clf.readers.temporary import TemporaryFolder
 
 STANDARD_INPUT = "-"
 

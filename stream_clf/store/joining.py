@@ -9,7 +9,7 @@ from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.mapping import relabelled
 from stream_clf.errors import DataError
 from stream_clf.flags import spelled
-from stream_clf.readers import sources
+from stream_clf.readers.folders import is_zarr
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.store.read import open_store
@@ -18,7 +18,7 @@ _REMEDY = "Convert its raw files again with --like STORE_OR_MODEL."
 
 
 def stores_among(files: Sequence[RawFile]) -> list[Dataset]:
-    stores = {file.name: sources.is_zarr(file.location) for file in files}
+    stores = {file.name: is_zarr(file.location) for file in files}
     if not any(stores.values()):
         return []
     if raw := [name for name, is_store in stores.items() if not is_store]:

@@ -17,7 +17,7 @@ from stream_clf.engine.workers import active_client
 from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.base import Reader
-from stream_clf.readers.sources import TemporaryFolder
+from stream_clf.readers.temporary import TemporaryFolder
 
 
 def temporary_dataset(reader: Reader) -> Dataset:
