@@ -21,6 +21,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
 STRING = pa.large_string()
+# Text in which the format fixes the decimal point, as JSON does for numbers among strings.
+POINTED_STRING = pa.opaque(STRING, "pointed", "stream_clf")
 MISSING_LEVEL = "?"
 NOT_UTF8 = (
     "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
@@ -164,6 +166,8 @@ class Batch:
         absent = pc.is_in(written, pa.array(["", *missing], STRING))
         cells = pc.if_else(absent, pa.scalar(None, STRING), written)
         mark, needs_sign = self.decimal or like.decimal, training and like.unit == numbers.PERCENT
+        if self.columns[name].type == POINTED_STRING:
+            mark = "."
         if not needs_sign:
             with contextlib.suppress(pa.ArrowInvalid):
                 return numbers.plain(cells, mark or ".")

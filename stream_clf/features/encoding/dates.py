@@ -53,6 +53,11 @@ def instants(batch: Batch, name: str, missing: Sequence[str], feature: bool = Tr
         text = written[int(np.argmax(bad))].as_py()
         if re.match(STYLED_DATE, text):
             fault = f"is not in ISO 8601, so it is not certain which is the day. {ISO_REMEDY}"
+        elif text.isdecimal():
+            fault = (
+                "is not a date but a number, in an unknown unit. Convert the column to "
+                "dates, as pandas.to_datetime(column, unit='s') does for seconds since 1970"
+            )
         else:
             fault = (
                 f"is not a date. {ISO_REMEDY}, or name it with {spelled('--missing')} if it means "

@@ -34,11 +34,12 @@ def _digits(mark: str) -> str:
 
 
 def _amount(digits: str) -> str:
-    """With at most one unit, and at most one sign or pair of brackets."""
+    """With at most one unit, and at most one sign or pair of brackets. "$ -" is 0, in accounts."""
     n, sign, gap = f"(?:{digits})", f"[+{_MINUS}]", f"[{_SPACES}]*"
     before, after = f"(?:{_UNIT}){gap}", f"{gap}(?:{_UNIT})"
     plain = f"(?:{before}{n}|{n}(?:{after})?)"
-    return rf"{sign}?{plain}|\({plain}\)|{before}(?:{sign}{n}|\({n}\))|\({n}\){after}"
+    signed = rf"{before}(?:{sign}{n}|\({n}\)|-)|(?:\({n}\)|-){after}"
+    return rf"{sign}?{plain}|\({plain}\)|{signed}"
 
 
 _AMOUNT = {mark: _amount(_digits(mark)) for mark in ".,"}
@@ -47,10 +48,10 @@ STYLED_NUMBER = _amount(
     rf"{_digits('.')}|{_digits(',')}|\d{{1,3}}(?:[,.{_GROUPING}]\d{{3}})+(?:[.,]\d+)?"
 )
 # That takes milliseconds to compile, and this rules out most other text.
-_POSSIBLE = rf"\D{{0,8}}\d[\d.,{_GROUPING}]*{_EXPONENT}\D{{0,8}}"
+_POSSIBLE = rf"\D{{0,8}}\d[\d.,{_GROUPING}]*{_EXPONENT}\D{{0,8}}|\D{{1,20}}-|-\D{{1,20}}"
 _is_plain, _is_possible = (re.compile(form, re.ASCII).fullmatch for form in (NUMBER, _POSSIBLE))
 _ADDRESS = r"(?:(?:1\d\d|2[0-4]\d|25[0-5]|\d\d?)(?:\.|$)){4}"  # of the internet
-_POINT_CURRENCY = "^[^A-Z]*[$£¥₹][^,]*[0-9],"  # nobody writes $1,200 for 1.2 dollars
+_POINT_CURRENCY = "^[^A-Z]*[$£¥\uffe5₹][^,]*[0-9],"  # nobody writes $1,200 for 1.2 dollars
 
 
 def numbers_in(cells: Iterable[str]) -> list[str]:
@@ -126,6 +127,7 @@ def styled(texts: Any, mark: str | None) -> Any:
     texts = pc.if_else(good, texts, pa.scalar(None, texts.type))
     grouping = "." if mark == "," else ","
     texts = pc.replace_substring_regex(texts, f"{_UNIT}|[){grouping}{_GROUPING}]", "")
+    texts = pc.replace_substring_regex(texts, "^-$", "0")
     return plain(pc.replace_substring_regex(texts, f"[({_MINUS}]", "-"), mark or ".")
 
 

@@ -19,9 +19,7 @@ from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import spelled
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.messages import (
-    idle_options,
-)
+from stream_clf.readers.table.messages import idle_options
 from stream_clf.readers.table.names import Finder, missing_markers
 from stream_clf.readers.table.source import Request
 
@@ -53,6 +51,9 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     needed += splits.values()
     places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
     head = first.head(Request(places[0], decimal=options.decimal))
+    marks = {table.decimal for table in tables} - {None}
+    if len(marks) == 1:  # whichever file shows it
+        head = replace(head, decimal=marks.pop())
     lists = lists_labels(head, label, options), options.label_separator
     learner = Learner(
         functools.partial(reader.profile, places, crosses, label),
@@ -66,6 +67,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
         grows=reader.grows,
         streamed=reader.optional_labels,
         decimal=options.decimal,
+        semicolons=first.delimiter == ";",
     )
     inputs = [
         replace(c, cross=crosses.get(c.name, [])) if isinstance(c, Category) else c

@@ -17,6 +17,8 @@ NUMBERS = [
     (["$1,200", "-$5", "$-6", "($7)", "$ (8)"], [1200, -5, -6, -7, -8]),
     (["(1,200)", "3.5", "+4"], [-1200, 3.5, 4]),
     (["1.200,50 €", "-3 €", "(4) €"], [1200.5, -3, -4]),
+    (["$1.50", " $-   ", "$ -"], [1.5, 0, 0]),
+    (["\uffe51,200", "\uffe580"], [1200, 80]),
     (["Rs.100", "Rs. 2.5"], [100, 2.5]),
     (["12%", "-7.5 %", "0"], [12, -7.5, 0]),
 ]
@@ -71,6 +73,38 @@ def test_a_point_that_may_separate_thousands_is_reported(tmp_path):
     plain = encoded(table(tmp_path, ["1.200", "3.400"]), label="y")
     assert not plain.warnings
     assert "thousands" in encoded(table(tmp_path, ["1.200", "34"]), like=plain).warnings
+
+
+def test_only_numbers_show_the_decimal_mark(tmp_path):
+    def read(sizes, **options):
+        rows = (f'"{size}",{k + 1}.125,{k % 2}\n' for k, size in enumerate(sizes))
+        return encoded(written(tmp_path, "sizes,kg,y\n" + "".join(rows)), label="y", **options)
+
+    kilograms = [1.125, 2.125, 3.125, 4.125, 5.125]
+    assert read(["1,2", "3,4", "5,6", "S", "1,2,3"], drop="sizes").column("kg") == kilograms
+    assert read(["1,2"] * 5, categorical=["sizes"]).column("kg") == kilograms
+    assert read(["1,2"] * 5, categorical=[1]).column("kg") == kilograms
+    assert "'1.125' is taken to separate thousands" in read(["1,2"] * 5).warnings
+
+
+def test_any_file_may_show_the_decimal_mark(tmp_path):
+    files = [table(tmp_path, ["1.200", "2.300"], "a.csv"), table(tmp_path, ["1.234,5"], "b.csv")]
+    assert encoded(files, label="y").column("x") == [1200, 2300, 1234.5]
+    assert encoded(files[::-1], label="y").column("x") == [1234.5, 1200, 2300]
+
+
+def test_a_late_point_that_may_separate_thousands_is_reported(tmp_path):
+    small = ["980", "7"] * 600
+    assert "'1.250'" in encoded(table(tmp_path, [*small, "1.250"]), label="y").warnings
+    assert not encoded(table(tmp_path, [*small, "1.25"]), label="y").warnings
+
+
+def test_a_json_number_always_has_a_decimal_point(tmp_path):
+    lines = '{"a": 1.234, "b": "2,5", "y": 0}\n{"a": "N/A", "b": "3,5", "y": 1}\n'
+    train = encoded(written(tmp_path, lines, "rows.jsonl"), label="y", keep="a", numeric=["a", "b"])
+    assert (train.column("a")[0], train.column("b")) == (1.234, [2.5, 3.5])
+    with pytest.raises(sc.DataError, match=r"line 2.*'2,5' is not a number"):
+        encoded(written(tmp_path, lines.replace("N/A", "2,5"), "rows.jsonl"), label="y")
 
 
 def test_a_label_that_is_cut_short_is_reported(tmp_path):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from stream_clf.features.encoding.dates import ISO_REMEDY
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.learning.roles import CellTypes
-from stream_clf.features.encoding.numbers import may_be_grouped
+from stream_clf.features.encoding.numbers import marks_shown, may_be_grouped
 from stream_clf.flags import either, spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
@@ -58,6 +58,18 @@ def of_point(where: str, texts: Any) -> Iterator[str]:
         yield (
             f"{where}: the point in {shown(number)} is taken as the decimal mark. If it separates "
             f"thousands, pass {spelled('--decimal ,')} and if not, {spelled('--decimal .')}"
+        )
+
+
+def of_grouping(name: str, texts: Any) -> Iterator[str]:
+    """For a column that has its decimal comma from other columns, which may hold lists."""
+    pointed = texts.filter(pc.match_substring(texts, "."))
+    if len(pointed) and not marks_shown(texts):
+        yield (
+            f"Column {name!r}: the point in {shown(str(pointed[0]))} is taken to separate "
+            f"thousands, as other cells have decimal commas. Confirm it with "
+            f"{spelled('--decimal ,')} or, if those are no numbers, name their column with "
+            f"{spelled('--categorical')}."
         )
 
 

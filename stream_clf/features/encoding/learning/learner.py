@@ -43,7 +43,7 @@ class Learner:
     `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
     For a recipe that `grows`, only the roles are learnt, and a declared column may be empty.
     If the rows are `streamed`, the first ones do not tell which dates will come.
-    `decimal` is the user's mark.
+    `decimal` is the user's mark. Where `semicolons` part the fields, a decimal comma is usual.
     """
 
     profile: Callable[[Profiler], Profile]
@@ -57,6 +57,7 @@ class Learner:
     grows: bool = False
     streamed: bool = False
     decimal: str | None = None
+    semicolons: bool = False
     roles: set[str] = field(default_factory=set)
     labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -81,6 +82,10 @@ class Learner:
             more = self._profiled(dict.fromkeys(profile.padded, "category"), declared, None, {})
             cells, counts = cells | more.cells, counts | dict(more.counts)
             markers |= more.markers
+        if late_points := [n for n in profile.fractional if numbers[n].decimal is None]:
+            more = self._profiled(dict.fromkeys(late_points, "category"), declared, None, {})
+            for name, levels in more.counts:
+                self.warnings += doubts.of_point(f"Column {name!r}", levels.values)
         inferred = {
             name: cells[name].role(counts[name]) for name in cells if declared[name] is None
         }
@@ -165,6 +170,8 @@ class Learner:
             if not all_shown:
                 self.warnings += doubts.of_point(f"Column {name!r}", cells)
             decimal = max(own[name] or all_shown, default=None)  # of both, the point
+            if decimal == "," and not (self.decimal or self.semicolons):
+                self.warnings += doubts.of_grouping(name, cells)
             unit = commonest_unit(cells)
             if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
                 decimal = self.decimal  # plain numbers do not say what a later 1,250 is

@@ -81,7 +81,7 @@ class Profile:
     """What some rows hold, by column. `counts` are of levels, terms or labels.
 
     `markers` are the spellings of missing levels and labels. Of the columns of integers, some have
-    leading zeros, and some are too long for float64.
+    leading zeros, some are too long for float64, and some have later values like 1.250.
     """
 
     n_rows: int = 0
@@ -91,6 +91,7 @@ class Profile:
     markers: dict[str, frozenset[str]] = field(default_factory=dict)
     padded: set[str] = field(default_factory=set)
     rounded: set[str] = field(default_factory=set)
+    fractional: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,9 @@ class Profiler:
             return
         if (np.abs(values) >= 2**53).any():
             profile.rounded.add(name)
+        sizes = np.abs(values[values > np.floor(values)])
+        if len(sizes) and ((sizes > 1) & (sizes < 1000) & (sizes == sizes.round(3))).all():
+            profile.fractional.add(name)
         if not is_numeric(batch.columns[name].type):
             texts = pc.utf8_trim_whitespace(batch.strings(name))
             if pc.match_substring_regex(
@@ -186,6 +190,7 @@ class Profiler:
             whole.n_rows += part.n_rows
             whole.padded |= part.padded
             whole.rounded |= part.rounded
+            whole.fractional |= part.fractional
             for name, markers in part.markers.items():
                 whole.markers[name] = markers.union(whole.markers.get(name, ()))
             for name, total in part.totals.items():

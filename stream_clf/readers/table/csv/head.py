@@ -81,12 +81,8 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
     return Head(source.file.name, rows, lines, set(missing)), [*spans, after]
 
 
-def is_mostly_numbers(cells: Sequence[str]) -> bool:
-    return 2 * len(numbers_in(cells)) > len(cells)
-
-
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
-    """The mark that some numbers need, unless others need the other."""
-    cells = [cell for column in columns if is_mostly_numbers(column) for cell in column]
+    """The mark that some columns of numbers need, unless others need the other."""
+    cells = [c for column in columns if len(numbers_in(column)) == len(column) for c in column]
     marks = marks_shown(pa.array(cells, STRING))
     return marks.pop() if len(marks) == 1 else None

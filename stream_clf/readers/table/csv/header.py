@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.flags import spelled
-from stream_clf.readers.table.csv.head import Head, is_mostly_numbers
+from stream_clf.readers.table.csv.head import Head
 from stream_clf.readers.table.names import folded
 from stream_clf.wording import shown
 
@@ -93,7 +93,10 @@ def _words_above_numbers(head: Head, row: int) -> list[str]:
     return [
         cell
         for cell, below in zip(head.rows[row], head.columns(row + 1), strict=False)
-        if cell and cell not in head.missing and not numbers_in([cell]) and is_mostly_numbers(below)
+        if cell
+        and cell not in head.missing
+        and not numbers_in([cell])
+        and _is_mostly_numbers(below)
     ]
 
 
@@ -105,3 +108,7 @@ def _counts_up(numbers: Sequence[str], least: int) -> bool:
     if len(numbers) < least or not all(cell.isdecimal() and len(cell) < 10 for cell in numbers):
         return False
     return all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers))
+
+
+def _is_mostly_numbers(cells: Sequence[str]) -> bool:
+    return 2 * len(numbers_in(cells)) > len(cells)

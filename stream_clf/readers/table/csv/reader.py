@@ -14,6 +14,7 @@ from stream_clf.features.encoding.learning.doubts import of_point
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import spelled
+from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
 from stream_clf.readers.table.csv.dialect import DELIMITERS, HEAD_BYTES, detect
@@ -81,7 +82,7 @@ class CsvReader(TableReader):
         rows = spans[first] if first else span
         if source.syntax.keeps_blanks:  # they may come first, too
             rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
-        decimal = options.decimal or _mark(cells, head.columns(first), recipe)
+        decimal = options.decimal or _mark(cells, head.columns(first), recipe, options)
         table = CsvTable(
             origin=file.name,
             names=list(map(tidied, cells)),
@@ -119,10 +120,17 @@ def _numeric(
     return [pair for pair in zip(names, columns, strict=False) if folded(pair[0]) not in others]
 
 
-def _mark(names: Sequence[str], columns: list[list[str]], recipe: Recipe | None) -> str | None:
+def _mark(
+    names: Sequence[str], columns: list[list[str]], recipe: Recipe | None, options: ReadOptions
+) -> str | None:
     """The decimal mark of the whole file. There is none if the columns of training differed."""
     if recipe is None:
-        return decimal_mark(columns)
+        others = {folded(str(c)) for c in (*options.categorical, *options.text, options.label)}
+        return decimal_mark(
+            column
+            for position, (name, column) in enumerate(zip(names, columns, strict=False), 1)
+            if others.isdisjoint([folded(name), str(position)])
+        )
     if {".", ","} <= {number.decimal for number in recipe.numbers}:
         return None
     return decimal_mark(column for _, column in _numeric(names, columns, recipe))

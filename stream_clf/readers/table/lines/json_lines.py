@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json
 
-from stream_clf.features.encoding.batch import STRING, string_buffers
+from stream_clf.features.encoding.batch import POINTED_STRING, STRING, string_buffers
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.features.encoding.vectors import SPARK_FIELDS, is_vector
 from stream_clf.kernels.rows import Array
@@ -156,6 +156,8 @@ def _unquoted(cells: Any) -> Any:
             typed = cells.cast(kind)
             long = pc.match_substring_regex(cells, r"^-?\d{16,}$").true_count
             return cells.cast(STRING) if long and kind == pa.float64() else typed
+    if pc.match_substring(cells.filter(bare), ".").true_count:
+        return POINTED_STRING.wrap_array(cells.cast(STRING))
     return cells
 
 
