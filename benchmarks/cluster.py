@@ -46,7 +46,7 @@ def against_dask_ml(work):
 
         blocks = client.persist(list(store.to_dask()))
         wait(blocks)
-        race = Race("2,000,000 x 100: logistic to 1e-8, two workers", objective, best, 1e-8)
+        race = Race("2,000,000 x 100: logistic to 1e-8, two workers", objective, best, 1e-8, (X, y))
         race.ours(
             lambda tol: sc.LogisticRegression(C=np.inf, tol=tol).fit(store), ladder(1e-5, 1e-9, 1)
         )

@@ -44,7 +44,8 @@ def dense_logistic(work):
         }
 
     objective = binary_objective(logistic, X, y, 0.0)
-    race = Race("2,000,000 x 100: logistic to 1e-8", objective, objective(ours(1e-13)), 1e-8)
+    best = objective(ours(1e-13))  # with 20,000 rows a column, the training rows tell the accuracy
+    race = Race("2,000,000 x 100: logistic to 1e-8", objective, best, 1e-8, work.dense)
     race.ours(ours, ladder(1e-3, 1e-9, 1))
     yield race.against("glum", 9.7, on_each_input("IRLS", glum))
     yield race.against("scikit-learn", None, on_each_input("newton-cholesky", scikit))
@@ -80,7 +81,7 @@ def gaussians(work):
 def mnist_softmax(work):
     if work.public is None:
         return
-    X, y = work.mnist
+    X, y = work.mnist("train")
 
     def objective(model):
         loss = -log_softmax(scores(model, X), axis=1)[np.arange(len(y)), y].sum()
@@ -93,7 +94,9 @@ def mnist_softmax(work):
         model = linear_model.LogisticRegression(solver=solver, max_iter=5000)
         return lambda tol: model.set_params(tol=tol).fit(X, y)
 
-    race = Race("MNIST: softmax to 1e-4", objective, objective(ours(1e-7)), 1e-4)
+    race = Race(
+        "MNIST: softmax to 1e-4", objective, objective(ours(1e-7)), 1e-4, work.mnist("t10k")
+    )
     race.ours(ours, ladder(1e-1, 1e-7))
     solvers = {name: (scikit(name), ladder(3e-5, 1e-7)) for name in ("newton-cg", "lbfgs")}
     yield race.against("scikit-learn", 8, solvers)

@@ -9,12 +9,16 @@ from benchmarks.measure import Result, median, once
 
 @dataclass
 class Race:
-    """`objective(model)` must come within `gap` of `best`, as a share of it."""
+    """`objective(model)` must come within `gap` of `best`, as a share of it.
+
+    Accuracy is measured on the rows and labels in `test`.
+    """
 
     work: str
     objective: object
     best: float
     gap: float
+    test: tuple
 
     def ours(self, fit, tolerances):
         once(lambda: fit(tolerances[0]))  # compiles
@@ -22,14 +26,16 @@ class Race:
         # At a tolerance of 1 our proof would say nothing.
         self.seconds, model, tol = self._climb("stream_clf", fit, tolerances, np.inf, 5, 0.5)
         self._notes = {"passes": model.n_passes_, "tol": tol}
+        self._notes["accuracy"] = accuracy(model, *self.test)
 
     def against(self, peer, target, solvers):
         """The row for a peer's fastest solver. `solvers` maps names to (fit, tolerances)."""
         name, seconds, notes = None, np.inf, dict(self._notes)
         for solver, (fit, tolerances) in solvers.items():
-            taken, _, tol = self._climb(f"{peer} {solver}", fit, tolerances, seconds)
+            taken, model, tol = self._climb(f"{peer} {solver}", fit, tolerances, seconds)
             if taken < seconds:
                 name, seconds, notes["peer tol"] = solver, taken, tol
+                notes["peer accuracy"] = accuracy(model, *self.test)
         notes["curves"] = dict(self._curves)
         if name is None:  # then its time is a lower bound
             name = next(iter(solvers))
@@ -79,6 +85,13 @@ def scores(model, X):
     intercept = getattr(model, "intercept_", None)
     blocks = [X[start : start + 100_000] @ w for start in range(0, X.shape[0], 100_000)]
     return np.vstack(blocks) + (0 if intercept is None else np.asarray(intercept, float))
+
+
+def accuracy(model, X, y):
+    found = scores(model, X)
+    return np.mean(
+        found.argmax(axis=1) == y if found.shape[1] > 1 else (found[:, 0] > 0) == (y > 0)
+    )
 
 
 def binary_objective(loss, X, y, alpha, l1=0.0):

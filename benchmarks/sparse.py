@@ -10,7 +10,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import stream_clf as sc
 from benchmarks.measure import Result, median, warm
-from benchmarks.race import Race, binary_objective, hinge, ladder, logistic, scores
+from benchmarks.race import Race, accuracy, binary_objective, hinge, ladder, logistic
 from benchmarks.workloads import in_memory
 
 LEAD = 2.5  # over every peer, and so over the fastest
@@ -29,7 +29,7 @@ def sparse_logistic(work):
 
     objective = binary_objective(logistic, X, y, 1e-6)
     model, tolerances = sc.LogisticRegression(C), ladder(1e-1, 1e-6)
-    race, intercept = _races("logistic to 1e-4", 1e-4, objective, model, tolerances, 1e-8, X, y)
+    race, intercept = _races("logistic to 1e-4", 1e-4, objective, model, tolerances, 1e-8, work)
     yield intercept
     snap = _snap_ml(snapml.LogisticRegression, C, X, y)
     yield race.against("Snap ML", LEAD, {"dual": (snap, ladder(1e-1, 1e-5))})
@@ -59,7 +59,7 @@ def sparse_svm(work):
 
     objective = binary_objective(hinge, X, y, 1e-5)
     model, tolerances = sc.LinearSVM(C), ladder(3e-2, 1e-4)
-    race, intercept = _races("SVM to 1e-3", 1e-3, objective, model, tolerances, 2e-5, X, y)
+    race, intercept = _races("SVM to 1e-3", 1e-3, objective, model, tolerances, 2e-5, work)
     yield intercept
     snap = _snap_ml(snapml.SupportVectorMachine, C, X, y)
     yield race.against("Snap ML", LEAD, {"dual": (snap, ladder(3e-1, 1e-5))})
@@ -81,22 +81,24 @@ def sparse_lasso(work):
         return model.fit(doubles, y)
 
     objective = binary_objective(logistic, X, y, 0.0, l1=1 / len(y))
-    race = Race("RCV1-shaped: L1 logistic to 1e-3", objective, objective(ours(1e-6)), 1e-3)
+    best = objective(ours(1e-6))
+    race = Race("RCV1-shaped: L1 logistic to 1e-3", objective, best, 1e-3, work.sparse_test)
     race.ours(ours, ladder(0.3, 1e-4))  # the proved gap of a lasso is far above the true one
     solvers = _liblinear(1, X, y, {"newGLMNET": (6, ladder(1e-1, 1e-5))})
     yield race.against("multi-core LIBLINEAR", 3.5, solvers)
     yield race.against("scikit-learn", 3.5, {"liblinear": (scikit, ladder(1e-1, 1e-5))})
 
 
-def _races(name, gap, objective, model, tolerances, tightest, X, y):
+def _races(name, gap, objective, model, tolerances, tightest, work):
     """Our race without an intercept, and the row for what an intercept costs."""
-    races = []
+    (X, y), races = work.sparse, []
     for intercept in (False, True):
 
         def fit(tol, intercept=intercept):
             return model.set_params(tol=tol, fit_intercept=intercept).fit(X, y)
 
-        races.append(Race(f"RCV1-shaped: {name}", objective, objective(fit(tightest)), gap))
+        best = objective(fit(tightest))
+        races.append(Race(f"RCV1-shaped: {name}", objective, best, gap, work.sparse_test))
         races[-1].ours(fit, tolerances)
     plain, full = races
     name = f"{full.work}, with an intercept"
@@ -141,7 +143,7 @@ def online(work):
     X, y = work.sparse
 
     def error(model):
-        return np.mean((scores(model, X)[:, 0] > 0) != (y > 0))
+        return 1 - accuracy(model, X, y)
 
     def scikit(loss, alpha):
         return linear_model.SGDClassifier(loss=loss, alpha=alpha, **FIVE_EPOCHS)
@@ -167,6 +169,8 @@ def online(work):
         seconds, _ = warm(lambda ours=ours: ours.set_params(**FIVE_EPOCHS).fit(X, y))
         peer_seconds, _ = median(lambda theirs=theirs: theirs.fit(X, y))
         notes = {"objective": objective(ours), "peer objective": objective(theirs)}
+        notes["accuracy"] = accuracy(ours, *work.sparse_test)
+        notes["peer accuracy"] = accuracy(theirs, *work.sparse_test)
         work_name = f"RCV1-shaped: 5 epochs of {name}"
         yield Result(work_name, seconds, "scikit-learn", peer_seconds, 5, notes=notes)
 

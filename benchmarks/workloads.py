@@ -40,6 +40,10 @@ class Workloads:
     def sparse(self):
         return in_memory(self.documents())
 
+    @cached_property
+    def sparse_test(self):
+        return in_memory(self.documents(times=0.1, random_state=1))
+
     def labels(self, target):
         """Other labels of the same documents."""
         return self.documents(target).to_dask()[1].compute()
@@ -59,10 +63,9 @@ class Workloads:
         folder = Path(os.environ.get("STREAM_CLF_DATA", "../shared/data"))
         return folder if folder.is_dir() else None
 
-    @cached_property
-    def mnist(self):
+    def mnist(self, part):
         def read(kind, offset):
-            with gzip.open(self.public / f"mnist/train-{kind}-ubyte.gz") as file:
+            with gzip.open(self.public / f"mnist/{part}-{kind}-ubyte.gz") as file:
                 return np.frombuffer(file.read(), np.uint8, offset=offset)
 
         n_rows = min(self.rows(60_000), 60_000)
