@@ -1,35 +1,39 @@
-"""The code and the commands of the manual run, and its links lead somewhere.
+"""The code and the commands of the manual run, print what it shows, and its links lead somewhere.
 
-The blocks of a page run from top to bottom, in an empty folder. Shell blocks are left out if they
-need a server, or neither call `stream-clf` nor write a file. So are commands that install or build.
+The blocks of a page run from top to bottom, in an empty folder. Commands that install or build are
+left out. A `console` block shows the output of its commands, and an `output` block that of the block
+before it. Numbers may differ there, and "..." stands for what was cut.
 """
 
 import doctest
-import gzip
 import os
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from unittest import mock
 
 import pytest
 
+import stream_clf as sc
 from stream_clf.cli.app import run
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
 WITH_EXAMPLES = sorted(
     path for path in ROOT.glob("stream_clf/**/*.py") if ">>> " in path.read_text("utf-8")
 )
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
-NEEDS_A_SERVER = re.compile(r"^dask |--scheduler|\w://", re.M)
+PROMPTED = re.compile(r"^\$ ((?:.*\\\n)*.*\n)", re.M)
 SETS_UP = re.compile(r"(make|pip|git|cd|source|\.|python3? -m (benchmarks|pip|venv))\s")
 DEFINES = re.compile(r"(export )?\w+=\S*\s*(#.*)?$|\w+\(\)")
+NUMBER = re.compile(r"-?\d[\d,.]*(e[-+]\d+)?")
 NEEDS_A_SHELL = re.compile(r"[|<>;&]| - ")
 
 
@@ -38,13 +42,14 @@ def relative(path):
 
 
 def blocks(page):
-    """The language and the code of each block, with the number of lines before it."""
+    """The language, the code and the output of each block, and the number of lines before it."""
     text = page.read_text("utf-8")
     for block in BLOCK.finditer(text):
         language, code, line = block[1], block[2], text.count("\n", 0, block.start(2))
         if language == "console":  # commands follow a prompt, and the rest is their output
-            language, code = "sh", "".join(re.findall(r"^\$ ((?:.*\\\n)*.*\n)", code, re.M))
-        yield language, code, line
+            yield "sh", "".join(PROMPTED.findall(code)), PROMPTED.sub("", code), line
+        else:
+            yield language, code, code if language == "output" else "", line
 
 
 def commands(script):
@@ -62,37 +67,48 @@ def commands(script):
 class Shell:
     """Runs plain `stream-clf` commands in this process, which saves seconds of imports each."""
 
-    def __init__(self):
+    def __init__(self, cleanup):
         self.preamble = ["set -eu", f'PATH="{Path(sys.executable).parent}:$PATH"']
+        self.cleanup = cleanup
 
     def bash(self, command):
-        script = "\n".join([*self.preamble, command])
-        return subprocess.check_output(["bash", "-c", script], text=True, timeout=300)
+        return ["bash", "-c", "\n".join([*self.preamble, command])]
 
     def run(self, script):
-        wanted = [command for command in commands(script) if not SETS_UP.match(command)]
-        if "stream-clf " not in script and ">" not in script:
-            wanted = filter(DEFINES.match, wanted)
-        elif any(map(NEEDS_A_SERVER.search, wanted)):
-            return
-        for command in wanted:
+        for command in commands(script):
+            if SETS_UP.match(command):
+                continue
             if DEFINES.match(command):
                 self.preamble.append(command)
+            elif command.endswith("&"):  # a server, until the page ends
+                server = subprocess.Popen(self.bash(f"exec {command[:-1]} 2>/dev/null"))
+                self.cleanup.enter_context(server)
+                self.cleanup.callback(server.terminate)
             elif command.startswith("stream-clf ") and not NEEDS_A_SHELL.search(command):
-                _, *arguments, _ = self.bash(rf"printf '%s\0' {command}").split("\0")
-                assert run(arguments) == 0, command
+                words = subprocess.check_output(self.bash(rf"printf '%s\0' {command}"), text=True)
+                assert run(words.split("\0")[1:-1]) == 0, command
             else:
-                self.bash(command)
+                subprocess.run(self.bash(command), check=True, timeout=300)
 
 
-def run_page(page):
-    shell, variables = Shell(), {"__name__": "__main__"}
-    for language, code, line in blocks(page):
-        if language == "python":
-            assert "://" not in re.sub("#.*", "", code), f"Line {line} needs a server."
-            exec(compile("\n" * line + code, page, "exec"), variables)
-        elif language == "sh":
-            shell.run(code)
+def outline(text):
+    """The text without its numbers and its layout."""
+    return " ".join(NUMBER.sub("0", text).split())
+
+
+def run_page(page, capfd):
+    variables, printed = {"__name__": "__main__"}, ""
+    with ExitStack() as cleanup:
+        shell = Shell(cleanup)
+        for language, code, shown, line in blocks(page):
+            if language == "python":
+                exec(compile("\n" * line + code, page, "exec"), variables)
+            elif language == "sh":
+                shell.run(code)
+            if language != "output":
+                printed = outline("\n".join(capfd.readouterr()))
+            for part in re.split(r"\n|\.\.\.", shown):
+                assert outline(part) in printed, f"The block at line {line} shows other output."
 
 
 @pytest.fixture
@@ -103,15 +119,10 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=relative)
-def test_the_page_runs(page, empty_folder, request):
-    if any("STREAM_CLF_DATA" in code for _, code, _ in blocks(page)):
+def test_the_page_runs(page, empty_folder, request, capfd):
+    if any("STREAM_CLF_DATA" in code for _, code, *_ in blocks(page)):
         os.environ["STREAM_CLF_DATA"] = str(request.getfixturevalue("public_data"))
-    if page == ROOT / "README.md":  # its job is on files that the reader brings
-        table = request.getfixturevalue("public_data") / "bank/bank-full.csv.gz"
-        (empty_folder / table.name).symlink_to(table)
-        with gzip.open(table) as lines:
-            (empty_folder / "new.csv").write_bytes(b"".join(lines.readlines(10_000)))
-    run_page(page)
+    run_page(page, capfd)
 
 
 @pytest.mark.parametrize(
@@ -120,14 +131,16 @@ def test_the_page_runs(page, empty_folder, request):
         ("python\nprint(undefined)", NameError),
         ("sh\npip install .\nstream-clf info \\\n  absent.zarr  # a comment", AssertionError),
         ("console\n$ stream-clf info absent.zarr\nSome output", AssertionError),
+        ("console\n$ echo 3 rows\n4 columns", AssertionError),
+        ("python\nprint(1.5)\n```\n```output\nTrue", AssertionError),
         ("sh\ncat absent.csv > rows.csv", subprocess.CalledProcessError),
     ],
 )
-def test_a_wrong_page_fails(block, fault, empty_folder):
+def test_a_wrong_page_fails(block, fault, empty_folder, capfd):
     page = empty_folder / "page.md"
     page.write_text(f"```{block}\n```\n")
     with pytest.raises(fault):
-        run_page(page)
+        run_page(page, capfd)
 
 
 def prose(page):
@@ -146,6 +159,13 @@ def test_relative_links_resolve(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_api_page_has_every_public_name():
+    listed = set(re.findall(r"^::: stream_clf\.(.*)", (ROOT / "docs/api.md").read_text(), re.M))
+    packages = {name for name in sc.__all__ if isinstance(getattr(sc, name), ModuleType)}
+    inner = {f"{package}.{name}" for package in packages for name in getattr(sc, package).__all__}
+    assert {*sc.__all__, *inner} - packages <= listed
 
 
 @pytest.mark.parametrize("path", WITH_EXAMPLES, ids=relative)

@@ -14,6 +14,7 @@ from stream_clf.cli.evaluate import evaluate
 from stream_clf.cli.export import export
 from stream_clf.cli.faults import reporting
 from stream_clf.cli.fit import fit
+from stream_clf.cli.generate import generate
 from stream_clf.cli.groups import SectionedCommand, flattened
 from stream_clf.cli.info import info
 from stream_clf.cli.learn import learn
@@ -27,7 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, convert, info, fit, learn, predict, evaluate, cv, compare, merge, export):
+_ALL = demo, generate, convert, info, fit, learn, predict, evaluate, cv, compare, merge, export
+for command in _ALL:
     app.command(cls=SectionedCommand)(reporting(flattened(command)))
 
 

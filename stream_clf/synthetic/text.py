@@ -1,4 +1,4 @@
-"""Writing a dataset as svmlight text, for the demo and the benchmarks."""
+"""Writing a dataset as svmlight text, for `generate` and the benchmarks."""
 
 import functools
 from typing import Any

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
 import stream_clf as sc
@@ -190,10 +191,20 @@ def test_on_a_cluster(sh, days, cluster):
 def test_the_demo_leaves_nothing(sh, scratch):
     out = sh("demo").out
     accuracies = [float(line.split()[1]) for line in out.splitlines() if "  Accuracy" in line]
-    assert len(accuracies) == 2
+    assert len(accuracies) == 4
     assert min(accuracies) > 0.85
-    assert "$ stream-clf fit" in out
+    assert "--model additive" in out and "$ stream-clf learn" in out
     assert os.listdir() == os.listdir(scratch) == []
+
+
+def test_generated_files_are_read_by_other_libraries(sh):
+    sh("generate loans --rows 100001 -o loans.csv")  # more than one block
+    loans = pd.read_csv("loans.csv", parse_dates=["issued"])
+    assert loans["id"].tolist() == [*range(1, 100_002)]
+    assert loans["issued"].is_monotonic_increasing and {*loans["defaulted"]} == {"yes", "no"}
+    sh("generate documents --rows 50 --seed 3 -o documents.svm")
+    _, y = load_svmlight_file("documents.svm")
+    assert (y == sc.synthetic.rcv1_shaped(50, random_state=3).to_dask()[1].compute()).all()
 
 
 @pytest.mark.slow
