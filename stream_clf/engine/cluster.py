@@ -18,8 +18,9 @@ from stream_clf.engine.config import settings
 from stream_clf.engine.graph import apply, merge_tree, unique
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
+from stream_clf.engine.mapping import drain, windowed
 from stream_clf.engine.plan import Reducer
-from stream_clf.engine.tasks import Batch, ChunkCache, drain, scan, windowed
+from stream_clf.engine.tasks import Batch, ChunkCache, scan
 from stream_clf.engine.workers import ready_workers
 from stream_clf.errors import ClusterError
 from stream_clf.flags import carried

@@ -11,8 +11,9 @@ from stream_clf.engine.config import settings
 from stream_clf.engine.graph import merge_tree
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
+from stream_clf.engine.mapping import map_on_threads
 from stream_clf.engine.plan import Reducer
-from stream_clf.engine.tasks import Batch, ChunkCache, read_ahead, scan
+from stream_clf.engine.tasks import Batch, ChunkCache, scan
 from stream_clf.engine.threads import task_pool
 
 # A task of the user's graph that feeds more chunks than this is computed once, and held.
@@ -57,7 +58,7 @@ class LocalExecutor:
     def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
         indices = self._cache.loaders
         threads = self._threads if min(self._threads, len(indices)) > 1 else 0
-        yield from read_ahead(lambda index: function(self._cache.get(index)), indices, threads)
+        yield from map_on_threads(lambda index: function(self._cache.get(index)), indices, threads)
 
     @property
     def _waits_for_disk(self) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from stream_clf.chunk import Chunk
@@ -10,18 +10,15 @@ from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.cluster import ClusterExecutor
 from stream_clf.engine.config import settings
-from stream_clf.engine.graph import Upstream, unique
+from stream_clf.engine.graph import Upstream
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.local import LocalExecutor
 from stream_clf.engine.plan import Pass, Plan, advance
 from stream_clf.engine.progress import Progress
 from stream_clf.engine.row_orders import AnyOrder, InOrder, Sample, Shuffled
-from stream_clf.engine.tasks import drain, read_ahead, windowed
-from stream_clf.engine.workers import active_client, ready_workers
-from stream_clf.flags import carried
+from stream_clf.engine.workers import active_client
 
-A = TypeVar("A")
 T = TypeVar("T")
 
 
@@ -116,37 +113,3 @@ class Passes(contextlib.ExitStack):
             if n_rows := len(picker()):
                 loaders.append(loader.sampled(picker, n_rows))
         return Layout.of(loaders, self._layout.graph, self._footprint)
-
-
-def stream(
-    function: Callable[[A], T], items: Iterable[A], name: str, task_bytes: int = 1
-) -> Generator[T]:
-    """`function(item)` for work that is not yet in chunks, such as the blocks of a raw file.
-
-    Results come in order. Items are taken from the iterable only as results are used. No more
-    threads run than the memory budget has room for, at `task_bytes` each.
-    """
-    client = active_client()
-    if client is None:
-        threads = min(settings().threads, max(2, settings().memory // task_bytes))
-        with serial_blas():
-            yield from read_ahead(function, items, threads)
-        return
-    threads = sum(worker["nthreads"] for worker in ready_workers(client).values())
-    shared = client.submit(
-        functools.partial(functools.partial, carried(function)), key=unique("parameters")
-    )
-    try:
-        yield from windowed(
-            lambda item: client.submit(functools.partial(_call, item), shared, key=unique(name)),
-            items,
-            2 * threads,
-            drain,
-        )
-    finally:
-        shared.release()  # a traceback would hold on to it
-
-
-@serial_blas()
-def _call(item: A, function: Callable[[A], T]) -> T:
-    return function(item)

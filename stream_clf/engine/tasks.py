@@ -2,10 +2,8 @@
 
 import contextlib
 import copy
-import itertools
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
@@ -15,12 +13,12 @@ import numpy as np
 from stream_clf.chunk import Chunk, gather_view
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.loader import Loader
+from stream_clf.engine.mapping import map_in_pool
 from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.row_orders import Buffer
 from stream_clf.engine.threads import task_pool
 from stream_clf.kernels.rows import Array
 
-A = TypeVar("A")
 T = TypeVar("T")
 
 # What a task loads at a time: the number of a whole chunk, or a shuffle buffer.
@@ -84,7 +82,7 @@ def scan(
     with (
         serial_blas(),
         task_pool(ahead) as pool,
-        contextlib.closing(_ahead_in(pool, cache.get, batches, ahead)) as chunks,
+        contextlib.closing(map_in_pool(pool, cache.get, batches, ahead)) as chunks,
     ):
         for chunk in chunks:
             summary = reducer.add(summary, chunk)
@@ -92,72 +90,3 @@ def scan(
                 cache.on_rows(chunk.n_rows)
             del chunk  # or it would outlive the loading of the next
         return finished(reducer, summary)
-
-
-def read_ahead(function: Callable[[A], T], items: Iterable[A], threads: int) -> Any:
-    """A generator of `function(item)`, in order, with at most `threads` results in advance."""
-    with ThreadPoolExecutor(max(threads, 1), "stream-clf") as pool:
-        yield from _ahead_in(pool, function, items, threads)
-
-
-def made_ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, of which a thread makes each while the one before is used."""
-    end: Any = object()
-    with contextlib.closing(read_ahead(lambda _: next(items, end), itertools.count(), 1)) as made:
-        yield from itertools.takewhile(lambda item: item is not end, made)
-
-
-def _ahead_in(pool: Executor, function: Callable[[A], T], items: Iterable[A], ahead: int) -> Any:
-    if ahead == 0:
-        yield from map(function, items)
-        return
-    serial = serial_blas()(function)
-    yield from windowed(lambda item: pool.submit(serial, item), items, ahead, cancel_all)
-
-
-def windowed(
-    submit: Callable[[A], Any],
-    items: Iterable[A],
-    window: int,
-    abandon: Callable[[Sequence[Any]], None],
-) -> Iterator[Any]:
-    """The results of futures in order, with a bounded number under way.
-
-    `abandon` gets the futures that are left after an error, or when the generator is closed.
-    An item of None says that no other is ready. It is passed on, after the results before it.
-    """
-    pending: deque[Any] = deque()
-
-    def first() -> Any:
-        result = pending[0].result()  # a future that fails stays, and is abandoned with the rest
-        pending.popleft()
-        return result
-
-    try:
-        for item in items:
-            if item is not None:
-                pending.append(submit(item))
-            while len(pending) > (0 if item is None else window):
-                yield first()
-            if item is None:
-                yield None
-        while pending:
-            yield first()
-    finally:
-        abandon(pending)
-
-
-def cancel_all(futures: Sequence[Any]) -> None:
-    for future in futures:
-        future.cancel()
-
-
-def drain(futures: Sequence[Any]) -> None:
-    """Wait for tasks on a cluster. Cancelling does not stop one, and it may be writing files."""
-    try:
-        for future in futures:
-            with contextlib.suppress(Exception):  # the error that ended the work is the one to show
-                future.exception()
-    finally:
-        for future in futures:
-            future.release()

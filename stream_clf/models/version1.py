@@ -62,7 +62,7 @@ class Reader:
 
 def _learner(fields: dict[str, Any]) -> dict[str, Any]:
     """Its columns shared one step. They get their own from the next rows, if they need them."""
-    from stream_clf.solvers.online import Learner
+    from stream_clf.solvers.online.learner import Learner
 
     learner = Learner.new(0, len(fields["numbers"]), average=False)
     learner.numbers[:, :-1] = fields["numbers"]

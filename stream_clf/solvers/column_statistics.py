@@ -102,7 +102,7 @@ def column_statistics(
     return (yield from summarise(reducer, "column statistics"))
 
 
-def spot_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatistics]:
+def first_rows_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatistics]:
     """Those of the first few rows of each chunk in this order, taken as one class."""
     statistics: ColumnStatistics = yield Pass(
         Viewed(_StatisticsOf(n_features, 1), _first_rows), "column statistics", order

@@ -80,7 +80,7 @@ class Moments:
         gaps: Array = (other_coarse - coarse) + (other_fine - fine)
         return gaps
 
-    def spread(self) -> Array:
+    def centred_means(self) -> Array:
         """Each class's mean less the mean of all rows."""
         return self.pooled().gaps(self)
 

@@ -9,17 +9,17 @@ from stream_clf.kernels.rows import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Lowest:
+class BottomK:
     """Copies of at most `size` rows in the order of their `keys`. They keep their `ids`."""
 
     size: int
     keys: Array
     chunk: Chunk | None = None
 
-    def merge(self, other: "Lowest") -> "Lowest":
+    def merge(self, other: "BottomK") -> "BottomK":
         return self if other.chunk is None else self.joined(other.chunk, other.keys)
 
-    def joined(self, chunk: Chunk, keys: Array) -> "Lowest":
+    def joined(self, chunk: Chunk, keys: Array) -> "BottomK":
         """With the rows of a chunk. One whose key is infinite stays out."""
         both, n_own = np.concatenate([self.keys, keys]), len(self.keys)
         best = np.argsort(both, kind="stable")[: min(self.size, np.isfinite(both).sum())]
@@ -30,4 +30,4 @@ class Lowest:
         if self.chunk is not None:
             parts.append((self.chunk, best[~new]))
         order = np.argsort(np.concatenate([np.flatnonzero(new), np.flatnonzero(~new)]))
-        return Lowest(self.size, both[best], gather(parts, order))
+        return BottomK(self.size, both[best], gather(parts, order))

@@ -11,7 +11,7 @@ import numpy as np
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.readers.base import Consumer, Labelled, Reader
@@ -70,7 +70,7 @@ def _correct(
     """Replace the parts that a reader made before it knew their final columns."""
     tasks = [(parts[position], correction) for position, correction in corrections.items()]
     rewrite = functools.partial(_rewrite, writer)
-    with closing(stream(rewrite, tasks, "renumber", 8 * CHUNK_BYTES)) as results:
+    with closing(map_in_order(rewrite, tasks, "renumber", 8 * CHUNK_BYTES)) as results:
         for position, part in zip(corrections, results, strict=False):
             writer.discard(parts[position])
             parts[position] = part

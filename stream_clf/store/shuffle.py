@@ -20,7 +20,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.draws import draws
 from stream_clf.engine.config import settings
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.kernels.rows import Array
 from stream_clf.store.parts import Part, PartWriter
@@ -60,7 +60,7 @@ def write_shuffled(
             tasks = [group for whole in ranges for group in _groups(whole, task_bytes)]
             partitioned: dict[tuple[float, float], list[Part]] = {}
             partition = functools.partial(sorter.partition, fan_out)
-            with closing(stream(partition, tasks, "shuffle", 3 * task_bytes)) as results:
+            with closing(map_in_order(partition, tasks, "shuffle", 3 * task_bytes)) as results:
                 for task, pieces in zip(tasks, results, strict=True):
                     for bounds, part in pieces.items():
                         partitioned.setdefault(bounds, []).append(part)
@@ -68,7 +68,7 @@ def write_shuffled(
                     _discard(writer, task)
             ranges = [_Range(*bounds, partitioned[bounds]) for bounds in sorted(partitioned)]
         parts = []
-        with closing(stream(sorter.finish, ranges, "shuffle", 3 * task_bytes)) as finished:
+        with closing(map_in_order(sorter.finish, ranges, "shuffle", 3 * task_bytes)) as finished:
             for task, written in zip(ranges, finished, strict=True):
                 parts += written
                 advance(sum(part.n_rows for part in written))

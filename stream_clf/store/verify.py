@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.location import Location
@@ -22,7 +22,7 @@ def verify_store(store: Location) -> list[str]:
     faults = [_metadata_fault(store, folder, None) for folder in groups]
     sources = [PartSource(store, p, manifest.columns.n_features, None) for p in manifest.parts]
     with progress_bar("verify", len(sources)) as advance:
-        for more in stream(_part_faults, sources, "verify"):
+        for more in map_in_order(_part_faults, sources, "verify"):
             faults += more
             advance(1)
     return list(filter(None, faults))

@@ -28,8 +28,9 @@ from stream_clf.models.linear.online import FittedOnline, OnlineMethod
 from stream_clf.models.linear.spreads import ENOUGH_ROWS
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
 from stream_clf.models.scorer import Scorer, VotingScorer
-from stream_clf.solvers.dynamic import filter_settings
-from stream_clf.solvers.online import Epochs, Learning
+from stream_clf.solvers.online.epochs import Epochs
+from stream_clf.solvers.online.filters import filter_settings
+from stream_clf.solvers.online.learning import Learning
 from stream_clf.stats.spreads import spreads_of
 
 _MOST_BATCH_ROWS = 1000

@@ -15,7 +15,7 @@ from stream_clf.data.arrays import as_dataset
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import Footprint, spread_within
 from stream_clf.engine.config import parse_bytes
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.plan import Pass, summarise, together, viewed
 from stream_clf.engine.row_orders import AnyOrder, InOrder, Sample, Shuffled
 
@@ -155,9 +155,9 @@ def test_an_error_stops_the_other_tasks():
 
 
 def test_stream_keeps_order_here_and_on_a_cluster(cluster):
-    assert list(stream(abs, range(0, -20, -1), "abs")) == list(range(20))
+    assert list(map_in_order(abs, range(0, -20, -1), "abs")) == list(range(20))
     with Client(cluster):
-        assert list(stream(abs, range(0, -20, -1), "abs")) == list(range(20))
+        assert list(map_in_order(abs, range(0, -20, -1), "abs")) == list(range(20))
 
 
 def test_kept_chunks_fit_and_are_spread():

@@ -39,7 +39,7 @@ import numpy as np
 from distributed import Client
 from stream_clf.data.arrays import as_dataset
 from stream_clf.engine.config import config
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 
 blas = ctypes.CDLL(sys.argv[1])
 assert blas.openblas_get_parallel() == 2  # the build is on OpenMP
@@ -59,7 +59,7 @@ def check():
     assert data.reduce(Threads(), "reduce") == 8
     with data.mapped(threads, "map") as found:
         assert set(found) == {1}
-    assert set(stream(threads, range(8), "stream")) == {1}
+    assert set(map_in_order(threads, range(8), "stream")) == {1}
     lazy = data.lazy_array(lambda c: np.full(c.n_rows, threads(c)), np.arange(0), "lazy")
     assert lazy.max().compute() == 1
     assert threads(None) == 3

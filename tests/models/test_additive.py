@@ -45,7 +45,7 @@ def test_the_design_is_that_of_expanded_rows():
         Tables(axes, [(0,), (1,), (0, 2), (1, 2), (0, 1)]),
         [h.sum(axis=0) for h in hats],
     )
-    margins = list(map(basis.margin_of, axes, masses))
+    margins = list(map(basis.marginal_basis, axes, masses))
     bases = [basis.curve_basis(axes[a], masses[a], 0) for a in (0, 1)]
     bases += [basis.surface_basis(margins[a], margins[b]) for a, b in tables.terms[2:]]
     raw = hats[:2] + [

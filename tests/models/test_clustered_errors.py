@@ -7,7 +7,7 @@ import statsmodels.api as sm
 
 import stream_clf as sc
 from stream_clf.cli.app import run
-from stream_clf.solvers import likelihood
+from stream_clf.solvers.likelihood import fit as likelihood
 
 N, GROUPS = 1500, 70
 

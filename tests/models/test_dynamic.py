@@ -10,7 +10,7 @@ from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.rows import Csr
 from stream_clf.kernels.vectors import WIDTH, exp, load, log, store
 from stream_clf.models.linear.dynamic import word_runs
-from stream_clf.solvers.dynamic import Filters, filter_settings
+from stream_clf.solvers.online.filters import Filters, filter_settings
 
 WEIGHTS = np.array([1.5, -1.0, 0.5, 1.0])
 

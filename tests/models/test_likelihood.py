@@ -12,7 +12,7 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
 import stream_clf as sc
 from stream_clf.errors import DataWarning
-from stream_clf.solvers import choice
+from stream_clf.solvers.likelihood import choice
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

@@ -2,8 +2,8 @@ import pytest
 
 import stream_clf as sc
 from stream_clf.kernels.losses import Logistic
-from stream_clf.solvers.choice import choose_solver
-from stream_clf.solvers.likelihood import Likelihood
+from stream_clf.solvers.likelihood.choice import choose_solver
+from stream_clf.solvers.likelihood.fit import Likelihood
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from stream_clf.chunk import as_rows, frozen
-from stream_clf.solvers.design import RowSum, scores_of
+from stream_clf.solvers.smooth.design import RowSum, scores_of
 
 exact = np.vectorize(Fraction, otypes=[object])
 

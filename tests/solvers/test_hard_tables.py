@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import stream_clf as sc
-from stream_clf.solvers import choice
+from stream_clf.solvers.likelihood import choice
 from tests.hard_tables import hard_table, seeds
 from tests.solvers.reference import Problem
 

@@ -21,17 +21,17 @@ from stream_clf.models.class_weights import check_class_weight, class_factors
 from stream_clf.models.classifier import ClassifierMethod, n_scores, warn_of_empty_classes
 from stream_clf.models.linear.iterative import require_weight
 from stream_clf.models.method import immutable
-from stream_clf.solvers.additive.newton import (
+from stream_clf.solvers.additive.quasi_newton import (
     HESSIANS_IN_A_PASS,
-    Newton,
-    Summing,
-    Sums,
+    LossSumming,
+    LossSums,
+    QuasiNewton,
     converge,
     tile_rows,
 )
-from stream_clf.solvers.additive.sample import Sample, Sampling
-from stream_clf.solvers.additive.smoothing import Problem
-from stream_clf.solvers.additive.structure import Structure, Wanted, find_structure
+from stream_clf.solvers.additive.sample import StratifiedSample, StratifiedSampling
+from stream_clf.solvers.additive.smoothing import SampleProblem
+from stream_clf.solvers.additive.structure import Specification, Structure, find_structure
 from stream_clf.solvers.additive.tables import Axis, Tables
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import ratio
@@ -107,7 +107,7 @@ class AdditiveMethod(ClassifierMethod):
         summary = max(min(n_problems, HESSIANS_IN_A_PASS) * matrix + tile, 16 * n_inputs * n_rows)
         return Footprint((n_problems + 1) * matrix + rows, summary)
 
-    def _wanted(self, schema: Schema) -> Wanted:
+    def _wanted(self, schema: Schema) -> Specification:
         inputs, pairs = inputs_of(schema), self.pairs
         n_levels = [max(c.stop - c.start, 1) * (c.kind == "category") for c in inputs]
         named = (self.monotone or {}).items()
@@ -132,7 +132,7 @@ class AdditiveMethod(ClassifierMethod):
                     "A pair must be of two different columns, neither of them monotone."
                 )
             pairs = list({frozenset(pair): pair for pair in pairs}.values())
-        return Wanted(n_levels, pairs, monotone)
+        return Specification(n_levels, pairs, monotone)
 
     def weighs_classes(self, schema: Schema) -> bool:
         """As frequencies, class weights would pass for evidence, and the curves would fit noise."""
@@ -142,7 +142,9 @@ class AdditiveMethod(ClassifierMethod):
         inputs, n_classes, most = inputs_of(schema), len(schema.labels), _sample_rows(schema)
         values_of, positives = InputValues.of(inputs), range(n_classes)[-n_scores(schema) :]
         most = most if schema.n_rows <= most else most // n_classes
-        sample: Sample = yield Pass(Sampling(values_of, len(inputs), n_classes, most), "sample")
+        sample: StratifiedSample = yield Pass(
+            StratifiedSampling(values_of, len(inputs), n_classes, most), "sample"
+        )
         require_weight(sample.class_weights.sum(), schema)
         warn_of_empty_classes(sample.class_weights == 0, schema)
         factors = class_factors(self.class_weight, schema.labels, sample.class_weights)
@@ -150,8 +152,8 @@ class AdditiveMethod(ClassifierMethod):
         sample = sample.take(sample.ids.argsort())
         found = find_structure(sample, self._wanted(schema), positives, task_threads(1))
 
-        def measure(problems: Any) -> Plan[Sums]:
-            summing = Summing(values_of, found.design, problems)
+        def measure(problems: Any) -> Plan[LossSums]:
+            summing = LossSumming(values_of, found.design, problems)
             if sample.is_whole:
                 return summing.add_located(
                     summing.start(), found.rows, sample.targets, sample.weights
@@ -197,16 +199,18 @@ class AdditiveMethod(ClassifierMethod):
             converged=bool(converged),
         )
 
-    def _newton(self, found: Structure, sample: Sample, number: int, positive: int) -> Newton:
+    def _newton(
+        self, found: Structure, sample: StratifiedSample, number: int, positive: int
+    ) -> QuasiNewton:
         """Sampling the two sides at different rates changes only the intercept."""
         design, estimate, weights = found.design, found.estimates[number], sample.scaled_weights
         own, start = sample.targets == positive, estimate.coefficients.copy()
         if own.any() and not own.all():
             rates = [weights[side].sum() / sample.weights[side].sum() for side in (own, ~own)]
             start[0] += np.log(rates[0] / rates[1])
-        problem = Problem(design, found.rows, own, weights, task_threads(1))
+        problem = SampleProblem(design, found.rows, own, weights, task_threads(1))
         hessian = problem.hessian(problem.terms(start)[2])
-        return Newton(positive, design, estimate.variances(design), hessian, start, self.tol)
+        return QuasiNewton(positive, design, estimate.variances(design), hessian, start, self.tol)
 
 
 def _log_odds_factors(factors: Array, totals: Array) -> Array:
@@ -222,7 +226,7 @@ def _sample_rows(schema: Schema) -> int:
 
 
 def _finished(
-    problem: Newton, found: Structure, sample: Sample
+    problem: QuasiNewton, found: Structure, sample: StratifiedSample
 ) -> tuple[float, Array, Array, Array]:
     """The intercept, the tables with means of 0, the curves' errors, and each term's deviation."""
     design, weights = found.design, sample.scaled_weights / sample.class_weights.sum()

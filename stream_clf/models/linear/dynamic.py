@@ -27,7 +27,7 @@ from stream_clf.models.linear.iterative import require_weight
 from stream_clf.models.method import array, check_alike, check_part, immutable
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.dynamic import Filtering, Filters, bytes_for_filters, filter_settings
+from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.spreads import Collected
 

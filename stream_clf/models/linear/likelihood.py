@@ -17,10 +17,10 @@ from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.multiclass import EachProblem
 from stream_clf.models.method import immutable
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.inference import Inference
+from stream_clf.solvers.likelihood.inference import Inference
 
 if TYPE_CHECKING:  # a model that only predicts starts faster without the solvers
-    from stream_clf.solvers.likelihood import Likelihood
+    from stream_clf.solvers.likelihood.fit import Likelihood
 
 
 @immutable
@@ -77,7 +77,7 @@ class LikelihoodMethod(IterativeMethod):
     def fit(
         self, schema: Schema, start: Coefficients | None, checkpoint: Checkpoint
     ) -> Plan[FittedLikelihood]:
-        from stream_clf.solvers import separation
+        from stream_clf.solvers.likelihood import separation
 
         likelihood = self._likelihood(schema)
         theta = None if start is None else np.vstack([start.intercept, start.coef.T])
@@ -121,7 +121,7 @@ class LikelihoodMethod(IterativeMethod):
 
     def _likelihood(self, schema: Schema) -> "Likelihood":
         softmax = self.strategy(schema) == "multinomial"
-        from stream_clf.solvers.likelihood import Likelihood
+        from stream_clf.solvers.likelihood.fit import Likelihood
 
         return Likelihood(
             loss=None if softmax else self.loss,

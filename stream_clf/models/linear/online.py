@@ -34,8 +34,10 @@ from stream_clf.models.linear.online_checks import (
 from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
-from stream_clf.solvers.online import GROUP_PROBLEMS, TILE_BYTES, Epochs, Learner, MeanLoss, Online
+from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
+from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
+from stream_clf.solvers.online.learner import Learner
+from stream_clf.solvers.online.learning import GROUP_PROBLEMS, TILE_BYTES
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 
 _MOST_COPIED_WEIGHTS = 2**20

@@ -11,9 +11,10 @@ from stream_clf.engine.plan import Plan, together
 from stream_clf.engine.row_orders import RowOrder
 from stream_clf.errors import DataWarning
 from stream_clf.flags import spelled
-from stream_clf.solvers.column_statistics import spot_statistics
-from stream_clf.solvers.column_steps import NARROW
-from stream_clf.solvers.online import Epochs, Learner, Online
+from stream_clf.solvers.column_statistics import first_rows_statistics
+from stream_clf.solvers.online.column_steps import NARROW
+from stream_clf.solvers.online.epochs import Epochs, Online
+from stream_clf.solvers.online.learner import Learner
 
 _NO_GAIN = 0.998  # of a constant's loss
 _MUCH_GAIN = 0.05  # of a constant's loss
@@ -24,7 +25,7 @@ def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> P
     """Run the epochs. The first, which reads in this order, also serves to compare the columns."""
     if schema.n_features > NARROW:
         return (yield from epochs)
-    plans: list[Plan[Any]] = [epochs, spot_statistics(schema.n_features, order)]
+    plans: list[Plan[Any]] = [epochs, first_rows_statistics(schema.n_features, order)]
     result, statistics = yield from together(plans)
     if (column := statistics.dominant()) is not None:
         warnings.warn(

@@ -63,7 +63,7 @@ class CentroidMethod(OnePassMethod):
         deviations = np.sqrt(variances)
 
         # Centroids are taken from their centre, or a large mean would drown the scores in rounding.
-        centre, spread = moments.pooled().means[0], moments.spread() * present[:, None]
+        centre, spread = moments.pooled().means[0], moments.centred_means() * present[:, None]
         if self.shrink_threshold:
             sizes = np.sqrt(ratio(weights.sum() - weights, weights * weights.sum()))
             cuts = self.shrink_threshold * np.outer(sizes, deviations + np.median(deviations))

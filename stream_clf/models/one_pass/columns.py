@@ -22,7 +22,7 @@ def column_name(schema: Schema, column: int) -> str:
 def standardised_gaps(moments: Moments) -> Array:
     """The mean of each class less that of the rest, in standard deviations."""
     total, weights = moments.weights.sum(), moments.weights[:, None]
-    gaps = ratio(moments.spread() * total * (weights > 0), total - weights)
+    gaps = ratio(moments.centred_means() * total * (weights > 0), total - weights)
     return ratio(gaps, np.sqrt(moments.pooled().variances))
 
 
@@ -39,7 +39,7 @@ def warn_of_swamping(
     swamped = (variances > 0) & (added > times * variances)
     if least_share and swamped.any():
         total = moments.weights.sum()
-        between = moments.weights @ moments.spread() ** 2 / total
+        between = moments.weights @ moments.centred_means() ** 2 / total
         by_chance = len(moments.weights) / total
         swamped &= between >= max(least_share, 3 * by_chance) * variances
     if swamped.any():

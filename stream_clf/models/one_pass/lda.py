@@ -104,7 +104,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         xbar = priors @ means
         covariance, shrinkage = self._covariance(scatter)
         # Means are taken from their centre, or a large one would drown the scores in rounding.
-        spread = scatter.moments.spread()
+        spread = scatter.moments.centred_means()
         spread = np.where(scatter.weights[:, None] > 0, spread - priors @ spread, 0.0)
         most_rank = (
             schema.n_rows - int(np.count_nonzero(scatter.weights)) if schema.n_rows else np.inf

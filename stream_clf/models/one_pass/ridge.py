@@ -70,7 +70,7 @@ class RidgeMethod(CovarianceMethod):
         shares = weights / weights.sum()
         centre = shares @ means
         if self.fit_intercept:
-            spread = scatter.moments.spread()
+            spread = scatter.moments.centred_means()
             means = spread - shares @ spread
         within = (
             scatter.within(k).times(factors[k] / weights.sum())

@@ -28,7 +28,7 @@ from stream_clf.models.steps.base import (
 )
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import Moments, MomentsOf
-from stream_clf.stats.sample import Lowest
+from stream_clf.stats.sample import BottomK
 
 _LEAST_EIGENVALUE = 1e-12  # scikit-learn's floor; landmarks that repeat give zeros
 
@@ -158,10 +158,10 @@ class _Landmarks:
     size: int
     seed: int
 
-    def start(self) -> Lowest:
-        return Lowest(self.size, np.empty(0))
+    def start(self) -> BottomK:
+        return BottomK(self.size, np.empty(0))
 
-    def add(self, sample: Lowest, chunk: Chunk) -> Lowest:
+    def add(self, sample: BottomK, chunk: Chunk) -> BottomK:
         keys = draws(chunk.ids, ~self.seed)  # with the seed of a split, all would lie in one fold
         return sample.joined(chunk, np.where(chunk.row_weights > 0, keys, np.inf))
 

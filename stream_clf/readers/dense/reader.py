@@ -12,7 +12,7 @@ import numpy as np
 from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
 from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.mapping import encoded_file
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
@@ -55,7 +55,7 @@ class DenseReader(Reader):
         one_hot = multilabel and self.like is None
         with (
             progress_bar("read", sum(pair.rows.shape[0] for pair in pairs)) as advance,
-            closing(stream(function, tasks, "read", 4 * CHUNK_BYTES)) as results,
+            closing(map_in_order(function, tasks, "read", 4 * CHUNK_BYTES)) as results,
         ):
             for n_rows, one_each, result in itertools.chain.from_iterable(results):
                 advance(n_rows)

@@ -10,8 +10,8 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.columns import Columns
 from stream_clf.data.schema import InputColumn
 from stream_clf.engine.config import settings
+from stream_clf.engine.mapping import map_on_threads
 from stream_clf.engine.stop import Stop
-from stream_clf.engine.tasks import read_ahead
 from stream_clf.errors import DataError, RowError
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array, Rows
@@ -119,7 +119,7 @@ def parsed_ahead(parse: Callable[[A], list[T]], items: Iterable[A | None]) -> It
             yield None
             raise
 
-    for found in read_ahead(parse, in_turn(), settings().threads):  # type: ignore[arg-type]
+    for found in map_on_threads(parse, in_turn(), settings().threads):  # type: ignore[arg-type]
         yield from [None] if found is None else found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.engine.tasks import made_ahead
+from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError, RowError
 from stream_clf.readers.live.base import FIRST_ROWS
 from stream_clf.readers.live.text import LINE_END, LiveText
@@ -29,7 +29,7 @@ class LiveCsvTable(CsvTable):
     first_text: bytes
 
     def pieces(self) -> Iterator[Any]:
-        return made_ahead(self._cut())
+        return prefetched(self._cut())
 
     def _cut(self) -> Iterator[Any]:
         data, span = b"", self.span

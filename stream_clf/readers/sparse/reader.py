@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import HASHED, INDEXED
@@ -91,7 +91,7 @@ class SparseReader(Reader):
         blocks, next_line = [], [1] * len(self.files)
         with (
             progress_bar("parse", total) as advance,
-            closing(stream(parser, tasks(), "parse", _TASK_BYTES)) as finished,
+            closing(map_in_order(parser, tasks(), "parse", _TASK_BYTES)) as finished,
         ):
             for task in finished:
                 number, size = under_way.popleft()

@@ -14,7 +14,7 @@ from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.data.frames import arrow_table, is_in_memory, is_pandas
 from stream_clf.engine.budget import holding_allowance
-from stream_clf.engine.delayed import stream_delayed
+from stream_clf.engine.mapping import map_delayed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
@@ -51,7 +51,7 @@ class FrameReader(TableReader):
         if not is_dask_frame(self.frame):
             return super().map_pieces(task, requests, name)
         read = functools.partial(_read_partition, task, requests[0], self.options.chunk_rows)
-        return stream_delayed(read, self.frame.to_delayed(), name)
+        return map_delayed(read, self.frame.to_delayed(), name)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from stream_clf.chunk import CHUNK_BYTES, checked
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.labels.spelling import Spelling, combined_map, label_type
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
@@ -93,7 +93,7 @@ class TableReader(Reader):
             for table, request in zip(self.tables, requests, strict=True)
             for piece in table.pieces()
         )
-        return stream(functools.partial(_read, task), pieces, name, _TASK_BYTES)
+        return map_in_order(functools.partial(_read, task), pieces, name, _TASK_BYTES)
 
     def _pass(
         self,

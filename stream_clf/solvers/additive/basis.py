@@ -74,7 +74,7 @@ def curve_basis(axis: Axis, mass: Array, direction: int) -> Basis:
     return _normalised(matrix, components, mass @ matrix**2 / mass.sum(), bounded)
 
 
-class Margin(NamedTuple):
+class MarginalBasis(NamedTuple):
     """What an axis gives a surface: centred functions, their orders and their mean squares."""
 
     matrix: Array
@@ -83,7 +83,7 @@ class Margin(NamedTuple):
     levels: bool
 
 
-def margin_of(axis: Axis, mass: Array) -> Margin:
+def marginal_basis(axis: Axis, mass: Array) -> MarginalBasis:
     present = np.flatnonzero(mass > 0) if axis.levels else np.arange(int(mass[0] > 0))
     if axis.levels and len(present) <= 2:
         present = present[:-1]  # two levels have one contrast
@@ -93,18 +93,18 @@ def margin_of(axis: Axis, mass: Array) -> Margin:
     waves, orders = _cosines(0 if axis.levels else len(axis.knots))
     waves = np.zeros((axis.size, 0)) if axis.levels else _centred(waves, mass)
     matrix, orders = np.hstack([flags, waves]), np.append(np.ones(len(present)), orders)
-    return Margin(matrix, orders, mass @ matrix**2 / mass.sum(), axis.levels)
+    return MarginalBasis(matrix, orders, mass @ matrix**2 / mass.sum(), axis.levels)
 
 
-def surface_orders(first: Margin, second: Margin) -> tuple[tuple[Array, ...], Array]:
-    """Which functions of the two margins are multiplied, and the order of each product."""
+def surface_orders(first: MarginalBasis, second: MarginalBasis) -> tuple[tuple[Array, ...], Array]:
+    """Which functions of the two marginals are multiplied, and the order of each product."""
     orders = np.outer(first.orders, second.orders)
-    many_levels = any(margin.levels and len(margin.orders) > 2 for margin in (first, second))
+    many_levels = any(marginal.levels and len(marginal.orders) > 2 for marginal in (first, second))
     kept = np.nonzero(orders <= (_MOST_ORDER_BY_LEVEL if many_levels else _MOST_ORDER))
     return kept, orders[kept]
 
 
-def surface_basis(first: Margin, second: Margin) -> Basis:
+def surface_basis(first: MarginalBasis, second: MarginalBasis) -> Basis:
     (left, right), orders = surface_orders(first, second)
     matrix = first.matrix[:, None, left] * second.matrix[None, :, right]
     components = (

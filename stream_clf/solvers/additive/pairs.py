@@ -7,7 +7,7 @@ import numpy as np
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.additive.basis import Margin, surface_orders
+from stream_clf.solvers.additive.basis import MarginalBasis, surface_orders
 from stream_clf.solvers.additive.tables import Axis, Tables
 
 _SIZES = np.geomspace(1e-4, 1, 9)
@@ -15,7 +15,7 @@ _SIZES = np.geomspace(1e-4, 1, 9)
 
 def pair_evidence(
     axes: Sequence[Axis],
-    margins: Mapping[int, Margin],
+    marginals: Mapping[int, MarginalBasis],
     pairs: Sequence[tuple[int, int]],
     rows: Located,
     residuals: Array,
@@ -26,7 +26,7 @@ def pair_evidence(
     evidence = np.zeros(len(pairs))
 
     def weigh(number: int) -> None:
-        tables, (first, second) = Tables(axes, [pairs[number]]), map(margins.get, pairs[number])
+        tables, (first, second) = Tables(axes, [pairs[number]]), map(marginals.get, pairs[number])
         assert first is not None and second is not None
         pull, mass = (
             tables.sums(rows, x).reshape(tables.shape(0)) for x in (residuals, curvatures)

@@ -13,7 +13,7 @@ _SEED = 2**40  # apart from those of users' splits
 
 
 @dataclass(frozen=True)
-class Sample:
+class StratifiedSample:
     """Of each class, the `most` rows with the least draws. `values` has a row for each input."""
 
     most: int
@@ -24,14 +24,14 @@ class Sample:
     weights: Array
     values: Array
 
-    def merge(self, other: "Sample") -> "Sample":
+    def merge(self, other: "StratifiedSample") -> "StratifiedSample":
         own, theirs = ([s.ids, s.targets, s.weights, s.values] for s in (self, other))
         columns = (np.concatenate(pair, axis=-1) for pair in zip(own, theirs, strict=True))
         totals = self.class_weights + other.class_weights, self.n_rows + other.n_rows
-        joined = Sample(self.most, *totals, *columns)
+        joined = StratifiedSample(self.most, *totals, *columns)
         return joined.take(_least(joined.ids, joined.targets, self.most))
 
-    def take(self, picks: Array) -> "Sample":
+    def take(self, picks: Array) -> "StratifiedSample":
         names = "ids", "targets", "weights", "values"
         return replace(self, **{name: getattr(self, name).take(picks, -1) for name in names})
 
@@ -62,7 +62,7 @@ def _least(ids: Array, targets: Array, most: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Sampling:
+class StratifiedSampling:
     """The reducer. Rows without weight do not count."""
 
     values_of: Callable[[Rows], Array]
@@ -70,13 +70,13 @@ class Sampling:
     n_classes: int
     most: int
 
-    def start(self) -> Sample:
+    def start(self) -> StratifiedSample:
         columns = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0)
-        return Sample(
+        return StratifiedSample(
             self.most, np.zeros(self.n_classes), 0, *columns, np.zeros((self.n_inputs, 0))
         )
 
-    def add(self, summary: Sample, chunk: Chunk) -> Sample:
+    def add(self, summary: StratifiedSample, chunk: Chunk) -> StratifiedSample:
         weights, limits = chunk.row_weights, np.zeros(self.n_classes)
         np.maximum.at(limits, summary.targets, draws(summary.ids, _SEED))
         limits[np.bincount(summary.targets, minlength=self.n_classes) < self.most] = 1
@@ -84,4 +84,4 @@ class Sampling:
         some = chunk.take(picks[_least(chunk.ids[picks], chunk.labels[picks], self.most)])
         totals = np.bincount(chunk.labels, weights, self.n_classes), int(np.count_nonzero(weights))
         columns = some.ids, some.labels, some.row_weights, self.values_of(some.rows)
-        return summary.merge(Sample(self.most, *totals, *columns))
+        return summary.merge(StratifiedSample(self.most, *totals, *columns))

@@ -18,17 +18,17 @@ _SETTLED = 2e-3  # the change of the loss in a round, as a share
 _HALVINGS = 20
 
 
-class Estimate(NamedTuple):
+class SampleFit(NamedTuple):
     """`sizes` are those of the prior's components."""
 
     coefficients: Array
     sizes: Array
 
-    def extended(self, design: Design) -> "Estimate":
+    def extended(self, design: Design) -> "SampleFit":
         """For a design with more terms."""
         more = design.size - len(self.coefficients), len(design.components) - len(self.sizes)
         sizes = np.append(self.sizes, np.full(more[1], _FIRST_SIZE))
-        return Estimate(np.append(self.coefficients, np.zeros(more[0])), sizes)
+        return SampleFit(np.append(self.coefficients, np.zeros(more[0])), sizes)
 
     def variances(self, design: Design) -> Array:
         variances: Array = np.maximum(self.sizes @ design.components, 1e-30)
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class SampleProblem:
     design: Design
     rows: Located
     positive: Array
@@ -56,7 +56,7 @@ class Problem:
         empty = np.zeros((self.design.size,) * 2)
         return self.design.add_hessian(self.rows, curvatures, self.threads, empty)
 
-    def smooth(self, estimate: Estimate) -> Estimate:
+    def smooth(self, estimate: SampleFit) -> SampleFit:
         """A round updates the sizes on a quadratic model of the loss, and takes its step."""
         design, (coefficients, sizes) = self.design, estimate
         loss, residuals, curvatures = self.terms(coefficients)
@@ -64,7 +64,7 @@ class Problem:
             hessian = self.hessian(curvatures)
             pull = self.pull(residuals) + hessian @ coefficients
             for _ in range(_UPDATES):
-                variances = Estimate(coefficients, sizes).variances(design)
+                variances = SampleFit(coefficients, sizes).variances(design)
                 posterior = Posterior.of(
                     hessian, variances, design.bounded, informed_by(hessian, variances)
                 )
@@ -81,4 +81,4 @@ class Problem:
             coefficients = mode
             if abs(before - loss) <= _SETTLED * loss:
                 break
-        return Estimate(coefficients, sizes)
+        return SampleFit(coefficients, sizes)

@@ -14,8 +14,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive import basis
 from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.pairs import pair_evidence
-from stream_clf.solvers.additive.sample import Sample
-from stream_clf.solvers.additive.smoothing import Estimate, Problem
+from stream_clf.solvers.additive.sample import StratifiedSample
+from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
 
 # Counts of coefficients. The Hessian grows with the square of their sum, and its factor with the
@@ -28,7 +28,7 @@ _PAIR_ROUNDS = 2  # strong pairs hide weaker ones
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Specification:
     """For each input its number of levels, or 0; a count or a list of pairs; and directions."""
 
     n_levels: Sequence[int]
@@ -55,12 +55,12 @@ class Structure(NamedTuple):
     """With an estimate for each binary problem, and the sample's rows on the axes."""
 
     design: Design
-    estimates: list[Estimate]
+    estimates: list[SampleFit]
     rows: Located
 
 
 def find_structure(
-    sample: Sample, wanted: Wanted, positives: Sequence[int], threads: TaskThreads
+    sample: StratifiedSample, wanted: Specification, positives: Sequence[int], threads: TaskThreads
 ) -> Structure:
     """`positives` has the class that each problem tells from the others."""
     n_inputs, weights = len(wanted.n_levels), sample.weights
@@ -71,23 +71,25 @@ def find_structure(
     masses = [sums[run] for run in every.runs]
     directions = [0, *(wanted.monotone.get(number, 0) for number in range(n_inputs))]
     bases = list(map(basis.curve_basis, axes, masses, directions))
-    margins = {a: basis.margin_of(axes[a], masses[a]) for a in range(n_inputs + 1, len(axes))}
+    marginals = {
+        a: basis.marginal_basis(axes[a], masses[a]) for a in range(n_inputs + 1, len(axes))
+    }
     terms, estimates = (
         list(every.terms[: n_inputs + 1]),
-        [Estimate(np.zeros(0), np.zeros(0))] * len(positives),
+        [SampleFit(np.zeros(0), np.zeros(0))] * len(positives),
     )
     inner = threads if len(positives) == 1 else TaskThreads(1)
 
-    def problem(number: int) -> Problem:
+    def problem(number: int) -> SampleProblem:
         own = sample.targets == positives[number]
-        return Problem(design, rows, own, sample.weights_against(own), inner)
+        return SampleProblem(design, rows, own, sample.weights_against(own), inner)
 
     def smooth(number: int) -> None:
         estimates[number] = problem(number).smooth(estimates[number].extended(design))
 
     def add(pairs: Sequence[tuple[int, int]]) -> Design:
         terms.extend(pairs)
-        bases.extend(basis.surface_basis(margins[a], margins[b]) for a, b in pairs)
+        bases.extend(basis.surface_basis(marginals[a], marginals[b]) for a, b in pairs)
         return Design(Tables(axes, list(terms)), list(bases))
 
     listed = [] if isinstance(wanted.pairs, str | int) else wanted.pairs
@@ -101,14 +103,14 @@ def find_structure(
         for number, estimate in enumerate(estimates):
             row_terms = problem(number).terms(estimate.coefficients)[1:]
             evidence += np.maximum(
-                pair_evidence(axes, margins, candidates, rows, *row_terms, threads), 0
+                pair_evidence(axes, marginals, candidates, rows, *row_terms, threads), 0
             )
         order = np.argsort(-evidence.round(6), kind="stable")
         if isinstance(wanted.pairs, int):
             n_taken = (wanted.pairs - len(terms) + n_inputs + 1 + later) // (1 + later)
         else:
             sizes = [
-                len(basis.surface_orders(*(margins[a] for a in candidates[n]))[1]) for n in order
+                len(basis.surface_orders(*(marginals[a] for a in candidates[n]))[1]) for n in order
             ]
             room = (wanted.most_coefficients() - design.size) / (1 + later / 2)
             least = len(positives) + math.log(max(len(candidates), 1)) / 2
@@ -121,7 +123,7 @@ def find_structure(
     return Structure(design, estimates, rows)
 
 
-def _axes(sample: Sample, wanted: Wanted) -> list[Axis]:
+def _axes(sample: StratifiedSample, wanted: Specification) -> list[Axis]:
     """One for each input's curve, and then a coarser one for its pairs."""
     counts = {}
     for number in np.flatnonzero(wanted.n_levels).tolist():
@@ -143,7 +145,7 @@ def _axes(sample: Sample, wanted: Wanted) -> list[Axis]:
 
 
 def _candidates(
-    design: Design, estimates: Sequence[Estimate], masses: Sequence[Array], wanted: Wanted
+    design: Design, estimates: Sequence[SampleFit], masses: Sequence[Array], wanted: Specification
 ) -> list[tuple[int, int]]:
     """Pairs among the inputs with the strongest curves. A surface could undo a monotone one."""
     n_inputs = len(wanted.n_levels)

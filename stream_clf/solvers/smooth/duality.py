@@ -20,7 +20,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Plan, summarise
 from stream_clf.kernels.losses import Logistic
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.design import RowSum
+from stream_clf.solvers.smooth.design import RowSum
 from stream_clf.solvers.smooth.objective import Objective, Point, RowLoss, shrunk
 from stream_clf.solvers.smooth.row_terms import score_tiles
 from stream_clf.solvers.smooth.step import Step

@@ -13,7 +13,6 @@ import scipy
 
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.outcome import History, Outcome
@@ -164,7 +163,7 @@ class Lbfgs:
         steepest = self.objective.steepest(start)
         direction = self._direction(state, steepest)
         slope = float(np.vdot(steepest, direction))
-        if separation.is_complete(self.objective, start.loss):
+        if self.objective.separates(start):
             return replace(state, pairs=[], outcome="separated")
         settled = -slope / 2 <= self.tol * start.value and self._ready_for_proof(start)
         if settled or -slope <= EPSILON * start.value:

@@ -12,7 +12,6 @@ import numpy as np
 
 from stream_clf.engine.plan import Plan, immediately, together
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.curvature import QR_NOISE, Curvature
@@ -102,7 +101,7 @@ class Newton:
         return NewtonState(replace(point, curvature=None), step, not guide, [], 1, [])
 
     def _advance(self, state: NewtonState) -> Plan[NewtonState]:
-        if separation.is_complete(self.objective, state.point.loss):
+        if self.objective.separates(state.point):
             return replace(state, outcome="separated")
         if state.fresh:
             if state.step.inaccurate and self._can_refine(state):

@@ -18,11 +18,11 @@ from stream_clf.kernels.gradients import add_margin_terms
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.products import cached_tiles
 from stream_clf.kernels.rows import Array, Rows
-from stream_clf.solvers.design import RowSum, scores_of
-from stream_clf.solvers.inference import in_own_units
 from stream_clf.solvers.smooth.curvature import Curvature
+from stream_clf.solvers.smooth.design import RowSum, in_own_units, scores_of
 from stream_clf.solvers.smooth.row_terms import RowCurvature, RowTerms, score_tiles
 
+NO_LOSS = 1e-4  # a total loss below this share of an average row's weight counts as none
 _BLOCK_ROWS = 512
 
 
@@ -101,6 +101,10 @@ class Objective:
         measured = curvature and curvature.result(sums.curvature, theta.shape[1], scale)
         hopeless = not value <= 2 * weight * np.log(max(theta.shape[1], 2))
         return Point(theta, value, loss, gradient, measured, hopeless)
+
+    def separates(self, point: Point) -> bool:
+        """Whether there is no penalty, and too little loss for any row to be on the wrong side."""
+        return self.unpenalised and point.loss < NO_LOSS * self.row_weight
 
     def own_units(self, theta: Array) -> Array:
         return theta if self.centre is None else in_own_units(theta, self.centre)

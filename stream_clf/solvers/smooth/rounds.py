@@ -13,8 +13,8 @@ import numpy as np
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.inference import in_own_units
 from stream_clf.solvers.outcome import History, Outcome, later
+from stream_clf.solvers.smooth.design import in_own_units
 from stream_clf.solvers.smooth.duality import allowed_gap
 from stream_clf.solvers.smooth.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.smooth.newton import Newton, NewtonState

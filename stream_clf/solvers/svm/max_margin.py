@@ -15,7 +15,7 @@ from stream_clf.solvers.dual.ascent import Ascent, ascent_footprint
 from stream_clf.solvers.dual.certificate import DualProblem, DualState
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.duality import PROVED
-from stream_clf.solvers.svm.smoothing import rounded_start, soft_path
+from stream_clf.solvers.svm.smooth_hinges import rounded_start, soft_path
 from stream_clf.solvers.svm.working_set import exchange
 
 _MOST_NARROW = 1024  # columns

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.workers import active_client
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.inputs import Text
@@ -142,7 +142,9 @@ def _leave_to_workers(tables: Sequence[CsvTable]) -> None:
         table.ranges = [FileRange(table.source, table.span, table.chunk_rows, 0)]
     seekable = [table for table in tables if table.cost is not None]
     wholes = [whole for table in seekable for whole in table.ranges or ()]
-    for table, ranges in zip(seekable, stream(FileRange.divided, wholes, "index"), strict=True):
+    for table, ranges in zip(
+        seekable, map_in_order(FileRange.divided, wholes, "index"), strict=True
+    ):
         table.ranges = ranges
 
 

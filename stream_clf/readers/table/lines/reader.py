@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.engine.passes import stream
+from stream_clf.engine.mapping import map_in_order
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
@@ -193,7 +193,7 @@ class LinesReader(TableReader):
         parse, filled = self.parser(recipe), set()
         types: Types = {}
         blocks = (lines for file in self.files for lines in self._blocks(file, parse))
-        with closing(stream(_types_in, blocks, "columns", _TASK_BYTES)) as found:
+        with closing(map_in_order(_types_in, blocks, "columns", _TASK_BYTES)) as found:
             for origin, more in found:
                 add_types(types, more, origin)
                 filled |= {origin} if more else set()

@@ -23,18 +23,11 @@ from stream_clf.solvers.outcome import Outcome
 from stream_clf.solvers.smooth.curvature import GRAM_NOISE
 from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.smooth.hessian import Hessian, exact_curvature
-from stream_clf.solvers.smooth.objective import Objective, Point
+from stream_clf.solvers.smooth.newton import NewtonState
+from stream_clf.solvers.smooth.objective import NO_LOSS, Objective, Point
 
 if TYPE_CHECKING:
-    from stream_clf.solvers.likelihood import Estimate
-    from stream_clf.solvers.smooth.newton import NewtonState
-
-_NO_LOSS = 1e-4  # in units of an average row's weight
-
-
-def is_complete(objective: Objective, loss: float) -> bool:
-    """Whether the loss is too small for any row to be on the wrong side, with no penalty."""
-    return objective.unpenalised and loss < _NO_LOSS * objective.row_weight
+    from stream_clf.solvers.likelihood.fit import Estimate
 
 
 class Diagnosis(NamedTuple):
@@ -46,7 +39,7 @@ class Diagnosis(NamedTuple):
     outcome: Outcome | None
 
 
-def diagnose(objective: Objective, state: "NewtonState") -> Plan[Diagnosis]:
+def diagnose(objective: Objective, state: NewtonState) -> Plan[Diagnosis]:
     """Find out why an unpenalised fit's last Hessian is singular, if it is."""
     hessian, factor, theta = state.step.hessian, state.step.factor, state.point.theta
     objective = replace(objective, row_loss=replace(objective.row_loss, precise=state.precise))
@@ -133,7 +126,7 @@ def _without_aliased(
 def describe(estimates: Sequence["Estimate"], term_names: Callable[[], Array]) -> str:
     """What follows "the classes are perfectly separated": the kind, and the terms that do it."""
     separated = [estimate for estimate in estimates if estimate.outcome == "separated"]
-    if all(-e.inference.log_likelihood < _NO_LOSS * e.statistics.row_weight for e in separated):
+    if all(-e.inference.log_likelihood < NO_LOSS * e.statistics.row_weight for e in separated):
         return " (complete separation)"
     masks = [e.inference.separated for e in separated if e.inference.separated is not None]
     if not masks or not (terms := np.hstack(masks).any(axis=1)).any():

@@ -12,7 +12,7 @@ from stream_clf.solvers.smooth.curvature import GRAM_ROWS
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 if TYPE_CHECKING:
-    from stream_clf.solvers.likelihood import Likelihood
+    from stream_clf.solvers.likelihood.fit import Likelihood
 
 _MOST_FOR_HESSIAN = 2048  # parameters
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2

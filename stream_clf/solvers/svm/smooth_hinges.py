@@ -14,8 +14,8 @@ from stream_clf.engine.plan import Plan, summarise
 from stream_clf.kernels.losses import Loss, RoundedHinge, SoftHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.design import scores_of
 from stream_clf.solvers.dual.certificate import DualProblem, DualState
+from stream_clf.solvers.smooth.design import scores_of
 from stream_clf.solvers.smooth.newton import Newton
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
 from stream_clf.solvers.smooth.row_terms import RowTerms

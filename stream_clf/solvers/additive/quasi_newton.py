@@ -28,7 +28,7 @@ def tile_rows(n_inputs: int) -> int:
     return 2**20 // n_inputs
 
 
-class Sums(NamedTuple):
+class LossSums(NamedTuple):
     """By problem: the loss, minus its gradient, and its Hessian or None."""
 
     losses: Array
@@ -37,19 +37,19 @@ class Sums(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Summing:
+class LossSumming:
     """The reducer. Each problem has a class, its tables, and whether its Hessian is wanted."""
 
     values_of: Callable[[Rows], Array]
     design: Design
     problems: Sequence[tuple[int, Array, bool]]
 
-    def start(self) -> Sums:
+    def start(self) -> LossSums:
         n, size = len(self.problems), self.design.size
         hessians = [np.zeros((size, size)) if wanted else None for *_, wanted in self.problems]
-        return Sums(np.zeros(n), np.zeros((n, size)), hessians)
+        return LossSums(np.zeros(n), np.zeros((n, size)), hessians)
 
-    def add(self, summary: Sums, chunk: Chunk) -> Sums:
+    def add(self, summary: LossSums, chunk: Chunk) -> LossSums:
         step = tile_rows(len(self.design.tables.axes) // 2)
         for start in range(0, chunk.n_rows, step):
             run = slice(start, start + step)
@@ -62,7 +62,9 @@ class Summing:
             )
         return summary
 
-    def add_located(self, summary: Sums, rows: Located, targets: Array, weights: Array) -> Sums:
+    def add_located(
+        self, summary: LossSums, rows: Located, targets: Array, weights: Array
+    ) -> LossSums:
         design, tables = self.design, self.design.tables
         for number, (positive, values, _) in enumerate(self.problems):
             scores = tables.effects(rows, values)
@@ -75,7 +77,7 @@ class Summing:
 
 
 @dataclass
-class Newton:
+class QuasiNewton:
     """The problem of one class. `trial` is to be measured next, and `point` is the best so far."""
 
     positive: int
@@ -138,11 +140,11 @@ class Newton:
 
 
 def converge(
-    problems: Sequence[Newton],
-    measure: Callable[[list[tuple[int, Array, bool]]], Plan[Sums]],
+    problems: Sequence[QuasiNewton],
+    measure: Callable[[list[tuple[int, Array, bool]]], Plan[LossSums]],
     max_iter: int,
 ) -> Plan[int]:
-    """Returns the number of measurements. `measure` takes the `problems` of a `Summing`."""
+    """Returns the number of measurements. `measure` takes the `problems` of a `LossSumming`."""
     for iteration in range(max_iter):
         if not (left := [problem for problem in problems if not problem.converged]):
             return iteration

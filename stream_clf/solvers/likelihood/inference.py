@@ -24,13 +24,6 @@ class Inference:
     n_groups: int | None = None
 
 
-def in_own_units(theta: Array, centre: Array) -> Array:
-    """Move the intercepts from the centre to the origin."""
-    own = theta.copy()
-    own[0] -= centre @ theta[1:]
-    return own
-
-
 def standard_errors(factor: Cholesky, centre: Array, n_scores: int) -> Array:
     size = len(centre) + 1
     covariance = factor.solve(np.eye(size * n_scores)).reshape(size, n_scores, size, n_scores)

@@ -21,6 +21,13 @@ def scores_of(rows: Rows, theta: Array, precise: bool = False) -> Array:
     return scores
 
 
+def in_own_units(theta: Array, centre: Array) -> Array:
+    """Move the intercepts from the centre to the origin."""
+    own = theta.copy()
+    own[0] -= centre @ theta[1:]
+    return own
+
+
 @dataclass(frozen=True)
 class RowSum:
     """sum_i outer((1, x_i), factors_i). If it is precise, `errors` is what rounding took off."""

@@ -11,16 +11,17 @@ from stream_clf.engine.row_orders import Sample
 from stream_clf.kernels.losses import Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers import separation
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.choice import Choice, choose_solver
-from stream_clf.solvers.clustered import clustered_errors, group_bytes
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
 from stream_clf.solvers.dual.ascent import Ascent
 from stream_clf.solvers.dual.certificate import DualProblem
 from stream_clf.solvers.dual.logistic import ascend_while_quick, suits_ascent
-from stream_clf.solvers.inference import Inference, standard_errors
-from stream_clf.solvers.online import Epochs, Learner, Online
+from stream_clf.solvers.likelihood import separation
+from stream_clf.solvers.likelihood.choice import Choice, choose_solver
+from stream_clf.solvers.likelihood.clustered import clustered_errors, group_bytes
+from stream_clf.solvers.likelihood.inference import Inference, standard_errors
+from stream_clf.solvers.online.epochs import Epochs, Online
+from stream_clf.solvers.online.learner import Learner
 from stream_clf.solvers.outcome import History, Outcome, later
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.smooth.duality import PROVED

@@ -1,0 +1,1 @@
+"""Learning one row at a time: stochastic gradient descent, and Kalman filters."""

@@ -1,0 +1,147 @@
+"""Feeding chunks to an online learner, by itself or in lanes."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.config import format_bytes
+from stream_clf.engine.threads import TaskThreads
+from stream_clf.errors import BudgetError
+from stream_clf.flags import spelled
+from stream_clf.kernels.losses import Loss
+from stream_clf.kernels.online import Rule, in_common_type, learn
+from stream_clf.kernels.rows import Array
+from stream_clf.kernels.scattered import Scattered
+from stream_clf.solvers.online.column_steps import (
+    COLUMN_NUMBERS,
+    bytes_for_steps,
+)
+from stream_clf.solvers.online.learner import Learner, mean_of
+from stream_clf.solvers.problems import Problems
+
+TILE_BYTES = 4 * 2**20  # of an array with a number for each row and problem
+GROUP_PROBLEMS = 64  # the most problems that one call of the kernel learns
+_PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
+
+
+@dataclass(frozen=True)
+class Learning:
+    """The reducer of an epoch."""
+
+    learner: Learner
+    loss: Loss
+    rule: Rule
+    problems: Problems
+    threads: TaskThreads
+    memory: int
+
+    def start(self) -> Learner:
+        learner = copy.deepcopy(self.learner)
+        learner.scalars[_PER_EPOCH] = 0.0
+        return learner
+
+    def add(self, summary: Learner, chunk: Chunk, scores: Array | None = None) -> Learner:
+        """`scores` gets those of each row before it is learnt, with a column for each problem."""
+        rows, weights, done = Scattered.of(chunk.rows), chunk.row_weights, 0
+        left = np.flatnonzero(weights > 0)
+        while len(left) or (scores is not None and done < len(scores)):
+            count = max(TILE_BYTES // len(self.problems), 1)
+            if len(left) and not self.rule.rate:
+                summary = self._with_steps(summary, rows, left[:1])
+                length, past = summary.steps.stage()
+                count = min(count, length - past, len(left))
+                if len(picks := summary.steps.picks(count)):
+                    summary.steps.observe(rows.picked(left[picks]))
+            part, left = left[:count], left[count:]
+            run = slice(done, done := int(part[-1]) + 1 if len(part) else chunk.n_rows)
+            own = None if scores is None else scores[run]
+            self._learn(summary, rows, run.start, chunk.labels[run], weights[run], own)
+            summary.steps.advance(self.rule.repeats * len(part), len(part))
+        return summary
+
+    def _with_steps(self, learner: Learner, rows: Scattered, row: Array) -> Learner:
+        """The learner, with new steps if they are due before this row."""
+        steps, rule = learner.steps, self.rule
+        totals, begins = steps.totals, steps.stage()[1] == 0
+        if steps.shared:
+            if not begins or steps.can_share(rows.width):
+                return learner
+            if (needed := bytes_for_steps(*learner.v.shape)) > self.memory:
+                raise BudgetError(
+                    "These columns differ in scale, and a step for each needs "
+                    f"{format_bytes(needed)}. Scale them alike, use fewer features "
+                    f"({spelled('--hash-bits')}), or raise {spelled('--memory')}. Each lane needs "
+                    f"that much ({spelled('-p n_lanes=N')})."
+                )
+            learner.unscale()
+            learner = replace(learner, columns=np.zeros((COLUMN_NUMBERS, rows.width)))
+            totals["origin"], totals["sampled"] = totals["rows"], 0.0
+        elif begins or totals["alpha"] != rule.alpha:
+            learner.unscale()
+        else:
+            return learner
+        if not totals["sampled"]:
+            learner.steps.observe(rows.picked(row))
+        share = 2 / self.problems.n_classes if self.problems.one_vs_one else 1.0
+        learner.steps.update(rule.alpha, rule.fit_intercept, share)
+        learner.scale()
+        return learner
+
+    def _learn(
+        self,
+        learner: Learner,
+        rows: Scattered,
+        offset: int,
+        labels: Array,
+        weights: Array,
+        scores: Array | None,
+    ) -> None:
+        n_problems, rule, steps = len(self.problems), self.rule, None
+        if not learner.steps.shared:
+            steps = learner.steps.for_kernel(weights, rule.repeats)
+            rule = rule._replace(radius=math.inf)  # only the result is projected
+        v, a = (x.reshape(-1) if n_problems == 1 else x for x in (learner.v, learner.a))
+        data = rows.table, offset, self.problems.signs(labels), weights
+        task = self.problems.sign_weights, in_common_type(self.loss), rule, steps
+
+        def learn_group(first: int) -> None:
+            count, width = min(size, n_problems - first), learner.columns.shape[1]
+            scratch = np.empty((3, count)), np.empty(count, np.uint64)
+            spare = np.empty(width), np.empty(width), np.empty(width, np.uint32)
+            learn(*data, *task, learner.scalars, v, a, first, *scratch, spare, scores)
+
+        # Problems do not interact, so many of them can use several cores. The groups are fixed,
+        # in whole vectors, so that rounding does not depend on the threads.
+        size = 4 * -(-n_problems // (4 * -(-n_problems // GROUP_PROBLEMS)))
+        self.threads.each(learn_group, range(0, n_problems, size))
+
+
+@dataclass
+class _Lane:
+    learner: Learner
+
+
+@dataclass(frozen=True)
+class LearningInLanes:
+    """Each of K lanes counts a row K times, in its steps and its clock, and their mean goes on.
+
+    To first order that is the sum of the steps that one lane would take. Where all lanes reach the
+    same minimum, the mean stays there, whereas the sum of their changes would overshoot it.
+    """
+
+    learning: Learning
+
+    def start(self) -> Learner:
+        return self.learning.start()
+
+    def fork(self, summary: Learner, n_lanes: int) -> list[_Lane]:
+        return [_Lane(summary), *(_Lane(copy.deepcopy(summary)) for _ in range(n_lanes - 1))]
+
+    def learn(self, summary: Learner, lane: _Lane, chunk: Chunk) -> None:
+        lane.learner = self.learning.add(lane.learner, chunk)
+
+    def join(self, summary: Learner, lanes: list[_Lane]) -> Learner:
+        return mean_of([lane.learner for lane in lanes])
