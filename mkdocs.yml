@@ -12,9 +12,11 @@ plugins:
           options:
             docstring_style: numpy
             docstring_options: { warn_unknown_params: false }
-            filters: ["!^_"]
+            filters: ["!^_", "!^headlines$"]
             heading_level: 3
+            members_order: source
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false

@@ -57,9 +57,9 @@ def own_members(cls):
 
 
 def documented_parameters(docstring):
+    """Those with an entry of their own. The manual gives all of a joint entry the same default."""
     section = re.search(r"^Parameters\n-{10}\n(.*?)(?=^\w[\w ]*\n-+$|\Z)", docstring, re.M | re.S)
-    entries = re.findall(r"^([*\w][*\w, ]*?)(?: :.*)?$", section[1], re.M) if section else []
-    return {name.strip("* ") for entry in entries for name in entry.split(",")}
+    return set(re.findall(r"^\**(\w+)(?: :.*)?\n    \S", section[1], re.M) if section else [])
 
 
 def check_docstring(name, thing):

@@ -24,9 +24,11 @@ class Explanation:
     names : list of str
         The input columns, and the pairs of an additive model.
     values : array of shape (n_rows, n_names) or (n_rows, n_names, n_classes)
-        Lazy where `predict` is. Sparse for two classes and sparse rows that came from no table.
+        Each name's share of each row's score. It is a lazy Dask array for Dask, zarr and Dataset
+        input. It is sparse for two classes, if the rows are sparse and did not come from a table.
     base : float or ndarray of shape (n_classes,)
-        About the mean score in training. For sparse rows that came from no table, the intercept.
+        About the mean score in training. For sparse rows that did not come from a table, it is the
+        intercept.
     """
 
     names: list[str]
@@ -34,10 +36,10 @@ class Explanation:
     base: Any
 
     def to_frame(self) -> Any:
-        """The `values` as a pandas DataFrame, computed if they are lazy and fit in memory.
+        """The `values` as a pandas DataFrame. Lazy ones are computed, if they fit in memory.
 
-        With over two classes, a column is a name and a position in `classes_`. Of over 1,000 sparse
-        columns, only those with a share are given.
+        With more than two classes, each column is labelled by a name and a position in `classes_`.
+        Of more than 1,000 sparse columns, only those with a share are given.
         """
         pandas, values = require_pandas(), self.values
         if hasattr(values, "compute"):
@@ -70,19 +72,22 @@ class Explanation:
 
 
 def explain(model: Any, X: Any) -> Explanation:
-    """Each row's score as a sum over the input columns.
+    """Split each row's score into a share for each input column.
 
     The levels of a category, the words of a text and the parts of a date count as their column.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted linear or additive one. After steps that mix columns, the names are their features.
+        A fitted linear or additive model. After a step that mixes columns, such as PCA, the shares
+        are those of the step's output.
     X : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that `fit` takes.
 
     Returns
     -------
     Explanation
+        The shares, with their names and the base score that they add to.
     """
     from scipy import sparse
 

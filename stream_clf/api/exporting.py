@@ -20,12 +20,12 @@ def export(
 ) -> None:
     """Write a fitted model, with its recipe and feature steps, as SQL or ONNX.
 
-    The export expects clean, typed values.
+    The export expects clean values of the right types: it does not parse them as the readers do.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        One of ours, alone or after steps from `stream_clf.features`.
+        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
     path : str or path
         A file or an fsspec URL that ends in .sql or .onnx. It is replaced only by a complete one.
     table : str, default "data"
@@ -33,7 +33,7 @@ def export(
     dialect : str, default "duckdb"
         "duckdb", "postgres" or "sqlite". The other dialects of sqlglot are untested.
     keep : str or list of str, optional
-        Columns of the table that the query carries along, such as keys.
+        Columns of the table that the query copies to its result, such as keys.
     storage_options : dict, optional
         For fsspec, such as credentials.
 

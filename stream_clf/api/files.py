@@ -14,7 +14,7 @@ def save(model: Any, path: PathLike, *, storage_options: StorageOptions = None) 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        One of ours, alone or after steps from `stream_clf.features`.
+        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
     path : str or path
         A file or an fsspec URL. A file that is there is replaced only by a complete one.
     storage_options : dict, optional
@@ -42,6 +42,7 @@ def load(path: PathLike, *, storage_options: StorageOptions = None) -> Any:
     Returns
     -------
     classifier or sklearn.pipeline.Pipeline
+        The fitted model. It is a Pipeline if it has feature steps, or was saved as one.
 
     Raises
     ------

@@ -29,7 +29,7 @@ def learn(
     storage_options: StorageOptions = None,
     **read_options: Any,
 ) -> Evaluation:
-    """Score each row and then learn it, in the order of arrival and in flat memory.
+    """Score each row and then learn it, in the order of arrival and in constant memory.
 
     A row without a label is only scored. However the call ends, even by Ctrl-C or a bad line, the
     model has learnt the rows before that.
@@ -37,31 +37,34 @@ def learn(
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        One of ours that has `partial_fit`. It is changed. A fitted one goes on from where it
-        stands, by its recipe. The steps of a pipeline must be fitted, and stay frozen.
-    source
+        A stream_clf model that has `partial_fit`. It is changed in place. A fitted one continues
+        learning, and reads the rows as it read its training data. The steps of a pipeline must be
+        fitted, and do not change.
+    source : path or DataFrame or file or iterator
         What `open_dataset` takes, an open binary file, or an iterator of frames or Arrow batches.
-        An open file is read ahead, so after an early end it stands at no known line.
+        An open file is read ahead, so its position is unknown if the call ends early.
     classes : list, optional
         All the labels. By default those of the first 1,000 rows, and others as they come.
     half_life : float, optional
-        For a one-pass model: a row counts half after this many more. The model remembers it.
+        For a one-pass model, the number of later rows after which a row's weight is halved. The
+        model remembers it for later calls.
     skip_bad_lines : bool
-        Count bad rows, and go on.
+        Skip and count the rows that cannot be read, instead of stopping at the first.
     predictions : str or path, optional
         A CSV file for the columns of `write_predictions`, flushed as rows arrive.
     save_to : str or path, optional
         A model file, replaced every `save_every` seconds and at the end.
     save_every : float
+        The seconds between saves.
     storage_options : dict, optional
         For fsspec, such as credentials.
     **read_options
-        As for `convert`.
+        How to read the source, such as `label="y"`. They are those of `convert`.
 
     Returns
     -------
     Evaluation
-        Of the labelled rows, each as it was scored before it was learnt.
+        The metrics of the labelled rows, each as it was scored before it was learnt.
     """
     *steps, classifier = parts_of(model)
     method, fitted = method_of(classifier), classifier.__sklearn_is_fitted__()

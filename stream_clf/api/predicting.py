@@ -23,20 +23,24 @@ def evaluate(
     threshold: float | None = None,
     loss_matrix: Any = None,
 ) -> Evaluation:
-    """Every metric of a model on labelled rows.
+    """Compute every metric of a model on labelled rows.
 
     It takes one pass, and more only if the bounds of the AUC are then more than 1e-4 apart.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted one of ours, alone or after steps from `stream_clf.features`. For rows in
-        memory, the steps may be any library's.
-    X, y, sample_weight
-        As for `fit`.
+        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`. For rows in
+        memory, the steps may come from any library.
+    X : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that `fit` takes.
+    y : array-like, optional
+        The labels, unless `X` holds them.
+    sample_weight : array-like of shape (n_rows,), optional
+        A weight for each row, as for `fit`.
     threshold : float, optional
-        Call a row positive if its probability is at least this; its margin, if the model has no
-        probabilities. For two classes and multilabel models.
+        Call a row positive if its probability is at least this. A model without probabilities
+        compares its `decision_function` instead. For two classes and multilabel models.
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         Rows are the truth and columns the decision, in the order of `classes_`. The cost is
         reported, and without a threshold each row gets the class of least expected loss.
@@ -54,20 +58,21 @@ def evaluate(
 
 
 def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
-    """For each row, the class whose expected loss is least. A tie goes to the first.
+    """Choose for each row the class with the least expected loss. A tie goes to the first.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted one of ours that has probabilities. `calibrate` gives them to the others.
+        A fitted stream_clf model with probabilities. `calibrate` gives them to one that has none.
     X : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that `fit` takes.
     loss_matrix : array-like of shape (n_classes, n_classes)
         Rows are the truth and columns the decision, in the order of `classes_`.
 
     Returns
     -------
     array of shape (n_rows,)
-        Labels. Lazy where `predict` is.
+        The labels. Like `predict`, it is a lazy Dask array for Dask, zarr and Dataset input.
     """
     fitted, X = with_rows(model, X)
     rule = DecisionRule.for_predicting(fitted.classifier, loss_matrix=loss_matrix)
@@ -97,8 +102,9 @@ def write_predictions(
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted one of ours.
+        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
     data : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that `fit` takes.
     path : str or path
         A file, an fsspec URL, or "-" for standard output. It is Parquet if it ends in `.parquet`,
         and otherwise CSV; `.tsv` has tabs, and a further `.gz` or `.zst` compresses. A file that
@@ -108,12 +114,17 @@ def write_predictions(
     scores : bool
         Add `decision_function`: the column `score`, or `score_LABEL` for each class.
     keep : str or list of str, optional
-        The pass-through columns of the data to add. By default all that it was opened with.
+        Columns to copy to the output, among those that the data was read with as `keep`. By default
+        all of them.
     explain : int
-        Add the names and the shares of this many of the largest parts of each score: `reason_1`,
-        `share_1` and so on. Of more than two classes, the score is that of the predicted one.
-    threshold, loss_matrix : optional
-        How to decide, as for `evaluate`. Pass at most one.
+        Add this many of the largest contributions to each score, as `explain` finds them: the
+        columns `reason_1`, `share_1` and so on. With more than two classes, they explain the score
+        of the predicted one.
+    threshold : float, optional
+        Call a row positive from this probability on, as for `evaluate`.
+    loss_matrix : array-like of shape (n_classes, n_classes), optional
+        Predict the class with the least expected loss, as `decide` does. Pass this or `threshold`,
+        not both.
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
@@ -129,14 +140,18 @@ def write_predictions(
 
 
 def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    """Fit a sigmoid to a model's margins (Platt scaling), in one pass.
+    """Give a model calibrated probabilities, by Platt scaling of its scores. It takes one pass.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted one of ours. It is copied, and stays as it is.
-    X, y, sample_weight
-        As for `fit`. Use rows that the model was not fitted on.
+        A fitted stream_clf model. It is copied, and stays as it is.
+    X : Dataset or array-like of shape (n_rows, n_features)
+        Rows that the model was not fitted on.
+    y : array-like, optional
+        The labels, unless `X` holds them.
+    sample_weight : array-like of shape (n_rows,), optional
+        A weight for each row, as for `fit`.
 
     Returns
     -------

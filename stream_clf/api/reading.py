@@ -37,28 +37,33 @@ def convert(
 ) -> Dataset:
     """Parse raw data into a store, in bounded memory.
 
+    A store is a zarr folder of numeric rows. It keeps its *recipe*: the rules by which raw columns
+    became features. A model fitted on it keeps the recipe too, and reads new data by it.
+
     Parameters
     ----------
-    source : path, list of paths, DataFrame or Dataset
-        Files, globs, folders, fsspec URLs, ``"-"`` for standard input, stores, or a frame:
-        pandas, polars, Arrow, DuckDB, Dask, a list of dicts or an iterator of batches. Files may be
+    source : path or list of paths or DataFrame or Dataset
+        Files, globs, folders, fsspec URLs, ``"-"`` for standard input, stores, or a frame: pandas,
+        polars, Arrow, DuckDB, Dask, a list of dicts or an iterator of batches. Files may be
         compressed with gzip, bzip2, xz or zstd, or be zip or tar archives.
     store : str or path
         A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
-    like : Dataset, fitted model, or the path of a store or a model file, optional
-        Make exactly the columns of this earlier data, by its recipe. Labels may then be absent.
+    like : Dataset or model or path, optional
+        Earlier data, a fitted model, or the path of a store or a model file. The rows get exactly
+        its columns, by its recipe, and need no labels.
     append : bool
-        Add the rows to the store, if there is one, by its recipe.
+        Add the rows to the store, if there is one. They are read by its recipe.
     shuffle : bool
         Write the new rows in random order.
     random_state : int
-        The order depends on this seed and the number of rows alone.
+        The seed of `shuffle`. The order depends only on it and on the number of rows.
     compress : bool
         Compress with zstd, which suits images and remote stores. Reads are slower.
     storage_options : dict, optional
         For fsspec, such as credentials. They are not saved.
     **read_options
-        See below. One that does not apply to the format, or that contradicts `like`, is an error.
+        The other parameters below, all optional. One that does not apply to the format, or that
+        contradicts `like`, is an error.
 
     Returns
     -------
@@ -67,22 +72,24 @@ def convert(
 
     Other Parameters
     ----------------
-    format : {"svmlight", "vw", "idx", "npy", "csv", "tsv", "parquet", "arrow", "jsonl", "fasttext"}
-        By default the extension tells it, or else the content.
+    format : str
+        "svmlight", "vw", "idx", "npy", "csv", "tsv", "parquet", "arrow", "jsonl" or "fasttext". By
+        default the extension tells it, or else the content.
     encoding : str
-        Of text files. By default UTF-8.
+        The encoding of text files. By default UTF-8.
     label_map : dict
         New spellings of labels, such as ``{"0": "-1"}``. Only a table's recipe keeps it.
     divide : float
         Divide all values by this, such as 255 for pixels. It is kept in the recipe.
     chunk_rows : int
-        The most rows in a part. By default parts take about 8 MB.
+        The most rows in a chunk. By default chunks take about 8 MB.
     hash_bits : int
-        Hash names into ``2**hash_bits`` columns.
+        Hash the names of features into `2**hash_bits` columns, instead of keeping a vocabulary.
     n_features : int
         The width of svmlight and Vowpal Wabbit rows. By default the largest index sets it.
     zero_based : bool
-        Whether their indices count from 0. By default only if an index 0 appears.
+        Whether svmlight and Vowpal Wabbit indices count from 0. By default they do only if an index
+        0 appears.
     multilabel : bool
         Whether rows have lists of labels. By default only if a row of svmlight has several, or a
         table's label column is typed as lists.
@@ -92,23 +99,30 @@ def convert(
         Leave out the rows that have no label, and count them in a warning.
     labels_file : path or list of paths
         The labels of IDX and .npy files, one file for each.
-    label, weight : str or int
-        A column of a table, by its header or its position from 1.
+    label : str or int
+        The column of a table that holds the labels, by its name or its position from 1.
+    weight : str or int
+        The column that holds the weight of each row.
     time : str or int
         The column of dates or numbers that says when each row happened. Splits then test on later
-        rows. It is no feature unless it is given a role too.
+        rows. It is not a feature unless it is given a role too.
     group : str or int
-        The column that says which rows belong together. Splits keep them together. It is no
+        The column that says which rows belong together. Splits keep them together. It is not a
         feature unless it is given a role too.
-    numeric, categorical, text : list of str or int
-        Columns to read as numbers, to one-hot encode, and to count words in. The roles of the
-        others are inferred.
+    numeric : list of str or int
+        Columns to read as numbers. The role of a column that no option names is inferred.
+    categorical : list of str or int
+        Columns to one-hot encode.
+    text : list of str or int
+        Columns to count words in.
     date : list of str or int
         Columns of dates or times. Each gives a trend, and its month, weekday and hour in UTC where
         they vary. Typed dates and ISO 8601 text are inferred.
-    drop, keep : list of str or int
-        Columns to leave out, and to carry along for predictions. A kept column is no feature
-        unless it is given a role too.
+    drop : list of str or int
+        Columns to leave out.
+    keep : list of str or int
+        Columns to store as they are, for `write_predictions` to copy. A kept column is not a
+        feature unless it is given a role too.
     cross : list of pairs of str or int
         Add a category with a level for each pair of levels of two columns.
     missing : list of str
@@ -117,21 +131,26 @@ def convert(
     min_count : int
         Pool the levels that have fewer rows, and leave out the terms that occur fewer times. By
         default 5 for a category of over 50 levels, else 1.
-    max_levels, max_words : int
-        The most levels of a category (1,000) and terms of a text (1,000,000). The commonest stay.
+    max_levels : int
+        The most levels of a category, by default 1,000. The commonest stay.
+    max_words : int
+        The most terms of a text column, by default 1,000,000. The commonest stay.
     ngrams : int
         Count runs of up to this many words. By default 1.
-    char_ngrams : pair of int, or False
-        Count runs of this few to this many characters within each word, in place of words. By
+    char_ngrams : pair of int or False
+        The shortest and longest runs of characters to count within each word, in place of words. By
         default only scripts without spaces are cut so, into runs of 1 to 3. False cuts none.
     decimal : str
         The decimal mark of numbers that are text, "." or ",". By default the first rows show it.
-    delimiter, quote : str
-        The characters of a CSV file, which by default are detected. ``quote=""`` means none.
+    delimiter : str
+        The character between the cells of a CSV file. By default it is detected.
+    quote : str
+        The character that quotes a cell, or "" for none. By default it is detected.
     header : bool
         Whether a CSV file has a row of names. By default it is detected.
     skip_rows : int
-        The lines above the table. By default titles are detected, and skipped with a warning.
+        The number of lines above the table. By default titles are detected, and skipped with a
+        warning.
     """
     target = Target(Location.of(store, storage_options), append, shuffle, random_state, compress)
     return _warned(read(source, target, like=like, storage_options=storage_options, **read_options))
@@ -144,19 +163,20 @@ def open_dataset(
 
     Parameters
     ----------
-    source : path, list of paths or DataFrame
+    source : path or list of paths or DataFrame
         As for `convert`. The temporary store is made under TMPDIR, and is removed with the last
         reference to the dataset, or at exit. A frame that is small beside `memory` needs none.
-    like : Dataset, fitted model, or the path of a store or a model file, optional
-        Make exactly the columns of this earlier data. A store with other columns is refused.
+    like : Dataset or model or path, optional
+        As for `convert`: the rows get exactly its columns. A store with other columns is refused.
     storage_options : dict, optional
         For fsspec, such as credentials.
     **read_options
-        As for `convert`. Of these, a store takes only `label_map`.
+        How to read raw data, as for `convert`. Of these, a store takes only `label_map`.
 
     Returns
     -------
     Dataset
+        The rows, which are read a chunk at a time when they are used.
     """
     return _warned(read(source, like=like, storage_options=storage_options, **read_options))
 
@@ -178,14 +198,14 @@ def write_dataset(
     ----------
     path : str or path
         A folder or an fsspec URL. A store that is there is replaced once the new one is complete.
-    X : array-like or Dataset
+    X : Dataset or array-like of shape (n_rows, n_features)
         Any container that `fit` takes. It is read a chunk at a time.
     y : array-like, optional
         A label for each row, or an indicator matrix.
     sample_weight : array-like, optional
         A weight for each row.
     chunk_rows : int, optional
-        The most rows in a part. By default parts take about 8 MB. A `Dataset` keeps its own chunks.
+        The most rows in a chunk. By default chunks take about 8 MB. A `Dataset` keeps its own.
     append : bool
         Add the rows to the store, if there is one.
     compress : bool

@@ -11,15 +11,16 @@ from stream_clf.selection.evaluation import Evaluation
 def write_report(
     path: PathLike, model: Any, evaluation: Evaluation, storage_options: StorageOptions = None
 ) -> None:
-    """Write the figures, curves and tables of an evaluation as one self-contained page.
+    """Write the metrics, curves and tables of an evaluation as one self-contained HTML page.
 
     Parameters
     ----------
     path : str or path
         A file or an fsspec URL. A file that is there is replaced only by a complete one.
-    model : classifier, sklearn.pipeline.Pipeline or None
-        For the learning curve and the top features. None for the result of `evaluate_scores`.
+    model : classifier or sklearn.pipeline.Pipeline or None
+        The model, for its learning curve and top features. None for a result of `evaluate_scores`.
     evaluation : Evaluation
+        From `evaluate`, `evaluate_scores` or `learn`.
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
@@ -28,12 +29,14 @@ def write_report(
 
 
 def plot_learning_curve(model: Any, ax: Any = None) -> Any:
-    """The objective of an iterative or online fit against the passes that it had taken.
+    """Plot the objective of an iterative or online fit against the number of passes.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
+        A fitted iterative or online model.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default the current axes.
 
     Returns
     -------
@@ -43,13 +46,15 @@ def plot_learning_curve(model: Any, ax: Any = None) -> Any:
 
 
 def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
-    """Bars for the features that speak most for a class.
+    """Plot bars for the features that most separate a class from the others.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
+        A fitted stream_clf model.
     ax : matplotlib.axes.Axes, optional
-    label : optional
+        Where to draw. By default the current axes.
+    label : int or bool or str, optional
         The class. By default the last, which for two classes is the positive one.
     n : int
         How many features to show.

@@ -25,23 +25,27 @@ def evaluate_scores(
     threshold: float | None = None,
     loss_matrix: Any = None,
 ) -> Evaluation:
-    """Like `evaluate`, for the scores of any model. Arrays may be NumPy, Dask or zarr.
+    """Compute the metrics of `evaluate` from any model's scores, in NumPy, Dask or zarr arrays.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_rows,), or an indicator matrix
+    y_true : array-like of shape (n_rows,) or (n_rows, n_labels)
+        The label of each row, or an indicator matrix for multilabel data.
     scores : array-like of shape (n_rows,) or (n_rows, n_classes)
         For two classes, the score of the positive one. Infinities are allowed, and NaN is not.
     sample_weight : array-like of shape (n_rows,), optional
+        A weight for each row. By default all are 1.
     scale : {"margin", "probability"}
-        Margins are positive above 0. Probabilities are so above 0.5, and also get a log loss, a
-        Brier score and a calibration curve.
-    pos_label : int, bool or str, optional
+        What the scores are. A row is called positive above a margin of 0, or a probability of 0.5.
+        Probabilities also get a log loss, a Brier score and a calibration curve.
+    pos_label : int or bool or str, optional
         The positive class, against all others. By default the second of two sorted labels.
     classes : array-like, optional
         The label of each column. By default the sorted labels of `y_true`.
-    threshold, loss_matrix
-        As for `evaluate`. The threshold is on the scale of the scores.
+    threshold : float, optional
+        Call a row positive if its score is at least this.
+    loss_matrix : array-like of shape (n_classes, n_classes), optional
+        The loss of each outcome, as for `evaluate`.
 
     Returns
     -------

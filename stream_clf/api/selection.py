@@ -39,26 +39,31 @@ def cross_validate(
     model : classifier or sklearn.pipeline.Pipeline
         It is left unchanged. Feature steps are fitted without the test fold; the recipe of a
         store is shared by all folds.
-    data : Dataset, or a tuple (X, y) or (X, y, sample_weight)
+    data : Dataset or tuple
+        The labelled rows. A tuple is `(X, y)` or `(X, y, sample_weight)`.
     cv : int
-        The number of folds. Each row draws its fold, so they are about equal, and not stratified.
-        If the data was read with `time`, each fold tests a later stretch on all earlier rows.
-        With `group`, no group is both trained on and tested.
-    param_grid : dict of lists, or a list of those, optional
-        As for `GridSearchCV`. In a Pipeline, a name without `step__` is the classifier's.
+        The number of folds. Each row draws its fold at random, so the folds are about equal in
+        size, and not stratified. If the data was read with `time`, each fold trains on all rows
+        before a period and tests on that period. With `group`, no group is both trained on and
+        tested.
+    param_grid : dict or list of dict, optional
+        The settings to try, as for `GridSearchCV`. In a Pipeline, a name without `step__` is the
+        classifier's.
     scoring : str
-        A figure of `evaluate`, such as "accuracy", "macro_f1", "roc_auc" or "log_loss".
+        The metric to rank by, as `evaluate` names it: "accuracy", "macro_f1", "roc_auc", "log_loss"
+        and so on.
     random_state : int
         Draws the folds, which do not depend on the chunking. It also seeds models whose
         `random_state` is None.
     refit : bool
         Fit the best candidate on all rows.
     ordered : bool
-        Go forward in the order of the rows, as with `time`, which takes precedence.
+        Treat the order of the rows as time. A `time` column takes precedence.
 
     Returns
     -------
     CrossValidation
+        The scores of each candidate on each fold, and the best model.
     """
     check_scoring(scoring)
     data = _labelled_dataset(data, [model])
@@ -87,15 +92,21 @@ def compare(
 
     Parameters
     ----------
-    data : Dataset, or a tuple (X, y) or (X, y, sample_weight)
-    holdout, random_state, ordered
-        They choose the same rows as `Dataset.split`. The seed also seeds the models.
+    data : Dataset or tuple
+        The labelled rows. A tuple is `(X, y)` or `(X, y, sample_weight)`.
+    holdout : float
+        The share of rows to test on. They are the same rows that `Dataset.split` holds out.
+    random_state : int
+        Chooses the held-out rows, and seeds the models.
+    ordered : bool
+        Test on the last rows. A `time` column takes precedence.
     scoring : str
-        A figure of `evaluate`, such as "accuracy", "macro_f1", "roc_auc" or "log_loss".
+        The metric to rank by, as `evaluate` names it: "accuracy", "macro_f1", "roc_auc", "log_loss"
+        and so on.
     models : list of str or dict, optional
-        Names such as "lda", or classifiers and pipelines by names of your own. By default all
-        models with their default settings (QDA with `shrinkage="oas"`), less those that would
-        take far longer than the rest.
+        A list of names such as "lda", or a dict of classifiers and pipelines under names of your
+        own. By default all models with their default settings (QDA with `shrinkage="oas"`), except
+        those that would take far longer than the rest.
     steps : list of transformers, optional
         Steps from `stream_clf.features` to put before every model. They are fitted once, without
         the held-out rows.
@@ -103,6 +114,7 @@ def compare(
     Returns
     -------
     Comparison
+        The ranking, and the best model.
     """
     check_scoring(scoring)
     if models is not None and (isinstance(models, str) or not len(models)):

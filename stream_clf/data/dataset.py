@@ -148,7 +148,10 @@ class Dataset:
 
         Returns
         -------
-        train, test : Dataset
+        train : Dataset
+            The rows to fit on.
+        test : Dataset
+            The held-out rows.
         """
         train, test, kind = self.held_out(holdout, random_state, ordered)
         if n_left_out := self.n_rows - train.n_rows - test.n_rows:

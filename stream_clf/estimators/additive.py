@@ -1,14 +1,14 @@
 """The additive model."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import usable
 from stream_clf.models.additive.fitted import Term
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class AdditiveClassifier(Classifier):
     """Logistic regression on a curve for each column, and on surfaces for some pairs of columns.
 
@@ -17,12 +17,13 @@ class AdditiveClassifier(Classifier):
 
     Parameters
     ----------
-    pairs : "auto", int or list of pairs of columns, default="auto"
-        "auto" takes those that the residuals speak for, and a count the best so many. A column is a
-        name, or a position from 0.
+    pairs : "auto" or int or list of pairs, default="auto"
+        The pairs of columns that get a surface. "auto" takes those that explain enough of the
+        residuals, and a number takes that many of the best. In a list, a column is a name or a
+        position from 0.
     monotone : dict, optional
         By column, 1 if the score may only rise with it, and -1 if it may only fall. Such a column
-        is in no pair.
+        cannot be in a pair.
     class_weight : dict or "balanced", optional
         Multiplies the odds of each class. It moves the intercept, and no curve.
     tol : float, default=1e-6
@@ -39,7 +40,9 @@ class AdditiveClassifier(Classifier):
     intercept_ : ndarray
         The mean score.
     converged_ : bool
+        Whether the fit met `tol`.
     n_iter_, n_passes_ : int
+        Iterations, and full reads of the data.
     """
 
     pairs: Any = "auto"

@@ -1,21 +1,22 @@
 """A fitted classifier with probabilities that were learnt from other rows."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
-from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import show, usable
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.calibration import calibrated
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class CalibratedClassifier(Classifier):
-    """What `stream_clf.calibrate` returns. `fit` changes the sigmoids, and never the estimator.
+    """What `stream_clf.calibrate` returns. It has the methods of every model.
 
     Parameters
     ----------
     estimator : classifier
-        A fitted one.
+        The fitted model whose scores are calibrated. `fit` never changes it.
 
     Attributes
     ----------
@@ -30,6 +31,6 @@ class CalibratedClassifier(Classifier):
         return type(self)(self.estimator)  # which stays fitted
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the sigmoids, in one pass over rows that the estimator was not fitted on."""
+        """Learn the sigmoids again, as `stream_clf.calibrate` does with the same arguments."""
         inner = usable(self.estimator)
         return show(self, calibrated(inner, dataset_for(inner, X, y, sample_weight)))

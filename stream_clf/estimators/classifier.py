@@ -1,8 +1,11 @@
-"""What all our classifiers offer."""
+"""The base of all classifiers.
+
+A subclass is registered with its method, and lists its parameters as the fields of a dataclass.
+That gives it the constructor that scikit-learn asks for, which only keeps its arguments.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,14 +22,6 @@ from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.outputs import Distances, Hits, Output
 from stream_clf.models.registry import entry_of
 
-T = TypeVar("T")
-
-
-@dataclass_transform(eq_default=False)
-def with_parameters(cls: type[T]) -> type[T]:
-    """Give an estimator the constructor that scikit-learn asks for: it only keeps its arguments."""
-    return dataclass(eq=False, repr=False)(cls)
-
 
 def _has_probabilities(model: "Classifier") -> bool:
     source = fitted_of(model) if model.__sklearn_is_fitted__() else method_of(model)
@@ -38,7 +33,7 @@ def _is_linear(model: "Classifier") -> bool:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A subclass gives its parameters, and is registered with its method."""
+    """Every model has these methods, besides `get_params` and `set_params` from scikit-learn."""
 
     classes_: Array
     n_features_in_: int
@@ -55,11 +50,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
-            NumPy, SciPy sparse, zarr, Dask, or a frame, whose raw columns get a recipe.
+            The rows: a Dataset, a NumPy, SciPy sparse, zarr or Dask array, or a data frame. The
+            categories, text and dates of a frame are encoded, and the model keeps the recipe.
         y : array-like of shape (n_rows,), optional
-            Integers, booleans or strings. A Dataset has its own.
+            The labels: integers, booleans or strings. A Dataset has its own.
         sample_weight : array-like of shape (n_rows,), optional
-            Frequencies: a weight of 2 counts as the row twice.
+            A weight for each row. A weight of 2 counts as the row twice.
 
         Returns
         -------
@@ -69,31 +65,33 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return show(self, fitting.fit(method, dataset_for(method, X, y, sample_weight)))
 
     def predict(self, X: Any) -> Any:
-        """The label of each row.
+        """Predict the label of each row.
 
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
 
         Returns
         -------
         array of shape (n_rows,)
-            NumPy for input in memory and memmaps; a lazy Dask array for Dask, zarr and Dataset
-            input. An indicator matrix if the model is multilabel.
+            A NumPy array for input in memory and for memmaps. A lazy Dask array for Dask, zarr and
+            Dataset input. If the model is multilabel, it is an indicator matrix.
         """
         return self._output(X, "labels")
 
     def decision_function(self, X: Any) -> Any:
-        """The score of each class; for two classes, the margin of the second.
+        """The score of each class. Two classes have one score, which is positive for the second.
 
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
 
         Returns
         -------
         array of shape (n_rows,) or (n_rows, n_classes)
-            Lazy where `predict` is.
+            It is lazy for the same input as `predict`.
         """
         return self._output(X, "scores")
 
@@ -101,14 +99,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Any:
         """The probability of each class, in the order of `classes_`.
 
+        A model without probabilities lacks this method. `stream_clf.calibrate` adds it.
+
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
 
         Returns
         -------
         array of shape (n_rows, n_classes)
-            Lazy where `predict` is.
+            It is lazy for the same input as `predict`.
         """
         return self._output(X, "probabilities")
 
@@ -119,10 +120,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
 
         Returns
         -------
         array of shape (n_rows, n_classes)
+            It is lazy for the same input as `predict`.
         """
         return self._output(X, "log_probabilities")
 
@@ -132,11 +135,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         row : dict
-            Raw values by column. None is a missing value, and an absent column is an error.
+            The raw values, by column name. None is a missing value, and an absent column is an
+            error.
 
         Returns
         -------
-        str, int or bool
+        str or int or bool
             If the model is multilabel, a list with 0 or 1 for each of `classes_`.
         """
         return label_of(self, (self,), row)
@@ -153,7 +157,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         dict
-            In the order of `classes_`.
+            The probabilities by label, in the order of `classes_`.
         """
         return probabilities_of(self, (self,), row)
 
@@ -161,9 +165,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def signed_distance(self, X: Any) -> Any:
         """The Euclidean distance of each row to the boundary, `(w . x + b) / |w|`.
 
+        Only linear models have this method.
+
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
 
         Returns
         -------
@@ -182,12 +189,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return data.per_row(Distances.of(fitted.linear_scorer(), joint), meta, "distance")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of rows, by weight, that are predicted right. Takes one pass.
+        """The accuracy: the share of rows, by weight, that are predicted right.
+
+        It takes one pass. A label that the model does not know counts as wrong.
 
         Parameters
         ----------
-        X, y, sample_weight
-            As for `fit`. A label that the model does not know counts as wrong.
+        X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
+        y : array-like, optional
+            The labels, unless `X` holds them.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight for each row, as for `fit`.
 
         Returns
         -------

@@ -1,17 +1,14 @@
 """The classifiers that are made from a covariance: LDA, QDA and least squares."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from sklearn.base import TransformerMixin
-
-from stream_clf.estimators import steps
-from stream_clf.estimators.classifier import with_parameters
 from stream_clf.estimators.one_pass import OnePassClassifier
+from stream_clf.estimators.steps import Transformer
 
 
-@with_parameters
-class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
+@dataclass(eq=False, repr=False)
+class LinearDiscriminantAnalysis(Transformer, OnePassClassifier):
     """Gaussian classes with one covariance, and Fisher's projection as `transform`.
 
     The covariance is the scatter within classes over the total weight. If it is singular, the
@@ -19,28 +16,35 @@ class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
 
     Parameters
     ----------
-    shrinkage : float, "oas" or None
-        A number mixes in this share of the mean variance times the identity. "oas" shrinks the
-        correlations towards 0 by an amount taken from the data, whatever the columns' units.
+    shrinkage : float or "oas", optional
+        A number from 0 to 1 moves the covariance that far towards its mean variance times the
+        identity. "oas" shrinks the correlations towards 0 by an amount that is estimated from the
+        data, whatever the columns' units.
     priors : array-like of shape (n_classes,), optional
         Fixed priors, in the order of `classes_`. They do not change the covariance.
     n_components : int, optional
-        The columns that `transform` gives. At most, and by default, min(n_classes - 1, n_features).
+        The number of columns that `transform` gives. It is at most, and by default,
+        `min(n_classes - 1, n_features)`.
     tol : float
-        Singular values of the standardised rows up to this count as 0. By default only those
-        do that are within the rounding of float64.
+        Singular values of the standardised rows up to this count as 0. By default only those within
+        the rounding of float64 do.
 
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weights and intercepts of the linear scores.
     means_ : ndarray of shape (n_classes, n_features)
+        The mean of each class.
     priors_ : ndarray of shape (n_classes,)
+        The prior of each class.
     covariance_ : ndarray of shape (n_features, n_features)
-        After shrinkage.
+        The covariance within classes, after shrinkage.
     shrinkage_ : float
+        The amount of shrinkage that was applied.
     xbar_, scalings_ : ndarray
         `transform(X)` is `(X - xbar_) @ scalings_`.
     explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each component's share of the variance between classes.
     """
 
     _: KW_ONLY
@@ -49,34 +53,33 @@ class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
     n_components: int | None = None
     tol: float = 0.0
 
-    transform = steps.transform
-    get_feature_names_out = steps.get_feature_names_out
 
-
-@with_parameters
+@dataclass(eq=False, repr=False)
 class QuadraticDiscriminantAnalysis(OnePassClassifier):
-    """Gaussian classes, each with its scatter over its weight as its covariance.
+    """Gaussian classes, each with a covariance of its own, so that the boundaries are curved.
 
-    Without regularisation, one level of each one-hot category of a table is left out, since the
-    others determine it.
+    A class's covariance is its scatter divided by its total weight. Without regularisation, one
+    level of each one-hot category of a table is left out, since the others determine it.
 
     Parameters
     ----------
-    shrinkage : float, "oas" or None
-        A number mixes in this share of the class's mean variance times the identity. "oas"
-        shrinks the correlations towards 0 by an amount taken from the class's rows, whatever the
-        columns' units.
+    shrinkage : float or "oas", optional
+        A number from 0 to 1 moves each covariance that far towards its mean variance times the
+        identity. "oas" shrinks the correlations towards 0 by an amount that is estimated from the
+        class's rows, whatever the columns' units.
     reg_param : float
-        Then each covariance becomes `(1 - reg_param) * covariance + reg_param * identity`.
+        After shrinkage, each covariance becomes `(1 - reg_param) * covariance + reg_param * I`.
     priors : array-like of shape (n_classes,), optional
         Fixed priors, in the order of `classes_`.
 
     Attributes
     ----------
     means_ : ndarray of shape (n_classes, n_features)
+        The mean of each class.
     priors_, shrinkage_ : ndarray of shape (n_classes,)
+        The prior of each class, and the amount of shrinkage that was applied to it.
     covariance_ : ndarray of shape (n_classes, n_features, n_features)
-        After regularisation.
+        The covariance of each class, after regularisation.
     """
 
     _: KW_ONLY
@@ -85,23 +88,26 @@ class QuadraticDiscriminantAnalysis(OnePassClassifier):
     priors: Any = None
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class RidgeClassifier(OnePassClassifier):
-    """Least squares against 1 for a class and -1 for the rest. Offers no probabilities.
+    """Least squares with a target of 1 for a class and -1 for the rest. It has no probabilities.
 
-    Minimises `sum(weight * (target - x . w - b)^2) + alpha * |w|^2`, from the scatter of one pass.
+    It minimises `sum(weight * (target - x . w - b)^2) + alpha * |w|^2`, in one pass.
 
     Parameters
     ----------
     alpha : float
-        The penalty. 0 is ordinary least squares, and copes with redundant columns.
-    fit_intercept : bool
+        The strength of the L2 penalty. 0 is ordinary least squares, which allows redundant columns.
+    fit_intercept : bool, default=True
+        Whether the model has an intercept `b`.
     class_weight : dict or "balanced", optional
-        Multiplies the weights of a class's rows. The model then keeps a scatter for each class.
+        Multiplies the weight of each row by that of its label. The model then keeps a scatter
+        matrix for each class, which takes more memory.
 
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weights `w` and the intercept `b`. Two classes have one row, and more have one each.
     """
 
     alpha: float = 1.0

@@ -1,11 +1,11 @@
 """The linear classifiers that a solver takes to their optimum."""
 
-from dataclasses import KW_ONLY
-from typing import Any, TypeVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import fitted_of, method_of, show
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike
@@ -13,40 +13,41 @@ from stream_clf.models import fitting
 from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.summary import Summary
 
-E = TypeVar("E", bound=Classifier)
+
+class IterativeClassifier(Classifier):
+    """Logistic and probit regression, `LinearSVM` and the online models can resume a killed fit."""
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, checkpoint: PathLike | None = None
+    ) -> Self:
+        """Learn from the data, starting afresh, and optionally with a checkpoint.
+
+        Parameters
+        ----------
+        X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that other models take.
+        y : array-like of shape (n_rows,) or (n_rows, n_labels), optional
+            The labels, or an indicator matrix for multilabel data. A Dataset has its own.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight for each row. A weight of 2 counts as the row twice.
+        checkpoint : str or path, optional
+            A file that holds the solver's state while the fit runs. If the fit is killed, the same
+            call continues it. It costs one pass, to recognise the data.
+
+        Returns
+        -------
+        self
+        """
+        start, method = None, method_of(self)
+        if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
+            start = Coefficients(np.asarray(self.coef_, float), np.asarray(self.intercept_, float))
+        data = dataset_for(method, X, y, sample_weight)
+        return show(self, fitting.fit(method, data, start, checkpoint))
 
 
-def fit(
-    self: E, X: Any, y: Any = None, sample_weight: Any = None, checkpoint: PathLike | None = None
-) -> E:
-    """Learn from the data, starting afresh.
-
-    Parameters
-    ----------
-    X : Dataset or array-like of shape (n_rows, n_features)
-        NumPy, SciPy sparse, zarr, Dask, or a frame, whose raw columns get a recipe.
-    y : array-like of shape (n_rows,) or (n_rows, n_labels), optional
-        Integers, booleans or strings, or an indicator matrix. A Dataset has its own.
-    sample_weight : array-like of shape (n_rows,), optional
-        Frequencies: a weight of 2 counts as the row twice.
-    checkpoint : str or path, optional
-        A file that holds the solver's state while the fit runs. If the fit is killed, the
-        same call continues it. It costs one pass, to recognise the data.
-
-    Returns
-    -------
-    self
-    """
-    start, method = None, method_of(self)
-    if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
-        start = Coefficients(np.asarray(self.coef_, float), np.asarray(self.intercept_, float))
-    data = dataset_for(method, X, y, sample_weight)
-    return show(self, fitting.fit(method, data, start, checkpoint))
-
-
-@with_parameters
-class LikelihoodClassifier(Classifier):
-    """A classifier whose method is a `LikelihoodMethod`."""
+@dataclass(eq=False, repr=False)
+class LikelihoodClassifier(IterativeClassifier):
+    """`LogisticRegression` and `ProbitRegression` also have this method."""
 
     C: float = 1.0
     _: KW_ONLY
@@ -58,8 +59,6 @@ class LikelihoodClassifier(Classifier):
     class_weight: Any = None
     multi_class: str = "auto"
     warm_start: bool = False
-
-    fit = fit
 
     def summary(self) -> Summary:
         """The table of coefficients, with standard errors, tests and intervals.
@@ -74,47 +73,56 @@ class LikelihoodClassifier(Classifier):
         return Summary.of(fitted_of(self))
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class LogisticRegression(LikelihoodClassifier):
-    """P(y = 1 | x) = 1 / (1 + exp(-(w . x + b))), and softmax for three classes or more.
+    """Logistic regression, solved to its optimum. Three or more classes use the softmax.
+
+    The model is `P(y = 1 | x) = 1 / (1 + exp(-(w . x + b)))`.
 
     Parameters
     ----------
     C : float, default=1.0
-        The objective is `C * sum(weight * loss) + penalty`. `inf` is maximum likelihood.
+        The inverse strength of the penalty: the objective is `C * sum(weight * loss) + penalty`.
+        `inf` gives maximum likelihood.
     l1_ratio : float, default=0.0
-        The penalty is `l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2`. It spares the intercept.
+        The penalty is `l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2`. The intercept has none.
     solver : {"auto", "irls", "lbfgs"}, default="auto"
-        Newton's method, or preconditioned L-BFGS. "auto" takes Newton's up to about 2,000
-        parameters. Standard errors need it. For wider binary problems with an L2 penalty, "auto"
-        takes dual coordinate ascent where that is quicker, and a number for each row fits `memory`.
+        "irls" is Newton's method, which standard errors need, and "lbfgs" is preconditioned L-BFGS.
+        "auto" takes Newton's method up to about 2,000 parameters. For wider binary problems with an
+        L2 penalty it takes dual coordinate ascent, if that is quicker and a number for each row
+        fits in `memory`.
     tol : float, default=1e-8
         Stop when the objective is estimated to be within this share of its minimum, and a duality
         gap proves that it is within this share or 1e-6, whichever is larger.
     max_iter : int, default=1000
         The most iterations. Each takes one pass, rarely more.
     fit_intercept : bool, default=True
+        Whether the model has an intercept `b`.
     class_weight : dict or "balanced", optional
-        Multiplies the weight of each row, by its label.
+        Multiplies the weight of each row by that of its label. "balanced" gives each class the same
+        total.
     multi_class : {"auto", "multinomial", "ovr", "ovo"}, default="auto"
-        "auto" is softmax, or one-vs-rest for multilabel targets. "ovo" gives no probabilities.
+        How to learn more than two classes: by softmax, one-vs-rest or one-vs-one. "auto" is
+        softmax, or one-vs-rest for multilabel targets. "ovo" gives no probabilities.
     warm_start : bool, default=False
         Start from the last fit's coefficients.
     n_lanes : int or "auto", default="auto"
-        How many cores an epoch of dual ascent can use. "auto" is 2 from 100,000 rows, and else 1.
-        More lanes need more epochs. The threads never change the result.
+        How many cores an epoch of dual ascent can use. "auto" is 2 from 100,000 rows on, and
+        otherwise 1. More lanes need more epochs. The number of threads never changes the result.
 
     Attributes
     ----------
     coef_, intercept_ : ndarray
-        One row for two classes; else one for each class, label or pair.
+        The weights `w` and the intercept `b`. Two classes have one row. Otherwise there is a row
+        for each class, label or pair of classes.
     solver_ : {"irls", "lbfgs", "dual-ascent"}
-        The solver that finished the fit; with several problems, the first one's.
+        The solver that finished the fit. With several binary problems, it is that of the first.
     converged_ : bool
-        Whether that proof succeeded.
+        Whether the fit met `tol`.
     duality_gap_ : float or None
-        The proved distance from the minimum, as a share of the objective; the largest of any
-        problem. It is 1 if nothing was proved, and None without a penalty.
+        A proved bound on the distance from the minimum, as a share of the objective. With several
+        binary problems, it is the largest. It is 1 if nothing was proved, and None without a
+        penalty.
     n_iter_, n_passes_ : int
         Iterations, and full reads of the data.
     history_ : list of dict
@@ -134,14 +142,32 @@ class LogisticRegression(LikelihoodClassifier):
 
 
 class ProbitRegression(LikelihoodClassifier):
-    """P(y = 1 | x) = Phi(w . x + b), with the normal tails exact at any margin.
+    """Probit regression, solved to its optimum.
+
+    The model is `P(y = 1 | x) = Phi(w . x + b)`, where Phi is the normal distribution function. It
+    stays accurate far out in the tails. The attributes are those of `LogisticRegression`.
 
     Parameters
     ----------
-    C, l1_ratio, solver, tol, max_iter, fit_intercept, class_weight, warm_start
-        As for `LogisticRegression`, whose attributes it has too.
+    C : float, default=1.0
+        The inverse strength of the penalty. `inf` gives maximum likelihood.
+    l1_ratio : float, default=0.0
+        The share of the L1 norm in the penalty, as for `LogisticRegression`.
+    solver : {"auto", "irls", "lbfgs"}, default="auto"
+        Newton's method ("irls") or L-BFGS. "auto" chooses by the number of parameters.
+    tol : float, default=1e-8
+        The relative distance from the minimum at which to stop, as for `LogisticRegression`.
+    max_iter : int, default=1000
+        The most iterations.
+    fit_intercept : bool, default=True
+        Whether the model has an intercept `b`.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row by that of its label. "balanced" gives each class the same
+        total.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
     multi_class : {"auto", "ovr", "ovo"}, default="auto"
-        "auto" is one-vs-rest. "ovo" gives no probabilities.
+        One-vs-rest or one-vs-one. "auto" is one-vs-rest. "ovo" gives no probabilities.
 
     Examples
     --------
@@ -152,39 +178,47 @@ class ProbitRegression(LikelihoodClassifier):
     """
 
 
-@with_parameters
-class LinearSVM(Classifier):
-    """Minimises `C * sum(weight * hinge) + |w|^2 / 2`, with a free intercept, to a proven gap.
+@dataclass(eq=False, repr=False)
+class LinearSVM(IterativeClassifier):
+    """A linear support vector machine, solved to its optimum. It has no probabilities.
 
-    Up to about 1,000 columns it solves exactly for the rows near the margin, whatever their scale.
-    Wider data takes dual coordinate ascent. It holds a dual value for each row and problem.
+    It minimises `C * sum(weight * hinge) + |w|^2 / 2`, and the intercept has no penalty. Up to
+    about 1,000 columns it solves exactly for the rows near the margin, whatever the columns'
+    scales. Wider data takes dual coordinate ascent. It holds a number for each row and binary
+    problem in memory.
 
     Parameters
     ----------
     C : float, default=1.0
-        `inf` is the hard margin. A warning says if the classes cannot be separated.
+        The inverse strength of the penalty. `inf` gives the hard margin, with a warning if the
+        classes cannot be separated.
     tol : float, default=1e-4
         Stop when the duality gap is below this share of the objective.
     max_iter : int, default=1000
-        The most epochs, or rounds of the working set.
+        The most epochs of dual ascent, or rounds of the exact solver.
     fit_intercept : bool, default=True
+        Whether the model has an intercept `b`.
     class_weight : dict or "balanced", optional
-        Multiplies the weight of each row, by its label.
+        Multiplies the weight of each row by that of its label. "balanced" gives each class the same
+        total.
     multi_class : {"ovr", "ovo"}, default="ovr"
+        How to learn more than two classes: one-vs-rest or one-vs-one.
     n_lanes : int or "auto", default="auto"
-        As for `LogisticRegression`.
+        How many cores an epoch of dual ascent can use, as for `LogisticRegression`.
 
     Attributes
     ----------
     coef_, intercept_ : ndarray
-        One row for two classes; else one for each class, label or pair.
+        The weights `w` and the intercept `b`. Two classes have one row. Otherwise there is a row
+        for each class, label or pair of classes.
     margin_ : float or ndarray
-        `2 / |w|`, for each problem if there are several.
+        The width of the margin, `2 / |w|`, for each binary problem.
     support_ : ndarray
-        The numbers of the rows that are support vectors, of any problem.
+        The positions of the rows that are support vectors in any binary problem.
     duality_gap_ : float
-        As a share of the objective; the largest of any problem.
+        A proved bound on the distance from the minimum, as for `LogisticRegression`.
     solver_ : {"interior-point", "dual-ascent"}
+        The solver that finished the fit.
     converged_, n_iter_, n_passes_, history_
         As for `LogisticRegression`.
 
@@ -204,5 +238,3 @@ class LinearSVM(Classifier):
     class_weight: Any = None
     multi_class: str = "ovr"
     n_lanes: int | str = "auto"
-
-    fit = fit

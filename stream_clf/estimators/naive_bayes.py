@@ -1,9 +1,9 @@
 """The naive Bayes classifiers."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.one_pass import OnePassClassifier
 
 
@@ -13,7 +13,7 @@ def _tags_of_counts(self: Any) -> Any:
     return tags
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class GaussianNB(OnePassClassifier):
     """Naive Bayes in which each feature is normal within each class.
 
@@ -28,9 +28,11 @@ class GaussianNB(OnePassClassifier):
     Attributes
     ----------
     class_count_, class_prior_ : ndarray of shape (n_classes,)
+        The total weight of each class, and its prior.
     theta_, var_ : ndarray of shape (n_classes, n_features)
         The means, and the variances with `epsilon_` added.
     epsilon_ : float
+        The amount that `var_smoothing` added to each variance.
     """
 
     _: KW_ONLY
@@ -38,7 +40,7 @@ class GaussianNB(OnePassClassifier):
     var_smoothing: float = 1e-9
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class MultinomialNB(OnePassClassifier):
     """Naive Bayes for counts: each class draws its words from one distribution.
 
@@ -48,7 +50,7 @@ class MultinomialNB(OnePassClassifier):
     Parameters
     ----------
     alpha : float or array-like of shape (n_features,)
-        The Dirichlet pseudo-count of the MAP estimate. 0 is maximum likelihood.
+        The pseudo-count that is added to each count (Laplace smoothing). 0 is maximum likelihood.
     fit_prior : bool
         False makes the classes equally likely.
     class_prior : array-like of shape (n_classes,), optional
@@ -59,7 +61,9 @@ class MultinomialNB(OnePassClassifier):
     Attributes
     ----------
     class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The total weight of each class, and the logarithm of its prior.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        `N_kj`, the count of each word in each class, and `log P(word j | class k)`.
     coef_, intercept_ : ndarray
         The same model as a linear one.
     """
@@ -73,9 +77,9 @@ class MultinomialNB(OnePassClassifier):
     __sklearn_tags__ = _tags_of_counts
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class BernoulliNB(OnePassClassifier):
-    """Naive Bayes in which each feature is a coin, so that its absence is evidence too.
+    """Naive Bayes for features that are present or absent. An absence is evidence too.
 
     `P(x_j = 1 | class k) = (N_kj + alpha) / (n_k + 2 * alpha)`, from one pass.
 
@@ -84,7 +88,8 @@ class BernoulliNB(OnePassClassifier):
     alpha : float or array-like of shape (n_features,)
         The pseudo-count of each outcome. 0 is maximum likelihood.
     binarize : float or None
-        A value above this, itself at least 0, counts as 1. None takes values from 0 to 1 as given.
+        A value above this threshold counts as 1. It must be at least 0. None takes values from 0 to
+        1 as they are.
     fit_prior : bool
         False makes the classes equally likely.
     class_prior : array-like of shape (n_classes,), optional
@@ -93,7 +98,10 @@ class BernoulliNB(OnePassClassifier):
     Attributes
     ----------
     class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The total weight of each class, and the logarithm of its prior.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        `N_kj`, the weight of each class's rows that have the feature, and
+        `log P(x_j = 1 | class k)`.
     coef_, intercept_ : ndarray
         The same model as a linear one of the binarised rows.
     """
@@ -107,27 +115,34 @@ class BernoulliNB(OnePassClassifier):
     __sklearn_tags__ = _tags_of_counts
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class ComplementNB(OnePassClassifier):
-    """Chooses the class whose complement explains a row worst. Suits skewed classes.
+    """Naive Bayes for counts that suits classes of very different sizes.
 
-    The weight of word j for class k is `-log P(word j | not class k)` (Rennie et al., 2003).
+    It chooses the class whose complement explains a row worst. The weight of word j for class k is
+    `-log P(word j | not class k)` (Rennie et al., 2003).
 
     Parameters
     ----------
     alpha : float or array-like of shape (n_features,)
         The pseudo-count of each word. 0 is maximum likelihood.
-    fit_prior, class_prior
-        They set `class_log_prior_`. As in scikit-learn, predictions do not use it.
+    fit_prior : bool
+        False makes `class_log_prior_` uniform. As in scikit-learn, predictions do not use it.
+    class_prior : array-like of shape (n_classes,), optional
+        Fixed priors for `class_log_prior_`, in the order of `classes_`.
     norm : bool
         Divide each class's weights by their sum.
 
     Attributes
     ----------
     class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The total weight of each class, and the logarithm of its prior.
     feature_all_ : ndarray of shape (n_features,)
+        The count of each word over all classes.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The count of each word in each class, and its weight for the class.
     coef_, intercept_ : ndarray
+        The same model as a linear one.
     """
 
     _: KW_ONLY

@@ -1,11 +1,11 @@
 """The classifiers that go by distance: to the class means, or to the training rows."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import fitted_of
 from stream_clf.estimators.one_pass import OnePassClassifier
 from stream_clf.estimators.rows import dataset_for
@@ -13,25 +13,30 @@ from stream_clf.models import fitting
 from stream_clf.models.neighbors.search import DISTANCE, ID
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class NearestCentroid(OnePassClassifier):
-    """Chooses the class whose mean is nearest, which is a linear rule. Offers no probabilities.
+    """Chooses the class whose mean is nearest, which is a linear rule. It has no probabilities.
 
     Parameters
     ----------
     shrink_threshold : float, optional
         Move each centroid towards the overall mean by this many standard errors in each column,
         which removes noisy columns (Tibshirani et al., 2002).
-    priors : "uniform", "empirical" or array-like of shape (n_classes,)
-        Equal priors use the Euclidean distance. As in scikit-learn, unequal ones measure it in
-        standard deviations within classes, and subtract twice the log prior from its square.
+    priors : "uniform" or "empirical" or array-like of shape (n_classes,)
+        With equal priors the distance is Euclidean. With unequal ones, as in scikit-learn, it is
+        measured in standard deviations within classes, and twice the log prior is subtracted from
+        its square.
 
     Attributes
     ----------
     centroids_ : ndarray of shape (n_classes, n_features)
+        The mean of each class, after any shrinking.
     class_prior_ : ndarray of shape (n_classes,)
+        The prior of each class.
     within_class_std_dev_ : ndarray of shape (n_features,)
+        The pooled standard deviation of each column within classes.
     coef_, intercept_ : ndarray
+        The same model as a linear one.
     """
 
     _: KW_ONLY
@@ -39,26 +44,28 @@ class NearestCentroid(OnePassClassifier):
     priors: Any = "uniform"
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class KNeighborsClassifier(Classifier):
     """An exact vote of the nearest training rows, by Euclidean distance.
 
-    Fitted on a store, the model refers to it, and checks before each use that it is unchanged.
-    Fitted on other rows it holds a copy; if they exceed the memory budget it reads them again
-    from their source, and cannot be saved.
+    If it is fitted on a store, the model refers to the store, and checks before each use that it is
+    unchanged. Otherwise it holds a copy of the rows. If those exceed the memory budget, it reads
+    them again from their source whenever it predicts, and cannot be saved.
 
-    Of equally near rows the earlier wins, and of equal votes the first class. A row of weight 2
-    fills two of the places, and one of weight 0 is left out.
+    A tie in distance goes to the earlier row, and a tie in votes to the first class. A row of
+    weight 2 counts as two neighbours, and one of weight 0 is left out.
 
     Parameters
     ----------
     n_neighbors : int
+        The number of neighbours that vote.
     weights : {"uniform", "distance"}
         With "distance" a vote counts by the inverse of its distance.
 
     Attributes
     ----------
     n_samples_fit_ : int
+        The number of training rows.
     """
 
     n_neighbors: int = 5
@@ -73,14 +80,18 @@ class KNeighborsClassifier(Classifier):
         Parameters
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
         n_neighbors : int, optional
-            By default the model's.
+            How many to find. By default the model's `n_neighbors`.
         return_distance : bool
+            If False, return only the indices.
 
         Returns
         -------
-        distances, indices : arrays of shape (n_rows, n_neighbors)
-            Or the indices alone. Lazy where `predict` is.
+        distances : array of shape (n_rows, n_neighbors)
+            It is lazy for the same input as `predict`.
+        indices : array of shape (n_rows, n_neighbors)
+            The positions of the neighbours among the training rows.
         """
         fitted = fitted_of(self)
         data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))

@@ -12,7 +12,7 @@ from stream_clf.models import fitting
 
 
 class OnePassClassifier(Classifier):
-    """A classifier whose method is a `OnePassMethod`."""
+    """Naive Bayes, LDA, QDA, `RidgeClassifier` and `NearestCentroid` also have these methods."""
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -23,11 +23,15 @@ class OnePassClassifier(Classifier):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As for `fit`.
+        X : Dataset or array-like of shape (n_rows, n_features)
+            The rows, in any container that `fit` takes.
+        y : array-like, optional
+            The labels, unless `X` holds them.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight for each row, as for `fit`.
         classes : array-like, optional
-            All labels that may occur. One without rows has probability 0. If it is left out, new
-            labels become new classes, and the first call must hold two.
+            All labels that may occur. One without rows has probability 0. If this is left out, new
+            labels become new classes, and the first call needs rows of at least two.
 
         Returns
         -------
@@ -43,11 +47,12 @@ class OnePassClassifier(Classifier):
         Parameters
         ----------
         other : classifier
-            Of the same type, settings and columns. Its classes may differ.
+            A fitted model with the same type, settings and columns. Its classes may differ.
 
         Returns
         -------
         classifier
+            The merged model. The two others stay as they are.
 
         Raises
         ------

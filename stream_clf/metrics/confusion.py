@@ -131,9 +131,12 @@ class ConfusionMatrix:
 
         Parameters
         ----------
-        y_true, y_pred : array-like of shape (n_rows,)
-            Integers, booleans or strings.
+        y_true : array-like of shape (n_rows,)
+            The true labels: integers, booleans or strings.
+        y_pred : array-like of shape (n_rows,)
+            The predicted labels.
         sample_weight : array-like of shape (n_rows,), optional
+            A weight for each row. By default all are 1.
 
         Returns
         -------
@@ -180,7 +183,8 @@ class ConfusionMatrix:
 
         Parameters
         ----------
-        average : {"micro", "macro"}, optional
+        average : str, optional
+            "macro" is the mean over the classes, and "micro" pools their counts.
         """
         return self._totals().precision(average)
 
@@ -189,7 +193,8 @@ class ConfusionMatrix:
 
         Parameters
         ----------
-        average : {"micro", "macro"}, optional
+        average : str, optional
+            "macro" is the mean over the classes, and "micro" pools their counts.
         """
         return self._totals().recall(average)
 
@@ -198,7 +203,8 @@ class ConfusionMatrix:
 
         Parameters
         ----------
-        average : {"micro", "macro"}, optional
+        average : str, optional
+            "macro" is the mean over the classes, and "micro" pools their counts.
         """
         return self._totals().f1(average)
 
@@ -212,7 +218,7 @@ class ConfusionMatrix:
         Parameters
         ----------
         loss_matrix : array-like of shape (n_classes, n_classes)
-            Laid out like `counts`.
+            The loss of each outcome. Rows are the truth and columns the prediction.
         """
         return float((self.counts * loss_array(loss_matrix, len(self.classes))).sum())
 

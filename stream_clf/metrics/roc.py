@@ -45,9 +45,11 @@ class RocHistogram(Ranking):
         Parameters
         ----------
         y_true : array-like of shape (n_rows,)
+            The label of each row.
         y_score : array-like of shape (n_rows,)
             Higher for the positive class. Infinities are allowed, and NaN is not.
         sample_weight : array-like of shape (n_rows,), optional
+            A weight for each row. By default all are 1.
 
         Returns
         -------

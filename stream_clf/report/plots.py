@@ -50,14 +50,14 @@ def literal(name: Any) -> str:
 
 
 def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
-    """The ROC curve; for many classes, that of each against the rest.
+    """Plot the ROC curve. With more than two classes, plot that of each against the rest.
 
     Parameters
     ----------
     evaluation : Evaluation
         From `evaluate` or `evaluate_scores`.
     ax : matplotlib.axes.Axes, optional
-        By default the current one.
+        Where to draw. By default the current axes.
 
     Returns
     -------
@@ -70,12 +70,14 @@ def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
 
 
 def plot_precision_recall(evaluation: Evaluation, ax: Any = None) -> Any:
-    """Precision against recall, as steps.
+    """Plot precision against recall, as steps.
 
     Parameters
     ----------
-    evaluation, ax
-        As for `plot_roc`.
+    evaluation : Evaluation
+        From `evaluate` or `evaluate_scores`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default the current axes.
     """
     ax = _unit_square(ax, "Recall", "Precision")
 
@@ -143,12 +145,14 @@ def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
-    """How often forecasts came true, over bars of how many there were.
+    """Plot the observed frequency against the predicted probability, over a histogram of rows.
 
     Parameters
     ----------
-    evaluation, ax
-        As for `plot_roc`.
+    evaluation : Evaluation
+        From `evaluate` or `evaluate_scores`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default the current axes.
     """
     if evaluation.calibration is None:
         raise ValueError(f"There is no curve to draw. {evaluation.undefined.get('log_loss', '')}")
@@ -166,14 +170,16 @@ def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
 
 
 def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
-    """The confusion matrix, shaded by the share of each true class.
+    """Plot the confusion matrix, shaded by the share of each true class.
 
-    If multilabel, it is summed over the labels. Of more than 250 classes it shows the commonest.
+    If multilabel, it is summed over the labels. With more than 250 classes it shows the commonest.
 
     Parameters
     ----------
-    evaluation, ax
-        As for `plot_roc`.
+    evaluation : Evaluation
+        From `evaluate` or `evaluate_scores`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default the current axes.
     """
     if evaluation.confusion is None:
         raise ValueError(f"There is no matrix to draw. {evaluation.undefined.get('confusion', '')}")

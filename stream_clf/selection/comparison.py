@@ -38,8 +38,10 @@ class Comparison:
 
     Attributes
     ----------
-    scoring, n_rows, holdout, random_state
-        What was asked for.
+    scoring, holdout, random_state : str, float, int
+        As they were passed.
+    n_rows : int
+        The number of rows in the data.
     ranking : list of tuple
         Best first. Each has `name`, `score`, `params`, `evaluation` and `notes`. The evaluations
         have no `confusion` or `rankings` if those of all models would take half the memory budget.
@@ -48,10 +50,12 @@ class Comparison:
     best_model : classifier or sklearn.pipeline.Pipeline
         The first of the ranking, as it was fitted without the held-out rows.
     n_passes : int
+        The number of times that the data was read.
     split : str
-        "random", "time", "order", "group", "time and group" or "order and group".
+        How the held-out rows were chosen: "random", "time", "order", "group", "time and group" or
+        "order and group".
     n_rows_left_out : int
-        Those on neither side, so that a split that goes forward keeps groups apart.
+        How many rows were dropped so that the test rows are the latest and no group is split.
     """
 
     scoring: str

@@ -32,8 +32,10 @@ class CrossValidation:
 
     Attributes
     ----------
-    scoring, n_rows, random_state
-        What was asked for.
+    scoring, random_state : str, int
+        As they were passed.
+    n_rows : int
+        The number of rows in the data.
     params : list of dict
         The settings of each candidate.
     scores : ndarray of shape (n_candidates, n_folds)
@@ -42,16 +44,17 @@ class CrossValidation:
         Over the folds, without those in which the metric is undefined for every candidate.
     notes : list of list of str
         For each candidate, its warnings, and why a score is missing.
-    best_index, best_params, best_score
-        Of the candidate with the best mean; of equals, the first.
+    best_index, best_params, best_score : int, dict, float
+        The position, settings and mean score of the best candidate. A tie goes to the first.
     best_model : classifier or sklearn.pipeline.Pipeline
         That candidate, fitted on all rows. None without `refit`.
     n_passes : int
         The reads of the data, with those of the refit.
     split : str
-        "random", "time", "order", "group", "time and group" or "order and group".
+        How the folds were chosen: "random", "time", "order", "group", "time and group" or "order
+        and group".
     n_rows_left_out : list of int
-        For each fold, the rows that it drops so as to go forward and keep groups apart.
+        For each fold, how many rows it drops so that it tests on later rows and splits no group.
     """
 
     scoring: str

@@ -75,12 +75,16 @@ class Headline(NamedTuple):
 
 @dataclass(repr=False, eq=False)
 class Evaluation:
-    """The figures of `evaluate`. One that is undefined, or does not apply, is None.
+    """The result of `evaluate`. A metric that is undefined, or does not apply, is None.
 
     Attributes
     ----------
-    n_rows, total_weight, n_passes, classes, multilabel
-        What was read. Figures count rows by their weights.
+    n_rows, total_weight : int, float
+        The number of rows and the sum of their weights. Metrics count rows by their weights.
+    n_passes : int
+        The number of times that the data was read.
+    classes, multilabel : ndarray, bool
+        The sorted labels, and whether a row can have several.
     confusion : ndarray of shape (n_classes, n_classes)
         Rows are the truth. If multilabel, one 2 x 2 matrix for each label.
     accuracy, balanced_accuracy, matthews_correlation : float
@@ -94,6 +98,7 @@ class Evaluation:
     roc_auc_bounds : tuple of float
         They enclose the exact AUC.
     log_loss, brier_score, calibration_error : float
+        The quality of the probabilities, if the model has them. Lower is better.
     calibration : tuple of ndarray
         `predicted`, `observed` and `weight`, for each occupied tenth of [0, 1].
     cost, mean_cost, threshold : float
@@ -102,18 +107,19 @@ class Evaluation:
         "support", "precision", "recall", "f1", "roc_auc" and "average_precision"; NaN where
         undefined.
     rankings : dict
-        By label, the curves and thresholds of each class that has rows for and against it, with
-        the reading methods of `RocHistogram`. For two classes, those of the second.
+        By label, the curves and thresholds of each class that has both positive and negative rows.
+        Each has the methods of `RocHistogram`, except `update` and `merge`. Of two classes, only
+        the second is there.
     operating_points : dict
         For two classes, the thresholds with the "best_f1" and the "least_cost" on these rows.
     baseline : dict
-        By name, what the best constant guess scores.
+        By the name of a metric, what the best constant guess scores.
     undefined : dict
-        By name, why a figure is None.
+        By the name of a metric, why it is None.
     course : dict of ndarray
-        From `learn`, for up to 500 stretches of the stream: the "rows" and "seconds" up to its end,
-        and its mean "loss" beside that of a running "constant". That is the log loss, or else the
-        error.
+        Only from `learn`: the learning curve, in up to 500 intervals of the stream. For each, it
+        has the "rows" and "seconds" up to its end, the model's mean "loss", and that of a running
+        "constant" guess. The loss is the log loss, or without probabilities the error rate.
     notes : list of str
         What a reader of the figures should know.
     """

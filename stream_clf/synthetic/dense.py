@@ -34,15 +34,15 @@ def tall_dense(
     Parameters
     ----------
     n_rows : int
-        A shorter dataset is the beginning of a longer one.
+        The number of rows. A shorter dataset is the beginning of a longer one.
     n_features : int
-        Up to 2**24.
+        The number of columns, up to 2**24.
     n_classes : int
-        The labels are 0, 1, ...
+        The number of classes. Their labels are 0, 1 and so on.
     random_state : int
         Chooses the rows, and not their distribution: another seed gives a test set.
     chunk_rows : int, optional
-        The rows do not depend on it. By default chunks take about 8 MB.
+        The most rows in a chunk, which does not change them. By default chunks take about 8 MB.
 
     Returns
     -------

@@ -43,18 +43,19 @@ def rcv1_shaped(
     Parameters
     ----------
     n_rows : int
-        A shorter dataset is the beginning of a longer one.
+        The number of rows. A shorter dataset is the beginning of a longer one.
     n_features : int
         The size of the vocabulary, up to 2**24.
     target : {"binary", "topic", "topics"}
-        -1 or 1, of which a linear model gets 5 to 12% wrong; the main topic; or all topics, about
-        three a row, as a multilabel target. The rows are the same for all three.
+        "binary" gives labels of -1 and 1, of which a linear model gets 5 to 12% wrong. "topic"
+        gives the main topic. "topics" gives all topics, about three a row, as a multilabel target.
+        The rows are the same for all three.
     random_state : int
         Chooses the rows, and not their distribution: another seed gives a test set.
     n_topics : int
-        Their frequencies are skewed.
+        The number of topics. Some are far commoner than others.
     chunk_rows : int, optional
-        The rows do not depend on it. By default chunks take about 8 MB.
+        The most rows in a chunk, which does not change them. By default chunks take about 8 MB.
 
     Returns
     -------

@@ -1,9 +1,10 @@
 """A whole model in one file: the class whose weighted sum of rows points most like a row."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from stream_clf.engine.plan import Pass
-from stream_clf.estimators.classifier import Classifier, with_parameters
+from stream_clf.estimators.classifier import Classifier
 from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.linear.base import FittedLinear, score_fields
 from stream_clf.models.method import immutable
@@ -25,7 +26,7 @@ class SumsMethod(ClassifierMethod):
         return FittedLinear(method=self, schema=schema, **fields)
 
 
-@with_parameters
+@dataclass(eq=False, repr=False)
 class SumsClassifier(Classifier):
     bias: float = 0.0
     class_weight: Any = None

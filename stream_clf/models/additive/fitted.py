@@ -71,12 +71,13 @@ class Term:
     Attributes
     ----------
     name : str
+        The column, or the pair as "a & b".
     x : ndarray
-        The knots, between which the curve is straight and beyond which it is flat; or the levels.
-        For a pair, a tuple of two such arrays.
+        For a number, the knots: the curve is straight between them, and flat beyond them. For a
+        category, the levels. For a pair, a tuple of two such arrays.
     effect, std_err, low, high : ndarray
-        At each x, with a last axis for the classes if there are over two. `low` and `high` are a
-        95% band. A pair has an `effect` alone.
+        The effect at each `x`, its standard error, and its 95% band. With more than two classes
+        they have a last axis for the classes. A pair has only an `effect`.
     missing : float or ndarray
         A curve's effect for a missing number, or for a level that is not in `x`.
     importance : float

@@ -28,7 +28,8 @@ class Summary:
     outcomes : list of str
         What each column of the arrays is about. With one outcome the arrays have one dimension.
     coef, std_err, z, p : ndarray
-        Wald statistics, from the observed information. NaN where there is none.
+        The coefficients, with their standard errors and Wald tests from the observed information.
+        NaN where there is none.
     low, high : ndarray
         The 95% interval.
     odds_ratio : ndarray or None
@@ -36,11 +37,11 @@ class Summary:
     log_likelihood, aic : float
         Summed over the problems of a one-vs-rest or one-vs-one model.
     aliased, separated : list of str
-        Terms that repeat earlier ones, and terms whose estimates are infinite.
+        Terms that are linear combinations of earlier ones, and terms whose estimates are infinite.
     notes : list of str
         How to read the table.
     n_groups : int or None
-        If the data was read with `group`, the standard errors are clustered by this many.
+        If the data was read with `group`, the number of groups that the errors are clustered by.
     """
 
     terms: Array
@@ -110,7 +111,7 @@ class Summary:
         return plain
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with a row for each term; with several outcomes, for each of both."""
+        """A pandas DataFrame with a row for each term, and each outcome if there are several."""
         names, table = self._table()
         labels = {
             "outcome": np.repeat(self.outcomes, len(self.terms)),
