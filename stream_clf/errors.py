@@ -1,5 +1,6 @@
 """The errors and warnings that users can act on."""
 
+import importlib
 from typing import Any
 
 
@@ -24,3 +25,11 @@ class ClusterError(RuntimeError):
 
 class DataWarning(UserWarning):
     """The data was used, but not quite as it stands, or the result deserves suspicion."""
+
+
+def import_optional(package: str, need: str) -> Any:
+    """Import a package that an extra installs. If it is absent, `need` begins the message."""
+    try:
+        return importlib.import_module(package)
+    except ImportError:
+        raise ImportError(f"{need}. Install it with: pip install {package}") from None

@@ -5,17 +5,14 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from stream_clf.errors import import_optional
 from stream_clf.wording import printable
 
 _MOST_ROWS = 60  # of a table in a notebook
 
 
 def require_pandas() -> Any:
-    try:
-        import pandas
-    except ImportError:
-        raise ImportError("A frame needs pandas. Install it: pip install pandas") from None
-    return pandas
+    return import_optional("pandas", "A frame needs pandas")
 
 
 def frame(columns: Mapping[str, Any], *index: str) -> Any:

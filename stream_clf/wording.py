@@ -1,6 +1,9 @@
 """Counts and users' names, as messages, terminals and pages show them."""
 
+from collections.abc import Sequence
 from typing import Any
+
+_MOST_MESSAGES = 20
 
 
 def counted(number: int, noun: str) -> str:
@@ -12,10 +15,20 @@ def printable(text: Any) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
-def abridged(messages: list[str], rest: str, most: int = 20) -> list[str]:
+def shortened(name: Any, head: int, gap: str, tail: int) -> str:
+    """A long name without its middle, since names that begin alike differ at the end."""
+    text = printable(name)
+    return text if len(text) <= head + len(gap) + tail else text[:head] + gap + text[-tail:]
+
+
+def alternatives(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}"
+
+
+def abridged(messages: list[str], rest: str) -> list[str]:
     """The first messages, and `rest` formatted with the number of the others."""
-    more = len(messages) - most
-    return messages if more < 2 else [*messages[:most], rest.format(more)]
+    more = len(messages) - _MOST_MESSAGES
+    return messages if more < 2 else [*messages[:_MOST_MESSAGES], rest.format(more)]
 
 
 def shown(text: str) -> str:

@@ -6,8 +6,8 @@ from stream_clf.cli import terminal, values
 from stream_clf.cli.options import AsJson, Data, Labels, Ordered, Scoring, Steps, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
-from stream_clf.cli.terminal import counted
 from stream_clf.models.registry import classifier_named, classifier_names
+from stream_clf.wording import counted
 
 _BESIDE = "accuracy", "f1", "micro_f1", "macro_f1", "roc_auc", "log_loss"
 
@@ -34,8 +34,7 @@ def compare(
     """Fit every model that suits the data, and rank them."""
     storage, names = resources.storage, values.names(models)
     resources.check_output(output, data)
-    if not 0 < holdout < 1:
-        raise ValueError(f"--holdout must lie between 0 and 1, not {holdout}.")
+    values.check_holdout(holdout)
 
     from stream_clf.models.model_file import write_model
     from stream_clf.models.pipeline import PipelineMethod

@@ -19,7 +19,7 @@ from stream_clf.cli.options import (
 )
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
-from stream_clf.cli.terminal import counted
+from stream_clf.wording import counted
 
 
 def cv(

@@ -17,6 +17,7 @@ from stream_clf.cli.options import (
 )
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
+from stream_clf.wording import counted
 
 _CALIBRATION_SHARE = 0.2
 
@@ -53,8 +54,7 @@ def fit(
 ) -> None:
     """Fit a model, and save it with its recipe."""
     started, storage, parameters = time.monotonic(), resources.storage, values.parameters(param)
-    if holdout is not None and not 0 < holdout < 1:
-        raise ValueError(f"--holdout must lie between 0 and 1, not {holdout}.")
+    values.check_holdout(holdout)
     if ordered and holdout is None and not calibrate:
         raise ValueError("--ordered says which rows are set aside. Pass --holdout or --calibrate.")
     if like is not None and resume is not None:
@@ -134,7 +134,7 @@ def _show(
         holdout = {} if result is None else {"holdout": result.to_dict()}
         terminal.print_json(describe_model(model) | run | holdout)
         return
-    facts = [("Learnt", f"{terminal.counted(n_rows, 'row')} in {seconds:,.1f} s")]
+    facts = [("Learnt", f"{counted(n_rows, 'row')} in {seconds:,.1f} s")]
     for purpose, how in splits.items():
         facts.append((purpose.title(), f"split {described(how['split'], how['n_rows_left_out'])}"))
     show_model(model, path, facts)

@@ -9,6 +9,7 @@ from stream_clf.cli import terminal
 from stream_clf.cli.options import AsJson, Everything, option
 from stream_clf.cli.resources import Resources
 from stream_clf.errors import DataError
+from stream_clf.wording import counted
 
 if TYPE_CHECKING:
     from stream_clf.location import Location
@@ -46,7 +47,7 @@ def _verify(store: "Location") -> None:
     if faults := verify_store(store):
         for fault in faults:
             terminal.fail(fault)
-        raise DataError(f"{store} has {terminal.counted(len(faults), 'damaged file')}.")
+        raise DataError(f"{store} has {counted(len(faults), 'damaged file')}.")
 
 
 def _store(store: "Location", path: str, verify: bool, everything: bool, as_json: bool) -> None:

@@ -1,14 +1,16 @@
 """`stream-clf learn`"""
 
 import contextlib
+import functools
 import sys
 import time
 from typing import Annotated, Any
 
 from stream_clf.cli import terminal, values
-from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, option
+from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, Positive, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
+from stream_clf.wording import counted
 
 _SCREEN_SECONDS, _MOST_LOG_SECONDS = 0.5, 60
 
@@ -27,9 +29,7 @@ def learn(
     classes: Annotated[
         list[str] | None, option("--classes", "Declare all the labels, such as no,yes.", "LABELS")
     ] = None,
-    positive: Annotated[
-        str | None, option("--positive", "This label (1) against the rest (0).", "LABEL")
-    ] = None,
+    positive: Positive = None,
     predictions: Annotated[
         str | None,
         option("--predictions", "CSV, flushed as rows arrive. - is standard output.", "FILE"),
@@ -72,12 +72,6 @@ def learn(
     else:
         method = resumed_method(earlier.classifier, model, parameters)
     check_half_life(method, half_life)
-    saved: list[Any] = []
-
-    def save(latest: Any) -> None:
-        write_model(resources.location(output), latest)
-        saved[:] = [latest]
-
     storage, outputs = resources.storage, [output, predictions, report]
     table = None if predictions is None else Output(predictions, storage, live=True)
     with (
@@ -100,7 +94,7 @@ def learn(
             positive=positive,
             half_life=half_life,
             predictions=table,
-            save=save,
+            save=functools.partial(write_model, resources.location(output)),
             save_seconds=save_seconds,
             note=terminal.note,
             warn=terminal.warn,
@@ -110,17 +104,17 @@ def learn(
             with terminal.rows_on_stdout(to_stdout):
                 result = stream.run()
         finally:
-            if saved:
+            if stream.saved is not None:
                 terminal.note(status.line(stream))
-                seen = terminal.counted(saved[0].classifier.n_rows_seen, "row")
+                seen = counted(stream.saved.classifier.n_rows_seen, "row")
                 terminal.note(f"Saved {terminal.place(output)}, which has seen {seen}.")
         if report is not None:
             from stream_clf.report.page import write_page
 
-            write_page(resources.location(report), saved[0], result)
+            write_page(resources.location(report), stream.saved, result)
             terminal.note(f"Wrote the report to {terminal.place(report)}.")
         with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
-            _show(saved[0], stream, result, as_json)
+            _show(stream, result, as_json)
 
 
 class _Status:
@@ -132,22 +126,22 @@ class _Status:
 
     def __call__(self, stream: Any) -> None:
         (then, n_rows), now = self._shown, time.monotonic()
-        pause = min(max(then - self._started, 1), _MOST_LOG_SECONDS)
-        if stream.n_rows > n_rows and now > then + (
-            _SCREEN_SECONDS if sys.stderr.isatty() else pause
-        ):
+        log_pause = min(max(then - self._started, 1), _MOST_LOG_SECONDS)
+        pause = _SCREEN_SECONDS if sys.stderr.isatty() else log_pause
+        if stream.n_rows > n_rows and now > then + pause:
             terminal.status(self.line(stream, (stream.n_rows - n_rows) / (now - then)))
             self._shown = now, stream.n_rows
 
     def line(self, stream: Any, rate: float | None = None) -> str:
         rate = rate or stream.n_rows / (time.monotonic() - self._started)
-        rows = terminal.counted(stream.n_rows, "row")
+        rows = counted(stream.n_rows, "row")
         return f"{rows}, {rate:,.0f} rows/s, {stream.progress.line()}"
 
 
-def _show(model: Any, stream: Any, result: Any, as_json: bool) -> None:
+def _show(stream: Any, result: Any, as_json: bool) -> None:
     from stream_clf.cli.show_evaluation import show_evaluation
 
+    model = stream.saved
     if as_json:
         counts = {"n_rows_seen": model.classifier.n_rows_seen, "n_skipped": stream.n_skipped}
         terminal.print_json(

@@ -8,6 +8,7 @@ from stream_clf.cli import terminal
 from stream_clf.cli.options import AsJson, ModelOutput, StorageOptions
 from stream_clf.cli.resources import Resources
 from stream_clf.errors import DataError
+from stream_clf.wording import counted
 
 
 def merge(
@@ -37,6 +38,4 @@ def merge(
     if as_json:
         terminal.print_json(describe_model(merged))
     else:
-        show_model(
-            merged, terminal.place(output), [("Merged", terminal.counted(len(files), "model"))]
-        )
+        show_model(merged, terminal.place(output), [("Merged", counted(len(files), "model"))])

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from stream_clf.cli import values
 from stream_clf.models.registry import ENTRIES, classifier_names
+from stream_clf.wording import alternatives
 
 if TYPE_CHECKING:
     from stream_clf.data.labels.choice import LabelChoice
@@ -29,6 +30,9 @@ Parameters = Annotated[
     option("-p --param", "A setting of the model, such as C=10. Repeatable.", "KEY=VALUE"),
 ]
 Ordered = Annotated[bool, option("--ordered", "Test on later rows, in the order of the data.")]
+Positive = Annotated[
+    str | None, option("--positive", "This label (1) against the rest (0).", "LABEL")
+]
 Scoring = Annotated[
     str, option("--scoring", "accuracy, macro_f1, roc_auc, log_loss or another metric.", "METRIC")
 ]
@@ -36,7 +40,7 @@ StorageOptions = Annotated[
     list[str] | None,
     option("--storage-option", "For fsspec URLs. Never saved or shown. Repeatable.", "KEY=VALUE"),
 ]
-MODEL_NAMES = " or ".join(", ".join(classifier_names()).rsplit(", ", 1)) + "."
+MODEL_NAMES = f"{alternatives(classifier_names())}."
 
 
 @dataclass(frozen=True)
@@ -107,9 +111,7 @@ class Labels:
     classes: Annotated[
         list[str] | None, option("--classes", "Keep only these, such as 8,9.", "LABELS")
     ] = None
-    positive: Annotated[
-        str | None, option("--positive", "This label (1) against the rest (0).", "LABEL")
-    ] = None
+    positive: Positive = None
 
     def choice(self) -> "LabelChoice":
         from stream_clf.data.labels.choice import LabelChoice

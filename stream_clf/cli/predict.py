@@ -7,6 +7,7 @@ from stream_clf.cli.options import Data, Deciding, ModelFile, option
 from stream_clf.cli.process import start_arrow_without_pandas
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
+from stream_clf.wording import counted
 
 
 def predict(
@@ -31,16 +32,13 @@ def predict(
     from stream_clf.api.predicting_files import predict_files
     from stream_clf.models.model_file import read_model
     from stream_clf.selection.output import Output
-    from stream_clf.selection.rule import DecisionRule, require_probabilities
+    from stream_clf.selection.rule import DecisionRule
     from stream_clf.selection.tabulate import Tabulate
 
     model = read_model(resources.location(model_file))
     rule = DecisionRule.for_predicting(model.classifier, **decisions)
-    if proba:
-        require_probabilities(rule.scorer, "--proba")
-    table = Tabulate(rule, proba, scores, values.names(reading.keep) or None).explaining(
-        model, explain
-    )
+    keep = values.names(reading.keep) or None
+    table = Tabulate(rule, proba, scores, keep).explaining(model, explain)
     with (
         terminal.rows_on_stdout(not to_file) as on_screen,
         resources.in_force(False if on_screen else None),
@@ -50,6 +48,4 @@ def predict(
         )
     terminal.tell(*messages)
     if to_file:
-        terminal.note(
-            f"Wrote {terminal.counted(n_rows, 'prediction')} to {terminal.place(output)}."
-        )
+        terminal.note(f"Wrote {counted(n_rows, 'prediction')} to {terminal.place(output)}.")

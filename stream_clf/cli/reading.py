@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import option
 from stream_clf.readers.registry import format_names
+from stream_clf.wording import alternatives
 
 if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
 
-_FORMAT_HELP = f"{', '.join(format_names()[:-1])} or {format_names()[-1]}."
+_FORMAT_HELP = f"{alternatives(format_names())}."
 _COLUMN_LISTS = "drop", "categorical", "text", "numeric", "date", "keep"
 Text = str | None
 Texts = list[str] | None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_clf.cli import values
 from stream_clf.cli.options import StorageOptions, option
-from stream_clf.errors import ClusterError
+from stream_clf.errors import ClusterError, import_optional
 
 if TYPE_CHECKING:
     from stream_clf.location import Location
@@ -83,14 +83,9 @@ class Resources:
 
 
 def _client(address: str) -> Any:
+    distributed = import_optional("distributed", "--scheduler needs distributed")
     try:
-        from distributed import Client
-    except ImportError:
-        raise ImportError(
-            "--scheduler needs distributed. Install it with: pip install distributed"
-        ) from None
-    try:
-        return Client(address, timeout=_CONNECT_SECONDS)
+        return distributed.Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise ClusterError(
             f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, such as "

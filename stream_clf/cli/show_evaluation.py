@@ -5,11 +5,10 @@ from typing import Any
 
 from stream_clf.cli import terminal
 from stream_clf.cli.show_model import class_names
-from stream_clf.cli.show_store import MOST_LISTED
-from stream_clf.cli.terminal import counted
 from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import METRICS, OPERATING_POINTS, Evaluation, Headline, figure
+from stream_clf.wording import counted
 
 _MOST_IN_MATRIX = 12
 _SHORT_TITLES = {"precision": "precision", "recall": "recall", "average_precision": "avg precision"}
@@ -74,9 +73,7 @@ def _amount(weight: float) -> str:
 def _show_classes(result: Evaluation, names: Sequence[str], everything: bool) -> None:
     support, noun = result.per_class["support"], "label" if result.multilabel else "class"
     keys = [key for key in result.per_class if key != "support"]
-    shown = list(range(len(names)))
-    if len(names) > MOST_LISTED and not everything:
-        shown = sorted(shown, key=lambda c: -support[c])[: MOST_LISTED // 2]
+    shown = terminal.commonest(support.tolist(), everything)
     terminal.heading(f"By {noun}" + ", the commonest first" * (len(shown) < len(names)))
     size = "rows" if result.total_weight == result.n_rows else "weight"
     terminal.table(

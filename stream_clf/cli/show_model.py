@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stream_clf.cli import terminal
-from stream_clf.cli.show_store import MOST_LISTED, describe_recipe, recipe_line
-from stream_clf.cli.terminal import counted
+from stream_clf.cli.show_store import describe_recipe, recipe_line
+from stream_clf.cli.terminal import MOST_LISTED
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import entry_of
 from stream_clf.selection.json_data import json_data
+from stream_clf.wording import counted
 
 _MOST_SUMMARY_LINES = 250
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
@@ -137,15 +138,8 @@ def show_top_features(model: FittedPipeline, top: Mapping[Any, Any], everything:
         for _, found in named
     ]
     columns = [column + [("",) * 3] * (max(map(len, columns)) - len(column)) for column in columns]
-    header = [
-        f"for {named[1][0]}",
-        "effect",
-        "weight",
-        "",
-        f"for {named[0][0]}",
-        "effect",
-        "weight",
-    ]
+    negative, positive = ((f"for {label}", "effect", "weight") for label, _ in named)
+    header = [*positive, "", *negative]
     terminal.table(header, [(*b, "", *a) for a, b in zip(*columns, strict=True)], "<>><<>>")
 
 

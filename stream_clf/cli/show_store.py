@@ -6,13 +6,11 @@ from typing import Any
 
 from stream_clf.chunk import kept_names
 from stream_clf.cli import terminal
-from stream_clf.cli.terminal import counted
 from stream_clf.engine.config import format_bytes
 from stream_clf.features.encoding.inputs import CALENDAR
 from stream_clf.location import Location
 from stream_clf.store.read import classes_of, open_manifest
-
-MOST_LISTED = 30
+from stream_clf.wording import counted
 
 
 def describe_store(store: Location) -> dict[str, Any]:
@@ -89,9 +87,8 @@ def show_store(store: Mapping[str, Any], path: str, everything: bool = False) ->
     )
     if labels is None:
         return
-    rows = list(zip(labels, store["class_counts"], strict=True))
-    if len(rows) > MOST_LISTED and not everything:
-        rows = sorted(rows, key=lambda row: -row[1])[: MOST_LISTED // 2]
+    counts = store["class_counts"]
+    rows = [(labels[c], counts[c]) for c in terminal.commonest(counts, everything)]
     print()
     terminal.table(
         [noun, "rows", "share"],
@@ -103,7 +100,7 @@ def show_store(store: Mapping[str, Any], path: str, everything: bool = False) ->
 def show_columns(recipe: Mapping[str, Any] | None, everything: bool) -> None:
     if not (inputs := (recipe or {}).get("inputs")):
         return
-    shown = inputs if everything else inputs[:MOST_LISTED]
+    shown = inputs if everything else inputs[: terminal.MOST_LISTED]
     terminal.heading("Columns")
     hashed = bool(recipe and recipe["hash_bits"])
     terminal.table(

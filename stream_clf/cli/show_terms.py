@@ -26,9 +26,12 @@ def show_terms(
             terminal.heading(
                 f"{terminal.name(term.name)}, for {names[classes.tolist().index(label)]}"
             )
-            (_heat_map if term.low is None else _levels if term.x.dtype.kind == "U" else _curve)(
-                term
-            )
+            if term.low is None:
+                _heat_map(term)
+            elif term.x.dtype.kind == "U":
+                _levels(term)
+            else:
+                _curve(term)
 
 
 def _spelled(x: Array) -> list[str]:

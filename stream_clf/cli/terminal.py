@@ -8,18 +8,16 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
-from stream_clf.wording import counted as counted
-from stream_clf.wording import printable as printable
+from stream_clf.wording import counted, printable, shortened
 
-_LONGEST_NAME = 40
+MOST_LISTED = 30  # classes or columns, without --all
 _PAGE_WIDTH, _LEAST_PROSE_WIDTH = 100, 30
 _GAP = "  "
 
 
 def name(text: Any) -> str:
-    """A name of modest length. Those that share a long beginning differ at the end."""
-    text = printable(text)
-    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 15]}...{text[-12:]}"
+    """A name from the data, in at most 40 characters."""
+    return shortened(text, 25, "...", 12)
 
 
 def place(path: str) -> str:
@@ -54,10 +52,10 @@ def note(message: str) -> None:
 
 def status(message: str) -> None:
     """A note that on a terminal stays in one line, until the next message takes its place."""
-    if not sys.stderr.isatty():
-        return note(message)
-    print(f"\x1b[K{message[: _width(sys.stderr) - 1]}", end="\r", file=sys.stderr, flush=True)
-    return None
+    if sys.stderr.isatty():
+        print(f"\x1b[K{message[: _width(sys.stderr) - 1]}", end="\r", file=sys.stderr, flush=True)
+    else:
+        note(message)
 
 
 def warn(message: str) -> None:
@@ -124,6 +122,14 @@ def table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]], align: st
     for number, segments in enumerate(Console(width=sys.maxsize).render_lines(grid, pad=False)):
         line = (_GAP + "".join(segment.text for segment in segments)).rstrip()
         print(_styled(line, "dim", sys.stdout) if header and not number else line)
+
+
+def commonest(sizes: Sequence[float], everything: bool) -> list[int]:
+    """The positions of the classes to list: all in order, or of too many the largest first."""
+    positions = list(range(len(sizes)))
+    if everything or len(sizes) <= MOST_LISTED:
+        return positions
+    return sorted(positions, key=lambda position: -sizes[position])[: MOST_LISTED // 2]
 
 
 def remainder(n_more: int, noun: str) -> None:

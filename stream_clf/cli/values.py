@@ -92,6 +92,11 @@ def seconds(text: str, flag: str) -> float:
     raise ValueError(f"{flag} must be a time such as 30s, 5m or 1h, not {text!r}.")
 
 
+def check_holdout(share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise ValueError(f"--holdout must lie between 0 and 1, not {share}.")
+
+
 def label_map(texts: Iterable[str] | None) -> dict[str, str]:
     """In `<=50K.=<=50K` only one sign can be the separator, as the others belong to `<=`."""
     found = {}

@@ -14,6 +14,7 @@ import numpy as np
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.labels.classes import listed
+from stream_clf.data.loaders import filtered
 from stream_clf.data.preview import first_rows, rows_frame
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split, described, hold_out, numbered_rows
@@ -185,9 +186,9 @@ class Dataset:
     def passes(self, footprint: Footprint, keep: bool = True) -> Passes:
         return Passes(self.loaders, self.graph, footprint, keep)
 
-    def reduce(self, reducer: Reducer[T], name: str, summary_bytes: int = 0) -> T:
+    def reduce(self, reducer: Reducer[T], name: str) -> T:
         """One pass, which keeps no chunks."""
-        with self.passes(Footprint(task=summary_bytes), keep=False) as passes:
+        with self.passes(Footprint(), keep=False) as passes:
             return passes.run(summarise(reducer, name))
 
     @contextlib.contextmanager
@@ -265,24 +266,19 @@ def _side_sizes(split: Split, chunk: Chunk) -> list[int]:
 
 
 def _side_of(loader: Loader, split: Split, side: int, n_rows: int) -> Loader:
+    """The loader's training rows (side 0) or test rows (side 1)."""
     if split.by_number:
         picker = functools.partial(_picks, split, side, loader.offset, loader.n_rows)
         return loader.only(picker, n_rows)
-    if n_rows == loader.n_rows:
-        return loader
-    return loader.reduced(functools.partial(_load_side, loader, split, side), n_rows)
+    return filtered(loader, functools.partial(_on_side, split, side), n_rows)
+
+
+def _on_side(split: Split, side: int, chunk: Chunk) -> Array:
+    return split.sides(chunk)[side]
 
 
 def _picks(split: Split, side: int, offset: int, n_rows: int) -> Array:
-    return np.flatnonzero(split.sides(_numbers(offset, n_rows))[side])
-
-
-def _load_side(
-    loader: Loader, split: Split, side: int, inputs: Sequence[Any], picks: Array | None
-) -> Chunk:
-    chunk = loader.load(inputs)
-    positions = np.flatnonzero(split.sides(chunk)[side])
-    return chunk.take(positions if picks is None else positions[picks])
+    return np.flatnonzero(_on_side(split, side, _numbers(offset, n_rows)))
 
 
 def _matrix_of(dtype: np.dtype[Any], chunk: Chunk) -> Any:

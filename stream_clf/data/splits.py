@@ -7,7 +7,7 @@ split tests a stretch of that line, and trains on the rest or, going forward, on
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -41,7 +41,7 @@ _KINDS = {
 }
 
 
-def described(kind: str, n_left_out: int | Sequence[int] = 0) -> str:
+def described(kind: str, n_left_out: int | Sequence[int]) -> str:
     """What follows the word "split". `n_left_out` is a count, or one for each fold."""
     least, most = int(np.min(n_left_out)), int(np.max(n_left_out))
     if not most:
@@ -124,8 +124,8 @@ class Splits:
     """A hold-out, or the folds of a cross-validation. `n_passes` went into finding them."""
 
     each: list[Split]
-    n_passes: int = 0
-    n_left_out: list[int] = field(default_factory=list)
+    n_passes: int
+    n_left_out: list[int]
 
     @property
     def kind(self) -> str:

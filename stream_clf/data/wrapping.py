@@ -26,6 +26,7 @@ from stream_clf.data.frames import (
     is_frame,
     is_in_memory,
     is_mixed,
+    is_pandas,
     text_names,
 )
 from stream_clf.engine.zipping import is_shuffled
@@ -67,7 +68,7 @@ def _container(array: Any, role: str) -> Container:
         raise DataError(f"{role} is a path. Open it first, with stream_clf.open_dataset.")
     if role == "X" and isinstance(array, dict) and package != "scipy":  # whose DOK matrix is one
         raise DataError("X is a dict. Pass one row as [X], or columns as pandas.DataFrame(X).")
-    if hasattr(array, "iloc"):
+    if is_pandas(array):
         if is_mixed(array, role):
             return MixedFrame(array, column_names(array))
         return Container(array.to_numpy(), column_names(array))

@@ -1,8 +1,8 @@
 """Writing a model in the format that a file's name asks for."""
 
-import importlib.util
 from collections.abc import Sequence
 
+from stream_clf.errors import import_optional
 from stream_clf.exporting.model import graph_of
 from stream_clf.location import Location
 from stream_clf.models.pipeline import FittedPipeline
@@ -20,11 +20,10 @@ def write_export(
     kind = str(location).rpartition(".")[2].lower()
     if kind not in _PACKAGES:
         raise ValueError(f"The format of {location} is unknown. End its name in .sql or .onnx.")
-    if importlib.util.find_spec(_PACKAGES[kind]) is None:
-        raise ImportError(
-            f"Exporting to {kind.upper()} needs {_PACKAGES[kind]}, which the extra `{kind}` "
-            f"brings. Install it with: pip install {_PACKAGES[kind]}"
-        )
+    package = _PACKAGES[kind]
+    import_optional(
+        package, f"Exporting to {kind.upper()} needs {package}, which the extra `{kind}` brings"
+    )
     if kind == "sql":
         from stream_clf.exporting import to_sql
 

@@ -142,10 +142,8 @@ def _scores(scorer: Scorer, x: list[Value], title: str) -> list[Value]:
             classes = zip(scorer.means, scorer.precisions, strict=True)
             return _gaussian(scorer.offsets, [_norm(_centred(x, m), p) for m, p in classes])
         case QuadraticScorer():
-            x, classes = (
-                [x[j] for j in scorer.columns],
-                zip(scorer.means, scorer.whiteners, strict=True),
-            )
+            x = [x[j] for j in scorer.columns]
+            classes = zip(scorer.means, scorer.whiteners, strict=True)
             distances = [_norm(product(_centred(x, m), whitener)) for m, whitener in classes]
             return _gaussian(scorer.offsets, distances)
         case FlagScorer():

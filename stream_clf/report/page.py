@@ -119,12 +119,8 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
     if evaluation.course is not None:
         caption = "Each row was scored before it was learnt, also for the other figures."
         yield _plot("Loss along the stream", caption, plots.draw_loss_course, evaluation)
-        yield _plot(
-            "Rate along the stream",
-            "Waits for input count too.",
-            plots.draw_rate_course,
-            evaluation,
-        )
+        caption = "Waits for input count too."
+        yield _plot("Rate along the stream", caption, plots.draw_rate_course, evaluation)
     if evaluation.rankings:
         yield _plot("ROC curve", f"{each}The AUC is in brackets.", plots.plot_roc, evaluation)
         caption = f"{each}The average precision is in brackets."

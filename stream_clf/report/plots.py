@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.errors import import_optional
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.ranking import Ranking
 from stream_clf.models.explain import top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.wording import printable
+from stream_clf.wording import shortened
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#94a3b8"
 GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
@@ -19,17 +20,11 @@ _MOST_ANNOTATED = 24
 _MOST_TICKS = 110
 MOST_CELLS = 250  # along a side of the confusion matrix
 _CURVE_STEPS = 400
-_LONGEST_NAME = 28
 
 
 def require_matplotlib() -> None:
     """Raise an ImportError that says what to install. Call it before a long evaluation."""
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError:
-        raise ImportError(
-            "Plots and reports need matplotlib. Install it with: pip install matplotlib"
-        ) from None
+    import_optional("matplotlib", "Plots and reports need matplotlib")
 
 
 def _axis_or_current(ax: Any) -> Any:
@@ -43,10 +38,7 @@ def _axis_or_current(ax: Any) -> Any:
 
 def literal(name: Any) -> str:
     """A name of modest length, in which matplotlib finds no formula."""
-    text = printable(name)
-    if len(text) > _LONGEST_NAME:  # names that share a long beginning differ at the end
-        text = f"{text[: _LONGEST_NAME - 11]}…{text[-10:]}"
-    return text.replace("$", r"\$")
+    return shortened(name, 17, "…", 10).replace("$", r"\$")
 
 
 def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:

@@ -66,8 +66,8 @@ class Comparison:
     left_out: dict[str, str]
     best_model: Any
     n_passes: int
-    split: str = "random"
-    n_rows_left_out: int = 0
+    split: str
+    n_rows_left_out: int
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as strict JSON data, with the headline metrics of each model."""
@@ -128,7 +128,7 @@ def compare(
     scoring: str,
     seed: int,
     skip_slow: bool,
-    ordered: bool = False,
+    ordered: bool,
 ) -> Comparison:
     """`best_model` is a `FittedPipeline`."""
     data.schema.labels  # noqa: B018 (it raises if there are none)

@@ -151,7 +151,7 @@ def cross_validate(
     scoring: str,
     seed: Any,
     refit: bool,
-    ordered: bool = False,
+    ordered: bool,
 ) -> CrossValidation:
     """`params` describes each of the methods. `best_model` is a `FittedPipeline`."""
     data.schema.labels  # noqa: B018 (it raises if there are none)

@@ -66,7 +66,7 @@ class Output:
     @property
     def _csv(self) -> "_AsCsv | None":
         suffix, codec = _kind(self._location)
-        return None if self.is_parquet else _AsCsv("	" if suffix == ".tsv" else ",", codec)
+        return None if self.is_parquet else _AsCsv("\t" if suffix == ".tsv" else ",", codec)
 
     def encoder(self, tabulate: Tabulate) -> Callable[[Chunk], Piece]:
         """What a task makes of a chunk, by way of its table."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Step
 from stream_clf.kernels.rows import Array, Csr
@@ -14,7 +15,6 @@ from stream_clf.models.steps.base import StepMethod
 from stream_clf.readers.base import divided, pieces
 from stream_clf.selection.output import Output, Piece
 from stream_clf.selection.tabulate import Tabulate
-from stream_clf.selection.views import Chain
 
 
 def write_table(

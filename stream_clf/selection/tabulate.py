@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk, kept_names

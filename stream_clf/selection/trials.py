@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split
 from stream_clf.engine.loader import Step
@@ -23,11 +24,11 @@ from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import FittedStep, cut_to_grow
+from stream_clf.selection.attempts import Attempting
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.stacking import scored_together
-from stream_clf.selection.views import Attempting, Chain
 from stream_clf.stats.covariance import LostDigits
 
 T = TypeVar("T")

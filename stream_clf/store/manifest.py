@@ -14,7 +14,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.location import Location, make_parent
 from stream_clf.store.parts import Part
-from stream_clf.store.zarr_files import METADATA, checksum, group_metadata
+from stream_clf.store.zarr_files import METADATA, checksum, damage_message, group_metadata
 
 FORMAT_VERSION = 2
 MARK = "stream_clf"  # the attribute of the root group that makes a folder our store
@@ -72,10 +72,8 @@ def read_manifest(store: Location) -> Manifest:
     except DataError:
         raise
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise DataError(
-            f"The store {store} is damaged: its manifest {file} cannot be read ({error}). "
-            "Restore it from a copy, or convert the data again."
-        ) from None
+        fault = f"its manifest {file} cannot be read ({error})"
+        raise DataError(damage_message(store, fault)) from None
 
 
 def commit(store: Location, manifest: Manifest) -> None:

@@ -281,7 +281,5 @@ class PartSource:
         }
 
     def _damaged(self, path: str, fault: str) -> DataError:
-        return DataError(
-            f"The store {self.store} is damaged: the chunk {self._files[path]} {fault}. "
-            "Restore it from a copy, or convert the data again."
-        )
+        fault = f"the chunk {self._files[path]} {fault}"
+        return DataError(zarr_files.damage_message(self.store, fault))

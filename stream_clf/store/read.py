@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import union
 from stream_clf.data.schema import Schema
@@ -31,16 +32,19 @@ def dataset_of(
         for part in parts
     ]
     loaders = [Loader(s, s.part.n_rows, s.part.nbytes, maps_runs=s.maps_runs) for s in sources]
-    schema = Schema(
-        n_rows=0,
-        sparse=parts[0].sparse,
-        classes=classes,
-        dtype=np.result_type(*{part.dtype for part in parts}).name,
-        origin=origin or str(store),
-        inputs=input_columns(columns.recipe),
-        **vars(columns),
-    )
+    dtype = np.result_type(*{part.dtype for part in parts}).name
+    schema = schema_of(columns, parts[0].sparse, classes, origin or str(store), dtype=dtype)
     return Dataset.of(loaders, schema, store=store if keepalive is None else None)
+
+
+def schema_of(
+    columns: Columns, sparse: bool, classes: Array | None, origin: str, **more: Any
+) -> Schema:
+    """The schema of rows with these columns. `Dataset.of` fills in the number of rows."""
+    inputs = input_columns(columns.recipe)
+    return Schema(
+        0, sparse=sparse, classes=classes, origin=origin, inputs=inputs, **vars(columns), **more
+    )
 
 
 def open_manifest(store: Location) -> Manifest:

@@ -1,23 +1,21 @@
 """Raw data as a `Dataset` that lasts only as long as it is used."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from stream_clf.chunk import Chunk
 from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import positions, recode, union
-from stream_clf.data.schema import Schema
+from stream_clf.data.loaders import in_memory
 from stream_clf.engine.budget import holding_allowance
-from stream_clf.engine.loader import Loader
 from stream_clf.engine.workers import active_client
-from stream_clf.features.encoding.recipe import input_columns
-from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.columns import values_of
+from stream_clf.kernels.rows import Csr
 from stream_clf.readers.base import Reader
 from stream_clf.readers.temporary import TemporaryFolder
+from stream_clf.store.copying import Target, store_reader
+from stream_clf.store.read import open_store, schema_of
 
 
 def temporary_dataset(reader: Reader) -> Dataset:
@@ -27,15 +25,12 @@ def temporary_dataset(reader: Reader) -> Dataset:
         more = f" (and {len(files) - 1:,} more)" if len(files) > 1 else ""
         return _stored(reader, files[0].name + more)
     on_workers = is_dask_frame(reader.frame) and active_client() is not None
-    data = (None if on_workers else _held(reader, "The frame")) or _stored(reader, "The frame")
+    data = (None if on_workers else _in_memory(reader, "The frame")) or _stored(reader, "The frame")
     reader.notes[:], reader.warnings[:] = map(dict.fromkeys, (reader.notes, reader.warnings))
     return data
 
 
 def _stored(reader: Reader, origin: str) -> Dataset:
-    from stream_clf.store.copying import Target, store_reader  # zarr is slow to import
-    from stream_clf.store.read import open_store
-
     folder = TemporaryFolder()
     try:
         store_reader(lambda like: reader, Target(folder.location), reader.like)
@@ -45,7 +40,7 @@ def _stored(reader: Reader, origin: str) -> Dataset:
     return open_store(folder.location, folder, origin)
 
 
-def _held(reader: Reader, origin: str) -> Dataset | None:
+def _in_memory(reader: Reader, origin: str) -> Dataset | None:
     """None as soon as the chunks prove too large."""
     room, read = holding_allowance(), []
     with closing(reader.chunks()) as chunks:
@@ -59,23 +54,9 @@ def _held(reader: Reader, origin: str) -> Dataset | None:
         if classes is not None and labels is not None:
             lookup = positions(labels, classes)
             chunk = replace(chunk, targets=recode(chunk.labels, lookup, len(classes)))
-        loaders.append(Loader(_Held(chunk), chunk.n_rows, sys.getsizeof(chunk), in_memory=True))
-    rows, columns = read[0][0].rows, reader.columns
-    schema = Schema(
-        n_rows=0,
-        sparse=isinstance(rows, Csr),
-        classes=classes,
-        dtype=(rows.values if isinstance(rows, Csr) else rows).dtype.name,
-        origin=origin,
-        inputs=input_columns(columns.recipe),
-        **vars(columns),
+        loaders.append(in_memory(chunk, sys.getsizeof(chunk)))
+    rows = read[0][0].rows
+    schema = schema_of(
+        reader.columns, isinstance(rows, Csr), classes, origin, dtype=values_of(rows).dtype.name
     )
     return Dataset.of(loaders, schema)
-
-
-@dataclass(frozen=True)
-class _Held:
-    chunk: Chunk
-
-    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        return self.chunk if picks is None else self.chunk.take(picks)

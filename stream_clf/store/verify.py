@@ -9,7 +9,7 @@ from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.store.parts import PartSource
 from stream_clf.store.read import open_manifest
-from stream_clf.store.zarr_files import METADATA, group
+from stream_clf.store.zarr_files import METADATA, damage_message, group
 
 
 def verify_store(store: Location) -> list[str]:
@@ -55,7 +55,4 @@ def _metadata_fault(store: Location, folder: Location, expected: Any) -> str | N
         fault = "is missing"
     except (ValueError, KeyError, TypeError):
         fault = "is not zarr metadata"
-    return (
-        f"The store {store} is damaged: {file} {fault}. Restore it from a copy, or convert the "
-        "data again."
-    )
+    return damage_message(store, f"{file} {fault}")

@@ -57,6 +57,12 @@ class ArrayEntry(NamedTuple):
         }
 
 
+def damage_message(store: Location, fault: str) -> str:
+    return (
+        f"The store {store} is damaged: {fault}. Restore it from a copy, or convert the data again."
+    )
+
+
 def checksum(content: Any) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 

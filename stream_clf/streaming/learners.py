@@ -13,9 +13,9 @@ from stream_clf.chunk import CHUNK_BYTES, Chunk, gather
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, positions
-from stream_clf.data.schema import InputColumn, Schema
+from stream_clf.data.loaders import in_memory
+from stream_clf.data.schema import InputColumn
 from stream_clf.engine.budget import model_allowance, require
-from stream_clf.engine.loader import Loader
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.flags import spelled
@@ -204,7 +204,8 @@ class LiveBatches(LiveModel):
             rows = replace(rows, weights=rows.row_weights * (shares or 1))
             if (summary := getattr(model, "summary", None)) is not None:
                 model = replace(model, summary=summary.scaled(before))  # type: ignore[call-arg]
-        data = dataset_of(rows, replace(self.schema, classes=classes))
+        loader = in_memory(rows, min(rows.rows.nbytes + 1, CHUNK_BYTES))
+        data = Dataset.of([loader], replace(self.schema, classes=classes), lazy=False)
         return fitting.fit(self.method, data, model)  # type: ignore[no-any-return]
 
     def fitted(self) -> FittedClassifier:
@@ -214,24 +215,14 @@ class LiveBatches(LiveModel):
         return model
 
 
-def dataset_of(chunk: Chunk, schema: Schema) -> Dataset:
-    def source(inputs: Any, picks: Array | None) -> Chunk:
-        return chunk if picks is None else chunk.take(picks)
-
-    loader = Loader(source, chunk.n_rows, min(chunk.rows.nbytes + 1, CHUNK_BYTES), in_memory=True)
-    return Dataset.of([loader], schema, lazy=False)
-
-
 def live_model(
     start: Any, half_life: float | None, columns: Callable[[Array], tuple[Columns, Array]] | None
 ) -> LiveModel:
     if isinstance(start.method, DynamicMethod):
         return LiveDynamic(start, columns)
-    return (
-        LiveOnline(start)
-        if isinstance(start.method, OnlineMethod)
-        else LiveBatches(start, half_life)
-    )
+    if isinstance(start.method, OnlineMethod):
+        return LiveOnline(start)
+    return LiveBatches(start, half_life)
 
 
 def check_half_life(method: Any, half_life: float | None) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.labels.classes import joined, listed, positions
+from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError, DataWarning, RowError
-from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.flags import spelled
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
@@ -27,7 +27,7 @@ from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.output import Output
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.tabulate import Tabulate
-from stream_clf.selection.views import Chain
+from stream_clf.store.read import schema_of
 from stream_clf.streaming.labels import NEW, UNLABELLED, Labelling, declared_classes
 from stream_clf.streaming.learners import LiveDynamic, LiveModel, live_model
 from stream_clf.streaming.progress import Progress, Scored
@@ -57,6 +57,8 @@ class Stream:
         It is called after each event, and while the input is idle.
     n_rows, n_skipped
         The rows that were scored, and the bad ones that were not.
+    saved
+        The model that `save` last got.
     """
 
     source: Source
@@ -72,6 +74,7 @@ class Stream:
     watch: Callable[["Stream"], None] = lambda stream: None
     n_rows: int = 0
     n_skipped: int = 0
+    saved: FittedPipeline | None = None
     progress: Progress = field(init=False)
 
     def run(self) -> Evaluation:
@@ -129,10 +132,8 @@ class Stream:
             closed = spelled(
                 "Declare them all at the start with --classes, or translate it with --label-map."
             )
-        self._labelling, self._shown = (
-            Labelling(view, closed, recipe.get("label")),
-            self._model.schema.labels,
-        )
+        self._labelling = Labelling(view, closed, recipe.get("label"))
+        self._shown = self._model.schema.labels
         self.progress = Progress(self._rule())
         self._limit_width()
 
@@ -155,15 +156,9 @@ class Stream:
                 f"column with {spelled('--label')}, or if they come later, declare them with "
                 f"{spelled('--classes')}."
             )
-        schema = Schema(
-            n_rows=FIRST_ROWS,
-            sparse=source.sparse,
-            classes=classes,
-            label_view=view,
-            origin=f"The beginning of {source.origin}",
-            inputs=input_columns(source.columns.recipe),
-            **vars(source.columns),
-        )
+        origin = f"The beginning of {source.origin}"
+        schema = schema_of(source.columns, source.sparse, classes, origin, label_view=view)
+        schema = replace(schema, n_rows=FIRST_ROWS)
         self.method.check(schema)
         self.method.classes_after(None, classes, None)
         return schema
@@ -198,21 +193,19 @@ class Stream:
         targets = self._labelling.targets(tile.classes, chunk.targets, classes)
         targets = np.full(chunk.n_rows, UNLABELLED, np.int32) if targets is None else targets
         faults = self._value_faults(chunk)
-        for odd in [
-            *np.union1d([*faults], np.flatnonzero(targets == NEW)).astype(int),
-            chunk.n_rows,
-        ]:
-            if odd > done:
-                self._learn(chunk.sliced(done, odd), targets[done:odd])
-            if (done := odd + 1) > chunk.n_rows:
+        special = np.union1d([*faults], np.flatnonzero(targets == NEW)).astype(int)
+        for stop in [*special, chunk.n_rows]:
+            if stop > done:
+                self._learn(chunk.sliced(done, stop), targets[done:stop])
+            if (done := stop + 1) > chunk.n_rows:
                 break
-            row, fault = chunk.sliced(odd, done), faults.get(odd)
+            row, fault = chunk.sliced(stop, done), faults.get(stop)
             if fault is None:
                 label = np.asarray(tile.classes)[row.labels]
                 if not (fault := self._labelling.refusal(label, classes) or ""):
                     self._learn_new_class(row, label)
                     return int(done)
-            self._refuse(RowError(f"{tile.where} {tile.places[odd]}: {fault}"))
+            self._refuse(RowError(f"{tile.where} {tile.places[stop]}: {fault}"))
         return chunk.n_rows
 
     def _value_faults(self, chunk: Chunk) -> dict[int, str]:
@@ -241,10 +234,10 @@ class Stream:
         self._model.learn(replace(row, targets=target))
         scored = replace(scored, targets=target, weights=row.weights)
         self.progress.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
-        unshown = spelled(" It has no column in the predictions: see --classes.") * bool(
-            self.predictions
-        )
-        self.warn(f"Row {self.n_rows:,} has a new class, {listed(label)}.{unshown}")
+        message = f"Row {self.n_rows:,} has a new class, {listed(label)}."
+        if self.predictions is not None:
+            message += spelled(" It has no column in the predictions: see --classes.")
+        self.warn(message)
 
     def _score_and_learn(self, chunk: Chunk, targets: Array, weights: Array) -> Chunk:
         """The scores, as the rows of a chunk."""
@@ -268,10 +261,10 @@ class Stream:
         if self._unsaved:
             fitted = replace(self._model.fitted(), n_rows_seen=self._seen_before + self.n_rows)
             model = self.earlier or FittedPipeline((), fitted)
-            extras = model.classifier.extras | (
-                {"half_life_": self.half_life} if self.half_life else {}
-            )
-            self.save(replace(model, classifier=replace(fitted, extras=extras)))
+            remembered = {"half_life_": self.half_life} if self.half_life else {}
+            fitted = replace(fitted, extras=model.classifier.extras | remembered)
+            self.save(model := replace(model, classifier=fitted))
+            self.saved = model
         self._unsaved, self._saved_at = False, time.monotonic()
 
     def _finish(self) -> None:

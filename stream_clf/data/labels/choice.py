@@ -11,8 +11,8 @@ from stream_clf.arguments import typed_value
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, as_indicator, listed, positions, union
+from stream_clf.data.loaders import filtered
 from stream_clf.data.schema import Schema
-from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
@@ -139,7 +139,7 @@ def _only(data: Dataset, found: Array) -> Dataset:
         return data
     with data.mapped(_count_labelled, "select classes") as counts:
         loaders = [
-            loader.reduced(functools.partial(_load_labelled, loader), count)
+            filtered(loader, _is_labelled, count)
             for loader, count in zip(data.loaders, counts, strict=True)
         ]
     data = data.derived(loaders)
@@ -150,14 +150,12 @@ def _only(data: Dataset, found: Array) -> Dataset:
     return data
 
 
+def _is_labelled(chunk: Chunk) -> Array:
+    return chunk.labels >= 0
+
+
 def _count_labelled(chunk: Chunk) -> int:
-    return int(np.count_nonzero(chunk.labels >= 0))
-
-
-def _load_labelled(loader: Loader, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-    chunk = loader.load(inputs)
-    labelled = np.flatnonzero(chunk.labels >= 0)
-    return chunk.take(labelled if picks is None else labelled[picks])
+    return int(np.count_nonzero(_is_labelled(chunk)))
 
 
 def _as_indicator(n_classes: int, chunk: Chunk) -> Chunk:

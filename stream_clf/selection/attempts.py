@@ -1,25 +1,11 @@
-"""What trials send to workers: views of rows, and reducers that let them share a pass."""
+"""Catching a reducer's `DataError`, so that the other models in a shared pass can go on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Reducer, finished, merge
 from stream_clf.errors import DataError
-
-
-@dataclass(frozen=True)
-class Chain:
-    """Steps, one after another."""
-
-    steps: Sequence[Step]
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        for step in self.steps:
-            chunk = step(chunk)
-        return chunk
 
 
 @dataclass(frozen=True)
