@@ -33,7 +33,7 @@ def compare(
 ) -> None:
     """Fit every model that suits the data, and rank them."""
     storage, names = resources.storage, values.names(models)
-    resources.check_output(output, data)
+    resources.check_output(output, reading.inputs(data))
     values.check_holdout(holdout)
 
     from stream_clf.models.model_file import write_model

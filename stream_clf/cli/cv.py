@@ -45,7 +45,7 @@ def cv(
 ) -> None:
     """Cross-validate a model, or a grid of its settings."""
     storage, parameters, choices = resources.storage, values.parameters(param), values.grid(grid)
-    resources.check_output(output, data)
+    resources.check_output(output, reading.inputs(data))
 
     from stream_clf.models.model_file import write_model
     from stream_clf.models.pipeline import PipelineMethod

@@ -24,7 +24,7 @@ def evaluate(
 ) -> None:
     """Judge a model on labelled rows."""
     storage, decisions = resources.storage, deciding.keywords()
-    resources.check_output(report, [model_file, *data])
+    resources.check_output(report, [model_file, *reading.inputs(data)])
 
     from stream_clf.cli.show_evaluation import show_evaluation
     from stream_clf.models.model_file import read_model

@@ -59,7 +59,7 @@ def fit(
         raise ValueError("--ordered says which rows are set aside. Pass --holdout or --calibrate.")
     if like is not None and resume is not None:
         raise ValueError("--resume reads the data by the model's own recipe. Leave --like out.")
-    inputs = [*data, *(reading.labels_file or ())]
+    inputs = reading.inputs(data)
     resources.check_output(output, inputs)
     resources.check_output(checkpoint, [*inputs, output])
 

@@ -10,6 +10,7 @@ from stream_clf.cli import terminal, values
 from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, Positive, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
+from stream_clf.errors import DataError
 from stream_clf.wording import counted
 
 _SCREEN_SECONDS, _MOST_LOG_SECONDS = 0.5, 60
@@ -49,9 +50,9 @@ def learn(
     """Score each row and then learn it, as the rows arrive."""
     parameters, save_seconds = values.parameters(param), values.seconds(save_every, "--save-every")
     to_stdout = predictions == "-"
-    resources.check_output(output, data)
+    resources.check_output(output, reading.inputs(data))
     for file in None if to_stdout else predictions, report:
-        resources.check_output(file, [*data, *filter(None, [resume])])
+        resources.check_output(file, [*reading.inputs(data), *filter(None, [resume])])
     if resources.scheduler is not None:
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 
@@ -108,6 +109,8 @@ def learn(
                 terminal.note(status.line(stream))
                 seen = counted(stream.saved.classifier.n_rows_seen, "row")
                 terminal.note(f"Saved {terminal.place(output)}, which has seen {seen}.")
+        if stream.saved is None:
+            raise DataError("Every line was skipped, so there is no model to save.")
         if report is not None:
             from stream_clf.report.page import write_page
 

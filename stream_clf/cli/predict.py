@@ -26,7 +26,7 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in order."""
     storage, decisions, to_file = resources.storage, deciding.keywords(), output != "-"
-    resources.check_output(output if to_file else None, [model_file, *data])
+    resources.check_output(output if to_file else None, [model_file, *reading.inputs(data)])
 
     start_arrow_without_pandas()
     from stream_clf.api.predicting_files import predict_files

@@ -89,6 +89,10 @@ class Reading:
         cross = values.column_pairs(self.cross)
         return given | {"label_map": values.label_map(self.label_map), "cross": cross}
 
+    def inputs(self, data: Sequence[str]) -> list[str]:
+        """The paths that are read, which no output may replace."""
+        return [*data, *(self.labels_file or ())]
+
     def read(self, sources: Sequence[str], storage: Any, **how: Any) -> "Dataset":
         """Read the data, and tell the user what was inferred and what was amiss."""
         from stream_clf.api.reading import read

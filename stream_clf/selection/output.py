@@ -82,6 +82,7 @@ class Output:
                 file: IO[bytes] = sys.stdout.buffer
             elif self.live:
                 stack.enter_context(location.writing())
+                os.makedirs(os.path.dirname(location.url), exist_ok=True)
                 file = stack.enter_context(open(location.url, "wb"))
             else:
                 file = stack.enter_context(location.replacing())

@@ -217,3 +217,8 @@ def test_an_additive_model_is_drawn_and_explained(sh, days):
     with open("r.html") as page:
         assert 'alt="amount &amp; shop"' in page.read()
     assert sh("predict m.sclf both.csv --explain 1").out.startswith("prediction,reason_1,share_1\n")
+
+
+def test_learn_makes_the_folder_of_its_predictions(sh, days):
+    sh("learn both.csv --label late -o models/m.sclf --predictions answers/today.csv")
+    assert len(pd.read_csv("answers/today.csv")) == len(days)

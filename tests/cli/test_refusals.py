@@ -117,6 +117,31 @@ def test_a_full_disk(sh, days):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit X.npy --model lda -o",
+        "cv X.npy --model lda -o",
+        "compare X.npy --models lda -o",
+        "learn X.npy -o",
+        "evaluate m.sclf X.npy --report",
+    ],
+)
+def test_no_output_replaces_the_file_of_labels(sh, line):
+    np.save("X.npy", np.random.default_rng(0).normal(size=(60, 2)))
+    np.save("y.npy", labels := np.arange(60) % 2)
+    sh("fit X.npy --labels-file y.npy --model lda -o m.sclf")
+    assert "also an input" in sh.refusal(f"{line} y.npy --labels-file y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), labels)
+
+
+def test_learn_fails_if_it_skips_every_line(sh):
+    Path("negative.csv").write_text("a,b,y\n-1,2,p\n-2,1,q\n")
+    line = "learn negative.csv --label y --model multinomial-nb --skip-bad-lines -o m.sclf"
+    assert "no model to save" in sh.refusal(line)
+    assert not Path("m.sclf").exists()
+
+
 def test_an_unreachable_scheduler(sh, days, monkeypatch):
     monkeypatch.setattr(resources, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf:
