@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.pipelines import own_end, parts_of, with_rows
+from stream_clf.estimators.pipelines import flat, servable, with_rows
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions
@@ -161,7 +161,7 @@ def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> A
     fitted, X = with_rows(model, X)
     data = fitted.transform(dataset_for(fitted, X, y, sample_weight))
     model = copy.deepcopy(model)
-    return _ending_in(CalibratedClassifier(parts_of(own_end(model)[1])[-1]).fit(data), model)
+    return servable(_ending_in(CalibratedClassifier(flat(model)[-1]).fit(data), model))
 
 
 def _ending_in(classifier: Any, model: Any) -> Any:

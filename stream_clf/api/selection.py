@@ -9,7 +9,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.estimators.conversion import method_of
-from stream_clf.estimators.pipelines import chained, parts_of, pipeline_method_of, show_all
+from stream_clf.estimators.pipelines import (
+    chained,
+    parts_of,
+    pipeline_method_of,
+    servable,
+    show_all,
+)
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.registry import classifier_named, classifier_names
 from stream_clf.selection import comparison, cross_validation
@@ -74,7 +80,7 @@ def cross_validate(
         methods, params, data, cv, scoring, random_state, refit, ordered
     )
     if refit:
-        result.best_model = show_all(models[result.best_index], result.best_model)
+        result.best_model = show_all(servable(models[result.best_index]), result.best_model)
     return result
 
 

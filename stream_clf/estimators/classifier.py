@@ -17,6 +17,7 @@ from stream_clf.estimators.conversion import fitted_of, method_of, show, usable
 from stream_clf.estimators.one_row import has_shown_probabilities, label_of, probabilities_of
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.kernels.rows import Array
+from stream_clf.location import PathLike
 from stream_clf.models import fitting
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.outputs import Distances, Hits, Output
@@ -215,6 +216,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if not total:
             raise DataError("All sample weights are zero. Give some rows a weight.")
         return float(right / total)
+
+    def _partial_fit(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, checkpoint: PathLike | None = None
+    ) -> Self:
+        start = fitted_of(self) if self.__sklearn_is_fitted__() else None
+        data = dataset_for(start, X, y, sample_weight)
+        return show(self, fitting.partial_fit(method_of(self), data, start, classes, checkpoint))
 
     def _output(self, X: Any, kind: Any) -> Any:
         fitted = usable(self)

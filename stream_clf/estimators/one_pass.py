@@ -6,9 +6,7 @@ from sklearn.base import clone
 
 from stream_clf.errors import DataError
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.conversion import fitted_of, method_of, show
-from stream_clf.estimators.rows import dataset_for
-from stream_clf.models import fitting
+from stream_clf.estimators.conversion import fitted_of, show
 
 
 class OnePassClassifier(Classifier):
@@ -37,9 +35,7 @@ class OnePassClassifier(Classifier):
         -------
         self
         """
-        start = fitted_of(self) if self.__sklearn_is_fitted__() else None
-        data = dataset_for(start, X, y, sample_weight)
-        return show(self, fitting.partial_fit(method_of(self), data, start, classes))
+        return self._partial_fit(X, y, classes, sample_weight)
 
     def merge(self, other: Self) -> Self:
         """A new model, equal to one that was fitted on the rows of both.

@@ -1,16 +1,11 @@
 """The classifiers that learn a row at a time, and can go on learning."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self, TypeVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.conversion import fitted_of, method_of, show
 from stream_clf.estimators.iterative import IterativeClassifier
-from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike
-from stream_clf.models import fitting
-
-E = TypeVar("E", bound=Classifier)
 
 
 @dataclass(eq=False, repr=False)
@@ -58,7 +53,7 @@ class OnlineClassifier(IterativeClassifier):
         -------
         self
         """
-        return _learn_more(self, (X, y, sample_weight), classes, checkpoint)
+        return self._partial_fit(X, y, classes, sample_weight, checkpoint)
 
 
 @dataclass(eq=False, repr=False)
@@ -108,16 +103,7 @@ class DynamicLogisticRegression(Classifier):
         -------
         self
         """
-        return _learn_more(self, (X, y, sample_weight), classes)
-
-
-def _learn_more(
-    model: E, rows: tuple[Any, Any, Any], classes: Any, checkpoint: PathLike | None = None
-) -> E:
-    start = fitted_of(model) if model.__sklearn_is_fitted__() else None
-    data = dataset_for(start, *rows)
-    fitted = fitting.partial_fit(method_of(model), data, start, classes, checkpoint)
-    return show(model, fitted if start is None else replace(fitted, extras=start.extras))
+        return self._partial_fit(X, y, classes, sample_weight)
 
 
 @dataclass(eq=False, repr=False)

@@ -88,9 +88,16 @@ def chained(parts: Sequence[Any]) -> Any:
         return parts[0]
     from sklearn.pipeline import make_pipeline
 
+    return servable(make_pipeline(*parts))
+
+
+def servable(model: Any) -> Any:
+    """The model, with a plain scikit-learn `Pipeline` replaced by one that has `predict_one`."""
+    if not _is_pipeline(model):
+        return model
     from stream_clf.estimators.served_pipeline import Pipeline
 
-    return Pipeline(make_pipeline(*parts).steps)
+    return Pipeline(**model.get_params(deep=False)) if type(model) is Pipeline.__base__ else model
 
 
 def _is_pipeline(model: Any) -> bool:

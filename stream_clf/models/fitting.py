@@ -76,7 +76,8 @@ def partial_fit(
     found = data.schema.labels
     data = with_classes(data, method.classes_after(start, found, declared), multilabel)
     method.check(data.schema)
-    return fit(method, data, start or method.untrained(data.schema), checkpoint)
+    start = start or method.untrained(data.schema)
+    return replace(fit(method, data, start, checkpoint), extras=start.extras)
 
 
 def check_rows(fitted: Fitted, data: Dataset) -> Dataset:

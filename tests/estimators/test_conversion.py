@@ -39,8 +39,9 @@ def test_a_linear_model_can_be_put_together_by_hand(kind):
     np.testing.assert_array_equal(model.predict(X) == "b", X[:, 0] + 0.25 > X[:, 1])
 
 
-def test_a_users_own_attribute_is_saved_and_outlasts_more_learning(tmp_path):
-    model = sc.PegasosSVM().fit(X, y)
+@pytest.mark.parametrize("kind", [sc.PegasosSVM, sc.GaussianNB])
+def test_a_users_own_attribute_is_saved_and_outlasts_more_learning(tmp_path, kind):
+    model = kind().fit(X, y)
     model.threshold_ = 0.3
     sc.save(Pipeline([("model", model), ("last", "passthrough")]), tmp_path / "model")
     assert sc.load(tmp_path / "model")["model"].partial_fit(X, y).threshold_ == 0.3

@@ -208,6 +208,13 @@ def test_threads(fitted, model):
     assert found == list(map(fitted.predict_proba_one, ROWS)) * 8
 
 
+def test_the_pipelines_that_functions_return():
+    data = dataset()
+    made = make_pipeline(sc.features.StandardScaler(), sc.GaussianNB()).fit(data)
+    assert_same(sc.calibrate(made, data), ROW)
+    assert_same(sc.cross_validate(made, data, 2).best_model, ROW)
+
+
 @slow
 @pytest.mark.parametrize("options", [{}, {"text": ["note"]}])
 def test_a_loaded_pipeline(tmp_path, options):
