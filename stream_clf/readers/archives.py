@@ -19,7 +19,7 @@ from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.readers import foreign
 from stream_clf.readers.folders import HIDDEN, path_order
-from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.rawfile import RawFile, damaged
 from stream_clf.readers.temporary import TemporaryFolder
 
 MAX_MEMBERS = 20_000
@@ -82,9 +82,7 @@ def _unpack(archive: RawFile, folder: Location, pattern: str = "*") -> dict[str,
                     with folder.writing(), open(copy.url, "wb") as file:
                         shutil.copyfileobj(content, file, 2**20)
     except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise DataError(
-            f"{archive.name} is damaged or cut short ({error}). Fetch it again."
-        ) from None
+        raise damaged(archive.name, error) from None
     foreign.check_archive(archive.name, names)
     return copies
 

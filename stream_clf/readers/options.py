@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import MAX_FEATURES
-from stream_clf.features.encoding.recipe import MAX_CHAR_NGRAMS, MAX_HASH_BITS, MAX_NGRAMS
+from stream_clf.features.encoding.validation import MAX_CHAR_NGRAMS, MAX_HASH_BITS, MAX_NGRAMS
 from stream_clf.flags import either, setting
 
 Column: TypeAlias = str | int  # a header, or a position from 1

@@ -116,9 +116,7 @@ class RawFile:
             except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
                 if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
                     raise
-                raise DataError(
-                    f"{self.name} is damaged or cut short ({error}). Fetch it again."
-                ) from None
+                raise damaged(self.name, error) from None
 
     @property
     def compressed(self) -> bool:
@@ -148,6 +146,10 @@ class RawFile:
                 f"{self.name} is not there. If it was not removed, then a worker cannot see it: "
                 "put it on a file system that all workers share, or in an object store."
             ) from None
+
+
+def damaged(name: str, error: Exception) -> DataError:
+    return DataError(f"{name} is damaged or cut short ({error}). Fetch it again.")
 
 
 def not_in_encoding(name: str, encoding: str | None, error: UnicodeError) -> DataError:

@@ -170,13 +170,10 @@ def format_by_first_line(files: Sequence[RawFile], options: ReadOptions) -> str:
 
 
 def format_by_head(head: bytes, encoding: str | None = None, may_be_fasttext: bool = True) -> str:
-    text = head.decode(encoding or "utf-8", "replace").lstrip("\ufeff")
-    return _by_magic(head) or _of_text(text, may_be_fasttext)
-
-
-def _by_magic(head: bytes) -> str | None:
-    found = (name for name, entry in FORMATS.items() if entry.magic and re.match(entry.magic, head))
-    return next(found, None)
+    for name, entry in FORMATS.items():
+        if entry.magic and re.match(entry.magic, head):
+            return name
+    return _of_text(head.decode(encoding or "utf-8", "replace").lstrip("\ufeff"), may_be_fasttext)
 
 
 def format_by_extension(name: str) -> str | None:

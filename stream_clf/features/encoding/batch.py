@@ -86,6 +86,13 @@ class Batch:
     def strings(self, name: str) -> Any:
         return self._as_strings(name, self.columns[name])
 
+    def trimmed(self, name: str, missing: Sequence[str] | None = None) -> Any:
+        """The strings without surrounding spaces. With `missing`, missing cells become null."""
+        texts = pc.utf8_trim_whitespace(self.strings(name))
+        if missing is None:
+            return texts
+        return pc.if_else(is_missing(texts, missing), pa.scalar(None, STRING), texts)
+
     def numbers(
         self, name: str, missing: Sequence[str], like: Number | None = None, training: bool = False
     ) -> Array:
@@ -162,9 +169,7 @@ class Batch:
             ) from None
 
     def _parsed(self, name: str, missing: Sequence[str], like: Number, training: bool) -> Any:
-        written = pc.utf8_trim_whitespace(self.strings(name))
-        absent = pc.is_in(written, pa.array(["", *missing], STRING))
-        cells = pc.if_else(absent, pa.scalar(None, STRING), written)
+        cells = self.trimmed(name, missing)
         mark, needs_sign = self.decimal or like.decimal, training and like.unit == numbers.PERCENT
         if self.columns[name].type == POINTED_STRING:
             mark = "."
@@ -177,7 +182,7 @@ class Batch:
         def check(bad: Any, fault: Callable[[str], str]) -> None:
             if bad.true_count:
                 rows = np.asarray(bad.take(encoded.indices).fill_null(False))
-                text = written[int(np.argmax(rows))].as_py()
+                text = cells[int(np.argmax(rows))].as_py()
                 remedy = spelled("train with --categorical, --text or --drop for it")
                 words = f"{shown(text)} {fault(text)}. If the column is not numeric, {remedy}."
                 raise self.error(name, rows, words)
@@ -199,9 +204,12 @@ class Batch:
         return values.take(encoded.indices)
 
 
+def is_missing(texts: Any, missing: Sequence[str]) -> Any:
+    return pc.is_in(texts, pa.array(["", *missing], STRING))
+
+
 def as_levels(values: Any, missing: Sequence[str]) -> Any:
-    absent = pc.is_in(values, pa.array(["", *missing], STRING))
-    values = pc.if_else(absent, pa.scalar(MISSING_LEVEL, STRING), values)
+    values = pc.if_else(is_missing(values, missing), pa.scalar(MISSING_LEVEL, STRING), values)
     if pc.any(pc.ends_with(values, "0")).as_py():
         values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
     flags = pc.is_in(values, pa.array(["true", "TRUE", "false", "FALSE"], STRING))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.batch import Batch
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
@@ -45,12 +45,10 @@ def instants(batch: Batch, name: str, missing: Sequence[str], feature: bool = Tr
     """float64, with NaN for what is missing. Other text is an error."""
     if is_dated(batch.columns[name].type):
         return _seconds(batch.columns[name])
-    written = pc.utf8_trim_whitespace(batch.strings(name))
-    absent = pc.is_in(written, pa.array(["", *missing], STRING))
-    texts = pc.if_else(absent, pa.scalar(None, STRING), written)
+    texts = batch.trimmed(name, missing)
     seconds = parsed(texts)
-    if (bad := np.isnan(seconds) & ~absent.to_numpy(zero_copy_only=False)).any():
-        text = written[int(np.argmax(bad))].as_py()
+    if (bad := np.isnan(seconds) & texts.is_valid().to_numpy(zero_copy_only=False)).any():
+        text = texts[int(np.argmax(bad))].as_py()
         if re.match(STYLED_DATE, text):
             fault = f"is not in ISO 8601, so it is not certain which is the day. {ISO_REMEDY}"
         elif text.isdecimal():

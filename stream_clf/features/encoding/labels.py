@@ -5,7 +5,7 @@ import contextlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,14 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.data.labels.spelling import Spelling
+from stream_clf.data.labels.spelling import Spelling, label_type
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.vectors import is_list, is_vector
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
-from stream_clf.wording import shown
 
-_SEPARATORS = "|;,"
+SEPARATORS = "|;,"
 _BRACKETED = re.compile(r"[\[{](.*)[\]}]|(?:c|set|)\((.*)\)|character\(0\)", re.DOTALL)
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,][^,]*""")
 
@@ -47,6 +46,12 @@ def listed_labels(batch: Batch, name: str, spelling: Spelling) -> tuple[list[Any
     return labels, codes, rows[order]
 
 
+def first_label_type(head: Batch, name: str, spelling: Spelling) -> str:
+    """The type of the labels in the first rows, for a recipe that does not record one."""
+    texts = filter(None, listed_labels(head, name, replace(spelling, optional=True))[0])
+    return label_type(list(texts), pa.types.is_boolean(head.columns[name].type))
+
+
 def targets_of(batch: Batch, name: str, spelling: Spelling) -> tuple[Array, Array]:
     """The classes, and each row's position among them or -1, or else its indicator."""
     found, codes, rows = listed_labels(batch, name, spelling)
@@ -70,20 +75,6 @@ def labelled_rows(batches: Iterable[Batch], name: str, spelling: Spelling) -> It
         yield replace(batch.where(wanted), irregular=batch.irregular + left_out)
 
 
-def doubt_of_lists(name: str, classes: Sequence[str]) -> str | None:
-    """A warning, if the classes seem to be combinations of fewer labels."""
-    lists = {text: re.split(f"[{_SEPARATORS}]", text.strip("[]{}")) for text in classes}
-    shared = Counter(item.strip() for items in lists.values() for item in set(items))
-    for text, items in lists.items():
-        if len(items) > 1 and all(shared[item.strip()] > 1 for item in items):
-            return (
-                f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}, "
-                "and each different list is taken as a class. Say which is meant with "
-                f"{spelled('--multilabel or --no-multilabel')}."
-            )
-    return None
-
-
 def _lists(batch: Batch, name: str, spelling: Spelling) -> Any:
     if is_list((cells := batch.columns[name]).type):
         return cells
@@ -91,7 +82,7 @@ def _lists(batch: Batch, name: str, spelling: Spelling) -> Any:
     texts, separator = values.to_pylist(), spelling.separator
     bracketed = [None if separator else _BRACKETED.fullmatch(text) for text in texts]
     bare = "".join(text for text, match in zip(texts, bracketed, strict=True) if not match)
-    first, *others = [separator] if separator else [s for s in _SEPARATORS if s in bare] or ["|"]
+    first, *others = [separator] if separator else [s for s in SEPARATORS if s in bare] or ["|"]
     if others:
         fault = (
             f"both {first!r} and {others[0]!r} stand in the lists of labels. Name the one that "

@@ -1,31 +1,24 @@
 """How the columns of a table become features. It is kept as JSON, in stores and models."""
 
 import itertools
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from types import UnionType
-from typing import Any, get_args, get_origin
+from dataclasses import dataclass, field
+from typing import Any, get_args
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.spelling import Spelling
 from stream_clf.data.schema import InputColumn
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.inputs import (
-    CALENDAR,
-    Category,
-    Date,
-    Input,
-    Number,
-    Text,
-    Vector,
+from stream_clf.features.encoding.inputs import Category, Date, Input, Number, Text, Vector
+from stream_clf.features.encoding.validation import (
+    check_input,
+    check_keys,
+    checked_dataclass,
+    damaged_recipe,
 )
 
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
 KIND, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
-MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
@@ -36,14 +29,6 @@ _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
     DENSE: ["n_features"],
-}
-_KEY_TYPES: dict[str, Any] = {
-    "n_features": int,
-    "zero_based": bool,
-    "hash_bits": int,
-    "divide": float,
-    "steps": list[str],
-    "steps_digest": str,
 }
 _INPUTS = {kind.role: kind for kind in get_args(Input)}
 
@@ -96,12 +81,17 @@ class Recipe:
     def from_json(cls, content: dict[str, Any]) -> "Recipe":
         """The recipe that `to_json` wrote, with its types checked. Feature steps are left out."""
         try:
-            inputs = [_built(_INPUTS[entry["role"]], entry, "role") for entry in content["inputs"]]
-            recipe: Recipe = _built(cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS)
+            inputs = [
+                checked_dataclass(_INPUTS[entry["role"]], entry, "role")
+                for entry in content["inputs"]
+            ]
+            recipe: Recipe = checked_dataclass(
+                cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS
+            )
             _check_table(recipe)
         except (KeyError, TypeError, ValueError) as error:
-            raise _damaged(repr(error)) from None
-        _check_terms(content, [])
+            raise damaged_recipe(repr(error)) from None
+        check_keys(content, [])
         return recipe
 
     @property
@@ -230,15 +220,15 @@ def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
     if recipe is None:
         return
     if not isinstance(recipe, dict) or not isinstance(kind := recipe.get("kind"), str):
-        raise _damaged("it has no kind")
+        raise damaged_recipe("it has no kind")
     required = [*_REQUIRED_KEYS.get(kind, ()), *(_STEP_KEYS if _STEP_KEYS & recipe.keys() else ())]
-    _check_terms(recipe, required)
+    check_keys(recipe, required)
     if kind == KIND:
         width = Recipe.from_json(recipe).n_features
     else:
         width = 1 << recipe["hash_bits"] if kind == HASHED else recipe.get("n_features", n_features)
     if width != n_features and "steps" not in recipe:
-        raise _damaged(f"it makes {width} features, and {n_features} are expected")
+        raise damaged_recipe(f"it makes {width} features, and {n_features} are expected")
 
 
 def _check_table(recipe: Recipe) -> None:
@@ -254,60 +244,4 @@ def _check_table(recipe: Recipe) -> None:
     if recipe.delimiter is not None and len(recipe.delimiter) != 1:
         raise ValueError("delimiter is not one character")
     for column in recipe.inputs:
-        if isinstance(column, Number):
-            valid = math.isfinite(column.mean or 0) and column.decimal in (None, ".", ",")
-        elif isinstance(column, Date):
-            valid = math.isfinite(column.origin + column.unit + column.mean) and column.unit > 0
-            for part, levels in column.parts.items():
-                valid &= levels == sorted({*levels} & {*CALENDAR[part]})
-                valid &= 0 <= column.commonest.get(part, 0) < len(levels)
-        elif isinstance(column, Vector):
-            valid = column.size > 0
-        elif column.width and recipe.hash_bits:
-            valid = False
-        elif isinstance(column, Category):
-            valid = 0 <= column.commonest < max(len(column.levels), 1)
-            valid &= len(column.cross) in (0, 2)
-        else:
-            valid = 1 <= column.ngrams <= MAX_NGRAMS
-            for shortest, longest in filter(None, [column.char_ngrams, column.unspaced_ngrams]):
-                valid &= 1 <= shortest <= longest <= MAX_CHAR_NGRAMS
-        if not valid:
-            raise ValueError(f"the input {column.name!r} is inconsistent")
-
-
-def _check_terms(recipe: dict[str, Any], required: list[str]) -> None:
-    for key, hint in _KEY_TYPES.items():
-        if not _has_type(recipe.get(key), hint if key in required else hint | None):
-            raise _damaged(f"its {key} is missing or of the wrong type")
-    for key, limit in ("divide", math.inf), ("hash_bits", MAX_HASH_BITS + 1):
-        if recipe.get(key) is not None and not 0 < recipe[key] < limit:
-            raise _damaged(f"{key} is out of range")
-
-
-def _built(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
-    """A dataclass from JSON data, in which each field must have its declared type."""
-    value = cls(**{name: item for name, item in content.items() if name not in ignored})
-    for declared in fields(cls):
-        if not _has_type(getattr(value, declared.name), declared.type):
-            raise TypeError(f"{declared.name} is of the wrong type")
-    return value
-
-
-def _has_type(value: Any, hint: Any) -> bool:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin is UnionType:
-        return any(_has_type(value, argument) for argument in arguments)
-    if origin is None:
-        return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
-    if not isinstance(value, origin):
-        return False
-    items = value.values() if origin is dict else value
-    return all(issubclass(kind, arguments[-1]) for kind in set(map(type, items)))
-
-
-def _damaged(reason: str) -> DataError:
-    return DataError(
-        f"The recipe is damaged, or from a newer release ({reason}). Upgrade stream_clf, or make "
-        "the store or model again."
-    )
+        check_input(column, bool(recipe.hash_bits))

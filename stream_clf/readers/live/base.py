@@ -108,6 +108,17 @@ class Source(Terms):
     def finish(self) -> None:
         """Add the notes and warnings that count rows."""
 
+    def no_rows(self, events: Iterable[Any]) -> Exception:
+        """The error for input without a good row: the first among its events, if there is one."""
+        errors = (event for event in events if isinstance(event, Exception))
+        return next(errors, DataError(f"{self.origin} has no rows. Check its writer."))
+
+    def several_labels(self) -> DataError:
+        return DataError(
+            f"{self.origin} has several labels a row, and a stream has one. "
+            f"Use {spelled('fit --resume')}."
+        )
+
 
 def parsed_ahead(parse: Callable[[A], list[T]], items: Iterable[A | None]) -> Iterator[T | None]:
     """What `parse` finds, on other threads. An error in `items` waits for the rows before it."""
@@ -121,9 +132,3 @@ def parsed_ahead(parse: Callable[[A], list[T]], items: Iterable[A | None]) -> It
 
     for found in map_on_threads(parse, in_turn(), settings().threads):  # type: ignore[arg-type]
         yield from [None] if found is None else found
-
-
-def several_labels(origin: str) -> DataError:
-    return DataError(
-        f"{origin} has several labels a row, and a stream has one. Use {spelled('fit --resume')}."
-    )

@@ -11,7 +11,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
 from stream_clf.kernels.rows import Csr
 from stream_clf.readers.base import Labelled
-from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, several_labels
+from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source
 
 
 @dataclass(kw_only=True)
@@ -27,7 +27,7 @@ class ChunkSource(Source):
         self.first_rows = [chunk.sliced(0, FIRST_ROWS).rows for chunk, _ in self._first]
         self.sparse = any(isinstance(chunk.rows, Csr) for chunk, _ in self._first)
         if self.columns.multilabel:
-            raise several_labels(self.origin)
+            raise self.several_labels()
         self.first_classes = union(classes for _, classes in self._first if classes is not None)
 
     def events(self) -> Iterator[Event]:

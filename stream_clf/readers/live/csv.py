@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +10,15 @@ import numpy as np
 
 from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.live.base import FIRST_ROWS
 from stream_clf.readers.live.text import LINE_END, LiveText
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.csv.blocks import Span
 from stream_clf.readers.table.csv.head import LAYOUT_ROWS
-from stream_clf.readers.table.csv.reader import CsvTable
+from stream_clf.readers.table.csv.reader import CsvReader, CsvTable
+from stream_clf.readers.table.partitions import Partitions
+from stream_clf.readers.table.source import Table
 
 _MOST_HEAD_LINES = 8 * FIRST_ROWS
 
@@ -71,11 +74,32 @@ class LiveCsvTable(CsvTable):
             self.first_text = b""
 
 
-def open_live_table(
-    text: LiveText, open_table: Callable[[RawFile], CsvTable | None], prompt: bool
+def csv_tables(
+    texts: Iterable[LiveText], reader: CsvReader, recipe: Recipe | None, names: list[str]
+) -> Iterator[Table]:
+    """A table for each text that is not empty."""
+
+    def open_table(file: RawFile) -> CsvTable | None:
+        return reader.open_file(file, recipe, names, named)
+
+    named, columns_known = recipe is None or recipe.named, recipe is not None
+    partitions = Partitions(reader.files, reader.options, recipe)
+    for text in texts:
+        if table := _live_table(text, open_table, columns_known):
+            if not columns_known:  # later files are like the first
+                names, named, columns_known = (
+                    table.names if table.named else names,
+                    table.named,
+                    True,
+                )
+            yield partitions.added(table, text.file)
+
+
+def _live_table(
+    text: LiveText, open_table: Callable[[RawFile], CsvTable | None], columns_known: bool
 ) -> LiveCsvTable | None:
-    """The layout comes from the first lines; if `prompt`, from as few as hold a row."""
-    least = 1 if prompt else FIRST_ROWS
+    """The layout comes from the first lines; if `columns_known`, from as few as hold a row."""
+    least = 1 if columns_known else FIRST_ROWS
     while True:
         head, more = text.first_lines(least, max(least, FIRST_ROWS))
         try:
@@ -89,7 +113,7 @@ def open_live_table(
         least = n_lines + 1 if n_lines < FIRST_ROWS else 2 * n_lines
     if table is None:
         return None
-    above = head[: table.span.start] + b"\n" if prompt else b""
+    above = head[: table.span.start] + b"\n" if columns_known else b""
     table.source = replace(table.source, file=text.file)  # to let the head go
     return LiveCsvTable(**vars(table), text=text, open_table=open_table, first_text=above)
 

@@ -8,7 +8,14 @@ from stream_clf.errors import RowError
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.live.base import FIRST_ROWS
 from stream_clf.readers.live.text import LiveText
-from stream_clf.readers.table.lines.reader import LinesReader, Rows, Types, add_types, cut
+from stream_clf.readers.table.lines.reader import (
+    LinesReader,
+    Rows,
+    Types,
+    add_absent,
+    add_types,
+    cut,
+)
 from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.source import Table
 
@@ -35,9 +42,9 @@ def line_tables(
             found = list(lines.parsed()) if lines else []
             for rows in found:
                 if isinstance(rows, Rows):
-                    add_types(types, {n: cells.type for n, cells in rows.columns.items()}, origin)
+                    add_types(types, rows.own_types, origin)
             own = dict(types)
-            reader.add_absent(own, recipe, partitions.keys)
+            add_absent(own, recipe, partitions.keys)
             if found or types:
                 found = [replace(f, types=own) if isinstance(f, Rows) else f for f in found]
                 table = _Arrived(origin=origin, names=list(own), found=found)

@@ -15,15 +15,14 @@ from stream_clf.readers import registry
 from stream_clf.readers.base import Labelled
 from stream_clf.readers.live.base import FIRST_ROWS, Source, Terms
 from stream_clf.readers.live.chunks import ChunkSource
-from stream_clf.readers.live.csv import open_live_table
+from stream_clf.readers.live.csv import csv_tables
+from stream_clf.readers.live.lines import line_tables
 from stream_clf.readers.live.sparse import SparseSource
 from stream_clf.readers.live.tables import TableSource
 from stream_clf.readers.live.text import LiveText
-from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.sources import spooled
 from stream_clf.readers.table.frames import frame_tables
-from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import Table
 
@@ -57,15 +56,10 @@ def _of_files(
         name = registry.format_of([first.as_file(head)], decoded, like) if head.strip() else "csv"
     if name in registry.SPARSE_TEXT:
         return name, SparseSource(format=name, first=first, others=texts, **fields)
-    every, decoded = itertools.chain([first], texts), replace(decoded, format=name)
-    if name in registry.LINES:
-        from stream_clf.readers.live.lines import line_tables
-
-        lines: Any = registry.reader_for(None, files, decoded, terms.labelled, like)
-        tables, fields["options"] = functools.partial(line_tables, every, lines), lines.options
-    else:
-        tables = functools.partial(_text_tables, every, files, decoded, like)
-    return name, TableSource(tables=tables, **fields)
+    reader = registry.reader_for(None, files, replace(decoded, format=name), terms.labelled, like)
+    tables_of: Any = line_tables if name in registry.LINES else csv_tables
+    tables = functools.partial(tables_of, itertools.chain([first], texts), reader)
+    return name, TableSource(tables=tables, **fields | {"options": reader.options})
 
 
 def _texts(files: Sequence[RawFile], terms: Terms) -> Generator[LiveText]:
@@ -74,27 +68,6 @@ def _texts(files: Sequence[RawFile], terms: Terms) -> Generator[LiveText]:
             yield text
         if terms.stop.requested:
             return
-
-
-def _text_tables(
-    texts: Iterable[LiveText],
-    files: Sequence[RawFile],
-    options: ReadOptions,
-    like: Columns | None,
-    recipe: Recipe | None,
-    names: list[str],
-) -> Iterator[Table]:
-    def open_table(file: RawFile) -> Any:
-        reader: Any = registry.reader_for(None, [file], options, True, like)
-        return reader.open_file(file, recipe, names, named)
-
-    named, prompt = recipe is None or recipe.named, recipe is not None
-    partitions = Partitions(files, options, recipe)
-    for text in texts:
-        if table := open_live_table(text, open_table, prompt):
-            if not prompt:  # later files are like the first
-                names, named, prompt = table.names if table.named else names, table.named, True
-            yield partitions.added(table, text.file)
 
 
 def of_frames(frames: Iterable[Any], terms: Terms) -> Source:

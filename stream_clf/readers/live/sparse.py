@@ -21,10 +21,10 @@ from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, par
 from stream_clf.readers.live.text import LiveText
 from stream_clf.readers.registry import reader_for
 from stream_clf.readers.sparse import parsed
-from stream_clf.readers.sparse.blocks import BlockParser, n_beyond, placed
+from stream_clf.readers.sparse.blocks import BlockParser, labels_and_weights, n_beyond, placed
 from stream_clf.readers.sparse.faults import FAULTS, LineError
 from stream_clf.readers.sparse.headers import header_of
-from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, read_block
+from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, read_block
 from stream_clf.wording import counted
 
 _HASH_BITS = 18  # for names, unless the options say otherwise
@@ -60,13 +60,10 @@ class SparseSource(Source):
         found = self._parse(_Lines(self.first.file.name, 1, head))
         arrivals = [event for event in found if isinstance(event, Arrival)]
         if self.like is None and not arrivals:
-            faults = [event for event in found if isinstance(event, RowError)]
-            raise (
-                faults[0] if faults else DataError(f"{self.origin} has no rows. Check its writer.")
-            )
+            raise self.no_rows(found)
         self.first_classes = union(a.classes for a in arrivals if a.classes is not None)
         rows: list[Any] = [arrival.chunk.rows for arrival in arrivals]
-        header = header_of(read_block(io.BytesIO(head), len(head), True))
+        header = header_of(_block(head))
         if (base := self._parser.base) is None and header:
             base = header.base
         elif base is None:
@@ -90,7 +87,7 @@ class SparseSource(Source):
     def _settle_namespace(self, head: bytes) -> None:
         """Indices must keep to the first namespace. Names, or several of those, are hashed."""
         try:
-            namespace = self._parser.rows_in(read_block(io.BytesIO(head), len(head), True))[2].extra
+            namespace = self._parser.rows_in(_block(head))[2].extra
         except LineError as error:
             if self.like is None and error.reason in (parsed.NAMED_FEATURE, parsed.OTHER_NAMESPACE):
                 self._use(replace(self.options, hash_bits=_HASH_BITS))
@@ -121,9 +118,9 @@ class SparseSource(Source):
         return events
 
     def _rows(self, lines: _Lines) -> list[Arrival | RowError]:
-        block = read_block(io.BytesIO(lines.text), len(lines.text), lines.first == 1)
+        block = _block(lines.text, lines.first == 1)
         rows, out, outcome = self._parser.rows_in(block)
-        counts = np.diff(out.label_ends[: outcome.n_rows + 1])
+        counts, labels, weights = labels_and_weights(out, outcome.n_rows)
         if (several := counts > 1).any():
             fault = spelled(
                 "the row has several labels, and a stream has one a row. Use fit --resume."
@@ -131,13 +128,9 @@ class SparseSource(Source):
             raise LineError(int(out.lines[np.argmax(several)]), fault)
         targets, classes = np.full(len(counts), -1, np.int32), None
         if counts.any():
-            targets[counts > 0], classes = encoded(
-                out.labels[: counts.sum()], self.options.label_map
-            )
-        weights = out.weights[: outcome.n_rows]
-        chunk = Chunk(rows, targets, None if (weights == 1).all() else weights)
+            targets[counts > 0], classes = encoded(labels, self.options.label_map)
         places = lines.first + out.lines[: outcome.n_rows]
-        arrival = Arrival(chunk, classes, f"{lines.origin}, line", places)
+        arrival = Arrival(Chunk(rows, targets, weights), classes, f"{lines.origin}, line", places)
         return [arrival] if len(counts) else []
 
     def _placed(self, arrival: Arrival) -> Arrival:
@@ -172,6 +165,10 @@ class SparseSource(Source):
                 f"{self.most_width if self.grows else self._width:,}. A new model can have more "
                 f"with {spelled('--n-features')}, and enough memory."
             )
+
+
+def _block(text: bytes, first: bool = True) -> Block:
+    return read_block(io.BytesIO(text), len(text), first)
 
 
 def _lines(text: LiveText) -> Iterator[_Lines | None]:

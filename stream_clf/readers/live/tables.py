@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,27 +13,20 @@ from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.spelling import label_type
-from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.errors import RowError
+from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
 from stream_clf.features.encoding.growing import GrowingEncoder
-from stream_clf.features.encoding.labels import listed_labels
+from stream_clf.features.encoding.labels import first_label_type
 from stream_clf.features.encoding.recipe import Recipe, columns_of
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.live.base import (
-    FIRST_ROWS,
-    Arrival,
-    Event,
-    Source,
-    parsed_ahead,
-    several_labels,
-)
+from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
+from stream_clf.readers.live.heads import HeadReader, HeadTable, read_heads
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.learning import MAX_WORDS
-from stream_clf.readers.table.messages import report_match, report_rows, report_unseen
+from stream_clf.readers.table.messages import report_match, report_rows, unseen_warnings
 from stream_clf.readers.table.names import Finder
-from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.source import Request, Table
 
 MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
@@ -55,23 +48,18 @@ class TableSource(Source):
         tables = self.tables(known, planning.expected_names(self.options, known))
         # The next table may be long in coming, so a None follows each.
         pieces = ((t, piece) for t in tables for piece in itertools.chain(t.pieces(), [None]))
-        held, heads = _held(_up_to_error(pieces), FIRST_ROWS if known is None else 1, self.skips)
+        held, heads = read_heads(pieces, FIRST_ROWS if known is None else 1, self.skips)
         if not heads:
-            faults = [piece for _, piece in held if isinstance(piece, Exception)]
-            raise (
-                faults[0] if faults else DataError(f"{self.origin} has no rows. Check its writer.")
-            )
+            raise self.no_rows(piece for _, piece in held)
         self._pieces: Iterator[tuple[Any, Any]] = itertools.chain(held, pieces)
         self._recipe = recipe = self._settled(heads)
         if recipe.multilabel and self.labelled:
-            raise several_labels(self.origin)
+            raise self.several_labels()
         request, label, weight = self._request(heads[0].table)
         self._label, self._weight = label or recipe.label, weight or recipe.weight
         head = heads[0].head(request)
         if label is not None and recipe.label_type is None:
-            texts = list(filter(None, listed_labels(head, label, recipe.spelling(True))[0]))
-            kind = label_type(texts, pa.types.is_boolean(head.columns[label].type))
-            recipe = replace(recipe, label_type=kind)
+            recipe = replace(recipe, label_type=first_label_type(head, label, recipe.spelling()))
         recipe = replace(recipe, time=None, group=None)  # a stream is never split
         self.grows &= self.columns.recipe is not None
         self.sparse = self.grows or recipe.sparse
@@ -92,11 +80,11 @@ class TableSource(Source):
             found = (event[0].classes for event in events if isinstance(event, tuple))
             self.first_classes = union(classes for classes in found if classes is not None)
 
-    def _settled(self, heads: list["_Head"]) -> Recipe:
+    def _settled(self, heads: list[HeadTable]) -> Recipe:
         """The recipe of the first rows but the bad ones, whose turn comes later."""
         while True:
-            reader = _HeadReader("csv", [], self.options, self.like, labelled=self.labelled)
-            reader.heads, reader.grows, reader.optional_labels = heads, self.grows, True
+            reader = HeadReader("csv", [], self.options, self.like, labelled=self.labelled)
+            reader.heads, reader.grows = heads, self.grows
             try:
                 recipe = reader.settle_recipe()
             except RowError as error:
@@ -222,84 +210,4 @@ class TableSource(Source):
 
     def finish(self) -> None:
         report_rows(self._irregular, self)
-        report_unseen(self._unseen, self._recipe, self)
-
-
-@dataclass(kw_only=True)
-class _Head(Table):
-    """The first rows of a `table`, with all its columns. It is its own only piece."""
-
-    table: Table
-    rows: Batch
-
-    def head(self, request: Request) -> Batch:
-        rows = self.rows
-        arrays = [rows.columns[str(position)] for position in request.positions]
-        return request.batch(arrays, rows.origin, rows.unit, rows.places, rows.decimal)
-
-    def pieces(self) -> Iterator[Any]:
-        yield self
-
-    def batches(self, request: Request) -> Iterator[Batch]:
-        yield self.head(request)
-
-
-class _HeadReader(TableReader):
-    heads: Sequence[_Head]
-
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table]:
-        return self.heads
-
-    def map_pieces(self, task: Any, requests: Sequence[Request], name: str) -> Any:
-        return ((0, task(h.batches(own))) for h, own in zip(self.heads, requests, strict=True))
-
-
-def _up_to_error(pieces: Iterator[tuple[Table, Any]]) -> Iterator[tuple[Any, Any]]:
-    """An error comes as the last piece, of no table, so that the rows before it are not lost."""
-    try:
-        for pair in pieces:  # noqa: UP028 (`yield from` would close them with this generator)
-            yield pair
-    except Exception as error:
-        yield None, error
-
-
-def _held(
-    pieces: Iterator[tuple[Any, Any]], n_rows: int, skips: bool
-) -> tuple[list[tuple[Any, Any]], list[_Head]]:
-    """The pieces that the first rows are in, and those rows of each table."""
-    held: list[tuple[Table, Any]] = []
-    found: list[tuple[Table, Batch]] = []
-    for table, piece in pieces:
-        if piece is not None:
-            held.append((table, piece))
-        if table is None or (isinstance(piece, RowError) and not skips):
-            break
-        if piece is None or isinstance(piece, RowError):
-            continue
-        for batch in piece.batches(Request({str(p): p for p in range(len(table.names))})):
-            if batch.n_rows:
-                found.append((table, batch.slice(0, n_rows)))
-            if (n_rows := n_rows - batch.n_rows) <= 0:
-                break
-        if n_rows <= 0:
-            break
-    heads = []
-    for _, group in itertools.groupby(found, lambda pair: (id(pair[0]), _types(pair[1]))):
-        [table, *_], batches = zip(*group, strict=True)
-        columns = {n: _joined([b.columns[n] for b in batches]) for n in batches[0].columns}
-        rows = replace(batches[0], columns=columns, places=np.hstack([b.places for b in batches]))
-        heads.append(_Head(**table.attributes(), table=table, rows=rows))
-    return held, heads
-
-
-def _types(batch: Batch) -> list[Any]:
-    """Batches of JSON Lines may differ in these, and then cannot be joined."""
-    kinds = (cells.type for cells in batch.columns.values())
-    return [STRING if kind == pa.large_binary() else kind for kind in kinds]
-
-
-def _joined(parts: list[Any]) -> Any:
-    """Text that is not UTF-8 comes as bytes."""
-    if len({part.type for part in parts}) > 1:
-        parts = [part.cast(pa.large_binary()) for part in parts]
-    return pa.concat_arrays(parts)
+        self.warnings += unseen_warnings(self._unseen, self._recipe)

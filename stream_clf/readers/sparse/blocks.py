@@ -38,16 +38,17 @@ class Summary:
         The index that was taken as the first column, and the largest index as written, or -1.
     n_beyond
         How many values lie beyond a given width, if indices count from 0 and if from 1.
-    first_unlabelled, first_listed
+    first_unlabelled, first_multilabel
         The first line with no label, and the first with several.
     label_range
         The least and the largest label as written, if there are any.
     first_indices
-        Those that rows without labels begin with. 2 stands for all others.
-    serials
-        The sum of feature 0, if no row leaves out a feature.
+        The indices that rows without labels begin with: 0, 1, or 2 for any higher one.
+    feature_0_sum
+        The sum of feature 0, if no row leaves out a feature. A precomputed kernel numbers its
+        rows there.
     extra
-        That of the parser's `Outcome`.
+        In svmlight, whether there was a query id. In Vowpal Wabbit, a hash of the namespace.
     fault
         A line and a message. Lines count from the block's first, as a task knows no earlier ones.
     file, first_line
@@ -61,12 +62,12 @@ class Summary:
     largest: int = -1
     n_beyond: tuple[int, ...] = (0, 0)
     first_unlabelled: int | None = None
-    first_listed: int | None = None
+    first_multilabel: int | None = None
     extra: int = 0
     n_rows: int = 0
     label_range: tuple[int, ...] = ()
     first_indices: tuple[int, ...] = ()
-    serials: float = 0.0
+    feature_0_sum: float = 0.0
     header: Header | None = None
     n_left_out: int = 0
     fault: tuple[int, str] | None = None
@@ -88,7 +89,7 @@ class BlockParser(Generic[T]):
     width: int | None
     labelled: bool
     options: ReadOptions
-    declares_labels: bool = False  # those that a header counts are classes, even without rows
+    declares_labels: bool = False  # each label that a header counts is a class, even if unused
 
     def __call__(self, task: tuple[Span, int]) -> list[tuple[Summary, list[T]]]:
         """Parse a span's blocks, up to the first fault, with the base guessed so far."""
@@ -132,10 +133,8 @@ class BlockParser(Generic[T]):
             return Summary(outcome.n_lines, base=guess, header=header), []
         base = guess and int(written.indices.min(initial=1))
         rows = placed(written, base, None if self.base is None else self.width)
-        weights = out.weights[: outcome.n_rows]
-        counts = np.diff(out.label_ends[: outcome.n_rows + 1])
-        chunk = Chunk(rows, None, None if (weights == 1).all() else weights)
-        labels = out.labels[: counts.sum()]
+        counts, labels, weights = labels_and_weights(out, outcome.n_rows)
+        chunk = Chunk(rows, None, weights)
         skips = self.labelled and bool(self.options.skip_unlabelled)
         kept = np.flatnonzero(counts) if skips and not counts.all() else None
         if kept is None:
@@ -143,33 +142,32 @@ class BlockParser(Generic[T]):
         else:
             chunks = self._chunks(chunk.take(kept), labels, counts[kept]) if len(kept) else iter(())
         if n_declared and len(labels):
-            chunks = self._declaring(chunks, n_declared)
+            chunks = self._with_all_classes(chunks, n_declared)
         results = [self.consume(*labelled) for labelled in chunks]
         unlabelled = self.labelled and not len(labels) and np.diff(written.indptr).all()
         first_indices = np.minimum(written.indices[written.indptr[:-1]], 2) if unlabelled else [2]
         full = len(written.values) == outcome.n_rows * written.width > 0
+        feature_0 = written.values[:: written.width] if full else np.zeros(0)
         summary = Summary(
-            outcome.n_lines,
-            len(results),
-            bool(counts.any()),
-            base,
-            written.width - 1,
-            (n_beyond(written, 0, self.width), n_beyond(written, 1, self.width)),
-            None if skips else _first_line(counts == 0, out.lines),
-            _first_line(counts > 1, out.lines),
-            outcome.extra,
-            outcome.n_rows,
-            (int(labels.min()), int(labels.max())) if len(labels) else (),
-            tuple(np.unique(first_indices).tolist()),
-            float(written.values[:: written.width].astype(float).clip(0, 2**31).sum())
-            if full
-            else 0.0,
-            header,
-            0 if kept is None else len(counts) - len(kept),
+            n_lines=outcome.n_lines,
+            n_chunks=len(results),
+            labelled=bool(counts.any()),
+            base=base,
+            largest=written.width - 1,
+            n_beyond=(n_beyond(written, 0, self.width), n_beyond(written, 1, self.width)),
+            first_unlabelled=None if skips else _first_line(counts == 0, out.lines),
+            first_multilabel=_first_line(counts > 1, out.lines),
+            extra=outcome.extra,
+            n_rows=outcome.n_rows,
+            label_range=(int(labels.min()), int(labels.max())) if len(labels) else (),
+            first_indices=tuple(np.unique(first_indices).tolist()),
+            feature_0_sum=float(feature_0.astype(float).clip(0, 2**31).sum()),
+            header=header,
+            n_left_out=0 if kept is None else len(counts) - len(kept),
         )
         return summary, results
 
-    def _declaring(self, chunks: Iterator[Labelled], n_labels: int) -> Iterator[Labelled]:
+    def _with_all_classes(self, chunks: Iterator[Labelled], n_labels: int) -> Iterator[Labelled]:
         """The first row gets a column for every label, which makes classes of them all."""
         chunk, own = next(chunks)
         assert own is not None
@@ -237,6 +235,12 @@ class BlockParser(Generic[T]):
             indicator = np.zeros((stop - start, len(present)), np.uint8)
             indicator[np.repeat(np.arange(stop - start), counts[start:stop]), columns] = 1
             yield replace(chunk.sliced(start, stop), targets=indicator), classes[present]
+
+
+def labels_and_weights(out: Parsed, n_rows: int) -> tuple[Array, Array, Array | None]:
+    """The number of labels in each row, all the labels, and the weights unless all are 1."""
+    counts, weights = np.diff(out.label_ends[: n_rows + 1]), out.weights[:n_rows]
+    return counts, out.labels[: counts.sum()], None if (weights == 1).all() else weights
 
 
 def corrected(

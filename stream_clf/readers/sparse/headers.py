@@ -85,7 +85,7 @@ def check_dialect(blocks: Sequence["Summary"], settled: bool) -> Iterator[str]:
     if settled or any(block.header for block in blocks):
         return
     square = n_rows == max(block.largest for block in blocks) > 2
-    if square and sum(block.serials for block in blocks) == n_rows * (n_rows + 1) // 2:
+    if square and sum(block.feature_0_sum for block in blocks) == n_rows * (n_rows + 1) // 2:
         raise DataError(
             f"{name} looks like LIBSVM's precomputed kernel, which is not supported: feature 0 "
             "numbers the rows, and there is a feature for each row. Use the rows that it was "

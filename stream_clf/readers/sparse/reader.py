@@ -125,13 +125,13 @@ class SparseReader(Reader):
             return False
         multilabel = self.options.multilabel
         if multilabel is None:
-            listed = any(block.first_listed is not None for block in blocks)
+            listed = any(block.first_multilabel is not None for block in blocks)
             stated = any(block.header and block.header.sizes for block in blocks)
             multilabel = listed or (stated if self.like is None else self.like.multilabel)
         remedy = "Give it one, or leave out such rows with --skip-unlabelled."
         remedy += " If rows may have any number, pass --multilabel." * (self.format == "svmlight")
         for block in () if multilabel else blocks:
-            if (line := block.first_listed) is not None:
+            if (line := block.first_multilabel) is not None:
                 raise block.error(
                     line, spelled("the row has several labels. Leave out --no-multilabel.")
                 )

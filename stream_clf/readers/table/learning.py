@@ -11,7 +11,7 @@ from stream_clf.data.labels.spelling import Spelling, combined_map, label_type, 
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.inputs import Category, Text
-from stream_clf.features.encoding.labels import doubt_of_lists
+from stream_clf.features.encoding.learning.diagnostics import of_label_lists
 from stream_clf.features.encoding.learning.learner import Learner
 from stream_clf.features.encoding.recipe import Recipe, sources_of
 from stream_clf.features.encoding.splitting import time_type
@@ -49,7 +49,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     needed = [*sources_of(features, crosses), *filter(None, [label])]
     splits = planning.declared_splits(first, options)
     needed += splits.values()
-    places = [Finder(t).matched(columns, first.named, needed, [], (), {}) for t in tables]
+    places = [Finder(t).matched(columns, first.named, needed) for t in tables]
     head = first.head(Request(places[0], decimal=options.decimal))
     marks = {table.decimal for table in tables} - {None}
     if len(marks) == 1:  # whichever file shows it
@@ -57,7 +57,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     lists = lists_labels(head, label, options), options.label_separator
     learner = Learner(
         functools.partial(reader.profile, places, crosses, label),
-        Spelling(label_map, missing, "text", reader.optional_labels, *lists),
+        Spelling(label_map, missing, "text", reader.streamed, *lists),
         planning.text_rules(options),
         options.min_count,
         options.max_levels or MAX_LEVELS,
@@ -65,7 +65,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
         hashed=options.hash_bits is not None,
         trailing=trailing,
         grows=reader.grows,
-        streamed=reader.optional_labels,
+        streamed=reader.streamed,
         decimal=options.decimal,
         semicolons=first.delimiter == ";",
     )
@@ -92,7 +92,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
         role = "lists of labels" if lists[0] else "the label"
         reader.notes.append(f"Column {label!r}: {role}, with classes {classes}.")
         if options.multilabel is None and not lists[0]:
-            reader.warnings += filter(None, [doubt_of_lists(label, learner.labels)])
+            reader.warnings += of_label_lists(label, learner.labels)
     hashed = any(isinstance(column, Category | Text) for column in inputs)
     if options.hash_bits and not hashed:
         reader.warnings.append(

@@ -46,14 +46,14 @@ def report_match(
         reader.notes.append(f"{table.origin}: columns are matched by position.")
     if table.named and recipe.named:
         read, known = set(request.positions), set(recipe.columns)
-        names = table.names[: len(table.names) - table.n_trailing]
+        names = table.names[: table.n_columns]
         if new := [name for p, name in enumerate(names) if p not in read and name not in known]:
             messages = reader.warnings if training else reader.notes
             remedy = " To learn from it, add it to the first rows too." if training else ""
             messages.append(f"{table.origin}: ignored the new column {listed(new)}.{remedy}")
 
 
-def report_percentages(table: Table, recipe: Recipe, request: Request, reader: Messages) -> None:
+def percentage_warnings(table: Table, recipe: Recipe, request: Request) -> Iterator[str]:
     names = [column.name for column in recipe.numbers if column.unit == PERCENT]
     if not names:
         return
@@ -61,7 +61,7 @@ def report_percentages(table: Table, recipe: Recipe, request: Request, reader: M
     for name in names:
         texts = head.strings(name)
         if not commonest_unit(texts) and pc.match_substring_regex(texts, "[1-9]").true_count:
-            reader.warnings.append(
+            yield (
                 f"Column {name!r} had percent signs in training, and has none in {table.origin}. "
                 "There 12 is taken as 12%, and 0.12 as 0.12%."
             )
@@ -81,7 +81,7 @@ def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:
         messages.append(f"{origin}: {words}.")
 
 
-def report_unseen(unseen: Unseen, recipe: Recipe, reader: Messages) -> None:
+def unseen_warnings(unseen: Unseen, recipe: Recipe) -> list[str]:
     messages = []
     for column in recipe.inputs:
         name = column.name
@@ -102,4 +102,4 @@ def report_unseen(unseen: Unseen, recipe: Recipe, reader: Messages) -> None:
                 f"{shown(unseen.examples[name])}, counted as "
                 f"{'(other)' if column.pooled else 'none of the known levels'}."
             )
-    reader.warnings.extend(abridged(messages, "The same kinds of surprise in {:,} more columns."))
+    return abridged(messages, "The same kinds of surprise in {:,} more columns.")

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
@@ -69,7 +69,7 @@ class Finder:
 
     def described(self) -> str:
         table = self.table
-        names = table.names[: len(table.names) - table.n_trailing]
+        names = table.names[: table.n_columns]
         if table.named:
             words = f"the columns of {table.origin} are {listed(names, 30)}."
         else:
@@ -86,9 +86,9 @@ class Finder:
         columns: Sequence[str],
         named: bool,
         needed: Sequence[str],
-        optional: Sequence[str],
-        extra: Collection[int],
-        stated: Mapping[str, int],
+        optional: Sequence[str] = (),
+        extra: Collection[int] = (),
+        stated: Collection[tuple[str, int]] = (),
     ) -> dict[str, int]:
         """The positions of the `needed` columns of an earlier table, and of the `optional`.
 
@@ -109,11 +109,11 @@ class Finder:
         alignments = [
             alignment
             for alignment in self._alignments(columns, needed, optional, extra)
-            if all(alignment.get(name) == position for name, position in stated.items())
+            if all(alignment.get(name) == position for name, position in stated)
         ]
         if not alignments:
             raise DataError(
-                f"{table.origin} has {len(table.names) - table.n_trailing:,} columns, and the "
+                f"{table.origin} has {table.n_columns:,} columns, and the "
                 f"training data had {len(columns):,}. Without names on both sides, columns match "
                 "by position: give it the same ones, with or without the label, and name others "
                 f"with {spelled('--drop')} or {spelled('--keep')}."

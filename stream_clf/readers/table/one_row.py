@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from types import NoneType, SimpleNamespace
+from types import NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +25,7 @@ from stream_clf.kernels.rows import Csr, Rows
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table.batches import as_arrow
 from stream_clf.readers.table.frames import frame_tables
-from stream_clf.readers.table.messages import report_unseen
+from stream_clf.readers.table.messages import unseen_warnings
 from stream_clf.readers.table.planning import request_for
 from stream_clf.readers.table.source import Request
 
@@ -71,10 +71,10 @@ class _Column:
         n_rows, recipe = len(columns[0]), self.recipe
         if not recipe.n_features:  # a column of a stream that has shown no level yet
             return [()] * n_rows
-        request = Request({name: n for n, name in enumerate(recipe.sources)}, {})
-        batch = replace(request, crosses=recipe.crosses).batch(
-            list(map(as_arrow, columns)), ORIGIN, "row", np.arange(n_rows) + 1
+        request = Request(
+            {name: n for n, name in enumerate(recipe.sources)}, crosses=recipe.crosses
         )
+        batch = request.batch(list(map(as_arrow, columns)), ORIGIN, "row", np.arange(n_rows) + 1)
         rows = checked(self._encoder.encode(batch, unseen)[0], ORIGIN).rows
         if isinstance(rows, Csr):
             own, values, ends = rows.indices.astype(np.int64), rows.values, rows.indptr.tolist()
@@ -87,10 +87,7 @@ class _Column:
 
     def _warn(self, unseen: Unseen) -> None:
         """Only once, or each new level would add a line to a server's log."""
-        messages: Any = SimpleNamespace(warnings=[])
-        if not self._has_warned:
-            report_unseen(unseen, self.recipe, messages)
-        for message in messages.warnings:
+        for message in () if self._has_warned else unseen_warnings(unseen, self.recipe):
             warnings.warn(message, DataWarning, stacklevel=8)
             self._has_warned = True
 

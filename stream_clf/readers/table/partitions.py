@@ -30,7 +30,7 @@ class Partitions:
         own = set(map(folded, table.names)) if self.keys else set()
         if not (keys := [key for key in self.keys if folded(key) not in own]):
             return table
-        at = len(table.names) - table.n_trailing
+        at = table.n_columns
         described = table.attributes()
         described["names"] = [*table.names[:at], *map(tidied, keys), *table.names[at:]]
         constants = _Constants(at, [file.partitions.get(key, "") for key in keys])

@@ -149,7 +149,7 @@ def request_for(
     request = Request({}, kept, numeric, crosses=recipe.crosses, decimal=options.decimal)
     if training:  # the recipe has taken the options in, and all its columns must be there
         names = [*recipe.sources, *recipe.split_by, *filter(None, [recipe.label, recipe.weight])]
-        columns = finder.matched(recipe.columns, recipe.named, names, [], (), {})
+        columns = finder.matched(recipe.columns, recipe.named, names)
         return replace(request, columns=columns), recipe.label, recipe.weight
     chosen = {
         option: finder.require(column, option)
@@ -159,20 +159,20 @@ def request_for(
     }
     dropped = [position for position in map(finder.find, options.drop) if position is not None]
     own = {"label": recipe.label, "weight": recipe.weight}
-    how = (
-        [name for name in own.values() if name is not None],
-        {*kept.values(), *dropped, *(p for option, p in chosen.items() if own[option] is None)},
-        {name: chosen[option] for option, name in own.items() if name and option in chosen},
-    )
+    optional = [name for name in own.values() if name is not None]
+    extra = {*kept.values(), *dropped, *(p for option, p in chosen.items() if own[option] is None)}
+    stated = [(name, chosen[option]) for option, name in own.items() if name and option in chosen]
     needed = recipe.sources
     spare = [name for name in recipe.split_by if name not in needed]
     try:
-        columns = finder.matched(recipe.columns, recipe.named, [*needed, *spare], *how)
+        columns = finder.matched(
+            recipe.columns, recipe.named, [*needed, *spare], optional, extra, stated
+        )
     except DataError:  # rows to predict need no time and no group
         if not spare:
             raise
         others = [name for name in recipe.columns if name not in spare]
-        columns = finder.matched(others, recipe.named, needed, *how)
+        columns = finder.matched(others, recipe.named, needed, optional, extra, stated)
     for option, position in chosen.items():
         name = own[option] = own[option] or f"({option})"
         columns[name] = position

@@ -8,18 +8,17 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import Spelling, combined_map, label_type
+from stream_clf.data.labels.spelling import Spelling, combined_map
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Encoder, Unseen
-from stream_clf.features.encoding.labels import labelled_rows, listed_labels
+from stream_clf.features.encoding.labels import first_label_type, labelled_rows
 from stream_clf.features.encoding.learning.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.features.encoding.vectors import is_list
@@ -28,10 +27,10 @@ from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.learning import learnt_recipe, lists_labels
 from stream_clf.readers.table.messages import (
+    percentage_warnings,
     report_match,
-    report_percentages,
     report_rows,
-    report_unseen,
+    unseen_warnings,
 )
 from stream_clf.readers.table.names import missing_markers
 from stream_clf.readers.table.partitions import Partitions
@@ -47,7 +46,8 @@ class TableReader(Reader):
     """A format of tables is a subclass that implements `open_tables`."""
 
     tables: list[Table]
-    optional_labels = grows = False  # as in a stream
+    streamed = False  # more rows will follow, and some may have no label
+    grows = False  # the recipe will take in new levels and terms
 
     @abstractmethod
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
@@ -170,8 +170,7 @@ class TableReader(Reader):
             elif recipe.label_type is None:
                 lists = lists_labels(head, label, self.options), self.options.label_separator
                 recipe = replace(recipe, multilabel=lists[0], label_separator=lists[1])
-                texts = filter(None, listed_labels(head, label, recipe.spelling(True))[0])
-                kind = label_type(list(texts), pa.types.is_boolean(head.columns[label].type))
+                kind = first_label_type(head, label, recipe.spelling())
                 recipe = replace(recipe, label_type=kind)
         self.columns = replace(self.columns, multilabel=recipe.multilabel and label is not None)
         if not self._can_split(recipe, requests, label):
@@ -190,8 +189,8 @@ class TableReader(Reader):
             raise self._no_rows()
         report_rows(irregular, self)
         if self.like is not None:
-            report_unseen(unseen, recipe, self)
-            report_percentages(self.tables[0], recipe, requests[0], self)
+            self.warnings += unseen_warnings(unseen, recipe)
+            self.warnings += percentage_warnings(self.tables[0], recipe, requests[0])
 
     def _can_split(self, recipe: Recipe, requests: Sequence[Request], label: str | None) -> bool:
         """Whether the time and the group are read. Rows to predict or judge need neither."""

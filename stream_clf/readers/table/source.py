@@ -35,6 +35,11 @@ class Request:
     crosses: Mapping[str, Sequence[str]] = field(default_factory=dict)
     decimal: str | None = None
 
+    @classmethod
+    def of_all(cls, n_columns: int) -> "Request":
+        """Every column, with its position for a name."""
+        return cls({str(position): position for position in range(n_columns)})
+
     @property
     def positions(self) -> list[int]:
         return sorted({*self.columns.values(), *self.kept.values()})
@@ -145,6 +150,11 @@ class Table:
                 )
             self.names[position] = new
             seen.add(new)
+
+    @property
+    def n_columns(self) -> int:
+        """Without the empty ones at the end."""
+        return len(self.names) - self.n_trailing
 
     def attributes(self) -> dict[str, Any]:
         """Those that all tables have, for one that wraps this."""

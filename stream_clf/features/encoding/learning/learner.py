@@ -13,7 +13,7 @@ from stream_clf.data.labels.spelling import Spelling
 from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
 from stream_clf.features.encoding.dates import DAY, is_dated
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Input, Number, Text
-from stream_clf.features.encoding.learning import doubts
+from stream_clf.features.encoding.learning import diagnostics
 from stream_clf.features.encoding.learning.counts import Counts, StringCounter
 from stream_clf.features.encoding.learning.profile import ExactSum, Profile, Profiler, Span
 from stream_clf.features.encoding.learning.roles import CellTypes
@@ -66,43 +66,18 @@ class Learner:
     def inputs(
         self, head: Batch, declared: Mapping[str, str | None], label: str | None
     ) -> list[Input]:
-        """The input that each column makes, in its declared role or else the one it shows.
-
-        The first rows suggest the roles. One pass is enough, unless later rows show a
-        category to be something else, or a column has too many distinct strings to count.
-        """
-        roles = {name: role or self._suggested(head, name) for name, role in declared.items()}
-        first = {n: self._texts(head, n) for n, role in roles.items() if role == "number"}
-        numbers = self._notations(first, head.decimal)
-        integers = {n for n in first if declared[n] is None and self._is_whole(head, n)}
-        profile = self._profiled(roles, declared, label, numbers, integers)
+        """The input that each column makes, in its declared role or else the inferred one."""
+        roles, numbers, profile = self._inferred(head, declared, label)
         totals, cells, counts = profile.totals, profile.cells, dict(profile.counts)
         markers = profile.markers
-        if profile.padded:
-            more = self._profiled(dict.fromkeys(profile.padded, "category"), declared, None, {})
-            cells, counts = cells | more.cells, counts | dict(more.counts)
-            markers |= more.markers
-        if late_points := [n for n in profile.fractional if numbers[n].decimal is None]:
-            more = self._profiled(dict.fromkeys(late_points, "category"), declared, None, {})
-            for name, levels in more.counts:
-                self.warnings += doubts.of_point(f"Column {name!r}", levels.values)
-        inferred = {
-            name: cells[name].role(counts[name]) for name in cells if declared[name] is None
-        }
-        changed = {name: role for name, role in inferred.items() if role != roles[name]}
-        roles |= changed
-        if changed := {name: role for name, role in changed.items() if role != "category"}:
-            late = {n: counts[n].values for n, role in changed.items() if role == "number"}
-            numbers |= self._notations(late, head.decimal)
-            more = self._profiled(changed, declared, None, numbers)
-            totals, counts = totals | more.totals, counts | dict(more.counts)
         if [*self.spelling.missing] == [*MISSING]:  # otherwise the user has chosen
             for name in markers:
                 if roles.get(name, "category") == "category":
-                    self.warnings += doubts.of_markers(name, markers[name], counts[name])
+                    self.warnings += diagnostics.of_markers(name, markers[name], counts[name])
         self.roles = set(roles.values())
         if label is not None:
-            self._check_labels(label, counts[label])
+            self.labels = counts[label].commonest(len(counts[label].values)).values.to_pylist()
+            self.warnings += diagnostics.of_labels(label, counts[label])
         inputs: list[Input | None] = []
         for name, role in roles.items():
             if role == "vector":
@@ -124,19 +99,55 @@ class Learner:
             if role == "number":
                 values = head.numbers(name, self.spelling.missing, numbers[name])
                 as_text = head.unit == "row" and head.columns[name].type in (pa.string(), STRING)
-                self.warnings += doubts.of_numbers(name, values, as_text, name in profile.rounded)
-            elif role == "text":
-                self.warnings.append(
-                    f"Column {name!r} looks like free text, and its words are counted. Confirm it "
-                    f"with {spelled('--text')}, or use {spelled('--categorical')} or "
-                    f"{spelled('--drop')}."
+                self.warnings += diagnostics.of_numbers(
+                    name, values, as_text, name in profile.rounded
                 )
+            elif role == "text":
+                self.warnings += diagnostics.of_text(name)
             elif role == "category":
-                self.warnings += doubts.of_category(name, cells[name])
+                self.warnings += diagnostics.of_category(name, cells[name])
         self.notes = abridged(self.notes, "And notes on {:,} more columns.")
         if names := [column.name for column in inputs if isinstance(column, Number)]:
             self.notes.insert(0, f"Numbers: {listed(names, 30)}.")
         return [column for column in inputs if column is not None]
+
+    def _inferred(
+        self, head: Batch, declared: Mapping[str, str | None], label: str | None
+    ) -> tuple[dict[str, str], dict[str, Number], Profile]:
+        """The role of each column, how its numbers are written, and the profile of all the rows.
+
+        The first rows suggest the roles. One pass is enough, unless later rows show a column to be
+        something else, or a column has too many distinct strings to count.
+        """
+        roles = {name: role or self._suggested(head, name) for name, role in declared.items()}
+        first = {n: self._texts(head, n) for n, role in roles.items() if role == "number"}
+        numbers = self._notations(first, head.decimal)
+        integers = {n for n in first if declared[n] is None and self._is_whole(head, n)}
+        profile = self._profiled(roles, declared, label, numbers, integers)
+        totals, cells, counts = profile.totals, profile.cells, dict(profile.counts)
+        if profile.padded:
+            more = self._profiled(dict.fromkeys(profile.padded, "category"), declared, None, {})
+            cells, counts = cells | more.cells, counts | dict(more.counts)
+            profile.markers |= more.markers
+        if late_points := [n for n in profile.fractional if numbers[n].decimal is None]:
+            more = self._profiled(dict.fromkeys(late_points, "category"), declared, None, {})
+            for name, levels in more.counts:
+                self.warnings += diagnostics.of_point(f"Column {name!r}", levels.values)
+        inferred = {
+            name: cells[name].role(counts[name]) for name in cells if declared[name] is None
+        }
+        changed = {name: role for name, role in inferred.items() if role != roles[name]}
+        roles |= changed
+        if changed := {name: role for name, role in changed.items() if role != "category"}:
+            late = {n: counts[n].values for n, role in changed.items() if role == "number"}
+            numbers |= self._notations(late, head.decimal)
+            more = self._profiled(changed, declared, None, numbers)
+            totals, counts = totals | more.totals, counts | dict(more.counts)
+        return (
+            roles,
+            numbers,
+            replace(profile, totals=totals, cells=cells, counts=[*counts.items()]),
+        )
 
     def _suggested(self, head: Batch, name: str) -> str:
         if is_numeric(head.columns[name].type):
@@ -153,7 +164,7 @@ class Learner:
     def _texts(self, head: Batch, name: str) -> Any:
         if is_numeric(head.columns[name].type):
             return pa.array([], STRING)
-        return pc.utf8_trim_whitespace(head.strings(name))
+        return head.trimmed(name)
 
     def _is_whole(self, head: Batch, name: str) -> bool:
         if is_numeric(kind := head.columns[name].type):
@@ -168,10 +179,10 @@ class Learner:
         numbers = {}
         for name, cells in texts.items():
             if not all_shown:
-                self.warnings += doubts.of_point(f"Column {name!r}", cells)
+                self.warnings += diagnostics.of_point(f"Column {name!r}", cells)
             decimal = max(own[name] or all_shown, default=None)  # of both, the point
             if decimal == "," and not (self.decimal or self.semicolons):
-                self.warnings += doubts.of_grouping(name, cells)
+                self.warnings += diagnostics.of_grouping(name, cells)
             unit = commonest_unit(cells)
             if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
                 decimal = self.decimal  # plain numbers do not say what a later 1,250 is
@@ -223,7 +234,7 @@ class Learner:
     def _number(self, number: Number, total: ExactSum) -> Number | None:
         name = number.name
         if not total.n_numbers:
-            self.warnings.append(f"Column {name!r} has no values, so it is left out.")
+            self._warn_empty(name)
             return None
         if total.n_missing:
             self.notes.append(
@@ -236,7 +247,7 @@ class Learner:
 
     def _date(self, name: str, span: Span) -> Date | None:
         if not span.total.n_numbers:
-            self.warnings.append(f"Column {name!r} has no values, so it is left out.")
+            self._warn_empty(name)
             return None
         if self.streamed:
             date = _streamed_date(name)
@@ -285,39 +296,19 @@ class Learner:
     ) -> Category | None:
         if cells is not None and not cells.n_cells:
             if name not in self.trailing:
-                remedy = spelled(
-                    " If some come later, give it a role with --numeric or --categorical."
-                )
-                message = f"Column {name!r} has no values, so it is left out."
-                self.warnings.append(message + remedy * self.grows)
+                self._warn_empty(name)
             return None
         if self.hashed or counts is None or cells is None:
             self.notes.append(f"Column {name!r}: category, hashed.")
             return Category(name)
-        n_levels = len(counts.values)
-        many = counts.truncated or n_levels > _MANY_LEVELS
+        many = counts.truncated or len(counts.values) > _MANY_LEVELS
         min_count = self.min_count or (_RARE if many else 1)
         kept = counts.commonest(self.max_levels, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
-        self.warnings += doubts.of_spellings(name, counts)
-        if cells.n_cells >= doubts.LEAST_ROWS_TO_WARN and (
-            n_levels > 0.9 * cells.n_cells or not levels
-        ):
-            self.warnings.append(
-                f"Column {name!r} looks like an id: its values seldom repeat. "
-                + (spelled("Leave it out with --drop.") if levels else "It is left out.")
-                + spelled(" If it holds words, name it with --text.")
-            )
-        elif not levels:
-            self.warnings.append(
-                f"No level of {name!r} reaches {spelled('--min-count')}, so it is left out."
-            )
-        elif counts.truncated or np.count_nonzero(counts.counts >= min_count) > len(levels):
-            self.warnings.append(
-                f"Column {name!r} has more than {counted(self.max_levels, 'level')}, and all but "
-                f"the commonest {len(levels):,} are pooled. For more, raise "
-                f"{spelled('--max-levels')} or use {spelled('--hash-bits')}."
-            )
+        self.warnings += diagnostics.of_spellings(name, counts)
+        self.warnings += diagnostics.of_levels(
+            name, counts, cells, len(levels), min_count, self.max_levels
+        )
         if not levels:
             return None
         note = f"Column {name!r}: category, {counted(len(levels), 'level')}"
@@ -330,15 +321,7 @@ class Learner:
         self.notes.append(f"{note}.")
         return Category(name, levels, n_pooled > 0, int(np.argmax(kept.counts)))
 
-    def _check_labels(self, name: str, counts: Counts) -> None:
-        self.labels = counts.commonest(len(counts.values)).values.to_pylist()
-        self.warnings += doubts.of_labels(name, counts)
-        if counts.total >= doubts.LEAST_ROWS_TO_WARN and 2 * len(self.labels) > counts.total:
-            self.warnings.append(
-                f"The label column {name!r} has {len(self.labels):,} distinct values in "
-                f"{counts.total:,} rows. Is it an id or a measurement? Check {spelled('--label')}."
-            )
-        if name in self.labels and not name.isdecimal():
-            self.warnings.append(
-                f"The label column {name!r} holds its own name. Is the header repeated in a row?"
-            )
+    def _warn_empty(self, name: str) -> None:
+        remedy = spelled(" If some come later, give it a role with --numeric or --categorical.")
+        message = f"Column {name!r} has no values, so it is left out."
+        self.warnings.append(message + remedy * self.grows)

@@ -13,7 +13,7 @@ from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.spelling import Spelling
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import STRING, Batch, as_levels, is_numeric
+from stream_clf.features.encoding.batch import STRING, Batch, as_levels, is_missing, is_numeric
 from stream_clf.features.encoding.cells import sum_by_exponent
 from stream_clf.features.encoding.dates import calendar, instants
 from stream_clf.features.encoding.inputs import CALENDAR, Number, Text
@@ -160,10 +160,9 @@ class Profiler:
         if len(sizes) and ((sizes > 1) & (sizes < 1000) & (sizes == sizes.round(3))).all():
             profile.fractional.add(name)
         if not is_numeric(batch.columns[name].type):
-            texts = pc.utf8_trim_whitespace(batch.strings(name))
-            if pc.match_substring_regex(
-                texts.filter(pc.starts_with(texts, "0")), PADDED
-            ).true_count:
+            texts = batch.trimmed(name)
+            from_zero = texts.filter(pc.starts_with(texts, "0"))
+            if pc.match_substring_regex(from_zero, PADDED).true_count:
                 profile.padded.add(name)
 
     def _levels(self, profile: Profile, batch: Batch, name: str) -> Counts:
@@ -174,8 +173,7 @@ class Profiler:
         return Counts.of(as_levels(values, self.spelling.missing), codes)
 
     def _markers(self, values: Any) -> frozenset[str]:
-        absent = pc.is_in(values, pa.array(["", *self.spelling.missing], STRING))
-        return frozenset(values.filter(absent).to_pylist())
+        return frozenset(values.filter(is_missing(values, self.spelling.missing)).to_pylist())
 
     def _gather(self, profiles: Iterable[Profile]) -> tuple[Profile, dict[str, StringCounter]]:
         counters = {

@@ -71,7 +71,7 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
     rows: list[list[str]] = []
     if widths:
         check_width(max(widths), source.file.name)
-        request = Request({str(position): position for position in range(max(widths))})
+        request = Request.of_all(max(widths))
         for block in replace(source, width=max(widths)).blocks(replace(span, stop=after.start)):
             batch = next(block.batches(request))
             columns = [batch.strings(name).to_pylist() for name in batch.columns]

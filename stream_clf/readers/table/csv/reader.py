@@ -10,7 +10,7 @@ from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.workers import active_client
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.inputs import Text
-from stream_clf.features.encoding.learning.doubts import of_point
+from stream_clf.features.encoding.learning.diagnostics import of_point
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import spelled
@@ -149,7 +149,7 @@ def _leave_to_workers(tables: Sequence[CsvTable]) -> None:
 
 
 def _described(table: CsvTable, head: Head, start: Start) -> str:
-    words = counted(table.source.width - table.n_trailing, "column")
+    words = counted(table.n_columns, "column")
     if table.source.width > 1:
         words += f" separated by {table.delimiter!r}"
     if table.decimal == ",":

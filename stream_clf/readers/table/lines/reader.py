@@ -46,6 +46,10 @@ class Rows:
     types: Types | None = None
     cost: int = 0
 
+    @property
+    def own_types(self) -> Types:
+        return {name: cells.type for name, cells in self.columns.items()}
+
     def batches(self, request: Request) -> Iterator[Batch]:
         fields = list((self.types or {}).items())
         nulls = functools.cache(lambda kind: pa.nulls(len(self.places), kind))
@@ -159,6 +163,13 @@ def add_types(types: Types, more: Types, origin: str) -> None:
     check_width(len(types), origin)
 
 
+def add_absent(types: Types, recipe: Recipe | None, folders: list[str]) -> None:
+    """A writer may leave out the keys that have no value. With none there, it is other data."""
+    if recipe is not None and recipe.named and not types.keys().isdisjoint(recipe.sources):
+        folds = set(map(folded, [*types, *folders]))
+        types |= {name: pa.null() for name in recipe.sources if folded(name) not in folds}
+
+
 def _is_vague(kind: Any) -> bool:
     return bool(pa.types.is_null(kind.value_type if pa.types.is_list(kind) else kind))
 
@@ -166,7 +177,7 @@ def _is_vague(kind: Any) -> bool:
 def _types_in(lines: Lines) -> tuple[str, Types]:
     types: Types = {}
     for rows in lines.rows():
-        add_types(types, {name: cells.type for name, cells in rows.columns.items()}, lines.origin)
+        add_types(types, rows.own_types, lines.origin)
     return lines.origin, types
 
 
@@ -197,7 +208,7 @@ class LinesReader(TableReader):
             for origin, more in found:
                 add_types(types, more, origin)
                 filled |= {origin} if more else set()
-        self.add_absent(types, recipe, [key for file in self.files for key in file.partitions])
+        add_absent(types, recipe, [key for file in self.files for key in file.partitions])
         return [
             LinesTable(
                 origin=file.name,
@@ -210,12 +221,6 @@ class LinesReader(TableReader):
             else None
             for file in self.files
         ]
-
-    def add_absent(self, types: Types, recipe: Recipe | None, folders: list[str]) -> None:
-        """A writer may leave out the keys that have no value. With none there, it is other data."""
-        if recipe is not None and recipe.named and not types.keys().isdisjoint(recipe.sources):
-            folds = set(map(folded, [*types, *folders]))
-            types |= {name: pa.null() for name in recipe.sources if folded(name) not in folds}
 
     def _blocks(self, file: RawFile, parse: Parse) -> Iterator[Lines]:
         with file.open(self.options.encoding) as text:

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.dates import ISO_REMEDY
+from stream_clf.features.encoding.labels import SEPARATORS
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import marks_shown, may_be_grouped
@@ -16,7 +18,7 @@ from stream_clf.flags import either, spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
-LEAST_ROWS_TO_WARN = 20
+_LEAST_ROWS_TO_WARN = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 
 
@@ -50,6 +52,28 @@ def of_labels(name: str, counts: Counts) -> Iterator[str]:
             f"The label {shown(rare[0])} of column {name!r} is in only one row, and another begins "
             "with it. If the file was cut short there, fetch it again."
         )
+    n_classes = len(counts.values)
+    if counts.total >= _LEAST_ROWS_TO_WARN and 2 * n_classes > counts.total:
+        yield (
+            f"The label column {name!r} has {n_classes:,} distinct values in "
+            f"{counts.total:,} rows. Is it an id or a measurement? Check {spelled('--label')}."
+        )
+    if name in counts.values.to_pylist() and not name.isdecimal():
+        yield f"The label column {name!r} holds its own name. Is the header repeated in a row?"
+
+
+def of_label_lists(name: str, classes: Sequence[str]) -> Iterator[str]:
+    """A warning, if the classes seem to be combinations of fewer labels."""
+    lists = {text: re.split(f"[{SEPARATORS}]", text.strip("[]{}")) for text in classes}
+    shared = Counter(item.strip() for items in lists.values() for item in set(items))
+    for text, items in lists.items():
+        if len(items) > 1 and all(shared[item.strip()] > 1 for item in items):
+            yield (
+                f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}, "
+                "and each different list is taken as a class. Say which is meant with "
+                f"{spelled('--multilabel or --no-multilabel')}."
+            )
+            return
 
 
 def of_point(where: str, texts: Any) -> Iterator[str]:
@@ -111,6 +135,34 @@ def of_category(name: str, cells: CellTypes) -> Iterator[str]:
         )
 
 
+def of_levels(
+    name: str, counts: Counts, cells: CellTypes, n_kept: int, min_count: int, max_levels: int
+) -> Iterator[str]:
+    """Warn of a category that looks like an id, or that loses levels to a limit."""
+    mostly_distinct = len(counts.values) > 0.9 * cells.n_cells
+    if cells.n_cells >= _LEAST_ROWS_TO_WARN and (mostly_distinct or not n_kept):
+        yield (
+            f"Column {name!r} looks like an id: its values seldom repeat. "
+            + (spelled("Leave it out with --drop.") if n_kept else "It is left out.")
+            + spelled(" If it holds words, name it with --text.")
+        )
+    elif not n_kept:
+        yield f"No level of {name!r} reaches {spelled('--min-count')}, so it is left out."
+    elif counts.truncated or np.count_nonzero(counts.counts >= min_count) > n_kept:
+        yield (
+            f"Column {name!r} has more than {counted(max_levels, 'level')}, and all but "
+            f"the commonest {n_kept:,} are pooled. For more, raise "
+            f"{spelled('--max-levels')} or use {spelled('--hash-bits')}."
+        )
+
+
+def of_text(name: str) -> Iterator[str]:
+    yield (
+        f"Column {name!r} looks like free text, and its words are counted. Confirm it "
+        f"with {spelled('--text')}, or use {spelled('--categorical')} or {spelled('--drop')}."
+    )
+
+
 def of_numbers(name: str, first: Array, as_text: bool, rounded: bool) -> Iterator[str]:
     """`first` are the first values."""
     if as_text:
@@ -124,7 +176,7 @@ def of_numbers(name: str, first: Array, as_text: bool, rounded: bool) -> Iterato
             f"they are ids, use {spelled('--categorical')} or {spelled('--drop')}. If not, confirm "
             f"it with {spelled('--numeric')}."
         )
-    elif len(first) >= LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
+    elif len(first) >= _LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
         counting = (np.diff(first) == 1).all()
         if counting or (_ID_NAME.search(name) and len(np.unique(first)) > 0.9 * len(first)):
             yield (

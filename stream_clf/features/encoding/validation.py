@@ -1,0 +1,80 @@
+"""Checks of the types and values in the JSON of a stored recipe."""
+
+import math
+from dataclasses import fields
+from numbers import Integral, Real
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Input, Number, Vector
+
+MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
+_KEY_TYPES: dict[str, Any] = {
+    "n_features": int,
+    "zero_based": bool,
+    "hash_bits": int,
+    "divide": float,
+    "steps": list[str],
+    "steps_digest": str,
+}
+
+
+def check_input(column: Input, hashed: bool) -> None:
+    if isinstance(column, Number):
+        valid = math.isfinite(column.mean or 0) and column.decimal in (None, ".", ",")
+    elif isinstance(column, Date):
+        valid = math.isfinite(column.origin + column.unit + column.mean) and column.unit > 0
+        for part, levels in column.parts.items():
+            valid &= levels == sorted({*levels} & {*CALENDAR[part]})
+            valid &= 0 <= column.commonest.get(part, 0) < len(levels)
+    elif isinstance(column, Vector):
+        valid = column.size > 0
+    elif column.width and hashed:
+        valid = False
+    elif isinstance(column, Category):
+        valid = 0 <= column.commonest < max(len(column.levels), 1)
+        valid &= len(column.cross) in (0, 2)
+    else:
+        valid = 1 <= column.ngrams <= MAX_NGRAMS
+        for shortest, longest in filter(None, [column.char_ngrams, column.unspaced_ngrams]):
+            valid &= 1 <= shortest <= longest <= MAX_CHAR_NGRAMS
+    if not valid:
+        raise ValueError(f"the input {column.name!r} is inconsistent")
+
+
+def check_keys(recipe: dict[str, Any], required: list[str]) -> None:
+    for key, hint in _KEY_TYPES.items():
+        if not _has_type(recipe.get(key), hint if key in required else hint | None):
+            raise damaged_recipe(f"its {key} is missing or of the wrong type")
+    for key, limit in ("divide", math.inf), ("hash_bits", MAX_HASH_BITS + 1):
+        if recipe.get(key) is not None and not 0 < recipe[key] < limit:
+            raise damaged_recipe(f"{key} is out of range")
+
+
+def checked_dataclass(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
+    """A dataclass from JSON data, in which each field must have its declared type."""
+    value = cls(**{name: item for name, item in content.items() if name not in ignored})
+    for declared in fields(cls):
+        if not _has_type(getattr(value, declared.name), declared.type):
+            raise TypeError(f"{declared.name} is of the wrong type")
+    return value
+
+
+def _has_type(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return any(_has_type(value, argument) for argument in arguments)
+    if origin is None:
+        return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
+    if not isinstance(value, origin):
+        return False
+    items = value.values() if origin is dict else value
+    return all(issubclass(kind, arguments[-1]) for kind in set(map(type, items)))
+
+
+def damaged_recipe(reason: str) -> DataError:
+    return DataError(
+        f"The recipe is damaged, or from a newer release ({reason}). Upgrade stream_clf, or make "
+        "the store or model again."
+    )
