@@ -86,7 +86,7 @@ def _as_they_arrive(
     options: ReadOptions,
     output: Output,
 ) -> _Outcome:
-    from stream_clf.readers.live.base import Terms
+    from stream_clf.readers.live.base import SourceSettings
     from stream_clf.readers.live.opening import of_files
 
     def results() -> Generator[list[Piece]]:
@@ -101,7 +101,9 @@ def _as_they_arrive(
 
     with contextlib.ExitStack() as cleanup:
         source = of_files(
-            files, Terms(options=options, stop=Stop(), like=model.columns, labelled=False), cleanup
+            files,
+            SourceSettings(options=options, stop=Stop(), like=model.columns, labelled=False),
+            cleanup,
         )
         return _written(results(), output), source.notes, source.warnings
 

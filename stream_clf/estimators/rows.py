@@ -10,7 +10,7 @@ from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import has_gaps, is_frame, numeric_columns, text_names
 from stream_clf.errors import DataWarning
-from stream_clf.features.encoding.recipe import KIND, MISSING, Recipe
+from stream_clf.features.encoding.recipe import MISSING, TABLE, Recipe
 from stream_clf.models.method import Fitted
 from stream_clf.models.pipeline import FittedPipeline
 
@@ -44,7 +44,7 @@ def is_raw(frame: Any, like: Columns | None = None) -> bool:
         return False  # without names it is an array
     if like is None:
         return has_gaps(frame)
-    if like.recipe is None or like.recipe["kind"] != KIND or "steps" in like.recipe:
+    if like.recipe is None or like.recipe["kind"] != TABLE or "steps" in like.recipe:
         return False
     recipe, features = Recipe.from_json(like.recipe), like.feature_names
     if features == recipe.sources:  # the recipe may leave nothing to do

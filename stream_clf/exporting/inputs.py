@@ -14,7 +14,7 @@ from stream_clf.exporting.graph import Budget, Node, Value, apply, find, one_hot
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
 from stream_clf.features.encoding.dates import DAY
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number, Text, Vector
-from stream_clf.features.encoding.recipe import DENSE, INDEXED, KIND, Recipe
+from stream_clf.features.encoding.recipe import DENSE, INDEXED, TABLE, Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
 
@@ -24,7 +24,7 @@ class Inputs:
 
     def __init__(self, schema: Schema, budget: Budget) -> None:
         stored = schema.recipe or {"kind": DENSE}
-        recipe = Recipe.from_json(stored) if stored["kind"] == KIND else None
+        recipe = Recipe.from_json(stored) if stored["kind"] == TABLE else None
         _check(stored, recipe)
         budget.check(schema.n_features, 0)
         self.is_array = recipe is None and schema.feature_names is None
@@ -112,7 +112,7 @@ def _check(stored: dict[str, Value], recipe: Recipe | None) -> None:
         )
     if stored.get("hash_bits"):
         raise DataError("Hashed features cannot be exported. Fit on a table, without hashing.")
-    if stored["kind"] not in (KIND, DENSE, INDEXED):
+    if stored["kind"] not in (TABLE, DENSE, INDEXED):
         raise DataError(f"The format {stored['kind']!r} cannot be exported. Fit on a table.")
     if "steps" in stored:
         raise DataError(

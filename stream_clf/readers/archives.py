@@ -1,4 +1,4 @@
-"""The members of zip and tar archives, unpacked under TMPDIR into files with numbers for names."""
+"""The members of zip and tar archives, unpacked under TMPDIR into numbered files."""
 
 import contextlib
 import functools
@@ -17,13 +17,13 @@ from typing import IO, Any
 
 from stream_clf.errors import DataError
 from stream_clf.location import Location
-from stream_clf.readers import foreign
+from stream_clf.readers import unsupported
 from stream_clf.readers.folders import HIDDEN, path_order
 from stream_clf.readers.rawfile import RawFile, damaged
 from stream_clf.readers.temporary import TemporaryFolder
 
 MAX_MEMBERS = 20_000
-MAX_RATIO, FREE_BYTES = 200, 256 * 2**20  # past so many bytes, it may expand so many times
+MAX_RATIO, FREE_BYTES = 200, 256 * 2**20  # the ratio is limited only past FREE_BYTES
 _HEADER_BYTES = 2**20  # of one member of a tar archive
 _unpacking = threading.Lock()
 
@@ -53,13 +53,16 @@ class Member(RawFile):
 
 @functools.lru_cache(maxsize=2)
 def _own_copy(archive: RawFile, original: str) -> TemporaryFolder:
-    """`original` is new for each read, so an archive that has changed is unpacked again."""
+    """Unpack the archive on a worker. `original` is only a cache key, and is new for each read."""
     _unpack(archive, (folder := TemporaryFolder()).location)
     return folder
 
 
 def unpacked(archive: RawFile, cleanup: contextlib.ExitStack, pattern: str) -> list[RawFile]:
-    """In natural order, its files that match or are in a folder that does, but for hidden ones."""
+    """The members that match `pattern` or are in a folder that does, in natural order.
+
+    Hidden members are left out.
+    """
     folder = cleanup.enter_context(TemporaryFolder())
     copies = _unpack(archive, folder.location, pattern)
     return [
@@ -71,7 +74,7 @@ def unpacked(archive: RawFile, cleanup: contextlib.ExitStack, pattern: str) -> l
 def _unpack(archive: RawFile, folder: Location, pattern: str = "*") -> dict[str, Location]:
     """Of several members of one name the last counts, as when tar unpacks them."""
     copies, names = {}, []
-    members = _of_zip if foreign.begins(archive.head(), foreign.ZIP) else _of_tar
+    members = _of_zip if unsupported.begins(archive.head(), unsupported.ZIP) else _of_tar
     try:
         with archive.open() as stream:
             for number, (name, content) in enumerate(members(stream, archive)):
@@ -83,15 +86,15 @@ def _unpack(archive: RawFile, folder: Location, pattern: str = "*") -> dict[str,
                         shutil.copyfileobj(content, file, 2**20)
     except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise damaged(archive.name, error) from None
-    foreign.check_archive(archive.name, names)
+    unsupported.check_archive(archive.name, names)
     return copies
 
 
 def _of_zip(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, IO[bytes]]]:
-    """zipfile gives no more of a member than its stated size."""
+    """The name and content of each file. zipfile never reads past a member's stated size."""
     with zipfile.ZipFile(stream) as opened:
         members = [member for member in opened.infolist() if not member.is_dir()]
-        foreign.check_archive(archive.name, [member.filename for member in members])
+        unsupported.check_archive(archive.name, [member.filename for member in members])
         _check_limits(archive, archive.size, len(members), sum(m.file_size for m in members))
         for member in members:
             if member.external_attr >> 28 == 0xA:  # a link
@@ -108,27 +111,27 @@ def _of_zip(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, IO[bytes
 
 
 def _of_tar(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, Any]]:
-    """One pass, since going back in a compressed archive means beginning again."""
-    metered: Any = _Metered(stream, _HEADER_BYTES)
+    """The name and content of each file, in one pass, as seeking would decompress them again."""
+    limited: Any = _LimitedStream(stream, _HEADER_BYTES)
     size, stored = 0, archive.size
-    with tarfile.open(fileobj=metered, mode="r|", bufsize=2**15) as opened:
+    with tarfile.open(fileobj=limited, mode="r|", bufsize=2**15) as opened:
         for number, member in enumerate(opened, 1):
             size += member.size
             _check_limits(archive, stored, number, max(size, opened.offset))
-            metered.left = member.size + _HEADER_BYTES
+            limited.left = member.size + _HEADER_BYTES
             if member.isfile():
                 yield member.name, opened.extractfile(member)
         # tarfile takes any bad header for the end. Reading on also verifies a checksum.
         rest: Any = opened.fileobj
-        metered.left = FREE_BYTES
+        limited.left = FREE_BYTES
         blocks = iter(functools.partial(rest.read, 2**20), b"")
         if any(block.strip(b"\0") for block in blocks) or rest.tell() <= opened.offset + 511:
             raise tarfile.ReadError("it does not end as a tar archive does")
 
 
 @dataclass
-class _Metered:
-    """tarfile would hold a header of any size in memory."""
+class _LimitedStream:
+    """Refuses to read more than `left` bytes, as tarfile would load a header of any size."""
 
     stream: IO[bytes]
     left: int

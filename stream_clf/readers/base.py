@@ -1,4 +1,4 @@
-"""What every reader is: raw data in, chunks out."""
+"""The base class of readers, which turn raw data into chunks."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ import numpy as np
 from stream_clf.chunk import Chunk, checked
 from stream_clf.data.columns import Columns, steps_of
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import DENSE, HASHED, INDEXED, KIND
+from stream_clf.features.encoding.recipe import DENSE, HASHED, INDEXED, TABLE
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.options import ReadOptions, flag
@@ -20,7 +20,7 @@ from stream_clf.readers.registry import FORMATS
 
 T = TypeVar("T")
 
-# A chunk comes with the classes that its targets count in, or None if it has no labels. Each
+# A chunk comes with the classes that its targets refer to, or None if it has no labels. Each
 # chunk has its own, since tasks cannot know the labels that other tasks find.
 Labelled: TypeAlias = tuple[Chunk, Array | None]
 Consumer: TypeAlias = Callable[[Chunk, Array | None], T]
@@ -29,7 +29,7 @@ _READ_FROM = {
     INDEXED: "index:value pairs",
     HASHED: "hashed Vowpal Wabbit names",
     DENSE: "IDX or .npy",
-    KIND: "a table",
+    TABLE: "a table",
 }
 
 
@@ -100,7 +100,7 @@ class Reader(ABC):
         return None if divide in (None, 1) else float(divide)
 
     def setting(self, option: str) -> Any:
-        """An option's value: that of the reused recipe, which the user may not contradict."""
+        """An option's value. A reused recipe decides it, and the user may not contradict that."""
         given, like = getattr(self.options, option), self.like
         if like is None or (like.recipe is None and option != "n_features"):
             return given
@@ -123,9 +123,9 @@ class Reader(ABC):
                 f"correct the format with {spelled('--format')}."
             )
 
-    def set_columns(self, width: int, kind: str, multilabel: bool = False, **terms: Any) -> None:
-        """Those of `like`, or else unnamed ones with a recipe of this kind and these terms."""
-        recipe = {"kind": kind, **terms, **({"divide": self.divisor} if self.divisor else {})}
+    def set_columns(self, width: int, kind: str, multilabel: bool = False, **entries: Any) -> None:
+        """Set `columns` to `like`, or else to unnamed ones with a recipe of these entries."""
+        recipe = {"kind": kind, **entries, **({"divide": self.divisor} if self.divisor else {})}
         columns = self.like or Columns(width, recipe=recipe)
         self.columns = replace(
             columns, multilabel=multilabel, hashed=columns.hashed or kind == HASHED

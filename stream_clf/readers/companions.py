@@ -1,4 +1,4 @@
-"""Telling data from the files that lie beside it."""
+"""Telling data files from the READMEs, checksums and backups beside them."""
 
 import re
 from collections.abc import Sequence
@@ -29,15 +29,19 @@ _PREDICTIONS = re.compile(rb'"?prediction"?[,\t\r\n]')
 
 
 @dataclass
-class Sieve:
-    """It keeps the names of the files that are no data, and of those that may be."""
+class FileFilter:
+    """Picks out the data files, and records the others for notes and warnings.
+
+    The `skipped` files are surely no data, and the `doubtful` ones may be. `mixed` names a training
+    file and a test file, if both are read.
+    """
 
     skipped: list[str] = field(default_factory=list)
     doubtful: list[str] = field(default_factory=list)
     mixed: str | None = None
 
     def without_companions(self, files: Sequence[T]) -> list[T]:
-        """By their names alone. manifest.csv may well be data, and so may a.old without an a."""
+        """Filter by name alone. manifest.csv may be data, and so may a.old if there is no a."""
         kept, paths = [], set(map(_name, files))
         for file in files:
             path = _name(file)
@@ -51,28 +55,28 @@ class Sieve:
         return kept
 
     def restored(self, files: list[T]) -> list[T]:
-        """Take back the skipping of these files."""
+        """Keep these files after all."""
         names = set(map(_name, files))
         self.skipped = [name for name in self.skipped if name not in names]
         return files
 
     def data_among(self, files: Sequence[RawFile]) -> list[RawFile]:
-        """Of the files of a folder, a glob or an archive."""
+        """The data files among those of a folder, a glob or an archive."""
         files = self.without_companions(list(files))
         names = {file.name for file in files}
-        unfit = {n for n in names if _COMPRESSED.search(n) and _COMPRESSED.sub("", n) in names}
+        unwanted = {n for n in names if _COMPRESSED.search(n) and _COMPRESSED.sub("", n) in names}
         formats = {file.name: format_by_extension(file.name) for file in files}
         tables = [f for f in files if f.location.is_local and formats[f.name] in ("csv", "tsv")]
-        written = {
+        predictions = {
             f.name for f in tables if not is_zarr(f.location) and _PREDICTIONS.match(f.head())
         }
-        unfit |= written if len(written) < len(files) else set()
-        self.skipped += sorted(unfit)
-        files = [file for file in files if file.name not in unfit]
+        unwanted |= predictions if len(predictions) < len(files) else set()
+        self.skipped += sorted(unwanted)
+        files = [file for file in files if file.name not in unwanted]
         if known := next((file for file in files if formats[file.name]), None):
-            unfit = {f.name for f in files if not formats[f.name] and not _is_like(f, known)}
-            self.doubtful += sorted(unfit)
-        return [file for file in files if file.name not in unfit]
+            unwanted = {f.name for f in files if not formats[f.name] and not _is_like(f, known)}
+            self.doubtful += sorted(unwanted)
+        return [file for file in files if file.name not in unwanted]
 
     def notes(self) -> tuple[str, ...]:
         words = f"Skipped what is no data, or a copy of it: {listed(self.skipped)}."
@@ -104,7 +108,10 @@ def _name(file: str | RawFile) -> str:
 
 
 def _is_like(file: RawFile, known: RawFile) -> bool:
-    """Any text passes for CSV, so that must have the same header, or a name such as a.csv.1."""
+    """Whether a file without a known extension has the format of the `known` one.
+
+    Any text passes for CSV, so it must have the same header, or a name such as a.csv.1.
+    """
     name = format_by_extension(known.name)
     stem = re.sub(r"[-_.\d]+$", "", _COMPRESSED.sub("", file.name))
     if is_zarr(file.location) or is_zarr(known.location) or format_by_extension(stem) == name:

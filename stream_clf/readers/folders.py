@@ -12,14 +12,14 @@ from pathlib import Path
 
 from stream_clf.errors import DataError
 from stream_clf.location import Location
-from stream_clf.readers import foreign
+from stream_clf.readers import unsupported
 
 HIDDEN = ".", "_"  # what such names begin with
 
 
 @dataclass
 class Walk:
-    """`several` says that other paths are read too, as when a shell has expanded a glob."""
+    """Lists files. `several` says that other paths are read too, as from a shell's glob."""
 
     several: bool
     _checked: set[str] = field(default_factory=set)
@@ -45,7 +45,7 @@ class Walk:
             yield location
         elif (target := _target(location)) not in above:  # a link may lead back up
             names = location.names()
-            self._check(location, [log for log in foreign.LOGS if log in names])
+            self._check(location, [log for log in unsupported.LOGS if log in names])
             for name in names:
                 if not name.startswith(HIDDEN):
                     yield from self._below(location / name, (*above, target))
@@ -55,18 +55,18 @@ class Walk:
         if location.is_web or "::" in url:  # such a URL has no folders to ask for
             return
         while (url := url.rstrip("/").rpartition("/")[0]) and not url.endswith(":/"):
-            self._check(replace(location, url=url), list(foreign.LOGS))
+            self._check(replace(location, url=url), list(unsupported.LOGS))
 
     def _check(self, folder: Location, logs: list[str]) -> None:
-        """Refuse a table that has a log."""
+        """Refuse a folder with a transaction log, such as a Delta Lake table."""
         if folder.url in self._checked:
             return
         self._checked.add(folder.url)
         for log in logs:
             with contextlib.suppress(OSError):  # the folders above may be closed to us
                 names = (folder / log).names()
-                if any(map(foreign.ICEBERG_LOG.fullmatch, names)) if log == "metadata" else names:
-                    raise foreign.logged_table(str(folder), log)
+                if any(unsupported.is_log_entry(log, name) for name in names):
+                    raise unsupported.logged_table(str(folder), log)
 
 
 def is_zarr(location: Location) -> bool:
@@ -106,7 +106,7 @@ def _glob(pattern: Location) -> list[Location]:
 
 
 def _local_glob(pattern: str, above: tuple[str, ...]) -> Iterator[str]:
-    """glob's own ** would follow a link that leads back up, round and round."""
+    """Like `glob.glob`, whose ** would loop for ever on a link to a parent folder."""
     start, stars, rest = f"{pattern.rstrip('/')}/".partition("/**/")
     if not (stars and rest):  # a folder stands for all that is below it
         yield from glob.glob(start.rstrip("/"))

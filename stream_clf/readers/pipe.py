@@ -11,7 +11,7 @@ KEPT_BYTES = 16 * 2**20
 
 @dataclass
 class Pipe:
-    """It keeps its first bytes, since a reader looks at them several times before it parses."""
+    """A stream that keeps its first bytes, as a reader looks at them several times."""
 
     stream: IO[bytes]
     name: str

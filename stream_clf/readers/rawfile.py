@@ -38,7 +38,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 class RawFile:
     """A file that any worker can read, or else a `pipe` of this process. `name` is for messages.
 
-    The first file of a source has the `notes` and `warnings` about those that were passed over.
+    The first file of a source carries the `notes` and `warnings` about skipped files.
     """
 
     location: Location
@@ -49,7 +49,7 @@ class RawFile:
 
     @property
     def stored(self) -> Location:
-        """The file that the user has, of which this may be a part."""
+        """The location that the user named: for a member of an archive, that of the archive."""
         return self.location
 
     @property
@@ -59,7 +59,7 @@ class RawFile:
 
     @property
     def partitions(self) -> dict[str, str]:
-        """What its folders named `key=value` say."""
+        """The keys and values of the folders in its path that are named `key=value`."""
         folders = (folder.partition("=") for folder in self.path.split("/")[:-1])
         return {
             unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
@@ -90,7 +90,7 @@ class RawFile:
 
     @contextlib.contextmanager
     def open_as(self, format_name: str) -> Iterator[IO[bytes]]:
-        """For one of Arrow's readers, whose errors then name the file."""
+        """Open it for one of Arrow's readers, whose errors then name the file."""
         import pyarrow as pa
 
         with self.open() as stream:

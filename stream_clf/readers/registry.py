@@ -104,7 +104,7 @@ def reader_for(
 def report_files(
     files: Sequence[RawFile], name: str, notes: list[str], warnings: list[str]
 ) -> None:
-    """Tell of the files that were passed over, and of folders that cannot give a column."""
+    """Add the messages about skipped files, and about folders that cannot give a column."""
     notes += [note for file in files for note in file.notes]
     warnings += [warning for file in files for warning in file.warnings]
     if "label" not in FORMATS[name].options and (keys := varying_keys(files)):
@@ -115,7 +115,7 @@ def report_files(
 
 
 def varying_keys(files: Sequence[RawFile]) -> list[str]:
-    """Those of `key=value` folders whose value is not the same for all the files."""
+    """The keys of `key=value` folders whose value is not the same for all the files."""
     paths = [file.partitions for file in files]
     keys = dict.fromkeys(key for path in paths for key in path)
     return [key for key in keys if len({path.get(key) for path in paths}) > 1]
@@ -161,7 +161,7 @@ def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:
 
 
 def format_by_first_line(files: Sequence[RawFile], options: ReadOptions) -> str:
-    """A guess that waits for no more of a pipe. It is sure of whether the format is text."""
+    """A guess that reads only one line of a pipe. It is certain only of text against binary."""
     if name := named_format(files, options):
         return name
     with files[0].open() as stream:

@@ -15,8 +15,8 @@ from stream_clf.data.frames import is_frame, is_pandas
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
-from stream_clf.readers import foreign
-from stream_clf.readers.companions import Sieve, both_splits
+from stream_clf.readers import unsupported
+from stream_clf.readers.companions import FileFilter, both_splits
 from stream_clf.readers.folders import Walk, is_zarr
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
@@ -68,14 +68,14 @@ def _locations(
                 f"Expected a path, a list of paths or a data frame, not {type(path).__name__}. "
                 "Pass arrays straight to fit, or store them with write_dataset."
             )
-    paths, sieve = list(map(os.fspath, paths)), Sieve()
+    paths, file_filter = list(map(os.fspath, paths)), FileFilter()
     walk = Walk(several=len(paths) > 1)
     # A shell turns a glob into a list.
-    paths = sieve.without_companions(paths) or sieve.restored(paths)
+    paths = file_filter.without_companions(paths) or file_filter.restored(paths)
     found = [
         (file, inner)
         for path, inner in map(_within_archive, paths)
-        for file in _expand(path, options, cleanup, walk, sieve)
+        for file in _expand(path, options, cleanup, walk, file_filter)
     ]
     files = []
     for file, inner in found:
@@ -85,31 +85,38 @@ def _locations(
         if (slow and len(found) > 1) or (not file.pipe and is_zarr(file.location)):
             files.append(file)
         else:
-            files += _examined(file, inner, cleanup, sieve, any_content)
-    return [replace(files[0], notes=sieve.notes(), warnings=sieve.warnings()), *files[1:]]
+            files += _examined(file, inner, cleanup, file_filter, any_content)
+    return [
+        replace(files[0], notes=file_filter.notes(), warnings=file_filter.warnings()),
+        *files[1:],
+    ]
 
 
 def _within_archive(path: str) -> tuple[str, str | None]:
-    """A local path that leads through a file, as that file and the rest."""
+    """Split a path such as data.zip/train.csv into the archive and the member, if any."""
     outer = next((folder for folder in PurePath(path).parents if os.path.isfile(folder)), None)
     return (str(outer), PurePath(path).relative_to(outer).as_posix()) if outer else (path, None)
 
 
 def _examined(
-    file: RawFile, inner: str | None, cleanup: contextlib.ExitStack, sieve: Sieve, any_content: bool
+    file: RawFile,
+    inner: str | None,
+    cleanup: contextlib.ExitStack,
+    file_filter: FileFilter,
+    any_content: bool,
 ) -> list[RawFile]:
     """The file, or an archive's members that match `inner`. Other formats are refused."""
     head = file.head()
     if not any_content:
-        foreign.check_content(file.name, head)
-    if not foreign.is_archive(head):
+        unsupported.check_content(file.name, head)
+    if not unsupported.is_archive(head):
         if inner:
             raise DataError(f"There is no file at {file.name}/{inner}. Check the path.")
         return [file]
     from stream_clf.readers.archives import unpacked
 
     members = unpacked(spooled(file.pipe, cleanup) if file.pipe else file, cleanup, inner or "*")
-    if not (members := members if inner and len(members) == 1 else sieve.data_among(members)):
+    if not (members := members if inner and len(members) == 1 else file_filter.data_among(members)):
         lack = f"nothing that matches {inner}" if inner else "no data files"
         raise DataError(f"The archive {file.name} holds {lack}. Check the path.")
     if not inner and (both := both_splits(members)):
@@ -117,18 +124,22 @@ def _examined(
             f"The archive holds both {both}. Name the one to read, or all as '{file.name}/*'."
         )
     for member in members:
-        if foreign.is_archive(head := member.head()):
+        if unsupported.is_archive(head := member.head()):
             raise DataError(
                 f"{member.name} is an archive within an archive, and the limit is one level. "
                 f"Unpack {file.name}, and name its files."
             )
         if not any_content:
-            foreign.check_content(member.name, head)
+            unsupported.check_content(member.name, head)
     return members
 
 
 def _expand(
-    path: str, options: StorageOptions, cleanup: contextlib.ExitStack, walk: Walk, sieve: Sieve
+    path: str,
+    options: StorageOptions,
+    cleanup: contextlib.ExitStack,
+    walk: Walk,
+    file_filter: FileFilter,
 ) -> list[RawFile]:
     if path == STANDARD_INPUT:
         return [RawFile(Location(path), "standard input", Pipe(sys.stdin.buffer, "standard input"))]
@@ -143,10 +154,11 @@ def _expand(
         return files
     # A pattern such as *.bak asks for what a folder would skip.
     if not (
-        data := sieve.data_among(files) or ([] if location.exists() else sieve.restored(files))
+        data := file_filter.data_among(files)
+        or ([] if location.exists() else file_filter.restored(files))
     ):
         raise DataError(f"The folder {location} holds no data files. Check the path.")
-    sieve.mixed = sieve.mixed or both_splits(data)
+    file_filter.mixed = file_filter.mixed or both_splits(data)
     return data
 
 

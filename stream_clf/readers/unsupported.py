@@ -99,7 +99,7 @@ LOGS = {
     "_spark_metadata": ("the output of a Spark stream", _BY_SPARK.format(".format(its_format)")),
     "metadata": ("an Iceberg table", _BY_SPARK.format(".format('iceberg')")),
 }
-ICEBERG_LOG = re.compile(r"(v\d+|\d+-[\da-f-]+)(\.gz)?\.metadata\.json(\.gz)?")
+_ICEBERG_LOG = re.compile(r"(v\d+|\d+-[\da-f-]+)(\.gz)?\.metadata\.json(\.gz)?")
 
 
 def begins(head: bytes, pattern: bytes) -> bool:
@@ -124,8 +124,13 @@ def check_archive(name: str, members: list[str]) -> None:
     for member in members:
         *folders, last = member.split("/")
         for log in LOGS.keys() & folders:
-            if log != "metadata" or ICEBERG_LOG.fullmatch(last):
+            if is_log_entry(log, last):
                 raise logged_table(f"A folder in {name}", log)
+
+
+def is_log_entry(log: str, name: str) -> bool:
+    """Any folder may be called metadata, so there only the names that Iceberg writes count."""
+    return log != "metadata" or _ICEBERG_LOG.fullmatch(name) is not None
 
 
 def logged_table(name: str, log: str) -> DataError:

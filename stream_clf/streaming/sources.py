@@ -14,7 +14,7 @@ from stream_clf.models.linear.dynamic import DynamicMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.readers import sources
 from stream_clf.readers.live import opening
-from stream_clf.readers.live.base import Source, Terms
+from stream_clf.readers.live.base import Source, SourceSettings
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
@@ -42,26 +42,26 @@ def open_source(
     options, like = ReadOptions(**read_options), earlier.columns if earlier else None
     grows = isinstance(method, DynamicMethod) and not (earlier and earlier.steps)
     with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
-        terms = Terms(options=options, stop=stop, like=like, grows=grows, skips=skips)
-        terms.declared = None if classes is None else list(classes)
+        settings = SourceSettings(options=options, stop=stop, like=like, grows=grows, skips=skips)
+        settings.declared = None if classes is None else list(classes)
         if isinstance(source, io.TextIOBase):
             raise TypeError('Open the file for bytes, with "rb". For sys.stdin, pass "-".')
         if isinstance(source, io.IOBase):
             name = str(getattr(source, "name", "")) or "The stream"
             _check_outputs([Location(name)], outputs)
             pipe = Pipe(source, name)  # type: ignore[arg-type]
-            yield opening.of_files([RawFile(Location(name), name, pipe)], terms, cleanup)
+            yield opening.of_files([RawFile(Location(name), name, pipe)], settings, cleanup)
         elif (frames := _frames_in(source)) is not None:
-            yield opening.of_frames(frames, terms)
+            yield opening.of_frames(frames, settings)
         else:
             with stop.at_once():  # opening a named pipe waits for its writer
                 found = cleanup.enter_context(sources.opened(source, options, storage, spool=False))
-            files, terms.options = found
+            files, settings.options = found
             _check_outputs([file.stored for file in files], outputs)
             if stores := [source] if isinstance(source, Dataset) else stores_among(files):
-                yield opening.of_dataset(as_one(stores, like, options, to_write=False), terms)
+                yield opening.of_dataset(as_one(stores, like, options, to_write=False), settings)
             else:
-                yield opening.of_files(files, terms, cleanup)
+                yield opening.of_files(files, settings, cleanup)
 
 
 def _frames_in(source: Any) -> Iterable[Any] | None:

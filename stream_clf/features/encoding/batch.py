@@ -22,7 +22,7 @@ from stream_clf.wording import shown
 
 STRING = pa.large_string()
 # Text in which the format fixes the decimal point, as JSON does for numbers among strings.
-POINTED_STRING = pa.opaque(STRING, "pointed", "stream_clf")
+DECIMAL_POINT_STRING = pa.opaque(STRING, "pointed", "stream_clf")
 MISSING_LEVEL = "?"
 NOT_UTF8 = (
     "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
@@ -77,7 +77,7 @@ class Batch:
         )
 
     def error(self, name: str, rows: Array, fault: str) -> RowError:
-        """`rows` flags those that have the fault."""
+        """The error for a column. `rows` flags the rows that have the fault."""
         place = self.places[np.argmax(rows)]
         error = RowError(f"{self.origin}, {self.unit} {place}, column {name!r}: {fault}")
         error.rows, error.origin = rows, self.origin
@@ -123,7 +123,7 @@ class Batch:
         return values, encoded.indices.to_numpy()
 
     def levels(self, name: str, missing: Sequence[str]) -> tuple[Any, Array]:
-        """Like `spellings`, with one spelling for what programs write in several ways."""
+        """Like `spellings`, but 1.0 is 1, TRUE is True, and every missing marker is "?"."""
         if name in self.crosses:
             return _crossed(*(self.levels(column, missing) for column in self.crosses[name]))
         values, codes = self.spellings(name)
@@ -171,7 +171,7 @@ class Batch:
     def _parsed(self, name: str, missing: Sequence[str], like: Number, training: bool) -> Any:
         cells = self.trimmed(name, missing)
         mark, needs_sign = self.decimal or like.decimal, training and like.unit == numbers.PERCENT
-        if self.columns[name].type == POINTED_STRING:
+        if self.columns[name].type == DECIMAL_POINT_STRING:
             mark = "."
         if not needs_sign:
             with contextlib.suppress(pa.ArrowInvalid):

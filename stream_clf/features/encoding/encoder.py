@@ -48,9 +48,10 @@ class Unseen:
 
 
 class Strings(NamedTuple):
-    """The levels or terms in a column: number `k` is `places[k]` of the vocabulary, or a bucket.
+    """The levels or terms in a column. Occurrence `k` is entry or hash bucket `places[k]`.
 
-    Those at `unknown` are -1 there, and are `distinct[codes]`. Without `rows`, each row has one.
+    It is in row `rows[k]`, or without `rows` in row `k`. The occurrences at `unknown` are not in
+    the vocabulary: their place is -1, and their strings are `distinct[codes]`.
     """
 
     places: Array
@@ -61,9 +62,9 @@ class Strings(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """A batch that is free of faults: each input's numbers or `Strings`, and the rest of a chunk.
+    """A checked batch: the numbers or `Strings` of each input, and a chunk without features.
 
-    A target counts in `classes`, and is -1 where an optional label is missing.
+    A target is a position in `classes`, or -1 where an optional label is missing.
     """
 
     inputs: list[Any]
@@ -108,7 +109,7 @@ class Encoder:
         return size + batch.n_rows * (8 + 10 * len(self._recipe.pieces))
 
     def encode(self, batch: Batch, unseen: Unseen) -> tuple[Chunk, Array | None]:
-        """The chunk, and the labels that its targets count in."""
+        """The chunk, and the classes that its targets refer to."""
         cells = self.cells(batch)
         return self.chunk(cells, unseen), cells.classes
 
@@ -154,7 +155,10 @@ class Encoder:
 
     @functools.cached_property
     def _as_written(self) -> set[str]:
-        """Not a cross, and not a column in which a level has been named as missing since."""
+        """The columns whose cells can be looked up without being tidied first.
+
+        That excludes crosses, and columns with a level that has since been named as missing.
+        """
         markers = pa.array(set(self._recipe.missing) - {MISSING_LEVEL}, STRING)
         plain = () if self._recipe.hash_bits else self._known.keys() - self._recipe.crosses
         return {name for name in plain if self._known[name].find(markers)[1] == len(markers)}
@@ -168,7 +172,7 @@ class Encoder:
         return Strings(places, rows, unknown, distinct, codes[unknown])
 
     def chunk(self, cells: Cells, unseen: Unseen) -> Chunk:
-        """The second half of encoding."""
+        """The second half of encoding, which builds the rows of features."""
         n_rows, runs = cells.chunk.n_rows, itertools.pairwise(self._starts)
         parts: list[Entries | Column] = []
         buckets: list[Array] = []
@@ -239,7 +243,7 @@ def _one_hot(levels: Strings, column: Category, start: int, stop: int, unseen: U
 
 
 def _hashed(name: str, strings: Any, bits: int) -> Array:
-    """The column's name is the seed, so that equal values of two columns part."""
+    """The bucket of each string. The column's name is the seed, so columns hash differently."""
     buckets = np.empty(len(strings), np.int64)
     seed = xxhash.xxh3_64_intdigest(name.encode()) >> 1
     hash_strings(*string_buffers(strings), seed, bits, buckets)

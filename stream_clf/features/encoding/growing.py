@@ -10,7 +10,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.encoder import Cells, Encoder, Strings, Unseen
 from stream_clf.features.encoding.inputs import Category, Date, Input, Number, Text, Vector
-from stream_clf.features.encoding.recipe import Recipe, placed
+from stream_clf.features.encoding.recipe import Recipe, placed_columns
 from stream_clf.kernels.rows import Array
 
 
@@ -18,7 +18,8 @@ class GrowingEncoder(Encoder):
     """Its rows are sparse, and have NaN for a missing number, which the model fills in.
 
     Each input has spare columns, so that the others seldom need to move. Strings are entered in the
-    order of the labelled rows, so batches change nothing. `limits` are by role.
+    order of the labelled rows, so batch boundaries change nothing. `limits` has the most strings
+    for each role.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class GrowingEncoder(Encoder):
     def inputs(self) -> tuple[InputColumn, ...]:
         """The columns of the rows that each input has, where nothing is hashed."""
         runs = zip(self._recipe.inputs, itertools.pairwise(self._starts), strict=True)
-        return tuple(piece for column, run in runs for piece in placed(column, *run))
+        return tuple(piece for column, run in runs for piece in placed_columns(column, *run))
 
     def positions(self) -> Array:
         """The column of the rows for each feature of `recipe`."""
@@ -101,7 +102,7 @@ class GrowingEncoder(Encoder):
         return self._spread(rooms)
 
     def _spread(self, widths: list[int]) -> Array:
-        """The first columns of each input, but its last for pooled levels, and the hash buckets."""
+        """The columns in use: the first of each input, its last if it pools, and the buckets."""
         runs = []
         for column, width, (start, stop) in zip(
             self._recipe.inputs, widths, itertools.pairwise(self._starts), strict=True

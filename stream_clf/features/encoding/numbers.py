@@ -88,7 +88,11 @@ def marks_shown(texts: Any) -> set[str]:
 
 
 def may_be_grouped(texts: Any) -> str | None:
-    """A number like 1.250, if all are so or below 1,000, and not all just have three decimals."""
+    """A number like 1.250 whose point may group thousands, or None.
+
+    All the others must be like it or be whole and below 1,000. There must also be such a small one,
+    or a currency sign, as the column could otherwise just have three decimals.
+    """
     texts = texts.filter(pc.match_substring_regex(texts, r"\d"))
     grouped = texts.filter(_matches(texts, r"\D*[1-9]\d{0,2}\.\d{3}\D*"))
     if not len(grouped):

@@ -12,12 +12,12 @@ from stream_clf.features.encoding.inputs import Category, Date, Input, Number, T
 from stream_clf.features.encoding.validation import (
     check_input,
     check_keys,
-    checked_dataclass,
     damaged_recipe,
+    from_fields,
 )
 
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
-KIND, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
+TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
@@ -75,19 +75,16 @@ class Recipe:
 
     def to_json(self) -> dict[str, Any]:
         inputs = [{"role": column.role, **_written(column)} for column in self.inputs]
-        return {"kind": KIND, **_written(self), "inputs": inputs}
+        return {"kind": TABLE, **_written(self), "inputs": inputs}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Recipe":
         """The recipe that `to_json` wrote, with its types checked. Feature steps are left out."""
         try:
             inputs = [
-                checked_dataclass(_INPUTS[entry["role"]], entry, "role")
-                for entry in content["inputs"]
+                from_fields(_INPUTS[entry["role"]], entry, "role") for entry in content["inputs"]
             ]
-            recipe: Recipe = checked_dataclass(
-                cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS
-            )
+            recipe: Recipe = from_fields(cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS)
             _check_table(recipe)
         except (KeyError, TypeError, ValueError) as error:
             raise damaged_recipe(repr(error)) from None
@@ -181,7 +178,7 @@ def columns_of(recipe: Recipe, stored: dict[str, Any] | None = None) -> Columns:
 
 def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
     """The features of each column of a table. After feature steps they are not known."""
-    if recipe is None or recipe.get("kind") != KIND or "steps" in recipe:
+    if recipe is None or recipe.get("kind") != TABLE or "steps" in recipe:
         return ()
     table = Recipe.from_json(recipe)
     starts = table.starts
@@ -189,12 +186,12 @@ def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
     return tuple(
         piece
         for column, own in zip(table.inputs, itertools.pairwise(starts), strict=True)
-        for piece in placed(column, *(own if column.width else buckets))
+        for piece in placed_columns(column, *(own if column.width else buckets))
     )
 
 
-def placed(column: Input, start: int, stop: int) -> list[InputColumn]:
-    """What an input makes of the features `start:stop`."""
+def placed_columns(column: Input, start: int, stop: int) -> list[InputColumn]:
+    """Describe the features `start:stop` of an input, as models see them."""
     if isinstance(column, Vector):
         if column.sparse:  # models treat it as they do counts of words
             return [InputColumn(column.name, "text", start, stop)]
@@ -223,7 +220,7 @@ def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
         raise damaged_recipe("it has no kind")
     required = [*_REQUIRED_KEYS.get(kind, ()), *(_STEP_KEYS if _STEP_KEYS & recipe.keys() else ())]
     check_keys(recipe, required)
-    if kind == KIND:
+    if kind == TABLE:
         width = Recipe.from_json(recipe).n_features
     else:
         width = 1 << recipe["hash_bits"] if kind == HASHED else recipe.get("n_features", n_features)

@@ -19,7 +19,7 @@ _SEED = 0x4BF29CE484222325  # stores hold the hashes of groups, so it must stay
 
 
 def time_type(head: Batch, name: str, missing: Sequence[str]) -> str:
-    """Whether most of the first times are numbers. All later ones must be of that type too."""
+    """The type is "number" if most of the first times are numbers, and otherwise "date"."""
     if is_dated(kind := head.columns[name].type) or is_numeric(kind):
         return "number" if is_numeric(kind) else "date"
     values, codes = head.levels(name, missing)

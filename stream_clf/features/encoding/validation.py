@@ -52,7 +52,7 @@ def check_keys(recipe: dict[str, Any], required: list[str]) -> None:
             raise damaged_recipe(f"{key} is out of range")
 
 
-def checked_dataclass(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
+def from_fields(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
     """A dataclass from JSON data, in which each field must have its declared type."""
     value = cls(**{name: item for name, item in content.items() if name not in ignored})
     for declared in fields(cls):

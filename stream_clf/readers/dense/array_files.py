@@ -112,7 +112,7 @@ class ArrayFile:
                 yield block.reshape(n_rows, -1).astype(dtype, copy=False)
 
     def _read(self, stream: IO[bytes], n_rows: int) -> Array:
-        """In steps, so that no more is allocated than the file really holds."""
+        """Read in steps, so that a false header cannot allocate more than the file holds."""
         pieces, missing = [], n_rows * self.row_bytes
         while missing and (piece := stream.read(min(missing, 2 * CHUNK_BYTES))):
             pieces.append(piece)

@@ -108,9 +108,9 @@ def _check(pair: _Pair, width: int, other: str, first_labels: ArrayFile | None) 
 def _tasks(
     pair: _Pair, chunk_rows: int | None, divisor: float | None
 ) -> Iterator[tuple[_Pair, range | _Block]]:
-    """Rows that a task reads for itself, or a block that this thread has read and decompressed.
+    """Ranges of rows that tasks read for themselves, or blocks that this thread has read.
 
-    Each is a chunk's worth, but on a cluster a compressed file is one task.
+    Each makes one chunk, except that on a cluster a whole compressed file is one task.
     """
     rows, labels = pair
     stored_bytes = as_rows(np.zeros((1, 1), rows.dtype)).nbytes

@@ -1,1 +1,1 @@
-"""Reading rows as they arrive, with no store and no second look."""
+"""Reading rows once, as they arrive, without a store."""

@@ -1,4 +1,4 @@
-"""What every live source is: rows in the order of arrival, and the faults of those between them."""
+"""The base class of live sources, which yield rows and errors in the order of arrival."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,10 +24,10 @@ FIRST_ROWS = 1000  # they settle the columns of a new model
 
 
 class Arrival(NamedTuple):
-    """Some rows. A target counts in `classes`, and is -1 for a row without a label.
+    """Rows that have arrived. A target is a position in `classes`, or -1 for no label.
 
     Row `i` is number `places[i]` of `where`, such as "a.csv, line". If the columns have moved since
-    the last rows, `moves` has the new place of each, and `inputs` their runs.
+    the last rows, `moves` has the new position of each, and `inputs` the range of each input.
     """
 
     chunk: Chunk
@@ -43,7 +43,7 @@ Event: TypeAlias = Arrival | RowError | None
 
 
 @dataclass(kw_only=True)
-class Terms:
+class SourceSettings:
     """How a source is to be read.
 
     Attributes
@@ -71,17 +71,17 @@ class Terms:
 
 
 @dataclass(kw_only=True)
-class Source(Terms):
-    """A subclass gives `begin` and `events`, and more if it can grow.
+class Source(SourceSettings):
+    """A subclass implements `begin` and `events`, and `current_columns` if it can grow.
 
     Attributes
     ----------
     most_width
-        What the model has memory for.
+        The most columns that the model has memory for.
     columns, sparse, first_rows, first_classes
-        Set by `begin`. The last two are known only if it waits, and the rows only without a table.
+        Set by `begin`. A table gives no `first_rows`, and `first_classes` only for a new model.
     notes, warnings
-        Those of a `Reader`, but they grow as rows arrive.
+        As in a `Reader`, but they grow as rows arrive.
     """
 
     most_width: int = 2**24
@@ -99,9 +99,9 @@ class Source(Terms):
         raise NotImplementedError
 
     def current_columns(self, means: Array) -> tuple[Columns, Array]:
-        """The columns as they are now, and where each stands in the rows, which have spare ones.
+        """The columns so far, and the position of each in the rows, which have spare columns.
 
-        `means` has what a missing value is taken for, in each column of the rows.
+        `means` has the value that fills in for a missing one, for each column of the rows.
         """
         return self.columns, np.arange(self.columns.n_features)
 
@@ -121,7 +121,10 @@ class Source(Terms):
 
 
 def parsed_ahead(parse: Callable[[A], list[T]], items: Iterable[A | None]) -> Iterator[T | None]:
-    """What `parse` finds, on other threads. An error in `items` waits for the rows before it."""
+    """The results of `parse`, run on other threads, in order. None passes through.
+
+    An error in `items` is raised only after the rows before it have been yielded.
+    """
 
     def in_turn() -> Iterator[A | None]:
         try:

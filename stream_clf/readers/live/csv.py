@@ -14,18 +14,18 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.live.base import FIRST_ROWS
 from stream_clf.readers.live.text import LINE_END, LiveText
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import Table
 from stream_clf.readers.table.csv.blocks import Span
 from stream_clf.readers.table.csv.head import LAYOUT_ROWS
 from stream_clf.readers.table.csv.reader import CsvReader, CsvTable
 from stream_clf.readers.table.partitions import Partitions
-from stream_clf.readers.table.source import Table
 
 _MOST_HEAD_LINES = 8 * FIRST_ROWS
 
 
 @dataclass(kw_only=True)
 class LiveCsvTable(CsvTable):
-    """Among its pieces are the faults of bad lines, and None whenever the input is idle."""
+    """Its pieces are blocks of rows, the errors of bad lines, and None while the input is idle."""
 
     text: LiveText
     open_table: Callable[[RawFile], CsvTable | None]
@@ -61,7 +61,7 @@ class LiveCsvTable(CsvTable):
             data = data[at:]
 
     def _settle_decimal(self, piece: bytes) -> None:
-        """The mark may first show after the rows that gave the layout, as it may in a file."""
+        """Look for the decimal mark in as many rows as a file's reader would."""
         self.first_text += piece
         lines = self.first_text.splitlines(keepends=True)
         marks = rb"\d\.\d" if self.delimiter == "," else rb"\d[.,]\d"
@@ -87,18 +87,15 @@ def csv_tables(
     for text in texts:
         if table := _live_table(text, open_table, columns_known):
             if not columns_known:  # later files are like the first
-                names, named, columns_known = (
-                    table.names if table.named else names,
-                    table.named,
-                    True,
-                )
+                names, named = table.names if table.named else names, table.named
+                columns_known = True
             yield partitions.added(table, text.file)
 
 
 def _live_table(
     text: LiveText, open_table: Callable[[RawFile], CsvTable | None], columns_known: bool
 ) -> LiveCsvTable | None:
-    """The layout comes from the first lines; if `columns_known`, from as few as hold a row."""
+    """Detect the layout from the first lines. If the columns are known, one row is enough."""
     least = 1 if columns_known else FIRST_ROWS
     while True:
         head, more = text.first_lines(least, max(least, FIRST_ROWS))
@@ -119,7 +116,7 @@ def _live_table(
 
 
 def _before_bad_bytes(head: bytes) -> bytes:
-    """A line that is not UTF-8 is a bad line like any other, unless the layout needs it."""
+    """Cut the head before a line that is not UTF-8, unless that is one of the first two."""
     try:
         head.decode()
     except UnicodeDecodeError as error:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from stream_clf.errors import RowError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.readers.table.base import Request, Table
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.source import Request, Table
 
 
 @dataclass(kw_only=True)
@@ -48,7 +48,7 @@ class HeadReader(TableReader):
 
 
 def _up_to_error(pieces: Iterator[tuple[Table, Any]]) -> Iterator[tuple[Any, Any]]:
-    """An error comes as the last piece, of no table, so that the rows before it are not lost."""
+    """Yield an error as a last piece without a table, so that the rows before it are not lost."""
     try:
         for pair in pieces:  # noqa: UP028 (`yield from` would close them with this generator)
             yield pair
@@ -59,7 +59,7 @@ def _up_to_error(pieces: Iterator[tuple[Table, Any]]) -> Iterator[tuple[Any, Any
 def read_heads(
     pieces: Iterator[tuple[Table, Any]], n_rows: int, skips: bool
 ) -> tuple[list[tuple[Any, Any]], list[HeadTable]]:
-    """The pieces that the first rows are in, and those rows of each table."""
+    """The pieces that hold the first `n_rows` rows, and those rows as tables."""
     held: list[tuple[Table, Any]] = []
     found: list[tuple[Table, Batch]] = []
     for table, piece in _up_to_error(pieces):
@@ -86,13 +86,13 @@ def read_heads(
 
 
 def _types(batch: Batch) -> list[Any]:
-    """Batches of JSON Lines may differ in these, and then cannot be joined."""
+    """The types of the columns. Batches of JSON Lines may differ in them, and then stay apart."""
     kinds = (cells.type for cells in batch.columns.values())
     return [STRING if kind == pa.large_binary() else kind for kind in kinds]
 
 
 def _joined(parts: list[Any]) -> Any:
-    """Text that is not UTF-8 comes as bytes."""
+    """Concatenate arrays. If some are bytes, because they are not UTF-8, all become bytes."""
     if len({part.type for part in parts}) > 1:
         parts = [part.cast(pa.large_binary()) for part in parts]
     return pa.concat_arrays(parts)

@@ -8,21 +8,21 @@ from stream_clf.errors import RowError
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.live.base import FIRST_ROWS
 from stream_clf.readers.live.text import LiveText
+from stream_clf.readers.table.base import Table
 from stream_clf.readers.table.lines.reader import (
     LinesReader,
-    Rows,
+    ParsedLines,
     Types,
     add_absent,
     add_types,
     cut,
 )
 from stream_clf.readers.table.partitions import Partitions
-from stream_clf.readers.table.source import Table
 
 
 @dataclass(kw_only=True)
 class _Arrived(Table):
-    found: Sequence[Rows | RowError]
+    found: Sequence[ParsedLines | RowError]
 
     def pieces(self) -> Iterator[Any]:
         yield from self.found
@@ -41,12 +41,12 @@ def line_tables(
         for lines in cut(_ended(text), origin, parse):
             found = list(lines.parsed()) if lines else []
             for rows in found:
-                if isinstance(rows, Rows):
+                if isinstance(rows, ParsedLines):
                     add_types(types, rows.own_types, origin)
             own = dict(types)
             add_absent(own, recipe, partitions.keys)
             if found or types:
-                found = [replace(f, types=own) if isinstance(f, Rows) else f for f in found]
+                found = [replace(f, types=own) if isinstance(f, ParsedLines) else f for f in found]
                 table = _Arrived(origin=origin, names=list(own), found=found)
                 yield partitions.added(table, text.file)
 

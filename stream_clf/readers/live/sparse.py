@@ -38,7 +38,7 @@ class _Lines(NamedTuple):
 
 @dataclass(kw_only=True)
 class SparseSource(Source):
-    """The first text has been opened already, to tell the format."""
+    """Reads the text `first`, which was opened to detect the format, and then the `others`."""
 
     format: str
     first: LiveText
@@ -48,7 +48,7 @@ class SparseSource(Source):
     _n_dropped: int = 0
 
     def begin(self) -> None:
-        self._use(self.options)
+        self._make_parser(self.options)
         if self.like is not None and self._parser.base is None:
             raise DataError(
                 f"The model was fitted on arrays, and {self.origin} cannot show in time where its "
@@ -72,25 +72,25 @@ class SparseSource(Source):
         stated = header.sizes[1] if header and header.sizes else 0
         width = self._parser.width or max(1, stated, *(own.width - base for own in rows))
         self._parser, self._base, self._width = replace(self._parser, base=base), base, width
-        self._room = width
+        self._capacity = width
         self._reader.set_width(base, width)
         self.columns = self._reader.columns
         self.first_rows = [placed(own, base, width) for own in rows]
         fixed = self.options.n_features or self.columns.hashed or self.columns.recipe is None
         self.grows &= not fixed
 
-    def _use(self, options: Any) -> None:
+    def _make_parser(self, options: Any) -> None:
         options, files = replace(options, format=self.format), [self.first.file]
         self._reader = reader_for(None, files, options, self.labelled, self.like)
         self._parser = self._reader.parser(None)
 
     def _settle_namespace(self, head: bytes) -> None:
-        """Indices must keep to the first namespace. Names, or several of those, are hashed."""
+        """Fix the namespace of later indices. With names or several namespaces, hash instead."""
         try:
             namespace = self._parser.rows_in(_block(head))[2].extra
         except LineError as error:
             if self.like is None and error.reason in (parsed.NAMED_FEATURE, parsed.OTHER_NAMESPACE):
-                self._use(replace(self.options, hash_bits=_HASH_BITS))
+                self._make_parser(replace(self.options, hash_bits=_HASH_BITS))
                 self.notes.append(f"The names of features are hashed into 2^{_HASH_BITS} columns.")
             elif self.skips:
                 lines = head.split(b"\n")
@@ -134,20 +134,22 @@ class SparseSource(Source):
         return [arrival] if len(counts) else []
 
     def _placed(self, arrival: Arrival) -> Arrival:
-        """From indices as they are written to columns."""
+        """Turn the indices as they are written into columns, and widen the rows if need be."""
         chunk, rows, moves = arrival.chunk, arrival.chunk.rows, None
         assert isinstance(rows, Csr)
         if self.grows and rows.width - self._base > self._width:
             indices = rows.indices[np.repeat(chunk.labels >= 0, np.diff(rows.indptr))]
             largest = int(indices.max(initial=0, where=indices < self.most_width + self._base))
             self._width = max(self._width, largest + 1 - self._base)
-        if self._width > self._room:
-            moves = np.arange(self._room)
-            self._room = max(self._width, min(self._room * 3 // 2, self.most_width))
+        if self._width > self._capacity:
+            moves = np.arange(self._capacity)
+            self._capacity = max(self._width, min(self._capacity * 3 // 2, self.most_width))
         self._n_dropped += n_beyond(
             rows, self._base, self.most_width if self.grows else self._width
         )
-        chunk = chunk.with_rows(placed(rows, self._base, self._width)._replace(width=self._room))
+        chunk = chunk.with_rows(
+            placed(rows, self._base, self._width)._replace(width=self._capacity)
+        )
         if divisor := self._reader.divisor:
             chunk = divided(chunk, divisor, self.origin)
         return arrival._replace(chunk=chunk, moves=moves)

@@ -1,4 +1,4 @@
-"""Tables as a live source. The first rows are held until they have settled the recipe."""
+"""Tables as a live source."""
 
 import itertools
 from collections import Counter
@@ -24,10 +24,10 @@ from stream_clf.kernels.rows import Array
 from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
 from stream_clf.readers.live.heads import HeadReader, HeadTable, read_heads
 from stream_clf.readers.table import planning
+from stream_clf.readers.table.base import Request, Table
 from stream_clf.readers.table.learning import MAX_WORDS
 from stream_clf.readers.table.messages import report_match, report_rows, unseen_warnings
-from stream_clf.readers.table.names import Finder
-from stream_clf.readers.table.source import Request, Table
+from stream_clf.readers.table.names import ColumnFinder
 
 MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
 
@@ -36,7 +36,7 @@ MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwi
 class TableSource(Source):
     """`tables` takes a recipe and the names to expect, as `TableReader.open_tables` does.
 
-    Their pieces may be faults and None too.
+    Among the pieces of these tables may be the errors of bad lines, and None for idle input.
     """
 
     tables: Callable[[Recipe | None, list[str]], Iterator[Table]]
@@ -81,7 +81,7 @@ class TableSource(Source):
             self.first_classes = union(classes for classes in found if classes is not None)
 
     def _settled(self, heads: list[HeadTable]) -> Recipe:
-        """The recipe of the first rows but the bad ones, whose turn comes later."""
+        """The recipe of the first rows. Bad rows are left out here, and reported by `events`."""
         while True:
             reader = HeadReader("csv", [], self.options, self.like, labelled=self.labelled)
             reader.heads, reader.grows = heads, self.grows
@@ -112,7 +112,7 @@ class TableSource(Source):
         options = self.options
         if (
             options.label == self._recipe.label is not None
-            and Finder(table).find(str(options.label)) is None
+            and ColumnFinder(table).find(str(options.label)) is None
             and table.named
         ):
             options = replace(options, label=None, weight=None)  # its rows have no labels yet
@@ -162,23 +162,23 @@ class TableSource(Source):
         events: list[tuple[Cells, Batch] | RowError] = []
         for batch in piece.batches(request):
             if self.labelled:
-                batch = self._with_blanks(batch)
+                batch = self._with_label_and_weight(batch)
             size = self._encoder.estimated_bytes(batch)
             step = max(batch.n_rows // max(size // (2 * CHUNK_BYTES), 1), 1)
             for start in range(0, batch.n_rows, step):
-                events += self._checked(batch.slice(start, start + step))
+                events += self._good_rows(batch.slice(start, start + step))
                 batch = replace(batch, irregular=Counter())
         return events
 
-    def _with_blanks(self, batch: Batch) -> Batch:
-        """A table may lack the columns of labels and weights."""
+    def _with_label_and_weight(self, batch: Batch) -> Batch:
+        """Add empty labels and weights of 1, if the table lacks those columns."""
         blanks = {self._label: pa.nulls(batch.n_rows, pa.string())}
         blanks[self._weight] = pa.array(np.ones(batch.n_rows))
         named = {name: cells for name, cells in blanks.items() if name is not None}
         return replace(batch, columns={**named, **batch.columns})
 
-    def _checked(self, batch: Batch) -> list[tuple[Cells, Batch] | RowError]:
-        """The good rows, and then the faults. Unless it `skips`, the rows before the first."""
+    def _good_rows(self, batch: Batch) -> list[tuple[Cells, Batch] | RowError]:
+        """The good rows, and then the errors. Without `skips`, it stops at the first bad row."""
         faults: list[RowError] = []
         while batch.n_rows:
             try:

@@ -20,7 +20,7 @@ _IDLE_SECONDS = 0.1
 
 
 class LiveText:
-    """A thread reads on while rows are used, so the pieces are as large as the writer is fast.
+    """A thread reads ahead while rows are used, so a faster writer gives larger pieces.
 
     A request to stop ends the text, but then it is not `complete`: its last line may be cut.
     """

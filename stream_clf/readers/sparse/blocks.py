@@ -168,7 +168,7 @@ class BlockParser(Generic[T]):
         return summary, results
 
     def _with_all_classes(self, chunks: Iterator[Labelled], n_labels: int) -> Iterator[Labelled]:
-        """The first row gets a column for every label, which makes classes of them all."""
+        """Give the first row a target column for every label, so that each becomes a class."""
         chunk, own = next(chunks)
         assert own is not None
         classes = np.union1d(encoded(np.arange(n_labels), self.options.label_map)[1], own)
@@ -246,7 +246,7 @@ def labels_and_weights(out: Parsed, n_rows: int) -> tuple[Array, Array, Array | 
 def corrected(
     guess: int, base: int, width: int, labelled: bool, chunk: Chunk, classes: Array | None
 ) -> Labelled:
-    """A chunk that was parsed with a guessed base, with the final base, width and label layout."""
+    """Correct a chunk that was parsed with a guessed base to the final base, width and labels."""
     assert isinstance(chunk.rows, Csr)
     indices = chunk.rows.indices.astype(np.uint32) + np.uint32(guess)
     written = chunk.rows._replace(indices=indices, width=int(indices.max(initial=0)) + 1)
@@ -276,7 +276,7 @@ def n_beyond(rows: Csr, base: int, width: int | None) -> int:
 
 
 def _read_deferred(block: Block, values: Array, scales: Array) -> None:
-    """Give Python the rare numbers that the kernel would not round."""
+    """Parse in Python the rare numbers that the kernel could not round with certainty."""
     deferred = np.flatnonzero(np.isnan(values))
     starts = (values[deferred].view(np.uint64) ^ DEFERRED).tolist()
     matches = (_NUMBER.match(block.text.data, start) for start in starts)

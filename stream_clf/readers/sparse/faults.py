@@ -1,4 +1,4 @@
-"""What to say of a line of sparse text that cannot be read."""
+"""The messages for lines of sparse text that cannot be read."""
 
 import re
 

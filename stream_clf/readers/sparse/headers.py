@@ -47,7 +47,10 @@ def header_of(block: Block) -> Header | None:
 
 
 def check_headers(blocks: Sequence["Summary"], base: int, settled: bool) -> Iterator[str]:
-    """Refuse a file that is not as it states, and give warnings. `settled` is by an option."""
+    """Refuse a file that contradicts its header, and yield warnings.
+
+    `settled` says that an option has chosen the base.
+    """
     numbers = itertools.accumulate(block.first_line == 1 for block in blocks)
     for _, numbered in itertools.groupby(zip(numbers, blocks, strict=True), lambda pair: pair[0]):
         own = [block for _, block in numbered]

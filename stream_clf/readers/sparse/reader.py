@@ -50,7 +50,7 @@ class SparseReader(Reader):
         return super().chunks()
 
     def parser(self, consume: Consumer[T]) -> BlockParser[T]:
-        """The format's, or an error if the options do not suit it."""
+        """The parser of this format. It is an error if the options do not suit it."""
         raise NotImplementedError
 
     def _parser(self, consume: Consumer[T], parse: Parser, sums_repeats: bool) -> BlockParser[T]:

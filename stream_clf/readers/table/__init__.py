@@ -1,1 +1,1 @@
-"""Tables: CSV and TSV, Parquet, and pandas and Dask frames."""
+"""Tables: CSV and TSV, Parquet, Arrow, JSON Lines, fastText lines and frames."""

@@ -10,12 +10,12 @@ import pyarrow as pa
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import HEAD_ROWS, Request, Table
 from stream_clf.readers.table.batches import arrow_tables
 from stream_clf.readers.table.frames import Slice, slices_of
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.schemas import column_of, columns_in
-from stream_clf.readers.table.source import HEAD_ROWS, Request, Table
 
 _MAPPED_BYTES = 64 * 2**20  # larger batches are left on disk
 

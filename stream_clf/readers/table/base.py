@@ -24,8 +24,8 @@ INTERVAL = "pandas.interval"  # the name of an Arrow extension type
 class Request:
     """The columns to read: positions from 0, by the names that they get in a `Batch`.
 
-    Those in `numeric` should hold only numbers and `missing` markers. `crosses` are those of the
-    batch. `decimal` is the mark that the user has named.
+    Those in `numeric` should hold only numbers and `missing` markers. `kept` and `crosses` are as
+    in `Batch`. `decimal` is the decimal mark that the user has named.
     """
 
     columns: Mapping[str, int]
@@ -54,7 +54,7 @@ class Request:
         irregular: Counter[str] | None = None,
     ) -> Batch:
         """A batch of the Arrow arrays that were read for `positions`."""
-        read = dict(zip(self.positions, map(plain, arrays), strict=True))
+        read = dict(zip(self.positions, map(plain_array, arrays), strict=True))
         columns = {name: read[position] for name, position in self.columns.items()}
         kept = {name: read[position] for name, position in self.kept.items()}
         decimal = decimal or self.decimal
@@ -67,14 +67,14 @@ class Request:
         return self.batch(empty, origin, "row", np.zeros(0, np.int64))
 
 
-def plain(array: Any) -> Any:
+def plain_array(array: Any) -> Any:
     """One array, of a type that all of Arrow's functions take."""
     if pa.types.is_string_view(array.type):
         array = array.cast(STRING)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_dictionary(array.type):
-        return plain(array.dictionary).take(array.indices)
+        return plain_array(array.dictionary).take(array.indices)
     if getattr(array.type, "extension_name", None) == INTERVAL:
         return spelled_intervals(array.storage, array.type.__arrow_ext_serialize__())
     if getattr(array.type, "extension_name", None) == "arrow.uuid":
@@ -96,7 +96,7 @@ def spelled_intervals(edges: Any, metadata: bytes) -> Any:
 
 
 class Piece(Protocol):
-    """One task's rows. `cost` is their share of their table's."""
+    """The rows that one task reads. The `cost` of a table is the sum of its pieces' costs."""
 
     @property
     def cost(self) -> int: ...
@@ -157,7 +157,7 @@ class Table:
         return len(self.names) - self.n_trailing
 
     def attributes(self) -> dict[str, Any]:
-        """Those that all tables have, for one that wraps this."""
+        """The fields that all tables have, to make a table that wraps this one."""
         return {name: getattr(self, name) for name in Table.__dataclass_fields__}
 
     def head(self, request: Request) -> Batch:

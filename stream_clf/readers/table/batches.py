@@ -12,7 +12,7 @@ from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.frames import arrow_table, has_arrow_stream, is_pandas
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING
-from stream_clf.readers.table.source import HEAD_ROWS, plain
+from stream_clf.readers.table.base import HEAD_ROWS, plain_array
 
 
 def arrow_tables(source: Any) -> Iterator[Any]:
@@ -29,7 +29,7 @@ def arrow_tables(source: Any) -> Iterator[Any]:
 
 
 def _joined(tables: list[Any]) -> list[Any]:
-    """Batches infer their types apart, so one may have integers where the next has a gap."""
+    """Join tables if their types allow. Each inferred its own, such as integer or null."""
     try:
         return tables and [pa.concat_tables(tables, promote_options="permissive")]
     except pa.ArrowException:
@@ -60,8 +60,8 @@ def _batches(source: Any) -> Iterator[Any]:
 
 
 def _without_views(column: Any) -> Any:
-    """A view of text would keep, and save, all the buffers that it points into."""
-    return plain(column) if pa.types.is_string_view(column.type) else column
+    """Copy a string view, which would keep alive all the buffers that it points into."""
+    return plain_array(column) if pa.types.is_string_view(column.type) else column
 
 
 def _keys(rows: Iterable[Any]) -> dict[Any, None]:
@@ -86,13 +86,13 @@ def as_arrow(column: Any) -> Any:
         untyped = getattr(column, "dtype", object) == object  # noqa: E721
         if not (pa.types.is_date(array.type) and untyped and _has_times(column)):
             return array
-    return pa.array([None if _is_gap(value) else str(value) for value in column], STRING)
+    return pa.array([None if _is_missing(value) else str(value) for value in column], STRING)
 
 
 def _has_times(values: Iterable[Any]) -> bool:
-    return any(isinstance(value, datetime) and not _is_gap(value) for value in values)
+    return any(isinstance(value, datetime) and not _is_missing(value) for value in values)
 
 
-def _is_gap(value: Any) -> bool:
+def _is_missing(value: Any) -> bool:
     """None, or what does not equal itself: NaN, NaT and pandas's NA."""
     return value is None or str(value == value) in ("False", "<NA>")

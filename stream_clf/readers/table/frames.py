@@ -18,10 +18,10 @@ from stream_clf.engine.mapping import map_delayed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.readers.table.base import HEAD_ROWS, Piece, Request, Table, plain_array
 from stream_clf.readers.table.batches import arrow_tables, as_arrow
 from stream_clf.readers.table.names import tidied
 from stream_clf.readers.table.reader import TableReader, Task
-from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table, plain
 from stream_clf.readers.temporary import TemporaryFolder
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ ORIGIN = "The frame"
 
 
 class FrameReader(TableReader):
-    """It can be read again, whatever the source, and then keeps the recipe that it has learnt."""
+    """It can be read twice, even from an iterator, and learns its recipe only once."""
 
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
         tables = list(frame_tables(self.frame, ORIGIN, self.options.chunk_rows))
@@ -87,7 +87,7 @@ class Slice:
     def __reduce__(self) -> tuple[Any, ...]:
         rows = self.loaded()  # a worker may not see our disk
         if isinstance(rows, pa.Table):  # whose slices are pickled with all their columns' rows
-            columns = [pa.concat_arrays([plain(column)]) for column in rows.columns]
+            columns = [pa.concat_arrays([plain_array(column)]) for column in rows.columns]
             rows = pa.table(columns, rows.column_names)
         return Slice, (rows, self.origin, self.first, self.cost)
 
@@ -133,7 +133,7 @@ def frame_tables(frame: Any, origin: str, chunk_rows: int | None) -> Iterator[Ta
 
 
 def _stored(batches: Iterator[Any], origin: str, chunk_rows: int | None) -> Iterator[Table]:
-    """Rows that can be read only once are held while there is room, and the rest are saved."""
+    """Tables of rows that can be read only once. Those that do not fit in memory go to disk."""
     room, n_rows, folder = holding_allowance(), 0, functools.cache(TemporaryFolder)
     for _, run in itertools.groupby(filter(len, batches), lambda rows: rows.schema):
         slices, head = list[Slice](), None
@@ -192,5 +192,5 @@ def _rows_per_batch(frame: Any) -> int:
         size = int(sample.memory_usage(index=False, deep=True).sum())
     else:
         sample = _first_rows(frame)
-        size = sum(plain(column).nbytes for column in sample.columns)
+        size = sum(plain_array(column).nbytes for column in sample.columns)
     return max(CHUNK_BYTES * len(sample) // max(size, 8 * np.prod(sample.shape), 1), 1)

@@ -19,9 +19,9 @@ from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import spelled
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.messages import idle_options
-from stream_clf.readers.table.names import Finder, missing_markers
-from stream_clf.readers.table.source import Request
+from stream_clf.readers.table.base import Request
+from stream_clf.readers.table.messages import ineffective_options
+from stream_clf.readers.table.names import ColumnFinder, missing_markers
 
 if TYPE_CHECKING:
     from stream_clf.readers.table.reader import TableReader
@@ -34,7 +34,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     roles, label, weight = planning.declared_roles(first, options)
     missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
     columns = list(first.names)
-    if planning.leaves_index(first, options):
+    if planning.ignores_index(first, options):
         reader.warnings.append(
             f"The first column of {first.origin} has no name, like a saved index, and is left "
             f"out. Name column 1 with {spelled('--drop')} to confirm it, or with "
@@ -49,15 +49,15 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     needed = [*sources_of(features, crosses), *filter(None, [label])]
     splits = planning.declared_splits(first, options)
     needed += splits.values()
-    places = [Finder(t).matched(columns, first.named, needed) for t in tables]
+    places = [ColumnFinder(t).matched(columns, first.named, needed) for t in tables]
     head = first.head(Request(places[0], decimal=options.decimal))
     marks = {table.decimal for table in tables} - {None}
     if len(marks) == 1:  # whichever file shows it
         head = replace(head, decimal=marks.pop())
-    lists = lists_labels(head, label, options), options.label_separator
+    multilabel, separator = is_multilabel(head, label, options), options.label_separator
     learner = Learner(
         functools.partial(reader.profile, places, crosses, label),
-        Spelling(label_map, missing, "text", reader.streamed, *lists),
+        Spelling(label_map, missing, "text", reader.streamed, multilabel, separator),
         planning.text_rules(options),
         options.min_count,
         options.max_levels or MAX_LEVELS,
@@ -76,7 +76,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     if not inputs:
         raise DataError(
             " ".join([f"No column of {first.origin} is left to learn from.", *learner.warnings])
-            + f" Note that {Finder(first).described()}"
+            + f" Note that {ColumnFinder(first).described()}"
         )
     reader.notes += learner.notes
     reader.warnings += learner.warnings
@@ -89,37 +89,38 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
         kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label].type))
         shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
         classes = listed(sorted(shown)) or "yet to come"
-        role = "lists of labels" if lists[0] else "the label"
+        role = "lists of labels" if multilabel else "the label"
         reader.notes.append(f"Column {label!r}: {role}, with classes {classes}.")
-        if options.multilabel is None and not lists[0]:
+        if options.multilabel is None and not multilabel:
             reader.warnings += of_label_lists(label, learner.labels)
     hashed = any(isinstance(column, Category | Text) for column in inputs)
     if options.hash_bits and not hashed:
         reader.warnings.append(
             spelled("All the columns are numbers or dates, so --hash-bits has no effect.")
         )
-    reader.warnings += idle_options(options, learner.roles)
+    reader.warnings += ineffective_options(options, learner.roles)
     lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)
     return Recipe(
         inputs,
         columns,
-        first.named,
-        label,
-        kind,
-        label_map,
-        weight,
-        missing,
-        options.divide,
-        options.hash_bits if hashed else None,
-        first.delimiter if lone_text and not first.named else None,
-        splits.get("time"),
-        time_type(head, splits["time"], missing) if "time" in splits else None,
-        splits.get("group"),
-        *lists,
+        named=first.named,
+        label=label,
+        label_type=kind,
+        label_map=label_map,
+        weight=weight,
+        missing=missing,
+        divide=options.divide,
+        hash_bits=options.hash_bits if hashed else None,
+        delimiter=first.delimiter if lone_text and not first.named else None,
+        time=splits.get("time"),
+        time_type=time_type(head, splits["time"], missing) if "time" in splits else None,
+        group=splits.get("group"),
+        multilabel=multilabel,
+        label_separator=separator,
     )
 
 
-def lists_labels(head: Batch, label: str | None, options: ReadOptions) -> bool:
+def is_multilabel(head: Batch, label: str | None, options: ReadOptions) -> bool:
     if label is None or options.multilabel is not None:
         return label is not None and bool(options.multilabel)
     return options.label_separator is not None or is_list(head.columns[label].type)

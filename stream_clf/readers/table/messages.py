@@ -12,7 +12,7 @@ from stream_clf.features.encoding.inputs import Category, Date, Number
 from stream_clf.features.encoding.numbers import PERCENT, commonest_unit
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.options import ReadOptions, flag
-from stream_clf.readers.table.source import Request, Table
+from stream_clf.readers.table.base import Request, Table
 from stream_clf.wording import abridged, counted, shown
 
 _APPLIES_TO = {
@@ -29,7 +29,7 @@ class Messages(Protocol):
     warnings: list[str]
 
 
-def idle_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
+def ineffective_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
     """A warning for each option that changes nothing, in a table whose columns have these roles."""
     for option in filter(_APPLIES_TO.__contains__, options.given()):
         if roles.isdisjoint(_APPLIES_TO[option]):

@@ -10,7 +10,7 @@ from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import MISSING, Recipe
 from stream_clf.flags import spelled
 from stream_clf.readers.options import Column, ReadOptions, flag
-from stream_clf.readers.table.source import Table
+from stream_clf.readers.table.base import Table
 
 
 def tidied(name: str) -> str:
@@ -29,7 +29,7 @@ def missing_markers(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     return list(MISSING if options.missing is None else filter(None, options.missing))
 
 
-class Finder:
+class ColumnFinder:
     """The positions of a table's columns, from 0."""
 
     def __init__(self, table: Table) -> None:
@@ -44,7 +44,7 @@ class Finder:
         return alike
 
     def by_name(self, name: str, others: Collection[str] = ()) -> int | None:
-        """Spelled alike will do, unless that is the very name of one of the `others`."""
+        """An exact match, or else a match of `folded` names that is not one of the `others`."""
         if name in self._exact:
             return self._exact[name]
         found = [p for p in self._alike.get(folded(name), []) if self.table.names[p] not in others]

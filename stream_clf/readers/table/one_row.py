@@ -1,7 +1,7 @@
 """One dict of raw values as features, in microseconds.
 
-The `Encoder` has the rules. It is asked what a value of a column becomes, and its answers are
-remembered. Only a plain number is taken as it stands.
+Each value goes through the `Encoder`, so the rules are in one place, and the result is memoised.
+Only a plain number bypasses it.
 """
 
 import re
@@ -23,11 +23,11 @@ from stream_clf.features.encoding.inputs import Category, Input, Number
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Csr, Rows
 from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.batches import as_arrow
 from stream_clf.readers.table.frames import frame_tables
 from stream_clf.readers.table.messages import unseen_warnings
 from stream_clf.readers.table.planning import request_for
-from stream_clf.readers.table.source import Request
 
 Entries: TypeAlias = tuple[tuple[int, float], ...]  # features and their values
 
@@ -107,7 +107,7 @@ def _remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
 
 
 class RowEncoder:
-    """Gives what a list of this one dict would be read as."""
+    """Encodes one dict just as a list of that one dict would be encoded."""
 
     def __init__(self, recipe: Recipe, sparse: bool) -> None:
         self._recipe, self._sparse, self._width = recipe, sparse, recipe.n_features

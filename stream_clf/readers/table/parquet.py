@@ -12,10 +12,10 @@ from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import HEAD_ROWS, Piece, Request, Table
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.schemas import column_of, columns_in
-from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.registry import varying_keys
+from stream_clf.readers.table.base import Piece, Request, Table
 from stream_clf.readers.table.names import folded, tidied
 from stream_clf.readers.table.planning import wanted_columns
-from stream_clf.readers.table.source import Piece, Request, Table
 
 
 class Partitions:
@@ -26,7 +26,7 @@ class Partitions:
         self.keys = [key for key in keys if key in varying or folded(key) in wanted]
 
     def added(self, table: Table, file: RawFile) -> Table:
-        """A column of the file itself comes before a folder of the same name."""
+        """The table with the columns of its folders, except those that the file itself has."""
         own = set(map(folded, table.names)) if self.keys else set()
         if not (keys := [key for key in self.keys if folded(key) not in own]):
             return table
@@ -45,7 +45,7 @@ class _Constants:
     values: Sequence[str]
 
     def inner(self, request: Request) -> Request:
-        """What is left for the file. It must read some column, to count the rows."""
+        """The request for the file's own columns. It must read at least one, to count the rows."""
         columns, kept = self._own(request.columns), self._own(request.kept)
         crossed = {name for pair in request.crosses.values() for name in pair}
         numeric = (request.numeric - crossed).intersection(columns)

@@ -6,11 +6,11 @@ from dataclasses import replace
 from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.inputs import Number, Text
-from stream_clf.features.encoding.recipe import KIND, Recipe
+from stream_clf.features.encoding.recipe import TABLE, Recipe
 from stream_clf.flags import spelled
 from stream_clf.readers.options import Column, ReadOptions, flag
-from stream_clf.readers.table.names import Finder, folded
-from stream_clf.readers.table.source import Request, Table
+from stream_clf.readers.table.base import Request, Table
+from stream_clf.readers.table.names import ColumnFinder, folded
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
 _SPLIT_BY = "time", "group"
@@ -26,7 +26,7 @@ def declared_roles(
     A role of None is left to inference. A kept column, the time and the group are no features,
     unless they have a role too.
     """
-    finder, given = Finder(table), dict[int, str]()
+    finder, given = ColumnFinder(table), dict[int, str]()
     for option in ("label", "weight", "drop", *_ROLES):
         for position in _positions(finder, options, option):
             if given.setdefault(position, option) != option:
@@ -35,7 +35,7 @@ def declared_roles(
                     f"and {flag(option)}. Choose one."
                 )
     kept = [p for option in ("keep", *_SPLIT_BY) for p in _positions(finder, options, option)]
-    if leaves_index(table, options):
+    if ignores_index(table, options):
         kept.append(0)
     features: dict[str, str | None] = {}
     for position, name in enumerate(table.names):
@@ -47,17 +47,17 @@ def declared_roles(
     return features, names.get("label"), names.get("weight")
 
 
-def leaves_index(table: Table, options: ReadOptions) -> bool:
+def ignores_index(table: Table, options: ReadOptions) -> bool:
     """Whether a CSV file begins with a saved index, to which no option gives a role."""
     if not table.has_index:
         return False
-    finder = Finder(table)
+    finder = ColumnFinder(table)
     return not any(0 in _positions(finder, options, option) for option in _NAMING)
 
 
 def declared_splits(table: Table, options: ReadOptions) -> dict[str, str]:
     """The columns of the time and the group, where they are given."""
-    finder = Finder(table)
+    finder = ColumnFinder(table)
     found = {option: p for option in _SPLIT_BY for p in _positions(finder, options, option)}
     for option, position in found.items():
         if position in _positions(finder, options, "label"):
@@ -70,7 +70,7 @@ def declared_splits(table: Table, options: ReadOptions) -> dict[str, str]:
 
 def declared_crosses(table: Table, options: ReadOptions) -> dict[str, list[str]]:
     """The two columns of each cross, by its name."""
-    finder = Finder(table)
+    finder = ColumnFinder(table)
     pairs = [[table.names[finder.require(c, "cross")] for c in pair] for pair in options.cross]
     answers = {table.names[p] for o in ("label", "weight") for p in _positions(finder, options, o)}
     for first, second in pairs:
@@ -100,7 +100,7 @@ def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
     return [] if value is None else value if isinstance(value, tuple) else [value]
 
 
-def _positions(finder: Finder, options: ReadOptions, option: str) -> list[int]:
+def _positions(finder: ColumnFinder, options: ReadOptions, option: str) -> list[int]:
     return [finder.require(column, option) for column in _named_by(options, option)]
 
 
@@ -119,12 +119,12 @@ def wanted_columns(options: ReadOptions, recipe: Recipe | None) -> set[str]:
 
 
 def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
-    """That of earlier data. Arrays have none, and are taken for a table of complete numbers."""
+    """The recipe of earlier data. Arrays have none, and count as a table of complete numbers."""
     if like.recipe is None:
         names = like.feature_names or [f"x{column}" for column in range(like.n_features)]
         inputs = [Number(name, None) for name in names]
         return Recipe(list(inputs), names, like.feature_names is not None, divide=options.divide)
-    if like.recipe.get("kind") != KIND:
+    if like.recipe.get("kind") != TABLE:
         raise DataError(
             f"This is a table, and the earlier data ({spelled('--like')}) was read as "
             f"{like.recipe.get('kind')!r}. Pass files of that format, or if this is one, name "
@@ -133,7 +133,7 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
     return Recipe.from_json(like.recipe)
 
 
-def plain(table: Table, numbers: Sequence[Number]) -> frozenset[str]:
+def plain_numbers(table: Table, numbers: Sequence[Number]) -> frozenset[str]:
     """The columns that a CSV parser may read as numbers by itself, with the mark of the file."""
     return frozenset(c.name for c in numbers if not c.unit and (table.decimal or c.decimal != ","))
 
@@ -142,9 +142,9 @@ def request_for(
     table: Table, recipe: Recipe, options: ReadOptions, labelled: bool, training: bool
 ) -> tuple[Request, str | None, str | None]:
     """What to read from a table for a recipe, and the names of the label and weight in it."""
-    finder = Finder(table)
+    finder = ColumnFinder(table)
     kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
-    numeric = plain(table, recipe.numbers)
+    numeric = plain_numbers(table, recipe.numbers)
     numeric -= {recipe.group}  # as a float, a long id would lose digits
     request = Request({}, kept, numeric, crosses=recipe.crosses, decimal=options.decimal)
     if training:  # the recipe has taken the options in, and all its columns must be there
@@ -184,7 +184,7 @@ def request_for(
 
 
 def _check_agreement(
-    finder: Finder, recipe: Recipe, options: ReadOptions, columns: Mapping[str, int]
+    finder: ColumnFinder, recipe: Recipe, options: ReadOptions, columns: Mapping[str, int]
 ) -> None:
     """Options may repeat what a recipe says, as in a command that is run each day."""
     roles = {columns[c.name]: c.role for c in recipe.inputs if c.name in columns}

@@ -25,7 +25,8 @@ from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import spelled
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.learning import learnt_recipe, lists_labels
+from stream_clf.readers.table.base import Piece, Request, Table
+from stream_clf.readers.table.learning import is_multilabel, learnt_recipe
 from stream_clf.readers.table.messages import (
     percentage_warnings,
     report_match,
@@ -34,7 +35,6 @@ from stream_clf.readers.table.messages import (
 )
 from stream_clf.readers.table.names import missing_markers
 from stream_clf.readers.table.partitions import Partitions
-from stream_clf.readers.table.source import Piece, Request, Table
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Iterable[Batch]], T]
@@ -54,7 +54,7 @@ class TableReader(Reader):
         """A table for each file, or None if it is empty. `names` are columns that are expected."""
 
     def partitioned_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
-        """Those of `open_tables`, with the columns that their folders give."""
+        """The tables of `open_tables`, with the columns that their folders give."""
         tables = self.open_tables(recipe, names)
         partitions = Partitions(self.files, self.options, recipe)
         if not partitions.keys:
@@ -63,7 +63,7 @@ class TableReader(Reader):
 
     @property
     def divisor(self) -> None:
-        """The encoder divides, since that applies to a table's numbers and not to its counts."""
+        """None, as the encoder divides: that applies to a table's numbers but not its counts."""
 
     def map(self, consume: Consumer[T]) -> Generator[T]:
         yield from self._encode(self.settle_recipe(), consume)
@@ -144,13 +144,13 @@ class TableReader(Reader):
         if not names:
             return Profile()
         numbers = [profiler.numbers[n] for n, role in profiler.roles.items() if role == "number"]
-        request = Request(
-            {}, {}, frozenset(), profiler.spelling.missing, crosses, self.options.decimal
-        )
-        requests = [
-            replace(request, columns={n: own[n] for n in names}, numeric=planning.plain(t, numbers))
-            for t, own in zip(self.tables, places, strict=True)
-        ]
+        missing = profiler.spelling.missing
+        request = Request({}, missing=missing, crosses=crosses, decimal=self.options.decimal)
+        requests = []
+        for table, positions in zip(self.tables, places, strict=True):
+            columns = {name: positions[name] for name in names}
+            numeric = planning.plain_numbers(table, numbers)
+            requests.append(replace(request, columns=columns, numeric=numeric))
         with closing(
             self._pass(profiler, requests, "profile", label, profiler.spelling)
         ) as profiles:
@@ -168,8 +168,11 @@ class TableReader(Reader):
                 self.warnings.append(f"The label column {label!r} begins empty, and is not read.")
                 label = None
             elif recipe.label_type is None:
-                lists = lists_labels(head, label, self.options), self.options.label_separator
-                recipe = replace(recipe, multilabel=lists[0], label_separator=lists[1])
+                recipe = replace(
+                    recipe,
+                    multilabel=is_multilabel(head, label, self.options),
+                    label_separator=self.options.label_separator,
+                )
                 kind = first_label_type(head, label, recipe.spelling())
                 recipe = replace(recipe, label_type=kind)
         self.columns = replace(self.columns, multilabel=recipe.multilabel and label is not None)

@@ -8,8 +8,8 @@ from stream_clf.data.frames import UNNAMED_INDEX
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.flags import spelled
+from stream_clf.readers.table.base import INTERVAL, spelled_intervals
 from stream_clf.readers.table.names import folded, tidied
-from stream_clf.readers.table.source import INTERVAL, spelled_intervals
 
 
 def columns_in(schema: Any, origin: str, wanted: set[str]) -> tuple[list[str], dict[str, Any]]:
@@ -43,7 +43,7 @@ def columns_in(schema: Any, origin: str, wanted: set[str]) -> tuple[list[str], d
 
 
 def column_of(rows: Any, name: str) -> Any:
-    """In a process that has not loaded pandas's types, only a field's metadata tells them."""
+    """A column, with intervals as text. Unless pandas is loaded, only metadata marks them."""
     metadata = rows.field(name).metadata or {}
     if metadata.get(b"ARROW:extension:name") == INTERVAL.encode():
         return spelled_intervals(rows.column(name), metadata[b"ARROW:extension:metadata"])

@@ -14,9 +14,9 @@ from stream_clf.api.reading import read
 from stream_clf.data.columns import Columns
 from stream_clf.location import Location
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.csv import blocks
 from stream_clf.readers.table.csv.rows import Syntax
-from stream_clf.readers.table.source import Request
 from tests.tables import assert_same_rows, encoded, mixed_frame, written
 
 

@@ -1,4 +1,4 @@
-"""Warnings about columns that may not be what they were taken for."""
+"""Warnings about columns whose role or values may have been misread."""
 
 import re
 import unicodedata
@@ -23,7 +23,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[
 
 
 def of_spellings(name: str, counts: Counts) -> Iterator[str]:
-    """Slips of typing make levels of their own. Only the user can tell them from real ones."""
+    """Warn of levels that differ only as typing errors would, and of a row of totals."""
     if counts.truncated or len(counts.values) > 1000:
         return
     seen: dict[str, str] = {}
@@ -41,6 +41,7 @@ def of_spellings(name: str, counts: Counts) -> Iterator[str]:
 
 
 def of_labels(name: str, counts: Counts) -> Iterator[str]:
+    """Warn of labels that look mistyped, cut short, like ids, or like a repeated header."""
     yield from of_spellings(name, counts)
     rare = counts.where(counts.counts == 1).values.to_pylist()
     if (
@@ -63,7 +64,7 @@ def of_labels(name: str, counts: Counts) -> Iterator[str]:
 
 
 def of_label_lists(name: str, classes: Sequence[str]) -> Iterator[str]:
-    """A warning, if the classes seem to be combinations of fewer labels."""
+    """Warn if the classes seem to be combinations of fewer labels."""
     lists = {text: re.split(f"[{SEPARATORS}]", text.strip("[]{}")) for text in classes}
     shared = Counter(item.strip() for items in lists.values() for item in set(items))
     for text, items in lists.items():
@@ -77,7 +78,7 @@ def of_label_lists(name: str, classes: Sequence[str]) -> Iterator[str]:
 
 
 def of_point(where: str, texts: Any) -> Iterator[str]:
-    """For a column whose decimal mark nothing shows."""
+    """Warn of numbers such as 1.250, in a column whose decimal mark is not known."""
     if number := may_be_grouped(texts):
         yield (
             f"{where}: the point in {shown(number)} is taken as the decimal mark. If it separates "
@@ -86,7 +87,7 @@ def of_point(where: str, texts: Any) -> Iterator[str]:
 
 
 def of_grouping(name: str, texts: Any) -> Iterator[str]:
-    """For a column that has its decimal comma from other columns, which may hold lists."""
+    """Warn if a point is taken to group thousands only because other columns have commas."""
     pointed = texts.filter(pc.match_substring(texts, "."))
     if len(pointed) and not marks_shown(texts):
         yield (
@@ -98,7 +99,7 @@ def of_grouping(name: str, texts: Any) -> Iterator[str]:
 
 
 def of_markers(name: str, markers: frozenset[str], counts: Counts) -> Iterator[str]:
-    """NA may be North America or Namibia: among such codes, or beside another kind of gap."""
+    """Warn if NA may be a value, as it is likely to be among codes or beside another marker."""
     if "NA" not in markers:
         return
     n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
@@ -111,6 +112,7 @@ def of_markers(name: str, markers: frozenset[str], counts: Counts) -> Iterator[s
 
 
 def of_category(name: str, cells: CellTypes) -> Iterator[str]:
+    """Warn of an inferred category that may hold numbers or dates."""
     if cells.are_codes:
         yield (
             f"Column {name!r} has numbers with leading zeros, as postcodes do, and is taken as a "
@@ -164,7 +166,7 @@ def of_text(name: str) -> Iterator[str]:
 
 
 def of_numbers(name: str, first: Array, as_text: bool, rounded: bool) -> Iterator[str]:
-    """`first` are the first values."""
+    """Warn of inferred numbers that may be codes or ids. `first` are the first values."""
     if as_text:
         yield (
             f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "

@@ -15,7 +15,7 @@ from stream_clf.features.encoding.dates import DAY, is_dated
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Input, Number, Text
 from stream_clf.features.encoding.learning import diagnostics
 from stream_clf.features.encoding.learning.counts import Counts, StringCounter
-from stream_clf.features.encoding.learning.profile import ExactSum, Profile, Profiler, Span
+from stream_clf.features.encoding.learning.profile import DateSummary, ExactSum, Profile, Profiler
 from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import commonest_unit, marks_shown
 from stream_clf.features.encoding.recipe import MISSING
@@ -29,21 +29,29 @@ _STREAM_TREND = -2_208_988_800.0, 100 * _YEAR  # centuries since 1900
 
 
 def _streamed_date(name: str) -> Date:
-    """The same whatever the rows, so that a stream may stop and go on anywhere."""
+    """A date that does not depend on the rows, so that a stream can stop and resume anywhere."""
     parts: dict[str, Any] = {part: list(values) for part, values in CALENDAR.items()}
     return Date(name, *_STREAM_TREND, mean=0.0, indicator=True, **parts)
 
 
 @dataclass
 class Learner:
-    """Learns inputs once, and leaves what it found in its last four fields.
+    """Learns the inputs once, and records `roles`, `labels`, `notes` and `warnings` as it does.
 
-    `profile` runs a profiler over all the rows, and `min_count` is None for the default.
-    `text` has the rules of all texts.
-    `spelling` has the missing markers of all columns. The `trailing` ones are expected to be empty.
-    For a recipe that `grows`, only the roles are learnt, and a declared column may be empty.
-    If the rows are `streamed`, the first ones do not tell which dates will come.
-    `decimal` is the user's mark. Where `semicolons` part the fields, a decimal comma is usual.
+    Attributes
+    ----------
+    profile
+        Runs a profiler over all the rows.
+    spelling, text
+        The missing markers of all columns, and the rules of all texts.
+    trailing
+        The last columns, which are expected to be empty.
+    grows
+        Whether only the roles are learnt, as levels and terms come later.
+    streamed
+        Whether more rows will follow, so that the range of dates is not known.
+    decimal, semicolons
+        The user's decimal mark, and whether semicolons separate the fields, which suggests a comma.
     """
 
     profile: Callable[[Profiler], Profile]
@@ -84,7 +92,7 @@ class Learner:
                 inputs.append(vector := vector_of(head, name))
                 self.notes.append(f"Column {name!r}: vector of {counted(vector.size, 'number')}.")
             elif self.grows and (declared[name] or role != "category" or cells[name].n_cells):
-                inputs.append(self._blank(name, role, numbers))
+                inputs.append(self._growing_input(name, role, numbers))
             elif role == "number":
                 inputs.append(self._number(numbers[name], totals[name]))
             elif role == "date":
@@ -121,7 +129,7 @@ class Learner:
         """
         roles = {name: role or self._suggested(head, name) for name, role in declared.items()}
         first = {n: self._texts(head, n) for n, role in roles.items() if role == "number"}
-        numbers = self._notations(first, head.decimal)
+        numbers = self._number_formats(first, head.decimal)
         integers = {n for n in first if declared[n] is None and self._is_whole(head, n)}
         profile = self._profiled(roles, declared, label, numbers, integers)
         totals, cells, counts = profile.totals, profile.cells, dict(profile.counts)
@@ -140,14 +148,11 @@ class Learner:
         roles |= changed
         if changed := {name: role for name, role in changed.items() if role != "category"}:
             late = {n: counts[n].values for n, role in changed.items() if role == "number"}
-            numbers |= self._notations(late, head.decimal)
+            numbers |= self._number_formats(late, head.decimal)
             more = self._profiled(changed, declared, None, numbers)
             totals, counts = totals | more.totals, counts | dict(more.counts)
-        return (
-            roles,
-            numbers,
-            replace(profile, totals=totals, cells=cells, counts=[*counts.items()]),
-        )
+        profile = replace(profile, totals=totals, cells=cells, counts=[*counts.items()])
+        return roles, numbers, profile
 
     def _suggested(self, head: Batch, name: str) -> str:
         if is_numeric(head.columns[name].type):
@@ -172,7 +177,7 @@ class Learner:
         levels, _ = head.levels(name, self.spelling.missing)
         return not pc.match_substring_regex(levels, r"^(-?\d+|\?)$").false_count
 
-    def _notations(self, texts: Mapping[str, Any], mark: str | None) -> dict[str, Number]:
+    def _number_formats(self, texts: Mapping[str, Any], mark: str | None) -> dict[str, Number]:
         """A column's decimal mark is the table's, or else its own, or else that of the others."""
         own = {name: {mark} if mark else marks_shown(cells) for name, cells in texts.items()}
         all_shown = set[str]().union(*own.values())
@@ -223,7 +228,7 @@ class Learner:
             counts |= self.profile(again).counts
         return replace(profile, counts=list(counts.items()))
 
-    def _blank(self, name: str, role: str, numbers: Mapping[str, Number]) -> Input:
+    def _growing_input(self, name: str, role: str, numbers: Mapping[str, Number]) -> Input:
         if role == "number":
             return replace(numbers[name], indicator=True)
         if role == "date":
@@ -245,20 +250,20 @@ class Learner:
             self.notes.append(f"Column {name!r}: numbers in {number.unit}, read without the sign.")
         return replace(number, mean=total.mean, indicator=total.n_missing > 0)
 
-    def _date(self, name: str, span: Span) -> Date | None:
-        if not span.total.n_numbers:
+    def _date(self, name: str, dates: DateSummary) -> Date | None:
+        if not dates.total.n_numbers:
             self._warn_empty(name)
             return None
         if self.streamed:
             date = _streamed_date(name)
         else:
-            seen = {part: np.flatnonzero(counts) for part, counts in span.counts.items()}
+            seen = {part: np.flatnonzero(counts) for part, counts in dates.counts.items()}
             parts: dict[str, Any] = {p: own.tolist() for p, own in seen.items() if len(own) > 1}
-            commonest = {part: int(span.counts[part][own].argmax()) for part, own in parts.items()}
-            unit = span.last - span.first or _YEAR
-            date = Date(name, span.first, unit, 0.0, commonest=commonest, **parts)
-        mean = (span.total.mean - date.origin) / date.unit
-        n_missing = span.total.n_missing
+            commonest = {part: int(dates.counts[part][own].argmax()) for part, own in parts.items()}
+            unit = dates.last - dates.first or _YEAR
+            date = Date(name, dates.first, unit, 0.0, commonest=commonest, **parts)
+        mean = (dates.total.mean - date.origin) / date.unit
+        n_missing = dates.total.n_missing
         return self._noted(replace(date, mean=mean, indicator=n_missing > 0), n_missing)
 
     def _noted(self, date: Date, n_missing: int = 0) -> Date:

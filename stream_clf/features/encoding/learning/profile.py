@@ -49,8 +49,8 @@ class ExactSum(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Span:
-    """Some instants in seconds, and for each part of the calendar the rows by its value."""
+class DateSummary:
+    """The sum and the range of dates in seconds, and their counts by month, weekday and hour."""
 
     total: ExactSum
     first: float
@@ -58,7 +58,7 @@ class Span:
     counts: dict[str, Array]
 
     @classmethod
-    def of(cls, seconds: Array) -> "Span":
+    def of(cls, seconds: Array) -> "DateSummary":
         known = seconds[~np.isnan(seconds)]
         counts = {
             part: np.bincount(calendar(known, part), minlength=values.stop)
@@ -67,8 +67,8 @@ class Span:
         first, last = known.min(initial=np.inf), known.max(initial=-np.inf)
         return cls(ExactSum.of(seconds), float(first), float(last), counts)
 
-    def merge(self, other: "Span") -> "Span":
-        return Span(
+    def merge(self, other: "DateSummary") -> "DateSummary":
+        return DateSummary(
             merge(self.total, other.total),
             min(self.first, other.first),
             max(self.last, other.last),
@@ -80,12 +80,13 @@ class Span:
 class Profile:
     """What some rows hold, by column. `counts` are of levels, terms or labels.
 
-    `markers` are the spellings of missing levels and labels. Of the columns of integers, some have
-    leading zeros, some are too long for float64, and some have later values like 1.250.
+    `markers` are the spellings of missing levels and labels. Of the columns that began as integers,
+    the `padded` have leading zeros, the `rounded` are too long for float64, and the `fractional`
+    have later values like 1.250.
     """
 
     n_rows: int = 0
-    totals: dict[str, Any] = field(default_factory=dict)  # an `ExactSum`, or of dates a `Span`
+    totals: dict[str, Any] = field(default_factory=dict)  # `ExactSum` or `DateSummary`
     cells: dict[str, CellTypes] = field(default_factory=dict)
     counts: list[tuple[str, Counts]] = field(default_factory=list)
     markers: dict[str, frozenset[str]] = field(default_factory=dict)
@@ -99,7 +100,8 @@ class Profiler:
     """Profiles the columns in `roles`, and the label.
 
     `text` has the rules of all texts. `capacities` bound the strings counted in each role. `only`
-    limits a column to given strings. `numbers` say how those are written, and `integers` began so.
+    limits a column to given strings. `numbers` say how each numeric column is written, and
+    `integers` names those whose first values are whole.
     """
 
     roles: Mapping[str, str]
@@ -129,7 +131,7 @@ class Profiler:
             if role == "number":
                 self._add_numbers(profile, batch, name)
             elif role == "date":
-                profile.totals[name] = Span.of(instants(batch, name, self.spelling.missing))
+                profile.totals[name] = DateSummary.of(instants(batch, name, self.spelling.missing))
             elif role == "text":
                 texts = batch.strings(name)
                 step = len(texts) // (estimated_bytes(texts, self.text) // CHUNK_BYTES + 1) + 1

@@ -18,9 +18,9 @@ from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.csv import rows
 from stream_clf.readers.table.csv.rows import Found, Syntax
-from stream_clf.readers.table.source import Request
 
 BLOCK_BYTES = 8 * 2**20
 MAX_ROW_BYTES = 64 * 2**20
@@ -51,9 +51,9 @@ class Span:
 
 @dataclass(frozen=True)
 class CsvFile:
-    """A file and how it is written. With a `width` of 0 rows stay as long as they are.
+    """A file and how it is written. Rows are padded to `width` fields, unless that is 0.
 
-    Rows equal to the tidy `header` are skipped. With `formulas`, ="007" is the text 007.
+    Rows that equal `header` after `tidy_rows` are skipped. With `formulas`, ="007" is the text 007.
     """
 
     file: RawFile
@@ -93,7 +93,7 @@ class CsvFile:
     def cut(
         self, text: Array, final: bool, span: Span, chunk_rows: int | None = None
     ) -> tuple["Block", bool, RowError | None]:
-        """The text's first block, whether more text would lengthen it, and the next row's fault."""
+        """The text's first block, whether more text would lengthen it, and the next row's error."""
         if final and (footer := _FOOTER.search(text[-_FOOTER_BYTES:].tobytes())):
             text = text[: len(text) - len(footer[0])]
         size = len(text)
@@ -214,7 +214,7 @@ class FileRange:
             yield from block.batches(request)
 
     def divided(self) -> list["FileRange"]:
-        """Only a scan from the start can tell a line end from one in quotes."""
+        """Cut it at row boundaries. Only a scan from the start tells which line ends are quoted."""
         ranges, rest = [], self.span
         for block in self.source.blocks(self.span, self.chunk_rows):
             if (size := block.following.start - rest.start) >= BLOCK_BYTES // 2:

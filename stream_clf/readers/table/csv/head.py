@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from stream_clf.features.encoding.batch import STRING
 from stream_clf.features.encoding.numbers import marks_shown, numbers_in
+from stream_clf.readers.table.base import Request, check_width
 from stream_clf.readers.table.csv.blocks import CsvFile, Span
-from stream_clf.readers.table.source import Request, check_width
 
 _BLOCK_BYTES = 2**16
 LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000
@@ -82,7 +82,7 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
 
 
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
-    """The mark that some columns of numbers need, unless others need the other."""
+    """The decimal mark that the columns of numbers need, or None if they need neither or both."""
     cells = [c for column in columns if len(numbers_in(column)) == len(column) for c in column]
     marks = marks_shown(pa.array(cells, STRING))
     return marks.pop() if len(marks) == 1 else None

@@ -16,7 +16,7 @@ _LONGEST_NAME = 60
 
 
 class Start(NamedTuple):
-    """The table begins at row `row` of the head. `doubtful` if little says that it is a header."""
+    """The table begins at this `row` of the head. A `doubtful` header could be a row of data."""
 
     row: int
     header: bool

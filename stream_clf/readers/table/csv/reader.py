@@ -16,13 +16,13 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import spelled
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import HEAD_ROWS, Piece, Request, Table
 from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
 from stream_clf.readers.table.csv.dialect import DELIMITERS, HEAD_BYTES, detect
 from stream_clf.readers.table.csv.head import Head, decimal_mark, read_head
 from stream_clf.readers.table.csv.header import Start, find_start
 from stream_clf.readers.table.names import folded, missing_markers, tidied
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.source import HEAD_ROWS, Piece, Request, Table
 from stream_clf.wording import counted, shown
 
 
@@ -54,7 +54,9 @@ class CsvReader(TableReader):
                 names, expect_header = table.names if table.named else names, table.named
             tables.append(table)
         if active_client() is not None:
-            _leave_to_workers([table for table in tables if table and not table.source.file.pipe])
+            _divide_among_workers(
+                [table for table in tables if table and not table.source.file.pipe]
+            )
         return tables
 
     def open_file(
@@ -82,7 +84,7 @@ class CsvReader(TableReader):
         rows = spans[first] if first else span
         if source.syntax.keeps_blanks:  # they may come first, too
             rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
-        decimal = options.decimal or _mark(cells, head.columns(first), recipe, options)
+        decimal = options.decimal or _file_decimal_mark(cells, head.columns(first), recipe, options)
         table = CsvTable(
             origin=file.name,
             names=list(map(tidied, cells)),
@@ -107,7 +109,7 @@ class CsvReader(TableReader):
                 "row names, as R writes them. If another name is missing, add it."
             )
         table.notes.append(_described(table, head, start))
-        table.warnings += _guesses(table, head, start, assumed)
+        table.warnings += _guess_warnings(table, head, start, assumed)
         return table
 
 
@@ -120,7 +122,7 @@ def _numeric(
     return [pair for pair in zip(names, columns, strict=False) if folded(pair[0]) not in others]
 
 
-def _mark(
+def _file_decimal_mark(
     names: Sequence[str], columns: list[list[str]], recipe: Recipe | None, options: ReadOptions
 ) -> str | None:
     """The decimal mark of the whole file. There is none if the columns of training differed."""
@@ -136,7 +138,7 @@ def _mark(
     return decimal_mark(column for _, column in _numeric(names, columns, recipe))
 
 
-def _leave_to_workers(tables: Sequence[CsvTable]) -> None:
+def _divide_among_workers(tables: Sequence[CsvTable]) -> None:
     """Divide files into spans, so that no rows pass through the client."""
     for table in tables:
         table.ranges = [FileRange(table.source, table.span, table.chunk_rows, 0)]
@@ -158,7 +160,9 @@ def _described(table: CsvTable, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
-def _guesses(table: CsvTable, head: Head, start: Start, assumed_delimiter: bool) -> Iterator[str]:
+def _guess_warnings(
+    table: CsvTable, head: Head, start: Start, assumed_delimiter: bool
+) -> Iterator[str]:
     """A warning for each guess that could be wrong."""
     if start.row:
         yield (

@@ -1,4 +1,4 @@
-"""JSON Lines as a table. Arrow parses them, once they are known to be safe for it."""
+"""JSON Lines as a table. Arrow parses them, after a check of their depth and their keys."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json
 
-from stream_clf.features.encoding.batch import POINTED_STRING, STRING, string_buffers
+from stream_clf.features.encoding.batch import DECIMAL_POINT_STRING, STRING, string_buffers
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.features.encoding.vectors import SPARK_FIELDS, is_vector
 from stream_clf.kernels.rows import Array
+from stream_clf.readers.table.base import MAX_COLUMNS, plain_array
 from stream_clf.readers.table.lines.reader import LinesReader, Parse
 from stream_clf.readers.table.names import tidied
-from stream_clf.readers.table.source import MAX_COLUMNS, plain
 
 MAX_DEPTH = 32
 _MOST_CELLS = 2**23  # Arrow gives each row a cell for every key of every other
@@ -84,7 +84,7 @@ def _checked_colons(text: Array, n_lines: int) -> Array:
 
 
 def _quoted(text: Array, colons: Array) -> Array:
-    """The text with the numbers and flags that follow a key as marked strings."""
+    """Quote and mark the numbers and booleans that follow a key, so Arrow reads them as text."""
     filled, endings = np.flatnonzero(~_SPACES[text]), np.flatnonzero(_ENDING[text])
     starts = filled[np.minimum(np.searchsorted(filled, colons + 1), len(filled) - 1)]
     starts = starts[_NUMBER_OR_FLAG[text[starts]]]
@@ -108,7 +108,7 @@ def _read(text: Array, n_lines: int, quoted: bool) -> dict[str, Any]:
         raise ValueError(f"the line has several JSON values. {_ONE_OBJECT}")
     columns: dict[str, Any] = {}
     for key, column in zip(table.column_names, table.columns, strict=True):
-        for name, cells in _flattened(key, plain(column), quoted):
+        for name, cells in _flattened(key, plain_array(column), quoted):
             if columns.setdefault(tidied(name), cells) is not cells:
                 raise ValueError(f"several keys give the column {name!r}. Rename one.")
     return columns
@@ -146,7 +146,7 @@ def _is_spark_vector(children: dict[str, Any]) -> bool:
 
 
 def _unquoted(cells: Any) -> Any:
-    """The type that loses nothing, or else the values as they were written."""
+    """Undo `_quoted`: cast to a type that loses nothing, or else keep the values as text."""
     if not pa.types.is_string(cells.type):
         return cells
     bare = pc.starts_with(cells, _BARE)
@@ -157,7 +157,7 @@ def _unquoted(cells: Any) -> Any:
             long = pc.match_substring_regex(cells, r"^-?\d{16,}$").true_count
             return cells.cast(STRING) if long and kind == pa.float64() else typed
     if pc.match_substring(cells.filter(bare), ".").true_count:
-        return POINTED_STRING.wrap_array(cells.cast(STRING))
+        return DECIMAL_POINT_STRING.wrap_array(cells.cast(STRING))
     return cells
 
 

@@ -1,4 +1,4 @@
-"""Tables with a row on each line and no header, whose columns only all the lines can tell."""
+"""Tables with a row on each line and no header, whose columns are found by a pass."""
 
 import codecs
 import functools
@@ -21,9 +21,9 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import HEAD_ROWS, Request, Table, check_width
 from stream_clf.readers.table.names import folded
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.source import HEAD_ROWS, Request, Table, check_width
 
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 16 * 2**20
@@ -36,7 +36,7 @@ Types: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Rows:
+class ParsedLines:
     """Parsed lines, as a piece of a table with these `types`. A column that they lack is empty."""
 
     columns: Mapping[str, Any]
@@ -61,7 +61,7 @@ class Rows:
             elif pa.types.is_list(kind) and not pa.types.is_nested(cells.type):
                 ends = np.append(0, cells.is_valid().to_numpy(zero_copy_only=False).cumsum())
                 cells = pa.ListArray.from_arrays(ends, cells.drop_null())
-            elif _is_vague(cells.type) and pa.types.is_list(kind):
+            elif _is_untyped(cells.type) and pa.types.is_list(kind):
                 cells = cells.cast(kind)
             arrays.append(cells)
         blank = Counter(blank=self.n_blank)
@@ -82,7 +82,7 @@ class Lines:
     def cost(self) -> int:
         return len(self.text)
 
-    def parsed(self) -> Iterator[Rows | RowError]:
+    def parsed(self) -> Iterator[ParsedLines | RowError]:
         ends = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n")) + 1
         buffers = [None, pa.py_buffer(np.append(0, ends)), pa.py_buffer(self.text)]
         lines = pa.Array.from_buffers(STRING, len(ends), buffers)
@@ -91,20 +91,21 @@ class Lines:
             places = np.flatnonzero(filled) + self.first
             yield from self._halved(lines.filter(filled), places, len(lines) - len(places))
 
-    def _halved(self, lines: Any, places: Array, n_blank: int) -> Iterator[Rows | RowError]:
-        """Halving finds a bad line, and parts lines that cannot be parsed together."""
+    def _halved(self, lines: Any, places: Array, n_blank: int) -> Iterator[ParsedLines | RowError]:
+        """Bisect to find a bad line, or to separate lines that cannot be parsed together."""
         try:
-            found: Rows | RowError = Rows(self.parse(_valid(lines)), self.origin, places, n_blank)
+            columns = self.parse(_valid(lines))
+            found: ParsedLines | RowError = ParsedLines(columns, self.origin, places, n_blank)
         except ValueError as error:
             found = RowError(f"{self.origin}, line {places[0]}: {error}")
-        if isinstance(found, Rows) or len(lines) == 1:
+        if isinstance(found, ParsedLines) or len(lines) == 1:
             yield found
             return
         half = len(lines) // 2
         yield from self._halved(lines[:half], places[:half], n_blank)
         yield from self._halved(lines[half:], places[half:], 0)
 
-    def rows(self) -> Iterator[Rows]:
+    def rows(self) -> Iterator[ParsedLines]:
         for number, found in enumerate(self.parsed()):
             if isinstance(found, RowError):
                 raise found
@@ -154,23 +155,26 @@ def cut(pieces: Iterable[bytes | None], origin: str, parse: Parse) -> Iterator[L
 
 
 def add_types(types: Types, more: Types, origin: str) -> None:
-    """A column has the first type that says something, or else a later list."""
+    """Merge `more` into `types`. A column keeps its first type other than null, but a list wins."""
     for name, kind in more.items():
         known = types.setdefault(name, kind)
         listed = pa.types.is_list(kind) and not pa.types.is_nested(known)
-        if listed or (_is_vague(known) and not pa.types.is_null(kind)):
+        if listed or (_is_untyped(known) and not pa.types.is_null(kind)):
             types[name] = kind
     check_width(len(types), origin)
 
 
 def add_absent(types: Types, recipe: Recipe | None, folders: list[str]) -> None:
-    """A writer may leave out the keys that have no value. With none there, it is other data."""
+    """Add the recipe's columns that no line has, as writers may leave out keys without a value.
+
+    If all of them are absent, these are other data, and none is added.
+    """
     if recipe is not None and recipe.named and not types.keys().isdisjoint(recipe.sources):
         folds = set(map(folded, [*types, *folders]))
         types |= {name: pa.null() for name in recipe.sources if folded(name) not in folds}
 
 
-def _is_vague(kind: Any) -> bool:
+def _is_untyped(kind: Any) -> bool:
     return bool(pa.types.is_null(kind.value_type if pa.types.is_list(kind) else kind))
 
 
