@@ -43,7 +43,7 @@ def read(
 ) -> Any:
     """The content of a file of this kind, rebuilt as its version needs, and then given to `finish`.
 
-    An exception in either counts as damage.
+    An exception while rebuilding or finishing is reported as a damaged file.
     """
     try:
         file = location.open()
@@ -63,7 +63,7 @@ def read(
             return finish(
                 _decode(header["content"], lambda name: archive.read(unread.pop(name)), rebuild)
             )
-    except (_Refusal, MemoryError):
+    except (_WrongFormat, MemoryError):
         raise
     except Exception as error:  # damage can surface as nearly any exception
         cause = str(error).removesuffix(".")
@@ -73,13 +73,13 @@ def read(
         ) from None
 
 
-class _Refusal(DataError):
-    """A file of another kind or version, whose message needs no word of damage."""
+class _WrongFormat(DataError):
+    """A file of another kind or version, which is not reported as damaged."""
 
 
 def _opened(file: IO[bytes], location: Location, kind: str) -> zipfile.ZipFile:
     if not b"PK".startswith(file.read(2)):
-        raise _Refusal(
+        raise _WrongFormat(
             f"{location} is not a stream_clf {kind} file, or is damaged from its first byte. Check "
             "the path. If it holds raw data, `convert` makes a store of it and `fit` a model."
         )
@@ -88,9 +88,9 @@ def _opened(file: IO[bytes], location: Location, kind: str) -> zipfile.ZipFile:
 
 def _check_header(header: dict[str, Any], location: Location, kind: str, version: int) -> None:
     if header["kind"] != kind:
-        raise _Refusal(f"{location} is a {header['kind']} file, where a {kind} file is needed.")
+        raise _WrongFormat(f"{location} is a {header['kind']} file, where a {kind} file is needed.")
     if header["version"] > version:
-        raise _Refusal(
+        raise _WrongFormat(
             f"{location} has {kind} format version {header['version']}, and this release reads "
             f"up to version {version}. Upgrade stream_clf."
         )

@@ -1,4 +1,4 @@
-"""The numbers and names that users pass as settings. Each check raises ValueError."""
+"""Parsing and checking the settings that users pass. Each check raises ValueError."""
 
 import contextlib
 import math
@@ -10,7 +10,7 @@ WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def typed_value(text: str) -> Any:
-    """The number or the word that a user typed; else the text, without its quotes."""
+    """Parse a number, true, false or none. Any other text is returned without its quotes."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1]
     for kind in (int, float):
@@ -20,7 +20,7 @@ def typed_value(text: str) -> Any:
 
 
 def check_that(name: str, value: Any, wanted: str, holds: Callable[[Any], bool]) -> None:
-    """Refuse what is no number, or a number of which `holds` is false."""
+    """Require a number for which `holds` is true. `wanted` describes it in the message."""
     if isinstance(value, bool) or not (isinstance(value, numbers.Real) and holds(value)):
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 

@@ -14,13 +14,13 @@ from stream_clf.kernels.scattered import Scattered
 
 CHUNK_BYTES = 8 * 2**20
 MAX_FEATURES = 2**31 - 1
-# The extras that splits obey: a float64 time, and an int64 hash of the group.
+# The extras that decide splits: a float64 time, and an int64 hash of the group.
 TIME, GROUP = "(time)", "(group)"
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Rows and what belongs to them.
+    """Rows, with their labels, weights and pass-through columns.
 
     Attributes
     ----------
@@ -66,7 +66,7 @@ class Chunk:
 
     @property
     def labels(self) -> Array:
-        """`targets`, where they are required."""
+        """`targets`, or a `DataError` if there are none."""
         if self.targets is None:
             raise DataError(
                 spelled("The data has no labels. Pass y, or name its column with --label.")
@@ -75,7 +75,7 @@ class Chunk:
 
     @property
     def row_weights(self) -> Array:
-        """`weights`, with the ones spelled out."""
+        """`weights`, or an array of ones if there are none."""
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
     def with_rows(self, rows: Rows) -> "Chunk":
@@ -100,7 +100,7 @@ class Chunk:
 
 
 def has_nulls(column: Array) -> bool:
-    return hasattr(column, "mask")  # which spares the import of numpy.ma
+    return hasattr(column, "mask")  # this avoids importing numpy.ma
 
 
 def kept_names(extras: Iterable[str]) -> list[str]:
@@ -215,7 +215,7 @@ def to_matrix(rows: Rows) -> Any:
 
 
 def checked(chunk: Chunk, where: str, takes_missing: bool = False) -> Chunk:
-    """The chunk, fit for kernels, or a `DataError` that names `where` and the row."""
+    """The chunk, made safe for kernels, or a `DataError` that names `where` and the row."""
     rows = chunk.rows
     if isinstance(rows, Csr):
         rows = _checked_structure(rows, chunk, where)

@@ -9,10 +9,10 @@ class DataError(ValueError):
 
 
 class RowError(DataError):
-    """A fault of some rows alone, which a stream can skip. The message names the first."""
+    """An error in some rows only, which a stream can skip. The message names the first."""
 
     rows: Any = (True,)  # a flag for each row of the batch
-    origin = ""  # that batch's
+    origin = ""  # the file or frame that the batch came from
 
 
 class BudgetError(DataError, MemoryError):
@@ -24,7 +24,7 @@ class ClusterError(RuntimeError):
 
 
 class DataWarning(UserWarning):
-    """The data was used, but not quite as it stands, or the result deserves suspicion."""
+    """The data was used, but something in it was changed or ignored, or the result is doubtful."""
 
 
 def import_optional(package: str, need: str) -> Any:

@@ -1,7 +1,7 @@
-"""Options in messages: flags on the command line, and what does the same in Python.
+"""Naming an option in a message: as a flag on the command line, and as a keyword in Python.
 
-Messages are written with flags, and pass them through `spelled`. It is given only our own words,
-before users' text joins them, so a column or a path that looks like a flag stays as it is.
+Messages are written with flags, and `spelled` translates them for Python. Call it before inserting
+the user's text, so that a column or a path that looks like a flag stays as it is.
 """
 
 import contextlib
@@ -56,26 +56,26 @@ _PHRASE = re.compile(
     + r"|--[a-z]+(?:-[a-z]+)*"
 )
 
-_in_command = False  # of the process, so that all its threads agree
+_in_command = False  # global, so that all threads of the process agree
 _for_command: ContextVar[bool] = ContextVar("stream_clf_for_command", default=False)
 
 
-def on_command_line() -> bool:
+def _on_command_line() -> bool:
     return _in_command or _for_command.get()
 
 
 def spelled(words: str) -> str:
-    """Our own words, with their flags as the caller would write them."""
-    return words if on_command_line() else _PHRASE.sub(_in_python, words)
+    """The text, with its flags replaced by their Python equivalents unless a command is running."""
+    return words if _on_command_line() else _PHRASE.sub(_in_python, words)
 
 
 def either(command_line: str, python: str) -> str:
-    """For a remedy that differs by more than its spelling."""
-    return command_line if on_command_line() else python
+    """Choose between two texts, for advice that `spelled` cannot translate."""
+    return command_line if _on_command_line() else python
 
 
 def setting(name: str) -> str:
-    """A keyword as the subject of a sentence, or the flag of the same name."""
+    """The name of an option: `--n-features` on the command line, and `n_features` in Python."""
     return either(f"--{name.replace('_', '-')}", name)
 
 
@@ -85,7 +85,7 @@ def _in_python(flag: re.Match[str]) -> str:
 
 @contextlib.contextmanager
 def command_line() -> Iterator[None]:
-    """While a command runs in this process."""
+    """Within this context, messages name flags."""
     global _in_command
     before, _in_command = _in_command, True
     try:
@@ -95,8 +95,8 @@ def command_line() -> Iterator[None]:
 
 
 def carried(task: Callable[..., Any]) -> Callable[..., Any]:
-    """The task, spelling as its sender does. A worker may serve commands and Python at once."""
-    return functools.partial(_run_for_command, task) if on_command_line() else task
+    """Make a task name options as its sender does. A worker may serve commands and Python."""
+    return functools.partial(_run_for_command, task) if _on_command_line() else task
 
 
 def _run_for_command(task: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A path or fsspec URL, with the credentials that reach it and never leave it."""
+"""A path or fsspec URL, with its credentials, which are never shown or saved."""
 
 import contextlib
 import errno
@@ -63,7 +63,7 @@ class Location:
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[tuple[Any, str]]:
-        """`resolve`, for work that a server may refuse without saying what it refuses."""
+        """Like `resolve`, but a `PermissionError` within the context names this location."""
         try:
             yield self.resolve()
         except PermissionError as error:
@@ -106,7 +106,7 @@ class Location:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """Name this place in the errors of writing to it, which the system leaves without one."""
+        """Add this location to write errors, which the operating system reports without a path."""
         try:
             yield
         except (ConnectionError, TimeoutError):  # of a pipe, or of reading what is to be written
@@ -136,7 +136,7 @@ class Location:
 
     @contextlib.contextmanager
     def replacing(self) -> Iterator[IO[bytes]]:
-        """A file to write that takes this place only once it is complete."""
+        """A file to write, which atomically replaces this location once it is complete."""
         if not self.is_local:
             # A transaction belongs to its file system, which fsspec would share among threads.
             own = replace(self, options={**(self.options or {}), "skip_instance_cache": True})
@@ -175,6 +175,6 @@ class Location:
 
 
 def make_parent(filesystem: Any, path: str) -> None:
-    """Object stores, whose file systems are asynchronous, have no folders: it would be a bucket."""
+    """Skips object stores (the asynchronous file systems), where it would create a bucket."""
     if not filesystem.async_impl:
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)

@@ -7,13 +7,13 @@ _LEAST_BYTES, _MOST_BYTES = 2**13, 2**23
 
 
 class ReadAhead(io.RawIOBase):
-    """The least size of a request doubles while reads are consecutive, and is reset by a jump.
+    """The minimum size of a request doubles while reads are consecutive, and is reset by a jump.
 
     fsspec's own caches fetch a block of many MB even for a file's first bytes.
     """
 
     def __init__(self, file: IO[bytes], filesystem: Any = None) -> None:
-        self._filesystem = filesystem  # that of an archive closes its files when it is collected
+        self._filesystem = filesystem  # an archive's closes its files when it is garbage collected
         self._file, self._position = file, 0
         self._start, self._fetched, self._least = 0, memoryview(b""), _LEAST_BYTES
 

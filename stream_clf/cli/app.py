@@ -12,7 +12,7 @@ from stream_clf.cli.cv import cv
 from stream_clf.cli.demo import demo
 from stream_clf.cli.evaluate import evaluate
 from stream_clf.cli.export import export
-from stream_clf.cli.faults import reporting
+from stream_clf.cli.failures import with_error_messages
 from stream_clf.cli.fit import fit
 from stream_clf.cli.generate import generate
 from stream_clf.cli.groups import SectionedCommand, flattened
@@ -30,7 +30,7 @@ app = typer.Typer(
 )
 _ALL = demo, generate, convert, info, fit, learn, predict, evaluate, cv, compare, merge, export
 for command in _ALL:
-    app.command(cls=SectionedCommand)(reporting(flattened(command)))
+    app.command(cls=SectionedCommand)(with_error_messages(flattened(command)))
 
 
 def _show_version(wanted: bool) -> None:

@@ -9,7 +9,7 @@ from stream_clf.cli.resources import Resources
 from stream_clf.models.registry import classifier_named, classifier_names
 from stream_clf.wording import counted
 
-_BESIDE = "accuracy", "f1", "micro_f1", "macro_f1", "roc_auc", "log_loss"
+_SHOWN_METRICS = "accuracy", "f1", "micro_f1", "macro_f1", "roc_auc", "log_loss"
 
 
 def compare(
@@ -46,7 +46,7 @@ def compare(
         entry.name: PipelineMethod(steps.methods(seed), entry.method_class(**entry.compared_with))
         for entry in map(classifier_named, names or classifier_names())
     }
-    with resources.in_force():
+    with resources.applied():
         rows = labels.choice().applied(reading.read(data, storage))
         result = comparison.compare(methods, rows, holdout, scoring, seed, not names, ordered)
     if output is not None:
@@ -60,23 +60,23 @@ def compare(
 
 def _show(result: Any) -> None:
     from stream_clf.cli.show_model import settings_line
-    from stream_clf.data.splits import described
-    from stream_clf.selection.evaluation import METRICS, figure
+    from stream_clf.data.splits import describe_split
+    from stream_clf.selection.evaluation import METRICS, metric_text
 
     first = result.ranking[0].evaluation
-    headlines = [line.name for line in first.headlines() if line.name in _BESIDE]
+    headlines = [line.name for line in first.headlines() if line.name in _SHOWN_METRICS]
     keys = list(dict.fromkeys([result.scoring, *headlines]))
     work = f"{counted(first.n_rows, 'held-out row')}, {counted(result.n_passes, 'pass')}"
     terminal.title(f"{counted(len(result.ranking), 'model')} ranked on {work}")
     rows, baseline = [], dict[str, float]()
     for rank, entry in enumerate(result.ranking, 1):
         settings = {key: item for key, item in entry.params.items() if key != "random_state"}
-        figures = [figure(getattr(entry.evaluation, key)) for key in keys]
+        figures = [metric_text(getattr(entry.evaluation, key)) for key in keys]
         rows.append([rank, f"{entry.name} {settings_line(settings)}".strip(), *figures])
         baseline |= entry.evaluation.baseline
-    rows.append(["", "constant guess", *(figure(baseline.get(key)) for key in keys)])
+    rows.append(["", "constant guess", *(metric_text(baseline.get(key)) for key in keys)])
     terminal.table(["", "", *(METRICS[key].title for key in keys)], rows, "><>")
-    terminal.paragraph(f"Split {described(result.split, result.n_rows_left_out)}.")
+    terminal.paragraph(f"Split {describe_split(result.split, result.n_rows_left_out)}.")
     notes = [(entry.name, note) for entry in result.ranking for note in entry.notes]
     for heading, lines in (("Left out", list(result.left_out.items())), ("Notes", notes)):
         if lines:

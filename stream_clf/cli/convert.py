@@ -30,7 +30,7 @@ def convert(
     if output in ("", "-"):
         raise ValueError(f"A store is a folder, so the output cannot be {output!r}.")
     store = resources.location(output)
-    with resources.in_force():
+    with resources.applied():
         target = Target(store, append, shuffle, seed, compress)
         reading.read(files, resources.storage, target=target, like=like)
     if as_json:

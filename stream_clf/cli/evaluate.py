@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from stream_clf.cli import terminal
-from stream_clf.cli.options import AsJson, Data, Deciding, Everything, Labels, ModelFile, option
+from stream_clf.cli.options import AsJson, Data, Decisions, Everything, Labels, ModelFile, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 
@@ -17,13 +17,13 @@ def evaluate(
     ] = None,
     everything: Everything = False,
     as_json: AsJson = False,
-    deciding: Deciding,
+    decisions: Decisions,
     labels: Labels,
     reading: Reading,
     resources: Resources,
 ) -> None:
     """Judge a model on labelled rows."""
-    storage, decisions = resources.storage, deciding.keywords()
+    storage, rule_options = resources.storage, decisions.keywords()
     resources.check_output(report, [model_file, *reading.inputs(data)])
 
     from stream_clf.cli.show_evaluation import show_evaluation
@@ -37,9 +37,9 @@ def evaluate(
 
         require_matplotlib()
     model = read_model(resources.location(model_file))
-    rule = DecisionRule.of(model.classifier.scorer(), model.classifier.classes, **decisions)
+    rule = DecisionRule.of(model.classifier.scorer(), model.classifier.classes, **rule_options)
     choice = labels.choice().for_testing(model.classifier.schema)
-    with resources.in_force():
+    with resources.applied():
         rows = choice.applied(reading.read(data, storage, like=model.columns))
         result = evaluator.evaluate(model, rows, rule)
     if report is not None:

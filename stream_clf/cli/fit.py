@@ -91,19 +91,21 @@ def fit(
             terminal.note(f"The feature steps are those of the earlier model, frozen: {frozen}.")
     if checkpoint is not None:
         training.check_can_checkpoint()
-    with resources.in_force():
+    with resources.applied():
         columns = like if earlier is None else earlier.columns
         rows = training.labelled(reading.read(data, storage, like=columns))
         splits: dict[str, dict[str, Any]] = {}
-        held_out = spare = None
+        held_out = calibration = None
         if holdout is not None:
             rows, held_out, splits["holdout"] = _split(rows, holdout, seed, ordered)
         if calibrate:
             # Rows are renumbered by a split, so with one seed the two draws would be related.
-            rows, spare, splits["calibration"] = _split(rows, _CALIBRATION_SHARE, seed + 1, ordered)
+            rows, calibration, splits["calibration"] = _split(
+                rows, _CALIBRATION_SHARE, seed + 1, ordered
+            )
         fitted = training.run(rows, None if checkpoint is None else resources.location(checkpoint))
-        if spare is not None:
-            fitted = fitted.calibrated(spare)
+        if calibration is not None:
+            fitted = fitted.calibrated(calibration)
         write_model(resources.location(output), fitted)
         seconds = time.monotonic() - started
         result = None if held_out is None else evaluate(fitted, held_out)
@@ -126,7 +128,7 @@ def _show(
 ) -> None:
     from stream_clf.cli.show_evaluation import show_evaluation
     from stream_clf.cli.show_model import describe_model, show_model
-    from stream_clf.data.splits import described
+    from stream_clf.data.splits import describe_split
 
     if as_json:
         run = {"path": path, "n_rows": n_rows, "seconds": round(seconds, 3)}
@@ -136,7 +138,9 @@ def _show(
         return
     facts = [("Learnt", f"{counted(n_rows, 'row')} in {seconds:,.1f} s")]
     for purpose, how in splits.items():
-        facts.append((purpose.title(), f"split {described(how['split'], how['n_rows_left_out'])}"))
+        facts.append(
+            (purpose.title(), f"split {describe_split(how['split'], how['n_rows_left_out'])}")
+        )
     show_model(model, path, facts)
     if result is not None:
         print()

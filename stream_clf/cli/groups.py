@@ -10,7 +10,7 @@ from typer.core import TyperArgument, TyperCommand
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as typer must see it: each dataclass parameter gives way to its fields.
+    """The command as typer must see it: each dataclass parameter is replaced by its fields.
 
     The first line of the dataclass's docstring heads its section of the help.
     """

@@ -32,7 +32,7 @@ def info(
     location = resources.location(path)
     if not location.exists():
         raise DataError(f"There is no store or model at {location}. Check the path.")
-    with resources.in_force():
+    with resources.applied():
         if is_zarr(location) or os.path.isdir(location.url):
             _store(location, terminal.place(path), verify, everything, as_json)
         else:

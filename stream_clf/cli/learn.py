@@ -76,7 +76,7 @@ def learn(
     storage, outputs = resources.storage, [output, predictions, report]
     table = None if predictions is None else Output(predictions, storage, live=True)
     with (
-        resources.in_force(progress=False),
+        resources.applied(progress=False),
         open_source(
             data,
             method,
@@ -121,7 +121,7 @@ def learn(
 
 
 class _Status:
-    """The progress line. A log gets one after ever longer times, up to a minute."""
+    """The progress line. In a log, the pauses between lines double until they reach a minute."""
 
     def __init__(self) -> None:
         self._started = time.monotonic()
@@ -138,7 +138,7 @@ class _Status:
     def line(self, stream: Any, rate: float | None = None) -> str:
         rate = rate or stream.n_rows / (time.monotonic() - self._started)
         rows = counted(stream.n_rows, "row")
-        return f"{rows}, {rate:,.0f} rows/s, {stream.progress.line()}"
+        return f"{rows}, {rate:,.0f} rows/s, {stream.validation.line()}"
 
 
 def _show(stream: Any, result: Any, as_json: bool) -> None:

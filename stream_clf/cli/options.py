@@ -44,7 +44,7 @@ MODEL_NAMES = f"{alternatives(classifier_names())}."
 
 
 @dataclass(frozen=True)
-class Deciding:
+class Decisions:
     """Decisions."""
 
     threshold: Annotated[

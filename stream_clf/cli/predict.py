@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from stream_clf.cli import terminal, values
-from stream_clf.cli.options import Data, Deciding, ModelFile, option
+from stream_clf.cli.options import Data, Decisions, ModelFile, option
 from stream_clf.cli.process import start_arrow_without_pandas
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
@@ -20,12 +20,12 @@ def predict(
     proba: Annotated[bool, option("--proba", "Add the probability of each class.")] = False,
     scores: Annotated[bool, option("--scores", "Add the margins.")] = False,
     explain: Annotated[int, option("--explain", "Add the N largest parts of each score.", "N")] = 0,
-    deciding: Deciding,
+    decisions: Decisions,
     reading: Reading,
     resources: Resources,
 ) -> None:
     """Write a prediction for each row, in order."""
-    storage, decisions, to_file = resources.storage, deciding.keywords(), output != "-"
+    storage, rule_options, to_file = resources.storage, decisions.keywords(), output != "-"
     resources.check_output(output if to_file else None, [model_file, *reading.inputs(data)])
 
     start_arrow_without_pandas()
@@ -36,16 +36,16 @@ def predict(
     from stream_clf.selection.tabulate import Tabulate
 
     model = read_model(resources.location(model_file))
-    rule = DecisionRule.for_predicting(model.classifier, **decisions)
+    rule = DecisionRule.for_predicting(model.classifier, **rule_options)
     keep = values.names(reading.keep) or None
     table = Tabulate(rule, proba, scores, keep).explaining(model, explain)
     with (
         terminal.rows_on_stdout(not to_file) as on_screen,
-        resources.in_force(False if on_screen else None),
+        resources.applied(False if on_screen else None),
     ):
         n_rows, *messages = predict_files(
             model, table, data, Output(output, storage), reading.keywords()
         )
-    terminal.tell(*messages)
+    terminal.messages(*messages)
     if to_file:
         terminal.note(f"Wrote {counted(n_rows, 'prediction')} to {terminal.place(output)}.")

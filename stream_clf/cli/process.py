@@ -1,4 +1,4 @@
-"""The life of the process: signals, and a quick start and end."""
+"""The entry point: handling signals, and starting and exiting quickly."""
 
 import atexit
 import contextlib

@@ -79,7 +79,7 @@ class Reading:
     chunk_rows: Annotated[Count, option("--chunk-rows", "The most rows in a chunk.", "N")] = None
 
     def keywords(self) -> dict[str, Any]:
-        """Those that were given, as `convert` takes them."""
+        """The options that were given, as keywords of `convert`."""
         given = {name: item for name, item in vars(self).items() if item not in (None, [])}
         for name in given.keys() & {*_COLUMN_LISTS, "missing"}:
             given[name] = values.names(given[name])
@@ -94,9 +94,9 @@ class Reading:
         return [*data, *(self.labels_file or ())]
 
     def read(self, sources: Sequence[str], storage: Any, **how: Any) -> "Dataset":
-        """Read the data, and tell the user what was inferred and what was amiss."""
+        """Read the data, and tell the user what was inferred and any warnings."""
         from stream_clf.api.reading import read
 
         result = read(list(sources), storage_options=storage, **how, **self.keywords())
-        terminal.tell(result.notes, result.warnings)
+        terminal.messages(result.notes, result.warnings)
         return result.data

@@ -1,4 +1,4 @@
-"""Where and with what a command runs, and whether it can write its result."""
+"""A command's memory, threads, cluster and credentials, and the check of its output path."""
 
 import contextlib
 import errno
@@ -46,7 +46,7 @@ class Resources:
         return Location.of(path, self.storage)
 
     @contextlib.contextmanager
-    def in_force(self, progress: bool | None = None) -> Iterator[None]:
+    def applied(self, progress: bool | None = None) -> Iterator[None]:
         from stream_clf.engine.config import config
 
         with (

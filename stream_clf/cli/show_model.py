@@ -15,7 +15,9 @@ from stream_clf.wording import counted
 
 _MOST_SUMMARY_LINES = 250
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
-_FITTED = "n_passes n_iter solver converged margin duality_gap progressive_loss progressive_error"
+_FIT_ATTRIBUTES = (
+    "n_passes n_iter solver converged margin duality_gap progressive_loss progressive_error"
+)
 
 
 def class_names(model: FittedPipeline) -> list[str]:
@@ -47,7 +49,9 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
         "multilabel": schema.multilabel,
         "label_view": schema.label_view,
     }
-    content |= {key: getattr(fitted, key) for key in _FITTED.split() if hasattr(fitted, key)}
+    content |= {
+        key: getattr(fitted, key) for key in _FIT_ATTRIBUTES.split() if hasattr(fitted, key)
+    }
     if isinstance(fitted.method, IncrementalMethod) and fitted.n_rows_seen:
         content["n_rows_seen"] = fitted.n_rows_seen
     if hasattr(fitted, "support"):
@@ -153,8 +157,8 @@ def summary_of(model: FittedPipeline, everything: bool) -> Any:
     from stream_clf.models.linear.summary import Summary
 
     fitted = model.uncalibrated
-    modest = everything or fitted.schema.n_features <= _MOST_SUMMARY_FEATURES
-    return Summary.of(fitted) if isinstance(fitted, FittedLikelihood) and modest else None
+    small_enough = everything or fitted.schema.n_features <= _MOST_SUMMARY_FEATURES
+    return Summary.of(fitted) if isinstance(fitted, FittedLikelihood) and small_enough else None
 
 
 def show_summary(model: FittedPipeline, summary: Any, everything: bool) -> None:

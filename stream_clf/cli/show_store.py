@@ -9,15 +9,15 @@ from stream_clf.cli import terminal
 from stream_clf.engine.config import format_bytes
 from stream_clf.features.encoding.inputs import CALENDAR
 from stream_clf.location import Location
-from stream_clf.store.read import classes_of, open_manifest
+from stream_clf.store.read import classes_of_parts, open_manifest
 from stream_clf.wording import counted
 
 
 def describe_store(store: Location) -> dict[str, Any]:
-    """All from the manifest: no row is read."""
+    """Reads only the manifest, and no rows."""
     manifest = open_manifest(store)
     parts, columns = manifest.parts, manifest.columns
-    classes = classes_of(parts, manifest.label_dtype)
+    classes = classes_of_parts(parts, manifest.label_dtype)
     labels = None if classes is None else classes.tolist()
     counts: Counter[Any] = Counter()
     for part in parts:
@@ -42,7 +42,7 @@ def describe_store(store: Location) -> dict[str, Any]:
 
 
 def describe_recipe(recipe: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    """A recipe with the sizes of its levels and vocabularies in their place."""
+    """The recipe, with each list of levels or words replaced by its length."""
     if recipe is None or "inputs" not in recipe:
         return None if recipe is None else dict(recipe)
     inputs = [

@@ -34,19 +34,19 @@ def show_terms(
                 _curve(term)
 
 
-def _spelled(x: Array) -> list[str]:
+def _tick_labels(x: Array) -> list[str]:
     return list(map(terminal.name, spelled(x)))
 
 
 def _curve(term: Term) -> None:
-    """The knots are evenly spaced, so that each part of the range has room by its rows."""
+    """Knots are drawn evenly spaced, so a range of values is as wide as its share of the rows."""
     places, knots = np.linspace(0, len(term.x) - 1, _WIDTH), np.arange(len(term.x))
     lines = np.array([np.interp(places, knots, own) for own in (term.low, term.effect, term.high)])  # type: ignore[arg-type]
     levels = np.linspace(lines.max(), lines.min(), _HEIGHT)
     lowest, middle, highest = np.abs(lines[..., None] - levels).argmin(axis=-1)
     rows = np.arange(_HEIGHT)[:, None]
     marks = np.where(rows == middle, "*", np.where((highest <= rows) & (rows <= lowest), ".", " "))
-    ticks = _spelled(term.x[places[:: _WIDTH // 5].round().astype(int)])
+    ticks = _tick_labels(term.x[places[:: _WIDTH // 5].round().astype(int)])
     drawn = [
         (f"{level:+.2f}", "|" + "".join(row)) for level, row in zip(levels, marks, strict=True)
     ]
@@ -59,11 +59,11 @@ def _levels(term: Term) -> None:
     assert term.low is not None and term.high is not None
     shown = np.argsort(-np.abs(term.effect))[:_MOST_LEVELS]
     shown = shown[np.argsort(-term.effect[shown])]
-    reach = max(-term.low[shown].min(), term.high[shown].max(), 1e-9)
+    largest = max(-term.low[shown].min(), term.high[shown].max(), 1e-9)
     places, rows = np.arange(_BAR_WIDTH) - _BAR_WIDTH // 2, []
-    for level, name in zip(shown, _spelled(term.x[shown]), strict=True):
+    for level, name in zip(shown, _tick_labels(term.x[shown]), strict=True):
         ends = np.array([term.low[level], term.effect[level], term.high[level]])
-        low, middle, high = np.round(ends / reach * places[-1])
+        low, middle, high = np.round(ends / largest * places[-1])
         marks = np.select(
             [places == middle, (low <= places) & (places <= high), places == 0], [*"*.|"], " "
         )
@@ -74,9 +74,11 @@ def _levels(term: Term) -> None:
 
 
 def _heat_map(term: Term) -> None:
-    (first, second), reach = map(_spelled, term.x), max(np.abs(term.effect).max(), 1e-9)
-    shades = np.take(_SHADES, np.round(2 * term.effect / reach).astype(int) + 2)
+    (first, second), largest = map(_tick_labels, term.x), max(np.abs(term.effect).max(), 1e-9)
+    shades = np.take(_SHADES, np.round(2 * term.effect / largest).astype(int) + 2)
     terminal.table(
         None, [(name, " ".join(row)) for name, row in zip(first, shades, strict=True)], "><"
     )
-    terminal.paragraph(f"Across: {', '.join(second)}. From = at {-reach:.2f} to # at {reach:+.2f}.")
+    terminal.paragraph(
+        f"Across: {', '.join(second)}. From = at {-largest:.2f} to # at {largest:+.2f}."
+    )

@@ -51,7 +51,7 @@ def note(message: str) -> None:
 
 
 def status(message: str) -> None:
-    """A note that on a terminal stays in one line, until the next message takes its place."""
+    """A note that, on a terminal, the next message overwrites."""
     if sys.stderr.isatty():
         print(f"\x1b[K{message[: _width(sys.stderr) - 1]}", end="\r", file=sys.stderr, flush=True)
     else:
@@ -62,7 +62,7 @@ def warn(message: str) -> None:
     _print_message("warning: ", "yellow", message)
 
 
-def tell(notes: Iterable[str], warnings: Iterable[str]) -> None:
+def messages(notes: Iterable[str], warnings: Iterable[str]) -> None:
     for message in notes:
         note(message)
     for message in warnings:
@@ -97,7 +97,7 @@ def facts(rows: Iterable[tuple[str, Any]]) -> None:
 
 
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]], align: str = "<>") -> None:
-    """Columns that are never cut, since a figure without its last digits would mislead.
+    """Print columns that are never truncated, since a number without its last digits misleads.
 
     `align` has "<" or ">" for each column, and its last sign serves all the rest. A last column
     marked "~" is prose, which wraps.

@@ -1,4 +1,4 @@
-"""From the text of options to values."""
+"""Parsing the text of options."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def _pairs(texts: Iterable[str] | None, usage: str) -> Iterator[tuple[str, str]]
 
 
 def parameters(texts: Iterable[str] | None) -> dict[str, Any]:
-    """Of `-p KEY=VALUE`. Several values make a list."""
+    """Parse `-p KEY=VALUE`. Several values make a list."""
     found = {}
     for key, text in _pairs(texts, "-p KEY=VALUE"):
         items = [value(item) for item in _items(text)]
@@ -71,7 +71,7 @@ def grid(texts: Iterable[str] | None) -> dict[str, list[Any]]:
 
 
 def names(texts: Iterable[str] | None) -> list[str]:
-    """Of an option that may be repeated, and may list several with commas."""
+    """Parse an option that may be repeated, and may list several names with commas."""
     return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
 
 
@@ -129,7 +129,7 @@ def storage_options(texts: Iterable[str] | None) -> dict[str, Any] | None:
 
 
 def loss_matrix(text: str | None) -> list[list[float]] | None:
-    """From text such as `0,1;5,0`, or from the CSV file that it names."""
+    """Parse text such as `0,1;5,0`, or the CSV file that it names."""
     if text is None:
         return None
     content = text

@@ -41,7 +41,7 @@ def as_dataset(
     chunk_rows: int | None = None,
     takes_missing: bool = False,
 ) -> Dataset:
-    """X itself if it is a `Dataset`; else one over the arrays. Only y is read, for its classes."""
+    """X if it is a `Dataset`, or else a dataset over the arrays. Reads only y, for its classes."""
     if isinstance(X, Dataset):
         if (y is not None or sample_weight is not None) and (X.classes is not None or X.graph):
             raise DataError("A Dataset has its own labels and weights. Pass it without y.")
@@ -50,7 +50,7 @@ def as_dataset(
     rows = _features(given["X"])
     n_rows, width = rows.shape
     dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
-    labels, weights, classes, multilabel = _answers(given, y, sample_weight, n_rows)
+    labels, weights, classes, multilabel = _labels_and_weights(given, y, sample_weight, n_rows)
 
     value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
     edges = _edges(rows, value_bytes, chunk_rows)
@@ -76,7 +76,7 @@ def with_labels(data: Dataset, y: Any = None, sample_weight: Any = None) -> Data
     if y is None and sample_weight is None:
         return data
     given = containers(y=y, sample_weight=sample_weight)
-    labels, weights, classes, multilabel = _answers(given, y, sample_weight, data.n_rows)
+    labels, weights, classes, multilabel = _labels_and_weights(given, y, sample_weight, data.n_rows)
     if any(is_shuffled(column.array) for column in given.values()):
         raise DataError(
             "y or sample_weight comes from a Dask shuffle or merge, and may not stay with the rows "
@@ -100,7 +100,7 @@ def with_labels(data: Dataset, y: Any = None, sample_weight: Any = None) -> Data
     return Dataset.of(loaders, schema, graph=graph, lazy=data.lazy)
 
 
-def _answers(
+def _labels_and_weights(
     given: dict[str, Container], y: Any, sample_weight: Any, n_rows: int
 ) -> tuple[Container | None, Container | None, Array | None, bool]:
     """The labels, the weights, the classes, and whether the labels are an indicator matrix."""

@@ -44,7 +44,7 @@ def check_same_columns(
 
 
 def check_columns(known: Schema, given: Schema, name: str) -> None:
-    """The same for the model called `name`, in the words that scikit-learn's checks expect."""
+    """`check_same_columns` for the model `name`, in the words that scikit-learn's checks expect."""
     origin, remedy = given.origin, spelled("Read the raw files again with --like MODEL.")
     _check_recipe(given, known, origin, f"this {name}'s data", remedy)
     if given.n_features != known.n_features:
@@ -53,7 +53,9 @@ def check_columns(known: Schema, given: Schema, name: str) -> None:
             f"{known.n_features} features as input. "
             + ("Pass the columns that it was fitted on." if given.recipe is None else remedy)
         )
-    if given.recipe is None and (change := _skipped_by(given.feature_names, known.recipe or {})):
+    if given.recipe is None and (
+        change := _change_by_recipe(given.feature_names, known.recipe or {})
+    ):
         raise DataError(f"{origin} has the raw columns, and the data of this {name} {change}")
     if (column := first_renamed(known, given)) is not None:
         raise DataError(
@@ -71,7 +73,7 @@ def _check_recipe(
         raise DataError(f"{origin} was made with another recipe than {other}. {remedy}")
 
 
-def _skipped_by(names: Sequence[str] | None, recipe: dict[str, Any]) -> str | None:
+def _change_by_recipe(names: Sequence[str] | None, recipe: dict[str, Any]) -> str | None:
     """How a recipe changes the values of raw columns with these names, with the remedy."""
     if names is None or list(names) != [column["name"] for column in recipe.get("inputs", ())]:
         return None
@@ -94,7 +96,7 @@ def first_renamed(a: Columns | Schema, b: Columns | Schema) -> int | None:
 
 
 def same_recipe(a: dict[str, Any] | None, b: dict[str, Any] | None) -> bool:
-    """Arrays have no recipe, and are taken on trust."""
+    """Arrays have no recipe, so they match any."""
     return a is None or b is None or a is b or a == b
 
 
@@ -111,5 +113,5 @@ def other_steps(a: dict[str, Any] | None, b: dict[str, Any] | None) -> str | Non
 
 
 def steps_of(recipe: dict[str, Any] | None) -> str:
-    """For messages."""
+    """The names of the feature steps in a recipe, for messages."""
     return " and ".join((recipe or {}).get("steps", ["none"]))

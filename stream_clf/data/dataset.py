@@ -17,7 +17,7 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.loaders import filtered
 from stream_clf.data.preview import first_rows, rows_frame
 from stream_clf.data.schema import Schema
-from stream_clf.data.splits import Split, described, hold_out, numbered_rows
+from stream_clf.data.splits import Split, describe_split, hold_out, numbered_rows
 from stream_clf.engine.budget import Footprint, model_allowance, require
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import Upstream, lazy_array
@@ -156,7 +156,7 @@ class Dataset:
         """
         train, test, kind = self.held_out(holdout, random_state, ordered)
         if n_left_out := self.n_rows - train.n_rows - test.n_rows:
-            warnings.warn(f"The rows are split {described(kind, n_left_out)}.", stacklevel=2)
+            warnings.warn(f"The rows are split {describe_split(kind, n_left_out)}.", stacklevel=2)
         return train, test
 
     def to_dask(self) -> tuple[Any, Any]:
@@ -201,7 +201,7 @@ class Dataset:
         return lazy_array(self.loaders, self.graph, function, meta, name)
 
     def per_row(self, function: Callable[[Chunk], Array], meta: Array, name: str) -> Any:
-        """A result for each row: lazy or NumPy, as the input was. `meta` is that of no rows."""
+        """A result for each row: lazy or NumPy, as the input was. `meta` is an empty one."""
         data = self.cut_for_results(meta.itemsize * math.prod(meta.shape[1:]))
         if self.lazy:
             return data.lazy_array(function, meta, name)

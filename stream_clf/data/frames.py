@@ -1,4 +1,4 @@
-"""Recognising frames, and numeric ones as containers: pandas, and all that speak Arrow."""
+"""Recognising pandas, Dask and Arrow-compatible frames, and wrapping numeric ones as containers."""
 
 import functools
 import io
@@ -16,7 +16,7 @@ from stream_clf.kernels.rows import Array
 
 # The columns in which pandas and Dask save an index that has no name.
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-_ARROW_FLOAT32 = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}  # lose nothing
+_ARROW_FLOAT32 = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}  # lossless
 
 
 class MixedFrame(Container):
@@ -60,7 +60,7 @@ class _ArrowRows:
         return functools.partial, (np.asarray, self())  # Arrow would pickle whole columns
 
 
-# Frames answer to the names of their columns, so these ask the type.
+# A frame's columns are also its attributes, so these look at its type.
 def is_pandas(frame: Any) -> bool:
     return hasattr(type(frame), "iloc") and not is_dask_frame(frame)
 
@@ -70,7 +70,7 @@ def has_arrow_stream(frame: Any) -> bool:
 
 
 def is_in_memory(frame: Any) -> bool:
-    """A query, which has yet to run, cannot both count and slice its rows."""
+    """False for a lazy query, which cannot both count and slice its rows."""
     sized = hasattr(type(frame), "slice") and hasattr(type(frame), "__len__")
     return is_pandas(frame) or (sized and has_arrow_stream(frame))
 
@@ -96,7 +96,7 @@ def numeric_columns(frame: Any) -> list[Any] | None:
     return table.column_names if all(map(_is_numeric, table.schema.types)) else None
 
 
-def has_gaps(frame: Any) -> bool:
+def has_missing_values(frame: Any) -> bool:
     """Whether numbers are missing from a frame. A Dask frame is not computed to find out."""
     if is_pandas(frame):
         return any(column.hasnans for _, column in frame.items())
@@ -109,7 +109,7 @@ def column_names(frame: Any) -> list[str] | None:
 
 
 def text_names(names: Iterable[Any]) -> list[str] | None:
-    """Names that are all numbers are positions, as in scikit-learn. Any others are heeded."""
+    """Names that are all numbers are positions, as in scikit-learn. That gives None."""
     names = list(names)
     return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
 

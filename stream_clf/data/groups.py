@@ -16,12 +16,12 @@ from stream_clf.errors import DataError
 from stream_clf.flags import spelled
 from stream_clf.kernels.rows import Array
 
-_COPIES = 6  # the sums, as many that wait, and all of those again while they are sorted
+_COPIES = 6  # the sums, as many pending terms, and all of those again while they are sorted
 _HASHES = np.iinfo(np.int64)
 
 
 def role_column(chunk: Chunk, key: str) -> Array:
-    """The rows' `TIME` or `GROUP`, which rows that were read like others may lack."""
+    """The rows' `TIME` or `GROUP` column. Rows read by an earlier recipe may lack it."""
     if key not in chunk.extras:
         role = {TIME: "time", GROUP: "group"}[key]
         raise DataError(
@@ -59,7 +59,7 @@ def sum_by_group(
 
 
 class _GroupSums:
-    """Those of at most `most` groups, and of none above `last`. Later parts wait to be added."""
+    """The sums of at most `most` groups with hashes up to `last`. `compact` adds pending terms."""
 
     def __init__(self, most: int) -> None:
         self.most, self.last = most, int(_HASHES.max)
@@ -68,11 +68,11 @@ class _GroupSums:
 
     def add(self, groups: Array, terms: Array) -> None:
         if sum(map(len, self.groups[1:])) + len(groups) > self.most:
-            self.settle()
+            self.compact()
         self.groups.append(groups)
         self.sums.append(terms)
 
-    def settle(self) -> "_GroupSums":
+    def compact(self) -> "_GroupSums":
         if not self.groups:
             return self
         groups, terms = np.concatenate(self.groups), np.concatenate(self.sums)
@@ -91,7 +91,7 @@ class _GroupSums:
         both = _GroupSums(self.most)
         both.last = min(self.last, other.last)
         both.groups, both.sums = self.groups + other.groups, self.sums + other.sums
-        return both.settle()
+        return both.compact()
 
     def __sizeof__(self) -> int:  # Dask workers account for memory by this
         return sum(array.nbytes for array in self.groups + self.sums)
@@ -115,4 +115,4 @@ class _Summing:
         return summary
 
     def finish(self, summary: _GroupSums) -> _GroupSums:
-        return summary.settle()
+        return summary.compact()

@@ -73,7 +73,7 @@ class Schema:
 
     @property
     def labels(self) -> Array:
-        """`classes`, where they are required."""
+        """`classes`, or a `DataError` if there are none."""
         if self.classes is None:
             raise DataError(
                 f"This requires y to be passed, but the target y is None: {self.origin} has no "
@@ -93,7 +93,7 @@ class Schema:
         return (self.recipe or {}).get("group") is not None
 
     def ungrouped(self) -> "Schema":
-        """For a fit whose standard errors nobody will see, to spare their pass."""
+        """Without the group column, so that a fit skips the pass for clustered standard errors."""
         if self.recipe is None or not self.grouped:
             return self
         return replace(self, recipe={k: v for k, v in self.recipe.items() if k != "group"})

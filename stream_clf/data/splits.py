@@ -1,7 +1,8 @@
 """Which rows are for training and which for testing: in every hold-out and every fold.
 
-Each row has a place on a line: its time, its number, or a number that it or its group draws. A
-split tests a stretch of that line, and trains on the rest or, going forward, on what precedes it.
+Each row has a key: its time, its row number, or a random number drawn for the row or its group. A
+split tests the rows in a range of keys. It trains on all other rows, or, if it is a forward split
+(by time or by order), on those with smaller keys.
 """
 
 import functools
@@ -26,7 +27,7 @@ from stream_clf.wording import counted
 if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
 
-Line: TypeAlias = Literal["random", "group", "time", "order"]
+SplitBy: TypeAlias = Literal["random", "group", "time", "order"]
 
 _SAMPLED_ROWS = 2**20  # they place a cut to within about 0.05% of the rows
 _MOST_SHARED_GROUPS = 2**20
@@ -41,8 +42,8 @@ _KINDS = {
 }
 
 
-def described(kind: str, n_left_out: int | Sequence[int]) -> str:
-    """What follows the word "split". `n_left_out` is a count, or one for each fold."""
+def describe_split(kind: str, n_left_out: int | Sequence[int]) -> str:
+    """The words after "split" in a message. `n_left_out` is a count, or one for each fold."""
     least, most = int(np.min(n_left_out)), int(np.max(n_left_out))
     if not most:
         return _KINDS[kind]
@@ -52,8 +53,8 @@ def described(kind: str, n_left_out: int | Sequence[int]) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Shared:
-    """The groups with rows on both sides of a cut. Each keeps those of one side, by a draw.
+class _SharedGroups:
+    """The groups with rows on both sides of a cut. Each keeps one side, chosen at random.
 
     If there are too many to list, all groups above `last` count as shared.
     """
@@ -73,35 +74,35 @@ class _Shared:
 
 @dataclass(frozen=True)
 class Split:
-    """The test rows are those whose places on the line lie in [low, high)."""
+    """The test rows are those whose keys lie in [low, high)."""
 
     low: float
     high: float
     seed: int
-    line: Line = "random"
-    shared: _Shared | None = None
+    by: SplitBy = "random"
+    shared: _SharedGroups | None = None
 
     @property
     def forward(self) -> bool:
-        return self.line in ("time", "order")
+        return self.by in ("time", "order")
 
     @property
     def by_number(self) -> bool:
         """Whether a row's number tells its side, so that nothing need be read."""
-        return self.line in ("random", "order") and self.shared is None
+        return self.by in ("random", "order") and self.shared is None
 
-    def places(self, chunk: Chunk) -> Array:
-        if self.line == "time":
+    def keys_of(self, chunk: Chunk) -> Array:
+        if self.by == "time":
             return role_column(chunk, TIME)
-        if self.line == "order":
+        if self.by == "order":
             return chunk.ids
-        return draws(role_column(chunk, GROUP) if self.line == "group" else chunk.ids, self.seed)
+        return draws(role_column(chunk, GROUP) if self.by == "group" else chunk.ids, self.seed)
 
     def sides(self, chunk: Chunk) -> tuple[Array, Array]:
         """Which rows are for training, and which for testing."""
-        places = self.places(chunk)
-        test = (self.low <= places) & (places < self.high)
-        train = places < self.low if self.forward else ~test
+        keys = self.keys_of(chunk)
+        test = (self.low <= keys) & (keys < self.high)
+        train = keys < self.low if self.forward else ~test
         if self.shared is None:
             return train, test
         may_train, may_test = self.shared.sides(role_column(chunk, GROUP))
@@ -121,7 +122,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Splits:
-    """A hold-out, or the folds of a cross-validation. `n_passes` went into finding them."""
+    """A hold-out, or the folds of a cross-validation. Finding them took `n_passes`."""
 
     each: list[Split]
     n_passes: int
@@ -129,7 +130,7 @@ class Splits:
 
     @property
     def kind(self) -> str:
-        return self.each[0].line + ("" if self.each[0].shared is None else " and group")
+        return self.each[0].by + ("" if self.each[0].shared is None else " and group")
 
     def tested_in(self, chunk: Chunk) -> Array:
         """The split that tests each row, or -1."""
@@ -147,19 +148,19 @@ def numbered_rows(ids: Array) -> Chunk:
 def hold_out(data: "Dataset", share: float, seed: int, ordered: bool) -> Splits:
     if not 0 < share < 1:
         raise ValueError(f"holdout must lie between 0 and 1, not {share}.")
-    whole = _whole_line(data, seed, ordered)
-    if whole.line == "random":
+    whole = _whole_range(data, seed, ordered)
+    if whole.by == "random":
         return Splits([replace(whole, low=0, high=share)], 0, [0])
     before = data.n_rows - round(share * data.n_rows)
     return _cut(data, whole, np.array([before]), "a hold-out", "Use more data.")
 
 
 def folds(data: "Dataset", n_folds: int, seed: int, ordered: bool) -> Splits:
-    whole, n_rows = _whole_line(data, seed, ordered), data.n_rows
+    whole, n_rows = _whole_range(data, seed, ordered), data.n_rows
     empty = DataError(f"{n_rows:,} rows leave some of {n_folds:,} folds empty. Use fewer folds.")
     if n_folds + whole.forward > n_rows:
         raise empty
-    if whole.line == "random":
+    if whole.by == "random":
         edges = pairwise(np.linspace(0, 1, n_folds + 1).tolist())
         splits = Splits([Split(low, high, seed) for low, high in edges], 0, [0] * n_folds)
         if n_rows < _SURELY_ENOUGH_ROWS * n_folds:
@@ -167,16 +168,16 @@ def folds(data: "Dataset", n_folds: int, seed: int, ordered: bool) -> Splits:
             if len(np.unique(drawn)) < n_folds:
                 raise empty
         return splits
-    n_stretches = n_folds + whole.forward  # going forward, the first is never tested
-    before = n_rows - n_rows // n_stretches * np.arange(n_stretches - 1, 0, -1)
+    n_ranges = n_folds + whole.forward  # forward folds never test the first range
+    before = n_rows - n_rows // n_ranges * np.arange(n_ranges - 1, 0, -1)
     purpose = f"{n_folds:,} folds"
     return _cut(data, whole, before, purpose, "Use fewer folds.", tests_first=not whole.forward)
 
 
-def _whole_line(data: "Dataset", seed: int, ordered: bool) -> Split:
+def _whole_range(data: "Dataset", seed: int, ordered: bool) -> Split:
     schema = data.schema
-    line: Line = "order" if ordered else "group" if schema.grouped else "random"
-    return Split(-math.inf, math.inf, seed, "time" if schema.timed else line)
+    by: SplitBy = "order" if ordered else "group" if schema.grouped else "random"
+    return Split(-math.inf, math.inf, seed, "time" if schema.timed else by)
 
 
 def _cut(
@@ -187,13 +188,13 @@ def _cut(
     remedy: str,
     tests_first: bool = False,
 ) -> Splits:
-    """Cut the line so that about `before[i]` rows come before cut i, and test what follows each."""
-    if whole.line == "order":
+    """Cut the keys so that about `before[i]` rows come before cut i, and test what follows each."""
+    if whole.by == "order":
         cuts, n_passes = before[(before > 0) & (before < data.n_rows)], 0
     else:
         cuts, n_passes = _quantiles(data, whole, before / data.n_rows), 1
     if len(cuts) < len(before):
-        what = {"order": "rows", "time": "distinct times", "group": "groups"}[whole.line]
+        what = {"order": "rows", "time": "distinct times", "group": "groups"}[whole.by]
         raise DataError(f"{data.schema.origin} has too few {what} for {purpose}. {remedy}")
     edges = [-math.inf] * tests_first + [*cuts.tolist(), math.inf]
     each = [replace(whole, low=low, high=high) for low, high in pairwise(edges)]
@@ -213,32 +214,33 @@ def _cut(
 
 
 def _quantiles(data: "Dataset", whole: Split, shares: Array) -> Array:
-    """Distinct places with about these shares of the rows before them, or none if too few."""
+    """Distinct keys with about these shares of the rows before them, or none if too few."""
     sample = Sample(-(-data.n_rows // _SAMPLED_ROWS))
-    with data.mapped(functools.partial(_sampled_places, whole, sample), "place rows") as parts:
-        places = np.sort(np.concatenate(list(parts)))
-    starts = np.flatnonzero(places[1:] > places[:-1]) + 1  # so equal places are never parted
+    with data.mapped(functools.partial(_sampled_keys, whole, sample), "place rows") as parts:
+        keys = np.sort(np.concatenate(list(parts)))
+    starts = np.flatnonzero(keys[1:] > keys[:-1]) + 1  # so equal keys are never separated
     if len(starts) < len(shares):
         return np.empty(0)
-    nearest = ((starts[1:] + starts[:-1]) / 2).searchsorted(shares * len(places))
-    # Where many rows tie, two cuts may meet. They move apart, and stay within the line.
+    nearest = ((starts[1:] + starts[:-1]) / 2).searchsorted(shares * len(keys))
+    # Where many rows tie, two cuts may meet. They move apart, and stay within the keys.
     steps = np.arange(len(shares))
     chosen = np.minimum(np.maximum.accumulate(nearest - steps), len(starts) - len(shares)) + steps
-    cuts: Array = places[starts[chosen]]
+    cuts: Array = keys[starts[chosen]]
     return cuts
 
 
-def _sampled_places(whole: Split, sample: Sample, chunk: Chunk) -> Array:
-    places: Array = whole.places(chunk)[sample.picks(chunk.offset, chunk.n_rows)]
-    return places
+def _sampled_keys(whole: Split, sample: Sample, chunk: Chunk) -> Array:
+    keys: Array = whole.keys_of(chunk)[sample.picks(chunk.offset, chunk.n_rows)]
+    return keys
 
 
 def _with_groups_apart(
     data: "Dataset", splits: list[Split], shares: Array
 ) -> tuple[list[Split], int]:
-    """Of the groups that a split's sides share, it tests its `share`. Also gives the passes.
+    """Give each group that spans a cut to one side: `shares` of them to the test side.
 
-    To drop them all from one side would empty it wherever groups last as long as the data.
+    Dropping them all from one side would empty it if groups last as long as the data. Returns the
+    new splits, and the number of passes.
     """
     found, most = [np.empty(0, np.int64) for _ in splits], _MOST_SHARED_GROUPS // len(splits)
 
@@ -258,7 +260,9 @@ def _with_groups_apart(
         drawn = np.append(np.sort(draws(groups, seed)), 1.0)
         n_tested = min(math.ceil(share * len(groups)), max(len(groups) - 1, 0))
         last = int(groups[-1]) if len(groups) > most else np.iinfo(np.int64).max
-        apart.append(replace(split, shared=_Shared(groups, last, seed, float(drawn[n_tested]))))
+        apart.append(
+            replace(split, shared=_SharedGroups(groups, last, seed, float(drawn[n_tested])))
+        )
     return apart, passes.n_passes
 
 

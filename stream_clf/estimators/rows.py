@@ -8,7 +8,7 @@ from stream_clf.data.arrays import as_dataset, with_labels
 from stream_clf.data.columns import Columns
 from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.frames import has_gaps, is_frame, numeric_columns, text_names
+from stream_clf.data.frames import has_missing_values, is_frame, numeric_columns, text_names
 from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.recipe import MISSING, TABLE, Recipe
 from stream_clf.models.method import Fitted
@@ -43,13 +43,13 @@ def is_raw(frame: Any, like: Columns | None = None) -> bool:
     if (names := text_names(columns)) is None:
         return False  # without names it is an array
     if like is None:
-        return has_gaps(frame)
+        return has_missing_values(frame)
     if like.recipe is None or like.recipe["kind"] != TABLE or "steps" in like.recipe:
         return False
     recipe, features = Recipe.from_json(like.recipe), like.feature_names
     if features == recipe.sources:  # the recipe may leave nothing to do
         changes = recipe.divide not in (None, 1) or not set(recipe.missing) <= set(MISSING)
-        return names != features or changes or has_gaps(frame)
+        return names != features or changes or has_missing_values(frame)
     return features is None or not set(features) <= set(names)
 
 

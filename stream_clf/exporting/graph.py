@@ -104,7 +104,7 @@ class Graph:
     has_probabilities: bool
 
     def nodes(self) -> list[Node]:
-        """Those that the outputs need, each after its arguments."""
+        """The nodes that the outputs need, each after its arguments."""
         found = {self.best, *self.numbers}
         waiting = list(found)
         while waiting:
@@ -123,7 +123,7 @@ def _constant(number: Any) -> float:
 
 
 def apply(op: str, *args: Value) -> Value:
-    """What depends on nothing, or on one level alone, is worked out here."""
+    """An elementwise operation. Constants, and functions of one one-hot column, are folded."""
     args = tuple(arg if isinstance(arg, Node) else _constant(arg) for arg in args)
     if args[-1] == {"add": 0, "sub": 0, "mul": 1, "div": 1}.get(op):
         return args[0]

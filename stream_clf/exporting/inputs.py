@@ -96,8 +96,8 @@ class Inputs:
         spellings += [unicodedata.normalize("NFD", level) for level in levels]
         batch = Batch({name: pa.array(spellings, STRING)}, {}, "", "row", np.arange(len(spellings)))
         tidied, codes = batch.levels(name, self._missing)
-        meant = zip(spellings, tidied.take(codes).to_pylist(), strict=True)
-        mapping = {spelling: places[level] for spelling, level in meant if level in places}
+        read_as = zip(spellings, tidied.take(codes).to_pylist(), strict=True)
+        mapping = {spelling: places[level] for spelling, level in read_as if level in places}
         return Node("code", [raw], (mapping, other))
 
 

@@ -37,7 +37,7 @@ from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer, Scorer, VotingScorer
 from stream_clf.models.steps.base import FittedStep
 
-_LEAST_KERNEL = -100.0  # exp of less is nothing, and later products could underflow
+_LEAST_KERNEL = -100.0  # exp of less is negligible, and later products could underflow
 
 
 def graph_of(model: FittedPipeline, most_numbers: int) -> Graph:

@@ -1,4 +1,4 @@
-"""A graph as an ONNX model. Like operations at one depth become one operation on a matrix."""
+"""A graph as an ONNX model. Operations of one kind and depth become one operation on a matrix."""
 
 import itertools
 from collections import defaultdict
@@ -36,7 +36,7 @@ def to_onnx(graph: Graph) -> bytes:
     for node in graph.nodes():
         depths[node] = 1 + max((depths[a] for a in node.args if isinstance(a, Node)), default=0)
         if node.args:
-            groups[depths[node], node.op, _likeness(node)].append(node)
+            groups[depths[node], node.op, _batch_key(node)].append(node)
     for key in sorted(groups, key=lambda key: key[0]):
         writer.place(writer.compute(groups[key]), groups[key])
 
@@ -48,11 +48,11 @@ def to_onnx(graph: Graph) -> bytes:
     writer.add("Gather", classes, places, out="label")
     writer.add("Identity", writer.matrix(graph.numbers), out=numbers)
 
-    described = helper.make_tensor_value_info
-    inputs = [described(name, kind, ["n", len(columns)]) for name, kind, columns in given]
+    value_info = helper.make_tensor_value_info
+    inputs = [value_info(name, kind, ["n", len(columns)]) for name, kind, columns in given]
     outputs = [
-        described("label", helper.np_dtype_to_tensor_dtype(classes.dtype), ["n"]),
-        described(numbers, _DOUBLE, ["n", len(graph.numbers)]),
+        value_info("label", helper.np_dtype_to_tensor_dtype(classes.dtype), ["n"]),
+        value_info(numbers, _DOUBLE, ["n", len(graph.numbers)]),
     ]
     model = helper.make_model(
         helper.make_graph(writer.nodes, "classifier", inputs, outputs, writer.constants),
@@ -64,7 +64,7 @@ def to_onnx(graph: Graph) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _likeness(node: Node) -> Any:
+def _batch_key(node: Node) -> Any:
     """Equal for nodes that one operation can compute."""
     if node.op in ("code", "bucket"):
         return node

@@ -63,23 +63,23 @@ def to_sql(graph: Graph, table: str, dialect: str, keep: Sequence[str]) -> str:
 
 
 def _check_names(inputs: list[str], outputs: list[str], keep: Sequence[str], dialect: str) -> None:
-    def seen(name: str) -> bytes:
+    def normalised(name: str) -> bytes:
         """PostgreSQL cuts a long name short, and the others ignore case."""
         letters = name.encode()
         return letters[:_POSTGRES_NAME_BYTES] if dialect == "postgres" else letters.lower()
 
     known: dict[bytes, str] = {}
     for name in [*inputs, *keep]:
-        if (other := known.setdefault(seen(name), name)) != name:
+        if (other := known.setdefault(normalised(name), name)) != name:
             raise DataError(f"{dialect} takes {other!r} and {name!r} for one column. Rename one.")
     for k, name in enumerate(keep):
-        if seen(name) in map(seen, [*outputs, *keep[:k]]):
+        if normalised(name) in map(normalised, [*outputs, *keep[:k]]):
             raise DataError(
                 f"The output would have two columns named {name!r}. Keep it once, or rename it in "
                 "the table."
             )
     for name in outputs:
-        if len(seen(name)) < len(name.encode()):
+        if len(normalised(name)) < len(name.encode()):
             raise DataError(
                 f"PostgreSQL would cut the name {name!r} to {_POSTGRES_NAME_BYTES} bytes. Fit with "
                 "shorter labels."
@@ -163,8 +163,8 @@ class _Writer:
             case "take" if self.dialect in ("duckdb", "postgres"):
                 return self._element(args[0], data)
             case "take":
-                return self._steps(args[0].copy, np.arange(1.0, len(data)), data)
-        return self._steps(args[0].copy, data, np.arange(len(data) + 1.0))
+                return self._step_function(args[0].copy, np.arange(1.0, len(data)), data)
+        return self._step_function(args[0].copy, data, np.arange(len(data) + 1.0))
 
     def _float(self, number: float) -> Any:
         """A bare 0.1 would be a DECIMAL, and a bare 2 would divide as an integer."""
@@ -209,13 +209,13 @@ class _Writer:
         place = _cast(_infix("add", index, self._float(1)), "int")
         return exp.Bracket(this=exp.Paren(this=array), expressions=[place], offset=1)
 
-    def _steps(self, x: Callable[[], Any], edges: Array, values: Array) -> Any:
+    def _step_function(self, x: Callable[[], Any], edges: Array, values: Array) -> Any:
         """values[the number of edges that are at most x], by a tree of CASEs."""
         if len(values) == 1 or (values == values[0]).all():
             return self._float(values[0])
         size = -(-len(values) // _BRANCHES)
         *parts, last = (
-            self._steps(x, edges[start : start + size - 1], values[start : start + size])
+            self._step_function(x, edges[start : start + size - 1], values[start : start + size])
             for start in range(0, len(values), size)
         )
         tests = (exp.LT(this=x(), expression=self._float(e)) for e in edges[size - 1 :: size])
@@ -280,7 +280,7 @@ def _named(value: Any, name: str, quoted: bool = False) -> Any:
 
 
 def _table(name: str) -> Any:
-    """Dots part the catalog, the schema and the table, except within double quotes."""
+    """Dots separate the catalog, the schema and the table, except within double quotes."""
     parts = [part for line in csv.reader([name], delimiter=".") for part in line]
     if not 1 <= len(parts) <= 3:
         raise ValueError(f"{name!r} is no table. Write TABLE, SCHEMA.TABLE or DB.SCHEMA.TABLE.")

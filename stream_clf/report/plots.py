@@ -36,7 +36,7 @@ def _axis_or_current(ax: Any) -> Any:
     return matplotlib.pyplot.gca()
 
 
-def literal(name: Any) -> str:
+def plot_label(name: Any) -> str:
     """A name of modest length, in which matplotlib finds no formula."""
     return shortened(name, 17, "…", 10).replace("$", r"\$")
 
@@ -121,7 +121,9 @@ def _draw_curves(
         if label not in named:
             draw(label, color=GREY, alpha=0.4, linewidth=0.7)
     lines = [draw(label, color=colour, linewidth=1.7) for label, (colour, _) in named.items()]
-    names = [f"{role}{literal(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
+    names = [
+        f"{role}{plot_label(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()
+    ]
     place = "lower right"
     if metric == "average_precision":  # a low curve, and its baseline, leave the top free
         place = "upper right" if max(areas[label] for label in named) < 0.5 else "lower left"
@@ -188,7 +190,7 @@ def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
     # On a linear scale, errors of a few percent would not show.
     ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
     ticks = np.arange(0, n, -(-n // _MOST_TICKS))
-    names = list(map(literal, labels[shown][ticks].tolist()))
+    names = list(map(plot_label, labels[shown][ticks].tolist()))
     size = 10 if n <= 12 else 8.5 if n <= 50 else 6
     upright = max(map(len, names)) * len(names) > 50 + 30 * (n > 12)
     ax.set_xticks(ticks, names, fontsize=size, rotation=90 if upright else 0)
@@ -198,20 +200,20 @@ def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
     ax.grid(False)
     if n <= _MOST_ANNOTATED:
         for row, column in np.argwhere((counts > 0) | (n <= 4)):
-            text = _count(counts[row, column], 9 if n <= 4 else 4)
+            text = _cell_text(counts[row, column], 9 if n <= 4 else 4)
             colour = "white" if shares[row, column] > 0.35 else "#0f172a"
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size - 1)
     return ax
 
 
-def _count(weight: float, digits: int) -> str:
+def _cell_text(weight: float, digits: int) -> str:
     if weight < 10**digits:
         return f"{weight:,.0f}" if weight >= 100 else f"{weight:.2g}".replace("1e+02", "100")
     power = min(int(np.log10(weight) // 3), 4)
     return f"{weight / 1000**power:.0f}{' kMGT'[power]}"
 
 
-def draw_loss_course(evaluation: Evaluation, ax: Any) -> None:
+def draw_stream_loss(evaluation: Evaluation, ax: Any) -> None:
     course = evaluation.course or {}
     rows, shares = course["rows"], np.diff(course["rows"], prepend=0)
     for name, title, colour in ("constant", "running constant", ORANGE), ("loss", "model", BLUE):
@@ -225,7 +227,7 @@ def draw_loss_course(evaluation: Evaluation, ax: Any) -> None:
     ax.legend(fontsize="small")
 
 
-def draw_rate_course(evaluation: Evaluation, ax: Any) -> None:
+def draw_stream_rate(evaluation: Evaluation, ax: Any) -> None:
     course = evaluation.course or {}
     rows, seconds = (np.diff(course[name], prepend=0) for name in ("rows", "seconds"))
     ax.plot(course["rows"], rows / np.maximum(seconds, 1e-9), color=BLUE)
@@ -261,8 +263,8 @@ def draw_top_features(model: FittedPipeline, ax: Any, label: Any, n: int) -> Any
     ax = _axis_or_current(ax)
     names, weights = [f.name for f in features[label]], [f.effect for f in features[label]]
     ax.barh(range(len(names)), weights, color=[BLUE if w > 0 else ORANGE for w in weights])
-    ax.set_yticks(range(len(names)), list(map(literal, names)))
-    ax.set(xlabel="Effect on the score", title=literal(label), ylim=(len(names) - 0.4, -0.6))
+    ax.set_yticks(range(len(names)), list(map(plot_label, names)))
+    ax.set(xlabel="Effect on the score", title=plot_label(label), ylim=(len(names) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
     return ax

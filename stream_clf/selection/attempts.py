@@ -27,7 +27,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Attempting:
-    """A reducer whose refusal of the data does not end the pass for the others."""
+    """Wraps a reducer, and keeps the message of its `DataError` in place of raising it."""
 
     reducer: Reducer[Any]
 

@@ -13,27 +13,27 @@ _SUMMARIES_ALIVE = 3  # a batch leaves room for this many copies of its summarie
 def in_batches(
     trials: Sequence[Trial], runner: TrialRunner, taken: int = 0
 ) -> tuple[list[list[Trial]], Footprint]:
-    """The batches, and room for any one of them. `taken` bytes are held already."""
+    """The batches, and a footprint that covers the largest. `taken` bytes are in use already."""
     batches: list[list[Trial]] = []
-    paid: set[Hashable] = set()
+    counted: set[Hashable] = set()
     total = most = Footprint(model=taken)
     for group in by_rows(trials):
         schemas = group[0].method.schemas(runner.data.schema)
         for trial in group:
             costs = _costs(trial, schemas, runner)
-            more = sum((costs[key] for key in costs.keys() - paid), total)
+            more = sum((costs[key] for key in costs.keys() - counted), total)
             if not batches or more.model + _SUMMARIES_ALIVE * more.task > model_allowance():
                 batches.append([])
-                paid, more = set(), sum(costs.values(), Footprint(model=taken))
+                counted, more = set(), sum(costs.values(), Footprint(model=taken))
             batches[-1].append(trial)
-            paid, total = paid | costs.keys(), more
+            counted, total = counted | costs.keys(), more
             sizes = max(most.model, total.model), max(most.task, total.task)
             most = Footprint(*sizes, most.shuffles or total.shuffles)
     return batches, most
 
 
 def _costs(trial: Trial, schemas: list[Schema], runner: TrialRunner) -> dict[Hashable, Footprint]:
-    """What a trial takes, by keys that are equal where trials share it."""
+    """The parts of the memory that a trial needs. A part that trials share has the same key."""
     *inputs, schema = schemas
     steps = zip(trial.method.steps, inputs, strict=True)
     costs = {
@@ -47,7 +47,7 @@ def _costs(trial: Trial, schemas: list[Schema], runner: TrialRunner) -> dict[Has
     footprint, reducer = trial.method.classifier.footprint(schema), trial.reducer(schema)
     if reducer is None or runner.keeps_models:
         return costs | {trial: footprint}
-    # One model is concluded at a time, and only its scorer stays.
+    # Models are computed from the summary one at a time, and only their scorers are kept.
     costs |= {reducer: Footprint(model=footprint.model), trial: Footprint(model=reducer.nbytes)}
     if trial.method.steps or runner.known is None:
         costs[reducer, trial.rows_key] = Footprint(task=footprint.task)

@@ -9,14 +9,14 @@ import numpy as np
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
-from stream_clf.data.splits import described, hold_out
+from stream_clf.data.splits import describe_split, hold_out
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.pipeline import PipelineMethod
 from stream_clf.notebook import frame, html_result
 from stream_clf.selection.batches import in_batches
-from stream_clf.selection.evaluation import METRICS, Evaluation, figure
+from stream_clf.selection.evaluation import METRICS, Evaluation, metric_text
 from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
@@ -70,7 +70,7 @@ class Comparison:
     n_rows_left_out: int
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures as strict JSON data, with the headline metrics of each model."""
+        """The results as strict JSON data, with the headline metrics of each model."""
         first = self.ranking[0].evaluation
         content = {name: value for name, value in vars(self).items() if name != "best_model"}
         content.update(n_test_rows=first.n_rows, baseline=first.baseline.get(self.scoring))
@@ -89,34 +89,34 @@ class Comparison:
     def to_frame(self) -> Any:
         """A pandas DataFrame of the ranked models: the main metrics, `params` and `notes`."""
         columns: dict[str, Any] = {"model": [entry.name for entry in self.ranking]}
-        columns |= self._figures()
+        columns |= self._metrics()
         columns["params"] = [entry.params for entry in self.ranking]
         columns["notes"] = [" ".join(entry.notes) for entry in self.ranking]
         return frame(columns, "model")
 
-    def _figures(self) -> dict[str, Array]:
-        """By metric, the figure of each model. The one that ranks them comes first."""
+    def _metrics(self) -> dict[str, Array]:
+        """The values of each metric for all models. The `scoring` metric comes first."""
         results = [entry.evaluation for entry in self.ranking]
         names = [self.scoring, *(line.name for result in results for line in result.headlines())]
         return {name: np.array([getattr(r, name) for r in results], float) for name in names}
 
     def _title(self) -> str:
         title, n_test = METRICS[self.scoring].title, self.ranking[0].evaluation.n_rows
-        split = described(self.split, self.n_rows_left_out)
+        split = describe_split(self.split, self.n_rows_left_out)
         return f"{title} on {n_test:,} held-out rows, {self.n_passes} passes, split {split}"
 
     def _repr_html_(self) -> str:
-        figures = self._figures()
+        figures = self._metrics()
         header = ["Model", *(METRICS[name].title for name in figures)]
         ranked = zip(self.ranking, *figures.values(), strict=True)
-        rows = [(entry.name, *map(figure, values)) for entry, *values in ranked]
+        rows = [(entry.name, *map(metric_text, values)) for entry, *values in ranked]
         notes = [f"{entry.name}: {note}" for entry in self.ranking for note in entry.notes]
         notes += [f"{name} is left out. {reason}" for name, reason in self.left_out.items()]
         return html_result(self._title(), header, rows, notes)
 
     def __repr__(self) -> str:
         lines = [self._title()]
-        lines += [f"{entry.name:<16}{figure(entry.score)}" for entry in self.ranking]
+        lines += [f"{entry.name:<16}{metric_text(entry.score)}" for entry in self.ranking]
         lines += [f"{name:<16}left out. {reason}" for name, reason in self.left_out.items()]
         return "\n".join(lines)
 
@@ -168,7 +168,7 @@ def _why_left_out(
 ) -> DataError | None:
     if METRICS[scoring].source == "probabilities" and not method.classifier.has_probabilities:
         return DataError(f"It has no probabilities, which {scoring} needs.")
-    if skip_slow and not schema.multilabel:  # or else the slow ones have a better reason to refuse
+    if skip_slow and not schema.multilabel:  # else their own refusal says more
         reason = method.classifier.why_too_slow(method.schemas(schema)[-1], holdout)
         if reason is not None:
             return DataError(f"{reason} Name it among the models to run it anyway.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
-from stream_clf.data.splits import Split, Splits, described, folds, numbered_rows
+from stream_clf.data.splits import Split, Splits, describe_split, folds, numbered_rows
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Plan, Several, merge, summarise, together, viewed
 from stream_clf.errors import DataError
@@ -20,7 +20,7 @@ from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.notebook import frame, html_result
 from stream_clf.selection.batches import in_batches
-from stream_clf.selection.evaluation import METRICS, figure
+from stream_clf.selection.evaluation import METRICS, metric_text
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.stats.covariance import LostDigits
@@ -105,7 +105,7 @@ class CrossValidation:
         return self._folds_of(ids)
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures as strict JSON data."""
+        """The results as strict JSON data."""
         columns = zip(self.params, self.mean, self.std, self.scores, self.notes, strict=True)
         keys = "params", "mean", "std", "scores", "notes"
         names = "scoring", "n_rows", "random_state", "n_passes", "best_params", "best_score"
@@ -126,19 +126,24 @@ class CrossValidation:
     def _title(self) -> str:
         title, n_folds = METRICS[self.scoring].title, self.scores.shape[1]
         size = f"{n_folds} folds of {self.n_rows:,} rows, {self.n_passes} passes"
-        return f"{title} in {size}, split {described(self.split, self.n_rows_left_out)}"
+        return f"{title} in {size}, split {describe_split(self.split, self.n_rows_left_out)}"
 
     def _repr_html_(self) -> str:
         candidates = zip(self.params, self.mean, self.std, self.notes, strict=True)
-        rows = [(p or "As given", figure(m), figure(s), " ".join(n)) for p, m, s, n in candidates]
-        best = [f"Best: {self.best_params}, with {figure(self.best_score)}."] * (len(rows) > 1)
+        rows = [
+            (p or "As given", metric_text(m), metric_text(s), " ".join(n))
+            for p, m, s, n in candidates
+        ]
+        best = [f"Best: {self.best_params}, with {metric_text(self.best_score)}."] * (len(rows) > 1)
         return html_result(self._title(), ["Settings", "Mean", "Std", "Notes"], rows, best)
 
     def __repr__(self) -> str:
         lines = [self._title()]
         for index, params in enumerate(self.params):
             mark = "*" if index == self.best_index else " "
-            lines.append(f"{mark} {figure(self.mean[index])} +- {figure(self.std[index])} {params}")
+            lines.append(
+                f"{mark} {metric_text(self.mean[index])} +- {metric_text(self.std[index])} {params}"
+            )
             lines += [f"    {note}" for note in self.notes[index]]
         return "\n".join(lines)
 
@@ -209,14 +214,14 @@ def _folds_of(splits: Splits, data: Dataset | None, ids: Array) -> Array:
 
 
 class _FoldStatistics:
-    """The summaries of one-pass models by fold. Merged, they give every training set's."""
+    """The summaries of one-pass models for each fold. They merge into those of training sets."""
 
     def __init__(self, trials: list[Trial], splits: list[Split], schema: Schema) -> None:
         self._schema, self._splits = schema, splits
         reducers = (trial.reducer(schema) for trial in trials if not trial.method.steps)
         self._reducers = list(dict.fromkeys(filter(None, reducers)))
         self.nbytes = len(splits) * sum(reducer.nbytes for reducer in self._reducers)
-        # A fold that goes forward does not train on all the others.
+        # A forward (time-ordered) fold trains on earlier rows, not on all the other folds.
         if splits[0].forward or 2 * self.nbytes > model_allowance():
             # Each training set is then summarised by itself.
             self._reducers, self.nbytes = [], 0

@@ -57,7 +57,7 @@ def check_scoring(scoring: str) -> None:
 
 
 class Headline(NamedTuple):
-    """A line of a summary: a figure beside that of a constant guess, or the reason for none."""
+    """A line of a summary: a metric beside a constant guess's, or why it is undefined."""
 
     name: str
     title: str
@@ -90,7 +90,7 @@ class Evaluation:
     accuracy, balanced_accuracy, matthews_correlation : float
         If multilabel, a row is accurate when all its labels are.
     precision, recall, f1 : float
-        Of the second of two classes. `micro_f1`, `macro_f1` and their like cover all classes.
+        Of the second of two classes. `micro_f1`, `macro_f1` and the others cover all classes.
     hamming_loss : float
         If multilabel, the share of all labels that are wrong.
     roc_auc, average_precision : float
@@ -121,7 +121,7 @@ class Evaluation:
         has the "rows" and "seconds" up to its end, the model's mean "loss", and that of a running
         "constant" guess. The loss is the log loss, or without probabilities the error rate.
     notes : list of str
-        What a reader of the figures should know.
+        What a reader of the metrics should know.
     """
 
     n_rows: int
@@ -162,7 +162,7 @@ class Evaluation:
     course: dict[str, Array] | None = None
 
     def headlines(self) -> list[Headline]:
-        """The main figures for this kind of task, in the order to show them."""
+        """The main metrics for this kind of task, in the order to show them."""
         if self.multilabel:
             names = ["micro_f1", "macro_f1", "accuracy", "hamming_loss"]
         else:
@@ -201,7 +201,7 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         lines = self.headlines()
-        rows = [(line.title, figure(line.value), figure(line.baseline)) for line in lines]
+        rows = [(line.title, metric_text(line.value), metric_text(line.baseline)) for line in lines]
         notes = [f"{line.title}: {line.reason}" for line in lines if line.reason] + self.notes
         page = html_result(self._size(), ["Metric", "Model", "Constant guess"], rows, notes)
         if self.per_class:
@@ -211,7 +211,7 @@ class Evaluation:
     def __repr__(self) -> str:
         lines = [f"{self._size():<30}{'model':>10}{'constant guess':>16}"]
         for line in self.headlines():
-            figures = f"{figure(line.value):>10}{figure(line.baseline):>16}"
+            figures = f"{metric_text(line.value):>10}{metric_text(line.baseline):>16}"
             lines.append(f"{line.title:<30}{line.reason or figures}")
         return "\n".join([*lines, *self.notes])
 
@@ -219,11 +219,15 @@ class Evaluation:
 def class_table(
     evaluation: Evaluation, shown: Iterable[int]
 ) -> tuple[list[str], Iterator[list[Any]]]:
-    """A header, and the figures of the classes at these positions."""
+    """A header, and the metrics of the classes at these positions."""
     columns = dict(evaluation.per_class)
     support = columns.pop("support")
     rows = (
-        [evaluation.classes[k], weight_text(support[k]), *(figure(c[k]) for c in columns.values())]
+        [
+            evaluation.classes[k],
+            weight_text(support[k]),
+            *(metric_text(c[k]) for c in columns.values()),
+        ]
         for k in shown
     )
     return ["Class", "Rows", *(METRICS[name].title for name in columns)], rows
@@ -233,8 +237,8 @@ def weight_text(weight: float) -> str:
     return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
 
 
-def figure(value: float | None) -> str:
-    """A metric, for people."""
+def metric_text(value: float | None) -> str:
+    """A metric, rounded for display."""
     if value is None or math.isnan(value):
         return "-"
     if 0 < abs(value) < 1e-3:

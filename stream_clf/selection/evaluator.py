@@ -31,7 +31,7 @@ from stream_clf.models.fitting import labelled_like
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.tiles import MarginHistograms, scored_tiles, tile_bytes
 from stream_clf.selection.evaluation import METRICS, Evaluation, Source
-from stream_clf.selection.figures import MetricSums, evaluation_of
+from stream_clf.selection.metric_sums import MetricSums, evaluation_of
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.small_classes import BYTES_PER_ROW, OwnMargins
 
@@ -45,7 +45,7 @@ _NO_DETAILS = (
 
 @dataclass(frozen=True)
 class Evaluator:
-    """Reduces chunks, whose targets count in the rule's classes, to a `MetricSums`.
+    """Reduces chunks, whose targets index the rule's classes, to a `MetricSums`.
 
     `plan` gives the finished `Evaluation`. To evaluate many models or folds in shared passes, put
     their plans through `viewed` and `together`.
@@ -53,7 +53,7 @@ class Evaluator:
     Attributes
     ----------
     capacity, most_bins
-        The bins of a column in the first pass, and those that all columns may be refined to.
+        The most bins of one column in the first pass, and of all columns after refinement.
     details
         Whether the result has the confusion matrix and the curves, which many classes make large.
     small_classes
@@ -80,7 +80,7 @@ class Evaluator:
         scale: Scale = "margin",
         details: bool = True,
     ) -> "Evaluator":
-        """For at most `n_rows` rows, as one of `sharing` that divide the memory budget.
+        """An evaluator of at most `n_rows` rows. `sharing` evaluators divide the memory budget.
 
         With a `metric`, a key of `METRICS`, it counts only what that one needs.
         """
@@ -189,7 +189,7 @@ def _sources(metric: str | None) -> set[Source]:
 
 
 def least_summary_bytes(schema: Schema, metric: str | None, details: bool) -> int:
-    """What an `Evaluator` of such rows holds, however many share the budget."""
+    """The least memory that an `Evaluator` of these rows needs, however many share the budget."""
     size = 8 * len(schema.labels) ** 2 if details and not schema.multilabel else 0
     if "ranking" in _sources(metric):
         size += histogram_bytes(FEWEST_BINS, n_scores(schema), schema.n_rows)

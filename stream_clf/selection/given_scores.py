@@ -1,4 +1,4 @@
-"""Scores that another library made, as a `Dataset` whose rows they are, and their scorers."""
+"""Scores from another library as the rows of a `Dataset`, and scorers that pass them on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class GivenProbabilities(GivenMargins):
 
 
 def scores_dataset(y_true: Any, scores: Any, sample_weight: Any, scale: Scale) -> Dataset:
-    """The classes are those that occur in `y_true`. Of two probabilities, rows hold the second."""
+    """The classes are those that occur in `y_true`. Two probabilities become one, the second."""
     given = containers(scores=scores, y_true=y_true, sample_weight=sample_weight)
     values, labels = given["scores"], given["y_true"]
     weights = None if sample_weight is None else given["sample_weight"]
@@ -123,7 +123,7 @@ def with_score_classes(data: Dataset, pos_label: Any, classes: Any) -> Dataset:
 
 
 def _completed(found: Array) -> Array:
-    """Both classes, where the usual spellings tell which one is missing."""
+    """Add the missing class if the only label is -1, 0 or 1."""
     if len(found) == 1 and found.dtype.kind != "U" and found[0] in (-1, 0, 1):
         return np.array([min(int(found[0]), 0), 1], dtype=found.dtype)
     return found

@@ -38,7 +38,7 @@ class Piece(NamedTuple):
 class Output:
     """The name says the format, and "-" is standard output.
 
-    A file is replaced only by a complete one, unless it is `live`: then it grows in its place.
+    A file is replaced only by a complete one, unless it is `live`: then rows are appended to it.
     """
 
     path: PathLike
@@ -69,7 +69,7 @@ class Output:
         return None if self.is_parquet else _AsCsv("\t" if suffix == ".tsv" else ",", codec)
 
     def encoder(self, tabulate: Tabulate) -> Callable[[Chunk], Piece]:
-        """What a task makes of a chunk, by way of its table."""
+        """The function with which a task turns a chunk into a piece of the output."""
         return functools.partial(_encoded, tabulate, self._csv)
 
     @contextlib.contextmanager
@@ -86,20 +86,20 @@ class Output:
                 file = stack.enter_context(open(location.url, "wb"))
             else:
                 file = stack.enter_context(location.replacing())
-            begun: list[Any] = []
+            started: list[Any] = []
 
             def write_text(piece: Piece) -> None:
-                if as_csv and not begun:
-                    begun.append(file.write(memoryview(as_csv.header(piece.names))))
+                if as_csv and not started:
+                    started.append(file.write(memoryview(as_csv.header(piece.names))))
                 file.write(memoryview(piece.content))
                 file.flush()
 
             def write_parquet(piece: Piece) -> None:
                 from pyarrow.parquet import ParquetWriter
 
-                if not begun:
-                    begun.append(stack.enter_context(ParquetWriter(file, piece.content.schema)))
-                begun[0].write_table(piece.content.cast(begun[0].schema))
+                if not started:
+                    started.append(stack.enter_context(ParquetWriter(file, piece.content.schema)))
+                started[0].write_table(piece.content.cast(started[0].schema))
 
             yield write_text if as_csv else write_parquet
 
@@ -140,7 +140,9 @@ class _AsCsv:
         return self._text(columns, plain and pa.string() not in [c.type for c in columns[1:]])
 
     def _text(self, columns: list[Any], plain: bool) -> Any:
-        table = pa.table(list(map(_inert, columns)), names=list(map(str, range(len(columns)))))
+        table = pa.table(
+            list(map(_escape_formulas, columns)), names=list(map(str, range(len(columns))))
+        )
         options = pyarrow.csv.WriteOptions(
             include_header=False,
             delimiter=self.delimiter,
@@ -168,7 +170,7 @@ def _joined(lists: Any) -> Any:
     return pc.if_else(pc.match_substring(escaped, ","), listed, plain)
 
 
-def _inert(column: Any) -> Any:
+def _escape_formulas(column: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if column.type != pa.string():
         return column

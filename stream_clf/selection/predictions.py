@@ -29,7 +29,7 @@ def write_table(
 
 @dataclass(frozen=True)
 class Predicting:
-    """The consumer of a reader: a chunk that was just parsed, as pieces of the output."""
+    """Turns a chunk into pieces of the output, in the task of the reader that parsed it."""
 
     schema: Schema
     steps: Sequence[tuple[StepMethod, Step]]

@@ -19,7 +19,7 @@ class DecisionRule:
     """A scorer, and the way to decide from its scores.
 
     A threshold is a probability if the scorer has them, and else a margin. It takes precedence
-    over the losses, which then only put a price on the decisions.
+    over the losses, which then are only used to compute the cost.
     """
 
     scorer: Scorer
@@ -49,7 +49,7 @@ class DecisionRule:
     def for_predicting(
         cls, fitted: FittedClassifier, threshold: Any = None, loss_matrix: Any = None
     ) -> "DecisionRule":
-        """Like `of`, where nothing is priced, so that a loss matrix must be what decides."""
+        """Like `of`, but no cost is reported, so a loss matrix must be able to decide."""
         if loss_matrix is not None and threshold is not None:
             raise ValueError("A threshold and a loss matrix both say how to decide. Pass one.")
         rule = cls.of(fitted.scorer(), fitted.classes, threshold, loss_matrix)
@@ -59,7 +59,7 @@ class DecisionRule:
 
     @property
     def n_columns(self) -> int:
-        """Of the scores."""
+        """The number of columns of the scores."""
         return 1 if self.is_binary else len(self.classes)
 
     @property
@@ -90,7 +90,7 @@ class DecisionRule:
         return scorer.decide(scores)
 
     def decisions(self, chunk: Chunk) -> Array:
-        """`decide` for a chunk, whose scores are never all held."""
+        """`decide` for a whole chunk, a tile at a time to bound the memory of the scores."""
         return self.scorer.per_row(self.decide, chunk.rows, self.n_columns)
 
     def __call__(self, chunk: Chunk) -> Array:
@@ -99,10 +99,10 @@ class DecisionRule:
         return labels
 
 
-def require_probabilities(scorer: Scorer, user: str) -> None:
+def require_probabilities(scorer: Scorer, needed_by: str) -> None:
     if not scorer.has_probabilities:
         raise ValueError(
-            f"{user} needs probabilities, and this model has none. Give it some with "
+            f"{needed_by} needs probabilities, and this model has none. Give it some with "
             f"{spelled('fit --calibrate')}, or use its margins "
             f"({either('--scores', 'decision_function')}, {spelled('--threshold')})."
         )

@@ -31,7 +31,7 @@ class OwnMargins:
         self.blocks.append(np.column_stack([truth, margins[np.arange(len(truth)), truth]]))
 
     def bins(self, scorer: Scorer, n_classes: int) -> Plan[list[Array]]:
-        """Those of each class, from a pass of their own."""
+        """The histogram bins of each class, from a second pass."""
         own = np.vstack(self.blocks)
         above = np.column_stack([own[:, 0], np.nextafter(own[:, 1], np.inf)])
         lowest = np.column_stack([np.arange(n_classes), np.full(n_classes, -np.inf)])

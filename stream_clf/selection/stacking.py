@@ -19,7 +19,11 @@ _STACKED_SCORES = 16
 def scored_together(
     scorers: Mapping[K, Scorer], plan_of: Callable[[K, Scorer], Plan[None]]
 ) -> Plan[Any]:
-    """Run a plan for each scorer. It may be shown scores for rows, and a scorer that picks them."""
+    """Run a plan for each scorer.
+
+    The plans of stacked models see the joint scores as rows, and get a scorer that selects their
+    own columns.
+    """
     linear = {
         key: scorer
         for key, scorer in scorers.items()
@@ -33,7 +37,7 @@ def scored_together(
         size = _STACKED_SCORES // len(linear[keys[0]].intercept)
         stack, keys = keys[:size], keys[size:]
         joint, parts = _stacked([linear[key] for key in stack])
-        plans.append(viewed(together(list(map(plan_of, stack, parts))), _Scored(joint)))
+        plans.append(viewed(together(list(map(plan_of, stack, parts))), _ToScores(joint)))
     return together(plans)
 
 
@@ -57,7 +61,7 @@ def _stacked(scorers: Sequence[LinearScorer]) -> tuple[Scorer, list[Scorer]]:
 
 
 @dataclass(frozen=True)
-class _Scored:
+class _ToScores:
     """The step that replaces rows by their scores."""
 
     scorer: Scorer

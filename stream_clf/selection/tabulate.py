@@ -82,8 +82,8 @@ class Tabulate:
         columns = {"prediction": self._predictions(np.concatenate(decisions))}
         columns.update(zip(names, numbers, strict=True))
         if self.shares is not None:
-            meant = np.concatenate(decisions) * (not rule.is_binary)
-            largest = zip(*self.shares.largest(chunk.rows, self.n_reasons, meant), strict=True)
+            explained = np.concatenate(decisions) * (not rule.is_binary)
+            largest = zip(*self.shares.largest(chunk.rows, self.n_reasons, explained), strict=True)
             for rank, (reasons, shares) in enumerate(largest, 1):
                 columns[f"reason_{rank}"] = self._reasons.take(pa.array(reasons, mask=reasons < 0))
                 columns[f"share_{rank}"] = pa.array(shares, mask=reasons < 0)

@@ -38,7 +38,7 @@ def resumed_method(earlier: FittedClassifier, name: str | None, settings: Mappin
 
 
 def _unseeded(step: Any) -> str:
-    """A step's name and settings. `--seed` also draws the holdout, so it names no other step."""
+    """A step's name and settings without its seed, since `--seed` may be meant for the holdout."""
     return repr((step.title, step.chosen_settings() | {"random_state": None}))
 
 
@@ -49,7 +49,7 @@ class Training:
     Attributes
     ----------
     steps
-        Those that are fitted already stay frozen.
+        Steps that are fitted already stay frozen.
     earlier
         A classifier whose labels this one takes, to resume it or to merge with it later.
     """

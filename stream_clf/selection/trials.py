@@ -39,7 +39,7 @@ KnownSummaries: TypeAlias = Callable[[SizedReducer, Split], Any]
 
 @dataclass(eq=False)
 class Trial:
-    """A model to fit on one side of a split and evaluate on the other, and how that went."""
+    """A model to fit on one side of a split and evaluate on the other, and the outcome."""
 
     method: PipelineMethod
     split: Split
@@ -56,7 +56,7 @@ class Trial:
         return repr([(type(step), step.settings()) for step in self.method.steps]), self.split
 
     def reducer(self, schema: Schema) -> SizedReducer | None:
-        """That of a one-pass classifier that is given rows of this schema."""
+        """The classifier's reducer for rows of this schema, or None unless it is one-pass."""
         classifier = self.method.classifier
         return classifier.reducer(schema) if isinstance(classifier, OnePassMethod) else None
 
@@ -87,14 +87,14 @@ def by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
 
 
 def prepare(trials: Sequence[Trial], data: Dataset) -> tuple[list[Trial], Dataset]:
-    """The trials that nothing rules out, and the data in chunks that their steps can grow."""
+    """The trials that pass their checks, and the data in chunks small enough for their steps."""
     widest = data.schema.row_bytes
     for group in by_rows(trials):
         *inputs, schema = group[0].method.schemas(data.schema)
         widest = max(widest, schema.row_bytes, *(given.row_bytes for given in inputs))
         rows = replace(data, schema=schema, store=None)
         for trial in (trial for trial in group if trial.fault is None):
-            with _noting([trial]):
+            with _recording([trial]):
                 for step, given in zip(trial.method.steps, inputs, strict=True):
                     step.check(given)
                 trial.by_reference = trial.method.classifier.refers_to(rows)
@@ -111,9 +111,9 @@ class TrialRunner:
     Attributes
     ----------
     metric
-        The only one to work out, or None for all.
+        The only metric to compute, or None for all.
     known
-        Serves the one-pass models that have no steps.
+        Gives one-pass models without steps their summaries, so that they need no pass.
     keeps_models
         Keep each fitted model, and go on when one refuses rows in the middle of a pass.
     details
@@ -156,12 +156,12 @@ class TrialRunner:
             else:
                 check = SizeCheck.of(sharers[0].method.classifier, schema)
                 plan = size_checked(summarise(reducer, "statistics"), check)
-                summary = yield from self._noted(plan, sharers)
+                summary = yield from self._recorded(plan, sharers)
             unresolved = []
             for trial in sharers if summary is not None else ():
                 method: Any = trial.method.classifier
                 try:
-                    with _noting([trial]):
+                    with _recording([trial]):
                         keep(trial, method.conclude(summary, schema))
                 except LostDigits:
                     unresolved.append(trial)
@@ -182,20 +182,20 @@ class TrialRunner:
             return trial.method.classifier.fit_by_reference(rows)
         if method.settings().get("random_state", 0) is None:  # equal shuffles share their reads
             method = replace(method, random_state=trial.split.seed)
-        return (yield from self._noted(plan_of(method, schema), [trial]))
+        return (yield from self._recorded(plan_of(method, schema), [trial]))
 
     def _evaluate(self, trial: Trial, scorer: Scorer, sharing: int) -> Plan[None]:
         rule = DecisionRule(scorer, self.data.schema.labels)
         evaluator = Evaluator.of(
             rule, self.data.n_rows, metric=self.metric, sharing=sharing, details=self.details
         )
-        trial.evaluation = yield from self._noted(evaluator.plan(), [trial])
+        trial.evaluation = yield from self._recorded(evaluator.plan(), [trial])
 
-    def _noted(self, plan: Plan[T], trials: list[Trial]) -> Plan[T | None]:
-        """Note a plan's warnings, passes and refusal in its trials, so that the others go on."""
+    def _recorded(self, plan: Plan[T], trials: list[Trial]) -> Plan[T | None]:
+        """Record a plan's warnings, passes and `DataError` in its trials. Other plans go on."""
         answer = None
         while True:
-            with _noting(trials):
+            with _recording(trials):
                 state = advance(plan, answer.result() if self.keeps_models and answer else answer)
             if trials[0].fault is not None:
                 return None
@@ -209,8 +209,8 @@ class TrialRunner:
 
 
 @contextlib.contextmanager
-def _noting(trials: Sequence[Trial]) -> Iterator[None]:
-    """Warnings and a `DataError` go to the trials, and no further."""
+def _recording(trials: Sequence[Trial]) -> Iterator[None]:
+    """Catch warnings and a `DataError`, and record them in the trials."""
     fault = None
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:

@@ -36,7 +36,7 @@ class Target:
 def store_reader(
     reader_like: Callable[[Columns | None], Reader], target: Target, like: Columns | None
 ) -> Reader:
-    """Write all that a reader yields, and return the reader. An append reads like the store."""
+    """Write all that a reader yields, and return the reader. An append keeps the recipe."""
     with StoreWriter(target.store, target.append, target.compress) as store:
         reader = reader_like(like or (store.base.columns if store.base else None))
         writer = store.parts.scratch() if target.shuffle else store.parts

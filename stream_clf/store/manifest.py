@@ -1,7 +1,7 @@
 """The list of a store's parts. Writing it is what commits them.
 
 Each commit creates the next numbered manifest, and fails if that one exists. So a store is
-always whole, and of two writers that started from one manifest only the first lands.
+always whole, and of two writers that started from one manifest only the first commits.
 """
 
 import json
@@ -81,7 +81,7 @@ def commit(store: Location, manifest: Manifest) -> None:
     digest = checksum(json.dumps(content).encode())
     # A reader of version 1 would split such rows at random. It can go on reading all other stores.
     version = 2 if {"time", "group"} & (manifest.columns.recipe or {}).keys() else 1
-    if any(part.has_nulls for part in manifest.parts):  # which it would take for zeros
+    if any(part.has_nulls for part in manifest.parts):  # it would read nulls as zeros
         version = 2
     metadata = group_metadata({"format_version": version, "checksum": digest, "content": content})
     try:

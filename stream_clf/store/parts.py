@@ -27,7 +27,7 @@ _verified: set[tuple[Any, ...]] = set()  # local parts that passed, and have not
 class Part:
     """A part's entry in the manifest.
 
-    Its targets count in its own `labels`, so that tasks need not agree on the classes, and
+    Its targets index its own `labels`, so that tasks need not agree on the classes, and
     codes stay as they are when an append brings a new class. `counts` has the rows of each.
     Its values are divided by `divisor` as they are loaded, so that pixels stay bytes on disk.
     """
@@ -58,7 +58,7 @@ class Part:
 
     @property
     def dtype(self) -> str:
-        """That of the loaded values."""
+        """The type of the loaded values."""
         stored = self._values.dtype
         return "float64" if self.divisor is not None and stored == "uint8" else stored
 
@@ -88,7 +88,7 @@ class Part:
 
 @dataclass(frozen=True)
 class PartWriter:
-    """Writes parts into a store from any thread or worker. They count once they are committed."""
+    """Writes parts into a store from any thread or worker. Readers see them after a commit."""
 
     store: Location
     prefix: str  # begins the name of each part, so that a failed writer can find its own
@@ -101,9 +101,9 @@ class PartWriter:
         return replace(self, compress=False, durable=False)
 
     def write(self, chunk: Chunk, labels: Array | None) -> Part:
-        """Write a checked chunk whose targets count in `labels`.
+        """Write a checked chunk whose targets index `labels`.
 
-        The width of sparse rows need not be final: the commit states it.
+        The width of sparse rows need not be final: the commit writes it.
         """
         name = f"{self.prefix}-{uuid.uuid4().hex[:12]}"
         folder = self.store / "parts" / name
@@ -139,13 +139,13 @@ class PartWriter:
         return [self.write(piece, labels) for piece in pieces(chunk, most_rows)]
 
     def read(self, part: Part, width: int) -> Chunk:
-        """A part that is not yet committed, with targets that count in its own labels."""
+        """A part that is not yet committed, with targets that index its own labels."""
         return PartSource(self.store, part, width, None)((), None)
 
     def discard(self, part: Part) -> None:
         (self.store / "parts" / part.name).remove()
 
-    def state_shape(self, part: Part, width: int) -> None:
+    def write_shape(self, part: Part, width: int) -> None:
         """Complete a sparse part, whose width is known only at the commit."""
         zarr_files.write_metadata(self.store / "parts" / part.name / "X", part.metadata(width)["X"])
 
@@ -164,7 +164,7 @@ def _unreachable(store: Location) -> str:
 
 @dataclass(frozen=True)
 class PartSource:
-    """Loads a part, with targets that count in `classes`."""
+    """Loads a part, with targets that index `classes`."""
 
     store: Location
     part: Part
@@ -238,7 +238,7 @@ class PartSource:
         return self._chunk(arrays)
 
     def _identity(self) -> tuple[Any, ...] | None:
-        """Of a local part as its files now stand."""
+        """A key that changes whenever a local part's files do. None for a remote part."""
         if not self.store.is_local:
             return None
         stamps = [self._reading(zarr_files.stamp, path) for path in self.part.arrays]

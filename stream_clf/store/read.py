@@ -26,7 +26,7 @@ def dataset_of(
     store: Location, manifest: Manifest, keepalive: Any = None, origin: str | None = None
 ) -> Dataset:
     columns, parts = manifest.columns, manifest.parts
-    classes = classes_of(parts, manifest.label_dtype)
+    classes = classes_of_parts(parts, manifest.label_dtype)
     sources = [
         PartSource(store, part, columns.n_features, classes, columns.multilabel, keepalive)
         for part in parts
@@ -58,7 +58,7 @@ def open_manifest(store: Location) -> Manifest:
     return read_manifest(store)
 
 
-def classes_of(parts: list[Part], dtype: str | None = None) -> Array | None:
+def classes_of_parts(parts: list[Part], dtype: str | None = None) -> Array | None:
     """The sorted labels of all parts."""
     if parts[0].labels is None:
         return None

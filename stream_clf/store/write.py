@@ -16,7 +16,7 @@ from stream_clf.location import Location
 from stream_clf.store import manifest as manifests
 from stream_clf.store.manifest import Manifest
 from stream_clf.store.parts import Part, PartWriter
-from stream_clf.store.read import classes_of, open_manifest
+from stream_clf.store.read import classes_of_parts, open_manifest
 from stream_clf.store.zarr_files import METADATA, group_metadata
 
 _REMEDY = "Read the new raw files with --like STORE, or write a store of their own."
@@ -69,11 +69,11 @@ class StoreWriter:
         self.check_columns(columns)
         for part in parts:
             if part.sparse:
-                self.parts.state_shape(part, columns.n_features)
+                self.parts.write_shape(part, columns.n_features)
         manifest = Manifest(self._generation + 1, columns, list(parts), label_dtype)
         if self.base is not None:
             manifest = self._appended(self.base, manifest)
-        classes_of(manifest.parts)  # refuses too many labels, or a mix of text and numbers
+        classes_of_parts(manifest.parts)  # refuses too many labels, or a mix of text and numbers
         # Listed before the commit: parts that appear later may be those of the next writer.
         known = (self._store / "parts").names() if self.base is None else []
         manifests.commit(self._store, manifest)

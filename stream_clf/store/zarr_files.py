@@ -102,7 +102,7 @@ def write_chunk(folder: Location, array: Array, compress: bool, durable: bool) -
 
 
 def stamp(file: Location) -> tuple[int, ...]:
-    """Of a local file. Any write changes it."""
+    """The inode, size and times of a local file. Any write changes them."""
     status = os.stat(file.url)
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

@@ -17,7 +17,7 @@ UNLABELLED, NEW = -1, -2
 
 
 def declared_classes(given: Sequence[Any] | Array, found: Array, kind: str | None) -> Array:
-    """Those that a user typed take the type of the labels, which is `kind` in a table."""
+    """The `given` classes, converted to the type of the stream's labels (`kind`, in a table)."""
     labels = plain_labels(given).reshape(-1)
     texts = list(map(str, labels.tolist()))
     if kind is None and labels.dtype.kind == "U":
@@ -37,20 +37,19 @@ def declared_classes(given: Sequence[Any] | Array, found: Array, kind: str | Non
 
 @dataclass(frozen=True)
 class Labelling:
-    """`view` is a `Schema.label_view`. If the classes are `closed`, another label is a fault."""
+    """`view` is a `Schema.label_view`. If `closed` is set, a new label is an error."""
 
     view: dict[str, Any]
-    closed: str | None  # the remedy for that fault
+    closed: str | None  # the advice in its message
     column: str | None
 
     def targets(self, found: Array | None, codes: Array | None, classes: Array) -> Array | None:
-        """Each row's position in `classes`, `UNLABELLED` or `NEW`. `codes` count in `found`."""
+        """Each row's position in `classes`, `UNLABELLED` or `NEW`. `codes` index `found`."""
         if found is None or codes is None:
             return None
         if "positive" in self.view:
-            lookup = (np.arange(len(found)) == positions([self.view["positive"]], found)).astype(
-                np.int32
-            )
+            position = positions([self.view["positive"]], found)
+            lookup = (np.arange(len(found)) == position).astype(np.int32)
         else:
             lookup = positions(found, classes)
             lookup[lookup < 0] = NEW

@@ -34,7 +34,7 @@ from stream_clf.solvers.online.learning import Learning
 from stream_clf.stats.spreads import spreads_of
 
 _MOST_BATCH_ROWS = 1000
-_BATCHES = 8  # a batch is at most this share of the rows so far, and of a half-life
+_BATCHES = 8  # a batch has at most 1/8 of the rows so far, and of a half-life
 
 
 class LiveModel:
@@ -143,7 +143,7 @@ class LiveOnline(LiveModel):
 
 
 class LiveBatches(LiveModel):
-    """Any other incremental model. Batches end after fixed counts of rows, however those arrive."""
+    """Any other incremental model. It learns in batches whose sizes do not depend on timing."""
 
     def __init__(self, start: FittedClassifier, half_life: float | None) -> None:
         super().__init__(start)
@@ -159,10 +159,10 @@ class LiveBatches(LiveModel):
 
     def learn(self, chunk: Chunk) -> Array:
         scores, start = [], 0
-        weighty = np.flatnonzero(chunk.row_weights > 0)
+        learnable = np.flatnonzero(chunk.row_weights > 0)
         while start < chunk.n_rows:
             room = self._batch_rows() - sum(part.n_rows for part in self._waiting)
-            taken, weighty = weighty[:room], weighty[room:]
+            taken, learnable = learnable[:room], learnable[room:]
             stop = int(taken[-1]) + 1 if len(taken) == room else chunk.n_rows
             scores.append(self._scores(chunk.sliced(start, stop)))
             if len(taken):
@@ -177,7 +177,7 @@ class LiveBatches(LiveModel):
         return int(np.clip(span // _BATCHES, 1, _MOST_BATCH_ROWS))
 
     def _scores(self, chunk: Chunk) -> Array:
-        """All classes are alike to a model that cannot predict yet."""
+        """A model that cannot predict yet gives all classes the same score."""
         if not self._ready:
             return np.zeros((chunk.n_rows, n_scores(self.schema)))
         return self.scorer.scores(chunk.rows)
@@ -192,7 +192,7 @@ class LiveBatches(LiveModel):
 
     def _update(self, classes: Array) -> None:
         waiting, self._waiting = self._waiting, []  # a batch that fails is not tried again
-        with warnings.catch_warnings(action="ignore"):  # `fitted` tells what still holds then
+        with warnings.catch_warnings(action="ignore"):  # `fitted` repeats those that still apply
             self._use(self._after(waiting, classes))
         self._n_learnt += sum(int(np.count_nonzero(part.row_weights)) for part in waiting)
 

@@ -1,4 +1,4 @@
-"""From what a user names to a live source for a model."""
+"""Opening files, pipes, frames or stores as a live source for a model."""
 
 import contextlib
 import io
@@ -26,13 +26,13 @@ def open_source(
     source: Any,
     method: Any,
     earlier: FittedPipeline | None,
-    skips: bool,
+    skip_bad_lines: bool,
     classes: Any,
     storage: StorageOptions,
     read_options: dict[str, Any],
     outputs: Sequence[PathLike | None],
 ) -> Iterator[Source]:
-    """Within it, a signal ends the input. It takes its usual course afterwards."""
+    """Within the context, a signal only ends the input. Its usual handler runs afterwards."""
     if not isinstance(method, IncrementalMethod):
         raise ValueError(
             f"A {method.title} needs all rows at once, and cannot learn from a stream. Use a model "
@@ -42,7 +42,9 @@ def open_source(
     options, like = ReadOptions(**read_options), earlier.columns if earlier else None
     grows = isinstance(method, DynamicMethod) and not (earlier and earlier.steps)
     with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
-        settings = SourceSettings(options=options, stop=stop, like=like, grows=grows, skips=skips)
+        settings = SourceSettings(
+            options=options, stop=stop, like=like, grows=grows, skips=skip_bad_lines
+        )
         settings.declared = None if classes is None else list(classes)
         if isinstance(source, io.TextIOBase):
             raise TypeError('Open the file for bytes, with "rb". For sys.stdin, pass "-".')

@@ -30,7 +30,7 @@ from stream_clf.selection.tabulate import Tabulate
 from stream_clf.store.read import schema_of
 from stream_clf.streaming.labels import NEW, UNLABELLED, Labelling, declared_classes
 from stream_clf.streaming.learners import LiveDynamic, LiveModel, live_model
-from stream_clf.streaming.progress import Progress, Scored
+from stream_clf.streaming.validation import PrecomputedScorer, ProgressiveValidation
 from stream_clf.wording import counted
 
 _MOST_NAMED_FAULTS = 5
@@ -50,7 +50,7 @@ class Stream:
     earlier
         The model to go on from, whose steps stay frozen.
     positive
-        The label that is to be told from all others.
+        The label that becomes 1, against all others as 0.
     save
         It gets the model every `save_seconds`, if there are new rows, and however the run ends.
     watch
@@ -75,28 +75,28 @@ class Stream:
     n_rows: int = 0
     n_skipped: int = 0
     saved: FittedPipeline | None = None
-    progress: Progress = field(init=False)
+    validation: ProgressiveValidation = field(init=False)
 
     def run(self) -> Evaluation:
         self.source.begin()
         self._pass_on_messages()
         self._begin()
         self._unsaved, self._saved_at = self.earlier is not None, time.monotonic()
-        self.source.stop.while_waiting = self._attend
+        self.source.stop.while_waiting = self._housekeeping
         with contextlib.ExitStack() as stack:
             if self.predictions is not None:
                 self._write = stack.enter_context(self.predictions.opened())
             stack.callback(self._finish)
             for event in self.source.events():
                 if isinstance(event, RowError):
-                    self._refuse(event)
+                    self._skip_or_raise(event)
                 elif event is not None:
                     self._take(event)
-                self._attend()
+                self._housekeeping()
             self._save()  # if the last batch fails here, `_finish` saves the model without it
-        return self.progress.evaluation()
+        return self.validation.evaluation()
 
-    def _attend(self) -> None:
+    def _housekeeping(self) -> None:
         self._pass_on_messages()
         if time.monotonic() >= self._saved_at + self.save_seconds:
             self._save()
@@ -134,7 +134,7 @@ class Stream:
             )
         self._labelling = Labelling(view, closed, recipe.get("label"))
         self._shown = self._model.schema.labels
-        self.progress = Progress(self._rule())
+        self.validation = ProgressiveValidation(self._rule())
         self._limit_width()
 
     def _limit_width(self) -> None:
@@ -174,7 +174,7 @@ class Stream:
         return schema.label_view
 
     def _rule(self) -> DecisionRule:
-        return Scored.rule(self._model.scorer, self._model.schema.labels)
+        return PrecomputedScorer.rule(self._model.scorer, self._model.schema.labels)
 
     def _take(self, arrival: Arrival) -> None:
         if arrival.moves is not None:
@@ -205,11 +205,11 @@ class Stream:
                 if not (fault := self._labelling.refusal(label, classes) or ""):
                     self._learn_new_class(row, label)
                     return int(done)
-            self._refuse(RowError(f"{tile.where} {tile.places[stop]}: {fault}"))
+            self._skip_or_raise(RowError(f"{tile.where} {tile.places[stop]}: {fault}"))
         return chunk.n_rows
 
     def _value_faults(self, chunk: Chunk) -> dict[int, str]:
-        """By their numbers, the rows that the model cannot take."""
+        """Why the model cannot take a row, by its position in the chunk."""
         faults = dict(SizeCheck.of(self.method, self._model.schema).faults(chunk))
         if self.method.needs_counts:
             faults |= dict.fromkeys(_negative_rows(chunk), f"{self.method.title} {_NEEDS_COUNTS}")
@@ -220,12 +220,12 @@ class Stream:
         scored = self._score_and_learn(chunk, targets * labelled, chunk.row_weights * labelled)
         if labelled.any():
             scored = replace(scored, targets=targets, weights=chunk.weights, extras={})
-            self.progress.add(
+            self.validation.add(
                 self._rule(), scored if labelled.all() else scored.take(labelled.nonzero()[0])
             )
 
     def _learn_new_class(self, row: Chunk, label: Array) -> None:
-        """It is scored by the classes so far, so that its label has no say in that."""
+        """Score the row before adding its class, so that its label cannot affect its score."""
         old, classes = self._rule(), joined(self._model.schema.labels, label)
         scored = self._score_and_learn(row, np.zeros(1, np.int32), np.zeros(1))
         self._model.add_classes(classes)
@@ -233,7 +233,7 @@ class Stream:
         target = positions(label, classes)
         self._model.learn(replace(row, targets=target))
         scored = replace(scored, targets=target, weights=row.weights)
-        self.progress.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
+        self.validation.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
         message = f"Row {self.n_rows:,} has a new class, {listed(label)}."
         if self.predictions is not None:
             message += spelled(" It has no column in the predictions: see --classes.")
@@ -250,7 +250,7 @@ class Stream:
             self._write(self.predictions.encoder(tabulate)(scored))
         return scored
 
-    def _refuse(self, fault: RowError) -> None:
+    def _skip_or_raise(self, fault: RowError) -> None:
         if not self.source.skips:
             raise DataError(f"{fault} To skip such lines, pass {spelled('--skip-bad-lines')}.")
         if self.n_skipped < _MOST_NAMED_FAULTS:

@@ -55,16 +55,16 @@ class LabelChoice:
                 raise ValueError(f"The model was fitted {then}. Leave {flag} out, or fit anew.")
 
     def _view(self, known: Sequence[Any]) -> dict[str, Any]:
-        """As `with_label_view` takes it, in the spelling of the `known` labels."""
+        """The choice as a `Schema.label_view`, spelled like the `known` labels."""
         view: dict[str, Any] = {}
-        if only := {_spelled(label, known) for label in self.only}:
+        if only := {_known_label(label, known) for label in self.only}:
             view["only"] = sorted(only, key=lambda label: (isinstance(label, str), label))
         if self.positive is not None:
-            view["positive"] = _spelled(self.positive, known)
+            view["positive"] = _known_label(self.positive, known)
         return view
 
 
-def _spelled(text: str, known: Sequence[Any]) -> Any:
+def _known_label(text: str, known: Sequence[Any]) -> Any:
     """The known label that a text means: "+1" finds 1, and "true" finds True."""
     if text in known:
         return text
@@ -82,7 +82,7 @@ def with_labels_of(model: Schema, data: Dataset, borrow_classes: bool) -> Datase
 
 
 def with_classes(data: Dataset, classes: Array, multilabel: bool = False) -> Dataset:
-    """The same rows with targets that count in `classes`, which must hold all their labels."""
+    """The same rows with targets that index `classes`, which must hold all their labels."""
     own, origin = data.schema.labels, data.schema.origin
     if data.schema.multilabel and not multilabel:
         raise DataError(

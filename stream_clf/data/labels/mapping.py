@@ -15,7 +15,7 @@ _INTEGER = re.compile(r"([-+]?\d{1,18})(?:\.0*)?")
 
 
 def encoded(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
-    """The targets for integer, boolean or text labels, and the classes that they count in."""
+    """The targets for integer, boolean or text labels, and the classes that they index."""
     found = distinct(labels)
     classes, lookup = _translated(found, label_map)
     return lookup[found.searchsorted(labels)], classes

@@ -23,7 +23,7 @@ _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 _SHORTEST_SECRET = 6
 
 
-def reporting(command: Callable[..., None]) -> Callable[..., None]:
+def with_error_messages(command: Callable[..., None]) -> Callable[..., None]:
     """The command, with messages in place of tracebacks."""
 
     @functools.wraps(command)
@@ -42,7 +42,7 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
             except Exception as error:
                 if os.environ.get("STREAM_CLF_TRACEBACK"):
                     traceback.print_exc()
-                terminal.fail(_without(arguments.get("storage_option") or (), _message(error)))
+                terminal.fail(_redacted(arguments.get("storage_option") or (), _message(error)))
                 raise typer.Exit(1) from None
 
     return guarded
@@ -56,8 +56,8 @@ def _message(error: Exception) -> str:
     return f"Unexpected {type(error).__name__}: {error}. Set STREAM_CLF_TRACEBACK=1 to see where."
 
 
-def _without(storage_options: Iterable[str], message: str) -> str:
-    """Other libraries quote what they were given."""
+def _redacted(storage_options: Iterable[str], message: str) -> str:
+    """Remove credentials, which the messages of other libraries may quote."""
     for option in storage_options:
         value = option.partition("=")[2]
         for secret in (value, *re.findall(r':\s*"([^"]*)"', value)):

@@ -1,4 +1,4 @@
-"""From the sums of a pass to the figures of an `Evaluation`, and those of a constant guess."""
+"""The sums of an evaluation pass, and the metrics of the model and of a constant guess."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,7 +26,7 @@ from stream_clf.selection.evaluation import METRICS, Evaluation
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.small_classes import OwnMargins
 
-_PROBABILITY_FIGURES = ("log_loss", "brier_score", "calibration_error")
+_PROBABILITY_METRICS = ("log_loss", "brier_score", "calibration_error")
 
 
 @dataclass
@@ -71,31 +71,31 @@ def evaluation_of(
     result.threshold = rule.effective_threshold
     if sums.confusion is not None:
         result.confusion = sums.confusion
-        _enter_totals(result, ClassTotals.of(sums.confusion))
+        _set_totals(result, ClassTotals.of(sums.confusion))
         if rule.losses is not None:
-            _enter_cost(result, sums.confusion, rule.losses)
+            _set_cost(result, sums.confusion, rule.losses)
     if sums.totals is not None:
-        _enter_totals(result, ClassTotals(*sums.totals))
+        _set_totals(result, ClassTotals(*sums.totals))
     if sums.labels is not None:
-        _enter_labels(result, sums.labels)
+        _set_labels(result, sums.labels)
     if result.confusion is not None and not sums.n_weighted:
         result.confusion = _as_integers(result.confusion)
     if result.per_class and not sums.n_weighted:
         result.per_class["support"] = result.per_class["support"].astype(np.int64)
     if columns:
-        _enter_rankings(result, rule, columns)
+        _set_rankings(result, rule, columns)
     if sums.probabilities is not None:
-        _enter_probabilities(result, sums.probabilities)
+        _set_probabilities(result, sums.probabilities)
     if not rule.scorer.has_probabilities:
         reason = spelled("The model has no probabilities. fit --calibrate adds some.")
-        result.undefined.update(dict.fromkeys(_PROBABILITY_FIGURES, reason))
+        result.undefined.update(dict.fromkeys(_PROBABILITY_METRICS, reason))
         if rule.losses is not None and rule.threshold is None:
             result.notes.append(
                 "Without probabilities the loss matrix cannot guide the decisions, so the cost "
                 "is that of the usual ones."
             )
     if rule.scorer.scores_may_be_probabilities:
-        _question_margins(result, rule, columns)
+        _withhold_if_probabilities(result, rule, columns)
     return result
 
 
@@ -107,10 +107,12 @@ def _as_integers(counts: Array) -> Array:
     return integers
 
 
-def _question_margins(result: Evaluation, rule: DecisionRule, columns: list[Array]) -> None:
-    """Probabilities that were taken for margins would all be positive: give no such figures."""
+def _withhold_if_probabilities(
+    result: Evaluation, rule: DecisionRule, columns: list[Array]
+) -> None:
+    """Margins that all lie in [0, 1] may be probabilities, so report no decisions by sign."""
     reason = "The scores are margins. If they are probabilities, pass scale='probability'."
-    result.undefined.update(dict.fromkeys(_PROBABILITY_FIGURES, reason))
+    result.undefined.update(dict.fromkeys(_PROBABILITY_METRICS, reason))
     decided_by_sign = rule.threshold is None and (rule.is_binary or result.multilabel)
     if not (decided_by_sign and all(b[0, LOW] >= 0 and b[-1, HIGH] <= 1 for b in columns)):
         return
@@ -125,8 +127,8 @@ def _question_margins(result: Evaluation, rule: DecisionRule, columns: list[Arra
         del result.per_class[name]
 
 
-def _enter(result: Evaluation, name: str, value: Any, baseline: Any = None, why: str = "") -> None:
-    """Set a figure; or, if it is NaN, record `why`."""
+def _set(result: Evaluation, name: str, value: Any, baseline: Any = None, why: str = "") -> None:
+    """Set a metric and its baseline. If the value is NaN, record `why` it is undefined."""
     if np.isnan(value):
         result.undefined[name] = why
         return
@@ -139,58 +141,56 @@ def _only_class(result: Evaluation, position: int) -> str:
     return f"All rows are of one class, {listed(result.classes[position : position + 1])}."
 
 
-def _enter_averages(result: Evaluation, totals: ClassTotals, averaged: ClassTotals) -> None:
+def _set_averages(result: Evaluation, totals: ClassTotals, averaged: ClassTotals) -> None:
     result.per_class["support"] = totals.support
     for name in ("precision", "recall", "f1"):
         result.per_class[name] = getattr(totals, name)()
         for average in ("micro", "macro"):
-            _enter(result, f"{average}_{name}", getattr(averaged, name)(average))
+            _set(result, f"{average}_{name}", getattr(averaged, name)(average))
 
 
-def _enter_totals(result: Evaluation, totals: ClassTotals) -> None:
+def _set_totals(result: Evaluation, totals: ClassTotals) -> None:
     shares, n_present = totals.support / totals.support.sum(), np.count_nonzero(totals.support)
     f1_if_always = 2 * shares / (1 + shares)
-    _enter_averages(result, totals, totals.occurring())
+    _set_averages(result, totals, totals.occurring())
     result.baseline.update(
         micro_f1=float(shares.max()), macro_f1=float(f1_if_always.max() / n_present)
     )
-    _enter(result, "accuracy", totals.recall("micro"), shares.max())
-    _enter(result, "balanced_accuracy", totals.balanced_accuracy(), 1 / n_present)
+    _set(result, "accuracy", totals.recall("micro"), shares.max())
+    _set(result, "balanced_accuracy", totals.balanced_accuracy(), 1 / n_present)
     correlation = totals.matthews_correlation() if n_present > 1 else np.nan
-    _enter(
-        result, "matthews_correlation", correlation, 0, _only_class(result, int(shares.argmax()))
-    )
+    _set(result, "matthews_correlation", correlation, 0, _only_class(result, int(shares.argmax())))
     if len(shares) == 2:
         label = listed(result.classes[1:])
         never, absent = f"No row is predicted to be {label}.", f"No row is of the class {label}."
-        _enter(result, "precision", totals.precision()[1], shares[1], never)
-        _enter(result, "recall", totals.recall()[1], 1, absent)
-        _enter(result, "f1", totals.f1()[1], f1_if_always[1], absent)
+        _set(result, "precision", totals.precision()[1], shares[1], never)
+        _set(result, "recall", totals.recall()[1], 1, absent)
+        _set(result, "f1", totals.f1()[1], f1_if_always[1], absent)
 
 
-def _enter_cost(result: Evaluation, counts: Array, losses: Array) -> None:
+def _set_cost(result: Evaluation, counts: Array, losses: Array) -> None:
     cost, constant = (counts * losses).sum(), (counts.sum(axis=1) @ losses).min()
-    _enter(result, "cost", cost, constant)
-    _enter(result, "mean_cost", cost / result.total_weight, constant / result.total_weight)
+    _set(result, "cost", cost, constant)
+    _set(result, "mean_cost", cost / result.total_weight, constant / result.total_weight)
 
 
-def _enter_labels(result: Evaluation, counts: LabelCounts) -> None:
+def _set_labels(result: Evaluation, counts: LabelCounts) -> None:
     totals, weight = ClassTotals(*counts.totals), result.total_weight
     misses, alarms = totals.support - totals.hits, totals.predicted - totals.hits
     cells = [weight - totals.support - alarms, alarms, misses, totals.hits]
     result.confusion = np.maximum(np.stack(cells, axis=1), 0).reshape(-1, 2, 2)
-    _enter_averages(result, totals, totals)
+    _set_averages(result, totals, totals)
     shares = totals.support / weight
     # The best constant guess for micro F1 is some number of the commonest labels.
     found, n_guessed = np.sort(shares)[::-1].cumsum(), np.arange(1, len(shares) + 1)
     result.baseline["micro_f1"] = float((2 * found / (n_guessed + shares.sum())).max())
     result.baseline["macro_f1"] = float((2 * shares / (1 + shares)).mean())
-    _enter(result, "accuracy", counts.all_right / weight, counts.unlabelled / weight)
+    _set(result, "accuracy", counts.all_right / weight, counts.unlabelled / weight)
     rarer = np.minimum(shares, 1 - shares)
-    _enter(result, "hamming_loss", (misses + alarms).mean() / weight, rarer.mean())
+    _set(result, "hamming_loss", (misses + alarms).mean() / weight, rarer.mean())
 
 
-def _enter_probabilities(result: Evaluation, sums: ProbabilitySums) -> None:
+def _set_probabilities(result: Evaluation, sums: ProbabilitySums) -> None:
     shares = sums.support / result.total_weight
     outcomes, n_tasks = shares, 1
     if result.multilabel:
@@ -199,13 +199,13 @@ def _enter_probabilities(result: Evaluation, sums: ProbabilitySums) -> None:
     entropy = outcomes @ np.log(1 / outcomes) / n_tasks
     # With two outcomes the Brier score counts only one of them.
     variance = outcomes @ (1 - outcomes) / n_tasks / (1 + (result.multilabel or len(shares) == 2))
-    _enter(result, "log_loss", sums.log_loss / result.total_weight, entropy)
-    _enter(result, "brier_score", sums.brier / result.total_weight, variance)
+    _set(result, "log_loss", sums.log_loss / result.total_weight, entropy)
+    _set(result, "brier_score", sums.brier / result.total_weight, variance)
     result.calibration = sums.calibration()
-    _enter(result, "calibration_error", result.calibration.error, 0)
+    _set(result, "calibration_error", result.calibration.error, 0)
 
 
-def _enter_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) -> None:
+def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) -> None:
     labels = result.classes[-len(columns) :]
     class_weights = np.array([[bins[:, k].sum() for k in (NEGATIVE, POSITIVE)] for bins in columns])
     ranked = class_weights.all(axis=1)
@@ -226,8 +226,8 @@ def _enter_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]
         result.undefined.update(dict.fromkeys(names, f"{reason} Ranking needs two."))
         return
     prevalence = class_weights[ranked, 1] / class_weights[ranked].sum(axis=1)
-    _enter(result, "roc_auc", area[ranked].mean(), 0.5)
-    _enter(result, "average_precision", precision[ranked].mean(), prevalence.mean())
+    _set(result, "roc_auc", area[ranked].mean(), 0.5)
+    _set(result, "average_precision", precision[ranked].mean(), prevalence.mean())
     result.roc_auc_bounds = bounds(float(area[ranked].mean()), float(uncertainty[ranked].mean()))
     if not ranked.all():
         result.notes.append(

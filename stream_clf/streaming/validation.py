@@ -1,4 +1,4 @@
-"""Progressive validation: the figures of rows that were scored before they were learnt."""
+"""Progressive validation: the metrics of rows that were scored before they were learnt."""
 
 import copy
 import time
@@ -13,18 +13,18 @@ from stream_clf.metrics.probability import LEAST_PROBABILITY
 from stream_clf.models.scorer import Scorer
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
-from stream_clf.selection.figures import evaluation_of
+from stream_clf.selection.metric_sums import evaluation_of
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.stats.moments import place, ratio
 
-_STRETCHES = 500  # when they are full, neighbours are joined
+_SEGMENTS = 500  # of the loss curve; when all are full, neighbours are joined in pairs
 _RECENT_ROWS = 10_000
 _RANKED_ROWS = 2**20  # the histograms of scores get the bins of so many rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scored(Scorer):
-    """Takes rows that are the scores of another scorer already."""
+class PrecomputedScorer(Scorer):
+    """For rows that are the scores of `source` already."""
 
     source: Scorer
 
@@ -45,24 +45,25 @@ class Scored(Scorer):
         return self.source.margins(scores)
 
 
-class Progress:
-    """The loss is the log loss, or for a model without probabilities the error.
+class ProgressiveValidation:
+    """The metrics of a stream so far, and its loss curve beside that of a constant guess.
 
-    The running constant goes by the weight of each class so far, plus a half.
+    The loss is the log loss, or the error rate for a model without probabilities. The constant
+    guess predicts from the weight of each class so far, plus a half.
     """
 
     def __init__(self, rule: DecisionRule) -> None:
         self._evaluator = Evaluator.of(rule, _RANKED_ROWS)
         self._sums, self._class_weights = self._evaluator.start(), np.zeros(len(rule.classes))
-        self._ranked_from, self._stretch_rows, self._started = 0, 1, time.monotonic()
+        self._ranked_from, self._segment_rows, self._started = 0, 1, time.monotonic()
         # The sums of the weight, the loss and the constant's loss.
-        self._course, self._recent = np.zeros((3, _STRETCHES)), np.zeros(3)
-        self._ends = np.zeros(_STRETCHES)  # seconds
+        self._curve, self._recent = np.zeros((3, _SEGMENTS)), np.zeros(3)
+        self._ends = np.zeros(_SEGMENTS)  # seconds
         self._latest = 0.0
 
     @property
     def n_rows(self) -> int:
-        """Those with a label."""
+        """The number of rows with a label."""
         return self._sums.n_rows
 
     def add(self, rule: DecisionRule, scored: Chunk) -> None:
@@ -72,13 +73,13 @@ class Progress:
             losses = _log_loss(rule.scorer.probabilities(scores)[np.arange(len(truth)), truth])
         else:
             losses = rule.decide(scores) != truth
-        self._follow(losses, truth, scored.row_weights)
+        self._add_to_curve(losses, truth, scored.row_weights)
         replace(self._evaluator, rule=rule).add(self._sums, scored)
 
     def add_new_class(
         self, old: DecisionRule, new: DecisionRule, places: Array, row: Chunk
     ) -> None:
-        """The `old` classes, which scored the row, now stand at `places`. It is of a new one."""
+        """Add the first row of a new class. `places` has the new positions of the old classes."""
         n_classes, earlier, scores = len(new.classes), self._sums, np.asarray(row.rows)
         self._evaluator = Evaluator.of(new, _RANKED_ROWS)
         self._sums = sums = replace(self._evaluator.start(), n_rows=earlier.n_rows)
@@ -93,32 +94,34 @@ class Progress:
             forecast = place(old.scorer.probabilities(scores).T, places, n_classes).T
             sums.probabilities.add(forecast, row.labels, row.row_weights)
         loss = np.ones(1) if before is None else _log_loss(np.zeros(1))
-        self._follow(loss, row.labels, row.row_weights)
+        self._add_to_curve(loss, row.labels, row.row_weights)
         sums.n_rows = self._ranked_from = earlier.n_rows + 1
         sums.n_weighted = earlier.n_weighted + (row.weights is not None)
         sums.weight = earlier.weight + float(row.row_weights[0])
 
-    def _follow(self, losses: Array, truth: Array, weights: Array) -> None:
+    def _add_to_curve(self, losses: Array, truth: Array, weights: Array) -> None:
         first, n_rows = self.n_rows, len(truth)
-        terms = np.array([weights, weights * losses, weights * self._constant(truth, weights)])
+        terms = np.array(
+            [weights, weights * losses, weights * self._constant_losses(truth, weights)]
+        )
         fading = np.exp(np.arange(-n_rows, 0) / _RECENT_ROWS)
         self._recent = fading[0] * self._recent + terms @ fading
-        while first + n_rows > _STRETCHES * self._stretch_rows:
+        while first + n_rows > _SEGMENTS * self._segment_rows:
             joined = (
-                self._course.reshape(3, -1, 2).sum(axis=2),
+                self._curve.reshape(3, -1, 2).sum(axis=2),
                 self._ends.reshape(-1, 2).max(axis=1),
             )
-            self._course, self._ends = (np.concatenate([x, 0 * x], axis=-1) for x in joined)
-            self._stretch_rows *= 2
-        stretches = np.arange(first, first + n_rows) // self._stretch_rows
-        self._course += [np.bincount(stretches, term, _STRETCHES) for term in terms]
+            self._curve, self._ends = (np.concatenate([x, 0 * x], axis=-1) for x in joined)
+            self._segment_rows *= 2
+        segments = np.arange(first, first + n_rows) // self._segment_rows
+        self._curve += [np.bincount(segments, term, _SEGMENTS) for term in terms]
         now = time.monotonic() - self._started
-        touched = slice(stretches[0], stretches[-1] + 1)
-        shares = np.cumsum(np.bincount(stretches)[touched]) / n_rows
+        touched = slice(segments[0], segments[-1] + 1)
+        shares = np.cumsum(np.bincount(segments)[touched]) / n_rows
         self._ends[touched], self._latest = self._latest + shares * (now - self._latest), now
 
-    def _constant(self, truth: Array, weights: Array) -> Array:
-        """The running constant's loss on each row, which it then counts."""
+    def _constant_losses(self, truth: Array, weights: Array) -> Array:
+        """The constant guess's loss on each row. Also adds the rows to the class weights."""
         seen = np.zeros((len(self._class_weights), len(truth) + 1))
         seen[:, 0], seen[truth, np.arange(1, len(truth) + 1)] = self._class_weights, weights
         seen.cumsum(axis=1, out=seen)
@@ -132,7 +135,7 @@ class Progress:
         if not self._sums.weight:
             return "no labels yet"
         name = "log loss" if self._evaluator.rule.scorer.has_probabilities else "error"
-        overall, recent = (ratio(x[1:], x[0]) for x in (self._course.sum(axis=1), self._recent))
+        overall, recent = (ratio(x[1:], x[0]) for x in (self._curve.sum(axis=1), self._recent))
         return (
             f"{name} {overall[0]:.4f} (constant {overall[1]:.4f}), of late {recent[0]:.4f} "
             f"({recent[1]:.4f})"
@@ -151,10 +154,10 @@ class Progress:
                 f"The last new class came in row {self._ranked_from:,}. ROC AUC and average "
                 "precision are those of the rows after it."
             )
-        used = -(-self.n_rows // self._stretch_rows)
-        weight, loss, constant = self._course[:, :used]
+        used = -(-self.n_rows // self._segment_rows)
+        weight, loss, constant = self._curve[:, :used]
         result.course = {
-            "rows": np.minimum(np.arange(1, used + 1) * self._stretch_rows, self.n_rows),
+            "rows": np.minimum(np.arange(1, used + 1) * self._segment_rows, self.n_rows),
             "seconds": self._ends[:used].copy(),
             "loss": ratio(loss, weight),
             "constant": ratio(constant, weight),
