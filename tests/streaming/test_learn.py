@@ -402,3 +402,18 @@ def test_refusals(run, model, options, message):
 )
 def test_public_streams(public_data, file, options, best_of_vowpal_wabbit):
     assert sc.learn(Dynamic(), public_data / file, **options).log_loss < best_of_vowpal_wabbit
+
+
+@pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
+@pytest.mark.parametrize(
+    ("before", "n_bad", "rows"),
+    [("", 998, "1 | 1:2\n-1 | 2:3\n"), ("1 |\n", 1, "1 | red:2\n-1 | blue:3\n")],
+)
+def test_skipped_vowpal_wabbit_lines_among_the_first_change_nothing(tmp_path, before, n_bad, rows):
+    counts = []
+    for bad in ("", "no bar\n" * n_bad):
+        (path := tmp_path / "rows.vw").write_text(before + bad + rows * 20)
+        model = sc.MultinomialNB()
+        sc.learn(model, path, skip_bad_lines=True)
+        counts.append(model.feature_count_)
+    np.testing.assert_array_equal(*counts)

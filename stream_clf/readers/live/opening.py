@@ -59,10 +59,11 @@ def _of_files(
         name = registry.format_of([first.as_file(head)], decoded, like) if head.strip() else "csv"
     if name in registry.SPARSE_TEXT:
         return name, SparseSource(format=name, first=first, others=texts, **fields)
-    reader = registry.reader_for(None, files, replace(decoded, format=name), labelled, like)
+    text_reader = registry.reader_for(None, files, replace(decoded, format=name), labelled, like)
     tables_of: Any = line_tables if name in registry.LINES else csv_tables
-    tables = functools.partial(tables_of, itertools.chain([first], texts), reader)
-    return name, TableSource(tables=tables, **fields | {"options": reader.options})
+    tables = functools.partial(tables_of, itertools.chain([first], texts), text_reader)
+    fields["options"] = text_reader.options  # a format may add defaults
+    return name, TableSource(tables=tables, **fields)
 
 
 def _texts(files: Sequence[RawFile], settings: SourceSettings) -> Generator[LiveText]:

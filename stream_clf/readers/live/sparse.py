@@ -28,6 +28,7 @@ from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, read_block
 from stream_clf.wording import counted
 
 _HASH_BITS = 18  # for names, unless the options say otherwise
+_NEEDS_HASHING = parsed.NAMED_FEATURE, parsed.OTHER_NAMESPACE
 
 
 class _Lines(NamedTuple):
@@ -86,18 +87,23 @@ class SparseSource(Source):
 
     def _settle_namespace(self, head: bytes) -> None:
         """Fix the namespace of later indices. With names or several namespaces, hash instead."""
-        try:
-            namespace = self._parser.rows_in(_block(head))[2].extra
-        except LineError as error:
-            if self.like is None and error.reason in (parsed.NAMED_FEATURE, parsed.OTHER_NAMESPACE):
-                self._make_parser(replace(self.options, hash_bits=_HASH_BITS))
-                self.notes.append(f"The names of features are hashed into 2^{_HASH_BITS} columns.")
-            elif self.skips:
-                lines = head.split(b"\n")
-                self._settle_namespace(b"\n".join(lines[: error.args[0]] or lines[1:]))
-        else:
-            parse = functools.partial(self._parser.parse, namespace=namespace)  # type: ignore[call-arg]
-            self._parser = replace(self._parser, parse=parse)
+        lines = head.split(b"\n")
+        while True:
+            try:
+                namespace = self._parser.rows_in(_block(b"\n".join(lines)))[2].extra
+                break
+            except LineError as error:
+                if self.like is None and error.reason in _NEEDS_HASHING:
+                    self._make_parser(replace(self.options, hash_bits=_HASH_BITS))
+                    self.notes.append(
+                        f"The names of features are hashed into 2^{_HASH_BITS} columns."
+                    )
+                    return
+                if not self.skips:
+                    return
+                del lines[error.args[0]]
+        parse = functools.partial(self._parser.parse, namespace=namespace)  # type: ignore[call-arg]
+        self._parser = replace(self._parser, parse=parse)
 
     def events(self) -> Iterator[Event]:
         texts = itertools.chain([self.first], self.others)
