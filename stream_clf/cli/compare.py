@@ -61,7 +61,7 @@ def compare(
 def _show(result: Any) -> None:
     from stream_clf.cli.show_model import settings_line
     from stream_clf.data.splits import describe_split
-    from stream_clf.selection.evaluation import METRICS, metric_text
+    from stream_clf.selection.evaluation import METRICS, rounded
 
     first = result.ranking[0].evaluation
     headlines = [line.name for line in first.headlines() if line.name in _SHOWN_METRICS]
@@ -71,10 +71,10 @@ def _show(result: Any) -> None:
     rows, baseline = [], dict[str, float]()
     for rank, entry in enumerate(result.ranking, 1):
         settings = {key: item for key, item in entry.params.items() if key != "random_state"}
-        figures = [metric_text(getattr(entry.evaluation, key)) for key in keys]
+        figures = [rounded(getattr(entry.evaluation, key)) for key in keys]
         rows.append([rank, f"{entry.name} {settings_line(settings)}".strip(), *figures])
         baseline |= entry.evaluation.baseline
-    rows.append(["", "constant guess", *(metric_text(baseline.get(key)) for key in keys)])
+    rows.append(["", "constant guess", *(rounded(baseline.get(key)) for key in keys)])
     terminal.table(["", "", *(METRICS[key].title for key in keys)], rows, "><>")
     terminal.paragraph(f"Split {describe_split(result.split, result.n_rows_left_out)}.")
     notes = [(entry.name, note) for entry in result.ranking for note in entry.notes]

@@ -77,7 +77,7 @@ def cv(
 def _show(result: Any, kind: str, keys: list[str]) -> None:
     from stream_clf.cli.show_model import settings_line
     from stream_clf.data.splits import describe_split
-    from stream_clf.selection.evaluation import METRICS, metric_text
+    from stream_clf.selection.evaluation import METRICS, rounded
 
     work = f"{counted(result.scores.shape[1], 'fold')} of {counted(result.n_rows, 'row')}"
     passes = counted(result.n_passes, "pass")
@@ -86,7 +86,7 @@ def _show(result: Any, kind: str, keys: list[str]) -> None:
     for number, (point, scores) in enumerate(zip(result.params, result.scores, strict=True)):
         figures = result.mean[number], result.std[number], scores.min(), scores.max()
         best = "best" if number == result.best_index and len(result.params) > 1 else ""
-        rows.append([*(point[key] for key in keys), *map(metric_text, figures), best])
+        rows.append([*(point[key] for key in keys), *map(rounded, figures), best])
     terminal.table([*keys, "mean", "std", "lowest", "highest", ""], rows, "<" * len(keys) + ">")
     terminal.paragraph(f"Split {describe_split(result.split, result.n_rows_left_out)}.")
     for point, notes in zip(result.params, result.notes, strict=True):

@@ -138,9 +138,8 @@ def _show(
         return
     facts = [("Learnt", f"{counted(n_rows, 'row')} in {seconds:,.1f} s")]
     for purpose, how in splits.items():
-        facts.append(
-            (purpose.title(), f"split {describe_split(how['split'], how['n_rows_left_out'])}")
-        )
+        split = describe_split(how["split"], how["n_rows_left_out"])
+        facts.append((purpose.title(), f"split {split}"))
     show_model(model, path, facts)
     if result is not None:
         print()

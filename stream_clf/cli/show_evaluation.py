@@ -7,13 +7,7 @@ from stream_clf.cli import terminal
 from stream_clf.cli.show_model import class_names
 from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.selection.evaluation import (
-    METRICS,
-    OPERATING_POINTS,
-    Evaluation,
-    Headline,
-    metric_text,
-)
+from stream_clf.selection.evaluation import METRICS, OPERATING_POINTS, Evaluation, Headline, rounded
 from stream_clf.wording import counted
 
 _MOST_IN_MATRIX = 12
@@ -46,12 +40,7 @@ def _show_headlines(result: Evaluation) -> None:
     terminal.table(
         ["", "model", "constant guess", ""],
         [
-            (
-                line.title,
-                metric_text(line.value),
-                metric_text(line.baseline),
-                _comment(line, result),
-            )
+            (line.title, rounded(line.value), rounded(line.baseline), _comment(line, result))
             for line in lines
             if line.value is not None
         ],
@@ -90,11 +79,7 @@ def _show_classes(result: Evaluation, names: Sequence[str], everything: bool) ->
     terminal.table(
         ["", size, *(_SHORT_TITLES.get(key, METRICS[key].title) for key in keys)],
         [
-            (
-                names[c],
-                _amount(support[c]),
-                *(metric_text(result.per_class[key][c]) for key in keys),
-            )
+            (names[c], _amount(support[c]), *(rounded(result.per_class[key][c]) for key in keys))
             for c in shown
         ],
     )
@@ -129,7 +114,7 @@ def _show_operating_points(result: Evaluation) -> None:
             (
                 OPERATING_POINTS[key],
                 f"{point.threshold:.6g}",
-                *map(metric_text, (point.precision, point.recall, point.f1)),
+                *map(rounded, (point.precision, point.recall, point.f1)),
                 *map(_amount, (point.false_positives, point.false_negatives)),
             )
             for key, point in result.operating_points.items()

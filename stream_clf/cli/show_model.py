@@ -15,9 +15,7 @@ from stream_clf.wording import counted
 
 _MOST_SUMMARY_LINES = 250
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
-_FIT_ATTRIBUTES = (
-    "n_passes n_iter solver converged margin duality_gap progressive_loss progressive_error"
-)
+_FACTS = "n_passes n_iter solver converged margin duality_gap progressive_loss progressive_error"
 
 
 def class_names(model: FittedPipeline) -> list[str]:
@@ -49,9 +47,7 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
         "multilabel": schema.multilabel,
         "label_view": schema.label_view,
     }
-    content |= {
-        key: getattr(fitted, key) for key in _FIT_ATTRIBUTES.split() if hasattr(fitted, key)
-    }
+    content |= {key: getattr(fitted, key) for key in _FACTS.split() if hasattr(fitted, key)}
     if isinstance(fitted.method, IncrementalMethod) and fitted.n_rows_seen:
         content["n_rows_seen"] = fitted.n_rows_seen
     if hasattr(fitted, "support"):

@@ -24,7 +24,7 @@ from stream_clf.selection.evaluation import (
     Evaluation,
     Headline,
     class_table,
-    metric_text,
+    rounded,
     weight_text,
 )
 
@@ -101,14 +101,14 @@ def _describe(model: FittedPipeline) -> tuple[str, str]:
 def _card(line: Headline, evaluation: Evaluation) -> str:
     captions, worse = [line.reason], line.is_worse_than_guess
     if line.value is not None and line.baseline is not None:
-        captions = [f"constant guess: {metric_text(line.baseline)}{' (better)' * worse}"]
+        captions = [f"constant guess: {rounded(line.baseline)}{' (better)' * worse}"]
     if line.name == "roc_auc" and evaluation.roc_auc_bounds is not None:
         low, high = evaluation.roc_auc_bounds
         if low < high:
             captions.append(f"between {low:.6f} and {high:.6f}")
     return (
         f'<div class="figure"><dt>{line.title}</dt>'
-        f'<dd class="value{" worse" * worse}">{metric_text(line.value)}</dd>'
+        f'<dd class="value{" worse" * worse}">{rounded(line.value)}</dd>'
         f"{''.join(f'<dd>{escaped(caption)}</dd>' for caption in captions)}</div>"
     )
 
@@ -126,7 +126,7 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
         caption = f"{each}The average precision is in brackets."
         yield _plot("Precision and recall", caption, plots.plot_precision_recall, evaluation)
     if evaluation.calibration is not None:
-        caption = f"Forecasts are off by {metric_text(evaluation.calibration_error)} on average."
+        caption = f"Forecasts are off by {rounded(evaluation.calibration_error)} on average."
         yield _plot("Calibration", caption, plots.plot_calibration, evaluation)
     if model is not None:
         yield _learning_curve(model)
@@ -205,7 +205,7 @@ def _thresholds(evaluation: Evaluation) -> str:
         with contextlib.suppress(DataError):  # no threshold is that precise
             points[f"Precision ≥ {least}"] = ranking.threshold_for_precision(least)
     rows = [
-        (aim, f"{p.threshold:.6g}", *map(metric_text, (p.precision, p.recall, p.f1)))
+        (aim, f"{p.threshold:.6g}", *map(rounded, (p.precision, p.recall, p.f1)))
         for aim, p in points.items()
     ]
     table = _table(["Aim", "Threshold", "Precision", "Recall", "F1"], rows)

@@ -16,7 +16,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.pipeline import PipelineMethod
 from stream_clf.notebook import frame, html_result
 from stream_clf.selection.batches import in_batches
-from stream_clf.selection.evaluation import METRICS, Evaluation, metric_text
+from stream_clf.selection.evaluation import METRICS, Evaluation, rounded
 from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
@@ -109,14 +109,14 @@ class Comparison:
         figures = self._metrics()
         header = ["Model", *(METRICS[name].title for name in figures)]
         ranked = zip(self.ranking, *figures.values(), strict=True)
-        rows = [(entry.name, *map(metric_text, values)) for entry, *values in ranked]
+        rows = [(entry.name, *map(rounded, values)) for entry, *values in ranked]
         notes = [f"{entry.name}: {note}" for entry in self.ranking for note in entry.notes]
         notes += [f"{name} is left out. {reason}" for name, reason in self.left_out.items()]
         return html_result(self._title(), header, rows, notes)
 
     def __repr__(self) -> str:
         lines = [self._title()]
-        lines += [f"{entry.name:<16}{metric_text(entry.score)}" for entry in self.ranking]
+        lines += [f"{entry.name:<16}{rounded(entry.score)}" for entry in self.ranking]
         lines += [f"{name:<16}left out. {reason}" for name, reason in self.left_out.items()]
         return "\n".join(lines)
 

@@ -20,7 +20,7 @@ from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.notebook import frame, html_result
 from stream_clf.selection.batches import in_batches
-from stream_clf.selection.evaluation import METRICS, metric_text
+from stream_clf.selection.evaluation import METRICS, rounded
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.stats.covariance import LostDigits
@@ -130,11 +130,8 @@ class CrossValidation:
 
     def _repr_html_(self) -> str:
         candidates = zip(self.params, self.mean, self.std, self.notes, strict=True)
-        rows = [
-            (p or "As given", metric_text(m), metric_text(s), " ".join(n))
-            for p, m, s, n in candidates
-        ]
-        best = [f"Best: {self.best_params}, with {metric_text(self.best_score)}."] * (len(rows) > 1)
+        rows = [(p or "As given", rounded(m), rounded(s), " ".join(n)) for p, m, s, n in candidates]
+        best = [f"Best: {self.best_params}, with {rounded(self.best_score)}."] * (len(rows) > 1)
         return html_result(self._title(), ["Settings", "Mean", "Std", "Notes"], rows, best)
 
     def __repr__(self) -> str:
@@ -142,7 +139,7 @@ class CrossValidation:
         for index, params in enumerate(self.params):
             mark = "*" if index == self.best_index else " "
             lines.append(
-                f"{mark} {metric_text(self.mean[index])} +- {metric_text(self.std[index])} {params}"
+                f"{mark} {rounded(self.mean[index])} +- {rounded(self.std[index])} {params}"
             )
             lines += [f"    {note}" for note in self.notes[index]]
         return "\n".join(lines)

@@ -201,7 +201,7 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         lines = self.headlines()
-        rows = [(line.title, metric_text(line.value), metric_text(line.baseline)) for line in lines]
+        rows = [(line.title, rounded(line.value), rounded(line.baseline)) for line in lines]
         notes = [f"{line.title}: {line.reason}" for line in lines if line.reason] + self.notes
         page = html_result(self._size(), ["Metric", "Model", "Constant guess"], rows, notes)
         if self.per_class:
@@ -211,7 +211,7 @@ class Evaluation:
     def __repr__(self) -> str:
         lines = [f"{self._size():<30}{'model':>10}{'constant guess':>16}"]
         for line in self.headlines():
-            figures = f"{metric_text(line.value):>10}{metric_text(line.baseline):>16}"
+            figures = f"{rounded(line.value):>10}{rounded(line.baseline):>16}"
             lines.append(f"{line.title:<30}{line.reason or figures}")
         return "\n".join([*lines, *self.notes])
 
@@ -223,11 +223,7 @@ def class_table(
     columns = dict(evaluation.per_class)
     support = columns.pop("support")
     rows = (
-        [
-            evaluation.classes[k],
-            weight_text(support[k]),
-            *(metric_text(c[k]) for c in columns.values()),
-        ]
+        [evaluation.classes[k], weight_text(support[k]), *(rounded(c[k]) for c in columns.values())]
         for k in shown
     )
     return ["Class", "Rows", *(METRICS[name].title for name in columns)], rows
@@ -237,7 +233,7 @@ def weight_text(weight: float) -> str:
     return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
 
 
-def metric_text(value: float | None) -> str:
+def rounded(value: float | None) -> str:
     """A metric, rounded for display."""
     if value is None or math.isnan(value):
         return "-"
