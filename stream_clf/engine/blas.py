@@ -51,7 +51,7 @@ def serial_blas() -> Iterator[None]:
 
 @functools.cache
 def _libraries(scipy_loaded: bool) -> tuple[Any, Any]:
-    """Those with one limit for the process, and those with one for each thread.
+    """The BLAS libraries with one limit for the process, and those with one for each thread.
 
     Finding them takes milliseconds. SciPy brings a BLAS of its own, so look again after it.
     """

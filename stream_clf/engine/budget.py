@@ -57,7 +57,7 @@ def require(footprint: Footprint, what: str, remedy: str) -> None:
 
 
 def summaries_alive(n_runs: int, threads: int) -> int:
-    """One per running task, one waiting at each level of the merge tree, and a merge's result."""
+    """The most summaries in memory: one per task, one per level of merges, and a merge's result."""
     if n_runs == 1:
         return 1
     return min(n_runs, threads + math.ceil(math.log2(n_runs))) + 1

@@ -56,43 +56,43 @@ class Lanes:
 
     def epoch(self, learner: LaneLearner[S, L], name: str, order: Shuffled) -> Plan[S]:
         """The plan of one pass. Lanes are not merged, so the order must have one shard."""
-        dealt: _Dealt[S, L] = yield Pass(_Dealing(self, learner), name, order)
+        current: _Round[S, L] = yield Pass(_Rounds(self, learner), name, order)
         # Not in `finish`: on a cluster an epoch is several tasks, and one may end within a round.
-        return learner.join(dealt.summary, dealt.lanes) if dealt.lanes else dealt.summary
+        return learner.join(current.summary, current.lanes) if current.lanes else current.summary
 
 
 @dataclass
-class _Dealt(Generic[S, L]):
+class _Round(Generic[S, L]):
     summary: S
     lanes: list[L]  # empty between rounds
     position: int = 0  # in the round
 
 
 @dataclass(frozen=True)
-class _Dealing(Generic[S, L]):
+class _Rounds(Generic[S, L]):
     lanes: Lanes
     learner: LaneLearner[S, L]
 
-    def start(self) -> _Dealt[S, L]:
-        return _Dealt(self.learner.start(), [])
+    def start(self) -> _Round[S, L]:
+        return _Round(self.learner.start(), [])
 
-    def add(self, dealt: _Dealt[S, L], chunk: Chunk) -> _Dealt[S, L]:
+    def add(self, current: _Round[S, L], chunk: Chunk) -> _Round[S, L]:
         round_rows = self.lanes.count * (self.lanes.rows // self._block_rows * self._block_rows)
-        ends = range(round_rows - dealt.position, chunk.n_rows, round_rows)
+        ends = range(round_rows - current.position, chunk.n_rows, round_rows)
         for start, stop in pairwise([0, *ends, chunk.n_rows]):
-            dealt.lanes = dealt.lanes or self.learner.fork(dealt.summary, self.lanes.count)
-            self._deal(dealt, chunk, start, stop)
-            dealt.position += stop - start
-            if dealt.position == round_rows:
-                dealt = _Dealt(self.learner.join(dealt.summary, dealt.lanes), [])
-        return dealt
+            current.lanes = current.lanes or self.learner.fork(current.summary, self.lanes.count)
+            self._learn_in_lanes(current, chunk, start, stop)
+            current.position += stop - start
+            if current.position == round_rows:
+                current = _Round(self.learner.join(current.summary, current.lanes), [])
+        return current
 
     @property
     def _block_rows(self) -> int:
         return min(self.lanes.rows, _MOST_BLOCK_ROWS)
 
-    def _deal(self, dealt: _Dealt[S, L], chunk: Chunk, start: int, stop: int) -> None:
-        count, size, zero = self.lanes.count, self._block_rows, start - dealt.position
+    def _learn_in_lanes(self, current: _Round[S, L], chunk: Chunk, start: int, stop: int) -> None:
+        count, size, zero = self.lanes.count, self._block_rows, start - current.position
 
         def learn(number: int) -> None:
             firsts = np.arange(zero + number * size, stop, count * size)
@@ -100,6 +100,6 @@ class _Dealing(Generic[S, L]):
             picks = picks[slice(*np.searchsorted(picks, [start, stop]))]
             if len(picks):
                 own = chunk if len(picks) == chunk.n_rows else gather_view([(chunk, picks)])
-                self.learner.learn(dealt.summary, dealt.lanes[number], own)
+                self.learner.learn(current.summary, current.lanes[number], own)
 
         self.lanes.threads.each(learn, range(count))

@@ -1,4 +1,4 @@
-"""A recipe for one chunk, which can be pickled and run again."""
+"""How to load one chunk, in a form that can be pickled and run again."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace

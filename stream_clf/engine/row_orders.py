@@ -120,7 +120,7 @@ class Buffer:
         return {chunk: picks[start:stop] for chunk, (start, stop) in pieces if start < stop}, order
 
     def chunks(self, edges: Array) -> list[int]:
-        """Those that `picks` names. Only a slice has to be shuffled to find them."""
+        """The chunks that `picks` names. Only for a slice does finding them take a shuffle."""
         if self.positions is None:
             return self._chunks_of_blocks(edges)
         return list(self.picks(edges)[0])

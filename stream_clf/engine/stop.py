@@ -1,4 +1,4 @@
-"""Putting off a signal until work has come to a good end."""
+"""Putting off a signal until the work has reached a safe point."""
 
 import contextlib
 import contextvars

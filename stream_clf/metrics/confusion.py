@@ -16,7 +16,7 @@ _MOST_CLASSES = 20_000  # 3.2 GB of counts
 
 
 class ClassTotals(NamedTuple):
-    """For each class, the weight of rows rightly given it, of rows that have it, and given it."""
+    """For each class, the weight of its true positives, of its rows, and of its predictions."""
 
     hits: Array
     support: Array

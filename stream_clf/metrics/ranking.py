@@ -33,7 +33,7 @@ class Ranking:
     """How well scores put positive rows above negative ones. Subclasses provide the bins."""
 
     def _bins(self) -> Array:
-        """They hold both positive and negative rows."""
+        """The sorted bins, which must hold both positive and negative rows."""
         raise NotImplementedError
 
     def _as_thresholds(self, scores: Array) -> Array:

@@ -17,7 +17,7 @@ _LEAST_SAMPLE_ROWS = 20_000
 
 @dataclass(frozen=True)
 class ColumnStatistics:
-    """Of the rows that have weight."""
+    """Rows without weight are left out."""
 
     class_rows: Array
     class_weights: Array
@@ -59,7 +59,7 @@ class ColumnStatistics:
         return float(np.exp(self.squares[1] / self.squares[2])) if self.squares[2] else 0.0
 
     def mean(self) -> Array:
-        """Exactly its value for a constant column, which centring then turns into zeros."""
+        """The column means. That of a constant column is exact, so centring gives zeros."""
         mean: Array = np.clip(self.sums / (self.class_weights.sum() or 1.0), *self._range())
         return mean
 
@@ -70,7 +70,7 @@ class ColumnStatistics:
         return largest
 
     def swamped(self, penalty: float) -> list[int]:
-        """Columns on so small a scale, beside the others, that the penalty keeps them from use."""
+        """The columns whose scale is so far below the others' that the penalty holds them at 0."""
         low, high = self._range()
         spread = high - low
         information = self.total_weight * spread**2 / 16  # the most that they could carry
@@ -93,7 +93,7 @@ class ColumnStatistics:
 def column_statistics(
     n_features: int, n_classes: int, sample: Sample | None
 ) -> Plan[ColumnStatistics]:
-    """Those of the sample, or of all rows if there is none or it misses a class."""
+    """The statistics of the sample, or of all rows if there is none or it misses a class."""
     reducer = _StatisticsOf(n_features, n_classes)
     if sample:
         statistics: ColumnStatistics = yield Pass(reducer, "column statistics", sample)
@@ -103,7 +103,7 @@ def column_statistics(
 
 
 def first_rows_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatistics]:
-    """Those of the first few rows of each chunk in this order, taken as one class."""
+    """The statistics of the first few rows of each chunk in this order, taken as one class."""
     statistics: ColumnStatistics = yield Pass(
         Viewed(_StatisticsOf(n_features, 1), _first_rows), "column statistics", order
     )

@@ -1,1 +1,1 @@
-"""Mergeable summaries of rows: class counts, moments and scatter."""
+"""Mergeable summaries of rows: sums, moments, scatter matrices and samples."""

@@ -14,8 +14,8 @@ from stream_clf.stats.moments import ratio
 
 # An eigenvalue of a correlation matrix above this is known to about six digits.
 RESOLVED = 1e-9
-_MOST_GAIN = 20
-_EPSILON = float(np.finfo(float).eps)
+_MOST_GAIN = 20  # the factor by which small eigenvalues may magnify a rounding error
+EPSILON = float(np.finfo(float).eps)
 
 
 class LostDigits(ArithmeticError):
@@ -76,7 +76,7 @@ class Covariance:
                 raise LostDigits
         else:
             deviations = np.sqrt(np.diag(self.matrix))
-            rounding = 4 * _EPSILON * np.sqrt(len(means)) * np.hypot(deviations, means)
+            rounding = 4 * EPSILON * np.sqrt(len(means)) * np.hypot(deviations, means)
             scales = ratio(deviations > 0, rounding + tol * deviations)
             _, lengths, axes = np.linalg.svd(self.root * scales, full_matrices=False)
             values, vectors, kept = lengths**2, axes.T, lengths > 1
@@ -91,18 +91,25 @@ def _reaches_beyond(gaps: Array, values: Array, vectors: Array, kept: Array) -> 
     levels of a category do, they have nothing there.
     """
     parts = gaps @ vectors
-    error = 8 * _EPSILON - min(values.min(), 0)  # an eigenvalue below 0 shows how large it is
-    # Small eigenvalues magnify the error, and may leave the test too blunt to be believed.
+    error = 8 * EPSILON - min(values.min(), 0)  # an eigenvalue below 0 shows how large it is
+    # Small eigenvalues magnify the error, and may leave the test too weak to rely on.
     gain = 1 + np.linalg.norm(parts[:, kept] / values[kept], axis=1, keepdims=True)
     return bool(gain.max() > _MOST_GAIN or (np.abs(parts[:, ~kept]) > error * gain).any())
 
 
-def rows_of(matrix: Array) -> Array:
+def root_of(matrix: Array) -> Array:
     """A root of a matrix, without the directions that are only its rounding."""
     correlation, scales = _correlation(matrix)
     values, vectors = np.linalg.eigh(correlation)
-    kept = values > len(matrix) * _EPSILON * values.max()
+    kept = values > len(matrix) * EPSILON * values.max()
     return ratio(vectors[:, kept].T * np.sqrt(values[kept])[:, None], scales)
+
+
+def stacked_root(root: Array, rows: Array, block: int = 32) -> Array:
+    """The triangular factor in the QR decomposition of a triangular `root` above more rows."""
+    from scipy.linalg import lapack
+
+    return lapack.dtpqrt(0, min(block, len(root)), root, rows)[0] if len(rows) else root
 
 
 def oas_amount(covariance: Array, n_rows: float) -> float:

@@ -1,4 +1,4 @@
-"""The rows with the lowest keys. Random keys make them a sample, whatever their chunks."""
+"""A bottom-k sample: the rows with the lowest keys. It does not depend on the chunks."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class BottomK:
         return self if other.chunk is None else self.joined(other.chunk, other.keys)
 
     def joined(self, chunk: Chunk, keys: Array) -> "BottomK":
-        """With the rows of a chunk. One whose key is infinite stays out."""
+        """The sample with a chunk's rows added. A row with an infinite key is never taken."""
         both, n_own = np.concatenate([self.keys, keys]), len(self.keys)
         best = np.argsort(both, kind="stable")[: min(self.size, np.isfinite(both).sum())]
         new = best >= n_own

@@ -8,7 +8,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.kernels.columns import dense_tiles
 from stream_clf.kernels.gram import add_scatter
 from stream_clf.kernels.rows import Array
-from stream_clf.stats.covariance import Covariance, rows_of
+from stream_clf.stats.covariance import Covariance, root_of, stacked_root
 from stream_clf.stats.moments import Moments, MomentsOf, place, ratio
 
 
@@ -29,32 +29,32 @@ class Scatter:
         return self.moments.weights
 
     def within(self, group: int) -> Covariance:
-        """One of the matrices."""
+        """The scatter of one class, or for group 0 of a pooled summary that of all."""
         return Covariance(self.matrices[group], None if self.roots is None else self.roots[group])
 
     def with_roots(self) -> "Scatter":
-        """Roots that are taken from the matrices have no more digits, but lose none in a merge."""
+        """Add roots from the matrices. They gain no digits, but lose none in later merges."""
         if self.roots is not None:
             return self
-        roots = [_with_rows(np.zeros_like(matrix), rows_of(matrix)) for matrix in self.matrices]
+        roots = [stacked_root(np.zeros_like(matrix), root_of(matrix)) for matrix in self.matrices]
         return replace(self, roots=np.array(roots))
 
     def merge(self, other: "Scatter") -> "Scatter":
         roots = None
         if self.roots is not None and other.roots is not None:
-            roots = np.array(list(map(_with_rows, self.roots, other.roots)))
+            roots = np.array(list(map(stacked_root, self.roots, other.roots)))
         summed = Scatter(self.moments, self.matrices + other.matrices, self.pooled, roots)
         return summed.joined(other.moments)
 
     def joined(self, moments: Moments) -> "Scatter":
-        """Take in rows whose own scatter is in `matrices` already, and add what their means do."""
+        """Merge in the moments of rows whose own scatter is in `matrices` already."""
         both = ratio(self.weights * moments.weights, self.weights + moments.weights)
         gaps = self.moments.gaps(moments) * np.sqrt(both)[:, None]
         for group in [0] if self.pooled else np.flatnonzero(both):
             own = gaps if self.pooled else gaps[group, None]
             self.matrices[group] += own.T @ own
             if self.roots is not None:
-                self.roots[group] = _with_rows(self.roots[group], own)
+                self.roots[group] = stacked_root(self.roots[group], own)
         return replace(self, moments=self.moments.merge(moments))
 
     def scaled(self, factor: float) -> "Scatter":
@@ -104,7 +104,7 @@ class ScatterOf:
                 centred = (tile - means[labels[run]]) * np.sqrt(weights[run])[:, None]
                 groups = labels[run] * (not self.pooled)
                 for group in np.unique(groups):
-                    summary.roots[group] = _with_rows(
+                    summary.roots[group] = stacked_root(
                         summary.roots[group], centred[groups == group]
                     )
         if self.pooled:
@@ -115,10 +115,3 @@ class ScatterOf:
             picks, out = np.flatnonzero(labels == label), summary.matrices[label]
             add_scatter(rows, picks, weights, one_group, means[label, None], out)
         return summary.joined(moments)
-
-
-def _with_rows(root: Array, rows: Array) -> Array:
-    """The triangular factor in the QR decomposition of a triangular `root` above more rows."""
-    from scipy.linalg import lapack
-
-    return lapack.dtpqrt(0, min(32, len(root)), root, rows)[0] if len(rows) else root

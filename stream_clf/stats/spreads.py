@@ -1,4 +1,4 @@
-"""Rough means and deviations of columns, from a few rows, to say what a weight amounts to."""
+"""Rough means and deviations of columns, from a few rows, to compare the weights of columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

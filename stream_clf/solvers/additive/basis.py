@@ -31,7 +31,7 @@ class Basis(NamedTuple):
 
 
 def knots_for(values: Array, weights: Array, most: int) -> Array:
-    """At even steps of the mean of three shares: of the rows, the distinct values and the range."""
+    """Knots at even steps of the mean of three shares: of rows, of distinct values and of range."""
     present = ~np.isnan(values)
     distinct, places = np.unique(values[present], return_inverse=True)
     if len(distinct) <= most:
@@ -121,7 +121,7 @@ def _cosines(n_knots: int) -> tuple[Array, Array]:
 
 
 def _centred(at_knots: Array, mass: Array) -> Array:
-    """With a mean of 0 where there is a number, and a first row of zeros for the rest."""
+    """The functions with a mean of 0 over the knots, below a row of zeros for missing values."""
     mean = ratio(mass[1:] @ at_knots, mass[1:].sum())
     return np.vstack([np.zeros(at_knots.shape[1]), at_knots - mean])
 

@@ -11,7 +11,7 @@ from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located, add_products
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.basis import Basis
-from stream_clf.solvers.additive.tables import Tables
+from stream_clf.solvers.additive.tables import Tables, consecutive_runs
 
 
 def logistic_terms(scores: Array, positive: Array, weights: Array) -> tuple[float, Array, Array]:
@@ -31,8 +31,7 @@ class Design:
     @functools.cached_property
     def runs(self) -> list[slice]:
         """Each term's coefficients."""
-        ends = np.cumsum([0, *(len(basis.bounded) for basis in self.bases)]).tolist()
-        return list(map(slice, ends, ends[1:]))
+        return consecutive_runs(len(basis.bounded) for basis in self.bases)
 
     @property
     def size(self) -> int:
@@ -47,7 +46,7 @@ class Design:
         return np.concatenate([basis.bounded for basis in self.bases])
 
     def expand(self, coefficients: Array) -> Array:
-        """The tables."""
+        """The tables that these coefficients give."""
         parts = zip(self.bases, self.runs, strict=True)
         return np.concatenate(
             [

@@ -26,18 +26,18 @@ def pair_evidence(
     evidence = np.zeros(len(pairs))
 
     def weigh(number: int) -> None:
-        tables, (first, second) = Tables(axes, [pairs[number]]), map(marginals.get, pairs[number])
-        assert first is not None and second is not None
-        pull, mass = (
+        tables = Tables(axes, [pairs[number]])
+        first, second = (marginals[axis] for axis in pairs[number])
+        residual, mass = (
             tables.sums(rows, x).reshape(tables.shape(0)) for x in (residuals, curvatures)
         )
         kept, orders = surface_orders(first, second)
-        pulls = (first.matrix.T @ pull @ second.matrix)[kept]
+        slopes = (first.matrix.T @ residual @ second.matrix)[kept]
         information = (first.matrix.T**2 @ mass @ second.matrix**2)[kept]
         if spread := orders**-2.0 @ np.outer(first.squares, second.squares)[kept]:
             variances = np.outer(_SIZES, orders**-2.0 / spread)
             gains = variances * information
-            factors = pulls**2 * variances / (1 + gains) - np.log1p(gains)
+            factors = slopes**2 * variances / (1 + gains) - np.log1p(gains)
             evidence[number] = factors.sum(axis=1).max() / 2
 
     threads.each(weigh, range(len(pairs)))

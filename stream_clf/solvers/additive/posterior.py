@@ -44,10 +44,10 @@ class Posterior:
         factor, _ = scipy.linalg.lapack.dpotrf(precision.T, lower=1, overwrite_a=1)
         return cls(active, deviations, factor, int(bounded[active].sum()), variances)
 
-    def mode(self, pull: Array) -> Array:
-        """The b that minimises b'Hb / 2 - pull.b + the penalty, within the bounds."""
+    def mode(self, linear: Array) -> Array:
+        """The b that minimises b'Hb / 2 - linear.b + the penalty, within the bounds."""
         half = scipy.linalg.solve_triangular(
-            self.factor, self.deviations * pull[self.active], lower=True, check_finite=False
+            self.factor, self.deviations * linear[self.active], lower=True, check_finite=False
         )
         if n := self.n_bounded:
             corner = self.factor[-n:, -n:].T
@@ -58,13 +58,13 @@ class Posterior:
         )
         if n:
             scaled[-n:] = tail
-        mode = np.zeros(len(pull))
+        mode = np.zeros(len(linear))
         mode[self.active] = self.deviations * scaled
         return mode
 
     @functools.cached_property
     def _inverse(self) -> Array:
-        """Of the factor, which it overwrites."""
+        """The inverse of the factor, which it overwrites."""
         factor, self.factor = self.factor, np.empty(0)
         return scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]  # type: ignore[no-any-return]
 
@@ -83,7 +83,7 @@ class Posterior:
         return np.asarray(np.divide(found, expected, out=np.ones(len(found)), where=expected > 0))
 
     def standard_errors(self, run: slice, functions: Array) -> Array:
-        """Of each row of `functions` times these coefficients."""
+        """The standard errors of `functions @ coefficients[run]`."""
         own = np.flatnonzero((self.active >= run.start) & (self.active < run.stop))
         root = self._inverse[:, own] * self.deviations[own]
         used = functions[:, self.active[own] - run.start]

@@ -21,7 +21,7 @@ from stream_clf.solvers.additive.design import Design, logistic_terms
 from stream_clf.solvers.additive.posterior import Posterior, informed_by
 
 HESSIANS_IN_A_PASS = 2
-_LEAST_PROGRESS = 4  # the factor by which a step must shrink the promise of the next
+_LEAST_PROGRESS = 4  # the factor by which each step must shrink the promised decrease
 
 
 def tile_rows(n_inputs: int) -> int:
@@ -29,10 +29,10 @@ def tile_rows(n_inputs: int) -> int:
 
 
 class LossSums(NamedTuple):
-    """By problem: the loss, minus its gradient, and its Hessian or None."""
+    """For each problem: the loss, its negative gradient, and its Hessian or None."""
 
     losses: Array
-    pulls: Array
+    descents: Array
     hessians: list[Array | None]
 
 
@@ -70,7 +70,7 @@ class LossSumming:
             scores = tables.effects(rows, values)
             loss, residuals, curvatures = logistic_terms(scores, targets == positive, weights)
             summary.losses[number] += loss
-            summary.pulls[number] += design.project(tables.sums(rows, residuals))
+            summary.descents[number] += design.project(tables.sums(rows, residuals))
             if (hessian := summary.hessians[number]) is not None:
                 design.add_hessian(rows, curvatures, TaskThreads(1), hessian)
         return summary
@@ -89,15 +89,15 @@ class QuasiNewton:
     converged: bool = False
     wants_hessian: bool = False
     point: Array = field(init=False)
-    _pull: Array = field(init=False)
+    _descent: Array = field(init=False)
     _objective: float = np.inf
     _promised: float = np.inf
 
-    def advance(self, loss: float, pull: Array, hessian: Array | None) -> None:
-        """Take the sums at the trial."""
+    def advance(self, loss: float, descent: Array, hessian: Array | None) -> None:
+        """Accept or reject the trial, given the sums there, and choose the next one."""
         objective = loss + self.trial**2 @ (0.5 / self.variances)
         if objective > self._objective:
-            # The least of the parabola that the promise and this loss give.
+            # The minimum of the parabola through the promised decrease and this loss.
             length = max(self._promised / (objective - self._objective + 2 * self._promised), 0.1)
             self.trial = self.point + length * (self.trial - self.point)
             self._promised *= length
@@ -106,9 +106,9 @@ class QuasiNewton:
         if hessian is not None:
             self.hessian = hessian
         elif self._objective < np.inf:
-            self._update_hessian(self.trial - self.point, self._pull - pull)
-        self.point, self._pull, self._objective = self.trial, pull, objective
-        self.trial = self.posterior().mode(pull + self.hessian @ self.point)
+            self._update_hessian(self.trial - self.point, self._descent - descent)
+        self.point, self._descent, self._objective = self.trial, descent, objective
+        self.trial = self.posterior().mode(descent + self.hessian @ self.point)
         step, earlier = self.trial - self.point, self._promised
         self._promised = (step @ self.hessian @ step + step**2 @ (1 / self.variances)) / 2
         self.converged = self._promised <= self.tol * objective
@@ -128,7 +128,10 @@ class QuasiNewton:
 
     @functools.cached_property
     def _informed(self) -> Array:
-        """Settled once, or the objective would change. The sample may lack some levels."""
+        """The coefficients that may move, which include all levels: the sample may lack some.
+
+        They are chosen once, or else the objective would change.
+        """
         design = self.design
         levels = np.repeat(
             [b.matrix is None for b in design.bases], [len(b.bounded) for b in design.bases]
@@ -153,6 +156,6 @@ def converge(
             [(p.positive, p.design.expand(p.trial), p.positive in served) for p in left]
         )
         for number, problem in enumerate(left):
-            problem.advance(sums.losses[number], sums.pulls[number], sums.hessians[number])
+            problem.advance(sums.losses[number], sums.descents[number], sums.hessians[number])
         del sums
     return max_iter

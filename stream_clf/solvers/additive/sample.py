@@ -14,7 +14,7 @@ _SEED = 2**40  # apart from those of users' splits
 
 @dataclass(frozen=True)
 class StratifiedSample:
-    """Of each class, the `most` rows with the least draws. `values` has a row for each input."""
+    """Of each class, the `most` rows with the lowest draws. `values` has a row for each input."""
 
     most: int
     class_weights: Array  # of all rows
@@ -41,12 +41,12 @@ class StratifiedSample:
 
     @property
     def scaled_weights(self) -> Array:
-        """Those that make the sample stand for all rows."""
+        """The weights that make the sample stand for all rows."""
         own = np.bincount(self.targets, self.weights, len(self.class_weights))
         return np.asarray(self.weights * self.class_weights[self.targets] / own[self.targets])
 
     def weights_against(self, own: Array) -> Array:
-        """For telling `own` rows from the rest, whose classes get their true mix."""
+        """The weights for `own` rows against the rest, whose classes keep their true shares."""
         if self.is_whole or own.all():
             return self.weights
         scaled = self.scaled_weights

@@ -19,13 +19,13 @@ _HALVINGS = 20
 
 
 class SampleFit(NamedTuple):
-    """`sizes` are those of the prior's components."""
+    """The coefficients on the sample, and the sizes of the prior's components."""
 
     coefficients: Array
     sizes: Array
 
     def extended(self, design: Design) -> "SampleFit":
-        """For a design with more terms."""
+        """The same fit, as a start for a design with more terms."""
         more = design.size - len(self.coefficients), len(design.components) - len(self.sizes)
         sizes = np.append(self.sizes, np.full(more[1], _FIRST_SIZE))
         return SampleFit(np.append(self.coefficients, np.zeros(more[0])), sizes)
@@ -48,10 +48,6 @@ class SampleProblem:
         scores = self.design.tables.effects(self.rows, self.design.expand(coefficients))
         return logistic_terms(scores, self.positive, self.weights)
 
-    def pull(self, residuals: Array) -> Array:
-        """Minus the gradient of the loss."""
-        return self.design.project(self.design.tables.sums(self.rows, residuals))
-
     def hessian(self, curvatures: Array) -> Array:
         empty = np.zeros((self.design.size,) * 2)
         return self.design.add_hessian(self.rows, curvatures, self.threads, empty)
@@ -62,13 +58,14 @@ class SampleProblem:
         loss, residuals, curvatures = self.terms(coefficients)
         for _ in range(_MOST_ROUNDS):
             hessian = self.hessian(curvatures)
-            pull = self.pull(residuals) + hessian @ coefficients
+            descent = design.project(design.tables.sums(self.rows, residuals))
+            linear = descent + hessian @ coefficients
             for _ in range(_UPDATES):
                 variances = SampleFit(coefficients, sizes).variances(design)
                 posterior = Posterior.of(
                     hessian, variances, design.bounded, informed_by(hessian, variances)
                 )
-                mode = posterior.mode(pull)
+                mode = posterior.mode(linear)
                 ratios = posterior.evidence_ratios(mode, design.components)
                 sizes = np.minimum(sizes * np.clip(ratios, 1e-2, 1e2), _LARGEST_SIZE)
             del hessian, posterior

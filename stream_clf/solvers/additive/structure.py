@@ -18,8 +18,7 @@ from stream_clf.solvers.additive.sample import StratifiedSample
 from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
 
-# Counts of coefficients. The Hessian grows with the square of their sum, and its factor with the
-# cube.
+# Limits on the number of coefficients, since factoring the Hessian takes cubic time.
 _OF_NUMBERS, _OF_LEVELS, _IN_ALL, _LEAST_FOR_PAIRS = 900, 1200, 2400, 600
 _FEWEST_KNOTS, _MOST_KNOTS = 3, 128
 _PAIR_KNOTS, _PAIR_LEVELS = 12, 16
@@ -29,7 +28,11 @@ _PAIR_ROUNDS = 2  # strong pairs hide weaker ones
 
 @dataclass(frozen=True)
 class Specification:
-    """For each input its number of levels, or 0; a count or a list of pairs; and directions."""
+    """The terms that the user asks for.
+
+    `n_levels` is 0 for an input that is a number. `pairs` is "auto", a count or a list. `monotone`
+    gives some inputs a direction, 1 or -1.
+    """
 
     n_levels: Sequence[int]
     pairs: str | int | Sequence[tuple[int, int]]
@@ -52,7 +55,7 @@ class Specification:
 
 
 class Structure(NamedTuple):
-    """With an estimate for each binary problem, and the sample's rows on the axes."""
+    """The terms, a fit of each binary problem, and where the sample's rows lie on the axes."""
 
     design: Design
     estimates: list[SampleFit]
@@ -60,16 +63,16 @@ class Structure(NamedTuple):
 
 
 def find_structure(
-    sample: StratifiedSample, wanted: Specification, positives: Sequence[int], threads: TaskThreads
+    sample: StratifiedSample, spec: Specification, positives: Sequence[int], threads: TaskThreads
 ) -> Structure:
     """`positives` has the class that each problem tells from the others."""
-    n_inputs, weights = len(wanted.n_levels), sample.weights
-    axes = [Axis(0, np.zeros(0), True), *_axes(sample, wanted)]
+    n_inputs, weights = len(spec.n_levels), sample.weights
+    axes = [Axis(0, np.zeros(0), True), *_axes(sample, spec)]
     every = Tables(axes, [(number,) for number in range(len(axes))])
     rows = every.locate(sample.values)
     sums = every.sums(rows, weights)
     masses = [sums[run] for run in every.runs]
-    directions = [0, *(wanted.monotone.get(number, 0) for number in range(n_inputs))]
+    directions = [0, *(spec.monotone.get(number, 0) for number in range(n_inputs))]
     bases = list(map(basis.curve_basis, axes, masses, directions))
     marginals = {
         a: basis.marginal_basis(axes[a], masses[a]) for a in range(n_inputs + 1, len(axes))
@@ -92,12 +95,12 @@ def find_structure(
         bases.extend(basis.surface_basis(marginals[a], marginals[b]) for a, b in pairs)
         return Design(Tables(axes, list(terms)), list(bases))
 
-    listed = [] if isinstance(wanted.pairs, str | int) else wanted.pairs
+    listed = [] if isinstance(spec.pairs, str | int) else spec.pairs
     design = add([(n_inputs + 1 + a, n_inputs + 1 + b) for a, b in listed])
     threads.each(smooth, range(len(positives)))
-    if listed or not wanted.pairs:
+    if listed or not spec.pairs:
         return Structure(design, estimates, rows)
-    candidates = _candidates(design, estimates, masses, wanted)
+    candidates = _candidates(design, estimates, masses, spec)
     for later in reversed(range(_PAIR_ROUNDS)):
         evidence = np.zeros(len(candidates))
         for number, estimate in enumerate(estimates):
@@ -106,13 +109,13 @@ def find_structure(
                 pair_evidence(axes, marginals, candidates, rows, *row_terms, threads), 0
             )
         order = np.argsort(-evidence.round(6), kind="stable")
-        if isinstance(wanted.pairs, int):
-            n_taken = (wanted.pairs - len(terms) + n_inputs + 1 + later) // (1 + later)
+        if isinstance(spec.pairs, int):
+            n_taken = (spec.pairs - len(terms) + n_inputs + 1 + later) // (1 + later)
         else:
             sizes = [
                 len(basis.surface_orders(*(marginals[a] for a in candidates[n]))[1]) for n in order
             ]
-            room = (wanted.most_coefficients() - design.size) / (1 + later / 2)
+            room = (spec.most_coefficients() - design.size) / (1 + later / 2)
             least = len(positives) + math.log(max(len(candidates), 1)) / 2
             n_taken = int(np.sum((np.cumsum(sizes) <= room) & (evidence[order] > least)))
         if not len(order[:n_taken]):
@@ -123,16 +126,16 @@ def find_structure(
     return Structure(design, estimates, rows)
 
 
-def _axes(sample: StratifiedSample, wanted: Specification) -> list[Axis]:
-    """One for each input's curve, and then a coarser one for its pairs."""
+def _axes(sample: StratifiedSample, spec: Specification) -> list[Axis]:
+    """An axis for each input's curve, and then a coarser one for each input's pairs."""
     counts = {}
-    for number in np.flatnonzero(wanted.n_levels).tolist():
+    for number in np.flatnonzero(spec.n_levels).tolist():
         known = ~np.isnan(sample.values[number])
         levels = sample.values[number, known].astype(int)
-        counts[number] = np.bincount(levels, sample.weights[known], wanted.n_levels[number])
+        counts[number] = np.bincount(levels, sample.weights[known], spec.n_levels[number])
     ranks = np.argsort(-np.concatenate([[], *counts.values()]), kind="stable").argsort()
-    kept = np.split(ranks < _OF_LEVELS, np.cumsum(wanted.n_levels))
-    n_knots, fine, coarse = wanted.n_knots(sample.weights.sum()), [], []
+    kept = np.split(ranks < _OF_LEVELS, np.cumsum(spec.n_levels))
+    n_knots, fine, coarse = spec.n_knots(sample.weights.sum()), [], []
     for number, values in enumerate(sample.values):
         if number in counts:
             commonest = np.argsort(-counts[number], kind="stable")[:_PAIR_LEVELS]
@@ -145,15 +148,15 @@ def _axes(sample: StratifiedSample, wanted: Specification) -> list[Axis]:
 
 
 def _candidates(
-    design: Design, estimates: Sequence[SampleFit], masses: Sequence[Array], wanted: Specification
+    design: Design, estimates: Sequence[SampleFit], masses: Sequence[Array], spec: Specification
 ) -> list[tuple[int, int]]:
     """Pairs among the inputs with the strongest curves. A surface could undo a monotone one."""
-    n_inputs = len(wanted.n_levels)
+    n_inputs = len(spec.n_levels)
     squares = sum(design.expand(estimate.coefficients) ** 2 for estimate in estimates)
     strengths = [
         masses[t] @ np.asarray(squares)[design.tables.runs[t]] for t in range(1, n_inputs + 1)
     ]
-    free = [n for n in np.argsort(strengths)[::-1].tolist() if not wanted.monotone.get(n)]
+    free = [n for n in np.argsort(strengths)[::-1].tolist() if not spec.monotone.get(n)]
     return list(
         itertools.combinations(sorted(n_inputs + 1 + n for n in free[:_MOST_PAIRED_INPUTS]), 2)
     )

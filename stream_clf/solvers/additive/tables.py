@@ -1,7 +1,9 @@
 """Terms as tables of values over axes. That is all that scoring needs."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,11 @@ import numpy as np
 from stream_clf.kernels import additive
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
+
+
+def consecutive_runs(sizes: Iterable[int]) -> list[slice]:
+    ends = list(itertools.accumulate(sizes, initial=0))
+    return list(map(slice, ends, ends[1:]))
 
 
 @dataclass(frozen=True)
@@ -37,8 +44,7 @@ class Tables:
     @functools.cached_property
     def runs(self) -> list[slice]:
         """Each term's part of a vector of all tables."""
-        ends = np.cumsum([0, *(np.prod(self.shape(t)) for t in range(len(self.terms)))]).tolist()
-        return list(map(slice, ends, ends[1:]))
+        return consecutive_runs(math.prod(self.shape(t)) for t in range(len(self.terms)))
 
     @property
     def size(self) -> int:

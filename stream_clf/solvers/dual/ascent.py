@@ -1,7 +1,7 @@
 """Shuffled epochs of dual coordinate ascent, in lanes.
 
 Shrinking skips rows far from an SVM's margin for some epochs. The pass for the duality gap reads
-all. It measures a mean of the epoch's weights, which is nearer the optimum than the last are.
+all rows, at a mean of the epoch's weights, which is nearer the optimum than the last weights.
 """
 
 from dataclasses import dataclass, replace
@@ -35,7 +35,10 @@ def ascent_footprint(n_rows: int, n_features: int, n_lanes: int | str) -> Footpr
 
 @dataclass(frozen=True)
 class Ascent:
-    """It ends with a proved gap within `tol`, or within `proved` and estimated within `tol`."""
+    """Stops once the gap is proved to be within `tol`.
+
+    A proof within `proved` is enough, if the epoch's own estimate of the gap is within `tol`.
+    """
 
     problem: DualProblem
     statistics: ColumnStatistics

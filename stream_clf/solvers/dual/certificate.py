@@ -35,6 +35,10 @@ class DualState:
     skips: Array | None = None  # for shrinking: how many epochs will skip each row
     push: float = 0.0  # the augmented Lagrangian's part of the intercept: rho * sum a y
 
+    @classmethod
+    def zero(cls, n_rows: int, n_features: int) -> "DualState":
+        return cls(np.zeros(n_rows), np.zeros(n_features), 0.0, 1.0, 0, [])
+
 
 @dataclass(frozen=True)
 class DualProblem:
@@ -52,28 +56,23 @@ class DualProblem:
     def is_svm(self) -> bool:
         return isinstance(self.loss, Hinge)
 
-    def margins(self, chunk: Chunk, w: Array, intercept: float) -> Array:
-        scores = product(chunk.rows, w[:, None])[:, 0] + (intercept - self.centre @ w)
-        margins: Array = scores * (2.0 * chunk.labels - 1)
-        return margins
-
 
 class GapSums(NamedTuple):
     """Sums over rows. The last three have an entry for the negative and the positive class."""
 
     loss: Array
-    worst: "Largest"
+    worst: "_Largest"  # of the rows' hinge losses
     entropies: Array
     duals: Array
     row_sums: Array  # sum a x
 
 
 @dataclass(frozen=True)
-class Largest:
+class _Largest:
     value: float
 
-    def merge(self, other: "Largest") -> "Largest":
-        return Largest(max(self.value, other.value))
+    def merge(self, other: "_Largest") -> "_Largest":
+        return _Largest(max(self.value, other.value))
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class Certifying:
 
     def start(self) -> GapSums:
         by_class = np.zeros(2), np.zeros(2), np.zeros((2, len(self.state.w)))
-        return GapSums(np.zeros(1), Largest(0.0), *by_class)
+        return GapSums(np.zeros(1), _Largest(0.0), *by_class)
 
     def add(self, summary: GapSums, chunk: Chunk) -> GapSums:
         problem, state = self.problem, self.state
@@ -98,7 +97,10 @@ class Certifying:
         return summary
 
     def margins(self, chunk: Chunk) -> Array:
-        return self.problem.margins(chunk, self.state.w, self.state.intercept)
+        w, centre = self.state.w, self.problem.centre
+        scores = product(chunk.rows, w[:, None])[:, 0] + (self.state.intercept - centre @ w)
+        margins: Array = scores * (2.0 * chunk.labels - 1)
+        return margins
 
     def add_margins(self, summary: GapSums, chunk: Chunk, margins: Array) -> GapSums:
         """For the hinge."""
@@ -106,7 +108,7 @@ class Certifying:
         slack = np.maximum(1 - margins, 0) * (weights > 0)
         summary.loss[0] += weights @ slack
         add_by_group(chunk.rows, duals, chunk.labels, summary.duals, summary.row_sums)
-        return summary._replace(worst=summary.worst.merge(Largest(float(slack.max()))))
+        return summary._replace(worst=summary.worst.merge(_Largest(float(slack.max()))))
 
     def objectives(self, sums: GapSums) -> tuple[float, float]:
         """The primal value, and its relative gap to a feasible dual value."""
@@ -117,7 +119,7 @@ class Certifying:
         shares = np.ones(2)
         if problem.fit_intercept:  # scale the heavier class down, so that sum a y = 0
             shares = sums.duals.min() / np.maximum(sums.duals, 1e-300)
-        pull = (shares * [-1, 1]) @ (sums.row_sums - np.outer(sums.duals, problem.centre))
+        dual_w = (shares * [-1, 1]) @ (sums.row_sums - np.outer(sums.duals, problem.centre))
         # A gain is concave and 0 at 0, so scaling a down keeps at least that share of it.
-        dual = shares @ (sums.duals if problem.is_svm else sums.entropies) - pull @ pull / 2
+        dual = shares @ (sums.duals if problem.is_svm else sums.entropies) - dual_w @ dual_w / 2
         return float(primal), float(max(primal - dual, 0) / max(primal, 1e-300))

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics
@@ -35,5 +33,5 @@ def ascend_while_quick(ascent: Ascent, n_rows: int, checkpoint: Checkpoint) -> P
         quick = state.gap < state.history[-1 - _PATIENCE]["gap"] / _LEAST_GAIN
         return state if quick else replace(state, outcome="stalled")
 
-    start = DualState(np.zeros(n_rows), np.zeros_like(ascent.problem.centre), 0.0, 1.0, 0, [])
+    start = DualState.zero(n_rows, len(ascent.problem.centre))
     return checkpoint.iterate(immediately(start), advance)

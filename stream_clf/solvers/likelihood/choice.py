@@ -39,7 +39,7 @@ class Choice:
         How many columns Newton's method may take to prove the result of L-BFGS, or -1 if not even
         the intercepts fit.
     footprint
-        Of one problem.
+        The memory of one problem.
     tries_dual
         Dual ascent goes first, if the columns' statistics suit it and there is no warm start.
     """

@@ -1,4 +1,4 @@
-"""Penalised maximum likelihood for one problem: which solver, from where, and what it found."""
+"""Penalised maximum likelihood for one problem: from its start to its standard errors."""
 
 from dataclasses import dataclass, replace
 
@@ -91,7 +91,7 @@ class Likelihood:
         return room_for_groups(self.n_rows, group_bytes(self.size), self.copies)
 
     def footprint(self) -> Footprint:
-        """Of one copy."""
+        """The memory of one of the `copies`."""
         footprint = choose_solver(self).footprint
         return replace(footprint, task=max(footprint.task, self.group_room))
 

@@ -67,7 +67,7 @@ def diagnose(objective: Objective, state: NewtonState) -> Plan[Diagnosis]:
     if state.precise and not state.relaxed:
         scaled = yield from _equilibrated_hessian(objective, hessian, state.point.theta)
         if not len(scaled.factor((free & ~aliased).ravel()).aliased):
-            # Far rows drowned a direction in which the others may have something to gain.
+            # Far rows hid a direction in which the others may have something to gain.
             return Diagnosis(theta, aliased, _mask(theta), "stalled")
     return Diagnosis(theta, aliased, separated, "separated")
 

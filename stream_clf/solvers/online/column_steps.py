@@ -40,7 +40,7 @@ _MOST_DENSITY = 0.1  # of such rows
 _MOST_DISPARITY = 30.0  # of their squared values: the arithmetic mean over the geometric
 _LONGEST_STAGE = 2**18
 _SAMPLE_ROWS = 1024  # of a stage
-_SPOT_ROWS = 64  # of a stage, while columns share a step
+_SHARED_SAMPLE_ROWS = 64  # of a stage, while columns share a step
 _ENOUGH_VALUES = 16  # a column with fewer keeps them for the next stage
 _FARTHEST = 30.0  # deviations from the last stage's mean, at which values are clipped
 _FIRST_STEP = 8.0  # over the mean |x|^2, in the units of the steps
@@ -86,14 +86,14 @@ class ColumnSteps:
     def stage(self) -> tuple[int, int]:
         """The length of the current stage, and how many of its rows are past."""
         rows = int(self.totals["rows"] - self.totals["origin"])
-        least = _SPOT_ROWS if self.shared else 1
+        least = _SHARED_SAMPLE_ROWS if self.shared else 1
         length = min(2 ** (max(rows, least).bit_length() - 1), _LONGEST_STAGE)
         return length, rows % length
 
     def picks(self, n_rows: int) -> Array:
         """Which of the next rows of this stage to observe."""
         length, past = self.stage()
-        wanted = _SPOT_ROWS if self.shared else _SAMPLE_ROWS
+        wanted = _SHARED_SAMPLE_ROWS if self.shared else _SAMPLE_ROWS
         return Sample(max(length // wanted, 1)).picks(past, n_rows)
 
     def observe(self, rows: Scattered) -> None:

@@ -15,7 +15,8 @@ from stream_clf.stats.moments import place, ratio
 MOST_IN_BLOCK = 64  # centred columns; a row takes time for each pair of them
 _TILE_VALUES = 2**16
 
-# Of each filter. No one pair suits all streams: many words want a narrow prior, and few a wide one.
+# The drift and the prior variance of each filter. No single pair suits all streams: text with many
+# words needs a narrow prior, and text with few a wide one.
 _DRIFTS = np.array([0, 0, 0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1])
 _PRIORS = np.array([0.05, 0.5, 5, 0.2, 0.5, 0.5, 0.5, 0.5])
 _BLOCK_PRIOR, _INTERCEPT_PRIOR = 1.0, 4.0
@@ -93,8 +94,7 @@ class Filters:
         """The same among more classes, where class `c` stands at `positions[c]`."""
         wider = Filters.new(len(self.scales), self.centred, n_classes)
         wider.means[:, 0] = -math.log1p(self.class_weights.sum())  # a late class is a rare one
-        # Each pair is an old problem, and the sign that makes it that of one class against the
-        # rest.
+        # For each old class: its problem, and the sign that makes that class the positive one.
         sources = [(0, -1), (0, 1)][-len(positions) :] if len(positions) <= 2 else None
         for number, position in enumerate(positions):
             problem, sign = sources[number] if sources else (number, 1)
@@ -141,7 +141,7 @@ class Filters:
         return block, rest
 
     def centres_and_scales(self) -> tuple[Array, Array]:
-        """A scale is 0 while a column has shown none."""
+        """The scale of a column is 0 until its values have given one."""
         centres, scales = np.zeros(len(self.scales)), self.scales[:, scaling.SCALE].copy()
         centres[self.centred] = self.moments[:, scaling.MEAN]
         scales[self.centred] = np.sqrt(self.moments[:, scaling.VARIANCE])

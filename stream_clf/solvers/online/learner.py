@@ -56,7 +56,7 @@ class Learner:
         return w, intercept if self.steps.shared else intercept - self.steps.centres @ w
 
     def squared_norms(self) -> Array:
-        """Of each problem's last iterate."""
+        """|w|^2 of each problem's last iterate."""
         v = self.v if self.steps.shared else self._last()[0]
         return np.asarray(np.einsum("jp,jp->p", v, v) * self.scalars["scale"] ** 2)
 
@@ -126,7 +126,7 @@ class Learner:
 
 
 def mean_of(learners: list[Learner]) -> Learner:
-    """Their mean, with the steps of one. It is made in their own arrays."""
+    """The mean of the learners, with the column steps of one of them. It overwrites them all."""
     first, *others = sorted(learners, key=lambda learner: learner.steps.shared)
     first.unscale()
     shards, rows = first.shards, first.steps.totals["rows"]

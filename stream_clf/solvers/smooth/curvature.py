@@ -32,15 +32,15 @@ class Curvature(Protocol):
         return
 
     def result(self, sums: Any, n_scores: int, scale: int) -> Any:
-        """With each row counted `scale` times."""
+        """The curvature, with each row counted `scale` times."""
 
 
 @dataclass(frozen=True)
 class Diagonal(Curvature):
-    """Shaped like theta. Where the centre hardly matters, leaving it out halves the cost."""
+    """The Hessian's diagonal, shaped like theta. If not `centred`, it costs half as much."""
 
     centre: Array
-    centred: bool = True
+    centred: bool
 
     def start(self, n_scores: int) -> Array:
         return np.zeros((len(self.centre) + 1, n_scores))
@@ -60,7 +60,7 @@ class Diagonal(Curvature):
 
 
 class Grams(NamedTuple):
-    """For each of several weightings c of the rows."""
+    """Moments and Gram matrices, one for each of several weightings c of the rows."""
 
     moments: Array  # sum c (1, x)
     squares: Array  # sum c (x - centre)(x - centre)^T

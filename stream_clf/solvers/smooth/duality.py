@@ -72,16 +72,16 @@ def after_short_step(
     max_abs, loss = step.hessian.max_abs, objective.row_loss.loss
     if max_abs is None or len(max_abs) + 1 < len(point.theta):
         return None
-    reach = float((np.append(1.0, max_abs) @ np.abs(step.change)).sum())
-    error = reach * step.curvature / 5
-    short = reach <= 0.5 and error <= min(tol, _MODELLED) * point.value
+    largest_move = float((np.append(1.0, max_abs) @ np.abs(step.change)).sum())
+    error = largest_move * step.curvature / 5
+    short = largest_move <= 0.5 and error <= min(tol, _MODELLED) * point.value
     if not (short and (loss is None or isinstance(loss, Logistic))):
         return None
     theta = objective.normalised(point.theta + step.change)
-    pull = objective.l2[:, None] * theta
+    of_l2 = objective.l2[:, None] * theta
     value = point.value - step.decrement + step.curvature / 2
-    penalty = 0.5 * float(np.vdot(pull, theta)) + objective.l1_term(theta)
-    gradient = (step.implied + pull) * objective.free[:, None]
+    penalty = 0.5 * float(np.vdot(of_l2, theta)) + objective.l1_term(theta)
+    gradient = (step.implied + of_l2) * objective.free[:, None]
     after = Point(theta, value, value - penalty, gradient, None, False)
     return after, gap_within_step(objective, point, step) + error
 

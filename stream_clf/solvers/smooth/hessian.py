@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import scipy
 
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.columns import dense_tiles, take_columns
@@ -20,11 +19,14 @@ from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.cholesky import Cholesky
 from stream_clf.solvers.smooth.curvature import GRAM_NOISE, QR_NOISE, Curvature, Grams
 from stream_clf.solvers.smooth.row_terms import RowCurvature
+from stream_clf.stats.covariance import stacked_root
+
+_stacked = functools.partial(stacked_root, block=16)
 
 
 @dataclass(frozen=True)
 class Hessian:
-    """Over `theta[terms].ravel()`, with the intercept taken at `centre`.
+    """The Hessian in `theta[terms].ravel()`, with the intercept taken at `centre`.
 
     If it `is_root`, the Hessian is matrix.T @ matrix. `max_abs` is that of each column over all
     rows, if it was measured along the way.
@@ -112,7 +114,7 @@ class Hessian:
 
 
 def exact_curvature(columns: Array, centre: Array, n_scores: int, precise: bool) -> Curvature:
-    """The way to measure a `Hessian`."""
+    """The cheapest way to measure a `Hessian` at the precision that is asked for."""
     if precise:
         return _QrByPair(columns, centre)
     return (_GramOfAllScores if n_scores > len(columns) + 1 else _GramByPair)(columns, centre)
@@ -208,9 +210,3 @@ class _QrByPair(_Exact):
 
 def _n_pairs(n_scores: int) -> int:
     return n_scores * (n_scores - 1) // 2 or 1
-
-
-def _stacked(upper: Array, rows: Array) -> Array:
-    """The triangular factor of a triangle with more rows below it."""
-    stacked: Array = scipy.linalg.lapack.dtpqrt(0, min(len(upper), 16), upper, rows)[0]
-    return stacked

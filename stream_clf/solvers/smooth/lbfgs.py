@@ -1,7 +1,7 @@
 """Preconditioned L-BFGS (Nocedal), and with an L1 term OWL-QN (Andrew and Gao).
 
 The first guess of the Hessian is measured from the data: its diagonal, or the block of each
-score. That makes the method blind to the columns' units.
+score. So the columns' units do not affect the method.
 """
 
 import functools
@@ -22,7 +22,8 @@ from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
 from stream_clf.solvers.smooth.preconditioners import InverseBlocks, InverseDiagonal
-from stream_clf.solvers.smooth.step import EPSILON, Step
+from stream_clf.solvers.smooth.step import Step
+from stream_clf.stats.covariance import EPSILON
 
 _MEASURED_AT = frozenset({7, 24, 60, 150, 400})  # iterations; curvature settles as they go
 _FIRST_MEASURED_AT = 3  # after a cold start
@@ -47,14 +48,14 @@ class LbfgsState:
 
 @dataclass(frozen=True)
 class Lbfgs:
-    """Stops when the promised decrease is below `tol` times the objective, and a proof is in reach.
+    """Stops when the promised decrease is below `tol` times the objective, and a proof can follow.
 
-    That is when Newton's method on at most `most_columns` columns can do the rest: see `rounds`.
+    It can if Newton's method needs at most `most_columns` columns for it: see `rounds`.
 
     Attributes
     ----------
     objective
-        It has a centre.
+        It must have a centre.
     memory
         How many steps it remembers.
     block_rows
@@ -146,7 +147,7 @@ class Lbfgs:
 
     @functools.cached_property
     def _mean(self) -> Array:
-        """Of the columns, if there is no intercept to centre them."""
+        """The columns' means, or zeros if the intercept centres the columns."""
         return np.zeros_like(self._centre) if self.objective.free[0] else self.statistics.mean()
 
     def _start(self, theta: Array) -> Plan[LbfgsState]:
@@ -199,7 +200,7 @@ class Lbfgs:
         )
 
     def _curvature(self, loss: float, theta: Array, identical: bool = False) -> Curvature:
-        """What to measure near a point with this loss, of which curvature sums to about half."""
+        """The curvature to measure near a point. The rows' curvatures sum to about loss / 2."""
         if self.block_rows is None:
             return Diagonal(self._centre, bool((np.abs(self._centre) > self._max_abs / 4).any()))
         return Blocks(self._centre, loss / (2 * theta.shape[1] * self.block_rows), identical)

@@ -1,4 +1,4 @@
-"""The safeguard of a step. Each trial costs a pass, so the first is the whole step."""
+"""A backtracking line search. Each trial costs a pass, so the first is the whole step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,14 +33,14 @@ def backtrack(
         rise, promised, passes = point.value - start.value, length * slope, passes + 1
         if rise <= _SUFFICIENT * promised:
             return point, passes
-        # Near the optimum values drown in rounding, and slopes do not (Hager and Zhang).
+        # Near the optimum values are lost in rounding, but slopes are not (Hager and Zhang).
         change = point.theta - start.theta
         end_slope = np.vdot(objective.steepest(point), change)
         if abs(rise) <= _ROUNDING * start.value and end_slope <= -0.8 * promised:
             return point, passes
         # The minimum of the parabola through what is known.
         shrink = -0.5 * promised / (rise - promised) if np.isfinite(rise) else 0.0
-        if shrink < _LEAST_SHRINK or passes > 1:  # it is no parabola
+        if shrink < _LEAST_SHRINK or passes > 1:  # a parabola fits the objective badly
             line = objective.own_units(start.theta), objective.own_units(change)
             reducer = _Bisecting(objective.row_loss, *line, -promised)
             found = yield Pass(reducer, "line search", objective.sample or AnyOrder())

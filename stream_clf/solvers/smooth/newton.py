@@ -24,7 +24,8 @@ from stream_clf.solvers.smooth.duality import (
 from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
-from stream_clf.solvers.smooth.step import EPSILON, Step, newton_step
+from stream_clf.solvers.smooth.step import Step, newton_step
+from stream_clf.stats.covariance import EPSILON
 
 _FAST = 0.05  # a reused Hessian must shrink the decrement at least this much in each step
 _SLOWING = 4  # the next step may shrink the decrement by this much less than the last
@@ -86,7 +87,7 @@ class Newton:
         return checkpoint.iterate(self._start(theta, guide), self._advance)
 
     def resume(self, point: Point, checkpoint: Checkpoint) -> Plan[NewtonState]:
-        """From a point that has its Hessian already."""
+        """Like `minimise`, from a point that has its Hessian already."""
         state = NewtonState(point, newton_step(self.objective, point), True, [], 0, [])
         return checkpoint.iterate(immediately(state), self._advance)
 

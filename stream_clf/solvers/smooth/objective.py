@@ -95,9 +95,9 @@ class Objective:
         gradient, (loss, weight) = sums.gradient.total(), (scale * sums.totals).tolist()
         if self.centre is not None:
             gradient[1:] -= np.outer(self.centre, gradient[0])
-        pull = self.l2[:, None] * theta
-        value = loss + 0.5 * float(np.vdot(pull, theta)) + self.l1_term(theta)
-        gradient = (scale * gradient + pull) * self.free[:, None]
+        of_l2 = self.l2[:, None] * theta
+        value = loss + 0.5 * float(np.vdot(of_l2, theta)) + self.l1_term(theta)
+        gradient = (scale * gradient + of_l2) * self.free[:, None]
         measured = curvature and curvature.result(sums.curvature, theta.shape[1], scale)
         hopeless = not value <= 2 * weight * np.log(max(theta.shape[1], 2))
         return Point(theta, value, loss, gradient, measured, hopeless)

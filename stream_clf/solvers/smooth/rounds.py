@@ -20,7 +20,7 @@ from stream_clf.solvers.smooth.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Point
 
-_ROUND_ITERATIONS = 200  # L-BFGS that takes longer is crawling, and Newton's method gets a turn
+_ROUND_ITERATIONS = 200  # L-BFGS that takes longer hands over to Newton's method
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Solution:
 def lbfgs_rounds(
     lbfgs: Lbfgs, newton: Newton, theta: Array, checkpoint: Checkpoint
 ) -> Plan[Solution]:
-    """`newton` has the columns that it takes in any case, and `theta` is in their own units."""
+    """Newton's method always takes `newton.columns`. `theta` is in the columns' own units."""
     history: History = []
     passes, value, max_iter = 0, np.inf, lbfgs.max_iter
     lbfgs = replace(lbfgs, objective=replace(newton.objective, centre=newton.centre))
@@ -99,7 +99,7 @@ def _provable(lbfgs: Lbfgs) -> bool:
 
 
 def _exact_columns(lbfgs: Lbfgs, state: LbfgsState, earlier: Array) -> Array:
-    """Those that spoil the bound, or if there are some and all fit, all."""
+    """The columns for Newton's method: those that spoil the bound, or then all, if all fit."""
     ranked, needed = lbfgs.unproved_columns(state.point)
     failed = state.outcome != "converged"
     if lbfgs.most_columns >= len(state.point.theta) - 1 and (needed or failed or lbfgs.exact):

@@ -26,7 +26,7 @@ def score_tiles(chunk: Chunk, n_scores: int) -> Iterator[Chunk]:
 
 
 class RowCurvature(NamedTuple):
-    """Of a binary loss, the weighted curvature of each row. Of softmax, the probabilities."""
+    """`values` are the rows' weighted curvatures, or for softmax their probabilities."""
 
     values: Array
     weights: Array
@@ -91,7 +91,7 @@ class RowTerms:
         return infeasible
 
     def without(self, dropped: Array) -> "RowTerms":
-        """With these rows left out, or for softmax these rivals of a row's class."""
+        """The terms without these rows, or for softmax without these wrong classes of a row."""
         scores, weights = self.scores, self.curvature.weights
         if self.loss is None:
             rivals = np.arange(scores.shape[1]) != self.labels[:, None]
@@ -101,7 +101,7 @@ class RowTerms:
         return self.of(self.loss, scores, self.labels, weights)
 
     def _log_change(self, change: Array) -> Array:
-        """Of softmax's probabilities. Relative to the likeliest class, so that nothing cancels."""
+        """The change of the log probabilities, taken from the likeliest class to keep digits."""
         p = self.curvature.values
         change = change - np.take_along_axis(change, p.argmax(axis=1)[:, None], axis=1)
         relative: Array = change - np.einsum("ik,ik->i", p, change)[:, None]

@@ -13,8 +13,7 @@ from stream_clf.solvers.cholesky import Cholesky
 from stream_clf.solvers.smooth.curvature import GRAM_NOISE
 from stream_clf.solvers.smooth.hessian import Hessian
 from stream_clf.solvers.smooth.objective import Objective, Point, least_subgradient, shrunk
-
-EPSILON = float(np.finfo(float).eps)
+from stream_clf.stats.covariance import EPSILON
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Step:
 
 
 def newton_step(objective: Objective, point: Point, earlier: Step | None = None) -> Step:
-    """From the point's own Hessian, or if it has none from that of an `earlier` step."""
+    """The step from the point's own Hessian, or if it has none, from that of an `earlier` step."""
     n_scores, factor = point.theta.shape[1], None
     if point.curvature is None:
         assert earlier is not None
@@ -78,8 +77,8 @@ def newton_step(objective: Objective, point: Point, earlier: Step | None = None)
     subgradient = np.where(theta + step == 0, np.clip(slopes, -l1, l1), -l1 * np.sign(theta + step))
     implied = (subgradient + missed - l2 * (theta + step)).reshape(-1, n_scores)
 
-    blur = float(np.square(hessian.noise * step).sum())
-    inaccurate = 100 * blur > decrement + EPSILON * point.value
+    rounding = float(np.square(hessian.noise * step).sum())
+    inaccurate = 100 * rounding > decrement + EPSILON * point.value
     change = hessian.uncentred(step, point.theta)
     return Step(change, hessian, factor, decrement, hessian.square(step), implied, inaccurate)
 

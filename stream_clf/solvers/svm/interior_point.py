@@ -41,22 +41,22 @@ class _Variables(NamedTuple):
 
 @dataclass(frozen=True)
 class Subproblem:
-    """Minimise |w|^2 / 2 - pull . (b, w) + sum_i bounds_i hinge(signs_i (b + w . (x_i - centre))).
+    """Minimise |w|^2 / 2 - fixed . (b, w) + sum_i bounds_i hinge(signs_i (b + w . (x_i - centre))).
 
-    `pull` is sum a y (1, x - centre) over the rows that are left out.
+    `fixed` is sum a y (1, x - centre) over the other rows, whose dual values stay fixed.
     """
 
     rows: Rows
     signs: Array
     bounds: Array
     centre: Array
-    pull: Array
+    fixed: Array
     fit_intercept: bool
 
     def solve(self) -> tuple[Array, Array]:
         """theta = (b, w), and the rows' dual values."""
         ones = np.ones(len(self.signs))
-        point = _Variables(np.zeros(len(self.pull)), self.bounds / 2, self.bounds / 2, ones, ones)
+        point = _Variables(np.zeros(len(self.fixed)), self.bounds / 2, self.bounds / 2, ones, ones)
         best, least = point, np.inf
         for _ in range(_MOST_STEPS):
             residuals = self._residuals(point)
@@ -97,7 +97,7 @@ class Subproblem:
         return point.moved(step, min(1.0, 0.99 * point.longest(step)))
 
     def _residuals(self, point: _Variables) -> tuple[Array, Array]:
-        stationarity = np.append(0.0, point.theta[1:]) - self.pull - self._transposed(point.dual)
+        stationarity = np.append(0.0, point.theta[1:]) - self.fixed - self._transposed(point.dual)
         return stationarity, self._margins(point.theta) - 1 + point.slack - point.excess
 
     def _margins(self, theta: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The exact linear SVM for one problem: which method, and from where."""
+"""The exact linear SVM for one problem: the choice of a method, and of its start."""
 
 import functools
 from collections.abc import Callable
@@ -50,13 +50,13 @@ class MaxMargin:
     n_lanes: int | str = "auto"
 
     def footprint(self) -> Footprint:
-        """Of one copy. The dual values before and after a pass are all that grows with rows."""
+        """The memory of one problem. Only the dual values grow with the rows."""
         if self._narrow():
             return Footprint(3 * 8 * self.n_rows) + self._narrow_footprint()
         return ascent_footprint(self.n_rows, self.n_features, self.n_lanes)
 
     def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[Separator]:
-        """It starts from dual values of 0, and has no use for a `start`."""
+        """The solver always starts from dual values of 0, so `start` is ignored."""
         narrow, hard = self._narrow(), np.isinf(self.C)
         solver = "interior-point" if narrow else "dual-ascent"
         statistics = yield from column_statistics(self.n_features, 2, sample_of(self.n_rows))
@@ -90,7 +90,7 @@ class MaxMargin:
     def _start(
         self, svm: DualProblem, narrow: bool, statistics: ColumnStatistics, checkpoint: Checkpoint
     ) -> Plan[DualState]:
-        state = DualState(np.zeros(self.n_rows), np.zeros(self.n_features), 0.0, 1.0, 0, [])
+        state = DualState.zero(self.n_rows, self.n_features)
         if narrow and not svm.hard and self.n_rows > self._working_rows():
             weight = self._working_rows() * statistics.row_weight
             state = yield from rounded_start(svm, state, weight, checkpoint / "rounded")

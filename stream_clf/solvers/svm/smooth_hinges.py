@@ -5,7 +5,7 @@ cannot hold accurately enough, because columns or rows of very large values mult
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from stream_clf.solvers.smooth.design import scores_of
 from stream_clf.solvers.smooth.newton import Newton
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
 from stream_clf.solvers.smooth.row_terms import RowTerms
-from stream_clf.solvers.smooth.step import EPSILON
+from stream_clf.stats.covariance import EPSILON
 
 _SHARPER = 4.0
 _WIDTHS = [_SHARPER**-power for power in range(12)]
@@ -36,7 +36,8 @@ def rounded_start(
         newton = replace(_newton(svm, loss), tol=1e-3 * width**2, max_iter=20, proves=False)
         found = yield from newton.minimise(theta, checkpoint / width)
         theta, state = found.point.theta, replace(state, passes=state.passes + found.passes)
-        if found.step.hessian.lengths[0] ** 2 * 2 * loss.width <= weight / 4:  # that in the bend
+        weight_in_bend = found.step.hessian.lengths[0] ** 2 * 2 * loss.width
+        if weight_in_bend <= weight / 4:
             break
     state, _ = yield from _with_duals(svm, state, loss, theta)
     return state
@@ -71,7 +72,7 @@ def soft_path(svm: DualProblem, state: DualState, checkpoint: Checkpoint) -> Pla
 
 
 def _newton(svm: DualProblem, loss: Loss) -> Newton:
-    """For the objective over C."""
+    """Newton's method for the SVM's objective divided by C, with this loss for the hinge."""
     columns = np.arange(len(svm.centre))
     l2 = np.append(0.0, np.full(len(columns), 1 / svm.C))
     free = np.arange(len(l2)) >= (not svm.fit_intercept)
@@ -83,43 +84,39 @@ def _with_duals(
     svm: DualProblem, state: DualState, loss: Loss, theta: Array
 ) -> Plan[tuple[DualState, float]]:
     """The state at `theta`, with the dual values that the loss implies; and the total hinge."""
-    found = yield from summarise(_Slopes(loss, theta, isinstance(loss, SoftHinge)), "dual values")
+    found = yield from summarise(_SlopesOf(loss, theta, isinstance(loss, SoftHinge)), "dual values")
     duals, w = np.zeros(len(state.duals)), theta[1:, 0]
-    for ids, slopes in found.blocks.items:
+    for ids, slopes in found.chunks:
         duals[ids] = svm.C * slopes
     intercept = float(theta[0, 0] + svm.centre @ w)
     state = replace(state, duals=duals, w=w, intercept=intercept, passes=state.passes + 1)
-    return state, float(found.hinge[0])
+    return state, float(found.hinge)
 
 
-@dataclass(frozen=True)
-class _Blocks:
-    items: list[tuple[Array, Array]]
-
-    def merge(self, other: Self) -> "_Blocks":
-        return _Blocks(self.items + other.items)
-
-
-class _Found(NamedTuple):
-    blocks: _Blocks
-    hinge: Array
-
-
-@dataclass(frozen=True)
+@dataclass
 class _Slopes:
-    """Collects the size of the weighted loss's slope, in the rows that have one."""
+    """For each chunk, the ids of the rows with a slope and its size; and the total hinge loss."""
 
+    chunks: list[tuple[Array, Array]]
+    hinge: float
+
+    def merge(self, other: Self) -> "_Slopes":
+        return _Slopes(self.chunks + other.chunks, self.hinge + other.hinge)
+
+
+@dataclass(frozen=True)
+class _SlopesOf:
     loss: Loss
     theta: Array
     precise: bool
 
-    def start(self) -> _Found:
-        return _Found(_Blocks([]), np.zeros(1))
+    def start(self) -> _Slopes:
+        return _Slopes([], 0.0)
 
-    def add(self, summary: _Found, chunk: Chunk) -> _Found:
+    def add(self, summary: _Slopes, chunk: Chunk) -> _Slopes:
         scores, weights = scores_of(chunk.rows, self.theta, self.precise), chunk.row_weights
         slopes = np.abs(RowTerms.of(self.loss, scores, chunk.labels, weights).slopes[:, 0])
         some = np.flatnonzero(slopes > EPSILON * weights)
-        summary.blocks.items.append((chunk.ids[some], slopes[some]))
-        summary.hinge[0] += weights @ np.maximum(1 - scores[:, 0] * (2.0 * chunk.labels - 1), 0)
+        summary.chunks.append((chunk.ids[some], slopes[some]))
+        summary.hinge += weights @ np.maximum(1 - scores[:, 0] * (2.0 * chunk.labels - 1), 0)
         return summary

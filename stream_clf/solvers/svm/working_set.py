@@ -1,4 +1,4 @@
-"""The SVM on narrow data: solve exactly for the rows near the margin, and stream to find them.
+"""The SVM on narrow data: a pass finds the rows near the margin, which are solved exactly.
 
 The other rows keep their dual values, so every round is a feasible step up the dual. On many
 rows, Newton's method on ever less rounded hinges first brings those values close.
@@ -34,10 +34,12 @@ def exchange(svm: DualProblem, size: int, state: DualState) -> Plan[DualState]:
     rows = gather([(chunk, np.arange(chunk.n_rows)) for chunk in chosen.trimmed().chunks])
     signs, bounds = 2.0 * rows.labels - 1, svm.C * rows.row_weights
     own = signs * state.duals[rows.ids]
-    pull = np.append(sums.duals[1] - sums.duals[0] - own.sum(), sums.row_sums[1] - sums.row_sums[0])
-    add_transposed_product(rows.rows, -own[:, None], pull[1:, None])
-    pull[1:] -= pull[0] * svm.centre
-    subproblem = Subproblem(rows.rows, signs, bounds, svm.centre, pull, svm.fit_intercept)
+    fixed = np.append(
+        sums.duals[1] - sums.duals[0] - own.sum(), sums.row_sums[1] - sums.row_sums[0]
+    )
+    add_transposed_product(rows.rows, -own[:, None], fixed[1:, None])
+    fixed[1:] -= fixed[0] * svm.centre
+    subproblem = Subproblem(rows.rows, signs, bounds, svm.centre, fixed, svm.fit_intercept)
     if not isinstance(rows.rows, Csr):  # centring by algebra would cost digits
         subproblem = replace(subproblem, rows=frozen(rows.rows - svm.centre), centre=0 * svm.centre)
     theta, solved = subproblem.solve()
