@@ -1,1 +1,5 @@
-"""All compiled code: arrays in, arrays out."""
+"""Compiled numerical loops: arrays in, arrays out.
+
+Start with `compiler`, which has the decorators, and `rows`, which gives dense and sparse rows one
+interface. `addresses`, `bits`, `registers` and `vectors` add machine instructions that numba lacks.
+"""

@@ -1,5 +1,6 @@
-"""What kernels can do with a bare address. Nothing here is checked."""
+"""Memory addresses: alignment, prefetching, and reading or copying without any check."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,24 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from stream_clf.kernels.compiler import helper
+from stream_clf.kernels.rows import Array
 
 _LINE_BYTES = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros that begin on a cache line, so that no vector lies across two."""
+    size = np.dtype(dtype).itemsize * math.prod(shape)
+    spare = np.zeros(size + _LINE_BYTES, np.uint8)
+    first = -spare.ctypes.data % _LINE_BYTES
+    return spare[first : first + size].view(dtype).reshape(shape)
+
+
+@helper
+def address(matrix: Array, row: Any, column: Any) -> Any:
+    """The address of an entry of a C-ordered matrix. Slices would take much longer to compile."""
+    entry = row * np.uint64(matrix.shape[1]) + np.uint64(column)
+    return matrix.ctypes.data + np.uint64(matrix.itemsize) * entry
 
 
 @helper

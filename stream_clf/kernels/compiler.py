@@ -1,4 +1,4 @@
-"""The decorators that compile kernels, and that own the traps of numba's disk cache."""
+"""The decorators that compile kernels, and keep numba's disk cache safe to use."""
 
 import functools
 import hashlib

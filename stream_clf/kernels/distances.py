@@ -86,10 +86,10 @@ def keep_nearest(
         for left in range(0, len(products), block):
             some = products[left : left + block]
             floors = row_floors[first_row + left :]
-            limit, hopeful = best[last, 0], 0
+            limit, n_candidates = best[last, 0], 0
             for n in range(len(some)):  # free of branches, so that it vectorises
-                hopeful += not (floor + floors[n] - 2.0 * some[n] > limit)
-            for n in range(len(some) if hopeful else 0):
+                n_candidates += not (floor + floors[n] - 2.0 * some[n] > limit)
+            for n in range(len(some) if n_candidates else 0):
                 if floor + floors[n] - 2.0 * some[n] > best[last, 0]:
                     continue
                 row = first_row + left + n

@@ -24,7 +24,7 @@ _MOST_SKIPS = 10
 _NEGLIGIBLE = 0.15  # of the mean row's share of the gap: such a row is not worth a logistic step
 # Steps divided by the number of lanes are best if all lanes pull the same way, which they seldom
 # do. Any divisor above half that number still raises the dual.
-_CAUTION = 0.6
+_DIVISOR_PER_LANE = 0.6
 
 
 @kernel
@@ -48,14 +48,14 @@ def ascend(
     of their thetas belongs to the new dual values (CoCoA+, Ma and others, 2015).
     `duals` and `skips`, the epochs that may skip a row, are indexed by `ids`.
     """
-    now, intercept = progress[0], theta[-1]
-    caution = max(_CAUTION * n_lanes, 1.0)
+    sums, intercept = progress[0], theta[-1]
+    divisor = max(_DIVISOR_PER_LANE * n_lanes, 1.0)
     for i in range(len(ids)):
         row, sign, own = visit(table, i), 2.0 * targets[i] - 1.0, np.uint64(ids[i])
         old = duals[own]
         product, square = dot_and_square(row, 0, theta)
-        margin, curvature = sign * (product + intercept), caution * (square + rho)
-        new, skip = _step(loss, margin, curvature, old, bounds[i], now)
+        margin, curvature = sign * (product + intercept), divisor * (square + rho)
+        new, skip = _step(loss, margin, curvature, old, bounds[i], sums)
         if skip:  # it was 0, and a needless write would take the cache line from other lanes
             skips[own] = skip
         if new != old:
@@ -66,23 +66,23 @@ def ascend(
 
 
 def _hinge_step(
-    loss: Loss, margin: float, curvature: float, dual: float, bound: float, now: Any
+    loss: Loss, margin: float, curvature: float, dual: float, bound: float, sums: Any
 ) -> tuple[float, int]:
     """The best dual value, and the epochs that may skip the row."""
     shortfall = 1.0 - margin
     if 0.0 < dual < bound:
-        now.free += 1.0
-        now.drifts += shortfall * shortfall
+        sums.free += 1.0
+        sums.drifts += shortfall * shortfall
     room = bound - dual if shortfall > 0.0 else -dual
-    if room == 0.0 and now.free >= _LEAST_FREE:
-        safe = _SAFE_DRIFTS * math.sqrt(now.drifts / now.free) + 1e-300
+    if room == 0.0 and sums.free >= _LEAST_FREE:
+        safe = _SAFE_DRIFTS * math.sqrt(sums.drifts / sums.free) + 1e-300
         return dual, int(min(abs(shortfall) / safe, _MOST_SKIPS))
-    now.gap += room * shortfall
+    sums.gap += room * shortfall
     return min(max(dual + shortfall / (curvature + 1e-300), 0.0), bound), 0
 
 
 def _logistic_step(
-    loss: Loss, margin: float, curvature: float, dual: float, bound: float, now: Any
+    loss: Loss, margin: float, curvature: float, dual: float, bound: float, sums: Any
 ) -> tuple[float, int]:
     """A Newton step from a / bound to the probability of the wrong class.
 
@@ -91,11 +91,11 @@ def _logistic_step(
     cost, slope, _ = terms(loss, margin)
     share, wanted = dual / (bound + 1e-300), -slope
     middle = (share + wanted) / 2.0
-    now.loss += bound * cost
+    sums.loss += bound * cost
     gap = bound * (wanted - share) ** 2 / (2.0 * middle * (1.0 - middle) + 1e-300)
-    now.gap += gap
-    now.free += 1.0
-    if gap * now.free < _NEGLIGIBLE * now.gap:
+    sums.gap += gap
+    sums.free += 1.0
+    if gap * sums.free < _NEGLIGIBLE * sums.gap:
         return dual, 0
     steepest = min(max(min(share, wanted), 0.5), max(share, wanted))
     damping = 1.0 + curvature * bound * steepest * (1.0 - steepest)

@@ -1,6 +1,6 @@
 """Logistic regression as a Kalman filter, with `WIDTH` filters side by side in every vector.
 
-A filter believes that the weights are Gaussian, with mean w and covariance P. For a row x,
+A filter models the weights as Gaussian, with mean w and covariance P. For a row x,
 
     v = x'Px,   k = 1 / sqrt(1 + pi v / 8),   p = sigmoid(k w.x),
     w += k Px (y - p),   P -= k^2 Px x'P p (1 - p).
@@ -15,9 +15,8 @@ import math
 
 import numpy as np
 
-from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.addresses import address, prefetch
 from stream_clf.kernels.compiler import helper, kernel
-from stream_clf.kernels.products import address
 from stream_clf.kernels.rows import Array, Csr, span
 from stream_clf.kernels.vectors import (
     Vector,
@@ -127,7 +126,7 @@ def _damping(variance: Vector) -> Vector:
 
 @helper
 def _mix(mixture: Array, margin: Vector, variance: Vector, weight: float) -> None:
-    """Filters count by exp(-loss).
+    """Update each filter's share of the mixture, which follows exp(-loss).
 
     Each score is damped by the usual variance, not the row's, so that the mixture stays linear. A
     diagonal misjudges that variance among correlated columns, so Newton's method learns a factor

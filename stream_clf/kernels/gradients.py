@@ -1,4 +1,4 @@
-"""A chunk's share of an objective: its loss, its gradient and the curvature of each row."""
+"""The loops of Newton's method and L-BFGS: losses, derivatives, column ranges and the lasso."""
 
 import math
 
@@ -159,8 +159,8 @@ def descend_lasso(hessian: Array, l1: Array, x: Array, gradient: Array) -> None:
         progress = 0.0
         for j in range(len(x)):
             if hessian[j, j] > 0.0 and l1[j] < math.inf:
-                pull = x[j] * hessian[j, j] - gradient[j]
-                step = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / hessian[j, j] - x[j]
+                linear = x[j] * hessian[j, j] - gradient[j]
+                step = np.sign(linear) * max(abs(linear) - l1[j], 0.0) / hessian[j, j] - x[j]
                 if step != 0.0:
                     x[j] += step
                     progress += step * step * hessian[j, j]

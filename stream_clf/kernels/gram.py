@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.addresses import aligned_zeros, prefetch
 from stream_clf.kernels.compiler import exact_kernel, helper, kernel
 from stream_clf.kernels.registers import BLOCK_HEIGHT, BLOCK_WIDTH, add_block
 from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
@@ -16,16 +16,14 @@ _NARROW_TILE_BYTES = 32 * 1024  # within the L1 cache
 
 
 def add_gram(
-    rows: Rows, weights: Array | None, centre: Array, out: Array, dtype: Any = np.float64
+    rows: Rows, weights: Array, centre: Array, out: Array, dtype: Any = np.float64
 ) -> None:
     """out += sum_i weights[i] (x_i - centre)(x_i - centre)^T, for a symmetric float64 `out`.
 
     Weights are not negative. Dense rows are centred in float64, then multiplied in `dtype`.
     Takes as much scratch space as `out`.
     """
-    n_rows = rows.shape[0]
-    weights = np.ones(n_rows) if weights is None else weights
-    groups = np.zeros(n_rows, np.int32)
+    groups = np.zeros(rows.shape[0], np.int32)
     add_scatter(rows, np.flatnonzero(weights), weights, groups, centre[None], out, dtype)
 
 
@@ -49,8 +47,8 @@ def add_scatter(
         return
     if width <= _MOST_NARROW and dtype == np.float64:
         padded = width + -width % BLOCK_WIDTH
-        tile = _aligned_zeros(_NARROW_TILE_BYTES // (8 * padded), padded)
-        upper = _aligned_zeros(padded, padded)
+        tile = aligned_zeros((_NARROW_TILE_BYTES // (8 * padded), padded), np.float64)
+        upper = aligned_zeros((padded, padded), np.float64)
         _add_narrow_scatter(rows, picks, weights, groups, centres, tile, upper, out)
         return
     step = max(_LEAST_TILE_ROWS, _TILE_BYTES // (np.dtype(dtype).itemsize * width))
@@ -83,12 +81,6 @@ def _add_sparse_scatter(
     # sum w (z - r)(z - r)^T = sum w z z^T + C + C^T, with C = r (W r / 2 - sum w z)^T
     rest = np.where(full, 0.0, centres)
     _mirror(rest.T @ (totals[:, None] / 2 * rest - sums), out)
-
-
-def _aligned_zeros(height: int, width: int) -> Array:
-    """A matrix that begins a cache line, since a vector across two lines takes two loads."""
-    flat = np.zeros(height * width + 8)
-    return flat[-flat.ctypes.data % 64 // 8 :][: height * width].reshape(height, width)
 
 
 @helper

@@ -40,20 +40,21 @@ def add_dense_moments(
     rows: Array,
     weights: Array,
     groups: Array,
-    tallies: Array,
+    class_weights: Array,
     sums: Array,
     totals: Array,
     cells: Array,
 ) -> None:
     """Sum about each class's heaviest row, which cannot be far from the class's mean.
 
-    `tallies` (classes, 2) and `sums` (classes, 3, columns) are zeroed scratch space.
+    `class_weights` (classes, 2) and `sums` (classes, 3, columns) are zeroed scratch space. The
+    first gets each class's total weight and its largest.
     """
     for i in range(count(rows)):
-        tally = tallies[groups[i]]
-        tally[0] += weights[i]
-        if weights[i] > tally[1]:
-            tally[1] = weights[i]
+        seen = class_weights[groups[i]]
+        seen[0] += weights[i]
+        if weights[i] > seen[1]:
+            seen[1] = weights[i]
             for j in range(rows.shape[1]):
                 sums[groups[i], 0, j] = rows[i, j]
     for i in range(count(rows)):
@@ -65,7 +66,7 @@ def add_dense_moments(
             first[k] += weight * gap
             second[k] += weight * gap * gap
     for group in range(len(totals)):
-        weight, own = tallies[group, 0], sums[group]
+        weight, own = class_weights[group, 0], sums[group]
         if weight > 0.0:
             totals[group] += weight
             for j in range(rows.shape[1]):

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.addresses import address, prefetch
 from stream_clf.kernels.compiler import either, helper, kernel
 from stream_clf.kernels.losses import Hinge, Logistic, Loss, Terms, terms
-from stream_clf.kernels.products import CACHED_BYTES, add_wide_row, address, wide_dot
+from stream_clf.kernels.products import CACHED_BYTES, add_wide_row, wide_dot
 from stream_clf.kernels.rows import (
     Array,
     Csr,
@@ -190,7 +190,7 @@ def _score(
     v: Array,
     a: Array,
 ) -> float:
-    """By the average of the iterates, if there is one, as `Learner.parameters` takes it."""
+    """A row's score under the weights that `Learner.parameters` gives."""
     problem, total = scalars[p], 0.0
     mass = max(problem.mass, 1e-300)
     time = problem.time_sum / mass if rule.average else time

@@ -1,15 +1,15 @@
-"""Products of rows with a float64 matrix that holds one column per score."""
+"""Products of rows with a float64 matrix that has a column per score, and sums of rows."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.addresses import address, prefetch
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, dot, span, value
 
 _TILE_BYTES = 256 * 1024  # a float64 tile and its partner stay in the L2 cache
+_LEAST_TILE_ROWS = 128
 CACHED_BYTES = 8 * 2**20  # larger weights are fetched ahead of their use
 _VALUES_AHEAD = np.uint64(12)
 
@@ -43,10 +43,10 @@ def add_transposed_product(rows: Rows, factors: Array, out: Array) -> None:
             out += rows[tile].astype(np.float64, copy=False).T @ factors[tile]
 
 
-def tiles(rows: Rows, least: int = 128) -> list[slice]:
+def tiles(rows: Rows) -> list[slice]:
     """Runs of dense rows that fit the cache as float64, yet are long enough for BLAS."""
     n_rows, width = rows.shape
-    step = max(least, _TILE_BYTES // (8 * max(width, 1)))
+    step = max(_LEAST_TILE_ROWS, _TILE_BYTES // (8 * max(width, 1)))
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
@@ -59,13 +59,6 @@ def cached_tiles(rows: Rows) -> Iterator[tuple[slice, Rows]]:
 
 
 @helper
-def address(matrix: Array, row: Any, column: Any) -> Any:
-    """Of an entry of a C-ordered matrix. Slices would take much longer to compile."""
-    entry = row * np.uint64(matrix.shape[1]) + np.uint64(column)
-    return matrix.ctypes.data + np.uint64(matrix.itemsize) * entry
-
-
-@helper
 def wide_dot(rows: Rows, i: int, weights: Array, first: int, out: Array) -> None:
     """out = x_i @ weights[:, first : first + len(out)]"""
     left, n_scores = np.uint64(first), np.uint64(len(out))
@@ -73,11 +66,11 @@ def wide_dot(rows: Rows, i: int, weights: Array, first: int, out: Array) -> None
         out[score] = 0.0
     start, stop = span(rows, i)
     one, four = np.uint64(1), np.uint64(4)
-    announced = start if weights.nbytes > CACHED_BYTES else stop
+    fetched = start if weights.nbytes > CACHED_BYTES else stop
     while start + four <= stop:  # four values at a time share the loads and stores of `out`
-        while announced < stop and announced < start + _VALUES_AHEAD:
-            prefetch(address(weights, column(rows, announced), left), out.nbytes)
-            announced += one
+        while fetched < stop and fetched < start + _VALUES_AHEAD:
+            prefetch(address(weights, column(rows, fetched), left), out.nbytes)
+            fetched += one
         k0, k1, k2, k3 = start, start + one, start + one + one, start + four - one
         x0, j0 = value(rows, i, k0), column(rows, k0)
         x1, j1 = value(rows, i, k1), column(rows, k1)
@@ -106,6 +99,15 @@ def add_wide_row(rows: Rows, i: int, factors: Array, first: int, out: Array) -> 
         x, j = value(rows, i, k), column(rows, k)
         for score in range(np.uint64(len(factors))):
             out[j, np.uint64(first) + score] += x * factors[score]
+
+
+@kernel
+def add_by_group(rows: Rows, weights: Array, groups: Array, totals: Array, sums: Array) -> None:
+    """sums[groups[i]] += weights[i] x_i, and totals[groups[i]] += weights[i]."""
+    for i in range(count(rows)):
+        if weights[i] != 0.0:
+            totals[groups[i]] += weights[i]
+            add_row(rows, i, weights[i], sums[groups[i]])
 
 
 @kernel

@@ -5,9 +5,8 @@ A row is always standardised by the rows before it.
 
 import math
 
-from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.addresses import address, prefetch
 from stream_clf.kernels.compiler import exact_kernel, helper
-from stream_clf.kernels.products import address
 from stream_clf.kernels.rows import Array, Csr, Rows, column, count, span, value
 
 # The numbers that a centred column keeps, and those of any other. They are part of the model

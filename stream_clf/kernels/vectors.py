@@ -8,31 +8,21 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from stream_clf.kernels.compiler import helper
-from stream_clf.kernels.rows import Array
 
 Vector: TypeAlias = Any
 
 WIDTH = 8
-_LINE_BYTES = 64
+
 _DOUBLES, _BITS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in reversed(range(10)))
 _ATANH_SERIES = tuple(1 / n for n in range(13, 0, -2))
 _LOG_2, _ROOT_2 = math.log(2), math.sqrt(2)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
-    """Zeros that begin on a cache line, so that no vector lies across two."""
-    size = np.dtype(dtype).itemsize * math.prod(shape)
-    spare = np.zeros(size + _LINE_BYTES, np.uint8)
-    first = -spare.ctypes.data % _LINE_BYTES
-    return spare[first : first + size].view(dtype).reshape(shape)
 
 
 @helper

@@ -7,8 +7,8 @@ import numpy as np
 from stream_clf.chunk import Chunk, frozen, to_matrix
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of, with_values
+from stream_clf.kernels.products import add_by_group
 from stream_clf.kernels.rows import Array, Rows
-from stream_clf.kernels.sums import add_by_group
 from stream_clf.stats.moments import groups_of, place
 
 

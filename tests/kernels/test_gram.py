@@ -20,7 +20,7 @@ def test_gram_equals_numpy_despite_a_huge_mean(rows, layout, weighted):
     X, weights = rows
     centre = X.mean(axis=0) + 0.1
     out = np.eye(40)
-    add_gram(frozen(as_rows(layout(X))), weights if weighted else None, centre, out)
+    add_gram(frozen(as_rows(layout(X))), weights if weighted else np.ones(len(X)), centre, out)
     expected = np.eye(40) + (X - centre).T * (weights if weighted else 1) @ (X - centre)
     np.testing.assert_allclose(out, expected, rtol=1e-10, atol=1e-10)
     np.testing.assert_array_equal(out, out.T)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_clf.kernels.addresses import prefetch
+from stream_clf.kernels.addresses import address, prefetch
 from stream_clf.kernels.compiler import helper, kernel
-from stream_clf.kernels.products import address
 from stream_clf.kernels.rows import Array, Csr
 
 _FNV_PRIME = np.uint64(0x100000001B3)

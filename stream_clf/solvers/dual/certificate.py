@@ -15,9 +15,8 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.dual import add_logistic_sums
 from stream_clf.kernels.losses import Hinge, Logistic
-from stream_clf.kernels.products import product
+from stream_clf.kernels.products import add_by_group, product
 from stream_clf.kernels.rows import Array
-from stream_clf.kernels.sums import add_by_group
 from stream_clf.solvers.outcome import History, Outcome
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from stream_clf.chunk import Chunk, frozen, sliced_rows
 from stream_clf.kernels import dynamic, scaling
+from stream_clf.kernels.addresses import aligned_zeros
 from stream_clf.kernels.columns import values_of
 from stream_clf.kernels.rows import Array, Csr, Rows
-from stream_clf.kernels.vectors import WIDTH, aligned_zeros
+from stream_clf.kernels.vectors import WIDTH
 from stream_clf.stats.moments import place, ratio
 
 MOST_IN_BLOCK = 64  # centred columns; a row takes time for each pair of them
