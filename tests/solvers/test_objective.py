@@ -27,7 +27,7 @@ def test_gradient_and_curvatures_pass_finite_differences(loss, n_scores, layout,
         pairs = [[passes.run(objective.at(theta + s * step)) for s in (1, -1)] for step in steps]
         diagonal, blocks, *exact = (
             passes.run(objective.at(theta, measure))
-            for measure in (Diagonal(centre), Blocks(centre, 0), *measures)
+            for measure in (Diagonal(centre, True), Blocks(centre, 0), *measures)
         )
     gradient = [(above.value - below.value) / 2e-6 for above, below in pairs]
     hessian = np.array([(above.gradient - below.gradient).ravel() / 2e-6 for above, below in pairs])
