@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.data.preview import check_fits, matrix_frame
-from stream_clf.estimators.pipelines import with_rows
+from stream_clf.estimators.pipelines import fitted_and_rows
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.shares import shares_of
 from stream_clf.notebook import html_result, require_pandas
@@ -91,7 +91,7 @@ def explain(model: Any, X: Any) -> Explanation:
     """
     from scipy import sparse
 
-    fitted, X = with_rows(model, X)
+    fitted, X = fitted_and_rows(model, X)
     shares, data = shares_of(fitted), fitted.transform(dataset_for(fitted, X, labelled=False))
     width, base = len(shares.names), shares.base
     if len(base) > 1:

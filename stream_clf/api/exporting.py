@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stream_clf.estimators.conversion import is_ours
-from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, refuse_subclass
 from stream_clf.exporting.files import write_export
 from stream_clf.location import Location, PathLike, StorageOptions
 
@@ -42,11 +41,7 @@ def export(
     DataError
         If a part of the model cannot be expressed, such as a text column, or it is too large.
     """
-    fitted, classifier = fitted_pipeline_of(model), parts_of(model)[-1]
-    while is_ours(classifier) and hasattr(classifier, "estimator"):
-        classifier = classifier.estimator
-    if not is_ours(classifier):
-        name = type(classifier).__name__
-        raise TypeError(f"A {name} cannot be exported: it would act as the class that it extends.")
+    fitted = fitted_pipeline_of(model)
+    refuse_subclass(model, "exported")
     kept = [keep] if isinstance(keep, str) else [] if keep is None else list(keep)
     write_export(fitted, Location.of(path, storage_options), table, dialect, kept)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from stream_clf.estimators.conversion import is_ours
-from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of, parts_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of, refuse_subclass
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import read_model, write_model
 
@@ -20,12 +19,7 @@ def save(model: Any, path: PathLike, *, storage_options: StorageOptions = None) 
     storage_options : dict, optional
         For fsspec, such as credentials. They are not saved.
     """
-    classifier = parts_of(model)[-1]
-    while is_ours(classifier) and hasattr(classifier, "estimator"):
-        classifier = classifier.estimator
-    if not is_ours(classifier):
-        name = type(classifier).__name__
-        raise TypeError(f"A {name} cannot be saved: it would load as the class that it extends.")
+    refuse_subclass(model, "saved")
     write_model(Location.of(path, storage_options), fitted_pipeline_of(model))
 
 

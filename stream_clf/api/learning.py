@@ -5,7 +5,7 @@ from typing import Any
 
 from stream_clf.arguments import check_that
 from stream_clf.estimators.conversion import method_of
-from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of, show_all
+from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of, set_fitted_parts
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import write_model
 from stream_clf.models.pipeline import FittedPipeline
@@ -77,7 +77,7 @@ def learn(
     earlier = fitted_pipeline_of(model) if fitted else None
 
     def save(latest: FittedPipeline) -> None:
-        show_all(model, latest)
+        set_fitted_parts(model, latest)
         if save_to is not None:
             write_model(Location.of(save_to, storage_options), latest)
 
@@ -101,4 +101,4 @@ def learn(
             save=save,
             save_seconds=save_every,
         ).run()
-    raise KeyboardInterrupt  # before the first row, and the signal's own handler has let it pass
+    raise KeyboardInterrupt  # a signal came before the first row, and its handler did not raise

@@ -13,7 +13,7 @@ from stream_clf.store.read import open_manifest
 
 
 def columns_of(like: Any, options: StorageOptions) -> Columns:
-    """Those of a dataset, a fitted model or pipeline, or the path of a store or a model file."""
+    """The columns of a dataset, a fitted model, or the path of a store or a model file."""
     if isinstance(like, Columns):
         return like
     if isinstance(like, Dataset):

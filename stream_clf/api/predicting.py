@@ -1,11 +1,11 @@
-"""Using a fitted model on rows: to be judged, to decide, to write predictions, to be calibrated."""
+"""The public functions that run a fitted model on rows."""
 
 import copy
 from collections.abc import Sequence
 from typing import Any
 
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.pipelines import flat, servable, with_rows
+from stream_clf.estimators.pipelines import fitted_and_rows, flattened, servable
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions
@@ -50,7 +50,7 @@ def evaluate(
     Evaluation
         With attributes such as `accuracy`, `roc_auc` and `confusion`, and `to_dict()`.
     """
-    fitted, X = with_rows(model, X)
+    fitted, X = fitted_and_rows(model, X)
     rule = DecisionRule.of(
         fitted.classifier.scorer(), fitted.classifier.classes, threshold, loss_matrix
     )
@@ -74,7 +74,7 @@ def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
     array of shape (n_rows,)
         The labels. Like `predict`, it is a lazy Dask array for Dask, zarr and Dataset input.
     """
-    fitted, X = with_rows(model, X)
+    fitted, X = fitted_and_rows(model, X)
     rule = DecisionRule.for_predicting(fitted.classifier, loss_matrix=loss_matrix)
     return fitted.transform(dataset_for(fitted, X, labelled=False)).per_row(
         rule, rule.classes[:0], "decide"
@@ -128,7 +128,7 @@ def write_predictions(
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
-    fitted, data = with_rows(model, data)
+    fitted, data = fitted_and_rows(model, data)
     rule = DecisionRule.for_predicting(fitted.classifier, threshold, loss_matrix)
     table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
     predictions.write_table(
@@ -158,10 +158,10 @@ def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> A
     classifier or sklearn.pipeline.Pipeline
         A model with `predict_proba`, which predicts the likeliest class.
     """
-    fitted, X = with_rows(model, X)
+    fitted, X = fitted_and_rows(model, X)
     data = fitted.transform(dataset_for(fitted, X, y, sample_weight))
     model = copy.deepcopy(model)
-    return servable(_ending_in(CalibratedClassifier(flat(model)[-1]).fit(data), model))
+    return servable(_ending_in(CalibratedClassifier(flattened(model)[-1]).fit(data), model))
 
 
 def _ending_in(classifier: Any, model: Any) -> Any:

@@ -26,21 +26,21 @@ def predict_files(
     output: Output,
     read_options: dict[str, Any],
 ) -> _Outcome:
-    """Text from a pipe is answered as it arrives."""
+    """Write predictions for files or stores. Lines from a pipe are answered as they arrive."""
     given, storage = ReadOptions(**read_options), output.storage_options
     with (
         sources.opened(paths, given, storage, spool=False) as (files, options),
         contextlib.ExitStack() as cleanup,
     ):
-        way = _way_for(model, files, options)
-        if way is not _as_they_arrive:
+        predict = _predictor_for(model, files, options)
+        if predict is not _as_they_arrive:
             files = [sources.spooled(file.pipe, cleanup) if file.pipe else file for file in files]
         # Raw files carry only what `keep` names, perhaps by position. A store may carry more.
         keep = tabulate.keep if is_zarr(files[0].location) else None
-        return way(model, replace(tabulate, keep=keep), files, options, output)
+        return predict(model, replace(tabulate, keep=keep), files, options, output)
 
 
-def _way_for(
+def _predictor_for(
     model: FittedPipeline, files: list[RawFile], options: ReadOptions
 ) -> Callable[..., _Outcome]:
     if any(is_zarr(file.location) for file in files):

@@ -1,9 +1,8 @@
-"""The way in: raw files, frames and stores, to a store or a `Dataset`."""
+"""The public functions that turn raw files, frames and stores into a store or a `Dataset`."""
 
-import contextlib
 import functools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +13,6 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.readers import registry, sources
-from stream_clf.readers.base import Reader
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.store.copying import Target, store_dataset, store_reader
@@ -225,7 +223,7 @@ def write_dataset(
 
 @dataclass(frozen=True)
 class Read:
-    """A dataset, with what was inferred (`notes`) and not taken as it stood (`warnings`)."""
+    """A dataset, with notes on what the reader inferred and warnings of what it changed."""
 
     data: Dataset
     notes: list[str] = field(default_factory=list)
@@ -266,25 +264,6 @@ def read_files(
         return Read(open_store(target.store), reader.notes, reader.warnings)
     reader = reader_like(columns)
     return Read(temporary_dataset(reader), reader.notes, reader.warnings)
-
-
-@contextlib.contextmanager
-def open_reader(
-    source: Any,
-    *,
-    like: Any = None,
-    labelled: bool = True,
-    storage_options: StorageOptions = None,
-    **read_options: Any,
-) -> Iterator[Reader]:
-    """A reader of raw files, a pipe or a frame, whose `chunks` need no store.
-
-    A pipe is read once and not copied, so a table from one needs the recipe of `like`.
-    """
-    options = ReadOptions(**read_options)
-    columns = None if like is None else columns_of(like, storage_options)
-    with sources.opened(source, options, storage_options, spool=False) as (files, options):
-        yield registry.reader_for(source, files, options, labelled, columns)
 
 
 def _warned(result: Read) -> Dataset:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from stream_clf.estimators.pipelines import fitted_pipeline_of, own_end
+from stream_clf.estimators.pipelines import fitted_pipeline_of, split_foreign_steps
 from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import page, plots
 from stream_clf.selection.evaluation import Evaluation
 
@@ -24,7 +25,7 @@ def write_report(
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
-    fitted = None if model is None else fitted_pipeline_of(own_end(model)[1])
+    fitted = None if model is None else _fitted(model)
     page.write_page(Location.of(path, storage_options), fitted, evaluation)
 
 
@@ -42,7 +43,7 @@ def plot_learning_curve(model: Any, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
-    return plots.draw_learning_curve(fitted_pipeline_of(own_end(model)[1]), ax)
+    return plots.draw_learning_curve(_fitted(model), ax)
 
 
 def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
@@ -63,4 +64,9 @@ def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int =
     -------
     matplotlib.axes.Axes
     """
-    return plots.draw_top_features(fitted_pipeline_of(own_end(model)[1]), ax, label, n)
+    return plots.draw_top_features(_fitted(model), ax, label, n)
+
+
+def _fitted(model: Any) -> FittedPipeline:
+    """The fitted model, without other libraries' steps."""
+    return fitted_pipeline_of(split_foreign_steps(model)[1])

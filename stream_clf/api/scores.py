@@ -1,4 +1,4 @@
-"""Judging the scores of any library's model. It needs no scikit-learn."""
+"""Evaluating the scores of any library's model. It needs no scikit-learn."""
 
 from typing import Any
 

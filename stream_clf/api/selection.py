@@ -14,7 +14,7 @@ from stream_clf.estimators.pipelines import (
     parts_of,
     pipeline_method_of,
     servable,
-    show_all,
+    set_fitted_parts,
 )
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.registry import classifier_named, classifier_names
@@ -80,7 +80,7 @@ def cross_validate(
         methods, params, data, cv, scoring, random_state, refit, ordered
     )
     if refit:
-        result.best_model = show_all(servable(models[result.best_index]), result.best_model)
+        result.best_model = set_fitted_parts(servable(models[result.best_index]), result.best_model)
     return result
 
 
@@ -136,7 +136,7 @@ def compare(
         methods, data, holdout, scoring, random_state, models is None, ordered
     )
     best = chained(clone(parts_of(whole[result.ranking[0].name])))
-    result.best_model = show_all(best, result.best_model)
+    result.best_model = set_fitted_parts(best, result.best_model)
     return result
 
 

@@ -68,7 +68,7 @@ def _model(
 ) -> None:
     from stream_clf.cli import show_model as show
     from stream_clf.location import Location
-    from stream_clf.models.explain import ranked_terms, top_features
+    from stream_clf.models.importance import ranked_terms, top_features
     from stream_clf.models.model_file import read_model
     from stream_clf.selection.json_data import json_data
 

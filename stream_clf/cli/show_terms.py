@@ -7,7 +7,7 @@ import numpy as np
 from stream_clf.cli import terminal
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import Term
-from stream_clf.models.explain import for_one_class, spelled
+from stream_clf.models.importance import for_one_class, point_labels
 
 _HEIGHT, _WIDTH, _MOST_LEVELS, _BAR_WIDTH = 7, 60, 12, 31
 _SHADES = "=", "-", ".", "+", "#"
@@ -35,7 +35,7 @@ def show_terms(
 
 
 def _tick_labels(x: Array) -> list[str]:
-    return list(map(terminal.name, spelled(x)))
+    return list(map(terminal.name, point_labels(x)))
 
 
 def _curve(term: Term) -> None:

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.conversion import usable
+from stream_clf.estimators.conversion import ready_fitted_of
 from stream_clf.models.additive.fitted import Term
 
 
@@ -65,6 +65,6 @@ class AdditiveClassifier(Classifier):
         Term
             With `x`, `effect`, `std_err`, the 95% band `low` and `high`, and `missing`.
         """
-        fitted = usable(self)
+        fitted = ready_fitted_of(self)
         both = columns[0] if len(columns) == 1 and isinstance(columns[0], tuple | list) else columns
         return fitted.term(fitted.find_term(both))  # type: ignore[no-any-return]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.conversion import show, usable
+from stream_clf.estimators.conversion import ready_fitted_of, set_fitted
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.calibration import calibrated
 
@@ -32,5 +32,5 @@ class CalibratedClassifier(Classifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the sigmoids again, as `stream_clf.calibrate` does with the same arguments."""
-        inner = usable(self.estimator)
-        return show(self, calibrated(inner, dataset_for(inner, X, y, sample_weight)))
+        inner = ready_fitted_of(self.estimator)
+        return set_fitted(self, calibrated(inner, dataset_for(inner, X, y, sample_weight)))

@@ -12,15 +12,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from stream_clf.data.labels.classes import positions
-from stream_clf.errors import DataError
-from stream_clf.estimators.conversion import fitted_of, method_of, show, usable
-from stream_clf.estimators.one_row import has_shown_probabilities, label_of, probabilities_of
+from stream_clf.estimators.conversion import fitted_of, method_of, ready_fitted_of, set_fitted
+from stream_clf.estimators.one_row import label_of, probabilities_of, serves_probabilities
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.kernels.rows import Array
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
 from stream_clf.models.linear.base import FittedLinear
-from stream_clf.models.outputs import Distances, Hits, Output
+from stream_clf.models.method import require_weight
+from stream_clf.models.outputs import CorrectWeight, Distances, Output
 from stream_clf.models.registry import entry_of
 
 
@@ -63,7 +63,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self
         """
         method = method_of(self)
-        return show(self, fitting.fit(method, dataset_for(method, X, y, sample_weight)))
+        return set_fitted(self, fitting.fit(method, dataset_for(method, X, y, sample_weight)))
 
     def predict(self, X: Any) -> Any:
         """Predict the label of each row.
@@ -146,7 +146,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         return label_of(self, (self,), row)
 
-    @available_if(lambda model: has_shown_probabilities(model) or _has_probabilities(model))
+    @available_if(lambda model: serves_probabilities(model) or _has_probabilities(model))
     def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
         """The probability of each label for one row. Many threads may call it at once.
 
@@ -180,11 +180,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             models have a column for each hyperplane. Other models have one for each class: the
             distance to its boundary with the best other class, positive where it wins.
         """
-        fitted = usable(self)
-        data, n_scores = (
-            fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False)),
-            len(fitted.coef),
-        )
+        fitted = ready_fitted_of(self)
+        data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))
+        n_scores = len(fitted.coef)
         joint = n_scores > 1 and not fitted.has_separate_boundaries
         meta = np.empty((0, n_scores) if n_scores > 1 else 0)
         return data.per_row(Distances.of(fitted.linear_scorer(), joint), meta, "distance")
@@ -207,14 +205,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         -------
         float
         """
-        fitted = usable(self)
+        fitted = ready_fitted_of(self)
         data = fitting.viewed_like(fitted, dataset_for(fitted, X, y, sample_weight))
         if fitted.schema.multilabel or data.schema.multilabel:
             data = fitting.labelled_like(fitted, data)
         truth = positions(data.schema.labels, fitted.classes)
-        right, total = data.reduce(Hits(fitted.scorer(), truth, len(fitted.classes)), "score")
-        if not total:
-            raise DataError("All sample weights are zero. Give some rows a weight.")
+        reducer = CorrectWeight(fitted.scorer(), truth, len(fitted.classes))
+        right, total = data.reduce(reducer, "score")
+        require_weight(total, data.schema)
         return float(right / total)
 
     def _partial_fit(
@@ -222,10 +220,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         start = fitted_of(self) if self.__sklearn_is_fitted__() else None
         data = dataset_for(start, X, y, sample_weight)
-        return show(self, fitting.partial_fit(method_of(self), data, start, classes, checkpoint))
+        fitted = fitting.partial_fit(method_of(self), data, start, classes, checkpoint)
+        return set_fitted(self, fitted)
 
     def _output(self, X: Any, kind: Any) -> Any:
-        fitted = usable(self)
+        fitted = ready_fitted_of(self)
         data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))
         output = Output(fitted.scorer(), kind, fitted.classes)
         return data.per_row(output, output.meta, "predict")

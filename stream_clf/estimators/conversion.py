@@ -1,4 +1,4 @@
-"""Between estimators, and the methods and fitted values that do their work.
+"""Conversion between estimators and the methods and fitted values that do their work.
 
 An estimator keeps its `Fitted` under one hidden attribute, and shows the arrays of it as `coef_`
 and the like. Users may assign to those, so they are read back whenever the model is used.
@@ -43,10 +43,8 @@ def fitted_of(estimator: Any) -> Any:
         raise NotFittedError(f"This {method.title} has attributes, but is not fitted. Call fit.")
     changes = fields_from(attributes, held or FittedIterative)
     for name, value in changes.items():
-        if isinstance(old := getattr(held, name, None), np.ndarray) or name in (
-            "coef",
-            "intercept",
-        ):
+        old = getattr(held, name, None)
+        if isinstance(old, np.ndarray) or name in ("coef", "intercept"):
             changes[name] = np.asarray(value, getattr(old, "dtype", float))
     if {"coef", "intercept"} <= changes.keys() and changes["intercept"].size == 1:
         changes["intercept"] = np.full(len(changes["coef"]), changes["intercept"].item())
@@ -57,19 +55,19 @@ def fitted_of(estimator: Any) -> Any:
 
 
 def is_ours(estimator: Any) -> bool:
-    """A subclass is not: it may do what its method does not."""
+    """Whether its class is a registered one. A user's subclass is not, as it may act otherwise."""
     return any(entry.names(type(estimator)) for entry in ENTRIES.values())
 
 
-def usable(estimator: Any) -> Any:
+def ready_fitted_of(estimator: Any) -> Any:
     """`fitted_of`, for a model that must be able to predict."""
     if isinstance(fitted := fitted_of(estimator), Unready):
         raise fitted.refusal()
     return fitted
 
 
-def show(estimator: E, fitted: Fitted) -> E:
-    """Replace all that an estimator has learnt."""
+def set_fitted(estimator: E, fitted: Fitted) -> E:
+    """Replace the estimator's fitted attributes by those of this fitted value."""
     attributes = vars(estimator)
     for name in [name for name in attributes if name.endswith("_")]:
         del attributes[name]
@@ -78,7 +76,7 @@ def show(estimator: E, fitted: Fitted) -> E:
 
 
 def estimator_of(fitted: Fitted) -> Any:
-    """A new estimator that shows this fitted value."""
+    """A new estimator with the parameters and attributes of this fitted value."""
     settings = fitted.method.settings()
     wrapped = {name: estimator_of(v) for name, v in settings.items() if isinstance(v, Fitted)}
-    return show(entry_of(type(fitted.method)).estimator_class(**settings | wrapped), fitted)
+    return set_fitted(entry_of(type(fitted.method)).estimator_class(**settings | wrapped), fitted)

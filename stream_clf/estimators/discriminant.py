@@ -3,12 +3,14 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from sklearn.base import TransformerMixin
+
+from stream_clf.estimators import steps
 from stream_clf.estimators.one_pass import OnePassClassifier
-from stream_clf.estimators.steps import Transformer
 
 
 @dataclass(eq=False, repr=False)
-class LinearDiscriminantAnalysis(Transformer, OnePassClassifier):
+class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
     """Gaussian classes with one covariance, and Fisher's projection as `transform`.
 
     The covariance is the scatter within classes over the total weight. If it is singular, the
@@ -52,6 +54,9 @@ class LinearDiscriminantAnalysis(Transformer, OnePassClassifier):
     priors: Any = None
     n_components: int | None = None
     tol: float = 0.0
+
+    transform = steps.transform
+    get_feature_names_out = steps.get_feature_names_out
 
 
 @dataclass(eq=False, repr=False)

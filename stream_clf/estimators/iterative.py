@@ -1,52 +1,53 @@
 """The linear classifiers that a solver takes to their optimum."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import numpy as np
 
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.conversion import fitted_of, method_of, show
+from stream_clf.estimators.conversion import fitted_of, method_of, set_fitted
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
 from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.summary import Summary
 
+E = TypeVar("E", bound=Classifier)
 
-class IterativeClassifier(Classifier):
-    """Logistic and probit regression, `LinearSVM` and the online models can resume a killed fit."""
 
-    def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, checkpoint: PathLike | None = None
-    ) -> Self:
-        """Learn from the data, starting afresh, and optionally with a checkpoint.
+def fit(
+    self: E, X: Any, y: Any = None, sample_weight: Any = None, checkpoint: PathLike | None = None
+) -> E:
+    """Learn from the data, starting afresh, and optionally with a checkpoint.
 
-        Parameters
-        ----------
-        X : Dataset or array-like of shape (n_rows, n_features)
-            The rows, in any container that other models take.
-        y : array-like of shape (n_rows,) or (n_rows, n_labels), optional
-            The labels, or an indicator matrix for multilabel data. A Dataset has its own.
-        sample_weight : array-like of shape (n_rows,), optional
-            A weight for each row. A weight of 2 counts as the row twice.
-        checkpoint : str or path, optional
-            A file that holds the solver's state while the fit runs. If the fit is killed, the same
-            call continues it. It costs one pass, to recognise the data.
+    This is the `fit` of logistic and probit regression, `LinearSVM` and the online models.
 
-        Returns
-        -------
-        self
-        """
-        start, method = None, method_of(self)
-        if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
-            start = Coefficients(np.asarray(self.coef_, float), np.asarray(self.intercept_, float))
-        data = dataset_for(method, X, y, sample_weight)
-        return show(self, fitting.fit(method, data, start, checkpoint))
+    Parameters
+    ----------
+    X : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that other models take.
+    y : array-like of shape (n_rows,) or (n_rows, n_labels), optional
+        The labels, or an indicator matrix for multilabel data. A Dataset has its own.
+    sample_weight : array-like of shape (n_rows,), optional
+        A weight for each row. A weight of 2 counts as the row twice.
+    checkpoint : str or path, optional
+        A file that holds the solver's state while the fit runs. If the fit is killed, the same
+        call continues it. It costs one pass, to recognise the data.
+
+    Returns
+    -------
+    self
+    """
+    start, method = None, method_of(self)
+    if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
+        start = Coefficients(np.asarray(self.coef_, float), np.asarray(self.intercept_, float))
+    data = dataset_for(method, X, y, sample_weight)
+    return set_fitted(self, fitting.fit(method, data, start, checkpoint))
 
 
 @dataclass(eq=False, repr=False)
-class LikelihoodClassifier(IterativeClassifier):
+class LikelihoodClassifier(Classifier):
     """`LogisticRegression` and `ProbitRegression` also have this method."""
 
     C: float = 1.0
@@ -59,6 +60,8 @@ class LikelihoodClassifier(IterativeClassifier):
     class_weight: Any = None
     multi_class: str = "auto"
     warm_start: bool = False
+
+    fit = fit
 
     def summary(self) -> Summary:
         """The table of coefficients, with standard errors, tests and intervals.
@@ -179,7 +182,7 @@ class ProbitRegression(LikelihoodClassifier):
 
 
 @dataclass(eq=False, repr=False)
-class LinearSVM(IterativeClassifier):
+class LinearSVM(Classifier):
     """A linear support vector machine, solved to its optimum. It has no probabilities.
 
     It minimises `C * sum(weight * hinge) + |w|^2 / 2`, and the intercept has no penalty. Up to
@@ -238,3 +241,5 @@ class LinearSVM(IterativeClassifier):
     class_weight: Any = None
     multi_class: str = "ovr"
     n_lanes: int | str = "auto"
+
+    fit = fit

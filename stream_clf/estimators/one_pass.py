@@ -1,4 +1,4 @@
-"""What the one-pass classifiers offer besides: more rows, and merging."""
+"""The base of the one-pass classifiers, which can add rows and merge."""
 
 from typing import Any, Self
 
@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 from stream_clf.errors import DataError
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.conversion import fitted_of, show
+from stream_clf.estimators.conversion import fitted_of, set_fitted
 
 
 class OnePassClassifier(Classifier):
@@ -61,5 +61,5 @@ class OnePassClassifier(Classifier):
                 f"These models cannot merge: one is a {type(self).__name__}, the other a "
                 f"{type(other).__name__}. Fit both with the same model."
             )
-        merged: Self = show(clone(self), fitted.merge(fitted_of(other)))
+        merged: Self = set_fitted(clone(self), fitted.merge(fitted_of(other)))
         return merged

@@ -1,6 +1,6 @@
-"""A model made ready for single rows, and kept for as long as its estimators stay as they are.
+"""Predictions for single rows, from a prepared model that is cached until its estimators change.
 
-It is kept beside the estimator and not in it, so copies, pickles and model files never see it.
+The cache is outside the estimator, so copies, pickles and model files never see it.
 """
 
 import weakref
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from stream_clf.chunk import Chunk
 from stream_clf.data.columns import check_columns, steps_of
 from stream_clf.errors import DataError
-from stream_clf.estimators.conversion import fitted_of, usable
+from stream_clf.estimators.conversion import fitted_of, ready_fitted_of
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer
@@ -50,14 +50,14 @@ class _Snapshot:
 
 
 class Served:
-    """All that is needed between a dict and its scores. Threads can share it."""
+    """The encoder, steps and scorer that turn a dict into its scores. Threads can share it."""
 
     def __init__(self, parts: Sequence[Any]) -> None:
         from stream_clf.readers.options import ReadOptions  # models of arrays need no reader
         from stream_clf.readers.table.one_row import RowEncoder
         from stream_clf.readers.table.planning import recipe_of
 
-        *steps, classifier = map(usable, parts)
+        *steps, classifier = map(ready_fitted_of, parts)
         model = FittedPipeline(tuple(steps), classifier)
         _check_takes_raw_rows(model)
         recipe = recipe_of(model.columns, ReadOptions())
@@ -72,13 +72,12 @@ class Served:
         coef = getattr(parts[-1], "coef_", None)
         if type(self.scorer) is LinearScorer and _is_copy(self.scorer.weights.T, coef):
             # Comparing all of a wide coef_ would take far longer than scoring a sparse row.
-            self._coef, arrays = (
-                (coef, ["intercept_"]) if sparse else (None, ["coef_", "intercept_"])
-            )
+            self._coef = coef if sparse else None
+            arrays = ["intercept_"] if sparse else ["coef_", "intercept_"]
         self.snapshots = [*map(_Snapshot, parts[:-1]), _Snapshot(parts[-1], arrays)]
 
     def scores(self, parts: Sequence[Any], row: Mapping[str, Any]) -> Array | None:
-        """None if the estimators have changed."""
+        """The row's scores, or None if the estimators have changed since this was made."""
         if len(parts) != len(self.snapshots):
             return None
         for part, snapshot in zip(parts, self.snapshots):  # noqa: B905
@@ -149,8 +148,8 @@ def probabilities_of(model: Any, parts: Sequence[Any], row: Mapping[str, Any]) -
     return dict(zip(served.labels, served.scorer.probabilities(scores).tolist()[0]))  # noqa: B905
 
 
-def has_shown_probabilities(model: Any) -> bool:
-    """True only if that is sure from the last row, which spares rebuilding the fitted value."""
+def serves_probabilities(model: Any) -> bool:
+    """Whether the cached model is current and has probabilities. It is far quicker to ask."""
     served = _SERVED.get(id(model))
     if served is None or served.snapshots[-1].is_assigned():
         return False

@@ -3,13 +3,13 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+from stream_clf.estimators import iterative
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.iterative import IterativeClassifier
 from stream_clf.location import PathLike
 
 
 @dataclass(eq=False, repr=False)
-class OnlineClassifier(IterativeClassifier):
+class OnlineClassifier(Classifier):
     """`SGDLogisticRegression`, `PegasosSVM` and `Perceptron` also have this method."""
 
     _: KW_ONLY
@@ -24,6 +24,8 @@ class OnlineClassifier(IterativeClassifier):
     n_shards: int = 4
     n_lanes: int | str = "auto"
     random_state: Any = 0
+
+    fit = iterative.fit
 
     def partial_fit(
         self,

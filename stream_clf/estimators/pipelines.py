@@ -1,4 +1,4 @@
-"""Between what users call a model, a classifier or a `Pipeline`, and our pipelines."""
+"""Conversion between a user's model, which is a classifier or a `Pipeline`, and our pipelines."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,8 @@ from stream_clf.estimators.conversion import (
     fitted_of,
     is_ours,
     method_of,
-    show,
-    usable,
+    ready_fitted_of,
+    set_fitted,
 )
 from stream_clf.models.pipeline import USED, FittedPipeline, Layout, PipelineMethod
 from stream_clf.models.steps.base import StepMethod
@@ -20,7 +20,7 @@ from stream_clf.models.steps.base import StepMethod
 
 def parts_of(model: Any) -> list[Any]:
     """The feature steps, in order, and last the classifier."""
-    *steps, classifier = flat(model) or [model]
+    *steps, classifier = flattened(model) or [model]
     if not isinstance(classifier, Classifier):
         raise TypeError(
             f"A stream_clf classifier, or a Pipeline that ends in one, is needed, not "
@@ -36,21 +36,31 @@ def parts_of(model: Any) -> list[Any]:
     return [*steps, classifier]
 
 
-def own_end(model: Any) -> tuple[list[Any], Any]:
-    """The steps up to the last that is not ours, and the model that follows them."""
-    parts = flat(model)
+def split_foreign_steps(model: Any) -> tuple[list[Any], Any]:
+    """The steps up to the last one from another library, and the model that follows them."""
+    parts = flattened(model)
     foreign = [n for n, step in enumerate(parts[:-1]) if not _is_our_step(step)]
     return (parts[: foreign[-1] + 1], chained(parts[foreign[-1] + 1 :])) if foreign else ([], model)
 
 
-def with_rows(model: Any, X: Any) -> tuple[FittedPipeline, Any]:
-    """A fitted model, and its rows. Other libraries' steps are applied to rows in memory."""
-    steps, rest = own_end(model)
+def fitted_and_rows(model: Any, X: Any) -> tuple[FittedPipeline, Any]:
+    """The fitted model and its input. Rows in memory first go through other libraries' steps."""
+    steps, rest = split_foreign_steps(model)
     if isinstance(X, Dataset) or hasattr(X, "__dask_graph__") or hasattr(type(X), "chunks"):
         return fitted_pipeline_of(model), X
     for step in steps:
         X = step.transform(X)
     return fitted_pipeline_of(rest), X
+
+
+def refuse_subclass(model: Any, verb: str) -> None:
+    """A file cannot hold the code of a user's subclass. `verb` is "saved" or "exported"."""
+    classifier = parts_of(model)[-1]
+    while is_ours(classifier) and hasattr(classifier, "estimator"):
+        classifier = classifier.estimator
+    if not is_ours(classifier):
+        name = type(classifier).__name__
+        raise TypeError(f"A {name} cannot be {verb}: it would act as the class that it extends.")
 
 
 def _is_our_step(step: Any) -> bool:
@@ -66,18 +76,18 @@ def fitted_pipeline_of(model: Any) -> FittedPipeline:
     *steps, classifier = parts_of(model)
     layout = _layout(model) if _is_pipeline(model) else None
     fitted = fitted_of(classifier)
-    return FittedPipeline(tuple(map(usable, steps)), fitted, layout)
+    return FittedPipeline(tuple(map(ready_fitted_of, steps)), fitted, layout)
 
 
-def show_all(model: Any, fitted: FittedPipeline) -> Any:
-    """Have each part of a model show its part of the fitted one."""
+def set_fitted_parts(model: Any, fitted: FittedPipeline) -> Any:
+    """`set_fitted` for each step of the model, and for its classifier."""
     for part, value in zip(parts_of(model), [*fitted.steps, fitted.classifier], strict=True):
-        show(part, value)
+        set_fitted(part, value)
     return model
 
 
 def model_of(fitted: FittedPipeline) -> Any:
-    """A new classifier, or `Pipeline`, that shows the fitted one."""
+    """A new classifier or `Pipeline` with the attributes of the fitted one."""
     parts = list(map(estimator_of, [*fitted.steps, fitted.classifier]))
     return chained(parts) if fitted.layout is None else _laid_out(fitted.layout, iter(parts))
 
@@ -101,15 +111,15 @@ def servable(model: Any) -> Any:
 
 
 def _is_pipeline(model: Any) -> bool:
-    """Asks without importing `Pipeline`, which takes a third of a second."""
+    """This avoids importing `Pipeline`, which takes a third of a second."""
     module = sys.modules.get("sklearn.pipeline")
     return module is not None and isinstance(model, module.Pipeline)
 
 
-def flat(model: Any) -> list[Any]:
+def flattened(model: Any) -> list[Any]:
     if not _is_pipeline(model):
         return [] if model in (None, "passthrough") else [model]
-    return [part for _, step in model.steps for part in flat(step)]
+    return [part for _, step in model.steps for part in flattened(step)]
 
 
 def _layout(model: Any) -> Any:

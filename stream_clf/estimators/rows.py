@@ -53,20 +53,20 @@ def is_raw(frame: Any, like: Columns | None = None) -> bool:
     return features is None or not set(features) <= set(names)
 
 
-def _encoded(frame: Any, answers: dict[str, Any], like: Columns | None, labelled: bool) -> Dataset:
-    """`answers` are the labels and the weights, by the reader's options for their columns."""
+def _encoded(frame: Any, columns: dict[str, Any], like: Columns | None, labelled: bool) -> Dataset:
+    """Read a raw frame. `columns` has the user's arrays under "label" and "weight", or None."""
     from stream_clf.readers.options import ReadOptions  # models of arrays never need a reader
     from stream_clf.readers.registry import reader_for
     from stream_clf.store.temporary import temporary_dataset
 
-    given = {option: column for option, column in answers.items() if column is not None}
+    given = {option: column for option, column in columns.items() if column is not None}
     labelled, options = labelled and "label" not in given, dict[str, Any]()
     if given and can_join(frame, given.values()):
         options = {option: f"({option})" for option in given}
         frame = with_columns(frame, {options[option]: given[option] for option in given})
-        labelled, answers = True, {}
+        labelled, columns = True, {}
     reader = reader_for(frame, [], ReadOptions(**options), labelled, like)
     data = replace(temporary_dataset(reader), lazy=is_dask_frame(frame))
     for message in reader.warnings:
         warnings.warn(message, DataWarning, stacklevel=4)
-    return with_labels(data, *answers.values())
+    return with_labels(data, *columns.values())

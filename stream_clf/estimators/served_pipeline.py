@@ -7,17 +7,17 @@ from sklearn import pipeline
 from sklearn.utils.metaestimators import available_if
 
 from stream_clf.estimators.classifier import Classifier
-from stream_clf.estimators.one_row import has_shown_probabilities, label_of, probabilities_of
-from stream_clf.estimators.pipelines import flat, parts_of
+from stream_clf.estimators.one_row import label_of, probabilities_of, serves_probabilities
+from stream_clf.estimators.pipelines import flattened, parts_of
 from stream_clf.estimators.steps import FeatureStep
 
 
 def _has_probabilities(model: "Pipeline") -> bool:
-    return has_shown_probabilities(model) or hasattr(model.steps[-1][1], "predict_proba")
+    return serves_probabilities(model) or hasattr(model.steps[-1][1], "predict_proba")
 
 
 class Pipeline(pipeline.Pipeline):
-    """scikit-learn's, with the methods for one row."""
+    """scikit-learn's `Pipeline`, with the methods for one row."""
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """The label of a dict of raw values, after the feature steps."""
@@ -29,7 +29,7 @@ class Pipeline(pipeline.Pipeline):
         return probabilities_of(self, self._parts(), row)
 
     def _parts(self) -> list[Any]:
-        parts = flat(self)
+        parts = flattened(self)
         ours = all(isinstance(step, FeatureStep) for step in parts[:-1])
         # `parts_of` is slower, and names what is wrong.
         return parts if ours and isinstance(parts[-1], Classifier) else parts_of(self)

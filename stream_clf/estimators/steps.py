@@ -10,81 +10,75 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from stream_clf.chunk import to_matrix
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.budget import Footprint, require
-from stream_clf.estimators.conversion import method_of, show, usable
+from stream_clf.estimators.conversion import method_of, ready_fitted_of, set_fitted
 from stream_clf.estimators.rows import dataset_for, is_raw
 from stream_clf.models import fitting
 
 
-class Transformer(TransformerMixin):
-    """What the feature steps share with `LinearDiscriminantAnalysis`."""
+def transform(self: Any, X: Any) -> Any:
+    """Compute the new columns, as float64.
 
-    def transform(self, X: Any) -> Any:
-        """Compute the new columns, as float64.
+    Parameters
+    ----------
+    X : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that `fit` takes.
 
-        Parameters
-        ----------
-        X : Dataset or array-like of shape (n_rows, n_features)
-            The rows, in any container that `fit` takes.
-
-        Returns
-        -------
-        Dataset or array
-            A Dataset gives a lazy Dataset with the same labels and weights, and a frame of raw
-            columns gives one too. Dask and zarr input give a lazy Dask array. Other input gives a
-            NumPy array or a SciPy `csr_array`, which must fit the memory budget if it has more
-            columns than `X`.
-        """
-        fitted = usable(self)
-        rows = dataset_for(fitted, X, labelled=False)
-        data = fitted.transform(rows)
-        if isinstance(X, Dataset) or rows.schema.recipe:
-            return data
-        if data.lazy:
-            return data.to_dask()[0]
-        if data.n_features > rows.n_features:  # or else it is about as large as what the user holds
-            what = f"An array of {data.n_rows:,} rows with {data.n_features:,} features"
-            remedy = (
-                "Pass a Dataset (stream_clf.write_dataset), which is transformed a chunk at a time"
-            )
-            require(Footprint(int(data.n_rows * data.schema.row_bytes)), what, remedy)
-        if not data.schema.sparse:
-            return data.per_row(
-                operator.attrgetter("rows"), np.empty((0, data.n_features)), "transform"
-            )
-        from scipy.sparse import vstack
-
-        with data.mapped(operator.attrgetter("rows"), "transform") as blocks:
-            return vstack(list(map(to_matrix, blocks)), format="csr")
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The names of the new columns.
-
-        Parameters
-        ----------
-        input_features : array-like of str, optional
-            The names of the input columns. By default those seen by `fit`, or `x0`, `x1` and so on.
-
-        Returns
-        -------
-        ndarray of str
-        """
-        fitted = usable(self)
-        known, width = fitted.schema.feature_names, fitted.schema.n_features
-        names: Any = known if input_features is None else np.asarray(input_features, dtype=object)
-        if known is not None and not np.array_equal(known, names):
-            raise ValueError("input_features is not equal to feature_names_in_.")
-        if names is not None and len(names) != width:
-            raise ValueError(
-                f"input_features should have length equal to the number of features ({width}), "
-                f"not {len(names)}."
-            )
-        name_in = replace(fitted.schema, feature_names=names).name_of
-        return np.array(
-            [fitted.name_out(column, name_in) for column in range(fitted.width)], object
+    Returns
+    -------
+    Dataset or array
+        A Dataset gives a lazy Dataset with the same labels and weights, and a frame of raw
+        columns gives one too. Dask and zarr input give a lazy Dask array. Other input gives a
+        NumPy array or a SciPy `csr_array`, which must fit the memory budget if it has more
+        columns than `X`.
+    """
+    fitted = ready_fitted_of(self)
+    rows = dataset_for(fitted, X, labelled=False)
+    data = fitted.transform(rows)
+    if isinstance(X, Dataset) or rows.schema.recipe:
+        return data
+    if data.lazy:
+        return data.to_dask()[0]
+    if data.n_features > rows.n_features:  # or else it is about as large as what the user holds
+        what = f"An array of {data.n_rows:,} rows with {data.n_features:,} features"
+        remedy = "Pass a Dataset (stream_clf.write_dataset), which is transformed a chunk at a time"
+        require(Footprint(int(data.n_rows * data.schema.row_bytes)), what, remedy)
+    if not data.schema.sparse:
+        return data.per_row(
+            operator.attrgetter("rows"), np.empty((0, data.n_features)), "transform"
         )
+    from scipy.sparse import vstack
+
+    with data.mapped(operator.attrgetter("rows"), "transform") as blocks:
+        return vstack(list(map(to_matrix, blocks)), format="csr")
 
 
-class FeatureStep(Transformer, BaseEstimator):
+def get_feature_names_out(self: Any, input_features: Any = None) -> Any:
+    """The names of the new columns.
+
+    Parameters
+    ----------
+    input_features : array-like of str, optional
+        The names of the input columns. By default those seen by `fit`, or `x0`, `x1` and so on.
+
+    Returns
+    -------
+    ndarray of str
+    """
+    fitted = ready_fitted_of(self)
+    known, width = fitted.schema.feature_names, fitted.schema.n_features
+    names: Any = known if input_features is None else np.asarray(input_features, dtype=object)
+    if known is not None and not np.array_equal(known, names):
+        raise ValueError("input_features is not equal to feature_names_in_.")
+    if names is not None and len(names) != width:
+        raise ValueError(
+            f"input_features should have length equal to the number of features ({width}), "
+            f"not {len(names)}."
+        )
+    name_in = replace(fitted.schema, feature_names=names).name_of
+    return np.array([fitted.name_out(column, name_in) for column in range(fitted.width)], object)
+
+
+class FeatureStep(TransformerMixin, BaseEstimator):
     """Every feature step has these methods."""
 
     n_features_in_: int
@@ -109,7 +103,7 @@ class FeatureStep(Transformer, BaseEstimator):
             with data.mapped(operator.attrgetter("n_rows"), "check") as sizes:
                 list(sizes)  # scikit-learn expects a bad array to fail in `fit`
             fitted = replace(fitted, n_passes=1)
-        return show(self, fitted)
+        return set_fitted(self, fitted)
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """`fit` and `transform`, with a raw frame encoded only once.
@@ -129,6 +123,9 @@ class FeatureStep(Transformer, BaseEstimator):
             As from `transform`.
         """
         return super().fit_transform(dataset_for(None, X) if is_raw(X) else X, y, **params)
+
+    transform = transform
+    get_feature_names_out = get_feature_names_out
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

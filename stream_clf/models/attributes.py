@@ -20,8 +20,8 @@ def attributes_of(fitted: Fitted) -> dict[str, Any]:
     attributes = {name: getattr(fitted.schema, field) for name, field in described.items()}
     if (names := fitted.schema.feature_names) is not None:
         attributes["feature_names_in_"] = np.array(names, dtype=object)
-    counts = ["n_passes", "n_rows_seen"][: 1 + isinstance(fitted.method, IncrementalMethod)]
-    shown = {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, *counts)}
+    rows_seen = ["n_rows_seen"] if isinstance(fitted.method, IncrementalMethod) else []
+    shown = {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, "n_passes", *rows_seen)}
     return fitted.extras | attributes | shown
 
 

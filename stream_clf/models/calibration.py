@@ -81,23 +81,23 @@ class PlattMethod(ClassifierMethod):
         empty = dict.fromkeys(range(n), functools.partial(ScoreHistogram, capacity=capacity))
         reducer = MarginHistograms(self.estimator.scorer(), n, empty, capacity)
         columns = [histogram.bins() for histogram in (yield Pass(reducer, "calibrate"))]
-        sides = np.array([bins[:, [NEGATIVE, POSITIVE]].any(axis=0) for bins in columns])
-        usable = sides.all(axis=1)
+        seen = np.array([bins[:, [NEGATIVE, POSITIVE]].any(axis=0) for bins in columns])
+        usable = seen.all(axis=1)
         rows = f"The calibration rows of {schema.origin}"
         remedy = either(
             "Add rows of the rare classes, or leave out --calibrate, which sets a fifth aside.",
             "Calibrate on rows of every class, with weights above zero.",
         )
         if not usable.any():
-            fault = "are of only one class" if sides.any() else "all have a weight of zero"
+            fault = "are of only one class" if seen.any() else "all have a weight of zero"
             raise DataError(f"{rows} {fault}, and the model has {listed(schema.labels)}. {remedy}")
         own = [columns[k] for k in np.flatnonzero(usable)]
         fits = np.empty((4, n))
         fits[:, usable] = np.transpose([fit_sigmoid(bins) for bins in own])
         if not usable.all():
-            # A sigmoid of one side alone is flat, so its class would never be predicted.
+            # A sigmoid fitted without positive rows is flat, so its class would never be predicted.
             fits[:, ~usable] = np.transpose([fit_sigmoid(np.vstack(own))])
-            fault = "all have, or all lack," if sides[~usable, 1].any() else "have none of"
+            fault = "all have, or all lack," if seen[~usable, 1].any() else "have none of"
             warnings.warn(
                 f"{rows} {fault} {listed(schema.labels[~usable])}. Such a class gets the sigmoid "
                 f"of the other classes together, so its probabilities are a guess. {remedy}",

@@ -11,26 +11,16 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan, summarise, viewed
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import Method, immutable
-from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.problems import ClassWeightsOf, Reweighted
 from stream_clf.stats.moments import ratio
 
 
-@immutable
-class ClassWeighted(Method):
-    """Shows a method the rows with their weights multiplied by that of their class."""
-
-    method: Any
-
-    def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[Any]:
-        factors = yield from find_factors(self.method, schema)
-        return (yield from viewed(self.method.fit(schema, start, checkpoint), Reweighted(factors)))
-
-
-def with_class_weights(method: Any, schema: Schema) -> Method:
-    unweighted = getattr(method, "class_weight", None) is None or method.weighs_classes(schema)
-    return method if unweighted else ClassWeighted(method=method)
+def with_class_weights(plan: Plan[Any], method: Any, schema: Schema) -> Plan[Any]:
+    """The plan, with each row's weight multiplied by the `class_weight` of its class."""
+    if getattr(method, "class_weight", None) is not None and not method.weighs_classes(schema):
+        factors = yield from find_factors(method, schema)
+        plan = viewed(plan, Reweighted(factors))
+    return (yield from plan)
 
 
 def find_factors(method: Any, schema: Schema) -> Plan[Array]:

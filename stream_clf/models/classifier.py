@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import listed
+from stream_clf.data.labels.classes import joined, listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import require
 from stream_clf.errors import DataError, DataWarning
@@ -27,11 +27,11 @@ class FittedClassifier(Fitted):
         raise NotImplementedError
 
     def class_contrasts(self) -> Array | None:
-        """For each class, how much each feature speaks for it. None if the model cannot say."""
+        """For each class, how much each feature favours it. None if the model cannot say."""
         return None
 
     def column_spreads(self) -> Array | None:
-        """About the mean and the deviation of each feature, if the contrasts are in its units."""
+        """Rough means and standard deviations of the features, if the contrasts have units."""
         return None
 
     @property
@@ -113,7 +113,7 @@ class IncrementalMethod(ClassifierMethod):
         self, start: FittedClassifier | None, found: Array, declared: Array | None
     ) -> Array:
         """The model's classes once it has learnt rows with the labels `found`."""
-        raise NotImplementedError
+        return found if start is None else joined(start.classes, found)
 
 
 def only_one_class(schema: Schema) -> DataError:

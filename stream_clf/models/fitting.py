@@ -1,6 +1,5 @@
 """Running methods and fitted values on a `Dataset`."""
 
-import functools
 import importlib
 from dataclasses import replace
 from typing import Any
@@ -25,24 +24,20 @@ def plan_of(
     method: Method, schema: Schema, start: Any = None, file: PathLike | Location | None = None
 ) -> Plan[Any]:
     """The whole fit, with its checks and class weights, and with a checkpoint in `file`."""
-    # Predicting starts faster without it, but its BLAS must be loaded before threads are limited.
+    # SciPy's BLAS must be loaded before threads are limited. Predicting starts faster without it.
     importlib.import_module("scipy.linalg")
     method.check(schema)
-    plan_with = functools.partial(with_class_weights(method, schema).fit, schema, start)
-    if isinstance(method, IterativeMethod):
-        plan_with = functools.partial(_noting_spreads, plan_with, schema, start)
+
+    def plan_with(checkpoint: Checkpoint) -> Plan[Any]:
+        plan = with_class_weights(method.fit(schema, start, checkpoint), method, schema)
+        return with_spreads(plan, schema, start) if isinstance(method, IterativeMethod) else plan
+
     check = SizeCheck.of(method, schema)
     if file is None:
         return size_checked(plan_with(Checkpoint()), check)
     settings = {name: repr(value) for name, value in method.settings().items()}
     settings |= {"model": method.title, "classes": repr(schema.labels.tolist())}
     return size_checked(checkpointed(plan_with, Location.of(file), settings), check)
-
-
-def _noting_spreads(
-    plan_with: Any, schema: Schema, start: Any, checkpoint: Checkpoint
-) -> Plan[Any]:
-    return with_spreads(plan_with(checkpoint), schema, start)
 
 
 def fit(
@@ -87,10 +82,10 @@ def check_rows(fitted: Fitted, data: Dataset) -> Dataset:
 
 
 def viewed_like(fitted: FittedClassifier, data: Dataset) -> Dataset:
-    """New rows, with their labels narrowed as those of the training data were."""
+    """New rows, with the choice of labels (`--classes`, `--positive`) that training had."""
     return with_label_view(check_rows(fitted, data), fitted.schema.label_view, strict=False)
 
 
 def labelled_like(fitted: FittedClassifier, data: Dataset) -> Dataset:
-    """Like `viewed_like`, with targets that count in the model's classes."""
+    """Like `viewed_like`, with targets that are positions in the model's classes."""
     return with_classes(viewed_like(fitted, data), fitted.classes, fitted.schema.multilabel)

@@ -9,6 +9,7 @@ import numpy as np
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, require
 from stream_clf.engine.plan import Plan
+from stream_clf.errors import DataError
 from stream_clf.models.overflow import LARGEST_VALUE
 from stream_clf.models.registry import entry_of
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -85,7 +86,7 @@ class Method:
 
 
 def array(*axes: str | int, dtype: type = np.float64) -> Any:
-    """Declare an array that kernels read. An axis that `sizes` lacks takes its first size."""
+    """Declare an array that kernels read. An axis not in `sizes` is set by its first use."""
     return field(metadata={"axes": axes, "dtype": dtype})
 
 
@@ -132,7 +133,13 @@ class Fitted:
         """Raise ValueError for values that no fit gives. It is slower, and run on loading."""
 
 
+def require_weight(total: float, schema: Schema) -> None:
+    if not total > 0:
+        raise DataError(f"All sample weights are zero in {schema.origin}. Give some rows a weight.")
+
+
 def check_part(name: str, fits: Any) -> None:
+    """Refuse a loaded or edited model, one part of which contradicts the others."""
     if not fits:
         raise ValueError(f"{name} does not fit the rest of the model.")
 

@@ -61,9 +61,8 @@ class _Writer:
             return registry.entry_of(type(value)).name, value.settings()
         if isinstance(value, Schema):
             names = None if value.feature_names is None else list(value.feature_names)
-            return "Schema", {n: getattr(value, n) for n in _SCHEMA_FIELDS} | {
-                "feature_names": names
-            }
+            fields = {name: getattr(value, name) for name in _SCHEMA_FIELDS}
+            return "Schema", fields | {"feature_names": names}
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return "None", {}  # fitting has drawn a seed from it, and that is saved
         if isinstance(value, Fitted):

@@ -1,4 +1,4 @@
-"""What an estimator's methods compute of each chunk, from a scorer."""
+"""The functions of a chunk behind `predict`, `score`, `signed_distance` and their like."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -44,8 +44,8 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Hits:
-    """Sums the weight of the rows that are decided right, and that of all rows."""
+class CorrectWeight:
+    """Sums the weight of the rows that are predicted right, and that of all rows."""
 
     scorer: Scorer
     truth: Array  # the model's position of each class of the data, or -1

@@ -33,7 +33,7 @@ class FittedPipeline:
 
     @property
     def input_schema(self) -> Schema:
-        """That of the rows before the steps."""
+        """The schema of the rows before the steps."""
         return (self.steps[0] if self.steps else self.classifier).schema
 
     @property
@@ -49,7 +49,7 @@ class FittedPipeline:
         return classifier
 
     def calibrated(self, data: Dataset) -> "FittedPipeline":
-        """The calibrated classifier takes the name of the one that it wraps."""
+        """The model, calibrated on these rows. Its last step keeps its name in a `Pipeline`."""
         named = [(part.method.title.lower(), USED) for part in (*self.steps, self.classifier)]
         classifier = calibrated(self.classifier, self.transform(data))
         return FittedPipeline(self.steps, classifier, named if self.steps else None)

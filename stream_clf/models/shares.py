@@ -11,7 +11,7 @@ from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.fitted import AdditiveScorer, FittedAdditive
 from stream_clf.models.additive.inputs import inputs_of
 from stream_clf.models.calibration import FittedPlatt
-from stream_clf.models.explain import feature_namer
+from stream_clf.models.importance import feature_namer
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer
@@ -19,9 +19,10 @@ from stream_clf.models.scorer import LinearScorer
 
 @dataclass(frozen=True)
 class Shares:
-    """`parts` gives, for each score, a matrix of rows by features or terms, which may be sparse.
+    """Computes the shares of rows, as `(parts(rows) @ grouping + offsets) * factors`.
 
-    `grouping` sums those by name, and `offsets` then makes each share 0 in the mean.
+    `parts` gives, for each score, a matrix of rows by features or terms, which may be sparse.
+    `grouping` sums its columns by name, `offsets` centres them, and `factors` calibrates them.
     """
 
     names: Sequence[str]
@@ -32,17 +33,15 @@ class Shares:
     factors: Array
 
     def matrices(self, rows: Rows) -> list[Any]:
-        """For each score, rows by names."""
+        """For each score, a matrix with a row for each row and a column for each name."""
         found = [part @ self.grouping for part in self.parts(rows)]
         if self.offsets is not None:
-            dense = (own.toarray() if hasattr(own, "toarray") else own for own in found)
-            found = list(map(np.add, dense, self.offsets))
+            found = list(map(np.add, map(_dense, found), self.offsets))
         return [own * factor for own, factor in zip(found, self.factors, strict=True)]
 
     def __call__(self, chunk: Chunk) -> Any:
-        first, *others = self.matrices(chunk.rows)
-        dense = (own.toarray() if hasattr(own, "toarray") else own for own in (first, *others))
-        return np.stack(list(dense), axis=-1) if others else first
+        found = self.matrices(chunk.rows)
+        return np.stack(list(map(_dense, found)), axis=-1) if len(found) > 1 else found[0]
 
     def largest(self, rows: Rows, n: int, scores: Array) -> tuple[Array, Array]:
         """For each row's `n` largest shares: the numbers of their names or -1, and the shares.
@@ -57,15 +56,13 @@ class Shares:
             own = own[np.lexsort([matrix.col[own], -np.abs(matrix.data[own]), matrix.row[own]])]
             ranks = np.arange(len(own)) - matrix.row[own].searchsorted(matrix.row[own])
             own, ranks = own[ranks < n], ranks[ranks < n]
-            names[ranks, matrix.row[own]], shares[ranks, matrix.row[own]] = (
-                matrix.col[own],
-                matrix.data[own],
-            )
+            names[ranks, matrix.row[own]] = matrix.col[own]
+            shares[ranks, matrix.row[own]] = matrix.data[own]
         return names, shares
 
 
 def shares_of(model: FittedPipeline) -> Shares:
-    """Of the rows as the classifier takes them."""
+    """The `Shares` of a model. They take rows that have been through its feature steps."""
     shares = _of_classifier(model, model.uncalibrated)
     return _calibrated(shares, model.classifier)
 
@@ -76,7 +73,7 @@ def _calibrated(shares: Shares, fitted: Any) -> Shares:
     inner = fitted.method.estimator
     if inner.has_probabilities and len(fitted.slope) > 1 and not fitted.schema.multilabel:
         raise ValueError(
-            "The calibrated scores of this model are no sums. Explain it uncalibrated."
+            "The calibrated scores of this model are not sums. Explain it uncalibrated."
         )
     shares = _calibrated(shares, inner)
     base = shares.base * fitted.slope + fitted.offset
@@ -101,7 +98,7 @@ def _of_classifier(model: FittedPipeline, fitted: Any) -> Shares:
         )
     if not (isinstance(fitted, FittedLinear) and isinstance(scorer, LinearScorer)):
         raise ValueError(
-            f"The scores of this {fitted.method.title} are no sums over columns. Use a linear "
+            f"The scores of this {fitted.method.title} are not sums over columns. Use a linear "
             "model other than one-vs-one, or the additive one."
         )
     width = fitted.schema.n_features
@@ -111,12 +108,15 @@ def _of_classifier(model: FittedPipeline, fitted: Any) -> Shares:
         names, grouping = _grouped(list(map(feature_namer(model), range(width))))
     zeros, offsets = np.resize(scorer.features(np.zeros((1, width)))[1], width), None
     base = scorer.intercept + zeros @ scorer.weights
-    if (inputs or not fitted.schema.sparse) and (spreads := fitted.column_spreads()) is not None:
-        offsets = ((zeros - spreads[0]) * scorer.weights.T) @ grouping
+    if inputs or not fitted.schema.sparse:  # centring would make other sparse shares dense
+        means = zeros if (spreads := fitted.column_spreads()) is None else spreads[0]
+        offsets = ((zeros - means) * scorer.weights.T) @ grouping
         base = base - offsets.sum(axis=1)
-    elif inputs or not fitted.schema.sparse:
-        offsets = np.zeros((len(base), len(names)))
     return Shares(names, base, _Products(scorer), grouping, offsets, np.ones(len(base)))
+
+
+def _dense(matrix: Any) -> Any:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
 
 
 def _by_feature(inputs: Sequence[Any], width: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""The scores of a chunk beside its labels and weights, a few rows at a time."""
+"""The scores, labels and weights of a chunk, in tiles of rows whose scores take little memory."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def _counted_rows(n_columns: int, capacity: int) -> int:
 
 @dataclass(frozen=True)
 class MarginHistograms:
-    """Reduces chunks to histograms of margins. `empty` has, by column, what makes a new one."""
+    """Reduces chunks to histograms of margins. `empty` has a factory for each column."""
 
     scorer: Scorer
     n_columns: int

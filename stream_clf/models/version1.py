@@ -61,7 +61,7 @@ class Reader:
 
 
 def _learner(fields: dict[str, Any]) -> dict[str, Any]:
-    """Its columns shared one step. They get their own from the next rows, if they need them."""
+    """In version 1 all columns shared one step size. The next rows give them their own."""
     from stream_clf.solvers.online.learner import Learner
 
     learner = Learner.new(0, len(fields["numbers"]), average=False)

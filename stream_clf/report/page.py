@@ -14,7 +14,7 @@ from stream_clf import __version__
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.metrics.confusion import commonest_mistakes
-from stream_clf.models.explain import for_one_class, ranked_terms, top_features
+from stream_clf.models.importance import for_one_class, ranked_terms, top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.notebook import escaped, html_table
 from stream_clf.report import plots

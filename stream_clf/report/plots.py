@@ -8,7 +8,7 @@ import numpy as np
 from stream_clf.errors import import_optional
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.ranking import Ranking
-from stream_clf.models.explain import top_features
+from stream_clf.models.importance import top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.wording import shortened

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import Term
-from stream_clf.models.explain import spelled
+from stream_clf.models.importance import point_labels
 from stream_clf.report.plots import BLUE, GUIDE, plot_label
 
 _MOST_LEVELS = 20
@@ -53,4 +53,4 @@ def _heat_map(term: Term, ax: Any) -> None:
 
 
 def _tick_labels(x: Array) -> list[str]:
-    return list(map(plot_label, spelled(x)))
+    return list(map(plot_label, point_labels(x)))

@@ -23,7 +23,7 @@ from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.scorer import Scorer
-from stream_clf.models.steps.base import FittedStep, cut_to_grow
+from stream_clf.models.steps.base import FittedStep, cut_for_growth
 from stream_clf.selection.attempts import Attempting
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
@@ -101,7 +101,7 @@ def prepare(trials: Sequence[Trial], data: Dataset) -> tuple[list[Trial], Datase
                 if not trial.by_reference:
                     trial.method.classifier.check(schema)
     runnable = [trial for trial in trials if trial.fault is None]
-    return runnable, cut_to_grow(data, widest / data.schema.row_bytes)
+    return runnable, cut_for_growth(data, widest / data.schema.row_bytes)
 
 
 @dataclass(frozen=True)

@@ -115,5 +115,5 @@ def test_a_share_is_the_weight_times_the_distance_from_the_mean():
     words = sp.csr_array(X * (X > 7))
     shares = sc.explain(model.fit(words, X[:, 0] > 7), words)
     np.testing.assert_allclose(shares.values.toarray(), words.toarray() * model.coef_)
-    with pytest.raises(ValueError, match="no sums over columns"):
+    with pytest.raises(ValueError, match="not sums over columns"):
         sc.explain(sc.GaussianNB().fit(X, X[:, 0] > 5), X)

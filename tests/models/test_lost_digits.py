@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
-from stream_clf.estimators.conversion import fitted_of, show
+from stream_clf.estimators.conversion import fitted_of, set_fitted
 from tests.hard_tables import hard_table, seeds
 from tests.models.exact import LeastSquares, gaussian_margins
 
@@ -116,7 +116,7 @@ def test_sums_that_have_lost_digits_and_cannot_be_made_again_are_reported():
     X, y = start_and_end()
     model = LDA().fit(X, y)
     fitted = fitted_of(model)  # as a file of format version 1 holds it
-    show(model, replace(fitted, summary=replace(fitted.summary, roots=None)))
+    set_fitted(model, replace(fitted, summary=replace(fitted.summary, roots=None)))
     with pytest.warns(sc.DataWarning, match="have lost digits.*Fit it again"):
         model.partial_fit(X, y)
 

@@ -6,7 +6,7 @@ from typing import Any
 from stream_clf.engine.plan import Pass
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.models.classifier import ClassifierMethod
-from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
 from stream_clf.models.registry import register
 from stream_clf.stats.moments import MomentsOf
@@ -22,7 +22,7 @@ class SumsMethod(ClassifierMethod):
     def fit(self, schema, start, checkpoint):
         moments = yield Pass(MomentsOf(schema.n_features, len(schema.labels)), "sums")
         sums = moments.means * moments.weights[:, None]
-        fields = score_fields(sums, self.bias * moments.weights)
+        fields = linear_fields(sums, self.bias * moments.weights)
         return FittedLinear(method=self, schema=schema, **fields)
 
 

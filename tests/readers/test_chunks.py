@@ -15,10 +15,18 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import stream_clf as sc
-from stream_clf.api.reading import open_reader
+from stream_clf.api.like import columns_of
 from stream_clf.chunk import to_matrix
-from stream_clf.readers import pipe
+from stream_clf.readers import pipe, registry, sources
+from stream_clf.readers.options import ReadOptions
 from tests.tables import encoded, mixed_frame
+
+
+@contextlib.contextmanager
+def open_reader(source, like=None, **options):
+    columns = None if like is None else columns_of(like, None)
+    with sources.opened(source, ReadOptions(**options), None, spool=False) as (files, options):
+        yield registry.reader_for(source, files, options, True, columns)
 
 
 def streamed(source, **options):

@@ -43,7 +43,7 @@ class InputValues:
 
 
 def position_of(column: Any, inputs: Sequence[InputColumn], setting: str) -> int:
-    """Of a name, or of a position from 0."""
+    """The position among the inputs of a column, given by its name or its position from 0."""
     names = [own.name for own in inputs]
     if column in names or str(column) in names:
         return names.index(str(column))

@@ -19,8 +19,7 @@ from stream_clf.models.additive.fitted import FittedAdditive
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
 from stream_clf.models.class_weights import check_class_weight, class_factors
 from stream_clf.models.classifier import ClassifierMethod, n_scores, warn_of_empty_classes
-from stream_clf.models.linear.iterative import require_weight
-from stream_clf.models.method import immutable
+from stream_clf.models.method import immutable, require_weight
 from stream_clf.solvers.additive.quasi_newton import (
     HESSIANS_IN_A_PASS,
     LossSumming,
@@ -202,7 +201,7 @@ class AdditiveMethod(ClassifierMethod):
     def _newton(
         self, found: Structure, sample: StratifiedSample, number: int, positive: int
     ) -> QuasiNewton:
-        """Sampling the two sides at different rates changes only the intercept."""
+        """Start from the sample's fit. Its classes have unequal rates, so correct the intercept."""
         design, estimate, weights = found.design, found.estimates[number], sample.scaled_weights
         own, start = sample.targets == positive, estimate.coefficients.copy()
         if own.any() and not own.all():
@@ -232,11 +231,8 @@ def _finished(
     design, weights = found.design, sample.scaled_weights / sample.class_weights.sum()
     tables: Tables = design.tables
     values = design.expand(problem.result)
-    errors, masses, posterior = (
-        np.zeros(len(values)),
-        tables.sums(found.rows, weights),
-        problem.posterior(),
-    )
+    errors, masses = np.zeros(len(values)), tables.sums(found.rows, weights)
+    posterior = problem.posterior()
     importances = np.zeros(len(tables.terms))
     for term, entries in list(enumerate(tables.runs))[1:]:
         mass, matrix = masses[entries], design.bases[term].matrix

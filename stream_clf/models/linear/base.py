@@ -40,6 +40,7 @@ class FittedLinear(FittedClassifier):
         return LinearScorer(weights=self.coef.T.copy(), intercept=self.intercept.copy(), **traits)
 
     def column_spreads(self) -> Array | None:
+        """From the summary of a one-pass model, if that holds moments."""
         moments = getattr(summary := getattr(self, "summary", None), "moments", summary)
         return spreads_of_moments(moments) if isinstance(moments, Moments) else None
 
@@ -50,12 +51,12 @@ class FittedLinear(FittedClassifier):
             return np.vstack([-coef, coef])
         if self.has_separate_boundaries:
             return coef
-        present = np.isfinite(self.intercept)[:, None]  # a class without rows has no say
+        present = np.isfinite(self.intercept)[:, None]  # leaves out classes without rows
         others = ratio(coef.sum(axis=0, where=present) - coef, present.sum() - 1)
         return np.where(present, coef - others, 0.0)
 
 
-def score_fields(coef: Array, intercept: Array) -> dict[str, Any]:
+def linear_fields(coef: Array, intercept: Array) -> dict[str, Any]:
     """The fields of a `FittedLinear`, from a row for each class. Two classes share one."""
     if len(coef) == 2:
         coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]

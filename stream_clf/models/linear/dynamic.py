@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_clf.arguments import check_that
 from stream_clf.chunk import frozen, to_matrix
-from stream_clf.data.labels.classes import joined, positions
+from stream_clf.data.labels.classes import positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan
@@ -17,14 +17,12 @@ from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scaling import CLIP, COUNT, NORM, SPARSE_CLIP
 from stream_clf.models.classifier import (
-    FittedClassifier,
     IncrementalMethod,
     n_scores,
     only_one_class,
 )
 from stream_clf.models.linear.base import FittedLinear
-from stream_clf.models.linear.iterative import require_weight
-from stream_clf.models.method import array, check_alike, check_part, immutable
+from stream_clf.models.method import array, check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
@@ -32,7 +30,7 @@ from stream_clf.stats.moments import ratio
 from stream_clf.stats.spreads import Collected
 
 _MOST_CENTRED = 1024  # wider rows are words or hashes, and centring would fill them
-_TELLING_ROWS = 1000
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +39,7 @@ class ClippedScorer(LinearScorer):
 
     low: Array
     high: Array
-    words: Array  # the start and the end of each run of them
+    words: Array  # the start and the end of each run of word columns
 
     def features(self, rows: Rows) -> tuple[Rows, Array]:
         columns = rows.indices if isinstance(rows, Csr) else np.arange(rows.shape[1])
@@ -60,7 +58,7 @@ class ClippedScorer(LinearScorer):
 
 @dataclass(frozen=True, kw_only=True)
 class OneClassScorer(Scorer):
-    """Of a stream that has shown no other class yet."""
+    """Predicts the only class that a stream has had so far."""
 
     def scores(self, rows: Rows) -> Array:
         return np.zeros((rows.shape[0], 1))
@@ -97,7 +95,7 @@ class FittedDynamic(FittedLinear):
         )
 
     def column_spreads(self) -> Array:
-        """A column that is not centred is taken to have its usual size, or none."""
+        """A column that is not centred is taken to be either 0 or its typical nonzero value."""
         centres, scales = self.filters.centres_and_scales()
         shares = np.minimum(self.filters.scales[:, COUNT] / max(self.n_rows_seen, 1), 1)
         means, deviations = shares * scales, np.sqrt(shares * (1 - shares)) * scales
@@ -111,9 +109,8 @@ class FittedDynamic(FittedLinear):
         for column in self.schema.inputs:
             if column.kind == "category" and not self.schema.hashed:
                 own = slice(column.start, column.stop)
-                contrasts[:, own] -= ratio(contrasts[:, own] @ shares[own], shares[own].sum())[
-                    :, None
-                ]
+                means = ratio(contrasts[:, own] @ shares[own], shares[own].sum())
+                contrasts[:, own] -= means[:, None]
         return contrasts
 
     def verify(self) -> None:
@@ -129,7 +126,7 @@ class DynamicMethod(IncrementalMethod):
     saves = (FittedDynamic, Filters)
     reads_once = True
     least_classes = 1
-    largest_value = np.inf  # far values are clipped
+    largest_value = np.inf  # outliers are clipped
     memory_remedy = "Use fewer features (--hash-bits, --max-levels, --max-words) or classes"
 
     drift: float | str = "auto"
@@ -141,11 +138,6 @@ class DynamicMethod(IncrementalMethod):
     def footprint(self, schema: Schema) -> Footprint:
         size = bytes_for_filters(schema.n_features, len(_centred(schema)), n_scores(schema))
         return Footprint(model=size + size // 2, task=size)
-
-    def classes_after(
-        self, start: FittedClassifier | None, found: Array, declared: Array | None
-    ) -> Array:
-        return found if start is None else joined(start.classes, found)
 
     def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedDynamic:
         filters = Filters.new(schema.n_features, _centred(schema, some_rows), len(schema.labels))
@@ -159,9 +151,7 @@ class DynamicMethod(IncrementalMethod):
         if start is None or not start.filters.class_weights.any():
             sample = Collected()
             if _is_wide(schema):
-                sample = yield Pass(
-                    sample, "sample", Sample(max(schema.n_rows // _TELLING_ROWS, 1))
-                )
+                sample = yield Pass(sample, "sample", Sample(max(schema.n_rows // _SAMPLE_ROWS, 1)))
             start = self.untrained(schema, sample.rows)
         start.verify()  # a user may have assigned other classes or another width
         filters = start.filters
@@ -192,7 +182,7 @@ def _is_wide(schema: Schema) -> bool:
 
 
 def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
-    """A table's numbers, or all columns if they are few. The layout has no say.
+    """The columns to centre: a table's numbers, or all if they are few, whether dense or sparse.
 
     Among many columns, the numbers are those that most rows have, with more than one value.
     """

@@ -1,4 +1,4 @@
-"""What the linear models share that a solver finds in several passes."""
+"""The base of the linear models that a solver fits in several passes."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from stream_clf.models.class_weights import check_class_weight, find_factors
 from stream_clf.models.classifier import ClassifierMethod, warn_of_empty_classes
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.linear.multiclass import joint_history
-from stream_clf.models.method import check_part, immutable
+from stream_clf.models.method import check_part, immutable, require_weight
 from stream_clf.models.scorer import Scorer, VotingScorer
 from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.outcome import History
@@ -74,11 +74,8 @@ class FittedIterative(FittedLinear):
         )
 
     def column_spreads(self) -> Array | None:
-        return (
-            self.spreads
-            if getattr(self.spreads, "shape", None) == (2, self.schema.n_features)
-            else None
-        )
+        # A user may have assigned coefficients of another width.
+        return self.spreads if np.shape(self.spreads) == (2, self.schema.n_features) else None
 
     def class_contrasts(self) -> Array:
         if self.multi_class == "ovo":  # the mean over a class's pairs
@@ -210,8 +207,3 @@ class IterativeMethod(ClassifierMethod):
 
 def is_count(number: float) -> bool:
     return 1 <= number < np.inf and number == int(number)
-
-
-def require_weight(total: float, schema: Schema) -> None:
-    if not total > 0:
-        raise DataError(f"The weights of all rows of {schema.origin} are zero. Give some more.")

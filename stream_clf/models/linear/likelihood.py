@@ -30,7 +30,7 @@ class FittedLikelihood(FittedIterative):
     shown = (*FittedIterative.shown, "solver", "duality_gap")
 
     solver: str | None = None  # files of version 1 do not say
-    duality_gap: float | None = None  # nor of this, which takes a penalty
+    duality_gap: float | None = None  # None without a penalty, and in files of version 1
     inferences: list[Inference] = field(default_factory=list)
     left_out: list[int] = field(default_factory=list)
     l1: float = 0.0
@@ -39,7 +39,7 @@ class FittedLikelihood(FittedIterative):
 
     @property
     def n_groups(self) -> int | None:
-        """By which the standard errors are clustered; the most of any problem."""
+        """The number of groups that the errors are clustered by; the most of any problem."""
         counts = [each.n_groups for each in self.inferences if each.n_groups is not None]
         return max(counts, default=None)
 
@@ -61,7 +61,7 @@ class LikelihoodMethod(IterativeMethod):
     solver: str = "auto"
     tol: float = 1e-8
     multi_class: str = "auto"
-    warm_start: bool = False  # the estimator heeds it, by passing a `start`
+    warm_start: bool = False  # the estimator acts on it, by passing a `start`
 
     def check_settings(self) -> None:
         super().check_settings()

@@ -18,12 +18,7 @@ from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
-from stream_clf.models.linear.iterative import (
-    FittedIterative,
-    IterativeMethod,
-    is_count,
-    require_weight,
-)
+from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod, is_count
 from stream_clf.models.linear.online_checks import (
     compare_with_constant,
     has_levelled_off,
@@ -31,7 +26,7 @@ from stream_clf.models.linear.online_checks import (
     warn_of_swamped_columns,
     with_scale_check,
 )
-from stream_clf.models.method import check_alike, check_part, immutable
+from stream_clf.models.method import check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
@@ -45,7 +40,7 @@ _MOST_COPIED_WEIGHTS = 2**20
 
 @immutable
 class FittedOnline(FittedIterative):
-    """`learner` and `seed` let it go on from exactly where it stands."""
+    """With `learner` and `seed`, `partial_fit` continues exactly where the fit stopped."""
 
     shown = (*FittedIterative.shown, "progressive_loss", "progressive_error")
 
@@ -80,7 +75,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
     """A subclass names its loss and its rule for steps. From a `start` it takes one epoch."""
 
     saves = (FittedOnline, Learner, FittedIterative)
-    largest_value = 1e300  # far values are never squared
+    largest_value = 1e300  # large values are never squared
     loss: ClassVar[Loss]
     why_unconverged: ClassVar[str] = (
         "the objective was still changing. Raise max_iter, or accept it with tol=None."
@@ -168,7 +163,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             raise ValueError("average and multi_class cannot change between calls of partial_fit.")
 
     def _count_lanes(self, schema: Schema) -> int:
-        """Many problems use the cores by groups, and many weights cost too much to copy."""
+        """Lanes gain nothing with many problems, which run in parallel, or many weights to copy."""
         n_problems = len(self._problems(schema))
         wide = schema.n_features > min(schema.n_rows, _MOST_COPIED_WEIGHTS // n_problems)
         # With one lane, another core shuffles the next rows. Only costly rows gain more from two.
@@ -222,10 +217,8 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         only = positive.astype(float) - negative
         if only.any():
             sure = np.inf if strategy == "binary" else SURE_SCORE
-            weights, intercept = (
-                weights * (only == 0),
-                np.where(only, np.copysign(sure, only), intercept),
-            )
+            weights = weights * (only == 0)
+            intercept = np.where(only, np.copysign(sure, only), intercept)
         if strategy == "ovr" and not schema.multilabel:
             intercept[~positive] = -np.inf
         return FittedOnline(

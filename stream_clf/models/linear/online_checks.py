@@ -1,4 +1,4 @@
-"""The warnings that follow an online fit: of scales, of too few epochs, of a useless model."""
+"""The checks after an online fit: for badly scaled columns, too few epochs or a useless model."""
 
 import warnings
 from typing import Any
@@ -60,7 +60,7 @@ def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) 
 
 
 def warn_of_swamped_columns(online: Online, learner: Learner, schema: Schema) -> None:
-    """Warn of columns that would lower the loss by much, were their scale not so small."""
+    """Warn of useful columns whose scale is so small that the penalty suppresses them."""
     if learner.steps.shared:
         return
     # At the optimum the loss has the slope -alpha w, and a curvature of about the variance / 4.
@@ -79,7 +79,7 @@ def warn_of_swamped_columns(online: Online, learner: Learner, schema: Schema) ->
 
 
 def may_be_useless(online: Online, epochs: Epochs) -> bool:
-    """The running loss is that of noisy iterates, and on sorted labels it is low regardless."""
+    """Whether to measure the final loss. The running one is noisy, and misleads on sorted rows."""
     constant = online.constant_loss(epochs.learner)
     return epochs.history[-1]["loss"] > _NO_GAIN * constant or not online.shuffle
 

@@ -1,4 +1,4 @@
-"""Noting the spread of each column in a pass that a linear fit takes anyway."""
+"""Samples rows in the first pass of a linear fit, for the mean and deviation of each column."""
 
 import functools
 from dataclasses import replace
@@ -13,11 +13,11 @@ from stream_clf.engine.plan import Pass, Plan, Several, Viewed, advance
 from stream_clf.stats.spreads import Collected, spreads_of
 
 ENOUGH_ROWS = 2000
-_SEED = 2**41  # apart from those of users' splits
+_SEED = 2**41  # differs from the seeds of users' splits
 
 
 def with_spreads(plan: Plan[Any], schema: Schema, start: Any) -> Plan[Any]:
-    """A few more rows leave the spreads of `start` as they are."""
+    """The plan, with `spreads` in its result. Those of `start` stay if the new rows are few."""
     earlier = getattr(start, "spreads", None)
     state, sample = advance(plan), Collected()
     if isinstance(state, Pass) and (earlier is None or schema.n_rows >= ENOUGH_ROWS):

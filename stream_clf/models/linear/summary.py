@@ -129,7 +129,7 @@ class Summary:
         columns = [getattr(self, name).reshape(len(self.terms), -1) for name in names]
         return names, np.stack(columns, -1)
 
-    def _remarks(self) -> list[str]:
+    def _footer(self) -> list[str]:
         return [f"Log-likelihood {self.log_likelihood:.6f}, AIC {self.aic:.3f}", *self.notes]
 
     def _repr_html_(self) -> str:
@@ -137,7 +137,7 @@ class Summary:
         for number, outcome in enumerate(self.outcomes):
             by_term = zip(self.terms, table[:, number], strict=True)
             rows = ([term, *(f"{value:.5g}" for value in row)] for term, row in by_term)
-            notes = self._remarks() if number == len(self.outcomes) - 1 else []
+            notes = self._footer() if number == len(self.outcomes) - 1 else []
             parts.append(html_result(f"Outcome {outcome!r}", ["term", *names], rows, notes))
         return "".join(parts)
 
@@ -151,7 +151,7 @@ class Summary:
                 lines.append(f"{term:<{width}}" + "".join(f"{value:>12.5g}" for value in row))
             if len(self.terms) > len(terms):
                 lines.append(f"... and {len(self.terms) - len(terms):,} more terms")
-        return "\n".join([*lines, *self._remarks()])
+        return "\n".join([*lines, *self._footer()])
 
 
 def _notes(

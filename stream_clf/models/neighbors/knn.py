@@ -11,9 +11,8 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Pass, Plan
-from stream_clf.errors import DataError
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
-from stream_clf.models.method import check_part, immutable
+from stream_clf.models.method import check_part, immutable, require_weight
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
 from stream_clf.models.one_pass.columns import warn_of_dominant_column
@@ -52,7 +51,7 @@ class FittedNeighbors(FittedClassifier):
         )
 
     def verify(self) -> None:
-        """It must not open a store. The parts of one are checked as they are read."""
+        """This never opens a store, whose parts are checked when they are read."""
         self.method.check_labels(self.schema)
         check_part("n_samples_fit_", type(self.n_samples_fit) is int and self.n_samples_fit > 0)
         check_part("The training data", isinstance(self.training, HeldRows | StoredRows))
@@ -78,8 +77,7 @@ class NeighborsMethod(ClassifierMethod):
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedNeighbors]:
         held = yield Pass(HeldRows(), "copy rows")
-        if not held.blocks:
-            raise DataError("All sample weights are zero. Give some rows a weight.")
+        require_weight(len(held.blocks), schema)  # it holds only rows with weight
         return self._fitted(schema, held, held.parts())
 
     def refers_to(self, data: Dataset) -> bool:

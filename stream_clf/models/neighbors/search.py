@@ -74,22 +74,22 @@ class Search:
         return nearest
 
 
-def _floors(rows: Rows, dtype: type[np.floating[Any]]) -> Array:
-    """Squared norms, less all that rounding in `dtype` can add to a distance made from them."""
+def _norm_bounds(rows: Rows, dtype: type[np.floating[Any]]) -> Array:
+    """Lower bounds of the squared norms, which allow for the rounding of distances in `dtype`."""
     norms = np.empty(rows.shape[0])
     squared_norms(rows, norms)
     n_terms = np.diff(rows.indptr).max(initial=0) if isinstance(rows, Csr) else rows.shape[1]
-    floors = norms * (1 - 2 * (n_terms + 8) * float(np.finfo(dtype).eps)) - 1 / _FLOAT32_SAFE
-    return np.where(norms < _FLOAT32_SAFE, floors, -np.inf)
+    bounds = norms * (1 - 2 * (n_terms + 8) * float(np.finfo(dtype).eps)) - 1 / _FLOAT32_SAFE
+    return np.where(norms < _FLOAT32_SAFE, bounds, -np.inf)
 
 
 class _DenseProducts:
-    """Products only sift the candidates, so float32 will do, once rows are centred."""
+    """Products only rule out candidates, so float32 is enough once the rows are centred."""
 
     def __init__(self, queries: Array) -> None:
         self._centre = queries.mean(axis=0, dtype=np.float64)
         self._queries = self._centred(queries)
-        self._floors = _floors(self._queries, np.float32)
+        self._norm_bounds = _norm_bounds(self._queries, np.float32)
 
     def _centred(self, rows: Array) -> Array:
         centred = np.empty(rows.shape, np.float32)
@@ -99,27 +99,31 @@ class _DenseProducts:
 
     def tiles(self, rows: Any) -> Iterator[tuple[int, int, Array, Array, Array]]:
         centred = self._centred(rows)
-        floors = _floors(centred, np.float32)
+        bounds = _norm_bounds(centred, np.float32)
         for row in range(0, len(rows), _TILE_ROWS):
             for query in range(0, len(self._queries), _TILE_QUERIES):
                 some = self._queries[query : query + _TILE_QUERIES]
                 with np.errstate(over="ignore", invalid="ignore"):
                     dots = some @ centred[row : row + _TILE_ROWS].T
-                yield query, row, dots, self._floors, floors
+                yield query, row, dots, self._norm_bounds, bounds
 
 
 class _SparseProducts:
     def __init__(self, queries: Csr) -> None:
-        self._queries, self._floors = queries, _floors(queries, np.float64)
+        self._queries, self._norm_bounds = queries, _norm_bounds(queries, np.float64)
 
     def tiles(self, rows: Any) -> Iterator[tuple[int, int, Array, Array, Array]]:
         transposed: Any = frozen(as_rows(to_matrix(rows).T))
-        floors, n_rows, n_queries = _floors(rows, np.float64), rows.shape[0], len(self._floors)
+        bounds, n_rows, n_queries = (
+            _norm_bounds(rows, np.float64),
+            rows.shape[0],
+            len(self._norm_bounds),
+        )
         step = max(1, 64 * _TILE_ROWS // max(n_rows, 1))
         for query in range(0, n_queries, step):
             dots = np.zeros((min(step, n_queries - query), n_rows))
             sparse_dots(self._queries, query, transposed, dots)
-            yield query, 0, dots, self._floors, floors
+            yield query, 0, dots, self._norm_bounds, bounds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ from stream_clf.solvers.checkpoint import Checkpoint
 class SizedReducer(Reducer[Any], Protocol):
     """Equal reducers make equal summaries, so models can share one.
 
-    A summary has `weights` by class, `merge`, `scaled(factor)` and `placed(slots, n_classes)`.
+    A summary has `weights` by class, `merge`, `scaled(factor)` and `placed(places, n_classes)`.
     """
 
     @property
@@ -55,7 +55,7 @@ class FittedOnePass(FittedClassifier):
         return replace(merged, n_passes=1, n_rows_seen=self.n_rows_seen + other.n_rows_seen)
 
     def joined_schema(self, other: Schema) -> Schema:
-        """Its own, with the other's classes too, and with the other's names and recipe if none."""
+        """The schema of the rows of both. The other gives the names and recipe if it lacks them."""
         own = self.schema
         return replace(
             own,
@@ -68,10 +68,10 @@ class FittedOnePass(FittedClassifier):
     def summary_in(self, classes: Array) -> Any:
         """The summary in a list of classes that may be longer."""
         self.verify()  # a user may have assigned other classes or another width
-        slots = positions(self.classes, classes)
-        if np.array_equal(slots, np.arange(len(classes))):
+        places = positions(self.classes, classes)
+        if np.array_equal(places, np.arange(len(classes))):
             return self.summary
-        return self.summary.placed(slots, len(classes))
+        return self.summary.placed(places, len(classes))
 
     def check_settings_kept(self) -> None:
         for name, then in self.summarised_with.items():
@@ -102,11 +102,8 @@ class FittedOnePass(FittedClassifier):
             theirs = getattr(other.method, name)
             if name not in self.method.unshared_settings and not np.array_equal(own, theirs):
                 return f"{name} is {own!r} in one and {theirs!r} in the other. Set it alike."
-        a, b, like = (
-            self.schema,
-            other.schema,
-            spelled("Read both sets of rows with one recipe (--like)."),
-        )
+        a, b = self.schema, other.schema
+        like = spelled("Read both sets of rows with one recipe (--like).")
         if fault := other_steps(a.recipe, b.recipe):
             return f"their rows {fault}"
         if not same_recipe(a.recipe, b.recipe):
@@ -212,8 +209,3 @@ class OnePassMethod(IncrementalMethod):
     def untrained(self, schema: Schema) -> FittedOnePass:
         settings = {name: copy.deepcopy(getattr(self, name)) for name in self.summary_settings}
         return FittedOnePass(method=self, schema=schema, summary=None, summarised_with=settings)
-
-    def classes_after(
-        self, start: FittedClassifier | None, found: Array, declared: Array | None
-    ) -> Array:
-        return found if start is None else joined(start.classes, found)

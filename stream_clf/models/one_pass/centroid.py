@@ -7,14 +7,9 @@ import numpy as np
 from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
-from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
-from stream_clf.models.one_pass.base import (
-    FittedOnePass,
-    OnePassMethod,
-    SizedReducer,
-    Unready,
-)
+from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod, SizedReducer, Unready
 from stream_clf.models.one_pass.columns import warn_of_dominant_column
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
@@ -75,7 +70,7 @@ class CentroidMethod(OnePassMethod):
             coef, offsets = spread / np.where(variances > 0, variances, 1.0), log_of(priors)
         return FittedCentroid(
             **vars(summarised),
-            **score_fields(coef, offsets - (coef * spread).sum(axis=1) / 2 - coef @ centre),
+            **linear_fields(coef, offsets - (coef * spread).sum(axis=1) / 2 - coef @ centre),
             centroids=centre + spread if self.shrink_threshold else moments.means,
             class_prior=priors,
             within_class_std_dev=deviations,

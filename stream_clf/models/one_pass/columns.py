@@ -14,7 +14,7 @@ _DOMINANT = 30  # times the standard deviation of the median column
 
 
 def column_name(schema: Schema, column: int) -> str:
-    """For messages."""
+    """The column as a message names it."""
     unnamed = schema.feature_names is None
     return f"column {column} (counted from 0)" if unnamed else repr(schema.name_of(column))
 
@@ -34,7 +34,10 @@ def warn_of_swamping(
     times: float,
     least_share: float = 0.002,
 ) -> None:
-    """Warn if `added` is `times` the variance of a column, of which the classes explain a share."""
+    """Warn of columns whose variance is below `added / times`, so that the model ignores them.
+
+    A column counts only if the classes explain at least `least_share` of its variance.
+    """
     variances = moments.pooled().variances[0]
     swamped = (variances > 0) & (added > times * variances)
     if least_share and swamped.any():

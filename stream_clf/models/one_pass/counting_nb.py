@@ -7,14 +7,9 @@ import numpy as np
 from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
-from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
-from stream_clf.models.one_pass.base import (
-    FittedOnePass,
-    OnePassMethod,
-    SizedReducer,
-    Unready,
-)
+from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod, SizedReducer, Unready
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import FlagScorer
 from stream_clf.models.scorer import LinearScorer
@@ -108,7 +103,7 @@ class CountingMethod(OnePassMethod):
         log_prob, coef, intercept = self.linear_form(counts, log_prior, alpha, used)
         fitted: FittedOnePass = self.saves[0](
             **vars(summarised),
-            **score_fields(coef, intercept),
+            **linear_fields(coef, intercept),
             class_log_prior=log_prior,
             feature_log_prob=log_prob,
         )

@@ -24,7 +24,7 @@ _MOST_COMPARED_COLUMNS = 4000
 
 @immutable
 class CovarianceMethod(OnePassMethod):
-    """If `estimate` raises `LostDigits`, the rows are read again for the roots of their scatter."""
+    """If `estimate` raises `LostDigits`, the rows are read again for QR factors (`roots`)."""
 
     memory_remedy = (
         "A covariance grows with the square of the width. Use fewer features, or naive Bayes or "
@@ -48,7 +48,7 @@ class CovarianceMethod(OnePassMethod):
         return super().merged(self._with_roots(a), self._with_roots(b))
 
     def _with_roots(self, earlier: FittedOnePass) -> FittedOnePass:
-        """An earlier model, whose rows cannot be read again."""
+        """Add QR factors to an earlier model, from its sums, as its rows cannot be read again."""
         if earlier.summary is None or earlier.summary.roots is not None:
             return earlier
         try:

@@ -12,12 +12,9 @@ from stream_clf.engine.loader import Step
 from stream_clf.errors import DataWarning
 from stream_clf.features.maps import Project
 from stream_clf.kernels.rows import Array
-from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import check_array, immutable
-from stream_clf.models.one_pass.base import (
-    FittedOnePass,
-    Unready,
-)
+from stream_clf.models.one_pass.base import FittedOnePass, Unready
 from stream_clf.models.one_pass.columns import column_name, warn_of_swamping
 from stream_clf.models.one_pass.covariance import (
     SWAMPING,
@@ -70,7 +67,7 @@ class FittedLda(FittedOnePass, FittedLinear, FittedStep):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return f"lineardiscriminantanalysis{column}"
 
-    def digested(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[Any, ...]:
         return self.scalings, self.xbar
 
 
@@ -127,7 +124,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
             )
         return FittedLda(
             **vars(summarised),
-            **score_fields(coef, offsets - coef @ xbar),
+            **linear_fields(coef, offsets - coef @ xbar),
             means=means,
             priors=priors,
             covariance=covariance.matrix,
@@ -146,7 +143,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         return self.n_components or most
 
     def _covariance(self, scatter: Scatter) -> tuple[Covariance, float]:
-        """After shrinkage, and the amount of that."""
+        """The covariance after shrinkage, and the amount of shrinkage."""
         total = scatter.weights.sum()
         covariance = scatter.within(0).times(1 / total)
         target = np.diag(covariance.matrix)
@@ -158,7 +155,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         return covariance.shrunk(amount, target), amount
 
     def _principal_axes(self, means: Array, priors: Array, wanted: int) -> tuple[Array, Array]:
-        """Of the whitened means, with their shares of the variance. Beyond the rank they are 0."""
+        """The axes of the whitened means and their shares of the variance, 0 beyond the rank."""
         left, lengths, right = np.linalg.svd(means * np.sqrt(priors)[:, None], full_matrices=False)
         least = max(self.tol, RESOLVED**0.5) * lengths.max(initial=0)
         found = min(wanted, np.count_nonzero(lengths > least))

@@ -9,17 +9,9 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, check_part, immutable
-from stream_clf.models.one_pass.base import (
-    FittedOnePass,
-    Underdetermined,
-    Unready,
-)
+from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
 from stream_clf.models.one_pass.columns import column_name, standardised_gaps, warn_of_swamping
-from stream_clf.models.one_pass.covariance import (
-    SWAMPING,
-    CovarianceMethod,
-    check_shrinkage,
-)
+from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, check_shrinkage
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import QuadraticScorer
 from stream_clf.models.scorer import Scorer
@@ -117,7 +109,7 @@ class QdaMethod(CovarianceMethod):
         )
 
     def _covariance(self, scatter: Scatter, label: int, overall: Array) -> tuple[Covariance, float]:
-        """That of a class after regularisation, and the amount of shrinkage."""
+        """The covariance of a class after regularisation, and the amount of shrinkage."""
         covariance = scatter.within(label).times(1 / scatter.weights[label])
         own = np.diag(covariance.matrix)
         if self.shrinkage == "oas":

@@ -10,18 +10,11 @@ from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import check_class_weight, class_factors
-from stream_clf.models.linear.base import FittedLinear, score_fields
+from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
-from stream_clf.models.one_pass.base import (
-    FittedOnePass,
-    Underdetermined,
-    Unready,
-)
+from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
 from stream_clf.models.one_pass.columns import warn_of_swamping
-from stream_clf.models.one_pass.covariance import (
-    CovarianceMethod,
-    typical_means,
-)
+from stream_clf.models.one_pass.covariance import CovarianceMethod, typical_means
 from stream_clf.stats.covariance import RESOLVED, Covariance
 from stream_clf.stats.moments import Moments
 from stream_clf.stats.scatter import Scatter, ScatterOf
@@ -86,7 +79,7 @@ class RidgeMethod(CovarianceMethod):
             coef, intercept = coef / 2, intercept / 2
         warn_of_swamping(schema, scatter.moments, "The penalty alpha", penalty, 100)
         return FittedRidge(
-            **vars(summarised), **score_fields(np.ascontiguousarray(coef), intercept)
+            **vars(summarised), **linear_fields(np.ascontiguousarray(coef), intercept)
         )
 
 

@@ -14,10 +14,8 @@ from stream_clf.data.columns import check_columns, first_renamed
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader, Step
-from stream_clf.errors import DataError
 from stream_clf.models.method import Fitted, Method, immutable
 from stream_clf.models.overflow import SizeCheck
-from stream_clf.stats.moments import Moments
 
 _MOST_CHUNK_BYTES = 2 * CHUNK_BYTES  # room for float32 to become float64 without a cut
 
@@ -44,14 +42,14 @@ class FittedStep(Fitted):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return name_in(column)
 
-    def digested(self) -> tuple[Any, ...]:
-        """The arrays and settings that fix the map. Saved models hold their digest: keep them."""
+    def digest_items(self) -> tuple[Any, ...]:
+        """The arrays and settings that fix the map. Do not change them: files hold the digest."""
         return ()
 
     def digest(self, earlier: str = "") -> str:
-        """Of this map, after the maps whose digest is `earlier`."""
+        """A hash of this step, chained to the hash `earlier` of the steps before it."""
         digest = xxhash.xxh3_64(f"{earlier} {self.method.title}".encode())
-        for item in self.digested():
+        for item in self.digest_items():
             if isinstance(item, np.ndarray):
                 digest.update(np.ascontiguousarray(item, "<f8").data)
             else:
@@ -64,7 +62,7 @@ class FittedStep(Fitted):
         return same_columns and self.digest() == other.digest()
 
     def schema_after(self, schema: Schema) -> Schema:
-        """`output_schema`, with a recipe that no other rows pass for."""
+        """`output_schema`, with this step noted in the recipe, so that other rows are refused."""
         if (recipe := schema.recipe) is not None:
             steps = [*recipe.get("steps", ()), self.method.title]
             digest = self.digest(recipe.get("steps_digest", ""))
@@ -80,7 +78,7 @@ class FittedStep(Fitted):
         schema, check = self.schema_after(given), SizeCheck.of(self.method, self.schema)
         step = functools.partial(_checked_step, check, self.chunk_map())
         growth = schema.row_bytes / data.schema.row_bytes
-        loaders = [loader.then(step, growth) for loader in cut_to_grow(data, growth).loaders]
+        loaders = [loader.then(step, growth) for loader in cut_for_growth(data, growth).loaders]
         return Dataset.of(loaders, schema, graph=data.graph, lazy=data.lazy)
 
     def verify(self) -> None:
@@ -126,13 +124,7 @@ def with_new_columns(schema: Schema, width: int, prefix: str | None = None) -> S
     return as_float64(replace(mixed, n_features=width, sparse=False))
 
 
-def check_moments(moments: Moments) -> None:
-    """Refuse pooled moments that a step can learn nothing from."""
-    if not moments.weights[0]:
-        raise DataError("All sample weights are zero. Give some rows a weight.")
-
-
-def cut_to_grow(data: Dataset, growth: float) -> Dataset:
+def cut_for_growth(data: Dataset, growth: float) -> Dataset:
     """The same rows, in chunks that stay small when they grow by this factor."""
     loaders: list[Loader] = []
     for loader in data.loaders:

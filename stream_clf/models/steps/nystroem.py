@@ -18,14 +18,8 @@ from stream_clf.engine.plan import Pass, Plan, Several
 from stream_clf.errors import DataWarning
 from stream_clf.features.maps import KernelFeatures, RbfKernel
 from stream_clf.kernels.rows import Array, Csr, Rows
-from stream_clf.models.method import array, check_part, immutable
-from stream_clf.models.steps.base import (
-    FittedStep,
-    StepMethod,
-    as_float64,
-    check_moments,
-    with_new_columns,
-)
+from stream_clf.models.method import array, check_part, immutable, require_weight
+from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64, with_new_columns
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import Moments, MomentsOf
 from stream_clf.stats.sample import BottomK
@@ -64,7 +58,7 @@ class FittedNystroem(FittedStep):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return f"nystroem{column}"
 
-    def digested(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[Any, ...]:
         return self.values, self.indices, self.indptr, self.normalization, float(self.gamma)
 
     def verify(self) -> None:
@@ -110,7 +104,7 @@ class NystroemMethod(StepMethod):
 
         sampler = _Landmarks(int(self.n_components), self._seed())
         moments, sample = yield Pass(Several([MomentsOf(schema.n_features), sampler]), "landmarks")
-        check_moments(moments)
+        require_weight(moments.weights[0], schema)
         if (found := sample.chunk.n_rows) < self.n_components:
             warnings.warn(
                 f"n_components > n_samples: Nystroem takes all {found:,} rows as landmarks, and "
@@ -134,7 +128,7 @@ class NystroemMethod(StepMethod):
         )
 
     def _most(self, schema: Schema) -> int:
-        """Of landmarks. The schema of a loaded model has no rows."""
+        """The most landmarks that a fit can find. The schema of a loaded model has no rows."""
         return int(min(self.n_components, schema.n_rows or self.n_components))
 
     def _seed(self) -> int:

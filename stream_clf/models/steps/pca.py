@@ -17,8 +17,8 @@ from stream_clf.errors import DataError
 from stream_clf.features.maps import Project
 from stream_clf.flags import either
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import array, check_part, immutable
-from stream_clf.models.steps.base import FittedStep, StepMethod, check_moments, with_new_columns
+from stream_clf.models.method import array, check_part, immutable, require_weight
+from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.scatter import ScatterOf
@@ -63,7 +63,7 @@ class FittedPca(FittedStep):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return f"pca{column}"
 
-    def digested(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[Any, ...]:
         return self.components, self.mean, self.explained_variance if self.method.whiten else None
 
     def verify(self) -> None:
@@ -99,7 +99,7 @@ class PcaMethod(StepMethod):
         return Footprint(model=nbytes, task=nbytes)
 
     def output_schema(self, schema: Schema) -> Schema:
-        """A share may need all the columns."""
+        """If `n_components` is a share of the variance, all the columns may be needed."""
         return with_new_columns(schema, self._count or schema.n_features, "pca")
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedPca]:
@@ -107,7 +107,7 @@ class PcaMethod(StepMethod):
 
         reducer = Several([Viewed(_scatter_of(schema), _as_one_class), _RowCount()])
         scatter, n_rows = yield Pass(reducer, "principal components")
-        check_moments(scatter.moments)
+        require_weight(scatter.weights[0], schema)
         self._check_count(n_rows, "n_samples")
         matrix, weight, width = scatter.matrices[0], float(scatter.weights[0]), schema.n_features
         wanted, total = self._count or min(n_rows, width), np.trace(matrix)
@@ -123,7 +123,7 @@ class PcaMethod(StepMethod):
             method=self,
             schema=schema,
             components=np.ascontiguousarray(axes * np.sign(largest)),
-            # Weights that sum to less than two rows are no frequencies, and lose no degree.
+            # Weights that sum to less than 2 are not frequencies, so no degree of freedom is lost.
             explained_variance=squares / (weight - 1 if weight >= 2 else weight),
             explained_variance_ratio=ratio(squares, total),
             singular_values=np.sqrt(squares),

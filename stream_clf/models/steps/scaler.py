@@ -9,10 +9,9 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Pass, Plan
-from stream_clf.errors import DataError
 from stream_clf.features.maps import Standardise
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import array, immutable
+from stream_clf.models.method import array, immutable, require_weight
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import MomentsOf
@@ -35,7 +34,7 @@ class FittedScaler(FittedStep):
     def output_schema(self, schema: Schema) -> Schema:
         return as_float64(replace(schema, sparse=schema.sparse and not self.centred))
 
-    def digested(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[Any, ...]:
         return self.mean if self.centred else None, self.scale
 
 
@@ -52,8 +51,7 @@ class ScalerMethod(StepMethod):
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedScaler]:
         moments = yield Pass(MomentsOf(schema.n_features), "standardise")
-        if not moments.weights[0]:
-            raise DataError("All sample weights are zero. Give some rows a weight.")
+        require_weight(moments.weights[0], schema)
         mean, variance = moments.means[0], moments.variances[0]
         deviations = np.sqrt(variance)
         varies = deviations > 4 * np.spacing(np.abs(mean))  # by more than rounding

@@ -28,7 +28,7 @@ class FittedTfidf(FittedStep):
     def chunk_map(self) -> Step:
         return WeighTerms(self.idf.copy(), self.method.norm, bool(self.method.sublinear_tf))
 
-    def digested(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[Any, ...]:
         return self.idf, self.method.norm, bool(self.method.sublinear_tf)
 
 

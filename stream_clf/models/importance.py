@@ -1,4 +1,4 @@
-"""What a fitted model has learnt, by the names of its features."""
+"""The features and terms that matter most to a fitted model, by name."""
 
 import functools
 from collections.abc import Callable
@@ -20,7 +20,7 @@ class Feature(NamedTuple):
 
 
 def feature_namer(model: FittedPipeline) -> Callable[[int], str]:
-    """For the classifier's features, whose names are not listed, as there may be billions."""
+    """A function that names a feature of the classifier. A list might need billions of names."""
     name_of: Callable[[int], str] = model.input_schema.name_of
     for step in model.steps:
         name_of = functools.partial(step.name_out, name_in=name_of)
@@ -30,8 +30,8 @@ def feature_namer(model: FittedPipeline) -> Callable[[int], str]:
 def top_features(model: FittedPipeline, n: int = 10) -> dict[Any, list[Feature]] | None:
     """For each label, the `n` features that most separate its class from the others.
 
-    First come those that speak for the class, strongest first, and if there is room those that
-    speak against it. None for a model without `class_contrasts`.
+    Those that favour the class come first, strongest first. If there is room, those that count
+    against it follow. None for a model without `class_contrasts`.
     """
     classifier = model.uncalibrated
     if (weights := classifier.class_contrasts()) is None:
@@ -52,27 +52,24 @@ def _strongest(weights: Array, n: int) -> list[int]:
 
 
 def ranked_terms(model: FittedPipeline) -> list[Term]:
-    """Those of an additive model, by their effect on the scores. Other models have none."""
+    """The terms of an additive model, the most important first. Other models have none."""
     if not isinstance(fitted := model.uncalibrated, FittedAdditive):
         return []
     return list(map(fitted.term, np.argsort(-fitted.term_importances, kind="stable").tolist()))
 
 
 def for_one_class(term: Term, classes: Array) -> tuple[Term, Any]:
-    """Of more than two classes, the term of the one that it moves most; and that class."""
+    """The term for the class whose score it moves most, and that class."""
     if len(classes) == 2:
         return term, classes[1]
-    k = (
-        int(np.ptp(term.effect.reshape(-1, len(classes)), axis=0).argmax())
-        if term.effect.size
-        else 0
-    )
+    effects = term.effect.reshape(-1, len(classes))
+    k = int(np.ptp(effects, axis=0).argmax()) if effects.size else 0
     arrays = {name: own[..., k] for name, own in vars(term).items() if name != "x" and np.ndim(own)}
     return Term(**vars(term) | arrays), classes[k]
 
 
-def spelled(points: Array) -> list[str]:
-    """The knots or levels of a term, for people."""
+def point_labels(points: Array) -> list[str]:
+    """The knots or levels of a term, as text."""
     if points.dtype.kind == "f":
         return [f"{point:.4g}" for point in points]
     return list(map(str, points.astype("datetime64[D]") if points.dtype.kind == "M" else points))
