@@ -6,13 +6,13 @@ from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
 from stream_clf.estimators.pipelines import fitted_pipeline_of
-from stream_clf.models import explain
+from stream_clf.models import importance
 
 FRUITS = ["apple", "fig", "plum"]
 
 
 def top_features(model, n=10):
-    return explain.top_features(fitted_pipeline_of(model), n)
+    return importance.top_features(fitted_pipeline_of(model), n)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
