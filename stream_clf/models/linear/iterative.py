@@ -75,7 +75,8 @@ class FittedIterative(FittedLinear):
 
     def column_spreads(self) -> Array | None:
         # A user may have assigned coefficients of another width.
-        return self.spreads if np.shape(self.spreads) == (2, self.schema.n_features) else None
+        fits = getattr(self.spreads, "shape", None) == (2, self.schema.n_features)
+        return self.spreads if fits else None
 
     def class_contrasts(self) -> Array:
         if self.multi_class == "ovo":  # the mean over a class's pairs
