@@ -49,7 +49,9 @@ def to_sql(graph: Graph, table: str, dialect: str, keep: Sequence[str]) -> str:
         select = exp.Select(expressions=columns).from_(source, copy=False)
         if dialect in _MOST_COLUMNS:  # or they would copy each expression into all of its uses
             select = select.offset(0, copy=False)
-        parts.append(f"{prefix}{number} AS ({generator.generate(select, copy=False)})")
+        # DuckDB does that under a LIMIT, unless the stages are cut off from the table.
+        hint = "MATERIALIZED " if dialect == "duckdb" and not number else ""
+        parts.append(f"{prefix}{number} AS {hint}({generator.generate(select, copy=False)})")
         writer.named, source = set(nodes), exp.to_table(f"{prefix}{number}")
         kept = [exp.column(f"k{k}") for k in range(len(keep))]
     labels = [(writer.value(float(k)), _label(c)) for k, c in enumerate(graph.classes.tolist())]

@@ -215,3 +215,16 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, package, file):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ImportError, match=f"pip install {package}"):
         sc.export(wide(2), tmp_path / file)
+
+
+def test_duckdb_computes_each_stage_once_under_a_limit(tmp_path):
+    duckdb = pytest.importorskip("duckdb")
+    model, rows = fitted("logistic", 2), later_rows().assign(v1=range(40))
+    sc.export(model, tmp_path / "m.sql", keep=["v1"])
+    query = f"FROM ({(tmp_path / 'm.sql').read_text('utf-8')}) ORDER BY v1 LIMIT 3"
+    with duckdb.connect() as database:
+        database.from_df(rows).create("data")
+        first = [row[1] for row in database.sql(query).fetchall()]
+        # A join on row ids copies each expression into all of its uses, which can take minutes.
+        assert "rowid" not in database.sql(f"EXPLAIN (FORMAT json) {query}").fetchall()[0][1]
+    np.testing.assert_allclose(first, model.predict_proba(rows)[:3, 0])
