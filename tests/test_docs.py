@@ -1,8 +1,8 @@
 """The code and the commands of the manual run, print what it shows, and its links lead somewhere.
 
 The blocks of a page run from top to bottom, in an empty folder. Commands that install or build are
-left out. A `console` block shows the output of its commands, and an `output` block that of the block
-before it. Numbers may differ there, and "..." stands for what was cut.
+left out. A `console` block shows the output of its commands, and an `output` block that of the
+block before it. Numbers may differ there, and "..." stands for what was cut.
 """
 
 import doctest

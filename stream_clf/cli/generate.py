@@ -19,13 +19,16 @@ class Kind(StrEnum):
 def generate(
     *,
     kind: Annotated[Kind, Argument(help="A CSV table of loans, or RCV1-shaped svmlight rows.")],
-    output: Annotated[str, option("-o --output", "The file to write, uncompressed.", "FILE")],
+    output: Annotated[str, option("-o --output", "A .csv file for loans, or a .svm file.", "FILE")],
     rows: Annotated[int, Option("--rows", min=1, metavar="N", help="How many rows.")] = 50_000,
     seed: Annotated[
         int, Option("--seed", min=0, metavar="N", help="Another seed gives other rows.")
     ] = 0,
 ) -> None:
     """Write a file of synthetic rows, to try the other commands on."""
+    suffix = ".csv" if kind is Kind.loans else ".svm"
+    if not output.endswith(suffix):
+        raise ValueError(f"The {kind} are written as plain text. End the file's name in {suffix}.")
     Resources().check_output(output)
 
     from stream_clf.engine.config import format_bytes

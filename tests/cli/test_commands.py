@@ -205,6 +205,7 @@ def test_generated_files_are_read_by_other_libraries(sh):
     sh("generate documents --rows 50 --seed 3 -o documents.svm")
     _, y = load_svmlight_file("documents.svm")
     assert (y == sc.synthetic.rcv1_shaped(50, random_state=3).to_dask()[1].compute()).all()
+    assert "End the file's name in .csv" in sh.refusal("generate loans -o loans.parquet")
 
 
 @pytest.mark.slow
