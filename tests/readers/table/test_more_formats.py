@@ -58,6 +58,21 @@ def test_json_keys_may_come_late_and_change_type(write, monkeypatch, block_bytes
     assert ids == [str(row["id"]) for row in rows]
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_booleans_among_numbers_are_an_error_however_the_rows_are_divided(tmp_path, write, step):
+    parts = [[{"x": n + 0.5, "y": n % 2} for n in range(9)], [{"x": True, "y": 0}]][::step]
+    rows = parts[0] + parts[1]
+    texts = [write(as_json(part), f"{n}.jsonl") for n, part in enumerate(parts)]
+    typed = [tmp_path / "0.parquet", tmp_path / "1.parquet"]
+    for part, path in zip(parts, typed, strict=True):
+        pd.DataFrame(part).to_parquet(path)
+    for source in (write(as_json(rows), "all.jsonl"), texts, typed, rows, pd.DataFrame(rows)):
+        with pytest.raises(sc.DataError, match=r"column 'x': '[Tt]rue' is not a number"):
+            read(source, label="y")
+    for source in (texts, typed):
+        assert as_lists(read(source, label="y", numeric=["x"]).data)[0] == [[r["x"]] for r in rows]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -213,8 +213,9 @@ class Learner:
             "category": max(2 * self.max_levels, 100_000),
             "text": max(2 * self.max_words, 500_000),
         }
+        given = {name for name in roles if declared[name]}
         profiler = Profiler(
-            roles, self.text, capacities, label, self.spelling, {}, numbers, integers
+            roles, self.text, capacities, label, self.spelling, {}, numbers, integers, given
         )
         profile = self.profile(profiler)
         counts = dict(profile.counts)

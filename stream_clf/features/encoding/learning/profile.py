@@ -1,7 +1,7 @@
 """Column profiles: the reduction that a recipe is learnt from. Batching does not change it."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,8 +100,8 @@ class Profiler:
     """Profiles the columns in `roles`, and the label.
 
     `text` has the rules of all texts. `capacities` bound the strings counted in each role. `only`
-    limits a column to given strings. `numbers` say how each numeric column is written, and
-    `integers` names those whose first values are whole.
+    limits a column to given strings. `numbers` say how each numeric column is written,
+    `integers` names those whose first values are whole, and `declared` those whose role is given.
     """
 
     roles: Mapping[str, str]
@@ -112,6 +112,7 @@ class Profiler:
     only: Mapping[str, Any] = field(default_factory=dict)
     numbers: Mapping[str, Number] = field(default_factory=dict)
     integers: Collection[str] = ()
+    declared: Collection[str] = ()
 
     def __call__(self, batches: Iterable[Batch]) -> Profile:
         """The profile of one task's batches."""
@@ -152,6 +153,8 @@ class Profiler:
         return profile
 
     def _add_numbers(self, profile: Profile, batch: Batch, name: str) -> None:
+        if name not in self.declared and pa.types.is_boolean(batch.columns[name].type):
+            batch = replace(batch, columns={name: batch.strings(name)})  # 1 and 0 would be a guess
         values = batch.numbers(name, self.spelling.missing, self.numbers.get(name), training=True)
         profile.totals[name] = ExactSum.of(values)
         if name not in self.integers:
