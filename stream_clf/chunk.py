@@ -114,6 +114,11 @@ def gather(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> 
     return chunk.with_rows(Scattered.of(chunk.rows).packed())
 
 
+def concatenated(chunks: Iterable[Chunk], order: Array | None = None) -> Chunk:
+    """`gather`, with all the rows of each chunk."""
+    return gather([(chunk, np.arange(chunk.n_rows)) for chunk in chunks], order)
+
+
 def gather_view(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
     """Like `gather`, but without copying the rows: they are `Scattered`, a table of addresses.
 

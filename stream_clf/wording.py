@@ -1,4 +1,4 @@
-"""Counts and users' names, as messages, terminals and pages show them."""
+"""Counts, sizes and users' names, as messages, terminals and pages show them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,14 @@ _MOST_MESSAGES = 20
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def format_bytes(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
 
 
 def printable(text: Any) -> str:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from stream_clf.cli import terminal
 from stream_clf.cli.options import option
 from stream_clf.cli.resources import Resources
-from stream_clf.wording import counted
+from stream_clf.wording import counted, format_bytes
 
 
 class Kind(StrEnum):
@@ -31,7 +31,6 @@ def generate(
         raise ValueError(f"The {kind} are written as plain text. End the file's name in {suffix}.")
     Resources().check_output(output)
 
-    from stream_clf.engine.config import format_bytes
     from stream_clf.synthetic import rcv1_shaped
     from stream_clf.synthetic.loans import write_loans
     from stream_clf.synthetic.text import write_svmlight

@@ -6,11 +6,10 @@ from typing import Any
 
 from stream_clf.chunk import kept_names
 from stream_clf.cli import terminal
-from stream_clf.engine.config import format_bytes
 from stream_clf.features.encoding.inputs import CALENDAR
 from stream_clf.location import Location
 from stream_clf.store.read import classes_of_parts, open_manifest
-from stream_clf.wording import counted
+from stream_clf.wording import counted, format_bytes
 
 
 def describe_store(store: Location) -> dict[str, Any]:

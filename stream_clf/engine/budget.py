@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stream_clf.engine.config import format_bytes, settings
+from stream_clf.engine.config import settings
 from stream_clf.errors import BudgetError
 from stream_clf.flags import spelled
+from stream_clf.wording import format_bytes
 
 # A model may always take this much, so that a tiny budget only means that no chunk is kept.
 _MODEL_FLOOR = 128 * 2**20

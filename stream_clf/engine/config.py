@@ -76,14 +76,6 @@ def parse_bytes(size: int | str) -> int:
     )
 
 
-def format_bytes(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
-
-
 @functools.cache
 def _usable_memory() -> int:
     import psutil

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_clf.chunk import CHUNK_BYTES, Chunk, gather
+from stream_clf.chunk import CHUNK_BYTES, Chunk, concatenated
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.draws import draws
 from stream_clf.engine.config import settings
@@ -123,7 +123,7 @@ class _Sorter:
     def _sorted(self, task: _Range) -> Chunk:
         chunks = list(map(self._load, task.pieces))
         order = np.argsort(np.concatenate([c.extras[_KEY] for c in chunks]), kind="stable")
-        return gather([(chunk, np.arange(chunk.n_rows)) for chunk in chunks], order)
+        return concatenated(chunks, order)
 
     def _load(self, piece: Loader | Part) -> Chunk:
         if isinstance(piece, Part):

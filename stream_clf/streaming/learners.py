@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.arguments import check_that
-from stream_clf.chunk import CHUNK_BYTES, Chunk, gather
+from stream_clf.chunk import CHUNK_BYTES, Chunk, concatenated
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, positions
@@ -197,7 +197,7 @@ class LiveBatches(LiveModel):
         self._n_learnt += sum(int(np.count_nonzero(part.row_weights)) for part in waiting)
 
     def _after(self, waiting: list[Chunk], classes: Array) -> FittedClassifier:
-        rows, model = gather([(part, np.arange(part.n_rows)) for part in waiting]), self._model
+        rows, model = concatenated(waiting), self._model
         if self._half_life is not None:
             ages = np.arange(np.count_nonzero(rows.row_weights), -1, -1)
             before, *shares = 0.5 ** (ages / self._half_life)

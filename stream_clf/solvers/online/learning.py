@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.config import format_bytes
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.errors import BudgetError
 from stream_clf.flags import spelled
@@ -21,6 +20,7 @@ from stream_clf.solvers.online.column_steps import (
 )
 from stream_clf.solvers.online.learner import Learner, mean_of
 from stream_clf.solvers.problems import Problems
+from stream_clf.wording import format_bytes
 
 TILE_BYTES = 4 * 2**20  # of an array with a number for each row and problem
 GROUP_PROBLEMS = 64  # the most problems that one call of the kernel learns

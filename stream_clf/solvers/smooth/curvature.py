@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, gather
+from stream_clf.chunk import Chunk, concatenated
 from stream_clf.data.draws import draws
 from stream_clf.kernels.gradients import add_moments, add_squares
 from stream_clf.kernels.gram import add_gram
@@ -122,7 +122,7 @@ class Blocks(Curvature):
     def flush(self, sums: _Batches, least: int = 0) -> None:
         for score, waiting in enumerate(sums.waiting):
             if waiting and sum(chunk.n_rows for chunk in waiting) >= least:
-                batch = gather([(chunk, np.arange(chunk.n_rows)) for chunk in waiting])
+                batch = concatenated(waiting)
                 dtype = np.float32 if self.threshold else np.float64  # a draw is far rougher anyway
                 sums.grams.add(score, batch.rows, batch.row_weights, self.centre, dtype)
                 waiting.clear()

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, frozen, gather
+from stream_clf.chunk import Chunk, concatenated, frozen
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import uniform
 from stream_clf.kernels.products import add_transposed_product
@@ -31,7 +31,7 @@ def exchange(svm: DualProblem, size: int, state: DualState) -> Plan[DualState]:
     if outcome := _outcome(svm, state):
         return replace(state, outcome=outcome)
 
-    rows = gather([(chunk, np.arange(chunk.n_rows)) for chunk in chosen.trimmed().chunks])
+    rows = concatenated(chosen.trimmed().chunks)
     signs, bounds = 2.0 * rows.labels - 1, svm.C * rows.row_weights
     own = signs * state.duals[rows.ids]
     fixed = np.append(
@@ -81,7 +81,7 @@ class _Candidates:
         if len(self.priorities) <= self.size:
             return self
         best = np.sort(np.argpartition(-self.priorities, self.size)[: self.size])
-        rows = gather([(chunk, np.arange(chunk.n_rows)) for chunk in self.chunks]).take(best)
+        rows = concatenated(self.chunks).take(best)
         return _Candidates(self.size, [rows], self.priorities[best], self.priorities[best].min())
 
 
