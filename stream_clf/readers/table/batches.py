@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
@@ -83,19 +82,15 @@ def as_arrow(column: Any) -> Any:
         column = column.sparse.to_dense()
     with contextlib.suppress(pa.ArrowException, OverflowError):
         array = pa.array(column, from_pandas=True)
+        # After a date, Arrow would cut the time off a datetime.
         untyped = getattr(column, "dtype", object) == object  # noqa: E721
-        if not (untyped and _is_coerced(column, array.type)):
+        if not (pa.types.is_date(array.type) and untyped and _has_times(column)):
             return array
     return pa.array([None if _is_missing(value) else str(value) for value in column], STRING)
 
 
-def _is_coerced(values: Iterable[Any], kind: Any) -> bool:
-    """Arrow makes a number of a boolean after a float, and a date of a datetime after a date."""
-    if pa.types.is_floating(kind):
-        return not {bool, np.bool_}.isdisjoint(map(type, values))
-    return pa.types.is_date(kind) and any(
-        isinstance(value, datetime) and not _is_missing(value) for value in values
-    )
+def _has_times(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, datetime) and not _is_missing(value) for value in values)
 
 
 def _is_missing(value: Any) -> bool:

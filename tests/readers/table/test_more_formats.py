@@ -58,21 +58,6 @@ def test_json_keys_may_come_late_and_change_type(write, monkeypatch, block_bytes
     assert ids == [str(row["id"]) for row in rows]
 
 
-@pytest.mark.parametrize("step", [1, -1])
-def test_booleans_among_numbers_are_an_error_however_the_rows_are_divided(tmp_path, write, step):
-    parts = [[{"x": n + 0.5, "y": n % 2} for n in range(9)], [{"x": True, "y": 0}]][::step]
-    rows = parts[0] + parts[1]
-    texts = [write(as_json(part), f"{n}.jsonl") for n, part in enumerate(parts)]
-    typed = [tmp_path / "0.parquet", tmp_path / "1.parquet"]
-    for part, path in zip(parts, typed, strict=True):
-        pd.DataFrame(part).to_parquet(path)
-    for source in (write(as_json(rows), "all.jsonl"), texts, typed, rows, pd.DataFrame(rows)):
-        with pytest.raises(sc.DataError, match=r"column 'x': '[Tt]rue' is not a number"):
-            read(source, label="y")
-    for source in (texts, typed):
-        assert as_lists(read(source, label="y", numeric=["x"]).data)[0] == [[r["x"]] for r in rows]
-
-
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -158,3 +143,17 @@ def test_a_stream_takes_whole_numbers_before_a_bad_line_and_fractions_after_it(w
     flags = ["--label", "y", "--model", "gaussian-nb", "--skip-bad-lines", "-o", model]
     assert not run(["learn", str(path), *flags])
     assert sc.load(model).theta_[:, 0].tolist() == pytest.approx([1.25, 2.25])
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_file_of_booleans_beside_one_of_numbers_gets_a_warning(tmp_path, write, step):
+    parts = [[{"x": n + 0.5, "y": n % 2} for n in range(9)], [{"x": True, "y": 0}]][::step]
+    texts = [write(as_json(part), f"{n}.jsonl") for n, part in enumerate(parts)]
+    typed = [tmp_path / "0.parquet", tmp_path / "1.parquet"]
+    for part, path in zip(parts, typed, strict=True):
+        pd.DataFrame(part).to_parquet(path)
+    for files in (texts, typed):
+        with pytest.warns(sc.DataWarning, match="'x' has booleans among its numbers"):
+            data = sc.open_dataset(files, label="y")
+        assert as_lists(data)[0] == [[row["x"]] for part in parts for row in part]
+        assert not read(files, label="y", numeric=["x"]).warnings

@@ -165,12 +165,19 @@ def of_text(name: str) -> Iterator[str]:
     )
 
 
-def of_numbers(name: str, first: Array, as_text: bool, rounded: bool) -> Iterator[str]:
+def of_numbers(
+    name: str, first: Array, as_text: bool, rounded: bool, boolean: bool
+) -> Iterator[str]:
     """Warn of inferred numbers that may be codes or ids. `first` are the first values."""
     if as_text:
         yield (
             f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
             f"Confirm it with {spelled('--numeric')}, or use {spelled('--categorical')}."
+        )
+    if boolean:
+        yield (
+            f"Column {name!r} has booleans among its numbers, which are taken as 1 and 0. Confirm "
+            f"it with {spelled('--numeric')}, or use {spelled('--categorical')}."
         )
     if rounded:
         yield (

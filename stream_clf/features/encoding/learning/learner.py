@@ -108,7 +108,7 @@ class Learner:
                 values = head.numbers(name, self.spelling.missing, numbers[name])
                 as_text = head.unit == "row" and head.columns[name].type in (pa.string(), STRING)
                 self.warnings += diagnostics.of_numbers(
-                    name, values, as_text, name in profile.rounded
+                    name, values, as_text, name in profile.rounded, name in profile.boolean
                 )
             elif role == "text":
                 self.warnings += diagnostics.of_text(name)
@@ -151,6 +151,7 @@ class Learner:
             numbers |= self._number_formats(late, head.decimal)
             more = self._profiled(changed, declared, None, numbers)
             totals, counts = totals | more.totals, counts | dict(more.counts)
+            profile.boolean |= more.boolean
         profile = replace(profile, totals=totals, cells=cells, counts=[*counts.items()])
         return roles, numbers, profile
 
@@ -213,9 +214,8 @@ class Learner:
             "category": max(2 * self.max_levels, 100_000),
             "text": max(2 * self.max_words, 500_000),
         }
-        given = {name for name in roles if declared[name]}
         profiler = Profiler(
-            roles, self.text, capacities, label, self.spelling, {}, numbers, integers, given
+            roles, self.text, capacities, label, self.spelling, {}, numbers, integers
         )
         profile = self.profile(profiler)
         counts = dict(profile.counts)

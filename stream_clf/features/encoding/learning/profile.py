@@ -1,7 +1,7 @@
 """Column profiles: the reduction that a recipe is learnt from. Batching does not change it."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +82,7 @@ class Profile:
 
     `markers` are the spellings of missing levels and labels. Of the columns that began as integers,
     the `padded` have leading zeros, the `rounded` are too long for float64, and the `fractional`
-    have later values like 1.250.
+    have later values like 1.250. The numeric columns in `boolean` hold booleans in some batches.
     """
 
     n_rows: int = 0
@@ -93,6 +93,7 @@ class Profile:
     padded: set[str] = field(default_factory=set)
     rounded: set[str] = field(default_factory=set)
     fractional: set[str] = field(default_factory=set)
+    boolean: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,8 @@ class Profiler:
     """Profiles the columns in `roles`, and the label.
 
     `text` has the rules of all texts. `capacities` bound the strings counted in each role. `only`
-    limits a column to given strings. `numbers` say how each numeric column is written,
-    `integers` names those whose first values are whole, and `declared` those whose role is given.
+    limits a column to given strings. `numbers` say how each numeric column is written, and
+    `integers` names those whose first values are whole.
     """
 
     roles: Mapping[str, str]
@@ -112,7 +113,6 @@ class Profiler:
     only: Mapping[str, Any] = field(default_factory=dict)
     numbers: Mapping[str, Number] = field(default_factory=dict)
     integers: Collection[str] = ()
-    declared: Collection[str] = ()
 
     def __call__(self, batches: Iterable[Batch]) -> Profile:
         """The profile of one task's batches."""
@@ -153,10 +153,10 @@ class Profiler:
         return profile
 
     def _add_numbers(self, profile: Profile, batch: Batch, name: str) -> None:
-        if name not in self.declared and pa.types.is_boolean(batch.columns[name].type):
-            batch = replace(batch, columns={name: batch.strings(name)})  # 1 and 0 would be a guess
         values = batch.numbers(name, self.spelling.missing, self.numbers.get(name), training=True)
         profile.totals[name] = ExactSum.of(values)
+        if pa.types.is_boolean(batch.columns[name].type):
+            profile.boolean.add(name)
         if name not in self.integers:
             return
         if (np.abs(values) >= 2**53).any():
@@ -194,6 +194,7 @@ class Profiler:
             whole.padded |= part.padded
             whole.rounded |= part.rounded
             whole.fractional |= part.fractional
+            whole.boolean |= part.boolean
             for name, markers in part.markers.items():
                 whole.markers[name] = markers.union(whole.markers.get(name, ()))
             for name, total in part.totals.items():
