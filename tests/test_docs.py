@@ -122,6 +122,8 @@ def empty_folder(tmp_path, monkeypatch):
 def test_the_page_runs(page, empty_folder, request, capfd):
     if any("STREAM_CLF_DATA" in code for _, code, *_ in blocks(page)):
         os.environ["STREAM_CLF_DATA"] = str(request.getfixturevalue("public_data"))
+    if page.parent.name == "examples":  # its commands run from a checkout
+        (empty_folder / "examples").symlink_to(page.parent)
     run_page(page, capfd)
 
 
