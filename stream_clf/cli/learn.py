@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import sys
 import time
 from typing import Annotated, Any
@@ -53,6 +54,11 @@ def learn(
     resources.check_output(output, reading.inputs(data))
     for file in None if to_stdout else predictions, report:
         resources.check_output(file, [*reading.inputs(data), *filter(None, [resume])])
+    if resume and predictions and os.path.isfile(predictions) and os.path.getsize(predictions):
+        raise ValueError(
+            f"{predictions} holds earlier predictions, which a model that has learnt their rows "
+            "cannot make again. Name another file for --predictions, or remove that one."
+        )
     if resources.scheduler is not None:
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 

@@ -231,8 +231,8 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
     result.roc_auc_bounds = bounds(float(area[ranked].mean()), float(uncertainty[ranked].mean()))
     if not ranked.all():
         result.notes.append(
-            f"ROC AUC and average precision leave out {listed(labels[~ranked])}, which no row "
-            "has, or every row."
+            f"ROC AUC and average precision leave out {listed(labels[~ranked])}. Ranking needs "
+            "scores both for rows of a class and for other rows."
         )
     if (width := uncertainty[ranked].mean()) > AUC_TOLERANCE:
         result.notes.append(

@@ -223,3 +223,11 @@ def test_an_additive_model_is_drawn_and_explained(sh, days):
 def test_learn_makes_the_folder_of_its_predictions(sh, days):
     sh("learn both.csv --label late -o models/m.sclf --predictions answers/today.csv")
     assert len(pd.read_csv("answers/today.csv")) == len(days)
+
+
+def test_a_resumed_stream_keeps_earlier_predictions(sh, days):
+    sh("learn monday.csv --label late -o m.sclf --predictions p.csv")
+    again = "learn tuesday.csv --resume m.sclf -o m.sclf --predictions"
+    assert "p.csv holds earlier predictions" in sh.refusal(f"{again} p.csv")
+    sh(f"{again} q.csv")
+    assert len(pd.read_csv("p.csv")) + len(pd.read_csv("q.csv")) == len(days)

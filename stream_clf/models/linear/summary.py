@@ -161,7 +161,10 @@ def _notes(
     if model.l1:
         notes.append("A fit with an L1 penalty has no standard errors.")
     elif any(inference.std_err is None for inference in model.inferences):
-        notes.append("The fit measured no Hessian. For standard errors, fit with solver='irls'.")
+        notes.append(
+            "The fit measured no Hessian. For standard errors, fit with solver='irls', whose "
+            "memory grows with the square of the columns."
+        )
     elif model.n_groups is not None:
         notes.append(f"Standard errors are clustered, in {counted(model.n_groups, 'group')}.")
         if model.n_groups < _FEW_GROUPS:
