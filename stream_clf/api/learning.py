@@ -10,10 +10,9 @@ from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import write_model
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.output import Output
 from stream_clf.streaming.learners import check_half_life
 from stream_clf.streaming.sources import open_source
-from stream_clf.streaming.stream import Stream
+from stream_clf.streaming.stream import Stream, live_output
 
 
 def learn(
@@ -51,7 +50,8 @@ def learn(
     skip_bad_lines : bool
         Skip and count the rows that cannot be read, instead of stopping at the first.
     predictions : str or path, optional
-        A CSV file for the columns of `write_predictions`, flushed as rows arrive.
+        A CSV file for the columns of `write_predictions`, flushed as rows arrive. If the model is
+        fitted, the file must be new, so that a restart loses no earlier predictions.
     save_to : str or path, optional
         A model file, replaced every `save_every` seconds and at the end.
     save_every : float
@@ -81,7 +81,7 @@ def learn(
         if save_to is not None:
             write_model(Location.of(save_to, storage_options), latest)
 
-    output = None if predictions is None else Output(predictions, storage_options, live=True)
+    output = live_output(predictions, storage_options, resumed=fitted)
     with open_source(
         source,
         method,

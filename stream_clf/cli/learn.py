@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import sys
 import time
 from typing import Annotated, Any
@@ -54,20 +53,14 @@ def learn(
     resources.check_output(output, reading.inputs(data))
     for file in None if to_stdout else predictions, report:
         resources.check_output(file, [*reading.inputs(data), *filter(None, [resume])])
-    if resume and predictions and os.path.isfile(predictions) and os.path.getsize(predictions):
-        raise ValueError(
-            f"{predictions} holds earlier predictions, which a model that has learnt their rows "
-            "cannot make again. Name another file for --predictions, or remove that one."
-        )
     if resources.scheduler is not None:
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 
     from stream_clf.models.model_file import read_model, write_model
-    from stream_clf.selection.output import Output
     from stream_clf.selection.training import named_method, resumed_method
     from stream_clf.streaming.learners import check_half_life
     from stream_clf.streaming.sources import open_source
-    from stream_clf.streaming.stream import Stream
+    from stream_clf.streaming.stream import Stream, live_output
 
     if report is not None:
         from stream_clf.report.plots import require_matplotlib
@@ -80,7 +73,7 @@ def learn(
         method = resumed_method(earlier.classifier, model, parameters)
     check_half_life(method, half_life)
     storage, outputs = resources.storage, [output, predictions, report]
-    table = None if predictions is None else Output(predictions, storage, live=True)
+    table = live_output(predictions, storage, resumed=earlier is not None)
     with (
         resources.applied(progress=False),
         open_source(

@@ -55,6 +55,7 @@ class Dripping(io.RawIOBase):
 def run(tmp_path):
     def run(source, model=None, **options):
         model, file = Dynamic() if model is None else model, tmp_path / "predictions.csv"
+        file.unlink(missing_ok=True)
         source = text_of(source) if isinstance(source, pd.DataFrame) else source
         source = io.BytesIO(source) if isinstance(source, bytes) else source
         report = sc.learn(model, source, predictions=file, **options)
@@ -66,6 +67,15 @@ def run(tmp_path):
 def assert_same(a, b):
     assert (a.recipe_, a.n_rows_seen_) == (b.recipe_, b.n_rows_seen_)
     np.testing.assert_array_equal(a.coef_, b.coef_)
+
+
+def test_a_fitted_model_keeps_earlier_predictions(run, tmp_path):
+    model, _, found = run(TABLE[:1200], **READ)
+    file, later = tmp_path / "predictions.csv", io.BytesIO(text_of(TABLE[1200:]))
+    with pytest.raises(ValueError, match=r"holds earlier predictions.*predictions="):
+        sc.learn(model, later, predictions=file)
+    sc.learn(model, later, predictions=tmp_path / "later.csv")
+    assert pd.read_csv(file).equals(found) and len(pd.read_csv(tmp_path / "later.csv")) == 1200
 
 
 def test_the_report_is_that_of_the_predictions(run):
