@@ -128,6 +128,24 @@ def test_leading_zeros_make_a_category(n_before, tmp_path):
     assert encoded(path, label="y", numeric=["x"]).column("x")[-1] == 1099
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["(1)", "(2)"], [-1, -2]),
+        (["CAD100", "CAD205"], [100, 205]),
+        (["612 345 678", "699 000 111"], [612345678, 699000111]),
+        (["+4930123456", "+4989654321"], [4930123456, 4989654321]),
+    ],
+)
+def test_amounts_that_may_be_codes(cells, values, tmp_path):
+    path = table(tmp_path, [*cells, "NA"])
+    assert f"such as {cells[0]!r}, which are taken as amounts" in encoded(path, label="y").warnings
+    confirmed = encoded(path, label="y", numeric=["x"])
+    assert confirmed.column("x")[:2] == values and not confirmed.warnings
+    assert {f"x={c}" for c in cells} < set(encoded(path, label="y", categorical=["x"]).names)
+    assert not encoded(table(tmp_path, [*cells, "7"]), label="y").warnings
+
+
 def test_integers_that_would_be_rounded(tmp_path):
     path = table(tmp_path, [5, 2**60 + 1, 2**60 + 2])
     assert "last digits" in encoded(path, label="y").warnings

@@ -20,6 +20,8 @@ from stream_clf.wording import counted, shown
 
 _LEAST_ROWS_TO_WARN = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
+# Amounts that may as well be codes: (1), CAD100, +4930123456 and 612 345 678.
+_CODE = r"^(\(\d+\)|\pL+\d+|\+\d[\d ]*|\d{3}(\pZ\d{3}){2,})$"
 
 
 def of_spellings(name: str, counts: Counts) -> Iterator[str]:
@@ -163,6 +165,17 @@ def of_text(name: str) -> Iterator[str]:
         f"Column {name!r} looks like free text, and its words are counted. Confirm it "
         f"with {spelled('--text')}, or use {spelled('--categorical')} or {spelled('--drop')}."
     )
+
+
+def of_codes(name: str, texts: Any) -> Iterator[str]:
+    """Warn of inferred numbers that are all written as codes or phone numbers are."""
+    texts = texts.filter(pc.match_substring_regex(texts, r"\d"))
+    if len(texts) and not pc.match_substring_regex(texts, _CODE).false_count:
+        yield (
+            f"Column {name!r} has values such as {shown(str(texts[0]))}, which are taken as "
+            f"amounts. If they are codes, use {spelled('--categorical')} or {spelled('--drop')}. "
+            f"If not, confirm it with {spelled('--numeric')}."
+        )
 
 
 def of_numbers(

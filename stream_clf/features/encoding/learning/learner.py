@@ -110,6 +110,7 @@ class Learner:
                 self.warnings += diagnostics.of_numbers(
                     name, values, as_text, name in profile.rounded, name in profile.boolean
                 )
+                self.warnings += diagnostics.of_codes(name, self._texts(head, name))
             elif role == "text":
                 self.warnings += diagnostics.of_text(name)
             elif role == "category":
