@@ -169,6 +169,8 @@ def of_text(name: str) -> Iterator[str]:
 
 def of_codes(name: str, texts: Any) -> Iterator[str]:
     """Warn of inferred numbers that are all written as codes or phone numbers are."""
+    if pc.match_substring_regex(texts, r"^-?\d[\d.,]*$").true_count:
+        return  # no code looks so, and `_CODE` is slow to compile for each of many columns
     texts = texts.filter(pc.match_substring_regex(texts, r"\d"))
     if len(texts) and not pc.match_substring_regex(texts, _CODE).false_count:
         yield (
