@@ -10,9 +10,10 @@ from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import write_model
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.output import Output
 from stream_clf.streaming.learners import check_half_life
 from stream_clf.streaming.sources import open_source
-from stream_clf.streaming.stream import Stream, live_output
+from stream_clf.streaming.stream import Stream
 
 
 def learn(
@@ -81,7 +82,9 @@ def learn(
         if save_to is not None:
             write_model(Location.of(save_to, storage_options), latest)
 
-    output = live_output(predictions, storage_options, resumed=fitted)
+    output = None
+    if predictions is not None:
+        output = Output(predictions, storage_options, live=True, resumed=fitted)
     with open_source(
         source,
         method,

@@ -57,10 +57,11 @@ def learn(
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 
     from stream_clf.models.model_file import read_model, write_model
+    from stream_clf.selection.output import Output
     from stream_clf.selection.training import named_method, resumed_method
     from stream_clf.streaming.learners import check_half_life
     from stream_clf.streaming.sources import open_source
-    from stream_clf.streaming.stream import Stream, live_output
+    from stream_clf.streaming.stream import Stream
 
     if report is not None:
         from stream_clf.report.plots import require_matplotlib
@@ -73,7 +74,9 @@ def learn(
         method = resumed_method(earlier.classifier, model, parameters)
     check_half_life(method, half_life)
     storage, outputs = resources.storage, [output, predictions, report]
-    table = live_output(predictions, storage, resumed=earlier is not None)
+    table = None
+    if predictions is not None:
+        table = Output(predictions, storage, live=True, resumed=earlier is not None)
     with (
         resources.applied(progress=False),
         open_source(

@@ -1,7 +1,6 @@
 """The loop that scores each row, writes its prediction, learns it, and saves the model."""
 
 import contextlib
-import os
 import time
 import warnings
 from collections.abc import Callable
@@ -18,7 +17,6 @@ from stream_clf.errors import DataError, DataWarning, RowError
 from stream_clf.flags import spelled
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
-from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.linear.dynamic import DynamicMethod
 from stream_clf.models.overflow import SizeCheck
@@ -41,19 +39,6 @@ _NEEDS_COUNTS = "takes counts, and a value is negative. Use another model."
 
 def _warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=2)
-
-
-def live_output(path: PathLike | None, storage: StorageOptions, resumed: bool) -> Output | None:
-    """Where the predictions go. Ask before the source opens, so that a refusal costs no rows."""
-    if path is None:
-        return None
-    output, file = Output(path, storage, live=True), Location.of(path, storage).url
-    if resumed and path != "-" and os.path.isfile(file) and os.path.getsize(file):
-        raise ValueError(
-            f"{path} holds earlier predictions, which a model that has learnt their rows cannot "
-            f"make again. Name another file for {spelled('--predictions')}, or remove that one."
-        )
-    return output
 
 
 @dataclass(kw_only=True)
