@@ -1,5 +1,6 @@
 """A block of rows: checked once, where it is made, and trusted by every kernel after that."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -10,7 +11,7 @@ from stream_clf.errors import DataError
 from stream_clf.flags import spelled
 from stream_clf.kernels.checks import all_finite, inspect_indices
 from stream_clf.kernels.rows import Array, Csr, Rows
-from stream_clf.kernels.scattered import Scattered
+from stream_clf.kernels.scattered import Located, Scattered
 
 CHUNK_BYTES = 8 * 2**20
 MAX_FEATURES = 2**31 - 1
@@ -49,7 +50,8 @@ class Chunk:
             object.__setattr__(self, "rows", frozen(self.rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chunk, tuple(vars(self).values())  # through __init__, to align what was sent
+        # Through __init__, to align what was sent, and without `located`.
+        return Chunk, (self.rows, self.targets, self.weights, self.extras, self.offset, self.picked)
 
     def __sizeof__(self) -> int:  # Dask workers account for memory by this
         columns = (self.targets, self.weights, self.picked, *self.extras.values())
@@ -62,7 +64,13 @@ class Chunk:
     @property
     def ids(self) -> Array:
         """The number of each row in its dataset."""
-        return self.offset + (np.arange(self.n_rows) if self.picked is None else self.picked)
+        if self.picked is None:
+            return np.arange(self.offset, self.offset + self.n_rows)
+        return self.offset + self.picked if self.offset else self.picked
+
+    @functools.cached_property
+    def located(self) -> Located:
+        return Located.of(self.rows)
 
     @property
     def labels(self) -> Array:
@@ -86,7 +94,18 @@ class Chunk:
 
     def take(self, picks: Array) -> "Chunk":
         """A copy of the rows at these positions."""
-        return gather([(self, picks)])
+        return _packed(self.in_place(picks))
+
+    def in_place(self, picks: Array) -> "Chunk":
+        """The rows at these positions, as `Scattered` rows."""
+        return Chunk(
+            cast(Rows, Scattered.of(self.rows).picked(picks)),
+            None if self.targets is None else self.targets.take(picks, axis=0),
+            None if self.weights is None else self.weights.take(picks),
+            {name: column.take(picks, axis=0) for name, column in self.extras.items()},
+            self.offset,
+            np.asarray(picks, np.int64) if self.picked is None else self.picked.take(picks),
+        )
 
     def sliced(self, start: int, stop: int) -> "Chunk":
         """A view of a run of rows."""
@@ -108,38 +127,43 @@ def kept_names(extras: Iterable[str]) -> list[str]:
     return [name for name in extras if name not in (TIME, GROUP)]
 
 
-def gather(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
-    """Copy picked rows of several chunks into one, whose n-th row is pick number `order[n]`."""
-    chunk = gather_view(parts, order)
-    return chunk.with_rows(Scattered.of(chunk.rows).packed())
-
-
 def concatenated(chunks: Iterable[Chunk], order: Array | None = None) -> Chunk:
-    """`gather`, with all the rows of each chunk."""
-    return gather([(chunk, np.arange(chunk.n_rows)) for chunk in chunks], order)
+    """A copy of the chunks as one, whose n-th row is their row number `order[n]`."""
+    return _packed(gather_runs([(chunk, range(chunk.n_rows)) for chunk in chunks], order))
 
 
-def gather_view(parts: Sequence[tuple[Chunk, Array]], order: Array | None = None) -> Chunk:
-    """Like `gather`, but without copying the rows: they are `Scattered`, a table of addresses.
+def gather_runs(runs: Sequence[tuple[Chunk, range]], order: Array | None = None) -> Chunk:
+    """These runs, one after another, or as row n their row `order[n]`. The rows are not copied.
 
-    Only `take` and the kernels of sequential solvers can read such rows.
+    They are `Scattered`, which only `take` and the kernels of sequential solvers can read.
     """
 
-    def column(read: Callable[[Chunk, Array], Array]) -> Array:
-        runs = [read(chunk, picks) for chunk, picks in parts]
-        joined: Array = (np.ma if any(map(has_nulls, runs)) else np).concatenate(runs)
+    def column(read: Callable[[Chunk, slice], Array]) -> Array:
+        parts = [read(chunk, slice(run.start, run.stop)) for chunk, run in runs]
+        joined: Array = (np.ma if any(map(has_nulls, parts)) else np).concatenate(parts)
         return joined if order is None else joined.take(order, axis=0)
 
-    first = parts[0][0]
-    rows = Scattered.joining([(chunk.rows, picks) for chunk, picks in parts], order)
-    weighted = any(chunk.weights is not None for chunk, _ in parts)
+    def extra(name: str) -> Array:
+        return column(lambda chunk, run: chunk.extras[name][run])
+
+    first, rows = runs[0][0], Scattered.joining([(chunk.located, run) for chunk, run in runs])
+    weighted = any(chunk.weights is not None for chunk, _ in runs)
     return Chunk(
-        cast(Rows, rows),
-        None if first.targets is None else column(lambda chunk, picks: chunk.labels[picks]),
-        column(lambda chunk, picks: chunk.row_weights[picks]) if weighted else None,
-        {name: column(lambda c, picks, name=name: c.extras[name][picks]) for name in first.extras},  # type: ignore[misc]
-        picked=column(_ids_at),
+        cast(Rows, rows if order is None else rows.picked(order)),
+        None if first.targets is None else column(lambda chunk, run: chunk.labels[run]),
+        column(lambda chunk, run: chunk.row_weights[run]) if weighted else None,
+        {name: extra(name) for name in first.extras},
+        picked=column(_ids_of),
     )
+
+
+def bytes_in_place(chunk: Chunk) -> int:
+    """What `gather_runs` takes for a chunk: all but its rows, and five numbers for each."""
+    return chunk.__sizeof__() - chunk.rows.nbytes + 5 * 8 * chunk.n_rows
+
+
+def _packed(chunk: Chunk) -> Chunk:
+    return chunk.with_rows(Scattered.of(chunk.rows).packed())
 
 
 def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:
@@ -151,8 +175,10 @@ def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:
     return Csr(rows.values[stored], rows.indices[stored], indptr - indptr[0], rows.width)
 
 
-def _ids_at(chunk: Chunk, picks: Array) -> Array:
-    return chunk.offset + (picks if chunk.picked is None else chunk.picked[picks])
+def _ids_of(chunk: Chunk, run: slice) -> Array:
+    if chunk.picked is None:
+        return np.arange(chunk.offset + run.start, chunk.offset + run.stop)
+    return chunk.offset + chunk.picked[run]
 
 
 def index_type(width: int) -> type[np.uint16] | type[np.uint32]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from stream_clf.chunk import GROUP, TIME, Chunk, gather, gather_view
+from stream_clf.chunk import GROUP, TIME, Chunk
 from stream_clf.data.draws import draws
 from stream_clf.data.groups import role_column, room_for_groups, sum_by_group
 from stream_clf.engine.budget import Footprint
@@ -108,13 +108,16 @@ class Split:
         may_train, may_test = self.shared.sides(role_column(chunk, GROUP))
         return train & may_train, test & may_test
 
+    def trains_on(self, chunk: Chunk) -> Array:
+        return self.sides(chunk)[0]
+
     def train(self, chunk: Chunk) -> Chunk:
-        return chunk.take(np.flatnonzero(self.sides(chunk)[0]))
+        return chunk.take(np.flatnonzero(self.trains_on(chunk)))
 
     def train_in_place(self, chunk: Chunk) -> Chunk:
         """Like `train`, but shuffled rows stay where they lie, so no feature step can read them."""
-        select = gather_view if isinstance(chunk.rows, Scattered) else gather
-        return select([(chunk, np.flatnonzero(self.sides(chunk)[0]))])
+        select = chunk.in_place if isinstance(chunk.rows, Scattered) else chunk.take
+        return select(np.flatnonzero(self.trains_on(chunk)))
 
     def test(self, chunk: Chunk) -> Chunk:
         return chunk.take(np.flatnonzero(self.sides(chunk)[1]))

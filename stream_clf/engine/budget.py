@@ -30,6 +30,11 @@ class Footprint:
         shuffles = self.shuffles or other.shuffles
         return Footprint(self.model + other.model, self.task + other.task, shuffles)
 
+    def __or__(self, other: "Footprint") -> "Footprint":
+        """Of two plans that run one after the other."""
+        sizes = max(self.model, other.model), max(self.task, other.task)
+        return Footprint(*sizes, self.shuffles or other.shuffles)
+
     def __mul__(self, times: int) -> "Footprint":
         return Footprint(self.model * times, self.task * times, self.shuffles)
 

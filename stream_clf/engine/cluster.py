@@ -15,6 +15,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.config import settings
+from stream_clf.engine.dividing import divide, reunite
 from stream_clf.engine.graph import apply, merge_tree, unique
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
@@ -82,20 +83,30 @@ class ClusterExecutor:
         return _result(self._submit(graph, [root])[0])
 
     def fold(self, reducer: Reducer[Any], batches: Sequence[Batch], name: str) -> Any:
-        """A chain of tasks, submitted one at a time, since Dask would load all inputs at once."""
+        """Chains of tasks, submitted a link at a time, since Dask would load all inputs at once.
+
+        Reducers that share the pass are divided among the workers, each of which reads all rows.
+        """
         from dask.task_spec import Task
         from distributed import wait
 
-        name, parameters, summary = unique(name), self._send(reducer), None
+        name, n_threads = unique(name), sum(self._threads.values())
+        parts = divide(reducer, 1 if self._layout.graph else n_threads)
+        # A lone chain goes where the rows are.
+        workers: list[str | None] = list(self._threads) if len(parts) > 1 else [None]
+        parameters = list(map(self._send, parts))
+        summaries: list[Any] = [None] * len(parts)
         length = 1 if self._layout.graph else _BATCHES_PER_TASK
         for start in range(0, len(batches), length):
-            some, key = batches[start : start + length], (name, start)
-            [cache] = self._caches([some], together=self._fits_one_worker)
-            task = Task(key, scan, parameters, summary, some, cache, 1)
-            [summary] = self._submit({key: task}, [key])
-            if start + length < len(batches) and wait(summary) and summary.status == "error":
+            if start and wait(summaries) and any(s.status == "error" for s in summaries):
                 break
-        return _result(summary)
+            some = batches[start : start + length]
+            [cache] = self._caches([some], together=self._fits_one_worker)
+            for n, earlier in enumerate(summaries):
+                key = (name, n, start)
+                task = Task(key, scan, parameters[n], earlier, some, cache, 1)
+                [summaries[n]] = self._submit({key: task}, [key], workers[n % len(workers)])
+        return reunite(reducer, parts, list(map(_result, summaries)))
 
     def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
         from dask.task_spec import Task, TaskRef

@@ -63,7 +63,8 @@ class Layout:
         threads = settings().threads
         while threads > 1 and task_bytes(threads) > spare:
             threads -= 1
-        buffer_rows, row_bytes = BUFFER_ROWS, sum(sizes) / max(edges[-1], 1)
+        loaded = sum(loader.nbytes for loader in loaders if not loader.in_memory)
+        buffer_rows, row_bytes = BUFFER_ROWS, loaded / max(edges[-1], 1)
         while buffer_rows > 256 and _BUFFERS_ALIVE * buffer_rows * row_bytes > model_allowance():
             buffer_rows //= 2
         buffers = _BUFFERS_ALIVE * min(buffer_rows, edges[-1]) * row_bytes

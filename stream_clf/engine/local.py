@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from stream_clf.chunk import Chunk
+from stream_clf.chunk import Chunk, bytes_in_place, gather_runs
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.config import settings
@@ -25,7 +25,7 @@ class LocalExecutor:
         costs = [0 if loader.in_memory else loader.nbytes for loader in loaders]
         keep = spread_within(costs, room)
         self.kept_bytes = sum(costs[index] for index in keep)
-        self._threads = layout.threads
+        self._threads, self._spare_bytes = layout.threads, room - self.kept_bytes
         self._pool = ThreadPoolExecutor(layout.threads, "stream-clf")
         fetch = DaskBlocks(layout.graph, loaders, self._pool)
         self._cache = ChunkCache(
@@ -65,11 +65,18 @@ class LocalExecutor:
 
     def _prepare(self, first: Batch) -> None:
         """A shuffle buffer needs many chunks at once, so load those to be kept on all threads."""
-        if not isinstance(first, int) and len(self._cache.keep) > 1:
-            missing = self._cache.keep - self._cache.kept.keys()
-            list(self._pool.map(serial_blas()(self._cache.get), missing))
+        cache = self._cache
+        if isinstance(first, int) or cache.joined is not None or len(cache.keep) <= 1:
+            return
+        list(self._pool.map(serial_blas()(cache.get), cache.keep - cache.kept.keys()))
+        if len(cache.kept) == len(cache.loaders):
+            chunks = [cache.kept[index] for index in cache.loaders]
+            if sum(map(bytes_in_place, chunks)) <= self._spare_bytes:
+                joined = gather_runs([(chunk, range(chunk.n_rows)) for chunk in chunks])
+                cache.joined = joined.numbered(0, None)
 
     def close(self) -> None:
         self._cache.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk
         self._pool.shutdown(cancel_futures=True)
         self._cache.kept.clear()
+        self._cache.joined = None

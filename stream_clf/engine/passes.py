@@ -16,7 +16,7 @@ from stream_clf.engine.loader import Loader
 from stream_clf.engine.local import LocalExecutor
 from stream_clf.engine.plan import Pass, Plan, advance
 from stream_clf.engine.progress import Progress
-from stream_clf.engine.row_orders import AnyOrder, InOrder, Sample, Shuffled
+from stream_clf.engine.row_orders import AnyOrder, FirstBuffer, InOrder, Sample, Shuffled, is_sample
 from stream_clf.engine.workers import active_client
 
 T = TypeVar("T")
@@ -71,9 +71,9 @@ class Passes(contextlib.ExitStack):
         order, reducer, name = request.order, request.reducer, request.name
         layout, executor = self._executor(order if isinstance(order, Sample) else None)
         n_rows = int(layout.edges[-1])
-        self.n_passes += not isinstance(order, Sample)
+        self.n_passes += not is_sample(order)
         counted = isinstance(executor, LocalExecutor)  # a cluster has its dashboard
-        stage = "sample" if isinstance(order, Sample) else f"pass {self.n_passes}"
+        stage = "sample" if is_sample(order) else f"pass {self.n_passes}"
         self._progress.begin(f"{stage}: {name}", n_rows if counted else None)
         if not layout.loaders:
             return reducer.start()
@@ -82,6 +82,8 @@ class Passes(contextlib.ExitStack):
                 return executor.reduce(reducer, layout.runs, name)
             case InOrder():
                 return executor.fold(reducer, range(len(layout.loaders)), name)
+            case FirstBuffer():
+                return executor.fold(reducer, order.buffer.cut(layout.buffer_rows), name)
             case Shuffled(shards=shards):
                 buffers, most = order.buffers(n_rows), layout.buffer_rows
                 by_shard = [

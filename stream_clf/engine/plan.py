@@ -15,7 +15,8 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.loader import Step
-from stream_clf.engine.row_orders import AnyOrder, RowOrder
+from stream_clf.engine.row_orders import AnyOrder, RowOrder, is_sequential
+from stream_clf.engine.threads import TaskThreads, task_threads
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class Reducer(Protocol[S]):
     def add(self, summary: S, chunk: Chunk) -> S:
         """The summary with this chunk in it. It may be changed in place: one task owns it.
 
-        The chunks of a `Shuffled` order come from `gather_view`, so their rows are `Scattered`.
+        The chunks of a `Shuffled` order come from `gather_runs`, so their rows are `Scattered`.
         """
 
 
@@ -96,10 +97,20 @@ def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
     while waiting := {n: state for n, state in enumerate(states) if isinstance(state, Pass)}:
         first = min(waiting.values(), key=lambda request: request.order.priority)
         served = [n for n, request in waiting.items() if request.order == first.order]
-        answers = yield replace(first, reducer=Several([waiting[n].reducer for n in served]))
+        threads = task_threads(1) if is_sequential(first.order) else TaskThreads(1)
+        reducer = Several([waiting[n].reducer for n in served], threads)
+        answers = yield replace(first, reducer=reducer)
         for n in served:
             states[n] = advance(plans[n], answers.pop(0))
     return [state.result for state in states if isinstance(state, Done)]
+
+
+def in_waves(plans: Sequence[Plan[T]], most: int) -> Plan[list[T]]:
+    """Like `together`, but with at most so many plans running at once."""
+    results: list[T] = []
+    for start in range(0, len(plans), most):
+        results += yield from together(plans[start : start + most])
+    return results
 
 
 def viewed(plan: Plan[T], view: Step) -> Plan[T]:
@@ -117,18 +128,42 @@ def relayed(plan: Plan[T], relay: Callable[[Pass], Pass]) -> Plan[T]:
 
 @dataclass(frozen=True)
 class Several:
-    """Reducers that share each chunk. The summary is the list of theirs."""
+    """Reducers that share each chunk. The summary is the list of theirs.
+
+    A sequential pass is a single task, so there they divide its `threads` among them.
+    """
 
     reducers: Sequence[Reducer[Any]]
+    threads: TaskThreads = TaskThreads(1)  # noqa: RUF009
 
     def start(self) -> list[Any]:
-        return [reducer.start() for reducer in self.reducers]
+        return self.threads.map(lambda reducer: reducer.start(), self.reducers)
 
     def add(self, summary: list[Any], chunk: Chunk) -> list[Any]:
-        return [r.add(part, chunk) for r, part in zip(self.reducers, summary, strict=True)]
+        pairs = list(zip(self.reducers, summary, strict=True))
+        return self.threads.map(lambda pair: pair[0].add(pair[1], chunk), pairs)
 
     def finish(self, summary: list[Any]) -> list[Any]:
         return list(map(finished, self.reducers, summary))
+
+
+class Listed(list[T]):
+    def merge(self, other: "Listed[T]") -> "Listed[T]":
+        return Listed(self + other)
+
+
+@dataclass(frozen=True)
+class Listing(Generic[T]):
+    """The reducer that lists a function of each chunk."""
+
+    function: Callable[[Chunk], T]
+
+    def start(self) -> Listed[T]:
+        return Listed()
+
+    def add(self, summary: Listed[T], chunk: Chunk) -> Listed[T]:
+        summary.append(self.function(chunk))
+        return summary
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ container, the memory, the threads or the executor. `together` serves the order 
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -14,9 +13,8 @@ import numpy as np
 from stream_clf.kernels.rows import Array
 
 BUFFER_ROWS = 2**16
-_BLOCKS_IN_BUFFER = 64
-_RUN_ROWS = 32
-_WINDOW_ROWS = 4096
+_STRATA = 32
+_RUNS_IN_BUFFER = 4096  # of 16 rows, in a full one; fewer rows stay in the cache anyway
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,13 @@ class Shuffled:
     """Every row, in random order, through buffers of blocks drawn from the whole dataset.
 
     With several `shards`, the buffers are divided among summaries that are merged at the end.
+    If it is `scrambled`, the rows of a run are shuffled too, which makes reading a third slower.
     """
 
     seed: int
     epoch: int
     shards: int = 1
+    scrambled: bool = False
 
     @property
     def priority(self) -> tuple[int, int]:
@@ -68,17 +68,52 @@ class Shuffled:
 
         So each buffer holds sorted labels in about their true proportions.
         """
-        n_buffers = min(self.shards * -(-n_rows // (BUFFER_ROWS * self.shards)), n_rows)
-        n_strata = 1 if n_buffers == 1 else min(_BLOCKS_IN_BUFFER, n_rows // n_buffers)
-        edges = np.linspace(0, n_rows, n_strata * n_buffers + 1).astype(np.int64)
-        random = np.random.default_rng([self.seed, self.epoch])
+        blocks = zip(*self._blocks(n_rows), strict=True)
         return [
-            Buffer(edges[blocks], edges[blocks + 1], (self.seed, self.epoch, number + 1))
-            for number, blocks in enumerate(_stratified(n_strata, n_buffers, random))
+            Buffer(starts, stops, (self.seed, self.epoch, number + 1), self.scrambled)
+            for number, (starts, stops) in enumerate(blocks)
         ]
 
+    def buffer_sizes(self, n_rows: int) -> Array:
+        starts, stops = self._blocks(n_rows)
+        return np.asarray((stops - starts).sum(axis=1))
 
-RowOrder: TypeAlias = AnyOrder | Sample | InOrder | Shuffled
+    def _blocks(self, n_rows: int) -> tuple[Array, Array]:
+        """Their starts and stops, with a row for each buffer."""
+        n_buffers = min(self.shards * -(-n_rows // (BUFFER_ROWS * self.shards)), n_rows)
+        n_strata = 1 if n_buffers == 1 else min(_STRATA, n_rows // n_buffers)
+        edges = np.linspace(0, n_rows, n_strata * n_buffers + 1).astype(np.int64)
+        blocks = _stratified(n_strata, n_buffers, np.random.default_rng([self.seed, self.epoch]))
+        return edges[blocks], edges[blocks + 1]
+
+
+@dataclass(frozen=True)
+class FirstBuffer:
+    """The first buffer of a shuffle: a sample of blocks, which is quick to read but lumpy."""
+
+    n_rows: int
+    priority = (0, 1)
+
+    @property
+    def buffer(self) -> "Buffer":
+        return Shuffled(0, 0).buffers(self.n_rows)[0]
+
+    @property
+    def stride(self) -> int:
+        """How many rows each stands for."""
+        return -(-self.n_rows // BUFFER_ROWS)
+
+
+RowOrder: TypeAlias = AnyOrder | Sample | FirstBuffer | InOrder | Shuffled
+
+
+def is_sample(order: RowOrder) -> bool:
+    return isinstance(order, Sample | FirstBuffer)
+
+
+def is_sequential(order: RowOrder) -> bool:
+    """Whether all rows go into one summary, in one task."""
+    return isinstance(order, InOrder) or (isinstance(order, Shuffled) and order.shards == 1)
 
 
 @dataclass(frozen=True)
@@ -91,6 +126,7 @@ class Buffer:
     starts: Array
     stops: Array
     seed: tuple[int, ...]
+    scrambled: bool
     positions: slice | None = None
 
     @property
@@ -104,44 +140,53 @@ class Buffer:
         starts = range(0, self.n_rows, most_rows)
         return [replace(self, positions=slice(start, start + most_rows)) for start in starts]
 
-    def picks(self, edges: Array) -> tuple[dict[int, Array], Array]:
-        """The positions wanted of each chunk, and the order in which to take all those picks.
+    def runs(self, edges: Array) -> tuple[dict[int, list[range]], Array]:
+        """The rows wanted of each chunk, and the order in which to take all those rows.
 
         `edges` are the row numbers where chunks meet.
         """
-        ids, order = _ranges(self.starts, self.stops), self._order()
-        if self.positions is not None:
-            wanted, order = np.unique(order[self.positions], return_inverse=True)
-            ids = ids[wanted]
-        chunks = self._chunks_of_blocks(edges)
-        cuts = np.append(np.searchsorted(ids, edges[chunks]), len(ids))
-        picks = ids - np.repeat(edges[chunks], np.diff(cuts))
-        pieces = zip(chunks, pairwise(cuts.tolist()), strict=True)
-        return {chunk: picks[start:stop] for chunk, (start, stop) in pieces if start < stop}, order
+        if self.positions is None:
+            return _by_chunk(self.starts, self.stops, edges), self._order()
+        wanted, order = np.unique(self._order()[self.positions], return_inverse=True)
+        ids = _ranges(self.starts, self.stops)[wanted]
+        gaps = np.flatnonzero(np.diff(ids) > 1)
+        return _by_chunk(ids[np.append(0, gaps + 1)], ids[np.append(gaps, -1)] + 1, edges), order
+
+    def ids(self) -> Array:
+        """The numbers of its rows, in their order."""
+        ids = np.concatenate(list(map(np.arange, self.starts.tolist(), self.stops.tolist())))
+        return ids.take(self._order()[self.positions or ...])
 
     def chunks(self, edges: Array) -> list[int]:
-        """The chunks that `picks` names. Only for a slice does finding them take a shuffle."""
-        if self.positions is None:
-            return self._chunks_of_blocks(edges)
-        return list(self.picks(edges)[0])
-
-    def _chunks_of_blocks(self, edges: Array) -> list[int]:
-        firsts = np.searchsorted(edges, self.starts, side="right") - 1
-        ends = np.searchsorted(edges, self.stops)
-        return list(np.unique(_ranges(firsts, ends)).tolist())
+        """The chunks that `runs` names. Only for a slice does finding them take a shuffle."""
+        whole = self.positions is None
+        return list(_by_chunk(self.starts, self.stops, edges) if whole else self.runs(edges)[0])
 
     def _order(self) -> Array:
-        """Spread short runs of rows over windows, as blocks over buffers, and shuffle those.
+        """A permutation of runs of neighbouring rows, which memory delivers twice as fast.
 
-        A window's rows lie on few pages, which makes reading them half again as fast.
+        Runs are spread over the order as blocks are over buffers, so every part of it is mixed.
         """
         random, n_rows = np.random.default_rng(self.seed), self.n_rows
-        n_windows = -(-n_rows // _WINDOW_ROWS)
-        runs = _stratified(-(-n_rows // (n_windows * _RUN_ROWS)), n_windows, random)
-        windows = np.add.outer(_RUN_ROWS * runs, np.arange(_RUN_ROWS)).reshape(n_windows, -1)
-        shuffled = windows.take(random.permutation(windows.shape[1]), axis=1)
-        order: Array = shuffled[shuffled < n_rows]
-        return order
+        length = -(-n_rows // _RUNS_IN_BUFFER)
+        n_whole = n_rows // length
+        runs = _stratified(_STRATA, -(-n_whole // _STRATA), random)
+        runs = random.permuted(runs, axis=1).ravel()
+        within = random.permutation(length) if self.scrambled else np.arange(length)
+        order = np.add.outer(length * runs[runs < n_whole], within).ravel()
+        return np.append(order, np.arange(len(order), n_rows))  # what is left comes last
+
+
+def _by_chunk(starts: Array, stops: Array, edges: Array) -> dict[int, list[range]]:
+    """Ranges of row numbers, cut where chunks meet, as positions in each chunk."""
+    firsts, ends = edges.searchsorted(starts, side="right") - 1, edges.searchsorted(stops)
+    chunks = _ranges(firsts, ends)
+    lows = np.maximum(starts.repeat(ends - firsts) - edges[chunks], 0)
+    highs = np.minimum(stops.repeat(ends - firsts), edges[chunks + 1]) - edges[chunks]
+    by_chunk: dict[int, list[range]] = {}
+    for chunk, run in zip(chunks.tolist(), map(range, lows.tolist(), highs.tolist()), strict=True):
+        by_chunk.setdefault(chunk, []).append(run)
+    return by_chunk
 
 
 def _ranges(starts: Array, stops: Array) -> Array:

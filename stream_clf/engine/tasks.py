@@ -5,12 +5,11 @@ import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, gather_view
+from stream_clf.chunk import Chunk, gather_runs
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.mapping import map_in_pool
@@ -38,17 +37,18 @@ class ChunkCache:
     keep: frozenset[int] = frozenset()
     on_rows: Callable[[int], None] | None = None  # told how many rows were added to a summary
     stopped: bool = False
+    joined: Chunk | None = None  # all rows, if they are kept: then a shuffle only picks from them
 
     def get(self, batch: Batch) -> Chunk:
         if self.stopped:
             raise CancelledError
         if isinstance(batch, int):
             return self._whole(batch)
+        if self.joined is not None:
+            return self.joined.in_place(batch.ids())
         assert self.edges is not None
-        picks, order = batch.picks(self.edges)
-        return gather_view(
-            [part for wanted in picks.items() for part in self._parts(*wanted)], order
-        )
+        by_chunk, order = batch.runs(self.edges)
+        return gather_runs([run for each in by_chunk.items() for run in self._runs(*each)], order)
 
     def _whole(self, index: int) -> Chunk:
         if index in self.kept:
@@ -58,15 +58,15 @@ class ChunkCache:
             self.kept[index] = chunk
         return chunk
 
-    def _parts(self, index: int, picks: Array) -> list[tuple[Chunk, Array]]:
+    def _runs(self, index: int, runs: list[range]) -> list[tuple[Chunk, range]]:
+        """These rows of a chunk. Unless it is kept, no others are held."""
         if index in self.kept or index in self.keep:
-            return [(self._whole(index), picks)]
-        runs = [picks]
-        if self.loaders[index].maps_runs and picks[-1] - picks[0] >= len(picks):
-            gaps = np.flatnonzero(picks[1:] - picks[:-1] > 1) + 1
-            if len(picks) > _LEAST_MAPPED_ROWS * len(gaps):
-                runs = [picks[a:b] for a, b in pairwise([0, *gaps.tolist(), len(picks)])]
-        return [(self._load(index, run), np.arange(len(run))) for run in runs]
+            return [(self._whole(index), run) for run in runs]
+        picks = [np.arange(run.start, run.stop) for run in runs]
+        long = sum(map(len, runs)) > _LEAST_MAPPED_ROWS * (len(runs) - 1)
+        if not (long and self.loaders[index].maps_runs):
+            picks = [np.concatenate(picks)]
+        return [(self._load(index, own), range(len(own))) for own in picks]
 
     def _load(self, index: int, picks: Array | None) -> Chunk:
         loader = self.loaders[index]

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from stream_clf.engine.config import settings
 from stream_clf.engine.workers import active_client
 
 A = TypeVar("A")
+T = TypeVar("T")
 
 _pool: ContextVar[ThreadPoolExecutor] = ContextVar("pool")
 
@@ -38,24 +39,27 @@ def task_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 class TaskThreads:
     count: int
 
-    def each(self, function: Callable[[A], None], items: Sequence[A]) -> None:
-        """Call the function on every item, in any order, and wait for all."""
-        waiting = iter(list(items))  # which threads can share
+    def map(self, function: Callable[[A], T], items: Sequence[A]) -> list[T]:
+        """The function of every item. The calls come in any order."""
+        n_others = min(self.count, len(items)) - 1
+        if n_others <= 0:
+            return list(map(function, items))
+        waiting, results = iter(range(len(items))), dict[int, T]()  # which threads can share
 
         def work() -> None:
-            for item in waiting:
-                function(item)
+            for number in waiting:
+                results[number] = function(items[number])
 
         # This thread works too, and does it all if the others are busy.
         with task_pool(self.count - 1) as pool:
-            n_others = min(self.count, len(items)) - 1
-            others = [pool.submit(serial_blas()(work)) for _ in range(n_others)]
+            others = [pool.submit(copy_context().run, serial_blas()(work)) for _ in range(n_others)]
             try:
                 work()
             finally:
                 started = wait([other for other in others if not other.cancel()]).done
         for other in started:
             other.result()
+        return [results[number] for number in range(len(items))]
 
 
 def task_threads(n_tasks: int) -> TaskThreads:

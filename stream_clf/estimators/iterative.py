@@ -185,16 +185,18 @@ class ProbitRegression(LikelihoodClassifier):
 class LinearSVM(Classifier):
     """A linear support vector machine, solved to its optimum. It has no probabilities.
 
-    It minimises `C * sum(weight * hinge) + |w|^2 / 2`, and the intercept has no penalty. Up to
-    about 1,000 columns it solves exactly for the rows near the margin, whatever the columns'
-    scales. Wider data takes dual coordinate ascent. It holds a number for each row and binary
-    problem in memory.
+    It minimises `C * sum(weight * loss) + |w|^2 / 2`, and the intercept has no penalty. Up to about
+    1,000 columns it solves exactly for the rows near the margin, whatever the columns' scales.
+    Wider data takes dual coordinate ascent. The hinge holds a number for each row in memory.
 
     Parameters
     ----------
     C : float, default=1.0
         The inverse strength of the penalty. `inf` gives the hard margin, with a warning if the
         classes cannot be separated.
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+        `max(0, 1 - margin)`, or its square. The square is LIBLINEAR's default. It is smooth, and so
+        is solved as logistic regression is: in fewer passes, and in any memory.
     tol : float, default=1e-4
         Stop when the duality gap is below this share of the objective.
     max_iter : int, default=1000
@@ -220,7 +222,7 @@ class LinearSVM(Classifier):
         The positions of the rows that are support vectors in any binary problem.
     duality_gap_ : float
         A proved bound on the distance from the minimum, as for `LogisticRegression`.
-    solver_ : {"interior-point", "dual-ascent"}
+    solver_ : {"interior-point", "dual-ascent", "irls", "lbfgs"}
         The solver that finished the fit.
     converged_, n_iter_, n_passes_, history_
         As for `LogisticRegression`.
@@ -235,6 +237,7 @@ class LinearSVM(Classifier):
 
     C: float = 1.0
     _: KW_ONLY
+    loss: str = "hinge"
     tol: float = 1e-4
     max_iter: int = 1000
     fit_intercept: bool = True

@@ -17,8 +17,18 @@ _LINE_BYTES = 64
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
     """Zeros that begin on a cache line, so that no vector lies across two."""
-    size = np.dtype(dtype).itemsize * math.prod(shape)
-    spare = np.zeros(size + _LINE_BYTES, np.uint8)
+    return _aligned(np.zeros, shape, np.dtype(dtype))
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = _aligned(np.empty, array.shape, array.dtype)
+    copy[:] = array
+    return copy
+
+
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    size = dtype.itemsize * math.prod(shape)
+    spare: Array = allocate(size + _LINE_BYTES, np.uint8)
     first = -spare.ctypes.data % _LINE_BYTES
     return spare[first : first + size].view(dtype).reshape(shape)
 

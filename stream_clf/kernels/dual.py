@@ -1,136 +1,183 @@
-"""Coordinate ascent on the dual of the hinge loss (Hsieh and others, 2008) or the logistic loss.
+"""Dual coordinate ascent and its proof, for one binary problem or for a stack of sixteen.
 
-A row's dual value a lies between 0 and its bound, C times its weight, and w = sum a y x.
+For a stack, the arrays of signs, costs, shares, weights and sums have a last axis of 16, and each
+of their rows is one vector. `signs` is a row's label in each problem, or 0 where it has no part.
+Its cost is its weight times `costs[0]` if negative, or `costs[1]` if positive. With the dual value
+a = cost * share, the model is w = sum a y x.
 """
-
-import math
-from typing import Any
 
 import numpy as np
 
-from stream_clf.kernels.compiler import either, helper, kernel
-from stream_clf.kernels.losses import Hinge, Logistic, Loss, terms
-from stream_clf.kernels.rows import Array, Rows, add_row, count, dot, dot_and_square
+from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.dual_losses import DualLoss, gain, is_logistic, step, terms
+from stream_clf.kernels.rows import Array, column, span, value
 from stream_clf.kernels.scattered import Table, visit
+from stream_clf.kernels.vectors import (
+    Vector,
+    absolute,
+    double,
+    get,
+    if_positive,
+    larger,
+    least,
+    like,
+    most,
+    put,
+    single,
+    smaller,
+    sqrt,
+)
 
-# What a lane carries from row to row. The loss and the gap are sums of the rows' shares as they
-# stood before their steps. A free row's last step put it on the margin, so its shortfall shows how
-# far scores drift in an epoch. With the logistic loss every row is free.
-PROGRESS = np.dtype([(name, np.float64) for name in ("loss", "gap", "free", "drifts")])
+# The rows of `sums`. Both kernels sum the dual values of each class, cost * loss, and the rows'
+# parts of the gap. An epoch sums the changes of the first two, and the others before its steps.
+N_SUMS = 8
+NEGATIVE, POSITIVE, LOSS, GAP, WORST_LOSS, INTERCEPT, _FREE, _DRIFTS = range(N_SUMS)
+_ROWS = WORST_LOSS
 
-_LEAST_FREE = 30  # rows, before their drift is believed
+_LEAST_FREE = 30.0  # rows, before their drift is believed
 _SAFE_DRIFTS = 1.5  # shrinking skips a row for one epoch per such distance from the margin
-_MOST_SKIPS = 10
-_NEGLIGIBLE = 0.15  # of the mean row's share of the gap: such a row is not worth a logistic step
-# Steps divided by the number of lanes are best if all lanes pull the same way, which they seldom
-# do. Any divisor above half that number still raises the dual.
-_DIVISOR_PER_LANE = 0.6
+_MOST_SKIPS = 10.0
+_NEGLIGIBLE = 0.15  # of the mean row's part of the gap: such a row is not worth a logistic step
 
 
 @kernel
 def ascend(
-    loss: Loss,
+    loss: DualLoss,
     table: Table,
+    picks: Array,
     ids: Array,
-    targets: Array,
-    bounds: Array,
-    duals: Array,
+    signs: Array,
+    weights: Array,
+    costs: Array,
+    shares: Array,
     skips: Array,
-    theta: Array,
-    rho: float,
-    n_lanes: float,
-    progress: Array,
+    w: Array,
+    rho: Array,
+    n_lanes: int,
+    boldness: float,
+    sums: Array,
 ) -> None:
-    """Raise the dual by each row's value in turn. `theta` is the weights, then the intercept.
+    """Raise the dual by each row's share in turn.
 
     The intercept moves by `rho` times each change of sum a y: that is the augmented Lagrangian
-    of the constraint sum a y = 0. A lane moves theta as if all lanes took its steps, so the mean
-    of their thetas belongs to the new dual values (CoCoA+, Ma and others, 2015).
-    `duals` and `skips`, the epochs that may skip a row, are indexed by `ids`.
+    of the constraint sum a y = 0. A lane moves its model `boldness` times as far as its steps
+    do, in place of the other lanes' steps (CoCoA+, Ma and others, 2015). All lanes pull the
+    intercept the same way, so it moves `n_lanes` times as far.
+    Row i of the table is row `picks[i]` of `ids`, `signs` and `weights`. `shares` and `skips`, the
+    epochs that may skip a row, are indexed by `ids`.
     """
-    sums, intercept = progress[0], theta[-1]
-    divisor = max(_DIVISOR_PER_LANE * n_lanes, 1.0)
-    for i in range(len(ids)):
-        row, sign, own = visit(table, i), 2.0 * targets[i] - 1.0, np.uint64(ids[i])
-        old = duals[own]
-        product, square = dot_and_square(row, 0, theta)
-        margin, curvature = sign * (product + intercept), divisor * (square + rho)
-        new, skip = _step(loss, margin, curvature, old, bounds[i], sums)
-        if skip:  # it was 0, and a needless write would take the cache line from other lanes
-            skips[own] = skip
-        if new != old:
-            duals[own], change = new, n_lanes * sign * (new - old)
-            add_row(row, 0, change, theta)
-            intercept += change * rho
-    theta[-1] = intercept
-
-
-def _hinge_step(
-    loss: Loss, margin: float, curvature: float, dual: float, bound: float, sums: Any
-) -> tuple[float, int]:
-    """The best dual value, and the epochs that may skip the row."""
-    shortfall = 1.0 - margin
-    if 0.0 < dual < bound:
-        sums.free += 1.0
-        sums.drifts += shortfall * shortfall
-    room = bound - dual if shortfall > 0.0 else -dual
-    if room == 0.0 and sums.free >= _LEAST_FREE:
-        safe = _SAFE_DRIFTS * math.sqrt(sums.drifts / sums.free) + 1e-300
-        return dual, int(min(abs(shortfall) / safe, _MOST_SKIPS))
-    sums.gap += room * shortfall
-    return min(max(dual + shortfall / (curvature + 1e-300), 0.0), bound), 0
-
-
-def _logistic_step(
-    loss: Loss, margin: float, curvature: float, dual: float, bound: float, sums: Any
-) -> tuple[float, int]:
-    """A Newton step from a / bound to the probability of the wrong class.
-
-    It takes the largest p (1 - p) between the two, so the curvature is never too low.
-    """
-    cost, slope, _ = terms(loss, margin)
-    share, wanted = dual / (bound + 1e-300), -slope
-    middle = (share + wanted) / 2.0
-    sums.loss += bound * cost
-    gap = bound * (wanted - share) ** 2 / (2.0 * middle * (1.0 - middle) + 1e-300)
-    sums.gap += gap
-    sums.free += 1.0
-    if gap * sums.free < _NEGLIGIBLE * sums.gap:
-        return dual, 0
-    steepest = min(max(min(share, wanted), 0.5), max(share, wanted))
-    damping = 1.0 + curvature * bound * steepest * (1.0 - steepest)
-    return min(max(dual + (bound * wanted - dual) / damping, 0.0), bound), 0
-
-
-_step = either(lambda loss, *_: loss.instance_class is Hinge, _hinge_step, _logistic_step)
+    number, negligible = w.dtype.type, _NEGLIGIBLE if is_logistic(loss) else 0.0
+    for n in range(len(picks)):
+        row, i = visit(table, n), np.uint64(picks[n])
+        sign, own = single(get(signs, i)), np.uint64(ids[i])
+        start, stop = span(row, 0)
+        product, square = number(0) * get(w, 0), number(0)
+        for k in range(start, stop):
+            x = number(value(row, 0, k))
+            product, square = product + x * get(w, column(row, k)), square + x * x
+        exact_cost = weights[i] * _by_sign(costs, sign)
+        cost, old = single(exact_cost), get(shares, own)
+        margin = sign * (product + single(get(sums, INTERCEPT)))
+        curvature = cost * (boldness * square + n_lanes * single(get(rho, 0)))
+        new, row_loss, gap, residual, inside = step(loss, margin, old, curvature)
+        _add(sums, LOSS, cost * row_loss)
+        _add(sums, GAP, cost * gap)
+        _add(sums, _ROWS, 1.0)
+        # A free row's last step left no residual, so the one it has now shows how far scores drift.
+        free = if_positive(cost * inside, 1.0, 0.0)
+        _add(sums, _FREE, free)
+        _add(sums, _DRIFTS, free * residual * residual)
+        if most(cost * gap * get(sums, _ROWS) - negligible * get(sums, GAP)) <= 0.0:
+            if most(free + cost * gap) <= 0.0:
+                skips[own] = _safe_epochs(sums, cost, residual)
+            continue
+        put(shares, own, if_positive(cost, new, 0.0))
+        change = exact_cost * (double(get(shares, own)) - old)
+        _add_by_sign(sums, sign, change)
+        _add(sums, INTERCEPT, n_lanes * sign * change * get(rho, 0))
+        factor = like(w, boldness * sign * change)
+        for k in range(start, stop):
+            j = column(row, k)
+            put(w, j, get(w, j) + number(value(row, 0, k)) * factor)
 
 
 @kernel
-def add_logistic_sums(
-    rows: Rows,
-    targets: Array,
-    bounds: Array,
-    duals: Array,
-    w: Array,
-    intercept: float,
-    gains: Array,
-    totals: Array,
-    row_sums: Array,
-) -> float:
-    """Sum bound * entropy(a / bound), a and a x by class. Return the sum of bound * loss."""
-    loss = 0.0
-    for i in range(count(rows)):
-        target = targets[i]
-        if bounds[i] > 0.0:
-            margin = (2.0 * target - 1.0) * (dot(rows, i, w) + intercept)
-            add_row(rows, i, duals[i], row_sums[target])
-            share = duals[i] / bounds[i]
-            loss += bounds[i] * terms(Logistic(), margin)[0]
-            gains[target] -= bounds[i] * (_times_log(share) + _times_log(1.0 - share))
-            totals[target] += duals[i]
-    return loss
+def pick_active(
+    first: int, ids: Array, skips: Array, order: Array, picks: Array, picked_order: Array
+) -> int:
+    """Of as many rows from `first` on as `picks` holds, list those that are not skipped."""
+    kept = np.uint64(0)
+    for i in range(np.uint64(first), np.uint64(first + len(picks))):
+        own = np.uint64(ids[i])
+        picks[kept], picked_order[kept] = i, order[i]
+        kept += np.uint64(skips[own] == 0)
+        skips[own] -= skips[own] > 0
+    return int(kept)
 
 
 @helper
-def _times_log(p: float) -> float:
-    return p * math.log(p) if p > 0.0 else 0.0
+def _safe_epochs(sums: Array, cost: Vector, residual: Vector) -> int:
+    """How many epochs may skip a row that all its problems hold at a limit."""
+    free = single(get(sums, _FREE))
+    drift = sqrt((single(get(sums, _DRIFTS)) + 1e-12) / larger(free, 1.0))
+    drift = if_positive(free - _LEAST_FREE, drift, 1.0)
+    epochs = if_positive(cost, absolute(residual) / (_SAFE_DRIFTS * drift), _MOST_SKIPS)
+    return int(least(smaller(epochs, _MOST_SKIPS)))
+
+
+@kernel
+def add_dual_sums(
+    loss: DualLoss,
+    signs: Array,
+    weights: Array,
+    costs: Array,
+    shares: Array | None,
+    scales: Array | None,
+    intercept: Array,
+    scores: Array,
+    sums: Array,
+) -> None:
+    """Add to `sums` in float64, and replace each row's w . x in `scores` by its a y.
+
+    Without `shares`, each row takes the one that suits its margin. For a proof, they are
+    multiplied by `scales`, which is shaped like `costs`. Only then is the gap summed.
+    """
+    for i in range(len(signs)):
+        sign = double(get(signs, i))
+        cost = weights[i] * _by_sign(costs, sign)
+        margin = sign * (get(scores, i) + get(intercept, 0))
+        row_loss, share = terms(loss, margin)
+        if shares is not None:
+            share = double(get(shares, i))
+        if scales is not None:
+            share = share * _by_sign(scales, sign)
+            _add(sums, GAP, cost * (row_loss - gain(loss, share) + share * margin))
+            put(sums, WORST_LOSS, larger(get(sums, WORST_LOSS), if_positive(cost, row_loss, 0.0)))
+        _add(sums, LOSS, cost * row_loss)
+        _add_by_sign(sums, sign, cost * share)
+        put(scores, i, sign * cost * share)
+
+
+@kernel
+def add_class_weights(signs: Array, weights: Array, sums: Array) -> None:
+    """Sum the weights of each problem's negative and positive rows."""
+    for i in range(len(signs)):
+        sign = double(get(signs, i))
+        _add_by_sign(sums, sign, weights[i] * absolute(sign))
+
+
+@helper
+def _by_sign(pair: Array, sign: Vector) -> Vector:
+    return if_positive(sign, get(pair, POSITIVE), get(pair, NEGATIVE)) * absolute(sign)
+
+
+@helper
+def _add_by_sign(sums: Array, sign: Vector, amount: Vector) -> None:
+    positive = if_positive(sign, amount, 0.0)
+    _add(sums, POSITIVE, positive)
+    _add(sums, NEGATIVE, amount - positive)
+
+
+@helper
+def _add(sums: Array, which: int, amount: Vector) -> None:
+    put(sums, which, get(sums, which) + amount)

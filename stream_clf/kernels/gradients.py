@@ -25,20 +25,22 @@ def add_margin_terms(
     It takes as many rows at a time as the scratch space `factors` holds: they stay in the cache
     for their second use, while w and the gradient take turns in it.
     """
-    total, w, of_w = 0.0, theta[1:], gradient[1:]
+    total, of_intercept, intercept, w, of_w = 0.0, 0.0, theta[0], theta[1:], gradient[1:]
     for first in range(0, count(rows), len(factors)):
-        block = range(first, min(first + len(factors), count(rows)))
-        for i in block:
-            factors[i - first] = dot(rows, i, w)
-        for i in block:
+        size = min(len(factors), count(rows) - first)
+        for n in range(size):
+            factors[n] = dot(rows, first + n, w)
+        for n in range(np.uint64(size)):
+            i = np.uint64(first) + n
             sign = 2.0 * targets[i] - 1.0
-            cost, slope, curvature = terms(loss, sign * (theta[0] + factors[i - first]))
+            cost, slope, curvature = terms(loss, sign * (intercept + factors[n]))
             total += weights[i] * cost
-            curvatures[i], factors[i - first] = weights[i] * curvature, weights[i] * sign * slope
-            gradient[0] += factors[i - first]
-        for i in block:
-            if factors[i - first] != 0.0:
-                add_row(rows, i, factors[i - first], of_w)
+            curvatures[i], factors[n] = weights[i] * curvature, weights[i] * sign * slope
+            of_intercept += factors[n]
+        for n in range(size):
+            if factors[n] != 0.0:
+                add_row(rows, first + n, factors[n], of_w)
+    gradient[0] += of_intercept
     return total
 
 

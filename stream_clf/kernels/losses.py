@@ -9,7 +9,22 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numba.extending import overload
 
+from stream_clf.kernels.vectors import exp, log1p
+
 Terms: TypeAlias = tuple[float, float, float]
+
+
+def _exp(x: float) -> float:
+    return math.exp(x)
+
+
+def _log1p(x: float) -> float:
+    return math.log1p(x)
+
+
+# In kernels they are series, so that a loop over rows vectorises.
+overload(_exp, jit_options={"forceinline": True})(lambda x: lambda x: exp(x))
+overload(_log1p, jit_options={"forceinline": True})(lambda x: lambda x: log1p(x))
 
 
 class Loss(Protocol):
@@ -20,10 +35,10 @@ class Logistic(NamedTuple):
     """log(1 + exp(-m))"""
 
     def terms(self, margin: float) -> Terms:
-        small = math.exp(-abs(margin))  # never overflows
+        small = _exp(-abs(margin))  # never overflows
         large = 1.0 / (1.0 + small)
         wrong = large if margin < 0.0 else small * large
-        return math.log1p(small) + max(-margin, 0.0), -wrong, small * large * large
+        return _log1p(small) + max(-margin, 0.0), -wrong, small * large * large
 
 
 class Probit(NamedTuple):
@@ -52,6 +67,14 @@ class Hinge(NamedTuple):
 
     def terms(self, margin: float) -> Terms:
         return max(self.corner - margin, 0.0), -1.0 if margin <= self.corner else 0.0, 0.0
+
+
+class SquaredHinge(NamedTuple):
+    """max(0, 1 - m)^2"""
+
+    def terms(self, margin: float) -> Terms:
+        shortfall = max(1.0 - margin, 0.0)
+        return shortfall * shortfall, -2.0 * shortfall, 2.0 if shortfall > 0.0 else 0.0
 
 
 class RoundedHinge(NamedTuple):

@@ -6,7 +6,8 @@ import numpy as np
 
 from stream_clf.kernels.addresses import address, prefetch
 from stream_clf.kernels.compiler import helper, kernel
-from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, dot, span, value
+from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, span, value
+from stream_clf.kernels.vectors import STACK, absolute, double, get, most, put, zero_like
 
 _TILE_BYTES = 256 * 1024  # a float64 tile and its partner stay in the L2 cache
 _LEAST_TILE_ROWS = 128
@@ -19,11 +20,12 @@ def product(rows: Rows, weights: Array) -> Array:
     n_rows, width = rows.shape
     if len(weights) != width:
         raise ValueError(f"{width} columns cannot be multiplied by {len(weights)} weights")
-    weights = np.ascontiguousarray(weights, dtype=np.float64)
     out = np.empty((n_rows, weights.shape[1]))
-    if weights.shape[1] == 1:
-        _dots(rows, weights.reshape(-1), out.reshape(-1))
-    elif isinstance(rows, Csr):
+    if _fits_a_vector(rows, out):  # float32 weights stay so, and take half of the cache
+        _dots(rows, *for_kernel(np.ascontiguousarray(weights), out))
+        return out
+    weights = np.ascontiguousarray(weights, dtype=np.float64)
+    if isinstance(rows, Csr):
         _wide_dots(rows, weights, out)
     else:
         for tile in tiles(rows):
@@ -34,13 +36,22 @@ def product(rows: Rows, weights: Array) -> Array:
 def add_transposed_product(rows: Rows, factors: Array, out: Array) -> None:
     """out += rows.T @ factors, for `factors` of shape (rows, scores)."""
     factors = np.ascontiguousarray(factors, dtype=np.float64)
-    if factors.shape[1] == 1:
-        _add_rows(rows, factors.reshape(-1), out.reshape(-1))
+    if _fits_a_vector(rows, factors):
+        _add_rows(rows, *for_kernel(factors, out))
     elif isinstance(rows, Csr):
         _add_wide_rows(rows, factors, out)
     else:
         for tile in tiles(rows):
             out += rows[tile].astype(np.float64, copy=False).T @ factors[tile]
+
+
+def _fits_a_vector(rows: Rows, scores: Array) -> bool:
+    return scores.shape[1] == 1 or (scores.shape[1] == STACK and isinstance(rows, Csr))
+
+
+def for_kernel(*arrays: Array) -> list[Array]:
+    """`get` and `put` take the arrays of a single problem without their last axis."""
+    return [array[:, 0] if array.shape[1] == 1 else array for array in arrays]
 
 
 def tiles(rows: Rows) -> list[slice]:
@@ -113,7 +124,11 @@ def add_by_group(rows: Rows, weights: Array, groups: Array, totals: Array, sums:
 @kernel
 def _dots(rows: Rows, w: Array, out: Array) -> None:
     for i in range(count(rows)):
-        out[i] = dot(rows, i, w)
+        start, stop = span(rows, i)
+        total = zero_like(out)
+        for k in range(start, stop):
+            total = total + value(rows, i, k) * double(get(w, column(rows, k)))
+        put(out, i, total)
 
 
 @kernel
@@ -125,8 +140,12 @@ def _wide_dots(rows: Rows, weights: Array, out: Array) -> None:
 @kernel
 def _add_rows(rows: Rows, factors: Array, out: Array) -> None:
     for i in range(count(rows)):
-        if factors[i] != 0.0:
-            add_row(rows, i, factors[i], out)
+        factor = get(factors, i)
+        if most(absolute(factor)) != 0.0:
+            start, stop = span(rows, i)
+            for k in range(start, stop):
+                j = column(rows, k)
+                put(out, j, get(out, j) + value(rows, i, k) * factor)
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Pass, Plan, Viewed, relayed
-from stream_clf.engine.row_orders import Sample
+from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of
 from stream_clf.kernels.rows import Array, Csr
@@ -104,7 +104,7 @@ def size_checked(plan: Plan[T], check: SizeCheck) -> Plan[T]:
         nonlocal seen_all
         if seen_all:
             return request
-        seen_all = not isinstance(request.order, Sample)
+        seen_all = not is_sample(request.order)
         return replace(request, reducer=Viewed(request.reducer, check))
 
     return relayed(plan, relay)

@@ -17,18 +17,21 @@ def in_batches(
     batches: list[list[Trial]] = []
     counted: set[Hashable] = set()
     total = most = Footprint(model=taken)
+    stacks = {trial: each for each in runner.stacked(trials) for trial in each.trials}
+    footprints = {stacked: stacked.footprint() for stacked in set(stacks.values())}
     for group in by_rows(trials):
         schemas = group[0].method.schemas(runner.data.schema)
         for trial in group:
             costs = _costs(trial, schemas, runner)
+            if trial in stacks:
+                costs |= {trial: Footprint(), stacks[trial]: footprints[stacks[trial]]}
             more = sum((costs[key] for key in costs.keys() - counted), total)
             if not batches or more.model + _SUMMARIES_ALIVE * more.task > model_allowance():
                 batches.append([])
                 counted, more = set(), sum(costs.values(), Footprint(model=taken))
             batches[-1].append(trial)
             counted, total = counted | costs.keys(), more
-            sizes = max(most.model, total.model), max(most.task, total.task)
-            most = Footprint(*sizes, most.shuffles or total.shuffles)
+            most |= total
     return batches, most
 
 

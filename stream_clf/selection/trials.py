@@ -13,12 +13,15 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split
+from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Done, Plan, advance, summarise, together, viewed
-from stream_clf.engine.row_orders import Sample
+from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
+from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.fitting import plan_of
+from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
@@ -29,6 +32,7 @@ from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.stacking import scored_together
+from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.covariance import LostDigits
 
 T = TypeVar("T")
@@ -60,6 +64,13 @@ class Trial:
         classifier = self.method.classifier
         return classifier.reducer(schema) if isinstance(classifier, OnePassMethod) else None
 
+    @property
+    def stack_key(self) -> Hashable:
+        """Equal for trials that differ only in C, and in the fold if nothing is learnt first."""
+        settings = self.method.classifier.settings() | {"C": None}
+        own_rows = self.method.steps or settings.get("class_weight") == "balanced"
+        return self.method.classifier.title, repr(settings), self.rows_key if own_rows else None
+
     def score(self, metric: str) -> float:
         """NaN if there is none."""
         value = getattr(self.evaluation, metric, None)
@@ -84,6 +95,43 @@ def _grouped(trials: Iterable[Trial], key: Callable[[Trial], T]) -> dict[T, list
 
 def by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
     return list(_grouped(trials, lambda trial: trial.rows_key).values())
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """Trials of one exact method, whose problems share stacks. `schema` is that after the steps."""
+
+    trials: list[Trial]
+    schema: Schema
+
+    @classmethod
+    def among(cls, trials: Iterable[Trial], schema: Schema) -> list["Stacked"]:
+        exact = (trial for trial in trials if isinstance(trial.method.classifier, ExactMethod))
+        groups = _grouped(exact, lambda trial: trial.stack_key).values()
+        found = [cls(group, group[0].method.schemas(schema)[-1]) for group in groups]
+        return [each for each in found if len(each.trials) > 1 and each.gains()]
+
+    @property
+    def method(self) -> ExactMethod:
+        assert isinstance(self.trials[0].method.classifier, ExactMethod)
+        return self.trials[0].method.classifier
+
+    @property
+    def spans_folds(self) -> bool:
+        """Then it sees all rows, and each problem leaves out those of its fold."""
+        return len({trial.split for trial in self.trials}) > 1
+
+    def variants(self) -> list[Variant]:
+        masks = {t.split: t.split.trains_on if self.spans_folds else None for t in self.trials}
+        return [Variant(t.method.classifier.settings()["C"], masks[t.split]) for t in self.trials]
+
+    def footprint(self) -> Footprint:
+        return self.method.each_problem(self.schema, self.variants()).footprint()
+
+    def gains(self) -> bool:
+        variants = self.variants()
+        finite = all(np.inf > variant.C for variant in variants)
+        return finite and self.method.stacks(self.schema, variants)
 
 
 def prepare(trials: Sequence[Trial], data: Dataset) -> tuple[list[Trial], Dataset]:
@@ -126,10 +174,27 @@ class TrialRunner:
     keeps_models: bool = False
     details: bool = False
 
-    def plan(self, batch: list[Trial]) -> Plan[Any]:
-        return together([self._run(group, len(batch)) for group in by_rows(batch)])
+    def stacked(self, trials: Iterable[Trial]) -> list[Stacked]:
+        return [] if self.keeps_models else Stacked.among(trials, self.data.schema)
 
-    def _run(self, trials: list[Trial], sharing: int) -> Plan[None]:
+    def plan(self, batch: list[Trial]) -> Plan[Any]:
+        across = [stacked for stacked in self.stacked(batch) if stacked.spans_folds]
+        found = yield from together(list(map(self._fit_stacked, across)))
+        known = {trial: scorer for scorers in found for trial, scorer in scorers.items()}
+        yield from together([self._run(group, known, len(batch)) for group in by_rows(batch)])
+
+    def _fit_stacked(self, stacked: Stacked) -> Plan[dict[Trial, Scorer]]:
+        method, schema, scorers = stacked.method, stacked.schema, dict[Trial, Scorer]()
+        plan = method.solve(schema, stacked.variants(), None, Checkpoint())
+        plan = size_checked(with_class_weights(plan, method, schema), SizeCheck.of(method, schema))
+        found = yield from self._recorded(plan, stacked.trials)
+        for trial, solutions in zip(stacked.trials, found or (), strict=False):
+            own: Any = trial.method.classifier
+            with _recording([trial]):
+                scorers[trial] = own.conclude(solutions, schema).scorer()
+        return scorers
+
+    def _run(self, trials: list[Trial], known: dict[Trial, Scorer], sharing: int) -> Plan[None]:
         """Trials that see the same rows: each chunk is cut and transformed once for them all."""
         split, schema = trials[0].split, self.data.schema
         steps: list[FittedStep] = []
@@ -138,7 +203,11 @@ class TrialRunner:
             steps.append((yield from viewed(plan_of(method, schema), Chain([split.train, *maps]))))
             maps.append(steps[-1].chunk_map())
             schema = steps[-1].schema_after(schema)
-        train, scorers = Chain([split.train, *maps]), dict[Trial, Scorer]()
+        train = Chain([split.train, *maps])
+        scorers = {trial: known[trial] for trial in trials if trial in known}
+        trials = [trial for trial in trials if trial not in known and trial.fault is None]
+        groups = self.stacked(trials)
+        trials = [trial for trial in trials if not any(trial in each.trials for each in groups)]
 
         def keep(trial: Trial, fitted: FittedClassifier) -> None:
             scorers[trial] = fitted.scorer()
@@ -149,6 +218,9 @@ class TrialRunner:
         def fit_alone(trial: Trial) -> Plan[None]:
             if fitted := (yield from self._fit(trial, schema, train)):
                 keep(trial, fitted)
+
+        def fit_stacked(stacked: Stacked) -> Plan[None]:
+            scorers.update((yield from self._fit_stacked(replace(stacked, schema=schema))))
 
         def fit_from_one_summary(reducer: SizedReducer, sharers: list[Trial]) -> Plan[None]:
             if self.known is not None and not steps:
@@ -171,6 +243,7 @@ class TrialRunner:
             fit_alone(key) if isinstance(key, Trial) else fit_from_one_summary(key, sharers)
             for key, sharers in _grouped(trials, lambda t: t.reducer(schema) or t).items()
         ]
+        fits += map(fit_stacked, groups)
         yield from viewed(together(fits), train if maps else split.train_in_place)
         evaluations = scored_together(scorers, functools.partial(self._evaluate, sharing=sharing))
         yield from viewed(evaluations, Chain([split.test, *maps]))
@@ -202,7 +275,7 @@ class TrialRunner:
             if isinstance(state, Done):
                 return state.result
             for trial in trials:
-                trial.n_passes += not isinstance(state.order, Sample)
+                trial.n_passes += not is_sample(state.order)
             if self.keeps_models:
                 state = replace(state, reducer=Attempting(state.reducer))
             answer = yield state

@@ -18,11 +18,14 @@ from stream_clf.kernels.rows import Csr
 from stream_clf.location import Location
 from stream_clf.solvers.outcome import Outcome
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
 _STATES = {
     "Cholesky": "cholesky",
-    "DualState": "dual.certificate",
+    "Descended": "stacks.descent",
+    "Duals": "stacks.ascent",
+    "DualState": "svm.certificate",
+    "StackState": "stacks.state",
     "Hessian": "smooth.hessian",
     "Step": "smooth.step",
     "Epochs": "online.epochs",

@@ -94,7 +94,7 @@ def column_statistics(
     n_features: int, n_classes: int, sample: Sample | None
 ) -> Plan[ColumnStatistics]:
     """The statistics of the sample, or of all rows if there is none or it misses a class."""
-    reducer = _StatisticsOf(n_features, n_classes)
+    reducer = StatisticsOf(n_features, n_classes)
     if sample:
         statistics: ColumnStatistics = yield Pass(reducer, "column statistics", sample)
         if statistics.class_rows.all():
@@ -105,7 +105,7 @@ def column_statistics(
 def first_rows_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatistics]:
     """The statistics of the first few rows of each chunk in this order, taken as one class."""
     statistics: ColumnStatistics = yield Pass(
-        Viewed(_StatisticsOf(n_features, 1), _first_rows), "column statistics", order
+        Viewed(StatisticsOf(n_features, 1), _first_rows), "column statistics", order
     )
     return statistics
 
@@ -122,7 +122,7 @@ def sample_of(n_rows: int, wanted: int = 0) -> Sample | None:
 
 
 @dataclass(frozen=True)
-class _StatisticsOf:
+class StatisticsOf:
     n_features: int
     n_classes: int
 

@@ -46,9 +46,13 @@ class Problems:
         """`label_weights`, with the ones spelled out."""
         return np.ones((len(self), 2)) if self.label_weights is None else self.label_weights
 
-    def signs(self, targets: Array) -> Array:
-        """The sign of each row in each problem."""
-        signs: Array = 2 * targets.view(np.int8) - 1 if self.multilabel else self.codes[targets]
+    def signs(self, targets: Array, problems: Array | None = None) -> Array:
+        """The sign of each row in each problem, or in these."""
+        if not self.multilabel:
+            codes = self.codes if problems is None else self.codes[:, problems]
+            return codes.take(targets, axis=0)
+        chosen = targets if problems is None else targets.take(problems, axis=1)
+        signs: Array = 2 * chosen.view(np.int8) - 1
         return signs
 
     def view(self, problem: int, chunk: Chunk) -> Chunk:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, gather
+from stream_clf.chunk import Chunk, concatenated
 from stream_clf.kernels.rows import Array
 
 
@@ -23,11 +23,8 @@ class BottomK:
         """The sample with a chunk's rows added. A row with an infinite key is never taken."""
         both, n_own = np.concatenate([self.keys, keys]), len(self.keys)
         best = np.argsort(both, kind="stable")[: min(self.size, np.isfinite(both).sum())]
-        new = best >= n_own
-        if not new.any():
+        if not (best >= n_own).any():
             return self
-        parts = [(Chunk(chunk.rows, offset=chunk.offset, picked=chunk.picked), best[new] - n_own)]
-        if self.chunk is not None:
-            parts.append((self.chunk, best[~new]))
-        order = np.argsort(np.concatenate([np.flatnonzero(new), np.flatnonzero(~new)]))
-        return BottomK(self.size, both[best], gather(parts, order))
+        new = Chunk(chunk.rows, offset=chunk.offset, picked=chunk.picked)
+        parts = [new] if self.chunk is None else [self.chunk, new]
+        return BottomK(self.size, both[best], concatenated(parts, best))

@@ -1,7 +1,6 @@
 """Rough means and deviations of columns, from a few rows, to compare the weights of columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,22 +8,6 @@ from stream_clf.chunk import Chunk
 from stream_clf.kernels.columns import take_columns
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.stats.moments import Moments, MomentsOf
-
-
-@dataclass(frozen=True)
-class Collected:
-    """The reducer that keeps all the rows that it is given. It is its own summary."""
-
-    rows: tuple[Rows, ...] = ()
-
-    def start(self) -> "Collected":
-        return self
-
-    def add(self, summary: "Collected", chunk: Chunk) -> "Collected":
-        return summary.merge(Collected((chunk.rows,)))
-
-    def merge(self, other: "Collected") -> "Collected":
-        return Collected(self.rows + other.rows)
 
 
 def spreads_of_moments(moments: Moments) -> Array:

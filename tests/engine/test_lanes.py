@@ -17,15 +17,15 @@ class Recording:
     def fork(self, summary, n_lanes):
         return [[] for _ in range(n_lanes)]
 
-    def learn(self, summary, lane, chunk):
-        lane.extend(chunk.ids.tolist())
+    def learner_of(self, summary, chunk):
+        return lambda lane, rows: lane.extend(chunk.ids[rows].tolist())
 
     def join(self, summary, lanes):
         return [*summary, lanes]
 
 
 def rounds(lanes, n_rows, chunk_rows):
-    plan = lanes.epoch(Recording(), "epoch", Shuffled(0, 0))
+    plan = lanes.epoch(Recording(), "epoch", Shuffled(0, 0), n_rows)
     reducer = advance(plan).reducer
     summary = reducer.start()
     for start in range(0, n_rows, chunk_rows):
@@ -34,9 +34,16 @@ def rounds(lanes, n_rows, chunk_rows):
     return advance(plan, summary).result
 
 
-def test_lanes_take_turns_and_the_last_round_is_joined():
-    expected = [[[0, 1], [2, 3]], [[4], []]]
-    assert rounds(Lanes(2, 2, TaskThreads(1)), 5, 5) == expected
+def test_each_round_is_divided_among_the_lanes():
+    expected = [[[0, 1], [2, 3]], [[4, 5], [6, 7, 8]]]
+    assert rounds(Lanes(2, 2, TaskThreads(1)), 9, 9) == expected
+    alternating = [[[0, 2], [1, 3]], [[4, 6, 8], [5, 7]]]
+    assert rounds(Lanes(2, 2, TaskThreads(1), alternate=True), 9, 3) == alternating
+
+
+def test_a_long_round_takes_a_part_of_each_buffer_for_every_lane():
+    [lanes] = rounds(Lanes(2, 10**5, TaskThreads(1)), 2**17, 5000)
+    assert [lane[0] for lane in lanes] == [0, 2**15] and len(lanes[0]) == len(lanes[1])
 
 
 @pytest.mark.parametrize(("count", "rows"), [(1, 700), (2, 2500), (3, 100)])

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import stream_clf as sc
-from stream_clf.chunk import Chunk, as_rows, gather, gather_view, to_matrix
+from stream_clf.chunk import Chunk, as_rows, gather_runs, to_matrix
 from stream_clf.data.arrays import as_dataset
 from stream_clf.kernels.rows import Csr
 
@@ -34,26 +34,23 @@ def as_dense(rows):
 def test_gathered_rows_are_those_that_numpy_picks(is_sparse, seed):
     random, dense = np.random.default_rng(seed), blocks(seed)
     rows = list(map(as_csr, dense, [np.uint16, np.uint32] * 2)) if is_sparse else dense
-    picks = [random.integers(30, size=size) for size in random.permutation([0, 1, 17, 40])]
-    order = random.permutation(58)
-    expected = np.vstack([block[own] for block, own in zip(dense, picks, strict=True)])[order]
-    parts = list(zip(map(Chunk, rows), picks, strict=True))
-    np.testing.assert_array_equal(as_dense(gather(parts, order).rows), expected)
-    some = np.array([57, 3, 3, 0])
-    np.testing.assert_array_equal(
-        as_dense(gather_view(parts, order).take(some).rows), expected[some]
-    )
+    runs = [range(*ends) for ends in random.permutation([(3, 3), (29, 30), (4, 21), (0, 30)])]
+    order = random.integers(48, size=58)
+    expected = np.vstack([block[run] for block, run in zip(dense, runs, strict=True)])[order]
+    gathered = gather_runs(list(zip(map(Chunk, rows), runs, strict=True)), order)
+    for some in np.arange(58), np.array([57, 3, 3, 0]):
+        np.testing.assert_array_equal(as_dense(gathered.take(some).rows), expected[some])
 
 
 def test_a_gathered_view_keeps_its_sources_alive():
-    chunk = gather_view([(Chunk(np.full((2**19, 16), 7.0)), np.array([5, 2**19 - 1]))])
+    chunk = Chunk(np.full((2**19, 16), 7.0)).in_place(np.array([5, 2**19 - 1]))
     gc.collect()  # 64 MB would go back to the system, and reading it would end the process
     np.testing.assert_array_equal(chunk.take(np.arange(2)).rows, np.full((2, 16), 7.0))
 
 
 def test_addresses_never_leave_their_process():
     with pytest.raises(TypeError, match="pack the rows"):
-        pickle.dumps(gather_view([(Chunk(np.ones((3, 2))), np.array([2, 0]))]))
+        pickle.dumps(Chunk(np.ones((3, 2))).in_place(np.array([2, 0])))
 
 
 @pytest.mark.parametrize("pick", [-1, 3])

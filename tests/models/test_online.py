@@ -408,7 +408,7 @@ def test_a_model_of_version_1_goes_on_from_where_it_stood(name):
     assert 0 < np.linalg.norm(model.coef_ - before) < 0.5 * np.linalg.norm(before)
     for _ in range(20):
         model.partial_fit(make.X, make.y)
-    assert model.score(make.X, make.y) >= score - 0.03
+    assert model.score(make.X, make.y) >= score - 0.05  # the optimum of Pegasos is 0.033 lower
     many = np.tile(make.X, (3000, 1)), np.tile(make.y, 3000)
     one, two = (
         sc.load(make.HERE / f"models-v1/{name}.sclf").set_params(n_lanes=n).partial_fit(*many).coef_
@@ -468,7 +468,7 @@ def test_perceptrons_in_lanes_follow_a_plain_loop():
     rows, theta = np.column_stack([X, np.ones(len(y))]) * (2 * y - 1)[:, None], np.zeros(13)
     for epoch in range(2):
         [buffer] = Shuffled(0, epoch).buffers(len(y))
-        blocks = np.split(rows[buffer.picks(np.array([0, len(y)]))[1]], [1024, 2048, 3072])
+        blocks = [rows[buffer.ids()[lane::3]] for lane in range(3)]
         lanes = np.array([theta] * 3)
         for number, block in enumerate(blocks):
             for row in block:
@@ -542,12 +542,12 @@ def test_lanes_without_rows_do_no_harm(kind, n_rows):
     assert eight.score(X, y) > one.score(X, y) - 0.003
 
 
-def test_auto_takes_two_lanes_only_for_the_logistic_loss_on_many_documents():
+def test_auto_takes_two_lanes_only_on_many_documents():
     X, y = documents(100_000)
     for kind, n_rows, n_lanes in [
         (sc.SGDLogisticRegression, 100_000, 2),
         (sc.SGDLogisticRegression, 50_000, 1),
-        (sc.PegasosSVM, 100_000, 1),
+        (sc.PegasosSVM, 100_000, 2),
     ]:
         rows = X[:n_rows], y[:n_rows]
         assert_identical(kind(max_iter=1).fit(*rows), kind(max_iter=1, n_lanes=n_lanes).fit(*rows))

@@ -7,19 +7,21 @@ from stream_clf.solvers.likelihood.fit import Likelihood
 
 
 @pytest.mark.parametrize(
-    ("n_rows", "n_features", "n_scores", "l1", "asked", "expected"),
+    ("n_rows", "n_features", "settings", "expected"),
     [
-        (500, 10, 1, 0, "auto", ("irls", "hessian", "zero")),
-        (10**7, 100, 1, 0, "auto", ("irls", "hessian", "sample")),
-        (10**7, 100, 1, 0, "lbfgs", ("lbfgs", "blocks", "zero")),
-        (60_000, 784, 10, 0, "auto", ("lbfgs", "blocks", "zero")),
-        (800_000, 47_000, 1, 0, "auto", ("lbfgs", "diagonal", "online")),
-        (800_000, 47_000, 1, 1, "auto", ("lbfgs", "diagonal", "zero")),
+        (500, 10, {}, ("irls", "hessian", False)),
+        (10**7, 100, {}, ("irls", "hessian", False)),
+        (10**7, 100, {"copies": 10}, ("irls", "hessian", False)),
+        (10**7, 100, {"copies": 50}, ("irls", "hessian", True)),
+        (10**7, 100, {"solver": "lbfgs"}, ("lbfgs", "blocks", False)),
+        (60_000, 784, {"loss": None, "n_scores": 10}, ("lbfgs", "blocks", False)),
+        (800_000, 47_000, {}, ("lbfgs", "diagonal", True)),
+        (800_000, 47_000, {"l1": 1.0}, ("lbfgs", "diagonal", False)),
     ],
 )
-def test_the_shape_of_the_data_decides(n_rows, n_features, n_scores, l1, asked, expected):
-    loss = Logistic() if n_scores == 1 else None
-    problem = Likelihood(loss, n_rows, n_features, n_scores, 1.0, l1, True, (), asked, 1e-8, 100)
+def test_the_shape_of_the_data_decides(n_rows, n_features, settings, expected):
+    usual = {"loss": Logistic(), "l2": 1.0, "fit_intercept": True, "tol": 1e-8, "max_iter": 100}
+    problem = Likelihood(n_rows=n_rows, n_features=n_features, **usual | settings)
     with sc.config(memory="2GB"):
-        choice = choose_solver(problem)
-    assert (choice.solver, choice.preconditioner, choice.start) == expected
+        choice, stacks_first = choose_solver(problem), problem.stacking() is not None
+    assert (choice.solver, choice.preconditioner, stacks_first) == expected

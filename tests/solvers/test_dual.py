@@ -70,7 +70,7 @@ def test_a_rare_class_at_a_small_c_finds_its_intercept_quickly(kind):
 
 @pytest.mark.parametrize(
     "model",
-    [sc.LogisticRegression(100), sc.LogisticRegression(0.01), sc.LogisticRegression(l1_ratio=0.1)],
+    [sc.LogisticRegression(100), sc.ProbitRegression(), sc.LogisticRegression(l1_ratio=0.1)],
 )
 def test_what_does_not_suit_dual_ascent_goes_to_lbfgs(model):
     assert clone(model).set_params(tol=1e-2).fit(X, Y).solver_ == "lbfgs"

@@ -1,5 +1,6 @@
 """Dynamic logistic regression: one pass in order, with forgetting."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ from stream_clf.chunk import frozen, to_matrix
 from stream_clf.data.labels.classes import positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.plan import Listing, Pass, Plan
 from stream_clf.engine.row_orders import InOrder, Sample
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array, Csr, Rows
@@ -27,7 +28,6 @@ from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
 from stream_clf.stats.moments import ratio
-from stream_clf.stats.spreads import Collected
 
 _MOST_CENTRED = 1024  # wider rows are words or hashes, and centring would fill them
 _SAMPLE_ROWS = 1000
@@ -149,10 +149,11 @@ class DynamicMethod(IncrementalMethod):
         if start is None and len(schema.labels) < 2:
             raise only_one_class(schema)
         if start is None or not start.filters.class_weights.any():
-            sample = Collected()
+            sample = []
             if _is_wide(schema):
-                sample = yield Pass(sample, "sample", Sample(max(schema.n_rows // _SAMPLE_ROWS, 1)))
-            start = self.untrained(schema, sample.rows)
+                order = Sample(max(schema.n_rows // _SAMPLE_ROWS, 1))
+                sample = yield Pass(Listing(operator.attrgetter("rows")), "sample", order)
+            start = self.untrained(schema, sample)
         start.verify()  # a user may have assigned other classes or another width
         filters = start.filters
         if len(schema.labels) > len(start.classes):

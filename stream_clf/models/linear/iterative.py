@@ -11,20 +11,15 @@ from stream_clf.arguments import check_choice, check_that
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
-from stream_clf.errors import DataError, DataWarning
-from stream_clf.flags import spelled
+from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import check_class_weight, find_factors
-from stream_clf.models.classifier import ClassifierMethod, warn_of_empty_classes
+from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.linear.base import FittedLinear
-from stream_clf.models.linear.multiclass import joint_history
-from stream_clf.models.method import check_part, immutable, require_weight
+from stream_clf.models.method import check_part, immutable
 from stream_clf.models.scorer import Scorer, VotingScorer
-from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems
-
-_MOST_SCALED_COLUMNS = 1000  # wider sparse rows are words, which are rare and not ill-scaled
 
 
 @immutable
@@ -174,36 +169,6 @@ class IterativeMethod(ClassifierMethod):
         if self.class_weight is None or not self.weighs_classes(schema):
             return problems
         return replace(problems, label_weights=(yield from find_factors(self, schema)))
-
-    def _solved_fields(self, solutions: Sequence[Any], C: float, schema: Schema) -> dict[str, Any]:
-        """The fields of a `FittedIterative`, from the solution of each problem."""
-        statistics: list[ColumnStatistics] = [solution.statistics for solution in solutions]
-        require_weight(sum(each.class_weights.sum() for each in statistics), schema)
-        strategy = self.strategy(schema)
-        if strategy in ("binary", "multinomial"):
-            warn_of_empty_classes(statistics[0].class_rows == 0, schema)
-        elif strategy == "ovr" and not schema.multilabel:
-            warn_of_empty_classes(np.array([not s.class_rows[1] for s in statistics]), schema)
-        narrow = not schema.sparse or schema.n_features <= _MOST_SCALED_COLUMNS
-        if narrow and (swamped := statistics[0].swamped(1 / C)):
-            warnings.warn(
-                f"The penalty swamps {listed([schema.name_of(j) for j in swamped])}, whose scale "
-                "is tiny beside that of other columns. Standardise them "
-                f"({spelled('--standardize')}).",
-                DataWarning,
-                stacklevel=2,
-            )
-        theta = np.hstack([solution.theta for solution in solutions])
-        return {
-            "method": self,
-            "schema": schema,
-            "coef": np.ascontiguousarray(theta[1:].T),
-            "intercept": theta[0].copy(),
-            "multi_class": strategy,
-            "history": joint_history([solution.history for solution in solutions]),
-            "converged": all(solution.outcome == "converged" for solution in solutions),
-            "solver": solutions[0].solver,
-        }
 
 
 def is_count(number: float) -> bool:

@@ -1,5 +1,6 @@
 """Logistic, softmax and probit regression: maximum likelihood, with or without a penalty."""
 
+from collections.abc import Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, ClassVar
 
@@ -13,14 +14,15 @@ from stream_clf.flags import spelled
 from stream_clf.kernels.losses import Logistic, Loss, Probit
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import Coefficients
-from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
-from stream_clf.models.linear.multiclass import EachProblem
+from stream_clf.models.linear.exact import ExactMethod, Variant
+from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import immutable
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.likelihood.inference import Inference
 
 if TYPE_CHECKING:  # a model that only predicts starts faster without the solvers
     from stream_clf.solvers.likelihood.fit import Likelihood
+    from stream_clf.solvers.solution import Solution
 
 
 @immutable
@@ -49,14 +51,13 @@ class FittedLikelihood(FittedIterative):
 
 
 @immutable
-class LikelihoodMethod(IterativeMethod):
+class LikelihoodMethod(ExactMethod):
     """A subclass names its loss and its link."""
 
     saves = (FittedLikelihood, Inference, FittedIterative)
     memory_remedy = "Use solver='lbfgs', or fewer features (--hash-bits) or classes"
     loss: ClassVar[Loss]
 
-    C: float = 1.0
     l1_ratio: float = 0.0
     solver: str = "auto"
     tol: float = 1e-8
@@ -71,37 +72,43 @@ class LikelihoodMethod(IterativeMethod):
         self._check_choice("solver", ("auto", "irls", "lbfgs"))
 
     def footprint(self, schema: Schema) -> Footprint:
-        likelihood = self._likelihood(schema)
-        return likelihood.footprint() * likelihood.copies
+        if self._is_softmax(schema):
+            return self.solver_at(schema, self.C, 1).footprint()
+        return super().footprint(schema)
+
+    def stacks(self, schema: Schema, variants: Sequence[Variant]) -> bool:
+        return not self._is_softmax(schema) and super().stacks(schema, variants)
 
     def fit(
         self, schema: Schema, start: Coefficients | None, checkpoint: Checkpoint
     ) -> Plan[FittedLikelihood]:
-        from stream_clf.solvers.likelihood import separation
-
-        likelihood = self._likelihood(schema)
         theta = None if start is None else np.vstack([start.intercept, start.coef.T])
-        shape = (schema.n_features + 1, likelihood.n_scores * likelihood.copies)
-        if theta is not None and theta.shape != shape:
+        n_scores = len(schema.labels if self._is_softmax(schema) else self._problems(schema))
+        if theta is not None and theta.shape != (schema.n_features + 1, n_scores):
             raise DataError(
                 f"A warm start needs the features and classes of the last fit, and {schema.origin} "
                 "has others. Set warm_start=False."
             )
-        if likelihood.loss is None:
-            estimates = [(yield from likelihood.solve(theta, checkpoint))]
+        if self._is_softmax(schema):
+            solutions = [(yield from self.solver_at(schema, self.C, 1).solve(theta, checkpoint))]
         else:
-            problems = yield from self._weighted_problems(schema)
-            estimates = yield from EachProblem(likelihood, problems).solve(theta, checkpoint)
+            [solutions] = yield from self.solve(schema, [Variant(self.C)], theta, checkpoint)
+        return self.conclude(solutions, schema)
+
+    def conclude(self, solutions: Sequence["Solution"], schema: Schema) -> FittedLikelihood:
+        from stream_clf.solvers.likelihood import separation
+
+        likelihood = self.solver_at(schema, self.C, 1)
         fitted = FittedLikelihood(
-            **self._solved_fields(estimates, self.C, schema),
-            inferences=[estimate.inference for estimate in estimates],
-            duality_gap=None if likelihood.unpenalised else max(e.gap for e in estimates),
+            **self._solved_fields(solutions, schema),
+            inferences=[solution.inference for solution in solutions],
+            duality_gap=None if likelihood.unpenalised else max(e.gap for e in solutions),
             left_out=list(likelihood.left_out),
             l1=likelihood.l1,
             l2=likelihood.l2,
             has_intercept=likelihood.fit_intercept,
         )
-        how = separation.describe(estimates, fitted.term_names)
+        how = separation.describe(solutions, fitted.term_names)
         reasons = {
             "max_iter": f"it reached max_iter={self.max_iter}. Raise max_iter or tol, or lower C.",
             "stalled": "rounding errors stop its progress. Raise tol, or standardise the columns.",
@@ -116,26 +123,29 @@ class LikelihoodMethod(IterativeMethod):
                 "infinity. Use a finite C, or drop what gives the label away."
             ),
         }
-        fitted.warn_of_outcomes(estimates, reasons)
+        fitted.warn_of_outcomes(solutions, reasons)
         return fitted
 
-    def _likelihood(self, schema: Schema) -> "Likelihood":
-        softmax = self.strategy(schema) == "multinomial"
+    def _is_softmax(self, schema: Schema) -> bool:
+        return self.strategy(schema) == "multinomial"
+
+    def solver_at(self, schema: Schema, C: float, copies: int) -> "Likelihood":
         from stream_clf.solvers.likelihood.fit import Likelihood
 
+        softmax = self._is_softmax(schema)
         return Likelihood(
             loss=None if softmax else self.loss,
             n_rows=schema.n_rows,
             n_features=schema.n_features,
             n_scores=len(schema.labels) if softmax else 1,
-            l2=(1 - self.l1_ratio) / self.C,
-            l1=self.l1_ratio / self.C,
+            l2=(1 - self.l1_ratio) / C,
+            l1=self.l1_ratio / C,
             fit_intercept=bool(self.fit_intercept),
             left_out=schema.reference_columns if self.fit_intercept else (),
             solver=self.solver,
             tol=self.tol,
             max_iter=self.max_iter,
-            copies=1 if softmax else len(self._problems(schema)),
+            copies=copies,
             grouped=schema.grouped,
         )
 
@@ -152,8 +162,8 @@ class LogisticMethod(LikelihoodMethod):
         super().check_settings()
         self._check_lanes()
 
-    def _likelihood(self, schema: Schema) -> "Likelihood":
-        return replace(super()._likelihood(schema), n_lanes=self.n_lanes)
+    def solver_at(self, schema: Schema, C: float, copies: int) -> "Likelihood":
+        return replace(super().solver_at(schema, C, copies), n_lanes=self.n_lanes)
 
 
 @immutable

@@ -144,11 +144,16 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         self, schema: Schema, start: FittedOnline | None, checkpoint: Checkpoint
     ) -> Plan[FittedOnline]:
         problems = yield from self._weighted_problems(schema)
-        shards = int(self.n_shards) if self.parallel else 1
-        max_iter = self.max_iter if start is None else 1
-        rule, n_lanes = self.rule(), self._count_lanes(schema)
         online = Online(
-            self.loss, rule, problems, self.shuffle, shards, max_iter, self.tol, n_lanes
+            loss=self.loss,
+            rule=self.rule(),
+            problems=problems,
+            shuffle=self.shuffle,
+            shards=int(self.n_shards) if self.parallel else 1,
+            max_iter=self.max_iter if start is None else 1,
+            tol=self.tol,
+            n_lanes=self._count_lanes(schema),
+            n_rows=schema.n_rows,
         )
         if start is None:
             return (yield from self._fit_afresh(online, schema, checkpoint))
@@ -166,8 +171,8 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         """Lanes gain nothing with many problems, which run in parallel, or many weights to copy."""
         n_problems = len(self._problems(schema))
         wide = schema.n_features > min(schema.n_rows, _MOST_COPIED_WEIGHTS // n_problems)
-        # With one lane, another core shuffles the next rows. Only costly rows gain more from two.
-        costly = isinstance(self.loss, Logistic) and schema.sparse and schema.n_features > NARROW
+        # With one lane, another core shuffles the next rows. Only documents gain more from two.
+        costly = schema.sparse and schema.n_features > NARROW
         if self.n_lanes == "auto" and (wide or n_problems > GROUP_PROBLEMS or not costly):
             return 1
         if self.parallel or not self.shuffle:

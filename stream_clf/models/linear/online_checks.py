@@ -53,7 +53,8 @@ def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) 
     earlier, last = history[-1 - _TREND_EPOCHS][measure], history[-1][measure]
     error = np.sqrt(last * len(history) / (scalars["rows"].mean() * online.shards))
     share = epochs.learner.positive_shares()
-    if online.rule.rate and last + error > np.minimum(share, 1 - share).mean():
+    lately = np.mean([entry["mistakes"] for entry in history[-_TREND_EPOCHS:]])
+    if online.rule.rate and lately + error > np.minimum(share, 1 - share).mean():
         return False
     noise = 0.0 if loss is None else max(history[-1]["loss"] - loss, 0.0)
     return bool(abs(earlier - last) <= _TREND_EPOCHS * error + noise)

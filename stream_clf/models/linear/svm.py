@@ -1,20 +1,24 @@
 """The exact linear support vector machine."""
 
-import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stream_clf.data.schema import Schema
-from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.flags import spelled
+from stream_clf.kernels.losses import SquaredHinge
 from stream_clf.kernels.rows import Array
-from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
-from stream_clf.models.linear.multiclass import EachProblem
+from stream_clf.models.linear.exact import ExactMethod, Variant
+from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import array, immutable
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.problems import Problems
-from stream_clf.solvers.svm import MaxMargin, Separator
+
+if TYPE_CHECKING:
+    from stream_clf.solvers.each_problem import BinarySolver
+    from stream_clf.solvers.solution import Solution
 
 
 @immutable
@@ -33,12 +37,12 @@ class FittedSvm(FittedIterative):
 
 
 @immutable
-class SvmMethod(IterativeMethod):
+class SvmMethod(ExactMethod):
     largest_value = 1e100  # interior-point steps multiply the squares by huge factors
     saves = (FittedSvm, FittedIterative)
-    memory_remedy = "It holds a number for each row and problem: use PegasosSVM, which does not"
+    memory_remedy = "The hinge holds numbers for each row: use loss='squared_hinge' or PegasosSVM"
 
-    C: float = 1.0
+    loss: str = "hinge"
     tol: float = 1e-4
     n_lanes: int | str = "auto"
 
@@ -46,18 +50,27 @@ class SvmMethod(IterativeMethod):
         super().check_settings()
         self._check("C", "above 0 (inf for the hard margin)", lambda C: C > 0)
         self._check("tol", "0 or more", lambda tol: tol >= 0)
+        self._check_choice("loss", ("hinge", "squared_hinge"))
         self._check_lanes()
 
-    def footprint(self, schema: Schema) -> Footprint:
-        return self._solver(schema, self._problems(schema)).footprint()
-
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedSvm]:
-        problems = yield from self._weighted_problems(schema)
-        found: list[Separator] = yield from self._solver(schema, problems).solve(None, checkpoint)
+        from stream_clf.solvers.svm.squared_hinge import find_support
+
+        [solutions] = yield from self.solve(schema, [Variant(self.C)], None, checkpoint)
+        fitted = self.conclude(solutions, schema)
+        if all(each.support is not None or not each.history for each in solutions):
+            return fitted
+        support = yield from find_support(fitted.problems, fitted.coef, fitted.intercept)
+        return replace(fitted, support=support)
+
+    def conclude(self, solutions: Sequence["Solution"], schema: Schema) -> FittedSvm:
+        is_support = np.zeros(schema.n_rows, bool)
+        for marks in {id(each.support): each.support for each in solutions}.values():
+            is_support |= False if marks is None else marks
         fitted = FittedSvm(
-            **self._solved_fields(found, self.C, schema),
-            support=functools.reduce(np.union1d, [separator.support for separator in found]),
-            duality_gap=max(separator.gap for separator in found),
+            **self._solved_fields(solutions, schema),
+            support=np.flatnonzero(is_support),
+            duality_gap=max(solution.gap for solution in solutions),
         )
         gap = f"a relative duality gap of {fitted.duality_gap:.2g}"
         remedy = spelled("Standardise the columns (--standardize), lower C, or raise")
@@ -67,20 +80,24 @@ class SvmMethod(IterativeMethod):
             "max_iter": f"it reached max_iter={self.max_iter} with {gap}. {remedy} max_iter.",
             "stalled": f"it stopped making progress at {gap}. {remedy} tol.",
             "not separable": "the classes are not separable by a hyperplane. Use a finite C.",
+            "unproved": spelled("the Hessian that would prove it does not fit. Raise --memory."),
         }
-        fitted.warn_of_outcomes(found, reasons)
+        fitted.warn_of_outcomes(solutions, reasons)
         return fitted
 
-    def _solver(self, schema: Schema, problems: Problems) -> EachProblem:
-        max_margin = MaxMargin(
-            n_rows=schema.n_rows,
-            n_features=schema.n_features,
-            row_bytes=schema.row_bytes,
-            C=float(self.C),
-            fit_intercept=bool(self.fit_intercept),
-            tol=self.tol,
-            max_iter=self.max_iter,
-            copies=len(problems),
-            n_lanes=self.n_lanes,
-        )
-        return EachProblem(max_margin, problems)
+    def solver_at(self, schema: Schema, C: float, copies: int) -> "BinarySolver":
+        from stream_clf.solvers.svm.max_margin import MaxMargin
+        from stream_clf.solvers.svm.squared_hinge import SquaredMargin
+
+        shared: dict[str, Any] = {
+            "n_rows": schema.n_rows,
+            "n_features": schema.n_features,
+            "fit_intercept": bool(self.fit_intercept),
+            "tol": self.tol,
+            "max_iter": self.max_iter,
+            "copies": copies,
+            "n_lanes": self.n_lanes,
+        }
+        if self.loss == "hinge" or np.isinf(C):  # the hard margin is the same for both losses
+            return MaxMargin(row_bytes=schema.row_bytes, C=C, **shared)
+        return SquaredMargin(loss=SquaredHinge(), l2=1 / C, **shared)

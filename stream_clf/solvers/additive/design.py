@@ -83,5 +83,5 @@ class Design:
                 if other < own:
                     hessian[self.runs[own], self.runs[other]] += block.T
 
-        threads.each(fill, range(len(sizes))[::-1])
+        threads.map(fill, range(len(sizes))[::-1])
         return hessian

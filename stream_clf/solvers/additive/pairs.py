@@ -40,5 +40,5 @@ def pair_evidence(
             factors = slopes**2 * variances / (1 + gains) - np.log1p(gains)
             evidence[number] = factors.sum(axis=1).max() / 2
 
-    threads.each(weigh, range(len(pairs)))
+    threads.map(weigh, range(len(pairs)))
     return evidence

@@ -97,7 +97,7 @@ def find_structure(
 
     listed = [] if isinstance(spec.pairs, str | int) else spec.pairs
     design = add([(n_inputs + 1 + a, n_inputs + 1 + b) for a, b in listed])
-    threads.each(smooth, range(len(positives)))
+    threads.map(smooth, range(len(positives)))
     if listed or not spec.pairs:
         return Structure(design, estimates, rows)
     candidates = _candidates(design, estimates, masses, spec)
@@ -122,7 +122,7 @@ def find_structure(
             break
         design = add([candidates[n] for n in order[:n_taken]])
         candidates = [candidates[n] for n in sorted(order[n_taken:])]
-        threads.each(smooth, range(len(positives)))
+        threads.map(smooth, range(len(positives)))
     return Structure(design, estimates, rows)
 
 

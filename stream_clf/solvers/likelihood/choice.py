@@ -1,25 +1,28 @@
-"""Which solver fits a likelihood, with which preconditioner, and from which start."""
+"""Which solver fits a likelihood, and what it may take of the memory.
+
+Newton's method needs the fewest passes, and gives standard errors. It is taken wherever its
+Hessian fits the memory and repays its cost. L-BFGS takes the rest, with the best preconditioner
+that fits, and with Newton's method on as many columns as there is room for, to prove its result.
+"""
 
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from stream_clf.engine.budget import Footprint, model_allowance
-from stream_clf.engine.workers import active_client
-from stream_clf.kernels.losses import Logistic
-from stream_clf.solvers.dual.ascent import ascent_footprint
 from stream_clf.solvers.smooth.curvature import GRAM_ROWS
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 if TYPE_CHECKING:
     from stream_clf.solvers.likelihood.fit import Likelihood
 
-_MOST_FOR_HESSIAN = 2048  # parameters
-_CHEAP_HESSIAN = 10**8  # rows x parameters^2
-_LEAST_ONLINE_ROWS = 5_000
+MOST_FOR_HESSIAN = 2048  # parameters
+_CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
+_AFFORDABLE_HESSIAN = 10**10  # the same for about a second
+_MOST_STEPS = 30  # that L-BFGS remembers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Choice:
     """How one problem is solved.
 
@@ -28,86 +31,108 @@ class Choice:
     preconditioner
         The measured curvature that scales a step: the whole Hessian, the block of each score, or
         the diagonal.
-    start
-        Zero weights, the optimum of a sample of the rows, or one epoch of SGD.
     cheap_hessian
-        The data is so small that Newton's method takes a Hessian in every pass. It also follows
-        L-BFGS then, to give standard errors.
-    memory
-        How many steps L-BFGS remembers.
+        The data is so small that Newton's method takes a Hessian in every pass, and needs no start
+        from a sample. It also follows L-BFGS then, to give standard errors.
+    remembered_steps
+        By L-BFGS.
     most_columns
-        How many columns Newton's method may take to prove the result of L-BFGS, or -1 if not even
-        the intercepts fit.
+        How many columns Newton's method may take, or -1 if not even the intercepts fit.
     footprint
         The memory of one problem.
-    tries_dual
-        Dual ascent goes first, if the columns' statistics suit it and there is no warm start.
     """
 
     solver: Literal["irls", "lbfgs"]
     preconditioner: Literal["hessian", "blocks", "diagonal"]
-    start: Literal["zero", "sample", "online"]
     cheap_hessian: bool
-    memory: int
+    remembered_steps: int = 0
     most_columns: int
     footprint: Footprint
-    tries_dual: bool = False
 
 
 def choose_solver(problem: "Likelihood") -> Choice:
-    """Take the most exact curvature that fits the memory and repays its cost."""
-    size, room = problem.size, model_allowance() // problem.copies
-    work = problem.n_rows * size**2
-    cheap = work <= _CHEAP_HESSIAN and size <= 256
-
-    # A tile's scores, probabilities, slopes and their changes.
-    tile = min(TILE_SCORES, problem.n_rows * problem.n_scores)
-    scores = Footprint(task=8 * 8 * tile * (problem.n_scores > 1))
-    newton = _newton_footprint(size) + scores
-    # A softmax Hessian is a Gram matrix for each pair of classes, and rarely repays them.
-    repays = problem.n_scores == 1 or problem.unpenalised or work <= 100 * _CHEAP_HESSIAN
-    suits_newton = repays and size <= _MOST_FOR_HESSIAN and newton.least <= room
+    room = model_allowance() // problem.copies - _scores_footprint(problem).least
+    newton = _newton_footprint(problem.size)
+    suits_newton = problem.size <= MOST_FOR_HESSIAN and newton.least <= room and _repays(problem)
     if problem.solver == "irls" or (problem.solver == "auto" and suits_newton):
-        start: Literal["zero", "sample"] = "zero" if cheap else "sample"
-        return Choice("irls", "hessian", start, cheap, 0, problem.n_features, newton)
-
-    blocks = 8 * problem.n_scores * (problem.n_features + 1) ** 2
-    long_tiles = TILE_SCORES // problem.n_scores >= GRAM_ROWS
-    if problem.n_features > _MOST_FOR_HESSIAN or 8 * blocks > room or not long_tiles:
-        blocks = 0
-    # On wide data one shuffled epoch gains as much as a dozen passes of L-BFGS.
-    suits_sgd = problem.loss is not None and not problem.l1
-    online = suits_sgd and not blocks and problem.n_rows >= _LEAST_ONLINE_ROWS
-    # It remembers as many steps as fit, and fewer where they are long.
-    vector, per_step = 8 * size, 4 if problem.l1 else 2
-    memory = max(3, min((room // (2 * vector) - 12) // per_step, 30 if size < 20_000 else 10))
-    model, task = (per_step * memory + 10) * vector + 3 * blocks, 4 * vector + blocks * 3 // 2
-    # The proof needs the intercepts, and without a penalty every column. Those that it may need
-    # besides get a small share of the memory, since that is taken from the chunks that are kept.
-    needed = size if problem.unpenalised or cheap else problem.n_scores
-    fitting = math.isqrt(max(room - model - task - scores.least, 0) // _newton_footprint(1).least)
-    exact = max(needed if needed <= fitting else 0, min(size, _MOST_FOR_HESSIAN, fitting // 2))
-    exact -= exact % problem.n_scores
-    footprint = Footprint(model, task, shuffles=online) + _newton_footprint(exact) + scores
-    ascent = ascent_footprint(problem.n_rows, problem.n_features, problem.n_lanes)
-    dual = online and _has_dual(problem) and 2 * ascent.least <= room - footprint.least
+        return Choice(
+            solver="irls",
+            preconditioner="hessian",
+            cheap_hessian=_is_cheap(problem),
+            most_columns=problem.n_features,
+            footprint=newton + _scores_footprint(problem),
+        )
+    blocks = _block_bytes(problem, room)
+    steps = _count_steps(problem, room)
+    lbfgs = _lbfgs_footprint(problem, steps, blocks)
+    exact = _count_exact(problem, room - lbfgs.least)
     return Choice(
-        "lbfgs",
-        "blocks" if blocks else "diagonal",
-        "online" if online else "zero",
-        cheap and exact == size,
-        memory,
-        exact // problem.n_scores - 1,
-        footprint + ascent if dual else footprint,
-        dual,
+        solver="lbfgs",
+        preconditioner="blocks" if blocks else "diagonal",
+        cheap_hessian=_is_cheap(problem) and exact == problem.size,
+        remembered_steps=steps,
+        most_columns=exact // problem.n_scores - 1,
+        footprint=lbfgs + _newton_footprint(exact) + _scores_footprint(problem),
     )
 
 
-def _has_dual(problem: "Likelihood") -> bool:
-    """Its epochs run on one machine, so a cluster keeps a solver that spreads over the workers."""
-    plain = isinstance(problem.loss, Logistic) and problem.l2 > 0 and not problem.left_out
-    return plain and problem.solver == "auto" and active_client() is None
+def hessians_are_costly(problem: "Likelihood") -> bool:
+    """Whether those of all the copies together take long, and are too large to count as one."""
+    work = problem.copies * problem.n_rows * problem.size**2
+    return work > _AFFORDABLE_HESSIAN and problem.copies * problem.size > MOST_FOR_HESSIAN
+
+
+def _repays(problem: "Likelihood") -> bool:
+    """A softmax Hessian is a Gram matrix for each pair of classes. A penalty lets L-BFGS win."""
+    affordable = problem.n_rows * problem.size**2 <= _AFFORDABLE_HESSIAN
+    return problem.n_scores == 1 or problem.unpenalised or affordable
+
+
+def _is_cheap(problem: "Likelihood") -> bool:
+    """Factoring the Hessian costs about as much as summing a few rows for each parameter."""
+    return max(problem.n_rows, 6 * problem.size) * problem.size**2 <= _CHEAP_HESSIAN
+
+
+def _block_bytes(problem: "Likelihood", room: int) -> int:
+    """The size of the Hessian's blocks, or 0 if only its diagonal can be measured."""
+    size = 8 * problem.n_scores * (problem.n_features + 1) ** 2
+    long_tiles = TILE_SCORES // problem.n_scores >= GRAM_ROWS
+    narrow = problem.n_features <= MOST_FOR_HESSIAN
+    return size if narrow and long_tiles and 8 * size <= room else 0
+
+
+def _count_steps(problem: "Likelihood", room: int) -> int:
+    """As many as fit half of the room. Long steps are slow to recall, so fewer of them are kept."""
+    fixed = _lbfgs_footprint(problem, 0, 0).least
+    fitting = (room // 2 - fixed) // (_lbfgs_footprint(problem, 1, 0).least - fixed)
+    most = _MOST_STEPS if problem.size < 10 * MOST_FOR_HESSIAN else _MOST_STEPS // 3
+    return max(3, min(fitting, most))
+
+
+def _count_exact(problem: "Likelihood", room: int) -> int:
+    """How many parameters Newton's method may take for the proof.
+
+    It needs the intercepts, and without a penalty every column. Those that it may need besides get
+    a quarter of the room, since that is taken from the chunks that are kept.
+    """
+    fitting = math.isqrt(max(room, 0) // _newton_footprint(1).least)
+    needed = problem.size if problem.unpenalised or _is_cheap(problem) else problem.n_scores
+    spare = min(problem.size, MOST_FOR_HESSIAN, fitting // 2)
+    count = max(needed if needed <= fitting else 0, spare)
+    return count - count % problem.n_scores
 
 
 def _newton_footprint(size: int) -> Footprint:
     return Footprint(model=6 * 8 * size**2, task=2 * 8 * size**2)
+
+
+def _lbfgs_footprint(problem: "Likelihood", steps: int, blocks: int) -> Footprint:
+    """A step is two vectors. With an L1 term it is copied for the weights that may move."""
+    vector, per_step = 8 * problem.size, 4 if problem.l1 else 2
+    return Footprint((per_step * steps + 10) * vector + 3 * blocks, 4 * vector + blocks * 3 // 2)
+
+
+def _scores_footprint(problem: "Likelihood") -> Footprint:
+    """A softmax holds a tile's scores, probabilities, slopes and their changes."""
+    tile = min(TILE_SCORES, problem.n_rows * problem.n_scores)
+    return Footprint(task=8 * 8 * tile if problem.n_scores > 1 else 0)

@@ -1,6 +1,7 @@
 """Penalised maximum likelihood for one problem: from its start to its standard errors."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,50 +9,37 @@ from stream_clf.data.groups import room_for_groups
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.row_orders import Sample
-from stream_clf.kernels.losses import Logistic, Loss
-from stream_clf.kernels.online import Rule
+from stream_clf.engine.workers import active_client
+from stream_clf.kernels.dual_losses import DualLogistic, DualProbit, DualSquaredHinge
+from stream_clf.kernels.losses import Logistic, Loss, Probit, SquaredHinge
 from stream_clf.kernels.rows import Array
+from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
-from stream_clf.solvers.dual.ascent import Ascent
-from stream_clf.solvers.dual.certificate import DualProblem
-from stream_clf.solvers.dual.logistic import ascend_while_quick, suits_ascent
 from stream_clf.solvers.likelihood import separation
-from stream_clf.solvers.likelihood.choice import Choice, choose_solver
+from stream_clf.solvers.likelihood.choice import Choice, choose_solver, hessians_are_costly
 from stream_clf.solvers.likelihood.clustered import clustered_errors, group_bytes
 from stream_clf.solvers.likelihood.inference import Inference, standard_errors
-from stream_clf.solvers.online.epochs import Epochs, Online
-from stream_clf.solvers.online.learner import Learner
-from stream_clf.solvers.outcome import History, Outcome, later
-from stream_clf.solvers.problems import SURE_SCORE, Problems
+from stream_clf.solvers.problems import SURE_SCORE
 from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.smooth.lbfgs import Lbfgs
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
-from stream_clf.solvers.smooth.rounds import Solution, lbfgs_rounds
+from stream_clf.solvers.smooth.rounds import Minimum, minimise_and_prove
 from stream_clf.solvers.smooth.step import Step
+from stream_clf.solvers.solution import Solution
+from stream_clf.solvers.stacks.solve import Stacking
+from stream_clf.solvers.stacks.state import Goal
 
 _SAMPLE_ROWS_PER_PARAMETER = 800
-_LEAST_SHARDED_ROWS = 200_000  # then the mean of two half epochs is as good a start as one whole
+_DUALS: dict[Any, Any] = {
+    Logistic: DualLogistic(),
+    Probit: DualProbit(),
+    SquaredHinge: DualSquaredHinge(),
+}
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """`theta` has a column per score: the intercept, then the weights, in the columns' units.
-
-    `gap` is the proved distance from the minimum, as a share of the objective: at worst 1.
-    """
-
-    theta: Array
-    history: History
-    outcome: Outcome | None
-    inference: Inference
-    statistics: ColumnStatistics
-    solver: str
-    gap: float
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Likelihood:
     """Minimises sum(weight * loss) + l2 |w|^2 / 2 + l1 |w|_1. No `loss` means softmax.
 
@@ -62,12 +50,12 @@ class Likelihood:
     loss: Loss | None
     n_rows: int
     n_features: int
-    n_scores: int
+    n_scores: int = 1
     l2: float
-    l1: float
+    l1: float = 0.0
     fit_intercept: bool
-    left_out: tuple[int, ...]
-    solver: str
+    left_out: tuple[int, ...] = ()
+    solver: str = "auto"
     tol: float
     max_iter: int
     copies: int = 1
@@ -95,16 +83,43 @@ class Likelihood:
         footprint = choose_solver(self).footprint
         return replace(footprint, task=max(footprint.task, self.group_room))
 
-    def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[Estimate]:
-        """`start` is an earlier `theta` to begin from."""
+    def stacking(self) -> Stacking | None:
+        """Stacks take an L2 penalty, where Hessians are too large, or too many to repay their cost.
+
+        For probit, for "lbfgs" and for one problem on a cluster they only give a start. Gradient
+        passes spread over the workers, and epochs do not.
+        """
+        if self.loss is None or self.l1 or not self.l2 or self.solver == "irls":
+            return None
+        solvable = not (isinstance(self.loss, Probit) or self.left_out)
+        many = solvable and self.copies > STACK and hessians_are_costly(self)
+        if choose_solver(self).preconditioner != "diagonal" and not many:
+            return None
+        lone_on_cluster = self.copies == 1 and active_client() is not None
+        ascends = solvable and self.solver == "auto" and not lone_on_cluster
+        goal = Goal(self.tol, max(self.tol, PROVED), self.max_iter)
+        settings = self.fit_intercept, self.n_lanes, ascends, solvable
+        return Stacking(_DUALS[type(self.loss)], goal, *settings)
+
+    def adopt(self, solution: Solution) -> Solution:
+        """Stacks record C times the objective, and the gap as a share of it."""
+        history = [
+            {**entry, "objective": value, "gap": entry["gap"] * value}
+            for entry in solution.history
+            for value in [self.l2 * entry["objective"]]
+        ]
+        likelihood = self.l2 * solution.inference.log_likelihood
+        inference = replace(solution.inference, log_likelihood=likelihood)
+        return replace(solution, history=history, inference=inference)
+
+    def solve(self, start: Array | None, checkpoint: Checkpoint, spent: int = 0) -> Plan[Solution]:
+        """`start` is an earlier `theta` to begin from, which took `spent` iterations."""
         choice = choose_solver(self)
         sample = self._sample(choice)
         statistics = yield from column_statistics(self.n_features, max(self.n_scores, 2), sample)
         if self.fit_intercept and self.n_scores == 1 and not statistics.class_rows.all():
-            theta = np.zeros((self.n_features + 1, 1))
-            theta[0] = SURE_SCORE if statistics.class_rows[1] else -SURE_SCORE
-            inference = Inference(0.0, 1)
-            return Estimate(theta, [], "converged", inference, statistics, choice.solver, 0.0)
+            score = 1.0 if isinstance(self.loss, SquaredHinge) else SURE_SCORE
+            return Solution.constant(score, choice.solver, statistics.class_weights, statistics)
         l2 = np.append(0.0, np.full(self.n_features, self.l2))
         free = np.append(self.fit_intercept, np.ones(self.n_features, bool))
         free[1:][list(self.left_out)] = False
@@ -112,9 +127,8 @@ class Likelihood:
             RowLoss(self.loss), l2, self.l1, free, row_weight=statistics.row_weight
         )
         centre = statistics.mean() if self.fit_intercept else np.zeros(self.n_features)
-        fit = _Fit(self, choice, objective, statistics, centre, sample)
-        if start is None and choice.tries_dual and suits_ascent(1 / self.l2, statistics):
-            return (yield from fit.run_dual(checkpoint))
+        rest = replace(self, max_iter=max(self.max_iter - spent, 0))
+        fit = _Fit(rest, choice, objective, statistics, centre, sample)
         return (yield from fit.run(None if start is None else start * free[:, None], checkpoint))
 
     def _sample(self, choice: Choice) -> Sample | None:
@@ -134,75 +148,45 @@ class _Fit:
     centre: Array
     sample: Sample | None
 
-    def run(self, theta: Array | None, checkpoint: Checkpoint) -> Plan[Estimate]:
-        choice, newton, guide = self.choice, self._newton(), None
+    def run(self, theta: Array | None, checkpoint: Checkpoint) -> Plan[Solution]:
+        choice, newton, guide, warm = self.choice, self._newton(), None, theta is not None
         if theta is None:
             theta = np.zeros((self.problem.n_features + 1, self.problem.n_scores))
-            if choice.start == "online":
-                theta = yield from self._online_start(checkpoint / "online")
-            elif choice.start == "sample" and self.sample:
+            if choice.solver == "irls" and self.sample and not choice.cheap_hessian:
                 theta, guide = yield from self._sample_start(theta, checkpoint / "sample")
         if choice.solver == "irls":
             state = yield from newton.minimise(theta, checkpoint / "newton", guide)
-            solution = Solution(state.point, state.history, state.outcome, state.gap, state)
+            minimum = Minimum(state.point, state.history, state.outcome, state.gap, state)
         else:
             if not choice.cheap_hessian:
                 newton = replace(newton, columns=np.arange(0))
-            solution = yield from lbfgs_rounds(self._lbfgs(), newton, theta, checkpoint)
-        estimate = self._estimate(solution)
-        if solution.newton is None or self.problem.l1:
-            return estimate
-        return (yield from self._with_inference(estimate, solution.newton))
-
-    def run_dual(self, checkpoint: Checkpoint) -> Plan[Estimate]:
-        """Dual ascent, and if that turns out slow, L-BFGS from its result."""
-        problem, origin = self.problem, np.zeros(self.problem.n_features)
-        settings = problem.fit_intercept, problem.tol, problem.max_iter
-        dual = DualProblem(1 / problem.l2, False, origin, *settings, Logistic())
-        ascent = Ascent(dual, self.statistics, problem.n_lanes, PROVED)
-        state = yield from ascend_while_quick(ascent, problem.n_rows, checkpoint / "dual")
-        theta = np.append(state.intercept, state.w)[:, None]
-        history = [_in_units_of_loss(entry, problem.l2) for entry in state.history]
-        if state.outcome == "stalled":
-            rest = replace(self, problem=replace(problem, max_iter=problem.max_iter - len(history)))
-            passes = state.passes
-            del state  # its dual values make room for L-BFGS
-            found = yield from rest.run(theta, checkpoint)
-            return replace(found, history=history + later(found.history, passes))
-        loss = history[-1]["objective"] - problem.l2 * float(state.w @ state.w) / 2
-        inference = Inference(-loss, int(self.objective.free.sum()))
-        gap = min(state.gap, 1.0)
-        return Estimate(
-            theta, history, state.outcome, inference, self.statistics, "dual-ascent", gap
-        )
+            minimum = yield from minimise_and_prove(self._lbfgs(warm), newton, theta, checkpoint)
+        solution = self._solution(minimum)
+        if minimum.newton is None or self.problem.l1 or isinstance(self.problem.loss, SquaredHinge):
+            return solution
+        return (yield from self._with_inference(solution, minimum.newton))
 
     def _newton(self) -> Newton:
         problem, cheap = self.problem, self.choice.cheap_hessian
         columns = np.arange(problem.n_features)
         return Newton(self.objective, columns, self.centre, problem.tol, problem.max_iter, cheap)
 
-    def _lbfgs(self) -> Lbfgs:
+    def _lbfgs(self, warm: bool) -> Lbfgs:
         problem, choice, block_rows = self.problem, self.choice, None
         if choice.preconditioner == "blocks":
             # Enough rows to fix a block, and more while they cost no more than a few gradients.
             rows = max(4 * problem.n_features, 5 * problem.n_rows / problem.n_features, 2000)
             block_rows = rows if rows < problem.n_rows else np.inf
-        settings = problem.tol, problem.max_iter, choice.memory, block_rows, self.statistics
-        return Lbfgs(self.objective, *settings, choice.most_columns, choice.start == "online")
-
-    def _online_start(self, checkpoint: Checkpoint) -> Plan[Array]:
-        """The result of one shuffled epoch of averaged SGD."""
-        problem = self.problem
-        assert problem.loss is not None
-        alpha = problem.l2 / (self.statistics.total_weight or 1.0)
-        rule = Rule(alpha, 0.0, problem.fit_intercept, True, np.inf)
-        shards = 2 if problem.n_rows >= _LEAST_SHARDED_ROWS else 1
-        online = Online(problem.loss, rule, Problems(2), True, shards, max_iter=1, tol=None)
-        untrained = Epochs(Learner.new(problem.n_features, 1, True), 0, [])
-        epochs = yield from online.run(untrained, checkpoint)
-        weights, intercept = epochs.learner.parameters()
-        theta: Array = np.vstack([intercept, weights]) * self.objective.free[:, None]
-        return theta
+        return Lbfgs(
+            objective=self.objective,
+            tol=problem.tol,
+            max_iter=problem.max_iter,
+            memory=choice.remembered_steps,
+            block_rows=block_rows,
+            statistics=self.statistics,
+            most_columns=choice.most_columns,
+            warm=warm,
+        )
 
     def _sample_start(self, zero: Array, checkpoint: Checkpoint) -> Plan[tuple[Array, Step]]:
         """The optimum and the Hessian of a sample that is spread over all rows."""
@@ -217,20 +201,23 @@ class _Fit:
         state = yield from newton.minimise(zero, checkpoint)
         return state.point.theta, state.step
 
-    def _estimate(self, solution: Solution) -> Estimate:
-        point, problem = solution.point, self.problem
+    def _solution(self, minimum: Minimum) -> Solution:
+        point, problem = minimum.point, self.problem
         count = self.objective.free.sum() * max(problem.n_scores - 1, 1)
-        return Estimate(
-            point.theta,
-            solution.history,
-            solution.outcome,
-            Inference(-point.loss, int(np.count_nonzero(point.theta) if problem.l1 else count)),
-            self.statistics,
-            self.choice.solver,
-            min(solution.gap / point.value, 1.0) if point.value else 0.0,
+        if problem.l1:
+            count = np.count_nonzero(point.theta)
+        return Solution(
+            theta=point.theta,
+            history=minimum.history,
+            outcome=minimum.outcome,
+            gap=min(minimum.gap / point.value, 1.0) if point.value else 0.0,
+            solver=self.choice.solver,
+            class_weights=self.statistics.class_weights,
+            statistics=self.statistics,
+            inference=Inference(-point.loss, int(count)),
         )
 
-    def _with_inference(self, estimate: Estimate, state: NewtonState) -> Plan[Estimate]:
+    def _with_inference(self, estimate: Solution, state: NewtonState) -> Plan[Solution]:
         theta, class_rows = estimate.theta, self.statistics.class_rows
         (aliased, separated), outcome = np.zeros((2, *theta.shape), bool), estimate.outcome
         if self.problem.unpenalised:
@@ -248,9 +235,3 @@ class _Fit:
             errors[:, (class_rows == 0) | (class_rows[0] == 0)] = np.nan
         inference = Inference(-state.point.loss, count, errors, aliased, separated, n_groups)
         return replace(estimate, theta=theta, inference=inference, outcome=outcome)
-
-
-def _in_units_of_loss(entry: dict[str, float], l2: float) -> dict[str, float]:
-    """Dual ascent records C times the objective, and the gap as a share of it."""
-    objective = l2 * entry["objective"]
-    return {**entry, "objective": objective, "gap": entry["gap"] * objective}

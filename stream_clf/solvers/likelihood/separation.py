@@ -9,7 +9,7 @@ no row's score.
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,7 @@ from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.smooth.hessian import Hessian, exact_curvature
 from stream_clf.solvers.smooth.newton import NewtonState
 from stream_clf.solvers.smooth.objective import NO_LOSS, Objective, Point
-
-if TYPE_CHECKING:
-    from stream_clf.solvers.likelihood.fit import Estimate
+from stream_clf.solvers.solution import Solution
 
 
 class Diagnosis(NamedTuple):
@@ -123,7 +121,7 @@ def _without_aliased(
     return moved if (yield from objective.at(moved)).loss <= point.loss * (1 + PROVED) else None
 
 
-def describe(estimates: Sequence["Estimate"], term_names: Callable[[], Array]) -> str:
+def describe(estimates: Sequence[Solution], term_names: Callable[[], Array]) -> str:
     """What follows "the classes are perfectly separated": the kind, and the terms that do it."""
     separated = [estimate for estimate in estimates if estimate.outcome == "separated"]
     if all(-e.inference.log_likelihood < NO_LOSS * e.statistics.row_weight for e in separated):

@@ -155,7 +155,7 @@ class ColumnSteps:
 @kernel
 def _add_to_sample(table: Table, totals: Array, columns: Array) -> None:
     """The values are added in order, so chunks change no bit."""
-    for i in range(table.places.shape[1]):
+    for i in range(len(table.order)):
         row = visit(table, i)
         start, stop = span(row, 0)
         for k in range(start, stop):

@@ -49,7 +49,8 @@ class Online:
     shards: int
     max_iter: int
     tol: float | None
-    n_lanes: int = 1
+    n_lanes: int
+    n_rows: int
 
     def run(self, start: Epochs, checkpoint: Checkpoint) -> Plan[Epochs]:
         last = len(start.history) + self.max_iter
@@ -93,8 +94,8 @@ class Online:
                 period=2 ** (self.n_lanes * len(learner.v) // 16 + self.n_lanes).bit_length()
             )
         in_lanes = LearningInLanes(replace(learning, rule=rule, threads=TaskThreads(1)))
-        lanes = Lanes(self.n_lanes, max(rows, 1), threads)
-        return (yield from lanes.epoch(in_lanes, "online epoch", order))
+        lanes = Lanes(self.n_lanes, max(rows, 1), threads, alternate=True)
+        return (yield from lanes.epoch(in_lanes, "online epoch", order, self.n_rows))
 
     def _settled(self, history: History) -> bool:
         if self.tol is None:

@@ -91,6 +91,13 @@ class Learner:
         self.v[:], scalars["intercept"] = replace(self, a=self.a[:0]).parameters()
         scalars["scale"], scalars["tau"] = 1.0, 0.0
 
+    def shrink(self, columns: Array, factors: Array, centres: Array) -> None:
+        """Multiply some unscaled weights, and keep the score at these centres."""
+        for w, intercept in (self.v, "intercept"), (self.a, "intercept_sum"):
+            if len(w):
+                self.scalars[intercept] += (centres * (1 - factors)) @ w[columns]
+                w[columns] *= factors[:, None]
+
     def scale(self) -> None:
         """The inverse of `unscale`, for steps that may have changed since."""
         scalars, steps = self.scalars, self.steps

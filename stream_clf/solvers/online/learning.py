@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,7 +87,13 @@ class Learning:
         if not totals["sampled"]:
             learner.steps.observe(rows.picked(row))
         share = 2 / self.problems.n_classes if self.problems.one_vs_one else 1.0
+        deviations, centres = learner.steps.deviations.copy(), learner.steps.centres.copy()
         learner.steps.update(rule.alpha, rule.fit_intercept, share)
+        # A weight that was learnt on far smaller values is too large for the new, shorter steps to
+        # undo. So it shrinks with them (Ross and others, Normalized online learning).
+        grown = np.flatnonzero((learner.steps.deviations > 2 * deviations) & (deviations > 0))
+        factors = 2 * deviations[grown] / learner.steps.deviations[grown]
+        learner.shrink(grown, factors, centres[grown])
         learner.scale()
         return learner
 
@@ -116,7 +123,7 @@ class Learning:
         # Problems do not interact, so many of them can use several cores. The groups are fixed,
         # in whole vectors, so that rounding does not depend on the threads.
         size = 4 * -(-n_problems // (4 * -(-n_problems // GROUP_PROBLEMS)))
-        self.threads.each(learn_group, range(0, n_problems, size))
+        self.threads.map(learn_group, range(0, n_problems, size))
 
 
 @dataclass
@@ -140,8 +147,12 @@ class LearningInLanes:
     def fork(self, summary: Learner, n_lanes: int) -> list[_Lane]:
         return [_Lane(summary), *(_Lane(copy.deepcopy(summary)) for _ in range(n_lanes - 1))]
 
-    def learn(self, summary: Learner, lane: _Lane, chunk: Chunk) -> None:
-        lane.learner = self.learning.add(lane.learner, chunk)
+    def learner_of(self, summary: Learner, chunk: Chunk) -> Callable[[_Lane, range], None]:
+        def learn(lane: _Lane, rows: range) -> None:
+            own = chunk.in_place(np.arange(rows.start, rows.stop, rows.step))
+            lane.learner = self.learning.add(lane.learner, own)
+
+        return learn
 
     def join(self, summary: Learner, lanes: list[_Lane]) -> Learner:
         return mean_of([lane.learner for lane in lanes])

@@ -6,7 +6,7 @@ takes those, and its step gives the dual values. On ordinary data that is the in
 one round is enough. Otherwise L-BFGS goes on, with Newton's factor as part of its preconditioner.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,11 +20,11 @@ from stream_clf.solvers.smooth.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Point
 
-_ROUND_ITERATIONS = 200  # L-BFGS that takes longer hands over to Newton's method
+ROUND_ITERATIONS = 200  # L-BFGS that takes longer hands over to Newton's method
 
 
 @dataclass(frozen=True)
-class Solution:
+class Minimum:
     """`point` is in the columns' own units. `newton` is the last state, if it covers all terms."""
 
     point: Point
@@ -34,57 +34,90 @@ class Solution:
     newton: NewtonState | None = None
 
 
-def lbfgs_rounds(
+def minimise_and_prove(
     lbfgs: Lbfgs, newton: Newton, theta: Array, checkpoint: Checkpoint
-) -> Plan[Solution]:
+) -> Plan[Minimum]:
     """Newton's method always takes `newton.columns`. `theta` is in the columns' own units."""
-    history: History = []
-    passes, value, max_iter = 0, np.inf, lbfgs.max_iter
+    log, least = _Log(lbfgs.max_iter), np.inf
     lbfgs = replace(lbfgs, objective=replace(newton.objective, centre=newton.centre))
     theta = newton.objective.normalised(theta)
     while True:
         checkpoint /= "round"
-        length = _ROUND_ITERATIONS if _provable(lbfgs) else max_iter
-        lbfgs = replace(lbfgs, max_iter=min(max_iter - len(history), length))
-        centred = np.vstack([theta[0] + newton.centre @ theta[1:], theta[1:]])
-        state = yield from lbfgs.minimise(centred, checkpoint / "lbfgs")
-        history, passes = history + later(state.history, passes), passes + state.passes
-        point = _uncentred(state.point, newton.centre)
+        descended = yield from _descend(lbfgs, theta, log, checkpoint / "lbfgs")
+        point = _uncentred(descended.point, newton.centre)
         gap = point.value if lbfgs.objective.free[0] else lbfgs.gradient_gap(point, whole=True)
-        if outcome := _outcome_alone(lbfgs, state, gap, len(history) >= max_iter, newton.cheap):
+        outcome = _outcome_of_lbfgs(lbfgs, descended, gap, log, newton.cheap)
+        if outcome:
             point = replace(point, theta=newton.objective.normalised(point.theta))
-            return Solution(point, history, outcome, gap)
+            return Minimum(point, log.history, outcome, gap)
 
-        columns = _exact_columns(lbfgs, state, newton.columns)
-        newton = replace(newton, columns=columns, max_iter=max_iter - len(history))
-        if len(columns) or point.curvature is None:
-            found = yield from newton.minimise(point.theta, checkpoint / "newton")
-        else:
-            found = yield from newton.resume(point, checkpoint / "newton")
-        history, passes = history + later(found.history, passes), passes + found.passes
-        solution = Solution(found.point, history[-max_iter:], found.outcome, found.gap)
-        if len(columns) == len(newton.centre):
-            return replace(solution, newton=found)
-        if found.gap <= allowed_gap(lbfgs.tol, found.point):
-            return solution
-        if len(history) >= max_iter:
-            return replace(solution, outcome="max_iter")
-        if found.point.value >= value:
-            return replace(solution, outcome="stalled")
+        newton = replace(newton, columns=_exact_columns(lbfgs, descended, newton.columns))
+        proof = yield from _prove(newton, point, log, checkpoint / "newton")
+        is_whole = len(newton.columns) == len(newton.centre)
+        if is_whole or proof.gap <= allowed_gap(lbfgs.tol, proof.point):
+            whole = proof if is_whole else None
+            return Minimum(proof.point, log.history, proof.outcome, proof.gap, whole)
+        if not log.iterations_left or proof.point.value >= least:
+            outcome = "stalled" if log.iterations_left else "max_iter"
+            return Minimum(proof.point, log.history, outcome, proof.gap)
 
-        theta, value, centre = found.point.theta, found.point.value, newton.centre.copy()
-        centre[columns] = found.step.hessian.centre
-        row_loss = replace(newton.objective.row_loss, precise=found.precise)
-        objective = replace(newton.objective, centre=centre, row_loss=row_loss)
-        lbfgs = replace(lbfgs, objective=objective, exact=found.step, warm=True)
-        newton = replace(newton, centre=centre)
+        theta, least = proof.point.theta, proof.point.value
+        lbfgs, newton = _prepare_next_round(lbfgs, newton, proof)
 
 
-def _outcome_alone(
-    lbfgs: Lbfgs, state: LbfgsState, gap: float, exhausted: bool, wants_hessian: bool
+@dataclass
+class _Log:
+    """The iterations of both methods, which share `max_iter`."""
+
+    max_iter: int
+    history: History = field(default_factory=list)
+    passes: int = 0
+
+    @property
+    def iterations_left(self) -> int:
+        return self.max_iter - len(self.history)
+
+    def add(self, state: LbfgsState | NewtonState) -> None:
+        self.history = (self.history + later(state.history, self.passes))[-self.max_iter :]
+        self.passes += state.passes
+
+
+def _descend(lbfgs: Lbfgs, theta: Array, log: _Log, checkpoint: Checkpoint) -> Plan[LbfgsState]:
+    """A round of L-BFGS, which works about the centre."""
+    length = ROUND_ITERATIONS if _provable(lbfgs) else log.max_iter
+    lbfgs = replace(lbfgs, max_iter=min(log.iterations_left, length))
+    centred = np.vstack([theta[0] + lbfgs.objective.centre @ theta[1:], theta[1:]])
+    state = yield from lbfgs.minimise(centred, checkpoint)
+    log.add(state)
+    return state
+
+
+def _prove(newton: Newton, point: Point, log: _Log, checkpoint: Checkpoint) -> Plan[NewtonState]:
+    """A round of Newton's method. For the intercepts alone, L-BFGS may have their Hessian."""
+    newton = replace(newton, max_iter=log.iterations_left)
+    if len(newton.columns) or point.curvature is None:
+        state = yield from newton.minimise(point.theta, checkpoint)
+    else:
+        state = yield from newton.resume(point, checkpoint)
+    log.add(state)
+    return state
+
+
+def _prepare_next_round(lbfgs: Lbfgs, newton: Newton, proof: NewtonState) -> tuple[Lbfgs, Newton]:
+    """L-BFGS takes over the centre, the precision and the factor of Newton's method."""
+    centre = newton.centre.copy()
+    centre[newton.columns] = proof.step.hessian.centre
+    row_loss = replace(newton.objective.row_loss, precise=proof.precise)
+    objective = replace(newton.objective, centre=centre, row_loss=row_loss)
+    lbfgs = replace(lbfgs, objective=objective, exact=proof.step, warm=True)
+    return lbfgs, replace(newton, centre=centre)
+
+
+def _outcome_of_lbfgs(
+    lbfgs: Lbfgs, state: LbfgsState, gap: float, log: _Log, wants_hessian: bool
 ) -> Outcome | None:
     """The outcome, if Newton's method has nothing to add."""
-    if state.outcome == "separated" or (state.outcome == "max_iter" and exhausted):
+    if state.outcome == "separated" or (state.outcome == "max_iter" and not log.iterations_left):
         return state.outcome
     proved = state.outcome == "converged" and gap <= allowed_gap(lbfgs.tol, state.point)
     if proved and not wants_hessian:

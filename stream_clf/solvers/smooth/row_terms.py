@@ -1,14 +1,14 @@
 """Each row's loss, with its first and second derivatives in the row's scores."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.kernels.gradients import margin_loss, softmax_loss
-from stream_clf.kernels.losses import Loss, Probit
+from stream_clf.kernels.losses import Loss, Probit, SquaredHinge
 from stream_clf.kernels.rows import Array
 
 TILE_SCORES = 2**18  # rows x classes that are held at a time
@@ -20,9 +20,12 @@ def score_tiles(chunk: Chunk, n_scores: int) -> Iterator[Chunk]:
     if chunk.n_rows <= step:
         yield chunk
         return
-    ids = chunk.ids
     for start in range(0, chunk.n_rows, step):
-        yield replace(chunk.sliced(start, start + step), picked=ids[start : start + step])
+        tile = chunk.sliced(start, start + step)
+        if chunk.picked is None:
+            yield tile.numbered(chunk.offset + start, None)
+        else:
+            yield tile.numbered(chunk.offset, chunk.picked[start : start + step])
 
 
 class RowCurvature(NamedTuple):
@@ -86,7 +89,7 @@ class RowTerms:
             return np.asarray((self._log_change(change) < -0.5) & (values * weights[:, None] > 0))
         size, growth = np.abs(self.slopes), np.sign(self.slopes) * values * change
         infeasible: Array = growth < -size / 2
-        if not isinstance(self.loss, Probit):  # the others' slopes are at most 1
+        if not isinstance(self.loss, Probit | SquaredHinge):  # the others' slopes are at most 1
             infeasible |= (growth > (weights[:, None] - size) / 2) & (size + growth > size)
         return infeasible
 

@@ -1,5 +1,1 @@
-"""The exact linear SVM: an interior-point method for narrow data, dual ascent for wide data."""
-
-from stream_clf.solvers.svm.max_margin import MaxMargin, Separator
-
-__all__ = ["MaxMargin", "Separator"]
+"""The exact linear SVM, where the stacks do not solve it: on narrow data above all."""

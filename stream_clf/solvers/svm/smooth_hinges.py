@@ -4,21 +4,21 @@ That gives a start for the working set. It also solves and proves problems whose
 cannot hold accurately enough, because columns or rows of very large values multiply their errors.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+import functools
+from dataclasses import replace
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.plan import Plan, summarise
+from stream_clf.engine.plan import Listing, Plan, summarise
 from stream_clf.kernels.losses import Loss, RoundedHinge, SoftHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.dual.certificate import DualProblem, DualState
 from stream_clf.solvers.smooth.design import scores_of
 from stream_clf.solvers.smooth.newton import Newton
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
 from stream_clf.solvers.smooth.row_terms import RowTerms
+from stream_clf.solvers.svm.certificate import DualProblem, DualState
 from stream_clf.stats.covariance import EPSILON
 
 _SHARPER = 4.0
@@ -84,39 +84,20 @@ def _with_duals(
     svm: DualProblem, state: DualState, loss: Loss, theta: Array
 ) -> Plan[tuple[DualState, float]]:
     """The state at `theta`, with the dual values that the loss implies; and the total hinge."""
-    found = yield from summarise(_SlopesOf(loss, theta, isinstance(loss, SoftHinge)), "dual values")
+    found = yield from summarise(Listing(functools.partial(_slopes, loss, theta)), "dual values")
     duals, w = np.zeros(len(state.duals)), theta[1:, 0]
-    for ids, slopes in found.chunks:
+    for ids, slopes, _ in found:
         duals[ids] = svm.C * slopes
     intercept = float(theta[0, 0] + svm.centre @ w)
     state = replace(state, duals=duals, w=w, intercept=intercept, passes=state.passes + 1)
-    return state, float(found.hinge)
+    return state, sum(hinge for _, _, hinge in found)
 
 
-@dataclass
-class _Slopes:
-    """For each chunk, the ids of the rows with a slope and its size; and the total hinge loss."""
-
-    chunks: list[tuple[Array, Array]]
-    hinge: float
-
-    def merge(self, other: Self) -> "_Slopes":
-        return _Slopes(self.chunks + other.chunks, self.hinge + other.hinge)
-
-
-@dataclass(frozen=True)
-class _SlopesOf:
-    loss: Loss
-    theta: Array
-    precise: bool
-
-    def start(self) -> _Slopes:
-        return _Slopes([], 0.0)
-
-    def add(self, summary: _Slopes, chunk: Chunk) -> _Slopes:
-        scores, weights = scores_of(chunk.rows, self.theta, self.precise), chunk.row_weights
-        slopes = np.abs(RowTerms.of(self.loss, scores, chunk.labels, weights).slopes[:, 0])
-        some = np.flatnonzero(slopes > EPSILON * weights)
-        summary.chunks.append((chunk.ids[some], slopes[some]))
-        summary.hinge += weights @ np.maximum(1 - scores[:, 0] * (2.0 * chunk.labels - 1), 0)
-        return summary
+def _slopes(loss: Loss, theta: Array, chunk: Chunk) -> tuple[Array, Array, float]:
+    """The ids of the rows with a slope, its size, and the total hinge loss."""
+    scores = scores_of(chunk.rows, theta, precise=isinstance(loss, SoftHinge))
+    weights = chunk.row_weights
+    slopes = np.abs(RowTerms.of(loss, scores, chunk.labels, weights).slopes[:, 0])
+    some = np.flatnonzero(slopes > EPSILON * weights)
+    hinge = weights @ np.maximum(1 - scores[:, 0] * (2.0 * chunk.labels - 1), 0)
+    return chunk.ids[some], slopes[some], float(hinge)

@@ -14,14 +14,14 @@ from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import uniform
 from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Csr
-from stream_clf.solvers.dual.certificate import Certifying, DualProblem, DualState, GapSums
 from stream_clf.solvers.outcome import Outcome
+from stream_clf.solvers.svm.certificate import Certifying, DualProblem, DualState, GapSums
 from stream_clf.solvers.svm.interior_point import Subproblem
 
 _PATIENCE = 8  # rounds without a smaller gap
 
 
-def exchange(svm: DualProblem, size: int, state: DualState) -> Plan[DualState]:
+def update_working_set(svm: DualProblem, size: int, state: DualState) -> Plan[DualState]:
     """One round: measure the gap, choose `size` rows and, if need be, solve for them."""
     certifying = Certifying(svm, state)
     sums, chosen = yield Pass(_Choosing(certifying, size), "working set")

@@ -1,10 +1,10 @@
-"""The state of a dual solver, and the pass that certifies how far it is from the optimum.
+"""The state of the narrow SVM's solver, and the pass that certifies it.
 
-    primal   |w|^2 / 2 + sum_i C weight_i loss(y_i (w . (x_i - centre) + b))
-    dual     sum gain(a) - |sum a y (x - centre)|^2 / 2,   0 <= a_i <= C weight_i,   sum a y = 0
+    primal   |w|^2 / 2 + sum_i C weight_i hinge(y_i (w . (x_i - centre) + b))
+    dual     sum a - |sum a y (x - centre)|^2 / 2,   0 <= a_i <= C weight_i,   sum a y = 0
 
-For the hinge, gain(a) = a. For the logistic loss it is C weight entropy(a / (C weight)).
-Any feasible dual value is below the optimum, and any primal value above it.
+Any feasible dual value is below the optimum, and any primal value above it. Unlike the proof of a
+stack, this one is about a centre, and its sums by class also serve the next working set.
 """
 
 from dataclasses import dataclass
@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.kernels.dual import add_logistic_sums
-from stream_clf.kernels.losses import Hinge, Logistic
 from stream_clf.kernels.products import add_by_group, product
 from stream_clf.kernels.rows import Array
+from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.outcome import History, Outcome
 
 
@@ -31,8 +30,6 @@ class DualState:
     passes: int
     history: History
     outcome: Outcome | None = None
-    skips: Array | None = None  # for shrinking: how many epochs will skip each row
-    push: float = 0.0  # the augmented Lagrangian's part of the intercept: rho * sum a y
 
     @classmethod
     def zero(cls, n_rows: int, n_features: int) -> "DualState":
@@ -49,19 +46,20 @@ class DualProblem:
     fit_intercept: bool
     tol: float
     max_iter: int
-    loss: Hinge | Logistic = Hinge(1.0)  # noqa: RUF009
 
-    @property
-    def is_svm(self) -> bool:
-        return isinstance(self.loss, Hinge)
+
+def hard_margin_c(statistics: ColumnStatistics, centre: Array) -> float:
+    """A C that binds only if the margin is below a millionth of the narrowest column's extent."""
+    max_abs = statistics.max_abs(centre)
+    narrowest = max_abs[max_abs > 0].min() if max_abs.any() else 1.0
+    return float(1e12 / (narrowest**2 * statistics.row_weight))
 
 
 class GapSums(NamedTuple):
-    """Sums over rows. The last three have an entry for the negative and the positive class."""
+    """Sums over rows. The last two have an entry for the negative and the positive class."""
 
     loss: Array
     worst: "_Largest"  # of the rows' hinge losses
-    entropies: Array
     duals: Array
     row_sums: Array  # sum a x
 
@@ -76,24 +74,14 @@ class _Largest:
 
 @dataclass(frozen=True)
 class Certifying:
-    """The reducer that measures both objectives of a state."""
+    """Measures both objectives of a state."""
 
     problem: DualProblem
     state: DualState
 
     def start(self) -> GapSums:
-        by_class = np.zeros(2), np.zeros(2), np.zeros((2, len(self.state.w)))
+        by_class = np.zeros(2), np.zeros((2, len(self.state.w)))
         return GapSums(np.zeros(1), _Largest(0.0), *by_class)
-
-    def add(self, summary: GapSums, chunk: Chunk) -> GapSums:
-        problem, state = self.problem, self.state
-        if problem.is_svm:
-            return self.add_margins(summary, chunk, self.margins(chunk))
-        data = chunk.rows, chunk.labels, problem.C * chunk.row_weights, state.duals[chunk.ids]
-        by_class = summary.entropies, summary.duals, summary.row_sums
-        model = state.w, float(state.intercept - problem.centre @ state.w)
-        summary.loss[0] += add_logistic_sums(*data, *model, *by_class) / problem.C
-        return summary
 
     def margins(self, chunk: Chunk) -> Array:
         w, centre = self.state.w, self.problem.centre
@@ -102,7 +90,6 @@ class Certifying:
         return margins
 
     def add_margins(self, summary: GapSums, chunk: Chunk, margins: Array) -> GapSums:
-        """For the hinge."""
         weights, duals = chunk.row_weights, self.state.duals[chunk.ids]
         slack = np.maximum(1 - margins, 0) * (weights > 0)
         summary.loss[0] += weights @ slack
@@ -119,6 +106,5 @@ class Certifying:
         if problem.fit_intercept:  # scale the heavier class down, so that sum a y = 0
             shares = sums.duals.min() / np.maximum(sums.duals, 1e-300)
         dual_w = (shares * [-1, 1]) @ (sums.row_sums - np.outer(sums.duals, problem.centre))
-        # A gain is concave and 0 at 0, so scaling a down keeps at least that share of it.
-        dual = shares @ (sums.duals if problem.is_svm else sums.entropies) - dual_w @ dual_w / 2
+        dual = shares @ sums.duals - dual_w @ dual_w / 2
         return float(primal), float(max(primal - dual, 0) / max(primal, 1e-300))

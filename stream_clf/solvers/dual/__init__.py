@@ -1,1 +1,0 @@
-"""Dual coordinate ascent and its certificate, for the SVM and for logistic regression."""

@@ -1,0 +1,93 @@
+"""Many binary problems on the same rows: classes, labels, folds and values of C."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from stream_clf.data.schema import Schema
+from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.plan import Plan, in_waves, viewed
+from stream_clf.kernels.rows import Array
+from stream_clf.kernels.vectors import STACK
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.outcome import later
+from stream_clf.solvers.problems import Problems
+from stream_clf.solvers.solution import Solution
+from stream_clf.solvers.stacks.solve import Stacking, Stacks
+from stream_clf.solvers.stacks.stack import Member
+
+
+class BinarySolver(Protocol):
+    def stacking(self) -> Stacking | None:
+        """How stacks should go first, if they should."""
+
+    def adopt(self, solution: Solution) -> Solution:
+        """A solution of the stacks, in this solver's units."""
+
+    def footprint(self) -> Footprint: ...
+
+    def solve(self, start: Array | None, checkpoint: Checkpoint, spent: int = 0) -> Plan[Solution]:
+        """One problem by itself. `spent` iterations count towards its limit."""
+
+
+@dataclass(frozen=True)
+class EachProblem:
+    """Solves every member: in stacks where it can, and else with each read of a chunk shared.
+
+    `solver_at(C, copies)` is the solver of one of so many problems that run at once.
+    """
+
+    solver_at: Callable[[float, int], BinarySolver]
+    problems: Problems
+    members: Sequence[Member]
+    schema: Schema
+
+    def footprint(self) -> Footprint:
+        copies = self._count_copies()
+        alone = self._solver(copies).footprint() * copies
+        alone += Footprint(16 * self.schema.n_features * (len(self.members) - copies))
+        return alone if self.stacks is None else alone | self.stacks.footprint()
+
+    @functools.cached_property
+    def stacks(self) -> Stacks | None:
+        stacking, schema = self._solver(len(self.members)).stacking(), self.schema
+        if stacking is None:
+            return None
+        return Stacks(stacking, self.problems, self.members, schema.n_rows, schema.n_features)
+
+    def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[list[Solution]]:
+        """`start` has a column for each problem."""
+        copies, solutions = self._count_copies(), dict[int, Solution]()
+        solvers = [self.solver_at(member.C, copies) for member in self.members]
+        if start is None and self.stacks is not None:
+            found = yield from self.stacks.solve(checkpoint / "stacks")
+            solutions = {n: solver.adopt(found[n]) for n, solver in enumerate(solvers)}
+
+        def solve_alone(number: int) -> Plan[None]:
+            member, begun = self.members[number], solutions.get(number)
+            theta = None if start is None else start[:, [member.problem]]
+            history = [] if begun is None else begun.history
+            if begun is not None and np.isfinite(begun.theta).all():
+                theta = begun.theta.astype(float)
+            plan = solvers[number].solve(theta, checkpoint / number, len(history))
+            solution = yield from viewed(plan, functools.partial(member.view, self.problems))
+            passes = int(history[-1]["passes"]) if history else 0
+            solutions[number] = replace(solution, history=history + later(solution.history, passes))
+
+        numbers = range(len(self.members))
+        left = [n for n in numbers if n not in solutions or solutions[n].outcome == "stalled"]
+        yield from in_waves(list(map(solve_alone, left)), copies)
+        return [solutions[number] for number in numbers]
+
+    def _solver(self, copies: int) -> BinarySolver:
+        return self.solver_at(self.members[0].C, copies)
+
+    def _count_copies(self) -> int:
+        """How many problems run by themselves at once. Stacks leave few."""
+        copies = len(self.members) if self.stacks is None else min(len(self.members), STACK)
+        while copies > 1 and copies * self._solver(copies).footprint().least > model_allowance():
+            copies //= 2
+        return copies

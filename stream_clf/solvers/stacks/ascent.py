@@ -1,0 +1,269 @@
+"""Shuffled epochs of dual coordinate ascent for a stack, in lanes.
+
+Shrinking skips rows far from an SVM's margin for some epochs. The proof reads all rows, at a mean
+of the last epoch's models, which is nearer the optimum than the last of them.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.lanes import Lanes, count_lanes
+from stream_clf.engine.plan import Plan, immediately
+from stream_clf.engine.row_orders import Shuffled
+from stream_clf.engine.threads import task_threads
+from stream_clf.kernels.addresses import aligned_copy
+from stream_clf.kernels.dual import GAP, INTERCEPT, LOSS, N_SUMS, ascend, pick_active
+from stream_clf.kernels.dual_losses import DualHinge
+from stream_clf.kernels.products import for_kernel
+from stream_clf.kernels.rows import Array
+from stream_clf.kernels.scattered import Scattered
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.stacks.stack import Stack, dots
+from stream_clf.solvers.stacks.state import Goal, StackState
+from stream_clf.stats.covariance import EPSILON
+
+_LANE_ROWS = 8192  # the fewest in a round, so that handing out the work costs little beside it
+_WEIGHTS_PER_ROW = 8  # joining this many weights costs little beside learning a row
+_SLOWING = 1.5  # an epoch tends to shrink the gap by this much less than the one before
+_PATIENCE = 3  # epochs, over which the gap's rate is measured
+_MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passes
+
+
+@dataclass(frozen=True)
+class Duals:
+    """What an epoch goes on from. `sums` are those of the dual values, by class."""
+
+    shares: Array
+    skips: Array
+    sums: Array
+    w: Array
+    intercept: Array
+    due: bool = False  # the next pass is a proof
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """Ends as "stalled" where another method would do better.
+
+    Attributes
+    ----------
+    rho
+        For each place, the penalty parameter of the augmented Lagrangian for sum a y = 0.
+    dtype
+        Of the weights. With float64 nothing would do better.
+    """
+
+    stack: Stack
+    goal: Goal
+    rho: Array
+    n_rows: int
+    n_lanes: int | str
+    dtype: type = np.float32
+
+    def suits(self, square: float) -> bool:
+        """Whether it should reach the goal in time, if this is a typical weight |x|^2.
+
+        A row's curvature is about C |x|^2 / 4 times the penalty's, and an epoch takes a share of
+        1 / (1 + that) off its error, whose square the gap is.
+        """
+        curvature = self.stack.costs.max() * square / 4
+        return bool((1 + curvature) * self._log_gain(1.0) / 2 <= _MOST_EPOCHS)
+
+    def solve(self, start: StackState, checkpoint: Checkpoint) -> Plan[StackState]:
+        return checkpoint.iterate(immediately(start), self._advance)
+
+    def first_epoch(
+        self, start: StackState, square: float, checkpoint: Checkpoint
+    ) -> Plan[StackState]:
+        """A start for another method. All shares are 0 before it, so none need be kept.
+
+        C is lowered until a row's step moves its score by about its share, or the start would fit
+        the last rows and forget the others.
+        """
+        most = 1 / max(square, 1e-300)
+        members = [replace(member, C=min(member.C, most)) for member in self.stack.members]
+        gentle = replace(self, stack=replace(self.stack, members=members))
+        factors = self.stack.padded([own.C / min(own.C, most) for own in self.stack.members])
+
+        def advance(state: StackState) -> Plan[StackState]:
+            state = yield from gentle.run_epoch(state, self._zero_duals(state, n_rows=0))
+            objectives = state.objectives * factors
+            return replace(state, objectives=objectives, outcome="stalled", solver_state=None)
+
+        return checkpoint.iterate(immediately(start), advance)
+
+    def _advance(self, state: StackState) -> Plan[StackState]:
+        duals = state.solver_state or self._zero_duals(state, self.n_rows)
+        state = yield from (self._prove if duals.due else self.run_epoch)(state, duals)
+        if state.outcome is None:
+            return state
+        final = state.proved | (state.outcome != "stalled")
+        support = state.solver_state.shares @ final.astype(np.float32) > 0
+        return replace(state, solver_state=None, support=support)
+
+    def _zero_duals(self, state: StackState, n_rows: int) -> Duals:
+        stack = self.stack
+        shares = stack.zeros(n_rows, np.float64 if stack.width == 1 else np.float32)
+        w = stack.zeros(len(state.w), self.dtype)
+        return Duals(shares, np.zeros(n_rows, np.uint8), stack.zeros(2), w, state.intercept)
+
+    def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
+        goal, number = self.goal, len(state.gaps)
+        learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals)
+        # Near-duplicates in a fixed order slow the hinge. Once it skips rows, runs gain it nothing.
+        scrambled = isinstance(self.stack.loss, DualHinge) and number >= _PATIENCE
+        lanes, order = self._lanes(duals), Shuffled(0, number, scrambled=scrambled)
+        epoch = yield from lanes.epoch(learner, "dual epoch", order, self.n_rows)
+        totals = np.sum(epoch.sums, axis=0)
+        sums, penalty = duals.sums + totals[:2], dots(epoch.w, epoch.w) / 2
+        primal = totals[LOSS] + penalty
+        if isinstance(self.stack.loss, DualHinge):  # skipped rows have a loss too
+            primal = np.abs(sums.sum(axis=0) - penalty) + totals[GAP]
+        gap = totals[GAP] / np.maximum(primal, 1e-300)
+        # The multiplier step of the augmented Lagrangian.
+        intercept = epoch.intercept + self.rho * (sums[1] - sums[0])
+        # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
+        earlier = np.maximum(state.gaps[-1], 1e-300) if number else 1.0
+        expected = gap * np.minimum(1.0, _SLOWING * gap / earlier)
+        # The primal value's excess is at most half of a gap, as the mean takes out its noise.
+        near = (expected <= goal.allowed) & (expected / 2 <= goal.tol)
+        mean_intercept = epoch.mean_intercept.astype(self.dtype).astype(float)  # as it is kept
+        state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
+        due = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
+        due |= goal.hard and number % (2 * _PATIENCE) == 0
+        duals = Duals(epoch.shares, epoch.skips, sums, epoch.w, intercept, bool(due))
+        return replace(state, solver_state=duals, near=near)
+
+    def _prove(self, state: StackState, duals: Duals) -> Plan[StackState]:
+        model = state.w, state.intercept
+        found = yield from self.stack.measure(*model, duals.shares, duals.sums, "duality gap")
+        state = self.goal.judged(state, found)
+        if state.outcome is None and self._is_slow(state, state.proved):
+            return replace(state, outcome="stalled")
+        # A skipped row may have misled the estimate.
+        skips = np.zeros_like(duals.skips) if state.near.all() else duals.skips
+        return replace(state, solver_state=replace(duals, skips=skips, due=False))
+
+    def _is_slow(self, state: StackState, done: Array) -> bool:
+        """Whether to hand over: a smooth loss to L-BFGS, or the hinge to float64."""
+        gaps = state.gaps[:, ~done]
+        if self.dtype is np.float64 or not gaps.size:
+            return False
+        if not np.isfinite(gaps[-1]).all():
+            return True
+        if isinstance(self.stack.loss, DualHinge):  # its gap falls slowly, and in fits and starts
+            return bool((len(gaps) > 2 * (gaps.argmin(axis=0) + 2 * _PATIENCE)).all())
+        if len(gaps) <= _PATIENCE:
+            return False
+        earlier, now = gaps[[-1 - _PATIENCE, -1]].max(axis=1)
+        return bool(_PATIENCE * self._log_gain(now) > _MOST_EPOCHS * np.log(earlier / now))
+
+    def _log_gain(self, gap: float) -> float:
+        """What is left to do. Close to the goal it counts as 1, so that a standstill shows."""
+        return max(math.log(max(gap, 1e-300) / max(self.goal.tol, EPSILON)), 1.0)
+
+    def _lanes(self, duals: Duals) -> Lanes:
+        """Lanes shorten each other's steps, so each needs a round of rows that are not skipped."""
+        active = self.n_rows - int(np.count_nonzero(duals.skips))
+        count = min(count_lanes(self.n_lanes, active), max(active // _LANE_ROWS, 1))
+        # Often in an epoch, and seldom among the rows: so the geometric mean.
+        rows = max(math.isqrt(_LANE_ROWS * active // 8), duals.w.size // _WEIGHTS_PER_ROW)
+        rows = max(rows, _LANE_ROWS) * self.n_rows // max(active, 1)
+        return Lanes(count, rows, task_threads(1))
+
+
+def _boldness(n_lanes: int) -> float:
+    """As many as there are lanes is best if all pull the same way, which they seldom do.
+
+    It is too cautious where a lane has near-duplicates. Anything above half still raises the dual.
+    """
+    return max(0.6 * n_lanes, 1.0)
+
+
+def _joined(start: Array, ends: list[Array]) -> Array:
+    """The start, plus the steps of the lanes that ended here. It overwrites the first end."""
+    joined, *others = ends
+    if others:
+        for end in others:
+            joined += end
+        joined -= (len(ends) - _boldness(len(ends))) * start
+        joined /= _boldness(len(ends))
+    return joined
+
+
+@dataclass
+class _Lane:
+    w: Array
+    sums: Array
+
+
+@dataclass
+class _Epoch:
+    """In the means of the models, round k has weight k. `sums` has those of each lane."""
+
+    shares: Array
+    skips: Array
+    w: Array
+    intercept: Array
+    mean: Array
+    mean_intercept: Array
+    sums: list[Array]
+    rounds: int = 0
+
+
+@dataclass(frozen=True)
+class _Ascending:
+    stack: Stack
+    rho: Array
+    duals: Duals
+
+    def start(self) -> _Epoch:
+        duals = self.duals
+        model = aligned_copy(duals.w), duals.intercept
+        return _Epoch(aligned_copy(duals.shares), duals.skips.copy(), *model, *model, [])
+
+    def fork(self, summary: _Epoch, n_lanes: int) -> list[_Lane]:
+        if summary.rounds == 1 and n_lanes == 1:  # so far the mean is the model itself
+            summary.mean = aligned_copy(summary.w)
+        summary.sums = summary.sums or [self.stack.zeros(N_SUMS) for _ in range(n_lanes)]
+        for sums in summary.sums:
+            sums[INTERCEPT] = summary.intercept
+        models = [summary.w] if n_lanes == 1 else [aligned_copy(summary.w) for _ in range(n_lanes)]
+        return list(map(_Lane, models, summary.sums))
+
+    def learner_of(self, summary: _Epoch, chunk: Chunk) -> Callable[[_Lane, range], None]:
+        stack, ids, shares, skips = self.stack, chunk.ids, summary.shares, summary.skips
+        if not len(shares):
+            ids, skips = np.arange(len(ids)), np.zeros(len(ids), np.uint8)
+            shares = stack.zeros(len(ids), shares.dtype.type)
+        signs, costs, rho, shares = for_kernel(stack.signs(chunk), stack.costs, self.rho, shares)
+        table, weights = Scattered.of(chunk.rows).table, chunk.row_weights
+
+        def learn(lane: _Lane, part: range) -> None:
+            picks, order = np.empty((2, len(part)), np.uint32)
+            count = pick_active(part.start, ids, skips, table.order, picks, order)
+            rows = table._replace(order=order[:count]), picks[:count], ids, signs, weights
+            w, sums = for_kernel(lane.w, lane.sums)
+            lanes = len(summary.sums), _boldness(len(summary.sums))
+            ascend(stack.loss, *rows, costs, shares, skips, w, rho, *lanes, sums)
+
+        return learn
+
+    def join(self, summary: _Epoch, lanes: list[_Lane]) -> _Epoch:
+        summary.sums = [lane.sums for lane in lanes]
+        summary.w = _joined(summary.w, [lane.w for lane in lanes])
+        summary.intercept = np.mean([sums[INTERCEPT] for sums in summary.sums], axis=0)
+        summary.rounds += 1
+        share = 2 / (summary.rounds + 1)
+        summary.mean_intercept = (1 - share) * summary.mean_intercept + share * summary.intercept
+        if summary.rounds == 1:
+            summary.mean = summary.w
+        else:  # in place
+            summary.mean -= summary.w
+            summary.mean *= 1 - share
+            summary.mean += summary.w
+        return summary

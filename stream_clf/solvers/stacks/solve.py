@@ -1,0 +1,256 @@
+"""Which problems share a stack, which method each stack takes, and how many run at once."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.lanes import count_lanes
+from stream_clf.engine.plan import Pass, Plan, Several, Viewed, in_waves, summarise
+from stream_clf.engine.row_orders import BUFFER_ROWS, AnyOrder, FirstBuffer
+from stream_clf.kernels.dual_losses import DualHinge, DualLogistic, DualLoss, DualSquaredHinge
+from stream_clf.kernels.rows import Array
+from stream_clf.kernels.vectors import STACK
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.column_statistics import ColumnStatistics, StatisticsOf, sample_of
+from stream_clf.solvers.likelihood.inference import Inference
+from stream_clf.solvers.problems import SURE_SCORE, Problems
+from stream_clf.solvers.solution import Solution
+from stream_clf.solvers.stacks.ascent import Ascent
+from stream_clf.solvers.stacks.descent import Descent, count_remembered
+from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
+from stream_clf.solvers.stacks.state import Goal, StackState
+from stream_clf.solvers.svm.certificate import hard_margin_c
+from stream_clf.stats.moments import MomentsOf, ratio
+
+_LEAST_STACKED = 3  # an epoch of a stack takes as long as one of so many single problems
+
+
+@dataclass(frozen=True)
+class Stacking:
+    """What a solver asks of the stacks.
+
+    Unless it `ascends`, dual ascent gives only a start, in one epoch. Gradient passes go on from
+    that: in the stack if it `descends`, and else for each problem by itself.
+    """
+
+    loss: DualLoss
+    goal: Goal
+    fit_intercept: bool
+    n_lanes: int | str
+    ascends: bool = True
+    descends: bool = False
+
+
+@dataclass(frozen=True)
+class Stacks:
+    """Solves all members. Those that end as "stalled" need a solver of their own."""
+
+    stacking: Stacking
+    problems: Problems
+    members: Sequence[Member]
+    n_rows: int
+    n_features: int
+
+    def footprint(self) -> Footprint:
+        return self._results() + self._footprint_of_one() * self._count_running()
+
+    def solve(self, checkpoint: Checkpoint) -> Plan[list[Solution]]:
+        statistics, class_weights = yield from self._survey()
+        score = 1.0 if self._is_svm else SURE_SCORE
+        solutions = {
+            number: Solution.constant(score, "dual-ascent", weights, statistics)
+            for number, weights in enumerate(class_weights)
+            if not (weights.all() if self.stacking.fit_intercept else weights.any())
+        }
+        # A problem takes more epochs the larger C is, and the more rows its rarer class has.
+        difficulties = [member.C for member in self.members] * class_weights.min(axis=1)
+        hardest_first = np.argsort(-difficulties, kind="stable").tolist()
+        groups = self._grouped([number for number in hardest_first if number not in solutions])
+        fit = _Fit(self, statistics, class_weights, self._keeps_duals(self._width()))
+        # Threads take different stacks. The hardest outlasts the others, so it alone has lanes,
+        # and comes last, for the threads that have nothing left to do.
+        lanes = self.stacking.n_lanes
+        plans = [
+            fit.solve(group, 1 if rank and lanes == "auto" else lanes, checkpoint / rank)
+            for rank, group in enumerate(groups)
+        ]
+        found = yield from in_waves(plans[::-1], self._count_running())
+        for group, own in zip(groups[::-1], found, strict=True):
+            solutions.update(zip(group, own, strict=True))
+        return [solutions[number] for number in range(len(self.members))]
+
+    def stack_of(self, members: Sequence[Member]) -> Stack:
+        return Stack(self.stacking.loss, self.problems, members, self.stacking.fit_intercept)
+
+    @property
+    def _is_svm(self) -> bool:
+        return isinstance(self.stacking.loss, DualHinge | DualSquaredHinge)
+
+    def _survey(self) -> Plan[tuple[ColumnStatistics, Array]]:
+        """The statistics of all rows, and each member's class weights. A sample may do."""
+        starts = range(0, len(self.members), STACK)
+        stacks = [self.stack_of(self.members[start : start + STACK]) for start in starts]
+        counting, order = Several(list(map(ClassWeightsOfStack, stacks))), FirstBuffer(self.n_rows)
+        # A quarter of a full buffer tells enough of the columns.
+        thinning = min(order.stride, 4)
+        some_rows = functools.partial(_as_one_class, thinning)
+        both = Several([Viewed(StatisticsOf(self.n_features, 1), some_rows), counting])
+        statistics, counts = yield Pass(both, "column statistics", order)
+        statistics = replace(statistics, stride=thinning * order.stride)
+        class_weights = order.stride * np.hstack(counts).T[: len(self.members)]
+        if order.stride > 1 and not class_weights.all():
+            counts = yield from summarise(counting, "class weights")
+            class_weights = np.hstack(counts).T[: len(self.members)]
+        return statistics, class_weights
+
+    def _grouped(self, numbers: list[int]) -> list[list[int]]:
+        width = self._width()
+        groups = [numbers[start : start + width] for start in range(0, len(numbers), width)]
+        if groups and len(groups[-1]) < _LEAST_STACKED:
+            groups += [[number] for number in groups.pop()]
+        return groups
+
+    def _width(self) -> int:
+        """Sixteen, if there are enough problems and the memory for a method that stacks them."""
+        loss, goal = self.stacking.loss, self.stacking.goal
+        if isinstance(loss, DualHinge):
+            possible = self._keeps_duals(STACK) and not goal.needs_float64
+        else:
+            possible = (
+                self.stacking.descends and self._footprint(STACK, False).least <= self._room()
+            )
+        return STACK if possible and len(self.members) >= _LEAST_STACKED else 1
+
+    def _keeps_duals(self, width: int) -> bool:
+        if isinstance(self.stacking.loss, DualHinge):  # which has no other method
+            return width == 1 or self._footprint(width, True).least <= self._room()
+        return self.stacking.ascends and 2 * self._footprint(width, True).least <= self._room()
+
+    def _count_running(self) -> int:
+        """Half of the memory is left for other models, and for keeping chunks."""
+        n_stacks = len(self._grouped(list(range(len(self.members)))))
+        return min(max(self._room() // (2 * self._footprint_of_one().least), 1), n_stacks)
+
+    def _room(self) -> int:
+        return model_allowance() - self._results().least
+
+    def _results(self) -> Footprint:
+        """Each member's weights in float32 and in the model, and each stack's support vectors."""
+        support = self.n_rows // STACK if self._is_svm else 0
+        return Footprint(len(self.members) * (12 * self.n_features + support))
+
+    def _footprint_of_one(self) -> Footprint:
+        return self._footprint(self._width(), self._keeps_duals(self._width()))
+
+    def _footprint(self, width: int, keeps_duals: bool) -> Footprint:
+        """Shares and skips, before and after an epoch, are all that grows with the rows."""
+        vector = self.n_features * max(4 * width, 8)
+        duals = 2 * self.n_rows * (max(4 * width, 8) + 1) if keeps_duals else 0
+        ascent = duals + (5 + count_lanes(self.stacking.n_lanes, self.n_rows)) * vector
+        descends = width > 1 and self.stacking.descends
+        descent = (2 * count_remembered(self.n_features) + 14) * vector if descends else 0
+        return Footprint(max(ascent, descent), 4 * vector, shuffles=True)
+
+
+def _as_one_class(thinning: int, chunk: Chunk) -> Chunk:
+    some = chunk.take(np.flatnonzero(chunk.ids % thinning == 0))
+    return replace(some, targets=np.zeros(some.n_rows, np.int32))
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The steps from a survey to the solutions of a stack."""
+
+    stacks: Stacks
+    statistics: ColumnStatistics
+    class_weights: Array
+    keeps_duals: bool
+
+    def solve(
+        self, numbers: list[int], n_lanes: int | str, checkpoint: Checkpoint, precise: bool = False
+    ) -> Plan[list[Solution]]:
+        """Dual ascent goes first. What it finds slow goes on with gradients, or else in float64."""
+        stacks, goal = self.stacks, self.stacks.stacking.goal
+        members = [stacks.members[number] for number in numbers]
+        if goal.hard:
+            C = hard_margin_c(self.statistics, np.zeros(stacks.n_features))
+            members = [replace(member, C=C) for member in members]
+        stack = stacks.stack_of(members)
+        if stack.width > 1 and stacks.n_rows <= BUFFER_ROWS:
+            stack = yield from stack.with_known_signs(stacks.n_rows)
+        is_hinge = isinstance(stack.loss, DualHinge)
+        costs = stack.costs * stack.padded(list(self.class_weights[numbers])).T
+        dtype = np.float64 if precise or (is_hinge and goal.needs_float64) else np.float32
+        ascent = Ascent(stack, goal, self._rho(stack, costs), stacks.n_rows, n_lanes, dtype)
+        start = StackState.new(stack, stacks.n_features, _best_constant(stack, costs))
+        square = self.statistics.typical_square * self.statistics.row_weight
+        if self.keeps_duals and (is_hinge or ascent.suits(square)):
+            state = yield from ascent.solve(start, checkpoint / "ascent")
+        else:
+            state = yield from ascent.first_epoch(start, square, checkpoint / "ascent")
+        if state.outcome == "stalled" and stack.width > 1 and stacks.stacking.descends:
+            descent = yield from self._descent(stack)
+            state = yield from descent.solve(state, checkpoint / "descent")
+        solutions = self._solutions(stack, state, numbers)
+        if is_hinge and state.outcome == "stalled":
+            left = [place for place in range(len(numbers)) if not state.proved[place]]
+            plans = [self.solve([numbers[p]], n_lanes, checkpoint / p, True) for p in left]
+            found = yield from in_waves(plans, STACK // 2)  # whose shares take twice the room
+            for place, [solution] in zip(left, found, strict=True):
+                solutions[place] = solution
+        return solutions
+
+    def _rho(self, stack: Stack, costs: Array) -> Array:
+        """The penalty parameter of the augmented Lagrangian for sum a y = 0.
+
+        With it the intercept steps like a column with a tenth of a typical |x|^2. At a small C the
+        dual values are too small to move it that way. It then steps more, by the cost of the rows
+        that pull at it: for the logistic loss, about that of the rarer class.
+        """
+        if not stack.fit_intercept:
+            return np.zeros(stack.width)
+        pulling = costs.min(axis=0) if isinstance(stack.loss, DualLogistic) else costs.sum(axis=0)
+        rho: Array = np.maximum(0.1 * self.statistics.typical_square, 10 / pulling)
+        return rho
+
+    def _descent(self, stack: Stack) -> Plan[Descent]:
+        reducer, sample = MomentsOf(self.stacks.n_features), sample_of(self.stacks.n_rows)
+        moments = (yield Pass(reducer, "column statistics", sample or AnyOrder())).pooled()
+        means, variances = moments.means[0], moments.variances[0]
+        centre = means if stack.fit_intercept else np.zeros_like(means)
+        return Descent(stack, self.stacks.stacking.goal, centre, variances + (means - centre) ** 2)
+
+    def _solutions(self, stack: Stack, state: StackState, numbers: list[int]) -> list[Solution]:
+        """Their histories and log-likelihoods are in units of C times the loss."""
+        theta = np.empty((len(numbers), len(state.w) + 1, 1), state.w.dtype)
+        theta[:, 0, 0], theta[:, 1:, 0] = state.intercept[: len(theta)], state.w.T[: len(theta)]
+        solutions, penalties = [], np.einsum("jp,jp->p", state.w, state.w, dtype=float) / 2
+        for place, number in enumerate(numbers):
+            history = state.history(place)
+            loss = history[-1]["objective"] - penalties[place]
+            solution = Solution(
+                theta=theta[place],
+                history=history,
+                outcome="converged" if state.proved[place] else state.outcome,
+                gap=min(1.0, history[-1]["gap"]),
+                solver=state.method,
+                class_weights=self.class_weights[number],
+                statistics=self.statistics,
+                inference=Inference(-float(loss), len(state.w) + stack.fit_intercept),
+                support=state.support,
+            )
+            solutions.append(solution)
+        return solutions
+
+
+def _best_constant(stack: Stack, costs: Array) -> Array:
+    """The intercept that suits these costs of the two classes, if the weights are 0."""
+    if not stack.fit_intercept:
+        return np.zeros(stack.width)
+    if isinstance(stack.loss, DualLogistic):
+        return np.asarray(np.log(costs[1] / costs[0]))
+    return ratio(costs[1] - costs[0], costs.sum(axis=0))

@@ -1,0 +1,98 @@
+"""Where a stack stands, and when it is done."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.smooth.duality import PROVED
+from stream_clf.solvers.stacks.stack import Measured, Stack, dots
+
+
+@dataclass(frozen=True)
+class StackState:
+    """The best model of each place so far. Arrays have a last axis for the places.
+
+    Attributes
+    ----------
+    objectives, gaps, passes
+        For each iteration: the primal value, the gap as a share of it, and the passes until then.
+        The first two are estimates, unless a proof has followed.
+    near, proved
+        Whether the gap is estimated to be within `tol`, and whether the problem is solved.
+    support
+        Whether each row has a dual value in a solved problem, if the method knows.
+    """
+
+    w: Array
+    intercept: Array
+    objectives: Array
+    gaps: Array
+    passes: list[int]
+    near: Array
+    proved: Array
+    method: str = "dual-ascent"
+    solver_state: Any = None
+    support: Array | None = None
+    outcome: Outcome | None = None
+
+    @classmethod
+    def new(cls, stack: Stack, n_features: int, intercept: Array) -> "StackState":
+        none, no = stack.zeros(0), np.zeros(stack.width, bool)
+        return cls(stack.zeros(n_features, np.float32), intercept, none, none, [], no, no)
+
+    def recorded(self, objective: Array, gap: Array, passes: int = 1) -> "StackState":
+        """With one more iteration, which took so many passes."""
+        return replace(
+            self,
+            objectives=np.vstack([self.objectives, objective]),
+            gaps=np.vstack([self.gaps, gap]),
+            passes=[*self.passes, passes + (self.passes[-1] if self.passes else 0)],
+        )
+
+    def history(self, place: int) -> History:
+        columns = self.passes, self.objectives[:, place].tolist(), self.gaps[:, place].tolist()
+        entries = zip(*columns, strict=True)
+        return [
+            {"passes": passes, "objective": value, "gap": gap} for passes, value, gap in entries
+        ]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A gap that is proved to be within `tol`, or within `allowed` and estimated within `tol`.
+
+    For the `hard` margin, C is so large that no separable data reaches it.
+    """
+
+    tol: float
+    allowed: float
+    max_iter: int
+    hard: bool = False
+
+    @property
+    def needs_float64(self) -> bool:
+        """Of the hinge's weights, since its gap is in proportion to their rounding."""
+        return self.hard or self.tol < PROVED
+
+    def judged(self, state: StackState, found: Measured) -> StackState:
+        """The state with a proof of its model in place of its last estimates."""
+        primal, excess = found.primal, found.gap
+        if self.hard:  # scale w up until no row is inside the margin
+            room = np.maximum(1 - found.worst_loss, 1e-100)
+            primal = np.minimum(primal, found.penalty / room**2)
+            implied = state.w - found.difference
+            excess = np.maximum(primal - (found.duals.sum(axis=0) - dots(implied, implied) / 2), 0)
+        gap = excess / np.maximum(primal, 1e-300)
+        proved = (gap <= self.tol) | (state.near & (gap <= self.allowed))
+        outcome: Outcome | None = "max_iter" if len(state.gaps) >= self.max_iter else None
+        return replace(
+            state,
+            objectives=np.vstack([state.objectives[:-1], primal]),
+            gaps=np.vstack([state.gaps[:-1], gap]),
+            passes=[*state.passes[:-1], state.passes[-1] + 1],
+            proved=proved,
+            outcome="converged" if proved.all() else outcome,
+        )

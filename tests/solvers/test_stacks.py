@@ -1,0 +1,195 @@
+"""Labels, classes, folds and values of C share stacks, and each keeps its own optimum and proof."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from distributed import Client
+from scipy.optimize import minimize
+from sklearn import linear_model, svm
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+
+import stream_clf as sc
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The penalty swamps")
+RANDOM = np.random.default_rng(0)
+N_ROWS, WIDTH = 3000, 2100
+X = sp.random_array((N_ROWS, WIDTH), density=0.003, format="csr", rng=0)
+SCORES = X @ RANDOM.normal(size=(WIDTH, 19)) + RANDOM.logistic(size=(N_ROWS, 19))
+TAGS = np.linspace(0, 8, 19) < SCORES  # from half of the rows to a handful
+CLASSES = SCORES[:, :5].argmax(axis=1)
+WEIGHTS = RANDOM.integers(0, 3, N_ROWS).astype(float)
+MODELS = [sc.LogisticRegression(), sc.LinearSVM(), sc.LinearSVM(loss="squared_hinge")]
+
+
+def objectives(model, rows, tags, weights=1.0):
+    margins = np.where(tags, 1, -1).T * (model.coef_ @ rows.T + model.intercept_[:, None])
+    losses = np.logaddexp(0, -margins)
+    if isinstance(model, sc.LinearSVM):
+        losses = np.maximum(1 - margins, 0) ** (1 if model.loss == "hinge" else 2)
+    return model.C * (weights * losses).sum(axis=1) + np.square(model.coef_).sum(axis=1) / 2
+
+
+def minimum(model, rows, y, weights=1.0):
+    """By libsvm for the hinge, and else by SciPy."""
+    signs, cost = np.where(y, 1, -1), model.C * weights * np.ones(len(y))
+    if getattr(model, "loss", "") == "hinge":
+        peer = svm.SVC(kernel="linear", tol=1e-7).fit(rows[cost > 0], y[cost > 0], cost[cost > 0])
+        w = peer.coef_.toarray()[0]
+        return cost @ np.maximum(1 - signs * (rows @ w + peer.intercept_), 0) + w @ w / 2
+
+    def value_and_gradient(theta):
+        margins = signs * (rows @ theta[1:] + theta[0])
+        losses, slopes = np.logaddexp(0, -margins), -np.exp(-np.logaddexp(0, margins))
+        if isinstance(model, sc.LinearSVM):
+            losses, slopes = np.maximum(1 - margins, 0) ** 2, -2 * np.maximum(1 - margins, 0)
+        pulls = cost * signs * slopes
+        gradient = np.append(pulls.sum() * model.fit_intercept, theta[1:] + rows.T @ pulls)
+        return cost @ losses + theta[1:] @ theta[1:] / 2, gradient
+
+    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 10_000}
+    zero = np.zeros(rows.shape[1] + 1)
+    return minimize(value_and_gradient, zero, jac=True, method="L-BFGS-B", options=options).fun
+
+
+def assert_proved(model, rows, tags, weights=1.0, every=3):
+    assert model.converged_
+    assert model.duality_gap_ <= max(model.tol, 1e-6)
+    found = objectives(model, rows, tags, weights)[::every]
+    least = [minimum(model, rows, y, weights) for y in tags.T[::every]]
+    assert (1 - least / found <= model.duality_gap_ + 1e-9).all()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("n_lanes", [1, 2])
+def test_each_label_is_within_the_gap_of_its_own_minimum(model, n_lanes):
+    model = clone(model).set_params(n_lanes=n_lanes).fit(X, TAGS, WEIGHTS)
+    assert_proved(model, X, TAGS, WEIGHTS)
+    scale = model.C if isinstance(model, sc.LogisticRegression) else 1
+    total = objectives(model, X, TAGS, WEIGHTS).sum()
+    assert scale * model.history_[-1]["objective"] == pytest.approx(total, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sc.LogisticRegression(C=100),
+        sc.LogisticRegression(solver="lbfgs", fit_intercept=False),
+        sc.LinearSVM(C=30, loss="squared_hinge"),
+    ],
+    ids=repr,
+)
+def test_gradient_passes_take_what_does_not_suit_dual_ascent(model):
+    model = clone(model).fit(X, TAGS)
+    assert model.solver_ == "lbfgs"
+    assert_proved(model, X, TAGS)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("code", [99_999_999, 1e25])
+@pytest.mark.slow
+def test_a_row_that_float32_cannot_hold_is_no_reason_for_a_false_claim(model, code):
+    tags = TAGS[:, :3].copy()
+    clean = clone(model).fit(X[1:], tags[1:])
+    rows = X.copy()
+    rows.data[: rows.indptr[1]] = code
+    tags[0] = clean.predict(rows[[0]])[0]
+    found = objectives(clone(model).fit(rows, tags), rows, tags)
+    np.testing.assert_allclose(found, objectives(clean, X[1:], tags[1:]), rtol=2e-4)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
+def test_classes_equal_their_binary_problems(model, multi_class):
+    model = clone(model).set_params(class_weight={0: 1, 1: 2}, tol=1e-6)
+    joint = clone(model).set_params(multi_class=multi_class).fit(X, CLASSES)
+    rows = (2 if multi_class == "ovo" else 5) > CLASSES
+    alone = model.fit(X[rows], CLASSES[rows] == 1)
+    np.testing.assert_allclose(joint.coef_[int(multi_class == "ovr")], alone.coef_[0], atol=0.02)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_labels_on_no_row_or_on_all_get_constants(model):
+    tags = np.column_stack([TAGS[:, :4], np.zeros(N_ROWS), np.ones(N_ROWS)])
+    model = clone(model).fit(X, tags)
+    assert not model.coef_[4:].any()
+    np.testing.assert_array_equal(model.predict(X)[:, 4:], tags[:, 4:])
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_threads_chunks_and_workers_change_no_bit(model, cluster, tmp_path):
+    tags = np.hstack([TAGS, ~TAGS])
+    expected = clone(model).fit(X, tags).coef_
+    store = sc.write_dataset(tmp_path / "store", X, tags, chunk_rows=700)
+    for context in sc.config(threads=1), sc.config(memory=1, threads=3), Client(cluster):
+        with context:
+            np.testing.assert_array_equal(clone(model).fit(store).coef_, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_dual_values_that_do_not_fit_the_memory_change_the_method_only(model):
+    rows, tags = sp.vstack([X] * 400, format="csr"), np.tile(TAGS[:, :3], (400, 1))
+    model = clone(model).set_params(C=1 / 400, tol=1e-4)
+    with sc.config(memory="100MB"):
+        model.fit(rows, tags)
+    assert model.solver_ == ("dual-ascent" if getattr(model, "loss", "") == "hinge" else "lbfgs")
+    assert_proved(model, X, TAGS[:, :3], 400.0, every=1)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_folds_and_values_of_c_score_as_separate_fits_do(class_weight, scaled):
+    y, steps = TAGS[:, 3], [sc.features.TfidfTransformer()] if scaled else []
+    model = make_pipeline(*steps, sc.LogisticRegression(class_weight=class_weight))
+    grid = {"logisticregression__C": [0.01, 0.1, 1.0, 30.0]}
+    result = sc.cross_validate(model, (X, y), 5, grid, scoring="log_loss", refit=False)
+    for C, scores in zip(grid["logisticregression__C"], result.scores, strict=True):
+        test = result.folds() == 2
+        peer = linear_model.LogisticRegression(C=C, class_weight=class_weight, tol=1e-10)
+        peer = make_pipeline(*map(clone, steps), peer.set_params(solver="newton-cg"))
+        probabilities = peer.fit(X[~test], y[~test]).predict_proba(X[test])
+        assert scores[2] == pytest.approx(log_loss(y[test], probabilities), rel=1e-3)
+
+
+def test_a_fold_that_stops_short_is_noted_for_its_own_candidate():
+    model = sc.LinearSVM(max_iter=12, tol=1e-3)
+    result = sc.cross_validate(model, (X, TAGS[:, 0]), 4, {"C": [1e-3, 1e3]}, refit=False)
+    assert not result.notes[0] and "max_iter=12" in result.notes[1][0]
+
+
+@pytest.mark.parametrize("rows", [X, X[:, :300], X[:, :300].toarray()], ids=lambda X: X.shape[1])
+def test_the_squared_hinge_equals_liblinear(rows):
+    settings = {"loss": "squared_hinge", "fit_intercept": False, "tol": 1e-9}
+    model = sc.LinearSVM(**settings).fit(rows, CLASSES)
+    np.testing.assert_allclose(
+        model.coef_, svm.LinearSVC(**settings).fit(rows, CLASSES).coef_, 0, 2e-3
+    )
+    margins = np.where(CLASSES[:, None] == range(5), 1, -1) * model.decision_function(rows)
+    inside = np.isin(range(N_ROWS), model.support_)
+    clear = abs(margins.min(axis=1) - 1) > 1e-3
+    np.testing.assert_array_equal(inside[clear], margins.min(axis=1)[clear] < 1)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_the_squared_hinge_needs_no_scaling(load, tmp_path):
+    rows, y = load(return_X_y=True)
+    sc.save(sc.LinearSVM(loss="squared_hinge", tol=1e-8).fit(rows, y), tmp_path / "model")
+    model = sc.load(tmp_path / "model")
+    tags = y[:, None] == model.classes_[-len(model.coef_) :]
+    assert_proved(model, rows, tags, every=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [sc.LogisticRegression(tol=1e-4), sc.LinearSVM(0.1, tol=1e-3)])
+@pytest.mark.parametrize("kind", ["sorted", "near-duplicates"])
+def test_rows_in_an_unlucky_order_cost_at_most_one_more_epoch(model, kind):
+    data = sc.synthetic.rcv1_shaped(200_000 if kind == "sorted" else 20_000)
+    rows, y = (part.compute() for part in data.to_dask())
+    order = np.argsort(y) if kind == "sorted" else np.arange(200_000) // 10
+    rows, y = sp.csr_array(rows)[order], y[order]
+    rows.data *= RANDOM.uniform(0.9, 1.1, rows.nnz).astype(np.float32)
+    mixed = RANDOM.permutation(len(y))
+    assert clone(model).fit(rows, y).n_iter_ <= clone(model).fit(rows[mixed], y[mixed]).n_iter_ + 1
