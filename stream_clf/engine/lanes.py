@@ -1,11 +1,10 @@
 """Several cores in one shuffled epoch: lanes learn side by side, and are joined after each round.
 
-Each buffer is cut into equal pieces, and each piece into a part for every lane. A round is one
-piece, or several. So a row's lane and round follow from its position in the epoch alone: threads,
-executors and the slices that `memory` cuts from a buffer never change the result.
+Lanes take turns row by row, so near-duplicates reach them all, as their mean assumes. A round is a
+piece of a buffer, or several buffers. So a row's lane and round follow from its position in the
+epoch alone: threads, executors and the slices that `memory` cuts never change the result.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -54,32 +53,23 @@ def count_lanes(n_lanes: int | str, n_rows: int) -> int:
 
 @dataclass(frozen=True)
 class Lanes:
-    """`count` lanes, each of which learns about `rows` rows in a round.
-
-    A lane's part of a piece is consecutive rows, unless lanes `alternate` row by row. That gives
-    all of them the same near-duplicates, but suits no learner that writes a value for each row.
-    """
+    """`count` lanes, each of which learns about `rows` rows in a round."""
 
     count: int
     rows: int
     threads: TaskThreads
-    alternate: bool = False
 
     def epoch(self, learner: LaneLearner[S, L], name: str, order: Shuffled, n_rows: int) -> Plan[S]:
         """The plan of one pass. Lanes are not merged, so the order must have one shard."""
         sizes = order.buffer_sizes(n_rows)
         rounds_per_buffer = sizes.mean() / (self.count * self.rows)
         pieces = max(round(rounds_per_buffer), 1)
-        edges = np.append(0, np.diff(np.outer(sizes, np.arange(pieces + 1)) // pieces).cumsum())
-        reducer = _Rounds(self, learner, edges, max(round(1 / rounds_per_buffer), 1))
+        ends = np.diff(np.outer(sizes, np.arange(pieces + 1)) // pieces).cumsum()
+        ends = ends[::-1][:: max(round(1 / rounds_per_buffer), 1)][::-1]
+        reducer = _Rounds(self, learner, ends)
         current: _Round[S, L] = yield Pass(reducer, name, order)
         # Not in `finish`: on a cluster an epoch is several tasks, and one may end within a round.
         return learner.join(current.summary, current.lanes) if current.lanes else current.summary
-
-    def part_of(self, piece: range, lane: int) -> range:
-        if self.alternate:
-            return piece[lane :: self.count]
-        return piece[len(piece) * lane // self.count : len(piece) * (lane + 1) // self.count]
 
 
 @dataclass
@@ -91,12 +81,9 @@ class _Round(Generic[S, L]):
 
 @dataclass(frozen=True)
 class _Rounds(Generic[S, L]):
-    """Piece p is the positions from `edges[p]` to `edges[p + 1]`."""
-
     lanes: Lanes
     learner: LaneLearner[S, L]
-    edges: Array
-    pieces_per_round: int
+    ends: Array  # of each round, as positions in the epoch
 
     def start(self) -> _Round[S, L]:
         return _Round(self.learner.start(), [])
@@ -104,27 +91,21 @@ class _Rounds(Generic[S, L]):
     def add(self, current: _Round[S, L], chunk: Chunk) -> _Round[S, L]:
         learn, zero = self.learner.learner_of(current.summary, chunk), current.position
         while current.position < zero + chunk.n_rows:
-            piece = int(self.edges.searchsorted(current.position, side="right")) - 1
-            first = piece - piece % self.pieces_per_round
-            edges = self.edges[first : first + self.pieces_per_round + 1]
+            end = int(self.ends[self.ends.searchsorted(current.position, side="right")])
+            stop = min(end, zero + chunk.n_rows)
             current.lanes = current.lanes or self.learner.fork(current.summary, self.lanes.count)
-            self._learn(learn, current.lanes, (edges - zero).tolist(), chunk.n_rows)
-            current.position = min(int(edges[-1]), zero + chunk.n_rows)
-            if current.position == edges[-1]:
-                summary = self.learner.join(current.summary, current.lanes)
-                current = _Round(summary, [], current.position)
+            self._learn(learn, current, range(current.position - zero, stop - zero))
+            current.position = stop
+            if stop == end:
+                current = _Round(self.learner.join(current.summary, current.lanes), [], stop)
         return current
 
-    def _learn(
-        self, learn: Callable[[L, range], None], lanes: list[L], edges: list[int], n_rows: int
-    ) -> None:
-        """The edges are counted from the chunk's first row, and may lie outside it."""
+    def _learn(self, learn: Callable[[L, range], None], current: _Round[S, L], rows: range) -> None:
+        count = self.lanes.count
 
         def learn_lane(number: int) -> None:
-            for piece in map(range, edges, edges[1:]):
-                part = self.lanes.part_of(piece, number)
-                rows = part[bisect_left(part, 0) : bisect_left(part, n_rows)]
-                if rows:
-                    learn(lanes[number], rows)
+            own = rows[(number - current.position) % count :: count]
+            if own:
+                learn(current.lanes[number], own)
 
-        self.lanes.threads.map(learn_lane, range(len(lanes)))
+        self.lanes.threads.map(learn_lane, range(count))

@@ -51,7 +51,7 @@ class Shuffled:
     """Every row, in random order, through buffers of blocks drawn from the whole dataset.
 
     With several `shards`, the buffers are divided among summaries that are merged at the end.
-    If it is `scrambled`, the rows of a run are shuffled too, which makes reading a third slower.
+    If it is `scrambled`, the rows of a run change their order too, which makes reading slower.
     """
 
     seed: int

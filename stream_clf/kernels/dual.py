@@ -38,6 +38,9 @@ _LEAST_FREE = 30.0  # rows, before their drift is believed
 _SAFE_DRIFTS = 1.5  # shrinking skips a row for one epoch per such distance from the margin
 _MOST_SKIPS = 10.0
 _NEGLIGIBLE = 0.15  # of the mean row's part of the gap: such a row is not worth a logistic step
+# Steps divided by the number of lanes are best if all lanes pull the same way, which they seldom
+# do. Any divisor above half that number still raises the dual.
+_DIVISOR_PER_LANE = 0.6
 
 
 @kernel
@@ -54,19 +57,18 @@ def ascend(
     w: Array,
     rho: Array,
     n_lanes: int,
-    boldness: float,
     sums: Array,
 ) -> None:
     """Raise the dual by each row's share in turn.
 
     The intercept moves by `rho` times each change of sum a y: that is the augmented Lagrangian
-    of the constraint sum a y = 0. A lane moves its model `boldness` times as far as its steps
-    do, in place of the other lanes' steps (CoCoA+, Ma and others, 2015). All lanes pull the
-    intercept the same way, so it moves `n_lanes` times as far.
+    of the constraint sum a y = 0. A lane moves the model as if all lanes took its steps, so the
+    mean of their models belongs to the new shares (CoCoA+, Ma and others, 2015).
     Row i of the table is row `picks[i]` of `ids`, `signs` and `weights`. `shares` and `skips`, the
     epochs that may skip a row, are indexed by `ids`.
     """
     number, negligible = w.dtype.type, _NEGLIGIBLE if is_logistic(loss) else 0.0
+    divisor = max(_DIVISOR_PER_LANE * n_lanes, 1.0)
     for n in range(len(picks)):
         row, i = visit(table, n), np.uint64(picks[n])
         sign, own = single(get(signs, i)), np.uint64(ids[i])
@@ -78,7 +80,7 @@ def ascend(
         exact_cost = weights[i] * _by_sign(costs, sign)
         cost, old = single(exact_cost), get(shares, own)
         margin = sign * (product + single(get(sums, INTERCEPT)))
-        curvature = cost * (boldness * square + n_lanes * single(get(rho, 0)))
+        curvature = divisor * cost * (square + single(get(rho, 0)))
         new, row_loss, gap, residual, inside = step(loss, margin, old, curvature)
         _add(sums, LOSS, cost * row_loss)
         _add(sums, GAP, cost * gap)
@@ -95,7 +97,7 @@ def ascend(
         change = exact_cost * (double(get(shares, own)) - old)
         _add_by_sign(sums, sign, change)
         _add(sums, INTERCEPT, n_lanes * sign * change * get(rho, 0))
-        factor = like(w, boldness * sign * change)
+        factor = like(w, n_lanes * sign * change)
         for k in range(start, stop):
             j = column(row, k)
             put(w, j, get(w, j) + number(value(row, 0, k)) * factor)
@@ -103,11 +105,18 @@ def ascend(
 
 @kernel
 def pick_active(
-    first: int, ids: Array, skips: Array, order: Array, picks: Array, picked_order: Array
+    first: int,
+    stride: int,
+    ids: Array,
+    skips: Array,
+    order: Array,
+    picks: Array,
+    picked_order: Array,
 ) -> int:
-    """Of as many rows from `first` on as `picks` holds, list those that are not skipped."""
+    """Of as many rows as `picks` holds, a `stride` apart, list those that are not skipped."""
     kept = np.uint64(0)
-    for i in range(np.uint64(first), np.uint64(first + len(picks))):
+    for n in range(len(picks)):
+        i = np.uint64(first + stride * n)
         own = np.uint64(ids[i])
         picks[kept], picked_order[kept] = i, order[i]
         kept += np.uint64(skips[own] == 0)

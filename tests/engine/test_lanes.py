@@ -35,15 +35,12 @@ def rounds(lanes, n_rows, chunk_rows):
 
 
 def test_each_round_is_divided_among_the_lanes():
-    expected = [[[0, 1], [2, 3]], [[4, 5], [6, 7, 8]]]
-    assert rounds(Lanes(2, 2, TaskThreads(1)), 9, 9) == expected
-    alternating = [[[0, 2], [1, 3]], [[4, 6, 8], [5, 7]]]
-    assert rounds(Lanes(2, 2, TaskThreads(1), alternate=True), 9, 3) == alternating
+    assert rounds(Lanes(2, 2, TaskThreads(1)), 9, 3) == [[[0, 2], [1, 3]], [[4, 6, 8], [5, 7]]]
 
 
-def test_a_long_round_takes_a_part_of_each_buffer_for_every_lane():
+def test_a_long_round_takes_several_buffers():
     [lanes] = rounds(Lanes(2, 10**5, TaskThreads(1)), 2**17, 5000)
-    assert [lane[0] for lane in lanes] == [0, 2**15] and len(lanes[0]) == len(lanes[1])
+    assert lanes == [list(range(lane, 2**17, 2)) for lane in range(2)]
 
 
 @pytest.mark.parametrize(("count", "rows"), [(1, 700), (2, 2500), (3, 100)])

@@ -94,7 +94,7 @@ class Online:
                 period=2 ** (self.n_lanes * len(learner.v) // 16 + self.n_lanes).bit_length()
             )
         in_lanes = LearningInLanes(replace(learning, rule=rule, threads=TaskThreads(1)))
-        lanes = Lanes(self.n_lanes, max(rows, 1), threads, alternate=True)
+        lanes = Lanes(self.n_lanes, max(rows, 1), threads)
         return (yield from lanes.epoch(in_lanes, "online epoch", order, self.n_rows))
 
     def _settled(self, history: History) -> bool:

@@ -115,7 +115,7 @@ class Ascent:
         goal, number = self.goal, len(state.gaps)
         learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals)
         # Near-duplicates in a fixed order slow the hinge. Once it skips rows, runs gain it nothing.
-        scrambled = isinstance(self.stack.loss, DualHinge) and number >= _PATIENCE
+        scrambled = isinstance(self.stack.loss, DualHinge) and number > 0
         lanes, order = self._lanes(duals), Shuffled(0, number, scrambled=scrambled)
         epoch = yield from lanes.epoch(learner, "dual epoch", order, self.n_rows)
         totals = np.sum(epoch.sums, axis=0)
@@ -128,9 +128,7 @@ class Ascent:
         intercept = epoch.intercept + self.rho * (sums[1] - sums[0])
         # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
         earlier = np.maximum(state.gaps[-1], 1e-300) if number else 1.0
-        expected = gap * np.minimum(1.0, _SLOWING * gap / earlier)
-        # The primal value's excess is at most half of a gap, as the mean takes out its noise.
-        near = (expected <= goal.allowed) & (expected / 2 <= goal.tol)
+        near = gap * np.minimum(1.0, _SLOWING * gap / earlier) <= goal.tol
         mean_intercept = epoch.mean_intercept.astype(self.dtype).astype(float)  # as it is kept
         state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
         due = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
@@ -176,25 +174,6 @@ class Ascent:
         return Lanes(count, rows, task_threads(1))
 
 
-def _boldness(n_lanes: int) -> float:
-    """As many as there are lanes is best if all pull the same way, which they seldom do.
-
-    It is too cautious where a lane has near-duplicates. Anything above half still raises the dual.
-    """
-    return max(0.6 * n_lanes, 1.0)
-
-
-def _joined(start: Array, ends: list[Array]) -> Array:
-    """The start, plus the steps of the lanes that ended here. It overwrites the first end."""
-    joined, *others = ends
-    if others:
-        for end in others:
-            joined += end
-        joined -= (len(ends) - _boldness(len(ends))) * start
-        joined /= _boldness(len(ends))
-    return joined
-
-
 @dataclass
 class _Lane:
     w: Array
@@ -227,12 +206,12 @@ class _Ascending:
         return _Epoch(aligned_copy(duals.shares), duals.skips.copy(), *model, *model, [])
 
     def fork(self, summary: _Epoch, n_lanes: int) -> list[_Lane]:
-        if summary.rounds == 1 and n_lanes == 1:  # so far the mean is the model itself
+        if summary.rounds == 1:  # so far the mean is the model itself
             summary.mean = aligned_copy(summary.w)
         summary.sums = summary.sums or [self.stack.zeros(N_SUMS) for _ in range(n_lanes)]
         for sums in summary.sums:
             sums[INTERCEPT] = summary.intercept
-        models = [summary.w] if n_lanes == 1 else [aligned_copy(summary.w) for _ in range(n_lanes)]
+        models = [summary.w, *(aligned_copy(summary.w) for _ in range(n_lanes - 1))]
         return list(map(_Lane, models, summary.sums))
 
     def learner_of(self, summary: _Epoch, chunk: Chunk) -> Callable[[_Lane, range], None]:
@@ -245,17 +224,19 @@ class _Ascending:
 
         def learn(lane: _Lane, part: range) -> None:
             picks, order = np.empty((2, len(part)), np.uint32)
-            count = pick_active(part.start, ids, skips, table.order, picks, order)
+            count = pick_active(part.start, part.step, ids, skips, table.order, picks, order)
             rows = table._replace(order=order[:count]), picks[:count], ids, signs, weights
             w, sums = for_kernel(lane.w, lane.sums)
-            lanes = len(summary.sums), _boldness(len(summary.sums))
-            ascend(stack.loss, *rows, costs, shares, skips, w, rho, *lanes, sums)
+            ascend(stack.loss, *rows, costs, shares, skips, w, rho, len(summary.sums), sums)
 
         return learn
 
     def join(self, summary: _Epoch, lanes: list[_Lane]) -> _Epoch:
-        summary.sums = [lane.sums for lane in lanes]
-        summary.w = _joined(summary.w, [lane.w for lane in lanes])
+        summary.w, summary.sums = lanes[0].w, [lane.sums for lane in lanes]
+        if len(lanes) > 1:
+            for lane in lanes[1:]:
+                summary.w += lane.w
+            summary.w *= 1 / len(lanes)
         summary.intercept = np.mean([sums[INTERCEPT] for sums in summary.sums], axis=0)
         summary.rounds += 1
         share = 2 / (summary.rounds + 1)
