@@ -92,8 +92,8 @@ class LogisticRegression(LikelihoodClassifier):
     solver : {"auto", "irls", "lbfgs"}, default="auto"
         "irls" is Newton's method, which standard errors need, and "lbfgs" is preconditioned L-BFGS.
         "auto" takes Newton's method up to about 2,000 parameters. For wider binary problems with an
-        L2 penalty it takes dual coordinate ascent, if that is quicker and a number for each row
-        fits in `memory`.
+        L2 penalty, and for many, it takes dual coordinate ascent, if that is quicker and a number
+        for each row fits in `memory`.
     tol : float, default=1e-8
         Stop when the objective is estimated to be within this share of its minimum, and a duality
         gap proves that it is within this share or 1e-6, whichever is larger.

@@ -198,7 +198,7 @@ class PegasosSVM(OnlineClassifier):
     n_shards : int, default=4
         The number of those shards.
     n_lanes : int or "auto", default="auto"
-        How many cores a shuffled epoch can use, as for `SGDLogisticRegression`. "auto" is 1.
+        How many cores a shuffled epoch can use, as for `SGDLogisticRegression`.
     random_state : int or RandomState or None, default=0
         The seed of the shuffle.
     """
@@ -239,7 +239,7 @@ class Perceptron(OnlineClassifier):
     n_shards : int, default=4
         The number of those shards.
     n_lanes : int or "auto", default="auto"
-        How many cores a shuffled epoch can use, as for `SGDLogisticRegression`. "auto" is 1.
+        How many cores a shuffled epoch can use, as for `SGDLogisticRegression`.
     random_state : int or RandomState or None, default=0
         The seed of the shuffle.
     """
