@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.checks import all_finite, inspect_indices
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scattered import Located, Scattered
@@ -77,7 +77,9 @@ class Chunk:
         """`targets`, or a `DataError` if there are none."""
         if self.targets is None:
             raise DataError(
-                spelled("The data has no labels. Pass y, or name its column with --label.")
+                with_option_names(
+                    "The data has no labels. Pass y, or name its column with --label."
+                )
             )
         return self.targets
 

@@ -1,7 +1,7 @@
 """Naming an option in a message: as a flag on the command line, and as a keyword in Python.
 
-Messages are written with flags, and `spelled` translates them for Python. Call it before inserting
-the user's text, so that a column or a path that looks like a flag stays as it is.
+Messages are written with flags, and `with_option_names` translates them for Python. Call it before
+inserting the user's text, so that a column or a path that looks like a flag stays as it is.
 """
 
 import contextlib
@@ -64,13 +64,13 @@ def _on_command_line() -> bool:
     return _in_command or _for_command.get()
 
 
-def spelled(words: str) -> str:
+def with_option_names(words: str) -> str:
     """The text, with its flags replaced by their Python equivalents unless a command is running."""
     return words if _on_command_line() else _PHRASE.sub(_in_python, words)
 
 
 def either(command_line: str, python: str) -> str:
-    """Choose between two texts, for advice that `spelled` cannot translate."""
+    """Choose between two texts, for advice that `with_option_names` cannot translate."""
     return command_line if _on_command_line() else python
 
 

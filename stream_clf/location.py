@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeAlias
 
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.read_ahead import ReadAhead
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -69,7 +69,7 @@ class Location:
         except PermissionError as error:
             raise PermissionError(
                 f"Access to {self} was refused ({error}). Check the credentials and the endpoint "
-                f"in {spelled('--storage-option')}."
+                f"in {with_option_names('--storage-option')}."
             ) from None
 
     def exists(self) -> bool:

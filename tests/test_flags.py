@@ -9,7 +9,7 @@ import pytest
 import stream_clf as sc
 from stream_clf.cli.app import run
 from stream_clf.errors import DataError
-from stream_clf.flags import command_line, spelled
+from stream_clf.flags import command_line, with_option_names
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def check_both(path, capsys, *more):
         assert all(own in message for own in ("'--drop'", "--like or quote=", "x --keep text=.csv"))
     assert ("missing=" in python, "--missing" in python) == (True, False)
     assert ("missing=" in command, "--missing" in command) == (False, True)
-    assert spelled("--drop") == "drop="
+    assert with_option_names("--drop") == "drop="
 
 
 def test_in_a_thread(files, capsys):
@@ -55,11 +55,11 @@ def test_a_bad_value_names_its_option(files, capsys):
 
 def test_flags_without_a_keyword_get_the_python_remedy():
     words = "Use fit --resume, --hash-bits 18 or --like STORE, or raise --memory."
-    assert spelled(words) == (
+    assert with_option_names(words) == (
         "Use partial_fit, hash_bits=18 or like=store, or raise stream_clf.config(memory=...)."
     )
     with command_line():
-        assert spelled(words) == words
+        assert with_option_names(words) == words
 
 
 def test_every_keyword_in_a_message_is_a_parameter():
@@ -74,4 +74,6 @@ def test_every_keyword_in_a_message_is_a_parameter():
         if isinstance(node.args[0], ast.Constant)
     ]
     assert len(said) > 50
-    assert {name for words in said for name in re.findall(r"(\w+)=", spelled(words))} <= known
+    assert {
+        name for words in said for name in re.findall(r"(\w+)=", with_option_names(words))
+    } <= known

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.data.preview import check_fits, matrix_frame
-from stream_clf.estimators.pipelines import fitted_and_rows
+from stream_clf.estimators.assembling import fitted_and_rows
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.shares import shares_of
 from stream_clf.notebook import html_result, require_pandas
@@ -64,7 +64,9 @@ class Explanation:
             [self.names[at // n_scores] + ends[at % n_scores], *(f"{v:.4g}" for v in shares[at])]
             for at in np.argsort(-np.abs(shares).sum(1), kind="stable")
         )
-        title = f"Shares of the first {n_rows} of {self.values.shape[0]:,} rows, largest first"
+        title = (
+            f"Contributions of the first {n_rows} of {self.values.shape[0]:,} rows, largest first"
+        )
         return html_result(title, ["name", *(f"row {row}" for row in range(n_rows))], rows)
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.location import Location, StorageOptions
 from stream_clf.readers.folders import is_zarr
 from stream_clf.store.read import open_manifest
@@ -21,7 +21,9 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
     if isinstance(like, str | os.PathLike):
         location = Location.of(like, options)
         if not location.exists():
-            raise DataError(f"There is no store or model at {location}. Check {spelled('--like')}.")
+            raise DataError(
+                f"There is no store or model at {location}. Check {with_option_names('--like')}."
+            )
         if is_zarr(location):
             return open_manifest(location).columns
         from stream_clf.models.model_file import read_model

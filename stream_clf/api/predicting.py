@@ -4,8 +4,9 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from stream_clf.estimators.assembling import fitted_and_rows, servable
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.pipelines import fitted_and_rows, flattened, servable
+from stream_clf.estimators.pipelines import flattened
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.selection import evaluator, predictions

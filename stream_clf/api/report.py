@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from stream_clf.estimators.pipelines import fitted_pipeline_of, split_foreign_steps
+from stream_clf.estimators.assembling import split_foreign_steps
+from stream_clf.estimators.pipelines import fitted_pipeline_of
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import page, plots

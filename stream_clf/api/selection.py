@@ -8,14 +8,9 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from stream_clf.data.dataset import Dataset
+from stream_clf.estimators.assembling import chained, servable
 from stream_clf.estimators.conversion import method_of
-from stream_clf.estimators.pipelines import (
-    chained,
-    parts_of,
-    pipeline_method_of,
-    servable,
-    set_fitted_parts,
-)
+from stream_clf.estimators.pipelines import parts_of, pipeline_method_of, set_fitted_parts
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.registry import classifier_named, classifier_names
 from stream_clf.selection import comparison, cross_validation

@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from stream_clf.cli import terminal, values
+from stream_clf.cli.arrow_start import start_arrow_without_pandas
 from stream_clf.cli.options import Data, Decisions, ModelFile, option
-from stream_clf.cli.process import start_arrow_without_pandas
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.wording import counted

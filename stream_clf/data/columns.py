@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def check_same_columns(
 
 def check_columns(known: Schema, given: Schema, name: str) -> None:
     """`check_same_columns` for the model `name`, in the words that scikit-learn's checks expect."""
-    origin, remedy = given.origin, spelled("Read the raw files again with --like MODEL.")
+    origin, remedy = given.origin, with_option_names("Read the raw files again with --like MODEL.")
     _check_recipe(given, known, origin, f"this {name}'s data", remedy)
     if given.n_features != known.n_features:
         raise DataError(

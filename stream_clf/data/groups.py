@@ -13,7 +13,7 @@ from stream_clf.chunk import GROUP, TIME, Chunk
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 _COPIES = 6  # the sums, as many pending terms, and all of those again while they are sorted
@@ -27,7 +27,7 @@ def role_column(chunk: Chunk, key: str) -> Array:
         raise DataError(
             f"The recipe of these rows names a {role} column, which they lack. Splits and standard "
             "errors depend on it. Add the column, or read the rows without "
-            f"{spelled('--like or --resume')}."
+            f"{with_option_names('--like or --resume')}."
         )
     return chunk.extras[key]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 
@@ -77,8 +77,8 @@ class Schema:
         if self.classes is None:
             raise DataError(
                 f"This requires y to be passed, but the target y is None: {self.origin} has no "
-                f"labels. Pass y, or name the label column with {spelled('--label')} "
-                f"({spelled('--labels-file')} for IDX and .npy)."
+                f"labels. Pass y, or name the label column with {with_option_names('--label')} "
+                f"({with_option_names('--labels-file')} for IDX and .npy)."
             )
         return self.classes
 

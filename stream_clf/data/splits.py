@@ -7,26 +7,27 @@ split tests the rows in a range of keys. It trains on all other rows, or, if it 
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from stream_clf.chunk import GROUP, TIME, Chunk
 from stream_clf.data.draws import draws
 from stream_clf.data.groups import role_column, room_for_groups, sum_by_group
+from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
+from stream_clf.engine.passes import Passes
 from stream_clf.engine.row_orders import Sample
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.wording import counted
 
-if TYPE_CHECKING:
-    from stream_clf.data.dataset import Dataset
-
+T = TypeVar("T")
 SplitBy: TypeAlias = Literal["random", "group", "time", "order"]
 
 _SAMPLED_ROWS = 2**20  # they place a cut to within about 0.05% of the rows
@@ -40,6 +41,19 @@ _KINDS = {
     "time and group": "by time and group, testing on later rows of other groups",
     "order and group": "by order and group, testing on later rows of other groups",
 }
+
+
+class Splittable(Protocol):
+    """What choosing splits needs of a `Dataset`."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def passes(self, footprint: Footprint, keep: bool = True) -> Passes: ...
+
+    def mapped(
+        self, function: Callable[[Chunk], T], name: str
+    ) -> AbstractContextManager[Iterator[T]]: ...
 
 
 def describe_split(kind: str, n_left_out: int | Sequence[int]) -> str:
@@ -148,18 +162,18 @@ def numbered_rows(ids: Array) -> Chunk:
     return Chunk(np.empty((len(ids), 0)), picked=ids)
 
 
-def hold_out(data: "Dataset", share: float, seed: int, ordered: bool) -> Splits:
+def hold_out(data: Splittable, share: float, seed: int, ordered: bool) -> Splits:
     if not 0 < share < 1:
         raise ValueError(f"holdout must lie between 0 and 1, not {share}.")
     whole = _whole_range(data, seed, ordered)
     if whole.by == "random":
         return Splits([replace(whole, low=0, high=share)], 0, [0])
-    before = data.n_rows - round(share * data.n_rows)
+    before = data.schema.n_rows - round(share * data.schema.n_rows)
     return _cut(data, whole, np.array([before]), "a hold-out", "Use more data.")
 
 
-def folds(data: "Dataset", n_folds: int, seed: int, ordered: bool) -> Splits:
-    whole, n_rows = _whole_range(data, seed, ordered), data.n_rows
+def folds(data: Splittable, n_folds: int, seed: int, ordered: bool) -> Splits:
+    whole, n_rows = _whole_range(data, seed, ordered), data.schema.n_rows
     empty = DataError(f"{n_rows:,} rows leave some of {n_folds:,} folds empty. Use fewer folds.")
     if n_folds + whole.forward > n_rows:
         raise empty
@@ -177,14 +191,14 @@ def folds(data: "Dataset", n_folds: int, seed: int, ordered: bool) -> Splits:
     return _cut(data, whole, before, purpose, "Use fewer folds.", tests_first=not whole.forward)
 
 
-def _whole_range(data: "Dataset", seed: int, ordered: bool) -> Split:
+def _whole_range(data: Splittable, seed: int, ordered: bool) -> Split:
     schema = data.schema
     by: SplitBy = "order" if ordered else "group" if schema.grouped else "random"
     return Split(-math.inf, math.inf, seed, "time" if schema.timed else by)
 
 
 def _cut(
-    data: "Dataset",
+    data: Splittable,
     whole: Split,
     before: Array,
     purpose: str,
@@ -193,9 +207,9 @@ def _cut(
 ) -> Splits:
     """Cut the keys so that about `before[i]` rows come before cut i, and test what follows each."""
     if whole.by == "order":
-        cuts, n_passes = before[(before > 0) & (before < data.n_rows)], 0
+        cuts, n_passes = before[(before > 0) & (before < data.schema.n_rows)], 0
     else:
-        cuts, n_passes = _quantiles(data, whole, before / data.n_rows), 1
+        cuts, n_passes = _quantiles(data, whole, before / data.schema.n_rows), 1
     if len(cuts) < len(before):
         what = {"order": "rows", "time": "distinct times", "group": "groups"}[whole.by]
         raise DataError(f"{data.schema.origin} has too few {what} for {purpose}. {remedy}")
@@ -204,7 +218,7 @@ def _cut(
     if not (whole.forward and data.schema.grouped):
         return Splits(each, n_passes, [0] * len(each))
 
-    shares = 1 - before / np.append(before[1:], data.n_rows)
+    shares = 1 - before / np.append(before[1:], data.schema.n_rows)
     apart, more_passes = _with_groups_apart(data, each, shares)
     with data.mapped(functools.partial(_sizes, each + apart), "count rows") as counts:
         sizes, kept = np.split(functools.reduce(np.add, counts), 2)
@@ -216,9 +230,9 @@ def _cut(
     return Splits(apart, n_passes + more_passes + 1, (sizes - kept).sum(axis=1).tolist())
 
 
-def _quantiles(data: "Dataset", whole: Split, shares: Array) -> Array:
+def _quantiles(data: Splittable, whole: Split, shares: Array) -> Array:
     """Distinct keys with about these shares of the rows before them, or none if too few."""
-    sample = Sample(-(-data.n_rows // _SAMPLED_ROWS))
+    sample = Sample(-(-data.schema.n_rows // _SAMPLED_ROWS))
     with data.mapped(functools.partial(_sampled_keys, whole, sample), "place rows") as parts:
         keys = np.sort(np.concatenate(list(parts)))
     starts = np.flatnonzero(keys[1:] > keys[:-1]) + 1  # so equal keys are never separated
@@ -238,7 +252,7 @@ def _sampled_keys(whole: Split, sample: Sample, chunk: Chunk) -> Array:
 
 
 def _with_groups_apart(
-    data: "Dataset", splits: list[Split], shares: Array
+    data: Splittable, splits: list[Split], shares: Array
 ) -> tuple[list[Split], int]:
     """Give each group that spans a cut to one side: `shares` of them to the test side.
 
@@ -252,7 +266,7 @@ def _with_groups_apart(
             found[number] = np.append(found[number], groups[on_both])[: most + 1]
 
     group_bytes = 2 * len(splits)
-    room = room_for_groups(data.n_rows, group_bytes)
+    room = room_for_groups(data.schema.n_rows, group_bytes)
     plan = sum_by_group(functools.partial(_sides, splits), group_bytes, room, note, "find groups")
     with data.passes(Footprint(8 * _MOST_SHARED_GROUPS, room), keep=False) as passes:
         passes.run(plan)

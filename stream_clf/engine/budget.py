@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from stream_clf.engine.config import settings
 from stream_clf.errors import BudgetError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.wording import format_bytes
 
 # A model may always take this much, so that a tiny budget only means that no chunk is kept.
@@ -58,7 +58,8 @@ def require(footprint: Footprint, what: str, remedy: str) -> None:
     if footprint.least > model_allowance():
         raise BudgetError(
             f"{what} needs {format_bytes(footprint.least)}, and the memory budget is "
-            f"{format_bytes(settings().memory)}. {spelled(remedy)}, or raise {spelled('--memory')}."
+            f"{format_bytes(settings().memory)}. {with_option_names(remedy)}, or raise "
+            f"{with_option_names('--memory')}."
         )
 
 

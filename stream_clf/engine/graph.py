@@ -1,4 +1,4 @@
-"""The parts of a Dask graph that both executors, and lazy results, are built from."""
+"""The parts of a Dask graph that passes on a cluster, and lazy results, are built from."""
 
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.plan import merge
+from stream_clf.engine.plan import merge_in_pairs
 
 
 class Upstream(dict[Any, Any]):
@@ -30,10 +30,9 @@ def unique(name: str) -> str:
 
 
 def merge_tree(graph: dict[Any, Any], name: str, levels: int = 1) -> Hashable:
-    """Add tasks that merge those of `graph` in pairs, and return the last one's key.
+    """Add tasks that do `merge_in_pairs` on those of `graph`, and return the last one's key.
 
-    The shape depends on their number alone, so every executor rounds alike, however many
-    `levels` of the tree it gives to one task.
+    Each task does so many `levels` of the tree.
     """
     from dask.task_spec import Task, TaskRef
 
@@ -45,18 +44,15 @@ def merge_tree(graph: dict[Any, Any], name: str, levels: int = 1) -> Hashable:
             key = group[0]
             if len(group) > 1:
                 key = (f"merge_{name}", len(graph))
-                graph[key] = Task(key, _merge_in_pairs, *map(TaskRef, group))
+                graph[key] = Task(key, _merge_group, *map(TaskRef, group))
             level.append(key)
     root: Hashable = level[0]
     return root
 
 
 @serial_blas()
-def _merge_in_pairs(*summaries: Any) -> Any:
-    while len(summaries) > 1:
-        merged = tuple(map(merge, summaries[::2], summaries[1::2]))
-        summaries = merged + summaries[2 * len(merged) :]
-    return summaries[0]
+def _merge_group(*summaries: Any) -> Any:
+    return merge_in_pairs(summaries)
 
 
 def lazy_array(

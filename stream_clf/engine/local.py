@@ -1,5 +1,7 @@
 """Running a pass on this machine's threads."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -9,16 +11,15 @@ from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.config import settings
 from stream_clf.engine.dask_blocks import DaskBlocks
-from stream_clf.engine.graph import merge_tree
 from stream_clf.engine.layout import Layout
-from stream_clf.engine.mapping import map_on_threads
-from stream_clf.engine.plan import Reducer
+from stream_clf.engine.mapping import map_in_pool, map_on_threads
+from stream_clf.engine.plan import Reducer, merge_in_pairs
 from stream_clf.engine.tasks import Batch, ChunkCache, scan
 from stream_clf.engine.threads import task_pool
 
 
 class LocalExecutor:
-    """Keeps as many chunks as fit in `room` bytes, and runs graphs on Dask's threads."""
+    """Keeps as many chunks as fit in `room` bytes, and runs tasks on a pool of threads."""
 
     def __init__(self, layout: Layout, room: int, on_rows: Callable[[int], None]) -> None:
         loaders = layout.loaders
@@ -35,16 +36,11 @@ class LocalExecutor:
     def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Batch]], name: str) -> Any:
         if len(runs) == 1:
             return self.fold(reducer, runs[0], name)
-        import dask.threaded
-        from dask.task_spec import Task
-
         self._prepare(runs[0][0])
         ahead = int(self._threads > 1 and isinstance(runs[0][0], int) and self._waits_for_disk)
-        graph: dict[Any, Any] = {
-            (name, number): Task((name, number), scan, reducer, None, run, self._cache, ahead)
-            for number, run in enumerate(runs)
-        }
-        return dask.threaded.get(graph, merge_tree(graph, name), pool=self._pool, callbacks=[])
+        task = functools.partial(scan, reducer, None, cache=self._cache, ahead=ahead)
+        with contextlib.closing(map_in_pool(self._pool, task, runs, self._threads)) as summaries:
+            return merge_in_pairs(summaries)
 
     def fold(self, reducer: Reducer[Any], batches: Sequence[Batch], name: str) -> Any:
         self._prepare(batches[0])
@@ -54,8 +50,8 @@ class LocalExecutor:
 
     def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
         indices = self._cache.loaders
-        threads = self._threads if min(self._threads, len(indices)) > 1 else 0
-        yield from map_on_threads(lambda index: function(self._cache.get(index)), indices, threads)
+        ahead = self._threads if min(self._threads, len(indices)) > 1 else 0
+        yield from map_on_threads(lambda index: function(self._cache.get(index)), indices, ahead)
 
     @property
     def _waits_for_disk(self) -> bool:

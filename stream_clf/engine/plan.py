@@ -9,7 +9,8 @@ all, and `viewed` shows a plan other rows or labels. One-vs-rest, cross-validati
 comparison are built from those two.
 """
 
-from collections.abc import Callable, Generator, Sequence
+import functools
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -50,6 +51,20 @@ def merge(left: Any, right: Any) -> Any:
         items = [merge(a, b) for a, b in zip(left, right, strict=True)]
         return getattr(left, "_make", type(left))(items)
     return None if left is None else left + right
+
+
+def merge_in_pairs(summaries: Iterable[Any]) -> Any:
+    """Merge neighbours, then neighbouring pairs and so on, as the summaries come.
+
+    The shape of that tree depends on their number alone, so every executor rounds alike.
+    """
+    pending: list[Any] = []
+    for count, summary in enumerate(summaries, 1):
+        pending.append(summary)
+        del summary  # or it would outlive its merge
+        for _ in range((count & -count).bit_length() - 1):
+            pending[-2:] = [merge(*pending[-2:])]
+    return functools.reduce(lambda right, left: merge(left, right), reversed(pending))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
-"""Putting off a signal until the work has reached a safe point."""
+"""The one handler of signals: it stops the work at once, or at its next safe point."""
 
 import contextlib
 import contextvars
+import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +16,7 @@ _PATIENCE_SECONDS = 5  # one Ctrl-C may arrive twice, as through sudo or make
 
 
 class Stopped(BaseException):
-    """A signal came while nothing was under way."""
+    """A signal unwinds the work, so that every writer removes what it has not finished."""
 
 
 class Stop:
@@ -24,7 +26,8 @@ class Stop:
 
     def __init__(self) -> None:
         self._handlers: dict[int, Any] = {}
-        self._number, self._since, self._at_once = 0, 0.0, False
+        self.number, self._since, self._at_once = 0, 0.0, False
+        self._unwinding_until = 0.0
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -37,25 +40,18 @@ class Stop:
     def __exit__(self, *_: Any) -> None:
         while self._handlers:
             signal.signal(*self._handlers.popitem())
-        if number := self._number:
-            self._number = 0
+        if number := self.number:
+            self.number = 0
             signal.raise_signal(number)
 
     @property
     def requested(self) -> bool:
-        return bool(self._number)
+        return bool(self.number)
 
     @contextlib.contextmanager
     def at_once(self) -> Iterator[None]:
-        """For a wait that nothing else would end. A signal raises `Stopped` in it."""
-        over = threading.Event()
-
-        def attend() -> None:
-            while self.while_waiting and not over.wait(_WAITING_SECONDS):
-                self.while_waiting()
-
-        with ThreadPoolExecutor(1, "stream-clf") as pool:
-            attending = pool.submit(contextvars.copy_context().run, attend)
+        """For work that has no safe point, such as a wait. A signal raises `Stopped` in it."""
+        with self._attending():
             try:
                 self._at_once = True
                 if self.requested:
@@ -63,13 +59,49 @@ class Stop:
                 yield
             finally:
                 self._at_once = False
+
+    def repeat_if_swallowed(self, unraisable: Any) -> None:
+        """Python discards an exception in a destructor or in a callback from C, as LLVM makes."""
+        if not isinstance(unraisable.exc_value, Stopped):
+            sys.__unraisablehook__(unraisable)
+            return
+        self._unwinding_until = 0.0
+        threading.Timer(_WAITING_SECONDS, _send_to_self, (self.number,)).start()
+
+    @contextlib.contextmanager
+    def _attending(self) -> Iterator[None]:
+        over = threading.Event()
+
+        def attend() -> None:
+            while self.while_waiting and not over.wait(_WAITING_SECONDS):
+                self.while_waiting()
+
+        if self.while_waiting is None:
+            yield
+            return
+        with ThreadPoolExecutor(1, "stream-clf") as pool:
+            attending = pool.submit(contextvars.copy_context().run, attend)
+            try:
+                yield
+            finally:
                 over.set()
         attending.result()
 
     def _note(self, number: int, frame: Any) -> None:
+        now = time.monotonic()
         if not self.requested:
-            self._number, self._since = number, time.monotonic()
+            self.number, self._since = number, now
+        if now < self._unwinding_until:  # a second signal would interrupt the clean-up
+            return
         if self._at_once:
+            self._unwinding_until = now + _PATIENCE_SECONDS
             raise Stopped
-        if time.monotonic() > self._since + _PATIENCE_SECONDS:  # such as on an output that is stuck
+        if now > self._since + _PATIENCE_SECONDS:  # such as on an output that is stuck
             self.__exit__()
+
+
+def _send_to_self(number: int) -> None:
+    if sys.platform == "win32":  # where `os.kill` ends the process at once
+        signal.raise_signal(number)
+    else:  # to the process and not this thread, so that the main thread wakes
+        os.kill(os.getpid(), number)

@@ -12,9 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from stream_clf.data.schema import Schema
 from stream_clf.models.attributes import attributes_of, fields_from, schema_from
-from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import Fitted
 from stream_clf.models.one_pass.base import Unready
 from stream_clf.models.registry import ENTRIES, entry_of
@@ -27,8 +25,6 @@ _HELD = "_fitted_"
 def method_of(estimator: Any) -> Any:
     """The `Method` with the estimator's parameters as they are now."""
     kind = entry_of(type(estimator)).method_class
-    if not is_ours(estimator):  # its constructor may derive our parameters from its own
-        estimator = type(estimator)(**estimator.get_params(deep=False))
     settings = {setting.name: getattr(estimator, setting.name) for setting in fields(kind)}
     wrapped = {name: fitted_of(v) for name, v in settings.items() if isinstance(v, BaseEstimator)}
     return kind(**settings | wrapped)
@@ -39,18 +35,14 @@ def fitted_of(estimator: Any) -> Any:
     check_is_fitted(estimator)
     method, attributes = method_of(estimator), vars(estimator)
     held = attributes.get(_HELD)
-    if held is None and FittedIterative not in method.saves:
+    if held is None:
         raise NotFittedError(f"This {method.title} has attributes, but is not fitted. Call fit.")
-    changes = fields_from(attributes, held or FittedIterative)
+    changes = fields_from(attributes, held)
     for name, value in changes.items():
-        old = getattr(held, name, None)
-        if isinstance(old, np.ndarray) or name in ("coef", "intercept"):
-            changes[name] = np.asarray(value, getattr(old, "dtype", float))
+        if isinstance(getattr(held, name), np.ndarray):
+            changes[name] = np.asarray(value, getattr(held, name).dtype)
     if {"coef", "intercept"} <= changes.keys() and changes["intercept"].size == 1:
         changes["intercept"] = np.full(len(changes["coef"]), changes["intercept"].item())
-    if held is None:  # a linear model that was put together by hand
-        schema = schema_from(attributes, Schema(0, 0, sparse=False))
-        return FittedIterative(method=method, schema=schema, **changes)
     return replace(held, method=method, schema=schema_from(attributes, held.schema), **changes)
 
 

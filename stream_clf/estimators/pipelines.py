@@ -1,20 +1,17 @@
 """Conversion between a user's model, which is a classifier or a `Pipeline`, and our pipelines."""
 
 import sys
-from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stream_clf.data.dataset import Dataset
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import (
-    estimator_of,
     fitted_of,
     is_ours,
     method_of,
     ready_fitted_of,
     set_fitted,
 )
-from stream_clf.models.pipeline import USED, FittedPipeline, Layout, PipelineMethod
+from stream_clf.models.pipeline import USED, FittedPipeline, PipelineMethod
 from stream_clf.models.steps.base import StepMethod
 
 
@@ -28,29 +25,12 @@ def parts_of(model: Any) -> list[Any]:
             "If it is a search such as GridSearchCV, pass its best_estimator_."
         )
     for step in steps:
-        if not _is_our_step(step):
+        if not is_our_step(step):
             raise TypeError(
                 f"The step {type(step).__name__} cannot run a chunk at a time. Use the steps in "
                 "stream_clf.features, or transform the data first."
             )
     return [*steps, classifier]
-
-
-def split_foreign_steps(model: Any) -> tuple[list[Any], Any]:
-    """The steps up to the last one from another library, and the model that follows them."""
-    parts = flattened(model)
-    foreign = [n for n, step in enumerate(parts[:-1]) if not _is_our_step(step)]
-    return (parts[: foreign[-1] + 1], chained(parts[foreign[-1] + 1 :])) if foreign else ([], model)
-
-
-def fitted_and_rows(model: Any, X: Any) -> tuple[FittedPipeline, Any]:
-    """The fitted model and its input. Rows in memory first go through other libraries' steps."""
-    steps, rest = split_foreign_steps(model)
-    if isinstance(X, Dataset) or hasattr(X, "__dask_graph__") or hasattr(type(X), "chunks"):
-        return fitted_pipeline_of(model), X
-    for step in steps:
-        X = step.transform(X)
-    return fitted_pipeline_of(rest), X
 
 
 def refuse_subclass(model: Any, verb: str) -> None:
@@ -63,7 +43,7 @@ def refuse_subclass(model: Any, verb: str) -> None:
         raise TypeError(f"A {name} cannot be {verb}: it would act as the class that it extends.")
 
 
-def _is_our_step(step: Any) -> bool:
+def is_our_step(step: Any) -> bool:
     return is_ours(step) and isinstance(method_of(step), StepMethod)
 
 
@@ -74,7 +54,7 @@ def pipeline_method_of(model: Any) -> PipelineMethod:
 
 def fitted_pipeline_of(model: Any) -> FittedPipeline:
     *steps, classifier = parts_of(model)
-    layout = _layout(model) if _is_pipeline(model) else None
+    layout = _layout(model) if is_pipeline(model) else None
     fitted = fitted_of(classifier)
     return FittedPipeline(tuple(map(ready_fitted_of, steps)), fitted, layout)
 
@@ -86,51 +66,19 @@ def set_fitted_parts(model: Any, fitted: FittedPipeline) -> Any:
     return model
 
 
-def model_of(fitted: FittedPipeline) -> Any:
-    """A new classifier or `Pipeline` with the attributes of the fitted one."""
-    parts = list(map(estimator_of, [*fitted.steps, fitted.classifier]))
-    return chained(parts) if fitted.layout is None else _laid_out(fitted.layout, iter(parts))
-
-
-def chained(parts: Sequence[Any]) -> Any:
-    """The reverse of `parts_of`."""
-    if len(parts) == 1:
-        return parts[0]
-    from sklearn.pipeline import make_pipeline
-
-    return servable(make_pipeline(*parts))
-
-
-def servable(model: Any) -> Any:
-    """The model, with a plain scikit-learn `Pipeline` replaced by one that has `predict_one`."""
-    if not _is_pipeline(model):
-        return model
-    from stream_clf.estimators.served_pipeline import Pipeline
-
-    return Pipeline(**model.get_params(deep=False)) if type(model) is Pipeline.__base__ else model
-
-
-def _is_pipeline(model: Any) -> bool:
+def is_pipeline(model: Any) -> bool:
     """This avoids importing `Pipeline`, which takes a third of a second."""
     module = sys.modules.get("sklearn.pipeline")
     return module is not None and isinstance(model, module.Pipeline)
 
 
 def flattened(model: Any) -> list[Any]:
-    if not _is_pipeline(model):
+    if not is_pipeline(model):
         return [] if model in (None, "passthrough") else [model]
     return [part for _, step in model.steps for part in flattened(step)]
 
 
 def _layout(model: Any) -> Any:
-    if not _is_pipeline(model):
+    if not is_pipeline(model):
         return model if model in (None, "passthrough") else USED
     return [(name, _layout(step)) for name, step in model.steps]
-
-
-def _laid_out(layout: Layout | str | None, parts: Iterator[Any]) -> Any:
-    from stream_clf.estimators.served_pipeline import Pipeline
-
-    if not isinstance(layout, list):
-        return next(parts) if layout == USED else layout
-    return Pipeline([(name, _laid_out(part, parts)) for name, part in layout])

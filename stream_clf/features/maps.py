@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import Chunk, as_rows, checked, frozen, index_type, to_matrix
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import dense_tiles, values_of, with_values
 from stream_clf.kernels.distances import sparse_dots, squared_norms
 from stream_clf.kernels.features import quadratic_terms, standardise, weigh_terms
@@ -42,7 +42,9 @@ class WeighTerms:
         counts = values_of(rows)
         out = np.zeros(counts.shape)
         if self.sublinear:
-            require_counts(chunk, spelled("Leave out --sublinear-tf, which takes logarithms"))
+            require_counts(
+                chunk, with_option_names("Leave out --sublinear-tf, which takes logarithms")
+            )
             present = counts > 0
             np.log(counts, out=out, where=present, dtype=np.float64)
             out += present

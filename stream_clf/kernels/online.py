@@ -190,7 +190,7 @@ def _score(
     v: Array,
     a: Array,
 ) -> float:
-    """A row's score under the weights that `Learner.parameters` gives."""
+    """A row's score under the weights that `OnlineState.parameters` gives."""
     problem, total = scalars[p], 0.0
     mass = max(problem.mass, 1e-300)
     time = problem.time_sum / mass if rule.average else time

@@ -13,6 +13,7 @@ from stream_clf.models.method import Fitted
 # The attributes that describe the training data, and their fields of `Schema`.
 _OF_COLUMNS = {"n_features_in_": "n_features", "recipe_": "recipe"}
 _OF_LABELS = {"classes_": "classes", "multilabel_": "multilabel", "label_view_": "label_view"}
+DESCRIBING = (*_OF_COLUMNS, *_OF_LABELS, "feature_names_in_")
 
 
 def attributes_of(fitted: Fitted) -> dict[str, Any]:
@@ -34,8 +35,4 @@ def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:
 
 def fields_from(attributes: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     """The fields of a kind of `Fitted` that the attributes give."""
-    found = {f.name: attributes[f"{f.name}_"] for f in fields(kind) if f"{f.name}_" in attributes}
-    own = {*_OF_COLUMNS, *_OF_LABELS, "feature_names_in_", "n_passes_", "n_rows_seen_"}
-    own |= {f"{name}_" for name in kind.shown}
-    public = (name for name in attributes if name.endswith("_") and not name.startswith("_"))
-    return found | {"extras": {name: attributes[name] for name in public if name not in own}}
+    return {f.name: attributes[f"{f.name}_"] for f in fields(kind) if f"{f.name}_" in attributes}

@@ -10,7 +10,7 @@ from stream_clf.data.labels.classes import joined, listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import require
 from stream_clf.errors import DataError, DataWarning
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import Fitted, Method, immutable
 from stream_clf.models.scorer import Scorer
@@ -79,7 +79,7 @@ class ClassifierMethod(Method):
             raise DataError(
                 f"{schema.origin} has several labels a row, which {self.title} cannot learn. Use a "
                 "binary model such as logistic or pegasos, or choose one label with "
-                f"{spelled('--positive')}."
+                f"{with_option_names('--positive')}."
             )
         if len(classes) < (1 if schema.multilabel else self.least_classes):
             raise only_one_class(schema)
@@ -120,7 +120,7 @@ def only_one_class(schema: Schema) -> DataError:
     return DataError(
         f"{schema.origin} has only one class ({listed(schema.labels)}), and a classifier needs "
         "two. Check the label column. partial_fit and learn can declare classes that come later "
-        f"({spelled('--classes')})."
+        f"({with_option_names('--classes')})."
     )
 
 

@@ -105,7 +105,7 @@ class Fitted:
     n_passes
         The full reads that the latest fit took.
     extras
-        Attributes that a user gave the estimator, such as `threshold_`. They are saved with it.
+        Further attributes of the estimator: the `half_life_` of a stream, and any in its file.
     """
 
     # The fields and properties that an estimator shows, with an underscore after their names.

@@ -1,4 +1,4 @@
-"""Fitted values to and from the model file. Their types' names and fields are the format."""
+"""Fitted values to and from the model file. Their stored names and fields are the format."""
 
 import dataclasses
 import re
@@ -12,11 +12,12 @@ from stream_clf.chunk import MAX_FEATURES
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import check_recipe, input_columns
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.location import Location
 from stream_clf.models import registry, version1
 from stream_clf.models.method import Fitted, Method, check_part
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.stored_names import fields_in_code, stored_field, stored_name
 
 FORMAT_VERSION = 2
 # What a model must know of its training data. Its size and its path are left out.
@@ -68,13 +69,14 @@ class _Writer:
         if isinstance(value, Fitted):
             self._allowed.update(value.method.saves)
         if hasattr(value, "why_unsaved"):
-            raise DataError(spelled(value.why_unsaved))
-        name = type(value).__name__
+            raise DataError(with_option_names(value.why_unsaved))
+        name = stored_name(type(value))
         if type(value) not in self._allowed:
             raise TypeError(
                 f"A model that holds a {name} cannot be saved. Use plain values instead."
             )
-        return name, {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        own = (field.name for field in dataclasses.fields(value))
+        return name, {stored_field(name, field): getattr(value, field) for field in own}
 
 
 class _Reader:
@@ -89,9 +91,9 @@ class _Reader:
             return _checked_schema(Schema(n_rows=0, **fields))
         if name in registry.ENTRIES:
             method = registry.ENTRIES[name].method_class(**fields)
-            self._allowed |= {kind.__name__: kind for kind in method.saves}
+            self._allowed |= {stored_name(kind): kind for kind in method.saves}
             return method
-        value = self._allowed[name](**fields)
+        value = self._allowed[name](**fields_in_code(name, fields))
         if isinstance(value, Fitted):
             check_part("The method", type(value) in value.method.saves)
             check_part("n_passes_", type(value.n_passes) is int)

@@ -9,7 +9,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.models.calibration import FittedPlatt, calibrated
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.fitting import check_rows, fit
@@ -76,7 +76,7 @@ class FittedPipeline:
             raise DataError(
                 f"These models cannot merge: their feature steps ({titles(self.steps)}; "
                 f"{titles(other.steps)}) differ, or were fitted on different rows. Add rows to one "
-                f"of them with {spelled('fit --resume')}."
+                f"of them with {with_option_names('fit --resume')}."
             )
         return FittedPipeline(self.steps, classifier.merge(other.classifier))
 

@@ -18,7 +18,7 @@ from stream_clf.models.scorer import LinearScorer
 
 
 @dataclass(frozen=True)
-class Shares:
+class Contributions:
     """Computes the shares of rows, as `(parts(rows) @ grouping + offsets) * factors`.
 
     `parts` gives, for each score, a matrix of rows by features or terms, which may be sparse.
@@ -61,13 +61,13 @@ class Shares:
         return names, shares
 
 
-def shares_of(model: FittedPipeline) -> Shares:
-    """The `Shares` of a model. They take rows that have been through its feature steps."""
+def shares_of(model: FittedPipeline) -> Contributions:
+    """The `Contributions` of a model. They take rows that have been through its feature steps."""
     shares = _of_classifier(model, model.uncalibrated)
     return _calibrated(shares, model.classifier)
 
 
-def _calibrated(shares: Shares, fitted: Any) -> Shares:
+def _calibrated(shares: Contributions, fitted: Any) -> Contributions:
     if not isinstance(fitted, FittedPlatt):
         return shares
     inner = fitted.method.estimator
@@ -80,7 +80,7 @@ def _calibrated(shares: Shares, fitted: Any) -> Shares:
     return replace(shares, base=base, factors=shares.factors * fitted.slope)
 
 
-def _of_classifier(model: FittedPipeline, fitted: Any) -> Shares:
+def _of_classifier(model: FittedPipeline, fitted: Any) -> Contributions:
     offsets: Array | None
     scorer, given = fitted.scorer(), model.input_schema
     keeps_columns = all(step.keeps_columns for step in model.steps)
@@ -93,7 +93,7 @@ def _of_classifier(model: FittedPipeline, fitted: Any) -> Shares:
         axes = ([sources[fitted.axes[a].input] for a in term] for term in fitted.term_axes)
         names, grouping = _grouped([" & ".join(dict.fromkeys(term)) for term in axes])
         offsets = np.zeros((len(scorer.intercept), len(names)))
-        return Shares(
+        return Contributions(
             names, scorer.intercept, _Effects(scorer), grouping, offsets, np.ones(len(offsets))
         )
     if not (isinstance(fitted, FittedLinear) and isinstance(scorer, LinearScorer)):
@@ -112,7 +112,7 @@ def _of_classifier(model: FittedPipeline, fitted: Any) -> Shares:
         means = zeros if (spreads := fitted.column_spreads()) is None else spreads[0]
         offsets = ((zeros - means) * scorer.weights.T) @ grouping
         base = base - offsets.sum(axis=1)
-    return Shares(names, base, _Products(scorer), grouping, offsets, np.ones(len(base)))
+    return Contributions(names, base, _Products(scorer), grouping, offsets, np.ones(len(base)))
 
 
 def _dense(matrix: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_clf.data.schema import Schema
 from stream_clf.models import registry
-from stream_clf.models.attributes import fields_from, schema_from
+from stream_clf.models.attributes import DESCRIBING, fields_from, schema_from
 from stream_clf.models.pipeline import USED, FittedPipeline, Layout
 
 
@@ -20,7 +20,7 @@ class _Part:
 
 @dataclass(frozen=True)
 class Reader:
-    """Translates each object, and has `make`, the reader of today's files, make and check it."""
+    """Translates each object, and has `make`, the reader of version 2, make and check it."""
 
     make: Callable[[str, dict[str, Any]], Any]
 
@@ -35,7 +35,7 @@ class Reader:
         return _Part(name, fields)
 
     def _fitted(self, method: Any, learnt: dict[str, Any]) -> Any:
-        # Private attributes such as `_summary_` are fields like the others now.
+        # Private attributes such as `_summary_` are fields like the others.
         attributes = {name.lstrip("_"): self._made(value) for name, value in learnt.items()}
         if settings := attributes.get("settings_"):
             attributes |= {f"{name}_": settings[name] for name in ("l1", "l2")}
@@ -48,7 +48,7 @@ class Reader:
             schema["feature_names"] = schema["feature_names"].tolist()
         kinds = {kind.__name__: kind for kind in method.saves}
         kind = method.saves[0] if attributes.get("fault_") is None else kinds["Unready"]
-        fields = fields_from(attributes, kind) | {"extras": fields_from(learnt, kind)["extras"]}
+        fields = fields_from(attributes, kind) | {"extras": _users_attributes(learnt, kind)}
         return self.make(
             kind.__name__, fields | {"method": method, "schema": self.make("Schema", schema)}
         )
@@ -60,15 +60,23 @@ class Reader:
         return list(map(self._made, value)) if type(value) is list else value
 
 
+def _users_attributes(learnt: dict[str, Any], kind: Any) -> dict[str, Any]:
+    """Those that a user gave the estimator."""
+    own = {*DESCRIBING, "n_passes_", "n_rows_seen_", *(f"{name}_" for name in kind.shown)}
+    public = (name for name in learnt if name.endswith("_") and not name.startswith("_"))
+    return {name: learnt[name] for name in public if name not in own}
+
+
 def _learner(fields: dict[str, Any]) -> dict[str, Any]:
     """In version 1 all columns shared one step size. The next rows give them their own."""
-    from stream_clf.solvers.online.learner import Learner
+    from stream_clf.solvers.online.learner import OnlineState
 
-    learner = Learner.new(0, len(fields["numbers"]), average=False)
+    learner = OnlineState.new(0, len(fields["numbers"]), average=False)
     learner.numbers[:, :-1] = fields["numbers"]
     totals = learner.steps.totals
     totals["rows"] = totals["origin"] = learner.scalars["rows"].max().round()
-    return vars(learner) | fields | {"numbers": learner.numbers}
+    steps = {"totals": learner.totals, "columns": learner.columns}
+    return steps | fields | {"numbers": learner.numbers}
 
 
 def _pipeline(named: list[tuple[str, Any]]) -> FittedPipeline:

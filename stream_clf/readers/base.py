@@ -12,7 +12,7 @@ from stream_clf.chunk import Chunk, checked
 from stream_clf.data.columns import Columns, steps_of
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import DENSE, HASHED, INDEXED, TABLE
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.rawfile import RawFile
@@ -74,7 +74,7 @@ class Reader(ABC):
                 where = self.files and f"{self.files[0].name}, which is read as {self.format}"
                 raise DataError(
                     f"{flag(option)} does not apply to {where or 'frames'}. Leave it out, or name "
-                    f"another format with {spelled('--format')}."
+                    f"another format with {with_option_names('--format')}."
                 )
 
     @abstractmethod
@@ -120,7 +120,7 @@ class Reader(ABC):
             raise DataError(
                 f"{self.files[0].name} is read as {self.format}, but the earlier data came from "
                 f"{_READ_FROM.get(recipe['kind'], recipe['kind'])}. Use files of the same kind, or "
-                f"correct the format with {spelled('--format')}."
+                f"correct the format with {with_option_names('--format')}."
             )
 
     def set_columns(self, width: int, kind: str, multilabel: bool = False, **entries: Any) -> None:

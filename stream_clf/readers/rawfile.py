@@ -13,7 +13,7 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.location import Location
 from stream_clf.readers.pipe import Pipe
 
@@ -101,7 +101,7 @@ class RawFile:
                     raise
                 raise DataError(
                     f"{self.name} is damaged, or is not {format_name} ({str(error)!r:.200}). Fetch "
-                    f"it again, or check {spelled('--format')}."
+                    f"it again, or check {with_option_names('--format')}."
                 ) from None
 
     @contextlib.contextmanager
@@ -154,7 +154,8 @@ def damaged(name: str, error: Exception) -> DataError:
 
 def not_in_encoding(name: str, encoding: str | None, error: UnicodeError) -> DataError:
     return DataError(
-        f"{name} is not {encoding} text ({error}). Name its encoding with {spelled('--encoding')}."
+        f"{name} is not {encoding} text ({error}). Name its encoding with "
+        f"{with_option_names('--encoding')}."
     )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 
 if TYPE_CHECKING:
     from stream_clf.data.columns import Columns
@@ -155,7 +155,7 @@ def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:
         first, second, *_ = named.values()
         raise DataError(
             f"{first} and {second} are of different formats. Convert one, and add the other with "
-            f"{spelled('--append')}."
+            f"{with_option_names('--append')}."
         )
     return next(iter(named), None)
 

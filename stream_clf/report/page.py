@@ -193,7 +193,7 @@ def _mistakes(counts: Any, classes: Any) -> str:
     if not rows:
         return ""
     table = _table(["True → predicted", "Rows", "Share"], rows)
-    return _section("Commonest mistakes", "Shares are of the true class.", table, False)
+    return _section("Commonest mistakes", "Contributions are of the true class.", table, False)
 
 
 def _thresholds(evaluation: Evaluation) -> str:

@@ -186,7 +186,7 @@ def cross_validate(
     n_passes, how = splits.n_passes + passes.n_passes, (splits.kind, splits.n_left_out, folds_of)
     result = CrossValidation(scoring, data.n_rows, int(seed), params, scores, notes, n_passes, *how)
     if refit:
-        result.best_model = statistics.conclude(methods[result.best_index])
+        result.best_model = statistics.finalise(methods[result.best_index])
     if refit and result.best_model is None:
         result.best_model = best = methods[result.best_index].fit(data)
         result.n_passes += sum(part.n_passes for part in (*best.steps, best.classifier))
@@ -235,13 +235,13 @@ class _FoldStatistics:
         folds = zip(self._splits, self._by_fold, strict=True)
         return functools.reduce(merge, [fold[place] for split, fold in folds if split != left_out])
 
-    def conclude(self, method: PipelineMethod) -> FittedPipeline | None:
+    def finalise(self, method: PipelineMethod) -> FittedPipeline | None:
         """The model of all rows, without a pass, if its summary is here."""
         classifier, schema = method.classifier, self._schema
         if method.steps or not self._reducers or not isinstance(classifier, OnePassMethod):
             return None
         try:
-            fitted = classifier.conclude(self.without(classifier.reducer(schema), None), schema)
+            fitted = classifier.finalise(self.without(classifier.reducer(schema), None), schema)
         except LostDigits:
             return None
         return FittedPipeline((), replace(fitted, n_passes=1))

@@ -8,7 +8,7 @@ import numpy as np
 from stream_clf.data.labels.classes import listed
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.counting import HIGH, LOW, NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import ClassTotals, LabelCounts
@@ -87,7 +87,7 @@ def evaluation_of(
     if sums.probabilities is not None:
         _set_probabilities(result, sums.probabilities)
     if not rule.scorer.has_probabilities:
-        reason = spelled("The model has no probabilities. fit --calibrate adds some.")
+        reason = with_option_names("The model has no probabilities. fit --calibrate adds some.")
         result.undefined.update(dict.fromkeys(_PROBABILITY_METRICS, reason))
         if rule.losses is not None and rule.threshold is None:
             result.notes.append(
@@ -236,8 +236,8 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
         )
     if (width := uncertainty[ranked].mean()) > AUC_TOLERANCE:
         result.notes.append(
-            f"ROC AUC is only known to within {width / 2:.2g}. More memory ({spelled('--memory')}) "
-            "narrows it."
+            f"ROC AUC is only known to within {width / 2:.2g}. More memory "
+            f"({with_option_names('--memory')}) narrows it."
         )
     if rule.is_binary:
         [ranking] = result.rankings.values()

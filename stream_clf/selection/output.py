@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from stream_clf.chunk import Chunk
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.tabulate import Tabulate
@@ -57,8 +57,8 @@ class Output:
         if self.resumed and self.path != "-" and os.path.isfile(file) and os.path.getsize(file):
             raise ValueError(
                 f"{self.path} holds earlier predictions, which a model that has learnt their rows "
-                f"cannot make again. Name another file for {spelled('--predictions')}, or remove "
-                "that one."
+                f"cannot make again. Name another file for {with_option_names('--predictions')}, "
+                "or remove that one."
             )
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.flags import either, spelled
+from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
 from stream_clf.models.classifier import FittedClassifier
@@ -38,7 +38,7 @@ class DecisionRule:
             return cls(scorer, classes, threshold)
         if scorer.multilabel:
             raise ValueError(
-                spelled(
+                with_option_names(
                     "A loss matrix chooses one class a row, and this model is multilabel. Use "
                     "--threshold."
                 )
@@ -103,8 +103,8 @@ def require_probabilities(scorer: Scorer, needed_by: str) -> None:
     if not scorer.has_probabilities:
         raise ValueError(
             f"{needed_by} needs probabilities, and this model has none. Give it some with "
-            f"{spelled('fit --calibrate')}, or use its margins "
-            f"({either('--scores', 'decision_function')}, {spelled('--threshold')})."
+            f"{with_option_names('fit --calibrate')}, or use its margins "
+            f"({either('--scores', 'decision_function')}, {with_option_names('--threshold')})."
         )
 
 
@@ -112,7 +112,7 @@ def _checked_threshold(threshold: float, scorer: Scorer, n_classes: int) -> floa
     if n_classes != 2 and not scorer.multilabel:
         raise ValueError(
             f"A threshold parts two classes, and there are {n_classes:,}. Use "
-            f"{spelled('--loss-matrix')}."
+            f"{with_option_names('--loss-matrix')}."
         )
     if math.isnan(threshold):
         raise ValueError("threshold must be a number, not NaN.")

@@ -12,11 +12,11 @@ from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk, kept_names
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import as_margin
-from stream_clf.models.shares import Shares, shares_of
+from stream_clf.models.shares import Contributions, shares_of
 from stream_clf.selection.rule import DecisionRule, require_probabilities
 
 
@@ -29,12 +29,12 @@ class Tabulate:
     scores: bool
     keep: Sequence[str] | None  # None keeps all that the chunks carry
     shown: Array | None = None  # the classes that get columns, if they are not all
-    shares: Shares | None = None
+    shares: Contributions | None = None
     n_reasons: int = 0
 
     def __post_init__(self) -> None:
         if self.proba:
-            require_probabilities(self.rule.scorer, spelled("--proba"))
+            require_probabilities(self.rule.scorer, with_option_names("--proba"))
 
     def explaining(self, model: FittedPipeline, n_reasons: int) -> "Tabulate":
         check_integer("explain", n_reasons, 0)
@@ -110,7 +110,7 @@ def _kept(chunk: Chunk, name: str) -> Any:
         raise DataError(
             f"The data carries no column {name!r} to keep; it carries "
             f"{listed(kept_names(chunk.extras)) or 'none'}. Open or convert it with "
-            f"{spelled('--keep')}."
+            f"{with_option_names('--keep')}."
         )
     values = chunk.extras[name]
     return pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)

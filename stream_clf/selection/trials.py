@@ -191,7 +191,7 @@ class TrialRunner:
         for trial, solutions in zip(stacked.trials, found or (), strict=False):
             own: Any = trial.method.classifier
             with _recording([trial]):
-                scorers[trial] = own.conclude(solutions, schema).scorer()
+                scorers[trial] = own.finalise(solutions, schema).scorer()
         return scorers
 
     def _run(self, trials: list[Trial], known: dict[Trial, Scorer], sharing: int) -> Plan[None]:
@@ -234,7 +234,7 @@ class TrialRunner:
                 method: Any = trial.method.classifier
                 try:
                     with _recording([trial]):
-                        keep(trial, method.conclude(summary, schema))
+                        keep(trial, method.finalise(summary, schema))
                 except LostDigits:
                     unresolved.append(trial)
             yield from together(list(map(fit_alone, unresolved)))

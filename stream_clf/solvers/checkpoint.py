@@ -29,7 +29,7 @@ _STATES = {
     "Hessian": "smooth.hessian",
     "Step": "smooth.step",
     "Epochs": "online.epochs",
-    "Learner": "online.learner",
+    "OnlineState": "online.learner",
     "InverseBlocks": "smooth.preconditioners",
     "InverseDiagonal": "smooth.preconditioners",
     "LbfgsState": "smooth.lbfgs",

@@ -69,7 +69,7 @@ class ColumnStatistics:
         largest: Array = np.maximum(high - centre, centre - low)
         return largest
 
-    def swamped(self, penalty: float) -> list[int]:
+    def over_penalised(self, penalty: float) -> list[int]:
         """The columns whose scale is so far below the others' that the penalty holds them at 0."""
         low, high = self._range()
         spread = high - low

@@ -8,7 +8,7 @@ from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.mapping import relabelled
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.folders import is_zarr
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.rawfile import RawFile
@@ -24,7 +24,7 @@ def stores_among(files: Sequence[RawFile]) -> list[Dataset]:
     if raw := [name for name, is_store in stores.items() if not is_store]:
         raise DataError(
             f"{raw[0]} is a raw file, and cannot be read together with a store. Add it to the "
-            f"store with {spelled('convert --append')}."
+            f"store with {with_option_names('convert --append')}."
         )
     return [open_store(file.location) for file in files]
 
@@ -49,7 +49,7 @@ def as_one(
     data = stores[0] if len(stores) == 1 else _joined(stores)
     if like is not None:
         check_same_columns(
-            data.schema, like, data.schema.origin, "the earlier data", spelled(_REMEDY)
+            data.schema, like, data.schema.origin, "the earlier data", with_option_names(_REMEDY)
         )
     return data
 
@@ -57,7 +57,9 @@ def as_one(
 def _joined(stores: Sequence[Dataset]) -> Dataset:
     first = stores[0].schema
     for store in stores[1:]:
-        check_same_columns(store.schema, first, store.schema.origin, first.origin, spelled(_REMEDY))
+        check_same_columns(
+            store.schema, first, store.schema.origin, first.origin, with_option_names(_REMEDY)
+        )
         if (store.schema.sparse, store.classes is None) != (first.sparse, first.classes is None):
             raise DataError(
                 f"{first.origin} and {store.schema.origin} cannot be read together: both must be "

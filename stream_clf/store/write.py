@@ -11,7 +11,7 @@ import numpy as np
 from stream_clf.chunk import GROUP, TIME
 from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.location import Location
 from stream_clf.store import manifest as manifests
 from stream_clf.store.manifest import Manifest
@@ -89,7 +89,9 @@ class StoreWriter:
         if self.base is None:
             return
         refusal = f"Cannot append to {self._store}: {origin}"
-        check_same_columns(columns, self.base.columns, refusal, "the store", spelled(_REMEDY))
+        check_same_columns(
+            columns, self.base.columns, refusal, "the store", with_option_names(_REMEDY)
+        )
         if columns.recipe is not None and self.base.columns.recipe is None:
             self._refuse(f"{origin} was made with a recipe, and the store from arrays")
 
@@ -114,7 +116,7 @@ class StoreWriter:
         )
 
     def _refuse(self, reason: str) -> None:
-        raise DataError(f"Cannot append to {self._store}: {reason}. {spelled(_REMEDY)}")
+        raise DataError(f"Cannot append to {self._store}: {reason}. {with_option_names(_REMEDY)}")
 
     def _abandon(self) -> None:
         with contextlib.suppress(OSError, DataError):

@@ -9,7 +9,7 @@ import numpy as np
 from stream_clf.data.labels.classes import listed, plain_labels, positions, union
 from stream_clf.data.labels.spelling import label_type, typed
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 MOST_CLASSES = 1000  # that a stream may grow to
@@ -29,7 +29,8 @@ def declared_classes(given: Sequence[Any] | Array, found: Array, kind: str | Non
         if None in known:
             raise DataError(
                 f"The class {texts[known.index(None)]!r} is declared, but the labels are {kind}s. "
-                f"Spell it as they are, or translate them with {spelled('--label-map OLD=NEW')}."
+                "Spell it as they are, or translate them with "
+                f"{with_option_names('--label-map OLD=NEW')}."
             )
         labels = np.array(known)
     return union([labels])
@@ -64,7 +65,7 @@ class Labelling:
         if label.tolist() == [self.column]:
             remedy = "If the line repeats the header, remove it, or name the files one by one."
         if remedy is None and len(classes) >= MOST_CLASSES:
-            remedy = f"A stream may grow to {MOST_CLASSES:,}. Check {spelled('--label')}."
+            remedy = f"A stream may grow to {MOST_CLASSES:,}. Check {with_option_names('--label')}."
         return (
             remedy
             and f"the label {listed(label)} is not among the classes {listed(classes)}. {remedy}"

@@ -18,7 +18,7 @@ from stream_clf.data.schema import InputColumn
 from stream_clf.engine.budget import model_allowance, require
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.features.encoding.recipe import input_columns
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models import fitting
 from stream_clf.models.class_weights import class_factors
@@ -230,7 +230,7 @@ def check_half_life(method: Any, half_life: float | None) -> None:
         return
     if not isinstance(method, OnePassMethod):
         raise ValueError(
-            f"{spelled('--half-life')} is for one-pass models, such as naive Bayes and LDA, and "
-            f"not for {method.title}. The dynamic model finds its own rate of forgetting."
+            f"{with_option_names('--half-life')} is for one-pass models, such as naive Bayes and "
+            f"LDA, and not for {method.title}. The dynamic model finds its own rate of forgetting."
         )
     check_that("half_life", half_life, "a number of rows, at least 1", lambda rows: rows >= 1)

@@ -14,7 +14,7 @@ from stream_clf.data.labels.classes import joined, listed, positions
 from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError, DataWarning, RowError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import IncrementalMethod
@@ -129,7 +129,7 @@ class Stream:
             if len(classes) > len(start.classes):
                 self._model.add_classes(classes)
         if declared is not None or not self._model.gains_classes:
-            closed = spelled(
+            closed = with_option_names(
                 "Declare them all at the start with --classes, or translate it with --label-map."
             )
         self._labelling = Labelling(view, closed, recipe.get("label"))
@@ -153,8 +153,8 @@ class Stream:
         if not len(classes):
             raise DataError(
                 f"The first {FIRST_ROWS:,} rows of {source.origin} have no labels. Name their "
-                f"column with {spelled('--label')}, or if they come later, declare them with "
-                f"{spelled('--classes')}."
+                f"column with {with_option_names('--label')}, or if they come later, declare them "
+                f"with {with_option_names('--classes')}."
             )
         origin = f"The beginning of {source.origin}"
         schema = schema_of(source.columns, source.sparse, classes, origin, label_view=view)
@@ -167,7 +167,7 @@ class Stream:
         self.method.check(schema)
         if schema.multilabel:
             raise DataError(
-                spelled("The model is multilabel, and a stream is not. Use fit --resume.")
+                with_option_names("The model is multilabel, and a stream is not. Use fit --resume.")
             )
         if view and str(view["positive"]) != str(schema.label_view.get("positive")):
             raise ValueError("--positive is not what the model was fitted with. Leave it out.")
@@ -236,7 +236,7 @@ class Stream:
         self.validation.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
         message = f"Row {self.n_rows:,} has a new class, {listed(label)}."
         if self.predictions is not None:
-            message += spelled(" It has no column in the predictions: see --classes.")
+            message += with_option_names(" It has no column in the predictions: see --classes.")
         self.warn(message)
 
     def _score_and_learn(self, chunk: Chunk, targets: Array, weights: Array) -> Chunk:
@@ -252,7 +252,9 @@ class Stream:
 
     def _skip_or_raise(self, fault: RowError) -> None:
         if not self.source.skips:
-            raise DataError(f"{fault} To skip such lines, pass {spelled('--skip-bad-lines')}.")
+            raise DataError(
+                f"{fault} To skip such lines, pass {with_option_names('--skip-bad-lines')}."
+            )
         if self.n_skipped < _MOST_NAMED_FAULTS:
             self.warn(f"Skipped: {fault}")
         self.n_skipped += int(np.count_nonzero(fault.rows))

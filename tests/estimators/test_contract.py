@@ -42,6 +42,8 @@ def model(request):
         model.set_params(random_state=0)
     if "shuffle" in model.get_params():
         return model.set_params(shuffle=False, max_iter=3, tol=None)
+    if isinstance(model, sc.LinearSVM):  # whose tol is a proved gap, which rounding limits
+        return model.set_params(tol=1e-10)
     return model.set_params(tol=1e-12, max_iter=1000) if is_iterative(model) else model
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.pipeline import Pipeline
+from sklearn.exceptions import NotFittedError
 
 import stream_clf as sc
 from tests.fixtures.make import X, y
@@ -11,14 +11,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 class Strong(sc.LogisticRegression):
-    def __init__(self, strength=1.0):
-        self.strength = strength
-        super().__init__(C=1 / strength)
+    pass
 
 
-def test_a_subclass_derives_its_parameters_anew_and_is_not_saved_as_its_base(tmp_path):
-    model = Strong().set_params(strength=100).fit(X, y)
-    np.testing.assert_array_equal(model.coef_, sc.LogisticRegression(C=0.01).fit(X, y).coef_)
+def test_a_subclass_is_not_saved_as_its_base(tmp_path):
+    model = Strong().fit(X, y)
     for unsaved in model, sc.calibrate(model, X, y):
         with pytest.raises(TypeError, match="Strong cannot be saved"):
             sc.save(unsaved, tmp_path / "model")
@@ -31,18 +28,8 @@ def test_a_warm_start_begins_at_assigned_coefficients():
     np.testing.assert_allclose(warm.fit(X, y).coef_, optimum.coef_, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [sc.ProbitRegression, sc.LinearSVM, sc.Perceptron])
-def test_a_linear_model_can_be_put_together_by_hand(kind):
-    model = kind()
-    model.coef_, model.intercept_, model.classes_ = [[1, -1, 0, 0]], 0.25, np.array(["a", "b"])
-    model.n_features_in_, model.multi_class_ = 4, "binary"
-    np.testing.assert_array_equal(model.predict(X) == "b", X[:, 0] + 0.25 > X[:, 1])
-
-
-@pytest.mark.parametrize("kind", [sc.PegasosSVM, sc.GaussianNB])
-def test_a_users_own_attribute_is_saved_and_outlasts_more_learning(tmp_path, kind):
-    model = kind().fit(X, y)
-    model.threshold_ = 0.3
-    sc.save(Pipeline([("model", model), ("last", "passthrough")]), tmp_path / "model")
-    assert sc.load(tmp_path / "model")["model"].partial_fit(X, y).threshold_ == 0.3
-    assert not hasattr(model.fit(X, y), "threshold_")
+def test_a_model_that_was_never_fitted_says_so_whatever_is_assigned():
+    model = sc.LinearSVM()
+    model.coef_, model.intercept_ = np.ones((1, 4)), np.zeros(1)
+    with pytest.raises(NotFittedError, match="not fitted"):
+        model.predict(X)

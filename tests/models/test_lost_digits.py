@@ -1,5 +1,6 @@
 """Least squares, LDA and QDA on tables whose sums of products lose their digits."""
 
+import itertools
 import warnings
 from dataclasses import replace
 
@@ -72,17 +73,23 @@ def test_every_direction_is_kept_however_the_rows_arrive(model, table, tmp_path)
     assert_exact(first.partial_fit(X[150:], y[150:]), X, y)
 
 
-@pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")  # a penalty may swamp a column
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.filterwarnings("ignore:The penalty swamps")
 @pytest.mark.slow
-def test_hard_tables_get_the_exact_answer_wherever_float64_can_hold_it(seed):
-    table = hard_table(seed, n_rows=100)
+def test_hard_tables_get_the_exact_answer_wherever_float64_can_hold_it():
+    tables = [hard_table(seed, n_rows=100) for seed in seeds(8)]
+    n_checked = 0
+    for table, alpha in itertools.product(tables, [1, 0]):
+        problem = LeastSquares(table.X, table.y, alpha)
+        if problem.is_within_float64():
+            assert problem.excess(sc.RidgeClassifier(alpha).fit(table.rows, table.y)) < 1e-5
+            n_checked += 1
+            if alpha == 0:  # for two classes, LDA has the same direction
+                assert_exact_discriminants(table)
+    assert n_checked > len(tables)
+
+
+def assert_exact_discriminants(table):
     X, y = table.X, table.y
-    for alpha in 1, 0:
-        model, problem = sc.RidgeClassifier(alpha).fit(table.rows, y), LeastSquares(X, y, alpha)
-        assert problem.excess(model) < 1e-5 or not problem.is_within_float64()
-    if not problem.is_within_float64():  # for two classes, LDA has the same direction
-        return
     found = LDA().fit(table.rows, y).predict_proba(table.rows)[:, 1]
     assert np.mean((found - expit(gaussian_margins(X, y, pooled=True))) ** 2) < 1e-5
     try:

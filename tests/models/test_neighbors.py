@@ -16,6 +16,7 @@ from tests.estimators.test_contract import N_ROWS, rows
 layouts = st.sampled_from([np.asarray, sp.csr_array])
 
 
+@pytest.mark.filterwarnings("ignore:.*far larger scale")
 @given(layouts, layouts, st.integers(3, N_ROWS), st.sampled_from([0, 1e8]), st.integers(-90, 90))
 def test_ties_go_to_the_earlier_row_at_any_scale(layout, query_layout, chunk_rows, offset, power):
     X, y, _ = rows(3)  # small whole numbers, so most distances tie

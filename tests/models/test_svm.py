@@ -107,14 +107,17 @@ WIDE_Y = (WIDE @ np.random.default_rng(0).normal(size=3000) > 2).astype(int)
 
 
 @pytest.mark.parametrize("C", [0.1, np.inf])
-def test_wide_data_equals_svc_and_the_gap_is_honest(C):
+def test_wide_data_equals_svc(C):
     model = sc.LinearSVM(C=C, tol=1e-8).fit(WIDE, WIDE_Y)
     reference = SVC(kernel="linear", C=min(C, 1e6), tol=1e-10).fit(WIDE.toarray(), WIDE_Y)
     np.testing.assert_allclose(model.coef_, reference.coef_, atol=1e-5)
     np.testing.assert_allclose(model.intercept_, reference.intercept_, atol=1e-5)
-    loose = sc.LinearSVM(C=0.1, tol=0.05).fit(WIDE, WIDE_Y)
+
+
+def test_the_gap_of_wide_data_is_honest():
+    loose, model = (sc.LinearSVM(C=0.1, tol=tol).fit(WIDE, WIDE_Y) for tol in (0.05, 1e-8))
     value = objective(loose, WIDE, WIDE_Y, 0.1)
-    assert C > 1 or 0 < 1 - objective(model, WIDE, WIDE_Y, 0.1) / value <= loose.duality_gap_
+    assert 0 < 1 - objective(model, WIDE, WIDE_Y, 0.1) / value <= loose.duality_gap_
 
 
 @pytest.mark.slow

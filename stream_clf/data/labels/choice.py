@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.arguments import typed_value
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, as_indicator, listed, positions, union
+from stream_clf.data.labels.spelling import meaning
 from stream_clf.data.loaders import filtered
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 
@@ -32,8 +32,8 @@ class LabelChoice:
         if data.schema.classes is None:
             raise DataError(
                 f"{data.schema.origin} has no labels. Name the label column with "
-                f"{spelled('--label')}, or for IDX and .npy their file with "
-                f"{spelled('--labels-file')}."
+                f"{with_option_names('--label')}, or for IDX and .npy their file with "
+                f"{with_option_names('--labels-file')}."
             )
         return with_label_view(data, self._view(data.schema.labels.tolist()))
 
@@ -68,9 +68,7 @@ def _known_label(text: str, known: Sequence[Any]) -> Any:
     """The known label that a text means: "+1" finds 1, and "true" finds True."""
     if text in known:
         return text
-    meant = typed_value(text.strip())
-    alike = (meant, str(meant)) if isinstance(meant, bool) else (meant,)
-    return next((label for label in known if label in alike), text)
+    return next((label for label in known if meaning(label) == meaning(text.strip())), text)
 
 
 def with_labels_of(model: Schema, data: Dataset, borrow_classes: bool) -> Dataset:
@@ -87,14 +85,14 @@ def with_classes(data: Dataset, classes: Array, multilabel: bool = False) -> Dat
     if data.schema.multilabel and not multilabel:
         raise DataError(
             f"{origin} has several labels a row, and the model has one. Fit a model on multilabel "
-            f"data, or choose one label with {spelled('--positive')}."
+            f"data, or choose one label with {with_option_names('--positive')}."
         )
     lookup = positions(own, classes)
     if (lookup < 0).any():
         raise DataError(
             f"{origin} has the label {listed(own[lookup < 0])}, which is not among the classes "
             f"{listed(classes)}. If it is another spelling of one, translate it with "
-            f"{spelled('--label-map OLD=NEW')}."
+            f"{with_option_names('--label-map OLD=NEW')}."
         )
     if own.dtype != classes.dtype or not np.array_equal(own, classes):
         data = data.then(Recode(lookup, len(classes)), classes=classes)
@@ -145,7 +143,8 @@ def _only(data: Dataset, found: Array) -> Dataset:
     data = data.derived(loaders)
     if not data.n_rows:
         raise DataError(
-            f"{data.schema.origin} has no rows of the chosen classes ({spelled('--classes')})."
+            f"{data.schema.origin} has no rows of the chosen classes "
+            f"({with_option_names('--classes')})."
         )
     return data
 

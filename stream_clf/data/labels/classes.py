@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.data.labels.spelling import meaning
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 MAX_CLASSES = 100_000
@@ -70,14 +71,14 @@ def union(class_lists: Iterable[Array]) -> Array:
         if classes is not None and (classes.dtype.kind == "U") != (more.dtype.kind == "U"):
             raise DataError(
                 f"Some labels are text and others are numbers: {listed(classes)} and "
-                f"{listed(more)}. Spell them one way ({spelled('--label-map')})."
+                f"{listed(more)}. Spell them one way ({with_option_names('--label-map')})."
             )
         classes = np.unique(more) if classes is None else np.union1d(classes, more)
         if len(classes) > MAX_CLASSES:
             raise DataError(
                 f"There are more than {MAX_CLASSES:,} distinct labels. Is the label column an id "
                 "or a measurement? Choose the column that holds the classes "
-                f"({spelled('--label')})."
+                f"({with_option_names('--label')})."
             )
     return np.array([], dtype=np.int64) if classes is None else classes
 
@@ -88,18 +89,12 @@ def joined(classes: Array, more: Array) -> Array:
 
 
 def positions(labels: Sequence[Any] | Array, classes: Array) -> Array:
-    """Where each of a few labels stands in `classes`, or -1. The text "3" finds the number 3."""
-    known: dict[Any, int] = {}
-    for position, label in enumerate(classes.tolist()):
-        known.setdefault(_spelling(label), position)
-        known[label] = position
+    """Where each of a few labels stands in `classes`, or -1. Any spelling finds it."""
+    exact = {label: position for position, label in enumerate(classes.tolist())}
     wanted = labels.tolist() if isinstance(labels, np.ndarray) else labels
-    found = [known.get(label, known.get(_spelling(label), -1)) for label in wanted]
+    alike = {} if exact.keys() >= set(wanted) else {meaning(label): n for label, n in exact.items()}
+    found = [exact.get(label, alike.get(meaning(label), -1)) for label in wanted]
     return np.array(found, dtype=np.int32)
-
-
-def _spelling(label: Any) -> str:
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def listed(labels: Sequence[Any] | Array, most: int = 10) -> str:

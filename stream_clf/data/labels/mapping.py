@@ -1,6 +1,5 @@
 """`label_map` for labels that are already parsed: those of numeric formats and of stores."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +7,9 @@ import numpy as np
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, distinct, plain_labels, recode
+from stream_clf.data.labels.spelling import whole_number
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
-
-_INTEGER = re.compile(r"([-+]?\d{1,18})(?:\.0*)?")
 
 
 def encoded(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
@@ -67,7 +65,8 @@ def _translated(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Arr
 
 def _plain(label: Any) -> int | str:
     """One spelling for 1, 1.0, "1" and "+1"."""
-    return int(match[1]) if (match := _INTEGER.fullmatch(str(label))) else str(label)
+    number = whole_number(str(label))
+    return str(label) if number is None else number
 
 
 def relabelled(data: Dataset, label_map: Mapping[Any, Any]) -> Dataset:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stream_clf.flags import either, spelled
+from stream_clf.flags import either, with_option_names
 from stream_clf.wording import shown
 
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -22,7 +22,7 @@ class LabelError(Exception):
 
 
 @dataclass(frozen=True)
-class Spelling:
+class LabelParser:
     """How cells become labels: translated by `mapping`, then given the type `kind`.
 
     If labels are `optional`, a missing one is None. If they are `multilabel`, a cell lists them,
@@ -45,7 +45,7 @@ class Spelling:
                     position,
                     f"the label {shown(text)} is new: those of the training data are {self.kind}s. "
                     "If it is another spelling of one, translate it with "
-                    f"{spelled('--label-map OLD=NEW')}.",
+                    f"{with_option_names('--label-map OLD=NEW')}.",
                 )
         return labels
 
@@ -58,17 +58,17 @@ class Spelling:
             if self.optional:
                 return None
             fault = f"{shown(text)} marks a missing label" if text else "the label is missing"
-            remedy = spelled("Fill it in, or leave out such rows with --skip-unlabelled.")
+            remedy = with_option_names("Fill it in, or leave out such rows with --skip-unlabelled.")
             if text:
                 no_markers = either("--missing ''", "missing=''")
                 remedy += (
                     f" If it is a class, train with {no_markers}, or name it with "
-                    f"{spelled('--label-map OLD=NEW')}."
+                    f"{with_option_names('--label-map OLD=NEW')}."
                 )
             raise LabelError(position, f"{fault}. {remedy}")
         if len(text) > MAX_LABEL_LENGTH:
-            fault = (
-                f"the label has over {MAX_LABEL_LENGTH:,} characters. Check {spelled('--label')}."
+            fault = with_option_names(
+                f"the label has over {MAX_LABEL_LENGTH:,} characters. Check --label."
             )
             raise LabelError(position, fault)
         return text
@@ -97,9 +97,24 @@ def whole_number(text: str) -> int | None:
     return None
 
 
+def meaning(label: Any) -> Any:
+    """What all spellings of a label share: 1 for 1.0, "1" and "+1", and True for "TRUE".
+
+    Codes such as 007 mean only themselves.
+    """
+    if not isinstance(label, str) or _is_code(label):
+        return label
+    number = whole_number(label)
+    return _BOOLEANS.get(label.lower(), label) if number is None else number
+
+
+def _is_code(text: str) -> bool:
+    return re.match(r"0\d", text) is not None
+
+
 def label_type(labels: Sequence[str], typed_boolean: bool) -> str:
     """Codes such as 007 stay text, so that predictions keep their zeros."""
     if typed_boolean and set(labels) <= {"False", "True"}:
         return "boolean"
-    whole = all(whole_number(text) is not None and not re.match(r"0\d", text) for text in labels)
+    whole = all(whole_number(text) is not None and not _is_code(text) for text in labels)
     return "integer" if whole else "text"

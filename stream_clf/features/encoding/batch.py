@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.data.labels.spelling import NUMBER, LabelError, Spelling
+from stream_clf.data.labels.spelling import NUMBER, LabelError, LabelParser
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding import numbers
 from stream_clf.features.encoding.inputs import Number
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
@@ -129,7 +129,7 @@ class Batch:
         values, codes = self.spellings(name)
         return as_levels(values, missing), codes
 
-    def labels(self, name: str, spelling: Spelling) -> tuple[list[Any], Array]:
+    def labels(self, name: str, spelling: LabelParser) -> tuple[list[Any], Array]:
         """Labels, which may repeat, and the position among them of each row's label."""
         values, codes = self.spellings(name)
         try:
@@ -162,10 +162,10 @@ class Batch:
             if self.unit == "line" and cells.type == pa.large_binary():  # of a CSV file
                 texts = cells.to_pylist()
                 bad = np.array([text != text.decode(errors="replace").encode() for text in texts])
-                raise self.error(name, bad, f"this {spelled(NOT_UTF8)}") from None
+                raise self.error(name, bad, f"this {with_option_names(NOT_UTF8)}") from None
             raise DataError(
                 f"Column {name!r} of {self.origin} holds {cells.type}, which is neither numbers "
-                f"nor UTF-8 text. Leave it out with {spelled('--drop')}."
+                f"nor UTF-8 text. Leave it out with {with_option_names('--drop')}."
             ) from None
 
     def _parsed(self, name: str, missing: Sequence[str], like: Number, training: bool) -> Any:
@@ -183,7 +183,7 @@ class Batch:
             if bad.true_count:
                 rows = np.asarray(bad.take(encoded.indices).fill_null(False))
                 text = cells[int(np.argmax(rows))].as_py()
-                remedy = spelled("train with --categorical, --text or --drop for it")
+                remedy = with_option_names("train with --categorical, --text or --drop for it")
                 words = f"{shown(text)} {fault(text)}. If the column is not numeric, {remedy}."
                 raise self.error(name, rows, words)
 

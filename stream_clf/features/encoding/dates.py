@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
@@ -58,11 +58,11 @@ def instants(batch: Batch, name: str, missing: Sequence[str], feature: bool = Tr
             )
         else:
             fault = (
-                f"is not a date. {ISO_REMEDY}, or name it with {spelled('--missing')} if it means "
-                "no value"
+                f"is not a date. {ISO_REMEDY}, or name it with {with_option_names('--missing')} if "
+                "it means no value"
             )
         if feature:
-            fault += spelled(
+            fault += with_option_names(
                 ". If the column holds no dates, train with --categorical or --drop for it"
             )
         raise batch.error(name, bad, f"{shown(text)} {fault}.")

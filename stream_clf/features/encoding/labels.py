@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.data.labels.spelling import Spelling, label_type
+from stream_clf.data.labels.spelling import LabelParser, label_type
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.vectors import is_list, is_vector
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 SEPARATORS = "|;,"
@@ -24,7 +24,7 @@ _BRACKETED = re.compile(r"[\[{](.*)[\]}]|(?:c|set|)\((.*)\)|character\(0\)", re.
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,][^,]*""")
 
 
-def listed_labels(batch: Batch, name: str, spelling: Spelling) -> tuple[list[Any], Array, Array]:
+def listed_labels(batch: Batch, name: str, spelling: LabelParser) -> tuple[list[Any], Array, Array]:
     """Labels, which may repeat. Then for each one in a row, its position among them and the row."""
     if not (spelling.multilabel or is_list(batch.columns[name].type)):
         return *batch.labels(name, spelling), np.arange(batch.n_rows)
@@ -32,7 +32,7 @@ def listed_labels(batch: Batch, name: str, spelling: Spelling) -> tuple[list[Any
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if not spelling.multilabel and (lengths > 1).any():
         fault = "the row has several labels. Train with --multilabel, or give it one."
-        raise batch.error(name, lengths > 1, spelled(fault))
+        raise batch.error(name, lengths > 1, with_option_names(fault))
     absent = lists.is_null().to_numpy(zero_copy_only=False) if spelling.multilabel else lengths == 0
     # A row without labels gets one null, so that it is missing as any other label is.
     rows = np.append(np.arange(batch.n_rows).repeat(lengths), np.flatnonzero(absent))
@@ -46,13 +46,13 @@ def listed_labels(batch: Batch, name: str, spelling: Spelling) -> tuple[list[Any
     return labels, codes, rows[order]
 
 
-def first_label_type(head: Batch, name: str, spelling: Spelling) -> str:
+def first_label_type(head: Batch, name: str, spelling: LabelParser) -> str:
     """The type of the labels in the first rows, for a recipe that does not record one."""
     texts = filter(None, listed_labels(head, name, replace(spelling, optional=True))[0])
     return label_type(list(texts), pa.types.is_boolean(head.columns[name].type))
 
 
-def targets_of(batch: Batch, name: str, spelling: Spelling) -> tuple[Array, Array]:
+def targets_of(batch: Batch, name: str, spelling: LabelParser) -> tuple[Array, Array]:
     """The classes, and each row's position among them or -1, or else its indicator."""
     found, codes, rows = listed_labels(batch, name, spelling)
     present = [position for position, label in enumerate(found) if label is not None]
@@ -65,7 +65,7 @@ def targets_of(batch: Batch, name: str, spelling: Spelling) -> tuple[Array, Arra
     return classes, indicator
 
 
-def labelled_rows(batches: Iterable[Batch], name: str, spelling: Spelling) -> Iterator[Batch]:
+def labelled_rows(batches: Iterable[Batch], name: str, spelling: LabelParser) -> Iterator[Batch]:
     """The rows that have a label. The others are counted."""
     for batch in batches:
         found, codes, rows = listed_labels(batch, name, replace(spelling, optional=True))
@@ -75,7 +75,7 @@ def labelled_rows(batches: Iterable[Batch], name: str, spelling: Spelling) -> It
         yield replace(batch.where(wanted), irregular=batch.irregular + left_out)
 
 
-def _lists(batch: Batch, name: str, spelling: Spelling) -> Any:
+def _lists(batch: Batch, name: str, spelling: LabelParser) -> Any:
     if is_list((cells := batch.columns[name]).type):
         return cells
     values, codes = batch.spellings(name)
@@ -86,7 +86,7 @@ def _lists(batch: Batch, name: str, spelling: Spelling) -> Any:
     if others:
         fault = (
             f"both {first!r} and {others[0]!r} stand in the lists of labels. Name the one that "
-            f"parts them with {spelled('--label-separator')}."
+            f"parts them with {with_option_names('--label-separator')}."
         )
         raise batch.error(name, np.asarray(pc.match_substring(values, others[0]))[codes], fault)
     lists = [

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.spelling import NUMBER
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 
 PERCENT = "%"
 PADDED = r"^0\d+$"  # a code such as 01067
@@ -138,7 +138,7 @@ def styled(texts: Any, mark: str | None) -> Any:
 def fault_of(text: str, mark: str | None) -> str:
     """Why `styled` gave no number, and the remedy."""
     readable = [own for own in ".," if re.fullmatch(_AMOUNT[own], text, re.ASCII)]
-    flags = [spelled(f"--decimal {own}") for own in readable]
+    flags = [with_option_names(f"--decimal {own}") for own in readable]
     if len(readable) == 2:
         return (
             f"can be read in two ways. Pass {flags[0]} if the comma separates thousands, or "
@@ -149,7 +149,7 @@ def fault_of(text: str, mark: str | None) -> str:
             f"is not a number with the decimal mark {mark or '.'!r}. Write it like the others, or "
             f"if {readable[0]!r} is the mark of them all, pass {flags[0]} instead"
         )
-    return spelled(
+    return with_option_names(
         "is not a number. Correct it, or name it with --missing if it means that there is no "
         "value. If the row is a total, a comment or a second header, remove it"
     )

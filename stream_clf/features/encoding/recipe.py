@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from stream_clf.data.columns import Columns
-from stream_clf.data.labels.spelling import Spelling
+from stream_clf.data.labels.spelling import LabelParser
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.inputs import Category, Date, Input, Number, Text, Vector
 from stream_clf.features.encoding.validation import (
@@ -69,9 +69,9 @@ class Recipe:
     multilabel: bool = False
     label_separator: str | None = None
 
-    def spelling(self, optional: bool = False) -> Spelling:
+    def spelling(self, optional: bool = False) -> LabelParser:
         kind, lists = self.label_type or "text", (self.multilabel, self.label_separator)
-        return Spelling(self.label_map, self.missing, kind, optional, *lists)
+        return LabelParser(self.label_map, self.missing, kind, optional, *lists)
 
     def to_json(self) -> dict[str, Any]:
         inputs = [{"role": column.role, **_written(column)} for column in self.inputs]

@@ -11,7 +11,7 @@ from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, is_numeric,
 from stream_clf.features.encoding.cells import hash_strings
 from stream_clf.features.encoding.dates import instants, is_dated
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.flags import either, spelled
+from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
@@ -49,8 +49,8 @@ def split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
 def _require(batch: Batch, name: str, absent: Array, option: str) -> None:
     if absent.any():
         fault = (
-            f"the {option} is missing, and {spelled(f'--{option}')} needs one in each row. Fill it "
-            "in or remove the row."
+            f"the {option} is missing, and {with_option_names(f'--{option}')} needs one in each "
+            "row. Fill it in or remove the row."
         )
         if text := batch.strings(name)[int(np.argmax(absent))].as_py().strip():
             fault += f" If {shown(text)} is a value, train with " + either(

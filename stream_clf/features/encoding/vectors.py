@@ -10,7 +10,7 @@ from stream_clf.chunk import MAX_FEATURES
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch, is_numeric
 from stream_clf.features.encoding.inputs import Vector
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 SPARK_FIELDS = "type", "size", "indices", "values"
@@ -33,7 +33,8 @@ def vector_of(head: Batch, name: str) -> Vector:
     if not len(sizes) or not 0 < sizes[0] <= MAX_FEATURES:
         raise DataError(
             f"Column {name!r} of {head.origin} does not begin with a vector of 1 to "
-            f"{MAX_FEATURES:,} numbers. Fill it in, or leave it out with {spelled('--drop')}."
+            f"{MAX_FEATURES:,} numbers. Fill it in, or leave it out with "
+            f"{with_option_names('--drop')}."
         )
     return Vector(name, int(sizes[0]), bool(2 * lengths.sum() < sizes.sum()))
 
@@ -46,7 +47,9 @@ def entries(batch: Batch, column: Vector) -> tuple[Array, Array, Array]:
     def refuse(faulty: Array, fault: str) -> None:
         if len(faulty):
             flags = np.bincount(faulty, minlength=batch.n_rows) > 0
-            remedy = f"Correct or remove the row, or train with {spelled('--drop')} for the column."
+            remedy = with_option_names(
+                "Correct or remove the row, or train with --drop for the column."
+            )
             raise batch.error(column.name, flags, f"{fault}. {remedy}")
 
     if len(wrong := np.flatnonzero(sizes != column.size)):

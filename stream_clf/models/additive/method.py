@@ -13,7 +13,7 @@ from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.threads import task_threads
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import FittedAdditive
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
@@ -75,9 +75,9 @@ class AdditiveMethod(ClassifierMethod):
             raise DataError(
                 f"{self.title} has a curve for each column, and cannot take "
                 + (
-                    f"the text in {listed(texts)}. Leave it out with {spelled('--drop')}"
+                    f"the text in {listed(texts)}. Leave it out with {with_option_names('--drop')}"
                     if texts
-                    else spelled("hashed ones. Leave --hash-bits out")
+                    else with_option_names("hashed ones. Leave --hash-bits out")
                 )
                 + ", or use a linear model such as logistic."
             )
@@ -85,7 +85,7 @@ class AdditiveMethod(ClassifierMethod):
             raise DataError(
                 f"{schema.origin} has {n_inputs:,} columns, and {self.title} takes "
                 f"{_MOST_INPUTS:,}. For words, use a linear model such as logistic. Otherwise "
-                f"reduce them with {spelled('--pca')}."
+                f"reduce them with {with_option_names('--pca')}."
             )
         super().check(schema)
 
@@ -113,12 +113,14 @@ class AdditiveMethod(ClassifierMethod):
         monotone = {position_of(column, inputs, "monotone"): sign for column, sign in named if sign}
         if monotone and len(schema.labels) > 2:
             raise ValueError(
-                spelled("monotone needs two classes. Choose one against the rest (--positive).")
+                with_option_names(
+                    "monotone needs two classes. Choose one against the rest (--positive)."
+                )
             )
         if levels := [inputs[number].name for number in monotone if n_levels[number]]:
             raise ValueError(
                 f"monotone names {listed(levels)}, whose levels have no order. Leave it out, or if "
-                f"they are numbers, read it with {spelled('--numeric')}."
+                f"they are numbers, read it with {with_option_names('--numeric')}."
             )
         if not isinstance(pairs, str | Sequence):
             pairs = min(int(pairs), len(inputs) * (len(inputs) - 1) // 2)

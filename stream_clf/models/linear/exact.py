@@ -13,7 +13,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataWarning
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
@@ -38,7 +38,7 @@ class Variant(NamedTuple):
 
 @immutable
 class ExactMethod(IterativeMethod):
-    """A subclass gives `solver_at` and `conclude`. Its variants can share their stacks."""
+    """A subclass gives `solver_at` and `finalise`. Its variants can share their stacks."""
 
     C: float = 1.0
 
@@ -46,7 +46,7 @@ class ExactMethod(IterativeMethod):
         """The solver of one of so many problems that run at once."""
         raise NotImplementedError
 
-    def conclude(self, solutions: Sequence["Solution"], schema: Schema) -> FittedIterative:
+    def finalise(self, solutions: Sequence["Solution"], schema: Schema) -> FittedIterative:
         """The model of one solution for each problem. It gives the fit's warnings."""
         raise NotImplementedError
 
@@ -92,11 +92,11 @@ class ExactMethod(IterativeMethod):
         elif strategy == "ovr" and not schema.multilabel:
             warn_of_empty_classes(weights[:, 1] == 0, schema)
         narrow = not schema.sparse or schema.n_features <= _MOST_SCALED_COLUMNS
-        if narrow and (swamped := solutions[0].statistics.swamped(1 / self.C)):
+        if narrow and (swamped := solutions[0].statistics.over_penalised(1 / self.C)):
             warnings.warn(
                 f"The penalty swamps {listed([schema.name_of(j) for j in swamped])}, whose scale "
                 "is tiny beside that of other columns. Standardise them "
-                f"({spelled('--standardize')}).",
+                f"({with_option_names('--standardize')}).",
                 DataWarning,
                 stacklevel=2,
             )

@@ -10,7 +10,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import Logistic, Loss, Probit
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import Coefficients
@@ -93,9 +93,9 @@ class LikelihoodMethod(ExactMethod):
             solutions = [(yield from self.solver_at(schema, self.C, 1).solve(theta, checkpoint))]
         else:
             [solutions] = yield from self.solve(schema, [Variant(self.C)], theta, checkpoint)
-        return self.conclude(solutions, schema)
+        return self.finalise(solutions, schema)
 
-    def conclude(self, solutions: Sequence["Solution"], schema: Schema) -> FittedLikelihood:
+    def finalise(self, solutions: Sequence["Solution"], schema: Schema) -> FittedLikelihood:
         from stream_clf.solvers.likelihood import separation
 
         likelihood = self.solver_at(schema, self.C, 1)
@@ -113,7 +113,7 @@ class LikelihoodMethod(ExactMethod):
             "max_iter": f"it reached max_iter={self.max_iter}. Raise max_iter or tol, or lower C.",
             "stalled": "rounding errors stop its progress. Raise tol, or standardise the columns.",
             "unproved": (
-                spelled(
+                with_option_names(
                     "its result may be the optimum, but the Hessian that would prove it does not "
                     "fit the memory budget. Use a finite C or fewer classes, or raise --memory."
                 )

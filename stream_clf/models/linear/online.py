@@ -31,7 +31,7 @@ from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
 from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
-from stream_clf.solvers.online.learner import Learner
+from stream_clf.solvers.online.learner import OnlineState
 from stream_clf.solvers.online.learning import GROUP_PROBLEMS, TILE_BYTES
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 
@@ -44,7 +44,7 @@ class FittedOnline(FittedIterative):
 
     shown = (*FittedIterative.shown, "progressive_loss", "progressive_error")
 
-    learner: Learner
+    learner: OnlineState
     seed: int
     progressive_loss: float
     progressive_error: float
@@ -59,10 +59,10 @@ class FittedOnline(FittedIterative):
         return replace(scorer, intercept=scorer.intercept + sure)
 
     def verify(self) -> None:
-        averages = bool(len(self.learner.a))
-        template = Learner.new(self.schema.n_features, len(self.problems), averages)
+        averages = bool(len(self.learner.weight_sums))
+        template = OnlineState.new(self.schema.n_features, len(self.problems), averages)
         if np.size(self.learner.columns):
-            template = replace(template, columns=np.empty((COLUMN_NUMBERS, len(template.v))))
+            template = replace(template, columns=np.empty((COLUMN_NUMBERS, len(template.weights))))
         check_alike("The learner", self.learner, template)
         check_part("The seed", type(self.seed) is int and self.seed >= 0)
         keys = {"objective", "loss", "mistakes"}
@@ -74,7 +74,7 @@ class FittedOnline(FittedIterative):
 class OnlineMethod(IterativeMethod, IncrementalMethod):
     """A subclass names its loss and its rule for steps. From a `start` it takes one epoch."""
 
-    saves = (FittedOnline, Learner, FittedIterative)
+    saves = (FittedOnline, OnlineState, FittedIterative)
     largest_value = 1e300  # large values are never squared
     loss: ClassVar[Loss]
     why_unconverged: ClassVar[str] = (
@@ -163,7 +163,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         return self.fitted_from(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
 
     def check_start(self, start: FittedOnline) -> None:
-        kept = bool(len(start.learner.a)), start.multi_class
+        kept = bool(len(start.learner.weight_sums)), start.multi_class
         if kept != (self.average, self.strategy(start.schema)):
             raise ValueError("average and multi_class cannot change between calls of partial_fit.")
 
@@ -209,7 +209,9 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         seed = self.random_state
         if not isinstance(seed, numbers.Real):  # the user's generator is left as it is
             seed = (np.random if seed is None else copy.deepcopy(seed)).randint(2**31)
-        learner = Learner.new(schema.n_features, len(self._problems(schema)), bool(self.average))
+        learner = OnlineState.new(
+            schema.n_features, len(self._problems(schema)), bool(self.average)
+        )
         return Epochs(learner, int(seed), [])
 
     def fitted_from(
@@ -241,7 +243,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         )
 
 
-def _empty_classes(learner: Learner, problems: Problems) -> Array:
+def _empty_classes(learner: OnlineState, problems: Problems) -> Array:
     """Which classes have had no weight."""
     if problems.multilabel:
         return np.zeros(problems.n_classes, bool)

@@ -10,11 +10,11 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan, together
 from stream_clf.engine.row_orders import RowOrder
 from stream_clf.errors import DataWarning
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.solvers.column_statistics import first_rows_statistics
 from stream_clf.solvers.online.column_steps import NARROW
 from stream_clf.solvers.online.epochs import Epochs, Online
-from stream_clf.solvers.online.learner import Learner
+from stream_clf.solvers.online.learner import OnlineState
 
 _NO_GAIN = 0.998  # of a constant's loss
 _MUCH_GAIN = 0.05  # of a constant's loss
@@ -31,7 +31,7 @@ def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> P
         warnings.warn(
             f"The column {schema.name_of(column)!r} is on a far larger scale than most, which "
             "leaves the steps too short to learn them. Standardise the columns "
-            f"({spelled('--standardize')}).",
+            f"({with_option_names('--standardize')}).",
             DataWarning,
             stacklevel=2,
         )
@@ -60,7 +60,7 @@ def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) 
     return bool(abs(earlier - last) <= _TREND_EPOCHS * error + noise)
 
 
-def warn_of_swamped_columns(online: Online, learner: Learner, schema: Schema) -> None:
+def warn_of_swamped_columns(online: Online, learner: OnlineState, schema: Schema) -> None:
     """Warn of useful columns whose scale is so small that the penalty suppresses them."""
     if learner.steps.shared:
         return
@@ -73,7 +73,8 @@ def warn_of_swamped_columns(online: Online, learner: Learner, schema: Schema) ->
     if names := [schema.name_of(j) for j in np.flatnonzero(swamped).tolist()]:
         warnings.warn(
             f"The penalty swamps {listed(names)}, whose scale is tiny beside that of other "
-            f"columns. Lower alpha, or standardise the columns ({spelled('--standardize')}).",
+            "columns. Lower alpha, or standardise the columns "
+            f"({with_option_names('--standardize')}).",
             DataWarning,
             stacklevel=2,
         )
@@ -85,7 +86,7 @@ def may_be_useless(online: Online, epochs: Epochs) -> bool:
     return epochs.history[-1]["loss"] > _NO_GAIN * constant or not online.shuffle
 
 
-def compare_with_constant(title: str, online: Online, learner: Learner, loss: float) -> bool:
+def compare_with_constant(title: str, online: Online, learner: OnlineState, loss: float) -> bool:
     """Warn if the training loss is no better than a constant's. Returns whether it is worse."""
     constant = online.constant_loss(learner)
     worse = loss > 1.02 * constant > 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import SquaredHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.exact import ExactMethod, Variant
@@ -57,13 +57,13 @@ class SvmMethod(ExactMethod):
         from stream_clf.solvers.svm.squared_hinge import find_support
 
         [solutions] = yield from self.solve(schema, [Variant(self.C)], None, checkpoint)
-        fitted = self.conclude(solutions, schema)
+        fitted = self.finalise(solutions, schema)
         if all(each.support is not None or not each.history for each in solutions):
             return fitted
         support = yield from find_support(fitted.problems, fitted.coef, fitted.intercept)
         return replace(fitted, support=support)
 
-    def conclude(self, solutions: Sequence["Solution"], schema: Schema) -> FittedSvm:
+    def finalise(self, solutions: Sequence["Solution"], schema: Schema) -> FittedSvm:
         is_support = np.zeros(schema.n_rows, bool)
         for marks in {id(each.support): each.support for each in solutions}.values():
             is_support |= False if marks is None else marks
@@ -73,14 +73,16 @@ class SvmMethod(ExactMethod):
             duality_gap=max(solution.gap for solution in solutions),
         )
         gap = f"a relative duality gap of {fitted.duality_gap:.2g}"
-        remedy = spelled("Standardise the columns (--standardize), lower C, or raise")
+        remedy = with_option_names("Standardise the columns (--standardize), lower C, or raise")
         if np.isinf(self.C):
             remedy = "The classes may be not separable: use a finite C, or raise"
         reasons = {
             "max_iter": f"it reached max_iter={self.max_iter} with {gap}. {remedy} max_iter.",
             "stalled": f"it stopped making progress at {gap}. {remedy} tol.",
             "not separable": "the classes are not separable by a hyperplane. Use a finite C.",
-            "unproved": spelled("the Hessian that would prove it does not fit. Raise --memory."),
+            "unproved": with_option_names(
+                "the Hessian that would prove it does not fit. Raise --memory."
+            ),
         }
         fitted.warn_of_outcomes(solutions, reasons)
         return fitted

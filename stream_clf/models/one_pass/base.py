@@ -15,7 +15,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan, Reducer
 from stream_clf.errors import DataError, DataWarning
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.method import check_alike, check_part, immutable
@@ -103,7 +103,7 @@ class FittedOnePass(FittedClassifier):
             if name not in self.method.unshared_settings and not np.array_equal(own, theirs):
                 return f"{name} is {own!r} in one and {theirs!r} in the other. Set it alike."
         a, b = self.schema, other.schema
-        like = spelled("Read both sets of rows with one recipe (--like).")
+        like = with_option_names("Read both sets of rows with one recipe (--like).")
         if fault := other_steps(a.recipe, b.recipe):
             return f"their rows {fault}"
         if not same_recipe(a.recipe, b.recipe):
@@ -119,7 +119,7 @@ class FittedOnePass(FittedClassifier):
             views = f"{a.label_view or 'all'} and {b.label_view or 'all'}"
             return (
                 f"their labels were chosen as {views}. Choose alike "
-                f"({spelled('--classes, --positive')})."
+                f"({with_option_names('--classes, --positive')})."
             )
         return None
 
@@ -169,16 +169,16 @@ class OnePassMethod(IncrementalMethod):
             replace(start, method=self).check_settings_kept()
         summary = yield Pass(reducer, "statistics")
         if start is None or start.summary is None:
-            return self.conclude(summary, schema, provisional=start is not None)
+            return self.finalise(summary, schema, provisional=start is not None)
         summary = start.summary_in(schema.labels).merge(summary)
-        return self.conclude(summary, start.joined_schema(schema), provisional=True)
+        return self.finalise(summary, start.joined_schema(schema), provisional=True)
 
     def merged(self, a: FittedOnePass, b: FittedOnePass) -> FittedOnePass:
         schema = a.joined_schema(b.schema)
         summary = a.summary_in(schema.labels).merge(b.summary_in(schema.labels))
-        return self.conclude(summary, schema, provisional=True)
+        return self.finalise(summary, schema, provisional=True)
 
-    def conclude(self, summary: Any, schema: Schema, provisional: bool = False) -> FittedOnePass:
+    def finalise(self, summary: Any, schema: Schema, provisional: bool = False) -> FittedOnePass:
         """The model of a summary. A `provisional` one may wait for more rows."""
         summarised = replace(self.untrained(schema), summary=summary)
         try:

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataWarning
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.stats.moments import Moments, ratio
 
@@ -49,7 +49,7 @@ def warn_of_swamping(
         warnings.warn(
             f"{cause} swamps {np.count_nonzero(swamped):,} column(s) of small scale, such as "
             f"{column_name(schema, int(np.argmax(swamped)))}, so the model all but ignores them. "
-            f"Standardise the columns ({spelled('--standardize')}), or lower it.",
+            f"Standardise the columns ({with_option_names('--standardize')}), or lower it.",
             DataWarning,
             stacklevel=2,
         )
@@ -64,7 +64,8 @@ def warn_of_dominant_column(title: str, schema: Schema, moments: Moments) -> Non
     if varying[-1] > _DOMINANT**2 * varying[(len(varying) - 1) // 2]:
         warnings.warn(
             f"{column_name(schema, column)} is on a far larger scale than most columns, so {title} "
-            f"all but ignores the others. Standardise the columns ({spelled('--standardize')}).",
+            "all but ignores the others. Standardise the columns "
+            f"({with_option_names('--standardize')}).",
             DataWarning,
             stacklevel=2,
         )

@@ -53,7 +53,7 @@ class CovarianceMethod(OnePassMethod):
             return earlier
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.conclude(earlier.summary, earlier.schema, provisional=True)
+                self.finalise(earlier.summary, earlier.schema, provisional=True)
         except LostDigits:  # other settings, or a file of version 1, did not ask for them
             warnings.warn(
                 f"The sums in this {self.title} have lost digits, to a far row or to columns that "

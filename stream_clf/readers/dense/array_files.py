@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
 
@@ -42,7 +42,8 @@ class ArrayFile:
             else:
                 fault = "is neither an IDX nor a .npy file" if magic else "is empty"
                 raise DataError(
-                    f"{file.name} {fault}. Check the path, and its format ({spelled('--format')})."
+                    f"{file.name} {fault}. Check the path, and its format "
+                    f"({with_option_names('--format')})."
                 )
         array.check()
         return array

@@ -17,7 +17,7 @@ from stream_clf.engine.progress import progress_bar
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import DENSE
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.dense.array_files import ArrayFile
@@ -74,7 +74,7 @@ def _pairs(files: Sequence[RawFile], label_files: Sequence[RawFile] | None) -> l
     if len(label_files) != len(files):
         raise DataError(
             f"There are {len(files):,} files of rows and {len(label_files):,} of labels. Give "
-            f"{spelled('--labels-file')} one for each, in the same order."
+            f"{with_option_names('--labels-file')} one for each, in the same order."
         )
     return list(map(_Pair, map(ArrayFile.of, files), map(ArrayFile.of, label_files)))
 
@@ -84,7 +84,8 @@ def _check(pair: _Pair, width: int, other: str, first_labels: ArrayFile | None) 
     if len(rows.shape) < 2 or rows.dtype.kind in "SU":
         raise DataError(
             f"{rows.file.name} is not rows of numbers: it holds {rows.dtype} in the shape "
-            f"{rows.shape}. If these are labels, pass them with {spelled('--labels-file')}."
+            f"{rows.shape}. If these are labels, pass them with "
+            f"{with_option_names('--labels-file')}."
         )
     if rows.width != width:
         raise DataError(

@@ -13,7 +13,7 @@ from stream_clf.engine.config import settings
 from stream_clf.engine.mapping import map_on_threads
 from stream_clf.engine.stop import Stop
 from stream_clf.errors import DataError, RowError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.readers.options import ReadOptions
 
@@ -116,7 +116,7 @@ class Source(SourceSettings):
     def several_labels(self) -> DataError:
         return DataError(
             f"{self.origin} has several labels a row, and a stream has one. "
-            f"Use {spelled('fit --resume')}."
+            f"Use {with_option_names('fit --resume')}."
         )
 
 

@@ -14,7 +14,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.mapping import encoded
 from stream_clf.errors import DataError, RowError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.base import divided
 from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
@@ -53,7 +53,7 @@ class SparseSource(Source):
         if self.like is not None and self._parser.base is None:
             raise DataError(
                 f"The model was fitted on arrays, and {self.origin} cannot show in time where its "
-                f"indices begin. Pass {spelled('--zero-based or --one-based')}."
+                f"indices begin. Pass {with_option_names('--zero-based or --one-based')}."
             )
         head, _ = self.first.first_lines(FIRST_ROWS if self.like is None else 1, FIRST_ROWS)
         if self.format == "vw" and not self._reader.setting("hash_bits"):
@@ -128,7 +128,7 @@ class SparseSource(Source):
         rows, out, outcome = self._parser.rows_in(block)
         counts, labels, weights = labels_and_weights(out, outcome.n_rows)
         if (several := counts > 1).any():
-            fault = spelled(
+            fault = with_option_names(
                 "the row has several labels, and a stream has one a row. Use fit --resume."
             )
             raise LineError(int(out.lines[np.argmax(several)]), fault)
@@ -171,7 +171,7 @@ class SparseSource(Source):
             self.warnings.append(
                 f"Dropped {counted(self._n_dropped, 'value')} of features beyond the width of "
                 f"{self.most_width if self.grows else self._width:,}. A new model can have more "
-                f"with {spelled('--n-features')}, and enough memory."
+                f"with {with_option_names('--n-features')}, and enough memory."
             )
 
 

@@ -19,7 +19,7 @@ from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
 from stream_clf.features.encoding.growing import GrowingEncoder
 from stream_clf.features.encoding.labels import first_label_type
 from stream_clf.features.encoding.recipe import Recipe, columns_of
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Event, Source, parsed_ahead
 from stream_clf.readers.live.heads import HeadReader, HeadTable, read_heads
@@ -198,8 +198,8 @@ class TableSource(Source):
                 noun = "word" if column.role == "text" else "level"
                 self.warnings.append(
                     f"Column {column.name!r} has reached its limit of {noun}s, and new ones are "
-                    f"not learnt. For more, raise {spelled(f'--max-{noun}s')} or use "
-                    f"{spelled('--hash-bits')}."
+                    f"not learnt. For more, raise {with_option_names(f'--max-{noun}s')} or use "
+                    f"{with_option_names('--hash-bits')}."
                 )
 
     def current_columns(self, means: Array) -> tuple[Columns, Array]:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Csr
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block
@@ -70,16 +70,18 @@ class LineError(Exception):
 def value_error(reason: int, rows: Csr, out: Parsed, k: int, word: object = "") -> LineError:
     """The error for the line of the k-th value."""
     row = np.searchsorted(rows.indptr, k, side="right") - 1
-    return LineError(int(out.lines[row]), spelled(FAULTS[reason]).format(word))
+    return LineError(int(out.lines[row]), with_option_names(FAULTS[reason]).format(word))
 
 
 def described(block: Block, outcome: Outcome) -> str:
     text = block.text[outcome.at : min(outcome.at + _SHOWN_BYTES, block.size)].tobytes()
     if b"\0" in text:
-        return spelled("it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16.")
+        return with_option_names(
+            "it holds NUL bytes. If it is UTF-16 text, pass --encoding utf-16."
+        )
     [word, *_] = _WORD.findall(text)
     fault = FAULTS[outcome.reason]
     for (reason, pattern), named in _UNSUPPORTED.items():
         if reason == outcome.reason and re.fullmatch(pattern, word):
             fault = named
-    return spelled(fault).format(repr(word.decode(errors="replace")))
+    return with_option_names(fault).format(repr(word.decode(errors="replace")))

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.sparse.lines import Block
 from stream_clf.wording import counted
@@ -92,14 +92,15 @@ def check_dialect(blocks: Sequence["Summary"], settled: bool) -> Iterator[str]:
         raise DataError(
             f"{name} looks like LIBSVM's precomputed kernel, which is not supported: feature 0 "
             "numbers the rows, and there is a feature for each row. Use the rows that it was "
-            f"computed from. If these are ordinary features, pass {spelled('--zero-based')}."
+            "computed from. If these are ordinary features, pass "
+            f"{with_option_names('--zero-based')}."
         )
     unlabelled = not any(block.labelled for block in blocks)
     if unlabelled and set().union(*(block.first_indices for block in blocks)) == {0, 1}:
         yield (
             f"The rows of {name} have no labels, and all begin with 0: or 1:. If that is XGBoost's "
             "label:weight, write it as 'label cost:weight'. If it is a feature, pass "
-            f"{spelled('--zero-based')}."
+            f"{with_option_names('--zero-based')}."
         )
 
 

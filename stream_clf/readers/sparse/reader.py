@@ -14,7 +14,7 @@ from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import HASHED, INDEXED
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.base import Consumer, Labelled, Reader
 from stream_clf.readers.options import flag
 from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, corrected
@@ -45,7 +45,8 @@ class SparseReader(Reader):
         if None in known and not self.setting("hash_bits"):
             raise DataError(
                 f"To read {self.files[0].name} without a store, give both "
-                f"{spelled('--n-features')} and {spelled('--zero-based or --one-based')}."
+                f"{with_option_names('--n-features')} and "
+                f"{with_option_names('--zero-based or --one-based')}."
             )
         return super().chunks()
 
@@ -133,10 +134,13 @@ class SparseReader(Reader):
         for block in () if multilabel else blocks:
             if (line := block.first_multilabel) is not None:
                 raise block.error(
-                    line, spelled("the row has several labels. Leave out --no-multilabel.")
+                    line,
+                    with_option_names("the row has several labels. Leave out --no-multilabel."),
                 )
             if (line := block.first_unlabelled) is not None:
-                raise block.error(line, f"the row has no label, and others have. {spelled(remedy)}")
+                raise block.error(
+                    line, f"the row has no label, and others have. {with_option_names(remedy)}"
+                )
         return multilabel
 
     def _finish_columns(
@@ -153,7 +157,7 @@ class SparseReader(Reader):
                 self.warnings.append(
                     f"The earlier data were arrays, and {name} does not show where its indices "
                     "begin, so they are counted from 1. Settle it with "
-                    f"{spelled('--zero-based or --one-based')}."
+                    f"{with_option_names('--zero-based or --one-based')}."
                 )
         self.warnings += check_headers(blocks, base, self.options.zero_based is not None)
         widths = {b.header.sizes[1]: b.file for b in blocks if b.header and b.header.sizes}
@@ -162,11 +166,13 @@ class SparseReader(Reader):
             raise DataError(
                 f"The header of {first} states {counted(one, 'feature')}, and that of {second} "
                 f"{other:,}. If their indices mean the same, give the width with "
-                f"{spelled('--n-features')}."
+                f"{with_option_names('--n-features')}."
             )
         width = width or max([largest + 1 - base, *widths])
         if width < 1:
-            raise DataError(f"{name} has no features. Check its format ({spelled('--format')}).")
+            raise DataError(
+                f"{name} has no features. Check its format ({with_option_names('--format')})."
+            )
         if n_dropped := sum(block.n_beyond[base] for block in blocks):
             self.warnings.append(
                 f"Dropped {counted(n_dropped, 'value')} of features beyond the width of "
@@ -226,7 +232,7 @@ class VowpalReader(SparseReader):
             if block.extra != named[0].extra:
                 raise block.error(
                     0,
-                    spelled(
+                    with_option_names(
                         "from about here on the features are in a second namespace, where indices "
                         "would collide. Hash them with --hash-bits 18."
                     ),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import Spelling, combined_map, label_type, typed
+from stream_clf.data.labels.spelling import LabelParser, combined_map, label_type, typed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.inputs import Category, Text
@@ -16,7 +16,7 @@ from stream_clf.features.encoding.learning.learner import Learner
 from stream_clf.features.encoding.recipe import Recipe, sources_of
 from stream_clf.features.encoding.splitting import time_type
 from stream_clf.features.encoding.vectors import is_list
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.base import Request
@@ -37,8 +37,8 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     if planning.ignores_index(first, options):
         reader.warnings.append(
             f"The first column of {first.origin} has no name, like a saved index, and is left "
-            f"out. Name column 1 with {spelled('--drop')} to confirm it, or with "
-            f"{spelled('--numeric')} or {spelled('--categorical')} to use it."
+            f"out. Name column 1 with {with_option_names('--drop')} to confirm it, or with "
+            f"{with_option_names('--numeric')} or {with_option_names('--categorical')} to use it."
         )
     trailing = columns[len(columns) - first.n_trailing :]
     if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
@@ -57,7 +57,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     multilabel, separator = is_multilabel(head, label, options), options.label_separator
     learner = Learner(
         functools.partial(reader.profile, places, crosses, label),
-        Spelling(label_map, missing, "text", reader.streamed, multilabel, separator),
+        LabelParser(label_map, missing, "text", reader.streamed, multilabel, separator),
         planning.text_rules(options),
         options.min_count,
         options.max_levels or MAX_LEVELS,
@@ -96,7 +96,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     hashed = any(isinstance(column, Category | Text) for column in inputs)
     if options.hash_bits and not hashed:
         reader.warnings.append(
-            spelled("All the columns are numbers or dates, so --hash-bits has no effect.")
+            with_option_names("All the columns are numbers or dates, so --hash-bits has no effect.")
         )
     reader.warnings += ineffective_options(options, learner.roles)
     lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)

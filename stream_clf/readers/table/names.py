@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import MISSING, Recipe
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table.base import Table
 
@@ -77,8 +77,8 @@ class ColumnFinder:
         if table.delimiter is None:
             return f"{words} Positions count from 1."
         return (
-            f"{words} If it is misread, check {spelled('--delimiter')}, {spelled('--header')} and "
-            f"{spelled('--skip-rows')}."
+            f"{words} If it is misread, check {with_option_names('--delimiter')}, "
+            f"{with_option_names('--header')} and {with_option_names('--skip-rows')}."
         )
 
     def matched(
@@ -116,13 +116,13 @@ class ColumnFinder:
                 f"{table.origin} has {table.n_columns:,} columns, and the "
                 f"training data had {len(columns):,}. Without names on both sides, columns match "
                 "by position: give it the same ones, with or without the label, and name others "
-                f"with {spelled('--drop')} or {spelled('--keep')}."
+                f"with {with_option_names('--drop')} or {with_option_names('--keep')}."
             )
         if any(other[name] != alignments[0][name] for other in alignments[1:] for name in needed):
             raise DataError(
                 f"By position, the columns of {table.origin} match those of the training data in "
-                f"more than one way. If it has the label, name that with {spelled('--label')}. "
-                "Otherwise remove its empty or added columns."
+                "more than one way. If it has the label, name that with "
+                f"{with_option_names('--label')}. Otherwise remove its empty or added columns."
             )
         return alignments[0]
 

@@ -7,7 +7,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.inputs import Number, Text
 from stream_clf.features.encoding.recipe import TABLE, Recipe
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table.base import Request, Table
 from stream_clf.readers.table.names import ColumnFinder, folded
@@ -126,9 +126,9 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
         return Recipe(list(inputs), names, like.feature_names is not None, divide=options.divide)
     if like.recipe.get("kind") != TABLE:
         raise DataError(
-            f"This is a table, and the earlier data ({spelled('--like')}) was read as "
+            f"This is a table, and the earlier data ({with_option_names('--like')}) was read as "
             f"{like.recipe.get('kind')!r}. Pass files of that format, or if this is one, name "
-            f"it with {spelled('--format')}."
+            f"it with {with_option_names('--format')}."
         )
     return Recipe.from_json(like.recipe)
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import Spelling, combined_map
+from stream_clf.data.labels.spelling import LabelParser, combined_map
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
@@ -22,7 +22,7 @@ from stream_clf.features.encoding.labels import first_label_type, labelled_rows
 from stream_clf.features.encoding.learning.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.features.encoding.vectors import is_list
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.base import Piece, Request, Table
@@ -101,7 +101,7 @@ class TableReader(Reader):
         requests: Sequence[Request],
         name: str,
         label: str | None,
-        spelling: Spelling,
+        spelling: LabelParser,
     ) -> Generator[T]:
         if label is not None and self.options.skip_unlabelled:
             task = functools.partial(_labelled_only, task, label, spelling)
@@ -127,7 +127,9 @@ class TableReader(Reader):
     def _no_rows(self) -> DataError:
         first = self.tables[0]
         if self.options.skip_unlabelled:
-            return DataError(f"No row of {first.origin} has a label. Check {spelled('--label')}.")
+            return DataError(
+                f"No row of {first.origin} has a label. Check {with_option_names('--label')}."
+            )
         header = ", only a header" if first.delimiter and first.named else ""
         return DataError(f"{first.origin} has no rows{header}. Check the step that made it.")
 
@@ -225,7 +227,7 @@ def _read(task: Task[T], item: tuple[Request, Piece]) -> tuple[int, T]:
     return piece.cost, task(piece.batches(request))
 
 
-def _labelled_only(task: Task[T], label: str, spelling: Spelling, batches: Iterable[Batch]) -> T:
+def _labelled_only(task: Task[T], label: str, spelling: LabelParser, batches: Iterable[Batch]) -> T:
     return task(labelled_rows(batches, label, spelling))
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from stream_clf.data.frames import UNNAMED_INDEX
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.table.base import INTERVAL, spelled_intervals
 from stream_clf.readers.table.names import folded, tidied
 
@@ -32,7 +32,7 @@ def columns_in(schema: Any, origin: str, wanted: set[str]) -> tuple[list[str], d
     categories |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
     note = (
         f"{origin}: the saved index {listed(index)} is no feature. To learn from it, name it with "
-        f"{spelled('--numeric')} or {spelled('--categorical')}."
+        f"{with_option_names('--numeric')} or {with_option_names('--categorical')}."
     )
     return fields, {
         "origin": origin,

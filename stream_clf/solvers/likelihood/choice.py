@@ -7,19 +7,38 @@ that fits, and with Newton's method on as many columns as there is room for, to 
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.solvers.smooth.curvature import GRAM_ROWS
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
-if TYPE_CHECKING:
-    from stream_clf.solvers.likelihood.fit import Likelihood
-
 MOST_FOR_HESSIAN = 2048  # parameters
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
 _AFFORDABLE_HESSIAN = 10**10  # the same for about a second
 _MOST_STEPS = 30  # that L-BFGS remembers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """What the choice rests on. `copies` such problems are solved at once, and share the memory."""
+
+    n_rows: int
+    n_features: int
+    n_scores: int = 1
+    l2: float
+    l1: float = 0.0
+    solver: str = "auto"
+    copies: int = 1
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return (self.n_features + 1) * self.n_scores
+
+    @property
+    def unpenalised(self) -> bool:
+        return self.l1 == self.l2 == 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +69,7 @@ class Choice:
     footprint: Footprint
 
 
-def choose_solver(problem: "Likelihood") -> Choice:
+def choose_solver(problem: Shape) -> Choice:
     room = model_allowance() // problem.copies - _scores_footprint(problem).least
     newton = _newton_footprint(problem.size)
     suits_newton = problem.size <= MOST_FOR_HESSIAN and newton.least <= room and _repays(problem)
@@ -76,24 +95,24 @@ def choose_solver(problem: "Likelihood") -> Choice:
     )
 
 
-def hessians_are_costly(problem: "Likelihood") -> bool:
+def hessians_are_costly(problem: Shape) -> bool:
     """Whether those of all the copies together take long, and are too large to count as one."""
     work = problem.copies * problem.n_rows * problem.size**2
     return work > _AFFORDABLE_HESSIAN and problem.copies * problem.size > MOST_FOR_HESSIAN
 
 
-def _repays(problem: "Likelihood") -> bool:
+def _repays(problem: Shape) -> bool:
     """A softmax Hessian is a Gram matrix for each pair of classes. A penalty lets L-BFGS win."""
     affordable = problem.n_rows * problem.size**2 <= _AFFORDABLE_HESSIAN
     return problem.n_scores == 1 or problem.unpenalised or affordable
 
 
-def _is_cheap(problem: "Likelihood") -> bool:
+def _is_cheap(problem: Shape) -> bool:
     """Factoring the Hessian costs about as much as summing a few rows for each parameter."""
     return max(problem.n_rows, 6 * problem.size) * problem.size**2 <= _CHEAP_HESSIAN
 
 
-def _block_bytes(problem: "Likelihood", room: int) -> int:
+def _block_bytes(problem: Shape, room: int) -> int:
     """The size of the Hessian's blocks, or 0 if only its diagonal can be measured."""
     size = 8 * problem.n_scores * (problem.n_features + 1) ** 2
     long_tiles = TILE_SCORES // problem.n_scores >= GRAM_ROWS
@@ -101,7 +120,7 @@ def _block_bytes(problem: "Likelihood", room: int) -> int:
     return size if narrow and long_tiles and 8 * size <= room else 0
 
 
-def _count_steps(problem: "Likelihood", room: int) -> int:
+def _count_steps(problem: Shape, room: int) -> int:
     """As many as fit half of the room. Long steps are slow to recall, so fewer of them are kept."""
     fixed = _lbfgs_footprint(problem, 0, 0).least
     fitting = (room // 2 - fixed) // (_lbfgs_footprint(problem, 1, 0).least - fixed)
@@ -109,7 +128,7 @@ def _count_steps(problem: "Likelihood", room: int) -> int:
     return max(3, min(fitting, most))
 
 
-def _count_exact(problem: "Likelihood", room: int) -> int:
+def _count_exact(problem: Shape, room: int) -> int:
     """How many parameters Newton's method may take for the proof.
 
     It needs the intercepts, and without a penalty every column. Those that it may need besides get
@@ -126,13 +145,13 @@ def _newton_footprint(size: int) -> Footprint:
     return Footprint(model=6 * 8 * size**2, task=2 * 8 * size**2)
 
 
-def _lbfgs_footprint(problem: "Likelihood", steps: int, blocks: int) -> Footprint:
+def _lbfgs_footprint(problem: Shape, steps: int, blocks: int) -> Footprint:
     """A step is two vectors. With an L1 term it is copied for the weights that may move."""
     vector, per_step = 8 * problem.size, 4 if problem.l1 else 2
     return Footprint((per_step * steps + 10) * vector + 3 * blocks, 4 * vector + blocks * 3 // 2)
 
 
-def _scores_footprint(problem: "Likelihood") -> Footprint:
+def _scores_footprint(problem: Shape) -> Footprint:
     """A softmax holds a tile's scores, probabilities, slopes and their changes."""
     tile = min(TILE_SCORES, problem.n_rows * problem.n_scores)
     return Footprint(task=8 * 8 * tile if problem.n_scores > 1 else 0)

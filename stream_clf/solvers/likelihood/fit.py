@@ -17,7 +17,7 @@ from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
 from stream_clf.solvers.likelihood import separation
-from stream_clf.solvers.likelihood.choice import Choice, choose_solver, hessians_are_costly
+from stream_clf.solvers.likelihood.choice import Choice, Shape, choose_solver, hessians_are_costly
 from stream_clf.solvers.likelihood.clustered import clustered_errors, group_bytes
 from stream_clf.solvers.likelihood.inference import Inference, standard_errors
 from stream_clf.solvers.problems import SURE_SCORE
@@ -40,36 +40,20 @@ _DUALS: dict[Any, Any] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Likelihood:
+class Likelihood(Shape):
     """Minimises sum(weight * loss) + l2 |w|^2 / 2 + l1 |w|_1. No `loss` means softmax.
 
-    The weights of the `left_out` columns stay 0. `copies` problems like this one are solved at
-    once, and share the memory. If the rows are `grouped`, standard errors are clustered.
+    The weights of the `left_out` columns stay 0. If the rows are `grouped`, standard errors are
+    clustered.
     """
 
     loss: Loss | None
-    n_rows: int
-    n_features: int
-    n_scores: int = 1
-    l2: float
-    l1: float = 0.0
     fit_intercept: bool
     left_out: tuple[int, ...] = ()
-    solver: str = "auto"
     tol: float
     max_iter: int
-    copies: int = 1
     n_lanes: int | str = "auto"
     grouped: bool = False
-
-    @property
-    def size(self) -> int:
-        """The number of parameters."""
-        return (self.n_features + 1) * self.n_scores
-
-    @property
-    def unpenalised(self) -> bool:
-        return self.l1 == self.l2 == 0
 
     @property
     def group_room(self) -> int:

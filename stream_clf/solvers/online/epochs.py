@@ -16,7 +16,7 @@ from stream_clf.kernels.online import Rule
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.online.learner import Learner
+from stream_clf.solvers.online.learner import OnlineState
 from stream_clf.solvers.online.learning import TILE_BYTES, Learning, LearningInLanes
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
@@ -28,7 +28,7 @@ _ROUND_ROWS = 2**16  # of all lanes together
 class Epochs:
     """A learner between epochs. The history has an entry for every epoch that it ever ran."""
 
-    learner: Learner
+    learner: OnlineState
     seed: int
     history: History
     outcome: Outcome | None = None
@@ -62,7 +62,7 @@ class Online:
         """The row order of the next epoch."""
         return Shuffled(state.seed, len(state.history), self.shards) if self.shuffle else InOrder()
 
-    def constant_loss(self, learner: Learner) -> float:
+    def constant_loss(self, learner: OnlineState) -> float:
         """The least mean loss of a model that ignores X."""
         share = learner.positive_shares()
         scores = np.linspace(-12, 12, 97)
@@ -77,21 +77,21 @@ class Online:
         outcome = "converged" if self._settled(history) else ended
         return Epochs(replace(learner, shards=1), state.seed, history, outcome)
 
-    def _learn(self, learner: Learner, order: RowOrder) -> Plan[Learner]:
+    def _learn(self, learner: OnlineState, order: RowOrder) -> Plan[OnlineState]:
         threads, memory = task_threads(self.shards), model_allowance() // self.n_lanes
         learning = Learning(learner, self.loss, self.rule, self.problems, threads, memory)
         if self.n_lanes == 1:
-            learnt: Learner = yield Pass(learning, "online epoch", order)
+            learnt: OnlineState = yield Pass(learning, "online epoch", order)
             return learnt
         assert isinstance(order, Shuffled)
         # A join takes time for each column, so rounds of wide rows are longer.
-        rows = max(_ROUND_ROWS, 2 * len(learner.v)) // self.n_lanes
+        rows = max(_ROUND_ROWS, 2 * len(learner.weights)) // self.n_lanes
         rule = self.rule._replace(repeats=self.n_lanes)
         if len(self.problems) == 1 and not rule.rate:
             # Adding all of v to the average now and then costs less than adding every row to it.
             # The period is a power of two, with about one row for 16 columns in each lane.
             rule = rule._replace(
-                period=2 ** (self.n_lanes * len(learner.v) // 16 + self.n_lanes).bit_length()
+                period=2 ** (self.n_lanes * len(learner.weights) // 16 + self.n_lanes).bit_length()
             )
         in_lanes = LearningInLanes(replace(learning, rule=rule, threads=TaskThreads(1)))
         lanes = Lanes(self.n_lanes, max(rows, 1), threads)

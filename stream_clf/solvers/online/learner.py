@@ -18,22 +18,23 @@ from stream_clf.solvers.outcome import History
 
 
 @dataclass(frozen=True)
-class Learner:
+class OnlineState:
     """All that the online loop carries from row to row: see `kernels.online`.
 
-    `numbers` has a row of `SCALARS` for each problem. `a` has no rows unless iterates are averaged.
+    `numbers` has a row of `SCALARS` for each problem. `weights` and `weight_sums` are the kernel's
+    v and a, and so are scaled. The sums have no rows unless iterates are averaged.
     `totals` and `columns` are the arrays of its `ColumnSteps`.
     """
 
     numbers: Array
-    v: Array
-    a: Array
+    weights: Array
+    weight_sums: Array
     totals: Array
     columns: Array
     shards: int = 1  # how many learners this one is the mean of
 
     @classmethod
-    def new(cls, n_features: int, n_problems: int, average: bool) -> "Learner":
+    def new(cls, n_features: int, n_problems: int, average: bool) -> "OnlineState":
         vectors = np.zeros((n_features, n_problems)), np.zeros((n_features * average, n_problems))
         steps = np.zeros(TOTALS.itemsize // 8), np.zeros((COLUMN_NUMBERS, 0))
         learner = cls(np.zeros((n_problems, SCALARS.itemsize // 8)), *vectors, *steps)
@@ -50,14 +51,14 @@ class Learner:
 
     def parameters(self, radius: float = math.inf) -> tuple[Array, Array]:
         """The weights, a column per problem, and the intercepts: averaged if that was asked for."""
-        w, intercept = self._average() if len(self.a) else self._last()
+        w, intercept = self._average() if len(self.weight_sums) else self._last()
         if radius < math.inf:
             w *= radius / np.maximum(np.linalg.norm(w, axis=0), radius)
         return w, intercept if self.steps.shared else intercept - self.steps.centres @ w
 
     def squared_norms(self) -> Array:
         """|w|^2 of each problem's last iterate."""
-        v = self.v if self.steps.shared else self._last()[0]
+        v = self.weights if self.steps.shared else self._last()[0]
         return np.asarray(np.einsum("jp,jp->p", v, v) * self.scalars["scale"] ** 2)
 
     def added_to(self, history: History, alpha: float) -> History:
@@ -85,15 +86,20 @@ class Learner:
     def unscale(self) -> None:
         """Make v the weights and a their sum, in the columns' own units and origins."""
         scalars = self.scalars
-        if len(self.a):
+        if len(self.weight_sums):
             w, intercept = self.parameters()
-            self.a[:], scalars["intercept_sum"] = w * scalars["mass"], intercept * scalars["mass"]
-        self.v[:], scalars["intercept"] = replace(self, a=self.a[:0]).parameters()
+            self.weight_sums[:], scalars["intercept_sum"] = (
+                w * scalars["mass"],
+                intercept * scalars["mass"],
+            )
+        self.weights[:], scalars["intercept"] = replace(
+            self, weight_sums=self.weight_sums[:0]
+        ).parameters()
         scalars["scale"], scalars["tau"] = 1.0, 0.0
 
     def shrink(self, columns: Array, factors: Array, centres: Array) -> None:
         """Multiply some unscaled weights, and keep the score at these centres."""
-        for w, intercept in (self.v, "intercept"), (self.a, "intercept_sum"):
+        for w, intercept in (self.weights, "intercept"), (self.weight_sums, "intercept_sum"):
             if len(w):
                 self.scalars[intercept] += (centres * (1 - factors)) @ w[columns]
                 w[columns] *= factors[:, None]
@@ -106,18 +112,18 @@ class Learner:
             return
         divisors = steps.divisors(steps.totals["rows"])
         scalars["time_sum"] = scalars["mass"] * steps.totals["rows"]
-        for w, intercept in (self.v, "intercept"), (self.a, "intercept_sum"):
+        for w, intercept in (self.weights, "intercept"), (self.weight_sums, "intercept_sum"):
             if len(w):
                 scalars[intercept] += steps.centres @ w
                 w *= divisors
 
-    def merge(self, other: Self) -> "Learner":
+    def merge(self, other: Self) -> "OnlineState":
         """The mean of learners that each took a shard of an epoch."""
         return replace(mean_of(copy.deepcopy([self, other])), shards=self.shards + other.shards)
 
     def _last(self) -> tuple[Array, Array]:
         scalars, steps = self.scalars, self.steps
-        w = self.v * scalars["scale"]
+        w = self.weights * scalars["scale"]
         if not steps.shared:
             w /= steps.divisors(steps.totals["rows"])
         return w, scalars["intercept"].copy()
@@ -126,13 +132,13 @@ class Learner:
         """With its own step, a column's iterates count in proportion to their divisors too."""
         scalars, steps = self.scalars, self.steps
         mass = np.maximum(scalars["mass"], 1e-300)
-        w = (self.a + scalars["tau"] * self.v) / mass
+        w = (self.weight_sums + scalars["tau"] * self.weights) / mass
         if not steps.shared:
             w /= steps.divisors(scalars["time_sum"] / mass)
         return w, scalars["intercept_sum"] / mass
 
 
-def mean_of(learners: list[Learner]) -> Learner:
+def mean_of(learners: list[OnlineState]) -> OnlineState:
     """The mean of the learners, with the column steps of one of them. It overwrites them all."""
     first, *others = sorted(learners, key=lambda learner: learner.steps.shared)
     first.unscale()
@@ -142,7 +148,11 @@ def mean_of(learners: list[Learner]) -> Learner:
         shards += other.shards
         share = other.shards / shards
         rows += share * (other.steps.totals["rows"] - rows)
-        for mean, part in (first.numbers, other.numbers), (first.v, other.v), (first.a, other.a):
+        for mean, part in (
+            (first.numbers, other.numbers),
+            (first.weights, other.weights),
+            (first.weight_sums, other.weight_sums),
+        ):
             part -= mean
             part *= share
             mean += part

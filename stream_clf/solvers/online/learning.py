@@ -10,7 +10,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.errors import BudgetError
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.online import Rule, in_common_type, learn
 from stream_clf.kernels.rows import Array
@@ -19,7 +19,7 @@ from stream_clf.solvers.online.column_steps import (
     COLUMN_NUMBERS,
     bytes_for_steps,
 )
-from stream_clf.solvers.online.learner import Learner, mean_of
+from stream_clf.solvers.online.learner import OnlineState, mean_of
 from stream_clf.solvers.problems import Problems
 from stream_clf.wording import format_bytes
 
@@ -32,19 +32,19 @@ _PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
 class Learning:
     """The reducer of an epoch."""
 
-    learner: Learner
+    learner: OnlineState
     loss: Loss
     rule: Rule
     problems: Problems
     threads: TaskThreads
     memory: int
 
-    def start(self) -> Learner:
+    def start(self) -> OnlineState:
         learner = copy.deepcopy(self.learner)
         learner.scalars[_PER_EPOCH] = 0.0
         return learner
 
-    def add(self, summary: Learner, chunk: Chunk, scores: Array | None = None) -> Learner:
+    def add(self, summary: OnlineState, chunk: Chunk, scores: Array | None = None) -> OnlineState:
         """`scores` gets those of each row before it is learnt, with a column for each problem."""
         rows, weights, done = Scattered.of(chunk.rows), chunk.row_weights, 0
         left = np.flatnonzero(weights > 0)
@@ -63,19 +63,20 @@ class Learning:
             summary.steps.advance(self.rule.repeats * len(part), len(part))
         return summary
 
-    def _with_steps(self, learner: Learner, rows: Scattered, row: Array) -> Learner:
+    def _with_steps(self, learner: OnlineState, rows: Scattered, row: Array) -> OnlineState:
         """The learner, with new steps if they are due before this row."""
         steps, rule = learner.steps, self.rule
         totals, begins = steps.totals, steps.stage()[1] == 0
         if steps.shared:
             if not begins or steps.can_share(rows.width):
                 return learner
-            if (needed := bytes_for_steps(*learner.v.shape)) > self.memory:
+            if (needed := bytes_for_steps(*learner.weights.shape)) > self.memory:
                 raise BudgetError(
                     "These columns differ in scale, and a step for each needs "
                     f"{format_bytes(needed)}. Scale them alike, use fewer features "
-                    f"({spelled('--hash-bits')}), or raise {spelled('--memory')}. Each lane needs "
-                    f"that much ({spelled('-p n_lanes=N')})."
+                    f"({with_option_names('--hash-bits')}), or raise "
+                    f"{with_option_names('--memory')}. Each lane needs that much "
+                    f"({with_option_names('-p n_lanes=N')})."
                 )
             learner.unscale()
             learner = replace(learner, columns=np.zeros((COLUMN_NUMBERS, rows.width)))
@@ -99,7 +100,7 @@ class Learning:
 
     def _learn(
         self,
-        learner: Learner,
+        learner: OnlineState,
         rows: Scattered,
         offset: int,
         labels: Array,
@@ -110,7 +111,9 @@ class Learning:
         if not learner.steps.shared:
             steps = learner.steps.for_kernel(weights, rule.repeats)
             rule = rule._replace(radius=math.inf)  # only the result is projected
-        v, a = (x.reshape(-1) if n_problems == 1 else x for x in (learner.v, learner.a))
+        v, a = (
+            x.reshape(-1) if n_problems == 1 else x for x in (learner.weights, learner.weight_sums)
+        )
         data = rows.table, offset, self.problems.signs(labels), weights
         task = self.problems.sign_weights, in_common_type(self.loss), rule, steps
 
@@ -128,7 +131,7 @@ class Learning:
 
 @dataclass
 class _Lane:
-    learner: Learner
+    learner: OnlineState
 
 
 @dataclass(frozen=True)
@@ -141,18 +144,18 @@ class LearningInLanes:
 
     learning: Learning
 
-    def start(self) -> Learner:
+    def start(self) -> OnlineState:
         return self.learning.start()
 
-    def fork(self, summary: Learner, n_lanes: int) -> list[_Lane]:
+    def fork(self, summary: OnlineState, n_lanes: int) -> list[_Lane]:
         return [_Lane(summary), *(_Lane(copy.deepcopy(summary)) for _ in range(n_lanes - 1))]
 
-    def learner_of(self, summary: Learner, chunk: Chunk) -> Callable[[_Lane, range], None]:
+    def learner_of(self, summary: OnlineState, chunk: Chunk) -> Callable[[_Lane, range], None]:
         def learn(lane: _Lane, rows: range) -> None:
             own = chunk.in_place(np.arange(rows.start, rows.stop, rows.step))
             lane.learner = self.learning.add(lane.learner, own)
 
         return learn
 
-    def join(self, summary: Learner, lanes: list[_Lane]) -> Learner:
+    def join(self, summary: OnlineState, lanes: list[_Lane]) -> OnlineState:
         return mean_of([lane.learner for lane in lanes])

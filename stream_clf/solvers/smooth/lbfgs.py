@@ -153,7 +153,7 @@ class Lbfgs:
     def _start(self, theta: Array) -> Plan[LbfgsState]:
         curvature = self._curvature(self.statistics.total_weight / 2, theta, not theta.any())
         point = yield from self.objective.at(theta, curvature)
-        if point.hopeless and theta.any():
+        if point.worse_than_zero and theta.any():
             state = yield from self._start(np.zeros_like(theta))
             return replace(state, passes=state.passes + 1)
         preconditioner = self._preconditioner(point, curvature)

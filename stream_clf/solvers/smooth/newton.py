@@ -95,7 +95,7 @@ class Newton:
         theta = self.objective.normalised(theta)
         curvature = exact_curvature(self.columns, self.centre[self.columns], theta.shape[1], False)
         point = yield from self.objective.at(theta, None if guide else curvature)
-        if point.hopeless and theta.any():
+        if point.worse_than_zero and theta.any():
             state = yield from self._start(np.zeros_like(theta), None)
             return replace(state, passes=state.passes + 1)
         step = newton_step(self.objective, point, guide)

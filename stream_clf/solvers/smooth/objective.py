@@ -30,7 +30,7 @@ _BLOCK_ROWS = 512
 class Point:
     """F at `theta`. The gradient leaves out the L1 term, and the curvature both penalties.
 
-    It is `hopeless` if F is far above its value at 0, which is then the better start.
+    It is `worse_than_zero` if F is far above its value at 0, which is then the better start.
     """
 
     theta: Array
@@ -38,7 +38,7 @@ class Point:
     loss: float
     gradient: Array
     curvature: Any
-    hopeless: bool
+    worse_than_zero: bool
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ class Objective:
         value = loss + 0.5 * float(np.vdot(of_l2, theta)) + self.l1_term(theta)
         gradient = (scale * gradient + of_l2) * self.free[:, None]
         measured = curvature and curvature.result(sums.curvature, theta.shape[1], scale)
-        hopeless = not value <= 2 * weight * np.log(max(theta.shape[1], 2))
-        return Point(theta, value, loss, gradient, measured, hopeless)
+        worse_than_zero = not value <= 2 * weight * np.log(max(theta.shape[1], 2))
+        return Point(theta, value, loss, gradient, measured, worse_than_zero)
 
     def separates(self, point: Point) -> bool:
         """Whether there is no penalty, and too little loss for any row to be on the wrong side."""

@@ -14,7 +14,7 @@ from stream_clf.features.encoding.labels import SEPARATORS
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import marks_shown, may_be_grouped
-from stream_clf.flags import either, spelled
+from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
@@ -59,7 +59,8 @@ def of_labels(name: str, counts: Counts) -> Iterator[str]:
     if counts.total >= _LEAST_ROWS_TO_WARN and 2 * n_classes > counts.total:
         yield (
             f"The label column {name!r} has {n_classes:,} distinct values in "
-            f"{counts.total:,} rows. Is it an id or a measurement? Check {spelled('--label')}."
+            f"{counts.total:,} rows. Is it an id or a measurement? Check "
+            f"{with_option_names('--label')}."
         )
     if name in counts.values.to_pylist() and not name.isdecimal():
         yield f"The label column {name!r} holds its own name. Is the header repeated in a row?"
@@ -74,7 +75,7 @@ def of_label_lists(name: str, classes: Sequence[str]) -> Iterator[str]:
             yield (
                 f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}, "
                 "and each different list is taken as a class. Say which is meant with "
-                f"{spelled('--multilabel or --no-multilabel')}."
+                f"{with_option_names('--multilabel or --no-multilabel')}."
             )
             return
 
@@ -84,7 +85,8 @@ def of_point(where: str, texts: Any) -> Iterator[str]:
     if number := may_be_grouped(texts):
         yield (
             f"{where}: the point in {shown(number)} is taken as the decimal mark. If it separates "
-            f"thousands, pass {spelled('--decimal ,')} and if not, {spelled('--decimal .')}"
+            f"thousands, pass {with_option_names('--decimal ,')} and if not, "
+            f"{with_option_names('--decimal .')}"
         )
 
 
@@ -95,8 +97,8 @@ def of_grouping(name: str, texts: Any) -> Iterator[str]:
         yield (
             f"Column {name!r}: the point in {shown(str(pointed[0]))} is taken to separate "
             f"thousands, as other cells have decimal commas. Confirm it with "
-            f"{spelled('--decimal ,')} or, if those are no numbers, name their column with "
-            f"{spelled('--categorical')}."
+            f"{with_option_names('--decimal ,')} or, if those are no numbers, name their column "
+            f"with {with_option_names('--categorical')}."
         )
 
 
@@ -118,7 +120,8 @@ def of_category(name: str, cells: CellTypes) -> Iterator[str]:
     if cells.are_codes:
         yield (
             f"Column {name!r} has numbers with leading zeros, as postcodes do, and is taken as a "
-            f"category. Say which it is with {spelled('--categorical')} or {spelled('--numeric')}."
+            f"category. Say which it is with {with_option_names('--categorical')} or "
+            f"{with_option_names('--numeric')}."
         )
     elif 4 * (cells.n_dates + cells.n_styled) > cells.n_cells:
         if cells.n_styled:
@@ -126,16 +129,18 @@ def of_category(name: str, cells: CellTypes) -> Iterator[str]:
             remedy = ISO_REMEDY
         else:
             fault = f"mixes {counted(cells.n_dates, 'date')} with other text"
-            remedy = spelled("Name that text with --missing if it means that there is no date")
+            remedy = with_option_names(
+                "Name that text with --missing if it means that there is no date"
+            )
         yield (
             f"Column {name!r} {fault}. It is not read as dates but as a category. {remedy}, or "
-            f"confirm it with {spelled('--categorical')}."
+            f"confirm it with {with_option_names('--categorical')}."
         )
     elif 4 * cells.n_numbers > cells.n_cells:
         yield (
             f"Column {name!r} mixes {counted(cells.n_numbers, 'number')} with text such as "
             f"{shown(cells.non_numbers[0])}, and is taken as a category. Say which it is with "
-            f"{spelled('--categorical')} or {spelled('--numeric')}."
+            f"{with_option_names('--categorical')} or {with_option_names('--numeric')}."
         )
 
 
@@ -147,23 +152,24 @@ def of_levels(
     if cells.n_cells >= _LEAST_ROWS_TO_WARN and (mostly_distinct or not n_kept):
         yield (
             f"Column {name!r} looks like an id: its values seldom repeat. "
-            + (spelled("Leave it out with --drop.") if n_kept else "It is left out.")
-            + spelled(" If it holds words, name it with --text.")
+            + (with_option_names("Leave it out with --drop.") if n_kept else "It is left out.")
+            + with_option_names(" If it holds words, name it with --text.")
         )
     elif not n_kept:
-        yield f"No level of {name!r} reaches {spelled('--min-count')}, so it is left out."
+        yield f"No level of {name!r} reaches {with_option_names('--min-count')}, so it is left out."
     elif counts.truncated or np.count_nonzero(counts.counts >= min_count) > n_kept:
         yield (
             f"Column {name!r} has more than {counted(max_levels, 'level')}, and all but "
             f"the commonest {n_kept:,} are pooled. For more, raise "
-            f"{spelled('--max-levels')} or use {spelled('--hash-bits')}."
+            f"{with_option_names('--max-levels')} or use {with_option_names('--hash-bits')}."
         )
 
 
 def of_text(name: str) -> Iterator[str]:
     yield (
         f"Column {name!r} looks like free text, and its words are counted. Confirm it "
-        f"with {spelled('--text')}, or use {spelled('--categorical')} or {spelled('--drop')}."
+        f"with {with_option_names('--text')}, or use {with_option_names('--categorical')} or "
+        f"{with_option_names('--drop')}."
     )
 
 
@@ -175,8 +181,9 @@ def of_codes(name: str, texts: Any) -> Iterator[str]:
     if len(texts) and not pc.match_substring_regex(texts, _CODE).false_count:
         yield (
             f"Column {name!r} has values such as {shown(str(texts[0]))}, which are taken as "
-            f"amounts. If they are codes, use {spelled('--categorical')} or {spelled('--drop')}. "
-            f"If not, confirm it with {spelled('--numeric')}."
+            f"amounts. If they are codes, use {with_option_names('--categorical')} or "
+            f"{with_option_names('--drop')}. If not, confirm it with "
+            f"{with_option_names('--numeric')}."
         )
 
 
@@ -187,23 +194,27 @@ def of_numbers(
     if as_text:
         yield (
             f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
-            f"Confirm it with {spelled('--numeric')}, or use {spelled('--categorical')}."
+            f"Confirm it with {with_option_names('--numeric')}, or use "
+            f"{with_option_names('--categorical')}."
         )
     if boolean:
         yield (
             f"Column {name!r} has booleans among its numbers, which are taken as 1 and 0. Confirm "
-            f"it with {spelled('--numeric')}, or use {spelled('--categorical')}."
+            f"it with {with_option_names('--numeric')}, or use "
+            f"{with_option_names('--categorical')}."
         )
     if rounded:
         yield (
             f"Column {name!r} has integers so long that their last digits are lost in a number. If "
-            f"they are ids, use {spelled('--categorical')} or {spelled('--drop')}. If not, confirm "
-            f"it with {spelled('--numeric')}."
+            f"they are ids, use {with_option_names('--categorical')} or "
+            f"{with_option_names('--drop')}. If not, confirm it with "
+            f"{with_option_names('--numeric')}."
         )
     elif len(first) >= _LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
         counting = (np.diff(first) == 1).all()
         if counting or (_ID_NAME.search(name) and len(np.unique(first)) > 0.9 * len(first)):
             yield (
                 f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
-                f"{spelled('--drop')}, or confirm it with {spelled('--numeric')}."
+                f"{with_option_names('--drop')}, or confirm it with "
+                f"{with_option_names('--numeric')}."
             )

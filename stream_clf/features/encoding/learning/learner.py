@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import Spelling
+from stream_clf.data.labels.spelling import LabelParser
 from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
 from stream_clf.features.encoding.dates import DAY, is_dated
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Input, Number, Text
@@ -20,7 +20,7 @@ from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import commonest_unit, marks_shown
 from stream_clf.features.encoding.recipe import MISSING
 from stream_clf.features.encoding.vectors import is_vector, vector_of
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.wording import abridged, counted
 
 _MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
@@ -55,7 +55,7 @@ class Learner:
     """
 
     profile: Callable[[Profiler], Profile]
-    spelling: Spelling
+    spelling: LabelParser
     text: Text
     min_count: int | None
     max_levels: int
@@ -283,7 +283,7 @@ class Learner:
         vocabulary = common.commonest(self.max_words).values.to_pylist()
         if not vocabulary:
             lack = (
-                spelled("no word that reaches --min-count")
+                with_option_names("no word that reaches --min-count")
                 if len(counts.values)
                 else "no words to count"
             )
@@ -293,8 +293,8 @@ class Learner:
         if counts.truncated or len(vocabulary) < len(common.values):
             self.warnings.append(
                 f"Column {name!r} has more than {counted(self.max_words, 'term')}, and only the "
-                f"commonest {len(vocabulary):,} are kept. For more, raise {spelled('--max-words')} "
-                f"or use {spelled('--hash-bits')}."
+                f"commonest {len(vocabulary):,} are kept. For more, raise "
+                f"{with_option_names('--max-words')} or use {with_option_names('--hash-bits')}."
             )
         return replace(self.text, name=name, vocabulary=vocabulary)
 
@@ -329,6 +329,8 @@ class Learner:
         return Category(name, levels, n_pooled > 0, int(np.argmax(kept.counts)))
 
     def _warn_empty(self, name: str) -> None:
-        remedy = spelled(" If some come later, give it a role with --numeric or --categorical.")
+        remedy = with_option_names(
+            " If some come later, give it a role with --numeric or --categorical."
+        )
         message = f"Column {name!r} has no values, so it is left out."
         self.warnings.append(message + remedy * self.grows)

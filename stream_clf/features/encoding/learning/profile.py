@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.labels.classes import MAX_CLASSES
-from stream_clf.data.labels.spelling import Spelling
+from stream_clf.data.labels.spelling import LabelParser
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch, as_levels, is_missing, is_numeric
@@ -22,7 +22,7 @@ from stream_clf.features.encoding.learning.counts import Counts, StringCounter
 from stream_clf.features.encoding.learning.roles import CellTypes
 from stream_clf.features.encoding.numbers import PADDED
 from stream_clf.features.encoding.words import estimated_bytes, terms
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
 
@@ -109,7 +109,7 @@ class Profiler:
     text: Text
     capacities: Mapping[str, int]
     label: str | None
-    spelling: Spelling
+    spelling: LabelParser
     only: Mapping[str, Any] = field(default_factory=dict)
     numbers: Mapping[str, Number] = field(default_factory=dict)
     integers: Collection[str] = ()
@@ -209,6 +209,6 @@ class Profiler:
                     raise DataError(
                         f"Column {name!r} has more than {MAX_CLASSES:,} distinct labels. Is it an "
                         "id or a measurement? Choose the column that holds the classes "
-                        f"({spelled('--label')})."
+                        f"({with_option_names('--label')})."
                     )
         return whole, counters

@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.base import Request
@@ -114,15 +114,15 @@ class CsvFile:
             fault = RowError(
                 f"{where}: a quote opens a field and is not closed at the end of one. Close it, or "
                 "if quotes are ordinary characters in this file, pass "
-                + spelled("--quote ''")
+                + with_option_names("--quote ''")
                 + "."
             )
         if outcome == rows.LONG_ROW:
             fault = RowError(
                 f"{where}: the row has {found.fields[n_rows]:,} fields, and the table "
                 f"{self.width:,}. Put quotes around values that hold "
-                f"{chr(self.syntax.delimiter)!r}, or check {spelled('--delimiter')} and "
-                f"{spelled('--skip-rows')}."
+                f"{chr(self.syntax.delimiter)!r}, or check {with_option_names('--delimiter')} and "
+                f"{with_option_names('--skip-rows')}."
             )
         starts, lines, fields = (column[:n_rows] for column in found)
         found = Found(starts + span.start, lines, fields)
@@ -168,7 +168,8 @@ class Block:
         except pa.ArrowInvalid as error:
             raise DataError(
                 f"{self.source.file.name} cannot be parsed from line {self.found.lines[0]} on "
-                f"({error!r:.200}). Check {spelled('--delimiter')} and {spelled('--quote')}."
+                f"({error!r:.200}). Check {with_option_names('--delimiter')} and "
+                f"{with_option_names('--quote')}."
             ) from None
 
     def _parse(self, request: Request, numeric: set[int], others: Any) -> list[Any]:
@@ -234,4 +235,4 @@ def decoded(text: bytes, origin: str, first_line: int) -> str:
 
 
 def not_utf8(where: str) -> DataError:
-    return DataError(f"{where} {spelled(NOT_UTF8)}")
+    return DataError(f"{where} {with_option_names(NOT_UTF8)}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.numbers import numbers_in
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.table.csv.head import Head
 from stream_clf.readers.table.names import folded
 from stream_clf.wording import shown
@@ -76,7 +76,7 @@ def _guess_header(head: Head, row: int, expect_header: bool) -> Start:
         raise DataError(
             f"{head.origin}, line {head.lines[row]}: the row has numbers, like data, and "
             f"{shown(words[0])} above a column of numbers, like a header. Say which it is with "
-            f"{spelled('--header or --no-header')}."
+            f"{with_option_names('--header or --no-header')}."
         )
     if numbers:  # pandas names columns 0, 1, 2, ...
         plausible = numbers[0] == "0" and _counts_up(numbers, 3)

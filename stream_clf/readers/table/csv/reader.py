@@ -13,7 +13,7 @@ from stream_clf.features.encoding.inputs import Text
 from stream_clf.features.encoding.learning.diagnostics import of_point
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.base import HEAD_ROWS, Piece, Request, Table
@@ -168,17 +168,18 @@ def _guess_warnings(
         yield (
             f"{table.origin}: skipped {counted(start.row, 'line')} above the table, beginning "
             f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
-            f"{spelled('--skip-rows')}."
+            f"{with_option_names('--skip-rows')}."
         )
     if assumed_delimiter and table.source.width == 1 < len(head.rows):
         for other in DELIMITERS:
             if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows):
                 yield (
                     f"{table.origin}: each line is taken as one text, though all begin with a word "
-                    f"and {other!r}. If that separates columns, pass {spelled('--delimiter')}."
+                    f"and {other!r}. If that separates columns, pass "
+                    f"{with_option_names('--delimiter')}."
                 )
     if start.doubtful:
         yield (
             f"{table.origin}: line {head.lines[start.row]} is taken as a header, though it could "
-            f"be a row. Say which it is with {spelled('--header or --no-header')}."
+            f"be a row. Say which it is with {with_option_names('--header or --no-header')}."
         )

@@ -18,7 +18,7 @@ from stream_clf.engine.mapping import map_in_order
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.flags import spelled
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.base import HEAD_ROWS, Request, Table, check_width
@@ -126,7 +126,7 @@ def _valid(lines: Any) -> Any:
     try:
         lines.validate(full=True)
     except pa.ArrowInvalid:
-        raise ValueError(f"this {spelled(NOT_UTF8)}") from None
+        raise ValueError(f"this {with_option_names(NOT_UTF8)}") from None
     return lines
 
 
