@@ -1,7 +1,6 @@
 """Counts, sizes and users' names, as messages, terminals and pages show them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 _MOST_MESSAGES = 20
 
@@ -18,15 +17,24 @@ def format_bytes(size: float) -> str:
     return f"{size:,.1f} TB"
 
 
-def printable(text: Any) -> str:
+def printable(text: object) -> str:
     """The text with its control characters spelled out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
-def shortened(name: Any, head: int, gap: str, tail: int) -> str:
+def shortened(name: object, head: int, gap: str, tail: int) -> str:
     """A long name without its middle, since names that begin alike differ at the end."""
     text = printable(name)
     return text if len(text) <= head + len(gap) + tail else text[:head] + gap + text[-tail:]
+
+
+def short_name(name: object) -> str:
+    """A name from the data, in at most 40 characters."""
+    return shortened(name, 25, "...", 12)
+
+
+def format_settings(settings: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
 def alternatives(names: Sequence[str]) -> str:

@@ -21,12 +21,13 @@ def table(n_classes=2):
     return X, np.array([NASTY, "no", "yes"])[codes]
 
 
-def cells(result):
-    """The rows of its tables. Any markup that is not ours fails."""
+def cells(result, number=0, key=0):
+    """The rows of one of its tables, by the cell at `key`. Any markup that is not ours fails."""
     root = ET.fromstring(f"<div>{result._repr_html_()}</div>")
     ours = {"div", "p", "b", "table", "thead", "tbody", "tr", "th", "td"}
     assert {node.tag for node in root.iter()} <= ours
-    return {row[0].text: [cell.text for cell in row[1:]] for row in root.iter("tr")}
+    rows = list(root.iter("table"))[number].iter("tr")
+    return {row[key].text: [cell.text for cell in row[key + 1 :]] for row in rows}
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -38,7 +39,7 @@ def test_summary_and_explanation(n_classes):
     last = found if n_classes == 2 else found.loc[summary.outcomes[-1]]
     assert last.index.tolist() == ["intercept", NASTY, "b"]
     assert last["std_err"].tolist() == summary.std_err.reshape(3, -1)[:, -1].tolist()
-    assert float(cells(summary)[NASTY][0]) == pytest.approx(last["coef"][NASTY], 1e-4)
+    assert cells(summary, n_classes - 2)[NASTY][0] == f"{last['coef'][NASTY]:.6f}"
     assert np.array_equal(shares.to_frame()["b"], shares.values[:, 1])
     shown = cells(shares)[NASTY if n_classes == 2 else f"{NASTY}, class 2"]
     expected = shares.values.reshape(300, 2, -1)[:5, 0, -1]
@@ -60,7 +61,7 @@ def test_evaluation_needs_pandas_only_for_the_frame(monkeypatch):
     assert result.to_frame().loc["accuracy", "value"] == pytest.approx(accuracy)
     monkeypatch.setitem(sys.modules, "pandas", None)
     assert cells(result)["Accuracy"][0] == f"{accuracy:.4f}"
-    assert cells(result)[NASTY][0] == str((y == NASTY).sum())
+    assert cells(result, 1)[NASTY][0] == str((y == NASTY).sum())
     with pytest.raises(ImportError, match="pip install pandas"):
         result.to_frame()
 
@@ -77,11 +78,11 @@ def test_cross_validation_and_comparison():
     found = result.to_frame()
     assert found["param_var_smoothing"].tolist() == [1e-9, 0.5]
     assert np.array_equal(found.filter(like="fold_"), result.scores)
-    assert cells(result)["{'var_smoothing': 0.5}"][0] == f"{result.mean[1]:.4f}"
+    assert cells(result)["0.5"][0] == f"{result.mean[1]:.4f}"
     result = sc.compare(table(), models={NASTY: sc.GaussianNB(), "b": sc.NearestCentroid()})
     scores = {entry.name: entry.score for entry in result.ranking}
     assert result.to_frame()["accuracy"].to_dict() == scores
-    assert cells(result)[NASTY][0] == f"{scores[NASTY]:.4f}"
+    assert cells(result, key=1)[NASTY][0] == f"{scores[NASTY]:.4f}"
 
 
 def test_terms():

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from stream_clf.data.preview import check_fits, matrix_frame
+from stream_clf.display import Table, note_unlisted, notebook_html
 from stream_clf.estimators.assembling import fitted_and_rows
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.shares import shares_of
-from stream_clf.notebook import html_result, require_pandas
+from stream_clf.notebook import require_pandas
 
 _SHOWN_ROWS = 5
+_SHOWN_NAMES = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,14 +62,16 @@ class Explanation:
         n_rows, _, n_scores = first.shape
         ends = [""] if n_scores == 1 else [f", class {index}" for index in range(n_scores)]
         shares = first.reshape(n_rows, -1).T
-        rows = (
+        rows = [
             [self.names[at // n_scores] + ends[at % n_scores], *(f"{v:.4g}" for v in shares[at])]
-            for at in np.argsort(-np.abs(shares).sum(1), kind="stable")
-        )
+            for at in np.argsort(-np.abs(shares).sum(1), kind="stable")[:_SHOWN_NAMES]
+        ]
         title = (
             f"Contributions of the first {n_rows} of {self.values.shape[0]:,} rows, largest first"
         )
-        return html_result(title, ["name", *(f"row {row}" for row in range(n_rows))], rows)
+        header = ["name", *(f"row {row}" for row in range(n_rows))]
+        notes = note_unlisted(len(shares) - len(rows), "name")
+        return notebook_html([Table(title, header, rows, notes)])
 
     def __repr__(self) -> str:
         return f"<Explanation of {self.values.shape[0]:,} rows by {len(self.names):,} names>"

@@ -1,15 +1,12 @@
 """`stream-clf compare`"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import AsJson, Data, Labels, Ordered, Scoring, Steps, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.models.registry import classifier_named, classifier_names
-from stream_clf.wording import counted
-
-_SHOWN_METRICS = "accuracy", "f1", "micro_f1", "macro_f1", "roc_auc", "log_loss"
 
 
 def compare(
@@ -55,30 +52,4 @@ def compare(
     if as_json:
         terminal.print_json(result.to_dict())
     else:
-        _show(result)
-
-
-def _show(result: Any) -> None:
-    from stream_clf.cli.show_model import settings_line
-    from stream_clf.data.splits import describe_split
-    from stream_clf.selection.evaluation import METRICS, rounded
-
-    first = result.ranking[0].evaluation
-    headlines = [line.name for line in first.headlines() if line.name in _SHOWN_METRICS]
-    keys = list(dict.fromkeys([result.scoring, *headlines]))
-    work = f"{counted(first.n_rows, 'held-out row')}, {counted(result.n_passes, 'pass')}"
-    terminal.title(f"{counted(len(result.ranking), 'model')} ranked on {work}")
-    rows, baseline = [], dict[str, float]()
-    for rank, entry in enumerate(result.ranking, 1):
-        settings = {key: item for key, item in entry.params.items() if key != "random_state"}
-        figures = [rounded(getattr(entry.evaluation, key)) for key in keys]
-        rows.append([rank, f"{entry.name} {settings_line(settings)}".strip(), *figures])
-        baseline |= entry.evaluation.baseline
-    rows.append(["", "constant guess", *(rounded(baseline.get(key)) for key in keys)])
-    terminal.table(["", "", *(METRICS[key].title for key in keys)], rows, "><>")
-    terminal.paragraph(f"Split {describe_split(result.split, result.n_rows_left_out)}.")
-    notes = [(entry.name, note) for entry in result.ranking for note in entry.notes]
-    for heading, lines in (("Left out", list(result.left_out.items())), ("Notes", notes)):
-        if lines:
-            terminal.heading(heading)
-            terminal.facts(lines)
+        terminal.show(result.tables())

@@ -1,7 +1,8 @@
 """`stream-clf cv`"""
 
 import itertools
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated
 
 from typer import Option
 
@@ -19,7 +20,6 @@ from stream_clf.cli.options import (
 )
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
-from stream_clf.wording import counted
 
 
 def cv(
@@ -71,24 +71,5 @@ def cv(
     if as_json:
         terminal.print_json(result.to_dict())
     else:
-        _show(result, methods[0].classifier.title, list(choices))
-
-
-def _show(result: Any, kind: str, keys: list[str]) -> None:
-    from stream_clf.cli.show_model import settings_line
-    from stream_clf.data.splits import describe_split
-    from stream_clf.selection.evaluation import METRICS, rounded
-
-    work = f"{counted(result.scores.shape[1], 'fold')} of {counted(result.n_rows, 'row')}"
-    passes = counted(result.n_passes, "pass")
-    terminal.title(f"{kind}: {METRICS[result.scoring].title} in {work}, {passes}")
-    rows = []
-    for number, (point, scores) in enumerate(zip(result.params, result.scores, strict=True)):
-        figures = result.mean[number], result.std[number], scores.min(), scores.max()
-        best = "best" if number == result.best_index and len(result.params) > 1 else ""
-        rows.append([*(point[key] for key in keys), *map(rounded, figures), best])
-    terminal.table([*keys, "mean", "std", "lowest", "highest", ""], rows, "<" * len(keys) + ">")
-    terminal.paragraph(f"Split {describe_split(result.split, result.n_rows_left_out)}.")
-    for point, notes in zip(result.params, result.notes, strict=True):
-        for note in notes:
-            terminal.warn(f"With {settings_line(point)}: {note}" if point else note)
+        [table] = result.tables()
+        terminal.show([replace(table, title=f"{methods[0].classifier.title}: {table.title}")])

@@ -6,6 +6,7 @@ import tempfile
 import typer
 
 from stream_clf.cli import terminal
+from stream_clf.display import Table
 
 _DIGITS_TO_LEARN = 1200
 _TOUR = {
@@ -33,18 +34,20 @@ _TOUR = {
 def demo(context: typer.Context) -> None:
     """Take a short tour that needs no data and leaves no files."""
     root = context.find_root().command
-    terminal.paragraph("The first run compiles the loops that it needs. Later runs reuse them.")
+    print("The first run compiles the loops that it needs. Later runs reuse them.")
     with tempfile.TemporaryDirectory(prefix="stream-clf-") as folder, contextlib.chdir(folder):
         _write_digits()
         for heading, commands in _TOUR.items():
-            terminal.heading(heading)
+            print()
+            terminal.title(heading)
             for command in commands:
                 print()
                 terminal.title(f"$ stream-clf {command}", "bold cyan")
                 if status := root.main(command.split(), "stream-clf", standalone_mode=False):
                     raise typer.Exit(status)
-    terminal.heading("Now on a file of your own")
-    terminal.paragraph("stream-clf compare DATA.csv --label COLUMN")
+    print()
+    command = "stream-clf compare DATA.csv --label COLUMN"
+    terminal.show([Table("Now on a file of your own", notes=[command])])
 
 
 def _write_digits() -> None:

@@ -127,7 +127,7 @@ def _show(
     as_json: bool,
 ) -> None:
     from stream_clf.cli.show_evaluation import show_evaluation
-    from stream_clf.cli.show_model import describe_model, show_model
+    from stream_clf.cli.show_model import describe_model, model_table
     from stream_clf.data.splits import describe_split
 
     if as_json:
@@ -140,7 +140,7 @@ def _show(
     for purpose, how in splits.items():
         split = describe_split(how["split"], how["n_rows_left_out"])
         facts.append((purpose.title(), f"split {split}"))
-    show_model(model, path, facts)
+    terminal.show([model_table(model, path, facts)])
     if result is not None:
         print()
         show_evaluation(model, result, rows="held-out row")

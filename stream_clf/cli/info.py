@@ -38,20 +38,22 @@ def info(
         else:
             _model(location, terminal.place(path), verify, top, everything, as_json)
     if verify and not as_json:
-        terminal.heading("Every checksum matches.")
+        print()
+        terminal.title("Every checksum matches.")
 
 
 def _verify(store: "Location") -> None:
     from stream_clf.store.verify import verify_store
 
-    if faults := verify_store(store):
+    faults = verify_store(store)
+    if faults:
         for fault in faults:
             terminal.fail(fault)
         raise DataError(f"{store} has {counted(len(faults), 'damaged file')}.")
 
 
 def _store(store: "Location", path: str, verify: bool, everything: bool, as_json: bool) -> None:
-    from stream_clf.cli.show_store import describe_store, show_columns, show_store
+    from stream_clf.cli.show_store import column_tables, describe_store, store_tables
 
     content = describe_store(store)
     if verify:
@@ -59,14 +61,15 @@ def _store(store: "Location", path: str, verify: bool, everything: bool, as_json
     if as_json:
         terminal.print_json(content | {"verified": verify})
         return
-    show_store(content, path, everything)
-    show_columns(content["recipe"], everything)
+    columns = column_tables(content["recipe"], everything)
+    terminal.show(store_tables(content, path, everything) + columns)
 
 
 def _model(
     file: "Location", path: str, verify: bool, top: int, everything: bool, as_json: bool
 ) -> None:
     from stream_clf.cli import show_model as show
+    from stream_clf.cli.show_terms import term_tables
     from stream_clf.location import Location
     from stream_clf.models.importance import ranked_terms, top_features
     from stream_clf.models.model_file import read_model
@@ -81,16 +84,19 @@ def _model(
     summary = show.summary_of(model, everything)
     if as_json:
         pairs = {label: [f[:2] for f in found] for label, found in (features or {}).items()}
-        learnt = {"top_features": pairs or None, "summary": summary and summary.to_dict()}
-        learnt |= {"terms": list(map(show.describe_term, terms))} if terms else {}
+        learnt: dict[str, object] = {"top_features": pairs or None}
+        learnt["summary"] = None if summary is None else summary.to_dict()
+        if terms:
+            learnt["terms"] = list(map(show.describe_term, terms))
         terminal.print_json(content | json_data(learnt) | {"verified": verify})
         return
-    show.show_model(model, path)
+    tables = [show.model_table(model, path)]
     if features is not None:
-        show.show_top_features(model, features, everything)
+        tables.append(show.features_table(model, features, everything))
     if terms:
-        from stream_clf.cli.show_terms import show_terms
-
-        show_terms(terms, model.classifier.classes, show.class_names(model), top, everything)
+        tables += term_tables(
+            terms, model.classifier.classes, show.class_names(model), top, everything
+        )
     if summary is not None:
-        show.show_summary(model, summary, everything)
+        tables += show.summary_tables(model, summary, everything)
+    terminal.show(tables)

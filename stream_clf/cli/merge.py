@@ -22,7 +22,7 @@ def merge(
     resources = Resources(storage_option=storage_option)
     resources.check_output(output)
 
-    from stream_clf.cli.show_model import describe_model, show_model
+    from stream_clf.cli.show_model import describe_model, model_table
     from stream_clf.models.model_file import read_model, write_model
 
     merged = read_model(resources.location(files[0]))
@@ -38,4 +38,5 @@ def merge(
     if as_json:
         terminal.print_json(describe_model(merged))
     else:
-        show_model(merged, terminal.place(output), [("Merged", counted(len(files), "model"))])
+        facts = [("Merged", counted(len(files), "model"))]
+        terminal.show([model_table(merged, terminal.place(output), facts)])

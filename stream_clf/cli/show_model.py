@@ -1,19 +1,23 @@
 """What a model is and what it has learnt, as JSON data and as tables."""
 
-import math
+import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from stream_clf.cli import terminal
 from stream_clf.cli.show_store import describe_recipe, recipe_line
-from stream_clf.cli.terminal import MOST_LISTED
+from stream_clf.display import MOST_LISTED, Table, facts_table, note_unlisted
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import entry_of
 from stream_clf.selection.json_data import json_data
-from stream_clf.wording import counted
+from stream_clf.wording import counted, format_settings, short_name
 
-_MOST_SUMMARY_LINES = 250
+if TYPE_CHECKING:
+    from stream_clf.models.additive.fitted import Term
+    from stream_clf.models.importance import Feature
+    from stream_clf.models.linear.summary import Summary
+
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
 _FACTS = "n_passes n_iter solver converged margin duality_gap progressive_loss progressive_error"
 
@@ -22,13 +26,9 @@ def class_names(model: FittedPipeline) -> list[str]:
     """After --positive the classes are 0 and 1, which would tell a reader nothing."""
     schema = model.classifier.schema
     if "positive" in schema.label_view:
-        label = terminal.name(schema.label_view["positive"])
+        label = short_name(schema.label_view["positive"])
         return [f"not {label}", label]
-    return [terminal.name(label) for label in schema.labels.tolist()]
-
-
-def settings_line(parameters: Mapping[str, Any]) -> str:
-    return " ".join(f"{key}={item}" for key, item in parameters.items())
+    return [short_name(label) for label in schema.labels.tolist()]
 
 
 def describe_model(model: FittedPipeline) -> dict[str, Any]:
@@ -59,23 +59,24 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
     return {key: json_data(item) for key, item in content.items()}
 
 
-def describe_term(term: Any) -> dict[str, Any]:
+def describe_term(term: "Term") -> dict[str, Any]:
     axes = term.x if term.low is None else [term.x]
     points = [x.astype(str) if x.dtype.kind == "M" else x for x in axes]
     return {**vars(term), "x": points if term.low is None else points[0]}
 
 
-def show_model(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]] = ()) -> None:
+def model_table(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]] = ()) -> Table:
     facts, fitted, names = describe_model(model), model.uncalibrated, class_names(model)
     chosen = json_data(fitted.method.chosen_settings())
     features = f"{facts['n_features']:,}"
     if fitted.schema.n_features != facts["n_features"]:
         features += f", and {fitted.schema.n_features:,} after the steps"
-    classes = ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
-    terminal.title(f"{path}: {facts['type']}{', calibrated' * facts['calibrated']}")
-    terminal.facts(
+    classes = ", ".join(names if len(names) <= MOST_LISTED else [*names[:MOST_LISTED], "..."])
+    kind = f"{facts['type']}, calibrated" if facts["calibrated"] else facts["type"]
+    return facts_table(
+        f"{path}: {kind}",
         [
-            ("Settings", settings_line(chosen)),
+            ("Settings", format_settings(chosen)),
             ("Recipe", recipe_line(facts["recipe"])),
             ("Steps", ", ".join(facts["steps"])),
             ("Features", features),
@@ -85,7 +86,7 @@ def show_model(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]]
             ("Rows in", facts.get("training_store")),
             ("Fit", _fit_line(facts)),
             *_solver_facts(facts),
-        ]
+        ],
     )
 
 
@@ -96,7 +97,8 @@ def _fit_line(facts: Mapping[str, Any]) -> str:
     if "converged" not in facts:
         return f"exact, in {passes}" if facts["n_passes"] else ""
     if "progressive_loss" in facts:
-        return counted(facts["n_iter"], "epoch") + ", converged" * bool(facts["converged"])
+        epochs = counted(facts["n_iter"], "epoch")
+        return f"{epochs}, converged" if facts["converged"] else epochs
     outcome = "converged" if facts["converged"] else "did not converge"
     return f"{outcome} in {counted(facts['n_iter'], 'iteration')} ({passes})"
 
@@ -120,34 +122,33 @@ def _solver_facts(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
-def show_top_features(model: FittedPipeline, top: Mapping[Any, Any], everything: bool) -> None:
-    named = list(zip(class_names(model), top.values(), strict=True))
-    shown = named if everything or len(named) <= MOST_LISTED else named[: MOST_LISTED // 2]
-    terminal.heading("Features that most separate each class")
-    if len(named) != 2:
-        rows = [(label, ", ".join(_in_favour(features)) or "-") for label, features in shown]
-        terminal.table(None, rows, "<~")
-        terminal.remainder(len(named) - len(shown), "class")
-        return
-    columns = [
-        [
-            (terminal.name(f.name), f"{f.effect:.3g}", f"{f.weight:.4g}")
-            for f in found
-            if f.effect > 0
+def features_table(
+    model: FittedPipeline, top: Mapping[object, list["Feature"]], everything: bool
+) -> Table:
+    title, names = "Features that most separate each class", class_names(model)
+    favouring = [[feature for feature in found if feature.effect > 0] for found in top.values()]
+    if len(names) == 2:
+        header = [f"for {names[1]}", "effect", "weight", "", f"for {names[0]}", "effect", "weight"]
+        pairs = [
+            (*_feature_cells(second), "", *_feature_cells(first))
+            for first, second in itertools.zip_longest(*favouring)
         ]
-        for _, found in named
+        return Table(title, header, pairs, align="<>><<>>")
+    listed = names if everything or len(names) <= MOST_LISTED else names[: MOST_LISTED // 2]
+    rows = [
+        (name, ", ".join(short_name(feature.name) for feature in features) or "-")
+        for name, features in zip(listed, favouring, strict=False)
     ]
-    columns = [column + [("",) * 3] * (max(map(len, columns)) - len(column)) for column in columns]
-    negative, positive = ((f"for {label}", "effect", "weight") for label, _ in named)
-    header = [*positive, "", *negative]
-    terminal.table(header, [(*b, "", *a) for a, b in zip(*columns, strict=True)], "<>><<>>")
+    return Table(title, rows=rows, notes=note_unlisted(len(names) - len(rows), "class"), align="<~")
 
 
-def _in_favour(features: Sequence[Any]) -> list[str]:
-    return [terminal.name(feature.name) for feature in features if feature.effect > 0]
+def _feature_cells(feature: "Feature | None") -> tuple[str, str, str]:
+    if feature is None:
+        return "", "", ""
+    return short_name(feature.name), f"{feature.effect:.3g}", f"{feature.weight:.4g}"
 
 
-def summary_of(model: FittedPipeline, everything: bool) -> Any:
+def summary_of(model: FittedPipeline, everything: bool) -> "Summary | None":
     """The table of coefficients, or None if the model has none."""
     from stream_clf.models.linear.likelihood import FittedLikelihood
     from stream_clf.models.linear.summary import Summary
@@ -157,38 +158,10 @@ def summary_of(model: FittedPipeline, everything: bool) -> Any:
     return Summary.of(fitted) if isinstance(fitted, FittedLikelihood) and small_enough else None
 
 
-def show_summary(model: FittedPipeline, summary: Any, everything: bool) -> None:
-    titles = {"coef": "coef", "std_err": "std err", "z": "z", "p": "p"}
-    titles |= {"low": "95% low", "high": "95% high", "odds_ratio": "odds ratio"}
-    columns = {
-        title: values.reshape(len(summary.terms), -1)
-        for key, title in titles.items()
-        if (values := getattr(summary, key)) is not None and (values == values).any()
-    }
-    outcomes = class_names(model)[1:] if len(summary.outcomes) == 1 else summary.outcomes
-    if summary.coef.size > _MOST_SUMMARY_LINES and not everything:
-        terminal.heading("Coefficients")
-        terminal.paragraph(f"There are {summary.coef.size:,}, which --all lists.")
-    else:
-        for number, outcome in enumerate(outcomes or summary.outcomes):
-            terminal.heading(f"Coefficients for {outcome}")
-            cells = [[_cell(t, x) for x in values[:, number]] for t, values in columns.items()]
-            terminal.table(
-                ["", *columns], zip(map(terminal.name, summary.terms), *cells, strict=True)
-            )
-        print()
-    terminal.paragraph(f"Log-likelihood {summary.log_likelihood:.6f}, AIC {summary.aic:.3f}.")
+def summary_tables(model: FittedPipeline, summary: "Summary", everything: bool) -> list[Table]:
+    if len(summary.outcomes) == 1:
+        summary = replace(summary, outcomes=class_names(model)[-1:])
     if model.steps:
-        terminal.paragraph("The terms are the columns as the feature steps leave them.")
-    for note in summary.notes:
-        terminal.paragraph(note)
-
-
-def _cell(column: str, value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    if column == "z":
-        return f"{value:.2f}"
-    if column == "p":
-        return f"{value:.4f}" if value >= 1e-4 else "<0.0001"
-    return f"{value:.6f}" if value == 0 or 1e-4 <= abs(value) < 1e5 else f"{value:.3e}"
+        note = "The terms are the columns as the feature steps leave them."
+        summary = replace(summary, notes=[note, *summary.notes])
+    return summary.tables(everything)

@@ -6,10 +6,11 @@ from typing import Any
 
 from stream_clf.chunk import kept_names
 from stream_clf.cli import terminal
+from stream_clf.display import MOST_LISTED, Table, choose_listed, facts_table, note_unlisted
 from stream_clf.features.encoding.inputs import CALENDAR
 from stream_clf.location import Location
 from stream_clf.store.read import classes_of_parts, open_manifest
-from stream_clf.wording import counted, format_bytes
+from stream_clf.wording import counted, format_bytes, short_name
 
 
 def describe_store(store: Location) -> dict[str, Any]:
@@ -68,44 +69,44 @@ def recipe_line(recipe: Mapping[str, Any] | None) -> str | None:
     return ", ".join([*terms, *(f"then {step}" for step in recipe.get("steps") or ())])
 
 
-def show_store(store: Mapping[str, Any], path: str, everything: bool = False) -> None:
-    n_rows, labels = store["n_rows"], store["classes"]
-    terminal.title(f"{path}: {counted(n_rows, 'row')}, {counted(store['n_features'], 'feature')}")
-    layout = (
-        f"sparse, {store['n_values'] / n_rows:,.1f} values a row" if store["sparse"] else "dense"
-    )
+def show_store(store: Mapping[str, Any], path: str) -> None:
+    terminal.show(store_tables(store, path, everything=False))
+
+
+def store_tables(store: Mapping[str, Any], path: str, everything: bool) -> list[Table]:
+    n_rows, labels, counts = store["n_rows"], store["classes"], store["class_counts"]
+    title = f"{path}: {counted(n_rows, 'row')}, {counted(store['n_features'], 'feature')}"
+    layout = "dense"
+    if store["sparse"]:
+        layout = f"sparse, {store['n_values'] / n_rows:,.1f} values a row"
     noun = "label" if store["multilabel"] else "class"
-    terminal.facts(
-        [
-            ("Layout", layout + ", weighted" * store["weighted"]),
-            ("Size", f"{format_bytes(store['n_bytes'])} in {counted(store['n_chunks'], 'chunk')}"),
-            ("Recipe", recipe_line(store["recipe"])),
-            ("Kept", ", ".join(map(terminal.name, store["kept"]))),
-            ("Target", "none" if labels is None else counted(len(labels), noun)),
-        ]
-    )
+    facts = [
+        ("Layout", f"{layout}, weighted" if store["weighted"] else layout),
+        ("Size", f"{format_bytes(store['n_bytes'])} in {counted(store['n_chunks'], 'chunk')}"),
+        ("Recipe", recipe_line(store["recipe"])),
+        ("Kept", ", ".join(map(short_name, store["kept"]))),
+        ("Target", "none" if labels is None else counted(len(labels), noun)),
+    ]
     if labels is None:
-        return
-    counts = store["class_counts"]
-    rows = [(labels[c], counts[c]) for c in terminal.commonest(counts, everything)]
-    print()
-    terminal.table(
-        [noun, "rows", "share"],
-        [(terminal.name(label), f"{count:,}", f"{count / n_rows:.1%}") for label, count in rows],
-    )
-    terminal.remainder(len(labels) - len(rows), noun)
+        return [facts_table(title, facts)]
+    rows = [
+        (short_name(labels[k]), f"{counts[k]:,}", f"{counts[k] / n_rows:.1%}")
+        for k in choose_listed(counts, None if everything else MOST_LISTED)
+    ]
+    notes = note_unlisted(len(labels) - len(rows), noun)
+    return [facts_table(title, facts), Table("", [noun, "rows", "share"], rows, notes)]
 
 
-def show_columns(recipe: Mapping[str, Any] | None, everything: bool) -> None:
-    if not (inputs := (recipe or {}).get("inputs")):
-        return
-    shown = inputs if everything else inputs[: terminal.MOST_LISTED]
-    terminal.heading("Columns")
-    hashed = bool(recipe and recipe["hash_bits"])
-    terminal.table(
-        None, [(terminal.name(c["name"]), c["role"], _detail(c, hashed)) for c in shown], "<"
-    )
-    terminal.remainder(len(inputs) - len(shown), "column")
+def column_tables(recipe: Mapping[str, Any] | None, everything: bool) -> list[Table]:
+    if recipe is None or not recipe.get("inputs"):
+        return []
+    inputs, hashed = recipe["inputs"], bool(recipe["hash_bits"])
+    rows = [
+        (short_name(column["name"]), column["role"], _detail(column, hashed))
+        for column in (inputs if everything else inputs[:MOST_LISTED])
+    ]
+    notes = note_unlisted(len(inputs) - len(rows), "column")
+    return [Table("Columns", rows=rows, notes=notes, align="<")]
 
 
 def _detail(column: Mapping[str, Any], hashed: bool) -> str:
@@ -114,7 +115,8 @@ def _detail(column: Mapping[str, Any], hashed: bool) -> str:
     if column["role"] == "date":
         return ", ".join(["trend", *filter(column.get, CALENDAR)])
     if column.get("levels"):
-        return counted(column["levels"], "level") + ", and others pooled" * bool(column["pooled"])
+        levels = counted(column["levels"], "level")
+        return f"{levels}, and others pooled" if column["pooled"] else levels
     if column.get("vocabulary"):
         return counted(column["vocabulary"], "term")
     return "pooled" if column.get("pooled") else "hashed" if hashed else ""

@@ -4,20 +4,11 @@ import contextlib
 import io
 import json
 import sys
-import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from stream_clf.wording import counted, printable, shortened
-
-MOST_LISTED = 30  # classes or columns, without --all
-_PAGE_WIDTH, _LEAST_PROSE_WIDTH = 100, 30
-_GAP = "  "
-
-
-def name(text: Any) -> str:
-    """A name from the data, in at most 40 characters."""
-    return shortened(text, 25, "...", 12)
+from stream_clf.display import PAGE_WIDTH, Table, text_lines
+from stream_clf.wording import printable
 
 
 def place(path: str) -> str:
@@ -27,8 +18,8 @@ def place(path: str) -> str:
     return str(Location.of(path)) if "://" in path else path
 
 
-def _styled(text: str, style: str, stream: Any) -> str:
-    if not (text and stream.isatty()):
+def _styled(text: str, style: str, stream: TextIO) -> str:
+    if not (text and style and stream.isatty()):
         return text
     from rich.console import Console
     from rich.text import Text
@@ -43,7 +34,7 @@ def _print_message(prefix: str, style: str, message: str) -> None:
     sys.stdout.flush()  # so that the two streams keep their order in one log
     text = printable(" ".join(message.splitlines()))
     line = _styled(prefix, style, sys.stderr) + text if prefix else _styled(text, style, sys.stderr)
-    print("\x1b[K" * sys.stderr.isatty() + line, file=sys.stderr, flush=True)
+    print(f"\x1b[K{line}" if sys.stderr.isatty() else line, file=sys.stderr, flush=True)
 
 
 def note(message: str) -> None:
@@ -81,71 +72,15 @@ def title(text: str, style: str = "bold") -> None:
     print(_styled(printable(text), style, sys.stdout))
 
 
-def heading(text: str) -> None:
-    print()
-    title(text)
+def show(tables: Iterable[Table]) -> None:
+    for line, style in text_lines(tables, _width(sys.stdout)):
+        print(_styled(line, style, sys.stdout))
 
 
-def paragraph(text: str) -> None:
-    for line in _wrapped(printable(text), _width() - len(_GAP)):
-        print(_GAP + line)
-
-
-def facts(rows: Iterable[tuple[str, Any]]) -> None:
-    """Names and values, without those that have no value."""
-    table(None, [(key, item) for key, item in rows if item], align="<~")
-
-
-def table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]], align: str = "<>") -> None:
-    """Print columns that are never truncated, since a number without its last digits misleads.
-
-    `align` has "<" or ">" for each column, and its last sign serves all the rest. A last column
-    marked "~" is prose, which wraps.
-    """
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    lines = [list(map(printable, row)) for row in ([header] if header else []) + list(rows)]
-    if not lines:
-        return
-    if align.endswith("~"):
-        taken = max(cell_len(_GAP.join(["", *cells[:-1], ""])) for cells in lines)
-        for cells in lines:
-            cells[-1] = "\n".join(_wrapped(cells[-1], _width() - taken))
-    signs = align.ljust(len(lines[0]), align[-1])
-    columns = (Column(justify="right" if sign == ">" else "left") for sign in signs)
-    grid = Table.grid(*columns, padding=(0, len(_GAP)))
-    for cells in lines:
-        grid.add_row(*map(Text, cells))  # a `Text` is never read as markup
-    for number, segments in enumerate(Console(width=sys.maxsize).render_lines(grid, pad=False)):
-        line = (_GAP + "".join(segment.text for segment in segments)).rstrip()
-        print(_styled(line, "dim", sys.stdout) if header and not number else line)
-
-
-def commonest(sizes: Sequence[float], everything: bool) -> list[int]:
-    """The positions of the classes to list: all in order, or of too many the largest first."""
-    positions = list(range(len(sizes)))
-    if everything or len(sizes) <= MOST_LISTED:
-        return positions
-    return sorted(positions, key=lambda position: -sizes[position])[: MOST_LISTED // 2]
-
-
-def remainder(n_more: int, noun: str) -> None:
-    if n_more > 0:
-        paragraph(f"... and {counted(n_more, f'more {noun}')}, which --all lists.")
-
-
-def _width(stream: TextIO | None = None) -> int:
+def _width(stream: TextIO) -> int:
     from shutil import get_terminal_size
 
-    return get_terminal_size().columns if (stream or sys.stdout).isatty() else _PAGE_WIDTH
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    width = max(width, _LEAST_PROSE_WIDTH)
-    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return get_terminal_size().columns if stream.isatty() else PAGE_WIDTH
 
 
 @contextlib.contextmanager

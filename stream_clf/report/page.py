@@ -4,28 +4,29 @@ import base64
 import contextlib
 import io
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib import resources
 from typing import Any
 
 import numpy as np
 
 from stream_clf import __version__
+from stream_clf.display import Table, escape_html, html_rows
 from stream_clf.errors import DataError
 from stream_clf.location import Location
-from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.models.importance import for_one_class, ranked_terms, top_features
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.notebook import escaped, html_table
 from stream_clf.report import plots
 from stream_clf.report.terms import draw_term
 from stream_clf.selection.evaluation import (
-    OPERATING_POINTS,
     Evaluation,
     Headline,
     class_table,
+    describe_rows,
+    mistakes_table,
     rounded,
-    weight_text,
+    thresholds_table,
 )
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -59,15 +60,7 @@ def write_page(file: Location, model: FittedPipeline | None, evaluation: Evaluat
 
 def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
     name, settings = ("Scores", "") if model is None else _describe(model)
-    kind = "labels" if evaluation.multilabel else "classes"
-    facts = [f"{evaluation.n_rows:,} rows", f"{len(evaluation.classes):,} {kind}"]
-    if evaluation.total_weight != evaluation.n_rows:
-        facts.insert(1, f"total weight {evaluation.total_weight:,.6g}")
-    if len(evaluation.classes) == 2 and not evaluation.multilabel:
-        facts.append(f"positive class {evaluation.classes[1]}")
-    if evaluation.threshold is not None:
-        facts.append(f"threshold {evaluation.threshold:.4g}")
-    notes = "".join(f"<li>{escaped(note)}</li>" for note in evaluation.notes)
+    notes = "".join(f"<li>{escape_html(note)}</li>" for note in evaluation.notes)
     style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     return f"""<!doctype html>
 <html lang="en">
@@ -76,12 +69,13 @@ def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>{escaped(name)}: evaluation</title>
+<title>{escape_html(name)}: evaluation</title>
 <style>{style}</style>
 </head>
 <body><main>
-<header><h1>{escaped(name)}</h1><p>{escaped(" · ".join(facts))}<br>{escaped(settings)}</p></header>
-<dl class="figures">{"".join(_card(line, evaluation) for line in evaluation.headlines())}</dl>
+<header><h1>{escape_html(name)}</h1>
+<p>{escape_html(describe_rows(evaluation))}<br>{escape_html(settings)}</p></header>
+<dl class="figures">{"".join(map(_card, evaluation.headlines()))}</dl>
 {notes and f'<ul class="notes">{notes}</ul>'}
 <div class="sections">{"".join(_sections(model, evaluation))}</div>
 <footer><p>stream_clf {__version__}</p></footer>
@@ -98,24 +92,18 @@ def _describe(model: FittedPipeline) -> tuple[str, str]:
     return name, "" if settings == f"{name}()" else settings
 
 
-def _card(line: Headline, evaluation: Evaluation) -> str:
-    captions, worse = [line.reason], line.is_worse_than_guess
-    if line.value is not None and line.baseline is not None:
-        captions = [f"constant guess: {rounded(line.baseline)}{' (better)' * worse}"]
-    if line.name == "roc_auc" and evaluation.roc_auc_bounds is not None:
-        low, high = evaluation.roc_auc_bounds
-        if low < high:
-            captions.append(f"between {low:.6f} and {high:.6f}")
+def _card(line: Headline) -> str:
+    captions = [line.reason or f"constant guess: {rounded(line.baseline)}", *line.comments()]
+    style = "value worse" if line.is_worse_than_guess else "value"
     return (
-        f'<div class="figure"><dt>{line.title}</dt>'
-        f'<dd class="value{" worse" * worse}">{rounded(line.value)}</dd>'
-        f"{''.join(f'<dd>{escaped(caption)}</dd>' for caption in captions)}</div>"
+        f'<div class="figure"><dt>{line.title}</dt><dd class="{style}">{rounded(line.value)}</dd>'
+        f"{''.join(f'<dd>{escape_html(caption)}</dd>' for caption in captions)}</div>"
     )
 
 
 def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[str]:
     n_classes = len(evaluation.classes)
-    each = "Each class against the rest. " * (len(evaluation.rankings) > 1)
+    each = "Each class against the rest. " if len(evaluation.rankings) > 1 else ""
     if evaluation.course is not None:
         caption = "Each row was scored before it was learnt, also for the other figures."
         yield _plot("Loss along the stream", caption, plots.draw_stream_loss, evaluation)
@@ -138,12 +126,12 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
             caption = f"The {plots.MOST_CELLS} commonest classes. {caption}"
         side = None if evaluation.multilabel or n_classes <= 6 else min(4.5 + n_classes / 5, 11)
         if side is not None:
-            yield _mistakes(evaluation.confusion, evaluation.classes)
+            yield _table(mistakes_table(evaluation.confusion, evaluation.classes))
         yield _plot("Confusion matrix", caption, plots.plot_confusion, evaluation, side)
     if evaluation.operating_points:
         yield _thresholds(evaluation)
     if evaluation.per_class:
-        yield _per_class(evaluation)
+        yield _table(class_table(evaluation, _MOST_CLASSES))
     if model is not None:
         yield _features(model, 15 if n_classes < 5 else 8)
         yield from _terms(model)
@@ -151,7 +139,7 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
 
 def _section(title: str, caption: str, body: str, wide: bool = True) -> str:
     start = '<section class="wide">' if wide else "<section>"
-    return f"{start}<h2>{escaped(title)}</h2><p>{escaped(caption)}</p>{body}</section>\n"
+    return f"{start}<h2>{escape_html(title)}</h2><p>{escape_html(caption)}</p>{body}</section>\n"
 
 
 def _plot(
@@ -169,7 +157,7 @@ def _plot(
         canvas.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
     return _section(
-        title, caption, f'<img alt="{escaped(title)}" src="{source}">', side is not None
+        title, caption, f'<img alt="{escape_html(title)}" src="{source}">', side is not None
     )
 
 
@@ -181,50 +169,28 @@ def _learning_curve(model: FittedPipeline) -> str:
     return _plot("Learning curve", caption, plots.draw_learning_curve, model)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    return f'<div class="scroll">{html_table(header, rows)}</div>'
-
-
-def _mistakes(counts: Any, classes: Any) -> str:
-    rows = []
-    for truth, decision in commonest_mistakes(counts):
-        count, pair = counts[truth, decision], f"{classes[truth]} → {classes[decision]}"
-        rows.append((pair, weight_text(count), f"{count / counts[truth].sum():.1%}"))
-    if not rows:
+def _table(table: Table) -> str:
+    if not table.rows:
         return ""
-    table = _table(["True → predicted", "Rows", "Share"], rows)
-    return _section("Commonest mistakes", "Contributions are of the true class.", table, False)
+    body = f'<div class="scroll">{html_rows(table)}</div>'
+    return _section(table.title, " ".join(table.notes), body, wide=len(table.header) > 5)
 
 
 def _thresholds(evaluation: Evaluation) -> str:
-    points = {OPERATING_POINTS[name]: point for name, point in evaluation.operating_points.items()}
+    points = dict(evaluation.operating_points)
     [ranking] = evaluation.rankings.values()
     for least in (0.5, 0.9, 0.99):
         points[f"Recall ≥ {least}"] = ranking.threshold_for_recall(least)
     for least in (0.5, 0.9, 0.99):
         with contextlib.suppress(DataError):  # no threshold is that precise
             points[f"Precision ≥ {least}"] = ranking.threshold_for_precision(least)
-    rows = [
-        (aim, f"{p.threshold:.6g}", *map(rounded, (p.precision, p.recall, p.f1)))
-        for aim, p in points.items()
-    ]
-    table = _table(["Aim", "Threshold", "Precision", "Recall", "F1"], rows)
-    return _section("Thresholds", "Chosen on these rows, so a little optimistic.", table, False)
-
-
-def _per_class(evaluation: Evaluation) -> str:
-    columns = dict(evaluation.per_class)
-    support = columns.pop("support")
-    shown = np.sort(np.argsort(-support, kind="stable")[:_MOST_CLASSES])
-    header, rows = class_table(evaluation, shown)
-    caption = f"The {len(shown):,} commonest." if len(shown) < len(support) else ""
-    if any(np.isnan(column).any() for column in columns.values()):
-        caption += " A dash marks a figure that is undefined for lack of rows or predictions."
-    return _section("Classes", caption, _table(header, rows), len(header) > 5)
+    caption = "Chosen on these rows, so a little optimistic."
+    return _table(replace(thresholds_table(points), notes=[caption]))
 
 
 def _features(model: FittedPipeline, n: int) -> str:
-    if not (features := top_features(model, n)):
+    features = top_features(model, n)
+    if not features:
         return ""
     shown = list(features.items())[:_MOST_CLASSES]
     lists = [_bars(label, [(f.name, f.effect) for f in found]) for label, found in shown]
@@ -241,7 +207,8 @@ def _features(model: FittedPipeline, n: int) -> str:
 
 
 def _terms(model: FittedPipeline) -> Iterator[str]:
-    if not (terms := ranked_terms(model)):
+    terms = ranked_terms(model)
+    if not terms:
         return
     ranking = _bars("", [(term.name, term.importance) for term in terms[:_MOST_CLASSES]])
     caption = "By the standard deviation of their effect on the score."
@@ -253,12 +220,12 @@ def _terms(model: FittedPipeline) -> Iterator[str]:
             yield _plot(term.name, f"The effect for {label}. {kind}", draw_term, term)
 
 
-def _bars(label: Any, pairs: list[tuple[str, float]]) -> str:
+def _bars(label: object, pairs: list[tuple[str, float]]) -> str:
     largest = max((abs(weight) for _, weight in pairs if np.isfinite(weight)), default=0) or 1
     items = "".join(
-        f'<li class="{"against" * (weight < 0)}" '
+        f'<li class="{"against" if weight < 0 else "for"}" '
         f'style="--share: {min(abs(weight) / largest, 1):.0%}">'
-        f"<span>{escaped(name)}</span><span>{weight:.3g}</span></li>"
+        f"<span>{escape_html(name)}</span><span>{weight:.3g}</span></li>"
         for name, weight in pairs
     )
-    return f"<div><h3>{escaped(label)}</h3><ol>{items}</ol></div>"
+    return f"<div><h3>{escape_html(label)}</h3><ol>{items}</ol></div>"

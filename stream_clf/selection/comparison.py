@@ -10,16 +10,19 @@ import numpy as np
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import describe_split, hold_out
+from stream_clf.display import Result, Table, facts_table
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import DataError
-from stream_clf.kernels.rows import Array
 from stream_clf.models.pipeline import PipelineMethod
-from stream_clf.notebook import frame, html_result
+from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import METRICS, Evaluation, rounded
 from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
+from stream_clf.wording import counted, format_settings
+
+_SHOWN_METRICS = "accuracy", "f1", "micro_f1", "macro_f1", "roc_auc", "log_loss"
 
 
 class Entry(NamedTuple):
@@ -33,7 +36,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(repr=False, eq=False)
-class Comparison:
+class Comparison(Result):
     """The result of `compare`.
 
     Attributes
@@ -89,36 +92,38 @@ class Comparison:
     def to_frame(self) -> Any:
         """A pandas DataFrame of the ranked models: the main metrics, `params` and `notes`."""
         columns: dict[str, Any] = {"model": [entry.name for entry in self.ranking]}
-        columns |= self._metrics()
+        for name in self._metric_names():
+            columns[name] = np.array([getattr(e.evaluation, name) for e in self.ranking], float)
         columns["params"] = [entry.params for entry in self.ranking]
         columns["notes"] = [" ".join(entry.notes) for entry in self.ranking]
         return frame(columns, "model")
 
-    def _metrics(self) -> dict[str, Array]:
-        """The values of each metric for all models. The `scoring` metric comes first."""
-        results = [entry.evaluation for entry in self.ranking]
-        names = [self.scoring, *(line.name for result in results for line in result.headlines())]
-        return {name: np.array([getattr(r, name) for r in results], float) for name in names}
+    def _metric_names(self) -> list[str]:
+        """The `scoring` metric, and then the main ones."""
+        names = [line.name for entry in self.ranking for line in entry.evaluation.headlines()]
+        return list(dict.fromkeys([self.scoring, *names]))
 
-    def _title(self) -> str:
-        title, n_test = METRICS[self.scoring].title, self.ranking[0].evaluation.n_rows
-        split = describe_split(self.split, self.n_rows_left_out)
-        return f"{title} on {n_test:,} held-out rows, {self.n_passes} passes, split {split}"
-
-    def _repr_html_(self) -> str:
-        figures = self._metrics()
-        header = ["Model", *(METRICS[name].title for name in figures)]
-        ranked = zip(self.ranking, *figures.values(), strict=True)
-        rows = [(entry.name, *map(rounded, values)) for entry, *values in ranked]
-        notes = [f"{entry.name}: {note}" for entry in self.ranking for note in entry.notes]
-        notes += [f"{name} is left out. {reason}" for name, reason in self.left_out.items()]
-        return html_result(self._title(), header, rows, notes)
-
-    def __repr__(self) -> str:
-        lines = [self._title()]
-        lines += [f"{entry.name:<16}{rounded(entry.score)}" for entry in self.ranking]
-        lines += [f"{name:<16}left out. {reason}" for name, reason in self.left_out.items()]
-        return "\n".join(lines)
+    def tables(self) -> list[Table]:
+        names = [name for name in self._metric_names() if name in (self.scoring, *_SHOWN_METRICS)]
+        rows, baseline = [], dict[str, float]()
+        for rank, entry in enumerate(self.ranking, 1):
+            settings = {key: value for key, value in entry.params.items() if key != "random_state"}
+            figures = [rounded(getattr(entry.evaluation, name)) for name in names]
+            rows.append([rank, f"{entry.name} {format_settings(settings)}".strip(), *figures])
+            baseline |= entry.evaluation.baseline
+        rows.append(["", "constant guess", *(rounded(baseline.get(name)) for name in names)])
+        tested = counted(self.ranking[0].evaluation.n_rows, "held-out row")
+        passes = counted(self.n_passes, "pass")
+        title = f"{counted(len(self.ranking), 'model')} ranked on {tested}, {passes}"
+        header = ["", "", *(METRICS[name].title for name in names)]
+        split = f"Split {describe_split(self.split, self.n_rows_left_out)}."
+        notes = [(entry.name, note) for entry in self.ranking for note in entry.notes]
+        tables = [
+            Table(title, header, rows, [split], "><>"),
+            facts_table("Left out", self.left_out.items()),
+            facts_table("Notes", notes),
+        ]
+        return [table for table in tables if table.rows]
 
 
 def compare(
@@ -157,10 +162,18 @@ def compare(
     left_out = {name: t.notes(scoring)[0] for name, t in trials.items() if name not in order}
     if not order:
         raise DataError(f"No model could be ranked. {next(iter(left_out.values()))}")
-    ranking = [_entry(name, trials[name], scoring) for name in order]
-    best = trials[order[0]].fitted
-    asked, n_passes = (scoring, data.n_rows, holdout, seed), splits.n_passes + passes.n_passes
-    return Comparison(*asked, ranking, left_out, best, n_passes, splits.kind, splits.n_left_out[0])
+    return Comparison(
+        scoring=scoring,
+        n_rows=data.n_rows,
+        holdout=holdout,
+        random_state=seed,
+        ranking=[_entry(name, trials[name], scoring) for name in order],
+        left_out=left_out,
+        best_model=trials[order[0]].fitted,
+        n_passes=splits.n_passes + passes.n_passes,
+        split=splits.kind,
+        n_rows_left_out=splits.n_left_out[0],
+    )
 
 
 def _why_left_out(

@@ -11,6 +11,7 @@ import numpy as np
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split, Splits, describe_split, folds, numbered_rows
+from stream_clf.display import Result, Table
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Plan, Several, merge, summarise, together, viewed
 from stream_clf.errors import DataError
@@ -18,16 +19,17 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.overflow import SizeCheck, size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
-from stream_clf.notebook import frame, html_result
+from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import METRICS, rounded
 from stream_clf.selection.json_data import json_data
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.stats.covariance import LostDigits
+from stream_clf.wording import counted, format_settings
 
 
 @dataclass(repr=False, eq=False)
-class CrossValidation:
+class CrossValidation(Result):
     """The result of `cross_validate`.
 
     Attributes
@@ -117,32 +119,28 @@ class CrossValidation:
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of the candidates: `param_*`, `mean`, `std`, `fold_*` and `notes`."""
-        keys = dict.fromkeys(key for params in self.params for key in params)
+        keys = self._grid_keys()
         columns: dict[str, Any] = {f"param_{k}": [p.get(k) for p in self.params] for k in keys}
         columns |= {"mean": self.mean, "std": self.std}
         columns |= {f"fold_{number}": scores for number, scores in enumerate(self.scores.T)}
         return frame(columns | {"notes": [" ".join(notes) for notes in self.notes]})
 
-    def _title(self) -> str:
-        title, n_folds = METRICS[self.scoring].title, self.scores.shape[1]
-        size = f"{n_folds} folds of {self.n_rows:,} rows, {self.n_passes} passes"
-        return f"{title} in {size}, split {describe_split(self.split, self.n_rows_left_out)}"
+    def _grid_keys(self) -> list[str]:
+        return list(dict.fromkeys(key for params in self.params for key in params))
 
-    def _repr_html_(self) -> str:
-        candidates = zip(self.params, self.mean, self.std, self.notes, strict=True)
-        rows = [(p or "As given", rounded(m), rounded(s), " ".join(n)) for p, m, s, n in candidates]
-        best = [f"Best: {self.best_params}, with {rounded(self.best_score)}."] * (len(rows) > 1)
-        return html_result(self._title(), ["Settings", "Mean", "Std", "Notes"], rows, best)
-
-    def __repr__(self) -> str:
-        lines = [self._title()]
-        for index, params in enumerate(self.params):
-            mark = "*" if index == self.best_index else " "
-            lines.append(
-                f"{mark} {rounded(self.mean[index])} +- {rounded(self.std[index])} {params}"
-            )
-            lines += [f"    {note}" for note in self.notes[index]]
-        return "\n".join(lines)
+    def tables(self) -> list[Table]:
+        keys, rows = self._grid_keys(), []
+        notes = [f"Split {describe_split(self.split, self.n_rows_left_out)}."]
+        for number, (params, scores) in enumerate(zip(self.params, self.scores, strict=True)):
+            figures = self.mean[number], self.std[number], scores.min(), scores.max()
+            best = "best" if number == self.best_index and len(self.params) > 1 else ""
+            rows.append([*(params.get(key, "") for key in keys), *map(rounded, figures), best])
+            prefix = f"With {format_settings(params)}: " if params else ""
+            notes += [prefix + note for note in self.notes[number]]
+        work = f"{counted(self.scores.shape[1], 'fold')} of {counted(self.n_rows, 'row')}"
+        title = f"{METRICS[self.scoring].title} in {work}, {counted(self.n_passes, 'pass')}"
+        header = [*keys, "mean", "std", "lowest", "highest", ""]
+        return [Table(title, header, rows, notes, "<" * len(keys) + ">")]
 
 
 def cross_validate(
@@ -168,8 +166,8 @@ def cross_validate(
     trials = [[Trial(method, split) for split in splits.each] for method in methods]
     rows = replace(data, schema=data.schema.ungrouped())
     runnable, rows = prepare([trial for row in trials for trial in row], rows)
-    if not runnable and (refusal := trials[0][0].fault):
-        raise refusal
+    if not runnable and trials[0][0].fault:
+        raise trials[0][0].fault
 
     statistics = _FoldStatistics(runnable, splits.each, data.schema)
     runner = TrialRunner(rows, scoring, statistics.without if statistics.nbytes else None)
@@ -182,9 +180,18 @@ def cross_validate(
             passes.run(runner.plan(batch))
     scores = np.array([[trial.score(scoring) for trial in row] for row in trials])
     notes = [list(dict.fromkeys(n for t in row for n in t.notes(scoring))) for row in trials]
-    folds_of = functools.partial(_folds_of, splits, None if splits.each[0].by_number else data)
-    n_passes, how = splits.n_passes + passes.n_passes, (splits.kind, splits.n_left_out, folds_of)
-    result = CrossValidation(scoring, data.n_rows, int(seed), params, scores, notes, n_passes, *how)
+    result = CrossValidation(
+        scoring=scoring,
+        n_rows=data.n_rows,
+        random_state=int(seed),
+        params=params,
+        scores=scores,
+        notes=notes,
+        n_passes=splits.n_passes + passes.n_passes,
+        split=splits.kind,
+        n_rows_left_out=splits.n_left_out,
+        _folds_of=functools.partial(_folds_of, splits, None if splits.each[0].by_number else data),
+    )
     if refit:
         result.best_model = statistics.finalise(methods[result.best_index])
     if refit and result.best_model is None:

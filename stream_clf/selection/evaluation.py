@@ -1,18 +1,21 @@
-"""The result of evaluating a model."""
+"""The result of evaluating a model, and its tables."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from stream_clf.display import MOST_LISTED, Result, Table, choose_listed, note_unlisted
 from stream_clf.flags import setting
 from stream_clf.kernels.rows import Array
+from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
-from stream_clf.notebook import frame, html_result
+from stream_clf.notebook import frame
 from stream_clf.selection.json_data import json_data
+from stream_clf.wording import counted
 
 Source: TypeAlias = Literal["decisions", "probabilities", "ranking"]
 
@@ -45,7 +48,9 @@ METRICS = {
     "cost": Metric("Cost", "decisions", False),
     "mean_cost": Metric("Mean cost", "decisions", False),
 }
-OPERATING_POINTS = {"best_f1": "Best F1", "least_cost": "Least cost"}
+_AIMS = {"best_f1": "Best F1", "least_cost": "Least cost"}
+_MOST_IN_MATRIX = 12  # classes
+_WIDEST_HEADER = 70  # characters of the names above a confusion matrix
 
 
 def check_scoring(scoring: str) -> None:
@@ -64,6 +69,7 @@ class Headline(NamedTuple):
     value: float | None
     baseline: float | None
     reason: str | None
+    bounds: tuple[float, float] | None
 
     @property
     def is_worse_than_guess(self) -> bool:
@@ -72,9 +78,18 @@ class Headline(NamedTuple):
         gain = self.value - self.baseline
         return (gain if METRICS[self.name].higher_is_better else -gain) < -1e-9
 
+    def comments(self) -> list[str]:
+        comments = []
+        if self.bounds is not None:
+            low, high = self.bounds
+            comments.append("exact" if low == high else f"between {low:.6f} and {high:.6f}")
+        if self.is_worse_than_guess:
+            comments.append("worse than a constant")
+        return comments
+
 
 @dataclass(repr=False, eq=False)
-class Evaluation:
+class Evaluation(Result):
     """The result of `evaluate`. A metric that is undefined, or does not apply, is None.
 
     Attributes
@@ -169,12 +184,14 @@ class Evaluation:
             f1 = "f1" if len(self.classes) == 2 else "macro_f1"
             names = ["accuracy", "balanced_accuracy", f1, "matthews_correlation"]
         names += ["roc_auc", "average_precision", "log_loss", "brier_score", "cost"]
-        return [
-            Headline(name, METRICS[name].title, value, self.baseline.get(name), reason)
-            for name in names
-            for value, reason in [(getattr(self, name), self.undefined.get(name))]
-            if value is not None or reason is not None
-        ]
+        lines = []
+        for name in names:
+            value, reason = getattr(self, name), self.undefined.get(name)
+            bounds = self.roc_auc_bounds if name == "roc_auc" else None
+            if value is not None or reason is not None:
+                baseline = self.baseline.get(name)
+                lines.append(Headline(name, METRICS[name].title, value, baseline, reason, bounds))
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as strict JSON data, without `rankings` and what does not apply."""
@@ -195,41 +212,99 @@ class Evaluation:
         }
         return frame(columns, "metric")
 
-    def _size(self) -> str:
-        kind = "labels" if self.multilabel else "classes"
-        return f"{self.n_rows:,} rows, {len(self.classes):,} {kind}"
-
-    def _repr_html_(self) -> str:
-        lines = self.headlines()
-        rows = [(line.title, rounded(line.value), rounded(line.baseline)) for line in lines]
-        notes = [f"{line.title}: {line.reason}" for line in lines if line.reason] + self.notes
-        page = html_result(self._size(), ["Metric", "Model", "Constant guess"], rows, notes)
+    def tables(self, everything: bool = False) -> list[Table]:
+        tables = [_metrics_table(self)]
         if self.per_class:
-            page += html_result("Classes", *class_table(self, range(len(self.classes))))
-        return page
-
-    def __repr__(self) -> str:
-        lines = [f"{self._size():<30}{'model':>10}{'constant guess':>16}"]
-        for line in self.headlines():
-            figures = f"{rounded(line.value):>10}{rounded(line.baseline):>16}"
-            lines.append(f"{line.title:<30}{line.reason or figures}")
-        return "\n".join([*lines, *self.notes])
+            tables.append(class_table(self, None if everything else MOST_LISTED))
+        if self.confusion is not None and not self.multilabel:
+            fits = everything or len(self.classes) <= _MOST_IN_MATRIX
+            tabulate = _confusion_table if fits else mistakes_table
+            tables.append(tabulate(self.confusion, self.classes))
+        tables.append(thresholds_table(self.operating_points))
+        return tables[:1] + [table for table in tables[1:] if table.rows]
 
 
-def class_table(
-    evaluation: Evaluation, shown: Iterable[int]
-) -> tuple[list[str], Iterator[list[Any]]]:
-    """A header, and the metrics of the classes at these positions."""
-    columns = dict(evaluation.per_class)
+def describe_rows(result: Evaluation, noun: str = "row") -> str:
+    facts = [counted(result.n_rows, noun)]
+    if result.total_weight != result.n_rows:
+        facts.append(f"total weight {result.total_weight:,.6g}")
+    if len(result.classes) == 2 and not result.multilabel:
+        facts.append(f"positive class {result.classes[1]}")
+    else:
+        facts.append(counted(len(result.classes), "label" if result.multilabel else "class"))
+    if result.threshold is not None:
+        facts.append(f"threshold {result.threshold:.6g}")
+    return ", ".join(facts)
+
+
+def _metrics_table(result: Evaluation) -> Table:
+    rows, undefined = [], dict[str | None, list[str]]()
+    for line in result.headlines():
+        if line.value is None:
+            undefined.setdefault(line.reason, []).append(line.title)
+        else:
+            comments = ", ".join(line.comments())
+            rows.append((line.title, rounded(line.value), rounded(line.baseline), comments))
+    notes = [f"{', '.join(titles)}: not defined. {why}" for why, titles in undefined.items()]
+    header = ["", "model", "constant guess", ""]
+    return Table(describe_rows(result), header, rows, notes + result.notes, "<>>~")
+
+
+def class_table(result: Evaluation, most: int | None) -> Table:
+    columns = dict(result.per_class)
     support = columns.pop("support")
-    rows = (
-        [evaluation.classes[k], weight_text(support[k]), *(rounded(c[k]) for c in columns.values())]
-        for k in shown
-    )
-    return ["Class", "Rows", *(METRICS[name].title for name in columns)], rows
+    listed = choose_listed(support.tolist(), most)
+    rows = [
+        (result.classes[k], _format_weight(support[k]), *(rounded(c[k]) for c in columns.values()))
+        for k in listed
+    ]
+    title, noun = ("Labels", "label") if result.multilabel else ("Classes", "class")
+    if len(listed) < len(support):
+        title += ", the commonest first"
+    size = "rows" if result.total_weight == result.n_rows else "weight"
+    header = ["", size, *(METRICS[name].title for name in columns)]
+    notes = note_unlisted(len(support) - len(listed), noun)
+    if any(np.isnan(column[listed]).any() for column in columns.values()):
+        notes.append("A dash marks a figure that is undefined for lack of rows or predictions.")
+    return Table(title, header, rows, notes)
 
 
-def weight_text(weight: float) -> str:
+def _confusion_table(counts: Array, classes: Array) -> Table:
+    header = names = list(map(str, classes))
+    if sum(map(len, names)) > _WIDEST_HEADER:  # numbers head the columns, and precede the names
+        header = [f"({number})" for number in range(1, len(names) + 1)]
+        names = [
+            f"{key:>{len(header[-1])}} {name}" for key, name in zip(header, names, strict=True)
+        ]
+    rows = [(name, *map(_format_weight, row)) for name, row in zip(names, counts, strict=True)]
+    return Table("Confusion (rows are the truth)", ["", *header], rows)
+
+
+def mistakes_table(counts: Array, classes: Array) -> Table:
+    rows = []
+    for truth, decision in commonest_mistakes(counts):
+        count = counts[truth, decision]
+        share = f"{count / counts[truth].sum():.1%}"
+        rows.append((classes[truth], classes[decision], _format_weight(count), share))
+    header = ["truth", "predicted", "count", "of the truth"]
+    return Table("Commonest mistakes", header, rows, align="<<>")
+
+
+def thresholds_table(points: Mapping[str, OperatingPoint]) -> Table:
+    rows = [
+        (
+            _AIMS.get(aim, aim),
+            f"{point.threshold:.6g}",
+            *map(rounded, (point.precision, point.recall, point.f1)),
+            *map(_format_weight, (point.false_positives, point.false_negatives)),
+        )
+        for aim, point in points.items()
+    ]
+    header = ["", "threshold", "Precision", "Recall", "F1", "false positives", "false negatives"]
+    return Table("Best thresholds for these rows", header, rows)
+
+
+def _format_weight(weight: float) -> str:
     return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
 
 

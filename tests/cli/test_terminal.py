@@ -1,10 +1,11 @@
 from stream_clf.cli import terminal
+from stream_clf.display import Table, facts_table
 
 
 def test_a_table_is_never_cut_and_holds_no_markup(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
     figure = "1234567890" * 15
-    terminal.table(["", "n"], [("[bold]a[/] :smile:", figure), ("日本\x1b", "1")])
+    terminal.show([Table("", ["", "n"], [("[bold]a[/] :smile:", figure), ("日本\x1b", "1")])])
     header, first, second = capsys.readouterr().out.splitlines()
     assert first == f"  [bold]a[/] :smile:  {figure}"
     assert header == "n".rjust(len(first))
@@ -14,7 +15,8 @@ def test_a_table_is_never_cut_and_holds_no_markup(capsys, monkeypatch):
 
 def test_prose_wraps_between_words_under_its_column(capsys):
     path = "/" + "x" * 120
-    terminal.facts([("Name", "word " * 30 + path), ("Absent", ""), ("Longer name", "short")])
+    facts = [("Name", "word " * 30 + path), ("Absent", ""), ("Longer name", "short")]
+    terminal.show([facts_table("", facts)])
     *wrapped, last = capsys.readouterr().out.splitlines()
     assert last == "  Longer name  short"
     assert " ".join(line[15:] for line in wrapped) == "word " * 30 + path

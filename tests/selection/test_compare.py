@@ -40,7 +40,7 @@ def test_it_says_why_it_leaves_a_model_out():
     result = sc.compare((X, y), scoring="log_loss", models=models, steps=[scaler])
     assert {entry.name for entry in result.ranking} == {"lda", "gaussian-nb"}
     assert result.ranking[0].score < result.ranking[1].score
-    assert "Negative values" in result.left_out["complement-nb"] in repr(result)
+    assert "Negative values" in result.left_out["complement-nb"] in " ".join(repr(result).split())
     assert "no probabilities" in result.left_out["centroid"]
     train, _ = as_dataset(X, y).split()
     np.testing.assert_allclose(result.best_model[0].mean_, scaler.fit(train).mean_)

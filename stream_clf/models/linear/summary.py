@@ -1,5 +1,6 @@
 """The table of coefficients that a statistician expects."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,18 +8,20 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from stream_clf.data.labels.classes import listed
+from stream_clf.display import MOST_LISTED, Result, Table, note_unlisted
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.likelihood import FittedLikelihood
-from stream_clf.notebook import frame, html_result
-from stream_clf.wording import counted
+from stream_clf.notebook import frame
+from stream_clf.wording import counted, short_name
 
 _COLUMNS = ("coef", "std_err", "z", "p", "low", "high", "odds_ratio")
-_PRINTED_TERMS = 60
+_TITLES = {"std_err": "std err", "low": "95% low", "high": "95% high", "odds_ratio": "odds ratio"}
+_MOST_LINES = 250  # a longer table is shown only by its first lines
 _FEW_GROUPS = 40  # the usual rule of thumb
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Result):
     """Coefficients in the columns' own units, and what can be inferred about them.
 
     Attributes
@@ -112,46 +115,46 @@ class Summary:
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each term, and each outcome if there are several."""
-        names, table = self._table()
-        labels = {
-            "outcome": np.repeat(self.outcomes, len(self.terms)),
-            "term": np.tile(self.terms, len(self.outcomes)),
-        }
-        if len(self.outcomes) == 1:
-            del labels["outcome"]
-        return frame(
-            labels | dict(zip(names, table.T.reshape(len(names), -1), strict=True)), *labels
-        )
+        labels = {"term": np.tile(self.terms, len(self.outcomes))}
+        if len(self.outcomes) > 1:
+            labels = {"outcome": np.repeat(self.outcomes, len(self.terms)), **labels}
+        figures = {name: values.T.ravel() for name, values in self._statistics().items()}
+        return frame(labels | figures, *labels)
 
-    def _table(self) -> tuple[list[str], Array]:
-        """The names of the statistics, and their values by term, outcome and statistic."""
+    def _statistics(self) -> dict[str, Array]:
+        """The values of each statistic, by term and outcome."""
         names = [name for name in _COLUMNS if getattr(self, name) is not None]
-        columns = [getattr(self, name).reshape(len(self.terms), -1) for name in names]
-        return names, np.stack(columns, -1)
+        return {name: getattr(self, name).reshape(len(self.terms), -1) for name in names}
 
-    def _footer(self) -> list[str]:
-        return [f"Log-likelihood {self.log_likelihood:.6f}, AIC {self.aic:.3f}", *self.notes]
+    def tables(self, everything: bool = False) -> list[Table]:
+        columns = {name: own for name, own in self._statistics().items() if not np.isnan(own).all()}
+        header = ["", *(_TITLES.get(name, name) for name in columns)]
+        terms, outcomes = self.terms, self.outcomes
+        if self.coef.size > _MOST_LINES and not everything:
+            terms, outcomes = terms[:MOST_LISTED], outcomes[:1]
+        tables = []
+        for number, outcome in enumerate(outcomes):
+            rows = [
+                (
+                    short_name(term),
+                    *(_format_cell(name, own[row, number]) for name, own in columns.items()),
+                )
+                for row, term in enumerate(terms)
+            ]
+            tables.append(Table(f"Outcome '{outcome}': coefficients", header, rows))
+        notes = note_unlisted(self.coef.size - len(terms) * len(outcomes), "coefficient")
+        notes += [f"Log-likelihood {self.log_likelihood:.6f}, AIC {self.aic:.3f}.", *self.notes]
+        return [*tables, Table("", notes=notes)]
 
-    def _repr_html_(self) -> str:
-        (names, table), parts = self._table(), []
-        for number, outcome in enumerate(self.outcomes):
-            by_term = zip(self.terms, table[:, number], strict=True)
-            rows = ([term, *(f"{value:.5g}" for value in row)] for term, row in by_term)
-            notes = self._footer() if number == len(self.outcomes) - 1 else []
-            parts.append(html_result(f"Outcome {outcome!r}", ["term", *names], rows, notes))
-        return "".join(parts)
 
-    def __repr__(self) -> str:
-        names, table = self._table()
-        terms = [repr(term)[1:-1] for term in self.terms[:_PRINTED_TERMS].tolist()]
-        width, lines = max(map(len, terms)), []
-        for number, outcome in enumerate(self.outcomes):
-            lines += [f"Outcome {outcome!r}", " " * width + "".join(f"{n:>12}" for n in names)]
-            for term, row in zip(terms, table[:, number], strict=False):
-                lines.append(f"{term:<{width}}" + "".join(f"{value:>12.5g}" for value in row))
-            if len(self.terms) > len(terms):
-                lines.append(f"... and {len(self.terms) - len(terms):,} more terms")
-        return "\n".join([*lines, *self._footer()])
+def _format_cell(statistic: str, value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    if statistic == "z":
+        return f"{value:.2f}"
+    if statistic == "p":
+        return f"{value:.4f}" if value >= 1e-4 else "<0.0001"
+    return f"{value:.6f}" if value == 0 or 1e-4 <= abs(value) < 1e5 else f"{value:.3e}"
 
 
 def _notes(
