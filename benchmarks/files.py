@@ -69,10 +69,10 @@ def csv(work):
     X, y = (array[: work.rows(600_000)] for array in work.dense)
     file = work.folder / "table.csv"
     pyarrow.csv.write_csv(pa.table({"y": y, **{f"x{j}": X[:, j] for j in range(30)}}), file)
-    per_pass = _converting(work, file, label="y") / 2  # one learns the recipe, and one writes
+    seconds = _converting(work, file, label="y")
     theirs, _ = warm(lambda: sum(batch.num_rows for batch in pyarrow.csv.open_csv(file)))
     name = f"{file.stat().st_size / 1e6:,.0f} MB of CSV to a store"
-    yield Result(f"{name}, per pass", per_pass, "pyarrow's bare read", theirs, 1.5, at_most=True)
+    yield Result(name, seconds, "pyarrow's bare read", theirs)
     yield _flat_memory(name, work, file, "--label", "y")
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +13,6 @@ from stream_clf.engine.plan import Plan, in_waves, viewed
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.outcome import later
 from stream_clf.solvers.problems import Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.solve import Stacking, Stacks
@@ -69,13 +68,12 @@ class EachProblem:
         def solve_alone(number: int) -> Plan[None]:
             member, begun = self.members[number], solutions.get(number)
             theta = None if start is None else start[:, [member.problem]]
-            history = [] if begun is None else begun.history
             if begun is not None and np.isfinite(begun.theta).all():
                 theta = begun.theta.astype(float)
-            plan = solvers[number].solve(theta, checkpoint / number, len(history))
+            spent = 0 if begun is None else len(begun.history)
+            plan = solvers[number].solve(theta, checkpoint / number, spent)
             solution = yield from viewed(plan, functools.partial(member.view, self.problems))
-            passes = int(history[-1]["passes"]) if history else 0
-            solutions[number] = replace(solution, history=history + later(solution.history, passes))
+            solutions[number] = solution if begun is None else solution.after(begun)
 
         numbers = range(len(self.members))
         left = [n for n in numbers if n not in solutions or solutions[n].outcome == "stalled"]

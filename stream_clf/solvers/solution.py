@@ -1,6 +1,6 @@
 """What an exact solver finds for one problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.likelihood.inference import Inference
-from stream_clf.solvers.outcome import History, Outcome
+from stream_clf.solvers.outcome import History, Outcome, later
 
 
 @dataclass(frozen=True)
@@ -47,3 +47,8 @@ class Solution:
         theta = np.zeros((len(statistics.sums) + 1, 1))
         theta[0] = score if class_weights[1] else -score
         return cls(theta, [], "converged", 0.0, solver, class_weights, statistics)
+
+    def after(self, earlier: "Solution") -> Self:
+        """With the history of the solution that this one went on from."""
+        passes = int(earlier.history[-1]["passes"])
+        return replace(self, history=earlier.history + later(self.history, passes))

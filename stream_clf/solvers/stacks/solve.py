@@ -78,9 +78,8 @@ class Stacks:
             fit.solve(group, 1 if rank and lanes == "auto" else lanes, checkpoint / rank)
             for rank, group in enumerate(groups)
         ]
-        found = yield from in_waves(plans[::-1], self._count_running())
-        for group, own in zip(groups[::-1], found, strict=True):
-            solutions.update(zip(group, own, strict=True))
+        for found in (yield from in_waves(plans[::-1], self._count_running())):
+            solutions |= found
         return [solutions[number] for number in range(len(self.members))]
 
     def stack_of(self, members: Sequence[Member]) -> Stack:
@@ -163,7 +162,7 @@ def _as_one_class(thinning: int, chunk: Chunk) -> Chunk:
 
 @dataclass(frozen=True)
 class _Fit:
-    """The steps from a survey to the solutions of a stack."""
+    """The steps from a survey to the solutions of a stack, by the numbers of their members."""
 
     stacks: Stacks
     statistics: ColumnStatistics
@@ -172,37 +171,54 @@ class _Fit:
 
     def solve(
         self, numbers: list[int], n_lanes: int | str, checkpoint: Checkpoint, precise: bool = False
-    ) -> Plan[list[Solution]]:
+    ) -> Plan[dict[int, Solution]]:
         """Dual ascent goes first. What it finds slow goes on with gradients, or else in float64."""
-        stacks, goal = self.stacks, self.stacks.stacking.goal
+        stack = yield from self._stack(numbers)
+        state = yield from self._ascend(stack, numbers, n_lanes, precise, checkpoint / "ascent")
+        if state.outcome == "stalled" and stack.width > 1 and self.stacks.stacking.descends:
+            descent = yield from self._descent(stack)
+            state = yield from descent.solve(state, checkpoint / "descent")
+        solutions = self._solutions(stack, state, numbers)
+        if isinstance(stack.loss, DualHinge):
+            left = [number for number in numbers if solutions[number].outcome == "stalled"]
+            plans = [self.solve([n], n_lanes, checkpoint / n, precise=True) for n in left]
+            for found in (yield from in_waves(plans, STACK // 4)):  # in the room of their stack
+                solutions |= found
+        return solutions
+
+    @property
+    def goal(self) -> Goal:
+        return self.stacks.stacking.goal
+
+    def _stack(self, numbers: list[int]) -> Plan[Stack]:
+        stacks = self.stacks
         members = [stacks.members[number] for number in numbers]
-        if goal.hard:
+        if self.goal.hard:
             C = hard_margin_c(self.statistics, np.zeros(stacks.n_features))
             members = [replace(member, C=C) for member in members]
         stack = stacks.stack_of(members)
         if stack.width > 1 and stacks.n_rows <= BUFFER_ROWS:
             stack = yield from stack.with_known_signs(stacks.n_rows)
+        return stack
+
+    def _ascend(
+        self,
+        stack: Stack,
+        numbers: list[int],
+        n_lanes: int | str,
+        precise: bool,
+        checkpoint: Checkpoint,
+    ) -> Plan[StackState]:
         is_hinge = isinstance(stack.loss, DualHinge)
         costs = stack.costs * stack.padded(list(self.class_weights[numbers])).T
-        dtype = np.float64 if precise or (is_hinge and goal.needs_float64) else np.float32
-        ascent = Ascent(stack, goal, self._rho(stack, costs), stacks.n_rows, n_lanes, dtype)
-        start = StackState.new(stack, stacks.n_features, _best_constant(stack, costs))
+        dtype = np.float64 if precise or (is_hinge and self.goal.needs_float64) else np.float32
+        rho = self._rho(stack, costs)
+        ascent = Ascent(stack, self.goal, rho, self.stacks.n_rows, n_lanes, dtype)
+        start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
         square = self.statistics.typical_square * self.statistics.row_weight
         if self.keeps_duals and (is_hinge or ascent.suits(square)):
-            state = yield from ascent.solve(start, checkpoint / "ascent")
-        else:
-            state = yield from ascent.first_epoch(start, square, checkpoint / "ascent")
-        if state.outcome == "stalled" and stack.width > 1 and stacks.stacking.descends:
-            descent = yield from self._descent(stack)
-            state = yield from descent.solve(state, checkpoint / "descent")
-        solutions = self._solutions(stack, state, numbers)
-        if is_hinge and state.outcome == "stalled":
-            left = [place for place in range(len(numbers)) if not state.proved[place]]
-            plans = [self.solve([numbers[p]], n_lanes, checkpoint / p, True) for p in left]
-            found = yield from in_waves(plans, STACK // 2)  # whose shares take twice the room
-            for place, [solution] in zip(left, found, strict=True):
-                solutions[place] = solution
-        return solutions
+            return ascent.solve(start, checkpoint)
+        return ascent.first_epoch(start, square, checkpoint)
 
     def _rho(self, stack: Stack, costs: Array) -> Array:
         """The penalty parameter of the augmented Lagrangian for sum a y = 0.
@@ -222,17 +238,19 @@ class _Fit:
         moments = (yield Pass(reducer, "column statistics", sample or AnyOrder())).pooled()
         means, variances = moments.means[0], moments.variances[0]
         centre = means if stack.fit_intercept else np.zeros_like(means)
-        return Descent(stack, self.stacks.stacking.goal, centre, variances + (means - centre) ** 2)
+        return Descent(stack, self.goal, centre, variances + (means - centre) ** 2)
 
-    def _solutions(self, stack: Stack, state: StackState, numbers: list[int]) -> list[Solution]:
+    def _solutions(
+        self, stack: Stack, state: StackState, numbers: list[int]
+    ) -> dict[int, Solution]:
         """Their histories and log-likelihoods are in units of C times the loss."""
         theta = np.empty((len(numbers), len(state.w) + 1, 1), state.w.dtype)
         theta[:, 0, 0], theta[:, 1:, 0] = state.intercept[: len(theta)], state.w.T[: len(theta)]
-        solutions, penalties = [], np.einsum("jp,jp->p", state.w, state.w, dtype=float) / 2
+        solutions, penalties = {}, np.einsum("jp,jp->p", state.w, state.w, dtype=float) / 2
         for place, number in enumerate(numbers):
             history = state.history(place)
             loss = history[-1]["objective"] - penalties[place]
-            solution = Solution(
+            solutions[number] = Solution(
                 theta=theta[place],
                 history=history,
                 outcome="converged" if state.proved[place] else state.outcome,
@@ -243,7 +261,6 @@ class _Fit:
                 inference=Inference(-float(loss), len(state.w) + stack.fit_intercept),
                 support=state.support,
             )
-            solutions.append(solution)
         return solutions
 
 
