@@ -20,7 +20,7 @@ from stream_clf.kernels.rows import Array
 S = TypeVar("S")
 L = TypeVar("L")
 
-_LEAST_LANE_ROWS = 1024
+LEAST_LANE_ROWS = 1024
 _LEAST_ROWS_FOR_LANES = 100_000
 
 
@@ -48,7 +48,7 @@ def count_lanes(n_lanes: int | str, n_rows: int) -> int:
     if n_lanes == "auto":
         return 2 if n_rows >= _LEAST_ROWS_FOR_LANES else 1
     # A lane without rows would still shorten the steps of the others.
-    return min(int(n_lanes), max(n_rows // _LEAST_LANE_ROWS, 1))
+    return min(int(n_lanes), max(n_rows // LEAST_LANE_ROWS, 1))
 
 
 @dataclass(frozen=True)

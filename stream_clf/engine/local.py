@@ -67,7 +67,8 @@ class LocalExecutor:
         list(self._pool.map(serial_blas()(cache.get), cache.keep - cache.kept.keys()))
         if len(cache.kept) == len(cache.loaders):
             chunks = [cache.kept[index] for index in cache.loaders]
-            if sum(map(bytes_in_place, chunks)) <= self._spare_bytes:
+            alike = len({chunk.located.dtypes for chunk in chunks}) == 1  # or they would be copied
+            if alike and sum(map(bytes_in_place, chunks)) <= self._spare_bytes:
                 joined = gather_runs([(chunk, range(chunk.n_rows)) for chunk in chunks])
                 cache.joined = joined.numbered(0, None)
 

@@ -30,9 +30,8 @@ from stream_clf.kernels.vectors import (
 
 # The rows of `sums`. Both kernels sum the dual values of each class, cost * loss, and the rows'
 # parts of the gap. An epoch sums the changes of the first two, and the others before its steps.
-N_SUMS = 8
-NEGATIVE, POSITIVE, LOSS, GAP, WORST_LOSS, INTERCEPT, _FREE, _DRIFTS = range(N_SUMS)
-_ROWS = WORST_LOSS
+N_SUMS = 9
+NEGATIVE, POSITIVE, LOSS, GAP, WORST_LOSS, INTERCEPT, _ROWS, _FREE, _DRIFTS = range(N_SUMS)
 
 _LEAST_FREE = 30.0  # rows, before their drift is believed
 _SAFE_DRIFTS = 1.5  # shrinking skips a row for one epoch per such distance from the margin

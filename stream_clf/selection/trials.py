@@ -98,14 +98,14 @@ def by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Stacked:
+class TrialGroup:
     """Trials of one exact method, whose problems share stacks. `schema` is that after the steps."""
 
     trials: list[Trial]
     schema: Schema
 
     @classmethod
-    def among(cls, trials: Iterable[Trial], schema: Schema) -> list["Stacked"]:
+    def among(cls, trials: Iterable[Trial], schema: Schema) -> list["TrialGroup"]:
         exact = (trial for trial in trials if isinstance(trial.method.classifier, ExactMethod))
         groups = _grouped(exact, lambda trial: trial.stack_key).values()
         found = [cls(group, group[0].method.schemas(schema)[-1]) for group in groups]
@@ -174,8 +174,8 @@ class TrialRunner:
     keeps_models: bool = False
     details: bool = False
 
-    def stacked(self, trials: Iterable[Trial]) -> list[Stacked]:
-        return [] if self.keeps_models else Stacked.among(trials, self.data.schema)
+    def stacked(self, trials: Iterable[Trial]) -> list[TrialGroup]:
+        return [] if self.keeps_models else TrialGroup.among(trials, self.data.schema)
 
     def plan(self, batch: list[Trial]) -> Plan[Any]:
         across = [stacked for stacked in self.stacked(batch) if stacked.spans_folds]
@@ -183,7 +183,7 @@ class TrialRunner:
         known = {trial: scorer for scorers in found for trial, scorer in scorers.items()}
         yield from together([self._run(group, known, len(batch)) for group in by_rows(batch)])
 
-    def _fit_stacked(self, stacked: Stacked) -> Plan[dict[Trial, Scorer]]:
+    def _fit_stacked(self, stacked: TrialGroup) -> Plan[dict[Trial, Scorer]]:
         method, schema, scorers = stacked.method, stacked.schema, dict[Trial, Scorer]()
         plan = method.solve(schema, stacked.variants(), None, Checkpoint())
         plan = size_checked(with_class_weights(plan, method, schema), SizeCheck.of(method, schema))
@@ -219,7 +219,7 @@ class TrialRunner:
             if fitted := (yield from self._fit(trial, schema, train)):
                 keep(trial, fitted)
 
-        def fit_stacked(stacked: Stacked) -> Plan[None]:
+        def fit_stacked(stacked: TrialGroup) -> Plan[None]:
             scorers.update((yield from self._fit_stacked(replace(stacked, schema=schema))))
 
         def fit_from_one_summary(reducer: SizedReducer, sharers: list[Trial]) -> Plan[None]:

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from sklearn import linear_model, svm
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
@@ -77,7 +78,6 @@ def test_each_label_is_within_the_gap_of_its_own_minimum(model, n_lanes):
     [
         sc.LogisticRegression(C=100),
         sc.LogisticRegression(solver="lbfgs", fit_intercept=False),
-        sc.LinearSVM(C=30, loss="squared_hinge"),
     ],
     ids=repr,
 )
@@ -85,6 +85,25 @@ def test_gradient_passes_take_what_does_not_suit_dual_ascent(model):
     model = clone(model).fit(X, TAGS)
     assert model.solver_ == "lbfgs"
     assert_proved(model, X, TAGS)
+
+
+@pytest.mark.parametrize(("width", "solver"), [(400, "lbfgs"), (WIDTH, "dual-ascent")])
+def test_the_squared_hinge_is_proved_at_a_large_c(width, solver):
+    rows = X @ sp.csr_array((np.ones(WIDTH), (range(WIDTH), np.arange(WIDTH) % width)))
+    model = sc.LinearSVM(C=30, loss="squared_hinge").fit(rows, np.hstack([TAGS[:, :11]] * 2))
+    assert model.solver_ == solver
+    assert_proved(model, rows, np.hstack([TAGS[:, :11]] * 2), every=5)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_label_whose_absence_has_no_weight_is_always_given(model):
+    assert clone(model).set_params(class_weight={0: 0, 1: 1}).fit(X, TAGS[:, :4]).predict(X).all()
+
+
+@pytest.mark.parametrize("model", [*MODELS, sc.LogisticRegression(C=100)], ids=repr)
+def test_max_iter_bounds_all_methods_together(model):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert clone(model).set_params(max_iter=1).fit(X, TAGS).n_iter_ == 1
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)

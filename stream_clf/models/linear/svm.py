@@ -53,6 +53,10 @@ class SvmMethod(ExactMethod):
         self._check_choice("loss", ("hinge", "squared_hinge"))
         self._check_lanes()
 
+    def stacks(self, schema: Schema, variants: Sequence[Variant]) -> bool:
+        """Narrow hinges keep the interior-point method, however many variants there are."""
+        return super().stacks(schema, variants[:1] if self.loss == "hinge" else variants)
+
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedSvm]:
         from stream_clf.solvers.svm.squared_hinge import find_support
 

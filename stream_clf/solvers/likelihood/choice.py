@@ -16,7 +16,8 @@ from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 MOST_FOR_HESSIAN = 2048  # parameters
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
 _AFFORDABLE_HESSIAN = 10**10  # the same for about a second
-_MOST_STEPS = 30  # that L-BFGS remembers
+_FEWEST_STEPS, _MOST_STEPS = 3, 30  # that L-BFGS remembers
+_LONG_STEP = 20_000  # parameters: recalling such steps takes a good part of a pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,8 +109,8 @@ def _repays(problem: Shape) -> bool:
 
 
 def _is_cheap(problem: Shape) -> bool:
-    """Factoring the Hessian costs about as much as summing a few rows for each parameter."""
-    return max(problem.n_rows, 6 * problem.size) * problem.size**2 <= _CHEAP_HESSIAN
+    """Factoring the Hessian costs as much as summing a row for each parameter."""
+    return (problem.n_rows + problem.size) * problem.size**2 <= _CHEAP_HESSIAN
 
 
 def _block_bytes(problem: Shape, room: int) -> int:
@@ -120,12 +121,16 @@ def _block_bytes(problem: Shape, room: int) -> int:
     return size if narrow and long_tiles and 8 * size <= room else 0
 
 
+def count_remembered(size: int) -> int:
+    """The steps that L-BFGS should remember, if they have so many parameters."""
+    return _MOST_STEPS if size < _LONG_STEP else math.isqrt(_FEWEST_STEPS * _MOST_STEPS)
+
+
 def _count_steps(problem: Shape, room: int) -> int:
-    """As many as fit half of the room. Long steps are slow to recall, so fewer of them are kept."""
+    """As many of those as fit half of the room."""
     fixed = _lbfgs_footprint(problem, 0, 0).least
     fitting = (room // 2 - fixed) // (_lbfgs_footprint(problem, 1, 0).least - fixed)
-    most = _MOST_STEPS if problem.size < 10 * MOST_FOR_HESSIAN else _MOST_STEPS // 3
-    return max(3, min(fitting, most))
+    return max(_FEWEST_STEPS, min(fitting, count_remembered(problem.size)))
 
 
 def _count_exact(problem: Shape, room: int) -> int:

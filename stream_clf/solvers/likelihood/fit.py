@@ -17,7 +17,13 @@ from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
 from stream_clf.solvers.likelihood import separation
-from stream_clf.solvers.likelihood.choice import Choice, Shape, choose_solver, hessians_are_costly
+from stream_clf.solvers.likelihood.choice import (
+    MOST_FOR_HESSIAN,
+    Choice,
+    Shape,
+    choose_solver,
+    hessians_are_costly,
+)
 from stream_clf.solvers.likelihood.clustered import clustered_errors, group_bytes
 from stream_clf.solvers.likelihood.inference import Inference, standard_errors
 from stream_clf.solvers.problems import SURE_SCORE
@@ -82,8 +88,16 @@ class Likelihood(Shape):
         lone_on_cluster = self.copies == 1 and active_client() is not None
         ascends = solvable and self.solver == "auto" and not lone_on_cluster
         goal = Goal(self.tol, max(self.tol, PROVED), self.max_iter)
-        settings = self.fit_intercept, self.n_lanes, ascends, solvable
-        return Stacking(_DUALS[type(self.loss)], goal, *settings)
+        return Stacking(
+            loss=_DUALS[type(self.loss)],
+            goal=goal,
+            fit_intercept=self.fit_intercept,
+            n_lanes=self.n_lanes,
+            ascends=ascends,
+            descends=solvable,
+            # Wide rows are nearly separable, so few have dual values, and those are soon found.
+            patient=isinstance(self.loss, SquaredHinge) and self.n_features > MOST_FOR_HESSIAN,
+        )
 
     def adopt(self, solution: Solution) -> Solution:
         """Stacks record C times the objective, and the gap as a share of it."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.lanes import Lanes, count_lanes
+from stream_clf.engine.lanes import LEAST_LANE_ROWS, Lanes, count_lanes
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.engine.row_orders import Shuffled
 from stream_clf.engine.threads import task_threads
@@ -53,6 +53,8 @@ class Ascent:
     ----------
     rho
         For each place, the penalty parameter of the augmented Lagrangian for sum a y = 0.
+    patient
+        It stalls only when its gap no longer falls.
     dtype
         Of the weights. With float64 nothing would do better.
     """
@@ -62,6 +64,7 @@ class Ascent:
     rho: Array
     n_rows: int
     n_lanes: int | str
+    patient: bool
     dtype: type = np.float32
 
     def suits(self, square: float) -> bool:
@@ -114,8 +117,8 @@ class Ascent:
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
         goal, number = self.goal, len(state.gaps)
         learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals)
-        # Near-duplicates in a fixed order slow the hinge. Once it skips rows, runs gain it nothing.
-        scrambled = isinstance(self.stack.loss, DualHinge) and number > 0
+        # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
+        scrambled = self.patient and number > 0
         lanes, order = self._lanes(duals), Shuffled(0, number, scrambled=scrambled)
         epoch = yield from lanes.epoch(learner, "dual epoch", order, self.n_rows)
         totals = np.sum(epoch.sums, axis=0)
@@ -132,7 +135,9 @@ class Ascent:
         mean_intercept = epoch.mean_intercept.astype(self.dtype).astype(float)  # as it is kept
         state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
         due = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
-        due |= goal.hard and number % (2 * _PATIENCE) == 0
+        due |= (
+            goal.hard and (number + 1).bit_count() <= 2
+        )  # estimates say nothing, so try now and then
         duals = Duals(epoch.shares, epoch.skips, sums, epoch.w, intercept, bool(due))
         return replace(state, solver_state=duals, near=near)
 
@@ -147,13 +152,13 @@ class Ascent:
         return replace(state, solver_state=replace(duals, skips=skips, due=False))
 
     def _is_slow(self, state: StackState, done: Array) -> bool:
-        """Whether to hand over: a smooth loss to L-BFGS, or the hinge to float64."""
+        """Whether to hand over: to L-BFGS, or for the hinge to float64."""
         gaps = state.gaps[:, ~done]
         if self.dtype is np.float64 or not gaps.size:
             return False
         if not np.isfinite(gaps[-1]).all():
             return True
-        if isinstance(self.stack.loss, DualHinge):  # its gap falls slowly, and in fits and starts
+        if self.patient:  # the gap may fall in fits and starts
             return bool((len(gaps) > 2 * (gaps.argmin(axis=0) + 2 * _PATIENCE)).all())
         if len(gaps) <= _PATIENCE:
             return False
@@ -168,8 +173,8 @@ class Ascent:
         """Lanes shorten each other's steps, so each needs a round of rows that are not skipped."""
         active = self.n_rows - int(np.count_nonzero(duals.skips))
         count = min(count_lanes(self.n_lanes, active), max(active // _LANE_ROWS, 1))
-        # Often in an epoch, and seldom among the rows: so the geometric mean.
-        rows = max(math.isqrt(_LANE_ROWS * active // 8), duals.w.size // _WEIGHTS_PER_ROW)
+        # Rounds should be many and long, so take the geometric mean of the extremes.
+        rows = max(math.isqrt(LEAST_LANE_ROWS * active), duals.w.size // _WEIGHTS_PER_ROW)
         rows = max(rows, _LANE_ROWS) * self.n_rows // max(active, 1)
         return Lanes(count, rows, task_threads(1))
 
@@ -208,7 +213,8 @@ class _Ascending:
     def fork(self, summary: _Epoch, n_lanes: int) -> list[_Lane]:
         if summary.rounds == 1:  # so far the mean is the model itself
             summary.mean = aligned_copy(summary.w)
-        summary.sums = summary.sums or [self.stack.zeros(N_SUMS) for _ in range(n_lanes)]
+        # Spare rows keep the sums of different lanes on different cache lines.
+        summary.sums = summary.sums or [self.stack.zeros(2 * N_SUMS) for _ in range(n_lanes)]
         for sums in summary.sums:
             sums[INTERCEPT] = summary.intercept
         models = [summary.w, *(aligned_copy(summary.w) for _ in range(n_lanes - 1))]

@@ -15,15 +15,10 @@ from stream_clf.kernels.addresses import aligned_zeros
 from stream_clf.kernels.lbfgs import find_direction, remember_step
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.likelihood.choice import MOST_FOR_HESSIAN
+from stream_clf.solvers.likelihood.choice import count_remembered
 from stream_clf.solvers.smooth.rounds import ROUND_ITERATIONS
 from stream_clf.solvers.stacks.stack import Measured, Stack, dots
 from stream_clf.solvers.stacks.state import Goal, StackState
-
-
-def count_remembered(n_features: int) -> int:
-    """More steps save passes, while recalling them takes little beside a pass."""
-    return 24 if n_features <= MOST_FOR_HESSIAN else 6
 
 
 @dataclass(frozen=True)
@@ -61,13 +56,15 @@ class Descent:
         theta = np.vstack([state.intercept + self.means @ state.w, state.w])
         theta[:, ~np.isfinite(theta).all(axis=0)] = 0.0
         found, gradient = yield from self._measure(theta)
-        count = count_remembered(len(state.w))
+        count = count_remembered(theta.size)
         changes, growths = aligned_zeros((2, count, *theta.shape), np.float32)
         inverses, length = self.stack.zeros(count), np.ones(self.stack.width)
         point = Descended(
             theta, gradient, found.primal, found.duals, changes, growths, inverses, length
         )
-        return self._moved_to(replace(state, outcome=None, support=None, method="lbfgs"), point)
+        # Its first point is the last one of dual ascent, measured in one more pass.
+        state = self._moved_to(replace(state, outcome=None, support=None, method="lbfgs"), point)
+        return state.without_estimate()
 
     def _advance(self, state: StackState) -> Plan[StackState]:
         goal, point = self.goal, state.solver_state

@@ -16,16 +16,18 @@ from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, StatisticsOf, sample_of
+from stream_clf.solvers.likelihood.choice import count_remembered
 from stream_clf.solvers.likelihood.inference import Inference
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.ascent import Ascent
-from stream_clf.solvers.stacks.descent import Descent, count_remembered
+from stream_clf.solvers.stacks.descent import Descent
 from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.solvers.svm.certificate import hard_margin_c
 from stream_clf.stats.moments import MomentsOf, ratio
 
+_SURVEYED_ROWS = 2**14  # they tell enough of the columns
 _LEAST_STACKED = 3  # an epoch of a stack takes as long as one of so many single problems
 
 
@@ -34,7 +36,8 @@ class Stacking:
     """What a solver asks of the stacks.
 
     Unless it `ascends`, dual ascent gives only a start, in one epoch. Gradient passes go on from
-    that: in the stack if it `descends`, and else for each problem by itself.
+    that: in the stack if it `descends`, and else for each problem by itself. A `patient` ascent
+    goes on for as long as its gap falls, since gradient passes would do no better.
     """
 
     loss: DualLoss
@@ -43,6 +46,7 @@ class Stacking:
     n_lanes: int | str
     ascends: bool = True
     descends: bool = False
+    patient: bool = True
 
 
 @dataclass(frozen=True)
@@ -70,12 +74,14 @@ class Stacks:
         difficulties = [member.C for member in self.members] * class_weights.min(axis=1)
         hardest_first = np.argsort(-difficulties, kind="stable").tolist()
         groups = self._grouped([number for number in hardest_first if number not in solutions])
-        fit = _Fit(self, statistics, class_weights, self._keeps_duals(self._width()))
+        fit = _Fit(
+            self, self.stacking.goal, statistics, class_weights, self._keeps_duals(self._width())
+        )
         # Threads take different stacks. The hardest outlasts the others, so it alone has lanes,
         # and comes last, for the threads that have nothing left to do.
         lanes = self.stacking.n_lanes
         plans = [
-            fit.solve(group, 1 if rank and lanes == "auto" else lanes, checkpoint / rank)
+            fit.solve(group, 1 if rank and lanes == "auto" else lanes, checkpoint)
             for rank, group in enumerate(groups)
         ]
         for found in (yield from in_waves(plans[::-1], self._count_running())):
@@ -94,8 +100,7 @@ class Stacks:
         starts = range(0, len(self.members), STACK)
         stacks = [self.stack_of(self.members[start : start + STACK]) for start in starts]
         counting, order = Several(list(map(ClassWeightsOfStack, stacks))), FirstBuffer(self.n_rows)
-        # A quarter of a full buffer tells enough of the columns.
-        thinning = min(order.stride, 4)
+        thinning = -(-min(self.n_rows, BUFFER_ROWS) // _SURVEYED_ROWS)
         some_rows = functools.partial(_as_one_class, thinning)
         both = Several([Viewed(StatisticsOf(self.n_features, 1), some_rows), counting])
         statistics, counts = yield Pass(both, "column statistics", order)
@@ -104,7 +109,8 @@ class Stacks:
         if order.stride > 1 and not class_weights.all():
             counts = yield from summarise(counting, "class weights")
             class_weights = np.hstack(counts).T[: len(self.members)]
-        return statistics, class_weights
+        factors = self.problems.sign_weights[[member.problem for member in self.members]]
+        return statistics, class_weights * factors
 
     def _grouped(self, numbers: list[int]) -> list[list[int]]:
         width = self._width()
@@ -151,7 +157,7 @@ class Stacks:
         duals = 2 * self.n_rows * (max(4 * width, 8) + 1) if keeps_duals else 0
         ascent = duals + (5 + count_lanes(self.stacking.n_lanes, self.n_rows)) * vector
         descends = width > 1 and self.stacking.descends
-        descent = (2 * count_remembered(self.n_features) + 14) * vector if descends else 0
+        descent = (2 * count_remembered(self.n_features * width) + 14) * vector if descends else 0
         return Footprint(max(ascent, descent), 4 * vector, shuffles=True)
 
 
@@ -165,6 +171,7 @@ class _Fit:
     """The steps from a survey to the solutions of a stack, by the numbers of their members."""
 
     stacks: Stacks
+    goal: Goal
     statistics: ColumnStatistics
     class_weights: Array
     keeps_duals: bool
@@ -173,6 +180,7 @@ class _Fit:
         self, numbers: list[int], n_lanes: int | str, checkpoint: Checkpoint, precise: bool = False
     ) -> Plan[dict[int, Solution]]:
         """Dual ascent goes first. What it finds slow goes on with gradients, or else in float64."""
+        checkpoint /= numbers  # less memory may group them otherwise when the fit resumes
         stack = yield from self._stack(numbers)
         state = yield from self._ascend(stack, numbers, n_lanes, precise, checkpoint / "ascent")
         if state.outcome == "stalled" and stack.width > 1 and self.stacks.stacking.descends:
@@ -181,14 +189,13 @@ class _Fit:
         solutions = self._solutions(stack, state, numbers)
         if isinstance(stack.loss, DualHinge):
             left = [number for number in numbers if solutions[number].outcome == "stalled"]
-            plans = [self.solve([n], n_lanes, checkpoint / n, precise=True) for n in left]
-            for found in (yield from in_waves(plans, STACK // 4)):  # in the room of their stack
-                solutions |= found
+            goal = replace(self.goal, max_iter=self.goal.max_iter - len(state.gaps))
+            rest = replace(self, goal=goal)
+            plans = [rest.solve([number], n_lanes, checkpoint, precise=True) for number in left]
+            # Their float64 shares take the room of their stack's.
+            for found in (yield from in_waves(plans, STACK // 2)):
+                solutions |= {n: solution.after(solutions[n]) for n, solution in found.items()}
         return solutions
-
-    @property
-    def goal(self) -> Goal:
-        return self.stacks.stacking.goal
 
     def _stack(self, numbers: list[int]) -> Plan[Stack]:
         stacks = self.stacks
@@ -210,13 +217,15 @@ class _Fit:
         checkpoint: Checkpoint,
     ) -> Plan[StackState]:
         is_hinge = isinstance(stack.loss, DualHinge)
-        costs = stack.costs * stack.padded(list(self.class_weights[numbers])).T
+        costs = stack.padded([member.C for member in stack.members])
+        costs = costs * stack.padded(list(self.class_weights[numbers])).T
         dtype = np.float64 if precise or (is_hinge and self.goal.needs_float64) else np.float32
         rho = self._rho(stack, costs)
-        ascent = Ascent(stack, self.goal, rho, self.stacks.n_rows, n_lanes, dtype)
+        patient = self.stacks.stacking.patient
+        ascent = Ascent(stack, self.goal, rho, self.stacks.n_rows, n_lanes, patient, dtype)
         start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
         square = self.statistics.typical_square * self.statistics.row_weight
-        if self.keeps_duals and (is_hinge or ascent.suits(square)):
+        if self.keeps_duals and (patient or ascent.suits(square)):
             return ascent.solve(start, checkpoint)
         return ascent.first_epoch(start, square, checkpoint)
 

@@ -43,13 +43,22 @@ class StackState:
         none, no = stack.zeros(0), np.zeros(stack.width, bool)
         return cls(stack.zeros(n_features, np.float32), intercept, none, none, [], no, no)
 
-    def recorded(self, objective: Array, gap: Array, passes: int = 1) -> "StackState":
-        """With one more iteration, which took so many passes."""
+    def recorded(self, objective: Array, gap: Array) -> "StackState":
+        """With one more iteration, which took one pass."""
         return replace(
             self,
             objectives=np.vstack([self.objectives, objective]),
             gaps=np.vstack([self.gaps, gap]),
-            passes=[*self.passes, passes + (self.passes[-1] if self.passes else 0)],
+            passes=[*self.passes, 1 + (self.passes[-1] if self.passes else 0)],
+        )
+
+    def without_estimate(self) -> "StackState":
+        """With its last entry in place of the one before, which estimated the same model."""
+        return replace(
+            self,
+            objectives=np.delete(self.objectives, -2, axis=0),
+            gaps=np.delete(self.gaps, -2, axis=0),
+            passes=[*self.passes[:-2], self.passes[-1]],
         )
 
     def history(self, place: int) -> History:
@@ -88,11 +97,5 @@ class Goal:
         gap = excess / np.maximum(primal, 1e-300)
         proved = (gap <= self.tol) | (state.near & (gap <= self.allowed))
         outcome: Outcome | None = "max_iter" if len(state.gaps) >= self.max_iter else None
-        return replace(
-            state,
-            objectives=np.vstack([state.objectives[:-1], primal]),
-            gaps=np.vstack([state.gaps[:-1], gap]),
-            passes=[*state.passes[:-1], state.passes[-1] + 1],
-            proved=proved,
-            outcome="converged" if proved.all() else outcome,
-        )
+        state = state.recorded(primal, gap).without_estimate()
+        return replace(state, proved=proved, outcome="converged" if proved.all() else outcome)
