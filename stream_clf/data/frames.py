@@ -81,9 +81,8 @@ def is_frame(source: Any) -> bool:
         return bool(source) and (isinstance(source[0], Mapping) or is_frame(source[0]))
     if isinstance(source, Iterator):
         return not isinstance(source, io.IOBase)
-    return hasattr(type(source), "columns") or (
-        has_arrow_stream(source) and hasattr(type(source), "schema")
-    )
+    is_column = hasattr(type(source), "dtype") or hasattr(type(source), "type")
+    return hasattr(type(source), "columns") or (has_arrow_stream(source) and not is_column)
 
 
 def numeric_columns(frame: Any) -> list[Any] | None:
@@ -128,8 +127,23 @@ def arrow_table(frame: Any) -> Any:
     """A frame in memory as an Arrow table, which shares its buffers."""
     import pyarrow as pa
 
-    table = pa.table(frame)
-    return table.drop_columns(list(filter(UNNAMED_INDEX.fullmatch, table.column_names)))
+    table = pa.table(exportable(frame))
+    return table.drop_columns(index_columns(table.schema))
+
+
+def index_columns(schema: Any) -> list[str]:
+    """The columns of an Arrow schema in which pandas or Dask saved an index."""
+    noted = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name in noted or UNNAMED_INDEX.fullmatch(name)]
+
+
+def exportable(frame: Any) -> Any:
+    """Arrow lacks the 128-bit integers of polars, so they become text, as in a file."""
+    if not hasattr(type(frame), "collect_schema"):
+        return frame
+    kinds = frame.collect_schema()
+    wide = [name for name, kind in kinds.items() if str(kind) in ("Int128", "UInt128")]
+    return frame.cast(dict.fromkeys(wide, str)) if wide else frame
 
 
 def arrow_frame(frame: Any) -> Container:

@@ -1,4 +1,7 @@
-"""The options that say how to read raw data."""
+"""The options that say how to read raw data, each with its flag and the formats that obey it.
+
+The command line's help lists them, so importing this module loads no reader.
+"""
 
 import codecs
 import math
@@ -6,59 +9,107 @@ import numbers
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_type_hints
 
 from stream_clf.arguments import check_integer
-from stream_clf.chunk import MAX_FEATURES
-from stream_clf.features.encoding.validation import MAX_CHAR_NGRAMS, MAX_HASH_BITS, MAX_NGRAMS
 from stream_clf.flags import either, setting
 
 Column: TypeAlias = str | int  # a header, or a position from 1
+Columns: TypeAlias = Sequence[Column]
 
 
 @dataclass(frozen=True)
+class Option:
+    """What is declared of an option besides its type.
+
+    `scopes` lists the traits of formats, any of which makes it apply: all, table, csv, encoded,
+    dense, sparse, svmlight and vw. `value` stands for its value in the help, and a switch has
+    none. `flags` are given where they do not follow from its name.
+    """
+
+    scopes: str
+    value: str | None
+    help: str
+    flags: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The keywords of `convert` and `open_dataset` that say how to read. See `convert`."""
 
-    format: str | None = None
-    encoding: str | None = None
-    label_map: Mapping[str, str] = field(default_factory=dict)
-    divide: float | None = None
-    hash_bits: int | None = None
-    chunk_rows: int | None = None
-    multilabel: bool | None = None
-    skip_unlabelled: bool | None = None
-    # IDX, .npy, svmlight and Vowpal Wabbit
-    labels_file: Any = None  # a format gets a list of RawFile
-    n_features: int | None = None
-    zero_based: bool | None = None
-    # Tables
-    label: Column | None = None
-    label_separator: str | None = None
-    weight: Column | None = None
-    time: Column | None = None
-    group: Column | None = None
-    drop: Sequence[Column] = ()
-    categorical: Sequence[Column] = ()
-    text: Sequence[Column] = ()
-    numeric: Sequence[Column] = ()
-    date: Sequence[Column] = ()
-    keep: Sequence[Column] = ()
-    cross: Sequence[tuple[Column, Column]] = ()
-    missing: Sequence[str] | None = None
-    min_count: int | None = None
-    max_levels: int | None = None
-    max_words: int | None = None
-    ngrams: int | None = None
-    char_ngrams: Sequence[int] | Literal[False] | None = None
-    # CSV and TSV
-    delimiter: str | None = None
-    quote: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = None
+    label: Annotated[Column | None, Option("table", "COLUMN", "The column of classes.")] = None
+    weight: Annotated[Column | None, Option("table", "COLUMN", "The column of row weights.")] = None
+    time: Annotated[Column | None, Option("table", "COLUMN", "Splits test on later rows.")] = None
+    group: Annotated[
+        Column | None, Option("table", "COLUMN", "Splits keep these rows together.")
+    ] = None
+    drop: Annotated[Columns, Option("table", "COLUMNS", "Leave these out.")] = ()
+    categorical: Annotated[Columns, Option("table", "COLUMNS", "One-hot encode these.")] = ()
+    text: Annotated[Columns, Option("table", "COLUMNS", "Count the words in these.")] = ()
+    numeric: Annotated[Columns, Option("table", "COLUMNS", "Read these as numbers.")] = ()
+    date: Annotated[Columns, Option("table", "COLUMNS", "Read these as dates or times.")] = ()
+    keep: Annotated[Columns, Option("table", "COLUMNS", "Carry these along to predictions.")] = ()
+    cross: Annotated[
+        Sequence[tuple[Column, Column]],
+        Option("table", "A:B", "Add a level for each pair of levels."),
+    ] = ()
+    label_map: Annotated[
+        Mapping[str, str], Option("all", "OLD=NEW", "Respell a label. Repeatable.")
+    ] = field(default_factory=dict)
+    format: Annotated[str | None, Option("all", "KIND", "{formats}.")] = None
+    encoding: Annotated[str | None, Option("encoded", "NAME", "Of text. By default UTF-8.")] = None
+    delimiter: Annotated[str | None, Option("csv", "C", "Of CSV: a character, or tab.")] = None
+    quote: Annotated[str | None, Option("csv", "C", "Of CSV. Empty for none.")] = None
+    decimal: Annotated[str | None, Option("table", "C", "Of a table: a point or a comma.")] = None
+    header: Annotated[
+        bool | None, Option("csv", None, "Whether a CSV file has names.", "--header/--no-header")
+    ] = None
+    skip_rows: Annotated[int | None, Option("csv", "N", "Lines above the table.")] = None
+    missing: Annotated[
+        Sequence[str] | None, Option("table", "TEXTS", "What marks a missing value.")
+    ] = None
+    min_count: Annotated[int | None, Option("table", "N", "Least for a level or word.")] = None
+    max_levels: Annotated[int | None, Option("table", "N", "Of a category (1,000).")] = None
+    max_words: Annotated[int | None, Option("table", "N", "Of a text (1,000,000).")] = None
+    ngrams: Annotated[int | None, Option("table", "N", "Count runs of up to N words.")] = None
+    char_ngrams: Annotated[
+        Sequence[int] | Literal[False] | None,
+        Option("table", "M,N", "Count runs of M to N characters, or: false."),
+    ] = None
+    hash_bits: Annotated[int | None, Option("table vw", "N", "Hash names into 2^N columns.")] = None
+    # Paths, until `sources.opened` makes them a list of RawFile.
+    labels_file: Annotated[Any, Option("dense", "FILE", "The labels of an IDX or .npy file.")] = (
+        None
+    )
+    divide: Annotated[float | None, Option("all", "X", "Divide values by this, such as 255.")] = (
+        None
+    )
+    n_features: Annotated[int | None, Option("sparse", "N", "The width of svmlight rows.")] = None
+    zero_based: Annotated[
+        bool | None,
+        Option("sparse", None, "Where svmlight indices start.", "--zero-based/--one-based"),
+    ] = None
+    multilabel: Annotated[
+        bool | None,
+        Option(
+            "table svmlight",
+            None,
+            "Whether rows list several labels.",
+            "--multilabel/--no-multilabel",
+        ),
+    ] = None
+    label_separator: Annotated[
+        str | None, Option("table", "C", "The mark between listed labels.")
+    ] = None
+    skip_unlabelled: Annotated[
+        bool | None, Option("table sparse", None, "Leave out the rows without a label.")
+    ] = None
+    chunk_rows: Annotated[int | None, Option("all", "N", "The most rows in a chunk.")] = None
 
     def __post_init__(self) -> None:
+        from stream_clf.chunk import MAX_FEATURES
+        from stream_clf.features.encoding.validation import MAX_HASH_BITS, MAX_NGRAMS
+
         if self.divide is not None and not 0 < self.divide < math.inf:
             raise ValueError(f"{setting('divide')} must be a positive number, not {self.divide}.")
         limits = {"chunk_rows": 2**62, "n_features": MAX_FEATURES, "hash_bits": MAX_HASH_BITS}
@@ -78,7 +129,9 @@ class ReadOptions:
         if self.char_ngrams is not None and self.char_ngrams is not False:
             self._check_char_ngrams(self.char_ngrams)
 
-    def _check_char_ngrams(self, lengths: Any) -> None:
+    def _check_char_ngrams(self, lengths: object) -> None:
+        from stream_clf.features.encoding.validation import MAX_CHAR_NGRAMS
+
         name = setting("char_ngrams")
         if not isinstance(lengths, list | tuple) or len(lengths) != 2:
             raise ValueError(
@@ -92,12 +145,13 @@ class ReadOptions:
         object.__setattr__(self, "char_ngrams", tuple(map(int, lengths)))
 
     def _check_table_options(self) -> None:
-        for name in ("drop", "categorical", "text", "numeric", "date", "keep", "missing"):
-            if (value := getattr(self, name)) is not None:
-                values = [value] if isinstance(value, str | numbers.Number) else list(value)
-                object.__setattr__(
-                    self, name, tuple(map(str, values) if name == "missing" else values)
-                )
+        for name in options_taking("COLUMNS", "TEXTS"):
+            value = getattr(self, name)
+            if value is not None:
+                values = [value] if isinstance(value, str | numbers.Number) else value
+                object.__setattr__(self, name, tuple(values))
+        if self.missing is not None:
+            object.__setattr__(self, "missing", tuple(map(str, self.missing)))
         if any(isinstance(pair, str | int) or len(pair) != 2 for pair in self.cross or ()):
             raise ValueError(f'cross must list pairs, as in [("a", "b")], not {self.cross!r}.')
         object.__setattr__(self, "cross", tuple(map(tuple, self.cross or ())))
@@ -115,9 +169,24 @@ class ReadOptions:
 
     def given(self) -> list[str]:
         """The names of the options that are set."""
-        blank = vars(ReadOptions())
-        empty: tuple[Any, ...] = None, (), [], {}
-        return [name for name, value in vars(self).items() if value not in (blank[name], *empty)]
+        empty: tuple[object, ...] = None, (), [], {}
+        return [name for name, value in vars(self).items() if value not in empty]
+
+
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(ReadOptions, include_extras=True).items()
+}
+
+
+def options_of(*traits: str) -> set[str]:
+    """The options that a format with these traits obeys."""
+    return {name for name, option in OPTIONS.items() if {"all", *traits} & {*option.scopes.split()}}
+
+
+def options_taking(*values: str) -> list[str]:
+    """The options whose values are of these kinds, such as COLUMN."""
+    return [name for name, option in OPTIONS.items() if option.value in values]
 
 
 def flag(option: str) -> str:

@@ -209,7 +209,7 @@ def test_batches_may_differ_in_order_and_type():
 @pytest.mark.parametrize("name", ["arrow", "polars", "polars categories"])
 def test_a_task_carries_only_its_own_rows(name):
     [whole] = frame_tables(KINDS[name](table(20_000, 2)), "X", 100)
-    assert len(pickle.dumps(whole.slices[3])) < 10_000
+    assert len(pickle.dumps(list(whole.pieces())[3])) < 10_000
 
 
 def test_a_number_that_marks_a_gap_does_so_in_a_numeric_frame():

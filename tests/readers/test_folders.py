@@ -190,5 +190,5 @@ def test_workers_read_archives_of_partitions(cluster, kind):
         lines = frame.to_json(orient="records", lines=True)
         members[f"site={site}/0.{kind}"] = {"csv": text, "jsonl": lines}.get(kind, file.getvalue())
     with Client(cluster):
-        data = sc.convert(pack("a.tar.gz", members), "store", label="y")
+        data = sc.convert(pack("a.tar.gz", members), "store", label="y", numeric="site")
     assert as_lists(data) == ([[1.5, 0], [2.5, 0], [3.5, 1]], ROWS[1])

@@ -1,9 +1,8 @@
 """An Arrow IPC file or stream as a table. Feather is such a file."""
 
 import contextlib
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -15,51 +14,45 @@ from stream_clf.readers.table.batches import arrow_tables
 from stream_clf.readers.table.frames import Slice, slices_of
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.schemas import column_of, columns_in
+from stream_clf.readers.table.schemas import column_of, describe_file, ignore_empty_schemas
 
 _MAPPED_BYTES = 64 * 2**20  # larger batches are left on disk
 
 
-@dataclass(kw_only=True)
-class ArrowTable(Table):
-    file: RawFile
-    fields: list[str]
-    chunk_rows: int | None
-
-    def head(self, request: Request) -> Batch:
-        with contextlib.closing(self._slices(HEAD_ROWS)) as slices:
-            first = next(slices, None)
-        return next(first.batches(request)) if first else request.no_rows(self.origin)
-
-    def pieces(self) -> Generator[Slice]:
-        return self._slices(self.chunk_rows)
-
-    def _slices(self, chunk_rows: int | None) -> Generator[Slice]:
-        first = 0
-        with _opened(self.file) as (_, batches):
-            for rows in arrow_tables(map(self._chosen, batches)):
-                yield from slices_of(rows, self.origin, chunk_rows, first)
-                first += len(rows)
-
-    def _chosen(self, batch: Any) -> Any:
-        batch.validate(full=True)  # kernels trust the offsets, and that text is UTF-8
-        columns = [column_of(batch, name) for name in self.fields]
-        return pa.record_batch(columns, list(map(str, range(len(columns)))))
-
-
 class ArrowReader(TableReader):
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
-        tables, wanted = list[Table](), wanted_columns(self.options, recipe)
-        for file in self.files:
-            with _opened(file) as (schema, _):
-                fields, described = columns_in(schema, file.name, wanted)
-            chunk_rows = self.options.chunk_rows
-            tables.append(ArrowTable(**described, file=file, fields=fields, chunk_rows=chunk_rows))
-        return tables
+        wanted, chunk_rows = wanted_columns(self.options, recipe), self.options.chunk_rows
+        return ignore_empty_schemas([_open_table(file, wanted, chunk_rows) for file in self.files])
+
+
+def _open_table(file: RawFile, wanted: set[str], chunk_rows: int | None) -> Table:
+    with _opened(file) as (schema, batches):
+        fields, table = describe_file(schema, file.name, wanted)
+        has_rows = any(map(len, batches))
+
+    def read_slices(most_rows: int | None = chunk_rows) -> Iterator[Slice]:
+        first = 0
+        with _opened(file) as (_, batches):
+            for rows in arrow_tables(_select(batch, fields) for batch in batches):
+                yield from slices_of(rows, file.name, most_rows, first)
+                first += len(rows)
+
+    def read_head(request: Request) -> Iterator[Batch]:
+        for rows in read_slices(HEAD_ROWS):
+            yield from rows.batches(request)
+
+    cost = None if has_rows else 0
+    return replace(table, cost=cost, read_pieces=read_slices, read_head=read_head)
+
+
+def _select(batch: pa.RecordBatch, fields: list[str]) -> pa.RecordBatch:
+    batch.validate(full=True)  # kernels trust the offsets, and that text is UTF-8
+    columns = [column_of(batch, name) for name in fields]
+    return pa.record_batch(columns, list(map(str, range(len(columns)))))
 
 
 @contextlib.contextmanager
-def _opened(file: RawFile) -> Iterator[tuple[Any, Iterator[Any]]]:
+def _opened(file: RawFile) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
     """The schema and the record batches."""
     with file.open_as("Arrow IPC") as stream:
         if not file.head().startswith(b"ARROW1"):

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -122,6 +122,8 @@ class Table:
         Those of a CSV file. It has no decimal mark if its first rows show none.
     cost
         The work of reading it, in any unit, if that is known.
+    read_pieces, read_head
+        Give all its rows, and the first `HEAD_ROWS` of them.
     """
 
     origin: str
@@ -133,6 +135,8 @@ class Table:
     delimiter: str | None = None
     decimal: str | None = None
     cost: int | None = None
+    read_pieces: Callable[[], Iterable[Piece]] = list
+    read_head: Callable[[Request], Iterable[Batch]] | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -162,10 +166,12 @@ class Table:
 
     def head(self, request: Request) -> Batch:
         """Up to `HEAD_ROWS` first rows, whatever the size of the pieces."""
-        raise NotImplementedError
+        for batch in self.read_head(request) if self.read_head else ():
+            return batch
+        return request.no_rows(self.origin)
 
     def pieces(self) -> Iterator[Piece]:
-        raise NotImplementedError
+        yield from self.read_pieces()
 
 
 def check_width(n_columns: int, origin: str) -> None:

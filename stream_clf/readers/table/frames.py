@@ -12,16 +12,18 @@ import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.dask_frames import is_dask_frame
-from stream_clf.data.frames import arrow_table, is_in_memory, is_pandas
+from stream_clf.data.frames import UNNAMED_INDEX, exportable, is_in_memory, is_pandas
 from stream_clf.engine.budget import holding_allowance
 from stream_clf.engine.mapping import map_delayed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.readers.table.base import HEAD_ROWS, Piece, Request, Table, plain_array
+from stream_clf.readers.table.base import HEAD_ROWS, Request, Table, plain_array
 from stream_clf.readers.table.batches import arrow_tables, as_arrow
 from stream_clf.readers.table.names import tidied
+from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader, Task
+from stream_clf.readers.table.schemas import unwanted_index
 from stream_clf.readers.temporary import TemporaryFolder
 
 T = TypeVar("T")
@@ -33,7 +35,8 @@ class FrameReader(TableReader):
     """It can be read twice, even from an iterator, and learns its recipe only once."""
 
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
-        tables = list(frame_tables(self.frame, ORIGIN, self.options.chunk_rows))
+        wanted = wanted_columns(self.options, recipe)
+        tables = list(frame_tables(self.frame, ORIGIN, self.options.chunk_rows, wanted))
         if not tables:
             raise DataError(f"{ORIGIN} has no rows. If it is an iterator, it may be used up.")
         return tables
@@ -92,47 +95,45 @@ class Slice:
         return Slice, (rows, self.origin, self.first, self.cost)
 
 
-@dataclass(kw_only=True)
-class FrameTable(Table):
-    slices: list[Slice]
-    first_rows: Slice
+def frame_tables(
+    frame: Any, origin: str, chunk_rows: int | None, wanted: set[str] | None = None
+) -> Iterator[Table]:
+    """One table, or for rows that come in batches, one for each run of equal columns and types.
 
-    def head(self, request: Request) -> Batch:
-        return next(self.first_rows.batches(request))
-
-    def pieces(self) -> Iterator[Piece]:
-        yield from self.slices
-
-
-@dataclass(kw_only=True)
-class DaskTable(Table):
-    frame: Any
-    chunk_rows: int | None
-
-    def head(self, request: Request) -> Batch:
-        rows = self.frame.partitions[0].map_partitions(_first_rows).compute()
-        return next(Slice(rows, self.origin, 0, len(rows)).batches(request))
-
-    def pieces(self) -> Iterator[Piece]:
-        for part in self.frame.partitions:
-            yield from slices_of(part.compute(), self.origin, self.chunk_rows)
-
-
-def frame_tables(frame: Any, origin: str, chunk_rows: int | None) -> Iterator[Table]:
-    """One table, or for rows that come in batches, one for each run of equal columns and types."""
+    A saved index is a column only if it is `wanted`. By default, one with a name is.
+    """
     if (is_pandas(frame) or is_dask_frame(frame)) and frame.ndim != 2:
         raise DataError("This is a series, not a frame. Pass series.to_frame().")
     if is_dask_frame(frame):
-        columns = _columns(frame, origin)
-        yield DaskTable(**columns, cost=frame.npartitions, frame=frame, chunk_rows=chunk_rows)
+        yield _dask_table(frame, origin, chunk_rows)
     elif is_in_memory(frame):
-        rows = frame if is_pandas(frame) else arrow_table(frame)
+        rows = frame if is_pandas(frame) else _drop_index(pa.table(exportable(frame)), wanted)
         yield _table(rows, origin, list(slices_of(rows, origin, chunk_rows)))
     else:
-        yield from _stored(arrow_tables(frame), origin, chunk_rows)
+        batches = (_drop_index(rows, wanted) for rows in arrow_tables(frame))
+        yield from _stored(batches, origin, chunk_rows)
 
 
-def _stored(batches: Iterator[Any], origin: str, chunk_rows: int | None) -> Iterator[Table]:
+def _drop_index(rows: pa.Table, wanted: set[str] | None) -> pa.Table:
+    if wanted is None:
+        return rows.drop_columns(list(filter(UNNAMED_INDEX.fullmatch, rows.column_names)))
+    return rows.drop_columns(unwanted_index(rows.schema, wanted))
+
+
+def _dask_table(frame: Any, origin: str, chunk_rows: int | None) -> Table:
+    def read_head(request: Request) -> Iterator[Batch]:
+        rows = frame.partitions[0].map_partitions(_first_rows).compute()
+        return Slice(rows, origin, 0, len(rows)).batches(request)
+
+    def read_slices() -> Iterator[Slice]:
+        for part in frame.partitions:
+            yield from slices_of(part.compute(), origin, chunk_rows)
+
+    table = _describe(frame, origin)
+    return replace(table, cost=frame.npartitions, read_pieces=read_slices, read_head=read_head)
+
+
+def _stored(batches: Iterator[pa.Table], origin: str, chunk_rows: int | None) -> Iterator[Table]:
     """Tables of rows that can be read only once. Those that do not fit in memory go to disk."""
     room, n_rows, folder = holding_allowance(), 0, functools.cache(TemporaryFolder)
     for _, run in itertools.groupby(filter(len, batches), lambda rows: rows.schema):
@@ -149,21 +150,20 @@ def _stored(batches: Iterator[Any], origin: str, chunk_rows: int | None) -> Iter
 
 def _table(rows: Any, origin: str, slices: list[Slice]) -> Table:
     head = _first_rows(rows)
-    return FrameTable(
-        **_columns(rows, origin),
-        cost=sum(piece.cost for piece in slices),
-        slices=slices,
-        first_rows=Slice(head, origin, slices[0].first if slices else 0, len(head)),
-    )
+    table = _describe(rows, origin)
+    table.cost = sum(piece.cost for piece in slices)
+    table.read_pieces = slices.copy
+    table.read_head = Slice(head, origin, slices[0].first if slices else 0, len(head)).batches
+    return table
 
 
-def _columns(frame: Any, origin: str) -> dict[str, Any]:
+def _describe(frame: Any, origin: str) -> Table:
     if isinstance(frame, pa.Table):
         names, declared = frame.column_names, [*map(pa.types.is_dictionary, frame.schema.types)]
     else:
         names, declared = frame.columns, [kind.name == "category" for kind in frame.dtypes]
     categories = frozenset(itertools.compress(itertools.count(), declared))
-    return {"origin": origin, "names": [tidied(str(n)) for n in names], "categories": categories}
+    return Table(origin=origin, names=[tidied(str(n)) for n in names], categories=categories)
 
 
 def _first_rows(frame: Any) -> Any:

@@ -17,6 +17,7 @@ def tidied(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
+@functools.lru_cache(maxsize=4096)  # many files have the same names
 def folded(name: str) -> str:
     """One spelling for "PassengerId", "passenger_id" and "Passenger ID"."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -89,28 +90,36 @@ class ColumnFinder:
         optional: Sequence[str] = (),
         extra: Collection[int] = (),
         stated: Collection[tuple[str, int]] = (),
+        spare: Sequence[str] = (),
     ) -> dict[str, int]:
-        """The positions of the `needed` columns of an earlier table, and of the `optional`.
+        """The positions of an earlier table's `needed` columns, and of those others that are here.
 
         That table had these `columns`, with real names if `named`. Without names on both sides
-        they match by position, perhaps without the `extra` positions, and so that the `stated`
-        columns are where the user says.
+        they match by position: with or without each `optional` one and the `extra` positions,
+        without the `spare` ones only if nothing else fits, and so that the `stated` columns are
+        where the user says.
         """
         table = self.table
         if named and table.named:
             others = set(columns)
-            found = {name: self.by_name(name, others) for name in (*needed, *optional)}
-            if absent := [name for name in needed if found[name] is None]:
+            found = {name: self.by_name(name, others) for name in (*needed, *spare, *optional)}
+            absent = [name for name in needed if found[name] is None]
+            if absent:
                 raise DataError(
                     f"The column {listed(absent)} of the training data is missing: "
                     + self.described()
                 )
             return {name: position for name, position in found.items() if position is not None}
-        alignments = [
-            alignment
-            for alignment in self._alignments(columns, needed, optional, extra)
-            if all(alignment.get(name) == position for name, position in stated)
-        ]
+        for left_out in ((), spare):
+            layout = [name for name in columns if name not in left_out]
+            wanted = [name for name in (*needed, *spare) if name not in left_out]
+            alignments = [
+                alignment
+                for alignment in self._alignments(layout, wanted, optional, extra)
+                if all(alignment.get(name) == position for name, position in stated)
+            ]
+            if alignments:
+                break
         if not alignments:
             raise DataError(
                 f"{table.origin} has {table.n_columns:,} columns, and the "
@@ -118,7 +127,7 @@ class ColumnFinder:
                 "by position: give it the same ones, with or without the label, and name others "
                 f"with {with_option_names('--drop')} or {with_option_names('--keep')}."
             )
-        if any(other[name] != alignments[0][name] for other in alignments[1:] for name in needed):
+        if any(other[name] != alignments[0][name] for other in alignments[1:] for name in wanted):
             raise DataError(
                 f"By position, the columns of {table.origin} match those of the training data in "
                 "more than one way. If it has the label, name that with "

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -12,10 +11,10 @@ from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import HEAD_ROWS, Piece, Request, Table
+from stream_clf.readers.table.base import HEAD_ROWS, Request, Table
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.schemas import column_of, columns_in
+from stream_clf.readers.table.schemas import column_of, describe_file, ignore_empty_schemas
 
 
 @dataclass(frozen=True)
@@ -40,29 +39,16 @@ class RowGroups:
                 row += len(rows)
 
 
-@dataclass(kw_only=True)
-class ParquetTable(Table):
-    runs: list[RowGroups]
-
-    def head(self, request: Request) -> Batch:
-        if not self.runs:
-            return request.no_rows(self.origin)
-        return next(replace(self.runs[0], batch_rows=HEAD_ROWS).batches(request))
-
-    def pieces(self) -> Iterator[Piece]:
-        yield from self.runs
-
-
 class ParquetReader(TableReader):
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[ParquetTable]:
-        wanted = wanted_columns(self.options, recipe)
-        return [_open(file, wanted, self.options.chunk_rows) for file in self.files]
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
+        wanted, chunk_rows = wanted_columns(self.options, recipe), self.options.chunk_rows
+        return ignore_empty_schemas([_open_table(file, wanted, chunk_rows) for file in self.files])
 
 
-def _open(file: RawFile, wanted: set[str], chunk_rows: int | None) -> ParquetTable:
+def _open_table(file: RawFile, wanted: set[str], chunk_rows: int | None) -> Table:
     with _opened(file) as parquet:
         groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
-        names, described = columns_in(parquet.schema_arrow, file.name, wanted)
+        names, table = describe_file(parquet.schema_arrow, file.name, wanted)
     runs, run, first, n_rows, size = [], [], 0, 0, 0
     for number, group in enumerate(groups):  # small groups share a task
         run.append(number)
@@ -72,12 +58,17 @@ def _open(file: RawFile, wanted: set[str], chunk_rows: int | None) -> ParquetTab
             batch_rows = chunk_rows or -(-n_rows // max(size // CHUNK_BYTES, 1))
             runs.append(RowGroups(file, names, run, first, n_rows, min(batch_rows, n_rows)))
             run, first, n_rows, size = [], first + n_rows, 0, 0
-    return ParquetTable(**described, cost=first, runs=runs)
+    read_head = replace(runs[0], batch_rows=HEAD_ROWS).batches if runs else None
+    return replace(table, cost=first, read_pieces=runs.copy, read_head=read_head)
 
 
 @contextlib.contextmanager
-def _opened(file: RawFile) -> Iterator[Any]:
+def _opened(file: RawFile) -> Iterator[pq.ParquetFile]:
     with file.open_as("Parquet") as stream:
         yield pq.ParquetFile(
-            stream, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            stream,
+            buffer_size=2**20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",  # nanoseconds would wrap round after the year 2262
         )

@@ -8,13 +8,13 @@ from stream_clf.errors import DataError
 from stream_clf.features.encoding.inputs import Number, Text
 from stream_clf.features.encoding.recipe import TABLE, Recipe
 from stream_clf.flags import with_option_names
-from stream_clf.readers.options import Column, ReadOptions, flag
+from stream_clf.readers.options import Column, ReadOptions, flag, options_taking
 from stream_clf.readers.table.base import Request, Table
 from stream_clf.readers.table.names import ColumnFinder, folded
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
 _SPLIT_BY = "time", "group"
-_NAMING = "label", "weight", "drop", "keep", "cross", *_SPLIT_BY, *_ROLES
+_NAMING = options_taking("COLUMN", "COLUMNS", "A:B")
 _UNSPACED_NGRAMS = 1, 3  # most words of Chinese and Japanese are no longer
 
 
@@ -163,16 +163,8 @@ def request_for(
     extra = {*kept.values(), *dropped, *(p for option, p in chosen.items() if own[option] is None)}
     stated = [(name, chosen[option]) for option, name in own.items() if name and option in chosen]
     needed = recipe.sources
-    spare = [name for name in recipe.split_by if name not in needed]
-    try:
-        columns = finder.matched(
-            recipe.columns, recipe.named, [*needed, *spare], optional, extra, stated
-        )
-    except DataError:  # rows to predict need no time and no group
-        if not spare:
-            raise
-        others = [name for name in recipe.columns if name not in spare]
-        columns = finder.matched(others, recipe.named, needed, optional, extra, stated)
+    spare = [name for name in recipe.split_by if name not in needed]  # to predict needs none
+    columns = finder.matched(recipe.columns, recipe.named, needed, optional, extra, stated, spare)
     for option, position in chosen.items():
         name = own[option] = own[option] or f"({option})"
         columns[name] = position

@@ -1,48 +1,60 @@
 """The columns of an Arrow schema, with what pandas has noted in it."""
 
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
-from stream_clf.data.frames import UNNAMED_INDEX
+from stream_clf.data.frames import UNNAMED_INDEX, index_columns
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
-from stream_clf.readers.table.base import INTERVAL, spelled_intervals
+from stream_clf.readers.table.base import INTERVAL, Table, spelled_intervals
 from stream_clf.readers.table.names import folded, tidied
 
 
-def columns_in(schema: Any, origin: str, wanted: set[str]) -> tuple[list[str], dict[str, Any]]:
-    """The fields to read, and the attributes of their `Table`. A saved index must be `wanted`."""
-    if len(set(schema.names)) < len(schema.names):
-        raise DataError(f"{origin} has several columns of one name. Rename them.")
-    noted = schema.pandas_metadata or {}
-    index = [
+def unwanted_index(schema: pa.Schema, wanted: Collection[str]) -> list[str]:
+    """The columns of a saved index that are `wanted` neither by name nor by position."""
+    index = index_columns(schema)
+    return [
         name
         for position, name in enumerate(schema.names, 1)
-        if (name in noted.get("index_columns", []) or UNNAMED_INDEX.fullmatch(name))
+        if name in index
         and folded(name) not in wanted
         and (str(position) not in wanted or UNNAMED_INDEX.fullmatch(name))
     ]
+
+
+def describe_file(schema: pa.Schema, origin: str, wanted: set[str]) -> tuple[list[str], Table]:
+    """The fields to read from a file, and their table, as yet without rows."""
+    if len(set(schema.names)) < len(schema.names):
+        raise DataError(f"{origin} has several columns of one name. Rename them.")
+    index = unwanted_index(schema, wanted)
     fields = [name for name in schema.names if name not in index]
     # Only pandas's own note tells that a column of integers was categorical.
-    categories = {
-        c["name"] for c in noted.get("columns", []) if c.get("pandas_type") == "categorical"
-    }
+    noted = (schema.pandas_metadata or {}).get("columns", [])
+    categories = {column["name"] for column in noted if column.get("pandas_type") == "categorical"}
     categories |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
-    note = (
-        f"{origin}: the saved index {listed(index)} is no feature. To learn from it, name it with "
-        f"{with_option_names('--numeric')} or {with_option_names('--categorical')}."
-    )
-    return fields, {
-        "origin": origin,
-        "names": list(map(tidied, fields)),
-        "categories": frozenset(p for p, name in enumerate(fields) if name in categories),
-        "notes": [note] if index else [],
-    }
+    positions = frozenset(p for p, name in enumerate(fields) if name in categories)
+    table = Table(origin=origin, names=list(map(tidied, fields)), categories=positions)
+    if index:
+        table.notes.append(
+            f"{origin}: the saved index {listed(index)} is no feature. To learn from it, name it "
+            f"with {with_option_names('--numeric')} or {with_option_names('--categorical')}."
+        )
+    return fields, table
 
 
-def column_of(rows: Any, name: str) -> Any:
+def ignore_empty_schemas(tables: Sequence[Table]) -> list[Table]:
+    """A file without rows takes the columns of the first with rows, as its own are arbitrary."""
+    first = next((table for table in tables if table.cost != 0), None)
+    if first is None:
+        return list(tables)
+    empty = replace(first, cost=0, read_pieces=list, notes=[], warnings=[])
+    return [empty if table.cost == 0 else table for table in tables]
+
+
+def column_of(rows: pa.RecordBatch, name: str) -> pa.Array:
     """A column, with intervals as text. Unless pandas is loaded, only metadata marks them."""
     metadata = rows.field(name).metadata or {}
     if metadata.get(b"ARROW:extension:name") == INTERVAL.encode():
