@@ -5,6 +5,7 @@ from sklearn.base import clone
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
+from stream_clf.solvers import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 RANDOM = np.random.default_rng(0)
@@ -62,6 +63,20 @@ def test_a_fit_continues_to_the_model_of_an_unbroken_run(model, X, tmp_path):
     assert resumed.history_ == unbroken.history_
     assert resumed.n_passes_ < unbroken.n_passes_
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_a_fit_continues_exactly_wherever_it_was_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_WORK_PER_WRITE", 0)  # so that the clock has no say
+    X, y = labelled(WIDE_CODED)
+    model, file = sc.LogisticRegression(l1_ratio=0.5), tmp_path / "fit.checkpoint"
+    with sc.config(memory=1):
+        unbroken = clone(model).fit(interrupted(X, y, 10**6), checkpoint=file)
+        for reads in range(3, unbroken.n_passes_ - 1, 6):
+            with pytest.raises(KeyboardInterrupt):
+                clone(model).fit(interrupted(X, y, reads), checkpoint=file)
+            resumed = clone(model).fit(interrupted(X, y, 10**6), checkpoint=file)
+            np.testing.assert_array_equal(resumed.coef_, unbroken.coef_)
 
 
 def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):

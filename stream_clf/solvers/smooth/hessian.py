@@ -38,6 +38,11 @@ class Hessian:
     centre: Array
     max_abs: Array | None = None
 
+    def __post_init__(self) -> None:
+        # LAPACK gives a root by columns, and a checkpoint gives it back by rows. Products round
+        # differently in the two layouts, so only one is used.
+        object.__setattr__(self, "matrix", np.ascontiguousarray(self.matrix))
+
     @functools.cached_property
     def terms(self) -> Array:
         return np.append(0, self.columns + 1)
