@@ -43,7 +43,7 @@ class Location:
         return self.url if self.is_local else _SECRETS.sub("", self.url)
 
     def __truediv__(self, name: str) -> "Location":
-        return replace(self, url=f"{self.url.rstrip('/')}/{name}")
+        return Location(f"{self.url.rstrip('/')}/{name}", self.options, self.temporary)
 
     @property
     def is_local(self) -> bool:

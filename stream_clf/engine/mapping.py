@@ -17,6 +17,15 @@ from stream_clf.flags import carried
 A = TypeVar("A")
 T = TypeVar("T")
 
+# A block grows some twelvefold while it is parsed and encoded. Two tasks run, and more blocks wait.
+_BLOCKS_IN_MEMORY = 64
+_LEAST_BLOCK_BYTES = 2**18  # smaller ones cost more time than they save memory
+
+
+def fit_block_bytes(wanted: int) -> int:
+    """The bytes of raw input for one task: those `wanted`, unless the memory budget is small."""
+    return min(wanted, max(settings().memory // _BLOCKS_IN_MEMORY, _LEAST_BLOCK_BYTES))
+
 
 def map_in_order(
     function: Callable[[A], T], items: Iterable[A], name: str, task_bytes: int = 1

@@ -1,4 +1,4 @@
-"""The files that a folder or a glob holds."""
+"""The data files of a folder or a glob, without the READMEs, checksums and backups among them."""
 
 import contextlib
 import fnmatch
@@ -6,15 +6,35 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
+from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.readers import unsupported
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.registry import format_by_extension, format_by_head
+
+T = TypeVar("T", str, RawFile)
 
 HIDDEN = ".", "_"  # what such names begin with
+_NO_DATA = re.compile(
+    r"""~\$.* | .*~ | \#.*\# | _success | _temporary | _(common_)?metadata | __macosx
+    | (read_?me|licen[cs]e|copying|changelog|manifest|checksums?
+       |(md5|sha\d*)sums?)([-_.][a-z]+)?(\.(txt|json))?
+    | (dataset_(infos?|dict)|state|datapackage|(.*[-_.])?(metadata|schema|manifest))\.json
+    | (notice|authors)(\.txt)? | citation\.(cff|bib) | thumbs\.db | desktop\.ini | schema\.ini
+    | .*\.(md|rst|pdf|docx?|html?|png|jpe?g|ya?ml|toml|py|ipynb|sh|names|sclf|manifest
+          |crc|md5|sha\d*|sig|sw[op]|partial|crdownload|lock)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_COPY = re.compile(r"\.(bak|old|orig|te?mp)$", re.IGNORECASE)
+_COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
+_SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|test(?:ing)?|valid(?:ation)?|dev)(?![a-z])")
+_PREDICTIONS = re.compile(rb'"?prediction"?[,\t\r\n]')
 
 
 @dataclass
@@ -35,7 +55,8 @@ class Walk:
                 self._check_above(match)
         by_target: dict[str, Location] = {}
         for file in files:
-            earlier = by_target.setdefault(target := _target(file), file)
+            target = _target(file)
+            earlier = by_target.setdefault(target, file)
             if earlier != file:  # the path without links has the folders that give columns
                 by_target[target] = min(earlier, file, key=_n_links)
         return sorted(by_target.values(), key=lambda file: path_order(file.url))
@@ -71,6 +92,8 @@ class Walk:
 
 def is_zarr(location: Location) -> bool:
     """Whether it is meant as a store, so that a damaged one is not read as a folder of files."""
+    if location.is_local and not os.path.isdir(location.url):
+        return False
     if location.is_web and not location.url.endswith(".zarr"):
         return False  # some servers answer every path
     return (location / "zarr.json").exists() or (location / "manifests/zarr.json").exists()
@@ -112,7 +135,8 @@ def _local_glob(pattern: str, above: tuple[str, ...]) -> Iterator[str]:
         yield from glob.glob(start.rstrip("/"))
         return
     for folder in glob.glob(f"{start}/"):
-        if (target := os.path.realpath(folder)) not in above:
+        target = os.path.realpath(folder)
+        if target not in above:
             yield from _local_glob(glob.escape(folder) + rest, ())
             yield from _local_glob(f"{glob.escape(folder)}*/**/{rest}", (*above, target))
 
@@ -132,3 +156,100 @@ def _is_folder(location: Location) -> bool:
         return False
     filesystem, path = location.resolve()
     return bool(filesystem.isdir(path))
+
+
+@dataclass
+class FileFilter:
+    """Picks out the data files, and records the others for notes and warnings.
+
+    The `skipped` files are surely no data, and the `unlike` ones may be. `mixed` names a training
+    file and a test file, if both are read.
+    """
+
+    skipped: list[str] = field(default_factory=list)
+    unlike: list[str] = field(default_factory=list)
+    mixed: str | None = None
+
+    def filter_by_name(self, files: Sequence[T]) -> list[T]:
+        """Filter by name alone. manifest.csv may be data, and so may a.old if there is no a."""
+        kept, paths = [], set(map(_name, files))
+        for file in files:
+            path = _name(file)
+            name = path.rstrip("/").rpartition("/")[2]
+            is_data = format_by_extension(name) and not name.startswith("~$")
+            is_copy = _COPY.search(path) and _COPY.sub("", path) in paths
+            if is_copy or (_NO_DATA.fullmatch(name) and not is_data):
+                self.skipped.append(path)
+            else:
+                kept.append(file)
+        return kept
+
+    def restore(self, files: list[T]) -> list[T]:
+        """Keep these files after all."""
+        names = set(map(_name, files))
+        self.skipped = [name for name in self.skipped if name not in names]
+        return files
+
+    def select_data(self, files: Sequence[RawFile]) -> list[RawFile]:
+        """The data files among those of a folder, a glob or an archive."""
+        files = self.filter_by_name(list(files))
+        names = {file.name for file in files}
+        unwanted = {n for n in names if _COMPRESSED.search(n) and _COMPRESSED.sub("", n) in names}
+        formats = {file.name: format_by_extension(file.name) for file in files}
+        tables = [f for f in files if f.location.is_local and formats[f.name] in ("csv", "tsv")]
+        predictions = {
+            f.name for f in tables if not is_zarr(f.location) and _PREDICTIONS.match(f.head())
+        }
+        unwanted |= predictions if len(predictions) < len(files) else set()
+        self.skipped += sorted(unwanted)
+        files = [file for file in files if file.name not in unwanted]
+        known = next((file for file in files if formats[file.name]), None)
+        if known:
+            unwanted = {f.name for f in files if not formats[f.name] and not _is_like(f, known)}
+            self.unlike += sorted(unwanted)
+        return [file for file in files if file.name not in unwanted]
+
+    def notes(self) -> Iterator[str]:
+        if self.skipped:
+            yield f"Skipped what is no data, or a copy of it: {listed(self.skipped)}."
+
+    def warnings(self) -> Iterator[str]:
+        if self.unlike:
+            yield (
+                f"Skipped what is unlike the data beside it: {listed(self.unlike)}. To read such a "
+                "file, name it too."
+            )
+        if self.mixed:
+            yield f"Both {self.mixed} are read. To keep the test rows out, name only the others."
+
+
+def both_splits(files: Sequence[RawFile]) -> str | None:
+    """The names of a training file and of a test file, if there seem to be both."""
+    paths = {file.name: file.name.lower().split("/") for file in files}
+    shared = set.intersection(*map(set, paths.values())) if paths else set()
+    own = {
+        name: "/".join(part for part in path if part not in shared) for name, path in paths.items()
+    }
+    found = ((_SPLIT.search(path), name) for name, path in own.items())
+    names = {bool(match[1]): name for match, name in found if match}
+    return f"{names[True]} and {names[False]}" if len(names) == 2 else None
+
+
+def _name(file: str | RawFile) -> str:
+    return file if isinstance(file, str) else file.name
+
+
+def _is_like(file: RawFile, known: RawFile) -> bool:
+    """Whether a file without a known extension has the format of the `known` one.
+
+    Any text passes for CSV, so it must have the same header, or a name such as a.csv.1.
+    """
+    name = format_by_extension(known.name)
+    stem = re.sub(r"[-_.\d]+$", "", _COMPRESSED.sub("", file.name))
+    if is_zarr(file.location) or is_zarr(known.location) or format_by_extension(stem) == name:
+        return True
+    if _COPY.search(file.name):
+        return False
+    if name in ("csv", "tsv"):
+        return file.head().splitlines()[:1] == known.head().splitlines()[:1]
+    return format_by_head(file.head()) == name

@@ -1,12 +1,11 @@
 """From what users name (paths, globs, folders, URLs, standard input) to stores and raw files."""
 
 import contextlib
-import functools
 import os
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -16,8 +15,7 @@ from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.location import Location, StorageOptions
 from stream_clf.readers import unsupported
-from stream_clf.readers.companions import FileFilter, both_splits
-from stream_clf.readers.folders import Walk, is_zarr
+from stream_clf.readers.folders import FileFilter, Walk, both_splits, is_zarr
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
@@ -29,7 +27,7 @@ STANDARD_INPUT = "-"
 
 @contextlib.contextmanager
 def opened(
-    source: Any, options: ReadOptions, storage: StorageOptions, spool: bool = True
+    source: object, options: ReadOptions, storage: StorageOptions, spool: bool = True
 ) -> Iterator[tuple[list[RawFile], ReadOptions]]:
     """The files that `source` names, and the options with those that `labels_file` names.
 
@@ -38,28 +36,108 @@ def opened(
     """
     has_files = not (is_frame(source) or is_pandas(source) or isinstance(source, Dataset))
     with contextlib.ExitStack() as cleanup:
-        find = functools.partial(
-            _locations,
-            options=storage,
-            cleanup=cleanup,
-            spool=spool,
-            any_content=options.format is not None,
-        )
+
+        def find(paths: object) -> list[RawFile]:
+            return _Search(storage, cleanup, spool, options.format is not None).find_files(paths)
+
         files = find(source) if has_files else []
         if options.labels_file is not None:
             options = replace(options, labels_file=find(options.labels_file))
         yield files, options
 
 
-def _locations(
-    source: Any,
-    options: StorageOptions,
-    cleanup: contextlib.ExitStack,
-    spool: bool,
-    any_content: bool,
-) -> list[RawFile]:
-    """All that `source` names, in order, with archives unpacked and stores left whole."""
-    paths = list(source) if isinstance(source, list | tuple) else [source]
+@dataclass
+class _Search:
+    """Finds the files of one source. With `any_content`, no format is refused."""
+
+    storage: StorageOptions
+    cleanup: contextlib.ExitStack
+    spool: bool
+    any_content: bool
+    file_filter: FileFilter = field(default_factory=FileFilter)
+
+    def find_files(self, source: object) -> list[RawFile]:
+        """All that `source` names, in order, with archives unpacked and stores left whole."""
+        paths = _list_paths(source)
+        walk = Walk(several=len(paths) > 1)
+        # A shell turns a glob into a list.
+        paths = self.file_filter.filter_by_name(paths) or self.file_filter.restore(paths)
+        found = [
+            (file, inner)
+            for path, inner in map(_within_archive, paths)
+            for file in self._expand(path, walk)
+        ]
+        files = []
+        for file, inner in found:
+            file = spooled(file.pipe, self.cleanup) if self.spool and file.pipe else file
+            # A look at each of many pipes or remote files would be a wait for each.
+            slow = file.pipe or (not file.location.is_local and format_by_extension(file.name))
+            if (slow and len(found) > 1) or (not file.pipe and is_zarr(file.location)):
+                files.append(file)
+            elif self._is_archive(file):
+                files += self._unpack(file, inner)
+            elif inner:
+                raise DataError(f"There is no file at {file.name}/{inner}. Check the path.")
+            else:
+                files.append(file)
+        notes, warnings = tuple(self.file_filter.notes()), tuple(self.file_filter.warnings())
+        return [replace(files[0], notes=notes, warnings=warnings), *files[1:]]
+
+    def _expand(self, path: str, walk: Walk) -> list[RawFile]:
+        if path == STANDARD_INPUT:
+            pipe = Pipe(sys.stdin.buffer, "standard input")
+            return [RawFile(Location(path), pipe.name, pipe)]
+        location = Location.of(path, self.storage)
+        if location.is_local and location.exists() and _is_stream(location.url):
+            stream = self.cleanup.enter_context(location.open())
+            return [RawFile(location, path, Pipe(stream, path))]
+        if location.is_web and active_client() is None and not is_zarr(location):
+            return [_downloaded(location, self.cleanup)]
+        here, found = os.path.join(os.getcwd(), ""), walk.files(location)
+        files = [RawFile(file, str(file).removeprefix(here)) for file in found]
+        if found == [location]:
+            return files
+        data = self.file_filter.select_data(files)
+        if not data and not location.exists():  # a pattern such as *.bak asks for such files
+            data = self.file_filter.restore(files)
+        if not data:
+            raise DataError(f"The folder {location} holds no data files. Check the path.")
+        self.file_filter.mixed = self.file_filter.mixed or both_splits(data)
+        return data
+
+    def _is_archive(self, file: RawFile) -> bool:
+        """A format that is not read is refused here, by the same first bytes."""
+        head = file.head()
+        if not self.any_content:
+            unsupported.check_content(file.name, head)
+        return unsupported.is_archive(head)
+
+    def _unpack(self, file: RawFile, inner: str | None) -> list[RawFile]:
+        """The archive's members that match `inner`."""
+        from stream_clf.readers.archives import unpacked
+
+        archive = spooled(file.pipe, self.cleanup) if file.pipe else file
+        members = unpacked(archive, self.cleanup, inner or "*")
+        if not inner or len(members) != 1:
+            members = self.file_filter.select_data(members)
+        if not members:
+            lack = f"nothing that matches {inner}" if inner else "no data files"
+            raise DataError(f"The archive {file.name} holds {lack}. Check the path.")
+        both = both_splits(members)
+        if both and not inner:
+            raise DataError(
+                f"The archive holds both {both}. Name the one to read, or all as '{file.name}/*'."
+            )
+        for member in filter(self._is_archive, members):
+            raise DataError(
+                f"{member.name} is an archive within an archive, and the limit is one level. "
+                f"Unpack {file.name}, and name its files."
+            )
+        return members
+
+
+def _list_paths(source: Any) -> list[str]:
+    paths = source if isinstance(source, list | tuple) else [source]
     if not paths:
         raise DataError("The list of files is empty. Name at least one file.")
     for path in paths:
@@ -68,98 +146,13 @@ def _locations(
                 f"Expected a path, a list of paths or a data frame, not {type(path).__name__}. "
                 "Pass arrays straight to fit, or store them with write_dataset."
             )
-    paths, file_filter = list(map(os.fspath, paths)), FileFilter()
-    walk = Walk(several=len(paths) > 1)
-    # A shell turns a glob into a list.
-    paths = file_filter.without_companions(paths) or file_filter.restored(paths)
-    found = [
-        (file, inner)
-        for path, inner in map(_within_archive, paths)
-        for file in _expand(path, options, cleanup, walk, file_filter)
-    ]
-    files = []
-    for file, inner in found:
-        file = spooled(file.pipe, cleanup) if spool and file.pipe else file
-        # A look at each of many pipes or remote files would be a wait for each.
-        slow = file.pipe or (not file.location.is_local and format_by_extension(file.name))
-        if (slow and len(found) > 1) or (not file.pipe and is_zarr(file.location)):
-            files.append(file)
-        else:
-            files += _examined(file, inner, cleanup, file_filter, any_content)
-    return [
-        replace(files[0], notes=file_filter.notes(), warnings=file_filter.warnings()),
-        *files[1:],
-    ]
+    return list(map(os.fspath, paths))
 
 
 def _within_archive(path: str) -> tuple[str, str | None]:
     """Split a path such as data.zip/train.csv into the archive and the member, if any."""
     outer = next((folder for folder in PurePath(path).parents if os.path.isfile(folder)), None)
     return (str(outer), PurePath(path).relative_to(outer).as_posix()) if outer else (path, None)
-
-
-def _examined(
-    file: RawFile,
-    inner: str | None,
-    cleanup: contextlib.ExitStack,
-    file_filter: FileFilter,
-    any_content: bool,
-) -> list[RawFile]:
-    """The file, or an archive's members that match `inner`. Other formats are refused."""
-    head = file.head()
-    if not any_content:
-        unsupported.check_content(file.name, head)
-    if not unsupported.is_archive(head):
-        if inner:
-            raise DataError(f"There is no file at {file.name}/{inner}. Check the path.")
-        return [file]
-    from stream_clf.readers.archives import unpacked
-
-    members = unpacked(spooled(file.pipe, cleanup) if file.pipe else file, cleanup, inner or "*")
-    if not (members := members if inner and len(members) == 1 else file_filter.data_among(members)):
-        lack = f"nothing that matches {inner}" if inner else "no data files"
-        raise DataError(f"The archive {file.name} holds {lack}. Check the path.")
-    if not inner and (both := both_splits(members)):
-        raise DataError(
-            f"The archive holds both {both}. Name the one to read, or all as '{file.name}/*'."
-        )
-    for member in members:
-        if unsupported.is_archive(head := member.head()):
-            raise DataError(
-                f"{member.name} is an archive within an archive, and the limit is one level. "
-                f"Unpack {file.name}, and name its files."
-            )
-        if not any_content:
-            unsupported.check_content(member.name, head)
-    return members
-
-
-def _expand(
-    path: str,
-    options: StorageOptions,
-    cleanup: contextlib.ExitStack,
-    walk: Walk,
-    file_filter: FileFilter,
-) -> list[RawFile]:
-    if path == STANDARD_INPUT:
-        return [RawFile(Location(path), "standard input", Pipe(sys.stdin.buffer, "standard input"))]
-    location = Location.of(path, options)
-    if location.is_local and location.exists() and _is_stream(location.url):
-        return [RawFile(location, path, Pipe(cleanup.enter_context(location.open()), path))]
-    if location.is_web and active_client() is None and not is_zarr(location):
-        return [_downloaded(location, cleanup)]
-    here, found = os.path.join(os.getcwd(), ""), walk.files(location)
-    files = [RawFile(file, str(file).removeprefix(here)) for file in found]
-    if found == [location]:
-        return files
-    # A pattern such as *.bak asks for what a folder would skip.
-    if not (
-        data := file_filter.data_among(files)
-        or ([] if location.exists() else file_filter.restored(files))
-    ):
-        raise DataError(f"The folder {location} holds no data files. Check the path.")
-    file_filter.mixed = file_filter.mixed or both_splits(data)
-    return data
 
 
 def _downloaded(location: Location, cleanup: contextlib.ExitStack) -> RawFile:

@@ -74,3 +74,17 @@ def test_the_types_of_an_empty_first_file_decide_nothing(tmp_path, suffix, write
     read, expected = sc.open_dataset(tmp_path, label="y"), sc.open_dataset(table, label="y")
     pd.testing.assert_frame_equal(read.head(), expected.head())
     assert read.classes.dtype == expected.classes.dtype
+
+
+@pytest.mark.parametrize("kind", ["frame", "parquet", "arrow"])
+def test_a_small_budget_changes_only_the_size_of_the_chunks(tmp_path, kind):
+    X = np.random.default_rng(0).normal(size=(40_000, 3))
+    source = pa.table({"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "y": X[:, 0] > 0})
+    if kind != "frame":
+        write = pq.write_table if kind == "parquet" else feather.write_feather
+        write(source, tmp_path / f"rows.{kind}")
+        source = tmp_path / f"rows.{kind}"
+    with sc.config(memory="1MB"):
+        small = sc.convert(source, tmp_path / "store", label="y")
+    assert len(small.loaders) > len(sc.open_dataset(source, label="y").loaders)
+    np.testing.assert_array_equal(small.head(len(X))[["a", "b", "c"]], X)

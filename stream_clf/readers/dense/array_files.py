@@ -86,11 +86,10 @@ class ArrayFile:
             )
 
     def _wrong_size(self, than: str) -> DataError:
+        hint = " If several arrays were saved to it, give each a file." if than == "more" else ""
         return DataError(
             f"{self.file.name} is damaged: it holds {than} values than the shape {self.shape} that "
-            "its header states. Fetch it again."
-            + " If several arrays were saved to it, give each a file."
-            * (than == "more")
+            f"its header states. Fetch it again.{hint}"
         )
 
     def blocks(self, rows: range) -> Iterator[Array]:

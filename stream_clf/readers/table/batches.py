@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.frames import exportable, has_arrow_stream, is_pandas
+from stream_clf.engine.mapping import fit_block_bytes
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING
 from stream_clf.readers.table.base import HEAD_ROWS, plain_array
@@ -18,11 +19,12 @@ from stream_clf.readers.table.base import HEAD_ROWS, plain_array
 def arrow_tables(source: object) -> Iterator[pa.Table]:
     """All the rows, read once. Small batches are joined, so that the first shows the types."""
     waiting: list[pa.Table] = []
-    size = 0
+    size, enough = 0, CHUNK_BYTES  # the first table's types must not depend on the memory budget
     for table in _batches(source):
-        if waiting and (size >= CHUNK_BYTES or waiting[0].column_names != table.column_names):
+        if waiting and (size >= enough or waiting[0].column_names != table.column_names):
             yield from _joined(waiting)
             waiting, size = [], 0
+            enough = fit_block_bytes(CHUNK_BYTES)
         waiting.append(table)
         size += table.nbytes
     yield from _joined(waiting)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.data.frames import UNNAMED_INDEX, exportable, is_in_memory, is_pandas
 from stream_clf.engine.budget import holding_allowance
-from stream_clf.engine.mapping import map_delayed
+from stream_clf.engine.mapping import fit_block_bytes, map_delayed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
@@ -193,4 +194,5 @@ def _rows_per_batch(frame: Any) -> int:
     else:
         sample = _first_rows(frame)
         size = sum(plain_array(column).nbytes for column in sample.columns)
-    return max(CHUNK_BYTES * len(sample) // max(size, 8 * np.prod(sample.shape), 1), 1)
+    size = max(size, 8 * math.prod(sample.shape), 1)
+    return max(fit_block_bytes(CHUNK_BYTES) * len(sample) // size, 1)

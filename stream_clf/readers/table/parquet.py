@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.engine.mapping import fit_block_bytes
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.rawfile import RawFile
@@ -49,17 +50,18 @@ def _open_table(file: RawFile, wanted: set[str], chunk_rows: int | None) -> Tabl
     with _opened(file) as parquet:
         groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
         names, table = describe_file(parquet.schema_arrow, file.name, wanted)
+    block_bytes = fit_block_bytes(CHUNK_BYTES)
     runs, run, first, n_rows, size = [], [], 0, 0, 0
     for number, group in enumerate(groups):  # small groups share a task
         run.append(number)
         n_rows += group.num_rows
         size += max(group.total_byte_size, 8 * len(names) * group.num_rows)
-        if n_rows and (size >= CHUNK_BYTES or number == len(groups) - 1):
-            batch_rows = chunk_rows or -(-n_rows // max(size // CHUNK_BYTES, 1))
+        if n_rows and (size >= block_bytes or number == len(groups) - 1):
+            batch_rows = chunk_rows or -(-n_rows // max(size // block_bytes, 1))
             runs.append(RowGroups(file, names, run, first, n_rows, min(batch_rows, n_rows)))
             run, first, n_rows, size = [], first + n_rows, 0, 0
-    read_head = replace(runs[0], batch_rows=HEAD_ROWS).batches if runs else None
-    return replace(table, cost=first, read_pieces=runs.copy, read_head=read_head)
+    head = RowGroups(file, names, range(len(groups)), 0, first, HEAD_ROWS)
+    return replace(table, cost=first, read_pieces=runs.copy, read_head=head.batches)
 
 
 @contextlib.contextmanager
