@@ -112,6 +112,8 @@ def _checked_schema(schema: Schema) -> Schema:
         check_part("feature_names_in_", type(names) is list and len(names) == width)
     if classes is not None:
         check_part("classes_", isinstance(classes, np.ndarray) and classes.ndim == 1)
+        if classes.dtype.kind == "U":  # NumPy does not check what it is given
+            classes.tobytes().decode("utf-32-le", "surrogatepass")
         check_part("classes_", np.array_equal(np.unique(classes).tolist(), classes))
     flags = schema.sparse, schema.multilabel, schema.hashed
     check_part("A flag", all(type(flag) is bool for flag in flags))

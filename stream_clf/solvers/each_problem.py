@@ -63,7 +63,7 @@ class EachProblem:
         solvers = [self.solver_at(member.C, copies) for member in self.members]
         if start is None and self.stacks is not None:
             found = yield from self.stacks.solve(checkpoint / "stacks")
-            solutions = {n: solver.adopt(found[n]) for n, solver in enumerate(solvers)}
+            solutions = {n: solvers[n].adopt(solution) for n, solution in found.items()}
 
         def solve_alone(number: int) -> Plan[None]:
             member, begun = self.members[number], solutions.get(number)

@@ -45,7 +45,6 @@ def test_each_kind_of_input_gets_scikit_learns_values(ours, theirs, layout):
     np.testing.assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("step", [StandardScaler(), QuadraticFeatures(), TfidfTransformer()])
 @pytest.mark.slow
 def test_scikit_learn_accepts_it(step):

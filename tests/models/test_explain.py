@@ -58,7 +58,7 @@ def orders(n_classes):
     return table.assign(late=pd.qcut(score, n_classes, labels=False))
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore:The penalty swamps")
 @pytest.mark.parametrize(
     "model",
     [
@@ -76,7 +76,7 @@ def test_features_are_ranked_whatever_their_units(model):
     assert best.effect == pytest.approx(best.weight * table.grams.std(), rel=0.1)
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore:The penalty swamps")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     "model",

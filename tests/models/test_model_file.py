@@ -16,9 +16,12 @@ import stream_clf as sc
 from tests.catalog import MODELS
 from tests.fixtures.make import HERE, X, fitted_models, y
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 NAMES = [*MODELS, "calibrated", "pipeline", "projected", "sparse-knn", "unpenalised", "one-vs-one"]
 ODD = None, True, -1, 0, 1, 2, 5, 2**31, 2**62, 0.5, "", "ovo", [], {"float": "nan"}, {"tuple": []}
+# The models are fitted on a few noisy rows.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Perceptron did not converge", "ignore:.*no better than a constant"
+)
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +100,7 @@ def test_labels_come_back_as_they_were(kind, labels, file):
     ],
     ids=lambda model: type(model).__name__,
 )
+@pytest.mark.filterwarnings("ignore:The rows are kept")
 def test_a_save_in_the_middle_of_learning_changes_nothing(model, file):
     sc.save(model.partial_fit(X[:6], y[:6]), file)
     resumed, unbroken = (m.partial_fit(X[6:], y[6:]) for m in (sc.load(file), model))
@@ -213,6 +217,7 @@ def test_every_array_that_is_used_must_have_its_shape_and_type(name, models, fil
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")  # an altered setting may give any warning
 def test_altered_values_are_refused_or_do_no_harm(name, models, file):
     sc.save(models[name], file)
     (original, members), random = members_of(file), np.random.default_rng(0)

@@ -96,6 +96,17 @@ def test_the_squared_hinge_is_proved_at_a_large_c(width, solver):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_price_among_levels_does_not_hold_them_back(model):
+    prices = np.random.default_rng(1).lognormal(8, 1, (N_ROWS, 1))
+    rows, tags = sp.hstack([X, prices], format="csr"), TAGS[:, :3]
+    model = clone(model).fit(rows, tags)
+    assert model.converged_ and model.n_passes_ < 1000
+    # The prices tell nothing, so the minimum is just below that without them.
+    without = [minimum(model, X, y) for y in tags.T]
+    np.testing.assert_allclose(objectives(model, rows, tags), without, rtol=3e-3)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_a_label_whose_absence_has_no_weight_is_always_given(model):
     assert clone(model).set_params(class_weight={0: 0, 1: 1}).fit(X, TAGS[:, :4]).predict(X).all()
 

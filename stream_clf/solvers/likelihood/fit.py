@@ -160,7 +160,8 @@ class _Fit:
                 newton = replace(newton, columns=np.arange(0))
             minimum = yield from minimise_and_prove(self._lbfgs(warm), newton, theta, checkpoint)
         solution = self._solution(minimum)
-        if minimum.newton is None or self.problem.l1 or isinstance(self.problem.loss, SquaredHinge):
+        is_likelihood = isinstance(self.problem.loss, Logistic | Probit | None)
+        if minimum.newton is None or self.problem.l1 or not is_likelihood:
             return solution
         return (yield from self._with_inference(solution, minimum.newton))
 

@@ -115,12 +115,17 @@ class Ascent:
         return Duals(shares, np.zeros(n_rows, np.uint8), stack.zeros(2), w, state.intercept)
 
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
-        goal, number = self.goal, len(state.gaps)
+        number = len(state.gaps)
         learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals)
         # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
         scrambled = self.patient and number > 0
         lanes, order = self._lanes(duals), Shuffled(0, number, scrambled=scrambled)
         epoch = yield from lanes.epoch(learner, "dual epoch", order, self.n_rows)
+        return self._after_epoch(state, duals, epoch)
+
+    @np.errstate(all="ignore")  # what overflows float32 goes on in float64
+    def _after_epoch(self, state: StackState, duals: Duals, epoch: "_Epoch") -> StackState:
+        goal, number = self.goal, len(state.gaps)
         totals = np.sum(epoch.sums, axis=0)
         sums, penalty = duals.sums + totals[:2], dots(epoch.w, epoch.w) / 2
         primal = totals[LOSS] + penalty

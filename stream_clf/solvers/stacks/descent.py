@@ -107,6 +107,7 @@ class Descent:
     def _model(self, theta: Array) -> tuple[Array, Array]:
         return theta[1:], theta[0] - self.means @ theta[1:]
 
+    @np.errstate(all="ignore")  # a problem that overflows goes on by itself
     def _moved_to(self, state: StackState, point: Descended) -> StackState:
         """With a penalty of |w|^2 / 2, half the squared gradient is about the gap."""
         gap = dots(point.gradient[1:], point.gradient[1:]) / 2

@@ -28,6 +28,7 @@ from stream_clf.solvers.svm.certificate import hard_margin_c
 from stream_clf.stats.moments import MomentsOf, ratio
 
 _SURVEYED_ROWS = 2**14  # they tell enough of the columns
+_MOST_EXCESS = 30  # of |x|^2; epochs grow in proportion to it
 _LEAST_STACKED = 3  # an epoch of a stack takes as long as one of so many single problems
 
 
@@ -62,8 +63,11 @@ class Stacks:
     def footprint(self) -> Footprint:
         return self._results() + self._footprint_of_one() * self._count_running()
 
-    def solve(self, checkpoint: Checkpoint) -> Plan[list[Solution]]:
+    def solve(self, checkpoint: Checkpoint) -> Plan[dict[int, Solution]]:
+        """By the numbers of the members. There are none if the columns do not suit stacks."""
         statistics, class_weights = yield from self._survey()
+        if _is_ill_scaled(statistics) and not self.stacking.goal.hard:
+            return {}
         score = 1.0 if self._is_svm else SURE_SCORE
         solutions = {
             number: Solution.constant(score, "dual-ascent", weights, statistics)
@@ -86,7 +90,7 @@ class Stacks:
         ]
         for found in (yield from in_waves(plans[::-1], self._count_running())):
             solutions |= found
-        return [solutions[number] for number in range(len(self.members))]
+        return solutions
 
     def stack_of(self, members: Sequence[Member]) -> Stack:
         return Stack(self.stacking.loss, self.problems, members, self.stacking.fit_intercept)
@@ -159,6 +163,17 @@ class Stacks:
         descends = width > 1 and self.stacking.descends
         descent = (2 * count_remembered(self.n_features * width) + 14) * vector if descends else 0
         return Footprint(max(ascent, descent), 4 * vector, shuffles=True)
+
+
+def _is_ill_scaled(statistics: ColumnStatistics) -> bool:
+    """Whether a few columns make a typical row far longer than its usual columns could.
+
+    Steps are as short as rows are long, so the other columns would hardly be learnt.
+    """
+    sizes = statistics.max_abs(np.zeros_like(statistics.sums))
+    n_values = statistics.stored.sum() / max(statistics.class_rows.sum(), 1)
+    usual = np.median(sizes[sizes > 0]) if sizes.any() else 0.0
+    return bool(statistics.typical_square > _MOST_EXCESS * n_values * usual**2)
 
 
 def _as_one_class(thinning: int, chunk: Chunk) -> Chunk:
