@@ -15,6 +15,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.columns import check_columns, steps_of
 from stream_clf.errors import DataError
 from stream_clf.estimators.conversion import fitted_of, ready_fitted_of
+from stream_clf.estimators.rows import takes_missing
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer
@@ -64,7 +65,8 @@ class Served:
         of_arrays = model.columns.recipe is None and not recipe.named
         self._positions = tuple(recipe.columns) if of_arrays else None
         sparse = recipe.sparse and (bool(steps) or recipe.n_features > _DENSE_WIDTH)
-        self._encode = RowEncoder(recipe, sparse)
+        keeps_gaps = model.columns.recipe is None and takes_missing(model)
+        self._encode = RowEncoder(recipe, sparse, keeps_gaps)
         self._steps = [step.chunk_map() for step in steps]
         self.scorer = classifier.scorer()
         self.labels = np.asarray(classifier.classes).tolist()

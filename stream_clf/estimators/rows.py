@@ -10,7 +10,7 @@ from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import has_missing_values, is_frame, numeric_columns, text_names
 from stream_clf.errors import DataWarning
-from stream_clf.features.encoding.recipe import MISSING, TABLE, Recipe
+from stream_clf.features.encoding.recipe import MISSING, table_recipe
 from stream_clf.models.method import Fitted
 from stream_clf.models.pipeline import FittedPipeline
 
@@ -28,10 +28,17 @@ def dataset_for(
     like = Columns.of(model.schema) if isinstance(model, Fitted) and is_frame(X) else None
     if is_raw(X, like):
         return _encoded(X, {"label": y, "weight": sample_weight}, like, labelled)
+    return as_dataset(X, y, sample_weight, takes_missing=takes_missing(model))
+
+
+def takes_missing(model: object) -> bool:
+    """Whether a method, a fitted value or a fitted pipeline takes NaN in an array."""
+    if isinstance(model, FittedPipeline):
+        model = (*model.steps, model.classifier)[0]
     method = getattr(model, "method", model)
     while isinstance(inner := getattr(method, "estimator", None), Fitted):
         method = inner.method
-    return as_dataset(X, y, sample_weight, takes_missing=getattr(method, "takes_missing", False))
+    return bool(getattr(method, "takes_missing", False))
 
 
 def is_raw(frame: Any, like: Columns | None = None) -> bool:
@@ -44,9 +51,9 @@ def is_raw(frame: Any, like: Columns | None = None) -> bool:
         return False  # without names it is an array
     if like is None:
         return has_missing_values(frame)
-    if like.recipe is None or like.recipe["kind"] != TABLE or "steps" in like.recipe:
+    recipe, features = table_recipe(like.recipe), like.feature_names
+    if recipe is None:
         return False
-    recipe, features = Recipe.from_json(like.recipe), like.feature_names
     if features == recipe.sources:  # the recipe may leave nothing to do
         changes = recipe.divide not in (None, 1) or not set(recipe.missing) <= set(MISSING)
         return names != features or changes or has_missing_values(frame)

@@ -10,13 +10,18 @@ import pyarrow as pa
 from stream_clf.data.labels.spelling import NUMBER
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
-from stream_clf.exporting.graph import Budget, Node, Value, apply, find, one_hot, take
+from stream_clf.exporting.graph import Budget, Node, Value, apply, clip, find, one_hot, take
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
 from stream_clf.features.encoding.dates import DAY
-from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number, Text, Vector
+from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number
+from stream_clf.features.encoding.kinds.date import TREND_LIMITS
 from stream_clf.features.encoding.recipe import DENSE, INDEXED, TABLE, Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
+_REMEDIES = {
+    "text": "Fit without it, or as a category.",
+    "vector": "Fit on a column for each number.",
+}
 
 
 class Inputs:
@@ -36,7 +41,7 @@ class Inputs:
             return
         kinds = {c.name: {"number": "number", "date": "seconds"}.get(c.role) for c in recipe.inputs}
         self._raw = {n: Node(kinds.get(n) or "text", [], n, budget) for n in recipe.sources}
-        self._missing = recipe.missing
+        self._missing, self._canonical = recipe.missing, recipe.canonical
         self.columns, self.required, self.features = list(self._raw.values()), [], []
         for column in recipe.inputs:
             if isinstance(column, Category):
@@ -57,7 +62,10 @@ class Inputs:
 
     def _date(self, column: Date) -> list[Value]:
         raw = self._raw[column.name]
-        features = _filled((raw - column.origin) / column.unit, column, 1)
+        trend = (raw - column.origin) / column.unit
+        if column.clipped:  # min and max would lose a missing value
+            trend = apply("if_missing", raw, trend, clip(trend, *TREND_LIMITS))
+        features = _filled(trend, column, 1)
         seconds = apply("floor", apply("if_missing", raw, 0, raw))
         for part, levels in column.parts.items():
             places = np.full(CALENDAR[part].stop, len(levels))
@@ -85,6 +93,10 @@ class Inputs:
         raw, places, other = self._raw[name], _numbered(levels), len(levels)
         if raw.op == "seconds":
             raise DataError(f"A cross of the date {name!r} cannot be exported. Fit without it.")
+        if raw.op == "text" and name in self._canonical:  # each database spells them its own way
+            raise DataError(
+                f"The levels of {name!r} are times, which cannot be exported. Fit on them as text."
+            )
         if raw.op == "number":
             value = self._number(name)
             keys = {float(level): k for level, k in places.items() if re.fullmatch(NUMBER, level)}
@@ -102,14 +114,12 @@ class Inputs:
 
 
 def _check(stored: dict[str, Value], recipe: Recipe | None) -> None:
-    if texts := [c.name for c in (recipe.inputs if recipe else ()) if isinstance(c, Text)]:
-        raise DataError(
-            f"The text column {texts[0]!r} cannot be exported. Fit without it, or as a category."
-        )
-    if vectors := [c.name for c in (recipe.inputs if recipe else ()) if isinstance(c, Vector)]:
-        raise DataError(
-            f"The vector column {vectors[0]!r} cannot be exported. Fit on a column for each number."
-        )
+    for column in recipe.inputs if recipe else ():
+        if not isinstance(column, Number | Category | Date):
+            remedy = _REMEDIES.get(column.role, "Fit without it.")
+            raise DataError(
+                f"The {column.role} column {column.name!r} cannot be exported. {remedy}"
+            )
     if stored.get("hash_bits"):
         raise DataError("Hashed features cannot be exported. Fit on a table, without hashing.")
     if stored["kind"] not in (TABLE, DENSE, INDEXED):

@@ -105,7 +105,7 @@ class Runtime:
         if kind == "tensor(string)":
             return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
         if cells.dtype.kind == "M":
-            cells = (cells - pd.Timestamp(0)).dt.total_seconds()
+            cells = (cells - pd.Timestamp(0).as_unit("s")).dt.total_seconds()
         return cells.to_numpy(float)
 
 

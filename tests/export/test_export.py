@@ -228,3 +228,10 @@ def test_duckdb_computes_each_stage_once_under_a_limit(tmp_path):
         # A join on row ids copies each expression into all of its uses, which can take minutes.
         assert "rowid" not in database.sql(f"EXPLAIN (FORMAT json) {query}").fetchall()[0][1]
     np.testing.assert_allclose(first, model.predict_proba(rows)[:3, 0])
+
+
+def test_a_trend_with_placeholder_dates(engine):
+    days = np.datetime64("2020-01-01", "s") + np.arange(60) * 86_400
+    days[:3] = "9999-12-31", "1900-01-01", "NaT"
+    frame = pd.DataFrame({"ends": days})
+    check(engine, sc.LogisticRegression().fit(frame, np.arange(60) > 30), frame)

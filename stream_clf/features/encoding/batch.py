@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from stream_clf.data.labels.spelling import NUMBER, LabelError, LabelParser
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding import numbers
-from stream_clf.features.encoding.inputs import Number
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
@@ -24,6 +23,7 @@ STRING = pa.large_string()
 # Text in which the format fixes the decimal point, as JSON does for numbers among strings.
 DECIMAL_POINT_STRING = pa.opaque(STRING, "pointed", "stream_clf")
 MISSING_LEVEL = "?"
+MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 NOT_UTF8 = (
     "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 )
@@ -93,17 +93,20 @@ class Batch:
             return texts
         return pc.if_else(is_missing(texts, missing), pa.scalar(None, STRING), texts)
 
-    def numbers(
-        self, name: str, missing: Sequence[str], like: Number | None = None, training: bool = False
-    ) -> Array:
-        """float64, with NaN for what is missing. Text and infinity are errors.
+    def numbers(self, name: str, missing: Sequence[str]) -> Array:
+        """float64, with NaN for what is missing. Text and infinity are errors."""
+        return self.amounts(name, missing, None, "")[0]
 
-        Text is read `like` the column's earlier rows. Only after `training` may percentages come
-        without their sign.
+    def amounts(
+        self, name: str, missing: Sequence[str], mark: str | None, unit: str, training: bool = False
+    ) -> tuple[Array, str]:
+        """The `numbers` and their unit, given the decimal `mark` and the `unit` of earlier rows.
+
+        Only after `training` may percentages come without their sign.
         """
         cells = self.columns[name]
         if not (is_numeric(cells.type) or pa.types.is_boolean(cells.type)):
-            cells = self._parsed(name, missing, like or Number(name, None), training)
+            cells, unit = self._parse_amounts(name, missing, mark, unit, training)
         if pa.types.is_decimal(cells.type):  # through text, which rounds correctly
             cells = cells.cast(STRING)
         values: Array = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -112,7 +115,9 @@ class Batch:
             raise self.error(name, infinite, fault)
         # A marker such as -999 is missing in every spelling, and in typed columns too.
         codes = [float(marker) for marker in missing if re.fullmatch(NUMBER, marker)]
-        return np.where(np.isin(values, codes), np.nan, values) if codes else values
+        if codes:
+            values = np.where(np.isin(values, codes), np.nan, values)
+        return values, unit
 
     def spellings(self, name: str) -> tuple[Any, Array]:
         """Trimmed, composed (NFC) values, and the one of each row. Values may repeat."""
@@ -168,14 +173,16 @@ class Batch:
                 f"nor UTF-8 text. Leave it out with {with_option_names('--drop')}."
             ) from None
 
-    def _parsed(self, name: str, missing: Sequence[str], like: Number, training: bool) -> Any:
+    def _parse_amounts(
+        self, name: str, missing: Sequence[str], mark: str | None, unit: str, training: bool
+    ) -> tuple[pa.Array, str]:
         cells = self.trimmed(name, missing)
-        mark, needs_sign = self.decimal or like.decimal, training and like.unit == numbers.PERCENT
+        mark, needs_sign = self.decimal or mark, training and unit == numbers.PERCENT
         if self.columns[name].type == DECIMAL_POINT_STRING:
             mark = "."
         if not needs_sign:
             with contextlib.suppress(pa.ArrowInvalid):
-                return numbers.plain(cells, mark or ".")
+                return numbers.parse_plain(cells, mark or "."), unit
         encoded = cells.dictionary_encode()
         texts = encoded.dictionary
 
@@ -187,12 +194,12 @@ class Batch:
                 words = f"{shown(text)} {fault(text)}. If the column is not numeric, {remedy}."
                 raise self.error(name, rows, words)
 
-        values = numbers.styled(texts, mark)
+        values = numbers.parse_formatted(texts, mark)
         check(values.is_null(), lambda text: numbers.fault_of(text, mark))
         units = numbers.units(texts)
         signs = [unit for unit in units.unique().to_pylist() if unit]
         # A currency sign may be left out, but 0.12 among percentages could be 12%.
-        unit = like.unit or next((sign for sign in signs if sign != numbers.PERCENT), "")
+        unit = unit or next((sign for sign in signs if sign != numbers.PERCENT), "")
         other = pc.not_equal(units, unit)
         if not (needs_sign or (unit in signs and unit == numbers.PERCENT)):
             other = pc.and_(other, pc.not_equal(units, ""))
@@ -201,11 +208,16 @@ class Batch:
             pc.and_(other, pc.not_equal(values, 0)),
             lambda _: f"is not in the unit of the other numbers, which {others}. Write all in one",
         )
-        return values.take(encoded.indices)
+        return values.take(encoded.indices), unit
 
 
 def is_missing(texts: Any, missing: Sequence[str]) -> Any:
     return pc.is_in(texts, pa.array(["", *missing], STRING))
+
+
+def markers_in(texts: pa.Array, missing: Sequence[str]) -> frozenset[str]:
+    """How the missing cells are spelled."""
+    return frozenset(texts.filter(is_missing(texts, missing)).to_pylist())
 
 
 def as_levels(values: Any, missing: Sequence[str]) -> Any:

@@ -44,7 +44,7 @@ def is_dated(kind: Any) -> bool:
 def instants(batch: Batch, name: str, missing: Sequence[str], feature: bool = True) -> Array:
     """float64, with NaN for what is missing. Other text is an error."""
     if is_dated(batch.columns[name].type):
-        return _seconds(batch.columns[name])
+        return seconds_of(batch.columns[name])
     texts = batch.trimmed(name, missing)
     seconds = parsed(texts)
     if (bad := np.isnan(seconds) & texts.is_valid().to_numpy(zero_copy_only=False)).any():
@@ -82,7 +82,7 @@ def parsed(texts: Any) -> Array:
     first = pc.drop_null(texts)[:1].to_pylist()
     if first and (match := re.match(ISO_DATE, first[0])):
         with contextlib.suppress(pa.ArrowInvalid):  # far faster, if all are spelled alike
-            return _seconds(texts.cast(pa.timestamp("us", "UTC" if match["zone"] else None)))
+            return seconds_of(texts.cast(pa.timestamp("us", "UTC" if match["zone"] else None)))
     found = pc.extract_regex(texts, ISO_DATE)
 
     def digits(field: str, width: int = 4, pad: Any = pc.utf8_lpad) -> Any:
@@ -102,8 +102,8 @@ def parsed(texts: Any) -> Array:
     return np.where(valid, whole + digits("fraction", 9, pc.utf8_rpad) / 10**9, np.nan)
 
 
-def _seconds(cells: Any) -> Array:
-    """Whole seconds and their fraction are divided apart, so that every unit rounds alike."""
+def seconds_of(cells: Any) -> Array:
+    """Of instants or durations. The fraction is divided apart, so that every unit rounds alike."""
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
     per_second = _PER_SECOND[cells.type.unit]

@@ -8,9 +8,9 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import InputColumn
-from stream_clf.features.encoding.encoder import Cells, Encoder, Strings, Unseen
-from stream_clf.features.encoding.inputs import Category, Date, Input, Number, Text, Vector
-from stream_clf.features.encoding.recipe import Recipe, placed_columns
+from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
+from stream_clf.features.encoding.inputs import Input
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Array
 
 
@@ -22,18 +22,20 @@ class GrowingEncoder(Encoder):
     for each role.
     """
 
+    _fills_gaps = False
+
     def __init__(
         self, recipe: Recipe, label: str | None, weight: str | None, limits: Mapping[str, int]
     ) -> None:
         super().__init__(recipe, label, weight, optional_labels=True)
         self._limits, self._sparse, self._index = limits, True, np.uint32
-        _ = self._as_written  # with the vocabularies, before threads could make two of them
+        self._known = self._encoding.vocabularies  # made before threads could make two of them
 
     def encode_growing(self, cells: Cells) -> tuple[Chunk, Array | None]:
         """The chunk; and if columns have moved, the new place of each earlier one."""
         targets, inputs = cells.chunk.targets, list(cells.inputs)
         for number, (column, own) in enumerate(zip(self._recipe.inputs, cells.inputs, strict=True)):
-            if isinstance(own, Strings) and len(own.unknown):
+            if column.has_strings and len(own.unknown):
                 rows = own.unknown if own.rows is None else own.rows[own.unknown]
                 order = rows.argsort(kind="stable")
                 labelled = (
@@ -51,13 +53,13 @@ class GrowingEncoder(Encoder):
     @property
     def full(self) -> list[Input]:
         """The inputs that have reached their limit."""
-        inputs = (column for column in self._recipe.inputs if isinstance(column, Category | Text))
+        inputs = (column for column in self._recipe.inputs if column.has_strings)
         return [c for c in inputs if len(self._known[c.name]) >= self._limits[c.role]]
 
     def inputs(self) -> tuple[InputColumn, ...]:
         """The columns of the rows that each input has, where nothing is hashed."""
         runs = zip(self._recipe.inputs, itertools.pairwise(self._starts), strict=True)
-        return tuple(piece for column, run in runs for piece in placed_columns(column, *run))
+        return tuple(piece for column, run in runs for piece in column.model_columns(*run))
 
     def positions(self) -> Array:
         """The column of the rows for each feature of `recipe`."""
@@ -67,24 +69,13 @@ class GrowingEncoder(Encoder):
         """The `base` with all strings so far. `means` has a value for each column of the rows."""
         inputs: list[Input] = []
         for column, start in zip(base.inputs, self._starts, strict=False):
-            if isinstance(column, Vector):
-                inputs.append(column)
-                continue
-            if isinstance(column, Number | Date):
-                divisor = base.divide if isinstance(column, Number) else None
-                inputs.append(replace(column, mean=float(means[start]) * (divisor or 1)))
-                continue
-            strings = self._known[column.name].strings().to_pylist()
-            is_text = isinstance(column, Text)
-            inputs.append(replace(column, **{"vocabulary" if is_text else "levels": strings}))
+            strings = self._known[column.name].strings().to_pylist() if column.has_strings else []
+            inputs.append(column.after_stream(strings, means[start:], base.divide))
         return replace(base, inputs=inputs)
-
-    def _filled(self, values: Array, absent: Array, column: Number | Date, unseen: Unseen) -> Array:
-        return values
 
     def _widths(self) -> list[int]:
         return [
-            len(self._known[c.name]) + _is_pooled(c) if c.name in self._known else c.width
+            len(self._known[c.name]) + c.n_pooled if c.name in self._known else c.width
             for c in self._recipe.inputs
         ]
 
@@ -107,10 +98,6 @@ class GrowingEncoder(Encoder):
         for column, width, (start, stop) in zip(
             self._recipe.inputs, widths, itertools.pairwise(self._starts), strict=True
         ):
-            pooled = _is_pooled(column)
+            pooled = column.n_pooled
             runs += [np.arange(start, start + width - pooled), np.arange(stop - pooled, stop)]
         return np.concatenate([*runs, np.arange(self._starts[-1], self._width)])
-
-
-def _is_pooled(column: Input) -> bool:
-    return isinstance(column, Category) and column.pooled

@@ -44,7 +44,7 @@ def _amount(digits: str) -> str:
 
 _AMOUNT = {mark: _amount(_digits(mark)) for mark in ".,"}
 # Meant as numbers, even if their marks are in the wrong places.
-STYLED_NUMBER = _amount(
+FORMATTED_NUMBER = _amount(
     rf"{_digits('.')}|{_digits(',')}|\d{{1,3}}(?:[,.{_GROUPING}]\d{{3}})+(?:[.,]\d+)?"
 )
 # That takes milliseconds to compile, and this rules out most other text.
@@ -58,14 +58,15 @@ def numbers_in(cells: Iterable[str]) -> list[str]:
     return [
         cell
         for cell in cells
-        if _is_plain(cell) or (_is_possible(cell) and re.fullmatch(STYLED_NUMBER, cell, re.ASCII))
+        if _is_plain(cell)
+        or (_is_possible(cell) and re.fullmatch(FORMATTED_NUMBER, cell, re.ASCII))
     ]
 
 
 def are_numbers(texts: Any) -> Any:
     found = _matches(texts, NUMBER)
     if pc.and_not(_matches(texts, _POSSIBLE), found).true_count:
-        return pc.or_(found, _matches(texts, STYLED_NUMBER))
+        return pc.or_(found, _matches(texts, FORMATTED_NUMBER))
     return found
 
 
@@ -112,18 +113,18 @@ def commonest_unit(texts: Any) -> str:
     texts = texts.filter(pc.match_substring_regex(texts, _UNIT))
     if not len(texts):
         return ""
-    found = Counter(units(texts.filter(_matches(texts, STYLED_NUMBER))).to_pylist())
+    found = Counter(units(texts.filter(_matches(texts, FORMATTED_NUMBER))).to_pylist())
     return str(max(found, key=found.__getitem__, default=""))
 
 
-def plain(texts: Any, mark: str) -> Any:
+def parse_plain(texts: Any, mark: str) -> Any:
     """float64, or `ArrowInvalid` unless all are digits with at most a sign and this mark."""
     if mark == ",":  # a point then groups digits, and must not pass for the mark
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
     return texts.cast(pa.float64())
 
 
-def styled(texts: Any, mark: str | None) -> Any:
+def parse_formatted(texts: Any, mark: str | None) -> Any:
     """float64, with null for what is no number. Without a `mark`, no comma can be read."""
     good = _matches(texts, f"{_AMOUNT[mark or '.']}|[+-]?(?i:nan|inf|infinity)")
     if mark is None:
@@ -132,11 +133,11 @@ def styled(texts: Any, mark: str | None) -> Any:
     grouping = "." if mark == "," else ","
     texts = pc.replace_substring_regex(texts, f"{_UNIT}|[){grouping}{_GROUPING}]", "")
     texts = pc.replace_substring_regex(texts, "^-$", "0")
-    return plain(pc.replace_substring_regex(texts, f"[({_MINUS}]", "-"), mark or ".")
+    return parse_plain(pc.replace_substring_regex(texts, f"[({_MINUS}]", "-"), mark or ".")
 
 
 def fault_of(text: str, mark: str | None) -> str:
-    """Why `styled` gave no number, and the remedy."""
+    """Why `parse_formatted` gave no number, and the remedy."""
     readable = [own for own in ".," if re.fullmatch(_AMOUNT[own], text, re.ASCII)]
     flags = [with_option_names(f"--decimal {own}") for own in readable]
     if len(readable) == 2:

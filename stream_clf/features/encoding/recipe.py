@@ -1,36 +1,28 @@
 """How the columns of a table become features. It is kept as JSON, in stores and models."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.spelling import LabelParser
 from stream_clf.data.schema import InputColumn
-from stream_clf.features.encoding.inputs import Category, Date, Input, Number, Text, Vector
-from stream_clf.features.encoding.validation import (
-    check_input,
-    check_keys,
-    damaged_recipe,
-    from_fields,
-)
+from stream_clf.features.encoding.batch import MISSING as MISSING
+from stream_clf.features.encoding.inputs import KINDS, Input, Number
+from stream_clf.features.encoding.validation import check_keys, damaged_recipe, from_fields
 
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
 TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
-MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
-_ADDED_KEYS = {"cross", "time", "time_type", "group"}
-_ADDED_KEYS |= {"composed", "char_ngrams", "unspaced_ngrams", "multilabel", "label_separator"}
-_ADDED_KEYS |= {"decimal", "unit"}
+_ADDED_KEYS = {"time", "time_type", "group", "multilabel", "label_separator", "canonical"}
 _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
     DENSE: ["n_features"],
 }
-_INPUTS = {kind.role: kind for kind in get_args(Input)}
 
 
 @dataclass(frozen=True)
@@ -50,6 +42,9 @@ class Recipe:
         The columns that splits obey. A time is a "number" or a "date".
     multilabel, label_separator
         Whether the label's cells are lists, and the mark between their labels if it was named.
+    canonical
+        The columns whose typed times are put in their canonical form. In all others, a duration
+        is a count of its own unit, and a level is spelled at its own resolution.
     """
 
     inputs: list[Input]
@@ -68,21 +63,24 @@ class Recipe:
     group: str | None = None
     multilabel: bool = False
     label_separator: str | None = None
+    canonical: list[str] = field(default_factory=list)
 
     def spelling(self, optional: bool = False) -> LabelParser:
         kind, lists = self.label_type or "text", (self.multilabel, self.label_separator)
         return LabelParser(self.label_map, self.missing, kind, optional, *lists)
 
     def to_json(self) -> dict[str, Any]:
-        inputs = [{"role": column.role, **_written(column)} for column in self.inputs]
-        return {"kind": TABLE, **_written(self), "inputs": inputs}
+        inputs = [
+            {"role": column.role, **_written(column, column.added_keys)} for column in self.inputs
+        ]
+        return {"kind": TABLE, **_written(self, _ADDED_KEYS), "inputs": inputs}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Recipe":
         """The recipe that `to_json` wrote, with its types checked. Feature steps are left out."""
         try:
             inputs = [
-                from_fields(_INPUTS[entry["role"]], entry, "role") for entry in content["inputs"]
+                from_fields(KINDS[entry["role"]], entry, "role") for entry in content["inputs"]
             ]
             recipe: Recipe = from_fields(cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS)
             _check_table(recipe)
@@ -93,7 +91,7 @@ class Recipe:
 
     @property
     def crosses(self) -> dict[str, list[str]]:
-        return {c.name: c.cross for c in self.inputs if isinstance(c, Category) and c.cross}
+        return {column.name: column.sources for column in self.inputs if len(column.sources) > 1}
 
     @property
     def sources(self) -> list[str]:
@@ -102,7 +100,7 @@ class Recipe:
 
     @property
     def numbers(self) -> list[Number]:
-        return [column for column in self.inputs if isinstance(column, Number)]
+        return Number.among(self.inputs)
 
     @property
     def split_by(self) -> list[str]:
@@ -115,49 +113,44 @@ class Recipe:
         return [0, *itertools.accumulate(column.width for column in self.inputs)]
 
     @property
-    def pieces(self) -> list[Number | Category | Text | Vector]:
-        """The inputs, with each date taken apart."""
-        return [p for c in self.inputs for p in (c.pieces if isinstance(c, Date) else [c])]
-
-    @property
     def n_features(self) -> int:
         return self.starts[-1] + (1 << self.hash_bits if self.hash_bits else 0)
 
     @property
     def sparse(self) -> bool:
         """Whether CSR, at 10 bytes an entry and 8 a row, is smaller than dense float64."""
-        if self.hash_bits or any(map(_has_many_zeros, self.inputs)):
+        if self.hash_bits or any(column.has_many_zeros for column in self.inputs):
             return True
-        n_entries = sum(1 if isinstance(c, Category) else c.width for c in self.pieces)
-        return 10 * n_entries + 8 < 8 * self.n_features
+        return 10 * sum(column.n_entries for column in self.inputs) + 8 < 8 * self.n_features
 
     @property
     def reference_columns(self) -> tuple[int, ...]:
-        starts = itertools.accumulate((piece.width for piece in self.pieces), initial=0)
         return tuple(
-            start + column.commonest
-            for start, column in zip(starts, self.pieces, strict=False)
-            if isinstance(column, Category) and column.levels
+            start + feature
+            for start, column in zip(self.starts, self.inputs, strict=False)
+            for feature in column.reference_features
         )
 
     def feature_names(self) -> list[str] | None:
-        sizes = [column.size for column in self.inputs if isinstance(column, Vector)]
-        if max(1 << (self.hash_bits or 0), sum(sizes)) > _MOST_NUMBERED:
+        n_numbered = sum(column.n_numbered for column in self.inputs)
+        if max(1 << (self.hash_bits or 0), n_numbered) > _MOST_NUMBERED:
             return None
-        match self.inputs:
-            case [Text(vocabulary=vocabulary)]:
-                names = list(vocabulary)
-            case inputs:
-                names = [name for column in inputs for name in column.feature_names()]
+        if len(self.inputs) == 1:
+            names = self.inputs[0].feature_names_alone()
+        else:
+            names = [name for column in self.inputs for name in column.feature_names()]
         return names + [f"hash_{bucket}" for bucket in range(self.n_features - len(names))]
 
 
-def _has_many_zeros(column: Input) -> bool:
-    return isinstance(column, Text) or (isinstance(column, Vector) and column.sparse)
+def _written(value: object, added_keys: Collection[str]) -> dict[str, Any]:
+    return {key: item for key, item in vars(value).items() if item or key not in added_keys}
 
 
-def _written(value: Any) -> dict[str, Any]:
-    return {key: item for key, item in vars(value).items() if item or key not in _ADDED_KEYS}
+def table_recipe(stored: dict[str, Any] | None) -> Recipe | None:
+    """The recipe, if it is that of a table and no feature steps follow it."""
+    if stored is None or stored.get("kind") != TABLE or "steps" in stored:
+        return None
+    return Recipe.from_json(stored)
 
 
 def sources_of(inputs: Iterable[str], crosses: Mapping[str, Sequence[str]]) -> list[str]:
@@ -178,35 +171,16 @@ def columns_of(recipe: Recipe, stored: dict[str, Any] | None = None) -> Columns:
 
 def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
     """The features of each column of a table. After feature steps they are not known."""
-    if recipe is None or recipe.get("kind") != TABLE or "steps" in recipe:
+    table = table_recipe(recipe)
+    if table is None:
         return ()
-    table = Recipe.from_json(recipe)
     starts = table.starts
     buckets = starts[-1], table.n_features
     return tuple(
         piece
         for column, own in zip(table.inputs, itertools.pairwise(starts), strict=True)
-        for piece in placed_columns(column, *(own if column.width else buckets))
+        for piece in column.model_columns(*(own if column.width else buckets))
     )
-
-
-def placed_columns(column: Input, start: int, stop: int) -> list[InputColumn]:
-    """Describe the features `start:stop` of an input, as models see them."""
-    if isinstance(column, Vector):
-        if column.sparse:  # models treat it as they do counts of words
-            return [InputColumn(column.name, "text", start, stop)]
-        names = enumerate(column.feature_names(), start)
-        return [InputColumn(name, "number", at, at + 1, column.name) for at, name in names]
-    if not isinstance(column, Date):
-        return [InputColumn(column.name, column.role, start, stop)]
-    pieces = column.pieces
-    runs = itertools.pairwise(itertools.accumulate((p.width for p in pieces), initial=start))
-    return [
-        InputColumn(
-            piece.name, "date" if isinstance(piece, Number) else "category", *run, column.name
-        )
-        for piece, run in zip(pieces, runs, strict=True)
-    ]
 
 
 def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
@@ -241,4 +215,5 @@ def _check_table(recipe: Recipe) -> None:
     if recipe.delimiter is not None and len(recipe.delimiter) != 1:
         raise ValueError("delimiter is not one character")
     for column in recipe.inputs:
-        check_input(column, bool(recipe.hash_bits))
+        if not column.is_consistent(bool(recipe.hash_bits)):
+            raise ValueError(f"the input {column.name!r} is inconsistent")

@@ -7,7 +7,6 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Input, Number, Vector
 
 MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 _KEY_TYPES: dict[str, Any] = {
@@ -18,29 +17,6 @@ _KEY_TYPES: dict[str, Any] = {
     "steps": list[str],
     "steps_digest": str,
 }
-
-
-def check_input(column: Input, hashed: bool) -> None:
-    if isinstance(column, Number):
-        valid = math.isfinite(column.mean or 0) and column.decimal in (None, ".", ",")
-    elif isinstance(column, Date):
-        valid = math.isfinite(column.origin + column.unit + column.mean) and column.unit > 0
-        for part, levels in column.parts.items():
-            valid &= levels == sorted({*levels} & {*CALENDAR[part]})
-            valid &= 0 <= column.commonest.get(part, 0) < len(levels)
-    elif isinstance(column, Vector):
-        valid = column.size > 0
-    elif column.width and hashed:
-        valid = False
-    elif isinstance(column, Category):
-        valid = 0 <= column.commonest < max(len(column.levels), 1)
-        valid &= len(column.cross) in (0, 2)
-    else:
-        valid = 1 <= column.ngrams <= MAX_NGRAMS
-        for shortest, longest in filter(None, [column.char_ngrams, column.unspaced_ngrams]):
-            valid &= 1 <= shortest <= longest <= MAX_CHAR_NGRAMS
-    if not valid:
-        raise ValueError(f"the input {column.name!r} is inconsistent")
 
 
 def check_keys(recipe: dict[str, Any], required: list[str]) -> None:

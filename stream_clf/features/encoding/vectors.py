@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from stream_clf.chunk import MAX_FEATURES
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch, is_numeric
-from stream_clf.features.encoding.inputs import Vector
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
@@ -27,8 +26,8 @@ def is_vector(kind: Any) -> bool:
     return is_list(kind) and (is_numeric(kind.value_type) or pa.types.is_boolean(kind.value_type))
 
 
-def vector_of(head: Batch, name: str) -> Vector:
-    """The first row gives the size. It is sparse if the first rows list under half their values."""
+def measure_vectors(head: Batch, name: str) -> tuple[int, bool]:
+    """The size of the first, and whether the first rows list under half their values."""
     sizes, lengths, _, _ = _lists(head, name)
     if not len(sizes) or not 0 < sizes[0] <= MAX_FEATURES:
         raise DataError(
@@ -36,12 +35,12 @@ def vector_of(head: Batch, name: str) -> Vector:
             f"{MAX_FEATURES:,} numbers. Fill it in, or leave it out with "
             f"{with_option_names('--drop')}."
         )
-    return Vector(name, int(sizes[0]), bool(2 * lengths.sum() < sizes.sum()))
+    return int(sizes[0]), bool(2 * lengths.sum() < sizes.sum())
 
 
-def entries(batch: Batch, column: Vector) -> tuple[Array, Array, Array]:
+def read_vectors(batch: Batch, name: str, size: int) -> tuple[Array, Array, Array]:
     """The row, the position and the value of each number that is listed, in order."""
-    sizes, lengths, indices, lists = _lists(batch, column.name)
+    sizes, lengths, indices, lists = _lists(batch, name)
     rows = np.arange(batch.n_rows).repeat(lengths)
 
     def refuse(faulty: Array, fault: str) -> None:
@@ -50,10 +49,10 @@ def entries(batch: Batch, column: Vector) -> tuple[Array, Array, Array]:
             remedy = with_option_names(
                 "Correct or remove the row, or train with --drop for the column."
             )
-            raise batch.error(column.name, flags, f"{fault}. {remedy}")
+            raise batch.error(name, flags, f"{fault}. {remedy}")
 
-    if len(wrong := np.flatnonzero(sizes != column.size)):
-        refuse(wrong, f"the vector has {sizes[wrong[0]]:,} numbers, and must have {column.size:,}")
+    if len(wrong := np.flatnonzero(sizes != size)):
+        refuse(wrong, f"the vector has {sizes[wrong[0]]:,} numbers, and must have {size:,}")
     values = _numbers(lists.flatten(), np.nan, np.float64)
     refuse(rows[~np.isfinite(values)], "a number of the vector is missing or infinite")
     positions = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
@@ -62,9 +61,9 @@ def entries(batch: Batch, column: Vector) -> tuple[Array, Array, Array]:
         indexed = (n_indices > 0) | (lengths != sizes)
         refuse(np.flatnonzero(indexed & (n_indices != lengths)), "an index or a value is lacking")
         positions[indexed[rows]] = _numbers(indices.flatten(), -1, np.int64)
-        misplaced = (positions < 0) | (positions >= column.size)
+        misplaced = (positions < 0) | (positions >= size)
         misplaced[1:] |= (rows[1:] == rows[:-1]) & (positions[1:] <= positions[:-1])
-        refuse(rows[misplaced], f"the indices must rise, from 0 to at most {column.size - 1:,}")
+        refuse(rows[misplaced], f"the indices must rise, from 0 to at most {size - 1:,}")
     return rows, positions, values
 
 

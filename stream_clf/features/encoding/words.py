@@ -3,7 +3,7 @@
 import functools
 import sys
 import unicodedata
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
 from stream_clf.features.encoding.cells import MARK, SPACED, UNSPACED, Lexicon, split_words
-from stream_clf.features.encoding.inputs import Text
 from stream_clf.kernels.rows import Array
 
 # Unicode's blocks of the scripts that put no spaces between words. Saved models depend on them.
@@ -37,6 +36,19 @@ _SPACE, _NOTHING = pa.scalar(" ", STRING), pa.scalar("", STRING)
 _ENTRY_BYTES = 6  # of a count with its index, and about the length of a word with its space
 
 
+class TermRules(Protocol):
+    """How a text is cut into terms. `Text` has the meaning of each rule."""
+
+    @property
+    def ngrams(self) -> int: ...
+    @property
+    def composed(self) -> bool: ...
+    @property
+    def char_ngrams(self) -> list[int]: ...
+    @property
+    def unspaced_ngrams(self) -> list[int]: ...
+
+
 class Terms(NamedTuple):
     """Occurrence `k` is of the term `values[codes[k]]` in the text `rows[k]`. Values may repeat."""
 
@@ -52,7 +64,7 @@ class Terms(NamedTuple):
         return Terms(self.values.filter(wanted), renumbered[self.codes[kept]], self.rows[kept])
 
 
-def terms(texts: Any, rules: Text) -> Terms:
+def terms(texts: Any, rules: TermRules) -> Terms:
     """In ASCII, those of scikit-learn's `CountVectorizer`, with the analyzer word or char_wb."""
     plain = not pc.string_is_ascii(texts).false_count
     n_points = 128 if plain else sys.maxunicode + 1
@@ -82,7 +94,7 @@ def terms(texts: Any, rules: Text) -> Terms:
     )
 
 
-def estimated_bytes(texts: Any, rules: Text) -> int:
+def estimated_bytes(texts: Any, rules: TermRules) -> int:
     """About the size of the counts of their terms. A byte of words makes about a byte."""
     if rules.char_ngrams:
         shortest, longest = rules.char_ngrams

@@ -10,7 +10,6 @@ import numpy as np
 
 from stream_clf.chunk import frozen, sliced_rows
 from stream_clf.data.schema import InputColumn, Schema
-from stream_clf.features.encoding.inputs import Date
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.additive import Located, add_scores
 from stream_clf.kernels.rows import Array, Rows
@@ -201,6 +200,4 @@ def _raw(knots: Array, column: InputColumn, schema: Schema) -> Array:
         return knots.copy()
     recipe = Recipe.from_json(schema.recipe or {})
     own = next(own for own in recipe.inputs if own.name == column.source)
-    if isinstance(own, Date):
-        return (knots * own.unit + own.origin).round().astype(np.int64).astype("datetime64[s]")
-    return knots * (recipe.divide or 1)
+    return own.decode(knots, recipe.divide)

@@ -1,8 +1,9 @@
 """The recipe of a training table, from its options and a pass over its rows."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -10,26 +11,51 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.labels.spelling import LabelParser, combined_map, label_type, typed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.inputs import Category, Text
-from stream_clf.features.encoding.learning.diagnostics import of_label_lists
-from stream_clf.features.encoding.learning.learner import Learner
+from stream_clf.features.encoding.canonical import canonical_columns, make_canonical
+from stream_clf.features.encoding.inputs import KINDS
+from stream_clf.features.encoding.kinds.base import Learning
+from stream_clf.features.encoding.learning.diagnostics import refuse_label_lists
+from stream_clf.features.encoding.learning.label_column import learn_classes
+from stream_clf.features.encoding.learning.passes import Survey, finish_inputs
+from stream_clf.features.encoding.learning.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, sources_of
 from stream_clf.features.encoding.splitting import time_type
 from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import with_option_names
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.base import Request
+from stream_clf.readers.table.base import Request, Table
 from stream_clf.readers.table.messages import ineffective_options
 from stream_clf.readers.table.names import ColumnFinder, missing_markers
-
-if TYPE_CHECKING:
-    from stream_clf.readers.table.reader import TableReader
 
 MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
 
 
-def learnt_recipe(reader: "TableReader") -> Recipe:
+class TrainingTables(Protocol):
+    """What learning needs of a reader."""
+
+    notes: list[str]
+    warnings: list[str]
+
+    @property
+    def options(self) -> ReadOptions: ...
+    @property
+    def tables(self) -> Sequence[Table]: ...
+    @property
+    def streamed(self) -> bool: ...
+    @property
+    def grows(self) -> bool: ...
+
+    def profile(
+        self,
+        places: Sequence[dict[str, int]],
+        crosses: dict[str, list[str]],
+        label: str | None,
+        profiler: Profiler,
+    ) -> Profile: ...
+
+
+def learnt_recipe(reader: TrainingTables) -> Recipe:
     options, tables, first = reader.options, reader.tables, reader.tables[0]
     roles, label, weight = planning.declared_roles(first, options)
     missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
@@ -55,13 +81,19 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
     if len(marks) == 1:  # whichever file shows it
         head = replace(head, decimal=marks.pop())
     multilabel, separator = is_multilabel(head, label, options), options.label_separator
-    learner = Learner(
-        functools.partial(reader.profile, places, crosses, label),
-        LabelParser(label_map, missing, "text", reader.streamed, multilabel, separator),
-        planning.text_rules(options),
-        options.min_count,
-        options.max_levels or MAX_LEVELS,
-        options.max_words or MAX_WORDS,
+    as_levels = [name for name, role in features.items() if role and KINDS[role].has_strings]
+    as_levels += filter(None, [label, splits.get("group")])
+    canonical = canonical_columns(head, sources_of(as_levels, crosses))
+    head = make_canonical(head, canonical)
+    learning = Learning(
+        head,
+        declared={name for name, role in features.items() if role},
+        crosses=crosses,
+        missing=missing,
+        term_rules=planning.text_rules(options),
+        min_count=options.min_count,
+        max_levels=options.max_levels or MAX_LEVELS,
+        max_words=options.max_words or MAX_WORDS,
         hashed=options.hash_bits is not None,
         trailing=trailing,
         grows=reader.grows,
@@ -69,37 +101,38 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
         decimal=options.decimal,
         semicolons=first.delimiter == ";",
     )
-    inputs = [
-        replace(c, cross=crosses.get(c.name, [])) if isinstance(c, Category) else c
-        for c in learner.inputs(head, features, label)
-    ]
+    spelling = LabelParser(label_map, missing, "text", reader.streamed, multilabel, separator)
+    run = functools.partial(reader.profile, places, crosses, label)
+    drafts, profiles = Survey(run, learning, spelling, canonical).settle_roles(features, label)
+    labels = [] if label is None else learn_classes(label, profiles[label], spelling, learning)
+    inputs = finish_inputs(drafts, profiles, learning)
     if not inputs:
         raise DataError(
-            " ".join([f"No column of {first.origin} is left to learn from.", *learner.warnings])
+            " ".join([f"No column of {first.origin} is left to learn from.", *learning.warnings])
             + f" Note that {ColumnFinder(first).described()}"
         )
-    reader.notes += learner.notes
-    reader.warnings += learner.warnings
+    reader.notes += learning.notes
+    reader.warnings += learning.warnings
     used = {*sources_of([column.name for column in inputs], crosses), label, weight}
     used |= {*splits.values()}
     while trailing and trailing[-1] not in used and trailing[-1] in columns:
         columns = columns[: columns.index(trailing.pop())]
     kind = None
     if label is not None:
-        kind = label_type(learner.labels, pa.types.is_boolean(head.columns[label].type))
-        shown = {typed(text, kind) if kind == "integer" else text for text in learner.labels}
+        kind = label_type(labels, pa.types.is_boolean(head.columns[label].type))
+        shown = {typed(text, kind) if kind == "integer" else text for text in labels}
         classes = listed(sorted(shown)) or "yet to come"
         role = "lists of labels" if multilabel else "the label"
         reader.notes.append(f"Column {label!r}: {role}, with classes {classes}.")
         if options.multilabel is None and not multilabel:
-            reader.warnings += of_label_lists(label, learner.labels)
-    hashed = any(isinstance(column, Category | Text) for column in inputs)
+            refuse_label_lists(label, labels)
+    hashed = any(column.has_strings for column in inputs)
     if options.hash_bits and not hashed:
         reader.warnings.append(
             with_option_names("All the columns are numbers or dates, so --hash-bits has no effect.")
         )
-    reader.warnings += ineffective_options(options, learner.roles)
-    lone_text = len(inputs) == 1 and isinstance(inputs[0], Text)
+    reader.warnings += ineffective_options(options, {draft.role for draft in drafts})
+    lone_text = len(inputs) == 1 and inputs[0].may_hold_delimiters
     return Recipe(
         inputs,
         columns,
@@ -117,6 +150,7 @@ def learnt_recipe(reader: "TableReader") -> Recipe:
         group=splits.get("group"),
         multilabel=multilabel,
         label_separator=separator,
+        canonical=[name for name in canonical if name in used],
     )
 
 

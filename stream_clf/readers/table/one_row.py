@@ -19,14 +19,13 @@ from stream_clf.chunk import checked, frozen, index_type
 from stream_clf.data.labels.spelling import NUMBER
 from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.encoder import Encoder, Unseen
-from stream_clf.features.encoding.inputs import Category, Input, Number
+from stream_clf.features.encoding.inputs import Input
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Csr, Rows
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.batches import as_arrow
 from stream_clf.readers.table.frames import frame_tables
-from stream_clf.readers.table.messages import unseen_warnings
 from stream_clf.readers.table.planning import request_for
 
 Entries: TypeAlias = tuple[tuple[int, float], ...]  # features and their values
@@ -50,18 +49,23 @@ class _Column:
         self._encoder = Encoder(self.recipe, None, None)
         self._memo: dict[Any, Entries] = {}
         self._has_warned = False
-        self.is_number = isinstance(column, Number)
-        self.takes_points = isinstance(column, Number) and column.decimal != ","
+        self._input = column
+        self.is_number, self.takes_points = column.plain_mark is not None, column.plain_mark == "."
         self.levels: dict[str, Entries] = {}
-        if isinstance(column, Category) and column.levels and not column.cross:
-            found = self._encoded([column.levels], unseen := Unseen())
-            self.levels = {} if unseen.levels else dict(zip(column.levels, found, strict=True))
+        if column.plain_levels:
+            unseen = Unseen()
+            found = self._encoded([column.plain_levels], unseen)
+            self.levels = (
+                {} if unseen.levels else dict(zip(column.plain_levels, found, strict=True))
+            )
 
     def entries(self, values: list[Any]) -> Entries:
         """`values` has one value, or the two of a cross."""
         key = tuple(map(_key, values))
-        if (entries := self._memo.get(key)) is None:
-            (entries,) = self._encoded([[value] for value in values], unseen := Unseen())
+        entries = self._memo.get(key)
+        if entries is None:
+            unseen = Unseen()
+            (entries,) = self._encoded([[_for_arrow(value)] for value in values], unseen)
             self._warn(unseen)
             if None not in key:
                 _remember(self._memo, key, entries)
@@ -87,9 +91,17 @@ class _Column:
 
     def _warn(self, unseen: Unseen) -> None:
         """Only once, or each new level would add a line to a server's log."""
-        for message in () if self._has_warned else unseen_warnings(unseen, self.recipe):
+        message = self._input.describe_unseen(unseen)
+        if message and not self._has_warned:
             warnings.warn(message, DataWarning, stacklevel=8)
             self._has_warned = True
+
+
+def _for_arrow(value: object) -> object:
+    """Arrow has no unit above the second, such as NumPy's day."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value + np.timedelta64(0, "s")
+    return value
 
 
 def _key(value: Any) -> Any:
@@ -107,9 +119,13 @@ def _remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
 
 
 class RowEncoder:
-    """Encodes one dict just as a list of that one dict would be encoded."""
+    """Encodes one dict just as a list of that one dict would be encoded.
 
-    def __init__(self, recipe: Recipe, sparse: bool) -> None:
+    With `keeps_gaps`, a missing number stays NaN, as it does in an array.
+    """
+
+    def __init__(self, recipe: Recipe, sparse: bool, keeps_gaps: bool = False) -> None:
+        self._keeps_gaps = keeps_gaps
         self._recipe, self._sparse, self._width = recipe, sparse, recipe.n_features
         starts = zip(recipe.inputs, recipe.starts, strict=False)
         self._columns = [_Column(recipe, column, start) for column, start in starts]
@@ -140,6 +156,9 @@ class RowEncoder:
                 if -_HUGE < scaled < _HUGE and number not in self._markers:
                     entries.append((column.start, scaled))
                     continue
+            if self._keeps_gaps and (value is None or (kind in _NUMBERS and value != value)):
+                entries.append((column.start, np.nan))
+                continue
             entries += column.entries([values[place] for place in places])
         return self._sparse_row(entries) if self._sparse else self._dense_row(entries)
 

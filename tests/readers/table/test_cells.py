@@ -56,7 +56,8 @@ def test_doubtful_numbers_are_refused(cells, message, tmp_path):
 
 def test_later_rows_are_read_as_training_was(tmp_path):
     path = table(tmp_path, ["1.250", "980", "2.500", "700"])
-    assert "decimal=','" in encoded(path, label="y").warnings
+    with pytest.raises(sc.DataError, match="decimal=','"):
+        encoded(path, label="y")
     train = encoded(path, label="y", decimal=",")
     assert train.column("x") == [1250, 980, 2500, 700]
     assert encoded(table(tmp_path, ["3.000"]), like=train).column("x") == [3000]
@@ -69,7 +70,8 @@ def test_later_rows_are_read_as_training_was(tmp_path):
 
 
 def test_a_point_that_may_separate_thousands_is_reported(tmp_path):
-    assert "thousands" in encoded(pd.DataFrame({"x": ["€1.200", "€3.400"]})).warnings
+    with pytest.raises(sc.DataError, match="thousands"):
+        encoded(pd.DataFrame({"x": ["€1.200", "€3.400"]}))
     plain = encoded(table(tmp_path, ["1.200", "3.400"]), label="y")
     assert not plain.warnings
     assert "thousands" in encoded(table(tmp_path, ["1.200", "34"]), like=plain).warnings
@@ -95,7 +97,8 @@ def test_any_file_may_show_the_decimal_mark(tmp_path):
 
 def test_a_late_point_that_may_separate_thousands_is_reported(tmp_path):
     small = ["980", "7"] * 600
-    assert "'1.250'" in encoded(table(tmp_path, [*small, "1.250"]), label="y").warnings
+    with pytest.raises(sc.DataError, match=r"'1\.250' can be read in two ways"):
+        encoded(table(tmp_path, [*small, "1.250"]), label="y")
     assert not encoded(table(tmp_path, [*small, "1.25"]), label="y").warnings
 
 
@@ -112,6 +115,30 @@ def test_a_label_that_is_cut_short_is_reported(tmp_path):
         "cut short"
         in encoded(written(tmp_path, "x,y\n" + "1,no\n2,yes\n" * 2 + "3,ye"), label="y").warnings
     )
+
+
+@pytest.mark.parametrize("last", ["# exported in May", "15,111", "ye,3"])
+def test_a_footer_is_no_class(last, tmp_path):
+    path = written(tmp_path, "y,x\n" + "no,1\nyes,2\n" * 15 + last)
+    label = last.split(",")[0]
+    with pytest.raises(sc.DataError, match=r"last row.*label_map"):
+        encoded(path, label="y")
+    assert encoded(path, label="y", label_map={label: label}).y[-1] == label
+
+
+def test_a_unit_holds_for_all_files(tmp_path):
+    dollars = table(tmp_path, ["5", "7"] * 800 + ["$3"], "a.csv")
+    assert encoded(dollars, label="y").column("x")[-1] == 3
+    with pytest.raises(sc.DataError, match=r"b\.csv, line 2.*which are in \$"):
+        encoded([dollars, table(tmp_path, ["¥3", "¥4"], "b.csv")], label="y")
+
+
+def test_a_json_string_stays_apart_from_null(tmp_path):
+    lines = "".join(f'{{"c": {cell}}}\n' for cell in ['"NA"', '"EU"', "null", '"AS"'])
+    path = written(tmp_path, lines, "rows.jsonl")
+    with pytest.raises(sc.DataError, match="'NA' among other codes"):
+        encoded(path)
+    assert encoded(path, missing="").names == ["c=?", "c=AS", "c=EU", "c=NA"]
 
 
 def test_columns_may_differ_in_their_marks(tmp_path):
@@ -139,7 +166,8 @@ def test_leading_zeros_make_a_category(n_before, tmp_path):
 )
 def test_amounts_that_may_be_codes(cells, values, tmp_path):
     path = table(tmp_path, [*cells, "NA"])
-    assert f"such as {cells[0]!r}, which are taken as amounts" in encoded(path, label="y").warnings
+    with pytest.raises(sc.DataError, match="may be amounts or codes"):
+        encoded(path, label="y")
     confirmed = encoded(path, label="y", numeric=["x"])
     assert confirmed.column("x")[:2] == values and not confirmed.warnings
     assert {f"x={c}" for c in cells} < set(encoded(path, label="y", categorical=["x"]).names)
@@ -154,8 +182,10 @@ def test_integers_that_would_be_rounded(tmp_path):
 
 def test_na_may_be_a_value(tmp_path):
     path = table(tmp_path, ["ZA", "NA", "BW"])
-    result = encoded(path, label="y")
-    assert "'NA'" in result.notes and "missing=''" in result.warnings
+    with pytest.raises(sc.DataError, match="missing=''"):
+        encoded(path, label="y")
+    assert "'NA'" in encoded(path, label="y", missing="NA").notes
+    assert "missing=''" in encoded(table(tmp_path, ["red", "NA", "?"], "b.csv"), label="y").warnings
     assert "x=NA" in encoded(path, label="y", missing="").names
     assert not encoded(path, label="y", missing="NA").warnings
     assert not encoded(table(tmp_path, ["red", "NA", "blue"]), label="y").warnings

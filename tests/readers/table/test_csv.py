@@ -160,7 +160,8 @@ def test_separators_of_thousands_are_never_taken_in_silence(tmp_path):
         encoded(commas, label="y")
     assert encoded(commas, label="y", decimal=",").column("n") == [1.25, 3.5]
     points = written(tmp_path, "n;y\n1.250;a\n980;b\n")
-    assert "thousands" in encoded(points, label="y").warnings
+    with pytest.raises(sc.DataError, match="thousands"):
+        encoded(points, label="y")
     assert encoded(written(tmp_path, "n;y\n2,5;a\n1.250;b\n"), label="y").column("n") == [2.5, 1250]
 
 

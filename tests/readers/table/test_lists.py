@@ -139,7 +139,15 @@ def test_typed_lists_of_labels_are_fitted_and_judged(tmp_path):
 
 def test_doubtful_lists_get_a_message():
     frame = pd.DataFrame({"x": range(6), "tags": [*map("|".join, TAGS[:2] + TAGS[3:]), "blue"]})
-    assert "lists of labels" in encoded(frame, label="tags").warnings
+    with pytest.raises(sc.DataError, match=r"lists of labels.*multilabel=True"):
+        encoded(frame, label="tags")
+    spaced = frame.assign(tags=["cold", "glass", "cold glass"] * 2)
+    with pytest.raises(sc.DataError, match="label_separator=' '"):
+        encoded(spaced, label="tags")
+    assert len(read(spaced, label="tags", label_separator=" ").data.classes) == 2
+    assert not encoded(
+        frame.assign(tags=["good", "very good", "very bad"] * 2), label="tags"
+    ).warnings
     assert not encoded(frame, label="tags", multilabel=False).warnings
     assert not encoded(frame.assign(tags=["yes, soon", "no"] * 3), label="tags").warnings
     with pytest.raises(sc.DataError, match=r"row 1.*label_separator"):

@@ -1,4 +1,4 @@
-"""Counts of strings in bounded memory.
+"""Exact sums of numbers, and counts of strings in bounded memory.
 
 Counts are exact up to `capacity` distinct strings. Past that a counter is a Misra-Gries summary: it
 is sure to hold each string with more than `total / (capacity + 1)` occurrences, but its counts
@@ -6,16 +6,39 @@ depend on the order of merging. A second counter of `only` those strings gives e
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING
+from stream_clf.features.encoding.cells import sum_by_exponent
 from stream_clf.kernels.rows import Array
 
 _FEW = 4096
+
+
+class ExactSum(NamedTuple):
+    """The exact sum of some numbers, in units of 2^-1075, so that their order cannot matter."""
+
+    units: int = 0
+    n_numbers: int = 0
+    n_missing: int = 0
+
+    @classmethod
+    def of(cls, values: Array) -> "ExactSum":
+        sums, bits = np.zeros((2048, 2), np.int64), values.view(np.int64)
+        bits.flags.writeable = False
+        n_missing = sum_by_exponent(bits, sums)
+        used = np.flatnonzero(sums[:, 0] | sums[:, 1])
+        pairs = zip(used.tolist(), sums[used].tolist(), strict=True)
+        units = sum(((high << 26) + low) << exponent for exponent, (high, low) in pairs)
+        return cls(units, len(values) - n_missing, n_missing)
+
+    @property
+    def mean(self) -> float:
+        return self.units / (self.n_numbers << 1075)
 
 
 @dataclass(frozen=True)

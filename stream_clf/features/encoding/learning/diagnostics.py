@@ -1,4 +1,4 @@
-"""Warnings about columns whose role or values may have been misread."""
+"""Refusals of cells that can be read in two ways, and warnings of doubtful columns."""
 
 import re
 import unicodedata
@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import MISSING
 from stream_clf.features.encoding.dates import ISO_REMEDY
 from stream_clf.features.encoding.labels import SEPARATORS
 from stream_clf.features.encoding.learning.counts import Counts
@@ -24,7 +26,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[
 _CODE = r"^(\(\d+\)|\pL+\d+|\+\d[\d ]*|\d{3}(\pZ\d{3}){2,})$"
 
 
-def of_spellings(name: str, counts: Counts) -> Iterator[str]:
+def warn_of_spellings(name: str, counts: Counts) -> Iterator[str]:
     """Warn of levels that differ only as typing errors would, and of a row of totals."""
     if counts.truncated or len(counts.values) > 1000:
         return
@@ -42,9 +44,9 @@ def of_spellings(name: str, counts: Counts) -> Iterator[str]:
             yield f"Column {name!r} has {total!r} in one row. If that row is a sum, remove it."
 
 
-def of_labels(name: str, counts: Counts) -> Iterator[str]:
+def warn_of_labels(name: str, counts: Counts) -> Iterator[str]:
     """Warn of labels that look mistyped, cut short, like ids, or like a repeated header."""
-    yield from of_spellings(name, counts)
+    yield from warn_of_spellings(name, counts)
     rare = counts.where(counts.counts == 1).values.to_pylist()
     if (
         len(rare) == 1
@@ -66,23 +68,43 @@ def of_labels(name: str, counts: Counts) -> Iterator[str]:
         yield f"The label column {name!r} holds its own name. Is the header repeated in a row?"
 
 
-def of_label_lists(name: str, classes: Sequence[str]) -> Iterator[str]:
-    """Warn if the classes seem to be combinations of fewer labels."""
+def refuse_label_lists(name: str, classes: Sequence[str]) -> None:
+    """Refuse classes that seem to be combinations of fewer labels.
+
+    Names often share a word, so words between spaces count only if each is a class too.
+    """
     lists = {text: re.split(f"[{SEPARATORS}]", text.strip("[]{}")) for text in classes}
     shared = Counter(item.strip() for items in lists.values() for item in set(items))
     for text, items in lists.items():
+        words = set(text.split())
         if len(items) > 1 and all(shared[item.strip()] > 1 for item in items):
-            yield (
-                f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}, "
-                "and each different list is taken as a class. Say which is meant with "
-                f"{with_option_names('--multilabel or --no-multilabel')}."
-            )
-            return
+            option = with_option_names("--multilabel")
+        elif len(words) > 1 and words <= lists.keys():
+            option = either("--label-separator ' '", "label_separator=' '")
+        else:
+            continue
+        raise DataError(
+            f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}. If "
+            f"it does, pass {option}. If each is one class, pass "
+            f"{either('--no-multilabel', 'multilabel=False')}."
+        )
 
 
-def of_point(where: str, texts: Any) -> Iterator[str]:
-    """Warn of numbers such as 1.250, in a column whose decimal mark is not known."""
-    if number := may_be_grouped(texts):
+def refuse_ambiguous_decimal(where: str, texts: Any) -> None:
+    """Refuse numbers such as 1.250, in a column whose decimal mark is not known."""
+    number = may_be_grouped(texts)
+    if number:
+        raise DataError(
+            f"{where}: {shown(number)} can be read in two ways. If the point separates thousands, "
+            f"pass {with_option_names('--decimal ,')} and if not, "
+            f"{with_option_names('--decimal .')}"
+        )
+
+
+def warn_ambiguous_decimal(where: str, texts: Any) -> Iterator[str]:
+    """Warn of such numbers in a later file, where training did not show the mark."""
+    number = may_be_grouped(texts)
+    if number:
         yield (
             f"{where}: the point in {shown(number)} is taken as the decimal mark. If it separates "
             f"thousands, pass {with_option_names('--decimal ,')} and if not, "
@@ -90,7 +112,10 @@ def of_point(where: str, texts: Any) -> Iterator[str]:
         )
 
 
-def of_grouping(name: str, texts: Any) -> Iterator[str]:
+of_point = warn_ambiguous_decimal
+
+
+def warn_of_grouping(name: str, texts: Any) -> Iterator[str]:
     """Warn if a point is taken to group thousands only because other columns have commas."""
     pointed = texts.filter(pc.match_substring(texts, "."))
     if len(pointed) and not marks_shown(texts):
@@ -102,20 +127,23 @@ def of_grouping(name: str, texts: Any) -> Iterator[str]:
         )
 
 
-def of_markers(name: str, markers: frozenset[str], counts: Counts) -> Iterator[str]:
-    """Warn if NA may be a value, as it is likely to be among codes or beside another marker."""
-    if "NA" not in markers:
-        return
+def check_markers(
+    name: str, markers: frozenset[str], counts: Counts, missing: Sequence[str]
+) -> list[str]:
+    """NA may be a value. Among codes it is refused, and beside another marker it gets a warning."""
+    if "NA" not in markers or tuple(missing) != MISSING:  # other markers are the user's choice
+        return []
+    none, only = either("--missing ''", "missing=''"), either("--missing NA", "missing='NA'")
+    remedy = f"If it is a value, such as North America, pass {none}. If not, pass {only}."
     n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
-    if len(markers) > 1 or 2 * n_codes >= len(counts.values):
-        none, only = either("--missing ''", "missing=''"), either("--missing NA", "missing='NA'")
-        yield (
-            f"Column {name!r} has 'NA', which is taken as missing. If it is a value, such as North "
-            f"America, pass {none}. If not, pass {only}."
-        )
+    if n_codes and 2 * n_codes >= len(counts.values):
+        raise DataError(f"Column {name!r} has 'NA' among other codes. {remedy}")
+    if len(markers) > 1:
+        return [f"Column {name!r} has 'NA', which is taken as missing. {remedy}"]
+    return []
 
 
-def of_category(name: str, cells: CellTypes) -> Iterator[str]:
+def warn_of_category(name: str, cells: CellTypes) -> Iterator[str]:
     """Warn of an inferred category that may hold numbers or dates."""
     if cells.are_codes:
         yield (
@@ -144,7 +172,7 @@ def of_category(name: str, cells: CellTypes) -> Iterator[str]:
         )
 
 
-def of_levels(
+def warn_of_levels(
     name: str, counts: Counts, cells: CellTypes, n_kept: int, min_count: int, max_levels: int
 ) -> Iterator[str]:
     """Warn of a category that looks like an id, or that loses levels to a limit."""
@@ -165,7 +193,7 @@ def of_levels(
         )
 
 
-def of_text(name: str) -> Iterator[str]:
+def warn_of_text(name: str) -> Iterator[str]:
     yield (
         f"Column {name!r} looks like free text, and its words are counted. Confirm it "
         f"with {with_option_names('--text')}, or use {with_option_names('--categorical')} or "
@@ -173,21 +201,20 @@ def of_text(name: str) -> Iterator[str]:
     )
 
 
-def of_codes(name: str, texts: Any) -> Iterator[str]:
-    """Warn of inferred numbers that are all written as codes or phone numbers are."""
+def refuse_codes(where: str, texts: Any) -> None:
+    """Refuse inferred numbers that are all written as codes or phone numbers are."""
     if pc.match_substring_regex(texts, r"^-?\d[\d.,]*$").true_count:
         return  # no code looks so, and `_CODE` is slow to compile for each of many columns
     texts = texts.filter(pc.match_substring_regex(texts, r"\d"))
     if len(texts) and not pc.match_substring_regex(texts, _CODE).false_count:
-        yield (
-            f"Column {name!r} has values such as {shown(str(texts[0]))}, which are taken as "
-            f"amounts. If they are codes, use {with_option_names('--categorical')} or "
-            f"{with_option_names('--drop')}. If not, confirm it with "
-            f"{with_option_names('--numeric')}."
+        raise DataError(
+            f"{where}: values such as {shown(str(texts[0]))} may be amounts or codes. If they are "
+            f"codes, use {with_option_names('--categorical')} or {with_option_names('--drop')}. "
+            f"If not, use {with_option_names('--numeric')}."
         )
 
 
-def of_numbers(
+def warn_of_numbers(
     name: str, first: Array, as_text: bool, rounded: bool, boolean: bool
 ) -> Iterator[str]:
     """Warn of inferred numbers that may be codes or ids. `first` are the first values."""

@@ -1,0 +1,1 @@
+"""A class for each kind of column, which profiles, encodes, describes and checks it."""

@@ -1,0 +1,250 @@
+"""What every kind of column does, and what it is told while it is learnt and encoded."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import pyarrow as pa
+
+from stream_clf.data.schema import InputColumn
+from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.learning.counts import Counts
+from stream_clf.features.encoding.matrix import Column, Entries
+from stream_clf.features.encoding.vocabulary import Vocabulary
+from stream_clf.features.encoding.words import TermRules
+from stream_clf.flags import with_option_names
+from stream_clf.kernels.rows import Array
+
+
+@dataclass(frozen=True)
+class Learning:
+    """The first rows and the user's settings. Columns add their `notes` and `warnings`.
+
+    Attributes
+    ----------
+    declared
+        The columns whose roles the user has named.
+    trailing
+        The last columns, which are expected to be empty.
+    grows
+        Whether only the roles are learnt, as levels and terms come later.
+    streamed
+        Whether more rows will follow, so that the range of dates is not known.
+    decimal, semicolons
+        The user's decimal mark, and whether semicolons separate the fields, which suggests a comma.
+    """
+
+    head: Batch
+    declared: Collection[str]
+    crosses: Mapping[str, list[str]]
+    missing: Sequence[str]
+    term_rules: TermRules
+    min_count: int | None
+    max_levels: int
+    max_words: int
+    hashed: bool
+    trailing: Collection[str]
+    grows: bool
+    streamed: bool
+    decimal: str | None
+    semicolons: bool
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn_empty(self, name: str) -> None:
+        message = f"Column {name!r} has no values, so it is left out."
+        if self.grows:
+            message += with_option_names(
+                " If some come later, give it a role with --numeric or --categorical."
+            )
+        self.warnings.append(message)
+
+
+class ColumnProfile(NamedTuple):
+    """What some rows of a column hold: a `summary` that merges, and counts of its strings."""
+
+    summary: Any = None
+    parts: Sequence[Counts] = ()
+
+    @property
+    def counts(self) -> Counts:
+        """The counts of a whole pass, which are in one part."""
+        [counts] = self.parts
+        return counts
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What a recipe says of all its columns, and the vocabularies of those that have strings.
+
+    Cells of the columns in `as_written` can be looked up before they are tidied. Without
+    `fills_gaps`, a missing number stays NaN.
+    """
+
+    missing: Sequence[str]
+    divide: float | None
+    hash_bits: int | None
+    vocabularies: Mapping[str, Vocabulary]
+    as_written: Collection[str]
+    fills_gaps: bool
+
+
+@dataclass
+class Unseen:
+    """By column: numbers missing where training had none, and rows of unknown levels."""
+
+    filled: Counter[str] = field(default_factory=Counter)
+    levels: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def update(self, later: "Unseen") -> None:
+        self.filled.update(later.filled)
+        self.levels.update(later.levels)
+        self.examples = later.examples | self.examples
+
+
+@dataclass(frozen=True)
+class Input(ABC):
+    """One column of a table, and the features that it makes. The fields are a file format.
+
+    An input is learnt in three steps: a `draft` from the first rows, its `profile` of each batch,
+    and `from_profile`. It is encoded in two: `read` finds every fault, and `encode` makes features.
+    """
+
+    role: ClassVar[str]
+    heading: ClassVar[str | None] = None  # under which one note lists all columns of the kind
+    has_strings: ClassVar[bool] = False  # whether its features count strings, and can be hashed
+    may_hold_delimiters: ClassVar[bool] = False
+    # Written only where they are used, so an earlier release refuses just what it would misread.
+    added_keys: ClassVar[Collection[str]] = ()
+
+    name: str
+
+    @classmethod
+    def among(cls, inputs: Iterable["Input"]) -> list[Self]:
+        return [column for column in inputs if isinstance(column, cls)]
+
+    # Learning
+
+    @classmethod
+    def takes(cls, arrow_type: pa.DataType) -> bool:
+        """Whether a column of this type is of this kind, unless the user says otherwise."""
+        return False
+
+    @classmethod
+    def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> Sequence[Self]:
+        """An input for each column, from some of its cells."""
+        return [cls(name) for name in samples]
+
+    def needs_profile(self, learning: Learning) -> bool:
+        return True
+
+    def most_strings(self, learning: Learning) -> int:
+        """How many distinct strings its profile may count."""
+        return 0
+
+    def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
+        return ColumnProfile()
+
+    def revise_role(self, profile: ColumnProfile, learning: Learning) -> str:
+        """The role to try, now that all the rows have been seen."""
+        return self.role
+
+    def from_profile(self, profile: ColumnProfile, learning: Learning) -> Self | None:
+        """The finished input, or None if the column is left out."""
+        return self
+
+    def after_stream(self, strings: list[str], means: Array, divide: float | None) -> Self:
+        """With the strings that a stream has shown, and the means of its features."""
+        return self
+
+    # Encoding
+
+    @abstractmethod
+    def read(self, batch: Batch, encoding: Encoding) -> Any: ...
+
+    @abstractmethod
+    def encode(
+        self, values: Any, features: range, encoding: Encoding, unseen: Unseen
+    ) -> Sequence[Column | Entries]:
+        """The `features` of what `read` gave."""
+
+    def estimate_bytes(self, batch: Batch) -> int:
+        """About the size of its sparse rows."""
+        return 10 * self.n_entries * batch.n_rows
+
+    @property
+    def strings(self) -> list[str]:
+        """Its levels or terms."""
+        return []
+
+    @property
+    def plain_levels(self) -> list[str]:
+        """The cells that are worth encoding before any single row comes."""
+        return []
+
+    @property
+    def plain_mark(self) -> str | None:
+        """Its decimal mark, if a number in its cell is also its first feature."""
+        return None
+
+    # Describing
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @abstractmethod
+    def feature_names(self) -> list[str]: ...
+
+    def feature_names_alone(self) -> list[str]:
+        """The names where it is the only input."""
+        return self.feature_names()
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns of the table that it is made from."""
+        return [self.name]
+
+    @property
+    def n_entries(self) -> int:
+        """The most features that a row sets, unless it `has_many_zeros`."""
+        return self.width
+
+    @property
+    def has_many_zeros(self) -> bool:
+        return False
+
+    @property
+    def n_numbered(self) -> int:
+        """How many of its features have only a number for a name."""
+        return 0
+
+    @property
+    def n_pooled(self) -> int:
+        """How many of its last features stand for all other strings."""
+        return 0
+
+    @property
+    def reference_features(self) -> list[int]:
+        """The features, from 0, that a model without a penalty leaves out."""
+        return []
+
+    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
+        """Its features `start:stop`, as models see them. By default each is a number."""
+        names = enumerate(self.feature_names(), start)
+        return [InputColumn(name, "number", at, at + 1, self.name) for at, name in names]
+
+    def decode(self, values: Array, divide: float | None) -> Array:
+        """Values of a numeric feature, as the table has them."""
+        return values * (divide or 1)
+
+    def describe_unseen(self, unseen: Unseen) -> str | None:
+        """A warning of the values that training did not have."""
+        return None
+
+    def is_consistent(self, hashed: bool) -> bool:
+        """Whether the fields, which came from a file, agree with each other."""
+        return True

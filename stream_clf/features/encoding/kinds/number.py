@@ -1,0 +1,213 @@
+"""A column of numbers, which may be written as text."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_clf.data.schema import InputColumn
+from stream_clf.engine.plan import merge
+from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
+from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
+from stream_clf.features.encoding.learning import diagnostics
+from stream_clf.features.encoding.learning.counts import ExactSum
+from stream_clf.features.encoding.matrix import Column
+from stream_clf.features.encoding.numbers import PADDED, commonest_unit, marks_shown
+from stream_clf.kernels.rows import Array
+from stream_clf.wording import counted
+
+
+@dataclass(frozen=True)
+class NumberSummary:
+    """`unit` is the first that any cell has, and `boolean` tells of batches of booleans.
+
+    Of a column that began whole, `padded` tells of leading zeros, `rounded` of integers too long
+    for float64, and `fractional` of later values like 1.250.
+    """
+
+    total: ExactSum
+    unit: str
+    boolean: bool
+    padded: bool = False
+    rounded: bool = False
+    fractional: bool = False
+
+    def merge(self, later: "NumberSummary") -> "NumberSummary":
+        return NumberSummary(
+            merge(self.total, later.total),
+            self.unit or later.unit,
+            self.boolean or later.boolean,
+            self.padded or later.padded,
+            self.rounded or later.rounded,
+            self.fractional or later.fractional,
+        )
+
+
+@dataclass(frozen=True)
+class Number(Input):
+    """`mean` stands in for a missing value, which without a mean is an error.
+
+    Where training had numbers as text, `decimal` is their mark if that could be in doubt, and
+    `unit` is their currency or percent sign. Only a draft has `began_whole`.
+    """
+
+    role = "number"
+    heading = "Numbers"
+    added_keys = ("decimal", "unit", "began_whole")
+
+    mean: float | None
+    indicator: bool = False
+    decimal: str | None = None
+    unit: str = ""
+    began_whole: bool = False
+
+    @classmethod
+    def takes(cls, arrow_type: pa.DataType) -> bool:
+        return is_numeric(arrow_type)
+
+    @classmethod
+    def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> list[Self]:
+        """A column's decimal mark is the table's, or else its own, or else that of the others."""
+        head = learning.head
+        sample = replace(head, columns=samples)
+        texts = {name: _texts_of(sample, name) for name in samples}
+        own = {name: {head.decimal} if head.decimal else marks_shown(texts[name]) for name in texts}
+        all_shown = set[str]().union(*own.values())
+        drafts = []
+        for name, cells in texts.items():
+            if not all_shown:
+                diagnostics.refuse_ambiguous_decimal(f"{head.origin}, column {name!r}", cells)
+            decimal = max(own[name] or all_shown, default=None)  # of both, the point
+            if decimal == "," and not (learning.decimal or learning.semicolons):
+                learning.warnings.extend(diagnostics.warn_of_grouping(name, cells))
+            unit = commonest_unit(cells)
+            if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
+                decimal = learning.decimal  # plain numbers do not say what a later 1,250 is
+            whole = name not in learning.declared and _is_whole(head, name, learning.missing)
+            drafts.append(cls(name, 0.0, decimal=decimal, unit=unit, began_whole=whole))
+        return drafts
+
+    def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
+        values, unit = batch.amounts(self.name, missing, self.decimal, self.unit, training=True)
+        boolean = pa.types.is_boolean(batch.columns[self.name].type)
+        summary = NumberSummary(ExactSum.of(values), unit, boolean)
+        if self.began_whole:
+            sizes = np.abs(values[values > np.floor(values)])
+            like_thousands = (sizes > 1) & (sizes < 1000) & (sizes == sizes.round(3))
+            summary = replace(
+                summary,
+                padded=_has_leading_zeros(batch, self.name),
+                rounded=bool((np.abs(values) >= 2**53).any()),
+                fractional=len(sizes) > 0 and bool(like_thousands.all()),
+            )
+        return ColumnProfile(summary)
+
+    def revise_role(self, profile: ColumnProfile, learning: Learning) -> str:
+        """Where the spelling of later cells matters, they are counted as those of a category."""
+        written = not is_numeric(learning.head.columns[self.name].type)
+        point_in_doubt = profile.summary.fractional and written and self.decimal is None
+        return "category" if profile.summary.padded or point_in_doubt else self.role
+
+    def from_profile(self, profile: ColumnProfile, learning: Learning) -> Self | None:
+        name, total = self.name, profile.summary.total
+        if name not in learning.declared:
+            self._check_inferred(profile.summary, learning)
+        number = replace(self, unit=self.unit or profile.summary.unit, began_whole=False)
+        if learning.grows:
+            return replace(number, indicator=True)
+        if not total.n_numbers:
+            learning.warn_empty(name)
+            return None
+        if total.n_missing:
+            learning.notes.append(
+                f"Column {name!r}: {counted(total.n_missing, 'missing number')}, filled with the "
+                f"mean ({total.mean:.6g}) and marked by an indicator."
+            )
+        if number.unit:
+            note = f"Column {name!r}: numbers in {number.unit}, read without the sign."
+            learning.notes.append(note)
+        return replace(number, mean=total.mean, indicator=total.n_missing > 0)
+
+    def _check_inferred(self, summary: NumberSummary, learning: Learning) -> None:
+        name, head = self.name, learning.head
+        diagnostics.refuse_codes(f"{head.origin}, column {name!r}", _texts_of(head, name))
+        first, _ = head.amounts(name, learning.missing, self.decimal, self.unit)
+        as_text = head.unit == "row" and head.columns[name].type in (pa.string(), STRING)
+        learning.warnings.extend(
+            diagnostics.warn_of_numbers(name, first, as_text, summary.rounded, summary.boolean)
+        )
+
+    def after_stream(self, strings: list[str], means: Array, divide: float | None) -> Self:
+        return replace(self, mean=float(means[0]) * (divide or 1))
+
+    def read(self, batch: Batch, encoding: Encoding) -> Array:
+        values, _ = batch.amounts(self.name, encoding.missing, self.decimal, self.unit)
+        if self.mean is None and np.isnan(values).any():
+            fault = "the number is missing, and training on arrays left no mean. Fill it in."
+            raise batch.error(self.name, np.isnan(values), fault)
+        return values
+
+    def encode(
+        self, values: Array, features: range, encoding: Encoding, unseen: Unseen
+    ) -> list[Column]:
+        absent = np.isnan(values)
+        if encoding.fills_gaps and absent.any():
+            values = np.where(absent, self.mean or 0.0, values)
+            if not self.indicator:
+                unseen.filled[self.name] += int(absent.sum())
+        if encoding.divide is not None:
+            values = values / encoding.divide
+        columns = [Column(features[0], values)]
+        if self.indicator:
+            columns.append(Column(features[1], absent.astype(np.float64)))
+        return columns
+
+    @property
+    def plain_mark(self) -> str:
+        return self.decimal or "."
+
+    @property
+    def width(self) -> int:
+        return 1 + self.indicator
+
+    def feature_names(self) -> list[str]:
+        return [self.name, f"{self.name}_missing"][: self.width]
+
+    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
+        return [InputColumn(self.name, "number", start, stop)]
+
+    def describe_unseen(self, unseen: Unseen) -> str | None:
+        if not unseen.filled[self.name]:
+            return None
+        return (
+            f"Column {self.name!r}: {counted(unseen.filled[self.name], 'missing number')}, where "
+            f"the training data had none, filled with its mean ({self.mean:.6g})."
+        )
+
+    def is_consistent(self, hashed: bool) -> bool:
+        return math.isfinite(self.mean or 0) and self.decimal in (None, ".", ",")
+
+
+def _texts_of(batch: Batch, name: str) -> pa.Array:
+    return pa.array([], STRING) if is_numeric(batch.columns[name].type) else batch.trimmed(name)
+
+
+def _is_whole(head: Batch, name: str, missing: Sequence[str]) -> bool:
+    """Whether the first rows have integers, without leading zeros, and nothing else."""
+    if is_numeric(head.columns[name].type):
+        return bool(pa.types.is_integer(head.columns[name].type))
+    levels, _ = head.levels(name, missing)
+    whole = pc.match_substring_regex(levels, r"^(-?[1-9]\d*|-?0|\?)$")
+    return not whole.false_count and pc.not_equal(levels, "?").true_count > 0
+
+
+def _has_leading_zeros(batch: Batch, name: str) -> bool:
+    if is_numeric(batch.columns[name].type):
+        return False
+    texts = batch.trimmed(name)
+    from_zero = texts.filter(pc.starts_with(texts, "0"))
+    return bool(pc.match_substring_regex(from_zero, PADDED).true_count)

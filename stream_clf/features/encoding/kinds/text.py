@@ -1,0 +1,145 @@
+"""A column of free text, with a feature for each term."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import pyarrow as pa
+
+from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.schema import InputColumn
+from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
+from stream_clf.features.encoding.kinds.strings import Strings, count_keys, find_strings
+from stream_clf.features.encoding.learning import diagnostics
+from stream_clf.features.encoding.learning.counts import Counts
+from stream_clf.features.encoding.matrix import Entries
+from stream_clf.features.encoding.validation import MAX_CHAR_NGRAMS, MAX_NGRAMS
+from stream_clf.features.encoding.words import estimated_bytes, terms
+from stream_clf.flags import with_option_names
+from stream_clf.kernels.rows import Array
+from stream_clf.wording import counted
+
+
+@dataclass(frozen=True)
+class Text(Input):
+    """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary.
+
+    Attributes
+    ----------
+    ngrams
+        The most words in a term.
+    composed
+        Whether words keep their combining marks, and are normalised (NFC).
+    char_ngrams
+        The fewest and the most characters in a term, if the terms are not words.
+    unspaced_ngrams
+        The same, for only the scripts that have no spaces between words.
+    """
+
+    role = "text"
+    has_strings = True
+    may_hold_delimiters = True
+    added_keys = ("composed", "char_ngrams", "unspaced_ngrams")
+
+    vocabulary: list[str] = field(default_factory=list)
+    ngrams: int = 1
+    composed: bool = False
+    char_ngrams: list[int] = field(default_factory=list)
+    unspaced_ngrams: list[int] = field(default_factory=list)
+
+    @classmethod
+    def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> list[Self]:
+        rules = learning.term_rules
+        return [
+            cls(name, [], rules.ngrams, rules.composed, rules.char_ngrams, rules.unspaced_ngrams)
+            for name in samples
+        ]
+
+    def needs_profile(self, learning: Learning) -> bool:
+        return not learning.hashed
+
+    def most_strings(self, learning: Learning) -> int:
+        return max(2 * learning.max_words, 500_000)
+
+    def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
+        texts, parts = batch.strings(self.name), []
+        step = len(texts) // (estimated_bytes(texts, self) // CHUNK_BYTES + 1) + 1
+        for start in range(0, len(texts), step):
+            values, codes, _ = terms(texts[start : start + step], self)
+            parts.append(Counts.of(values, codes))
+        return ColumnProfile(None, parts)
+
+    def from_profile(self, profile: ColumnProfile, learning: Learning) -> Self | None:
+        text: Self | None = self
+        if learning.hashed:
+            learning.notes.append(f"Column {self.name!r}: text, hashed.")
+        elif learning.grows:
+            learning.notes.append(f"Column {self.name!r}: text.")
+        else:
+            text = self._choose_vocabulary(profile.counts, learning)
+        if self.name not in learning.declared:
+            learning.warnings.extend(diagnostics.warn_of_text(self.name))
+        return text
+
+    def _choose_vocabulary(self, counts: Counts, learning: Learning) -> Self | None:
+        name, most = self.name, learning.max_words
+        common = counts.where(counts.counts >= (learning.min_count or 1))
+        vocabulary = common.commonest(most).values.to_pylist()
+        if not vocabulary:
+            lack = "no word that reaches --min-count" if len(counts.values) else "no words to count"
+            learning.warnings.append(
+                f"Column {name!r} has {with_option_names(lack)}, so it is left out."
+            )
+            return None
+        learning.notes.append(f"Column {name!r}: text, {counted(len(vocabulary), 'term')}.")
+        if counts.truncated or len(vocabulary) < len(common.values):
+            learning.warnings.append(
+                f"Column {name!r} has more than {counted(most, 'term')}, and only the "
+                f"commonest {len(vocabulary):,} are kept. For more, raise "
+                f"{with_option_names('--max-words')} or use {with_option_names('--hash-bits')}."
+            )
+        return replace(self, vocabulary=vocabulary)
+
+    def after_stream(self, strings: list[str], means: Array, divide: float | None) -> Self:
+        return replace(self, vocabulary=strings)
+
+    def read(self, batch: Batch, encoding: Encoding) -> Strings:
+        return find_strings(self.name, encoding, *terms(batch.strings(self.name), self))
+
+    def encode(
+        self, values: Strings, features: range, encoding: Encoding, unseen: Unseen
+    ) -> list[Entries]:
+        return [count_keys(values.keys(), features.start)]
+
+    def estimate_bytes(self, batch: Batch) -> int:
+        return estimated_bytes(batch.strings(self.name), self) + 10 * batch.n_rows
+
+    @property
+    def strings(self) -> list[str]:
+        return self.vocabulary
+
+    @property
+    def width(self) -> int:
+        return len(self.vocabulary)
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}:{term}" for term in self.vocabulary]
+
+    def feature_names_alone(self) -> list[str]:
+        return list(self.vocabulary)
+
+    @property
+    def has_many_zeros(self) -> bool:
+        return True
+
+    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
+        return [InputColumn(self.name, "text", start, stop)]
+
+    def is_consistent(self, hashed: bool) -> bool:
+        runs = filter(None, [self.char_ngrams, self.unspaced_ngrams])
+        return (
+            not (hashed and self.width)
+            and 1 <= self.ngrams <= MAX_NGRAMS
+            and all(1 <= shortest <= longest <= MAX_CHAR_NGRAMS for shortest, longest in runs)
+        )

@@ -1,0 +1,74 @@
+"""The profile of the label column, and the checks of its classes."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.data.labels.spelling import LabelParser
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import MISSING, STRING, Batch, markers_in
+from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
+from stream_clf.features.encoding.labels import listed_labels
+from stream_clf.features.encoding.learning import diagnostics
+from stream_clf.features.encoding.learning.counts import Counts
+from stream_clf.flags import with_option_names
+from stream_clf.wording import shown
+
+_COMMON = 10  # rows. Beside rarer classes, a class of one row is no surprise
+
+
+@dataclass(frozen=True)
+class LabelSummary:
+    """How missing labels are spelled, and for each text file the label of its last row."""
+
+    markers: frozenset[str]
+    last_labels: dict[str, str]
+
+    def merge(self, later: "LabelSummary") -> "LabelSummary":
+        return LabelSummary(self.markers | later.markers, self.last_labels | later.last_labels)
+
+
+def profile_labels(batch: Batch, name: str, spelling: LabelParser) -> ColumnProfile:
+    labels, codes, _ = listed_labels(batch, name, spelling)
+    present = np.array([label is not None for label in labels], bool)
+    markers, last_labels = frozenset[str](), {}
+    if not present.all():
+        markers = markers_in(batch.spellings(name)[0], spelling.missing)
+    if batch.unit == "line" and len(codes) and not spelling.multilabel:
+        last_labels[batch.origin] = labels[codes[-1]]
+    counts = Counts.of(pa.array(labels, STRING), codes).where(present)
+    return ColumnProfile(LabelSummary(markers, last_labels), [counts])
+
+
+def learn_classes(
+    name: str, profile: ColumnProfile, spelling: LabelParser, learning: Learning
+) -> list[str]:
+    """The labels as text, in alphabetical order."""
+    counts, summary = profile.counts, profile.summary
+    if not learning.streamed:
+        _refuse_footer(name, counts, summary, spelling)
+    learning.warnings.extend(
+        diagnostics.check_markers(name, summary.markers, counts, learning.missing)
+    )
+    learning.warnings.extend(diagnostics.warn_of_labels(name, counts))
+    return list(counts.commonest(len(counts.values)).values.to_pylist())
+
+
+def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, spelling: LabelParser) -> None:
+    """Refuse a label that only last rows have, where all the other classes are common."""
+    n_rows = dict(zip(counts.values.to_pylist(), counts.counts.tolist(), strict=True))
+    n_last = Counter(summary.last_labels.values())
+    others = [n for label, n in n_rows.items() if n > n_last[label]]
+    if len(others) < 2 or min(others) < _COMMON:
+        return
+    confirmed = {*spelling.mapping.values(), *MISSING}  # only an option makes these a class
+    for origin, label in summary.last_labels.items():
+        if n_rows.get(label) == n_last[label] and label not in confirmed:
+            raise DataError(
+                f"{origin}, last row, column {name!r}: no earlier row has the label "
+                f"{shown(label)}. If the row is a total, a comment or cut short, remove it. If "
+                f"that is a class, map it to itself with "
+                f"{with_option_names('--label-map OLD=NEW')}."
+            )

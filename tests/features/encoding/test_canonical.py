@@ -1,0 +1,90 @@
+"""A typed value means the same at any resolution, and by any way in."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import stream_clf as sc
+from tests.tables import assert_same_rows, encoded, written
+
+SECONDS = [0, 3600, 90_000, 60] * 5
+
+
+def times(unit, zone=None):
+    def cast(kind, seconds, other):
+        return pa.array(seconds, kind).cast(other)
+
+    clock = pa.time64(unit) if unit in ("us", "ns") else pa.time32(unit)
+    instants = cast(pa.timestamp("s", zone), SECONDS, pa.timestamp(unit, zone))
+    waits = cast(pa.duration("s"), SECONDS, pa.duration(unit))
+    at = cast(pa.time32("s"), [second % 86_400 for second in SECONDS], clock)
+    return pa.table({"wait": waits, "term": waits, "at": at, "day": instants, "y": instants})
+
+
+@pytest.mark.parametrize(("unit", "zone"), [("s", None), ("ms", "Asia/Tokyo"), ("ns", None)])
+def test_times_mean_the_same_at_any_resolution(unit, zone):
+    options = {"label": "y", "categorical": ["term", "day"], "group": "day"}
+    train = encoded(times("us"), **options)
+    assert train.column("wait") == SECONDS
+    assert {"term=3600", "at=00:00:00", "at=01:00:00", "day=1970-01-01"} < set(train.names)
+    assert train.y[:2] == ["1970-01-01", "1970-01-01 01:00:00"]
+    assert encoded(times(unit, zone), **options).recipe == train.recipe
+    later = encoded(times(unit, zone), like=train)
+    assert_same_rows(later, train)
+    assert not later.warnings
+    for key, values in train.chunks[0].extras.items():
+        np.testing.assert_array_equal(later.chunks[0].extras[key], values)
+
+
+def test_a_fraction_of_a_second_is_kept(tmp_path):
+    table = pa.table({"at": [dt.time(0, 0, 10), dt.time(0, 0, 10, 500_000), None]})
+    assert encoded(table).names == ["at=00:00:10", "at=00:00:10.5", "at=?"]
+    text = written(tmp_path, "at,x\n00:00:10,1\n00:00:10.5,1\n,1\n")
+    assert_same_rows(encoded(text, like=encoded(table)), encoded(table))
+
+
+def test_a_recipe_without_canonical_columns_reads_a_duration_in_its_own_unit():
+    train = encoded(pa.table({"wait": [1000, 5000]}))
+    assert "canonical" not in train.recipe
+    later = pa.table({"wait": pa.array([2000], pa.duration("ms"))})
+    assert encoded(later, like=train).column("wait") == [2000]
+
+
+def test_one_row_takes_times_of_any_unit():
+    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(np.arange(60), "D")
+    frame = pd.DataFrame({"day": days, "wait": pd.to_timedelta(np.arange(60) % 7, "h")})
+    model = sc.LogisticRegression().fit(frame, np.arange(60) % 7 > 3)
+    expected = model.predict_proba(frame[5:6])[0, 1]
+    for wait in dt.timedelta(hours=5), np.timedelta64(5, "h"), pd.Timedelta("5h"), 18_000:
+        row = {"day": np.datetime64("2021-01-06"), "wait": wait}
+        assert model.predict_proba_one(row)[True] == pytest.approx(expected)
+
+
+def test_levels_that_are_typed_times_are_not_exported(tmp_path):
+    model = sc.LogisticRegression().fit(times("s").select(["at"]), [0, 1] * 10)
+    with pytest.raises(sc.DataError, match="levels of 'at' are times"):
+        sc.export(model, tmp_path / "model.sql")
+
+
+@pytest.mark.parametrize("n_open", [1, 150])
+def test_placeholder_dates_do_not_squeeze_the_trend(n_open):
+    days = (np.datetime64("2019-12-01") + np.arange(101)).astype(str).tolist()
+    frame = pd.DataFrame({"ends": [*days, "0001-01-01", *["9999-12-31"] * n_open, None]})
+    trend = [*np.arange(101) / 100, -1, *[2] * n_open]
+    for chunk_rows in 7, 1000:
+        train = encoded(frame, chunk_rows=chunk_rows)
+        assert train.column("ends") == pytest.approx([*trend, np.mean(trend)])
+
+
+@pytest.mark.slow
+def test_one_row_may_have_gaps_where_an_array_may():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = X[:, 0] > 0.3 * X[:, 1]
+    X[::5, 1] = np.nan
+    model = sc.AdditiveClassifier().fit(X, y)
+    expected = model.predict_proba(np.array([[0.1, np.nan]]))[0, 1]
+    for gap in np.nan, None:
+        assert model.predict_proba_one({"x0": 0.1, "x1": gap})[True] == pytest.approx(expected)

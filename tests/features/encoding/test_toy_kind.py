@@ -1,0 +1,62 @@
+"""A new kind of column takes one class, and an entry in `KINDS`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import stream_clf as sc
+from stream_clf.features.encoding.inputs import KINDS, Input
+from stream_clf.features.encoding.kinds.base import ColumnProfile
+from stream_clf.features.encoding.matrix import Column
+from tests.tables import encoded
+
+
+@dataclass(frozen=True)
+class Blob(Input):
+    """Bytes, whose feature is their length less the mean length."""
+
+    role = "blob"
+
+    mean: float = 0.0
+
+    @classmethod
+    def takes(cls, arrow_type):
+        return pa.types.is_binary(arrow_type)
+
+    def profile(self, batch, missing):
+        return ColumnProfile((int(self.read(batch, None).sum()), batch.n_rows))
+
+    def from_profile(self, profile, learning):
+        n_bytes, n_rows = profile.summary
+        return replace(self, mean=n_bytes / n_rows)
+
+    def read(self, batch, encoding):
+        return pc.binary_length(batch.columns[self.name]).to_numpy()
+
+    def encode(self, values, features, encoding, unseen):
+        return [Column(features.start, values - self.mean)]
+
+    @property
+    def width(self):
+        return 1
+
+    def feature_names(self):
+        return [f"{self.name}_length"]
+
+
+def test_a_toy_kind_is_learnt_saved_and_served(monkeypatch, tmp_path):
+    monkeypatch.setitem(KINDS, Blob.role, Blob)
+    lengths = np.arange(200) % 10
+    photos = [b"\xff" * n for n in lengths]
+    table = pa.table({"shop": ["a", "b"] * 100, "photo": photos, "y": lengths > 4})
+    train = encoded(table, label="y", chunk_rows=30)
+    assert train.column("photo_length") == (lengths - 4.5).tolist()
+    sc.save(sc.LogisticRegression().fit(train.data), tmp_path / "model.sclf")
+    model = sc.load(tmp_path / "model.sclf")
+    assert model.predict(table).tolist() == (lengths > 4).tolist()
+    assert model.predict_one({"shop": "a", "photo": b"\xff" * 8})
+    with pytest.raises(sc.DataError, match="blob column 'photo' cannot be exported"):
+        sc.export(model, tmp_path / "model.sql")
