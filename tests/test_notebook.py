@@ -85,6 +85,28 @@ def test_cross_validation_and_comparison():
     assert cells(result, key=1)[NASTY][0] == f"{scores[NASTY]:.4f}"
 
 
+def test_long_results_print_their_first_rows_and_count_the_rest():
+    random = np.random.default_rng(0)
+    y = np.repeat(np.arange(40), np.arange(1, 41))
+    result = sc.evaluate_scores(y, random.normal(size=(len(y), 40)))
+    assert list(cells(result, 1))[1:] == [str(label) for label in range(39, 24, -1)]
+    assert "... and 25 more classes." in str(result)
+    X = random.normal(size=(400, 300))
+    summary = sc.LogisticRegression().fit(X, X[:, 0] > 0).summary()
+    assert list(cells(summary))[1:] == summary.terms[:30].tolist()
+    assert "... and 271 more coefficients." in str(summary)
+
+
+def test_printed_results_spell_out_control_characters():
+    X, y = table()
+    X, y = X.rename(columns={"b": "b\x1b[2J"}), np.where(y == "no", "z\x07\n", y)
+    model = sc.LogisticRegression().fit(X, y)
+    compared = sc.compare((X, y), models={"z\x07\n": model})
+    for result in (model.summary(), sc.evaluate(model, X, y), compared):
+        assert str(result).replace("\n", "").isprintable()
+        assert r"z\x07\n" in str(result)
+
+
 def test_terms():
     from stream_clf.models.additive.fitted import Term
 

@@ -1,6 +1,8 @@
 """The functions of `stream_clf.report` that take a model."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from stream_clf.estimators.assembling import split_foreign_steps
 from stream_clf.estimators.pipelines import fitted_pipeline_of
@@ -8,6 +10,9 @@ from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import page, plots
 from stream_clf.selection.evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def write_report(
@@ -30,7 +35,7 @@ def write_report(
     page.write_page(Location.of(path, storage_options), fitted, evaluation)
 
 
-def plot_learning_curve(model: Any, ax: Any = None) -> Any:
+def plot_learning_curve(model: Any, ax: Axes | None = None) -> Axes:
     """Plot the objective of an iterative or online fit against the number of passes.
 
     Parameters
@@ -47,7 +52,9 @@ def plot_learning_curve(model: Any, ax: Any = None) -> Any:
     return plots.draw_learning_curve(_fitted(model), ax)
 
 
-def plot_top_features(model: Any, ax: Any = None, *, label: Any = None, n: int = 15) -> Any:
+def plot_top_features(
+    model: Any, ax: Axes | None = None, *, label: object = None, n: int = 15
+) -> Axes:
     """Plot bars for the features that most separate a class from the others.
 
     Parameters

@@ -11,7 +11,7 @@ from stream_clf.selection.given_scores import (
     scores_dataset,
     with_score_classes,
 )
-from stream_clf.selection.rule import DecisionRule
+from stream_clf.selection.rule import DecisionRule, GivenScores
 
 
 def evaluate_scores(
@@ -55,7 +55,7 @@ def evaluate_scores(
     data = scores_dataset(y_true, scores, sample_weight, scale)
     data = with_score_classes(data, pos_label, classes)
     multilabel = data.schema.multilabel
-    scorer = GivenMargins(multilabel=multilabel)
+    scorer: GivenScores = GivenMargins(multilabel=multilabel)
     if scale == "probability":
         scorer = GivenProbabilities(link="logit", multilabel=multilabel)
     rule = DecisionRule.of(scorer, data.schema.labels, threshold, loss_matrix)

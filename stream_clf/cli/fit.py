@@ -1,7 +1,7 @@
 """`stream-clf fit`"""
 
 import time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import (
@@ -18,6 +18,11 @@ from stream_clf.cli.options import (
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.wording import counted
+
+if TYPE_CHECKING:
+    from stream_clf.data.dataset import Dataset
+    from stream_clf.models.pipeline import FittedPipeline
+    from stream_clf.selection.evaluation import Evaluation
 
 _CALIBRATION_SHARE = 0.2
 
@@ -112,17 +117,19 @@ def fit(
     _show(fitted, terminal.place(output), rows.n_rows, seconds, result, splits, as_json)
 
 
-def _split(rows: Any, share: float, seed: int, ordered: bool) -> tuple[Any, Any, dict[str, Any]]:
+def _split(
+    rows: "Dataset", share: float, seed: int, ordered: bool
+) -> tuple["Dataset", "Dataset", dict[str, Any]]:
     train, test, kind = rows.held_out(share, seed, ordered)
     return train, test, {"split": kind, "n_rows_left_out": rows.n_rows - train.n_rows - test.n_rows}
 
 
 def _show(
-    model: Any,
+    model: "FittedPipeline",
     path: str,
     n_rows: int,
     seconds: float,
-    result: Any,
+    result: "Evaluation | None",
     splits: dict[str, Any],
     as_json: bool,
 ) -> None:

@@ -33,7 +33,8 @@ class Resources:
     storage_option: StorageOptions = None
 
     def __post_init__(self) -> None:
-        if (size := self.memory) and re.fullmatch(r"\d{0,6}(\.\d+)?", size):
+        size = self.memory
+        if size and re.fullmatch(r"\d{0,6}(\.\d+)?", size):
             raise ValueError(f"--memory {size} has no unit. Write {size}MB or {size}GB.")
 
     @property

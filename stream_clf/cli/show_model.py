@@ -54,7 +54,8 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
         content["n_support"] = len(fitted.support)
     if getattr(fitted, "history", None):
         content["objective"] = fitted.history[-1].get("objective")
-    if (store := getattr(getattr(fitted, "training", None), "url", None)) is not None:
+    store = getattr(getattr(fitted, "training", None), "url", None)
+    if store is not None:
         content["training_store"] = store
     return {key: json_data(item) for key, item in content.items()}
 

@@ -7,7 +7,7 @@ import numpy as np
 from stream_clf.display import Table, note_unlisted
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import Term
-from stream_clf.models.importance import for_one_class, point_labels
+from stream_clf.models.importance import for_one_class, point_labels, strongest_levels
 from stream_clf.wording import short_name
 
 _HEIGHT, _WIDTH, _MOST_LEVELS, _BAR_WIDTH = 7, 60, 12, 31
@@ -61,8 +61,7 @@ def _draw_curve(title: str, term: Term) -> Table:
 
 def _draw_levels(title: str, term: Term) -> Table:
     assert term.low is not None and term.high is not None
-    shown = np.argsort(-np.abs(term.effect))[:_MOST_LEVELS]
-    shown = shown[np.argsort(-term.effect[shown])]
+    shown = strongest_levels(term, _MOST_LEVELS)[::-1]
     largest = max(-term.low[shown].min(), term.high[shown].max(), 1e-9)
     places, rows = np.arange(_BAR_WIDTH) - _BAR_WIDTH // 2, []
     for level, name in zip(shown, _tick_labels(term.x[shown]), strict=True):

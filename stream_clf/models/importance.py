@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,14 +27,15 @@ def feature_namer(model: FittedPipeline) -> Callable[[int], str]:
     return name_of
 
 
-def top_features(model: FittedPipeline, n: int = 10) -> dict[Any, list[Feature]] | None:
+def top_features(model: FittedPipeline, n: int = 10) -> dict[object, list[Feature]] | None:
     """For each label, the `n` features that most separate its class from the others.
 
     Those that favour the class come first, strongest first. If there is room, those that count
     against it follow. None for a model without `class_contrasts`.
     """
     classifier = model.uncalibrated
-    if (weights := classifier.class_contrasts()) is None:
+    weights = classifier.class_contrasts()
+    if weights is None:
         return None
     spreads, name_of, found = classifier.column_spreads(), feature_namer(model), {}
     for label, row in zip(classifier.classes.tolist(), weights, strict=True):
@@ -53,12 +54,13 @@ def _strongest(weights: Array, n: int) -> list[int]:
 
 def ranked_terms(model: FittedPipeline) -> list[Term]:
     """The terms of an additive model, the most important first. Other models have none."""
-    if not isinstance(fitted := model.uncalibrated, FittedAdditive):
+    fitted = model.uncalibrated
+    if not isinstance(fitted, FittedAdditive):
         return []
     return list(map(fitted.term, np.argsort(-fitted.term_importances, kind="stable").tolist()))
 
 
-def for_one_class(term: Term, classes: Array) -> tuple[Term, Any]:
+def for_one_class(term: Term, classes: Array) -> tuple[Term, object]:
     """The term for the class whose score it moves most, and that class."""
     if len(classes) == 2:
         return term, classes[1]
@@ -66,6 +68,12 @@ def for_one_class(term: Term, classes: Array) -> tuple[Term, Any]:
     k = int(np.ptp(effects, axis=0).argmax()) if effects.size else 0
     arrays = {name: own[..., k] for name, own in vars(term).items() if name != "x" and np.ndim(own)}
     return Term(**vars(term) | arrays), classes[k]
+
+
+def strongest_levels(term: Term, n: int) -> Array:
+    """The positions of the `n` levels of most effect, from the lowest effect to the highest."""
+    strongest = np.argsort(-np.abs(term.effect))[:n]
+    return strongest[np.argsort(term.effect[strongest])]
 
 
 def point_labels(points: Array) -> list[str]:

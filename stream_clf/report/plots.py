@@ -1,7 +1,9 @@
 """Plots of an evaluation and of a model. Each draws on an axis, and returns it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -13,8 +15,12 @@ from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.wording import shortened
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
 BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#94a3b8"
-GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
+GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
 _MOST_COLOURED = 8  # with more classes than this, only the extremes are named
 _MOST_ANNOTATED = 24
 _MOST_TICKS = 110
@@ -27,7 +33,7 @@ def require_matplotlib() -> None:
     import_optional("matplotlib", "Plots and reports need matplotlib")
 
 
-def _axis_or_current(ax: Any) -> Any:
+def _axis_or_current(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     require_matplotlib()
@@ -36,12 +42,12 @@ def _axis_or_current(ax: Any) -> Any:
     return matplotlib.pyplot.gca()
 
 
-def plot_label(name: Any) -> str:
+def plot_label(name: object) -> str:
     """A name of modest length, in which matplotlib finds no formula."""
     return shortened(name, 17, "…", 10).replace("$", r"\$")
 
 
-def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_roc(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Plot the ROC curve. With more than two classes, plot that of each against the rest.
 
     Parameters
@@ -61,7 +67,7 @@ def plot_roc(evaluation: Evaluation, ax: Any = None) -> Any:
     return ax
 
 
-def plot_precision_recall(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_precision_recall(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Plot precision against recall, as steps.
 
     Parameters
@@ -83,14 +89,14 @@ def plot_precision_recall(evaluation: Evaluation, ax: Any = None) -> Any:
     return ax
 
 
-def _unit_square(ax: Any, x_title: str, y_title: str) -> Any:
+def _unit_square(ax: Axes | None, x_title: str, y_title: str) -> Axes:
     ax = _axis_or_current(ax)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=x_title, ylabel=y_title)
     return ax
 
 
 def _draw_curves(
-    ax: Any,
+    ax: Axes,
     evaluation: Evaluation,
     metric: str,
     points: Callable[[Ranking], tuple[Array, ...]],
@@ -113,7 +119,7 @@ def _draw_curves(
         }
         labels = ranked[:: -(-len(ranked) // _MOST_TICKS)]
 
-    def draw(label: Any, **style: Any) -> Any:
+    def draw(label: object, **style: Any) -> Line2D:
         x, y = _thinned(*points(evaluation.rankings[label]))
         return ax.plot(x, y, drawstyle=drawstyle, **style)[0]
 
@@ -124,7 +130,7 @@ def _draw_curves(
     names = [
         f"{role}{plot_label(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()
     ]
-    place = "lower right"
+    place: Literal["lower right", "upper right", "lower left"] = "lower right"
     if metric == "average_precision":  # a low curve, and its baseline, leave the top free
         place = "upper right" if max(areas[label] for label in named) < 0.5 else "lower left"
     ax.legend(lines, names, loc=place, fontsize="small")
@@ -138,7 +144,7 @@ def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
     return x[kept], y[kept]
 
 
-def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Plot the observed frequency against the predicted probability, over a histogram of rows.
 
     Parameters
@@ -163,7 +169,7 @@ def plot_calibration(evaluation: Evaluation, ax: Any = None) -> Any:
     return ax
 
 
-def plot_confusion(evaluation: Evaluation, ax: Any = None) -> Any:
+def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Plot the confusion matrix, shaded by the share of each true class.
 
     If multilabel, it is summed over the labels. With more than 250 classes it shows the commonest.
@@ -213,7 +219,7 @@ def _cell_text(weight: float, digits: int) -> str:
     return f"{weight / 1000**power:.0f}{' kMGT'[power]}"
 
 
-def draw_stream_loss(evaluation: Evaluation, ax: Any) -> None:
+def draw_stream_loss(evaluation: Evaluation, ax: Axes) -> None:
     course = evaluation.course or {}
     rows, shares = course["rows"], np.diff(course["rows"], prepend=0)
     for name, title, colour in ("constant", "running constant", ORANGE), ("loss", "model", BLUE):
@@ -227,14 +233,14 @@ def draw_stream_loss(evaluation: Evaluation, ax: Any) -> None:
     ax.legend(fontsize="small")
 
 
-def draw_stream_rate(evaluation: Evaluation, ax: Any) -> None:
+def draw_stream_rate(evaluation: Evaluation, ax: Axes) -> None:
     course = evaluation.course or {}
     rows, seconds = (np.diff(course[name], prepend=0) for name in ("rows", "seconds"))
     ax.plot(course["rows"], rows / np.maximum(seconds, 1e-9), color=BLUE)
     ax.set(xlabel="Rows", ylabel="Rows a second", ylim=(0, None))
 
 
-def draw_learning_curve(model: FittedPipeline, ax: Any) -> Any:
+def draw_learning_curve(model: FittedPipeline, ax: Axes | None) -> Axes:
     passes, objective = learning_curve(model)
     if not passes:
         raise ValueError("There is no curve to draw: this model is not fitted by iteration.")
@@ -253,7 +259,7 @@ def learning_curve(model: FittedPipeline) -> tuple[list[float], list[float]]:
     return [step["passes"] for step in steps], [step["objective"] for step in steps]
 
 
-def draw_top_features(model: FittedPipeline, ax: Any, label: Any, n: int) -> Any:
+def draw_top_features(model: FittedPipeline, ax: Axes | None, label: object, n: int) -> Axes:
     features = top_features(model, n)
     if not features:
         raise ValueError("There are no bars to draw: this model has no weight for each feature.")

@@ -1,25 +1,29 @@
 """Plots of the terms of an additive model."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import Term
-from stream_clf.models.importance import point_labels
+from stream_clf.models.importance import point_labels, strongest_levels
 from stream_clf.report.plots import BLUE, GUIDE, plot_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_LEVELS = 20
 _UNEVEN = 0.5  # if one step between knots takes this share of the range, they are spaced evenly
 
 
-def draw_term(term: Term, ax: Any) -> None:
+def draw_term(term: Term, ax: Axes) -> None:
     """A curve with its 95% band, levels with their intervals, or a pair as a heat map."""
     if term.low is None or term.high is None:
         _heat_map(term, ax)
     elif term.x.dtype.kind == "U":
-        shown = np.argsort(-np.abs(term.effect))[:_MOST_LEVELS]
-        shown = shown[np.argsort(term.effect[shown])]
+        shown = strongest_levels(term, _MOST_LEVELS)
         errors = (term.high - term.effect)[shown]
         ax.errorbar(
             term.effect[shown], range(len(shown)), xerr=errors, fmt="o", color=BLUE, markersize=4
@@ -39,7 +43,7 @@ def draw_term(term: Term, ax: Any) -> None:
         ax.set(xlabel=plot_label(term.name), ylabel="Effect on the score")
 
 
-def _heat_map(term: Term, ax: Any) -> None:
+def _heat_map(term: Term, ax: Axes) -> None:
     largest = max(np.abs(term.effect).max(), 1e-9)
     image = ax.imshow(
         term.effect, cmap="RdBu", vmin=-largest, vmax=largest, aspect="auto", origin="lower"

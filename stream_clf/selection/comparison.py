@@ -109,7 +109,8 @@ class Comparison(Result):
         for rank, entry in enumerate(self.ranking, 1):
             settings = {key: value for key, value in entry.params.items() if key != "random_state"}
             figures = [rounded(getattr(entry.evaluation, name)) for name in names]
-            rows.append([rank, f"{entry.name} {format_settings(settings)}".strip(), *figures])
+            model = f"{entry.name} {format_settings(settings)}" if settings else entry.name
+            rows.append([rank, model, *figures])
             baseline |= entry.evaluation.baseline
         rows.append(["", "constant guess", *(rounded(baseline.get(name)) for name in names)])
         tested = counted(self.ranking[0].evaluation.n_rows, "held-out row")

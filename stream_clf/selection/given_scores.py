@@ -1,4 +1,4 @@
-"""Scores from another library as the rows of a `Dataset`, and scorers that pass them on."""
+"""Scores from another library as the rows of a `Dataset`, and what each scale means."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,26 +16,22 @@ from stream_clf.data.schema import Schema
 from stream_clf.data.wrapping import containers
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
-from stream_clf.kernels.rows import Array, Rows
+from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import Scale, checked_scores, weight_column
-from stream_clf.models.scorer import Scorer
+from stream_clf.selection.rule import GivenScores
 
 _SCORES_IN_CHUNK = 2**18
 _SUM_TOLERANCE = 1e-3  # of a row of probabilities, which may have been rounded
 
 
 @dataclass(frozen=True, kw_only=True)
-class GivenMargins(Scorer):
+class GivenMargins(GivenScores):
     scores_may_be_probabilities = True
-
-    def scores(self, rows: Rows) -> Array:
-        return np.asarray(rows, dtype=np.float64)
 
 
 @dataclass(frozen=True, kw_only=True)
-class GivenProbabilities(GivenMargins):
+class GivenProbabilities(GivenScores):
     scores_are_probabilities = True
-    scores_may_be_probabilities = False
 
     def decide(self, scores: Array) -> Array:
         return super().decide(scores - 0.5 if self.multilabel or scores.shape[1] == 1 else scores)
@@ -109,7 +105,8 @@ def with_score_classes(data: Dataset, pos_label: Any, classes: Any) -> Dataset:
         return _against_rest(data, pos_label)
     if classes is None:
         classes = _completed(found) if n_columns == 1 else found
-    elif len(np.unique(classes := np.asarray(classes))) != len(classes):
+    classes = np.asarray(classes)
+    if len(np.unique(classes)) != len(classes):
         raise ValueError(f"classes must be distinct labels, not {listed(classes)}.")
     if len(classes) != max(n_columns, 2):
         remedy = "the positive one with pos_label" if n_columns == 1 else "them all with classes"
@@ -160,7 +157,8 @@ class _ScoreSource:
         return chunk if picks is None else chunk.take(picks)
 
     def _check_sums(self, sums: Array) -> None:
-        if len(wrong := np.flatnonzero(np.abs(sums - 1) > _SUM_TOLERANCE)):
+        wrong = np.flatnonzero(np.abs(sums - 1) > _SUM_TOLERANCE)
+        if len(wrong):
             raise DataError(
                 f"The probabilities of row {self.offset + wrong[0]} (counted from 0) sum to "
                 f"{sums[wrong[0]]:.6g}. Normalise them, or pass scale='margin'."

@@ -1,7 +1,6 @@
 """The sums of an evaluation pass, and the metrics of the model and of a constant guess."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -127,7 +126,13 @@ def _withhold_if_probabilities(
         del result.per_class[name]
 
 
-def _set(result: Evaluation, name: str, value: Any, baseline: Any = None, why: str = "") -> None:
+def _set(
+    result: Evaluation,
+    name: str,
+    value: float | Array,
+    baseline: float | Array | None = None,
+    why: str = "",
+) -> None:
     """Set a metric and its baseline. If the value is NaN, record `why` it is undefined."""
     if np.isnan(value):
         result.undefined[name] = why
@@ -228,13 +233,14 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
     prevalence = class_weights[ranked, 1] / class_weights[ranked].sum(axis=1)
     _set(result, "roc_auc", area[ranked].mean(), 0.5)
     _set(result, "average_precision", precision[ranked].mean(), prevalence.mean())
-    result.roc_auc_bounds = bounds(float(area[ranked].mean()), float(uncertainty[ranked].mean()))
+    width = float(uncertainty[ranked].mean())
+    result.roc_auc_bounds = bounds(float(area[ranked].mean()), width)
     if not ranked.all():
         result.notes.append(
             f"ROC AUC and average precision leave out {listed(labels[~ranked])}. Ranking needs "
             "scores both for rows of a class and for other rows."
         )
-    if (width := uncertainty[ranked].mean()) > AUC_TOLERANCE:
+    if width > AUC_TOLERANCE:
         result.notes.append(
             f"ROC AUC is only known to within {width / 2:.2g}. More memory "
             f"({with_option_names('--memory')}) narrows it."

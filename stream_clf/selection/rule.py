@@ -2,16 +2,27 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.chunk import Chunk
 from stream_clf.flags import either, with_option_names
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Rows
 from stream_clf.metrics.inputs import loss_array
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.scorer import Scorer
+
+
+@dataclass(frozen=True, kw_only=True)
+class GivenScores(Scorer):
+    """For rows that are scores already, of one model or of several side by side."""
+
+    first: int = 0
+    end: int | None = None
+
+    def scores(self, rows: Rows) -> Array:
+        return np.ascontiguousarray(np.asarray(rows)[:, self.first : self.end], np.float64)
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,11 @@ class DecisionRule:
 
     @classmethod
     def of(
-        cls, scorer: Scorer, classes: Array, threshold: Any = None, loss_matrix: Any = None
+        cls,
+        scorer: Scorer,
+        classes: Array,
+        threshold: float | None = None,
+        loss_matrix: ArrayLike | None = None,
     ) -> "DecisionRule":
         """The rule for a user's settings, or a ValueError."""
         if threshold is not None:
@@ -47,7 +62,10 @@ class DecisionRule:
 
     @classmethod
     def for_predicting(
-        cls, fitted: FittedClassifier, threshold: Any = None, loss_matrix: Any = None
+        cls,
+        fitted: FittedClassifier,
+        threshold: float | None = None,
+        loss_matrix: ArrayLike | None = None,
     ) -> "DecisionRule":
         """Like `of`, but no cost is reported, so a loss matrix must be able to decide."""
         if loss_matrix is not None and threshold is not None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Plan, together, viewed
-from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.selection.rule import GivenScores
 
 K = TypeVar("K")
 
@@ -52,8 +52,9 @@ def _stacked(scorers: Sequence[LinearScorer]) -> tuple[Scorer, list[Scorer]]:
     )
     width, traits = len(scorers[0].intercept), [field.name for field in fields(Scorer)]
     return joint, [
-        _SomeColumns(
-            columns=slice(n * width, (n + 1) * width),
+        GivenScores(
+            first=n * width,
+            end=(n + 1) * width,
             **{trait: getattr(scorer, trait) for trait in traits},
         )
         for n, scorer in enumerate(scorers)
@@ -68,14 +69,3 @@ class _ToScores:
 
     def __call__(self, chunk: Chunk) -> Chunk:
         return chunk.with_rows(self.scorer.scores(chunk.rows))
-
-
-@dataclass(frozen=True, kw_only=True)
-class _SomeColumns(Scorer):
-    """One model's part of rows that are the scores of several."""
-
-    columns: slice
-
-    def scores(self, rows: Rows) -> Array:
-        assert isinstance(rows, np.ndarray)
-        return rows[:, self.columns].copy()

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -55,7 +54,7 @@ class Tabulate:
         return len(self.number_columns) + 2 * self.n_reasons + width
 
     @functools.cached_property
-    def _reasons(self) -> Any:
+    def _reasons(self) -> pa.Array:
         return pa.array(self.shares.names if self.shares else [], pa.string())
 
     @property
@@ -67,7 +66,7 @@ class Tabulate:
             names += ["score"] if binary else [f"score_{label}" for label in labels]
         return names
 
-    def __call__(self, chunk: Chunk) -> Any:
+    def __call__(self, chunk: Chunk) -> pa.Table:
         rule, names, decisions = self.rule, self.number_columns, []
         numbers = np.empty((len(names), chunk.n_rows))
         shown = slice(None) if self.shown is None else positions(self.shown, rule.classes)
@@ -79,10 +78,11 @@ class Tabulate:
             if self.scores:
                 scores = scores if isinstance(shown, slice) else as_margin(scores[:, shown])
                 numbers[-scores.shape[1] :, run] = scores.T
-        columns = {"prediction": self._predictions(np.concatenate(decisions))}
+        decided = np.concatenate(decisions)
+        columns = {"prediction": self._predictions(decided)}
         columns.update(zip(names, numbers, strict=True))
         if self.shares is not None:
-            explained = np.concatenate(decisions) * (not rule.is_binary)
+            explained = np.zeros_like(decided) if rule.is_binary else decided
             largest = zip(*self.shares.largest(chunk.rows, self.n_reasons, explained), strict=True)
             for rank, (reasons, shares) in enumerate(largest, 1):
                 columns[f"reason_{rank}"] = self._reasons.take(pa.array(reasons, mask=reasons < 0))
@@ -96,7 +96,7 @@ class Tabulate:
             columns[name] = _kept(chunk, name)
         return pa.table(columns)
 
-    def _predictions(self, decisions: Array) -> Any:
+    def _predictions(self, decisions: Array) -> pa.Array:
         """Labels; if multilabel, a list of them for each row."""
         labels = pa.array(self.rule.classes)
         if decisions.ndim == 1:
@@ -105,7 +105,7 @@ class Tabulate:
         return pa.ListArray.from_arrays(ends, labels.take(decisions.nonzero()[1]))
 
 
-def _kept(chunk: Chunk, name: str) -> Any:
+def _kept(chunk: Chunk, name: str) -> pa.Array:
     if name not in chunk.extras:
         raise DataError(
             f"The data carries no column {name!r} to keep; it carries "

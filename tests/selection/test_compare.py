@@ -8,27 +8,42 @@ from sklearn.pipeline import make_pipeline
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from tests.catalog import MODELS, model_class
-from tests.estimators.test_contract import NAMES, is_online, rows
+from tests.estimators.test_contract import NAMES, rows
 
 
 def test_the_catalog_names_every_classifier():
     assert sorted(MODELS.values()) == sorted(NAMES)
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore:Perceptron did not converge")  # the classes overlap
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_it_ranks_as_separate_fits_on_the_same_split_do(n_classes):
     data = as_dataset(*rows(n_classes), chunk_rows=100)
-    result = sc.compare(data, holdout=0.3, random_state=4)
+    models = {name: model_class(name)() for name in MODELS}
+    for model in models.values():
+        if "shuffle" in model.get_params():  # a shuffle of all rows is not that of `train`
+            model.set_params(shuffle=False)
+    result = sc.compare(data, holdout=0.3, random_state=4, models=models)
     train, test = data.split(0.3, 4)
-    scores = [entry.score for entry in result.ranking]
-    assert len(scores) == len(MODELS) and scores == sorted(scores, reverse=True)
+    assert len(result.ranking) == len(MODELS)
     alone = 0
     for entry in result.ranking:
-        model = model_class(entry.name)(**entry.params).fit(train)
+        model = models[entry.name].fit(train)
         alone += model.n_passes_ + 1
-        assert is_online(model) or entry.score == pytest.approx(model.score(test)), entry.name
+        assert entry.score == pytest.approx(model.score(test)), entry.name
     assert result.n_passes < alone / 2
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_by_default_it_ranks_every_model_as_it_would_alone(n_classes):
+    data = as_dataset(*rows(n_classes), chunk_rows=100)
+    result = sc.compare(data, holdout=0.3, random_state=4)
+    scores = [entry.score for entry in result.ranking]
+    assert len(scores) == len(MODELS) and scores == sorted(scores, reverse=True)
+    _, test = data.split(0.3, 4)
+    for entry in result.ranking:
+        model = sc.compare(data, holdout=0.3, random_state=4, models=[entry.name]).best_model
+        assert entry.score == pytest.approx(model.score(test)), entry.name
     assert result.best_model.score(test) == pytest.approx(scores[0])
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["n_test_rows"] == test.n_rows
 
@@ -46,7 +61,6 @@ def test_it_says_why_it_leaves_a_model_out():
     np.testing.assert_allclose(result.best_model[0].mean_, scaler.fit(train).mean_)
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_wide_and_multilabel_data_rule_some_models_out():
     X, y, _ = rows(3)
     wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(X), 5000))], format="csr")

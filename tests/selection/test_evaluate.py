@@ -22,8 +22,6 @@ from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.rule import DecisionRule
 from tests.containers import KINDS, chunk_sizes, fit_arguments
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
-
 
 def blobs(n_classes, n_rows=200, seed=0):
     random = np.random.default_rng(seed)
@@ -81,6 +79,7 @@ def test_every_figure_equals_scikit_learns(tmp_path_factory, n_classes, kind, si
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.filterwarnings("ignore:Precision is ill-defined")
 def test_baselines_are_the_figures_of_a_constant_guess(n_classes):
     X, y, weights = blobs(n_classes)
     model = sc.GaussianNB().fit(X, y)

@@ -69,7 +69,7 @@ class Summary(Result):
         coef = np.vstack([model.intercept, model.coef.T])
         shape = (len(coef), coef.shape[1] // len(inferences))
 
-        def joined(name: str, missing: Any) -> Array:
+        def joined(name: str, missing: float) -> Array:
             arrays = [getattr(inference, name) for inference in inferences]
             return np.hstack([np.full(shape, missing) if a is None else a for a in arrays])
 
@@ -83,34 +83,35 @@ class Summary(Result):
         shown[1:][model.left_out] = False
         coef, std_err = (a[shown, 0] if len(outcomes) == 1 else a[shown] for a in (coef, std_err))
         log_likelihood = sum(inference.log_likelihood for inference in inferences)
-        named = [names[mask.any(axis=1)].tolist() for mask in (aliased, separated)]
+        aliased_names = names[aliased.any(axis=1)].tolist()
+        separated_names = names[separated.any(axis=1)].tolist()
+        n_parameters = sum(inference.n_parameters for inference in inferences)
         half = ndtri(0.975) * std_err
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             z, odds_ratio = coef / std_err, np.exp(coef) if model.method.link == "logit" else None
         return cls(
-            names[shown],
-            outcomes,
-            coef,
-            std_err,
-            z,
-            2 * ndtr(-np.abs(z)),
-            coef - half,
-            coef + half,
-            odds_ratio,
-            log_likelihood,
-            2 * sum(inference.n_parameters for inference in inferences) - 2 * log_likelihood,
-            named[0],
-            named[1],
-            _notes(model, names, *named),
-            model.n_groups,
+            terms=names[shown],
+            outcomes=outcomes,
+            coef=coef,
+            std_err=std_err,
+            z=z,
+            p=2 * ndtr(-np.abs(z)),
+            low=coef - half,
+            high=coef + half,
+            odds_ratio=odds_ratio,
+            log_likelihood=log_likelihood,
+            aic=2 * n_parameters - 2 * log_likelihood,
+            aliased=aliased_names,
+            separated=separated_names,
+            notes=_notes(model, names, aliased_names, separated_names),
+            n_groups=model.n_groups,
         )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON: a number that is not finite becomes None."""
         plain = {**vars(self), "terms": self.terms.tolist()}
-        for name in _COLUMNS:
-            if (values := plain[name]) is not None:
-                plain[name] = np.ma.masked_invalid(values).tolist()
+        for name in self._statistics():
+            plain[name] = np.ma.masked_invalid(plain[name]).tolist()
         return plain
 
     def to_frame(self) -> Any:
