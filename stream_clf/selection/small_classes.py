@@ -14,6 +14,7 @@ from stream_clf.kernels.counting import count_classes_between
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.histogram import FixedHistogram
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.tiles import scored_tiles
 
 BYTES_PER_ROW = 200  # two bins, their starts, and the sort that finds those
 
@@ -52,8 +53,9 @@ class _Counting:
         return FixedHistogram.empty(self.starts)
 
     def add(self, histogram: FixedHistogram, chunk: Chunk) -> FixedHistogram:
-        weights, bins = chunk.row_weights, (self.starts, self.firsts, histogram.table)
-        for run, scores in self.scorer.tiles(chunk.rows, len(self.firsts) - 1):
-            margins = self.scorer.margins(scores)
-            count_classes_between(margins, chunk.labels[run], weights[run], *bins)
+        bins = self.starts, self.firsts, histogram.table
+        # BLAS rounds a score by its place in a tile, so the tiles must be those of the first pass.
+        for tile in scored_tiles(self.scorer, chunk, len(self.firsts) - 1, {}, capacity=0):
+            margins = self.scorer.margins(tile.scores)
+            count_classes_between(margins, tile.truth, tile.row_weights, *bins)
         return histogram

@@ -105,11 +105,11 @@ def test_evaluate(data):
     assert result.confusion.sum() == N_ROWS
     assert result.confusion.trace() == (model.predict(X) == y).sum()
     low, high = result.roc_auc_bounds
-    assert high - low <= 1e-4
+    assert low == high
     scores = model.decision_function(X)
     for label in (0, 1234, 2499):
         exact = roc_auc_score(y == label, scores[:, label])
-        assert result.per_class["roc_auc"][label] == pytest.approx(exact, abs=1e-4)
+        assert result.per_class["roc_auc"][label] == pytest.approx(exact, abs=1e-12)
 
 
 def test_small_classes_are_ranked_exactly_with_ties_and_weights():
