@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pyarrow as pa
 
@@ -28,13 +27,22 @@ class Partitions:
     def added(self, table: Table, file: RawFile) -> Table:
         """The table with the columns of its folders, except those that the file itself has."""
         own = set(map(folded, table.names)) if self.keys else set()
-        if not (keys := [key for key in self.keys if folded(key) not in own]):
+        keys = [key for key in self.keys if folded(key) not in own]
+        if not keys:
             return table
         at = table.n_columns
-        described = table.attributes()
-        described["names"] = [*table.names[:at], *map(tidied, keys), *table.names[at:]]
         constants = _Constants(at, [file.partitions.get(key, "") for key in keys])
-        return _PartitionTable(**described, table=table, constants=constants)
+
+        def read_head(request: Request) -> Iterator[Batch]:
+            yield constants.added(table.head(constants.inner(request)), request)
+
+        def read_pieces() -> Iterator[Piece]:
+            for piece in table.pieces():  # a live table has faults and None among them
+                yield _PartitionPiece(piece, constants) if hasattr(piece, "batches") else piece
+
+        names = [*table.names[:at], *map(tidied, keys), *table.names[at:]]
+        plain = Table(**table.attributes())
+        return replace(plain, names=names, read_head=read_head, read_pieces=read_pieces)
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,9 @@ class _Constants:
         return {name: p if p < self.at else p - n for name, p in own.items()}
 
     def added(self, batch: Batch, request: Request) -> Batch:
-        def filled(read: Mapping[str, Any], positions: Mapping[str, int]) -> dict[str, Any]:
+        def filled(
+            read: Mapping[str, pa.Array], positions: Mapping[str, int]
+        ) -> dict[str, pa.Array]:
             return {
                 name: read[name]
                 if name in read
@@ -81,16 +91,3 @@ class _PartitionPiece:
     def batches(self, request: Request) -> Iterator[Batch]:
         for batch in self.piece.batches(self.constants.inner(request)):
             yield self.constants.added(batch, request)
-
-
-@dataclass(kw_only=True)
-class _PartitionTable(Table):
-    table: Table
-    constants: _Constants
-
-    def head(self, request: Request) -> Batch:
-        return self.constants.added(self.table.head(self.constants.inner(request)), request)
-
-    def pieces(self) -> Iterator[Any]:
-        for piece in self.table.pieces():  # a live table has faults and None among them
-            yield _PartitionPiece(piece, self.constants) if hasattr(piece, "batches") else piece
