@@ -12,6 +12,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Pass, Plan, Viewed, relayed
 from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
+from stream_clf.features.encoding.recipe import first_index
 from stream_clf.kernels.columns import values_of
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.kernels.scattered import Scattered
@@ -39,10 +40,9 @@ class SizeCheck:
 
     @classmethod
     def of(cls, method: Any, schema: Schema) -> "SizeCheck":
-        recipe = schema.recipe or {}
-        indexed = "zero_based" in recipe and "steps" not in recipe
-        first_index = 1 - recipe["zero_based"] if indexed else None
-        return cls(method.largest_value, method.title, schema.feature_names, first_index)
+        return cls(
+            method.largest_value, method.title, schema.feature_names, first_index(schema.recipe)
+        )
 
     def __call__(self, chunk: Chunk) -> Chunk:
         self.check(chunk.rows)

@@ -77,7 +77,9 @@ class LabelParser:
 def combined_map(kept: Mapping[str, str], given: Mapping[Any, Any]) -> dict[str, str]:
     """A recipe's label map with the user's, whose results the recipe may translate further."""
     new = {str(old).strip(): str(label).strip() for old, label in given.items()}
-    further = {old: kept.get(to, to) for old, to in new.items() if old not in kept}
+    further = {old: kept.get(to, to) for old, to in new.items()}
+    # A map that is given again, such as a swap of two labels, must not be applied twice.
+    further = {old: to for old, to in further.items() if kept.get(old, to) == to}
     return {**kept, **new, **further}
 
 

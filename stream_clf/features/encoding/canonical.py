@@ -1,7 +1,8 @@
 """One form for each type of time, whatever its resolution and zone.
 
 A duration is a number of seconds. A time of day, and an instant that serves as a level, a group or
-a label, is its shortest text in ISO 8601 and UTC, as a CSV file would have it.
+a label, is its shortest text in ISO 8601 and UTC, as a CSV file would have it. A period is its
+first instant.
 """
 
 from collections.abc import Collection
@@ -27,11 +28,21 @@ def canonical_columns(head: Batch, as_levels: Collection[str]) -> list[str]:
     return [
         name
         for name, cells in head.columns.items()
-        if pa.types.is_temporal(cells.type) and (name in as_levels or not is_dated(cells.type))
+        if _is_time(cells.type) and (name in as_levels or not is_dated(cells.type))
     ]
 
 
+def _is_time(arrow_type: pa.DataType) -> bool:
+    return _is_period(arrow_type) or bool(pa.types.is_temporal(arrow_type))
+
+
+def _is_period(arrow_type: pa.DataType) -> bool:
+    return getattr(arrow_type, "extension_name", None) == "pandas.period"
+
+
 def _canonical_form(cells: pa.Array) -> pa.Array:
+    if _is_period(cells.type):
+        cells = pa.array(cells.to_pandas().dt.to_timestamp())
     if pa.types.is_duration(cells.type):
         return pa.array(seconds_of(cells), from_pandas=True)
     if pa.types.is_timestamp(cells.type):

@@ -72,9 +72,14 @@ def instants(batch: Batch, name: str, missing: Sequence[str], feature: bool = Tr
 def calendar(seconds: Array, part: str) -> Array:
     """The month, weekday or hour of each instant, and -1 where it is missing."""
     absent = np.isnan(seconds)
-    times = pa.array(np.floor(np.where(absent, 0, seconds)).astype(np.int64), pa.timestamp("s"))
-    values = pc.call_function("day_of_week" if part == "weekday" else part, [times])
-    return np.where(absent, -1, values.to_numpy())
+    whole = np.floor(np.where(absent, 0, seconds)).astype(np.int64)
+    if part == "month":
+        values = pc.month(pa.array(whole, pa.timestamp("s"))).to_numpy()
+    elif part == "weekday":
+        values = (whole // DAY + 3) % 7  # 1970 began on a Thursday
+    else:
+        values = whole // 3600 % 24
+    return np.where(absent, -1, values)
 
 
 def parsed(texts: Any) -> Array:

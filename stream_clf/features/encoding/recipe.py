@@ -103,6 +103,11 @@ class Recipe:
         return Number.among(self.inputs)
 
     @property
+    def is_lone_text(self) -> bool:
+        """Whether its only input may hold any mark that could pass for a delimiter."""
+        return len(self.inputs) == 1 and self.inputs[0].may_hold_delimiters
+
+    @property
     def split_by(self) -> list[str]:
         """The columns of the time and the group."""
         return [name for name in (self.time, self.group) if name is not None]
@@ -151,6 +156,13 @@ def table_recipe(stored: dict[str, Any] | None) -> Recipe | None:
     if stored is None or stored.get("kind") != TABLE or "steps" in stored:
         return None
     return Recipe.from_json(stored)
+
+
+def first_index(stored: dict[str, Any] | None) -> int | None:
+    """The number that a file of index:value pairs gives its first feature, if no steps follow."""
+    if stored is None or "zero_based" not in stored or "steps" in stored:
+        return None
+    return 0 if stored["zero_based"] else 1
 
 
 def sources_of(inputs: Iterable[str], crosses: Mapping[str, Sequence[str]]) -> list[str]:

@@ -104,7 +104,9 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
     spelling = LabelParser(label_map, missing, "text", reader.streamed, multilabel, separator)
     run = functools.partial(reader.profile, places, crosses, label)
     drafts, profiles = Survey(run, learning, spelling, canonical).settle_roles(features, label)
-    labels = [] if label is None else learn_classes(label, profiles[label], spelling, learning)
+    labels: list[str] = []
+    if label is not None:
+        labels, label_map = learn_classes(label, profiles[label], spelling, learning)
     inputs = finish_inputs(drafts, profiles, learning)
     if not inputs:
         raise DataError(
@@ -132,8 +134,7 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
             with_option_names("All the columns are numbers or dates, so --hash-bits has no effect.")
         )
     reader.warnings += ineffective_options(options, {draft.role for draft in drafts})
-    lone_text = len(inputs) == 1 and inputs[0].may_hold_delimiters
-    return Recipe(
+    recipe = Recipe(
         inputs,
         columns,
         named=first.named,
@@ -144,7 +145,6 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
         missing=missing,
         divide=options.divide,
         hash_bits=options.hash_bits if hashed else None,
-        delimiter=first.delimiter if lone_text and not first.named else None,
         time=splits.get("time"),
         time_type=time_type(head, splits["time"], missing) if "time" in splits else None,
         group=splits.get("group"),
@@ -152,6 +152,9 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
         label_separator=separator,
         canonical=[name for name in canonical if name in used],
     )
+    if recipe.is_lone_text and not first.named:
+        return replace(recipe, delimiter=first.delimiter)
+    return recipe
 
 
 def is_multilabel(head: Batch, label: str | None, options: ReadOptions) -> bool:

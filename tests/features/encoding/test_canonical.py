@@ -88,3 +88,19 @@ def test_one_row_may_have_gaps_where_an_array_may():
     expected = model.predict_proba(np.array([[0.1, np.nan]]))[0, 1]
     for gap in np.nan, None:
         assert model.predict_proba_one({"x0": 0.1, "x1": gap})[True] == pytest.approx(expected)
+
+
+def test_a_period_is_its_first_instant():
+    months = pd.Series([*pd.period_range("2020-11", periods=20, freq="M"), None], dtype="period[M]")
+    train = encoded(pd.DataFrame({"billed": months}))
+    assert_same_rows(train, encoded(pd.DataFrame({"billed": months.dt.to_timestamp()})))
+    days = pd.DataFrame({"billed": months.dt.asfreq("D", "start")})
+    assert_same_rows(encoded(days, like=train), train)
+
+
+def test_all_spellings_of_a_boolean_label_are_one_class(tmp_path):
+    path = written(tmp_path, "x,y\n" + "1,TRUE\n2,false\n3,true\n4,FALSE\n5,yes\n" * 3)
+    train = encoded(path, label="y", label_map={"yes": "true"})
+    assert train.y == ["True", "False", "True", "False", "True"] * 3
+    assert not train.warnings
+    assert encoded(path, like=train).y == train.y

@@ -1,7 +1,7 @@
 """The profile of the label column, and the checks of its classes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from stream_clf.features.encoding.batch import MISSING, STRING, Batch, markers_i
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
 from stream_clf.features.encoding.labels import listed_labels
 from stream_clf.features.encoding.learning import diagnostics
-from stream_clf.features.encoding.learning.counts import Counts
+from stream_clf.features.encoding.learning.counts import Counts, StringCounter
 from stream_clf.flags import with_option_names
 from stream_clf.wording import shown
 
@@ -42,18 +42,33 @@ def profile_labels(batch: Batch, name: str, spelling: LabelParser) -> ColumnProf
     return ColumnProfile(LabelSummary(markers, last_labels), [counts])
 
 
+def _unify_booleans(counts: Counts) -> dict[str, str]:
+    """A label map to True and False, if either is spelled in several ways."""
+    flags = [text for text in counts.values.to_pylist() if text.lower() in ("true", "false")]
+    if len({text.lower() for text in flags}) == len(flags):
+        return {}
+    return {text: text.title() for text in flags if text != text.title()}
+
+
 def learn_classes(
     name: str, profile: ColumnProfile, spelling: LabelParser, learning: Learning
-) -> list[str]:
-    """The labels as text, in alphabetical order."""
+) -> tuple[list[str], dict[str, str]]:
+    """The labels as text in alphabetical order, and the label map that gives them."""
     counts, summary = profile.counts, profile.summary
+    unified = _unify_booleans(counts)
+    label_map = unified | {old: unified.get(new, new) for old, new in spelling.mapping.items()}
+    if unified:
+        texts = [unified.get(text, text) for text in counts.values.to_pylist()]
+        counter = StringCounter(len(texts))
+        counter.add(replace(counts, values=pa.array(texts, STRING)))
+        counts = counter.result()
     if not learning.streamed:
         _refuse_footer(name, counts, summary, spelling)
     learning.warnings.extend(
         diagnostics.check_markers(name, summary.markers, counts, learning.missing)
     )
     learning.warnings.extend(diagnostics.warn_of_labels(name, counts))
-    return list(counts.commonest(len(counts.values)).values.to_pylist())
+    return list(counts.commonest(len(counts.values)).values.to_pylist()), label_map
 
 
 def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, spelling: LabelParser) -> None:
