@@ -9,10 +9,8 @@ from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of, set_fi
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import write_model
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.readers.options import ReadOptions
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.output import Output
-from stream_clf.streaming.learners import check_half_life
-from stream_clf.streaming.sources import open_source
 from stream_clf.streaming.stream import Stream
 
 
@@ -44,7 +42,8 @@ def learn(
         What `open_dataset` takes, an open binary file, or an iterator of frames or Arrow batches.
         An open file is read ahead, so its position is unknown if the call ends early.
     classes : list, optional
-        All the labels. By default those of the first 1,000 rows, and others as they come.
+        All the labels, which later calls keep to. By default those of the first 1,000 rows, and
+        others as they come.
     half_life : float, optional
         For a one-pass model, the number of later rows after which a row's weight is halved. The
         model remembers it for later calls.
@@ -73,7 +72,6 @@ def learn(
         raise ValueError(
             "Feature steps cannot learn from a stream. Fit the pipeline on some rows first."
         )
-    check_half_life(method, half_life)
     check_that("save_every", save_every, "a number of seconds", lambda seconds: seconds >= 0)
     earlier = fitted_pipeline_of(model) if fitted else None
 
@@ -82,26 +80,15 @@ def learn(
         if save_to is not None:
             write_model(Location.of(save_to, storage_options), latest)
 
-    output = None
-    if predictions is not None:
-        output = Output(predictions, storage_options, live=True, resumed=fitted)
-    with open_source(
-        source,
-        method,
-        earlier,
-        skip_bad_lines,
-        classes,
-        storage_options,
-        read_options,
-        [predictions, save_to],
-    ) as rows:
-        return Stream(
-            source=rows,
-            method=method,
-            earlier=earlier,
-            half_life=half_life,
-            predictions=output,
-            save=save,
-            save_seconds=save_every,
-        ).run()
-    raise KeyboardInterrupt  # a signal came before the first row, and its handler did not raise
+    stream = Stream(
+        method=method,
+        earlier=earlier,
+        classes=classes,
+        skips=skip_bad_lines,
+        half_life=half_life,
+        predictions=predictions,
+        storage=storage_options,
+        save=save,
+        save_seconds=save_every,
+    )
+    return stream.run(source, ReadOptions(**read_options), [save_to])

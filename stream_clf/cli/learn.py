@@ -57,10 +57,9 @@ def learn(
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 
     from stream_clf.models.model_file import read_model, write_model
-    from stream_clf.selection.output import Output
+    from stream_clf.readers.options import ReadOptions
+    from stream_clf.selection.evaluation import Evaluation
     from stream_clf.selection.training import named_method, resumed_method
-    from stream_clf.streaming.learners import check_half_life
-    from stream_clf.streaming.sources import open_source
     from stream_clf.streaming.stream import Stream
 
     if report is not None:
@@ -72,45 +71,16 @@ def learn(
         method = named_method(model or "dynamic", parameters, 0)
     else:
         method = resumed_method(earlier.classifier, model, parameters)
-    check_half_life(method, half_life)
-    storage, outputs = resources.storage, [output, predictions, report]
-    table = None
-    if predictions is not None:
-        table = Output(predictions, storage, live=True, resumed=earlier is not None)
-    with (
-        resources.applied(progress=False),
-        open_source(
-            data,
-            method,
-            earlier,
-            skip_bad_lines,
-            values.names(classes) or None,
-            storage,
-            reading.keywords(),
-            outputs,
-        ) as source,
-    ):
-        stream = Stream(
-            source=source,
-            method=method,
-            earlier=earlier,
-            positive=positive,
-            half_life=half_life,
-            predictions=table,
-            save=functools.partial(write_model, resources.location(output)),
-            save_seconds=save_seconds,
-            note=terminal.note,
-            warn=terminal.warn,
-            watch=(status := _Status()),
-        )
-        try:
-            with terminal.rows_on_stdout(to_stdout):
-                result = stream.run()
-        finally:
-            if stream.saved is not None:
-                terminal.note(status.line(stream))
-                seen = counted(stream.saved.classifier.n_rows_seen, "row")
-                terminal.note(f"Saved {terminal.place(output)}, which has seen {seen}.")
+    status = _Status()
+
+    def note_saved() -> None:
+        if stream.saved is not None:
+            terminal.note(status.line(stream))
+            seen = counted(stream.saved.classifier.n_rows_seen, "row")
+            terminal.note(f"Saved {terminal.place(output)}, which has seen {seen}.")
+
+    def conclude(result: Evaluation) -> None:
+        learning.close()
         if stream.saved is None:
             raise DataError("Every line was skipped, so there is no model to save.")
         if report is not None:
@@ -120,6 +90,27 @@ def learn(
             terminal.note(f"Wrote the report to {terminal.place(report)}.")
         with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
             _show(stream, result, as_json)
+
+    stream = Stream(
+        method=method,
+        earlier=earlier,
+        classes=values.names(classes) or None,
+        skips=skip_bad_lines,
+        positive=positive,
+        half_life=half_life,
+        predictions=predictions,
+        storage=resources.storage,
+        save=functools.partial(write_model, resources.location(output)),
+        save_seconds=save_seconds,
+        note=terminal.note,
+        warn=terminal.warn,
+        watch=status,
+        conclude=conclude,
+    )
+    with resources.applied(progress=False), contextlib.ExitStack() as learning:
+        learning.callback(note_saved)
+        learning.enter_context(terminal.rows_on_stdout(to_stdout))
+        stream.run(data, ReadOptions(**reading.keywords()), [output, report])
 
 
 class _Status:

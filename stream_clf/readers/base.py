@@ -1,24 +1,33 @@
 """The base class of readers, which turn raw data into chunks."""
 
 import contextlib
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from stream_clf.chunk import Chunk, checked
 from stream_clf.data.columns import Columns, steps_of
-from stream_clf.errors import DataError
+from stream_clf.data.labels.classes import union
+from stream_clf.data.schema import InputColumn
+from stream_clf.engine.config import settings
+from stream_clf.engine.mapping import map_on_threads
+from stream_clf.engine.stop import Stop
+from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.recipe import DENSE, HASHED, INDEXED, TABLE
 from stream_clf.flags import with_option_names
-from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.readers.live_text import LiveText
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.registry import FORMATS
 
+A = TypeVar("A")
 T = TypeVar("T")
+
+FIRST_ROWS = 1000  # of a stream, which settle the columns of a new model
 
 # A chunk comes with the classes that its targets refer to, or None if it has no labels. Each
 # chunk has its own, since tasks cannot know the labels that other tasks find.
@@ -31,6 +40,72 @@ _READ_FROM = {
     DENSE: "IDX or .npy",
     TABLE: "a table",
 }
+
+
+class Arrival(NamedTuple):
+    """Rows that have arrived. A target is a position in `classes`, or -1 for no label.
+
+    Row `i` is number `places[i]` of `where`, such as "a.csv, line". If the columns have moved since
+    the last rows, `moves` has the new position of each, and `inputs` the range of each input.
+    """
+
+    chunk: Chunk
+    classes: Array | None
+    where: str
+    places: Array
+    moves: Array | None = None
+    inputs: tuple[InputColumn, ...] = ()
+
+
+# None says that the input is idle.
+Event: TypeAlias = Arrival | RowError | None
+
+
+class Arrivals(NamedTuple):
+    """The events of a stream, and what a new model starts from. A table gives no `first_rows`."""
+
+    events: Iterator[Event]
+    sparse: bool
+    first_classes: Array
+    first_rows: Sequence[Rows] = ()
+
+
+@dataclass(kw_only=True)
+class Streaming:
+    """How rows are read as they arrive. The first `FIRST_ROWS` give the recipe, if none is known.
+
+    Attributes
+    ----------
+    skips
+        Whether the run goes on after a `RowError`.
+    grows
+        Whether the model can take new columns. The reader clears it if it has none to give.
+    most_width
+        The most columns that the model has memory for.
+    declared
+        All the labels, if the user has named them.
+    texts
+        The text of each file, in a format of lines.
+    """
+
+    stop: Stop
+    skips: bool = False
+    grows: bool = False
+    most_width: int = 2**24
+    declared: Sequence[object] | None = None
+    origin: str = "The stream"
+    texts: Iterator[LiveText] = field(default_factory=lambda: iter(()))
+
+    def no_rows_error(self, events: Iterable[object]) -> Exception:
+        """The error for input without a good row: the first among its events, if there is one."""
+        errors = (event for event in events if isinstance(event, Exception))
+        return next(errors, DataError(f"{self.origin} has no rows. Check its writer."))
+
+    def several_labels_error(self) -> DataError:
+        return DataError(
+            f"{self.origin} has several labels a row, and a stream has one. "
+            f"Use {with_option_names('fit --resume')}."
+        )
 
 
 @dataclass
@@ -69,13 +144,6 @@ class Reader(ABC):
                 "cannot repeat. Read it like the untransformed data and apply the same fitted "
                 "steps, or fit and save the steps with the model as a Pipeline."
             )
-        for option in self.options.given():
-            if option != "format" and option not in FORMATS[self.format].options:
-                where = self.files and f"{self.files[0].name}, which is read as {self.format}"
-                raise DataError(
-                    f"{flag(option)} does not apply to {where or 'frames'}. Leave it out, or name "
-                    f"another format with {with_option_names('--format')}."
-                )
 
     @abstractmethod
     def map(self, consume: Consumer[T]) -> Generator[T]:
@@ -93,6 +161,46 @@ class Reader(ABC):
                 chunk = replace(chunk, offset=offset)
                 offset += chunk.n_rows
                 yield divided(chunk, divisor, self.files[0].name) if divisor else chunk, classes
+
+    def arrivals(self, stream: Streaming) -> Arrivals:
+        """Read the first rows and set `columns`. The messages grow as the events are taken."""
+        chunks = self.chunks()
+        first = list(itertools.islice(chunks, 1))
+        if self.columns.multilabel:
+            raise stream.several_labels_error()
+        stream.grows = False
+
+        def events() -> Iterator[Event]:
+            with contextlib.closing(chunks):
+                for chunk, classes in itertools.chain(first, chunks):
+                    if stream.stop.requested:
+                        return
+                    places = np.asarray(chunk.ids + 1)
+                    yield Arrival(chunk, classes, f"{stream.origin}, row", places)
+
+        rows = [chunk.sliced(0, FIRST_ROWS).rows for chunk, _ in first]
+        classes = union(classes for _, classes in first if classes is not None)
+        return Arrivals(events(), any(isinstance(own, Csr) for own in rows), classes, rows)
+
+    def map_arrivals(self, consume: Consumer[T], stream: Streaming) -> Generator[T]:
+        """As `map`, but for each chunk as soon as it has arrived, and with its values divided."""
+        for event in self.arrivals(stream).events:
+            if isinstance(event, RowError):
+                raise event
+            if event is not None:
+                yield consume(event.chunk, event.classes)
+        self.report_counts()
+
+    def current_columns(self, means: Array) -> tuple[Columns, Array]:
+        """Of a stream that grows: the columns so far, and the position of each in the rows.
+
+        The rows have spare columns. `means` has, for each, the value that fills in a missing one.
+        """
+        raise NotImplementedError
+
+    def report_counts(self) -> None:
+        """At the end of a stream, add the notes and warnings that count rows."""
+        return
 
     @property
     def divisor(self) -> float | None:
@@ -151,3 +259,20 @@ def divided(chunk: Chunk, divisor: float, origin: str) -> Chunk:
             chunk = chunk.with_rows(rows / divisor)
     # Only a divisor below 1 can make a value overflow.
     return chunk if divisor >= 1 else checked(chunk, f"{origin}, divided by {divisor},")
+
+
+def parse_ahead(parse: Callable[[A], list[T]], items: Iterable[A | None]) -> Iterator[T | None]:
+    """The results of `parse`, run on other threads, in order. None passes through.
+
+    An error in `items` is raised only after the rows before it have been yielded.
+    """
+
+    def in_turn() -> Iterator[A | None]:
+        try:
+            yield from items
+        except Exception:
+            yield None
+            raise
+
+    for found in map_on_threads(parse, in_turn(), settings().threads):  # type: ignore[arg-type]
+        yield from [None] if found is None else found

@@ -23,13 +23,15 @@ if TYPE_CHECKING:
 class Format(NamedTuple):
     """A `Reader` subclass, or its "module:name" in this package, and the options that it obeys.
 
-    `magic` is a pattern that the first bytes of such a file match.
+    `magic` is a pattern that the first bytes of such a file match. A format of `lines` is read
+    as it arrives.
     """
 
     reader: type[Reader] | str
     extensions: tuple[str, ...]
     options: Collection[str] = ()
     magic: bytes | None = None
+    lines: bool = False
 
 
 _COMMON = {"label_map", "divide", "chunk_rows"}
@@ -46,27 +48,30 @@ _ARROW_MAGIC = rb"ARROW1\x00\x00|\xff{4}[\x00-\xff]{3}\x00"
 
 # A new format is one more entry here.
 FORMATS = {
-    "csv": Format("table.csv.reader:CsvReader", ("csv",), _CSV),
-    "tsv": Format("table.csv.reader:CsvReader", ("tsv", "tab"), _CSV),
+    "csv": Format("table.csv.reader:CsvReader", ("csv",), _CSV, lines=True),
+    "tsv": Format("table.csv.reader:CsvReader", ("tsv", "tab"), _CSV, lines=True),
     "parquet": Format("table.parquet:ParquetReader", ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
     "svmlight": Format(
-        "sparse.reader:SvmlightReader", ("svm", "svmlight", "libsvm"), _SPARSE | {"multilabel"}
+        "sparse.reader:SvmlightReader",
+        ("svm", "svmlight", "libsvm"),
+        _SPARSE | {"multilabel"},
+        lines=True,
     ),
-    "vw": Format("sparse.reader:VowpalReader", ("vw",), _SPARSE | {"hash_bits"}),
+    "vw": Format("sparse.reader:VowpalReader", ("vw",), _SPARSE | {"hash_bits"}, lines=True),
     "idx": Format("dense.reader:DenseReader", ("idx",), _DENSE, _IDX_MAGIC),
     "npy": Format("dense.reader:DenseReader", ("npy",), _DENSE, rb"\x93NUMPY"),
     "arrow": Format(
         "table.arrow:ArrowReader", ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC
     ),
     "jsonl": Format(
-        "table.lines.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}
+        "table.lines.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}, lines=True
     ),
-    "fasttext": Format("table.lines.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}),
+    "fasttext": Format(
+        "table.lines.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}, lines=True
+    ),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
 SPARSE_TEXT = "svmlight", "vw"
-LINES = "jsonl", "fasttext"
-TEXT = "csv", "tsv", *LINES, *SPARSE_TEXT  # these can be read as they arrive
 FASTTEXT_LABEL = "__label__"  # what a label begins with, and the name of their column
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|bz2|xz|zst|zstd))?$")
@@ -94,14 +99,27 @@ def reader_for(
 ) -> Reader:
     """The reader of the files' format. If there are no files, the source is a frame."""
     name = format_of(files, options, like) if files else "frame"
+    check_options(name, files, options)
     named = FORMATS[name].reader
     reader = pkgutil.resolve_name(f"{__package__}.{named}") if isinstance(named, str) else named
     made = reader(name, files, options, like, None if files else source, labelled)
-    report_files(files, name, made.notes, made.warnings)
+    _report_files(files, name, made.notes, made.warnings)
     return made
 
 
-def report_files(
+def check_options(name: str, files: Sequence[RawFile], options: ReadOptions) -> None:
+    from stream_clf.readers.options import flag
+
+    for option in options.given():
+        if option != "format" and option not in FORMATS[name].options:
+            where = f"{files[0].name}, which is read as {name}" if files else "frames"
+            raise DataError(
+                f"{flag(option)} does not apply to {where}. Leave it out, or name another format "
+                f"with {with_option_names('--format')}."
+            )
+
+
+def _report_files(
     files: Sequence[RawFile], name: str, notes: list[str], warnings: list[str]
 ) -> None:
     """Add the messages about skipped files, and about folders that cannot give a column."""
@@ -139,7 +157,7 @@ def format_of(files: Sequence[RawFile], options: ReadOptions, like: Columns | No
     name = _by_content(files, options.encoding, may_be_fasttext)
     # Without their labels, fastText lines are any text.
     of_fasttext = recipe.get("label") == FASTTEXT_LABEL
-    return "fasttext" if of_fasttext and name in TEXT and name not in LINES else name
+    return "fasttext" if of_fasttext and FORMATS[name].lines and name != "jsonl" else name
 
 
 def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:

@@ -100,8 +100,9 @@ class Output:
 
             def write_text(piece: Piece) -> None:
                 if as_csv and not started:
-                    started.append(file.write(memoryview(as_csv.header(piece.names))))
-                file.write(memoryview(piece.content))
+                    started.append(piece.names)
+                    _write_all(file, memoryview(as_csv.header(piece.names)))
+                _write_all(file, memoryview(piece.content))
                 file.flush()
 
             def write_parquet(piece: Piece) -> None:
@@ -112,6 +113,12 @@ class Output:
                 started[0].write_table(piece.content.cast(started[0].schema))
 
             yield write_text if as_csv else write_parquet
+
+
+def _write_all(file: IO[bytes], data: memoryview) -> None:
+    """Unbuffered output takes only a part if the process is stopped and continued."""
+    while data:
+        data = data[file.write(data) :]
 
 
 def _encoded(tabulate: Tabulate, as_csv: "_AsCsv | None", chunk: Chunk) -> Piece:

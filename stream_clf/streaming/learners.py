@@ -14,7 +14,7 @@ from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, positions
 from stream_clf.data.loaders import in_memory
-from stream_clf.data.schema import InputColumn
+from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.engine.budget import model_allowance, require
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.features.encoding.recipe import input_columns
@@ -60,7 +60,7 @@ class LiveModel:
 
 
 class LiveDynamic(LiveModel):
-    """`columns` is a source's `current_columns`. The schema has the rows' spare columns too."""
+    """`columns` is a reader's `current_columns`. The schema has the rows' spare columns too."""
 
     def __init__(
         self, start: FittedDynamic, columns: Callable[[Array], tuple[Columns, Array]] | None
@@ -81,7 +81,9 @@ class LiveDynamic(LiveModel):
 
     def add_classes(self, classes: Array) -> None:
         old = self.schema.labels
-        self._resize(classes=classes)
+        schema = replace(self.schema, classes=classes)
+        self.require_memory(schema)
+        self.schema = schema
         self._filters = self._filters.with_classes(positions(old, classes), len(classes))
 
     @property
@@ -92,13 +94,11 @@ class LiveDynamic(LiveModel):
 
     def move_columns(self, moves: Array, width: int, inputs: tuple[InputColumn, ...]) -> None:
         self._filters = self._filters.with_columns(slice(None), moves, width)
-        self._resize(n_features=width, inputs=inputs)  # last, so that the model can still be saved
+        self.schema = replace(self.schema, n_features=width, inputs=inputs)
 
-    def _resize(self, **changes: Any) -> None:
-        schema = replace(self.schema, **changes)
+    def require_memory(self, schema: Schema) -> None:
         size = f"{schema.n_features:,} features and {len(schema.labels):,} classes"
         require(self.method.footprint(schema), f"Growing to {size}", self.method.memory_remedy)
-        self.schema = schema
 
     def fitted(self) -> FittedClassifier:
         if self._columns is None:

@@ -1,9 +1,11 @@
 """The loop that scores each row, writes its prediction, learns it, and saves the model."""
 
 import contextlib
+import contextvars
+import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,27 +15,32 @@ from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.labels.classes import joined, listed, positions
 from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
+from stream_clf.engine.stop import Stop, Stopped
 from stream_clf.errors import DataError, DataWarning, RowError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
+from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.linear.dynamic import DynamicMethod
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import TILE_SCORES
-from stream_clf.readers.live.base import FIRST_ROWS, Arrival, Source
+from stream_clf.readers.base import FIRST_ROWS, Arrival, Arrivals, Reader, Streaming
+from stream_clf.readers.options import ReadOptions
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.output import Output
+from stream_clf.selection.output import Output, Piece
 from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.tabulate import Tabulate
 from stream_clf.store.read import schema_of
 from stream_clf.streaming.labels import NEW, UNLABELLED, Labelling, declared_classes
-from stream_clf.streaming.learners import LiveDynamic, LiveModel, live_model
+from stream_clf.streaming.learners import LiveDynamic, LiveModel, check_half_life, live_model
+from stream_clf.streaming.sources import open_reader
 from stream_clf.streaming.validation import PrecomputedScorer, ProgressiveValidation
 from stream_clf.wording import counted
 
 _MOST_NAMED_FAULTS = 5
+_STALL_SECONDS = 1.0  # well within the time between a service manager's SIGTERM and its SIGKILL
 _NEEDS_COUNTS = "takes counts, and a value is negative. Use another model."
 
 
@@ -49,45 +56,82 @@ class Stream:
     ----------
     earlier
         The model to go on from, whose steps stay frozen.
+    classes
+        All the labels, if the user has named them. The model remembers that.
     positive
         The label that becomes 1, against all others as 0.
     save
         It gets the model every `save_seconds`, if there are new rows, and however the run ends.
     watch
         It is called after each event, and while the input is idle.
+    conclude
+        It gets the result, before a signal that ended the input takes its usual course.
     n_rows, n_skipped
         The rows that were scored, and the bad ones that were not.
     saved
         The model that `save` last got.
     """
 
-    source: Source
     method: IncrementalMethod
     earlier: FittedPipeline | None = None
+    classes: Sequence[object] | None = None
+    skips: bool = False
     positive: Any = None
     half_life: float | None = None
-    predictions: Output | None = None
+    predictions: PathLike | None = None
+    storage: StorageOptions = None
     save: Callable[[FittedPipeline], None]
     save_seconds: float = np.inf
     note: Callable[[str], None] = lambda message: None
     warn: Callable[[str], None] = _warn
     watch: Callable[["Stream"], None] = lambda stream: None
+    conclude: Callable[[Evaluation], None] = lambda result: None
     n_rows: int = 0
     n_skipped: int = 0
     saved: FittedPipeline | None = None
     validation: ProgressiveValidation = field(init=False)
+    _reader: Reader = field(init=False)
+    _streaming: Streaming = field(init=False)
+    _output: Output | None = field(init=False, default=None)
 
-    def run(self) -> Evaluation:
-        self.source.begin()
+    def run(
+        self, source: object, options: ReadOptions, other_outputs: Sequence[PathLike | None]
+    ) -> Evaluation:
+        """While it runs, a signal only ends the input. Its usual handler runs afterwards."""
+        method, earlier = self.method, self.earlier
+        check_half_life(method, self.half_life)
+        if self.predictions is not None:
+            resumed = earlier is not None
+            self._output = Output(self.predictions, self.storage, live=True, resumed=resumed)
+        if not isinstance(method, IncrementalMethod):
+            raise ValueError(
+                f"A {method.title} needs all rows at once, and cannot learn from a stream. Use a "
+                "model that has partial_fit, such as dynamic, sgd-logistic, multinomial-nb or lda."
+            )
+        method.check_settings()
+        like, outputs = earlier.columns if earlier else None, [self.predictions, *other_outputs]
+        grows = isinstance(method, DynamicMethod) and not (earlier and earlier.steps)
+        declared = None if self.classes is None else list(self.classes)
+        with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
+            self._streaming = Streaming(stop=stop, skips=self.skips, grows=grows, declared=declared)
+            self._reader = open_reader(
+                source, options, like, self._streaming, self.storage, outputs, cleanup
+            )
+            result = self._take_all(self._reader.arrivals(self._streaming))
+            self.conclude(result)
+            return result
+        raise KeyboardInterrupt  # a signal came before the first row, and its handler did not raise
+
+    def _take_all(self, arrivals: Arrivals) -> Evaluation:
         self._pass_on_messages()
-        self._begin()
+        self._begin(arrivals)
         self._unsaved, self._saved_at = self.earlier is not None, time.monotonic()
-        self.source.stop.while_waiting = self._housekeeping
+        self._streaming.stop.while_waiting = self._housekeeping
         with contextlib.ExitStack() as stack:
-            if self.predictions is not None:
-                self._write = stack.enter_context(self.predictions.opened())
+            if self._output is not None:
+                self._write = stack.enter_context(self._output.opened())
             stack.callback(self._finish)
-            for event in self.source.events():
+            for event in arrivals.events:
                 if isinstance(event, RowError):
                     self._skip_or_raise(event)
                 elif event is not None:
@@ -102,24 +146,28 @@ class Stream:
             self._save()
         self.watch(self)
 
-    def _begin(self) -> None:
-        source, method, earlier = self.source, self.method, self.earlier
+    def _begin(self, arrivals: Arrivals) -> None:
+        reader, stream = self._reader, self._streaming
+        method, earlier = self.method, self.earlier
         view = {} if self.positive is None else {"positive": self.positive}
-        found = source.first_classes if earlier is None else earlier.classifier.classes
-        kind = (recipe := source.columns.recipe or {}).get("label_type")
+        found = arrivals.first_classes if earlier is None else earlier.classifier.classes
+        recipe = reader.columns.recipe or {}
+        kind = recipe.get("label_type")
         declared = (
-            None if source.declared is None else declared_classes(source.declared, found, kind)
+            None if stream.declared is None else declared_classes(stream.declared, found, kind)
         )
         if earlier is None:
-            schema = self._first_schema(found if declared is None else declared, view)
-            rows = (source.first_rows,) if isinstance(method, DynamicMethod) else ()
+            schema = self._first_schema(
+                found if declared is None else declared, view, arrivals.sparse
+            )
+            rows = (arrivals.first_rows,) if isinstance(method, DynamicMethod) else ()
             start = method.untrained(schema, *rows)
         else:
             start = replace(earlier.classifier, method=method)
             view = self._check_earlier(start.schema, view)
             self.half_life = self.half_life or start.extras.get("half_life_")
         self._model: LiveModel = live_model(
-            start, self.half_life, source.current_columns if source.grows else None
+            start, self.half_life, reader.current_columns if stream.grows else None
         )
         self._seen_before, self._steps = start.n_rows_seen, earlier.steps if earlier else ()
         self._map = Chain([step.chunk_map() for step in self._steps])
@@ -128,7 +176,8 @@ class Stream:
             classes = method.classes_after(start, declared, declared)
             if len(classes) > len(start.classes):
                 self._model.add_classes(classes)
-        if declared is not None or not self._model.gains_classes:
+        self._declared = declared is not None or bool(start.extras.get("classes_declared_"))
+        if self._declared or not self._model.gains_classes:
             closed = with_option_names(
                 "Declare them all at the start with --classes, or translate it with --label-map."
             )
@@ -139,10 +188,10 @@ class Stream:
 
     def _limit_width(self) -> None:
         if isinstance(self._model, LiveDynamic):
-            self.source.most_width = min(self.source.most_width, self._model.most_width)
+            self._streaming.most_width = min(self._streaming.most_width, self._model.most_width)
 
-    def _first_schema(self, classes: Array, view: dict[str, Any]) -> Schema:
-        source = self.source
+    def _first_schema(self, classes: Array, view: dict[str, Any], sparse: bool) -> Schema:
+        source = self._streaming.origin
         if view:
             if len(classes) and positions([self.positive], classes)[0] < 0:
                 self.warn(
@@ -152,12 +201,12 @@ class Stream:
             classes = np.array([0, 1])
         if not len(classes):
             raise DataError(
-                f"The first {FIRST_ROWS:,} rows of {source.origin} have no labels. Name their "
+                f"The first {FIRST_ROWS:,} rows of {source} have no labels. Name their "
                 f"column with {with_option_names('--label')}, or if they come later, declare them "
                 f"with {with_option_names('--classes')}."
             )
-        origin = f"The beginning of {source.origin}"
-        schema = schema_of(source.columns, source.sparse, classes, origin, label_view=view)
+        origin = f"The beginning of {source}"
+        schema = schema_of(self._reader.columns, sparse, classes, origin, label_view=view)
         schema = replace(schema, n_rows=FIRST_ROWS)
         self.method.check(schema)
         self.method.classes_after(None, classes, None)
@@ -186,6 +235,9 @@ class Stream:
             widest = max(len(schema.labels), schema.n_features * bool(self._steps) // 8)
             tile = self._map(whole.sliced(start, start + max(TILE_SCORES // widest, 1)))
             start += self._take_tile(arrival._replace(chunk=tile, places=arrival.places[start:]))
+        if arrival.moves is not None:  # only now, so that the rows that were read are not lost
+            assert isinstance(self._model, LiveDynamic)
+            self._model.require_memory(self._model.schema)
 
     def _take_tile(self, tile: Arrival) -> int:
         """Returns how many rows it took, which is all unless the classes change."""
@@ -232,6 +284,7 @@ class Stream:
         self._limit_width()
         target = positions(label, classes)
         self._model.learn(replace(row, targets=target))
+        self._unsaved = True
         scored = replace(scored, targets=target, weights=row.weights)
         self.validation.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
         message = f"Row {self.n_rows:,} has a new class, {listed(label)}."
@@ -244,14 +297,24 @@ class Stream:
         scores = self._model.learn(replace(chunk, targets=targets, weights=weights))
         scored, rule = Chunk(scores, extras=chunk.extras), self._rule()
         self.n_rows, self._unsaved = self.n_rows + chunk.n_rows, True
-        if self.predictions is not None:
+        if self._output is not None:
             proba, grown = rule.scorer.has_probabilities, len(self._shown) < len(rule.classes)
             tabulate = Tabulate(rule, proba, not proba, None, self._shown if grown else None)
-            self._write(self.predictions.encoder(tabulate)(scored))
+            self._write_or_save(self._output.encoder(tabulate)(scored))
         return scored
 
+    def _write_or_save(self, piece: Piece) -> None:
+        """If the reader of the predictions stalls, a thread saves the model meanwhile."""
+        saving = threading.Timer(_STALL_SECONDS, contextvars.copy_context().run, [self._save])
+        saving.start()
+        try:
+            self._write(piece)
+        finally:
+            saving.cancel()
+            saving.join()
+
     def _skip_or_raise(self, fault: RowError) -> None:
-        if not self.source.skips:
+        if not self.skips:
             raise DataError(
                 f"{fault} To skip such lines, pass {with_option_names('--skip-bad-lines')}."
             )
@@ -264,6 +327,8 @@ class Stream:
             fitted = replace(self._model.fitted(), n_rows_seen=self._seen_before + self.n_rows)
             model = self.earlier or FittedPipeline((), fitted)
             remembered = {"half_life_": self.half_life} if self.half_life else {}
+            if self._declared:
+                remembered["classes_declared_"] = True
             fitted = replace(fitted, extras=model.classifier.extras | remembered)
             self.save(model := replace(model, classifier=fitted))
             self.saved = model
@@ -271,13 +336,13 @@ class Stream:
 
     def _finish(self) -> None:
         self._save()
-        self.source.finish()
+        self._reader.report_counts()
         self._pass_on_messages()
         if self.n_skipped:
             self.warn(f"Skipped {counted(self.n_skipped, 'bad line')} in all.")
 
     def _pass_on_messages(self) -> None:
-        for messages, tell in (self.source.notes, self.note), (self.source.warnings, self.warn):
+        for messages, tell in (self._reader.notes, self.note), (self._reader.warnings, self.warn):
             while messages:
                 tell(messages.pop(0))
 

@@ -81,7 +81,10 @@ def test_an_idle_stream_is_saved_and_outlives_a_kill(sh, days, scratch):
 
 
 def test_the_command_reports_and_goes_on(sh, days):
-    result = sh.json("learn both.csv --label late -o all.sclf --report r.html --cross shop:items")
+    result = sh.json(
+        "learn both.csv --label late -o all.sclf --report r.html --cross shop:items "
+        "--classes no,yes"
+    )
     assert (result["n_rows"], result["n_rows_seen"]) == (400, 400)
     assert "Loss along the stream" in "".join(map(bytes.decode, lines_of("r.html")))
     flags = "--label late --cross shop:items --classes no,yes --model dynamic -o m.sclf"

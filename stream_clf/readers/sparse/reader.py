@@ -4,29 +4,48 @@ Indices are taken to count from 1 until an index 0 appears. Chunks made before i
 """
 
 import functools
+import itertools
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
+from stream_clf.data.columns import Columns
+from stream_clf.data.labels.classes import union
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import HASHED, INDEXED
 from stream_clf.flags import with_option_names
-from stream_clf.readers.base import Consumer, Labelled, Reader
-from stream_clf.readers.options import flag
-from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, corrected
-from stream_clf.readers.sparse.headers import (
-    Header,
-    check_dialect,
-    check_headers,
-    check_side_files,
-    header_of,
+from stream_clf.kernels.rows import Array, Csr
+from stream_clf.readers import blocks as text_blocks
+from stream_clf.readers.base import (
+    FIRST_ROWS,
+    Arrival,
+    Arrivals,
+    Consumer,
+    Labelled,
+    Reader,
+    Streaming,
+    parse_ahead,
 )
+from stream_clf.readers.options import flag
+from stream_clf.readers.sparse.arriving import Lines, SparseText, Widening, parse_lines
+from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, corrected, placed
+from stream_clf.readers.sparse.checks import check_dialect, check_headers, check_side_files
+from stream_clf.readers.sparse.faults import LineError
+from stream_clf.readers.sparse.headers import Header, header_of
 from stream_clf.readers.sparse.lines import BLOCK_BYTES, Block, Span, spans_of
-from stream_clf.readers.sparse.parsed import Outcome, Parsed, count_marks
+from stream_clf.readers.sparse.parsed import (
+    NAMED_FEATURE,
+    OTHER_NAMESPACE,
+    Outcome,
+    Parsed,
+    count_marks,
+)
 from stream_clf.readers.sparse.svmlight import parse_svmlight
 from stream_clf.readers.sparse.vowpal import parse_vowpal
 from stream_clf.wording import counted
@@ -34,6 +53,7 @@ from stream_clf.wording import counted
 T = TypeVar("T")
 
 _TASK_BYTES = 4 * BLOCK_BYTES
+_HASH_BITS = 18  # for the names in a stream, unless the options say otherwise
 
 
 class SparseReader(Reader):
@@ -186,6 +206,68 @@ class SparseReader(Reader):
                 self.corrections[position] = correction
         return base, int(width)
 
+    def arrivals(self, stream: Streaming) -> Arrivals:
+        parser = self.parser(_ignore)
+        if self.like is not None and parser.base is None:
+            raise DataError(
+                f"The model was fitted on arrays, and {stream.origin} cannot show in time where "
+                f"its indices begin. Pass {with_option_names('--zero-based or --one-based')}."
+            )
+        first = next(stream.texts)
+        text, _ = first.first_lines(FIRST_ROWS if self.like is None else 1, FIRST_ROWS)
+        head = Lines(first.file.name, 1, text)
+        parser = self._settle_parser(parser, head, stream.skips)
+        found = parse_lines(parser, stream.skips, head)
+        arrivals = [event for event in found if isinstance(event, Arrival)]
+        if self.like is None and not arrivals:
+            raise stream.no_rows_error(found)
+        rows = [own.chunk.rows for own in arrivals if isinstance(own.chunk.rows, Csr)]
+        header = header_of(head.padded())
+        base = header.base if parser.base is None and header else parser.base
+        if base is None:
+            base = min((int(own.indices.min(initial=1)) for own in rows), default=1)
+            self.notes.append(f"Indices count from {base}, by the first rows.")
+        stated = header.sizes[1] if header and header.sizes else 0
+        width = parser.width or max(1, stated, *(own.width - base for own in rows))
+        self.set_width(base, width)
+        fixed = self.options.n_features or self.columns.hashed or self.columns.recipe is None
+        stream.grows &= not fixed
+        self._widening = Widening(stream, base, width, width, self.divisor)
+        blocks = itertools.chain.from_iterable(
+            text_blocks.cut_blocks(SparseText(own.file, None), own.pieces(), text_blocks.Span())
+            for own in itertools.chain([first], stream.texts)
+        )
+        parse = functools.partial(parse_lines, replace(parser, base=base), stream.skips)
+        events = (
+            self._widening.place(event) if isinstance(event, Arrival) else event
+            for event in parse_ahead(parse, blocks)
+        )
+        classes = union(own.classes for own in arrivals if own.classes is not None)
+        return Arrivals(events, True, classes, [placed(own, base, width) for own in rows])
+
+    def _settle_parser(
+        self, parser: BlockParser[None], head: Lines, skips: bool
+    ) -> BlockParser[None]:
+        """The parser for a stream that begins with these lines."""
+        return parser
+
+    def current_columns(self, means: Array) -> tuple[Columns, Array]:
+        width = self._widening.width
+        recipe = {**(self.columns.recipe or {}), "n_features": width}
+        return replace(self.columns, n_features=width, recipe=recipe), np.arange(width)
+
+    def report_counts(self) -> None:
+        if self._widening.n_dropped:
+            self.warnings.append(
+                f"Dropped {counted(self._widening.n_dropped, 'value')} of features beyond the "
+                f"width of {self._widening.limit:,}. A new model can have more with "
+                f"{with_option_names('--n-features')}, and enough memory."
+            )
+
+
+def _ignore(*labelled: object) -> None:
+    """A stream takes its chunks from the parser, and has no consumer."""
+
 
 class SvmlightReader(SparseReader):
     def parser(self, consume: Consumer[T]) -> BlockParser[T]:
@@ -237,6 +319,26 @@ class VowpalReader(SparseReader):
                         "would collide. Hash them with --hash-bits 18."
                     ),
                 )
+
+    def _settle_parser(
+        self, parser: BlockParser[None], head: Lines, skips: bool
+    ) -> BlockParser[None]:
+        """Fix the namespace of later indices. With names or several namespaces, hash instead."""
+        lines = head.text.split(b"\n")
+        while not self.setting("hash_bits"):
+            try:
+                outcome = parser.rows_in(head._replace(text=b"\n".join(lines)).padded())[2]
+                return replace(parser, parse=functools.partial(_vowpal, 0, namespace=outcome.extra))
+            except LineError as error:
+                if self.like is None and error.reason in (NAMED_FEATURE, OTHER_NAMESPACE):
+                    self.options = replace(self.options, hash_bits=_HASH_BITS)
+                    self.notes.append(
+                        f"The names of features are hashed into 2^{_HASH_BITS} columns."
+                    )
+                elif not skips:
+                    break
+                del lines[error.args[0]]
+        return self.parser(_ignore)
 
 
 def _vowpal(

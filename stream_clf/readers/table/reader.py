@@ -1,21 +1,23 @@
 """Tables to chunks: a pass that learns the recipe, unless there is one, and a pass that encodes."""
 
 import functools
+import itertools
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
-from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import LabelParser, combined_map
+from stream_clf.data.columns import Columns
+from stream_clf.data.labels.classes import listed, union
+from stream_clf.data.labels.spelling import LabelParser, combined_map, label_type
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
-from stream_clf.errors import DataError
+from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.encoder import Encoder, Unseen
 from stream_clf.features.encoding.labels import first_label_type, labelled_rows
@@ -23,9 +25,12 @@ from stream_clf.features.encoding.learning.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import with_option_names
-from stream_clf.readers.base import Consumer, Reader
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.base import FIRST_ROWS, Arrivals, Consumer, Reader, Streaming, parse_ahead
 from stream_clf.readers.table import planning
+from stream_clf.readers.table.arriving import ArrivalEncoder, Parsed
 from stream_clf.readers.table.base import Piece, Request, Table
+from stream_clf.readers.table.heads import HeadTable, read_heads
 from stream_clf.readers.table.learning import is_multilabel, learnt_recipe
 from stream_clf.readers.table.messages import (
     percentage_warnings,
@@ -33,7 +38,7 @@ from stream_clf.readers.table.messages import (
     report_rows,
     unseen_warnings,
 )
-from stream_clf.readers.table.names import missing_markers
+from stream_clf.readers.table.names import ColumnFinder, missing_markers
 from stream_clf.readers.table.partitions import Partitions
 
 T = TypeVar("T")
@@ -70,10 +75,15 @@ class TableReader(Reader):
 
     def settle_recipe(self) -> Recipe:
         """Open the tables, and set `columns`. The recipe has this read's markers and label map."""
-        like = self.like
-        recipe = None if like is None else planning.recipe_of(like, self.options)
-        self._open(recipe)
-        recipe = recipe or learnt_recipe(self)
+        known = self._known_recipe()
+        self._open(self.partitioned_tables(known, planning.expected_names(self.options, known)))
+        return self._settle(known)
+
+    def _known_recipe(self) -> Recipe | None:
+        return None if self.like is None else planning.recipe_of(self.like, self.options)
+
+    def _settle(self, known: Recipe | None) -> Recipe:
+        like, recipe = self.like, known or learnt_recipe(self)
         if like is not None and like.recipe is None:
             self.columns = replace(like, multilabel=False)
         else:
@@ -88,6 +98,9 @@ class TableReader(Reader):
         self, task: Task[T], requests: Sequence[Request], name: str
     ) -> Generator[tuple[int, T]]:
         """The cost of each piece of each table, and the task's result for it, in order."""
+        if self.streamed:  # its first rows are in memory
+            heads = zip(self.tables, requests, strict=True)
+            return ((0, task([table.head(request)])) for table, request in heads)
         pieces = (
             (request, piece)
             for table, request in zip(self.tables, requests, strict=True)
@@ -114,8 +127,7 @@ class TableReader(Reader):
                 advance(cost)
                 yield result
 
-    def _open(self, recipe: Recipe | None) -> None:
-        opened = self.partitioned_tables(recipe, planning.expected_names(self.options, recipe))
+    def _open(self, opened: Sequence[Table | None]) -> None:
         self.tables = [table for table in opened if table is not None]
         if empty := [f.name for f, table in zip(self.files, opened, strict=False) if not table]:
             if not self.tables:
@@ -220,6 +232,104 @@ class TableReader(Reader):
             if not training or table is not first:
                 report_match(table, recipe, request, self, training)
         return [request for request, _, _ in plans], label, weight
+
+    def arriving_tables(
+        self, stream: Streaming, recipe: Recipe | None, names: list[str]
+    ) -> Iterator[Table]:
+        """The tables of a stream. A format of lines yields them as `stream.texts` arrive."""
+        return filter(None, self.partitioned_tables(recipe, names))
+
+    def arrivals(self, stream: Streaming) -> Arrivals:
+        known = self._known_recipe()
+        tables = self.arriving_tables(stream, known, planning.expected_names(self.options, known))
+        # The next table may be long in coming, so a None follows each.
+        pieces = ((t, piece) for t in tables for piece in itertools.chain(t.pieces(), [None]))
+        held, heads = read_heads(pieces, FIRST_ROWS if known is None else 1, stream.skips)
+        if not heads:
+            raise stream.no_rows_error(piece for _, piece in held)
+        self.streamed, self.grows = True, stream.grows
+        recipe = self._settle_on_heads(known, heads)
+        if recipe.multilabel and self.labelled:
+            raise stream.several_labels_error()
+        texts = [label for label in stream.declared or () if isinstance(label, str)]
+        declares_text = label_type(texts, False) == "text"
+        if known is None and declares_text and recipe.label_type not in (None, "text", "boolean"):
+            recipe = replace(recipe, label_type="text")
+            self.columns = columns_of(recipe)
+        request, label, weight = self._arriving_request(heads[0], recipe)
+        typed = replace(recipe, time=None, group=None)  # a stream is never split
+        if label is not None and recipe.label_type is None:
+            kind = first_label_type(heads[0].head(request), label, recipe.spelling())
+            typed = replace(typed, label_type=kind)
+        label = label or recipe.label if self.labelled else None
+        weight = weight or recipe.weight if self.labelled else None
+        stream.grows &= self.columns.recipe is not None
+        self._arriving = encoder = ArrivalEncoder(self, stream, typed, label, weight)
+        first_classes = []
+        for head in heads if known is None else ():
+            for rows in encoder.parse_batch(head.head(self._arriving_request(head, recipe)[0])):
+                if isinstance(rows, Parsed) and rows.cells.classes is not None:
+                    first_classes.append(rows.cells.classes)
+        tasks = self._arriving_tasks(itertools.chain(held, pieces), recipe)
+        events = (
+            encoder.encode(event) if isinstance(event, Parsed) else event
+            for event in parse_ahead(encoder.parse, tasks)
+        )
+        return Arrivals(events, stream.grows or recipe.sparse, union(first_classes))
+
+    def _settle_on_heads(self, known: Recipe | None, heads: list[HeadTable]) -> Recipe:
+        """The recipe of the first rows. Bad ones are left out here, and reported as events."""
+        self._open(heads)
+        n_notes, n_warnings = len(self.notes), len(self.warnings)
+        while True:
+            try:
+                return self._settle(known)
+            except RowError as error:
+                at_fault = (h for h in heads if h.origin == error.origin)
+                head = next((h for h in at_fault if h.rows.n_rows == len(error.rows)), None)
+                if head is None or sum(h.rows.n_rows for h in heads) == error.rows.sum():
+                    raise
+                head.rows = head.rows.where(~error.rows)
+                del self.notes[n_notes:], self.warnings[n_warnings:]
+
+    def _arriving_request(
+        self, table: Table, recipe: Recipe
+    ) -> tuple[Request, str | None, str | None]:
+        options, by_position = self.options, self.like is None and not table.named
+        named_label = table.named and recipe.label is not None and options.label == recipe.label
+        if named_label and ColumnFinder(table).find(str(options.label)) is None:
+            options = replace(options, label=None, weight=None)  # its rows have no labels yet
+        request, label, weight = planning.request_for(
+            table, recipe, options, self.labelled, by_position
+        )
+        return replace(request, missing=recipe.missing), label, weight
+
+    def _arriving_tasks(
+        self, pieces: Iterator[tuple[Table | None, Any]], recipe: Recipe
+    ) -> Iterator[tuple[Request, Piece | RowError] | None]:
+        """Each piece with what to read of it. New columns are reported once."""
+        last, request, reported = None, Request({}), set[tuple[str, ...]]()
+        for table, piece in pieces:
+            if table is None:
+                raise piece
+            if table is not last:
+                request, label, _ = self._arriving_request(table, recipe)
+                if tuple(table.names) not in reported:
+                    if self.like is not None or last is not None:
+                        report_match(table, recipe, request, self, training=self.like is None)
+                    if self.labelled and label is None:
+                        self.warnings.append(
+                            f"{table.origin} has no label column, so no such row is learnt."
+                        )
+                    reported.add(tuple(table.names))
+                last = table
+            yield None if piece is None else (request, piece)
+
+    def current_columns(self, means: Array) -> tuple[Columns, Array]:
+        return self._arriving.grown_columns(self.columns, means)
+
+    def report_counts(self) -> None:
+        self._arriving.report_counts()
 
 
 def _read(task: Task[T], item: tuple[Request, Piece]) -> tuple[int, T]:

@@ -275,3 +275,21 @@ def test_damaged_text_gives_rows_or_a_data_error(tmp_path):
         except sc.DataError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_stray_quotes_around_rows_are_refused_unless_the_quote_is_named(delimiter, tmp_path):
+    rows = [("y", "note"), ("a", '"quoted"'), *[("b", "plain")] * 3000]
+    rows += [("a", '"opened'), *[("b", "plain")] * 30, ("a", 'closed"')]
+    path = written(tmp_path, "".join(delimiter.join(row) + "\n" for row in rows))
+    with pytest.raises(sc.DataError, match=r"line 3003: .*look like rows"):
+        encoded(path, label="y", text=["note"])
+    assert len(encoded(path, label="y", text=["note"], quote="").y) == 3033
+    assert len(encoded(path, label="y", text=["note"], quote='"').y) == 3002
+
+
+@pytest.mark.parametrize("n_before", [2, 3000])
+def test_an_escaped_quote_reads_the_same_wherever_it_stands(n_before, tmp_path):
+    text = "y,kg,item\n" + "a,1.5,valve\n" * n_before + 'b,2.5,"tap \\"mini\\", brass"\n'
+    result = encoded(written(tmp_path, text), label="y", keep=["item"])
+    assert result.chunks[-1].extras["item"][-1] == 'tap "mini", brass'

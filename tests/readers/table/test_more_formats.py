@@ -11,6 +11,7 @@ from stream_clf.cli.app import run
 from stream_clf.readers.table.lines import json_lines
 from stream_clf.readers.table.lines import reader as lines
 from tests.reading import as_lists
+from tests.tables import encoded, written
 
 
 def as_json(rows):
@@ -88,7 +89,7 @@ def test_lines_with_many_keys_are_parsed_a_few_at_a_time(write, monkeypatch):
 
 
 def test_fasttext_needs_no_options(write):
-    data = read(write("__label__a red, red\n\nblue\t__label__b\xa0sky", "a.txt")).data
+    data = read(write("__label__a red, red\n\nblue\xa0sky\t__label__b", "a.txt")).data
     assert data.schema.feature_names == ["blue", "red", "sky"]
     assert as_lists(data) == ([[0, 2, 0], [1, 0, 1]], ["a", "b"])
     new = read(write("sky, blue\nred\n", "new.txt"), like=data).data
@@ -157,3 +158,31 @@ def test_a_file_of_booleans_beside_one_of_numbers_gets_a_warning(tmp_path, write
             data = sc.open_dataset(files, label="y")
         assert as_lists(data)[0] == [[row["x"]] for part in parts for row in part]
         assert not read(files, label="y", numeric=["x"]).warnings
+
+
+def test_a_json_line_of_megabytes(tmp_path):
+    texts = ["brief note", "long tale " * 200_000, "brief tale"]
+    rows = (json.dumps({"body": text, "y": n % 2}) + "\n" for n, text in enumerate(texts))
+    result = encoded(written(tmp_path, "".join(rows), "a.jsonl"), label="y", text=["body"])
+    assert result.X.sum(axis=1).tolist() == [2, 400_000, 2]
+
+
+def test_a_fasttext_label_may_hold_a_no_break_space(tmp_path):
+    text = "__label__San\u00a0Jose warm sun\n__label__San\u00a0Juan warm sea\n"
+    assert encoded(written(tmp_path, text, "a.txt")).y == ["San\u00a0Jose", "San\u00a0Juan"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["a.jsonl", "a.fasttext"])
+def test_the_workers_of_a_cluster_read_lines_themselves(name, cluster, monkeypatch, tmp_path):
+    from distributed import Client
+
+    line = '{{"y": {}, "x": {}}}\n' if name == "a.jsonl" else "__label__{} w{}\n"
+    text = "".join(line.format(n % 2, n % 7) for n in range(300_000))
+    path, options = written(tmp_path, text, name), {"label": "y"} if name == "a.jsonl" else {}
+    expected = encoded(path, **options)
+    monkeypatch.setattr(lines.Lines, "__reduce__", None)  # the client could send no lines
+    with Client(cluster):
+        sc.convert(path, tmp_path / "t.zarr", **options)
+    found = encoded(tmp_path / "t.zarr")
+    assert found.y == expected.y and (found.X == expected.X).all()

@@ -1,11 +1,10 @@
 """CSV text as blocks of whole rows, and a block as Arrow arrays."""
 
 import codecs
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,15 @@ from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.blocks import Cut, Span, TextFile
 from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.csv import rows
 from stream_clf.readers.table.csv.rows import Found, Syntax
+from stream_clf.readers.table.text import FileRange as FileRange
 
 BLOCK_BYTES = 8 * 2**20
 MAX_ROW_BYTES = 64 * 2**20
 _BLOCK_ROWS = 2**18
-_LARGEST_BLOCK_BYTES = 256 * 2**20  # even where `chunk_rows` asks for more
 _IRREGULAR = {
     "blank": rows.BLANK,
     "bare": rows.BARE,
@@ -41,74 +40,56 @@ FORMULA = r'^="([^"]*)"$'  # which keeps Excel from dropping leading zeros
 
 
 @dataclass(frozen=True)
-class Span:
-    """Bytes [start, stop) of a file as UTF-8. They begin a row, in line `line`."""
-
-    start: int
-    line: int
-    stop: int | None = None
-
-
-@dataclass(frozen=True)
-class CsvFile:
+class CsvFile(TextFile["Block"]):
     """A file and how it is written. Rows are padded to `width` fields, unless that is 0.
 
     Rows that equal `header` after `tidy_rows` are skipped. With `formulas`, ="007" is the text 007.
     """
 
-    file: RawFile
-    encoding: str | None
     syntax: Syntax
     width: int = 0
     decimal: str | None = None
     header: bytes = b""
     formulas: bool = False
 
-    def blocks(
-        self, span: Span, chunk_rows: int | None = None, block_bytes: int | None = None
-    ) -> Iterator["Block"]:
-        """Blocks of `chunk_rows` rows, or else of about `block_bytes`."""
-        step = block_bytes or BLOCK_BYTES
-        left = math.inf if span.stop is None else span.stop - span.start
-        with self.file.open(self.encoding) as stream:
-            stream.seek(span.start) if stream.seekable() else stream.read(span.start)
-            data, at, final = b"", 0, False
-            while True:
-                text = np.frombuffer(data, np.uint8)[at:]
-                block, needs_more, fault = self.cut(text, final, span, chunk_rows)
-                if fault:
-                    raise fault
-                short = chunk_rows and needs_more and not final and len(text) < _LARGEST_BLOCK_BYTES
-                if block.cost and not short:
-                    yield block
-                    at, span = at + block.cost, block.following
-                if needs_more and final:
-                    return
-                if needs_more:
-                    wanted = max(step, len(data) - at)
-                    more = stream.read(int(min(wanted, left)))
-                    left -= len(more)
-                    data, at, final = data[at:] + more, 0, len(more) < wanted
+    @property
+    def block_bytes(self) -> int:
+        return BLOCK_BYTES
+
+    @property
+    def most_row_bytes(self) -> int:
+        return MAX_ROW_BYTES
+
+    def long_row_error(self, line: int) -> RowError:
+        return RowError(
+            f"{self.file.name}, line {line}: the row is longer than the limit of "
+            f"{MAX_ROW_BYTES >> 20} MB. Look for a quote that is never closed, or for missing "
+            "line ends."
+        )
 
     def cut(
-        self, text: Array, final: bool, span: Span, chunk_rows: int | None = None
-    ) -> tuple["Block", bool, RowError | None]:
-        """The text's first block, whether more text would lengthen it, and the next row's error."""
+        self, data: bytes, at: int, final: bool, span: Span, most_rows: int | None
+    ) -> Cut["Block"]:
+        text = np.frombuffer(data, np.uint8)[at:]
         if final and (footer := _FOOTER.search(text[-_FOOTER_BYTES:].tobytes())):
             text = text[: len(text) - len(footer[0])]
         size = len(text)
         out = np.empty(rows.room_for(size, self.width), np.uint8)
-        found = Found(*np.empty((3, min(chunk_rows or _BLOCK_ROWS, size // 2 + 2)), np.int64))
+        found = Found(*np.empty((3, min(most_rows or _BLOCK_ROWS, size // 2 + 2)), np.int64))
         counts = np.zeros(rows.LONGEST + 1, np.int64)
         header = np.frombuffer(self.header, np.uint8)
         outcome, used, next_line, n_rows, n_bytes = rows.tidy_rows(
             text, final, span.line, self.syntax, self.width, header, out, found, counts
         )
         where, fault = f"{self.file.name}, line {next_line}", None
-        if outcome == rows.NEEDS_MORE and size - used > MAX_ROW_BYTES:
-            raise DataError(
-                f"{where}: the row is longer than the limit of {MAX_ROW_BYTES >> 20} MB. Look for "
-                "a quote that is never closed, or for missing line ends."
+        if outcome == rows.ROWS_IN_QUOTES:
+            fault = RowError(
+                f"{where}: a quote opens a field, and the lines inside it look like rows. If they "
+                "are rows, close the quote or pass "
+                + with_option_names("--quote ''")
+                + ". If they are one value, name the quote with "
+                + with_option_names("--quote")
+                + "."
             )
         if outcome == rows.OPEN_QUOTE:
             fault = RowError(
@@ -128,7 +109,7 @@ class CsvFile:
         found = Found(starts + span.start, lines, fields)
         following = Span(span.start + used, next_line)
         block = Block(self, out[:n_bytes], found, counts, used, following)
-        return block, outcome == rows.NEEDS_MORE, fault
+        return Cut(block, outcome == rows.NEEDS_MORE, fault)
 
 
 @dataclass(frozen=True)
@@ -199,30 +180,6 @@ class Block:
             ),
         )
         return list(table.columns)
-
-
-@dataclass(frozen=True)
-class FileRange:
-    """A span that a worker reads for itself."""
-
-    source: CsvFile
-    span: Span
-    chunk_rows: int | None
-    cost: int
-
-    def batches(self, request: Request) -> Iterator[Batch]:
-        for block in self.source.blocks(self.span, self.chunk_rows):
-            yield from block.batches(request)
-
-    def divided(self) -> list["FileRange"]:
-        """Cut it at row boundaries. Only a scan from the start tells which line ends are quoted."""
-        ranges, rest = [], self.span
-        for block in self.source.blocks(self.span, self.chunk_rows):
-            if (size := block.following.start - rest.start) >= BLOCK_BYTES // 2:
-                span = replace(rest, stop=block.following.start)
-                ranges.append(replace(self, span=span, cost=size))
-                rest = block.following
-        return [*ranges, replace(self, span=rest)]
 
 
 def decoded(text: bytes, origin: str, first_line: int) -> str:

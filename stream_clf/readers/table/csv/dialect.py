@@ -4,14 +4,15 @@ import codecs
 import re
 from collections.abc import Collection, Sequence
 
+from stream_clf.readers.blocks import Span
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.csv.blocks import CsvFile, Span, decoded, not_utf8
+from stream_clf.readers.table.csv.blocks import CsvFile, decoded, not_utf8
 from stream_clf.readers.table.csv.rows import Syntax
 from stream_clf.readers.table.names import folded
+from stream_clf.readers.table.text import HEAD_BYTES
 
 DELIMITERS = ",;\t|"
-HEAD_BYTES = 2**20
 _EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")
 NO_DELIMITER = "\x1f"
 _DIALECT_CHARACTERS = 16_000
@@ -100,6 +101,7 @@ def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
         ord(quote) if quote else -1,
         ord(escape) if escape == "\\" and quote else -1,
         multiline,
+        doubts_quotes=options.quote is None,
     )
 
 

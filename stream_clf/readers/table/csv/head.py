@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from stream_clf.features.encoding.batch import STRING
 from stream_clf.features.encoding.numbers import marks_shown, numbers_in
+from stream_clf.readers.blocks import Span
 from stream_clf.readers.table.base import Request, check_width
-from stream_clf.readers.table.csv.blocks import CsvFile, Span
+from stream_clf.readers.table.csv.blocks import CsvFile
 
 _BLOCK_BYTES = 2**16
 LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000

@@ -1,47 +1,48 @@
 """A CSV or TSV file as a table."""
 
+import contextlib
+import functools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import pyarrow as pa
 
-from stream_clf.engine.mapping import map_in_order
-from stream_clf.engine.workers import active_client
-from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.engine.mapping import prefetched
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import STRING
 from stream_clf.features.encoding.inputs import Text
 from stream_clf.features.encoding.learning.diagnostics import of_point
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
+from stream_clf.readers.base import FIRST_ROWS, Streaming
+from stream_clf.readers.blocks import Bytes, cut_blocks
+from stream_clf.readers.live_text import LiveText
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import HEAD_ROWS, Piece, Request, Table
-from stream_clf.readers.table.csv.blocks import CsvFile, FileRange, Span
-from stream_clf.readers.table.csv.dialect import DELIMITERS, HEAD_BYTES, detect
-from stream_clf.readers.table.csv.head import Head, decimal_mark, read_head
+from stream_clf.readers.table.base import Table
+from stream_clf.readers.table.csv.blocks import Block, CsvFile
+from stream_clf.readers.table.csv.dialect import DELIMITERS, detect
+from stream_clf.readers.table.csv.head import LAYOUT_ROWS, Head, decimal_mark, read_head
 from stream_clf.readers.table.csv.header import Start, find_start
+from stream_clf.readers.table.heads import ArrivedTable
 from stream_clf.readers.table.names import folded, missing_markers, tidied
+from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.reader import TableReader
+from stream_clf.readers.table.text import HEAD_BYTES, TextTable, divide_among_workers
 from stream_clf.wording import counted, shown
+
+_MOST_HEAD_LINES = 8 * FIRST_ROWS
 
 
 @dataclass(kw_only=True)
-class CsvTable(Table):
+class CsvTable(TextTable):
     source: CsvFile
-    span: Span
-    chunk_rows: int | None
-    ranges: list[FileRange] | None = None
 
-    def head(self, request: Request) -> Batch:
-        blocks = self.source.blocks(self.span, block_bytes=HEAD_BYTES)
-        block = next((block for block in blocks if len(block.text)), None)
-        if block is None:
-            return request.no_rows(self.origin)
-        return next(block.batches(request)).slice(0, HEAD_ROWS)
 
-    def pieces(self) -> Iterator[Piece]:
-        yield from self.ranges or self.source.blocks(self.span, self.chunk_rows)
+OpenTable: TypeAlias = Callable[[RawFile], CsvTable | None]
 
 
 class CsvReader(TableReader):
@@ -53,11 +54,27 @@ class CsvReader(TableReader):
             if table is not None and recipe is None and not any(tables):  # later files are like it
                 names, expect_header = table.names if table.named else names, table.named
             tables.append(table)
-        if active_client() is not None:
-            _divide_among_workers(
-                [table for table in tables if table and not table.source.file.pipe]
-            )
+        divide_among_workers([table for table in tables if table])
         return tables
+
+    def arriving_tables(
+        self, stream: Streaming, recipe: Recipe | None, names: list[str]
+    ) -> Iterator[Table]:
+        expect_header, columns_known = recipe is None or recipe.named, recipe is not None
+        partitions = Partitions(self.files, self.options, recipe)
+        for text in stream.texts:
+            open_table = functools.partial(
+                self.open_file, recipe=recipe, names=names, expect_header=expect_header
+            )
+            table, head = _await_layout(text, open_table, 1 if columns_known else FIRST_ROWS)
+            if table is None:
+                continue
+            above = head[: table.span.start] + b"\n" if columns_known else b""
+            blocks = prefetched(_arriving_blocks(text, table, open_table, above))
+            if not columns_known:  # later files are like the first
+                names, expect_header = table.names if table.named else names, table.named
+                columns_known = True
+            yield partitions.added(ArrivedTable(**table.attributes(), found=blocks), text.file)
 
     def open_file(
         self, file: RawFile, recipe: Recipe | None, names: Collection[str], expect_header: bool
@@ -138,16 +155,58 @@ def _file_decimal_mark(
     return decimal_mark(column for _, column in _numeric(names, columns, recipe))
 
 
-def _divide_among_workers(tables: Sequence[CsvTable]) -> None:
-    """Divide files into spans, so that no rows pass through the client."""
-    for table in tables:
-        table.ranges = [FileRange(table.source, table.span, table.chunk_rows, 0)]
-    seekable = [table for table in tables if table.cost is not None]
-    wholes = [whole for table in seekable for whole in table.ranges or ()]
-    for table, ranges in zip(
-        seekable, map_in_order(FileRange.divided, wholes, "index"), strict=True
-    ):
-        table.ranges = ranges
+def _await_layout(
+    text: LiveText, open_table: OpenTable, least: int
+) -> tuple[CsvTable | None, bytes]:
+    """The table that `least` or more first lines show, with at least one row, and those lines."""
+    while True:
+        head, more = text.first_lines(least, max(least, FIRST_ROWS))
+        try:
+            table = open_table(text.as_file(_before_bad_bytes(head)))
+            if not more or (table and head[table.span.start :].strip()):
+                return table, head
+        except RowError:  # the lines may end within quotes
+            if not more or least >= _MOST_HEAD_LINES:
+                raise
+        n_lines = len(head.splitlines())
+        least = n_lines + 1 if n_lines < FIRST_ROWS else 2 * n_lines
+
+
+def _before_bad_bytes(head: bytes) -> bytes:
+    """Cut the head before a line that is not UTF-8, unless that is one of the first two."""
+    try:
+        head.decode()
+    except UnicodeDecodeError as error:
+        if head.count(b"\n", 0, error.start) > 1:
+            return head[: head.rfind(b"\n", 0, error.start) + 1]
+    return head
+
+
+def _arriving_blocks(
+    text: LiveText, table: CsvTable, open_table: OpenTable, above: bytes
+) -> Iterator[Block | RowError | None]:
+    """With the text `above` the rows, the decimal mark is sought in as many rows as in a file."""
+    source = replace(table.source, file=text.file)
+    marks = rb"\d\.\d" if table.delimiter == "," else rb"\d[.,]\d"
+
+    def watch_decimal_mark(head: bytes) -> Iterator[Bytes | None]:
+        nonlocal source
+        for piece in text.pieces(table.span.start):
+            if head and piece is not None and source.decimal is None:
+                unfinished = head[head.rfind(b"\n") + 1 :]
+                head += piece.data
+                lines = head.splitlines(keepends=True)
+                ends_line = b"\n" in piece.data or b"\r" in piece.data
+                if ends_line and re.search(marks, unfinished + piece.data):
+                    whole = (row for row in lines[:FIRST_ROWS] if row.endswith((b"\n", b"\r")))
+                    with contextlib.suppress(DataError):
+                        longer = open_table(text.as_file(b"".join(whole)))
+                        source = replace(source, decimal=longer.decimal if longer else None)
+                head = head if len(lines) <= LAYOUT_ROWS else b""
+            yield piece
+
+    for block in cut_blocks(source, watch_decimal_mark(above), table.span):
+        yield replace(block, source=source) if isinstance(block, Block) else block
 
 
 def _described(table: CsvTable, head: Head, start: Start) -> str:

@@ -13,19 +13,22 @@ from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
 # Why `tidy_rows` stopped.
-FULL, NEEDS_MORE, OPEN_QUOTE, LONG_ROW = range(4)
+FULL, NEEDS_MORE, OPEN_QUOTE, LONG_ROW, ROWS_IN_QUOTES = range(5)
 # The places in its `counts`.
 BLANK, BARE, PADDED, SPANNING, REPEATED, EMPTY, LONGEST = range(7)
 
 _TAB, _LF, _CR, _SPACE = 9, 10, 13, 32
-_ZERO, _NINE = 48, 57
+_ZERO, _NINE, _BACKSLASH = 48, 57, 92
+# Prose seldom has the table's number of delimiters in line after line, up to this many in all.
+_TELLING_DELIMITERS = 16
 _ONES = np.uint64(0x0101010101010101)
 
 
 class Syntax(NamedTuple):
-    """Bytes, or -1 for none. Only if `multiline` may a quoted field hold a line end.
+    """Bytes, or -1 for none. Unless `multiline`, a quote joins only a line that is too short.
 
-    With `keeps_blanks`, a blank line is a row, unless only such lines follow.
+    With `keeps_blanks`, a blank line is a row, unless only such lines follow. With
+    `doubts_quotes`, the quote is a guess, and may not join lines that look like rows.
     """
 
     delimiter: int
@@ -33,6 +36,7 @@ class Syntax(NamedTuple):
     escape: int
     multiline: bool
     keeps_blanks: bool = False
+    doubts_quotes: bool = False
 
 
 class Found(NamedTuple):
@@ -62,7 +66,7 @@ def _ends_line(data: Array, at: int) -> bool:
 
 
 @helper
-def _closing_quote(data: Array, at: int, syntax: Syntax) -> tuple[int, int]:
+def _closing_quote(data: Array, at: int, syntax: Syntax, multiline: bool) -> tuple[int, int]:
     """Where the search for the end of a quoted field stops, and the line ends on the way."""
     breaks = 0
     while at < len(data):
@@ -74,11 +78,63 @@ def _closing_quote(data: Array, at: int, syntax: Syntax) -> tuple[int, int]:
         elif byte == syntax.escape:
             at += 1
         elif (byte == _LF) | (byte == _CR):
-            if not syntax.multiline:
+            if not multiline:
                 break
             breaks += _ends_line(data, at)
         at += 1
     return at, breaks
+
+
+@helper
+def _ends_short_line(data: Array, start: int, stop: int, syntax: Syntax, width: int) -> bool:
+    """Whether a line ends at `stop`, with too few fields to be a row."""
+    if stop >= len(data) or data[stop] == syntax.quote:
+        return False
+    fields = 1
+    for at in range(start, stop):
+        fields += data[at] == syntax.delimiter
+    return fields < width
+
+
+@helper
+def _looks_like_rows(data: Array, start: int, stop: int, syntax: Syntax, width: int) -> bool:
+    """Whether the text begins with several lines of `width` fields each, if quotes are ignored."""
+    n_lines = delimiters = 0
+    for at in range(start, min(stop, len(data))):
+        delimiters += data[at] == syntax.delimiter
+        if _ends_line(data, at) and at > start:
+            if delimiters != width - 1:
+                return False
+            n_lines += 1
+            if n_lines > 1 and n_lines * delimiters >= _TELLING_DELIMITERS:
+                return True
+            delimiters = 0
+    return False
+
+
+@helper
+def _copy_escaped(data: Array, at: int, syntax: Syntax, out: Array, size: int) -> tuple[int, int]:
+    """Copy a quoted field with a backslash before each inner quote, and double those instead.
+
+    Returns where the field ends in both. The first is -1 if the line shows that it is no such
+    field, and the second if the field is not closed.
+    """
+    out[size] = syntax.quote
+    at, size = at + 1, size + 1
+    while at < len(data) and data[at] != _LF and data[at] != _CR:
+        byte = data[at]
+        at += 1
+        if byte == syntax.quote:
+            out[size] = byte
+            return at if at == len(data) or _ends_field(data[at], syntax) else -1, size + 1
+        if byte == _BACKSLASH and at < len(data) and data[at] == syntax.quote:
+            out[size] = byte = data[at]
+            at, size = at + 1, size + 1
+        elif byte == _BACKSLASH and at < len(data) and data[at] == _BACKSLASH:
+            at += 1
+        out[size] = byte
+        size += 1
+    return at if at == len(data) else -1, -1
 
 
 @helper
@@ -239,21 +295,36 @@ def tidy_rows(
             if first < n and not _ends_field(data[first], syntax):
                 filled = fields
             if first < n and data[first] == syntax.quote:
-                close, inside = _closing_quote(data, first + 1, syntax)
+                multiline = syntax.multiline
+                close, inside = _closing_quote(data, first + 1, syntax, multiline)
+                if not multiline and _ends_short_line(data, at, close, syntax, width):
+                    multiline = True
+                    close, inside = _closing_quote(data, first + 1, syntax, multiline)
+                doubted = inside > 0 and syntax.doubts_quotes
+                if doubted and _looks_like_rows(data, at, close, syntax, width):
+                    return ROWS_IN_QUOTES, at, line, n_rows, size
                 after = close + 1
                 if syntax.delimiter != _SPACE:
                     after = _after_spaces(data, after, syntax)
                 if after >= n and not final:
                     return NEEDS_MORE, at, line, n_rows, size
                 closed = close < n and data[close] == syntax.quote
-                if closed and (after >= n or _ends_field(data[after], syntax)):
+                well_closed = closed and (after >= n or _ends_field(data[after], syntax))
+                escaped_at = escaped_end = -1
+                if closed and not well_closed and syntax.escape < 0:
+                    escaped_at, escaped_end = _copy_escaped(data, first, syntax, out, end)
+                if escaped_at >= n and not final:
+                    return NEEDS_MORE, at, line, n_rows, size
+                if escaped_at >= 0 and escaped_end >= 0:
+                    i, end = escaped_at, escaped_end
+                elif well_closed:
                     for k in range(first, close + 1):
                         out[end] = data[k]
                         end += 1
                     i = after
                     breaks += inside
-                elif syntax.multiline and (inside > 0 or not closed):
-                    return OPEN_QUOTE, at, line + breaks, n_rows, size
+                elif multiline and (inside > 0 or not closed):
+                    return OPEN_QUOTE, at, line, n_rows, size
                 else:  # the quote is part of the text
                     out[end] = syntax.quote
                     i, end = _copy_plain(data, i, syntax, out, end + 1, True)

@@ -30,7 +30,7 @@ class FastTextReader(LinesReader):
 
 
 def _parse(label: str, text: str, lines: Any) -> dict[str, Any]:
-    split = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
+    split = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     words, ends = split.flatten(), split.offsets.to_numpy()
     is_label = pc.starts_with(words, FASTTEXT_LABEL)
     label_ends = np.append(0, is_label.to_numpy(zero_copy_only=False).cumsum())[ends]

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from json import loads
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from stream_clf.readers.table.names import tidied
 
 MAX_DEPTH = 32
 _MOST_CELLS = 2**23  # Arrow gives each row a cell for every key of every other
+_ARROW_LINE_BYTES = 999_000  # Arrow refuses a longer line, so bisection leaves it by itself
 _BARE = "\x7f"  # marks a string that was a number, true or false
 _ONE_OBJECT = "Write one whole JSON object on each line."
 
@@ -101,8 +103,10 @@ def _read(text: Array, n_lines: int, quoted: bool) -> dict[str, Any]:
             json.ParseOptions(explicit_schema=schema),
         )
 
-    table = read(None)
-    if (schema := pa.schema(_without_times(pa.struct(table.schema)))) != table.schema:
+    is_long = n_lines == 1 and len(text) > _ARROW_LINE_BYTES
+    table = _read_long_line(text) if is_long else read(None)
+    schema = pa.schema(_without_times(pa.struct(table.schema)))
+    if schema != table.schema:
         table = read(schema)
     if len(table) != n_lines:
         raise ValueError(f"the line has several JSON values. {_ONE_OBJECT}")
@@ -112,6 +116,20 @@ def _read(text: Array, n_lines: int, quoted: bool) -> dict[str, Any]:
             if columns.setdefault(tidied(name), cells) is not cells:
                 raise ValueError(f"several keys give the column {name!r}. Rename one.")
     return columns
+
+
+def _read_long_line(text: Array) -> pa.Table:
+    try:
+        return pa.Table.from_pylist([loads(text.tobytes(), object_pairs_hook=_without_repeats)])
+    except (ValueError, TypeError, OverflowError) as error:
+        raise pa.ArrowInvalid(str(error)) from None
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        raise ValueError("a key is given twice")
+    return values
 
 
 def _without_times(kind: Any) -> Any:

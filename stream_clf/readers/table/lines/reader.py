@@ -4,10 +4,10 @@ import codecs
 import functools
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,14 +20,18 @@ from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import HEAD_ROWS, Request, Table, check_width
+from stream_clf.readers.base import FIRST_ROWS, Streaming
+from stream_clf.readers.blocks import LINE_END, Cut, Span, TextFile, cut_blocks
+from stream_clf.readers.table.base import Piece, Request, Table, check_width
+from stream_clf.readers.table.heads import ArrivedTable
 from stream_clf.readers.table.names import folded
+from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.reader import TableReader
+from stream_clf.readers.table.text import FileRange, TextTable, divide_among_workers
 
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 16 * 2**20
-_MOST_PARTS = 20  # of a block whose lines cannot be parsed together
+_MOST_PARTS = 20  # for each MB of a block whose lines cannot be parsed together
 _TASK_BYTES = 100 * 2**20
 
 # From an array of lines to columns. A ValueError says what is wrong, if there is only one line.
@@ -69,18 +73,58 @@ class ParsedLines:
 
 
 @dataclass(frozen=True)
-class Lines:
-    """Whole lines, from line number `first`. Each ends in a line feed."""
+class LinesFile(TextFile["Lines"]):
+    """A file of a table with these `types`, which are None until the columns are found."""
 
-    text: bytes
-    origin: str
-    first: int
     parse: Parse
     types: Types | None = None
 
     @property
-    def cost(self) -> int:
-        return len(self.text)
+    def block_bytes(self) -> int:
+        return BLOCK_BYTES
+
+    @property
+    def most_row_bytes(self) -> int:
+        return MAX_LINE_BYTES
+
+    def long_row_error(self, line: int) -> RowError:
+        return RowError(f"{self.file.name}, line {line}: {_too_long()}")
+
+    def cut(
+        self, data: bytes, at: int, final: bool, span: Span, most_rows: int | None
+    ) -> Cut["Lines"]:
+        ends = islice(LINE_END.finditer(data, at), most_rows - 1, None) if most_rows else iter(())
+        last = next(ends, None)
+        if last is not None:
+            end = last.end()
+        elif final:
+            end = len(data)
+        else:
+            end = max(data.rfind(b"\n", at) + 1, data.rfind(b"\r", at, -1) + 1, at)
+        text = data[at:end]
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        # Files that were joined keep their byte order marks.
+        text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        if text and not text.endswith(b"\n"):
+            text += b"\n"
+        following = Span(span.start + end - at, span.line + text.count(b"\n"))
+        return Cut(Lines(self, text, span.line, end - at, following), needs_more=last is None)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Whole lines, from line number `first`. Each ends in a line feed."""
+
+    source: LinesFile
+    text: bytes
+    first: int
+    cost: int
+    following: Span
+
+    @property
+    def origin(self) -> str:
+        return self.source.file.name
 
     def parsed(self) -> Iterator[ParsedLines | RowError]:
         ends = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n")) + 1
@@ -94,7 +138,7 @@ class Lines:
     def _halved(self, lines: Any, places: Array, n_blank: int) -> Iterator[ParsedLines | RowError]:
         """Bisect to find a bad line, or to separate lines that cannot be parsed together."""
         try:
-            columns = self.parse(_valid(lines))
+            columns = self.source.parse(_valid(lines))
             found: ParsedLines | RowError = ParsedLines(columns, self.origin, places, n_blank)
         except ValueError as error:
             found = RowError(f"{self.origin}, line {places[0]}: {error}")
@@ -109,7 +153,7 @@ class Lines:
         for number, found in enumerate(self.parsed()):
             if isinstance(found, RowError):
                 raise found
-            if number == _MOST_PARTS:
+            if number == _MOST_PARTS * (1 + len(self.text) // 10**6):
                 raise DataError(
                     f"{self.origin}: the lines up to line {found.places[0]} differ too much to be "
                     "rows of one table. Give a key a list, an object or a single value in all of "
@@ -119,39 +163,22 @@ class Lines:
 
     def batches(self, request: Request) -> Iterator[Batch]:
         for rows in self.rows():
-            yield from replace(rows, types=self.types).batches(request)
+            yield from replace(rows, types=self.source.types).batches(request)
+
+
+def _too_long() -> str:
+    limit = f"{MAX_LINE_BYTES >> 20} MB"
+    return f"the line is longer than the limit of {limit}. Write each row on a line of its own."
 
 
 def _valid(lines: Any) -> Any:
+    if pc.max(pc.binary_length(lines)).as_py() > MAX_LINE_BYTES:
+        raise ValueError(_too_long())
     try:
         lines.validate(full=True)
     except pa.ArrowInvalid:
         raise ValueError(f"this {with_option_names(NOT_UTF8)}") from None
     return lines
-
-
-def cut(pieces: Iterable[bytes | None], origin: str, parse: Parse) -> Iterator[Lines | None]:
-    """The whole lines among the pieces of a text. None passes through."""
-    rest, first, after_return = b"", 1, False
-    for piece in pieces:
-        if not piece:
-            yield None
-            continue
-        text = rest + (piece.removeprefix(b"\n") if after_return else piece)
-        after_return = piece.endswith(b"\r")
-        if b"\r" in text:
-            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        end = text.rfind(b"\n") + 1
-        if (text.find(b"\n") if end else len(text)) > MAX_LINE_BYTES:
-            raise DataError(
-                f"{origin}, line {first}: the line is longer than the limit of "
-                f"{MAX_LINE_BYTES >> 20} MB. Write each row on a line of its own."
-            )
-        text, rest = text[:end], text[end:]
-        if text:  # files that were joined keep their byte order marks
-            text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-            yield Lines(text, origin, first, parse)
-            first += text.count(b"\n")
 
 
 def add_types(types: Types, more: Types, origin: str) -> None:
@@ -178,66 +205,83 @@ def _is_untyped(kind: Any) -> bool:
     return bool(pa.types.is_null(kind.value_type if pa.types.is_list(kind) else kind))
 
 
-def _types_in(lines: Lines) -> tuple[str, Types]:
-    types: Types = {}
-    for rows in lines.rows():
-        add_types(types, rows.own_types, lines.origin)
-    return lines.origin, types
-
-
-@dataclass(kw_only=True)
-class LinesTable(Table):
-    blocks: Callable[[], Iterator[Lines]]
-    types: Types
-
-    def head(self, request: Request) -> Batch:
-        batch = next((batch for lines in self.pieces() for batch in lines.batches(request)), None)
-        return request.no_rows(self.origin) if batch is None else batch.slice(0, HEAD_ROWS)
-
-    def pieces(self) -> Iterator[Lines]:
-        return (replace(lines, types=self.types) for lines in self.blocks())
+def _types_in(piece: Piece) -> tuple[str, Types]:
+    origin, types = "", dict[str, pa.DataType]()
+    for lines in piece.blocks() if isinstance(piece, FileRange) else [piece]:
+        assert isinstance(lines, Lines)
+        origin = lines.origin
+        for rows in lines.rows():
+            add_types(types, rows.own_types, origin)
+    return origin, types
 
 
 class LinesReader(TableReader):
-    """A first pass finds the columns, so that none is lost for coming late."""
+    """A format with a row on each line is a subclass that implements `parser`.
+
+    A first pass finds the columns of files, so that none is lost for coming late.
+    """
 
     @abstractmethod
     def parser(self, recipe: Recipe | None) -> Parse: ...
 
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table | None]:
-        parse, filled = self.parser(recipe), set()
+        parse, encoding = self.parser(recipe), self.options.encoding
+        sources = [LinesFile(file, encoding, parse) for file in self.files]
+        tables = [
+            TextTable(
+                origin=source.file.name,
+                names=[],
+                cost=None if encoding or source.file.compressed else source.file.size,
+                source=source,
+                span=Span(),
+                chunk_rows=self.options.chunk_rows,
+            )
+            for source in sources
+        ]
+        divide_among_workers(tables)
         types: Types = {}
-        blocks = (lines for file in self.files for lines in self._blocks(file, parse))
-        with closing(map_in_order(_types_in, blocks, "columns", _TASK_BYTES)) as found:
+        filled, pieces = set(), (piece for table in tables for piece in table.pieces())
+        with closing(map_in_order(_types_in, pieces, "columns", _TASK_BYTES)) as found:
             for origin, more in found:
                 add_types(types, more, origin)
                 filled |= {origin} if more else set()
         add_absent(types, recipe, [key for file in self.files for key in file.partitions])
         return [
-            LinesTable(
-                origin=file.name,
-                names=list(types),
-                cost=None if self.options.encoding or file.compressed else file.size,
-                blocks=functools.partial(self._blocks, file, parse),
-                types=types,
-            )
-            if file.name in filled
+            replace(table, names=list(types), source=replace(source, types=types))
+            if table.origin in filled
             else None
-            for file in self.files
+            for table, source in zip(tables, sources, strict=True)
         ]
 
-    def _blocks(self, file: RawFile, parse: Parse) -> Iterator[Lines]:
-        with file.open(self.options.encoding) as text:
-            pieces = chain(iter(functools.partial(text.read, BLOCK_BYTES), b""), [b"\n"])
-            for lines in filter(None, cut(pieces, file.name, parse)):
-                yield from _at_most(lines, self.options.chunk_rows)
+    def arriving_tables(
+        self, stream: Streaming, recipe: Recipe | None, names: list[str]
+    ) -> Iterator[Table]:
+        """A table for each block, as any line may bring a column. While idle, they are empty."""
+        parse, partitions = self.parser(recipe), Partitions(self.files, self.options, recipe)
+        types: Types = {}
+        for text in stream.texts:
+            origin = text.file.name
+            if recipe is None and not types:  # the first table settles the columns
+                text.first_lines(FIRST_ROWS, FIRST_ROWS)
+            for block in cut_blocks(LinesFile(text.file, None, parse), text.pieces(), Span()):
+                found = list(block.parsed()) if isinstance(block, Lines) else [block]
+                settled = recipe is not None or bool(types)
+                for rows in found:
+                    if isinstance(rows, ParsedLines):
+                        add_types(types, rows.own_types, origin)
+                own = dict(types)
+                add_absent(own, recipe, partitions.keys)
+                pieces = [
+                    _with_types(rows, own, settled) if isinstance(rows, ParsedLines) else rows
+                    for rows in found
+                ]
+                if types or any(pieces):
+                    table = ArrivedTable(origin=origin, names=list(own), found=pieces)
+                    yield partitions.added(table, text.file)
 
 
-def _at_most(lines: Lines, n_lines: int | None) -> Iterator[Lines]:
-    if n_lines is None:
-        yield lines
-        return
-    ends = np.flatnonzero(np.frombuffer(lines.text, np.uint8) == ord("\n")) + 1
-    edges = [0, *ends[n_lines - 1 : -1 : n_lines].tolist(), len(lines.text)]
-    for number, (start, stop) in enumerate(pairwise(edges)):
-        yield replace(lines, text=lines.text[start:stop], first=lines.first + number * n_lines)
+def _with_types(rows: ParsedLines, types: Types, settled: bool) -> ParsedLines:
+    """Once the columns are `settled`, a list in one line does not make lists of the others."""
+    if settled:
+        types = types | {n: kind for n, kind in rows.own_types.items() if not _is_untyped(kind)}
+    return replace(rows, types=types)

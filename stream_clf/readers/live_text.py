@@ -4,17 +4,16 @@ import codecs
 import functools
 import io
 import itertools
-import re
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from stream_clf.engine.stop import Stop
+from stream_clf.readers.blocks import LINE_END, Bytes
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile, not_in_encoding
 
-LINE_END = re.compile(rb"\r\n?|\n")
 _BACKLOG_BYTES, _READ_BYTES, _MOST_HEAD_BYTES = 8 * 2**20, 2**20, 64 * 2**20
 _IDLE_SECONDS = 0.1
 
@@ -28,6 +27,7 @@ class LiveText:
     def __init__(self, file: RawFile, encoding: str | None, stop: Stop) -> None:
         self.file, self.complete, self._stop = file, False, stop
         self._head, self._backlog, self._changed = b"", bytearray(), threading.Condition()
+        self._n_examined = 0
         self._ended = self._closed = False
         self._error: BaseException | None = None
         threading.Thread(target=self._read, args=(encoding,), daemon=True).start()
@@ -44,7 +44,8 @@ class LiveText:
             found = LINE_END.finditer(self._head, ends[-2] if ends[1:] else 0)
             ends[-1:] = [match.end() for match in itertools.islice(found, most)]
             if len(ends) >= least:
-                return self._head[: ends[:most][-1]], True
+                self._n_examined = ends[:most][-1]
+                return self._head[: self._n_examined], True
             more = b"" if len(self._head) > _MOST_HEAD_BYTES else self._take(_IDLE_SECONDS)
             if more == b"":
                 return self._head if self.complete else self._head[: max(ends, default=0)], False
@@ -54,16 +55,22 @@ class LiveText:
         """Some of the text, for code that examines a file's beginning."""
         return replace(self.file, pipe=Pipe(io.BytesIO(text), self.file.name))
 
-    def pieces(self, start: int = 0) -> Iterator[bytes | None]:
-        """The text from `start` on, and last b"". None comes before each wait, and during it."""
-        piece: bytes | None = self._head[start:] or None
+    def pieces(self, start: int = 0) -> Iterator[Bytes | None]:
+        """The text from `start` on. None comes before each wait, during it, and at the end.
+
+        The lines of `first_lines` are a piece of their own, however many came with them.
+        """
+        piece: bytes | None = self._head[max(start, self._n_examined) :] or None
+        yield Bytes(self._head[start : self._n_examined])
         self._head = b""
         while piece != b"":
-            yield piece
-            piece = self._take(0 if piece else _IDLE_SECONDS)
-        yield b""
+            yield None if piece is None else Bytes(piece)
+            piece = self._take(0 if piece else _IDLE_SECONDS, before_error=piece is not None)
+        if self.complete:
+            yield Bytes(b"", final=True)
+        yield None
 
-    def _take(self, seconds: float) -> bytes | None:
+    def _take(self, seconds: float, before_error: bool = False) -> bytes | None:
         with self._changed:
             self._closed |= self._stop.requested
             self._changed.wait_for(lambda: self._backlog or self._ended or self._closed, seconds)
@@ -71,6 +78,8 @@ class LiveText:
             self._changed.notify()
             if piece or not (self._ended or self._closed):
                 return piece or None
+            if self._error and before_error:  # a None lets the rows before it through
+                return None
             if self._error:
                 raise self._error
             self.complete = self._ended

@@ -1,7 +1,7 @@
 """The first rows of live tables, which are held in memory to learn a recipe from."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,41 +10,29 @@ import pyarrow as pa
 
 from stream_clf.errors import RowError
 from stream_clf.features.encoding.batch import STRING, Batch
-from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.readers.table.base import Request, Table
-from stream_clf.readers.table.reader import TableReader
+from stream_clf.readers.table.base import Piece, Request, Table
+
+
+@dataclass(kw_only=True)
+class ArrivedTable(Table):
+    """Among its pieces are the errors of bad lines, and None while the input is idle."""
+
+    found: Iterable[Piece | RowError | None]
+
+    def pieces(self) -> Iterator[Any]:
+        yield from self.found
 
 
 @dataclass(kw_only=True)
 class HeadTable(Table):
-    """The first rows of a `table`, with all its columns. It is its own only piece."""
+    """The first rows of a table, with all its columns."""
 
-    table: Table
     rows: Batch
 
     def head(self, request: Request) -> Batch:
         rows = self.rows
         arrays = [rows.columns[str(position)] for position in request.positions]
         return request.batch(arrays, rows.origin, rows.unit, rows.places, rows.decimal)
-
-    def pieces(self) -> Iterator[Any]:
-        yield self
-
-    def batches(self, request: Request) -> Iterator[Batch]:
-        yield self.head(request)
-
-
-class HeadReader(TableReader):
-    """Learns a recipe from the first rows alone."""
-
-    heads: Sequence[HeadTable]
-    streamed = True
-
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table]:
-        return self.heads
-
-    def map_pieces(self, task: Any, requests: Sequence[Request], name: str) -> Any:
-        return ((0, task(h.batches(own))) for h, own in zip(self.heads, requests, strict=True))
 
 
 def _up_to_error(pieces: Iterator[tuple[Table, Any]]) -> Iterator[tuple[Any, Any]]:
@@ -81,7 +69,7 @@ def read_heads(
         [table, *_], batches = zip(*group, strict=True)
         columns = {n: _joined([b.columns[n] for b in batches]) for n in batches[0].columns}
         rows = replace(batches[0], columns=columns, places=np.hstack([b.places for b in batches]))
-        heads.append(HeadTable(**table.attributes(), table=table, rows=rows))
+        heads.append(HeadTable(**table.attributes(), rows=rows))
     return held, heads
 
 

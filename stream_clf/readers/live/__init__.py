@@ -1,1 +1,0 @@
-"""Reading rows once, as they arrive, without a store."""

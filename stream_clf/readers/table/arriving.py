@@ -1,0 +1,147 @@
+"""Batches that arrive to chunks. Bad rows are set apart, and levels may grow."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.columns import Columns
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
+from stream_clf.features.encoding.growing import GrowingEncoder
+from stream_clf.features.encoding.recipe import Recipe, columns_of
+from stream_clf.flags import with_option_names
+from stream_clf.kernels.rows import Array
+from stream_clf.readers.base import Arrival, Reader, Streaming
+from stream_clf.readers.table.base import Piece, Request
+from stream_clf.readers.table.learning import MAX_WORDS
+from stream_clf.readers.table.messages import report_rows, unseen_warnings
+
+MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
+
+
+class Parsed(NamedTuple):
+    """The cells of good rows, and their batch, which now tells only where they came from."""
+
+    cells: Cells
+    batch: Batch
+
+
+class ArrivalEncoder:
+    """Any thread may `parse`. Only `encode` depends on the order of the rows."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        stream: Streaming,
+        recipe: Recipe,
+        label: str | None,
+        weight: str | None,
+    ) -> None:
+        self._messages, self._recipe, self._skips = reader, recipe, stream.skips
+        self._labelled, self._label, self._weight = reader.labelled, label, weight
+        self._unseen, self._irregular = Unseen(), Counter[tuple[str, str]]()
+        self._full: set[str] = set()
+        limits = {
+            "category": reader.options.max_levels or MAX_LEVELS,
+            "text": reader.options.max_words or MAX_WORDS,
+        }
+        self._encoder = (
+            GrowingEncoder(recipe, label, weight, limits)
+            if stream.grows
+            else Encoder(recipe, label, weight, optional_labels=True)
+        )
+
+    def encode(self, rows: Parsed) -> Arrival:
+        (cells, batch), encoder = rows, self._encoder
+        self._irregular.update({(batch.origin, k): n for k, n in batch.irregular.items()})
+        where = f"{batch.origin}, {batch.unit}"
+        if not isinstance(encoder, GrowingEncoder):
+            return Arrival(encoder.chunk(cells, self._unseen), cells.classes, where, batch.places)
+        chunk, moves = encoder.encode_growing(cells)
+        self._warn_of_limits(encoder)
+        inputs = () if moves is None else encoder.inputs()
+        return Arrival(chunk, cells.classes, where, batch.places, moves, inputs)
+
+    def parse(self, task: tuple[Request, Piece | RowError]) -> list[Parsed | RowError]:
+        request, piece = task
+        if isinstance(piece, RowError):
+            return [piece]
+        return [event for batch in piece.batches(request) for event in self.parse_batch(batch)]
+
+    def parse_batch(self, batch: Batch) -> list[Parsed | RowError]:
+        if self._labelled:
+            batch = self._with_label_and_weight(batch)
+        size = self._encoder.estimated_bytes(batch)
+        step = max(batch.n_rows // max(size // (2 * CHUNK_BYTES), 1), 1)
+        events: list[Parsed | RowError] = []
+        for start in range(0, batch.n_rows, step):
+            events += self._good_rows(batch.slice(start, start + step))
+            batch = replace(batch, irregular=Counter())
+        return events
+
+    def _with_label_and_weight(self, batch: Batch) -> Batch:
+        """Add empty labels and weights of 1, if the table lacks those columns."""
+        blanks = {self._label: pa.nulls(batch.n_rows, pa.string())}
+        blanks[self._weight] = pa.array(np.ones(batch.n_rows))
+        named = {name: cells for name, cells in blanks.items() if name is not None}
+        return replace(batch, columns={**named, **batch.columns})
+
+    def _good_rows(self, batch: Batch) -> list[Parsed | RowError]:
+        """The good rows, and then the errors. Without `skips`, it stops at the first bad row."""
+        faults: list[RowError] = []
+        while batch.n_rows:
+            try:
+                cells = self._encoder.cells(batch)
+            except RowError as error:
+                faults = [*faults, error] if self._skips else [error]
+                first = int(np.argmax(error.rows))
+                batch = batch.where(~error.rows) if self._skips else batch.slice(0, first)
+            except DataError as error:
+                if not any(pa.types.is_nested(cells.type) for cells in batch.columns.values()):
+                    raise
+                return [*self._isolate_lists(batch, error), *faults]
+            else:
+                return [Parsed(cells, replace(batch, columns={}, kept={})), *faults]
+        return [*faults]
+
+    def _isolate_lists(self, batch: Batch, error: DataError) -> list[Parsed | RowError]:
+        """Bisect to find the rows that have a list where a single value belongs."""
+        if batch.n_rows == 1:
+            return [RowError(f"{batch.origin}, {batch.unit} {batch.places[0]}: {error}")]
+        half = batch.n_rows // 2
+        events = self._good_rows(_without_empty_lists(batch.slice(0, half)))
+        if self._skips or not any(isinstance(event, RowError) for event in events):
+            events += self._good_rows(_without_empty_lists(batch.slice(half, batch.n_rows)))
+        return events
+
+    def _warn_of_limits(self, encoder: GrowingEncoder) -> None:
+        for column in encoder.full:
+            if column.name not in self._full:
+                self._full.add(column.name)
+                noun = "word" if column.role == "text" else "level"
+                self._messages.warnings.append(
+                    f"Column {column.name!r} has reached its limit of {noun}s, and new ones are "
+                    f"not learnt. For more, raise {with_option_names(f'--max-{noun}s')} or use "
+                    f"{with_option_names('--hash-bits')}."
+                )
+
+    def grown_columns(self, first: Columns, means: Array) -> tuple[Columns, Array]:
+        assert isinstance(self._encoder, GrowingEncoder)
+        recipe = self._encoder.recipe(Recipe.from_json(first.recipe or {}), means)
+        return columns_of(recipe), self._encoder.positions()
+
+    def report_counts(self) -> None:
+        report_rows(self._irregular, self._messages)
+        self._messages.warnings += unseen_warnings(self._unseen, self._recipe)
+
+
+def _without_empty_lists(batch: Batch) -> Batch:
+    """A column with no value has no type of its own."""
+    blank = pa.nulls(batch.n_rows, STRING)
+    columns = {n: blank if c.null_count == len(c) else c for n, c in batch.columns.items()}
+    return replace(batch, columns=columns)
