@@ -86,6 +86,8 @@ class Streaming:
         All the labels, if the user has named them.
     texts
         The text of each file, in a format of lines.
+    while_buffering
+        It gets the lines of the first file so far, while they are too few to give the recipe.
     """
 
     stop: Stop
@@ -95,6 +97,7 @@ class Streaming:
     declared: Sequence[object] | None = None
     origin: str = "The stream"
     texts: Iterator[LiveText] = field(default_factory=lambda: iter(()))
+    while_buffering: Callable[[bytes], None] = lambda lines: None
 
     def no_rows_error(self, events: Iterable[object]) -> Exception:
         """The error for input without a good row: the first among its events, if there is one."""

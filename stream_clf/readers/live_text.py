@@ -5,7 +5,7 @@ import functools
 import io
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,12 +22,14 @@ class LiveText:
     """A thread reads ahead while rows are used, so a faster writer gives larger pieces.
 
     A request to stop ends the text, but then it is not `complete`: its last line may be cut.
+    `while_waiting` gets the lines so far, whenever `first_lines` has too few.
     """
 
     def __init__(self, file: RawFile, encoding: str | None, stop: Stop) -> None:
         self.file, self.complete, self._stop = file, False, stop
         self._head, self._backlog, self._changed = b"", bytearray(), threading.Condition()
         self._n_examined = 0
+        self.while_waiting: Callable[[bytes], None] = lambda lines: None
         self._ended = self._closed = False
         self._error: BaseException | None = None
         threading.Thread(target=self._read, args=(encoding,), daemon=True).start()
@@ -46,6 +48,7 @@ class LiveText:
             if len(ends) >= least:
                 self._n_examined = ends[:most][-1]
                 return self._head[: self._n_examined], True
+            self.while_waiting(self._head[: max(ends, default=0)])
             more = b"" if len(self._head) > _MOST_HEAD_BYTES else self._take(_IDLE_SECONDS)
             if more == b"":
                 return self._head if self.complete else self._head[: max(ends, default=0)], False

@@ -40,6 +40,7 @@ def open_files(
             return registry.reader_for(None, files, options, labelled, like)
     texts = cleanup.enter_context(contextlib.closing(_texts(files, options.encoding, stream.stop)))
     first, decoded = next(texts), replace(options, encoding=None)
+    first.while_waiting = stream.while_buffering
     stream.texts = itertools.chain([first], texts)
     name = registry.named_format(files, options)
     if name is None:

@@ -2,6 +2,8 @@
 
 import contextlib
 import contextvars
+import functools
+import io
 import threading
 import time
 import warnings
@@ -28,6 +30,7 @@ from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import TILE_SCORES
 from stream_clf.readers.base import FIRST_ROWS, Arrival, Arrivals, Reader, Streaming
 from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.registry import format_by_extension
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.output import Output, Piece
 from stream_clf.selection.rule import DecisionRule
@@ -93,6 +96,7 @@ class Stream:
     _reader: Reader = field(init=False)
     _streaming: Streaming = field(init=False)
     _output: Output | None = field(init=False, default=None)
+    _draft_bytes: int = field(init=False, default=0)
 
     def run(
         self, source: object, options: ReadOptions, other_outputs: Sequence[PathLike | None]
@@ -114,6 +118,9 @@ class Stream:
         declared = None if self.classes is None else list(self.classes)
         with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
             self._streaming = Streaming(stop=stop, skips=self.skips, grows=grows, declared=declared)
+            self._saved_at = time.monotonic()
+            if earlier is None:
+                self._streaming.while_buffering = functools.partial(self._save_draft, options)
             self._reader = open_reader(
                 source, options, like, self._streaming, self.storage, outputs, cleanup
             )
@@ -121,6 +128,26 @@ class Stream:
             self.conclude(result)
             return result
         raise KeyboardInterrupt  # a signal came before the first row, and its handler did not raise
+
+    def _save_draft(self, options: ReadOptions, lines: bytes) -> None:
+        """Save a model of the first lines. The run itself still waits for all its first rows."""
+        due = time.monotonic() >= self._saved_at + max(self.save_seconds, _STALL_SECONDS)
+        if not due or len(lines) == self._draft_bytes:
+            return
+        draft = Stream(
+            method=self.method,
+            classes=self.classes,
+            skips=self.skips,
+            positive=self.positive,
+            half_life=self.half_life,
+            save=self.save,
+            warn=lambda message: None,
+        )
+        name = options.format or format_by_extension(self._streaming.origin)
+        # The rows may be too few yet. A signal has reached this run too, which ends on it.
+        with contextlib.suppress(ValueError, KeyboardInterrupt):
+            draft.run(io.BytesIO(lines), replace(options, encoding=None, format=name), [])
+        self._draft_bytes, self._saved_at = len(lines), time.monotonic()
 
     def _take_all(self, arrivals: Arrivals) -> Evaluation:
         self._pass_on_messages()

@@ -92,6 +92,20 @@ def test_an_open_quote_is_refused_while_the_pipe_is_open():
     refused.set()
 
 
+@pytest.mark.slow
+def test_a_slow_start_is_saved_and_changes_nothing(tmp_path):
+    file, slow, fast = tmp_path / "m.sclf", Dynamic(), Dynamic()
+    first, later = HEADER + csv_rows(30), csv_rows(1100).replace("s3", "late")
+
+    def is_saved():
+        return file.exists() and sc.load(file).n_rows_seen_ == 30
+
+    sc.learn(slow, Gated(first, later, is_saved), label="y", save_to=file, save_every=0.1)
+    sc.learn(fast, piped(first, later), label="y")
+    assert slow.n_rows_seen_ == 1130
+    np.testing.assert_array_equal(slow.coef_, fast.coef_)
+
+
 def test_declared_classes_hold_in_later_runs(tmp_path):
     file = tmp_path / "m.sclf"
     sc.learn(Dynamic(), piped(HEADER, csv_rows(50)), label="y", classes=["a", "b"], save_to=file)
