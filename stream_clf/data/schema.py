@@ -83,6 +83,11 @@ class Schema:
         return self.classes
 
     @property
+    def has_steps(self) -> bool:
+        """Whether feature steps have changed the features that the recipe makes."""
+        return "steps" in (self.recipe or {})
+
+    @property
     def timed(self) -> bool:
         """Whether the recipe names a column that says when each row happened."""
         return (self.recipe or {}).get("time") is not None

@@ -111,7 +111,7 @@ def _is_copy(weights: Array, coef: Any) -> bool:
 
 def _check_takes_raw_rows(model: FittedPipeline) -> None:
     schema = model.input_schema
-    if "steps" in (schema.recipe or {}):
+    if schema.has_steps:
         raise DataError(
             f"This model was fitted on rows that went through {steps_of(schema.recipe)}, so it "
             "cannot take a raw row. Save it in a Pipeline with those steps, and ask the whole "

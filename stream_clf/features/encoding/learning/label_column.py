@@ -27,7 +27,8 @@ class LabelSummary:
     last_labels: dict[str, str]
 
     def merge(self, later: "LabelSummary") -> "LabelSummary":
-        return LabelSummary(self.markers | later.markers, self.last_labels | later.last_labels)
+        self.last_labels.update(later.last_labels)  # a copy for each file would be quadratic
+        return LabelSummary(self.markers | later.markers, self.last_labels)
 
 
 def profile_labels(batch: Batch, name: str, spelling: LabelParser) -> ColumnProfile:
