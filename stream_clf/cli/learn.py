@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 import time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, Positive, option
@@ -12,6 +12,10 @@ from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.errors import DataError
 from stream_clf.wording import counted
+
+if TYPE_CHECKING:  # the help is shown without them
+    from stream_clf.selection.evaluation import Evaluation
+    from stream_clf.streaming.stream import Stream
 
 _SCREEN_SECONDS, _MOST_LOG_SECONDS = 0.5, 60
 
@@ -58,7 +62,6 @@ def learn(
 
     from stream_clf.models.model_file import read_model, write_model
     from stream_clf.readers.options import ReadOptions
-    from stream_clf.selection.evaluation import Evaluation
     from stream_clf.selection.training import named_method, resumed_method
     from stream_clf.streaming.stream import Stream
 
@@ -79,7 +82,7 @@ def learn(
             seen = counted(stream.saved.classifier.n_rows_seen, "row")
             terminal.note(f"Saved {terminal.place(output)}, which has seen {seen}.")
 
-    def conclude(result: Evaluation) -> None:
+    def conclude(result: "Evaluation") -> None:
         learning.close()
         if stream.saved is None:
             raise DataError("Every line was skipped, so there is no model to save.")
@@ -120,7 +123,7 @@ class _Status:
         self._started = time.monotonic()
         self._shown = self._started, 0
 
-    def __call__(self, stream: Any) -> None:
+    def __call__(self, stream: "Stream") -> None:
         (then, n_rows), now = self._shown, time.monotonic()
         log_pause = min(max(then - self._started, 1), _MOST_LOG_SECONDS)
         pause = _SCREEN_SECONDS if sys.stderr.isatty() else log_pause
@@ -128,16 +131,17 @@ class _Status:
             terminal.status(self.line(stream, (stream.n_rows - n_rows) / (now - then)))
             self._shown = now, stream.n_rows
 
-    def line(self, stream: Any, rate: float | None = None) -> str:
+    def line(self, stream: "Stream", rate: float | None = None) -> str:
         rate = rate or stream.n_rows / (time.monotonic() - self._started)
         rows = counted(stream.n_rows, "row")
         return f"{rows}, {rate:,.0f} rows/s, {stream.validation.line()}"
 
 
-def _show(stream: Any, result: Any, as_json: bool) -> None:
+def _show(stream: "Stream", result: "Evaluation", as_json: bool) -> None:
     from stream_clf.cli.show_evaluation import show_evaluation
 
     model = stream.saved
+    assert model is not None
     if as_json:
         counts = {"n_rows_seen": model.classifier.n_rows_seen, "n_skipped": stream.n_skipped}
         terminal.print_json(

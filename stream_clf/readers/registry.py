@@ -163,7 +163,9 @@ def format_of(files: Sequence[RawFile], options: ReadOptions, like: Columns | No
 def named_format(files: Sequence[RawFile], options: ReadOptions) -> str | None:
     if options.format is not None:
         name = options.format
-        if name not in format_names() and not (name := format_by_extension(f".{name}") or ""):
+        if name not in format_names():
+            name = format_by_extension(f".{name}") or ""
+        if not name:
             names = ", ".join(format_names())
             raise ValueError(f"format must be one of {names}, not {options.format!r}.")
         return name

@@ -23,9 +23,8 @@ def declared_classes(given: Sequence[Any] | Array, found: Array, kind: str | Non
     if kind is None and labels.dtype.kind == "U":
         kind = label_type(texts, False) if found.dtype.kind != "U" else "text"
     if kind is not None:
-        known = [
-            typed(text.removesuffix(".0" * (labels.dtype.kind == "f")), kind) for text in texts
-        ]
+        suffix = ".0" if labels.dtype.kind == "f" else ""
+        known = [typed(text.removesuffix(suffix), kind) for text in texts]
         if None in known:
             raise DataError(
                 f"The class {texts[known.index(None)]!r} is declared, but the labels are {kind}s. "

@@ -96,6 +96,14 @@ class Stream:
     _reader: Reader = field(init=False)
     _streaming: Streaming = field(init=False)
     _output: Output | None = field(init=False, default=None)
+    _write: Callable[[Piece], None] = field(init=False)
+    _model: LiveModel = field(init=False)
+    _map: Chain = field(init=False)  # the frozen steps
+    _labelling: Labelling = field(init=False)
+    _shown: Array = field(init=False)  # the classes that have a column in the predictions
+    _declared: bool = field(init=False)
+    _unsaved: bool = field(init=False)
+    _saved_at: float = field(init=False)
     _draft_bytes: int = field(init=False, default=0)
 
     def run(
@@ -196,8 +204,8 @@ class Stream:
         self._model: LiveModel = live_model(
             start, self.half_life, reader.current_columns if stream.grows else None
         )
-        self._seen_before, self._steps = start.n_rows_seen, earlier.steps if earlier else ()
-        self._map = Chain([step.chunk_map() for step in self._steps])
+        steps = earlier.steps if earlier else ()
+        self._map = Chain([step.chunk_map() for step in steps])
         closed = None
         if declared is not None and earlier is not None and not view:
             classes = method.classes_after(start, declared, declared)
@@ -259,7 +267,8 @@ class Stream:
         start, whole = 0, arrival.chunk
         while start < whole.n_rows:
             schema = self._model.schema
-            widest = max(len(schema.labels), schema.n_features * bool(self._steps) // 8)
+            has_steps = self.earlier is not None and self.earlier.steps
+            widest = max(len(schema.labels), schema.n_features // 8 if has_steps else 0)
             tile = self._map(whole.sliced(start, start + max(TILE_SCORES // widest, 1)))
             start += self._take_tile(arrival._replace(chunk=tile, places=arrival.places[start:]))
         if arrival.moves is not None:  # only now, so that the rows that were read are not lost
@@ -276,12 +285,14 @@ class Stream:
         for stop in [*special, chunk.n_rows]:
             if stop > done:
                 self._learn(chunk.sliced(done, stop), targets[done:stop])
-            if (done := stop + 1) > chunk.n_rows:
+            done = stop + 1
+            if done > chunk.n_rows:
                 break
             row, fault = chunk.sliced(stop, done), faults.get(stop)
             if fault is None:
                 label = np.asarray(tile.classes)[row.labels]
-                if not (fault := self._labelling.refusal(label, classes) or ""):
+                fault = self._labelling.refusal(label, classes)
+                if fault is None:
                     self._learn_new_class(row, label)
                     return int(done)
             self._skip_or_raise(RowError(f"{tile.where} {tile.places[stop]}: {fault}"))
@@ -351,13 +362,15 @@ class Stream:
 
     def _save(self) -> None:
         if self._unsaved:
-            fitted = replace(self._model.fitted(), n_rows_seen=self._seen_before + self.n_rows)
+            seen_before = self.earlier.classifier.n_rows_seen if self.earlier else 0
+            fitted = replace(self._model.fitted(), n_rows_seen=seen_before + self.n_rows)
             model = self.earlier or FittedPipeline((), fitted)
             remembered = {"half_life_": self.half_life} if self.half_life else {}
             if self._declared:
                 remembered["classes_declared_"] = True
             fitted = replace(fitted, extras=model.classifier.extras | remembered)
-            self.save(model := replace(model, classifier=fitted))
+            model = replace(model, classifier=fitted)
+            self.save(model)
             self.saved = model
         self._unsaved, self._saved_at = False, time.monotonic()
 

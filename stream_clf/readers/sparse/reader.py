@@ -150,7 +150,8 @@ class SparseReader(Reader):
             stated = any(block.header and block.header.sizes for block in blocks)
             multilabel = listed or (stated if self.like is None else self.like.multilabel)
         remedy = "Give it one, or leave out such rows with --skip-unlabelled."
-        remedy += " If rows may have any number, pass --multilabel." * (self.format == "svmlight")
+        if self.format == "svmlight":
+            remedy += " If rows may have any number, pass --multilabel."
         for block in () if multilabel else blocks:
             if (line := block.first_multilabel) is not None:
                 raise block.error(

@@ -15,7 +15,7 @@ from stream_clf.readers.table.base import Request, check_width
 from stream_clf.readers.table.csv.blocks import CsvFile
 
 _BLOCK_BYTES = 2**16
-LAYOUT_ROWS, _LAYOUT_CELLS = 200, 50_000
+_LEAST_ROWS, LAYOUT_ROWS, _LAYOUT_CELLS = 5, 200, 50_000
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
     spans: list[Span] = []
     widths: list[int] = []
     after = span
-    for block in source.blocks(span, chunk_rows=1, block_bytes=_BLOCK_BYTES):
+    for block in source.blocks(span, chunk_rows=_LEAST_ROWS, block_bytes=_BLOCK_BYTES):
         after = block.following
         spans += map(Span, block.found.starts.tolist(), block.found.lines.tolist())
         widths += block.found.fields.tolist()
-        if len(spans) == LAYOUT_ROWS or (len(spans) > 4 and sum(widths) > _LAYOUT_CELLS):
+        if len(spans) >= LAYOUT_ROWS or (len(spans) >= _LEAST_ROWS and sum(widths) > _LAYOUT_CELLS):
             break
     rows: list[list[str]] = []
     if widths:

@@ -92,15 +92,14 @@ class CsvReader(TableReader):
         short = start.header and head.lacks_first_name(start.row)
         if short:
             cells, width = ["", *cells], width + 1
-        if start.header and width == 1:  # where a blank line is an empty cell
+        rows = spans[first] if first else span
+        if start.header and width == 1:  # where a blank line is an empty cell, even the first
             source = replace(source, syntax=source.syntax._replace(keeps_blanks=True))
+            rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
         elif start.header and not (start.doubtful or short or len(numbers_in(cells)) == width):
             line = replace(spans[start.row], stop=spans[first].start)
             tidy = next(replace(source, width=width).blocks(line)).text
             source = replace(source, header=tidy[:-1].tobytes())
-        rows = spans[first] if first else span
-        if source.syntax.keeps_blanks:  # they may come first, too
-            rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
         decimal = options.decimal or _file_decimal_mark(cells, head.columns(first), recipe, options)
         table = CsvTable(
             origin=file.name,
