@@ -122,6 +122,14 @@ def test_levels_beyond_the_budget_lose_no_earlier_row():
 
 
 @pytest.mark.slow
+def test_long_levels_count_against_the_budget():
+    rows = (f"{n % 11},s{f'{n:09000}' if n > 1000 else n % 3},c{n % 2}\n" for n in range(7000))
+    with sc.config(memory="128MB"), pytest.raises(MemoryError, match=r"'shop'.*hash_bits"):
+        sc.learn(model := Dynamic(), piped(HEADER, *rows), label="y")
+    assert 2000 < model.n_rows_seen_ < 7000
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 def test_a_stalled_reader_loses_neither_the_model_nor_a_prediction(tmp_path, unbuffered):
     (tmp_path / "rows.csv").write_text(HEADER + csv_rows(20_000))

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.columns import Columns
-from stream_clf.errors import DataError, RowError
+from stream_clf.engine.budget import model_allowance
+from stream_clf.errors import BudgetError, DataError, RowError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
 from stream_clf.features.encoding.growing import GrowingEncoder
@@ -22,6 +23,7 @@ from stream_clf.readers.table.learning import MAX_WORDS
 from stream_clf.readers.table.messages import report_rows, unseen_warnings
 
 MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
+_STRING_COPIES = 8  # that saving makes of each level: in the recipe, the names and their JSON
 
 
 class Parsed(NamedTuple):
@@ -46,6 +48,7 @@ class ArrivalEncoder:
         self._labelled, self._label, self._weight = reader.labelled, label, weight
         self._unseen, self._irregular = Unseen(), Counter[tuple[str, str]]()
         self._full: set[str] = set()
+        self._n_strings, self._string_bytes = Counter[str](), Counter[str]()
         limits = {
             "category": reader.options.max_levels or MAX_LEVELS,
             "text": reader.options.max_words or MAX_WORDS,
@@ -62,7 +65,9 @@ class ArrivalEncoder:
         where = f"{batch.origin}, {batch.unit}"
         if not isinstance(encoder, GrowingEncoder):
             return Arrival(encoder.chunk(cells, self._unseen), cells.classes, where, batch.places)
+        self._require_room_for_strings()
         chunk, moves = encoder.encode_growing(cells)
+        self._count_new_strings(cells)
         self._warn_of_limits(encoder)
         inputs = () if moves is None else encoder.inputs()
         return Arrival(chunk, cells.classes, where, batch.places, moves, inputs)
@@ -118,6 +123,22 @@ class ArrivalEncoder:
         if self._skips or not any(isinstance(event, RowError) for event in events):
             events += self._good_rows(_without_empty_lists(batch.slice(half, batch.n_rows)))
         return events
+
+    def _count_new_strings(self, cells: Cells) -> None:
+        for column, own in zip(self._recipe.inputs, cells.inputs, strict=True):
+            if column.has_strings and len(own.unknown):
+                places = own.places[own.unknown]
+                new = np.unique(own.codes[places >= self._n_strings[column.name]])
+                self._string_bytes[column.name] += own.distinct.take(new).nbytes
+                self._n_strings[column.name] = max(self._n_strings[column.name], places.max() + 1)
+
+    def _require_room_for_strings(self) -> None:
+        if _STRING_COPIES * self._string_bytes.total() > model_allowance():
+            name = self._string_bytes.most_common(1)[0][0]
+            raise BudgetError(
+                f"The new levels or words of column {name!r} have outgrown the memory budget. Use "
+                f"{with_option_names('--hash-bits')}, or raise {with_option_names('--memory')}."
+            )
 
     def _warn_of_limits(self, encoder: GrowingEncoder) -> None:
         for column in encoder.full:
