@@ -10,8 +10,8 @@ from stream_clf.engine.plan import Pass, Plan, Viewed, summarise
 from stream_clf.engine.row_orders import RowOrder, Sample
 from stream_clf.kernels.gradients import add_extents
 from stream_clf.kernels.rows import Array
+from stream_clf.solvers.online.column_steps import SAMPLE_ROWS
 
-_FIRST_ROWS = 256
 _LEAST_SAMPLE_ROWS = 20_000
 
 
@@ -103,7 +103,7 @@ def column_statistics(
 
 
 def first_rows_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatistics]:
-    """The statistics of the first few rows of each chunk in this order, taken as one class."""
+    """The statistics of the first rows of each chunk in this order, taken as one class."""
     statistics: ColumnStatistics = yield Pass(
         Viewed(StatisticsOf(n_features, 1), _first_rows), "column statistics", order
     )
@@ -111,7 +111,7 @@ def first_rows_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatis
 
 
 def _first_rows(chunk: Chunk) -> Chunk:
-    some = chunk.take(np.arange(min(chunk.n_rows, _FIRST_ROWS)))
+    some = chunk.take(np.arange(min(chunk.n_rows, SAMPLE_ROWS)))
     return replace(some, targets=np.zeros(some.n_rows, np.int32))
 
 

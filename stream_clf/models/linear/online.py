@@ -32,8 +32,9 @@ from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
 from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
 from stream_clf.solvers.online.learner import OnlineState
-from stream_clf.solvers.online.learning import GROUP_PROBLEMS, TILE_BYTES
+from stream_clf.solvers.online.learning import GROUP_PROBLEMS
 from stream_clf.solvers.problems import SURE_SCORE, Problems
+from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 _MOST_COPIED_WEIGHTS = 2**20
 
@@ -112,7 +113,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         weights = 8 * schema.n_features * n_problems
         learner = weights * (2 if self.average else 1)
         codes = 0 if schema.multilabel else len(schema.labels) * n_problems
-        tiles = 4 * min(8 * schema.n_rows * n_problems, TILE_BYTES)
+        tiles = 4 * 8 * min(schema.n_rows * n_problems, TILE_SCORES)
         task = learner + tiles
         # Wide sparse rows seldom need steps of their own, so that room is checked when they do.
         if not (self.rule().rate or (schema.sparse and schema.n_features > NARROW)):

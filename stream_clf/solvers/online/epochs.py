@@ -8,7 +8,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.lanes import Lanes
 from stream_clf.engine.plan import Pass, Plan, immediately
-from stream_clf.engine.row_orders import InOrder, RowOrder, Shuffled
+from stream_clf.engine.row_orders import BUFFER_ROWS, InOrder, RowOrder, Shuffled
 from stream_clf.engine.threads import TaskThreads, task_threads
 from stream_clf.kernels.gradients import sum_losses
 from stream_clf.kernels.losses import Loss, terms
@@ -17,11 +17,10 @@ from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.learner import OnlineState
-from stream_clf.solvers.online.learning import TILE_BYTES, Learning, LearningInLanes
+from stream_clf.solvers.online.learning import Learning, LearningInLanes
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
-
-_ROUND_ROWS = 2**16  # of all lanes together
+from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,8 @@ class Online:
             learnt: OnlineState = yield Pass(learning, "online epoch", order)
             return learnt
         assert isinstance(order, Shuffled)
-        # A join takes time for each column, so rounds of wide rows are longer.
-        rows = max(_ROUND_ROWS, 2 * len(learner.weights)) // self.n_lanes
+        # A round is a buffer. A join takes time for each column, so rounds of wide rows are longer.
+        rows = max(BUFFER_ROWS, 2 * len(learner.weights)) // self.n_lanes
         rule = self.rule._replace(repeats=self.n_lanes)
         if len(self.problems) == 1 and not rule.rate:
             # Adding all of v to the average now and then costs less than adding every row to it.
@@ -122,7 +121,7 @@ class MeanLoss:
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
         negative, positive = self.problems.sign_weights.T
-        size = max(TILE_BYTES // (8 * len(self.problems)), 1)
+        size = max(TILE_SCORES // len(self.problems), 1)
         for start in range(0, chunk.n_rows, size):
             tile = chunk.sliced(start, min(start + size, chunk.n_rows))
             signs = self.problems.signs(tile.labels)

@@ -11,10 +11,10 @@ from stream_clf.kernels.addresses import aligned_zeros
 from stream_clf.kernels.columns import values_of
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.vectors import WIDTH
+from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 from stream_clf.stats.moments import place, ratio
 
 MOST_IN_BLOCK = 64  # centred columns; a row takes time for each pair of them
-_TILE_VALUES = 2**16
 
 # The drift and the prior variance of each filter. No single pair suits all streams: text with many
 # words needs a narrow prior, and text with few a wide one.
@@ -115,7 +115,7 @@ class Filters:
         n_rows, n_classes = len(weights), len(self.class_weights)
         scores, gains = np.empty((len(self.means), n_rows)), np.empty_like(self.means[0])
         step = max(
-            _TILE_VALUES // (values_of(rows).size // max(n_rows, 1) + len(self.centred) + 1), 1
+            TILE_SCORES // (values_of(rows).size // max(n_rows, 1) + len(self.centred) + 1), 1
         )
         for start in range(0, n_rows, step):
             run = slice(start, start + step)

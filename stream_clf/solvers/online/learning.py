@@ -21,9 +21,9 @@ from stream_clf.solvers.online.column_steps import (
 )
 from stream_clf.solvers.online.learner import OnlineState, mean_of
 from stream_clf.solvers.problems import Problems
+from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 from stream_clf.wording import format_bytes
 
-TILE_BYTES = 4 * 2**20  # of an array with a number for each row and problem
 GROUP_PROBLEMS = 64  # the most problems that one call of the kernel learns
 _PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
 
@@ -49,7 +49,7 @@ class Learning:
         rows, weights, done = Scattered.of(chunk.rows), chunk.row_weights, 0
         left = np.flatnonzero(weights > 0)
         while len(left) or (scores is not None and done < len(scores)):
-            count = max(TILE_BYTES // len(self.problems), 1)
+            count = max(8 * TILE_SCORES // len(self.problems), 1)  # a sign is a byte, a score 8
             if len(left) and not self.rule.rate:
                 summary = self._with_steps(summary, rows, left[:1])
                 length, past = summary.steps.stage()

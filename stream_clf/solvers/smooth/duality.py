@@ -28,7 +28,6 @@ from stream_clf.solvers.smooth.step import Step
 # A gap must be proved to this share, or to `tol` if that is looser. Solvers go on to `tol` by their
 # estimates, but rounding, or a wide model's slack in the bound, can keep a proof from following.
 PROVED = 1e-6
-_MODELLED = 1e-9  # the most error, as a share, of an objective that is modelled and not summed
 
 
 def allowed_gap(tol: float, point: Point) -> float:
@@ -74,7 +73,7 @@ def after_short_step(
         return None
     largest_move = float((np.append(1.0, max_abs) @ np.abs(step.change)).sum())
     error = largest_move * step.curvature / 5
-    short = largest_move <= 0.5 and error <= min(tol, _MODELLED) * point.value
+    short = largest_move <= 0.5 and error <= min(tol, PROVED) * point.value
     if not (short and (loss is None or isinstance(loss, Logistic))):
         return None
     theta = objective.normalised(point.theta + step.change)

@@ -10,12 +10,11 @@ from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import AnyOrder
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.smooth.curvature import Curvature
+from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.smooth.objective import Objective, Point, RowLoss
 from stream_clf.solvers.smooth.row_terms import RowTerms, score_tiles
+from stream_clf.stats.covariance import EPSILON
 
-_MOST_PASSES = 30
-_SUFFICIENT = 1e-4  # of the promised decrease (Armijo)
-_ROUNDING = 1e-7  # of the value, at worst: columns far from 0 cancel in the scores
 _LEAST_SHRINK = 0.02
 
 
@@ -26,18 +25,23 @@ def backtrack(
     slope: float,
     curvature: Curvature | None,
 ) -> Plan[tuple[Point | None, int]]:
-    """Shorten `trial(1)` until the objective falls. Returns the point or None, and the passes."""
+    """Shorten `trial(1)` until the objective falls. Returns the point or None, and the passes.
+
+    It gives up when a shortened step fails that promised less than float64 can show.
+    """
     length, passes = 1.0, 0
-    while passes < _MOST_PASSES:
+    while True:
         point = yield from objective.at(trial(length), curvature)
         rise, promised, passes = point.value - start.value, length * slope, passes + 1
-        if rise <= _SUFFICIENT * promised:
+        if rise <= 0:
             return point, passes
         # Near the optimum values are lost in rounding, but slopes are not (Hager and Zhang).
         change = point.theta - start.theta
         end_slope = np.vdot(objective.steepest(point), change)
-        if abs(rise) <= _ROUNDING * start.value and end_slope <= -0.8 * promised:
+        if abs(rise) <= PROVED * start.value and end_slope <= -0.8 * promised:
             return point, passes
+        if length < 1 and not EPSILON * start.value < -promised < np.inf:
+            return None, passes
         # The minimum of the parabola through what is known.
         shrink = -0.5 * promised / (rise - promised) if np.isfinite(rise) else 0.0
         if shrink < _LEAST_SHRINK or passes > 1:  # a parabola fits the objective badly
@@ -49,7 +53,6 @@ def backtrack(
                 length *= found.length
                 continue
         length *= min(max(shrink, _LEAST_SHRINK), 0.5)
-    return None, passes
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,7 @@ from stream_clf.solvers.smooth.step import Step, newton_step
 from stream_clf.stats.covariance import EPSILON
 
 _FAST = 0.05  # a reused Hessian must shrink the decrement at least this much in each step
-_SLOWING = 4  # the next step may shrink the decrement by this much less than the last
-_PATIENCE = 5  # iterations in which neither the objective nor the decrement reaches a new low
+PATIENCE = 8  # iterations without a new low, after which a solver has stalled
 
 
 @dataclass(frozen=True)
@@ -106,23 +105,24 @@ class Newton:
             return replace(state, outcome="separated")
         if state.fresh:
             if state.step.inaccurate and self._can_refine(state):
-                return (yield from self._refined(state))
+                return (yield from self._raise_precision(state))
             if len(state.history) >= self.max_iter:
-                return (yield from self._ended(state, "max_iter"))
-            if self._stuck(state):
-                return (yield from self._without_progress(state))
-            if self._settled(state):
-                tested = yield from self._tested(state)
+                return (yield from self._end_fit(state, "max_iter"))
+            if self._is_stuck(state):
+                return (yield from self._handle_stall(state))
+            if self._has_settled(state):
+                tested = yield from self._try_proof(state)
                 if tested.outcome or tested.point is not state.point:
                     return tested
                 state = tested
-        return (yield from self._stepped(state))
+        return (yield from self._take_step(state))
 
-    def _stepped(self, state: NewtonState) -> Plan[NewtonState]:
+    def _take_step(self, state: NewtonState) -> Plan[NewtonState]:
         start, step, objective = state.point, state.step, self._objective(state.precise)
         rate = step.decrement / (state.earlier[-1][1] or np.inf) if state.earlier else _FAST / 5
-        # The rate tends to worsen, and a Hessian too soon costs more than a gradient too many.
-        finishing = _SLOWING * step.decrement * rate <= 2 * self.tol * start.value
+        # The rate tends to worsen, and a Hessian too soon costs more than a gradient too many. So
+        # the whole of the next decrement must be within `tol`, though half of it would end the fit.
+        finishing = step.decrement * rate <= self.tol * start.value
         last = len(state.history) + 1 >= self.max_iter
         refresh = self.cheap or rate > _FAST or finishing or last
         point, passes = yield from backtrack(
@@ -134,40 +134,42 @@ class Newton:
         )
         state = replace(state, passes=state.passes + passes)
         if point is not None:
-            return self._moved(state, point)
+            return self._accept_point(state, point)
         if state.fresh:
-            return (yield from self._without_progress(state))
-        return (yield from self._measured(state, start.theta, state.precise))
+            return (yield from self._handle_stall(state))
+        return (yield from self._measure_point(state, start.theta, state.precise))
 
-    def _moved(self, state: NewtonState, point: Point) -> NewtonState:
+    def _accept_point(self, state: NewtonState, point: Point) -> NewtonState:
         step = newton_step(self.objective, point, state.step)
         earlier = [*state.earlier, (state.point.value, state.step.decrement)]
         entry = {"passes": state.passes, "objective": point.value, "gap": step.decrement / 2}
         fresh, point = point.curvature is not None, replace(point, curvature=None)
         return NewtonState(point, step, fresh, earlier, state.passes, [*state.history, entry])
 
-    def _measured(self, state: NewtonState, theta: Array, precise: bool) -> Plan[NewtonState]:
+    def _measure_point(self, state: NewtonState, theta: Array, precise: bool) -> Plan[NewtonState]:
         point = yield from self._objective(precise).at(theta, self._curvature(state.step, precise))
-        return self._moved(replace(state, passes=state.passes + 1), point)
+        return self._accept_point(replace(state, passes=state.passes + 1), point)
 
-    def _refined(self, state: NewtonState) -> Plan[NewtonState]:
-        """The same point, measured precisely."""
-        refined = yield from self._measured(state, state.point.theta, precise=True)
+    def _raise_precision(self, state: NewtonState) -> Plan[NewtonState]:
+        """Measure the same point again, precisely."""
+        refined = yield from self._measure_point(state, state.point.theta, precise=True)
         return replace(refined, earlier=[], history=state.history)
 
-    def _without_progress(self, state: NewtonState) -> Plan[NewtonState]:
-        return self._refined(state) if self._can_refine(state) else self._ended(state, "stalled")
+    def _handle_stall(self, state: NewtonState) -> Plan[NewtonState]:
+        if self._can_refine(state):
+            return self._raise_precision(state)
+        return self._end_fit(state, "stalled")
 
-    def _ended(self, state: NewtonState, outcome: Outcome) -> Plan[NewtonState]:
+    def _end_fit(self, state: NewtonState, outcome: Outcome) -> Plan[NewtonState]:
         """Stop here, with whatever can be proved. If no step helps, that may be enough."""
-        if self.proves and (outcome == "stalled" or self._settled(state)):
-            tested = yield from self._tested(state)
+        if self.proves and (outcome == "stalled" or self._has_settled(state)):
+            tested = yield from self._try_proof(state)
             if tested.outcome:
                 return tested
             state = replace(state, passes=tested.passes)
         return replace(state, outcome=outcome)
 
-    def _tested(self, state: NewtonState) -> Plan[NewtonState]:
+    def _try_proof(self, state: NewtonState) -> Plan[NewtonState]:
         """Try to prove that the point is optimal. This may find a better point instead.
 
         Rows with infeasible dual values are left out, and the step is made again. If the other
@@ -180,11 +182,11 @@ class Newton:
         point, step = start, state.step
         short = after_short_step(whole, start, step, self.tol)
         if short and short[1] <= allowed:
-            return _finished(state, *short)
+            return _accept_proof(state, *short)
         while (left_out := start.value - point.value) <= allowed:
             provable = left_out + gap_within_step(objective, point, step) <= allowed
             if not provable and step.decrement <= allowed and self._can_refine(state):
-                return (yield from self._refined(state))
+                return (yield from self._raise_precision(state))
             if not provable and point is start:
                 break
             theta = whole.normalised(start.theta + step.change)
@@ -193,9 +195,9 @@ class Newton:
             state = replace(state, passes=state.passes + 1)
             if provable and gap is not None:
                 state = replace(state, step=step, relaxed=point is not start)
-                return _finished(state, after, left_out + gap)
+                return _accept_proof(state, after, left_out + gap)
             if after.value < start.value - allowed:
-                return (yield from self._measured(state, theta, state.precise))
+                return (yield from self._measure_point(state, theta, state.precise))
             if not provable:
                 break
             relaxed = (*objective.row_loss.relaxed, step.change)
@@ -208,16 +210,16 @@ class Newton:
             step = newton_step(objective, point)
         return state
 
-    def _settled(self, state: NewtonState) -> bool:
+    def _has_settled(self, state: NewtonState) -> bool:
         decrement, value = state.step.decrement, state.point.value
         if self.cheap and decrement > EPSILON * value:
             decrement = max(decrement, state.earlier[-1][1] if state.earlier else np.inf)
         return decrement / 2 <= max(self.tol, EPSILON) * value
 
     @staticmethod
-    def _stuck(state: NewtonState) -> bool:
+    def _is_stuck(state: NewtonState) -> bool:
         record = np.array([*state.earlier, (state.point.value, state.step.decrement)])
-        return bool(record.argmin(axis=0).max() < len(record) - _PATIENCE)
+        return bool(record.argmin(axis=0).max() < len(record) - PATIENCE)
 
     def _can_refine(self, state: NewtonState) -> bool:
         return not state.precise and len(self.columns) > 0
@@ -231,7 +233,7 @@ class Newton:
         return exact_curvature(self.columns, centre, step.change.shape[1], precise)
 
 
-def _finished(state: NewtonState, after: Point, gap: float) -> NewtonState:
+def _accept_proof(state: NewtonState, after: Point, gap: float) -> NewtonState:
     """The proved state, moved by its last step unless that does harm beyond rounding."""
     point = after if after.value <= state.point.value * (1 + QR_NOISE) else state.point
     gap = max(gap + point.value - state.point.value, 0.0)

@@ -11,7 +11,7 @@ from stream_clf.kernels.gradients import margin_loss, softmax_loss
 from stream_clf.kernels.losses import Loss, Probit, SquaredHinge
 from stream_clf.kernels.rows import Array
 
-TILE_SCORES = 2**18  # rows x classes that are held at a time
+TILE_SCORES = 2**18  # numbers that a solver holds at a time for a run of rows
 
 
 def score_tiles(chunk: Chunk, n_scores: int) -> Iterator[Chunk]:

@@ -13,9 +13,9 @@ from stream_clf.kernels.gram import add_gram
 from stream_clf.kernels.products import add_transposed_product, product
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.cholesky import Cholesky
+from stream_clf.solvers.smooth.duality import PROVED
 
 _MOST_STEPS = 200
-_PRECISION = 1e-12
 
 
 class _Variables(NamedTuple):
@@ -63,17 +63,18 @@ class Subproblem:
             w = point.theta[1:]
             size = w @ w / 2 + self.bounds @ point.slack + 1e-9 * point.dual.sum()
             error = max(point.complementarity() / size, np.abs(residuals[1]).max())
-            if error < least or least > 1e-6:
+            if error < least or least > PROVED:
                 best, least = point, error
-            if error < _PRECISION or not error < 1e3 * least:  # done, or rounding has taken over
+            # The error sums products of pairs, so its root is how well it tells which one is 0.
+            if error < PROVED**2 or not error < 1e3 * least:  # done, or rounding has taken over
                 break
-            point = self._stepped(point, residuals)
+            point = self._take_step(point, residuals)
         # Of each pair, the one that is relatively smaller is 0.
         typical = best.dual.max()
         duals = np.where(best.room < best.slack * typical, self.bounds, best.dual)
         return best.theta, np.where(best.dual < best.excess * typical, 0.0, duals)
 
-    def _stepped(self, point: _Variables, residuals: tuple[Array, Array]) -> _Variables:
+    def _take_step(self, point: _Variables, residuals: tuple[Array, Array]) -> _Variables:
         _, dual, room, excess, slack = point
         weights = 1 / (excess / dual + slack / room)
         factor = self._factor(weights)

@@ -20,7 +20,6 @@ from stream_clf.solvers.svm.smooth_hinges import rounded_start, soft_path
 from stream_clf.solvers.svm.working_set import update_working_set
 
 _MOST_NARROW = 1024  # columns
-_WORKING_SET_WORK = 10**9  # rows x columns^2 in each interior-point step
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,11 @@ class MaxMargin:
         return self.n_features <= _MOST_NARROW and fits
 
     def _working_rows(self) -> int:
-        """Enough for the rows on the margin, which are at most about as many as the columns."""
-        affordable = min(_WORKING_SET_WORK // self.n_features**2, 20_000 // min(self.copies, 4))
+        """Enough for the rows on the margin, which are at most about as many as the columns.
+
+        A step takes rows x columns^2, and may cost as much as factoring the widest problem.
+        """
+        affordable = min(_MOST_NARROW**3 // self.n_features**2, 20_000 // min(self.copies, 4))
         return max(affordable, 4 * self.n_features)
 
     def _narrow_footprint(self) -> Footprint:

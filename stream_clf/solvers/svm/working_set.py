@@ -15,10 +15,9 @@ from stream_clf.engine.row_orders import uniform
 from stream_clf.kernels.products import add_transposed_product
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.solvers.outcome import Outcome
+from stream_clf.solvers.smooth.newton import PATIENCE
 from stream_clf.solvers.svm.certificate import Certifying, DualProblem, DualState, GapSums
 from stream_clf.solvers.svm.interior_point import Subproblem
-
-_PATIENCE = 8  # rounds without a smaller gap
 
 
 def update_working_set(svm: DualProblem, size: int, state: DualState) -> Plan[DualState]:
@@ -58,7 +57,7 @@ def _outcome(svm: DualProblem, state: DualState) -> Outcome | None:
     if len(gaps) > svm.max_iter:
         return "max_iter"
     # The hard margin's gap says nothing until all rows are on their side.
-    patience = _PATIENCE * (4 if svm.hard and min(gaps) > 0.5 else 1)
+    patience = PATIENCE * (4 if svm.hard and min(gaps) > 0.5 else 1)
     return "stalled" if len(gaps) > patience + int(np.argmin(gaps)) else None
 
 
