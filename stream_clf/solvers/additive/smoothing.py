@@ -12,10 +12,8 @@ from stream_clf.solvers.additive.design import Design, logistic_terms
 from stream_clf.solvers.additive.posterior import Posterior, informed_by
 
 _FIRST_SIZE, _LARGEST_SIZE = 0.03, 100.0  # the variance that a component gives the scores
-_INTERCEPT_VARIANCE = 1e4
 _MOST_ROUNDS, _UPDATES = 12, 3  # Hessians, and updates of the sizes for each
 _SETTLED = 2e-3  # the change of the loss in a round, as a share
-_HALVINGS = 20
 
 
 class SampleFit(NamedTuple):
@@ -32,7 +30,7 @@ class SampleFit(NamedTuple):
 
     def variances(self, design: Design) -> Array:
         variances: Array = np.maximum(self.sizes @ design.components, 1e-30)
-        variances[0] = _INTERCEPT_VARIANCE
+        variances[0] = _LARGEST_SIZE  # the intercept
         return variances
 
 
@@ -70,11 +68,11 @@ class SampleProblem:
                 sizes = np.minimum(sizes * np.clip(ratios, 1e-2, 1e2), _LARGEST_SIZE)
             del hessian, posterior
             before, objective = loss, loss + coefficients**2 @ (0.5 / variances)
-            for _ in range(_HALVINGS):
-                loss, residuals, curvatures = self.terms(mode)
-                if loss + mode**2 @ (0.5 / variances) <= objective * (1 + 1e-12):
-                    break
+            loss, residuals, curvatures = self.terms(mode)
+            # This ends, at the latest where the step is lost in rounding.
+            while loss + mode**2 @ (0.5 / variances) > objective * (1 + 1e-12):
                 mode = (mode + coefficients) / 2
+                loss, residuals, curvatures = self.terms(mode)
             coefficients = mode
             if abs(before - loss) <= _SETTLED * loss:
                 break
