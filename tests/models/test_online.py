@@ -183,7 +183,8 @@ def test_sorted_labels_in_file_order_get_a_warning():
 
 
 def test_default_steps_do_not_diverge_on_raw_click_counts(public_data):
-    data = sc.open_dataset(public_data / "criteo/train.txt", label=1)
+    with pytest.warns(sc.DataWarning, match="padded 498 short rows"):
+        data = sc.open_dataset(public_data / "criteo/train.txt", label=1)
     y = data.to_dask()[1].compute()
     loss = log_loss(y, sc.SGDLogisticRegression().fit(data).predict_proba(data).compute())
     assert loss < 1.02 * log_loss(y, np.full(len(y), y.mean()))
