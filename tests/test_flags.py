@@ -70,7 +70,7 @@ def test_every_keyword_in_a_message_is_a_parameter():
     said = [
         node.args[0].value
         for node in nodes
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "spelled"
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "with_option_names"
         if isinstance(node.args[0], ast.Constant)
     ]
     assert len(said) > 50

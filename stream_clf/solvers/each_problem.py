@@ -15,7 +15,7 @@ from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.problems import Problems
 from stream_clf.solvers.solution import Solution
-from stream_clf.solvers.stacks.solve import Stacking, Stacks
+from stream_clf.solvers.stacks.solve import Stacking, StackSolver
 from stream_clf.solvers.stacks.stack import Member
 
 
@@ -51,11 +51,11 @@ class EachProblem:
         return alone if self.stacks is None else alone | self.stacks.footprint()
 
     @functools.cached_property
-    def stacks(self) -> Stacks | None:
+    def stacks(self) -> StackSolver | None:
         stacking, schema = self._solver(len(self.members)).stacking(), self.schema
         if stacking is None:
             return None
-        return Stacks(stacking, self.problems, self.members, schema.n_rows, schema.n_features)
+        return StackSolver(stacking, self.problems, self.members, schema.n_rows, schema.n_features)
 
     def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[list[Solution]]:
         """`start` has a column for each problem."""

@@ -13,6 +13,7 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
+from stream_clf.data.arrays import as_dataset
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:The penalty swamps")
 RANDOM = np.random.default_rng(0)
@@ -223,3 +224,23 @@ def test_rows_in_an_unlucky_order_cost_at_most_one_more_epoch(model, kind):
     rows.data *= RANDOM.uniform(0.9, 1.1, rows.nnz).astype(np.float32)
     mixed = RANDOM.permutation(len(y))
     assert clone(model).fit(rows, y).n_iter_ <= clone(model).fit(rows[mixed], y[mixed]).n_iter_ + 1
+
+
+@pytest.mark.slow
+def test_a_checkpoint_of_stacks_resumes_in_too_little_memory_for_them(tmp_path):
+    rows, file = sp.hstack([X, sp.csr_array((N_ROWS, 2**18))], format="csr"), tmp_path / "state"
+    with sc.config(memory="4GB"):
+        n_passes = sc.LinearSVM().fit(rows, TAGS).n_passes_
+    reads = iter(range(n_passes))
+
+    def fail_near_the_end(chunk):
+        if next(reads, None) is None:
+            raise KeyboardInterrupt
+        return chunk
+
+    data = as_dataset(rows, TAGS, chunk_rows=N_ROWS)
+    with sc.config(memory="4GB"), pytest.raises(KeyboardInterrupt):
+        sc.LinearSVM().fit(data.then(fail_near_the_end, growth=1e6), checkpoint=file)
+    assert file.exists()
+    with sc.config(memory=1):
+        assert_proved(sc.LinearSVM().fit(data, checkpoint=file), rows, TAGS, every=4)

@@ -123,7 +123,7 @@ def _block_bytes(problem: Shape, room: int) -> int:
 
 def count_remembered(size: int) -> int:
     """The steps that L-BFGS should remember, if they have so many parameters."""
-    return _MOST_STEPS if size < _LONG_STEP else math.isqrt(_FEWEST_STEPS * _MOST_STEPS)
+    return _MOST_STEPS if size < _LONG_STEP else _MOST_STEPS // _FEWEST_STEPS
 
 
 def _count_steps(problem: Shape, room: int) -> int:

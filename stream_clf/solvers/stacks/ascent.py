@@ -56,7 +56,7 @@ class Ascent:
     patient
         It stalls only when its gap no longer falls.
     dtype
-        Of the weights. With float64 nothing would do better.
+        Of the weights.
     """
 
     stack: Stack
@@ -159,7 +159,8 @@ class Ascent:
     def _is_slow(self, state: StackState, done: Array) -> bool:
         """Whether to hand over: to L-BFGS, or for the hinge to float64."""
         gaps = state.gaps[:, ~done]
-        if self.dtype is np.float64 or not gaps.size:
+        is_last_resort = self.dtype is np.float64 and isinstance(self.stack.loss, DualHinge)
+        if is_last_resort or not gaps.size:
             return False
         if not np.isfinite(gaps[-1]).all():
             return True

@@ -51,7 +51,7 @@ class Stacking:
 
 
 @dataclass(frozen=True)
-class Stacks:
+class StackSolver:
     """Solves all members. Those that end as "stalled" need a solver of their own."""
 
     stacking: Stacking
@@ -127,7 +127,7 @@ class Stacks:
         """Sixteen, if there are enough problems and the memory for a method that stacks them."""
         loss, goal = self.stacking.loss, self.stacking.goal
         if isinstance(loss, DualHinge):
-            possible = self._keeps_duals(STACK) and not goal.needs_float64
+            possible = self._keeps_duals(STACK) and not goal.needs_float64(loss)
         else:
             possible = (
                 self.stacking.descends and self._footprint(STACK, False).least <= self._room()
@@ -185,7 +185,7 @@ def _as_one_class(thinning: int, chunk: Chunk) -> Chunk:
 class _Fit:
     """The steps from a survey to the solutions of a stack, by the numbers of their members."""
 
-    stacks: Stacks
+    stacks: StackSolver
     goal: Goal
     statistics: ColumnStatistics
     class_weights: Array
@@ -231,10 +231,10 @@ class _Fit:
         precise: bool,
         checkpoint: Checkpoint,
     ) -> Plan[StackState]:
-        is_hinge = isinstance(stack.loss, DualHinge)
         costs = stack.padded([member.C for member in stack.members])
         costs = costs * stack.padded(list(self.class_weights[numbers])).T
-        dtype = np.float64 if precise or (is_hinge and self.goal.needs_float64) else np.float32
+        precise |= stack.width == 1 and self.goal.needs_float64(stack.loss)
+        dtype = np.float64 if precise else np.float32
         rho = self._rho(stack, costs)
         patient = self.stacks.stacking.patient
         ascent = Ascent(stack, self.goal, rho, self.stacks.n_rows, n_lanes, patient, dtype)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.kernels.dual_losses import DualHinge, DualLoss
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.duality import PROVED
@@ -81,10 +82,11 @@ class Goal:
     max_iter: int
     hard: bool = False
 
-    @property
-    def needs_float64(self) -> bool:
-        """Of the hinge's weights, since its gap is in proportion to their rounding."""
-        return self.hard or self.tol < PROVED
+    def needs_float64(self, loss: DualLoss) -> bool:
+        """The hinge's gap is in proportion to the weights' rounding, and others' to its square."""
+        if isinstance(loss, DualHinge):
+            return self.hard or self.tol < PROVED
+        return self.tol <= PROVED**2
 
     def judged(self, state: StackState, found: Measured) -> StackState:
         """The state with a proof of its model in place of its last estimates."""

@@ -209,3 +209,9 @@ def test_kept_columns_with_nulls_come_back_exactly(tmp_path):
     sc.write_predictions(model, store, tmp_path / "out.csv", keep=list(kept))
     lines = (tmp_path / "out.csv").read_text().replace('"', "").splitlines()
     assert lines[1] == f"0,{2**53 + 1},{2**64 - 1},True" and lines[3] == "1,,1,False"
+
+
+def test_na_beside_yes_and_no_is_a_missing_answer(tmp_path):
+    rows = [f"{answer},{n % 2}\n" for n, answer in enumerate(["YES", "NO", "NA"] * 20)]
+    (tmp_path / "answers.csv").write_text("answer,y\n" + "".join(rows))
+    assert "answer=NA" not in sc.open_dataset(tmp_path / "answers.csv", label="y").feature_names

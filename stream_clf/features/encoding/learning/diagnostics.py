@@ -136,7 +136,8 @@ def check_markers(
     none, only = either("--missing ''", "missing=''"), either("--missing NA", "missing='NA'")
     remedy = f"If it is a value, such as North America, pass {none}. If not, pass {only}."
     n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
-    if n_codes and 2 * n_codes >= len(counts.values):
+    n_answers = pc.match_substring_regex(counts.values, "^(YES|NO|TRUE|FALSE)$").true_count
+    if n_codes > n_answers and 2 * n_codes >= len(counts.values):
         raise DataError(f"Column {name!r} has 'NA' among other codes. {remedy}")
     if len(markers) > 1:
         return [f"Column {name!r} has 'NA', which is taken as missing. {remedy}"]
