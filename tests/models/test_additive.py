@@ -207,7 +207,7 @@ def test_it_matches_boosted_trees(public_data, file, options, label, dropped, tr
 
 
 def test_tied_levels_share_the_room(monkeypatch):
-    monkeypatch.setattr(structure, "_MOST_COEFFICIENTS", 50)
+    monkeypatch.setattr(structure, "_OF_LEVELS", 25)
     shops = np.arange(900) % 30
     table = pd.DataFrame({"shop": [f"s{n:02}" for n in shops], "y": shops % 2})
     rows = sc.open_dataset(table, label="y")

@@ -14,6 +14,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.tables import Axis
 from stream_clf.stats.moments import ratio
 
+_MOST_ORDER = 24  # of a surface: the product of those on its axes
+_MOST_ORDER_BY_LEVEL = 6
 _TAIL = 0.001  # the share of rows at either end that has no say in a number's range
 
 
@@ -78,6 +80,7 @@ class MarginalBasis(NamedTuple):
     matrix: Array
     orders: Array
     squares: Array
+    levels: bool
 
 
 def marginal_basis(axis: Axis, mass: Array) -> MarginalBasis:
@@ -90,16 +93,14 @@ def marginal_basis(axis: Axis, mass: Array) -> MarginalBasis:
     waves, orders = _cosines(0 if axis.levels else len(axis.knots))
     waves = np.zeros((axis.size, 0)) if axis.levels else _centred(waves, mass)
     matrix, orders = np.hstack([flags, waves]), np.append(np.ones(len(present)), orders)
-    return MarginalBasis(matrix, orders, mass @ matrix**2 / mass.sum())
+    return MarginalBasis(matrix, orders, mass @ matrix**2 / mass.sum(), axis.levels)
 
 
 def surface_orders(first: MarginalBasis, second: MarginalBasis) -> tuple[tuple[Array, ...], Array]:
-    """Which functions of the two marginals are multiplied, and the order of each product.
-
-    An order is the product of those on the two axes. The smoother half of the products is kept.
-    """
+    """Which functions of the two marginals are multiplied, and the order of each product."""
     orders = np.outer(first.orders, second.orders)
-    kept = np.nonzero(orders <= (np.median(orders) if orders.size else 0))
+    many_levels = any(marginal.levels and len(marginal.orders) > 2 for marginal in (first, second))
+    kept = np.nonzero(orders <= (_MOST_ORDER_BY_LEVEL if many_levels else _MOST_ORDER))
     return kept, orders[kept]
 
 

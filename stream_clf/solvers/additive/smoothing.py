@@ -12,6 +12,7 @@ from stream_clf.solvers.additive.design import Design, logistic_terms
 from stream_clf.solvers.additive.posterior import Posterior, informed_by
 
 _FIRST_SIZE, _LARGEST_SIZE = 0.03, 100.0  # the variance that a component gives the scores
+_INTERCEPT_VARIANCE = 1e4
 _MOST_ROUNDS, _UPDATES = 12, 3  # Hessians, and updates of the sizes for each
 _SETTLED = 2e-3  # the change of the loss in a round, as a share
 
@@ -30,7 +31,7 @@ class SampleFit(NamedTuple):
 
     def variances(self, design: Design) -> Array:
         variances: Array = np.maximum(self.sizes @ design.components, 1e-30)
-        variances[0] = _LARGEST_SIZE  # the intercept
+        variances[0] = _INTERCEPT_VARIANCE
         return variances
 
 

@@ -18,11 +18,11 @@ from stream_clf.solvers.additive.sample import StratifiedSample
 from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
 
-# Factoring the Hessian takes cubic time. Knots, levels and pairs share this room: see `_room`.
-_MOST_COEFFICIENTS = 2400
-_FEWEST_KNOTS = 3
+# Limits on the number of coefficients, since factoring the Hessian takes cubic time.
+_OF_NUMBERS, _OF_LEVELS, _IN_ALL, _LEAST_FOR_PAIRS = 900, 1200, 2400, 600
+_FEWEST_KNOTS, _MOST_KNOTS = 3, 128
+_PAIR_KNOTS, _PAIR_LEVELS = 12, 16
 _MOST_PAIRED_INPUTS = 100
-_PAIR_SIDE = 12  # knots or levels
 _PAIR_ROUNDS = 2  # strong pairs hide weaker ones
 
 
@@ -39,32 +39,19 @@ class Specification:
     monotone: Mapping[int, int]
 
     def n_knots(self, weight: float) -> int:
-        share = _room(0, n_kinds=3) // max(self.n_levels.count(0), 1)
-        return max(int(min(share, 2 * weight**0.4)), _FEWEST_KNOTS)
-
-    def most_knots(self) -> int:
-        return self.n_levels.count(0) * self.n_knots(math.inf)
-
-    def most_levels(self) -> int:
-        return min(sum(self.n_levels), _room(self.most_knots(), n_kinds=2))
+        share = _OF_NUMBERS // max(self.n_levels.count(0), 1)
+        return int(np.clip(min(share, 2 * weight**0.4), _FEWEST_KNOTS, _MOST_KNOTS))
 
     def most_coefficients(self) -> int:
-        curves = 1 + len(self.n_levels) + self.most_knots() + self.most_levels()
-        largest = max(min(max(self.n_levels), _PAIR_SIDE) + 1, 9) ** 2
+        levels = min(sum(self.n_levels), _OF_LEVELS) + len(self.n_levels)
+        curves = 1 + levels + self.n_levels.count(0) * self.n_knots(math.inf)
+        largest = max(min(max(self.n_levels), _PAIR_LEVELS) + 1, 9) ** 2
         if not isinstance(self.pairs, str):
             return curves + largest * (
                 self.pairs if isinstance(self.pairs, int) else len(self.pairs)
             )
-        return curves + min(_room(curves, n_kinds=1), largest * math.comb(len(self.n_levels), 2))
-
-
-def _room(taken: int, n_kinds: int) -> int:
-    """Knots, levels and pairs in turn may take an equal share of what is left.
-
-    `n_kinds` of the three are still to come. Even the fewest knots can exceed their share, and the
-    others do not pay for that.
-    """
-    return max((_MOST_COEFFICIENTS - taken) // n_kinds, _MOST_COEFFICIENTS // 3)
+        room = max(_IN_ALL - curves, _LEAST_FOR_PAIRS)
+        return curves + min(room, largest * math.comb(len(self.n_levels), 2))
 
 
 class Structure(NamedTuple):
@@ -147,16 +134,16 @@ def _axes(sample: StratifiedSample, spec: Specification) -> list[Axis]:
         levels = sample.values[number, known].astype(int)
         counts[number] = np.bincount(levels, sample.weights[known], spec.n_levels[number])
     ranks = np.argsort(-np.concatenate([[], *counts.values()]), kind="stable").argsort()
-    kept = np.split(ranks < spec.most_levels(), np.cumsum(spec.n_levels))
+    kept = np.split(ranks < _OF_LEVELS, np.cumsum(spec.n_levels))
     n_knots, fine, coarse = spec.n_knots(sample.weights.sum()), [], []
     for number, values in enumerate(sample.values):
         if number in counts:
-            commonest = np.argsort(-counts[number], kind="stable")[:_PAIR_SIDE]
+            commonest = np.argsort(-counts[number], kind="stable")[:_PAIR_LEVELS]
             fine.append(Axis(number, np.flatnonzero(kept[number]).astype(float), True))
             coarse.append(Axis(number, np.sort(commonest).astype(float), True))
         else:
             fine.append(Axis(number, basis.knots_for(values, sample.weights, n_knots), False))
-            coarse.append(Axis(number, basis.knots_for(values, sample.weights, _PAIR_SIDE), False))
+            coarse.append(Axis(number, basis.knots_for(values, sample.weights, _PAIR_KNOTS), False))
     return fine + coarse
 
 
