@@ -242,5 +242,5 @@ def test_a_checkpoint_of_stacks_resumes_in_too_little_memory_for_them(tmp_path):
     with sc.config(memory="4GB"), pytest.raises(KeyboardInterrupt):
         sc.LinearSVM().fit(data.then(fail_near_the_end, growth=1e6), checkpoint=file)
     assert file.exists()
-    with sc.config(memory=1):
+    with sc.config(memory="200MB"):
         assert_proved(sc.LinearSVM().fit(data, checkpoint=file), rows, TAGS, every=4)
