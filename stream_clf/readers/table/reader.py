@@ -40,6 +40,7 @@ from stream_clf.readers.table.messages import (
 )
 from stream_clf.readers.table.names import ColumnFinder, missing_markers
 from stream_clf.readers.table.partitions import Partitions
+from stream_clf.readers.table.small_files import gather_pieces
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Iterable[Batch]], T]
@@ -101,11 +102,8 @@ class TableReader(Reader):
         if self.streamed:  # its first rows are in memory
             heads = zip(self.tables, requests, strict=True)
             return ((0, task([table.head(request)])) for table, request in heads)
-        pieces = (
-            (request, piece)
-            for table, request in zip(self.tables, requests, strict=True)
-            for piece in table.pieces()
-        )
+        tables = zip(self.tables, requests, strict=True)
+        pieces = gather_pieces(tables, share=self.options.chunk_rows is None)
         return map_in_order(functools.partial(_read, task), pieces, name, _TASK_BYTES)
 
     def _pass(

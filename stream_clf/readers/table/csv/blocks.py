@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from stream_clf.engine.mapping import fit_block_bytes
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.flags import with_option_names
@@ -54,7 +55,7 @@ class CsvFile(TextFile["Block"]):
 
     @property
     def block_bytes(self) -> int:
-        return BLOCK_BYTES
+        return fit_block_bytes(BLOCK_BYTES)
 
     @property
     def most_row_bytes(self) -> int:

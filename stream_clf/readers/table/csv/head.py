@@ -1,6 +1,7 @@
 """The first rows of a CSV file, and the decimal mark that their numbers show."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from stream_clf.readers.table.csv.blocks import CsvFile
 
 _BLOCK_BYTES = 2**16
 _LEAST_ROWS, LAYOUT_ROWS, _LAYOUT_CELLS = 5, 200, 50_000
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_NEEDS_POINT = re.compile(r"\.(?![0-9]{3}$)")  # before three digits it could group thousands
 
 
 @dataclass(frozen=True)
@@ -85,5 +88,7 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     """The decimal mark that the columns of numbers need, or None if they need neither or both."""
     cells = [c for column in columns if len(numbers_in(column)) == len(column) for c in column]
+    if all(map(_PLAIN.fullmatch, cells)) and any(map(_NEEDS_POINT.search, cells)):
+        return "."  # Arrow would compile the long patterns again for each file
     marks = marks_shown(pa.array(cells, STRING))
     return marks.pop() if len(marks) == 1 else None

@@ -58,6 +58,8 @@ def _is_title(head: Head, row: int) -> bool:
 def _row_with_names(head: Head, rows: range, names: Collection[str]) -> int | None:
     """The row that holds most of the expected names, if that is at least half of them."""
     wanted = set(map(folded, names))
+    if len(wanted) > 1 and wanted <= set(map(folded, head.rows[0])):
+        return 0
     hits = [len(wanted.intersection(map(folded, head.rows[row]))) for row in rows]
     row = max(rows, key=lambda row: (hits[row], len(head.rows[row]) > 1))
     if not wanted or 2 * hits[row] < len(wanted):

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.engine.mapping import map_in_order
+from stream_clf.engine.mapping import fit_block_bytes, map_in_order
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
@@ -81,7 +81,7 @@ class LinesFile(TextFile["Lines"]):
 
     @property
     def block_bytes(self) -> int:
-        return BLOCK_BYTES
+        return fit_block_bytes(BLOCK_BYTES)
 
     @property
     def most_row_bytes(self) -> int:

@@ -1,0 +1,34 @@
+"""Small files share a chunk, and their messages still name each."""
+
+import pytest
+
+import stream_clf as sc
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for n in range(20):
+        (tmp_path / f"{n}.csv").write_text(f"x,y\n{n}.5,0\n{n}.75,1\n")
+    return tmp_path
+
+
+def test_the_rows_keep_their_order_and_their_columns(folder):
+    (folder / "7.csv").write_text("y,x\n0,7.5\n1,7.75\n")
+    data = sc.open_dataset(folder, label="y")
+    assert len(data.loaders) == 1
+    assert data.head(40)["x"].tolist() == [n + part for n in range(20) for part in (0.5, 0.75)]
+
+
+@pytest.mark.parametrize("line", [2, 3])
+def test_an_error_names_its_file_and_line(folder, line):
+    rows = ["x,y", "7.5,0", "7.75,1"]
+    rows[line - 1] = "inf,1"
+    (folder / "7.csv").write_text("\n".join(rows))
+    with pytest.raises(sc.DataError, match=rf"/7\.csv, line {line}, column 'x'"):
+        sc.open_dataset(folder, label="y", numeric="x")
+
+
+def test_a_warning_names_its_file(folder):
+    (folder / "7.csv").write_text("x,y\n7.5,0\n,\n7.75,1\n")
+    with pytest.warns(sc.DataWarning, match=r"/7\.csv: skipped 1 row"):
+        sc.open_dataset(folder, label="y")
