@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
+from stream_clf.readers.options import ReadOptions, options_of
 
 if TYPE_CHECKING:
     from stream_clf.data.columns import Columns
     from stream_clf.readers.base import Reader
-    from stream_clf.readers.options import ReadOptions
     from stream_clf.readers.rawfile import RawFile
 
 
@@ -34,15 +34,9 @@ class Format(NamedTuple):
     lines: bool = False
 
 
-_COMMON = {"label_map", "divide", "chunk_rows"}
-_SPARSE = _COMMON | {"encoding", "n_features", "zero_based", "skip_unlabelled"}
-_DENSE = _COMMON | {"labels_file"}
-ROLES = {"label", "weight", "drop", "keep", "numeric", "categorical", "text", "cross"}
-ROLES |= {"date", "time", "group"}
-_TERMS = {"min_count", "max_words", "ngrams", "char_ngrams", "hash_bits"}
-_LABELS = {"multilabel", "label_separator", "skip_unlabelled"}
-_TABLE = _COMMON | ROLES | _TERMS | _LABELS | {"missing", "max_levels", "decimal"}
-_CSV = _TABLE | {"encoding", "delimiter", "quote", "header", "skip_rows"}
+_TABLE, _DENSE = options_of("table"), options_of("dense")
+_LINES, _CSV = options_of("table", "encoded"), options_of("table", "encoded", "csv")
+_SVMLIGHT, _VW = options_of("sparse", "encoded", "svmlight"), options_of("sparse", "encoded", "vw")
 _IDX_MAGIC = rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x08]"
 _ARROW_MAGIC = rb"ARROW1\x00\x00|\xff{4}[\x00-\xff]{3}\x00"
 
@@ -54,21 +48,17 @@ FORMATS = {
     "svmlight": Format(
         "sparse.reader:SvmlightReader",
         ("svm", "svmlight", "libsvm"),
-        _SPARSE | {"multilabel"},
+        _SVMLIGHT,
         lines=True,
     ),
-    "vw": Format("sparse.reader:VowpalReader", ("vw",), _SPARSE | {"hash_bits"}, lines=True),
+    "vw": Format("sparse.reader:VowpalReader", ("vw",), _VW, lines=True),
     "idx": Format("dense.reader:DenseReader", ("idx",), _DENSE, _IDX_MAGIC),
     "npy": Format("dense.reader:DenseReader", ("npy",), _DENSE, rb"\x93NUMPY"),
     "arrow": Format(
         "table.arrow:ArrowReader", ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC
     ),
-    "jsonl": Format(
-        "table.lines.json_lines:JsonReader", ("jsonl", "ndjson"), _TABLE | {"encoding"}, lines=True
-    ),
-    "fasttext": Format(
-        "table.lines.fasttext:FastTextReader", ("fasttext",), _TABLE | {"encoding"}, lines=True
-    ),
+    "jsonl": Format("table.lines.json_lines:JsonReader", ("jsonl", "ndjson"), _LINES, lines=True),
+    "fasttext": Format("table.lines.fasttext:FastTextReader", ("fasttext",), _LINES, lines=True),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
 SPARSE_TEXT = "svmlight", "vw"
