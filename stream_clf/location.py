@@ -1,4 +1,4 @@
-"""A path or fsspec URL, with its credentials, which are never shown or saved."""
+"""A path or fsspec URL, whose credentials are never shown or saved; and temporary folders."""
 
 import contextlib
 import errno
@@ -6,8 +6,11 @@ import io
 import os
 import re
 import shutil
+import tempfile
 import uuid
+import weakref
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeAlias
 
@@ -178,3 +181,18 @@ def make_parent(filesystem: Any, path: str) -> None:
     """Skips object stores (the asynchronous file systems), where it would create a bucket."""
     if not filesystem.async_impl:
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+
+
+class TemporaryFolder(AbstractContextManager["TemporaryFolder"]):
+    """A folder under TMPDIR, removed with its context or its last reference, or at exit."""
+
+    def __init__(self) -> None:
+        path = tempfile.mkdtemp(prefix="stream-clf-")
+        self.location = Location(path, temporary=True)
+        self.remove = weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self.location),)  # a worker's copy owns nothing

@@ -15,10 +15,8 @@ from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.readers import registry, sources
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.store.copying import Target, store_dataset, store_reader
-from stream_clf.store.joining import as_one, stores_among
-from stream_clf.store.read import open_store
-from stream_clf.store.temporary import temporary_dataset
+from stream_clf.store.copying import Target, store_dataset, store_reader, temporary_dataset
+from stream_clf.store.read import as_one, open_store, stores_among
 
 
 def convert(

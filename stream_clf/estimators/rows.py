@@ -64,7 +64,7 @@ def _encoded(frame: Any, columns: dict[str, Any], like: Columns | None, labelled
     """Read a raw frame. `columns` has the user's arrays under "label" and "weight", or None."""
     from stream_clf.readers.options import ReadOptions  # models of arrays never need a reader
     from stream_clf.readers.registry import reader_for
-    from stream_clf.store.temporary import temporary_dataset
+    from stream_clf.store.copying import temporary_dataset
 
     given = {option: column for option, column in columns.items() if column is not None}
     labelled, options = labelled and "label" not in given, dict[str, Any]()

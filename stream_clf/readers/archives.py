@@ -16,11 +16,10 @@ from fnmatch import fnmatchcase
 from typing import IO, Any
 
 from stream_clf.errors import DataError
-from stream_clf.location import Location
+from stream_clf.location import Location, TemporaryFolder
 from stream_clf.readers import unsupported
 from stream_clf.readers.folders import HIDDEN, path_order
 from stream_clf.readers.rawfile import RawFile, damaged
-from stream_clf.readers.temporary import TemporaryFolder
 
 MAX_MEMBERS = 20_000
 MAX_RATIO, FREE_BYTES = 200, 256 * 2**20  # the ratio is limited only past FREE_BYTES

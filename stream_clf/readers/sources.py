@@ -13,14 +13,13 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import is_frame, is_pandas
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
-from stream_clf.location import Location, StorageOptions
+from stream_clf.location import Location, StorageOptions, TemporaryFolder
 from stream_clf.readers import unsupported
 from stream_clf.readers.folders import FileFilter, Walk, both_splits, is_zarr
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.registry import format_by_extension
-from stream_clf.readers.temporary import TemporaryFolder
 
 STANDARD_INPUT = "-"
 

@@ -1,6 +1,7 @@
-"""Filling a store: with the chunks of a reader, or with those of a dataset."""
+"""Filling a store, lasting or temporary: with the chunks of a reader, or those of a dataset."""
 
 import functools
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -10,14 +11,21 @@ import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.columns import Columns
+from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.classes import positions, recode, union
+from stream_clf.data.loaders import in_memory
+from stream_clf.engine.budget import holding_allowance
 from stream_clf.engine.mapping import map_in_order
+from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
-from stream_clf.location import Location
+from stream_clf.kernels.columns import values_of
+from stream_clf.kernels.rows import Csr
+from stream_clf.location import Location, TemporaryFolder
 from stream_clf.readers.base import Consumer, Labelled, Reader
 from stream_clf.store.manifest import Manifest
 from stream_clf.store.parts import Part, PartSource, PartWriter
-from stream_clf.store.read import dataset_of, open_store
+from stream_clf.store.read import dataset_of, open_store, schema_of
 from stream_clf.store.shuffle import write_shuffled
 from stream_clf.store.write import StoreWriter
 
@@ -106,3 +114,47 @@ def _undivided(data: Dataset, writer: PartWriter) -> tuple[Dataset, PartWriter]:
         part = replace(source.part, divisor=None)
         loaders.append(replace(loader, source=replace(source, part=part), nbytes=part.nbytes))
     return data.derived(loaders), replace(writer, divisor=divisors.pop())
+
+
+def temporary_dataset(reader: Reader) -> Dataset:
+    """All that a reader yields: in memory if it is a small frame, and else in a temporary store."""
+    files = reader.files
+    if files:
+        more = f" (and {len(files) - 1:,} more)" if len(files) > 1 else ""
+        return _stored(reader, files[0].name + more)
+    on_workers = is_dask_frame(reader.frame) and active_client() is not None
+    data = (None if on_workers else _in_memory(reader, "The frame")) or _stored(reader, "The frame")
+    reader.notes[:], reader.warnings[:] = map(dict.fromkeys, (reader.notes, reader.warnings))
+    return data
+
+
+def _stored(reader: Reader, origin: str) -> Dataset:
+    folder = TemporaryFolder()
+    try:
+        store_reader(lambda like: reader, Target(folder.location), reader.like)
+    except BaseException:  # a traceback would keep the folder alive
+        folder.remove()
+        raise
+    return open_store(folder.location, folder, origin)
+
+
+def _in_memory(reader: Reader, origin: str) -> Dataset | None:
+    """None as soon as the chunks prove too large."""
+    room, read = holding_allowance(), []
+    with closing(reader.chunks()) as chunks:
+        for chunk, labels in chunks:
+            if (room := room - sys.getsizeof(chunk)) < 0:
+                return None
+            read.append((chunk, labels))
+    found = [labels for _, labels in read if labels is not None]
+    classes, loaders = union(found) if found else None, []
+    for chunk, labels in read:
+        if classes is not None and labels is not None:
+            lookup = positions(labels, classes)
+            chunk = replace(chunk, targets=recode(chunk.labels, lookup, len(classes)))
+        loaders.append(in_memory(chunk, sys.getsizeof(chunk)))
+    rows = read[0][0].rows
+    schema = schema_of(
+        reader.columns, isinstance(rows, Csr), classes, origin, dtype=values_of(rows).dtype.name
+    )
+    return Dataset.of(loaders, schema)

@@ -14,7 +14,7 @@ from stream_clf.readers.base import Reader, Streaming
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.pipe import Pipe
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.store.joining import as_one, stores_among
+from stream_clf.store.read import as_one, stores_among
 
 
 def open_reader(

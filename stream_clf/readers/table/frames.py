@@ -19,13 +19,13 @@ from stream_clf.engine.mapping import fit_block_bytes, map_delayed
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.location import TemporaryFolder
 from stream_clf.readers.table.base import HEAD_ROWS, Request, Table, plain_array
 from stream_clf.readers.table.batches import arrow_tables, as_arrow
 from stream_clf.readers.table.names import tidied
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader, Task
 from stream_clf.readers.table.schemas import unwanted_index
-from stream_clf.readers.temporary import TemporaryFolder
 
 T = TypeVar("T")
 
