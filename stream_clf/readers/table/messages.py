@@ -8,12 +8,11 @@ import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.features.encoding.encoder import Unseen
-from stream_clf.features.encoding.inputs import Category, Date, Number
 from stream_clf.features.encoding.numbers import PERCENT, commonest_unit
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table.base import Request, Table
-from stream_clf.wording import abridged, counted, shown
+from stream_clf.wording import abridged, counted
 
 _APPLIES_TO = {
     "min_count": ("category", "text"),
@@ -82,24 +81,5 @@ def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:
 
 
 def unseen_warnings(unseen: Unseen, recipe: Recipe) -> list[str]:
-    messages = []
-    for column in recipe.inputs:
-        name = column.name
-        if isinstance(column, Number) and (n := unseen.filled[name]):
-            messages.append(
-                f"Column {name!r}: {counted(n, 'missing number')}, where the training data had "
-                f"none, filled with its mean ({column.mean:.6g})."
-            )
-        if isinstance(column, Date) and (n := unseen.filled[name]):
-            messages.append(
-                f"Column {name!r}: {counted(n, 'missing date')}, where the training data had none, "
-                "filled with its mean."
-            )
-        if isinstance(column, Category) and (n := unseen.levels[name]):
-            messages.append(
-                f"Column {name!r}: {counted(n, 'row')} with a level that was "
-                f"{'unseen or rare' if column.pooled else 'unseen'} in training, such as "
-                f"{shown(unseen.examples[name])}, counted as "
-                f"{'(other)' if column.pooled else 'none of the known levels'}."
-            )
+    messages = list(filter(None, (column.describe_unseen(unseen) for column in recipe.inputs)))
     return abridged(messages, "The same kinds of surprise in {:,} more columns.")

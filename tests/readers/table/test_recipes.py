@@ -17,6 +17,7 @@ from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.csv import blocks
 from stream_clf.readers.table.csv.rows import Syntax
+from stream_clf.readers.table.text import FileRange
 from tests.tables import assert_same_rows, encoded, mixed_frame, written
 
 
@@ -304,7 +305,7 @@ def test_the_spans_that_workers_read_cover_the_file(frame, monkeypatch, tmp_path
     frame.to_csv(path := tmp_path / "t.csv", index=False, header=False)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
     file = blocks.CsvFile(RawFile(Location.of(path), "t"), None, Syntax(44, 34, -1, True), 6)
-    ranges = blocks.FileRange(file, blocks.Span(0, 1), None, 0).divided()
+    ranges = FileRange(file, blocks.Span(0, 1), None, 0).divided()
     batches = [batch for piece in ranges for batch in piece.batches(Request({"note": 4}))]
     assert len(ranges) > 5
     assert [text for b in batches for text in b.columns["note"].to_pylist()] == list(frame["note"])

@@ -112,9 +112,6 @@ def warn_ambiguous_decimal(where: str, texts: Any) -> Iterator[str]:
         )
 
 
-of_point = warn_ambiguous_decimal
-
-
 def warn_of_grouping(name: str, texts: Any) -> Iterator[str]:
     """Warn if a point is taken to group thousands only because other columns have commas."""
     pointed = texts.filter(pc.match_substring(texts, "."))

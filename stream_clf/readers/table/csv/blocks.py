@@ -21,7 +21,6 @@ from stream_clf.readers.blocks import Cut, Span, TextFile
 from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.csv import rows
 from stream_clf.readers.table.csv.rows import Found, Syntax
-from stream_clf.readers.table.text import FileRange as FileRange
 
 BLOCK_BYTES = 8 * 2**20
 MAX_ROW_BYTES = 64 * 2**20

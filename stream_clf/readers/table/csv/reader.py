@@ -13,7 +13,7 @@ from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import STRING
 from stream_clf.features.encoding.inputs import Text
-from stream_clf.features.encoding.learning.diagnostics import of_point
+from stream_clf.features.encoding.learning.diagnostics import warn_ambiguous_decimal
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
@@ -116,7 +116,7 @@ class CsvReader(TableReader):
         )
         if recipe and not (decimal or any(number.decimal for number in recipe.numbers)):
             for name, column in _numeric(cells, head.columns(first), recipe):
-                table.warnings += of_point(
+                table.warnings += warn_ambiguous_decimal(
                     f"{file.name}, column {name!r}", pa.array(column, STRING)
                 )
         if short:
