@@ -166,7 +166,10 @@ class _AsCsv:
             quoting_style="none" if plain else "needed",
         )
         pyarrow.csv.write_csv(table, text := pa.BufferOutputStream(), options)
-        return text.getvalue() if self.codec is None else pa.compress(text.getvalue(), self.codec)
+        if self.codec is None:
+            return text.getvalue()
+        # A view of Arrow's own buffer would have the length that it had before compression.
+        return pa.compress(text.getvalue(), self.codec, asbytes=True)
 
 
 def _plain(texts: Any) -> bool:

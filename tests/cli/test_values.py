@@ -1,11 +1,12 @@
 import dataclasses
 import math
+import re
 
 import pytest
 
 from stream_clf.cli import values
+from stream_clf.cli.app import run
 from stream_clf.cli.options import MODEL_NAMES
-from stream_clf.cli.reading import Reading
 from stream_clf.readers.options import ReadOptions
 from tests.catalog import MODELS
 
@@ -63,7 +64,8 @@ def test_loss_matrices(tmp_path):
         values.loss_matrix("absent.csv")
 
 
-def test_the_flags_keep_up_with_the_library():
-    flags, options = ({f.name for f in dataclasses.fields(kind)} for kind in (Reading, ReadOptions))
-    assert flags == options
+def test_the_flags_keep_up_with_the_library(capsys):
+    assert run(["convert", "--help"]) == 0
+    flags = set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
+    assert flags >= {option.name.replace("_", "-") for option in dataclasses.fields(ReadOptions)}
     assert MODEL_NAMES.rstrip(".").replace(" or ", ", ").split(", ") == list(MODELS)

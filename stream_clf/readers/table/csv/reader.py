@@ -12,7 +12,6 @@ import pyarrow as pa
 from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import STRING
-from stream_clf.features.encoding.inputs import Text
 from stream_clf.features.encoding.learning.diagnostics import warn_ambiguous_decimal
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
@@ -80,7 +79,7 @@ class CsvReader(TableReader):
         self, file: RawFile, recipe: Recipe | None, names: Collection[str], expect_header: bool
     ) -> CsvTable | None:
         options, fallback = self.options, recipe.delimiter if recipe else None
-        lone_text = recipe is not None and [type(c) for c in recipe.inputs] == [Text]
+        lone_text = recipe is not None and recipe.is_lone_text
         tabs = self.format == "tsv"
         source, span, assumed = detect(file, options, tabs, fallback, names, lone_text)
         head, spans = read_head(source, span, missing_markers(options, recipe))
