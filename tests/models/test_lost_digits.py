@@ -73,7 +73,7 @@ def test_every_direction_is_kept_however_the_rows_arrive(model, table, tmp_path)
     assert_exact(first.partial_fit(X[150:], y[150:]), X, y)
 
 
-@pytest.mark.filterwarnings("ignore:The penalty swamps")
+@pytest.mark.filterwarnings("ignore:.* swamps ")
 @pytest.mark.slow
 def test_hard_tables_get_the_exact_answer_wherever_float64_can_hold_it():
     tables = [hard_table(seed, n_rows=100) for seed in seeds(8)]
