@@ -45,9 +45,7 @@ class EachProblem:
     schema: Schema
 
     def footprint(self) -> Footprint:
-        copies = self._count_copies()
-        alone = self._solver(copies).footprint() * copies
-        alone += Footprint(16 * self.schema.n_features * (len(self.members) - copies))
+        alone = self._footprint_alone(self._count_copies())
         return alone if self.stacks is None else alone | self.stacks.footprint()
 
     @functools.cached_property
@@ -83,9 +81,14 @@ class EachProblem:
     def _solver(self, copies: int) -> BinarySolver:
         return self.solver_at(self.members[0].C, copies)
 
+    def _footprint_alone(self, copies: int) -> Footprint:
+        """Those that have ended hold their weights, which the model then copies."""
+        ended = Footprint(2 * 8 * self.schema.n_features * (len(self.members) - copies))
+        return self._solver(copies).footprint() * copies + ended
+
     def _count_copies(self) -> int:
         """How many problems run by themselves at once. Stacks leave few."""
         copies = len(self.members) if self.stacks is None else min(len(self.members), STACK)
-        while copies > 1 and copies * self._solver(copies).footprint().least > model_allowance():
+        while copies > 1 and self._footprint_alone(copies).least > model_allowance():
             copies //= 2
         return copies
