@@ -4,7 +4,7 @@ import csv
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from stream_clf.exporting.graph import Graph, Node, Value
 from stream_clf.kernels.rows import Array
 
 MOST_NUMBERS = 250_000
-_MOST_COLUMNS = {"postgres": 1664, "sqlite": 2000}
+_MOST_COLUMNS = {"duckdb": math.inf, "postgres": 1664, "sqlite": 2000}  # for each dialect
+# The words that DuckDB loads as booleans. The space sets a boolean apart from any trimmed text.
+_BOOLEANS = {" true": ("true", "t", "yes"), " false": ("false", "f", "no")}
 _POSTGRES_NAME_BYTES = 63
 _MOST_DEPTH = 6  # of operations in one expression: SQLite's parser has a stack of 100
 _BRANCHES = 16  # of a sum or a CASE
@@ -26,18 +28,19 @@ _COMPARISONS = {"if_greater": exp.GT, "if_equal": exp.EQ}
 
 def to_sql(graph: Graph, table: str, dialect: str, keep: Sequence[str]) -> str:
     dialect = {"postgresql": "postgres"}.get(dialect.lower(), dialect.lower())
-    try:
-        generator = Dialect.get_or_raise(dialect).generator()
-    except ValueError:
+    if dialect not in _MOST_COLUMNS:
         raise ValueError(
-            f"{dialect!r} is no SQL dialect. Use duckdb, postgres, sqlite or another of sqlglot's."
-        ) from None
+            f"There is no export to {dialect!r}. Use duckdb, postgres or sqlite. For another "
+            "database, export to postgres, translate the query with sqlglot.transpile(query, "
+            "read='postgres', write=NAME), and compare its answers with those of predict."
+        )
+    generator = Dialect.get_or_raise(dialect).generator()
     kind = "proba" if graph.has_probabilities else "score"
     names = ["prediction", *(f"{kind}_{label}" for label in graph.classes.tolist())]
     if len(graph.numbers) < len(graph.classes):
         names[1:] = ["score"]
     _check_names([node.data for node in graph.inputs], names, keep, dialect)
-    stages = _stages(graph, _MOST_COLUMNS.get(dialect, math.inf) - len(keep), dialect)
+    stages = _stages(graph, _MOST_COLUMNS[dialect] - len(keep), dialect)
 
     source = _table(table)
     prefix = "stage" if not table.lower().strip('"').startswith("stage") else "step"
@@ -47,7 +50,7 @@ def to_sql(graph: Graph, table: str, dialect: str, keep: Sequence[str]) -> str:
         columns = [_named(writer.value(node), f"v{node.serial}") for node in nodes]
         columns += [_named(column, f"k{k}") for k, column in enumerate(kept)]
         select = exp.Select(expressions=columns).from_(source, copy=False)
-        if dialect in _MOST_COLUMNS:  # or they would copy each expression into all of its uses
+        if dialect != "duckdb":  # or they would copy each expression into all of its uses
             select = select.offset(0, copy=False)
         # DuckDB does that under a LIMIT, unless the stages are cut off from the table.
         hint = "MATERIALIZED " if dialect == "duckdb" and not number else ""
@@ -60,8 +63,7 @@ def to_sql(graph: Graph, table: str, dialect: str, keep: Sequence[str]) -> str:
         _named(v, name, True) for v, name in zip(outputs + kept, [*names, *keep], strict=True)
     ]
     select = exp.Select(expressions=columns).from_(source, copy=False)
-    note = "" if dialect in ("duckdb", *_MOST_COLUMNS) else "-- This dialect is untested.\n"
-    return f"{note}WITH " + ",\n".join(parts) + f"\n{generator.generate(select, copy=False)}\n"
+    return "WITH " + ",\n".join(parts) + f"\n{generator.generate(select, copy=False)}\n"
 
 
 def _check_names(inputs: list[str], outputs: list[str], keep: Sequence[str], dialect: str) -> None:
@@ -162,7 +164,7 @@ class _Writer:
                 return _case([(level, on)], off, args[0])
             case "code":
                 return self._code(args[0], *data)
-            case "take" if self.dialect in ("duckdb", "postgres"):
+            case "take" if self.dialect != "sqlite":
                 return self._element(args[0], data)
             case "take":
                 return self._step_function(args[0].copy, np.arange(1.0, len(data)), data)
@@ -174,11 +176,15 @@ class _Writer:
             return _cast(exp.Null(), "double")
         text = repr(float(number))
         literal = exp.Literal(this=text if "e" in text else f"{text}e0", is_string=False)
-        return literal if self.dialect in ("duckdb", "sqlite") else _cast(literal, "double")
+        return _cast(literal, "double") if self.dialect == "postgres" else literal
 
     def _input(self, kind: str, column: Any) -> Any:
         if kind == "text":
-            text = exp.Trim(this=_cast(column, "text"))
+            text: Any = exp.Trim(this=_cast(column, "text"))
+            if self.dialect == "duckdb":
+                marked = exp.DPipe(this=_string(" "), expression=text.copy())
+                stored_as = exp.Anonymous(this="TYPEOF", expressions=[column.copy()])
+                text = _case([(_string("BOOLEAN"), marked)], text, stored_as)
             return exp.Coalesce(this=text, expressions=[_string("")])
         if kind == "seconds" and self.dialect == "sqlite":
             whole, exact, second = (
@@ -194,8 +200,6 @@ class _Writer:
         if self.dialect == "sqlite":  # which would take an empty cell for 0
             return _cast(exp.Nullif(this=column, expression=_string("")), "double")
         number = _cast(column, "double")
-        if self.dialect not in ("duckdb", "postgres"):
-            return number
         return exp.Nullif(this=number, expression=_cast(_string("NaN"), "double"))
 
     def _code(self, text: Any, mapping: dict[str, int], default: int) -> Any:
@@ -203,7 +207,19 @@ class _Writer:
             flags = {"0": "False", "1": "True"}
             mapping = {n: mapping[flag] for n, flag in flags.items() if flag in mapping} | mapping
         branches = [(_string(level), self._float(code)) for level, code in mapping.items()]
+        if self.dialect == "duckdb":
+            branches += self._booleans(mapping)
         return _case(branches, self._float(default), text) if branches else self._float(default)
+
+    def _booleans(self, mapping: dict[str, int]) -> Iterator[tuple[Any, Any]]:
+        """A boolean is the level that DuckDB would load as it, or an error if several would be."""
+        for flag, words in _BOOLEANS.items():
+            levels = {code: level for level, code in mapping.items() if level.lower() in words}
+            if len(levels) == 1:
+                yield _string(flag), self._float(*levels)
+            elif levels:
+                doubt = f"A boolean could be any of {[*levels.values()]}. Load its column as text."
+                yield _string(flag), exp.Anonymous(this="ERROR", expressions=[_string(doubt)])
 
     def _element(self, index: Any, table: Array) -> Any:
         form = "[{}]" if self.dialect == "duckdb" else "{{{}}}"

@@ -170,9 +170,36 @@ def test_an_absent_column_is_an_error(database):
         database(fitted("logistic", 2), later_rows().drop(columns="shop"))
 
 
-def test_another_dialect_is_marked_as_untested(tmp_path):
-    sc.export(fitted("logistic", 2), tmp_path / "m.sql", dialect="bigquery")
-    assert (tmp_path / "m.sql").read_text("utf-8").startswith("-- This dialect is untested.\nWITH")
+def scored_by_duckdb(words, folder, types=""):
+    """The model of a CSV file with these words, and the query's answers on DuckDB's own load."""
+    import duckdb
+
+    rng, path = np.random.default_rng(0), folder / "orders.csv"
+    paid = rng.choice([*words, ""], 300)
+    late = (paid == words[0]) ^ (rng.random(300) < 0.1)
+    pd.DataFrame({"paid": paid, "x": rng.normal(size=300), "y": late}).to_csv(path, index=False)
+    rows = sc.open_dataset(path, label="y")
+    model = sc.LogisticRegression().fit(rows)
+    sc.export(model, folder / "m.sql")
+    with duckdb.connect() as database:
+        database.execute(f"CREATE TABLE data AS FROM read_csv(?{types})", [str(path)])
+        answer = database.execute((folder / "m.sql").read_text("utf-8")).df()
+    return answer.iloc[:, 1:].to_numpy(), np.asarray(model.predict_proba(rows))
+
+
+@pytest.mark.parametrize("words", [("yes", "no"), ("NO", "Yes"), ("t", "f"), ("TRUE", "FALSE")])
+def test_words_that_duckdb_loads_as_booleans_keep_their_levels(tmp_path, words):
+    np.testing.assert_allclose(*scored_by_duckdb(words, tmp_path), atol=1e-9)
+
+
+def test_a_boolean_that_could_be_two_levels_stops_the_query(tmp_path):
+    import duckdb
+
+    words = "yes", "Yes", "no"
+    with pytest.raises(duckdb.Error, match="Load its column as text"):
+        scored_by_duckdb(words, tmp_path)
+    as_text = ", types={'paid': 'VARCHAR'}"
+    np.testing.assert_allclose(*scored_by_duckdb(words, tmp_path, as_text), atol=1e-9)
 
 
 def small(columns, y=("a", "b"), **reading):
@@ -195,7 +222,7 @@ def wide(width, n_classes=2):
         (lambda: small({"label": [1, 2]}), "m.onnx", {}, "named 'label'"),
         (lambda: small({"c": [1, 2]}, ["a" * 60, "b"]), "m.sql", {"dialect": "postgres"}, "63"),
         (lambda: wide(2), "m.sql", {"keep": "Prediction"}, "two columns"),
-        (lambda: wide(2), "m.sql", {"dialect": "nosql"}, "no SQL dialect"),
+        (lambda: wide(2), "m.sql", {"dialect": "bigquery"}, "export to postgres, translate"),
         (lambda: wide(2), "m.onnx", {"table": "t"}, "no table"),
         (lambda: wide(2), "m.json", {}, ".sql or .onnx"),
         (lambda: wide(2100), "m.sql", {"dialect": "sqlite"}, "room for 2,000"),
