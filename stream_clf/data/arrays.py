@@ -26,7 +26,7 @@ from stream_clf.data.wrapping import containers
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Loader, numbered
 from stream_clf.engine.passes import Passes
-from stream_clf.engine.zipping import is_shuffled
+from stream_clf.engine.zipping import shuffles_of
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
 
@@ -77,7 +77,7 @@ def with_labels(data: Dataset, y: Any = None, sample_weight: Any = None) -> Data
         return data
     given = containers(y=y, sample_weight=sample_weight)
     labels, weights, classes, multilabel = _labels_and_weights(given, y, sample_weight, data.n_rows)
-    if any(is_shuffled(column.array) for column in given.values()):
+    if any(shuffles_of(column.array) for column in given.values()):
         raise DataError(
             "y or sample_weight comes from a Dask shuffle or merge, and may not stay with the rows "
             "of X. Persist the frame first, or read it with open_dataset(frame, label=...)."

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stream_clf.engine.graph import unique
-from stream_clf.engine.zipping import is_shuffled
+from stream_clf.engine.zipping import shuffles_of
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
@@ -24,7 +24,7 @@ def can_join(frame: Any, columns: Iterable[Any]) -> bool:
     shape = 1, frame.npartitions
     if all(is_dask_frame(c) and (c.ndim, c.npartitions) == shape for c in columns):
         return True
-    if is_shuffled(frame.index.to_dask_array()):
+    if shuffles_of(frame.index.to_dask_array()):
         raise DataError(
             "X comes from a Dask shuffle or merge, whose order of rows may change from run to "
             "run. Pass y and sample_weight as columns of that Dask frame, or persist it first."

@@ -1,8 +1,8 @@
 """Choosing the container for each of a user's arguments."""
 
+import itertools
 import os
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,8 @@ from stream_clf.data.frames import (
     is_pandas,
     text_names,
 )
-from stream_clf.engine.zipping import is_shuffled
-from stream_clf.errors import DataError, DataWarning
+from stream_clf.engine.zipping import shuffles_of
+from stream_clf.errors import DataError
 
 
 def containers(**arrays: Any) -> dict[str, Container]:
@@ -44,17 +44,20 @@ def containers(**arrays: Any) -> dict[str, Container]:
         role: DaskArray(array, role, column_names(frames[role]))
         for role, array in zip(frames, arrays_of_frames(plain), strict=True)
     } | {role: _container(array, role) for role, array in arrays.items() if role not in frames}
-    if shuffled := [role for role in frames if is_shuffled(given[role].array)]:
-        for role, column in given.items():
-            if column.shape and role not in shuffled and not is_shuffled(column.array):
-                warnings.warn(
-                    f"{shuffled[0]} comes from a Dask shuffle or merge, whose order of rows may "
-                    f"change from run to run, and {role} does not. Pass both as columns of that "
-                    "Dask frame, or persist the frame first.",
-                    DataWarning,
-                    stacklevel=4,
-                )
+    _check_one_order({role: column.array for role, column in given.items() if column.shape})
     return given
+
+
+def _check_one_order(arrays: dict[str, Any]) -> None:
+    """Each run of a Dask shuffle has its own order of rows, so arrays share one or have none."""
+    shuffles = {role: shuffles_of(array) for role, array in arrays.items()}
+    for role, other in itertools.permutations(shuffles, 2):
+        if shuffles[role] and shuffles[role].isdisjoint(shuffles[other]):
+            raise DataError(
+                f"{role} comes from a Dask shuffle or merge, whose order of rows may change from "
+                f"run to run, and {other} does not share that run. Pass both as columns of the "
+                "Dask frame itself, or persist the frame first."
+            )
 
 
 def _container(array: Any, role: str) -> Container:

@@ -6,7 +6,6 @@ does. So what the arrays share must be run once for all of them.
 
 import functools
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -14,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from stream_clf.engine.graph import Upstream, unique
-from stream_clf.errors import DataWarning
 
 
 def zip_blocks(arrays: Sequence[Any]) -> tuple[list[Hashable], Upstream]:
@@ -39,7 +37,6 @@ def zip_blocks(arrays: Sequence[Any]) -> tuple[list[Hashable], Upstream]:
     futures = distributed.futures_of(list(arrays)) if distributed else ()
     tasks = {future.key: future for future in futures} | dict(optimised.__dask_graph__())
     if len(arrays) > 1:
-        _warn_of_separate_shuffles(arrays)
         tasks = _fused(tasks, list(layer))
     upstream = Upstream(tasks.items(), [zipped])
     upstream.retries = _most_retries(layers)
@@ -83,28 +80,17 @@ def _is_barrier(key: Any) -> bool:
     return str(name).startswith(("barrier-", "shuffle-barrier-"))
 
 
-def is_shuffled(array: Any) -> bool:
-    """Whether it is a Dask array whose blocks need a shuffle. Its graph may hold other tasks."""
+def shuffles_of(array: Any) -> set[Hashable]:
+    """The barriers of the shuffles that a Dask array's blocks need. Its graph may hold others."""
     if not hasattr(array, "__dask_graph__"):
-        return False
+        return set()
     from dask.optimization import cull
 
-    needed, _ = cull(dict(array.__dask_graph__()), _block_keys(array))
-    return any(map(_is_barrier, needed))
-
-
-def _warn_of_separate_shuffles(arrays: Sequence[Any]) -> None:
-    """Dask gives each array that is made from a frame a shuffle of its own."""
-    barriers = [set(filter(_is_barrier, array.__dask_graph__())) for array in arrays]
-    barriers = list(filter(None, barriers))
-    if len(barriers) > 1 and not set.intersection(*barriers):
-        warnings.warn(
-            "The rows and their labels or weights come from separate Dask shuffles, which may "
-            "leave them in different orders. Pass the columns of the Dask frame themselves, or "
-            "persist the frame before you make arrays of it or give it to a pipeline.",
-            DataWarning,
-            stacklevel=2,
-        )
+    graph = array.__dask_graph__()
+    if not any(map(_is_barrier, graph)):
+        return set()
+    needed, _ = cull(dict(graph), _block_keys(array))
+    return set(filter(_is_barrier, needed))
 
 
 def _fused(tasks: dict[Any, Any], outputs: Sequence[Hashable]) -> dict[Any, Any]:

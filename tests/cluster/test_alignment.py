@@ -12,6 +12,7 @@ import pytest
 from dask.core import get_dependencies
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
@@ -104,18 +105,32 @@ def test_no_block_of_one_column_is_a_task_that_a_cluster_could_keep_by_itself():
     assert [get_dependencies(data.graph, *loader.inputs) for loader in data.loaders] == [set()] * 5
 
 
-def test_arrays_that_dask_has_shuffled_apart_get_a_warning(executor):
+def test_arrays_that_dask_has_shuffled_apart_are_refused(executor):
     frame = dd.from_pandas(TABLE, 4).shuffle("id")
     features, labels, _ = (column.to_dask_array() for column in columns_of(frame))
-    with pytest.warns(sc.DataWarning, match="separate Dask shuffles"):
-        as_dataset(features, labels)
+    for beside in labels, labels.compute():
+        with pytest.raises(sc.DataError, match="persist the frame first"):
+            sc.GaussianNB().fit(features, beside)
+    features, labels, _ = (column.to_dask_array() for column in columns_of(frame.persist()))
+    model = sc.GaussianNB().fit(features, labels)
+    np.testing.assert_allclose(model.theta_[1], X[y == 1].mean(axis=0))
 
 
-def test_a_shuffled_frame_beside_labels_from_elsewhere_gets_a_warning():
+def test_a_pipeline_takes_a_shuffled_frame_once_it_is_persisted():
+    frame = dd.from_pandas(TABLE, 4).shuffle("id")
+    pipeline = make_pipeline(sc.features.StandardScaler(), sc.GaussianNB())
+    with pytest.raises(sc.DataError, match="ersist"):
+        pipeline.fit(*columns_of(frame)[:2])
+    pipeline.fit(*columns_of(frame.persist())[:2])
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    np.testing.assert_allclose(pipeline[-1].theta_[1], scaled[y == 1].mean(axis=0))
+
+
+def test_a_shuffled_frame_beside_labels_from_elsewhere_is_refused():
     frame = dd.from_pandas(TABLE, 4)
     features, labels, _ = columns_of(frame.shuffle("id"))
     for elsewhere in (labels.compute(), columns_of(frame)[1]):
-        with pytest.warns(sc.DataWarning, match="X comes from a Dask shuffle .* and y does not"):
+        with pytest.raises(sc.DataError, match=r"X comes from a Dask shuffle .* and y does not"):
             as_dataset(features, elsewhere)
     with warnings.catch_warnings(action="error"):
         as_dataset(features, labels, sample_weight=2)
