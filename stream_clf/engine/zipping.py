@@ -82,14 +82,13 @@ def _is_barrier(key: Any) -> bool:
 
 def shuffles_of(array: Any) -> set[Hashable]:
     """The barriers of the shuffles that a Dask array's blocks need. Its graph may hold others."""
-    if not hasattr(array, "__dask_graph__"):
+    # An xarray without chunks has the method, and no graph.
+    graph = array.__dask_graph__() if hasattr(array, "__dask_graph__") else None
+    if not any(map(_is_barrier, graph or ())):
         return set()
     from dask.optimization import cull
 
-    graph = array.__dask_graph__()
-    if not any(map(_is_barrier, graph)):
-        return set()
-    needed, _ = cull(dict(graph), _block_keys(array))
+    needed, _ = cull(dict(array.__dask_graph__()), _block_keys(array))
     return set(filter(_is_barrier, needed))
 
 
