@@ -89,7 +89,12 @@ def shuffles_of(array: Any) -> set[Hashable]:
     from dask.optimization import cull
 
     needed, _ = cull(dict(array.__dask_graph__()), _block_keys(array))
-    return set(filter(_is_barrier, needed))
+    return {key for key, task in needed.items() if _is_barrier(key) and not _is_rechunk(task)}
+
+
+def _is_rechunk(barrier: Any) -> bool:
+    """A peer-to-peer rechunk has a barrier too, but it keeps the order of the rows."""
+    return type(getattr(barrier, "spec", None)).__name__ == "ArrayRechunkSpec"
 
 
 def _fused(tasks: dict[Any, Any], outputs: Sequence[Hashable]) -> dict[Any, Any]:
