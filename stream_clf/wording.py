@@ -37,6 +37,11 @@ def format_settings(settings: Mapping[str, object]) -> str:
     return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
+def first_of(name: str, count: int) -> str:
+    """A name for `count` files or stores, from that of the first."""
+    return f"{name} (and {count - 1:,} more)" if count > 1 else name
+
+
 def alternatives(names: Sequence[str]) -> str:
     return f"{', '.join(names[:-1])} or {names[-1]}"
 

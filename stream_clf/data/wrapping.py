@@ -50,6 +50,8 @@ def containers(**arrays: Any) -> dict[str, Container]:
 
 def _check_one_order(arrays: dict[str, Any]) -> None:
     """Each run of a Dask shuffle has its own order of rows, so arrays share one or have none."""
+    if len(arrays) < 2:
+        return
     shuffles = {role: shuffles_of(array) for role, array in arrays.items()}
     for role, other in itertools.permutations(shuffles, 2):
         if shuffles[role] and shuffles[role].isdisjoint(shuffles[other]):

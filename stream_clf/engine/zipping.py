@@ -84,11 +84,11 @@ def shuffles_of(array: Any) -> set[Hashable]:
     """The barriers of the shuffles that a Dask array's blocks need. Its graph may hold others."""
     # An xarray without chunks has the method, and no graph.
     graph = array.__dask_graph__() if hasattr(array, "__dask_graph__") else None
-    if not any(map(_is_barrier, graph or ())):
+    if graph is None or not any(map(_is_barrier, graph)):
         return set()
     from dask.optimization import cull
 
-    needed, _ = cull(dict(array.__dask_graph__()), _block_keys(array))
+    needed, _ = cull(dict(graph), _block_keys(array))
     return {key for key, task in needed.items() if _is_barrier(key) and not _is_rechunk(task)}
 
 

@@ -111,7 +111,11 @@ def first_rows_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatis
 
 
 def _first_rows(chunk: Chunk) -> Chunk:
-    some = chunk.take(np.arange(min(chunk.n_rows, SAMPLE_ROWS)))
+    return as_one_class(chunk, np.arange(min(chunk.n_rows, SAMPLE_ROWS)))
+
+
+def as_one_class(chunk: Chunk, picks: Array) -> Chunk:
+    some = chunk.take(picks)
     return replace(some, targets=np.zeros(some.n_rows, np.int32))
 
 

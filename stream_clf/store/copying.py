@@ -28,6 +28,7 @@ from stream_clf.store.parts import Part, PartSource, PartWriter
 from stream_clf.store.read import dataset_of, open_store, schema_of
 from stream_clf.store.shuffle import write_shuffled
 from stream_clf.store.write import StoreWriter
+from stream_clf.wording import first_of
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,7 @@ def temporary_dataset(reader: Reader) -> Dataset:
     """All that a reader yields: in memory if it is a small frame, and else in a temporary store."""
     files = reader.files
     if files:
-        more = f" (and {len(files) - 1:,} more)" if len(files) > 1 else ""
-        return _stored(reader, files[0].name + more)
+        return _stored(reader, first_of(files[0].name, len(files)))
     on_workers = is_dask_frame(reader.frame) and active_client() is not None
     data = (None if on_workers else _in_memory(reader, "The frame")) or _stored(reader, "The frame")
     reader.notes[:], reader.warnings[:] = map(dict.fromkeys, (reader.notes, reader.warnings))

@@ -22,6 +22,7 @@ from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.store.manifest import Manifest, is_store, read_manifest
 from stream_clf.store.parts import Part, PartSource
+from stream_clf.wording import first_of
 
 _REMEDY = "Convert its raw files again with --like STORE_OR_MODEL."
 
@@ -131,5 +132,5 @@ def _joined(stores: Sequence[Dataset]) -> Dataset:
     return stores[0].derived(
         [loader for store in stores for loader in store.loaders],
         dtype=first.dtype if len(dtypes) == 1 else "float64",
-        origin=f"{first.origin} (and {len(stores) - 1:,} more)",
+        origin=first_of(first.origin, len(stores)),
     )

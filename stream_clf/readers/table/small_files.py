@@ -11,6 +11,7 @@ from stream_clf.errors import RowError
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.table.base import Piece, Request, Table
+from stream_clf.wording import first_of
 
 _SMALL_BYTES, _SHARED_BYTES = 2**15, 2**18
 
@@ -79,7 +80,7 @@ def _join(batches: Sequence[Batch]) -> Batch:
     return _JoinedBatch(
         columns=_concatenate([batch.columns for batch in batches]),
         kept=_concatenate([batch.kept for batch in batches]),
-        origin=f"{first.origin} (and {len(batches) - 1:,} more)",
+        origin=first_of(first.origin, len(batches)),
         unit=first.unit,
         places=np.concatenate(places),
         decimal=first.decimal,

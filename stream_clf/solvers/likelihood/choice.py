@@ -18,6 +18,7 @@ _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest 
 _AFFORDABLE_HESSIAN = 10**10  # the same for about a second
 _FEWEST_STEPS, _MOST_STEPS = 3, 30  # that L-BFGS remembers
 _LONG_STEP = 20_000  # parameters: recalling such steps takes a good part of a pass
+_MOST_LONG_STEPS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +124,7 @@ def _block_bytes(problem: Shape, room: int) -> int:
 
 def count_remembered(size: int) -> int:
     """The steps that L-BFGS should remember, if they have so many parameters."""
-    return _MOST_STEPS if size < _LONG_STEP else _MOST_STEPS // _FEWEST_STEPS
+    return _MOST_STEPS if size < _LONG_STEP else _MOST_LONG_STEPS
 
 
 def _count_steps(problem: Shape, room: int) -> int:

@@ -15,14 +15,19 @@ from stream_clf.kernels.dual_losses import DualHinge, DualLogistic, DualLoss, Du
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.column_statistics import ColumnStatistics, StatisticsOf, sample_of
+from stream_clf.solvers.column_statistics import (
+    ColumnStatistics,
+    StatisticsOf,
+    as_one_class,
+    sample_of,
+)
 from stream_clf.solvers.likelihood.choice import count_remembered
 from stream_clf.solvers.likelihood.inference import Inference
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.ascent import Ascent
 from stream_clf.solvers.stacks.descent import Descent
-from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
+from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack, penalties_of
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.solvers.svm.certificate import hard_margin_c
 from stream_clf.stats.moments import MomentsOf, ratio
@@ -105,7 +110,7 @@ class StackSolver:
         stacks = [self.stack_of(self.members[start : start + STACK]) for start in starts]
         counting, order = Several(list(map(ClassWeightsOfStack, stacks))), FirstBuffer(self.n_rows)
         thinning = -(-min(self.n_rows, BUFFER_ROWS) // _SURVEYED_ROWS)
-        some_rows = functools.partial(_as_one_class, thinning)
+        some_rows = functools.partial(_thinned, thinning)
         both = Several([Viewed(StatisticsOf(self.n_features, 1), some_rows), counting])
         statistics, counts = yield Pass(both, "column statistics", order)
         statistics = replace(statistics, stride=thinning * order.stride)
@@ -176,9 +181,8 @@ def _is_ill_scaled(statistics: ColumnStatistics) -> bool:
     return bool(statistics.typical_square > _MOST_EXCESS * n_values * usual**2)
 
 
-def _as_one_class(thinning: int, chunk: Chunk) -> Chunk:
-    some = chunk.take(np.flatnonzero(chunk.ids % thinning == 0))
-    return replace(some, targets=np.zeros(some.n_rows, np.int32))
+def _thinned(thinning: int, chunk: Chunk) -> Chunk:
+    return as_one_class(chunk, np.flatnonzero(chunk.ids % thinning == 0))
 
 
 @dataclass(frozen=True)
@@ -270,7 +274,7 @@ class _Fit:
         """Their histories and log-likelihoods are in units of C times the loss."""
         theta = np.empty((len(numbers), len(state.w) + 1, 1), state.w.dtype)
         theta[:, 0, 0], theta[:, 1:, 0] = state.intercept[: len(theta)], state.w.T[: len(theta)]
-        solutions, penalties = {}, np.einsum("jp,jp->p", state.w, state.w, dtype=float) / 2
+        solutions, penalties = {}, penalties_of(state.w)
         for place, number in enumerate(numbers):
             history = state.history(place)
             loss = history[-1]["objective"] - penalties[place]

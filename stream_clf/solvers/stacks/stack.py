@@ -115,10 +115,11 @@ class Stack:
         reducer = _Measuring(self, w, intercept.reshape(1, -1), shares, scales)
         sums = yield from summarise(reducer, name)
         difference = np.subtract(w, sums.implied, out=sums.implied)
-        penalty = np.einsum("jp,jp->p", w, w, dtype=float) / 2
         gap = sums.totals[GAP] + dots(difference, difference) / 2
         loss, worst = sums.totals[LOSS], sums.totals[WORST_LOSS]
-        return Measured(loss, penalty, worst, np.maximum(gap, 0), sums.totals[:2], difference)
+        return Measured(
+            loss, penalties_of(w), worst, np.maximum(gap, 0), sums.totals[:2], difference
+        )
 
 
 class Measured(NamedTuple):
@@ -142,6 +143,11 @@ def rows_of(array: Array, chunk: Chunk) -> Array:
     if chunk.picked is None:
         return array[chunk.offset : chunk.offset + chunk.n_rows]
     return array.take(chunk.ids, axis=0)
+
+
+def penalties_of(w: Array) -> Array:
+    """|w|^2 / 2 of each place, summed in float64."""
+    return np.asarray(np.einsum("jp,jp->p", w, w, dtype=float) / 2)
 
 
 def dots(a: Array, b: Array) -> Array:

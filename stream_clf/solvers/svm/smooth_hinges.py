@@ -44,19 +44,14 @@ def rounded_start(
 
 
 def soft_path(svm: DualProblem, state: DualState, checkpoint: Checkpoint) -> Plan[DualState]:
-    """Improve on a state that has stalled, if possible.
-
-    The soft problem's minimum is convex in the width, and at width 0 it is the SVM's. So the line
-    through a lower bound at one width and an upper bound at the one before gives a lower bound.
-    """
+    """Improve on a state that has stalled, if possible."""
     theta, passes = np.zeros((len(state.w) + 1, 1)), state.passes
     upper, lower = np.inf, 0.0
     for width in _WIDTHS:
         newton = _newton(svm, SoftHinge(width))
         found = yield from newton.minimise(theta, checkpoint / width)
         theta, passes = found.point.theta, passes + found.passes
-        least = found.point.value - found.gap
-        lower = max(lower, least - (upper - least) / (_SHARPER - 1))
+        lower = max(lower, hinge_lower_bound(found.point.value - found.gap, upper, _SHARPER))
         upper = found.point.value
         if upper - lower <= svm.tol * upper:
             break
@@ -69,6 +64,15 @@ def soft_path(svm: DualProblem, state: DualState, checkpoint: Checkpoint) -> Pla
     return replace(
         new, gap=gap, history=history, outcome="converged" if gap <= svm.tol else "stalled"
     )
+
+
+def hinge_lower_bound(least: float, upper: float, sharper: float) -> float:
+    """From a lower bound at one width, and an `upper` one at a width `sharper` times as large.
+
+    The soft problem's minimum is convex in the width, and at width 0 it is the SVM's. So there it
+    is above the line through those two bounds.
+    """
+    return least - (upper - least) / (sharper - 1)
 
 
 def _newton(svm: DualProblem, loss: Loss) -> Newton:

@@ -1,7 +1,6 @@
 """The hinge on wide rows that dual ascent cannot learn, because a few columns dwarf the others.
 
-L-BFGS minds no column's scale, so it follows ever sharper soft hinges. As in `smooth_hinges`, two
-widths together bound the SVM's minimum from below.
+L-BFGS minds no column's scale, so it follows ever sharper soft hinges.
 """
 
 from dataclasses import replace
@@ -20,6 +19,7 @@ from stream_clf.solvers.problems import Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.stack import Member, Stack
 from stream_clf.solvers.svm.max_margin import MaxMargin
+from stream_clf.solvers.svm.smooth_hinges import hinge_lower_bound
 
 
 class WideMargin(MaxMargin):
@@ -41,7 +41,7 @@ class WideMargin(MaxMargin):
             start = soft.theta
             found = yield from hinge.measure(start[1:], start[0], None, None, "duality gap")
             value = float(found.penalty[0]) - self.C * soft.inference.log_likelihood
-            upper, lower = value, max(lower, 2 * value * (1 - soft.gap) - upper)
+            upper, lower = value, max(lower, hinge_lower_bound(value * (1 - soft.gap), upper, 2))
             primal = float(found.primal[0])
             gap = max(1 - lower / primal, 0.0) if primal else 0.0
             passes += 1 + max((entry["passes"] for entry in soft.history), default=1)

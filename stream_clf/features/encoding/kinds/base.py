@@ -53,6 +53,14 @@ class Learning:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def chooses_strings(self) -> bool:
+        """Whether the levels and terms are settled now."""
+        return not (self.hashed or self.grows)
+
+    def note_role(self, name: str, role: str) -> None:
+        self.notes.append(f"Column {name!r}: {role}{', hashed' if self.hashed else ''}.")
+
     def warn_empty(self, name: str) -> None:
         message = f"Column {name!r} has no values, so it is left out."
         if self.grows:

@@ -85,12 +85,10 @@ class Category(Input):
                     learning.warn_empty(name)
                 return None
         category: Self | None = self
-        if learning.hashed:
-            learning.notes.append(f"Column {name!r}: category, hashed.")
-        elif learning.grows:
-            learning.notes.append(f"Column {name!r}: category.")
-        else:
+        if learning.chooses_strings:
             category = self._choose_levels(profile.counts, summary, learning)
+        else:
+            learning.note_role(name, self.role)
         if inferred:
             learning.warnings.extend(diagnostics.warn_of_category(name, summary.cells))
         return category

@@ -72,12 +72,10 @@ class Text(Input):
 
     def from_profile(self, profile: ColumnProfile, learning: Learning) -> Self | None:
         text: Self | None = self
-        if learning.hashed:
-            learning.notes.append(f"Column {self.name!r}: text, hashed.")
-        elif learning.grows:
-            learning.notes.append(f"Column {self.name!r}: text.")
-        else:
+        if learning.chooses_strings:
             text = self._choose_vocabulary(profile.counts, learning)
+        else:
+            learning.note_role(self.name, self.role)
         if self.name not in learning.declared:
             learning.warnings.extend(diagnostics.warn_of_text(self.name))
         return text
