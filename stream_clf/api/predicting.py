@@ -9,9 +9,10 @@ from stream_clf.estimators.calibration import CalibratedClassifier
 from stream_clf.estimators.pipelines import flattened
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike, StorageOptions
+from stream_clf.models.decisions import DecisionRule
+from stream_clf.models.outputs import Output
 from stream_clf.selection import evaluator, predictions
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.tabulate import Tabulate
 
 
@@ -52,9 +53,7 @@ def evaluate(
         With attributes such as `accuracy`, `roc_auc` and `confusion`, and `to_dict()`.
     """
     fitted, X = fitted_and_rows(model, X)
-    rule = DecisionRule.of(
-        fitted.classifier.scorer(), fitted.classifier.classes, threshold, loss_matrix
-    )
+    rule = DecisionRule.of(fitted.classifier).adjusted(threshold, loss_matrix)
     return evaluator.evaluate(fitted, dataset_for(fitted, X, y, sample_weight), rule)
 
 
@@ -76,10 +75,9 @@ def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
         The labels. Like `predict`, it is a lazy Dask array for Dask, zarr and Dataset input.
     """
     fitted, X = fitted_and_rows(model, X)
-    rule = DecisionRule.for_predicting(fitted.classifier, loss_matrix=loss_matrix)
-    return fitted.transform(dataset_for(fitted, X, labelled=False)).per_row(
-        rule, rule.classes[:0], "decide"
-    )
+    rule = DecisionRule.of(fitted.classifier).for_predicting(loss_matrix=loss_matrix)
+    data = fitted.transform(dataset_for(fitted, X, labelled=False))
+    return Output(rule, "predict").for_rows(data)
 
 
 def write_predictions(
@@ -130,7 +128,7 @@ def write_predictions(
         For fsspec, such as credentials.
     """
     fitted, data = fitted_and_rows(model, data)
-    rule = DecisionRule.for_predicting(fitted.classifier, threshold, loss_matrix)
+    rule = DecisionRule.of(fitted.classifier).for_predicting(threshold, loss_matrix)
     table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
     predictions.write_table(
         table.explaining(fitted, explain),

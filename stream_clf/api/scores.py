@@ -3,6 +3,8 @@
 from typing import Any
 
 from stream_clf.metrics.inputs import Scale, check_scale
+from stream_clf.models.decisions import DecisionRule
+from stream_clf.models.scorer import GivenScores
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.given_scores import (
@@ -11,7 +13,6 @@ from stream_clf.selection.given_scores import (
     scores_dataset,
     with_score_classes,
 )
-from stream_clf.selection.rule import DecisionRule, GivenScores
 
 
 def evaluate_scores(
@@ -58,5 +59,5 @@ def evaluate_scores(
     scorer: GivenScores = GivenMargins(multilabel=multilabel)
     if scale == "probability":
         scorer = GivenProbabilities(link="logit", multilabel=multilabel)
-    rule = DecisionRule.of(scorer, data.schema.labels, threshold, loss_matrix)
+    rule = DecisionRule(scorer, data.schema.labels).adjusted(threshold, loss_matrix)
     return Evaluator.of(rule, data.n_rows, scale=scale).run(data)

@@ -27,9 +27,9 @@ def evaluate(
     resources.check_output(report, [model_file, *reading.inputs(data)])
 
     from stream_clf.cli.show_evaluation import show_evaluation
+    from stream_clf.models.decisions import DecisionRule
     from stream_clf.models.model_file import read_model
     from stream_clf.selection import evaluator
-    from stream_clf.selection.rule import DecisionRule
 
     if report is not None:
         from stream_clf.report.page import write_page
@@ -37,7 +37,7 @@ def evaluate(
 
         require_matplotlib()
     model = read_model(resources.location(model_file))
-    rule = DecisionRule.of(model.classifier.scorer(), model.classifier.classes, **rule_options)
+    rule = DecisionRule.of(model.classifier).adjusted(**rule_options)
     choice = labels.choice().for_testing(model.classifier.schema)
     with resources.applied():
         rows = choice.applied(reading.read(data, storage, like=model.columns))

@@ -30,13 +30,13 @@ def predict(
 
     start_arrow_without_pandas()
     from stream_clf.api.predicting_files import predict_files
+    from stream_clf.models.decisions import DecisionRule
     from stream_clf.models.model_file import read_model
     from stream_clf.selection.output import Output
-    from stream_clf.selection.rule import DecisionRule
     from stream_clf.selection.tabulate import Tabulate
 
     model = read_model(resources.location(model_file))
-    rule = DecisionRule.for_predicting(model.classifier, **rule_options)
+    rule = DecisionRule.of(model.classifier).for_predicting(**rule_options)
     keep = values.names(reading.keep) or None
     table = Tabulate(rule, proba, scores, keep).explaining(model, explain)
     with (

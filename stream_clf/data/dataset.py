@@ -17,13 +17,19 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.loaders import filtered
 from stream_clf.data.preview import first_rows, rows_frame
 from stream_clf.data.schema import Schema
-from stream_clf.data.splits import Split, describe_split, hold_out, numbered_rows
+from stream_clf.data.splits import (
+    Split,
+    describe_split,
+    hold_out,
+    numbered_rows,
+    splitting_footprint,
+)
 from stream_clf.engine.budget import Footprint, model_allowance, require
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import Upstream, lazy_array
 from stream_clf.engine.loader import Loader, Step, numbered
 from stream_clf.engine.passes import Passes
-from stream_clf.engine.plan import Reducer, summarise
+from stream_clf.engine.plan import Plan, Reducer, summarise
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
@@ -188,8 +194,12 @@ class Dataset:
 
     def reduce(self, reducer: Reducer[T], name: str) -> T:
         """One pass, which keeps no chunks."""
-        with self.passes(Footprint(), keep=False) as passes:
-            return passes.run(summarise(reducer, name))
+        return self.run(summarise(reducer, name))
+
+    def run(self, plan: Plan[T], footprint: Footprint | None = None) -> T:
+        """The result of a plan of few passes, which keeps no chunks."""
+        with self.passes(footprint or Footprint(), keep=False) as passes:
+            return passes.run(plan)
 
     @contextlib.contextmanager
     def mapped(self, function: Callable[[Chunk], T], name: str) -> Iterator[Iterator[T]]:
@@ -234,7 +244,8 @@ class Dataset:
 
     def held_out(self, share: float, seed: int, ordered: bool) -> tuple["Dataset", "Dataset", str]:
         """The training rows, the test rows, and the kind of split."""
-        splits = hold_out(self, share, seed, ordered)
+        plan = hold_out(self.schema, share, seed, ordered)
+        splits = self.run(plan, splitting_footprint(self.schema, 1))
         [split] = splits.each
         if split.by_number:
             counts = [

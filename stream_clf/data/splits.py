@@ -7,11 +7,10 @@ split tests the rows in a range of keys. It trains on all other rows, or, if it 
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal, Protocol, TypeAlias, TypeVar
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -20,14 +19,13 @@ from stream_clf.data.draws import draws
 from stream_clf.data.groups import role_column, room_for_groups, sum_by_group
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.passes import Passes
-from stream_clf.engine.row_orders import Sample
+from stream_clf.engine.plan import Listing, Plan, summarise
+from stream_clf.engine.row_orders import uniform
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.wording import counted
 
-T = TypeVar("T")
 SplitBy: TypeAlias = Literal["random", "group", "time", "order"]
 
 _SAMPLED_ROWS = 2**20  # they place a cut to within about 0.05% of the rows
@@ -41,19 +39,6 @@ _KINDS = {
     "time and group": "by time and group, testing on later rows of other groups",
     "order and group": "by order and group, testing on later rows of other groups",
 }
-
-
-class Splittable(Protocol):
-    """What choosing splits needs of a `Dataset`."""
-
-    @property
-    def schema(self) -> Schema: ...
-
-    def passes(self, footprint: Footprint, keep: bool = True) -> Passes: ...
-
-    def mapped(
-        self, function: Callable[[Chunk], T], name: str
-    ) -> AbstractContextManager[Iterator[T]]: ...
 
 
 def describe_split(kind: str, n_left_out: int | Sequence[int]) -> str:
@@ -139,10 +124,9 @@ class Split:
 
 @dataclass(frozen=True)
 class Splits:
-    """A hold-out, or the folds of a cross-validation. Finding them took `n_passes`."""
+    """A hold-out, or the folds of a cross-validation."""
 
     each: list[Split]
-    n_passes: int
     n_left_out: list[int]
 
     @property
@@ -162,24 +146,24 @@ def numbered_rows(ids: Array) -> Chunk:
     return Chunk(np.empty((len(ids), 0)), picked=ids)
 
 
-def hold_out(data: Splittable, share: float, seed: int, ordered: bool) -> Splits:
+def hold_out(schema: Schema, share: float, seed: int, ordered: bool) -> Plan[Splits]:
     if not 0 < share < 1:
         raise ValueError(f"holdout must lie between 0 and 1, not {share}.")
-    whole = _whole_range(data, seed, ordered)
+    whole = _whole_range(schema, seed, ordered)
     if whole.by == "random":
-        return Splits([replace(whole, low=0, high=share)], 0, [0])
-    before = data.schema.n_rows - round(share * data.schema.n_rows)
-    return _cut(data, whole, np.array([before]), "a hold-out", "Use more data.")
+        return Splits([replace(whole, low=0, high=share)], [0])
+    before = schema.n_rows - round(share * schema.n_rows)
+    return (yield from _cut(schema, whole, np.array([before]), "a hold-out", "Use more data."))
 
 
-def folds(data: Splittable, n_folds: int, seed: int, ordered: bool) -> Splits:
-    whole, n_rows = _whole_range(data, seed, ordered), data.schema.n_rows
+def folds(schema: Schema, n_folds: int, seed: int, ordered: bool) -> Plan[Splits]:
+    whole, n_rows = _whole_range(schema, seed, ordered), schema.n_rows
     empty = DataError(f"{n_rows:,} rows leave some of {n_folds:,} folds empty. Use fewer folds.")
     if n_folds + whole.forward > n_rows:
         raise empty
     if whole.by == "random":
         edges = pairwise(np.linspace(0, 1, n_folds + 1).tolist())
-        splits = Splits([Split(low, high, seed) for low, high in edges], 0, [0] * n_folds)
+        splits = Splits([Split(low, high, seed) for low, high in edges], [0] * n_folds)
         if n_rows < _SURELY_ENOUGH_ROWS * n_folds:
             drawn = splits.tested_in(numbered_rows(np.arange(n_rows)))
             if len(np.unique(drawn)) < n_folds:
@@ -188,53 +172,58 @@ def folds(data: Splittable, n_folds: int, seed: int, ordered: bool) -> Splits:
     n_ranges = n_folds + whole.forward  # forward folds never test the first range
     before = n_rows - n_rows // n_ranges * np.arange(n_ranges - 1, 0, -1)
     purpose = f"{n_folds:,} folds"
-    return _cut(data, whole, before, purpose, "Use fewer folds.", tests_first=not whole.forward)
+    return (yield from _cut(schema, whole, before, purpose, "Use fewer folds.", not whole.forward))
 
 
-def _whole_range(data: Splittable, seed: int, ordered: bool) -> Split:
-    schema = data.schema
+def splitting_footprint(schema: Schema, n_splits: int) -> Footprint:
+    if not schema.grouped:
+        return Footprint()
+    return Footprint(8 * _MOST_SHARED_GROUPS, room_for_groups(schema.n_rows, 2 * n_splits))
+
+
+def _whole_range(schema: Schema, seed: int, ordered: bool) -> Split:
     by: SplitBy = "order" if ordered else "group" if schema.grouped else "random"
     return Split(-math.inf, math.inf, seed, "time" if schema.timed else by)
 
 
 def _cut(
-    data: Splittable,
+    schema: Schema,
     whole: Split,
     before: Array,
     purpose: str,
     remedy: str,
     tests_first: bool = False,
-) -> Splits:
+) -> Plan[Splits]:
     """Cut the keys so that about `before[i]` rows come before cut i, and test what follows each."""
     if whole.by == "order":
-        cuts, n_passes = before[(before > 0) & (before < data.schema.n_rows)], 0
+        cuts = before[(before > 0) & (before < schema.n_rows)]
     else:
-        cuts, n_passes = _quantiles(data, whole, before / data.schema.n_rows), 1
+        cuts = yield from _quantiles(schema, whole, before / schema.n_rows)
     if len(cuts) < len(before):
         what = {"order": "rows", "time": "distinct times", "group": "groups"}[whole.by]
-        raise DataError(f"{data.schema.origin} has too few {what} for {purpose}. {remedy}")
+        raise DataError(f"{schema.origin} has too few {what} for {purpose}. {remedy}")
     edges = [-math.inf] * tests_first + [*cuts.tolist(), math.inf]
     each = [replace(whole, low=low, high=high) for low, high in pairwise(edges)]
-    if not (whole.forward and data.schema.grouped):
-        return Splits(each, n_passes, [0] * len(each))
+    if not (whole.forward and schema.grouped):
+        return Splits(each, [0] * len(each))
 
-    shares = 1 - before / np.append(before[1:], data.schema.n_rows)
-    apart, more_passes = _with_groups_apart(data, each, shares)
-    with data.mapped(functools.partial(_sizes, each + apart), "count rows") as counts:
-        sizes, kept = np.split(functools.reduce(np.add, counts), 2)
+    shares = 1 - before / np.append(before[1:], schema.n_rows)
+    apart = yield from _with_groups_apart(schema, each, shares)
+    counts = yield from summarise(Listing(functools.partial(_sizes, each + apart)), "count rows")
+    sizes, kept = np.split(np.sum(counts, axis=0), 2)
     if not kept.all():
         raise DataError(
-            f"{data.schema.origin} has too few groups for {purpose}: no rows are left on one "
+            f"{schema.origin} has too few groups for {purpose}: no rows are left on one "
             f"side, once later rows may not share a group with earlier ones. {remedy}"
         )
-    return Splits(apart, n_passes + more_passes + 1, (sizes - kept).sum(axis=1).tolist())
+    return Splits(apart, (sizes - kept).sum(axis=1).tolist())
 
 
-def _quantiles(data: Splittable, whole: Split, shares: Array) -> Array:
+def _quantiles(schema: Schema, whole: Split, shares: Array) -> Plan[Array]:
     """Distinct keys with about these shares of the rows before them, or none if too few."""
-    sample = Sample(-(-data.schema.n_rows // _SAMPLED_ROWS))
-    with data.mapped(functools.partial(_sampled_keys, whole, sample), "place rows") as parts:
-        keys = np.sort(np.concatenate(list(parts)))
+    stride = -(-schema.n_rows // _SAMPLED_ROWS)
+    sampled = Listing(functools.partial(_sampled_keys, whole, stride))
+    keys = np.sort(np.concatenate((yield from summarise(sampled, "place rows"))))
     starts = np.flatnonzero(keys[1:] > keys[:-1]) + 1  # so equal keys are never separated
     if len(starts) < len(shares):
         return np.empty(0)
@@ -246,18 +235,15 @@ def _quantiles(data: Splittable, whole: Split, shares: Array) -> Array:
     return cuts
 
 
-def _sampled_keys(whole: Split, sample: Sample, chunk: Chunk) -> Array:
-    keys: Array = whole.keys_of(chunk)[sample.picks(chunk.offset, chunk.n_rows)]
+def _sampled_keys(whole: Split, stride: int, chunk: Chunk) -> Array:
+    keys: Array = whole.keys_of(chunk)[uniform(chunk.ids, 0) * stride < 1]
     return keys
 
 
-def _with_groups_apart(
-    data: Splittable, splits: list[Split], shares: Array
-) -> tuple[list[Split], int]:
+def _with_groups_apart(schema: Schema, splits: list[Split], shares: Array) -> Plan[list[Split]]:
     """Give each group that spans a cut to one side: `shares` of them to the test side.
 
-    Dropping them all from one side would empty it if groups last as long as the data. Returns the
-    new splits, and the number of passes.
+    Dropping them all from one side would empty it if groups last as long as the data.
     """
     found, most = [np.empty(0, np.int64) for _ in splits], _MOST_SHARED_GROUPS // len(splits)
 
@@ -265,11 +251,8 @@ def _with_groups_apart(
         for number, on_both in enumerate((sides[..., 0] & sides[..., 1]).T):
             found[number] = np.append(found[number], groups[on_both])[: most + 1]
 
-    group_bytes = 2 * len(splits)
-    room = room_for_groups(data.schema.n_rows, group_bytes)
-    plan = sum_by_group(functools.partial(_sides, splits), group_bytes, room, note, "find groups")
-    with data.passes(Footprint(8 * _MOST_SHARED_GROUPS, room), keep=False) as passes:
-        passes.run(plan)
+    sides_of, room = functools.partial(_sides, splits), splitting_footprint(schema, len(splits))
+    yield from sum_by_group(sides_of, 2 * len(splits), room.task, note, "find groups")
     apart = []
     for split, groups, share in zip(splits, found, shares, strict=True):
         # Each cut draws anew, or a second split of the training rows would find no group to test.
@@ -280,7 +263,7 @@ def _with_groups_apart(
         apart.append(
             replace(split, shared=_SharedGroups(groups, last, seed, float(drawn[n_tested])))
         )
-    return apart, passes.n_passes
+    return apart
 
 
 def _sides(splits: list[Split], chunk: Chunk) -> Array:

@@ -18,9 +18,10 @@ from stream_clf.estimators.rows import dataset_for
 from stream_clf.kernels.rows import Array
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import require_weight
-from stream_clf.models.outputs import CorrectWeight, Distances, Output
+from stream_clf.models.outputs import CorrectWeight, Distances, Output, OutputKind
 from stream_clf.models.registry import entry_of
 
 
@@ -79,7 +80,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             A NumPy array for input in memory and for memmaps. A lazy Dask array for Dask, zarr and
             Dataset input. If the model is multilabel, it is an indicator matrix.
         """
-        return self._output(X, "labels")
+        return self._output(X, "predict")
 
     def decision_function(self, X: Any) -> Any:
         """The score of each class. Two classes have one score, which is positive for the second.
@@ -94,7 +95,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         array of shape (n_rows,) or (n_rows, n_classes)
             It is lazy for the same input as `predict`.
         """
-        return self._output(X, "scores")
+        return self._output(X, "decision_function")
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Any:
@@ -112,7 +113,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         array of shape (n_rows, n_classes)
             It is lazy for the same input as `predict`.
         """
-        return self._output(X, "probabilities")
+        return self._output(X, "predict_proba")
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Any:
@@ -128,7 +129,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         array of shape (n_rows, n_classes)
             It is lazy for the same input as `predict`.
         """
-        return self._output(X, "log_probabilities")
+        return self._output(X, "predict_log_proba")
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """The label of one row, in microseconds. Many threads may call it at once.
@@ -210,7 +211,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if fitted.schema.multilabel or data.schema.multilabel:
             data = fitting.labelled_like(fitted, data)
         truth = positions(data.schema.labels, fitted.classes)
-        reducer = CorrectWeight(fitted.scorer(), truth, len(fitted.classes))
+        reducer = CorrectWeight(DecisionRule.of(fitted), truth)
         right, total = data.reduce(reducer, "score")
         require_weight(total, data.schema)
         return float(right / total)
@@ -223,11 +224,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         fitted = fitting.partial_fit(method_of(self), data, start, classes, checkpoint)
         return set_fitted(self, fitted)
 
-    def _output(self, X: Any, kind: Any) -> Any:
+    def _output(self, X: Any, kind: OutputKind) -> Any:
         fitted = ready_fitted_of(self)
         data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))
-        output = Output(fitted.scorer(), kind, fitted.classes)
-        return data.per_row(output, output.meta, "predict")
+        return Output(DecisionRule.of(fitted), kind).for_rows(data)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

@@ -17,6 +17,7 @@ from stream_clf.errors import DataError
 from stream_clf.estimators.conversion import fitted_of, ready_fitted_of
 from stream_clf.estimators.rows import takes_missing
 from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer
 
@@ -68,7 +69,8 @@ class Served:
         keeps_gaps = model.columns.recipe is None and takes_missing(model)
         self._encode = RowEncoder(recipe, sparse, keeps_gaps)
         self._steps = [step.chunk_map() for step in steps]
-        self.scorer = classifier.scorer()
+        self.rule = DecisionRule.of(classifier)
+        self.scorer = self.rule.scorer
         self.labels = np.asarray(classifier.classes).tolist()
         self._coef, arrays = None, None
         coef = getattr(parts[-1], "coef_", None)
@@ -139,7 +141,7 @@ def _scored(model: Any, parts: Sequence[Any], row: Mapping[str, Any]) -> tuple[S
 def label_of(model: Any, parts: Sequence[Any], row: Mapping[str, Any]) -> Any:
     """`parts` are the model's feature steps, and last its classifier."""
     served, scores = _scored(model, parts, row)
-    decision = served.scorer.decide(scores)[0]
+    decision = served.rule.decide(scores)[0]
     return decision.tolist() if served.scorer.multilabel else served.labels[decision]
 
 

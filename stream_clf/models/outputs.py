@@ -1,62 +1,64 @@
 """The functions of a chunk behind `predict`, `score`, `signed_distance` and their like."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.data.dataset import Dataset
 from stream_clf.engine.budget import model_allowance
 from stream_clf.kernels.rows import Array
-from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.models.decisions import DecisionRule
+from stream_clf.models.scorer import LinearScorer
+
+OutputKind: TypeAlias = Literal[
+    "predict", "decision_function", "predict_proba", "predict_log_proba"
+]
 
 
 @dataclass(frozen=True)
 class Output:
     """One of an estimator's methods, as a function of a chunk."""
 
-    scorer: Scorer
-    kind: Literal["labels", "scores", "probabilities", "log_probabilities"]
-    classes: Array
+    rule: DecisionRule
+    kind: OutputKind
 
     def __call__(self, chunk: Chunk) -> Array:
-        return self.scorer.per_row(self.of, chunk.rows, len(self.classes))
+        return self.rule.scorer.per_row(self.of, chunk.rows, self.rule.n_columns)
 
     def of(self, scores: Array) -> Array:
-        scorer = self.scorer
+        rule, scorer = self.rule, self.rule.scorer
         match self.kind:
-            case "labels" if scorer.multilabel:
-                return scorer.decide(scores).astype(np.int64)
-            case "labels":
-                return self.classes.take(scorer.decide(scores))
-            case "scores":
-                return scores[:, 0] if scores.shape[1] == 1 and not scorer.multilabel else scores
-            case "log_probabilities":
+            case "predict" if scorer.multilabel:
+                return rule.decide(scores).astype(np.int64)
+            case "predict":
+                return rule.classes.take(rule.decide(scores))
+            case "decision_function":
+                return scores[:, 0] if rule.is_binary else scores
+            case "predict_log_proba":
                 return scorer.log_probabilities(scores)
-            case "probabilities":
+            case "predict_proba":
                 return scorer.probabilities(scores)
 
-    @property
-    def meta(self) -> Array:
-        """The result for no rows."""
-        binary = len(self.classes) == 2 and not self.scorer.multilabel
-        return self.of(np.empty((0, 1 if binary else len(self.classes))))
+    def for_rows(self, data: Dataset) -> Any:
+        """A NumPy array, or a lazy one if the rows are lazy."""
+        return data.per_row(self, self.of(np.empty((0, self.rule.n_columns))), "predict")
 
 
 @dataclass(frozen=True)
 class CorrectWeight:
     """Sums the weight of the rows that are predicted right, and that of all rows."""
 
-    scorer: Scorer
+    rule: DecisionRule
     truth: Array  # the model's position of each class of the data, or -1
-    n_classes: int  # of the model
 
     def start(self) -> Array:
         return np.zeros(2)
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
-        decisions = self.scorer.per_row(self.scorer.decide, chunk.rows, self.n_classes)
-        if self.scorer.multilabel:
+        decisions = self.rule.scorer.per_row(self.rule.decide, chunk.rows, self.rule.n_columns)
+        if self.rule.scorer.multilabel:
             right = (decisions == chunk.labels).all(axis=1)
         else:
             right = decisions == self.truth[chunk.labels]

@@ -150,6 +150,17 @@ class VotingScorer(Scorer):
         return scores
 
 
+@dataclass(frozen=True, kw_only=True)
+class GivenScores(Scorer):
+    """For rows that are scores already, of one model or of several side by side."""
+
+    first: int = 0
+    end: int | None = None
+
+    def scores(self, rows: Rows) -> Array:
+        return np.ascontiguousarray(np.asarray(rows)[:, self.first : self.end], np.float64)
+
+
 def as_margin(scores: Array) -> Array:
     """The scores of two classes as the margin of the second; those of more as they are."""
     return scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
-from stream_clf.data.splits import describe_split, hold_out
+from stream_clf.data.splits import describe_split, hold_out, splitting_footprint
 from stream_clf.display import Result, Table, facts_table
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import DataError
@@ -138,7 +138,8 @@ def compare(
 ) -> Comparison:
     """`best_model` is a `FittedPipeline`."""
     data.schema.labels  # noqa: B018 (it raises if there are none)
-    splits = hold_out(data, holdout, seed, ordered)
+    with data.passes(splitting_footprint(data.schema, 1), keep=False) as splitting:
+        splits = splitting.run(hold_out(data.schema, holdout, seed, ordered))
     trials = {name: Trial(method, splits.each[0]) for name, method in methods.items()}
     for trial in trials.values():
         trial.fault = _why_left_out(trial.method, data.schema, scoring, holdout, skip_slow)
@@ -171,7 +172,7 @@ def compare(
         ranking=[_entry(name, trials[name], scoring) for name in order],
         left_out=left_out,
         best_model=trials[order[0]].fitted,
-        n_passes=splits.n_passes + passes.n_passes,
+        n_passes=splitting.n_passes + passes.n_passes,
         split=splits.kind,
         n_rows_left_out=splits.n_left_out[0],
     )

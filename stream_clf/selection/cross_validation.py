@@ -10,7 +10,14 @@ import numpy as np
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
-from stream_clf.data.splits import Split, Splits, describe_split, folds, numbered_rows
+from stream_clf.data.splits import (
+    Split,
+    Splits,
+    describe_split,
+    folds,
+    numbered_rows,
+    splitting_footprint,
+)
 from stream_clf.display import Result, Table
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Plan, Several, merge, summarise, together, viewed
@@ -162,7 +169,8 @@ def cross_validate(
     for classifier in (method.classifier for method in methods):
         if METRICS[scoring].source == "probabilities" and not classifier.has_probabilities:
             raise ValueError(f"{scoring} needs probabilities, and {classifier.title} has none.")
-    splits = folds(data, int(n_folds), int(seed), ordered)
+    with data.passes(splitting_footprint(data.schema, int(n_folds)), keep=False) as splitting:
+        splits = splitting.run(folds(data.schema, int(n_folds), int(seed), ordered))
     trials = [[Trial(method, split) for split in splits.each] for method in methods]
     rows = replace(data, schema=data.schema.ungrouped())
     runnable, rows = prepare([trial for row in trials for trial in row], rows)
@@ -187,7 +195,7 @@ def cross_validate(
         params=params,
         scores=scores,
         notes=notes,
-        n_passes=splits.n_passes + passes.n_passes,
+        n_passes=splitting.n_passes + passes.n_passes,
         split=splits.kind,
         n_rows_left_out=splits.n_left_out,
         _folds_of=functools.partial(_folds_of, splits, None if splits.each[0].by_number else data),

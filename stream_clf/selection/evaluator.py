@@ -27,12 +27,12 @@ from stream_clf.metrics.inputs import Scale
 from stream_clf.metrics.probability import ProbabilitySums
 from stream_clf.metrics.ranking import AUC_TOLERANCE, bin_uncertainties
 from stream_clf.models.classifier import n_scores
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import labelled_like
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.tiles import MarginHistograms, scored_tiles, tile_bytes
 from stream_clf.selection.evaluation import METRICS, Evaluation, Source
 from stream_clf.selection.metric_sums import MetricSums, evaluation_of
-from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.small_classes import BYTES_PER_ROW, OwnMargins
 
 _MOST_REFINEMENTS = 6
@@ -142,8 +142,7 @@ class Evaluator:
     def run(self, data: Dataset) -> Evaluation:
         what = f"Evaluating {len(self.rule.classes):,} classes"
         require(self.footprint, what, "Use fewer classes")
-        with data.passes(self.footprint, keep=False) as passes:
-            return passes.run(self.plan())
+        return data.run(self.plan(), self.footprint)
 
     def plan(self) -> Plan[Evaluation]:
         """One pass, and more only while the bounds of an AUC are too far apart."""
@@ -197,6 +196,6 @@ def least_summary_bytes(schema: Schema, metric: str | None, details: bool) -> in
 
 
 def evaluate(model: FittedPipeline, data: Dataset, rule: DecisionRule | None = None) -> Evaluation:
-    rule = rule or DecisionRule(model.classifier.scorer(), model.classifier.classes)
+    rule = rule or DecisionRule.of(model.classifier)
     data = labelled_like(model.classifier, model.transform(data))
     return Evaluator.of(rule, data.n_rows).run(data)

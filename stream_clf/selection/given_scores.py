@@ -18,7 +18,7 @@ from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import Scale, checked_scores, weight_column
-from stream_clf.selection.rule import GivenScores
+from stream_clf.models.scorer import GivenScores
 
 _SCORES_IN_CHUNK = 2**18
 _SUM_TOLERANCE = 1e-3  # of a row of probabilities, which may have been rounded

@@ -20,9 +20,9 @@ from stream_clf.metrics.ranking import (
     average_precision,
     bounds,
 )
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.scorer import Scorer
 from stream_clf.selection.evaluation import METRICS, Evaluation
-from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.small_classes import OwnMargins
 
 _PROBABILITY_METRICS = ("log_loss", "brier_score", "calibration_error")

@@ -15,7 +15,7 @@ import pyarrow.csv
 from stream_clf.chunk import Chunk
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location, PathLike, StorageOptions
-from stream_clf.selection.rule import DecisionRule
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.selection.tabulate import Tabulate
 
 _CODECS = {".gz": "gzip", ".zst": "zstd"}

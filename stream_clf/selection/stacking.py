@@ -8,8 +8,7 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Plan, together, viewed
-from stream_clf.models.scorer import LinearScorer, Scorer
-from stream_clf.selection.rule import GivenScores
+from stream_clf.models.scorer import GivenScores, LinearScorer, Scorer
 
 K = TypeVar("K")
 

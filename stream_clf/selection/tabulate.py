@@ -13,10 +13,10 @@ from stream_clf.data.labels.classes import listed, positions
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
+from stream_clf.models.decisions import DecisionRule, require_probabilities
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import as_margin
 from stream_clf.models.shares import Contributions, shares_of
-from stream_clf.selection.rule import DecisionRule, require_probabilities
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import FittedClassifier
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import plan_of
 from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
@@ -30,7 +31,6 @@ from stream_clf.models.steps.base import FittedStep, cut_for_growth
 from stream_clf.selection.attempts import Attempting
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
-from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.stacking import scored_together
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.covariance import LostDigits

@@ -24,6 +24,7 @@ from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.linear.dynamic import DynamicMethod
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
@@ -33,7 +34,6 @@ from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.registry import format_by_extension
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.output import Output, Piece
-from stream_clf.selection.rule import DecisionRule
 from stream_clf.selection.tabulate import Tabulate
 from stream_clf.store.read import schema_of
 from stream_clf.streaming.labels import NEW, UNLABELLED, Labelling, declared_classes

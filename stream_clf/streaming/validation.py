@@ -10,11 +10,11 @@ from stream_clf.chunk import Chunk
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.metrics.confusion import add_pairs
 from stream_clf.metrics.probability import LEAST_PROBABILITY
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.scorer import Scorer
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.metric_sums import evaluation_of
-from stream_clf.selection.rule import DecisionRule
 from stream_clf.stats.moments import place, ratio
 
 _SEGMENTS = 500  # of the loss curve; when all are full, neighbours are joined in pairs

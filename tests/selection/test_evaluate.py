@@ -17,9 +17,9 @@ from sklearn.pipeline import make_pipeline
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.estimators.conversion import fitted_of
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.selection.evaluation import METRICS
 from stream_clf.selection.evaluator import Evaluator
-from stream_clf.selection.rule import DecisionRule
 from tests.containers import KINDS, chunk_sizes, fit_arguments
 
 
@@ -154,9 +154,7 @@ def test_a_evaluator_of_one_metric_gives_the_same_figure():
     model, data = sc.GaussianNB().fit(X, y), as_dataset(X, y, weights)
     full = sc.evaluate(model, data)
     for name in ("accuracy", "log_loss", "roc_auc"):
-        evaluator = Evaluator.of(
-            DecisionRule.of(fitted_of(model).scorer(), model.classes_), 200, metric=name
-        )
+        evaluator = Evaluator.of(DecisionRule.of(fitted_of(model)), 200, metric=name)
         with data.passes(evaluator.footprint) as passes:
             report = passes.run(evaluator.plan())
         given = {METRICS[line.name].source for line in report.headlines()}

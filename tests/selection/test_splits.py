@@ -90,7 +90,9 @@ def test_holdouts_are_honest_at_every_depth_and_chunking(table, tmp_path, kind):
 def test_folds_are_honest_and_score_as_separate_fits(table, tmp_path, kind):
     roles, ordered = KINDS[kind]
     data, X, y = read(table, tmp_path, **roles), table[["row", "x"]].to_numpy(), table.y.to_numpy()
-    sides = [sides_of(data, split) for split in splits.folds(data, 3, 0, ordered).each]
+    sides = [
+        sides_of(data, split) for split in data.run(splits.folds(data.schema, 3, 0, ordered)).each
+    ]
     for train, test in sides:
         check_honest(table, kind, train, test)
     scaled = make_pipeline(sc.features.StandardScaler(), sc.GaussianNB())

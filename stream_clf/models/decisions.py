@@ -1,28 +1,16 @@
 """How scores become decisions: as the model would, by a threshold, or by least expected loss."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_clf.chunk import Chunk
 from stream_clf.flags import either, with_option_names
-from stream_clf.kernels.rows import Array, Rows
+from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.scorer import Scorer
-
-
-@dataclass(frozen=True, kw_only=True)
-class GivenScores(Scorer):
-    """For rows that are scores already, of one model or of several side by side."""
-
-    first: int = 0
-    end: int | None = None
-
-    def scores(self, rows: Rows) -> Array:
-        return np.ascontiguousarray(np.asarray(rows)[:, self.first : self.end], np.float64)
 
 
 @dataclass(frozen=True)
@@ -39,40 +27,38 @@ class DecisionRule:
     losses: Array | None = None
 
     @classmethod
-    def of(
-        cls,
-        scorer: Scorer,
-        classes: Array,
-        threshold: float | None = None,
-        loss_matrix: ArrayLike | None = None,
-    ) -> "DecisionRule":
-        """The rule for a user's settings, or a ValueError."""
-        if threshold is not None:
-            threshold = _checked_threshold(float(threshold), scorer, len(classes))
-        if loss_matrix is None:
-            return cls(scorer, classes, threshold)
-        if scorer.multilabel:
-            raise ValueError(
-                with_option_names(
-                    "A loss matrix chooses one class a row, and this model is multilabel. Use "
-                    "--threshold."
-                )
-            )
-        return cls(scorer, classes, threshold, loss_array(loss_matrix, len(classes)))
+    def of(cls, fitted: FittedClassifier) -> "DecisionRule":
+        """The model's own rule."""
+        return cls(fitted.scorer(), fitted.classes)
 
-    @classmethod
-    def for_predicting(
-        cls,
-        fitted: FittedClassifier,
-        threshold: float | None = None,
-        loss_matrix: ArrayLike | None = None,
+    def adjusted(
+        self, threshold: float | None = None, loss_matrix: ArrayLike | None = None
     ) -> "DecisionRule":
-        """Like `of`, but no cost is reported, so a loss matrix must be able to decide."""
+        """The rule with a user's settings, or a ValueError."""
+        rule = self
+        if loss_matrix is not None:
+            if self.scorer.multilabel:
+                raise ValueError(
+                    with_option_names(
+                        "A loss matrix chooses one class a row, and this model is multilabel. Use "
+                        "--threshold."
+                    )
+                )
+            rule = replace(rule, losses=loss_array(loss_matrix, len(self.classes)))
+        if threshold is not None:
+            checked = _checked_threshold(float(threshold), self.scorer, len(self.classes))
+            rule = replace(rule, threshold=checked)
+        return rule
+
+    def for_predicting(
+        self, threshold: float | None = None, loss_matrix: ArrayLike | None = None
+    ) -> "DecisionRule":
+        """Like `adjusted`, but no cost is reported, so a loss matrix must be able to decide."""
         if loss_matrix is not None and threshold is not None:
             raise ValueError("A threshold and a loss matrix both say how to decide. Pass one.")
-        rule = cls.of(fitted.scorer(), fitted.classes, threshold, loss_matrix)
+        rule = self.adjusted(threshold, loss_matrix)
         if loss_matrix is not None:
-            require_probabilities(rule.scorer, "A loss matrix")
+            require_probabilities(self.scorer, "A loss matrix")
         return rule
 
     @property
@@ -106,15 +92,6 @@ class DecisionRule:
             cheapest: Array = (scorer.probabilities(scores) @ self.losses).argmin(axis=1)
             return cheapest
         return scorer.decide(scores)
-
-    def decisions(self, chunk: Chunk) -> Array:
-        """`decide` for a whole chunk, a tile at a time to bound the memory of the scores."""
-        return self.scorer.per_row(self.decide, chunk.rows, self.n_columns)
-
-    def __call__(self, chunk: Chunk) -> Array:
-        """The label of each row."""
-        labels: Array = self.classes[self.decisions(chunk)]
-        return labels
 
 
 def require_probabilities(scorer: Scorer, needed_by: str) -> None:
