@@ -30,6 +30,12 @@ def imports_of(line, given=None):
     return {line.rpartition("|")[2].strip() for line in err.splitlines()}
 
 
+def test_a_fit_from_a_store_does_not_import_pandas(sh):
+    """Arrow would, for any Python value that it converts. That takes 0.2 s and 60 MB."""
+    sc.write_dataset("rows.zarr", [[0], [1]], [0, 1])
+    assert "pandas" not in imports_of("fit rows.zarr -m multinomial-nb -o model")
+
+
 def test_help_imports_nothing_heavy():
     found = imports_of("fit --help")
     assert "typer" in found

@@ -32,7 +32,6 @@ _UNSPACED_BLOCKS = (
 UNSPACED_LETTER = f"[{''.join(f'{chr(low)}-{chr(high)}' for low, high in _UNSPACED_BLOCKS)}]"
 _JOINERS = [0x200C, 0x200D]  # within words of Persian and of the scripts of India
 _SIGMA, _DOTTED_I = "\N{GREEK CAPITAL LETTER SIGMA}", "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"
-_SPACE, _NOTHING = pa.scalar(" ", STRING), pa.scalar("", STRING)
 _ENTRY_BYTES = 6  # of a count with its index, and about the length of a word with its space
 
 
@@ -76,7 +75,8 @@ def terms(texts: Any, rules: TermRules) -> Terms:
     if rules.composed and not plain:
         words = words._replace(values=_composed(words.values))
     if rules.char_ngrams:
-        padded = pc.binary_join_element_wise(_SPACE, words.values, _SPACE, _NOTHING)
+        space, nothing = pa.scalar(" ", STRING), pa.scalar("", STRING)
+        padded = pc.binary_join_element_wise(space, words.values, space, nothing)
         return _character_runs(words._replace(values=padded), *rules.char_ngrams)
     if plain:
         return _word_runs(words, rules.ngrams)
@@ -126,7 +126,7 @@ def _words(texts: Any, kinds: Array) -> Terms:
 def _word_runs(words: Terms, longest: int) -> Terms:
     if longest == 1:
         return words
-    return _runs(words.values.take(words.codes), words.rows, 1, longest, _SPACE)
+    return _runs(words.values.take(words.codes), words.rows, 1, longest, " ")
 
 
 def _character_runs(words: Terms, shortest: int, longest: int) -> Terms:
@@ -134,7 +134,7 @@ def _character_runs(words: Terms, shortest: int, longest: int) -> Terms:
     data, offsets = string_buffers(words.values)
     data, lengths = data[offsets[0] : offsets[-1]], pc.utf8_length(words.values).to_numpy()
     characters = _strings(data, np.flatnonzero(np.append(data & 0xC0 != 0x80, True)))
-    runs = _runs(characters, np.arange(len(lengths)).repeat(lengths), shortest, longest, _NOTHING)
+    runs = _runs(characters, np.arange(len(lengths)).repeat(lengths), shortest, longest, "")
     short = np.flatnonzero(lengths < shortest)
     values = pa.concat_arrays([runs.values, words.values.take(short)])
     owners = np.append(runs.rows, short)
@@ -146,14 +146,15 @@ def _character_runs(words: Terms, shortest: int, longest: int) -> Terms:
     return Terms(values, by_word[shifts + np.arange(len(shifts))], words.rows.repeat(sizes))
 
 
-def _runs(items: Any, owners: Array, shortest: int, longest: int, separator: Any) -> Terms:
+def _runs(items: Any, owners: Array, shortest: int, longest: int, separator: str) -> Terms:
     """The runs of neighbouring items that have one owner, joined."""
     found, found_owners = [items[:0]], [owners[:0]]
+    between = pa.scalar(separator, STRING)
     for length in range(shortest, min(longest, len(items)) + 1):
         n_runs = len(items) - length + 1
         within = owners[:n_runs] == owners[length - 1 :]
         shifted = (items[k : k + n_runs] for k in range(length))
-        found.append(pc.binary_join_element_wise(*shifted, separator).filter(within))
+        found.append(pc.binary_join_element_wise(*shifted, between).filter(within))
         found_owners.append(owners[:n_runs][within])
     encoded = pa.concat_arrays(found).dictionary_encode()
     return Terms(encoded.dictionary, encoded.indices.to_numpy(), np.concatenate(found_owners))
