@@ -27,7 +27,7 @@ class Encoded(NamedTuple):
 
     @property
     def recipe(self):
-        return self.data.schema.recipe
+        return self.data.schema.recipe and self.data.schema.recipe.to_json()
 
     def column(self, name):
         return self.X[:, self.names.index(name)].tolist()

@@ -5,6 +5,7 @@ from typing import Any
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.recipe import stored_recipe
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location, StorageOptions
@@ -40,7 +41,7 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
         int(first.n_features_in_),
         bool(getattr(last, "multilabel_", False)),
         None if names is None else list(names),
-        getattr(first, "recipe_", None),
+        stored_recipe(getattr(first, "recipe_", None)),
     )
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from stream_clf.cli.show_store import describe_recipe, recipe_line
+from stream_clf.data.recipe import (
+    describe_recipe,
+)
 from stream_clf.display import MOST_LISTED, Table, facts_table, note_unlisted
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.pipeline import FittedPipeline
@@ -42,7 +44,7 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
         "steps": [" ".join(repr(step.method).split()).removesuffix("()") for step in model.steps],
         "calibrated": fitted is not model.classifier,
         "n_features": model.input_schema.n_features,
-        "recipe": describe_recipe(model.input_schema.recipe),
+        "recipe": model.input_schema.recipe and model.input_schema.recipe.summary(),
         "classes": schema.classes,
         "multilabel": schema.multilabel,
         "label_view": schema.label_view,
@@ -78,7 +80,7 @@ def model_table(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]
         f"{path}: {kind}",
         [
             ("Settings", format_settings(chosen)),
-            ("Recipe", recipe_line(facts["recipe"])),
+            ("Recipe", describe_recipe(facts["recipe"])),
             ("Steps", ", ".join(facts["steps"])),
             ("Features", features),
             ("Labels" if facts["multilabel"] else "Classes", f"{len(names):,}: {classes}"),

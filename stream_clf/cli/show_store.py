@@ -6,8 +6,8 @@ from typing import Any
 
 from stream_clf.chunk import kept_names
 from stream_clf.cli import terminal
+from stream_clf.data.recipe import describe_inputs, describe_recipe
 from stream_clf.display import MOST_LISTED, Table, choose_listed, facts_table, note_unlisted
-from stream_clf.features.encoding.inputs import CALENDAR
 from stream_clf.location import Location
 from stream_clf.store.read import classes_of_parts, open_manifest
 from stream_clf.wording import counted, format_bytes, short_name
@@ -37,36 +37,8 @@ def describe_store(store: Location) -> dict[str, Any]:
         "classes": labels,
         "class_counts": None if labels is None else [counts[label] for label in labels],
         "kept": kept_names(parts[0].extras),
-        "recipe": describe_recipe(columns.recipe),
+        "recipe": columns.recipe and columns.recipe.summary(),
     }
-
-
-def describe_recipe(recipe: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    """The recipe, with each list of levels or words replaced by its length."""
-    if recipe is None or "inputs" not in recipe:
-        return None if recipe is None else dict(recipe)
-    inputs = [
-        {key: len(item) if isinstance(item, list) else item for key, item in column.items()}
-        for column in recipe["inputs"]
-    ]
-    keys: tuple[str, ...] = "kind", "label", "weight", "divide", "hash_bits", "steps"
-    keys += tuple(key for key in ("time", "group") if key in recipe)
-    return {**{key: recipe.get(key) for key in keys}, "inputs": inputs}
-
-
-def recipe_line(recipe: Mapping[str, Any] | None) -> str | None:
-    if recipe is None:
-        return None
-    terms = [recipe["kind"]]
-    if recipe.get("zero_based") is not None:
-        terms.append(f"counted from {int(not recipe['zero_based'])}")
-    named = "label", "weight", "time", "group"
-    terms += [f"{key} {recipe[key]!r}" for key in named if recipe.get(key)]
-    if recipe.get("divide"):
-        terms.append(f"divided by {recipe['divide']:g}")
-    if recipe.get("hash_bits"):
-        terms.append(f"{recipe['hash_bits']} hash bits")
-    return ", ".join([*terms, *(f"then {step}" for step in recipe.get("steps") or ())])
 
 
 def show_store(store: Mapping[str, Any], path: str) -> None:
@@ -83,7 +55,7 @@ def store_tables(store: Mapping[str, Any], path: str, everything: bool) -> list[
     facts = [
         ("Layout", f"{layout}, weighted" if store["weighted"] else layout),
         ("Size", f"{format_bytes(store['n_bytes'])} in {counted(store['n_chunks'], 'chunk')}"),
-        ("Recipe", recipe_line(store["recipe"])),
+        ("Recipe", describe_recipe(store["recipe"])),
         ("Kept", ", ".join(map(short_name, store["kept"]))),
         ("Target", "none" if labels is None else counted(len(labels), noun)),
     ]
@@ -98,25 +70,10 @@ def store_tables(store: Mapping[str, Any], path: str, everything: bool) -> list[
 
 
 def column_tables(recipe: Mapping[str, Any] | None, everything: bool) -> list[Table]:
-    if recipe is None or not recipe.get("inputs"):
-        return []
-    inputs, hashed = recipe["inputs"], bool(recipe["hash_bits"])
+    inputs = describe_inputs(recipe)
     rows = [
-        (short_name(column["name"]), column["role"], _detail(column, hashed))
-        for column in (inputs if everything else inputs[:MOST_LISTED])
+        (short_name(name), role, detail)
+        for name, role, detail in (inputs if everything else inputs[:MOST_LISTED])
     ]
     notes = note_unlisted(len(inputs) - len(rows), "column")
-    return [Table("Columns", rows=rows, notes=notes, align="<")]
-
-
-def _detail(column: Mapping[str, Any], hashed: bool) -> str:
-    if column["role"] == "number":
-        return f"{column['mean']:.6g} where missing" if column["indicator"] else ""
-    if column["role"] == "date":
-        return ", ".join(["trend", *filter(column.get, CALENDAR)])
-    if column.get("levels"):
-        levels = counted(column["levels"], "level")
-        return f"{levels}, and others pooled" if column["pooled"] else levels
-    if column.get("vocabulary"):
-        return counted(column["vocabulary"], "term")
-    return "pooled" if column.get("pooled") else "hashed" if hashed else ""
+    return [Table("Columns", rows=rows, notes=notes, align="<")] if rows else []

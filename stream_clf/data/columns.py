@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from stream_clf.data.recipe import StoredRecipe, stored_recipe
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
@@ -16,12 +17,23 @@ class Columns:
     n_features: int
     multilabel: bool = False
     feature_names: list[str] | None = None
-    recipe: dict[str, Any] | None = None
+    recipe: StoredRecipe | None = None
     reference_columns: tuple[int, ...] = ()
     hashed: bool = False
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "recipe", stored_recipe(self.recipe))
+
+    def to_json(self) -> dict[str, object]:
+        return {**vars(self), "recipe": self.recipe and self.recipe.to_json()}
+
     @classmethod
-    def of(cls, schema: Any) -> "Columns":
+    def from_json(cls, content: dict[str, Any]) -> "Columns":
+        recipe, references = stored_recipe(content["recipe"]), tuple(content["reference_columns"])
+        return cls(**{**content, "recipe": recipe, "reference_columns": references})
+
+    @classmethod
+    def of(cls, schema: Schema) -> "Columns":
         names = None if schema.feature_names is None else list(schema.feature_names)
         rest = schema.recipe, tuple(schema.reference_columns), schema.hashed
         return cls(int(schema.n_features), schema.multilabel, names, *rest)
@@ -53,9 +65,8 @@ def check_columns(known: Schema, given: Schema, name: str) -> None:
             f"{known.n_features} features as input. "
             + ("Pass the columns that it was fitted on." if given.recipe is None else remedy)
         )
-    if given.recipe is None and (
-        change := _change_by_recipe(given.feature_names, known.recipe or {})
-    ):
+    change = _change_by_recipe(given.feature_names, known.recipe) if given.recipe is None else None
+    if change:
         raise DataError(f"{origin} has the raw columns, and the data of this {name} {change}")
     if (column := first_renamed(known, given)) is not None:
         raise DataError(
@@ -73,17 +84,17 @@ def _check_recipe(
         raise DataError(f"{origin} was made with another recipe than {other}. {remedy}")
 
 
-def _change_by_recipe(names: Sequence[str] | None, recipe: dict[str, Any]) -> str | None:
+def _change_by_recipe(names: Sequence[str] | None, recipe: StoredRecipe | None) -> str | None:
     """How a recipe changes the values of raw columns with these names, with the remedy."""
-    if names is None or list(names) != [column["name"] for column in recipe.get("inputs", ())]:
+    if names is None or recipe is None or list(names) != recipe.input_names:
         return None
-    if "steps" in recipe:
+    if recipe.steps:
         return (
-            f"went through {steps_of(recipe)}. Read it like the untransformed data (like=) and "
+            f"went through {recipe.step_names}. Read it like the untransformed data (like=) and "
             "apply the same fitted steps, or keep them with the model in a Pipeline."
         )
-    if recipe.get("divide") not in (None, 1):
-        return f"was divided by {recipe['divide']:g}. Read it with open_dataset(X, like=model)."
+    if recipe.divide not in (None, 1):
+        return f"was divided by {recipe.divide:g}. Read it with open_dataset(X, like=model)."
     return None
 
 
@@ -95,16 +106,16 @@ def first_renamed(a: Columns | Schema, b: Columns | Schema) -> int | None:
     return next((column for column, (old, new) in pairs if old != new), None)
 
 
-def same_recipe(a: dict[str, Any] | None, b: dict[str, Any] | None) -> bool:
+def same_recipe(a: StoredRecipe | None, b: StoredRecipe | None) -> bool:
     """Arrays have no recipe, so they match any."""
     return a is None or b is None or a is b or a == b
 
 
-def other_steps(a: dict[str, Any] | None, b: dict[str, Any] | None) -> str | None:
+def other_steps(a: StoredRecipe | None, b: StoredRecipe | None) -> str | None:
     """If the feature steps after two recipes differ, the end of a message that says so."""
-    if a is None or b is None or a.get("steps_digest") == b.get("steps_digest"):
+    if a is None or b is None or a.steps_digest == b.steps_digest:
         return None
-    names = steps_of(a), steps_of(b)
+    names = a.step_names, b.step_names
     how = f"{names[0]}, fitted differently" if names[0] == names[1] else "; ".join(names)
     return (
         f"went through different feature steps ({how}). Apply the very same fitted steps to both, "
@@ -112,6 +123,6 @@ def other_steps(a: dict[str, Any] | None, b: dict[str, Any] | None) -> str | Non
     )
 
 
-def steps_of(recipe: dict[str, Any] | None) -> str:
+def steps_of(recipe: StoredRecipe | None) -> str:
     """The names of the feature steps in a recipe, for messages."""
-    return " and ".join((recipe or {}).get("steps", ["none"]))
+    return recipe.step_names if recipe else "none"

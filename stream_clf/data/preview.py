@@ -49,6 +49,6 @@ def rows_frame(chunks: Sequence[Chunk], n: int, schema: Schema) -> Any:
             labels: Any = [classes[row > 0].tolist() for row in targets]
         else:
             labels = classes[targets]
-        name = (schema.recipe or {}).get("label") or "label"
+        name = (schema.recipe and schema.recipe.label) or "label"
         table.insert(table.shape[1], name, labels, allow_duplicates=True)
     return table

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from stream_clf.data.recipe import StoredRecipe, stored_recipe
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -38,7 +39,7 @@ class Schema:
     classes
         The sorted labels, or None if there are none.
     recipe
-        JSON data that says how raw files became these columns, or None for arrays.
+        How raw files became these columns, or None for arrays.
     reference_columns
         One level of each one-hot category, which models with an intercept can leave out.
     hashed
@@ -62,7 +63,7 @@ class Schema:
     classes: Array | None = None
     multilabel: bool = False
     feature_names: Sequence[str] | None = field(default=None, repr=False)
-    recipe: dict[str, Any] | None = field(default=None, repr=False)
+    recipe: StoredRecipe | None = field(default=None, repr=False)
     reference_columns: tuple[int, ...] = ()
     hashed: bool = False
     label_view: dict[str, Any] = field(default_factory=dict)
@@ -70,6 +71,9 @@ class Schema:
     row_bytes: float = 0.0
     origin: str = "X"
     inputs: tuple[InputColumn, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "recipe", stored_recipe(self.recipe))
 
     @property
     def labels(self) -> Array:
@@ -83,25 +87,20 @@ class Schema:
         return self.classes
 
     @property
-    def has_steps(self) -> bool:
-        """Whether feature steps have changed the features that the recipe makes."""
-        return "steps" in (self.recipe or {})
-
-    @property
     def timed(self) -> bool:
         """Whether the recipe names a column that says when each row happened."""
-        return (self.recipe or {}).get("time") is not None
+        return self.recipe is not None and self.recipe.time is not None
 
     @property
     def grouped(self) -> bool:
         """Whether the recipe names a column that says which rows belong together."""
-        return (self.recipe or {}).get("group") is not None
+        return self.recipe is not None and self.recipe.group is not None
 
     def ungrouped(self) -> "Schema":
         """Without the group column, so that a fit skips the pass for clustered standard errors."""
         if self.recipe is None or not self.grouped:
             return self
-        return replace(self, recipe={k: v for k, v in self.recipe.items() if k != "group"})
+        return replace(self, recipe=self.recipe.ungrouped())
 
     def name_of(self, column: int) -> str:
         """The name of a column; `x0`, `x1`, ... where there are none."""

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from stream_clf.chunk import Chunk
-from stream_clf.data.columns import check_columns, steps_of
+from stream_clf.data.columns import check_columns
 from stream_clf.errors import DataError
 from stream_clf.estimators.conversion import fitted_of, ready_fitted_of
 from stream_clf.estimators.rows import takes_missing
@@ -113,9 +113,9 @@ def _is_copy(weights: Array, coef: Any) -> bool:
 
 def _check_takes_raw_rows(model: FittedPipeline) -> None:
     schema = model.input_schema
-    if schema.has_steps:
+    if schema.recipe and schema.recipe.steps:
         raise DataError(
-            f"This model was fitted on rows that went through {steps_of(schema.recipe)}, so it "
+            f"This model was fitted on rows that went through {schema.recipe.step_names}, so it "
             "cannot take a raw row. Save it in a Pipeline with those steps, and ask the whole "
             "model that stream_clf.load returns."
         )

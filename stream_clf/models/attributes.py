@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.data.recipe import stored_recipe
 from stream_clf.data.schema import Schema
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
 from stream_clf.models.method import Fitted
@@ -19,6 +20,8 @@ DESCRIBING = (*_OF_COLUMNS, *_OF_LABELS, "feature_names_in_")
 def attributes_of(fitted: Fitted) -> dict[str, Any]:
     described = _OF_COLUMNS | (_OF_LABELS if isinstance(fitted, FittedClassifier) else {})
     attributes = {name: getattr(fitted.schema, field) for name, field in described.items()}
+    if fitted.schema.recipe is not None:
+        attributes["recipe_"] = fitted.schema.recipe.to_json()
     if (names := fitted.schema.feature_names) is not None:
         attributes["feature_names_in_"] = np.array(names, dtype=object)
     rows_seen = ["n_rows_seen"] if isinstance(fitted.method, IncrementalMethod) else []
@@ -30,6 +33,7 @@ def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:
     """The schema with all that the attributes say of it."""
     described = (_OF_COLUMNS | _OF_LABELS).items()
     changes = {field: attributes[name] for name, field in described if name in attributes}
+    changes["recipe"] = stored_recipe(changes.get("recipe", schema.recipe))
     return replace(schema, feature_names=attributes.get("feature_names_in_"), **changes)
 
 

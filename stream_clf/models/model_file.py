@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_clf import archive
 from stream_clf.chunk import MAX_FEATURES
+from stream_clf.data.recipe import stored_recipe
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import check_recipe, input_columns
@@ -63,7 +64,8 @@ class _Writer:
         if isinstance(value, Schema):
             names = None if value.feature_names is None else list(value.feature_names)
             fields = {name: getattr(value, name) for name in _SCHEMA_FIELDS}
-            return "Schema", fields | {"feature_names": names}
+            recipe = value.recipe and value.recipe.to_json()
+            return "Schema", fields | {"feature_names": names, "recipe": recipe}
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return "None", {}  # fitting has drawn a seed from it, and that is saved
         if isinstance(value, Fitted):
@@ -88,7 +90,7 @@ class _Reader:
 
     def __call__(self, name: str, fields: dict[str, Any]) -> Any:
         if name == "Schema":
-            return _checked_schema(Schema(n_rows=0, **fields))
+            return _read_schema(fields)
         if name in registry.ENTRIES:
             method = registry.ENTRIES[name].method_class(**fields)
             self._allowed |= {stored_name(kind): kind for kind in method.saves}
@@ -105,7 +107,8 @@ class _Reader:
         return value.beside(self._file) if hasattr(value, "beside") else value
 
 
-def _checked_schema(schema: Schema) -> Schema:
+def _read_schema(fields: dict[str, Any]) -> Schema:
+    schema = Schema(n_rows=0, **{**fields, "recipe": None})
     width, names, classes = schema.n_features, schema.feature_names, schema.classes
     check_part("n_features_in_", type(width) is int and 1 <= width <= MAX_FEATURES)
     if names is not None:
@@ -120,5 +123,6 @@ def _checked_schema(schema: Schema) -> Schema:
     check_part("label_view_", isinstance(schema.label_view, dict))
     references = schema.reference_columns
     check_part("A reference level", all(type(j) is int and 0 <= j < width for j in references))
-    check_recipe(schema.recipe, width)
-    return dataclasses.replace(schema, inputs=input_columns(schema.recipe))
+    check_recipe(fields.get("recipe"), width)
+    recipe = stored_recipe(fields.get("recipe"))
+    return dataclasses.replace(schema, recipe=recipe, inputs=input_columns(recipe))

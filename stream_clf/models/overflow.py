@@ -12,7 +12,6 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Pass, Plan, Viewed, relayed
 from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import first_index
 from stream_clf.kernels.columns import values_of
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.kernels.scattered import Scattered
@@ -40,9 +39,8 @@ class SizeCheck:
 
     @classmethod
     def of(cls, method: Any, schema: Schema) -> "SizeCheck":
-        return cls(
-            method.largest_value, method.title, schema.feature_names, first_index(schema.recipe)
-        )
+        first_index = None if schema.recipe is None else schema.recipe.first_index
+        return cls(method.largest_value, method.title, schema.feature_names, first_index)
 
     def __call__(self, chunk: Chunk) -> Chunk:
         self.check(chunk.rows)

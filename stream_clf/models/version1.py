@@ -42,6 +42,7 @@ class Reader:
             attributes["has_intercept_"] = settings["intercept"]
         schema = vars(schema_from(attributes, Schema(0, 0, attributes.get("sparse_", False))))
         del schema["n_rows"]
+        schema["recipe"] = attributes.get("recipe_")
         schema["hashed"] = attributes.get("hashed_", False)
         schema["reference_columns"] = attributes.get("reference_columns_", ())
         if schema["feature_names"] is not None:

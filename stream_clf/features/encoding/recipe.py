@@ -7,13 +7,16 @@ from typing import Any
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.spelling import LabelParser
+from stream_clf.data.recipe import DENSE as DENSE
+from stream_clf.data.recipe import HASHED as HASHED
+from stream_clf.data.recipe import INDEXED as INDEXED
+from stream_clf.data.recipe import TABLE as TABLE
+from stream_clf.data.recipe import StoredRecipe
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import MISSING as MISSING
 from stream_clf.features.encoding.inputs import KINDS, Input, Number
 from stream_clf.features.encoding.validation import check_keys, damaged_recipe, from_fields
 
-# The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
-TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
@@ -151,37 +154,30 @@ def _written(value: object, added_keys: Collection[str]) -> dict[str, Any]:
     return {key: item for key, item in vars(value).items() if item or key not in added_keys}
 
 
-def table_recipe(stored: dict[str, Any] | None) -> Recipe | None:
+def table_recipe(stored: StoredRecipe | None) -> Recipe | None:
     """The recipe, if it is that of a table and no feature steps follow it."""
-    if stored is None or stored.get("kind") != TABLE or "steps" in stored:
+    if stored is None or stored.kind != TABLE or stored.steps:
         return None
-    return Recipe.from_json(stored)
-
-
-def first_index(stored: dict[str, Any] | None) -> int | None:
-    """The number that a file of index:value pairs gives its first feature, if no steps follow."""
-    if stored is None or "zero_based" not in stored or "steps" in stored:
-        return None
-    return 0 if stored["zero_based"] else 1
+    return Recipe.from_json(stored.to_json())
 
 
 def sources_of(inputs: Iterable[str], crosses: Mapping[str, Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(source for name in inputs for source in crosses.get(name, [name])))
 
 
-def columns_of(recipe: Recipe, stored: dict[str, Any] | None = None) -> Columns:
-    """The features that a recipe makes. `stored` is its JSON, if that is at hand."""
+def columns_of(recipe: Recipe, stored: StoredRecipe | None = None) -> Columns:
+    """The features that a recipe makes. `stored` is its stored form, if that is at hand."""
     return Columns(
         recipe.n_features,
         recipe.multilabel,
         feature_names=recipe.feature_names(),
-        recipe=stored or recipe.to_json(),
+        recipe=stored or StoredRecipe(recipe.to_json()),
         reference_columns=recipe.reference_columns,
         hashed=recipe.hash_bits is not None,
     )
 
 
-def input_columns(recipe: dict[str, Any] | None) -> tuple[InputColumn, ...]:
+def input_columns(recipe: StoredRecipe | None) -> tuple[InputColumn, ...]:
     """The features of each column of a table. After feature steps they are not known."""
     table = table_recipe(recipe)
     if table is None:

@@ -152,8 +152,8 @@ class ArrivalEncoder:
                 )
 
     def grown_columns(self, first: Columns, means: Array) -> tuple[Columns, Array]:
-        assert isinstance(self._encoder, GrowingEncoder)
-        recipe = self._encoder.recipe(Recipe.from_json(first.recipe or {}), means)
+        assert isinstance(self._encoder, GrowingEncoder) and first.recipe is not None
+        recipe = self._encoder.recipe(Recipe.from_json(first.recipe.to_json()), means)
         return columns_of(recipe), self._encoder.positions()
 
     def report_counts(self) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from stream_clf.data.columns import Columns
+from stream_clf.data.recipe import TABLE
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.inputs import Number, Text
-from stream_clf.features.encoding.recipe import TABLE, Recipe
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
 from stream_clf.readers.options import Column, ReadOptions, flag, options_taking
 from stream_clf.readers.table.base import Request, Table
@@ -124,13 +125,13 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
         names = like.feature_names or [f"x{column}" for column in range(like.n_features)]
         inputs = [Number(name, None) for name in names]
         return Recipe(list(inputs), names, like.feature_names is not None, divide=options.divide)
-    if like.recipe.get("kind") != TABLE:
+    if like.recipe.kind != TABLE:
         raise DataError(
             f"This is a table, and the earlier data ({with_option_names('--like')}) was read as "
-            f"{like.recipe.get('kind')!r}. Pass files of that format, or if this is one, name "
+            f"{like.recipe.kind!r}. Pass files of that format, or if this is one, name "
             f"it with {with_option_names('--format')}."
         )
-    return Recipe.from_json(like.recipe)
+    return Recipe.from_json(like.recipe.to_json())
 
 
 def plain_numbers(table: Table, numbers: Sequence[Number]) -> frozenset[str]:

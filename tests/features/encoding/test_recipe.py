@@ -29,7 +29,7 @@ def test_hashed_columns_share_their_features():
 def test_after_feature_steps_columns_and_width_are_unknown(table, tmp_path):
     data = sc.features.QuadraticFeatures().fit_transform(table.data)
     assert data.schema.inputs == sc.convert(data, tmp_path / "store").schema.inputs == ()
-    check_recipe(data.schema.recipe, data.n_features)
+    check_recipe(data.schema.recipe.to_json(), data.n_features)
 
 
 def test_every_readers_recipe_fits_its_own_width_only(table, tmp_path):
@@ -41,9 +41,9 @@ def test_every_readers_recipe_fits_its_own_width_only(table, tmp_path):
         sc.open_dataset(written(tmp_path, "1 2:1\n", "a.svm")),
         sc.open_dataset(written(tmp_path, "1 | word\n", "a.vw"), hash_bits=3),
     ):
-        check_recipe(data.schema.recipe, data.n_features)
+        check_recipe(data.schema.recipe.to_json(), data.n_features)
         with pytest.raises(sc.DataError, match="features, and"):
-            check_recipe(data.schema.recipe, data.n_features + 1)
+            check_recipe(data.schema.recipe.to_json(), data.n_features + 1)
 
 
 @pytest.mark.parametrize(

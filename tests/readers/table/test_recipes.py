@@ -179,7 +179,7 @@ def test_options_may_repeat_a_recipe_but_not_contradict_it(frame, trained, tmp_p
     options = {"label": "y", "text": ["note"], "categorical": ["job"]}
     for _ in range(2):
         store = sc.convert(frame, tmp_path / "daily.zarr", append=True, **options)
-    assert store.n_rows == 600 and store.schema.recipe == trained.recipe
+    assert store.n_rows == 600 and store.schema.recipe.to_json() == trained.recipe
     for wrong in ({"drop": ["age"]}, {"text": ["job"]}, {"hash_bits": 8}, {"label": "age"}):
         with pytest.raises(sc.DataError, match="contradicts the recipe"):
             encoded(frame, like=trained, **wrong)

@@ -1,0 +1,133 @@
+"""A recipe as stores and models keep it: how raw files became a dataset's features.
+
+Its JSON is a file format. Only this module reads its keys, and `features.encoding.recipe` those of
+a table's columns.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from stream_clf.wording import counted
+
+# The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
+TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
+
+
+class StoredRecipe(dict[str, Any]):
+    """Equal recipes mean equal features. A registered format may have a `kind` of its own."""
+
+    kind: str
+    n_features: int | None
+    zero_based: bool | None
+    hash_bits: int | None
+    divide: float | None
+    label: str | None
+    label_type: str | None
+    weight: str | None
+    time: str | None
+    group: str | None
+
+    def __init__(self, content: Mapping[str, Any]) -> None:
+        super().__init__(content)
+        self._content = content = dict(content)
+        for key in StoredRecipe.__annotations__:
+            setattr(self, key, content.get(key))
+        self.steps: list[str] = content.get("steps") or []
+        self.steps_digest: str = content.get("steps_digest", "")
+
+    def to_json(self) -> dict[str, Any]:
+        return self._content
+
+    def setting(self, option: str) -> object:
+        """The value that an option of reading had."""
+        return self._content.get(option)
+
+    def widened(self, n_features: int) -> Self:
+        return type(self)({**self._content, "n_features": n_features})
+
+    def after_step(self, title: str, digest: str) -> Self:
+        return type(self)({**self._content, "steps": [*self.steps, title], "steps_digest": digest})
+
+    def ungrouped(self) -> Self:
+        return type(self)({key: item for key, item in self._content.items() if key != "group"})
+
+    @property
+    def step_names(self) -> str:
+        """For messages."""
+        return " and ".join(self.steps or ["none"])
+
+    @property
+    def first_index(self) -> int | None:
+        """The number that a file of index:value pairs gives the first feature."""
+        return None if self.zero_based is None or self.steps else int(not self.zero_based)
+
+    @property
+    def input_names(self) -> list[str]:
+        return [column["name"] for column in self._content.get("inputs", ())]
+
+    @property
+    def may_be_fasttext(self) -> bool:
+        """Of tables, only a lone named text that is cut by the current rules can be."""
+        if self.kind != TABLE:
+            return True
+        composed = [column.get("composed") for column in self._content["inputs"]]
+        return bool(self._content["named"]) and composed == [True]
+
+    def summary(self) -> dict[str, Any]:
+        """JSON data in which each list of levels or words is replaced by its length."""
+        if self.kind != TABLE:
+            return dict(self._content)
+        inputs = [
+            {key: len(item) if isinstance(item, list) else item for key, item in column.items()}
+            for column in self._content["inputs"]
+        ]
+        keys = ["kind", "label", "weight", "divide", "hash_bits", "steps"]
+        keys += [key for key in ("time", "group") if key in self._content]
+        return {**{key: self._content.get(key) for key in keys}, "inputs": inputs}
+
+
+def stored_recipe(content: Mapping[str, Any] | None) -> StoredRecipe | None:
+    """Arrays have no recipe."""
+    if content is None or isinstance(content, StoredRecipe):
+        return content
+    return StoredRecipe(content)
+
+
+def describe_recipe(summary: Mapping[str, Any] | None) -> str | None:
+    """A line of text for a `summary`."""
+    if summary is None:
+        return None
+    recipe = StoredRecipe(summary)
+    terms = [recipe.kind]
+    if recipe.zero_based is not None:
+        terms.append(f"counted from {int(not recipe.zero_based)}")
+    named = "label", "weight", "time", "group"
+    terms += [f"{key} {summary[key]!r}" for key in named if summary.get(key)]
+    if recipe.divide:
+        terms.append(f"divided by {recipe.divide:g}")
+    if recipe.hash_bits:
+        terms.append(f"{recipe.hash_bits} hash bits")
+    return ", ".join([*terms, *(f"then {step}" for step in recipe.steps)])
+
+
+def describe_inputs(summary: Mapping[str, Any] | None) -> list[tuple[str, str, str]]:
+    """The name, the role and the details of each column in the `summary` of a table."""
+    if summary is None:
+        return []
+    return [
+        (column["name"], column["role"], _describe_input(column, bool(summary["hash_bits"])))
+        for column in summary.get("inputs", ())
+    ]
+
+
+def _describe_input(column: Mapping[str, Any], hashed: bool) -> str:
+    if column["role"] == "number":
+        return f"{column['mean']:.6g} where missing" if column["indicator"] else ""
+    if column["role"] == "date":
+        return ", ".join(["trend", *filter(column.get, ["month", "weekday", "hour"])])
+    if column.get("levels"):
+        levels = counted(column["levels"], "level")
+        return f"{levels}, and others pooled" if column["pooled"] else levels
+    if column.get("vocabulary"):
+        return counted(column["vocabulary"], "term")
+    return "pooled" if column.get("pooled") else "hashed" if hashed else ""
