@@ -11,6 +11,7 @@ from stream_clf.wording import counted
 
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
 TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
+MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 
 
 class StoredRecipe(dict[str, Any]):

@@ -6,9 +6,11 @@ from numbers import Integral, Real
 from types import UnionType
 from typing import Any, get_args, get_origin
 
+from stream_clf.data.recipe import MAX_CHAR_NGRAMS as MAX_CHAR_NGRAMS
+from stream_clf.data.recipe import MAX_HASH_BITS as MAX_HASH_BITS
+from stream_clf.data.recipe import MAX_NGRAMS as MAX_NGRAMS
 from stream_clf.errors import DataError
 
-MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 _KEY_TYPES: dict[str, Any] = {
     "n_features": int,
     "zero_based": bool,
