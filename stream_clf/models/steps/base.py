@@ -64,9 +64,7 @@ class FittedStep(Fitted):
     def schema_after(self, schema: Schema) -> Schema:
         """`output_schema`, with this step noted in the recipe, so that other rows are refused."""
         if (recipe := schema.recipe) is not None:
-            steps = [*recipe.get("steps", ()), self.method.title]
-            digest = self.digest(recipe.get("steps_digest", ""))
-            recipe = {**recipe, "steps": steps, "steps_digest": digest}
+            recipe = recipe.after_step(self.method.title, self.digest(recipe.steps_digest))
         return replace(self.output_schema(schema), recipe=recipe, inputs=())
 
     def transform(self, data: Dataset) -> Dataset:
