@@ -30,7 +30,7 @@ def export(
     table : str, default "data"
         The table that the query reads, such as "orders" or "shop.orders".
     dialect : str, default "duckdb"
-        "duckdb", "postgres" or "sqlite".
+        "duckdb", "mysql", "postgres" or "sqlite".
     keep : str or list of str, optional
         Columns of the table that the query copies to its result, such as keys.
     storage_options : dict, optional

@@ -16,7 +16,7 @@ def export(
     ] = None,
     dialect: Annotated[
         str | None,
-        option("--dialect", "duckdb (default), postgres or sqlite.", "NAME"),
+        option("--dialect", "duckdb (default), mysql, postgres or sqlite.", "NAME"),
     ] = None,
     keep: Annotated[
         list[str] | None, option("--keep", "Columns that the query carries along.", "COLUMNS")

@@ -111,7 +111,7 @@ class Graph:
             new = {arg for arg in waiting.pop().args if isinstance(arg, Node)} - found
             found |= new
             waiting += new
-        return sorted(found, key=lambda node: node.serial)
+        return sorted(found, key=lambda node: (bool(node.args), node.serial))
 
 
 def finite(numbers: Any) -> Array:

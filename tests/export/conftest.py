@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
+import time
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,6 @@ import pytest
 import stream_clf as sc
 
 TYPES = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN", "M": "TIMESTAMP", "O": "TEXT"}
-
-
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
 
 
 @pytest.fixture(scope="session")
@@ -46,33 +43,75 @@ def postgres():
             control("stop", "-m", "immediate")
 
 
+@pytest.fixture(scope="session")
+def mysql():
+    """A cursor of a server that listens only on a Unix socket in its own folder."""
+    import pymysql
+
+    if shutil.which("mysqld") is None:
+        pytest.skip("put MySQL's `mysqld` on the PATH, as .ci/run does")
+    with tempfile.TemporaryDirectory() as folder:  # the path of a socket must be short
+        command = ["mysqld", "--no-defaults", f"--datadir={folder}/data", "--skip-log-bin"]
+        command += ["--user=root"] * (os.geteuid() == 0)
+        command += [f"--log-error={folder}/log", "--performance-schema=OFF"]
+        command += ["--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF"]
+        subprocess.run([*command, "--initialize-insecure"], check=True, timeout=120)
+        command += [f"--socket={folder}/socket", "--skip-networking", "--mysqlx=OFF"]
+        with subprocess.Popen([*command, "--default-time-zone=+09:00"]) as server:
+            try:
+                deadline = time.monotonic() + 120
+                while not os.path.exists(f"{folder}/socket"):
+                    assert server.poll() is None and time.monotonic() < deadline
+                    time.sleep(0.05)
+                with pymysql.connect(unix_socket=f"{folder}/socket", user="root") as connection:
+                    cursor = connection.cursor()
+                    cursor.execute("CREATE DATABASE test")
+                    cursor.execute("USE test")
+                    # InnoDB has too few columns for the wide tables.
+                    cursor.execute("SET default_storage_engine = MyISAM")
+                    yield cursor
+            finally:
+                server.kill()
+
+
 class Database:
     tolerance = 1e-9
 
     def __init__(self, dialect, connection, folder):
         self.dialect, self.connection, self.path = dialect, connection, folder / "m.sql"
 
-    def load(self, frame, table):
-        run, table = self.connection.execute, quoted(table)
-        columns = ", ".join(f"{quoted(n)} {TYPES[t.kind]}" for n, t in frame.dtypes.items())
-        run(f"DROP TABLE IF EXISTS {table}")
-        run(f"CREATE TABLE {table} ({columns})")
+    def run(self, statement):
+        cursor = self.connection.execute(statement)
+        return self.connection if self.dialect == "mysql" else cursor
+
+    def load(self, frame, table, **types):
+        """The database converts each cell from its text. `types` are those of some columns."""
+        is_mysql = self.dialect == "mysql"
+        usual = TYPES | ({"M": "DATETIME(6)"} if is_mysql else {})
+
+        def quoted(name):
+            mark = "`" if is_mysql else '"'
+            return mark + name.replace(mark, mark * 2) + mark
 
         def literal(value):
             if pd.isna(value) or isinstance(value, bool):
                 return "NULL" if pd.isna(value) else str(value)
-            return "'" + str(value).replace("'", "''") + "'"
+            text = str(value).replace("'", "''")
+            return "'" + (text.replace("\\", "\\\\") if is_mysql else text) + "'"
 
+        columns = (f"{quoted(n)} {types.get(n, usual[t.kind])}" for n, t in frame.dtypes.items())
         rows = (f"({', '.join(map(literal, row))})" for row in frame.astype(object).to_numpy())
-        run(f"INSERT INTO {table} VALUES {', '.join(rows)}")
+        self.run(f"DROP TABLE IF EXISTS {quoted(table)}")
+        self.run(f"CREATE TABLE {quoted(table)} ({', '.join(columns)})")
+        self.run(f"INSERT INTO {quoted(table)} VALUES {', '.join(rows)}")
 
     def answer(self):
-        cursor = self.connection.execute(self.path.read_bytes().decode())
-        return pd.DataFrame(cursor.fetchall(), columns=[c[0] for c in cursor.description])
+        cursor = self.run(self.path.read_bytes().decode())
+        return pd.DataFrame(list(cursor.fetchall()), columns=[c[0] for c in cursor.description])
 
-    def __call__(self, model, X):
+    def __call__(self, model, X, **types):
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
-        self.load(frame, "data")
+        self.load(frame, "data", **types)
         sc.export(model, self.path, dialect=self.dialect)
         answer = self.answer()
         return answer["prediction"].tolist(), answer.iloc[:, 1:].to_numpy(float)
@@ -109,15 +148,16 @@ class Runtime:
         return cells.to_numpy(float)
 
 
-DIALECTS = ["duckdb", "sqlite", pytest.param("postgres", marks=pytest.mark.slow)]
+SERVERS = ["postgres", "mysql"]
+DIALECTS = ["duckdb", "sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in SERVERS)]
 
 
 @contextlib.contextmanager
 def opened(request, folder):
     if request.param == "onnx":
         yield Runtime(folder)
-    elif request.param == "postgres":
-        yield Database("postgres", request.getfixturevalue("postgres"), folder)
+    elif request.param in SERVERS:
+        yield Database(request.param, request.getfixturevalue(request.param), folder)
     else:
         import duckdb
 

@@ -41,8 +41,8 @@ def later_rows():
     return frame
 
 
-def check(engine, model, X):
-    labels, numbers = engine(model, X)
+def check(engine, model, X, **types):
+    labels, numbers = engine(model, X, **types)
     expected = getattr(model, "predict_proba", None) or model.decision_function
     expected = np.reshape(expected(X), (len(X), -1))
     np.testing.assert_allclose(numbers, expected, rtol=1e-12, atol=engine.tolerance)
@@ -178,7 +178,7 @@ def scored_by_duckdb(words, folder, types=""):
     paid = rng.choice([*words, ""], 300)
     late = (paid == words[0]) ^ (rng.random(300) < 0.1)
     pd.DataFrame({"paid": paid, "x": rng.normal(size=300), "y": late}).to_csv(path, index=False)
-    rows = sc.open_dataset(path, label="y")
+    rows = sc.open_dataset(path, label="y", categorical=["paid"])
     model = sc.LogisticRegression().fit(rows)
     sc.export(model, folder / "m.sql")
     with duckdb.connect() as database:
@@ -187,19 +187,102 @@ def scored_by_duckdb(words, folder, types=""):
     return answer.iloc[:, 1:].to_numpy(), np.asarray(model.predict_proba(rows))
 
 
-@pytest.mark.parametrize("words", [("yes", "no"), ("NO", "Yes"), ("t", "f"), ("TRUE", "FALSE")])
-def test_words_that_duckdb_loads_as_booleans_keep_their_levels(tmp_path, words):
+@pytest.mark.parametrize(
+    "words",
+    [
+        *[("yes", "no"), ("NO", "Yes"), ("t", "f"), ("TRUE", "FALSE")],
+        *[("1.50", "2.25", "3"), ("1e3", "0.00001"), ("0x1F", "0x20"), ("7.00", "8")],
+        ("12345678901234567890123", "22345678901234567890123"),
+        ("1234567890123456789", "1234567890123456788"),
+        ("2020-01-31", "2020-02-01"),
+    ],
+)
+def test_levels_survive_the_type_that_duckdb_guesses(tmp_path, words):
     np.testing.assert_allclose(*scored_by_duckdb(words, tmp_path), atol=1e-9)
 
 
-def test_a_boolean_that_could_be_two_levels_stops_the_query(tmp_path):
+@pytest.mark.parametrize(
+    "words",
+    [("yes", "Yes", "no"), ("1.1", "1.10"), ("31/01/2020", "01/02/2020"), ("10:30", "11:00")],
+)
+def test_a_guessed_type_that_hides_the_level_stops_the_query(tmp_path, words):
     import duckdb
 
-    words = "yes", "Yes", "no"
     with pytest.raises(duckdb.Error, match="Load its column as text"):
         scored_by_duckdb(words, tmp_path)
     as_text = ", types={'paid': 'VARCHAR'}"
     np.testing.assert_allclose(*scored_by_duckdb(words, tmp_path, as_text), atol=1e-9)
+
+
+def of_levels(levels, others=()):
+    """A model that gives each level its own probability, and rows of these and other cells."""
+    cells = [level for level in levels for _ in range(20)]
+    y = [row <= k for k in range(len(levels)) for row in range(20)]
+    rows = sc.open_dataset(pd.DataFrame({"c": cells, "y": y}), label="y", categorical=["c"])
+    return sc.LogisticRegression().fit(rows), pd.DataFrame({"c": [*levels, *others]}, dtype=object)
+
+
+def test_levels_are_told_apart_as_by_predict_whatever_the_collation(database):
+    levels = ["a", "A", "á", "ß", "ss", "a\\b", "😀", "😁", "7", "1.50", "True", "yes"]
+    others = ["a ", "\ta\r\n", "\xa0A\u3000", "a\u0301", "Á", "7.000", "7.", "1.5", "1", "YES"]
+    loose = {"duckdb": "TEXT COLLATE NOCASE.NOACCENT", "sqlite": "TEXT COLLATE NOCASE"}
+    check(database, *of_levels(levels, others), c=loose.get(database.dialect, "TEXT"))
+
+
+@pytest.mark.parametrize("kind", ["DOUBLE PRECISION", "DECIMAL(12, 6)", "FLOAT4"])
+def test_levels_in_a_column_of_numbers(database, kind):
+    check(database, *of_levels(["1.10", "007", "2.3", "8", "1e-5"], ["9", "1.6", None]), c=kind)
+
+
+def test_a_number_that_could_be_two_levels_stops_the_query(database):
+    with pytest.raises(Exception, match="Load its column as text"):
+        database(*of_levels(["7", "007"]), c="INTEGER")
+
+
+@pytest.mark.parametrize("cell", ["NA", "12%", "1,5"])
+def test_text_that_is_no_number_stops_the_query(database, cell):
+    model = sc.LogisticRegression().fit(pd.DataFrame({"x": [1, 2, None, 4]}), [0, 0, 1, 1])
+    check(database, model, pd.DataFrame({"x": ["1.5", "-2e1", None]}, dtype=object))
+    with pytest.raises(Exception, match=cell):
+        database(model, pd.DataFrame({"x": [cell]}, dtype=object))
+
+
+@pytest.mark.parametrize("cell", ["01/02/20", "2020", "2020-13-01"])
+def test_text_that_is_no_date_stops_the_query(database, cell):
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60)})
+    model = sc.LogisticRegression().fit(days, np.arange(60) > 30)
+    with pytest.raises(Exception, match=r"no ISO date|date_part|extract"):
+        database(model, pd.DataFrame({"day": [cell]}, dtype=object))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["mysql"], indirect=True)
+def test_the_types_and_modes_of_mysql(database):
+    check(database, *of_levels([False, True], [None]), c="BIT")
+    for kind in "CHAR(9) CHARACTER SET latin1", "VARBINARY(9)", "ENUM('é', 'b', 'c')":
+        check(database, *of_levels(["é", "b"], ["c", None]), c=kind)
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60)})
+    for kind in "DATE", "TIMESTAMP", "TEXT":
+        check(database, sc.LogisticRegression().fit(days, np.arange(60) > 30), days, day=kind)
+    database(fitted("logistic", 3), later_rows())
+    usual = database.answer()
+    database.run("SET sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES,TRADITIONAL'")
+    try:
+        assert database.answer().equals(usual)
+    finally:
+        database.run("SET sql_mode = DEFAULT")
+
+
+def test_the_postgres_query_can_be_translated(tmp_path):
+    import duckdb
+    import sqlglot
+
+    model, data = fitted("logistic", 3), later_rows()
+    sc.export(model, tmp_path / "m.sql", dialect="postgres")
+    [query] = sqlglot.transpile((tmp_path / "m.sql").read_text("utf-8"), "postgres", "duckdb")
+    with duckdb.connect() as database:
+        answer = database.register("data", data).execute(query).df()
+    np.testing.assert_allclose(answer.iloc[:, 1:], model.predict_proba(data), atol=1e-9)
 
 
 def small(columns, y=("a", "b"), **reading):
@@ -221,6 +304,7 @@ def wide(width, n_classes=2):
         (lambda: small({"c": [1, 2], "C": [2, 1]}), "m.sql", {}, "'c' and 'C'"),
         (lambda: small({"label": [1, 2]}), "m.onnx", {}, "named 'label'"),
         (lambda: small({"c": [1, 2]}, ["a" * 60, "b"]), "m.sql", {"dialect": "postgres"}, "63"),
+        (lambda: small({"c": [1, 2]}, ["😀", "b"]), "m.sql", {"dialect": "mysql"}, "emoji"),
         (lambda: wide(2), "m.sql", {"keep": "Prediction"}, "two columns"),
         (lambda: wide(2), "m.sql", {"dialect": "bigquery"}, "export to postgres, translate"),
         (lambda: wide(2), "m.onnx", {"table": "t"}, "no table"),

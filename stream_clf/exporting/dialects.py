@@ -1,0 +1,228 @@
+"""What differs between databases. Each dialect is tested on its engine."""
+
+import functools
+import math
+import sys
+
+import sqlglot
+from sqlglot import exp
+
+from stream_clf.errors import DataError
+from stream_clf.kernels.rows import Array
+
+
+@functools.cache
+def _spaces() -> str:
+    """What `predict` trims from a level."""
+    return "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+
+class Dialect:
+    """Writes names, constants and the reading of raw columns. The defaults are DuckDB's."""
+
+    name = "duckdb"
+    most_columns = most_stages = most_name_bytes = sys.maxsize
+    has_booleans = True
+    double, text = "DOUBLE", "TEXT"
+    least, greatest = "LEAST", "GREATEST"
+    # Without these a database would copy each expression into all of its uses.
+    first_hint, stage_end = "MATERIALIZED ", ""
+
+    def __init__(self) -> None:
+        self._generator = sqlglot.Dialect.get_or_raise(self.name).generator()
+
+    def quoted(self, name: str) -> str:
+        if not name:
+            raise DataError("SQL has no empty names. Give the table and each column a name.")
+        return self._generator.generate(exp.to_identifier(_without_nul(name), quoted=True))
+
+    def folded(self, name: str) -> bytes:
+        """Equal for names that the database cannot tell apart."""
+        return name.encode().lower()
+
+    def string(self, text: str) -> str:
+        return self._generator.generate(exp.Literal.string(_without_nul(text)))
+
+    def constant(self, number: float) -> str:
+        """A bare 0.1 would be a DECIMAL, and a bare 2 would divide as an integer."""
+        if math.isnan(number):
+            return f"CAST(NULL AS {self.double})"
+        text = repr(float(number))
+        return text if "e" in text else f"{text}e0"
+
+    def element(self, table: Array, index: str) -> str | None:
+        """table[index], if the database has arrays."""
+        return f"(CAST('{table.tolist()}' AS DOUBLE[]))[CAST({index} AS INT) + 1]"
+
+    def error(self, message: str, value: str) -> str:
+        """A number that stops the query. It depends on a value, or it might be computed early."""
+        return f"ERROR({self.string(message)} || CAST({value} AS TEXT))"
+
+    def type_of(self, column: str) -> str:
+        return f"TYPEOF({column})"
+
+    def trimmed(self, column: str) -> str:
+        spaces = " || ".join(f"CHR({ord(space)})" for space in _spaces())
+        return f"TRIM(CAST({column} AS TEXT), {spaces})"
+
+    def with_one_zero(self, text: str) -> str:
+        """7.0 for 7.000"""
+        return rf"REGEXP_REPLACE({text}, '^(-?[0-9]+[.]0)0+$', '\1')"
+
+    def comparable(self, text: str) -> str:
+        """Equal only to the very same letters."""
+        return f'({text}) COLLATE "C"'
+
+    def number(self, column: str, name: str) -> str:
+        return f"NULLIF(CAST({column} AS {self.double}), CAST('NaN' AS {self.double}))"
+
+    def seconds(self, column: str, name: str) -> str:
+        return f"CAST(EXTRACT(EPOCH FROM {column}) AS {self.double})"
+
+    def _checked(self, column: str, test: str, value: str, fault: str) -> str:
+        """For a database that would make 0 or NULL of a cell that it cannot read."""
+        return (
+            f"CASE WHEN {test} THEN {value} WHEN LENGTH(TRIM({column})) > 0 "
+            f"THEN {self.error(f'{fault}: ', column)} END"
+        )
+
+
+class Postgres(Dialect):
+    name = "postgres"
+    most_columns, most_name_bytes = 1664, 63
+    double = "DOUBLE PRECISION"
+    first_hint, stage_end = "", " OFFSET 0"
+
+    def folded(self, name: str) -> bytes:
+        return name.encode()[: self.most_name_bytes]
+
+    def constant(self, number: float) -> str:
+        text = super().constant(number)
+        return text if math.isnan(number) else f"CAST({text} AS {self.double})"
+
+    def element(self, table: Array, index: str) -> str:
+        """The text of an array would not translate to other dialects."""
+        numbers = ", ".join(map(super().constant, table))
+        return f"(CAST(ARRAY[{numbers}] AS {self.double}[]))[CAST({index} AS INT) + 1]"
+
+    def error(self, message: str, value: str) -> str:
+        return f"CAST({self.string(message)} || {value} AS {self.double})"
+
+    def type_of(self, column: str) -> str:
+        return f"CAST(PG_TYPEOF({column}) AS TEXT)"
+
+    def trimmed(self, column: str) -> str:
+        # TRIM would cut letters apart in a database whose encoding is SQL_ASCII.
+        spaces = "|".join([r"\s", *(space for space in _spaces() if not space.isascii())])
+        return f"REGEXP_REPLACE(CAST({column} AS TEXT), '^({spaces})+|({spaces})+$', '', 'g')"
+
+    def comparable(self, text: str) -> str:
+        return text
+
+
+class Sqlite(Dialect):
+    name = "sqlite"
+    most_columns = 2000
+    has_booleans = False
+    least, greatest = "MIN", "MAX"
+    first_hint, stage_end = "", " LIMIT -1 OFFSET 0"
+
+    def element(self, table: Array, index: str) -> None:
+        return None
+
+    def error(self, message: str, value: str) -> str:
+        return f"JSON_EXTRACT(0, {self.string(message)} || {value})"
+
+    def trimmed(self, column: str) -> str:
+        return f"TRIM({column}, CHAR({', '.join(str(ord(space)) for space in _spaces())}))"
+
+    def with_one_zero(self, text: str) -> str:
+        cut = f"RTRIM({text}, '0')"
+        is_whole = f"{text} LIKE '%00' AND LTRIM({cut}, '-0123456789') = '.'"
+        return f"CASE WHEN {is_whole} THEN {cut} || '0' ELSE {text} END"
+
+    def comparable(self, text: str) -> str:
+        return text
+
+    def number(self, column: str, name: str) -> str:
+        test = f"CAST({column} AS NUMERIC) = {column}"
+        return self._checked(column, test, f"CAST({column} AS REAL)", f"{name} is no number")
+
+    def seconds(self, column: str, name: str) -> str:
+        whole, exact, second = (f"STRFTIME('%{part}', {column})" for part in "sfS")
+        test = f"{column} LIKE '____-__-__%' AND {whole} IS NOT NULL"
+        return self._checked(
+            column, test, f"{whole} + ({exact} - {second})", f"{name} is no ISO date"
+        )
+
+
+class Mysql(Dialect):
+    name = "mysql"
+    most_columns, most_stages, most_name_bytes = 4096, 62, 255
+    has_booleans = False
+    text = "BINARY"
+    first_hint, stage_end = "", f" LIMIT {2**64 - 1}"
+
+    def quoted(self, name: str) -> str:
+        if any(ord(letter) > 0xFFFF for letter in name):
+            raise DataError(f"MySQL has no emoji or the like in names, as in {name!r}. Rename it.")
+        return super().quoted(name)
+
+    def folded(self, name: str) -> bytes:
+        return name.lower().encode()
+
+    def string(self, text: str) -> str:
+        """Hexadecimal digits mean the same in every `sql_mode` and character set."""
+        if text.isascii() and text.isprintable() and "\\" not in text:
+            return super().string(text)
+        return f"_utf8mb4 X'{_without_nul(text).encode().hex()}'"
+
+    def element(self, table: Array, index: str) -> None:
+        return None
+
+    def error(self, message: str, value: str) -> str:
+        return f"LENGTH(UUID_TO_BIN(CONCAT({self.string(message)}, {value})))"
+
+    def type_of(self, column: str) -> str:
+        return f"JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({column}), '$[0]'))"
+
+    def trimmed(self, column: str) -> str:
+        # The text of a BIT is a raw byte.
+        cell = f"IF({self.type_of(column)} = 'BIT', CAST({column} AS UNSIGNED), {column})"
+        return f"REGEXP_REPLACE(CONVERT({cell} USING utf8mb4), '^[[:space:]]+|[[:space:]]+$', '')"
+
+    def with_one_zero(self, text: str) -> str:
+        return f"REGEXP_REPLACE({text}, '^(-?[0-9]+[.]0)0+$', '$1')"
+
+    def comparable(self, text: str) -> str:
+        return f"CAST({text} AS BINARY)"
+
+    def number(self, column: str, name: str) -> str:
+        form = "^ *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)? *$"
+        test = f"COERCIBILITY({column}) = 5 OR {column} REGEXP '{form}'"  # 5 is for numbers
+        return self._checked(column, test, f"CAST({column} AS DOUBLE)", f"{name} is no number")
+
+    def seconds(self, column: str, name: str) -> str:
+        """UNIX_TIMESTAMP would apply the session's time zone, and give 0 before 1970."""
+        value = f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {column}) / 1e6"
+        form = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:.]+)?$"
+        test = f"CAST({column} AS CHAR) REGEXP '{form}' AND {value} IS NOT NULL"
+        return self._checked(column, test, value, f"{name} is no ISO date without a zone")
+
+
+def dialect_named(name: str) -> Dialect:
+    kinds = {kind.name: kind for kind in (Dialect, Mysql, Postgres, Sqlite)}
+    kind = (kinds | {"postgresql": Postgres}).get(name.lower())
+    if kind is None:
+        raise ValueError(
+            f"There is no export to {name!r}. Use duckdb, mysql, postgres or sqlite. For another "
+            "database, export to postgres, translate the query with sqlglot.transpile(query, "
+            "read='postgres', write=NAME), and compare its answers with those of predict."
+        )
+    return kind()
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise DataError(f"SQL cannot hold the NUL character in {text!r}. Fit on data without it.")
+    return text
