@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.data.recipe import DENSE, INDEXED, TABLE, StoredRecipe
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.exporting.graph import Budget, Node, Value, apply, clip, find, one_hot, take
@@ -15,7 +16,7 @@ from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
 from stream_clf.features.encoding.dates import DAY
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number
 from stream_clf.features.encoding.kinds.date import TREND_LIMITS
-from stream_clf.features.encoding.recipe import DENSE, INDEXED, TABLE, Recipe
+from stream_clf.features.encoding.recipe import Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
 _REMEDIES = {
@@ -28,12 +29,12 @@ class Inputs:
     """The raw `columns`, the `features` made of them, and the columns `required` to be there."""
 
     def __init__(self, schema: Schema, budget: Budget) -> None:
-        stored = schema.recipe or {"kind": DENSE}
-        recipe = Recipe.from_json(stored) if stored["kind"] == TABLE else None
+        stored = schema.recipe or StoredRecipe({"kind": DENSE})
+        recipe = Recipe.from_json(stored.to_json()) if stored.kind == TABLE else None
         _check(stored, recipe)
         budget.check(schema.n_features, 0)
         self.is_array = recipe is None and schema.feature_names is None
-        self._divide = stored.get("divide") or 1
+        self._divide = stored.divide or 1
         if recipe is None:
             names = map(schema.name_of, range(schema.n_features))
             self.columns = self.required = [Node("number", [], name, budget) for name in names]
@@ -113,20 +114,20 @@ class Inputs:
         return Node("code", [raw], (mapping, other))
 
 
-def _check(stored: dict[str, Value], recipe: Recipe | None) -> None:
+def _check(stored: StoredRecipe, recipe: Recipe | None) -> None:
     for column in recipe.inputs if recipe else ():
         if not isinstance(column, Number | Category | Date):
             remedy = _REMEDIES.get(column.role, "Fit without it.")
             raise DataError(
                 f"The {column.role} column {column.name!r} cannot be exported. {remedy}"
             )
-    if stored.get("hash_bits"):
+    if stored.hash_bits:
         raise DataError("Hashed features cannot be exported. Fit on a table, without hashing.")
-    if stored["kind"] not in (TABLE, DENSE, INDEXED):
-        raise DataError(f"The format {stored['kind']!r} cannot be exported. Fit on a table.")
-    if "steps" in stored:
+    if stored.kind not in (TABLE, DENSE, INDEXED):
+        raise DataError(f"The format {stored.kind!r} cannot be exported. Fit on a table.")
+    if stored.steps:
         raise DataError(
-            f"The model was fitted after {', '.join(stored['steps'])}, which it does not hold. "
+            f"The model was fitted after {', '.join(stored.steps)}, which it does not hold. "
             "Export a Pipeline of the steps and the model."
         )
 
