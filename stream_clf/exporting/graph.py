@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 HUGE = 1e150  # stands in for infinity, which SQL lacks; its square is still finite
 MOST_OPERATIONS = 300_000
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+_ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -51,7 +52,7 @@ class Budget:
                 )
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+def _operator(op: str, reflected: bool = False) -> Callable[["Value", "Value"], "Value"]:
     return lambda a, b: apply(op, b, a) if reflected else apply(op, a, b)
 
 
@@ -64,12 +65,13 @@ class Node:
     take                    table[x]; the table
     bucket                  how many edges are at most x; the edges
     dot                     a weighted sum; the weights
+    forest                  the sum of one score over trees; (the trees, the score)
     """
 
     __array_ufunc__ = None  # so that NumPy's scalars leave arithmetic to this class
 
     def __init__(
-        self, op: str, args: Sequence[Any], data: Any = None, budget: Budget | None = None
+        self, op: str, args: Sequence["Value"], data: Any = None, budget: Budget | None = None
     ) -> None:
         self.op, self.args, self.data = op, args, data
         self.budget: Budget = budget or next(a.budget for a in args if isinstance(a, Node))
@@ -90,6 +92,20 @@ class Node:
 
 
 Value: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Its splits are numbered from 0, the root, and its leaves after them.
+
+    Split s leads to `sides[s][x > thresholds[s]]`, where x is the forest's argument `args[s]`.
+    `values` has a row for each score, and a column for each leaf.
+    """
+
+    args: Array
+    thresholds: list[float]
+    sides: list[tuple[int, int]]
+    values: Array
 
 
 @dataclass(frozen=True)
@@ -114,11 +130,11 @@ class Graph:
         return sorted(found, key=lambda node: (bool(node.args), node.serial))
 
 
-def finite(numbers: Any) -> Array:
+def finite(numbers: Array) -> Array:
     return np.asarray(np.where(np.isinf(numbers), np.copysign(HUGE, numbers), numbers))
 
 
-def _constant(number: Any) -> float:
+def _constant(number: Value) -> float:
     return math.copysign(HUGE, number) if math.isinf(number) else float(number)
 
 
@@ -142,11 +158,11 @@ def one_hot(code: Node, width: int) -> list[Value]:
     return [Node("pick", [code], (k, 1.0, 0.0)) for k in range(width)]
 
 
-def take(index: Value, table: Any) -> Value:
-    table = finite(np.asarray(table, float))
+def take(index: Value, table: ArrayLike) -> Value:
+    cells = finite(np.asarray(table, float))
     if not isinstance(index, Node):
-        return float(table[int(index)])
-    return float(table[0]) if (table == table[0]).all() else Node("take", [index], table)
+        return float(cells[int(index)])
+    return float(cells[0]) if (cells == cells[0]).all() else Node("take", [index], cells)
 
 
 def bucket(x: Value, edges: Array) -> Value:
@@ -188,6 +204,10 @@ def product(values: Sequence[Value], weights: Array) -> list[Value]:
         for terms, table in zip(sums, on.T, strict=True):
             terms.append(take(index, table))
     return [total(terms) + offset for terms, offset in zip(sums, offsets, strict=True)]
+
+
+def weighted_sum(values: Sequence[Value], weights: Array | None = None) -> Value:
+    return product(values, (np.ones(len(values)) if weights is None else weights)[:, None])[0]
 
 
 def total(values: Iterable[Value]) -> Value:

@@ -33,6 +33,7 @@ class Inputs:
         recipe = Recipe.from_json(stored.to_json()) if stored.kind == TABLE else None
         _check(stored, recipe)
         budget.check(schema.n_features, 0)
+        self.is_table = recipe is not None
         self.is_array = recipe is None and schema.feature_names is None
         self._divide = stored.divide or 1
         if recipe is None:

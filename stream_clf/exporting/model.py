@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from stream_clf.exporting.graph import (
     product,
     take,
     total,
+    weighted_sum,
 )
 from stream_clf.exporting.inputs import Inputs
 from stream_clf.features import maps
@@ -36,6 +36,7 @@ from stream_clf.models.one_pass.scorers import DiagonalScorer, FlagScorer, Quadr
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer, Scorer, VotingScorer
 from stream_clf.models.steps.base import FittedStep
+from stream_clf.solvers.additive.tables import Axis
 
 _LEAST_KERNEL = -100.0  # exp of less is negligible, and later products could underflow
 
@@ -58,13 +59,15 @@ def graph_of(model: FittedPipeline, most_numbers: int) -> Graph:
         best = links.decide(scores)
         numbers = links.probabilities(scorer, scores) if scorer.has_probabilities else scores
     # A row that `predict` would refuse for a missing number gets no answer.
-    complete = total(inputs.required)
-    if not inputs.required:
+    takes_missing = not model.steps and model.uncalibrated.method.takes_missing
+    required = [] if takes_missing and not inputs.is_table else inputs.required
+    complete = total(required)
+    if not required:
         first = inputs.columns[0]
         complete = Node("code", [first], ({}, 0)) if first.op == "text" else None
 
     def output(value: Value) -> Node:
-        if isinstance(value, Node) and not inputs.required:
+        if isinstance(value, Node) and not required:
             return value
         if complete is None:  # a constant, which must still have a row for each row
             return Node("if_missing", [inputs.columns[0], value, value])
@@ -96,10 +99,16 @@ def _step(step: FittedStep, x: list[Value]) -> list[Value]:
             x = [v * weight for v, weight in zip(x, idf, strict=True)]
             if norm is None:
                 return x
-            size = _sum([apply("abs", v) for v in x]) if norm == "l1" else apply("sqrt", _norm(x))
+            size = (
+                weighted_sum([apply("abs", v) for v in x])
+                if norm == "l1"
+                else apply("sqrt", _norm(x))
+            )
             size = apply("if_greater", size, 0, size, 1)
             return [v / size for v in x]
-        case maps.KernelFeatures(kernel, normalization):
+        case maps.KernelFeatures(kernel, normalization) as features:
+            scales = getattr(features, "scales", None)
+            x = x if scales is None else [v / s for v, s in zip(x, scales, strict=True)]
             x, landmarks = _centred(x, kernel.centre), kernel.transposed
             if isinstance(landmarks, Csr):
                 next(v for v in x if isinstance(v, Node)).budget.check(0, len(x) * step.width)
@@ -116,13 +125,9 @@ def _centred(x: list[Value], means: Array | None) -> list[Value]:
     return x if means is None else [v - mean for v, mean in zip(x, means, strict=True)]
 
 
-def _sum(x: list[Value], weights: Array | None = None) -> Value:
-    return product(x, (np.ones(len(x)) if weights is None else weights)[:, None])[0]
-
-
 def _norm(x: list[Value], weights: Array | None = None) -> Value:
     """The sum of squares."""
-    return _sum([v * v for v in x], weights)
+    return weighted_sum([v * v for v in x], weights)
 
 
 def _scores(scorer: Scorer, x: list[Value], title: str) -> list[Value]:
@@ -195,19 +200,21 @@ def _additive(scorer: AdditiveScorer, x: list[Value]) -> list[Value]:
     return list(map(total, terms))
 
 
-def _located(axis: Any, x: list[Value], is_number: bool) -> tuple[Value, Value]:
+def _located(axis: Axis, x: list[Value], is_number: bool) -> tuple[Value, Value]:
     """The cell, and the fraction of the way to the next, which levels do not have."""
     knots = axis.knots
     if axis.levels and not is_number:
         cells = np.zeros(len(x))
         cells[knots.astype(int)] = np.arange(1, axis.size)
-        return _sum(x, cells), None
+        return weighted_sum(x, cells), None
     if len(knots) < 2:
         return 0.0, None
     value, *absent = x
+    if not absent:  # an array has NaN in the place of an indicator
+        value, absent = apply("if_missing", value, 0, value), [apply("if_missing", value, 1, 0)]
     place = bucket(value, knots[1:-1])
     fraction = clip((value - take(place, knots[:-1])) / take(place, np.diff(knots)), 0, 1)
-    return (apply("if_greater", absent[0], 0, 0, place + 1) if absent else place + 1), fraction
+    return apply("if_greater", absent[0], 0, 0, place + 1), fraction
 
 
 def _interpolated(table: Array, at: Value, fractions: tuple[Value, ...]) -> Value:

@@ -2,15 +2,16 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from stream_clf import __version__
 from stream_clf.errors import DataError
-from stream_clf.exporting.graph import Graph, Node, Value
+from stream_clf.exporting.graph import Graph, Node, Tree, Value
+from stream_clf.kernels.rows import Array
 
 MOST_NUMBERS = 50_000_000
 _OPSETS, _IR_VERSION, _ML = {"": 17, "ai.onnx.ml": 3}, 8, "ai.onnx.ml"
@@ -32,7 +33,7 @@ def to_onnx(graph: Graph) -> bytes:
         writer.place(name, columns)
 
     depths: dict[Node, int] = {}
-    groups: dict[tuple[Any, ...], list[Node]] = defaultdict(list)
+    groups: dict[tuple[int, str, Hashable], list[Node]] = defaultdict(list)
     for node in graph.nodes():
         depths[node] = 1 + max((depths[a] for a in node.args if isinstance(a, Node)), default=0)
         if node.args:
@@ -64,23 +65,48 @@ def to_onnx(graph: Graph) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _batch_key(node: Node) -> Any:
+def _batch_key(node: Node) -> Hashable:
     """Equal for nodes that one operation can compute."""
     if node.op in ("code", "bucket"):
         return node
-    return id(node.args) if node.op == "dot" else tuple(isinstance(a, Node) for a in node.args)
+    if node.op in ("dot", "forest"):
+        return id(node.args)
+    return tuple(isinstance(arg, Node) for arg in node.args)
+
+
+def _forest_attributes(trees: list[Tree], scores: list[int]) -> dict[str, Any]:
+    lists: dict[str, list[object]] = defaultdict(list)
+    for number, tree in enumerate(trees):
+        n_splits, leaves = len(tree.sides), [0] * (len(tree.sides) + 1)
+        ids, (at_most, above) = range(2 * n_splits + 1), zip(*tree.sides, strict=True)
+        lists["nodes_treeids"] += [number] * len(ids)
+        lists["nodes_nodeids"] += ids
+        lists["nodes_modes"] += ["BRANCH_LEQ"] * n_splits + ["LEAF"] * len(leaves)
+        lists["nodes_featureids"] += [*tree.args.tolist(), *leaves]
+        lists["nodes_values"] += [*tree.thresholds, *leaves]
+        lists["nodes_truenodeids"] += [*at_most, *leaves]
+        lists["nodes_falsenodeids"] += [*above, *leaves]
+        lists["target_treeids"] += [number] * (len(leaves) * len(scores))
+        lists["target_nodeids"] += np.repeat(ids[n_splits:], len(scores)).tolist()
+        lists["target_ids"] += [*range(len(scores))] * len(leaves)
+        lists["target_weights"] += tree.values[scores].T.ravel().tolist()
+    doubles = {  # a list would hold float32
+        f"{name}_as_tensor": numpy_helper.from_array(np.array(lists.pop(name), float))
+        for name in ("nodes_values", "target_weights")
+    }
+    return {"domain": _ML, "n_targets": len(scores), **lists, **doubles}
 
 
 class _Writer:
     def __init__(self, taken: Sequence[str]) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
         self._places: dict[Node, tuple[str, int]] = {}
         self._widths: dict[str, int] = {}
         used = set(taken)
         self._names = (name for k in itertools.count() if (name := f"v{k}") not in used)
 
-    def add(self, op: str, *args: Any, out: str | None = None, **attributes: Any) -> str:
+    def add(self, op: str, *args: str | Array, out: str | None = None, **attributes: Any) -> str:
         """An argument is the name of a tensor, or an array."""
         names = [arg if isinstance(arg, str) else next(self._names) for arg in args]
         for name, arg in zip(names, args, strict=True):
@@ -94,7 +120,7 @@ class _Writer:
         self._widths[tensor] = len(columns)
         self._places.update((node, (tensor, k)) for k, node in enumerate(columns))
 
-    def matrix(self, values: Sequence[Value]) -> Any:
+    def matrix(self, values: Sequence[Value]) -> str | Array:
         """A column for each value. Constants have one row."""
         if not isinstance(values[0], Node):
             return np.array([values], float)
@@ -112,6 +138,10 @@ class _Writer:
         op, data, add = nodes[0].op, [node.data for node in nodes], self.add
         if op == "dot":
             return add("MatMul", self.matrix(nodes[0].args), np.column_stack(data))
+        if op == "forest":
+            attributes = _forest_attributes(data[0][0], [score for _, score in data])
+            sums = add("TreeEnsembleRegressor", self.matrix(nodes[0].args), **attributes)
+            return add("Cast", sums, to=_DOUBLE)
         args = [self.matrix(own) for own in zip(*(node.args for node in nodes), strict=True)]
         match op:
             case "if_greater" | "if_equal":
@@ -135,6 +165,18 @@ class _Writer:
                 places = add("Add", add("Cast", args[0], to=_INT), starts)
                 return add("Gather", np.concatenate(data), places)
             case "bucket":
-                passed = add("Cast", add("GreaterOrEqual", args[0], data[0]), to=_DOUBLE)
-                return add("ReduceSum", passed, np.array([1], np.int64))
+                return add("Cast", self._search(args[0], data[0]), to=_DOUBLE)
         return add(op.title(), *args)
+
+    def _search(self, x: str | Array, edges: Array) -> str | Array:
+        """How many edges are at most x, by bisection. There may be millions."""
+        n_steps = len(edges).bit_length()
+        padded = np.full(2**n_steps, np.nan)
+        padded[1 : len(edges) + 1] = edges
+        table = self.add("Identity", padded)
+        count: str | Array = np.zeros(1, np.int64)
+        for power in reversed(range(n_steps)):
+            more = self.add("Add", count, np.array([2**power], np.int64))
+            passed = self.add("GreaterOrEqual", x, self.add("Gather", table, more))
+            count = self.add("Where", passed, more, count)
+        return count

@@ -8,13 +8,14 @@ import numpy as np
 
 from stream_clf.errors import DataError
 from stream_clf.exporting.dialects import Dialect, dialect_named
-from stream_clf.exporting.graph import Graph, Node, Value
+from stream_clf.exporting.graph import Graph, Node, Tree, Value
 from stream_clf.exporting.sql_levels import case, choose_inputs, read_text, write_code
 from stream_clf.kernels.rows import Array
 
 MOST_NUMBERS = 250_000
 _MOST_DEPTH = 6  # of operations in one expression: SQLite's parser has a stack of 100
 _BRANCHES = 16  # of a sum or a CASE
+_CASE_DEPTHS = {"code": 2, "take": 2, "bucket": 2, "forest": 8}
 _FORMS = {
     "add": "({} + {})",
     "sub": "({} - {})",
@@ -99,7 +100,7 @@ def _stages(graph: Graph, most_columns: int, dialect: str) -> list[list[Node]]:
     args = {node: [arg for arg in node.args if isinstance(arg, Node)] for node in nodes}
     uses = Counter(outputs)
     for node in nodes:  # a CASE repeats its subject
-        uses.update(args[node] * (2 if node.op in ("code", "take", "bucket") else 1))
+        uses.update(args[node] * (2 if node.op in _CASE_DEPTHS else 1))
     for longest_repeated in (0, 4, 16):
         ready: dict[Node, int] = {}  # the first stage that can use the value
         inline: dict[Node, tuple[int, int]] = {}  # the depth and the size of an unnamed value
@@ -107,8 +108,8 @@ def _stages(graph: Graph, most_columns: int, dialect: str) -> list[list[Node]]:
             below = [inline[arg] for arg in args[node] if arg in inline]
             depth = max((d for d, _ in below), default=0) + (3 if len(node.args) > 4 else 1)
             size = sum(s for _, s in below) + len(node.args)
-            if node.op in ("code", "take", "bucket"):
-                depth, size = depth + 2, size + _BRANCHES
+            if node.op in _CASE_DEPTHS:
+                depth, size = depth + _CASE_DEPTHS[node.op], size + _BRANCHES
             shared = uses[node] > 1 and size > longest_repeated and node.op != "pick"
             named = not node.args or shared or depth > _MOST_DEPTH
             ready[node] = max((ready[arg] for arg in args[node]), default=0) + named
@@ -161,6 +162,9 @@ class _Writer:
                 return element or self._step_function(args[0], np.arange(1.0, len(data)), data)
             case "bucket":
                 return self._step_function(args[0], data, np.arange(len(data) + 1.0))
+            case "forest":
+                trees, score = data
+                return _sum([self._tree(tree, score, args) for tree in trees])
         return _FORMS[node.op].format(*args, dialect=dialect)
 
     def _input(self, kind: str, name: str) -> str:
@@ -171,6 +175,20 @@ class _Writer:
         if kind == "seconds":
             return self.dialect.seconds(column, name)
         return read_text(kind, column, self.dialect)
+
+    def _tree(self, tree: Tree, score: int, args: list[str]) -> str:
+        """The larger side of a split continues its CASE. So 256 leaves nest 8 deep at most."""
+        constant, n_splits = self.dialect.constant, len(tree.sides)
+        texts = [""] * n_splits + [f"ELSE {constant(value)}" for value in tree.values[score]]
+        sizes = [1] * len(texts)
+        for split in reversed(range(n_splits)):
+            small, large = sorted(tree.sides[split], key=sizes.__getitem__)
+            sign = ">" if small == tree.sides[split][1] else "<="
+            test = f"{args[tree.args[split]]} {sign} {constant(tree.thresholds[split])}"
+            then = f"CASE {texts[small]} END" if small < n_splits else texts[small][len("ELSE ") :]
+            texts[split] = f"WHEN {test} THEN {then} {texts[large]}"
+            sizes[split] = sizes[small] + sizes[large]
+        return f"CASE {texts[0]} END"
 
     def _step_function(self, x: str, edges: Array, values: Array) -> str:
         """values[the number of edges that are at most x], by a tree of CASEs."""

@@ -153,6 +153,13 @@ def test_a_gap_that_predict_refuses_gives_no_probability(engine):
     assert labels[1] == 1
 
 
+@pytest.mark.slow
+def test_a_model_that_takes_gaps_in_an_array_scores_them(engine):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    X[::5, 0] = np.nan
+    check(engine, sc.AdditiveClassifier().fit(X, ~(X[:, 0] < X[:, 1])), X[:30])
+
+
 def test_the_command_names_the_table_and_keeps_keys(database, tmp_path):
     model, frame = fitted("logistic", 2), later_rows().assign(k0=np.arange(40))
     sc.save(model, tmp_path / "m.sclf")
