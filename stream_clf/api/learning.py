@@ -16,9 +16,9 @@ from stream_clf.streaming.stream import Stream
 
 def learn(
     model: Any,
-    source: Any,
+    source: object,
     *,
-    classes: Sequence[Any] | None = None,
+    classes: Sequence[object] | None = None,
     half_life: float | None = None,
     skip_bad_lines: bool = False,
     predictions: PathLike | None = None,
@@ -50,8 +50,8 @@ def learn(
     skip_bad_lines : bool
         Skip and count the rows that cannot be read, instead of stopping at the first.
     predictions : str or path, optional
-        A CSV file for the columns of `write_predictions`, flushed as rows arrive. If the model is
-        fitted, the file must be new, so that a restart loses no earlier predictions.
+        A CSV file for the columns of `write_predictions`, flushed as rows arrive. It must be
+        new, so that a restart loses no earlier predictions.
     save_to : str or path, optional
         A model file, replaced every `save_every` seconds and at the end.
     save_every : float

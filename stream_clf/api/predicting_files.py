@@ -8,16 +8,13 @@ from typing import Any
 
 from stream_clf.engine.stop import Stop
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.readers import registry, sources
+from stream_clf.readers import sources
 from stream_clf.readers.base import Streaming
-from stream_clf.readers.folders import is_zarr
 from stream_clf.readers.options import ReadOptions
-from stream_clf.readers.rawfile import RawFile
 from stream_clf.selection.output import Output
 from stream_clf.selection.predictions import Predicting, write_table
 from stream_clf.selection.tabulate import Tabulate
-
-_Outcome = tuple[int, list[str], list[str]]  # the number of rows, the notes and the warnings
+from stream_clf.store.read import as_one, stores_among
 
 
 def predict_files(
@@ -26,53 +23,24 @@ def predict_files(
     paths: Sequence[str],
     output: Output,
     read_options: dict[str, Any],
-) -> _Outcome:
-    """Write predictions for files or stores. Lines from a pipe are answered as they arrive."""
+) -> tuple[int, list[str], list[str]]:
+    """Write predictions for files or stores. Returns the number of rows, notes and warnings."""
     given, storage = ReadOptions(**read_options), output.storage_options
     with (
-        sources.opened(paths, given, storage, spool=False) as (files, options),
+        sources.opened(paths, given, storage, spool=False, labelled=False) as (files, options),
         contextlib.ExitStack() as cleanup,
     ):
-        stored, piped = any(is_zarr(f.location) for f in files), any(f.pipe for f in files)
-        # Raw files carry only what `keep` names, perhaps by position. A store may carry more.
-        table = tabulate if stored else replace(tabulate, keep=None)
-        detect = registry.format_by_first_line if piped else registry.format_of
-        name = None if stored else detect(files, options)
-        # For a model of arrays, only the whole of a sparse file tells where its indices begin.
-        base_unknown = model.columns.recipe is None and options.zero_based is None
-        if name is None or (name in registry.SPARSE_TEXT and base_unknown):
-            return _predict_stored(model, table, _spool(files, cleanup), options, output)
-        if piped and registry.FORMATS[name].lines:
-            from stream_clf.readers.opening import open_files
-
-            stream = Streaming(stop=Stop())
-            reader = open_files(files, options, model.columns, False, stream, cleanup)
-            results = reader.map_arrivals(Predicting.of(model, table, output, None), stream)
-        else:
-            files = _spool(files, cleanup)
-            reader = registry.reader_for(None, files, options, False, model.columns)
-            results = reader.map(Predicting.of(model, table, output, reader.divisor))
+        if stores := stores_among(files):
+            data = as_one(stores, model.columns, options, to_write=False)
+            write_table(tabulate, model.transform(data), output.path, storage)
+            return data.n_rows, [], []
+        stream = Streaming(stop=Stop())
+        reader = sources.open_files(files, options, model.columns, False, stream, cleanup)
+        # The reader keeps only the columns that `keep` names, perhaps by position.
+        predict = Predicting.of(model, replace(tabulate, keep=None), output, None)
         n_rows = 0
-        with output.opened() as write, contextlib.closing(results):
+        with output.opened() as write, contextlib.closing(reader.map_finished(predict)) as results:
             for piece in itertools.chain.from_iterable(results):
                 write(piece)
                 n_rows += piece.n_rows
         return n_rows, reader.notes, reader.warnings
-
-
-def _spool(files: list[RawFile], cleanup: contextlib.ExitStack) -> list[RawFile]:
-    return [sources.spooled(file.pipe, cleanup) if file.pipe else file for file in files]
-
-
-def _predict_stored(
-    model: FittedPipeline,
-    table: Tabulate,
-    files: list[RawFile],
-    options: ReadOptions,
-    output: Output,
-) -> _Outcome:
-    from stream_clf.api.reading import read_files
-
-    read = read_files(None, files, options, None, model.columns, labelled=False)
-    write_table(table, model.transform(read.data), output.path, output.storage_options)
-    return read.data.n_rows, read.notes, read.warnings

@@ -2,28 +2,25 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from stream_clf.api.like import columns_of
 from stream_clf.data.arrays import as_dataset
-from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.readers import registry, sources
 from stream_clf.readers.options import ReadOptions
-from stream_clf.readers.rawfile import RawFile
 from stream_clf.store.copying import Target, store_dataset, store_reader, temporary_dataset
 from stream_clf.store.read import as_one, open_store, stores_among
 
 
 def convert(
-    source: Any,
+    source: object,
     store: PathLike,
     *,
-    like: Any = None,
+    like: object = None,
     append: bool = False,
     shuffle: bool = False,
     random_state: int = 0,
@@ -85,10 +82,10 @@ def convert(
         The width of svmlight and Vowpal Wabbit rows. By default the largest index sets it.
     zero_based : bool
         Whether svmlight and Vowpal Wabbit indices count from 0. By default they do only if an index
-        0 appears.
+        0 appears. It must be given if `like` came from arrays, and the files do not show it.
     multilabel : bool
         Whether rows have lists of labels. By default only if a row of svmlight has several, or a
-        table's label column is typed as lists.
+        table's label column is typed as lists. False reads a one-hot `labels_file` as classes.
     label_separator : str
         The mark between the labels in a cell. By default a bar, a semicolon or a comma.
     skip_unlabelled : bool
@@ -138,6 +135,9 @@ def convert(
         default only scripts without spaces are cut so, into runs of 1 to 3. False cuts none.
     decimal : str
         The decimal mark of numbers that are text, "." or ",". By default the first rows show it.
+    date_order : str
+        Whether 03/04/2021 has the day first, "dmy", or the month, "mdy". By default the rows show
+        it.
     delimiter : str
         The character between the cells of a CSV file. By default it is detected.
     quote : str
@@ -153,7 +153,11 @@ def convert(
 
 
 def open_dataset(
-    source: Any, *, like: Any = None, storage_options: StorageOptions = None, **read_options: Any
+    source: object,
+    *,
+    like: object = None,
+    storage_options: StorageOptions = None,
+    **read_options: Any,
 ) -> Dataset:
     """Open stores, or parse raw data once into a temporary store.
 
@@ -229,10 +233,10 @@ class Read:
 
 
 def read(
-    source: Any,
+    source: object,
     target: Target | None = None,
     *,
-    like: Any = None,
+    like: object = None,
     labelled: bool = True,
     storage_options: StorageOptions = None,
     **read_options: Any,
@@ -240,28 +244,16 @@ def read(
     """`convert`, or without a target `open_dataset`, returning its messages instead of warning."""
     options = ReadOptions(**read_options)
     columns = None if like is None else columns_of(like, storage_options)
-    with sources.opened(source, options, storage_options) as (files, options):
-        return read_files(source, files, options, target, columns, labelled)
-
-
-def read_files(
-    source: Any,
-    files: Sequence[RawFile],
-    options: ReadOptions,
-    target: Target | None,
-    columns: Columns | None,
-    labelled: bool,
-) -> Read:
-    """`read`, once the source is opened."""
-    if stores := [source] if isinstance(source, Dataset) else stores_among(files):
-        data = as_one(stores, columns, options, to_write=target is not None)
-        return Read(data if target is None else store_dataset(data, target, options.chunk_rows))
-    reader_like = functools.partial(registry.reader_for, source, files, options, labelled)
-    if target is not None:
-        reader = store_reader(reader_like, target, columns)
-        return Read(open_store(target.store), reader.notes, reader.warnings)
-    reader = reader_like(columns)
-    return Read(temporary_dataset(reader), reader.notes, reader.warnings)
+    with sources.opened(source, options, storage_options, labelled=labelled) as (files, options):
+        if stores := [source] if isinstance(source, Dataset) else stores_among(files):
+            data = as_one(stores, columns, options, to_write=target is not None)
+            return Read(data if target is None else store_dataset(data, target, options.chunk_rows))
+        reader_like = functools.partial(registry.reader_for, source, files, options, labelled)
+        if target is not None:
+            reader = store_reader(reader_like, target, columns)
+            return Read(open_store(target.store), reader.notes, reader.warnings)
+        reader = reader_like(columns)
+        return Read(temporary_dataset(reader), reader.notes, reader.warnings)
 
 
 def _warned(result: Read) -> Dataset:

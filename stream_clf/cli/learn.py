@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING, Annotated
 
 from stream_clf.cli import terminal, values
+from stream_clf.cli.arrow_start import start_arrow_without_pandas
 from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, Positive, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
@@ -60,6 +61,7 @@ def learn(
     if resources.scheduler is not None:
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 
+    start_arrow_without_pandas()
     from stream_clf.models.model_file import read_model, write_model
     from stream_clf.readers.options import ReadOptions
     from stream_clf.selection.training import named_method, resumed_method

@@ -1,6 +1,7 @@
 """The base class of readers, which turn raw data into chunks."""
 
 import contextlib
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -10,14 +11,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from stream_clf.chunk import Chunk, checked
-from stream_clf.data.columns import Columns, steps_of
+from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
+from stream_clf.data.recipe import DENSE, HASHED, INDEXED, TABLE, StoredRecipe
 from stream_clf.data.schema import InputColumn
 from stream_clf.engine.config import settings
 from stream_clf.engine.mapping import map_on_threads
 from stream_clf.engine.stop import Stop
 from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.recipe import DENSE, HASHED, INDEXED, TABLE
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.readers.live_text import LiveText
@@ -40,6 +41,10 @@ _READ_FROM = {
     DENSE: "IDX or .npy",
     TABLE: "a table",
 }
+
+
+class ReadAgain(Exception):
+    """Later rows belie the chunks so far. The next `map` of the same reader knows better."""
 
 
 class Arrival(NamedTuple):
@@ -123,10 +128,10 @@ class Reader(ABC):
         Without a recipe, the earlier data were arrays.
     labelled
         False if the labels are not needed, as in prediction.
+    stream
+        It is set if the text is read as it arrives.
     columns, notes, warnings
         Complete when `map` ends: the features, what was inferred, and what was changed or left out.
-    corrections
-        By a chunk's position, a function that corrects it for what later rows showed.
     """
 
     format: str
@@ -135,16 +140,16 @@ class Reader(ABC):
     like: Columns | None = None
     frame: Any = None
     labelled: bool = True
+    stream: Streaming | None = None
     columns: Columns = field(init=False, repr=False)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    corrections: dict[int, Consumer[Labelled]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.like is not None and "steps" in (self.like.recipe or {}):
+        if self.like and self.like.recipe and self.like.recipe.steps:
             raise DataError(
-                f"The earlier rows went through {steps_of(self.like.recipe)}, which reading a file "
-                "cannot repeat. Read it like the untransformed data and apply the same fitted "
+                f"The earlier rows went through {self.like.recipe.step_names}, which reading a "
+                "file cannot repeat. Read it like the untransformed data and apply the same fitted "
                 "steps, or fit and save the steps with the model as a Pipeline."
             )
 
@@ -156,14 +161,26 @@ class Reader(ABC):
         The values are not yet divided by `divisor`, so that a store can keep bytes as bytes.
         """
 
+    def map_finished(self, consume: Consumer[T]) -> Generator[T]:
+        """As `map`, but with the values divided, and for text that arrives, as soon as it has."""
+        if self.stream is None:
+            origin = self.files[0].name if self.files else "The frame"
+            yield from self.map(functools.partial(_consume_divided, consume, self.divisor, origin))
+            return
+        for event in self.arrivals(self.stream).events:
+            if isinstance(event, RowError):
+                raise event
+            if event is not None:
+                yield consume(event.chunk, event.classes)
+        self.report_counts()
+
     def chunks(self) -> Generator[Labelled]:
         """The finished chunks, with their rows numbered, for a consumer other than a store."""
-        divisor, offset = self.divisor, 0
-        with contextlib.closing(self.map(_pair)) as pairs:
+        offset = 0
+        with contextlib.closing(self.map_finished(_pair)) as pairs:
             for chunk, classes in pairs:
-                chunk = replace(chunk, offset=offset)
+                yield replace(chunk, offset=offset), classes
                 offset += chunk.n_rows
-                yield divided(chunk, divisor, self.files[0].name) if divisor else chunk, classes
 
     def arrivals(self, stream: Streaming) -> Arrivals:
         """Read the first rows and set `columns`. The messages grow as the events are taken."""
@@ -185,15 +202,6 @@ class Reader(ABC):
         classes = union(classes for _, classes in first if classes is not None)
         return Arrivals(events(), any(isinstance(own, Csr) for own in rows), classes, rows)
 
-    def map_arrivals(self, consume: Consumer[T], stream: Streaming) -> Generator[T]:
-        """As `map`, but for each chunk as soon as it has arrived, and with its values divided."""
-        for event in self.arrivals(stream).events:
-            if isinstance(event, RowError):
-                raise event
-            if event is not None:
-                yield consume(event.chunk, event.classes)
-        self.report_counts()
-
     def current_columns(self, means: Array) -> tuple[Columns, Array]:
         """Of a stream that grows: the columns so far, and the position of each in the rows.
 
@@ -213,9 +221,12 @@ class Reader(ABC):
     def setting(self, option: str) -> Any:
         """An option's value. A reused recipe decides it, and the user may not contradict that."""
         given, like = getattr(self.options, option), self.like
-        if like is None or (like.recipe is None and option != "n_features"):
+        if like is not None and option == "n_features":
+            kept: object = like.n_features
+        elif like is not None and like.recipe is not None:
+            kept = like.recipe.setting(option)
+        else:
             return given
-        kept = like.n_features if option == "n_features" else (like.recipe or {}).get(option)
         if given is not None and given != kept:
             raise DataError(
                 f"{flag(option)} is {given}, but the earlier data were read "
@@ -227,17 +238,19 @@ class Reader(ABC):
     def require_recipe(self, *kinds: str) -> None:
         """Refuse to reuse a recipe of a kind that this format cannot make."""
         recipe = self.like and self.like.recipe
-        if recipe and recipe["kind"] not in kinds:
+        if recipe and recipe.kind not in kinds:
             raise DataError(
                 f"{self.files[0].name} is read as {self.format}, but the earlier data came from "
-                f"{_READ_FROM.get(recipe['kind'], recipe['kind'])}. Use files of the same kind, or "
+                f"{_READ_FROM.get(recipe.kind, recipe.kind)}. Use files of the same kind, or "
                 f"correct the format with {with_option_names('--format')}."
             )
 
-    def set_columns(self, width: int, kind: str, multilabel: bool = False, **entries: Any) -> None:
+    def set_columns(
+        self, width: int, kind: str, multilabel: bool = False, **entries: object
+    ) -> None:
         """Set `columns` to `like`, or else to unnamed ones with a recipe of these entries."""
         recipe = {"kind": kind, **entries, **({"divide": self.divisor} if self.divisor else {})}
-        columns = self.like or Columns(width, recipe=recipe)
+        columns = self.like or Columns(width, recipe=StoredRecipe(recipe))
         self.columns = replace(
             columns, multilabel=multilabel, hashed=columns.hashed or kind == HASHED
         )
@@ -247,13 +260,21 @@ def _pair(chunk: Chunk, classes: Array | None) -> Labelled:
     return chunk, classes
 
 
+def _consume_divided(
+    consume: Consumer[T], divisor: float | None, origin: str, chunk: Chunk, classes: Array | None
+) -> T:
+    return consume(divided(chunk, divisor, origin), classes)
+
+
 def pieces(chunk: Chunk, most_rows: int | None) -> Iterator[Chunk]:
     """Views of a chunk's rows, at most `most_rows` at a time."""
     step = most_rows or max(chunk.n_rows, 1)
     return (chunk.sliced(start, start + step) for start in range(0, chunk.n_rows, step))
 
 
-def divided(chunk: Chunk, divisor: float, origin: str) -> Chunk:
+def divided(chunk: Chunk, divisor: float | None, origin: str) -> Chunk:
+    if divisor is None:
+        return chunk
     rows = chunk.rows
     with np.errstate(all="ignore"):
         if isinstance(rows, Csr):

@@ -34,6 +34,9 @@ _NO_DATA = re.compile(
 _COPY = re.compile(r"\.(bak|old|orig|te?mp)$", re.IGNORECASE)
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|test(?:ing)?|valid(?:ation)?|dev)(?![a-z])")
+WEIGHTS = ".weight"
+# LightGBM and XGBoost keep more columns in files that are named after the data.
+_SIDE_FILE = re.compile(r"\.(weight|query|group|init|position|base_margin)$")
 _PREDICTIONS = re.compile(rb'"?prediction"?[,\t\r\n]')
 
 
@@ -162,13 +165,11 @@ def _is_folder(location: Location) -> bool:
 class FileFilter:
     """Picks out the data files, and records the others for notes and warnings.
 
-    The `skipped` files are surely no data, and the `unlike` ones may be. `mixed` names a training
-    file and a test file, if both are read.
+    The `skipped` files are known to be no data, and the `unlike` ones do not look like any.
     """
 
     skipped: list[str] = field(default_factory=list)
     unlike: list[str] = field(default_factory=list)
-    mixed: str | None = None
 
     def filter_by_name(self, files: Sequence[T]) -> list[T]:
         """Filter by name alone. manifest.csv may be data, and so may a.old if there is no a."""
@@ -177,8 +178,8 @@ class FileFilter:
             path = _name(file)
             name = path.rstrip("/").rpartition("/")[2]
             is_data = format_by_extension(name) and not name.startswith("~$")
-            is_copy = _COPY.search(path) and _COPY.sub("", path) in paths
-            if is_copy or (_NO_DATA.fullmatch(name) and not is_data):
+            owners = {suffix.sub("", path) for suffix in (_COPY, _SIDE_FILE)} - {path}
+            if owners & paths or (_NO_DATA.fullmatch(name) and not is_data):
                 self.skipped.append(path)
             else:
                 kept.append(file)
@@ -206,6 +207,12 @@ class FileFilter:
         known = next((file for file in files if formats[file.name]), None)
         if known:
             unwanted = {f.name for f in files if not formats[f.name] and not _is_like(f, known)}
+            for file in files:
+                if file.name in unwanted and _may_hold_rows(file, known):
+                    raise DataError(
+                        f"{file.name} may hold rows too, though it is not like {known.name}. Name "
+                        "the files to read, one by one or with a pattern such as '*.csv'."
+                    )
             self.unlike += sorted(unwanted)
         return [file for file in files if file.name not in unwanted]
 
@@ -219,8 +226,6 @@ class FileFilter:
                 f"Skipped what is unlike the data beside it: {listed(self.unlike)}. To read such a "
                 "file, name it too."
             )
-        if self.mixed:
-            yield f"Both {self.mixed} are read. To keep the test rows out, name only the others."
 
 
 def both_splits(files: Sequence[RawFile]) -> str | None:
@@ -253,3 +258,15 @@ def _is_like(file: RawFile, known: RawFile) -> bool:
     if name in ("csv", "tsv"):
         return file.head().splitlines()[:1] == known.head().splitlines()[:1]
     return format_by_head(file.head()) == name
+
+
+def _may_hold_rows(file: RawFile, known: RawFile) -> bool:
+    """Whether it is an archive, is in a format of data, or has lines as wide as the `known`."""
+    head = file.head()
+    if _COPY.search(file.name) or not head.strip():
+        return False
+    if unsupported.is_archive(head) or format_by_head(head) not in ("csv", "tsv"):
+        return True
+    lines = [*known.head().splitlines()[:1], *head.splitlines()[:2]]
+    widths = ({line.count(mark) for line in lines} for mark in (b",", b";", b"\t", b"|"))
+    return len(lines) == 3 and any(len(own) == 1 and own != {0} for own in widths)

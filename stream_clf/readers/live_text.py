@@ -7,12 +7,10 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from stream_clf.engine.stop import Stop
 from stream_clf.readers.blocks import LINE_END, Bytes
-from stream_clf.readers.pipe import Pipe
-from stream_clf.readers.rawfile import RawFile, not_in_encoding
+from stream_clf.readers.rawfile import Pipe, RawFile, not_in_encoding
 
 _BACKLOG_BYTES, _READ_BYTES, _MOST_HEAD_BYTES = 8 * 2**20, 2**20, 64 * 2**20
 _IDLE_SECONDS = 0.1
@@ -26,13 +24,13 @@ class LiveText:
     """
 
     def __init__(self, file: RawFile, encoding: str | None, stop: Stop) -> None:
-        self.file, self.complete, self._stop = file, False, stop
+        self.file, self.encoding, self.complete, self._stop = file, encoding, False, stop
         self._head, self._backlog, self._changed = b"", bytearray(), threading.Condition()
         self._n_examined = 0
         self.while_waiting: Callable[[bytes], None] = lambda lines: None
         self._ended = self._closed = False
         self._error: BaseException | None = None
-        threading.Thread(target=self._read, args=(encoding,), daemon=True).start()
+        threading.Thread(target=self._read, daemon=True).start()
 
     def close(self) -> None:
         with self._changed:
@@ -88,19 +86,18 @@ class LiveText:
             self.complete = self._ended
             return b""
 
-    def _read(self, encoding: str | None) -> None:
+    def _read(self) -> None:
         try:
             with self.file.open() as stream:
-                source: Any = stream
-                pieces = iter(functools.partial(source.read1, _READ_BYTES), b"")
-                if encoding is not None:
+                pieces = iter(functools.partial(stream.read1, _READ_BYTES), b"")
+                if self.encoding is not None:
                     # A byte that is not in the encoding becomes invalid UTF-8, and so a bad line.
-                    texts = codecs.iterdecode(pieces, encoding, "surrogateescape")
+                    texts = codecs.iterdecode(pieces, self.encoding, "surrogateescape")
                     pieces = (text.encode(errors="surrogatepass") for text in texts)
                 if not all(map(self._add, pieces)):
                     return
         except UnicodeError as error:
-            self._error = not_in_encoding(self.file.name, encoding, error)
+            self._error = not_in_encoding(self.file.name, self.encoding, error)
         except BaseException as error:
             self._error = error
         with self._changed:

@@ -61,6 +61,7 @@ class ReadOptions:
     delimiter: Annotated[str | None, Option("csv", "C", "Of CSV: a character, or tab.")] = None
     quote: Annotated[str | None, Option("csv", "C", "Of CSV. Empty for none.")] = None
     decimal: Annotated[str | None, Option("table", "C", "Of a table: a point or a comma.")] = None
+    date_order: Annotated[str | None, Option("table", "ORDER", "Of 03/04/2021: dmy or mdy.")] = None
     header: Annotated[
         bool | None, Option("csv", None, "Whether a CSV file has names.", "--header/--no-header")
     ] = None
@@ -92,7 +93,7 @@ class ReadOptions:
     multilabel: Annotated[
         bool | None,
         Option(
-            "table svmlight",
+            "table svmlight dense",
             None,
             "Whether rows list several labels.",
             "--multilabel/--no-multilabel",
@@ -108,7 +109,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         from stream_clf.chunk import MAX_FEATURES
-        from stream_clf.features.encoding.validation import MAX_HASH_BITS, MAX_NGRAMS
+        from stream_clf.data.recipe import MAX_HASH_BITS, MAX_NGRAMS
 
         if self.divide is not None and not 0 < self.divide < math.inf:
             raise ValueError(f"{setting('divide')} must be a positive number, not {self.divide}.")
@@ -130,7 +131,7 @@ class ReadOptions:
             self._check_char_ngrams(self.char_ngrams)
 
     def _check_char_ngrams(self, lengths: object) -> None:
-        from stream_clf.features.encoding.validation import MAX_CHAR_NGRAMS
+        from stream_clf.data.recipe import MAX_CHAR_NGRAMS
 
         name = setting("char_ngrams")
         if not isinstance(lengths, list | tuple) or len(lengths) != 2:
@@ -162,6 +163,7 @@ class ReadOptions:
             ("quote", r"[\"']?", "a single or double quote, or empty"),
             ("label_separator", r".+", "one or more characters"),
             ("decimal", r"[.,]", "'.' or ','"),
+            ("date_order", r"dmy|mdy", "'dmy' or 'mdy'"),
             ("skip_rows", r"\d+", "a number of lines"),
         ):
             if (value := getattr(self, name)) is not None and not re.fullmatch(pattern, str(value)):

@@ -1,4 +1,4 @@
-"""A raw file, wherever it is and however it is compressed."""
+"""A raw file or pipe, wherever it is and however it is compressed."""
 
 import bz2
 import contextlib
@@ -8,24 +8,93 @@ import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import IO, Any
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, cast
 from urllib.parse import unquote
 
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location
-from stream_clf.readers.pipe import Pipe
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+KEPT_BYTES = 16 * 2**20
 
 
-def _open_zstd(file: IO[bytes]) -> Any:
+@dataclass
+class Pipe:
+    """A stream that keeps its first bytes, as a reader looks at them several times."""
+
+    stream: IO[bytes]
+    name: str
+    head: bytearray = field(default_factory=bytearray, repr=False)
+    n_read: int = 0
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Pipe, (None, self.name, b"", -1)  # a worker's copy refuses every read
+
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(_Cursor(self))
+
+    def read(self, position: int, size: int) -> bytes | bytearray:
+        if position < len(self.head):
+            return self.head[position : position + size]
+        if position != self.n_read:
+            raise self.refusal()
+        data = self._arrived(size)
+        if self.n_read < KEPT_BYTES:
+            self.head += data
+        self.n_read += len(data)
+        return data[:size]
+
+    def _arrived(self, size: int) -> bytes:
+        """What the stream has now, or else the next bytes that it gets."""
+        if not isinstance(self.stream, io.BufferedReader):
+            return getattr(self.stream, "read1", self.stream.read)(size)
+        # The first read empties the buffer. A thread that waited in it would hold its lock, and
+        # Python could not end.
+        return self.stream.raw.read(size) or b"" if self.n_read else self.stream.read1(KEPT_BYTES)
+
+    def refusal(self) -> DataError:
+        return DataError(
+            f"{self.name} can be read only once, from start to end, and that is not enough for "
+            "this data. Save it to a file."
+        )
+
+
+class _Cursor(io.RawIOBase):
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, self._position = pipe, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            raise self._pipe.refusal()
+        self._position = offset + (self._position if whence == io.SEEK_CUR else 0)
+        return self._position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        room = memoryview(buffer)
+        data = self._pipe.read(self._position, len(room))
+        room[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def _open_zstd(file: IO[bytes]) -> IO[bytes]:
     """Arrow's reader notices a file that is cut short."""
     import pyarrow
 
     return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
 
 
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+_DECOMPRESSORS: dict[bytes, Callable[..., object]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
@@ -70,11 +139,10 @@ class RawFile:
     def head(self) -> bytes:
         """The first bytes. Of a pipe, only those that have arrived."""
         with self.open() as stream:
-            head: bytes = stream.read1(2**16)  # type: ignore[attr-defined]
-            return head
+            return stream.read1(2**16)
 
     @contextlib.contextmanager
-    def open(self, encoding: str | None = None) -> Iterator[IO[bytes]]:
+    def open(self, encoding: str | None = None) -> Iterator[io.BufferedReader]:
         """The decompressed bytes, converted from `encoding` to UTF-8 if it is given."""
         with self._decompressed() as stream:
             if encoding is None:
@@ -105,14 +173,14 @@ class RawFile:
                 ) from None
 
     @contextlib.contextmanager
-    def _decompressed(self) -> Iterator[IO[bytes]]:
+    def _decompressed(self) -> Iterator[io.BufferedReader]:
         with self._open_stored() as file:
             decompress = _decompressor(file)
             if decompress is None:
-                yield file
+                yield cast(io.BufferedReader, file)
                 return
             try:
-                yield decompress(file)
+                yield cast(io.BufferedReader, decompress(file))
             except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
                 if getattr(error, "errno", None) is not None:  # the system's fault, not the data's
                     raise
@@ -159,7 +227,7 @@ def not_in_encoding(name: str, encoding: str | None, error: UnicodeError) -> Dat
     )
 
 
-def _decompressor(file: IO[bytes]) -> Callable[[Any], Any] | None:
+def _decompressor(file: IO[bytes]) -> Callable[..., object] | None:
     head = file.readline(6)  # a pipe's first line may be shorter
     file.seek(0)
     return next(

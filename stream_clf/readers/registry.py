@@ -8,11 +8,11 @@ from __future__ import annotations
 import pkgutil
 import re
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
-from stream_clf.readers.options import ReadOptions, options_of
+from stream_clf.readers.options import ReadOptions, flag, options_of
 
 if TYPE_CHECKING:
     from stream_clf.data.columns import Columns
@@ -61,7 +61,6 @@ FORMATS = {
     "fasttext": Format("table.lines.fasttext:FastTextReader", ("fasttext",), _LINES, lines=True),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
-SPARSE_TEXT = "svmlight", "vw"
 FASTTEXT_LABEL = "__label__"  # what a label begins with, and the name of their column
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|bz2|xz|zst|zstd))?$")
@@ -81,7 +80,7 @@ def format_names() -> list[str]:
 
 
 def reader_for(
-    source: Any,
+    source: object,
     files: Sequence[RawFile],
     options: ReadOptions,
     labelled: bool,
@@ -98,8 +97,6 @@ def reader_for(
 
 
 def check_options(name: str, files: Sequence[RawFile], options: ReadOptions) -> None:
-    from stream_clf.readers.options import flag
-
     for option in options.given():
         if option != "format" and option not in FORMATS[name].options:
             where = f"{files[0].name}, which is read as {name}" if files else "frames"
@@ -136,17 +133,14 @@ def format_of(files: Sequence[RawFile], options: ReadOptions, like: Columns | No
     unsure = name == "csv" or (name == "tsv" and options.label is None)
     if name and (options.format or not unsure or first.pipe or not first.location.is_local):
         return name
-    recipe = (like and like.recipe) or {}
-    # Only a model of one text, by the rules that came with this format, can have read it before.
-    may_be_fasttext = "inputs" not in recipe or (
-        recipe["named"] and [column.get("composed") for column in recipe["inputs"]] == [True]
-    )
+    recipe = like.recipe if like else None
+    may_be_fasttext = recipe is None or recipe.may_be_fasttext
     if name:
         is_fasttext = may_be_fasttext and _is_fasttext(first.head().decode(errors="replace"))
         return "fasttext" if is_fasttext else name
     name = _by_content(files, options.encoding, may_be_fasttext)
     # Without their labels, fastText lines are any text.
-    of_fasttext = recipe.get("label") == FASTTEXT_LABEL
+    of_fasttext = recipe is not None and recipe.label == FASTTEXT_LABEL
     return "fasttext" if of_fasttext and FORMATS[name].lines and name != "jsonl" else name
 
 

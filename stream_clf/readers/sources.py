@@ -1,48 +1,91 @@
-"""From what users name (paths, globs, folders, URLs, standard input) to stores and raw files."""
+"""From what users name (paths, globs, folders, URLs, standard input) to files and their reader."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import Any
 
+from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import is_frame, is_pandas
+from stream_clf.engine.stop import Stop
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
+from stream_clf.flags import with_option_names
 from stream_clf.location import Location, StorageOptions, TemporaryFolder
-from stream_clf.readers import unsupported
-from stream_clf.readers.folders import FileFilter, Walk, both_splits, is_zarr
+from stream_clf.readers import registry, unsupported
+from stream_clf.readers.base import FIRST_ROWS, Reader, Streaming
+from stream_clf.readers.folders import WEIGHTS, FileFilter, Walk, both_splits, is_zarr
+from stream_clf.readers.live_text import LiveText
 from stream_clf.readers.options import ReadOptions
-from stream_clf.readers.pipe import Pipe
-from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.registry import format_by_extension
+from stream_clf.readers.rawfile import Pipe, RawFile
 
 STANDARD_INPUT = "-"
 
 
 @contextlib.contextmanager
 def opened(
-    source: object, options: ReadOptions, storage: StorageOptions, spool: bool = True
+    source: object,
+    options: ReadOptions,
+    storage: StorageOptions,
+    spool: bool = True,
+    labelled: bool = True,
 ) -> Iterator[tuple[list[RawFile], ReadOptions]]:
     """The files that `source` names, and the options with those that `labels_file` names.
 
     A frame or a dataset has no files. With `spool`, streams are copied to disk, so that they can
-    be read again and by workers.
+    be read again and by workers. Rows that are only predicted need not be `labelled`.
     """
     has_files = not (is_frame(source) or is_pandas(source) or isinstance(source, Dataset))
     with contextlib.ExitStack() as cleanup:
 
         def find(paths: object) -> list[RawFile]:
-            return _Search(storage, cleanup, spool, options.format is not None).find_files(paths)
+            search = _Search(storage, cleanup, spool, labelled, options.format is not None)
+            return search.find_files(paths)
 
         files = find(source) if has_files else []
         if options.labels_file is not None:
             options = replace(options, labels_file=find(options.labels_file))
         yield files, options
+
+
+def open_files(
+    files: Sequence[RawFile],
+    options: ReadOptions,
+    like: Columns | None,
+    labelled: bool,
+    stream: Streaming,
+    cleanup: contextlib.ExitStack,
+) -> Reader:
+    """Text to be learnt, or from a pipe, is read as it arrives. Other pipes are copied to disk."""
+    stream.origin, in_order = files[0].name, labelled or any(file.pipe for file in files)
+    with stream.stop.at_once():
+        if not (in_order and registry.FORMATS[registry.format_by_first_line(files, options)].lines):
+            files = [spooled(file, cleanup) for file in files]
+            return registry.reader_for(None, files, options, labelled, like)
+    texts = cleanup.enter_context(contextlib.closing(_texts(files, options.encoding, stream.stop)))
+    first, decoded = next(texts), replace(options, encoding=None)
+    first.while_waiting = stream.while_buffering
+    stream.texts = itertools.chain([first], texts)
+    name = registry.named_format(files, options)
+    if name is None:
+        head, _ = first.first_lines(FIRST_ROWS if like is None else 1, FIRST_ROWS)
+        name = registry.format_of([first.as_file(head)], decoded, like) if head.strip() else "csv"
+    reader = registry.reader_for(None, files, replace(decoded, format=name), labelled, like)
+    reader.stream = stream
+    return reader
+
+
+def _texts(files: Sequence[RawFile], encoding: str | None, stop: Stop) -> Generator[LiveText]:
+    for file in files:
+        with contextlib.closing(LiveText(file, encoding, stop)) as text:
+            yield text
+        if stop.requested:
+            return
 
 
 @dataclass
@@ -52,6 +95,7 @@ class _Search:
     storage: StorageOptions
     cleanup: contextlib.ExitStack
     spool: bool
+    labelled: bool
     any_content: bool
     file_filter: FileFilter = field(default_factory=FileFilter)
 
@@ -68,9 +112,11 @@ class _Search:
         ]
         files = []
         for file, inner in found:
-            file = spooled(file.pipe, self.cleanup) if self.spool and file.pipe else file
+            file = spooled(file, self.cleanup) if self.spool else file
             # A look at each of many pipes or remote files would be a wait for each.
-            slow = file.pipe or (not file.location.is_local and format_by_extension(file.name))
+            slow = file.pipe or (
+                not file.location.is_local and registry.format_by_extension(file.name)
+            )
             if (slow and len(found) > 1) or (not file.pipe and is_zarr(file.location)):
                 files.append(file)
             elif self._is_archive(file):
@@ -79,8 +125,21 @@ class _Search:
                 raise DataError(f"There is no file at {file.name}/{inner}. Check the path.")
             else:
                 files.append(file)
+        if self.labelled:
+            self._refuse_weights(files)
         notes, warnings = tuple(self.file_filter.notes()), tuple(self.file_filter.warnings())
         return [replace(files[0], notes=notes, warnings=warnings), *files[1:]]
+
+    def _refuse_weights(self, files: list[RawFile]) -> None:
+        skipped = set(self.file_filter.skipped)
+        for file in files:
+            beside = file.location.is_local and os.path.isfile(file.location.url + WEIGHTS)
+            if beside or file.name + WEIGHTS in skipped:
+                raise DataError(
+                    f"{file.name}{WEIGHTS} holds weights, which are not read from a file of their "
+                    "own. Write each into its row, as in svmlight's '1 cost:0.5', or in a table's "
+                    f"column for {with_option_names('--weight')}. Then move that file away."
+                )
 
     def _expand(self, path: str, walk: Walk) -> list[RawFile]:
         if path == STANDARD_INPUT:
@@ -101,7 +160,12 @@ class _Search:
             data = self.file_filter.restore(files)
         if not data:
             raise DataError(f"The folder {location} holds no data files. Check the path.")
-        self.file_filter.mixed = self.file_filter.mixed or both_splits(data)
+        both = both_splits(data)
+        if both and self.labelled:
+            raise DataError(
+                f"{location} holds both {both}. Name the one to read, or if test rows are meant to "
+                "be among the others, list each."
+            )
         return data
 
     def _is_archive(self, file: RawFile) -> bool:
@@ -115,8 +179,7 @@ class _Search:
         """The archive's members that match `inner`."""
         from stream_clf.readers.archives import unpacked
 
-        archive = spooled(file.pipe, self.cleanup) if file.pipe else file
-        members = unpacked(archive, self.cleanup, inner or "*")
+        members = unpacked(spooled(file, self.cleanup), self.cleanup, inner or "*")
         if not inner or len(members) != 1:
             members = self.file_filter.select_data(members)
         if not members:
@@ -135,7 +198,7 @@ class _Search:
         return members
 
 
-def _list_paths(source: Any) -> list[str]:
+def _list_paths(source: object) -> list[str]:
     paths = source if isinstance(source, list | tuple) else [source]
     if not paths:
         raise DataError("The list of files is empty. Name at least one file.")
@@ -162,7 +225,7 @@ def _downloaded(location: Location, cleanup: contextlib.ExitStack) -> RawFile:
     except FileNotFoundError:
         raise DataError(f"There is no file at {location}, or no answer. Check the URL.") from None
     with stream:
-        return spooled(Pipe(stream, str(location)), cleanup)
+        return spooled(RawFile(location, str(location), Pipe(stream, str(location))), cleanup)
 
 
 def _is_stream(path: str) -> bool:
@@ -172,9 +235,11 @@ def _is_stream(path: str) -> bool:
     )
 
 
-def spooled(pipe: Pipe, cleanup: contextlib.ExitStack) -> RawFile:
-    folder = cleanup.enter_context(TemporaryFolder())
-    copy = folder.location / "input"
-    with copy.writing(), open(copy.url, "wb") as file:
-        shutil.copyfileobj(pipe.open(), file, 2**20)
-    return RawFile(copy, pipe.name)
+def spooled(file: RawFile, cleanup: contextlib.ExitStack) -> RawFile:
+    """A copy on disk, if it is a pipe."""
+    if file.pipe is None:
+        return file
+    copy = cleanup.enter_context(TemporaryFolder()).location / "input"
+    with copy.writing(), open(copy.url, "wb") as stream:
+        shutil.copyfileobj(file.pipe.open(), stream, 2**20)
+    return replace(file, location=copy, pipe=None)

@@ -3,26 +3,22 @@
 import functools
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.columns import Columns
 from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import positions, recode, union
 from stream_clf.data.loaders import in_memory
 from stream_clf.engine.budget import holding_allowance
-from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of
 from stream_clf.kernels.rows import Csr
 from stream_clf.location import Location, TemporaryFolder
-from stream_clf.readers.base import Consumer, Labelled, Reader
+from stream_clf.readers.base import ReadAgain, Reader
 from stream_clf.store.manifest import Manifest
 from stream_clf.store.parts import Part, PartSource, PartWriter
 from stream_clf.store.read import dataset_of, open_store, schema_of
@@ -50,15 +46,10 @@ def store_reader(
         reader = reader_like(like or (store.base.columns if store.base else None))
         writer = store.parts.scratch() if target.shuffle else store.parts
         writer = replace(writer, divisor=reader.divisor)
-        with closing(reader.map(writer.write)) as written:
-            parts = list(written)
-        _correct(parts, reader.corrections, writer)
+        parts = _write_parts(reader, writer)
         if target.shuffle and parts:
-            in_order = parts
             parsed = dataset_of(target.store, Manifest(0, reader.columns, parts, None))
             parts = _write_dataset(parsed, store.parts, target, reader.options.chunk_rows)
-            for part in in_order:
-                writer.discard(part)
         store.commit(parts, reader.columns)
     return reader
 
@@ -73,22 +64,10 @@ def store_dataset(data: Dataset, target: Target, chunk_rows: int | None = None) 
     return open_store(target.store)
 
 
-def _correct(
-    parts: list[Part], corrections: dict[int, Consumer[Labelled]], writer: PartWriter
-) -> None:
-    """Replace the parts that a reader made before it knew their final columns."""
-    tasks = [(parts[position], correction) for position, correction in corrections.items()]
-    rewrite = functools.partial(_rewrite, writer)
-    with closing(map_in_order(rewrite, tasks, "renumber", 8 * CHUNK_BYTES)) as results:
-        for position, part in zip(corrections, results, strict=False):
-            writer.discard(parts[position])
-            parts[position] = part
-
-
-def _rewrite(writer: PartWriter, task: tuple[Part, Consumer[Labelled]]) -> Part:
-    part, correction = task
-    chunk = writer.read(replace(part, divisor=None), 2**31)  # any index is in range
-    return writer.write(*correction(chunk, None if part.labels is None else np.array(part.labels)))
+def _write_parts(reader: Reader, writer: PartWriter) -> list[Part]:
+    while True:
+        with suppress(ReadAgain), closing(reader.map(writer.write)) as written:
+            return list(written)
 
 
 def _write_dataset(

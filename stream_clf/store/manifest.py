@@ -29,7 +29,7 @@ class Manifest:
 
     def content(self) -> dict[str, Any]:
         parts = [vars(part) for part in self.parts]
-        return {"columns": vars(self.columns), "label_dtype": self.label_dtype, "parts": parts}
+        return {"columns": self.columns.to_json(), "label_dtype": self.label_dtype, "parts": parts}
 
 
 def is_store(store: Location) -> bool:
@@ -65,8 +65,7 @@ def read_manifest(store: Location) -> Manifest:
         content = attributes["content"]
         if checksum(json.dumps(content).encode()) != attributes["checksum"]:
             raise ValueError("it does not match its checksum")
-        columns = content["columns"]
-        columns = Columns(**{**columns, "reference_columns": tuple(columns["reference_columns"])})
+        columns = Columns.from_json(content["columns"])
         parts = list(map(Part.from_json, content["parts"]))
         return Manifest(generation, columns, parts, content["label_dtype"])
     except DataError:
@@ -80,7 +79,8 @@ def commit(store: Location, manifest: Manifest) -> None:
     content = manifest.content()
     digest = checksum(json.dumps(content).encode())
     # A reader of version 1 would split such rows at random. It can go on reading all other stores.
-    version = 2 if {"time", "group"} & (manifest.columns.recipe or {}).keys() else 1
+    recipe = manifest.columns.recipe
+    version = 2 if recipe and (recipe.time or recipe.group) else 1
     if any(part.has_nulls for part in manifest.parts):  # it would read nulls as zeros
         version = 2
     metadata = group_metadata({"format_version": version, "checksum": digest, "content": content})

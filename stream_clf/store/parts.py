@@ -180,8 +180,7 @@ class PartSource:
             chunk = self._run(int(picks[0]), int(picks[-1]) + 1)
         else:
             chunk = self.load(whole=False).take(picks)
-        if self.part.divisor is not None:
-            chunk = divided(chunk, self.part.divisor, str(self.store))
+        chunk = divided(chunk, self.part.divisor, str(self.store))
         if self.classes is None or chunk.targets is None:
             return chunk
         targets = chunk.targets

@@ -95,7 +95,7 @@ def as_one(
     if options.keep and all(set(options.keep) <= set(s.loaders[0].load().extras) for s in stores):
         taken.add("keep")  # they were kept when the rows were parsed
     for option in "time", "group":
-        if all((s.schema.recipe or {}).get(option) == getattr(options, option) for s in stores):
+        if all(getattr(s.schema.recipe, option, None) == getattr(options, option) for s in stores):
             taken.add(option)
     for option in options.given():
         if option not in taken:

@@ -63,7 +63,7 @@ class StoreWriter:
     def commit(
         self, parts: Sequence[Part], columns: Columns, label_dtype: str | None = None
     ) -> None:
-        """Make these parts, in this order, the store's rows, or add them to its rows."""
+        """Make these parts, in this order, the store's rows, or add them. Other parts go."""
         if not parts:
             raise DataError(f"There are no rows to write to {self._store}.")
         self.check_columns(columns)
@@ -75,7 +75,8 @@ class StoreWriter:
             manifest = self._appended(self.base, manifest)
         classes_of_parts(manifest.parts)  # refuses too many labels, or a mix of text and numbers
         # Listed before the commit: parts that appear later may be those of the next writer.
-        known = (self._store / "parts").names() if self.base is None else []
+        names = (self._store / "parts").names()
+        known = [name for name in names if self.base is None or name.startswith(self.parts.prefix)]
         manifests.commit(self._store, manifest)
         self._committed = True
         with contextlib.suppress(OSError):  # what is left over does no harm

@@ -1,8 +1,7 @@
 """The labels of a stream, as positions in the classes of its model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ MOST_CLASSES = 1000  # that a stream may grow to
 UNLABELLED, NEW = -1, -2
 
 
-def declared_classes(given: Sequence[Any] | Array, found: Array, kind: str | None) -> Array:
+def declared_classes(given: Sequence[object], found: Array, kind: str | None) -> Array:
     """The `given` classes, converted to the type of the stream's labels (`kind`, in a table)."""
     labels = plain_labels(given).reshape(-1)
     texts = list(map(str, labels.tolist()))
@@ -39,7 +38,7 @@ def declared_classes(given: Sequence[Any] | Array, found: Array, kind: str | Non
 class Labelling:
     """`view` is a `Schema.label_view`. If `closed` is set, a new label is an error."""
 
-    view: dict[str, Any]
+    view: Mapping[str, object]
     closed: str | None  # the advice in its message
     column: str | None
 

@@ -2,14 +2,13 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from stream_clf.arguments import check_that
-from stream_clf.chunk import CHUNK_BYTES, Chunk, concatenated
+from stream_clf.chunk import CHUNK_BYTES, MAX_FEATURES, Chunk, concatenated
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, positions
@@ -22,9 +21,14 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models import fitting
 from stream_clf.models.class_weights import class_factors
-from stream_clf.models.classifier import FittedClassifier, n_scores
+from stream_clf.models.classifier import (
+    ClassifierMethod,
+    FittedClassifier,
+    IncrementalMethod,
+    n_scores,
+)
 from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
-from stream_clf.models.linear.online import FittedOnline, OnlineMethod
+from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.linear.spreads import ENOUGH_ROWS
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
 from stream_clf.models.scorer import Scorer, VotingScorer
@@ -41,6 +45,7 @@ class LiveModel:
     """`scorer` turns the scores of `learn` into decisions and probabilities."""
 
     gains_classes = True
+    most_width = MAX_FEATURES  # that it has memory for
     scorer: Scorer
 
     def __init__(self, start: FittedClassifier) -> None:
@@ -53,6 +58,14 @@ class LiveModel:
     def add_classes(self, classes: Array) -> None:
         """Go on with these classes, which include the present ones."""
         raise NotImplementedError
+
+    def move_columns(self, moves: Array, width: int, inputs: tuple[InputColumn, ...]) -> None:
+        """Go on with wider rows, if the method `gains_columns`. See `Arrival`."""
+        raise NotImplementedError
+
+    def require_memory(self, schema: Schema) -> None:
+        size = f"{schema.n_features:,} features and {len(schema.labels):,} classes"
+        require(self.method.footprint(schema), f"Growing to {size}", self.method.memory_remedy)
 
     def fitted(self) -> FittedClassifier:
         """The model as it stands. Learning may go on."""
@@ -87,7 +100,7 @@ class LiveDynamic(LiveModel):
         self._filters = self._filters.with_classes(positions(old, classes), len(classes))
 
     @property
-    def most_width(self) -> int:
+    def most_width(self) -> int:  # type: ignore[override]
         widths = (replace(self.schema, n_features=width) for width in (2**20, 2**21))
         narrow, wide = (self.method.footprint(schema).least for schema in widths)
         return int((model_allowance() - 2 * narrow + wide) / (wide - narrow) * 2**20) - 1
@@ -95,10 +108,6 @@ class LiveDynamic(LiveModel):
     def move_columns(self, moves: Array, width: int, inputs: tuple[InputColumn, ...]) -> None:
         self._filters = self._filters.with_columns(slice(None), moves, width)
         self.schema = replace(self.schema, n_features=width, inputs=inputs)
-
-    def require_memory(self, schema: Schema) -> None:
-        size = f"{schema.n_features:,} features and {len(schema.labels):,} classes"
-        require(self.method.footprint(schema), f"Growing to {size}", self.method.memory_remedy)
 
     def fitted(self) -> FittedClassifier:
         if self._columns is None:
@@ -215,17 +224,36 @@ class LiveBatches(LiveModel):
         return model
 
 
+def gains_columns(method: IncrementalMethod) -> bool:
+    return isinstance(method, DynamicMethod)
+
+
+def untrained(method: IncrementalMethod, schema: Schema, rows: Sequence[Rows]) -> FittedClassifier:
+    """The model of no rows. The first `rows` may tell it how to scale its columns."""
+    if isinstance(method, DynamicMethod):
+        return method.untrained(schema, rows)
+    return method.untrained(schema)
+
+
 def live_model(
-    start: Any, half_life: float | None, columns: Callable[[Array], tuple[Columns, Array]] | None
+    start: FittedClassifier,
+    half_life: float | None,
+    columns: Callable[[Array], tuple[Columns, Array]] | None,
 ) -> LiveModel:
-    if isinstance(start.method, DynamicMethod):
+    if isinstance(start, FittedDynamic):
         return LiveDynamic(start, columns)
-    if isinstance(start.method, OnlineMethod):
+    if isinstance(start, FittedOnline):
         return LiveOnline(start)
     return LiveBatches(start, half_life)
 
 
-def check_half_life(method: Any, half_life: float | None) -> None:
+def check_method(method: ClassifierMethod, half_life: float | None) -> None:
+    if not isinstance(method, IncrementalMethod):
+        raise ValueError(
+            f"A {method.title} needs all rows at once, and cannot learn from a stream. Use a "
+            "model that has partial_fit, such as dynamic, sgd-logistic, multinomial-nb or lda."
+        )
+    method.check_settings()
     if half_life is None:
         return
     if not isinstance(method, OnePassMethod):

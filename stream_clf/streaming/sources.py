@@ -2,52 +2,61 @@
 
 import contextlib
 import io
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
-from stream_clf.location import Location, PathLike, StorageOptions
-from stream_clf.readers import opening, sources
-from stream_clf.readers.base import Reader, Streaming
+from stream_clf.engine.stop import Stopped
+from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.location import Location, StorageOptions
+from stream_clf.readers import registry, sources
+from stream_clf.readers.base import FIRST_ROWS, Consumer, Reader, Streaming
 from stream_clf.readers.options import ReadOptions
-from stream_clf.readers.pipe import Pipe
-from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.rawfile import Pipe, RawFile
+from stream_clf.readers.table.base import Table
+from stream_clf.readers.table.frames import frame_tables
+from stream_clf.readers.table.reader import TableReader
 from stream_clf.store.read import as_one, stores_among
+
+T = TypeVar("T")
 
 
 def open_reader(
-    source: Any,
+    source: object,
     options: ReadOptions,
     like: Columns | None,
     stream: Streaming,
     storage: StorageOptions,
-    outputs: Sequence[PathLike | None],
+    check_inputs: Callable[[Sequence[Location]], None],
     cleanup: contextlib.ExitStack,
 ) -> Reader:
+    """`check_inputs` is called before any row is read."""
     if isinstance(source, io.TextIOBase):
         raise TypeError('Open the file for bytes, with "rb". For sys.stdin, pass "-".')
     if isinstance(source, io.IOBase):
         name = str(getattr(source, "name", "")) or "The stream"
-        _check_outputs([Location(name)], outputs)
+        check_inputs([Location(name)])
         file = RawFile(Location(name), name, Pipe(source, name))  # type: ignore[arg-type]
-        return opening.open_files([file], options, like, True, stream, cleanup)
+        return sources.open_files([file], options, like, True, stream, cleanup)
     frames = _frames_in(source)
     if frames is not None:
-        return opening.open_frames(frames, options, like)
+        check_inputs([])
+        registry.check_options("frame", [], options)
+        return ArrivingFrames("frame", [], options, like, frames)
     with stream.stop.at_once():  # opening a named pipe waits for its writer
         files, own = cleanup.enter_context(sources.opened(source, options, storage, spool=False))
-    _check_outputs([file.stored for file in files], outputs)
+    check_inputs([file.stored for file in files])
     stores = [source] if isinstance(source, Dataset) else stores_among(files)
     if not stores:
-        return opening.open_files(files, own, like, True, stream, cleanup)
+        return sources.open_files(files, own, like, True, stream, cleanup)
     data = as_one(stores, like, options, to_write=False)
     stream.origin = data.schema.origin
-    return opening.DatasetReader("store", [], options, frame=data)
+    return DatasetReader("store", [], options, frame=data)
 
 
-def _frames_in(source: Any) -> Iterable[Any] | None:
+def _frames_in(source: object) -> Iterable[object] | None:
     """None for paths and datasets."""
     if hasattr(source, "columns"):
         return [source]
@@ -58,13 +67,33 @@ def _frames_in(source: Any) -> Iterable[Any] | None:
     return source if isinstance(source, Iterable) and not isinstance(source, str) else None
 
 
-def _check_outputs(inputs: Sequence[Location], outputs: Sequence[PathLike | None]) -> None:
-    taken = {os.path.realpath(file.url) for file in inputs}
-    for output in outputs:
-        if output in (None, "-"):
-            continue
-        if (path := os.path.realpath(output or "")) in taken:
-            raise ValueError(
-                f"The output {output} is also an input, or named twice. Name another file."
-            )
-        taken.add(path)
+class ArrivingFrames(TableReader):
+    """Its `frame` is an iterable of frames, or of a dict for each row."""
+
+    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
+        raise NotImplementedError
+
+    def arriving_tables(
+        self, stream: Streaming, recipe: Recipe | None, names: list[str]
+    ) -> Iterator[Table]:
+        waiting = iter(self.frame)
+        with contextlib.suppress(Stopped, StopIteration):
+            for number in itertools.count(1):
+                with stream.stop.at_once():
+                    frame = next(waiting)
+                    if isinstance(frame, Mapping):
+                        # The first rows wait for the recipe anyway. Later ones must not wait.
+                        n_more = FIRST_ROWS - 1 if number == 1 and recipe is None else 0
+                        frame = [frame, *itertools.islice(waiting, n_more)]
+                yield from frame_tables(frame, f"Frame {number:,}", self.options.chunk_rows)
+
+
+class DatasetReader(Reader):
+    """Its `frame` is a `Dataset`, whose rows are parsed already."""
+
+    def map(self, consume: Consumer[T]) -> Generator[T]:
+        data: Dataset = self.frame
+        self.columns = Columns.of(data.schema)
+        classes = data.classes
+        with data.mapped(lambda chunk: consume(chunk, classes), "learn") as results:
+            yield from results

@@ -4,12 +4,13 @@ import contextlib
 import contextvars
 import functools
 import io
+import math
+import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -22,10 +23,9 @@ from stream_clf.errors import DataError, DataWarning, RowError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
-from stream_clf.location import PathLike, StorageOptions
+from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.decisions import DecisionRule
-from stream_clf.models.linear.dynamic import DynamicMethod
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import TILE_SCORES
@@ -37,7 +37,13 @@ from stream_clf.selection.output import Output, Piece
 from stream_clf.selection.tabulate import Tabulate
 from stream_clf.store.read import schema_of
 from stream_clf.streaming.labels import NEW, UNLABELLED, Labelling, declared_classes
-from stream_clf.streaming.learners import LiveDynamic, LiveModel, check_half_life, live_model
+from stream_clf.streaming.learners import (
+    LiveModel,
+    check_method,
+    gains_columns,
+    live_model,
+    untrained,
+)
 from stream_clf.streaming.sources import open_reader
 from stream_clf.streaming.validation import PrecomputedScorer, ProgressiveValidation
 from stream_clf.wording import counted
@@ -79,7 +85,7 @@ class Stream:
     earlier: FittedPipeline | None = None
     classes: Sequence[object] | None = None
     skips: bool = False
-    positive: Any = None
+    positive: object = None
     half_life: float | None = None
     predictions: PathLike | None = None
     storage: StorageOptions = None
@@ -111,18 +117,10 @@ class Stream:
     ) -> Evaluation:
         """While it runs, a signal only ends the input. Its usual handler runs afterwards."""
         method, earlier = self.method, self.earlier
-        check_half_life(method, self.half_life)
-        if self.predictions is not None:
-            resumed = earlier is not None
-            self._output = Output(self.predictions, self.storage, live=True, resumed=resumed)
-        if not isinstance(method, IncrementalMethod):
-            raise ValueError(
-                f"A {method.title} needs all rows at once, and cannot learn from a stream. Use a "
-                "model that has partial_fit, such as dynamic, sgd-logistic, multinomial-nb or lda."
-            )
-        method.check_settings()
-        like, outputs = earlier.columns if earlier else None, [self.predictions, *other_outputs]
-        grows = isinstance(method, DynamicMethod) and not (earlier and earlier.steps)
+        check_method(method, self.half_life)
+        like = earlier.columns if earlier else None
+        check = functools.partial(self._check_outputs, other_outputs)
+        grows = gains_columns(method) and not (earlier and earlier.steps)
         declared = None if self.classes is None else list(self.classes)
         with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
             self._streaming = Streaming(stop=stop, skips=self.skips, grows=grows, declared=declared)
@@ -130,12 +128,25 @@ class Stream:
             if earlier is None:
                 self._streaming.while_buffering = functools.partial(self._save_draft, options)
             self._reader = open_reader(
-                source, options, like, self._streaming, self.storage, outputs, cleanup
+                source, options, like, self._streaming, self.storage, check, cleanup
             )
             result = self._take_all(self._reader.arrivals(self._streaming))
             self.conclude(result)
             return result
         raise KeyboardInterrupt  # a signal came before the first row, and its handler did not raise
+
+    def _check_outputs(self, others: Sequence[PathLike | None], inputs: Sequence[Location]) -> None:
+        taken = {os.path.realpath(file.url) for file in inputs}
+        for output in self.predictions, *others:
+            if output is None or output == "-":
+                continue
+            if (path := os.path.realpath(output)) in taken:
+                raise ValueError(
+                    f"The output {output} is also an input, or named twice. Name another file."
+                )
+            taken.add(path)
+        if self.predictions is not None:
+            self._output = Output(self.predictions, self.storage, live=True, resumed=True)
 
     def _save_draft(self, options: ReadOptions, lines: bytes) -> None:
         """Save a model of the first lines. The run itself still waits for all its first rows."""
@@ -164,7 +175,7 @@ class Stream:
         self._streaming.stop.while_waiting = self._housekeeping
         with contextlib.ExitStack() as stack:
             if self._output is not None:
-                self._write = stack.enter_context(self._output.opened())
+                self._write = stack.enter_context(_watched(self._output, self._save))
             stack.callback(self._finish)
             for event in arrivals.events:
                 if isinstance(event, RowError):
@@ -186,8 +197,8 @@ class Stream:
         method, earlier = self.method, self.earlier
         view = {} if self.positive is None else {"positive": self.positive}
         found = arrivals.first_classes if earlier is None else earlier.classifier.classes
-        recipe = reader.columns.recipe or {}
-        kind = recipe.get("label_type")
+        recipe = reader.columns.recipe
+        kind = recipe.label_type if recipe else None
         declared = (
             None if stream.declared is None else declared_classes(stream.declared, found, kind)
         )
@@ -195,13 +206,12 @@ class Stream:
             schema = self._first_schema(
                 found if declared is None else declared, view, arrivals.sparse
             )
-            rows = (arrivals.first_rows,) if isinstance(method, DynamicMethod) else ()
-            start = method.untrained(schema, *rows)
+            start = untrained(method, schema, arrivals.first_rows)
         else:
             start = replace(earlier.classifier, method=method)
             view = self._check_earlier(start.schema, view)
             self.half_life = self.half_life or start.extras.get("half_life_")
-        self._model: LiveModel = live_model(
+        self._model = live_model(
             start, self.half_life, reader.current_columns if stream.grows else None
         )
         steps = earlier.steps if earlier else ()
@@ -216,16 +226,15 @@ class Stream:
             closed = with_option_names(
                 "Declare them all at the start with --classes, or translate it with --label-map."
             )
-        self._labelling = Labelling(view, closed, recipe.get("label"))
+        self._labelling = Labelling(view, closed, recipe.label if recipe else None)
         self._shown = self._model.schema.labels
         self.validation = ProgressiveValidation(self._rule())
         self._limit_width()
 
     def _limit_width(self) -> None:
-        if isinstance(self._model, LiveDynamic):
-            self._streaming.most_width = min(self._streaming.most_width, self._model.most_width)
+        self._streaming.most_width = min(self._streaming.most_width, self._model.most_width)
 
-    def _first_schema(self, classes: Array, view: dict[str, Any], sparse: bool) -> Schema:
+    def _first_schema(self, classes: Array, view: dict[str, object], sparse: bool) -> Schema:
         source = self._streaming.origin
         if view:
             if len(classes) and positions([self.positive], classes)[0] < 0:
@@ -247,7 +256,7 @@ class Stream:
         self.method.classes_after(None, classes, None)
         return schema
 
-    def _check_earlier(self, schema: Schema, view: dict[str, Any]) -> dict[str, Any]:
+    def _check_earlier(self, schema: Schema, view: dict[str, object]) -> dict[str, object]:
         self.method.check(schema)
         if schema.multilabel:
             raise DataError(
@@ -258,11 +267,13 @@ class Stream:
         return schema.label_view
 
     def _rule(self) -> DecisionRule:
-        return PrecomputedScorer.rule(self._model.scorer, self._model.schema.labels)
+        """The rule for rows that are the model's scores."""
+        scorer = self._model.scorer
+        given = PrecomputedScorer(link=scorer.link, source=scorer)
+        return DecisionRule(given, self._model.schema.labels)
 
     def _take(self, arrival: Arrival) -> None:
         if arrival.moves is not None:
-            assert isinstance(self._model, LiveDynamic)
             self._model.move_columns(arrival.moves, arrival.chunk.rows.shape[1], arrival.inputs)
         start, whole = 0, arrival.chunk
         while start < whole.n_rows:
@@ -272,7 +283,6 @@ class Stream:
             tile = self._map(whole.sliced(start, start + max(TILE_SCORES // widest, 1)))
             start += self._take_tile(arrival._replace(chunk=tile, places=arrival.places[start:]))
         if arrival.moves is not None:  # only now, so that the rows that were read are not lost
-            assert isinstance(self._model, LiveDynamic)
             self._model.require_memory(self._model.schema)
 
     def _take_tile(self, tile: Arrival) -> int:
@@ -338,18 +348,8 @@ class Stream:
         if self._output is not None:
             proba, grown = rule.scorer.has_probabilities, len(self._shown) < len(rule.classes)
             tabulate = Tabulate(rule, proba, not proba, None, self._shown if grown else None)
-            self._write_or_save(self._output.encoder(tabulate)(scored))
+            self._write(self._output.encoder(tabulate)(scored))
         return scored
-
-    def _write_or_save(self, piece: Piece) -> None:
-        """If the reader of the predictions stalls, a thread saves the model meanwhile."""
-        saving = threading.Timer(_STALL_SECONDS, contextvars.copy_context().run, [self._save])
-        saving.start()
-        try:
-            self._write(piece)
-        finally:
-            saving.cancel()
-            saving.join()
 
     def _skip_or_raise(self, fault: RowError) -> None:
         if not self.skips:
@@ -385,6 +385,34 @@ class Stream:
         for messages, tell in (self._reader.notes, self.note), (self._reader.warnings, self.warn):
             while messages:
                 tell(messages.pop(0))
+
+
+@contextlib.contextmanager
+def _watched(output: Output, on_stall: Callable[[], None]) -> Iterator[Callable[[Piece], None]]:
+    """The function that writes a piece. If its reader stalls, a thread calls `on_stall`."""
+    deadline, lock, over = math.inf, threading.Lock(), threading.Event()
+
+    def watch() -> None:
+        while not over.wait(_STALL_SECONDS / 4):
+            with lock:
+                if time.monotonic() > deadline:
+                    on_stall()
+
+    def write_watched(piece: Piece) -> None:
+        nonlocal deadline
+        deadline = time.monotonic() + _STALL_SECONDS
+        try:
+            write(piece)
+        finally:
+            with lock:  # the model must not change during `on_stall`
+                deadline = math.inf
+
+    with output.opened() as write:
+        threading.Thread(target=contextvars.copy_context().run, args=[watch], daemon=True).start()
+        try:
+            yield write_watched
+        finally:
+            over.set()
 
 
 def _negative_rows(chunk: Chunk) -> list[int]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.kernels.rows import Array, Rows
+from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import add_pairs
 from stream_clf.metrics.probability import LEAST_PROBABILITY
 from stream_clf.models.decisions import DecisionRule
-from stream_clf.models.scorer import Scorer
+from stream_clf.models.scorer import GivenScores, Scorer
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.metric_sums import evaluation_of
@@ -23,17 +23,10 @@ _RANKED_ROWS = 2**20  # the histograms of scores get the bins of so many rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class PrecomputedScorer(Scorer):
+class PrecomputedScorer(GivenScores):
     """For rows that are the scores of `source` already."""
 
     source: Scorer
-
-    @classmethod
-    def rule(cls, source: Scorer, classes: Array) -> DecisionRule:
-        return DecisionRule(cls(link=source.link, source=source), classes)
-
-    def scores(self, rows: Rows) -> Array:
-        return np.asarray(rows)
 
     def decide(self, scores: Array) -> Array:
         return self.source.decide(scores)

@@ -25,12 +25,26 @@ def test_a_member_of_an_archive_can_be_named(tmp_path):
         encoded(written(tmp_path, TRAIN) / "other")
 
 
-def test_a_folder_of_both_splits_gets_a_warning(tmp_path):
+def test_a_folder_of_both_splits_is_refused(tmp_path):
     (folder := tmp_path / "train").mkdir()
     written(folder, TRAIN, "latest-0.csv"), written(folder, TEST, "test-0.csv")
     assert not encoded(folder, label="y").warnings
     written(folder, TRAIN, "train-0.csv")
-    assert "keep the test rows out" in encoded(folder, label="y").warnings
+    for source in folder, folder / "t*.csv":
+        with pytest.raises(sc.DataError, match=r"both .*train-0\.csv and .*test-0\.csv"):
+            encoded(source, label="y")
+    assert encoded(sorted(folder.glob("t*.csv")), label="y").column("x") == [9, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["more.txt", "more.zip"])
+def test_a_file_that_may_hold_rows_is_not_passed_over(tmp_path, name):
+    written(tmp_path, TRAIN, "a.csv"), written(tmp_path, "y,x\na,3\n", name)
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.writestr("b.csv", "y,x\na,3\n")
+    with pytest.raises(sc.DataError, match=f"{name} may hold rows"):
+        encoded(tmp_path, label="y")
+    assert encoded([tmp_path / "a.csv", tmp_path / name], label="y").column("x") == [1, 2, 3]
 
 
 @pytest.mark.parametrize(("name", "gap"), [("a.csv", " "), ("a.tsv", "\t")])

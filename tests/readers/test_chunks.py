@@ -17,7 +17,7 @@ from sklearn.datasets import dump_svmlight_file
 import stream_clf as sc
 from stream_clf.api.like import columns_of
 from stream_clf.chunk import to_matrix
-from stream_clf.readers import pipe, registry, sources
+from stream_clf.readers import rawfile, registry, sources
 from stream_clf.readers.options import ReadOptions
 from tests.tables import encoded, mixed_frame
 
@@ -82,7 +82,7 @@ def test_a_table_gives_the_rows_of_its_store(frame, trained, tmp_path, kind):
 
 def test_a_long_pipe_is_read_as_it_is_needed(write, monkeypatch):
     like = sc.open_dataset(write("x,y\n1,a\n2,b\n", "t.csv"), label="y")
-    monkeypatch.setattr(pipe, "KEPT_BYTES", 2**21)
+    monkeypatch.setattr(rawfile, "KEPT_BYTES", 2**21)
     text = b"x,y\n" + (b"1" + b" " * 1000 + b",a\n") * 40_000
     with sc.config(threads=1), piped(text) as path, open_reader(path, like=like) as reader:
         chunks, source = reader.chunks(), reader.files[0].pipe
@@ -104,13 +104,6 @@ def test_sparse_and_dense_pipes_follow_the_recipe(tmp_path, small_blocks):
         with piped((tmp_path / name).read_bytes()) as path:
             found = streamed(path, like=like)
         assert (found[0].tolist(), found[1]) == ((X / 4).tolist(), labels)
-
-
-def test_sparse_columns_must_be_known_before_the_first_chunk(write):
-    path = write("1 1:2\n0 0:3\n")
-    with pytest.raises(sc.DataError, match="give both n_features="):
-        streamed(path)
-    assert streamed(path, n_features=2, zero_based=True)[0].tolist() == [[0, 2], [3, 0]]
 
 
 def test_parquet_cannot_be_streamed_from_a_pipe(frame, trained):

@@ -9,6 +9,7 @@ import zarr
 import stream_clf as sc
 from stream_clf.chunk import Chunk
 from stream_clf.data.columns import Columns
+from stream_clf.data.recipe import StoredRecipe
 from stream_clf.location import Location
 from stream_clf.store.read import open_store
 from stream_clf.store.verify import verify_store
@@ -57,10 +58,10 @@ def test_multilabel_targets_pass_through_columns_and_a_recipe_are_kept(tmp_path)
     with StoreWriter(store) as writer:
         chunk = Chunk(X[:2], np.array([[1, 0], [1, 1]], np.uint8), extras=extras)
         parts = [writer.parts.write(chunk, np.array(labels)) for labels in ([3, 17], [3, 9])]
-        writer.commit(parts, Columns(6, multilabel=True, recipe={"kind": "test"}))
+        writer.commit(parts, Columns(6, multilabel=True, recipe=StoredRecipe({"kind": "test"})))
     data = open_store(store)
     assert data.classes.tolist() == [3, 9, 17]
-    assert data.schema.recipe == {"kind": "test"}
+    assert data.schema.recipe.to_json() == {"kind": "test"}
     assert reopened(store)[1].tolist() == [[1, 0, 0], [1, 0, 1], [1, 0, 0], [1, 1, 0]]
     assert data.loaders[1].load().extras["id/x"].tolist() == ["é", ""]
     assert zarr.open(store.url, mode="r")[f"parts/{parts[0].name}/extras/0"][0] == "é"

@@ -69,11 +69,12 @@ def assert_same(a, b):
     np.testing.assert_array_equal(a.coef_, b.coef_)
 
 
-def test_a_fitted_model_keeps_earlier_predictions(run, tmp_path):
+def test_earlier_predictions_are_kept(run, tmp_path):
     model, _, found = run(TABLE[:1200], **READ)
     file, later = tmp_path / "predictions.csv", io.BytesIO(text_of(TABLE[1200:]))
-    with pytest.raises(ValueError, match=r"holds earlier predictions.*predictions="):
-        sc.learn(model, later, predictions=file)
+    for learner in model, Dynamic():
+        with pytest.raises(ValueError, match=r"holds earlier predictions.*predictions="):
+            sc.learn(learner, later, predictions=file)
     sc.learn(model, later, predictions=tmp_path / "later.csv")
     assert pd.read_csv(file).equals(found) and len(pd.read_csv(tmp_path / "later.csv")) == 1200
 
@@ -366,8 +367,22 @@ def test_svmlight_grows_wider(run, tmp_path):
     dripped, _, found = run(Dripping(text.getvalue(), 3000))
     assert_same(dripped, model)
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
-    with pytest.warns(sc.DataWarning, match="beyond the width of 1,500"):
-        run(text.getvalue(), sc.PegasosSVM())
+    first = np.flatnonzero(X[:, 1500:].any(axis=1))[0]
+    with pytest.raises(sc.DataError, match=rf"line {first + 1}: .* width of 1,500.*n_features="):
+        run(text.getvalue(), fixed := sc.MultinomialNB())
+    assert fixed.n_rows_seen_ == first
+    (file := tmp_path / "wide.svm").write_bytes(text.getvalue())
+    np.testing.assert_allclose(run(file, sc.MultinomialNB())[0].feature_count_[1], X[y == 1].sum(0))
+
+
+def test_a_model_of_arrays_needs_a_sign_of_the_first_index(run):
+    def model():
+        return sc.MultinomialNB().fit(np.eye(3), [0, 1, 1])
+
+    with pytest.raises(sc.DataError, match="zero_based=True or"):
+        run(b"0 2:5\n", model())
+    assert run(b"0 2:5\n1 0:1\n", model())[0].feature_count_[0].tolist() == [1, 0, 5]
+    assert run(b"0 2:5\n1 3:1\n", model())[0].feature_count_[0].tolist() == [1, 5, 0]
 
 
 def test_vowpal_wabbit_names_are_hashed_and_bad_lines_skipped(run):

@@ -2,25 +2,26 @@
 
 import functools
 import itertools
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
 from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.mapping import encoded_file
+from stream_clf.data.recipe import DENSE
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import DENSE
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import Consumer, Reader
 from stream_clf.readers.dense.array_files import ArrayFile
+from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 
 T = TypeVar("T")
@@ -47,12 +48,15 @@ class DenseReader(Reader):
             _check(pair, width, "the earlier data" if self.like else rows.file.name, labels)
         if len(rows.shape) > 2:
             self.notes.append(f"Each {' x '.join(map(str, rows.shape[1:]))} array is one row.")
-        if multilabel := labels is not None and labels.width > 1:
+        as_classes = self.options.multilabel is False
+        if multilabel := labels is not None and labels.width > 1 and not as_classes:
             self.notes.append("The labels are an indicator matrix, so the data is multilabel.")
         self.set_columns(width, DENSE, multilabel, n_features=width)
-        function = functools.partial(_consume, consume, self.options.label_map)
+        function = functools.partial(_consume, consume, self.options)
         tasks = (t for pair in pairs for t in _tasks(pair, self.options.chunk_rows, self.divisor))
-        one_hot = multilabel and self.like is None
+        one_hot = multilabel and not (
+            self.options.multilabel or (self.like and self.like.multilabel)
+        )
         with (
             progress_bar("read", sum(pair.rows.shape[0] for pair in pairs)) as advance,
             closing(map_in_order(function, tasks, "read", 4 * CHUNK_BYTES)) as results,
@@ -62,9 +66,9 @@ class DenseReader(Reader):
                 one_hot &= one_each
                 yield result
         if one_hot and labels is not None:
-            self.warnings.append(
-                f"Every row of {labels.file.name} has exactly one label, yet a matrix is read as "
-                "multilabel. If these are one-hot classes, save labels.argmax(axis=1) instead."
+            raise DataError(
+                f"Every row of {labels.file.name} has exactly one label, so it may hold one-hot "
+                f"classes. Pass {with_option_names('--multilabel or --no-multilabel')}."
             )
 
 
@@ -123,7 +127,7 @@ def _tasks(
     if all(array is None or array.file.splittable for array in pair):
         for start in range(0, n_rows, step):
             yield pair, range(start, min(start + step, n_rows), step)
-    elif active_client() is None or any(array and array.file.pipe for array in pair):
+    elif active_client() is None:
         yield from ((pair, block) for block in _blocks(pair, range(0, n_rows, step)))
     else:
         yield pair, range(0, n_rows, step)
@@ -135,16 +139,26 @@ def _blocks(pair: _Pair, starts: range) -> Iterator[_Block]:
 
 
 def _consume(
-    consume: Consumer[T], label_map: Mapping[Any, Any], task: tuple[_Pair, range | _Block]
+    consume: Consumer[T], options: ReadOptions, task: tuple[_Pair, range | _Block]
 ) -> list[tuple[int, bool, T]]:
     """For each block, its number of rows, whether it is one-hot, and the consumer's result."""
     (pair, work), results = task, []
     for start, rows, labels in _blocks(pair, work) if isinstance(work, range) else [work]:
         chunk, classes = checked(Chunk(as_rows(rows), offset=start), pair.rows.file.name), None
+        one_hot = False
         if pair.labels is not None and labels is not None:
-            targets, classes = encoded_file(labels, label_map, pair.labels.file.name, start)
+            name = pair.labels.file.name
+            targets, classes = encoded_file(labels, options.label_map, name, start)
+            if targets.ndim == 2:
+                several = np.flatnonzero(targets.sum(axis=1) != 1)
+                one_hot = not len(several)
+                if options.multilabel is False and not one_hot:
+                    raise DataError(
+                        f"{name}, row {start + several[0] + 1}: it has not exactly one label. "
+                        f"Leave out {with_option_names('--no-multilabel')}."
+                    )
+                if options.multilabel is False:
+                    targets = targets.argmax(axis=1).astype(np.int32)
             chunk = replace(chunk, targets=targets)
-        matrix = labels is not None and labels.shape[1] > 1
-        one_hot = matrix and bool((np.count_nonzero(labels, axis=1) == 1).all())  # type: ignore[arg-type]
         results.append((chunk.n_rows, one_hot, consume(chunk, classes)))
     return results

@@ -1,6 +1,7 @@
-"""Sparse lines that arrive to chunks. Bad lines are set apart, and the width may grow."""
+"""Sparse lines to chunks, in their order. Bad lines are set apart, and the width may grow."""
 
 import io
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.labels.mapping import encoded
-from stream_clf.errors import RowError
+from stream_clf.errors import DataError, RowError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Csr
-from stream_clf.readers.base import Arrival, Streaming, divided
+from stream_clf.readers.base import Arrival, Event, Streaming, divided
 from stream_clf.readers.blocks import Cut, Span, TextFile
 from stream_clf.readers.sparse import parsed
-from stream_clf.readers.sparse.blocks import BlockParser, labels_and_weights, n_beyond, placed
+from stream_clf.readers.sparse.blocks import BlockParser, beyond, labels_and_weights, placed
 from stream_clf.readers.sparse.faults import FAULTS, LineError
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, read_block
 
@@ -32,7 +33,7 @@ class Lines(NamedTuple):
         return len(self.text)
 
     def padded(self) -> Block:
-        return read_block(io.BytesIO(self.text), len(self.text), self.first == 1)
+        return read_block(io.BytesIO(self.text), len(self.text), self.origin, self.first == 1)
 
 
 class SparseText(TextFile[Lines]):
@@ -52,7 +53,7 @@ class SparseText(TextFile[Lines]):
 
 
 def parse_lines(
-    parser: BlockParser[None], skips: bool, lines: Lines | RowError
+    parser: BlockParser, skips: bool, lines: Lines | RowError
 ) -> list[Arrival | RowError]:
     """The rows, with their indices as written, and the error of each bad line."""
     if isinstance(lines, RowError):
@@ -62,7 +63,7 @@ def parse_lines(
         try:
             return events + _arrival_of(parser, lines)
         except LineError as error:
-            line, message = error.args
+            line, message = error.line, error.message
         *before, _, rest = (lines.text + b"\n").split(b"\n", line + 1)
         events += parse_lines(parser, skips, lines._replace(text=b"\n".join(before)))
         events.append(RowError(f"{lines.origin}, line {lines.first + line}: {message}"))
@@ -70,7 +71,7 @@ def parse_lines(
     return events
 
 
-def _arrival_of(parser: BlockParser[None], lines: Lines) -> list[Arrival | RowError]:
+def _arrival_of(parser: BlockParser, lines: Lines) -> list[Arrival | RowError]:
     rows, out, outcome = parser.rows_in(lines.padded())
     counts, labels, weights = labels_and_weights(out, outcome.n_rows)
     if (several := counts > 1).any():
@@ -88,16 +89,43 @@ def _arrival_of(parser: BlockParser[None], lines: Lines) -> list[Arrival | RowEr
 
 @dataclass
 class Widening:
-    """The columns of a stream. Its rows have room for `capacity`, so that they seldom move."""
+    """The columns of a stream. Its rows have room for `capacity`, so that they seldom move.
+
+    Unless `may_drop`, a labelled row with an index that can get no column ends the run.
+    """
 
     stream: Streaming
     base: int
     width: int
     capacity: int
     divisor: float | None
+    may_drop: bool
     n_dropped: int = 0
 
-    def place(self, arrival: Arrival) -> Arrival:
+    def place_all(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            if not isinstance(event, Arrival):
+                yield event
+                continue
+            rows = event.chunk.rows
+            assert isinstance(rows, Csr)
+            dropped = beyond(rows, self.base, self.limit)
+            losing = rows.indptr.searchsorted(dropped, side="right") - 1
+            losing = losing[event.chunk.labels[losing] >= 0]
+            if len(losing) and not self.may_drop:
+                yield self._place(event._replace(chunk=event.chunk.sliced(0, losing[0])))
+                remedy = with_option_names(
+                    "Give a new model more with --n-features, or drop such values with "
+                    "--skip-bad-lines."
+                )
+                raise DataError(
+                    f"{event.where} {event.places[losing[0]]}: an index is beyond the width of "
+                    f"{self.limit:,}. {remedy}"
+                )
+            self.n_dropped += len(dropped)
+            yield self._place(event)
+
+    def _place(self, arrival: Arrival) -> Arrival:
         """Turn the indices as they are written into columns, and widen the rows if need be."""
         chunk, rows, moves = arrival.chunk, arrival.chunk.rows, None
         assert isinstance(rows, Csr)
@@ -108,12 +136,16 @@ class Widening:
         if self.width > self.capacity:
             moves = np.arange(self.capacity)
             self.capacity = max(self.width, min(self.capacity * 3 // 2, self.limit))
-        self.n_dropped += n_beyond(rows, self.base, self.limit)
         chunk = chunk.with_rows(placed(rows, self.base, self.width)._replace(width=self.capacity))
-        if self.divisor:
-            chunk = divided(chunk, self.divisor, self.stream.origin)
-        return arrival._replace(chunk=chunk, moves=moves)
+        return arrival._replace(chunk=divided(chunk, self.divisor, self.stream.origin), moves=moves)
 
     @property
     def limit(self) -> int:
         return self.stream.most_width if self.stream.grows else self.width
+
+
+def written_rows(events: Iterable[Event]) -> Iterator[Csr]:
+    """The rows among the events of `parse_lines`."""
+    for event in events:
+        if isinstance(event, Arrival) and isinstance(event.chunk.rows, Csr):
+            yield event.chunk.rows

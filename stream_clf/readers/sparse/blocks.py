@@ -1,9 +1,9 @@
 """One task's work on sparse text: from a block of lines to chunks."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Generic, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,9 +17,8 @@ from stream_clf.readers.base import Consumer, Labelled, pieces
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
-from stream_clf.readers.sparse.faults import FAULTS, LineError, described, value_error
-from stream_clf.readers.sparse.headers import Header, header_of
-from stream_clf.readers.sparse.lines import Block, Span
+from stream_clf.readers.sparse.faults import LineError, described, value_error
+from stream_clf.readers.sparse.lines import Block, Header, Work
 from stream_clf.readers.sparse.parsed import Outcome, Parsed, inspect_values
 
 T = TypeVar("T")
@@ -34,10 +33,8 @@ class Summary:
 
     Attributes
     ----------
-    base, largest
-        The index that was taken as the first column, and the largest index as written, or -1.
-    n_beyond
-        How many values lie beyond a given width, if indices count from 0 and if from 1.
+    largest, n_dropped
+        The largest index as written, or -1, and how many values lie beyond a given width.
     first_unlabelled, first_multilabel
         The first line with no label, and the first with several.
     label_range
@@ -49,29 +46,26 @@ class Summary:
         rows there.
     extra
         In svmlight, whether there was a query id. In Vowpal Wabbit, a hash of the namespace.
-    fault
-        A line and a message. Lines count from the block's first, as a task knows no earlier ones.
-    file, first_line
-        Where the block begins. The reader fills them in.
+    first_line
+        The reader fills it in, as a task knows no earlier lines.
     """
 
+    file: str
+    first: bool
+    header: Header | None
+    fault: LineError | None = None
     n_lines: int = 0
-    n_chunks: int = 0
+    n_rows: int = 0
+    n_left_out: int = 0
     labelled: bool = False
-    base: int = 1
     largest: int = -1
-    n_beyond: tuple[int, ...] = (0, 0)
+    n_dropped: int = 0
     first_unlabelled: int | None = None
     first_multilabel: int | None = None
-    extra: int = 0
-    n_rows: int = 0
     label_range: tuple[int, ...] = ()
     first_indices: tuple[int, ...] = ()
     feature_0_sum: float = 0.0
-    header: Header | None = None
-    n_left_out: int = 0
-    fault: tuple[int, str] | None = None
-    file: str = ""
+    extra: int = 0
     first_line: int = 0
 
     def error(self, line: int, message: str) -> DataError:
@@ -79,93 +73,85 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class BlockParser(Generic[T]):
-    """Parses blocks, and hands on their chunks. `base` and `width` are None if not yet known."""
+class BlockParser:
+    """Parses blocks into chunks. `base` is the first index. It and `width` are None if unknown."""
 
     parse: Parser
     sums_repeats: bool
-    consume: Consumer[T]
     base: int | None
     width: int | None
     labelled: bool
     options: ReadOptions
     declares_labels: bool = False  # each label that a header counts is a class, even if unused
+    lists_labels: bool = False  # so a block without labels has empty lists of them
 
-    def __call__(self, task: tuple[Span, int]) -> list[tuple[Summary, list[T]]]:
-        """Parse a span's blocks, up to the first fault, with the base guessed so far."""
-        span, guess = task
-        done = []
-        for block in span.blocks():
+    def run(self, consume: Consumer[T], work: Work) -> tuple[int, list[tuple[Summary, list[T]]]]:
+        """The work's cost, and each block's summary and results, up to the first fault."""
+        done: list[tuple[Summary, list[T]]] = []
+        for block in work.blocks():
             try:
-                done.append(self._block(block, guess))
+                summary, chunks = self._parse_block(block)
             except LineError as error:
-                return [*done, (Summary(fault=error.args), [])]
-            guess = min(guess, done[-1][0].base)
-        return done
+                done.append((Summary(block.origin, block.first, None, error), []))
+                break
+            done.append((summary, [consume(*labelled) for labelled in chunks]))
+        return work.cost, done
 
     def rows_in(self, block: Block) -> tuple[Csr, Parsed, Outcome]:
         """The rows with their indices as written, or a `LineError`."""
         if block.overlong:
             line = int(np.count_nonzero(block.text[: block.size] == NEWLINE))
-            raise LineError(line, FAULTS[parsed.LONG_LINE])
+            raise LineError.of(line, parsed.LONG_LINE)
+        header = block.header
+        if header and self.base not in (None, header.base) and self.options.zero_based is None:
+            raise LineError.of(header.n_lines, parsed.OTHER_BASE, header.base)
         out, outcome = self.parse(block, self.labelled)
         if outcome.reason != parsed.FINISHED:
-            error = LineError(outcome.n_lines, described(block, outcome))
-            error.reason = outcome.reason
-            raise error
+            raise LineError(outcome.n_lines, described(block, outcome), outcome.reason)
         written = self._rows(block, out, outcome.n_rows)
         if self.base == 1 and not written.indices.min(initial=1):
             raise value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
         return written, out, outcome
 
-    def _block(self, block: Block, guess: int) -> tuple[Summary, list[T]]:
+    def _parse_block(self, block: Block) -> tuple[Summary, Iterable[Labelled]]:
+        assert self.base is not None
         written, out, outcome = self.rows_in(block)
-        header, n_declared = header_of(block), 0
-        if header and self.base is None:
-            guess = min(guess, header.base)
+        header, n_declared = block.header, 0
         if header and header.sizes:
-            n_declared = header.sizes[2] * self.declares_labels
+            n_declared = header.sizes[2] if self.declares_labels else 0
             if header.sizes[1] > MAX_FEATURES or n_declared > MAX_CLASSES:
                 limits = f"{MAX_FEATURES:,} features and {MAX_CLASSES:,} labels"
                 fault = f"the header is past the limits of {limits}. Keep fewer, and correct it."
                 raise LineError(header.n_lines, fault)
+        summary = Summary(block.origin, block.first, header, n_lines=outcome.n_lines)
         if outcome.n_rows == 0:
-            return Summary(outcome.n_lines, base=guess, header=header), []
-        base = guess and int(written.indices.min(initial=1))
-        rows = placed(written, base, None if self.base is None else self.width)
+            return summary, ()
         counts, labels, weights = labels_and_weights(out, outcome.n_rows)
-        chunk = Chunk(rows, None, weights)
-        skips = self.labelled and bool(self.options.skip_unlabelled)
-        kept = np.flatnonzero(counts) if skips and not counts.all() else None
-        if kept is None:
-            chunks = self._chunks(chunk, labels, counts)
-        else:
-            chunks = self._chunks(chunk.take(kept), labels, counts[kept]) if len(kept) else iter(())
+        chunk = Chunk(placed(written, self.base, self.width), None, weights)
+        skips = self.labelled and self.options.skip_unlabelled
+        if skips and not counts.all():
+            chunk = chunk.take(np.flatnonzero(counts))
+        chunks = self._chunks(chunk, labels, counts[counts > 0] if skips else counts)
         if n_declared and len(labels):
             chunks = self._with_all_classes(chunks, n_declared)
-        results = [self.consume(*labelled) for labelled in chunks]
         unlabelled = self.labelled and not len(labels) and np.diff(written.indptr).all()
         first_indices = np.minimum(written.indices[written.indptr[:-1]], 2) if unlabelled else [2]
         full = len(written.values) == outcome.n_rows * written.width > 0
         feature_0 = written.values[:: written.width] if full else np.zeros(0)
-        summary = Summary(
-            n_lines=outcome.n_lines,
-            n_chunks=len(results),
-            labelled=bool(counts.any()),
-            base=base,
+        return replace(
+            summary,
+            n_rows=outcome.n_rows,
+            n_left_out=outcome.n_rows - chunk.n_rows,
+            labelled=len(labels) > 0,
             largest=written.width - 1,
-            n_beyond=(n_beyond(written, 0, self.width), n_beyond(written, 1, self.width)),
+            n_dropped=len(beyond(written, self.base, self.width)),
             first_unlabelled=None if skips else _first_line(counts == 0, out.lines),
             first_multilabel=_first_line(counts > 1, out.lines),
-            extra=outcome.extra,
-            n_rows=outcome.n_rows,
             label_range=(int(labels.min()), int(labels.max())) if len(labels) else (),
             first_indices=tuple(np.unique(first_indices).tolist()),
             feature_0_sum=float(feature_0.astype(float).clip(0, 2**31).sum()),
-            header=header,
-            n_left_out=0 if kept is None else len(counts) - len(kept),
-        )
-        return summary, results
+            extra=outcome.extra,
+        ), chunks
 
     def _with_all_classes(self, chunks: Iterator[Labelled], n_labels: int) -> Iterator[Labelled]:
         """Give the first row a target column for every label, so that each becomes a class."""
@@ -220,7 +206,10 @@ class BlockParser(Generic[T]):
         """Row `i` has `counts[i]` of the labels. Unless that is always 1, targets are a matrix."""
         most_rows = self.options.chunk_rows
         if len(labels) == 0:
-            yield from ((piece, None) for piece in pieces(chunk, most_rows))
+            if self.lists_labels:
+                chunk = replace(chunk, targets=np.empty((chunk.n_rows, 0), np.uint8))
+            no_classes = labels if self.lists_labels else None
+            yield from ((piece, no_classes) for piece in pieces(chunk, most_rows))
             return
         codes, classes = encoded(labels, self.options.label_map)
         if (counts == 1).all():
@@ -243,36 +232,23 @@ def labels_and_weights(out: Parsed, n_rows: int) -> tuple[Array, Array, Array | 
     return counts, out.labels[: counts.sum()], None if (weights == 1).all() else weights
 
 
-def corrected(
-    guess: int, base: int, width: int, labelled: bool, chunk: Chunk, classes: Array | None
-) -> Labelled:
-    """Correct a chunk that was parsed with a guessed base to the final base, width and labels."""
-    assert isinstance(chunk.rows, Csr)
-    indices = chunk.rows.indices.astype(np.uint32) + np.uint32(guess)
-    written = chunk.rows._replace(indices=indices, width=int(indices.max(initial=0)) + 1)
-    if classes is None and labelled:
-        classes = np.empty(0, np.int64)
-        chunk = replace(chunk, targets=np.empty((chunk.n_rows, 0), np.uint8))
-    return chunk.with_rows(placed(written, base, width)), classes
-
-
 def placed(rows: Csr, base: int, width: int | None) -> Csr:
     """Rows whose columns count from 0, without those beyond a given width."""
     values, indices, indptr, end = rows
-    if width is not None and end > width + base:
-        beyond = np.flatnonzero(indices >= width + base)
-        values, indices = np.delete(values, beyond), np.delete(indices, beyond)
-        indptr = indptr - np.searchsorted(beyond, indptr)
+    if len(dropped := beyond(rows, base, width)):
+        values, indices = np.delete(values, dropped), np.delete(indices, dropped)
+        indptr = indptr - np.searchsorted(dropped, indptr)
     width = width or max(end - base, 1)
     columns = np.empty(len(indices), index_type(width))
     np.subtract(indices, np.uint32(base), out=columns, casting="unsafe")
     return Csr(values, columns, indptr, width)
 
 
-def n_beyond(rows: Csr, base: int, width: int | None) -> int:
+def beyond(rows: Csr, base: int, width: int | None) -> Array:
+    """The positions of the values that have no column."""
     if width is None or rows.width <= width + base:
-        return 0
-    return int(np.count_nonzero(rows.indices >= width + base))
+        return np.zeros(0, np.intp)
+    return np.flatnonzero(rows.indices >= width + base)
 
 
 def _read_deferred(block: Block, values: Array, scales: Array) -> None:

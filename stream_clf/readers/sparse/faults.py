@@ -38,11 +38,12 @@ FAULTS = {
     "with LF or CRLF line ends.",
     parsed.REPEATED_INDEX: "the index {} appears twice. Keep one value, or add them up. If the "
     "row begins with XGBoost's label:weight, write that as 'label cost:weight'.",
-    parsed.ZERO_INDEX: (
-        "there is an index 0, but these columns count from 1, as settled by the training data or "
-        "by an option. If all the files count from 0, convert the training data with "
-        "--zero-based."
-    ),
+    parsed.ZERO_INDEX: "there is an index 0, but these columns count from 1, as settled by earlier "
+    "rows or by an option. If all the files count from 0, pass --zero-based, from the training "
+    "data on.",
+    parsed.OTHER_BASE: "the file states that its indices count from {}, and the other data do not. "
+    "If an index means the same in all, pass --zero-based or --one-based, as for the other data. "
+    "Otherwise renumber the file.",
     parsed.LONG_LINE: f"it is longer than the limit of {MOST_LINE_BYTES >> 20} MiB. Check that "
     "the file has LF or CRLF line ends.",
 }
@@ -62,15 +63,21 @@ _UNSUPPORTED = {
 
 
 class LineError(Exception):
-    """Its arguments are a line, counted from the block's first, and a message."""
+    """A task knows no lines before its block, so `line` counts from the block's first."""
 
-    reason = parsed.FINISHED  # the parser's, if it stopped
+    def __init__(self, line: int, message: str, reason: int = parsed.FINISHED) -> None:
+        super().__init__(line, message, reason)
+        self.line, self.message, self.reason = line, message, reason
+
+    @classmethod
+    def of(cls, line: int, reason: int, word: object = "") -> "LineError":
+        return cls(line, with_option_names(FAULTS[reason]).format(word), reason)
 
 
 def value_error(reason: int, rows: Csr, out: Parsed, k: int, word: object = "") -> LineError:
     """The error for the line of the k-th value."""
     row = np.searchsorted(rows.indptr, k, side="right") - 1
-    return LineError(int(out.lines[row]), with_option_names(FAULTS[reason]).format(word))
+    return LineError.of(int(out.lines[row]), reason, word)
 
 
 def described(block: Block, outcome: Outcome) -> str:

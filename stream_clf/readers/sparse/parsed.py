@@ -10,10 +10,10 @@ from stream_clf.readers.sparse.decimals import COLON, COMMA, NEWLINE, read_numbe
 
 MOST_INDEX = u64(2**31 - 2)
 
-# Why a parser stopped. The last three are found outside it.
+# Why a parser stopped. The last four are found outside it.
 FINISHED, BAD_LABEL, BAD_PAIR, BAD_VALUE, BIG_INDEX, BAD_WEIGHT = range(6)
 NO_BAR, NAMED_FEATURE, OTHER_NAMESPACE, LONE_RETURN, BAD_COST = range(6, 11)
-REPEATED_INDEX, ZERO_INDEX, LONG_LINE = range(11, 14)
+REPEATED_INDEX, ZERO_INDEX, OTHER_BASE, LONG_LINE = range(11, 15)
 
 
 class Parsed(NamedTuple):

@@ -1,13 +1,13 @@
 """Files of sparse text to chunks, in one pass that also finds the base and the width.
 
-Indices are taken to count from 1 until an index 0 appears. Chunks made before it are corrected.
+Indices count from 1 unless the first rows show otherwise. A later index 0 starts the read again.
 """
 
 import functools
 import itertools
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from abc import abstractmethod
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,33 +15,46 @@ import numpy as np
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
+from stream_clf.data.recipe import HASHED, INDEXED
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import HASHED, INDEXED
+from stream_clf.errors import DataError, RowError
 from stream_clf.flags import with_option_names
-from stream_clf.kernels.rows import Array, Csr
-from stream_clf.readers import blocks as text_blocks
+from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import (
     FIRST_ROWS,
     Arrival,
     Arrivals,
     Consumer,
-    Labelled,
+    ReadAgain,
     Reader,
     Streaming,
     parse_ahead,
 )
+from stream_clf.readers.blocks import Span, cut_blocks
 from stream_clf.readers.options import flag
-from stream_clf.readers.sparse.arriving import Lines, SparseText, Widening, parse_lines
-from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, corrected, placed
-from stream_clf.readers.sparse.checks import check_dialect, check_headers, check_side_files
+from stream_clf.readers.sparse.arriving import (
+    Lines,
+    SparseText,
+    Widening,
+    parse_lines,
+    written_rows,
+)
+from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, placed
+from stream_clf.readers.sparse.checks import check_dialect, check_headers
 from stream_clf.readers.sparse.faults import LineError
-from stream_clf.readers.sparse.headers import Header, header_of
-from stream_clf.readers.sparse.lines import BLOCK_BYTES, Block, Span, spans_of
+from stream_clf.readers.sparse.lines import (
+    BLOCK_BYTES,
+    LEAST_BLOCK_BYTES,
+    Block,
+    Header,
+    divide_work,
+)
 from stream_clf.readers.sparse.parsed import (
     NAMED_FEATURE,
+    OTHER_BASE,
     OTHER_NAMESPACE,
+    ZERO_INDEX,
     Outcome,
     Parsed,
     count_marks,
@@ -53,91 +66,113 @@ from stream_clf.wording import counted
 T = TypeVar("T")
 
 _TASK_BYTES = 4 * BLOCK_BYTES
+_SAMPLE_BYTES = 2**16  # that are searched at a time for a sign of the first index
 _HASH_BITS = 18  # for the names in a stream, unless the options say otherwise
 
 
 class SparseReader(Reader):
-    """What the formats with one sparse row a line share. Their `map` calls `map_lines`."""
+    """What the formats with one sparse row a line share."""
 
-    def chunks(self) -> Generator[Labelled]:
-        """A chunk that was handed on cannot be corrected, so its columns must be known before."""
-        known = self.setting("zero_based"), self.setting("n_features")
-        if None in known and not self.setting("hash_bits"):
-            raise DataError(
-                f"To read {self.files[0].name} without a store, give both "
-                f"{with_option_names('--n-features')} and "
-                f"{with_option_names('--zero-based or --one-based')}."
-            )
-        return super().chunks()
+    _next_parser: BlockParser | None = None  # after a `ReadAgain`
 
-    def parser(self, consume: Consumer[T]) -> BlockParser[T]:
+    @abstractmethod
+    def parser(self) -> BlockParser:
         """The parser of this format. It is an error if the options do not suit it."""
-        raise NotImplementedError
 
-    def _parser(self, consume: Consumer[T], parse: Parser, sums_repeats: bool) -> BlockParser[T]:
+    @abstractmethod
+    def check_blocks(self, blocks: Sequence[Summary]) -> None:
+        """Refuse what only the whole of the files shows."""
+
+    def _parser(self, parse: Parser, sums_repeats: bool) -> BlockParser:
         zero_based, width = self.setting("zero_based"), self.setting("n_features")
         base = None if zero_based is None else 1 - zero_based
         if bits := self.setting("hash_bits"):
             base, width = 0, 2**bits
-        return BlockParser(parse, sums_repeats, consume, base, width, self.labelled, self.options)
+        return BlockParser(parse, sums_repeats, base, width, self.labelled, self.options)
 
-    def set_width(self, base: int, width: int, multilabel: bool = False) -> None:
+    def _set_width(self, base: int, width: int, multilabel: bool = False) -> None:
         if bits := self.setting("hash_bits"):
             self.set_columns(width, HASHED, multilabel, hash_bits=int(bits))
-        else:
-            self.set_columns(width, INDEXED, multilabel, zero_based=base == 0, n_features=width)
+            return
+        self.set_columns(width, INDEXED, multilabel, zero_based=base == 0, n_features=width)
+        if self.setting("zero_based") is None:
+            self.notes.append(f"Indices count from {base}.")
 
-    def map_lines(self, consume: Consumer[T]) -> Generator[T, None, list[Summary]]:
-        """`map`, which returns the summaries of the blocks."""
-        parser = self.parser(consume)
-        blocks = yield from self._parse(parser)
-        self._check_not_empty(blocks)
+    def _lines(self, encoding: str | None, block_bytes: int) -> Iterator[Lines]:
+        for file in self.files:
+            yield from SparseText(file, encoding).blocks(Span(), block_bytes=block_bytes)
+
+    def _find_base(self, parser: BlockParser, texts: Iterable[Lines], skips: bool) -> int:
+        """The first index. Any will do for new columns, but those of arrays need a proof."""
+        if parser.base is not None:
+            return parser.base
+        for lines in texts:
+            if header := lines.padded().header:
+                return header.base
+            events = parse_lines(replace(parser, labelled=False), skips, lines)
+            rows = list(written_rows(events))
+            if any(own.indices.min(initial=1) == 0 for own in rows):
+                return 0
+            end = max((own.width for own in rows), default=0)
+            if self.like is None or end == self.like.n_features + 1:
+                return 1
+            if not skips and events and isinstance(events[-1], RowError):
+                raise events[-1]
+        if self.like is None:
+            return 1
+        raise DataError(
+            f"The earlier data were arrays, and {self.files[0].name} does not show whether their "
+            f"first column is index 0 or 1. Pass "
+            f"{with_option_names('--zero-based or --one-based')}."
+        )
+
+    def map(self, consume: Consumer[T]) -> Generator[T]:
+        parser = self._next_parser or self.parser()
+        base = self._find_base(parser, self._lines(self.options.encoding, _SAMPLE_BYTES), False)
+        parser = replace(parser, base=base)
+        blocks = yield from self._parse(parser, consume)
         multilabel = self._is_multilabel(blocks)
-        self.set_width(*self._finish_columns(blocks, parser.base, parser.width), multilabel)
-        return blocks
+        lacks_labels = any(b.n_rows > b.n_left_out and not b.labelled for b in blocks)
+        if multilabel and lacks_labels and not parser.lists_labels:
+            self._next_parser = replace(parser, lists_labels=True)
+            raise ReadAgain
+        self._check_not_empty(blocks)
+        check_headers(blocks, base)
+        self._set_width(base, self._find_width(blocks, base, parser.width), multilabel)
+        self.check_blocks(blocks)
 
-    def _parse(self, parser: BlockParser[T]) -> Generator[T, None, list[Summary]]:
-        spans, total = spans_of(self.files, self.options.encoding)
-        guess = 1 if parser.base is None else parser.base
-        under_way: deque[tuple[int, int]] = deque()
-        error: DataError | None = None
-
-        def tasks() -> Iterator[tuple[Span, int]]:
-            for number, size, span in spans:
-                if error:  # the tasks under way end first, so that none writes after the clean-up
-                    return
-                under_way.append((number, size))
-                yield span, guess
-
-        blocks, next_line = [], [1] * len(self.files)
+    def _parse(
+        self, parser: BlockParser, consume: Consumer[T]
+    ) -> Generator[T, None, list[Summary]]:
+        tasks, total = divide_work(self.files, self.options.encoding)
+        guessed = parser.base == 1 and self.like is None and self.options.zero_based is None
+        run, blocks, line = functools.partial(parser.run, consume), [], 1
         with (
             progress_bar("parse", total) as advance,
-            closing(map_in_order(parser, tasks(), "parse", _TASK_BYTES)) as finished,
+            closing(map_in_order(run, tasks, "parse", _TASK_BYTES)) as finished,
         ):
-            for task in finished:
-                number, size = under_way.popleft()
-                name = self.files[number].name
-                advance(size)
-                for summary, results in task:
-                    blocks.append(replace(summary, file=name, first_line=next_line[number]))
-                    next_line[number] += summary.n_lines
-                    guess = min(guess, summary.base)
-                    if summary.fault and not error:
-                        error = blocks[-1].error(*summary.fault)
-                    if not error:
-                        yield from results
-        if error:
-            raise error
+            for cost, done in finished:
+                advance(cost)
+                for summary, results in done:
+                    line = 1 if summary.first else line
+                    blocks.append(replace(summary, first_line=line))
+                    line, fault = line + summary.n_lines, summary.fault
+                    if fault and guessed and fault.reason in (ZERO_INDEX, OTHER_BASE):
+                        self._next_parser = replace(parser, base=0)
+                        raise ReadAgain
+                    if fault:
+                        raise blocks[-1].error(fault.line, fault.message)
+                    yield from results
         return blocks
 
     def _check_not_empty(self, blocks: Sequence[Summary]) -> None:
         filled = {block.file for block in blocks if block.n_rows}
-        if n_left_out := sum(block.n_left_out for block in blocks):
-            if not any(block.n_chunks for block in blocks):
-                raise DataError(f"No row of {self.files[0].name} has a label. Check what wrote it.")
-            self.warnings.append(f"Left out {counted(n_left_out, 'row')} without a label.")
         if not filled:
             raise DataError(f"{self.files[0].name} is empty: it has no rows. Check what wrote it.")
+        if n_left_out := sum(block.n_left_out for block in blocks):
+            if not any(block.labelled for block in blocks):
+                raise DataError(f"No row of {self.files[0].name} has a label. Check what wrote it.")
+            self.warnings.append(f"Left out {counted(n_left_out, 'row')} without a label.")
         self.warnings += [f"{f.name} has no rows." for f in self.files if f.name not in filled]
 
     def _is_multilabel(self, blocks: Sequence[Summary]) -> bool:
@@ -164,23 +199,8 @@ class SparseReader(Reader):
                 )
         return multilabel
 
-    def _finish_columns(
-        self, blocks: Sequence[Summary], base: int | None, width: int | None
-    ) -> tuple[int, int]:
-        """The final base and width. Chunks that do not fit them get a correction."""
-        name, guessed = self.files[0].name, base is None
+    def _find_width(self, blocks: Sequence[Summary], base: int, width: int | None) -> int:
         largest = max(block.largest for block in blocks)
-        if base is None:
-            base = min(block.base for block in blocks)
-            self.notes.append(f"Indices count from {base}.")
-            stated = any(block.header for block in blocks)
-            if self.like and base == 1 and largest < self.like.n_features and not stated:
-                self.warnings.append(
-                    f"The earlier data were arrays, and {name} does not show where its indices "
-                    "begin, so they are counted from 1. Settle it with "
-                    f"{with_option_names('--zero-based or --one-based')}."
-                )
-        self.warnings += check_headers(blocks, base, self.options.zero_based is not None)
         widths = {b.header.sizes[1]: b.file for b in blocks if b.header and b.header.sizes}
         if width is None and len(widths) > 1:
             (one, first), (other, second), *_ = widths.items()
@@ -192,95 +212,76 @@ class SparseReader(Reader):
         width = width or max([largest + 1 - base, *widths])
         if width < 1:
             raise DataError(
-                f"{name} has no features. Check its format ({with_option_names('--format')})."
+                f"{self.files[0].name} has no features. Check its format "
+                f"({with_option_names('--format')})."
             )
-        if n_dropped := sum(block.n_beyond[base] for block in blocks):
-            self.warnings.append(
-                f"Dropped {counted(n_dropped, 'value')} of features beyond the width of "
-                f"{width:,}. The largest index is {largest:,}."
-            )
-        labelled = any(block.labelled for block in blocks)
-        for position, block in enumerate(b for b in blocks for _ in range(b.n_chunks)):
-            too_wide = guessed and block.n_beyond[base]
-            if block.base != base or too_wide or block.labelled != labelled:
-                correction = functools.partial(corrected, block.base, base, width, labelled)
-                self.corrections[position] = correction
-        return base, int(width)
+        if n_dropped := sum(block.n_dropped for block in blocks):
+            self.warnings.append(f"{_dropped(n_dropped, width)} The largest index is {largest:,}.")
+        return int(width)
 
     def arrivals(self, stream: Streaming) -> Arrivals:
-        parser = self.parser(_ignore)
-        if self.like is not None and parser.base is None:
-            raise DataError(
-                f"The model was fitted on arrays, and {stream.origin} cannot show in time where "
-                f"its indices begin. Pass {with_option_names('--zero-based or --one-based')}."
-            )
-        first = next(stream.texts)
-        text, _ = first.first_lines(FIRST_ROWS if self.like is None else 1, FIRST_ROWS)
+        parser, first = self.parser(), next(stream.texts)
+        waits = self.like is None or parser.base is None
+        text, _ = first.first_lines(FIRST_ROWS if waits else 1, FIRST_ROWS)
         head = Lines(first.file.name, 1, text)
         parser = self._settle_parser(parser, head, stream.skips)
-        found = parse_lines(parser, stream.skips, head)
+        on_disk = not any(file.pipe for file in self.files)
+        with stream.stop.at_once() if on_disk else nullcontext():
+            whole = self._lines(first.encoding, LEAST_BLOCK_BYTES)
+            base = self._find_base(parser, whole if on_disk and self.like else [head], stream.skips)
+            parser = replace(parser, base=base)
+            parse = functools.partial(parse_lines, parser, stream.skips)
+            found, end = parse(head), 0
+            if on_disk and parser.width is None and not stream.grows:
+                with suppress(DataError):  # it comes again, after the rows before it are learnt
+                    for own in written_rows(parse_ahead(parse, whole)):
+                        end = max(end, min(own.width - base, stream.most_width))
         arrivals = [event for event in found if isinstance(event, Arrival)]
         if self.like is None and not arrivals:
             raise stream.no_rows_error(found)
-        rows = [own.chunk.rows for own in arrivals if isinstance(own.chunk.rows, Csr)]
-        header = header_of(head.padded())
-        base = header.base if parser.base is None and header else parser.base
-        if base is None:
-            base = min((int(own.indices.min(initial=1)) for own in rows), default=1)
-            self.notes.append(f"Indices count from {base}, by the first rows.")
-        stated = header.sizes[1] if header and header.sizes else 0
-        width = parser.width or max(1, stated, *(own.width - base for own in rows))
-        self.set_width(base, width)
+        rows, header = list(written_rows(found)), head.padded().header
+        stated = header.sizes[1] if header and header.sizes else 1
+        width = parser.width or max(stated, end, *(own.width - base for own in rows))
+        self._set_width(base, width)
         fixed = self.options.n_features or self.columns.hashed or self.columns.recipe is None
         stream.grows &= not fixed
-        self._widening = Widening(stream, base, width, width, self.divisor)
+        may_drop = stream.skips or not (stream.grows or parser.width is None)
+        self._widening = Widening(stream, base, width, width, self.divisor, may_drop)
         blocks = itertools.chain.from_iterable(
-            text_blocks.cut_blocks(SparseText(own.file, None), own.pieces(), text_blocks.Span())
+            cut_blocks(SparseText(own.file, None), own.pieces(), Span())
             for own in itertools.chain([first], stream.texts)
         )
-        parse = functools.partial(parse_lines, replace(parser, base=base), stream.skips)
-        events = (
-            self._widening.place(event) if isinstance(event, Arrival) else event
-            for event in parse_ahead(parse, blocks)
-        )
+        events = self._widening.place_all(parse_ahead(parse, blocks))
         classes = union(own.classes for own in arrivals if own.classes is not None)
         return Arrivals(events, True, classes, [placed(own, base, width) for own in rows])
 
-    def _settle_parser(
-        self, parser: BlockParser[None], head: Lines, skips: bool
-    ) -> BlockParser[None]:
+    def _settle_parser(self, parser: BlockParser, head: Lines, skips: bool) -> BlockParser:
         """The parser for a stream that begins with these lines."""
         return parser
 
     def current_columns(self, means: Array) -> tuple[Columns, Array]:
         width = self._widening.width
-        recipe = {**(self.columns.recipe or {}), "n_features": width}
+        recipe = self.columns.recipe and self.columns.recipe.widened(width)
         return replace(self.columns, n_features=width, recipe=recipe), np.arange(width)
 
     def report_counts(self) -> None:
         if self._widening.n_dropped:
-            self.warnings.append(
-                f"Dropped {counted(self._widening.n_dropped, 'value')} of features beyond the "
-                f"width of {self._widening.limit:,}. A new model can have more with "
-                f"{with_option_names('--n-features')}, and enough memory."
-            )
+            self.warnings.append(_dropped(self._widening.n_dropped, self._widening.limit))
 
 
-def _ignore(*labelled: object) -> None:
-    """A stream takes its chunks from the parser, and has no consumer."""
+def _dropped(n_values: int, width: int) -> str:
+    return f"Dropped {counted(n_values, 'value')} of features beyond the width of {width:,}."
 
 
 class SvmlightReader(SparseReader):
-    def parser(self, consume: Consumer[T]) -> BlockParser[T]:
+    def parser(self) -> BlockParser:
         self.require_recipe(INDEXED)
         declares = self.labelled and self.like is None and self.options.multilabel is not False
-        parser = self._parser(consume, _svmlight, sums_repeats=False)
-        return replace(parser, declares_labels=declares)
+        return replace(self._parser(_svmlight, sums_repeats=False), declares_labels=declares)
 
-    def map(self, consume: Consumer[T]) -> Generator[T]:
-        self.warnings += check_side_files(self.files, self.labelled)
-        blocks = yield from self.map_lines(consume)
-        self.warnings += check_dialect(blocks, self.setting("zero_based") is not None)
+    def check_blocks(self, blocks: Sequence[Summary]) -> None:
+        if self.setting("zero_based") is None and not any(block.header for block in blocks):
+            check_dialect(blocks)
         if any(block.extra for block in blocks):
             self.notes.append("Query ids (qid: and sid:) are not features, and were left out.")
 
@@ -288,14 +289,14 @@ class SvmlightReader(SparseReader):
 def _svmlight(block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
     newlines, commas, colons = count_marks(block.text, block.size)
     out = Parsed.empty(newlines + 1, newlines + 1 + commas, colons)
-    header = header_of(block) or Header(base=1)
+    header = block.header or Header(base=1)
     return out, Outcome(
         *parse_svmlight(block.text, header.end, header.n_lines, block.size, labelled, out)
     )
 
 
 class VowpalReader(SparseReader):
-    def parser(self, consume: Consumer[T]) -> BlockParser[T]:
+    def parser(self) -> BlockParser:
         self.require_recipe(INDEXED, HASHED)
         bits = int(self.setting("hash_bits") or 0)
         for option in self.options.given():
@@ -306,10 +307,9 @@ class VowpalReader(SparseReader):
                 f"{flag('hash_bits')} makes {2**bits:,} columns, and the earlier data have "
                 f"{self.like.n_features:,}. Use the same number of bits for both."
             )
-        return self._parser(consume, functools.partial(_vowpal, bits), sums_repeats=True)
+        return self._parser(functools.partial(_vowpal, bits), sums_repeats=True)
 
-    def map(self, consume: Consumer[T]) -> Generator[T]:
-        blocks = yield from self.map_lines(consume)
+    def check_blocks(self, blocks: Sequence[Summary]) -> None:
         named = [block for block in blocks if block.extra]
         for block in named:
             if block.extra != named[0].extra:
@@ -321,9 +321,7 @@ class VowpalReader(SparseReader):
                     ),
                 )
 
-    def _settle_parser(
-        self, parser: BlockParser[None], head: Lines, skips: bool
-    ) -> BlockParser[None]:
+    def _settle_parser(self, parser: BlockParser, head: Lines, skips: bool) -> BlockParser:
         """Fix the namespace of later indices. With names or several namespaces, hash instead."""
         lines = head.text.split(b"\n")
         while not self.setting("hash_bits"):
@@ -338,8 +336,8 @@ class VowpalReader(SparseReader):
                     )
                 elif not skips:
                     break
-                del lines[error.args[0]]
-        return self.parser(_ignore)
+                del lines[error.line]
+        return self.parser()
 
 
 def _vowpal(

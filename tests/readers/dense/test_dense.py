@@ -158,5 +158,15 @@ def test_unusual_arrays_are_read_or_named(tmp_path):
     assert read(np.array(rows, ">f8"), np.array(ids, ">i8")) == (rows, ids)
     with pytest.raises(sc.DataError, match="structured array"):
         read(np.zeros(2, [("a", "f8")]), [0, 1])
-    with pytest.warns(UserWarning, match="one-hot"):
+    with pytest.raises(sc.DataError, match=r"one-hot.*multilabel=True or multilabel=False"):
         read(rows, np.eye(2))
+
+
+def test_one_hot_labels_are_read_as_the_option_says(tmp_path):
+    np.save(X := tmp_path / "X.npy", np.eye(3))
+    np.save(y := tmp_path / "y.npy", np.eye(3)[[2, 0, 1]])
+    assert as_lists(sc.open_dataset(X, labels_file=y, multilabel=False))[1] == [2, 0, 1]
+    assert as_lists(sc.open_dataset(X, labels_file=y, multilabel=True))[1] == [(2,), (0,), (1,)]
+    np.save(y, np.tri(3))
+    with pytest.raises(sc.DataError, match="row 2: it has not exactly one label"):
+        sc.open_dataset(X, labels_file=y, multilabel=False)

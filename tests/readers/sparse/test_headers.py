@@ -1,6 +1,7 @@
 """What svmlight files state about themselves, and the formats that resemble them."""
 
 import gzip
+import shutil
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ from sklearn.datasets import dump_svmlight_file
 import stream_clf as sc
 from stream_clf.api.reading import read
 from stream_clf.cli.app import run
-from stream_clf.errors import DataWarning
 from tests.reading import as_lists
 
 BODY = "1 1:2\n 2:3\n0 1:1 3:4\n"
@@ -31,8 +31,10 @@ def test_new_rows_with_a_header(write):
     assert as_lists(sc.open_dataset(test, like=train)) == ([[0, 0, 0, 0, 7]], [(3,)])
     assert as_lists(read(test, like=train, labelled=False).data) == ([[0, 0, 0, 0, 7]], None)
     assert as_lists(sc.open_dataset(test, multilabel=False))[1] == [3]
-    with pytest.warns(DataWarning, match="states that its indices count from 0"):
-        sc.open_dataset(test, like=sc.open_dataset(write("1 5:1\n")))
+    one_based = sc.open_dataset(write("1 5:1\n"))
+    with pytest.raises(sc.DataError, match=r"line 1: .* count from 0.*zero_based="):
+        sc.open_dataset(test, like=one_based)
+    assert as_lists(sc.open_dataset(test, like=one_based, zero_based=False))[0] == [[0, 0, 0, 7, 0]]
 
 
 @pytest.mark.parametrize(
@@ -51,8 +53,8 @@ def test_a_file_must_agree_with_its_header(write, header, fault):
         sc.open_dataset(write(f"{header}\n{BODY}"))
 
 
-def test_blank_rows_and_other_widths_are_told(write):
-    with pytest.warns(DataWarning, match="Left out 1 blank row"):
+def test_blank_rows_and_other_widths_are_refused(write):
+    with pytest.raises(sc.DataError, match="blank line is no row"):
         sc.open_dataset(write("4 5 4\n \n" + BODY))
     files = [write(f"3 {width} 4\n{BODY}", f"{width}.svm") for width in (5, 6)]
     with pytest.raises(sc.DataError, match="n_features="):
@@ -89,17 +91,26 @@ def test_related_formats_are_refused_by_name(write, text, name):
         sc.open_dataset(write(text))
 
 
-def test_weights_that_are_not_read_are_told(write):
-    with pytest.warns(DataWarning, match="label:weight"):
+def test_weights_that_are_not_read_are_refused(write):
+    with pytest.raises(sc.DataError, match="label:weight"):
         sc.open_dataset(path := write("1:0.5 3:1\n0:2 4:1\n"))
     assert sc.open_dataset(path, zero_based=True).shape == (2, 5)
     path, _ = write("1 1:1\n"), write("2\n", "data.svm.weight")
-    with pytest.warns(DataWarning, match=r"data\.svm\.weight are not read"):
-        sc.open_dataset(path)
-    with pytest.warns(DataWarning, match=r"data\.svm\.weight"):
-        assert sc.open_dataset(path.parent).n_rows == 1
-    with pytest.raises(sc.DataError, match="side file"):
-        sc.open_dataset([path, f"{path}.weight"])
+    archive = shutil.make_archive(path.parent / ".all", "zip", path.parent)
+    for source in path, path.parent, [path, f"{path}.weight"], archive:
+        with pytest.raises(sc.DataError, match=r"data\.svm\.weight holds weights"):
+            sc.open_dataset(source)
+        assert read(source, labelled=False).data.n_rows == 1
+    with pytest.raises(sc.DataError, match="holds weights"):
+        sc.learn(sc.DynamicLogisticRegression(), path)
+
+
+def test_a_later_header_may_give_the_base(write):
+    stated = write("# Column indices are zero-based\n1 2:3\n", "b.svm")
+    assert as_lists(sc.open_dataset([write("1 1:2\n"), stated]))[0] == [[0, 2, 0], [0, 0, 3]]
+    other = write("# Column indices are one-based\n1 2:3\n", "c.svm")
+    with pytest.raises(sc.DataError, match=r"c\.svm, line 1: .* count from 1"):
+        sc.open_dataset([stated, other])
 
 
 def test_the_command_predicts_a_file_with_a_header(write, tmp_path):

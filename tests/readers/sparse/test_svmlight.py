@@ -174,8 +174,10 @@ def test_long_lines_are_read_up_to_the_limit(write, small_blocks, monkeypatch):
         sc.open_dataset(path)
 
 
-def test_a_late_index_zero_moves_all_columns(write, small_blocks, tmp_path):
-    path = write(f"1 {2**16}:0.1\n" + CLEAN * 100 + "1 0:7\n" + CLEAN * 100)
+@pytest.mark.parametrize("n_before", [100, 4000])
+def test_a_late_index_zero_moves_all_columns(write, monkeypatch, tmp_path, n_before):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 2 * n_before)
+    path = write(f"1 {2**16}:0.1\n" + CLEAN * n_before + "1 0:7\n" + CLEAN * 100)
     data = sc.convert(path, tmp_path / "store", divide=2)
     assert_same_sparse(arrays(data)[0], load_svmlight_file(path)[0] / 2)
     assert len(list((tmp_path / "store/parts").glob("*-*"))) == len(data.loaders)
@@ -201,8 +203,11 @@ def test_a_stated_width_waits_for_the_base(write, small_blocks):
 
 def test_columns_of_arrays_leave_the_base_in_doubt(write, tmp_path):
     like = sc.write_dataset(tmp_path / "arrays", sparse.eye_array(3, format="csr"), [0, 1, 1])
-    with pytest.warns(DataWarning, match="zero_based=True"):
-        assert as_lists(sc.open_dataset(write("1 2:1\n"), like=like))[0] == [[0, 1, 0]]
+    for text in "1 2:1\n", "1 2:1 9:1\n":
+        with pytest.raises(sc.DataError, match=r"data\.svm does not show.*zero_based=True"):
+            sc.open_dataset(write(text), like=like)
+    for proof, row in ("1 0:1\n", [0, 0, 1]), ("1 3:1\n", [0, 1, 0]):
+        assert as_lists(sc.open_dataset(write("1 2:1\n" * 20_000 + proof), like=like))[0][0] == row
     data = sc.convert(write("1 2:1\n"), tmp_path / "arrays", append=True, zero_based=True)
     assert as_lists(data)[0][-1] == [0, 0, 1]
 
