@@ -12,9 +12,9 @@ from stream_clf.engine.cluster import ClusterExecutor
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import Upstream
 from stream_clf.engine.layout import Layout
-from stream_clf.engine.loader import Loader
+from stream_clf.engine.loader import Loader, Step
 from stream_clf.engine.local import LocalExecutor
-from stream_clf.engine.plan import Pass, Plan, advance
+from stream_clf.engine.plan import Lasting, Pass, Plan, advance
 from stream_clf.engine.progress import Progress
 from stream_clf.engine.row_orders import AnyOrder, FirstBuffer, InOrder, Sample, Shuffled, is_sample
 from stream_clf.engine.workers import active_client
@@ -43,12 +43,13 @@ class Passes(contextlib.ExitStack):
         super().__init__()
         self.n_passes = 0  # full reads; those of a sample do not count
         self._footprint, self._keep = footprint, keep
-        self._layout = Layout.of(loaders, graph, footprint)
-        self._room = settings().memory - self._layout.working_bytes if keep else 0
+        self._loaders, self._graph = loaders, graph
         self._executors: dict[Sample | None, tuple[Layout, LocalExecutor | ClusterExecutor]] = {}
+        self._load_through(None)
         self._progress = self.enter_context(contextlib.closing(Progress()))
         # Between passes too: idle BLAS threads spin, and take cores from the next pass.
         self.enter_context(serial_blas())
+        self.callback(self._close_executors)
 
     def run(self, plan: Plan[T]) -> T:
         """Give a plan the passes that it asks for, and return its result."""
@@ -69,6 +70,10 @@ class Passes(contextlib.ExitStack):
 
     def _serve(self, request: Pass) -> Any:
         order, reducer, name = request.order, request.reducer, request.name
+        lasting = reducer if isinstance(reducer, Lasting) else None
+        if (lasting and lasting.view) is not self._view:
+            self._load_through(lasting)
+        reducer = lasting.reducer if lasting else reducer
         layout, executor = self._executor(order if isinstance(order, Sample) else None)
         n_rows = int(layout.edges[-1])
         self.n_passes += not is_sample(order)
@@ -94,6 +99,21 @@ class Passes(contextlib.ExitStack):
                     return executor.fold(reducer, by_shard[0], name)
                 return executor.reduce(reducer, by_shard, name)
 
+    def _load_through(self, lasting: Lasting | None) -> None:
+        """Drop the kept chunks. From now on, chunks are loaded and kept with this view."""
+        self._close_executors()
+        self._view: Step | None = lasting.view if lasting else None
+        loaders = self._loaders
+        if lasting:
+            loaders = [loader.then(lasting.view, lasting.growth) for loader in loaders]
+        self._layout = Layout.of(loaders, self._graph, self._footprint)
+        self._room = settings().memory - self._layout.working_bytes if self._keep else 0
+
+    def _close_executors(self) -> None:
+        while self._executors:
+            _, (_, executor) = self._executors.popitem()
+            executor.close()
+
     def _executor(self, sample: Sample | None) -> tuple[Layout, LocalExecutor | ClusterExecutor]:
         if sample not in self._executors:
             layout = self._layout if sample is None else self._sampled(sample)
@@ -104,7 +124,6 @@ class Passes(contextlib.ExitStack):
                 else ClusterExecutor(client, layout, self._keep, self._footprint.task)
             )
             self._room -= executor.kept_bytes
-            self.callback(executor.close)
             self._executors[sample] = layout, executor
         return self._executors[sample]
 

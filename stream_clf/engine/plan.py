@@ -197,3 +197,13 @@ class Viewed:
 
     def finish(self, summary: Any) -> Any:
         return finished(self.reducer, summary)
+
+
+@dataclass(frozen=True)
+class Lasting(Viewed):
+    """A view that all the later passes of a plan have too, and that makes rows of this `growth`.
+
+    Unless it is inside another reducer, it is applied in loading, and so once to a kept chunk.
+    """
+
+    growth: float = 1.0

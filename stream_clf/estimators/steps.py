@@ -28,8 +28,8 @@ def transform(self: Any, X: Any) -> Any:
     Dataset or array
         A Dataset gives a lazy Dataset with the same labels and weights, and a frame of raw
         columns gives one too. Dask and zarr input give a lazy Dask array. Other input gives a
-        NumPy array or a SciPy `csr_array`, which must fit the memory budget if it has more
-        columns than `X`.
+        NumPy array or a SciPy `csr_array`, which must fit the memory budget if it is larger
+        than `X`.
     """
     fitted = ready_fitted_of(self)
     rows = dataset_for(fitted, X, labelled=False)
@@ -38,7 +38,8 @@ def transform(self: Any, X: Any) -> Any:
         return data
     if data.lazy:
         return data.to_dask()[0]
-    if data.n_features > rows.n_features:  # or else it is about as large as what the user holds
+    given_bytes = rows.n_features * np.dtype(rows.schema.dtype).itemsize
+    if 8 * data.n_features > given_bytes:  # or else it is no larger than what the user holds
         what = f"An array of {data.n_rows:,} rows with {data.n_features:,} features"
         remedy = "Pass a Dataset (stream_clf.write_dataset), which is transformed a chunk at a time"
         require(Footprint(int(data.n_rows * data.schema.row_bytes)), what, remedy)

@@ -124,8 +124,11 @@ class RbfKernel:
 class KernelFeatures:
     kernel: RbfKernel
     normalization: Array
+    scales: Array | None = None  # by which the rows are divided first
 
     def __call__(self, chunk: Chunk) -> Chunk:
+        if self.scales is not None:
+            chunk = Standardise(None, self.scales)(chunk)
         with np.errstate(over="ignore", invalid="ignore"):
             rows = self.kernel(chunk.rows) @ self.normalization.T
         return checked(chunk.with_rows(rows), "The output of Nystroem")

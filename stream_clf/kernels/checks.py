@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_clf.kernels.compiler import kernel
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Rows, column, count, span, value
 
 
 @kernel
@@ -13,6 +13,17 @@ def all_finite(values: Array) -> bool:
     for k in range(len(values)):
         faults |= not np.isfinite(values[k])
     return faults == 0
+
+
+@kernel
+def largest_below(rows: Rows, weights: Array, ceilings: Array, out: Array) -> None:
+    """The largest size below its ceiling in each of the first columns, among rows with weight."""
+    for i in range(count(rows)):
+        start, stop = span(rows, i)
+        for k in range(start, min(stop, start + np.uint64(len(out))) if weights[i] else start):
+            j, size = column(rows, k), abs(value(rows, i, k))
+            if j < len(out):
+                out[j] = max(out[j], size if size < ceilings[j] else 0.0)
 
 
 @kernel

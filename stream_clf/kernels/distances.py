@@ -73,12 +73,14 @@ def keep_nearest(
     query_floors: Array,
     row_floors: Array,
     tags: Array,
+    slack: float,
     nearest: Array,
 ) -> None:
     """Enter rows in the queries' sorted lists of (squared distance, *tags).
 
     `dots` is a tile of products. With the floors of the squared norms it bounds each distance
-    from below, and only rows that might enter are measured. Of equals, the earlier row wins.
+    from below, and only rows that might enter are measured. Of equals, the earlier row wins,
+    and distances are equal if they differ by less than the share `slack`.
     """
     last, block = nearest.shape[1] - 1, 64
     for q in range(first_query, first_query + len(dots)):
@@ -94,14 +96,14 @@ def keep_nearest(
                     continue
                 row = first_row + left + n
                 distance = _distance(queries, q, rows, row)
-                if distance < best[last, 0]:
-                    _insert(best, distance, tags[row])
+                if distance * (1.0 + slack) < best[last, 0]:
+                    _insert(best, distance, slack, tags[row])
 
 
 @helper
-def _insert(best: Array, distance: float, tag: Array) -> None:
+def _insert(best: Array, distance: float, slack: float, tag: Array) -> None:
     at = len(best) - 1
-    while at > 0 and best[at - 1, 0] > distance:
+    while at > 0 and best[at - 1, 0] > distance * (1.0 + slack):
         for field in range(best.shape[1]):
             best[at, field] = best[at - 1, field]
         at -= 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_clf.kernels.compiler import exact_kernel, kernel
-from stream_clf.kernels.rows import Array, Rows, column, count, span, value
+from stream_clf.kernels.rows import Array, Csr, Rows, column, count, span, value
 
 
 @exact_kernel
@@ -15,6 +15,23 @@ def standardise(rows: Rows, means: Array, scales: Array, out: Array) -> None:
             j = column(rows, k)
             out[at + k - start] = (value(rows, i, k) - means[j]) / scales[j]
         at += stop - start
+
+
+@exact_kernel
+def centre_sparse(rows: Csr, means: Array, scales: Array, centred: Array, out: Csr) -> None:
+    """Like `standardise`, where only the `centred` columns have means. Every row gets those."""
+    at = 0
+    for i in range(count(rows)):
+        k, n = rows.indptr[i], 0
+        while k < rows.indptr[i + 1] or n < len(centred):
+            stored = np.int64(rows.indices[k]) if k < rows.indptr[i + 1] else rows.width
+            j, x = min(stored, centred[n] if n < len(centred) else rows.width), 0.0
+            if j == stored:
+                x, k = value(rows, i, k), k + 1
+            n += n < len(centred) and j == centred[n]
+            out.values[at], out.indices[at] = (x - means[j]) / scales[j], j
+            at += 1
+        out.indptr[i + 1] = at
 
 
 @kernel

@@ -19,6 +19,7 @@ CLIP, SPARSE_CLIP = 6.0, 3.0  # in scales, for centred columns and for the other
 NORM = 4.0  # of a row's words, so that a long text is no surer than a short one
 _LARGEST = 1e100  # so that squares stay finite
 _LONG_MEMORY, _SHORT_MEMORY = 1e5, 100.0  # rows
+_FIRST_CHANGES, _FALSE_START = 4.0, 100.0  # see `_centred`
 _STALE_BELOW, _STALE_ABOVE = 0.1**2, 3.0**2  # the recent mean of z^2, which should be 1
 
 
@@ -95,7 +96,9 @@ def _scaled(scales: Array, j: int, x: float, learns: bool) -> float:
 def _centred(moments: Array, n: int, x: float, learns: bool) -> float:
     """Only a value that differs from the last one tells of the variance.
 
-    So a rare flag is not blown up, and a column keeps its scale while it stands still.
+    So a rare flag is not blown up, and a column keeps its scale while it stands still. The first
+    values cannot be clipped. If a change far smaller than theirs follows, one of them was wild, and
+    the column starts anew.
     """
     own = moments[n]
     x = min(max(x, -_LARGEST), _LARGEST)
@@ -104,6 +107,11 @@ def _centred(moments: Array, n: int, x: float, learns: bool) -> float:
         gap = min(max(gap, -CLIP * deviation), CLIP * deviation)
         z = gap / deviation
     if learns:
+        young = own[_N_CHANGES] <= _FIRST_CHANGES
+        if young and 0.0 < _FALSE_START * abs(x - own[_LAST]) < deviation:
+            own[MEAN], own[VARIANCE], own[_N_VALUES] = own[_LAST], 0.0, 1.0
+            own[_N_CHANGES], own[_RECENT] = 0.0, 0.0
+            deviation, gap, z = 0.0, x - own[MEAN], 0.0
         if own[_N_VALUES] and x != own[_LAST]:
             own[_RECENT] += (z * z - own[_RECENT]) / _SHORT_MEMORY if deviation else 1.0
             if not _STALE_BELOW < own[_RECENT] < _STALE_ABOVE:  # the units have changed

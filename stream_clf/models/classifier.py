@@ -1,6 +1,8 @@
 """What the methods and fitted values of all classifiers share."""
 
 import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import joined, listed
 from stream_clf.data.schema import Schema
-from stream_clf.engine.budget import require
+from stream_clf.engine.budget import model_allowance, require
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -62,6 +64,8 @@ class ClassifierMethod(Method):
     needs_counts: ClassVar[bool] = False
     takes_missing: ClassVar[bool] = False  # NaN in arrays
     least_classes: ClassVar[int] = 2
+    # Advice, and the settings that it stands for. It is given only where they would fit the memory.
+    leaner: ClassVar[Sequence[tuple[str, Mapping[str, str]]]] = ()
 
     @property
     def has_probabilities(self) -> bool:
@@ -71,7 +75,15 @@ class ClassifierMethod(Method):
         self.check_settings()
         self.check_labels(schema)
         size = f"{schema.n_features:,} features and {len(schema.labels):,} classes"
-        require(self.footprint(schema), f"{self.title} with {size}", self.memory_remedy)
+        footprint = self.footprint(schema)
+        if footprint.least > model_allowance():
+            require(footprint, f"{self.title} with {size}", self._memory_remedy_for(schema))
+
+    def _memory_remedy_for(self, schema: Schema) -> str:
+        for advice, settings in self.leaner:
+            if replace(self, **settings).footprint(schema).least <= model_allowance():
+                return advice
+        return self.memory_remedy
 
     def check_labels(self, schema: Schema) -> None:
         classes = schema.labels

@@ -13,10 +13,13 @@ from stream_clf.engine.plan import Plan
 from stream_clf.location import Location, PathLike
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, IncrementalMethod
-from stream_clf.models.linear.iterative import IterativeMethod
+from stream_clf.models.far_values import FarCheck
+from stream_clf.models.linear.base import Coefficients
+from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
-from stream_clf.models.overflow import SizeCheck, size_checked
+from stream_clf.models.overflow import size_checked
+from stream_clf.models.units import Numbers
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
 
 
@@ -29,15 +32,34 @@ def plan_of(
     method.check(schema)
 
     def plan_with(checkpoint: Checkpoint) -> Plan[Any]:
-        plan = with_class_weights(method.fit(schema, start, checkpoint), method, schema)
-        return with_spreads(plan, schema, start) if isinstance(method, IterativeMethod) else plan
+        if isinstance(method, IterativeMethod):
+            return with_spreads(_standardised_fit(method, schema, start, checkpoint), schema, start)
+        return with_class_weights(method.fit(schema, start, checkpoint), method, schema)
 
-    check = SizeCheck.of(method, schema)
+    check = FarCheck.of(method, schema)
     if file is None:
         return size_checked(plan_with(Checkpoint()), check)
     settings = {name: repr(value) for name, value in method.settings().items()}
     settings |= {"model": method.title, "classes": repr(schema.labels.tolist())}
+    if Numbers.of(schema):
+        settings["units"] = "standardised"
     return size_checked(checkpointed(plan_with, Location.of(file), settings), check)
+
+
+def _standardised_fit(
+    method: IterativeMethod,
+    schema: Schema,
+    start: FittedIterative | Coefficients | None,
+    checkpoint: Checkpoint,
+) -> Plan[FittedIterative]:
+    """The fit on a table's standardised numbers, with coefficients in their own units."""
+    numbers = yield from method.measure_numbers(schema, start)
+    scaling = method.scaling(getattr(start, "schema", schema), numbers)
+    if scaling and isinstance(start, Coefficients) and start.coef.shape[1] == schema.n_features:
+        start = start._replace(coef=start.coef * scaling.scales)
+    plan = with_class_weights(method.fit(schema, start, checkpoint), method, schema)
+    fitted: FittedIterative = yield from scaling.applied(plan, schema) if scaling else plan
+    return fitted.in_own_units(numbers)
 
 
 def fit(

@@ -29,6 +29,7 @@ from stream_clf.models.classifier import (
 )
 from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
 from stream_clf.models.linear.online import FittedOnline
+from stream_clf.models.linear.running_units import RunningUnits
 from stream_clf.models.linear.spreads import ENOUGH_ROWS
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
 from stream_clf.models.scorer import Scorer, VotingScorer
@@ -132,11 +133,16 @@ class LiveOnline(LiveModel):
         task = method.loss, method.rule(), start.problems, TaskThreads(1), model_allowance()
         self._learning = Learning(start.learner, *task)
         self._learner, self._some_rows = self._learning.start(), list[Rows]()
+        self._units = RunningUnits.of(start)
 
     def learn(self, chunk: Chunk) -> Array:
-        chunk = replace(chunk, weights=chunk.row_weights * self._factors[chunk.labels])
         if (room := ENOUGH_ROWS - sum(rows.shape[0] for rows in self._some_rows)) > 0:
             self._some_rows.append(chunk.take(np.arange(min(room, chunk.n_rows))).rows)
+        runs = self._units.standardise(chunk) if self._units and chunk.n_rows else [chunk]
+        return np.vstack(list(map(self._learn, runs)))
+
+    def _learn(self, chunk: Chunk) -> Array:
+        chunk = replace(chunk, weights=chunk.row_weights * self._factors[chunk.labels])
         scores = np.empty((chunk.n_rows, len(self._learning.problems)))
         self._learner = self._learning.add(self._learner, chunk, scores)
         return self.scorer.votes(scores) if isinstance(self.scorer, VotingScorer) else scores
@@ -148,7 +154,9 @@ class LiveOnline(LiveModel):
         spreads = self._start.spreads
         if spreads is None and self._some_rows:
             spreads = spreads_of(self._some_rows)
-        return replace(self.method.fitted_from(self.schema, epochs, history[-1]), spreads=spreads)  # type: ignore[no-any-return]
+        fitted: FittedOnline = self.method.fitted_from(self.schema, epochs, history[-1])
+        moments = self._units.moments if self._units else None
+        return replace(fitted.in_own_units(moments), spreads=spreads)
 
 
 class LiveBatches(LiveModel):

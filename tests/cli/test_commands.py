@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 import stream_clf as sc
 from tests.catalog import MODELS
@@ -35,7 +36,7 @@ def test_every_model_is_fitted_shown_and_used(sh, days, scratch, name):
 
 def test_probabilities_are_scikit_learns(sh, days):
     sh(f"{FIT} --drop shop --model logistic -p C=0.1 -p 'class_weight={{yes:3}}' -p max_iter=1e3")
-    X = days[["amount", "items"]]
+    X = StandardScaler().fit_transform(days[["amount", "items"]])
     oracle = LogisticRegression(C=0.1, class_weight={"yes": 3}, tol=1e-10).fit(X, days["late"])
     found = predictions(sh, "m.sclf both.csv --proba --label late --keep shop")
     np.testing.assert_allclose(found["proba_yes"], oracle.predict_proba(X)[:, 1], atol=1e-4)

@@ -28,13 +28,15 @@ def test_the_steps_keep_their_order_and_their_seed(sh):
     ]
     assert model.feature_names_in_[31] == "nystroem0 nystroem1"
     assert sh.json("fit a.csv --label y -m lda --pca 0.9 -o m.sclf")["steps"]
+    assert sc.load("m.sclf")[0].n_components_ == 3
+    sh("fit a.csv --label y -m lda --pca 0.9 --divide 1 -o m.sclf")  # the columns share a unit
     assert sc.load("m.sclf")[0].n_components_ == 2
     assert "at least 1" in sh.refusal("fit a.csv --label y -m lda --nystroem 0 -o m.sclf")
     assert "--pca" in sh.refusal("fit a.csv --label y -m lda --pca 4 -o m.sclf")
 
 
 def test_later_fits_keep_the_landmarks_whatever_their_seed(sh):
-    sh(f"fit a.csv --label y -m least-squares {STEPS} --seed 3 -o a.sclf")
+    sh(f"fit a.csv --label y --divide 1 -m least-squares {STEPS} --seed 3 -o a.sclf")
     sh(f"fit b.csv --resume a.sclf {STEPS} -o resumed.sclf")
     sh(f"fit b.csv --like a.sclf {STEPS} -o b.sclf")
     sh("merge a.sclf b.sclf -o merged.sclf")

@@ -120,8 +120,10 @@ def test_weights_and_labels_beside_the_frame_equal_scikit_learn():
     model = sc.LogisticRegression(fit_intercept=False).fit(frame, Y == "yes", weights)
     encoded = pd.get_dummies(frame, prefix_sep="=", dtype=float)[model.feature_names_in_]
     oracle = LogisticRegression(fit_intercept=False, solver="newton-cholesky", tol=1e-12)
-    oracle.fit(encoded, Y == "yes", weights)
-    assert_allclose(model.predict_proba(frame), oracle.predict_proba(encoded), atol=1e-6)
+    deviation = np.sqrt(np.cov(encoded.age, fweights=weights, ddof=0))
+    scaled = encoded.assign(age=encoded.age / deviation)
+    oracle.fit(scaled, Y == "yes", weights)
+    assert_allclose(model.predict_proba(frame), oracle.predict_proba(scaled), atol=1e-6)
     assert_array_equal(model.predict(encoded), model.predict(frame))
     assert model.predict(frame).dtype == bool
     with pytest.raises(sc.DataError, match="400 rows"):

@@ -11,6 +11,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import stream_clf as sc
 from stream_clf.cli.app import run
@@ -86,7 +87,6 @@ def test_holdouts_are_honest_at_every_depth_and_chunking(table, tmp_path, kind):
 
 
 @each_kind
-@pytest.mark.filterwarnings("ignore:.*far larger scale")
 def test_folds_are_honest_and_score_as_separate_fits(table, tmp_path, kind):
     roles, ordered = KINDS[kind]
     data, X, y = read(table, tmp_path, **roles), table[["row", "x"]].to_numpy(), table.y.to_numpy()
@@ -99,7 +99,7 @@ def test_folds_are_honest_and_score_as_separate_fits(table, tmp_path, kind):
     for ours, theirs in [
         (sc.GaussianNB(), GaussianNB()),
         (scaled, GaussianNB()),
-        (sc.KNeighborsClassifier(1), KNeighborsClassifier(1)),
+        (sc.KNeighborsClassifier(1), make_pipeline(StandardScaler(), KNeighborsClassifier(1))),
     ]:
         result = sc.cross_validate(ours, data, 3, ordered=ordered)
         expected = [theirs.fit(X[a], y[a]).score(X[b], y[b]) for a, b in sides]

@@ -1,19 +1,20 @@
 """Dynamic logistic regression: one pass in order, with forgetting."""
 
 import operator
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stream_clf.arguments import check_that
-from stream_clf.chunk import frozen, to_matrix
+from stream_clf.chunk import Chunk, frozen, to_matrix
 from stream_clf.data.labels.classes import positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.plan import Listing, Pass, Plan
-from stream_clf.engine.row_orders import InOrder, Sample
+from stream_clf.engine.plan import Listing, Pass, Plan, Several, Viewed
+from stream_clf.engine.row_orders import InOrder, Sample, Shuffled
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scaling import CLIP, COUNT, NORM, SPARSE_CLIP
@@ -31,6 +32,7 @@ from stream_clf.stats.moments import ratio
 
 _MOST_CENTRED = 1024  # wider rows are words or hashes, and centring would fill them
 _SAMPLE_ROWS = 1000
+_MOST_SORTED_RUNS = 4  # of a class
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +148,8 @@ class DynamicMethod(IncrementalMethod):
     def fit(
         self, schema: Schema, start: FittedDynamic | None, checkpoint: Checkpoint
     ) -> Plan[FittedDynamic]:
-        if start is None and len(schema.labels) < 2:
+        afresh = start is None
+        if afresh and len(schema.labels) < 2:
             raise only_one_class(schema)
         if start is None or not start.filters.class_weights.any():
             sample = []
@@ -163,7 +166,9 @@ class DynamicMethod(IncrementalMethod):
         filtering = Filtering(
             filters, filter_settings(self.drift), word_runs(start.schema, filters)
         )
-        filters = yield Pass(filtering, "filter", InOrder())
+        filters, changes = yield Pass(Several([filtering, _LabelChanges()]), "filter", InOrder())
+        if afresh and changes.show_sorting:  # then the order is not that of time
+            filters = yield Pass(Viewed(filtering, _packed), "filter", Shuffled(0, 0))
         require_weight(filters.class_weights.sum(), schema)
         return self.fitted_from(replace(start.schema, classes=schema.classes), filters)
 
@@ -176,6 +181,36 @@ class DynamicMethod(IncrementalMethod):
         return FittedDynamic(
             method=self, schema=schema, coef=coef, intercept=intercept, filters=filters, **bounds
         )
+
+
+@dataclass
+class _LabelChanges:
+    """How often the label changes from a row to the next. It is its own reducer."""
+
+    count: int = -1
+    last: int = -1
+    class_rows: Counter[int] = field(default_factory=Counter)
+
+    def start(self) -> "_LabelChanges":
+        return _LabelChanges()
+
+    def add(self, summary: "_LabelChanges", chunk: Chunk) -> "_LabelChanges":
+        labels = np.append(summary.last, chunk.labels[chunk.row_weights > 0])
+        summary.count += int(np.count_nonzero(np.diff(labels)))
+        summary.last = int(labels[-1])
+        summary.class_rows.update(dict(enumerate(np.bincount(labels[1:]).tolist())))
+        return summary
+
+    @property
+    def show_sorting(self) -> bool:
+        """Whether each class comes in a few runs, as in sorted files, and not by chance."""
+        rows = np.array([n for n in self.class_rows.values() if n], float)
+        by_chance = rows.sum() - rows @ rows / max(rows.sum(), 1)
+        return bool(0 < self.count < min(_MOST_SORTED_RUNS * len(rows), by_chance / 4))
+
+
+def _packed(chunk: Chunk) -> Chunk:
+    return chunk.take(np.arange(chunk.n_rows))
 
 
 def _is_wide(schema: Schema) -> bool:

@@ -18,6 +18,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.method import immutable, require_weight
+from stream_clf.models.units import Numbers
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import joint_history
 from stream_clf.solvers.problems import Problems
@@ -92,7 +93,8 @@ class ExactMethod(IterativeMethod):
         elif strategy == "ovr" and not schema.multilabel:
             warn_of_empty_classes(weights[:, 1] == 0, schema)
         narrow = not schema.sparse or schema.n_features <= _MOST_SCALED_COLUMNS
-        if narrow and (swamped := solutions[0].statistics.over_penalised(1 / self.C)):
+        swamped = solutions[0].statistics.over_penalised(1 / self.C) if narrow else []
+        if swamped and not Numbers.of(schema):
             warnings.warn(
                 f"The penalty swamps {listed([schema.name_of(j) for j in swamped])}, whose scale "
                 "is tiny beside that of other columns. Standardise them "

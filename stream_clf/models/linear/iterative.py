@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -16,15 +16,22 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import check_class_weight, find_factors
 from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.linear.base import FittedLinear
-from stream_clf.models.method import check_part, immutable
+from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.scorer import Scorer, VotingScorer
+from stream_clf.models.units import Numbers, Scaling
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems
+from stream_clf.stats.moments import Moments, MomentsOf
+
+T = TypeVar("T")
 
 
 @immutable
 class FittedIterative(FittedLinear):
-    """`multi_class` is how classes became problems: "binary", "ovr", "ovo" or "multinomial"."""
+    """`multi_class` is how classes became problems: "binary", "ovr", "ovo" or "multinomial".
+
+    If it learnt a table's `Numbers` standardised, it keeps their moments in `numbers`.
+    """
 
     shown: ClassVar[tuple[str, ...]] = (
         "coef",
@@ -39,6 +46,7 @@ class FittedIterative(FittedLinear):
     history: History = field(default_factory=list)
     converged: bool = True
     spreads: Array | None = None  # files of version 1 have none
+    numbers: Moments | None = None
 
     @property
     def n_iter(self) -> int:
@@ -55,6 +63,15 @@ class FittedIterative(FittedLinear):
     @property
     def has_separate_boundaries(self) -> bool:
         return self.multi_class != "multinomial"
+
+    def in_own_units(self, numbers: Moments | None) -> Self:
+        """The model for raw rows, where this one was fitted on rows with these moments scaled."""
+        scaling = self.method.scaling(self.schema, numbers)
+        if scaling is None:
+            return self
+        coef = self.coef / scaling.scales
+        intercept = self.intercept - coef @ scaling.origin
+        return replace(self, coef=coef, intercept=intercept, numbers=numbers)
 
     def sizes(self) -> dict[str, int]:
         return super().sizes() | {"scores": len(self.problems)}
@@ -110,6 +127,8 @@ class FittedIterative(FittedLinear):
             type(value) in (int, float) for entry in self.history for value in entry.values()
         )
         check_part("history_", type(self.history) is list and all(entries))
+        if self.numbers is not None:
+            check_alike("The units", self.numbers, MomentsOf(self.numbers.cells.shape[1]).start())
         super().verify()
 
 
@@ -118,6 +137,7 @@ class IterativeMethod(ClassifierMethod):
     takes_multilabel = True
     takes_checkpoint = True
     memory_remedy = "Use fewer features (--hash-bits) or classes"
+    leaner = (("Use multi_class='ovr'", {"multi_class": "ovr"}),)
     multi_classes: ClassVar[tuple[str, ...]] = ("ovr", "ovo")
     link: ClassVar[str | None] = None
 
@@ -135,6 +155,22 @@ class IterativeMethod(ClassifierMethod):
         self._check_choice("multi_class", self.multi_classes)
         self._check_choice("fit_intercept", (True, False))
         check_class_weight(self)
+
+    def measure_numbers(self, schema: Schema, start: object = None) -> Plan[Moments | None]:
+        """The moments that `scaling` takes, or None if the rows are to be learnt as they are."""
+        numbers = Numbers.of(schema)
+        return None if numbers is None else (yield from numbers.measure())
+
+    def scaling(self, schema: Schema, moments: Moments | None) -> Scaling | None:
+        """Exact solvers need no centring, and their intercept keeps its standard error so."""
+        numbers = Numbers.of(schema)
+        return None if numbers is None or moments is None else numbers.scaling(moments)
+
+    def standardised(self, plan: Plan[T], schema: Schema) -> Plan[tuple[T, Moments | None]]:
+        """The result of a plan on standardised numbers, and what `in_own_units` then takes."""
+        numbers = yield from self.measure_numbers(schema)
+        scaling = self.scaling(schema, numbers)
+        return (yield from scaling.applied(plan, schema) if scaling else plan), numbers
 
     def _check(self, name: str, wanted: str, holds: Callable[[Any], bool]) -> None:
         check_that(f"{name} of {self.title}", getattr(self, name), wanted, holds)

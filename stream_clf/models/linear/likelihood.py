@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import immutable
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.likelihood.inference import Inference
+from stream_clf.stats.moments import Moments
 
 if TYPE_CHECKING:  # a model that only predicts starts faster without the solvers
     from stream_clf.solvers.likelihood.fit import Likelihood
@@ -45,6 +46,17 @@ class FittedLikelihood(FittedIterative):
         counts = [each.n_groups for each in self.inferences if each.n_groups is not None]
         return max(counts, default=None)
 
+    def in_own_units(self, numbers: Moments | None) -> Self:
+        scaling = self.method.scaling(self.schema, numbers)
+        if scaling is None:
+            return self
+        scales = np.append(1.0, scaling.scales)[:, None]
+        inferences = [
+            each if each.std_err is None else replace(each, std_err=each.std_err / scales)
+            for each in self.inferences
+        ]
+        return replace(super().in_own_units(numbers), inferences=inferences)
+
     def term_names(self) -> Array:
         features = map(self.schema.name_of, range(self.schema.n_features))
         return np.array(["intercept", *features], dtype=object)
@@ -54,8 +66,8 @@ class FittedLikelihood(FittedIterative):
 class LikelihoodMethod(ExactMethod):
     """A subclass names its loss and its link."""
 
-    saves = (FittedLikelihood, Inference, FittedIterative)
-    memory_remedy = "Use solver='lbfgs', or fewer features (--hash-bits) or classes"
+    saves = (FittedLikelihood, Inference, FittedIterative, Moments)
+    leaner = (("Use solver='lbfgs'", {"solver": "lbfgs"}), *ExactMethod.leaner)
     loss: ClassVar[Loss]
 
     l1_ratio: float = 0.0
@@ -125,6 +137,10 @@ class LikelihoodMethod(ExactMethod):
         }
         fitted.warn_of_outcomes(solutions, reasons)
         return fitted
+
+    def measure_numbers(self, schema: Schema, start: object = None) -> Plan[Moments | None]:
+        """Without a penalty, units do not matter."""
+        return None if np.inf == self.C else (yield from super().measure_numbers(schema))
 
     def _is_softmax(self, schema: Schema) -> bool:
         return self.strategy(schema) == "multinomial"

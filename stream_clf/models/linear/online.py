@@ -18,16 +18,19 @@ from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
+from stream_clf.models.far_values import refuse_far_values
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod, is_count
 from stream_clf.models.linear.online_checks import (
     compare_with_constant,
     has_levelled_off,
+    is_no_gain,
     may_be_useless,
     warn_of_swamped_columns,
     with_scale_check,
 )
 from stream_clf.models.method import check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.models.units import Numbers, Scaling
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
 from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
@@ -35,6 +38,7 @@ from stream_clf.solvers.online.learner import OnlineState
 from stream_clf.solvers.online.learning import GROUP_PROBLEMS
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
+from stream_clf.stats.moments import Moments, MomentsOf
 
 _MOST_COPIED_WEIGHTS = 2**20
 
@@ -59,6 +63,13 @@ class FittedOnline(FittedIterative):
         sure = np.select([~positive, ~negative], [-np.inf, np.inf])
         return replace(scorer, intercept=scorer.intercept + sure)
 
+    def moments_so_far(self) -> Moments | None:
+        """None if it learns rows as they are, as do the models of files before version 3."""
+        numbers = Numbers.of(self.schema)
+        if numbers is None or self.history:
+            return self.numbers
+        return MomentsOf(len(numbers.columns)).start()
+
     def verify(self) -> None:
         averages = bool(len(self.learner.weight_sums))
         template = OnlineState.new(self.schema.n_features, len(self.problems), averages)
@@ -75,7 +86,7 @@ class FittedOnline(FittedIterative):
 class OnlineMethod(IterativeMethod, IncrementalMethod):
     """A subclass names its loss and its rule for steps. From a `start` it takes one epoch."""
 
-    saves = (FittedOnline, OnlineState, FittedIterative)
+    saves = (FittedOnline, OnlineState, FittedIterative, Moments)
     largest_value = 1e300  # large values are never squared
     loss: ClassVar[Loss]
     why_unconverged: ClassVar[str] = (
@@ -163,6 +174,21 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         require_weight(epochs.learner.scalars["weight"].sum(), schema)
         return self.fitted_from(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
 
+    def measure_numbers(self, schema: Schema, start: object = None) -> Plan[Moments | None]:
+        """Of all the rows so far. The learner keeps its weights for standardised numbers."""
+        if not isinstance(start, FittedOnline):
+            return (yield from super().measure_numbers(schema))
+        numbers, earlier = Numbers.of(start.schema), start.moments_so_far()
+        if numbers is None or earlier is None:
+            return None
+        return earlier.merge((yield from numbers.measure()))
+
+    def scaling(self, schema: Schema, moments: Moments | None) -> Scaling | None:
+        numbers = Numbers.of(schema)
+        if numbers is None or moments is None:
+            return None
+        return numbers.scaling(moments, centres=bool(self.fit_intercept))
+
     def check_start(self, start: FittedOnline) -> None:
         kept = bool(len(start.learner.weight_sums)), start.multi_class
         if kept != (self.average, self.strategy(start.schema)):
@@ -199,7 +225,10 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         if not online.rule.rate and (doubtful or may_be_useless(online, epochs)):
             measure = MeanLoss(online.loss, online.problems, *epochs.learner.parameters(radius))
             loss = measure.mean((yield from summarise(measure, "training loss")))
-        if doubtful and not has_levelled_off(online, epochs, loss):
+        unconverged = doubtful and not has_levelled_off(online, epochs, loss)
+        if (unconverged and online.rule.rate) or is_no_gain(online, epochs.learner, loss):
+            yield from refuse_far_values(self, schema)
+        if unconverged:
             fitted.warn_unconverged(f"after max_iter={self.max_iter} epochs {self.why_unconverged}")
         warn_of_swamped_columns(online, epochs.learner, schema)
         if loss is not None and compare_with_constant(self.title, online, epochs.learner, loss):

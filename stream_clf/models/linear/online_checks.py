@@ -11,6 +11,7 @@ from stream_clf.engine.plan import Plan, together
 from stream_clf.engine.row_orders import RowOrder
 from stream_clf.errors import DataWarning
 from stream_clf.flags import with_option_names
+from stream_clf.models.units import Numbers
 from stream_clf.solvers.column_statistics import first_rows_statistics
 from stream_clf.solvers.online.column_steps import NARROW
 from stream_clf.solvers.online.epochs import Epochs, Online
@@ -23,7 +24,7 @@ _TREND_EPOCHS = 5
 
 def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> Plan[Epochs]:
     """Run the epochs. The first, which reads in this order, also serves to compare the columns."""
-    if schema.n_features > NARROW:
+    if schema.n_features > NARROW or Numbers.of(schema):
         return (yield from epochs)
     plans: list[Plan[Any]] = [epochs, first_rows_statistics(schema.n_features, order)]
     result, statistics = yield from together(plans)
@@ -62,7 +63,7 @@ def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) 
 
 def warn_of_swamped_columns(online: Online, learner: OnlineState, schema: Schema) -> None:
     """Warn of useful columns whose scale is so small that the penalty suppresses them."""
-    if learner.steps.shared:
+    if learner.steps.shared or Numbers.of(schema):
         return
     # At the optimum the loss has the slope -alpha w, and a curvature of about the variance / 4.
     alpha, curvatures = online.rule.alpha, learner.steps.deviations**2 / 4
@@ -86,12 +87,16 @@ def may_be_useless(online: Online, epochs: Epochs) -> bool:
     return epochs.history[-1]["loss"] > _NO_GAIN * constant or not online.shuffle
 
 
+def is_no_gain(online: Online, learner: OnlineState, loss: float | None) -> bool:
+    return loss is not None and loss > _NO_GAIN * online.constant_loss(learner) > 0
+
+
 def compare_with_constant(title: str, online: Online, learner: OnlineState, loss: float) -> bool:
     """Warn if the training loss is no better than a constant's. Returns whether it is worse."""
     constant = online.constant_loss(learner)
     worse = loss > 1.02 * constant > 0
-    if loss > _NO_GAIN * constant > 0:
-        remedy = "Replace far values, or raise alpha or max_iter." if worse else "Lower alpha."
+    if is_no_gain(online, learner, loss):
+        remedy = "Raise alpha or max_iter." if worse else "Lower alpha."
         warnings.warn(
             f"{title} is {'worse' if worse else 'no better'} than a constant on its training "
             f"data: its loss is {loss:.4g}, against {constant:.4g}. "

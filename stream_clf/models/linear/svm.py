@@ -15,6 +15,7 @@ from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import array, immutable
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.stats.moments import Moments
 
 if TYPE_CHECKING:
     from stream_clf.solvers.each_problem import BinarySolver
@@ -31,16 +32,21 @@ class FittedSvm(FittedIterative):
 
     @property
     def margin(self) -> float | Array:
+        scaling = self.method.scaling(self.schema, self.numbers)
+        coef = self.coef if scaling is None else self.coef * scaling.scales
         with np.errstate(divide="ignore"):
-            margins: Array = 2 / np.linalg.norm(self.coef, axis=1)
+            margins: Array = 2 / np.linalg.norm(coef, axis=1)
         return float(margins[0]) if len(margins) == 1 else margins
 
 
 @immutable
 class SvmMethod(ExactMethod):
     largest_value = 1e100  # interior-point steps multiply the squares by huge factors
-    saves = (FittedSvm, FittedIterative)
-    memory_remedy = "The hinge holds numbers for each row: use loss='squared_hinge' or PegasosSVM"
+    saves = (FittedSvm, FittedIterative, Moments)
+    leaner = (
+        ("Use loss='squared_hinge' or PegasosSVM", {"loss": "squared_hinge"}),
+        *ExactMethod.leaner,
+    )
 
     loss: str = "hinge"
     tol: float = 1e-4

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from stream_clf.arguments import check_choice, check_integer
 from stream_clf.chunk import CHUNK_BYTES, Chunk
@@ -10,17 +9,19 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.plan import Pass, Plan, Reducer
+from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
+from stream_clf.models.far_values import FarCheck
 from stream_clf.models.method import check_part, immutable, require_weight
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
 from stream_clf.models.one_pass.columns import warn_of_dominant_column
-from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import values_per_row
+from stream_clf.models.units import Numbers, check_scales
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.stats.moments import MomentsOf
+from stream_clf.stats.moments import Moments, MomentsOf
 
 _MOST_COMPARED_PRODUCTS = 1e12
 _CHECKED_PARTS = 4  # enough rows to compare the scales of the columns
@@ -32,6 +33,7 @@ class FittedNeighbors(FittedClassifier):
 
     training: HeldRows | StoredRows | StreamedRows
     n_samples_fit: int
+    scales: Array | None = None  # of the features, if a table's numbers are standardised
 
     def search(self, k: int) -> Search:
         check_integer("n_neighbors", k)
@@ -39,7 +41,7 @@ class FittedNeighbors(FittedClassifier):
             raise ValueError(
                 f"n_neighbors is {k}, but there are only {self.n_samples_fit} training rows."
             )
-        return Search(self.training.parts(), int(k), self.schema.sparse)
+        return Search(self.training.parts(), int(k), self.schema.sparse, self.scales)
 
     def scorer(self) -> Scorer:
         self.method.check_settings()
@@ -55,6 +57,7 @@ class FittedNeighbors(FittedClassifier):
         self.method.check_labels(self.schema)
         check_part("n_samples_fit_", type(self.n_samples_fit) is int and self.n_samples_fit > 0)
         check_part("The training data", isinstance(self.training, HeldRows | StoredRows))
+        check_scales(self.scales, self.schema)
         if isinstance(self.training, HeldRows):
             self.training.verify(self.schema)
 
@@ -99,15 +102,28 @@ class NeighborsMethod(ClassifierMethod):
         return None
 
     def _fitted(
-        self, schema: Schema, training: Any, parts: Sequence[Chunk | Loader]
+        self,
+        schema: Schema,
+        training: HeldRows | StoredRows | StreamedRows,
+        parts: Sequence[Chunk | Loader],
     ) -> FittedNeighbors:
-        reducer = MomentsOf(schema.n_features)
-        if reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
+        scales, numbers, reducer = None, Numbers.of(schema), MomentsOf(schema.n_features)
+        if numbers is not None:
+            scales = numbers.scaling(self._moments(numbers.reducer, schema, parts)).scales
+        elif reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
             some = parts[:: -(-len(parts) // _CHECKED_PARTS)]
-            chunks = (part.load() if isinstance(part, Loader) else part for part in some)
-            checked = map(SizeCheck.of(self, schema), chunks)
-            moments = functools.reduce(reducer.add, checked, reducer.start())
-            warn_of_dominant_column(self.title, schema, moments)
+            warn_of_dominant_column(self.title, schema, self._moments(reducer, schema, some))
         return FittedNeighbors(
-            method=self, schema=schema, training=training, n_samples_fit=schema.n_rows
+            method=self,
+            schema=schema,
+            training=training,
+            n_samples_fit=schema.n_rows,
+            scales=scales,
         )
+
+    def _moments(
+        self, reducer: Reducer[Moments], schema: Schema, parts: Sequence[Chunk | Loader]
+    ) -> Moments:
+        chunks = (part.load() if isinstance(part, Loader) else part for part in parts)
+        checked = map(FarCheck.of(self, schema), chunks)
+        return functools.reduce(reducer.add, checked, reducer.start())

@@ -9,6 +9,7 @@ import numpy as np
 from stream_clf.chunk import Chunk, as_rows, frozen, to_matrix
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
+from stream_clf.features.maps import Standardise
 from stream_clf.kernels.distances import keep_nearest, sparse_dots, squared_norms
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.overflow import SizeCheck
@@ -17,6 +18,7 @@ from stream_clf.models.scorer import Scorer, as_margin
 DISTANCE, ID, LABEL, WEIGHT = range(4)  # the fields of a neighbour
 BLOCK_BYTES = 16 * 2**20  # for the queries of a block, and again for their neighbours
 _TILE_QUERIES, _TILE_ROWS = 256, 1024
+_ROUNDING = 1e-10  # of distances between scaled rows; it must not decide their ties
 _FLOAT32_SAFE = 1e30  # products of rows whose squared norms lie below this do not overflow
 
 
@@ -27,6 +29,7 @@ class Search:
     parts: Sequence[Chunk | Loader]
     k: int
     sparse: bool
+    scales: Array | None = None  # by which all rows are divided
 
     def blocks(self, queries: Rows) -> Iterator[tuple[slice, Array]]:
         """Runs of the queries, and their neighbours: (queries, k, fields), nearest first."""
@@ -48,8 +51,15 @@ class Search:
             block = csr_array(block) if self.sparse else block.toarray()
         return frozen(as_rows(block))
 
+    def _scaled(self, chunk: Chunk) -> Chunk:
+        return chunk if self.scales is None else Standardise(None, self.scales)(chunk)
+
     def _nearest(self, queries: Rows) -> Array:
         SizeCheck().check(queries)
+        queries, slack = (
+            self._scaled(Chunk(queries)).rows,
+            0.0 if self.scales is None else _ROUNDING,
+        )
         nearest = np.zeros((queries.shape[0], self.k, 4))
         nearest[..., DISTANCE] = np.inf
         products = _SparseProducts(queries) if isinstance(queries, Csr) else _DenseProducts(queries)
@@ -62,9 +72,10 @@ class Search:
                 raise DataError("This model's training rows have other columns than it. Fit again.")
             if chunk.weights is not None and not chunk.weights.all():
                 chunk = chunk.take(np.flatnonzero(chunk.weights))
+            chunk = self._scaled(chunk)
             tags = np.column_stack([chunk.ids, chunk.labels, chunk.row_weights])
             for tile in products.tiles(chunk.rows):
-                keep_nearest(queries, chunk.rows, *tile, tags, nearest)
+                keep_nearest(queries, chunk.rows, *tile, tags, slack, nearest)
         if not nearest[:, 0, WEIGHT].all():
             raise DataError(
                 "A row has no neighbour: all sample weights are zero, or its distances overflow. "

@@ -12,6 +12,7 @@ from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod, SizedReducer, Unready
 from stream_clf.models.one_pass.columns import warn_of_dominant_column
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.models.units import scales_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
 
@@ -55,19 +56,20 @@ class CentroidMethod(OnePassMethod):
             given = present if given == "uniform" else None
         priors = priors_of(given, weights)
         variances = ratio(moments.squares.sum(axis=0), max(weights.sum() - present.sum(), 0))
-        deviations = np.sqrt(variances)
+        deviations, scales = np.sqrt(variances), scales_of(summarised.schema, moments)
 
         # Centroids are taken from their centre, or a large mean would drown the scores in rounding.
         centre, spread = moments.pooled().means[0], moments.centred_means() * present[:, None]
         if self.shrink_threshold:
             sizes = np.sqrt(ratio(weights.sum() - weights, weights * weights.sum()))
-            cuts = self.shrink_threshold * np.outer(sizes, deviations + np.median(deviations))
+            floors = np.median(deviations / scales) * scales
+            cuts = self.shrink_threshold * np.outer(sizes, deviations + floors)
             spread = np.sign(spread) * np.maximum(np.abs(spread) - cuts, 0.0)
         if np.allclose(priors[present], 1 / present.sum()):
-            coef, offsets = spread, log_of(present.astype(float))
+            coef, offsets = spread / scales**2, log_of(present.astype(float))
             warn_of_dominant_column(self.title, summarised.schema, moments)
         else:
-            coef, offsets = spread / np.where(variances > 0, variances, 1.0), log_of(priors)
+            coef, offsets = spread / np.where(variances > 0, variances, scales**2), log_of(priors)
         return FittedCentroid(
             **vars(summarised),
             **linear_fields(coef, offsets - (coef * spread).sum(axis=1) / 2 - coef @ centre),

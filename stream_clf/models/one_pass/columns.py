@@ -8,6 +8,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.errors import DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
+from stream_clf.models.units import Numbers
 from stream_clf.stats.moments import Moments, ratio
 
 _DOMINANT = 30  # times the standard deviation of the median column
@@ -38,6 +39,8 @@ def warn_of_swamping(
 
     A column counts only if the classes explain at least `least_share` of its variance.
     """
+    if Numbers.of(schema):
+        return
     variances = moments.pooled().variances[0]
     swamped = (variances > 0) & (added > times * variances)
     if least_share and swamped.any():
@@ -57,6 +60,8 @@ def warn_of_swamping(
 
 def warn_of_dominant_column(title: str, schema: Schema, moments: Moments) -> None:
     """For models that go by Euclidean distance, which one column of large scale decides alone."""
+    if Numbers.of(schema):
+        return
     variances = moments.pooled().variances[0]
     column, varying = int(variances.argmax()), np.sort(variances[variances > 0])
     if not len(varying) or varying[-1] < varying.sum() / 2:  # as among words or pixels

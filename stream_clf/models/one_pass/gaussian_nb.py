@@ -20,6 +20,7 @@ from stream_clf.models.one_pass.columns import column_name, standardised_gaps, w
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import DiagonalScorer
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.units import scales_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
 
@@ -68,8 +69,9 @@ class GaussianMethod(OnePassMethod):
     def estimate(self, summarised: FittedOnePass) -> FittedGaussian:
         moments, schema = summarised.summary, summarised.schema
         overall, priors = moments.pooled().variances[0], priors_of(self.priors, moments.weights)
-        epsilon = float(self.var_smoothing * overall.max())
-        variances = moments.variances + epsilon
+        units = scales_of(schema, moments) ** 2
+        epsilon = float(self.var_smoothing * (overall / units).max())
+        variances = moments.variances + epsilon * units
         # A column that never varies says the same of every class.
         used = (moments.weights[:, None] > 0) & (overall > 0)
         for label, column in np.argwhere(used & (variances == 0))[:1]:

@@ -24,6 +24,7 @@ from stream_clf.models.one_pass.covariance import (
 )
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
+from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import RESOLVED, Covariance, oas_amount
 from stream_clf.stats.moments import Moments, ratio
 from stream_clf.stats.scatter import Scatter
@@ -99,7 +100,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         scatter, schema = summarised.summary, summarised.schema
         means, priors = scatter.moments.means, priors_of(self.priors, scatter.weights)
         xbar = priors @ means
-        covariance, shrinkage = self._covariance(scatter)
+        covariance, shrinkage = self._covariance(scatter, scales_of(schema, scatter.moments) ** 2)
         # Means are taken from their centre, or a large one would drown the scores in rounding.
         spread = scatter.moments.centred_means()
         spread = np.where(scatter.weights[:, None] > 0, spread - priors @ spread, 0.0)
@@ -142,7 +143,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
             )
         return self.n_components or most
 
-    def _covariance(self, scatter: Scatter) -> tuple[Covariance, float]:
+    def _covariance(self, scatter: Scatter, units: Array) -> tuple[Covariance, float]:
         """The covariance after shrinkage, and the amount of shrinkage."""
         total = scatter.weights.sum()
         covariance = scatter.within(0).times(1 / total)
@@ -151,7 +152,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
             amount = oas_amount(covariance.matrix, total)
             target = np.where(target > 0, target, scatter.moments.pooled().variances[0])
         else:
-            amount, target = float(self.shrinkage or 0), target.mean()
+            amount, target = float(self.shrinkage or 0), (target / units).mean() * units
         return covariance.shrunk(amount, target), amount
 
     def _principal_axes(self, means: Array, priors: Array, wanted: int) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, ch
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import QuadraticScorer
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import Covariance, oas_amount
 from stream_clf.stats.moments import Moments
 from stream_clf.stats.scatter import Scatter, ScatterOf
@@ -71,12 +72,12 @@ class QdaMethod(CovarianceMethod):
         moments, weights = scatter.moments, scatter.weights
         priors, means = priors_of(self.priors, weights), moments.means
         covariances, amounts = np.zeros_like(scatter.matrices), np.zeros(len(weights))
-        overall = moments.pooled().variances[0]
+        overall, units = moments.pooled().variances[0], scales_of(schema, moments) ** 2
         redundant = () if self.shrinkage or self.reg_param else schema.reference_columns
         columns = np.setdiff1d(np.arange(schema.n_features), redundant)
         whiteners, offsets = np.zeros((len(priors), len(columns), len(columns))), log_of(priors)
         for label in np.flatnonzero(weights).tolist():
-            covariance, amounts[label] = self._covariance(scatter, label, overall)
+            covariance, amounts[label] = self._covariance(scatter, label, overall, units)
             covariances[label], covariance = covariance.matrix, covariance.of_columns(columns)
             constant = columns[np.diag(covariance.matrix) <= 0]
             # With a constant column it is singular in any case.
@@ -108,7 +109,9 @@ class QdaMethod(CovarianceMethod):
             offsets=offsets,
         )
 
-    def _covariance(self, scatter: Scatter, label: int, overall: Array) -> tuple[Covariance, float]:
+    def _covariance(
+        self, scatter: Scatter, label: int, overall: Array, units: Array
+    ) -> tuple[Covariance, float]:
         """The covariance of a class after regularisation, and the amount of shrinkage."""
         covariance = scatter.within(label).times(1 / scatter.weights[label])
         own = np.diag(covariance.matrix)
@@ -116,10 +119,10 @@ class QdaMethod(CovarianceMethod):
             amount = oas_amount(covariance.matrix, scatter.weights[label])
             # A column that is constant in this class borrows its scale from all rows. If it is
             # constant there too, any variance will do that is the same for every class.
-            target = np.where(own > 0, own, np.where(overall > 0, overall, 1 / amount))
+            target = np.where(own > 0, own, np.where(overall > 0, overall, units / amount))
         else:
-            amount, target = float(self.shrinkage or 0), own.mean()
-        return covariance.shrunk(amount, target).shrunk(self.reg_param, 1.0), amount
+            amount, target = float(self.shrinkage or 0), (own / units).mean() * units
+        return covariance.shrunk(amount, target).shrunk(self.reg_param, units), amount
 
 
 def _why_singular(schema: Schema, constant: Array, weight: float, width: int) -> str:

@@ -15,6 +15,7 @@ from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
 from stream_clf.models.one_pass.columns import warn_of_swamping
 from stream_clf.models.one_pass.covariance import CovarianceMethod, typical_means
+from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import RESOLVED, Covariance
 from stream_clf.stats.moments import Moments
 from stream_clf.stats.scatter import Scatter, ScatterOf
@@ -72,7 +73,8 @@ class RidgeMethod(CovarianceMethod):
         between = means * np.sqrt(shares)[:, None]
         total = functools.reduce(Covariance.plus, within, Covariance(between.T @ between, between))
         sums, penalty = means * shares[:, None], self.alpha / weights.sum()
-        coef = _solve(total, penalty, 2 * sums - sums.sum(axis=0), typical_means(scatter))
+        penalties = penalty * scales_of(schema, scatter.moments) ** 2
+        coef = _solve(total, penalties, 2 * sums - sums.sum(axis=0), typical_means(scatter))
         intercept = 2 * shares - 1 - coef @ centre if self.fit_intercept else np.zeros(len(coef))
         intercept[scatter.weights == 0] = -np.inf
         if len(coef) == 2:  # the two problems mirror each other
@@ -83,11 +85,11 @@ class RidgeMethod(CovarianceMethod):
         )
 
 
-def _solve(covariance: Covariance, penalty: float, rights: Array, means: Array) -> Array:
-    """For each row of `rights`, the w with (covariance + penalty I) w = right."""
-    penalised = covariance.plus_diagonal(penalty)
-    # The penalty bounds the eigenvalues on the correlation scale from below.
-    if penalty > RESOLVED * np.diag(covariance.matrix).max():
+def _solve(covariance: Covariance, penalties: Array, rights: Array, means: Array) -> Array:
+    """For each row of `rights`, the w with (covariance + diag(penalties)) w = right."""
+    penalised = covariance.plus_diagonal(penalties)
+    # The penalties bound the eigenvalues on the correlation scale from below.
+    if (penalties > RESOLVED * np.diag(covariance.matrix)).all():
         solution = scipy.linalg.cho_solve(scipy.linalg.cho_factor(penalised.matrix), rights.T)
         return np.asarray(solution.T)
     whiten, _ = penalised.whitener(means, rights)

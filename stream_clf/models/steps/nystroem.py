@@ -16,12 +16,13 @@ from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Pass, Plan, Several
 from stream_clf.errors import DataWarning
-from stream_clf.features.maps import KernelFeatures, RbfKernel
+from stream_clf.features.maps import KernelFeatures, RbfKernel, Standardise
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.method import array, check_part, immutable, require_weight
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64, with_new_columns
+from stream_clf.models.units import Numbers, check_scales, scales_of
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.stats.moments import Moments, MomentsOf
+from stream_clf.stats.moments import MomentsOf
 from stream_clf.stats.sample import BottomK
 
 _LEAST_EIGENVALUE = 1e-12  # scikit-learn's floor; landmarks that repeat give zeros
@@ -39,6 +40,7 @@ class FittedNystroem(FittedStep):
     values: Array = array("stored")
     indices: Array = array("stored", dtype=np.uint32)
     indptr: Array = array("pointers", dtype=np.int64)
+    scales: Array | None = None  # by which a table's features are divided, also in the landmarks
 
     @property
     def width(self) -> int:
@@ -50,7 +52,8 @@ class FittedNystroem(FittedStep):
         return matrix.copy() if self.schema.sparse else matrix.toarray()
 
     def chunk_map(self) -> Step:
-        return KernelFeatures(RbfKernel.of(self.components, self.gamma), self.normalization.copy())
+        kernel = RbfKernel.of(self.components, self.gamma)
+        return KernelFeatures(kernel, self.normalization.copy(), self.scales)
 
     def output_schema(self, schema: Schema) -> Schema:
         return with_new_columns(schema, self.width, "nystroem")
@@ -59,10 +62,12 @@ class FittedNystroem(FittedStep):
         return f"nystroem{column}"
 
     def digest_items(self) -> tuple[Any, ...]:
-        return self.values, self.indices, self.indptr, self.normalization, float(self.gamma)
+        items = self.values, self.indices, self.indptr, self.normalization, float(self.gamma)
+        return items if self.scales is None else (*items, self.scales)
 
     def verify(self) -> None:
         super().verify()
+        check_scales(self.scales, self.schema)
         _check_gamma("gamma_", self.gamma, "a finite number above 0")
         check_part("components_", len(self.indptr) - 1 == self.width > 0)
         check_part("normalization_", np.isfinite(self.normalization).all())
@@ -112,8 +117,14 @@ class NystroemMethod(StepMethod):
                 DataWarning,
                 stacklevel=2,
             )
-        landmarks, gamma = to_matrix(sample.chunk.rows).astype(float), self._gamma(moments)
-        values, vectors = np.linalg.eigh(RbfKernel.of(landmarks, gamma)(sample.chunk.rows))
+        chunk, scales, numbers = sample.chunk, None, Numbers.of(schema)
+        means, variances = moments.means[0], moments.variances[0]
+        if numbers is not None:
+            scales = scales_of(schema, moments)
+            chunk, variances = Standardise(None, scales)(chunk), variances / scales**2
+            means[numbers.columns] = 0.0
+        landmarks, gamma = to_matrix(chunk.rows).astype(float), self._gamma(means, variances)
+        values, vectors = np.linalg.eigh(RbfKernel.of(landmarks, gamma)(chunk.rows))
         vectors *= np.maximum(values, _LEAST_EIGENVALUE) ** -0.25
         stored: Any = as_rows(csr_array(landmarks))
         return FittedNystroem(
@@ -125,6 +136,7 @@ class NystroemMethod(StepMethod):
             values=stored.values,
             indices=stored.indices,
             indptr=stored.indptr,
+            scales=scales,
         )
 
     def _most(self, schema: Schema) -> int:
@@ -136,12 +148,11 @@ class NystroemMethod(StepMethod):
             return int((self.random_state or np.random).randint(2**31))
         return int(self.random_state)
 
-    def _gamma(self, moments: Moments) -> float:
+    def _gamma(self, means: Array, variances: Array) -> float:
         if not isinstance(self.gamma, str):
             return float(self.gamma)
-        means = moments.means[0]
         # The variance of all values together: that within the columns, and that between them.
-        variance = moments.variances.mean() + means.var() if self.gamma == "scale" else 1.0
+        variance = variances.mean() + means.var() if self.gamma == "scale" else 1.0
         return float(1 / (len(means) * variance)) if variance else 1.0
 
 

@@ -19,6 +19,7 @@ from stream_clf.flags import either
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, check_part, immutable, require_weight
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
+from stream_clf.models.units import check_scales, table_scales
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.scatter import ScatterOf
@@ -42,6 +43,7 @@ class FittedPca(FittedStep):
     singular_values: Array = array("components")
     mean: Array = array("features")
     n_samples: float
+    scales: Array | None = None  # by which a table's features are divided first
 
     @property
     def width(self) -> int:
@@ -51,6 +53,8 @@ class FittedPca(FittedStep):
 
     def chunk_map(self) -> Step:
         axes = self.components.T.copy()
+        if self.scales is not None:
+            axes /= self.scales[:, None]
         if self.method.whiten:  # a variance that is only rounding would blow rounding up
             variances = self.explained_variance
             varies = variances > len(axes) * np.spacing(variances.max())
@@ -64,10 +68,17 @@ class FittedPca(FittedStep):
         return f"pca{column}"
 
     def digest_items(self) -> tuple[Any, ...]:
-        return self.components, self.mean, self.explained_variance if self.method.whiten else None
+        variances = self.explained_variance if self.method.whiten else None
+        return (
+            self.components,
+            self.mean,
+            variances,
+            *([] if self.scales is None else [self.scales]),
+        )
 
     def verify(self) -> None:
         super().verify()
+        check_scales(self.scales, self.schema)
         check_part("components_", self.width and np.isfinite(self.mean @ self.components.T).all())
         check_part("explained_variance_", (self.explained_variance >= 0).all())
 
@@ -110,6 +121,10 @@ class PcaMethod(StepMethod):
         require_weight(scatter.weights[0], schema)
         self._check_count(n_rows, "n_samples")
         matrix, weight, width = scatter.matrices[0], float(scatter.weights[0]), schema.n_features
+        scales = table_scales(schema, scatter.moments)
+        if scales is not None:
+            matrix /= scales
+            matrix /= scales[:, None]
         wanted, total = self._count or min(n_rows, width), np.trace(matrix)
         unit = 2.0 ** np.frexp(total)[1]  # LAPACK gives NaN for some matrices of a huge scale
         subset = width - wanted, width - 1
@@ -129,6 +144,7 @@ class PcaMethod(StepMethod):
             singular_values=np.sqrt(squares),
             mean=scatter.moments.means[0],
             n_samples=weight,
+            scales=scales,
         )
 
     @property

@@ -1,0 +1,139 @@
+"""The units of a table's numbers change no prediction.
+
+Penalties, distances and variance floors act on each number divided by its standard deviation.
+Levels, words and the marks of missing values are counts, and stay as they are. So do the columns of
+arrays, and numbers to which `divide` has given a unit.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.data.recipe import StoredRecipe
+from stream_clf.data.schema import Schema
+from stream_clf.engine.plan import Lasting, Plan, Viewed, relayed, summarise
+from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.features.maps import Standardise
+from stream_clf.kernels.columns import take_columns
+from stream_clf.kernels.features import centre_sparse
+from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.scattered import Scattered
+from stream_clf.models.method import check_array, check_part
+from stream_clf.stats.moments import Moments, MomentsOf
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """The features that have a unit. It is also the step that leaves only them.
+
+    Attributes
+    ----------
+    units
+        For each of the `columns`, the number of its unit. The places of a vector share one.
+    width
+        The number of features that the table has.
+    quadratic
+        Whether their products follow those.
+    """
+
+    columns: Array
+    units: Array
+    width: int
+    quadratic: bool = False
+
+    @classmethod
+    def of(cls, schema: Schema) -> Self | None:
+        recipe, inputs = schema.recipe, schema.inputs
+        if recipe is None or recipe.divide is not None:
+            return None
+        quadratic = recipe.steps == ["QuadraticFeatures"]
+        if quadratic:
+            raw = {key: item for key, item in recipe.to_json().items() if key != "steps"}
+            inputs = input_columns(StoredRecipe(raw))
+        numbers = [column for column in inputs if column.kind in ("number", "date")]
+        if not numbers:
+            return None
+        _, units = np.unique([column.source for column in numbers], return_inverse=True)
+        width = max(column.stop for column in inputs)
+        return cls(np.array([column.start for column in numbers]), units, width, quadratic)
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        return chunk.with_rows(take_columns(chunk.rows, self.columns))
+
+    @property
+    def reducer(self) -> Viewed:
+        """It gives the `Moments` of these columns."""
+        return Viewed(MomentsOf(len(self.columns)), self)
+
+    def measure(self) -> Plan[Moments]:
+        return summarise(self.reducer, "units")
+
+    def scaling(self, moments: Moments, centres: bool = False) -> "Scaling":
+        """A constant is its own scale. If it is centred, it counts as 0 until it has varied."""
+        means, sizes = moments.means[0], np.bincount(self.units)
+        deviations, magnitudes = (
+            np.sqrt(np.bincount(self.units, squares) / sizes)[self.units]
+            for squares in (moments.variances[0], means**2)
+        )
+        varies = deviations > 4 * np.spacing(magnitudes)  # by more than rounding
+        of_constants = np.inf if centres else np.where(magnitudes > 0, magnitudes, 1.0)
+        scales = np.ones(self.width)
+        scales[self.columns] = np.where(varies, deviations, of_constants)
+        if self.quadratic:
+            products = (scale * scales[first:] for first, scale in enumerate(scales))
+            scales = np.concatenate([scales, *products])
+        origin = np.zeros(len(scales))
+        origin[self.columns] = means * centres
+        return Scaling(scales, origin, np.flatnonzero(origin))
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The step to (x - origin) / scales. The origin is 0 in all but the `centred` columns."""
+
+    scales: Array
+    origin: Array
+    centred: Array
+
+    def __call__(self, chunk: Chunk) -> Chunk:
+        rows = chunk.rows.packed() if isinstance(chunk.rows, Scattered) else chunk.rows
+        if not (isinstance(rows, Csr) and len(self.centred)):
+            origin = self.origin if len(self.centred) else None
+            return Standardise(origin, self.scales)(chunk.with_rows(rows))
+        room = len(rows.values) + chunk.n_rows * len(self.centred)
+        values, indices = np.empty(room), np.empty(room, rows.indices.dtype)
+        out = Csr(values, indices, np.zeros_like(rows.indptr), rows.width)
+        centre_sparse(chunk.with_rows(rows).rows, self.origin, self.scales, self.centred, out)
+        stored = slice(out.indptr[-1])
+        return chunk.with_rows(out._replace(values=values[stored], indices=indices[stored]))
+
+    def applied(self, plan: Plan[T], schema: Schema) -> Plan[T]:
+        """The plan, on standardised rows."""
+        growth = 8 / np.dtype(schema.dtype).itemsize
+        if schema.sparse:
+            growth += 12 * len(self.centred) / max(schema.row_bytes, 1)
+        return relayed(plan, lambda ask: replace(ask, reducer=Lasting(ask.reducer, self, growth)))
+
+
+def table_scales(schema: Schema, moments: Moments) -> Array | None:
+    """The scale of each feature, from the moments of them all. None if there are no `Numbers`."""
+    numbers = Numbers.of(schema)
+    if numbers is None:
+        return None
+    own = Moments(moments.weights, moments.cells.take(numbers.columns, axis=1))
+    return numbers.scaling(own.pooled()).scales
+
+
+def scales_of(schema: Schema, moments: Moments) -> Array:
+    scales = table_scales(schema, moments)
+    return np.ones(schema.n_features) if scales is None else scales
+
+
+def check_scales(scales: Array | None, schema: Schema) -> None:
+    if scales is not None:
+        check_array("The scales", scales, (schema.n_features,), np.float64)
+        check_part("A scale", (scales > 0).all())

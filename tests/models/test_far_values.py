@@ -1,0 +1,93 @@
+"""A far value blinds no model to its column: the model is right, or the value is named."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+import stream_clf as sc
+from tests.catalog import MODELS, model_class
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(3000, 3))
+Y = (X @ [3, -1, 0] + RANDOM.logistic(size=len(X)) > 0).astype(int)
+FOR_REAL_VALUES = sorted(
+    name
+    for name in MODELS
+    if name
+    not in ("auto", "additive", "dynamic", "bernoulli-nb", "multinomial-nb", "complement-nb")
+)
+
+
+def written(path, rows, **options):
+    pd.DataFrame(rows, columns=list("abc")).assign(y=Y).to_csv(path, index=False)
+    return sc.open_dataset(path, label="y", **options)
+
+
+@pytest.mark.parametrize("code", [-999, 99_999_999, 2**31 - 1, 1e12])
+@pytest.mark.parametrize("name", FOR_REAL_VALUES)
+def test_a_code_in_a_table_is_named(name, code, tmp_path):
+    rows = X.copy()
+    rows[7::100, 0] = code
+    with pytest.raises(sc.DataError, match=rf"Row 7 .* {code:.15g} in the feature 'a'.*missing="):
+        model_class(name)().fit(written(tmp_path / "t.csv", rows))
+
+
+def test_the_remedy_works_and_a_long_tail_is_no_code(tmp_path):
+    rows = np.c_[X[:, :2], np.exp(6 * X[:, 2])]
+    rows[7::100, 0] = 99_999_999
+    data = written(tmp_path / "t.csv", rows, missing=["99999999.0"])
+    assert sc.LogisticRegression().fit(data).score(data) > 0.8
+
+
+@pytest.mark.parametrize("layout", [np.float32, sp.csr_array])
+@pytest.mark.parametrize(("value", "columns"), [(3.4e38, 1), (-(2.0**63), 1), (1e25, [1, 2])])
+@pytest.mark.parametrize("name", ["logistic", "lda", "gaussian-nb", "perceptron"])
+def test_fill_values_in_an_array_are_named_unless_they_have_no_weight(name, value, columns, layout):
+    rows, weights = X.copy(), np.ones(len(X))
+    rows[7, columns], weights[7] = value, 0
+    with pytest.raises(sc.DataError, match=r"Row 7 .* in column 1 "):
+        model_class(name)().fit(layout(rows), Y)
+    if name != "perceptron":
+        assert model_class(name)().fit(layout(rows), Y, weights).score(X, Y) > 0.8
+
+
+def test_an_online_fit_that_codes_spoil_names_them():
+    rows = X.copy()
+    rows[7::100, 0] = 99_999_999
+    with pytest.raises(sc.DataError, match=r"Row 7 .* 99999999 in column 0"):
+        sc.SGDLogisticRegression().fit(rows, Y)
+
+
+@pytest.mark.parametrize("places", [[0], [1], [0, 1], [0, 2]], ids=str)
+@pytest.mark.parametrize("code", [-9999, 3.4e38])
+def test_codes_in_the_first_rows_of_a_stream_cost_little(code, places):
+    def auc(rows):
+        text = pd.DataFrame(rows, columns=list("abc")).assign(y=Y).to_csv(index=False)
+        return sc.learn(
+            sc.DynamicLogisticRegression(), io.BytesIO(text.encode()), label="y"
+        ).roc_auc
+
+    rows = X.copy()
+    rows[places, 0] = code
+    assert auc(rows) > auc(X) - 0.01
+
+
+@pytest.mark.parametrize("n_files", [1, 2])
+def test_the_dynamic_model_learns_rows_that_are_sorted_by_label(n_files):
+    order = np.lexsort([Y, np.arange(len(Y)) % n_files])
+    model = sc.DynamicLogisticRegression().fit(X[order], Y[order])
+    assert model.score(X, Y) > sc.LogisticRegression().fit(X, Y).score(X, Y) - 0.01
+
+
+def test_a_memory_error_advises_only_a_setting_that_fits():
+    rows, y = sp.random_array((2000, 3000), density=0.001, format="csr", rng=0), np.arange(2000)
+    with sc.config(memory="200MB"):
+        with pytest.raises(sc.DataError, match="solver='lbfgs'"):
+            sc.LogisticRegression(solver="irls").fit(rows, y % 2)
+        with pytest.raises(sc.DataError, match=r"\. Use multi_class='ovr', or raise"):
+            sc.LogisticRegression().fit(rows, y % 1000)
+        with pytest.raises(sc.DataError, match=r"\. Use fewer features"):
+            sc.LogisticRegression().fit(sp.hstack([rows] * 20), y % 1000)

@@ -1,0 +1,167 @@
+"""The units of a table's numbers change no prediction."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import linear_model, naive_bayes, neighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import stream_clf as sc
+
+NUMBERS = ["income", "rate", "visits"]
+MODELS = [
+    sc.LogisticRegression(C=0.05),
+    sc.LogisticRegression(C=0.05, l1_ratio=1.0, class_weight="balanced"),
+    sc.ProbitRegression(C=0.05, fit_intercept=False),
+    sc.LinearSVM(C=0.05, tol=1e-9),
+    sc.LinearSVM(C=0.05, loss="squared_hinge", tol=1e-9),
+    sc.SGDLogisticRegression(tol=None),
+    sc.PegasosSVM(alpha=0.01, tol=None),
+    sc.Perceptron(average=True, tol=None),
+    sc.RidgeClassifier(alpha=50),
+    sc.GaussianNB(var_smoothing=0.1),
+    sc.NearestCentroid(),
+    sc.NearestCentroid(shrink_threshold=0.5),
+    sc.LinearDiscriminantAnalysis(shrinkage=0.3),
+    sc.QuadraticDiscriminantAnalysis(shrinkage=0.2, reg_param=0.1),
+    sc.KNeighborsClassifier(),
+]
+
+
+def table(n_rows=600, n_levels=3, seed=0):
+    random = np.random.default_rng(seed)
+    z = random.normal(size=(2, n_rows))
+    frame = pd.DataFrame({"income": 5e4 + 2e4 * z[0], "rate": 0.01 + 0.002 * z[1]})
+    frame["visits"] = random.poisson(1, n_rows).astype(float)
+    frame["shop"] = [f"s{level:02}" for level in random.integers(n_levels, size=n_rows)]
+    return frame, (z[0] + 3 * z[1] + random.logistic(size=n_rows) > 0).astype(int)
+
+
+def in_other_units(frame):
+    return frame.assign(income=frame.income / 1e7, rate=frame.rate * 1e6, visits=frame.visits * 0.3)
+
+
+def standardised(frame):
+    numbers = StandardScaler().fit_transform(frame[NUMBERS])
+    return np.hstack([numbers, pd.get_dummies(frame.shop).to_numpy(float)])
+
+
+def fresh(model):
+    return type(model)(**model.get_params())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_levels", [3, 20], ids=["dense", "sparse"])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_units_change_no_score_also_after_saving(model, n_levels, tmp_path):
+    frame, y = table(n_levels=n_levels)
+    first, second = fresh(model).fit(frame, y), fresh(model).fit(in_other_units(frame), y)
+    sc.save(second, tmp_path / "m.sclf")
+    second = sc.load(tmp_path / "m.sclf")
+    name = "predict_proba" if hasattr(first, "predict_proba") else "decision_function"
+    found = getattr(second, name)(in_other_units(frame))
+    np.testing.assert_allclose(found, getattr(first, name)(frame), atol=1e-4)
+    assert first.score(frame, y) > (0.7 if getattr(first, "fit_intercept", True) else 0.6)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (sc.RidgeClassifier(alpha=50), linear_model.RidgeClassifier(alpha=50)),
+        (sc.GaussianNB(var_smoothing=0.1), naive_bayes.GaussianNB(var_smoothing=0.1)),
+        (sc.KNeighborsClassifier(), neighbors.KNeighborsClassifier()),
+        (sc.NearestCentroid(), neighbors.NearestCentroid()),
+    ],
+    ids=repr,
+)
+def test_a_table_gives_the_model_of_a_pipeline_with_a_scaler(ours, theirs):
+    frame, y = table()
+    expected = theirs.fit(standardised(frame), y).predict(standardised(frame))
+    np.testing.assert_array_equal(ours.fit(frame, y).predict(frame), expected)
+
+
+def csv(frame):
+    return io.BytesIO(frame.to_csv(index=False).encode())
+
+
+def stored(path, frame, y, **options):
+    frame.assign(y=y).to_csv(path, index=False)
+    return sc.open_dataset(path, label="y", **options)
+
+
+def test_coefficients_and_their_errors_are_in_the_columns_own_units(tmp_path):
+    frame, y = table()
+    model = sc.LogisticRegression(C=0.05, warm_start=True)
+    data = stored(tmp_path / "t.csv", frame[NUMBERS], y)
+    cold = model.fit(data).n_iter_
+    scaler = StandardScaler().fit(frame[NUMBERS])
+    X = scaler.transform(frame[NUMBERS])
+    oracle = linear_model.LogisticRegression(C=0.05, tol=1e-10).fit(X, y)
+    np.testing.assert_allclose(model.coef_, oracle.coef_ / scaler.scale_, rtol=1e-4)
+    design, p = np.c_[np.ones(len(y)), frame[NUMBERS]], oracle.predict_proba(X)[:, 1]
+    hessian = (design.T * p * (1 - p)) @ design + np.diag([0, *scaler.var_ / 0.05])
+    errors = np.sqrt(np.diag(np.linalg.inv(hessian)))
+    np.testing.assert_allclose(model.summary().std_err, errors, rtol=1e-3)
+    assert model.fit(data).n_iter_ < cold
+
+
+def test_divide_and_plain_numbers_keep_their_units(tmp_path):
+    frame, y = table()
+    X = frame[["visits"]].assign(rate=frame.rate * 100)
+    expected = linear_model.RidgeClassifier(alpha=50).fit(X / 2, y).coef_.ravel()
+    divided = sc.RidgeClassifier(alpha=50).fit(stored(tmp_path / "t.csv", X, y, divide=2))
+    np.testing.assert_allclose(divided.coef_.ravel(), expected)
+    np.testing.assert_allclose(sc.RidgeClassifier(alpha=50).fit(X / 2, y).coef_.ravel(), expected)
+
+
+def test_the_places_of_a_vector_share_one_scale():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(300, 3)) * [500, 50, 5], random.integers(2, size=300)
+    model = sc.RidgeClassifier(alpha=50).fit(pd.DataFrame({"v": list(X)}), y)
+    scale = np.sqrt(X.var(axis=0).mean())
+    expected = linear_model.RidgeClassifier(alpha=50).fit(X / scale, y).coef_ / scale
+    np.testing.assert_allclose(model.coef_.ravel(), expected.ravel())
+
+
+@pytest.mark.parametrize(
+    "step",
+    [sc.features.QuadraticFeatures(), sc.features.PCA(3), sc.features.Nystroem(30, random_state=0)],
+    ids=repr,
+)
+def test_units_change_nothing_after_a_step(step, tmp_path):
+    frame, y = table()
+    found = []
+    for rows in frame, in_other_units(frame):
+        sc.save(make_pipeline(fresh(step), sc.RidgeClassifier()).fit(rows, y), tmp_path / "m.sclf")
+        found.append(np.asarray(sc.load(tmp_path / "m.sclf").decision_function(rows)))
+    np.testing.assert_allclose(*found, atol=1e-6)
+    assert np.mean((found[0] > 0) == y) > 0.7
+
+
+@pytest.mark.parametrize("model", [sc.Perceptron(average=True), sc.RidgeClassifier(50)], ids=repr)
+def test_units_change_nothing_in_partial_fits(model, tmp_path):
+    frame, y = table()
+    found = []
+    for rows in frame, in_other_units(frame):
+        sc.save(fresh(model).partial_fit(rows[:100], y[:100]), tmp_path / "m.sclf")
+        found.append(sc.load(tmp_path / "m.sclf").partial_fit(rows[100:], y[100:]))
+        found[-1] = found[-1].decision_function(rows)
+    np.testing.assert_allclose(*found, atol=1e-6)
+    assert np.mean((found[0] > 0) == y) > 0.8
+
+
+@pytest.mark.parametrize(
+    "model", [sc.Perceptron(average=True), sc.SGDLogisticRegression()], ids=repr
+)
+def test_units_and_a_code_change_little_in_a_stream(model):
+    frame, y = table(5000)
+    coded, found = frame.copy(), []
+    coded.loc[0, "rate"] = 3.4e38
+    for rows, test in (frame, frame), (in_other_units(frame),) * 2, (coded, frame):
+        sc.learn(learner := fresh(model), csv(rows.assign(y=y)), label="y", classes=[0, 1])
+        found.append(learner.decision_function(test))
+        assert np.mean((found[-1] > 0) == y) > 0.8
+    np.testing.assert_allclose(found[0], found[1], atol=1e-3)
