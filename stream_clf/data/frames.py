@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -101,6 +102,20 @@ def has_missing_values(frame: Any) -> bool:
         return any(column.hasnans for _, column in frame.items())
     columns = [] if is_dask_frame(frame) else arrow_table(frame).columns
     return any(True in column.is_null(nan_is_null=True).unique().to_pylist() for column in columns)
+
+
+def check_same_order(**arguments: Any) -> None:
+    """Refuse pandas objects that have the same rows in different orders."""
+    indexes = [(role, own.index) for role, own in arguments.items() if is_pandas(own)]
+    for (role, first), (other, second) in itertools.combinations(indexes, 2):
+        if first.nlevels != second.nlevels or len(first) != len(second) or first.equals(second):
+            continue
+        if first.isin(second).all() and second.isin(first).all():
+            raise DataError(
+                f"{role} and {other} have the same index in different orders, and rows are paired "
+                f"by position. To pair them by index, pass {other}.loc[{role}.index]. To pair them "
+                f"as they stand, pass {other}.to_numpy()."
+            )
 
 
 def column_names(frame: Any) -> list[str] | None:

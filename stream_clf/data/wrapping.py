@@ -22,6 +22,7 @@ from stream_clf.data.dask_frames import arrays_of_frames, is_dask_frame
 from stream_clf.data.frames import (
     MixedFrame,
     arrow_frame,
+    check_same_order,
     column_names,
     is_frame,
     is_in_memory,
@@ -35,6 +36,7 @@ from stream_clf.errors import DataError
 
 def containers(**arrays: Any) -> dict[str, Container]:
     """Wrap the arguments that belong together, by their names in messages."""
+    check_same_order(**arrays)
     frames = {role: frame for role, frame in arrays.items() if is_dask_frame(frame)}
     plain = [
         frame.astype(np.float64) if is_mixed(frame, role) else frame

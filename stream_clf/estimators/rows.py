@@ -8,7 +8,13 @@ from stream_clf.data.arrays import as_dataset, with_labels
 from stream_clf.data.columns import Columns
 from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.frames import has_missing_values, is_frame, numeric_columns, text_names
+from stream_clf.data.frames import (
+    check_same_order,
+    has_missing_values,
+    is_frame,
+    numeric_columns,
+    text_names,
+)
 from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.recipe import MISSING, table_recipe
 from stream_clf.models.method import Fitted
@@ -27,6 +33,7 @@ def dataset_for(
         model = (*model.steps, model.classifier)[0]
     like = Columns.of(model.schema) if isinstance(model, Fitted) and is_frame(X) else None
     if is_raw(X, like):
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
         return _encoded(X, {"label": y, "weight": sample_weight}, like, labelled)
     return as_dataset(X, y, sample_weight, takes_missing=takes_missing(model))
 

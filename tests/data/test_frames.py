@@ -92,3 +92,18 @@ def test_a_masked_dask_array_is_refused_unless_nothing_is_masked(role):
         sc.GaussianNB().fit(**given | {role: da.ma.masked_greater(lazy, 0.9)})
     model = sc.GaussianNB().fit(**given | {role: da.ma.masked_equal(lazy, -999)})
     np.testing.assert_allclose(model.theta_[1], X[y == 1].mean(axis=0))
+
+
+@pytest.mark.parametrize("job", [[1.0, 2.0], ["cook", "pilot"]])
+def test_pandas_indexes_in_different_orders_are_refused(job):
+    X = pd.DataFrame({"x": np.arange(20) + 0.5, "job": job * 10})
+    y, model = X["x"] > 10, sc.NearestCentroid()
+    shuffled = y.sample(frac=1, random_state=0)
+    with pytest.raises(sc.DataError, match=r"X and y .*y\.loc\[X\.index\]"):
+        model.fit(X, shuffled)
+    with pytest.raises(sc.DataError, match="X and sample_weight"):
+        model.fit(X, y, sample_weight=shuffled + 1)
+    with pytest.raises(sc.DataError, match="X and y"):
+        model.fit(X, y).score(X, shuffled)
+    assert model.fit(X, shuffled.loc[X.index]).score(X, y) == 1
+    assert model.fit(X, y.set_axis(range(100, 120))).score(X, y) == 1

@@ -123,7 +123,7 @@ def test_every_model(kind, n_classes):
         (ROW | {"age": "old"}, "'age'.*not a number"),
         (ROW | {"age": np.inf}, "'age'.*infinite"),
         (ROW | {"age": 10**400}, "'age'.*infinite"),
-        (ROW | {"on": "3/4/2021"}, "'on'.*ISO 8601"),
+        (ROW | {"on": "3/4/2021"}, "'on'.*which is the day"),
     ],
 )
 def test_faults_name_the_column(model, row, words):

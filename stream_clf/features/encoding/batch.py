@@ -98,15 +98,14 @@ class Batch:
         return self.amounts(name, missing, None, "")[0]
 
     def amounts(
-        self, name: str, missing: Sequence[str], mark: str | None, unit: str, training: bool = False
+        self, name: str, missing: Sequence[str], mark: str | None, unit: str
     ) -> tuple[Array, str]:
-        """The `numbers` and their unit, given the decimal `mark` and the `unit` of earlier rows.
-
-        Only after `training` may percentages come without their sign.
-        """
+        """The `numbers` and their unit, given the decimal `mark` and the `unit` of earlier rows."""
         cells = self.columns[name]
-        if not (is_numeric(cells.type) or pa.types.is_boolean(cells.type)):
-            cells, unit = self._parse_amounts(name, missing, mark, unit, training)
+        if unit == numbers.PERCENT or not (
+            is_numeric(cells.type) or pa.types.is_boolean(cells.type)
+        ):
+            cells, unit = self._parse_amounts(name, missing, mark, unit)
         if pa.types.is_decimal(cells.type):  # through text, which rounds correctly
             cells = cells.cast(STRING)
         values: Array = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -174,10 +173,10 @@ class Batch:
             ) from None
 
     def _parse_amounts(
-        self, name: str, missing: Sequence[str], mark: str | None, unit: str, training: bool
+        self, name: str, missing: Sequence[str], mark: str | None, unit: str
     ) -> tuple[pa.Array, str]:
         cells = self.trimmed(name, missing)
-        mark, needs_sign = self.decimal or mark, training and unit == numbers.PERCENT
+        mark, needs_sign = self.decimal or mark, unit == numbers.PERCENT
         if self.columns[name].type == DECIMAL_POINT_STRING:
             mark = "."
         if not needs_sign:
@@ -201,7 +200,7 @@ class Batch:
         # A currency sign may be left out, but 0.12 among percentages could be 12%.
         unit = unit or next((sign for sign in signs if sign != numbers.PERCENT), "")
         other = pc.not_equal(units, unit)
-        if not (needs_sign or (unit in signs and unit == numbers.PERCENT)):
+        if not needs_sign:
             other = pc.and_(other, pc.not_equal(units, ""))
         others = f"are in {unit}" if unit else "have no unit"
         check(
@@ -248,6 +247,10 @@ def _spelled(floats: Any) -> Any:
 
 def is_numeric(kind: Any) -> bool:
     return any(f(kind) for f in (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), STRING)
 
 
 def rewritten(strings: Any, chosen: Any, rewrite: Callable[[str], str]) -> Any:

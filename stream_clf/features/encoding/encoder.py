@@ -56,9 +56,8 @@ class Encoder:
         markers = pa.array(set(recipe.missing) - {MISSING_LEVEL}, STRING)
         plain = () if recipe.hash_bits else known
         as_written = {name for name in plain if known[name].find(markers)[1] == len(markers)}
-        return Encoding(
-            recipe.missing, recipe.divide, recipe.hash_bits, known, as_written, self._fills_gaps
-        )
+        settings = recipe.missing, recipe.divide, recipe.hash_bits, recipe.date_order
+        return Encoding(*settings, known, as_written, self._fills_gaps)
 
     def estimated_bytes(self, batch: Batch) -> int:
         """About the size of the chunk."""

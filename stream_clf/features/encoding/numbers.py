@@ -16,6 +16,7 @@ from stream_clf.flags import with_option_names
 
 PERCENT = "%"
 PADDED = r"^0\d+$"  # a code such as 01067
+GROUPED = r"\D*[1-9]\d{0,2}\.\d{3}\D*"  # such as 1.250, whose point may group thousands
 _SPACES, _MINUS = " \u00a0\u2009\u202f", "\u2212\u2013-"
 _GROUPING = f"{_SPACES}'\u2019"
 _UNIT = (
@@ -95,7 +96,7 @@ def may_be_grouped(texts: Any) -> str | None:
     or a currency sign, as the column could otherwise just have three decimals.
     """
     texts = texts.filter(pc.match_substring_regex(texts, r"\d"))
-    grouped = texts.filter(_matches(texts, r"\D*[1-9]\d{0,2}\.\d{3}\D*"))
+    grouped = texts.filter(_matches(texts, GROUPED))
     if not len(grouped):
         return None
     n_small = _matches(texts, r"\D*\d{1,3}\D*").true_count

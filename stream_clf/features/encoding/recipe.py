@@ -14,13 +14,22 @@ from stream_clf.data.recipe import TABLE as TABLE
 from stream_clf.data.recipe import StoredRecipe
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import MISSING as MISSING
+from stream_clf.features.encoding.dates import ORDERS
 from stream_clf.features.encoding.inputs import KINDS, Input, Number
 from stream_clf.features.encoding.validation import check_keys, damaged_recipe, from_fields
 
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
-_ADDED_KEYS = {"time", "time_type", "group", "multilabel", "label_separator", "canonical"}
+_ADDED_KEYS = {
+    "time",
+    "time_type",
+    "group",
+    "multilabel",
+    "label_separator",
+    "canonical",
+    "date_order",
+}
 _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
@@ -48,6 +57,8 @@ class Recipe:
     canonical
         The columns whose typed times are put in their canonical form. In all others, a duration
         is a count of its own unit, and a level is spelled at its own resolution.
+    date_order
+        Of dates such as 03/04/2021, if the user named it or the `time` column showed it.
     """
 
     inputs: list[Input]
@@ -67,6 +78,7 @@ class Recipe:
     multilabel: bool = False
     label_separator: str | None = None
     canonical: list[str] = field(default_factory=list)
+    date_order: str | None = None
 
     def spelling(self, optional: bool = False) -> LabelParser:
         kind, lists = self.label_type or "text", (self.multilabel, self.label_separator)
@@ -220,6 +232,8 @@ def _check_table(recipe: Recipe) -> None:
         raise ValueError("label_type is unknown")
     if recipe.time_type not in (("number", "date") if recipe.time else (None,)):
         raise ValueError("time_type is unknown")
+    if recipe.date_order not in (None, *ORDERS):
+        raise ValueError("date_order is unknown")
     if recipe.delimiter is not None and len(recipe.delimiter) != 1:
         raise ValueError("delimiter is not one character")
     for column in recipe.inputs:

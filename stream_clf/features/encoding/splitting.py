@@ -1,5 +1,6 @@
 """The time and the group of each row, which splits obey."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,9 +8,10 @@ import pyarrow.compute as pc
 
 from stream_clf.chunk import GROUP, TIME
 from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.errors import RowError
 from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, is_numeric, string_buffers
 from stream_clf.features.encoding.cells import hash_strings
-from stream_clf.features.encoding.dates import instants, is_dated
+from stream_clf.features.encoding.dates import instants, instants_by_order, is_dated
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
@@ -28,6 +30,14 @@ def time_type(head: Batch, name: str, missing: Sequence[str]) -> str:
     return "number" if 2 * n_numbers > n_present else "date"
 
 
+def order_of_times(head: Batch, name: str, missing: Sequence[str]) -> str | None:
+    """The order of day and month, if the first rows show it. Encoding holds all rows to it."""
+    with contextlib.suppress(RowError):
+        orders = list(instants_by_order(head, name, missing, None))
+        return orders[0] if len(orders) == 1 else None
+    return None
+
+
 def split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
     """The extras `TIME` and `GROUP`, where the recipe has them."""
     keys = {}
@@ -35,7 +45,7 @@ def split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
         if recipe.time_type == "number":
             keys[TIME] = batch.numbers(name, recipe.missing)
         else:
-            keys[TIME] = instants(batch, name, recipe.missing, feature=False)
+            keys[TIME] = instants(batch, name, recipe.missing, recipe.date_order)
         _require(batch, name, np.isnan(keys[TIME]), "time")
     if (name := recipe.group) is not None:
         levels, codes = batch.levels(name, recipe.missing)

@@ -19,7 +19,7 @@ from stream_clf.features.encoding.learning.label_column import learn_classes
 from stream_clf.features.encoding.learning.passes import Survey, finish_inputs
 from stream_clf.features.encoding.learning.profile import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, sources_of
-from stream_clf.features.encoding.splitting import time_type
+from stream_clf.features.encoding.splitting import order_of_times, time_type
 from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import with_option_names
 from stream_clf.readers.options import ReadOptions
@@ -99,6 +99,7 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
         grows=reader.grows,
         streamed=reader.streamed,
         decimal=options.decimal,
+        date_order=options.date_order,
         semicolons=first.delimiter == ";",
     )
     spelling = LabelParser(label_map, missing, "text", reader.streamed, multilabel, separator)
@@ -151,7 +152,10 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
         multilabel=multilabel,
         label_separator=separator,
         canonical=[name for name in canonical if name in used],
+        date_order=options.date_order,
     )
+    if recipe.time and recipe.time_type == "date" and not recipe.date_order:
+        recipe = replace(recipe, date_order=order_of_times(head, recipe.time, missing))
     if recipe.is_lone_text and not first.named:
         return replace(recipe, delimiter=first.delimiter)
     return recipe

@@ -4,11 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Protocol
 
-import pyarrow.compute as pc
-
 from stream_clf.data.labels.classes import listed
 from stream_clf.features.encoding.encoder import Unseen
-from stream_clf.features.encoding.numbers import PERCENT, commonest_unit
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table.base import Request, Table
@@ -50,20 +47,6 @@ def report_match(
             messages = reader.warnings if training else reader.notes
             remedy = " To learn from it, add it to the first rows too." if training else ""
             messages.append(f"{table.origin}: ignored the new column {listed(new)}.{remedy}")
-
-
-def percentage_warnings(table: Table, recipe: Recipe, request: Request) -> Iterator[str]:
-    names = [column.name for column in recipe.numbers if column.unit == PERCENT]
-    if not names:
-        return
-    head = table.head(Request({name: request.columns[name] for name in names}))
-    for name in names:
-        texts = head.strings(name)
-        if not commonest_unit(texts) and pc.match_substring_regex(texts, "[1-9]").true_count:
-            yield (
-                f"Column {name!r} had percent signs in training, and has none in {table.origin}. "
-                "There 12 is taken as 12%, and 0.12 as 0.12%."
-            )
 
 
 def report_rows(irregular: Counter[tuple[str, str]], reader: Messages) -> None:

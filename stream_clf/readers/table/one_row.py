@@ -38,6 +38,7 @@ _NUMBERS = frozenset({int, float, np.int32, np.int64, np.float32, np.float64})
 # Equal values of one of these types are spelled alike. That is not so of decimals and times.
 _REMEMBERED = _NUMBERS | {str, np.str_, bool, np.bool_, NoneType, date}
 _is_decimal = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?").fullmatch
+_is_integer = re.compile(r"-?[0-9]{1,20}").fullmatch
 
 
 class _Column:
@@ -50,7 +51,8 @@ class _Column:
         self._memo: dict[Any, Entries] = {}
         self._has_warned = False
         self._input = column
-        self.is_number, self.takes_points = column.plain_mark is not None, column.plain_mark == "."
+        self.is_number = column.plain_mark is not None
+        self.is_plain = _is_decimal if column.plain_mark == "." else _is_integer
         self.levels: dict[str, Entries] = {}
         if column.plain_levels:
             unseen = Unseen()
@@ -149,8 +151,7 @@ class RowEncoder:
             if column.is_number and (
                 -_HUGE < value < _HUGE
                 if kind is int
-                else kind in _NUMBERS
-                or (kind is str and column.takes_points and _is_decimal(value))
+                else kind in _NUMBERS or (kind is str and column.is_plain(value))
             ):
                 scaled = (number := float(value)) / self._divisor
                 if -_HUGE < scaled < _HUGE and number not in self._markers:

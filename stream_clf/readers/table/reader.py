@@ -33,7 +33,6 @@ from stream_clf.readers.table.base import Piece, Request, Table
 from stream_clf.readers.table.heads import HeadTable, read_heads
 from stream_clf.readers.table.learning import is_multilabel, learnt_recipe
 from stream_clf.readers.table.messages import (
-    percentage_warnings,
     report_match,
     report_rows,
     unseen_warnings,
@@ -75,7 +74,7 @@ class TableReader(Reader):
         yield from self._encode(self.settle_recipe(), consume)
 
     def settle_recipe(self) -> Recipe:
-        """Open the tables, and set `columns`. The recipe has this read's markers and label map."""
+        """Open the tables, and set `columns`. The recipe has this read's ways of spelling."""
         known = self._known_recipe()
         self._open(self.partitioned_tables(known, planning.expected_names(self.options, known)))
         return self._settle(known)
@@ -93,6 +92,7 @@ class TableReader(Reader):
             recipe,
             missing=missing_markers(self.options, recipe),
             label_map=combined_map(recipe.label_map, self.options.label_map),
+            date_order=self.options.date_order or recipe.date_order,
         )
 
     def map_pieces(
@@ -205,7 +205,6 @@ class TableReader(Reader):
         report_rows(irregular, self)
         if self.like is not None:
             self.warnings += unseen_warnings(unseen, recipe)
-            self.warnings += percentage_warnings(self.tables[0], recipe, requests[0])
 
     def _can_split(self, recipe: Recipe, requests: Sequence[Request], label: str | None) -> bool:
         """Whether the time and the group are read. Rows to predict or judge need neither."""

@@ -66,15 +66,36 @@ def test_later_rows_are_read_as_training_was(tmp_path):
     for text, number in ("1.250", 1250), ("1,250", 1.25):
         assert model.predict_one({"x": text}) == model.predict_one({"x": number})
     shares = encoded(table(tmp_path, ["5%", "7%"]), label="y")
-    assert "percent signs" in encoded(table(tmp_path, ["0.05"]), like=shares).warnings
+    for later in table(tmp_path, ["0.05"]), pd.DataFrame({"x": [0.05]}):
+        with pytest.raises(sc.DataError, match=r"'0\.05' is not in the unit"):
+            encoded(later, like=shares)
 
 
-def test_a_point_that_may_separate_thousands_is_reported(tmp_path):
+def test_a_point_that_may_separate_thousands_is_refused(tmp_path):
     with pytest.raises(sc.DataError, match="thousands"):
         encoded(pd.DataFrame({"x": ["€1.200", "€3.400"]}))
     plain = encoded(table(tmp_path, ["1.200", "3.400"]), label="y")
     assert not plain.warnings
-    assert "thousands" in encoded(table(tmp_path, ["1.200", "34"]), like=plain).warnings
+    assert encoded(table(tmp_path, ["1.200", "34"]), like=plain).column("x") == [1.2, 34]
+
+
+@pytest.mark.parametrize("cell", ["1.250", "2.000"])
+def test_after_whole_numbers_a_point_is_in_doubt_in_any_row(cell, tmp_path):
+    train = encoded(table(tmp_path, [980, 1200, 700, 3100]), label="y")
+    path = table(tmp_path, [*["980"] * 1500, cell])
+    for later in path, pd.DataFrame({"x": [cell]}):
+        with pytest.raises(sc.DataError, match=r"(line 1502|row 1), .*can be read in two ways"):
+            encoded(later, like=train)
+    with pytest.raises(sc.DataError, match="two ways"):
+        sc.RidgeClassifier().fit(train.data).predict_one({"x": cell})
+    assert encoded(path, like=train, decimal=",").column("x")[-1] == 1000 * float(cell)
+    assert encoded(table(tmp_path, [cell, "0.5"]), like=train).column("x")[0] == float(cell)
+
+
+def test_many_numbers_among_a_few_words_do_not_become_levels(tmp_path):
+    path = table(tmp_path, [*range(100, 200), *["none", "<5", "pending"] * 60])
+    with pytest.raises(sc.DataError, match=r"line 102.*'none' is not a number"):
+        encoded(path, label="y")
 
 
 def test_only_numbers_show_the_decimal_mark(tmp_path):
@@ -86,7 +107,8 @@ def test_only_numbers_show_the_decimal_mark(tmp_path):
     assert read(["1,2", "3,4", "5,6", "S", "1,2,3"], drop="sizes").column("kg") == kilograms
     assert read(["1,2"] * 5, categorical=["sizes"]).column("kg") == kilograms
     assert read(["1,2"] * 5, categorical=[1]).column("kg") == kilograms
-    assert "'1.125' is taken to separate thousands" in read(["1,2"] * 5).warnings
+    with pytest.raises(sc.DataError, match=r"'1\.125' can be read in two ways"):
+        read(["1,2"] * 5)
 
 
 def test_any_file_may_show_the_decimal_mark(tmp_path):
@@ -95,7 +117,7 @@ def test_any_file_may_show_the_decimal_mark(tmp_path):
     assert encoded(files[::-1], label="y").column("x") == [1234.5, 1200, 2300]
 
 
-def test_a_late_point_that_may_separate_thousands_is_reported(tmp_path):
+def test_a_late_point_that_may_separate_thousands_is_refused(tmp_path):
     small = ["980", "7"] * 600
     with pytest.raises(sc.DataError, match=r"'1\.250' can be read in two ways"):
         encoded(table(tmp_path, [*small, "1.250"]), label="y")
@@ -110,14 +132,31 @@ def test_a_json_number_always_has_a_decimal_point(tmp_path):
         encoded(written(tmp_path, lines.replace("N/A", "2,5"), "rows.jsonl"), label="y")
 
 
-def test_a_label_that_is_cut_short_is_reported(tmp_path):
-    assert (
-        "cut short"
-        in encoded(written(tmp_path, "x,y\n" + "1,no\n2,yes\n" * 2 + "3,ye"), label="y").warnings
-    )
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\n1,no\n2,yes\n3,ye", "last row.*cut short"),
+        ("y,a,b\n0,1,2\n1,3,4\n0,1", "line 4.*cut short"),
+        ("y,a\nno,1\n# checked\nyes,3\n", "line 3.*comment"),
+        ("shop,x,y\na,1,0\nb,2,1\nTotal,3,1\n", "'Total' in one row"),
+        ("x,y\n1,no\n3,Subtotal\n2,yes\n4,no\n", "'Subtotal' in one row"),
+        ('shop,y\na,no\n"shop","y"\nb,yes\n', "line 3.*repeats the header"),
+        ("x,y\n1,no\n2,Yes\n3,yes\n4,no\n", "both 'Yes' and 'yes'.*label_map"),
+    ],
+)
+def test_what_may_be_no_row_or_class_is_refused(text, message, tmp_path):
+    with pytest.raises(sc.DataError, match=message):
+        encoded(written(tmp_path, text), label="y")
 
 
-@pytest.mark.parametrize("last", ["# exported in May", "15,111", "ye,3"])
+@pytest.mark.parametrize("cells", [["1", "2"], ["red", "blue"], ["x", "z"]])
+def test_a_class_may_be_named_like_its_column(cells, tmp_path):
+    rows = f"{cells[0]},ham\n{cells[1]},spam\n" * 3
+    result = encoded(written(tmp_path, f"x,spam\n{rows}"), label="spam")
+    assert result.y == ["ham", "spam"] * 3 and not result.warnings
+
+
+@pytest.mark.parametrize("last", ["# exported in May,", "15,111", "ye,3"])
 def test_a_footer_is_no_class(last, tmp_path):
     path = written(tmp_path, "y,x\n" + "no,1\nyes,2\n" * 15 + last)
     label = last.split(",")[0]

@@ -80,9 +80,10 @@ def test_a_file_without_a_header_loses_no_row(above, clean, tmp_path):
     assert_same_rows(encoded(path, like=clean), clean)
 
 
-def test_a_doubtful_header_is_reported_or_refused(tmp_path):
+def test_a_doubtful_header_is_refused(tmp_path):
     path = written(tmp_path, "red,big\nblue,small\nblue,small\n")
-    assert "header=False" in encoded(path, label=2).warnings
+    with pytest.raises(sc.DataError, match=r"line 1.*header=False"):
+        encoded(path, label=2)
     assert encoded(path, label=2, header=False).y == ["big", "small", "small"]
     assert not encoded(path, label=2, header=True).warnings
     with pytest.raises(sc.DataError, match=r"line 1.*'x'.*header=True or header=False"):
@@ -286,6 +287,32 @@ def test_stray_quotes_around_rows_are_refused_unless_the_quote_is_named(delimite
         encoded(path, label="y", text=["note"])
     assert len(encoded(path, label="y", text=["note"], quote="").y) == 3033
     assert len(encoded(path, label="y", text=["note"], quote='"').y) == 3002
+
+
+@pytest.mark.parametrize("n_before", [2, 3000])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("header", "plain", "stray"),
+    [
+        ("y,note", "a,plain", ['a,"opened', 'b,closed"']),
+        ("y,note", '0,"one, two"', ['1,"opened', "0,plain", '1,12"']),
+        ("note,y", "plain,0", ['"opened,1', 'closed",0']),
+    ],
+)
+def test_stray_quotes_around_a_few_rows_are_refused(header, plain, stray, end, n_before, tmp_path):
+    path = written(tmp_path, end.join([header, *[plain] * n_before, *stray]))
+    for chunk_rows in None, 1001:
+        with pytest.raises(sc.DataError, match=rf"line {n_before + 2}: .*look like rows"):
+            encoded(path, label="y", text="note", chunk_rows=chunk_rows)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), ("no", "yes")])
+def test_prose_with_one_comma_in_a_line_is_a_value(labels, tmp_path):
+    notes = ["fine, thanks", "Dear sir\nit came, at last"]
+    with (tmp_path / "t.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("y", "note"), *zip(labels, notes, strict=True)])
+    result = encoded(tmp_path / "t.csv", label="y", text="note", keep="note")
+    assert result.chunks[0].extras["note"].tolist() == notes
 
 
 @pytest.mark.parametrize("n_before", [2, 3000])

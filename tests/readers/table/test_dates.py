@@ -99,27 +99,79 @@ def test_only_parts_that_vary_and_levels_that_were_seen(tmp_path):
         assert "1 missing date" in new.warnings and "unseen" not in new.warnings
 
 
-def test_an_ambiguous_spelling_is_not_guessed(tmp_path):
+def test_an_ambiguous_order_is_not_guessed(tmp_path):
     path = lines(tmp_path, "03/04/2021", "04/04/2021")
-    result = encoded(path, label="y")
-    assert result.names == ["when=03/04/2021", "when=04/04/2021"]
-    assert "'when' holds dates" in result.warnings and "2021-04-03" in result.warnings
-    assert not encoded(path, label="y", categorical="when").warnings
-    with pytest.raises(sc.DataError, match=r"line 2, column 'when'.*which is the day"):
-        encoded(path, label="y", date="when")
+    for options in {"date": "when"}, {}:
+        with pytest.raises(sc.DataError, match=r"column 'when'.*which is the day.*date_order="):
+            encoded(path, label="y", **options)
+    assert encoded(path, label="y", categorical="when").names[0] == "when=03/04/2021"
+    assert encoded(path, label="y", date_order="dmy").names[1] == "when:weekday=5"
+    assert encoded(path, label="y", date_order="mdy").names[1] == "when:month=3"
 
 
 @pytest.mark.parametrize(
-    "form", ["%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%d%b%Y", "%Y-%b-%d", "%a, %d %b %Y %H:%M:%S GMT"]
+    "form",
+    [
+        *("%d/%m/%Y", "%m/%d/%Y", "%-d.%-m.%Y %-H:%M", "%-m/%-d/%Y %-I:%M:%S %p", "%m-%d-%Y"),
+        *("%Y/%m/%d", "%Y.%-m.%-d %H:%M", "%d %b %Y", "%B %d, %Y", "%d%b%Y", "%Y-%b-%d"),
+        *("%a, %d %b %Y %H:%M:%S GMT", "%d/%b/%Y:%H:%M:%S +0200", "%A, %B %-dth %Y"),
+    ],
 )
-def test_dates_with_month_names_get_the_same_message(tmp_path, form):
-    path = lines(tmp_path, *pd.date_range("2021-01-03", periods=12, freq="31D").strftime(form))
-    assert "'when' holds dates that are not in ISO 8601" in encoded(path, label="y").warnings
-    with pytest.raises(sc.DataError, match=r"line 2, column 'when'.*not in ISO 8601"):
-        encoded(path, label="y", date="when")
+def test_other_spellings_are_read_as_pandas_reads_them(form, tmp_path):
+    texts = FRAME["when"].dt.strftime(form)
+    times = pd.to_datetime(texts, format=form.replace("%-", "%").replace("+0200", "%z"), utc=True)
+    expected = encoded(FRAME.assign(when=times), label="late")
+    FRAME.assign(when=texts).to_csv(tmp_path / "t.csv", index=False)
+    result = encoded(tmp_path / "t.csv", label="late", chunk_rows=100)
+    assert_same_rows(result, expected)
+    assert not result.warnings
+    early = times.dt.day <= 12
+    later = encoded(FRAME.assign(when=texts)[early], like=result)
+    assert later.X.tolist() == expected.X[early].tolist()
 
 
-@pytest.mark.parametrize("cells", [("may", "jun"), ("May 2021", "Jun 2021"), ("3 Mars 20", "a")])
+def test_any_row_may_show_the_order_and_all_must_fit_it(tmp_path):
+    doubtful = ["01/02/2021", "02/02/2021"] * 800
+    result = encoded(lines(tmp_path, *doubtful, "13/02/2021"), label="y", chunk_rows=500)
+    assert result.column("when")[:2] == [0, 1 / 12]
+    with pytest.raises(sc.DataError, match=r"line 2, .*'02/13/2021' is not in the order 'dmy'"):
+        encoded(lines(tmp_path, "02/13/2021"), like=result)
+    for chunk_rows in None, 500:
+        with pytest.raises(sc.DataError, match=r"line 1603, .*not in the order 'dmy'"):
+            path = lines(tmp_path, "13/02/2021", *doubtful, "02/13/2021")
+            encoded(path, label="y", chunk_rows=chunk_rows)
+
+
+def test_a_later_file_may_name_its_own_order(tmp_path):
+    train = encoded(lines(tmp_path, "2021-02-01", "2021-02-05"), label="y")
+    with pytest.raises(sc.DataError, match=r"line 2.*date_order="):
+        encoded(lines(tmp_path, "03/02/2021"), like=train)
+    assert encoded(lines(tmp_path, "03/02/2021"), like=train, date_order="dmy").X[0, 0] == 0.5
+
+
+def test_the_time_may_have_its_day_first():
+    days = pd.date_range("2021-01-01", periods=100)[::-1]
+    frame = pd.DataFrame({"when": days.strftime("%d/%m/%Y"), "x": np.arange(100.0), "y": 0})
+    _, test = sc.open_dataset(frame, label="y", time="when", numeric="x").split(0.1)
+    assert test.head(100)["x"].tolist() == list(range(10))
+
+
+@pytest.mark.parametrize("cell", ["25-Apr-21", "25/04/21", "25 Apr 2021 14:30 EST"])
+def test_an_uncertain_century_or_zone_is_refused(cell, tmp_path):
+    with pytest.raises(sc.DataError, match=r"line 2, column 'when'.*uncertain century"):
+        encoded(lines(tmp_path, cell, cell), label="y")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("may", "jun"),
+        ("May 2021", "Jun 2021"),
+        ("3 Mars 20", "a"),
+        ("3.11.14", "3.9.21"),
+        ("40-47-84", "60-16-13"),
+    ],
+)
 def test_month_names_alone_are_levels(tmp_path, cells):
     assert not encoded(lines(tmp_path, *cells), label="y").warnings
 
@@ -131,8 +183,10 @@ def test_later_rows_are_checked(tmp_path):
     assert encoded(path, label="y", missing="never").names == ["when", "when_missing"]
     late = lines(tmp_path, *[""] * 1500, "2021-01-01")
     assert encoded(late, label="y").names == ["when", "when_missing"]
-    mixed = encoded(lines(tmp_path, "2021-01-01", "never"), label="y")
-    assert "mixes 1 date with other text" in mixed.warnings
+    with pytest.raises(sc.DataError, match="line 3, column 'when': 'never' is not a date"):
+        encoded(lines(tmp_path, "2021-01-01", "never"), label="y")
+    mixed = encoded(lines(tmp_path, "2021-01-01", "2021-01-02", "a", "b", "c"), label="y")
+    assert "mixes 2 dates with text" in mixed.warnings
     assert not encoded(lines(tmp_path, "1234-56-78", "1234-56-79"), label="y").warnings
 
 

@@ -32,8 +32,10 @@ class Learning:
         Whether only the roles are learnt, as levels and terms come later.
     streamed
         Whether more rows will follow, so that the range of dates is not known.
-    decimal, semicolons
-        The user's decimal mark, and whether semicolons separate the fields, which suggests a comma.
+    decimal, date_order
+        The user's choices.
+    semicolons
+        Whether they separate the fields, which suggests decimal commas.
     """
 
     head: Batch
@@ -49,6 +51,7 @@ class Learning:
     grows: bool
     streamed: bool
     decimal: str | None
+    date_order: str | None
     semicolons: bool
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -94,6 +97,7 @@ class Encoding:
     missing: Sequence[str]
     divide: float | None
     hash_bits: int | None
+    date_order: str | None
     vocabularies: Mapping[str, Vocabulary]
     as_written: Collection[str]
     fills_gaps: bool
@@ -195,7 +199,7 @@ class Input(ABC):
 
     @property
     def plain_mark(self) -> str | None:
-        """Its decimal mark, if a number in its cell is also its first feature."""
+        """Its decimal mark or "" if in doubt, if a number in its cell is also its first feature."""
         return None
 
     # Describing

@@ -14,12 +14,12 @@ from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Inp
 from stream_clf.features.encoding.kinds.strings import Strings, find_strings
 from stream_clf.features.encoding.learning import diagnostics
 from stream_clf.features.encoding.learning.counts import Counts
-from stream_clf.features.encoding.learning.roles import CellTypes
+from stream_clf.features.encoding.learning.roles import MANY_LEVELS, CellTypes
 from stream_clf.features.encoding.matrix import Column
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
-_MANY_LEVELS, _RARE = 50, 5  # by default: in a column of many levels, pool the rare
+_RARE = 5  # by default: in a column of many levels, pool the rare
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,7 @@ class Category(Input):
         else:
             learning.note_role(name, self.role)
         if inferred:
+            diagnostics.refuse_total(name, profile.counts, "--categorical")
             learning.warnings.extend(diagnostics.warn_of_category(name, summary.cells))
         return category
 
@@ -97,7 +98,7 @@ class Category(Input):
         self, counts: Counts, summary: LevelSummary, learning: Learning
     ) -> Self | None:
         name, cells, most = self.name, summary.cells, learning.max_levels
-        many = counts.truncated or len(counts.values) > _MANY_LEVELS
+        many = counts.truncated or len(counts.values) > MANY_LEVELS
         min_count = learning.min_count or (_RARE if many else 1)
         kept = counts.commonest(most, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())

@@ -12,12 +12,21 @@ import pyarrow.compute as pc
 
 from stream_clf.data.schema import InputColumn
 from stream_clf.engine.plan import merge
+from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.dates import DAY, calendar, instants, is_dated
+from stream_clf.features.encoding.dates import (
+    DAY,
+    ORDERS,
+    calendar,
+    instants,
+    instants_by_order,
+    is_dated,
+)
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
 from stream_clf.features.encoding.kinds.number import Number
 from stream_clf.features.encoding.learning.counts import ExactSum
 from stream_clf.features.encoding.matrix import Column
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted
 
@@ -81,15 +90,32 @@ class DateSummary:
 
 
 @dataclass(frozen=True)
+class Readings:
+    """The summary of a column in each order that fits its rows, or under None if any order does."""
+
+    by_order: dict[str | None, DateSummary]
+
+    def merge(self, later: "Readings") -> "Readings":
+        own, theirs = self.by_order, later.by_order
+        if None in own:
+            own = dict.fromkeys(theirs, own[None])
+        elif None in theirs:
+            theirs = dict.fromkeys(own, theirs[None])
+        both = {order: own[order].merge(theirs[order]) for order in own if order in theirs}
+        return Readings(both or own)  # where they disagree, encoding will name the row
+
+
+@dataclass(frozen=True)
 class Date(Input):
     """A trend, `(seconds since 1970 - origin) / unit`, and a column for each listed level in UTC.
 
     `mean` stands in for a missing trend. `commonest` is a position among the levels of each part.
-    The trend is `clipped` to `TREND_LIMITS` if training had placeholders.
+    The trend is `clipped` to `TREND_LIMITS` if training had placeholders. `order` is that of
+    dates such as 03/04/2021, if training had any.
     """
 
     role = "date"
-    added_keys = ("clipped",)
+    added_keys = ("clipped", "order")
 
     origin: float
     unit: float
@@ -100,6 +126,7 @@ class Date(Input):
     hour: list[int] = field(default_factory=list)
     commonest: dict[str, int] = field(default_factory=dict)
     clipped: bool = False
+    order: str | None = None
 
     @classmethod
     def takes(cls, arrow_type: pa.DataType) -> bool:
@@ -109,22 +136,33 @@ class Date(Input):
     def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> list[Self]:
         """Centuries since 1900 and the whole calendar, so that a stream can resume anywhere."""
         parts: dict[str, Any] = {part: list(values) for part, values in CALENDAR.items()}
+        parts["order"] = learning.date_order
         return [cls(name, -2_208_988_800.0, 100 * _YEAR, 0.0, True, **parts) for name in samples]
 
     def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
-        return ColumnProfile(DateSummary.of(instants(batch, self.name, missing)))
+        found = instants_by_order(batch, self.name, missing, self.order).items()
+        return ColumnProfile(Readings({order: DateSummary.of(own) for order, own in found}))
 
     def from_profile(self, profile: ColumnProfile, learning: Learning) -> Self | None:
-        date, dates = self, profile.summary
+        (order, dates), *others = profile.summary.by_order.items()
+        if others:
+            raise DataError(
+                f"{learning.head.origin}, column {self.name!r}: no date shows which is the day and "
+                f"which the month. Pass {with_option_names('--date-order')} 'dmy' or 'mdy', or "
+                f"name the column with {with_option_names('--categorical')}."
+            )
+        date = replace(self, order=self.order or order)
         n_missing = 0 if learning.grows else dates.total.n_missing
         if not learning.grows:
             if not dates.total.n_numbers:
                 learning.warn_empty(self.name)
                 return None
             if not learning.streamed:
-                date = self._fit_range(dates)
+                date = date.fit_range(dates)
             date = replace(date, mean=date.mean_trend(dates), indicator=n_missing > 0)
         note = f"Column {date.name!r}: date, as {', '.join(['trend', *date.parts])}"
+        if date.order:
+            note += f"; read in the order {date.order!r}"
         if n_missing:
             note += f"; {counted(n_missing, 'missing date')} marked by an indicator"
         if date.clipped:
@@ -132,16 +170,14 @@ class Date(Input):
         learning.notes.append(f"{note}.")
         return date
 
-    def _fit_range(self, dates: DateSummary) -> Self:
+    def fit_range(self, dates: DateSummary) -> Self:
         first, last = dates.range_without_placeholders()
         clipped = any(span.first < first or span.last > last for span in dates.spans.values())
         seen = {part: np.flatnonzero(counts) for part, counts in dates.counts.items()}
-        parts: dict[str, Any] = {p: own.tolist() for p, own in seen.items() if len(own) > 1}
-        commonest = {part: int(dates.counts[part][own].argmax()) for part, own in parts.items()}
+        parts: dict[str, Any] = {p: own.tolist() if len(own) > 1 else [] for p, own in seen.items()}
+        commonest = {p: int(dates.counts[p][own].argmax()) for p, own in parts.items() if own}
         unit = last - first or _YEAR
-        return type(self)(
-            self.name, first, unit, 0.0, commonest=commonest, clipped=clipped, **parts
-        )
+        return replace(self, origin=first, unit=unit, commonest=commonest, clipped=clipped, **parts)
 
     def mean_trend(self, dates: DateSummary) -> float:
         if not self.clipped:
@@ -154,7 +190,7 @@ class Date(Input):
         return replace(self, mean=float(means[0]))
 
     def read(self, batch: Batch, encoding: Encoding) -> Array:
-        return instants(batch, self.name, encoding.missing)
+        return instants(batch, self.name, encoding.missing, encoding.date_order or self.order)
 
     def encode(
         self, values: Array, features: range, encoding: Encoding, unseen: Unseen
@@ -226,4 +262,4 @@ class Date(Input):
         for part, levels in self.parts.items():
             valid &= levels == sorted({*levels} & {*CALENDAR[part]})
             valid &= 0 <= self.commonest.get(part, 0) < len(levels)
-        return valid
+        return valid and self.order in (None, *ORDERS)

@@ -11,12 +11,26 @@ import pyarrow.compute as pc
 
 from stream_clf.data.schema import InputColumn
 from stream_clf.engine.plan import merge
-from stream_clf.features.encoding.batch import STRING, Batch, is_numeric
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import (
+    DECIMAL_POINT_STRING,
+    STRING,
+    Batch,
+    is_numeric,
+    is_text,
+)
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
 from stream_clf.features.encoding.learning import diagnostics
 from stream_clf.features.encoding.learning.counts import ExactSum
 from stream_clf.features.encoding.matrix import Column
-from stream_clf.features.encoding.numbers import PADDED, commonest_unit, marks_shown
+from stream_clf.features.encoding.numbers import (
+    GROUPED,
+    PADDED,
+    PERCENT,
+    commonest_unit,
+    marks_shown,
+    may_be_grouped,
+)
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted
 
@@ -26,7 +40,7 @@ class NumberSummary:
     """`unit` is the first that any cell has, and `boolean` tells of batches of booleans.
 
     Of a column that began whole, `padded` tells of leading zeros, `rounded` of integers too long
-    for float64, and `fractional` of later values like 1.250.
+    for float64, and `fractional` of later fractions. `doubt` is the error for one such as 1.250.
     """
 
     total: ExactSum
@@ -35,6 +49,7 @@ class NumberSummary:
     padded: bool = False
     rounded: bool = False
     fractional: bool = False
+    doubt: str = ""
 
     def merge(self, later: "NumberSummary") -> "NumberSummary":
         return NumberSummary(
@@ -44,6 +59,7 @@ class NumberSummary:
             self.padded or later.padded,
             self.rounded or later.rounded,
             self.fractional or later.fractional,
+            self.doubt or later.doubt,
         )
 
 
@@ -52,18 +68,19 @@ class Number(Input):
     """`mean` stands in for a missing value, which without a mean is an error.
 
     Where training had numbers as text, `decimal` is their mark if that could be in doubt, and
-    `unit` is their currency or percent sign. Only a draft has `began_whole`.
+    `unit` is their currency or percent sign. If all were `whole` and the mark is not known, a
+    later 1.250 may mean 1250.
     """
 
     role = "number"
     heading = "Numbers"
-    added_keys = ("decimal", "unit", "began_whole")
+    added_keys = ("decimal", "unit", "whole")
 
     mean: float | None
     indicator: bool = False
     decimal: str | None = None
     unit: str = ""
-    began_whole: bool = False
+    whole: bool = False
 
     @classmethod
     def takes(cls, arrow_type: pa.DataType) -> bool:
@@ -79,44 +96,63 @@ class Number(Input):
         all_shown = set[str]().union(*own.values())
         drafts = []
         for name, cells in texts.items():
-            if not all_shown:
-                diagnostics.refuse_ambiguous_decimal(f"{head.origin}, column {name!r}", cells)
             decimal = max(own[name] or all_shown, default=None)  # of both, the point
-            if decimal == "," and not (learning.decimal or learning.semicolons):
-                learning.warnings.extend(diagnostics.warn_of_grouping(name, cells))
+            doubtful = may_be_grouped(cells) if not all_shown else None
+            if decimal == "," and not (
+                learning.decimal or learning.semicolons or marks_shown(cells)
+            ):
+                # The commas of other columns may part the items of lists.
+                doubtful = next(
+                    iter(cells.filter(pc.match_substring(cells, ".")).to_pylist()), None
+                )
+            if doubtful and samples[name].type != DECIMAL_POINT_STRING:
+                fault = diagnostics.describe_doubtful_point(doubtful)
+                raise DataError(f"{head.origin}, column {name!r}: {fault}")
             unit = commonest_unit(cells)
             if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
                 decimal = learning.decimal  # plain numbers do not say what a later 1,250 is
-            whole = name not in learning.declared and _is_whole(head, name, learning.missing)
-            drafts.append(cls(name, 0.0, decimal=decimal, unit=unit, began_whole=whole))
+            whole = _is_whole(head, name, cells)
+            drafts.append(cls(name, 0.0, decimal=decimal, unit=unit, whole=whole))
         return drafts
 
     def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
-        values, unit = batch.amounts(self.name, missing, self.decimal, self.unit, training=True)
+        values, unit = batch.amounts(self.name, missing, self.decimal, self.unit)
         boolean = pa.types.is_boolean(batch.columns[self.name].type)
         summary = NumberSummary(ExactSum.of(values), unit, boolean)
-        if self.began_whole:
-            sizes = np.abs(values[values > np.floor(values)])
-            like_thousands = (sizes > 1) & (sizes < 1000) & (sizes == sizes.round(3))
+        if self.whole:
+            doubtful = self._doubtful_rows(batch)
             summary = replace(
                 summary,
                 padded=_has_leading_zeros(batch, self.name),
                 rounded=bool((np.abs(values) >= 2**53).any()),
-                fractional=len(sizes) > 0 and bool(like_thousands.all()),
+                fractional=bool(((values > np.floor(values)) & ~doubtful).any()),
+                doubt=str(self._doubt(batch, doubtful)) if doubtful.any() else "",
             )
         return ColumnProfile(summary)
 
+    def _doubtful_rows(self, batch: Batch) -> Array:
+        cells = batch.columns[self.name]
+        in_doubt = self.whole and not (self.decimal or batch.decimal) and is_text(cells.type)
+        if in_doubt and pc.match_substring(cells, ".").true_count:
+            return np.asarray(pc.match_substring_regex(cells, f"^{GROUPED}$").fill_null(False))
+        return np.zeros(batch.n_rows, bool)
+
+    def _doubt(self, batch: Batch, rows: Array) -> RowError:
+        number = batch.trimmed(self.name)[int(np.argmax(rows))].as_py()
+        return batch.error(self.name, rows, diagnostics.describe_doubtful_point(number))
+
     def revise_role(self, profile: ColumnProfile, learning: Learning) -> str:
-        """Where the spelling of later cells matters, they are counted as those of a category."""
-        written = not is_numeric(learning.head.columns[self.name].type)
-        point_in_doubt = profile.summary.fractional and written and self.decimal is None
-        return "category" if profile.summary.padded or point_in_doubt else self.role
+        """After a late leading zero, the cells are counted as those of a category."""
+        return "category" if profile.summary.padded else self.role
 
     def from_profile(self, profile: ColumnProfile, learning: Learning) -> Self | None:
         name, total = self.name, profile.summary.total
         if name not in learning.declared:
             self._check_inferred(profile.summary, learning)
-        number = replace(self, unit=self.unit or profile.summary.unit, began_whole=False)
+        if profile.summary.doubt and not profile.summary.fractional:
+            raise DataError(profile.summary.doubt)
+        whole = self.whole and not profile.summary.fractional
+        number = replace(self, unit=self.unit or profile.summary.unit, whole=whole)
         if learning.grows:
             return replace(number, indicator=True)
         if not total.n_numbers:
@@ -136,7 +172,7 @@ class Number(Input):
         name, head = self.name, learning.head
         diagnostics.refuse_codes(f"{head.origin}, column {name!r}", _texts_of(head, name))
         first, _ = head.amounts(name, learning.missing, self.decimal, self.unit)
-        as_text = head.unit == "row" and head.columns[name].type in (pa.string(), STRING)
+        as_text = head.unit == "row" and is_text(head.columns[name].type)
         learning.warnings.extend(
             diagnostics.warn_of_numbers(name, first, as_text, summary.rounded, summary.boolean)
         )
@@ -146,6 +182,9 @@ class Number(Input):
 
     def read(self, batch: Batch, encoding: Encoding) -> Array:
         values, _ = batch.amounts(self.name, encoding.missing, self.decimal, self.unit)
+        doubtful = self._doubtful_rows(batch)
+        if doubtful.any():
+            raise self._doubt(batch, doubtful)
         if self.mean is None and np.isnan(values).any():
             fault = "the number is missing, and training on arrays left no mean. Fill it in."
             raise batch.error(self.name, np.isnan(values), fault)
@@ -167,8 +206,10 @@ class Number(Input):
         return columns
 
     @property
-    def plain_mark(self) -> str:
-        return self.decimal or "."
+    def plain_mark(self) -> str | None:
+        if self.unit == PERCENT:
+            return None
+        return self.decimal or ("" if self.whole else ".")
 
     @property
     def width(self) -> int:
@@ -196,13 +237,12 @@ def _texts_of(batch: Batch, name: str) -> pa.Array:
     return pa.array([], STRING) if is_numeric(batch.columns[name].type) else batch.trimmed(name)
 
 
-def _is_whole(head: Batch, name: str, missing: Sequence[str]) -> bool:
-    """Whether the first rows have integers, without leading zeros, and nothing else."""
+def _is_whole(head: Batch, name: str, texts: pa.Array) -> bool:
+    """Whether the first rows have integers without leading zeros, whatever their type."""
     if is_numeric(head.columns[name].type):
-        return bool(pa.types.is_integer(head.columns[name].type))
-    levels, _ = head.levels(name, missing)
-    whole = pc.match_substring_regex(levels, r"^(-?[1-9]\d*|-?0|\?)$")
-    return not whole.false_count and pc.not_equal(levels, "?").true_count > 0
+        values = head.numbers(name, ())
+        return not (values > np.floor(values)).any()
+    return not pc.match_substring_regex(texts, rf"{PADDED}|^{GROUPED}$|[.,]\d*[1-9]").true_count
 
 
 def _has_leading_zeros(batch: Batch, name: str) -> bool:

@@ -4,68 +4,59 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING
-from stream_clf.features.encoding.dates import ISO_REMEDY
 from stream_clf.features.encoding.labels import SEPARATORS
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.learning.roles import CellTypes
-from stream_clf.features.encoding.numbers import marks_shown, may_be_grouped
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
-_LEAST_ROWS_TO_WARN = 20
+LEAST_ROWS_TO_WARN = 20
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 # Amounts that may as well be codes: (1), CAD100, +4930123456 and 612 345 678.
 _CODE = r"^(\(\d+\)|\pL+\d+|\+\d[\d ]*|\d{3}(\pZ\d{3}){2,})$"
 
 
-def warn_of_spellings(name: str, counts: Counts) -> Iterator[str]:
-    """Warn of levels that differ only as typing errors would, and of a row of totals."""
-    if counts.truncated or len(counts.values) > 1000:
-        return
+def find_twins(counts: Counts) -> list[str]:
+    """Two values that differ only as typing errors would, if there are any."""
     seen: dict[str, str] = {}
-    for level in sorted(counts.values.to_pylist()):
+    for level in sorted(_few_values(counts)):
         key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
         if seen.setdefault(key, level) != level:
-            yield (
-                f"Column {name!r} has both {shown(seen[key])} and {shown(level)}, which are "
-                "taken as different values. If they are one, spell them alike."
+            return [seen[key], level]
+    return []
+
+
+def _few_values(counts: Counts) -> list[str]:
+    """None of so many that some are bound to look like mistakes."""
+    return [] if counts.truncated or len(counts.values) > 1000 else counts.values.to_pylist()
+
+
+def warn_of_spellings(name: str, counts: Counts) -> Iterator[str]:
+    twins = find_twins(counts)
+    if twins:
+        yield (
+            f"Column {name!r} has both {shown(twins[0])} and {shown(twins[1])}, which are "
+            "taken as different values. If they are one, spell them alike."
+        )
+
+
+def refuse_total(name: str, counts: Counts, option: str) -> None:
+    """Refuse a row of totals. The `option` confirms that it is data."""
+    for level, n_rows in zip(_few_values(counts), counts.counts, strict=False):
+        if n_rows == 1 and _TOTAL.fullmatch(level):
+            raise DataError(
+                f"Column {name!r} has {shown(level)} in one row. If that row is a sum, remove it. "
+                f"If not, confirm the value with {with_option_names(option)}."
             )
-            return
-    for total in filter(None, map(seen.get, ("total", "total:", "totals", "grand total", "sum"))):
-        if counts.counts[pc.index(counts.values, total).as_py()] == 1:
-            yield f"Column {name!r} has {total!r} in one row. If that row is a sum, remove it."
-
-
-def warn_of_labels(name: str, counts: Counts) -> Iterator[str]:
-    """Warn of labels that look mistyped, cut short, like ids, or like a repeated header."""
-    yield from warn_of_spellings(name, counts)
-    rare = counts.where(counts.counts == 1).values.to_pylist()
-    if (
-        len(rare) == 1
-        and not rare[0].isdecimal()
-        and pc.starts_with(counts.values, rare[0]).true_count > 1
-    ):
-        yield (
-            f"The label {shown(rare[0])} of column {name!r} is in only one row, and another begins "
-            "with it. If the file was cut short there, fetch it again."
-        )
-    n_classes = len(counts.values)
-    if counts.total >= _LEAST_ROWS_TO_WARN and 2 * n_classes > counts.total:
-        yield (
-            f"The label column {name!r} has {n_classes:,} distinct values in "
-            f"{counts.total:,} rows. Is it an id or a measurement? Check "
-            f"{with_option_names('--label')}."
-        )
-    if name in counts.values.to_pylist() and not name.isdecimal():
-        yield f"The label column {name!r} holds its own name. Is the header repeated in a row?"
 
 
 def refuse_label_lists(name: str, classes: Sequence[str]) -> None:
@@ -90,38 +81,12 @@ def refuse_label_lists(name: str, classes: Sequence[str]) -> None:
         )
 
 
-def refuse_ambiguous_decimal(where: str, texts: Any) -> None:
-    """Refuse numbers such as 1.250, in a column whose decimal mark is not known."""
-    number = may_be_grouped(texts)
-    if number:
-        raise DataError(
-            f"{where}: {shown(number)} can be read in two ways. If the point separates thousands, "
-            f"pass {with_option_names('--decimal ,')} and if not, "
-            f"{with_option_names('--decimal .')}"
-        )
-
-
-def warn_ambiguous_decimal(where: str, texts: Any) -> Iterator[str]:
-    """Warn of such numbers in a later file, where training did not show the mark."""
-    number = may_be_grouped(texts)
-    if number:
-        yield (
-            f"{where}: the point in {shown(number)} is taken as the decimal mark. If it separates "
-            f"thousands, pass {with_option_names('--decimal ,')} and if not, "
-            f"{with_option_names('--decimal .')}"
-        )
-
-
-def warn_of_grouping(name: str, texts: Any) -> Iterator[str]:
-    """Warn if a point is taken to group thousands only because other columns have commas."""
-    pointed = texts.filter(pc.match_substring(texts, "."))
-    if len(pointed) and not marks_shown(texts):
-        yield (
-            f"Column {name!r}: the point in {shown(str(pointed[0]))} is taken to separate "
-            f"thousands, as other cells have decimal commas. Confirm it with "
-            f"{with_option_names('--decimal ,')} or, if those are no numbers, name their column "
-            f"with {with_option_names('--categorical')}."
-        )
+def describe_doubtful_point(number: str) -> str:
+    """For a number such as 1.250, in a column whose decimal mark is not certain."""
+    return (
+        f"{shown(number)} can be read in two ways. If the point separates thousands, pass "
+        f"{with_option_names('--decimal ,')} and if not, {with_option_names('--decimal .')}"
+    )
 
 
 def check_markers(
@@ -149,24 +114,14 @@ def warn_of_category(name: str, cells: CellTypes) -> Iterator[str]:
             f"category. Say which it is with {with_option_names('--categorical')} or "
             f"{with_option_names('--numeric')}."
         )
-    elif 4 * (cells.n_dates + cells.n_styled) > cells.n_cells:
-        if cells.n_styled:
-            fault = "holds dates that are not in ISO 8601, so it is not certain which is the day"
-            remedy = ISO_REMEDY
-        else:
-            fault = f"mixes {counted(cells.n_dates, 'date')} with other text"
-            remedy = with_option_names(
-                "Name that text with --missing if it means that there is no date"
-            )
-        yield (
-            f"Column {name!r} {fault}. It is not read as dates but as a category. {remedy}, or "
-            f"confirm it with {with_option_names('--categorical')}."
+    elif 4 * max(cells.n_numbers, cells.n_dates) > cells.n_cells and cells.others:
+        noun, option = (
+            ("date", "--date") if cells.n_dates > cells.n_numbers else ("number", "--numeric")
         )
-    elif 4 * cells.n_numbers > cells.n_cells:
         yield (
-            f"Column {name!r} mixes {counted(cells.n_numbers, 'number')} with text such as "
-            f"{shown(cells.non_numbers[0])}, and is taken as a category. Say which it is with "
-            f"{with_option_names('--categorical')} or {with_option_names('--numeric')}."
+            f"Column {name!r} mixes {counted(max(cells.n_numbers, cells.n_dates), noun)} with text "
+            f"such as {shown(cells.others[0])}, and is taken as a category. Say which it is with "
+            f"{with_option_names('--categorical')} or {with_option_names(option)}."
         )
 
 
@@ -175,7 +130,7 @@ def warn_of_levels(
 ) -> Iterator[str]:
     """Warn of a category that looks like an id, or that loses levels to a limit."""
     mostly_distinct = len(counts.values) > 0.9 * cells.n_cells
-    if cells.n_cells >= _LEAST_ROWS_TO_WARN and (mostly_distinct or not n_kept):
+    if cells.n_cells >= LEAST_ROWS_TO_WARN and (mostly_distinct or not n_kept):
         yield (
             f"Column {name!r} looks like an id: its values seldom repeat. "
             + (with_option_names("Leave it out with --drop.") if n_kept else "It is left out.")
@@ -199,7 +154,7 @@ def warn_of_text(name: str) -> Iterator[str]:
     )
 
 
-def refuse_codes(where: str, texts: Any) -> None:
+def refuse_codes(where: str, texts: pa.Array) -> None:
     """Refuse inferred numbers that are all written as codes or phone numbers are."""
     if pc.match_substring_regex(texts, r"^-?\d[\d.,]*$").true_count:
         return  # no code looks so, and `_CODE` is slow to compile for each of many columns
@@ -235,7 +190,7 @@ def warn_of_numbers(
             f"{with_option_names('--drop')}. If not, confirm it with "
             f"{with_option_names('--numeric')}."
         )
-    elif len(first) >= _LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
+    elif len(first) >= LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
         counting = (np.diff(first) == 1).all()
         if counting or (_ID_NAME.search(name) and len(np.unique(first)) > 0.9 * len(first)):
             yield (

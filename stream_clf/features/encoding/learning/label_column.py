@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_clf.data.labels.spelling import LabelParser
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import MISSING, STRING, Batch, markers_in
+from stream_clf.features.encoding.batch import MISSING, STRING, Batch, is_text, markers_in
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
 from stream_clf.features.encoding.labels import listed_labels
 from stream_clf.features.encoding.learning import diagnostics
@@ -37,10 +38,23 @@ def profile_labels(batch: Batch, name: str, spelling: LabelParser) -> ColumnProf
     markers, last_labels = frozenset[str](), {}
     if not present.all():
         markers = markers_in(batch.spellings(name)[0], spelling.missing)
+    if name in labels and len(batch.columns) > 1 and len(codes) == batch.n_rows:
+        _refuse_header(batch, name)
     if batch.unit == "line" and len(codes) and not spelling.multilabel:
         last_labels[batch.origin] = labels[codes[-1]]
     counts = Counts.of(pa.array(labels, STRING), codes).where(present)
     return ColumnProfile(LabelSummary(markers, last_labels), [counts])
+
+
+def _refuse_header(batch: Batch, name: str) -> None:
+    """A class may be named like its column, but not in a row where all the cells are."""
+    repeats = np.ones(batch.n_rows, bool)
+    for column, cells in batch.columns.items():
+        if not is_text(cells.type):
+            return
+        repeats &= np.asarray(pc.equal(batch.trimmed(column), column))
+    if repeats.any():
+        raise batch.error(name, repeats, "the row repeats the header. Remove it.")
 
 
 def _unify_booleans(counts: Counts) -> dict[str, str]:
@@ -63,25 +77,46 @@ def learn_classes(
         counter = StringCounter(len(texts))
         counter.add(replace(counts, values=pa.array(texts, STRING)))
         counts = counter.result()
+    confirmed = {*spelling.mapping.values(), *MISSING}  # only an option makes these a class
+    doubted = counts.where(~np.asarray(pc.is_in(counts.values, pa.array(confirmed, STRING))))
+    _refuse_twins(name, doubted)
     if not learning.streamed:
-        _refuse_footer(name, counts, summary, spelling)
+        _refuse_footer(name, counts, summary, confirmed)
+        diagnostics.refuse_total(name, doubted, "--label-map OLD=NEW")
     learning.warnings.extend(
         diagnostics.check_markers(name, summary.markers, counts, learning.missing)
     )
-    learning.warnings.extend(diagnostics.warn_of_labels(name, counts))
+    if counts.total >= diagnostics.LEAST_ROWS_TO_WARN and 2 * len(counts.values) > counts.total:
+        learning.warnings.append(
+            f"The label column {name!r} has {len(counts.values):,} distinct values in "
+            f"{counts.total:,} rows. Is it an id or a measurement? Check "
+            f"{with_option_names('--label')}."
+        )
     return list(counts.commonest(len(counts.values)).values.to_pylist()), label_map
 
 
-def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, spelling: LabelParser) -> None:
-    """Refuse a label that only last rows have, where all the other classes are common."""
+def _refuse_twins(name: str, counts: Counts) -> None:
+    """Single letters, such as a and A, are classes of their own."""
+    twins = diagnostics.find_twins(counts.where(np.asarray(pc.utf8_length(counts.values)) > 1))
+    if twins:
+        raise DataError(
+            f"The label column {name!r} has both {shown(twins[0])} and {shown(twins[1])}. With "
+            f"{with_option_names('--label-map OLD=NEW')}, map one to the other, or to itself if "
+            "they are two classes."
+        )
+
+
+def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, confirmed: set[str]) -> None:
+    """Refuse a label that only last rows have, if the others are common or one begins with it."""
     n_rows = dict(zip(counts.values.to_pylist(), counts.counts.tolist(), strict=True))
     n_last = Counter(summary.last_labels.values())
-    others = [n for label, n in n_rows.items() if n > n_last[label]]
-    if len(others) < 2 or min(others) < _COMMON:
-        return
-    confirmed = {*spelling.mapping.values(), *MISSING}  # only an option makes these a class
+    others = {label: n for label, n in n_rows.items() if n > n_last[label]}
+    are_common = len(others) > 1 and min(others.values()) >= _COMMON
     for origin, label in summary.last_labels.items():
-        if n_rows.get(label) == n_last[label] and label not in confirmed:
+        if n_rows.get(label) != n_last[label] or label in confirmed:
+            continue
+        may_be_cut = not label[-1].isdecimal() and any(own.startswith(label) for own in others)
+        if are_common or may_be_cut:
             raise DataError(
                 f"{origin}, last row, column {name!r}: no earlier row has the label "
                 f"{shown(label)}. If the row is a total, a comment or cut short, remove it. If "

@@ -1,19 +1,20 @@
 """Telling numbers, dates, categories and free text apart, by counts that add up over batches."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import MISSING_LEVEL
-from stream_clf.features.encoding.dates import ISO_DATE, STYLED_DATE, parsed
+from stream_clf.features.encoding.dates import are_dates
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.numbers import PADDED, are_numbers
 from stream_clf.features.encoding.words import UNSPACED_LETTER
 from stream_clf.kernels.rows import Array
 
-_FEW_NON_NUMBERS = 2
+MANY_LEVELS = 50  # beyond which the rare ones are pooled
+_FEW_OTHERS, _SOME_OTHERS = 2, 10
 _WORDS_OF_A_TEXT = 4
 _NEARLY_ALL = 0.9
 
@@ -22,47 +23,46 @@ _NEARLY_ALL = 0.9
 class CellTypes:
     """What the cells of a column look like. Missing cells do not count.
 
-    `non_numbers` are the alphabetically first few values that are not numbers. `n_dates` counts
-    those in ISO 8601, and `n_styled` dates in other spellings. `n_whole` counts those of nothing
-    but digits, and `n_padded` those of them with a leading zero.
+    `others` are the alphabetically first values that are neither numbers nor dates. `n_whole`
+    counts the cells of nothing but digits, and `n_padded` those of them with a leading zero.
     """
 
-    n_cells: int = 0
-    n_numbers: int = 0
-    n_words: int = 0
-    non_numbers: tuple[str, ...] = ()
-    n_dates: int = 0
-    n_styled: int = 0
-    n_whole: int = 0
-    n_padded: int = 0
+    n_cells: int
+    n_numbers: int
+    n_dates: int
+    n_words: int
+    n_whole: int
+    n_padded: int
+    others: tuple[str, ...]
 
     @classmethod
     def of(cls, levels: Counts) -> "CellTypes":
-        present = pc.not_equal(levels.values, MISSING_LEVEL)
-        levels = levels.where(present.to_numpy(zero_copy_only=False))
-        numeric = are_numbers(levels.values)
-        non_numbers = levels.values.filter(pc.invert(numeric)).unique()
-        if len(non_numbers) > _FEW_NON_NUMBERS + 1:
-            non_numbers = non_numbers.take(pc.bottom_k_unstable(non_numbers, _FEW_NON_NUMBERS + 1))
+        levels = levels.where(np.asarray(pc.not_equal(levels.values, MISSING_LEVEL)))
+        numeric = np.asarray(are_numbers(levels.values))
+        numbers, rest = levels.where(numeric), levels.where(~numeric)
+        dated = are_dates(rest.values)
+        others = rest.values.filter(~dated).unique()
+        if len(others) > _SOME_OTHERS + 1:
+            others = others.take(pc.bottom_k_unstable(others, _SOME_OTHERS + 1))
         return cls(
             int(levels.counts.sum()),
-            int(levels.counts @ numeric.to_numpy(zero_copy_only=False)),
+            int(numbers.counts.sum()),
+            int(rest.counts @ dated),
             int(levels.counts @ _count_words(levels.values)),
-            tuple(sorted(non_numbers.to_pylist())),
-            *_count_dates(levels, numeric),
-            *_count_digits(levels, numeric),
+            _count_matches(numbers, r"^\d+$"),
+            _count_matches(numbers, PADDED),
+            tuple(sorted(others.to_pylist())),
         )
 
-    def merge(self, other: "CellTypes") -> "CellTypes":
+    def merge(self, later: "CellTypes") -> "CellTypes":
         return CellTypes(
-            self.n_cells + other.n_cells,
-            self.n_numbers + other.n_numbers,
-            self.n_words + other.n_words,
-            tuple(sorted({*self.non_numbers, *other.non_numbers})[: _FEW_NON_NUMBERS + 1]),
-            self.n_dates + other.n_dates,
-            self.n_styled + other.n_styled,
-            self.n_whole + other.n_whole,
-            self.n_padded + other.n_padded,
+            self.n_cells + later.n_cells,
+            self.n_numbers + later.n_numbers,
+            self.n_dates + later.n_dates,
+            self.n_words + later.n_words,
+            self.n_whole + later.n_whole,
+            self.n_padded + later.n_padded,
+            tuple(sorted({*self.others, *later.others})[: _SOME_OTHERS + 1]),
         )
 
     @property
@@ -71,21 +71,22 @@ class CellTypes:
         return self.n_padded > 0 and self.n_whole == self.n_numbers >= self.n_cells / 2
 
     def role(self, levels: Counts) -> str:
-        """The role of a column. Numbers with a little text among them are numbers with faults."""
+        """Numbers or dates with a little text among them are numbers or dates with faults."""
         if not self.n_cells or self.are_codes:
             return "category"
-        least_share = 0.5 if len(self.non_numbers) <= _FEW_NON_NUMBERS else _NEARLY_ALL
-        if self.n_numbers >= least_share * self.n_cells:
-            return "number"
-        if self.n_dates >= _NEARLY_ALL * self.n_cells:
-            return "date"
-        if self.n_dates + self.n_styled >= _NEARLY_ALL * self.n_cells:
-            return "category"  # "3 Apr 2021 14:30" has the words of a text
+        share = max(self.n_numbers, self.n_dates) / self.n_cells
+        many = levels.truncated or len(levels.values) > MANY_LEVELS
+        if (
+            share >= _NEARLY_ALL
+            or (share >= 0.5 and len(self.others) <= _FEW_OTHERS)
+            or (many and len(self.others) <= _SOME_OTHERS)
+        ):
+            return "number" if self.n_numbers >= self.n_dates else "date"
         varied = levels.truncated or 2 * len(levels.values) > self.n_cells
         return "text" if varied and self.n_words >= _WORDS_OF_A_TEXT * self.n_cells else "category"
 
 
-def _count_words(values: Any) -> Array:
+def _count_words(values: pa.Array) -> Array:
     """Where a script has no spaces, a word has about two letters."""
     n_words: Array = pc.count_substring(values, " ").to_numpy() + 1
     if pc.string_is_ascii(values).false_count:
@@ -93,20 +94,5 @@ def _count_words(values: Any) -> Array:
     return n_words
 
 
-def _count_digits(levels: Counts, numeric: Any) -> tuple[int, int]:
-    if not numeric.true_count:
-        return 0, 0
-    whole, padded = (pc.match_substring_regex(levels.values, form) for form in (r"^\d+$", PADDED))
-    return int(levels.counts @ np.asarray(whole)), int(levels.counts @ np.asarray(padded))
-
-
-def _count_dates(levels: Counts, numeric: Any) -> tuple[int, int]:
-    """The cells in ISO 8601, and in other spellings."""
-    if not (possible := pc.invert(numeric)).true_count:
-        return 0, 0
-    levels = levels.where(possible.to_numpy(zero_copy_only=False))
-    iso, styled = (
-        levels.where(pc.match_substring_regex(levels.values, form).to_numpy(zero_copy_only=False))
-        for form in (ISO_DATE, STYLED_DATE)
-    )
-    return int(iso.counts @ np.isfinite(parsed(iso.values))), int(styled.counts.sum())
+def _count_matches(levels: Counts, pattern: str) -> int:
+    return int(levels.counts @ np.asarray(pc.match_substring_regex(levels.values, pattern)))

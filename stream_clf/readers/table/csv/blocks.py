@@ -21,6 +21,7 @@ from stream_clf.readers.blocks import Cut, Span, TextFile
 from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.csv import rows
 from stream_clf.readers.table.csv.rows import Found, Syntax
+from stream_clf.wording import counted
 
 BLOCK_BYTES = 8 * 2**20
 MAX_ROW_BYTES = 64 * 2**20
@@ -32,6 +33,12 @@ _IRREGULAR = {
     "spanning": rows.SPANNING,
     "repeated": rows.REPEATED,
     "empty": rows.EMPTY,
+}
+_QUOTE_FAULTS = {
+    rows.ROWS_IN_QUOTES: "a quote opens a field, and the lines inside it look like rows. If they "
+    "are one value, name the quote with --quote. If they are rows, close it or pass --quote ''.",
+    rows.OPEN_QUOTE: "a quote opens a field and is not closed at the end of one. Close it, or if "
+    "quotes are ordinary characters in this file, pass --quote ''.",
 }
 # What psql and sqlcmd write after the rows, and the Ctrl-Z that ends a file of DOS.
 _FOOTER = re.compile(rb"((?<=[\r\n])\(\d+ rows?( affected)?\)\s*)?(\x1a\s*)?\Z")
@@ -81,35 +88,26 @@ class CsvFile(TextFile["Block"]):
         outcome, used, next_line, n_rows, n_bytes = rows.tidy_rows(
             text, final, span.line, self.syntax, self.width, header, out, found, counts
         )
-        where, fault = f"{self.file.name}, line {next_line}", None
-        if outcome == rows.ROWS_IN_QUOTES:
-            fault = RowError(
-                f"{where}: a quote opens a field, and the lines inside it look like rows. If they "
-                "are rows, close the quote or pass "
-                + with_option_names("--quote ''")
-                + ". If they are one value, name the quote with "
-                + with_option_names("--quote")
-                + "."
-            )
-        if outcome == rows.OPEN_QUOTE:
-            fault = RowError(
-                f"{where}: a quote opens a field and is not closed at the end of one. Close it, or "
-                "if quotes are ordinary characters in this file, pass "
-                + with_option_names("--quote ''")
-                + "."
-            )
-        if outcome == rows.LONG_ROW:
-            fault = RowError(
-                f"{where}: the row has {found.fields[n_rows]:,} fields, and the table "
-                f"{self.width:,}. Put quotes around values that hold "
-                f"{chr(self.syntax.delimiter)!r}, or check {with_option_names('--delimiter')} and "
-                f"{with_option_names('--skip-rows')}."
-            )
+        fault = None
+        if outcome not in (rows.FULL, rows.NEEDS_MORE):
+            cause = self._describe_fault(outcome, int(found.fields[n_rows]))
+            fault = RowError(f"{self.file.name}, line {next_line}: {cause}")
         starts, lines, fields = (column[:n_rows] for column in found)
         found = Found(starts + span.start, lines, fields)
         following = Span(span.start + used, next_line)
         block = Block(self, out[:n_bytes], found, counts, used, following)
         return Cut(block, outcome == rows.NEEDS_MORE, fault)
+
+    def _describe_fault(self, outcome: int, n_fields: int) -> str:
+        if outcome in _QUOTE_FAULTS:
+            return with_option_names(_QUOTE_FAULTS[outcome])
+        sizes = f"the row has {counted(n_fields, 'field')}, and the table {self.width:,}."
+        if outcome == rows.SHORT_ROW:
+            return f"{sizes} If it is a comment or cut short, remove it. If not, add the others."
+        return (
+            f"{sizes} Put quotes around values that hold {chr(self.syntax.delimiter)!r}, or check "
+            + with_option_names("--delimiter and --skip-rows.")
+        )
 
 
 @dataclass(frozen=True)
@@ -127,8 +125,10 @@ class Block:
         crossed = (request.columns[name] for pair in request.crosses.values() for name in pair)
         source, as_written = self.source, {*request.kept.values(), *crossed}
         numeric = {request.columns[name] for name in request.numeric} - as_written
-        if numeric and rows.has_padding(self.text, source.syntax):  # whose zeros must stay visible
-            rows.find_padding(self.text, source.syntax, padded := np.zeros(source.width, np.uint8))
+        points = source.decimal is None
+        if numeric and rows.has_padding(self.text, source.syntax, points):
+            padded = np.zeros(source.width, np.uint8)
+            rows.find_padding(self.text, source.syntax, points, padded)
             numeric -= set(np.flatnonzero(padded).tolist())
         try:
             arrays = self._parse(request, numeric, STRING)

@@ -102,7 +102,17 @@ def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
         ord(escape) if escape == "\\" and quote else -1,
         multiline,
         doubts_quotes=options.quote is None,
+        shows_quoting=_shows_quoting(text, delimiter or NO_DELIMITER),
     )
+
+
+def _shows_quoting(text: str, delimiter: str) -> bool:
+    """Whether a writer chose the quotes: around the first name, a delimiter or another quote."""
+    if '"' not in text:
+        return False
+    mark = re.escape(delimiter)
+    needed = rf'(^|{mark})"[^"\r\n]*({mark}|"")([^"\r\n]|"")*"({mark}|\r?$)'
+    return bool(re.match(r'"[^"\r\n]*"', text) or re.search(needed, text, re.MULTILINE))
 
 
 def _is_plain(text: str, candidates: Sequence[str]) -> bool:

@@ -7,12 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-import pyarrow as pa
-
 from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.batch import STRING
-from stream_clf.features.encoding.learning.diagnostics import warn_ambiguous_decimal
 from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
@@ -45,6 +41,8 @@ OpenTable: TypeAlias = Callable[[RawFile], CsvTable | None]
 
 
 class CsvReader(TableReader):
+    is_live = False  # how many first rows there are then depends on how they arrive
+
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[CsvTable | None]:
         tables: list[CsvTable | None] = []
         expect_header = recipe is None or recipe.named
@@ -60,7 +58,7 @@ class CsvReader(TableReader):
         self, stream: Streaming, recipe: Recipe | None, names: list[str]
     ) -> Iterator[Table]:
         expect_header, columns_known = recipe is None or recipe.named, recipe is not None
-        partitions = Partitions(self.files, self.options, recipe)
+        partitions, self.is_live = Partitions(self.files, self.options, recipe), True
         for text in stream.texts:
             open_table = functools.partial(
                 self.open_file, recipe=recipe, names=names, expect_header=expect_header
@@ -86,6 +84,11 @@ class CsvReader(TableReader):
         if not head.rows:
             return None
         start = find_start(head, options.header, names, options.skip_rows is None, expect_header)
+        if start.doubtful and not names:  # expected names would have settled it
+            raise DataError(
+                f"{file.name}, line {head.lines[start.row]}: this could be a header or a row. Say "
+                f"which it is with {with_option_names('--header or --no-header')}."
+            )
         width, first = head.width(start.row, start.header), start.row + start.header
         cells = head.rows[start.row] if start.header else [""] * width
         short = start.header and head.lacks_first_name(start.row)
@@ -100,6 +103,9 @@ class CsvReader(TableReader):
             tidy = next(replace(source, width=width).blocks(line)).text
             source = replace(source, header=tidy[:-1].tobytes())
         decimal = options.decimal or _file_decimal_mark(cells, head.columns(first), recipe, options)
+        # Tabs at the end of a file are often trimmed, with the line end.
+        may_be_trimmed = source.syntax.delimiter == ord("\t") and not all(r[-1] for r in head.rows)
+        syntax = source.syntax._replace(doubts_short_rows=not may_be_trimmed)
         table = CsvTable(
             origin=file.name,
             names=list(map(tidied, cells)),
@@ -108,23 +114,25 @@ class CsvReader(TableReader):
             delimiter=chr(source.syntax.delimiter),
             decimal=decimal,
             cost=None if source.encoding or file.compressed else file.size,
-            source=replace(source, width=width, decimal=decimal),
+            source=replace(source, syntax=syntax, width=width, decimal=decimal),
             span=rows,
             chunk_rows=options.chunk_rows,
             has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
-        if recipe and not (decimal or any(number.decimal for number in recipe.numbers)):
-            for name, column in _numeric(cells, head.columns(first), recipe):
-                table.warnings += warn_ambiguous_decimal(
-                    f"{file.name}, column {name!r}", pa.array(column, STRING)
-                )
         if short:
             table.warnings.append(
                 f"{file.name}: the header is one field short, so the first column is taken for "
                 "row names, as R writes them. If another name is missing, add it."
             )
         table.notes.append(_described(table, head, start))
-        table.warnings += _guess_warnings(table, head, start, assumed)
+        if start.row:
+            table.warnings.append(
+                f"{file.name}: skipped {counted(start.row, 'line')} above the table, beginning "
+                f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
+                f"{with_option_names('--skip-rows')}."
+            )
+        if assumed and width == 1 < len(head.rows) and not self.is_live:
+            _refuse_hidden_columns(table, head)
         return table
 
 
@@ -217,26 +225,12 @@ def _described(table: CsvTable, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
-def _guess_warnings(
-    table: CsvTable, head: Head, start: Start, assumed_delimiter: bool
-) -> Iterator[str]:
-    """A warning for each guess that could be wrong."""
-    if start.row:
-        yield (
-            f"{table.origin}: skipped {counted(start.row, 'line')} above the table, beginning "
-            f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
-            f"{with_option_names('--skip-rows')}."
-        )
-    if assumed_delimiter and table.source.width == 1 < len(head.rows):
-        for other in DELIMITERS:
-            if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows):
-                yield (
-                    f"{table.origin}: each line is taken as one text, though all begin with a word "
-                    f"and {other!r}. If that separates columns, pass "
-                    f"{with_option_names('--delimiter')}."
-                )
-    if start.doubtful:
-        yield (
-            f"{table.origin}: line {head.lines[start.row]} is taken as a header, though it could "
-            f"be a row. Say which it is with {with_option_names('--header or --no-header')}."
-        )
+def _refuse_hidden_columns(table: CsvTable, head: Head) -> None:
+    """Refuse lines that are taken as one text each, if they all begin as columns would."""
+    for other in DELIMITERS:
+        if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows):
+            raise DataError(
+                f"{table.origin}: every line begins with a word and {other!r}. If that separates "
+                f"columns, name it with {with_option_names('--delimiter')}. If each line is one "
+                "text, name a character that no line has."
+            )

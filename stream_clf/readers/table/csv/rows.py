@@ -13,12 +13,12 @@ from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
 # Why `tidy_rows` stopped.
-FULL, NEEDS_MORE, OPEN_QUOTE, LONG_ROW, ROWS_IN_QUOTES = range(5)
+FULL, NEEDS_MORE, OPEN_QUOTE, LONG_ROW, ROWS_IN_QUOTES, SHORT_ROW = range(6)
 # The places in its `counts`.
 BLANK, BARE, PADDED, SPANNING, REPEATED, EMPTY, LONGEST = range(7)
 
 _TAB, _LF, _CR, _SPACE = 9, 10, 13, 32
-_ZERO, _NINE, _BACKSLASH = 48, 57, 92
+_HASH, _MINUS, _POINT, _ZERO, _NINE, _BACKSLASH = 35, 45, 46, 48, 57, 92
 # Prose seldom has the table's number of delimiters in line after line, up to this many in all.
 _TELLING_DELIMITERS = 16
 _ONES = np.uint64(0x0101010101010101)
@@ -28,7 +28,9 @@ class Syntax(NamedTuple):
     """Bytes, or -1 for none. Unless `multiline`, a quote joins only a line that is too short.
 
     With `keeps_blanks`, a blank line is a row, unless only such lines follow. With
-    `doubts_quotes`, the quote is a guess, and may not join lines that look like rows.
+    `doubts_quotes`, the quote is a guess, and may not join lines that look like rows. It
+    `shows_quoting` if the first rows quote a value that needs it. With `doubts_short_rows`, one
+    may be neither a comment nor a last line without its end.
     """
 
     delimiter: int
@@ -37,6 +39,8 @@ class Syntax(NamedTuple):
     multiline: bool
     keeps_blanks: bool = False
     doubts_quotes: bool = False
+    shows_quoting: bool = False
+    doubts_short_rows: bool = False
 
 
 class Found(NamedTuple):
@@ -97,19 +101,37 @@ def _ends_short_line(data: Array, start: int, stop: int, syntax: Syntax, width: 
 
 
 @helper
-def _looks_like_rows(data: Array, start: int, stop: int, syntax: Syntax, width: int) -> bool:
-    """Whether the text begins with several lines of `width` fields each, if quotes are ignored."""
-    n_lines = delimiters = 0
-    for at in range(start, min(stop, len(data))):
-        delimiters += data[at] == syntax.delimiter
-        if _ends_line(data, at) and at > start:
-            if delimiters != width - 1:
-                return False
-            n_lines += 1
-            if n_lines > 1 and n_lines * delimiters >= _TELLING_DELIMITERS:
-                return True
-            delimiters = 0
-    return False
+def _judge_quoted_lines(
+    data: Array, start: int, close: int, final: bool, syntax: Syntax, width: int, quoted: int
+) -> int:
+    """`ROWS_IN_QUOTES` if the lines that field `quoted` joins could be rows, and `FULL` if not.
+
+    Ignoring quotes, each must have `width` fields. That is enough if there are many, or if
+    another column has a number in them all. If one has a number in only some, they are prose.
+    """
+    in_all, in_any, numbers = -1, 0, 0  # a bit for each column
+    n_lines = column = 0
+    begins = True
+    for at in range(start, len(data) + final):
+        byte = data[at] if at < len(data) else _LF
+        if byte == _LF and at < len(data) and data[at - 1] == _CR:
+            continue
+        if begins and (_ZERO <= byte <= _NINE or byte == _MINUS) and column != quoted:
+            numbers |= 1 << min(column, 62)
+        begins = _ends_field(byte, syntax) or (begins and byte == _SPACE)
+        column += byte == syntax.delimiter
+        if byte != _LF and byte != _CR:
+            continue
+        if column != width - 1:
+            return FULL
+        n_lines += 1
+        in_all, in_any = in_all & numbers, in_any | numbers
+        if n_lines > 1 and n_lines * column >= _TELLING_DELIMITERS:
+            return ROWS_IN_QUOTES
+        if at > close:
+            return ROWS_IN_QUOTES if in_all or not (in_any or syntax.shows_quoting) else FULL
+        column = numbers = 0
+    return FULL if final else NEEDS_MORE
 
 
 @helper
@@ -219,30 +241,34 @@ def _is_header(out: Array, start: int, stop: int, header: Array) -> bool:
 
 
 @helper
-def _is_padded(before: int, first: int, second: int, syntax: Syntax) -> bool:
+def _is_padded(before: int, first: int, second: int, syntax: Syntax, points: bool) -> bool:
     begins = (before == syntax.delimiter) | (before == _LF) | (before == syntax.quote)
-    return begins & (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+    tells = (begins & (first == _ZERO)) | (points & (first == _POINT))
+    return tells & (second >= _ZERO) & (second <= _NINE)
 
 
 @kernel
-def has_padding(text: Array, syntax: Syntax) -> bool:
-    """Whether a field may begin with a zero and a digit. Without a branch, it is vectorised."""
+def has_padding(text: Array, syntax: Syntax, points: bool) -> bool:
+    """Whether a field may have zeros that a number would lose: as in 007, or with `points` 1.250.
+
+    Without a branch, it is vectorised.
+    """
     if len(text) < 2:
         return False
-    found = _is_padded(_LF, text[0], text[1], syntax)
+    found = _is_padded(_LF, text[0], text[1], syntax, points)
     first, second = text[1:], text[2:]
     for k in range(len(second)):
-        found |= _is_padded(text[k], first[k], second[k], syntax)
+        found |= _is_padded(text[k], first[k], second[k], syntax, points)
     return found
 
 
 @kernel
-def find_padding(text: Array, syntax: Syntax, columns: Array) -> None:
+def find_padding(text: Array, syntax: Syntax, points: bool, columns: Array) -> None:
     """Flag the columns of tidy rows that have such a field."""
     column, before, inside = 0, _LF, False
     for k in range(len(text) - 1):
         byte = int(np.int64(text[k]))
-        if _is_padded(before, byte, text[k + 1], syntax):
+        if _is_padded(before, byte, text[k + 1], syntax, points):
             columns[min(column, len(columns) - 1)] = 1
         inside ^= byte == syntax.quote and (inside or _ends_field(before, syntax) or before == byte)
         column += (byte == syntax.delimiter) & (not inside)
@@ -300,9 +326,10 @@ def tidy_rows(
                 if not multiline and _ends_short_line(data, at, close, syntax, width):
                     multiline = True
                     close, inside = _closing_quote(data, first + 1, syntax, multiline)
-                doubted = inside > 0 and syntax.doubts_quotes
-                if doubted and _looks_like_rows(data, at, close, syntax, width):
-                    return ROWS_IN_QUOTES, at, line, n_rows, size
+                if inside > 0 and syntax.doubts_quotes and width > 1:
+                    verdict = _judge_quoted_lines(data, at, close, final, syntax, width, fields - 1)
+                    if verdict != FULL:
+                        return verdict, at, line, n_rows, size
                 after = close + 1
                 if syntax.delimiter != _SPACE:
                     after = _after_spaces(data, after, syntax)
@@ -352,6 +379,8 @@ def tidy_rows(
             found.starts[n_rows], found.lines[n_rows], found.fields[n_rows] = at, line, fields
             if 0 < width < filled:
                 return LONG_ROW, at, line, n_rows, size
+            if fields < width and syntax.doubts_short_rows and (i >= n or data[at] == _HASH):
+                return SHORT_ROW, at, line, n_rows, size
             if 0 < width < fields:
                 end = cut
             for _ in range(fields, width):
