@@ -128,7 +128,8 @@ class Block:
         points = source.decimal is None
         if numeric and rows.has_padding(self.text, source.syntax, points):
             padded = np.zeros(source.width, np.uint8)
-            rows.find_padding(self.text, source.syntax, points, padded)
+            last = source.width if self.counts[rows.SPANNING] else max(numeric)
+            rows.find_padding(self.text, source.syntax, points, last, padded)
             numeric -= set(np.flatnonzero(padded).tolist())
         try:
             arrays = self._parse(request, numeric, STRING)

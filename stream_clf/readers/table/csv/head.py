@@ -55,6 +55,10 @@ class Head:
             and len({cells[0] for cells in below}) == len(below)
         )
 
+    def has_short_rows(self, first: int, width: int) -> bool:
+        """Whether the writer leaves out empty fields. A comment or a last row does not show it."""
+        return any(len(row) < width and not row[0].startswith("#") for row in self.rows[first:-1])
+
     def used_width(self, first: int) -> int:
         """The position, from 1, of the last column that is not empty from row `first` on."""
         ends = (n for row in self.rows[first:] for n, cell in enumerate(row, 1) if cell)

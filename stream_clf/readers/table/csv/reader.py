@@ -103,9 +103,7 @@ class CsvReader(TableReader):
             tidy = next(replace(source, width=width).blocks(line)).text
             source = replace(source, header=tidy[:-1].tobytes())
         decimal = options.decimal or _file_decimal_mark(cells, head.columns(first), recipe, options)
-        # Tabs at the end of a file are often trimmed, with the line end.
-        may_be_trimmed = source.syntax.delimiter == ord("\t") and not all(r[-1] for r in head.rows)
-        syntax = source.syntax._replace(doubts_short_rows=not may_be_trimmed)
+        syntax = source.syntax._replace(doubts_short_rows=not head.has_short_rows(first, width))
         table = CsvTable(
             origin=file.name,
             names=list(map(tidied, cells)),

@@ -263,17 +263,19 @@ def has_padding(text: Array, syntax: Syntax, points: bool) -> bool:
 
 
 @kernel
-def find_padding(text: Array, syntax: Syntax, points: bool, columns: Array) -> None:
-    """Flag the columns of tidy rows that have such a field."""
-    column, before, inside = 0, _LF, False
-    for k in range(len(text) - 1):
+def find_padding(text: Array, syntax: Syntax, points: bool, last: int, columns: Array) -> None:
+    """Flag the columns of tidy rows that have such a field. After `last`, a line is skipped."""
+    k, column, before, inside = 0, 0, _LF, False
+    while k < len(text) - 1:
         byte = int(np.int64(text[k]))
         if _is_padded(before, byte, text[k + 1], syntax, points):
             columns[min(column, len(columns) - 1)] = 1
         inside ^= byte == syntax.quote and (inside or _ends_field(before, syntax) or before == byte)
         column += (byte == syntax.delimiter) & (not inside)
         column *= (byte != _LF) | inside
-        before = byte
+        before, k = byte, k + 1
+        while column > last and k < len(text) - 1 and text[np.uint64(k)] != _LF:
+            k += 1
 
 
 def room_for(n_bytes: int, width: int) -> int:
