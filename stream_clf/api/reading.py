@@ -183,9 +183,9 @@ def open_dataset(
 
 def write_dataset(
     path: PathLike,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    X: object,
+    y: object = None,
+    sample_weight: object = None,
     chunk_rows: int | None = None,
     append: bool = False,
     *,

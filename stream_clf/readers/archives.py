@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from stream_clf.errors import DataError
 from stream_clf.location import Location, TemporaryFolder
-from stream_clf.readers import unsupported
+from stream_clf.readers import registry
 from stream_clf.readers.folders import HIDDEN, path_order
 from stream_clf.readers.rawfile import RawFile, damaged
 
@@ -73,7 +73,7 @@ def unpacked(archive: RawFile, cleanup: contextlib.ExitStack, pattern: str) -> l
 def _unpack(archive: RawFile, folder: Location, pattern: str = "*") -> dict[str, Location]:
     """Of several members of one name the last counts, as when tar unpacks them."""
     copies, names = {}, []
-    members = _of_zip if unsupported.begins(archive.head(), unsupported.ZIP) else _of_tar
+    members = _of_zip if registry.begins(archive.head(), registry.ZIP) else _of_tar
     try:
         with archive.open() as stream:
             for number, (name, content) in enumerate(members(stream, archive)):
@@ -85,7 +85,7 @@ def _unpack(archive: RawFile, folder: Location, pattern: str = "*") -> dict[str,
                         shutil.copyfileobj(content, file, 2**20)
     except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise damaged(archive.name, error) from None
-    unsupported.check_archive(archive.name, names)
+    registry.check_archive(archive.name, names)
     return copies
 
 
@@ -93,7 +93,7 @@ def _of_zip(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, IO[bytes
     """The name and content of each file. zipfile never reads past a member's stated size."""
     with zipfile.ZipFile(stream) as opened:
         members = [member for member in opened.infolist() if not member.is_dir()]
-        unsupported.check_archive(archive.name, [member.filename for member in members])
+        registry.check_archive(archive.name, [member.filename for member in members])
         _check_limits(archive, archive.size, len(members), sum(m.file_size for m in members))
         for member in members:
             if member.external_attr >> 28 == 0xA:  # a link
@@ -109,7 +109,7 @@ def _of_zip(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, IO[bytes
                 yield member.filename, content
 
 
-def _of_tar(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, Any]]:
+def _of_tar(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, IO[bytes]]]:
     """The name and content of each file, in one pass, as seeking would decompress them again."""
     limited: Any = _LimitedStream(stream, _HEADER_BYTES)
     size, stored = 0, archive.size
@@ -118,8 +118,8 @@ def _of_tar(stream: IO[bytes], archive: RawFile) -> Iterator[tuple[str, Any]]:
             size += member.size
             _check_limits(archive, stored, number, max(size, opened.offset))
             limited.left = member.size + _HEADER_BYTES
-            if member.isfile():
-                yield member.name, opened.extractfile(member)
+            if member.isfile() and (content := opened.extractfile(member)):
+                yield member.name, content
         # tarfile takes any bad header for the end. Reading on also verifies a checksum.
         rest: Any = opened.fileobj
         limited.left = FREE_BYTES

@@ -14,9 +14,8 @@ from typing import TypeVar
 from stream_clf.data.labels.classes import listed
 from stream_clf.errors import DataError
 from stream_clf.location import Location
-from stream_clf.readers import unsupported
+from stream_clf.readers import registry
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.registry import format_by_extension, format_by_head
 
 T = TypeVar("T", str, RawFile)
 
@@ -69,7 +68,7 @@ class Walk:
             yield location
         elif (target := _target(location)) not in above:  # a link may lead back up
             names = location.names()
-            self._check(location, [log for log in unsupported.LOGS if log in names])
+            self._check(location, [log for log in registry.LOGS if log in names])
             for name in names:
                 if not name.startswith(HIDDEN):
                     yield from self._below(location / name, (*above, target))
@@ -79,7 +78,7 @@ class Walk:
         if location.is_web or "::" in url:  # such a URL has no folders to ask for
             return
         while (url := url.rstrip("/").rpartition("/")[0]) and not url.endswith(":/"):
-            self._check(replace(location, url=url), list(unsupported.LOGS))
+            self._check(replace(location, url=url), list(registry.LOGS))
 
     def _check(self, folder: Location, logs: list[str]) -> None:
         """Refuse a folder with a transaction log, such as a Delta Lake table."""
@@ -89,8 +88,8 @@ class Walk:
         for log in logs:
             with contextlib.suppress(OSError):  # the folders above may be closed to us
                 names = (folder / log).names()
-                if any(unsupported.is_log_entry(log, name) for name in names):
-                    raise unsupported.logged_table(str(folder), log)
+                if any(registry.is_log_entry(log, name) for name in names):
+                    raise registry.logged_table(str(folder), log)
 
 
 def is_zarr(location: Location) -> bool:
@@ -177,7 +176,7 @@ class FileFilter:
         for file in files:
             path = _name(file)
             name = path.rstrip("/").rpartition("/")[2]
-            is_data = format_by_extension(name) and not name.startswith("~$")
+            is_data = registry.format_by_extension(name) and not name.startswith("~$")
             owners = {suffix.sub("", path) for suffix in (_COPY, _SIDE_FILE)} - {path}
             if owners & paths or (_NO_DATA.fullmatch(name) and not is_data):
                 self.skipped.append(path)
@@ -196,7 +195,7 @@ class FileFilter:
         files = self.filter_by_name(list(files))
         names = {file.name for file in files}
         unwanted = {n for n in names if _COMPRESSED.search(n) and _COMPRESSED.sub("", n) in names}
-        formats = {file.name: format_by_extension(file.name) for file in files}
+        formats = {file.name: registry.format_by_extension(file.name) for file in files}
         tables = [f for f in files if f.location.is_local and formats[f.name] in ("csv", "tsv")]
         predictions = {
             f.name for f in tables if not is_zarr(f.location) and _PREDICTIONS.match(f.head())
@@ -249,15 +248,19 @@ def _is_like(file: RawFile, known: RawFile) -> bool:
 
     Any text passes for CSV, so it must have the same header, or a name such as a.csv.1.
     """
-    name = format_by_extension(known.name)
+    name = registry.format_by_extension(known.name)
     stem = re.sub(r"[-_.\d]+$", "", _COMPRESSED.sub("", file.name))
-    if is_zarr(file.location) or is_zarr(known.location) or format_by_extension(stem) == name:
+    if (
+        is_zarr(file.location)
+        or is_zarr(known.location)
+        or registry.format_by_extension(stem) == name
+    ):
         return True
     if _COPY.search(file.name):
         return False
     if name in ("csv", "tsv"):
         return file.head().splitlines()[:1] == known.head().splitlines()[:1]
-    return format_by_head(file.head()) == name
+    return registry.format_by_head(file.head()) == name
 
 
 def _may_hold_rows(file: RawFile, known: RawFile) -> bool:
@@ -265,7 +268,7 @@ def _may_hold_rows(file: RawFile, known: RawFile) -> bool:
     head = file.head()
     if _COPY.search(file.name) or not head.strip():
         return False
-    if unsupported.is_archive(head) or format_by_head(head) not in ("csv", "tsv"):
+    if registry.is_archive(head) or registry.format_by_head(head) not in ("csv", "tsv"):
         return True
     lines = [*known.head().splitlines()[:1], *head.splitlines()[:2]]
     widths = ({line.count(mark) for line in lines} for mark in (b",", b";", b"\t", b"|"))

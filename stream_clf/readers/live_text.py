@@ -25,8 +25,8 @@ class LiveText:
 
     def __init__(self, file: RawFile, encoding: str | None, stop: Stop) -> None:
         self.file, self.encoding, self.complete, self._stop = file, encoding, False, stop
-        self._head, self._backlog, self._changed = b"", bytearray(), threading.Condition()
-        self._n_examined = 0
+        self._head, self._backlog, self._changed = b"", list[bytes](), threading.Condition()
+        self._n_examined = self._n_waiting = 0
         self.while_waiting: Callable[[bytes], None] = lambda lines: None
         self._ended = self._closed = False
         self._error: BaseException | None = None
@@ -74,8 +74,8 @@ class LiveText:
     def _take(self, seconds: float, before_error: bool = False) -> bytes | None:
         with self._changed:
             self._closed |= self._stop.requested
-            self._changed.wait_for(lambda: self._backlog or self._ended or self._closed, seconds)
-            piece, self._backlog = bytes(self._backlog), bytearray()
+            self._changed.wait_for(lambda: self._n_waiting or self._ended or self._closed, seconds)
+            piece, self._backlog, self._n_waiting = b"".join(self._backlog), [], 0
             self._changed.notify()
             if piece or not (self._ended or self._closed):
                 return piece or None
@@ -108,7 +108,8 @@ class LiveText:
         with self._changed:
             if self._closed:
                 return False
-            self._backlog += piece
+            self._backlog.append(piece)
+            self._n_waiting += len(piece)
             self._changed.notify()
-            self._changed.wait_for(lambda: len(self._backlog) < _BACKLOG_BYTES or self._closed)
+            self._changed.wait_for(lambda: self._n_waiting < _BACKLOG_BYTES or self._closed)
             return not self._closed

@@ -17,7 +17,7 @@ from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location, StorageOptions, TemporaryFolder
-from stream_clf.readers import registry, unsupported
+from stream_clf.readers import registry
 from stream_clf.readers.base import FIRST_ROWS, Reader, Streaming
 from stream_clf.readers.folders import WEIGHTS, FileFilter, Walk, both_splits, is_zarr
 from stream_clf.readers.live_text import LiveText
@@ -172,8 +172,8 @@ class _Search:
         """A format that is not read is refused here, by the same first bytes."""
         head = file.head()
         if not self.any_content:
-            unsupported.check_content(file.name, head)
-        return unsupported.is_archive(head)
+            registry.check_content(file.name, head)
+        return registry.is_archive(head)
 
     def _unpack(self, file: RawFile, inner: str | None) -> list[RawFile]:
         """The archive's members that match `inner`."""
@@ -208,7 +208,7 @@ def _list_paths(source: object) -> list[str]:
                 f"Expected a path, a list of paths or a data frame, not {type(path).__name__}. "
                 "Pass arrays straight to fit, or store them with write_dataset."
             )
-    return list(map(os.fspath, paths))
+    return [os.fspath(path) for path in paths]
 
 
 def _within_archive(path: str) -> tuple[str, str | None]:

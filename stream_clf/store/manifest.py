@@ -8,13 +8,12 @@ import json
 import os
 import uuid
 from dataclasses import dataclass
-from typing import Any
 
 from stream_clf.data.columns import Columns
 from stream_clf.errors import DataError
 from stream_clf.location import Location, make_parent
 from stream_clf.store.parts import Part
-from stream_clf.store.zarr_files import METADATA, checksum, damage_message, group_metadata
+from stream_clf.store.zarr_files import METADATA, Json, checksum, damage_message, group_metadata
 
 FORMAT_VERSION = 2
 MARK = "stream_clf"  # the attribute of the root group that makes a folder our store
@@ -27,7 +26,7 @@ class Manifest:
     parts: list[Part]
     label_dtype: str | None
 
-    def content(self) -> dict[str, Any]:
+    def content(self) -> Json:
         parts = [vars(part) for part in self.parts]
         return {"columns": self.columns.to_json(), "label_dtype": self.label_dtype, "parts": parts}
 

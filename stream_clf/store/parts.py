@@ -15,12 +15,14 @@ from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.location import Location
 from stream_clf.readers.base import divided, pieces
 from stream_clf.store import zarr_files
-from stream_clf.store.zarr_files import ArrayEntry
+from stream_clf.store.zarr_files import ArrayEntry, Json
 
 T = TypeVar("T")
 
 _EXTRAS, _NULLS = "extras/", "_nulls"
-_verified: set[tuple[Any, ...]] = set()  # local parts that passed, and have not been written since
+_verified: set[tuple[object, ...]] = (
+    set()
+)  # local parts that passed, and have not been written since
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Part:
     name: str
     n_rows: int
     arrays: dict[str, ArrayEntry]
-    labels: list[Any] | None = None
+    labels: list[int | float | str] | None = None
     counts: list[int] | None = None
     extras: list[str] = field(default_factory=list)
     divisor: float | None = None
@@ -71,10 +73,10 @@ class Part:
     def _values(self) -> ArrayEntry:
         return self.arrays["X/data" if self.sparse else "X"]
 
-    def metadata(self, width: int) -> dict[str, dict[str, Any]]:
+    def metadata(self, width: int) -> dict[str, Json]:
         """The content of each zarr.json of the part, by the path of its folder."""
-        scale = {} if self.divisor is None else {"divisor": self.divisor}
-        attributes: dict[str, Any] = {"X": scale, "X/data": scale, "y": {"labels": self.labels}}
+        scale: Json = {} if self.divisor is None else {"divisor": self.divisor}
+        attributes: dict[str, Json] = {"X": scale, "X/data": scale, "y": {"labels": self.labels}}
         nodes = {"": zarr_files.group({})}
         if self.sparse:  # an anndata CSR group
             encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0"}
@@ -171,9 +173,9 @@ class PartSource:
     width: int
     classes: Array | None
     multilabel: bool = False
-    keepalive: Any = None  # a temporary store is removed when the last reference to this goes
+    keepalive: object = None  # a temporary store is removed when the last reference to this goes
 
-    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+    def __call__(self, inputs: Sequence[object], picks: Array | None) -> Chunk:
         if picks is None:
             chunk = self.load()
         elif self.maps_runs and len(picks) > 1 and (picks[1:] - picks[:-1] == 1).all():
@@ -236,7 +238,7 @@ class PartSource:
             arrays["X/indptr"] = indptr - indptr[0]
         return self._chunk(arrays)
 
-    def _identity(self) -> tuple[Any, ...] | None:
+    def _identity(self) -> tuple[object, ...] | None:
         """A key that changes whenever a local part's files do. None for a remote part."""
         if not self.store.is_local:
             return None

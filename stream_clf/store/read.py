@@ -27,13 +27,13 @@ from stream_clf.wording import first_of
 _REMEDY = "Convert its raw files again with --like STORE_OR_MODEL."
 
 
-def open_store(store: Location, keepalive: Any = None, origin: str | None = None) -> Dataset:
+def open_store(store: Location, keepalive: object = None, origin: str | None = None) -> Dataset:
     """The committed rows. A temporary store lives as long as `keepalive`; `origin` names it."""
     return dataset_of(store, open_manifest(store), keepalive, origin)
 
 
 def dataset_of(
-    store: Location, manifest: Manifest, keepalive: Any = None, origin: str | None = None
+    store: Location, manifest: Manifest, keepalive: object = None, origin: str | None = None
 ) -> Dataset:
     columns, parts = manifest.columns, manifest.parts
     classes = classes_of_parts(parts, manifest.label_dtype)

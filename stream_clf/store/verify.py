@@ -1,7 +1,6 @@
 """Checking every file of a store: chunks by their checksums, and metadata by the manifest."""
 
 import json
-from typing import Any
 
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
@@ -9,7 +8,7 @@ from stream_clf.errors import DataError
 from stream_clf.location import Location
 from stream_clf.store.parts import PartSource
 from stream_clf.store.read import open_manifest
-from stream_clf.store.zarr_files import METADATA, damage_message, group
+from stream_clf.store.zarr_files import METADATA, Json, damage_message, group
 
 
 def verify_store(store: Location) -> list[str]:
@@ -41,7 +40,7 @@ def _part_faults(source: PartSource) -> list[str | None]:
     return faults + [_metadata_fault(store, folder / path, expected) for path, expected in nodes]
 
 
-def _metadata_fault(store: Location, folder: Location, expected: Any) -> str | None:
+def _metadata_fault(store: Location, folder: Location, expected: Json | None) -> str | None:
     """If nothing is `expected`, it must be a group, with any attributes."""
     file = folder / METADATA
     try:

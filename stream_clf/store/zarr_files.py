@@ -9,13 +9,17 @@ import math
 import mmap
 import os
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import xxhash
 
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
+
+Json: TypeAlias = Mapping[str, object]
+Content: TypeAlias = bytes | memoryview
 
 METADATA = "zarr.json"
 TEXT = "string"
@@ -42,7 +46,7 @@ class ArrayEntry(NamedTuple):
             return self.size + 56 * self.shape[0]  # each Python string has a header
         return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
 
-    def metadata(self, attributes: dict[str, Any]) -> dict[str, Any]:
+    def metadata(self, attributes: Json) -> Json:
         grid = {"chunk_shape": [max(size, 1) for size in self.shape]}
         return {
             "zarr_format": 3,
@@ -63,19 +67,19 @@ def damage_message(store: Location, fault: str) -> str:
     )
 
 
-def checksum(content: Any) -> str:
+def checksum(content: Content) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 
-def group(attributes: dict[str, Any]) -> dict[str, Any]:
+def group(attributes: Json) -> Json:
     return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
 
 
-def group_metadata(attributes: dict[str, Any]) -> bytes:
+def group_metadata(attributes: Json) -> bytes:
     return json.dumps(group(attributes)).encode()
 
 
-def write_metadata(folder: Location, metadata: dict[str, Any]) -> None:
+def write_metadata(folder: Location, metadata: Json) -> None:
     (folder / METADATA).write(json.dumps(metadata).encode())
 
 
@@ -85,7 +89,7 @@ def chunk_name(ndim: int) -> str:
 
 def write_chunk(folder: Location, array: Array, compress: bool, durable: bool) -> ArrayEntry:
     """Write the values of an array of numbers, or of objects that are strings."""
-    content: Any
+    content: Content
     if array.dtype == object:
         from numcodecs import VLenUTF8
 
@@ -107,7 +111,7 @@ def stamp(file: Location) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def read_file(file: Location, every_page: bool, start: int = 0, size: int | None = None) -> Any:
+def read_file(file: Location, every_page: bool, start: int = 0, size: int | None = None) -> Content:
     """A file's bytes, mapped if it is local. Only then can `start` and `size` choose some."""
     if not file.is_local:
         return file.read()
@@ -151,7 +155,7 @@ def read_run(file: Location, entry: ArrayEntry, start: int, stop: int) -> Array:
     return np.frombuffer(content, dtype).reshape(stop - start, *rest)
 
 
-def decode(content: Any, entry: ArrayEntry) -> Array:
+def decode(content: Content, entry: ArrayEntry) -> Array:
     if entry.compressed:
         from numcodecs import Zstd
 

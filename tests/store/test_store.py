@@ -11,9 +11,9 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.columns import Columns
 from stream_clf.data.recipe import StoredRecipe
 from stream_clf.location import Location
+from stream_clf.store.copying import StoreWriter
 from stream_clf.store.read import open_store
 from stream_clf.store.verify import verify_store
-from stream_clf.store.write import StoreWriter
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.random((50, 6)) * (RANDOM.random((50, 6)) < 0.5)

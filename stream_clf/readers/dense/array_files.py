@@ -5,7 +5,7 @@ import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -26,7 +26,7 @@ class ArrayFile:
     """A file whose header has been read. `offset` is where the values begin."""
 
     file: RawFile
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     shape: tuple[int, ...]
     offset: int
     by_column: bool = False

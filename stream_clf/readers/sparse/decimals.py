@@ -4,7 +4,7 @@ The text must be followed by a newline and `PADDING` more bytes: digits are read
 and no loop tests for the end. Positions are unsigned, which spares numba a test for each.
 """
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from stream_clf.kernels.compiler import helper
 from stream_clf.kernels.rows import Array
 
 PADDING = 16
-u64 = np.uint64
+u64: TypeAlias = np.uint64
 ONE = u64(1)
 TAB, NEWLINE, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, COLON = b"\t\n\r #+,-.0:"
 _E = ord("e")
@@ -43,18 +43,18 @@ _POWERS = np.array([_leading_bits(q) for q in range(_LEAST_POWER, _MOST_POWER + 
 
 
 @helper
-def is_blank(byte: Any) -> Any:
+def is_blank(byte: int) -> bool:
     return (byte == SPACE) | (byte == TAB)
 
 
 @helper
-def _digit(text: Array, at: Any) -> Any:
+def _digit(text: Array, at: u64) -> u64:
     """Above 9 unless the byte is a digit."""
     return u64(text[at]) - u64(ZERO)
 
 
 @helper
-def _eight_digits(text: Array, at: Any) -> tuple[Any, Any]:
+def _eight_digits(text: Array, at: u64) -> tuple[u64, u64]:
     """The value and the length of a run of up to eight digits, found without a branch."""
     word = eight_bytes(text, at) ^ u64(0x3030303030303030)
     above_nine = ((word + u64(0x7676767676767676)) | word) & u64(0x8080808080808080)
@@ -68,7 +68,7 @@ def _eight_digits(text: Array, at: Any) -> tuple[Any, Any]:
 
 
 @helper
-def read_integer(text: Array, at: Any) -> tuple[Any, Any]:
+def read_integer(text: Array, at: u64) -> tuple[u64, u64]:
     """An unsigned integer and its end. One above 10^18 reads as some number above 10^18."""
     number, length = _eight_digits(text, at)
     at += length
@@ -80,7 +80,7 @@ def read_integer(text: Array, at: Any) -> tuple[Any, Any]:
 
 
 @helper
-def read_number(text: Array, start: Any) -> tuple[float, Any]:
+def read_number(text: Array, start: u64) -> tuple[float, u64]:
     """A number and its end, which is `start` if there is none. It may be `DEFERRED`."""
     negative = text[start] == MINUS
     first = at = start + u64(negative | (text[start] == PLUS))
@@ -121,7 +121,7 @@ def read_number(text: Array, start: Any) -> tuple[float, Any]:
 
 
 @helper
-def _significant_digits(text: Array, at: Any, stop: Any) -> tuple[Any, int]:
+def _significant_digits(text: Array, at: u64, stop: u64) -> tuple[u64, int]:
     """The first 19 of them, and how many follow."""
     digits, n_cut = u64(0), 0
     while at < stop:
@@ -135,7 +135,7 @@ def _significant_digits(text: Array, at: Any, stop: Any) -> tuple[Any, int]:
 
 
 @helper
-def _read_exponent(text: Array, letter: Any) -> tuple[Any, Any]:
+def _read_exponent(text: Array, letter: u64) -> tuple[np.int64, u64]:
     negative = text[letter + ONE] == MINUS
     first = at = letter + ONE + u64(negative | (text[letter + ONE] == PLUS))
     exponent = np.int64(0)
@@ -147,7 +147,7 @@ def _read_exponent(text: Array, letter: Any) -> tuple[Any, Any]:
 
 
 @helper
-def _rounded(digits: Any, power: Any, slack: Any) -> Any:
+def _rounded(digits: u64, power: np.int64, slack: u64) -> u64:
     """The bits of digits * 10^power, by the method of Eisel and Lemire.
 
     The first 128 bits of the product fall short of the truth by less than 2 in the low word, and
@@ -173,4 +173,4 @@ def _rounded(digits: Any, power: Any, slack: Any) -> Any:
     if not 0 < exponent < 2046:  # subnormal, or nearly infinite
         return DEFERRED
     # The mantissa's leading bit adds 1 to the exponent.
-    return (u64(exponent - 1) << u64(52)) + (high >> (u64(10) + top)) + u64(rest >= half)
+    return u64((u64(exponent - 1) << u64(52)) + (high >> (u64(10) + top)) + u64(rest >= half))

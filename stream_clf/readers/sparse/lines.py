@@ -74,7 +74,7 @@ class ByteRange:
 
     def blocks(self) -> Iterator[Block]:
         with self.file.open() as file:
-            stream = file if self.file.location.is_local else io.BufferedReader(file)  # type: ignore[type-var]
+            stream = file if self.file.location.is_local else io.BufferedReader(file)
             stream.seek(max(self.start - 1, 0))
             if self.start:
                 stream.readline(self.cost + 1)  # the end of an earlier range's line

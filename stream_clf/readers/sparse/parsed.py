@@ -1,6 +1,6 @@
 """What the parsers of sparse text fill in, and the steps that they share."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -52,13 +52,16 @@ class Outcome(NamedTuple):
     extra: int  # svmlight: whether there was an id. Vowpal Wabbit: a hash of the namespace
 
 
-@helper
-def outcome(reason: int, at: Any, n_lines: int, n_rows: Any, extra: Any) -> Any:
-    return reason, np.int64(at), n_lines, np.int64(n_rows), np.int64(extra)
+Fields: TypeAlias = tuple[int, int, int, int, int]  # of an `Outcome`
 
 
 @helper
-def read_label(text: Array, start: Any) -> tuple[int, Any]:
+def outcome(reason: int, at: u64, n_lines: int, n_rows: u64 | int, extra: u64 | int) -> Fields:
+    return reason, np.int64(at), n_lines, np.int64(n_rows), np.int64(extra)  # type: ignore[return-value]
+
+
+@helper
+def read_label(text: Array, start: u64) -> tuple[int, u64]:
     """A whole number and its end, which is `start` if there is none."""
     number, end = read_number(text, start)
     if abs(number) < 2.0**53 and number == np.floor(number):

@@ -1,7 +1,5 @@
 """The svmlight parser: `label[,label...] [qid:n] [cost:x] index:value ... [# comment]`."""
 
-from typing import Any
-
 import numpy as np
 
 from stream_clf.kernels.bits import eight_bytes
@@ -29,6 +27,7 @@ from stream_clf.readers.sparse.parsed import (
     FINISHED,
     LONE_RETURN,
     MOST_INDEX,
+    Fields,
     Parsed,
     outcome,
     read_label,
@@ -38,12 +37,12 @@ _QID, _SID, _COST = (u64(int.from_bytes(word, "little")) for word in (b"qid:", b
 
 
 @helper
-def _ends_word(byte: Any) -> Any:
+def _ends_word(byte: int) -> bool:
     return is_blank(byte) | (byte == NEWLINE) | (byte == RETURN) | (byte == HASH)
 
 
 @helper
-def _word_end(text: Array, at: Any) -> Any:
+def _word_end(text: Array, at: u64) -> u64:
     """The end of a word, or its first colon."""
     while not (_ends_word(text[at]) or text[at] == COLON):
         at += ONE
@@ -51,22 +50,22 @@ def _word_end(text: Array, at: Any) -> Any:
 
 
 @helper
-def _skip_blanks(text: Array, at: Any) -> Any:
+def _skip_blanks(text: Array, at: u64) -> u64:
     while is_blank(text[at]):
         at += ONE
     return at
 
 
 @helper
-def _is_id(text: Array, at: Any) -> Any:
+def _is_id(text: Array, at: u64) -> bool:
     word = eight_bytes(text, at) & u64(2**32 - 1)
-    return (word == _QID) | (word == _SID)
+    return bool((word == _QID) | (word == _SID))
 
 
 @exact_kernel
 def parse_svmlight(
     text: Array, first: int, line: int, size: int, labelled: bool, out: Parsed
-) -> Any:
+) -> Fields:
     """Parse the lines in `text[first:size]`, and return the fields of an `Outcome`."""
     values, indices = out.values, out.indices
     k = n_rows = n_labels = u64(0)

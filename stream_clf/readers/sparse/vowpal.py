@@ -1,7 +1,5 @@
 """The Vowpal Wabbit parser: `[label [importance]] [tag]|[namespace[:scale]] name[:value] ...`."""
 
-from typing import Any
-
 import numpy as np
 
 from stream_clf.kernels.bits import eight_bytes
@@ -29,6 +27,7 @@ from stream_clf.readers.sparse.parsed import (
     NAMED_FEATURE,
     NO_BAR,
     OTHER_NAMESPACE,
+    Fields,
     Parsed,
     outcome,
     read_label,
@@ -46,17 +45,17 @@ _GOLDEN = u64(0x9E3779B97F4A7C15)
 
 
 @helper
-def _ends_line(byte: Any) -> Any:
+def _ends_line(byte: int) -> bool:
     return (byte == NEWLINE) | (byte == RETURN)
 
 
 @helper
-def _ends_word(byte: Any) -> Any:
+def _ends_word(byte: int) -> bool:
     return is_blank(byte) | _ends_line(byte) | (byte == _BAR)
 
 
 @helper
-def _read_name(text: Array, at: Any, state: Any) -> tuple[Any, Any]:
+def _read_name(text: Array, at: u64, state: u64) -> tuple[u64, u64]:
     while not (_ends_word(text[at]) or text[at] == COLON):
         state = (state ^ u64(text[at])) * _FNV_PRIME
         at += ONE
@@ -64,12 +63,12 @@ def _read_name(text: Array, at: Any, state: Any) -> tuple[Any, Any]:
 
 
 @helper
-def _column(state: Any, hash_bits: int) -> Any:
+def _column(state: u64, hash_bits: int) -> u64:
     return state * _GOLDEN >> u64(64 - hash_bits)
 
 
 @helper
-def _is_text(text: Array, start: Any, end: Any) -> Any:
+def _is_text(text: Array, start: u64, end: u64) -> bool:
     """Whether a value is a word: it begins with a letter, and is neither NaN nor infinity."""
     byte = text[start]
     # In UTF-8, signs such as the euro and the minus, and wide digits, begin with C2, E2 or EF.
@@ -81,7 +80,7 @@ def _is_text(text: Array, start: Any, end: Any) -> Any:
 
 
 @helper
-def _read_head(text: Array, at: Any, labelled: bool) -> tuple[int, Any, int, int, float]:
+def _read_head(text: Array, at: u64, labelled: bool) -> tuple[int, u64, int, int, float]:
     """What precedes the first bar: a reason to stop, a position, labels (0 or 1), label, weight."""
     n_words, label, weight = 0, 0, 1.0
     fault, fault_at = FINISHED, at
@@ -111,7 +110,7 @@ def _read_head(text: Array, at: Any, labelled: bool) -> tuple[int, Any, int, int
 @exact_kernel
 def parse_vowpal(
     text: Array, size: int, labelled: bool, out: Parsed, hash_bits: int, known: int
-) -> Any:
+) -> Fields:
     """Parse the whole lines in `text[:size]`, and return the fields of an `Outcome`.
 
     Without `hash_bits`, names must be indices, and all in one namespace: the `known`, unless that
