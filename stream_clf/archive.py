@@ -9,7 +9,7 @@ import math
 import os
 import re
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -20,13 +20,13 @@ from stream_clf.location import Location
 _HEADER = "header.json"
 _PLAIN_TYPE = re.compile(r"[<>|][biufSU]\d+")
 # Turn other objects into (type name, fields), and back.
-Unpack = Callable[[Any], tuple[str, Mapping[str, Any]]]
-Rebuild = Callable[[str, dict[str, Any]], Any]
+Unpack = Callable[[Any], tuple[str, Mapping[str, object]]]
+Rebuild = Callable[[str, dict[str, Any]], object]
 
 
-def write(location: Location, kind: str, version: int, content: Any, unpack: Unpack) -> None:
+def write(location: Location, kind: str, version: int, content: object, unpack: Unpack) -> None:
     """Save nested lists, tuples, dicts, scalars and arrays."""
-    arrays: list[Any] = []
+    arrays: list[np.ndarray] = []
     header = {"kind": kind, "version": version, "content": _encode(content, arrays, unpack)}
     with location.replacing() as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
@@ -39,7 +39,7 @@ def read(
     location: Location,
     kind: str,
     versions: Mapping[int, Rebuild],
-    finish: Callable[[Any], Any] = lambda content: content,
+    finish: Callable[[Any], object] = lambda content: content,
 ) -> Any:
     """The content of a file of this kind, rebuilt as its version needs, and then given to `finish`.
 
@@ -96,10 +96,10 @@ def _check_header(header: dict[str, Any], location: Location, kind: str, version
         )
 
 
-def _encode(value: Any, arrays: list[Any], unpack: Unpack) -> Any:
+def _encode(value: object, arrays: list[np.ndarray], unpack: Unpack) -> object:
     """JSON in which every object has one key, which names its type."""
 
-    def each(items: Any) -> list[Any]:
+    def each(items: Iterable[object]) -> list[object]:
         return [_encode(item, arrays, unpack) for item in items]
 
     if isinstance(value, np.generic):
@@ -126,7 +126,7 @@ def _encode(value: Any, arrays: list[Any], unpack: Unpack) -> Any:
 
 
 def _decode(value: Any, member: Callable[[str], bytes], rebuild: Rebuild) -> Any:
-    def each(items: Any) -> list[Any]:
+    def each(items: Iterable[object]) -> list[object]:
         return [_decode(item, member, rebuild) for item in items]
 
     match value:

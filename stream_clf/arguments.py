@@ -4,12 +4,12 @@ import contextlib
 import math
 import numbers
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import cast
 
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def typed_value(text: str) -> Any:
+def typed_value(text: str) -> float | str | None:
     """Parse a number, true, false or none. Any other text is returned without its quotes."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1]
@@ -19,23 +19,25 @@ def typed_value(text: str) -> Any:
     return WORDS.get(text.lower(), text)
 
 
-def check_that(name: str, value: Any, wanted: str, holds: Callable[[Any], bool]) -> None:
+def check_that(name: str, value: object, wanted: str, holds: Callable[[float], bool]) -> None:
     """Require a number for which `holds` is true. `wanted` describes it in the message."""
-    if isinstance(value, bool) or not (isinstance(value, numbers.Real) and holds(value)):
+    if isinstance(value, bool) or not (
+        isinstance(value, numbers.Real) and holds(cast(float, value))
+    ):
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 
 
-def check_number(name: str, value: Any, most: float = math.inf) -> None:
+def check_number(name: str, value: object, most: float = math.inf) -> None:
     wanted = "a finite number " + ("of at least 0" if most == math.inf else f"from 0 to {most}")
     check_that(name, value, wanted, lambda x: math.isfinite(x) and 0 <= x <= most)
 
 
-def check_integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+def check_integer(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
     bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
     whole = isinstance(value, numbers.Integral)
     check_that(name, value, f"an integer {bounds}", lambda n: whole and least <= n <= most)
 
 
-def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     if not isinstance(value, Hashable) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -49,7 +49,7 @@ class Chunk:
         if not isinstance(self.rows, Scattered):
             object.__setattr__(self, "rows", frozen(self.rows))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Through __init__, to align what was sent, and without `located`.
         return Chunk, (self.rows, self.targets, self.weights, self.extras, self.offset, self.picked)
 

@@ -1,6 +1,7 @@
 """The errors and warnings that users can act on."""
 
 import importlib
+from types import ModuleType
 from typing import Any
 
 
@@ -27,7 +28,7 @@ class DataWarning(UserWarning):
     """The data was used, but something in it was changed or ignored, or the result is doubtful."""
 
 
-def import_optional(package: str, need: str) -> Any:
+def import_optional(package: str, need: str) -> ModuleType:
     """Import a package that an extra installs. If it is absent, `need` begins the message."""
     try:
         return importlib.import_module(package)

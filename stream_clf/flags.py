@@ -9,7 +9,9 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # Any other flag is the keyword of the same name.
 _IN_PYTHON = {
@@ -94,12 +96,12 @@ def command_line() -> Iterator[None]:
         _in_command = before
 
 
-def carried(task: Callable[..., Any]) -> Callable[..., Any]:
+def carried(task: Callable[..., T]) -> Callable[..., T]:
     """Make a task name options as its sender does. A worker may serve commands and Python."""
     return functools.partial(_run_for_command, task) if _on_command_line() else task
 
 
-def _run_for_command(task: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def _run_for_command(task: Callable[..., T], *arguments: object, **keywords: object) -> T:
     token = _for_command.set(True)
     try:
         return task(*arguments, **keywords)

@@ -12,10 +12,14 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import IO, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from stream_clf.flags import with_option_names
 from stream_clf.read_ahead import ReadAhead
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+    from fsspec import AbstractFileSystem
 
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
@@ -56,7 +60,7 @@ class Location:
     def is_web(self) -> bool:
         return self.url.startswith(("http://", "https://"))
 
-    def resolve(self) -> tuple[Any, str]:
+    def resolve(self) -> tuple["AbstractFileSystem", str]:
         """The fsspec file system, and the path in it."""
         from fsspec.core import url_to_fs
 
@@ -65,7 +69,7 @@ class Location:
         return filesystem, path
 
     @contextlib.contextmanager
-    def connected(self) -> Iterator[tuple[Any, str]]:
+    def connected(self) -> Iterator[tuple["AbstractFileSystem", str]]:
         """Like `resolve`, but a `PermissionError` within the context names this location."""
         try:
             yield self.resolve()
@@ -122,7 +126,7 @@ class Location:
             remedy = ". Set TMPDIR to move temporary files elsewhere" if self.temporary else ""
             raise OSError(error.errno, f"{error.strerror}{remedy}", str(self)) from None
 
-    def write(self, content: Any, *, durable: bool = False) -> None:
+    def write(self, content: "ReadableBuffer", *, durable: bool = False) -> None:
         """Write a buffer in place, making its folder. Readers may see it half-written."""
         if not self.is_local:
             with self.connected() as (filesystem, path), self.writing():
@@ -177,7 +181,7 @@ class Location:
                 filesystem.rm(path, recursive=True)
 
 
-def make_parent(filesystem: Any, path: str) -> None:
+def make_parent(filesystem: "AbstractFileSystem", path: str) -> None:
     """Skips object stores (the asynchronous file systems), where it would create a bucket."""
     if not filesystem.async_impl:
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
@@ -194,5 +198,5 @@ class TemporaryFolder(AbstractContextManager["TemporaryFolder"]):
     def __exit__(self, *error: object) -> None:
         self.remove()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return str, (str(self.location),)  # a worker's copy owns nothing

@@ -12,7 +12,7 @@ class ReadAhead(io.RawIOBase):
     fsspec's own caches fetch a block of many MB even for a file's first bytes.
     """
 
-    def __init__(self, file: IO[bytes], filesystem: Any = None) -> None:
+    def __init__(self, file: IO[bytes], filesystem: object = None) -> None:
         self._filesystem = filesystem  # an archive's closes its files when it is garbage collected
         self._file, self._position = file, 0
         self._start, self._fetched, self._least = 0, memoryview(b""), _LEAST_BYTES

@@ -1,11 +1,10 @@
 """Starting Arrow quickly, for commands that never make a frame."""
 
 import sys
-from typing import Any
 
 
 class _NoPandas:
-    def find_spec(self, name: str, *where: Any) -> None:
+    def find_spec(self, name: str, *where: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)
 
@@ -14,7 +13,7 @@ def start_arrow_without_pandas() -> None:
     """At its first conversion Arrow imports pandas if it can, which takes 0.2 s."""
     import pyarrow
 
-    finder: Any = _NoPandas()
+    finder = _NoPandas()
     sys.meta_path.insert(0, finder)
     try:
         pyarrow.array([])

@@ -27,7 +27,7 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
         groups[name] = group, list(members)
 
     @functools.wraps(command)
-    def regrouped(**arguments: Any) -> None:
+    def regrouped(**arguments: object) -> None:
         for name, (group, members) in groups.items():
             arguments[name] = group(**{member: arguments.pop(member) for member in members})
         command(**arguments)

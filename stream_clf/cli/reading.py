@@ -13,6 +13,7 @@ from stream_clf.wording import alternatives
 
 if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
+    from stream_clf.location import StorageOptions
 
 # What is parsed for each kind of value. Any other is one text.
 _TYPES: dict[str | None, object] = {None: bool | None, "N": int | None, "X": float | None}
@@ -52,7 +53,7 @@ class Reading:
         """The paths that are read, which no output may replace."""
         return [*data, *self._given.get("labels_file", ())]
 
-    def read(self, sources: Sequence[str], storage: Any, **how: Any) -> "Dataset":
+    def read(self, sources: Sequence[str], storage: "StorageOptions", **how: Any) -> "Dataset":
         """Read the data, and tell the user what was inferred and any warnings."""
         from stream_clf.api.reading import read
 

@@ -7,13 +7,15 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from stream_clf.cli import values
 from stream_clf.cli.options import StorageOptions, option
 from stream_clf.errors import ClusterError, import_optional
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from stream_clf.location import Location
 
 _CONNECT_SECONDS = 5
@@ -38,7 +40,7 @@ class Resources:
             raise ValueError(f"--memory {size} has no unit. Write {size}MB or {size}GB.")
 
     @property
-    def storage(self) -> dict[str, Any] | None:
+    def storage(self) -> dict[str, object] | None:
         return values.storage_options(self.storage_option)
 
     def location(self, path: str) -> "Location":
@@ -83,7 +85,7 @@ class Resources:
             raise OSError(f"Cannot write {path}: {reason}.") from None
 
 
-def _client(address: str) -> Any:
+def _client(address: str) -> "Client":
     distributed = import_optional("distributed", "--scheduler needs distributed")
     try:
         return distributed.Client(address, timeout=_CONNECT_SECONDS)

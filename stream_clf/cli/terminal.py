@@ -4,7 +4,7 @@ import contextlib
 import io
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
 from stream_clf.display import PAGE_WIDTH, Table, text_lines
@@ -64,7 +64,7 @@ def fail(message: str) -> None:
     _print_message("error: ", "bold red", message)
 
 
-def print_json(content: dict[str, Any]) -> None:
+def print_json(content: Mapping[str, object]) -> None:
     print(json.dumps(content, allow_nan=False))
 
 

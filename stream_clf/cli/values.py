@@ -27,7 +27,7 @@ def value(text: str) -> Any:
     return typed_value(text)
 
 
-def _label(text: str) -> Any:
+def _label(text: str) -> object:
     """As in a table, a leading zero makes a label text."""
     return text if re.fullmatch(r"0\d+", text) else typed_value(text)
 
@@ -54,7 +54,7 @@ def _pairs(texts: Iterable[str] | None, usage: str) -> Iterator[tuple[str, str]]
         yield key.strip().replace("-", "_"), rest
 
 
-def parameters(texts: Iterable[str] | None) -> dict[str, Any]:
+def parameters(texts: Iterable[str] | None) -> dict[str, object]:
     """Parse `-p KEY=VALUE`. Several values make a list."""
     found = {}
     for key, text in _pairs(texts, "-p KEY=VALUE"):
@@ -63,8 +63,8 @@ def parameters(texts: Iterable[str] | None) -> dict[str, Any]:
     return found
 
 
-def grid(texts: Iterable[str] | None) -> dict[str, list[Any]]:
-    found: dict[str, list[Any]] = {}
+def grid(texts: Iterable[str] | None) -> dict[str, list[object]]:
+    found: dict[str, list[object]] = {}
     for key, text in _pairs(texts, "--grid KEY=V1,V2"):
         found.setdefault(key, []).extend(map(value, _items(text)))
     return found
@@ -114,7 +114,7 @@ def label_map(texts: Iterable[str] | None) -> dict[str, str]:
     return found
 
 
-def storage_options(texts: Iterable[str] | None) -> dict[str, Any] | None:
+def storage_options(texts: Iterable[str] | None) -> dict[str, object] | None:
     """Values stay text, as a key may look like a number. No message may quote them."""
     found = {}
     for text in texts or ():

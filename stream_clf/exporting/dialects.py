@@ -1,6 +1,5 @@
 """What differs between databases. Each dialect is tested on its engine."""
 
-import functools
 import math
 import sys
 
@@ -11,10 +10,7 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 
-@functools.cache
-def _spaces() -> str:
-    """What `predict` trims from a level."""
-    return "".join(filter(str.isspace, map(chr, range(0x3001))))
+_SPACES = list(filter(str.isspace, map(chr, range(0x3001))))  # which `predict` trims
 
 
 class Dialect:
@@ -24,7 +20,7 @@ class Dialect:
     most_columns = most_stages = most_name_bytes = sys.maxsize
     has_booleans = True
     double, text = "DOUBLE", "TEXT"
-    least, greatest = "LEAST", "GREATEST"
+    least, greatest, first_group = "LEAST", "GREATEST", r"\1"
     # Without these a database would copy each expression into all of its uses.
     first_hint, stage_end = "MATERIALIZED ", ""
 
@@ -61,13 +57,20 @@ class Dialect:
     def type_of(self, column: str) -> str:
         return f"TYPEOF({column})"
 
-    def trimmed(self, column: str) -> str:
-        spaces = " || ".join(f"CHR({ord(space)})" for space in _spaces())
-        return f"TRIM(CAST({column} AS TEXT), {spaces})"
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS TEXT)"
+
+    def trimmed(self, text: str) -> str:
+        """A pattern is slow, so it is kept from text that begins and ends in plain letters."""
+        ends = (f"ASCII({end}) BETWEEN 33 AND 126" for end in (text, f"RIGHT({text}, 1)"))
+        spaces = "|".join(rf"\x{ord(s):02x}" if s.isascii() else s for s in _SPACES)
+        cut = self._replaced(text, f"^({spaces})+|({spaces})+$", "")
+        return f"CASE WHEN {' AND '.join(ends)} THEN {text} ELSE {cut} END"
 
     def with_one_zero(self, text: str) -> str:
         """7.0 for 7.000"""
-        return rf"REGEXP_REPLACE({text}, '^(-?[0-9]+[.]0)0+$', '\1')"
+        cut = self._replaced(text, "^(-?[0-9]+[.]0)0+$", self.first_group)
+        return f"CASE WHEN {text} LIKE '%00' THEN {cut} ELSE {text} END"
 
     def comparable(self, text: str) -> str:
         """Equal only to the very same letters."""
@@ -78,6 +81,9 @@ class Dialect:
 
     def seconds(self, column: str, name: str) -> str:
         return f"CAST(EXTRACT(EPOCH FROM {column}) AS {self.double})"
+
+    def _replaced(self, text: str, pattern: str, new: str) -> str:
+        return f"REGEXP_REPLACE({text}, {self.string(pattern)}, {self.string(new)}, 'g')"
 
     def _checked(self, column: str, test: str, value: str, fault: str) -> str:
         """For a database that would make 0 or NULL of a cell that it cannot read."""
@@ -111,11 +117,6 @@ class Postgres(Dialect):
     def type_of(self, column: str) -> str:
         return f"CAST(PG_TYPEOF({column}) AS TEXT)"
 
-    def trimmed(self, column: str) -> str:
-        # TRIM would cut letters apart in a database whose encoding is SQL_ASCII.
-        spaces = "|".join([r"\s", *(space for space in _spaces() if not space.isascii())])
-        return f"REGEXP_REPLACE(CAST({column} AS TEXT), '^({spaces})+|({spaces})+$', '', 'g')"
-
     def comparable(self, text: str) -> str:
         return text
 
@@ -133,8 +134,9 @@ class Sqlite(Dialect):
     def error(self, message: str, value: str) -> str:
         return f"JSON_EXTRACT(0, {self.string(message)} || {value})"
 
-    def trimmed(self, column: str) -> str:
-        return f"TRIM({column}, CHAR({', '.join(str(ord(space)) for space in _spaces())}))"
+    def trimmed(self, text: str) -> str:
+        cut = f"TRIM({text}, CHAR({', '.join(str(ord(space)) for space in _SPACES)}))"
+        return f"CASE WHEN {text} GLOB '[!-~]*[!-~]' THEN {text} ELSE {cut} END"
 
     def with_one_zero(self, text: str) -> str:
         cut = f"RTRIM({text}, '0')"
@@ -160,7 +162,7 @@ class Mysql(Dialect):
     name = "mysql"
     most_columns, most_stages, most_name_bytes = 4096, 62, 255
     has_booleans = False
-    text = "BINARY"
+    text, first_group = "BINARY", "$1"
     first_hint, stage_end = "", f" LIMIT {2**64 - 1}"
 
     def quoted(self, name: str) -> str:
@@ -186,20 +188,20 @@ class Mysql(Dialect):
     def type_of(self, column: str) -> str:
         return f"JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({column}), '$[0]'))"
 
-    def trimmed(self, column: str) -> str:
-        # The text of a BIT is a raw byte.
-        cell = f"IF({self.type_of(column)} = 'BIT', CAST({column} AS UNSIGNED), {column})"
-        return f"REGEXP_REPLACE(CONVERT({cell} USING utf8mb4), '^[[:space:]]+|[[:space:]]+$', '')"
-
-    def with_one_zero(self, text: str) -> str:
-        return f"REGEXP_REPLACE({text}, '^(-?[0-9]+[.]0)0+$', '$1')"
+    def as_text(self, column: str) -> str:
+        text = f"CONVERT({column} USING utf8mb4) COLLATE utf8mb4_bin"
+        # A BIT is among the types with a coercibility of 5, and its text is a raw byte.
+        is_bit = f"COERCIBILITY({column}) = 5 AND {self.type_of(column)} = 'BIT'"
+        return f"IF({is_bit}, CONV({column}, 10, 10), {text})"
 
     def comparable(self, text: str) -> str:
         return f"CAST({text} AS BINARY)"
 
     def number(self, column: str, name: str) -> str:
         form = "^ *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)? *$"
-        test = f"COERCIBILITY({column}) = 5 OR {column} REGEXP '{form}'"  # 5 is for numbers
+        # A coercibility of 5 is for numbers and times. 01:00:00 would be cast to 10,000.
+        is_time = f"{column} LIKE '%:%' OR {column} LIKE '____-__-__'"
+        test = f"COERCIBILITY({column}) = 5 AND NOT ({is_time}) OR {column} REGEXP '{form}'"
         return self._checked(column, test, f"CAST({column} AS DOUBLE)", f"{name} is no number")
 
     def seconds(self, column: str, name: str) -> str:
@@ -208,6 +210,9 @@ class Mysql(Dialect):
         form = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:.]+)?$"
         test = f"CAST({column} AS CHAR) REGEXP '{form}' AND {value} IS NOT NULL"
         return self._checked(column, test, value, f"{name} is no ISO date without a zone")
+
+    def _replaced(self, text: str, pattern: str, new: str) -> str:
+        return f"REGEXP_REPLACE({text}, {self.string(pattern)}, {self.string(new)})"
 
 
 def dialect_named(name: str) -> Dialect:

@@ -35,7 +35,7 @@ def read_text(kind: str, column: str, dialect: Dialect) -> str:
     """The trimmed "text", that with "whole" numbers in one spelling, or the "stored" value."""
     if kind == "stored":
         return _stored_value(column, dialect)
-    text = dialect.trimmed(column)
+    text = dialect.trimmed(dialect.as_text(column))
     text = dialect.with_one_zero(text) if kind == "whole" else text
     return dialect.comparable(f"COALESCE({text}, '')")
 
@@ -63,7 +63,7 @@ def case(branches: Iterable[tuple[str, str]], default: str, subject: str = "") -
 
 def _stored_value(column: str, dialect: Dialect) -> str:
     """Text that is equal for equal numbers or booleans, "time" for any time, and else NULL."""
-    kind, text = f"LOWER({dialect.type_of(column)})", dialect.trimmed(column)
+    kind, text = f"LOWER({dialect.type_of(column)})", dialect.as_text(column)
     is_number = " OR ".join(f"{kind} LIKE '{pattern}'" for pattern in _NUMBER_TYPES)
     fits_double = f"LENGTH({text}) < 16 OR {text} LIKE '%.%' OR {text} LIKE '%e%'"
     number = f"CAST(CAST({text} AS {dialect.double}) AS {dialect.text})"

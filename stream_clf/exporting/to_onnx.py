@@ -154,11 +154,14 @@ class _Writer:
             case "code":
                 mapping, default = data[0]
                 mapping = mapping or {"": default}
-                table: Any = {
-                    "keys_strings": list(mapping),
-                    "values_int64s": list(mapping.values()),
-                }
-                codes = add("LabelEncoder", args[0], domain=_ML, default_int64=default, **table)
+                codes = add(
+                    "LabelEncoder",
+                    args[0],
+                    domain=_ML,
+                    keys_strings=list(mapping),
+                    values_int64s=list(mapping.values()),
+                    default_int64=default,
+                )
                 return add("Cast", codes, to=_DOUBLE)
             case "take":
                 starts = np.cumsum([0, *map(len, data[:-1])], dtype=np.int64)

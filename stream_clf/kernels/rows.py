@@ -77,18 +77,6 @@ def add_row(rows: Rows, i: int, factor: float, out: Array) -> None:
 
 
 @helper
-def dot_and_square(rows: Rows, i: int, w: Array) -> tuple[float, float]:
-    """x_i . w and |x_i|^2. Rows are short, so one loop for both takes little more than `dot`."""
-    start, stop = span(rows, i)
-    total, square = 0.0, 0.0
-    for k in range(start, stop):
-        x = value(rows, i, k)
-        total += x * w[column(rows, k)]
-        square += x * x
-    return total, square
-
-
-@helper
 def add_row_twice(rows: Rows, i: int, factor: float, out: Array, other: float, more: Array) -> None:
     """out += factor * x_i and more += other * x_i, in two thirds of the time of two loops."""
     start, stop = span(rows, i)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,10 @@ from stream_clf.selection.evaluation import (
     thresholds_table,
 )
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+T = TypeVar("T")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_CLASSES = 1000  # in the table and among the top features
 _MOST_TERMS = 40  # that are drawn
@@ -143,7 +147,11 @@ def _section(title: str, caption: str, body: str, wide: bool = True) -> str:
 
 
 def _plot(
-    title: str, caption: str, draw: Callable[..., Any], subject: Any, side: float | None = None
+    title: str,
+    caption: str,
+    draw: Callable[[T, "Axes"], object],
+    subject: T,
+    side: float | None = None,
 ) -> str:
     """A section with an image, half the page wide unless the `side` of a square is given."""
     import matplotlib.style

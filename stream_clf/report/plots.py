@@ -119,14 +119,14 @@ def _draw_curves(
         }
         labels = ranked[:: -(-len(ranked) // _MOST_TICKS)]
 
-    def draw(label: object, **style: Any) -> Line2D:
+    def draw(label: object, colour: str, width: float, alpha: float = 1) -> Line2D:
         x, y = _thinned(*points(evaluation.rankings[label]))
-        return ax.plot(x, y, drawstyle=drawstyle, **style)[0]
+        return ax.plot(x, y, drawstyle=drawstyle, color=colour, linewidth=width, alpha=alpha)[0]
 
     for label in labels:
         if label not in named:
-            draw(label, color=GREY, alpha=0.4, linewidth=0.7)
-    lines = [draw(label, color=colour, linewidth=1.7) for label, (colour, _) in named.items()]
+            draw(label, GREY, 0.7, alpha=0.4)
+    lines = [draw(label, colour, 1.7) for label, (colour, _) in named.items()]
     names = [
         f"{role}{plot_label(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()
     ]

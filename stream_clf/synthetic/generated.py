@@ -1,9 +1,8 @@
 """Datasets whose rows are functions of their number and a seed."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -51,6 +50,6 @@ def generated(
 
 
 def _load(
-    draw: Callable[[RowRandom], Chunk], seed: int, ids: range, _: Sequence[Any], picks: Array | None
+    draw: Callable[[RowRandom], Chunk], seed: int, ids: range, _: object, picks: Array | None
 ) -> Chunk:
     return draw(RowRandom(ids.start + (np.arange(len(ids)) if picks is None else picks), seed))

@@ -1,7 +1,7 @@
 """Synthetic rows. Each has a random stream of its own, so any of them can be made alone."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _TERM_WEIGHTS = 1 + np.log(np.maximum(np.arange(256), 1))
 
 
 @helper
-def _scrambled(state: Any) -> Any:
+def _scrambled(state: np.uint64) -> np.uint64:
     """The output function of SplitMix64."""
     state = (state ^ (state >> u64(30))) * u64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> u64(27))) * u64(0x94D049BB133111EB)

@@ -1,7 +1,6 @@
 """Writing a dataset as svmlight text, for `generate` and the benchmarks."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ def write_svmlight(data: Dataset, path: PathLike) -> int:
         return sum(map(file.write, blocks))
 
 
-def _text_of(classes: Array, chunk: Chunk) -> Any:
+def _text_of(classes: Array, chunk: Chunk) -> pa.Buffer:
     rows, codes, ends = csr_array(to_matrix(chunk.rows)), chunk.labels, np.arange(chunk.n_rows + 1)
     if codes.ndim == 2:
         owners, codes = np.nonzero(codes)
@@ -40,10 +39,10 @@ def _seven_digits(values: Array) -> Array:
     return rounded
 
 
-def _strings(numbers: Array) -> Any:
+def _strings(numbers: Array) -> pa.Array:
     return pa.array(numbers).cast(pa.string())
 
 
-def _joined(strings: Any, ends: Array, separator: str) -> Any:
+def _joined(strings: pa.Array, ends: Array, separator: str) -> pa.Array:
     """One string for each run `strings[ends[i]:ends[i + 1]]`."""
     return pc.binary_join(pa.ListArray.from_arrays(ends.astype(np.int32), strings), separator)

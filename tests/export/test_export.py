@@ -271,6 +271,8 @@ def test_the_types_and_modes_of_mysql(database):
     days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60)})
     for kind in "DATE", "TIMESTAMP", "TEXT":
         check(database, sc.LogisticRegression().fit(days, np.arange(60) > 30), days, day=kind)
+    with pytest.raises(Exception, match="x0 is no number"):
+        database(wide(1), pd.DataFrame({"x0": ["01:00:00"]}, dtype=object), x0="TIME")
     database(fitted("logistic", 3), later_rows())
     usual = database.answer()
     database.run("SET sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES,TRADITIONAL'")
