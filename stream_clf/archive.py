@@ -100,7 +100,8 @@ def _encode(value: object, arrays: list[np.ndarray], unpack: Unpack) -> object:
     """JSON in which every object has one key, which names its type."""
 
     def each(items: Iterable[object]) -> list[object]:
-        return [_encode(item, arrays, unpack) for item in items]
+        # A model may have millions of levels, for which a call each is slow.
+        return [item if type(item) is str else _encode(item, arrays, unpack) for item in items]
 
     if isinstance(value, np.generic):
         value = value.item()

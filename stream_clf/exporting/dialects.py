@@ -190,9 +190,9 @@ class Mysql(Dialect):
 
     def as_text(self, column: str) -> str:
         text = f"CONVERT({column} USING utf8mb4) COLLATE utf8mb4_bin"
-        # A BIT is among the types with a coercibility of 5, and its text is a raw byte.
-        is_bit = f"COERCIBILITY({column}) = 5 AND {self.type_of(column)} = 'BIT'"
-        return f"IF({is_bit}, CONV({column}, 10, 10), {text})"
+        # The text of a BIT is a raw byte. The first test saves time on columns of text.
+        is_bit = f"CHARSET({column}) = 'binary' AND {self.type_of(column)} = 'BIT'"
+        return f"IF({is_bit}, CAST({column} AS UNSIGNED), {text})"
 
     def comparable(self, text: str) -> str:
         return f"CAST({text} AS BINARY)"

@@ -106,9 +106,8 @@ def _step(step: FittedStep, x: list[Value]) -> list[Value]:
             )
             size = apply("if_greater", size, 0, size, 1)
             return [v / size for v in x]
-        case maps.KernelFeatures(kernel, normalization) as features:
-            scales = getattr(features, "scales", None)
-            x = x if scales is None else [v / s for v, s in zip(x, scales, strict=True)]
+        case maps.KernelFeatures(kernel, normalization, units):
+            x = x if units is None else [v / s for v, s in zip(x, units, strict=True)]
             x, landmarks = _centred(x, kernel.centre), kernel.transposed
             if isinstance(landmarks, Csr):
                 next(v for v in x if isinstance(v, Node)).budget.check(0, len(x) * step.width)
