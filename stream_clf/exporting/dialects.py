@@ -9,7 +9,6 @@ from sqlglot import exp
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
-
 _SPACES = list(filter(str.isspace, map(chr, range(0x3001))))  # which `predict` trims
 
 
