@@ -32,7 +32,7 @@ from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.linear.running_units import RunningUnits
 from stream_clf.models.linear.spreads import ENOUGH_ROWS
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
-from stream_clf.models.scorer import Scorer, VotingScorer
+from stream_clf.models.scorer import GivenScores, Scorer, VotingScorer
 from stream_clf.solvers.online.epochs import Epochs
 from stream_clf.solvers.online.filters import filter_settings
 from stream_clf.solvers.online.learning import Learning
@@ -43,7 +43,7 @@ _BATCHES = 8  # a batch has at most 1/8 of the rows so far, and of a half-life
 
 
 class LiveModel:
-    """`scorer` turns the scores of `learn` into decisions and probabilities."""
+    """What a stream needs of a model."""
 
     gains_classes = True
     most_width = MAX_FEATURES  # that it has memory for
@@ -51,6 +51,11 @@ class LiveModel:
 
     def __init__(self, start: FittedClassifier) -> None:
         self.method, self.schema = start.method, start.schema
+
+    @property
+    def given_scores(self) -> Scorer:
+        """The scorer of rows that are the scores of `learn` already."""
+        return GivenScores(link=self.scorer.link, one_vs_rest=self.scorer.one_vs_rest)
 
     def learn(self, chunk: Chunk) -> Array:
         """The scores of each row before it is learnt. A row of weight 0 is only scored."""
@@ -85,8 +90,8 @@ class LiveDynamic(LiveModel):
         self._settings = filter_settings(self.method.drift)
 
     @property
-    def scorer(self) -> Scorer:  # type: ignore[override]
-        kind = OneClassScorer if len(self.schema.labels) == 1 else Scorer
+    def given_scores(self) -> Scorer:
+        kind = OneClassScorer if len(self.schema.labels) == 1 else GivenScores
         return kind(link="logit", one_vs_rest=True)
 
     def learn(self, chunk: Chunk) -> Array:

@@ -45,7 +45,7 @@ from stream_clf.streaming.learners import (
     untrained,
 )
 from stream_clf.streaming.sources import open_reader
-from stream_clf.streaming.validation import PrecomputedScorer, ProgressiveValidation
+from stream_clf.streaming.validation import ProgressiveValidation
 from stream_clf.wording import counted
 
 _MOST_NAMED_FAULTS = 5
@@ -268,9 +268,7 @@ class Stream:
 
     def _rule(self) -> DecisionRule:
         """The rule for rows that are the model's scores."""
-        scorer = self._model.scorer
-        given = PrecomputedScorer(link=scorer.link, source=scorer)
-        return DecisionRule(given, self._model.schema.labels)
+        return DecisionRule(self._model.given_scores, self._model.schema.labels)
 
     def _take(self, arrival: Arrival) -> None:
         if arrival.moves is not None:

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import add_pairs
 from stream_clf.metrics.probability import LEAST_PROBABILITY
 from stream_clf.models.decisions import DecisionRule
-from stream_clf.models.scorer import GivenScores, Scorer
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
 from stream_clf.selection.metric_sums import evaluation_of
@@ -20,22 +19,6 @@ from stream_clf.stats.moments import place, ratio
 _SEGMENTS = 500  # of the loss curve; when all are full, neighbours are joined in pairs
 _RECENT_ROWS = 10_000
 _RANKED_ROWS = 2**20  # the histograms of scores get the bins of so many rows
-
-
-@dataclass(frozen=True, kw_only=True)
-class PrecomputedScorer(GivenScores):
-    """For rows that are the scores of `source` already."""
-
-    source: Scorer
-
-    def decide(self, scores: Array) -> Array:
-        return self.source.decide(scores)
-
-    def probabilities(self, scores: Array) -> Array:
-        return self.source.probabilities(scores)
-
-    def margins(self, scores: Array) -> Array:
-        return self.source.margins(scores)
 
 
 class ProgressiveValidation:
