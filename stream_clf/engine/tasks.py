@@ -15,7 +15,7 @@ from stream_clf.engine.loader import Loader
 from stream_clf.engine.mapping import map_in_pool
 from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.row_orders import Buffer
-from stream_clf.engine.threads import task_pool
+from stream_clf.engine.threads import abandoned_if, task_pool
 from stream_clf.kernels.rows import Array
 
 T = TypeVar("T")
@@ -81,6 +81,7 @@ def scan(
     summary = reducer.start() if earlier is None else copy.deepcopy(earlier)
     with (
         serial_blas(),
+        abandoned_if(lambda: cache.stopped),
         task_pool(ahead) as pool,
         contextlib.closing(map_in_pool(pool, cache.get, batches, ahead)) as chunks,
     ):

@@ -1,8 +1,9 @@
 """Threads inside one task, for a sequential pass whose work on a chunk falls into parts."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import TypeVar
@@ -15,6 +16,22 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 _pool: ContextVar[ThreadPoolExecutor] = ContextVar("pool")
+_abandoned: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("abandoned", default=())
+
+
+@contextlib.contextmanager
+def abandoned_if(test: Callable[[], bool]) -> Iterator[None]:
+    """For work on another thread, which no signal interrupts and whose owner waits for it."""
+    token = _abandoned.set((*_abandoned.get(), test))
+    try:
+        yield
+    finally:
+        _abandoned.reset(token)
+
+
+def raise_if_abandoned() -> None:
+    if any(test() for test in _abandoned.get()):
+        raise CancelledError
 
 
 @contextlib.contextmanager
@@ -42,20 +59,25 @@ class TaskThreads:
     def map(self, function: Callable[[A], T], items: Sequence[A]) -> list[T]:
         """The function of every item. The calls come in any order."""
         n_others = min(self.count, len(items)) - 1
-        if n_others <= 0:
-            return list(map(function, items))
         waiting, results = iter(range(len(items))), dict[int, T]()  # which threads can share
 
         def work() -> None:
             for number in waiting:
+                raise_if_abandoned()
                 results[number] = function(items[number])
 
+        if n_others <= 0:
+            work()
+            return list(results.values())
         # This thread works too, and does it all if the others are busy.
-        with task_pool(self.count - 1) as pool:
+        failed = threading.Event()
+        with task_pool(self.count - 1) as pool, abandoned_if(failed.is_set):
             others = [pool.submit(copy_context().run, serial_blas()(work)) for _ in range(n_others)]
             try:
                 work()
+                wait([other for other in others if not other.cancel()])
             finally:
+                failed.set()  # too late to matter, unless this thread was interrupted
                 started = wait([other for other in others if not other.cancel()]).done
         for other in started:
             other.result()

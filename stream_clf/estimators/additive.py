@@ -28,7 +28,7 @@ class AdditiveClassifier(Classifier):
         Multiplies the odds of each class. It moves the intercept, and no curve.
     tol : float, default=1e-6
         Stop when a step promises to lower the objective by less than this share.
-    max_iter : int, default=14
+    max_iter : int, default=100
         The most passes after the one that draws the sample.
 
     Attributes
@@ -50,7 +50,7 @@ class AdditiveClassifier(Classifier):
     _: KW_ONLY
     class_weight: Any = None
     tol: float = 1e-6
-    max_iter: int = 14
+    max_iter: int = 100
 
     def term(self, *columns: Any) -> Term:
         """A column's curve with its standard errors, or a pair's surface.

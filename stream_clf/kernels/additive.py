@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_clf.kernels.compiler import exact_kernel, helper
+from stream_clf.kernels.compiler import exact_kernel, helper, kernel
 from stream_clf.kernels.rows import Array, Rows, column, count, span, value
 
 NUMBER, MISSING = -1, -2  # the roles of features that are not levels
@@ -22,6 +22,9 @@ class Located(NamedTuple):
 
     cells: Array
     fractions: Array
+
+    def take(self, picks: Array) -> "Located":
+        return Located(self.cells.take(picks, axis=1), self.fractions.take(picks, axis=1))
 
 
 # A row of `terms`. A step leads from a cell to the next, and is 0 on an axis of levels.
@@ -139,6 +142,24 @@ def add_to_tables(rows: Located, terms: Array, weights: Array, tables: Array) ->
             at = start + np.uint64(cells[a, i]) * stride + np.uint64(cells[b, i])
             f, g = np.float64(fractions[a, i]), np.float64(fractions[b, i])
             _spread(tables, at, down, right, f, g, weights[i])
+
+
+@kernel
+def expand_rows(
+    rows: Located, first: int, term: Array, functions: Array, scales: Array, left: int, out: Array
+) -> None:
+    """From column `left` of `out`, write a term's functions at the rows from `first`, scaled."""
+    cells, fractions = rows
+    a, b, _, stride, down, right = _unpacked(term)
+    for n in range(len(scales)):
+        i = np.uint64(first + n)
+        at = np.uint64(cells[a, i]) * stride + np.uint64(cells[b, i])
+        far, g = scales[n] * fractions[a, i], fractions[b, i]
+        near = scales[n] - far
+        for j in range(np.uint64(functions.shape[1])):
+            out[n, np.uint64(left) + j] = near * (
+                (1 - g) * functions[at, j] + g * functions[at + right, j]
+            ) + far * ((1 - g) * functions[at + down, j] + g * functions[at + down + right, j])
 
 
 @exact_kernel

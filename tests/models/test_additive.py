@@ -9,7 +9,7 @@ import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.models.additive import method
-from stream_clf.solvers.additive import basis, structure
+from stream_clf.solvers.additive import basis, hessian
 from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.tables import Axis, Tables
 
@@ -26,7 +26,9 @@ def curved(a, b, c, *_):
     return np.sin(2 * a) + b * c
 
 
-def test_the_design_is_that_of_expanded_rows():
+@pytest.mark.parametrize("block_cost", [-1e12, 1e12], ids=["blocks", "expanded"])
+def test_the_design_is_that_of_expanded_rows(monkeypatch, block_cost):
+    monkeypatch.setattr(hessian, "_FLOPS_A_CALL", block_cost)
     random = np.random.default_rng(0)
     values = np.array([random.normal(size=200), random.integers(0, 4, 200), random.random(200)])
     values[0, :20] = np.nan
@@ -58,11 +60,10 @@ def test_the_design_is_that_of_expanded_rows():
     beta = random.normal(size=design.size)
     np.testing.assert_allclose(tables.effects(rows, design.expand(beta)), X @ beta, atol=1e-10)
     np.testing.assert_allclose(design.project(tables.sums(rows, weights)), weights @ X, atol=1e-10)
-    np.testing.assert_allclose(
-        design.add_hessian(rows, weights, TaskThreads(2), 0 * X.T @ X),
-        X.T * weights @ X,
-        atol=1e-10,
-    )
+    diagonal, core = design.diagonal(rows, weights), np.delete(np.arange(design.size), [2, 6, 11])
+    scope = hessian.Scope(core, 0)
+    found = hessian.sum_hessian(design, scope, rows, weights, weights, diagonal, TaskThreads(2))
+    np.testing.assert_allclose(found.matrix, X[:, core].T * weights @ X[:, core], atol=1e-10)
 
 
 def test_it_finds_a_curve_and_a_pair_and_nothing_else():
@@ -207,7 +208,7 @@ def test_it_matches_boosted_trees(public_data, file, options, label, dropped, tr
 
 
 def test_tied_levels_share_the_room(monkeypatch):
-    monkeypatch.setattr(structure, "_OF_LEVELS", 25)
+    monkeypatch.setattr(hessian, "MOST_CORE_LEVELS", 25)
     shops = np.arange(900) % 30
     table = pd.DataFrame({"shop": [f"s{n:02}" for n in shops], "y": shops % 2})
     rows = sc.open_dataset(table, label="y")

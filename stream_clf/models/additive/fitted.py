@@ -40,7 +40,7 @@ class AdditiveScorer(Scorer):
             return np.concatenate([self.scores(tile) for tile in tiles])
         blanks, features, axes, knots, terms, tables = self._packed
         work = blanks.repeat(n_rows, axis=1)
-        cells = np.zeros((n_axes + 1, n_rows), np.uint16)
+        cells = np.zeros((n_axes + 1, n_rows), np.uint32)
         add_scores(rows, features, axes, knots, terms, tables, cells, work)
         scores: Array = np.add(work[: len(self.values)].T, self.intercept, order="C")
         return scores
@@ -153,7 +153,7 @@ class FittedAdditive(FittedClassifier):
         for axis in self.axes:
             check_array("The knots", axis.knots, (np.size(axis.knots),), np.float64)
             rising = (np.diff(axis.knots) > 0).all() and np.isfinite(axis.knots).all()
-            check_part("An axis", rising and axis.size < 2**16 and type(axis.levels) is bool)
+            check_part("An axis", rising and type(axis.levels) is bool)
         known = all(axis in range(len(self.axes)) for axis in itertools.chain(*self.term_axes))
         check_part("A term", known and all(len(term) in (1, 2) for term in self.term_axes))
         super().verify()
@@ -196,8 +196,8 @@ class FittedAdditive(FittedClassifier):
 
 def _raw(knots: Array, column: InputColumn, schema: Schema) -> Array:
     """Knots as the table has them: not divided, and as instants if it holds dates."""
-    if not schema.inputs:
+    if not schema.inputs or schema.recipe is None:
         return knots.copy()
-    recipe = Recipe.from_json(schema.recipe or {})
+    recipe = Recipe.from_json(schema.recipe.to_json())
     own = next(own for own in recipe.inputs if own.name == column.source)
     return own.decode(knots, recipe.divide)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,13 @@ from stream_clf.models.additive.inputs import InputValues, inputs_of, position_o
 from stream_clf.models.class_weights import check_class_weight, class_factors
 from stream_clf.models.classifier import ClassifierMethod, n_scores, warn_of_empty_classes
 from stream_clf.models.method import immutable, require_weight
-from stream_clf.solvers.additive.quasi_newton import (
-    HESSIANS_IN_A_PASS,
-    LossSumming,
-    LossSums,
-    QuasiNewton,
-    converge,
-    tile_rows,
-)
-from stream_clf.solvers.additive.sample import StratifiedSample, StratifiedSampling
-from stream_clf.solvers.additive.smoothing import SampleProblem
-from stream_clf.solvers.additive.structure import Specification, Structure, find_structure
-from stream_clf.solvers.additive.tables import Axis, Tables
+from stream_clf.solvers.additive.finishing import solve_in_memory, solve_in_passes
+from stream_clf.solvers.additive.observations import weigh_observations
+from stream_clf.solvers.additive.passes import HESSIANS_IN_A_PASS
+from stream_clf.solvers.additive.quasi_newton import HISTORY
+from stream_clf.solvers.additive.sample import StratifiedSample, StratifiedSampling, tile_rows
+from stream_clf.solvers.additive.structure import Specification, find_structure
+from stream_clf.solvers.additive.tables import Axis
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import ratio
 
@@ -51,7 +47,7 @@ class AdditiveMethod(ClassifierMethod):
     monotone: Any = None
     class_weight: Any = None
     tol: float = 1e-6
-    max_iter: int = 14
+    max_iter: int = 100
 
     def check_settings(self) -> None:
         pairs, monotone = self.pairs, self.monotone
@@ -99,12 +95,14 @@ class AdditiveMethod(ClassifierMethod):
     def footprint(self, schema: Schema) -> Footprint:
         wanted, n_rows = self._wanted(schema), min(schema.n_rows, _sample_rows(schema))
         matrix, n_inputs = 8 * wanted.most_coefficients() ** 2, len(wanted.n_levels)
-        n_problems, rows = n_scores(schema), (8 + 20) * n_inputs * n_rows  # as values, and located
+        n_problems, rows = n_scores(schema), (8 + 24) * n_inputs * n_rows  # as values, and located
+        vectors = 8 * (2 * HISTORY + 10) * sum(wanted.n_levels)
         if schema.n_rows <= n_rows:
-            return Footprint(2 * min(n_problems, 2) * matrix + rows, 8 * n_inputs * n_rows)
-        tile = (8 + 20) * n_inputs * tile_rows(n_inputs)
+            held = min(n_problems, 2) * (2 * matrix + vectors)
+            return Footprint(held + rows, 8 * n_inputs * n_rows)
+        tile = 2 * (8 + 24) * n_inputs * tile_rows(n_inputs)
         summary = max(min(n_problems, HESSIANS_IN_A_PASS) * matrix + tile, 16 * n_inputs * n_rows)
-        return Footprint((n_problems + 1) * matrix + rows, summary)
+        return Footprint((n_problems + 1) * (matrix + vectors) + rows, summary)
 
     def _wanted(self, schema: Schema) -> Specification:
         inputs, pairs = inputs_of(schema), self.pairs
@@ -151,24 +149,18 @@ class AdditiveMethod(ClassifierMethod):
         factors = class_factors(self.class_weight, schema.labels, sample.class_weights)
         require_weight(float(factors @ sample.class_weights), schema)
         sample = sample.take(sample.ids.argsort())
-        found = find_structure(sample, self._wanted(schema), positives, task_threads(1))
-
-        def measure(problems: Any) -> Plan[LossSums]:
-            summing = LossSumming(values_of, found.design, problems)
-            if sample.is_whole:
-                return summing.add_located(
-                    summing.start(), found.rows, sample.targets, sample.weights
-                )
-            return (yield Pass(summing, "gradient"))  # type: ignore[no-any-return]
-
-        # Problems share passes, but each holds a Hessian, so without passes they take turns.
-        results, converged, n_iter = [], True, 0
-        for numbers in [[k] for k in positives] if sample.is_whole else [list(positives)]:
-            problems = [self._newton(found, sample, positives.index(k), k) for k in numbers]
-            n_iter = max(n_iter, (yield from converge(problems, measure, self.max_iter)))
-            results += [_finished(problem, found, sample) for problem in problems]
-            converged &= all(problem.converged for problem in problems)
-        if not converged:
+        unit, trimmed = weigh_observations(sample.values, sample.targets, sample.weights)
+        totals, threads = sample.class_weights, task_threads(1)
+        sample = replace(sample, weights=sample.weights / unit, class_weights=totals / unit)
+        wanted = self._wanted(schema)
+        found = find_structure(replace(sample, weights=trimmed / unit), wanted, positives, threads)
+        task = found, sample, positives, self.tol, self.max_iter, threads
+        if sample.is_whole:
+            solutions = solve_in_memory(*task)
+        else:
+            solutions = yield from solve_in_passes(*task, values_of, unit)
+        values, errors, importances, n_iter, converged = map(np.array, zip(*solutions, strict=True))
+        if not converged.all():
             from sklearn.exceptions import ConvergenceWarning
 
             message = (
@@ -176,8 +168,7 @@ class AdditiveMethod(ClassifierMethod):
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         tables = found.design.tables
-        intercept, values, errors, importances = map(np.array, zip(*results, strict=True))
-        intercept += _log_odds_factors(factors, sample.class_weights)[positives]
+        intercept = values[:, 0] + _log_odds_factors(factors, totals)[positives]
         importances = np.sqrt((importances**2).mean(axis=0))
         # A pair that was tried and shrunk away is left out.
         kept = [
@@ -196,22 +187,9 @@ class AdditiveMethod(ClassifierMethod):
             tables=values.take(entries, axis=1),
             errors=errors.take(entries, axis=1),
             term_importances=importances[kept],
-            n_iter=n_iter,
-            converged=bool(converged),
+            n_iter=int(n_iter.max()),
+            converged=bool(converged.all()),
         )
-
-    def _newton(
-        self, found: Structure, sample: StratifiedSample, number: int, positive: int
-    ) -> QuasiNewton:
-        """Start from the sample's fit. Its classes have unequal rates, so correct the intercept."""
-        design, estimate, weights = found.design, found.estimates[number], sample.scaled_weights
-        own, start = sample.targets == positive, estimate.coefficients.copy()
-        if own.any() and not own.all():
-            rates = [weights[side].sum() / sample.weights[side].sum() for side in (own, ~own)]
-            start[0] += np.log(rates[0] / rates[1])
-        problem = SampleProblem(design, found.rows, own, weights, task_threads(1))
-        hessian = problem.hessian(problem.terms(start)[2])
-        return QuasiNewton(positive, design, estimate.variances(design), hessian, start, self.tol)
 
 
 def _log_odds_factors(factors: Array, totals: Array) -> Array:
@@ -224,31 +202,3 @@ def _log_odds_factors(factors: Array, totals: Array) -> Array:
 
 def _sample_rows(schema: Schema) -> int:
     return int(np.clip(_SAMPLE_VALUES // (len(schema.inputs) or schema.n_features), *_SAMPLE_ROWS))
-
-
-def _finished(
-    problem: QuasiNewton, found: Structure, sample: StratifiedSample
-) -> tuple[float, Array, Array, Array]:
-    """The intercept, the tables with means of 0, the curves' errors, and each term's deviation."""
-    design, weights = found.design, sample.scaled_weights / sample.class_weights.sum()
-    tables: Tables = design.tables
-    values = design.expand(problem.result)
-    errors, masses = np.zeros(len(values)), tables.sums(found.rows, weights)
-    posterior = problem.posterior()
-    importances = np.zeros(len(tables.terms))
-    for term, entries in list(enumerate(tables.runs))[1:]:
-        mass, matrix = masses[entries], design.bases[term].matrix
-        mean = mass @ values[entries]
-        # What no row has shown, such as a new level, has the mean effect.
-        unseen = (mass == 0) & (values[entries] == 0) & (len(tables.terms[term]) == 1)
-        values[entries] -= mean * ~unseen
-        values[0] += mean
-        importances[term] = np.sqrt(
-            weights @ tables.effects(found.rows, values, slice(term, term + 1)) ** 2
-        )
-        if len(tables.terms[term]) == 1:
-            matrix = np.eye(len(mass)) if matrix is None else matrix
-            errors[entries] = posterior.standard_errors(design.runs[term], matrix - mass @ matrix)
-            # A term that is shrunk to nothing is not known any better than the mean score is.
-            errors[entries] = errors[entries].clip((problem.hessian[0, 0] + 1) ** -0.5)
-    return values[0], values, errors, importances

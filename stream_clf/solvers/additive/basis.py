@@ -54,7 +54,9 @@ def _share_of_range(knots: Array, mass: Array) -> Array:
 def curve_basis(axis: Axis, mass: Array, direction: int) -> Basis:
     """`mass` is the weight of the rows in each cell. A `direction` makes the curve monotone."""
     if axis.levels:
-        return Basis(None, np.ones((1, axis.size)), np.zeros(axis.size, bool))
+        # In the second component each level has an equal share, so a rare one can stand out.
+        shapes = [np.ones(axis.size), 1 / np.maximum(mass, 1)][: 1 + (axis.size > 1)]
+        return _normalised(None, shapes, mass / mass.sum(), np.zeros(axis.size, bool))
     n = len(axis.knots)
     if direction:
         steps = direction * np.tri(n, max(n - 1, 0), -1)
@@ -126,7 +128,9 @@ def _centred(at_knots: Array, mass: Array) -> Array:
     return np.vstack([np.zeros(at_knots.shape[1]), at_knots - mean])
 
 
-def _normalised(matrix: Array, components: list[Array], squares: Array, bounded: Array) -> Basis:
+def _normalised(
+    matrix: Array | None, components: list[Array], squares: Array, bounded: Array
+) -> Basis:
     """A component of size 1 gives the scores a variance of 1."""
-    shapes = np.reshape(components, (len(components), matrix.shape[1]))
+    shapes = np.reshape(components, (len(components), len(squares)))
     return Basis(matrix, ratio(shapes, (shapes @ squares)[:, None]), bounded)

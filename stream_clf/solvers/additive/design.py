@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from stream_clf.engine.threads import TaskThreads
-from stream_clf.kernels.additive import Located, add_products
+from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.basis import Basis
 from stream_clf.solvers.additive.tables import Tables, consecutive_runs
@@ -19,6 +19,14 @@ def logistic_terms(scores: Array, positive: Array, weights: Array) -> tuple[floa
     loss = weights @ np.logaddexp(0, np.where(positive, -scores, scores))
     p = scipy.special.expit(scores)
     return float(loss), weights * (positive - p), weights * p * (1 - p)
+
+
+class LossSums(NamedTuple):
+    """The loss, its negative gradient, and a bound on the diagonal of its Hessian."""
+
+    loss: float
+    descent: Array
+    diagonal: Array
 
 
 @dataclass(frozen=True)
@@ -38,12 +46,21 @@ class Design:
         return self.runs[-1].stop  # type: ignore[no-any-return]
 
     @functools.cached_property
-    def components(self) -> Array:
-        return np.asarray(scipy.linalg.block_diag(*(basis.components for basis in self.bases)))
+    def components(self) -> scipy.sparse.csr_array:
+        blocks = [scipy.sparse.coo_array(basis.components) for basis in self.bases]
+        return scipy.sparse.block_diag(blocks, "csr")
 
     @functools.cached_property
     def bounded(self) -> Array:
         return np.concatenate([basis.bounded for basis in self.bases])
+
+    @functools.cached_property
+    def levels(self) -> Array:
+        """Which coefficients are the effects of levels. The intercept is one."""
+        return np.concatenate([np.full(len(b.bounded), b.matrix is None) for b in self.bases])
+
+    def by_component(self, by_term: Sequence[float] | Array) -> Array:
+        return np.repeat(by_term, [len(basis.components) for basis in self.bases])
 
     def expand(self, coefficients: Array) -> Array:
         """The tables that these coefficients give."""
@@ -55,33 +72,23 @@ class Design:
             ]
         )
 
-    def project(self, tables: Array) -> Array:
-        """The transpose of `expand`."""
+    def project(self, tables: Array, power: int = 1) -> Array:
+        """The transpose of `expand`, with each function raised to a power."""
+        parts = zip(self.bases, self.tables.runs, strict=True)
         return np.concatenate(
-            [self._projected(t, tables[run]) for t, run in enumerate(self.tables.runs)]
+            [tables[run] if b.matrix is None else tables[run] @ b.matrix**power for b, run in parts]
         )
 
-    def _projected(self, term: int, by_entry: Array) -> Array:
-        matrix = self.bases[term].matrix
-        return by_entry if matrix is None else matrix.T @ by_entry
+    def row_terms(
+        self, rows: Located, coefficients: Array, positive: Array, weights: Array
+    ) -> tuple[float, Array, Array]:
+        scores = self.tables.effects(rows, self.expand(coefficients))
+        return logistic_terms(scores, positive, weights)
 
-    def add_hessian(
-        self, rows: Located, curvatures: Array, threads: TaskThreads, hessian: Array
-    ) -> Array:
-        """Each block is summed over two tables, which stay in cache, and then projected."""
-        layout = self.tables.layout.copy()
-        sizes = [run.stop - run.start for run in self.tables.runs]
+    def diagonal(self, rows: Located, curvatures: Array) -> Array:
+        """As if a row lay on the knots around it: exact for levels, and otherwise too large."""
+        return self.project(self.tables.sums(rows, curvatures), 2)
 
-        def fill(own: int) -> None:
-            for other in range(own + 1):
-                block = np.zeros((sizes[own], sizes[other]))
-                add_products(
-                    rows, layout[own], layout[other], curvatures, sizes[other], block.ravel()
-                )
-                block = self._projected(other, self._projected(own, block).T)
-                hessian[self.runs[other], self.runs[own]] += block
-                if other < own:
-                    hessian[self.runs[own], self.runs[other]] += block.T
-
-        threads.map(fill, range(len(sizes))[::-1])
-        return hessian
+    def sums(self, rows: Located, loss: float, residuals: Array, curvatures: Array) -> LossSums:
+        descent = self.project(self.tables.sums(rows, residuals))
+        return LossSums(loss, descent, self.diagonal(rows, curvatures))

@@ -20,6 +20,7 @@ def pair_evidence(
     rows: Located,
     residuals: Array,
     curvatures: Array,
+    design_effects: Array,
     threads: TaskThreads,
 ) -> Array:
     """The log Bayes factor of adding each pair of axes, as if its functions were orthogonal."""
@@ -32,6 +33,7 @@ def pair_evidence(
             tables.sums(rows, x).reshape(tables.shape(0)) for x in (residuals, curvatures)
         )
         kept, orders = surface_orders(first, second)
+        residual, mass = residual / design_effects[number], mass / design_effects[number]
         slopes = (first.matrix.T @ residual @ second.matrix)[kept]
         information = (first.matrix.T**2 @ mass @ second.matrix**2)[kept]
         if spread := orders**-2.0 @ np.outer(first.squares, second.squares)[kept]:

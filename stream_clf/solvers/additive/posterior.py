@@ -1,92 +1,86 @@
 """The Gaussian posterior of a quadratic loss under a diagonal prior."""
 
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from stream_clf.kernels.rows import Array
-
-_LEAST_INFORMATION = 0.1  # in units of the prior's precision
-
-
-def informed_by(hessian: Array, variances: Array) -> Array:
-    """Which coefficients are worth a place in the posterior. The intercept always is."""
-    informed: Array = variances * hessian.diagonal() > _LEAST_INFORMATION
-    informed[0] = True
-    return informed
+from stream_clf.solvers.additive.hessian import Hessian
 
 
-@dataclass
+@dataclass(frozen=True)
 class Posterior:
-    """In units of the prior's deviations D, the precision is D H D + I. `factor` is its root.
+    """The covariance of the `core` is root'root. The other coefficients are independent.
 
-    Only the `active` coefficients are in it, with the bounded ones last. The others stay at 0, so a
-    term that is shrunk away costs nothing.
+    Those that are not `free` stay at 0, so a term that is shrunk away costs nothing.
     """
 
-    active: Array
-    deviations: Array
-    factor: Array
-    n_bounded: int
+    priors: Array  # the variances before any row
+    free: Array
+    core: Array
+    root: Array
     variances: Array
 
     @classmethod
-    def of(cls, hessian: Array, variances: Array, bounded: Array, informed: Array) -> "Posterior":
-        active = np.append(np.flatnonzero(informed & ~bounded), np.flatnonzero(informed & bounded))
-        deviations = np.sqrt(variances[active])
-        precision = hessian[np.ix_(active, active)]
-        precision *= deviations
-        precision *= deviations[:, None]
-        precision[np.diag_indices_from(precision)] *= 1 + 1e-12  # for huge weights
-        precision[np.diag_indices_from(precision)] += 1
+    def of(cls, hessian: Hessian, priors: Array, free: Array) -> "Posterior":
+        own = np.flatnonzero(free[hessian.core])
+        core = hessian.core[own]
+        variances = free * priors / (1 + priors * hessian.uncovered)
+        deviations = np.sqrt(variances[core])
+        # In these units the precision is at least the identity, whatever the priors.
+        precision, scales = hessian.matrix[np.ix_(own, own)], deviations * hessian.stretches[own]
+        precision *= scales
+        precision *= scales[:, None]
+        np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-12) + 1)  # against rounding
         factor, _ = scipy.linalg.lapack.dpotrf(precision.T, lower=1, overwrite_a=1)
-        return cls(active, deviations, factor, int(bounded[active].sum()), variances)
+        root, _ = scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)
+        root *= deviations
+        variances[core] = np.einsum("ij,ij->j", root, root)
+        return cls(priors, free, core, root, variances)
 
-    def mode(self, linear: Array) -> Array:
-        """The b that minimises b'Hb / 2 - linear.b + the penalty, within the bounds."""
-        half = scipy.linalg.solve_triangular(
-            self.factor, self.deviations * linear[self.active], lower=True, check_finite=False
-        )
-        if n := self.n_bounded:
-            corner = self.factor[-n:, -n:].T
-            tail = scipy.optimize.nnls(corner, half[-n:], maxiter=30 * n)[0]
-            half[-n:] = corner @ tail
-        scaled = scipy.linalg.solve_triangular(
-            self.factor, half, trans=1, lower=True, check_finite=False
-        )
-        if n:
-            scaled[-n:] = tail
-        mode = np.zeros(len(linear))
-        mode[self.active] = self.deviations * scaled
-        return mode
+    def times(self, vectors: Array) -> Array:
+        """A vector, or each row of a matrix, times the covariance."""
+        products: Array = vectors * self.variances
+        products[..., self.core] = vectors[..., self.core] @ self.root.T @ self.root
+        return products
 
-    @functools.cached_property
-    def _inverse(self) -> Array:
-        """The inverse of the factor, which it overwrites."""
-        factor, self.factor = self.factor, np.empty(0)
-        return scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]  # type: ignore[no-any-return]
-
-    def evidence_ratios(self, mode: Array, components: Array) -> Array:
+    def evidence_ratios(self, mode: Array, components: scipy.sparse.csr_array) -> Array:
         """The factor that moves each component's size towards its likeliest (Fellner and Schall).
 
         The slope of the evidence in a variance v is the difference of (b / v)^2 and of that
         coefficient's degrees of freedom over v.
         """
-        variances, shapes = self.deviations**2, components[:, self.active]
-        freedom = 1 - np.einsum("ij,ij->j", self._inverse, self._inverse)
-        found, expected = (
-            shapes @ (mode[self.active] / variances) ** 2,
-            shapes @ (freedom / variances),
-        )
+        freedom = self.free * (1 - self.variances / self.priors)
+        found = components @ (mode / self.priors) ** 2
+        expected = components @ (freedom / self.priors)
         return np.asarray(np.divide(found, expected, out=np.ones(len(found)), where=expected > 0))
 
-    def standard_errors(self, run: slice, functions: Array) -> Array:
-        """The standard errors of `functions @ coefficients[run]`."""
-        own = np.flatnonzero((self.active >= run.start) & (self.active < run.stop))
-        root = self._inverse[:, own] * self.deviations[own]
-        used = functions[:, self.active[own] - run.start]
-        others = np.setdiff1d(np.arange(run.start, run.stop), self.active)  # they keep their prior
-        prior = functions[:, others - run.start] ** 2 @ self.variances[others]
-        return np.asarray(np.sqrt(np.abs(((used @ (root.T @ root)) * used).sum(axis=1)) + prior))
+    def standard_errors(self, run: slice, functions: Array | None, mass: Array) -> Array:
+        """Those of a curve less its mean. Without `functions`, the curve is its coefficients."""
+        if functions is None:
+            mean = np.zeros(len(self.priors))
+            mean[run] = mass
+            shared = self.times(mean)[run]
+            return np.asarray(np.sqrt(np.abs(self.variances[run] - 2 * shared + mass @ shared)))
+        centred, own = functions - mass @ functions, np.arange(run.start, run.stop)
+        joint = np.isin(own, self.core)
+        root = self.root[:, self.core.searchsorted(own[joint])]
+        alone = np.where(self.free, self.variances, self.priors)[run] * ~joint
+        squares = ((centred[:, joint] @ root.T) ** 2).sum(axis=1) + centred**2 @ alone
+        return np.asarray(np.sqrt(squares))
+
+
+def within_bounds(mode: Array, bounded: Array, covariance: Callable[[Array], Array]) -> Array:
+    """The likeliest point of a Gaussian at which no `bounded` coefficient is negative."""
+    if not (mode[bounded] < 0).any():
+        return mode
+    own = np.flatnonzero(bounded)
+    pushes = covariance(scipy.sparse.eye_array(len(mode), format="csr")[own].toarray())
+    # The dual problem: how hard each bound must push.
+    factor = scipy.linalg.cholesky(pushes[:, own] * (1 + 1e-10 * np.eye(len(own))))
+    wanted = scipy.linalg.solve_triangular(factor, -mode[own], trans=1)
+    mode = mode + scipy.optimize.nnls(factor, wanted, maxiter=30 * len(own))[0] @ pushes
+    mode[own] = mode[own].clip(0)
+    return mode

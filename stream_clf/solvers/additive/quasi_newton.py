@@ -1,161 +1,137 @@
-"""The coefficients of all rows, at the smoothness that the sample gave.
+"""Minimising the penalised loss of one class, and choosing its penalties by their evidence.
 
-Most passes sum only the gradient. The Hessian is the sample's, which BFGS corrects as passes go.
-Where that makes slow progress, as with rare levels or sharp boundaries, a pass sums the true one.
+The steps are Newton's, from a Hessian that may be old or a sample's. L-BFGS corrects it.
 """
 
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import collections
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import scipy
 
-from stream_clf.chunk import Chunk, frozen, sliced_rows
-from stream_clf.engine.plan import Plan
-from stream_clf.engine.threads import TaskThreads
-from stream_clf.kernels.additive import Located
-from stream_clf.kernels.rows import Array, Rows
-from stream_clf.solvers.additive.design import Design, logistic_terms
-from stream_clf.solvers.additive.posterior import Posterior, informed_by
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.additive.design import Design, LossSums
+from stream_clf.solvers.additive.hessian import Hessian
+from stream_clf.solvers.additive.posterior import Posterior, within_bounds
 
-HESSIANS_IN_A_PASS = 2
-_LEAST_PROGRESS = 4  # the factor by which each step must shrink the promised decrease
-
-
-def tile_rows(n_inputs: int) -> int:
-    return 2**20 // n_inputs
+HISTORY = 20
+_LARGEST_SIZE = 100.0  # the variance that a component gives the scores
+_INTERCEPT_VARIANCE = 1e4
+_LEAST_INFORMATION = 0.1  # in units of the prior's precision
+_UPDATES = 3  # of the sizes, on one quadratic model
 
 
-class LossSums(NamedTuple):
-    """For each problem: the loss, its negative gradient, and its Hessian or None."""
-
-    losses: Array
-    descents: Array
-    hessians: list[Array | None]
+def prior_variances(design: Design, sizes: Array) -> Array:
+    variances: Array = np.maximum(sizes @ design.components, 1e-30)
+    variances[0] = _INTERCEPT_VARIANCE
+    return variances
 
 
-@dataclass(frozen=True)
-class LossSumming:
-    """The reducer. Each problem has a class, its tables, and whether its Hessian is wanted."""
-
-    values_of: Callable[[Rows], Array]
-    design: Design
-    problems: Sequence[tuple[int, Array, bool]]
-
-    def start(self) -> LossSums:
-        n, size = len(self.problems), self.design.size
-        hessians = [np.zeros((size, size)) if wanted else None for *_, wanted in self.problems]
-        return LossSums(np.zeros(n), np.zeros((n, size)), hessians)
-
-    def add(self, summary: LossSums, chunk: Chunk) -> LossSums:
-        step = tile_rows(len(self.design.tables.axes) // 2)
-        for start in range(0, chunk.n_rows, step):
-            run = slice(start, start + step)
-            values = self.values_of(frozen(sliced_rows(chunk.rows, start, run.stop)))
-            self.add_located(
-                summary,
-                self.design.tables.locate(values),
-                chunk.labels[run],
-                chunk.row_weights[run],
-            )
-        return summary
-
-    def add_located(
-        self, summary: LossSums, rows: Located, targets: Array, weights: Array
-    ) -> LossSums:
-        design, tables = self.design, self.design.tables
-        for number, (positive, values, _) in enumerate(self.problems):
-            scores = tables.effects(rows, values)
-            loss, residuals, curvatures = logistic_terms(scores, targets == positive, weights)
-            summary.losses[number] += loss
-            summary.descents[number] += design.project(tables.sums(rows, residuals))
-            if (hessian := summary.hessians[number]) is not None:
-                design.add_hessian(rows, curvatures, TaskThreads(1), hessian)
-        return summary
+def information_of(priors: Array, diagonal: Array) -> Array:
+    """What the rows say of each coefficient, or 0 if it is not worth a place in the posterior."""
+    information = priors * diagonal
+    information[0] = np.inf
+    return np.where(information > _LEAST_INFORMATION, information, 0)
 
 
 @dataclass
 class QuasiNewton:
-    """The problem of one class. `trial` is to be measured next, and `point` is the best so far."""
+    """`point` is the best so far, and `sums` are those there. `trial` is to be measured next.
 
-    positive: int
+    `sizes` are those of the prior's components. Call `smooth` or `factor` before `propose`.
+    """
+
     design: Design
-    variances: Array
-    hessian: Array
-    trial: Array
+    sizes: Array
+    hessian: Hessian
+    point: Array
+    sums: LossSums
     tol: float
     converged: bool = False
-    wants_hessian: bool = False
-    point: Array = field(init=False)
-    _descent: Array = field(init=False)
-    _objective: float = np.inf
-    _promised: float = np.inf
+    trial: Array = field(init=False)
+    posterior: Posterior = field(init=False)
+    promised: float = np.inf  # the decrease that the trial should bring
+    _history: collections.deque[tuple[Array, Array]] = field(
+        default_factory=lambda: collections.deque(maxlen=HISTORY)
+    )
 
-    def advance(self, loss: float, descent: Array, hessian: Array | None) -> None:
-        """Accept or reject the trial, given the sums there, and choose the next one."""
-        objective = loss + self.trial**2 @ (0.5 / self.variances)
-        if objective > self._objective:
+    def __post_init__(self) -> None:
+        self.trial = self.point
+
+    def smooth(self, design_effects: Array) -> None:
+        """Update the sizes on a quadratic model of the loss, given each term's design effect."""
+        design, hessian = self.design, self.hessian
+        in_core = np.isin(np.arange(design.size), hessian.core)
+        linear = self.sums.descent + hessian.times(self.point)
+        for _ in range(_UPDATES):
+            priors = prior_variances(design, self.sizes)
+            informed = information_of(priors, hessian.diagonal) > 0
+            free = informed & in_core | design.levels
+            self.posterior = posterior = Posterior.of(hessian, priors, free)
+            mode = within_bounds(posterior.times(linear), design.bounded & free, posterior.times)
+            ratios = posterior.evidence_ratios(mode, design.components)
+            ratios = np.clip(ratios / design.by_component(design_effects), 1e-2, 1e2)
+            # What is shrunk away already stays as it is, so that it can come back.
+            ratios = np.where(design.components @ informed > 0, ratios, np.maximum(ratios, 1))
+            self.sizes = np.minimum(self.sizes * ratios, _LARGEST_SIZE)
+        self._history.clear()
+        self._try(mode)
+
+    def factor(self, fresh: Hessian | None = None) -> None:
+        """Take a fresh Hessian, or fit the old one to the latest diagonal."""
+        if fresh:
+            self.hessian = fresh
+            self._history.clear()
+        hessian = replace(self.hessian, diagonal=self.sums.diagonal)
+        if hasattr(self, "posterior"):  # the objective must stay as it is
+            priors, free = self.posterior.priors, self.posterior.free
+        else:
+            priors = prior_variances(self.design, self.sizes)
+            free = self.design.levels | (information_of(priors, hessian.diagonal) > 0)
+            free[hessian.core] = True
+        self.posterior = Posterior.of(hessian, priors, free)
+
+    def accept(self, sums: LossSums) -> bool:
+        """Move to the trial, given the sums there. If it is no better, try a shorter step."""
+        before = self._objective(self.point, self.sums)
+        rise, step = self._objective(self.trial, sums) - before, self.trial - self.point
+        if rise > 0:
             # The minimum of the parabola through the promised decrease and this loss.
-            length = max(self._promised / (objective - self._objective + 2 * self._promised), 0.1)
-            self.trial = self.point + length * (self.trial - self.point)
-            self._promised *= length
-            self.converged, self.wants_hessian = self._promised <= self.tol * self._objective, True
-            return
-        if hessian is not None:
-            self.hessian = hessian
-        elif self._objective < np.inf:
-            self._update_hessian(self.trial - self.point, self._descent - descent)
-        self.point, self._descent, self._objective = self.trial, descent, objective
-        self.trial = self.posterior().mode(descent + self.hessian @ self.point)
-        step, earlier = self.trial - self.point, self._promised
-        self._promised = (step @ self.hessian @ step + step**2 @ (1 / self.variances)) / 2
-        self.converged = self._promised <= self.tol * objective
-        self.wants_hessian = _LEAST_PROGRESS * self._promised > earlier
+            length = max(self.promised / (rise + 2 * self.promised), 0.1)
+            self.trial, self.promised = self.point + length * step, length * self.promised
+            self.converged = self.promised <= self.tol * before
+            return False
+        change = self.sums.descent - sums.descent + step / self.posterior.priors
+        if step @ change > 0 and not step[~self.posterior.free].any():
+            self._history.append((step, change))
+        self.point, self.sums = self.trial, sums
+        return True
 
-    def _update_hessian(self, step: Array, change: Array) -> None:
-        expected = self.hessian @ step
-        if min(step @ change, step @ expected) > 0:
-            for vector, sign in (change, 1), (expected, -1):
-                scipy.linalg.blas.dger(
-                    sign / (step @ vector), vector, vector, a=self.hessian.T, overwrite_a=1
-                )
+    def propose(self) -> None:
+        free, descent = self.posterior.free, self._descent()
+        mode = self.point * free + self._inverse_times(descent)
+        self._try(within_bounds(mode, self.design.bounded & free, self._inverse_times))
 
     @property
     def result(self) -> Array:
         return self.trial if self.converged else self.point
 
-    @functools.cached_property
-    def _informed(self) -> Array:
-        """The coefficients that may move, which include all levels: the sample may lack some.
+    def _try(self, trial: Array) -> None:
+        self.trial, self.promised = trial, abs(self._descent() @ (trial - self.point)) / 2
+        self.converged = self.promised <= self.tol * self._objective(self.point, self.sums)
 
-        They are chosen once, or else the objective would change.
-        """
-        design = self.design
-        levels = np.repeat(
-            [b.matrix is None for b in design.bases], [len(b.bounded) for b in design.bases]
-        )
-        return np.asarray(informed_by(self.hessian, self.variances) | (self.trial != 0) | levels)
+    def _objective(self, point: Array, sums: LossSums) -> float:
+        return float(sums.loss + point**2 @ (0.5 / self.posterior.priors))
 
-    def posterior(self) -> Posterior:
-        return Posterior.of(self.hessian, self.variances, self.design.bounded, self._informed)
+    def _descent(self) -> Array:
+        return np.asarray(self.sums.descent - self.point / self.posterior.priors)
 
-
-def converge(
-    problems: Sequence[QuasiNewton],
-    measure: Callable[[list[tuple[int, Array, bool]]], Plan[LossSums]],
-    max_iter: int,
-) -> Plan[int]:
-    """Returns the number of measurements. `measure` takes the `problems` of a `LossSumming`."""
-    for iteration in range(max_iter):
-        if not (left := [problem for problem in problems if not problem.converged]):
-            return iteration
-        served = [p.positive for p in left if p.wants_hessian][:HESSIANS_IN_A_PASS]
-        sums = yield from measure(
-            [(p.positive, p.design.expand(p.trial), p.positive in served) for p in left]
-        )
-        for number, problem in enumerate(left):
-            problem.advance(sums.losses[number], sums.descents[number], sums.hessians[number])
-        del sums
-    return max_iter
+    def _inverse_times(self, vectors: Array) -> Array:
+        """The two loops of L-BFGS."""
+        shares = []
+        for step, change in reversed(self._history):
+            shares.append(vectors @ step / (step @ change))
+            vectors = vectors - np.multiply.outer(shares[-1], change)
+        vectors = self.posterior.times(vectors)
+        for step, change in self._history:
+            vectors += np.multiply.outer(shares.pop() - vectors @ change / (step @ change), step)
+        return vectors

@@ -1,49 +1,69 @@
 """A bounded sample of each class, which depends on the rows' numbers alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
+from stream_clf.chunk import GROUP, Chunk
 from stream_clf.data.draws import draws
 from stream_clf.kernels.rows import Array, Rows
 
 _SEED = 2**40  # apart from those of users' splits
+_COLUMNS = "ids", "groups", "targets", "weights", "values"
+
+
+def tile_rows(n_inputs: int) -> int:
+    return 2**19 // n_inputs
+
+
+def tiles_of(chunk: Chunk, n_inputs: int) -> Iterator[Chunk]:
+    step = tile_rows(n_inputs)
+    return (chunk.sliced(start, start + step) for start in range(0, chunk.n_rows, step))
 
 
 @dataclass(frozen=True)
 class StratifiedSample:
-    """Of each class, the `most` rows with the lowest draws. `values` has a row for each input."""
+    """Of each class, the `most` rows with the lowest draws. `values` has a row for each input.
+
+    So has `extremes`: its least and its greatest value in all rows, and NaN if any row lacks one.
+    """
 
     most: int
     class_weights: Array  # of all rows
     n_rows: int
+    extremes: Array
     ids: Array
+    groups: Array
     targets: Array
     weights: Array
     values: Array
 
     def merge(self, other: "StratifiedSample") -> "StratifiedSample":
-        own, theirs = ([s.ids, s.targets, s.weights, s.values] for s in (self, other))
-        columns = (np.concatenate(pair, axis=-1) for pair in zip(own, theirs, strict=True))
+        columns = (np.hstack([getattr(self, name), getattr(other, name)]) for name in _COLUMNS)
         totals = self.class_weights + other.class_weights, self.n_rows + other.n_rows
-        joined = StratifiedSample(self.most, *totals, *columns)
+        extremes = _extremes(np.hstack([self.extremes, other.extremes]))
+        joined = StratifiedSample(self.most, *totals, extremes, *columns)
         return joined.take(_least(joined.ids, joined.targets, self.most))
 
     def take(self, picks: Array) -> "StratifiedSample":
-        names = "ids", "targets", "weights", "values"
-        return replace(self, **{name: getattr(self, name).take(picks, -1) for name in names})
+        return replace(self, **{name: getattr(self, name).take(picks, -1) for name in _COLUMNS})
 
     @property
     def is_whole(self) -> bool:
         return len(self.ids) == self.n_rows
 
     @property
+    def group_numbers(self) -> Array | None:
+        """From 0, or None if no rows share a group."""
+        distinct, numbers = np.unique(self.groups, return_inverse=True)
+        return numbers if len(distinct) < len(numbers) else None
+
+    @property
     def scaled_weights(self) -> Array:
         """The weights that make the sample stand for all rows."""
         own = np.bincount(self.targets, self.weights, len(self.class_weights))
-        return np.asarray(self.weights * self.class_weights[self.targets] / own[self.targets])
+        return np.asarray(self.weights / own[self.targets] * self.class_weights[self.targets])
 
     def weights_against(self, own: Array) -> Array:
         """The weights for `own` rows against the rest, whose classes keep their true shares."""
@@ -51,6 +71,11 @@ class StratifiedSample:
             return self.weights
         scaled = self.scaled_weights
         return np.where(own, self.weights, scaled * self.weights[~own].sum() / scaled[~own].sum())
+
+
+def _extremes(values: Array) -> Array:
+    reductions = (np.fmin, np.fmax, np.minimum) if values.size else ()
+    return np.array([own.reduce(values, axis=1) for own in reductions]).reshape(-1, len(values)).T
 
 
 def _least(ids: Array, targets: Array, most: int) -> Array:
@@ -71,10 +96,9 @@ class StratifiedSampling:
     most: int
 
     def start(self) -> StratifiedSample:
-        columns = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0)
-        return StratifiedSample(
-            self.most, np.zeros(self.n_classes), 0, *columns, np.zeros((self.n_inputs, 0))
-        )
+        nothing = np.zeros((self.n_inputs, 0))
+        columns = *np.zeros((3, 0), np.int64), np.zeros(0), nothing
+        return StratifiedSample(self.most, np.zeros(self.n_classes), 0, nothing, *columns)
 
     def add(self, summary: StratifiedSample, chunk: Chunk) -> StratifiedSample:
         weights, limits = chunk.row_weights, np.zeros(self.n_classes)
@@ -83,5 +107,13 @@ class StratifiedSampling:
         picks = np.flatnonzero((weights > 0) & (draws(chunk.ids, _SEED) < limits[chunk.labels]))
         some = chunk.take(picks[_least(chunk.ids[picks], chunk.labels[picks], self.most)])
         totals = np.bincount(chunk.labels, weights, self.n_classes), int(np.count_nonzero(weights))
-        columns = some.ids, some.labels, some.row_weights, self.values_of(some.rows)
-        return summary.merge(StratifiedSample(self.most, *totals, *columns))
+        groups = some.extras.get(GROUP, some.ids)
+        columns = some.ids, groups, some.labels, some.row_weights, self.values_of(some.rows)
+        extremes = np.hstack(
+            [summary.extremes, *map(self._extremes_of, tiles_of(chunk, self.n_inputs))]
+        )
+        return summary.merge(StratifiedSample(self.most, *totals, extremes, *columns))
+
+    def _extremes_of(self, tile: Chunk) -> Array:
+        values, counted = self.values_of(tile.rows), tile.row_weights > 0
+        return _extremes(values if counted.all() else values[:, counted])

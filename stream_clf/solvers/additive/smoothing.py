@@ -1,19 +1,20 @@
 """One binary problem on rows in memory, with the smoothness of each term from its evidence."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.additive.design import Design, logistic_terms
-from stream_clf.solvers.additive.posterior import Posterior, informed_by
+from stream_clf.solvers.additive.design import Design, LossSums
+from stream_clf.solvers.additive.hessian import choose_scope, sum_hessian
+from stream_clf.solvers.additive.observations import design_effects
+from stream_clf.solvers.additive.quasi_newton import QuasiNewton, information_of, prior_variances
 
-_FIRST_SIZE, _LARGEST_SIZE = 0.03, 100.0  # the variance that a component gives the scores
-_INTERCEPT_VARIANCE = 1e4
-_MOST_ROUNDS, _UPDATES = 12, 3  # Hessians, and updates of the sizes for each
+_FIRST_SIZE = 0.03  # the variance that a component gives the scores
+_MOST_ROUNDS, _MOST_STEPS = 8, 8  # Hessians, and steps with each
 _SETTLED = 2e-3  # the change of the loss in a round, as a share
 
 
@@ -23,20 +24,19 @@ class SampleFit(NamedTuple):
     coefficients: Array
     sizes: Array
 
-    def extended(self, design: Design) -> "SampleFit":
+    def extended(self, design: Design, effects: Array) -> "SampleFit":
         """The same fit, as a start for a design with more terms."""
-        more = design.size - len(self.coefficients), len(design.components) - len(self.sizes)
-        sizes = np.append(self.sizes, np.full(more[1], _FIRST_SIZE))
-        return SampleFit(np.append(self.coefficients, np.zeros(more[0])), sizes)
-
-    def variances(self, design: Design) -> Array:
-        variances: Array = np.maximum(self.sizes @ design.components, 1e-30)
-        variances[0] = _INTERCEPT_VARIANCE
-        return variances
+        sizes = _FIRST_SIZE / design.by_component(effects)
+        sizes[: len(self.sizes)] = self.sizes
+        return SampleFit(
+            np.pad(self.coefficients, (0, design.size - len(self.coefficients))), sizes
+        )
 
 
-@dataclass(frozen=True)
-class SampleProblem:
+NO_FIT = SampleFit(np.zeros(0), np.zeros(0))
+
+
+class SampleProblem(NamedTuple):
     design: Design
     rows: Located
     positive: Array
@@ -44,37 +44,58 @@ class SampleProblem:
     threads: TaskThreads
 
     def terms(self, coefficients: Array) -> tuple[float, Array, Array]:
-        scores = self.design.tables.effects(self.rows, self.design.expand(coefficients))
-        return logistic_terms(scores, self.positive, self.weights)
+        return self.design.row_terms(self.rows, coefficients, self.positive, self.weights)
 
-    def hessian(self, curvatures: Array) -> Array:
-        empty = np.zeros((self.design.size,) * 2)
-        return self.design.add_hessian(self.rows, curvatures, self.threads, empty)
+    def sums(self, coefficients: Array) -> LossSums:
+        return self.design.sums(self.rows, *self.terms(coefficients))
 
-    def smooth(self, estimate: SampleFit) -> SampleFit:
-        """A round updates the sizes on a quadratic model of the loss, and takes its step."""
-        design, (coefficients, sizes) = self.design, estimate
-        loss, residuals, curvatures = self.terms(coefficients)
+    def newton(self, estimate: SampleFit, tol: float) -> QuasiNewton:
+        """A solver that starts at the estimate, with the Hessian there."""
+        design, (point, sizes) = self.design, estimate
+        loss, residuals, curvatures = self.terms(point)
+        sums = design.sums(self.rows, loss, residuals, curvatures)
+        information = information_of(prior_variances(design, sizes), sums.diagonal)
+        information += (point != 0) & ~design.levels
+        scope = choose_scope(design, information, self.weights, curvatures)
+        hessian = sum_hessian(
+            design, scope, self.rows, self.weights, curvatures, sums.diagonal, self.threads
+        )
+        return QuasiNewton(design, sizes, hessian, point, sums, tol)
+
+    def descend(self, solver: QuasiNewton, most_steps: int) -> int:
+        """Returns the number of steps."""
+        for n_steps in range(1, most_steps + 1):
+            if solver.accept(self.sums(solver.trial)):
+                solver.propose()
+            if solver.converged:
+                return n_steps
+        return most_steps
+
+    def smooth(self, estimate: SampleFit, effects: Array) -> SampleFit:
+        """A round updates the sizes, and then the coefficients."""
+        estimate = estimate.extended(self.design, effects)
         for _ in range(_MOST_ROUNDS):
-            hessian = self.hessian(curvatures)
-            descent = design.project(design.tables.sums(self.rows, residuals))
-            linear = descent + hessian @ coefficients
-            for _ in range(_UPDATES):
-                variances = SampleFit(coefficients, sizes).variances(design)
-                posterior = Posterior.of(
-                    hessian, variances, design.bounded, informed_by(hessian, variances)
-                )
-                mode = posterior.mode(linear)
-                ratios = posterior.evidence_ratios(mode, design.components)
-                sizes = np.minimum(sizes * np.clip(ratios, 1e-2, 1e2), _LARGEST_SIZE)
-            del hessian, posterior
-            before, objective = loss, loss + coefficients**2 @ (0.5 / variances)
-            loss, residuals, curvatures = self.terms(mode)
-            # This ends, at the latest where the step is lost in rounding.
-            while loss + mode**2 @ (0.5 / variances) > objective * (1 + 1e-12):
-                mode = (mode + coefficients) / 2
-                loss, residuals, curvatures = self.terms(mode)
-            coefficients = mode
+            solver = self.newton(estimate, _SETTLED / 2)
+            before = solver.sums.loss
+            solver.smooth(effects)
+            self.descend(solver, _MOST_STEPS)
+            estimate, loss = SampleFit(solver.point, solver.sizes), solver.sums.loss
+            del solver
             if abs(before - loss) <= _SETTLED * loss:
                 break
-        return SampleFit(coefficients, sizes)
+        return estimate
+
+    def pilot_errors(self, groups: Array | None) -> Array:
+        """Errors that show how alike the rows of a group are, from a fit that is wary of that.
+
+        A freer fit would learn the groups by heart, and leave no sign of them.
+        """
+        if groups is None:
+            return np.zeros(0)
+        tables, errors = (
+            self.design.tables,
+            self.positive - np.average(self.positive, 0, self.weights),
+        )
+        effects = design_effects(tables.terms, self.rows, self.weights, errors, groups)
+        values = self.design.expand(self.smooth(NO_FIT, effects).coefficients)
+        return np.asarray(self.positive - scipy.special.expit(tables.effects(self.rows, values)))

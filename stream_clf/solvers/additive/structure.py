@@ -13,16 +13,18 @@ from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive import basis
 from stream_clf.solvers.additive.design import Design
+from stream_clf.solvers.additive.hessian import MOST_CORE_LEVELS
+from stream_clf.solvers.additive.observations import design_effects
 from stream_clf.solvers.additive.pairs import pair_evidence
 from stream_clf.solvers.additive.sample import StratifiedSample
-from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
+from stream_clf.solvers.additive.smoothing import NO_FIT, SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
 
 # Limits on the number of coefficients, since factoring the Hessian takes cubic time.
-_OF_NUMBERS, _OF_LEVELS, _IN_ALL, _LEAST_FOR_PAIRS = 900, 1200, 2400, 600
+_OF_NUMBERS, _IN_ALL, _LEAST_FOR_PAIRS = 900, 2400, 600
 _FEWEST_KNOTS, _MOST_KNOTS = 3, 128
 _PAIR_KNOTS, _PAIR_LEVELS = 12, 16
-_MOST_PAIRED_INPUTS = 100
+_MOST_PAIRED_INPUTS, _MOST_PAIRS = 100, 100
 _PAIR_ROUNDS = 2  # strong pairs hide weaker ones
 
 
@@ -43,7 +45,8 @@ class Specification:
         return int(np.clip(min(share, 2 * weight**0.4), _FEWEST_KNOTS, _MOST_KNOTS))
 
     def most_coefficients(self) -> int:
-        levels = min(sum(self.n_levels), _OF_LEVELS) + len(self.n_levels)
+        """In the core of the Hessian. Further levels have only its diagonal."""
+        levels = min(sum(self.n_levels), MOST_CORE_LEVELS) + len(self.n_levels)
         curves = 1 + levels + self.n_levels.count(0) * self.n_knots(math.inf)
         largest = max(min(max(self.n_levels), _PAIR_LEVELS) + 1, 9) ** 2
         if not isinstance(self.pairs, str):
@@ -55,40 +58,38 @@ class Specification:
 
 
 class Structure(NamedTuple):
-    """The terms, a fit of each binary problem, and where the sample's rows lie on the axes."""
+    """The terms, where the sample's rows lie on the axes, and a fit of each binary problem."""
 
     design: Design
-    estimates: list[SampleFit]
     rows: Located
+    estimates: list[SampleFit]
+    design_effects: list[Array]
 
 
 def find_structure(
     sample: StratifiedSample, spec: Specification, positives: Sequence[int], threads: TaskThreads
 ) -> Structure:
     """`positives` has the class that each problem tells from the others."""
-    n_inputs, weights = len(spec.n_levels), sample.weights
-    axes = [Axis(0, np.zeros(0), True), *_axes(sample, spec)]
-    every = Tables(axes, [(number,) for number in range(len(axes))])
-    rows = every.locate(sample.values)
-    sums = every.sums(rows, weights)
-    masses = [sums[run] for run in every.runs]
+    n_inputs, groups = len(spec.n_levels), sample.group_numbers
+    axes, masses = _axes_and_masses(sample, spec)
+    rows = Tables(axes, []).locate(sample.values)
     directions = [0, *(spec.monotone.get(number, 0) for number in range(n_inputs))]
     bases = list(map(basis.curve_basis, axes, masses, directions))
     marginals = {
         a: basis.marginal_basis(axes[a], masses[a]) for a in range(n_inputs + 1, len(axes))
     }
-    terms, estimates = (
-        list(every.terms[: n_inputs + 1]),
-        [SampleFit(np.zeros(0), np.zeros(0))] * len(positives),
-    )
-    inner = threads if len(positives) == 1 else TaskThreads(1)
+    terms: list[tuple[int, ...]] = [(axis,) for axis in range(n_inputs + 1)]
+    numbers, inner = range(len(positives)), threads if len(positives) == 1 else TaskThreads(1)
 
     def problem(number: int) -> SampleProblem:
         own = sample.targets == positives[number]
         return SampleProblem(design, rows, own, sample.weights_against(own), inner)
 
-    def smooth(number: int) -> None:
-        estimates[number] = problem(number).smooth(estimates[number].extended(design))
+    def effects(number: int, terms: Sequence[tuple[int, ...]]) -> Array:
+        return design_effects(terms, rows, problem(number).weights, pilots[number], groups)
+
+    def smooth(number: int) -> SampleFit:
+        return problem(number).smooth(estimates[number], effects(number, terms))
 
     def add(pairs: Sequence[tuple[int, int]]) -> Design:
         terms.extend(pairs)
@@ -97,54 +98,64 @@ def find_structure(
 
     listed = [] if isinstance(spec.pairs, str | int) else spec.pairs
     design = add([(n_inputs + 1 + a, n_inputs + 1 + b) for a, b in listed])
-    threads.map(smooth, range(len(positives)))
-    if listed or not spec.pairs:
-        return Structure(design, estimates, rows)
-    candidates = _candidates(design, estimates, masses, spec)
-    for later in reversed(range(_PAIR_ROUNDS)):
+    pilots = threads.map(lambda number: problem(number).pilot_errors(groups), numbers)
+    estimates = [NO_FIT] * len(positives)
+    estimates = threads.map(smooth, numbers)
+    candidates = [] if listed or not spec.pairs else _candidates(design, estimates, masses, spec)
+    for later in reversed(range(_PAIR_ROUNDS if candidates else 0)):
         evidence = np.zeros(len(candidates))
         for number, estimate in enumerate(estimates):
-            row_terms = problem(number).terms(estimate.coefficients)[1:]
-            evidence += np.maximum(
-                pair_evidence(axes, marginals, candidates, rows, *row_terms, threads), 0
+            row_terms = (
+                *problem(number).terms(estimate.coefficients)[1:],
+                effects(number, candidates),
+            )
+            evidence += pair_evidence(axes, marginals, candidates, rows, *row_terms, threads).clip(
+                0
             )
         order = np.argsort(-evidence.round(6), kind="stable")
-        if isinstance(spec.pairs, int):
-            n_taken = (spec.pairs - len(terms) + n_inputs + 1 + later) // (1 + later)
-        else:
+        most = spec.pairs if isinstance(spec.pairs, int) else _MOST_PAIRS
+        n_taken = (most - len(terms) + n_inputs + 1 + later) // (1 + later)
+        if spec.pairs == "auto":
             sizes = [
                 len(basis.surface_orders(*(marginals[a] for a in candidates[n]))[1]) for n in order
             ]
-            room = (spec.most_coefficients() - design.size) / (1 + later / 2)
+            beyond = max(sum(spec.n_levels) - MOST_CORE_LEVELS, 0)
+            room = (spec.most_coefficients() - design.size + beyond) / (1 + later / 2)
             least = len(positives) + math.log(max(len(candidates), 1)) / 2
-            n_taken = int(np.sum((np.cumsum(sizes) <= room) & (evidence[order] > least)))
+            n_taken = min(n_taken, np.sum((np.cumsum(sizes) <= room) & (evidence[order] > least)))
         if not len(order[:n_taken]):
             break
         design = add([candidates[n] for n in order[:n_taken]])
         candidates = [candidates[n] for n in sorted(order[n_taken:])]
-        threads.map(smooth, range(len(positives)))
-    return Structure(design, estimates, rows)
+        estimates = threads.map(smooth, numbers)
+    return Structure(design, rows, estimates, [effects(number, terms) for number in numbers])
 
 
-def _axes(sample: StratifiedSample, spec: Specification) -> list[Axis]:
-    """An axis for each input's curve, and then a coarser one for each input's pairs."""
-    counts = {}
-    for number in np.flatnonzero(spec.n_levels).tolist():
-        known = ~np.isnan(sample.values[number])
-        levels = sample.values[number, known].astype(int)
-        counts[number] = np.bincount(levels, sample.weights[known], spec.n_levels[number])
-    ranks = np.argsort(-np.concatenate([[], *counts.values()]), kind="stable").argsort()
-    kept = np.split(ranks < _OF_LEVELS, np.cumsum(spec.n_levels))
-    n_knots, fine, coarse = spec.n_knots(sample.weights.sum()), [], []
-    for number, values in enumerate(sample.values):
-        if number in counts:
-            commonest = np.argsort(-counts[number], kind="stable")[:_PAIR_LEVELS]
-            fine.append(Axis(number, np.flatnonzero(kept[number]).astype(float), True))
+def _axes_and_masses(
+    sample: StratifiedSample, spec: Specification
+) -> tuple[list[Axis], list[Array]]:
+    """The intercept's axis, one for each input's curve, and a coarser one for each input's pairs.
+
+    The masses are the weights in their cells.
+    """
+    values, weights = sample.values, sample.weights
+    if not sample.is_whole:  # then it may lack a rare value, which needs a cell all the same
+        values = np.hstack([values, sample.extremes])
+        weights = np.append(weights, np.ones(sample.extremes.shape[1]))
+    n_knots, fine, coarse = spec.n_knots(weights.sum()), [], []
+    for number, (own, n_levels) in enumerate(zip(values, spec.n_levels, strict=True)):
+        if n_levels:
+            known = ~np.isnan(own)
+            counts = np.bincount(own[known].astype(int), weights[known], n_levels)
+            commonest = np.argsort(-counts, kind="stable")[:_PAIR_LEVELS]
+            fine.append(Axis(number, np.arange(float(n_levels)), True))
             coarse.append(Axis(number, np.sort(commonest).astype(float), True))
         else:
-            fine.append(Axis(number, basis.knots_for(values, sample.weights, n_knots), False))
-            coarse.append(Axis(number, basis.knots_for(values, sample.weights, _PAIR_KNOTS), False))
-    return fine + coarse
+            fine.append(Axis(number, basis.knots_for(own, weights, n_knots), False))
+            coarse.append(Axis(number, basis.knots_for(own, weights, _PAIR_KNOTS), False))
+    axes = [Axis(0, np.zeros(0), True), *fine, *coarse]
+    each = (Tables([axis], [(0,)]) for axis in axes)
+    return axes, [tables.sums(tables.locate(values), weights) for tables in each]
 
 
 def _candidates(

@@ -63,7 +63,7 @@ class Tables:
     def locate(self, values: Array) -> Located:
         """`values` has a row for each input."""
         shape = len(self.axes) + 1, values.shape[1]
-        rows = Located(np.zeros(shape, np.uint16), np.zeros(shape))
+        rows = Located(np.zeros(shape, np.uint32), np.zeros(shape))
         for axis, cells, fractions in zip(self.axes, *rows, strict=False):
             additive.locate(values[axis.input], axis.knots.copy(), axis.levels, cells, fractions)
         return rows

@@ -1,0 +1,109 @@
+"""The coefficients of all rows, where they are more than the sample.
+
+Most passes sum only the gradient, and the Hessian is the sample's. Where that makes slow progress,
+as at a sharp boundary, a pass sums the true one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_clf.chunk import Chunk
+from stream_clf.engine.plan import Pass, Plan, merge
+from stream_clf.engine.threads import TaskThreads, raise_if_abandoned
+from stream_clf.kernels.rows import Array, Rows
+from stream_clf.solvers.additive.design import Design, LossSums, logistic_terms
+from stream_clf.solvers.additive.hessian import Hessian, Scope, sum_hessian
+from stream_clf.solvers.additive.quasi_newton import QuasiNewton
+from stream_clf.solvers.additive.sample import tiles_of
+
+HESSIANS_IN_A_PASS = 2
+_MOST_HESSIANS = 2  # for each class, since one may cost as much as dozens of gradients
+_LEAST_PROGRESS = 4  # the factor by which each step must shrink the promised decrease
+
+Measured = list[tuple[LossSums, Hessian | None]]
+
+
+class Request(NamedTuple):
+    """A class, its tables, and the scope of its Hessian if that is wanted."""
+
+    positive: int
+    values: Array
+    scope: Scope | None
+
+
+@dataclass(frozen=True)
+class LossSumming:
+    """The reducer. `unit` is the weight of one observation."""
+
+    values_of: Callable[[Rows], Array]
+    design: Design
+    unit: float
+    requests: Sequence[Request] = ()
+
+    def start(self) -> Measured:
+        nothing = np.zeros(self.design.size)
+
+        def no_hessian(scope: Scope) -> Hessian:
+            size = len(scope.core)
+            return Hessian(scope, np.zeros((size, size)), np.zeros(size), nothing)
+
+        return [
+            (LossSums(0.0, nothing, nothing), None if scope is None else no_hessian(scope))
+            for *_, scope in self.requests
+        ]
+
+    def add(self, summary: Measured, chunk: Chunk) -> Measured:
+        design, tables, alone = self.design, self.design.tables, TaskThreads(1)
+        for tile in tiles_of(chunk, len(tables.axes) // 2):
+            rows, weights = tables.locate(self.values_of(tile.rows)), tile.row_weights / self.unit
+            for number, (positive, values, scope) in enumerate(self.requests):
+                raise_if_abandoned()
+                sscopes = tables.effects(rows, values)
+                loss, residuals, curvatures = logistic_terms(
+                    sscopes, tile.labels == positive, weights
+                )
+                sums, hessian = design.sums(rows, loss, residuals, curvatures), None
+                if scope is not None:
+                    hessian = sum_hessian(
+                        design, scope, rows, weights, curvatures, sums.diagonal, alone
+                    )
+                summary[number] = merge(summary[number], (sums, hessian))
+        return summary
+
+
+def converge(solvers: dict[int, QuasiNewton], summing: LossSumming, max_iter: int) -> Plan[int]:
+    """The solvers of the classes share passes. Returns the number of those."""
+    slow: list[int] = []
+    n_hessians = dict.fromkeys(solvers, 0)
+    for iteration in range(max_iter):
+        left = {k: solver for k, solver in solvers.items() if not solver.converged}
+        if not left:
+            return iteration
+        served = [k for k in slow if k in left and n_hessians[k] < _MOST_HESSIANS][
+            :HESSIANS_IN_A_PASS
+        ]
+        requests = [
+            Request(
+                k, solver.design.expand(solver.trial), solver.hessian.scope if k in served else None
+            )
+            for k, solver in left.items()
+        ]
+        measured = yield Pass(replace(summing, requests=requests), "gradient")
+        slow = []
+        for k, solver in left.items():
+            (sums, hessian), promised = measured.pop(0), solver.promised
+            n_hessians[k] += hessian is not None
+            if iteration == 0:
+                solver.sums = sums
+            elif not solver.accept(sums):
+                slow.append(k)
+                continue
+            solver.factor(hessian)
+            solver.propose()
+            solver.posterior = replace(solver.posterior, root=np.empty(0))  # to halve the memory
+            if _LEAST_PROGRESS * solver.promised > promised:
+                slow.append(k)
+    return max_iter
