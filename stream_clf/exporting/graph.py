@@ -48,7 +48,7 @@ class Budget:
             if used > most:
                 raise DataError(
                     f"The model is too large to export: it takes over {most:,} {unit}. Fit it "
-                    "with fewer features, levels, pairs or components."
+                    "with fewer features, levels, pairs, trees or components."
                 )
 
 
