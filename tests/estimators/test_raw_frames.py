@@ -18,8 +18,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
-from stream_clf.readers.table.batches import as_arrow
-from stream_clf.readers.table.frames import frame_tables
+from stream_clf.readers.table.frames import as_arrow, frame_tables
 
 
 def table(n_rows, seed, jobs=("clerk", "cook", "pilot")):

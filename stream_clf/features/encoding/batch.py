@@ -27,6 +27,7 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"
 NOT_UTF8 = (
     "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 )
+SPARK_FIELDS = "type", "size", "indices", "values"
 
 
 @dataclass(frozen=True)
@@ -268,3 +269,14 @@ def string_buffers(strings: Any) -> tuple[Array, Array]:
     letters = np.frombuffer(data or b"", np.uint8)
     ends.flags.writeable = letters.flags.writeable = False
     return letters, ends
+
+
+def is_list(kind: Any) -> bool:
+    return hasattr(kind, "value_field")
+
+
+def is_vector(kind: Any) -> bool:
+    kind = getattr(kind, "storage_type", kind)  # as of a tensor
+    if pa.types.is_struct(kind):
+        return {field.name for field in kind} == {*SPARK_FIELDS}
+    return is_list(kind) and (is_numeric(kind.value_type) or pa.types.is_boolean(kind.value_type))

@@ -6,19 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from stream_clf.chunk import Chunk, index_type
+from stream_clf.chunk import GROUP, TIME, Chunk, index_type
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
-from stream_clf.features.encoding.canonical import make_canonical
+from stream_clf.features.encoding.dates import instants, make_canonical
 from stream_clf.features.encoding.kinds.base import Encoding
 from stream_clf.features.encoding.kinds.base import Unseen as Unseen
-from stream_clf.features.encoding.kinds.strings import count_keys
 from stream_clf.features.encoding.labels import listed_labels, targets_of
 from stream_clf.features.encoding.matrix import Column, Entries, Matrix
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.features.encoding.splitting import split_keys
-from stream_clf.features.encoding.vocabulary import Vocabulary
+from stream_clf.features.encoding.vocabulary import Vocabulary, count_keys, hashed
+from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
+from stream_clf.wording import shown
+
+_GROUP_SEED = 0x4BF29CE484222325  # stores hold the hashes of groups, so it must stay
 
 
 class Cells(NamedTuple):
@@ -81,7 +84,7 @@ class Encoder:
         if self._label is not None:
             classes, targets = targets_of(batch, self._label, self._spelling)
         weights = None if self._weight is None else self._weights(batch, self._weight, targets)
-        extras = batch.extras() | split_keys(batch, self._recipe)
+        extras = batch.extras() | _split_keys(batch, self._recipe)
         rest = Chunk(np.empty((batch.n_rows, 0)), targets, weights, extras)
         return Cells(inputs, classes, rest)
 
@@ -108,3 +111,33 @@ class Encoder:
             fault = "the weight is missing or negative. Give each row a weight of 0 or more."
             raise batch.error(name, ~usable, fault)
         return weights
+
+
+def _split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
+    """The extras `TIME` and `GROUP`, where the recipe has them."""
+    keys = {}
+    if (name := recipe.time) is not None:
+        if recipe.time_type == "number":
+            keys[TIME] = batch.numbers(name, recipe.missing)
+        else:
+            keys[TIME] = instants(batch, name, recipe.missing, recipe.date_order)
+        _require(batch, name, np.isnan(keys[TIME]), "time")
+    if (name := recipe.group) is not None:
+        levels, codes = batch.levels(name, recipe.missing)
+        absent = pc.equal(levels, MISSING_LEVEL).to_numpy(zero_copy_only=False)
+        _require(batch, name, absent[codes], "group")
+        keys[GROUP] = hashed(levels, _GROUP_SEED, 64)[codes]
+    return keys
+
+
+def _require(batch: Batch, name: str, absent: Array, option: str) -> None:
+    if absent.any():
+        fault = (
+            f"the {option} is missing, and {with_option_names(f'--{option}')} needs one in each "
+            "row. Fill it in or remove the row."
+        )
+        if text := batch.strings(name)[int(np.argmax(absent))].as_py().strip():
+            fault += f" If {shown(text)} is a value, train with " + either(
+                "--missing ''.", "missing=''."
+            )
+        raise batch.error(name, absent, fault)

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_clf.features.encoding.cells import append_entries, join_columns
+from stream_clf.kernels.addresses import address, prefetch
+from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.rows import Array, Csr
+
+_AHEAD = np.uint64(16)  # rows
 
 
 class Entries(NamedTuple):
@@ -81,3 +84,31 @@ class Matrix:
         for some in entries:
             append_entries(*some, cursors, indices, values)
         return Csr(values, indices, indptr, self.width)
+
+
+@kernel
+def append_entries(
+    rows: Array, columns: Array, values: Array, cursors: Array, indices: Array, data: Array
+) -> None:
+    """Put each entry at the cursor of its CSR row, and move the cursor on."""
+    for k in range(len(rows)):
+        at = cursors[rows[k]]
+        indices[at] = columns[k]
+        data[at] = values[k]
+        cursors[rows[k]] = at + 1
+
+
+@kernel
+def join_columns(columns: Array, values: Array, out: Csr) -> None:
+    """Row `i` of `out` gets each `values[:, i]` that is not 0, in its one of `columns[:, i]`."""
+    data, indices, indptr, _ = out
+    size = np.uint64(0)
+    for i in range(np.uint64(values.shape[1])):
+        if i % np.uint64(8) == 0:  # there are too many runs for the processor to follow
+            for n in range(np.uint64(len(values))):
+                prefetch(address(values, n, i + _AHEAD), 1)
+                prefetch(address(columns, n, i + _AHEAD), 1)
+        for n in range(np.uint64(len(values))):
+            indices[size], data[size] = columns[n, i], values[n, i]
+            size += np.uint64(values[n, i] != 0.0)
+        indptr[i + np.uint64(1)] = size

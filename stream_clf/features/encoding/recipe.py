@@ -1,22 +1,28 @@
 """How the columns of a table become features. It is kept as JSON, in stores and models."""
 
 import itertools
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.spelling import LabelParser
-from stream_clf.data.recipe import DENSE as DENSE
-from stream_clf.data.recipe import HASHED as HASHED
-from stream_clf.data.recipe import INDEXED as INDEXED
-from stream_clf.data.recipe import TABLE as TABLE
-from stream_clf.data.recipe import StoredRecipe
+from stream_clf.data.recipe import (
+    DENSE,
+    HASHED,
+    INDEXED,
+    MAX_HASH_BITS,
+    TABLE,
+    StoredRecipe,
+)
 from stream_clf.data.schema import InputColumn
+from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING as MISSING
 from stream_clf.features.encoding.dates import ORDERS
 from stream_clf.features.encoding.inputs import KINDS, Input, Number
-from stream_clf.features.encoding.validation import check_keys, damaged_recipe, from_fields
 
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
@@ -34,6 +40,14 @@ _REQUIRED_KEYS = {
     INDEXED: ["n_features", "zero_based"],
     HASHED: ["hash_bits"],
     DENSE: ["n_features"],
+}
+_KEY_TYPES: dict[str, Any] = {
+    "n_features": int,
+    "zero_based": bool,
+    "hash_bits": int,
+    "divide": float,
+    "steps": list[str],
+    "steps_digest": str,
 }
 
 
@@ -95,13 +109,13 @@ class Recipe:
         """The recipe that `to_json` wrote, with its types checked. Feature steps are left out."""
         try:
             inputs = [
-                from_fields(KINDS[entry["role"]], entry, "role") for entry in content["inputs"]
+                _from_fields(KINDS[entry["role"]], entry, "role") for entry in content["inputs"]
             ]
-            recipe: Recipe = from_fields(cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS)
+            recipe: Recipe = _from_fields(cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS)
             _check_table(recipe)
         except (KeyError, TypeError, ValueError) as error:
-            raise damaged_recipe(repr(error)) from None
-        check_keys(content, [])
+            raise _damaged_recipe(repr(error)) from None
+        _check_keys(content, [])
         return recipe
 
     @property
@@ -211,15 +225,15 @@ def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
     if recipe is None:
         return
     if not isinstance(recipe, dict) or not isinstance(kind := recipe.get("kind"), str):
-        raise damaged_recipe("it has no kind")
+        raise _damaged_recipe("it has no kind")
     required = [*_REQUIRED_KEYS.get(kind, ()), *(_STEP_KEYS if _STEP_KEYS & recipe.keys() else ())]
-    check_keys(recipe, required)
+    _check_keys(recipe, required)
     if kind == TABLE:
         width = Recipe.from_json(recipe).n_features
     else:
         width = 1 << recipe["hash_bits"] if kind == HASHED else recipe.get("n_features", n_features)
     if width != n_features and "steps" not in recipe:
-        raise damaged_recipe(f"it makes {width} features, and {n_features} are expected")
+        raise _damaged_recipe(f"it makes {width} features, and {n_features} are expected")
 
 
 def _check_table(recipe: Recipe) -> None:
@@ -239,3 +253,40 @@ def _check_table(recipe: Recipe) -> None:
     for column in recipe.inputs:
         if not column.is_consistent(bool(recipe.hash_bits)):
             raise ValueError(f"the input {column.name!r} is inconsistent")
+
+
+def _check_keys(recipe: dict[str, Any], required: list[str]) -> None:
+    for key, hint in _KEY_TYPES.items():
+        if not _has_type(recipe.get(key), hint if key in required else hint | None):
+            raise _damaged_recipe(f"its {key} is missing or of the wrong type")
+    for key, limit in ("divide", math.inf), ("hash_bits", MAX_HASH_BITS + 1):
+        if recipe.get(key) is not None and not 0 < recipe[key] < limit:
+            raise _damaged_recipe(f"{key} is out of range")
+
+
+def _from_fields(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
+    """A dataclass from JSON data, in which each field must have its declared type."""
+    value = cls(**{name: item for name, item in content.items() if name not in ignored})
+    for declared in fields(cls):
+        if not _has_type(getattr(value, declared.name), declared.type):
+            raise TypeError(f"{declared.name} is of the wrong type")
+    return value
+
+
+def _has_type(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return any(_has_type(value, argument) for argument in arguments)
+    if origin is None:
+        return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
+    if not isinstance(value, origin):
+        return False
+    items = value.values() if origin is dict else value
+    return all(issubclass(kind, arguments[-1]) for kind in set(map(type, items)))
+
+
+def _damaged_recipe(reason: str) -> DataError:
+    return DataError(
+        f"The recipe is damaged, or from a newer release ({reason}). Upgrade stream_clf, or make "
+        "the store or model again."
+    )

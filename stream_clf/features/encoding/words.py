@@ -3,14 +3,15 @@
 import functools
 import sys
 import unicodedata
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
-from stream_clf.features.encoding.cells import MARK, SPACED, UNSPACED, Lexicon, split_words
+from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
 # Unicode's blocks of the scripts that put no spaces between words. Saved models depend on them.
@@ -33,19 +34,111 @@ UNSPACED_LETTER = f"[{''.join(f'{chr(low)}-{chr(high)}' for low, high in _UNSPAC
 _JOINERS = [0x200C, 0x200D]  # within words of Persian and of the scripts of India
 _SIGMA, _DOTTED_I = "\N{GREEK CAPITAL LETTER SIGMA}", "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"
 _ENTRY_BYTES = 6  # of a count with its index, and about the length of a word with its space
+_FNV_PRIME = np.uint64(0x100000001B3)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+SPACED, UNSPACED, MARK = 1, 2, 3  # the kinds of character in words; all others are 0
 
 
-class TermRules(Protocol):
-    """How a text is cut into terms. `Text` has the meaning of each rule."""
+class Lexicon(NamedTuple):
+    """Distinct words: number `k` is `letters[ends[k]:ends[k + 1]]`.
 
-    @property
-    def ngrams(self) -> int: ...
-    @property
-    def composed(self) -> bool: ...
-    @property
-    def char_ngrams(self) -> list[int]: ...
-    @property
-    def unspaced_ngrams(self) -> list[int]: ...
+    `slots` is a hash table of `k + 1`, with 0 where it is free. Its length is a power of two.
+    """
+
+    letters: Array
+    ends: Array
+    slots: Array
+
+
+@helper
+def _find_word(lexicon: Lexicon, n_known: int, stop: int, state: np.uint64) -> int:
+    """The number of the word that follows the known ones in `letters`. A new one is entered."""
+    letters, ends, slots = lexicon
+    start, mask = ends[n_known], len(slots) - 1
+    slot = np.int64((state * _GOLDEN) >> np.uint64(32)) & mask
+    while slots[slot]:
+        word = int(slots[slot]) - 1
+        if ends[word + 1] - ends[word] == stop - start:
+            same, shift = True, ends[word] - start
+            for at in range(start, stop):
+                same &= letters[np.uint64(at)] == letters[np.uint64(at + shift)]
+            if same:
+                return word
+        slot = (slot + 1) & mask
+    slots[slot] = n_known + 1
+    ends[n_known + 1] = stop
+    return n_known
+
+
+@kernel
+def split_words(
+    data: Array, offsets: Array, kinds: Array, lexicon: Lexicon, codes: Array, rows: Array
+) -> tuple[int, int]:
+    """Find each word: its number in the lexicon, and its string.
+
+    A word is a run of one kind of character, with the marks that follow any of them. A `SPACED`
+    one has at least two. Returns how many there are and how many are distinct, or -1 if the
+    lexicon is full. The data is valid UTF-8, and `kinds` has an entry for each code point.
+    """
+    letters, ends = lexicon.letters, lexicon.ends
+    n_words = n_known = ends[0] = 0
+    for row in range(len(offsets) - 1):
+        at, stop = offsets[row], offsets[row + 1]
+        while at < stop:
+            length, size, state, own = 0, ends[n_known], np.uint64(0), np.int64(0)
+            while at < stop:
+                point, n_bytes = np.int64(data[np.uint64(at)]), 1
+                letters[np.uint64(size)] = point
+                if point >= 0x80:
+                    n_bytes = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
+                    point &= 0x7F >> n_bytes
+                    for k in range(1, n_bytes):
+                        letters[size + k] = data[at + k]
+                        point = (point << 6) | (data[at + k] & 0x3F)
+                at += n_bytes
+                kind = np.int64(kinds[np.uint64(point)])
+                if not kind:
+                    break
+                if not length:
+                    own = kind
+                    if kind == MARK:
+                        break
+                elif kind != own and kind != MARK:
+                    at -= n_bytes  # it begins the next word
+                    break
+                state = (state ^ np.uint64(point)) * _FNV_PRIME
+                size += n_bytes
+                length += 1
+            if length >= 2 or own == UNSPACED:
+                if n_known + 1 == len(ends):
+                    return -1, -1
+                word = _find_word(lexicon, n_known, size, state)
+                n_known += word == n_known
+                codes[n_words], rows[n_words] = word, row
+                n_words += 1
+    return n_words, n_known
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermRules:
+    """How a text is cut into terms.
+
+    Attributes
+    ----------
+    ngrams
+        The most words in a term.
+    composed
+        Whether words keep their combining marks, and are normalised (NFC).
+    char_ngrams
+        The fewest and the most characters in a term, if the terms are not words.
+    unspaced_ngrams
+        The same, for only the scripts that have no spaces between words.
+    """
+
+    ngrams: int = 1
+    composed: bool = False
+    char_ngrams: list[int] = field(default_factory=list)
+    unspaced_ngrams: list[int] = field(default_factory=list)
 
 
 class Terms(NamedTuple):

@@ -1,6 +1,9 @@
 """What every kind of table offers: names, first rows, and pieces that tasks can read."""
 
+import functools
 import json
+import re
+import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +16,11 @@ import pyarrow.compute as pc
 
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING, Batch
+from stream_clf.features.encoding.kinds.base import Unseen
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Array
+from stream_clf.readers.base import Reader
+from stream_clf.wording import abridged, counted
 
 MAX_COLUMNS = 100_000
 HEAD_ROWS = 1000
@@ -180,3 +187,30 @@ def check_width(n_columns: int, origin: str) -> None:
             f"{origin} has {n_columns:,} columns, and a table may have {MAX_COLUMNS:,}. Save wide "
             "numeric data as .npy or svmlight."
         )
+
+
+def tidied(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
+
+
+@functools.lru_cache(maxsize=4096)  # many files have the same names
+def folded(name: str) -> str:
+    """One spelling for "PassengerId", "passenger_id" and "Passenger ID"."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def report_counts(unseen: Unseen, recipe: Recipe, reader: Reader) -> None:
+    """Add the messages about irregular lines, and about values that the recipe did not expect."""
+    for (origin, kind), n in (+unseen.irregular).items():
+        messages, words = {
+            "blank": (reader.notes, f"skipped {counted(n, 'blank line')}"),
+            "bare": (reader.warnings, f"skipped {counted(n, 'row')} of nothing but separators"),
+            "unlabelled": (reader.warnings, f"left out {counted(n, 'row')} without a label"),
+            "padded": (reader.warnings, f"padded {counted(n, 'short row')} with missing values"),
+            "repeated": (reader.warnings, f"skipped {counted(n, 'repeat')} of the header"),
+            "empty": (reader.warnings, f"took {counted(n, 'blank line')} as a missing value"),
+            "spanning": (reader.notes, f"{counted(n, 'row')} with line ends inside quotes"),
+        }[kind]
+        messages.append(f"{origin}: {words}.")
+    found = list(filter(None, (column.describe_unseen(unseen) for column in recipe.inputs)))
+    reader.warnings += abridged(found, "The same kinds of surprise in {:,} more columns.")

@@ -1,11 +1,13 @@
-"""A frame of any library as a table. No such library is imported."""
+"""A frame, query or iterator of any library as a table. No such library is imported."""
 
+import contextlib
 import functools
 import itertools
 import math
 import uuid
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,19 +15,30 @@ import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.dask_frames import is_dask_frame
-from stream_clf.data.frames import UNNAMED_INDEX, exportable, is_in_memory, is_pandas
+from stream_clf.data.frames import (
+    UNNAMED_INDEX,
+    exportable,
+    has_arrow_stream,
+    index_columns,
+    is_in_memory,
+    is_pandas,
+)
 from stream_clf.engine.budget import holding_allowance
 from stream_clf.engine.mapping import fit_block_bytes, map_delayed
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.location import TemporaryFolder
-from stream_clf.readers.table.base import HEAD_ROWS, Request, Table, plain_array
-from stream_clf.readers.table.batches import arrow_tables, as_arrow
-from stream_clf.readers.table.names import tidied
+from stream_clf.readers.table.base import (
+    HEAD_ROWS,
+    Request,
+    Table,
+    folded,
+    plain_array,
+    tidied,
+)
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader, Task
-from stream_clf.readers.table.schemas import unwanted_index
 
 T = TypeVar("T")
 
@@ -196,3 +209,102 @@ def _rows_per_batch(frame: Any) -> int:
         size = sum(plain_array(column).nbytes for column in sample.columns)
     size = max(size, 8 * math.prod(sample.shape), 1)
     return max(fit_block_bytes(CHUNK_BYTES) * len(sample) // size, 1)
+
+
+def arrow_tables(source: object) -> Iterator[pa.Table]:
+    """All the rows, read once. Small batches are joined, so that the first shows the types."""
+    waiting: list[pa.Table] = []
+    size, enough = 0, CHUNK_BYTES  # the first table's types must not depend on the memory budget
+    for table in _batches(source):
+        if waiting and (size >= enough or waiting[0].column_names != table.column_names):
+            yield from _joined(waiting)
+            waiting, size = [], 0
+            enough = fit_block_bytes(CHUNK_BYTES)
+        waiting.append(table)
+        size += table.nbytes
+    yield from _joined(waiting)
+
+
+def _joined(tables: list[pa.Table]) -> list[pa.Table]:
+    """Join tables if their types allow. Each inferred its own, such as integer or null."""
+    try:
+        return tables and [pa.concat_tables(tables, promote_options="permissive")]
+    except pa.ArrowException:
+        return tables
+
+
+def _batches(source: Any) -> Iterator[pa.Table]:
+    source = exportable(source)
+    if hasattr(type(source), "collect_batches"):  # a query that can run a batch at a time
+        source = source.collect_batches()
+    if is_pandas(source):
+        columns = [as_arrow(column) for _, column in source.items()]
+        yield pa.table(columns, list(map(str, source.columns)))
+    elif has_arrow_stream(source):
+        for batch in pa.RecordBatchReader.from_stream(source):
+            columns = list(map(_without_views, batch.columns))
+            yield pa.table(columns, batch.schema.names, metadata=batch.schema.metadata)
+    elif isinstance(source, Sequence | Iterator) and not isinstance(source, str | bytes):
+        for are_rows, items in itertools.groupby(source, lambda item: isinstance(item, Mapping)):
+            if are_rows and isinstance(source, Sequence):
+                yield from _of_dicts(items, _keys(source))
+            elif are_rows:  # a generator may fill one dict again and again
+                yield from _of_dicts(map(dict, items), {})
+            else:
+                yield from itertools.chain.from_iterable(map(_batches, items))
+    else:
+        raise DataError(
+            f"A batch of rows is a {type(source).__name__}. Pass frames, Arrow batches, or a dict "
+            "for each row."
+        )
+
+
+def _without_views(column: pa.Array) -> pa.Array:
+    """Copy a string view, which would keep alive all the buffers that it points into."""
+    return plain_array(column) if pa.types.is_string_view(column.type) else column
+
+
+def _keys(rows: Iterable[Any]) -> dict[Any, None]:
+    return dict.fromkeys(itertools.chain.from_iterable(rows))
+
+
+def _of_dicts(rows: Iterator[Any], keys: dict[Any, None]) -> Iterator[pa.Table]:
+    """A key that a row lacks is a missing value."""
+    while some := list(itertools.islice(rows, 10 * HEAD_ROWS)):
+        keys |= _keys(some)
+        columns = [as_arrow([row.get(key) for row in some]) for key in keys]
+        yield pa.table(columns, list(map(str, keys)))
+
+
+def as_arrow(column: Any) -> pa.Array:
+    """A pandas series or a list. Values of several types become text, as in a file."""
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        array = pa.array(column, from_pandas=True)
+        # After a date, Arrow would cut the time off a datetime.
+        untyped = getattr(column, "dtype", object) == object  # noqa: E721
+        if not (pa.types.is_date(array.type) and untyped and _has_times(column)):
+            return array
+    return pa.array([None if _is_missing(value) else str(value) for value in column], STRING)
+
+
+def _has_times(values: Iterable[object]) -> bool:
+    return any(isinstance(value, datetime) and not _is_missing(value) for value in values)
+
+
+def _is_missing(value: object) -> bool:
+    """None, or what does not equal itself: NaN, NaT and pandas's NA."""
+    return value is None or str(value == value) in ("False", "<NA>")
+
+
+def unwanted_index(schema: pa.Schema, wanted: Collection[str]) -> list[str]:
+    """The columns of a saved index that are `wanted` neither by name nor by position."""
+    index = index_columns(schema)
+    return [
+        name
+        for position, name in enumerate(schema.names, 1)
+        if name in index
+        and folded(name) not in wanted
+        and (str(position) not in wanted or UNNAMED_INDEX.fullmatch(name))
+    ]

@@ -1,34 +1,43 @@
 """The recipe of a training table, from its options and a pass over its rows."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import LabelParser, combined_map, label_type, typed
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.canonical import canonical_columns, make_canonical
+from stream_clf.data.labels.spelling import NUMBER, LabelParser, combined_map, label_type, typed
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, is_list, is_numeric
+from stream_clf.features.encoding.dates import (
+    canonical_columns,
+    instants_by_order,
+    is_dated,
+    make_canonical,
+)
 from stream_clf.features.encoding.inputs import KINDS
 from stream_clf.features.encoding.kinds.base import Learning
-from stream_clf.features.encoding.learning.diagnostics import refuse_label_lists
-from stream_clf.features.encoding.learning.label_column import learn_classes
-from stream_clf.features.encoding.learning.passes import Survey, finish_inputs
-from stream_clf.features.encoding.learning.profile import Profile, Profiler
+from stream_clf.features.encoding.labels import learn_classes, refuse_label_lists
+from stream_clf.features.encoding.learning.passes import Profile, Profiler, Survey, finish_inputs
 from stream_clf.features.encoding.recipe import Recipe, sources_of
-from stream_clf.features.encoding.splitting import order_of_times, time_type
-from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import with_option_names
-from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.base import Request, Table
-from stream_clf.readers.table.messages import ineffective_options
-from stream_clf.readers.table.names import ColumnFinder, missing_markers
+from stream_clf.readers.table.planning import ColumnFinder, missing_markers
 
 MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
+_APPLIES_TO = {
+    "min_count": ("category", "text"),
+    "max_levels": ("category",),
+    "max_words": ("text",),
+    "ngrams": ("text",),
+    "char_ngrams": ("text",),
+}
 
 
 class TrainingTables(Protocol):
@@ -165,3 +174,31 @@ def is_multilabel(head: Batch, label: str | None, options: ReadOptions) -> bool:
     if label is None or options.multilabel is not None:
         return label is not None and bool(options.multilabel)
     return options.label_separator is not None or is_list(head.columns[label].type)
+
+
+def time_type(head: Batch, name: str, missing: Sequence[str]) -> str:
+    """The type is "number" if most of the first times are numbers, and otherwise "date"."""
+    if is_dated(kind := head.columns[name].type) or is_numeric(kind):
+        return "number" if is_numeric(kind) else "date"
+    values, codes = head.levels(name, missing)
+    n_numbers = pc.match_substring_regex(values, f"^({NUMBER}|-?\\d+,\\d+)$").take(codes).true_count
+    n_present = pc.not_equal(values, MISSING_LEVEL).take(codes).true_count
+    return "number" if 2 * n_numbers > n_present else "date"
+
+
+def order_of_times(head: Batch, name: str, missing: Sequence[str]) -> str | None:
+    """The order of day and month, if the first rows show it. Encoding holds all rows to it."""
+    with contextlib.suppress(RowError):
+        orders = list(instants_by_order(head, name, missing, None))
+        return orders[0] if len(orders) == 1 else None
+    return None
+
+
+def ineffective_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
+    """A warning for each option that changes nothing, in a table whose columns have these roles."""
+    for option in filter(_APPLIES_TO.__contains__, options.given()):
+        if roles.isdisjoint(_APPLIES_TO[option]):
+            kinds = " or ".join(_APPLIES_TO[option])
+            yield f"There is no {kinds} column, so {flag(option)} has no effect."
+        elif options.hash_bits and not option.endswith("ngrams"):
+            yield f"Hashing keeps every level and term, so {flag(option)} has no effect."

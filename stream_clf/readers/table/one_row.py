@@ -24,8 +24,7 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Csr, Rows
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table.base import Request
-from stream_clf.readers.table.batches import as_arrow
-from stream_clf.readers.table.frames import frame_tables
+from stream_clf.readers.table.frames import as_arrow, frame_tables
 from stream_clf.readers.table.planning import request_for
 
 Entries: TypeAlias = tuple[tuple[int, float], ...]  # features and their values

@@ -12,10 +12,10 @@ from stream_clf.engine.mapping import fit_block_bytes
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.arrow import column_of, describe_file, ignore_empty_schemas
 from stream_clf.readers.table.base import HEAD_ROWS, Request, Table
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.schemas import column_of, describe_file, ignore_empty_schemas
 
 
 @dataclass(frozen=True)

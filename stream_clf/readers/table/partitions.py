@@ -10,8 +10,7 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.registry import varying_keys
-from stream_clf.readers.table.base import Piece, Request, Table
-from stream_clf.readers.table.names import folded, tidied
+from stream_clf.readers.table.base import Piece, Request, Table, folded, tidied
 from stream_clf.readers.table.planning import wanted_columns
 
 

@@ -3,7 +3,6 @@
 import functools
 import itertools
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -18,28 +17,21 @@ from stream_clf.data.labels.spelling import LabelParser, combined_map, label_typ
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.batch import Batch
+from stream_clf.features.encoding.batch import Batch, is_list
 from stream_clf.features.encoding.encoder import Encoder, Unseen
 from stream_clf.features.encoding.labels import first_label_type, labelled_rows
-from stream_clf.features.encoding.learning.profile import Profile, Profiler
+from stream_clf.features.encoding.learning.passes import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
-from stream_clf.features.encoding.vectors import is_list
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import FIRST_ROWS, Arrivals, Consumer, Reader, Streaming, parse_ahead
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.arriving import ArrivalEncoder, Parsed
-from stream_clf.readers.table.base import Piece, Request, Table
-from stream_clf.readers.table.heads import HeadTable, read_heads
+from stream_clf.readers.table.arriving import ArrivalEncoder, HeadTable, Parsed, read_heads
+from stream_clf.readers.table.base import Piece, Request, Table, report_counts
 from stream_clf.readers.table.learning import is_multilabel, learnt_recipe
-from stream_clf.readers.table.messages import (
-    report_match,
-    report_rows,
-    unseen_warnings,
-)
-from stream_clf.readers.table.names import ColumnFinder, missing_markers
 from stream_clf.readers.table.partitions import Partitions
-from stream_clf.readers.table.small_files import gather_pieces
+from stream_clf.readers.table.planning import ColumnFinder, missing_markers, report_match
+from stream_clf.readers.table.text import gather_pieces
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Iterable[Batch]], T]
@@ -61,9 +53,9 @@ class TableReader(Reader):
     def partitioned_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
         """The tables of `open_tables`, with the columns that their folders give."""
         tables = self.open_tables(recipe, names)
-        partitions = Partitions(self.files, self.options, recipe)
-        if not partitions.keys:
+        if not any(file.partitions for file in self.files):
             return tables
+        partitions = Partitions(self.files, self.options, recipe)
         return [t and partitions.added(t, f) for t, f in zip(tables, self.files, strict=True)]
 
     @property
@@ -193,18 +185,17 @@ class TableReader(Reader):
         encoder, whole_batches = Encoder(recipe, label, weight), self.options.chunk_rows is not None
         task = functools.partial(_encode_batches, encoder, consume, whole_batches)
         requests = [replace(request, missing=recipe.missing) for request in requests]
-        unseen, irregular, n_chunks = Unseen(), Counter[tuple[str, str]](), 0
+        unseen, n_chunks = Unseen(), 0
         with closing(self._pass(task, requests, "convert", label, recipe.spelling())) as finished:
-            for results, more_unseen, more_irregular in finished:
+            for results, more_unseen in finished:
                 unseen.update(more_unseen)
-                irregular.update(more_irregular)
                 n_chunks += len(results)
                 yield from results
         if not n_chunks:
             raise self._no_rows()
-        report_rows(irregular, self)
-        if self.like is not None:
-            self.warnings += unseen_warnings(unseen, recipe)
+        if self.like is None:  # the pooled levels of training are no surprise
+            unseen = Unseen(irregular=unseen.irregular)
+        report_counts(unseen, recipe, self)
 
     def _can_split(self, recipe: Recipe, requests: Sequence[Request], label: str | None) -> bool:
         """Whether the time and the group are read. Rows to predict or judge need neither."""
@@ -340,11 +331,11 @@ def _labelled_only(task: Task[T], label: str, spelling: LabelParser, batches: It
 
 def _encode_batches(
     encoder: Encoder, consume: Consumer[T], whole_batches: bool, batches: Iterable[Batch]
-) -> tuple[list[T], Unseen, Counter[tuple[str, str]]]:
-    """The consumer's results, the unseen values, and the irregular lines by file and kind."""
-    results, unseen, irregular = [], Unseen(), Counter[tuple[str, str]]()
+) -> tuple[list[T], Unseen]:
+    """The consumer's results, and what was not as the recipe expects."""
+    results, unseen = [], Unseen()
     for batch in batches:
-        irregular.update({(batch.origin, kind): n for kind, n in batch.irregular.items()})
+        unseen.count_lines(batch)
         if not batch.n_rows:
             continue
         size = 0 if whole_batches else encoder.estimated_bytes(batch)
@@ -353,7 +344,7 @@ def _encode_batches(
             rows = batch if step == batch.n_rows else batch.slice(start, start + step)
             chunk, classes = encoder.encode(rows, unseen)
             results.append(consume(checked(chunk, batch.origin), classes))
-    return results, unseen, irregular
+    return results, unseen
 
 
 def _is_blank(head: Batch, name: str) -> bool:

@@ -6,13 +6,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
+import xxhash
 
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.matrix import Column, Entries
-from stream_clf.features.encoding.vocabulary import Vocabulary
+from stream_clf.features.encoding.vocabulary import Strings, Vocabulary, hashed
 from stream_clf.features.encoding.words import TermRules
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -102,16 +104,37 @@ class Encoding:
     as_written: Collection[str]
     fills_gaps: bool
 
+    def find_strings(
+        self, name: str, distinct: pa.Array, codes: Array, rows: Array | None = None
+    ) -> Strings:
+        if self.hash_bits:
+            seed = xxhash.xxh3_64_intdigest(name.encode()) >> 1  # so that columns hash differently
+            return Strings(hashed(distinct, seed, self.hash_bits)[codes], rows)
+        found, n_unknown = self.vocabularies[name].find(distinct)
+        places = found[codes]
+        if not n_unknown:
+            return Strings(places, rows)
+        unknown = np.flatnonzero(places < 0)
+        return Strings(places, rows, unknown, distinct, codes[unknown])
+
 
 @dataclass
 class Unseen:
-    """By column: numbers missing where training had none, and rows of unknown levels."""
+    """By column: numbers missing where training had none, and rows of unknown levels.
+
+    `irregular` counts lines, such as blank or short ones, by their file and their kind.
+    """
 
     filled: Counter[str] = field(default_factory=Counter)
     levels: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    irregular: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def count_lines(self, batch: Batch) -> None:
+        self.irregular.update({(batch.origin, kind): n for kind, n in batch.irregular.items()})
 
     def update(self, later: "Unseen") -> None:
+        self.irregular.update(later.irregular)
         self.filled.update(later.filled)
         self.levels.update(later.levels)
         self.examples = later.examples | self.examples

@@ -1,6 +1,6 @@
 """A column of levels, with a feature for each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,11 +11,18 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import Batch, as_levels, markers_in
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
-from stream_clf.features.encoding.kinds.strings import Strings, find_strings
-from stream_clf.features.encoding.learning import diagnostics
 from stream_clf.features.encoding.learning.counts import Counts
-from stream_clf.features.encoding.learning.roles import MANY_LEVELS, CellTypes
+from stream_clf.features.encoding.learning.roles import (
+    LEAST_ROWS_TO_WARN,
+    MANY_LEVELS,
+    CellTypes,
+    check_markers,
+    find_twins,
+    refuse_total,
+)
 from stream_clf.features.encoding.matrix import Column
+from stream_clf.features.encoding.vocabulary import Strings
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
@@ -78,7 +85,7 @@ class Category(Input):
         inferred = name not in learning.declared
         if summary is not None:
             learning.warnings.extend(
-                diagnostics.check_markers(name, summary.markers, profile.counts, learning.missing)
+                check_markers(name, summary.markers, profile.counts, learning.missing)
             )
             if not summary.cells.n_cells and (inferred or not learning.grows):
                 if name not in learning.trailing:
@@ -90,8 +97,8 @@ class Category(Input):
         else:
             learning.note_role(name, self.role)
         if inferred:
-            diagnostics.refuse_total(name, profile.counts, "--categorical")
-            learning.warnings.extend(diagnostics.warn_of_category(name, summary.cells))
+            refuse_total(name, profile.counts, "--categorical")
+            learning.warnings.extend(_warn_of_category(name, summary.cells))
         return category
 
     def _choose_levels(
@@ -102,10 +109,8 @@ class Category(Input):
         min_count = learning.min_count or (_RARE if many else 1)
         kept = counts.commonest(most, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
-        learning.warnings.extend(diagnostics.warn_of_spellings(name, counts))
-        learning.warnings.extend(
-            diagnostics.warn_of_levels(name, counts, cells, len(levels), min_count, most)
-        )
+        learning.warnings.extend(_warn_of_spellings(name, counts))
+        learning.warnings.extend(_warn_of_levels(name, counts, cells, len(levels), min_count, most))
         if not levels:
             return None
         note = f"Column {name!r}: category, {counted(len(levels), 'level')}"
@@ -128,13 +133,13 @@ class Category(Input):
         """Most cells are spelled just as their level is, and only the others need tidying."""
         name = self.name
         if self.cross or name not in encoding.as_written:
-            return find_strings(name, encoding, *batch.levels(name, encoding.missing))
+            return encoding.find_strings(name, *batch.levels(name, encoding.missing))
         places, n_others = encoding.vocabularies[name].find(batch.strings(name))
         if not n_others:
             return Strings(places)
         others = np.flatnonzero(places < 0)
         few = replace(batch, columns={name: batch.columns[name]}, kept={}).where(places < 0)
-        tidied = find_strings(name, encoding, *few.levels(name, encoding.missing))
+        tidied = encoding.find_strings(name, *few.levels(name, encoding.missing))
         places[others] = tidied.places
         return tidied._replace(places=places, unknown=others[tidied.unknown])
 
@@ -197,3 +202,52 @@ class Category(Input):
         if hashed and self.width:
             return False
         return 0 <= self.commonest < max(len(self.levels), 1) and len(self.cross) in (0, 2)
+
+
+def _warn_of_spellings(name: str, counts: Counts) -> Iterator[str]:
+    twins = find_twins(counts)
+    if twins:
+        yield (
+            f"Column {name!r} has both {shown(twins[0])} and {shown(twins[1])}, which are "
+            "taken as different values. If they are one, spell them alike."
+        )
+
+
+def _warn_of_category(name: str, cells: CellTypes) -> Iterator[str]:
+    """Warn of an inferred category that may hold numbers or dates."""
+    if cells.are_codes:
+        yield (
+            f"Column {name!r} has numbers with leading zeros, as postcodes do, and is taken as a "
+            f"category. Say which it is with {with_option_names('--categorical')} or "
+            f"{with_option_names('--numeric')}."
+        )
+    elif 4 * max(cells.n_numbers, cells.n_dates) > cells.n_cells and cells.others:
+        noun, option = (
+            ("date", "--date") if cells.n_dates > cells.n_numbers else ("number", "--numeric")
+        )
+        yield (
+            f"Column {name!r} mixes {counted(max(cells.n_numbers, cells.n_dates), noun)} with text "
+            f"such as {shown(cells.others[0])}, and is taken as a category. Say which it is with "
+            f"{with_option_names('--categorical')} or {with_option_names(option)}."
+        )
+
+
+def _warn_of_levels(
+    name: str, counts: Counts, cells: CellTypes, n_kept: int, min_count: int, max_levels: int
+) -> Iterator[str]:
+    """Warn of a category that looks like an id, or that loses levels to a limit."""
+    mostly_distinct = len(counts.values) > 0.9 * cells.n_cells
+    if cells.n_cells >= LEAST_ROWS_TO_WARN and (mostly_distinct or not n_kept):
+        yield (
+            f"Column {name!r} looks like an id: its values seldom repeat. "
+            + (with_option_names("Leave it out with --drop.") if n_kept else "It is left out.")
+            + with_option_names(" If it holds words, name it with --text.")
+        )
+    elif not n_kept:
+        yield f"No level of {name!r} reaches {with_option_names('--min-count')}, so it is left out."
+    elif counts.truncated or np.count_nonzero(counts.counts >= min_count) > n_kept:
+        yield (
+            f"Column {name!r} has more than {counted(max_levels, 'level')}, and all but "
+            f"the commonest {n_kept:,} are pooled. For more, raise "
+            f"{with_option_names('--max-levels')} or use {with_option_names('--hash-bits')}."
+        )

@@ -1,7 +1,8 @@
 """A column of numbers, which may be written as text."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,8 +21,10 @@ from stream_clf.features.encoding.batch import (
     is_text,
 )
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
-from stream_clf.features.encoding.learning import diagnostics
 from stream_clf.features.encoding.learning.counts import ExactSum
+from stream_clf.features.encoding.learning.roles import (
+    LEAST_ROWS_TO_WARN,
+)
 from stream_clf.features.encoding.matrix import Column
 from stream_clf.features.encoding.numbers import (
     GROUPED,
@@ -31,8 +34,13 @@ from stream_clf.features.encoding.numbers import (
     marks_shown,
     may_be_grouped,
 )
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.wording import counted
+from stream_clf.wording import counted, shown
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
+# Amounts that may as well be codes: (1), CAD100, +4930123456 and 612 345 678.
+_CODE = r"^(\(\d+\)|\pL+\d+|\+\d[\d ]*|\d{3}(\pZ\d{3}){2,})$"
 
 
 @dataclass(frozen=True)
@@ -106,7 +114,7 @@ class Number(Input):
                     iter(cells.filter(pc.match_substring(cells, ".")).to_pylist()), None
                 )
             if doubtful and samples[name].type != DECIMAL_POINT_STRING:
-                fault = diagnostics.describe_doubtful_point(doubtful)
+                fault = _describe_doubtful_point(doubtful)
                 raise DataError(f"{head.origin}, column {name!r}: {fault}")
             unit = commonest_unit(cells)
             if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
@@ -139,7 +147,7 @@ class Number(Input):
 
     def _doubt(self, batch: Batch, rows: Array) -> RowError:
         number = batch.trimmed(self.name)[int(np.argmax(rows))].as_py()
-        return batch.error(self.name, rows, diagnostics.describe_doubtful_point(number))
+        return batch.error(self.name, rows, _describe_doubtful_point(number))
 
     def revise_role(self, profile: ColumnProfile, learning: Learning) -> str:
         """After a late leading zero, the cells are counted as those of a category."""
@@ -170,11 +178,11 @@ class Number(Input):
 
     def _check_inferred(self, summary: NumberSummary, learning: Learning) -> None:
         name, head = self.name, learning.head
-        diagnostics.refuse_codes(f"{head.origin}, column {name!r}", _texts_of(head, name))
+        _refuse_codes(f"{head.origin}, column {name!r}", _texts_of(head, name))
         first, _ = head.amounts(name, learning.missing, self.decimal, self.unit)
         as_text = head.unit == "row" and is_text(head.columns[name].type)
         learning.warnings.extend(
-            diagnostics.warn_of_numbers(name, first, as_text, summary.rounded, summary.boolean)
+            _warn_of_numbers(name, first, as_text, summary.rounded, summary.boolean)
         )
 
     def after_stream(self, strings: list[str], means: Array, divide: float | None) -> Self:
@@ -251,3 +259,57 @@ def _has_leading_zeros(batch: Batch, name: str) -> bool:
     texts = batch.trimmed(name)
     from_zero = texts.filter(pc.starts_with(texts, "0"))
     return bool(pc.match_substring_regex(from_zero, PADDED).true_count)
+
+
+def _describe_doubtful_point(number: str) -> str:
+    """For a number such as 1.250, in a column whose decimal mark is not certain."""
+    return (
+        f"{shown(number)} can be read in two ways. If the point separates thousands, pass "
+        f"{with_option_names('--decimal ,')} and if not, {with_option_names('--decimal .')}"
+    )
+
+
+def _refuse_codes(where: str, texts: pa.Array) -> None:
+    """Refuse inferred numbers that are all written as codes or phone numbers are."""
+    if pc.match_substring_regex(texts, r"^-?\d[\d.,]*$").true_count:
+        return  # no code looks so, and `_CODE` is slow to compile for each of many columns
+    texts = texts.filter(pc.match_substring_regex(texts, r"\d"))
+    if len(texts) and not pc.match_substring_regex(texts, _CODE).false_count:
+        raise DataError(
+            f"{where}: values such as {shown(str(texts[0]))} may be amounts or codes. If they are "
+            f"codes, use {with_option_names('--categorical')} or {with_option_names('--drop')}. "
+            f"If not, use {with_option_names('--numeric')}."
+        )
+
+
+def _warn_of_numbers(
+    name: str, first: Array, as_text: bool, rounded: bool, boolean: bool
+) -> Iterator[str]:
+    """Warn of inferred numbers that may be codes or ids. `first` are the first values."""
+    if as_text:
+        yield (
+            f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
+            f"Confirm it with {with_option_names('--numeric')}, or use "
+            f"{with_option_names('--categorical')}."
+        )
+    if boolean:
+        yield (
+            f"Column {name!r} has booleans among its numbers, which are taken as 1 and 0. Confirm "
+            f"it with {with_option_names('--numeric')}, or use "
+            f"{with_option_names('--categorical')}."
+        )
+    if rounded:
+        yield (
+            f"Column {name!r} has integers so long that their last digits are lost in a number. If "
+            f"they are ids, use {with_option_names('--categorical')} or "
+            f"{with_option_names('--drop')}. If not, confirm it with "
+            f"{with_option_names('--numeric')}."
+        )
+    elif len(first) >= LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
+        counting = (np.diff(first) == 1).all()
+        if counting or (_ID_NAME.search(name) and len(np.unique(first)) > 0.9 * len(first)):
+            yield (
+                f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
+                f"{with_option_names('--drop')}, or confirm it with "
+                f"{with_option_names('--numeric')}."
+            )

@@ -7,35 +7,22 @@ from typing import Self
 import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
+from stream_clf.data.recipe import MAX_CHAR_NGRAMS, MAX_NGRAMS
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
-from stream_clf.features.encoding.kinds.strings import Strings, count_keys, find_strings
-from stream_clf.features.encoding.learning import diagnostics
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.matrix import Entries
-from stream_clf.features.encoding.validation import MAX_CHAR_NGRAMS, MAX_NGRAMS
-from stream_clf.features.encoding.words import estimated_bytes, terms
+from stream_clf.features.encoding.vocabulary import Strings, count_keys
+from stream_clf.features.encoding.words import TermRules, estimated_bytes, terms
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted
 
 
 @dataclass(frozen=True)
-class Text(Input):
-    """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary.
-
-    Attributes
-    ----------
-    ngrams
-        The most words in a term.
-    composed
-        Whether words keep their combining marks, and are normalised (NFC).
-    char_ngrams
-        The fewest and the most characters in a term, if the terms are not words.
-    unspaced_ngrams
-        The same, for only the scripts that have no spaces between words.
-    """
+class Text(TermRules, Input):
+    """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary."""
 
     role = "text"
     has_strings = True
@@ -43,18 +30,10 @@ class Text(Input):
     added_keys = ("composed", "char_ngrams", "unspaced_ngrams")
 
     vocabulary: list[str] = field(default_factory=list)
-    ngrams: int = 1
-    composed: bool = False
-    char_ngrams: list[int] = field(default_factory=list)
-    unspaced_ngrams: list[int] = field(default_factory=list)
 
     @classmethod
     def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> list[Self]:
-        rules = learning.term_rules
-        return [
-            cls(name, [], rules.ngrams, rules.composed, rules.char_ngrams, rules.unspaced_ngrams)
-            for name in samples
-        ]
+        return [cls(name, **vars(learning.term_rules)) for name in samples]
 
     def needs_profile(self, learning: Learning) -> bool:
         return not learning.hashed
@@ -77,7 +56,10 @@ class Text(Input):
         else:
             learning.note_role(self.name, self.role)
         if self.name not in learning.declared:
-            learning.warnings.extend(diagnostics.warn_of_text(self.name))
+            learning.warnings.append(
+                f"Column {self.name!r} looks like free text, and its words are counted. "
+                + with_option_names("Confirm it with --text, or use --categorical or --drop.")
+            )
         return text
 
     def _choose_vocabulary(self, counts: Counts, learning: Learning) -> Self | None:
@@ -103,7 +85,7 @@ class Text(Input):
         return replace(self, vocabulary=strings)
 
     def read(self, batch: Batch, encoding: Encoding) -> Strings:
-        return find_strings(self.name, encoding, *terms(batch.strings(self.name), self))
+        return encoding.find_strings(self.name, *terms(batch.strings(self.name), self))
 
     def encode(
         self, values: Strings, features: range, encoding: Encoding, unseen: Unseen

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING
-from stream_clf.features.encoding.cells import sum_by_exponent
+from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.rows import Array
 
 _FEW = 4096
@@ -108,3 +108,23 @@ class StringCounter:
             counts -= np.partition(counts, excess - 1)[excess - 1]
             truncated = True
         self._parts, self._waiting = [Counts(values, counts, total, truncated).where(counts > 0)], 0
+
+
+@kernel
+def sum_by_exponent(bits: Array, sums: Array) -> int:
+    """Add the float64 numbers with these bits, without rounding. Returns how many are NaN.
+
+    The total is `sum((sums[e, 0] * 2**26 + sums[e, 1]) * 2**(e - 1075))`.
+    """
+    n_nan = 0
+    for word in bits:
+        exponent = (word >> 52) & 0x7FF
+        if exponent == 0x7FF:
+            n_nan += 1
+            continue
+        mantissa = (word & (2**52 - 1)) | ((exponent > 0) << 52)
+        sign = (word >> 63) | 1
+        exponent = max(exponent, 1)
+        sums[exponent, 0] += sign * (mantissa >> 26)
+        sums[exponent, 1] += sign * (mantissa & (2**26 - 1))
+    return n_nan

@@ -1,22 +1,30 @@
-"""Telling numbers, dates, categories and free text apart, by counts that add up over batches."""
+"""What the values of a column show: its role, and spellings that put it in doubt."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.features.encoding.batch import MISSING_LEVEL
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import MISSING, MISSING_LEVEL
 from stream_clf.features.encoding.dates import are_dates
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.numbers import PADDED, are_numbers
 from stream_clf.features.encoding.words import UNSPACED_LETTER
+from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
+from stream_clf.wording import shown
 
 MANY_LEVELS = 50  # beyond which the rare ones are pooled
 _FEW_OTHERS, _SOME_OTHERS = 2, 10
 _WORDS_OF_A_TEXT = 4
 _NEARLY_ALL = 0.9
+LEAST_ROWS_TO_WARN = 20
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?")
 
 
 @dataclass(frozen=True)
@@ -96,3 +104,45 @@ def _count_words(values: pa.Array) -> Array:
 
 def _count_matches(levels: Counts, pattern: str) -> int:
     return int(levels.counts @ np.asarray(pc.match_substring_regex(levels.values, pattern)))
+
+
+def find_twins(counts: Counts) -> list[str]:
+    """Two values that differ only as typing errors would, if there are any."""
+    seen: dict[str, str] = {}
+    for level in sorted(_few_values(counts)):
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        if seen.setdefault(key, level) != level:
+            return [seen[key], level]
+    return []
+
+
+def _few_values(counts: Counts) -> list[str]:
+    """None of so many that some are bound to look like mistakes."""
+    return [] if counts.truncated or len(counts.values) > 1000 else counts.values.to_pylist()
+
+
+def refuse_total(name: str, counts: Counts, option: str) -> None:
+    """Refuse a row of totals. The `option` confirms that it is data."""
+    for level, n_rows in zip(_few_values(counts), counts.counts, strict=False):
+        if n_rows == 1 and _TOTAL.fullmatch(level):
+            raise DataError(
+                f"Column {name!r} has {shown(level)} in one row. If that row is a sum, remove it. "
+                f"If not, confirm the value with {with_option_names(option)}."
+            )
+
+
+def check_markers(
+    name: str, markers: frozenset[str], counts: Counts, missing: Sequence[str]
+) -> list[str]:
+    """NA may be a value. Among codes it is refused, and beside another marker it gets a warning."""
+    if "NA" not in markers or tuple(missing) != MISSING:  # other markers are the user's choice
+        return []
+    none, only = either("--missing ''", "missing=''"), either("--missing NA", "missing='NA'")
+    remedy = f"If it is a value, such as North America, pass {none}. If not, pass {only}."
+    n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
+    n_answers = pc.match_substring_regex(counts.values, "^(YES|NO|TRUE|FALSE)$").true_count
+    if n_codes > n_answers and 2 * n_codes >= len(counts.values):
+        raise DataError(f"Column {name!r} has 'NA' among other codes. {remedy}")
+    if len(markers) > 1:
+        return [f"Column {name!r} has 'NA', which is taken as missing. {remedy}"]
+    return []

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from stream_clf.readers.blocks import Span
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.table.base import folded
 from stream_clf.readers.table.csv.blocks import CsvFile, decoded, not_utf8
 from stream_clf.readers.table.csv.rows import Syntax
-from stream_clf.readers.table.names import folded
 from stream_clf.readers.table.text import HEAD_BYTES
 
 DELIMITERS = ",;\t|"

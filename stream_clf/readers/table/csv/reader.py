@@ -17,14 +17,20 @@ from stream_clf.readers.blocks import Bytes, cut_blocks
 from stream_clf.readers.live_text import LiveText
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import Table
+from stream_clf.readers.table.arriving import ArrivedTable
+from stream_clf.readers.table.base import Table, folded, tidied
 from stream_clf.readers.table.csv.blocks import Block, CsvFile
 from stream_clf.readers.table.csv.dialect import DELIMITERS, detect
-from stream_clf.readers.table.csv.head import LAYOUT_ROWS, Head, decimal_mark, read_head
-from stream_clf.readers.table.csv.header import Start, find_start
-from stream_clf.readers.table.heads import ArrivedTable
-from stream_clf.readers.table.names import folded, missing_markers, tidied
+from stream_clf.readers.table.csv.head import (
+    LAYOUT_ROWS,
+    Head,
+    Start,
+    decimal_mark,
+    find_start,
+    read_head,
+)
 from stream_clf.readers.table.partitions import Partitions
+from stream_clf.readers.table.planning import missing_markers
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.text import HEAD_BYTES, TextTable, divide_among_workers
 from stream_clf.wording import counted, shown

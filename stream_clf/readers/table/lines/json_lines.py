@@ -10,13 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json
 
-from stream_clf.features.encoding.batch import DECIMAL_POINT_STRING, STRING, string_buffers
+from stream_clf.features.encoding.batch import (
+    DECIMAL_POINT_STRING,
+    SPARK_FIELDS,
+    STRING,
+    is_vector,
+    string_buffers,
+)
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.features.encoding.vectors import SPARK_FIELDS, is_vector
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.table.base import MAX_COLUMNS, plain_array
+from stream_clf.readers.table.base import MAX_COLUMNS, plain_array, tidied
 from stream_clf.readers.table.lines.reader import LinesReader, Parse
-from stream_clf.readers.table.names import tidied
 
 MAX_DEPTH = 32
 _MOST_CELLS = 2**23  # Arrow gives each row a cell for every key of every other

@@ -22,9 +22,8 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import FIRST_ROWS, Streaming
 from stream_clf.readers.blocks import LINE_END, Cut, Span, TextFile, cut_blocks
-from stream_clf.readers.table.base import Piece, Request, Table, check_width
-from stream_clf.readers.table.heads import ArrivedTable
-from stream_clf.readers.table.names import folded
+from stream_clf.readers.table.arriving import ArrivedTable
+from stream_clf.readers.table.base import Piece, Request, Table, check_width, folded
 from stream_clf.readers.table.partitions import Partitions
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.readers.table.text import FileRange, TextTable, divide_among_workers
