@@ -64,9 +64,12 @@ def test_wide_sparse_vectors_stay_sparse():
 def test_a_model_of_vectors_is_that_of_the_array(model, tmp_path):
     frame = pd.DataFrame({"v": list(X)})
     sc.save(model().fit(frame, Y), tmp_path / "m.sclf")
-    fitted, expected = sc.load(tmp_path / "m.sclf"), model().fit(X.astype(float), Y)
-    assert_allclose(fitted.predict_proba(frame), expected.predict_proba(X.astype(float)), atol=1e-6)
-    assert fitted.predict_one({"v": X[0].tolist()}) == expected.predict(X[:1])[0]
+    rows = X.astype(float)
+    if model is sc.LogisticRegression:  # whose penalty acts on a vector of unit mean variance
+        rows /= np.sqrt(rows.var(axis=0).mean())
+    fitted, expected = sc.load(tmp_path / "m.sclf"), model().fit(rows, Y)
+    assert_allclose(fitted.predict_proba(frame), expected.predict_proba(rows), atol=1e-6)
+    assert fitted.predict_one({"v": X[0].tolist()}) == expected.predict(rows[:1])[0]
     with pytest.raises(sc.DataError, match="vector column 'v' cannot be exported"):
         sc.export(fitted, tmp_path / "m.sql", table="t")
 

@@ -186,3 +186,9 @@ def test_the_workers_of_a_cluster_read_lines_themselves(name, cluster, monkeypat
         sc.convert(path, tmp_path / "t.zarr", **options)
     found = encoded(tmp_path / "t.zarr")
     assert found.y == expected.y and (found.X == expected.X).all()
+
+
+def test_a_fasttext_line_of_no_break_spaces_is_no_class(tmp_path):
+    lines = "__label__ham fine box\n__label__spam\u00a0late\u00a0box\n"
+    with pytest.raises(sc.DataError, match=r"line 2: .*no-break spaces"):
+        encoded(written(tmp_path, lines, "rows.txt"))

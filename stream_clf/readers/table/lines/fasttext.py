@@ -41,5 +41,8 @@ def _parse(label: str, text: str, lines: Any) -> dict[str, Any]:
     else:
         labels = names.take(pa.array(label_ends[:-1], mask=counts == 0))
     rest = pa.ListArray.from_arrays(ends - label_ends, words.filter(pc.invert(is_label)))
+    bare = np.repeat(np.diff(ends) == counts, counts)
+    if bare.any() and pc.match_substring_regex(names.filter(bare), r"\pZ").true_count:
+        raise ValueError("only no-break spaces follow the label. Write plain spaces between words.")
     columns = {label: labels, text: pc.binary_join(rest, pa.scalar(" ", STRING))}
     return columns if len(names) else {text: columns[text]}
