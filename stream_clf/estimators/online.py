@@ -113,7 +113,7 @@ class SGDLogisticRegression(OnlineClassifier):
     """Logistic regression by stochastic gradient descent.
 
     It minimises `mean(log(1 + exp(-margin))) + alpha * |w|^2 / 2`, a row at a time. Each column has
-    its own step size, so the columns need no scaling, but the penalty applies in their own units.
+    its own step size, so the columns need no scaling. An array is penalised in its own units.
 
     Parameters
     ----------
@@ -169,7 +169,7 @@ class PegasosSVM(OnlineClassifier):
     """A linear support vector machine by stochastic gradient descent. It has no probabilities.
 
     It minimises `mean(max(0, 1 - margin)) + alpha * |w|^2 / 2`, a row at a time. Each column has
-    its own step size, so the columns need no scaling, but the penalty applies in their own units.
+    its own step size, so the columns need no scaling. An array is penalised in its own units.
     The attributes are those of `SGDLogisticRegression`.
 
     Parameters

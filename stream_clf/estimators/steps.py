@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from stream_clf.chunk import to_matrix
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.frames import check_same_order
 from stream_clf.engine.budget import Footprint, require
 from stream_clf.estimators.conversion import method_of, ready_fitted_of, set_fitted
 from stream_clf.estimators.rows import dataset_for, is_raw
@@ -98,6 +99,7 @@ class FeatureStep(TransformerMixin, BaseEstimator):
         -------
         self
         """
+        check_same_order(X=X, y=y)
         data = dataset_for(None, X)
         fitted = fitting.fit(method_of(self), data)
         if not (fitted.n_passes or data.lazy or isinstance(X, Dataset)):
@@ -123,6 +125,7 @@ class FeatureStep(TransformerMixin, BaseEstimator):
         Dataset or array
             As from `transform`.
         """
+        check_same_order(X=X, y=y)
         return super().fit_transform(dataset_for(None, X) if is_raw(X) else X, y, **params)
 
     transform = transform
@@ -180,12 +183,15 @@ class StandardScaler(FeatureStep):
         -------
         self
         """
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
         return super().fit(dataset_for(None, X, None, sample_weight))
 
 
 @dataclass(eq=False, repr=False)
 class TfidfTransformer(FeatureStep):
     """Multiplies counts by `idf = 1 + log(rows / rows with the word)`, and normalises each row.
+
+    The numbers and dates of a table that has a text are no counts, and stay as they are.
 
     Parameters
     ----------
@@ -216,6 +222,7 @@ class PCA(FeatureStep):
     """Projects centred rows on their directions of greatest variance, found exactly in one pass.
 
     It holds a covariance of all the columns. Sparse rows are never made dense to centre them.
+    The numbers of a table are standardised first, and the components are in those units.
 
     Parameters
     ----------
@@ -251,6 +258,7 @@ class Nystroem(FeatureStep):
 
     A linear model on them is a kernel machine. One pass draws the landmarks, a random sample of
     the rows that have weight. It depends on the seed and the rows' numbers alone.
+    The numbers of a table are standardised first, also in the landmarks.
 
     Parameters
     ----------

@@ -36,8 +36,17 @@ class WeighTerms:
     idf: Array
     norm: str | None
     sublinear: bool
+    is_count: Array | None = None  # for each column; the others stay as they are
 
     def __call__(self, chunk: Chunk) -> Chunk:
+        if self.is_count is None:
+            return self._weighed(chunk)
+        rows, values = chunk.rows, values_of(chunk.rows)
+        is_count = self.is_count[rows.indices] if isinstance(rows, Csr) else self.is_count
+        weighed = self._weighed(chunk.with_rows(with_values(rows, values * is_count))).rows
+        return chunk.with_rows(with_values(rows, np.where(is_count, values_of(weighed), values)))
+
+    def _weighed(self, chunk: Chunk) -> Chunk:
         rows = chunk.rows
         counts = values_of(rows)
         out = np.zeros(counts.shape)

@@ -5,6 +5,7 @@ Levels, words and the marks of missing values are counts, and stay as they are. 
 arrays, and numbers to which `divide` has given a unit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.recipe import StoredRecipe
-from stream_clf.data.schema import Schema
+from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.engine.plan import Lasting, Plan, Viewed, relayed, summarise
 from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.features.maps import Standardise
@@ -50,12 +51,15 @@ class Numbers:
         recipe, inputs = schema.recipe, schema.inputs
         if recipe is None or recipe.divide is not None:
             return None
-        quadratic = recipe.steps == ["QuadraticFeatures"]
-        if quadratic:
+        quadratic, weighed = (
+            recipe.steps == ["QuadraticFeatures"],
+            recipe.steps == ["TfidfTransformer"],
+        )
+        if quadratic or weighed:  # they leave numbers in their places and their units
             raw = {key: item for key, item in recipe.to_json().items() if key != "steps"}
             inputs = input_columns(StoredRecipe(raw))
-        numbers = [column for column in inputs if column.kind in ("number", "date")]
-        if not numbers:
+        numbers = number_inputs(inputs)
+        if not numbers or (weighed and not has_text(inputs)):
             return None
         _, units = np.unique([column.source for column in numbers], return_inverse=True)
         width = max(column.stop for column in inputs)
@@ -117,6 +121,16 @@ class Scaling:
         if schema.sparse:
             growth += 12 * len(self.centred) / max(schema.row_bytes, 1)
         return relayed(plan, lambda ask: replace(ask, reducer=Lasting(ask.reducer, self, growth)))
+
+
+def number_inputs(inputs: Sequence[InputColumn]) -> list[InputColumn]:
+    """The first feature of each has a unit."""
+    return [column for column in inputs if column.kind in ("number", "date")]
+
+
+def has_text(inputs: Sequence[InputColumn]) -> bool:
+    """If a table has none, tf-idf takes its numbers for the counts."""
+    return any(column.kind == "text" for column in inputs)
 
 
 def table_scales(schema: Schema, moments: Moments) -> Array | None:

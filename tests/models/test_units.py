@@ -165,3 +165,18 @@ def test_units_and_a_code_change_little_in_a_stream(model):
         found.append(learner.decision_function(test))
         assert np.mean((found[-1] > 0) == y) > 0.8
     np.testing.assert_allclose(found[0], found[1], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "NearestCentroid"])
+def test_tfidf_leaves_the_numbers_beside_a_text_alone(name, tmp_path):
+    frame, y = table()
+    is_late = np.arange(len(y)) % 3 == 0
+    frame["note"], y = np.where(is_late, "paid late again", "paid in time"), y | is_late
+    found = []
+    for n, rows in enumerate([frame, in_other_units(frame)]):
+        data = stored(tmp_path / f"{n}.csv", rows, y, text="note")
+        steps = sc.features.TfidfTransformer(sublinear_tf=True), getattr(sc, name)()
+        sc.save(make_pipeline(*steps).fit(data), tmp_path / "m.sclf")
+        found.append(np.asarray(sc.load(tmp_path / "m.sclf").decision_function(data)))
+    np.testing.assert_allclose(*found, atol=1e-5)
+    assert np.mean((found[0] > 0) == y) > 0.8

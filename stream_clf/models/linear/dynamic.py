@@ -26,6 +26,7 @@ from stream_clf.models.classifier import (
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import array, check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.models.units import number_inputs
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
 from stream_clf.stats.moments import ratio
@@ -223,7 +224,7 @@ def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
     Among many columns, the numbers are those that most rows have, with more than one value.
     """
     if schema.inputs:
-        return np.array([c.start for c in schema.inputs if c.kind in ("number", "date")], int)
+        return np.array([column.start for column in number_inputs(schema.inputs)], int)
     if not _is_wide(schema):
         return np.arange(schema.n_features)
     if not some_rows:

@@ -12,8 +12,9 @@ from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Pass, Plan, Viewed
 from stream_clf.features.maps import WeighTerms, mark_nonzeros
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import array, immutable
+from stream_clf.models.method import array, check_array, immutable
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
+from stream_clf.models.units import has_text, number_inputs
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.sums import SumsOf
 
@@ -24,12 +25,20 @@ class FittedTfidf(FittedStep):
     keeps_columns = True
 
     idf: Array = array("features")
+    is_count: Array | None = None  # for each feature, if a table has numbers beside its texts
 
     def chunk_map(self) -> Step:
-        return WeighTerms(self.idf.copy(), self.method.norm, bool(self.method.sublinear_tf))
+        method = self.method
+        return WeighTerms(self.idf.copy(), method.norm, bool(method.sublinear_tf), self.is_count)
 
     def digest_items(self) -> tuple[Any, ...]:
-        return self.idf, self.method.norm, bool(self.method.sublinear_tf)
+        items = self.idf, self.method.norm, bool(self.method.sublinear_tf)
+        return items if self.is_count is None else (*items, self.is_count)
+
+    def verify(self) -> None:
+        super().verify()
+        if self.is_count is not None:
+            check_array("The counts", self.is_count, self.idf.shape, np.bool_)
 
 
 @immutable
@@ -59,4 +68,8 @@ class TfidfMethod(StepMethod):
             rows, with_word = found.weights[0] + extra, found.sums[0] + extra
             idf[with_word > 0] += np.log(rows / with_word[with_word > 0])
             idf[with_word == 0] = 0.0
-        return FittedTfidf(method=self, schema=schema, idf=idf)
+        is_count = np.ones(schema.n_features, bool)
+        if has_text(schema.inputs):
+            is_count[[column.start for column in number_inputs(schema.inputs)]] = False
+        marks = None if is_count.all() else is_count
+        return FittedTfidf(method=self, schema=schema, idf=idf, is_count=marks)
