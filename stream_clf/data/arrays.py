@@ -35,9 +35,9 @@ _LABEL_ROWS = 2**20
 
 
 def as_dataset(
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    X: object,
+    y: object = None,
+    sample_weight: object = None,
     chunk_rows: int | None = None,
     takes_missing: bool = False,
 ) -> Dataset:
@@ -71,7 +71,7 @@ def as_dataset(
     return Dataset.of(loaders, schema, graph=graph, lazy=rows.lazy)
 
 
-def with_labels(data: Dataset, y: Any = None, sample_weight: Any = None) -> Dataset:
+def with_labels(data: Dataset, y: object = None, sample_weight: object = None) -> Dataset:
     """The rows, with the labels and the weights that were passed beside them."""
     if y is None and sample_weight is None:
         return data
@@ -101,7 +101,7 @@ def with_labels(data: Dataset, y: Any = None, sample_weight: Any = None) -> Data
 
 
 def _labels_and_weights(
-    given: dict[str, Container], y: Any, sample_weight: Any, n_rows: int
+    given: dict[str, Container], y: object, sample_weight: object, n_rows: int
 ) -> tuple[Container | None, Container | None, Array | None, bool]:
     """The labels, the weights, the classes, and whether the labels are an indicator matrix."""
     if isinstance(sample_weight, numbers.Real):
@@ -243,7 +243,7 @@ class _LabelledSource:
         return chunk if picks is None else chunk.take(picks)
 
 
-def targets_of(y: Any, classes: Array, offset: int) -> Array:
+def targets_of(y: object, classes: Array, offset: int) -> Array:
     """A block of y, whose labels are all among `classes`, as a chunk holds it."""
     labels = _dense(y)
     if labels.ndim == 1 or labels.shape[1] == 1:

@@ -21,9 +21,6 @@ class Columns:
     reference_columns: tuple[int, ...] = ()
     hashed: bool = False
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "recipe", stored_recipe(self.recipe))
-
     def to_json(self) -> dict[str, object]:
         return {**vars(self), "recipe": self.recipe and self.recipe.to_json()}
 
@@ -108,7 +105,7 @@ def first_renamed(a: Columns | Schema, b: Columns | Schema) -> int | None:
 
 def same_recipe(a: StoredRecipe | None, b: StoredRecipe | None) -> bool:
     """Arrays have no recipe, so they match any."""
-    return a is None or b is None or a is b or a == b
+    return a is None or b is None or a == b
 
 
 def other_steps(a: StoredRecipe | None, b: StoredRecipe | None) -> str | None:
@@ -121,8 +118,3 @@ def other_steps(a: StoredRecipe | None, b: StoredRecipe | None) -> str | None:
         f"went through different feature steps ({how}). Apply the very same fitted steps to both, "
         "or keep them with the model in a Pipeline."
     )
-
-
-def steps_of(recipe: StoredRecipe | None) -> str:
-    """The names of the feature steps in a recipe, for messages."""
-    return recipe.step_names if recipe else "none"

@@ -19,11 +19,11 @@ from stream_clf.kernels.rows import Array, Csr
 class Piece:
     """Some rows of a container: `read()` gives them, or else they are a block of a Dask array."""
 
-    read: Callable[[], Any] | None = None
+    read: Callable[[], object] | None = None
     shape: tuple[int, ...] = ()  # that the Dask array declares for the block
     role: str = ""
 
-    def value(self, blocks: Iterator[Any]) -> Any:
+    def value(self, blocks: Iterator[Array]) -> object:
         if self.read is not None:
             return self.read()
         block = next(blocks)
@@ -81,7 +81,7 @@ class Container:
     def cut(self, edges: Array) -> list[Piece]:
         return [Piece(self._reader(*bounds)) for bounds in itertools.pairwise(edges.tolist())]
 
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
+    def _reader(self, start: int, stop: int) -> Callable[[], object]:
         return functools.partial(np.asarray, self.array[start:stop])
 
 
@@ -92,7 +92,7 @@ class ScipyMatrix(Container):
         sizes: Array = self.array.indptr[edges].astype(np.int64)
         return sizes
 
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
+    def _reader(self, start: int, stop: int) -> Callable[[], object]:
         matrix = self.array
         indptr = matrix.indptr[start : stop + 1]
         stored = slice(indptr[0], indptr[-1])
@@ -105,7 +105,7 @@ class Memmap(Container):
 
     in_memory = False
 
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
+    def _reader(self, start: int, stop: int) -> Callable[[], object]:
         root, view = mapping_of(self.array), self.array[start:stop]
         assert root is not None
         offset = root.offset + view.ctypes.data - root.ctypes.data
@@ -128,7 +128,7 @@ class SlicedArray(Container):
         stored = (getattr(self.array, "chunks", None) or (1,))[0]
         return super().edges(rows // stored * stored or rows)
 
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
+    def _reader(self, start: int, stop: int) -> Callable[[], object]:
         return functools.partial(self.array.__getitem__, slice(start, stop))
 
 

@@ -13,7 +13,7 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 
-def is_dask_frame(array: Any) -> bool:
+def is_dask_frame(array: object) -> bool:
     return hasattr(type(array), "to_dask_array")
 
 

@@ -207,7 +207,7 @@ class Dataset:
         with self.passes(Footprint(), keep=False) as passes:
             yield passes.map(function, name)
 
-    def lazy_array(self, function: Callable[[Chunk], Any], meta: Any, name: str) -> Any:
+    def lazy_array(self, function: Callable[[Chunk], object], meta: object, name: str) -> Any:
         return lazy_array(self.loaders, self.graph, function, meta, name)
 
     def per_row(self, function: Callable[[Chunk], Array], meta: Array, name: str) -> Any:
@@ -292,7 +292,7 @@ def _picks(split: Split, side: int, offset: int, n_rows: int) -> Array:
     return np.flatnonzero(_on_side(split, side, _numbers(offset, n_rows)))
 
 
-def _matrix_of(dtype: np.dtype[Any], chunk: Chunk) -> Any:
+def _matrix_of(dtype: np.dtype[np.generic], chunk: Chunk) -> Any:
     return to_matrix(chunk.rows).astype(dtype)  # a copy, which the user may write to
 
 

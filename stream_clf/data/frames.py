@@ -26,10 +26,10 @@ class MixedFrame(Container):
     in_memory = False
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[np.generic]:
         return np.dtype(np.float64)
 
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
+    def _reader(self, start: int, stop: int) -> Callable[[], Array]:
         return functools.partial(self.array.iloc[start:stop].to_numpy, self.dtype, na_value=np.nan)
 
 
@@ -39,44 +39,44 @@ class _ArrowFrame(Container):
     in_memory = False
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[np.generic]:
         kinds = {str(kind) for kind in self.array.schema.types}
         return np.dtype(np.float32 if kinds <= _ARROW_FLOAT32 else np.float64)
 
-    def _reader(self, start: int, stop: int) -> Callable[[], Any]:
+    def _reader(self, start: int, stop: int) -> Callable[[], Array]:
         return _ArrowRows(self.array.slice(start, stop - start), self.dtype)
 
 
 @dataclass(frozen=True)
 class _ArrowRows:
     table: Any
-    dtype: Any
+    dtype: np.dtype[np.generic]
 
     def __call__(self) -> Array:
         """A null becomes NaN, which the checks of a chunk then locate."""
         columns = [column.cast(self.dtype.name, safe=False) for column in self.table.columns]
         return np.column_stack([column.to_numpy() for column in columns])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return functools.partial, (np.asarray, self())  # Arrow would pickle whole columns
 
 
 # A frame's columns are also its attributes, so these look at its type.
-def is_pandas(frame: Any) -> bool:
+def is_pandas(frame: object) -> bool:
     return hasattr(type(frame), "iloc") and not is_dask_frame(frame)
 
 
-def has_arrow_stream(frame: Any) -> bool:
+def has_arrow_stream(frame: object) -> bool:
     return hasattr(type(frame), "__arrow_c_stream__")
 
 
-def is_in_memory(frame: Any) -> bool:
+def is_in_memory(frame: object) -> bool:
     """False for a lazy query, which cannot both count and slice its rows."""
     sized = hasattr(type(frame), "slice") and hasattr(type(frame), "__len__")
     return is_pandas(frame) or (sized and has_arrow_stream(frame))
 
 
-def is_frame(source: Any) -> bool:
+def is_frame(source: object) -> bool:
     """Whether it has columns, or is a list or an iterator of frames or of a dict for each row."""
     if isinstance(source, list | tuple):
         return bool(source) and (isinstance(source[0], Mapping) or is_frame(source[0]))
@@ -86,7 +86,7 @@ def is_frame(source: Any) -> bool:
     return hasattr(type(source), "columns") or (has_arrow_stream(source) and not is_column)
 
 
-def numeric_columns(frame: Any) -> list[Any] | None:
+def numeric_columns(frame: Any) -> list[object] | None:
     """The names of a frame's columns, if it could be taken for an array of numbers."""
     if is_pandas(frame) or is_dask_frame(frame):
         return list(frame.columns) if all(t.kind in "biuf" for t in frame.dtypes) else None
@@ -122,7 +122,7 @@ def column_names(frame: Any) -> list[str] | None:
     return text_names(frame.columns) if frame.ndim == 2 else None
 
 
-def text_names(names: Iterable[Any]) -> list[str] | None:
+def text_names(names: Iterable[object]) -> list[str] | None:
     """Names that are all numbers are positions, as in scikit-learn. That gives None."""
     names = list(names)
     return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
@@ -176,7 +176,7 @@ def _is_numeric(kind: Any) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _not_numeric(name: Any, dtype: Any) -> DataError:
+def _not_numeric(name: object, dtype: object) -> DataError:
     return DataError(
         f"Column {name!r} of X is {dtype}, not numeric. Write a raw frame to a store with "
         "stream_clf.convert(frame, store, label=...)."

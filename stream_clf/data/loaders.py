@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ def in_memory(chunk: Chunk, nbytes: int) -> Loader:
     return Loader(partial(_take, chunk), chunk.n_rows, nbytes, in_memory=True)
 
 
-def _take(chunk: Chunk, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+def _take(chunk: Chunk, inputs: Sequence[object], picks: Array | None) -> Chunk:
     return chunk if picks is None else chunk.take(picks)
 
 
@@ -29,7 +28,7 @@ def filtered(loader: Loader, mask_of: Callable[[Chunk], Array], n_rows: int) -> 
 
 
 def _load_filtered(
-    loader: Loader, mask_of: Callable[[Chunk], Array], inputs: Sequence[Any], picks: Array | None
+    loader: Loader, mask_of: Callable[[Chunk], Array], inputs: Sequence[object], picks: Array | None
 ) -> Chunk:
     chunk = loader.load(inputs)
     kept = np.flatnonzero(mask_of(chunk))

@@ -14,27 +14,24 @@ TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 
 
-class StoredRecipe(dict[str, Any]):
+class StoredRecipe:
     """Equal recipes mean equal features. A registered format may have a `kind` of its own."""
 
-    kind: str
-    n_features: int | None
-    zero_based: bool | None
-    hash_bits: int | None
-    divide: float | None
-    label: str | None
-    label_type: str | None
-    weight: str | None
-    time: str | None
-    group: str | None
-
     def __init__(self, content: Mapping[str, Any]) -> None:
-        super().__init__(content)
         self._content = content = dict(content)
-        for key in StoredRecipe.__annotations__:
-            setattr(self, key, content.get(key))
+        self.kind: str = content.get("kind", "")
+        self.zero_based: bool | None = content.get("zero_based")
+        self.hash_bits: int | None = content.get("hash_bits")
+        self.divide: float | None = content.get("divide")
+        self.label: str | None = content.get("label")
+        self.label_type: str | None = content.get("label_type")
+        self.time: str | None = content.get("time")
+        self.group: str | None = content.get("group")
         self.steps: list[str] = content.get("steps") or []
         self.steps_digest: str = content.get("steps_digest", "")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StoredRecipe) and self._content == other.to_json()
 
     def to_json(self) -> dict[str, Any]:
         return self._content
@@ -87,11 +84,9 @@ class StoredRecipe(dict[str, Any]):
         return {**{key: self._content.get(key) for key in keys}, "inputs": inputs}
 
 
-def stored_recipe(content: Mapping[str, Any] | None) -> StoredRecipe | None:
+def stored_recipe(content: Mapping[str, object] | None) -> StoredRecipe | None:
     """Arrays have no recipe."""
-    if content is None or isinstance(content, StoredRecipe):
-        return content
-    return StoredRecipe(content)
+    return None if content is None else StoredRecipe(content)
 
 
 def describe_recipe(summary: Mapping[str, Any] | None) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from stream_clf.data.recipe import StoredRecipe, stored_recipe
+from stream_clf.data.recipe import StoredRecipe
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -71,9 +71,6 @@ class Schema:
     row_bytes: float = 0.0
     origin: str = "X"
     inputs: tuple[InputColumn, ...] = field(default=(), repr=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "recipe", stored_recipe(self.recipe))
 
     @property
     def labels(self) -> Array:

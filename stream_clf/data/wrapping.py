@@ -50,7 +50,7 @@ def containers(**arrays: Any) -> dict[str, Container]:
     return given
 
 
-def _check_one_order(arrays: dict[str, Any]) -> None:
+def _check_one_order(arrays: dict[str, object]) -> None:
     """Each run of a Dask shuffle has its own order of rows, so arrays share one or have none."""
     if len(arrays) < 2:
         return

@@ -33,7 +33,8 @@ def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:
     """The schema with all that the attributes say of it."""
     described = (_OF_COLUMNS | _OF_LABELS).items()
     changes = {field: attributes[name] for name, field in described if name in attributes}
-    changes["recipe"] = stored_recipe(changes.get("recipe", schema.recipe))
+    if "recipe" in changes:
+        changes["recipe"] = stored_recipe(changes["recipe"])
     return replace(schema, feature_names=attributes.get("feature_names_in_"), **changes)
 
 

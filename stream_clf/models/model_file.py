@@ -108,7 +108,8 @@ class _Reader:
 
 
 def _read_schema(fields: dict[str, Any]) -> Schema:
-    schema = Schema(n_rows=0, **{**fields, "recipe": None})
+    content = fields.pop("recipe", None)
+    schema = Schema(n_rows=0, **fields)
     width, names, classes = schema.n_features, schema.feature_names, schema.classes
     check_part("n_features_in_", type(width) is int and 1 <= width <= MAX_FEATURES)
     if names is not None:
@@ -123,6 +124,6 @@ def _read_schema(fields: dict[str, Any]) -> Schema:
     check_part("label_view_", isinstance(schema.label_view, dict))
     references = schema.reference_columns
     check_part("A reference level", all(type(j) is int and 0 <= j < width for j in references))
-    check_recipe(fields.get("recipe"), width)
-    recipe = stored_recipe(fields.get("recipe"))
+    check_recipe(content, width)
+    recipe = stored_recipe(content)
     return dataclasses.replace(schema, recipe=recipe, inputs=input_columns(recipe))

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
+from stream_clf.data.recipe import StoredRecipe
 from stream_clf.errors import DataWarning
 from stream_clf.estimators.assembling import model_of
 from stream_clf.estimators.pipelines import fitted_pipeline_of
@@ -102,7 +103,10 @@ def test_models_that_cannot_merge_are_refused_by_name(tmp_path):
         with pytest.raises(sc.DataError, match=cause):
             model.merge(other)
     data = as_dataset(X, y)
-    a, b = (sc.GaussianNB().fit(data.derived(data.loaders, recipe={"v": v})) for v in (1, 2))
+    a, b = (
+        sc.GaussianNB().fit(data.derived(data.loaders, recipe=StoredRecipe({"v": v})))
+        for v in (1, 2)
+    )
     with pytest.raises(sc.DataError, match="different recipes"):
         a.merge(b)
 

@@ -54,7 +54,7 @@ class LabelChoice:
                 then = f"with {flag} {remembered[key]}" if key in remembered else f"without {flag}"
                 raise ValueError(f"The model was fitted {then}. Leave {flag} out, or fit anew.")
 
-    def _view(self, known: Sequence[Any]) -> dict[str, Any]:
+    def _view(self, known: Sequence[object]) -> dict[str, Any]:
         """The choice as a `Schema.label_view`, spelled like the `known` labels."""
         view: dict[str, Any] = {}
         if only := {_known_label(label, known) for label in self.only}:
@@ -64,7 +64,7 @@ class LabelChoice:
         return view
 
 
-def _known_label(text: str, known: Sequence[Any]) -> Any:
+def _known_label(text: str, known: Sequence[object]) -> object:
     """The known label that a text means: "+1" finds 1, and "true" finds True."""
     if text in known:
         return text
@@ -117,7 +117,7 @@ def with_label_view(data: Dataset, view: dict[str, Any], strict: bool = True) ->
     return data.derived(data.loaders, label_view=view)
 
 
-def _find(data: Dataset, labels: Sequence[Any], strict: bool) -> Array:
+def _find(data: Dataset, labels: Sequence[object], strict: bool) -> Array:
     found = positions(labels, data.schema.labels)
     if strict and (found < 0).any():
         raise DataError(

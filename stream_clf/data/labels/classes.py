@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from stream_clf.kernels.rows import Array
 MAX_CLASSES = 100_000
 
 
-def plain_labels(values: Any, offset: int = 0) -> Array:
+def plain_labels(values: Sequence[object] | Array, offset: int = 0) -> Array:
     """A block of y as integers, whole floats, booleans or strings, with none missing."""
     labels = np.asarray(values)
     if labels.dtype.kind in "OT":
@@ -88,7 +87,7 @@ def joined(classes: Array, more: Array) -> Array:
     return union([classes, more[positions(more, classes) < 0]])
 
 
-def positions(labels: Sequence[Any] | Array, classes: Array) -> Array:
+def positions(labels: Sequence[object] | Array, classes: Array) -> Array:
     """Where each of a few labels stands in `classes`, or -1. Any spelling finds it."""
     exact = {label: position for position, label in enumerate(classes.tolist())}
     wanted = labels.tolist() if isinstance(labels, np.ndarray) else labels
@@ -97,7 +96,7 @@ def positions(labels: Sequence[Any] | Array, classes: Array) -> Array:
     return np.array(found, dtype=np.int32)
 
 
-def listed(labels: Sequence[Any] | Array, most: int = 10) -> str:
+def listed(labels: Sequence[object] | Array, most: int = 10) -> str:
     """Some labels, for a message."""
     shown = ", ".join(map(repr, np.asarray(labels[:most]).tolist()))
     return shown + (f" and {len(labels) - most:,} more" if len(labels) > most else "")

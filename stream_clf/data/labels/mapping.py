@@ -1,7 +1,6 @@
 """`label_map` for labels that are already parsed: those of numeric formats and of stores."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 
-def encoded(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
+def encoded(labels: Array, label_map: Mapping[str, str]) -> tuple[Array, Array]:
     """The targets for integer, boolean or text labels, and the classes that they index."""
     found = distinct(labels)
     classes, lookup = _translated(found, label_map)
@@ -20,7 +19,7 @@ def encoded(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
 
 
 def encoded_file(
-    block: Array, label_map: Mapping[Any, Any], name: str, start: int
+    block: Array, label_map: Mapping[str, str], name: str, start: int
 ) -> tuple[Array, Array]:
     """Like `encoded`, for the rows from `start` on of a file: a column or an indicator matrix."""
     if block.shape[1] > 1:
@@ -48,7 +47,7 @@ def encoded_file(
     return encoded(labels, label_map)
 
 
-def _translated(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Array]:
+def _translated(labels: Array, label_map: Mapping[str, str]) -> tuple[Array, Array]:
     """The sorted new labels, and where each of some distinct old ones stands among them.
 
     Numbers stay numbers unless the map holds a new label that is not one. That depends on the
@@ -63,12 +62,12 @@ def _translated(labels: Array, label_map: Mapping[Any, Any]) -> tuple[Array, Arr
     return classes, lookup.astype(np.int32)
 
 
-def _plain(label: Any) -> int | str:
+def _plain(label: object) -> int | str:
     """One spelling for 1, 1.0, "1" and "+1"."""
     number = whole_number(str(label))
     return str(label) if number is None else number
 
 
-def relabelled(data: Dataset, label_map: Mapping[Any, Any]) -> Dataset:
+def relabelled(data: Dataset, label_map: Mapping[str, str]) -> Dataset:
     classes, lookup = _translated(data.schema.labels, label_map)
     return data.then(Recode(lookup, len(classes)), classes=classes)

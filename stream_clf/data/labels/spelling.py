@@ -74,7 +74,7 @@ class LabelParser:
         return text
 
 
-def combined_map(kept: Mapping[str, str], given: Mapping[Any, Any]) -> dict[str, str]:
+def combined_map(kept: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """A recipe's label map with the user's, whose results the recipe may translate further."""
     new = {str(old).strip(): str(label).strip() for old, label in given.items()}
     further = {old: kept.get(to, to) for old, to in new.items()}
@@ -83,7 +83,7 @@ def combined_map(kept: Mapping[str, str], given: Mapping[Any, Any]) -> dict[str,
     return {**kept, **new, **further}
 
 
-def typed(text: str, kind: str) -> Any:
+def typed(text: str, kind: str) -> str | int | None:
     """A label as "text", "integer" or "boolean", or None if it is not of that type."""
     if kind == "text":
         return text
@@ -99,7 +99,7 @@ def whole_number(text: str) -> int | None:
     return None
 
 
-def meaning(label: Any) -> Any:
+def meaning(label: object) -> object:
     """What all spellings of a label share: 1 for 1.0, "1" and "+1", and True for "TRUE".
 
     Codes such as 007 mean only themselves.

@@ -48,8 +48,8 @@ class Batch:
         The number of irregular lines of each kind, such as blank or short ones.
     """
 
-    columns: Mapping[str, Any]
-    kept: Mapping[str, Any]
+    columns: Mapping[str, pa.Array]
+    kept: Mapping[str, pa.Array]
     origin: str
     unit: str
     places: Array
@@ -84,10 +84,10 @@ class Batch:
         error.rows, error.origin = rows, self.origin
         return error
 
-    def strings(self, name: str) -> Any:
+    def strings(self, name: str) -> pa.Array:
         return self._as_strings(name, self.columns[name])
 
-    def trimmed(self, name: str, missing: Sequence[str] | None = None) -> Any:
+    def trimmed(self, name: str, missing: Sequence[str] | None = None) -> pa.Array:
         """The strings without surrounding spaces. With `missing`, missing cells become null."""
         texts = pc.utf8_trim_whitespace(self.strings(name))
         if missing is None:
@@ -119,7 +119,7 @@ class Batch:
             values = np.where(np.isin(values, codes), np.nan, values)
         return values, unit
 
-    def spellings(self, name: str) -> tuple[Any, Array]:
+    def spellings(self, name: str) -> tuple[pa.Array, Array]:
         """Trimmed, composed (NFC) values, and the one of each row. Values may repeat."""
         encoded = self.strings(name).dictionary_encode()
         values = pc.utf8_trim_whitespace(encoded.dictionary)
@@ -127,7 +127,7 @@ class Batch:
         values = rewritten(values, accented, lambda text: unicodedata.normalize("NFC", text))
         return values, encoded.indices.to_numpy()
 
-    def levels(self, name: str, missing: Sequence[str]) -> tuple[Any, Array]:
+    def levels(self, name: str, missing: Sequence[str]) -> tuple[pa.Array, Array]:
         """Like `spellings`, but 1.0 is 1, TRUE is True, and every missing marker is "?"."""
         if name in self.crosses:
             return _crossed(*(self.levels(column, missing) for column in self.crosses[name]))
@@ -156,7 +156,7 @@ class Batch:
             extras[name] = cells.to_numpy(zero_copy_only=False)
         return extras
 
-    def _as_strings(self, name: str, cells: Any) -> Any:
+    def _as_strings(self, name: str, cells: pa.Array) -> pa.Array:
         if pa.types.is_floating(cells.type):
             cells = _spelled(cells)
         elif pa.types.is_boolean(cells.type):
@@ -186,7 +186,7 @@ class Batch:
         encoded = cells.dictionary_encode()
         texts = encoded.dictionary
 
-        def check(bad: Any, fault: Callable[[str], str]) -> None:
+        def check(bad: pa.Array, fault: Callable[[str], str]) -> None:
             if bad.true_count:
                 rows = np.asarray(bad.take(encoded.indices).fill_null(False))
                 text = cells[int(np.argmax(rows))].as_py()
@@ -211,7 +211,7 @@ class Batch:
         return values.take(encoded.indices), unit
 
 
-def is_missing(texts: Any, missing: Sequence[str]) -> Any:
+def is_missing(texts: pa.Array, missing: Sequence[str]) -> pa.Array:
     return pc.is_in(texts, pa.array(["", *missing], STRING))
 
 
@@ -220,7 +220,7 @@ def markers_in(texts: pa.Array, missing: Sequence[str]) -> frozenset[str]:
     return frozenset(texts.filter(is_missing(texts, missing)).to_pylist())
 
 
-def as_levels(values: Any, missing: Sequence[str]) -> Any:
+def as_levels(values: pa.Array, missing: Sequence[str]) -> pa.Array:
     values = pc.if_else(is_missing(values, missing), pa.scalar(MISSING_LEVEL, STRING), values)
     if pc.any(pc.ends_with(values, "0")).as_py():
         values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
@@ -228,7 +228,9 @@ def as_levels(values: Any, missing: Sequence[str]) -> Any:
     return rewritten(values, flags, str.title)
 
 
-def _crossed(first: tuple[Any, Array], second: tuple[Any, Array]) -> tuple[Any, Array]:
+def _crossed(
+    first: tuple[pa.Array, Array], second: tuple[pa.Array, Array]
+) -> tuple[pa.Array, Array]:
     """Levels such as "clerk:married". A colon within the first is escaped, so pairs stay apart."""
     (left, left_codes), (right, right_codes) = first, second
     pairs = pa.array(left_codes.astype(np.int64) * len(right) + right_codes).dictionary_encode()
@@ -238,7 +240,7 @@ def _crossed(first: tuple[Any, Array], second: tuple[Any, Array]) -> tuple[Any, 
     return pc.binary_join_element_wise(*parts), pairs.indices.to_numpy()
 
 
-def _spelled(floats: Any) -> Any:
+def _spelled(floats: pa.Array) -> pa.Array:
     """Whole numbers in full, as an integer column has them. Arrow would write 1e+10."""
     values = floats.to_numpy(zero_copy_only=False)
     whole = (np.abs(values.astype(np.float64)) < 2**63) & (values == np.floor(values))
@@ -246,7 +248,7 @@ def _spelled(floats: Any) -> Any:
     return pc.if_else(whole, integers, pa.array(values, mask=np.isnan(values)).cast(STRING))
 
 
-def is_numeric(kind: Any) -> bool:
+def is_numeric(kind: pa.DataType) -> bool:
     return any(f(kind) for f in (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal))
 
 
@@ -254,7 +256,7 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), STRING)
 
 
-def rewritten(strings: Any, chosen: Any, rewrite: Callable[[str], str]) -> Any:
+def rewritten(strings: pa.Array, chosen: pa.Array, rewrite: Callable[[str], str]) -> pa.Array:
     """The strings, with a Python function applied to the few that Arrow cannot handle."""
     if not chosen.true_count:
         return strings
@@ -262,7 +264,7 @@ def rewritten(strings: Any, chosen: Any, rewrite: Callable[[str], str]) -> Any:
     return pc.replace_with_mask(strings, chosen, new)
 
 
-def string_buffers(strings: Any) -> tuple[Array, Array]:
+def string_buffers(strings: pa.Array) -> tuple[Array, Array]:
     """The bytes and the offsets of an array of `STRING`, read-only."""
     _, offsets, data = strings.buffers()
     ends = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
@@ -271,11 +273,11 @@ def string_buffers(strings: Any) -> tuple[Array, Array]:
     return letters, ends
 
 
-def is_list(kind: Any) -> bool:
+def is_list(kind: pa.DataType) -> bool:
     return hasattr(kind, "value_field")
 
 
-def is_vector(kind: Any) -> bool:
+def is_vector(kind: pa.DataType) -> bool:
     kind = getattr(kind, "storage_type", kind)  # as of a tensor
     if pa.types.is_struct(kind):
         return {field.name for field in kind} == {*SPARK_FIELDS}

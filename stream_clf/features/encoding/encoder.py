@@ -46,7 +46,7 @@ class Encoder:
         self._label, self._weight, self._recipe = label, weight, recipe
         self._spelling = recipe.spelling(optional_labels)
         self._starts, self._width, self._sparse = recipe.starts, recipe.n_features, recipe.sparse
-        self._index: type = index_type(self._width)
+        self._index: type[np.generic] = index_type(self._width)
         only_counts = all(column.has_strings for column in recipe.inputs)
         self._dtype = np.float32 if only_counts else np.float64
 

@@ -93,7 +93,7 @@ def labelled_rows(batches: Iterable[Batch], name: str, spelling: LabelParser) ->
         yield replace(batch.where(wanted), irregular=batch.irregular + left_out)
 
 
-def _lists(batch: Batch, name: str, spelling: LabelParser) -> Any:
+def _lists(batch: Batch, name: str, spelling: LabelParser) -> pa.Array:
     if is_list((cells := batch.columns[name]).type):
         return cells
     values, codes = batch.spellings(name)
@@ -203,7 +203,7 @@ def learn_classes(
     if not learning.streamed:
         _refuse_footer(name, counts, summary, confirmed)
         refuse_total(name, doubted, "--label-map OLD=NEW")
-    learning.warnings.extend(check_markers(name, summary.markers, counts, learning.missing))
+    check_markers(name, summary.markers, counts, learning)
     if counts.total >= LEAST_ROWS_TO_WARN and 2 * len(counts.values) > counts.total:
         learning.warnings.append(
             f"The label column {name!r} has {len(counts.values):,} distinct values in "

@@ -34,15 +34,19 @@ class Matrix:
 
     n_rows: int
     width: int
-    dtype: Any
-    index: Any
+    dtype: type[np.generic]
+    index: type[np.generic]
 
-    def dense(self, parts: list[Any]) -> Array:
+    def dense(self, parts: list[Entries | Column]) -> Array:
         # Filled by column and turned once, which is kinder to the cache than strided writes.
         dense, all_rows = np.zeros((self.width, self.n_rows), self.dtype), np.arange(self.n_rows)
-        for *rows, columns, values in parts:
-            places = rows[0] if rows else slice(None) if isinstance(columns, int) else all_rows
-            dense[columns, places] = values
+        for part in parts:
+            if isinstance(part, Entries):
+                dense[part.columns, part.rows] = part.values
+            elif isinstance(part.columns, int):
+                dense[part.columns] = part.values
+            else:
+                dense[part.columns, all_rows] = part.values
         return np.ascontiguousarray(dense.T)
 
     def sparse(self, parts: list[Any]) -> Csr:
@@ -61,7 +65,7 @@ class Matrix:
         return self._joined(entries)
 
     def _side_by_side(self, parts: list[Column]) -> Csr:
-        types: tuple[Any, Any] = self.dtype, self.index
+        types = self.dtype, self.index
         values, columns = (np.empty((len(parts), self.n_rows), kind) for kind in types)
         for number, part in enumerate(parts):
             columns[number], values[number] = part

@@ -6,7 +6,6 @@ The patterns mean the same to Arrow and, with `re.ASCII`, to Python.
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -64,18 +63,18 @@ def numbers_in(cells: Iterable[str]) -> list[str]:
     ]
 
 
-def are_numbers(texts: Any) -> Any:
+def are_numbers(texts: pa.Array) -> pa.Array:
     found = _matches(texts, NUMBER)
     if pc.and_not(_matches(texts, _POSSIBLE), found).true_count:
         return pc.or_(found, _matches(texts, FORMATTED_NUMBER))
     return found
 
 
-def _matches(texts: Any, pattern: str) -> Any:
+def _matches(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, f"^(?:{pattern})$")
 
 
-def marks_shown(texts: Any) -> set[str]:
+def marks_shown(texts: pa.Array) -> set[str]:
     """The decimal marks that some of these texts need. 1,234 needs neither: both can read it."""
     texts = texts.filter(pc.match_substring_regex(texts, "[.,]"))
     if not len(texts):
@@ -89,7 +88,7 @@ def marks_shown(texts: Any) -> set[str]:
     return marks
 
 
-def may_be_grouped(texts: Any) -> str | None:
+def may_be_grouped(texts: pa.Array) -> str | None:
     """A number like 1.250 whose point may group thousands, or None.
 
     All the others must be like it or be whole and below 1,000. There must also be such a small one,
@@ -105,12 +104,12 @@ def may_be_grouped(texts: Any) -> str | None:
     return str(grouped[0]) if n_small or commonest_unit(grouped) not in ("", PERCENT) else None
 
 
-def units(texts: Any) -> Any:
+def units(texts: pa.Array) -> pa.Array:
     """The currency or percent sign of each number, or an empty text."""
     return pc.struct_field(pc.extract_regex(texts, f"(?P<unit>{_UNIT})"), "unit").fill_null("")
 
 
-def commonest_unit(texts: Any) -> str:
+def commonest_unit(texts: pa.Array) -> str:
     texts = texts.filter(pc.match_substring_regex(texts, _UNIT))
     if not len(texts):
         return ""
@@ -118,14 +117,14 @@ def commonest_unit(texts: Any) -> str:
     return str(max(found, key=found.__getitem__, default=""))
 
 
-def parse_plain(texts: Any, mark: str) -> Any:
+def parse_plain(texts: pa.Array, mark: str) -> pa.Array:
     """float64, or `ArrowInvalid` unless all are digits with at most a sign and this mark."""
     if mark == ",":  # a point then groups digits, and must not pass for the mark
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
     return texts.cast(pa.float64())
 
 
-def parse_formatted(texts: Any, mark: str | None) -> Any:
+def parse_formatted(texts: pa.Array, mark: str | None) -> pa.Array:
     """float64, with null for what is no number. Without a `mark`, no comma can be read."""
     good = _matches(texts, f"{_AMOUNT[mark or '.']}|[+-]?(?i:nan|inf|infinity)")
     if mark is None:

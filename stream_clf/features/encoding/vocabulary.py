@@ -5,7 +5,7 @@ A string is known by a fingerprint of 64 bits. Among a million, another string h
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,16 +34,16 @@ class Vocabulary:
     def __len__(self) -> int:
         return self._size
 
-    def strings(self) -> Any:
+    def strings(self) -> pa.Array:
         self._parts = [pa.concat_arrays(self._parts)]
         return self._parts[0]
 
-    def find(self, strings: Any) -> tuple[Array, int]:
+    def find(self, strings: pa.Array) -> tuple[Array, int]:
         """The number of each string or -1, and how many are -1."""
         places = np.empty(len(strings), np.int32)
         return places, _find(_fingerprints(strings), self._table, places)
 
-    def enter(self, strings: Any, codes: Array, wanted: Array, limit: int) -> Array:
+    def enter(self, strings: pa.Array, codes: Array, wanted: Array, limit: int) -> Array:
         """`find` for `strings[codes]` in turn. Below the `limit`, a `wanted` one is entered."""
         size, places = self._size, np.empty(len(codes), np.int32)
         if 2 * (most := min(size + len(strings), limit)) >= len(self._table):
@@ -70,7 +70,7 @@ class Vocabulary:
         return table
 
 
-def _fingerprints(strings: Any) -> Array:
+def _fingerprints(strings: pa.Array) -> Array:
     _hash(*string_buffers(strings), keys := np.empty(len(strings), np.uint64))
     return keys
 

@@ -4,7 +4,7 @@ import functools
 import sys
 import unicodedata
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -144,7 +144,7 @@ class TermRules:
 class Terms(NamedTuple):
     """Occurrence `k` is of the term `values[codes[k]]` in the text `rows[k]`. Values may repeat."""
 
-    values: Any
+    values: pa.Array
     codes: Array
     rows: Array
 
@@ -156,7 +156,7 @@ class Terms(NamedTuple):
         return Terms(self.values.filter(wanted), renumbered[self.codes[kept]], self.rows[kept])
 
 
-def terms(texts: Any, rules: TermRules) -> Terms:
+def terms(texts: pa.Array, rules: TermRules) -> Terms:
     """In ASCII, those of scikit-learn's `CountVectorizer`, with the analyzer word or char_wb."""
     plain = not pc.string_is_ascii(texts).false_count
     n_points = 128 if plain else sys.maxunicode + 1
@@ -187,7 +187,7 @@ def terms(texts: Any, rules: TermRules) -> Terms:
     )
 
 
-def estimated_bytes(texts: Any, rules: TermRules) -> int:
+def estimated_bytes(texts: pa.Array, rules: TermRules) -> int:
     """About the size of the counts of their terms. A byte of words makes about a byte."""
     if rules.char_ngrams:
         shortest, longest = rules.char_ngrams
@@ -201,7 +201,7 @@ def estimated_bytes(texts: Any, rules: TermRules) -> int:
     return size
 
 
-def _words(texts: Any, kinds: Array) -> Terms:
+def _words(texts: pa.Array, kinds: Array) -> Terms:
     data, offsets = string_buffers(texts)
     size = int(offsets[-1] - offsets[0])
     letters = np.empty(size, np.uint8)
@@ -239,7 +239,7 @@ def _character_runs(words: Terms, shortest: int, longest: int) -> Terms:
     return Terms(values, by_word[shifts + np.arange(len(shifts))], words.rows.repeat(sizes))
 
 
-def _runs(items: Any, owners: Array, shortest: int, longest: int, separator: str) -> Terms:
+def _runs(items: pa.Array, owners: Array, shortest: int, longest: int, separator: str) -> Terms:
     """The runs of neighbouring items that have one owner, joined."""
     found, found_owners = [items[:0]], [owners[:0]]
     between = pa.scalar(separator, STRING)
@@ -253,22 +253,22 @@ def _runs(items: Any, owners: Array, shortest: int, longest: int, separator: str
     return Terms(encoded.dictionary, encoded.indices.to_numpy(), np.concatenate(found_owners))
 
 
-def _strings(data: Array, offsets: Array) -> Any:
+def _strings(data: Array, offsets: Array) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
 
 
-def _joined(words: Any, separator: str) -> str:
+def _joined(words: pa.Array, separator: str) -> str:
     whole = pa.LargeListArray.from_arrays([0, len(words)], words)
     return str(pc.binary_join(whole, pa.scalar(separator, STRING))[0].as_py())
 
 
-def _code_points(words: Any) -> tuple[Array, Array]:
+def _code_points(words: pa.Array) -> tuple[Array, Array]:
     """Those of all the words, and the offsets of the words among them."""
     points = np.frombuffer(_joined(words, "").encode("utf-32-le"), np.uint32)
     return points, np.append(0, np.cumsum(pc.utf8_length(words).to_numpy()))
 
 
-def _composed(words: Any) -> Any:
+def _composed(words: pa.Array) -> pa.Array:
     """NFC, in one call for all the words. Arrow's own function leaves them decomposed."""
     text = _joined(words, "\n")
     composed = unicodedata.normalize("NFC", text).replace(_DOTTED_I.lower(), "i")  # İyi is iyi
@@ -277,7 +277,7 @@ def _composed(words: Any) -> Any:
     return pc.split_pattern(pa.array([composed], STRING), "\n").flatten()
 
 
-def _lowered(texts: Any) -> Any:
+def _lowered(texts: pa.Array) -> pa.Array:
     """`str.lower`. Arrow maps letter to letter, which is wrong for two of them."""
     special = pc.match_substring_regex(texts, f"[{_SIGMA}{_DOTTED_I}]")
     return pc.utf8_lower(rewritten(texts, special, str.lower))

@@ -87,13 +87,13 @@ def read_heads(
     return held, heads
 
 
-def _types(batch: Batch) -> list[Any]:
+def _types(batch: Batch) -> list[pa.DataType]:
     """The types of the columns. Batches of JSON Lines may differ in them, and then stay apart."""
     kinds = (cells.type for cells in batch.columns.values())
     return [STRING if kind == pa.large_binary() else kind for kind in kinds]
 
 
-def _joined(parts: list[Any]) -> Any:
+def _joined(parts: list[pa.Array]) -> pa.Array:
     """Concatenate arrays. If some are bytes, because they are not UTF-8, all become bytes."""
     if len({part.type for part in parts}) > 1:
         parts = [part.cast(pa.large_binary()) for part in parts]

@@ -53,7 +53,7 @@ class Request:
 
     def batch(
         self,
-        arrays: Sequence[Any],
+        arrays: Sequence[pa.Array],
         origin: str,
         unit: str,
         places: Array,
@@ -74,7 +74,7 @@ class Request:
         return self.batch(empty, origin, "row", np.zeros(0, np.int64))
 
 
-def plain_array(array: Any) -> Any:
+def plain_array(array: pa.Array) -> pa.Array:
     """One array, of a type that all of Arrow's functions take."""
     if pa.types.is_string_view(array.type):
         array = array.cast(STRING)
@@ -91,7 +91,7 @@ def plain_array(array: Any) -> Any:
     return array
 
 
-def spelled_intervals(edges: Any, metadata: bytes) -> Any:
+def spelled_intervals(edges: pa.Array, metadata: bytes) -> pa.Array:
     """pandas's intervals as it shows them, such as (0, 3]. Arrow holds only their edges."""
     brackets = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
     opening, closing = list(brackets[json.loads(metadata)["closed"]])

@@ -101,7 +101,7 @@ class Slice:
             writer.write(self.rows)
         return replace(self, rows=file.url, keepalive=folder)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         rows = self.loaded()  # a worker may not see our disk
         if isinstance(rows, pa.Table):  # whose slices are pickled with all their columns' rows
             columns = [pa.concat_arrays([plain_array(column)]) for column in rows.columns]
@@ -264,11 +264,11 @@ def _without_views(column: pa.Array) -> pa.Array:
     return plain_array(column) if pa.types.is_string_view(column.type) else column
 
 
-def _keys(rows: Iterable[Any]) -> dict[Any, None]:
+def _keys(rows: Iterable[Mapping[object, object]]) -> dict[object, None]:
     return dict.fromkeys(itertools.chain.from_iterable(rows))
 
 
-def _of_dicts(rows: Iterator[Any], keys: dict[Any, None]) -> Iterator[pa.Table]:
+def _of_dicts(rows: Iterator[Any], keys: dict[object, None]) -> Iterator[pa.Table]:
     """A key that a row lacks is a missing value."""
     while some := list(itertools.islice(rows, 10 * HEAD_ROWS)):
         keys |= _keys(some)

@@ -2,15 +2,21 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import NUMBER, LabelParser, combined_map, label_type, typed
+from stream_clf.data.labels.spelling import (
+    NUMBER,
+    LabelParser,
+    combined_map,
+    label_type,
+    whole_number,
+)
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, is_list, is_numeric
 from stream_clf.features.encoding.dates import (
@@ -25,6 +31,7 @@ from stream_clf.features.encoding.labels import learn_classes, refuse_label_list
 from stream_clf.features.encoding.learning.passes import Profile, Profiler, Survey, finish_inputs
 from stream_clf.features.encoding.recipe import Recipe, sources_of
 from stream_clf.flags import with_option_names
+from stream_clf.readers.base import Reader, Streaming
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.base import Request, Table
@@ -38,42 +45,24 @@ _APPLIES_TO = {
     "ngrams": ("text",),
     "char_ngrams": ("text",),
 }
+# Takes the positions of the columns in each table, the crosses, the label and what to profile.
+ProfilePass: TypeAlias = Callable[
+    [Sequence[dict[str, int]], dict[str, list[str]], str | None, Profiler], Profile
+]
 
 
-class TrainingTables(Protocol):
-    """What learning needs of a reader."""
-
-    notes: list[str]
-    warnings: list[str]
-
-    @property
-    def options(self) -> ReadOptions: ...
-    @property
-    def tables(self) -> Sequence[Table]: ...
-    @property
-    def streamed(self) -> bool: ...
-    @property
-    def grows(self) -> bool: ...
-
-    def profile(
-        self,
-        places: Sequence[dict[str, int]],
-        crosses: dict[str, list[str]],
-        label: str | None,
-        profiler: Profiler,
-    ) -> Profile: ...
-
-
-def learnt_recipe(reader: TrainingTables) -> Recipe:
-    options, tables, first = reader.options, reader.tables, reader.tables[0]
+def learnt_recipe(
+    reader: Reader, tables: Sequence[Table], profile: ProfilePass, stream: Streaming | None
+) -> Recipe:
+    """The messages go to the `reader`. Of a `stream`, the tables are only the first rows."""
+    options, first = reader.options, tables[0]
     roles, label, weight = planning.declared_roles(first, options)
     missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
     columns = list(first.names)
     if planning.ignores_index(first, options):
         reader.warnings.append(
             f"The first column of {first.origin} has no name, like a saved index, and is left "
-            f"out. Name column 1 with {with_option_names('--drop')} to confirm it, or with "
-            f"{with_option_names('--numeric')} or {with_option_names('--categorical')} to use it."
+            + with_option_names("out. Name column 1 with --drop, --numeric or --categorical.")
         )
     trailing = columns[len(columns) - first.n_trailing :]
     if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
@@ -105,14 +94,14 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
         max_words=options.max_words or MAX_WORDS,
         hashed=options.hash_bits is not None,
         trailing=trailing,
-        grows=reader.grows,
-        streamed=reader.streamed,
+        grows=stream is not None and stream.grows,
+        streamed=stream is not None,
         decimal=options.decimal,
         date_order=options.date_order,
         semicolons=first.delimiter == ";",
     )
-    spelling = LabelParser(label_map, missing, "text", reader.streamed, multilabel, separator)
-    run = functools.partial(reader.profile, places, crosses, label)
+    spelling = LabelParser(label_map, missing, "text", learning.streamed, multilabel, separator)
+    run = functools.partial(profile, places, crosses, label)
     drafts, profiles = Survey(run, learning, spelling, canonical).settle_roles(features, label)
     labels: list[str] = []
     if label is not None:
@@ -132,8 +121,8 @@ def learnt_recipe(reader: TrainingTables) -> Recipe:
     kind = None
     if label is not None:
         kind = label_type(labels, pa.types.is_boolean(head.columns[label].type))
-        shown = {typed(text, kind) if kind == "integer" else text for text in labels}
-        classes = listed(sorted(shown)) or "yet to come"
+        numbers = {whole_number(text) or 0 for text in labels} if kind == "integer" else ()
+        classes = listed(sorted(numbers) or labels) or "yet to come"
         role = "lists of labels" if multilabel else "the label"
         reader.notes.append(f"Column {label!r}: {role}, with classes {classes}.")
         if options.multilabel is None and not multilabel:

@@ -6,11 +6,11 @@ Only a plain number bypasses it.
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from types import NoneType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ from stream_clf.readers.table.frames import as_arrow, frame_tables
 from stream_clf.readers.table.planning import request_for
 
 Entries: TypeAlias = tuple[tuple[int, float], ...]  # features and their values
+T = TypeVar("T")
 
 ORIGIN = "The dict"
 MEMO_SIZE = 1024  # for each column, besides its known levels
@@ -47,7 +48,7 @@ class _Column:
         self.recipe = replace(recipe, inputs=[column], time=None, group=None)
         self.start, self._width, self._buckets = start, column.width, recipe.starts[-1]
         self._encoder = Encoder(self.recipe, None, None)
-        self._memo: dict[Any, Entries] = {}
+        self._memo: dict[Hashable, Entries] = {}
         self._has_warned = False
         self._input = column
         self.is_number = column.plain_mark is not None
@@ -55,12 +56,12 @@ class _Column:
         self.levels: dict[str, Entries] = {}
         if column.plain_levels:
             unseen = Unseen()
-            found = self._encoded([column.plain_levels], unseen)
+            found = self._encoded([[*column.plain_levels]], unseen)
             self.levels = (
                 {} if unseen.levels else dict(zip(column.plain_levels, found, strict=True))
             )
 
-    def entries(self, values: list[Any]) -> Entries:
+    def entries(self, values: list[object]) -> Entries:
         """`values` has one value, or the two of a cross."""
         key = tuple(map(_key, values))
         entries = self._memo.get(key)
@@ -72,7 +73,7 @@ class _Column:
                 _remember(self._memo, key, entries)
         return entries
 
-    def _encoded(self, columns: list[list[Any]], unseen: Unseen) -> list[Entries]:
+    def _encoded(self, columns: list[list[object]], unseen: Unseen) -> list[Entries]:
         n_rows, recipe = len(columns[0]), self.recipe
         if not recipe.n_features:  # a column of a stream that has shown no level yet
             return [()] * n_rows
@@ -105,7 +106,7 @@ def _for_arrow(value: object) -> object:
     return value
 
 
-def _key(value: Any) -> Any:
+def _key(value: object) -> Hashable:
     """None for a value that is not remembered. The type keeps True apart from 1."""
     kind = type(value)
     if kind not in _REMEMBERED or (isinstance(value, str) and len(value) > _LONGEST):
@@ -113,7 +114,7 @@ def _key(value: Any) -> Any:
     return kind, value if value == value else None
 
 
-def _remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
+def _remember(memo: dict[Hashable, T], key: Hashable, value: T) -> None:
     if len(memo) >= MEMO_SIZE:
         memo.clear()
     memo[key] = value
@@ -132,7 +133,7 @@ class RowEncoder:
         self._columns = [_Column(recipe, column, start) for column, start in starts]
         self._markers = {float(text) for text in recipe.missing if re.fullmatch(NUMBER, text)}
         self._divisor = recipe.divide or 1.0
-        self._layouts: dict[Any, list[tuple[_Column, int, list[int]]]] = {}
+        self._layouts: dict[Hashable, list[tuple[_Column, int, list[int]]]] = {}
 
     def __call__(self, row: Mapping[str, Any]) -> Rows:
         if type(row) is not dict and not isinstance(row, Mapping):
@@ -162,7 +163,7 @@ class RowEncoder:
             entries += column.entries([values[place] for place in places])
         return self._sparse_row(entries) if self._sparse else self._dense_row(entries)
 
-    def _layout(self, keys: tuple[Any, ...]) -> list[tuple[_Column, int, list[int]]]:
+    def _layout(self, keys: tuple[str, ...]) -> list[tuple[_Column, int, list[int]]]:
         """Where each input's values are. Keys are matched as the columns of a frame are."""
         names = pa.table([pa.nulls(1)] * len(keys), list(map(str, keys)))
         table = next(frame_tables(names, ORIGIN, None))

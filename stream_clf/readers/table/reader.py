@@ -43,8 +43,7 @@ class TableReader(Reader):
     """A format of tables is a subclass that implements `open_tables`."""
 
     tables: list[Table]
-    streamed = False  # more rows will follow, and some may have no label
-    grows = False  # the recipe will take in new levels and terms
+    stream: Streaming | None = None  # if more rows will follow those in `tables`
 
     @abstractmethod
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
@@ -75,7 +74,10 @@ class TableReader(Reader):
         return None if self.like is None else planning.recipe_of(self.like, self.options)
 
     def _settle(self, known: Recipe | None) -> Recipe:
-        like, recipe = self.like, known or learnt_recipe(self)
+        like, recipe = (
+            self.like,
+            known or learnt_recipe(self, self.tables, self.profile, self.stream),
+        )
         if like is not None and like.recipe is None:
             self.columns = replace(like, multilabel=False)
         else:
@@ -91,7 +93,7 @@ class TableReader(Reader):
         self, task: Task[T], requests: Sequence[Request], name: str
     ) -> Generator[tuple[int, T]]:
         """The cost of each piece of each table, and the task's result for it, in order."""
-        if self.streamed:  # its first rows are in memory
+        if self.stream:  # its first rows are in memory
             heads = zip(self.tables, requests, strict=True)
             return ((0, task([table.head(request)])) for table, request in heads)
         tables = zip(self.tables, requests, strict=True)
@@ -143,12 +145,11 @@ class TableReader(Reader):
         profiler: Profiler,
     ) -> Profile:
         """One pass over all rows. `places` has the positions of the columns in each table."""
-        crosses = {name: pair for name, pair in crosses.items() if name in profiler.roles}
-        names = [*sources_of(profiler.roles, crosses), *filter(None, [label])]
+        crosses = {name: pair for name, pair in crosses.items() if name in profiler.drafts}
+        names = [*sources_of(profiler.drafts, crosses), *filter(None, [label])]
         if not names:
             return Profile()
-        numbers = [profiler.numbers[n] for n, role in profiler.roles.items() if role == "number"]
-        missing = profiler.spelling.missing
+        numbers, missing = profiler.numbers, profiler.spelling.missing
         request = Request({}, missing=missing, crosses=crosses, decimal=self.options.decimal)
         requests = []
         for table, positions in zip(self.tables, places, strict=True):
@@ -228,14 +229,13 @@ class TableReader(Reader):
         return filter(None, self.partitioned_tables(recipe, names))
 
     def arrivals(self, stream: Streaming) -> Arrivals:
-        known = self._known_recipe()
+        self.stream, known = stream, self._known_recipe()
         tables = self.arriving_tables(stream, known, planning.expected_names(self.options, known))
         # The next table may be long in coming, so a None follows each.
         pieces = ((t, piece) for t in tables for piece in itertools.chain(t.pieces(), [None]))
         held, heads = read_heads(pieces, FIRST_ROWS if known is None else 1, stream.skips)
         if not heads:
             raise stream.no_rows_error(piece for _, piece in held)
-        self.streamed, self.grows = True, stream.grows
         recipe = self._settle_on_heads(known, heads)
         if recipe.multilabel and self.labelled:
             raise stream.several_labels_error()

@@ -66,13 +66,12 @@ class Learning:
     def note_role(self, name: str, role: str) -> None:
         self.notes.append(f"Column {name!r}: {role}{', hashed' if self.hashed else ''}.")
 
+    def warn(self, name: str, finding: str, remedy: str = "") -> None:
+        self.warnings.append(f"Column {name!r} {finding}. {with_option_names(remedy)}".strip())
+
     def warn_empty(self, name: str) -> None:
-        message = f"Column {name!r} has no values, so it is left out."
-        if self.grows:
-            message += with_option_names(
-                " If some come later, give it a role with --numeric or --categorical."
-            )
-        self.warnings.append(message)
+        remedy = "If some come later, give it a role with --numeric or --categorical."
+        self.warn(name, "has no values, so it is left out", remedy if self.grows else "")
 
 
 class ColumnProfile(NamedTuple):

@@ -1,6 +1,6 @@
 """A column of levels, with a feature for each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -22,7 +22,6 @@ from stream_clf.features.encoding.learning.roles import (
 )
 from stream_clf.features.encoding.matrix import Column
 from stream_clf.features.encoding.vocabulary import Strings
-from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
@@ -84,9 +83,7 @@ class Category(Input):
         name, summary = self.name, profile.summary
         inferred = name not in learning.declared
         if summary is not None:
-            learning.warnings.extend(
-                check_markers(name, summary.markers, profile.counts, learning.missing)
-            )
+            check_markers(name, summary.markers, profile.counts, learning)
             if not summary.cells.n_cells and (inferred or not learning.grows):
                 if name not in learning.trailing:
                     learning.warn_empty(name)
@@ -98,7 +95,7 @@ class Category(Input):
             learning.note_role(name, self.role)
         if inferred:
             refuse_total(name, profile.counts, "--categorical")
-            learning.warnings.extend(_warn_of_category(name, summary.cells))
+            _warn_of_role(name, summary.cells, learning)
         return category
 
     def _choose_levels(
@@ -109,8 +106,7 @@ class Category(Input):
         min_count = learning.min_count or (_RARE if many else 1)
         kept = counts.commonest(most, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
-        learning.warnings.extend(_warn_of_spellings(name, counts))
-        learning.warnings.extend(_warn_of_levels(name, counts, cells, len(levels), min_count, most))
+        _warn_of_levels(name, counts, cells.n_cells, len(levels), min_count, learning)
         if not levels:
             return None
         note = f"Column {name!r}: category, {counted(len(levels), 'level')}"
@@ -204,50 +200,37 @@ class Category(Input):
         return 0 <= self.commonest < max(len(self.levels), 1) and len(self.cross) in (0, 2)
 
 
-def _warn_of_spellings(name: str, counts: Counts) -> Iterator[str]:
-    twins = find_twins(counts)
-    if twins:
-        yield (
-            f"Column {name!r} has both {shown(twins[0])} and {shown(twins[1])}, which are "
-            "taken as different values. If they are one, spell them alike."
-        )
-
-
-def _warn_of_category(name: str, cells: CellTypes) -> Iterator[str]:
+def _warn_of_role(name: str, cells: CellTypes, learning: Learning) -> None:
     """Warn of an inferred category that may hold numbers or dates."""
+    n_parsed = max(cells.n_numbers, cells.n_dates)
+    noun, option = ("number", "--numeric") if n_parsed == cells.n_numbers else ("date", "--date")
     if cells.are_codes:
-        yield (
-            f"Column {name!r} has numbers with leading zeros, as postcodes do, and is taken as a "
-            f"category. Say which it is with {with_option_names('--categorical')} or "
-            f"{with_option_names('--numeric')}."
-        )
-    elif 4 * max(cells.n_numbers, cells.n_dates) > cells.n_cells and cells.others:
-        noun, option = (
-            ("date", "--date") if cells.n_dates > cells.n_numbers else ("number", "--numeric")
-        )
-        yield (
-            f"Column {name!r} mixes {counted(max(cells.n_numbers, cells.n_dates), noun)} with text "
-            f"such as {shown(cells.others[0])}, and is taken as a category. Say which it is with "
-            f"{with_option_names('--categorical')} or {with_option_names(option)}."
-        )
+        finding = "has numbers with leading zeros, as postcodes do"
+    elif 4 * n_parsed > cells.n_cells and cells.others:
+        finding = f"mixes {counted(n_parsed, noun)} with text such as {shown(cells.others[0])}"
+    else:
+        return
+    remedy = f"Say which it is with --categorical or {option}."
+    learning.warn(name, f"{finding}, and is taken as a category", remedy)
 
 
 def _warn_of_levels(
-    name: str, counts: Counts, cells: CellTypes, n_kept: int, min_count: int, max_levels: int
-) -> Iterator[str]:
-    """Warn of a category that looks like an id, or that loses levels to a limit."""
-    mostly_distinct = len(counts.values) > 0.9 * cells.n_cells
-    if cells.n_cells >= LEAST_ROWS_TO_WARN and (mostly_distinct or not n_kept):
-        yield (
-            f"Column {name!r} looks like an id: its values seldom repeat. "
-            + (with_option_names("Leave it out with --drop.") if n_kept else "It is left out.")
-            + with_option_names(" If it holds words, name it with --text.")
-        )
+    name: str, counts: Counts, n_cells: int, n_kept: int, min_count: int, learning: Learning
+) -> None:
+    """Warn of levels that look mistyped or like ids, or that are lost to a limit."""
+    twins = " and ".join(map(shown, find_twins(counts)))
+    if twins:
+        finding = f"has both {twins}, which are taken as different values"
+        learning.warn(name, finding, "If they are one, spell them alike.")
+    if n_cells >= LEAST_ROWS_TO_WARN and (len(counts.values) > 0.9 * n_cells or not n_kept):
+        outcome = "Leave it out with --drop." if n_kept else "It is left out."
+        remedy = f"{outcome} If it holds words, name it with --text."
+        learning.warn(name, "looks like an id: its values seldom repeat", remedy)
     elif not n_kept:
-        yield f"No level of {name!r} reaches {with_option_names('--min-count')}, so it is left out."
+        learning.warn(name, "has only rare levels, so it is left out", "Lower --min-count.")
     elif counts.truncated or np.count_nonzero(counts.counts >= min_count) > n_kept:
-        yield (
-            f"Column {name!r} has more than {counted(max_levels, 'level')}, and all but "
-            f"the commonest {n_kept:,} are pooled. For more, raise "
-            f"{with_option_names('--max-levels')} or use {with_option_names('--hash-bits')}."
+        finding = (
+            f"has more than {counted(learning.max_levels, 'level')}, and all but the commonest "
+            f"{n_kept:,} are pooled"
         )
+        learning.warn(name, finding, "For more, raise --max-levels or use --hash-bits.")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -60,15 +60,8 @@ class NumberSummary:
     doubt: str = ""
 
     def merge(self, later: "NumberSummary") -> "NumberSummary":
-        return NumberSummary(
-            merge(self.total, later.total),
-            self.unit or later.unit,
-            self.boolean or later.boolean,
-            self.padded or later.padded,
-            self.rounded or later.rounded,
-            self.fractional or later.fractional,
-            self.doubt or later.doubt,
-        )
+        firsts = {field: own or getattr(later, field) for field, own in vars(self).items()}
+        return replace(NumberSummary(**firsts), total=merge(self.total, later.total))
 
 
 @dataclass(frozen=True)
@@ -106,13 +99,10 @@ class Number(Input):
         for name, cells in texts.items():
             decimal = max(own[name] or all_shown, default=None)  # of both, the point
             doubtful = may_be_grouped(cells) if not all_shown else None
-            if decimal == "," and not (
-                learning.decimal or learning.semicolons or marks_shown(cells)
-            ):
-                # The commas of other columns may part the items of lists.
-                doubtful = next(
-                    iter(cells.filter(pc.match_substring(cells, ".")).to_pylist()), None
-                )
+            # Without semicolons, the commas of other columns may part the items of lists.
+            trusts_commas = learning.decimal or learning.semicolons
+            if decimal == "," and not trusts_commas and not marks_shown(cells):
+                doubtful = next((cell for cell in cells.to_pylist() if "." in cell), None)
             if doubtful and samples[name].type != DECIMAL_POINT_STRING:
                 fault = _describe_doubtful_point(doubtful)
                 raise DataError(f"{head.origin}, column {name!r}: {fault}")
@@ -159,7 +149,7 @@ class Number(Input):
             self._check_inferred(profile.summary, learning)
         if profile.summary.doubt and not profile.summary.fractional:
             raise DataError(profile.summary.doubt)
-        whole = self.whole and not profile.summary.fractional
+        whole = self.whole and total.n_numbers > 0 and not profile.summary.fractional
         number = replace(self, unit=self.unit or profile.summary.unit, whole=whole)
         if learning.grows:
             return replace(number, indicator=True)
@@ -180,10 +170,15 @@ class Number(Input):
         name, head = self.name, learning.head
         _refuse_codes(f"{head.origin}, column {name!r}", _texts_of(head, name))
         first, _ = head.amounts(name, learning.missing, self.decimal, self.unit)
-        as_text = head.unit == "row" and is_text(head.columns[name].type)
-        learning.warnings.extend(
-            _warn_of_numbers(name, first, as_text, summary.rounded, summary.boolean)
-        )
+        remedy = "Confirm it with --numeric, or use --categorical or --drop."
+        if head.unit == "row" and is_text(head.columns[name].type):
+            learning.warn(name, "is stored as text, and is taken as the numbers it spells", remedy)
+        if summary.boolean:
+            learning.warn(name, "has booleans among its numbers, taken as 1 and 0", remedy)
+        if summary.rounded:
+            learning.warn(name, "has integers so long that their last digits are lost", remedy)
+        elif _look_like_ids(name, first):
+            learning.warn(name, "looks like an id, and is taken as a number", remedy)
 
     def after_stream(self, strings: list[str], means: Array, divide: float | None) -> Self:
         return replace(self, mean=float(means[0]) * (divide or 1))
@@ -277,39 +272,14 @@ def _refuse_codes(where: str, texts: pa.Array) -> None:
     if len(texts) and not pc.match_substring_regex(texts, _CODE).false_count:
         raise DataError(
             f"{where}: values such as {shown(str(texts[0]))} may be amounts or codes. If they are "
-            f"codes, use {with_option_names('--categorical')} or {with_option_names('--drop')}. "
-            f"If not, use {with_option_names('--numeric')}."
+            + with_option_names("codes, use --categorical or --drop. If not, use --numeric.")
         )
 
 
-def _warn_of_numbers(
-    name: str, first: Array, as_text: bool, rounded: bool, boolean: bool
-) -> Iterator[str]:
-    """Warn of inferred numbers that may be codes or ids. `first` are the first values."""
-    if as_text:
-        yield (
-            f"Column {name!r} is stored as text, and is taken as the numbers that it spells. "
-            f"Confirm it with {with_option_names('--numeric')}, or use "
-            f"{with_option_names('--categorical')}."
-        )
-    if boolean:
-        yield (
-            f"Column {name!r} has booleans among its numbers, which are taken as 1 and 0. Confirm "
-            f"it with {with_option_names('--numeric')}, or use "
-            f"{with_option_names('--categorical')}."
-        )
-    if rounded:
-        yield (
-            f"Column {name!r} has integers so long that their last digits are lost in a number. If "
-            f"they are ids, use {with_option_names('--categorical')} or "
-            f"{with_option_names('--drop')}. If not, confirm it with "
-            f"{with_option_names('--numeric')}."
-        )
-    elif len(first) >= LEAST_ROWS_TO_WARN and (first == np.floor(first)).all():
-        counting = (np.diff(first) == 1).all()
-        if counting or (_ID_NAME.search(name) and len(np.unique(first)) > 0.9 * len(first)):
-            yield (
-                f"Column {name!r} looks like an id, and is taken as a number. Leave it out with "
-                f"{with_option_names('--drop')}, or confirm it with "
-                f"{with_option_names('--numeric')}."
-            )
+def _look_like_ids(name: str, first: Array) -> bool:
+    """Whether the first values count the rows, or are distinct under a name such as user_id."""
+    if len(first) < LEAST_ROWS_TO_WARN or not (first == np.floor(first)).all():
+        return False
+    if (np.diff(first) == 1).all():
+        return True
+    return bool(_ID_NAME.search(name)) and len(np.unique(first)) > 0.9 * len(first)

@@ -56,10 +56,8 @@ class Text(TermRules, Input):
         else:
             learning.note_role(self.name, self.role)
         if self.name not in learning.declared:
-            learning.warnings.append(
-                f"Column {self.name!r} looks like free text, and its words are counted. "
-                + with_option_names("Confirm it with --text, or use --categorical or --drop.")
-            )
+            remedy = "Confirm it with --text, or use --categorical or --drop."
+            learning.warn(self.name, "looks like free text, and its words are counted", remedy)
         return text
 
     def _choose_vocabulary(self, counts: Counts, learning: Learning) -> Self | None:
@@ -68,17 +66,12 @@ class Text(TermRules, Input):
         vocabulary = common.commonest(most).values.to_pylist()
         if not vocabulary:
             lack = "no word that reaches --min-count" if len(counts.values) else "no words to count"
-            learning.warnings.append(
-                f"Column {name!r} has {with_option_names(lack)}, so it is left out."
-            )
+            learning.warn(name, f"has {with_option_names(lack)}, so it is left out")
             return None
         learning.notes.append(f"Column {name!r}: text, {counted(len(vocabulary), 'term')}.")
         if counts.truncated or len(vocabulary) < len(common.values):
-            learning.warnings.append(
-                f"Column {name!r} has more than {counted(most, 'term')}, and only the "
-                f"commonest {len(vocabulary):,} are kept. For more, raise "
-                f"{with_option_names('--max-words')} or use {with_option_names('--hash-bits')}."
-            )
+            finding = f"has too many terms, and only the commonest {len(vocabulary):,} are kept"
+            learning.warn(name, finding, "For more, raise --max-words or use --hash-bits.")
         return replace(self, vocabulary=vocabulary)
 
     def after_stream(self, strings: list[str], means: Array, divide: float | None) -> Self:

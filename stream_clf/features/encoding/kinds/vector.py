@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -120,7 +120,7 @@ def read_vectors(batch: Batch, name: str, size: int) -> tuple[Array, Array, Arra
     return rows, positions, values
 
 
-def _lists(batch: Batch, name: str) -> tuple[Array, Array, Any, Any]:
+def _lists(batch: Batch, name: str) -> tuple[Array, Array, pa.Array | None, pa.Array]:
     """Of each row: the size, the number of listed values, their indices if any, and the values."""
     cells = batch.columns[name]
     if not is_vector(cells.type):
@@ -139,6 +139,6 @@ def _lists(batch: Batch, name: str) -> tuple[Array, Array, Any, Any]:
     return np.where(sizes < 0, lengths, sizes), lengths, indices, values
 
 
-def _numbers(cells: Any, null: float, dtype: type) -> Array:
+def _numbers(cells: pa.Array, null: float, dtype: type) -> Array:
     numbers: Array = cells.cast(pa.from_numpy_dtype(dtype), safe=False).fill_null(null).to_numpy()
     return numbers

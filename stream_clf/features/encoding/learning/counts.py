@@ -6,7 +6,7 @@ depend on the order of merging. A second counter of `only` those strings gives e
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,13 +45,13 @@ class ExactSum(NamedTuple):
 class Counts:
     """Strings and their occurrences, of `total` in all. If `truncated`, rare ones are left out."""
 
-    values: Any
+    values: pa.Array
     counts: Array
     total: int
     truncated: bool = False
 
     @classmethod
-    def of(cls, values: Any, codes: Array) -> "Counts":
+    def of(cls, values: pa.Array, codes: Array) -> "Counts":
         return cls(values, np.bincount(codes, minlength=len(values)), len(codes))
 
     def where(self, kept: Array) -> "Counts":
@@ -69,7 +69,7 @@ class Counts:
 class StringCounter:
     """Adds up `Counts`, whose strings may repeat."""
 
-    def __init__(self, capacity: int, only: Any = None) -> None:
+    def __init__(self, capacity: int, only: pa.Array | None = None) -> None:
         self._capacity, self._only = capacity, only
         self._parts = [Counts(pa.array([], STRING), np.zeros(0, np.int64), 0)]
         self._waiting = 0

@@ -46,13 +46,9 @@ class Profiler:
     only: Mapping[str, pa.Array] = field(default_factory=dict)
 
     @property
-    def roles(self) -> dict[str, str]:
-        return {name: draft.role for name, draft in self.drafts.items()}
-
-    @property
-    def numbers(self) -> dict[str, Number]:
+    def numbers(self) -> list[Number]:
         """The columns that a parser may read as numbers."""
-        return {number.name: number for number in Number.among(self.drafts.values())}
+        return Number.among(self.drafts.values())
 
     def __call__(self, batches: Iterable[Batch]) -> Profile:
         """The profile of one task's batches."""

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING, MISSING_LEVEL
 from stream_clf.features.encoding.dates import are_dates
+from stream_clf.features.encoding.kinds.base import Learning
 from stream_clf.features.encoding.learning.counts import Counts
 from stream_clf.features.encoding.numbers import PADDED, are_numbers
 from stream_clf.features.encoding.words import UNSPACED_LETTER
@@ -131,12 +131,10 @@ def refuse_total(name: str, counts: Counts, option: str) -> None:
             )
 
 
-def check_markers(
-    name: str, markers: frozenset[str], counts: Counts, missing: Sequence[str]
-) -> list[str]:
+def check_markers(name: str, markers: frozenset[str], counts: Counts, learning: Learning) -> None:
     """NA may be a value. Among codes it is refused, and beside another marker it gets a warning."""
-    if "NA" not in markers or tuple(missing) != MISSING:  # other markers are the user's choice
-        return []
+    if "NA" not in markers or tuple(learning.missing) != MISSING:  # else the user has chosen
+        return
     none, only = either("--missing ''", "missing=''"), either("--missing NA", "missing='NA'")
     remedy = f"If it is a value, such as North America, pass {none}. If not, pass {only}."
     n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
@@ -144,5 +142,4 @@ def check_markers(
     if n_codes > n_answers and 2 * n_codes >= len(counts.values):
         raise DataError(f"Column {name!r} has 'NA' among other codes. {remedy}")
     if len(markers) > 1:
-        return [f"Column {name!r} has 'NA', which is taken as missing. {remedy}"]
-    return []
+        learning.warn(name, "has 'NA', which is taken as missing", remedy)

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -144,7 +143,7 @@ class Block:
         origin, lines = source.file.name, self.found.lines
         yield request.batch(arrays, origin, "line", lines, source.decimal, irregular)
 
-    def _parse_bytes(self, request: Request) -> list[Any]:
+    def _parse_bytes(self, request: Request) -> list[pa.Array]:
         try:
             return self._parse(request, set(), pa.large_binary())
         except pa.ArrowInvalid as error:
@@ -154,7 +153,7 @@ class Block:
                 f"{with_option_names('--quote')}."
             ) from None
 
-    def _parse(self, request: Request, numeric: set[int], others: Any) -> list[Any]:
+    def _parse(self, request: Request, numeric: set[int], others: pa.DataType) -> list[pa.Array]:
         types = {str(p): pa.float64() if p in numeric else others for p in request.positions}
         if not len(self.text):
             return [pa.array([], kind) for kind in types.values()]

@@ -47,8 +47,6 @@ OpenTable: TypeAlias = Callable[[RawFile], CsvTable | None]
 
 
 class CsvReader(TableReader):
-    is_live = False  # how many first rows there are then depends on how they arrive
-
     def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[CsvTable | None]:
         tables: list[CsvTable | None] = []
         expect_header = recipe is None or recipe.named
@@ -64,7 +62,7 @@ class CsvReader(TableReader):
         self, stream: Streaming, recipe: Recipe | None, names: list[str]
     ) -> Iterator[Table]:
         expect_header, columns_known = recipe is None or recipe.named, recipe is not None
-        partitions, self.is_live = Partitions(self.files, self.options, recipe), True
+        partitions = Partitions(self.files, self.options, recipe)
         for text in stream.texts:
             open_table = functools.partial(
                 self.open_file, recipe=recipe, names=names, expect_header=expect_header
@@ -135,7 +133,8 @@ class CsvReader(TableReader):
                 f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
                 f"{with_option_names('--skip-rows')}."
             )
-        if assumed and width == 1 < len(head.rows) and not self.is_live:
+        # The first rows of a stream depend on how they arrive, so they must not decide it.
+        if assumed and width == 1 < len(head.rows) and not self.stream:
             _refuse_hidden_columns(table, head)
         return table
 

@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +28,7 @@ class FastTextReader(LinesReader):
         return functools.partial(_parse, FASTTEXT_LABEL, "text")
 
 
-def _parse(label: str, text: str, lines: Any) -> dict[str, Any]:
+def _parse(label: str, text: str, lines: pa.Array) -> dict[str, pa.Array]:
     split = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     words, ends = split.flatten(), split.offsets.to_numpy()
     is_label = pc.starts_with(words, FASTTEXT_LABEL)

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 from json import loads
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +42,7 @@ class JsonReader(LinesReader):
         return _parse
 
 
-def _parse(lines: Any) -> dict[str, Any]:
+def _parse(lines: pa.Array) -> dict[str, pa.Array]:
     if pc.match_substring_regex(lines, r"^\s*\{").false_count:
         raise ValueError(f"this is not a JSON object. {_ONE_OBJECT}")
     letters, ends = string_buffers(lines)
@@ -99,8 +98,8 @@ def _quoted(text: Array, colons: Array) -> Array:
     return np.insert(text, np.column_stack([starts, starts, stops]).ravel(), added)
 
 
-def _read(text: Array, n_lines: int, quoted: bool) -> dict[str, Any]:
-    def read(schema: Any) -> Any:
+def _read(text: Array, n_lines: int, quoted: bool) -> dict[str, pa.Array]:
+    def read(schema: pa.Schema | None) -> pa.Table:
         return json.read_json(
             pa.BufferReader(pa.py_buffer(text)),
             json.ReadOptions(use_threads=False, block_size=len(text) + 1),
@@ -114,7 +113,7 @@ def _read(text: Array, n_lines: int, quoted: bool) -> dict[str, Any]:
         table = read(schema)
     if len(table) != n_lines:
         raise ValueError(f"the line has several JSON values. {_ONE_OBJECT}")
-    columns: dict[str, Any] = {}
+    columns: dict[str, pa.Array] = {}
     for key, column in zip(table.column_names, table.columns, strict=True):
         for name, cells in _flattened(key, plain_array(column), quoted):
             if columns.setdefault(tidied(name), cells) is not cells:
@@ -136,7 +135,7 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return values
 
 
-def _without_times(kind: Any) -> Any:
+def _without_times(kind: pa.DataType) -> pa.DataType:
     """Arrow takes some strings for times, and forgets how they were written."""
     if pa.types.is_struct(kind):
         return pa.struct([(field.name, _without_times(field.type)) for field in kind])
@@ -145,7 +144,7 @@ def _without_times(kind: Any) -> Any:
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
-def _flattened(name: str, cells: Any, quoted: bool) -> Iterator[tuple[str, Any]]:
+def _flattened(name: str, cells: pa.Array, quoted: bool) -> Iterator[tuple[str, pa.Array]]:
     if not pa.types.is_struct(cells.type):
         yield name, _unquoted(cells) if quoted else cells
         return
@@ -160,14 +159,14 @@ def _flattened(name: str, cells: Any, quoted: bool) -> Iterator[tuple[str, Any]]
         yield from _flattened(f"{name}.{key}", child, quoted)
 
 
-def _is_spark_vector(children: dict[str, Any]) -> bool:
+def _is_spark_vector(children: dict[str, pa.Array]) -> bool:
     """A dense one has no size and no indices, and a sparse one may list no values."""
     if not {"type", "values"} <= children.keys() <= {*SPARK_FIELDS}:
         return False
     return is_vector(kind := children["values"].type) or kind == pa.list_(pa.null())
 
 
-def _unquoted(cells: Any) -> Any:
+def _unquoted(cells: pa.Array) -> pa.Array:
     """Undo `_quoted`: cast to a type that loses nothing, or else keep the values as text."""
     if not pa.types.is_string(cells.type):
         return cells
@@ -183,7 +182,7 @@ def _unquoted(cells: Any) -> Any:
     return cells
 
 
-def _may_be_rounded(cells: Any) -> bool:
+def _may_be_rounded(cells: pa.Array) -> bool:
     if not pa.types.is_floating(cells.type):
         return False
     return bool(pc.greater_equal(pc.abs(cells), 2.0**53).true_count)

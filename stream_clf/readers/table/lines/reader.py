@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -34,15 +34,15 @@ _MOST_PARTS = 20  # for each MB of a block whose lines cannot be parsed together
 _TASK_BYTES = 100 * 2**20
 
 # From an array of lines to columns. A ValueError says what is wrong, if there is only one line.
-Parse: TypeAlias = Callable[[Any], dict[str, Any]]
-Types: TypeAlias = dict[str, Any]
+Parse: TypeAlias = Callable[[pa.Array], dict[str, pa.Array]]
+Types: TypeAlias = dict[str, pa.DataType]
 
 
 @dataclass(frozen=True)
 class ParsedLines:
     """Parsed lines, as a piece of a table with these `types`. A column that they lack is empty."""
 
-    columns: Mapping[str, Any]
+    columns: Mapping[str, pa.Array]
     origin: str
     places: Array
     n_blank: int
@@ -134,7 +134,9 @@ class Lines:
             places = np.flatnonzero(filled) + self.first
             yield from self._halved(lines.filter(filled), places, len(lines) - len(places))
 
-    def _halved(self, lines: Any, places: Array, n_blank: int) -> Iterator[ParsedLines | RowError]:
+    def _halved(
+        self, lines: pa.Array, places: Array, n_blank: int
+    ) -> Iterator[ParsedLines | RowError]:
         """Bisect to find a bad line, or to separate lines that cannot be parsed together."""
         try:
             columns = self.source.parse(_valid(lines))
@@ -170,7 +172,7 @@ def _too_long() -> str:
     return f"the line is longer than the limit of {limit}. Write each row on a line of its own."
 
 
-def _valid(lines: Any) -> Any:
+def _valid(lines: pa.Array) -> pa.Array:
     if pc.max(pc.binary_length(lines)).as_py() > MAX_LINE_BYTES:
         raise ValueError(_too_long())
     try:
@@ -200,7 +202,7 @@ def add_absent(types: Types, recipe: Recipe | None, folders: list[str]) -> None:
         types |= {name: pa.null() for name in recipe.sources if folded(name) not in folds}
 
 
-def _is_untyped(kind: Any) -> bool:
+def _is_untyped(kind: pa.DataType) -> bool:
     return bool(pa.types.is_null(kind.value_type if pa.types.is_list(kind) else kind))
 
 
