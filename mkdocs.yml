@@ -29,6 +29,7 @@ nav:
   - index.md
   - Guides:
       - guides/risk-table.md
+      - guides/tagging.md
       - guides/text.md
       - guides/live-stream.md
       - guides/larger-than-memory.md

@@ -18,6 +18,7 @@ from benchmarks import (
     stacks,
     streams,
     tables,
+    tagging,
 )
 from benchmarks.workloads import Workloads
 
@@ -34,6 +35,9 @@ USUAL = [
     stacks.exact_topics,
     stacks.logistic_grid,
     stacks.real_tags,
+    tagging.reuters_tagger,
+    tagging.delicious_tagger,
+    tagging.large_tagger,
     sparse.real_rcv1,
     dense.dense_logistic,
     dense.gaussians,

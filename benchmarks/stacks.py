@@ -34,7 +34,7 @@ def _loosest(fit, excess, gap, tolerances):
     return seconds, found, tol
 
 
-def _snap_ml_seconds(kind, loss, C, X, y, gap):
+def snap_ml_seconds(kind, loss, C, X, y, gap):
     """Snap ML penalises its intercept, so it is held to its own optimum."""
 
     def fit(tol):
@@ -76,7 +76,7 @@ def exact_topics(work):
 
         seconds, found, tol = _loosest(fit, excess, gap, ladder(1e-2, gap))
         seconds, _ = median(lambda fit=fit, tol=tol: fit(tol), (seconds, None))
-        each = [_snap_ml_seconds(peer, loss, C, X, Y[:, topic], gap) for topic in timed]
+        each = [snap_ml_seconds(peer, loss, C, X, Y[:, topic], gap) for topic in timed]
         notes = {"tol": tol, "worst excess": found, "peer seconds of single topics": each}
         name = f"RCV1-shaped: {Y.shape[1]} topics, {name}"
         yield Result(name, seconds, "Snap ML", np.mean(each) * Y.shape[1], target, notes=notes)
@@ -91,7 +91,7 @@ def logistic_grid(work):
     seconds, result = warm(lambda: sc.cross_validate(model, (X, y), 5, grid, refit=False), tries=3)
     rows, labels = X[result.folds() > 0], y[result.folds() > 0]
     peer = snapml.LogisticRegression
-    theirs = 5 * sum(_snap_ml_seconds(peer, logistic, C, rows, labels, 1e-3) for C in values)
+    theirs = 5 * sum(snap_ml_seconds(peer, logistic, C, rows, labels, 1e-3) for C in values)
     name = "RCV1-shaped: 5 folds x 10 values of C of logistic"
     yield Result(name, seconds, "Snap ML's 50 fits", theirs, 6)
 

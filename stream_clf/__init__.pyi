@@ -12,6 +12,7 @@ from .api.learning import learn as learn
 from .api.predicting import calibrate as calibrate
 from .api.predicting import decide as decide
 from .api.predicting import evaluate as evaluate
+from .api.predicting import top_k as top_k
 from .api.predicting import write_predictions as write_predictions
 from .api.reading import convert as convert
 from .api.reading import open_dataset as open_dataset
@@ -19,11 +20,13 @@ from .api.reading import write_dataset as write_dataset
 from .api.scores import evaluate_scores as evaluate_scores
 from .api.selection import compare as compare
 from .api.selection import cross_validate as cross_validate
+from .api.selection import tune_thresholds as tune_thresholds
 from .data.dataset import Dataset as Dataset
 from .engine.config import config as config
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .estimators.additive import AdditiveClassifier as AdditiveClassifier
+from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
 from .estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
 from .estimators.discriminant import RidgeClassifier as RidgeClassifier

@@ -19,10 +19,10 @@ SURFACE = {
         KNeighborsClassifier LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis
         RidgeClassifier LinearSVM LogisticRegression ProbitRegression Perceptron
         SGDLogisticRegression PegasosSVM DynamicLogisticRegression AdditiveClassifier features
-        metrics report synthetic export
+        metrics report synthetic export AutoClassifier top_k tune_thresholds
     """,
     "stream_clf.features": "Nystroem PCA QuadraticFeatures StandardScaler TfidfTransformer",
-    "stream_clf.metrics": "ConfusionMatrix RocHistogram",
+    "stream_clf.metrics": "ConfusionMatrix RocHistogram TopLabels",
     "stream_clf.report": """
         plot_calibration plot_confusion plot_learning_curve plot_precision_recall plot_roc
         plot_top_features write_report

@@ -6,11 +6,11 @@ from typing import Any
 
 from stream_clf.estimators.assembling import fitted_and_rows, servable
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.pipelines import flattened
+from stream_clf.estimators.pipelines import chosen_by, flattened
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike, StorageOptions
-from stream_clf.models.decisions import DecisionRule
-from stream_clf.models.outputs import Output
+from stream_clf.models.decisions import DecisionRule, Threshold
+from stream_clf.models.outputs import BestLabels, Output
 from stream_clf.selection import evaluator, predictions
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.tabulate import Tabulate
@@ -22,7 +22,7 @@ def evaluate(
     y: Any = None,
     sample_weight: Any = None,
     *,
-    threshold: float | None = None,
+    threshold: Threshold | None = None,
     loss_matrix: Any = None,
 ) -> Evaluation:
     """Compute every metric of a model on labelled rows.
@@ -40,9 +40,10 @@ def evaluate(
         The labels, unless `X` holds them.
     sample_weight : array-like of shape (n_rows,), optional
         A weight for each row, as for `fit`.
-    threshold : float, optional
+    threshold : float or array-like or dict, optional
         Call a row positive if its probability is at least this. A model without probabilities
-        compares its `decision_function` instead. For two classes and multilabel models.
+        compares its `decision_function` instead. For two classes and multilabel models. Labels
+        can each have their own: in the order of `classes_`, or by name. By default the model's own.
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         Rows are the truth and columns the decision, in the order of `classes_`. The cost is
         reported, and without a threshold each row gets the class of least expected loss.
@@ -80,6 +81,30 @@ def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
     return Output(rule, "predict").for_rows(data)
 
 
+def top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
+    """The `k` best labels of each row, the best first. A tie goes to the first class.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
+    X : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that `fit` takes.
+    k : int
+        At most the number of classes.
+
+    Returns
+    -------
+    labels : array of shape (n_rows, k)
+        Like `predict`, both are lazy Dask arrays for Dask, zarr and Dataset input.
+    scores : array of shape (n_rows, k)
+        The probabilities of those labels, or their margins if the model has none.
+    """
+    fitted, X = fitted_and_rows(model, X)
+    best = BestLabels(DecisionRule.of(fitted.classifier), k)
+    return best.for_rows(fitted.transform(dataset_for(fitted, X, labelled=False)))
+
+
 def write_predictions(
     model: Any,
     data: Any,
@@ -89,7 +114,8 @@ def write_predictions(
     scores: bool = False,
     keep: str | Sequence[str] | None = None,
     explain: int = 0,
-    threshold: float | None = None,
+    top: int = 0,
+    threshold: Threshold | None = None,
     loss_matrix: Any = None,
     storage_options: StorageOptions = None,
 ) -> None:
@@ -118,8 +144,10 @@ def write_predictions(
     explain : int
         Add this many of the largest contributions to each score, as `explain` finds them: the
         columns `reason_1`, `share_1` and so on. With more than two classes, they explain the score
-        of the predicted one.
-    threshold : float, optional
+        of the predicted one, and with several labels that of the best.
+    top : int
+        Add this many of the best labels, as `top_k` finds them: `label_1`, `score_1` and so on.
+    threshold : float or array-like or dict, optional
         Call a row positive from this probability on, as for `evaluate`.
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         Predict the class with the least expected loss, as `decide` does. Pass this or `threshold`,
@@ -129,7 +157,7 @@ def write_predictions(
     """
     fitted, data = fitted_and_rows(model, data)
     rule = DecisionRule.of(fitted.classifier).for_predicting(threshold, loss_matrix)
-    table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep)
+    table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep, top=top)
     predictions.write_table(
         table.explaining(fitted, explain),
         fitted.transform(dataset_for(fitted, data, labelled=False)),
@@ -159,7 +187,7 @@ def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> A
     """
     fitted, X = fitted_and_rows(model, X)
     data = fitted.transform(dataset_for(fitted, X, y, sample_weight))
-    model = copy.deepcopy(model)
+    model = copy.deepcopy(chosen_by(model))
     return servable(_ending_in(CalibratedClassifier(flattened(model)[-1]).fit(data), model))
 
 

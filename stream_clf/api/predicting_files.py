@@ -37,7 +37,7 @@ def predict_files(
         stream = Streaming(stop=Stop())
         reader = sources.open_files(files, options, model.columns, False, stream, cleanup)
         # The reader keeps only the columns that `keep` names, perhaps by position.
-        predict = Predicting.of(model, replace(tabulate, keep=None), output, None)
+        predict = Predicting.of(model, replace(tabulate, keep=None), output)
         n_rows = 0
         with output.opened() as write, contextlib.closing(reader.map_finished(predict)) as results:
             for piece in itertools.chain.from_iterable(results):

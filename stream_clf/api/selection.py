@@ -1,5 +1,6 @@
 """Choosing among settings and among models."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,10 +9,19 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.estimators.assembling import chained, servable
+from stream_clf.data.splits import seed_of
+from stream_clf.estimators.assembling import chained, model_of, servable
 from stream_clf.estimators.conversion import method_of
-from stream_clf.estimators.pipelines import parts_of, pipeline_method_of, set_fitted_parts
+from stream_clf.estimators.pipelines import (
+    fitted_pipeline_of,
+    parts_of,
+    pipeline_method_of,
+    set_fitted_parts,
+)
 from stream_clf.estimators.rows import dataset_for
+from stream_clf.models.auto import resolved
+from stream_clf.models.out_of_fold import out_of_fold, tuned_on
+from stream_clf.models.pipeline import PipelineMethod
 from stream_clf.models.registry import classifier_named, classifier_names
 from stream_clf.selection import comparison, cross_validation
 from stream_clf.selection.comparison import Comparison
@@ -124,7 +134,7 @@ def compare(
     if not isinstance(named, Mapping):
         entries = map(classifier_named, named or classifier_names())
         named = {entry.name: entry.estimator_class(**entry.compared_with) for entry in entries}
-    whole = {name: make_pipeline(*steps, model) for name, model in named.items()}
+    whole = {name: make_pipeline(*steps, _with_params(model, {})) for name, model in named.items()}
     data = _labelled_dataset(data, whole.values())
     methods = {name: pipeline_method_of(model) for name, model in whole.items()}
     result = comparison.compare(
@@ -133,6 +143,39 @@ def compare(
     best = chained(clone(parts_of(whole[result.ranking[0].name])))
     result.best_model = set_fitted_parts(best, result.best_model)
     return result
+
+
+def tune_thresholds(model: Any, data: Any, cv: int | str = 3, *, random_state: int = 0) -> Any:
+    """Fit a model with the threshold of the best F1 for each label, chosen on held-out rows.
+
+    A rare label's threshold leans on the one that is best for all labels together. If every row
+    has a label, then a row that reaches no threshold gets the one that comes nearest.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        For two classes, or for several labels a row. It is left unchanged, and need not be fitted.
+    data : Dataset or tuple
+        The labelled rows. A tuple is `(X, y)` or `(X, y, sample_weight)`.
+    cv : int or "prefit"
+        The number of folds, which heed `time` and `group`. Once 100,000 rows are scored, the other
+        folds are skipped. "prefit" keeps a fitted model as it is, and takes the data for held out.
+    random_state : int
+        Draws the folds.
+
+    Returns
+    -------
+    classifier or sklearn.pipeline.Pipeline
+        A new model, fitted on all rows. Its `thresholds_` are probabilities if it has any, and else
+        margins. They are saved with it, and every way of predicting uses them.
+    """
+    if cv == "prefit":
+        fitted = fitted_pipeline_of(model)
+        rows = data if isinstance(data, tuple) else (data,)
+        return model_of(copy.deepcopy(tuned_on(fitted, dataset_for(fitted, *rows))))
+    method, data = resolved(pipeline_method_of(model), _labelled_dataset(data, [model]))
+    classifier = out_of_fold(method.classifier, n_folds=cv, tunes=True, seed=seed_of(random_state))
+    return model_of(PipelineMethod(method.steps, classifier).fit(data))
 
 
 def _labelled_dataset(data: Any, models: Iterable[Any]) -> Dataset:

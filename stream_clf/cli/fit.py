@@ -3,6 +3,8 @@
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
+from typer import Option
+
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import (
     MODEL_NAMES,
@@ -30,17 +32,26 @@ _CALIBRATION_SHARE = 0.2
 def fit(
     *,
     data: Data,
-    model: Annotated[str | None, option("-m --model", MODEL_NAMES, "NAME")] = None,
+    model: Annotated[
+        str | None, option("-m --model", f"{MODEL_NAMES} By default auto.", "NAME")
+    ] = None,
     param: Parameters = None,
     output: ModelOutput,
     holdout: Annotated[
         float | None, option("--holdout", "Set this share aside, and evaluate on it.", "SHARE")
     ] = None,
     ordered: Ordered = False,
-    seed: Annotated[int, option("--seed", "Of the holdout, landmarks and online models.", "N")] = 0,
+    seed: Annotated[int, option("--seed", "Of the splits, landmarks and random models.", "N")] = 0,
     calibrate: Annotated[
         bool, option("--calibrate", "Learn probabilities (Platt) from a fifth of the rows.")
     ] = False,
+    tune_thresholds: Annotated[
+        bool, option("--tune-thresholds", "Give each label the threshold of the best F1.")
+    ] = False,
+    folds: Annotated[
+        int | None,
+        Option("--folds", min=2, metavar="K", help="Calibrate or tune on K folds, and fit on all."),
+    ] = None,
     like: Annotated[
         str | None,
         option("--like", "Reuse the recipe of a store or model, and a model's steps.", "PATH"),
@@ -62,6 +73,8 @@ def fit(
     values.check_holdout(holdout)
     if ordered and holdout is None and not calibrate:
         raise ValueError("--ordered says which rows are set aside. Pass --holdout or --calibrate.")
+    if folds is not None and not (calibrate or tune_thresholds):
+        raise ValueError("--folds is a setting of --calibrate and --tune-thresholds. Pass one.")
     if like is not None and resume is not None:
         raise ValueError("--resume reads the data by the model's own recipe. Leave --like out.")
     inputs = reading.inputs(data)
@@ -82,12 +95,12 @@ def fit(
 
     if earlier is not None and resume is not None:
         method = resumed_method(earlier.classifier, model, parameters)
-    elif model is not None:
-        method = named_method(model, parameters, seed)
-    elif earlier is not None:
+    elif earlier is not None and model is None:
         method = earlier.uncalibrated.method.updated(parameters)
+    elif model is None and parameters:
+        raise ValueError(f"-p sets a model's parameters. Choose it with --model: {MODEL_NAMES}")
     else:
-        raise ValueError(f"Choose a model with --model: {MODEL_NAMES}")
+        method = named_method(model or "auto", parameters, seed)
     training = Training(method, steps.methods(seed), labels.choice())
     if earlier is not None:
         training = training.like(earlier) if resume is None else training.on_top_of(earlier)
@@ -99,22 +112,30 @@ def fit(
     with resources.applied():
         columns = like if earlier is None else earlier.columns
         rows = training.labelled(reading.read(data, storage, like=columns))
+        chosen, rows = training.for_rows(rows)
+        is_automatic = chosen is not training
+        chosen = chosen.out_of_fold(folds, calibrate, tune_thresholds, seed)
+        if checkpoint is not None:
+            chosen.check_can_checkpoint()
         splits: dict[str, dict[str, Any]] = {}
         held_out = calibration = None
         if holdout is not None:
             rows, held_out, splits["holdout"] = _split(rows, holdout, seed, ordered)
-        if calibrate:
+        if calibrate and not chosen.uses_folds:
             # Rows are renumbered by a split, so with one seed the two draws would be related.
             rows, calibration, splits["calibration"] = _split(
                 rows, _CALIBRATION_SHARE, seed + 1, ordered
             )
-        fitted = training.run(rows, None if checkpoint is None else resources.location(checkpoint))
+        fitted = chosen.run(rows, None if checkpoint is None else resources.location(checkpoint))
         if calibration is not None:
             fitted = fitted.calibrated(calibration)
         write_model(resources.location(output), fitted)
         seconds = time.monotonic() - started
         result = None if held_out is None else evaluate(fitted, held_out)
-    _show(fitted, terminal.place(output), rows.n_rows, seconds, result, splits, as_json)
+    run = {"path": terminal.place(output), "n_rows": rows.n_rows, "seconds": round(seconds, 3)}
+    run |= {"splits": splits} if splits else {}
+    run |= {"chose": chosen.flags_beyond(training, fitted)} if is_automatic else {}
+    _show(fitted, run, result, as_json)
 
 
 def _split(
@@ -125,29 +146,22 @@ def _split(
 
 
 def _show(
-    model: "FittedPipeline",
-    path: str,
-    n_rows: int,
-    seconds: float,
-    result: "Evaluation | None",
-    splits: dict[str, Any],
-    as_json: bool,
+    model: "FittedPipeline", run: dict[str, Any], result: "Evaluation | None", as_json: bool
 ) -> None:
     from stream_clf.cli.show_evaluation import show_evaluation
     from stream_clf.cli.show_model import describe_model, model_table
     from stream_clf.data.splits import describe_split
 
     if as_json:
-        run = {"path": path, "n_rows": n_rows, "seconds": round(seconds, 3)}
-        run |= {"splits": splits} if splits else {}
         holdout = {} if result is None else {"holdout": result.to_dict()}
         terminal.print_json(describe_model(model) | run | holdout)
         return
-    facts = [("Learnt", f"{counted(n_rows, 'row')} in {seconds:,.1f} s")]
-    for purpose, how in splits.items():
+    facts = [("Chose", run.get("chose", ""))]
+    facts.append(("Learnt", f"{counted(run['n_rows'], 'row')} in {run['seconds']:,.1f} s"))
+    for purpose, how in run.get("splits", {}).items():
         split = describe_split(how["split"], how["n_rows_left_out"])
         facts.append((purpose.title(), f"split {split}"))
-    terminal.show([model_table(model, path, facts)])
+    terminal.show([model_table(model, run["path"], facts)])
     if result is not None:
         print()
         show_evaluation(model, result, rows="held-out row")

@@ -40,7 +40,7 @@ StorageOptions = Annotated[
     list[str] | None,
     option("--storage-option", "For fsspec URLs. Never saved or shown. Repeatable.", "KEY=VALUE"),
 ]
-MODEL_NAMES = f"{alternatives(classifier_names())}."
+MODEL_NAMES = f"{alternatives(classifier_names(choosers=True))}."
 
 
 @dataclass(frozen=True)

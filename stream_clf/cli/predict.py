@@ -20,6 +20,7 @@ def predict(
     proba: Annotated[bool, option("--proba", "Add the probability of each class.")] = False,
     scores: Annotated[bool, option("--scores", "Add the margins.")] = False,
     explain: Annotated[int, option("--explain", "Add the N largest parts of each score.", "N")] = 0,
+    top: Annotated[int, option("--top", "Add the K best labels, and their scores.", "K")] = 0,
     decisions: Decisions,
     reading: Reading,
     resources: Resources,
@@ -38,7 +39,7 @@ def predict(
     model = read_model(resources.location(model_file))
     rule = DecisionRule.of(model.classifier).for_predicting(**rule_options)
     keep = values.names(reading.keep) or None
-    table = Tabulate(rule, proba, scores, keep).explaining(model, explain)
+    table = Tabulate(rule, proba, scores, keep, top=top).explaining(model, explain)
     with (
         terminal.rows_on_stdout(not to_file) as on_screen,
         resources.applied(False if on_screen else None),

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from stream_clf.models.linear.summary import Summary
 
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
-_FACTS = "n_passes n_iter solver converged margin duality_gap progressive_loss progressive_error"
+_FACTS = "C n_iter solver converged margin duality_gap progressive_loss progressive_error"
 
 
 def class_names(model: FittedPipeline) -> list[str]:
@@ -50,6 +50,9 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
         "label_view": schema.label_view,
     }
     content |= {key: getattr(fitted, key) for key in _FACTS.split() if hasattr(fitted, key)}
+    content["n_passes"] = fitted.n_passes or model.classifier.n_passes
+    if model.classifier.thresholds is not None:
+        content["thresholds"] = model.classifier.thresholds
     if isinstance(fitted.method, IncrementalMethod) and fitted.n_rows_seen:
         content["n_rows_seen"] = fitted.n_rows_seen
     if hasattr(fitted, "support"):
@@ -84,6 +87,7 @@ def model_table(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]
             ("Steps", ", ".join(facts["steps"])),
             ("Features", features),
             ("Labels" if facts["multilabel"] else "Classes", f"{len(names):,}: {classes}"),
+            ("Thresholds", _range_of(facts.get("thresholds", []))),
             *more,
             ("Seen", "n_rows_seen" in facts and counted(facts["n_rows_seen"], "row")),
             ("Rows in", facts.get("training_store")),
@@ -91,6 +95,11 @@ def model_table(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]
             *_solver_facts(facts),
         ],
     )
+
+
+def _range_of(numbers: Sequence[Any]) -> str:
+    ends = (f"{end(map(float, numbers)):.6g}" for end in (min, max) if numbers)
+    return " to ".join(dict.fromkeys(ends))
 
 
 def _fit_line(facts: Mapping[str, Any]) -> str:
@@ -107,14 +116,17 @@ def _fit_line(facts: Mapping[str, Any]) -> str:
 
 
 def _solver_facts(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
-    rows = []
+    rows = (
+        [("C", f"{facts['C']:g}, by cross-validation")]
+        if facts["params"].get("C") == "auto"
+        else []
+    )
     if isinstance(facts.get("objective"), float):
         rows.append(("Objective", f"{facts['objective']:.8g}"))
     if "margin" in facts:
         margins = facts["margin"] if isinstance(facts["margin"], list) else [facts["margin"]]
-        ends = dict.fromkeys(f"{end(map(float, margins)):.6g}" for end in (min, max))
         support = counted(facts["n_support"], "support vector")
-        rows.append(("Margin", f"{' to '.join(ends)}, with {support}"))
+        rows.append(("Margin", f"{_range_of(margins)}, with {support}"))
     if facts.get("duality_gap") is not None:
         rows.append(("Duality gap", f"{float(facts['duality_gap']):.2g} of the objective"))
     if "progressive_loss" in facts:

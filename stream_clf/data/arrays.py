@@ -21,6 +21,7 @@ from stream_clf.chunk import (
 from stream_clf.data.containers import Container, Pieces, cut_together
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import distinct, plain_labels, union
+from stream_clf.data.labels.tags import are_tag_lists, tag_indicator
 from stream_clf.data.schema import Schema
 from stream_clf.data.wrapping import containers
 from stream_clf.engine.budget import Footprint
@@ -46,11 +47,13 @@ def as_dataset(
         if (y is not None or sample_weight is not None) and (X.classes is not None or X.graph):
             raise DataError("A Dataset has its own labels and weights. Pass it without y.")
         return with_labels(X, y, sample_weight)
+    y, tags = tag_indicator(y) if are_tag_lists(y) else (y, None)
     given = containers(X=X, y=y, sample_weight=sample_weight)
     rows = _features(given["X"])
     n_rows, width = rows.shape
     dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
     labels, weights, classes, multilabel = _labels_and_weights(given, y, sample_weight, n_rows)
+    classes = classes if tags is None else tags
 
     value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
     edges = _edges(rows, value_bytes, chunk_rows)
@@ -75,8 +78,10 @@ def with_labels(data: Dataset, y: object = None, sample_weight: object = None) -
     """The rows, with the labels and the weights that were passed beside them."""
     if y is None and sample_weight is None:
         return data
+    y, tags = tag_indicator(y) if are_tag_lists(y) else (y, None)
     given = containers(y=y, sample_weight=sample_weight)
     labels, weights, classes, multilabel = _labels_and_weights(given, y, sample_weight, data.n_rows)
+    classes = classes if tags is None else tags
     if any(shuffles_of(column.array) for column in given.values()):
         raise DataError(
             "y or sample_weight comes from a Dask shuffle or merge, and may not stay with the rows "

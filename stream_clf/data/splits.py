@@ -7,6 +7,7 @@ split tests the rows in a range of keys. It trains on all other rows, or, if it 
 
 import functools
 import math
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -31,6 +32,7 @@ SplitBy: TypeAlias = Literal["random", "group", "time", "order"]
 _SAMPLED_ROWS = 2**20  # they place a cut to within about 0.05% of the rows
 _MOST_SHARED_GROUPS = 2**20
 _SURELY_ENOUGH_ROWS = 100  # for each fold, so that the chance of an empty one is nil
+_INNER_SEED = 2**40
 _KINDS = {
     "random": "at random",
     "group": "by group, with each group on one side",
@@ -135,10 +137,10 @@ class Splits:
 
     def tested_in(self, chunk: Chunk) -> Array:
         """The split that tests each row, or -1."""
-        numbers = np.full(chunk.n_rows, -1)
+        tested = np.full(chunk.n_rows, -1)
         for number, split in enumerate(self.each):
-            numbers[split.sides(chunk)[1]] = number
-        return numbers
+            tested[split.sides(chunk)[1]] = number
+        return tested
 
 
 def numbered_rows(ids: Array) -> Chunk:
@@ -173,6 +175,20 @@ def folds(schema: Schema, n_folds: int, seed: int, ordered: bool) -> Plan[Splits
     before = n_rows - n_rows // n_ranges * np.arange(n_ranges - 1, 0, -1)
     purpose = f"{n_folds:,} folds"
     return (yield from _cut(schema, whole, before, purpose, "Use fewer folds.", not whole.forward))
+
+
+def inner_folds(schema: Schema, n_folds: int, seed: int) -> Plan[list[Split]]:
+    """Folds for a method's own use. They are unrelated to any that a user draws with that seed."""
+    return (yield from folds(schema, n_folds, seed + _INNER_SEED, ordered=False)).each
+
+
+def seed_of(random_state: object) -> int:
+    """None counts as 0, so that a fit repeats. A NumPy generator gives its next number."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4))
+    if isinstance(random_state, bool) or not isinstance(random_state, numbers.Integral | None):
+        raise ValueError(f"random_state must be a whole number, not {random_state!r}.")
+    return int(random_state or 0)
 
 
 def splitting_footprint(schema: Schema, n_splits: int) -> Footprint:

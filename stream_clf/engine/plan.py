@@ -10,6 +10,7 @@ comparison are built from those two.
 """
 
 import functools
+import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -131,6 +132,17 @@ def in_waves(plans: Sequence[Plan[T]], most: int) -> Plan[list[T]]:
 def viewed(plan: Plan[T], view: Step) -> Plan[T]:
     """Show a plan each chunk through `view`, which may drop rows and keeps their `ids`."""
     return relayed(plan, lambda request: replace(request, reducer=Viewed(request.reducer, view)))
+
+
+def quietly(plan: Plan[T]) -> Plan[T]:
+    """A plan without its warnings. Those of plans that share its passes are left alone."""
+    answer = None
+    while True:
+        with warnings.catch_warnings(action="ignore"):
+            state = advance(plan, answer)
+        if isinstance(state, Done):
+            return state.result
+        answer = yield state
 
 
 def relayed(plan: Plan[T], relay: Callable[[Pass], Pass]) -> Plan[T]:

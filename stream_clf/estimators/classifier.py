@@ -22,12 +22,12 @@ from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import require_weight
 from stream_clf.models.outputs import CorrectWeight, Distances, Output, OutputKind
+from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import entry_of
 
 
 def _has_probabilities(model: "Classifier") -> bool:
-    source = fitted_of(model) if model.__sklearn_is_fitted__() else method_of(model)
-    return bool(source.has_probabilities)
+    return model._has_probabilities()  # noqa: SLF001
 
 
 def _is_linear(model: "Classifier") -> bool:
@@ -53,9 +53,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         ----------
         X : Dataset or array-like of shape (n_rows, n_features)
             The rows: a Dataset, a NumPy, SciPy sparse, zarr or Dask array, or a data frame. The
-            categories, text and dates of a frame are encoded, and the model keeps the recipe.
+            categories, text and dates of a frame are encoded, and the model keeps the recipe. A
+            list or a Series of strings is one column of text.
         y : array-like of shape (n_rows,), optional
-            The labels: integers, booleans or strings. A Dataset has its own.
+            The labels: integers, booleans or strings. For several a row, an indicator matrix or a
+            list of tags for each. A Dataset has its own.
         sample_weight : array-like of shape (n_rows,), optional
             A weight for each row. A weight of 2 counts as the row twice.
 
@@ -206,8 +208,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         -------
         float
         """
-        fitted = ready_fitted_of(self)
-        data = fitting.viewed_like(fitted, dataset_for(fitted, X, y, sample_weight))
+        whole = self._whole()
+        fitted = whole.classifier
+        data = fitting.viewed_like(fitted, whole.transform(dataset_for(whole, X, y, sample_weight)))
         if fitted.schema.multilabel or data.schema.multilabel:
             data = fitting.labelled_like(fitted, data)
         truth = positions(data.schema.labels, fitted.classes)
@@ -225,9 +228,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return set_fitted(self, fitted)
 
     def _output(self, X: Any, kind: OutputKind) -> Any:
-        fitted = ready_fitted_of(self)
-        data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))
-        return Output(DecisionRule.of(fitted), kind).for_rows(data)
+        whole = self._whole()
+        data = whole.transform(dataset_for(whole, X, labelled=False))
+        return Output(DecisionRule.of(whole.classifier), kind).for_rows(data)
+
+    def _whole(self) -> FittedPipeline:
+        return FittedPipeline((), ready_fitted_of(self))
+
+    def _has_probabilities(self) -> bool:
+        source = fitted_of(self) if self.__sklearn_is_fitted__() else method_of(self)
+        return bool(source.has_probabilities)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

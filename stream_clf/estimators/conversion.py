@@ -60,10 +60,14 @@ def ready_fitted_of(estimator: Any) -> Any:
 
 def set_fitted(estimator: E, fitted: Fitted) -> E:
     """Replace the estimator's fitted attributes by those of this fitted value."""
+    return set_attributes(estimator, attributes_of(fitted) | {_HELD: fitted})
+
+
+def set_attributes(estimator: E, fitted_attributes: dict[str, Any]) -> E:
     attributes = vars(estimator)
     for name in [name for name in attributes if name.endswith("_")]:
         del attributes[name]
-    attributes.update(attributes_of(fitted), **{_HELD: fitted})
+    attributes.update(fitted_attributes)
     return estimator
 
 

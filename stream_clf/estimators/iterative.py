@@ -50,7 +50,7 @@ def fit(
 class LikelihoodClassifier(Classifier):
     """`LogisticRegression` and `ProbitRegression` also have this method."""
 
-    C: float = 1.0
+    C: float | str = 1.0
     _: KW_ONLY
     l1_ratio: float = 0.0
     solver: str = "auto"
@@ -60,6 +60,7 @@ class LikelihoodClassifier(Classifier):
     class_weight: Any = None
     multi_class: str = "auto"
     warm_start: bool = False
+    random_state: Any = 0
 
     fit = fit
 
@@ -84,9 +85,9 @@ class LogisticRegression(LikelihoodClassifier):
 
     Parameters
     ----------
-    C : float, default=1.0
+    C : float or "auto", default=1.0
         The inverse strength of the penalty: the objective is `C * sum(weight * loss) + penalty`.
-        `inf` gives maximum likelihood.
+        `inf` gives maximum likelihood. "auto" chooses it by cross-validation.
     l1_ratio : float, default=0.0
         The penalty is `l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2`. The intercept has none.
     solver : {"auto", "irls", "lbfgs"}, default="auto"
@@ -112,9 +113,13 @@ class LogisticRegression(LikelihoodClassifier):
     n_lanes : int or "auto", default="auto"
         How many cores an epoch of dual ascent can use. "auto" is 2 from 100,000 rows on, and
         otherwise 1. More lanes need more epochs. The number of threads never changes the result.
+    random_state : int, default=0
+        Draws the folds of `C="auto"`. The optimum does not depend on it.
 
     Attributes
     ----------
+    C_ : float
+        The C of the fit.
     coef_, intercept_ : ndarray
         The weights `w` and the intercept `b`. Two classes have one row. Otherwise there is a row
         for each class, label or pair of classes.
@@ -152,8 +157,8 @@ class ProbitRegression(LikelihoodClassifier):
 
     Parameters
     ----------
-    C : float, default=1.0
-        The inverse strength of the penalty. `inf` gives maximum likelihood.
+    C : float or "auto", default=1.0
+        The inverse strength of the penalty, as for `LogisticRegression`.
     l1_ratio : float, default=0.0
         The share of the L1 norm in the penalty, as for `LogisticRegression`.
     solver : {"auto", "irls", "lbfgs"}, default="auto"
@@ -169,6 +174,8 @@ class ProbitRegression(LikelihoodClassifier):
         total.
     warm_start : bool, default=False
         Start from the last fit's coefficients.
+    random_state : int, default=0
+        Draws the folds of `C="auto"`.
     multi_class : {"auto", "ovr", "ovo"}, default="auto"
         One-vs-rest or one-vs-one. "auto" is one-vs-rest. "ovo" gives no probabilities.
 
@@ -191,9 +198,9 @@ class LinearSVM(Classifier):
 
     Parameters
     ----------
-    C : float, default=1.0
+    C : float or "auto", default=1.0
         The inverse strength of the penalty. `inf` gives the hard margin, with a warning if the
-        classes cannot be separated.
+        classes cannot be separated. "auto" chooses it by cross-validation.
     loss : {"hinge", "squared_hinge"}, default="hinge"
         `max(0, 1 - margin)`, or its square. The square is LIBLINEAR's default. It is smooth, and so
         is solved as logistic regression is: in fewer passes, and in any memory.
@@ -210,6 +217,8 @@ class LinearSVM(Classifier):
         How to learn more than two classes: one-vs-rest or one-vs-one.
     n_lanes : int or "auto", default="auto"
         How many cores an epoch of dual ascent can use, as for `LogisticRegression`.
+    random_state : int, default=0
+        Draws the folds of `C="auto"`. The optimum does not depend on it.
 
     Attributes
     ----------
@@ -224,7 +233,7 @@ class LinearSVM(Classifier):
         A proved bound on the distance from the minimum, as for `LogisticRegression`.
     solver_ : {"interior-point", "dual-ascent", "irls", "lbfgs"}
         The solver that finished the fit.
-    converged_, n_iter_, n_passes_, history_
+    C_, converged_, n_iter_, n_passes_, history_
         As for `LogisticRegression`.
 
     Examples
@@ -235,7 +244,7 @@ class LinearSVM(Classifier):
     (3.0, array([1, 2]))
     """
 
-    C: float = 1.0
+    C: float | str = 1.0
     _: KW_ONLY
     loss: str = "hinge"
     tol: float = 1e-4
@@ -244,5 +253,6 @@ class LinearSVM(Classifier):
     class_weight: Any = None
     multi_class: str = "ovr"
     n_lanes: int | str = "auto"
+    random_state: Any = 0
 
     fit = fit

@@ -70,7 +70,7 @@ class Served:
         self._encode = RowEncoder(recipe, sparse, keeps_gaps)
         self._steps = [step.chunk_map() for step in steps]
         self.rule = DecisionRule.of(classifier)
-        self.scorer = self.rule.scorer
+        self.scorer: Any = self.rule.scorer
         self.labels = np.asarray(classifier.classes).tolist()
         self._coef, arrays = None, None
         coef = getattr(parts[-1], "coef_", None)

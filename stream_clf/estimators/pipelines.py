@@ -61,8 +61,14 @@ def fitted_pipeline_of(model: Any) -> FittedPipeline:
 
 def set_fitted_parts(model: Any, fitted: FittedPipeline) -> Any:
     """`set_fitted` for each step of the model, and for its classifier."""
-    for part, value in zip(parts_of(model), [*fitted.steps, fitted.classifier], strict=True):
-        set_fitted(part, value)
+    *steps, classifier = parts_of(model)
+    for step, value in zip(steps, fitted.steps, strict=False):
+        set_fitted(step, value)
+    if hasattr(classifier, "_adopt"):  # it may have chosen steps of its own
+        own = FittedPipeline(fitted.steps[len(steps) :], fitted.classifier)
+        classifier._adopt(own)  # noqa: SLF001
+    else:
+        set_fitted(classifier, fitted.classifier)
     return model
 
 
@@ -73,12 +79,19 @@ def is_pipeline(model: Any) -> bool:
 
 
 def flattened(model: Any) -> list[Any]:
+    model = chosen_by(model)
     if not is_pipeline(model):
         return [] if model in (None, "passthrough") else [model]
     return [part for _, step in model.steps for part in flattened(step)]
 
 
+def chosen_by(model: Any) -> Any:
+    """The model that a fitted `AutoClassifier` stands for, or else the model itself."""
+    return vars(model).get("best_model_", model) if isinstance(model, Classifier) else model
+
+
 def _layout(model: Any) -> Any:
+    model = chosen_by(model)
     if not is_pipeline(model):
         return model if model in (None, "passthrough") else USED
     return [(name, _layout(step)) for name, step in model.steps]

@@ -1,5 +1,6 @@
 """From the X, y and sample_weight that users pass, to the `Dataset` that a model takes."""
 
+import itertools
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -15,10 +16,12 @@ from stream_clf.data.frames import (
     numeric_columns,
     text_names,
 )
-from stream_clf.errors import DataWarning
+from stream_clf.errors import DataError, DataWarning
 from stream_clf.features.encoding.recipe import MISSING, table_recipe
 from stream_clf.models.method import Fitted
 from stream_clf.models.pipeline import FittedPipeline
+
+_TEXTS_LOOKED_AT = 100  # the first few may be missing
 
 
 def dataset_for(
@@ -31,10 +34,20 @@ def dataset_for(
     """
     if isinstance(model, FittedPipeline):
         model = (*model.steps, model.classifier)[0]
-    like = Columns.of(model.schema) if isinstance(model, Fitted) and is_frame(X) else None
-    if is_raw(X, like):
+    texts = _are_texts(X)
+    like = (
+        Columns.of(model.schema) if isinstance(model, Fitted) and (texts or is_frame(X)) else None
+    )
+    columns = {"label": y, "weight": sample_weight}
+    raw = texts or is_raw(X, like)
+    if raw:
         check_same_order(X=X, y=y, sample_weight=sample_weight)
-        return _encoded(X, {"label": y, "weight": sample_weight}, like, labelled)
+    if texts:
+        name = _text_column(X, like)
+        frame = X.to_frame(name) if hasattr(X, "to_frame") else _table_of(name, X)
+        return _encoded(frame, columns, like, False, {} if like else {"text": [name]})
+    if raw:
+        return _encoded(X, columns, like, labelled, {})
     return as_dataset(X, y, sample_weight, takes_missing=takes_missing(model))
 
 
@@ -67,16 +80,56 @@ def is_raw(frame: Any, like: Columns | None = None) -> bool:
     return features is None or not set(features) <= set(names)
 
 
-def _encoded(frame: Any, columns: dict[str, Any], like: Columns | None, labelled: bool) -> Dataset:
+def _are_texts(X: Any) -> bool:
+    """Whether it is a list, an array or a Series with a string for each row."""
+    if isinstance(X, list | tuple):
+        return bool(X) and isinstance(X[0], str)
+    if isinstance(X, Dataset) or len(getattr(X, "shape", ())) != 1:
+        return False
+    if X.dtype == object and not hasattr(X, "dask"):
+        return any(isinstance(value, str) for value in itertools.islice(X, _TEXTS_LOOKED_AT))
+    return getattr(X.dtype, "kind", "") in ("U", "T") or "str" in str(X.dtype).lower()
+
+
+def _text_column(texts: Any, like: Columns | None) -> str:
+    """The name under which a model knows its texts."""
+    if like is None:
+        name = getattr(texts, "name", None)
+        return name if name and isinstance(name, str) else "text"
+    recipe = table_recipe(like.recipe)
+    if recipe is None or len(recipe.sources) != 1:
+        raise DataError(
+            "X holds one text a row, and this model was not fitted on one column of text. Pass "
+            "the columns that it was fitted on."
+        )
+    return recipe.sources[0]
+
+
+def _table_of(name: str, texts: Any) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.table({name: pa.array(texts, pa.large_string(), from_pandas=True)})
+    except pa.ArrowTypeError as error:
+        raise DataError(f"X must hold a string for each row: {error}.") from None
+
+
+def _encoded(
+    frame: Any,
+    columns: dict[str, Any],
+    like: Columns | None,
+    labelled: bool,
+    options: dict[str, Any],
+) -> Dataset:
     """Read a raw frame. `columns` has the user's arrays under "label" and "weight", or None."""
     from stream_clf.readers.options import ReadOptions  # models of arrays never need a reader
     from stream_clf.readers.registry import reader_for
     from stream_clf.store.copying import temporary_dataset
 
     given = {option: column for option, column in columns.items() if column is not None}
-    labelled, options = labelled and "label" not in given, dict[str, Any]()
+    labelled = labelled and "label" not in given
     if given and can_join(frame, given.values()):
-        options = {option: f"({option})" for option in given}
+        options |= {option: f"({option})" for option in given}
         frame = with_columns(frame, {options[option]: given[option] for option in given})
         labelled, columns = True, {}
     reader = reader_for(frame, [], ReadOptions(**options), labelled, like)

@@ -28,6 +28,11 @@ class Pipeline(pipeline.Pipeline):
         """The probability of each label for a dict of raw values, after the feature steps."""
         return probabilities_of(self, self._parts(), row)
 
+    @property
+    def thresholds_(self) -> Any:
+        """Those of the classifier, after `stream_clf.tune_thresholds`."""
+        return flattened(self)[-1].thresholds_
+
     def _parts(self) -> list[Any]:
         parts = flattened(self)
         ours = all(isinstance(step, FeatureStep) for step in parts[:-1])

@@ -56,8 +56,11 @@ def graph_of(model: FittedPipeline, most_numbers: int) -> Graph:
         best, numbers = 0.0, [1.0]
     else:
         scores = _scores(scorer, x, model.uncalibrated.method.title)
-        best = links.decide(scores)
         numbers = links.probabilities(scorer, scores) if scorer.has_probabilities else scores
+        if classifier.thresholds is None:
+            best = links.decide(scores)
+        else:
+            best = apply("if_greater", classifier.thresholds[0], numbers[-1], 0, 1)
     # A row that `predict` would refuse for a missing number gets no answer.
     takes_missing = not model.steps and model.uncalibrated.method.takes_missing
     required = [] if takes_missing and not inputs.is_table else inputs.required

@@ -122,6 +122,16 @@ def add_by_group(rows: Rows, weights: Array, groups: Array, totals: Array, sums:
 
 
 @kernel
+def add_by_label(rows: Rows, weights: Array, marks: Array, totals: Array, sums: Array) -> None:
+    """Like `add_by_group`, where a row is in each group that `marks` gives it."""
+    for i in range(count(rows)):
+        for label in range(marks.shape[1]):
+            if marks[i, label] and weights[i] != 0.0:
+                totals[label] += weights[i]
+                add_row(rows, i, weights[i], sums[label])
+
+
+@kernel
 def _dots(rows: Rows, w: Array, out: Array) -> None:
     for i in range(count(rows)):
         start, stop = span(rows, i)

@@ -2,5 +2,6 @@
 
 from stream_clf.metrics.confusion import ConfusionMatrix
 from stream_clf.metrics.roc import RocHistogram
+from stream_clf.metrics.top import TopLabels
 
-__all__ = ["ConfusionMatrix", "RocHistogram"]
+__all__ = ["ConfusionMatrix", "RocHistogram", "TopLabels"]

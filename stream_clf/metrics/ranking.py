@@ -1,6 +1,8 @@
 """All that can be read from sorted bins of scores: AUC, average precision, curves, thresholds."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,6 +147,20 @@ class Ranking:
         precision = found / (found + wrong) if n_accepted else None
         f1 = 2 * found / (found + wrong + total)
         return OperatingPoint(float(threshold), precision, found / total, f1, wrong, total - found)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BinnedRanking(Ranking):
+    """The ranking of given bins. `as_thresholds` turns their scores into a threshold's units."""
+
+    bins: Array
+    as_thresholds: Callable[[Array], Array] = np.asarray
+
+    def _bins(self) -> Array:
+        return self.bins
+
+    def _as_thresholds(self, scores: Array) -> Array:
+        return self.as_thresholds(scores)
 
 
 def _check_share(least: float, name: str) -> None:

@@ -17,16 +17,23 @@ _OF_LABELS = {"classes_": "classes", "multilabel_": "multilabel", "label_view_":
 DESCRIBING = (*_OF_COLUMNS, *_OF_LABELS, "feature_names_in_")
 
 
-def attributes_of(fitted: Fitted) -> dict[str, Any]:
+def describing_attributes(fitted: Fitted) -> dict[str, Any]:
+    """The attributes that do not depend on the kind of model."""
     described = _OF_COLUMNS | (_OF_LABELS if isinstance(fitted, FittedClassifier) else {})
     attributes = {name: getattr(fitted.schema, field) for name, field in described.items()}
     if fitted.schema.recipe is not None:
         attributes["recipe_"] = fitted.schema.recipe.to_json()
     if (names := fitted.schema.feature_names) is not None:
         attributes["feature_names_in_"] = np.array(names, dtype=object)
+    if isinstance(fitted, FittedClassifier) and fitted.thresholds is not None:
+        attributes["thresholds_"] = fitted.thresholds
+    return attributes
+
+
+def attributes_of(fitted: Fitted) -> dict[str, Any]:
     rows_seen = ["n_rows_seen"] if isinstance(fitted.method, IncrementalMethod) else []
     shown = {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, "n_passes", *rows_seen)}
-    return fitted.extras | attributes | shown
+    return fitted.extras | describing_attributes(fitted) | shown
 
 
 def schema_from(attributes: Mapping[str, Any], schema: Schema) -> Schema:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -14,15 +14,25 @@ from stream_clf.engine.budget import model_allowance, require
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import Fitted, Method, immutable
+from stream_clf.models.method import Fitted, Method, check_array, immutable
 from stream_clf.models.scorer import Scorer
 
 
 @immutable
 class FittedClassifier(Fitted):
-    """A subclass gives its arrays, and a `scorer`. Only incremental methods count `n_rows_seen`."""
+    """A subclass gives its arrays, and a `scorer`.
+
+    Attributes
+    ----------
+    n_rows_seen
+        Only incremental methods count them.
+    thresholds, always_tags
+        If they were tuned: those of its `DecisionRule`.
+    """
 
     n_rows_seen: int = 0
+    thresholds: Array | None = None
+    always_tags: bool = False
 
     def scorer(self) -> Scorer:
         """The part that tasks need to predict. It shares no array that a user can reach."""
@@ -49,6 +59,8 @@ class FittedClassifier(Fitted):
 
     def verify(self) -> None:
         self.method.check_labels(self.schema)
+        if self.thresholds is not None:
+            check_array("thresholds_", self.thresholds, (n_scores(self.schema),), np.float64)
         self.scorer()
 
 
@@ -66,6 +78,7 @@ class ClassifierMethod(Method):
     least_classes: ClassVar[int] = 2
     # Advice, and the settings that it stands for. It is given only where they would fit the memory.
     leaner: ClassVar[Sequence[tuple[str, Mapping[str, str]]]] = ()
+    splits_rows: ClassVar[bool] = False  # it may hold rows out, and then needs their groups
 
     @property
     def has_probabilities(self) -> bool:
@@ -95,6 +108,10 @@ class ClassifierMethod(Method):
             )
         if len(classes) < (1 if schema.multilabel else self.least_classes):
             raise only_one_class(schema)
+
+    def rough(self) -> Self:
+        """A quicker variant, whose scores are near enough to choose settings by."""
+        return self
 
     def weighs_classes(self, schema: Schema) -> bool:
         """Whether `fit` applies `class_weight` itself."""

@@ -1,16 +1,21 @@
 """How scores become decisions: as the model would, by a threshold, or by least expected loss."""
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_clf.data.labels.classes import listed, positions
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
+from stream_clf.metrics.top import best_columns
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.scorer import Scorer
+
+Threshold: TypeAlias = ArrayLike | Mapping[Any, float]
 
 
 @dataclass(frozen=True)
@@ -18,21 +23,24 @@ class DecisionRule:
     """A scorer, and the way to decide from its scores.
 
     A threshold is a probability if the scorer has them, and else a margin. It takes precedence
-    over the losses, which then are only used to compute the cost.
+    over the losses, which then are only used to compute the cost. Each label may have its own.
+    If it `always_tags`, a row that reaches no threshold gets the label that comes nearest.
     """
 
     scorer: Scorer
     classes: Array
-    threshold: float | None = None
+    threshold: float | Array | None = None
     losses: Array | None = None
+    always_tags: bool = False
 
     @classmethod
     def of(cls, fitted: FittedClassifier) -> "DecisionRule":
         """The model's own rule."""
-        return cls(fitted.scorer(), fitted.classes)
+        rule = cls(fitted.scorer(), fitted.classes).adjusted(fitted.thresholds)
+        return replace(rule, always_tags=fitted.always_tags)
 
     def adjusted(
-        self, threshold: float | None = None, loss_matrix: ArrayLike | None = None
+        self, threshold: Threshold | None = None, loss_matrix: ArrayLike | None = None
     ) -> "DecisionRule":
         """The rule with a user's settings, or a ValueError."""
         rule = self
@@ -45,13 +53,14 @@ class DecisionRule:
                     )
                 )
             rule = replace(rule, losses=loss_array(loss_matrix, len(self.classes)))
+            if self.scorer.has_probabilities:
+                rule = replace(rule, threshold=None)
         if threshold is not None:
-            checked = _checked_threshold(float(threshold), self.scorer, len(self.classes))
-            rule = replace(rule, threshold=checked)
+            rule = replace(rule, threshold=self._checked(threshold), always_tags=False)
         return rule
 
     def for_predicting(
-        self, threshold: float | None = None, loss_matrix: ArrayLike | None = None
+        self, threshold: Threshold | None = None, loss_matrix: ArrayLike | None = None
     ) -> "DecisionRule":
         """Like `adjusted`, but no cost is reported, so a loss matrix must be able to decide."""
         if loss_matrix is not None and threshold is not None:
@@ -71,7 +80,7 @@ class DecisionRule:
         return len(self.classes) == 2 and not self.scorer.multilabel
 
     @property
-    def effective_threshold(self) -> float | None:
+    def effective_threshold(self) -> float | Array | None:
         """The one given, or the probability at which both decisions have the same expected loss."""
         if self.threshold is not None or self.losses is None:
             return self.threshold
@@ -85,13 +94,70 @@ class DecisionRule:
         scorer = self.scorer
         if self.threshold is not None:
             values = scorer.probabilities(scores) if scorer.has_probabilities else scores
-            if scorer.multilabel:
-                return (values >= self.threshold).view(np.uint8)
-            return (values[:, -1] >= self.threshold).astype(np.int32)
+            if not scorer.multilabel:
+                return (values[:, -1] >= self.threshold).astype(np.int32)
+            tags = values >= self.threshold
+            if self.always_tags:
+                untagged = np.flatnonzero(~tags.any(axis=1))
+                tags[untagged, self._excess(values[untagged], self.threshold).argmax(axis=1)] = True
+            return tags.view(np.uint8)
         if self.losses is not None and scorer.has_probabilities:
             cheapest: Array = (scorer.probabilities(scores) @ self.losses).argmin(axis=1)
             return cheapest
         return scorer.decide(scores)
+
+    def _excess(self, values: Array, threshold: float | Array) -> Array:
+        """How far each value is above its threshold: as a margin, or in log odds."""
+        if not self.scorer.has_probabilities:
+            return np.asarray(values - threshold)
+        from scipy.special import logit
+
+        return np.asarray(logit(values) - logit(np.clip(threshold, 0, np.nextafter(1, 0))))
+
+    def best_labels(self, scores: Array, k: int) -> tuple[Array, Array]:
+        """The positions of each row's `k` best classes, and their probabilities or margins."""
+        margins = np.hstack([-scores, scores]) if self.is_binary else scores
+        best = best_columns(margins, k)
+        values = self.scorer.probabilities(scores) if self.scorer.has_probabilities else margins
+        return best, np.take_along_axis(values, best, axis=1)
+
+    def _checked(self, threshold: Threshold) -> float | Array:
+        if not (self.is_binary or self.scorer.multilabel):
+            raise ValueError(
+                f"A threshold parts two classes, and there are {len(self.classes):,}. Use "
+                f"{with_option_names('--loss-matrix')}."
+            )
+        given = self._by_label(threshold) if isinstance(threshold, Mapping) else threshold
+        values = np.array(given, np.float64)
+        if values.shape not in ((), (self.n_columns,)):
+            raise ValueError(
+                f"threshold must be one number, or {self.n_columns:,} in the order of classes_. "
+                f"Its shape is {values.shape}."
+            )
+        if np.isnan(values).any():
+            raise ValueError("threshold must be a number, not NaN.")
+        # Infinity is what a histogram gives for "call no row positive".
+        outside = values[(values < 0) | ((values > 1) & np.isfinite(values))]
+        if self.scorer.has_probabilities and outside.size:
+            raise ValueError(
+                "This model has probabilities, so threshold must lie between 0 and 1, not "
+                f"{outside[0]}."
+            )
+        return values if values.ndim and not self.is_binary else float(values.item())
+
+    def _by_label(self, named: Mapping[Any, float]) -> Array:
+        """A label that is not named keeps the threshold that it has."""
+        labels = self.classes[-self.n_columns :]
+        found = positions(list(named), labels)
+        if (found < 0).any():
+            raise ValueError(
+                f"threshold names {list(named)[found.argmin()]!r}, which is not among the labels "
+                f"that have one: {listed(labels)}."
+            )
+        usual = np.nextafter(0.5 if self.scorer.has_probabilities else 0.0, 1)
+        values = np.full(len(labels), usual if self.threshold is None else self.threshold)
+        values[found] = list(named.values())
+        return values
 
 
 def require_probabilities(scorer: Scorer, needed_by: str) -> None:
@@ -101,19 +167,3 @@ def require_probabilities(scorer: Scorer, needed_by: str) -> None:
             f"{with_option_names('fit --calibrate')}, or use its margins "
             f"({either('--scores', 'decision_function')}, {with_option_names('--threshold')})."
         )
-
-
-def _checked_threshold(threshold: float, scorer: Scorer, n_classes: int) -> float:
-    if n_classes != 2 and not scorer.multilabel:
-        raise ValueError(
-            f"A threshold parts two classes, and there are {n_classes:,}. Use "
-            f"{with_option_names('--loss-matrix')}."
-        )
-    if math.isnan(threshold):
-        raise ValueError("threshold must be a number, not NaN.")
-    # Infinity is what a histogram gives for "call no row positive".
-    if scorer.has_probabilities and not (0 <= threshold <= 1 or threshold == math.inf):
-        raise ValueError(
-            f"This model has probabilities, so threshold must lie between 0 and 1, not {threshold}."
-        )
-    return threshold

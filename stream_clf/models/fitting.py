@@ -32,9 +32,13 @@ def plan_of(
     method.check(schema)
 
     def plan_with(checkpoint: Checkpoint) -> Plan[Any]:
-        if isinstance(method, IterativeMethod):
-            return with_spreads(_standardised_fit(method, schema, start, checkpoint), schema, start)
-        return with_class_weights(method.fit(schema, start, checkpoint), method, schema)
+        chosen = yield from method.settled(schema)
+        if isinstance(chosen, IterativeMethod):
+            plan = with_spreads(_standardised_fit(chosen, schema, start, checkpoint), schema, start)
+        else:
+            plan = with_class_weights(chosen.fit(schema, start, checkpoint), chosen, schema)
+        fitted = yield from plan
+        return fitted if chosen is method else replace(fitted, method=method)
 
     check = FarCheck.of(method, schema)
     if file is None:
@@ -94,7 +98,10 @@ def partial_fit(
     data = with_classes(data, method.classes_after(start, found, declared), multilabel)
     method.check(data.schema)
     start = start or method.untrained(data.schema)
-    return replace(fit(method, data, start, checkpoint), extras=start.extras)
+    fitted = replace(fit(method, data, start, checkpoint), extras=start.extras)
+    if len(fitted.classes) > len(start.classes):
+        return fitted
+    return replace(fitted, thresholds=start.thresholds, always_tags=start.always_tags)
 
 
 def check_rows(fitted: Fitted, data: Dataset) -> Dataset:

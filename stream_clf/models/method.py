@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, require
-from stream_clf.engine.plan import Plan
+from stream_clf.engine.plan import Plan, immediately
 from stream_clf.errors import DataError
 from stream_clf.models.overflow import LARGEST_VALUE
 from stream_clf.models.registry import entry_of
@@ -44,6 +44,10 @@ class Method:
 
     def footprint(self, schema: Schema) -> Footprint:
         return Footprint()
+
+    def settled(self, schema: Schema) -> Plan[Self]:
+        """The method with a value for each setting that is to be chosen from the data."""
+        return immediately(self)
 
     def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[Any]:
         """The plan that gives a `Fitted`. `start` is an earlier one to go on from, or None."""

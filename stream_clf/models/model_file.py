@@ -20,7 +20,7 @@ from stream_clf.models.method import Fitted, Method, check_part
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.stored_names import fields_in_code, stored_field, stored_name
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # What a model must know of its training data. Its size and its path are left out.
 _SCHEMA_FIELDS = (
     "n_features",
@@ -41,7 +41,7 @@ def write_model(file: Location, model: FittedPipeline) -> None:
 def read_model(file: Location) -> FittedPipeline:
     """The model in a file of any version, with all its parts checked against each other."""
     reader = _Reader(file)
-    readers: dict[int, archive.Rebuild] = {1: version1.Reader(reader), FORMAT_VERSION: reader}
+    readers: dict[int, archive.Rebuild] = {1: version1.Reader(reader), 2: reader, 3: reader}
     model: FittedPipeline = archive.read(file, "model", readers, _whole)
     return model
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.engine.budget import model_allowance
@@ -44,6 +45,31 @@ class Output:
     def for_rows(self, data: Dataset) -> Any:
         """A NumPy array, or a lazy one if the rows are lazy."""
         return data.per_row(self, self.of(np.empty((0, self.rule.n_columns))), "predict")
+
+
+@dataclass(frozen=True)
+class BestLabels:
+    """For each row, the positions of its `k` best classes, and then their scores."""
+
+    rule: DecisionRule
+    k: int
+
+    def __post_init__(self) -> None:
+        check_integer("The number of best labels", self.k, 1, len(self.rule.classes))
+
+    def __call__(self, chunk: Chunk) -> Array:
+        return self.rule.scorer.per_row(self._of, chunk.rows, self.rule.n_columns)
+
+    def _of(self, scores: Array) -> Array:
+        return np.hstack(self.rule.best_labels(scores, self.k))
+
+    def for_rows(self, data: Dataset) -> tuple[Any, Any]:
+        """The labels and the scores. Lazy ones share their tasks."""
+        both, classes = data.per_row(self, np.empty((0, 2 * self.k)), "top"), self.rule.classes
+        places, scores = both[:, : self.k].astype(int), both[:, self.k :]
+        if data.lazy:
+            return places.map_blocks(classes.take, dtype=classes.dtype), scores
+        return classes.take(places), scores.copy()
 
 
 @dataclass(frozen=True)

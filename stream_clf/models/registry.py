@@ -17,7 +17,7 @@ class Entry:
     method, estimator
         Classes, or their addresses as "module:Class".
     role
-        Only a "classifier" can be chosen by its name.
+        A "classifier" or a "chooser" can be chosen by its name, and `compare` tries the former.
     compared_with
         The settings that `compare` tries it with.
     """
@@ -25,7 +25,7 @@ class Entry:
     name: str
     method: type | str
     estimator: type | str
-    role: Literal["classifier", "step", "wrapper"] = "classifier"
+    role: Literal["classifier", "chooser", "step", "wrapper"] = "classifier"
     compared_with: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -40,6 +40,11 @@ class Entry:
     def method_class(self) -> Any:
         return _resolved(self.method)
 
+    def seeded(self, seed: int) -> Any:
+        """The method with its default settings, and this seed if it takes one."""
+        method = self.method_class()
+        return method.updated({"random_state": seed} if "random_state" in vars(method) else {})
+
     @property
     def estimator_class(self) -> Any:
         return _resolved(self.estimator)
@@ -53,12 +58,14 @@ def register(name: str, method: type | str, estimator: type | str, **traits: Any
     ENTRIES[name] = Entry(name, method, estimator, **traits)
 
 
-def classifier_names() -> list[str]:
-    return [name for name, entry in ENTRIES.items() if entry.role == "classifier"]
+def classifier_names(choosers: bool = False) -> list[str]:
+    roles = ("chooser", "classifier") if choosers else ("classifier",)
+    return [name for name, entry in ENTRIES.items() if entry.role in roles]
 
 
 def classifier_named(name: str) -> Entry:
-    if name not in (names := classifier_names()):
+    names = classifier_names(choosers=True)
+    if name not in names:
         raise ValueError(f"There is no model {name!r}. Choose from {', '.join(names)}.")
     return ENTRIES[name]
 
@@ -84,6 +91,7 @@ def _ours(name: str, method: str, estimator: str, **traits: Any) -> None:
     register(name, f"stream_clf.models.{method}", f"stream_clf.estimators.{estimator}", **traits)
 
 
+_ours("auto", "auto:AutoMethod", "auto:AutoClassifier", role="chooser")
 _ours("centroid", "one_pass.centroid:CentroidMethod", "neighbors:NearestCentroid")
 _ours("knn", "neighbors.knn:NeighborsMethod", "neighbors:KNeighborsClassifier")
 _ours("gaussian-nb", "one_pass.gaussian_nb:GaussianMethod", "naive_bayes:GaussianNB")

@@ -49,6 +49,10 @@ class Scorer:
         return np.concatenate([first, *rest]) if rest else first
 
     @property
+    def nbytes(self) -> int:
+        return sum(getattr(part, "nbytes", 0) for part in vars(self).values())
+
+    @property
     def has_probabilities(self) -> bool:
         return self.link is not None
 
@@ -68,7 +72,7 @@ class Scorer:
         return log_softmax(self._log_link(scores) if self.one_vs_rest else scores)
 
     def probabilities(self, scores: Array) -> Array:
-        if self.link == "logit" and scores.shape[1] == 1 and not self.multilabel:  # a shorter way
+        if self.link == "logit" and not self.multilabel and scores.shape[1] == 1:  # a shorter way
             with np.errstate(over="ignore"):
                 return np.asarray(1 / (1 + np.exp(np.concatenate([scores, -scores], 1))))
         probabilities: Array = np.exp(self.log_probabilities(scores))

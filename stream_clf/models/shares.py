@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
+from stream_clf.data.schema import InputColumn
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.fitted import AdditiveScorer, FittedAdditive
 from stream_clf.models.additive.inputs import inputs_of
@@ -21,27 +22,29 @@ from stream_clf.models.scorer import LinearScorer
 class Contributions:
     """Computes the shares of rows, as `(parts(rows) @ grouping + offsets) * factors`.
 
-    `parts` gives, for each score, a matrix of rows by features or terms, which may be sparse.
+    `parts` gives, for one score, a matrix of rows by features or terms, which may be sparse.
     `grouping` sums its columns by name, `offsets` centres them, and `factors` calibrates them.
     """
 
     names: Sequence[str]
     base: Array
-    parts: Callable[[Rows], list[Any]]
+    parts: Callable[[Rows, int], Any]
     grouping: Any
     offsets: Array | None
     factors: Array
 
-    def matrices(self, rows: Rows) -> list[Any]:
-        """For each score, a matrix with a row for each row and a column for each name."""
-        found = [part @ self.grouping for part in self.parts(rows)]
+    def matrix(self, rows: Rows, score: int) -> Any:
+        """The shares of one score, with a row for each row and a column for each name."""
+        shares = self.parts(rows, score) @ self.grouping
         if self.offsets is not None:
-            found = list(map(np.add, map(_dense, found), self.offsets))
-        return [own * factor for own, factor in zip(found, self.factors, strict=True)]
+            shares = _dense(shares) + self.offsets[score]
+        return shares * self.factors[score]
 
     def __call__(self, chunk: Chunk) -> Any:
-        found = self.matrices(chunk.rows)
-        return np.stack(list(map(_dense, found)), axis=-1) if len(found) > 1 else found[0]
+        if len(self.base) == 1:
+            return self.matrix(chunk.rows, 0)
+        scores = range(len(self.base))
+        return np.stack([_dense(self.matrix(chunk.rows, score)) for score in scores], axis=-1)
 
     def largest(self, rows: Rows, n: int, scores: Array) -> tuple[Array, Array]:
         """For each row's `n` largest shares: the numbers of their names or -1, and the shares.
@@ -51,19 +54,28 @@ class Contributions:
         from scipy.sparse import coo_array
 
         names, shares = np.full((n, len(scores)), -1), np.full((n, len(scores)), np.nan)
-        for score, matrix in enumerate(map(coo_array, self.matrices(rows))):
-            own = np.flatnonzero((scores[matrix.row] == score) & (matrix.data != 0))
+        for score in np.unique(scores):
+            picks = np.flatnonzero(scores == score)
+            matrix = coo_array(self.matrix(Chunk(rows).take(picks).rows, score))
+            own = np.flatnonzero(matrix.data)
             own = own[np.lexsort([matrix.col[own], -np.abs(matrix.data[own]), matrix.row[own]])]
             ranks = np.arange(len(own)) - matrix.row[own].searchsorted(matrix.row[own])
             own, ranks = own[ranks < n], ranks[ranks < n]
-            names[ranks, matrix.row[own]] = matrix.col[own]
-            shares[ranks, matrix.row[own]] = matrix.data[own]
+            names[ranks, picks[matrix.row[own]]] = matrix.col[own]
+            shares[ranks, picks[matrix.row[own]]] = matrix.data[own]
         return names, shares
 
 
-def shares_of(model: FittedPipeline) -> Contributions:
-    """The `Contributions` of a model. They take rows that have been through its feature steps."""
-    shares = _of_classifier(model, model.uncalibrated)
+def shares_of(model: FittedPipeline, words: bool = False) -> Contributions:
+    """The `Contributions` of a model. They take rows that have been through its feature steps.
+
+    With `words`, a text that is the only input is explained by its words.
+    """
+    given = model.input_schema
+    by_word = words and [column.kind for column in given.inputs] == ["text"] and not given.hashed
+    keeps_columns = all(step.keeps_columns for step in model.steps)
+    inputs = given.inputs if keeps_columns and not by_word else ()
+    shares = _of_classifier(model, model.uncalibrated, inputs)
     return _calibrated(shares, model.classifier)
 
 
@@ -80,11 +92,11 @@ def _calibrated(shares: Contributions, fitted: Any) -> Contributions:
     return replace(shares, base=base, factors=shares.factors * fitted.slope)
 
 
-def _of_classifier(model: FittedPipeline, fitted: Any) -> Contributions:
+def _of_classifier(
+    model: FittedPipeline, fitted: Any, inputs: Sequence[InputColumn]
+) -> Contributions:
     offsets: Array | None
-    scorer, given = fitted.scorer(), model.input_schema
-    keeps_columns = all(step.keeps_columns for step in model.steps)
-    inputs = given.inputs if keeps_columns else ()
+    scorer = fitted.scorer()
     if isinstance(fitted, FittedAdditive):
         own = inputs_of(fitted.schema)
         sources = [column.source for column in own]
@@ -119,7 +131,7 @@ def _dense(matrix: Any) -> Any:
     return matrix.toarray() if hasattr(matrix, "toarray") else matrix
 
 
-def _by_feature(inputs: Sequence[Any], width: int) -> list[str]:
+def _by_feature(inputs: Sequence[InputColumn], width: int) -> list[str]:
     """The raw column of each feature. Hashed columns cannot be told apart."""
     by_run: dict[tuple[int, int], list[str]] = {}
     for column in inputs:
@@ -143,20 +155,17 @@ def _grouped(names: list[str]) -> tuple[list[str], Any]:
 class _Products:
     scorer: LinearScorer
 
-    def __call__(self, rows: Rows) -> list[Any]:
-        matrix = to_matrix(self.scorer.features(rows)[0])
-        products = [matrix * weights for weights in self.scorer.weights.T]
-        return [own.tocsr() if hasattr(own, "tocsr") else own for own in products]
+    def __call__(self, rows: Rows, score: int) -> Any:
+        products = to_matrix(self.scorer.features(rows)[0]) * self.scorer.weights[:, score]
+        return products.tocsr() if hasattr(products, "tocsr") else products
 
 
 @dataclass(frozen=True)
 class _Effects:
     scorer: AdditiveScorer
 
-    def __call__(self, rows: Rows) -> list[Any]:
+    def __call__(self, rows: Rows, score: int) -> Array:
         located, tables = self.scorer.locate(rows), self.scorer.tables
         terms = [slice(term, term + 1) for term in range(len(tables.terms))]
-        return [
-            np.column_stack([tables.effects(located, v, t) for t in terms])
-            for v in self.scorer.values
-        ]
+        values = self.scorer.values[score]
+        return np.column_stack([tables.effects(located, values, term) for term in terms])

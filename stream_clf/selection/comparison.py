@@ -13,6 +13,7 @@ from stream_clf.data.splits import describe_split, hold_out, splitting_footprint
 from stream_clf.display import Result, Table, facts_table
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import DataError
+from stream_clf.models.auto import resolved
 from stream_clf.models.pipeline import PipelineMethod
 from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
@@ -93,7 +94,7 @@ class Comparison(Result):
         """A pandas DataFrame of the ranked models: the main metrics, `params` and `notes`."""
         columns: dict[str, Any] = {"model": [entry.name for entry in self.ranking]}
         for name in self._metric_names():
-            columns[name] = np.array([getattr(e.evaluation, name) for e in self.ranking], float)
+            columns[name] = np.array([e.evaluation.value_of(name) for e in self.ranking], float)
         columns["params"] = [entry.params for entry in self.ranking]
         columns["notes"] = [" ".join(entry.notes) for entry in self.ranking]
         return frame(columns, "model")
@@ -108,7 +109,7 @@ class Comparison(Result):
         rows, baseline = [], dict[str, float]()
         for rank, entry in enumerate(self.ranking, 1):
             settings = {key: value for key, value in entry.params.items() if key != "random_state"}
-            figures = [rounded(getattr(entry.evaluation, name)) for name in names]
+            figures = [rounded(entry.evaluation.value_of(name)) for name in names]
             model = f"{entry.name} {format_settings(settings)}" if settings else entry.name
             rows.append([rank, model, *figures])
             baseline |= entry.evaluation.baseline
@@ -140,7 +141,10 @@ def compare(
     data.schema.labels  # noqa: B018 (it raises if there are none)
     with data.passes(splitting_footprint(data.schema, 1), keep=False) as splitting:
         splits = splitting.run(hold_out(data.schema, holdout, seed, ordered))
-    trials = {name: Trial(method, splits.each[0]) for name, method in methods.items()}
+    trials = {}
+    for name, method in methods.items():
+        method, data = resolved(method, data)
+        trials[name] = Trial(method, splits.each[0])
     for trial in trials.values():
         trial.fault = _why_left_out(trial.method, data.schema, scoring, holdout, skip_slow)
 
@@ -192,5 +196,6 @@ def _why_left_out(
 
 def _entry(name: str, trial: Trial, scoring: str) -> Entry:
     assert trial.evaluation is not None
-    settings = trial.method.classifier.chosen_settings()
+    classifier = trial.method.classifier
+    settings = getattr(classifier, "inner", classifier).chosen_settings()
     return Entry(name, trial.score(scoring), settings, trial.evaluation, trial.notes(scoring))

@@ -23,8 +23,10 @@ from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Plan, Several, merge, summarise, together, viewed
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
+from stream_clf.models.auto import resolved
+from stream_clf.models.far_values import FarCheck
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
-from stream_clf.models.overflow import SizeCheck, size_checked
+from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
@@ -166,13 +168,17 @@ def cross_validate(
         raise ValueError(f"cv must be a number of folds, at least 2, not {n_folds!r}.")
     if not isinstance(seed, numbers.Integral):
         raise ValueError(f"random_state must be a whole number, not {seed!r}.")
+    methods = list(methods)
+    for number, method in enumerate(methods):
+        methods[number], data = resolved(method, data)
     for classifier in (method.classifier for method in methods):
         if METRICS[scoring].source == "probabilities" and not classifier.has_probabilities:
             raise ValueError(f"{scoring} needs probabilities, and {classifier.title} has none.")
     with data.passes(splitting_footprint(data.schema, int(n_folds)), keep=False) as splitting:
         splits = splitting.run(folds(data.schema, int(n_folds), int(seed), ordered))
     trials = [[Trial(method, split) for split in splits.each] for method in methods]
-    rows = replace(data, schema=data.schema.ungrouped())
+    needs_groups = any(method.classifier.splits_rows for method in methods)
+    rows = data if needs_groups else replace(data, schema=data.schema.ungrouped())
     runnable, rows = prepare([trial for row in trials for trial in row], rows)
     if not runnable and trials[0][0].fault:
         raise trials[0][0].fault
@@ -181,9 +187,7 @@ def cross_validate(
     runner = TrialRunner(rows, scoring, statistics.without if statistics.nbytes else None)
     batches, footprint = in_batches(runnable, runner, statistics.nbytes)
     with rows.passes(replace(footprint, task=max(footprint.task, statistics.nbytes))) as passes:
-        passes.run(
-            size_checked(statistics.plan(), SizeCheck.of(methods[0].classifier, data.schema))
-        )
+        passes.run(size_checked(statistics.plan(), FarCheck.of(methods[0].classifier, data.schema)))
         for batch in batches:
             passes.run(runner.plan(batch))
     scores = np.array([[trial.score(scoring) for trial in row] for row in trials])

@@ -13,11 +13,12 @@ from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
+from stream_clf.metrics.top import RANKS
 from stream_clf.notebook import frame
 from stream_clf.selection.json_data import json_data
 from stream_clf.wording import counted
 
-Source: TypeAlias = Literal["decisions", "probabilities", "ranking"]
+Source: TypeAlias = Literal["decisions", "probabilities", "ranking", "top"]
 
 
 class Metric(NamedTuple):
@@ -26,6 +27,7 @@ class Metric(NamedTuple):
     higher_is_better: bool = True
 
 
+_OF_TOP = {"precision": "Precision", "recall": "Recall", "ndcg": "nDCG"}
 METRICS = {
     "accuracy": Metric("Accuracy", "decisions"),
     "balanced_accuracy": Metric("Balanced accuracy", "decisions"),
@@ -45,6 +47,11 @@ METRICS = {
     "log_loss": Metric("Log loss", "probabilities", False),
     "brier_score": Metric("Brier score", "probabilities", False),
     "calibration_error": Metric("Calibration error", "probabilities", False),
+    **{
+        f"{name}_at_{k}": Metric(f"{title} at {k}", "top")
+        for name, title in _OF_TOP.items()
+        for k in RANKS
+    },
     "cost": Metric("Cost", "decisions", False),
     "mean_cost": Metric("Mean cost", "decisions", False),
 }
@@ -116,8 +123,12 @@ class Evaluation(Result):
         The quality of the probabilities, if the model has them. Lower is better.
     calibration : tuple of ndarray
         `predicted`, `observed` and `weight`, for each occupied tenth of [0, 1].
-    cost, mean_cost, threshold : float
-        The total loss, the loss of a row, and the threshold that was applied.
+    precision_at, recall_at, ndcg_at : dict
+        By k, for 1, 3 and 5, how good each row's k best labels are. Not for two classes.
+    cost, mean_cost : float
+        The total loss, and the loss of a row.
+    threshold : float or ndarray
+        The threshold that was applied, or that of each label.
     per_class : dict of ndarray
         "support", "precision", "recall", "f1", "roc_auc" and "average_precision"; NaN where
         undefined.
@@ -165,9 +176,12 @@ class Evaluation(Result):
     brier_score: float | None = None
     calibration_error: float | None = None
     calibration: Calibration | None = None
+    precision_at: dict[int, float] | None = None
+    recall_at: dict[int, float] | None = None
+    ndcg_at: dict[int, float] | None = None
     cost: float | None = None
     mean_cost: float | None = None
-    threshold: float | None = None
+    threshold: float | Array | None = None
     per_class: dict[str, Array] = field(default_factory=dict)
     rankings: dict[Any, Ranking] = field(default_factory=dict)
     operating_points: dict[str, OperatingPoint] = field(default_factory=dict)
@@ -175,6 +189,13 @@ class Evaluation(Result):
     undefined: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     course: dict[str, Array] | None = None
+
+    def value_of(self, metric: str) -> float | None:
+        """A metric by its name as `scoring`, such as "macro_f1" or "precision_at_5"."""
+        name, _, k = metric.rpartition("_")
+        if METRICS[metric].source == "top":
+            return (getattr(self, name) or {}).get(int(k))
+        return getattr(self, metric)  # type: ignore[no-any-return]
 
     def headlines(self) -> list[Headline]:
         """The main metrics for this kind of task, in the order to show them."""
@@ -203,10 +224,10 @@ class Evaluation(Result):
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with the `value` and `baseline` of each metric, or why `undefined`."""
-        names = [n for n in METRICS if getattr(self, n) is not None or n in self.undefined]
+        names = [n for n in METRICS if self.value_of(n) is not None or n in self.undefined]
         columns = {
             "metric": names,
-            "value": np.array([getattr(self, name) for name in names], float),
+            "value": np.array([self.value_of(name) for name in names], float),
             "baseline": np.array([self.baseline.get(name) for name in names], float),
             "undefined": [self.undefined.get(name, "") for name in names],
         }
@@ -220,6 +241,8 @@ class Evaluation(Result):
             fits = everything or len(self.classes) <= _MOST_IN_MATRIX
             tabulate = _confusion_table if fits else mistakes_table
             tables.append(tabulate(self.confusion, self.classes))
+        if self.precision_at and (self.multilabel or len(self.classes) > _MOST_IN_MATRIX):
+            tables.append(top_table(self))
         tables.append(thresholds_table(self.operating_points))
         return tables[:1] + [table for table in tables[1:] if table.rows]
 
@@ -232,7 +255,9 @@ def describe_rows(result: Evaluation, noun: str = "row") -> str:
         facts.append(f"positive class {result.classes[1]}")
     else:
         facts.append(counted(len(result.classes), "label" if result.multilabel else "class"))
-    if result.threshold is not None:
+    if isinstance(result.threshold, np.ndarray):
+        facts.append("a threshold for each")
+    elif result.threshold is not None:
         facts.append(f"threshold {result.threshold:.6g}")
     return ", ".join(facts)
 
@@ -248,6 +273,14 @@ def _metrics_table(result: Evaluation) -> Table:
     notes = [f"{', '.join(titles)}: not defined. {why}" for why, titles in undefined.items()]
     header = ["", "model", "constant guess", ""]
     return Table(describe_rows(result), header, rows, notes + result.notes, "<>>~")
+
+
+def top_table(result: Evaluation) -> Table:
+    rows = [
+        (title, *(rounded(result.value_of(f"{name}_at_{k}")) for k in RANKS))
+        for name, title in _OF_TOP.items()
+    ]
+    return Table("The best labels of each row", ["", *(f"at {k}" for k in RANKS)], rows)
 
 
 def class_table(result: Evaluation, most: int | None) -> Table:

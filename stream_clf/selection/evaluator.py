@@ -26,6 +26,7 @@ from stream_clf.metrics.histogram import (
 from stream_clf.metrics.inputs import Scale
 from stream_clf.metrics.probability import ProbabilitySums
 from stream_clf.metrics.ranking import AUC_TOLERANCE, bin_uncertainties
+from stream_clf.metrics.top import TopLabels
 from stream_clf.models.classifier import n_scores
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import labelled_like
@@ -87,11 +88,13 @@ class Evaluator:
         sources = _sources(metric)
         if not rule.scorer.has_probabilities:
             sources.discard("probabilities")
-        room = model_allowance() // (SUMMARIES_IN_BUDGET * sharing)
+        # The model is in memory beside its scorer, and is as large.
+        allowance = max(model_allowance() - 2 * rule.scorer.nbytes, model_allowance() // 8)
+        room = allowance // (SUMMARIES_IN_BUDGET * sharing)
         capacity = capacity_within(room, rule.n_columns, n_rows)
         matrix = details and "decisions" in sources and not rule.scorer.multilabel
         size = 8 * len(rule.classes) ** 2 if matrix else 0
-        most_bins = (model_allowance() // sharing - size) // BYTES_PER_BIN
+        most_bins = (allowance // sharing - size) // BYTES_PER_BIN
         histograms = histogram_bytes(capacity, rule.n_columns, n_rows)
         many = rule.n_columns >= _MANY_CLASSES and not rule.scorer.multilabel
         small = "ranking" in sources and many and BYTES_PER_ROW * n_rows <= histograms
@@ -113,6 +116,8 @@ class Evaluator:
             sums.totals = np.zeros((3, n_classes))
         if "probabilities" in self.sources:
             sums.probabilities = ProbabilitySums(np.zeros(n_classes))
+        if "top" in self.sources and self.rule.n_columns > 1:
+            sums.top = TopLabels()
         if self.small_classes:
             sums.own_margins = OwnMargins([])
         elif "ranking" in self.sources:
@@ -135,6 +140,8 @@ class Evaluator:
             if sums.probabilities is not None:
                 probabilities = rule.scorer.probabilities(tile.scores)
                 sums.probabilities.add(probabilities, tile.truth, tile.row_weights)
+            if sums.top is not None:
+                sums.top.update(tile.truth, tile.scores, tile.row_weights)
             if sums.own_margins is not None:
                 sums.own_margins.add(rule.scorer.margins(tile.scores), tile.truth)
         return sums

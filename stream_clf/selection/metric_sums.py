@@ -1,5 +1,6 @@
 """The sums of an evaluation pass, and the metrics of the model and of a constant guess."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,11 +16,12 @@ from stream_clf.metrics.histogram import ScoreHistogram
 from stream_clf.metrics.probability import ProbabilitySums
 from stream_clf.metrics.ranking import (
     AUC_TOLERANCE,
-    Ranking,
+    BinnedRanking,
     auc_and_uncertainty,
     average_precision,
     bounds,
 )
+from stream_clf.metrics.top import TopLabels
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.scorer import Scorer
 from stream_clf.selection.evaluation import METRICS, Evaluation
@@ -41,23 +43,10 @@ class MetricSums:
     probabilities: ProbabilitySums | None = None
     histograms: list[ScoreHistogram] = field(default_factory=list)
     own_margins: OwnMargins | None = None  # in place of the histograms
+    top: TopLabels | None = None
 
     def merge(self, other: "MetricSums") -> "MetricSums":
         return MetricSums(*map(merge, vars(self).values(), vars(other).values()))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ClassRanking(Ranking):
-    """The bins of one class. With a `link`, thresholds are given as its probabilities."""
-
-    bins: Array
-    link: Scorer | None
-
-    def _bins(self) -> Array:
-        return self.bins
-
-    def _as_thresholds(self, scores: Array) -> Array:
-        return scores if self.link is None else self.link.probabilities(scores[:, None])[:, -1]
 
 
 def evaluation_of(
@@ -83,6 +72,9 @@ def evaluation_of(
         result.per_class["support"] = result.per_class["support"].astype(np.int64)
     if columns:
         _set_rankings(result, rule, columns)
+    if sums.top is not None:
+        result.precision_at, result.recall_at = sums.top.precision_at, sums.top.recall_at
+        result.ndcg_at = sums.top.ndcg_at
     if sums.probabilities is not None:
         _set_probabilities(result, sums.probabilities)
     if not rule.scorer.has_probabilities:
@@ -219,7 +211,7 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
         bins = columns[column]
         area[column], uncertainty[column] = auc_and_uncertainty(bins)
         precision[column] = average_precision(bins)
-        result.rankings[labels[column].item()] = ClassRanking(bins, _link(rule))
+        result.rankings[labels[column].item()] = BinnedRanking(bins, _threshold_units(rule))
     if not rule.is_binary:
         result.per_class.update(roc_auc=area, average_precision=precision)
     if not ranked.any():
@@ -252,9 +244,10 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
             result.operating_points["least_cost"] = ranking.threshold_for_cost(rule.losses)
 
 
-def _link(rule: DecisionRule) -> Scorer | None:
-    """What turns a column of margins into the units of a threshold, if they differ."""
+def _threshold_units(rule: DecisionRule) -> Callable[[Array], Array]:
+    """What turns a column of margins into probabilities, where thresholds are those."""
     scorer = rule.scorer
     if not scorer.has_probabilities or scorer.scores_are_probabilities:
-        return None
-    return Scorer(link=scorer.link if rule.is_binary or scorer.multilabel else "logit")
+        return np.asarray
+    link = scorer.link if rule.is_binary or scorer.multilabel else "logit"
+    return Scorer(link=link, multilabel=True).probabilities

@@ -40,13 +40,12 @@ class Output:
     """The name says the format, and "-" is standard output.
 
     A file is replaced only by a complete one, unless it is `live`: then rows are appended to it.
-    A `resumed` stream may not replace earlier predictions.
+    Then it may not replace earlier predictions.
     """
 
     path: PathLike
     storage_options: StorageOptions = None
     live: bool = False
-    resumed: bool = False
 
     def __post_init__(self) -> None:
         if self.live and (self.is_parquet or not self._location.is_local):
@@ -54,7 +53,7 @@ class Output:
                 f"{self._location} could not be read while it grows. Name a local CSV file."
             )
         file = self._location.url
-        if self.resumed and self.path != "-" and os.path.isfile(file) and os.path.getsize(file):
+        if self.live and self.path != "-" and os.path.isfile(file) and os.path.getsize(file):
             raise ValueError(
                 f"{self.path} holds earlier predictions, which a model that has learnt their rows "
                 f"cannot make again. Name another file for {with_option_names('--predictions')}, "

@@ -12,7 +12,7 @@ from stream_clf.kernels.rows import Array, Csr
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.steps.base import StepMethod
-from stream_clf.readers.base import divided, pieces
+from stream_clf.readers.base import pieces
 from stream_clf.selection.output import Output, Piece
 from stream_clf.selection.tabulate import Tabulate
 
@@ -35,20 +35,15 @@ class Predicting:
     steps: Sequence[tuple[StepMethod, Step]]
     encode: Callable[[Chunk], Piece]
     result_bytes: int  # of a row
-    divisor: float | None
 
     @classmethod
-    def of(
-        cls, model: FittedPipeline, tabulate: Tabulate, output: Output, divisor: float | None
-    ) -> "Predicting":
+    def of(cls, model: FittedPipeline, tabulate: Tabulate, output: Output) -> "Predicting":
         schema = replace(model.input_schema, feature_names=None, recipe=None, inputs=())
         steps = [(step.method, step.chunk_map()) for step in model.steps]
         size = output.number_bytes * tabulate.row_numbers
-        return cls(schema, steps, output.encoder(tabulate), size, divisor)
+        return cls(schema, steps, output.encoder(tabulate), size)
 
     def __call__(self, chunk: Chunk, classes: Array | None = None) -> list[Piece]:
-        if self.divisor:
-            chunk = divided(chunk, self.divisor, "The data")
         sparse, sizes = isinstance(chunk.rows, Csr), [1, self.result_bytes]
         schema = replace(self.schema, sparse=sparse, row_bytes=chunk.rows.nbytes / chunk.n_rows)
         for method, _ in self.steps:

@@ -1,13 +1,14 @@
 """Scoring several linear models in one matrix product, which costs little more than one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Plan, together, viewed
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.scorer import GivenScores, LinearScorer, Scorer
 
 K = TypeVar("K")
@@ -16,27 +17,26 @@ _STACKED_SCORES = 16
 
 
 def scored_together(
-    scorers: Mapping[K, Scorer], plan_of: Callable[[K, Scorer], Plan[None]]
-) -> Plan[Any]:
-    """Run a plan for each scorer.
+    rules: Mapping[K, DecisionRule], plan_of: Callable[[K, DecisionRule], Plan[None]]
+) -> Plan[list[Any]]:
+    """Run a plan for each rule.
 
     The plans of stacked models see the joint scores as rows, and get a scorer that selects their
     own columns.
     """
     linear = {
-        key: scorer
-        for key, scorer in scorers.items()
-        if type(scorer) is LinearScorer and 2 * len(scorer.intercept) <= _STACKED_SCORES
+        key: rule.scorer
+        for key, rule in rules.items()
+        if type(rule.scorer) is LinearScorer and 2 * rule.n_columns <= _STACKED_SCORES
     }
-    plans: list[Plan[Any]] = [
-        plan_of(k, scorer) for k, scorer in scorers.items() if k not in linear
-    ]
+    plans: list[Plan[Any]] = [plan_of(key, rules[key]) for key in rules if key not in linear]
     keys = list(linear)
     while keys:
-        size = _STACKED_SCORES // len(linear[keys[0]].intercept)
+        size = _STACKED_SCORES // rules[keys[0]].n_columns
         stack, keys = keys[:size], keys[size:]
         joint, parts = _stacked([linear[key] for key in stack])
-        plans.append(viewed(together(list(map(plan_of, stack, parts))), _ToScores(joint)))
+        own = [replace(rules[key], scorer=part) for key, part in zip(stack, parts, strict=True)]
+        plans.append(viewed(together(list(map(plan_of, stack, own))), _ToScores(joint)))
     return together(plans)
 
 

@@ -9,17 +9,17 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import LabelChoice, with_labels_of
 from stream_clf.location import Location
 from stream_clf.models import fitting
+from stream_clf.models.auto import AutoMethod, resolved
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
 from stream_clf.models.one_pass.base import FittedOnePass
-from stream_clf.models.pipeline import FittedPipeline, fit_steps
-from stream_clf.models.registry import classifier_named
+from stream_clf.models.out_of_fold import OutOfFoldMethod, out_of_fold
+from stream_clf.models.pipeline import FittedPipeline, PipelineMethod, fit_steps
+from stream_clf.models.registry import classifier_named, entry_of
 from stream_clf.models.steps.base import FittedStep, StepMethod
 
 
 def named_method(name: str, settings: Mapping[str, Any], seed: int) -> Any:
-    method = classifier_named(name).method_class()
-    seeded = {"random_state": seed} if "random_state" in method.settings() else {}
-    return method.updated({**seeded, **settings})
+    return classifier_named(name).seeded(seed).updated(settings)
 
 
 def resumed_method(earlier: FittedClassifier, name: str | None, settings: Mapping[str, Any]) -> Any:
@@ -82,7 +82,52 @@ class Training:
         own = [_unseeded(step.method) for step in model.steps]
         return list(map(_unseeded, self.steps)) in ([], own)
 
+    def for_rows(self, data: Dataset) -> tuple["Training", Dataset]:
+        """With `auto` replaced by its choice."""
+        if not isinstance(self.method, AutoMethod):
+            return self, data
+        steps = tuple(step.method if isinstance(step, FittedStep) else step for step in self.steps)
+        chosen, data = resolved(PipelineMethod(steps, self.method), data)
+        return replace(self, method=chosen.classifier, steps=self.steps or chosen.steps), data
+
+    def out_of_fold(
+        self, n_folds: int | None, calibrates: bool, tunes: bool, seed: int
+    ) -> "Training":
+        """With folds for probabilities and thresholds, if they are asked for or were chosen."""
+        if not (n_folds or tunes or isinstance(self.method, OutOfFoldMethod)):
+            return self
+        if self.resumes:
+            raise ValueError("Folds need all the rows, and --resume has only the new ones.")
+        asked = {"n_folds": n_folds, "calibrates": calibrates, "tunes": tunes, "seed": seed}
+        settings = {name: value for name, value in asked.items() if value}
+        return replace(self, method=out_of_fold(self.method, **settings))
+
+    @property
+    def uses_folds(self) -> bool:
+        return isinstance(self.method, OutOfFoldMethod)
+
+    def flags_beyond(self, asked: "Training", fitted: FittedPipeline) -> str:
+        """The flags of `fit` that repeat what `auto` chose, where it was `asked` to choose."""
+        classifier = fitted.uncalibrated
+        settings = classifier.method.chosen_settings()
+        settings.pop("random_state", None)
+        if "C" in settings:
+            settings["C"] = vars(classifier)["C"]
+        flags = [f"--model {entry_of(type(classifier.method)).name}"]
+        flags += [f"-p {name}={value}" for name, value in settings.items()]
+        if len(self.steps) > len(asked.steps):
+            flags.append("--tfidf --sublinear-tf")
+        if self.uses_folds and self.method.calibrates:
+            flags.append(f"--calibrate --folds {self.method.n_folds}")
+        if self.uses_folds and self.method.tunes:
+            flags.append("--tune-thresholds")
+        return " ".join(flags)
+
     def check_can_checkpoint(self) -> None:
+        if self.uses_folds:
+            raise ValueError(
+                "--checkpoint cannot continue a fit with folds. Leave it out, or name a model."
+            )
         if not self.method.takes_checkpoint:
             raise ValueError(
                 f"--checkpoint is for the iterative and online linear models. {self.method.title} "

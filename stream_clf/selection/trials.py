@@ -19,14 +19,14 @@ from stream_clf.engine.plan import Done, Plan, advance, summarise, together, vie
 from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.models.class_weights import with_class_weights
-from stream_clf.models.classifier import FittedClassifier
+from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.decisions import DecisionRule
+from stream_clf.models.far_values import FarCheck
 from stream_clf.models.fitting import plan_of
 from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
-from stream_clf.models.overflow import SizeCheck, size_checked
+from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
-from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import FittedStep, cut_for_growth
 from stream_clf.selection.attempts import Attempting
 from stream_clf.selection.evaluation import Evaluation
@@ -73,7 +73,7 @@ class Trial:
 
     def score(self, metric: str) -> float:
         """NaN if there is none."""
-        value = getattr(self.evaluation, metric, None)
+        value = None if self.evaluation is None else self.evaluation.value_of(metric)
         return np.nan if value is None else float(value)
 
     def notes(self, metric: str) -> list[str]:
@@ -93,6 +93,10 @@ def _grouped(trials: Iterable[Trial], key: Callable[[Trial], T]) -> dict[T, list
     return groups
 
 
+def _has_fixed_c(method: ClassifierMethod) -> bool:
+    return isinstance(method, ExactMethod) and not method.chooses_c
+
+
 def by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
     return list(_grouped(trials, lambda trial: trial.rows_key).values())
 
@@ -106,7 +110,7 @@ class TrialGroup:
 
     @classmethod
     def among(cls, trials: Iterable[Trial], schema: Schema) -> list["TrialGroup"]:
-        exact = (trial for trial in trials if isinstance(trial.method.classifier, ExactMethod))
+        exact = (trial for trial in trials if _has_fixed_c(trial.method.classifier))
         groups = _grouped(exact, lambda trial: trial.stack_key).values()
         found = [cls(group, group[0].method.schemas(schema)[-1]) for group in groups]
         return [each for each in found if len(each.trials) > 1 and each.gains()]
@@ -180,21 +184,26 @@ class TrialRunner:
     def plan(self, batch: list[Trial]) -> Plan[Any]:
         across = [stacked for stacked in self.stacked(batch) if stacked.spans_folds]
         found = yield from together(list(map(self._fit_stacked, across)))
-        known = {trial: scorer for scorers in found for trial, scorer in scorers.items()}
+        known = {trial: rule for rules in found for trial, rule in rules.items()}
         yield from together([self._run(group, known, len(batch)) for group in by_rows(batch)])
 
-    def _fit_stacked(self, stacked: TrialGroup) -> Plan[dict[Trial, Scorer]]:
-        method, schema, scorers = stacked.method, stacked.schema, dict[Trial, Scorer]()
+    def _fit_stacked(self, stacked: TrialGroup) -> Plan[dict[Trial, DecisionRule]]:
+        method, schema, rules = stacked.method, stacked.schema, dict[Trial, DecisionRule]()
         plan = method.solve(schema, stacked.variants(), None, Checkpoint())
-        plan = size_checked(with_class_weights(plan, method, schema), SizeCheck.of(method, schema))
-        found = yield from self._recorded(plan, stacked.trials)
-        for trial, solutions in zip(stacked.trials, found or (), strict=False):
+        scaled = method.standardised(with_class_weights(plan, method, schema), schema)
+        checked = size_checked(scaled, FarCheck.of(method, schema))
+        found, numbers = (yield from self._recorded(checked, stacked.trials)) or ((), None)
+        for trial, solutions in zip(stacked.trials, found, strict=False):
             own: Any = trial.method.classifier
             with _recording([trial]):
-                scorers[trial] = own.finalise(solutions, schema).scorer()
-        return scorers
+                rules[trial] = DecisionRule.of(
+                    own.finalise(solutions, schema).in_own_units(numbers)
+                )
+        return rules
 
-    def _run(self, trials: list[Trial], known: dict[Trial, Scorer], sharing: int) -> Plan[None]:
+    def _run(
+        self, trials: list[Trial], known: dict[Trial, DecisionRule], sharing: int
+    ) -> Plan[None]:
         """Trials that see the same rows: each chunk is cut and transformed once for them all."""
         split, schema = trials[0].split, self.data.schema
         steps: list[FittedStep] = []
@@ -204,13 +213,13 @@ class TrialRunner:
             maps.append(steps[-1].chunk_map())
             schema = steps[-1].schema_after(schema)
         train = Chain([split.train, *maps])
-        scorers = {trial: known[trial] for trial in trials if trial in known}
+        rules = {trial: known[trial] for trial in trials if trial in known}
         trials = [trial for trial in trials if trial not in known and trial.fault is None]
         groups = self.stacked(trials)
         trials = [trial for trial in trials if not any(trial in each.trials for each in groups)]
 
         def keep(trial: Trial, fitted: FittedClassifier) -> None:
-            scorers[trial] = fitted.scorer()
+            rules[trial] = DecisionRule.of(fitted)
             if self.keeps_models:
                 fitted = replace(fitted, n_passes=trial.n_passes)
                 trial.fitted = FittedPipeline(tuple(steps), fitted)
@@ -220,13 +229,13 @@ class TrialRunner:
                 keep(trial, fitted)
 
         def fit_stacked(stacked: TrialGroup) -> Plan[None]:
-            scorers.update((yield from self._fit_stacked(replace(stacked, schema=schema))))
+            rules.update((yield from self._fit_stacked(replace(stacked, schema=schema))))
 
         def fit_from_one_summary(reducer: SizedReducer, sharers: list[Trial]) -> Plan[None]:
             if self.known is not None and not steps:
                 summary = self.known(reducer, split)
             else:
-                check = SizeCheck.of(sharers[0].method.classifier, schema)
+                check = FarCheck.of(sharers[0].method.classifier, schema)
                 plan = size_checked(summarise(reducer, "statistics"), check)
                 summary = yield from self._recorded(plan, sharers)
             unresolved = []
@@ -245,7 +254,7 @@ class TrialRunner:
         ]
         fits += map(fit_stacked, groups)
         yield from viewed(together(fits), train if maps else split.train_in_place)
-        evaluations = scored_together(scorers, functools.partial(self._evaluate, sharing=sharing))
+        evaluations = scored_together(rules, functools.partial(self._evaluate, sharing=sharing))
         yield from viewed(evaluations, Chain([split.test, *maps]))
 
     def _fit(self, trial: Trial, schema: Schema, train: Step) -> Plan[FittedClassifier | None]:
@@ -257,8 +266,7 @@ class TrialRunner:
             method = replace(method, random_state=trial.split.seed)
         return (yield from self._recorded(plan_of(method, schema), [trial]))
 
-    def _evaluate(self, trial: Trial, scorer: Scorer, sharing: int) -> Plan[None]:
-        rule = DecisionRule(scorer, self.data.schema.labels)
+    def _evaluate(self, trial: Trial, rule: DecisionRule, sharing: int) -> Plan[None]:
         evaluator = Evaluator.of(
             rule, self.data.n_rows, metric=self.metric, sharing=sharing, details=self.details
         )

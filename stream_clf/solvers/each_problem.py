@@ -82,8 +82,9 @@ class EachProblem:
         return self.solver_at(self.members[0].C, copies)
 
     def _footprint_alone(self, copies: int) -> Footprint:
-        """Those that have ended hold their weights, which the model then copies."""
-        ended = Footprint(2 * 8 * self.schema.n_features * (len(self.members) - copies))
+        """Ended problems hold their weights, in float32 from a stack, and the model a copy."""
+        weight_bytes = 8 + (8 if self.stacks is None else 4)
+        ended = Footprint(weight_bytes * self.schema.n_features * (len(self.members) - copies))
         return self._solver(copies).footprint() * copies + ended
 
     def _count_copies(self) -> int:

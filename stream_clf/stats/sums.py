@@ -1,13 +1,13 @@
 """The weighted sum of each column, by class or pooled: the counts of naive Bayes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from stream_clf.chunk import Chunk, frozen, to_matrix
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of, with_values
-from stream_clf.kernels.products import add_by_group
+from stream_clf.kernels.products import add_by_group, add_by_label
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.stats.moments import groups_of, place
 
@@ -29,12 +29,35 @@ class Sums:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class LabelSums(Sums):
+    """The sums of the rows that have each label, and those of all rows."""
+
+    whole: Sums
+
+    def merge(self, other: "LabelSums") -> "LabelSums":  # type: ignore[override]
+        return LabelSums(**vars(super().merge(other)), whole=self.whole.merge(other.whole))
+
+    def scaled(self, factor: float) -> "LabelSums":
+        return LabelSums(**vars(super().scaled(factor)), whole=self.whole.scaled(factor))
+
+    def placed(self, positions: Array, n_classes: int) -> "LabelSums":
+        return LabelSums(**vars(super().placed(positions, n_classes)), whole=self.whole)
+
+    def against_rest(self, label: int) -> Sums:
+        """Two classes: the rows without the label, and those with it."""
+        weight, sums = self.weights[label : label + 1], self.sums[label : label + 1]
+        rest = np.maximum(self.whole.weights - weight, 0), np.maximum(self.whole.sums - sums, 0)
+        return Sums(np.append(rest[0], weight), np.vstack([rest[1], sums]))
+
+
 @dataclass(frozen=True)
 class SumsOf:
     """The reducer of `Sums` of counts, which are not negative. It pools without `n_classes`."""
 
     n_features: int
     n_classes: int | None = None
+    multilabel: bool = field(default=False, kw_only=True)
 
     @property
     def nbytes(self) -> int:
@@ -42,11 +65,24 @@ class SumsOf:
 
     def start(self) -> Sums:
         n_groups = self.n_classes or 1
-        return Sums(np.zeros(n_groups), np.zeros((n_groups, self.n_features)))
+        arrays = np.zeros(n_groups), np.zeros((n_groups, self.n_features))
+        return (
+            LabelSums(*arrays, SumsOf(self.n_features).start())
+            if self.multilabel
+            else Sums(*arrays)
+        )
 
     def add(self, summary: Sums, chunk: Chunk) -> Sums:
-        groups = groups_of(chunk, self.n_classes)
-        add_by_group(self.counts(chunk), chunk.row_weights, groups, summary.weights, summary.sums)
+        counts, weights, grouped, n_groups = (
+            self.counts(chunk),
+            chunk.row_weights,
+            summary,
+            self.n_classes,
+        )
+        if isinstance(summary, LabelSums):
+            add_by_label(counts, weights, chunk.labels, summary.weights, summary.sums)
+            grouped, n_groups = summary.whole, None
+        add_by_group(counts, weights, groups_of(chunk, n_groups), grouped.weights, grouped.sums)
         return summary
 
     def counts(self, chunk: Chunk) -> Rows:

@@ -146,7 +146,7 @@ class Stream:
                 )
             taken.add(path)
         if self.predictions is not None:
-            self._output = Output(self.predictions, self.storage, live=True, resumed=True)
+            self._output = Output(self.predictions, self.storage, live=True)
 
     def _save_draft(self, options: ReadOptions, lines: bytes) -> None:
         """Save a model of the first lines. The run itself still waits for all its first rows."""

@@ -53,8 +53,8 @@ def test_wrong_widths_and_lengths(sh):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("-o m", "Choose a model"),
-        ("-o m --model forest", "Choose from centroid, knn"),
+        ("-o m -p C=1", "Choose it with --model"),
+        ("-o m --model forest", "Choose from auto, centroid, knn"),
         ("-o m --model svm -p gamma=1", "Choose from C, class_weight"),
         ("-o m --model svm -p C=big", "C of LinearSVM must be"),
         ("-o m --model svm --sublinear-tf", "--tfidf"),

@@ -68,4 +68,4 @@ def test_the_flags_keep_up_with_the_library(capsys):
     assert run(["convert", "--help"]) == 0
     flags = set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
     assert flags >= {option.name.replace("_", "-") for option in dataclasses.fields(ReadOptions)}
-    assert MODEL_NAMES.rstrip(".").replace(" or ", ", ").split(", ") == list(MODELS)
+    assert MODEL_NAMES.rstrip(".").replace(" or ", ", ").split(", ") == ["auto", *MODELS]

@@ -180,3 +180,14 @@ def test_tfidf_leaves_the_numbers_beside_a_text_alone(name, tmp_path):
         found.append(np.asarray(sc.load(tmp_path / "m.sclf").decision_function(data)))
     np.testing.assert_allclose(*found, atol=1e-5)
     assert np.mean((found[0] > 0) == y) > 0.8
+
+
+def test_units_change_no_fold(tmp_path):
+    frame, y = table()
+    frame["note"] = [f"w{n} w{n + 1} w{n * 7} w{n * 11} and more" for n in range(len(y))]
+    found = []
+    for n, rows in enumerate([frame, in_other_units(frame)]):
+        data = stored(tmp_path / f"{n}.csv", rows, y, text="note", hash_bits=12)
+        model = sc.LinearSVM(loss="squared_hinge", C=0.05)
+        found.append(sc.cross_validate(model, data).mean)
+    assert found[0] == pytest.approx(found[1], abs=2e-3)

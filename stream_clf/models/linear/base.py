@@ -31,10 +31,11 @@ class FittedLinear(FittedClassifier):
     @property
     def has_separate_boundaries(self) -> bool:
         """Whether each row of `coef` is a binary problem of its own."""
-        return False
+        return self.schema.multilabel
 
     def scorer(self) -> Scorer:
-        return self.linear_scorer(link="logit" if self.has_probabilities else None)
+        link = "logit" if self.has_probabilities else None
+        return self.linear_scorer(link=link, multilabel=self.schema.multilabel)
 
     def linear_scorer(self, **traits: Any) -> LinearScorer:
         return LinearScorer(weights=self.coef.T.copy(), intercept=self.intercept.copy(), **traits)

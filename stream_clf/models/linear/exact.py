@@ -3,13 +3,15 @@
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
+from stream_clf.data.splits import seed_of
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataWarning
@@ -27,21 +29,53 @@ if TYPE_CHECKING:  # a model that only predicts starts faster without the solver
     from stream_clf.solvers.each_problem import BinarySolver, EachProblem
     from stream_clf.solvers.solution import Solution
 
+# So far from the optimum, a held-out loss is off by less than a step in C changes it.
+_ROUGH_TOLERANCE, _ROUGH_ITERATIONS = 3e-3, 60
 _MOST_SCALED_COLUMNS = 1000  # wider sparse rows are words, which are rare and not ill-scaled
 
 
 class Variant(NamedTuple):
-    """A fit at this C, on the rows of each chunk that `rows` marks, or else on all."""
+    """A fit at this C, of these `problems`, on the rows that `rows` marks. None stands for all."""
 
     C: float
     rows: Callable[[Chunk], Array] | None = None
+    problems: Sequence[int] | None = None
+
+    def view(self, chunk: Chunk) -> Chunk:
+        return chunk if self.rows is None else chunk.take(np.flatnonzero(self.rows(chunk)))
 
 
 @immutable
 class ExactMethod(IterativeMethod):
     """A subclass gives `solver_at` and `finalise`. Its variants can share their stacks."""
 
-    C: float = 1.0
+    C: Any = 1.0  # or "auto"
+    tol: float = 1e-8
+    random_state: Any = 0
+
+    @property
+    def chooses_c(self) -> bool:
+        return isinstance(self.C, str) and self.C == "auto"
+
+    @property
+    def splits_rows(self) -> bool:  # type: ignore[override]
+        return self.chooses_c
+
+    def _check_c(self, infinity_means: str) -> None:
+        if not self.chooses_c:
+            self._check("C", f"'auto' or above 0 (inf for {infinity_means})", lambda C: C > 0)
+        self._check("tol", "0 or more", lambda tol: tol >= 0)
+
+    def settled(self, schema: Schema) -> Plan[Self]:
+        if not self.chooses_c:
+            return self
+        from stream_clf.models.linear.penalty_search import choose_c
+
+        return replace(self, C=(yield from choose_c(self, schema, seed_of(self.random_state))))
+
+    def rough(self) -> Self:
+        tol, max_iter = max(self.tol, _ROUGH_TOLERANCE), min(self.max_iter, _ROUGH_ITERATIONS)
+        return replace(self, tol=tol, max_iter=max_iter)
 
     def solver_at(self, schema: Schema, C: float, copies: int) -> "BinarySolver":
         """The solver of one of so many problems that run at once."""
@@ -52,7 +86,14 @@ class ExactMethod(IterativeMethod):
         raise NotImplementedError
 
     def footprint(self, schema: Schema) -> Footprint:
-        return self.each_problem(schema, [Variant(self.C)]).footprint()
+        if not self.chooses_c:
+            return self.footprint_of(schema, [Variant(self.C)])
+        from stream_clf.models.linear.penalty_search import search_footprint
+
+        return self.footprint_of(schema, [Variant(1.0)]) | search_footprint(self, schema)
+
+    def footprint_of(self, schema: Schema, variants: Sequence[Variant]) -> Footprint:
+        return self.each_problem(schema, variants).footprint()
 
     def each_problem(
         self, schema: Schema, variants: Sequence[Variant], problems: Problems | None = None
@@ -60,9 +101,9 @@ class ExactMethod(IterativeMethod):
         from stream_clf.solvers.each_problem import EachProblem
         from stream_clf.solvers.stacks.stack import Member
 
-        problems = problems or self._problems(schema)
-        numbers = range(len(problems))
-        members = [Member(n, float(C), rows) for C, rows in variants for n in numbers]
+        problems = problems or self.problems_of(schema)
+        every = range(len(problems))
+        members = [Member(n, float(C), rows) for C, rows, some in variants for n in some or every]
         solver_at = functools.cache(functools.partial(self.solver_at, schema))
         return EachProblem(solver_at, problems, members, schema)
 
@@ -78,9 +119,9 @@ class ExactMethod(IterativeMethod):
         checkpoint: Checkpoint,
     ) -> Plan[list[list["Solution"]]]:
         """For each variant, the solution of each problem."""
-        problems = yield from self._weighted_problems(schema)
+        problems = yield from self.weighted_problems(schema)
         found = yield from self.each_problem(schema, variants, problems).solve(start, checkpoint)
-        count = len(problems)
+        count = len(found) // len(variants)
         return [found[first : first + count] for first in range(0, len(found), count)]
 
     def _solved_fields(self, solutions: Sequence["Solution"], schema: Schema) -> dict[str, Any]:
@@ -105,6 +146,7 @@ class ExactMethod(IterativeMethod):
         coef = np.vstack([solution.theta[1:].T for solution in solutions], dtype=float)
         return {
             "method": self,
+            "C": float(self.C),
             "schema": schema,
             "coef": np.ascontiguousarray(coef),
             "intercept": np.concatenate([each.theta[0] for each in solutions], dtype=float),

@@ -197,11 +197,11 @@ class IterativeMethod(ClassifierMethod):
     def weighs_classes(self, schema: Schema) -> bool:
         return schema.multilabel  # a row then has another factor in each problem
 
-    def _problems(self, schema: Schema) -> Problems:
+    def problems_of(self, schema: Schema) -> Problems:
         return Problems(len(schema.labels), schema.multilabel, self.strategy(schema) == "ovo")
 
-    def _weighted_problems(self, schema: Schema) -> Plan[Problems]:
-        problems = self._problems(schema)
+    def weighted_problems(self, schema: Schema) -> Plan[Problems]:
+        problems = self.problems_of(schema)
         if self.class_weight is None or not self.weighs_classes(schema):
             return problems
         return replace(problems, label_weights=(yield from find_factors(self, schema)))

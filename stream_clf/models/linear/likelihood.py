@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.plan import Plan
+from stream_clf.engine.plan import Plan, viewed
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import Logistic, Loss, Probit
@@ -30,8 +30,9 @@ if TYPE_CHECKING:  # a model that only predicts starts faster without the solver
 class FittedLikelihood(FittedIterative):
     """The last fields are for `Summary`: an inference for each problem, and the fit's settings."""
 
-    shown = (*FittedIterative.shown, "solver", "duality_gap")
+    shown = (*FittedIterative.shown, "solver", "duality_gap", "C")
 
+    C: float | None = None  # files before version 3 do not say
     solver: str | None = None  # files of version 1 do not say
     duality_gap: float | None = None  # None without a penalty, and in files of version 1
     inferences: list[Inference] = field(default_factory=list)
@@ -72,21 +73,34 @@ class LikelihoodMethod(ExactMethod):
 
     l1_ratio: float = 0.0
     solver: str = "auto"
-    tol: float = 1e-8
     multi_class: str = "auto"
     warm_start: bool = False  # the estimator acts on it, by passing a `start`
 
     def check_settings(self) -> None:
         super().check_settings()
-        self._check("C", "above 0 (inf for no penalty)", lambda C: C > 0)
+        self._check_c("no penalty")
         self._check("l1_ratio", "between 0 and 1", lambda ratio: 0 <= ratio <= 1)
-        self._check("tol", "0 or more", lambda tol: tol >= 0)
         self._check_choice("solver", ("auto", "irls", "lbfgs"))
 
-    def footprint(self, schema: Schema) -> Footprint:
+    def footprint_of(self, schema: Schema, variants: Sequence[Variant]) -> Footprint:
         if self._is_softmax(schema):
-            return self.solver_at(schema, self.C, 1).footprint()
-        return super().footprint(schema)
+            return self.solver_at(schema, variants[0].C, 1).footprint()
+        return super().footprint_of(schema, variants)
+
+    def solve(
+        self,
+        schema: Schema,
+        variants: Sequence[Variant],
+        start: Array | None,
+        checkpoint: Checkpoint,
+    ) -> Plan[list[list["Solution"]]]:
+        if not self._is_softmax(schema):
+            return (yield from super().solve(schema, variants, start, checkpoint))
+        found = []
+        for variant in variants:
+            plan = self.solver_at(schema, variant.C, 1).solve(start, checkpoint)
+            found.append([(yield from viewed(plan, variant.view) if variant.rows else plan)])
+        return found
 
     def stacks(self, schema: Schema, variants: Sequence[Variant]) -> bool:
         return not self._is_softmax(schema) and super().stacks(schema, variants)
@@ -95,16 +109,13 @@ class LikelihoodMethod(ExactMethod):
         self, schema: Schema, start: Coefficients | None, checkpoint: Checkpoint
     ) -> Plan[FittedLikelihood]:
         theta = None if start is None else np.vstack([start.intercept, start.coef.T])
-        n_scores = len(schema.labels if self._is_softmax(schema) else self._problems(schema))
+        n_scores = len(schema.labels if self._is_softmax(schema) else self.problems_of(schema))
         if theta is not None and theta.shape != (schema.n_features + 1, n_scores):
             raise DataError(
                 f"A warm start needs the features and classes of the last fit, and {schema.origin} "
                 "has others. Set warm_start=False."
             )
-        if self._is_softmax(schema):
-            solutions = [(yield from self.solver_at(schema, self.C, 1).solve(theta, checkpoint))]
-        else:
-            [solutions] = yield from self.solve(schema, [Variant(self.C)], theta, checkpoint)
+        [solutions] = yield from self.solve(schema, [Variant(self.C)], theta, checkpoint)
         return self.finalise(solutions, schema)
 
     def finalise(self, solutions: Sequence["Solution"], schema: Schema) -> FittedLikelihood:

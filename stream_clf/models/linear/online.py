@@ -120,7 +120,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             raise ValueError("parallel='average' needs shuffle=True, or a shard may miss a class.")
 
     def footprint(self, schema: Schema) -> Footprint:
-        n_problems = len(self._problems(schema))
+        n_problems = len(self.problems_of(schema))
         weights = 8 * schema.n_features * n_problems
         learner = weights * (2 if self.average else 1)
         codes = 0 if schema.multilabel else len(schema.labels) * n_problems
@@ -155,7 +155,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
     def fit(
         self, schema: Schema, start: FittedOnline | None, checkpoint: Checkpoint
     ) -> Plan[FittedOnline]:
-        problems = yield from self._weighted_problems(schema)
+        problems = yield from self.weighted_problems(schema)
         online = Online(
             loss=self.loss,
             rule=self.rule(),
@@ -196,7 +196,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
 
     def _count_lanes(self, schema: Schema) -> int:
         """Lanes gain nothing with many problems, which run in parallel, or many weights to copy."""
-        n_problems = len(self._problems(schema))
+        n_problems = len(self.problems_of(schema))
         wide = schema.n_features > min(schema.n_rows, _MOST_COPIED_WEIGHTS // n_problems)
         # With one lane, another core shuffles the next rows. Only documents gain more from two.
         costly = schema.sparse and schema.n_features > NARROW
@@ -240,7 +240,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         if not isinstance(seed, numbers.Real):  # the user's generator is left as it is
             seed = (np.random if seed is None else copy.deepcopy(seed)).randint(2**31)
         learner = OnlineState.new(
-            schema.n_features, len(self._problems(schema)), bool(self.average)
+            schema.n_features, len(self.problems_of(schema)), bool(self.average)
         )
         return Epochs(learner, int(seed), [])
 

@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 @immutable
 class FittedSvm(FittedIterative):
-    shown = (*FittedIterative.shown, "solver", "margin", "support", "duality_gap")
+    shown = (*FittedIterative.shown, "solver", "margin", "support", "duality_gap", "C")
 
+    C: float | None = None  # files before version 3 do not say
     solver: str | None = None  # files of version 1 do not say
     support: Array = array("support vectors", dtype=np.int64)
     duality_gap: float
@@ -54,8 +55,7 @@ class SvmMethod(ExactMethod):
 
     def check_settings(self) -> None:
         super().check_settings()
-        self._check("C", "above 0 (inf for the hard margin)", lambda C: C > 0)
-        self._check("tol", "0 or more", lambda tol: tol >= 0)
+        self._check_c("the hard margin")
         self._check_choice("loss", ("hinge", "squared_hinge"))
         self._check_lanes()
 

@@ -115,6 +115,10 @@ class FittedOnePass(FittedClassifier):
             return (
                 f"one has the feature {a.name_of(j)!r} where the other has {b.name_of(j)!r}. {like}"
             )
+        if a.multilabel != b.multilabel:
+            return (
+                f"one has several labels a row. Read both with {with_option_names('--multilabel')}."
+            )
         if a.label_view != b.label_view:
             views = f"{a.label_view or 'all'} and {b.label_view or 'all'}"
             return (
@@ -192,7 +196,7 @@ class OnePassMethod(IncrementalMethod):
             message = f"The rows are kept, but the model cannot predict yet. {error}"
             warnings.warn(message, DataWarning, stacklevel=2)
             return Unready(**vars(summarised), fault=str(error))
-        if not provisional:
+        if not (provisional or schema.multilabel):
             warn_of_empty_classes(summary.weights == 0, schema)
         return fitted
 

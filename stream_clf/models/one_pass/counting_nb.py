@@ -14,7 +14,7 @@ from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import FlagScorer
 from stream_clf.models.scorer import LinearScorer
 from stream_clf.stats.moments import ratio
-from stream_clf.stats.sums import FlagsOf, Sums, SumsOf
+from stream_clf.stats.sums import FlagsOf, LabelSums, Sums, SumsOf
 
 # Stands for log 0 in `coef`, where 0 * -inf would be NaN. A class that has never seen a word
 # gets probability 0, and if every class has missed some, those that missed fewest compete.
@@ -45,7 +45,7 @@ class FittedCounts(FittedOnePass, FittedLinear):
 
     def column_spreads(self) -> Array:
         """Only sums are kept, so the variance is that of Poisson counts, or of flags."""
-        means = self.feature_count.sum(axis=0) / self.class_count.sum()
+        means = _column_sums(self.summary) / _all_rows(self.summary).weights.sum()
         flags = "binarize" in self.summarised_with
         return np.vstack([means, np.sqrt(means * np.maximum(1 - means * flags, 0))])
 
@@ -60,14 +60,15 @@ class FittedComplement(FittedCounts):
 
     @property
     def feature_all(self) -> Any:
-        return self.feature_count.sum(axis=0)
+        return _column_sums(self.summary)
 
 
 @immutable
 class CountingMethod(OnePassMethod):
     """A subclass gives `linear_form`."""
 
-    saves = (FittedCounts, Unready, Sums)
+    saves = (FittedCounts, Unready, Sums, LabelSums)
+    takes_multilabel = True
     needs_counts = True
     memory_remedy = "Use a smaller vocabulary, or fewer hash bits"
 
@@ -87,27 +88,31 @@ class CountingMethod(OnePassMethod):
             raise ValueError(f"alpha must be one number, or one for each of {schema.n_features}.")
 
     def reducer(self, schema: Schema) -> SizedReducer:
-        return SumsOf(schema.n_features, len(schema.labels))
+        return SumsOf(schema.n_features, len(schema.labels), multilabel=schema.multilabel)
 
     def estimate(self, summarised: FittedOnePass) -> FittedOnePass:
         counts, schema = summarised.summary, summarised.schema
+        # Smoothing a million empty buckets would drown the counts in the occupied ones.
+        occupied = _column_sums(counts) > 0 if schema.hashed else True
+        used = np.broadcast_to(occupied, schema.n_features)
+        found: dict[str, Any]
+        if schema.multilabel:
+            each = [self._fields(counts.against_rest(k), used) for k in range(len(schema.labels))]
+            found = {name: np.array([own[name][-1] for own in each]) for name in each[0]}
+        else:
+            found = self._fields(counts, used)
+        fitted: FittedOnePass = self.saves[0](**vars(summarised), **found)
+        return fitted
+
+    def _fields(self, counts: Sums, used: Array) -> dict[str, Array]:
         sizes = counts.weights
         if self.class_prior is None:
             sizes = self.class_sizes(counts) if self.fit_prior else np.sign(sizes)
         log_prior = log_of(priors_of(self.class_prior, sizes, "class_prior"))
-        # Smoothing a million empty buckets would drown the counts in the occupied ones.
-        used = np.broadcast_to(
-            counts.sums.any(axis=0) if schema.hashed else True, schema.n_features
-        )
         alpha = np.where(used, self.alpha, 0.0)
         log_prob, coef, intercept = self.linear_form(counts, log_prior, alpha, used)
-        fitted: FittedOnePass = self.saves[0](
-            **vars(summarised),
-            **linear_fields(coef, intercept),
-            class_log_prior=log_prior,
-            feature_log_prob=log_prob,
-        )
-        return fitted
+        logs = {"class_log_prior": log_prior, "feature_log_prob": log_prob}
+        return linear_fields(coef, intercept) | logs
 
     def class_sizes(self, counts: Sums) -> Array:
         """What the priors are in proportion to."""
@@ -155,7 +160,9 @@ class BernoulliMethod(CountingMethod):
             check_number("binarize", self.binarize)
 
     def reducer(self, schema: Schema) -> SizedReducer:
-        return FlagsOf(schema.n_features, len(schema.labels), self.binarize)
+        return FlagsOf(
+            schema.n_features, len(schema.labels), self.binarize, multilabel=schema.multilabel
+        )
 
     def linear_form(
         self, counts: Sums, log_prior: Array, alpha: Array, used: Array
@@ -168,7 +175,7 @@ class BernoulliMethod(CountingMethod):
 
 @immutable
 class ComplementMethod(CountingMethod):
-    saves = (FittedComplement, Unready, Sums)
+    saves = (FittedComplement, Unready, Sums, LabelSums)
 
     norm: bool = False
 
@@ -180,6 +187,15 @@ class ComplementMethod(CountingMethod):
         if self.norm:
             weights = ratio(weights, weights.sum(axis=1, keepdims=True))
         return weights, weights, np.where(counts.weights > 0, 0.0, -np.inf)
+
+
+def _all_rows(counts: Sums) -> Sums:
+    """Sums that hold each row once."""
+    return counts.whole if isinstance(counts, LabelSums) else counts
+
+
+def _column_sums(counts: Sums) -> Array:
+    return np.asarray(_all_rows(counts).sums.sum(axis=0))
 
 
 def _log_shares(counts: Array, totals: Array, used: Array) -> Array:

@@ -82,8 +82,10 @@ class Likelihood(Shape):
         if self.loss is None or self.l1 or not self.l2 or self.solver == "irls":
             return None
         solvable = not (isinstance(self.loss, Probit) or self.left_out)
-        many = solvable and self.copies > STACK and hessians_are_costly(self)
-        if choose_solver(self).preconditioner != "diagonal" and not many:
+        is_svm = isinstance(self.loss, SquaredHinge)  # which has no standard errors to lose
+        many = solvable and (self.copies > STACK or is_svm) and hessians_are_costly(self)
+        wide = is_svm and self.n_features > MOST_FOR_HESSIAN // 2
+        if choose_solver(self).preconditioner != "diagonal" and not (many or wide):
             return None
         lone_on_cluster = self.copies == 1 and active_client() is not None
         ascends = solvable and self.solver == "auto" and not lone_on_cluster
@@ -96,7 +98,7 @@ class Likelihood(Shape):
             ascends=ascends,
             descends=solvable,
             # Wide rows are nearly separable, so few have dual values, and those are soon found.
-            patient=isinstance(self.loss, SquaredHinge) and self.n_features > MOST_FOR_HESSIAN,
+            patient=wide,
         )
 
     def adopt(self, solution: Solution) -> Solution:

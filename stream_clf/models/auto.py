@@ -1,0 +1,72 @@
+"""Choosing a model by the kind of data. It only names other methods."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from stream_clf.chunk import Chunk, checked
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
+from stream_clf.data.splits import seed_of
+from stream_clf.engine.plan import Listing, Pass, Plan
+from stream_clf.engine.row_orders import FirstBuffer
+from stream_clf.kernels.columns import values_of
+from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
+from stream_clf.models.linear.svm import SvmMethod
+from stream_clf.models.method import immutable
+from stream_clf.models.out_of_fold import OutOfFoldMethod
+from stream_clf.models.pipeline import PipelineMethod
+from stream_clf.models.registry import classifier_named
+from stream_clf.models.steps.tfidf import TfidfMethod
+
+_MOST_TABLE_COLUMNS = 1000
+_TABLE_MODEL = "additive"
+
+
+@immutable
+class AutoMethod(ClassifierMethod):
+    """It is never fitted itself: `resolved` puts an ordinary method in its place."""
+
+    saves = (FittedClassifier,)
+    takes_multilabel = True
+    takes_missing = True
+    takes_checkpoint = True  # if its choice does
+
+    random_state: Any = 0
+
+
+def resolved(method: PipelineMethod, data: Dataset) -> tuple[PipelineMethod, Dataset]:
+    """The method that suits these rows, if it was left open. No label has a say in that."""
+    if not isinstance(method.classifier, AutoMethod):
+        return method, data
+    schema, seed = method.schemas(data.schema)[-1], seed_of(method.classifier.random_state)
+    schema.labels  # noqa: B018 (it raises if there are none)
+    if _is_table(schema):
+        return PipelineMethod(method.steps, classifier_named(_TABLE_MODEL).seeded(seed)), data
+    if data.store is None and data.schema.recipe is None:  # an array may have brought NaN
+        data = data.then(functools.partial(checked, where=data.schema.origin))
+    steps = method.steps
+    if not steps and schema.sparse and data.run(_holds_counts(schema)):
+        steps = (TfidfMethod(sublinear_tf=True),)
+    svm = SvmMethod(C="auto", loss="squared_hinge", random_state=seed)
+    classifier = OutOfFoldMethod(inner=svm, calibrates=True, tunes=schema.multilabel, seed=seed)
+    return PipelineMethod(steps, classifier), data
+
+
+def _is_table(schema: Schema) -> bool:
+    has_words = schema.hashed or any(column.kind == "text" for column in schema.inputs)
+    n_columns = len(schema.inputs) or schema.n_features
+    return not (has_words or schema.multilabel) and n_columns <= _MOST_TABLE_COLUMNS
+
+
+def _holds_counts(schema: Schema) -> Plan[bool]:
+    """A table does if it has a text. Other rows are judged by a sample."""
+    if schema.inputs:
+        return any(column.kind == "text" for column in schema.inputs)
+    return all((yield Pass(Listing(_are_counts), "look at values", FirstBuffer(schema.n_rows))))
+
+
+def _are_counts(chunk: Chunk) -> bool:
+    values = values_of(chunk.take(np.arange(chunk.n_rows)).rows)
+    return bool(((values >= 0) & (values == np.floor(values))).all())

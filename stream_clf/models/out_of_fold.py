@@ -1,0 +1,212 @@
+"""Probabilities and thresholds, from the scores that models give to rows they did not learn.
+
+The best threshold of a rare label is mostly noise. So each label's own is shrunk to the one that
+is best for all labels together, as if that one had `_PRIOR_ROWS` positive rows behind it. For the
+same reason all labels share one sigmoid, which also keeps their order in each row.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stream_clf.arguments import check_integer
+from stream_clf.chunk import Chunk
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Schema
+from stream_clf.data.splits import Split, inner_folds
+from stream_clf.engine.budget import Footprint
+from stream_clf.engine.plan import Plan, Several, merge, quietly, summarise, viewed
+from stream_clf.errors import DataError
+from stream_clf.flags import with_option_names
+from stream_clf.kernels.counting import LOW, NEGATIVE, POSITIVE
+from stream_clf.kernels.rows import Array
+from stream_clf.metrics.histogram import ScoreHistogram, capacity_within, histogram_bytes
+from stream_clf.metrics.ranking import BinnedRanking
+from stream_clf.models.calibration import FittedPlatt, PlattMethod
+from stream_clf.models.classifier import (
+    ClassifierMethod,
+    FittedClassifier,
+    IncrementalMethod,
+    n_scores,
+)
+from stream_clf.models.fitting import labelled_like, plan_of
+from stream_clf.models.method import immutable
+from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.scorer import Scorer
+from stream_clf.models.tiles import MarginHistograms, tile_bytes
+from stream_clf.solvers.checkpoint import Checkpoint
+
+_PRIOR_ROWS = 30
+_ENOUGH_ROWS = 100_000  # once so many are scored, another fold is not worth its fit
+_MOST_BINS, _HISTOGRAM_BYTES = 2**12, 2**25  # fixed, so that no result depends on the budget
+
+
+@immutable
+class OutOfFoldMethod(ClassifierMethod):
+    """Fits `inner` on all rows. Its result is an ordinary model, which knows nothing of this."""
+
+    largest_value = np.inf  # `inner` has its own limit
+    takes_multilabel = True
+    splits_rows = True
+
+    inner: ClassifierMethod
+    calibrates: bool = False
+    tunes: bool = False
+    n_folds: int = 3
+    seed: int = 0
+
+    @property
+    def title(self) -> str:
+        return self.inner.title
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.calibrates or self.inner.has_probabilities
+
+    def check_labels(self, schema: Schema) -> None:
+        self.inner.check_labels(schema)
+        if self.tunes:
+            require_thresholds_apply(schema)
+
+    def check(self, schema: Schema) -> None:
+        check_integer("The number of folds", self.n_folds, 2)
+        self.inner.check(schema)
+        self.check_labels(schema)
+
+    def footprint(self, schema: Schema) -> Footprint:
+        return self.inner.footprint(schema) | scoring_footprint(schema)
+
+    def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedClassifier]:
+        chosen = yield from self.inner.settled(schema)
+        splits = yield from inner_folds(schema, self.n_folds, self.seed)
+        found = []
+        for split in reversed(splits):  # the last forward fold learns from the most rows
+            found.append((yield from _score_fold(chosen.rough(), schema, split)))
+            found = [functools.reduce(merge, found)]
+            if found[0].n_rows >= _ENOUGH_ROWS:
+                break
+        fitted = replace((yield from plan_of(chosen, schema)), method=self.inner)
+        if isinstance(self.inner, IncrementalMethod):
+            fitted = replace(fitted, n_rows_seen=schema.n_rows)
+        return found[0].applied(fitted, self.calibrates, self.tunes)  # type: ignore[no-any-return]
+
+
+def out_of_fold(method: ClassifierMethod, **settings: Any) -> OutOfFoldMethod:
+    """The method with these settings of `OutOfFoldMethod`. What was calibrated will be again."""
+    if isinstance(method, PlattMethod):
+        return out_of_fold(method.estimator.method, **settings | {"calibrates": True})
+    if isinstance(method, OutOfFoldMethod):
+        return replace(method, **settings)
+    return OutOfFoldMethod(inner=method, **settings)
+
+
+def tuned_on(model: FittedPipeline, data: Dataset) -> FittedPipeline:
+    """The model with the thresholds that are best for these rows."""
+    classifier = model.classifier
+    require_thresholds_apply(classifier.schema)
+    data = labelled_like(classifier, model.transform(data))
+    plan = held_out_scores(classifier.scorer(), data.schema)
+    scores = data.run(plan, scoring_footprint(data.schema))
+    return replace(model, classifier=scores.applied(classifier, calibrates=False, tunes=True))
+
+
+def require_thresholds_apply(schema: Schema) -> None:
+    if n_scores(schema) > 1 and not schema.multilabel:
+        raise DataError(
+            f"{schema.origin} has {len(schema.labels):,} classes and one a row, so there is no "
+            f"threshold to tune. Use {with_option_names('--loss-matrix')} to favour a class."
+        )
+
+
+def scoring_footprint(schema: Schema) -> Footprint:
+    size, capacity = (n_scores(schema), schema.n_rows), _capacity(schema)
+    return Footprint(task=histogram_bytes(capacity, *size) + tile_bytes(*size, capacity))
+
+
+def _capacity(schema: Schema) -> int:
+    return min(capacity_within(_HISTOGRAM_BYTES, n_scores(schema), schema.n_rows), _MOST_BINS)
+
+
+def _score_fold(method: ClassifierMethod, schema: Schema, split: Split) -> Plan["HeldOutScores"]:
+    plan = quietly(viewed(plan_of(method, schema.ungrouped()), split.train_in_place))
+    scorer = (yield from plan).scorer()
+    return (yield from viewed(held_out_scores(scorer, schema), split.test))
+
+
+def held_out_scores(scorer: Scorer, schema: Schema) -> Plan["HeldOutScores"]:
+    n_columns, capacity = n_scores(schema), _capacity(schema)
+    empty = dict.fromkeys(range(n_columns), functools.partial(ScoreHistogram, capacity=capacity))
+    both = Several([MarginHistograms(scorer, n_columns, empty, capacity), _RowCounts()])
+    histograms, (n_rows, n_untagged) = yield from summarise(both, "held-out scores")
+    return HeldOutScores(histograms, int(n_rows), int(n_untagged))
+
+
+class _RowCounts:
+    """Counts the rows that have weight, and those of them that have no label."""
+
+    def start(self) -> Array:
+        return np.zeros(2, np.int64)
+
+    def add(self, counts: Array, chunk: Chunk) -> Array:
+        labels = chunk.labels[chunk.row_weights > 0]
+        counts += len(labels), np.count_nonzero(~labels.any(axis=1)) if labels.ndim == 2 else 0
+        return counts
+
+
+@dataclass(frozen=True)
+class HeldOutScores:
+    """A histogram of the margins of each class or label."""
+
+    histograms: list[ScoreHistogram]
+    n_rows: int
+    n_untagged: int
+
+    def merge(self, other: "HeldOutScores") -> "HeldOutScores":
+        return HeldOutScores(*map(merge, vars(self).values(), vars(other).values()))
+
+    def applied(self, fitted: FittedClassifier, calibrates: bool, tunes: bool) -> Any:
+        """The model with the probabilities and the thresholds that suit these scores."""
+        from stream_clf.solvers.sigmoid import fit_sigmoid
+
+        columns = [histogram.bins() for histogram in self.histograms]
+        pooled = np.vstack(columns)
+        pooled = pooled[pooled[:, LOW].argsort(kind="stable")]
+        if not pooled[:, [NEGATIVE, POSITIVE]].any(axis=0).all():
+            raise DataError(
+                f"The held-out rows of {fitted.schema.origin} are all of one class. Add rows of "
+                "the other."
+            )
+        margins = self._best_margins(columns, pooled) if tunes else None
+        link = fitted.scorer().link if tunes and not calibrates else "logit"
+        if calibrates:
+            slope, offset, *limits = np.repeat([fit_sigmoid(pooled)], len(columns), axis=0).T.copy()
+            fitted = FittedPlatt(
+                method=PlattMethod(estimator=fitted),
+                schema=fitted.schema,
+                slope=slope,
+                offset=offset,
+                limits=np.array(limits),
+            )
+            margins = None if margins is None else slope * margins + offset
+        if margins is None:
+            return fitted
+        scorer = Scorer(link=link, multilabel=True)
+        return replace(
+            fitted,
+            thresholds=scorer.probabilities(margins) if scorer.has_probabilities else margins,
+            always_tags=fitted.schema.multilabel and not self.n_untagged,
+        )
+
+    def _best_margins(self, columns: list[Array], pooled: Array) -> Array:
+        """For each label, the margin from which calling a row positive gives the best F1."""
+        shared = BinnedRanking(pooled).threshold_for_f1().threshold
+        row_weight = columns[0][:, [NEGATIVE, POSITIVE]].sum() / self.n_rows
+        margins = np.full(len(columns), shared)
+        for label, bins in enumerate(columns):
+            if n_positive := bins[:, POSITIVE].sum() / row_weight:
+                own = BinnedRanking(bins).threshold_for_f1().threshold
+                if np.isfinite(own - shared):
+                    margins[label] += (own - shared) * n_positive / (n_positive + _PRIOR_ROWS)
+        return margins

@@ -1,0 +1,56 @@
+"""`fit` without `--model`, and the flags for tags."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stream_clf as sc
+from tests.selection.test_tagging import NEW_TAGS, NEW_TEXTS, TAGS, TEXTS
+
+
+@pytest.fixture
+def stories(sh):
+    for name, texts, tags in ("old", TEXTS, TAGS), ("new", NEW_TEXTS, NEW_TAGS):
+        table = pd.DataFrame({"story": texts, "topics": tags})
+        table.to_json(f"{name}.jsonl", orient="records", lines=True)
+
+
+def test_the_flags_that_it_prints_repeat_the_fit(sh, stories):
+    chose = sh.json("fit old.jsonl --label topics -o auto.sclf")["chose"]
+    assert chose.endswith("--tfidf --sublinear-tf --calibrate --folds 3 --tune-thresholds")
+    assert "Chose" not in sh(f"fit old.jsonl --label topics {chose} -o again.sclf").out
+    first, again = (sh(f"predict {name}.sclf new.jsonl --proba").out for name in ("auto", "again"))
+    assert first == again
+
+
+def test_a_tagger_gives_its_best_labels(sh, stories):
+    sh("fit old.jsonl --label topics -m logistic --tune-thresholds -o model.sclf")
+    table = pd.read_csv(io.StringIO(sh("predict model.sclf new.jsonl --top 2").out))
+    labels, scores = sc.top_k(sc.load("model.sclf"), NEW_TEXTS, 2)
+    np.testing.assert_array_equal(table[["label_1", "label_2"]], labels)
+    np.testing.assert_allclose(table[["score_1", "score_2"]], scores)
+    assert table.prediction.notna().all()
+    right = [label in tags for label, tags in zip(labels[:, 0], NEW_TAGS, strict=True)]
+    report = sh.json("evaluate model.sclf new.jsonl")
+    assert report["precision_at"]["1"] == pytest.approx(np.mean(right))
+    assert "--top must be an integer from 0 to 12" in sh.refusal(
+        "predict model.sclf new.jsonl --top 13"
+    )
+
+
+def test_a_table_gets_a_model_for_tables(sh, days):
+    assert sh.json("fit both.csv --label late -o model.sclf")["chose"] == "--model additive"
+    assert "--model" in sh.refusal("fit both.csv --label late -p C=1 -o model.sclf")
+    assert "--calibrate" in sh.refusal("fit both.csv --label late --folds 3 -o model.sclf")
+
+
+def test_reuters_and_the_newsgroups_need_no_flags(sh, public_data):
+    news, groups = public_data / "reuters-r90", public_data / "20newsgroups"
+    sh(f"fit {news}/train.jsonl.gz --label topics --drop id -o news.sclf")
+    report = sh.json(f"evaluate news.sclf {news}/test.jsonl.gz")
+    assert report["micro_f1"] >= 0.885
+    assert report["macro_f1"] >= 0.55
+    sh(f"fit {groups}/train.tsv.gz --label 1 -o groups.sclf")
+    assert sh.json(f"evaluate groups.sclf {groups}/test.tsv.gz")["accuracy"] >= 0.85
