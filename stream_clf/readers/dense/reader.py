@@ -127,7 +127,7 @@ def _tasks(
     if all(array is None or array.file.splittable for array in pair):
         for start in range(0, n_rows, step):
             yield pair, range(start, min(start + step, n_rows), step)
-    elif active_client() is None:
+    elif active_client() is None or any(array and array.file.pipe for array in pair):
         yield from ((pair, block) for block in _blocks(pair, range(0, n_rows, step)))
     else:
         yield pair, range(0, n_rows, step)
