@@ -108,9 +108,10 @@ def _fault_of(text: str, order: str | None) -> str:
 def are_dates(texts: pa.Array) -> Array:
     """Whether each text begins with a real day, in either order and with a year of any length."""
     found = np.array(pc.match_substring_regex(texts, r"\d\D+\d\d|\d{4}\D+\d"))  # quick to compile
+    if found.any():
+        found = np.array(pc.match_substring_regex(texts, _ANY_SPELLING))
     if not found.any():
         return found
-    found &= np.asarray(pc.match_substring_regex(texts, _ANY_SPELLING))
     found &= ~np.asarray(pc.match_substring_regex(texts, _VERSION))
     candidates, is_real = texts.filter(found), np.zeros(found.sum(), bool)
     for order in ORDERS:

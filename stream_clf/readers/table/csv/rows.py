@@ -116,7 +116,7 @@ def _judge_quoted_lines(
         byte = data[at] if at < len(data) else _LF
         if byte == _LF and at < len(data) and data[at - 1] == _CR:
             continue
-        if begins and (_ZERO <= byte <= _NINE or byte == _MINUS) and column != quoted:
+        if begins and (_is_digit(byte) or byte == _MINUS) and column != quoted:
             numbers |= 1 << min(column, 62)
         begins = _ends_field(byte, syntax) or (begins and byte == _SPACE)
         column += byte == syntax.delimiter
@@ -241,24 +241,31 @@ def _is_header(out: Array, start: int, stop: int, header: Array) -> bool:
 
 
 @helper
-def _is_padded(before: int, first: int, second: int, syntax: Syntax, points: bool) -> bool:
+def _is_digit(byte: int) -> bool:
+    return (byte >= _ZERO) & (byte <= _NINE)
+
+
+@helper
+def _is_padded(before: int, first: int, second: int, syntax: Syntax) -> bool:
     begins = (before == syntax.delimiter) | (before == _LF) | (before == syntax.quote)
-    tells = (begins & (first == _ZERO)) | (points & (first == _POINT))
-    return tells & (second >= _ZERO) & (second <= _NINE)
+    return begins & (first == _ZERO) & _is_digit(second)
 
 
 @kernel
 def has_padding(text: Array, syntax: Syntax, points: bool) -> bool:
     """Whether a field may have zeros that a number would lose: as in 007, or with `points` 1.250.
 
-    Without a branch, it is vectorised.
+    Without a branch, the loops are vectorised.
     """
     if len(text) < 2:
         return False
-    found = _is_padded(_LF, text[0], text[1], syntax, points)
-    first, second = text[1:], text[2:]
+    found = _is_padded(_LF, text[0], text[1], syntax)
+    first, second, third = text[1:], text[2:], text[3:]
     for k in range(len(second)):
-        found |= _is_padded(text[k], first[k], second[k], syntax, points)
+        found |= _is_padded(text[k], first[k], second[k], syntax)
+    for k in range(len(third) if points else 0):
+        digits = _is_digit(first[k]) & _is_digit(second[k]) & _is_digit(third[k])
+        found |= (text[k] == _POINT) & digits
     return found
 
 
@@ -268,7 +275,7 @@ def find_padding(text: Array, syntax: Syntax, points: bool, last: int, columns: 
     k, column, before, inside = 0, 0, _LF, False
     while k < len(text) - 1:
         byte = int(np.int64(text[k]))
-        if _is_padded(before, byte, text[k + 1], syntax, points):
+        if _is_padded(before, byte, text[k + 1], syntax) | (points & (byte == _POINT)):
             columns[min(column, len(columns) - 1)] = 1
         inside ^= byte == syntax.quote and (inside or _ends_field(before, syntax) or before == byte)
         column += (byte == syntax.delimiter) & (not inside)
