@@ -27,6 +27,7 @@ from stream_clf.models.classifier import (
     IncrementalMethod,
     n_scores,
 )
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
 from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.linear.running_units import RunningUnits
@@ -51,6 +52,16 @@ class LiveModel:
 
     def __init__(self, start: FittedClassifier) -> None:
         self.method, self.schema = start.method, start.schema
+        can_predict = start.n_rows_seen and not isinstance(start, Unready)
+        self._own_rule = DecisionRule.of(start) if can_predict else None
+
+    @property
+    def rule(self) -> DecisionRule:
+        """For rows that are scores. It is the first model's own, until a new class comes."""
+        own, classes = self._own_rule, self.schema.labels
+        if own is None or len(own.classes) < len(classes):
+            return DecisionRule(self.given_scores, classes)
+        return replace(own, scorer=self.given_scores)
 
     @property
     def given_scores(self) -> Scorer:

@@ -25,7 +25,6 @@ from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
-from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import TILE_SCORES
@@ -228,7 +227,7 @@ class Stream:
             )
         self._labelling = Labelling(view, closed, recipe.label if recipe else None)
         self._shown = self._model.schema.labels
-        self.validation = ProgressiveValidation(self._rule())
+        self.validation = ProgressiveValidation(self._model.rule)
         self._limit_width()
 
     def _limit_width(self) -> None:
@@ -265,10 +264,6 @@ class Stream:
         if view and str(view["positive"]) != str(schema.label_view.get("positive")):
             raise ValueError("--positive is not what the model was fitted with. Leave it out.")
         return schema.label_view
-
-    def _rule(self) -> DecisionRule:
-        """The rule for rows that are the model's scores."""
-        return DecisionRule(self._model.given_scores, self._model.schema.labels)
 
     def _take(self, arrival: Arrival) -> None:
         if arrival.moves is not None:
@@ -319,12 +314,12 @@ class Stream:
         if labelled.any():
             scored = replace(scored, targets=targets, weights=chunk.weights, extras={})
             self.validation.add(
-                self._rule(), scored if labelled.all() else scored.take(labelled.nonzero()[0])
+                self._model.rule, scored if labelled.all() else scored.take(labelled.nonzero()[0])
             )
 
     def _learn_new_class(self, row: Chunk, label: Array) -> None:
         """Score the row before adding its class, so that its label cannot affect its score."""
-        old, classes = self._rule(), joined(self._model.schema.labels, label)
+        old, classes = self._model.rule, joined(self._model.schema.labels, label)
         scored = self._score_and_learn(row, np.zeros(1, np.int32), np.zeros(1))
         self._model.add_classes(classes)
         self._limit_width()
@@ -332,7 +327,9 @@ class Stream:
         self._model.learn(replace(row, targets=target))
         self._unsaved = True
         scored = replace(scored, targets=target, weights=row.weights)
-        self.validation.add_new_class(old, self._rule(), positions(old.classes, classes), scored)
+        self.validation.add_new_class(
+            old, self._model.rule, positions(old.classes, classes), scored
+        )
         message = f"Row {self.n_rows:,} has a new class, {listed(label)}."
         if self.predictions is not None:
             message += with_option_names(" It has no column in the predictions: see --classes.")
@@ -341,7 +338,7 @@ class Stream:
     def _score_and_learn(self, chunk: Chunk, targets: Array, weights: Array) -> Chunk:
         """The scores, as the rows of a chunk."""
         scores = self._model.learn(replace(chunk, targets=targets, weights=weights))
-        scored, rule = Chunk(scores, extras=chunk.extras), self._rule()
+        scored, rule = Chunk(scores, extras=chunk.extras), self._model.rule
         self.n_rows, self._unsaved = self.n_rows + chunk.n_rows, True
         if self._output is not None:
             proba, grown = rule.scorer.has_probabilities, len(self._shown) < len(rule.classes)
@@ -366,7 +363,9 @@ class Stream:
             remembered = {"half_life_": self.half_life} if self.half_life else {}
             if self._declared:
                 remembered["classes_declared_"] = True
-            fitted = replace(fitted, extras=model.classifier.extras | remembered)
+            start = model.classifier
+            thresholds = start.thresholds if len(start.classes) == len(fitted.classes) else None
+            fitted = replace(fitted, extras=start.extras | remembered, thresholds=thresholds)
             model = replace(model, classifier=fitted)
             self.save(model)
             self.saved = model

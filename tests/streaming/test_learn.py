@@ -226,6 +226,24 @@ def test_a_late_class_is_learnt_and_gets_no_column(run, kind):
     )
 
 
+@pytest.mark.parametrize("kind", [Dynamic, sc.GaussianNB, sc.SGDLogisticRegression, sc.PegasosSVM])
+def test_a_tuned_threshold_decides_and_is_kept(run, tmp_path, kind):
+    X, y, table = numbers(3000, 4)
+    y, table = (y == 0).astype(int), table.assign(y=(y == 0).astype(int))
+    model = sc.tune_thresholds(kind(), (X[:1500], y[:1500]))
+    [threshold] = model.thresholds_
+    _, report, found = run(table[1500:], model, label="y", save_to=tmp_path / "m")
+    values, usual = found.iloc[:, -1], 0 if kind is sc.PegasosSVM else 0.5
+    assert (found.prediction == (values >= threshold)).all()
+    assert (found.prediction != (values >= usual)).any()
+    assert report.accuracy == (found.prediction == y[1500:]).mean()
+    assert model.thresholds_ == sc.load(tmp_path / "m").thresholds_ == [threshold]
+    if kind in (Dynamic, sc.GaussianNB):
+        with pytest.warns(sc.DataWarning, match="new class"):
+            run(table[:50].assign(y=2), model, label="y")
+        assert not hasattr(model, "thresholds_") and len(model.predict(X)) == 3000
+
+
 def test_a_stream_may_begin_with_one_class(run):
     table = numbers(3000)[2].sort_values("y")
     with pytest.warns(sc.DataWarning, match="new class"):
