@@ -17,13 +17,14 @@ def all_finite(values: Array) -> bool:
 
 @kernel
 def largest_below(rows: Rows, weights: Array, ceilings: Array, out: Array) -> None:
-    """The largest size below its ceiling in each of the first columns, among rows with weight."""
+    """The largest size below its ceiling in each column, among rows with weight."""
     for i in range(count(rows)):
-        start, stop = span(rows, i)
-        for k in range(start, min(stop, start + np.uint64(len(out))) if weights[i] else start):
-            j, size = column(rows, k), abs(value(rows, i, k))
-            if j < len(out):
-                out[j] = max(out[j], size if size < ceilings[j] else 0.0)
+        if weights[i] > 0.0:
+            start, stop = span(rows, i)
+            for k in range(start, stop):
+                j, size = column(rows, k), abs(value(rows, i, k))
+                size = size if size < ceilings[j] else 0.0
+                out[j] = size if size > out[j] else out[j]
 
 
 @kernel

@@ -4,7 +4,6 @@ A long tail has no wide gap in it, so the test is the ratio across the gap.
 """
 
 import operator
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -27,9 +26,8 @@ from stream_clf.models.units import Numbers
 
 _GAP, _GAP_OF_CODES = 1e6, 100.0
 _BEYOND_DIGITS = 1e14  # in a sum with such a value, float64 keeps nothing of ordinary ones
-_NINES = re.compile(r"99+[789](\.9+)?")
 _FILL_VALUES = np.array([2.0**31, 2.0**32, 2.0**63, 2.0**64, 2.0**128, 9.97e36])  # netCDF's is last
-_LEAST_FAR, _LEAST_OTHERS = 997.0, 16
+_LEAST_FAR, _LEAST_OTHERS, _FIRST_ROWS = 997.0, 16, 256
 
 
 class FarValues(NamedTuple):
@@ -43,16 +41,23 @@ class FarValues(NamedTuple):
 
 def find_far_values(chunk: Chunk, columns: Array) -> Iterator[FarValues]:
     """In these columns, among the rows with weight. Still larger values are for `SizeCheck`."""
-    weights, width = chunk.row_weights, int(columns.max()) + 1
-    largest, others = np.zeros((2, width))
-    largest_below(chunk.rows, weights, np.full(width, LARGEST_VALUE), largest)
-    if largest[columns].max() < _LEAST_FAR:
-        return
-    largest_below(chunk.rows, weights, largest / 10, others)
-    apart = (others > 0) & (largest >= _LEAST_FAR) & (largest / _GAP_OF_CODES >= others)
-    for column in columns[apart[columns]].tolist():
-        if largest[column] / _GAP < others[column] and not _is_code(largest[column]):
-            continue
+    if isinstance(chunk.rows, Csr):  # it may be very wide
+        stored, names, columns = take_columns(chunk.rows, columns), columns, np.arange(len(columns))
+        chunk = chunk.with_rows(stored)
+    else:
+        names = np.arange(chunk.rows.shape[1])
+    weights = chunk.row_weights
+    largest = _largest_below(chunk, np.full(len(names), LARGEST_VALUE))
+    columns = columns[largest[columns] >= _LEAST_FAR]
+    gaps = np.full(len(names), _GAP)
+    gaps[columns[_are_codes(largest[columns])]] = _GAP_OF_CODES
+    # The first rows clear most columns, and spare a second scan of all.
+    for some in chunk.sliced(0, min(_FIRST_ROWS, chunk.n_rows)), chunk:
+        others = _largest_below(some, largest / 10)
+        columns = columns[(largest / gaps >= others)[columns]]
+        if not len(columns):
+            return
+    for column in columns[others[columns] > 0].tolist():
         own = take_columns(chunk.rows, np.array([column]))
         values = (to_matrix(own).toarray() if isinstance(own, Csr) else own)[:, 0].astype(float)
         far = np.abs(values) >= largest[column] / 10
@@ -60,12 +65,21 @@ def find_far_values(chunk: Chunk, columns: Array) -> Iterator[FarValues]:
         # A code may stand in most rows. Many values that vary are real, as times beside 0 and -1.
         odd = len(rows) < len(rest) or not np.ptp(np.abs(values[rows]))
         if odd and len(rest) >= _LEAST_OTHERS and np.ptp(rest):
-            yield FarValues(column, rows, float(values[rows[0]]), float(others[column]))
+            yield FarValues(int(names[column]), rows, float(values[rows[0]]), float(others[column]))
 
 
-def _is_code(size: float) -> bool:
-    """Nines, or the end of a type of number."""
-    return bool(_NINES.fullmatch(f"{size:.15g}") or np.isclose(size, _FILL_VALUES, 1e-3).any())
+def _largest_below(chunk: Chunk, ceilings: Array) -> Array:
+    largest = np.zeros(len(ceilings))
+    largest_below(chunk.rows, chunk.row_weights, ceilings, largest)
+    return largest
+
+
+def _are_codes(sizes: Array) -> Array:
+    """Nines, as in 9999, 9999.9 and 9997, or the end of a type of number."""
+    powers = 10 ** np.round(np.log10(sizes))
+    nines = (powers - sizes <= 3) & (sizes < powers)
+    fills = np.isclose(sizes[:, None], _FILL_VALUES, rtol=1e-3).any(axis=1)
+    return np.asarray(nines | fills)
 
 
 @dataclass(frozen=True)
@@ -77,47 +91,54 @@ class FarCheck(SizeCheck):
     """
 
     numbers: Array | None = None
+    # A shuffle picks from the same chunks many times, and they are scanned only once.
     _small: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
 
     def __reduce__(self) -> tuple[object, ...]:
-        _, fields = super().__reduce__()
-        return FarCheck, fields, {"numbers": self.numbers}
+        return FarCheck, (self.limit, self.title, self.names, self.first_index, self.numbers)
 
     __dask_tokenize__ = __reduce__
 
     @classmethod
-    def of(cls, method: Method, schema: Schema) -> Self:  # type: ignore[override]
-        check, numbers = cls(**vars(SizeCheck.of(method, schema))), Numbers.of(schema)
+    def of(cls, method: Method, schema: Schema) -> Self:
+        check, numbers = super().of(method, schema), Numbers.of(schema)
         if numbers is None or check.limit == np.inf:
             return check
         return replace(check, limit=min(check.limit, LARGEST_VALUE), numbers=numbers.columns)
 
     def __call__(self, chunk: Chunk) -> Chunk:
-        super().__call__(chunk)
-        if self.limit < np.inf and chunk.n_rows:
-            for far in self._refused(chunk):
-                raise DataError(
-                    f"Row {chunk.ids[far.rows[0]]} (counted from 0) has {far.value:.15g} in "
-                    f"{self._name(far.column)}, where ordinary values are within "
-                    f"±{far.others:.3g}. {self.title} would learn nothing from those. If it means "
-                    f"'missing', say so ({with_option_names('--missing')}), replace it or drop the "
-                    "row. If it is real, take logarithms, or use the additive model."
-                )
+        self.check_weights(chunk)
+        if self.limit == np.inf or not chunk.n_rows:
+            return chunk
+        is_huge = self._may_be_huge(chunk)
+        if not is_huge and self.numbers is None:
+            return chunk
+        packed = (
+            chunk.with_rows(chunk.rows.packed()) if isinstance(chunk.rows, Scattered) else chunk
+        )
+        if is_huge:
+            self.check(packed.rows)
+        for far in self._refused(packed):
+            raise DataError(
+                f"Row {chunk.ids[far.rows[0]]} (counted from 0) has {far.value:.15g} in "
+                f"{self._name(far.column)}, where ordinary values are within "
+                f"±{far.others:.3g}. {self.title} would learn nothing from those. If it means "
+                f"'missing', say so ({with_option_names('--missing')}), replace it or drop the "
+                "row. If it is real, take logarithms, or use the additive model."
+            )
         return chunk
 
     def _refused(self, chunk: Chunk) -> list[FarValues]:
-        if self.numbers is None and not self._may_lose_digits(chunk):
-            return []
-        if isinstance(chunk.rows, Scattered):
-            chunk = chunk.with_rows(chunk.rows.packed())
         if self.numbers is not None:
             return list(find_far_values(chunk, self.numbers))
         found = find_far_values(chunk, np.arange(chunk.rows.shape[1]))
         huge = [far for far in found if abs(far.value) > _BEYOND_DIGITS]
         rows = [far.rows[0] for far in huge if abs(far.value) / _BEYOND_DIGITS > far.others]
-        return [far for far in huge if _is_code(abs(far.value)) or rows.count(far.rows[0]) > 1]
+        codes = _are_codes(np.abs([far.value for far in huge]))
+        pairs = zip(huge, codes, strict=True)
+        return [far for far, is_code in pairs if is_code or rows.count(far.rows[0]) > 1]
 
-    def _may_lose_digits(self, chunk: Chunk) -> bool:
+    def _may_be_huge(self, chunk: Chunk) -> bool:
         sources = chunk.rows.sources if isinstance(chunk.rows, Scattered) else [chunk.rows]
         for values in map(values_of, sources):
             if values.dtype.kind == "f" and id(values) not in self._small:

@@ -19,7 +19,7 @@ from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
 from stream_clf.models.overflow import size_checked
-from stream_clf.models.units import Numbers
+from stream_clf.models.units import Numbers, ScaledSchema
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
 
 
@@ -34,7 +34,9 @@ def plan_of(
     def plan_with(checkpoint: Checkpoint) -> Plan[Any]:
         chosen = yield from method.settled(schema)
         if isinstance(chosen, IterativeMethod):
-            plan = with_spreads(_standardised_fit(chosen, schema, start, checkpoint), schema, start)
+            plan: Plan[Fitted] = with_spreads(
+                _standardised_fit(chosen, schema, start, checkpoint), schema, start
+            )
         else:
             plan = with_class_weights(chosen.fit(schema, start, checkpoint), chosen, schema)
         fitted = yield from plan
@@ -59,6 +61,11 @@ def _standardised_fit(
     """The fit on a table's standardised numbers, with coefficients in their own units."""
     numbers = yield from method.measure_numbers(schema, start)
     scaling = method.scaling(getattr(start, "schema", schema), numbers)
+    if scaling and method.scales_penalty(schema):
+        scaled = ScaledSchema(**vars(schema), scales=scaling.scales)
+        plan = with_class_weights(method.fit(scaled, start, checkpoint), method, schema)
+        own: FittedIterative = yield from plan
+        return replace(own, schema=schema, numbers=numbers)
     if scaling and isinstance(start, Coefficients) and start.coef.shape[1] == schema.n_features:
         start = start._replace(coef=start.coef * scaling.scales)
     plan = with_class_weights(method.fit(schema, start, checkpoint), method, schema)

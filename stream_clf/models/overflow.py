@@ -1,9 +1,8 @@
 """The refusal of values so large that a model's sums would overflow."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,8 +12,7 @@ from stream_clf.engine.plan import Pass, Plan, Viewed, relayed
 from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of
-from stream_clf.kernels.rows import Array, Csr
-from stream_clf.kernels.scattered import Scattered
+from stream_clf.kernels.rows import Array, Csr, Rows
 
 T = TypeVar("T")
 
@@ -27,29 +25,26 @@ class SizeCheck:
 
     limit: float = LARGEST_VALUE
     title: str = "the model"
-    names: Any = None
+    names: Sequence[str] | None = None
     first_index: int | None = None  # of a file of index:value pairs
-    # A shuffle picks from the same chunks many times, and they are scanned only once.
-    _passed: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SizeCheck, (self.limit, self.title, self.names, self.first_index)
-
-    __dask_tokenize__ = __reduce__
 
     @classmethod
-    def of(cls, method: Any, schema: Schema) -> "SizeCheck":
+    def of(cls, method: Any, schema: Schema) -> Self:
         first_index = None if schema.recipe is None else schema.recipe.first_index
         return cls(method.largest_value, method.title, schema.feature_names, first_index)
 
     def __call__(self, chunk: Chunk) -> Chunk:
         self.check(chunk.rows)
-        if chunk.weights is not None and (most := chunk.weights.max(initial=0)) > LARGEST_VALUE:
+        self.check_weights(chunk)
+        return chunk
+
+    def check_weights(self, chunk: Chunk) -> None:
+        most = 0.0 if chunk.weights is None else chunk.weights.max(initial=0)
+        if most > LARGEST_VALUE:
             raise DataError(
                 f"A row has the weight {most}, which is too large: sums would overflow. Replace "
                 "it, or divide all weights by one number."
             )
-        return chunk
 
     def faults(self, chunk: Chunk, first: int = 0) -> Iterator[tuple[int, str]]:
         """Each row that is refused, with the reason. They are found by bisection."""
@@ -62,17 +57,11 @@ class SizeCheck:
             yield from self.faults(chunk.sliced(0, half), first)
             yield from self.faults(chunk.sliced(half, chunk.n_rows), first + half)
 
-    def check(self, rows: Any) -> None:
-        values = rows.table.values if isinstance(rows, Scattered) else values_of(rows)
+    def check(self, rows: Rows) -> None:
+        values = values_of(rows)
         if values.dtype != np.float64 or self.limit == np.inf:
             return
-        if isinstance(rows, Scattered):
-            for source in map(values_of, rows.sources):
-                if id(source) not in self._passed and may_exceed(source, self.limit):
-                    self.check(rows.packed())
-                    return
-                self._passed[id(source)] = source
-        elif may_exceed(values, self.limit) and (above := np.abs(values) > self.limit).any():
+        if may_exceed(values, self.limit) and (above := np.abs(values) > self.limit).any():
             k = int(above.argmax())
             column = int(rows.indices[k]) if isinstance(rows, Csr) else k % rows.shape[1]
             raise DataError(

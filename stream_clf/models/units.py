@@ -7,11 +7,11 @@ arrays, and numbers to which `divide` has given a unit.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
+from stream_clf.chunk import Chunk, frozen
 from stream_clf.data.recipe import StoredRecipe
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.engine.plan import Lasting, Plan, Viewed, relayed, summarise
@@ -111,7 +111,7 @@ class Scaling:
         room = len(rows.values) + chunk.n_rows * len(self.centred)
         values, indices = np.empty(room), np.empty(room, rows.indices.dtype)
         out = Csr(values, indices, np.zeros_like(rows.indptr), rows.width)
-        centre_sparse(chunk.with_rows(rows).rows, self.origin, self.scales, self.centred, out)
+        centre_sparse(cast(Csr, frozen(rows)), self.origin, self.scales, self.centred, out)
         stored = slice(out.indptr[-1])
         return chunk.with_rows(out._replace(values=values[stored], indices=indices[stored]))
 
@@ -121,6 +121,13 @@ class Scaling:
         if schema.sparse:
             growth += 12 * len(self.centred) / max(schema.row_bytes, 1)
         return relayed(plan, lambda ask: replace(ask, reducer=Lasting(ask.reducer, self, growth)))
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledSchema(Schema):
+    """For a solver that reads the rows as they are, and puts the scales in its penalty."""
+
+    scales: Array | None = None
 
 
 def number_inputs(inputs: Sequence[InputColumn]) -> list[InputColumn]:

@@ -108,6 +108,17 @@ def test_coefficients_and_their_errors_are_in_the_columns_own_units(tmp_path):
     assert model.fit(data).n_iter_ < cold
 
 
+@pytest.mark.parametrize("solver", ["irls", "lbfgs"])
+def test_softmax_penalises_standardised_numbers(solver, tmp_path):
+    frame, y = table()
+    frame, y = in_other_units(frame)[NUMBERS], y + (frame.visits > 1)
+    data, X = stored(tmp_path / "t.csv", frame, y), StandardScaler().fit_transform(frame)
+    model = sc.LogisticRegression(C=0.05, solver=solver).fit(data)
+    expected = linear_model.LogisticRegression(C=0.05, tol=1e-10).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(model.predict_proba(frame), expected, atol=1e-4)
+    assert model.converged_
+
+
 def test_divide_and_plain_numbers_keep_their_units(tmp_path):
     frame, y = table()
     X = frame[["visits"]].assign(rate=frame.rate * 100)

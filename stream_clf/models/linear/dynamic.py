@@ -4,7 +4,7 @@ import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -178,9 +178,14 @@ class DynamicMethod(IncrementalMethod):
         centres, scales = filters.centres_and_scales()
         radii = np.where(scales > 0, SPARSE_CLIP * scales, np.inf)
         radii[filters.centred] *= CLIP / SPARSE_CLIP
-        bounds: dict[str, Any] = {"low": centres - radii, "high": centres + radii}
         return FittedDynamic(
-            method=self, schema=schema, coef=coef, intercept=intercept, filters=filters, **bounds
+            method=self,
+            schema=schema,
+            coef=coef,
+            intercept=intercept,
+            filters=filters,
+            low=centres - radii,
+            high=centres + radii,
         )
 
 

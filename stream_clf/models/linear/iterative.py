@@ -1,9 +1,9 @@
 """The base of the linear models that a solver fits in several passes."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from stream_clf.models.units import Numbers, Scaling
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems
 from stream_clf.stats.moments import Moments, MomentsOf
+
+if TYPE_CHECKING:
+    from stream_clf.solvers.solution import Solution
 
 T = TypeVar("T")
 
@@ -113,7 +116,7 @@ class FittedIterative(FittedLinear):
         message = f"{self.method.title} did not converge{where}: {reason}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
-    def warn_of_outcomes(self, solutions: Sequence[Any], reasons: dict[str, str]) -> None:
+    def warn_of_outcomes(self, solutions: Sequence["Solution"], reasons: dict[str, str]) -> None:
         """One warning for each outcome that has a reason, naming the problems that ended so."""
         for outcome, reason in reasons.items():
             if failed := [n for n, solution in enumerate(solutions) if solution.outcome == outcome]:
@@ -137,7 +140,9 @@ class IterativeMethod(ClassifierMethod):
     takes_multilabel = True
     takes_checkpoint = True
     memory_remedy = "Use fewer features (--hash-bits) or classes"
-    leaner = (("Use multi_class='ovr'", {"multi_class": "ovr"}),)
+    leaner: ClassVar[Sequence[tuple[str, Mapping[str, str]]]] = (
+        ("Use multi_class='ovr'", {"multi_class": "ovr"}),
+    )
     multi_classes: ClassVar[tuple[str, ...]] = ("ovr", "ovo")
     link: ClassVar[str | None] = None
 
@@ -166,20 +171,24 @@ class IterativeMethod(ClassifierMethod):
         numbers = Numbers.of(schema)
         return None if numbers is None or moments is None else numbers.scaling(moments)
 
+    def scales_penalty(self, schema: Schema) -> bool:
+        """Whether `fit` takes a `ScaledSchema`, which spares it a copy of the rows."""
+        return False
+
     def standardised(self, plan: Plan[T], schema: Schema) -> Plan[tuple[T, Moments | None]]:
         """The result of a plan on standardised numbers, and what `in_own_units` then takes."""
         numbers = yield from self.measure_numbers(schema)
         scaling = self.scaling(schema, numbers)
         return (yield from scaling.applied(plan, schema) if scaling else plan), numbers
 
-    def _check(self, name: str, wanted: str, holds: Callable[[Any], bool]) -> None:
+    def _check(self, name: str, wanted: str, holds: Callable[[float], bool]) -> None:
         check_that(f"{name} of {self.title}", getattr(self, name), wanted, holds)
 
     def _check_lanes(self) -> None:
         if self.settings()["n_lanes"] != "auto":
             self._check("n_lanes", "'auto' or a whole number, at least 1", is_count)
 
-    def _check_choice(self, name: str, choices: Sequence[Any]) -> None:
+    def _check_choice(self, name: str, choices: Sequence[object]) -> None:
         check_choice(f"{name} of {self.title}", getattr(self, name), choices)
 
     def strategy(self, schema: Schema) -> str:

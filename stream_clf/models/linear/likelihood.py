@@ -17,6 +17,7 @@ from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import immutable
+from stream_clf.models.units import ScaledSchema
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.likelihood.inference import Inference
 from stream_clf.stats.moments import Moments
@@ -153,6 +154,13 @@ class LikelihoodMethod(ExactMethod):
         """Without a penalty, units do not matter."""
         return None if np.inf == self.C else (yield from super().measure_numbers(schema))
 
+    def scales_penalty(self, schema: Schema) -> bool:
+        """Hessians and their blocks take an L2 penalty for each column, whatever its scale."""
+        from stream_clf.solvers.likelihood.choice import MOST_FOR_HESSIAN
+
+        narrow = schema.n_features < MOST_FOR_HESSIAN
+        return narrow and not self.l1_ratio and not self.stacks(schema, [Variant(self.C)])
+
     def _is_softmax(self, schema: Schema) -> bool:
         return self.strategy(schema) == "multinomial"
 
@@ -174,6 +182,7 @@ class LikelihoodMethod(ExactMethod):
             max_iter=self.max_iter,
             copies=copies,
             grouped=schema.grouped,
+            scales=schema.scales if isinstance(schema, ScaledSchema) else None,
         )
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,13 +10,16 @@ from stream_clf.data.draws import draws
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Listing, Pass, Plan, Several, advance
 from stream_clf.kernels.rows import Rows
+from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.stats.spreads import spreads_of
 
 ENOUGH_ROWS = 2000
 _SEED = 2**41  # differs from the seeds of users' splits
 
 
-def with_spreads(plan: Plan[Any], schema: Schema, start: Any) -> Plan[Any]:
+def with_spreads(
+    plan: Plan[FittedIterative], schema: Schema, start: object
+) -> Plan[FittedIterative]:
     """The plan, with `spreads` in its result. Those of `start` stay if the new rows are few."""
     earlier = getattr(start, "spreads", None)
     state, sample = advance(plan), []

@@ -85,7 +85,7 @@ class Search:
         return nearest
 
 
-def _norm_bounds(rows: Rows, dtype: type[np.floating[Any]]) -> Array:
+def _norm_bounds(rows: Rows, dtype: type[np.float32 | np.float64]) -> Array:
     """Lower bounds of the squared norms, which allow for the rounding of distances in `dtype`."""
     norms = np.empty(rows.shape[0])
     squared_norms(rows, norms)

@@ -3,7 +3,6 @@
 import contextlib
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -77,7 +76,7 @@ def typical_means(scatter: Scatter) -> Array:
     return means
 
 
-def check_shrinkage(value: Any) -> None:
+def check_shrinkage(value: object) -> None:
     if isinstance(value, str) and value != "oas":
         raise ValueError(f'shrinkage must be a number from 0 to 1, "oas" or None, not {value!r}.')
     if value not in (None, "oas"):

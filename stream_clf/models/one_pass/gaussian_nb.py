@@ -35,8 +35,8 @@ class FittedGaussian(FittedOnePass):
     epsilon: float
 
     @property
-    def class_count(self) -> Any:
-        return self.summary.weights
+    def class_count(self) -> Array:
+        return np.asarray(self.summary.weights)
 
     def scorer(self) -> Scorer:
         log_volumes = np.log(np.where(self.used, 2 * np.pi * self.var, 1.0)).sum(axis=1)

@@ -68,7 +68,7 @@ class FittedLda(FittedOnePass, FittedLinear, FittedStep):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return f"lineardiscriminantanalysis{column}"
 
-    def digest_items(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[object, ...]:
         return self.scalings, self.xbar
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import xxhash
@@ -42,7 +42,7 @@ class FittedStep(Fitted):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return name_in(column)
 
-    def digest_items(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[object, ...]:
         """The arrays and settings that fix the map. Do not change them: files hold the digest."""
         return ()
 

@@ -61,7 +61,7 @@ class FittedNystroem(FittedStep):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return f"nystroem{column}"
 
-    def digest_items(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[object, ...]:
         items = self.values, self.indices, self.indptr, self.normalization, float(self.gamma)
         return items if self.scales is None else (*items, self.scales)
 
@@ -126,7 +126,8 @@ class NystroemMethod(StepMethod):
         landmarks, gamma = to_matrix(chunk.rows).astype(float), self._gamma(means, variances)
         values, vectors = np.linalg.eigh(RbfKernel.of(landmarks, gamma)(chunk.rows))
         vectors *= np.maximum(values, _LEAST_EIGENVALUE) ** -0.25
-        stored: Any = as_rows(csr_array(landmarks))
+        stored = as_rows(csr_array(landmarks))
+        assert isinstance(stored, Csr)
         return FittedNystroem(
             method=self,
             schema=schema,
@@ -171,5 +172,5 @@ class _Landmarks:
         return sample.joined(chunk, np.where(chunk.row_weights > 0, keys, np.inf))
 
 
-def _check_gamma(name: str, value: Any, wanted: str) -> None:
+def _check_gamma(name: str, value: object, wanted: str) -> None:
     check_that(name, value, wanted, lambda gamma: 0 < gamma < math.inf)

@@ -3,7 +3,6 @@
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -67,7 +66,7 @@ class FittedPca(FittedStep):
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
         return f"pca{column}"
 
-    def digest_items(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[object, ...]:
         variances = self.explained_variance if self.method.whiten else None
         return (
             self.components,

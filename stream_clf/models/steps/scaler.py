@@ -1,7 +1,6 @@
 """Columns of mean 0 and variance 1."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ class FittedScaler(FittedStep):
     def output_schema(self, schema: Schema) -> Schema:
         return as_float64(replace(schema, sparse=schema.sparse and not self.centred))
 
-    def digest_items(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[object, ...]:
         return self.mean if self.centred else None, self.scale
 
 

@@ -1,7 +1,6 @@
 """Counts of words, weighted by how rare the words are."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class FittedTfidf(FittedStep):
         method = self.method
         return WeighTerms(self.idf.copy(), method.norm, bool(method.sublinear_tf), self.is_count)
 
-    def digest_items(self) -> tuple[Any, ...]:
+    def digest_items(self) -> tuple[object, ...]:
         items = self.idf, self.method.norm, bool(self.method.sublinear_tf)
         return items if self.is_count is None else (*items, self.is_count)
 

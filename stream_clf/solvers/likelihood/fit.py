@@ -50,7 +50,7 @@ class Likelihood(Shape):
     """Minimises sum(weight * loss) + l2 |w|^2 / 2 + l1 |w|_1. No `loss` means softmax.
 
     The weights of the `left_out` columns stay 0. If the rows are `grouped`, standard errors are
-    clustered.
+    clustered. With `scales`, the L2 term is that of w * scales, which stacks cannot take.
     """
 
     loss: Loss | None
@@ -60,6 +60,7 @@ class Likelihood(Shape):
     max_iter: int
     n_lanes: int | str = "auto"
     grouped: bool = False
+    scales: Array | None = None
 
     @property
     def group_room(self) -> int:
@@ -121,6 +122,8 @@ class Likelihood(Shape):
             score = 1.0 if isinstance(self.loss, SquaredHinge) else SURE_SCORE
             return Solution.constant(score, choice.solver, statistics.class_weights, statistics)
         l2 = np.append(0.0, np.full(self.n_features, self.l2))
+        if self.scales is not None:
+            l2[1:] *= self.scales**2
         free = np.append(self.fit_intercept, np.ones(self.n_features, bool))
         free[1:][list(self.left_out)] = False
         objective = Objective(

@@ -78,7 +78,7 @@ class ColumnSteps:
     def deviations(self) -> Array:
         return self.columns[_DEVIATION]  # type: ignore[no-any-return]
 
-    def divisors(self, time: Any) -> Array:
+    def divisors(self, time: Array | float) -> Array:
         """v / w at this time, or at each problem's."""
         divisors: Array = self.totals["alpha"] * time + self.columns[_START, :, None]
         return divisors
