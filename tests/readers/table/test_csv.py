@@ -92,6 +92,20 @@ def test_a_doubtful_header_is_refused(tmp_path):
     assert numbered.names == ["0", "1", "2"]
 
 
+@pytest.mark.parametrize("rows", ["2021-03-01,no\n2021-03-02,yes\n", "red,no\nblue,yes\n" * 10])
+def test_words_above_dates_or_repeated_levels_are_a_header(rows, tmp_path):
+    result = encoded(written(tmp_path, f"x,y\n{rows}"), label=2)
+    assert len(result.y) == rows.count("\n") and not result.warnings
+
+
+def test_lines_of_one_text_that_look_like_columns_are_refused(tmp_path):
+    train = encoded(written(tmp_path, "a\tred fox\nb\tfox ran\n"), label=1, text=2, header=False)
+    path = written(tmp_path, "7,red fox\n8,fox ran\n")
+    with pytest.raises(sc.DataError, match=r"every line begins with a word and ','.*delimiter="):
+        encoded(path, like=train)
+    assert encoded(path, like=train, delimiter="tab").column("red") == [1, 0]
+
+
 def test_stated_dialect(clean, tmp_path):
     text = "a,b,c,d\n1,2,3,4\n" + CLEAN.replace(",,", ",-,").replace(",", "  ")
     result = encoded(written(tmp_path, text), label="y", delimiter=" ", skip_rows=2, missing="-")

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import STRING
+from stream_clf.features.encoding.dates import are_dates
 from stream_clf.features.encoding.numbers import marks_shown, numbers_in
 from stream_clf.flags import with_option_names
 from stream_clf.readers.blocks import Span
@@ -25,6 +26,7 @@ _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NEEDS_POINT = re.compile(r"\.(?![0-9]{3}$)")  # before three digits it could group thousands
 _TITLE_ROWS = 30
 _LONGEST_NAME = 60
+_MANY_CELLS = 20
 
 
 @dataclass(frozen=True)
@@ -175,8 +177,18 @@ def _guess_header(head: Head, row: int, expect_header: bool) -> Start:
         columns = head.columns(row + 1)
         repeats = any(cell in below for cell, below in zip(cells, columns, strict=False))
         plausible = not repeats and max(map(len, cells)) <= _LONGEST_NAME
+        if expect_header and plausible and any(map(_stands_apart, cells, columns)):
+            return Start(row, True)
     header = expect_header and plausible
     return Start(row, header, doubtful=header)
+
+
+def _stands_apart(cell: str, below: Sequence[str]) -> bool:
+    """Whether a new value is a surprise: above dates, or above many cells that all repeat."""
+    if len(below) >= _MANY_CELLS and min(Counter(below).values()) > 1:
+        return True
+    first, *others = are_dates(pa.array([cell, *below], STRING))
+    return bool(others) and all(others) and not first
 
 
 def _words_above_numbers(head: Head, row: int) -> list[str]:
