@@ -14,7 +14,8 @@ from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.units import Numbers
 from stream_clf.stats.moments import Moments, MomentsOf
 
-_BLOCK_ROWS = 1024
+_FIRST_ROWS = 1024  # are judged together, since a few rows cannot show that a value is far
+_BLOCK_VALUES = 2**17
 _FARTHEST = 30.0  # deviations, at which numbers are clipped
 
 
@@ -28,6 +29,7 @@ class RunningUnits:
         self._scaling_of = functools.partial(numbers.scaling, centres=start.method.fit_intercept)
         self._numbers, self._settled, self._block = numbers, moments, list[Chunk]()
         self._n_rows = 0
+        self._block_rows = max(_BLOCK_VALUES >> len(numbers.columns).bit_length(), _FIRST_ROWS)
         self._limits = np.full(start.schema.n_features, np.inf)
         self._limits[numbers.columns] = _FARTHEST if start.method.fit_intercept else np.inf
         self.moments, self._scaling = moments, self._scaling_of(moments)
@@ -41,7 +43,7 @@ class RunningUnits:
         """The rows in runs, each of which must be learnt before the next is asked for."""
         start, weighted = 0, np.flatnonzero(chunk.row_weights > 0)
         while start < chunk.n_rows:
-            length = min(2 ** self._n_rows.bit_length(), _BLOCK_ROWS)
+            length = min(2 ** self._n_rows.bit_length(), self._block_rows)
             room = length - self._n_rows % length
             taken, weighted = weighted[:room], weighted[room:]
             stop = int(taken[-1]) + 1 if len(taken) == room else chunk.n_rows
@@ -66,5 +68,5 @@ class RunningUnits:
         reducer, near = MomentsOf(width), block.take(np.flatnonzero(weights))
         self.moments = self._settled.merge(reducer.add(reducer.start(), near))
         self._scaling, self._block = self._scaling_of(self.moments), [block]
-        if self._n_rows >= _BLOCK_ROWS:
+        if self._n_rows >= _FIRST_ROWS:
             self._settled, self._block = self.moments, []
