@@ -199,16 +199,17 @@ class _Search:
 
 
 def _list_paths(source: object) -> list[str]:
-    paths = source if isinstance(source, list | tuple) else [source]
-    if not paths:
+    given, paths = source if isinstance(source, list | tuple) else [source], []
+    if not given:
         raise DataError("The list of files is empty. Name at least one file.")
-    for path in paths:
+    for path in given:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(
                 f"Expected a path, a list of paths or a data frame, not {type(path).__name__}. "
                 "Pass arrays straight to fit, or store them with write_dataset."
             )
-    return [os.fspath(path) for path in paths]
+        paths.append(os.fspath(path))
+    return paths
 
 
 def _within_archive(path: str) -> tuple[str, str | None]:
