@@ -26,7 +26,7 @@ class AdditiveClassifier(Classifier):
         cannot be in a pair.
     class_weight : dict or "balanced", optional
         Multiplies the odds of each class. It moves the intercept, and no curve.
-    tol : float, default=1e-6
+    tol : float, default=1e-5
         Stop when a step promises to lower the objective by less than this share.
     max_iter : int, default=100
         The most passes after the one that draws the sample.
@@ -49,7 +49,7 @@ class AdditiveClassifier(Classifier):
     monotone: Any = None
     _: KW_ONLY
     class_weight: Any = None
-    tol: float = 1e-6
+    tol: float = 1e-5
     max_iter: int = 100
 
     def term(self, *columns: Any) -> Term:

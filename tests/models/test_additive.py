@@ -1,9 +1,15 @@
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.preprocessing import OneHotEncoder
 
 import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
@@ -230,3 +236,99 @@ def test_class_weights_change_the_odds_and_fit_no_noise():
     shift = balanced.decision_function(X) - plain.decision_function(X)
     np.testing.assert_allclose(shift, np.log((~y).sum() / y.sum()))
     assert not Additive(class_weight={True: 0}).fit(X, y).predict(X).any()
+
+
+def straight(a, b, *_):
+    return a + b / 2
+
+
+def excess_loss(model, truth, rows=np.asarray):
+    """The log loss on new rows, less that of the true probabilities."""
+    X, y = drawn(truth, 20_000, seed=9)
+    return log_loss(y, model.predict_proba(rows(X))) - log_loss(y, expit(truth(*X.T)))
+
+
+def named(X):
+    return pd.DataFrame(X).add_prefix("x")
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1 / 1000, 3, 1000, 1e20])
+def test_the_scale_of_weights_changes_nothing(scale):
+    X, y = drawn(straight, 1000)
+    weights = np.random.default_rng(1).integers(1, 4, 1000)
+    model, plain = (Additive().fit(X, y, weights * factor) for factor in (float(scale), 1))
+    np.testing.assert_allclose(model.decision_function(X), plain.decision_function(X), atol=1e-6)
+    assert excess_loss(model, straight) < 0.01
+
+
+@pytest.mark.parametrize("copies", [(5, 5), (100, 100), (1, 50)])
+def test_copies_of_rows_are_their_weight_and_no_evidence(copies):
+    X, y = drawn(straight, 400)
+    counts = np.where(y, *copies)
+    model = Additive().fit(X.repeat(counts, axis=0), y.repeat(counts))
+    weighted = Additive().fit(X, y, counts)
+    np.testing.assert_allclose(model.decision_function(X), weighted.decision_function(X), atol=1e-4)
+    assert len(model.term_names_) == 4 and model.term_importances_[2:].max() < 0.3
+
+
+def test_a_table_of_counts_equals_its_rows():
+    X, y = drawn(curved, 20_000, 3)
+    X = X.round().clip(-2, 2)
+    cases, counts = np.unique(np.column_stack([X, y]), axis=0, return_counts=True)
+    model, plain = Additive().fit(cases[:, :3], cases[:, 3], counts), Additive().fit(X, y)
+    np.testing.assert_allclose(model.decision_function(X), plain.decision_function(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_varying", [0, 2, 4])
+def test_groups_are_not_learnt_by_heart(n_varying):
+    group, gaps = np.arange(150).repeat(30), []
+    for random in map(np.random.default_rng, range(8)):
+        X = random.normal(size=(150, 4))[group]
+        X[:, :n_varying] = random.normal(size=(len(X), n_varying))
+        y = straight(*X.T) + random.logistic(size=150)[group] > 0
+        rows = sc.open_dataset(named(X).assign(y=y, g=group), label="y", group="g")
+        ours, theirs = Additive().fit(rows), LogisticRegression().fit(X, y)
+        gaps.append(excess_loss(ours, straight, named) - excess_loss(theirs, straight))
+    assert np.mean(gaps) < 0.015
+
+
+@pytest.mark.parametrize("sample_rows", [8000, 40_000])
+def test_thousands_of_levels_each_have_an_effect(monkeypatch, sample_rows):
+    monkeypatch.setattr(method, "_SAMPLE_ROWS", (sample_rows, sample_rows))
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 700, (40_000, 3))
+    codes[:, 1] = np.where(random.random(40_000) < 0.8, codes[:, 0], codes[:, 1])
+    y = random.normal(size=(700, 3))[codes, range(3)].sum(axis=1) > random.logistic(size=40_000)
+    table, flags = named(codes).astype("category"), OneHotEncoder().fit_transform(codes)
+    ours = Additive().fit(table[:30_000], y[:30_000]).predict_proba(table[30_000:])
+    theirs = LogisticRegression().fit(flags[:30_000], y[:30_000]).predict_proba(flags[30_000:])
+    assert log_loss(y[30_000:], ours) < log_loss(y[30_000:], theirs) + 0.003
+
+
+def test_values_that_the_sample_misses_are_learnt(monkeypatch):
+    monkeypatch.setattr(method, "_SAMPLE_ROWS", (500, 500))
+    y = np.random.default_rng(0).random(60_000) < 0.3
+    table = pd.DataFrame({"flag": 0, "refund": 0.0, "gap": 1.0 * (np.arange(60_000) % 7)})
+    table["shop"] = np.resize(list("abc"), 60_000)
+    for number, value in enumerate([1, np.linspace(50, 90, 20), np.nan, "rare"]):
+        table.iloc[20 * number : 20 * number + 20, number] = value
+    y[:80] = True
+    p = Additive().fit(table, y).predict_proba(table)[:, 1]
+    assert p[:80].min() > 0.7 and abs(p[80:] - 0.3).max() < 0.03
+
+
+@pytest.mark.slow
+def test_a_signal_stops_the_work_between_passes(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(40_000, 30))
+    sc.write_dataset(tmp_path / "s.zarr", X, (X[:, :15] * X[:, 15:]).argmax(axis=1))
+    fit = ["fit", "s.zarr", "-m", "additive", "--threads", "2", "-o", "m.sclf"]
+    with subprocess.Popen([sys.executable, "-m", "stream_clf", *fit], cwd=tmp_path) as process:
+        try:
+            while sum(psutil.Process(process.pid).cpu_times()[:2]) < 6:
+                assert process.poll() is None
+                time.sleep(0.1)
+            process.terminate()
+            assert process.wait(2) == 143
+        finally:
+            process.kill()

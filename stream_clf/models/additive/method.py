@@ -46,7 +46,7 @@ class AdditiveMethod(ClassifierMethod):
     pairs: Any = "auto"
     monotone: Any = None
     class_weight: Any = None
-    tol: float = 1e-6
+    tol: float = 1e-5
     max_iter: int = 100
 
     def check_settings(self) -> None:

@@ -78,7 +78,7 @@ def solve_in_passes(
         sizes = np.maximum(sizes, least_sizes)
         sizes *= design.by_component(in_sample / effects[positive])
         solvers[positive] = problem.newton(SampleFit(start, sizes), tol)
-    n_iter = yield from converge(solvers, LossSumming(values_of, design, unit), max_iter)
+    n_iter = yield from converge(solvers, effects, LossSumming(values_of, design, unit), max_iter)
     solutions = []
     for k in positives:
         solver = solvers.pop(k)

@@ -16,7 +16,7 @@ from stream_clf.stats.moments import ratio
 MOST_CORE_LEVELS = 1200  # since factoring takes cubic time
 _TILE_VALUES = 2**20
 _LEAST_CURVATURE = 0.01  # of a row in the matrix, as a share of the typical one
-_MOST_GROWTH = 2.0
+_COVERED = 1.5  # a matrix serves rows with up to this much more curvature
 _FLOPS_A_CALL, _FLOPS_A_ROW = 2e6, 400  # what BLAS would do in the time that a block takes
 
 
@@ -31,29 +31,25 @@ class Scope(NamedTuple):
 class Hessian:
     """The `matrix` of the `core` coefficients, from rows whose `Design.diagonal` was `summed`.
 
-    It is stretched to fit the `diagonal` of other rows or of a later point, which is cheap to sum.
-    What it cannot cover, such as a value that its rows lacked, is taken to be uncorrelated.
+    The `diagonal` may be of more rows, since it is cheap to sum. What the matrix cannot cover,
+    such as a value that its rows lacked, is taken to be uncorrelated.
     """
 
     scope: Scope
     matrix: Array
     summed: Array
     diagonal: Array
+    damping: float = 0.0  # the least share of the diagonal that counts as uncovered
 
     @property
     def core(self) -> Array:
         return self.scope.core
 
     @functools.cached_property
-    def stretches(self) -> Array:
-        covered = np.minimum(self.diagonal[self.core], _MOST_GROWTH * self.summed)
-        return np.asarray(np.sqrt(covered / np.where(self.summed > 0, self.summed, 1)))
-
-    @functools.cached_property
     def uncovered(self) -> Array:
         uncovered = self.diagonal.copy()
-        uncovered[self.core] -= _MOST_GROWTH * self.summed
-        return uncovered.clip(0)
+        uncovered[self.core] -= _COVERED * self.summed
+        return np.maximum(uncovered, self.damping * self.diagonal)
 
     def merge(self, other: "Hessian") -> "Hessian":
         sums = self.matrix + other.matrix, self.summed + other.summed
@@ -61,7 +57,7 @@ class Hessian:
 
     def times(self, vector: Array) -> Array:
         product: Array = self.uncovered * vector
-        product[self.core] += self.stretches * (self.matrix @ (self.stretches * vector[self.core]))
+        product[self.core] += self.matrix @ vector[self.core]
         return product
 
 

@@ -20,7 +20,9 @@ from stream_clf.solvers.additive.quasi_newton import QuasiNewton
 from stream_clf.solvers.additive.sample import tiles_of
 
 HESSIANS_IN_A_PASS = 2
-_MOST_HESSIANS = 2  # for each class, since one may cost as much as dozens of gradients
+_MOST_TERMS = 40  # for a Hessian, whose cost over that of a gradient grows with them
+_LEAST_DAMPING = 0.003
+_WIDENING_PASSES = 3
 _LEAST_PROGRESS = 4  # the factor by which each step must shrink the promised decrease
 
 Measured = list[tuple[LossSums, Hessian | None]]
@@ -74,17 +76,20 @@ class LossSumming:
         return summary
 
 
-def converge(solvers: dict[int, QuasiNewton], summing: LossSumming, max_iter: int) -> Plan[int]:
+def converge(
+    solvers: dict[int, QuasiNewton],
+    design_effects: dict[int, Array],
+    summing: LossSumming,
+    max_iter: int,
+) -> Plan[int]:
     """The solvers of the classes share passes. Returns the number of those."""
     slow: list[int] = []
-    n_hessians = dict.fromkeys(solvers, 0)
+    n_served = HESSIANS_IN_A_PASS if len(summing.design.bases) <= _MOST_TERMS else 0
     for iteration in range(max_iter):
         left = {k: solver for k, solver in solvers.items() if not solver.converged}
         if not left:
             return iteration
-        served = [k for k in slow if k in left and n_hessians[k] < _MOST_HESSIANS][
-            :HESSIANS_IN_A_PASS
-        ]
+        served = [k for k in slow if k in left][:n_served]
         requests = [
             Request(
                 k, solver.design.expand(solver.trial), solver.hessian.scope if k in served else None
@@ -95,14 +100,20 @@ def converge(solvers: dict[int, QuasiNewton], summing: LossSumming, max_iter: in
         slow = []
         for k, solver in left.items():
             (sums, hessian), promised = measured.pop(0), solver.promised
-            n_hessians[k] += hessian is not None
             if iteration == 0:
                 solver.sums = sums
             elif not solver.accept(sums):
-                slow.append(k)
-                continue
+                # The sample's Hessian is too flat where it has few rows.
+                damping = max(4 * solver.hessian.damping, _LEAST_DAMPING)
+                solver.hessian, hessian, promised = (
+                    replace(solver.hessian, damping=damping),
+                    None,
+                    0,
+                )
             solver.factor(hessian)
             solver.propose()
+            if iteration < _WIDENING_PASSES:
+                solver.widen_levels(design_effects[k])
             solver.posterior = replace(solver.posterior, root=np.empty(0))  # to halve the memory
             if _LEAST_PROGRESS * solver.promised > promised:
                 slow.append(k)

@@ -30,9 +30,9 @@ class Posterior:
         variances = free * priors / (1 + priors * hessian.uncovered)
         deviations = np.sqrt(variances[core])
         # In these units the precision is at least the identity, whatever the priors.
-        precision, scales = hessian.matrix[np.ix_(own, own)], deviations * hessian.stretches[own]
-        precision *= scales
-        precision *= scales[:, None]
+        precision = hessian.matrix[np.ix_(own, own)]
+        precision *= deviations
+        precision *= deviations[:, None]
         np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-12) + 1)  # against rounding
         factor, _ = scipy.linalg.lapack.dpotrf(precision.T, lower=1, overwrite_a=1)
         root, _ = scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)

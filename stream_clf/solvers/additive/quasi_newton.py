@@ -76,6 +76,15 @@ class QuasiNewton:
         self._history.clear()
         self._try(mode)
 
+    def widen_levels(self, design_effects: Array) -> None:
+        """Raise the variances of levels, which a sample with few rows of each underestimates."""
+        design = self.design
+        ratios = self.posterior.evidence_ratios(self.trial, design.components)
+        ratios = np.clip(ratios / design.by_component(design_effects), 1, 1e2)
+        ratios[design.components @ design.levels == 0] = 1
+        self.sizes = np.minimum(self.sizes * ratios, _LARGEST_SIZE)
+        self.posterior = replace(self.posterior, priors=prior_variances(design, self.sizes))
+
     def factor(self, fresh: Hessian | None = None) -> None:
         """Take a fresh Hessian, or fit the old one to the latest diagonal."""
         if fresh:
@@ -94,15 +103,15 @@ class QuasiNewton:
         """Move to the trial, given the sums there. If it is no better, try a shorter step."""
         before = self._objective(self.point, self.sums)
         rise, step = self._objective(self.trial, sums) - before, self.trial - self.point
+        change = self.sums.descent - sums.descent + step / self.posterior.priors
+        if step @ change > 0 and not step[~self.posterior.free].any():
+            self._history.append((step, change))
         if rise > 0:
             # The minimum of the parabola through the promised decrease and this loss.
             length = max(self.promised / (rise + 2 * self.promised), 0.1)
             self.trial, self.promised = self.point + length * step, length * self.promised
             self.converged = self.promised <= self.tol * before
             return False
-        change = self.sums.descent - sums.descent + step / self.posterior.priors
-        if step @ change > 0 and not step[~self.posterior.free].any():
-            self._history.append((step, change))
         self.point, self.sums = self.trial, sums
         return True
 
