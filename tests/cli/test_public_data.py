@@ -4,8 +4,10 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import diags_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.preprocessing import StandardScaler
 
 import stream_clf as sc
 
@@ -43,8 +45,13 @@ def test_single_files(sh, file, flags):
     data = sc.open_dataset("s.zarr")
     used = np.delete(np.arange(data.n_features), data.schema.reference_columns)
     (X, y), (X_test, y_test) = (dask.compute(*side.to_dask()) for side in data.split(0.3))
+    numbers = [column.start for column in data.schema.inputs if column.kind == "number"]
+    scales = np.ones(data.n_features)
+    if numbers:
+        scales[numbers] = StandardScaler(with_mean=False).fit(X[:, numbers]).scale_
+    X, X_test = ((rows @ diags_array(1 / scales))[:, used] for rows in (X, X_test))
     reference = LogisticRegression(solver="newton-cg", tol=1e-10, max_iter=1000)
-    probabilities = reference.fit(X[:, used].astype(float), y).predict_proba(X_test[:, used])
+    probabilities = reference.fit(X, y).predict_proba(X_test)
     # With several classes, the AUC is the mean of each class against the rest.
     ranked = reference.classes_[1:] if len(reference.classes_) == 2 else reference.classes_
     truth = y_test[:, None] == ranked
