@@ -1,16 +1,20 @@
 """Why a model gives a row its score."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.classes import listed, positions
 from stream_clf.data.preview import check_fits, matrix_frame
 from stream_clf.display import Table, note_unlisted, notebook_html
 from stream_clf.estimators.assembling import fitted_and_rows
 from stream_clf.estimators.rows import dataset_for
-from stream_clf.models.shares import shares_of
+from stream_clf.kernels.rows import Array
+from stream_clf.models.shares import Contributions, shares_of
 from stream_clf.notebook import require_pandas
 
 _SHOWN_ROWS = 5
@@ -24,13 +28,14 @@ class Explanation:
     Attributes
     ----------
     names : list of str
-        The input columns, and the pairs of an additive model.
+        The input columns, and the pairs of an additive model; or the words of a lone text.
     values : array of shape (n_rows, n_names) or (n_rows, n_names, n_classes)
         Each name's share of each row's score. It is a lazy Dask array for Dask, zarr and Dataset
-        input. It is sparse for two classes, if the rows are sparse and did not come from a table.
+        input. The shares of words, and of sparse rows that did not come from a table, are sparse,
+        except in a lazy array of three dimensions.
     base : float or ndarray of shape (n_classes,)
-        About the mean score in training. For sparse rows that did not come from a table, it is the
-        intercept.
+        About the mean score in training. For words, and for sparse rows that did not come from a
+        table, it is the intercept.
     """
 
     names: list[str]
@@ -49,38 +54,51 @@ class Explanation:
             values = values.compute()
         if values.ndim == 2:
             return matrix_frame(values, self.names.__getitem__)
-        levels = [self.names, range(values.shape[2])]
-        columns = pandas.MultiIndex.from_product(levels, names=["name", "class_index"])
-        return pandas.DataFrame(values.reshape(len(values), len(columns)), columns=columns)
+        frame = matrix_frame(_flattened(values), self._name_and_class)
+        frame.columns = pandas.MultiIndex.from_tuples(frame, names=["name", "class_index"])
+        return frame
+
+    def _name_and_class(self, column: int) -> Any:
+        name, index = divmod(column, np.size(self.base))
+        return self.names[name], index
 
     def _repr_html_(self) -> str | None:
         if hasattr(self.values, "compute"):
             return None  # showing a lazy result must not start a computation
-        first = self.values[:_SHOWN_ROWS]
-        first = first if isinstance(first, np.ndarray) else first.toarray()
-        first = first.reshape(len(first), len(self.names), -1)
-        n_rows, _, n_scores = first.shape
-        ends = [""] if n_scores == 1 else [f", class {index}" for index in range(n_scores)]
-        shares = first.reshape(n_rows, -1).T
+        first = _flattened(self.values)[:_SHOWN_ROWS]
+        n_rows, n_columns = first.shape
+        if isinstance(first, np.ndarray):
+            used, shares = np.arange(n_columns), first.T
+        else:
+            used = np.unique(first.indices)
+            shares = first[:, used].toarray().T
+        pattern = "{}" if self.values.ndim == 2 else "{}, class {}"
         rows = [
-            [self.names[at // n_scores] + ends[at % n_scores], *(f"{v:.4g}" for v in shares[at])]
+            [pattern.format(*self._name_and_class(used[at])), *(f"{v:.4g}" for v in shares[at])]
             for at in np.argsort(-np.abs(shares).sum(1), kind="stable")[:_SHOWN_NAMES]
         ]
         title = (
             f"Contributions of the first {n_rows} of {self.values.shape[0]:,} rows, largest first"
         )
         header = ["name", *(f"row {row}" for row in range(n_rows))]
-        notes = note_unlisted(len(shares) - len(rows), "name")
+        notes = note_unlisted(n_columns - len(rows), "name")
         return notebook_html([Table(title, header, rows, notes)])
 
     def __repr__(self) -> str:
         return f"<Explanation of {self.values.shape[0]:,} rows by {len(self.names):,} names>"
 
 
-def explain(model: Any, X: Any) -> Explanation:
+def _flattened(values: Any) -> Any:
+    """A matrix with a column for each name and class."""
+    flat = values.reshape(values.shape[0], math.prod(values.shape[1:]))
+    return flat if isinstance(flat, np.ndarray) else flat.tocsr()
+
+
+def explain(model: Any, X: Any, *, label: object = None) -> Explanation:
     """Split each row's score into a share for each input column.
 
     The levels of a category, the words of a text and the parts of a date count as their column.
+    A text that is the model's only input is split by its words, unless they are hashed.
 
     Parameters
     ----------
@@ -89,24 +107,56 @@ def explain(model: Any, X: Any) -> Explanation:
         are those of the step's output.
     X : Dataset or array-like of shape (n_rows, n_features)
         The rows, in any container that `fit` takes.
+    label : str or int, optional
+        Explain only the score of this class or label.
 
     Returns
     -------
     Explanation
         The shares, with their names and the base score that they add to.
     """
+    fitted, X = fitted_and_rows(model, X)
+    shares = shares_of(fitted, fitted.classifier.scorer())
+    data = fitted.transform(dataset_for(fitted, X, labelled=False))
+    names, base = list(shares.names), shares.base
+    if label is not None or len(base) == 1:
+        score = 0 if label is None else _score_of(label, fitted.classifier.classes[-len(base) :])
+        return Explanation(names, _of_one_score(shares, score, data), float(base[score]))
+    if data.lazy or not _stay_sparse(shares, data):
+        values = data.per_row(shares.dense, np.empty((0, len(names), len(base))), "explain")
+    else:
+        values = _sparse_stack(shares, data)
+    return Explanation(names, values, base)
+
+
+def _score_of(label: object, scored: Array) -> int:
+    [score] = positions([label], scored)
+    if score < 0:
+        raise ValueError(f"label must be one that has a score ({listed(scored)}), not {label!r}.")
+    return int(score)
+
+
+def _stay_sparse(shares: Contributions, data: Dataset) -> bool:
+    return shares.offsets is None and data.schema.sparse
+
+
+def _of_one_score(shares: Contributions, score: int, data: Dataset) -> Any:
     from scipy import sparse
 
-    fitted, X = fitted_and_rows(model, X)
-    shares, data = shares_of(fitted), fitted.transform(dataset_for(fitted, X, labelled=False))
-    width, base = len(shares.names), shares.base
-    if len(base) > 1:
-        values = data.per_row(shares, np.empty((0, width, len(base))), "explain")
-    elif shares.offsets is not None or not data.schema.sparse:
-        values = data.per_row(shares, np.empty((0, width)), "explain")
-    elif data.lazy:
-        values = data.lazy_array(shares, sparse.csr_array((0, width)), "explain")
-    else:
-        with data.mapped(shares, "explain") as blocks:
-            values = sparse.vstack(list(blocks), "csr")
-    return Explanation(list(shares.names), values, base if len(base) > 1 else float(base[0]))
+    of_chunk, empty = functools.partial(shares.of_score, score), (0, len(shares.names))
+    if not _stay_sparse(shares, data):
+        return data.per_row(of_chunk, np.empty(empty), "explain")
+    if data.lazy:
+        return data.lazy_array(of_chunk, sparse.csr_array(empty), "explain")
+    with data.mapped(of_chunk, "explain") as blocks:
+        return sparse.vstack(list(blocks), "csr")
+
+
+def _sparse_stack(shares: Contributions, data: Dataset) -> Any:
+    from scipy import sparse
+
+    with data.mapped(shares.sparse, "explain") as blocks:
+        flat = sparse.vstack(list(blocks), "coo")
+    places = flat.row, *np.divmod(flat.col, len(shares.names))[::-1]
+    shape = data.n_rows, len(shares.names), len(shares.base)
+    return sparse.coo_array((flat.data, places), shape=shape)

@@ -85,7 +85,7 @@ def fit(
     from stream_clf.models.pipeline import titles
     from stream_clf.readers.folders import is_zarr
     from stream_clf.selection.evaluator import evaluate
-    from stream_clf.selection.training import Training, named_method, resumed_method
+    from stream_clf.selection.training import Training, finished_like, named_method, resumed_method
 
     earlier = None
     if resume is not None:
@@ -97,6 +97,8 @@ def fit(
         method = resumed_method(earlier.classifier, model, parameters)
     elif earlier is not None and model is None:
         method = earlier.uncalibrated.method.updated(parameters)
+        if checkpoint is None and not calibrate:
+            method = finished_like(earlier, method)
     elif model is None and parameters:
         raise ValueError(f"-p sets a model's parameters. Choose it with --model: {MODEL_NAMES}")
     else:

@@ -39,6 +39,7 @@ from stream_clf.models.tiles import MarginHistograms, tile_bytes
 from stream_clf.solvers.checkpoint import Checkpoint
 
 _PRIOR_ROWS = 30
+_LEAST_RISE = 0.01  # of the log odds, from the lowest margin to the highest
 _ENOUGH_ROWS = 100_000  # once so many are scored, another fold is not worth its fit
 _MOST_BINS, _HISTOGRAM_BYTES = 2**12, 2**25  # fixed, so that no result depends on the budget
 
@@ -168,8 +169,6 @@ class HeldOutScores:
 
     def applied(self, fitted: FittedClassifier, calibrates: bool, tunes: bool) -> Any:
         """The model with the probabilities and the thresholds that suit these scores."""
-        from stream_clf.solvers.sigmoid import fit_sigmoid
-
         columns = [histogram.bins() for histogram in self.histograms]
         pooled = np.vstack(columns)
         pooled = pooled[pooled[:, LOW].argsort(kind="stable")]
@@ -181,7 +180,8 @@ class HeldOutScores:
         margins = self._best_margins(columns, pooled) if tunes else None
         link = fitted.scorer().link if tunes and not calibrates else "logit"
         if calibrates:
-            slope, offset, *limits = np.repeat([fit_sigmoid(pooled)], len(columns), axis=0).T.copy()
+            sigmoid = _rising_sigmoid(pooled, self._row_weight)
+            slope, offset, *limits = np.repeat([sigmoid], len(columns), axis=0).T.copy()
             fitted = FittedPlatt(
                 method=PlattMethod(estimator=fitted),
                 schema=fitted.schema,
@@ -199,14 +199,33 @@ class HeldOutScores:
             always_tags=fitted.schema.multilabel and not self.n_untagged,
         )
 
+    @property
+    def _row_weight(self) -> float:
+        return float(self.histograms[0].bins()[:, [NEGATIVE, POSITIVE]].sum() / self.n_rows)
+
     def _best_margins(self, columns: list[Array], pooled: Array) -> Array:
         """For each label, the margin from which calling a row positive gives the best F1."""
         shared = BinnedRanking(pooled).threshold_for_f1().threshold
-        row_weight = columns[0][:, [NEGATIVE, POSITIVE]].sum() / self.n_rows
-        margins = np.full(len(columns), shared)
+        margins, row_weight = np.full(len(columns), shared), self._row_weight
         for label, bins in enumerate(columns):
             if n_positive := bins[:, POSITIVE].sum() / row_weight:
                 own = BinnedRanking(bins).threshold_for_f1().threshold
                 if np.isfinite(own - shared):
                     margins[label] += (own - shared) * n_positive / (n_positive + _PRIOR_ROWS)
         return margins
+
+
+def _rising_sigmoid(bins: Array, row_weight: float) -> tuple[float, float, float, float]:
+    """Like `fit_sigmoid`, but it never reverses the order of the margins.
+
+    Where classes have few rows, a fold lacks the very ones that it tests, and does worse than
+    chance. The model of all rows does not, so it keeps its order, at about the base rate.
+    """
+    from stream_clf.solvers.sigmoid import fit_sigmoid
+
+    bins = bins.copy()
+    bins[:, [NEGATIVE, POSITIVE]] /= min(row_weight, 1)  # Platt's prior is worth two rows at most
+    slope, offset, low, high = fit_sigmoid(bins)
+    if slope < (least := _LEAST_RISE / (high - low)):
+        slope, offset = least, float(np.log(bins[:, POSITIVE].sum() / bins[:, NEGATIVE].sum()))
+    return slope, offset, low, high

@@ -11,11 +11,11 @@ from stream_clf.data.schema import InputColumn
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.fitted import AdditiveScorer, FittedAdditive
 from stream_clf.models.additive.inputs import inputs_of
-from stream_clf.models.calibration import FittedPlatt
+from stream_clf.models.calibration import FittedPlatt, PlattScorer
 from stream_clf.models.importance import feature_namer
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.models.scorer import LinearScorer
+from stream_clf.models.scorer import LinearScorer, Scorer
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,19 @@ class Contributions:
             shares = _dense(shares) + self.offsets[score]
         return shares * self.factors[score]
 
-    def __call__(self, chunk: Chunk) -> Any:
-        if len(self.base) == 1:
-            return self.matrix(chunk.rows, 0)
+    def of_score(self, score: int, chunk: Chunk) -> Any:
+        return self.matrix(chunk.rows, score)
+
+    def dense(self, chunk: Chunk) -> Array:
+        """Rows by names by scores."""
         scores = range(len(self.base))
         return np.stack([_dense(self.matrix(chunk.rows, score)) for score in scores], axis=-1)
+
+    def sparse(self, chunk: Chunk) -> Any:
+        """The sparse matrices of all scores, side by side."""
+        from scipy.sparse import hstack
+
+        return hstack([self.matrix(chunk.rows, score) for score in range(len(self.base))], "csr")
 
     def largest(self, rows: Rows, n: int, scores: Array) -> tuple[Array, Array]:
         """For each row's `n` largest shares: the numbers of their names or -1, and the shares.
@@ -66,16 +74,19 @@ class Contributions:
         return names, shares
 
 
-def shares_of(model: FittedPipeline, words: bool = False) -> Contributions:
+def shares_of(model: FittedPipeline, scorer: Scorer) -> Contributions:
     """The `Contributions` of a model. They take rows that have been through its feature steps.
 
-    With `words`, a text that is the only input is explained by its words.
+    `scorer` is the classifier's own, and is passed in because each one copies the coefficients.
+    A text that is the only input is explained by its words.
     """
+    while isinstance(scorer, PlattScorer):
+        scorer = scorer.inner
     given = model.input_schema
-    by_word = words and [column.kind for column in given.inputs] == ["text"] and not given.hashed
+    by_word = [column.kind for column in given.inputs] == ["text"] and not given.hashed
     keeps_columns = all(step.keeps_columns for step in model.steps)
     inputs = given.inputs if keeps_columns and not by_word else ()
-    shares = _of_classifier(model, model.uncalibrated, inputs)
+    shares = _of_classifier(model, scorer, inputs)
     return _calibrated(shares, model.classifier)
 
 
@@ -93,10 +104,10 @@ def _calibrated(shares: Contributions, fitted: Any) -> Contributions:
 
 
 def _of_classifier(
-    model: FittedPipeline, fitted: Any, inputs: Sequence[InputColumn]
+    model: FittedPipeline, scorer: Any, inputs: Sequence[InputColumn]
 ) -> Contributions:
     offsets: Array | None
-    scorer = fitted.scorer()
+    fitted = model.uncalibrated
     if isinstance(fitted, FittedAdditive):
         own = inputs_of(fitted.schema)
         sources = [column.source for column in own]

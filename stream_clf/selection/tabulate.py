@@ -43,7 +43,7 @@ class Tabulate:
         check_integer("explain", n_reasons, 0)
         if not n_reasons:
             return self
-        shares = shares_of(model, words=True)
+        shares = shares_of(model, self.rule.scorer)
         return replace(self, shares=shares, n_reasons=min(n_reasons, len(shares.names)))
 
     @property

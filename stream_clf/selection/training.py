@@ -10,7 +10,7 @@ from stream_clf.data.labels.choice import LabelChoice, with_labels_of
 from stream_clf.location import Location
 from stream_clf.models import fitting
 from stream_clf.models.auto import AutoMethod, resolved
-from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
+from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, IncrementalMethod
 from stream_clf.models.one_pass.base import FittedOnePass
 from stream_clf.models.out_of_fold import OutOfFoldMethod, out_of_fold
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod, fit_steps
@@ -35,6 +35,15 @@ def resumed_method(earlier: FittedClassifier, name: str | None, settings: Mappin
     if "max_iter" in settings:
         warnings.warn("--resume takes one epoch, whatever max_iter is.", stacklevel=2)
     return earlier.method.updated(settings)
+
+
+def finished_like(model: FittedPipeline, method: ClassifierMethod) -> ClassifierMethod:
+    """With folds, if the model owes them its thresholds or its having probabilities at all."""
+    tunes = model.classifier.thresholds is not None
+    calibrates = model.classifier.has_probabilities and not model.uncalibrated.has_probabilities
+    return (
+        out_of_fold(method, tunes=tunes, calibrates=calibrates) if tunes or calibrates else method
+    )
 
 
 def _unseeded(step: Any) -> str:
@@ -63,7 +72,7 @@ class Training:
     def like(self, model: FittedPipeline) -> "Training":
         """Two models merge only if they saw the same columns, so fitted steps are handed on."""
         peer = model.uncalibrated
-        same_kind = type(self.method) is type(peer.method)
+        same_kind = type(self.method.inner if self.uses_folds else self.method) is type(peer.method)
         frozen = model.steps and self._allows_steps_of(model) and (same_kind or self.steps)
         earlier = peer if same_kind and not self.labels else None
         return replace(self, steps=model.steps if frozen else self.steps, earlier=earlier)

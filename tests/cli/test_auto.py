@@ -25,6 +25,14 @@ def test_the_flags_that_it_prints_repeat_the_fit(sh, stories):
     assert first == again
 
 
+def test_a_fit_like_a_tagger_is_a_tagger(sh, stories):
+    sh("fit old.jsonl --label topics -o first.sclf")
+    sh("fit old.jsonl --like first.sclf -o again.sclf")
+    first, again = (sc.load(f"{name}.sclf") for name in ("first", "again"))
+    np.testing.assert_array_equal(again.thresholds_, first.thresholds_)
+    np.testing.assert_array_equal(again.predict_proba(NEW_TEXTS), first.predict_proba(NEW_TEXTS))
+
+
 def test_a_tagger_gives_its_best_labels(sh, stories):
     sh("fit old.jsonl --label topics -m logistic --tune-thresholds -o model.sclf")
     table = pd.read_csv(io.StringIO(sh("predict model.sclf new.jsonl --top 2").out))

@@ -235,6 +235,11 @@ def test_a_tagger_is_explained_by_its_words(tagger, tmp_path):
     explanation = sc.explain(tagger, NEW_TEXTS[:20])
     scores = tagger.decision_function(NEW_TEXTS[:20])
     np.testing.assert_allclose(explanation.values.sum(1) + explanation.base, scores)
+    why = sc.explain(tagger, ["w1 w31 w999"], label="topic01")
+    assert why.to_frame().iloc[0].idxmax() == "w31"
+    assert why.values.sum() + why.base == pytest.approx(
+        tagger.decision_function(["w1 w31 w999"])[0, 1]
+    )
     sc.write_predictions(tagger, ["w1 w2 w3 w999"], tmp_path / "why.csv", explain=3, top=1)
     [row] = pd.read_csv(tmp_path / "why.csv").to_dict("records")
     assert row["label_1"] == "topic00"
@@ -243,6 +248,35 @@ def test_a_tagger_is_explained_by_its_words(tagger, tmp_path):
         "w2",
         "w3",
     }
+
+
+def test_the_shares_of_sparse_rows_stay_sparse_for_many_labels(plain, tmp_path):
+    rows = X_NEW[:7]
+    expected = rows.toarray()[:, :, None] * plain.coef_.T
+    shares = sc.explain(plain, rows)
+    assert shares.values.nnz <= rows.nnz * 12
+    np.testing.assert_allclose(shares.values.toarray(), expected)
+    frame, column = shares.to_frame(), rows.indices[0]
+    assert frame.shape[1] <= rows.nnz * 12
+    np.testing.assert_allclose(frame[f"x{column}"], expected[:, column])
+    name, index = np.unravel_index(abs(expected[:5]).sum(axis=0).argmax(), expected.shape[1:])
+    assert f"x{name}, class {index}" in shares._repr_html_()
+    stored = sc.write_dataset(tmp_path / "rows.zarr", rows, chunk_rows=4)
+    np.testing.assert_allclose(sc.explain(plain, stored).values, expected)
+    one = sc.explain(plain, stored, label=3)
+    np.testing.assert_allclose(one.values.compute().toarray(), expected[:, :, 3])
+    with pytest.raises(ValueError, match=r"has a score .* not 'earn'"):
+        sc.explain(plain, rows, label="earn")
+
+
+@pytest.mark.parametrize("n_each", [1, 2])
+def test_classes_of_a_row_or_two_are_learnt(n_each):
+    """Their folds do worse than chance, which must not turn the model upside down."""
+    texts = [f"the w{row} w{row + 50}" for row in range(12)]
+    classes = np.arange(12) // n_each
+    model = sc.AutoClassifier().fit(texts, classes)
+    np.testing.assert_array_equal(model.predict(texts), classes)
+    np.testing.assert_array_equal(sc.top_k(model, texts, 1)[0][:, 0], classes)
 
 
 def test_real_values_are_not_taken_for_counts():
