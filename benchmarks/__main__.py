@@ -19,6 +19,7 @@ from benchmarks import (
     streams,
     tables,
     tagging,
+    trees,
 )
 from benchmarks.workloads import Workloads
 
@@ -53,6 +54,9 @@ USUAL = [
     files.start_up,
     tables.table_accuracy,
     tables.large_table,
+    trees.trees_on_tables,
+    trees.trees_on_a_store,
+    trees.trees_on_more_rows,
     frames.raw_frame,
     frames.small_prediction,
     serving.one_row,

@@ -1,5 +1,7 @@
 """The additive model against boosted trees, on public tables and on a large synthetic one."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, roc_auc_score
@@ -8,7 +10,7 @@ import stream_clf as sc
 from benchmarks.measure import Result, cli, once, warm
 
 
-def _public_tables(folder):
+def public_tables(folder):
     """The training rows, the test rows and the label of each. Without a test file, every fifth."""
     plain = {"header": None, "skipinitialspace": True}
     train = pd.read_csv(folder / "adult/adult.data", **plain).add_prefix("c")
@@ -19,8 +21,12 @@ def _public_tables(folder):
         ("Magic", "tables/magic.csv.gz", "class", [], {}),
         ("Grid stability", "tables/grid-stability.csv.gz", "stabf", ["stab"], {}),
         ("Letter", "tables/letter.csv.gz", "16", [], plain),
+        ("Amazon access", "tables/amazon-access.csv.gz", "ACTION", [], {}),
+        ("Connect4", "tables/connect4.csv.gz", "target", [], {}),
+        ("Covertype", "tables/covertype.parquet", "Cover_Type", [], {}),
     ]:
-        table = pd.read_csv(folder / file, **options).rename(columns=str).drop(columns=dropped)
+        read = pd.read_parquet if file.endswith("parquet") else pd.read_csv
+        table = read(folder / file, **options).rename(columns=str).drop(columns=dropped)
         fifth = np.arange(len(table)) % 5 == 4
         yield name, table[~fifth], table[fifth], label
 
@@ -32,7 +38,7 @@ def _trees():
 
 
 def table_accuracy(work):
-    for name, train, test, label in _public_tables(work.public) if work.public else ():
+    for name, train, test, label in islice(public_tables(work.public), 5) if work.public else ():
         rows = sc.open_dataset(train, label=label)
         held_out, binary = sc.open_dataset(test, like=rows), len(rows.classes) == 2
         timed = (lambda call: warm(call, 3)) if binary else once

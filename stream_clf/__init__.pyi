@@ -43,5 +43,6 @@ from .estimators.online import DynamicLogisticRegression as DynamicLogisticRegre
 from .estimators.online import PegasosSVM as PegasosSVM
 from .estimators.online import Perceptron as Perceptron
 from .estimators.online import SGDLogisticRegression as SGDLogisticRegression
+from .estimators.trees import BoostedTreesClassifier as BoostedTreesClassifier
 
 __version__: str

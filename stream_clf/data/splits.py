@@ -182,6 +182,11 @@ def inner_folds(schema: Schema, n_folds: int, seed: int) -> Plan[list[Split]]:
     return (yield from folds(schema, n_folds, seed + _INNER_SEED, ordered=False)).each
 
 
+def inner_hold_out(schema: Schema, share: float, seed: int) -> Plan[Split]:
+    """Like `inner_folds`, for one split."""
+    return (yield from hold_out(schema, share, seed + _INNER_SEED, ordered=False)).each[0]
+
+
 def seed_of(random_state: object) -> int:
     """None counts as 0, so that a fit repeats. A NumPy generator gives its next number."""
     if isinstance(random_state, np.random.RandomState | np.random.Generator):

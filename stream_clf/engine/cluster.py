@@ -15,12 +15,14 @@ from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.config import settings
+from stream_clf.engine.derived import scan_derived
 from stream_clf.engine.dividing import divide, reunite
 from stream_clf.engine.graph import apply, merge_tree, unique
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.mapping import drain, windowed
 from stream_clf.engine.plan import Reducer
+from stream_clf.engine.row_orders import Columns, Derived
 from stream_clf.engine.tasks import Batch, ChunkCache, scan
 from stream_clf.engine.workers import ready_workers
 from stream_clf.errors import ClusterError
@@ -63,6 +65,7 @@ class ClusterExecutor:
             for index in run
         }
         self._kept: dict[range, Any] = {}
+        self._derived = weakref.WeakKeyDictionary[object, list[Any]]()
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()  # a traceback may hold on to any
         many = len(layout.loaders) > _MOST_LOADERS_A_PASS
         self._shares_loaders = keep and many and not layout.graph
@@ -71,12 +74,37 @@ class ClusterExecutor:
         self._merge_levels = gathered.bit_length() - 1
 
     def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Batch]], name: str) -> Any:
+        arguments = [(None, *pair, 0) for pair in zip(runs, self._caches(runs), strict=True)]
+        return self._merged(scan, reducer, arguments, name)
+
+    def reduce_derived(self, reducer: Any, order: Derived, name: str) -> Any:
+        """The columns are the results of tasks, so Dask spills them, and makes lost ones again."""
+        from dask.task_spec import Task
+
+        if order.identity not in self._derived:
+            runs, make, own = self._layout.runs, self._send(order.make), unique("derive columns")
+            graph = {
+                (own, run.start): Task((own, run.start), _derive, make, run, cache)
+                for run, cache in zip(runs, self._caches(runs), strict=True)
+            }
+            self._derived[order.identity] = self._submit(graph, list(graph))
+        parts = [(columns,) for columns in self._derived[order.identity]]
+        return self._merged(scan_derived, reducer, parts, name)
+
+    def _merged(
+        self,
+        task: Callable[..., Any],
+        reducer: Any,
+        arguments: Sequence[tuple[Any, ...]],
+        name: str,
+    ) -> Any:
+        """The merge of `task(reducer, *each)` for each of the arguments."""
         from dask.task_spec import Task, TaskRef
 
-        name, parameters, caches = unique(name), unique("parameters"), self._caches(runs)
+        name, parameters = unique(name), unique("parameters")
         graph: dict[Any, Any] = {
-            (name, number): Task((name, number), scan, TaskRef(parameters), None, run, cache, 0)
-            for number, (run, cache) in enumerate(zip(runs, caches, strict=True))
+            (name, number): Task((name, number), task, TaskRef(parameters), *each)
+            for number, each in enumerate(arguments)
         }
         root = merge_tree(graph, name, self._merge_levels)
         graph[parameters] = Task(parameters, functools.partial(_identity, reducer))
@@ -273,6 +301,11 @@ def _shared_cache(shared: tuple[dict[int, Loader], Array], kept: Sequence[_Kept]
     cache = _cache({}, (), kept=kept)
     cache.loaders, cache.edges = shared
     return cache
+
+
+@serial_blas()
+def _derive(make: Callable[[Chunk], Columns], run: range, cache: ChunkCache) -> list[Columns]:
+    return [make(cache.get(index)) for index in run]
 
 
 @serial_blas()

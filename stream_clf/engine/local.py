@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
 from stream_clf.chunk import Chunk, bytes_in_place, gather_runs
@@ -11,20 +12,25 @@ from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import spread_within
 from stream_clf.engine.config import settings
 from stream_clf.engine.dask_blocks import DaskBlocks
+from stream_clf.engine.derived import DerivedStore, scan_derived
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.mapping import map_in_pool, map_on_threads
 from stream_clf.engine.plan import Reducer, merge_in_pairs
+from stream_clf.engine.row_orders import Derived
 from stream_clf.engine.tasks import Batch, ChunkCache, scan
 from stream_clf.engine.threads import task_pool
 
 
 class LocalExecutor:
-    """Keeps as many chunks as fit in `room` bytes, and runs tasks on a pool of threads."""
+    """Runs tasks on a pool of threads. Chunks, if it `keeps` them, and derived columns share `room`."""
 
-    def __init__(self, layout: Layout, room: int, on_rows: Callable[[int], None]) -> None:
-        loaders = layout.loaders
+    def __init__(
+        self, layout: Layout, keeps: bool, room: int, on_rows: Callable[[int], None]
+    ) -> None:
+        loaders, self._runs, self._on_rows = layout.loaders, layout.runs, on_rows
+        self._derived = weakref.WeakKeyDictionary[object, DerivedStore]()
         costs = [0 if loader.in_memory else loader.nbytes for loader in loaders]
-        keep = spread_within(costs, room)
+        keep = spread_within(costs, room if keeps else 0)
         self.kept_bytes = sum(costs[index] for index in keep)
         self._threads, self._spare_bytes = layout.threads, room - self.kept_bytes
         self._pool = ThreadPoolExecutor(layout.threads, "stream-clf")
@@ -41,6 +47,30 @@ class LocalExecutor:
         task = functools.partial(scan, reducer, None, cache=self._cache, ahead=ahead)
         with contextlib.closing(map_in_pool(self._pool, task, runs, self._threads)) as summaries:
             return merge_in_pairs(summaries)
+
+    def reduce_derived(self, reducer: Any, order: Derived, name: str) -> Any:
+        cache = self._cache
+        if order.identity not in self._derived:
+            sizes = [loader.n_rows * order.row_bytes for loader in cache.loaders.values()]
+            taken = sum(store.kept_bytes for store in self._derived.values())
+            keep = spread_within(sizes, self._spare_bytes - taken)
+            self._derived[order.identity] = DerivedStore(keep, sum(sizes[n] for n in keep))
+        store = self._derived[order.identity]
+
+        def counted(run: range) -> Iterator[int]:
+            for index in run:
+                if cache.stopped:
+                    raise CancelledError
+                yield index
+                self._on_rows(cache.loaders[index].n_rows)
+
+        def task(run: range) -> Any:
+            return scan_derived(reducer, store.each(order, counted(run), cache.get))
+
+        if len(self._runs) == 1:
+            return task(self._runs[0])
+        with contextlib.closing(map_in_pool(self._pool, task, self._runs, self._threads)) as found:
+            return merge_in_pairs(found)
 
     def fold(self, reducer: Reducer[Any], batches: Sequence[Batch], name: str) -> Any:
         self._prepare(batches[0])
@@ -76,4 +106,5 @@ class LocalExecutor:
         self._cache.stopped = True  # after an error or Ctrl-C, tasks stop at their next chunk
         self._pool.shutdown(cancel_futures=True)
         self._cache.kept.clear()
+        self._derived.clear()
         self._cache.joined = None

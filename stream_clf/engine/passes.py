@@ -16,7 +16,15 @@ from stream_clf.engine.loader import Loader, Step
 from stream_clf.engine.local import LocalExecutor
 from stream_clf.engine.plan import Lasting, Pass, Plan, advance
 from stream_clf.engine.progress import Progress
-from stream_clf.engine.row_orders import AnyOrder, FirstBuffer, InOrder, Sample, Shuffled, is_sample
+from stream_clf.engine.row_orders import (
+    AnyOrder,
+    Derived,
+    FirstBuffer,
+    InOrder,
+    Sample,
+    Shuffled,
+    is_sample,
+)
 from stream_clf.engine.workers import active_client
 
 T = TypeVar("T")
@@ -85,6 +93,8 @@ class Passes(contextlib.ExitStack):
         match order:
             case AnyOrder() | Sample():
                 return executor.reduce(reducer, layout.runs, name)
+            case Derived():
+                return executor.reduce_derived(reducer, order, name)
             case InOrder():
                 return executor.fold(reducer, range(len(layout.loaders)), name)
             case FirstBuffer():
@@ -107,7 +117,7 @@ class Passes(contextlib.ExitStack):
         if lasting:
             loaders = [loader.then(lasting.view, lasting.growth) for loader in loaders]
         self._layout = Layout.of(loaders, self._graph, self._footprint)
-        self._room = settings().memory - self._layout.working_bytes if self._keep else 0
+        self._room = settings().memory - self._layout.working_bytes
 
     def _close_executors(self) -> None:
         while self._executors:
@@ -119,7 +129,7 @@ class Passes(contextlib.ExitStack):
             layout = self._layout if sample is None else self._sampled(sample)
             client = active_client()
             executor = (
-                LocalExecutor(layout, self._room, self._progress.advance)
+                LocalExecutor(layout, self._keep, self._room, self._progress.advance)
                 if client is None
                 else ClusterExecutor(client, layout, self._keep, self._footprint.task)
             )

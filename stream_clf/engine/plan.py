@@ -17,7 +17,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.loader import Step
-from stream_clf.engine.row_orders import AnyOrder, RowOrder, is_sequential
+from stream_clf.engine.row_orders import AnyOrder, Columns, Derived, RowOrder, is_sequential
 from stream_clf.engine.threads import TaskThreads, task_threads
 
 S = TypeVar("S")
@@ -72,9 +72,21 @@ def merge_in_pairs(summaries: Iterable[Any]) -> Any:
 class Pass:
     """A plan's request for a read of the data. The name shows in progress bars and dashboards."""
 
-    reducer: Reducer[Any]
+    reducer: Any
     name: str
     order: RowOrder = AnyOrder()  # noqa: RUF009
+
+    def through(self, view: Step) -> "Pass":
+        """The same request for the chunks that `view` gives."""
+        if not isinstance(self.order, Derived):
+            return replace(self, reducer=Viewed(self.reducer, view))
+        make = functools.partial(_derive_from_view, self.order.make, view)
+        return replace(self, order=replace(self.order, make=make))
+
+
+def _derive_from_view(make: Callable[[Chunk], Columns], view: Step, chunk: Chunk) -> Columns:
+    chunk = view(chunk)
+    return make(chunk) if chunk.n_rows else {}
 
 
 Plan: TypeAlias = Generator[Pass, Any, T]
@@ -131,7 +143,7 @@ def in_waves(plans: Sequence[Plan[T]], most: int) -> Plan[list[T]]:
 
 def viewed(plan: Plan[T], view: Step) -> Plan[T]:
     """Show a plan each chunk through `view`, which may drop rows and keeps their `ids`."""
-    return relayed(plan, lambda request: replace(request, reducer=Viewed(request.reducer, view)))
+    return relayed(plan, lambda request: request.through(view))
 
 
 def quietly(plan: Plan[T]) -> Plan[T]:

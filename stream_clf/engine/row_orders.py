@@ -5,11 +5,13 @@ container, the memory, the threads or the executor. `together` serves the order 
 `priority` first, so that plans that lag behind catch up, and then share the full reads.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
 
+from stream_clf.chunk import Chunk
 from stream_clf.kernels.rows import Array
 
 BUFFER_ROWS = 2**16
@@ -104,7 +106,28 @@ class FirstBuffer:
         return -(-self.n_rows // BUFFER_ROWS)
 
 
-RowOrder: TypeAlias = AnyOrder | Sample | FirstBuffer | InOrder | Shuffled
+class _Identity:
+    """What is derived lasts as long as this does."""
+
+
+Columns: TypeAlias = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Like `AnyOrder`, but the reducer gets the columns that `make` derives from each chunk.
+
+    They are made once for all passes in this order. A reducer may replace some by others of the
+    same shape, in one `update`. It must not rely on that: lost columns are made again.
+    """
+
+    make: Callable[[Chunk], Columns] = field(compare=False)
+    row_bytes: int
+    identity: _Identity = field(default_factory=_Identity)
+    priority = (4, 0)
+
+
+RowOrder: TypeAlias = AnyOrder | Sample | FirstBuffer | InOrder | Shuffled | Derived
 
 
 def is_sample(order: RowOrder) -> bool:

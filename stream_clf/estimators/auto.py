@@ -20,7 +20,7 @@ from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 class AutoClassifier(Classifier):
     """A good model for the data, with nothing to set.
 
-    A table gets the additive model. Text, wide rows and rows with several labels get a linear SVM
+    A table gets boosted trees. Text, wide rows and rows with several labels get a linear SVM
     with the squared hinge: after tf-idf if the values are counts, with its C chosen, with
     probabilities, and with a threshold for each label if rows have several.
 

@@ -208,6 +208,17 @@ total = _fold(lambda code, a, b: code.fadd(a, b))
 least, most = _fold(_smaller), _fold(_larger)
 
 
+@intrinsic
+def count_below(typing: Any, vector: Any, x: Any) -> Any:
+    """How many numbers of the vector are less than x."""
+
+    def generate(context: Any, code: Any, signature: Any, args: Any) -> Any:
+        below = code.fcmp_ordered("<", args[0], _converted(context, code, args[1], x, vector))
+        return code.ctpop(code.zext(code.bitcast(below, ir.IntType(vector.width)), ir.IntType(64)))
+
+    return types.int64(vector, x), generate
+
+
 def _access(width: int, least_bits: int) -> tuple[Any, Any]:
     """How to read and write run number n of `width` values, in a C-ordered array."""
 
@@ -240,6 +251,25 @@ def _access(width: int, least_bits: int) -> tuple[Any, Any]:
 
 load, store = _access(WIDTH, 64)
 _get_row, _put_row = _access(STACK, 32)
+
+
+def _sized(access: int) -> Any:
+    """`_access` to a run of as many float32 as the third argument, a tuple, is long."""
+
+    def run(*args: Any) -> Any:
+        raise TypeError("Only kernels can call this.")
+
+    def choose(array: Any, n: Any, sized: Any, *vector: Any) -> Any:
+        own = _access(len(sized), 32)[access]
+        if vector:
+            return lambda array, n, sized, vector: own(array, n, vector)
+        return lambda array, n, sized: own(array, n)
+
+    overload(run, jit_options={"forceinline": True}, strict=False)(choose)
+    return run
+
+
+read_run, write_run = _sized(0), _sized(1)
 
 
 def _is_stack(array: Any, *_: Any) -> bool:

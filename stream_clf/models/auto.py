@@ -17,11 +17,9 @@ from stream_clf.models.linear.svm import SvmMethod
 from stream_clf.models.method import immutable
 from stream_clf.models.out_of_fold import OutOfFoldMethod
 from stream_clf.models.pipeline import PipelineMethod
-from stream_clf.models.registry import classifier_named
 from stream_clf.models.steps.tfidf import TfidfMethod
-
-_MOST_TABLE_COLUMNS = 1000
-_TABLE_MODEL = "additive"
+from stream_clf.models.tabular import MOST_INPUTS
+from stream_clf.models.trees.method import TreesMethod
 
 
 @immutable
@@ -43,7 +41,7 @@ def resolved(method: PipelineMethod, data: Dataset) -> tuple[PipelineMethod, Dat
     schema, seed = method.schemas(data.schema)[-1], seed_of(method.classifier.random_state)
     schema.labels  # noqa: B018 (it raises if there are none)
     if _is_table(schema):
-        return PipelineMethod(method.steps, classifier_named(_TABLE_MODEL).seeded(seed)), data
+        return PipelineMethod(method.steps, TreesMethod(random_state=seed)), data
     if data.store is None and data.schema.recipe is None:  # an array may have brought NaN
         data = data.then(functools.partial(checked, where=data.schema.origin))
     steps = method.steps
@@ -57,7 +55,7 @@ def resolved(method: PipelineMethod, data: Dataset) -> tuple[PipelineMethod, Dat
 def _is_table(schema: Schema) -> bool:
     has_words = schema.hashed or any(column.kind == "text" for column in schema.inputs)
     n_columns = len(schema.inputs) or schema.n_features
-    return not (has_words or schema.multilabel) and n_columns <= _MOST_TABLE_COLUMNS
+    return not (has_words or schema.multilabel) and n_columns <= MOST_INPUTS
 
 
 def _holds_counts(schema: Schema) -> Plan[bool]:

@@ -1,14 +1,14 @@
 """The refusal of values so large that a model's sums would overflow."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Pass, Plan, Viewed, relayed
+from stream_clf.engine.plan import Pass, Plan, relayed
 from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of
@@ -92,6 +92,6 @@ def size_checked(plan: Plan[T], check: SizeCheck) -> Plan[T]:
         if seen_all:
             return request
         seen_all = not is_sample(request.order)
-        return replace(request, reducer=Viewed(request.reducer, check))
+        return request.through(check)
 
     return relayed(plan, relay)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
-from stream_clf.data.schema import InputColumn
+from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.fitted import AdditiveScorer, FittedAdditive
 from stream_clf.models.additive.inputs import inputs_of
@@ -16,6 +16,7 @@ from stream_clf.models.importance import feature_namer
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.models.trees.fitted import FittedTrees, TreeScorer
 
 
 @dataclass(frozen=True)
@@ -109,20 +110,24 @@ def _of_classifier(
     offsets: Array | None
     fitted = model.uncalibrated
     if isinstance(fitted, FittedAdditive):
-        own = inputs_of(fitted.schema)
-        sources = [column.source for column in own]
-        if inputs and model.steps:  # each feature is then an input of the model
-            sources = _by_feature(inputs, len(own))
+        sources = _sources(model, fitted.schema, inputs)
         axes = ([sources[fitted.axes[a].input] for a in term] for term in fitted.term_axes)
         names, grouping = _grouped([" & ".join(dict.fromkeys(term)) for term in axes])
         offsets = np.zeros((len(scorer.intercept), len(names)))
         return Contributions(
             names, scorer.intercept, _Effects(scorer), grouping, offsets, np.ones(len(offsets))
         )
+    if isinstance(fitted, FittedTrees):
+        sources = _sources(model, fitted.schema, inputs)
+        by_column = ([sources[j] for j in own] for own in fitted.binning.inputs)
+        names, grouping = _grouped([" & ".join(dict.fromkeys(own)) for own in by_column])
+        means = [fitted.forest.path_changes(score)[0] for score in range(len(fitted.intercept))]
+        offsets, base = np.zeros((len(means), len(names))), fitted.intercept + means
+        return Contributions(names, base, _Paths(scorer), grouping, offsets, np.ones(len(means)))
     if not (isinstance(fitted, FittedLinear) and isinstance(scorer, LinearScorer)):
         raise ValueError(
             f"The scores of this {fitted.method.title} are not sums over columns. Use a linear "
-            "model other than one-vs-one, or the additive one."
+            "model other than one-vs-one, the additive one, or trees."
         )
     width = fitted.schema.n_features
     if inputs:
@@ -136,6 +141,12 @@ def _of_classifier(
         offsets = ((zeros - means) * scorer.weights.T) @ grouping
         base = base - offsets.sum(axis=1)
     return Contributions(names, base, _Products(scorer), grouping, offsets, np.ones(len(base)))
+
+
+def _sources(model: FittedPipeline, schema: Schema, inputs: Sequence[InputColumn]) -> list[str]:
+    """The raw column behind each input of a table's model. After steps, each feature is one."""
+    own = inputs_of(schema)
+    return _by_feature(inputs, len(own)) if inputs and model.steps else [c.source for c in own]
 
 
 def _dense(matrix: Any) -> Any:
@@ -180,3 +191,11 @@ class _Effects:
         terms = [slice(term, term + 1) for term in range(len(tables.terms))]
         values = self.scorer.values[score]
         return np.column_stack([tables.effects(located, values, term) for term in terms])
+
+
+@dataclass(frozen=True)
+class _Paths:
+    scorer: TreeScorer
+
+    def __call__(self, rows: Rows, score: int) -> Array:
+        return self.scorer.forest.shares(self.scorer.bins(rows), score).T

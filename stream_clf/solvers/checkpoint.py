@@ -21,6 +21,8 @@ from stream_clf.solvers.outcome import Outcome
 FORMAT_VERSION = 3
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
 _STATES = {
+    "Boosted": "trees.boosting",
+    "Forest": "trees.forest",
     "Cholesky": "cholesky",
     "Descended": "stacks.descent",
     "Duals": "stacks.ascent",

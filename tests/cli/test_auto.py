@@ -49,7 +49,7 @@ def test_a_tagger_gives_its_best_labels(sh, stories):
 
 
 def test_a_table_gets_a_model_for_tables(sh, days):
-    assert sh.json("fit both.csv --label late -o model.sclf")["chose"] == "--model additive"
+    assert sh.json("fit both.csv --label late -o model.sclf")["chose"] == "--model trees"
     assert "--model" in sh.refusal("fit both.csv --label late -p C=1 -o model.sclf")
     assert "--calibrate" in sh.refusal("fit both.csv --label late --folds 3 -o model.sclf")
 

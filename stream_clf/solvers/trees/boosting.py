@@ -1,0 +1,108 @@
+"""Boosting in stages: a pass draws a bounded sample by gradient, and a few trees grow on it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from stream_clf.engine.plan import Pass, Plan, immediately
+from stream_clf.engine.row_orders import Derived
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.outcome import Outcome
+from stream_clf.solvers.trees.forest import Forest
+from stream_clf.solvers.trees.sampling import (
+    Deriving,
+    Drawn,
+    Scanned,
+    Scanning,
+    probabilities_of,
+    worth_of,
+)
+from stream_clf.solvers.trees.stage import Grower
+
+STAGE_TREES = 4
+_LEAST_CHANCE = 0.02  # as a share of the mean chance; it bounds a drawn row's weight
+# Boosting ends when the last fifth of the stages, and at least eight, gained less than this share
+# of a constant's loss.
+_LEAST_GAIN, _PATIENCE, _LEAST_PATIENCE = 1.5e-3, 0.2, 8
+_LUCK = 4.0  # the log-likelihood that trees of pure noise may gain on the held-out rows
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """`losses[n]` is the held-out loss after n stages. `scale` turns worth into chance."""
+
+    stages: list[Forest] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    n_held_out: float = 0.0
+    scale: float = 0.0
+    outcome: Outcome | None = None
+
+    @property
+    def best_stages(self) -> list[Forest]:
+        if not self.losses:
+            return self.stages
+        gain = (self.losses[0] - min(self.losses)) * self.n_held_out
+        return self.stages[: int(np.argmin(self.losses))] if gain > _LUCK else []
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """Grows `n_trees`, or fewer if the held-out rows of `deriving` gain no more."""
+
+    deriving: Deriving
+    grower: Grower
+    n_trees: int
+    n_rows: int
+    sample_rows: int
+
+    def run(self, checkpoint: Checkpoint) -> Plan[Boosted]:
+        order = Derived(self.deriving, self.deriving.row_bytes)
+        workspace = self.grower.workspace(len(self.deriving.base))
+        return checkpoint.iterate(
+            immediately(Boosted()), lambda state: self._advance(state, order, workspace)
+        )
+
+    def _advance(self, state: Boosted, order: Derived, workspace: Array) -> Plan[Boosted]:
+        n_grown = sum(stage.n_trees for stage in state.stages)
+        # The first sample is uniform, as no gradient has been seen.
+        least = self.sample_rows / self.n_rows * (_LEAST_CHANCE if state.stages else 1)
+        name = f"tree {n_grown:,}" + (f", loss {state.losses[-1]:.4f}" if state.losses else "")
+        found: Scanned = yield Pass(Scanning(state.stages, state.scale, least), name, order)
+        loss, weight = found.held_out
+        if weight:  # in float32, the order of the sums does not show
+            losses = [*state.losses, float(np.float32(loss / weight))]
+            state = replace(state, losses=losses, n_held_out=float(np.float32(weight)))
+        if _gains_no_more(state.losses):
+            return replace(state, outcome="converged")
+        if n_grown == self.n_trees:
+            return replace(state, outcome="max_iter")
+        sample = Drawn.joined(found.parts)
+        del found
+        random = np.random.default_rng([self.deriving.seed % 2**64, len(state.stages)])
+        n_new = min(STAGE_TREES, self.n_trees - n_grown)
+        if not len(sample.rows):
+            return replace(state, outcome="converged")
+        stage = self.grower.grow(sample, n_new, random, workspace)
+        is_last = n_grown + n_new == self.n_trees and not state.losses
+        stages, scale = [*state.stages, stage], self._next_scale(sample)
+        return replace(state, stages=stages, scale=scale, outcome="max_iter" if is_last else None)
+
+    def _next_scale(self, sample: Drawn) -> float:
+        """The scale at which about `sample_rows` rows are drawn, as this sample tells."""
+        step = 1 + len(sample.rows) // 2**14
+        scores, targets = sample.scores[:, ::step].copy(), sample.targets[::step].copy()
+        chances = sample.chances[::step]
+        worth = worth_of(probabilities_of(scores), targets, sample.weights[::step] * chances)
+        order = np.argsort(worth, kind="stable")
+        worth, counts = worth[order].astype(float) + 1e-30, step / chances[order].astype(float)
+        # At the scale 1 / worth[i], the rows above i are certain, and the others in proportion.
+        sizes = (counts * worth).cumsum() / worth + (counts.sum() - counts.cumsum())
+        if sizes[-1] > self.sample_rows:
+            return float(self.sample_rows / sizes[-1] / worth[-1])
+        return float(1 / np.interp(-self.sample_rows, -sizes, worth))
+
+
+def _gains_no_more(losses: list[float]) -> bool:
+    recent = max(int(_PATIENCE * len(losses)), _LEAST_PATIENCE)
+    return len(losses) > recent and min(losses[:-recent]) - min(losses) < _LEAST_GAIN * losses[0]

@@ -1,0 +1,166 @@
+"""Which columns trees get, as a sample of the training rows tells.
+
+A category becomes the mean label of its level. With few levels that only gives them an order. With
+many, a row's own label would show in it, so each fold of the rows gets the means of the others, and
+the level's size says how far to trust them. Whole numbers count as a category too if rows with
+equal ones have more alike labels than their neighbours do, and so may a pair of categories.
+"""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_clf.engine.threads import task_threads
+from stream_clf.kernels.rows import Array
+from stream_clf.solvers.trees.binning import (
+    MOST_CUTS,
+    Binning,
+    LevelColumns,
+    NumberColumn,
+    cuts_for,
+    level_keys,
+)
+
+N_FOLDS = 8
+_PRIOR_ROWS = 2.0  # a level's mean is shrunk as if so many average rows had the level too
+_FILLED_ROWS = 200  # in a level of this size, one row's label hardly shows
+_MEAN_CUTS = 30  # finer ones would let a tree tell the folds of one level apart
+_NEIGHBOURHOODS = 32
+_LEAST_EVIDENCE, _LEAST_CORRELATION = 5.0, 0.02  # of alike labels; the first in standard errors
+_MOST_PAIRED, _MOST_PAIRS = 8, 12
+_BINS_OF_ALL_NUMBERS = 2**14
+_ROWS_FOR_CUTS = 2**16
+
+
+@dataclass(frozen=True)
+class LabelledSample:
+    """`values` has a row for each input, and `bits` one for each binary digit of the class."""
+
+    values: Array
+    bits: Array
+    folds: Array
+
+    @classmethod
+    def of(cls, values: Array, targets: Array, folds: Array, n_classes: int) -> "LabelledSample":
+        bits = (targets >> np.arange((n_classes - 1).bit_length())[:, None]) & 1
+        return cls(values, bits - bits.mean(axis=1, keepdims=True), folds)
+
+
+def find_binning(
+    sample: LabelledSample, is_category: Sequence[bool], monotone: Collection[int]
+) -> Binning:
+    values, threads = sample.values, task_threads(1)
+    numbers = [j for j, category in enumerate(is_category) if not category]
+    most = int(np.clip(_BINS_OF_ALL_NUMBERS // len(is_category), _MEAN_CUTS, MOST_CUTS))
+    thinned = values[:, :: -(-values.shape[1] // _ROWS_FOR_CUTS)]
+    columns = threads.map(lambda j: NumberColumn(j, cuts_for(thinned[j], most)), numbers)
+    free = [j for j in numbers if j not in monotone]
+    ids = itertools.compress(free, threads.map(lambda j: _is_id(values[j], sample.bits), free))
+    categories = [*(j for j, category in enumerate(is_category) if category), *ids]
+    singles = [_Levels.of(sample, (j,)) for j in categories]
+    chosen = [*singles, *_best_pairs(sample, singles)]
+    return Binning(columns, threads.map(lambda levels: levels.columns(), chosen))
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """The place of each row of the sample among the `keys`, counted from 1, or 0 if it has none."""
+
+    sample: LabelledSample
+    inputs: tuple[int, ...]
+    stride: float
+    keys: Array
+    places: Array
+
+    @classmethod
+    def of(cls, sample: LabelledSample, inputs: tuple[int, ...]) -> "_Levels":
+        last = sample.values[inputs[-1]]
+        stride = 2 * float(np.abs(last[~np.isnan(last)]).max(initial=0)) + 1
+        keys = level_keys(sample.values, inputs, stride)
+        present, places = np.isfinite(keys), np.zeros(len(keys), np.int64)
+        distinct, found = np.unique(keys[present], return_inverse=True)
+        places[present] = found + 1
+        return cls(sample, inputs, stride, distinct, places)
+
+    @property
+    def are_few(self) -> bool:
+        return len(self.keys) <= min(MOST_CUTS, max(len(self.places) // _FILLED_ROWS, 2))
+
+    def columns(self) -> LevelColumns:
+        sizes, means = self._out_of_fold()
+        if self.are_few:
+            order = np.argsort(self._main_direction(means[:, -1]), kind="stable")
+            bins = np.argsort(order)[None, None]
+            return LevelColumns(self.inputs, self.stride, self.keys, bins.astype(np.uint8))
+        # A row is one of its level, so the size that compares with a new row's is one less.
+        others = np.maximum(sizes[-1] - (np.arange(N_FOLDS + 1) < N_FOLDS)[:, None], 0)
+        columns = [
+            cuts_for(table[self.sample.folds, self.places], _MEAN_CUTS).searchsorted(table) + 1
+            for table in (*means, others)
+        ]
+        return LevelColumns(self.inputs, self.stride, self.keys, np.array(columns, np.uint8))
+
+    def residuals(self) -> Array:
+        """What the means of the other folds leave unexplained."""
+        return np.asarray(
+            self.sample.bits - self._out_of_fold()[1][:, self.sample.folds, self.places]
+        )
+
+    def _out_of_fold(self) -> tuple[Array, Array]:
+        """The sizes and the means by fold and place. The last fold leaves no row out."""
+        shape = N_FOLDS + 1, len(self.keys) + 1
+        cells = self.sample.folds * shape[1] + self.places
+        terms = np.ones(len(cells)), *self.sample.bits
+        sums = np.array([np.bincount(cells, own, np.prod(shape)).reshape(shape) for own in terms])
+        sums = sums.sum(axis=1, keepdims=True) - sums
+        return sums[0], sums[1:] / (sums[0] + _PRIOR_ROWS)
+
+    @staticmethod
+    def _main_direction(means: Array) -> Array:
+        if len(means) == 1:
+            return np.asarray(means[0])
+        return np.asarray(np.linalg.svd(means, full_matrices=False)[2][0])
+
+
+def _is_id(values: Array, bits: Array) -> bool:
+    present = ~np.isnan(values)
+    values, bits = values[present], bits[:, present]
+    if not (values == np.floor(values)).all():
+        return False
+    distinct, places = np.unique(values, return_inverse=True)
+    if len(distinct) <= _NEIGHBOURHOODS:
+        return False
+    near = places * _NEIGHBOURHOODS // len(distinct)
+    means = np.array([np.bincount(near, own) for own in bits]) / np.bincount(near)
+    return _evidence_of_likeness(places, bits - means[:, near]) > 0
+
+
+def _best_pairs(sample: LabelledSample, singles: list[_Levels]) -> list[_Levels]:
+    """Trees find the pairs of few levels by themselves."""
+    if all(levels.are_few for levels in singles):
+        return []
+    residuals = {levels.inputs[0]: levels.residuals() for levels in singles}
+    singles = sorted(singles, key=lambda levels: np.square(residuals[levels.inputs[0]]).sum())
+    found = []
+    for first, second in itertools.combinations(singles[:_MOST_PAIRED], 2):
+        if not (first.are_few and second.are_few):
+            pair = _Levels.of(sample, first.inputs + second.inputs)
+            if len(pair.keys) > max(len(first.keys), len(second.keys)):
+                found.append((_evidence_of_likeness(pair.places, residuals[pair.inputs[0]]), pair))
+    found.sort(key=lambda scored: -scored[0])
+    return [pair for evidence, pair in found[:_MOST_PAIRS] if evidence]
+
+
+def _evidence_of_likeness(places: Array, residuals: Array) -> float:
+    """The sum of r_i . r_j over pairs of rows in one place, in standard errors. 0 if it is small."""
+    squares = np.square(residuals).sum(axis=0)
+    by_place, sizes = np.bincount(places, squares), np.bincount(places)
+    products = sum(np.square(np.bincount(places, own)) for own in residuals) - by_place
+    variances = 2 * (np.square(by_place) - np.bincount(places, np.square(squares))) / len(residuals)
+    # Each row counts alike, however many others share its place.
+    shares = 1 / np.maximum(sizes - 1, 1)
+    total, error = shares @ products, np.sqrt(max(np.square(shares) @ variances, 1e-300))
+    is_large = total > max(_LEAST_EVIDENCE * error, _LEAST_CORRELATION * by_place[sizes > 1].sum())
+    return float(total / error) if is_large else 0.0
