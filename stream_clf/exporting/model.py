@@ -24,6 +24,7 @@ from stream_clf.exporting.graph import (
     weighted_sum,
 )
 from stream_clf.exporting.inputs import Inputs
+from stream_clf.exporting.trees import tree_scores
 from stream_clf.features import maps
 from stream_clf.kernels.additive import NUMBER
 from stream_clf.kernels.rows import Array, Csr
@@ -36,6 +37,7 @@ from stream_clf.models.one_pass.scorers import DiagonalScorer, FlagScorer, Quadr
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import LinearScorer, Scorer, VotingScorer
 from stream_clf.models.steps.base import FittedStep
+from stream_clf.models.trees.fitted import TreeScorer
 from stream_clf.solvers.additive.tables import Axis
 
 _LEAST_KERNEL = -100.0  # exp of less is negligible, and later products could underflow
@@ -84,8 +86,8 @@ def graph_of(model: FittedPipeline, most_numbers: int) -> Graph:
 
 def _refusal(title: str) -> DataError:
     return DataError(
-        f"{title} cannot be exported. Use a linear, naive Bayes, discriminant or additive model, "
-        "with the steps of stream_clf.features."
+        f"{title} cannot be exported. Use a linear, naive Bayes, discriminant, additive or tree "
+        "model, with the steps of stream_clf.features."
     )
 
 
@@ -145,6 +147,8 @@ def _scores(scorer: Scorer, x: list[Value], title: str) -> list[Value]:
             return [vote + sure / ((apply("abs", sure) + 1) * 3) for vote, sure in sums]
         case AdditiveScorer():
             return _additive(scorer, x)
+        case TreeScorer():
+            return tree_scores(scorer, x)
         case DiagonalScorer():
             classes = zip(scorer.means, scorer.precisions, strict=True)
             return _gaussian(scorer.offsets, [_norm(_centred(x, m), p) for m, p in classes])
