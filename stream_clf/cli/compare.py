@@ -43,9 +43,13 @@ def compare(
         entry.name: PipelineMethod(steps.methods(seed), entry.method_class(**entry.compared_with))
         for entry in map(classifier_named, names or classifier_names())
     }
+
+    def note(name: str, score: float) -> None:
+        terminal.note(f"{name}: {scoring} {score:.4f}")
+
     with resources.applied():
         rows = labels.choice().applied(reading.read(data, storage))
-        result = comparison.compare(methods, rows, holdout, scoring, seed, not names, ordered)
+        result = comparison.compare(methods, rows, holdout, scoring, seed, not names, ordered, note)
     if output is not None:
         write_model(resources.location(output), result.best_model)
         terminal.note(f"Saved {result.ranking[0].name} to {terminal.place(output)}.")

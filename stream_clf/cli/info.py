@@ -71,7 +71,7 @@ def _model(
     from stream_clf.cli import show_model as show
     from stream_clf.cli.show_terms import term_tables
     from stream_clf.location import Location
-    from stream_clf.models.importance import ranked_terms, top_features
+    from stream_clf.models.importance import ranked_inputs, ranked_terms, top_features
     from stream_clf.models.model_file import read_model
     from stream_clf.selection.json_data import json_data
 
@@ -81,13 +81,15 @@ def _model(
         _verify(Location.of(content["training_store"], file.options))
         model.classifier.scorer()  # refuses a store that has changed
     features, terms = top_features(model, top), ranked_terms(model)
-    summary = show.summary_of(model, everything)
+    inputs, summary = ranked_inputs(model), show.summary_of(model, everything)
     if as_json:
         pairs = {label: [f[:2] for f in found] for label, found in (features or {}).items()}
         learnt: dict[str, object] = {"top_features": pairs or None}
         learnt["summary"] = None if summary is None else summary.to_dict()
         if terms:
             learnt["terms"] = list(map(show.describe_term, terms))
+        if inputs:
+            learnt["importances"] = inputs
         terminal.print_json(content | json_data(learnt) | {"verified": verify})
         return
     tables = [show.model_table(model, path)]
@@ -97,6 +99,8 @@ def _model(
         tables += term_tables(
             terms, model.classifier.classes, show.class_names(model), top, everything
         )
+    if inputs:
+        tables.append(show.inputs_table(inputs, len(inputs) if everything else top))
     if summary is not None:
         tables += show.summary_tables(model, summary, everything)
     terminal.show(tables)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
 _FACTS = "C n_iter solver converged margin duality_gap progressive_loss progressive_error"
+_FACTS += " n_estimators learning_rate max_leaf_nodes validation_loss"
 
 
 def class_names(model: FittedPipeline) -> list[str]:
@@ -106,6 +107,11 @@ def _fit_line(facts: Mapping[str, Any]) -> str:
     passes = counted(facts["n_passes"], "pass")
     if facts["model"] == "dynamic":
         return ""
+    if facts["model"] == "trees":
+        trees = (
+            f"{counted(facts['n_estimators'], 'tree')} of up to {facts['max_leaf_nodes']} leaves"
+        )
+        return f"{trees}, at the rate {facts['learning_rate']:g}"
     if "converged" not in facts:
         return f"exact, in {passes}" if facts["n_passes"] else ""
     if "progressive_loss" in facts:
@@ -155,6 +161,12 @@ def features_table(
         for name, features in zip(listed, favouring, strict=False)
     ]
     return Table(title, rows=rows, notes=note_unlisted(len(names) - len(rows), "class"), align="<~")
+
+
+def inputs_table(importances: Mapping[str, float], most: int) -> Table:
+    rows = [(short_name(name), f"{share:.1%}") for name, share in importances.items()][:most]
+    notes = note_unlisted(len(importances) - len(rows), "column")
+    return Table("Columns, by their share of the variance of the trees", rows=rows, notes=notes)
 
 
 def _feature_cells(feature: "Feature | None") -> tuple[str, str, str]:

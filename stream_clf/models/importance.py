@@ -9,6 +9,7 @@ import numpy as np
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import FittedAdditive, Term
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.trees.fitted import FittedTrees
 
 
 class Feature(NamedTuple):
@@ -58,6 +59,15 @@ def ranked_terms(model: FittedPipeline) -> list[Term]:
     if not isinstance(fitted, FittedAdditive):
         return []
     return list(map(fitted.term, np.argsort(-fitted.term_importances, kind="stable").tolist()))
+
+
+def ranked_inputs(model: FittedPipeline) -> dict[str, float]:
+    """The `feature_importances_` of trees by name, the largest first. Other models have none."""
+    fitted = model.uncalibrated
+    if not isinstance(fitted, FittedTrees):
+        return {}
+    pairs = zip(fitted.input_names, fitted.feature_importances.tolist(), strict=True)
+    return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
 
 def for_one_class(term: Term, classes: Array) -> tuple[Term, object]:

@@ -15,7 +15,7 @@ from stream_clf import __version__
 from stream_clf.display import Table, escape_html, html_rows
 from stream_clf.errors import DataError
 from stream_clf.location import Location
-from stream_clf.models.importance import for_one_class, ranked_terms, top_features
+from stream_clf.models.importance import for_one_class, ranked_inputs, ranked_terms, top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import plots
 from stream_clf.report.terms import draw_term
@@ -138,6 +138,7 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
         yield _table(class_table(evaluation, _MOST_CLASSES))
     if model is not None:
         yield _features(model, 15 if n_classes < 5 else 8)
+        yield _inputs(model)
         yield from _terms(model)
 
 
@@ -212,6 +213,14 @@ def _features(model: FittedPipeline, n: int) -> str:
         "What speaks most for each class: a weight times its feature's standard deviation.",
         body,
     )
+
+
+def _inputs(model: FittedPipeline) -> str:
+    importances = list(ranked_inputs(model).items())[:_MOST_CLASSES]
+    if not importances:
+        return ""
+    caption = "By their share of the variance that the splits give the trees."
+    return _section("Columns", caption, f'<div class="features few">{_bars("", importances)}</div>')
 
 
 def _terms(model: FittedPipeline) -> Iterator[str]:

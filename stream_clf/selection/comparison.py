@@ -1,7 +1,7 @@
 """Every model that suits the data, fitted in shared passes and ranked on held-out rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,10 +11,11 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import describe_split, hold_out, splitting_footprint
 from stream_clf.display import Result, Table, facts_table
-from stream_clf.engine.budget import model_allowance
+from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.errors import DataError
 from stream_clf.models.auto import resolved
 from stream_clf.models.pipeline import PipelineMethod
+from stream_clf.models.tabular import TableMethod
 from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import METRICS, Evaluation, rounded
@@ -136,8 +137,9 @@ def compare(
     seed: int,
     skip_slow: bool,
     ordered: bool,
+    on_score: Callable[[str, float], None] = lambda name, score: None,
 ) -> Comparison:
-    """`best_model` is a `FittedPipeline`."""
+    """`best_model` is a `FittedPipeline`. `on_score` is told each score as soon as it is known."""
     data.schema.labels  # noqa: B018 (it raises if there are none)
     with data.passes(splitting_footprint(data.schema, 1), keep=False) as splitting:
         splits = splitting.run(hold_out(data.schema, holdout, seed, ordered))
@@ -158,10 +160,15 @@ def compare(
     # The evaluations of all models stay until the end, beside the models of each later batch.
     kept = len(runnable) * least_summary_bytes(data.schema, None, details=True)
     runner = TrialRunner(data, None, keeps_models=True, details=2 * kept <= model_allowance())
-    batches, footprint = in_batches(runnable, runner)
+    batches, footprint = list[list[Trial]](), Footprint()
+    for alike in _by_speed(runnable):
+        more, needed = in_batches(alike, runner)
+        batches, footprint = batches + more, footprint | needed
     with data.passes(footprint) as passes:
         for batch in batches:
             passes.run(runner.plan(batch))
+            for name in (name for name in ranked() if trials[name] in batch):
+                on_score(name, trials[name].score(scoring))
             for name in trials.keys() - ranked()[:1]:
                 trials[name].fitted = None  # the next batch needs the room
     order = ranked()
@@ -180,6 +187,13 @@ def compare(
         split=splits.kind,
         n_rows_left_out=splits.n_left_out[0],
     )
+
+
+def _by_speed(trials: list[Trial]) -> list[list[Trial]]:
+    """The trials that share their passes, and then singly those that work between passes."""
+    slow = [trial for trial in trials if isinstance(trial.method.classifier, TableMethod)]
+    slow.sort(key=lambda trial: not trial.method.classifier.reads_once)  # trees are quicker
+    return [[trial for trial in trials if trial not in slow], *([trial] for trial in slow)]
 
 
 def _why_left_out(

@@ -139,7 +139,7 @@ class Training:
             )
         if not self.method.takes_checkpoint:
             raise ValueError(
-                f"--checkpoint is for the iterative and online linear models. {self.method.title} "
+                f"--checkpoint is for the iterative and online models, and trees. {self.method.title} "
                 "cannot continue a fit, so leave it out."
             )
 

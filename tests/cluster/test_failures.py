@@ -91,8 +91,13 @@ def mortal(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("model", "at_pass"),
-    [(sc.GaussianNB(), 1), (sc.LogisticRegression(), -1), (sc.PegasosSVM(max_iter=3, tol=None), 2)],
-    ids=["one-pass", "newton", "online"],
+    [
+        (sc.GaussianNB(), 1),
+        (sc.LogisticRegression(), -1),
+        (sc.PegasosSVM(max_iter=3, tol=None), 2),
+        (sc.BoostedTreesClassifier(16), 4),
+    ],
+    ids=["one-pass", "newton", "online", "trees"],
 )
 def test_a_worker_joins_and_another_is_killed_in_mid_fit(
     model, at_pass, mortal, tmp_path, monkeypatch

@@ -29,6 +29,10 @@ def is_online(model):
     return bool({"shuffle", "drift"} & set(model.get_params()))
 
 
+def is_boosted(model):
+    return isinstance(model, sc.BoostedTreesClassifier)
+
+
 def is_iterative(model):
     return "tol" in model.get_params() and "max_iter" in model.get_params() and not is_online(model)
 
@@ -40,6 +44,8 @@ def model(request):
     assert isinstance(model, Classifier)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
+    if is_boosted(model):
+        return model.set_params(n_estimators=20, learning_rate=0.2, max_leaf_nodes=4)
     if "shuffle" in model.get_params():
         return model.set_params(shuffle=False, max_iter=3, tol=None)
     if isinstance(model, sc.LinearSVM):  # whose tol is a proved gap, which rounding limits
@@ -69,10 +75,10 @@ def assert_same(model, reference, X, exactly=False):
 
 def expected_failures(model):
     failures = {}
-    if is_online(model):
+    if is_online(model) or is_boosted(model):
         for layout in ("dense", "sparse"):
             name = f"check_sample_weight_equivalence_on_{layout}_data"
-            failures[name] = "one step of weight 2 is not two steps of weight 1"
+            failures[name] = "one step or draw of weight 2 is not two of weight 1"
     if get_tags(model).input_tags.positive_only:
         failures["check_decision_proba_consistency"] = "it passes negative counts, despite the tag"
     return failures
@@ -136,6 +142,9 @@ def test_exact_models_ignore_order_and_count_weights_as_repeats(model):
     reference = clone(model).fit(X, y, weights)
     if is_online(model):  # which depends on order, but learns nothing from a row of weight 0
         X, y, weights = np.vstack([X[:1] + 1, X]), np.append(0, y), np.append(0, weights)
+        assert_same(model.fit(X, y, weights), reference, X)
+    elif is_boosted(model):  # which draws rows by their numbers
+        X, y, weights = np.vstack([X, X[:1] + 1]), np.append(y, 0), np.append(weights, 0)
         assert_same(model.fit(X, y, weights), reference, X)
     else:
         X, y = (np.repeat(array, weights.astype(int), axis=0)[::-1] for array in (X, y))
