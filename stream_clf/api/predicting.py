@@ -24,6 +24,7 @@ def evaluate(
     *,
     threshold: Threshold | None = None,
     loss_matrix: Any = None,
+    pos_label: Any = None,
 ) -> Evaluation:
     """Compute every metric of a model on labelled rows.
 
@@ -47,6 +48,9 @@ def evaluate(
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         Rows are the truth and columns the decision, in the order of `classes_`. The cost is
         reported, and without a threshold each row gets the class of least expected loss.
+    pos_label : str or int or bool, optional
+        The one of two classes that the threshold, F1 and the curves are about. By default the
+        second of numbers, booleans and no/yes, and of other names the rarer in training.
 
     Returns
     -------
@@ -54,7 +58,7 @@ def evaluate(
         With attributes such as `accuracy`, `roc_auc` and `confusion`, and `to_dict()`.
     """
     fitted, X = fitted_and_rows(model, X)
-    rule = DecisionRule.of(fitted.classifier).adjusted(threshold, loss_matrix)
+    rule = DecisionRule.of(fitted.classifier).about(pos_label).adjusted(threshold, loss_matrix)
     return evaluator.evaluate(fitted, dataset_for(fitted, X, y, sample_weight), rule)
 
 
@@ -117,6 +121,7 @@ def write_predictions(
     top: int = 0,
     threshold: Threshold | None = None,
     loss_matrix: Any = None,
+    pos_label: Any = None,
     storage_options: StorageOptions = None,
 ) -> None:
     """Write one row of output for each row of data, in order, a chunk at a time.
@@ -152,11 +157,15 @@ def write_predictions(
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         Predict the class with the least expected loss, as `decide` does. Pass this or `threshold`,
         not both.
+    pos_label : str or int or bool, optional
+        The one of two classes that the threshold and the reasons are about, as for `evaluate`.
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
     fitted, data = fitted_and_rows(model, data)
-    rule = DecisionRule.of(fitted.classifier).for_predicting(threshold, loss_matrix)
+    rule = (
+        DecisionRule.of(fitted.classifier).about(pos_label).for_predicting(threshold, loss_matrix)
+    )
     table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep, top=top)
     predictions.write_table(
         table.explaining(fitted, explain),

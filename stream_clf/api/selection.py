@@ -26,7 +26,7 @@ from stream_clf.models.registry import classifier_named, classifier_names
 from stream_clf.selection import comparison, cross_validation
 from stream_clf.selection.comparison import Comparison
 from stream_clf.selection.cross_validation import CrossValidation
-from stream_clf.selection.evaluation import check_scoring
+from stream_clf.selection.scoring import check_scoring
 
 
 def cross_validate(

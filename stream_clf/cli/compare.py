@@ -36,7 +36,7 @@ def compare(
     from stream_clf.models.model_file import write_model
     from stream_clf.models.pipeline import PipelineMethod
     from stream_clf.selection import comparison
-    from stream_clf.selection.evaluation import check_scoring
+    from stream_clf.selection.scoring import check_scoring
 
     check_scoring(scoring)
     methods = {

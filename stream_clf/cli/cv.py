@@ -50,7 +50,7 @@ def cv(
     from stream_clf.models.model_file import write_model
     from stream_clf.models.pipeline import PipelineMethod
     from stream_clf.selection.cross_validation import cross_validate
-    from stream_clf.selection.evaluation import check_scoring
+    from stream_clf.selection.scoring import check_scoring
     from stream_clf.selection.training import named_method
 
     check_scoring(scoring)

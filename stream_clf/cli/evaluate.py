@@ -37,7 +37,8 @@ def evaluate(
 
         require_matplotlib()
     model = read_model(resources.location(model_file))
-    rule = DecisionRule.of(model.classifier).adjusted(**rule_options)
+    pos_label = labels.choice().pos_label(model.classifier.schema)
+    rule = DecisionRule.of(model.classifier).about(pos_label).adjusted(**rule_options)
     choice = labels.choice().for_testing(model.classifier.schema)
     with resources.applied():
         rows = choice.applied(reading.read(data, storage, like=model.columns))

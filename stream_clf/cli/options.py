@@ -31,7 +31,12 @@ Parameters = Annotated[
 ]
 Ordered = Annotated[bool, option("--ordered", "Test on later rows, in the order of the data.")]
 Positive = Annotated[
-    str | None, option("--positive", "This label (1) against the rest (0).", "LABEL")
+    str | None,
+    option(
+        "--positive",
+        "Fitting: this label (1) against the rest (0). Else: of two, the positive.",
+        "LABEL",
+    ),
 ]
 Scoring = Annotated[
     str, option("--scoring", "accuracy, macro_f1, roc_auc, log_loss or another metric.", "METRIC")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.arrow_start import start_arrow_without_pandas
-from stream_clf.cli.options import Data, Decisions, ModelFile, option
+from stream_clf.cli.options import Data, Decisions, ModelFile, Positive, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.wording import counted
@@ -21,6 +21,7 @@ def predict(
     scores: Annotated[bool, option("--scores", "Add the margins.")] = False,
     explain: Annotated[int, option("--explain", "Add the N largest parts of each score.", "N")] = 0,
     top: Annotated[int, option("--top", "Add the K best labels, and their scores.", "K")] = 0,
+    positive: Positive = None,
     decisions: Decisions,
     reading: Reading,
     resources: Resources,
@@ -31,13 +32,17 @@ def predict(
 
     start_arrow_without_pandas()
     from stream_clf.api.predicting_files import predict_files
+    from stream_clf.data.labels.choice import LabelChoice
     from stream_clf.models.decisions import DecisionRule
     from stream_clf.models.model_file import read_model
     from stream_clf.selection.output import Output
     from stream_clf.selection.tabulate import Tabulate
 
     model = read_model(resources.location(model_file))
-    rule = DecisionRule.of(model.classifier).for_predicting(**rule_options)
+    choice = LabelChoice(positive=positive)
+    choice.for_testing(model.classifier.schema)
+    rule = DecisionRule.of(model.classifier).about(choice.pos_label(model.classifier.schema))
+    rule = rule.for_predicting(**rule_options)
     keep = values.names(reading.keep) or None
     table = Tabulate(rule, proba, scores, keep, top=top).explaining(model, explain)
     with (

@@ -13,7 +13,10 @@ from stream_clf.selection.evaluation import Evaluation, describe_rows
 def show_evaluation(
     model: FittedPipeline, result: Evaluation, everything: bool = False, rows: str = "row"
 ) -> None:
-    result = replace(result, classes=np.array(class_names(model)))
+    names = dict(zip(result.classes.tolist(), class_names(model), strict=True))
+    result = replace(
+        result, classes=np.array([*names.values()]), pos_label=names.get(result.pos_label)
+    )
     title = f"{model.uncalibrated.method.title} on {describe_rows(result, rows)}"
     metrics, *details = result.tables(everything)
     terminal.show([replace(metrics, title=title), *details])

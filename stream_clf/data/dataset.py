@@ -91,6 +91,9 @@ class Dataset:
         """The names of the columns, or None if they have none."""
         return None if self.schema.feature_names is None else list(self.schema.feature_names)
 
+    def __len__(self) -> int:
+        return self.n_rows
+
     def __dir__(self) -> list[str]:
         facts = ["classes", "feature_names", "n_features", "n_rows", "shape"]
         return [*facts, "head", "split", "to_dask"]

@@ -22,7 +22,7 @@ from stream_clf.engine.threads import task_pool
 
 
 class LocalExecutor:
-    """Runs tasks on a pool of threads. Chunks, if it `keeps` them, and derived columns share `room`."""
+    """Runs tasks on threads. Chunks, if it `keeps` them, and derived columns share `room`."""
 
     def __init__(
         self, layout: Layout, keeps: bool, room: int, on_rows: Callable[[int], None]

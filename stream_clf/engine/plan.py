@@ -146,6 +146,19 @@ def viewed(plan: Plan[T], view: Step) -> Plan[T]:
     return relayed(plan, lambda request: request.through(view))
 
 
+def alongside(plan: Plan[T], reducer: Reducer[S], order: RowOrder) -> Plan[tuple[T, S]]:
+    """The plan's result, and a summary from its first pass, or else from one in `order`."""
+    state = advance(plan)
+    if isinstance(state, Done):
+        return state.result, (yield Pass(reducer, "sample", order))
+    answer, summary = yield replace(state, reducer=Several([state.reducer, reducer]))
+    state = advance(plan, answer)
+    del answer
+    while isinstance(state, Pass):
+        state = advance(plan, (yield state))
+    return state.result, summary
+
+
 def quietly(plan: Plan[T]) -> Plan[T]:
     """A plan without its warnings. Those of plans that share its passes are left alone."""
     answer = None

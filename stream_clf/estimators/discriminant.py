@@ -108,6 +108,8 @@ class RidgeClassifier(OnePassClassifier):
     class_weight : dict or "balanced", optional
         Multiplies the weight of each row by that of its label. The model then keeps a scatter
         matrix for each class, which takes more memory.
+    random_state : int, default=0
+        It has no effect, as the fit is exact. Scripts written for scikit-learn pass it.
 
     Attributes
     ----------
@@ -119,3 +121,4 @@ class RidgeClassifier(OnePassClassifier):
     _: KW_ONLY
     fit_intercept: bool = True
     class_weight: Any = None
+    random_state: Any = 0

@@ -231,6 +231,8 @@ class PCA(FeatureStep):
         this share of the variance. None keeps `min(n_rows, n_features)`.
     whiten : bool
         Scale each component to variance 1. One without variance becomes 0.
+    random_state : int, default=0
+        It has no effect, as the fit is exact. Scripts written for scikit-learn pass it.
 
     Attributes
     ----------
@@ -250,6 +252,7 @@ class PCA(FeatureStep):
     n_components: float | None = None
     _: KW_ONLY
     whiten: bool = False
+    random_state: Any = 0
 
 
 @dataclass(eq=False, repr=False)

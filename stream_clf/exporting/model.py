@@ -61,6 +61,9 @@ def graph_of(model: FittedPipeline, most_numbers: int) -> Graph:
         numbers = links.probabilities(scorer, scores) if scorer.has_probabilities else scores
         if classifier.thresholds is None:
             best = links.decide(scores)
+        elif classifier.positive == 0:
+            own = numbers[0] if scorer.has_probabilities else 0 - numbers[0]
+            best = apply("if_greater", classifier.thresholds[0], own, 1, 0)
         else:
             best = apply("if_greater", classifier.thresholds[0], numbers[-1], 0, 1)
     # A row that `predict` would refuse for a missing number gets no answer.

@@ -31,6 +31,7 @@ class ProbabilitySums:
     """Weighted sums over rows. `bins` holds those of 1, the forecast and the outcome."""
 
     support: Array  # the weight of each class or label
+    positive: int = 1  # of two classes
     log_loss: float = 0.0
     brier: float = 0.0
     bins: Array = field(default_factory=lambda: np.zeros((3, _N_BINS)))
@@ -40,13 +41,13 @@ class ProbabilitySums:
         add(probabilities, truth, weights)
 
     def _add_classes(self, probabilities: Array, truth: Array, weights: Array) -> None:
-        """Rows with one class each. Calibration is that of the second of two, or the likeliest."""
+        """Rows with one class each. Calibration is that of the positive one, or the likeliest."""
         rows = np.arange(len(truth))
         self.support += np.bincount(truth, weights, len(self.support))
         self._add_log_loss(probabilities[rows, truth], weights)
         if probabilities.shape[1] == 2:
             self.brier += float(weights @ (probabilities[:, 1] - truth) ** 2)
-            self._add_forecasts(probabilities[:, 1], truth, weights)
+            self._add_forecasts(probabilities[:, self.positive], truth == self.positive, weights)
             return
         errors = probabilities.copy()
         errors[rows, truth] -= 1
@@ -73,7 +74,9 @@ class ProbabilitySums:
 
     def merge(self, other: "ProbabilitySums") -> "ProbabilitySums":
         losses = self.log_loss + other.log_loss, self.brier + other.brier
-        return ProbabilitySums(self.support + other.support, *losses, self.bins + other.bins)
+        return ProbabilitySums(
+            self.support + other.support, self.positive, *losses, self.bins + other.bins
+        )
 
     def calibration(self) -> Calibration:
         weight, forecasts, outcomes = self.bins[:, self.bins[0] > 0]

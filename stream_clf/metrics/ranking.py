@@ -163,6 +163,11 @@ class BinnedRanking(Ranking):
         return self.as_thresholds(scores)
 
 
+def mirrored(bins: Array) -> Array:
+    """The bins of minus the scores, with the other class as the positive one."""
+    return np.asarray(bins[::-1, [HIGH, LOW, POSITIVE, NEGATIVE]] * [-1, -1, 1, 1])
+
+
 def _check_share(least: float, name: str) -> None:
     if not 0 <= least <= 1:
         raise ValueError(f"The least {name} must lie between 0 and 1, not {least}.")

@@ -23,6 +23,7 @@ from stream_clf.metrics.histogram import (
     histogram_bytes,
 )
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, n_scores
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import fit, labelled_like
 from stream_clf.models.method import array, check_part, immutable
 from stream_clf.models.scorer import Scorer
@@ -110,6 +111,7 @@ class PlattMethod(ClassifierMethod):
             slope=fits[0],
             offset=fits[1],
             limits=fits[2:],
+            positive=DecisionRule.of(self.estimator).positive,
         )
 
 

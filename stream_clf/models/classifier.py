@@ -14,7 +14,7 @@ from stream_clf.engine.budget import model_allowance, require
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import Fitted, Method, check_array, immutable
+from stream_clf.models.method import Fitted, Method, check_array, check_part, immutable
 from stream_clf.models.scorer import Scorer
 
 
@@ -28,15 +28,29 @@ class FittedClassifier(Fitted):
         Only incremental methods count them.
     thresholds, always_tags
         If they were tuned: those of its `DecisionRule`.
+    positive
+        The position of the positive one of two classes. Files before version 3 mean the second.
     """
 
     n_rows_seen: int = 0
     thresholds: Array | None = None
     always_tags: bool = False
+    positive: int | None = None
 
     def scorer(self) -> Scorer:
         """The part that tasks need to predict. It shares no array that a user can reach."""
         raise NotImplementedError
+
+    def deciding_like(self, earlier: "FittedClassifier") -> Self:
+        """With an earlier model's thresholds and positive class, unless it had fewer classes."""
+        if len(earlier.classes) < len(self.classes):
+            return replace(self, thresholds=None, always_tags=False, positive=None)
+        return replace(
+            self,
+            thresholds=earlier.thresholds,
+            always_tags=earlier.always_tags,
+            positive=earlier.positive,
+        )
 
     def class_contrasts(self) -> Array | None:
         """For each class, how much each feature favours it. None if the model cannot say."""
@@ -59,6 +73,7 @@ class FittedClassifier(Fitted):
 
     def verify(self) -> None:
         self.method.check_labels(self.schema)
+        check_part("The positive class", self.positive in (None, 0, 1))
         if self.thresholds is not None:
             check_array("thresholds_", self.thresholds, (n_scores(self.schema),), np.float64)
         self.scorer()

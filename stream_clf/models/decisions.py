@@ -24,7 +24,8 @@ class DecisionRule:
 
     A threshold is a probability if the scorer has them, and else a margin. It takes precedence
     over the losses, which then are only used to compute the cost. Each label may have its own.
-    If it `always_tags`, a row that reaches no threshold gets the label that comes nearest.
+    If it `always_tags`, a row that reaches no threshold gets the label that comes nearest. Of two
+    classes, the threshold is that of the `positive` one, whose margin may be minus the score.
     """
 
     scorer: Scorer
@@ -32,12 +33,33 @@ class DecisionRule:
     threshold: float | Array | None = None
     losses: Array | None = None
     always_tags: bool = False
+    positive: int = 1
 
     @classmethod
     def of(cls, fitted: FittedClassifier) -> "DecisionRule":
         """The model's own rule."""
         rule = cls(fitted.scorer(), fitted.classes).adjusted(fitted.thresholds)
-        return replace(rule, always_tags=fitted.always_tags)
+        positive = 1 if fitted.positive is None or not rule.is_binary else fitted.positive
+        return replace(rule, always_tags=fitted.always_tags, positive=positive)
+
+    def about(self, pos_label: Any) -> "DecisionRule":
+        """The rule with this positive class, if one is given. Its decisions stay as they are."""
+        if pos_label is None:
+            return self
+        if not self.is_binary:
+            raise ValueError(
+                f"{either('--positive', 'pos_label')} chooses one of two classes, and the model "
+                f"has {listed(self.classes)}. Its report has the figures of each."
+            )
+        [positive] = positions([pos_label], self.classes).tolist()
+        if positive < 0:
+            raise ValueError(
+                f"There is no class {pos_label!r}. Choose from {listed(self.classes)}."
+            )
+        if positive == self.positive or self.threshold is None:
+            return replace(self, positive=positive)
+        mirrored = np.nextafter(self.scorer.has_probabilities - self.threshold, np.inf)
+        return replace(self, positive=positive, threshold=float(mirrored))
 
     def adjusted(
         self, threshold: Threshold | None = None, loss_matrix: ArrayLike | None = None
@@ -86,8 +108,13 @@ class DecisionRule:
             return self.threshold
         if not (self.is_binary and self.scorer.has_probabilities):
             return None
-        false_alarm, miss = self.losses[0, 1] - self.losses[0, 0], -np.diff(self.losses[1])[0]
+        losses = self.positive_last(self.losses)
+        false_alarm, miss = losses[0, 1] - losses[0, 0], losses[1, 0] - losses[1, 1]
         return float(false_alarm / (false_alarm + miss)) if min(false_alarm, miss) > 0 else None
+
+    def positive_last(self, by_class: Array) -> Array:
+        """An array whose every axis runs over the two classes, with the positive one second."""
+        return by_class if self.positive else np.flip(by_class)
 
     def decide(self, scores: Array) -> Array:
         """Positions in the classes, or an indicator matrix if multilabel."""
@@ -95,7 +122,10 @@ class DecisionRule:
         if self.threshold is not None:
             values = scorer.probabilities(scores) if scorer.has_probabilities else scores
             if not scorer.multilabel:
-                return (values[:, -1] >= self.threshold).astype(np.int32)
+                if not (self.positive or scorer.has_probabilities):
+                    values = -values
+                reaches = values[:, -self.positive] >= self.threshold
+                return (reaches == self.positive).astype(np.int32)
             tags = values >= self.threshold
             if self.always_tags:
                 untagged = np.flatnonzero(~tags.any(axis=1))
@@ -147,7 +177,7 @@ class DecisionRule:
 
     def _by_label(self, named: Mapping[Any, float]) -> Array:
         """A label that is not named keeps the threshold that it has."""
-        labels = self.classes[-self.n_columns :]
+        labels = self.classes[[self.positive]] if self.is_binary else self.classes
         found = positions(list(named), labels)
         if (found < 0).any():
             raise ValueError(

@@ -19,6 +19,7 @@ from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
 from stream_clf.models.overflow import size_checked
+from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.units import Numbers, ScaledSchema
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
 
@@ -34,12 +35,16 @@ def plan_of(
     def plan_with(checkpoint: Checkpoint) -> Plan[Any]:
         chosen = yield from method.settled(schema)
         if isinstance(chosen, IterativeMethod):
-            plan: Plan[Fitted] = with_spreads(
+            plan: Plan[Any] = with_spreads(
                 _standardised_fit(chosen, schema, start, checkpoint), schema, start
             )
         else:
             plan = with_class_weights(chosen.fit(schema, start, checkpoint), chosen, schema)
-        fitted = yield from plan
+        if not isinstance(method, ClassifierMethod):
+            return (yield from plan)
+        fitted, positive = yield from with_positive_class(plan, schema)
+        if fitted.positive is None:
+            fitted = replace(fitted, positive=positive)
         return fitted if chosen is method else replace(fitted, method=method)
 
     check = FarCheck.of(method, schema)
@@ -106,9 +111,7 @@ def partial_fit(
     method.check(data.schema)
     start = start or method.untrained(data.schema)
     fitted = replace(fit(method, data, start, checkpoint), extras=start.extras)
-    if len(fitted.classes) > len(start.classes):
-        return fitted
-    return replace(fitted, thresholds=start.thresholds, always_tags=start.always_tags)
+    return fitted.deciding_like(start) if start.n_rows_seen else fitted
 
 
 def check_rows(fitted: Fitted, data: Dataset) -> Dataset:

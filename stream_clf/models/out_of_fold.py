@@ -23,7 +23,7 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.counting import LOW, NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.histogram import ScoreHistogram, capacity_within, histogram_bytes
-from stream_clf.metrics.ranking import BinnedRanking
+from stream_clf.metrics.ranking import BinnedRanking, mirrored
 from stream_clf.models.calibration import FittedPlatt, PlattMethod
 from stream_clf.models.classifier import (
     ClassifierMethod,
@@ -31,6 +31,7 @@ from stream_clf.models.classifier import (
     IncrementalMethod,
     n_scores,
 )
+from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import labelled_like, plan_of
 from stream_clf.models.method import immutable
 from stream_clf.models.pipeline import FittedPipeline
@@ -177,7 +178,11 @@ class HeldOutScores:
                 f"The held-out rows of {fitted.schema.origin} are all of one class. Add rows of "
                 "the other."
             )
-        margins = self._best_margins(columns, pooled) if tunes else None
+        margins, positive = None, DecisionRule.of(fitted).positive if len(columns) == 1 else 1
+        if tunes and positive:
+            margins = self._best_margins(columns, pooled)
+        elif tunes:
+            margins = -self._best_margins([mirrored(pooled)], mirrored(pooled))
         link = fitted.scorer().link if tunes and not calibrates else "logit"
         if calibrates:
             sigmoid = _rising_sigmoid(pooled, self._row_weight)
@@ -188,11 +193,12 @@ class HeldOutScores:
                 slope=slope,
                 offset=offset,
                 limits=np.array(limits),
+                positive=positive,
             )
             margins = None if margins is None else slope * margins + offset
         if margins is None:
             return fitted
-        scorer = Scorer(link=link, multilabel=True)
+        scorer, margins = Scorer(link=link, multilabel=True), margins if positive else -margins
         return replace(
             fitted,
             thresholds=scorer.probabilities(margins) if scorer.has_probabilities else margins,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,18 @@ from stream_clf.data.schema import Schema
 from stream_clf.data.splits import describe_split, hold_out, splitting_footprint
 from stream_clf.display import Result, Table, facts_table
 from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.plan import immediately
 from stream_clf.errors import DataError
 from stream_clf.models.auto import resolved
 from stream_clf.models.pipeline import PipelineMethod
+from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.tabular import TableMethod
 from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
-from stream_clf.selection.evaluation import METRICS, Evaluation, rounded
+from stream_clf.selection.evaluation import Evaluation, rounded
 from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.json_data import json_data
+from stream_clf.selection.scoring import SCORINGS
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.wording import counted, format_settings
 
@@ -78,7 +81,7 @@ class Comparison(Result):
         """The results as strict JSON data, with the headline metrics of each model."""
         first = self.ranking[0].evaluation
         content = {name: value for name, value in vars(self).items() if name != "best_model"}
-        content.update(n_test_rows=first.n_rows, baseline=first.baseline.get(self.scoring))
+        content.update(n_test_rows=first.n_rows, baseline=_baseline(first.baseline, self.scoring))
         content["ranking"] = [
             {
                 "name": entry.name,
@@ -114,11 +117,11 @@ class Comparison(Result):
             model = f"{entry.name} {format_settings(settings)}" if settings else entry.name
             rows.append([rank, model, *figures])
             baseline |= entry.evaluation.baseline
-        rows.append(["", "constant guess", *(rounded(baseline.get(name)) for name in names)])
+        rows.append(["", "constant guess", *(rounded(_baseline(baseline, name)) for name in names)])
         tested = counted(self.ranking[0].evaluation.n_rows, "held-out row")
         passes = counted(self.n_passes, "pass")
         title = f"{counted(len(self.ranking), 'model')} ranked on {tested}, {passes}"
-        header = ["", "", *(METRICS[name].title for name in names)]
+        header = ["", "", *(SCORINGS[name].title for name in names)]
         split = f"Split {describe_split(self.split, self.n_rows_left_out)}."
         notes = [(entry.name, note) for entry in self.ranking for note in entry.notes]
         tables = [
@@ -151,7 +154,7 @@ def compare(
         trial.fault = _why_left_out(trial.method, data.schema, scoring, holdout, skip_slow)
 
     def rank(name: str) -> float:
-        return trials[name].score(scoring) * (-1 if METRICS[scoring].higher_is_better else 1)
+        return trials[name].score(scoring) * (-1 if SCORINGS[scoring].higher_is_better else 1)
 
     def ranked() -> list[str]:
         return sorted((name for name in trials if not math.isnan(rank(name))), key=rank)
@@ -165,6 +168,9 @@ def compare(
         more, needed = in_batches(alike, runner)
         batches, footprint = batches + more, footprint | needed
     with data.passes(footprint) as passes:
+        runner = replace(
+            runner, positive=passes.run(with_positive_class(immediately(None), data.schema))[1]
+        )
         for batch in batches:
             passes.run(runner.plan(batch))
             for name in (name for name in ranked() if trials[name] in batch):
@@ -196,10 +202,16 @@ def _by_speed(trials: list[Trial]) -> list[list[Trial]]:
     return [[trial for trial in trials if trial not in slow], *([trial] for trial in slow)]
 
 
+def _baseline(by_attribute: Mapping[str, float], scoring: str) -> float | None:
+    metric = SCORINGS[scoring]
+    value = None if metric.by_support else by_attribute.get(metric.attribute)
+    return None if value is None else metric.sign * value
+
+
 def _why_left_out(
     method: PipelineMethod, schema: Schema, scoring: str, holdout: float, skip_slow: bool
 ) -> DataError | None:
-    if METRICS[scoring].source == "probabilities" and not method.classifier.has_probabilities:
+    if SCORINGS[scoring].source == "probabilities" and not method.classifier.has_probabilities:
         return DataError(f"It has no probabilities, which {scoring} needs.")
     if skip_slow and not schema.multilabel:  # else their own refusal says more
         reason = method.classifier.why_too_slow(method.schemas(schema)[-1], holdout)

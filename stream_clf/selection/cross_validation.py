@@ -28,10 +28,12 @@ from stream_clf.models.far_values import FarCheck
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
+from stream_clf.models.positive_class import with_positive_class
 from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
-from stream_clf.selection.evaluation import METRICS, rounded
+from stream_clf.selection.evaluation import rounded
 from stream_clf.selection.json_data import json_data
+from stream_clf.selection.scoring import SCORINGS
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.stats.covariance import LostDigits
 from stream_clf.wording import counted, format_settings
@@ -93,7 +95,7 @@ class CrossValidation(Result):
         self.mean = usable.mean(axis=1)
         with np.errstate(invalid="ignore"):  # a log loss can be infinite
             self.std = usable.std(axis=1)
-        order = np.argsort(-self.mean if METRICS[self.scoring].higher_is_better else self.mean)
+        order = np.argsort(-self.mean if SCORINGS[self.scoring].higher_is_better else self.mean)
         self.best_score = float(self.mean[order[0]])
         self.best_index = int(np.argmax(self.mean == self.best_score))
         self.best_params = self.params[self.best_index]
@@ -147,7 +149,7 @@ class CrossValidation(Result):
             prefix = f"With {format_settings(params)}: " if params else ""
             notes += [prefix + note for note in self.notes[number]]
         work = f"{counted(self.scores.shape[1], 'fold')} of {counted(self.n_rows, 'row')}"
-        title = f"{METRICS[self.scoring].title} in {work}, {counted(self.n_passes, 'pass')}"
+        title = f"{SCORINGS[self.scoring].title} in {work}, {counted(self.n_passes, 'pass')}"
         header = [*keys, "mean", "std", "lowest", "highest", ""]
         return [Table(title, header, rows, notes, "<" * len(keys) + ">")]
 
@@ -172,7 +174,7 @@ def cross_validate(
     for number, method in enumerate(methods):
         methods[number], data = resolved(method, data)
     for classifier in (method.classifier for method in methods):
-        if METRICS[scoring].source == "probabilities" and not classifier.has_probabilities:
+        if SCORINGS[scoring].source == "probabilities" and not classifier.has_probabilities:
             raise ValueError(f"{scoring} needs probabilities, and {classifier.title} has none.")
     with data.passes(splitting_footprint(data.schema, int(n_folds)), keep=False) as splitting:
         splits = splitting.run(folds(data.schema, int(n_folds), int(seed), ordered))
@@ -187,7 +189,8 @@ def cross_validate(
     runner = TrialRunner(rows, scoring, statistics.without if statistics.nbytes else None)
     batches, footprint = in_batches(runnable, runner, statistics.nbytes)
     with rows.passes(replace(footprint, task=max(footprint.task, statistics.nbytes))) as passes:
-        passes.run(size_checked(statistics.plan(), FarCheck.of(methods[0].classifier, data.schema)))
+        plan = size_checked(statistics.plan(), FarCheck.of(methods[0].classifier, data.schema))
+        runner = replace(runner, positive=passes.run(with_positive_class(plan, data.schema))[1])
         for batch in batches:
             passes.run(runner.plan(batch))
     scores = np.array([[trial.score(scoring) for trial in row] for row in trials])
@@ -205,7 +208,7 @@ def cross_validate(
         _folds_of=functools.partial(_folds_of, splits, None if splits.each[0].by_number else data),
     )
     if refit:
-        result.best_model = statistics.finalise(methods[result.best_index])
+        result.best_model = statistics.finalise(methods[result.best_index], runner.positive)
     if refit and result.best_model is None:
         result.best_model = best = methods[result.best_index].fit(data)
         result.n_passes += sum(part.n_passes for part in (*best.steps, best.classifier))
@@ -254,7 +257,7 @@ class _FoldStatistics:
         folds = zip(self._splits, self._by_fold, strict=True)
         return functools.reduce(merge, [fold[place] for split, fold in folds if split != left_out])
 
-    def finalise(self, method: PipelineMethod) -> FittedPipeline | None:
+    def finalise(self, method: PipelineMethod, positive: int) -> FittedPipeline | None:
         """The model of all rows, without a pass, if its summary is here."""
         classifier, schema = method.classifier, self._schema
         if method.steps or not self._reducers or not isinstance(classifier, OnePassMethod):
@@ -263,4 +266,4 @@ class _FoldStatistics:
             fitted = classifier.finalise(self.without(classifier.reducer(schema), None), schema)
         except LostDigits:
             return None
-        return FittedPipeline((), replace(fitted, n_passes=1))
+        return FittedPipeline((), replace(fitted, n_passes=1, positive=positive))

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_clf.display import MOST_LISTED, Result, Table, choose_listed, note_unlisted
-from stream_clf.flags import setting
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.metrics.probability import Calibration
@@ -16,56 +15,12 @@ from stream_clf.metrics.ranking import OperatingPoint, Ranking
 from stream_clf.metrics.top import RANKS
 from stream_clf.notebook import frame
 from stream_clf.selection.json_data import json_data
+from stream_clf.selection.scoring import METRICS, SCORINGS, TOP_TITLES
 from stream_clf.wording import counted
 
-Source: TypeAlias = Literal["decisions", "probabilities", "ranking", "top"]
-
-
-class Metric(NamedTuple):
-    title: str
-    source: Source
-    higher_is_better: bool = True
-
-
-_OF_TOP = {"precision": "Precision", "recall": "Recall", "ndcg": "nDCG"}
-METRICS = {
-    "accuracy": Metric("Accuracy", "decisions"),
-    "balanced_accuracy": Metric("Balanced accuracy", "decisions"),
-    "precision": Metric("Precision", "decisions"),
-    "recall": Metric("Recall", "decisions"),
-    "f1": Metric("F1", "decisions"),
-    "micro_precision": Metric("Micro precision", "decisions"),
-    "micro_recall": Metric("Micro recall", "decisions"),
-    "micro_f1": Metric("Micro F1", "decisions"),
-    "macro_precision": Metric("Macro precision", "decisions"),
-    "macro_recall": Metric("Macro recall", "decisions"),
-    "macro_f1": Metric("Macro F1", "decisions"),
-    "matthews_correlation": Metric("Matthews correlation", "decisions"),
-    "hamming_loss": Metric("Hamming loss", "decisions", False),
-    "roc_auc": Metric("ROC AUC", "ranking"),
-    "average_precision": Metric("Average precision", "ranking"),
-    "log_loss": Metric("Log loss", "probabilities", False),
-    "brier_score": Metric("Brier score", "probabilities", False),
-    "calibration_error": Metric("Calibration error", "probabilities", False),
-    **{
-        f"{name}_at_{k}": Metric(f"{title} at {k}", "top")
-        for name, title in _OF_TOP.items()
-        for k in RANKS
-    },
-    "cost": Metric("Cost", "decisions", False),
-    "mean_cost": Metric("Mean cost", "decisions", False),
-}
 _AIMS = {"best_f1": "Best F1", "least_cost": "Least cost"}
 _MOST_IN_MATRIX = 12  # classes
 _WIDEST_HEADER = 70  # characters of the names above a confusion matrix
-
-
-def check_scoring(scoring: str) -> None:
-    known = [name for name in METRICS if "cost" not in name]  # costs need a loss matrix
-    if scoring not in known:
-        raise ValueError(
-            f"{setting('scoring')} must be one of {', '.join(known)}, not {scoring!r}."
-        )
 
 
 class Headline(NamedTuple):
@@ -107,12 +62,14 @@ class Evaluation(Result):
         The number of times that the data was read.
     classes, multilabel : ndarray, bool
         The sorted labels, and whether a row can have several.
+    pos_label : str or int or bool
+        The positive one of two classes.
     confusion : ndarray of shape (n_classes, n_classes)
         Rows are the truth. If multilabel, one 2 x 2 matrix for each label.
     accuracy, balanced_accuracy, matthews_correlation : float
         If multilabel, a row is accurate when all its labels are.
     precision, recall, f1 : float
-        Of the second of two classes. `micro_f1`, `macro_f1` and the others cover all classes.
+        Of `pos_label`. `micro_f1`, `macro_f1` and the others cover all classes.
     hamming_loss : float
         If multilabel, the share of all labels that are wrong.
     roc_auc, average_precision : float
@@ -135,7 +92,7 @@ class Evaluation(Result):
     rankings : dict
         By label, the curves and thresholds of each class that has both positive and negative rows.
         Each has the methods of `RocHistogram`, except `update` and `merge`. Of two classes, only
-        the second is there.
+        the positive one is there.
     operating_points : dict
         For two classes, the thresholds with the "best_f1" and the "least_cost" on these rows.
     baseline : dict
@@ -155,6 +112,7 @@ class Evaluation(Result):
     n_passes: int
     classes: Array
     multilabel: bool
+    pos_label: Any = None
     confusion: Array | None = None
     accuracy: float | None = None
     balanced_accuracy: float | None = None
@@ -190,12 +148,16 @@ class Evaluation(Result):
     notes: list[str] = field(default_factory=list)
     course: dict[str, Array] | None = None
 
-    def value_of(self, metric: str) -> float | None:
+    def value_of(self, scoring: str) -> float | None:
         """A metric by its name as `scoring`, such as "macro_f1" or "precision_at_5"."""
-        name, _, k = metric.rpartition("_")
-        if METRICS[metric].source == "top":
-            return (getattr(self, name) or {}).get(int(k))
-        return getattr(self, metric)  # type: ignore[no-any-return]
+        metric = SCORINGS[scoring]
+        value = getattr(self, metric.attribute)
+        if metric.by_support:
+            by_class = np.nan_to_num(self.per_class[metric.attribute])
+            value = np.average(by_class, weights=self.per_class["support"])
+        if value is None or value == {}:
+            return None
+        return metric.sign * float(value[metric.k] if metric.k else value)
 
     def headlines(self) -> list[Headline]:
         """The main metrics for this kind of task, in the order to show them."""
@@ -252,7 +214,9 @@ def describe_rows(result: Evaluation, noun: str = "row") -> str:
     if result.total_weight != result.n_rows:
         facts.append(f"total weight {result.total_weight:,.6g}")
     if len(result.classes) == 2 and not result.multilabel:
-        facts.append(f"positive class {result.classes[1]}")
+        facts.append(
+            f"positive class {result.classes[1] if result.pos_label is None else result.pos_label}"
+        )
     else:
         facts.append(counted(len(result.classes), "label" if result.multilabel else "class"))
     if isinstance(result.threshold, np.ndarray):
@@ -277,8 +241,8 @@ def _metrics_table(result: Evaluation) -> Table:
 
 def top_table(result: Evaluation) -> Table:
     rows = [
-        (title, *(rounded(result.value_of(f"{name}_at_{k}")) for k in RANKS))
-        for name, title in _OF_TOP.items()
+        (title, *(rounded(result.value_of(f"{name}_{k}")) for k in RANKS))
+        for name, title in TOP_TITLES.items()
     ]
     return Table("The best labels of each row", ["", *(f"at {k}" for k in RANKS)], rows)
 

@@ -32,8 +32,9 @@ from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import labelled_like
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.tiles import MarginHistograms, scored_tiles, tile_bytes
-from stream_clf.selection.evaluation import METRICS, Evaluation, Source
+from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.metric_sums import MetricSums, evaluation_of
+from stream_clf.selection.scoring import METRICS, SCORINGS, Source
 from stream_clf.selection.small_classes import BYTES_PER_ROW, OwnMargins
 
 _MOST_REFINEMENTS = 6
@@ -83,7 +84,7 @@ class Evaluator:
     ) -> "Evaluator":
         """An evaluator of at most `n_rows` rows. `sharing` evaluators divide the memory budget.
 
-        With a `metric`, a key of `METRICS`, it counts only what that one needs.
+        With a `metric`, a key of `SCORINGS`, it counts only what that one needs.
         """
         sources = _sources(metric)
         if not rule.scorer.has_probabilities:
@@ -115,7 +116,7 @@ class Evaluator:
         elif "decisions" in self.sources:
             sums.totals = np.zeros((3, n_classes))
         if "probabilities" in self.sources:
-            sums.probabilities = ProbabilitySums(np.zeros(n_classes))
+            sums.probabilities = ProbabilitySums(np.zeros(n_classes), self.rule.positive)
         if "top" in self.sources and self.rule.n_columns > 1:
             sums.top = TopLabels()
         if self.small_classes:
@@ -191,7 +192,7 @@ class Evaluator:
 
 
 def _sources(metric: str | None) -> set[Source]:
-    return {METRICS[name].source for name in (METRICS if metric is None else [metric])}
+    return {SCORINGS[name].source for name in (METRICS if metric is None else [metric])}
 
 
 def least_summary_bytes(schema: Schema, metric: str | None, details: bool) -> int:

@@ -20,11 +20,13 @@ from stream_clf.metrics.ranking import (
     auc_and_uncertainty,
     average_precision,
     bounds,
+    mirrored,
 )
 from stream_clf.metrics.top import TopLabels
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.scorer import Scorer
-from stream_clf.selection.evaluation import METRICS, Evaluation
+from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.scoring import METRICS
 from stream_clf.selection.small_classes import OwnMargins
 
 _PROBABILITY_METRICS = ("log_loss", "brier_score", "calibration_error")
@@ -57,13 +59,14 @@ def evaluation_of(
         raise DataError("There are no rows to evaluate, or all their weights are zero.")
     result = Evaluation(sums.n_rows, sums.weight, n_passes, rule.classes, rule.scorer.multilabel)
     result.threshold = rule.effective_threshold
+    result.pos_label = rule.classes[rule.positive].item() if rule.is_binary else None
     if sums.confusion is not None:
         result.confusion = sums.confusion
-        _set_totals(result, ClassTotals.of(sums.confusion))
+        _set_totals(result, ClassTotals.of(sums.confusion), rule.positive)
         if rule.losses is not None:
             _set_cost(result, sums.confusion, rule.losses)
     if sums.totals is not None:
-        _set_totals(result, ClassTotals(*sums.totals))
+        _set_totals(result, ClassTotals(*sums.totals), rule.positive)
     if sums.labels is not None:
         _set_labels(result, sums.labels)
     if result.confusion is not None and not sums.n_weighted:
@@ -146,7 +149,7 @@ def _set_averages(result: Evaluation, totals: ClassTotals, averaged: ClassTotals
             _set(result, f"{average}_{name}", getattr(averaged, name)(average))
 
 
-def _set_totals(result: Evaluation, totals: ClassTotals) -> None:
+def _set_totals(result: Evaluation, totals: ClassTotals, positive: int) -> None:
     shares, n_present = totals.support / totals.support.sum(), np.count_nonzero(totals.support)
     f1_if_always = 2 * shares / (1 + shares)
     _set_averages(result, totals, totals.occurring())
@@ -158,11 +161,11 @@ def _set_totals(result: Evaluation, totals: ClassTotals) -> None:
     correlation = totals.matthews_correlation() if n_present > 1 else np.nan
     _set(result, "matthews_correlation", correlation, 0, _only_class(result, int(shares.argmax())))
     if len(shares) == 2:
-        label = listed(result.classes[1:])
+        label = listed([result.pos_label])
         never, absent = f"No row is predicted to be {label}.", f"No row is of the class {label}."
-        _set(result, "precision", totals.precision()[1], shares[1], never)
-        _set(result, "recall", totals.recall()[1], 1, absent)
-        _set(result, "f1", totals.f1()[1], f1_if_always[1], absent)
+        _set(result, "precision", totals.precision()[positive], shares[positive], never)
+        _set(result, "recall", totals.recall()[positive], 1, absent)
+        _set(result, "f1", totals.f1()[positive], f1_if_always[positive], absent)
 
 
 def _set_cost(result: Evaluation, counts: Array, losses: Array) -> None:
@@ -203,7 +206,8 @@ def _set_probabilities(result: Evaluation, sums: ProbabilitySums) -> None:
 
 
 def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) -> None:
-    labels = result.classes[-len(columns) :]
+    labels = result.classes[[rule.positive]] if rule.is_binary else result.classes
+    columns = columns if rule.positive else list(map(mirrored, columns))
     class_weights = np.array([[bins[:, k].sum() for k in (NEGATIVE, POSITIVE)] for bins in columns])
     ranked = class_weights.all(axis=1)
     area, uncertainty, precision = np.full((3, len(columns)), np.nan)
@@ -215,7 +219,11 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
     if not rule.is_binary:
         result.per_class.update(roc_auc=area, average_precision=precision)
     if not ranked.any():
-        only = int(class_weights[0, 1] > 0) if rule.is_binary else int(class_weights[:, 1].argmax())
+        only = (
+            int((class_weights[0, 1] > 0) == rule.positive)
+            if rule.is_binary
+            else int(class_weights[:, 1].argmax())
+        )
         reason = (
             "All rows have the same labels." if result.multilabel else _only_class(result, only)
         )
@@ -241,7 +249,9 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
         [ranking] = result.rankings.values()
         result.operating_points["best_f1"] = ranking.threshold_for_f1()
         if rule.losses is not None:
-            result.operating_points["least_cost"] = ranking.threshold_for_cost(rule.losses)
+            result.operating_points["least_cost"] = ranking.threshold_for_cost(
+                rule.positive_last(rule.losses)
+            )
 
 
 def _threshold_units(rule: DecisionRule) -> Callable[[Array], Array]:

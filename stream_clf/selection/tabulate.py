@@ -80,7 +80,8 @@ class Tabulate:
         for rank, (best, scores) in enumerate(zip(top[::2], top[1::2], strict=True), 1):
             columns += [(f"label_{rank}", self._predictions(best)), (f"score_{rank}", scores)]
         if self.shares is not None:
-            largest = zip(*self.shares.largest(chunk.rows, self.n_reasons, explained), strict=True)
+            found, sizes = self.shares.largest(chunk.rows, self.n_reasons, explained)
+            largest = zip(found, sizes if self.rule.positive else -sizes, strict=True)
             for rank, (reasons, shares) in enumerate(largest, 1):
                 named = self._reasons.take(pa.array(reasons, mask=reasons < 0))
                 columns.append((f"reason_{rank}", named))

@@ -139,8 +139,8 @@ class Training:
             )
         if not self.method.takes_checkpoint:
             raise ValueError(
-                f"--checkpoint is for the iterative and online models, and trees. {self.method.title} "
-                "cannot continue a fit, so leave it out."
+                "--checkpoint is for the iterative and online models, and trees. "
+                f"{self.method.title} cannot continue a fit, so leave it out."
             )
 
     def labelled(self, data: Dataset) -> Dataset:

@@ -31,6 +31,7 @@ from stream_clf.models.steps.base import FittedStep, cut_for_growth
 from stream_clf.selection.attempts import Attempting
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.evaluator import Evaluator
+from stream_clf.selection.scoring import SCORINGS
 from stream_clf.selection.stacking import scored_together
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.covariance import LostDigits
@@ -81,7 +82,9 @@ class Trial:
         notes = [] if self.fault is None else [str(self.fault)]
         if self.evaluation is not None and np.isnan(self.score(metric)):
             notes.append(
-                self.evaluation.undefined.get(metric, f"{metric} does not suit this task.")
+                self.evaluation.undefined.get(
+                    SCORINGS[metric].attribute, f"{metric} does not suit this task."
+                )
             )
         return list(dict.fromkeys(notes + self.warnings))
 
@@ -170,6 +173,8 @@ class TrialRunner:
         Keep each fitted model, and go on when one refuses rows in the middle of a pass.
     details
         Keep the confusion matrix and the curves of each evaluation.
+    positive
+        The position of the positive class, which is the same for all trials.
     """
 
     data: Dataset
@@ -177,6 +182,7 @@ class TrialRunner:
     known: KnownSummaries | None = None
     keeps_models: bool = False
     details: bool = False
+    positive: int = 1
 
     def stacked(self, trials: Iterable[Trial]) -> list[TrialGroup]:
         return [] if self.keeps_models else TrialGroup.among(trials, self.data.schema)
@@ -221,7 +227,7 @@ class TrialRunner:
         def keep(trial: Trial, fitted: FittedClassifier) -> None:
             rules[trial] = DecisionRule.of(fitted)
             if self.keeps_models:
-                fitted = replace(fitted, n_passes=trial.n_passes)
+                fitted = replace(fitted, n_passes=trial.n_passes, positive=self.positive)
                 trial.fitted = FittedPipeline(tuple(steps), fitted)
 
         def fit_alone(trial: Trial) -> Plan[None]:
@@ -267,6 +273,7 @@ class TrialRunner:
         return (yield from self._recorded(plan_of(method, schema), [trial]))
 
     def _evaluate(self, trial: Trial, rule: DecisionRule, sharing: int) -> Plan[None]:
+        rule = rule.about(rule.classes[self.positive]) if rule.is_binary else rule
         evaluator = Evaluator.of(
             rule, self.data.n_rows, metric=self.metric, sharing=sharing, details=self.details
         )

@@ -364,8 +364,7 @@ class Stream:
             if self._declared:
                 remembered["classes_declared_"] = True
             start = model.classifier
-            thresholds = start.thresholds if len(start.classes) == len(fitted.classes) else None
-            fitted = replace(fitted, extras=start.extras | remembered, thresholds=thresholds)
+            fitted = replace(fitted, extras=start.extras | remembered).deciding_like(start)
             model = replace(model, classifier=fitted)
             self.save(model)
             self.saved = model

@@ -62,3 +62,17 @@ def test_reuters_and_the_newsgroups_need_no_flags(sh, public_data):
     assert report["macro_f1"] >= 0.55
     sh(f"fit {groups}/train.tsv.gz --label 1 -o groups.sclf")
     assert sh.json(f"evaluate groups.sclf {groups}/test.tsv.gz")["accuracy"] >= 0.85
+
+
+def test_positive_chooses_the_class_of_the_threshold(sh, days):
+    days.assign(late=days.late.map({"yes": "late", "no": "punctual"}))[days.amount < 20].to_csv(
+        "named.csv", index=False
+    )
+    sh("fit named.csv --label late -m logistic -o model.sclf")
+    assert sh.json("evaluate model.sclf named.csv")["pos_label"] == "late"
+    assert sh.json("evaluate model.sclf named.csv --positive punctual")["pos_label"] == "punctual"
+    for flag, label in ("", "late"), ("--positive punctual", "punctual"):
+        table = pd.read_csv(
+            io.StringIO(sh(f"predict model.sclf named.csv --proba --threshold 0.3 {flag}").out)
+        )
+        np.testing.assert_array_equal(table.prediction == label, table[f"proba_{label}"] >= 0.3)

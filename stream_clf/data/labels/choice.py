@@ -37,11 +37,18 @@ class LabelChoice:
             )
         return with_label_view(data, self._view(data.schema.labels.tolist()))
 
+    def pos_label(self, model: Schema) -> Any:
+        """The class that `positive` names, unless the model was fitted on it against the rest."""
+        if self.positive is None or "positive" in model.label_view:
+            return None
+        return _known_label(self.positive, model.labels.tolist())
+
     def for_testing(self, model: Schema) -> "LabelChoice":
         """What is left to apply to a model's test data, besides the model's own choice."""
-        if not (model.label_view or model.multilabel) and self.positive is None:
-            return self  # a model of all classes may be evaluated on the rows of some
-        self.check_repeats(model)
+        choice = self if "positive" in model.label_view else LabelChoice(self.only)
+        if not (model.label_view or model.multilabel):
+            return choice  # a model of all classes may be evaluated on the rows of some
+        choice.check_repeats(model)
         return LabelChoice()
 
     def check_repeats(self, model: Schema) -> None:

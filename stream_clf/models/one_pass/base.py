@@ -52,7 +52,8 @@ class FittedOnePass(FittedClassifier):
             raise DataError(f"These models cannot merge: {difference}")
         assert isinstance(other, FittedOnePass)
         merged: FittedOnePass = self.method.merged(self, other)
-        return replace(merged, n_passes=1, n_rows_seen=self.n_rows_seen + other.n_rows_seen)
+        n_rows = self.n_rows_seen + other.n_rows_seen
+        return replace(merged, n_passes=1, n_rows_seen=n_rows, positive=self.positive)
 
     def joined_schema(self, other: Schema) -> Schema:
         """The schema of the rows of both. The other gives the names and recipe if it lacks them."""

@@ -32,10 +32,12 @@ class FittedRidge(FittedOnePass, FittedLinear):
 class RidgeMethod(CovarianceMethod):
     saves = (FittedRidge, Unready, Scatter, Moments)
     summary_settings = ("class_weight",)
+    unshared_settings = ("random_state",)
 
     alpha: float = 1.0
     fit_intercept: bool = True
     class_weight: Any = None
+    random_state: Any = 0
 
     @property
     def has_probabilities(self) -> bool:

@@ -92,6 +92,7 @@ class PcaMethod(StepMethod):
 
     n_components: float | None = None
     whiten: bool = False
+    random_state: object = 0
 
     def check_settings(self) -> None:
         check_choice("whiten", self.whiten, (False, True))

@@ -154,7 +154,7 @@ def _best_pairs(sample: LabelledSample, singles: list[_Levels]) -> list[_Levels]
 
 
 def _evidence_of_likeness(places: Array, residuals: Array) -> float:
-    """The sum of r_i . r_j over pairs of rows in one place, in standard errors. 0 if it is small."""
+    """The sum of r_i . r_j over pairs of rows in one place, in standard errors; 0 if small."""
     squares = np.square(residuals).sum(axis=0)
     by_place, sizes = np.bincount(places, squares), np.bincount(places)
     products = sum(np.square(np.bincount(places, own)) for own in residuals) - by_place
