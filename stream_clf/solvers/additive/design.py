@@ -89,6 +89,10 @@ class Design:
         """As if a row lay on the knots around it: exact for levels, and otherwise too large."""
         return self.project(self.tables.sums(rows, curvatures), 2)
 
-    def sums(self, rows: Located, loss: float, residuals: Array, curvatures: Array) -> LossSums:
+    def sums(
+        self, rows: Located, loss: float, residuals: Array, curvatures: Array | None
+    ) -> LossSums:
+        """Without curvatures, the diagonal is left at 0."""
         descent = self.project(self.tables.sums(rows, residuals))
-        return LossSums(loss, descent, self.diagonal(rows, curvatures))
+        diagonal = np.zeros(self.size) if curvatures is None else self.diagonal(rows, curvatures)
+        return LossSums(loss, descent, diagonal)

@@ -74,6 +74,10 @@ def choose_scope(design: Design, information: Array, weights: Array, curvatures:
     return Scope(np.flatnonzero(in_core), _LEAST_CURVATURE * typical)
 
 
+def flops_a_row(n_terms: int, n_coefficients: int) -> float:
+    return min(n_terms**2 / 2 * _FLOPS_A_ROW, n_coefficients**2)
+
+
 def sum_hessian(
     design: Design,
     scope: Scope,

@@ -22,7 +22,7 @@ from stream_clf.solvers.additive.sample import tiles_of
 HESSIANS_IN_A_PASS = 2
 _MOST_TERMS = 40  # for a Hessian, whose cost over that of a gradient grows with them
 _LEAST_DAMPING = 0.003
-_WIDENING_PASSES = 3
+_EARLY_PASSES = 3  # which revise the diagonal and the variances of levels
 _LEAST_PROGRESS = 4  # the factor by which each step must shrink the promised decrease
 
 Measured = list[tuple[LossSums, Hessian | None]]
@@ -44,6 +44,7 @@ class LossSumming:
     design: Design
     unit: float
     requests: Sequence[Request] = ()
+    with_diagonal: bool = True
 
     def start(self) -> Measured:
         nothing = np.zeros(self.design.size)
@@ -67,7 +68,10 @@ class LossSumming:
                 loss, residuals, curvatures = logistic_terms(
                     sscopes, tile.labels == positive, weights
                 )
-                sums, hessian = design.sums(rows, loss, residuals, curvatures), None
+                sums, hessian = (
+                    design.sums(rows, loss, residuals, curvatures if self.with_diagonal else None),
+                    None,
+                )
                 if scope is not None:
                     hessian = sum_hessian(
                         design, scope, rows, weights, curvatures, sums.diagonal, alone
@@ -96,10 +100,14 @@ def converge(
             )
             for k, solver in left.items()
         ]
-        measured = yield Pass(replace(summing, requests=requests), "gradient")
+        with_diagonal = iteration < _EARLY_PASSES or bool(served)
+        measured = yield Pass(
+            replace(summing, requests=requests, with_diagonal=with_diagonal), "gradient"
+        )
         slow = []
         for k, solver in left.items():
             (sums, hessian), promised = measured.pop(0), solver.promised
+            sums = sums if with_diagonal else sums._replace(diagonal=solver.sums.diagonal)
             if iteration == 0:
                 solver.sums = sums
             elif not solver.accept(sums):
@@ -112,7 +120,7 @@ def converge(
                 )
             solver.factor(hessian)
             solver.propose()
-            if iteration < _WIDENING_PASSES:
+            if iteration < _EARLY_PASSES:
                 solver.widen_levels(design_effects[k])
             solver.posterior = replace(solver.posterior, root=np.empty(0))  # to halve the memory
             if _LEAST_PROGRESS * solver.promised > promised:

@@ -9,12 +9,13 @@ from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design, LossSums
-from stream_clf.solvers.additive.hessian import choose_scope, sum_hessian
+from stream_clf.solvers.additive.hessian import choose_scope, flops_a_row, sum_hessian
 from stream_clf.solvers.additive.observations import design_effects
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton, information_of, prior_variances
 
 _FIRST_SIZE = 0.03  # the variance that a component gives the scores
 _MOST_ROUNDS, _MOST_STEPS = 8, 8  # Hessians, and steps with each
+_MOST_WORK = 5e11  # the operations of those Hessians, which take a few seconds
 _SETTLED = 2e-3  # the change of the loss in a round, as a share
 
 
@@ -74,14 +75,18 @@ class SampleProblem(NamedTuple):
     def smooth(self, estimate: SampleFit, effects: Array) -> SampleFit:
         """A round updates the sizes, and then the coefficients."""
         estimate = estimate.extended(self.design, effects)
+        work = 0.0
         for _ in range(_MOST_ROUNDS):
             solver = self.newton(estimate, _SETTLED / 2)
             before = solver.sums.loss
             solver.smooth(effects)
             self.descend(solver, _MOST_STEPS)
             estimate, loss = SampleFit(solver.point, solver.sizes), solver.sums.loss
+            work += len(self.weights) * flops_a_row(
+                len(self.design.bases), len(solver.hessian.core)
+            )
             del solver
-            if abs(before - loss) <= _SETTLED * loss:
+            if abs(before - loss) <= _SETTLED * loss or work > _MOST_WORK:
                 break
         return estimate
 

@@ -121,8 +121,10 @@ def find_structure(
             ]
             beyond = max(sum(spec.n_levels) - MOST_CORE_LEVELS, 0)
             room = (spec.most_coefficients() - design.size + beyond) / (1 + later / 2)
-            least = len(positives) + math.log(max(len(candidates), 1)) / 2
-            n_taken = min(n_taken, np.sum((np.cumsum(sizes) <= room) & (evidence[order] > least)))
+            least = len(positives) + 1 + math.log(max(len(candidates), 1)) / 2
+            n_taken = min(
+                n_taken, int(np.sum((np.cumsum(sizes) <= room) & (evidence[order] > least)))
+            )
         if not len(order[:n_taken]):
             break
         design = add([candidates[n] for n in order[:n_taken]])
