@@ -77,5 +77,5 @@ class DerivedStore:
                 place = _Place(self._size, array.shape, array.dtype)
                 self._size += array.nbytes
             self._file.seek(place.offset)
-            self._file.write(array)
+            self._file.write(array.data)
         return place

@@ -194,13 +194,14 @@ def _find_split(growth: Growth, leaf: int) -> None:
 
 @kernel
 def sum_by_leaf(p: Array, targets: Array, weights: Array, leaves: Array, sums: Array) -> None:
-    """Add each class's g to `sums[k, leaf, 0]`, and its h to `sums[k, leaf, 1]`."""
+    """Add each row's g, h and weight to `sums[k, leaf]`, for each score k."""
     for k in range(len(p)):
         own = sums[k]
         for i in range(len(leaves)):
             g, h = slopes(p, targets, k, i)
             own[leaves[i], 0] += weights[i] * g
             own[leaves[i], 1] += weights[i] * h
+            own[leaves[i], 2] += weights[i]
 
 
 @kernel

@@ -125,7 +125,7 @@ class DecisionRule:
                 if not (self.positive or scorer.has_probabilities):
                     values = -values
                 reaches = values[:, -self.positive] >= self.threshold
-                return (reaches == self.positive).astype(np.int32)
+                return np.asarray(reaches == self.positive, np.int32)
             tags = values >= self.threshold
             if self.always_tags:
                 untagged = np.flatnonzero(~tags.any(axis=1))

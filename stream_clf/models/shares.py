@@ -121,9 +121,9 @@ def _of_classifier(
         sources = _sources(model, fitted.schema, inputs)
         by_column = ([sources[j] for j in own] for own in fitted.binning.inputs)
         names, grouping = _grouped([" & ".join(dict.fromkeys(own)) for own in by_column])
-        means = [fitted.forest.path_changes(score)[0] for score in range(len(fitted.intercept))]
-        offsets, base = np.zeros((len(means), len(names))), fitted.intercept + means
-        return Contributions(names, base, _Paths(scorer), grouping, offsets, np.ones(len(means)))
+        centres = [fitted.forest.path_changes(score)[0] for score in range(len(fitted.intercept))]
+        offsets, base = np.zeros((len(centres), len(names))), fitted.intercept + centres
+        return Contributions(names, base, _Paths(scorer), grouping, offsets, np.ones(len(base)))
     if not (isinstance(fitted, FittedLinear) and isinstance(scorer, LinearScorer)):
         raise ValueError(
             f"The scores of this {fitted.method.title} are not sums over columns. Use a linear "

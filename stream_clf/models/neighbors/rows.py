@@ -15,7 +15,8 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Csr
 from stream_clf.location import Location
 from stream_clf.models.method import check_array, check_part
-from stream_clf.store.read import is_store, open_store
+from stream_clf.store.manifest import is_store
+from stream_clf.store.read import open_store
 from stream_clf.store.zarr_files import checksum
 
 _VALUE_TYPES = np.uint8, np.float32, np.float64

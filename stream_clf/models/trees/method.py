@@ -63,7 +63,7 @@ class TreesMethod(TableMethod):
         sample = 3 * self._sample_rows(schema) * _sample_row_bytes(schema)
         histograms = 4 * cell_width(n_scores(schema)) * self._n_leaves(schema) * 256 * n_inputs
         chunk_rows = min(n_rows, int(CHUNK_BYTES / max(schema.row_bytes, 1)))
-        growing = sample + min(histograms, HISTOGRAM_BYTES)
+        growing = sample + min(2 * histograms, HISTOGRAM_BYTES)
         return Footprint(max(survey, growing), 8 * n_scores(schema) * chunk_rows)
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedTrees]:

@@ -89,9 +89,9 @@ class Binning:
         cuts = np.full((len(self.numbers), STACK * (STACK + 1)), np.inf)
         for row, number in zip(cuts, self.numbers, strict=True):
             row[: len(number.cuts)] = number.cuts
-        cuts = cuts.reshape(-1, STACK + 1, STACK)
-        cuts[:, -1] = cuts[:, :-1, -1]
-        return np.array([number.input for number in self.numbers], np.int64), cuts
+        rows = cuts.reshape(-1, STACK + 1, STACK)
+        rows[:, -1] = rows[:, :-1, -1]
+        return np.array([number.input for number in self.numbers], np.int64), rows
 
 
 def cuts_for(values: Array, most: int) -> Array:

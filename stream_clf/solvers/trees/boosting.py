@@ -63,7 +63,7 @@ class Boosting:
             immediately(Boosted()), lambda state: self._advance(state, order, workspace)
         )
 
-    def _advance(self, state: Boosted, order: Derived, workspace: Array) -> Plan[Boosted]:
+    def _advance(self, state: Boosted, order: Derived, workspace: list[Array]) -> Plan[Boosted]:
         n_grown = sum(stage.n_trees for stage in state.stages)
         # The first sample is uniform, as no gradient has been seen.
         least = self.sample_rows / self.n_rows * (_LEAST_CHANCE if state.stages else 1)

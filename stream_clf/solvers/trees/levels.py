@@ -161,6 +161,6 @@ def _evidence_of_likeness(places: Array, residuals: Array) -> float:
     variances = 2 * (np.square(by_place) - np.bincount(places, np.square(squares))) / len(residuals)
     # Each row counts alike, however many others share its place.
     shares = 1 / np.maximum(sizes - 1, 1)
-    total, error = shares @ products, np.sqrt(max(np.square(shares) @ variances, 1e-300))
+    total, error = shares @ products, np.sqrt(max(float(np.square(shares) @ variances), 1e-300))
     is_large = total > max(_LEAST_EVIDENCE * error, _LEAST_CORRELATION * by_place[sizes > 1].sum())
     return float(total / error) if is_large else 0.0

@@ -124,9 +124,8 @@ class Scanning:
         return Scanned(Listed(), np.zeros(2))
 
     def add(self, summary: Scanned, columns: Columns) -> Scanned:
-        own = dict(columns)
         # Arrays that have been between workers may be read-only.
-        own |= {name: np.require(array, requirements="CAW") for name, array in own.items()}
+        own = {name: np.require(array, None, ["A", "W"]) for name, array in dict(columns).items()}
         bins, targets, scores = own["bins"], own["targets"], own["scores"].copy()
         for stage in self.stages[int(own["n_stages"][0]) :]:
             stage.add_scores(bins, scores)
