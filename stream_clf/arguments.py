@@ -1,12 +1,25 @@
 """Parsing and checking the settings that users pass. Each check raises ValueError."""
 
 import contextlib
+import fnmatch
 import math
 import numbers
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import cast
 
 WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def match_names(pattern: str, names: Collection[str]) -> list[str]:
+    """The name itself if it is there, and otherwise those that fit it as a shell's pattern."""
+    if pattern in names:
+        return [pattern]
+    return [name for name in names if fnmatch.fnmatchcase(name, pattern)]
+
+
+def expand_patterns(patterns: Sequence[str], names: Collection[str]) -> list[str]:
+    """A pattern that matches nothing stays, to be refused as any unknown name is."""
+    return [name for pattern in patterns for name in match_names(pattern, names) or [pattern]]
 
 
 def typed_value(text: str) -> float | str | None:

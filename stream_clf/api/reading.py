@@ -116,8 +116,9 @@ def convert(
     keep : list of str or int
         Columns to store as they are, for `write_predictions` to copy. A kept column is not a
         feature unless it is given a role too.
-    cross : list of pairs of str or int
-        Add a category with a level for each pair of levels of two columns.
+    cross : list of pairs of str or int, or "all"
+        Add a category with a level for each pair of levels of two columns. "all" does so for every
+        two categories. Here and above, a name may be a pattern such as ``"ROLE_*"``.
     missing : list of str
         What marks a missing value besides an empty cell. By default ``?``, ``NA``, ``NULL`` and
         their like.

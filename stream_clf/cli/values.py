@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from stream_clf.arguments import WORDS, typed_value
@@ -75,10 +75,10 @@ def names(texts: Iterable[str] | None) -> list[str]:
     return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
 
 
-def column_pairs(texts: Iterable[str] | None) -> list[tuple[str, ...]]:
-    pairs = [tuple(map(str.strip, name.split(":"))) for name in names(texts)]
+def column_pairs(texts: Iterable[str] | None) -> list[Sequence[str]]:
+    pairs = [n if n == "all" else tuple(map(str.strip, n.split(":"))) for n in names(texts)]
     for pair in pairs:
-        if len(pair) != 2 or not all(pair):
+        if pair != "all" and (len(pair) != 2 or not all(pair)):
             raise ValueError(
                 f"Write --cross A:B, not {':'.join(pair)!r}. Give a column whose name has a colon "
                 "by its position."

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from stream_clf.arguments import expand_patterns
 from stream_clf.errors import import_optional
 from stream_clf.exporting.model import graph_of
+from stream_clf.features.encoding.recipe import table_recipe
 from stream_clf.location import Location
 from stream_clf.models.pipeline import FittedPipeline
 
@@ -29,6 +31,10 @@ def write_export(
 
         graph = graph_of(model, to_sql.MOST_NUMBERS)
         table = "data" if table is None else table
+        recipe = table_recipe(model.input_schema.recipe)
+        keep = expand_patterns(
+            keep, recipe.columns if recipe else model.columns.feature_names or ()
+        )
         content = to_sql.to_sql(graph, table, dialect or "duckdb", keep).encode()
     elif table is not None or dialect is not None or keep:
         raise ValueError("ONNX has no table, dialect or columns to keep. Leave them out.")

@@ -50,8 +50,8 @@ class ReadOptions:
     date: Annotated[Columns, Option("table", "COLUMNS", "Read these as dates or times.")] = ()
     keep: Annotated[Columns, Option("table", "COLUMNS", "Carry these along to predictions.")] = ()
     cross: Annotated[
-        Sequence[tuple[Column, Column]],
-        Option("table", "A:B", "Add a level for each pair of levels."),
+        Sequence[tuple[Column, Column] | str],
+        Option("table", "A:B", "Add a level for each pair of levels. Or: all."),
     ] = ()
     label_map: Annotated[
         Mapping[str, str], Option("all", "OLD=NEW", "Respell a label. Repeatable.")
@@ -153,9 +153,13 @@ class ReadOptions:
                 object.__setattr__(self, name, tuple(values))
         if self.missing is not None:
             object.__setattr__(self, "missing", tuple(map(str, self.missing)))
-        if any(isinstance(pair, str | int) or len(pair) != 2 for pair in self.cross or ()):
-            raise ValueError(f'cross must list pairs, as in [("a", "b")], not {self.cross!r}.')
-        object.__setattr__(self, "cross", tuple(map(tuple, self.cross or ())))
+        cross = [self.cross] if isinstance(self.cross, str) else self.cross or ()
+        cross = [item if isinstance(item, str | int) else tuple(item) for item in cross]
+        if not all(len(item) == 2 if isinstance(item, tuple) else item == "all" for item in cross):
+            raise ValueError(
+                f'cross must list pairs, as in [("a", "b")], or be "all", not {self.cross!r}.'
+            )
+        object.__setattr__(self, "cross", tuple(cross))
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         for name, pattern, wanted in (
@@ -168,6 +172,11 @@ class ReadOptions:
         ):
             if (value := getattr(self, name)) is not None and not re.fullmatch(pattern, str(value)):
                 raise ValueError(f"{setting(name)} must be {wanted}, not {value!r}.")
+
+    @property
+    def pairs(self) -> list[tuple[Column, Column]]:
+        """The crosses that name their columns."""
+        return [pair for pair in self.cross if isinstance(pair, tuple)]
 
     def given(self) -> list[str]:
         """The names of the options that are set."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_clf.arguments import match_names
 from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
@@ -92,7 +93,8 @@ def as_one(
     stores: Sequence[Dataset], like: Columns | None, options: ReadOptions, to_write: bool
 ) -> Dataset:
     taken = {"label_map", "chunk_rows"} if to_write else {"label_map"}
-    if options.keep and all(set(options.keep) <= set(s.loaders[0].load().extras) for s in stores):
+    carried = (store.loaders[0].load().extras for store in stores)
+    if options.keep and all(match_names(str(c), own) for own in carried for c in options.keep):
         taken.add("keep")  # they were kept when the rows were parsed
     for option in "time", "group":
         if all(getattr(s.schema.recipe, option, None) == getattr(options, option) for s in stores):

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -25,7 +26,7 @@ from stream_clf.features.encoding.dates import (
     is_dated,
     make_canonical,
 )
-from stream_clf.features.encoding.inputs import KINDS
+from stream_clf.features.encoding.inputs import KINDS, Input
 from stream_clf.features.encoding.kinds.base import Learning
 from stream_clf.features.encoding.labels import learn_classes, refuse_label_lists
 from stream_clf.features.encoding.learning.passes import Profile, Profiler, Survey, finish_inputs
@@ -55,7 +56,8 @@ def learnt_recipe(
     reader: Reader, tables: Sequence[Table], profile: ProfilePass, stream: Streaming | None
 ) -> Recipe:
     """The messages go to the `reader`. Of a `stream`, the tables are only the first rows."""
-    options, first = reader.options, tables[0]
+    first = tables[0]
+    options = planning.without_patterns(first, reader.options)
     roles, label, weight = planning.declared_roles(first, options)
     missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
     columns = list(first.names)
@@ -112,6 +114,15 @@ def learnt_recipe(
             " ".join([f"No column of {first.origin} is left to learn from.", *learning.warnings])
             + f" Note that {ColumnFinder(first).described()}"
         )
+    if "all" in options.cross:  # only now is it certain which columns are categories
+        more = _pairs_of_categories(first, options, inputs, crosses)
+        crosses |= more
+        learning = replace(learning, declared=[*more])
+        survey = Survey(
+            functools.partial(profile, places, more, None), learning, spelling, canonical
+        )
+        drafted = survey.settle_roles(dict.fromkeys(more, "category"), None)
+        inputs += finish_inputs(*drafted, learning)
     reader.notes += learning.notes
     reader.warnings += learning.warnings
     used = {*sources_of([column.name for column in inputs], crosses), label, weight}
@@ -157,6 +168,21 @@ def learnt_recipe(
     if recipe.is_lone_text and not first.named:
         return replace(recipe, delimiter=first.delimiter)
     return recipe
+
+
+def _pairs_of_categories(
+    table: Table, options: ReadOptions, inputs: list[Input], named: Mapping[str, list[str]]
+) -> dict[str, list[str]]:
+    """The crosses of `--cross all`, without those that are `named` already."""
+    names = [c.name for c in inputs if c.role == "category" and c.name not in named]
+    if len(names) < 2:
+        raise DataError(
+            f"{flag('cross')} pairs categories, and {table.origin} has fewer than two. If some of "
+            f"its numbers are codes, name them with {flag('categorical')}."
+        )
+    known = list(map(set, named.values()))
+    pairs = [pair for pair in itertools.combinations(names, 2) if set(pair) not in known]
+    return planning.declared_crosses(table, replace(options, cross=pairs))
 
 
 def is_multilabel(head: Batch, label: str | None, options: ReadOptions) -> bool:

@@ -1,10 +1,13 @@
 """From options, tables and an earlier recipe, to what must be read from each table."""
 
 import functools
+import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+from stream_clf.arguments import match_names
 from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.recipe import TABLE
@@ -19,6 +22,7 @@ from stream_clf.readers.table.base import Request, Table, folded
 
 _ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
 _SPLIT_BY = "time", "group"
+_SINGLE = options_taking("COLUMN")
 _NAMING = options_taking("COLUMN", "COLUMNS", "A:B")
 _UNSPACED_NGRAMS = 1, 3  # most words of Chinese and Japanese are no longer
 
@@ -157,6 +161,55 @@ class ColumnFinder:
                     break
 
 
+def without_patterns(table: Table, options: ReadOptions) -> ReadOptions:
+    """The options, with each pattern replaced by the columns that it matches.
+
+    A pattern passes over the columns to which another option gives a part by name, such as the
+    label. One that matches nothing stays, and is then treated as any unknown name.
+    """
+    finder, names = ColumnFinder(table), table.names[: table.n_columns]
+
+    def expand(column: Column, taken: Collection[int | None] = ()) -> Sequence[Column]:
+        if finder.find(column) is not None:
+            return [column]
+        free = [name for position, name in enumerate(names) if position not in taken]
+        return match_names(str(column), free) or [column]
+
+    def named_by(*some: str) -> set[int | None]:
+        return {finder.find(column) for option in some for column in _named_by(options, option)}
+
+    def change(option: str, value: object) -> ReadOptions:
+        changes: dict[str, Any] = {option: value}
+        return replace(options, **changes)
+
+    for option in filter(options.given().__contains__, _SINGLE):
+        first, *others = expand(pattern := getattr(options, option))
+        if others:
+            raise DataError(
+                f"{flag(option)} takes one column, and {pattern!r} matches "
+                f"{listed([first, *others])} in {table.origin}. Name one of them."
+            )
+        options = change(option, first)
+    parts = named_by(*_SINGLE, "drop", *_ROLES)
+    for option in filter(options.given().__contains__, options_taking("COLUMNS")):
+        taken = () if option == "keep" else parts
+        found = (name for column in getattr(options, option) for name in expand(column, taken))
+        options = change(option, list(found))
+    taken, crosses = named_by(*_SINGLE, "drop"), ["all"] if "all" in options.cross else []
+    for pair in options.pairs:
+        pairs = itertools.product(*(expand(column, taken) for column in pair))
+        crosses += _distinct_pairs(pairs) or [pair]
+    return change("cross", crosses) if crosses else options
+
+
+def _distinct_pairs(pairs: Iterable[tuple[Column, Column]]) -> list[Any]:
+    """Without a column's pair with itself, and without those that came in the other order."""
+    found: dict[frozenset[Column], tuple[Column, Column]] = {}
+    for pair in pairs:
+        found.setdefault(frozenset(pair), pair)
+    return [pair for columns, pair in found.items() if len(columns) == 2]
+
+
 def declared_roles(
     table: Table, options: ReadOptions
 ) -> tuple[dict[str, str | None], str | None, str | None]:
@@ -210,7 +263,7 @@ def declared_splits(table: Table, options: ReadOptions) -> dict[str, str]:
 def declared_crosses(table: Table, options: ReadOptions) -> dict[str, list[str]]:
     """The two columns of each cross, by its name."""
     finder = ColumnFinder(table)
-    pairs = [[table.names[finder.require(c, "cross")] for c in pair] for pair in options.cross]
+    pairs = [[table.names[finder.require(c, "cross")] for c in pair] for pair in options.pairs]
     answers = {table.names[p] for o in ("label", "weight") for p in _positions(finder, options, o)}
     for first, second in pairs:
         if first == second or {first, second} & answers or f"{first}:{second}" in table.names:
@@ -233,7 +286,7 @@ def text_rules(options: ReadOptions) -> TermRules:
 
 def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
     if option == "cross":
-        return [column for pair in options.cross for column in pair]
+        return [column for pair in options.pairs for column in pair]
     value = getattr(options, option)
     return [] if value is None else value if isinstance(value, tuple) else [value]
 
@@ -247,7 +300,7 @@ def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     if recipe is not None and recipe.named:
         return recipe.sources
     columns = [column for option in _NAMING for column in _named_by(options, option)]
-    return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
+    return [c for c in columns if isinstance(c, str) and not c.isdecimal() and "*" not in c]
 
 
 def wanted_columns(options: ReadOptions, recipe: Recipe | None) -> set[str]:
@@ -280,7 +333,7 @@ def request_for(
     table: Table, recipe: Recipe, options: ReadOptions, labelled: bool, training: bool
 ) -> tuple[Request, str | None, str | None]:
     """What to read from a table for a recipe, and the names of the label and weight in it."""
-    finder = ColumnFinder(table)
+    finder, options = ColumnFinder(table), without_patterns(table, options)
     kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
     numeric = plain_numbers(table, recipe.numbers)
     numeric -= {recipe.group}  # as a float, a long id would lose digits
@@ -323,7 +376,8 @@ def _check_agreement(
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
         or {*roles.values()} <= {"number", "date"},
-        "cross": all(list(map(finder.find, pair)) in crossed for pair in options.cross),
+        "cross": all(list(map(finder.find, pair)) in crossed for pair in options.pairs)
+        and bool(crossed or not options.cross),
         "multilabel": options.multilabel in (None, recipe.multilabel) or recipe.label is None,
         "label_separator": options.label_separator in (None, recipe.label_separator)
         or recipe.label is None,

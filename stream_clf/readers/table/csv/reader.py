@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from stream_clf.arguments import expand_patterns
 from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.numbers import numbers_in
@@ -153,7 +154,8 @@ def _file_decimal_mark(
 ) -> str | None:
     """The decimal mark of the whole file. There is none if the columns of training differed."""
     if recipe is None:
-        others = {folded(str(c)) for c in (*options.categorical, *options.text, options.label)}
+        named = [str(c) for c in (*options.categorical, *options.text, options.label)]
+        others = set(map(folded, expand_patterns(named, names)))
         return decimal_mark(
             column
             for position, (name, column) in enumerate(zip(names, columns, strict=False), 1)
