@@ -55,7 +55,7 @@ class Explanation:
         if values.ndim == 2:
             return matrix_frame(values, self.names.__getitem__)
         frame = matrix_frame(_flattened(values), self._name_and_class)
-        frame.columns = pandas.MultiIndex.from_tuples(frame, names=["name", "class_index"])
+        frame.columns = pandas.MultiIndex.from_tuples(list(frame), names=["name", "class_index"])
         return frame
 
     def _name_and_class(self, column: int) -> Any:

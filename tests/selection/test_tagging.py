@@ -235,6 +235,7 @@ def test_a_tagger_is_explained_by_its_words(tagger, tmp_path):
     explanation = sc.explain(tagger, NEW_TEXTS[:20])
     scores = tagger.decision_function(NEW_TEXTS[:20])
     np.testing.assert_allclose(explanation.values.sum(1) + explanation.base, scores)
+    assert sc.explain(tagger, [""]).to_frame().shape == (1, 0)
     why = sc.explain(tagger, ["w1 w31 w999"], label="topic01")
     assert why.to_frame().iloc[0].idxmax() == "w31"
     assert why.values.sum() + why.base == pytest.approx(
