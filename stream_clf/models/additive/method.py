@@ -1,26 +1,24 @@
 """Fitting the additive model: its structure on a sample, and its coefficients on all rows."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stream_clf.arguments import check_integer, check_number
-from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.threads import task_threads
-from stream_clf.errors import DataError
-from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.fitted import FittedAdditive
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
-from stream_clf.models.class_weights import check_class_weight, class_factors
-from stream_clf.models.classifier import ClassifierMethod, n_scores, warn_of_empty_classes
+from stream_clf.models.class_weights import class_factors
+from stream_clf.models.classifier import n_scores, warn_of_empty_classes
 from stream_clf.models.method import immutable, require_weight
+from stream_clf.models.tabular import MOST_INPUTS, TableMethod
 from stream_clf.solvers.additive.finishing import solve_in_memory, solve_in_passes
 from stream_clf.solvers.additive.observations import weigh_observations
 from stream_clf.solvers.additive.passes import HESSIANS_IN_A_PASS
@@ -31,65 +29,36 @@ from stream_clf.solvers.additive.tables import Axis
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import ratio
 
-_MOST_INPUTS = 1000
 _SAMPLE_VALUES, _SAMPLE_ROWS = 3_000_000, (10_000, 150_000)
 _MOST_COMPARED_INPUTS, _MOST_COMPARED_CLASSES = 200, 10
 
 
 @immutable
-class AdditiveMethod(ClassifierMethod):
+class AdditiveMethod(TableMethod):
     saves = (FittedAdditive, Axis)
-    takes_missing = True
-    largest_value = np.inf  # a curve is flat beyond its last knot
     memory_remedy = "Use fewer columns, classes or pairs (pairs=0)"
 
     pairs: Any = "auto"
-    monotone: Any = None
-    class_weight: Any = None
     tol: float = 1e-5
     max_iter: int = 100
 
     def check_settings(self) -> None:
-        pairs, monotone = self.pairs, self.monotone
+        pairs = self.pairs
         if isinstance(pairs, Sequence) and not isinstance(pairs, str):
             valid = all(not isinstance(pair, str) and np.shape(pair) == (2,) for pair in pairs)
         else:
             valid = bool(pairs == "auto" or (isinstance(pairs, int | np.integer) and pairs >= 0))
         if not valid:
             raise ValueError(f"pairs must be 'auto', a count or a list of pairs, not {pairs!r}.")
-        if monotone is not None and not (
-            isinstance(monotone, Mapping) and all(sign in (-1, 0, 1) for sign in monotone.values())
-        ):
-            raise ValueError(f"monotone must give columns 1 (rising) or -1, not {monotone!r}.")
-        check_class_weight(self)
+        super().check_settings()
         check_number("tol", self.tol)
         check_integer("max_iter", self.max_iter)
-
-    def check(self, schema: Schema) -> None:
-        if schema.hashed or any(column.kind == "text" for column in schema.inputs):
-            texts = [column.name for column in schema.inputs if column.kind == "text"]
-            raise DataError(
-                f"{self.title} has a curve for each column, and cannot take "
-                + (
-                    f"the text in {listed(texts)}. Leave it out with {with_option_names('--drop')}"
-                    if texts
-                    else with_option_names("hashed ones. Leave --hash-bits out")
-                )
-                + ", or use a linear model such as logistic."
-            )
-        if (n_inputs := len(schema.inputs) or schema.n_features) > _MOST_INPUTS:
-            raise DataError(
-                f"{schema.origin} has {n_inputs:,} columns, and {self.title} takes "
-                f"{_MOST_INPUTS:,}. For words, use a linear model such as logistic. Otherwise "
-                f"reduce them with {with_option_names('--pca')}."
-            )
-        super().check(schema)
 
     def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
         if len(schema.labels) > _MOST_COMPARED_CLASSES:
             return f"It would fit curves for each of {len(schema.labels):,} classes."
         n_inputs = len(schema.inputs) or schema.n_features
-        slow = _MOST_COMPARED_INPUTS < n_inputs <= _MOST_INPUTS
+        slow = _MOST_COMPARED_INPUTS < n_inputs <= MOST_INPUTS
         return f"It would fit curves for {n_inputs:,} columns." if slow else None
 
     def footprint(self, schema: Schema) -> Footprint:
@@ -107,19 +76,7 @@ class AdditiveMethod(ClassifierMethod):
     def _wanted(self, schema: Schema) -> Specification:
         inputs, pairs = inputs_of(schema), self.pairs
         n_levels = [max(c.stop - c.start, 1) * (c.kind == "category") for c in inputs]
-        named = (self.monotone or {}).items()
-        monotone = {position_of(column, inputs, "monotone"): sign for column, sign in named if sign}
-        if monotone and len(schema.labels) > 2:
-            raise ValueError(
-                with_option_names(
-                    "monotone needs two classes. Choose one against the rest (--positive)."
-                )
-            )
-        if levels := [inputs[number].name for number in monotone if n_levels[number]]:
-            raise ValueError(
-                f"monotone names {listed(levels)}, whose levels have no order. Leave it out, or if "
-                f"they are numbers, read it with {with_option_names('--numeric')}."
-            )
+        monotone = self.directions(schema)
         if not isinstance(pairs, str | Sequence):
             pairs = min(int(pairs), len(inputs) * (len(inputs) - 1) // 2)
         elif not isinstance(pairs, str):
