@@ -28,6 +28,7 @@ from stream_clf.models.classifier import (
     n_scores,
 )
 from stream_clf.models.decisions import DecisionRule
+from stream_clf.models.far_values import FarCheck
 from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
 from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.linear.running_units import RunningUnits
@@ -39,6 +40,7 @@ from stream_clf.solvers.online.filters import filter_settings
 from stream_clf.solvers.online.learning import Learning
 from stream_clf.stats.spreads import spreads_of
 
+_FIRST_ROWS = 256
 _MOST_BATCH_ROWS = 1000
 _BATCHES = 8  # a batch has at most 1/8 of the rows so far, and of a half-life
 
@@ -182,6 +184,8 @@ class LiveBatches(LiveModel):
         super().__init__(start)
         self._half_life, self._n_learnt = half_life, start.n_rows_seen
         self._waiting: list[Chunk] = []
+        self._first: list[Chunk] = []  # the batches that are too small to show a far value
+        self._n_before = start.n_rows_seen
         self._use(start, trained=getattr(start, "summary", start.n_rows_seen or None) is not None)
 
     def _use(self, model: FittedClassifier, trained: bool = True) -> None:
@@ -227,10 +231,18 @@ class LiveBatches(LiveModel):
         waiting, self._waiting = self._waiting, []  # a batch that fails is not tried again
         with warnings.catch_warnings(action="ignore"):  # `fitted` repeats those that still apply
             self._use(self._after(waiting, classes))
+        if self._n_learnt - self._n_before < _FIRST_ROWS:
+            self._first += [part for part in waiting if part.row_weights.any()]
+        else:
+            self._first = []
         self._n_learnt += sum(int(np.count_nonzero(part.row_weights)) for part in waiting)
 
     def _after(self, waiting: list[Chunk], classes: Array) -> FittedClassifier:
         rows, model = concatenated(waiting), self._model
+        if rows.row_weights.any():
+            recent = concatenated([*self._first, rows]) if self._first else rows
+            number = self._n_learnt - self._n_before + rows.n_rows - recent.n_rows
+            FarCheck.of(self.method, self.schema)(recent.numbered(number, None))
         if self._half_life is not None:
             ages = np.arange(np.count_nonzero(rows.row_weights), -1, -1)
             before, *shares = 0.5 ** (ages / self._half_life)

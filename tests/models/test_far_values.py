@@ -91,3 +91,12 @@ def test_a_memory_error_advises_only_a_setting_that_fits():
             sc.LogisticRegression().fit(rows, y % 1000)
         with pytest.raises(sc.DataError, match=r"\. Use fewer features"):
             sc.LogisticRegression().fit(sp.hstack([rows] * 20), y % 1000)
+
+
+@pytest.mark.parametrize("row", [0, 500])
+def test_a_one_pass_stream_names_the_row_of_a_code(row):
+    rows = X.copy()
+    rows[row, 0] = 3.4e38
+    text = pd.DataFrame(rows, columns=list("abc")).assign(y=Y).to_csv(index=False)
+    with pytest.raises(sc.DataError, match=rf"Row {row} .* in the feature 'a'"):
+        sc.learn(sc.GaussianNB(), io.BytesIO(text.encode()), label="y")
