@@ -182,9 +182,10 @@ def inner_folds(schema: Schema, n_folds: int, seed: int) -> Plan[list[Split]]:
     return (yield from folds(schema, n_folds, seed + _INNER_SEED, ordered=False)).each
 
 
-def inner_hold_out(schema: Schema, share: float, seed: int) -> Plan[Split]:
-    """Like `inner_folds`, for one split."""
-    return (yield from hold_out(schema, share, seed + _INNER_SEED, ordered=False)).each[0]
+def inner_hold_out(schema: Schema, share: float, seed: int, number: int) -> Plan[Split]:
+    """Like `inner_folds`, and unrelated to those too. Each `number` draws other rows."""
+    own_seed = seed + (2 + number) * _INNER_SEED
+    return (yield from hold_out(schema, share, own_seed, ordered=False)).each[0]
 
 
 def seed_of(random_state: object) -> int:

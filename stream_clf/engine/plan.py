@@ -17,7 +17,14 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.loader import Step
-from stream_clf.engine.row_orders import AnyOrder, Columns, Derived, RowOrder, is_sequential
+from stream_clf.engine.row_orders import (
+    AnyOrder,
+    Columns,
+    Derived,
+    RowOrder,
+    is_sample,
+    is_sequential,
+)
 from stream_clf.engine.threads import TaskThreads, task_threads
 
 S = TypeVar("S")
@@ -147,16 +154,21 @@ def viewed(plan: Plan[T], view: Step) -> Plan[T]:
 
 
 def alongside(plan: Plan[T], reducer: Reducer[S], order: RowOrder) -> Plan[tuple[T, S]]:
-    """The plan's result, and a summary from its first pass, or else from one in `order`."""
+    """The plan's result, and a summary from the first of its passes that can stand for `order`.
+
+    Any pass over chunks stands for a sample. If there is none, the summary takes its own.
+    """
+    summaries: list[S] = []
     state = advance(plan)
-    if isinstance(state, Done):
-        return state.result, (yield Pass(reducer, "sample", order))
-    answer, summary = yield replace(state, reducer=Several([state.reducer, reducer]))
-    state = advance(plan, answer)
-    del answer
     while isinstance(state, Pass):
-        state = advance(plan, (yield state))
-    return state.result, summary
+        too_few = is_sample(state.order) and not is_sample(order)
+        if summaries or too_few or isinstance(state.order, Derived):
+            state = advance(plan, (yield state))
+        else:
+            answers = yield replace(state, reducer=Several([state.reducer, reducer]))
+            summaries.append(answers.pop())
+            state = advance(plan, answers.pop())
+    return state.result, summaries[0] if summaries else (yield Pass(reducer, "count", order))
 
 
 def quietly(plan: Plan[T]) -> Plan[T]:

@@ -152,12 +152,12 @@ def find_worth(p: Array, targets: Array, weights: Array, worth: Array) -> None:
 
 @exact_kernel
 def draw_rows(
-    worth: Array, keys: Array, salt: int, scale: float, least: float, picks: Array, chances: Array
+    worth: Array, draws: Array, salt: int, scale: float, least: float, picks: Array, chances: Array
 ) -> int:
-    """List the rows whose draw, a hash of their key, is below `scale * worth` or below `least`."""
+    """List the rows whose draw, hashed with `salt`, is below `scale * worth` or below `least`."""
     count = np.uint64(0)
     for i in range(len(worth)):
-        mixed = (np.uint64(keys[i]) + np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (np.uint64(draws[i]) + np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
         mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
         chance = min(max(scale * worth[i], least), 1.0)
         picks[count], chances[count] = i, chance

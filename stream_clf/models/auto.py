@@ -21,6 +21,8 @@ from stream_clf.models.steps.tfidf import TfidfMethod
 from stream_clf.models.tabular import MOST_INPUTS
 from stream_clf.models.trees.method import TreesMethod
 
+_MOST_DENSITY = 0.1  # of counts of words; pixels and the like are denser
+
 
 @immutable
 class AutoMethod(ClassifierMethod):
@@ -29,6 +31,7 @@ class AutoMethod(ClassifierMethod):
     saves = (FittedClassifier,)
     takes_multilabel = True
     takes_missing = True
+    largest_value = np.inf  # its choice has a limit of its own
     takes_checkpoint = True  # if its choice does
 
     random_state: Any = 0
@@ -45,7 +48,7 @@ def resolved(method: PipelineMethod, data: Dataset) -> tuple[PipelineMethod, Dat
     if data.store is None and data.schema.recipe is None:  # an array may have brought NaN
         data = data.then(functools.partial(checked, where=data.schema.origin))
     steps = method.steps
-    if not steps and schema.sparse and data.run(_holds_counts(schema)):
+    if not steps and data.run(_holds_counts(schema)):
         steps = (TfidfMethod(sublinear_tf=True),)
     svm = SvmMethod(C="auto", loss="squared_hinge", random_state=seed)
     classifier = OutOfFoldMethod(inner=svm, calibrates=True, tunes=schema.multilabel, seed=seed)
@@ -66,5 +69,8 @@ def _holds_counts(schema: Schema) -> Plan[bool]:
 
 
 def _are_counts(chunk: Chunk) -> bool:
-    values = values_of(chunk.take(np.arange(chunk.n_rows)).rows)
-    return bool(((values >= 0) & (values == np.floor(values))).all())
+    """Whole numbers, of which nearly all are 0."""
+    rows = chunk.take(np.arange(chunk.n_rows)).rows
+    values = values_of(rows)
+    is_sparse = np.count_nonzero(values) <= _MOST_DENSITY * rows.shape[0] * rows.shape[1]
+    return bool(is_sparse and ((values >= 0) & (values == np.floor(values))).all())

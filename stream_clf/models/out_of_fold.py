@@ -36,6 +36,7 @@ from stream_clf.models.fitting import labelled_like, plan_of
 from stream_clf.models.method import immutable
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.tabular import TableMethod
 from stream_clf.models.tiles import MarginHistograms, tile_bytes
 from stream_clf.solvers.checkpoint import Checkpoint
 
@@ -66,6 +67,11 @@ class OutOfFoldMethod(ClassifierMethod):
     @property
     def has_probabilities(self) -> bool:
         return self.calibrates or self.inner.has_probabilities
+
+    @property
+    def reads_once(self) -> bool:  # type: ignore[override]
+        """Trees need the memory for their own columns. One-pass models read once for each fold."""
+        return isinstance(self.inner, TableMethod) and self.inner.reads_once
 
     def check_labels(self, schema: Schema) -> None:
         self.inner.check_labels(schema)
@@ -132,7 +138,8 @@ def _capacity(schema: Schema) -> int:
 
 
 def _score_fold(method: ClassifierMethod, schema: Schema, split: Split) -> Plan["HeldOutScores"]:
-    plan = quietly(viewed(plan_of(method, schema.ungrouped()), split.train_in_place))
+    own_schema = schema if method.splits_rows else schema.ungrouped()
+    plan = quietly(viewed(plan_of(method, own_schema), split.train_in_place))
     scorer = (yield from plan).scorer()
     return (yield from viewed(held_out_scores(scorer, schema), split.test))
 

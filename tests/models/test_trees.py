@@ -99,6 +99,7 @@ def test_ids_leak_no_label():
         y[:5000], model.predict_proba(frame[:5000])
     )
     assert gain < 0.05
+    model = Trees().fit(frame[:5000], y[:5000])
     assert (
         log_loss(y[5000:], model.predict_proba(frame[5000:]))
         < log_loss(y[5000:], expit(x[5000:])) + 0.02
@@ -214,7 +215,7 @@ def test_a_fit_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
         Trees().fit(interrupted(X, y, 3), checkpoint=file)
     resumed = Trees().fit(interrupted(X, y, 99), checkpoint=file)
     np.testing.assert_array_equal(resumed.decision_function(X), unbroken.decision_function(X))
-    assert resumed.n_passes_ < unbroken.n_passes_ * 0.6
+    assert resumed.n_passes_ < unbroken.n_passes_ - 50
 
 
 def test_folds_are_fitted_without_their_test_rows():
@@ -237,3 +238,29 @@ def test_folds_are_fitted_without_their_test_rows():
 def test_settings_that_make_no_sense_are_refused(settings, cause):
     with pytest.raises(ValueError, match=cause):
         Trees(**settings).fit(*interacting(200, 0))
+
+
+def test_a_few_rows_of_a_rare_class_are_learnt_whichever_are_held_out():
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    y = np.arange(1000) < 10
+    X[y, 0] += 9
+    for seed in range(6):
+        assert Trees(random_state=seed).fit(X, y).predict_proba([[9, 0]])[0, 1] > 0.5
+
+
+def test_trees_stop_early_inside_the_folds_of_a_threshold():
+    """Overfitted trees would put the threshold of the best F1 far from half of that F1."""
+    X, y = interacting(3000, 0)
+    tuned = sc.tune_thresholds(Trees(), (X, y))
+    assert tuned.thresholds_[0] == pytest.approx(
+        sc.evaluate(tuned, *interacting(9000, 1)).f1 / 2, abs=0.1
+    )
+
+
+def test_the_means_of_levels_heed_weights():
+    """Each level has as many rows of each class, so only their weights tell the levels apart."""
+    levels, y = np.arange(300).repeat(40), np.arange(12_000) % 2
+    shares = np.random.default_rng(0).uniform(0.05, 0.95, 300)[levels]
+    frame = pd.DataFrame({"shop": pd.Categorical(levels)})
+    model = Trees().fit(frame, y, np.where(y, shares, 1 - shares))
+    assert np.corrcoef(model.predict_proba(frame)[:, 1], shares)[0, 1] > 0.9

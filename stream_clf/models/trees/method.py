@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,16 +22,18 @@ from stream_clf.models.tabular import TableMethod
 from stream_clf.models.trees.fitted import FittedTrees
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.trees.binning import Binning, LevelColumns, NumberColumn
-from stream_clf.solvers.trees.boosting import Boosted, Boosting
+from stream_clf.solvers.trees.boosting import STAGE_TREES, Boosted, Boosting, best_of
 from stream_clf.solvers.trees.forest import MOST_LEAVES, Forest
-from stream_clf.solvers.trees.levels import LabelledSample, find_binning
-from stream_clf.solvers.trees.sampling import Deriving, folds_of, keys_of
+from stream_clf.solvers.trees.levels import LEVEL_BYTES, LabelledSample, find_binning
+from stream_clf.solvers.trees.sampling import Deriving, folds_of
 from stream_clf.solvers.trees.stage import HISTOGRAM_BYTES, Grower, cell_width
 
 _MOST_TREES = 2000
 _FEWEST_ROWS_TO_HOLD_OUT, _TREES_FOR_FEW_ROWS = 100, 100
 _REFIT_SHARE = 0.05  # if more rows were held out, the trees are grown again with them
-_SURVEYED_VALUES = 2**21
+_MOST_HELD_OUT, _MOST_HOLD_OUTS = 0.15, 6
+_ENOUGH_EVIDENCE = 200  # a constant's log loss, summed over the held-out rows
+_SURVEYED_VALUES, _MOST_SURVEYED_ROWS = 2**21, 2**18
 _ROWS_PER_LEAF, _SAMPLE_SHARE, _SAMPLE_BYTES = 4096, 0.5, 24 * 2**20
 
 
@@ -59,7 +62,7 @@ class TreesMethod(TableMethod):
 
     def footprint(self, schema: Schema) -> Footprint:
         n_inputs, n_rows = len(inputs_of(schema)), schema.n_rows
-        survey = 4 * 8 * min(n_inputs * n_rows, _SURVEYED_VALUES)
+        survey = (4 * 8 * n_inputs + LEVEL_BYTES) * _surveyed_rows(schema)
         sample = 3 * self._sample_rows(schema) * _sample_row_bytes(schema)
         histograms = 4 * cell_width(n_scores(schema)) * self._n_leaves(schema) * 256 * n_inputs
         chunk_rows = min(n_rows, int(CHUNK_BYTES / max(schema.row_bytes, 1)))
@@ -67,67 +70,75 @@ class TreesMethod(TableMethod):
         return Footprint(max(survey, growing), 8 * n_scores(schema) * chunk_rows)
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedTrees]:
-        seed, n_trees, loss = seed_of(self.random_state), self.n_estimators, None
-        share = min(0.15, 30 / math.sqrt(schema.n_rows))
-        split = None
-        if n_trees == "auto" and schema.n_rows >= _FEWEST_ROWS_TO_HOLD_OUT:
-            split = yield from inner_hold_out(schema, share, seed)
-        if n_trees == "auto":
-            n_trees = _MOST_TREES if split else _TREES_FOR_FEW_ROWS
-        deriving, boosted = yield from self._boost(
-            schema, split, n_trees, seed, checkpoint / "first"
-        )
-        if boosted.losses:
-            loss, n_trees = min(boosted.losses), sum(own.n_trees for own in boosted.best_stages)
-            if share > _REFIT_SHARE:
-                n_trees = round(n_trees / (1 - share))
-                deriving, boosted = yield from self._boost(
-                    schema, None, n_trees, seed, checkpoint / "all"
-                )
+        n_trees, loss, found = self.n_estimators, None, None
+        if n_trees == "auto" and schema.n_rows < _FEWEST_ROWS_TO_HOLD_OUT:
+            n_trees = _TREES_FOR_FEW_ROWS
+        elif n_trees == "auto":
+            n_trees, loss, found = yield from self._count_trees(schema, checkpoint)
+        if found is None:
+            found = yield from self._boost(schema, None, n_trees, checkpoint / "all")
+        deriving, boosted = found
         return FittedTrees(
             method=self,
             schema=schema,
             binning=deriving.binning.without_folds(),
-            forest=Forest.joined(boosted.best_stages, n_scores(schema)),
+            forest=Forest.joined(boosted.stages[: -(-n_trees // STAGE_TREES)], n_scores(schema)),
             intercept=deriving.base.astype(float),
             learning_rate=self._rate(schema),
             max_leaf_nodes=self._n_leaves(schema),
             validation_loss=loss,
         )
 
+    def _count_trees(
+        self, schema: Schema, checkpoint: Checkpoint
+    ) -> Plan[tuple[int, float | None, tuple[Deriving, Boosted] | None]]:
+        """The best number, its held-out loss, and the fit that found it if that is as good as any.
+
+        Few rows, or few of a rare class, tell little. Then others are held out in turn.
+        """
+        share, trials = min(_MOST_HELD_OUT, 30 / math.sqrt(schema.n_rows)), list[Boosted]()
+        for number in range(_MOST_HOLD_OUTS):
+            split = yield from inner_hold_out(schema, share, seed_of(self.random_state), number)
+            found = yield from self._boost(schema, split, _MOST_TREES, checkpoint / number)
+            trials.append(replace(found[1], stages=[]))
+            if split.forward or sum(own.evidence for own in trials) >= _ENOUGH_EVIDENCE:
+                break
+        n_stages, loss = best_of(trials)
+        if loss is None:
+            return _TREES_FOR_FEW_ROWS, None, None
+        if share <= _REFIT_SHARE and len(trials) == 1 and not split.forward:
+            return n_stages * STAGE_TREES, loss, found
+        return round(n_stages * STAGE_TREES / (1 - share)), loss, None
+
     def _boost(
-        self, schema: Schema, split: Split | None, n_trees: int, seed: int, checkpoint: Checkpoint
+        self, schema: Schema, split: Split | None, n_trees: int, checkpoint: Checkpoint
     ) -> Plan[tuple[Deriving, Boosted]]:
-        deriving, monotone = (
-            (yield from self._deriving(schema, split, seed)),
-            self.directions(schema),
-        )
-        binning = deriving.binning
+        deriving = yield from self._survey(schema, split)
+        binning, monotone = deriving.binning, self.directions(schema)
         directions = np.array([monotone.get(inputs[0], 0) for inputs in binning.inputs], np.int64)
         grower = Grower(binning.sizes, directions, self._n_leaves(schema), self._rate(schema))
         boosting = Boosting(deriving, grower, n_trees, schema.n_rows, self._sample_rows(schema))
         return deriving, (yield from boosting.run(checkpoint))
 
-    def _deriving(self, schema: Schema, split: Split | None, seed: int) -> Plan[Deriving]:
-        inputs, n_classes = inputs_of(schema), len(schema.labels)
-        values_of, stride = (
-            InputValues.of(inputs),
-            -(-schema.n_rows * len(inputs) // _SURVEYED_VALUES),
-        )
-        reducer = Listing(functools.partial(_survey, values_of, split, seed))
+    def _survey(self, schema: Schema, split: Split | None) -> Plan[Deriving]:
+        """The columns and the base score, from a sample."""
+        inputs, n_classes, seed = inputs_of(schema), len(schema.labels), seed_of(self.random_state)
+        values_of, stride = InputValues.of(inputs), -(-schema.n_rows // _surveyed_rows(schema))
+        reducer = Listing(functools.partial(_learnt_rows, values_of, split, seed))
         parts = yield Pass(reducer, "sample", Sample(stride) if stride > 1 else AnyOrder())
-        values, targets, weights, keys = (np.hstack(own) for own in zip(*parts, strict=True))
+        values, targets, weights, folds = (np.hstack(own) for own in zip(*parts, strict=True))
         del parts
         require_weight(weights.sum(), schema)
-        totals = np.bincount(targets, weights / weights.mean(), n_classes)
+        unit = float(weights.mean())
+        totals = np.bincount(targets, weights / unit, n_classes)
         if stride == 1 and split is None:
             warn_of_empty_classes(totals == 0, schema)
         base = np.log(totals + 0.5 / stride)
         base = base[1:] - base[:1] if n_classes == 2 else base - base.mean()
-        sample = LabelledSample.of(values, targets, folds_of(keys), n_classes)
+        sample = LabelledSample.of(values, targets, weights / unit, folds, n_classes)
         is_category = [column.kind == "category" for column in inputs]
         binning = find_binning(sample, is_category, self.directions(schema))
-        return Deriving(values_of, binning, base.astype(np.float32), split, weights.mean(), seed)
+        return Deriving(values_of, binning, base.astype(np.float32), split, unit, seed)
 
     def _n_leaves(self, schema: Schema) -> int:
         if self.max_leaf_nodes != "auto":
@@ -152,10 +163,14 @@ def _sample_row_bytes(schema: Schema) -> int:
     return len(inputs_of(schema)) + 4 * n_scores(schema) + 16
 
 
-def _survey(
+def _surveyed_rows(schema: Schema) -> int:
+    return min(schema.n_rows, _SURVEYED_VALUES // len(inputs_of(schema)), _MOST_SURVEYED_ROWS)
+
+
+def _learnt_rows(
     values_of: InputValues, split: Split | None, seed: int, chunk: Chunk
 ) -> tuple[Array, ...]:
-    """The values, targets, weights and keys of the rows that are learnt from."""
+    """The values, targets, weights and folds of the rows that are learnt from."""
     learnt = (chunk.row_weights > 0) & (split.trains_on(chunk) if split else True)
     own = chunk.take(np.flatnonzero(learnt))
-    return values_of(own.rows), own.labels, own.row_weights, keys_of(own.ids, seed)
+    return values_of(own.rows), own.labels, own.row_weights, folds_of(own, seed)

@@ -1,5 +1,6 @@
 """Boosting in stages: a pass draws a bounded sample by gradient, and a few trees grow on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -39,11 +40,22 @@ class Boosted:
     outcome: Outcome | None = None
 
     @property
-    def best_stages(self) -> list[Forest]:
-        if not self.losses:
-            return self.stages
-        gain = (self.losses[0] - min(self.losses)) * self.n_held_out
-        return self.stages[: int(np.argmin(self.losses))] if gain > _LUCK else []
+    def evidence(self) -> float:
+        """How much the held-out rows can tell: all that a perfect model would gain on them."""
+        return self.losses[0] * self.n_held_out if self.losses else 0.0
+
+
+def best_of(trials: Sequence[Boosted]) -> tuple[int, float | None]:
+    """The number of stages with the least loss on all the held-out rows, and that loss."""
+    trials = [trial for trial in trials if trial.losses]
+    if not trials:
+        return 0, None
+    longest = max(len(trial.losses) for trial in trials)
+    curves = [np.pad(trial.losses, (0, longest - len(trial.losses)), "edge") for trial in trials]
+    weights = np.array([trial.n_held_out for trial in trials])
+    sums = weights @ curves
+    best = int(sums.argmin()) if sums[0] - sums.min() > _LUCK else 0
+    return best, float(sums[best] / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,7 @@ class Boosting:
         if weight:  # in float32, the order of the sums does not show
             losses = [*state.losses, float(np.float32(loss / weight))]
             state = replace(state, losses=losses, n_held_out=float(np.float32(weight)))
-        if _gains_no_more(state.losses):
+        if _gains_no_more(state.losses) or (self.deriving.split and not weight):
             return replace(state, outcome="converged")
         if n_grown == self.n_trees:
             return replace(state, outcome="max_iter")

@@ -24,6 +24,7 @@ from stream_clf.solvers.trees.binning import (
 )
 
 N_FOLDS = 8
+LEVEL_BYTES = 24 * (N_FOLDS + 1)  # of the tables that give a level its bins
 _PRIOR_ROWS = 2.0  # a level's mean is shrunk as if so many average rows had the level too
 _FILLED_ROWS = 200  # in a level of this size, one row's label hardly shows
 _MEAN_CUTS = 30  # finer ones would let a tree tell the folds of one level apart
@@ -40,12 +41,15 @@ class LabelledSample:
 
     values: Array
     bits: Array
+    weights: Array
     folds: Array
 
     @classmethod
-    def of(cls, values: Array, targets: Array, folds: Array, n_classes: int) -> "LabelledSample":
+    def of(
+        cls, values: Array, targets: Array, weights: Array, folds: Array, n_classes: int
+    ) -> "LabelledSample":
         bits = (targets >> np.arange((n_classes - 1).bit_length())[:, None]) & 1
-        return cls(values, bits - bits.mean(axis=1, keepdims=True), folds)
+        return cls(values, bits - np.average(bits, 1, weights, keepdims=True), weights, folds)
 
 
 def find_binning(
@@ -57,11 +61,13 @@ def find_binning(
     thinned = values[:, :: -(-values.shape[1] // _ROWS_FOR_CUTS)]
     columns = threads.map(lambda j: NumberColumn(j, cuts_for(thinned[j], most)), numbers)
     free = [j for j in numbers if j not in monotone]
-    ids = itertools.compress(free, threads.map(lambda j: _is_id(values[j], sample.bits), free))
+    ids = itertools.compress(
+        free, threads.map(lambda j: _is_id(values[j], sample.bits * sample.weights), free)
+    )
     categories = [*(j for j, category in enumerate(is_category) if category), *ids]
     singles = [_Levels.of(sample, (j,)) for j in categories]
     chosen = [*singles, *_best_pairs(sample, singles)]
-    return Binning(columns, threads.map(lambda levels: levels.columns(), chosen))
+    return Binning(columns, [levels.columns() for levels in chosen])
 
 
 @dataclass(frozen=True)
@@ -104,18 +110,23 @@ class _Levels:
 
     def residuals(self) -> Array:
         """What the means of the other folds leave unexplained."""
-        return np.asarray(
-            self.sample.bits - self._out_of_fold()[1][:, self.sample.folds, self.places]
-        )
+        sample, (_, means) = self.sample, self._out_of_fold()
+        return np.asarray(sample.weights * (sample.bits - means[:, sample.folds, self.places]))
 
     def _out_of_fold(self) -> tuple[Array, Array]:
         """The sizes and the means by fold and place. The last fold leaves no row out."""
         shape = N_FOLDS + 1, len(self.keys) + 1
         cells = self.sample.folds * shape[1] + self.places
-        terms = np.ones(len(cells)), *self.sample.bits
-        sums = np.array([np.bincount(cells, own, np.prod(shape)).reshape(shape) for own in terms])
-        sums = sums.sum(axis=1, keepdims=True) - sums
-        return sums[0], sums[1:] / (sums[0] + _PRIOR_ROWS)
+
+        def sums_of(terms: Array) -> Array:
+            sums = np.bincount(cells, terms, shape[0] * shape[1]).reshape(shape)
+            return np.asarray(sums.sum(axis=0) - sums, np.float32)
+
+        sizes = sums_of(self.sample.weights)
+        means = [
+            sums_of(self.sample.weights * own) / (sizes + _PRIOR_ROWS) for own in self.sample.bits
+        ]
+        return sizes, np.array(means)
 
     @staticmethod
     def _main_direction(means: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, frozen, sliced_rows
+from stream_clf.chunk import GROUP, Chunk, frozen, sliced_rows
 from stream_clf.data.draws import draws
 from stream_clf.data.splits import Split
 from stream_clf.engine.plan import Listed
@@ -22,7 +22,7 @@ from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.levels import N_FOLDS
 
 _TILE_VALUES = 2**17
-_KEY_SEED = 2**42  # apart from those of splits
+_DRAW_SEED, _FOLD_SEED = 2**50, 2**51  # apart from those of splits
 
 
 def bins_of(
@@ -37,13 +37,9 @@ def bins_of(
     return bins
 
 
-def keys_of(ids: Array, seed: int) -> Array:
-    """The random number behind all of a row's draws."""
-    return (draws(ids, _KEY_SEED + seed) * 2**32).astype(np.uint32)
-
-
-def folds_of(keys: Array) -> Array:
-    return (keys % N_FOLDS).astype(np.int64)
+def folds_of(chunk: Chunk, seed: int) -> Array:
+    """The fold of each row, for the means of levels. The rows of a group share one."""
+    return (draws(chunk.extras.get(GROUP, chunk.ids), _FOLD_SEED + seed) * N_FOLDS).astype(int)
 
 
 def probabilities_of(scores: Array) -> Array:
@@ -74,15 +70,15 @@ class Deriving:
         return len(self.binning.sizes) + 4 * (len(self.base) + 3)
 
     def __call__(self, chunk: Chunk) -> Columns:
-        keys, weights = keys_of(chunk.ids, self.seed), chunk.row_weights / self.unit
+        weights = chunk.row_weights / self.unit
         everything = np.ones(chunk.n_rows, bool)
         trains, tests = self.split.sides(chunk) if self.split else (everything, ~everything)
-        folds = np.where(trains, folds_of(keys), -1)
+        folds = np.where(trains, folds_of(chunk, self.seed), -1) if self.binning.levels else None
         return {
             "bins": bins_of(chunk.rows, self.values_of, self.binning, folds),
             "targets": np.array(chunk.labels),
             "weights": (weights * trains).astype(np.float32),
-            "keys": keys,
+            "draws": (draws(chunk.ids, _DRAW_SEED + self.seed) * 2**32).astype(np.uint32),
             "held_out": np.flatnonzero(tests),
             "held_out_weights": weights[tests],
             "scores": self.base[:, None].repeat(chunk.n_rows, axis=1),
@@ -134,7 +130,7 @@ class Scanning:
         summary.held_out[:] += _loss_and_weight(
             p, targets, own["held_out"], own["held_out_weights"]
         )
-        picks, chances = self._draw(worth_of(p, targets, own["weights"]), own["keys"])
+        picks, chances = self._draw(worth_of(p, targets, own["weights"]), own["draws"])
         rows = np.empty((len(picks), len(bins)), np.uint8)
         gather_rows(bins, picks, rows)
         weights = own["weights"].take(picks) / chances
@@ -143,10 +139,10 @@ class Scanning:
         )
         return summary
 
-    def _draw(self, worth: Array, keys: Array) -> tuple[Array, Array]:
-        picks, chances = np.empty(len(keys), np.uint32), np.empty(len(keys), np.float32)
+    def _draw(self, worth: Array, row_draws: Array) -> tuple[Array, Array]:
+        picks, chances = np.empty(len(worth), np.uint32), np.empty(len(worth), np.float32)
         salt = len(self.stages) << 32
-        count = draw_rows(worth, keys, salt, self.scale, self.least_chance, picks, chances)
+        count = draw_rows(worth, row_draws, salt, self.scale, self.least_chance, picks, chances)
         return picks[:count], chances[:count].copy()
 
 
