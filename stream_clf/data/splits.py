@@ -5,6 +5,7 @@ split tests the rows in a range of keys. It trains on all other rows, or, if it 
 (by time or by order), on those with smaller keys.
 """
 
+import contextlib
 import functools
 import math
 import numbers
@@ -178,8 +179,15 @@ def folds(schema: Schema, n_folds: int, seed: int, ordered: bool) -> Plan[Splits
 
 
 def inner_folds(schema: Schema, n_folds: int, seed: int) -> Plan[list[Split]]:
-    """Folds for a method's own use. They are unrelated to any that a user draws with that seed."""
-    return (yield from folds(schema, n_folds, seed + _INNER_SEED, ordered=False)).each
+    """Folds for a method's own use. They are unrelated to any that a user draws with that seed.
+
+    No figure is reported on them. So too few rows, times or groups get fewer, or else random ones.
+    """
+    for roles in schema, replace(schema, recipe=None):
+        for fewer in range(n_folds, 1, -1):
+            with contextlib.suppress(DataError):
+                return (yield from folds(roles, fewer, seed + _INNER_SEED, ordered=False)).each
+    raise DataError(f"{schema.origin} has too few rows for folds. Add rows, or name a model.")
 
 
 def inner_hold_out(schema: Schema, share: float, seed: int, number: int) -> Plan[Split]:
