@@ -72,7 +72,9 @@ def _container(array: Any, role: str) -> Container:
             "read the table with stream_clf.open_dataset."
         )
     if isinstance(array, str | os.PathLike):
-        raise DataError(f"{role} is a path. Open it first, with stream_clf.open_dataset.")
+        raise DataError(
+            f"{role} is a path. Open it first, with stream_clf.open_dataset. Pass one text as [X]."
+        )
     if role == "X" and isinstance(array, dict) and package != "scipy":  # whose DOK matrix is one
         raise DataError("X is a dict. Pass one row as [X], or columns as pandas.DataFrame(X).")
     if is_pandas(array):

@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +33,14 @@ def dataset_for(
     A raw frame goes through the recipe of a fitted model, and gets a new one for a method.
     Without `y`, its labels are in the column that the recipe names, unless not `labelled`.
     """
+    data = _as_given(model, X, y, sample_weight, labelled)
+    known = getattr(getattr(model, "classifier", model), "schema", None)
+    if known and known.multilabel and getattr(y, "shape", ())[1:] == known.labels.shape:
+        return data.derived(data.loaders, classes=known.labels)  # a matrix, as `predict` gives
+    return data
+
+
+def _as_given(model: Any, X: Any, y: Any, sample_weight: Any, labelled: bool) -> Dataset:
     if isinstance(model, FittedPipeline):
         model = (*model.steps, model.classifier)[0]
     texts = _are_texts(X)
@@ -83,12 +92,18 @@ def is_raw(frame: Any, like: Columns | None = None) -> bool:
 def _are_texts(X: Any) -> bool:
     """Whether it is a list, an array or a Series with a string for each row."""
     if isinstance(X, list | tuple):
-        return bool(X) and isinstance(X[0], str)
+        return _starts_with_texts(X)
+    if hasattr(X, "to_pylist") and hasattr(X, "type"):  # a column of Arrow
+        return _starts_with_texts(X[:_TEXTS_LOOKED_AT].to_pylist())
     if isinstance(X, Dataset) or len(getattr(X, "shape", ())) != 1:
         return False
-    if X.dtype == object and not hasattr(X, "dask"):
-        return any(isinstance(value, str) for value in itertools.islice(X, _TEXTS_LOOKED_AT))
-    return getattr(X.dtype, "kind", "") in ("U", "T") or "str" in str(X.dtype).lower()
+    if getattr(X.dtype, "kind", "") in ("U", "T") or "str" in str(X.dtype).lower():
+        return True
+    return not hasattr(X, "dask") and _starts_with_texts(X)
+
+
+def _starts_with_texts(values: Iterable[object]) -> bool:
+    return any(isinstance(value, str) for value in itertools.islice(values, _TEXTS_LOOKED_AT))
 
 
 def _text_column(texts: Any, like: Columns | None) -> str:
@@ -108,6 +123,8 @@ def _text_column(texts: Any, like: Columns | None) -> str:
 def _table_of(name: str, texts: Any) -> Any:
     import pyarrow as pa
 
+    if isinstance(texts, pa.Array | pa.ChunkedArray):
+        return pa.table({name: texts})
     try:
         return pa.table({name: pa.array(texts, pa.large_string(), from_pandas=True)})
     except pa.ArrowTypeError as error:

@@ -273,6 +273,13 @@ def string_buffers(strings: pa.Array) -> tuple[Array, Array]:
     return letters, ends
 
 
+def lower_ascii(strings: pa.Array) -> pa.Array:
+    """Arrow garbles an array that is no slice but starts within its bytes, as a cast slice does."""
+    if not strings.offset and len(strings) and string_buffers(strings)[1][0]:
+        strings = pa.concat_arrays([strings])
+    return pc.ascii_lower(strings)
+
+
 def is_list(kind: pa.DataType) -> bool:
     return hasattr(kind, "value_field")
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
+from stream_clf.features.encoding.batch import STRING, lower_ascii, rewritten, string_buffers
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
@@ -164,7 +164,7 @@ def terms(texts: pa.Array, rules: TermRules) -> Terms:
         kinds = _all_but_spaces(n_points)
     else:
         kinds = _letters(n_points, rules.composed, bool(rules.unspaced_ngrams))
-    words = _words(pc.ascii_lower(texts) if plain else _lowered(texts), kinds)
+    words = _words(lower_ascii(texts) if plain else _lowered(texts), kinds)
     if rules.composed and not plain:
         words = words._replace(values=_composed(words.values))
     if rules.char_ngrams:
