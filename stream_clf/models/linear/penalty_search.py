@@ -32,7 +32,7 @@ from stream_clf.solvers.problems import ClassWeightsOf, Problems
 from stream_clf.solvers.solution import Solution
 
 N_FOLDS = 3
-_STEPS = range(-12, 9)  # from 1e-6 to 1e4
+_STEPS = range(-12, 9)  # from 1e-6 to 1e4, for rows of weight 1
 _NO_DIFFERENCE = 1e-3  # as a share of the loss
 # Each step above 1 makes an SVM slower and its rare words count more, so it must gain this share.
 _SVM_TOLL = 0.03
@@ -58,12 +58,14 @@ def choose_c(method: ExactMethod, schema: Schema, seed: int) -> Plan[float]:
 def _walk(method: ExactMethod, schema: Schema, seed: int) -> Plan[float]:
     splits = yield from inner_folds(schema, N_FOLDS, seed)
     problems = yield from method.weighted_problems(schema)
-    numbers = yield from _commonest(problems, schema)
-    search = _Search(method, schema.ungrouped(), problems, numbers, splits)
+    weights = yield from summarise(ClassWeightsOf(problems.n_classes), "class weights")
+    require_weight(weights[-1], schema)
+    search = _Search(method, schema.ungrouped(), problems, _commonest(problems, weights), splits)
+    origin = 2 * round(np.log10(schema.n_rows / weights[-1]))  # C multiplies the rows' weights
     toll = 1 if method.link else 1 + _SVM_TOLL
     losses, steps = dict[int, float](), [-1, 0, 1]
     while steps:
-        found = yield from search.losses(list(map(_c_at, steps)))
+        found = yield from search.losses([_c_at(origin + step) for step in steps])
         losses |= {
             step: loss * toll ** max(step, 0) for step, loss in zip(steps, found, strict=True)
         }
@@ -73,17 +75,15 @@ def _walk(method: ExactMethod, schema: Schema, seed: int) -> Plan[float]:
             steps.append(low - 1)
         if losses[high] < losses[high - 1] * (1 - _NO_DIFFERENCE) and high + 1 in _STEPS:
             steps.append(high + 1)
-    return _c_at(min(losses, key=losses.__getitem__))
+    return _c_at(origin + min(losses, key=losses.__getitem__))
 
 
 def _c_at(step: int) -> float:
     return float(f"{3 if step % 2 else 1}e{step // 2}")
 
 
-def _commonest(problems: Problems, schema: Schema) -> Plan[list[int]]:
+def _commonest(problems: Problems, weights: Array) -> list[int]:
     """The problems with the most positive rows, as many as one stack holds."""
-    weights = yield from summarise(ClassWeightsOf(problems.n_classes), "class weights")
-    require_weight(weights[-1], schema)
     positives = weights[:-1] if problems.multilabel else weights[:-1] @ (problems.codes > 0)
     return np.argsort(-positives, kind="stable")[:STACK].tolist()  # type: ignore[no-any-return]
 
