@@ -193,7 +193,9 @@ def inner_folds(schema: Schema, n_folds: int, seed: int) -> Plan[list[Split]]:
 def inner_hold_out(schema: Schema, share: float, seed: int, number: int) -> Plan[Split]:
     """Like `inner_folds`, and unrelated to those too. Each `number` draws other rows."""
     own_seed = seed + (2 + number) * _INNER_SEED
-    return (yield from hold_out(schema, share, own_seed, ordered=False)).each[0]
+    with contextlib.suppress(DataError):
+        return (yield from hold_out(schema, share, own_seed, ordered=False)).each[0]
+    return Split(0, share, own_seed)
 
 
 def seed_of(random_state: object) -> int:
