@@ -78,6 +78,10 @@ def solve_in_passes(
         sizes = np.maximum(sizes, least_sizes)
         sizes *= design.by_component(in_sample / effects[positive])
         solvers[positive] = problem.newton(SampleFit(start, sizes), tol)
+    # The objective is that of all classes, or one with little loss would be polished for long.
+    total = sum(solver.sums.loss for solver in solvers.values())
+    for solver in solvers.values():
+        solver.tol *= total / (solver.sums.loss or total or 1)
     n_iter = yield from converge(solvers, effects, LossSumming(values_of, design, unit), max_iter)
     solutions = []
     for k in positives:
