@@ -13,7 +13,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
 from stream_clf.metrics.top import best_columns
 from stream_clf.models.classifier import FittedClassifier
-from stream_clf.models.scorer import Scorer
+from stream_clf.models.scorer import PaddedScorer, Scorer
 
 Threshold: TypeAlias = ArrayLike | Mapping[Any, float]
 
@@ -41,6 +41,21 @@ class DecisionRule:
         rule = cls(fitted.scorer(), fitted.classes).adjusted(fitted.thresholds)
         positive = 1 if fitted.positive is None or not rule.is_binary else fitted.positive
         return replace(rule, always_tags=fitted.always_tags, positive=positive)
+
+    def with_labels(self, labels: Array) -> "DecisionRule":
+        """A multilabel rule for a longer list of labels, of which it never gives the new ones."""
+        places, threshold = positions(self.classes, labels), self.threshold
+        scorer = PaddedScorer(
+            link=self.scorer.link,
+            multilabel=True,
+            inner=self.scorer,
+            places=places,
+            width=len(labels),
+        )
+        if threshold is not None:
+            threshold = np.full(len(labels), np.inf)
+            threshold[places] = self.threshold
+        return replace(self, scorer=scorer, classes=labels, threshold=threshold)
 
     def about(self, pos_label: Any) -> "DecisionRule":
         """The rule with this positive class, if one is given. Its decisions stay as they are."""

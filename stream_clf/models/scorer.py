@@ -165,6 +165,20 @@ class GivenScores(Scorer):
         return np.ascontiguousarray(np.asarray(rows)[:, self.first : self.end], np.float64)
 
 
+@dataclass(frozen=True, kw_only=True)
+class PaddedScorer(Scorer):
+    """The scores of `inner` at their `places`, among columns of -inf."""
+
+    inner: Scorer
+    places: Array
+    width: int
+
+    def scores(self, rows: Rows) -> Array:
+        scores = np.full((rows.shape[0], self.width), -np.inf)
+        scores[:, self.places] = self.inner.scores(rows)
+        return scores
+
+
 def as_margin(scores: Array) -> Array:
     """The scores of two classes as the margin of the second; those of more as they are."""
     return scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores

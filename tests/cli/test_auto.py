@@ -76,3 +76,17 @@ def test_positive_chooses_the_class_of_the_threshold(sh, days):
             io.StringIO(sh(f"predict model.sclf named.csv --proba --threshold 0.3 {flag}").out)
         )
         np.testing.assert_array_equal(table.prediction == label, table[f"proba_{label}"] >= 0.3)
+
+
+def test_a_tag_that_training_lacked_counts_as_missed(sh, stories):
+    sh("fit old.jsonl --label topics -m logistic --tune-thresholds -o model.sclf")
+    tags = [[*own, "topic03b"] if n % 50 == 0 else own for n, own in enumerate(NEW_TAGS)]
+    pd.DataFrame({"story": NEW_TEXTS, "topics": tags}).to_json(
+        "more.jsonl", orient="records", lines=True
+    )
+    before, after = (sh.json(f"evaluate model.sclf {name}.jsonl") for name in ("new", "more"))
+    n_tags = sum(map(len, NEW_TAGS))
+    assert after["micro_recall"] == pytest.approx(before["micro_recall"] * n_tags / (n_tags + 30))
+    assert after["micro_precision"] == pytest.approx(before["micro_precision"])
+    assert after["macro_f1"] == pytest.approx(before["macro_f1"] * 12 / 13)
+    assert "never saw 'topic03b'" in sh("evaluate model.sclf more.jsonl --report page.html").out
