@@ -107,6 +107,8 @@ def _fit_line(facts: Mapping[str, Any]) -> str:
     passes = counted(facts["n_passes"], "pass")
     if facts["model"] == "dynamic":
         return ""
+    if facts["model"] == "trees" and not facts["n_estimators"]:
+        return "a constant, as no trees did better on held-out rows"
     if facts["model"] == "trees":
         trees = (
             f"{counted(facts['n_estimators'], 'tree')} of up to {facts['max_leaf_nodes']} leaves"

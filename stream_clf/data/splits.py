@@ -190,11 +190,18 @@ def inner_folds(schema: Schema, n_folds: int, seed: int) -> Plan[list[Split]]:
     raise DataError(f"{schema.origin} has too few rows for folds. Add rows, or name a model.")
 
 
-def inner_hold_out(schema: Schema, share: float, seed: int, number: int) -> Plan[Split]:
-    """Like `inner_folds`, and unrelated to those too. Each `number` draws other rows."""
+def inner_hold_out(
+    schema: Schema, share: float, seed: int, number: int, last: Split | None
+) -> Plan[Split]:
+    """Like `inner_folds`, and unrelated to those too.
+
+    Each `number` draws other rows. In time, they are those just before the `last` ones.
+    """
     own_seed = seed + (2 + number) * _INNER_SEED
+    end, n_shares = (last.low, number + 1) if last and last.forward else (math.inf, 1)
     with contextlib.suppress(DataError):
-        return (yield from hold_out(schema, share, own_seed, ordered=False)).each[0]
+        split = (yield from hold_out(schema, n_shares * share, own_seed, ordered=False)).each[0]
+        return replace(split, high=min(split.high, end))
     return Split(0, share, own_seed)
 
 

@@ -36,7 +36,7 @@ class BoostedTreesClassifier(Classifier):
     n_estimators_, learning_rate_, max_leaf_nodes_ : int, float, int
         The settings of the fit.
     validation_loss_ : float or None
-        The least log loss of the held-out rows.
+        The log loss of the held-out rows, at the number of trees that they chose.
     input_names_ : list of str
         The columns of the table, and the parts of its dates.
     feature_importances_ : ndarray of shape (n_inputs,)

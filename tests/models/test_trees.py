@@ -89,6 +89,45 @@ def test_noise_gives_a_near_constant_model():
     assert p.mean() == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_too_few_held_out_rows_are_no_reason_for_a_constant(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(3000, 3))
+    y = 2 * X[:, 0] + random.logistic(size=3000) > 0
+    for n_rows, weights in (101, None), (1000, np.arange(1000) < 100):
+        model = Trees().fit(X[:n_rows], y[:n_rows], weights)
+        assert model.score(X[1000:], y[1000:]) > 0.65
+    frame = pd.DataFrame(X, columns=list("abc")).assign(
+        y=y, t=range(3000), w=(np.arange(3000) > 900) * 1
+    )
+    for rows, roles in (frame[:150].drop(columns="w"), {}), (frame[:1000], {"weight": "w"}):
+        model = Trees().fit(sc.open_dataset(rows, label="y", time="t", **roles))
+        assert model.score(frame[["a", "b", "c"]][1000:], y[1000:]) > 0.65
+    assert Trees().fit(X[:1000], y[1000:2000]).predict_proba(X)[:, 1].std() < 0.02
+
+
+@pytest.mark.parametrize("role", ["group", "time"])
+@pytest.mark.parametrize("key", ["one", "two", "label", "last class"])
+def test_few_groups_or_times_and_those_that_follow_the_classes(role, key):
+    X = np.random.default_rng(0).random((900, 2))
+    y = np.digitize(X[:, 0], [0.45, 0.85])
+    keys = {"one": 0, "two": np.arange(900) % 2, "label": y, "last class": y == 2}[key]
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=y, key=keys * 1)
+    rows = sc.open_dataset(frame, label="y", **{role: "key"})
+    assert sc.evaluate(Trees().fit(rows), rows).accuracy > 0.98
+
+
+@pytest.mark.parametrize("role", ["group", "time"])
+def test_a_tall_table_learns_its_latest_rows_and_each_large_group(role):
+    """Each key has an exception that only its own rows can teach."""
+    numbers = np.arange(370_000)
+    key = (numbers >= (360_000 if role == "time" else 185_000)) * 1
+    frame = pd.DataFrame({"a": key, "b": numbers % 20, "c": numbers % 3, "key": key})
+    frame["y"] = (frame.c == 0) | ((frame.c == 1) & (frame.b == frame.a))
+    rows = sc.open_dataset(frame, label="y", **{role: "key"})
+    assert sc.evaluate(Trees().fit(rows), rows).accuracy == 1
+
+
 def test_ids_leak_no_label():
     random = np.random.default_rng(0)
     ids, x = np.arange(6000) % 900, random.normal(size=6000)

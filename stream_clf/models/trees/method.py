@@ -76,7 +76,9 @@ class TreesMethod(TableMethod):
         elif n_trees == "auto":
             n_trees, loss, found = yield from self._count_trees(schema, checkpoint)
         if found is None:
-            found = yield from self._boost(schema, None, n_trees, checkpoint / "all")
+            deriving = yield from self._survey(schema, None)
+            assert deriving is not None
+            found = yield from self._boost(schema, deriving, n_trees, checkpoint / "all")
         deriving, boosted = found
         return FittedTrees(
             method=self,
@@ -97,48 +99,56 @@ class TreesMethod(TableMethod):
         Few rows, or few of a rare class, tell little. Then others are held out in turn.
         """
         share, trials = min(_MOST_HELD_OUT, 30 / math.sqrt(schema.n_rows)), list[Boosted]()
-        for number in range(_MOST_HOLD_OUTS):
-            split = yield from inner_hold_out(schema, share, seed_of(self.random_state), number)
-            found = yield from self._boost(schema, split, _MOST_TREES, checkpoint / number)
+        seed, split, found = seed_of(self.random_state), None, None
+        for number in range(_MOST_HOLD_OUTS // (2 if schema.timed else 1)):
+            split = yield from inner_hold_out(schema, share, seed, number, split)
+            deriving = yield from self._survey(schema, split)
+            if deriving is None:
+                continue
+            found = yield from self._boost(schema, deriving, _MOST_TREES, checkpoint / number)
             trials.append(replace(found[1], stages=[]))
-            if split.forward or sum(own.evidence for own in trials) >= _ENOUGH_EVIDENCE:
+            if sum(own.evidence for own in trials) >= _ENOUGH_EVIDENCE:
                 break
         n_stages, loss = best_of(trials)
-        if loss is None:
+        if loss is None or found is None:
             return _TREES_FOR_FEW_ROWS, None, None
-        if share <= _REFIT_SHARE and len(trials) == 1 and not split.forward:
+        # A group cannot be cut, so it may hold out far more than the share.
+        left_out = max(share, trials[0].n_held_out / schema.n_rows)
+        if left_out <= _REFIT_SHARE and not (number or schema.timed) and found[0].known.all():
             return n_stages * STAGE_TREES, loss, found
-        return round(n_stages * STAGE_TREES / (1 - share)), loss, None
+        return min(round(n_stages * STAGE_TREES / (1 - share)), _MOST_TREES), loss, None
 
     def _boost(
-        self, schema: Schema, split: Split | None, n_trees: int, checkpoint: Checkpoint
+        self, schema: Schema, deriving: Deriving, n_trees: int, checkpoint: Checkpoint
     ) -> Plan[tuple[Deriving, Boosted]]:
-        deriving = yield from self._survey(schema, split)
         binning, monotone = deriving.binning, self.directions(schema)
         directions = np.array([monotone.get(inputs[0], 0) for inputs in binning.inputs], np.int64)
         grower = Grower(binning.sizes, directions, self._n_leaves(schema), self._rate(schema))
         boosting = Boosting(deriving, grower, n_trees, schema.n_rows, self._sample_rows(schema))
         return deriving, (yield from boosting.run(checkpoint))
 
-    def _survey(self, schema: Schema, split: Split | None) -> Plan[Deriving]:
-        """The columns and the base score, from a sample."""
+    def _survey(self, schema: Schema, split: Split | None) -> Plan[Deriving | None]:
+        """The columns and the base score, from a sample. None if the split leaves one class."""
         inputs, n_classes, seed = inputs_of(schema), len(schema.labels), seed_of(self.random_state)
         values_of, stride = InputValues.of(inputs), -(-schema.n_rows // _surveyed_rows(schema))
         reducer = Listing(functools.partial(_learnt_rows, values_of, split, seed))
         parts = yield Pass(reducer, "sample", Sample(stride) if stride > 1 else AnyOrder())
         values, targets, weights, folds = (np.hstack(own) for own in zip(*parts, strict=True))
         del parts
+        known = np.bincount(targets, minlength=n_classes) > 0
+        if split and known.sum() < 2:
+            return None
         require_weight(weights.sum(), schema)
         unit = float(weights.mean())
         totals = np.bincount(targets, weights / unit, n_classes)
         if stride == 1 and split is None:
-            warn_of_empty_classes(totals == 0, schema)
+            warn_of_empty_classes(~known, schema)
         base = np.log(totals + 0.5 / stride)
         base = base[1:] - base[:1] if n_classes == 2 else base - base.mean()
         sample = LabelledSample.of(values, targets, weights / unit, folds, n_classes)
         is_category = [column.kind == "category" for column in inputs]
         binning = find_binning(sample, is_category, self.directions(schema))
-        return Deriving(values_of, binning, base.astype(np.float32), split, unit, seed)
+        return Deriving(values_of, binning, base.astype(np.float32), split, known, unit, seed)
 
     def _n_leaves(self, schema: Schema) -> int:
         if self.max_leaf_nodes != "auto":

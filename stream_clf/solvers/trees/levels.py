@@ -149,7 +149,8 @@ def _is_id(values: Array, bits: Array) -> bool:
 
 
 def _best_pairs(sample: LabelledSample, singles: list[_Levels]) -> list[_Levels]:
-    """Trees find the pairs of few levels by themselves."""
+    """Trees find the pairs of few levels by themselves. Single rows cannot be divided."""
+    singles = [levels for levels in singles if 2 * len(levels.keys) <= len(levels.places)]
     if all(levels.are_few for levels in singles):
         return []
     residuals = {levels.inputs[0]: levels.residuals() for levels in singles}

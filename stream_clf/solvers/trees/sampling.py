@@ -56,12 +56,16 @@ def worth_of(p: Array, targets: Array, weights: Array) -> Array:
 
 @dataclass(frozen=True)
 class Deriving:
-    """Makes the columns of a chunk. Weights are divided by `unit`, and are 0 outside training."""
+    """Makes the columns of a chunk. Weights are divided by `unit`, and are 0 outside training.
+
+    Only the classes that are `known` from training are tested, as any tree loses on the others.
+    """
 
     values_of: Callable[[Rows], Array]
     binning: Binning
     base: Array
     split: Split | None
+    known: Array
     unit: float
     seed: int
 
@@ -73,6 +77,7 @@ class Deriving:
         weights = chunk.row_weights / self.unit
         everything = np.ones(chunk.n_rows, bool)
         trains, tests = self.split.sides(chunk) if self.split else (everything, ~everything)
+        tests = tests & self.known[chunk.labels]
         folds = np.where(trains, folds_of(chunk, self.seed), -1) if self.binning.levels else None
         return {
             "bins": bins_of(chunk.rows, self.values_of, self.binning, folds),
