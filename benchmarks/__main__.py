@@ -68,6 +68,7 @@ USUAL = [
     cluster.second_worker,
     cluster.against_dask_ml,
     cluster.small_workers,
+    cluster.client_memory,
 ]
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [*USUAL, scaling.beyond_the_machine]}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import stream_clf as sc
 from benchmarks.dense import dask_ml_newton
-from benchmarks.measure import Result, median, once
+from benchmarks.measure import Result, median, once, process
 from benchmarks.race import Race, binary_objective, ladder, logistic
 
 
@@ -65,3 +65,31 @@ def small_workers(work):
     shutil.rmtree(folder)
     notes = {"workers restarted": restarted, "converged": model.converged_}
     yield Result("Logistic on 4.8 GB, two workers of 600 MB", seconds, notes=notes)
+
+
+_CLIENT = """
+import sys, dask.dataframe as dd, distributed, stream_clf as sc
+address, raw, scores = sys.argv[1:]
+with distributed.Client(address):
+    loans = dd.read_parquet(raw)
+    model = sc.LogisticRegression().fit(loans.drop(columns=["id", "defaulted"]), loans.defaulted)
+    sc.write_predictions(model, loans, scores, proba=True, keep="id")
+"""
+
+
+def client_memory(work):
+    import dask.dataframe as dd
+
+    text, raw, scores = (work.folder / name for name in ("loans.csv", "raw", "scores"))
+    peaks, n_rows = [], work.rows(1_000_000)
+    with _workers(2, "2GB") as client:
+        for rows in (n_rows, 10 * n_rows):
+            process("-m", "stream_clf", "generate", "loans", "--rows", rows, "-o", text)
+            dd.read_csv(text, blocksize="8MB").to_parquet(raw, write_index=False, overwrite=True)
+            peaks.append(process("-c", _CLIENT, client.scheduler.address, raw, f"{scores}/"))
+            assert len(dd.read_parquet(scores)) == rows
+    text.unlink()
+    for folder in (raw, scores):
+        shutil.rmtree(folder)
+    title = f"The client's peak: {10 * n_rows:,} rows of Parquet, a fit, and parts of predictions"
+    yield Result(title, peaks[1], "a tenth of the rows", peaks[0], 1.2, at_most=True, unit="MB")

@@ -4,15 +4,19 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from stream_clf.data.dask_frames import is_dask_frame
+from stream_clf.data.partitioned import Partitioned
 from stream_clf.estimators.assembling import fitted_and_rows, servable
 from stream_clf.estimators.calibration import CalibratedClassifier
 from stream_clf.estimators.pipelines import chosen_by, flattened
-from stream_clf.estimators.rows import dataset_for
+from stream_clf.estimators.rows import dataset_for, rows_to_predict, transformed
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.decisions import DecisionRule, Threshold
 from stream_clf.models.outputs import BestLabels, Output
 from stream_clf.selection import evaluator, predictions
 from stream_clf.selection.evaluation import Evaluation
+from stream_clf.selection.folders import Folder, output_at
+from stream_clf.selection.keeping import keeping
 from stream_clf.selection.tabulate import Tabulate
 
 
@@ -81,8 +85,7 @@ def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
     """
     fitted, X = fitted_and_rows(model, X)
     rule = DecisionRule.of(fitted.classifier).for_predicting(loss_matrix=loss_matrix)
-    data = fitted.transform(dataset_for(fitted, X, labelled=False))
-    return Output(rule, "predict").for_rows(data)
+    return Output(rule, "predict").for_rows(rows_to_predict(fitted, X))
 
 
 def top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
@@ -106,7 +109,7 @@ def top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
     """
     fitted, X = fitted_and_rows(model, X)
     best = BestLabels(DecisionRule.of(fitted.classifier), k)
-    return best.for_rows(fitted.transform(dataset_for(fitted, X, labelled=False)))
+    return best.for_rows(rows_to_predict(fitted, X))
 
 
 def write_predictions(
@@ -137,15 +140,16 @@ def write_predictions(
         The rows, in any container that `fit` takes.
     path : str or path
         A file, an fsspec URL, or "-" for standard output. It is Parquet if it ends in `.parquet`,
-        and otherwise CSV; `.tsv` has tabs, and a further `.gz` or `.zst` compresses. A file that
-        is there is replaced only by a complete one.
+        and otherwise CSV; `.tsv` has tabs, and a further `.gz` or `.zst` compresses. A folder, or a
+        name that ends in `/`, gets Parquet parts, and `.zarr` a group with an array for each
+        column; the workers write both. Earlier output is replaced only by complete output.
     proba : bool
         Add a column `proba_LABEL` for each class.
     scores : bool
         Add `decision_function`: the column `score`, or `score_LABEL` for each class.
     keep : str or list of str, optional
-        Columns to copy to the output, among those that the data was read with as `keep`. By default
-        all of them.
+        Columns to copy to the output. Of a frame, any columns or its named index. Of a Dataset,
+        those that it was read with as `keep`, and by default all of them.
     explain : int
         Add this many of the largest contributions to each score, as `explain` finds them: the
         columns `reason_1`, `share_1` and so on. With more than two classes, they explain the score
@@ -162,17 +166,19 @@ def write_predictions(
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
-    fitted, data = fitted_and_rows(model, data)
+    fitted, X = fitted_and_rows(model, data)
     rule = (
         DecisionRule.of(fitted.classifier).about(pos_label).for_predicting(threshold, loss_matrix)
     )
-    table = Tabulate(rule, proba, scores, [keep] if isinstance(keep, str) else keep, top=top)
-    predictions.write_table(
-        table.explaining(fitted, explain),
-        fitted.transform(dataset_for(fitted, data, labelled=False)),
-        path,
-        storage_options,
-    )
+    keep, output = [keep] if isinstance(keep, str) else keep, output_at(path, storage_options)
+    table = Tabulate(rule, proba, scores, keep, top=top).explaining(fitted, explain)
+    if is_dask_frame(X) and (keep or isinstance(output, Folder)):
+        keeping(table, X._meta)  # noqa: SLF001  # a wrong name fails before any work
+        rows = rows_to_predict(fitted, X, keep or ())
+        if isinstance(rows, Partitioned):
+            predictions.write_partitions(table, rows, output)
+            return
+    predictions.write_table(keeping(table, data), transformed(fitted, X, keep or ()), output)
 
 
 def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

@@ -15,7 +15,12 @@ def predict(
     model_file: ModelFile,
     data: Data,
     output: Annotated[
-        str, option("-o --output", "A .csv, .tsv or .parquet file. - is standard output.", "FILE")
+        str,
+        option(
+            "-o --output",
+            "A .csv, .tsv, .parquet, .zarr or folder/. - is standard output.",
+            "PATH",
+        ),
     ] = "-",
     proba: Annotated[bool, option("--proba", "Add the probability of each class.")] = False,
     scores: Annotated[bool, option("--scores", "Add the margins.")] = False,
@@ -28,14 +33,16 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in order."""
     storage, rule_options, to_file = resources.storage, decisions.keywords(), output != "-"
-    resources.check_output(output if to_file else None, [model_file, *reading.inputs(data)])
+    resources.check_output(
+        output if to_file else None, [model_file, *reading.inputs(data)], folder=True
+    )
 
     start_arrow_without_pandas()
     from stream_clf.api.predicting_files import predict_files
     from stream_clf.data.labels.choice import LabelChoice
     from stream_clf.models.decisions import DecisionRule
     from stream_clf.models.model_file import read_model
-    from stream_clf.selection.output import Output
+    from stream_clf.selection.folders import output_at
     from stream_clf.selection.tabulate import Tabulate
 
     model = read_model(resources.location(model_file))
@@ -50,7 +57,7 @@ def predict(
         resources.applied(False if on_screen else None),
     ):
         n_rows, *messages = predict_files(
-            model, table, data, Output(output, storage), reading.keywords()
+            model, table, data, output_at(output, storage), reading.keywords(), storage
         )
     terminal.messages(*messages)
     if to_file:

@@ -58,7 +58,9 @@ class Resources:
         ):
             yield
 
-    def check_output(self, path: str | None, inputs: Iterable[str] = ()) -> None:
+    def check_output(
+        self, path: str | None, inputs: Iterable[str] = (), folder: bool = False
+    ) -> None:
         """Refuse a file that could not be written, before the work that makes its content."""
         if path is None:
             return
@@ -69,17 +71,17 @@ class Resources:
             location.exists()  # raises if the server or the credentials are wrong
             return
         file = os.path.realpath(location.url)
-        if os.path.isdir(file) or path.endswith(("/", os.sep)):
+        if not folder and (os.path.isdir(file) or path.endswith(("/", os.sep))):
             raise ValueError(f"The output {path} is a folder. Name a file.")
-        if os.path.exists(location.url) and not os.path.isfile(location.url):  # a pipe or a device
+        if location.exists() and not (os.path.isfile(file) or os.path.isdir(file)):  # a pipe
             return
         if file in map(os.path.realpath, inputs):
             raise ValueError(f"The output {path} is also an input. Name another file.")
-        folder = os.path.dirname(file)
-        while not os.path.exists(folder):
-            folder = os.path.dirname(folder)
+        parent = os.path.dirname(file)
+        while not os.path.exists(parent):
+            parent = os.path.dirname(parent)
         try:
-            tempfile.TemporaryFile(dir=folder).close()
+            tempfile.TemporaryFile(dir=parent).close()
         except OSError as error:
             reason = "a file is in its path" if error.errno == errno.ENOTDIR else error.strerror
             raise OSError(f"Cannot write {path}: {reason}.") from None

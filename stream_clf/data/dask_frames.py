@@ -8,13 +8,23 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stream_clf.engine.graph import unique
-from stream_clf.engine.zipping import shuffles_of
+from stream_clf.engine.zipping import is_barrier
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 
 def is_dask_frame(array: object) -> bool:
     return hasattr(type(array), "to_dask_array")
+
+
+def partitions_of(frame: Any) -> list[Any]:
+    """As delayed values. Optimising in full would join the partitions of Parquet files."""
+    return list(frame.simplify().to_delayed(optimize_graph=False))
+
+
+def count_shuffles(frame: Any) -> int:
+    """How many shuffles a frame needs whose order of rows Dask does not promise."""
+    return sum(map(is_barrier, frame.simplify().__dask_graph__()))
 
 
 def can_join(frame: Any, columns: Iterable[Any]) -> bool:
@@ -24,7 +34,7 @@ def can_join(frame: Any, columns: Iterable[Any]) -> bool:
     shape = 1, frame.npartitions
     if all(is_dask_frame(c) and (c.ndim, c.npartitions) == shape for c in columns):
         return True
-    if shuffles_of(frame.index.to_dask_array()):
+    if count_shuffles(frame):
         raise DataError(
             "X comes from a Dask shuffle or merge, whose order of rows may change from run to "
             "run. Pass y and sample_weight as columns of that Dask frame, or persist it first."

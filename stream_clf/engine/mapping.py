@@ -62,29 +62,36 @@ def _call(item: A, function: Callable[[A], T]) -> T:
 
 
 def map_delayed(
-    function: Callable[[int, Any], T], values: Iterable[Any], name: str
+    function: Callable[[int, Any], T], values: Sequence[Any], name: str, at_once: bool = False
 ) -> Generator[T]:
     """`function(number, value)` for Dask's delayed values, such as the partitions of a frame.
 
     Results come in order. Each call is a Dask task, so a value is used on the worker that
-    computes it.
+    computes it. Only calls that are made `at_once` are sure to share a run of their source.
     """
     import dask
 
     client = active_client()
     threads = settings().threads if client is None else _threads_of(client)
-    shared = dask.delayed(_Opaque(carried(function)), name=unique("parameters"), traverse=False)
+    shared = shared_function(function)
     tasks = (
-        dask.delayed(_apply)(shared, number, value, dask_key_name=unique(name))
+        dask.delayed(apply_shared)(shared, number, value, dask_key_name=unique(name))
         for number, value in enumerate(values)
     )
-    while some := list(itertools.islice(tasks, 4 * threads)):
+    while some := list(itertools.islice(tasks, None if at_once else 4 * threads)):
         if client is None:
             with ThreadPoolExecutor(threads, "stream-clf") as pool:  # which no task outlives
                 results = dask.compute(*some, scheduler=pool)
             yield from results
         else:
             yield from windowed(lambda future: future, client.compute(some), len(some), drain)
+
+
+def shared_function(function: Callable[[int, Any], Any]) -> Any:
+    """A delayed value for `apply_shared`, which is sent to each worker once."""
+    import dask
+
+    return dask.delayed(_Opaque(carried(function)), name=unique("parameters"), traverse=False)
 
 
 def _threads_of(client: Any) -> int:
@@ -99,7 +106,7 @@ class _Opaque:
 
 
 @serial_blas()
-def _apply(shared: _Opaque, number: int, value: Any) -> Any:
+def apply_shared(shared: _Opaque, number: int, value: Any) -> Any:
     return shared.function(number, value)
 
 

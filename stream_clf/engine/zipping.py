@@ -74,7 +74,7 @@ def _most_retries(graph: Any) -> int | None:
     return max(found, default=None)
 
 
-def _is_barrier(key: Any) -> bool:
+def is_barrier(key: Any) -> bool:
     """Dask's disk and peer-to-peer shuffles each have one task that waits for all inputs."""
     name = key[0] if isinstance(key, tuple) else key
     return str(name).startswith(("barrier-", "shuffle-barrier-"))
@@ -84,12 +84,12 @@ def shuffles_of(array: Any) -> set[Hashable]:
     """The barriers of the shuffles that a Dask array's blocks need. Its graph may hold others."""
     # An xarray without chunks has the method, and no graph.
     graph = array.__dask_graph__() if hasattr(array, "__dask_graph__") else None
-    if graph is None or not any(map(_is_barrier, graph)):
+    if graph is None or not any(map(is_barrier, graph)):
         return set()
     from dask.optimization import cull
 
     needed, _ = cull(dict(graph), _block_keys(array))
-    return {key for key, task in needed.items() if _is_barrier(key) and not _is_rechunk(task)}
+    return {key for key, task in needed.items() if is_barrier(key) and not _is_rechunk(task)}
 
 
 def _is_rechunk(barrier: Any) -> bool:
@@ -113,7 +113,7 @@ def _fused(tasks: dict[Any, Any], outputs: Sequence[Hashable]) -> dict[Any, Any]
     for key in reversed(toposort(tasks, dependencies=dependencies)):
         owners = {owner.get(dependent) for dependent in dependents[key]}
         # A future's value is on a worker already, and a shuffle chooses where its outputs are made.
-        placed = isinstance(tasks[key], TaskRef) or any(map(_is_barrier, dependencies[key]))
+        placed = isinstance(tasks[key], TaskRef) or any(map(is_barrier, dependencies[key]))
         if len(owners) == 1 and (output := owners.pop()) is not None and not placed:
             owner[key] = output
             groups[output][key] = tasks[key]

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from stream_clf.data.labels.classes import positions
 from stream_clf.estimators.conversion import fitted_of, method_of, ready_fitted_of, set_fitted
 from stream_clf.estimators.one_row import label_of, probabilities_of, serves_probabilities
-from stream_clf.estimators.rows import dataset_for
+from stream_clf.estimators.rows import dataset_for, rows_to_predict
 from stream_clf.kernels.rows import Array
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
@@ -184,7 +184,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             distance to its boundary with the best other class, positive where it wins.
         """
         fitted = ready_fitted_of(self)
-        data = fitting.check_rows(fitted, dataset_for(fitted, X, labelled=False))
+        data = rows_to_predict(FittedPipeline((), fitted), X)
         n_scores = len(fitted.coef)
         joint = n_scores > 1 and not fitted.has_separate_boundaries
         meta = np.empty((0, n_scores) if n_scores > 1 else 0)
@@ -229,8 +229,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _output(self, X: Any, kind: OutputKind) -> Any:
         whole = self._whole()
-        data = whole.transform(dataset_for(whole, X, labelled=False))
-        return Output(DecisionRule.of(whole.classifier), kind).for_rows(data)
+        return Output(DecisionRule.of(whole.classifier), kind).for_rows(rows_to_predict(whole, X))
 
     def _whole(self) -> FittedPipeline:
         return FittedPipeline((), ready_fitted_of(self))

@@ -1,26 +1,37 @@
 """From the X, y and sample_weight that users pass, to the `Dataset` that a model takes."""
 
+import functools
 import itertools
+import operator
+import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from stream_clf.arguments import expand_patterns
 from stream_clf.data.arrays import as_dataset, with_labels
 from stream_clf.data.columns import Columns
 from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import (
+    arrow_table,
     check_same_order,
     has_missing_values,
     is_frame,
+    is_in_memory,
+    is_pandas,
     numeric_columns,
     text_names,
 )
+from stream_clf.data.partitioned import DeferredDataset, Partitioned
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.features.encoding.recipe import MISSING, table_recipe
 from stream_clf.models.method import Fitted
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.steps.base import FittedStep
 
 _TEXTS_LOOKED_AT = 100  # the first few may be missing
 
@@ -58,6 +69,59 @@ def _as_given(model: Any, X: Any, y: Any, sample_weight: Any, labelled: bool) ->
     if raw:
         return _encoded(X, columns, like, labelled, {})
     return as_dataset(X, y, sample_weight, takes_missing=takes_missing(model))
+
+
+def rows_to_predict(
+    model: FittedPipeline | FittedStep, X: Any, kept: Sequence[str] = ()
+) -> Dataset | Partitioned:
+    """The rows after the model's feature steps. Those of a Dask frame are not read yet."""
+    rows = _partitioned(model, X)
+    if rows is None:
+        return transformed(model, X, kept)
+    with warnings.catch_warnings(action="ignore"):  # about the made-up row
+        return rows.then(functools.partial(transformed, model, kept=kept))
+
+
+def transformed(model: FittedPipeline | FittedStep, X: Any, kept: Sequence[str] = ()) -> Dataset:
+    """The columns of a frame that are `kept` for the output need not be features."""
+    if kept and is_frame(X) and is_in_memory(X) and not table_recipe(_columns(model).recipe):
+        X = X if is_pandas(X) else arrow_table(X)
+        names = X.columns if is_pandas(X) else X.column_names
+        features = _columns(model).feature_names or ()
+        others = set(expand_patterns(kept, list(map(str, names)))).difference(features)
+        wanted = [name for name in names if name not in others]
+        X = X[wanted] if is_pandas(X) else X.select(wanted)
+    return model.transform(dataset_for(model, X, labelled=False))
+
+
+def lazily_transformed(step: FittedStep, X: Any) -> Any:
+    """What a step gives for a Dask frame, or for the step before it on one. Otherwise None."""
+    if _partitioned(step, X) is None:
+        return None
+    rows = rows_to_predict(step, X)
+    assert isinstance(rows, Partitioned)
+    if isinstance(X, Dataset) or X.ndim == 1 or is_raw(X, _columns(step)):
+        return DeferredDataset.over(rows)
+    array = rows.per_row(operator.attrgetter("rows"), np.empty((0, step.width)), "transform")
+    array.partitioned = rows
+    return array
+
+
+def _partitioned(model: FittedPipeline | FittedStep, X: Any) -> Partitioned | None:
+    if not is_dask_frame(X):
+        return X.partitioned if hasattr(type(X), "partitioned") else None
+    import pandas as pd
+
+    if X.ndim == 1:
+        return Partitioned(X, pd.Series([""], name=X.name)) if _are_texts(X) else None
+    like = _columns(model)
+    raw_cell = None if table_recipe(like.recipe) else "0"  # only a recipe fills gaps
+    cell = raw_cell if is_raw(X, like) else 0
+    return Partitioned(X, pd.DataFrame([[cell] * len(X.columns)], columns=X.columns))
+
+
+def _columns(model: FittedPipeline | FittedStep) -> Columns:
+    return model.columns if isinstance(model, FittedPipeline) else Columns.of(model.schema)
 
 
 def takes_missing(model: object) -> bool:
@@ -151,6 +215,7 @@ def _encoded(
         labelled, columns = True, {}
     reader = reader_for(frame, [], ReadOptions(**options), labelled, like)
     data = replace(temporary_dataset(reader), lazy=is_dask_frame(frame))
+    warn = getattr(sys.modules.get("distributed"), "warn", warnings.warn)  # it reaches the client
     for message in reader.warnings:
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warn(message, DataWarning, stacklevel=4)
     return with_labels(data, *columns.values())

@@ -12,7 +12,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import check_same_order
 from stream_clf.engine.budget import Footprint, require
 from stream_clf.estimators.conversion import method_of, ready_fitted_of, set_fitted
-from stream_clf.estimators.rows import dataset_for, is_raw
+from stream_clf.estimators.rows import dataset_for, is_raw, lazily_transformed
 from stream_clf.models import fitting
 
 
@@ -33,6 +33,8 @@ def transform(self: Any, X: Any) -> Any:
         than `X`.
     """
     fitted = ready_fitted_of(self)
+    if (lazy := lazily_transformed(fitted, X)) is not None:
+        return lazy
     rows = dataset_for(fitted, X, labelled=False)
     data = fitted.transform(rows)
     if isinstance(X, Dataset) or rows.schema.recipe:

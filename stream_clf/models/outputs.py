@@ -1,5 +1,6 @@
 """The functions of a chunk behind `predict`, `score`, `signed_distance` and their like."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.partitioned import Partitioned
 from stream_clf.engine.budget import model_allowance
 from stream_clf.kernels.rows import Array
 from stream_clf.models.decisions import DecisionRule
@@ -42,7 +44,7 @@ class Output:
             case "predict_proba":
                 return scorer.probabilities(scores)
 
-    def for_rows(self, data: Dataset) -> Any:
+    def for_rows(self, data: Dataset | Partitioned) -> Any:
         """A NumPy array, or a lazy one if the rows are lazy."""
         return data.per_row(self, self.of(np.empty((0, self.rule.n_columns))), "predict")
 
@@ -63,13 +65,20 @@ class BestLabels:
     def _of(self, scores: Array) -> Array:
         return np.hstack(self.rule.best_labels(scores, self.k))
 
-    def for_rows(self, data: Dataset) -> tuple[Any, Any]:
+    def for_rows(self, data: Dataset | Partitioned) -> tuple[Any, Any]:
         """The labels and the scores. Lazy ones share their tasks."""
         both, classes = data.per_row(self, np.empty((0, 2 * self.k)), "top"), self.rule.classes
-        places, scores = both[:, : self.k].astype(int), both[:, self.k :]
+        places, scores = both[:, : self.k], both[:, self.k :]
+        labels_at = functools.partial(_labels_at, classes)
+        if isinstance(data, Partitioned):
+            return places.then(labels_at), scores
         if data.lazy:
-            return places.map_blocks(classes.take, dtype=classes.dtype), scores
-        return classes.take(places), scores.copy()
+            return places.map_blocks(labels_at, dtype=classes.dtype), scores
+        return labels_at(places), scores.copy()
+
+
+def _labels_at(classes: Array, places: Array) -> Array:
+    return classes.take(places.astype(int))
 
 
 @dataclass(frozen=True)

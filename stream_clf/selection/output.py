@@ -150,7 +150,7 @@ class _AsCsv:
         return self._text([pa.array([name]) for name in names], _plain(pa.array(names)))
 
     def __call__(self, table: Any, rule: DecisionRule) -> Any:
-        columns = [_as_cells(column.combine_chunks()) for column in table.columns]
+        columns = [as_cells(column.combine_chunks()) for column in table.columns]
         # Arrow quotes all text or none, and most labels read better without.
         plain = _plain(pa.array(rule.classes.astype(str))) and not rule.scorer.multilabel
         return self._text(columns, plain and pa.string() not in [c.type for c in columns[1:]])
@@ -175,7 +175,7 @@ def _plain(texts: Any) -> bool:
     return bool(pc.all(pc.match_substring_regex(texts, _NEEDS_NO_QUOTES)).as_py())
 
 
-def _as_cells(column: Any) -> Any:
+def as_cells(column: Any) -> Any:
     if pa.types.is_list(column.type):
         return _joined(column.cast(pa.list_(pa.string())))
     return pc.if_else(column, "True", "False") if column.type == pa.bool_() else column

@@ -97,8 +97,8 @@ def test_every_kind_gives_the_files_model_and_predictions(kind, by_csv, no_disk)
         assert_allclose(model.coef_, reference.coef_, atol=1e-7)
         with pytest.warns(sc.DataWarning, match="diver"):
             found = model.predict_proba(kind(TEST))
+            assert_allclose(found, expected, atol=1e-7)  # a lazy one warns as it is computed
         assert isinstance(found, np.ndarray) != (kind is KINDS["dask"])
-        assert_allclose(found, expected, atol=1e-7)
     with pytest.warns(sc.DataWarning, match="diver"):
         assert sc.evaluate(labelled, kind(TEST)).log_loss == pytest.approx(evaluation.log_loss)
 
