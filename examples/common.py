@@ -9,13 +9,11 @@ import matplotlib.pyplot as plt
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 
 
-def start(description, **files):
-    """Read the command line. Each keyword names a file that must be given, and describes it."""
+def start(description):
+    """Read the command line."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for name, meaning in files.items():
-        parser.add_argument(name, help=meaning)
     parser.add_argument("--out", type=Path, default="example-output", help="the output folder")
     parser.add_argument("--small", action="store_true", help="generate fewer rows, for a quick run")
     options = parser.parse_args()

@@ -1,18 +1,15 @@
 """Each example runs at a small size, and its results bear out what its docstring says."""
 
-import os
 import runpy
 import sys
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 import matplotlib
 import matplotlib.image
 import numpy as np
 import pytest
 import scipy.sparse
-from sklearn.datasets import dump_svmlight_file
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import SVC
 
@@ -28,12 +25,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::UserWarning")
 def run(tmp_path, monkeypatch):
     """Runs a script, checks that it drew something, and returns its variables."""
 
-    def run_script(name, *arguments):
+    def run_script(name):
         script = str(EXAMPLES / f"{name}.py")
         monkeypatch.syspath_prepend(EXAMPLES)
-        monkeypatch.setattr(sys, "argv", [script, *arguments, "--small", "--out", str(tmp_path)])
-        # The scripts set a style, and a local cluster leaves its thread limits in the environment.
-        with matplotlib.rc_context(), mock.patch.dict(os.environ):
+        monkeypatch.setattr(sys, "argv", [script, "--small", "--out", str(tmp_path)])
+        with matplotlib.rc_context():  # the scripts set a style
             variables = runpy.run_path(script, run_name="__main__")
         assert matplotlib.image.imread(tmp_path / f"{name}.png").std() > 0.02
         return SimpleNamespace(**variables)
@@ -52,19 +48,6 @@ def test_every_example_is_listed_and_tested():
         assert f"test_{name}" in globals()
 
 
-def test_larger_than_memory(run):
-    result = run("larger_than_memory")
-    assert result.data_mb > 3 * result.budget_mb
-    assert result.used_mb.max() < result.data_mb / 2
-    assert result.accuracy == pytest.approx(0.86, abs=0.015)  # that of the best possible rule
-
-
-def test_dask_cluster(run):
-    result = run("dask_cluster")
-    assert len(result.busy) == 2
-    assert result.difference < 1e-8 < np.abs(result.on_cluster.coef_).max()
-
-
 def test_daily_updates(run):
     result = run("daily_updates")
     assert result.merged[-1] < min(result.alone)
@@ -76,18 +59,6 @@ def test_daily_updates(run):
     at_once = MultinomialNB(alpha=0.1).fit(scipy.sparse.vstack(rows), np.concatenate(labels))
     saved = sc.load(result.bayes_file)
     np.testing.assert_allclose(saved.feature_log_prob_, at_once.feature_log_prob_)
-
-
-def test_rcv1(run, tmp_path):
-    paths = [str(tmp_path / name) for name in ("train.binary", "test.binary")]
-    for seed, path in enumerate(paths):
-        X, y = in_memory(sc.synthetic.rcv1_shaped(2000, random_state=seed))
-        dump_svmlight_file(X, y, path, zero_based=False)
-    with pytest.warns(sc.DataWarning, match="beyond the width"):  # a word is new in the test rows
-        errors = run("rcv1", *paths).errors
-    assert max(errors.values()) < 0.25
-    assert errors["SVM, Pegasos"] == pytest.approx(errors["SVM, exact"], abs=0.02)
-    assert errors["Logistic, SGD"] == pytest.approx(errors["Logistic, exact"], abs=0.02)
 
 
 def test_digits(run):

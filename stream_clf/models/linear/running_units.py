@@ -1,4 +1,7 @@
-"""Standardising a table's numbers while its rows arrive."""
+"""Standardising a table's numbers while its rows arrive.
+
+The scales are those of the rows so far, without their far values.
+"""
 
 import functools
 from collections.abc import Iterator

@@ -1,5 +1,10 @@
 """Each column's centre and step size, from the rows that an online learner has seen.
 
+A column's step is 1 / (alpha t + start), where the start follows its variance and grows as sqrt(t).
+Columns that most rows have are centred too, so years and prices need no scaling, and a sparse row
+still costs about its non-zeros. A weight shrinks if its column turns out far larger than it seemed.
+Rows like documents (wide, sparse, and of one scale) share one step, which is faster.
+
 Rows are counted off in stages that double in length. A sample of one stage sets the steps of the
 next, so they depend on the order of the rows alone, and the loop keeps no statistics.
 """

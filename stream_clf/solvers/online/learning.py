@@ -1,4 +1,9 @@
-"""Feeding chunks to an online learner, by itself or in lanes."""
+"""Feeding chunks to an online learner, by itself or in lanes.
+
+Lanes are averaged after each buffer, or less often where the columns are many. The running losses
+are measured in the lanes, so they are a little higher than those of the lanes' mean. With one
+binary problem, the averaged weights come from a sample of the iterates.
+"""
 
 import copy
 import math

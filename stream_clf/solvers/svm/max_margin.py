@@ -1,4 +1,8 @@
-"""The exact linear SVM for one problem: the choice of a method, and of its start."""
+"""The exact linear SVM for one problem: the choice of a method, and of its start.
+
+Narrow rows take the working set, and wide ones dual ascent. Where very large values spoil either,
+the fit follows ever sharper smooth hinges, whose duality gaps bound that of the SVM.
+"""
 
 import functools
 from dataclasses import dataclass
