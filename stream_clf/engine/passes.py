@@ -23,6 +23,7 @@ from stream_clf.engine.row_orders import (
     InOrder,
     Sample,
     Shuffled,
+    is_full_read,
     is_sample,
 )
 from stream_clf.engine.workers import active_client
@@ -84,7 +85,7 @@ class Passes(contextlib.ExitStack):
         reducer = lasting.reducer if lasting else reducer
         layout, executor = self._executor(order if isinstance(order, Sample) else None)
         n_rows = int(layout.edges[-1])
-        self.n_passes += not is_sample(order)
+        self.n_passes += is_full_read(order)
         counted = isinstance(executor, LocalExecutor)  # a cluster has its dashboard
         stage = "sample" if is_sample(order) else f"pass {self.n_passes}"
         self._progress.begin(f"{stage}: {name}", n_rows if counted else None)

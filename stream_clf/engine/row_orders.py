@@ -124,6 +124,7 @@ class Derived:
     make: Callable[[Chunk], Columns] = field(compare=False)
     row_bytes: int
     identity: _Identity = field(default_factory=_Identity)
+    again: bool = field(default=False, compare=False)  # an earlier pass has read the data
     priority = (4, 0)
 
 
@@ -132,6 +133,11 @@ RowOrder: TypeAlias = AnyOrder | Sample | FirstBuffer | InOrder | Shuffled | Der
 
 def is_sample(order: RowOrder) -> bool:
     return isinstance(order, Sample | FirstBuffer)
+
+
+def is_full_read(order: RowOrder) -> bool:
+    """Whether it counts in `n_passes`."""
+    return not (is_sample(order) or (isinstance(order, Derived) and order.again))
 
 
 def is_sequential(order: RowOrder) -> bool:

@@ -16,7 +16,7 @@ from stream_clf.data.splits import Split
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Done, Plan, advance, summarise, together, viewed
-from stream_clf.engine.row_orders import is_sample
+from stream_clf.engine.row_orders import is_full_read
 from stream_clf.errors import DataError
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
@@ -290,7 +290,7 @@ class TrialRunner:
             if isinstance(state, Done):
                 return state.result
             for trial in trials:
-                trial.n_passes += not is_sample(state.order)
+                trial.n_passes += is_full_read(state.order)
             if self.keeps_models:
                 state = replace(state, reducer=Attempting(state.reducer))
             answer = yield state

@@ -23,6 +23,7 @@ def test_it_ranks_as_separate_fits_on_the_same_split_do(n_classes):
     for model in models.values():
         if "shuffle" in model.get_params():  # a shuffle of all rows is not that of `train`
             model.set_params(shuffle=False)
+    models["trees"].set_params(n_estimators=8, learning_rate=0.3, max_leaf_nodes=4)  # nor a draw
     result = sc.compare(data, holdout=0.3, random_state=4, models=models)
     train, test = data.split(0.3, 4)
     assert len(result.ranking) == len(MODELS)
@@ -65,7 +66,7 @@ def test_wide_and_multilabel_data_rule_some_models_out():
     X, y, _ = rows(3)
     wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(X), 5000))], format="csr")
     result = sc.compare((wide, y > 0))
-    assert set(result.left_out) == {"additive", "lda", "qda", "least-squares"}
+    assert set(result.left_out) == {"additive", "trees", "lda", "qda", "least-squares"}
     assert "covariance of 5,005 features" in result.left_out["lda"]
     result = sc.compare((X, np.eye(3)[y]), scoring="micro_f1", models=["lda", "logistic"])
     assert "several labels" in result.left_out["lda"] and result.ranking[0].name == "logistic"

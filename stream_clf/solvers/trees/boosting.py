@@ -80,6 +80,7 @@ class Boosting:
         # The first sample is uniform, as no gradient has been seen.
         least = self.sample_rows / self.n_rows * (_LEAST_CHANCE if state.stages else 1)
         name = f"tree {n_grown:,}" + (f", loss {state.losses[-1]:.4f}" if state.losses else "")
+        order = replace(order, again=bool(state.stages))
         found: Scanned = yield Pass(Scanning(state.stages, state.scale, least), name, order)
         loss, weight = found.held_out
         if weight:  # in float32, the order of the sums does not show
