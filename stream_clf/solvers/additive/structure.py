@@ -1,4 +1,8 @@
-"""Choosing the knots, the pairs and the smoothness, all on the sample."""
+"""Choosing the knots, the pairs and the smoothness, all on the sample.
+
+The variance of each part of each prior maximises the marginal likelihood, so a term without
+evidence shrinks to 0. Pairs are ranked by their Bayes factor on the residuals, and added in rounds.
+"""
 
 import itertools
 import math
