@@ -46,6 +46,7 @@ USUAL = [
     kernel_machine.mnist_kernel,
     dense.auc,
     dense.prediction,
+    dense.drift,
     dense.small_fits,
     files.svmlight,
     files.vowpal_wabbit,

@@ -111,6 +111,14 @@ def prediction(work):
         yield Result(f"predict, {layout} rows", seconds, "scikit-learn", peer_seconds, 1)
 
 
+def drift(work):
+    for layout, (X, y) in {"sparse": work.sparse, "dense": work.dense}.items():
+        model = sc.LogisticRegression().fit(X[:2000], y[:2000])
+        seconds, _ = warm(lambda model=model, X=X: sc.drift(model, X))
+        other, _ = warm(lambda model=model, X=X, y=y: sc.evaluate(model, X, y))
+        yield Result(f"drift, {layout} rows", seconds, "evaluate", other, 1)
+
+
 def auc(work):
     random = np.random.default_rng(0)
     y = random.integers(2, size=work.rows(20_000_000))

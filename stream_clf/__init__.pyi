@@ -4,6 +4,7 @@ from . import features as features
 from . import metrics as metrics
 from . import report as report
 from . import synthetic as synthetic
+from .api.drift import drift as drift
 from .api.explaining import explain as explain
 from .api.exporting import export as export
 from .api.files import load as load

@@ -20,7 +20,7 @@ SURFACE = {
         RidgeClassifier LinearSVM LogisticRegression ProbitRegression Perceptron
         SGDLogisticRegression PegasosSVM DynamicLogisticRegression AdditiveClassifier features
         metrics report synthetic export AutoClassifier top_k tune_thresholds
-        BoostedTreesClassifier
+        BoostedTreesClassifier drift
     """,
     "stream_clf.features": "Nystroem PCA QuadraticFeatures StandardScaler TfidfTransformer",
     "stream_clf.metrics": "ConfusionMatrix RocHistogram TopLabels",

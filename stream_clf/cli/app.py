@@ -10,6 +10,7 @@ from stream_clf.cli.compare import compare
 from stream_clf.cli.convert import convert
 from stream_clf.cli.cv import cv
 from stream_clf.cli.demo import demo
+from stream_clf.cli.drift import drift
 from stream_clf.cli.evaluate import evaluate
 from stream_clf.cli.export import export
 from stream_clf.cli.failures import with_error_messages
@@ -28,8 +29,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_ALL = demo, generate, convert, info, fit, learn, predict, evaluate, cv, compare, merge, export
-for command in _ALL:
+_USING = predict, evaluate, drift, cv, compare, merge, export
+for command in demo, generate, convert, info, fit, learn, *_USING:
     app.command(cls=SectionedCommand)(with_error_messages(flattened(command)))
 
 

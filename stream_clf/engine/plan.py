@@ -21,6 +21,7 @@ from stream_clf.engine.row_orders import (
     AnyOrder,
     Columns,
     Derived,
+    FirstBuffer,
     RowOrder,
     is_sample,
     is_sequential,
@@ -153,22 +154,28 @@ def viewed(plan: Plan[T], view: Step) -> Plan[T]:
     return relayed(plan, lambda request: request.through(view))
 
 
-def alongside(plan: Plan[T], reducer: Reducer[S], order: RowOrder) -> Plan[tuple[T, S]]:
+def alongside(
+    plan: Plan[T], reducer_for: Callable[[RowOrder], Reducer[S]], order: RowOrder
+) -> Plan[tuple[T, S]]:
     """The plan's result, and a summary from the first of its passes that can stand for `order`.
 
-    Any pass over chunks stands for a sample. If there is none, the summary takes its own.
+    Any even pass over chunks stands for a sample. If there is none, the summary takes its own.
     """
     summaries: list[S] = []
     state = advance(plan)
     while isinstance(state, Pass):
         too_few = is_sample(state.order) and not is_sample(order)
-        if summaries or too_few or isinstance(state.order, Derived):
+        if summaries or too_few or isinstance(state.order, Derived | FirstBuffer):
             state = advance(plan, (yield state))
         else:
-            answers = yield replace(state, reducer=Several([state.reducer, reducer]))
+            answers = yield replace(
+                state, reducer=Several([state.reducer, reducer_for(state.order)])
+            )
             summaries.append(answers.pop())
             state = advance(plan, answers.pop())
-    return state.result, summaries[0] if summaries else (yield Pass(reducer, "count", order))
+    return state.result, summaries[0] if summaries else (
+        yield Pass(reducer_for(order), "count", order)
+    )
 
 
 def quietly(plan: Plan[T]) -> Plan[T]:

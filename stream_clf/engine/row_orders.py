@@ -36,9 +36,16 @@ class Sample:
     def picks(self, offset: int, n_rows: int) -> Array:
         """The sample's positions in the chunk that starts at row `offset`."""
         strata = np.arange(offset // self.stride, (offset + n_rows - 1) // self.stride + 1)
-        positions = strata * self.stride + (uniform(strata, 0) * self.stride).astype(int) - offset
+        positions = self._chosen(strata) - offset
         picks: Array = positions[(positions >= 0) & (positions < n_rows)]
         return picks
+
+    def holds(self, ids: Array) -> Array:
+        """Whether each of these rows is in the sample."""
+        return np.asarray(self._chosen(ids // self.stride) == ids)
+
+    def _chosen(self, strata: Array) -> Array:
+        return strata * self.stride + (uniform(strata, 0) * self.stride).astype(int)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,10 @@ That is the Gaussian nearest to the posterior (assumed density filtering).
 
 P is full in a block of columns, and diagonal in the rest. Before a row, each weight that it uses
 gains some variance, so that old rows are forgotten.
+
+A diagonal takes the uncertainty of a row's other weights for noise. Where crosses repeat a column,
+those weights err together, and its variances would fall far too slowly. So there a row counts for
+as many rows as a column has repeats.
 """
 
 import math
@@ -32,8 +36,8 @@ from stream_clf.kernels.vectors import (
     total,
 )
 
-# The rows of `settings`: prior variances, and what a row adds to them.
-INTERCEPT_PRIOR, BLOCK_PRIOR, PRIOR, INTERCEPT_DRIFT, BLOCK_DRIFT, DRIFT = range(6)
+# The rows of `settings`: prior variances, what a row adds to them, and the repeats beyond one.
+INTERCEPT_PRIOR, BLOCK_PRIOR, PRIOR, INTERCEPT_DRIFT, BLOCK_DRIFT, DRIFT, REPEATS = range(7)
 # The rows of `mixture`, which are part of the model format. `SHARES` weigh the filters' scores.
 MIXTURE_ROWS = 6
 SHARES, _FACTORS, _LOSSES, _VARIANCES, _LOG_FACTORS, _INFORMATION = range(MIXTURE_ROWS)
@@ -107,7 +111,10 @@ def learn(
             own_variance = _drifted(load(diagonal, place + one), settings, PRIOR)
             gain = x * own_variance
             store(diagonal, place, load(diagonal, place) + step * gain)
-            store(diagonal, place + one, own_variance - gain * gain * shrink)
+            left = own_variance - gain * gain * shrink
+            if settings[REPEATS, 0]:
+                left = left / (1.0 + load(settings, REPEATS) * x * gain * shrink)
+            store(diagonal, place + one, left)
         _mix(mixture, margin, variance, weights[i])
 
 

@@ -117,7 +117,8 @@ class PlattMethod(ClassifierMethod):
 
 def calibrated(classifier: FittedClassifier, data: Dataset) -> FittedPlatt:
     """The classifier with probabilities that are learnt from these rows."""
-    fitted: FittedPlatt = fit(PlattMethod(estimator=classifier), labelled_like(classifier, data))
+    method = PlattMethod(estimator=classifier)
+    fitted: FittedPlatt = fit(method, labelled_like(classifier, data), profiles=False)
     return fitted
 
 

@@ -9,7 +9,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes, with_label_view
 from stream_clf.data.labels.classes import plain_labels, union
 from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Plan
+from stream_clf.engine.plan import Plan, immediately
 from stream_clf.location import Location, PathLike
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, IncrementalMethod
@@ -20,6 +20,8 @@ from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
 from stream_clf.models.overflow import size_checked
 from stream_clf.models.positive_class import with_positive_class
+from stream_clf.models.profile import merge_profiles
+from stream_clf.models.profiling import with_profile
 from stream_clf.models.units import Numbers, ScaledSchema
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
 
@@ -79,17 +81,34 @@ def _standardised_fit(
 
 
 def fit(
-    method: Method, data: Dataset, start: Any = None, checkpoint: PathLike | Location | None = None
+    method: Method,
+    data: Dataset,
+    start: Any = None,
+    checkpoint: PathLike | Location | None = None,
+    *,
+    profiles: bool = True,
 ) -> Any:
     """The `Fitted` of these rows."""
     if isinstance(method, ClassifierMethod) and method.refers_to(data):
-        return method.fit_by_reference(data)
+        return data.run(_profiled(immediately(method.fit_by_reference(data)), data.schema, None))
     plan = plan_of(method, data.schema, start, checkpoint)
+    if profiles:
+        plan = _profiled(
+            plan, data.schema, start if isinstance(method, IncrementalMethod) else None
+        )
     with data.passes(method.footprint(data.schema), keep=not method.reads_once) as passes:
         fitted = replace(passes.run(plan), n_passes=passes.n_passes)
     if not isinstance(method, IncrementalMethod):
         return fitted
     return replace(fitted, n_rows_seen=data.n_rows + (start.n_rows_seen if start else 0))
+
+
+def _profiled(plan: Plan[Any], schema: Schema, start: FittedClassifier | None) -> Plan[Any]:
+    """The plan, with a profile of these rows and those of `start` in its result."""
+    fitted, profile = yield from with_profile(plan, schema)
+    if start is not None and start.n_rows_seen:
+        profile = merge_profiles(start.profile, profile) if profile else start.profile
+    return replace(fitted, profile=profile)
 
 
 def partial_fit(

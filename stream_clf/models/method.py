@@ -11,6 +11,7 @@ from stream_clf.engine.budget import Footprint, require
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.errors import DataError
 from stream_clf.models.overflow import LARGEST_VALUE
+from stream_clf.models.profile import InputProfile
 from stream_clf.models.registry import entry_of
 from stream_clf.solvers.checkpoint import Checkpoint
 
@@ -110,6 +111,8 @@ class Fitted:
         The full reads that the latest fit took.
     extras
         Further attributes of the estimator: the `half_life_` of a stream, and any in its file.
+    profile
+        Of the training rows, for `drift`. That of a model's first part counts.
     """
 
     # The fields and properties that an estimator shows, with an underscore after their names.
@@ -119,6 +122,7 @@ class Fitted:
     schema: Schema
     n_passes: int = 0
     extras: dict[str, Any] = field(default_factory=dict)
+    profile: InputProfile | None = None
 
     def __post_init__(self) -> None:
         sizes: dict[Any, int] = self.sizes()

@@ -18,6 +18,7 @@ from stream_clf.location import Location
 from stream_clf.models import registry, version1
 from stream_clf.models.method import Fitted, Method, check_part
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.profile import InputProfile
 from stream_clf.models.stored_names import fields_in_code, stored_field, stored_name
 
 FORMAT_VERSION = 3
@@ -35,7 +36,7 @@ _SCHEMA_FIELDS = (
 
 
 def write_model(file: Location, model: FittedPipeline) -> None:
-    archive.write(file, "model", FORMAT_VERSION, model, _Writer())
+    archive.write(file, "model", FORMAT_VERSION, model.with_profile(model.profile), _Writer())
 
 
 def read_model(file: Location) -> FittedPipeline:
@@ -56,7 +57,7 @@ class _Writer:
     """Takes objects apart. A method comes first in its `Fitted`, and says what else may follow."""
 
     def __init__(self) -> None:
-        self._allowed: set[type] = {FittedPipeline}
+        self._allowed: set[type] = {FittedPipeline, InputProfile}
 
     def __call__(self, value: Any) -> tuple[str, Mapping[str, Any]]:
         if isinstance(value, Method):
@@ -87,6 +88,7 @@ class _Reader:
     def __init__(self, file: Location) -> None:
         self._file = file
         self._allowed: dict[str, Any] = {"FittedPipeline": FittedPipeline, "None": lambda: None}
+        self._allowed["InputProfile"] = InputProfile
 
     def __call__(self, name: str, fields: dict[str, Any]) -> Any:
         if name == "Schema":
@@ -100,6 +102,8 @@ class _Reader:
             check_part("The method", type(value) in value.method.saves)
             check_part("n_passes_", type(value.n_passes) is int)
             check_part("n_rows_seen_", type(getattr(value, "n_rows_seen", 0)) is int)
+            profile = value.profile
+            check_part("The profile", profile is None or profile.fits(len(profile.points)))
             names = (re.fullmatch(r"[^\W_]\w*_", name) for name in value.extras)
             check_part("An attribute", isinstance(value.extras, dict) and all(names))
             with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.fitting import check_rows, fit
 from stream_clf.models.method import check_part
 from stream_clf.models.one_pass.base import FittedOnePass
+from stream_clf.models.profile import InputProfile
 from stream_clf.models.steps.base import FittedStep, StepMethod
 
 # The (name, part) pairs of a scikit-learn `Pipeline`. A part is `USED` for the next step or the
@@ -47,6 +48,23 @@ class FittedPipeline:
         while isinstance(classifier, FittedPlatt):
             classifier = classifier.method.estimator
         return classifier
+
+    @property
+    def profile(self) -> InputProfile | None:
+        """Of the rows before the steps."""
+        if self.steps:
+            return self.steps[0].profile
+        return self.classifier.profile or self.uncalibrated.profile
+
+    def with_profile(self, profile: InputProfile | None) -> "FittedPipeline":
+        """With this profile in its first part, and none in the later ones."""
+        if not self.steps and profile is self.profile:
+            return self
+        *steps, classifier = (
+            replace(part, profile=None if n else profile)
+            for n, part in enumerate([*self.steps, self.classifier])
+        )
+        return replace(self, steps=tuple(steps), classifier=classifier)  # type: ignore[arg-type]
 
     def calibrated(self, data: Dataset) -> "FittedPipeline":
         """The model, calibrated on these rows. Its last step keeps its name in a `Pipeline`."""

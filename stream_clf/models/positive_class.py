@@ -25,6 +25,6 @@ def with_positive_class(plan: Plan[T], schema: Schema) -> Plan[tuple[T, int]]:
     second = meaning(schema.classes[1].item())
     if not isinstance(second, str) or second.lower() in _AFFIRMING:
         return (yield from plan), 1
-    result, weights = yield from alongside(plan, ClassWeightsOf(2), AnyOrder())
+    result, weights = yield from alongside(plan, lambda _: ClassWeightsOf(2), AnyOrder())
     # In float32, the order of the sums cannot break a tie.
     return result, int(np.float32(weights[1]) <= np.float32(weights[0]))

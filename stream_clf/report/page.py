@@ -19,6 +19,7 @@ from stream_clf.models.importance import for_one_class, ranked_inputs, ranked_te
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import plots
 from stream_clf.report.terms import draw_term
+from stream_clf.selection.drift import Drift
 from stream_clf.selection.evaluation import (
     Evaluation,
     Headline,
@@ -57,14 +58,27 @@ _STYLE = {
 
 def write_page(file: Location, model: FittedPipeline | None, evaluation: Evaluation) -> None:
     plots.require_matplotlib()
-    page = _page(model, evaluation)
-    with file.replacing() as output:
-        output.write(page.encode())
-
-
-def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
-    name, settings = ("Scores", "") if model is None else _describe(model)
     notes = "".join(f"<li>{escape_html(note)}</li>" for note in evaluation.notes)
+    body = f"""<dl class="figures">{"".join(map(_card, evaluation.headlines()))}</dl>
+{notes and f'<ul class="notes">{notes}</ul>'}
+<div class="sections">{"".join(_sections(model, evaluation))}</div>"""
+    with file.replacing() as output:
+        output.write(_page(model, "evaluation", describe_rows(evaluation), body).encode())
+
+
+def write_drift_page(file: Location, model: FittedPipeline, drift: Drift) -> None:
+    [table] = drift.tables(everything=True)
+    sections = [_table(replace(table, title="Columns"))]
+    for column in drift.columns[: max(_MOST_TERMS, len(drift.drifted))]:
+        caption = f"{'Drifted' if column.drifted else 'Stable'}, with a PSI of {column.psi:.3f}."
+        sections.append(_plot(column.name, caption, plots.draw_drift, column))
+    body = f'<div class="sections">{"".join(sections)}</div>'
+    with file.replacing() as output:
+        output.write(_page(model, "drift", table.title, body).encode())
+
+
+def _page(model: FittedPipeline | None, topic: str, summary: str, body: str) -> str:
+    name, settings = ("Scores", "") if model is None else _describe(model)
     style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     return f"""<!doctype html>
 <html lang="en">
@@ -73,15 +87,13 @@ def _page(model: FittedPipeline | None, evaluation: Evaluation) -> str:
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>{escape_html(name)}: evaluation</title>
+<title>{escape_html(name)}: {topic}</title>
 <style>{style}</style>
 </head>
 <body><main>
 <header><h1>{escape_html(name)}</h1>
-<p>{escape_html(describe_rows(evaluation))}<br>{escape_html(settings)}</p></header>
-<dl class="figures">{"".join(map(_card, evaluation.headlines()))}</dl>
-{notes and f'<ul class="notes">{notes}</ul>'}
-<div class="sections">{"".join(_sections(model, evaluation))}</div>
+<p>{escape_html(summary)}<br>{escape_html(settings)}</p></header>
+{body}
 <footer><p>stream_clf {__version__}</p></footer>
 </main></body>
 </html>

@@ -12,6 +12,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.metrics.ranking import Ranking
 from stream_clf.models.importance import top_features
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.selection.drift import ColumnDrift
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.wording import shortened
 
@@ -217,6 +218,16 @@ def _cell_text(weight: float, digits: int) -> str:
         return f"{weight:,.0f}" if weight >= 100 else f"{weight:.2g}".replace("1e+02", "100")
     power = min(int(np.log10(weight) // 3), 4)
     return f"{weight / 1000**power:.0f}{' kMGT'[power]}"
+
+
+def draw_drift(column: ColumnDrift, ax: Axes) -> None:
+    used = np.flatnonzero(column.shares.any(axis=0))
+    places, names = np.arange(len(used)), column.bins()
+    ax.barh(places - 0.2, column.shares[0, used], 0.4, color=GREY, label="Training")
+    ax.barh(places + 0.2, column.shares[1, used], 0.4, color=BLUE, label="Now")
+    ax.set_yticks(places, [plot_label(names[n]) for n in used])
+    ax.set(xlabel="Share of the rows", ylim=(len(used), -1))
+    ax.legend()
 
 
 def draw_stream_loss(evaluation: Evaluation, ax: Axes) -> None:

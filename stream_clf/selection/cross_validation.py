@@ -29,6 +29,7 @@ from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.positive_class import with_positive_class
+from stream_clf.models.profiling import with_profile
 from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import rounded
@@ -248,9 +249,8 @@ class _FoldStatistics:
     def plan(self) -> Plan[None]:
         if self._reducers:
             reducer = Several(self._reducers)
-            self._by_fold = yield from together(
-                [viewed(summarise(reducer, "fold statistics"), s.test) for s in self._splits]
-            )
+            folds = [viewed(summarise(reducer, "fold statistics"), s.test) for s in self._splits]
+            self._by_fold, self._profile = yield from with_profile(together(folds), self._schema)
 
     def without(self, reducer: SizedReducer, left_out: Split | None) -> Any:
         place = self._reducers.index(reducer)
@@ -266,4 +266,6 @@ class _FoldStatistics:
             fitted = classifier.finalise(self.without(classifier.reducer(schema), None), schema)
         except LostDigits:
             return None
-        return FittedPipeline((), replace(fitted, n_passes=1, positive=positive))
+        return FittedPipeline(
+            (), replace(fitted, n_passes=1, profile=self._profile, positive=positive)
+        )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stream_clf.arguments import check_integer
+from stream_clf.arguments import check_integer, expand_patterns
 from stream_clf.chunk import Chunk, kept_names
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.errors import DataError
@@ -86,7 +86,8 @@ class Tabulate:
                 named = self._reasons.take(pa.array(reasons, mask=reasons < 0))
                 columns.append((f"reason_{rank}", named))
                 columns.append((f"share_{rank}", pa.array(shares, mask=reasons < 0)))
-        kept = kept_names(chunk.extras) if self.keep is None else self.keep
+        carried = kept_names(chunk.extras)
+        kept = carried if self.keep is None else expand_patterns(self.keep, carried)
         return _table(columns + [(name, _kept(chunk, name)) for name in kept])
 
     def _of_scores(self, scores: Array) -> list[Array]:

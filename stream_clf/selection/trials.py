@@ -15,7 +15,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
-from stream_clf.engine.plan import Done, Plan, advance, summarise, together, viewed
+from stream_clf.engine.plan import Done, Plan, Several, advance, summarise, together, viewed
 from stream_clf.engine.row_orders import is_full_read
 from stream_clf.errors import DataError
 from stream_clf.models.class_weights import with_class_weights
@@ -27,6 +27,7 @@ from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
+from stream_clf.models.profiling import with_profile
 from stream_clf.models.steps.base import FittedStep, cut_for_growth
 from stream_clf.selection.attempts import Attempting
 from stream_clf.selection.evaluation import Evaluation
@@ -261,7 +262,14 @@ class TrialRunner:
         fits += map(fit_stacked, groups)
         yield from viewed(together(fits), train if maps else split.train_in_place)
         evaluations = scored_together(rules, functools.partial(self._evaluate, sharing=sharing))
-        yield from viewed(evaluations, Chain([split.test, *maps]))
+        testing = viewed(evaluations, Chain([split.test, *maps]))
+        if not self.keeps_models:
+            yield from testing
+            return
+        profiling = with_profile(summarise(Several([]), "profile"), self.data.schema)
+        _, (_, profile) = yield from together([testing, viewed(profiling, split.train_in_place)])
+        for trial in rules:
+            trial.fitted = trial.fitted and trial.fitted.with_profile(profile)
 
     def _fit(self, trial: Trial, schema: Schema, train: Step) -> Plan[FittedClassifier | None]:
         method: Any = trial.method.classifier

@@ -36,7 +36,6 @@ from stream_clf.models.linear.spreads import ENOUGH_ROWS
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
 from stream_clf.models.scorer import GivenScores, Scorer, VotingScorer
 from stream_clf.solvers.online.epochs import Epochs
-from stream_clf.solvers.online.filters import filter_settings
 from stream_clf.solvers.online.learning import Learning
 from stream_clf.stats.spreads import spreads_of
 
@@ -100,7 +99,7 @@ class LiveDynamic(LiveModel):
         super().__init__(start)
         start.verify()
         self._filters, self._columns = start.filters.copied(), columns
-        self._settings = filter_settings(self.method.drift)
+        self._settings = self.method.filter_settings(self.schema)
 
     @property
     def given_scores(self) -> Scorer:
@@ -251,7 +250,7 @@ class LiveBatches(LiveModel):
                 model = replace(model, summary=summary.scaled(before))  # type: ignore[call-arg]
         loader = in_memory(rows, min(rows.rows.nbytes + 1, CHUNK_BYTES))
         data = Dataset.of([loader], replace(self.schema, classes=classes), lazy=False)
-        return fitting.fit(self.method, data, model)  # type: ignore[no-any-return]
+        return fitting.fit(self.method, data, model, profiles=False)  # type: ignore[no-any-return]
 
     def fitted(self) -> FittedClassifier:
         waiting, self._waiting = self._waiting, []

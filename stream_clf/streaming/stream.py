@@ -27,6 +27,8 @@ from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.profile import merge_profiles
+from stream_clf.models.profiling import RunningProfile
 from stream_clf.models.scorer import TILE_SCORES
 from stream_clf.readers.base import FIRST_ROWS, Arrival, Arrivals, Reader, Streaming
 from stream_clf.readers.options import ReadOptions
@@ -106,6 +108,7 @@ class Stream:
     _map: Chain = field(init=False)  # the frozen steps
     _labelling: Labelling = field(init=False)
     _shown: Array = field(init=False)  # the classes that have a column in the predictions
+    _sample: RunningProfile = field(init=False, default_factory=RunningProfile)
     _declared: bool = field(init=False)
     _unsaved: bool = field(init=False)
     _saved_at: float = field(init=False)
@@ -337,7 +340,10 @@ class Stream:
 
     def _score_and_learn(self, chunk: Chunk, targets: Array, weights: Array) -> Chunk:
         """The scores, as the rows of a chunk."""
-        scores = self._model.learn(replace(chunk, targets=targets, weights=weights))
+        chunk = replace(chunk, targets=targets, weights=weights)
+        scores = self._model.learn(chunk)
+        if not (self.earlier and self.earlier.steps):
+            self._sample.add(chunk, self._model.schema)
         scored, rule = Chunk(scores, extras=chunk.extras), self._model.rule
         self.n_rows, self._unsaved = self.n_rows + chunk.n_rows, True
         if self._output is not None:
@@ -365,7 +371,10 @@ class Stream:
                 remembered["classes_declared_"] = True
             start = model.classifier
             fitted = replace(fitted, extras=start.extras | remembered).deciding_like(start)
-            model = replace(model, classifier=fitted)
+            profile = self._sample.profile()
+            if seen_before:
+                profile = merge_profiles(start.profile, profile) if profile else start.profile
+            model = replace(model, classifier=replace(fitted, profile=profile))
             self.save(model)
             self.saved = model
         self._unsaved, self._saved_at = False, time.monotonic()

@@ -59,7 +59,7 @@ def test_each_filter_is_the_textbook_one(number):
     data = X[:, :3].copy(), rest, np.where(y, 1.0, -1.0), np.ones(300)
     dynamic.learn(*data, settings, *state, np.empty((3, WIDTH)), np.empty(300))
 
-    prior, drift = settings[:, number].reshape(2, 3)[:, [0, 1, 1, 2, 2]]
+    prior, drift = settings[:6, number].reshape(2, 3)[:, [0, 1, 1, 2, 2]]
     w, P, kept = np.zeros(5), np.diag(prior), np.eye(5)
     kept[:3, :3] = 1
     for x, label in zip(X, y, strict=True):

@@ -142,6 +142,12 @@ class DynamicMethod(IncrementalMethod):
         size = bytes_for_filters(schema.n_features, len(_centred(schema)), n_scores(schema))
         return Footprint(model=size + size // 2, task=size)
 
+    def filter_settings(self, schema: Schema) -> Array:
+        """A category repeats in each of its crosses."""
+        crosses = schema.recipe.inputs_with("cross") if schema.recipe and schema.inputs else {}
+        n_categories = sum(column.kind == "category" for column in schema.inputs) - len(crosses)
+        return filter_settings(self.drift, 1 + 2 * len(crosses) / max(n_categories, 2))
+
     def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedDynamic:
         filters = Filters.new(schema.n_features, _centred(schema, some_rows), len(schema.labels))
         return self.fitted_from(schema, filters)
@@ -165,7 +171,7 @@ class DynamicMethod(IncrementalMethod):
                 positions(start.classes, schema.labels), len(schema.labels)
             )
         filtering = Filtering(
-            filters, filter_settings(self.drift), word_runs(start.schema, filters)
+            filters, self.filter_settings(start.schema), word_runs(start.schema, filters)
         )
         filters, changes = yield Pass(Several([filtering, _LabelChanges()]), "filter", InOrder())
         if afresh and changes.show_sorting:  # then the order is not that of time

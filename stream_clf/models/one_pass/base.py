@@ -19,6 +19,7 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.method import check_alike, check_part, immutable
+from stream_clf.models.profile import merge_profiles
 from stream_clf.models.scorer import Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 
@@ -53,6 +54,7 @@ class FittedOnePass(FittedClassifier):
         assert isinstance(other, FittedOnePass)
         merged: FittedOnePass = self.method.merged(self, other)
         n_rows = self.n_rows_seen + other.n_rows_seen
+        merged = replace(merged, profile=merge_profiles(self.profile, other.profile))
         return replace(merged, n_passes=1, n_rows_seen=n_rows, positive=self.positive)
 
     def joined_schema(self, other: Schema) -> Schema:

@@ -24,12 +24,12 @@ _BLOCK_PRIOR, _INTERCEPT_PRIOR = 1.0, 4.0
 _DRIFT_OF_WEIGHTS = 0.1  # as a share of the intercept's
 
 
-def filter_settings(drift: float | str) -> Array:
+def filter_settings(drift: float | str, repeats: float = 1.0) -> Array:
     """The `settings` of the kernel. Its drifts are shares of the way back to the prior."""
     drifts = _DRIFTS if drift == "auto" else np.full(WIDTH, drift)
     priors = np.array(np.broadcast_arrays(_INTERCEPT_PRIOR, _BLOCK_PRIOR, _PRIORS))
     gains = np.outer([1, _DRIFT_OF_WEIGHTS, _DRIFT_OF_WEIGHTS], drifts)
-    return np.vstack([priors, np.minimum(gains / priors, 1)])
+    return np.vstack([priors, np.minimum(gains / priors, 1), np.full(WIDTH, repeats - 1)])
 
 
 def bytes_for_filters(n_features: int, n_centred: int, n_problems: int) -> int:
