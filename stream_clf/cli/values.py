@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from stream_clf.arguments import WORDS, typed_value
@@ -75,7 +75,7 @@ def names(texts: Iterable[str] | None) -> list[str]:
     return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
 
 
-def column_pairs(texts: Iterable[str] | None) -> list[Sequence[str]]:
+def column_pairs(texts: Iterable[str] | None) -> list[str | tuple[str, ...]]:
     pairs = [n if n == "all" else tuple(map(str.strip, n.split(":"))) for n in names(texts)]
     for pair in pairs:
         if pair != "all" and (len(pair) != 2 or not all(pair)):

@@ -45,7 +45,7 @@ class Sample:
         return np.asarray(self._chosen(ids // self.stride) == ids)
 
     def _chosen(self, strata: Array) -> Array:
-        return strata * self.stride + (uniform(strata, 0) * self.stride).astype(int)
+        return np.asarray(strata * self.stride + (uniform(strata, 0) * self.stride).astype(int))
 
 
 @dataclass(frozen=True)

@@ -73,10 +73,13 @@ class FittedClassifier(Fitted):
 
     def verify(self) -> None:
         self.method.check_labels(self.schema)
+        self.scorer()
+
+    def verify_decisions(self) -> None:
         check_part("The positive class", self.positive in (None, 0, 1))
         if self.thresholds is not None:
+            check_part("thresholds_", self.schema.multilabel or len(self.classes) <= 2)
             check_array("thresholds_", self.thresholds, (n_scores(self.schema),), np.float64)
-        self.scorer()
 
 
 @immutable

@@ -9,7 +9,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes, with_label_view
 from stream_clf.data.labels.classes import plain_labels, union
 from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Plan, immediately
+from stream_clf.engine.plan import Plan
 from stream_clf.location import Location, PathLike
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, IncrementalMethod
@@ -90,7 +90,7 @@ def fit(
 ) -> Any:
     """The `Fitted` of these rows."""
     if isinstance(method, ClassifierMethod) and method.refers_to(data):
-        return data.run(_profiled(immediately(method.fit_by_reference(data)), data.schema, None))
+        return method.fit_by_reference(data)
     plan = plan_of(method, data.schema, start, checkpoint)
     if profiles:
         plan = _profiled(

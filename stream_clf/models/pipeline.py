@@ -100,6 +100,7 @@ class FittedPipeline:
 
     def verify(self) -> None:
         check_part("The classifier", isinstance(self.classifier, FittedClassifier))
+        self.classifier.verify_decisions()
         for step, following in pairwise([*self.steps, self.classifier]):
             if not isinstance(step, FittedStep):
                 raise ValueError("One of its steps is no feature step.")

@@ -65,4 +65,4 @@ def merge_profiles(first: InputProfile | None, second: InputProfile | None) -> I
 
 def _thinned(values: Array, size: int, offset: float) -> Array:
     ranks = (np.arange(size) + offset) * values.shape[1] / max(size, 1)
-    return values.take(ranks.astype(int), axis=1)
+    return np.asarray(values.take(ranks.astype(int), axis=1))

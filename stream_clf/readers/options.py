@@ -153,8 +153,8 @@ class ReadOptions:
                 object.__setattr__(self, name, tuple(values))
         if self.missing is not None:
             object.__setattr__(self, "missing", tuple(map(str, self.missing)))
-        cross = [self.cross] if isinstance(self.cross, str) else self.cross or ()
-        cross = [item if isinstance(item, str | int) else tuple(item) for item in cross]
+        given = [self.cross] if isinstance(self.cross, str) else self.cross or ()
+        cross = [item if isinstance(item, str | int) else tuple(item) for item in given]
         if not all(len(item) == 2 if isinstance(item, tuple) else item == "all" for item in cross):
             raise ValueError(
                 f'cross must list pairs, as in [("a", "b")], or be "all", not {self.cross!r}.'

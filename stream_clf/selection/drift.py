@@ -15,7 +15,8 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.display import MOST_LISTED, Result, Table, note_unlisted
-from stream_clf.engine.plan import Listing, Pass, Plan
+from stream_clf.engine.loader import Loader
+from stream_clf.engine.plan import Listing, Pass, Plan, immediately
 from stream_clf.engine.row_orders import AnyOrder, Sample
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING_LEVEL
@@ -23,9 +24,10 @@ from stream_clf.features.encoding.recipe import table_recipe
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.models.neighbors.knn import FittedNeighbors
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.profile import InputProfile
-from stream_clf.models.profiling import NUMBER, TEXT, TOTAL, Measures, measured_inputs
+from stream_clf.models.profiling import NUMBER, TEXT, TOTAL, Measures, measured_inputs, with_profile
 from stream_clf.notebook import frame
 from stream_clf.selection.json_data import json_data
 from stream_clf.wording import counted
@@ -118,12 +120,18 @@ class Drift(Result):
 
 
 def require_profile(model: FittedPipeline) -> InputProfile:
-    if model.profile is None or not model.profile.fits(len(measured_inputs(model.input_schema))):
+    profile, schema, inner = model.profile, model.input_schema, model.uncalibrated
+    if isinstance(inner, FittedNeighbors) and not (profile or model.steps):
+        parts = inner.training.parts()  # a model that only refers to its rows can sample them now
+        if loaders := [part for part in parts if isinstance(part, Loader)]:
+            rows = Dataset.of(loaders, schema)
+            _, profile = rows.run(with_profile(immediately(None), rows.schema))
+    if profile is None or not profile.fits(len(measured_inputs(schema))):
         raise DataError(
             "This model has no profile of its training rows, so there is nothing to compare with. "
             "Models from earlier releases have none. Fit it again."
         )
-    return model.profile
+    return profile
 
 
 def measure_drift(model: FittedPipeline, data: Dataset) -> Drift:
@@ -202,9 +210,10 @@ def _compare(profile: InputProfile, inputs: list[_Input], values: Array) -> Iter
     drifted = (psi > _LEAST_PSI) & (chances * len(inputs) < _FALSE_ALARMS)
     for n, own in enumerate(inputs):
         below, above, missing = (shares.item(1, n, at) for at in (0, -2, -1))
-        outside = (below, 0.0) if own.levels else (0.0, below + above)
+        unseen, outside = (below, 0.0) if own.levels else (0.0, below + above)
+        figures = psi.item(n), missing, unseen, outside, drifted.item(n)
         bins = shares[:, n], partial(_bin_names, edges[n], own)
-        yield ColumnDrift(own.column.name, psi.item(n), missing, *outside, drifted.item(n), *bins)
+        yield ColumnDrift(own.column.name, *figures, *bins)
 
 
 @exact_kernel

@@ -119,6 +119,7 @@ def test_chunks_change_nothing(tmp_path):
         data = sc.write_dataset(tmp_path / str(chunk_rows), X, y, chunk_rows=chunk_rows)
         found.append(sc.drift(sc.GaussianNB().fit(data), new).to_dict())
     assert found[0] == found[1]
+    assert sc.drift(sc.KNeighborsClassifier().fit(data), new).to_dict() == found[0]
 
 
 def test_texts_and_wide_arrays_are_judged_as_a_whole():

@@ -30,8 +30,8 @@ def with_spreads(
     def sampler(order: RowOrder) -> Listing[Rows]:
         return Listing(functools.partial(_thinned, share * getattr(order, "stride", 1)))
 
-    fitted, sample = yield from alongside(plan, sampler, Sample(max(int(1 / share), 1)))
-    sample = [rows for rows in sample if rows.shape[0]]
+    fitted, parts = yield from alongside(plan, sampler, Sample(max(int(1 / share), 1)))
+    sample = [rows for rows in parts if rows.shape[0]]
     return replace(fitted, spreads=spreads_of(sample) if sample else earlier)
 
 

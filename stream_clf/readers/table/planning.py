@@ -197,7 +197,7 @@ def without_patterns(table: Table, options: ReadOptions) -> ReadOptions:
         options = change(option, list(found))
     taken, crosses = named_by(*_SINGLE, "drop"), ["all"] if "all" in options.cross else []
     for pair in options.pairs:
-        pairs = itertools.product(*(expand(column, taken) for column in pair))
+        pairs = itertools.product(expand(pair[0], taken), expand(pair[1], taken))
         crosses += _distinct_pairs(pairs) or [pair]
     return change("cross", crosses) if crosses else options
 
