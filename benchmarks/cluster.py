@@ -85,7 +85,8 @@ def client_memory(work):
     with _workers(2, "2GB") as client:
         for rows in (n_rows, 10 * n_rows):
             process("-m", "stream_clf", "generate", "loans", "--rows", rows, "-o", text)
-            dd.read_csv(text, blocksize="8MB").to_parquet(raw, write_index=False, overwrite=True)
+            loans = dd.read_csv(text, blocksize="8MB", dtype={"income": float})
+            loans.to_parquet(raw, write_index=False, overwrite=True)
             peaks.append(process("-c", _CLIENT, client.scheduler.address, raw, f"{scores}/"))
             assert len(dd.read_parquet(scores)) == rows
     text.unlink()

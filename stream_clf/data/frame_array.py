@@ -54,7 +54,7 @@ class FrameArray(da.Array):
 
     @classmethod
     def _like(cls, plain: Any, frame: Any, partitions: list[Any], block: Any) -> Any:
-        array = cls(plain.dask, plain.name, plain.chunks, meta=np.empty(0, plain.dtype))
+        array: Any = cls(plain.dask, plain.name, plain.chunks, meta=np.empty(0, plain.dtype))
         vars(array).update(_uncounted=plain, _frame=frame, _partitions=partitions, _block=block)
         del vars(array)["shape"]  # Dask has cached the unknown one
         return array
@@ -146,7 +146,7 @@ class FrameArray(da.Array):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "dask" and self._uncounted is not None:  # a change in place, as by `a[0] = 1`
             self._chunks, self.partitioned = self.chunks, None
-            self.__class__ = da.Array  # type: ignore[assignment]
+            self.__class__ = da.Array
         object.__setattr__(self, name, value)
 
 

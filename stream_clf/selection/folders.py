@@ -184,7 +184,8 @@ def _write_group(folder: Location, parts: Sequence[Part], schema: pa.Schema) -> 
     chunks = []
     for start in range(0, n_rows, step):
         first, last = edges.searchsorted(start, "right") - 1, edges.searchsorted(start + step)
-        chunks.append((start, start - int(edges[first]), [part.file for part in parts[first:last]]))
+        files = [part.file for part in parts[int(first) : int(last)]]
+        chunks.append((start, start - int(edges[first]), files))
     list(map_in_order(functools.partial(_write_chunk, arrays, schema, step), chunks, "write"))
 
 

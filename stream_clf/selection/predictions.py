@@ -28,7 +28,8 @@ from stream_clf.selection.tabulate import Tabulate
 
 def write_table(tabulate: Tabulate, rows: Dataset, output: Output | Folder) -> None:
     rows = rows.cut_for_results(output.number_bytes * tabulate.row_numbers)
-    with output.opened() as write, rows.mapped(output.encoder(tabulate), "predict") as results:
+    encode: Callable[[Chunk], Any] = output.encoder(tabulate)
+    with output.opened() as write, rows.mapped(encode, "predict") as results:
         for piece in results:
             write(piece)
 

@@ -142,15 +142,16 @@ def test_what_cannot_be_aligned_is_refused(frame):
         with pytest.raises(sc.DataError, match="persist the frame first"):
             attempt()
     with pytest.raises(sc.DataError, match="differ in length"):
-        frame[frame.a > 0].assign(p=model.predict(frame)).compute()
+        frame[frame.a > 0].assign(p=model.predict(frame)).compute(scheduler="sync")
 
 
 def test_errors_come_early_or_name_the_partition(frame):
+    """On threads, tasks would outlive the error, and pandas would reset later warning filters."""
     with NoWork(), pytest.raises(sc.DataError, match="job"):
         fitted("raw").predict(frame[["a", "b"]])
     spoilt = frame[["a", "b"]].assign(b=frame.b.where(frame.id != 1003))
     with pytest.raises(sc.DataError, match=r"Partition 2 .* NaN in row 3,"):
-        fitted("numeric").predict(spoilt).compute()
+        fitted("numeric").predict(spoilt).compute(scheduler="sync")
 
 
 def test_new_levels_are_reported(frame, executor):
