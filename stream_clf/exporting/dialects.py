@@ -45,6 +45,10 @@ class Dialect:
         text = repr(float(number))
         return text if "e" in text else f"{text}e0"
 
+    def one_of_many(self, constant: str, column: str) -> str:
+        """A constant that `column` is compared with, as it is with thousands of others."""
+        return constant
+
     def element(self, table: Array, index: str) -> str | None:
         """table[index], if the database has arrays."""
         return f"(CAST('{table.tolist()}' AS DOUBLE[]))[CAST({index} AS INT) + 1]"
@@ -126,6 +130,10 @@ class Sqlite(Dialect):
     has_booleans = False
     least, greatest = "MIN", "MAX"
     first_hint, stage_end = "", " LIMIT -1 OFFSET 0"
+
+    def one_of_many(self, constant: str, column: str) -> str:
+        """SQLite would seek a plain constant among all the others, in quadratic time."""
+        return f"IFNULL({constant}, {column})"
 
     def element(self, table: Array, index: str) -> None:
         return None

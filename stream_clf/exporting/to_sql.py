@@ -15,6 +15,7 @@ from stream_clf.kernels.rows import Array
 MOST_NUMBERS = 250_000
 _MOST_DEPTH = 6  # of operations in one expression: SQLite's parser has a stack of 100
 _BRANCHES = 16  # of a sum or a CASE
+_MANY_EDGES = 1024
 _CASE_DEPTHS = {"code": 2, "take": 2, "bucket": 2, "forest": 8}
 _FORMS = {
     "add": "({} + {})",
@@ -190,17 +191,21 @@ class _Writer:
             sizes[split] = sizes[small] + sizes[large]
         return f"CASE {texts[0]} END"
 
-    def _step_function(self, x: str, edges: Array, values: Array) -> str:
+    def _step_function(self, x: str, edges: Array, values: Array, are_many: bool = False) -> str:
         """values[the number of edges that are at most x], by a tree of CASEs."""
         if (values == values[0]).all():
             return self.dialect.constant(values[0])
-        size = -(-len(values) // _BRANCHES)
+        size, are_many = -(-len(values) // _BRANCHES), are_many or len(edges) > _MANY_EDGES
         *parts, last = (
-            self._step_function(x, edges[start : start + size - 1], values[start : start + size])
+            self._step_function(
+                x, edges[start : start + size - 1], values[start : start + size], are_many
+            )
             for start in range(0, len(values), size)
         )
-        tests = (f"{x} < {self.dialect.constant(edge)}" for edge in edges[size - 1 :: size])
-        return case(zip(tests, parts, strict=True), last)
+        bounds = [self.dialect.constant(edge) for edge in edges[size - 1 :: size]]
+        if are_many:
+            bounds = [self.dialect.one_of_many(bound, x) for bound in bounds]
+        return case(zip((f"{x} < {bound}" for bound in bounds), parts, strict=True), last)
 
 
 def _sum(terms: list[str]) -> str:

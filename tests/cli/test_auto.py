@@ -54,6 +54,11 @@ def test_a_table_gets_a_model_for_tables(sh, days):
     assert "--calibrate" in sh.refusal("fit both.csv --label late --folds 3 -o model.sclf")
 
 
+def test_a_fit_says_why_it_has_no_trees(sh):
+    pd.DataFrame({"x": 1.5, "late": np.arange(200) % 2}).to_csv("flat.csv", index=False)
+    assert "no trees did better" in sh("fit flat.csv --label late -o model.sclf").out
+
+
 def test_reuters_and_the_newsgroups_need_no_flags(sh, public_data):
     news, groups = public_data / "reuters-r90", public_data / "20newsgroups"
     sh(f"fit {news}/train.jsonl.gz --label topics --drop id -o news.sclf")

@@ -77,9 +77,14 @@ def test_a_forest_too_large_for_sql_is_refused_and_fits_onnx(tmp_path):
     sc.export(model, tmp_path / "m.onnx")
 
 
+@functools.cache
+def adult(folder):
+    frame = pd.read_csv(folder / "adult/adult.data", header=None, skipinitialspace=True)
+    X = frame.drop(columns=14).add_prefix("c")
+    return sc.BoostedTreesClassifier().fit(X, frame[14]), X[:50]
+
+
 @pytest.mark.filterwarnings("ignore::stream_clf.errors.DataWarning")
 def test_the_default_trees_of_adult_agree(engine, public_data):
     """Its weighting column is an id with few rows a value, whose pairs would fill the export."""
-    frame = pd.read_csv(public_data / "adult/adult.data", header=None).add_prefix("c")
-    X = frame.drop(columns="c14")
-    check(engine, sc.BoostedTreesClassifier().fit(X, frame.c14 == " >50K"), X[:50])
+    check(engine, *adult(public_data))

@@ -1,3 +1,6 @@
+import re
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -255,6 +258,24 @@ def test_a_fit_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
     resumed = Trees().fit(interrupted(X, y, 99), checkpoint=file)
     np.testing.assert_array_equal(resumed.decision_function(X), unbroken.decision_function(X))
     assert resumed.n_passes_ < unbroken.n_passes_
+
+
+def test_a_file_with_lost_numbers_is_refused(tmp_path):
+    X, y = interacting(500, 0)
+    frame = pd.DataFrame({"x": X[:, 2], "kind": pd.cut(X[:, 3], 4, labels=list("abcd"))})
+    sc.save(Trees(4).fit(frame, y), tmp_path / "whole")
+    with zipfile.ZipFile(tmp_path / "whole") as whole:
+        members = {name: whole.read(name) for name in whole.namelist()}
+    of_trees = members["header.json"].decode().partition('"Binning"')[2]
+    floats = re.findall(r'"array": \[(\d+), "(<f.)"', of_trees)
+    assert len(floats) == 5  # the cuts, the levels, the leaves, their covers and the intercept
+    for number, dtype in floats:
+        lost = np.frombuffer(members[f"arrays/{number}"], dtype) * np.nan
+        with zipfile.ZipFile(tmp_path / "damaged", "w") as damaged:
+            for name, content in (members | {f"arrays/{number}": lost.tobytes()}).items():
+                damaged.writestr(name, content)
+        with pytest.raises(sc.DataError, match="damaged"):
+            sc.load(tmp_path / "damaged")
 
 
 def test_folds_are_fitted_without_their_test_rows():

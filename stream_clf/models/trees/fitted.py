@@ -45,6 +45,7 @@ class FittedTrees(FittedClassifier):
     )
 
     binning: Binning
+    n_cuts: int  # nothing else would show that a file has lost one
     forest: Forest
     intercept: Array = array("scores")
     learning_rate: float
@@ -101,7 +102,8 @@ class FittedTrees(FittedClassifier):
         known = forest.splits[:, COLUMN] < len(self.binning.sizes)
         check_part("A split", (forest.splits >= 0).all() and known.all())
         check_part("A split", (forest.splits[:, PARENT] <= numbers).all())
-        check_part("A leaf", np.isfinite(forest.values).all())
+        check_part("A leaf", np.isfinite(forest.values).all() and np.isfinite(forest.covers).all())
+        check_part("The intercept", np.isfinite(self.intercept).all())
         super().verify()
 
     def _verify_binning(self) -> None:
@@ -109,8 +111,13 @@ class FittedTrees(FittedClassifier):
             check_array(
                 "The cuts", number.cuts, (min(np.size(number.cuts), MOST_CUTS),), np.float64
             )
+            check_part("A cut", (number.cuts[1:] > number.cuts[:-1]).all())
+        check_part("The number of cuts", self.n_cuts == self.binning.n_cuts)
         for own in self.binning.levels:
             check_array("The levels", own.keys, (np.size(own.keys),), np.float64)
             check_array("Their bins", own.bins, (len(own.bins), 1, len(own.keys) + 1), np.uint8)
+            check_part("A level", (own.keys[1:] > own.keys[:-1]).all())
         known = range(len(inputs_of(self.schema)))
-        check_part("A column", all(j in known for own in self.binning.inputs for j in own))
+        for inputs in self.binning.inputs:
+            are_known = all(isinstance(j, int) and j in known for j in inputs)
+            check_part("A column", are_known and len(inputs) in (1, 2))

@@ -84,6 +84,7 @@ class TreesMethod(TableMethod):
             method=self,
             schema=schema,
             binning=deriving.binning.without_folds(),
+            n_cuts=deriving.binning.n_cuts,
             forest=Forest.joined(boosted.stages[: -(-n_trees // STAGE_TREES)], n_scores(schema)),
             intercept=deriving.base.astype(float),
             learning_rate=self._rate(schema),

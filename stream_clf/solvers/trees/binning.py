@@ -66,6 +66,10 @@ class Binning:
         return np.array([*(len(number.cuts) + 2 for number in self.numbers), *of_levels], np.int64)
 
     @property
+    def n_cuts(self) -> int:
+        return sum(len(number.cuts) for number in self.numbers)
+
+    @property
     def inputs(self) -> list[tuple[int, ...]]:
         """Those that each column is made from."""
         of_levels = [own.inputs for own in self.levels for _ in own.bins]
