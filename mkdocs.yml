@@ -36,6 +36,6 @@ nav:
       - guides/dask-cluster.md
   - Reading data: [data.md, files.md, tables.md, csv.md]
   - Fitting: [models.md, solvers.md, trees.md, additive.md, steps.md, streams.md, clusters.md]
-  - Judging and using: [metrics.md, selection.md, serving.md, export.md]
+  - Judging and using: [metrics.md, selection.md, drift.md, serving.md, export.md]
   - Interfaces: [command-line.md, api.md, file-formats.md]
   - The project: [performance.md, architecture.md]

@@ -2,10 +2,11 @@
 
 The blocks of a page run from top to bottom, in an empty folder. Commands that install or build are
 left out. A `console` block shows the output of its commands, and an `output` block that of the
-block before it. Numbers may differ there, and "..." stands for what was cut.
+block before it. "..." stands for what was cut, and `agrees` says how far a number may differ.
 """
 
 import doctest
+import math
 import os
 import re
 import subprocess
@@ -33,7 +34,10 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 PROMPTED = re.compile(r"^\$ ((?:.*\\\n)*.*\n)", re.M)
 SETS_UP = re.compile(r"(make|pip|git|cd|source|\.|python3? -m (benchmarks|pip|venv))\s")
 DEFINES = re.compile(r"(export )?\w+=\S*\s*(#.*)?$|\w+\(\)")
-NUMBER = re.compile(r"-?\d[\d,.]*(e[-+]\d+)?")
+NUMBER = re.compile(r"-?\d+(,\d{3}(?!\d))*(\.\d+)?(e[-+]\d+)?")
+TOKEN = re.compile(rf"{NUMBER.pattern}|\w[\w/]*|\S")
+UNITS_OF_SPEED = {"s", "rows/s"}
+UNITS_OF_WORK = {"passes", "iterations", "chunks", "trees", "kB", "MB", "GB"}
 NEEDS_A_SHELL = re.compile(r"[|<>;&]| - ")
 
 
@@ -91,9 +95,32 @@ class Shell:
                 subprocess.run(self.bash(command), check=True, timeout=300)
 
 
-def outline(text):
-    """The text without its numbers and its layout."""
-    return " ".join(NUMBER.sub("0", text).split())
+def tokens(text):
+    """The numbers, words and signs of a text, without its layout."""
+    return [
+        float(token[0].replace(",", "")) if NUMBER.fullmatch(token[0]) else token[0]
+        for token in TOKEN.finditer(text)
+    ]
+
+
+def agrees(shown, printed, unit):
+    """Results must be close. Work depends a little on the machine, and speed wholly."""
+    if isinstance(shown, str) or isinstance(printed, str):
+        return shown == printed
+    if unit in UNITS_OF_SPEED:
+        return True
+    if unit in UNITS_OF_WORK:
+        return shown / 2 <= printed <= shown * 2
+    return math.isclose(shown, printed, rel_tol=0.005, abs_tol=0.002)
+
+
+def occurs(part, output):
+    shown, printed = tokens(part), tokens(output)
+    units = [*shown[1:], None]
+    return any(
+        all(map(agrees, shown, printed[start : start + len(shown)], units))
+        for start in range(len(printed) - len(shown) + 1)
+    )
 
 
 def run_page(page, capfd):
@@ -106,9 +133,9 @@ def run_page(page, capfd):
             elif language == "sh":
                 shell.run(code)
             if language != "output":
-                printed = outline("\n".join(capfd.readouterr()))
+                printed = "\n".join(capfd.readouterr())
             for part in re.split(r"\n|\.\.\.", shown):
-                assert outline(part) in printed, f"The block at line {line} shows other output."
+                assert occurs(part, printed), f"Line {line} shows {part!r}, but got:\n{printed}"
 
 
 @pytest.fixture
@@ -134,6 +161,9 @@ def test_the_page_runs(page, empty_folder, request, capfd):
         ("sh\npip install .\nstream-clf info \\\n  absent.zarr  # a comment", AssertionError),
         ("console\n$ stream-clf info absent.zarr\nSome output", AssertionError),
         ("console\n$ echo 3 rows\n4 columns", AssertionError),
+        ("console\n$ echo 3 rows\n4 rows", AssertionError),
+        ("console\n$ echo AUC 0.7590\nAUC 0.7690", AssertionError),
+        ("console\n$ echo 9 passes\n4 passes", AssertionError),
         ("python\nprint(1.5)\n```\n```output\nTrue", AssertionError),
         ("sh\ncat absent.csv > rows.csv", subprocess.CalledProcessError),
     ],
@@ -143,6 +173,11 @@ def test_a_wrong_page_fails(block, fault, empty_folder, capfd):
     page.write_text(f"```{block}\n```\n")
     with pytest.raises(fault):
         run_page(page, capfd)
+
+
+def test_a_page_may_differ_as_machines_do():
+    shown = "1,000 rows in 4.6 s, 4 passes, AUC 0.7690, gap 7.2e-10"
+    assert occurs(shown, "Learnt 1,000 rows in  31 s, 5 passes, AUC 0.7694, gap 3.0e-08.")
 
 
 def prose(page):
