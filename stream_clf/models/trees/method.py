@@ -155,12 +155,12 @@ class TreesMethod(TableMethod):
         if self.max_leaf_nodes != "auto":
             return int(self.max_leaf_nodes)
         wanted = math.sqrt(schema.n_rows * min(n_scores(schema), 4)) / 5
-        return int(np.clip(wanted, 4, MOST_LEAVES))
+        return int(np.clip(wanted, 10, MOST_LEAVES))
 
     def _rate(self, schema: Schema) -> float:
         if self.learning_rate != "auto":
             return float(self.learning_rate)
-        return round(float(np.clip(0.09 * (schema.n_rows / 30_000) ** 0.25, 0.03, 0.2)), 3)
+        return round(float(np.clip(0.09 * (schema.n_rows / 30_000) ** 0.25, 0.06, 0.2)), 3)
 
     def _sample_rows(self, schema: Schema) -> int:
         """Enough to place the splits of a tree. It never depends on the budget."""

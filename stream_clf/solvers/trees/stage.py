@@ -140,7 +140,7 @@ class Grower:
             starts=starts.astype(np.uint32),
             directions=self.directions[columns],
             l2=PENALTY_ROWS * typical / min(n_scores, width // 2),
-            least=LEAST_ROWS * typical,
+            least=min(LEAST_ROWS, len(rows) / 20) * typical,
             order=np.empty(len(rows), np.uint32),
             spare=np.empty(len(rows), np.uint32),
             histograms=histograms,
