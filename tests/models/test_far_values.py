@@ -17,7 +17,15 @@ FOR_REAL_VALUES = sorted(
     name
     for name in MODELS
     if name
-    not in ("auto", "additive", "dynamic", "bernoulli-nb", "multinomial-nb", "complement-nb")
+    not in (
+        "auto",
+        "trees",
+        "additive",
+        "dynamic",
+        "bernoulli-nb",
+        "multinomial-nb",
+        "complement-nb",
+    )
 )
 
 
@@ -100,3 +108,12 @@ def test_a_one_pass_stream_names_the_row_of_a_code(row):
     text = pd.DataFrame(rows, columns=list("abc")).assign(y=Y).to_csv(index=False)
     with pytest.raises(sc.DataError, match=rf"Row {row} .* in the feature 'a'"):
         sc.learn(sc.GaussianNB(), io.BytesIO(text.encode()), label="y")
+
+
+def test_trees_are_not_blinded_by_a_code(tmp_path):
+    rows = X.copy()
+    rows[7::100, 0] = 99_999_999
+    clean, coded = (
+        sc.BoostedTreesClassifier(40).fit(written(tmp_path / "t.csv", own)) for own in (X, rows)
+    )
+    assert coded.score(X, Y) > clean.score(X, Y) - 0.02

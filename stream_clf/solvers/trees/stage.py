@@ -26,7 +26,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.sampling import Drawn, probabilities_of
 
-HISTOGRAM_BYTES = 64 * 2**20  # of all leaves; a tree takes only as many columns as fit
+HISTOGRAM_BYTES = 48 * 2**20  # of all leaves; a tree takes only as many columns as fit
 _SIDE_BY_SIDE = 2  # trees; fixed, so that threads change no result
 _MOST_PROJECTED = 8  # more classes than this share the places of a cell
 _COLUMN_SHARE, _FEWEST_COLUMNS = 0.6, 4
