@@ -160,7 +160,8 @@ class TreesMethod(TableMethod):
     def _rate(self, schema: Schema) -> float:
         if self.learning_rate != "auto":
             return float(self.learning_rate)
-        return round(float(np.clip(0.09 * (schema.n_rows / 30_000) ** 0.25, 0.06, 0.2)), 3)
+        # The sample is bounded, so the rate must be: its noise sets a floor under the loss.
+        return round(float(np.clip(0.09 * (schema.n_rows / 30_000) ** 0.25, 0.06, 0.13)), 3)
 
     def _sample_rows(self, schema: Schema) -> int:
         """Enough to place the splits of a tree. It never depends on the budget."""
