@@ -112,6 +112,11 @@ def test_a_label_whose_absence_has_no_weight_is_always_given(model):
     assert clone(model).set_params(class_weight={0: 0, 1: 1}).fit(X, TAGS[:, :4]).predict(X).all()
 
 
+def test_class_weight_by_label_is_refused_with_the_keys_that_work():
+    with pytest.raises(sc.DataError, match="Use the keys 0 and 1"):
+        sc.LinearSVM(class_weight={0: 1, 1: 2, 2: 5}).fit(X, TAGS[:, :3])
+
+
 @pytest.mark.parametrize("model", [*MODELS, sc.LogisticRegression(C=100)], ids=repr)
 def test_max_iter_bounds_all_methods_together(model):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
@@ -119,13 +124,21 @@ def test_max_iter_bounds_all_methods_together(model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-@pytest.mark.parametrize("code", [99_999_999, 1e25])
+def test_a_row_that_leaves_float64_no_digits_is_refused(model):
+    rows = X.copy()
+    rows.data[: rows.indptr[1]] = 1e25
+    with pytest.raises(sc.DataError, match=r"Row 0 .* has 1e\+25"):
+        clone(model).fit(rows, TAGS[:, :3])
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize(("code", "n_values"), [(99_999_999, X.indptr[1]), (1e25, 1)])
 @pytest.mark.slow
-def test_a_row_that_float32_cannot_hold_is_no_reason_for_a_false_claim(model, code):
+def test_a_row_that_float32_cannot_hold_is_no_reason_for_a_false_claim(model, code, n_values):
     tags = TAGS[:, :3].copy()
     clean = clone(model).fit(X[1:], tags[1:])
     rows = X.copy()
-    rows.data[: rows.indptr[1]] = code
+    rows.data[:n_values] = code
     tags[0] = clean.predict(rows[[0]])[0]
     found = objectives(clone(model).fit(rows, tags), rows, tags)
     np.testing.assert_allclose(found, objectives(clean, X[1:], tags[1:]), rtol=2e-4)
