@@ -121,7 +121,10 @@ def trees_on_a_store(work):
     )
 
     taken, booster = once(lambda: external_xgboost(X, y, work.folder, 40))
-    losses = (log_loss(y_new, booster.inplace_predict(X_new, iteration_range=(0, n))) for n in range(2, 41, 2))
+    losses = (
+        log_loss(y_new, booster.inplace_predict(X_new, iteration_range=(0, n)))
+        for n in range(2, 41, 2)
+    )
     needed = next((2 * n for n, loss in enumerate(losses, 1) if loss <= goal), 40)
     if needed < 40:
         taken, _ = once(lambda: external_xgboost(X, y, work.folder, needed))

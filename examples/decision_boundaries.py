@@ -36,6 +36,7 @@ standardised = [
     sc.PegasosSVM(alpha=0.01, **epochs),
     sc.DynamicLogisticRegression(),
     sc.AdditiveClassifier(),
+    sc.BoostedTreesClassifier(),
 ]
 non_negative = [sc.MultinomialNB(), sc.ComplementNB(), sc.BernoulliNB(binarize=0.5)]
 

@@ -73,7 +73,7 @@ def test_decision_boundaries(run):
     assert set(result.plain) == set(MODELS.values())
     for name in "lda", "least-squares", "logistic", "probit", "svm", "perceptron", "pegasos":
         assert result.plain[MODELS[name]] < 0.85 < 0.95 < result.quadratic[MODELS[name]], name
-    for name in "knn", "qda":
+    for name in "knn", "qda", "trees":
         assert result.plain[MODELS[name]] > 0.95, name
 
 

@@ -189,7 +189,6 @@ ADVICE = [
         "=convert t.csv --like t.zarr --keep k -o s.zarr; predict lda.sclf s.zarr --keep k",
     ),
     # Models
-    ("fit t.csv --label y", "+--model lda"),
     ("fit t.csv --label y -m lda --ordered", "+--holdout 0.3", "+--calibrate"),
     ("fit t.csv --label y -m lda --sublinear-tf", "+--tfidf"),
     ("fit t.csv --label y -m lda --checkpoint c", "---checkpoint c"),

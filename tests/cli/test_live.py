@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import pandas as pd
 import pytest
 
 import stream_clf as sc
@@ -90,7 +91,10 @@ def test_the_command_reports_and_goes_on(sh, days):
     flags = "--label late --cross shop:items --classes no,yes --model dynamic -o m.sclf"
     assert "rows/s, log loss 0." in sh(f"learn monday.csv {flags}").err
     sh(f"learn tuesday.csv {flags} --resume m.sclf")
-    assert lines_of("m.sclf") == lines_of("all.sclf")
+    for name in "m", "all":  # what they learn next shows all their state but the sampled profile
+        sh(f"learn both.csv --resume {name}.sclf -o next.sclf --predictions {name}.csv")
+        assert not sc.drift(sc.load(f"{name}.sclf"), pd.read_csv("both.csv")).drifted
+    assert lines_of("m.csv") == lines_of("all.csv")
     assert "400 rows" in sh("info m.sclf").out
     assert "contradicts" in sh.refusal("learn both.csv --resume m.sclf --text shop -o n.sclf")
     sh("learn both.csv --label late --positive yes --model lda --half-life 100 -o n.sclf")

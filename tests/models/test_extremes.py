@@ -24,7 +24,14 @@ def brief(name):
     return model.set_params(**{key: wanted[key] for key in wanted.keys() & model.get_params()})
 
 
-REFUSE_WIDE_ROWS = {"lda", "qda", "least-squares", "additive"}
+REFUSE_WIDE_ROWS = {"lda", "qda", "least-squares", "additive", "trees"}
+
+
+@pytest.mark.parametrize("name", sorted(REFUSE_WIDE_ROWS))
+def test_a_million_columns_are_refused_by_models_that_cannot_hold_them(name):
+    rows = sp.random_array((100, 10**6), density=2e-5, format="csr", rng=0)
+    with pytest.raises(sc.DataError, match="1,000,000"):
+        brief(name).fit(rows, np.arange(100) % 2)
 
 
 @pytest.mark.parametrize("name", sorted(set(MODELS) - REFUSE_WIDE_ROWS))
