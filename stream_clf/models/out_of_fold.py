@@ -1,8 +1,9 @@
 """Probabilities and thresholds, from the scores that models give to rows they did not learn.
 
 The best threshold of a rare label is mostly noise. So each label's own is shrunk to the one that
-is best for all labels together, as if that one had `_PRIOR_ROWS` positive rows behind it. For the
-same reason all labels share one sigmoid, which also keeps their order in each row.
+is best for all labels together, as if that one had `_PRIOR_ROWS` positive rows behind it. Rare
+labels lean on it most and score lowest, so each label has an equal say in it. All labels also
+share one sigmoid, which keeps their order in each row.
 """
 
 import functools
@@ -178,8 +179,7 @@ class HeldOutScores:
     def applied(self, fitted: FittedClassifier, calibrates: bool, tunes: bool) -> Any:
         """The model with the probabilities and the thresholds that suit these scores."""
         columns = [histogram.bins() for histogram in self.histograms]
-        pooled = np.vstack(columns)
-        pooled = pooled[pooled[:, LOW].argsort(kind="stable")]
+        pooled = _pooled(columns, np.ones(len(columns)))
         if not pooled[:, [NEGATIVE, POSITIVE]].any(axis=0).all():
             raise DataError(
                 f"The held-out rows of {fitted.schema.origin} are all of one class. Add rows of "
@@ -187,9 +187,9 @@ class HeldOutScores:
             )
         margins, positive = None, DecisionRule.of(fitted).positive if len(columns) == 1 else 1
         if tunes and positive:
-            margins = self._best_margins(columns, pooled)
+            margins = self._best_margins(columns)
         elif tunes:
-            margins = -self._best_margins([mirrored(pooled)], mirrored(pooled))
+            margins = -self._best_margins([mirrored(pooled)])
         link = fitted.scorer().link if tunes and not calibrates else "logit"
         if calibrates:
             sigmoid = _rising_sigmoid(pooled, self._row_weight)
@@ -216,16 +216,24 @@ class HeldOutScores:
     def _row_weight(self) -> float:
         return float(self.histograms[0].bins()[:, [NEGATIVE, POSITIVE]].sum() / self.n_rows)
 
-    def _best_margins(self, columns: list[Array], pooled: Array) -> Array:
+    def _best_margins(self, columns: list[Array]) -> Array:
         """For each label, the margin from which calling a row positive gives the best F1."""
-        shared = BinnedRanking(pooled).threshold_for_f1().threshold
-        margins, row_weight = np.full(len(columns), shared), self._row_weight
-        for label, bins in enumerate(columns):
-            if n_positive := bins[:, POSITIVE].sum() / row_weight:
+        sizes = np.array([bins[:, POSITIVE].sum() for bins in columns]) / self._row_weight
+        shared = BinnedRanking(_pooled(columns, 1 / (sizes + 1))).threshold_for_f1().threshold
+        margins = np.full(len(columns), shared)
+        for label, (bins, n_positive) in enumerate(zip(columns, sizes, strict=True)):
+            if n_positive:
                 own = BinnedRanking(bins).threshold_for_f1().threshold
                 if np.isfinite(own - shared):
                     margins[label] += (own - shared) * n_positive / (n_positive + _PRIOR_ROWS)
         return margins
+
+
+def _pooled(columns: list[Array], weights: Array) -> Array:
+    """The bins of all labels in the order of their margins, with a weight for each label."""
+    bins = np.vstack(columns)
+    bins[:, [NEGATIVE, POSITIVE]] *= np.repeat(weights, list(map(len, columns)))[:, None]
+    return np.asarray(bins[bins[:, LOW].argsort(kind="stable")])
 
 
 def _rising_sigmoid(bins: Array, row_weight: float) -> tuple[float, float, float, float]:

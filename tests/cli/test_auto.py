@@ -64,7 +64,7 @@ def test_reuters_and_the_newsgroups_need_no_flags(sh, public_data):
     sh(f"fit {news}/train.jsonl.gz --label topics --drop id -o news.sclf")
     report = sh.json(f"evaluate news.sclf {news}/test.jsonl.gz")
     assert report["micro_f1"] >= 0.885
-    assert report["macro_f1"] >= 0.55
+    assert report["macro_f1"] >= 0.6
     sh(f"fit {groups}/train.tsv.gz --label 1 -o groups.sclf")
     assert sh.json(f"evaluate groups.sclf {groups}/test.tsv.gz")["accuracy"] >= 0.85
 
