@@ -29,8 +29,8 @@ def drift(model: Any, data: Any) -> Drift:
         `to_frame()` and `to_dict()` for the figures of every column.
     """
     fitted, data = fitted_and_rows(model, data)
-    require_profile(fitted)
+    profile = require_profile(fitted)
     is_array = len(getattr(data, "shape", ())) == 2 and not is_frame(data)
     if is_array or fitted.input_schema.recipe is None:
-        return measure_drift(fitted, as_dataset(data, None, None, takes_missing=True))
-    return measure_drift(fitted, dataset_for(fitted, data, labelled=False))
+        return measure_drift(fitted, profile, as_dataset(data, None, None, takes_missing=True))
+    return measure_drift(fitted, profile, dataset_for(fitted, data, labelled=False))

@@ -32,10 +32,10 @@ def drift(
 
         require_matplotlib()
     model = read_model(resources.location(model_file))
-    require_profile(model)
+    profile = require_profile(model)
     with resources.applied():
         rows = reading.read(data, resources.storage, like=model.columns, labelled=False)
-        result = measure_drift(model, rows)
+        result = measure_drift(model, profile, rows)
     if report is not None:
         write_drift_page(resources.location(report), model, result)
         terminal.note(f"Wrote the report to {terminal.place(report)}.")

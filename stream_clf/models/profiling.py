@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, frozen
+from stream_clf.chunk import Chunk, as_rows, frozen
 from stream_clf.data.draws import draws
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.engine.plan import Listing, Plan, alongside
 from stream_clf.engine.row_orders import RowOrder, Sample
 from stream_clf.kernels.compiler import exact_kernel
-from stream_clf.kernels.rows import Array, Rows, column, span, value
+from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.models.profile import InputProfile
 
@@ -46,18 +46,44 @@ class Measures:
         runs = [(kind, own.start, own.stop) for own, kind in measured_inputs(schema)]
         return cls(*np.array(runs, np.int64).reshape(-1, 3).T.copy())
 
-    def __call__(self, rows: Rows, picks: Array) -> Array:
-        """For each column, a row of its values in the picked rows."""
+    def __call__(self, rows: Rows, picks: Array | None = None) -> Array:
+        """For each column, a row of its values in the picked rows, or in all."""
         if isinstance(rows, Scattered):
-            rows, picks = rows.picked(picks).packed(), np.arange(len(picks))
+            rows, picks = (rows if picks is None else rows.picked(picks)).packed(), None
         if self.are_features and isinstance(rows, np.ndarray):
-            return np.array(rows[picks].T, np.float64, order="C")
+            return np.array((rows if picks is None else rows[picks]).T, np.float64, order="C")
+        picks = np.arange(rows.shape[0]) if picks is None else picks
         blanks = UNSEEN * ((self.kinds == LEVEL) | (self.kinds == POOLED_LEVEL)) + 0.0
-        values = np.tile(blanks, (len(picks), 1))
+        values = np.repeat(blanks[:, None], len(picks), axis=1)
         _measure(
             frozen(rows), picks, self.stops.argsort(), self.kinds, self.starts, self.stops, values
         )
-        return values.T.copy()
+        return values
+
+    def replace_values(self, rows: Rows, columns: Array, values: Array, fillings: Array) -> Rows:
+        """A copy of the rows for each of these numbers or categories, with its row of `values`."""
+        from scipy.sparse import coo_array
+
+        starts, stops = self.starts[columns, None], self.stops[columns, None]
+        is_number, gaps = self.kinds[columns, None] == NUMBER, np.isnan(values)
+        # Unseen levels are pooled in the last feature. A number's second feature marks its gaps.
+        features = starts + np.where(is_number, 0, values).astype(int) % (stops - starts)
+        marked = np.flatnonzero(gaps & (stops - starts > 1))
+        new_rows = np.append(np.arange(values.size), marked)
+        new_features = np.append(features, features.flat[marked] + 1)
+        filled = np.where(gaps, fillings[:, None], values)
+        new_cells = np.append(np.where(is_number, filled, 1.0), np.ones(len(marked)))
+        shape = values.size, rows.shape[1]
+        old_features = rows.indices if isinstance(rows, Csr) else np.arange(shape[1])
+        stays = (old_features < starts) | (old_features >= stops)
+        if not isinstance(rows, Csr):
+            copies = np.where(stays[:, None], rows, np.float64(0)).reshape(shape)
+            copies[new_rows, new_features] = new_cells
+            return copies
+        copy, kept = stays.nonzero()
+        old_rows = copy * rows.shape[0] + rows.indptr.searchsorted(kept, "right") - 1
+        places = np.append(new_rows, old_rows), np.append(new_features, old_features[kept])
+        return as_rows(coo_array((np.append(new_cells, rows.values[kept]), places), shape))
 
 
 def measured_inputs(schema: Schema) -> list[tuple[InputColumn, int]]:
@@ -152,10 +178,10 @@ def _measure(
                 continue
             n = order[at]
             if kinds[n] == NUMBER:  # its second feature marks it as missing
-                values[row, n] = x if j == starts[n] else np.nan
+                values[n, row] = x if j == starts[n] else np.nan
             elif kinds[n] == TEXT:
-                values[row, n] = max(values[row, n], x)
+                values[n, row] = max(values[n, row], x)
             elif kinds[n] == TOTAL:
-                values[row, n] += abs(x)
+                values[n, row] += abs(x)
             elif kinds[n] == LEVEL or j + 1 < stops[n]:
-                values[row, n] = j - starts[n]
+                values[n, row] = j - starts[n]

@@ -69,9 +69,10 @@ def write_page(file: Location, model: FittedPipeline | None, evaluation: Evaluat
 def write_drift_page(file: Location, model: FittedPipeline, drift: Drift) -> None:
     [table] = drift.tables(everything=True)
     sections = [_table(replace(table, title="Columns"))]
-    for column in drift.columns[: max(_MOST_TERMS, len(drift.drifted))]:
-        caption = f"{'Drifted' if column.drifted else 'Stable'}, with a PSI of {column.psi:.3f}."
-        sections.append(_plot(column.name, caption, plots.draw_drift, column))
+    for n, name in enumerate(drift.names[: max(_MOST_TERMS, len(drift.drifted))]):
+        state = "Drifted" if drift.figures["drifted"][n] else "Stable"
+        caption = f"{state}, with a PSI of {drift.figures['psi'][n]:.3f}."
+        sections.append(_plot(name, caption, plots.draw_drift, drift.bins(n)))
     body = f'<div class="sections">{"".join(sections)}</div>'
     with file.replacing() as output:
         output.write(_page(model, "drift", table.title, body).encode())

@@ -12,7 +12,6 @@ from stream_clf.kernels.rows import Array
 from stream_clf.metrics.ranking import Ranking
 from stream_clf.models.importance import top_features
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.selection.drift import ColumnDrift
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.wording import shortened
 
@@ -220,11 +219,12 @@ def _cell_text(weight: float, digits: int) -> str:
     return f"{weight / 1000**power:.0f}{' kMGT'[power]}"
 
 
-def draw_drift(column: ColumnDrift, ax: Axes) -> None:
-    used = np.flatnonzero(column.shares.any(axis=0))
-    places, names = np.arange(len(used)), column.bins()
-    ax.barh(places - 0.2, column.shares[0, used], 0.4, color=GREY, label="Training")
-    ax.barh(places + 0.2, column.shares[1, used], 0.4, color=BLUE, label="Now")
+def draw_drift(bins: tuple[list[str], Array], ax: Axes) -> None:
+    names, shares = bins
+    used = np.flatnonzero(shares.any(axis=0))
+    places = np.arange(len(used))
+    ax.barh(places - 0.2, shares[0, used], 0.4, color=GREY, label="Training")
+    ax.barh(places + 0.2, shares[1, used], 0.4, color=BLUE, label="Now")
     ax.set_yticks(places, [plot_label(names[n]) for n in used])
     ax.set(xlabel="Share of the rows", ylim=(len(used), -1))
     ax.legend()

@@ -49,6 +49,25 @@ def test_changed_columns_are_ranked_by_their_effect(model):
     assert found.psi == pytest.approx(1, rel=0.2)  # of normals, it is the squared distance
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_effects_of_many_columns_at_once(container):
+    random = np.random.default_rng(0)
+    X, weights = random.normal(size=(2, 6000, 40)), np.linspace(0.1, 1, 40)
+    model = sc.RidgeClassifier().fit(container(X[0]), X[0] @ weights > 0)
+    effects = sc.drift(model, container(X[1] + 3)).to_frame().effect
+    found = effects[[f"x{j}" for j in range(40)]].to_numpy()
+    assert found == pytest.approx(3 * np.abs(model.coef_.ravel()), rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
+def test_the_effect_of_a_category_and_of_gaps():
+    rows, _ = table(4000, 0)
+    y = rows.gappy.isna() | (rows.job == "cook")
+    model = sc.LogisticRegression().fit(rows, y)
+    effects = sc.drift(model, rows.assign(job="clerk", gappy=rows.gappy.fillna(0.1))).to_frame()
+    assert effects.effect[["job", "gappy"]].tolist() == pytest.approx([0.3, 0.2], abs=0.04)
+
+
 @pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
 def test_shares_of_missing_unseen_and_outlying_values(model):
     rows, _ = table(2000, 2)
