@@ -7,9 +7,8 @@ import sqlglot
 from sqlglot import exp
 
 from stream_clf.errors import DataError
+from stream_clf.exporting.graph import SPACES
 from stream_clf.kernels.rows import Array
-
-_SPACES = list(filter(str.isspace, map(chr, range(0x3001))))  # which `predict` trims
 
 
 class Dialect:
@@ -66,7 +65,7 @@ class Dialect:
     def trimmed(self, text: str) -> str:
         """A pattern is slow, so it is kept from text that begins and ends in plain letters."""
         ends = (f"ASCII({end}) BETWEEN 33 AND 126" for end in (text, f"RIGHT({text}, 1)"))
-        spaces = "|".join(rf"\x{ord(s):02x}" if s.isascii() else s for s in _SPACES)
+        spaces = "|".join(rf"\x{ord(s):02x}" if s.isascii() else s for s in SPACES)
         cut = self._replaced(text, f"^({spaces})+|({spaces})+$", "")
         return f"CASE WHEN {' AND '.join(ends)} THEN {text} ELSE {cut} END"
 
@@ -142,7 +141,7 @@ class Sqlite(Dialect):
         return f"JSON_EXTRACT(0, {self.string(message)} || {value})"
 
     def trimmed(self, text: str) -> str:
-        cut = f"TRIM({text}, CHAR({', '.join(str(ord(space)) for space in _SPACES)}))"
+        cut = f"TRIM({text}, CHAR({', '.join(str(ord(space)) for space in SPACES)}))"
         return f"CASE WHEN {text} GLOB '[!-~]*[!-~]' THEN {text} ELSE {cut} END"
 
     def with_one_zero(self, text: str) -> str:

@@ -14,6 +14,7 @@ from stream_clf.kernels.rows import Array
 
 HUGE = 1e150  # stands in for infinity, which SQL lacks; its square is still finite
 MOST_OPERATIONS = 300_000
+SPACES = list(filter(str.isspace, map(chr, range(0x3001))))  # which `predict` trims
 _ELEMENTWISE: dict[str, Callable[..., "Value"]] = {
     "add": np.add,
     "sub": np.subtract,

@@ -1,6 +1,7 @@
 """A graph as an ONNX model. Operations of one kind and depth become one operation on a matrix."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -10,11 +11,12 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from stream_clf import __version__
 from stream_clf.errors import DataError
-from stream_clf.exporting.graph import Graph, Node, Tree, Value
+from stream_clf.exporting.graph import SPACES, Graph, Node, Tree, Value
 from stream_clf.kernels.rows import Array
 
 MOST_NUMBERS = 50_000_000
-_OPSETS, _IR_VERSION, _ML = {"": 17, "ai.onnx.ml": 3}, 8, "ai.onnx.ml"
+_ML = "ai.onnx.ml"
+_OPSET, _TEXT_OPSET, _ML_OPSET = 17, 20, 3  # only the later one can trim text
 _DOUBLE, _INT, _STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
 
 
@@ -55,10 +57,13 @@ def to_onnx(graph: Graph) -> bytes:
         value_info("label", helper.np_dtype_to_tensor_dtype(classes.dtype), ["n"]),
         value_info(numbers, _DOUBLE, ["n", len(graph.numbers)]),
     ]
+    has_text = any(node.op == "code" for node in depths)
+    versions = {"": _TEXT_OPSET if has_text else _OPSET, _ML: _ML_OPSET}
+    opsets = [helper.make_opsetid(*version) for version in versions.items()]
     model = helper.make_model(
         helper.make_graph(writer.nodes, "classifier", inputs, outputs, writer.constants),
-        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
-        ir_version=_IR_VERSION,
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="stream-clf",
         producer_version=__version__,
     )
@@ -156,7 +161,7 @@ class _Writer:
                 mapping = mapping or {"": default}
                 codes = add(
                     "LabelEncoder",
-                    args[0],
+                    self._trim(args[0], nodes[0]),
                     domain=_ML,
                     keys_strings=list(mapping),
                     values_int64s=list(mapping.values()),
@@ -170,6 +175,27 @@ class _Writer:
             case "bucket":
                 return add("Cast", self._search(args[0], data[0]), to=_DOUBLE)
         return add(op.title(), *args)
+
+    def _trim(self, text: str | Array, code: Node) -> str:
+        """The text without spaces at its ends. ONNX cannot tidy it in the other ways of `predict`.
+
+        So a text that needs them stops the run, at a node whose name the runtime's error quotes.
+        """
+        add, pieces, zero = self.add, next(self._names), np.zeros(1, np.int64)
+        split = helper.make_node("StringSplit", [text], [pieces, next(self._names)], maxsplit=0)
+        self.nodes.append(split)
+        blanks = add(
+            "Expand", np.array([[[""]]], object), add("Shape", add("Unsqueeze", text, ~zero))
+        )
+        trimmed = add("Gather", add("Concat", pieces, blanks, axis=2), zero[0], axis=2)
+        space = "[" + "".join(rf"\x{{{ord(letter):x}}}" for letter in SPACES) + "]"
+        untidy = f"(?s){space}.*|.*{space}"
+        if any(re.fullmatch(r"-?\d+\.0", spelling) for spelling in code.data[0]):
+            untidy += r"|-?\d+\.00+"
+        is_untidy = add("Cast", add("RegexFullMatch", trimmed, pattern=untidy), to=_INT)
+        advice = f"Trim the cells of {code.args[0].data}, and write 7.00 as 7 ({pieces})"
+        zeros = add("Gather", zero, is_untidy, name=advice)
+        return add("GatherElements", trimmed, zeros, axis=1)
 
     def _search(self, x: str | Array, edges: Array) -> str | Array:
         """How many edges are at most x, by bisection. There may be millions."""

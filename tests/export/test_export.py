@@ -355,3 +355,17 @@ def test_a_trend_with_placeholder_dates(engine):
     days[:3] = "9999-12-31", "1900-01-01", "NaT"
     frame = pd.DataFrame({"ends": days})
     check(engine, sc.LogisticRegression().fit(frame, np.arange(60) > 30), frame)
+
+
+@pytest.mark.parametrize("engine", ["onnx"], indirect=True)
+def test_onnx_trims_spaces_and_stops_at_other_untidy_text(engine):
+    cells = ["a b", "a  b", "c", "7", ""] * 8
+    model = sc.LogisticRegression().fit(pd.DataFrame({"shop": cells}), np.arange(40) % 5)
+    for padded in [" a b", "a  b  ", " c ", " 7.0", "  ", " NA ", " new "], [" ", ""]:
+        rows = pd.DataFrame({"shop": padded})
+        labels, probabilities = engine(model, rows)
+        assert labels == model.predict(rows).tolist()
+        assert probabilities == pytest.approx(model.predict_proba(rows), abs=1e-9)
+    for untidy in "c\r", " \tc", "c\N{NO-BREAK SPACE}", "\na\nb", "7.00":
+        with pytest.raises(Exception, match="Trim the cells of shop"):
+            engine(model, pd.DataFrame({"shop": ["c", untidy]}))
