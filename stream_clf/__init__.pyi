@@ -4,7 +4,6 @@ from . import features as features
 from . import metrics as metrics
 from . import report as report
 from . import synthetic as synthetic
-from .api.drift import drift as drift
 from .api.explaining import explain as explain
 from .api.exporting import export as export
 from .api.files import load as load
@@ -12,6 +11,7 @@ from .api.files import save as save
 from .api.learning import learn as learn
 from .api.predicting import calibrate as calibrate
 from .api.predicting import decide as decide
+from .api.predicting import drift as drift
 from .api.predicting import evaluate as evaluate
 from .api.predicting import top_k as top_k
 from .api.predicting import write_predictions as write_predictions

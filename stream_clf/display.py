@@ -1,16 +1,23 @@
-"""Results as titled tables, and those as text and as HTML.
+"""Results as titled tables, and those as text and as HTML; as frames; and as JSON data.
 
 Titles, cells and notes may hold names from the data. So they are plain text, which each renderer
 makes harmless in its own way.
 """
 
 import html
+import math
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
+from stream_clf.errors import import_optional
 from stream_clf.flags import either
 from stream_clf.wording import counted, printable
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MOST_LISTED = 30  # classes or columns, without --all
 PAGE_WIDTH = 100
@@ -127,3 +134,31 @@ def notebook_html(tables: Iterable[Table]) -> str:
         parts += [f"<p>{escape_html(note)}</p>" for note in table.notes]
     # Without these classes, Jupyter would typeset what lies between two dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def require_pandas() -> ModuleType:
+    return import_optional("pandas", "A frame needs pandas")
+
+
+def frame(columns: Mapping[str, object], *index: str) -> "DataFrame":
+    """A DataFrame of these columns, of which those named in `index` label the rows."""
+    table = require_pandas().DataFrame(columns)
+    return table.set_index(list(index)) if index else table
+
+
+def json_data(value: Any, infinite: Callable[[float], object] = str) -> Any:
+    """NaN becomes None. Infinities, by default, and objects among settings become text."""
+    if hasattr(value, "tolist"):
+        kind = value.dtype.kind
+        if kind in "biuU" or (kind == "f" and (abs(value) < math.inf).all()):
+            return value.tolist()
+        value = value.tolist()
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {str(key): json_data(item, infinite) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_data(item, infinite) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else infinite(value)
+    return value if value is None or isinstance(value, int | float | str) else repr(value)

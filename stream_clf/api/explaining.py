@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.data.preview import check_fits, matrix_frame
-from stream_clf.display import Table, note_unlisted, notebook_html
+from stream_clf.display import Table, note_unlisted, notebook_html, require_pandas
 from stream_clf.estimators.assembling import fitted_and_rows
-from stream_clf.estimators.rows import dataset_for
+from stream_clf.estimators.rows import rows_to_predict, transformed
 from stream_clf.kernels.rows import Array
-from stream_clf.models.shares import Contributions, shares_of
-from stream_clf.notebook import require_pandas
+from stream_clf.models.shares import shares_of
 
 _SHOWN_ROWS = 5
 _SHOWN_NAMES = 60
@@ -117,16 +117,26 @@ def explain(model: Any, X: Any, *, label: object = None) -> Explanation:
     """
     fitted, X = fitted_and_rows(model, X)
     shares = shares_of(fitted, fitted.classifier.scorer())
-    data = fitted.transform(dataset_for(fitted, X, labelled=False))
     names, base = list(shares.names), shares.base
-    if label is not None or len(base) == 1:
-        score = 0 if label is None else _score_of(label, fitted.classifier.classes[-len(base) :])
-        return Explanation(names, _of_one_score(shares, score, data), float(base[score]))
-    if data.lazy or not _stay_sparse(shares, data):
-        values = data.per_row(shares.dense, np.empty((0, len(names), len(base))), "explain")
+    is_one = label is not None or len(base) == 1
+    score = 0 if label is None else _score_of(label, fitted.classifier.classes[-len(base) :])
+    of_chunk = functools.partial(shares.of_score, score) if is_one else shares.dense
+    shape = (len(names),) if is_one else (len(names), len(base))
+    is_centred = shares.offsets is not None  # and so dense
+    rows = rows_to_predict(fitted, X) if is_centred else transformed(fitted, X)
+    if is_centred or not (isinstance(rows, Dataset) and rows.schema.sparse):
+        values = rows.per_row(of_chunk, np.empty((0, *shape)), "explain")
+    elif rows.lazy and is_one:
+        values = rows.lazy_array(of_chunk, sparse.csr_array((0, *shape)), "explain")
+    elif rows.lazy:
+        values = rows.per_row(of_chunk, np.empty((0, *shape)), "explain")
     else:
-        values = _sparse_stack(shares, data)
-    return Explanation(names, values, base)
+        with rows.mapped(of_chunk if is_one else shares.sparse, "explain") as blocks:
+            values = sparse.vstack(list(blocks), "csr" if is_one else "coo")
+        if not is_one:
+            places = values.row, *np.divmod(values.col, len(names))[::-1]
+            values = sparse.coo_array((values.data, places), shape=(rows.n_rows, *shape))
+    return Explanation(names, values, float(base[score]) if is_one else base)
 
 
 def _score_of(label: object, scored: Array) -> int:
@@ -134,29 +144,3 @@ def _score_of(label: object, scored: Array) -> int:
     if score < 0:
         raise ValueError(f"label must be one that has a score ({listed(scored)}), not {label!r}.")
     return int(score)
-
-
-def _stay_sparse(shares: Contributions, data: Dataset) -> bool:
-    return shares.offsets is None and data.schema.sparse
-
-
-def _of_one_score(shares: Contributions, score: int, data: Dataset) -> Any:
-    from scipy import sparse
-
-    of_chunk, empty = functools.partial(shares.of_score, score), (0, len(shares.names))
-    if not _stay_sparse(shares, data):
-        return data.per_row(of_chunk, np.empty(empty), "explain")
-    if data.lazy:
-        return data.lazy_array(of_chunk, sparse.csr_array(empty), "explain")
-    with data.mapped(of_chunk, "explain") as blocks:
-        return sparse.vstack(list(blocks), "csr")
-
-
-def _sparse_stack(shares: Contributions, data: Dataset) -> Any:
-    from scipy import sparse
-
-    with data.mapped(shares.sparse, "explain") as blocks:
-        flat = sparse.vstack(list(blocks), "coo")
-    places = flat.row, *np.divmod(flat.col, len(shares.names))[::-1]
-    shape = data.n_rows, len(shares.names), len(shares.base)
-    return sparse.coo_array((flat.data, places), shape=shape)

@@ -4,7 +4,9 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dask_frames import is_dask_frame
+from stream_clf.data.frames import is_frame
 from stream_clf.data.partitioned import Partitioned
 from stream_clf.estimators.assembling import fitted_and_rows, servable
 from stream_clf.estimators.calibration import CalibratedClassifier
@@ -14,9 +16,9 @@ from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.decisions import DecisionRule, Threshold
 from stream_clf.models.outputs import BestLabels, Output
 from stream_clf.selection import evaluator, predictions
+from stream_clf.selection.drift import Drift, measure_drift, require_profile
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.folders import Folder, output_at
-from stream_clf.selection.keeping import keeping
 from stream_clf.selection.tabulate import Tabulate
 
 
@@ -64,6 +66,33 @@ def evaluate(
     fitted, X = fitted_and_rows(model, X)
     rule = DecisionRule.of(fitted.classifier).about(pos_label).adjusted(threshold, loss_matrix)
     return evaluator.evaluate(fitted, dataset_for(fitted, X, y, sample_weight), rule)
+
+
+def drift(model: Any, data: Any) -> Drift:
+    """Find the input columns in which new rows differ from the model's training rows.
+
+    It takes one pass, and needs no labels. A column has drifted if its population stability index
+    is above 0.1, and more than the sampling noise of both sides can explain.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
+    data : Dataset or array-like of shape (n_rows, n_features)
+        The rows, in any container that `predict` takes. An array may hold NaN.
+
+    Returns
+    -------
+    Drift
+        With `drifted`, the names of the columns by their effect on the predictions, and
+        `to_frame()` and `to_dict()` for the figures of every column.
+    """
+    fitted, data = fitted_and_rows(model, data)
+    profile = require_profile(fitted)
+    is_array = len(getattr(data, "shape", ())) == 2 and not is_frame(data)
+    if is_array or fitted.input_schema.recipe is None:
+        return measure_drift(fitted, profile, as_dataset(data, None, None, takes_missing=True))
+    return measure_drift(fitted, profile, dataset_for(fitted, data, labelled=False))
 
 
 def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
@@ -167,18 +196,17 @@ def write_predictions(
         For fsspec, such as credentials.
     """
     fitted, X = fitted_and_rows(model, data)
-    rule = (
-        DecisionRule.of(fitted.classifier).about(pos_label).for_predicting(threshold, loss_matrix)
-    )
+    rule = DecisionRule.of(fitted.classifier).about(pos_label)
+    rule = rule.for_predicting(threshold, loss_matrix)
     keep, output = [keep] if isinstance(keep, str) else keep, output_at(path, storage_options)
     table = Tabulate(rule, proba, scores, keep, top=top).explaining(fitted, explain)
     if is_dask_frame(X) and (keep or isinstance(output, Folder)):
-        keeping(table, X._meta)  # noqa: SLF001  # a wrong name fails before any work
+        table.keeping(X._meta)  # noqa: SLF001  # a wrong name fails before any work
         rows = rows_to_predict(fitted, X, keep or ())
         if isinstance(rows, Partitioned):
             predictions.write_partitions(table, rows, output)
             return
-    predictions.write_table(keeping(table, data), transformed(fitted, X, keep or ()), output)
+    predictions.write_table(table.keeping(data), transformed(fitted, X, keep or ()), output)
 
 
 def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

@@ -70,10 +70,10 @@ def _model(
 ) -> None:
     from stream_clf.cli import show_model as show
     from stream_clf.cli.show_terms import term_tables
+    from stream_clf.display import json_data
     from stream_clf.location import Location
     from stream_clf.models.importance import ranked_inputs, ranked_terms, top_features
     from stream_clf.models.model_file import read_model
-    from stream_clf.selection.json_data import json_data
 
     model = read_model(file)  # which checks its checksums
     content = show.describe_model(model)

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 from stream_clf.data.recipe import (
     describe_recipe,
 )
-from stream_clf.display import MOST_LISTED, Table, facts_table, note_unlisted
+from stream_clf.display import MOST_LISTED, Table, facts_table, json_data, note_unlisted
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import entry_of
-from stream_clf.selection.json_data import json_data
 from stream_clf.wording import counted, format_settings, short_name
 
 if TYPE_CHECKING:

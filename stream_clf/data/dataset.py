@@ -24,6 +24,7 @@ from stream_clf.data.splits import (
     numbered_rows,
     splitting_footprint,
 )
+from stream_clf.display import require_pandas
 from stream_clf.engine.budget import Footprint, model_allowance, require
 from stream_clf.engine.config import settings
 from stream_clf.engine.graph import Upstream, lazy_array
@@ -33,7 +34,6 @@ from stream_clf.engine.plan import Plan, Reducer, summarise
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
-from stream_clf.notebook import require_pandas
 from stream_clf.wording import counted, printable, shown
 
 T = TypeVar("T")

@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.schema import Schema
+from stream_clf.display import require_pandas
 from stream_clf.engine.budget import Footprint, require
-from stream_clf.notebook import require_pandas
 
 _WIDEST_DENSIFIED = 1000
 

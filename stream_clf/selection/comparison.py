@@ -10,7 +10,7 @@ import numpy as np
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import describe_split, hold_out, splitting_footprint
-from stream_clf.display import Result, Table, facts_table
+from stream_clf.display import Result, Table, facts_table, frame, json_data
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.plan import immediately
 from stream_clf.errors import DataError
@@ -18,11 +18,9 @@ from stream_clf.models.auto import resolved
 from stream_clf.models.pipeline import PipelineMethod
 from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.tabular import TableMethod
-from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import Evaluation, rounded
 from stream_clf.selection.evaluator import least_summary_bytes
-from stream_clf.selection.json_data import json_data
 from stream_clf.selection.scoring import SCORINGS
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.wording import counted, format_settings

@@ -18,7 +18,7 @@ from stream_clf.data.splits import (
     numbered_rows,
     splitting_footprint,
 )
-from stream_clf.display import Result, Table
+from stream_clf.display import Result, Table, frame, json_data
 from stream_clf.engine.budget import model_allowance
 from stream_clf.engine.plan import Plan, Several, merge, summarise, together, viewed
 from stream_clf.errors import DataError
@@ -30,10 +30,8 @@ from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.profiling import with_profile
-from stream_clf.notebook import frame
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import rounded
-from stream_clf.selection.json_data import json_data
 from stream_clf.selection.scoring import SCORINGS
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
 from stream_clf.stats.covariance import LostDigits

@@ -14,7 +14,7 @@ from stream_clf.data.columns import check_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
-from stream_clf.display import MOST_LISTED, Result, Table, note_unlisted
+from stream_clf.display import MOST_LISTED, Result, Table, frame, json_data, note_unlisted
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Listed, Pass, Plan, immediately
 from stream_clf.engine.row_orders import AnyOrder, Sample
@@ -28,8 +28,6 @@ from stream_clf.models.neighbors.knn import FittedNeighbors
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.profile import InputProfile
 from stream_clf.models.profiling import NUMBER, TEXT, TOTAL, Measures, measured_inputs, with_profile
-from stream_clf.notebook import frame
-from stream_clf.selection.json_data import json_data
 from stream_clf.wording import counted
 
 if TYPE_CHECKING:

@@ -7,14 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_clf.display import MOST_LISTED, Result, Table, choose_listed, note_unlisted
+from stream_clf.display import (
+    MOST_LISTED,
+    Result,
+    Table,
+    choose_listed,
+    frame,
+    json_data,
+    note_unlisted,
+)
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
 from stream_clf.metrics.top import RANKS
-from stream_clf.notebook import frame
-from stream_clf.selection.json_data import json_data
 from stream_clf.selection.scoring import METRICS, SCORINGS, TOP_TITLES
 from stream_clf.wording import counted
 

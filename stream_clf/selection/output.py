@@ -5,7 +5,6 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -15,7 +14,6 @@ import pyarrow.csv
 from stream_clf.chunk import Chunk
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location, PathLike, StorageOptions
-from stream_clf.models.decisions import DecisionRule
 from stream_clf.selection.tabulate import Tabulate
 
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
@@ -35,7 +33,6 @@ class Piece(NamedTuple):
     n_rows: int
 
 
-@dataclass(frozen=True)
 class Output:
     """The name says the format, and "-" is standard output.
 
@@ -43,65 +40,79 @@ class Output:
     Then it may not replace earlier predictions.
     """
 
-    path: PathLike
-    storage_options: StorageOptions = None
-    live: bool = False
-
-    def __post_init__(self) -> None:
-        if self.live and (self.is_parquet or not self._location.is_local):
+    def __init__(
+        self, path: PathLike, storage_options: StorageOptions = None, live: bool = False
+    ) -> None:
+        self.path, self.live = path, live
+        self._location = location = Location.of(path, storage_options)
+        stem, suffix = os.path.splitext(str(location).lower())
+        self._codec = _CODECS.get(suffix)  # compressed pieces can simply follow each other
+        suffix = os.path.splitext(stem)[1] if self._codec else suffix
+        self._is_parquet, self._delimiter = suffix in _PARQUET, "\t" if suffix == ".tsv" else ","
+        self.number_bytes = 8 if self._is_parquet else _CSV_NUMBER_BYTES
+        if suffix in _NOT_WRITTEN or (self._codec and self._is_parquet):
             raise ValueError(
-                f"{self._location} could not be read while it grows. Name a local CSV file."
+                f"Predictions cannot be written as {location}. End the name in .csv, .tsv, "
+                ".csv.gz, .csv.zst or .parquet."
             )
-        file = self._location.url
-        if self.live and self.path != "-" and os.path.isfile(file) and os.path.getsize(file):
+        if live and (self._is_parquet or not location.is_local):
+            raise ValueError(f"{location} could not be read while it grows. Name a local CSV file.")
+        if live and path != "-" and os.path.isfile(location.url) and os.path.getsize(location.url):
             raise ValueError(
-                f"{self.path} holds earlier predictions, which a model that has learnt their rows "
+                f"{path} holds earlier predictions, which a model that has learnt their rows "
                 f"cannot make again. Name another file for {with_option_names('--predictions')}, "
                 "or remove that one."
             )
 
-    @property
-    def is_parquet(self) -> bool:
-        return _kind(self._location)[0] in _PARQUET
-
-    @property
-    def number_bytes(self) -> int:
-        return 8 if self.is_parquet else _CSV_NUMBER_BYTES
-
-    @property
-    def _location(self) -> Location:
-        return Location.of(self.path, self.storage_options)
-
-    @property
-    def _csv(self) -> "_AsCsv | None":
-        suffix, codec = _kind(self._location)
-        return None if self.is_parquet else _AsCsv("\t" if suffix == ".tsv" else ",", codec)
-
     def encoder(self, tabulate: Tabulate) -> Callable[[Chunk], Piece]:
         """The function with which a task turns a chunk into a piece of the output."""
-        return functools.partial(_encoded, tabulate, self._csv)
+        return functools.partial(self._encode, tabulate)
+
+    def _encode(self, tabulate: Tabulate, chunk: Chunk) -> Piece:
+        table, rule = tabulate(chunk), tabulate.rule
+        if self._is_parquet:
+            return Piece(table.column_names, table, len(table))
+        columns = [as_cells(column.combine_chunks()) for column in table.columns]
+        # Arrow quotes all text or none, and most labels read better without.
+        plain = _plain(pa.array(rule.classes.astype(str))) and not rule.scorer.multilabel
+        text = self._as_csv(columns, plain and pa.string() not in [c.type for c in columns[1:]])
+        return Piece(table.column_names, text, len(table))
+
+    def _as_csv(self, columns: list[pa.Array], plain: bool) -> pa.Buffer | bytes:
+        table = pa.table(list(map(_escape_formulas, columns)), names=[""] * len(columns))
+        options = pyarrow.csv.WriteOptions(
+            include_header=False,
+            delimiter=self._delimiter,
+            quoting_style="none" if plain else "needed",
+        )
+        text = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(table, text, options)
+        if self._codec is None:
+            return text.getvalue()
+        # A view of Arrow's own buffer would have the length that it had before compression.
+        return pa.compress(text.getvalue(), self._codec, asbytes=True)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Callable[[Piece], None]]:
         """The function that writes the next piece."""
-        as_csv, location = self._csv, self._location
         with contextlib.ExitStack() as stack:
             if self.path == "-":
                 sys.stdout.flush()
                 file: IO[bytes] = sys.stdout.buffer
             elif self.live:
-                stack.enter_context(location.writing())
-                os.makedirs(os.path.dirname(location.url), exist_ok=True)
-                file = stack.enter_context(open(location.url, "wb"))
+                stack.enter_context(self._location.writing())
+                os.makedirs(os.path.dirname(self._location.url), exist_ok=True)
+                file = stack.enter_context(open(self._location.url, "wb"))
             else:
-                file = stack.enter_context(location.replacing())
+                file = stack.enter_context(self._location.replacing())
             started: list[Any] = []
 
             def write_text(piece: Piece) -> None:
-                if as_csv and not started:
+                if not started:
                     started.append(piece.names)
-                    _write_all(file, memoryview(as_csv.header(piece.names)))
-                _write_all(file, memoryview(piece.content))
+                    names = [pa.array([name]) for name in piece.names]
+                    _write_all(file, self._as_csv(names, _plain(pa.array(piece.names))))
+                _write_all(file, piece.content)
                 file.flush()
 
             def write_parquet(piece: Piece) -> None:
@@ -111,77 +122,27 @@ class Output:
                     started.append(stack.enter_context(ParquetWriter(file, piece.content.schema)))
                 started[0].write_table(piece.content.cast(started[0].schema))
 
-            yield write_text if as_csv else write_parquet
+            yield write_parquet if self._is_parquet else write_text
 
 
-def _write_all(file: IO[bytes], data: memoryview) -> None:
+def _write_all(file: IO[bytes], text: pa.Buffer | bytes) -> None:
     """Unbuffered output takes only a part if the process is stopped and continued."""
-    while data:
-        data = data[file.write(data) :]
+    rest = memoryview(text)
+    while rest:
+        rest = rest[file.write(rest) :]
 
 
-def _encoded(tabulate: Tabulate, as_csv: "_AsCsv | None", chunk: Chunk) -> Piece:
-    table = tabulate(chunk)
-    return Piece(table.column_names, as_csv(table, tabulate.rule) if as_csv else table, len(table))
-
-
-def _kind(location: Location) -> tuple[str, str | None]:
-    """The suffix that names the format, and the codec."""
-    stem, suffix = os.path.splitext(str(location).lower())
-    codec = _CODECS.get(suffix)
-    if codec is not None:
-        suffix = os.path.splitext(stem)[1]
-    if suffix in _NOT_WRITTEN or (codec and suffix in _PARQUET):
-        raise ValueError(
-            f"Predictions cannot be written as {location}. End the name in .csv, .tsv, .csv.gz, "
-            ".csv.zst or .parquet."
-        )
-    return suffix, codec
-
-
-@dataclass(frozen=True)
-class _AsCsv:
-    """The text of a table's rows."""
-
-    delimiter: str
-    codec: str | None  # compressed pieces can simply follow each other
-
-    def header(self, names: list[str]) -> Any:
-        return self._text([pa.array([name]) for name in names], _plain(pa.array(names)))
-
-    def __call__(self, table: Any, rule: DecisionRule) -> Any:
-        columns = [as_cells(column.combine_chunks()) for column in table.columns]
-        # Arrow quotes all text or none, and most labels read better without.
-        plain = _plain(pa.array(rule.classes.astype(str))) and not rule.scorer.multilabel
-        return self._text(columns, plain and pa.string() not in [c.type for c in columns[1:]])
-
-    def _text(self, columns: list[Any], plain: bool) -> Any:
-        table = pa.table(
-            list(map(_escape_formulas, columns)), names=list(map(str, range(len(columns))))
-        )
-        options = pyarrow.csv.WriteOptions(
-            include_header=False,
-            delimiter=self.delimiter,
-            quoting_style="none" if plain else "needed",
-        )
-        pyarrow.csv.write_csv(table, text := pa.BufferOutputStream(), options)
-        if self.codec is None:
-            return text.getvalue()
-        # A view of Arrow's own buffer would have the length that it had before compression.
-        return pa.compress(text.getvalue(), self.codec, asbytes=True)
-
-
-def _plain(texts: Any) -> bool:
+def _plain(texts: pa.Array) -> bool:
     return bool(pc.all(pc.match_substring_regex(texts, _NEEDS_NO_QUOTES)).as_py())
 
 
-def as_cells(column: Any) -> Any:
+def as_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_list(column.type):
         return _joined(column.cast(pa.list_(pa.string())))
     return pc.if_else(column, "True", "False") if column.type == pa.bool_() else column
 
 
-def _joined(lists: Any) -> Any:
+def _joined(lists: pa.Array) -> pa.Array:
     """Labels between commas, or as a JSON list if one of them holds a comma."""
     plain = pc.binary_join(lists, ",")
     escaped = pc.replace_substring_regex(pc.binary_join(lists, "\0"), r'["\\]', r"\\\0")
@@ -189,7 +150,7 @@ def _joined(lists: Any) -> Any:
     return pc.if_else(pc.match_substring(escaped, ","), listed, plain)
 
 
-def _escape_formulas(column: Any) -> Any:
+def _escape_formulas(column: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if column.type != pa.string():
         return column

@@ -21,7 +21,6 @@ from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.steps.base import StepMethod
 from stream_clf.readers.base import pieces
 from stream_clf.selection.folders import Folder
-from stream_clf.selection.keeping import keeping
 from stream_clf.selection.output import Output
 from stream_clf.selection.tabulate import Tabulate
 
@@ -55,7 +54,7 @@ def _of_partition(
     if not len(frame):
         return []
     with prepare.in_task(number, frame) as rows:
-        tabulate = keeping(tabulate, frame)
+        tabulate = tabulate.keeping(frame)
         rows = rows.cut_for_results(output.number_bytes * tabulate.row_numbers)
         if isinstance(output, Folder):  # a part for each partition
             with rows.mapped(tabulate, "predict") as tables:

@@ -157,3 +157,12 @@ def test_errors_come_early_or_name_the_partition(frame):
 def test_new_levels_are_reported(frame, executor):
     with pytest.warns(sc.DataWarning, match="job"):
         fitted("raw").predict(frame.assign(job="diver")).compute()
+
+
+@pytest.mark.parametrize("kind", ["raw", "numeric"])
+def test_shares_become_a_column_after_a_filter(frame, kind):
+    model, later = fitted(kind), frame[frame.id > 1600]
+    with NoWork():
+        shares = sc.explain(model, later[INPUTS[kind]]).values[:, 0]
+    expected = sc.explain(model, TABLE[INPUTS[kind]][1601:]).values[:, 0]
+    assert_allclose(later.assign(share=shares).compute().share, expected)

@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_clf.chunk import frozen, sliced_rows
 from stream_clf.data.schema import InputColumn, Schema
+from stream_clf.display import frame
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.additive import Located, add_scores
 from stream_clf.kernels.rows import Array, Rows
@@ -17,7 +18,6 @@ from stream_clf.models.additive.inputs import InputValues, inputs_of, position_o
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.method import array, check_array, check_part, immutable
 from stream_clf.models.scorer import Scorer
-from stream_clf.notebook import frame
 from stream_clf.solvers.additive.tables import Axis, Tables
 
 _TILE_VALUES = 2**17

@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.display import MOST_LISTED, Result, Table, note_unlisted
+from stream_clf.display import MOST_LISTED, Result, Table, frame, note_unlisted
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.likelihood import FittedLikelihood
-from stream_clf.notebook import frame
 from stream_clf.wording import counted, short_name
 
 _COLUMNS = ("coef", "std_err", "z", "p", "low", "high", "odds_ratio")
