@@ -12,8 +12,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from stream_clf.data.dask_frames import count_shuffles, is_dask_frame, partitions_of
-from stream_clf.engine.graph import unique
-from stream_clf.engine.mapping import apply_shared, shared_function
+from stream_clf.engine.graph import call, shared_function, unique
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
@@ -45,7 +44,7 @@ class FrameArray(da.Array):
         name, shared = unique(name), shared_function(block)
         keys = [(name, number, *[0] * (meta.ndim - 1)) for number in range(len(partitions))]
         layer = {
-            key: Task(key, apply_shared, TaskRef(shared.key), key[1], TaskRef(partition.key))
+            key: Task(key, call, TaskRef(shared.key), key[1], TaskRef(partition.key))
             for key, partition in zip(keys, partitions, strict=True)
         }
         graph = HighLevelGraph.from_collections(name, layer, [shared, partitions[0]])
@@ -168,7 +167,7 @@ def _joined(rows: Any, source: Any, shared: Any, partition_info: Any = None) -> 
             "The partitions of this frame and of the one that was predicted differ in length. "
             "Assign the results to the frame that was predicted."
         )
-    return _with_column(rows, apply_shared(shared, partition_info["number"], source))
+    return _with_column(rows, call(shared, partition_info["number"], source))
 
 
 def _with_column(rows: Any, values: Array) -> Any:

@@ -7,7 +7,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import in_memory
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Listing, Pass, Plan
-from stream_clf.engine.row_orders import BUFFER_ROWS, AnyOrder, Sample
+from stream_clf.engine.row_orders import BUFFER_ROWS, one_in
 
 _MOST_BYTES = 32 * 2**20
 _PARTS = 4  # so that threads share a pass
@@ -20,7 +20,7 @@ def sample_bytes(schema: Schema) -> int:
 def sample_in_memory(schema: Schema) -> Plan[Dataset]:
     """All rows if they are few, and else rows from all over the data."""
     stride = _stride(schema)
-    parts = yield Pass(Listing(_itself), "sample", Sample(stride) if stride > 1 else AnyOrder())
+    parts = yield Pass(Listing(_itself), "sample", one_in(stride))
     rows = concatenated(parts)
     step = -(-rows.n_rows // _PARTS)
     cut = (rows.sliced(at, min(at + step, rows.n_rows)) for at in range(0, rows.n_rows, step))

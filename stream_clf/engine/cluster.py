@@ -1,13 +1,8 @@
-"""Running a pass on the cluster of the active `distributed.Client`.
+"""Passes on a cluster, whose workers keep runs of chunks as futures."""
 
-Everything is a task that the scheduler can run again: nothing is scattered, and nothing is
-pinned to a worker. So a worker's death costs time and no more.
-"""
-
-import functools
 import itertools
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,16 +12,14 @@ from stream_clf.engine.budget import spread_within
 from stream_clf.engine.config import settings
 from stream_clf.engine.derived import scan_derived
 from stream_clf.engine.dividing import divide, reunite
-from stream_clf.engine.graph import apply, merge_tree, unique
+from stream_clf.engine.executor import Cluster, drain, results_in_order
+from stream_clf.engine.graph import call_on_chunk, unique
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.mapping import drain, windowed
 from stream_clf.engine.plan import Reducer
 from stream_clf.engine.row_orders import Columns, Derived
 from stream_clf.engine.tasks import Batch, ChunkCache, scan
-from stream_clf.engine.workers import ready_workers
 from stream_clf.errors import ClusterError
-from stream_clf.flags import carried
 from stream_clf.kernels.rows import Array
 
 _KEPT_SHARE = 0.4  # of a worker's memory limit; Dask starts to spill at 0.6
@@ -37,92 +30,64 @@ _MERGED_BYTES = 16 * 2**20  # what one task may gather; each level of merges cos
 _MOST_MERGED = 64
 
 
-class ClusterExecutor:
-    """Keeps runs of chunks on the workers as futures, and brings the tasks to them."""
+class ClusterChunks:
+    """Brings the tasks to the chunks. Those that fit the workers stay there, if it `keeps` any."""
 
     kept_bytes = 0  # on this machine
 
-    def __init__(self, client: Any, layout: Layout, keep: bool, summary_bytes: int) -> None:
-        self._client, self._layout = client, layout
-        workers = ready_workers(client)
-        self._threads = {address: worker["nthreads"] for address, worker in workers.items()}
+    def __init__(self, cluster: Cluster, layout: Layout, keeps: bool, summary_bytes: int) -> None:
+        self._cluster, self._layout = cluster, layout
         self._rooms = {
             address: int(_KEPT_SHARE * (worker["memory_limit"] or settings().memory))
             - _WORKER_BASE_BYTES
-            for address, worker in workers.items()
+            for address, worker in cluster.workers.items()
         }
-        self._taken = dict.fromkeys(workers, 0)
+        self._taken = dict.fromkeys(cluster.workers, 0)
         self._sizes = {run: sum(layout.loaders[i].nbytes for i in run) for run in layout.runs}
         sizes = list(self._sizes.values())
         self._fits_one_worker = sum(sizes) <= min(self._rooms.values())
-        room = sum(max(room, 0) for room in self._rooms.values())
-        chosen = spread_within(sizes, room) if keep else frozenset()
+        chosen = spread_within(sizes, sum(max(room, 0) for room in self._rooms.values()))
         self._keep = {
             index: run
-            for number, run in enumerate(layout.runs)
+            for number, run in enumerate(layout.runs if keeps else [])
             # An array of the client's is sent once, whether or not there is room.
-            if number in chosen or (keep and layout.loaders[run[0]].in_memory)
+            if number in chosen or layout.loaders[run[0]].in_memory
             for index in run
         }
         self._kept: dict[range, Any] = {}
         self._derived = weakref.WeakKeyDictionary[object, list[Any]]()
-        self._futures: weakref.WeakSet[Any] = weakref.WeakSet()  # a traceback may hold on to any
         many = len(layout.loaders) > _MOST_LOADERS_A_PASS
-        self._shares_loaders = keep and many and not layout.graph
+        self._shares_loaders = keeps and many and not layout.graph
         self._shared_loaders: Any = None
         gathered = min(max(_MERGED_BYTES // max(summary_bytes, 1), 2), _MOST_MERGED)
-        self._merge_levels = gathered.bit_length() - 1
+        self._levels = gathered.bit_length() - 1
 
     def reduce(self, reducer: Reducer[Any], runs: Sequence[Sequence[Batch]], name: str) -> Any:
-        arguments = [(None, *pair, 0) for pair in zip(runs, self._caches(runs), strict=True)]
-        return self._merged(scan, reducer, arguments, name)
+        arguments = zip(runs, self._caches(runs), strict=True)
+        return _result(self._cluster.reduce(name, scan, reducer, arguments, self._levels))
 
     def reduce_derived(self, reducer: Any, order: Derived, name: str) -> Any:
         """The columns are the results of tasks, so Dask spills them, and makes lost ones again."""
-        from dask.task_spec import Task
-
+        cluster, runs = self._cluster, self._layout.runs
         if order.identity not in self._derived:
-            runs, make, own = self._layout.runs, self._send(order.make), unique("derive columns")
-            graph = {
-                (own, run.start): Task((own, run.start), _derive, make, run, cache)
-                for run, cache in zip(runs, self._caches(runs), strict=True)
-            }
-            self._derived[order.identity] = self._submit(graph, list(graph))
-        parts = [(columns,) for columns in self._derived[order.identity]]
-        return self._merged(scan_derived, reducer, parts, name)
-
-    def _merged(
-        self,
-        task: Callable[..., Any],
-        reducer: Any,
-        arguments: Sequence[tuple[Any, ...]],
-        name: str,
-    ) -> Any:
-        """The merge of `task(reducer, *each)` for each of the arguments."""
-        from dask.task_spec import Task, TaskRef
-
-        name, parameters = unique(name), unique("parameters")
-        graph: dict[Any, Any] = {
-            (name, number): Task((name, number), task, TaskRef(parameters), *each)
-            for number, each in enumerate(arguments)
-        }
-        root = merge_tree(graph, name, self._merge_levels)
-        graph[parameters] = Task(parameters, functools.partial(_identity, reducer))
-        return _result(self._submit(graph, [root])[0])
+            make = cluster.send(order.make)
+            parts = [(make, *pair) for pair in zip(runs, self._caches(runs), strict=True)]
+            self._derived[order.identity] = cluster.submit(unique("derive columns"), _derive, parts)
+        columns = zip(self._derived[order.identity], strict=True)
+        return _result(cluster.reduce(name, scan_derived, reducer, columns, self._levels))
 
     def fold(self, reducer: Reducer[Any], batches: Sequence[Batch], name: str) -> Any:
         """Chains of tasks, submitted a link at a time, since Dask would load all inputs at once.
 
         Reducers that share the pass are divided among the workers, each of which reads all rows.
         """
-        from dask.task_spec import Task
         from distributed import wait
 
-        name, n_threads = unique(name), sum(self._threads.values())
-        parts = divide(reducer, 1 if self._layout.graph else n_threads)
+        cluster, name = self._cluster, unique(name)
+        parts = divide(reducer, 1 if self._layout.graph else cluster.count)
         # A lone chain goes where the rows are.
-        workers: list[str | None] = list(self._threads) if len(parts) > 1 else [None]
-        parameters = list(map(self._send, parts))
+        workers: list[str | None] = list(cluster.workers) if len(parts) > 1 else [None]
+        parameters = list(map(cluster.send, parts))
         summaries: list[Any] = [None] * len(parts)
         length = 1 if self._layout.graph else _BATCHES_PER_TASK
         for start in range(0, len(batches), length):
@@ -131,40 +96,22 @@ class ClusterExecutor:
             some = batches[start : start + length]
             [cache] = self._caches([some], together=self._fits_one_worker)
             for n, earlier in enumerate(summaries):
-                key = (name, n, start)
-                task = Task(key, scan, parameters[n], earlier, some, cache, 1)
-                [summaries[n]] = self._submit({key: task}, [key], workers[n % len(workers)])
-        return reunite(reducer, parts, list(map(_result, summaries)))
+                link = parameters[n], some, cache, 1, earlier
+                [summaries[n]] = cluster.submit(name, scan, [link], workers[n % len(workers)])
+        return reunite(list(map(_result, summaries)))
 
-    def map(self, function: Callable[[Chunk], Any], name: str) -> Iterator[Any]:
-        from dask.task_spec import Task, TaskRef
+    def map(self, function: Callable[[Chunk], Any], name: str) -> Generator[Any]:
+        from dask.task_spec import TaskRef
 
-        name, parameters = unique(name), self._send(function)
-
-        def submit(loaders: Sequence[Loader]) -> list[Any]:
-            graph = {
-                (name, loader.offset): Task(
-                    (name, loader.offset), apply, parameters, loader, *map(TaskRef, loader.inputs)
-                )
-                for loader in loaders
-            }
-            return self._submit(graph, list(graph))
-
-        loaders, window = self._layout.loaders, 4 * sum(self._threads.values())
+        cluster, name, shared = self._cluster, unique(name), self._cluster.send(function)
+        calls = [(shared, each, *map(TaskRef, each.inputs)) for each in self._layout.loaders]
         if self._layout.graph.one_graph_at_a_time:
-            return windowed(_identity, submit(loaders), len(loaders), drain)
-        return windowed(lambda loader: submit([loader])[0], loaders, window, drain)
+            return results_in_order(cluster.submit(name, call_on_chunk, calls), len(calls), drain)
+        futures = (cluster.submit(name, call_on_chunk, [each])[0] for each in calls)
+        return results_in_order(futures, 4 * cluster.count, drain)
 
     def close(self) -> None:
-        for future in list(self._futures):
-            future.release()
-        self._kept, self._shared_loaders = {}, None
-
-    def _send(self, parameters: Any, name: str = "parameters") -> Any:
-        """A future that each worker fetches once, however many tasks it runs."""
-        wrapped = functools.partial(_identity, parameters)
-        self._futures.add(future := self._client.submit(wrapped, key=unique(name)))
-        return future
+        self._cluster.close()
 
     def _caches(self, runs: Sequence[Sequence[Batch]], together: bool = False) -> list[Any]:
         """For each run, the task that gives its `ChunkCache`. Starts loading what is to be kept."""
@@ -184,7 +131,7 @@ class ClusterExecutor:
             if others and self._shares_loaders:
                 if self._shared_loaders is None:
                     everything = dict(enumerate(layout.loaders)), layout.edges
-                    self._shared_loaders = self._send(everything, "list chunks")
+                    self._shared_loaders = self._cluster.send(everything, "list chunks")
                 caches.append(Task(None, _shared_cache, self._shared_loaders, kept))
             else:
                 edges = layout.edges if shuffled else None
@@ -203,7 +150,6 @@ class ClusterExecutor:
         return DataNode(None, loaders), List(*map(TaskRef, _input_keys(loaders)))
 
     def _load(self, runs: set[range], together: bool) -> None:
-        from dask.task_spec import Task
         from distributed import wait
 
         name = unique("load chunks")
@@ -211,13 +157,9 @@ class ClusterExecutor:
         for run in sorted(runs - self._kept.keys(), key=lambda run: run.start):
             by_worker.setdefault(self._worker_for(run, together), []).append(run)
         for worker, new in by_worker.items():
-            graph = {
-                (name, run.start): Task(
-                    (name, run.start), _load, *self._loaders(run), self._sizes[run]
-                )
-                for run in new
-            }
-            self._kept.update(zip(new, self._submit(graph, list(graph), worker), strict=True))
+            arguments = [(*self._loaders(run), self._sizes[run]) for run in new]
+            futures = self._cluster.submit(name, _load, arguments, worker)
+            self._kept.update(zip(new, futures, strict=True))
         if self._layout.graph.one_graph_at_a_time:
             wait([self._kept[run] for run in runs])
 
@@ -230,28 +172,11 @@ class ClusterExecutor:
 
         def load(address: str) -> tuple[bool, float]:
             taken = self._taken[address] + self._sizes[run]
-            return taken > self._rooms[address], taken / self._threads[address]
+            return taken > self._rooms[address], taken / self._cluster.workers[address]["nthreads"]
 
         worker = min(self._taken, key=load)
         self._taken[worker] += self._sizes[run]
         return worker
-
-    def _submit(
-        self, graph: dict[Any, Any], keys: list[Hashable], worker: str | None = None
-    ) -> list[Any]:
-        """Futures for the keys, with the part of the user's graph that they depend on."""
-        from dask.optimization import cull
-        from dask.task_spec import Task
-
-        upstream = self._layout.graph
-        roots = [key for task in graph.values() for key in task.dependencies if key in upstream]
-        needed = cull(upstream, roots)[0] if roots else {}
-        graph = {key: Task(key, carried(task.func), *task.args) for key, task in graph.items()}
-        placement = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
-        options = {"sync": False, "retries": upstream.retries, **placement}
-        futures = list(self._client.get({**needed, **graph}, keys, **options))
-        self._futures.update(futures)
-        return futures
 
 
 @dataclass(frozen=True)
@@ -276,10 +201,6 @@ def _result(future: Any) -> Any:
             "died, which most often means too little memory. See their logs; give them more "
             "memory, or fewer threads."
         ) from None
-
-
-def _identity(value: Any) -> Any:
-    return value
 
 
 def _input_keys(loaders: dict[int, Loader]) -> list[Hashable]:

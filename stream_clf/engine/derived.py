@@ -3,18 +3,18 @@
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
+from stream_clf.engine.budget import spread_within
 from stream_clf.engine.plan import finished
 from stream_clf.engine.row_orders import Columns, Derived
+from stream_clf.engine.tasks import ChunkCache
 from stream_clf.kernels.rows import Array
-
-T = TypeVar("T")
 
 
 def scan_derived(reducer: Any, parts: Iterable[Columns]) -> Any:
@@ -33,46 +33,46 @@ class _Place(NamedTuple):
 
 
 class DerivedStore:
-    """The columns of one derivation on this machine. Those of the chunks `keep` stay in memory."""
+    """The columns of one derivation on this machine. Those that fit `room` stay in memory."""
 
-    def __init__(self, keep: frozenset[int], kept_bytes: int) -> None:
-        self.kept_bytes, self._keep = kept_bytes, keep
+    def __init__(self, sizes: list[int], room: int) -> None:
+        self._keep = spread_within(sizes, room)
+        self.kept_bytes = sum(sizes[index] for index in self._keep)
         self._kept: dict[int, Columns] = {}
         self._spilled: dict[int, dict[str, _Place]] = {}
         self._lock, self._size = threading.Lock(), 0
-        self._file: IO[bytes] | None = None
+        if len(self._keep) < len(sizes):
+            self._file = tempfile.TemporaryFile(prefix="stream-clf-")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
 
-    def each(
-        self, order: Derived, indices: Iterable[int], chunk_of: Callable[[int], Chunk]
-    ) -> Iterator[Columns]:
+    def each(self, order: Derived, run: range, cache: ChunkCache) -> Iterator[Columns]:
         """The columns of these chunks. What their reader replaces is stored before the next."""
-        for index in indices:
+        for index in run:
+            if cache.stopped:
+                raise CancelledError
             if index in self._kept:
                 yield self._kept[index]
             elif index in self._keep:
-                yield self._kept.setdefault(index, order.make(chunk_of(index)))
+                yield self._kept.setdefault(index, order.make(cache.get(index)))
             else:
                 places = self._spilled.setdefault(index, {})
                 stored = {name: self._read(place) for name, place in places.items()}
-                columns = dict(stored) or order.make(chunk_of(index))
+                columns = dict(stored) or order.make(cache.get(index))
                 yield columns
                 for name, array in columns.items():
                     if array is not stored.get(name):
                         places[name] = self._write(array, places.get(name))
+            cache.on_rows(cache.loaders[index].n_rows)
 
     def _read(self, place: _Place) -> Array:
         array = np.empty(place.shape, place.dtype)
         with self._lock:
-            assert self._file is not None
             self._file.seek(place.offset)
-            self._file.readinto(array)  # type: ignore[attr-defined]
+            self._file.readinto(array)
         return array
 
     def _write(self, array: Array, place: _Place | None) -> _Place:
         with self._lock:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile(prefix="stream-clf-")  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
             if place is None:
                 place = _Place(self._size, array.shape, array.dtype)
                 self._size += array.nbytes

@@ -1,25 +1,34 @@
 """Dividing the reducers that share a sequential pass, so that each worker runs some of them."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from stream_clf.engine.plan import Reducer, Several, Viewed
+from stream_clf.chunk import Chunk
+from stream_clf.engine.plan import Reducer, Several, Summing, Viewed
+
+
+def _ignore(chunk: Chunk) -> None:
+    return None
+
+
+_IDLE = Summing(_ignore, None)
 
 
 def divide(reducer: Reducer[Any], most_parts: int) -> list[Reducer[Any]]:
-    """Parts that each keep a run of the reducers inside, with the views around them."""
+    """Parts that each keep a run of the reducers inside. The others give a summary of None."""
     count = _count(reducer)
     n_parts = min(most_parts, count)
     owners = [number * n_parts // count for number in range(count)]
-    parts = (_pruned(reducer, iter([own == part for own in owners])) for part in range(n_parts))
-    return [part for part in parts if part is not None]
+    return [_pruned(reducer, iter([own == part for own in owners])) for part in range(n_parts)]
 
 
-def reunite(reducer: Reducer[Any], parts: Sequence[Reducer[Any]], summaries: Sequence[Any]) -> Any:
-    """The reducer's summary, from those of its parts."""
-    return _nested(reducer, itertools.chain.from_iterable(map(_flat, parts, summaries)))
+def reunite(summaries: Sequence[Any]) -> Any:
+    """The reducer's summary, from those of its parts. Only a `Several` can be in two of them."""
+    found = [summary for summary in summaries if summary is not None]
+    if len(found) > 1:
+        return list(map(reunite, zip(*found, strict=True)))
+    return found[0] if found else None
 
 
 def _count(reducer: Reducer[Any]) -> int:
@@ -28,27 +37,11 @@ def _count(reducer: Reducer[Any]) -> int:
     return _count(reducer.reducer) if isinstance(reducer, Viewed) else 1
 
 
-def _pruned(reducer: Reducer[Any], wanted: Iterator[bool]) -> Reducer[Any] | None:
+def _pruned(reducer: Reducer[Any], wanted: Iterator[bool]) -> Reducer[Any]:
     if isinstance(reducer, Several):
         inner = [_pruned(each, wanted) for each in reducer.reducers]
-        kept = [each for each in inner if each is not None]
-        return Several(kept) if kept else None
+        return _IDLE if all(each is _IDLE for each in inner) else Several(inner)
     if isinstance(reducer, Viewed):
         viewed = _pruned(reducer.reducer, wanted)
-        return None if viewed is None else replace(reducer, reducer=viewed)
-    return reducer if next(wanted) else None
-
-
-def _flat(reducer: Reducer[Any], summary: Any) -> Iterator[Any]:
-    if isinstance(reducer, Several):
-        yield from itertools.chain.from_iterable(map(_flat, reducer.reducers, summary))
-    elif isinstance(reducer, Viewed):
-        yield from _flat(reducer.reducer, summary)
-    else:
-        yield summary
-
-
-def _nested(reducer: Reducer[Any], summaries: Iterator[Any]) -> Any:
-    if isinstance(reducer, Several):
-        return [_nested(each, summaries) for each in reducer.reducers]
-    return _nested(reducer.reducer, summaries) if isinstance(reducer, Viewed) else next(summaries)
+        return _IDLE if viewed is _IDLE else replace(reducer, reducer=viewed)
+    return reducer if next(wanted) else _IDLE

@@ -1,5 +1,6 @@
 """The parts of a Dask graph that passes on a cluster, and lazy results, are built from."""
 
+import functools
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import merge_in_pairs
+from stream_clf.flags import carried
 
 
 class Upstream(dict[Any, Any]):
@@ -29,7 +31,33 @@ def unique(name: str) -> str:
     return f"{name.replace(' ', '_')}-{uuid.uuid4().hex}"
 
 
-def merge_tree(graph: dict[Any, Any], name: str, levels: int = 1) -> Hashable:
+def constant(value: object) -> Callable[[], object]:
+    """The function of a task that gives this value, which Dask then does not take apart."""
+    return functools.partial(_identity, value)
+
+
+def _identity(value: object) -> object:
+    return value
+
+
+def shared_function(function: Callable[..., Any]) -> Any:
+    """A delayed value for `call`, which is sent to each worker once."""
+    import dask
+
+    return dask.delayed(constant(carried(function)))(dask_key_name=unique("parameters"))
+
+
+@serial_blas()
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+@serial_blas()
+def call_on_chunk(function: Callable[[Chunk], Any], loader: Loader, *inputs: Any) -> Any:
+    return function(loader.load(inputs))
+
+
+def merge_tree(graph: dict[Hashable, Any], name: str, levels: int) -> Hashable:
     """Add tasks that do `merge_in_pairs` on those of `graph`, and return the last one's key.
 
     Each task does so many `levels` of the tree.
@@ -37,17 +65,17 @@ def merge_tree(graph: dict[Any, Any], name: str, levels: int = 1) -> Hashable:
     from dask.task_spec import Task, TaskRef
 
     level, fan_in = list(graph), 2**levels
+
+    def merged(group: list[Hashable]) -> Hashable:
+        if len(group) == 1:
+            return group[0]
+        key = (f"merge_{name}", len(graph))
+        graph[key] = Task(key, _merge_group, *map(TaskRef, group))
+        return key
+
     while len(level) > 1:
-        groups = [level[start : start + fan_in] for start in range(0, len(level), fan_in)]
-        level = []
-        for group in groups:
-            key = group[0]
-            if len(group) > 1:
-                key = (f"merge_{name}", len(graph))
-                graph[key] = Task(key, _merge_group, *map(TaskRef, group))
-            level.append(key)
-    root: Hashable = level[0]
-    return root
+        level = [merged(level[start : start + fan_in]) for start in range(0, len(level), fan_in)]
+    return level[0]
 
 
 @serial_blas()
@@ -71,14 +99,9 @@ def lazy_array(
     graph: dict[Any, Any] = {shared: DataNode(shared, function)}
     for number, loader in enumerate(loaders):
         key = (name, number, *[0] * (meta.ndim - 1))
-        graph[key] = Task(key, apply, TaskRef(shared), loader, *map(TaskRef, loader.inputs))
+        graph[key] = Task(key, call_on_chunk, TaskRef(shared), loader, *map(TaskRef, loader.inputs))
     chunks = (tuple(loader.n_rows for loader in loaders), *((size,) for size in meta.shape[1:]))
     # Optimised tasks would be fused once more. A scheduler that still knew them from a fit would
     # then meet two tasks under one key, and leak them or deadlock.
     layers = HighLevelGraph.from_collections(name, graph, upstream.arrays)
     return dask.array.Array(layers, name, chunks, meta=meta)
-
-
-@serial_blas()
-def apply(function: Callable[[Chunk], Any], loader: Loader, *inputs: Any) -> Any:
-    return function(loader.load(inputs))

@@ -54,14 +54,14 @@ class Loader:
 
     def then(self, step: Step, growth: float | None = None) -> "Loader":
         """Apply a step after loading. `growth` is the ratio of sizes, if it makes new rows."""
-        loader = replace(self, source=_Stepped(self, step))
+        loader = replace(self, source=partial(_load_and_step, self, step))
         if growth is None:
             return loader
         return replace(loader, nbytes=int(self.nbytes * growth), in_memory=False)
 
     def only(self, picker: Picker, n_rows: int) -> "Loader":
         """Load just the `n_rows` rows that `picker` names."""
-        return self.reduced(_Picked(self, picker), n_rows)
+        return self.reduced(partial(_load_picked, self, picker), n_rows)
 
     def cut(self, n_pieces: int) -> list["Loader"]:
         """About equal runs of the rows. Each reads the whole chunk."""
@@ -69,10 +69,6 @@ class Loader:
             return [self]
         edges = np.linspace(0, self.n_rows, n_pieces + 1).astype(int).tolist()
         return [self.only(partial(np.arange, *run), run[1] - run[0]) for run in pairwise(edges)]
-
-    def sampled(self, picker: Picker, n_rows: int) -> "Loader":
-        """Like `only`, for rows that remain rows of the same dataset."""
-        return replace(self.only(picker, n_rows), keeps_ids=True)
 
     def reduced(self, source: Source, n_rows: int) -> "Loader":
         """This loader with a source that gives fewer rows."""
@@ -91,20 +87,12 @@ def numbered(loaders: Sequence[Loader]) -> tuple[Loader, ...]:
     return tuple(kept)
 
 
-@dataclass(frozen=True)
-class _Stepped:
-    loader: Loader
-    step: Step
-
-    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        return self.step(self.loader.load(inputs, picks))
+def _load_and_step(loader: Loader, step: Step, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+    return step(loader.load(inputs, picks))
 
 
-@dataclass(frozen=True)
-class _Picked:
-    loader: Loader
-    picker: Picker
-
-    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        positions = self.picker()
-        return self.loader.load(inputs, positions if picks is None else positions[picks])
+def _load_picked(
+    loader: Loader, picker: Picker, inputs: Sequence[Any], picks: Array | None
+) -> Chunk:
+    positions = picker()
+    return loader.load(inputs, positions if picks is None else positions[picks])

@@ -3,17 +3,19 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.cluster import ClusterExecutor
+from stream_clf.engine.cluster import ClusterChunks
 from stream_clf.engine.config import settings
+from stream_clf.engine.executor import Threads, open_executor
 from stream_clf.engine.graph import Upstream
 from stream_clf.engine.layout import Layout
 from stream_clf.engine.loader import Loader, Step
-from stream_clf.engine.local import LocalExecutor
+from stream_clf.engine.local import LocalChunks
 from stream_clf.engine.plan import Lasting, Pass, Plan, advance
 from stream_clf.engine.progress import Progress
 from stream_clf.engine.row_orders import (
@@ -26,7 +28,6 @@ from stream_clf.engine.row_orders import (
     is_full_read,
     is_sample,
 )
-from stream_clf.engine.workers import active_client
 
 T = TypeVar("T")
 
@@ -53,12 +54,12 @@ class Passes(contextlib.ExitStack):
         self.n_passes = 0  # full reads; those of a sample do not count
         self._footprint, self._keep = footprint, keep
         self._loaders, self._graph = loaders, graph
-        self._executors: dict[Sample | None, tuple[Layout, LocalExecutor | ClusterExecutor]] = {}
+        self._held: dict[Sample | None, tuple[Layout, LocalChunks | ClusterChunks]] = {}
         self._load_through(None)
         self._progress = self.enter_context(contextlib.closing(Progress()))
         # Between passes too: idle BLAS threads spin, and take cores from the next pass.
         self.enter_context(serial_blas())
-        self.callback(self._close_executors)
+        self.callback(self._drop_chunks)
 
     def run(self, plan: Plan[T]) -> T:
         """Give a plan the passes that it asks for, and return its result."""
@@ -69,10 +70,10 @@ class Passes(contextlib.ExitStack):
 
     def map(self, function: Callable[[Chunk], T], name: str) -> Iterator[T]:
         """`function(chunk)` for every chunk, in order, with a bounded number under way."""
-        layout, executor = self._executor(None)
+        layout, chunks = self._chunks(None)
         self.n_passes += 1
         self._progress.begin(name, int(layout.edges[-1]))
-        results = self.enter_context(contextlib.closing(executor.map(function, name)))  # type: ignore[type-var]
+        results = self.enter_context(contextlib.closing(chunks.map(function, name)))
         for loader, result in zip(layout.loaders, results, strict=True):
             self._progress.advance(loader.n_rows)
             yield result
@@ -83,23 +84,23 @@ class Passes(contextlib.ExitStack):
         if (lasting and lasting.view) is not self._view:
             self._load_through(lasting)
         reducer = lasting.reducer if lasting else reducer
-        layout, executor = self._executor(order if isinstance(order, Sample) else None)
+        layout, chunks = self._chunks(order if isinstance(order, Sample) else None)
         n_rows = int(layout.edges[-1])
         self.n_passes += is_full_read(order)
-        counted = isinstance(executor, LocalExecutor)  # a cluster has its dashboard
+        counted = isinstance(chunks, LocalChunks)  # a cluster has its dashboard
         stage = "sample" if is_sample(order) else f"pass {self.n_passes}"
         self._progress.begin(f"{stage}: {name}", n_rows if counted else None)
         if not layout.loaders:
             return reducer.start()
         match order:
             case AnyOrder() | Sample():
-                return executor.reduce(reducer, layout.runs, name)
+                return chunks.reduce(reducer, layout.runs, name)
             case Derived():
-                return executor.reduce_derived(reducer, order, name)
+                return chunks.reduce_derived(reducer, order, name)
             case InOrder():
-                return executor.fold(reducer, range(len(layout.loaders)), name)
+                return chunks.fold(reducer, range(len(layout.loaders)), name)
             case FirstBuffer():
-                return executor.fold(reducer, order.buffer.cut(layout.buffer_rows), name)
+                return chunks.fold(reducer, order.buffer.cut(layout.buffer_rows), name)
             case Shuffled(shards=shards):
                 buffers, most = order.buffers(n_rows), layout.buffer_rows
                 by_shard = [
@@ -107,12 +108,12 @@ class Passes(contextlib.ExitStack):
                     for shard in range(min(shards, len(buffers)))
                 ]
                 if shards == 1:
-                    return executor.fold(reducer, by_shard[0], name)
-                return executor.reduce(reducer, by_shard, name)
+                    return chunks.fold(reducer, by_shard[0], name)
+                return chunks.reduce(reducer, by_shard, name)
 
     def _load_through(self, lasting: Lasting | None) -> None:
         """Drop the kept chunks. From now on, chunks are loaded and kept with this view."""
-        self._close_executors()
+        self._drop_chunks()
         self._view: Step | None = lasting.view if lasting else None
         loaders = self._loaders
         if lasting:
@@ -120,28 +121,29 @@ class Passes(contextlib.ExitStack):
         self._layout = Layout.of(loaders, self._graph, self._footprint)
         self._room = settings().memory - self._layout.working_bytes
 
-    def _close_executors(self) -> None:
-        while self._executors:
-            _, (_, executor) = self._executors.popitem()
-            executor.close()
+    def _drop_chunks(self) -> None:
+        while self._held:
+            _, (_, chunks) = self._held.popitem()
+            chunks.close()
 
-    def _executor(self, sample: Sample | None) -> tuple[Layout, LocalExecutor | ClusterExecutor]:
-        if sample not in self._executors:
+    def _chunks(self, sample: Sample | None) -> tuple[Layout, LocalChunks | ClusterChunks]:
+        """Those of a sample, or of all rows."""
+        if sample not in self._held:
             layout = self._layout if sample is None else self._sampled(sample)
-            client = active_client()
-            executor = (
-                LocalExecutor(layout, self._keep, self._room, self._progress.advance)
-                if client is None
-                else ClusterExecutor(client, layout, self._keep, self._footprint.task)
+            executor = open_executor(layout.threads, layout.graph)
+            chunks = (
+                LocalChunks(executor, layout, self._keep, self._room, self._progress.advance)
+                if isinstance(executor, Threads)
+                else ClusterChunks(executor, layout, self._keep, self._footprint.task)
             )
-            self._room -= executor.kept_bytes
-            self._executors[sample] = layout, executor
-        return self._executors[sample]
+            self._room -= chunks.kept_bytes
+            self._held[sample] = layout, chunks
+        return self._held[sample]
 
     def _sampled(self, sample: Sample) -> Layout:
         loaders = []
         for loader in self._layout.loaders:
             picker = functools.partial(sample.picks, loader.offset, loader.n_rows)
             if n_rows := len(picker()):
-                loaders.append(loader.sampled(picker, n_rows))
+                loaders.append(replace(loader.only(picker, n_rows), keeps_ids=True))
         return Layout.of(loaders, self._layout.graph, self._footprint)

@@ -173,9 +173,9 @@ def alongside(
             )
             summaries.append(answers.pop())
             state = advance(plan, answers.pop())
-    return state.result, summaries[0] if summaries else (
-        yield Pass(reducer_for(order), "count", order)
-    )
+    if not summaries:
+        summaries.append((yield Pass(reducer_for(order), "count", order)))
+    return state.result, summaries[0]
 
 
 def quietly(plan: Plan[T]) -> Plan[T]:
@@ -235,6 +235,21 @@ class Listing(Generic[T]):
     def add(self, summary: Listed[T], chunk: Chunk) -> Listed[T]:
         summary.append(self.function(chunk))
         return summary
+
+
+@dataclass(frozen=True)
+class Summing(Generic[T]):
+    """The reducer that merges a function of each chunk. `zero` is the summary of no rows."""
+
+    function: Callable[[Chunk], T]
+    zero: T
+
+    def start(self) -> T:
+        return self.zero
+
+    def add(self, summary: T, chunk: Chunk) -> T:
+        merged: T = merge(summary, self.function(chunk))
+        return merged
 
 
 @dataclass(frozen=True)

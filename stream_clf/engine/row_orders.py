@@ -24,6 +24,7 @@ class AnyOrder:
     """Every row. Runs of chunks are summarised in parallel, and merged in a fixed tree."""
 
     priority = (3, 0)
+    stride = 1
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Sample:
 
     def _chosen(self, strata: Array) -> Array:
         return np.asarray(strata * self.stride + (uniform(strata, 0) * self.stride).astype(int))
+
+
+def one_in(stride: int) -> Sample | AnyOrder:
+    """One row of every `stride`. Unlike `Sample(1)`, all rows are a full read."""
+    return Sample(stride) if stride > 1 else AnyOrder()
 
 
 @dataclass(frozen=True)

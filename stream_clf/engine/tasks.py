@@ -11,8 +11,8 @@ import numpy as np
 
 from stream_clf.chunk import Chunk, gather_runs
 from stream_clf.engine.blas import serial_blas
+from stream_clf.engine.executor import map_in_pool
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.mapping import map_in_pool
 from stream_clf.engine.plan import Reducer, finished
 from stream_clf.engine.row_orders import Buffer
 from stream_clf.engine.threads import abandoned_if, task_pool
@@ -35,7 +35,7 @@ class ChunkCache:
     fetch: Callable[[Hashable], Any]  # the value of a key of the user's Dask graph
     kept: dict[int, Chunk] = field(default_factory=dict)
     keep: frozenset[int] = frozenset()
-    on_rows: Callable[[int], None] | None = None  # told how many rows were added to a summary
+    on_rows: Callable[[int], None] = lambda n_rows: None  # told of the rows added to a summary
     stopped: bool = False
     joined: Chunk | None = None  # all rows, if they are kept: then a shuffle only picks from them
 
@@ -74,7 +74,11 @@ class ChunkCache:
 
 
 def scan(
-    reducer: Reducer[T], earlier: T | None, batches: Sequence[Batch], cache: ChunkCache, ahead: int
+    reducer: Reducer[T],
+    batches: Sequence[Batch],
+    cache: ChunkCache,
+    ahead: int = 0,
+    earlier: T | None = None,
 ) -> T:
     """Add some chunks to a summary, loading at most `ahead` of them in advance."""
     # Dask may hold on to `earlier`, and run this task on it again.
@@ -87,7 +91,6 @@ def scan(
     ):
         for chunk in chunks:
             summary = reducer.add(summary, chunk)
-            if cache.on_rows:
-                cache.on_rows(chunk.n_rows)
+            cache.on_rows(chunk.n_rows)
             del chunk  # or it would outlive the loading of the next
         return finished(reducer, summary)

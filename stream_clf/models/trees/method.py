@@ -13,7 +13,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split, inner_hold_out, seed_of
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Listing, Pass, Plan
-from stream_clf.engine.row_orders import AnyOrder, Sample
+from stream_clf.engine.row_orders import one_in
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.inputs import InputValues, inputs_of
 from stream_clf.models.classifier import n_scores, warn_of_empty_classes
@@ -134,7 +134,7 @@ class TreesMethod(TableMethod):
         inputs, n_classes, seed = inputs_of(schema), len(schema.labels), seed_of(self.random_state)
         values_of, stride = InputValues.of(inputs), -(-schema.n_rows // _surveyed_rows(schema))
         reducer = Listing(functools.partial(_learnt_rows, values_of, split, seed))
-        parts = yield Pass(reducer, "sample", Sample(stride) if stride > 1 else AnyOrder())
+        parts = yield Pass(reducer, "sample", one_in(stride))
         values, targets, weights, folds = (np.hstack(own) for own in zip(*parts, strict=True))
         del parts
         known = np.bincount(targets, minlength=n_classes) > 0
