@@ -9,6 +9,7 @@ from stream_clf.estimators.pipelines import fitted_pipeline_of
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import page, plots
+from stream_clf.selection.drift import Drift
 from stream_clf.selection.evaluation import Evaluation
 
 if TYPE_CHECKING:
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def write_report(
-    path: PathLike, model: Any, evaluation: Evaluation, storage_options: StorageOptions = None
+    path: PathLike,
+    model: Any,
+    evaluation: Evaluation | Drift,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Write the metrics, curves and tables of an evaluation as one self-contained HTML page.
 
@@ -26,8 +30,8 @@ def write_report(
         A file or an fsspec URL. A file that is there is replaced only by a complete one.
     model : classifier or sklearn.pipeline.Pipeline or None
         The model, for its learning curve and top features. None for a result of `evaluate_scores`.
-    evaluation : Evaluation
-        From `evaluate`, `evaluate_scores` or `learn`.
+    evaluation : Evaluation or Drift
+        From `evaluate`, `evaluate_scores`, `learn` or `drift`.
     storage_options : dict, optional
         For fsspec, such as credentials.
     """
@@ -44,10 +48,6 @@ def plot_learning_curve(model: Any, ax: Axes | None = None) -> Axes:
         A fitted iterative or online model.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default the current axes.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     return plots.draw_learning_curve(_fitted(model), ax)
 
@@ -64,13 +64,9 @@ def plot_top_features(
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default the current axes.
     label : int or bool or str, optional
-        The class. By default the last, which for two classes is the positive one.
+        The class. By default the positive one of two, and else the last.
     n : int
         How many features to show.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     return plots.draw_top_features(_fitted(model), ax, label, n)
 

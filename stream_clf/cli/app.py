@@ -6,21 +6,16 @@ from typing import Annotated
 import typer
 
 from stream_clf import __version__
-from stream_clf.cli.compare import compare
+from stream_clf.cli.choosing import compare, cv
 from stream_clf.cli.convert import convert
-from stream_clf.cli.cv import cv
-from stream_clf.cli.demo import demo
-from stream_clf.cli.drift import drift
-from stream_clf.cli.evaluate import evaluate
-from stream_clf.cli.export import export
+from stream_clf.cli.demo import demo, generate
 from stream_clf.cli.failures import with_error_messages
 from stream_clf.cli.fit import fit
-from stream_clf.cli.generate import generate
 from stream_clf.cli.groups import SectionedCommand, flattened
 from stream_clf.cli.info import info
 from stream_clf.cli.learn import learn
-from stream_clf.cli.merge import merge
-from stream_clf.cli.predict import predict
+from stream_clf.cli.model_files import export, merge
+from stream_clf.cli.using import drift, evaluate, predict
 
 app = typer.Typer(
     add_completion=False,

@@ -24,7 +24,7 @@ def convert(
     resources: Resources,
 ) -> None:
     """Parse raw files into a store."""
-    from stream_clf.cli.show_store import describe_store, show_store
+    from stream_clf.cli.show_store import describe_store, store_tables
     from stream_clf.store.copying import Target
 
     if output in ("", "-"):
@@ -33,7 +33,5 @@ def convert(
     with resources.applied():
         target = Target(store, append, shuffle, seed, compress)
         reading.read(files, resources.storage, target=target, like=like)
-    if as_json:
-        terminal.print_json(describe_store(store))
-    else:
-        show_store(describe_store(store), terminal.place(output))
+    content = describe_store(store)
+    terminal.show(content if as_json else store_tables(content, terminal.place(output), False))

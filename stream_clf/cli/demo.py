@@ -1,12 +1,18 @@
-"""`stream-clf demo`"""
+"""`stream-clf demo` and `generate`, to try the other commands without data of one's own."""
 
 import contextlib
 import tempfile
+from enum import StrEnum, auto
+from typing import Annotated
 
 import typer
+from typer import Argument
 
 from stream_clf.cli import terminal
+from stream_clf.cli.options import option
+from stream_clf.cli.resources import Resources
 from stream_clf.display import Table
+from stream_clf.wording import counted, format_bytes
 
 _DIGITS_TO_LEARN = 1200
 _TOUR = {
@@ -29,6 +35,36 @@ _TOUR = {
         "evaluate qda.sclf digits-test.csv",
     ],
 }
+
+
+class Kind(StrEnum):
+    loans = auto()
+    documents = auto()
+
+
+def generate(
+    *,
+    kind: Annotated[Kind, Argument(help="A CSV table of loans, or RCV1-shaped svmlight rows.")],
+    output: Annotated[str, option("-o --output", "A .csv file for loans, or a .svm file.", "FILE")],
+    rows: Annotated[int, option("--rows", "How many rows.", "N", least=1)] = 50_000,
+    seed: Annotated[int, option("--seed", "Another seed gives other rows.", "N", least=0)] = 0,
+) -> None:
+    """Write a file of synthetic rows, to try the other commands on."""
+    suffix = ".csv" if kind is Kind.loans else ".svm"
+    if not output.endswith(suffix):
+        raise ValueError(f"The {kind} are written as plain text. End the file's name in {suffix}.")
+    Resources().check_output(output)
+
+    from stream_clf.synthetic import rcv1_shaped
+    from stream_clf.synthetic.loans import write_loans
+    from stream_clf.synthetic.text import write_svmlight
+
+    if kind is Kind.loans:
+        size = write_loans(output, rows, seed)
+    else:
+        size = write_svmlight(rcv1_shaped(rows, random_state=seed), output)
+    written = counted(rows, "synthetic row")
+    terminal.note(f"Wrote {terminal.place(output)}: {written}, {format_bytes(size)}.")
 
 
 def demo(context: typer.Context) -> None:

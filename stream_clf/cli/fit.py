@@ -1,30 +1,13 @@
 """`stream-clf fit`"""
 
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
-from typer import Option
-
-from stream_clf.cli import terminal, values
-from stream_clf.cli.options import (
-    MODEL_NAMES,
-    AsJson,
-    Data,
-    Labels,
-    ModelOutput,
-    Ordered,
-    Parameters,
-    Steps,
-    option,
-)
+from stream_clf.cli import options, terminal, values
+from stream_clf.cli.options import MODEL_NAMES, AsJson, Data, Labels, Ordered, Seed, Steps, option
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.wording import counted
-
-if TYPE_CHECKING:
-    from stream_clf.data.dataset import Dataset
-    from stream_clf.models.pipeline import FittedPipeline
-    from stream_clf.selection.evaluation import Evaluation
 
 _CALIBRATION_SHARE = 0.2
 
@@ -35,13 +18,13 @@ def fit(
     model: Annotated[
         str | None, option("-m --model", f"{MODEL_NAMES} By default auto.", "NAME")
     ] = None,
-    param: Parameters = None,
-    output: ModelOutput,
+    param: options.Parameters = None,
+    output: options.ModelOutput,
     holdout: Annotated[
         float | None, option("--holdout", "Set this share aside, and evaluate on it.", "SHARE")
     ] = None,
     ordered: Ordered = False,
-    seed: Annotated[int, option("--seed", "Of the splits, landmarks and random models.", "N")] = 0,
+    seed: Seed = 0,
     calibrate: Annotated[
         bool, option("--calibrate", "Learn probabilities (Platt) from a fifth of the rows.")
     ] = False,
@@ -49,12 +32,10 @@ def fit(
         bool, option("--tune-thresholds", "Give each label the threshold of the best F1.")
     ] = False,
     folds: Annotated[
-        int | None,
-        Option("--folds", min=2, metavar="K", help="Calibrate or tune on K folds, and fit on all."),
+        int | None, option("--folds", "Calibrate or tune on K folds, and fit on all.", "K", least=2)
     ] = None,
     like: Annotated[
-        str | None,
-        option("--like", "Reuse the recipe of a store or model, and a model's steps.", "PATH"),
+        str | None, option("--like", "Reuse a store's recipe, or a model's with its steps.", "PATH")
     ] = None,
     resume: Annotated[
         str | None, option("--resume", "Learn the data on top of this model.", "MODEL")
@@ -81,7 +62,9 @@ def fit(
     resources.check_output(output, inputs)
     resources.check_output(checkpoint, [*inputs, output])
 
-    from stream_clf.models.model_file import read_model, write_model
+    from stream_clf.cli.show_model import describe_model, evaluation_tables, model_table
+    from stream_clf.data.dataset import Dataset
+    from stream_clf.data.splits import describe_split
     from stream_clf.models.pipeline import titles
     from stream_clf.readers.folders import is_zarr
     from stream_clf.selection.evaluator import evaluate
@@ -89,9 +72,9 @@ def fit(
 
     earlier = None
     if resume is not None:
-        earlier = read_model(resources.location(resume))
+        earlier = resources.read_model(resume)
     elif like is not None and not is_zarr(file := resources.location(like)) and file.exists():
-        earlier = read_model(file)  # a store, or a wrong path, is left to the reader
+        earlier = resources.read_model(like)  # a store, or a wrong path, is left to the reader
 
     if earlier is not None and resume is not None:
         method = resumed_method(earlier.classifier, model, parameters)
@@ -111,6 +94,15 @@ def fit(
             terminal.note(f"The feature steps are those of the earlier model, frozen: {frozen}.")
     if checkpoint is not None:
         training.check_can_checkpoint()
+    splits, split_facts = {}, []
+
+    def set_aside(purpose: str, share: float, seed: int) -> tuple[Dataset, Dataset]:
+        train, test, kind = rows.held_out(share, seed, ordered)
+        n_left_out = rows.n_rows - train.n_rows - test.n_rows
+        splits[purpose] = {"split": kind, "n_rows_left_out": n_left_out}
+        split_facts.append((purpose.title(), f"split {describe_split(kind, n_left_out)}"))
+        return train, test
+
     with resources.applied():
         columns = like if earlier is None else earlier.columns
         rows = training.labelled(reading.read(data, storage, like=columns))
@@ -119,51 +111,25 @@ def fit(
         chosen = chosen.out_of_fold(folds, calibrate, tune_thresholds, seed)
         if checkpoint is not None:
             chosen.check_can_checkpoint()
-        splits: dict[str, dict[str, Any]] = {}
         held_out = calibration = None
         if holdout is not None:
-            rows, held_out, splits["holdout"] = _split(rows, holdout, seed, ordered)
+            rows, held_out = set_aside("holdout", holdout, seed)
         if calibrate and not chosen.uses_folds:
             # Rows are renumbered by a split, so with one seed the two draws would be related.
-            rows, calibration, splits["calibration"] = _split(
-                rows, _CALIBRATION_SHARE, seed + 1, ordered
-            )
+            rows, calibration = set_aside("calibration", _CALIBRATION_SHARE, seed + 1)
         fitted = chosen.run(rows, None if checkpoint is None else resources.location(checkpoint))
         if calibration is not None:
             fitted = fitted.calibrated(calibration)
-        write_model(resources.location(output), fitted)
-        seconds = time.monotonic() - started
+        resources.write_model(output, fitted)
+        seconds, path = time.monotonic() - started, terminal.place(output)
         result = None if held_out is None else evaluate(fitted, held_out)
-    run = {"path": terminal.place(output), "n_rows": rows.n_rows, "seconds": round(seconds, 3)}
-    run |= {"splits": splits} if splits else {}
-    run |= {"chose": chosen.flags_beyond(training, fitted)} if is_automatic else {}
-    _show(fitted, run, result, as_json)
-
-
-def _split(
-    rows: "Dataset", share: float, seed: int, ordered: bool
-) -> tuple["Dataset", "Dataset", dict[str, Any]]:
-    train, test, kind = rows.held_out(share, seed, ordered)
-    return train, test, {"split": kind, "n_rows_left_out": rows.n_rows - train.n_rows - test.n_rows}
-
-
-def _show(
-    model: "FittedPipeline", run: dict[str, Any], result: "Evaluation | None", as_json: bool
-) -> None:
-    from stream_clf.cli.show_evaluation import show_evaluation
-    from stream_clf.cli.show_model import describe_model, model_table
-    from stream_clf.data.splits import describe_split
-
+    chose = chosen.flags_beyond(training, fitted) if is_automatic else ""
     if as_json:
-        holdout = {} if result is None else {"holdout": result.to_dict()}
-        terminal.print_json(describe_model(model) | run | holdout)
-        return
-    facts = [("Chose", run.get("chose", ""))]
-    facts.append(("Learnt", f"{counted(run['n_rows'], 'row')} in {run['seconds']:,.1f} s"))
-    for purpose, how in run.get("splits", {}).items():
-        split = describe_split(how["split"], how["n_rows_left_out"])
-        facts.append((purpose.title(), f"split {split}"))
-    terminal.show([model_table(model, run["path"], facts)])
-    if result is not None:
-        print()
-        show_evaluation(model, result, rows="held-out row")
+        run = {"path": path, "n_rows": rows.n_rows, "seconds": round(seconds, 3)}
+        more = {"splits": splits, "chose": chose, "holdout": result and result.to_dict()}
+        terminal.show(describe_model(fitted) | run | {key: x for key, x in more.items() if x})
+    else:
+        learnt = f"{counted(rows.n_rows, 'row')} in {seconds:,.1f} s"
+        facts = [("Chose", chose), ("Learnt", learnt), *split_facts]
+        tested = evaluation_tables(fitted, result, rows="held-out row") if result else []
+        terminal.show([model_table(fitted, path, facts), *tested])

@@ -7,8 +7,8 @@ import time
 from typing import TYPE_CHECKING, Annotated
 
 from stream_clf.cli import terminal, values
-from stream_clf.cli.arrow_start import start_arrow_without_pandas
-from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, Positive, option
+from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, Positive, Report, option
+from stream_clf.cli.process import start_arrow_without_pandas
 from stream_clf.cli.reading import Reading
 from stream_clf.cli.resources import Resources
 from stream_clf.errors import DataError
@@ -45,9 +45,7 @@ def learn(
         float | None, option("--half-life", "A one-pass model forgets at this pace.", "ROWS")
     ] = None,
     skip_bad_lines: Annotated[bool, option("--skip-bad-lines", "Count them, and go on.")] = False,
-    report: Annotated[
-        str | None, option("--report", "At the end, write a page of curves.", "FILE.html")
-    ] = None,
+    report: Report = None,
     as_json: AsJson = False,
     reading: Reading,
     resources: Resources,
@@ -56,22 +54,19 @@ def learn(
     parameters, save_seconds = values.parameters(param), values.seconds(save_every, "--save-every")
     to_stdout = predictions == "-"
     resources.check_output(output, reading.inputs(data))
-    for file in None if to_stdout else predictions, report:
-        resources.check_output(file, [*reading.inputs(data), *filter(None, [resume])])
+    inputs = [*reading.inputs(data), *filter(None, [resume])]
+    resources.check_output(None if to_stdout else predictions, inputs)
+    resources.check_report(report, inputs)
     if resources.scheduler is not None:
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 
     start_arrow_without_pandas()
-    from stream_clf.models.model_file import read_model, write_model
+    from stream_clf.cli.show_model import evaluation_tables
     from stream_clf.readers.options import ReadOptions
     from stream_clf.selection.training import named_method, resumed_method
     from stream_clf.streaming.stream import Stream
 
-    if report is not None:
-        from stream_clf.report.plots import require_matplotlib
-
-        require_matplotlib()
-    earlier = None if resume is None else read_model(resources.location(resume))
+    earlier = None if resume is None else resources.read_model(resume)
     if earlier is None:
         method = named_method(model or "dynamic", parameters, 0)
     else:
@@ -88,13 +83,17 @@ def learn(
         learning.close()
         if stream.saved is None:
             raise DataError("Every line was skipped, so there is no model to save.")
-        if report is not None:
-            from stream_clf.report.page import write_page
-
-            write_page(resources.location(report), stream.saved, result)
-            terminal.note(f"Wrote the report to {terminal.place(report)}.")
+        resources.write_report(report, stream.saved, result)
+        counts = {
+            "n_rows_seen": stream.saved.classifier.n_rows_seen,
+            "n_skipped": stream.n_skipped,
+            "n_unlabelled": stream.n_rows - result.n_rows,
+        }
         with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
-            _show(stream, result, as_json)
+            if as_json:
+                terminal.show(result.to_dict() | counts)
+            elif result.total_weight:
+                terminal.show(evaluation_tables(stream.saved, result, rows="streamed row"))
 
     stream = Stream(
         method=method,
@@ -105,7 +104,7 @@ def learn(
         half_life=half_life,
         predictions=predictions,
         storage=resources.storage,
-        save=functools.partial(write_model, resources.location(output)),
+        save=functools.partial(resources.write_model, output),
         save_seconds=save_seconds,
         note=terminal.note,
         warn=terminal.warn,
@@ -137,17 +136,3 @@ class _Status:
         rate = rate or stream.n_rows / (time.monotonic() - self._started)
         rows = counted(stream.n_rows, "row")
         return f"{rows}, {rate:,.0f} rows/s, {stream.validation.line()}"
-
-
-def _show(stream: "Stream", result: "Evaluation", as_json: bool) -> None:
-    from stream_clf.cli.show_evaluation import show_evaluation
-
-    model = stream.saved
-    assert model is not None
-    if as_json:
-        counts = {"n_rows_seen": model.classifier.n_rows_seen, "n_skipped": stream.n_skipped}
-        terminal.print_json(
-            result.to_dict() | counts | {"n_unlabelled": stream.n_rows - result.n_rows}
-        )
-    elif result.total_weight:
-        show_evaluation(model, result, rows="streamed row")

@@ -11,10 +11,11 @@ from stream_clf.wording import alternatives
 
 if TYPE_CHECKING:
     from stream_clf.data.labels.choice import LabelChoice
+    from stream_clf.models.steps.base import StepMethod
 
 
-def option(flags: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*flags.split(), help=help, metavar=metavar)
+def option(flags: str, help: str, metavar: str | None = None, least: int | None = None) -> Any:
+    return Option(*flags.split(), help=help, metavar=metavar, min=least)
 
 
 Data = Annotated[
@@ -29,6 +30,8 @@ Parameters = Annotated[
     list[str] | None,
     option("-p --param", "A setting of the model, such as C=10. Repeatable.", "KEY=VALUE"),
 ]
+Report = Annotated[str | None, option("--report", "Also write a page with plots.", "FILE.html")]
+Seed = Annotated[int, option("--seed", "Of the splits, landmarks and random models.", "N")]
 Ordered = Annotated[bool, option("--ordered", "Test on later rows, in the order of the data.")]
 Positive = Annotated[
     str | None,
@@ -37,9 +40,6 @@ Positive = Annotated[
         "Fitting: this label (1) against the rest (0). Else: of two, the positive.",
         "LABEL",
     ),
-]
-Scoring = Annotated[
-    str, option("--scoring", "accuracy, macro_f1, roc_auc, log_loss or another metric.", "METRIC")
 ]
 StorageOptions = Annotated[
     list[str] | None,
@@ -90,23 +90,19 @@ class Steps:
         if self.sublinear_tf and not self.tfidf:
             raise ValueError("--sublinear-tf is a setting of --tfidf. Pass both.")
 
-    def methods(self, seed: int) -> tuple[Any, ...]:
-        components = int(self.pca) if self.pca is not None and self.pca.is_integer() else self.pca
-        steps: dict[str, tuple[bool, dict[str, Any]]] = {
-            "tfidf": (self.tfidf, {"sublinear_tf": self.sublinear_tf}),
-            "standardize": (self.standardize, {}),
-            "pca": (self.pca is not None, {"n_components": components}),
-            "nystroem": (
-                self.nystroem is not None,
-                {"n_components": self.nystroem, "random_state": seed},
-            ),
-            "quadratic": (self.quadratic, {}),
-        }
-        return tuple(
-            ENTRIES[name].method_class().updated(settings)
-            for name, (wanted, settings) in steps.items()
-            if wanted
-        )
+    def methods(self, seed: int) -> tuple["StepMethod", ...]:
+        steps: dict[str, dict[str, object]] = {}
+        if self.tfidf:
+            steps["tfidf"] = {"sublinear_tf": self.sublinear_tf}
+        if self.standardize:
+            steps["standardize"] = {}
+        if self.pca is not None:
+            steps["pca"] = {"n_components": int(self.pca) if self.pca.is_integer() else self.pca}
+        if self.nystroem is not None:
+            steps["nystroem"] = {"n_components": self.nystroem, "random_state": seed}
+        if self.quadratic:
+            steps["quadratic"] = {}
+        return tuple(ENTRIES[name].method_class().updated(own) for name, own in steps.items())
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A command's memory, threads, cluster and credentials, and the check of its output path."""
+"""A command's memory, threads, cluster and credentials, and the files that it reads and writes."""
 
 import contextlib
 import errno
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from stream_clf.cli import values
+from stream_clf.cli import terminal, values
 from stream_clf.cli.options import StorageOptions, option
 from stream_clf.errors import ClusterError, import_optional
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from stream_clf.location import Location
+    from stream_clf.models.pipeline import FittedPipeline
+    from stream_clf.selection.drift import Drift
+    from stream_clf.selection.evaluation import Evaluation
 
 _CONNECT_SECONDS = 5
 
@@ -47,6 +50,30 @@ class Resources:
         from stream_clf.location import Location
 
         return Location.of(path, self.storage)
+
+    def read_model(self, path: str) -> "FittedPipeline":
+        from stream_clf.models.model_file import read_model
+
+        return read_model(self.location(path))
+
+    def write_model(self, path: str, model: "FittedPipeline") -> None:
+        from stream_clf.models.model_file import write_model
+
+        write_model(self.location(path), model)
+
+    def check_report(self, path: str | None, inputs: Iterable[str]) -> None:
+        self.check_output(path, inputs)
+        if path is not None:
+            import_optional("matplotlib", "Plots and reports need matplotlib")
+
+    def write_report(
+        self, path: str | None, model: "FittedPipeline", result: "Evaluation | Drift"
+    ) -> None:
+        if path is not None:
+            from stream_clf.report.page import write_page
+
+            write_page(self.location(path), model, result)
+            terminal.note(f"Wrote the report to {terminal.place(path)}.")
 
     @contextlib.contextmanager
     def applied(self, progress: bool | None = None) -> Iterator[None]:

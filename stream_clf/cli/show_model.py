@@ -1,25 +1,19 @@
-"""What a model is and what it has learnt, as JSON data and as tables."""
+"""What a model is and how well it does, as JSON data and as tables."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from stream_clf.data.recipe import (
-    describe_recipe,
-)
-from stream_clf.display import MOST_LISTED, Table, facts_table, json_data, note_unlisted
+import numpy as np
+
+from stream_clf.data.recipe import describe_recipe
+from stream_clf.display import MOST_LISTED, Table, facts_table, json_data
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import entry_of
+from stream_clf.selection.evaluation import Evaluation, describe_rows
 from stream_clf.wording import counted, format_settings, short_name
 
-if TYPE_CHECKING:
-    from stream_clf.models.additive.fitted import Term
-    from stream_clf.models.importance import Feature
-    from stream_clf.models.linear.summary import Summary
-
-_MOST_SUMMARY_FEATURES = 2**20  # beyond this even naming the terms is slow
 _FACTS = "C n_iter solver converged margin duality_gap progressive_loss progressive_error"
 _FACTS += " n_estimators learning_rate max_leaf_nodes validation_loss"
 
@@ -62,13 +56,7 @@ def describe_model(model: FittedPipeline) -> dict[str, Any]:
     store = getattr(getattr(fitted, "training", None), "url", None)
     if store is not None:
         content["training_store"] = store
-    return {key: json_data(item) for key, item in content.items()}
-
-
-def describe_term(term: "Term") -> dict[str, Any]:
-    axes = term.x if term.low is None else [term.x]
-    points = [x.astype(str) if x.dtype.kind == "M" else x for x in axes]
-    return {**vars(term), "x": points if term.low is None else points[0]}
+    return dict(json_data(content))
 
 
 def model_table(model: FittedPipeline, path: str, more: Sequence[tuple[str, str]] = ()) -> Table:
@@ -109,10 +97,8 @@ def _fit_line(facts: Mapping[str, Any]) -> str:
     if facts["model"] == "trees" and not facts["n_estimators"]:
         return "a constant, as no trees did better on held-out rows"
     if facts["model"] == "trees":
-        trees = (
-            f"{counted(facts['n_estimators'], 'tree')} of up to {facts['max_leaf_nodes']} leaves"
-        )
-        return f"{trees}, at the rate {facts['learning_rate']:g}"
+        trees, rate = counted(facts["n_estimators"], "tree"), facts["learning_rate"]
+        return f"{trees} of up to {facts['max_leaf_nodes']} leaves, at the rate {rate:g}"
     if "converged" not in facts:
         return f"exact, in {passes}" if facts["n_passes"] else ""
     if "progressive_loss" in facts:
@@ -123,11 +109,9 @@ def _fit_line(facts: Mapping[str, Any]) -> str:
 
 
 def _solver_facts(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
-    rows = (
-        [("C", f"{facts['C']:g}, by cross-validation")]
-        if facts["params"].get("C") == "auto"
-        else []
-    )
+    rows = []
+    if facts["params"].get("C") == "auto":
+        rows.append(("C", f"{facts['C']:g}, by cross-validation"))
     if isinstance(facts.get("objective"), float):
         rows.append(("Objective", f"{facts['objective']:.8g}"))
     if "margin" in facts:
@@ -144,52 +128,13 @@ def _solver_facts(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
-def features_table(
-    model: FittedPipeline, top: Mapping[object, list["Feature"]], everything: bool
-) -> Table:
-    title, names = "Features that most separate each class", class_names(model)
-    favouring = [[feature for feature in found if feature.effect > 0] for found in top.values()]
-    if len(names) == 2:
-        header = [f"for {names[1]}", "effect", "weight", "", f"for {names[0]}", "effect", "weight"]
-        pairs = [
-            (*_feature_cells(second), "", *_feature_cells(first))
-            for first, second in itertools.zip_longest(*favouring)
-        ]
-        return Table(title, header, pairs, align="<>><<>>")
-    listed = names if everything or len(names) <= MOST_LISTED else names[: MOST_LISTED // 2]
-    rows = [
-        (name, ", ".join(short_name(feature.name) for feature in features) or "-")
-        for name, features in zip(listed, favouring, strict=False)
-    ]
-    return Table(title, rows=rows, notes=note_unlisted(len(names) - len(rows), "class"), align="<~")
-
-
-def inputs_table(importances: Mapping[str, float], most: int) -> Table:
-    rows = [(short_name(name), f"{share:.1%}") for name, share in importances.items()][:most]
-    notes = note_unlisted(len(importances) - len(rows), "column")
-    return Table("Columns, by their share of the variance of the trees", rows=rows, notes=notes)
-
-
-def _feature_cells(feature: "Feature | None") -> tuple[str, str, str]:
-    if feature is None:
-        return "", "", ""
-    return short_name(feature.name), f"{feature.effect:.3g}", f"{feature.weight:.4g}"
-
-
-def summary_of(model: FittedPipeline, everything: bool) -> "Summary | None":
-    """The table of coefficients, or None if the model has none."""
-    from stream_clf.models.linear.likelihood import FittedLikelihood
-    from stream_clf.models.linear.summary import Summary
-
-    fitted = model.uncalibrated
-    small_enough = everything or fitted.schema.n_features <= _MOST_SUMMARY_FEATURES
-    return Summary.of(fitted) if isinstance(fitted, FittedLikelihood) and small_enough else None
-
-
-def summary_tables(model: FittedPipeline, summary: "Summary", everything: bool) -> list[Table]:
-    if len(summary.outcomes) == 1:
-        summary = replace(summary, outcomes=class_names(model)[-1:])
-    if model.steps:
-        note = "The terms are the columns as the feature steps leave them."
-        summary = replace(summary, notes=[note, *summary.notes])
-    return summary.tables(everything)
+def evaluation_tables(
+    model: FittedPipeline, result: Evaluation, everything: bool = False, rows: str = "row"
+) -> list[Table]:
+    """Under the model's title, and with the names that it gives the classes."""
+    names = dict(zip(model.classifier.classes.tolist(), class_names(model), strict=True))
+    shown = [names.get(label, short_name(label)) for label in result.classes.tolist()]
+    result = replace(result, classes=np.array(shown), pos_label=names.get(result.pos_label))
+    title = f"{model.uncalibrated.method.title} on {describe_rows(result, rows)}"
+    metrics, *details = result.tables(everything)
+    return [replace(metrics, title=title), *details]

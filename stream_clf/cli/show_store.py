@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_clf.chunk import kept_names
-from stream_clf.cli import terminal
 from stream_clf.data.recipe import describe_inputs, describe_recipe
 from stream_clf.display import MOST_LISTED, Table, choose_listed, facts_table, note_unlisted
 from stream_clf.location import Location
@@ -39,10 +38,6 @@ def describe_store(store: Location) -> dict[str, Any]:
         "kept": kept_names(parts[0].extras),
         "recipe": columns.recipe and columns.recipe.summary(),
     }
-
-
-def show_store(store: Mapping[str, Any], path: str) -> None:
-    terminal.show(store_tables(store, path, everything=False))
 
 
 def store_tables(store: Mapping[str, Any], path: str, everything: bool) -> list[Table]:

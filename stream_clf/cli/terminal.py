@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
@@ -64,23 +65,21 @@ def fail(message: str) -> None:
     _print_message("error: ", "bold red", message)
 
 
-def print_json(content: Mapping[str, object]) -> None:
-    print(json.dumps(content, allow_nan=False))
-
-
 def title(text: str, style: str = "bold") -> None:
     print(_styled(printable(text), style, sys.stdout))
 
 
-def show(tables: Iterable[Table]) -> None:
-    for line, style in text_lines(tables, _width(sys.stdout)):
+def show(content: Mapping[str, object] | Iterable[Table]) -> None:
+    """Print a result: data as one JSON object, or tables."""
+    if isinstance(content, Mapping):
+        print(json.dumps(content, allow_nan=False))
+        return
+    for line, style in text_lines(content, _width(sys.stdout)):
         print(_styled(line, style, sys.stdout))
 
 
 def _width(stream: TextIO) -> int:
-    from shutil import get_terminal_size
-
-    return get_terminal_size().columns if stream.isatty() else PAGE_WIDTH
+    return shutil.get_terminal_size().columns if stream.isatty() else PAGE_WIDTH
 
 
 @contextlib.contextmanager

@@ -56,26 +56,28 @@ _STYLE = {
 }
 
 
-def write_page(file: Location, model: FittedPipeline | None, evaluation: Evaluation) -> None:
+def write_page(file: Location, model: FittedPipeline | None, result: Evaluation | Drift) -> None:
     plots.require_matplotlib()
-    notes = "".join(f"<li>{escape_html(note)}</li>" for note in evaluation.notes)
-    body = f"""<dl class="figures">{"".join(map(_card, evaluation.headlines()))}</dl>
-{notes and f'<ul class="notes">{notes}</ul>'}
-<div class="sections">{"".join(_sections(model, evaluation))}</div>"""
+    if isinstance(result, Drift):
+        [table] = result.tables(everything=True)
+        topic, summary, top = "drift", table.title, ""
+        sections = [_table(replace(table, title="Columns")), *_drift_plots(result)]
+    else:
+        topic, summary = "evaluation", describe_rows(result)
+        notes = "".join(f"<li>{escape_html(note)}</li>" for note in result.notes)
+        top = f'<dl class="figures">{"".join(map(_card, result.headlines()))}</dl>\n'
+        top += notes and f'<ul class="notes">{notes}</ul>\n'
+        sections = list(_sections(model, result))
+    page = _page(model, topic, summary, f'{top}<div class="sections">{"".join(sections)}</div>')
     with file.replacing() as output:
-        output.write(_page(model, "evaluation", describe_rows(evaluation), body).encode())
+        output.write(page.encode())
 
 
-def write_drift_page(file: Location, model: FittedPipeline, drift: Drift) -> None:
-    [table] = drift.tables(everything=True)
-    sections = [_table(replace(table, title="Columns"))]
+def _drift_plots(drift: Drift) -> Iterator[str]:
     for n, name in enumerate(drift.names[: max(_MOST_TERMS, len(drift.drifted))]):
         state = "Drifted" if drift.figures["drifted"][n] else "Stable"
         caption = f"{state}, with a PSI of {drift.figures['psi'][n]:.3f}."
-        sections.append(_plot(name, caption, plots.draw_drift, drift.bins(n)))
-    body = f'<div class="sections">{"".join(sections)}</div>'
-    with file.replacing() as output:
-        output.write(_page(model, "drift", table.title, body).encode())
+        yield _plot(name, caption, plots.draw_drift, drift.bins(n))
 
 
 def _page(model: FittedPipeline | None, topic: str, summary: str, body: str) -> str:

@@ -29,7 +29,6 @@ _CURVE_STEPS = 400
 
 
 def require_matplotlib() -> None:
-    """Raise an ImportError that says what to install. Call it before a long evaluation."""
     import_optional("matplotlib", "Plots and reports need matplotlib")
 
 
@@ -56,10 +55,6 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         From `evaluate` or `evaluate_scores`.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default the current axes.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     ax = _unit_square(ax, "False positive rate", "True positive rate")
     ax.plot([0, 1], [0, 1], **GUIDE)
@@ -274,7 +269,8 @@ def draw_top_features(model: FittedPipeline, ax: Axes | None, label: object, n: 
     features = top_features(model, n)
     if not features:
         raise ValueError("There are no bars to draw: this model has no weight for each feature.")
-    label = list(features)[-1] if label is None else label
+    is_first = len(features) == 2 and model.classifier.positive == 0
+    label = list(features)[0 if is_first else -1] if label is None else label
     if label not in features:
         raise ValueError(f"The model has no class {label!r}. Choose one of its classes_.")
     ax = _axis_or_current(ax)

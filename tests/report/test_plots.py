@@ -40,6 +40,12 @@ def test_the_model_plots_show_its_history_and_weights(ax):
     assert widths == pytest.approx(dict(X.std(ddof=0) * model.coef_[0]))
 
 
+def test_top_features_are_those_of_the_positive_class(ax):
+    X, y = load_iris(return_X_y=True)
+    model = sc.LogisticRegression().fit(X, ["fraud" if k == 2 else "legit" for k in y])
+    assert sc.report.plot_top_features(model, ax).get_title() == "fraud"
+
+
 @pytest.mark.parametrize("plot", ["roc", "precision_recall", "confusion", "top_features"])
 def test_dollar_signs_are_no_formula(ax, plot):
     X, y = load_iris(return_X_y=True)

@@ -166,6 +166,14 @@ def test_command(command, tmp_path, capsys, monkeypatch):
     assert Path("drift.html").read_text().count("<img") == 7
 
 
+def test_the_report_plots_each_column(tmp_path):
+    X, y = arrays(500, 2, 0)
+    model = sc.GaussianNB().fit(X, y)
+    sc.report.write_report(tmp_path / "drift.html", model, sc.drift(model, X * [1, 9]))
+    page = (tmp_path / "drift.html").read_text()
+    assert [page.count(word) for word in ("<img", "Drifted,", "Stable,")] == [2, 1, 1]
+
+
 def test_an_older_model_has_no_profile():
     model = sc.load(Path(__file__).parents[1] / "fixtures/models-v2/centroid.sclf")
     with pytest.raises(sc.DataError, match="no profile"):
