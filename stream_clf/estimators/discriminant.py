@@ -13,8 +13,8 @@ from stream_clf.estimators.one_pass import OnePassClassifier
 class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
     """Gaussian classes with one covariance, and Fisher's projection as `transform`.
 
-    The covariance is the scatter within classes over the total weight. If it is singular, the
-    directions in which no class varies are left out.
+    The covariance is the scatter within classes over the total weight. A direction in which no
+    class varies is left out, unless the classes differ in it: then it decides.
 
     Parameters
     ----------

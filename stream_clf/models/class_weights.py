@@ -32,17 +32,13 @@ def find_factors(method: Any, schema: Schema) -> Plan[Array]:
     classes, totals = schema.labels, sums[:-1]
     if schema.multilabel:
         classes, totals = np.array([0, 1]), np.column_stack([sums[-1] - totals, totals])
-        if isinstance(method.class_weight, Mapping):
-            _check_presence_keys(positions(list(method.class_weight), classes))
+        keys = list(method.class_weight) if isinstance(method.class_weight, Mapping) else [0]
+        if (positions(keys, classes) < 0).any():  # even beside both, as they might name labels
+            raise DataError(
+                "With several labels a row, class_weight weighs the absence and the presence of "
+                'every label. Use the keys 0 and 1, or "balanced".'
+            )
     return class_factors(method.class_weight, classes, totals)
-
-
-def _check_presence_keys(found: Array) -> None:
-    if (found < 0).any():
-        raise DataError(
-            "With several labels a row, class_weight weighs the absence and the presence of "
-            'every label. Use the keys 0 and 1, or "balanced".'
-        )
 
 
 def check_class_weight(method: Any) -> None:

@@ -1,19 +1,23 @@
 """Values so far beyond the rest of their column that a model would see nothing but them.
 
-A long tail has no wide gap in it, so the test is the ratio across the gap.
+A long tail has no wide gap in it, so the test is the ratio across the gap. A fit's first pass
+clears nearly all columns by their `Peaks`, and one more pass judges the others on all their rows.
+So the verdict does not depend on the chunks.
 """
 
-import operator
-from collections.abc import Iterator
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Listing, Plan, Viewed, summarise
+from stream_clf.engine.loader import Loader
+from stream_clf.engine.plan import Listing, Pass, Plan, Several, advance, summarise
+from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.checks import largest_below
@@ -22,7 +26,9 @@ from stream_clf.kernels.rows import Array, Csr
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.models.method import Method
 from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck, may_exceed
-from stream_clf.models.units import Numbers
+from stream_clf.models.units import Numbers, packed
+
+T = TypeVar("T")
 
 _GAP, _GAP_OF_CODES = 1e6, 100.0
 _BEYOND_DIGITS = 1e14  # in a sum with such a value, float64 keeps nothing of ordinary ones
@@ -30,42 +36,112 @@ _FILL_VALUES = np.array([2.0**31, 2.0**32, 2.0**63, 2.0**64, 2.0**128, 9.97e36])
 _LEAST_FAR, _LEAST_OTHERS, _FIRST_ROWS = 997.0, 16, 256
 
 
-class FarValues(NamedTuple):
-    """Their positions in the chunk, the first of them, and the largest size of the others."""
+class Peaks(NamedTuple):
+    """The largest size in each column, and one below a tenth of it, among the rows with weight.
+
+    That one is above 0 wherever there is a gap, and at most the size at which the gap starts.
+    """
+
+    largest: Array
+    others: Array
+
+    @classmethod
+    def of(cls, chunk: Chunk, columns: Array) -> "Peaks":
+        if isinstance(chunk.rows, Csr):  # it may be very wide
+            chunk = chunk.with_rows(take_columns(chunk.rows, columns))
+            columns = np.arange(len(columns))
+        largest = _largest_below(chunk, np.full(chunk.rows.shape[1], LARGEST_VALUE))
+        # The first rows clear most columns, and spare a second scan of all.
+        for some in chunk.sliced(0, min(_FIRST_ROWS, chunk.n_rows)), chunk:
+            peaks = cls(largest[columns], _largest_below(some, largest / 10)[columns])
+            if not len(peaks.find_gaps(_LEAST_FAR / 10)):
+                break
+        return peaks
+
+    def merge(self, other: "Peaks") -> "Peaks":
+        sizes = np.array(np.broadcast_arrays(*self, *other))
+        largest = sizes.max(axis=0)
+        return Peaks(largest, sizes.max(axis=0, where=sizes < largest / 10, initial=0))
+
+    def find_gaps(self, least: float) -> Array:
+        """The places that reach this size, and have shown nothing near it."""
+        places = np.flatnonzero(self.largest >= least)
+        gaps = np.where(_are_codes(self.largest[places]), _GAP_OF_CODES, _GAP)
+        return np.asarray(places[self.others[places] < self.largest[places] / gaps])
+
+
+class Gap(NamedTuple):
+    """A column's far values, which reach a tenth of the largest, and the rest."""
 
     column: int
-    rows: Array
-    value: float
-    others: float
+    largest: float
+    first: tuple[float, float]  # the row and the value of a far one
+    n_far: int
+    least_far: float
+    n_rest: int
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, chunk: Chunk, column: int, largest: float) -> "Gap":
+        weighted = chunk.row_weights > 0
+        values, ids = _column_values(chunk, column)[weighted], chunk.ids[weighted]
+        is_far = np.abs(values) >= largest / 10
+        far, rest, rows = values[is_far], values[~is_far], ids[is_far]
+        first = (rows.min(), far[rows.argmin()]) if len(far) else (np.inf, 0.0)
+        low, high = rest.min(initial=np.inf), rest.max(initial=-np.inf)
+        least_far = np.abs(far).min(initial=np.inf)
+        return cls(column, largest, first, len(far), least_far, len(rest), low, high)
+
+    def merge(self, other: "Gap") -> "Gap":
+        return self._replace(
+            first=min(self.first, other.first),
+            n_far=self.n_far + other.n_far,
+            least_far=min(self.least_far, other.least_far),
+            n_rest=self.n_rest + other.n_rest,
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
+        )
+
+    @property
+    def others(self) -> float:
+        return max(-self.low, self.high)
+
+    @property
+    def blinds(self) -> bool:
+        """A code may stand in most rows. Many that vary are real, as times beside 0 and -1."""
+        is_wide = len(Peaks(np.array([self.largest]), np.array([self.others])).find_gaps(0)) > 0
+        is_odd = self.n_far < self.n_rest or self.least_far == self.largest
+        return is_wide and is_odd and self.n_rest >= _LEAST_OTHERS and self.low < self.high
 
 
-def find_far_values(chunk: Chunk, columns: Array) -> Iterator[FarValues]:
-    """In these columns, among the rows with weight. Still larger values are for `SizeCheck`."""
-    if isinstance(chunk.rows, Csr):  # it may be very wide
-        stored, names, columns = take_columns(chunk.rows, columns), columns, np.arange(len(columns))
-        chunk = chunk.with_rows(stored)
-    else:
-        names = np.arange(chunk.rows.shape[1])
-    weights = chunk.row_weights
-    largest = _largest_below(chunk, np.full(len(names), LARGEST_VALUE))
-    columns = columns[largest[columns] >= _LEAST_FAR]
-    gaps = np.full(len(names), _GAP)
-    gaps[columns[_are_codes(largest[columns])]] = _GAP_OF_CODES
-    # The first rows clear most columns, and spare a second scan of all.
-    for some in chunk.sliced(0, min(_FIRST_ROWS, chunk.n_rows)), chunk:
-        others = _largest_below(some, largest / 10)
-        columns = columns[(largest / gaps >= others)[columns]]
-        if not len(columns):
-            return
-    for column in columns[others[columns] > 0].tolist():
-        own = take_columns(chunk.rows, np.array([column]))
-        values = (to_matrix(own).toarray() if isinstance(own, Csr) else own)[:, 0].astype(float)
-        far = np.abs(values) >= largest[column] / 10
-        rows, rest = np.flatnonzero(far & (weights > 0)), values[~far & (weights > 0)]
-        # A code may stand in most rows. Many values that vary are real, as times beside 0 and -1.
-        odd = len(rows) < len(rest) or not np.ptp(np.abs(values[rows]))
-        if odd and len(rest) >= _LEAST_OTHERS and np.ptp(rest):
-            yield FarValues(int(names[column]), rows, float(values[rows[0]]), float(others[column]))
+def _find_gaps(peaks: Peaks, columns: Array, least: float = _LEAST_FAR) -> Plan[list[Gap]]:
+    """The gaps that would blind a model. It takes a pass only if the peaks leave a doubt."""
+    places = peaks.find_gaps(least)
+    places = places[peaks.others[places] > 0]
+    if not len(places):
+        return []
+    measure = functools.partial(_measure_gaps, columns[places], peaks.largest[places])
+    by_chunk = yield from summarise(Listing(measure), "far values")
+    gaps = (functools.reduce(Gap.merge, parts) for parts in zip(*by_chunk, strict=True))
+    return [gap for gap in gaps if gap.blinds]
+
+
+def _measure_gaps(columns: Array, largest: Array, chunk: Chunk) -> list[Gap]:
+    return list(map(functools.partial(Gap.of, chunk), columns.tolist(), largest.tolist()))
+
+
+def drop_far_rows(chunk: Chunk) -> Chunk:
+    """The rows that hold no far value, as judged among these rows."""
+    columns, is_near = np.arange(chunk.rows.shape[1]), np.ones(chunk.n_rows, bool)
+    for gap in run_on(_find_gaps(Peaks.of(chunk, columns), columns), [chunk]):
+        is_near &= np.abs(_column_values(chunk, gap.column)) < gap.least_far
+    return chunk.take(np.flatnonzero(is_near))
+
+
+def _column_values(chunk: Chunk, column: int) -> Array:
+    own = take_columns(chunk.rows, np.array([column]))
+    return np.asarray(to_matrix(own).toarray() if isinstance(own, Csr) else own, float)[:, 0]
 
 
 def _largest_below(chunk: Chunk, ceilings: Array) -> Array:
@@ -83,72 +159,105 @@ def _are_codes(sizes: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class FarCheck(SizeCheck):
-    """The check of training rows. It also refuses any far value in the columns `numbers`.
+class FarCheck:
+    """The reducer that checks training rows, and refuses any far value in the columns `numbers`.
 
     Without those, a fit keeps its exact objective. It then refuses only values that leave float64
     no digits for the others: a code, or a row of them.
     """
 
-    numbers: Array | None = None
+    sizes: SizeCheck
+    width: int
+    numbers: Array | None
     # A shuffle picks from the same chunks many times, and they are scanned only once.
     _small: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return FarCheck, (self.limit, self.title, self.names, self.first_index, self.numbers)
+        return FarCheck, (self.sizes, self.width, self.numbers)
 
     __dask_tokenize__ = __reduce__
 
     @classmethod
     def of(cls, method: Method, schema: Schema) -> Self:
-        check, numbers = super().of(method, schema), Numbers.of(schema)
-        if numbers is None or check.limit == np.inf:
-            return check
-        return replace(check, limit=min(check.limit, LARGEST_VALUE), numbers=numbers.columns)
+        sizes, numbers = SizeCheck.of(method, schema), Numbers.of(schema)
+        if numbers is None or sizes.limit == np.inf:
+            return cls(sizes, schema.n_features, None)
+        sizes = replace(sizes, limit=min(sizes.limit, LARGEST_VALUE))
+        return cls(sizes, schema.n_features, numbers.columns)
 
-    def __call__(self, chunk: Chunk) -> Chunk:
-        self.check_weights(chunk)
-        if self.limit == np.inf or not chunk.n_rows:
-            return chunk
-        is_huge = self._may_be_huge(chunk)
-        if not is_huge and self.numbers is None:
-            return chunk
-        packed = (
-            chunk.with_rows(chunk.rows.packed()) if isinstance(chunk.rows, Scattered) else chunk
-        )
-        if is_huge:
-            self.check(packed.rows)
-        for far in self._refused(packed):
+    def applied(self, plan: Plan[T]) -> Plan[T]:
+        """The plan, with its rows checked up to the end of its first full pass."""
+        state, seen_all = advance(plan), False
+        while isinstance(state, Pass):
+            checks, seen_all = not seen_all, seen_all or not is_sample(state.order)
+            state = advance(plan, (yield from self._serve(state)) if checks else (yield state))
+        return state.result
+
+    def refuse(self) -> Plan[None]:
+        """The check in a pass of its own."""
+        yield from self.applied(summarise(Several([]), "far values"))
+
+    def refuse_in(self, chunk: Chunk) -> None:
+        run_on(self.refuse(), [chunk])
+
+    def start(self) -> Peaks:
+        return Peaks(np.zeros(1), np.zeros(1))
+
+    def add(self, peaks: Peaks, chunk: Chunk) -> Peaks:
+        if not self._check_sizes(chunk) and self.numbers is None:
+            # Unscanned rows may be the ordinary ones of any column.
+            return peaks.merge(Peaks(np.ones(1), np.zeros(1)))
+        return peaks.merge(Peaks.of(packed(chunk), self._columns))
+
+    @property
+    def _columns(self) -> Array:
+        return np.arange(self.width) if self.numbers is None else self.numbers
+
+    def _serve(self, request: Pass) -> Plan[object]:
+        if is_sample(request.order) or self.sizes.limit == np.inf:
+            return (yield request.through(self._checked))
+        peaks, summary = yield replace(request, reducer=Several([self, request.reducer]))
+        for gap in (yield from self._find_refused(peaks)):
             raise DataError(
-                f"Row {chunk.ids[far.rows[0]]} (counted from 0) has {far.value:.15g} in "
-                f"{self._name(far.column)}, where ordinary values are within "
-                f"±{far.others:.3g}. {self.title} would learn nothing from those. If it means "
-                f"'missing', say so ({with_option_names('--missing')}), replace it or drop the "
-                "row. If it is real, take logarithms, or use the additive model."
+                f"Row {gap.first[0]} (counted from 0) has {gap.first[1]:.15g} in "
+                f"{self.sizes.name(gap.column)}, where ordinary values are within "
+                f"±{gap.others:.3g}. {self.sizes.title} would learn nothing from those. If it "
+                f"means 'missing', say so ({with_option_names('--missing')}), replace it or drop "
+                "the row. If it is real, take logarithms, or use the additive model."
             )
+        return summary
+
+    def _find_refused(self, peaks: Peaks) -> Plan[list[Gap]]:
+        if self.numbers is not None:
+            return (yield from _find_gaps(peaks, self.numbers))
+        if peaks.largest.max() < _BEYOND_DIGITS:
+            return []
+        gaps = yield from _find_gaps(peaks, self._columns, _BEYOND_DIGITS)
+        rows = [gap.first[0] for gap in gaps if gap.largest / _BEYOND_DIGITS > gap.others]
+        pairs = zip(gaps, _are_codes(np.array([gap.largest for gap in gaps])), strict=True)
+        return [gap for gap, is_code in pairs if is_code or rows.count(gap.first[0]) > 1]
+
+    def _checked(self, chunk: Chunk) -> Chunk:
+        self._check_sizes(chunk)
         return chunk
 
-    def _refused(self, chunk: Chunk) -> list[FarValues]:
-        if self.numbers is not None:
-            return list(find_far_values(chunk, self.numbers))
-        found = find_far_values(chunk, np.arange(chunk.rows.shape[1]))
-        huge = [far for far in found if abs(far.value) > _BEYOND_DIGITS]
-        rows = [far.rows[0] for far in huge if abs(far.value) / _BEYOND_DIGITS > far.others]
-        codes = _are_codes(np.abs([far.value for far in huge]))
-        pairs = zip(huge, codes, strict=True)
-        return [far for far, is_code in pairs if is_code or rows.count(far.rows[0]) > 1]
-
-    def _may_be_huge(self, chunk: Chunk) -> bool:
+    def _check_sizes(self, chunk: Chunk) -> bool:
+        """Refuse what would overflow. Returns whether any value may be beyond float64's digits."""
+        self.sizes.check_weights(chunk)
         sources = chunk.rows.sources if isinstance(chunk.rows, Scattered) else [chunk.rows]
-        for values in map(values_of, sources):
+        for values in map(values_of, sources if self.sizes.limit < np.inf else []):
             if values.dtype.kind == "f" and id(values) not in self._small:
                 if may_exceed(values, _BEYOND_DIGITS):
+                    self.sizes.check(packed(chunk).rows)
                     return True
                 self._small[id(values)] = values
         return False
 
 
-def refuse_far_values(method: Method, schema: Schema) -> Plan[None]:
-    """One more pass after a fit that failed, for a far value in any column."""
-    check = replace(FarCheck.of(method, schema), numbers=np.arange(schema.n_features))
-    yield from summarise(Viewed(Listing(operator.attrgetter("n_rows")), check), "far values")
+def run_on(plan: Plan[T], parts: Sequence[Chunk | Loader]) -> T:
+    """The result of a plan of plain passes, in this thread."""
+    state = advance(plan)
+    while isinstance(state, Pass):
+        chunks = (part.load() if isinstance(part, Loader) else part for part in parts)
+        state = advance(plan, functools.reduce(state.reducer.add, chunks, state.reducer.start()))
+    return state.result

@@ -18,7 +18,6 @@ from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
-from stream_clf.models.overflow import size_checked
 from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.profile import merge_profiles
 from stream_clf.models.profiling import with_profile
@@ -51,12 +50,12 @@ def plan_of(
 
     check = FarCheck.of(method, schema)
     if file is None:
-        return size_checked(plan_with(Checkpoint()), check)
+        return check.applied(plan_with(Checkpoint()))
     settings = {name: repr(value) for name, value in method.settings().items()}
     settings |= {"model": method.title, "classes": repr(schema.labels.tolist())}
     if Numbers.of(schema):
         settings["units"] = "standardised"
-    return size_checked(checkpointed(plan_with, Location.of(file), settings), check)
+    return check.applied(checkpointed(plan_with, Location.of(file), settings))
 
 
 def _standardised_fit(

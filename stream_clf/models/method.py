@@ -165,6 +165,7 @@ def check_alike(name: str, value: Any, template: Any) -> None:
         check_array(name, value, template.shape, template.dtype)
     elif is_dataclass(template):
         for part in fields(template):
-            check_alike(name, getattr(value, part.name), getattr(template, part.name))
+            if getattr(value, part.name) is not None or part.default is not None:  # or optional
+                check_alike(name, getattr(value, part.name), getattr(template, part.name))
     else:
         check_part(name, value == template)

@@ -2,19 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Pass, Plan, relayed
-from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.kernels.columns import values_of
 from stream_clf.kernels.rows import Array, Csr, Rows
-
-T = TypeVar("T")
 
 LARGEST_VALUE = 1e150  # a hundred million of its squares still have a finite sum
 
@@ -65,12 +61,12 @@ class SizeCheck:
             k = int(above.argmax())
             column = int(rows.indices[k]) if isinstance(rows, Csr) else k % rows.shape[1]
             raise DataError(
-                f"The value {values.flat[k]} of {self._name(column)} is too large for "
+                f"The value {values.flat[k]} of {self.name(column)} is too large for "
                 f"{self.title}, whose sums may overflow beyond {self.limit:g}. Replace the value "
                 "or drop its row. If it is a real measurement, give the feature in larger units."
             )
 
-    def _name(self, column: int) -> str:
+    def name(self, column: int) -> str:
         if self.names is not None:
             return f"the feature {self.names[column]!r}"
         if self.first_index is not None:
@@ -81,17 +77,3 @@ class SizeCheck:
 def may_exceed(values: Array, limit: float = LARGEST_VALUE) -> bool:
     """False only if no value does. The sum of squares is the quickest scan, and never warns."""
     return not float(np.vdot(values, values)) ** 0.5 <= limit
-
-
-def size_checked(plan: Plan[T], check: SizeCheck) -> Plan[T]:
-    """The plan, with its rows checked up to the end of its first full pass."""
-    seen_all = False
-
-    def relay(request: Pass) -> Pass:
-        nonlocal seen_all
-        if seen_all:
-            return request
-        seen_all = not is_sample(request.order)
-        return request.through(check)
-
-    return relayed(plan, relay)

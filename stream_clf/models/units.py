@@ -22,7 +22,8 @@ from stream_clf.kernels.features import centre_sparse
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.models.method import check_array, check_part
-from stream_clf.stats.moments import Moments, MomentsOf
+from stream_clf.stats.covariance import RESOLVED
+from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
 T = TypeVar("T")
 
@@ -51,10 +52,8 @@ class Numbers:
         recipe, inputs = schema.recipe, schema.inputs
         if recipe is None or recipe.divide is not None:
             return None
-        quadratic, weighed = (
-            recipe.steps == ["QuadraticFeatures"],
-            recipe.steps == ["TfidfTransformer"],
-        )
+        quadratic = recipe.steps == ["QuadraticFeatures"]
+        weighed = recipe.steps == ["TfidfTransformer"]
         if quadratic or weighed:  # they leave numbers in their places and their units
             raw = {key: item for key, item in recipe.to_json().items() if key != "steps"}
             inputs = input_columns(StoredRecipe(raw))
@@ -78,21 +77,33 @@ class Numbers:
 
     def scaling(self, moments: Moments, centres: bool = False) -> "Scaling":
         """A constant is its own scale. If it is centred, it counts as 0 until it has varied."""
-        means, sizes = moments.means[0], np.bincount(self.units)
-        deviations, magnitudes = (
-            np.sqrt(np.bincount(self.units, squares) / sizes)[self.units]
-            for squares in (moments.variances[0], means**2)
-        )
+        means = moments.means[0]
+        deviations = np.sqrt(self._mean_by_unit(moments.variances[0]))
+        magnitudes = np.sqrt(self._mean_by_unit(means**2))
         varies = deviations > 4 * np.spacing(magnitudes)  # by more than rounding
         of_constants = np.inf if centres else np.where(magnitudes > 0, magnitudes, 1.0)
-        scales = np.ones(self.width)
-        scales[self.columns] = np.where(varies, deviations, of_constants)
-        if self.quadratic:
-            products = (scale * scales[first:] for first, scale in enumerate(scales))
-            scales = np.concatenate([scales, *products])
+        scales = self._of_features(np.where(varies, deviations, of_constants))
         origin = np.zeros(len(scales))
         origin[self.columns] = means * centres
         return Scaling(scales, origin, np.flatnonzero(origin))
+
+    def count_scales(self, means: Array, mean_squares: Array) -> Array:
+        """The units in which each number has the variance of a count, which is its mean."""
+        variances = self._mean_by_unit(mean_squares - means**2)
+        means = self._mean_by_unit(means)
+        scales = np.where(variances > RESOLVED * means**2, ratio(variances, means), means)
+        return self._of_features(np.where(scales > 0, scales, 1.0))
+
+    def _mean_by_unit(self, values: Array) -> Array:
+        return np.asarray(np.bincount(self.units, values) / np.bincount(self.units))[self.units]
+
+    def _of_features(self, of_numbers: Array) -> Array:
+        scales = np.ones(self.width)
+        scales[self.columns] = of_numbers
+        if not self.quadratic:
+            return scales
+        products = (scale * scales[first:] for first, scale in enumerate(scales))
+        return np.concatenate([scales, *products])
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +115,7 @@ class Scaling:
     centred: Array
 
     def __call__(self, chunk: Chunk) -> Chunk:
-        rows = chunk.rows.packed() if isinstance(chunk.rows, Scattered) else chunk.rows
+        rows = packed(chunk).rows
         if not (isinstance(rows, Csr) and len(self.centred)):
             origin = self.origin if len(self.centred) else None
             return Standardise(origin, self.scales)(chunk.with_rows(rows))
@@ -128,6 +139,11 @@ class ScaledSchema(Schema):
     """For a solver that reads the rows as they are, and puts the scales in its penalty."""
 
     scales: Array | None = None
+
+
+def packed(chunk: Chunk) -> Chunk:
+    """The chunk, with a copy of its rows if a shuffle has left them scattered."""
+    return chunk.with_rows(chunk.rows.packed()) if isinstance(chunk.rows, Scattered) else chunk
 
 
 def number_inputs(inputs: Sequence[InputColumn]) -> list[InputColumn]:

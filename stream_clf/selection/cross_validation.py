@@ -26,7 +26,6 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.auto import resolved
 from stream_clf.models.far_values import FarCheck
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
-from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.profiling import with_profile
@@ -188,7 +187,7 @@ def cross_validate(
     runner = TrialRunner(rows, scoring, statistics.without if statistics.nbytes else None)
     batches, footprint = in_batches(runnable, runner, statistics.nbytes)
     with rows.passes(replace(footprint, task=max(footprint.task, statistics.nbytes))) as passes:
-        plan = size_checked(statistics.plan(), FarCheck.of(methods[0].classifier, data.schema))
+        plan = FarCheck.of(methods[0].classifier, data.schema).applied(statistics.plan())
         runner = replace(runner, positive=passes.run(with_positive_class(plan, data.schema))[1])
         for batch in batches:
             passes.run(runner.plan(batch))

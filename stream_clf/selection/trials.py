@@ -25,7 +25,6 @@ from stream_clf.models.far_values import FarCheck
 from stream_clf.models.fitting import plan_of
 from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
-from stream_clf.models.overflow import size_checked
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.profiling import with_profile
 from stream_clf.models.steps.base import FittedStep, cut_for_growth
@@ -198,7 +197,7 @@ class TrialRunner:
         method, schema, rules = stacked.method, stacked.schema, dict[Trial, DecisionRule]()
         plan = method.solve(schema, stacked.variants(), None, Checkpoint())
         scaled = method.standardised(with_class_weights(plan, method, schema), schema)
-        checked = size_checked(scaled, FarCheck.of(method, schema))
+        checked = FarCheck.of(method, schema).applied(scaled)
         found, numbers = (yield from self._recorded(checked, stacked.trials)) or ((), None)
         for trial, solutions in zip(stacked.trials, found, strict=False):
             own: Any = trial.method.classifier
@@ -243,7 +242,7 @@ class TrialRunner:
                 summary = self.known(reducer, split)
             else:
                 check = FarCheck.of(sharers[0].method.classifier, schema)
-                plan = size_checked(summarise(reducer, "statistics"), check)
+                plan = check.applied(summarise(reducer, "statistics"))
                 summary = yield from self._recorded(plan, sharers)
             unresolved = []
             for trial in sharers if summary is not None else ():

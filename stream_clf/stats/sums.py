@@ -1,32 +1,39 @@
 """The weighted sum of each column, by class or pooled: the counts of naive Bayes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from stream_clf.chunk import Chunk, frozen, to_matrix
 from stream_clf.errors import DataError
-from stream_clf.kernels.columns import values_of, with_values
+from stream_clf.kernels.columns import take_columns, values_of, with_values
+from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.products import add_by_group, add_by_label
-from stream_clf.kernels.rows import Array, Rows
+from stream_clf.kernels.rows import Array, Rows, column, count, span, value
 from stream_clf.stats.moments import groups_of, place
 
 
 @dataclass(frozen=True, eq=False)
 class Sums:
+    """`powers` has two rows for a table's numbers: the sums of their squares and fractions."""
+
     weights: Array  # (classes,)
     sums: Array  # (classes, columns)
+    powers: Array | None = field(default=None, kw_only=True)  # not in files before version 3
 
-    def merge(self, other: "Sums") -> "Sums":
-        return Sums(self.weights + other.weights, self.sums + other.sums)
+    def merge(self, other: Self) -> Self:
+        powers = None if self.powers is None or other.powers is None else self.powers + other.powers
+        weights, sums = self.weights + other.weights, self.sums + other.sums
+        return replace(self, weights=weights, sums=sums, powers=powers)
 
-    def scaled(self, factor: float) -> "Sums":
-        return Sums(factor * self.weights, factor * self.sums)
+    def scaled(self, factor: float) -> Self:
+        powers = None if self.powers is None else factor * self.powers
+        return replace(self, weights=factor * self.weights, sums=factor * self.sums, powers=powers)
 
-    def placed(self, positions: Array, n_classes: int) -> "Sums":
-        return Sums(
-            place(self.weights, positions, n_classes), place(self.sums, positions, n_classes)
-        )
+    def placed(self, positions: Array, n_classes: int) -> Self:
+        weights = place(self.weights, positions, n_classes)
+        return replace(self, weights=weights, sums=place(self.sums, positions, n_classes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +42,11 @@ class LabelSums(Sums):
 
     whole: Sums
 
-    def merge(self, other: "LabelSums") -> "LabelSums":  # type: ignore[override]
-        return LabelSums(**vars(super().merge(other)), whole=self.whole.merge(other.whole))
+    def merge(self, other: Self) -> Self:
+        return replace(super().merge(other), whole=self.whole.merge(other.whole))
 
-    def scaled(self, factor: float) -> "LabelSums":
-        return LabelSums(**vars(super().scaled(factor)), whole=self.whole.scaled(factor))
-
-    def placed(self, positions: Array, n_classes: int) -> "LabelSums":
-        return LabelSums(**vars(super().placed(positions, n_classes)), whole=self.whole)
+    def scaled(self, factor: float) -> Self:
+        return replace(super().scaled(factor), whole=self.whole.scaled(factor))
 
     def against_rest(self, label: int) -> Sums:
         """Two classes: the rows without the label, and those with it."""
@@ -58,6 +62,7 @@ class SumsOf:
     n_features: int
     n_classes: int | None = None
     multilabel: bool = field(default=False, kw_only=True)
+    numbers: tuple[int, ...] = field(default=(), kw_only=True)  # the columns that get `powers`
 
     @property
     def nbytes(self) -> int:
@@ -66,19 +71,17 @@ class SumsOf:
     def start(self) -> Sums:
         n_groups = self.n_classes or 1
         arrays = np.zeros(n_groups), np.zeros((n_groups, self.n_features))
-        return (
-            LabelSums(*arrays, SumsOf(self.n_features).start())
-            if self.multilabel
-            else Sums(*arrays)
-        )
+        powers = np.zeros((2, len(self.numbers))) if self.numbers else None
+        if self.multilabel:
+            return LabelSums(*arrays, SumsOf(self.n_features).start(), powers=powers)
+        return Sums(*arrays, powers=powers)
 
     def add(self, summary: Sums, chunk: Chunk) -> Sums:
-        counts, weights, grouped, n_groups = (
-            self.counts(chunk),
-            chunk.row_weights,
-            summary,
-            self.n_classes,
-        )
+        counts, weights = self.counts(chunk), chunk.row_weights
+        grouped, n_groups = summary, self.n_classes
+        if summary.powers is not None:
+            numbers = frozen(take_columns(counts, np.array(self.numbers)))
+            _add_powers(numbers, weights, *summary.powers)
         if isinstance(summary, LabelSums):
             add_by_label(counts, weights, chunk.labels, summary.weights, summary.sums)
             grouped, n_groups = summary.whole, None
@@ -106,6 +109,16 @@ class FlagsOf(SumsOf):
                 f"{_first(chunk, (values < 0) | (values > 1))}. Set binarize to a threshold."
             )
         return chunk.rows
+
+
+@kernel
+def _add_powers(rows: Rows, weights: Array, squares: Array, fractions: Array) -> None:
+    for i in range(count(rows)):
+        start, stop = span(rows, i)
+        for k in range(start, stop):
+            j, x = column(rows, k), np.float64(value(rows, i, k))
+            squares[j] += weights[i] * x * x
+            fractions[j] += weights[i] * (x - np.floor(x))
 
 
 def flags(rows: Rows, threshold: float) -> Rows:

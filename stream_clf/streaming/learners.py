@@ -241,7 +241,7 @@ class LiveBatches(LiveModel):
         if rows.row_weights.any():
             recent = concatenated([*self._first, rows]) if self._first else rows
             number = self._n_learnt - self._n_before + rows.n_rows - recent.n_rows
-            FarCheck.of(self.method, self.schema)(recent.numbered(number, None))
+            FarCheck.of(self.method, self.schema).refuse_in(recent.numbered(number, None))
         if self._half_life is not None:
             ages = np.arange(np.count_nonzero(rows.row_weights), -1, -1)
             before, *shares = 0.5 ** (ages / self._half_life)

@@ -87,8 +87,22 @@ def test_lda_ignores_redundant_and_constant_columns():
     expected = LDA().fit(X, y).predict_proba(X)
     for layout in LAYOUTS:
         np.testing.assert_allclose(LDA().fit(layout(padded), y).predict_proba(padded), expected)
-    with pytest.warns(DataWarning, match="column 5 .*varies within none"):
-        LDA().fit(np.column_stack([X, y]), y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("hidden", [False, True], ids=["a column", "a sum of levels"])
+def test_lda_uses_a_direction_that_is_constant_within_classes(hidden, layout):
+    X, y, weights = correlated(3)
+    levels = np.eye(4)[2 * (y == 0) + np.arange(N_ROWS) % 2]
+    rows = np.column_stack([X, levels if hidden else 0.1 + 1e-3 * (y == 0)])
+    found = LDA().fit(as_dataset(layout(rows), y, weights, chunk_rows=50)).predict_proba(rows)
+    np.testing.assert_allclose(found[:, 0], y == 0, atol=1e-12)
+    # The other two compete as they do without that direction.
+    rest = np.column_stack([X, levels[:, [0, 2]]]) if hidden else X
+    scores = LDA().fit(rest, y, weights).decision_function(rest)[y > 0]
+    expected = 1 / (1 + np.exp(scores[:, 1] - scores[:, 2]))
+    np.testing.assert_allclose(found[y > 0, 2], expected, atol=1e-3)
 
 
 def test_fishers_projection_equals_scikit_learns():

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import stream_clf as sc
+from stream_clf.data.arrays import as_dataset
 from tests.catalog import MODELS, model_class
 
 RANDOM = np.random.default_rng(0)
@@ -60,6 +61,23 @@ def test_fill_values_in_an_array_are_named_unless_they_have_no_weight(name, valu
         model_class(name)().fit(layout(rows), Y)
     if name != "perceptron":
         assert model_class(name)().fit(layout(rows), Y, weights).score(X, Y) > 0.8
+
+
+@pytest.mark.parametrize("chunk_rows", [10, 100, 3000])
+def test_the_verdict_does_not_depend_on_the_chunks(chunk_rows, tmp_path):
+    def table(rows):
+        data = written(tmp_path / "t.csv", rows)
+        return sc.write_dataset(tmp_path / f"{rows.max()}.zarr", data, chunk_rows=chunk_rows)
+
+    coded, tail = X.copy(), X.copy()
+    coded[200:300, 1] = 99_999_999  # a chunk of nothing else
+    with pytest.raises(sc.DataError, match=r"Row 200 .* 99999999 in the feature 'b'"):
+        sc.GaussianNB().fit(table(coded))
+    coded[200:300, 1] = 3.4e38
+    with pytest.raises(sc.DataError, match=r"Row 200 .* in column 1 "):
+        sc.GaussianNB().fit(as_dataset(coded, Y, chunk_rows=chunk_rows))
+    tail[[5, 1005, 2005, 2505], 2] = 1e9, 1e7, 1e5, 5e8  # far only within their own chunks
+    assert sc.GaussianNB().fit(table(tail)).n_rows_seen_ == len(X)
 
 
 def test_an_online_fit_that_codes_spoil_names_them():

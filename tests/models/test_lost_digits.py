@@ -119,13 +119,19 @@ def test_columns_that_repeat_each_other_exactly_take_one_pass(model):
     assert clone(model).fit(wide, np.arange(20) % 2).n_passes_ == 1
 
 
-def test_sums_that_have_lost_digits_and_cannot_be_made_again_are_reported():
+def test_sums_that_have_lost_digits_and_cannot_be_made_again_are_refused():
     X, y = start_and_end()
     model = LDA().fit(X, y)
     fitted = fitted_of(model)  # as a file of format version 1 holds it
     set_fitted(model, replace(fitted, summary=replace(fitted.summary, roots=None)))
-    with pytest.warns(sc.DataWarning, match="have lost digits.*Fit it again"):
+    with pytest.raises(sc.DataError, match=r"have lost digits.*Fit it again"):
         model.partial_fit(X, y)
+
+
+def test_a_saved_model_of_fewer_rows_than_columns_takes_more(tmp_path):
+    X, y = np.random.default_rng(0).random((90, 50)), np.arange(90) % 2
+    sc.save(LDA().fit(X[:20], y[:20]), tmp_path / "m.sclf")
+    assert_exact(sc.load(tmp_path / "m.sclf").partial_fit(X[20:], y[20:]), X, y)
 
 
 @pytest.mark.parametrize("model", [sc.NearestCentroid(), sc.KNeighborsClassifier()], ids=repr)

@@ -128,6 +128,29 @@ def test_divide_and_plain_numbers_keep_their_units(tmp_path):
     np.testing.assert_allclose(sc.RidgeClassifier(alpha=50).fit(X / 2, y).coef_.ravel(), expected)
 
 
+@pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB"])
+@pytest.mark.parametrize("columns", [NUMBERS, [*NUMBERS, "shop"]], ids=len)
+def test_naive_bayes_counts_numbers_in_units_of_their_dispersion(name, columns, tmp_path):
+    frame, y = table()
+    frame = frame.assign(income=frame.income.abs())
+    X = pd.get_dummies(frame[columns]).astype(float)
+    X[NUMBERS] *= X[NUMBERS].mean() / X[NUMBERS].var(ddof=0)
+    expected = getattr(naive_bayes, name)().fit(X, y).predict_proba(X)
+    for n, rows in enumerate([frame[columns], in_other_units(frame)[columns]]):
+        first = stored(tmp_path / f"{n}.csv", rows[:100], y[:100])
+        sc.save(getattr(sc, name)().fit(first), tmp_path / "m.sclf")
+        model = sc.load(tmp_path / "m.sclf").partial_fit(rows[100:], y[100:])
+        np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-5)
+
+
+def test_naive_bayes_takes_a_table_of_whole_numbers_for_counts(tmp_path):
+    _, y = table()
+    counts = pd.DataFrame(np.random.default_rng(0).geometric(0.2, (600, 3)), columns=NUMBERS)
+    model = sc.MultinomialNB().fit(stored(tmp_path / "t.csv", counts, y))
+    expected = naive_bayes.MultinomialNB().fit(counts, y).feature_log_prob_
+    np.testing.assert_allclose(model.feature_log_prob_, expected)
+
+
 def test_the_places_of_a_vector_share_one_scale():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(300, 3)) * [500, 50, 5], random.integers(2, size=300)

@@ -26,7 +26,7 @@ from stream_clf.models.classifier import (
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import array, check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
-from stream_clf.models.units import number_inputs
+from stream_clf.models.units import number_inputs, packed
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
 from stream_clf.stats.moments import ratio
@@ -175,7 +175,7 @@ class DynamicMethod(IncrementalMethod):
         )
         filters, changes = yield Pass(Several([filtering, _LabelChanges()]), "filter", InOrder())
         if afresh and changes.show_sorting:  # then the order is not that of time
-            filters = yield Pass(Viewed(filtering, _packed), "filter", Shuffled(0, 0))
+            filters = yield Pass(Viewed(filtering, packed), "filter", Shuffled(0, 0))
         require_weight(filters.class_weights.sum(), schema)
         return self.fitted_from(replace(start.schema, classes=schema.classes), filters)
 
@@ -219,10 +219,6 @@ class _LabelChanges:
         rows = np.array([n for n in self.class_rows.values() if n], float)
         by_chance = rows.sum() - rows @ rows / max(rows.sum(), 1)
         return bool(0 < self.count < min(_MOST_SORTED_RUNS * len(rows), by_chance / 4))
-
-
-def _packed(chunk: Chunk) -> Chunk:
-    return chunk.take(np.arange(chunk.n_rows))
 
 
 def _is_wide(schema: Schema) -> bool:

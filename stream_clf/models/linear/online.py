@@ -18,7 +18,7 @@ from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
-from stream_clf.models.far_values import refuse_far_values
+from stream_clf.models.far_values import FarCheck
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod, is_count
 from stream_clf.models.linear.online_checks import (
     compare_with_constant,
@@ -227,7 +227,8 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             loss = measure.mean((yield from summarise(measure, "training loss")))
         unconverged = doubtful and not has_levelled_off(online, epochs, loss)
         if (unconverged and online.rule.rate) or is_no_gain(online, epochs.learner, loss):
-            yield from refuse_far_values(self, schema)
+            every_column = np.arange(schema.n_features)
+            yield from replace(FarCheck.of(self, schema), numbers=every_column).refuse()
         if unconverged:
             fitted.warn_unconverged(f"after max_iter={self.max_iter} epochs {self.why_unconverged}")
         warn_of_swamped_columns(online, epochs.learner, schema)

@@ -12,7 +12,7 @@ import numpy as np
 from stream_clf.chunk import Chunk, concatenated
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Csr
-from stream_clf.models.far_values import find_far_values
+from stream_clf.models.far_values import drop_far_rows
 from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.units import Numbers
 from stream_clf.stats.moments import Moments, MomentsOf
@@ -64,12 +64,8 @@ class RunningUnits:
         return chunk.with_rows(with_values(rows, values_of(rows).clip(-limits, limits)))
 
     def _revise(self) -> None:
-        block, width = concatenated(self._block), len(self._numbers.columns)
-        weights = block.row_weights.copy()
-        for far in find_far_values(block, np.arange(width)):
-            weights[far.rows] = 0.0
-        reducer, near = MomentsOf(width), block.take(np.flatnonzero(weights))
-        self.moments = self._settled.merge(reducer.add(reducer.start(), near))
+        block, reducer = concatenated(self._block), MomentsOf(len(self._numbers.columns))
+        self.moments = self._settled.merge(reducer.add(reducer.start(), drop_far_rows(block)))
         self._scaling, self._block = self._scaling_of(self.moments), [block]
         if self._n_rows >= _FIRST_ROWS:
             self._settled, self._block = self.moments, []

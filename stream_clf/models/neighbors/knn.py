@@ -1,6 +1,5 @@
 """A vote of the nearest training rows."""
 
-import functools
 from collections.abc import Sequence
 
 from stream_clf.arguments import check_choice, check_integer
@@ -9,10 +8,10 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.plan import Pass, Plan, Reducer
+from stream_clf.engine.plan import Pass, Plan, summarise
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
-from stream_clf.models.far_values import FarCheck
+from stream_clf.models.far_values import FarCheck, run_on
 from stream_clf.models.method import check_part, immutable, require_weight
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
@@ -21,7 +20,7 @@ from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import values_per_row
 from stream_clf.models.units import Numbers, check_scales
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.stats.moments import Moments, MomentsOf
+from stream_clf.stats.moments import MomentsOf
 
 _MOST_COMPARED_PRODUCTS = 1e12
 _CHECKED_PARTS = 4  # enough rows to compare the scales of the columns
@@ -108,11 +107,13 @@ class NeighborsMethod(ClassifierMethod):
         parts: Sequence[Chunk | Loader],
     ) -> FittedNeighbors:
         scales, numbers, reducer = None, Numbers.of(schema), MomentsOf(schema.n_features)
+        check = FarCheck.of(self, schema)
         if numbers is not None:
-            scales = numbers.scaling(self._moments(numbers.reducer, schema, parts)).scales
+            scales = numbers.scaling(run_on(check.applied(numbers.measure()), parts)).scales
         elif reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
             some = parts[:: -(-len(parts) // _CHECKED_PARTS)]
-            warn_of_dominant_column(self.title, schema, self._moments(reducer, schema, some))
+            moments = run_on(check.applied(summarise(reducer, "scales")), some)
+            warn_of_dominant_column(self.title, schema, moments)
         return FittedNeighbors(
             method=self,
             schema=schema,
@@ -120,10 +121,3 @@ class NeighborsMethod(ClassifierMethod):
             n_samples_fit=schema.n_rows,
             scales=scales,
         )
-
-    def _moments(
-        self, reducer: Reducer[Moments], schema: Schema, parts: Sequence[Chunk | Loader]
-    ) -> Moments:
-        chunks = (part.load() if isinstance(part, Loader) else part for part in parts)
-        checked = map(FarCheck.of(self, schema), chunks)
-        return functools.reduce(reducer.add, checked, reducer.start())

@@ -167,7 +167,8 @@ class OnePassMethod(IncrementalMethod):
     def fit(
         self, schema: Schema, start: FittedOnePass | None, checkpoint: Checkpoint
     ) -> Plan[FittedOnePass]:
-        return self._learn(self.reducer(schema), schema, start)
+        whole = schema if start is None else start.joined_schema(schema)  # it may have the recipe
+        return self._learn(self.reducer(whole), schema, start)
 
     def _learn(
         self, reducer: SizedReducer, schema: Schema, start: FittedOnePass | None

@@ -13,6 +13,7 @@ from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod, SizedR
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import FlagScorer
 from stream_clf.models.scorer import LinearScorer
+from stream_clf.models.units import Numbers
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.sums import FlagsOf, LabelSums, Sums, SumsOf
 
@@ -88,23 +89,29 @@ class CountingMethod(OnePassMethod):
             raise ValueError(f"alpha must be one number, or one for each of {schema.n_features}.")
 
     def reducer(self, schema: Schema) -> SizedReducer:
-        return SumsOf(schema.n_features, len(schema.labels), multilabel=schema.multilabel)
+        numbers, size = Numbers.of(schema), (schema.n_features, len(schema.labels))
+        columns = tuple(numbers.columns.tolist()) if numbers else ()
+        return SumsOf(*size, multilabel=schema.multilabel, numbers=columns)
 
     def estimate(self, summarised: FittedOnePass) -> FittedOnePass:
         counts, schema = summarised.summary, summarised.schema
         # Smoothing a million empty buckets would drown the counts in the occupied ones.
         occupied = _column_sums(counts) > 0 if schema.hashed else True
         used = np.broadcast_to(occupied, schema.n_features)
+        scales = _count_scales(counts, schema)
         found: dict[str, Any]
         if schema.multilabel:
-            each = [self._fields(counts.against_rest(k), used) for k in range(len(schema.labels))]
+            pairs = map(counts.against_rest, range(len(schema.labels)))
+            each = [self._fields(pair, used, scales) for pair in pairs]
             found = {name: np.array([own[name][-1] for own in each]) for name in each[0]}
         else:
-            found = self._fields(counts, used)
+            found = self._fields(counts, used, scales)
         fitted: FittedOnePass = self.saves[0](**vars(summarised), **found)
         return fitted
 
-    def _fields(self, counts: Sums, used: Array) -> dict[str, Array]:
+    def _fields(self, counts: Sums, used: Array, scales: Array | None) -> dict[str, Array]:
+        if scales is not None:
+            counts = Sums(counts.weights, counts.sums / scales)
         sizes = counts.weights
         if self.class_prior is None:
             sizes = self.class_sizes(counts) if self.fit_prior else np.sign(sizes)
@@ -112,7 +119,7 @@ class CountingMethod(OnePassMethod):
         alpha = np.where(used, self.alpha, 0.0)
         log_prob, coef, intercept = self.linear_form(counts, log_prior, alpha, used)
         logs = {"class_log_prior": log_prior, "feature_log_prob": log_prob}
-        return linear_fields(coef, intercept) | logs
+        return linear_fields(coef if scales is None else coef / scales, intercept) | logs
 
     def class_sizes(self, counts: Sums) -> Array:
         """What the priors are in proportion to."""
@@ -187,6 +194,17 @@ class ComplementMethod(CountingMethod):
         if self.norm:
             weights = ratio(weights, weights.sum(axis=1, keepdims=True))
         return weights, weights, np.where(counts.weights > 0, 0.0, -np.inf)
+
+
+def _count_scales(counts: Sums, schema: Schema) -> Array | None:
+    """The units of a table's numbers. If it holds nothing but whole numbers, they are counts."""
+    numbers = Numbers.of(schema)
+    if numbers is None or counts.powers is None:
+        return None
+    (squares, fractions), total = counts.powers, _all_rows(counts).weights.sum()
+    if len(numbers.columns) == numbers.width and not fractions.any():
+        return None
+    return numbers.count_scales(_column_sums(counts)[numbers.columns] / total, squares / total)
 
 
 def _all_rows(counts: Sums) -> Sums:

@@ -9,7 +9,7 @@ import numpy as np
 from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
-from stream_clf.errors import DataWarning
+from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod
@@ -50,17 +50,15 @@ class CovarianceMethod(OnePassMethod):
         """Add QR factors to an earlier model, from its sums, as its rows cannot be read again."""
         if earlier.summary is None or earlier.summary.roots is not None:
             return earlier
+        schema = replace(earlier.schema, n_rows=earlier.schema.n_rows or earlier.n_rows_seen)
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.finalise(earlier.summary, earlier.schema, provisional=True)
+                self.finalise(earlier.summary, schema, provisional=True)
         except LostDigits:  # other settings, or a file of version 1, did not ask for them
-            warnings.warn(
+            raise DataError(
                 f"The sums in this {self.title} have lost digits, to a far row or to columns that "
-                "nearly repeat each other, so it may miss some of what its earlier rows tell. Fit "
-                "it again on all the rows.",
-                DataWarning,
-                stacklevel=2,
-            )
+                "nearly repeat each other, so no rows can be added. Fit it again on all the rows."
+            ) from None
         with self._solving():
             return replace(earlier, summary=earlier.summary.with_roots())
 

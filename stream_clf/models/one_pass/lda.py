@@ -1,6 +1,5 @@
 """Gaussian classes that share one covariance, and Fisher's projection."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +8,12 @@ import numpy as np
 from stream_clf.arguments import check_integer, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Step
-from stream_clf.errors import DataWarning
 from stream_clf.features.maps import Project
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import check_array, immutable
 from stream_clf.models.one_pass.base import FittedOnePass, Unready
-from stream_clf.models.one_pass.columns import column_name, warn_of_swamping
+from stream_clf.models.one_pass.columns import warn_of_swamping
 from stream_clf.models.one_pass.covariance import (
     SWAMPING,
     CovarianceMethod,
@@ -25,9 +23,11 @@ from stream_clf.models.one_pass.covariance import (
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.models.units import scales_of
-from stream_clf.stats.covariance import RESOLVED, Covariance, oas_amount
+from stream_clf.stats.covariance import EPSILON, RESOLVED, Covariance, oas_amount
 from stream_clf.stats.moments import Moments, ratio
 from stream_clf.stats.scatter import Scatter
+
+_LEAST_VARIANCE = 1e-4  # as a share of that between classes
 
 
 @immutable
@@ -104,25 +104,14 @@ class LdaMethod(CovarianceMethod, StepMethod):
         # Means are taken from their centre, or a large one would drown the scores in rounding.
         spread = scatter.moments.centred_means()
         spread = np.where(scatter.weights[:, None] > 0, spread - priors @ spread, 0.0)
-        most_rank = (
-            schema.n_rows - int(np.count_nonzero(scatter.weights)) if schema.n_rows else np.inf
-        )
-        whiten, _ = covariance.whitener(typical_means(scatter), spread, self.tol, most_rank)
+        whiten = self._whitener(covariance, scatter, spread, schema.n_rows)
         whitened = spread @ whiten
         coef = whitened @ whiten.T
         offsets = log_of(priors) - (whitened**2).sum(axis=1) / 2
         axes, explained = self._principal_axes(whitened, priors, self._n_components(schema))
-        variances = np.diag(covariance.matrix)
         if self.shrinkage != "oas":
-            added = shrinkage * variances.mean()
+            added = shrinkage * np.diag(covariance.matrix).mean()
             warn_of_swamping(schema, scatter.moments, "shrinkage", added, SWAMPING)
-        for column in np.flatnonzero((variances == 0) & spread.any(axis=0))[:1]:
-            warnings.warn(
-                f"{column_name(schema, column)} differs between classes and varies within none, so "
-                "LDA leaves it out. Check that it is not the label; to use it, set shrinkage.",
-                DataWarning,
-                stacklevel=2,
-            )
         return FittedLda(
             **vars(summarised),
             **linear_fields(coef, offsets - coef @ xbar),
@@ -154,6 +143,27 @@ class LdaMethod(CovarianceMethod, StepMethod):
         else:
             amount, target = float(self.shrinkage or 0), (target / units).mean() * units
         return covariance.shrunk(amount, target), amount
+
+    def _whitener(self, within: Covariance, scatter: Scatter, spread: Array, n_rows: int) -> Array:
+        """A direction in which the classes differ and none varies tells them apart for certain.
+
+        It gets a small share of the variance between them. Too few rows leave such directions by
+        chance, so then only single columns count.
+        """
+        weights, sizes = scatter.weights, typical_means(scatter)
+        n_classes, total = np.count_nonzero(weights), weights.sum()
+        most_rank = n_rows - n_classes if n_rows else np.inf
+        whiten, _ = within.whitener(sizes, spread, self.tol, most_rank)
+        differ = (np.abs(spread) > 16 * EPSILON * sizes).any(axis=0)
+        # Without a root, `whitener` has shown that no combination of columns is such a direction.
+        if within.root is None or max(n_rows, total) - n_classes < np.count_nonzero(differ):
+            differ &= np.diag(within.matrix) == 0
+        if whiten.shape[1] == len(whiten) or not differ.any():
+            return whiten
+        gaps = spread * differ * np.sqrt(_LEAST_VARIANCE * weights / total)[:, None]
+        floored = within.plus(Covariance(gaps.T @ gaps, gaps))
+        wider, _ = floored.whitener(sizes, spread, self.tol, most_rank)
+        return wider if wider.shape[1] > whiten.shape[1] else whiten
 
     def _principal_axes(self, means: Array, priors: Array, wanted: int) -> tuple[Array, Array]:
         """The axes of the whitened means and their shares of the variance, 0 beyond the rank."""

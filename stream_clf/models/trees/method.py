@@ -117,7 +117,7 @@ class TreesMethod(TableMethod):
         left_out = max(share, trials[0].n_held_out / schema.n_rows)
         if left_out <= _REFIT_SHARE and not (number or schema.timed) and found[0].known.all():
             return n_stages * STAGE_TREES, loss, found
-        unseen = min(left_out, 0.5) if schema.grouped else share  # more rows bear more trees
+        unseen = min(left_out, 0.5)  # more rows bear more trees
         return min(round(n_stages * STAGE_TREES / (1 - unseen)), _MOST_TREES), loss, None
 
     def _boost(
