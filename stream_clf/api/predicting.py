@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stream_clf.data.arrays import as_dataset
-from stream_clf.data.dask_frames import is_dask_frame
-from stream_clf.data.frames import is_frame
+from stream_clf.data.frames import is_dask_frame, is_frame
 from stream_clf.data.partitioned import Partitioned
 from stream_clf.estimators.assembling import fitted_and_rows, servable
 from stream_clf.estimators.calibration import CalibratedClassifier

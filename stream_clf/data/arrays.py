@@ -1,8 +1,11 @@
 """A `Dataset` over the user's own X, y and sample_weight."""
 
+import functools
+import itertools
 import numbers
+import operator
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,16 +21,15 @@ from stream_clf.chunk import (
     checked,
     to_matrix,
 )
-from stream_clf.data.containers import Container, Pieces, cut_together
+from stream_clf.data.containers import Container, DaskArray, Pieces, containers, cut_together
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import distinct, plain_labels, union
 from stream_clf.data.labels.tags import are_tag_lists, tag_indicator
+from stream_clf.data.row_order import fingerprint
 from stream_clf.data.schema import Schema
-from stream_clf.data.wrapping import containers
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Loader, numbered
 from stream_clf.engine.passes import Passes
-from stream_clf.engine.zipping import shuffles_of
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
 
@@ -42,7 +44,7 @@ def as_dataset(
     chunk_rows: int | None = None,
     takes_missing: bool = False,
 ) -> Dataset:
-    """X if it is a `Dataset`, or else a dataset over the arrays. Reads only y, for its classes."""
+    """X if it is a `Dataset`, or else a dataset over the arrays. Reads y, for its classes."""
     if isinstance(X, Dataset):
         if (y is not None or sample_weight is not None) and (X.classes is not None or X.graph):
             raise DataError("A Dataset has its own labels and weights. Pass it without y.")
@@ -52,8 +54,9 @@ def as_dataset(
     rows = _features(given["X"])
     n_rows, width = rows.shape
     dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
-    labels, weights, classes, multilabel = _labels_and_weights(given, y, sample_weight, n_rows)
-    classes = classes if tags is None else tags
+    labels = None if y is None else given["y"]
+    classes, multilabel = _find_classes(labels, tags, n_rows)
+    weights = _weights(given, sample_weight, n_rows)
 
     value_bytes = dtype.itemsize + (4 if rows.sparse else 0)
     edges = _edges(rows, value_bytes, chunk_rows)
@@ -79,16 +82,11 @@ def with_labels(data: Dataset, y: object = None, sample_weight: object = None) -
     if y is None and sample_weight is None:
         return data
     y, tags = tag_indicator(y) if are_tag_lists(y) else (y, None)
-    given = containers(y=y, sample_weight=sample_weight)
-    labels, weights, classes, multilabel = _labels_and_weights(given, y, sample_weight, data.n_rows)
-    classes = classes if tags is None else tags
-    if any(shuffles_of(column.array) for column in given.values()):
-        raise DataError(
-            "y or sample_weight comes from a Dask shuffle or merge, and may not stay with the rows "
-            "of X. Persist the frame first, or read it with open_dataset(frame, label=...)."
-        )
+    given = containers(X=np.empty((data.n_rows, 0)), y=y, sample_weight=sample_weight)
+    labels = None if y is None else given["y"]
+    classes, multilabel = _find_classes(labels, tags, data.n_rows)
     edges = np.array([*(loader.offset for loader in data.loaders), data.n_rows])
-    cuts, graph = cut_together([labels, weights], edges)
+    cuts, graph = cut_together([labels, _weights(given, sample_weight, data.n_rows)], edges)
     loaders = [
         replace(
             loader,
@@ -103,21 +101,6 @@ def with_labels(data: Dataset, y: object = None, sample_weight: object = None) -
     if y is not None:
         schema = replace(schema, classes=classes, multilabel=multilabel)
     return Dataset.of(loaders, schema, graph=graph, lazy=data.lazy)
-
-
-def _labels_and_weights(
-    given: dict[str, Container], y: object, sample_weight: object, n_rows: int
-) -> tuple[Container | None, Container | None, Array | None, bool]:
-    """The labels, the weights, the classes, and whether the labels are an indicator matrix."""
-    if isinstance(sample_weight, numbers.Real):
-        given["sample_weight"] = Container(np.broadcast_to(float(sample_weight), n_rows))
-    labels = None if y is None else _labels(given["y"], n_rows)
-    weights = None if sample_weight is None else _weights(given["sample_weight"], n_rows)
-    if labels is None:
-        return None, weights, None, False
-    if len(labels.shape) == 2 and labels.shape[1] > 1:
-        return labels, weights, np.arange(labels.shape[1]), True
-    return labels, weights, classes_of(labels), False
 
 
 def _contiguous(array: Any) -> bool:
@@ -153,19 +136,32 @@ def _features(rows: Container) -> Container:
     return rows
 
 
-def _labels(labels: Container, n_rows: int) -> Container:
+def _find_classes(
+    labels: Container | None, tags: Array | None, n_rows: int
+) -> tuple[Array | None, bool]:
+    """The classes, and whether the labels are an indicator matrix."""
+    if labels is None:
+        return None, False
     _check_length(labels, "y", n_rows)
-    if len(labels.shape) > 2:
-        raise DataError(f"y should be a 1d array or an indicator matrix, not {labels.shape}.")
-    if labels.shape[1:] == (1,):
-        from sklearn.exceptions import DataConversionWarning
+    match labels.shape[1:]:
+        case (_, _, *_):
+            raise DataError(f"y should be a 1d array or an indicator matrix, not {labels.shape}.")
+        case (1,):
+            from sklearn.exceptions import DataConversionWarning
 
-        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=6)
-    return labels
+            message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=5)
+        case (width,) if width:
+            return np.arange(width) if tags is None else tags, True
+    return classes_of(labels), False
 
 
-def _weights(weights: Container, n_rows: int) -> Container:
+def _weights(given: dict[str, Container], sample_weight: object, n_rows: int) -> Container | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        return Container(np.broadcast_to(float(sample_weight), n_rows))
+    weights = given["sample_weight"]
     _check_length(weights, "sample_weight", n_rows)
     if len(weights.shape) != 1:
         raise DataError(f"sample_weight must hold one number a row, not {weights.shape}.")
@@ -181,34 +177,34 @@ def _check_length(column: Container, role: str, n_rows: int) -> None:
 
 
 def classes_of(labels: Container) -> Array:
-    """The classes of the whole of y, which is read apart from X."""
+    """The classes of the whole of y, which is read apart from X. Later reads must agree with it."""
     edges = labels.edges(_LABEL_ROWS)
+    runs = list(itertools.pairwise(edges.tolist()))
+    if not isinstance(labels, DaskArray):
+        return union(_distinct_labels(labels.piece(*run)(), run[0]) for run in runs)
     cuts, graph = cut_together([labels], edges)
-    sources = list(map(_ClassSource, cuts, edges.tolist()))
-    if not graph:
-        return union(source((), None).extras["classes"] for source in sources)
-    sizes = np.diff(edges).tolist()
     loaders = [
-        Loader(s, n, 8 * n, inputs=s.pieces.inputs) for s, n in zip(sources, sizes, strict=True)
+        Loader(functools.partial(_survey, cut, start), stop - start, 8, inputs=cut.inputs)
+        for cut, (start, stop) in zip(cuts, runs, strict=True)
     ]
+
+    def note(run: tuple[int, int], found: Mapping[str, Array]) -> Array:
+        labels.fingerprints[run] = int(found["fingerprint"])
+        return found["classes"]
+
     with Passes(numbered(loaders), graph, Footprint(), keep=False) as passes:
-        return union(passes.map(_found_classes, "find classes"))
+        return union(map(note, runs, passes.map(operator.attrgetter("extras"), "find classes")))
 
 
-def _found_classes(chunk: Chunk) -> Array:
-    return chunk.extras["classes"]
+def _distinct_labels(block: object, offset: int) -> Array:
+    return distinct(plain_labels(_dense(block).reshape(-1), offset))
 
 
-@dataclass(frozen=True)
-class _ClassSource:
-    """A chunk of no rows that carries the distinct labels of a piece of y."""
-
-    pieces: Pieces
-    offset: int
-
-    def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
-        labels = plain_labels(_dense(*self.pieces.values(inputs)).reshape(-1), self.offset)
-        return Chunk(np.empty((0, 0)), extras={"classes": distinct(labels)})
+def _survey(pieces: Pieces, offset: int, inputs: Sequence[Any], picks: Array | None) -> Chunk:
+    """A chunk of no rows that tells of a Dask block of y."""
+    [block] = replace(pieces, unordered=False).values(inputs)
+    classes, order = _distinct_labels(block, offset), np.array(fingerprint(block))
+    return Chunk(np.empty((0, 0)), extras={"classes": classes, "fingerprint": order})
 
 
 @dataclass(frozen=True)

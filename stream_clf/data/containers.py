@@ -3,36 +3,25 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from stream_clf.data import frames
+from stream_clf.data.dask_frames import arrays_of_frames
+from stream_clf.data.row_order import check_pairs, fingerprint, sort_rows, unordered_error
 from stream_clf.engine.graph import Upstream
 from stream_clf.engine.zipping import zip_blocks
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
 
+# Gives some rows of a container. That of a Dask array takes their block, and checks it.
+Piece: TypeAlias = Callable[..., object]
 
-@dataclass(frozen=True)
-class Piece:
-    """Some rows of a container: `read()` gives them, or else they are a block of a Dask array."""
-
-    read: Callable[[], object] | None = None
-    shape: tuple[int, ...] = ()  # that the Dask array declares for the block
-    role: str = ""
-
-    def value(self, blocks: Iterator[Array]) -> object:
-        if self.read is not None:
-            return self.read()
-        block = next(blocks)
-        if np.shape(block) != self.shape:  # Dask does not check, and kernels trust the width
-            raise DataError(
-                f"A Dask block of {self.role} has the shape {np.shape(block)}, and the array "
-                f"declares {self.shape}. Correct its chunk sizes (chunks= of map_blocks)."
-            )
-        return unmasked(block, self.role)
+_ARROW_FLOAT32 = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}  # lossless
 
 
 @dataclass(frozen=True)
@@ -41,10 +30,15 @@ class Pieces:
 
     pieces: Sequence[Piece | None]
     inputs: tuple[Hashable, ...]
+    unordered: bool
 
     def values(self, inputs: Sequence[Any]) -> list[Any]:
         blocks = itertools.chain(*inputs)
-        return [piece and piece.value(blocks) for piece in self.pieces]
+        values = [
+            piece(next(blocks)) if isinstance(piece, _DaskBlock) else piece and piece()
+            for piece in self.pieces
+        ]
+        return sort_rows(values) if self.unordered else values
 
 
 @dataclass
@@ -57,6 +51,7 @@ class Container:
     sparse = False
     in_memory = True  # pieces are views
     lazy = False  # results for these rows should be lazy too
+    unordered = False  # each run of it may order the rows of a piece anew
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,10 +73,7 @@ class Container:
         """Where to cut, for a user who asks for chunks of this many rows."""
         return Container.edges(self, rows)
 
-    def cut(self, edges: Array) -> list[Piece]:
-        return [Piece(self._reader(*bounds)) for bounds in itertools.pairwise(edges.tolist())]
-
-    def _reader(self, start: int, stop: int) -> Callable[[], object]:
+    def piece(self, start: int, stop: int) -> Piece:
         return functools.partial(np.asarray, self.array[start:stop])
 
 
@@ -92,7 +84,7 @@ class ScipyMatrix(Container):
         sizes: Array = self.array.indptr[edges].astype(np.int64)
         return sizes
 
-    def _reader(self, start: int, stop: int) -> Callable[[], object]:
+    def piece(self, start: int, stop: int) -> Piece:
         matrix = self.array
         indptr = matrix.indptr[start : stop + 1]
         stored = slice(indptr[0], indptr[-1])
@@ -105,8 +97,8 @@ class Memmap(Container):
 
     in_memory = False
 
-    def _reader(self, start: int, stop: int) -> Callable[[], object]:
-        root, view = mapping_of(self.array), self.array[start:stop]
+    def piece(self, start: int, stop: int) -> Piece:
+        root, view = _mapping_of(self.array), self.array[start:stop]
         assert root is not None
         offset = root.offset + view.ctypes.data - root.ctypes.data
         return functools.partial(np.memmap, root.filename, view.dtype, "r", offset, view.shape)
@@ -128,7 +120,7 @@ class SlicedArray(Container):
         stored = (getattr(self.array, "chunks", None) or (1,))[0]
         return super().edges(rows // stored * stored or rows)
 
-    def _reader(self, start: int, stop: int) -> Callable[[], object]:
+    def piece(self, start: int, stop: int) -> Piece:
         return functools.partial(self.array.__getitem__, slice(start, stop))
 
 
@@ -150,18 +142,56 @@ class CsrGroup(Container):
     def cumulative_sizes(self, edges: Array) -> Array:
         return np.asarray(self.array["indptr"][edges], dtype=np.int64)
 
-    def cut(self, edges: Array) -> list[Piece]:
+    def piece(self, start: int, stop: int) -> Piece:
         arrays = self.array["data"], self.array["indices"], self.array["indptr"]
-        read = functools.partial(_read_csr, *arrays, self.shape[1])
-        return [
-            Piece(functools.partial(read, *bounds)) for bounds in itertools.pairwise(edges.tolist())
-        ]
+        return functools.partial(_read_csr, *arrays, self.shape[1], start, stop)
 
 
 def _read_csr(data: Any, indices: Any, indptr: Any, width: int, start: int, stop: int) -> Csr:
     pointers = indptr[start : stop + 1]
     stored = slice(int(pointers[0]), int(pointers[-1]))
     return Csr(data[stored], indices[stored], pointers - pointers[0], width)
+
+
+class MixedFrame(Container):
+    """Columns of several types, which become float64 a piece at a time."""
+
+    in_memory = False
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(np.float64)
+
+    def piece(self, start: int, stop: int) -> Piece:
+        return functools.partial(self.array.iloc[start:stop].to_numpy, self.dtype, na_value=np.nan)
+
+
+class ArrowFrame(Container):
+    """An Arrow table, whose columns are put side by side a piece at a time."""
+
+    in_memory = False
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        kinds = {str(kind) for kind in self.array.schema.types}
+        return np.dtype(np.float32 if kinds <= _ARROW_FLOAT32 else np.float64)
+
+    def piece(self, start: int, stop: int) -> Piece:
+        return _ArrowRows(self.array.slice(start, stop - start), self.dtype)
+
+
+@dataclass(frozen=True)
+class _ArrowRows:
+    table: Any
+    dtype: np.dtype[np.generic]
+
+    def __call__(self) -> Array:
+        """A null becomes NaN, which the checks of a chunk then locate."""
+        columns = [column.cast(self.dtype.name, safe=False) for column in self.table.columns]
+        return np.column_stack([column.to_numpy() for column in columns])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return functools.partial, (np.asarray, self())  # Arrow would pickle whole columns
 
 
 class DaskArray(Container):
@@ -175,6 +205,7 @@ class DaskArray(Container):
             array = array.copy().compute_chunk_sizes()
         super().__init__(array, names)
         self.role, self.sparse = role, hasattr(meta_from_array(array), "tocsr")
+        self.fingerprints: dict[tuple[int, int], int] = {}  # of the rows that were read already
 
     def cumulative_sizes(self, edges: Array) -> Array:
         if not self.sparse:
@@ -192,9 +223,9 @@ class DaskArray(Container):
         own = self.edges(rows)
         return np.unique(own[own.searchsorted(super().requested_edges(rows))])
 
-    def cut(self, edges: Array) -> list[Piece]:
-        sizes = np.diff(edges).tolist()
-        return [Piece(shape=(size, *self.shape[1:]), role=self.role) for size in sizes]
+    def piece(self, start: int, stop: int) -> Piece:
+        known = None if self.unordered else self.fingerprints.get((start, stop))
+        return _DaskBlock((stop - start, *self.shape[1:]), self.role, known)
 
     def rechunked(self, edges: Array) -> Any:
         sizes = tuple(np.diff(edges).tolist())
@@ -203,27 +234,150 @@ class DaskArray(Container):
         return self.array.rechunk((sizes, *self.shape[1:]), method="tasks")
 
 
+@dataclass(frozen=True)
+class _DaskBlock:
+    shape: tuple[int, ...]  # that the Dask array declares for it
+    role: str
+    fingerprint: int | None
+
+    def __call__(self, block: Array) -> object:
+        if np.shape(block) != self.shape:  # Dask does not check, and kernels trust the width
+            raise DataError(
+                f"A Dask block of {self.role} has the shape {np.shape(block)}, and the array "
+                f"declares {self.shape}. Correct its chunk sizes (chunks= of map_blocks)."
+            )
+        if self.fingerprint is not None and self.fingerprint != fingerprint(block):
+            raise unordered_error(self.role, ". Give it a fixed order")
+        return _unmasked(block, self.role)
+
+
 def cut_together(
     columns: Sequence[Container | None], edges: Array
 ) -> tuple[list[Pieces], Upstream]:
     """The pieces of each chunk, and the Dask tasks that they need."""
-    n_chunks = len(edges) - 1
-    cuts = [[None] * n_chunks if column is None else column.cut(edges) for column in columns]
-    inputs: list[tuple[Hashable, ...]] = [()] * n_chunks
-    graph = Upstream()
-    if arrays := [column.rechunked(edges) for column in columns if isinstance(column, DaskArray)]:
-        keys, graph = zip_blocks(arrays)
-        inputs = [(key,) for key in keys]
-    return list(map(Pieces, zip(*cuts, strict=True), inputs)), graph
+    arrays = [column.rechunked(edges) for column in columns if isinstance(column, DaskArray)]
+    keys, graph = zip_blocks(arrays) if arrays else ([], Upstream())
+    unordered = any(column and column.unordered for column in columns)
+    cuts = []
+    for number, run in enumerate(itertools.pairwise(edges.tolist())):
+        pieces = [column and column.piece(*run) for column in columns]
+        cuts.append(Pieces(pieces, (keys[number],) if keys else (), unordered))
+    return cuts, graph
 
 
-def unmasked(array: Any, role: str) -> Any:
+def containers(**arrays: Any) -> dict[str, Container]:
+    """Wrap the arguments that belong together, by their names in messages."""
+    frames.check_same_order(**arrays)
+    lazy = {role: frame for role, frame in arrays.items() if frames.is_dask_frame(frame)}
+    plain = [own.astype(np.float64) if _is_mixed(own, role) else own for role, own in lazy.items()]
+    given: dict[str, Container] = {
+        role: DaskArray(array, role, _column_names(lazy[role]))
+        for role, array in zip(lazy, arrays_of_frames(plain), strict=True)
+    }
+    given |= {role: _container(array, role) for role, array in arrays.items() if role not in lazy}
+    paired = {role: column.array for role, column in given.items() if column.shape}
+    # Unequal lengths are for the caller to report.
+    if len(paired) > 1 and len({given[role].shape[0] for role in paired}) == 1:
+        unordered = check_pairs(paired)
+        for role in paired:
+            given[role].unordered = unordered
+    return given
+
+
+def _container(array: Any, role: str) -> Container:
+    package = type(array).__module__.partition(".")[0]
+    if isinstance(array, str) and role != "X":
+        raise DataError(
+            f"{role} is a path or a column's name. Pass the values, or name the column when you "
+            "read the table with stream_clf.open_dataset."
+        )
+    if isinstance(array, str | os.PathLike):
+        raise DataError(
+            f"{role} is a path. Open it first, with stream_clf.open_dataset. Pass one text as [X]."
+        )
+    if role == "X" and isinstance(array, dict) and package != "scipy":  # whose DOK matrix is one
+        raise DataError("X is a dict. Pass one row as [X], or columns as pandas.DataFrame(X).")
+    if frames.is_pandas(array):
+        if _is_mixed(array, role):
+            return MixedFrame(array, _column_names(array))
+        return Container(array.to_numpy(), _column_names(array))
+    if frames.is_frame(array) and not frames.is_in_memory(array):
+        raise DataError(
+            f"{role} is a query, or a list or an iterator of rows or frames. Read it with "
+            "stream_clf.open_dataset or convert, and name the column of the labels with label=."
+        )
+    if role == "X" and frames.is_frame(array):
+        return _arrow_frame(array)
+    if package == "xarray":
+        return _data_array(array, role)
+    if hasattr(array, "__dask_graph__"):
+        return DaskArray(array, role)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(array):
+        return ScipyMatrix(array.tocsr()) if array.ndim == 2 else Container(array.toarray())
+    if package in ("zarr", "h5py"):
+        return SlicedArray(array) if hasattr(array, "shape") else _csr_group(array, role)
+    if _mapping_of(array) is not None:
+        return Memmap(array)
+    plain = _unmasked(array, role)
+    try:
+        return Container(np.asarray(plain))
+    except ValueError as error:
+        raise DataError(f"{role} is not an array: {error}") from None
+
+
+def _data_array(array: Any, role: str) -> Container:
+    if not hasattr(array, "shape"):
+        raise DataError(f"{role} holds several xarray variables. Pass one, or use to_dataarray.")
+    index = getattr(array, "indexes", {}).get(array.dims[1]) if array.ndim == 2 else None
+    names = None if index is None else frames.text_names(index)
+    return XarrayArray(array, names) if array.chunks is None else DaskArray(array.data, role, names)
+
+
+def _csr_group(group: Any, role: str) -> Container:
+    if group.attrs.get("encoding-type") != "csr_matrix":
+        raise DataError(
+            f"{role} is a group whose encoding-type is not csr_matrix. Pass an array in it, or "
+            "open a stream_clf store with stream_clf.open_dataset."
+        )
+    return CsrGroup(group)
+
+
+def _arrow_frame(frame: Any) -> Container:
+    table = frames.arrow_table(frame)
+    for column in table.schema:
+        if not frames.is_number_type(column.type):
+            raise _not_numeric(column.name, column.type)
+    return ArrowFrame(table, table.column_names)
+
+
+def _column_names(frame: Any) -> list[str] | None:
+    return frames.text_names(frame.columns) if frame.ndim == 2 else None
+
+
+def _is_mixed(frame: Any, role: str) -> bool:
+    """Whether the columns of X, which must be numeric, lack one NumPy type."""
+    if role != "X" or frame.ndim != 2 or not len(frame.columns):
+        return False
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise _not_numeric(name, dtype)
+    return len(set(frame.dtypes)) > 1 or not isinstance(frame.dtypes.iloc[0], np.dtype)
+
+
+def _not_numeric(name: object, dtype: object) -> DataError:
+    return DataError(
+        f"Column {name!r} of X is {dtype}, not numeric. Write a raw frame to a store with "
+        "stream_clf.convert(frame, store, label=...)."
+    )
+
+
+def _unmasked(array: Any, role: str) -> Any:
     if np.ma.is_masked(array):
         raise DataError(f"{role} has masked values. Fill them, or drop their rows.")
     return np.asarray(array) if np.ma.isMaskedArray(array) else array
 
 
-def mapping_of(array: Any) -> Any:
+def _mapping_of(array: Any) -> Any:
     """The memmap that an array is a contiguous view of, if its file can be mapped again."""
     if not isinstance(array, np.memmap) or not array.flags.c_contiguous:
         return None

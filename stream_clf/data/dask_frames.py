@@ -7,14 +7,13 @@ shuffled apart, and could end in different orders.
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from stream_clf.data.frames import is_dask_frame
+from stream_clf.data.row_order import changes_order, count_shuffles, has_fixed_rows, unordered_error
 from stream_clf.engine.graph import unique
-from stream_clf.engine.zipping import is_barrier
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
-
-def is_dask_frame(array: object) -> bool:
-    return hasattr(type(array), "to_dask_array")
+_AS_COLUMNS = ". Pass y and sample_weight as columns of that Dask frame"
 
 
 def partitions_of(frame: Any) -> list[Any]:
@@ -22,29 +21,24 @@ def partitions_of(frame: Any) -> list[Any]:
     return list(frame.simplify().to_delayed(optimize_graph=False))
 
 
-def count_shuffles(frame: Any) -> int:
-    """How many shuffles a frame needs whose order of rows Dask does not promise."""
-    return sum(map(is_barrier, frame.simplify().__dask_graph__()))
-
-
 def can_join(frame: Any, columns: Iterable[Any]) -> bool:
-    """Whether these are Dask series, cut like a Dask frame. A shuffled frame takes no others."""
+    """Whether these are Dask series, cut like a Dask frame. An unordered one takes no others."""
     if not is_dask_frame(frame):
         return False
     shape = 1, frame.npartitions
     if all(is_dask_frame(c) and (c.ndim, c.npartitions) == shape for c in columns):
         return True
-    if count_shuffles(frame):
-        raise DataError(
-            "X comes from a Dask shuffle or merge, whose order of rows may change from run to "
-            "run. Pass y and sample_weight as columns of that Dask frame, or persist it first."
-        )
+    if changes_order(frame):
+        raise unordered_error("X", _AS_COLUMNS)
     return False
 
 
 def with_columns(frame: Any, columns: dict[str, Any]) -> Any:
     """Joined by position, in the run that makes the rows, as another run may order them anew."""
-    return frame.map_partitions(_assigned, tuple(columns), *columns.values())
+    joined = frame.map_partitions(_assigned, tuple(columns), *columns.values())
+    if not count_shuffles(joined) and changes_order(joined) and not has_fixed_rows(joined):
+        raise unordered_error("X or y", _AS_COLUMNS)
+    return joined
 
 
 def _assigned(rows: Any, names: Sequence[str], *columns: Any) -> Any:

@@ -16,6 +16,7 @@ from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.loaders import filtered
 from stream_clf.data.preview import first_rows, rows_frame
+from stream_clf.data.row_order import changes_order, unordered_error
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import (
     Split,
@@ -226,6 +227,10 @@ class Dataset:
 
     def cut_for_results(self, row_bytes: int) -> "Dataset":
         """The same rows, in chunks whose results fit the budget at `row_bytes` for each row."""
+        # Dask computes an array from a frame apart from that frame, and so apart from its keys.
+        layers = (name for array in self.graph.arrays for name in array.dask.layers)
+        if any("values-" in name for name in layers) and changes_order(self.to_dask()[0]):
+            raise unordered_error("X", ". Assign or write the results of the frame with its keys")
         room = model_allowance() // (_RESULTS_PER_THREAD * (settings().threads + 1))
         loaders: list[Loader] = []
         for loader in self.loaders:

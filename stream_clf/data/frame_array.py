@@ -11,16 +11,15 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from stream_clf.data.dask_frames import count_shuffles, is_dask_frame, partitions_of
+from stream_clf.data.dask_frames import partitions_of
+from stream_clf.data.frames import is_dask_frame
+from stream_clf.data.row_order import changes_order, count_shuffles, unordered_error
 from stream_clf.engine.graph import call, shared_function, unique
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
 _COLUMN = "(result)"
-_REMEDY = (
-    "Assign a column of them to that frame as it is, as in frame.assign(p=proba[:, 1]), and go on "
-    "from there. Or persist the frame first."
-)
+_REMEDY = ". Assign a column of results to that frame as it is, as in frame.assign(p=proba[:, 1])"
 
 
 class FrameArray(da.Array):
@@ -76,6 +75,7 @@ class FrameArray(da.Array):
     def __call__(self, frame: Any) -> Any:
         """The results as a column of `frame`, by position."""
         if not is_dask_frame(frame):
+            self._require_fixed_order()
             return self.compute()
         if self.ndim != 1 or frame.npartitions != self._frame.npartitions:
             raise DataError(
@@ -85,6 +85,7 @@ class FrameArray(da.Array):
             )
         empty = self._frame._meta  # noqa: SLF001
         if set(frame.dask).isdisjoint(self._frame.dask):  # Dask might cut the two differently
+            self._require_fixed_order()
             source = dd.from_delayed(self._partitions, empty, verify_meta=False)
         else:  # unless a step declares all its columns, Dask may shuffle some of them again
             source = self._frame.map_partitions(_whole, meta=empty)
@@ -93,15 +94,16 @@ class FrameArray(da.Array):
         shared = shared_function(self._block)
         joined = rows.map_partitions(_joined, source, shared, meta=meta, enforce_metadata=False)
         if len(set(map(count_shuffles, (joined, frame, source)))) > 1:
-            raise DataError(
-                "This frame and the one that was predicted do not come from the same Dask shuffle "
-                f"or merge, so their rows may be in different orders. {_REMEDY}"
-            )
+            raise unordered_error("This frame or the one that was predicted", _REMEDY)
         return joined[_COLUMN]
 
     @functools.cached_property
     def _lengths(self) -> tuple[int, ...]:
         return tuple(dask.compute(*map(dask.delayed(len), self._partitions)))
+
+    @functools.cached_property
+    def _unordered(self) -> bool:
+        return changes_order(self._frame)
 
     @property
     def chunks(self) -> Any:
@@ -136,11 +138,8 @@ class FrameArray(da.Array):
         return super().__dask_postpersist__()
 
     def _require_fixed_order(self) -> None:
-        if count_shuffles(self._frame):
-            raise DataError(
-                "These results are for a frame from a Dask shuffle or merge, whose order of rows "
-                f"may change from run to run. {_REMEDY}"
-            )
+        if self._unordered:
+            raise unordered_error("The frame that was predicted", _REMEDY)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "dask" and self._uncounted is not None:  # a change in place, as by `a[0] = 1`

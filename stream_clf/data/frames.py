@@ -1,67 +1,22 @@
-"""Recognising pandas, Dask and Arrow-compatible frames, and wrapping numeric ones as containers."""
+"""Recognising pandas, Dask and Arrow-compatible frames. No such library is imported."""
 
-import functools
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from stream_clf.data.containers import Container
-from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.errors import DataError
-from stream_clf.kernels.rows import Array
 
 # The columns in which pandas and Dask save an index that has no name.
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-_ARROW_FLOAT32 = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}  # lossless
-
-
-class MixedFrame(Container):
-    """Columns of several types, which become float64 a piece at a time."""
-
-    in_memory = False
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return np.dtype(np.float64)
-
-    def _reader(self, start: int, stop: int) -> Callable[[], Array]:
-        return functools.partial(self.array.iloc[start:stop].to_numpy, self.dtype, na_value=np.nan)
-
-
-class _ArrowFrame(Container):
-    """An Arrow table, whose columns are put side by side a piece at a time."""
-
-    in_memory = False
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        kinds = {str(kind) for kind in self.array.schema.types}
-        return np.dtype(np.float32 if kinds <= _ARROW_FLOAT32 else np.float64)
-
-    def _reader(self, start: int, stop: int) -> Callable[[], Array]:
-        return _ArrowRows(self.array.slice(start, stop - start), self.dtype)
-
-
-@dataclass(frozen=True)
-class _ArrowRows:
-    table: Any
-    dtype: np.dtype[np.generic]
-
-    def __call__(self) -> Array:
-        """A null becomes NaN, which the checks of a chunk then locate."""
-        columns = [column.cast(self.dtype.name, safe=False) for column in self.table.columns]
-        return np.column_stack([column.to_numpy() for column in columns])
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return functools.partial, (np.asarray, self())  # Arrow would pickle whole columns
 
 
 # A frame's columns are also its attributes, so these look at its type.
+def is_dask_frame(frame: object) -> bool:
+    return hasattr(type(frame), "to_dask_array")
+
+
 def is_pandas(frame: object) -> bool:
     return hasattr(type(frame), "iloc") and not is_dask_frame(frame)
 
@@ -93,7 +48,7 @@ def numeric_columns(frame: Any) -> list[object] | None:
     if not is_in_memory(frame):
         return None
     table = arrow_table(frame)
-    return table.column_names if all(map(_is_numeric, table.schema.types)) else None
+    return table.column_names if all(map(is_number_type, table.schema.types)) else None
 
 
 def has_missing_values(frame: Any) -> bool:
@@ -118,24 +73,10 @@ def check_same_order(**arguments: Any) -> None:
             )
 
 
-def column_names(frame: Any) -> list[str] | None:
-    return text_names(frame.columns) if frame.ndim == 2 else None
-
-
 def text_names(names: Iterable[object]) -> list[str] | None:
     """Names that are all numbers are positions, as in scikit-learn. That gives None."""
     names = list(names)
     return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
-
-
-def is_mixed(frame: Any, role: str) -> bool:
-    """Whether the columns of X, which must be numeric, lack one NumPy type."""
-    if role != "X" or frame.ndim != 2 or not len(frame.columns):
-        return False
-    for name, dtype in frame.dtypes.items():
-        if dtype.kind not in "biuf":
-            raise _not_numeric(name, dtype)
-    return len(set(frame.dtypes)) > 1 or not isinstance(frame.dtypes.iloc[0], np.dtype)
 
 
 def arrow_table(frame: Any) -> Any:
@@ -161,23 +102,8 @@ def exportable(frame: Any) -> Any:
     return frame.cast(dict.fromkeys(wide, str)) if wide else frame
 
 
-def arrow_frame(frame: Any) -> Container:
-    table = arrow_table(frame)
-    for column in table.schema:
-        if not _is_numeric(column.type):
-            raise _not_numeric(column.name, column.type)
-    return _ArrowFrame(table, table.column_names)
-
-
-def _is_numeric(kind: Any) -> bool:
+def is_number_type(kind: Any) -> bool:
     from pyarrow import types
 
     tests = types.is_boolean, types.is_integer, types.is_floating, types.is_decimal
     return any(test(kind) for test in tests)
-
-
-def _not_numeric(name: object, dtype: object) -> DataError:
-    return DataError(
-        f"Column {name!r} of X is {dtype}, not numeric. Write a raw frame to a store with "
-        "stream_clf.convert(frame, store, label=...)."
-    )

@@ -14,12 +14,13 @@ import numpy as np
 from stream_clf.arguments import expand_patterns
 from stream_clf.data.arrays import as_dataset, with_labels
 from stream_clf.data.columns import Columns
-from stream_clf.data.dask_frames import can_join, is_dask_frame, with_columns
+from stream_clf.data.dask_frames import can_join, with_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import (
     arrow_table,
     check_same_order,
     has_missing_values,
+    is_dask_frame,
     is_frame,
     is_in_memory,
     is_pandas,

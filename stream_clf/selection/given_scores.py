@@ -8,12 +8,11 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.arrays import classes_of, targets_of
-from stream_clf.data.containers import Container, Pieces, cut_together
+from stream_clf.data.containers import Container, Pieces, containers, cut_together
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import Recode, listed, positions
 from stream_clf.data.schema import Schema
-from stream_clf.data.wrapping import containers
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk
-from stream_clf.data.dask_frames import count_shuffles, partitions_of
+from stream_clf.data.dask_frames import partitions_of
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
 from stream_clf.data.partitioned import Partitioned, Preparation
+from stream_clf.data.row_order import count_shuffles
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Step
 from stream_clf.engine.mapping import map_delayed

@@ -13,8 +13,8 @@ import numpy as np
 
 from stream_clf.chunk import GROUP, TIME
 from stream_clf.data.columns import Columns, check_same_columns
-from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.frames import is_dask_frame
 from stream_clf.data.labels.classes import positions, recode, union
 from stream_clf.data.loaders import in_memory
 from stream_clf.engine.budget import holding_allowance

@@ -59,7 +59,6 @@ def rechunked():
 
 SOURCES = {
     "array": lambda: unordered(5),
-    "array cut three ways": rechunked,
     "shuffle": lambda: columns_of(dd.from_pandas(TABLE, 4).shuffle("id")),
     "merge": lambda: columns_of(merged(6)),
     "joined partitions": lambda: columns_of(merged(4).repartition(npartitions=2)),
@@ -81,6 +80,11 @@ def test_fits_scores_and_stores(source, executor, tmp_path):
     np.testing.assert_array_equal(written[written[:, 0].argsort()], VALUES[X[:, 0].argsort(), :4])
 
 
+def test_threads_pair_arrays_that_are_cut_three_ways():
+    model = sc.LogisticRegression().fit(*rechunked())
+    np.testing.assert_allclose(model.coef_, REFERENCE.coef_, atol=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_centred_rows_keep_labels_that_are_cut_elsewhere(seed):
     random = np.random.default_rng(seed)
@@ -93,11 +97,9 @@ def test_centred_rows_keep_labels_that_are_cut_elsewhere(seed):
 
 
 @pytest.mark.slow
-def test_a_cluster_writes_more_rechunked_blocks_than_it_has_under_way(client, tmp_path):
-    features, labels, _ = unordered(30)
-    with on(client):
-        written = contents(sc.write_dataset(tmp_path / "s.zarr", features, labels.rechunk(-1)))
-    np.testing.assert_array_equal(written[written[:, 0].argsort()], VALUES[X[:, 0].argsort(), :4])
+def test_a_cluster_refuses_unordered_blocks_of_which_it_could_lose_only_one_column(client):
+    with on(client), pytest.raises(sc.DataError, match="Do not rechunk"):
+        sc.GaussianNB().fit(*rechunked())
 
 
 def test_no_block_of_one_column_is_a_task_that_a_cluster_could_keep_by_itself():
@@ -149,3 +151,59 @@ def test_a_task_gets_the_retries_that_it_is_annotated_with(client, tmp_path):
         model = sc.GaussianNB().fit(features, da.from_array(y))
     assert (tmp_path / "tried").exists()
     np.testing.assert_allclose(model.theta_[1], X[y == 1].mean(axis=0))
+
+
+def query(table=TABLE):
+    return dd.from_pandas(table, 4).map_partitions(lambda rows: rows.sample(frac=1))
+
+
+def arrays_of(frame):
+    return [column.to_dask_array() for column in columns_of(frame)[:2]]
+
+
+APART = {
+    "arrays of a frame": lambda: arrays_of(query()),
+    "labels in memory": lambda: (unordered(5)[0], y),
+    "features in memory": lambda: (X, unordered(5)[1]),
+    "another run": lambda: (unordered(5)[0], unordered(5)[1]),
+    "another frame": lambda: (query()[list("abc")], dd.from_pandas(TABLE.y, 4)),
+    "cut across blocks": lambda: [array.rechunk({0: 500}) for array in unordered(5)[:2]],
+    "raw, labels in memory": lambda: (query(TABLE.assign(a="x"))[list("abc")], y),
+    "raw, another frame": lambda: (query(TABLE.assign(a="x"))[list("abc")], query().y),
+}
+
+
+@pytest.mark.parametrize("case", APART)
+def test_unordered_rows_without_their_own_labels_are_refused(case, executor):
+    with pytest.raises(sc.DataError, match="persist the frame first"):
+        sc.GaussianNB().fit(*APART[case]())
+
+
+def test_an_order_that_changes_only_in_a_later_block_is_refused():
+    features, labels, _ = unordered(5)
+    features = da.concatenate([da.from_array(X), features])
+    with pytest.raises(sc.DataError, match="persist the frame first"):
+        sc.GaussianNB().fit(features, da.concatenate([da.from_array(y), labels]))
+
+
+@pytest.mark.parametrize("source", ["array", "shuffle"])
+def test_unordered_rows_keep_their_numbers_between_passes(source, executor):
+    features, labels, _ = SOURCES[source]()
+    sides = [side.to_dask()[0].compute() for side in as_dataset(features, labels).split(0.3)]
+    np.testing.assert_array_equal(np.sort(np.vstack(sides)[:, 0]), np.sort(X[:, 0]))
+
+
+def test_results_of_unordered_rows_stay_with_their_keys_or_are_refused(executor):
+    model = sc.GaussianNB().fit(X, y)
+    features, _, _ = unordered(5)
+    found, keys = dask.compute(model.predict_proba(features), features[:, 0])
+    np.testing.assert_allclose(found[keys.argsort()], model.predict_proba(X)[X[:, 0].argsort()])
+    frame = query()
+    for attempt in (
+        lambda: model.predict(arrays_of(frame)[0]),
+        lambda: model.predict_proba(frame[list("abc")])[:, 1] * 2,
+        lambda: TABLE.assign(p=model.predict(frame[list("abc")])),
+        lambda: make_pipeline(sc.features.StandardScaler(), model).fit(*columns_of(frame)[:2]),
+    ):
+        with pytest.raises(sc.DataError, match="persist the frame first"):
+            attempt()

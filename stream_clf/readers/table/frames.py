@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
-from stream_clf.data.dask_frames import is_dask_frame
 from stream_clf.data.frames import (
     UNNAMED_INDEX,
     exportable,
     has_arrow_stream,
     index_columns,
+    is_dask_frame,
     is_in_memory,
     is_pandas,
 )
