@@ -47,10 +47,6 @@ def evaluate_scores(
         Call a row positive if its score is at least this.
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         The loss of each outcome, as for `evaluate`.
-
-    Returns
-    -------
-    Evaluation
     """
     check_scale(scale)
     data = scores_dataset(y_true, scores, sample_weight, scale)
@@ -60,4 +56,4 @@ def evaluate_scores(
     if scale == "probability":
         scorer = GivenProbabilities(link="logit", multilabel=multilabel)
     rule = DecisionRule(scorer, data.schema.labels).adjusted(threshold, loss_matrix)
-    return Evaluator.of(rule, data.n_rows, scale=scale).run(data)
+    return Evaluator.of(rule, data.n_rows).run(data)

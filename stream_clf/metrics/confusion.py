@@ -72,14 +72,6 @@ def add_totals(totals: Array, truth: Array, decisions: Array, weights: Array | N
     count_totals(*positions, read_only(weights), totals)
 
 
-def commonest_mistakes(counts: Array, most: int = 10) -> Array:
-    """The (truth, decision) pairs with the largest counts off the diagonal, largest first."""
-    pairs = np.argwhere(counts)
-    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    worst: Array = pairs[np.argsort(-counts[tuple(pairs.T)], kind="stable")[:most]]
-    return worst
-
-
 @dataclass
 class LabelCounts:
     """Decisions on multilabel rows."""
@@ -137,10 +129,6 @@ class ConfusionMatrix:
             The predicted labels.
         sample_weight : array-like of shape (n_rows,), optional
             A weight for each row. By default all are 1.
-
-        Returns
-        -------
-        self
         """
         truth = label_column(y_true, "y_true")
         predicted = label_column(y_pred, "y_pred", len(truth))

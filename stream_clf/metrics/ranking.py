@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,14 +31,16 @@ class OperatingPoint(NamedTuple):
 
 
 class Ranking:
-    """How well scores put positive rows above negative ones. Subclasses provide the bins."""
+    """How well scores put positive rows above negative ones.
+
+    The sorted `bins` hold both. `as_thresholds` turns their scores into a threshold's units.
+    """
+
+    def __init__(self, bins: Array, as_thresholds: Callable[[Array], Array] = np.asarray) -> None:
+        self._given_bins, self._as_thresholds = bins, as_thresholds
 
     def _bins(self) -> Array:
-        """The sorted bins, which must hold both positive and negative rows."""
-        raise NotImplementedError
-
-    def _as_thresholds(self, scores: Array) -> Array:
-        return scores
+        return self._given_bins
 
     def auc(self) -> float:
         """The area under the ROC curve: the middle of `auc_bounds`.
@@ -147,20 +148,6 @@ class Ranking:
         precision = found / (found + wrong) if n_accepted else None
         f1 = 2 * found / (found + wrong + total)
         return OperatingPoint(float(threshold), precision, found / total, f1, wrong, total - found)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class BinnedRanking(Ranking):
-    """The ranking of given bins. `as_thresholds` turns their scores into a threshold's units."""
-
-    bins: Array
-    as_thresholds: Callable[[Array], Array] = np.asarray
-
-    def _bins(self) -> Array:
-        return self.bins
-
-    def _as_thresholds(self, scores: Array) -> Array:
-        return self.as_thresholds(scores)
 
 
 def mirrored(bins: Array) -> Array:

@@ -35,6 +35,7 @@ class RocHistogram(Ranking):
         self.pos_label = pos_label
         self.scale = scale
         self._histogram = ScoreHistogram(scale)
+        super().__init__(self._histogram.bins())
 
     def __repr__(self) -> str:
         return f"RocHistogram(pos_label={self.pos_label!r}, scale={self.scale!r})"
@@ -50,10 +51,6 @@ class RocHistogram(Ranking):
             Higher for the positive class. Infinities are allowed, and NaN is not.
         sample_weight : array-like of shape (n_rows,), optional
             A weight for each row. By default all are 1.
-
-        Returns
-        -------
-        self
         """
         labels = label_column(y_true, "y_true")
         scores = score_column(y_score, self.scale, len(labels))

@@ -47,10 +47,6 @@ class TopLabels:
             Higher is better.
         sample_weight : array-like of shape (n_rows,), optional
             A weight for each row. By default all are 1.
-
-        Returns
-        -------
-        self
         """
         truth, scores = np.asarray(y_true), checked_scores(np.asarray(scores), "margin")
         if scores.ndim != 2 or truth.shape not in (scores.shape, scores.shape[:1]):

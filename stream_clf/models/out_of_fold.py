@@ -24,7 +24,7 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.counting import LOW, NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.histogram import ScoreHistogram, capacity_within, histogram_bytes
-from stream_clf.metrics.ranking import BinnedRanking, mirrored
+from stream_clf.metrics.ranking import Ranking, mirrored
 from stream_clf.models.calibration import FittedPlatt, PlattMethod
 from stream_clf.models.classifier import (
     ClassifierMethod,
@@ -219,11 +219,11 @@ class HeldOutScores:
     def _best_margins(self, columns: list[Array]) -> Array:
         """For each label, the margin from which calling a row positive gives the best F1."""
         sizes = np.array([bins[:, POSITIVE].sum() for bins in columns]) / self._row_weight
-        shared = BinnedRanking(_pooled(columns, 1 / (sizes + 1))).threshold_for_f1().threshold
+        shared = Ranking(_pooled(columns, 1 / (sizes + 1))).threshold_for_f1().threshold
         margins = np.full(len(columns), shared)
         for label, (bins, n_positive) in enumerate(zip(columns, sizes, strict=True)):
             if n_positive:
-                own = BinnedRanking(bins).threshold_for_f1().threshold
+                own = Ranking(bins).threshold_for_f1().threshold
                 if np.isfinite(own - shared):
                     margins[label] += (own - shared) * n_positive / (n_positive + _PRIOR_ROWS)
         return margins

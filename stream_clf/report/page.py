@@ -153,7 +153,8 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
         yield _table(class_table(evaluation, _MOST_CLASSES))
     if model is not None:
         yield _features(model, 15 if n_classes < 5 else 8)
-        yield _inputs(model)
+        caption = "By their share of the variance that the splits give the trees."
+        yield _ranking("Columns", caption, list(ranked_inputs(model).items()))
         yield from _terms(model)
 
 
@@ -180,9 +181,8 @@ def _plot(
         draw(subject, canvas.subplots())
         canvas.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return _section(
-        title, caption, f'<img alt="{escape_html(title)}" src="{source}">', side is not None
-    )
+    image = f'<img alt="{escape_html(title)}" src="{source}">'
+    return _section(title, caption, image, wide=side is not None)
 
 
 def _learning_curve(model: FittedPipeline) -> str:
@@ -223,28 +223,19 @@ def _features(model: FittedPipeline, n: int) -> str:
     if more := lists[_MOST_UNFOLDED:]:
         summary = f"<summary>{len(more):,} more classes</summary>"
         body += f"<details>{summary}{start}{''.join(more)}</div></details>"
-    return _section(
-        "Top features",
-        "What speaks most for each class: a weight times its feature's standard deviation.",
-        body,
-    )
+    caption = "What speaks most for each class: a weight times its feature's standard deviation."
+    return _section("Top features", caption, body)
 
 
-def _inputs(model: FittedPipeline) -> str:
-    importances = list(ranked_inputs(model).items())[:_MOST_CLASSES]
-    if not importances:
-        return ""
-    caption = "By their share of the variance that the splits give the trees."
-    return _section("Columns", caption, f'<div class="features few">{_bars("", importances)}</div>')
+def _ranking(title: str, caption: str, sizes: list[tuple[str, float]]) -> str:
+    body = f'<div class="features few">{_bars("", sizes[:_MOST_CLASSES])}</div>'
+    return _section(title, caption, body) if sizes else ""
 
 
 def _terms(model: FittedPipeline) -> Iterator[str]:
     terms = ranked_terms(model)
-    if not terms:
-        return
-    ranking = _bars("", [(term.name, term.importance) for term in terms[:_MOST_CLASSES]])
     caption = "By the standard deviation of their effect on the score."
-    yield _section("Terms", caption, f'<div class="features few">{ranking}</div>')
+    yield _ranking("Terms", caption, [(term.name, term.importance) for term in terms])
     for whole in terms[:_MOST_TERMS]:
         term, label = for_one_class(whole, model.classifier.classes)
         kind = "Beyond the two curves." if term.low is None else "With 95% bounds."

@@ -80,17 +80,11 @@ class Comparison(Result):
         first = self.ranking[0].evaluation
         content = {name: value for name, value in vars(self).items() if name != "best_model"}
         content.update(n_test_rows=first.n_rows, baseline=_baseline(first.baseline, self.scoring))
-        content["ranking"] = [
-            {
-                "name": entry.name,
-                "score": entry.score,
-                "params": entry.params,
-                "metrics": {line.name: line.value for line in entry.evaluation.headlines()},
-                "notes": entry.notes,
-            }
-            for entry in self.ranking
-        ]
-        return {name: json_data(value) for name, value in content.items()}
+        content["ranking"] = [entry._asdict() for entry in self.ranking]
+        for entry in content["ranking"]:
+            lines = entry.pop("evaluation").headlines()
+            entry["metrics"] = {line.name: line.value for line in lines}
+        return dict(json_data(content))
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of the ranked models: the main metrics, `params` and `notes`."""
@@ -147,9 +141,8 @@ def compare(
     trials = {}
     for name, method in methods.items():
         method, data = resolved(method, data)
-        trials[name] = Trial(method, splits.each[0])
-    for trial in trials.values():
-        trial.fault = _why_left_out(trial.method, data.schema, scoring, holdout, skip_slow)
+        fault = _why_left_out(method, data.schema, scoring, holdout, skip_slow)
+        trials[name] = Trial(method, splits.each[0], fault)
 
     def rank(name: str) -> float:
         return trials[name].score(scoring) * (-1 if SCORINGS[scoring].higher_is_better else 1)
@@ -166,11 +159,9 @@ def compare(
         more, needed = in_batches(alike, runner)
         batches, footprint = batches + more, footprint | needed
     with data.passes(footprint) as passes:
-        runner = replace(
-            runner, positive=passes.run(with_positive_class(immediately(None), data.schema))[1]
-        )
+        _, positive = passes.run(with_positive_class(immediately(None), data.schema))
         for batch in batches:
-            passes.run(runner.plan(batch))
+            passes.run(replace(runner, positive=positive).plan(batch))
             for name in (name for name in ranked() if trials[name] in batch):
                 on_score(name, trials[name].score(scoring))
             for name in trials.keys() - ranked()[:1]:

@@ -107,13 +107,8 @@ class CrossValidation(Result):
         ----------
         rows : array-like of int, optional
             Row numbers. By default all rows.
-
-        Returns
-        -------
-        ndarray of int
         """
-        ids = np.arange(self.n_rows) if rows is None else np.asarray(rows)
-        return self._folds_of(ids)
+        return self._folds_of(np.arange(self.n_rows) if rows is None else np.asarray(rows))
 
     def to_dict(self) -> dict[str, Any]:
         """The results as strict JSON data."""
@@ -124,7 +119,7 @@ class CrossValidation(Result):
         content |= {"split": self.split, "n_rows_left_out": self.n_rows_left_out}
         content["n_folds"] = self.scores.shape[1]
         content["candidates"] = [dict(zip(keys, row, strict=True)) for row in columns]
-        return {name: json_data(value) for name, value in content.items()}
+        return dict(json_data(content))
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of the candidates: `param_*`, `mean`, `std`, `fold_*` and `notes`."""
@@ -220,11 +215,9 @@ def _folds_of(splits: Splits, data: Dataset | None, ids: Array) -> Array:
     else:
         if len(wanted) and not 0 <= wanted[0] <= wanted[-1] < data.n_rows:
             raise ValueError(f"rows must be numbers from 0 to {data.n_rows - 1:,}.")
-        by_loader = np.split(
-            wanted, wanted.searchsorted([each.offset for each in data.loaders[1:]])
-        )
+        cuts = wanted.searchsorted([loader.offset for loader in data.loaders[1:]])
         with data.mapped(splits.tested_in, "folds") as blocks:
-            parts = zip(data.loaders, by_loader, blocks, strict=True)
+            parts = zip(data.loaders, np.split(wanted, cuts), blocks, strict=True)
             found = [block[own - loader.offset] for loader, own, block in parts]
     numbers: Array = np.concatenate(found)[order]
     return numbers
@@ -263,6 +256,5 @@ class _FoldStatistics:
             fitted = classifier.finalise(self.without(classifier.reducer(schema), None), schema)
         except LostDigits:
             return None
-        return FittedPipeline(
-            (), replace(fitted, n_passes=1, profile=self._profile, positive=positive)
-        )
+        fitted = replace(fitted, n_passes=1, profile=self._profile, positive=positive)
+        return FittedPipeline((), fitted)

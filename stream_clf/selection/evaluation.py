@@ -17,7 +17,6 @@ from stream_clf.display import (
     note_unlisted,
 )
 from stream_clf.kernels.rows import Array
-from stream_clf.metrics.confusion import commonest_mistakes
 from stream_clf.metrics.probability import Calibration
 from stream_clf.metrics.ranking import OperatingPoint, Ranking
 from stream_clf.metrics.top import RANKS
@@ -220,9 +219,8 @@ def describe_rows(result: Evaluation, noun: str = "row") -> str:
     if result.total_weight != result.n_rows:
         facts.append(f"total weight {result.total_weight:,.6g}")
     if len(result.classes) == 2 and not result.multilabel:
-        facts.append(
-            f"positive class {result.classes[1] if result.pos_label is None else result.pos_label}"
-        )
+        positive = result.classes[1] if result.pos_label is None else result.pos_label
+        facts.append(f"positive class {positive}")
     else:
         facts.append(counted(len(result.classes), "label" if result.multilabel else "class"))
     if isinstance(result.threshold, np.ndarray):
@@ -276,16 +274,15 @@ def _confusion_table(counts: Array, classes: Array) -> Table:
     header = names = list(map(str, classes))
     if sum(map(len, names)) > _WIDEST_HEADER:  # numbers head the columns, and precede the names
         header = [f"({number})" for number in range(1, len(names) + 1)]
-        names = [
-            f"{key:>{len(header[-1])}} {name}" for key, name in zip(header, names, strict=True)
-        ]
+        names = [f"{key:>{len(header[-1])}} {names[n]}" for n, key in enumerate(header)]
     rows = [(name, *map(_format_weight, row)) for name, row in zip(names, counts, strict=True)]
     return Table("Confusion (rows are the truth)", ["", *header], rows)
 
 
 def mistakes_table(counts: Array, classes: Array) -> Table:
-    rows = []
-    for truth, decision in commonest_mistakes(counts):
+    pairs, rows = np.argwhere(counts), []
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    for truth, decision in pairs[np.argsort(-counts[tuple(pairs.T)], kind="stable")[:10]]:
         count = counts[truth, decision]
         share = f"{count / counts[truth].sum():.1%}"
         rows.append((classes[truth], classes[decision], _format_weight(count), share))

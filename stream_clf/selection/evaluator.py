@@ -11,7 +11,7 @@ from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import joined, listed, positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance, require
-from stream_clf.engine.plan import Pass, Plan
+from stream_clf.engine.plan import Listed, Pass, Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import LabelCounts, add_pairs, add_totals
 from stream_clf.metrics.histogram import (
@@ -37,7 +37,7 @@ from stream_clf.models.tiles import MarginHistograms, scored_tiles, tile_bytes
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.metric_sums import MetricSums, evaluation_of
 from stream_clf.selection.scoring import METRICS, SCORINGS, Source
-from stream_clf.selection.small_classes import BYTES_PER_ROW, OwnMargins
+from stream_clf.selection.small_classes import BYTES_PER_ROW, bins_between, own_margins
 
 _MOST_REFINEMENTS = 6
 _MANY_CLASSES = 500  # then a tile has so few rows that a histogram for each class is slow
@@ -69,7 +69,6 @@ class Evaluator:
     capacity: int
     most_bins: int
     footprint: Footprint
-    scale: Scale
     details: bool
     small_classes: bool
 
@@ -78,10 +77,8 @@ class Evaluator:
         cls,
         rule: DecisionRule,
         n_rows: int,
-        *,
         metric: str | None = None,
         sharing: int = 1,
-        scale: Scale = "margin",
         details: bool = True,
     ) -> "Evaluator":
         """An evaluator of at most `n_rows` rows. `sharing` evaluators divide the memory budget.
@@ -107,25 +104,25 @@ class Evaluator:
             size += histograms
         size += tile_bytes(rule.n_columns, n_rows, capacity) // sharing  # they take turns
         footprint = Footprint(task=size)
-        return cls(rule, frozenset(sources), capacity, most_bins, footprint, scale, details, small)
+        return cls(rule, frozenset(sources), capacity, most_bins, footprint, details, small)
 
     def start(self) -> MetricSums:
-        n_classes, sums = len(self.rule.classes), MetricSums()
-        if "decisions" in self.sources and self.rule.scorer.multilabel:
+        rule, n_classes, sums = self.rule, len(self.rule.classes), MetricSums()
+        if "decisions" in self.sources and rule.scorer.multilabel:
             sums.labels = LabelCounts.empty(n_classes)
         elif "decisions" in self.sources and self.details:
             sums.confusion = np.zeros((n_classes, n_classes))
         elif "decisions" in self.sources:
             sums.totals = np.zeros((3, n_classes))
         if "probabilities" in self.sources:
-            sums.probabilities = ProbabilitySums(np.zeros(n_classes), self.rule.positive)
-        if "top" in self.sources and self.rule.n_columns > 1:
+            sums.probabilities = ProbabilitySums(np.zeros(n_classes), rule.positive)
+        if "top" in self.sources and rule.n_columns > 1:
             sums.top = TopLabels()
         if self.small_classes:
-            sums.own_margins = OwnMargins([])
+            sums.own_margins = Listed()
         elif "ranking" in self.sources:
-            columns = range(self.rule.n_columns)
-            sums.histograms = [ScoreHistogram(self.scale, self.capacity) for _ in columns]
+            scale: Scale = "probability" if rule.scorer.scores_are_probabilities else "margin"
+            sums.histograms = [ScoreHistogram(scale, self.capacity) for _ in range(rule.n_columns)]
         return sums
 
     def add(self, sums: MetricSums, chunk: Chunk) -> MetricSums:
@@ -146,7 +143,7 @@ class Evaluator:
             if sums.top is not None:
                 sums.top.update(tile.truth, tile.scores, tile.row_weights)
             if sums.own_margins is not None:
-                sums.own_margins.add(rule.scorer.margins(tile.scores), tile.truth)
+                sums.own_margins.append(own_margins(rule.scorer.margins(tile.scores), tile.truth))
         return sums
 
     def run(self, data: Dataset) -> Evaluation:
@@ -163,7 +160,8 @@ class Evaluator:
             while n_passes <= _MOST_REFINEMENTS and (yield from self._refine(columns)):
                 n_passes += 1
         elif sums.weight > 0:
-            columns = yield from sums.own_margins.bins(self.rule.scorer, self.rule.n_columns)
+            own = np.vstack(sums.own_margins)
+            columns = yield from bins_between(own, self.rule.scorer, self.rule.n_columns)
             n_passes += 1
         result = evaluation_of(self.rule, sums, columns, n_passes)
         if not self.details:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.engine.plan import merge
+from stream_clf.engine.plan import Listed, merge
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.counting import HIGH, LOW, NEGATIVE, POSITIVE
@@ -16,7 +16,7 @@ from stream_clf.metrics.histogram import ScoreHistogram
 from stream_clf.metrics.probability import ProbabilitySums
 from stream_clf.metrics.ranking import (
     AUC_TOLERANCE,
-    BinnedRanking,
+    Ranking,
     auc_and_uncertainty,
     average_precision,
     bounds,
@@ -27,7 +27,6 @@ from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.scorer import Scorer
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.scoring import METRICS
-from stream_clf.selection.small_classes import OwnMargins
 
 _PROBABILITY_METRICS = ("log_loss", "brier_score", "calibration_error")
 
@@ -44,7 +43,7 @@ class MetricSums:
     labels: LabelCounts | None = None
     probabilities: ProbabilitySums | None = None
     histograms: list[ScoreHistogram] = field(default_factory=list)
-    own_margins: OwnMargins | None = None  # in place of the histograms
+    own_margins: Listed[Array] | None = None  # in place of the histograms
     top: TopLabels | None = None
 
     def merge(self, other: "MetricSums") -> "MetricSums":
@@ -60,13 +59,14 @@ def evaluation_of(
     result = Evaluation(sums.n_rows, sums.weight, n_passes, rule.classes, rule.scorer.multilabel)
     result.threshold = rule.effective_threshold
     result.pos_label = rule.classes[rule.positive].item() if rule.is_binary else None
-    if sums.confusion is not None:
-        result.confusion = sums.confusion
-        _set_totals(result, ClassTotals.of(sums.confusion), rule.positive)
-        if rule.losses is not None:
-            _set_cost(result, sums.confusion, rule.losses)
-    if sums.totals is not None:
-        _set_totals(result, ClassTotals(*sums.totals), rule.positive)
+    result.confusion = sums.confusion
+    totals = sums.totals if sums.confusion is None else ClassTotals.of(sums.confusion)
+    if totals is not None:
+        _set_totals(result, ClassTotals(*totals), rule.positive)
+    if sums.confusion is not None and rule.losses is not None:
+        cost, support = (sums.confusion * rule.losses).sum(), sums.confusion.sum(axis=1)
+        for name, unit in ("cost", 1), ("mean_cost", sums.weight):
+            _set(result, name, cost / unit, (support @ rule.losses).min() / unit)
     if sums.labels is not None:
         _set_labels(result, sums.labels)
     if result.confusion is not None and not sums.n_weighted:
@@ -121,20 +121,14 @@ def _withhold_if_probabilities(
         del result.per_class[name]
 
 
-def _set(
-    result: Evaluation,
-    name: str,
-    value: float | Array,
-    baseline: float | Array | None = None,
-    why: str = "",
-) -> None:
-    """Set a metric and its baseline. If the value is NaN, record `why` it is undefined."""
+def _set(result: Evaluation, name: str, value: float, guess: float | None, why: str = "") -> None:
+    """Set a metric and its baseline, or if the value is NaN record `why` it is undefined."""
     if np.isnan(value):
         result.undefined[name] = why
         return
     setattr(result, name, float(value))
-    if baseline is not None:
-        result.baseline[name] = float(baseline)
+    if guess is not None:
+        result.baseline[name] = float(guess)
 
 
 def _only_class(result: Evaluation, position: int) -> str:
@@ -146,7 +140,7 @@ def _set_averages(result: Evaluation, totals: ClassTotals, averaged: ClassTotals
     for name in ("precision", "recall", "f1"):
         result.per_class[name] = getattr(totals, name)()
         for average in ("micro", "macro"):
-            _set(result, f"{average}_{name}", getattr(averaged, name)(average))
+            _set(result, f"{average}_{name}", getattr(averaged, name)(average), None)
 
 
 def _set_totals(result: Evaluation, totals: ClassTotals, positive: int) -> None:
@@ -166,12 +160,6 @@ def _set_totals(result: Evaluation, totals: ClassTotals, positive: int) -> None:
         _set(result, "precision", totals.precision()[positive], shares[positive], never)
         _set(result, "recall", totals.recall()[positive], 1, absent)
         _set(result, "f1", totals.f1()[positive], f1_if_always[positive], absent)
-
-
-def _set_cost(result: Evaluation, counts: Array, losses: Array) -> None:
-    cost, constant = (counts * losses).sum(), (counts.sum(axis=1) @ losses).min()
-    _set(result, "cost", cost, constant)
-    _set(result, "mean_cost", cost / result.total_weight, constant / result.total_weight)
 
 
 def _set_labels(result: Evaluation, counts: LabelCounts) -> None:
@@ -215,18 +203,13 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
         bins = columns[column]
         area[column], uncertainty[column] = auc_and_uncertainty(bins)
         precision[column] = average_precision(bins)
-        result.rankings[labels[column].item()] = BinnedRanking(bins, _threshold_units(rule))
+        result.rankings[labels[column].item()] = Ranking(bins, _threshold_units(rule))
     if not rule.is_binary:
         result.per_class.update(roc_auc=area, average_precision=precision)
     if not ranked.any():
-        only = (
-            int((class_weights[0, 1] > 0) == rule.positive)
-            if rule.is_binary
-            else int(class_weights[:, 1].argmax())
-        )
-        reason = (
-            "All rows have the same labels." if result.multilabel else _only_class(result, only)
-        )
+        only = class_weights[0].argmax() == rule.positive
+        reason = _only_class(result, int(only if rule.is_binary else class_weights[:, 1].argmax()))
+        reason = "All rows have the same labels." if result.multilabel else reason
         names = "roc_auc", "roc_auc_bounds", "average_precision"
         result.undefined.update(dict.fromkeys(names, f"{reason} Ranking needs two."))
         return
@@ -249,9 +232,8 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
         [ranking] = result.rankings.values()
         result.operating_points["best_f1"] = ranking.threshold_for_f1()
         if rule.losses is not None:
-            result.operating_points["least_cost"] = ranking.threshold_for_cost(
-                rule.positive_last(rule.losses)
-            )
+            losses = rule.positive_last(rule.losses)
+            result.operating_points["least_cost"] = ranking.threshold_for_cost(losses)
 
 
 def _threshold_units(rule: DecisionRule) -> Callable[[Array], Array]:

@@ -25,10 +25,7 @@ _OF_CLASSES = {"precision": "precision", "recall": "recall", "f1": "F1"}
 _OURS = [
     Metric("accuracy", "Accuracy", "decisions"),
     Metric("balanced_accuracy", "Balanced accuracy", "decisions"),
-    *(
-        Metric(name, title[0].upper() + title[1:], "decisions")
-        for name, title in _OF_CLASSES.items()
-    ),
+    *(Metric(name, name.title(), "decisions") for name in _OF_CLASSES),
     *(
         Metric(f"{average}_{name}", f"{average.title()} {title}", "decisions")
         for average in ("micro", "macro")

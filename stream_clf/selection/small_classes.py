@@ -19,28 +19,20 @@ from stream_clf.models.tiles import scored_tiles
 BYTES_PER_ROW = 200  # two bins, their starts, and the sort that finds those
 
 
-@dataclass(frozen=True)
-class OwnMargins:
-    """Blocks of (class, margin) pairs."""
+def own_margins(margins: Array, truth: Array) -> Array:
+    """For each row, its class and its margin for that."""
+    return np.column_stack([truth, margins[np.arange(len(truth)), truth]])
 
-    blocks: list[Array]
 
-    def merge(self, other: "OwnMargins") -> "OwnMargins":
-        return OwnMargins(self.blocks + other.blocks)
-
-    def add(self, margins: Array, truth: Array) -> None:
-        self.blocks.append(np.column_stack([truth, margins[np.arange(len(truth)), truth]]))
-
-    def bins(self, scorer: Scorer, n_classes: int) -> Plan[list[Array]]:
-        """The histogram bins of each class, from a second pass."""
-        own = np.vstack(self.blocks)
-        above = np.column_stack([own[:, 0], np.nextafter(own[:, 1], np.inf)])
-        lowest = np.column_stack([np.arange(n_classes), np.full(n_classes, -np.inf)])
-        classes, starts = np.unique(np.vstack([lowest, own, above]), axis=0).T.copy()
-        firsts = classes.searchsorted(np.arange(n_classes + 1))
-        counted = yield Pass(_Counting(scorer, starts, firsts), "count margins")
-        tables = zip(*(np.split(x, firsts[1:-1]) for x in (starts, counted.table)), strict=True)
-        return [FixedHistogram(*table).bins() for table in tables]
+def bins_between(own: Array, scorer: Scorer, n_classes: int) -> Plan[list[Array]]:
+    """The histogram bins of each class, from the `own_margins` of all rows and a second pass."""
+    above = np.column_stack([own[:, 0], np.nextafter(own[:, 1], np.inf)])
+    lowest = np.column_stack([np.arange(n_classes), np.full(n_classes, -np.inf)])
+    classes, starts = np.unique(np.vstack([lowest, own, above]), axis=0).T.copy()
+    firsts = classes.searchsorted(np.arange(n_classes + 1))
+    counted = yield Pass(_Counting(scorer, starts, firsts), "count margins")
+    tables = zip(*(np.split(x, firsts[1:-1]) for x in (starts, counted.table)), strict=True)
+    return [FixedHistogram(*table).bins() for table in tables]
 
 
 @dataclass(frozen=True)

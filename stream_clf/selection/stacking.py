@@ -1,7 +1,8 @@
 """Scoring several linear models in one matrix product, which costs little more than one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,7 +37,7 @@ def scored_together(
         stack, keys = keys[:size], keys[size:]
         joint, parts = _stacked([linear[key] for key in stack])
         own = [replace(rules[key], scorer=part) for key, part in zip(stack, parts, strict=True)]
-        plans.append(viewed(together(list(map(plan_of, stack, own))), _ToScores(joint)))
+        plans.append(viewed(together(list(map(plan_of, stack, own))), partial(_to_scores, joint)))
     return together(plans)
 
 
@@ -49,22 +50,12 @@ def _stacked(scorers: Sequence[LinearScorer]) -> tuple[Scorer, list[Scorer]]:
     joint = LinearScorer(
         weights=np.pad(weights, [(0, 0), (0, spare)]), intercept=np.pad(intercept, (0, spare))
     )
-    width, traits = len(scorers[0].intercept), [field.name for field in fields(Scorer)]
-    return joint, [
-        GivenScores(
-            first=n * width,
-            end=(n + 1) * width,
-            **{trait: getattr(scorer, trait) for trait in traits},
-        )
-        for n, scorer in enumerate(scorers)
-    ]
+    width, parts = len(scorers[0].intercept), list[Scorer]()
+    for n, scorer in enumerate(scorers):
+        traits = {field.name: getattr(scorer, field.name) for field in fields(Scorer)}
+        parts.append(GivenScores(first=n * width, end=(n + 1) * width, **traits))
+    return joint, parts
 
 
-@dataclass(frozen=True)
-class _ToScores:
-    """The step that replaces rows by their scores."""
-
-    scorer: Scorer
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        return chunk.with_rows(self.scorer.scores(chunk.rows))
+def _to_scores(scorer: Scorer, chunk: Chunk) -> Chunk:
+    return chunk.with_rows(scorer.scores(chunk.rows))

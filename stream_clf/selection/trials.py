@@ -19,7 +19,7 @@ from stream_clf.engine.plan import Done, Plan, Several, advance, summarise, toge
 from stream_clf.engine.row_orders import is_full_read
 from stream_clf.errors import DataError
 from stream_clf.models.class_weights import with_class_weights
-from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
+from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.far_values import FarCheck
 from stream_clf.models.fitting import plan_of
@@ -50,6 +50,7 @@ class Trial:
     split: Split
     fault: DataError | None = None
     by_reference: bool = False  # the model refers to its training rows, and holds none
+    rule: DecisionRule | None = None  # from the fit until the evaluation
     fitted: FittedPipeline | None = None
     evaluation: Evaluation | None = None
     warnings: list[str] = field(default_factory=list)
@@ -81,11 +82,8 @@ class Trial:
         """Why there is no score, if so, and then the warnings."""
         notes = [] if self.fault is None else [str(self.fault)]
         if self.evaluation is not None and np.isnan(self.score(metric)):
-            notes.append(
-                self.evaluation.undefined.get(
-                    SCORINGS[metric].attribute, f"{metric} does not suit this task."
-                )
-            )
+            reason = self.evaluation.undefined.get(SCORINGS[metric].attribute)
+            notes.append(f"{metric} does not suit this task." if reason is None else reason)
         return list(dict.fromkeys(notes + self.warnings))
 
 
@@ -94,10 +92,6 @@ def _grouped(trials: Iterable[Trial], key: Callable[[Trial], T]) -> dict[T, list
     for trial in trials:
         groups.setdefault(key(trial), []).append(trial)
     return groups
-
-
-def _has_fixed_c(method: ClassifierMethod) -> bool:
-    return isinstance(method, ExactMethod) and not method.chooses_c
 
 
 def by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
@@ -113,7 +107,8 @@ class TrialGroup:
 
     @classmethod
     def among(cls, trials: Iterable[Trial], schema: Schema) -> list["TrialGroup"]:
-        exact = (trial for trial in trials if _has_fixed_c(trial.method.classifier))
+        methods = {trial: trial.method.classifier for trial in trials}
+        exact = (t for t, m in methods.items() if isinstance(m, ExactMethod) and not m.chooses_c)
         groups = _grouped(exact, lambda trial: trial.stack_key).values()
         found = [cls(group, group[0].method.schemas(schema)[-1]) for group in groups]
         return [each for each in found if len(each.trials) > 1 and each.gains()]
@@ -187,29 +182,12 @@ class TrialRunner:
     def stacked(self, trials: Iterable[Trial]) -> list[TrialGroup]:
         return [] if self.keeps_models else TrialGroup.among(trials, self.data.schema)
 
-    def plan(self, batch: list[Trial]) -> Plan[Any]:
-        across = [stacked for stacked in self.stacked(batch) if stacked.spans_folds]
-        found = yield from together(list(map(self._fit_stacked, across)))
-        known = {trial: rule for rules in found for trial, rule in rules.items()}
-        yield from together([self._run(group, known, len(batch)) for group in by_rows(batch)])
+    def plan(self, batch: list[Trial]) -> Plan[None]:
+        across = [group for group in self.stacked(batch) if group.spans_folds]
+        yield from together(list(map(self._fit_stacked, across)))
+        yield from together([self._run(alike, len(batch)) for alike in by_rows(batch)])
 
-    def _fit_stacked(self, stacked: TrialGroup) -> Plan[dict[Trial, DecisionRule]]:
-        method, schema, rules = stacked.method, stacked.schema, dict[Trial, DecisionRule]()
-        plan = method.solve(schema, stacked.variants(), None, Checkpoint())
-        scaled = method.standardised(with_class_weights(plan, method, schema), schema)
-        checked = FarCheck.of(method, schema).applied(scaled)
-        found, numbers = (yield from self._recorded(checked, stacked.trials)) or ((), None)
-        for trial, solutions in zip(stacked.trials, found, strict=False):
-            own: Any = trial.method.classifier
-            with _recording([trial]):
-                rules[trial] = DecisionRule.of(
-                    own.finalise(solutions, schema).in_own_units(numbers)
-                )
-        return rules
-
-    def _run(
-        self, trials: list[Trial], known: dict[Trial, DecisionRule], sharing: int
-    ) -> Plan[None]:
+    def _run(self, trials: list[Trial], sharing: int) -> Plan[None]:
         """Trials that see the same rows: each chunk is cut and transformed once for them all."""
         split, schema = trials[0].split, self.data.schema
         steps: list[FittedStep] = []
@@ -219,47 +197,18 @@ class TrialRunner:
             maps.append(steps[-1].chunk_map())
             schema = steps[-1].schema_after(schema)
         train = Chain([split.train, *maps])
-        rules = {trial: known[trial] for trial in trials if trial in known}
-        trials = [trial for trial in trials if trial not in known and trial.fault is None]
-        groups = self.stacked(trials)
-        trials = [trial for trial in trials if not any(trial in each.trials for each in groups)]
-
-        def keep(trial: Trial, fitted: FittedClassifier) -> None:
-            rules[trial] = DecisionRule.of(fitted)
-            if self.keeps_models:
-                fitted = replace(fitted, n_passes=trial.n_passes, positive=self.positive)
-                trial.fitted = FittedPipeline(tuple(steps), fitted)
-
-        def fit_alone(trial: Trial) -> Plan[None]:
-            if fitted := (yield from self._fit(trial, schema, train)):
-                keep(trial, fitted)
-
-        def fit_stacked(stacked: TrialGroup) -> Plan[None]:
-            rules.update((yield from self._fit_stacked(replace(stacked, schema=schema))))
-
-        def fit_from_one_summary(reducer: SizedReducer, sharers: list[Trial]) -> Plan[None]:
-            if self.known is not None and not steps:
-                summary = self.known(reducer, split)
-            else:
-                check = FarCheck.of(sharers[0].method.classifier, schema)
-                plan = check.applied(summarise(reducer, "statistics"))
-                summary = yield from self._recorded(plan, sharers)
-            unresolved = []
-            for trial in sharers if summary is not None else ():
-                method: Any = trial.method.classifier
-                try:
-                    with _recording([trial]):
-                        keep(trial, method.finalise(summary, schema))
-                except LostDigits:
-                    unresolved.append(trial)
-            yield from together(list(map(fit_alone, unresolved)))
-
+        waiting = [trial for trial in trials if trial.rule is None and trial.fault is None]
+        groups = self.stacked(waiting)
+        others = (trial for trial in waiting if not any(trial in each.trials for each in groups))
         fits = [
-            fit_alone(key) if isinstance(key, Trial) else fit_from_one_summary(key, sharers)
-            for key, sharers in _grouped(trials, lambda t: t.reducer(schema) or t).items()
+            self._fit(key, schema, train)
+            if isinstance(key, Trial)
+            else self._fit_from_summary(key, sharers, schema, train)
+            for key, sharers in _grouped(others, lambda t: t.reducer(schema) or t).items()
         ]
-        fits += map(fit_stacked, groups)
+        fits += (self._fit_stacked(replace(group, schema=schema)) for group in groups)
         yield from viewed(together(fits), train if maps else split.train_in_place)
+        rules = {trial: trial.rule for trial in trials if trial.rule is not None}
         evaluations = scored_together(rules, functools.partial(self._evaluate, sharing=sharing))
         testing = viewed(evaluations, Chain([split.test, *maps]))
         if not self.keeps_models:
@@ -267,23 +216,60 @@ class TrialRunner:
             return
         profiling = with_profile(summarise(Several([]), "profile"), self.data.schema)
         _, (_, profile) = yield from together([testing, viewed(profiling, split.train_in_place)])
-        for trial in rules:
-            trial.fitted = trial.fitted and trial.fitted.with_profile(profile)
+        for trial in trials:
+            if trial.fitted is not None:
+                trial.fitted = replace(trial.fitted, steps=tuple(steps)).with_profile(profile)
 
-    def _fit(self, trial: Trial, schema: Schema, train: Step) -> Plan[FittedClassifier | None]:
+    def _keep(self, trial: Trial, fitted: FittedClassifier) -> None:
+        trial.rule = DecisionRule.of(fitted)
+        if self.keeps_models:
+            fitted = replace(fitted, n_passes=trial.n_passes, positive=self.positive)
+            trial.fitted = FittedPipeline((), fitted)
+
+    def _fit(self, trial: Trial, schema: Schema, train: Step) -> Plan[None]:
         method: Any = trial.method.classifier
-        if trial.by_reference:
-            rows = Dataset(tuple(loader.then(train) for loader in self.data.loaders), schema)
-            return trial.method.classifier.fit_by_reference(rows)
         if method.settings().get("random_state", 0) is None:  # equal shuffles share their reads
             method = replace(method, random_state=trial.split.seed)
-        return (yield from self._recorded(plan_of(method, schema), [trial]))
+        if trial.by_reference:
+            rows = Dataset(tuple(loader.then(train) for loader in self.data.loaders), schema)
+            self._keep(trial, method.fit_by_reference(rows))
+        elif fitted := (yield from self._recorded(plan_of(method, schema), [trial])):
+            self._keep(trial, fitted)
+
+    def _fit_from_summary(
+        self, reducer: SizedReducer, trials: list[Trial], schema: Schema, train: Step
+    ) -> Plan[None]:
+        if self.known is not None and not trials[0].method.steps:
+            summary = self.known(reducer, trials[0].split)
+        else:
+            check = FarCheck.of(trials[0].method.classifier, schema)
+            plan = check.applied(summarise(reducer, "statistics"))
+            summary = yield from self._recorded(plan, trials)
+        refits = []
+        for trial in trials if summary is not None else ():
+            method: Any = trial.method.classifier
+            try:
+                with _recording([trial]):
+                    self._keep(trial, method.finalise(summary, schema))
+            except LostDigits:
+                refits.append(self._fit(trial, schema, train))
+        yield from together(refits)
+
+    def _fit_stacked(self, group: TrialGroup) -> Plan[None]:
+        method, schema = group.method, group.schema
+        plan = method.solve(schema, group.variants(), None, Checkpoint())
+        scaled = method.standardised(with_class_weights(plan, method, schema), schema)
+        checked = FarCheck.of(method, schema).applied(scaled)
+        found, numbers = (yield from self._recorded(checked, group.trials)) or ((), None)
+        for trial, solutions in zip(group.trials, found, strict=False):
+            own: Any = trial.method.classifier
+            with _recording([trial]):
+                self._keep(trial, own.finalise(solutions, schema).in_own_units(numbers))
 
     def _evaluate(self, trial: Trial, rule: DecisionRule, sharing: int) -> Plan[None]:
         rule = rule.about(rule.classes[self.positive]) if rule.is_binary else rule
-        evaluator = Evaluator.of(
-            rule, self.data.n_rows, metric=self.metric, sharing=sharing, details=self.details
-        )
+        evaluator = Evaluator.of(rule, self.data.n_rows, self.metric, sharing, self.details)
+        trial.rule = None
         trial.evaluation = yield from self._recorded(evaluator.plan(), [trial])
 
     def _recorded(self, plan: Plan[T], trials: list[Trial]) -> Plan[T | None]:
