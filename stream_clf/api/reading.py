@@ -82,7 +82,7 @@ def convert(
         The width of svmlight and Vowpal Wabbit rows. By default the largest index sets it.
     zero_based : bool
         Whether svmlight and Vowpal Wabbit indices count from 0. By default they do only if an index
-        0 appears. It must be given if `like` came from arrays, and the files do not show it.
+        0 appears. With `n_features`, or a `like` from arrays, it is needed unless the files tell.
     multilabel : bool
         Whether rows have lists of labels. By default only if a row of svmlight has several, or a
         table's label column is typed as lists. False reads a one-hot `labels_file` as classes.

@@ -67,12 +67,23 @@ Event: TypeAlias = Arrival | RowError | None
 
 
 class Arrivals(NamedTuple):
-    """The events of a stream, and what a new model starts from. A table gives no `first_rows`."""
+    """The events of a stream, and what a new model starts from. A table gives no `first_rows`.
+
+    Attributes
+    ----------
+    current_columns
+        If the stream grows: the columns so far, and the position of each in the rows, which have
+        spare ones. It takes, for each of those, the value that fills in a missing one.
+    report_counts
+        At the end, it adds the notes and warnings that count rows.
+    """
 
     events: Iterator[Event]
     sparse: bool
     first_classes: Array
     first_rows: Sequence[Rows] = ()
+    current_columns: Callable[[Array], tuple[Columns, Array]] | None = None
+    report_counts: Callable[[], None] = lambda: None
 
 
 @dataclass(kw_only=True)
@@ -167,12 +178,13 @@ class Reader(ABC):
             origin = self.files[0].name if self.files else "The frame"
             yield from self.map(functools.partial(_consume_divided, consume, self.divisor, origin))
             return
-        for event in self.arrivals(self.stream).events:
+        arrivals = self.arrivals(self.stream)
+        for event in arrivals.events:
             if isinstance(event, RowError):
                 raise event
             if event is not None:
                 yield consume(event.chunk, event.classes)
-        self.report_counts()
+        arrivals.report_counts()
 
     def chunks(self) -> Generator[Labelled]:
         """The finished chunks, with their rows numbered, for a consumer other than a store."""
@@ -201,17 +213,6 @@ class Reader(ABC):
         rows = [chunk.sliced(0, FIRST_ROWS).rows for chunk, _ in first]
         classes = union(classes for _, classes in first if classes is not None)
         return Arrivals(events(), any(isinstance(own, Csr) for own in rows), classes, rows)
-
-    def current_columns(self, means: Array) -> tuple[Columns, Array]:
-        """Of a stream that grows: the columns so far, and the position of each in the rows.
-
-        The rows have spare columns. `means` has, for each, the value that fills in a missing one.
-        """
-        raise NotImplementedError
-
-    def report_counts(self) -> None:
-        """At the end of a stream, add the notes and warnings that count rows."""
-        return
 
     @property
     def divisor(self) -> float | None:

@@ -37,6 +37,7 @@ class Format(NamedTuple):
 _TABLE, _DENSE = options_of("table"), options_of("dense")
 _LINES, _CSV = options_of("table", "encoded"), options_of("table", "encoded", "csv")
 _SVMLIGHT, _VW = options_of("sparse", "encoded", "svmlight"), options_of("sparse", "encoded", "vw")
+_SPARSE, _ARROW = "sparse.reader:SparseReader", "table.arrow:ArrowReader"
 _IDX_MAGIC = rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x08]"
 _ARROW_MAGIC = rb"ARROW1\x00\x00|\xff{4}[\x00-\xff]{3}\x00"
 
@@ -44,21 +45,14 @@ _ARROW_MAGIC = rb"ARROW1\x00\x00|\xff{4}[\x00-\xff]{3}\x00"
 FORMATS = {
     "csv": Format("table.csv.reader:CsvReader", ("csv",), _CSV, lines=True),
     "tsv": Format("table.csv.reader:CsvReader", ("tsv", "tab"), _CSV, lines=True),
-    "parquet": Format("table.parquet:ParquetReader", ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
-    "svmlight": Format(
-        "sparse.reader:SvmlightReader",
-        ("svm", "svmlight", "libsvm"),
-        _SVMLIGHT,
-        lines=True,
-    ),
-    "vw": Format("sparse.reader:VowpalReader", ("vw",), _VW, lines=True),
+    "parquet": Format(_ARROW, ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
+    "svmlight": Format(_SPARSE, ("svm", "svmlight", "libsvm"), _SVMLIGHT, lines=True),
+    "vw": Format(_SPARSE, ("vw",), _VW, lines=True),
     "idx": Format("dense.reader:DenseReader", ("idx",), _DENSE, _IDX_MAGIC),
     "npy": Format("dense.reader:DenseReader", ("npy",), _DENSE, rb"\x93NUMPY"),
-    "arrow": Format(
-        "table.arrow:ArrowReader", ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC
-    ),
-    "jsonl": Format("table.lines.json_lines:JsonReader", ("jsonl", "ndjson"), _LINES, lines=True),
-    "fasttext": Format("table.lines.fasttext:FastTextReader", ("fasttext",), _LINES, lines=True),
+    "arrow": Format(_ARROW, ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC),
+    "jsonl": Format("table.json_lines:JsonReader", ("jsonl", "ndjson"), _LINES, lines=True),
+    "fasttext": Format("table.fasttext:FastTextReader", ("fasttext",), _LINES, lines=True),
     "frame": Format("table.frames:FrameReader", (), _TABLE),
 }
 FASTTEXT_LABEL = "__label__"  # what a label begins with, and the name of their column

@@ -70,12 +70,10 @@ def _frames_in(source: object) -> Iterable[object] | None:
 class ArrivingFrames(TableReader):
     """Its `frame` is an iterable of frames, or of a dict for each row."""
 
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
+    def open_tables(self, recipe: Recipe | None) -> list[Table]:
         raise NotImplementedError
 
-    def arriving_tables(
-        self, stream: Streaming, recipe: Recipe | None, names: list[str]
-    ) -> Iterator[Table]:
+    def arriving_tables(self, stream: Streaming, recipe: Recipe | None) -> Iterator[Table]:
         waiting = iter(self.frame)
         with contextlib.suppress(Stopped, StopIteration):
             for number in itertools.count(1):

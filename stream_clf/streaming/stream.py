@@ -178,7 +178,7 @@ class Stream:
         with contextlib.ExitStack() as stack:
             if self._output is not None:
                 self._write = stack.enter_context(_watched(self._output, self._save))
-            stack.callback(self._finish)
+            stack.callback(self._finish, arrivals)
             for event in arrivals.events:
                 if isinstance(event, RowError):
                     self._skip_or_raise(event)
@@ -214,7 +214,7 @@ class Stream:
             view = self._check_earlier(start.schema, view)
             self.half_life = self.half_life or start.extras.get("half_life_")
         self._model = live_model(
-            start, self.half_life, reader.current_columns if stream.grows else None
+            start, self.half_life, arrivals.current_columns if stream.grows else None
         )
         steps = earlier.steps if earlier else ()
         self._map = Chain([step.chunk_map() for step in steps])
@@ -379,9 +379,9 @@ class Stream:
             self.saved = model
         self._unsaved, self._saved_at = False, time.monotonic()
 
-    def _finish(self) -> None:
+    def _finish(self, arrivals: Arrivals) -> None:
         self._save()
-        self._reader.report_counts()
+        arrivals.report_counts()
         self._pass_on_messages()
         if self.n_skipped:
             self.warn(f"Skipped {counted(self.n_skipped, 'bad line')} in all.")

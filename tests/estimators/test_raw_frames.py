@@ -184,6 +184,16 @@ def test_labels_stay_with_the_rows_of_a_shuffled_frame(by_csv):
         model.fit(shuffled.drop(columns="y"), Y)
 
 
+def test_the_first_partition_of_a_dask_frame_may_be_empty():
+    frame = pd.DataFrame(
+        {"n": np.arange(40) / 2, "kind": ["a", "b"] * 20, "y": ["fraud", "legit"] * 20}
+    )
+    model = sc.LogisticRegression().fit(frame[["n", "kind"]], frame.y)
+    rows = pytest.importorskip("dask.dataframe").from_pandas(frame, 4)
+    later = rows[rows.n >= 10]
+    assert model.score(later, later.y) == model.score(frame[20:], frame.y[20:]) == 1
+
+
 def test_labels_stay_with_the_rows_of_a_query_without_order(by_csv):
     query = dd.from_pandas(TRAIN, npartitions=3).map_partitions(lambda rows: rows.sample(frac=1))
     model = sc.LogisticRegression().fit(query.drop(columns="y"), query.y, query.age * 0 + 1)

@@ -8,7 +8,7 @@ import pytest
 
 import stream_clf as sc
 from stream_clf.readers.registry import FORMATS, Format
-from stream_clf.readers.table.lines.reader import LinesReader
+from stream_clf.readers.table.lines import LinesReader
 
 
 class ArrowsReader(LinesReader):

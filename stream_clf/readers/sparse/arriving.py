@@ -13,10 +13,11 @@ from stream_clf.errors import DataError, RowError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Csr
 from stream_clf.readers.base import Arrival, Event, Streaming, divided
-from stream_clf.readers.blocks import Cut, Span, TextFile
-from stream_clf.readers.sparse import parsed
-from stream_clf.readers.sparse.blocks import BlockParser, beyond, labels_and_weights, placed
-from stream_clf.readers.sparse.faults import FAULTS, LineError
+from stream_clf.readers.blocks import LineFile, Span
+from stream_clf.readers.live_text import LiveText
+from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.sparse.blocks import BlockParser, beyond, placed
+from stream_clf.readers.sparse.faults import LineError
 from stream_clf.readers.sparse.lines import MOST_LINE_BYTES, Block, read_block
 
 
@@ -26,30 +27,26 @@ class Lines(NamedTuple):
     origin: str
     first: int
     text: bytes
-    following: Span = Span()
-
-    @property
-    def cost(self) -> int:
-        return len(self.text)
 
     def padded(self) -> Block:
         return read_block(io.BytesIO(self.text), len(self.text), self.origin, self.first == 1)
 
 
-class SparseText(TextFile[Lines]):
-    @property
-    def most_row_bytes(self) -> int:
-        return MOST_LINE_BYTES
+def read_lines(files: Iterable[RawFile], encoding: str | None, block_bytes: int) -> Iterator[Lines]:
+    for file in files:
+        for block in LineFile(file, encoding, block_bytes, MOST_LINE_BYTES).blocks(Span()):
+            yield Lines(file.name, block.span.line, block.rows)
 
-    def long_row_error(self, line: int) -> RowError:
-        return RowError(f"{self.file.name}, line {line}: {FAULTS[parsed.LONG_LINE]}")
 
-    def cut(
-        self, data: bytes, at: int, final: bool, span: Span, most_rows: int | None
-    ) -> Cut[Lines]:
-        text = data[at : len(data) if final else data.rfind(b"\n") + 1]
-        following = Span(span.start + len(text), span.line + text.count(b"\n"))
-        return Cut(Lines(self.file.name, span.line, text, following))
+def arriving_lines(texts: Iterable[LiveText]) -> Iterator[Lines | RowError | None]:
+    for text in texts:
+        for block in LineFile(text.file, None, 0, MOST_LINE_BYTES).cut_pieces(
+            text.pieces(), Span()
+        ):
+            if block is None or isinstance(block, RowError):
+                yield block
+            else:
+                yield Lines(text.file.name, block.span.line, block.rows)
 
 
 def parse_lines(
@@ -72,17 +69,15 @@ def parse_lines(
 
 
 def _arrival_of(parser: BlockParser, lines: Lines) -> list[Arrival | RowError]:
-    rows, out, outcome = parser.rows_in(lines.padded())
-    counts, labels, weights = labels_and_weights(out, outcome.n_rows)
-    if (several := counts > 1).any():
-        fault = with_option_names(
-            "the row has several labels, and a stream has one a row. Use fit --resume."
-        )
-        raise LineError(int(out.lines[np.argmax(several)]), fault)
+    found = parser.rows_in(lines.padded())
+    rows, counts, labels, weights, *_ = found
+    if (line := found.first_line(counts > 1)) is not None:
+        fault = "the row has several labels, and a stream has one a row. Use fit --resume."
+        raise LineError(line, with_option_names(fault))
     targets, classes = np.full(len(counts), -1, np.int32), None
     if counts.any():
         targets[counts > 0], classes = encoded(labels, parser.options.label_map)
-    places = lines.first + out.lines[: outcome.n_rows]
+    places = lines.first + found.lines
     arrival = Arrival(Chunk(rows, targets, weights), classes, f"{lines.origin}, line", places)
     return [arrival] if len(counts) else []
 

@@ -1,14 +1,14 @@
 """One task's work on sparse text: from a block of lines to chunks."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, MAX_FEATURES, Chunk, index_type
-from stream_clf.data.labels.classes import MAX_CLASSES, as_indicator, recode
+from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.mapping import encoded
 from stream_clf.errors import DataError
 from stream_clf.kernels.checks import inspect_indices
@@ -19,12 +19,30 @@ from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
 from stream_clf.readers.sparse.faults import LineError, described, value_error
 from stream_clf.readers.sparse.lines import Block, Header, Work
-from stream_clf.readers.sparse.parsed import Outcome, Parsed, inspect_values
+from stream_clf.readers.sparse.parsed import Outcome, Parsed, count_marks, inspect_values
+from stream_clf.readers.sparse.svmlight import parse_svmlight
+from stream_clf.readers.sparse.vowpal import parse_vowpal
 
 T = TypeVar("T")
-Parser: TypeAlias = Callable[[Block, bool], tuple[Parsed, Outcome]]
 
 _NUMBER = re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+
+
+class WrittenRows(NamedTuple):
+    """The rows of a block, with their indices as they are written. See `Outcome` and `Parsed`.
+
+    Row `i` has `counts[i]` of the `labels`. There are no `weights` if all are 1.
+    """
+
+    rows: Csr
+    counts: Array
+    labels: Array
+    weights: Array | None
+    lines: Array
+    outcome: Outcome
+
+    def first_line(self, flags: Array) -> int | None:
+        return int(self.lines[np.argmax(flags)]) if flags.any() else None
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,6 @@ class Summary:
     n_lines: int = 0
     n_rows: int = 0
     n_left_out: int = 0
-    labelled: bool = False
     largest: int = -1
     n_dropped: int = 0
     first_unlabelled: int | None = None
@@ -68,6 +85,10 @@ class Summary:
     extra: int = 0
     first_line: int = 0
 
+    @property
+    def labelled(self) -> bool:
+        return bool(self.label_range)
+
     def error(self, line: int, message: str) -> DataError:
         return DataError(f"{self.file}, line {self.first_line + line}: {message}")
 
@@ -76,14 +97,16 @@ class Summary:
 class BlockParser:
     """Parses blocks into chunks. `base` is the first index. It and `width` are None if unknown."""
 
-    parse: Parser
-    sums_repeats: bool
+    vowpal: bool  # or else svmlight
     base: int | None
     width: int | None
     labelled: bool
     options: ReadOptions
     declares_labels: bool = False  # each label that a header counts is a class, even if unused
     lists_labels: bool = False  # so a block without labels has empty lists of them
+    hash_bits: int = 0
+    composes: bool = False  # names are hashed in Unicode's composed form (NFC)
+    namespace: int = 0  # the hash of the only one, if it is known
 
     def run(self, consume: Consumer[T], work: Work) -> tuple[int, list[tuple[Summary, list[T]]]]:
         """The work's cost, and each block's summary and results, up to the first fault."""
@@ -97,25 +120,41 @@ class BlockParser:
             done.append((summary, [consume(*labelled) for labelled in chunks]))
         return work.cost, done
 
-    def rows_in(self, block: Block) -> tuple[Csr, Parsed, Outcome]:
-        """The rows with their indices as written, or a `LineError`."""
+    def rows_in(self, block: Block) -> WrittenRows:
+        """A bad line is a `LineError`."""
         if block.overlong:
             line = int(np.count_nonzero(block.text[: block.size] == NEWLINE))
             raise LineError.of(line, parsed.LONG_LINE)
         header = block.header
         if header and self.base not in (None, header.base) and self.options.zero_based is None:
             raise LineError.of(header.n_lines, parsed.OTHER_BASE, header.base)
-        out, outcome = self.parse(block, self.labelled)
+        block = block.composed() if self.composes else block
+        out, outcome = self._parse(block, header or Header(base=1))
         if outcome.reason != parsed.FINISHED:
             raise LineError(outcome.n_lines, described(block, outcome), outcome.reason)
         written = self._rows(block, out, outcome.n_rows)
         if self.base == 1 and not written.indices.min(initial=1):
             raise value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
-        return written, out, outcome
+        n_rows = outcome.n_rows
+        counts, weights = np.diff(out.label_ends[: n_rows + 1]), out.weights[:n_rows]
+        labels, own = out.labels[: counts.sum()], None if (weights == 1).all() else weights
+        return WrittenRows(written, counts, labels, own, out.lines[:n_rows], outcome)
+
+    def _parse(self, block: Block, header: Header) -> tuple[Parsed, Outcome]:
+        text, size = block.text, block.size
+        newlines, commas, colons = count_marks(text, size)
+        if self.vowpal:
+            out = Parsed.empty(newlines + 1, newlines + 1, size // 2 + 1, scaled=True)
+            fields = parse_vowpal(text, size, self.labelled, out, self.hash_bits, self.namespace)
+        else:
+            out = Parsed.empty(newlines + 1, newlines + 1 + commas, colons)
+            fields = parse_svmlight(text, header.end, header.n_lines, size, self.labelled, out)
+        return out, Outcome(*fields)
 
     def _parse_block(self, block: Block) -> tuple[Summary, Iterable[Labelled]]:
         assert self.base is not None
-        written, out, outcome = self.rows_in(block)
+        found = self.rows_in(block)
+        written, counts, labels, weights, _, outcome = found
         header, n_declared = block.header, 0
         if header and header.sizes:
             n_declared = header.sizes[2] if self.declares_labels else 0
@@ -126,14 +165,11 @@ class BlockParser:
         summary = Summary(block.origin, block.first, header, n_lines=outcome.n_lines)
         if outcome.n_rows == 0:
             return summary, ()
-        counts, labels, weights = labels_and_weights(out, outcome.n_rows)
         chunk = Chunk(placed(written, self.base, self.width), None, weights)
         skips = self.labelled and self.options.skip_unlabelled
         if skips and not counts.all():
             chunk = chunk.take(np.flatnonzero(counts))
-        chunks = self._chunks(chunk, labels, counts[counts > 0] if skips else counts)
-        if n_declared and len(labels):
-            chunks = self._with_all_classes(chunks, n_declared)
+        chunks = self._chunks(chunk, labels, counts[counts > 0] if skips else counts, n_declared)
         unlabelled = self.labelled and not len(labels) and np.diff(written.indptr).all()
         first_indices = np.minimum(written.indices[written.indptr[:-1]], 2) if unlabelled else [2]
         full = len(written.values) == outcome.n_rows * written.width > 0
@@ -142,31 +178,15 @@ class BlockParser:
             summary,
             n_rows=outcome.n_rows,
             n_left_out=outcome.n_rows - chunk.n_rows,
-            labelled=len(labels) > 0,
             largest=written.width - 1,
             n_dropped=len(beyond(written, self.base, self.width)),
-            first_unlabelled=None if skips else _first_line(counts == 0, out.lines),
-            first_multilabel=_first_line(counts > 1, out.lines),
+            first_unlabelled=None if skips else found.first_line(counts == 0),
+            first_multilabel=found.first_line(counts > 1),
             label_range=(int(labels.min()), int(labels.max())) if len(labels) else (),
             first_indices=tuple(np.unique(first_indices).tolist()),
             feature_0_sum=float(feature_0.astype(float).clip(0, 2**31).sum()),
             extra=outcome.extra,
         ), chunks
-
-    def _with_all_classes(self, chunks: Iterator[Labelled], n_labels: int) -> Iterator[Labelled]:
-        """Give the first row a target column for every label, so that each becomes a class."""
-        chunk, own = next(chunks)
-        assert own is not None
-        classes = np.union1d(encoded(np.arange(n_labels), self.options.label_map)[1], own)
-        row = chunk.sliced(0, 1)
-        targets = row.labels if row.labels.ndim == 2 else as_indicator(len(own), row.labels)
-        yield (
-            replace(row, targets=recode(targets, classes.searchsorted(own), len(classes))),
-            classes,
-        )
-        if chunk.n_rows > 1:
-            yield chunk.sliced(1, chunk.n_rows), own
-        yield from chunks
 
     def _rows(self, block: Block, out: Parsed, n_rows: int) -> Csr:
         """Sorted rows of finite, narrow values, with the indices as written."""
@@ -194,7 +214,7 @@ class BlockParser:
 
         arrays = rows.values, rows.indices.view(np.int32), rows.indptr.astype(np.int32)
         matrix = csr_array(arrays, shape=rows.shape)
-        matrix.sum_duplicates() if self.sums_repeats else matrix.sort_indices()
+        matrix.sum_duplicates() if self.vowpal else matrix.sort_indices()
         indices = matrix.indices.astype(np.uint32)
         rows = Csr(matrix.data, indices, matrix.indptr.astype(np.int64), rows.width)
         if not inspect_indices(rows.indices, rows.indptr)[1]:
@@ -202,8 +222,10 @@ class BlockParser:
             raise value_error(parsed.REPEATED_INDEX, rows, out, k, indices[k])
         return rows
 
-    def _chunks(self, chunk: Chunk, labels: Array, counts: Array) -> Iterator[Labelled]:
-        """Row `i` has `counts[i]` of the labels. Unless that is always 1, targets are a matrix."""
+    def _chunks(
+        self, chunk: Chunk, labels: Array, counts: Array, n_declared: int
+    ) -> Iterator[Labelled]:
+        """Unless each row has one label, targets are a matrix. Declared labels become classes."""
         most_rows = self.options.chunk_rows
         if len(labels) == 0:
             if self.lists_labels:
@@ -212,6 +234,11 @@ class BlockParser:
             yield from ((piece, no_classes) for piece in pieces(chunk, most_rows))
             return
         codes, classes = encoded(labels, self.options.label_map)
+        if n_declared:  # they are the columns of the first row alone, as they may be very many
+            known = np.union1d(encoded(np.arange(n_declared), self.options.label_map)[1], classes)
+            row = np.isin(known, classes[codes[: counts[0]]])[None].astype(np.uint8)
+            yield replace(chunk.sliced(0, 1), targets=row), known
+            chunk, codes, counts = chunk.sliced(1, chunk.n_rows), codes[counts[0] :], counts[1:]
         if (counts == 1).all():
             chunk = replace(chunk, targets=codes)
             yield from ((piece, classes) for piece in pieces(chunk, most_rows))
@@ -224,12 +251,6 @@ class BlockParser:
             indicator = np.zeros((stop - start, len(present)), np.uint8)
             indicator[np.repeat(np.arange(stop - start), counts[start:stop]), columns] = 1
             yield replace(chunk.sliced(start, stop), targets=indicator), classes[present]
-
-
-def labels_and_weights(out: Parsed, n_rows: int) -> tuple[Array, Array, Array | None]:
-    """The number of labels in each row, all the labels, and the weights unless all are 1."""
-    counts, weights = np.diff(out.label_ends[: n_rows + 1]), out.weights[:n_rows]
-    return counts, out.labels[: counts.sum()], None if (weights == 1).all() else weights
 
 
 def placed(rows: Csr, base: int, width: int | None) -> Csr:
@@ -260,7 +281,3 @@ def _read_deferred(block: Block, values: Array, scales: Array) -> None:
     if len(scales):
         with np.errstate(all="ignore"):  # what is not finite is reported with its line
             values[deferred] *= scales[deferred]
-
-
-def _first_line(flags: Array, lines: Array) -> int | None:
-    return int(lines[np.argmax(flags)]) if flags.any() else None

@@ -5,8 +5,7 @@ Indices count from 1 unless the first rows show otherwise. A later index 0 start
 
 import functools
 import itertools
-from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from typing import TypeVar
@@ -31,36 +30,20 @@ from stream_clf.readers.base import (
     Streaming,
     parse_ahead,
 )
-from stream_clf.readers.blocks import Span, cut_blocks
+from stream_clf.readers.blocks import with_line_feeds
 from stream_clf.readers.options import flag
 from stream_clf.readers.sparse.arriving import (
     Lines,
-    SparseText,
     Widening,
+    arriving_lines,
     parse_lines,
+    read_lines,
     written_rows,
 )
-from stream_clf.readers.sparse.blocks import BlockParser, Parser, Summary, placed
-from stream_clf.readers.sparse.checks import check_dialect, check_headers
+from stream_clf.readers.sparse.blocks import BlockParser, Summary, placed
 from stream_clf.readers.sparse.faults import LineError
-from stream_clf.readers.sparse.lines import (
-    BLOCK_BYTES,
-    LEAST_BLOCK_BYTES,
-    Block,
-    Header,
-    divide_work,
-)
-from stream_clf.readers.sparse.parsed import (
-    NAMED_FEATURE,
-    OTHER_BASE,
-    OTHER_NAMESPACE,
-    ZERO_INDEX,
-    Outcome,
-    Parsed,
-    count_marks,
-)
-from stream_clf.readers.sparse.svmlight import parse_svmlight
-from stream_clf.readers.sparse.vowpal import parse_vowpal
+from stream_clf.readers.sparse.lines import BLOCK_BYTES, LEAST_BLOCK_BYTES, divide_work
+from stream_clf.readers.sparse.parsed import NAMED_FEATURE, OTHER_BASE, OTHER_NAMESPACE, ZERO_INDEX
 from stream_clf.wording import counted
 
 T = TypeVar("T")
@@ -71,36 +54,38 @@ _HASH_BITS = 18  # for the names in a stream, unless the options say otherwise
 
 
 class SparseReader(Reader):
-    """What the formats with one sparse row a line share."""
+    """svmlight or Vowpal Wabbit text, which both have one sparse row a line."""
 
     _next_parser: BlockParser | None = None  # after a `ReadAgain`
 
-    @abstractmethod
-    def parser(self) -> BlockParser:
-        """The parser of this format. It is an error if the options do not suit it."""
-
-    @abstractmethod
-    def check_blocks(self, blocks: Sequence[Summary]) -> None:
-        """Refuse what only the whole of the files shows."""
-
-    def _parser(self, parse: Parser, sums_repeats: bool) -> BlockParser:
-        zero_based, width = self.setting("zero_based"), self.setting("n_features")
-        base = None if zero_based is None else 1 - zero_based
-        if bits := self.setting("hash_bits"):
-            base, width = 0, 2**bits
-        return BlockParser(parse, sums_repeats, base, width, self.labelled, self.options)
+    def _make_parser(self) -> BlockParser:
+        vowpal, like, options = self.format == "vw", self.like, self.options
+        self.require_recipe(*([INDEXED, HASHED] if vowpal else [INDEXED]))
+        bits = int(self.setting("hash_bits") or 0)
+        if not bits:
+            zero_based, width = self.setting("zero_based"), self.setting("n_features")
+            base = None if zero_based is None else 1 - zero_based
+            declares = self.labelled and like is None and options.multilabel is not False
+            return BlockParser(vowpal, base, width, self.labelled, options, declares)
+        for option in {"n_features", "zero_based"}.intersection(options.given()):
+            raise DataError(f"{flag(option)} does not apply to hashed names. Leave it out.")
+        if like is not None and like.n_features != 2**bits:
+            raise DataError(
+                f"{flag('hash_bits')} makes {2**bits:,} columns, and the earlier data have "
+                f"{like.n_features:,}. Use the same number of bits for both."
+            )
+        # The recipe of an earlier release hashes names as they are written.
+        composes = not (like and like.recipe) or bool(like.recipe.setting("composed"))
+        parser = BlockParser(vowpal, 0, 2**bits, self.labelled, options)
+        return replace(parser, hash_bits=bits, composes=composes)
 
     def _set_width(self, base: int, width: int, multilabel: bool = False) -> None:
         if bits := self.setting("hash_bits"):
-            self.set_columns(width, HASHED, multilabel, hash_bits=int(bits))
+            self.set_columns(width, HASHED, multilabel, hash_bits=int(bits), composed=True)
             return
         self.set_columns(width, INDEXED, multilabel, zero_based=base == 0, n_features=width)
         if self.setting("zero_based") is None:
             self.notes.append(f"Indices count from {base}.")
-
-    def _lines(self, encoding: str | None, block_bytes: int) -> Iterator[Lines]:
-        for file in self.files:
-            yield from SparseText(file, encoding).blocks(Span(), block_bytes=block_bytes)
 
     def _find_base(self, parser: BlockParser, texts: Iterable[Lines], skips: bool) -> int:
         """The first index. Any will do for new columns, but those of arrays need a proof."""
@@ -120,15 +105,19 @@ class SparseReader(Reader):
                 raise events[-1]
         if self.like is None:
             return 1
-        raise DataError(
-            f"The earlier data were arrays, and {self.files[0].name} does not show whether their "
-            f"first column is index 0 or 1. Pass "
-            f"{with_option_names('--zero-based or --one-based')}."
+        raise self._unknown_base("The earlier data were arrays")
+
+    def _unknown_base(self, reason: str) -> DataError:
+        return DataError(
+            f"{reason}, and {self.files[0].name} does not show whether the first column is index "
+            f"0 or 1. Pass {with_option_names('--zero-based or --one-based')}."
         )
 
     def map(self, consume: Consumer[T]) -> Generator[T]:
-        parser = self._next_parser or self.parser()
-        base = self._find_base(parser, self._lines(self.options.encoding, _SAMPLE_BYTES), False)
+        parser = self._next_parser or self._make_parser()
+        base = self._find_base(
+            parser, read_lines(self.files, self.options.encoding, _SAMPLE_BYTES), False
+        )
         parser = replace(parser, base=base)
         blocks = yield from self._parse(parser, consume)
         multilabel = self._is_multilabel(blocks)
@@ -137,15 +126,27 @@ class SparseReader(Reader):
             self._next_parser = replace(parser, lists_labels=True)
             raise ReadAgain
         self._check_not_empty(blocks)
-        check_headers(blocks, base)
+        _check_headers(blocks, base)
+        # A width is given to match other columns. Only the index of the last shows where they lie.
+        shown = max(b.largest for b in blocks) == parser.width or any(b.header for b in blocks)
+        if parser.width and self._guesses(base) and not shown:
+            raise self._unknown_base(f"{flag('n_features')} fixes the columns")
         self._set_width(base, self._find_width(blocks, base, parser.width), multilabel)
-        self.check_blocks(blocks)
+        if parser.vowpal:
+            _check_namespaces(blocks)
+            return
+        if self.setting("zero_based") is None and not any(block.header for block in blocks):
+            _check_dialect(blocks)
+        if any(block.extra for block in blocks):
+            self.notes.append("Query ids (qid: and sid:) are not features, and were left out.")
+
+    def _guesses(self, base: int | None) -> bool:
+        return base == 1 and self.like is None and self.options.zero_based is None
 
     def _parse(
         self, parser: BlockParser, consume: Consumer[T]
     ) -> Generator[T, None, list[Summary]]:
         tasks, total = divide_work(self.files, self.options.encoding)
-        guessed = parser.base == 1 and self.like is None and self.options.zero_based is None
         run, blocks, line = functools.partial(parser.run, consume), [], 1
         with (
             progress_bar("parse", total) as advance,
@@ -157,7 +158,11 @@ class SparseReader(Reader):
                     line = 1 if summary.first else line
                     blocks.append(replace(summary, first_line=line))
                     line, fault = line + summary.n_lines, summary.fault
-                    if fault and guessed and fault.reason in (ZERO_INDEX, OTHER_BASE):
+                    if (
+                        fault
+                        and self._guesses(parser.base)
+                        and fault.reason in (ZERO_INDEX, OTHER_BASE)
+                    ):
                         self._next_parser = replace(parser, base=0)
                         raise ReadAgain
                     if fault:
@@ -220,14 +225,15 @@ class SparseReader(Reader):
         return int(width)
 
     def arrivals(self, stream: Streaming) -> Arrivals:
-        parser, first = self.parser(), next(stream.texts)
+        parser, first = self._make_parser(), next(stream.texts)
         waits = self.like is None or parser.base is None
         text, _ = first.first_lines(FIRST_ROWS if waits else 1, FIRST_ROWS)
-        head = Lines(first.file.name, 1, text)
-        parser = self._settle_parser(parser, head, stream.skips)
+        head = Lines(first.file.name, 1, with_line_feeds(text))
+        if parser.vowpal:
+            parser = self._settle_namespace(parser, head, stream.skips)
         on_disk = not any(file.pipe for file in self.files)
         with stream.stop.at_once() if on_disk else nullcontext():
-            whole = self._lines(first.encoding, LEAST_BLOCK_BYTES)
+            whole = read_lines(self.files, first.encoding, LEAST_BLOCK_BYTES)
             base = self._find_base(parser, whole if on_disk and self.like else [head], stream.skips)
             parser = replace(parser, base=base)
             parse = functools.partial(parse_lines, parser, stream.skips)
@@ -246,88 +252,30 @@ class SparseReader(Reader):
         fixed = self.options.n_features or self.columns.hashed or self.columns.recipe is None
         stream.grows &= not fixed
         may_drop = stream.skips or not (stream.grows or parser.width is None)
-        self._widening = Widening(stream, base, width, width, self.divisor, may_drop)
-        blocks = itertools.chain.from_iterable(
-            cut_blocks(SparseText(own.file, None), own.pieces(), Span())
-            for own in itertools.chain([first], stream.texts)
-        )
-        events = self._widening.place_all(parse_ahead(parse, blocks))
+        widening = Widening(stream, base, width, width, self.divisor, may_drop)
+        lines = arriving_lines(itertools.chain([first], stream.texts))
+        events = widening.place_all(parse_ahead(parse, lines))
         classes = union(own.classes for own in arrivals if own.classes is not None)
-        return Arrivals(events, True, classes, [placed(own, base, width) for own in rows])
 
-    def _settle_parser(self, parser: BlockParser, head: Lines, skips: bool) -> BlockParser:
-        """The parser for a stream that begins with these lines."""
-        return parser
+        def current_columns(means: Array) -> tuple[Columns, Array]:
+            width = widening.width
+            recipe = self.columns.recipe and self.columns.recipe.widened(width)
+            return replace(self.columns, n_features=width, recipe=recipe), np.arange(width)
 
-    def current_columns(self, means: Array) -> tuple[Columns, Array]:
-        width = self._widening.width
-        recipe = self.columns.recipe and self.columns.recipe.widened(width)
-        return replace(self.columns, n_features=width, recipe=recipe), np.arange(width)
+        def report_counts() -> None:
+            if widening.n_dropped:
+                self.warnings.append(_dropped(widening.n_dropped, widening.limit))
 
-    def report_counts(self) -> None:
-        if self._widening.n_dropped:
-            self.warnings.append(_dropped(self._widening.n_dropped, self._widening.limit))
+        rows = [placed(own, base, width) for own in rows]
+        return Arrivals(events, True, classes, rows, current_columns, report_counts)
 
-
-def _dropped(n_values: int, width: int) -> str:
-    return f"Dropped {counted(n_values, 'value')} of features beyond the width of {width:,}."
-
-
-class SvmlightReader(SparseReader):
-    def parser(self) -> BlockParser:
-        self.require_recipe(INDEXED)
-        declares = self.labelled and self.like is None and self.options.multilabel is not False
-        return replace(self._parser(_svmlight, sums_repeats=False), declares_labels=declares)
-
-    def check_blocks(self, blocks: Sequence[Summary]) -> None:
-        if self.setting("zero_based") is None and not any(block.header for block in blocks):
-            check_dialect(blocks)
-        if any(block.extra for block in blocks):
-            self.notes.append("Query ids (qid: and sid:) are not features, and were left out.")
-
-
-def _svmlight(block: Block, labelled: bool) -> tuple[Parsed, Outcome]:
-    newlines, commas, colons = count_marks(block.text, block.size)
-    out = Parsed.empty(newlines + 1, newlines + 1 + commas, colons)
-    header = block.header or Header(base=1)
-    return out, Outcome(
-        *parse_svmlight(block.text, header.end, header.n_lines, block.size, labelled, out)
-    )
-
-
-class VowpalReader(SparseReader):
-    def parser(self) -> BlockParser:
-        self.require_recipe(INDEXED, HASHED)
-        bits = int(self.setting("hash_bits") or 0)
-        for option in self.options.given():
-            if bits and option in ("n_features", "zero_based"):
-                raise DataError(f"{flag(option)} does not apply to hashed names. Leave it out.")
-        if bits and self.like is not None and self.like.n_features != 2**bits:
-            raise DataError(
-                f"{flag('hash_bits')} makes {2**bits:,} columns, and the earlier data have "
-                f"{self.like.n_features:,}. Use the same number of bits for both."
-            )
-        return self._parser(functools.partial(_vowpal, bits), sums_repeats=True)
-
-    def check_blocks(self, blocks: Sequence[Summary]) -> None:
-        named = [block for block in blocks if block.extra]
-        for block in named:
-            if block.extra != named[0].extra:
-                raise block.error(
-                    0,
-                    with_option_names(
-                        "from about here on the features are in a second namespace, where indices "
-                        "would collide. Hash them with --hash-bits 18."
-                    ),
-                )
-
-    def _settle_parser(self, parser: BlockParser, head: Lines, skips: bool) -> BlockParser:
+    def _settle_namespace(self, parser: BlockParser, head: Lines, skips: bool) -> BlockParser:
         """Fix the namespace of later indices. With names or several namespaces, hash instead."""
         lines = head.text.split(b"\n")
         while not self.setting("hash_bits"):
             try:
-                outcome = parser.rows_in(head._replace(text=b"\n".join(lines)).padded())[2]
-                return replace(parser, parse=functools.partial(_vowpal, 0, namespace=outcome.extra))
+                outcome = parser.rows_in(head._replace(text=b"\n".join(lines)).padded()).outcome
+                return replace(parser, namespace=outcome.extra)
             except LineError as error:
                 if self.like is None and error.reason in (NAMED_FEATURE, OTHER_NAMESPACE):
                     self.options = replace(self.options, hash_bits=_HASH_BITS)
@@ -337,12 +285,62 @@ class VowpalReader(SparseReader):
                 elif not skips:
                     break
                 del lines[error.line]
-        return self.parser()
+        return self._make_parser()
 
 
-def _vowpal(
-    hash_bits: int, block: Block, labelled: bool, namespace: int = 0
-) -> tuple[Parsed, Outcome]:
-    n_lines = count_marks(block.text, block.size)[0] + 1
-    out = Parsed.empty(n_lines, n_lines, block.size // 2 + 1, scaled=True)
-    return out, Outcome(*parse_vowpal(block.text, block.size, labelled, out, hash_bits, namespace))
+def _dropped(n_values: int, width: int) -> str:
+    return f"Dropped {counted(n_values, 'value')} of features beyond the width of {width:,}."
+
+
+def _check_namespaces(blocks: Sequence[Summary]) -> None:
+    named = [block for block in blocks if block.extra]
+    for block in named:
+        if block.extra != named[0].extra:
+            raise block.error(
+                0,
+                "from about here on the features are in a second namespace, where indices would "
+                f"collide. Hash them with {with_option_names('--hash-bits 18')}.",
+            )
+
+
+def _check_headers(blocks: Sequence[Summary], base: int) -> None:
+    """Refuse a file that contradicts its header."""
+    starts = [position for position, block in enumerate(blocks) if block.first]
+    for start, stop in itertools.pairwise([*starts, len(blocks)]):
+        own, header = blocks[start:stop], blocks[start].header
+        if header is None or header.sizes is None:
+            continue
+        n_rows, n_features, n_labels = header.sizes
+        found, largest = sum(block.n_rows for block in own), max(block.largest for block in own)
+        strays = [label for b in own for label in b.label_range if not 0 <= label < n_labels]
+        if largest >= n_features + base:
+            fault = f"{counted(n_features, 'feature')} from {base}, and it has the index {largest}"
+        elif strays:
+            fault = f"{counted(n_labels, 'label')} from 0, and it has the label {strays[0]}"
+        elif found != n_rows:
+            fault = f"{counted(n_rows, 'row')}, and it has {found:,}, as a blank line is no row"
+        else:
+            continue
+        raise DataError(
+            f"The header of {own[0].file} states {fault}. Fetch the file again, or correct its "
+            "header."
+        )
+
+
+def _check_dialect(blocks: Sequence[Summary]) -> None:
+    """Two other formats parse as svmlight, and mean something else by the first pair."""
+    name, n_rows = blocks[0].file, sum(block.n_rows for block in blocks)
+    otherwise = f"If these are ordinary features, pass {with_option_names('--zero-based')}."
+    square = n_rows == max(block.largest for block in blocks) > 2
+    if square and sum(block.feature_0_sum for block in blocks) == n_rows * (n_rows + 1) // 2:
+        raise DataError(
+            f"{name} looks like LIBSVM's precomputed kernel, which is not supported: feature 0 "
+            "numbers the rows, and there is a feature for each row. Use the rows that it was "
+            f"computed from. {otherwise}"
+        )
+    unlabelled = not any(block.labelled for block in blocks)
+    if unlabelled and set().union(*(block.first_indices for block in blocks)) == {0, 1}:
+        raise DataError(
+            f"The rows of {name} have no labels, and all begin with 0: or 1:. If that is XGBoost's "
+            f"label:weight, write it as 'label cost:weight'. {otherwise}"
+        )

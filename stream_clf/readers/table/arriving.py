@@ -2,102 +2,140 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.columns import Columns
+from stream_clf.data.labels.classes import union
+from stream_clf.data.labels.spelling import label_type
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import BudgetError, DataError, RowError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
 from stream_clf.features.encoding.growing import GrowingEncoder
+from stream_clf.features.encoding.labels import first_label_type
 from stream_clf.features.encoding.recipe import Recipe, columns_of
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.base import Arrival, Reader, Streaming
-from stream_clf.readers.table.base import Piece, Request, Table, report_counts
+from stream_clf.readers.base import FIRST_ROWS, Arrival, Arrivals, Reader, Streaming, parse_ahead
+from stream_clf.readers.table.base import Found, Piece, Request, Table, concatenate, report_counts
 from stream_clf.readers.table.learning import MAX_WORDS
+from stream_clf.readers.table.planning import ColumnFinder, Plan, plan_table, report_match
 
 MAX_LEVELS = 100_000  # of a category that grows, unless the options say otherwise
 _STRING_COPIES = 8  # that saving makes of each level: in the recipe, the names and their JSON
 
 
-@dataclass(kw_only=True)
-class ArrivedTable(Table):
-    """Among its pieces are the errors of bad lines, and None while the input is idle."""
-
-    found: Iterable[Piece | RowError | None]
-
-    def pieces(self) -> Iterator[Any]:
-        yield from self.found
+Pieces: TypeAlias = Iterable[tuple[Table, Found]]
 
 
-@dataclass(kw_only=True)
-class HeadTable(Table):
+def table_arrivals(
+    reader: Reader,
+    stream: Streaming,
+    tables: Iterable[Table],
+    known: Recipe | None,
+    settle: Callable[[list[Table]], Recipe],
+) -> Arrivals:
+    """`settle` gives the recipe of the first rows, and sets the reader's columns."""
+    # The next table may be long in coming, so a None follows each.
+    pieces = ((t, piece) for t in tables for piece in itertools.chain(t.pieces(), [None]))
+    heads, all_pieces = _read_heads(pieces, FIRST_ROWS if known is None else 1, stream)
+    recipe = _settle_on_good_rows(reader, heads, settle)
+    if recipe.multilabel and reader.labelled:
+        raise stream.several_labels_error()
+    texts = [label for label in stream.declared or () if isinstance(label, str)]
+    declares_text = label_type(texts, False) == "text"
+    if known is None and declares_text and recipe.label_type not in (None, "text", "boolean"):
+        recipe = replace(recipe, label_type="text")
+        reader.columns = columns_of(recipe)
+    stream.grows &= reader.columns.recipe is not None
+    first_tables = [head.table for head in heads]
+    encoder, classes = ArrivalEncoder(reader, stream, recipe, first_tables[0]), []
+    for table in first_tables if known is None else ():
+        for rows in encoder.parse_batch(table.head(encoder.plan(table).request)):
+            if isinstance(rows, Parsed) and rows.cells.classes is not None:
+                classes.append(rows.cells.classes)
+    events = (
+        encoder.encode(event) if isinstance(event, Parsed) else event
+        for event in parse_ahead(encoder.parse, encoder.tasks(all_pieces))
+    )
+    sparse = stream.grows or recipe.sparse
+    return Arrivals(
+        events, sparse, union(classes), (), encoder.grown_columns, encoder.report_counts
+    )
+
+
+class _Head(NamedTuple):
     """The first rows of a table, with all its columns."""
 
+    whole: Table
     rows: Batch
 
-    def head(self, request: Request) -> Batch:
+    @property
+    def table(self) -> Table:
+        return replace(self.whole, read_head=self._select)
+
+    def _select(self, request: Request) -> Iterator[Batch]:
         rows = self.rows
         arrays = [rows.columns[str(position)] for position in request.positions]
-        return request.batch(arrays, rows.origin, rows.unit, rows.places, rows.decimal)
+        yield request.batch(arrays, rows.origin, rows.unit, rows.places, rows.decimal)
 
 
-def _up_to_error(pieces: Iterator[tuple[Table, Any]]) -> Iterator[tuple[Any, Any]]:
-    """Yield an error as a last piece without a table, so that the rows before it are not lost."""
+def _read_heads(pieces: Pieces, n_rows: int, stream: Streaming) -> tuple[list[_Head], Pieces]:
+    """The first `n_rows` rows, and all the pieces again."""
+    held, found, failures = list[tuple[Table, Found]](), list[_Head](), list[Exception]()
     try:
-        for pair in pieces:  # noqa: UP028 (`yield from` would close them with this generator)
-            yield pair
-    except Exception as error:
-        yield None, error
-
-
-def read_heads(
-    pieces: Iterator[tuple[Table, Any]], n_rows: int, skips: bool
-) -> tuple[list[tuple[Any, Any]], list[HeadTable]]:
-    """The pieces that hold the first `n_rows` rows, and those rows as tables."""
-    held: list[tuple[Table, Any]] = []
-    found: list[tuple[Table, Batch]] = []
-    for table, piece in _up_to_error(pieces):
-        if piece is not None:
-            held.append((table, piece))
-        if table is None or (isinstance(piece, RowError) and not skips):
-            break
-        if piece is None or isinstance(piece, RowError):
-            continue
-        for batch in piece.batches(Request.of_all(len(table.names))):
-            if batch.n_rows:
-                found.append((table, batch.slice(0, n_rows)))
-            if (n_rows := n_rows - batch.n_rows) <= 0:
+        for table, piece in pieces:
+            held += [] if piece is None else [(table, piece)]
+            request = Request.of_all(len(table.names))
+            for batch in piece.batches(request) if isinstance(piece, Piece) else ():
+                found += [_Head(table, batch.slice(0, n_rows))] if batch.n_rows else []
+                n_rows -= batch.n_rows
+                if n_rows <= 0:
+                    break
+            if n_rows <= 0 or (isinstance(piece, RowError) and not stream.skips):
                 break
-        if n_rows <= 0:
-            break
-    heads = []
-    for _, group in itertools.groupby(found, lambda pair: (id(pair[0]), _types(pair[1]))):
-        [table, *_], batches = zip(*group, strict=True)
-        columns = {n: _joined([b.columns[n] for b in batches]) for n in batches[0].columns}
-        rows = replace(batches[0], columns=columns, places=np.hstack([b.places for b in batches]))
-        heads.append(HeadTable(**table.attributes(), rows=rows))
-    return held, heads
+    except Exception as error:  # it is raised after the rows before it have been learnt
+        failures.append(error)
+    if not found:
+        raise stream.no_rows_error([*(piece for _, piece in held), *failures])
+
+    def layout(head: _Head) -> object:
+        """Batches of JSON Lines may differ in their types, and then stay apart."""
+        kinds = (cells.type for cells in head.rows.columns.values())
+        return id(head.whole), [STRING if kind == pa.large_binary() else kind for kind in kinds]
+
+    def all_pieces() -> Pieces:
+        yield from held
+        if failures:
+            raise failures[0]
+        yield from pieces
+
+    runs = (list(run) for _, run in itertools.groupby(found, layout))
+    return [_Head(run[0].whole, concatenate([h.rows for h in run])) for run in runs], all_pieces()
 
 
-def _types(batch: Batch) -> list[pa.DataType]:
-    """The types of the columns. Batches of JSON Lines may differ in them, and then stay apart."""
-    kinds = (cells.type for cells in batch.columns.values())
-    return [STRING if kind == pa.large_binary() else kind for kind in kinds]
-
-
-def _joined(parts: list[pa.Array]) -> pa.Array:
-    """Concatenate arrays. If some are bytes, because they are not UTF-8, all become bytes."""
-    if len({part.type for part in parts}) > 1:
-        parts = [part.cast(pa.large_binary()) for part in parts]
-    return pa.concat_arrays(parts)
+def _settle_on_good_rows(
+    reader: Reader, heads: list[_Head], settle: Callable[[list[Table]], Recipe]
+) -> Recipe:
+    """Bad rows are taken out of the `heads` here, and are reported later as events."""
+    n_notes, n_warnings = len(reader.notes), len(reader.warnings)
+    while True:
+        try:
+            return settle([head.table for head in heads])
+        except RowError as error:
+            places = [(head.whole.origin, head.rows.n_rows) for head in heads]
+            place = error.origin, len(error.rows)
+            if place not in places or sum(n for _, n in places) == error.rows.sum():
+                raise
+            at = places.index(place)
+            heads[at] = heads[at]._replace(rows=heads[at].rows.where(~error.rows))
+            del reader.notes[n_notes:], reader.warnings[n_warnings:]
 
 
 class Parsed(NamedTuple):
@@ -110,16 +148,15 @@ class Parsed(NamedTuple):
 class ArrivalEncoder:
     """Any thread may `parse`. Only `encode` depends on the order of the rows."""
 
-    def __init__(
-        self,
-        reader: Reader,
-        stream: Streaming,
-        recipe: Recipe,
-        label: str | None,
-        weight: str | None,
-    ) -> None:
-        self._messages, self._recipe, self._skips = reader, recipe, stream.skips
-        self._labelled, self._label, self._weight = reader.labelled, label, weight
+    def __init__(self, reader: Reader, stream: Streaming, recipe: Recipe, first: Table) -> None:
+        self._reader, self._recipe, self._skips = reader, recipe, stream.skips
+        request, label, weight = self.plan(first)
+        recipe = replace(recipe, time=None, group=None)  # a stream is never split
+        if label is not None and recipe.label_type is None:
+            kind = first_label_type(first.head(request), label, recipe.spelling())
+            recipe = replace(recipe, label_type=kind)
+        self._label = label = label or recipe.label if reader.labelled else None
+        self._weight = weight = weight or recipe.weight if reader.labelled else None
         self._unseen = Unseen()
         self._full: set[str] = set()
         self._n_strings, self._string_bytes = Counter[str](), Counter[str]()
@@ -132,6 +169,35 @@ class ArrivalEncoder:
             if stream.grows
             else Encoder(recipe, label, weight, optional_labels=True)
         )
+
+    def plan(self, table: Table) -> Plan:
+        reader, label = self._reader, self._recipe.label
+        options, by_position = reader.options, reader.like is None and not table.named
+        if (
+            table.named
+            and label
+            and options.label == label
+            and ColumnFinder(table).find(label) is None
+        ):
+            options = replace(options, label=None, weight=None)  # its rows have no labels yet
+        return plan_table(table, self._recipe, options, reader.labelled, by_position)
+
+    def tasks(self, pieces: Pieces) -> Iterator[tuple[Request, Piece | RowError] | None]:
+        """Each piece with what to read of it. New columns are reported once."""
+        reader, last, reported = self._reader, None, set[tuple[str, ...]]()
+        for table, piece in pieces:
+            if table is not last:
+                request, label, _ = self.plan(table)
+                if tuple(table.names) not in reported:
+                    if reader.like is not None or last is not None:
+                        report_match(table, self._recipe, request, reader, reader.like is None)
+                    if reader.labelled and label is None:
+                        reader.warnings.append(
+                            f"{table.origin} has no label column, so no such row is learnt."
+                        )
+                    reported.add(tuple(table.names))
+                last = table
+            yield None if piece is None else (request, piece)
 
     def encode(self, rows: Parsed) -> Arrival:
         (cells, batch), encoder = rows, self._encoder
@@ -153,7 +219,7 @@ class ArrivalEncoder:
         return [event for batch in piece.batches(request) for event in self.parse_batch(batch)]
 
     def parse_batch(self, batch: Batch) -> list[Parsed | RowError]:
-        if self._labelled:
+        if self._reader.labelled:
             batch = self._with_label_and_weight(batch)
         size = self._encoder.estimated_bytes(batch)
         step = max(batch.n_rows // max(size // (2 * CHUNK_BYTES), 1), 1)
@@ -219,19 +285,20 @@ class ArrivalEncoder:
             if column.name not in self._full:
                 self._full.add(column.name)
                 noun = "word" if column.role == "text" else "level"
-                self._messages.warnings.append(
+                self._reader.warnings.append(
                     f"Column {column.name!r} has reached its limit of {noun}s, and new ones are "
                     f"not learnt. For more, raise {with_option_names(f'--max-{noun}s')} or use "
                     f"{with_option_names('--hash-bits')}."
                 )
 
-    def grown_columns(self, first: Columns, means: Array) -> tuple[Columns, Array]:
+    def grown_columns(self, means: Array) -> tuple[Columns, Array]:
+        first = self._reader.columns
         assert isinstance(self._encoder, GrowingEncoder) and first.recipe is not None
         recipe = self._encoder.recipe(Recipe.from_json(first.recipe.to_json()), means)
         return columns_of(recipe), self._encoder.positions()
 
     def report_counts(self) -> None:
-        report_counts(self._unseen, self._recipe, self._messages)
+        report_counts(self._unseen, self._recipe, self._reader)
 
 
 def _without_empty_lists(batch: Batch) -> Batch:

@@ -6,15 +6,15 @@ import re
 import unicodedata
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.errors import DataError
+from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.kinds.base import Unseen
 from stream_clf.features.encoding.recipe import Recipe
@@ -69,10 +69,6 @@ class Request:
             columns, kept, origin, unit, places, decimal, irregular or Counter(), self.crosses
         )
 
-    def no_rows(self, origin: str) -> Batch:
-        empty = [pa.array([], STRING)] * len(self.positions)
-        return self.batch(empty, origin, "row", np.zeros(0, np.int64))
-
 
 def plain_array(array: pa.Array) -> pa.Array:
     """One array, of a type that all of Arrow's functions take."""
@@ -102,13 +98,18 @@ def spelled_intervals(edges: pa.Array, metadata: bytes) -> pa.Array:
     return pc.binary_join_element_wise(starts.take(left.indices), ends.take(right.indices), comma)
 
 
-class Piece(Protocol):
+Read: TypeAlias = Callable[[Request], Iterable[Batch]]
+
+
+class Piece(NamedTuple):
     """The rows that one task reads. The `cost` of a table is the sum of its pieces' costs."""
 
-    @property
-    def cost(self) -> int: ...
+    cost: int
+    batches: Read
 
-    def batches(self, request: Request) -> Iterator[Batch]: ...
+
+# Among the pieces of a stream are the errors of bad lines, and None while the input is idle.
+Found: TypeAlias = Piece | RowError | None
 
 
 @dataclass(kw_only=True)
@@ -129,8 +130,8 @@ class Table:
         Those of a CSV file. It has no decimal mark if its first rows show none.
     cost
         The work of reading it, in any unit, if that is known.
-    read_pieces, read_head
-        Give all its rows, and the first `HEAD_ROWS` of them.
+    pieces, read_head
+        Give all its rows, and its first rows in a batch that does not depend on the memory budget.
     """
 
     origin: str
@@ -142,8 +143,8 @@ class Table:
     delimiter: str | None = None
     decimal: str | None = None
     cost: int | None = None
-    read_pieces: Callable[[], Iterable[Piece]] = list
-    read_head: Callable[[Request], Iterable[Batch]] | None = None
+    pieces: Callable[[], Iterable[Found]] = list
+    read_head: Read = lambda request: ()
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -167,18 +168,30 @@ class Table:
         """Without the empty ones at the end."""
         return len(self.names) - self.n_trailing
 
-    def attributes(self) -> dict[str, Any]:
-        """The fields that all tables have, to make a table that wraps this one."""
-        return {name: getattr(self, name) for name in Table.__dataclass_fields__}
-
     def head(self, request: Request) -> Batch:
-        """Up to `HEAD_ROWS` first rows, whatever the size of the pieces."""
-        for batch in self.read_head(request) if self.read_head else ():
-            return batch
-        return request.no_rows(self.origin)
+        """Up to `HEAD_ROWS` first rows."""
+        for batch in self.read_head(request):
+            if batch.n_rows:
+                return batch.slice(0, HEAD_ROWS)
+        empty = [pa.array([], STRING)] * len(request.positions)
+        return request.batch(empty, self.origin, "row", np.zeros(0, np.int64))
 
-    def pieces(self) -> Iterator[Piece]:
-        yield from self.read_pieces()
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """If a column is bytes in some batches, because it is not UTF-8, it becomes bytes in all."""
+
+    def join(tables: list[Mapping[str, pa.Array]]) -> dict[str, pa.Array]:
+        columns = {}
+        for name in tables[0]:
+            parts = [table[name] for table in tables]
+            if len({part.type for part in parts}) > 1:
+                parts = [part.cast(pa.large_binary()) for part in parts]
+            columns[name] = pa.concat_arrays(parts)
+        return columns
+
+    columns, kept = join([b.columns for b in batches]), join([b.kept for b in batches])
+    places = np.concatenate([batch.places for batch in batches])
+    return replace(batches[0], columns=columns, kept=kept, places=places, irregular=Counter())
 
 
 def check_width(n_columns: int, origin: str) -> None:

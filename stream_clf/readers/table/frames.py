@@ -31,6 +31,7 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.location import TemporaryFolder
 from stream_clf.readers.table.base import (
     HEAD_ROWS,
+    Piece,
     Request,
     Table,
     folded,
@@ -46,21 +47,12 @@ ORIGIN = "The frame"
 
 
 class FrameReader(TableReader):
-    """It can be read twice, even from an iterator, and learns its recipe only once."""
-
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[Table]:
+    def open_tables(self, recipe: Recipe | None) -> list[Table]:
         wanted = wanted_columns(self.options, recipe)
         tables = list(frame_tables(self.frame, ORIGIN, self.options.chunk_rows, wanted))
         if not tables:
             raise DataError(f"{ORIGIN} has no rows. If it is an iterator, it may be used up.")
         return tables
-
-    def settle_recipe(self) -> Recipe:
-        return self._recipe
-
-    @functools.cached_property
-    def _recipe(self) -> Recipe:
-        return super().settle_recipe()
 
     def map_pieces(
         self, task: Task[T], requests: Sequence[Request], name: str
@@ -94,6 +86,10 @@ class Slice:
             for position in request.positions
         ]
         yield request.batch(arrays, self.origin, "row", np.arange(self.cost) + self.first + 1)
+
+    @property
+    def piece(self) -> Piece:
+        return Piece(self.cost, self.batches)
 
     def saved(self, folder: TemporaryFolder) -> "Slice":
         file = folder.location / uuid.uuid4().hex
@@ -136,15 +132,16 @@ def _drop_index(rows: pa.Table, wanted: set[str] | None) -> pa.Table:
 
 def _dask_table(frame: Any, origin: str, chunk_rows: int | None) -> Table:
     def read_head(request: Request) -> Iterator[Batch]:
-        rows = frame.partitions[0].map_partitions(_first_rows).compute()
-        return Slice(rows, origin, 0, len(rows)).batches(request)
+        for part in frame.partitions:  # a filter may have emptied the first
+            rows = part.map_partitions(_first_rows).compute()
+            yield from Slice(rows, origin, 0, len(rows)).batches(request)
 
-    def read_slices() -> Iterator[Slice]:
+    def pieces() -> Iterator[Piece]:
         for part in frame.partitions:
-            yield from slices_of(part.compute(), origin, chunk_rows)
+            yield from (rows.piece for rows in slices_of(part.compute(), origin, chunk_rows))
 
     table = _describe(frame, origin)
-    return replace(table, cost=frame.npartitions, read_pieces=read_slices, read_head=read_head)
+    return replace(table, cost=frame.npartitions, pieces=pieces, read_head=read_head)
 
 
 def _stored(batches: Iterator[pa.Table], origin: str, chunk_rows: int | None) -> Iterator[Table]:
@@ -166,7 +163,7 @@ def _table(rows: Any, origin: str, slices: list[Slice]) -> Table:
     head = _first_rows(rows)
     table = _describe(rows, origin)
     table.cost = sum(piece.cost for piece in slices)
-    table.read_pieces = slices.copy
+    table.pieces = [own.piece for own in slices].copy
     table.read_head = Slice(head, origin, slices[0].first if slices else 0, len(head)).batches
     return table
 

@@ -32,11 +32,11 @@ from stream_clf.features.encoding.labels import learn_classes, refuse_label_list
 from stream_clf.features.encoding.learning.passes import Profile, Profiler, Survey, finish_inputs
 from stream_clf.features.encoding.recipe import Recipe, sources_of
 from stream_clf.flags import with_option_names
-from stream_clf.readers.base import Reader, Streaming
-from stream_clf.readers.options import ReadOptions, flag
+from stream_clf.readers.base import Reader
+from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.base import Request, Table
-from stream_clf.readers.table.planning import ColumnFinder, missing_markers
+from stream_clf.readers.table.planning import ROLES, SPLIT_BY, ColumnFinder, missing_markers
 
 MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
 _APPLIES_TO = {
@@ -52,16 +52,15 @@ ProfilePass: TypeAlias = Callable[
 ]
 
 
-def learnt_recipe(
-    reader: Reader, tables: Sequence[Table], profile: ProfilePass, stream: Streaming | None
-) -> Recipe:
-    """The messages go to the `reader`. Of a `stream`, the tables are only the first rows."""
-    first = tables[0]
-    options = planning.without_patterns(first, reader.options)
-    roles, label, weight = planning.declared_roles(first, options)
+def learnt_recipe(reader: Reader, tables: Sequence[Table], profile: ProfilePass) -> Recipe:
+    """The messages go to the `reader`. Of a stream, the tables are only the first rows."""
+    first, stream = tables[0], reader.stream
+    options, finder = reader.options, ColumnFinder(first, reader.options)
+    ignores_index = first.has_index and 0 not in finder.found(*finder.named)
+    roles, label, weight = _declared_roles(finder, ignores_index)
     missing, label_map = missing_markers(options, None), combined_map({}, options.label_map)
     columns = list(first.names)
-    if planning.ignores_index(first, options):
+    if ignores_index:
         reader.warnings.append(
             f"The first column of {first.origin} has no name, like a saved index, and is left "
             + with_option_names("out. Name column 1 with --drop, --numeric or --categorical.")
@@ -70,10 +69,10 @@ def learnt_recipe(
     if any(len(table.names) < len(columns) for table in tables):  # only some end in a separator
         columns = columns[: len(columns) - first.n_trailing]
     features = {name: roles[name] for name in columns if name in roles}
-    crosses = planning.declared_crosses(first, options)
+    crosses = _name_crosses(finder, finder.pairs)
     features |= dict.fromkeys(crosses, "category")
     needed = [*sources_of(features, crosses), *filter(None, [label])]
-    splits = planning.declared_splits(first, options)
+    splits = {option: first.names[p] for option in SPLIT_BY for p in finder.required(option)}
     needed += splits.values()
     places = [ColumnFinder(t).matched(columns, first.named, needed) for t in tables]
     head = first.head(Request(places[0], decimal=options.decimal))
@@ -112,10 +111,10 @@ def learnt_recipe(
     if not inputs:
         raise DataError(
             " ".join([f"No column of {first.origin} is left to learn from.", *learning.warnings])
-            + f" Note that {ColumnFinder(first).described()}"
+            + f" Note that {finder.described()}"
         )
     if "all" in options.cross:  # only now is it certain which columns are categories
-        more = _pairs_of_categories(first, options, inputs, crosses)
+        more = _pairs_of_categories(finder, inputs, crosses)
         crosses |= more
         learning = replace(learning, declared=[*more])
         survey = Survey(
@@ -170,19 +169,66 @@ def learnt_recipe(
     return recipe
 
 
+def _declared_roles(
+    finder: ColumnFinder, ignores_index: bool
+) -> tuple[dict[str, str | None], str | None, str | None]:
+    """The features of a training table with their roles, its label and its weight.
+
+    A role of None is left to inference. A kept column, the time and the group are no features,
+    unless they have a role too.
+    """
+    table, given = finder.table, dict[int, str]()
+    for option in ("label", "weight", "drop", *ROLES, *SPLIT_BY):
+        for position in finder.required(option):
+            other = (
+                given.get(position) if option in SPLIT_BY else given.setdefault(position, option)
+            )
+            if other != option and (other == "label" or option not in SPLIT_BY):
+                raise DataError(
+                    f"Column {table.names[position]!r} is named by both {flag(str(other))} and "
+                    f"{flag(option)}. Choose one."
+                )
+    kept = {*finder.required("keep", *SPLIT_BY), *([0] if ignores_index else [])}
+    features: dict[str, str | None] = {}
+    for position, name in enumerate(table.names):
+        if given.get(position) in ROLES:
+            features[name] = ROLES[given[position]]
+        elif position not in given and position not in kept:
+            features[name] = "category" if position in table.categories else None
+    names = {option: table.names[position] for position, option in given.items()}
+    return features, names.get("label"), names.get("weight")
+
+
+def _name_crosses(
+    finder: ColumnFinder, pairs: Sequence[tuple[Column, Column]]
+) -> dict[str, list[str]]:
+    """The two columns of each cross, by its name."""
+    names, crosses = finder.table.names, {}
+    answers = {names[position] for position in finder.required("label", "weight")}
+    for pair in pairs:
+        first, second = (names[finder.require(column, "cross")] for column in pair)
+        if first == second or {first, second} & answers or f"{first}:{second}" in names:
+            raise DataError(
+                f"{flag('cross')} cannot pair {first!r} and {second!r}. Name two columns other "
+                "than the label and the weight, whose joined name is not that of a third."
+            )
+        crosses[f"{first}:{second}"] = [first, second]
+    return crosses
+
+
 def _pairs_of_categories(
-    table: Table, options: ReadOptions, inputs: list[Input], named: Mapping[str, list[str]]
+    finder: ColumnFinder, inputs: list[Input], named: Mapping[str, list[str]]
 ) -> dict[str, list[str]]:
     """The crosses of `--cross all`, without those that are `named` already."""
     names = [c.name for c in inputs if c.role == "category" and c.name not in named]
     if len(names) < 2:
         raise DataError(
-            f"{flag('cross')} pairs categories, and {table.origin} has fewer than two. If some of "
-            f"its numbers are codes, name them with {flag('categorical')}."
+            f"{flag('cross')} pairs categories, and {finder.table.origin} has fewer than two. If "
+            f"some of its numbers are codes, name them with {flag('categorical')}."
         )
     known = list(map(set, named.values()))
     pairs = [pair for pair in itertools.combinations(names, 2) if set(pair) not in known]
-    return planning.declared_crosses(table, replace(options, cross=pairs))
+    return _name_crosses(finder, pairs)
 
 
 def is_multilabel(head: Batch, label: str | None, options: ReadOptions) -> bool:

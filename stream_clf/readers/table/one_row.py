@@ -25,7 +25,7 @@ from stream_clf.kernels.rows import Csr, Rows
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.frames import as_arrow, frame_tables
-from stream_clf.readers.table.planning import request_for
+from stream_clf.readers.table.planning import plan_table
 
 Entries: TypeAlias = tuple[tuple[int, float], ...]  # features and their values
 T = TypeVar("T")
@@ -167,7 +167,7 @@ class RowEncoder:
         """Where each input's values are. Keys are matched as the columns of a frame are."""
         names = pa.table([pa.nulls(1)] * len(keys), list(map(str, keys)))
         table = next(frame_tables(names, ORIGIN, None))
-        found = request_for(table, self._recipe, ReadOptions(), False, False)[0].columns
+        found = plan_table(table, self._recipe, ReadOptions(), False, False).request.columns
         places = [[found[name] for name in column.recipe.sources] for column in self._columns]
         layout = [(c, own[0], own) for c, own in zip(self._columns, places, strict=True)]
         _remember(self._layouts, keys, layout)

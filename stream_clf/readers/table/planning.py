@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 from stream_clf.arguments import match_names
 from stream_clf.data.columns import Columns
@@ -20,10 +20,10 @@ from stream_clf.readers.base import Reader
 from stream_clf.readers.options import Column, ReadOptions, flag, options_taking
 from stream_clf.readers.table.base import Request, Table, folded
 
-_ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
-_SPLIT_BY = "time", "group"
-_SINGLE = options_taking("COLUMN")
-_NAMING = options_taking("COLUMN", "COLUMNS", "A:B")
+ROLES = {"numeric": "number", "categorical": "category", "text": "text", "date": "date"}
+SPLIT_BY = "time", "group"
+_SINGLE, _SEVERAL = options_taking("COLUMN"), options_taking("COLUMNS")
+_NAMELESS = "The frame", "The dict", "The stream"
 _UNSPACED_NGRAMS = 1, 3  # most words of Chinese and Japanese are no longer
 
 
@@ -35,11 +35,56 @@ def missing_markers(options: ReadOptions, recipe: Recipe | None) -> list[str]:
 
 
 class ColumnFinder:
-    """The positions of a table's columns, from 0."""
+    """The positions of a table's columns, from 0.
 
-    def __init__(self, table: Table) -> None:
+    `named` has the columns that each option names, and `pairs` those of the crosses. A pattern
+    passes over the columns to which another option gives a part by name, such as the label. One
+    that matches nothing stays, and is then treated as any unknown name.
+    """
+
+    def __init__(self, table: Table, options: ReadOptions | None = None) -> None:
         self.table = table
         self._exact = {name: position for position, name in enumerate(table.names)}
+        self.named = _named_columns(options) if options else {}
+        for option in filter(self.named.get, _SINGLE):
+            [pattern], self.named[option] = self.named[option], self._expand(self.named[option])
+            if len(self.named[option]) > 1:
+                raise DataError(
+                    f"{flag(option)} takes one column, and {pattern!r} matches "
+                    f"{listed(self.named[option])} in {table.origin}. Name one of them."
+                )
+        parts = self.found(*_SINGLE, "drop", *ROLES)
+        for option in filter(self.named.get, _SEVERAL):
+            self.named[option] = self._expand(self.named[option], () if option == "keep" else parts)
+        self.pairs = [own for pair in options.pairs for own in self._cross(pair)] if options else []
+        self.named["cross"] = [column for pair in self.pairs for column in pair]
+
+    def _expand(self, columns: Iterable[Column], taken: Collection[int] = ()) -> list[Column]:
+        expanded: list[Column] = []
+        for column in columns:
+            names = enumerate(self.table.names[: self.table.n_columns])
+            is_pattern = self.find(column) is None
+            free = [name for p, name in names if p not in taken] if is_pattern else []
+            expanded += match_names(str(column), free) or [column]
+        return expanded
+
+    def _cross(self, pair: tuple[Column, Column]) -> list[tuple[Column, Column]]:
+        """Without a column's pair with itself, and without those that came in the other order."""
+        taken, pairs = (
+            self.found(*_SINGLE, "drop"),
+            dict[frozenset[Column], tuple[Column, Column]](),
+        )
+        for own in itertools.product(self._expand(pair[:1], taken), self._expand(pair[1:], taken)):
+            pairs.setdefault(frozenset(own), own)
+        return [own for columns, own in pairs.items() if len(columns) == 2] or [pair]
+
+    def found(self, *options: str) -> set[int]:
+        """The positions that these options name, of the columns that the table has."""
+        positions = (self.find(c) for option in options for c in self.named.get(option, ()))
+        return {position for position in positions if position is not None}
+
+    def required(self, *options: str) -> list[int]:
+        return [self.require(c, option) for option in options for c in self.named[option]]
 
     @functools.cached_property
     def _alike(self) -> dict[str, list[int]]:
@@ -75,10 +120,11 @@ class ColumnFinder:
     def described(self) -> str:
         table = self.table
         names = table.names[: table.n_columns]
+        origin = table.origin.lower() if table.origin in _NAMELESS else table.origin
         if table.named:
-            words = f"the columns of {table.origin} are {listed(names, 30)}."
+            words = f"the columns of {origin} are {listed(names, 30)}."
         else:
-            words = f"{table.origin} has no header, and its columns are 1 to {len(names):,}."
+            words = f"{origin} has no header, and its columns are 1 to {len(names):,}."
         if table.delimiter is None:
             return f"{words} Positions count from 1."
         return (
@@ -161,119 +207,6 @@ class ColumnFinder:
                     break
 
 
-def without_patterns(table: Table, options: ReadOptions) -> ReadOptions:
-    """The options, with each pattern replaced by the columns that it matches.
-
-    A pattern passes over the columns to which another option gives a part by name, such as the
-    label. One that matches nothing stays, and is then treated as any unknown name.
-    """
-    finder, names = ColumnFinder(table), table.names[: table.n_columns]
-
-    def expand(column: Column, taken: Collection[int | None] = ()) -> Sequence[Column]:
-        if finder.find(column) is not None:
-            return [column]
-        free = [name for position, name in enumerate(names) if position not in taken]
-        return match_names(str(column), free) or [column]
-
-    def named_by(*some: str) -> set[int | None]:
-        return {finder.find(column) for option in some for column in _named_by(options, option)}
-
-    def change(option: str, value: object) -> ReadOptions:
-        changes: dict[str, Any] = {option: value}
-        return replace(options, **changes)
-
-    for option in filter(options.given().__contains__, _SINGLE):
-        first, *others = expand(pattern := getattr(options, option))
-        if others:
-            raise DataError(
-                f"{flag(option)} takes one column, and {pattern!r} matches "
-                f"{listed([first, *others])} in {table.origin}. Name one of them."
-            )
-        options = change(option, first)
-    parts = named_by(*_SINGLE, "drop", *_ROLES)
-    for option in filter(options.given().__contains__, options_taking("COLUMNS")):
-        taken = () if option == "keep" else parts
-        found = (name for column in getattr(options, option) for name in expand(column, taken))
-        options = change(option, list(found))
-    taken, crosses = named_by(*_SINGLE, "drop"), ["all"] if "all" in options.cross else []
-    for pair in options.pairs:
-        pairs = itertools.product(expand(pair[0], taken), expand(pair[1], taken))
-        crosses += _distinct_pairs(pairs) or [pair]
-    return change("cross", crosses) if crosses else options
-
-
-def _distinct_pairs(pairs: Iterable[tuple[Column, Column]]) -> list[Any]:
-    """Without a column's pair with itself, and without those that came in the other order."""
-    found: dict[frozenset[Column], tuple[Column, Column]] = {}
-    for pair in pairs:
-        found.setdefault(frozenset(pair), pair)
-    return [pair for columns, pair in found.items() if len(columns) == 2]
-
-
-def declared_roles(
-    table: Table, options: ReadOptions
-) -> tuple[dict[str, str | None], str | None, str | None]:
-    """The features of a training table with their roles, its label and its weight.
-
-    A role of None is left to inference. A kept column, the time and the group are no features,
-    unless they have a role too.
-    """
-    finder, given = ColumnFinder(table), dict[int, str]()
-    for option in ("label", "weight", "drop", *_ROLES):
-        for position in _positions(finder, options, option):
-            if given.setdefault(position, option) != option:
-                raise DataError(
-                    f"Column {table.names[position]!r} is named by both {flag(given[position])} "
-                    f"and {flag(option)}. Choose one."
-                )
-    kept = [p for option in ("keep", *_SPLIT_BY) for p in _positions(finder, options, option)]
-    if ignores_index(table, options):
-        kept.append(0)
-    features: dict[str, str | None] = {}
-    for position, name in enumerate(table.names):
-        if given.get(position) in _ROLES:
-            features[name] = _ROLES[given[position]]
-        elif position not in given and position not in kept:
-            features[name] = "category" if position in table.categories else None
-    names = {option: table.names[position] for position, option in given.items()}
-    return features, names.get("label"), names.get("weight")
-
-
-def ignores_index(table: Table, options: ReadOptions) -> bool:
-    """Whether a CSV file begins with a saved index, to which no option gives a role."""
-    if not table.has_index:
-        return False
-    finder = ColumnFinder(table)
-    return not any(0 in _positions(finder, options, option) for option in _NAMING)
-
-
-def declared_splits(table: Table, options: ReadOptions) -> dict[str, str]:
-    """The columns of the time and the group, where they are given."""
-    finder = ColumnFinder(table)
-    found = {option: p for option in _SPLIT_BY for p in _positions(finder, options, option)}
-    for option, position in found.items():
-        if position in _positions(finder, options, "label"):
-            raise DataError(
-                f"Column {table.names[position]!r} is named by both {flag('label')} and "
-                f"{flag(option)}. Choose one."
-            )
-    return {option: table.names[position] for option, position in found.items()}
-
-
-def declared_crosses(table: Table, options: ReadOptions) -> dict[str, list[str]]:
-    """The two columns of each cross, by its name."""
-    finder = ColumnFinder(table)
-    pairs = [[table.names[finder.require(c, "cross")] for c in pair] for pair in options.pairs]
-    answers = {table.names[p] for o in ("label", "weight") for p in _positions(finder, options, o)}
-    for first, second in pairs:
-        if first == second or {first, second} & answers or f"{first}:{second}" in table.names:
-            raise DataError(
-                f"{flag('cross')} cannot pair {first!r} and {second!r}. Name two columns other "
-                "than the label and the weight, whose joined name is not that of a third."
-            )
-    return {":".join(pair): pair for pair in pairs}
-
-
 def text_rules(options: ReadOptions) -> TermRules:
     """How the texts of a new recipe are cut into terms."""
     return TermRules(
@@ -284,29 +217,26 @@ def text_rules(options: ReadOptions) -> TermRules:
     )
 
 
-def _named_by(options: ReadOptions, option: str) -> Sequence[Column]:
-    if option == "cross":
-        return [column for pair in options.pairs for column in pair]
-    value = getattr(options, option)
-    return [] if value is None else value if isinstance(value, tuple) else [value]
-
-
-def _positions(finder: ColumnFinder, options: ReadOptions, option: str) -> list[int]:
-    return [finder.require(column, option) for column in _named_by(options, option)]
+def _named_columns(options: ReadOptions) -> dict[str, list[Column]]:
+    named = {option: list(getattr(options, option)) for option in _SEVERAL}
+    for option in _SINGLE:
+        column = getattr(options, option)
+        named[option] = [] if column is None else [column]
+    return named | {"cross": [column for pair in options.pairs for column in pair]}
 
 
 def expected_names(options: ReadOptions, recipe: Recipe | None) -> list[str]:
     """Names that would show a row to be the header."""
     if recipe is not None and recipe.named:
         return recipe.sources
-    columns = [column for option in _NAMING for column in _named_by(options, option)]
+    columns = itertools.chain(*_named_columns(options).values())
     return [c for c in columns if isinstance(c, str) and not c.isdecimal() and "*" not in c]
 
 
 def wanted_columns(options: ReadOptions, recipe: Recipe | None) -> set[str]:
     """The folded names, and the positions as text, that an option or the recipe asks for."""
-    named = [column for option in _NAMING for column in _named_by(options, option)]
-    return {folded(str(name)) for name in [*named, *(recipe.columns if recipe else ())]}
+    columns = itertools.chain(*_named_columns(options).values(), recipe.columns if recipe else ())
+    return {folded(str(column)) for column in columns}
 
 
 def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
@@ -329,29 +259,35 @@ def plain_numbers(table: Table, numbers: Sequence[Number]) -> frozenset[str]:
     return frozenset(c.name for c in numbers if not c.unit and (table.decimal or c.decimal != ","))
 
 
-def request_for(
+class Plan(NamedTuple):
+    """What to read from a table, and the names of the label and the weight if they are read."""
+
+    request: Request
+    label: str | None
+    weight: str | None
+
+
+def plan_table(
     table: Table, recipe: Recipe, options: ReadOptions, labelled: bool, training: bool
-) -> tuple[Request, str | None, str | None]:
-    """What to read from a table for a recipe, and the names of the label and weight in it."""
-    finder, options = ColumnFinder(table), without_patterns(table, options)
-    kept = {table.names[position]: position for position in _positions(finder, options, "keep")}
+) -> Plan:
+    finder = ColumnFinder(table, options)
+    kept = {table.names[position]: position for position in finder.required("keep")}
     numeric = plain_numbers(table, recipe.numbers)
     numeric -= {recipe.group}  # as a float, a long id would lose digits
-    request = Request({}, kept, numeric, crosses=recipe.crosses, decimal=options.decimal)
+    request = Request({}, kept, numeric, recipe.missing, recipe.crosses, options.decimal)
     if training:  # the recipe has taken the options in, and all its columns must be there
         names = [*recipe.sources, *recipe.split_by, *filter(None, [recipe.label, recipe.weight])]
         columns = finder.matched(recipe.columns, recipe.named, names)
-        return replace(request, columns=columns), recipe.label, recipe.weight
+        return Plan(replace(request, columns=columns), recipe.label, recipe.weight)
     chosen = {
         option: finder.require(column, option)
         for option in ("label", "weight")
-        for column in _named_by(options, option)
+        for column in finder.named[option]
         if labelled or finder.find(column) is not None
     }
-    dropped = [position for position in map(finder.find, options.drop) if position is not None]
     own = {"label": recipe.label, "weight": recipe.weight}
     optional = [name for name in own.values() if name is not None]
-    extra = {*kept.values(), *dropped, *(p for option, p in chosen.items() if own[option] is None)}
+    extra = finder.found("keep", "drop", *(option for option in chosen if own[option] is None))
     stated = [(name, chosen[option]) for option, name in own.items() if name and option in chosen]
     needed = recipe.sources
     spare = [name for name in recipe.split_by if name not in needed]  # to predict needs none
@@ -363,7 +299,7 @@ def request_for(
     if not labelled:
         columns = {name: p for name, p in columns.items() if name in needed}
     label, weight = (name if name in columns else None for name in own.values())
-    return replace(request, columns=columns), label, weight
+    return Plan(replace(request, columns=columns), label, weight)
 
 
 def _check_agreement(
@@ -376,7 +312,7 @@ def _check_agreement(
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
         or {*roles.values()} <= {"number", "date"},
-        "cross": all(list(map(finder.find, pair)) in crossed for pair in options.pairs)
+        "cross": all(list(map(finder.find, pair)) in crossed for pair in finder.pairs)
         and bool(crossed or not options.cross),
         "multilabel": options.multilabel in (None, recipe.multilabel) or recipe.label is None,
         "label_separator": options.label_separator in (None, recipe.label_separator)
@@ -389,14 +325,13 @@ def _check_agreement(
             for text in texts
         ),
     }
-    for option in ("label", "weight", "drop", *_ROLES):
-        positions = map(finder.find, _named_by(options, option))
-        agrees[option] = all(roles[p] == _ROLES.get(option) for p in positions if p in roles)
-    for option in _SPLIT_BY:
+    for option in ("label", "weight", "drop", *ROLES):
+        agrees[option] = all(roles[p] == ROLES.get(option) for p in finder.found(option) & {*roles})
+    for option in SPLIT_BY:
         own = getattr(recipe, option)
         agrees[option] = all(
             own is not None and finder.find(column) in (None, columns.get(own, finder.find(own)))
-            for column in _named_by(options, option)
+            for column in finder.named[option]
         )
     for option, agreed in agrees.items():
         if not agreed:

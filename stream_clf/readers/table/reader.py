@@ -5,15 +5,15 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
-from stream_clf.data.columns import Columns
-from stream_clf.data.labels.classes import listed, union
-from stream_clf.data.labels.spelling import LabelParser, combined_map, label_type
+from stream_clf.data.labels.classes import listed
+from stream_clf.data.labels.spelling import LabelParser, combined_map
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError, RowError
@@ -24,60 +24,80 @@ from stream_clf.features.encoding.learning.passes import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.base import FIRST_ROWS, Arrivals, Consumer, Reader, Streaming, parse_ahead
+from stream_clf.readers.base import Arrivals, Consumer, Reader, Streaming
+from stream_clf.readers.registry import varying_keys
 from stream_clf.readers.table import planning
-from stream_clf.readers.table.arriving import ArrivalEncoder, HeadTable, Parsed, read_heads
-from stream_clf.readers.table.base import Piece, Request, Table, report_counts
+from stream_clf.readers.table.arriving import table_arrivals
+from stream_clf.readers.table.base import Piece, Request, Table, concatenate, folded, report_counts
 from stream_clf.readers.table.learning import is_multilabel, learnt_recipe
-from stream_clf.readers.table.partitions import Partitions
-from stream_clf.readers.table.planning import ColumnFinder, missing_markers, report_match
-from stream_clf.readers.table.text import gather_pieces
+from stream_clf.readers.table.partitions import with_partitions
+from stream_clf.readers.table.planning import missing_markers, report_match
+from stream_clf.wording import first_of
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Iterable[Batch]], T]
 
-_TASK_BYTES = 100 * 2**20
+TASK_BYTES = 100 * 2**20
+_SMALL_BYTES, _SHARED_BYTES = 2**15, 2**18
 
 
 class TableReader(Reader):
     """A format of tables is a subclass that implements `open_tables`."""
 
     tables: list[Table]
-    stream: Streaming | None = None  # if more rows will follow those in `tables`
 
     @abstractmethod
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
-        """A table for each file, or None if it is empty. `names` are columns that are expected."""
+    def open_tables(self, recipe: Recipe | None) -> Sequence[Table | None]:
+        """A table for each file, or None if it is empty."""
 
-    def partitioned_tables(self, recipe: Recipe | None, names: list[str]) -> Sequence[Table | None]:
-        """The tables of `open_tables`, with the columns that their folders give."""
-        tables = self.open_tables(recipe, names)
-        if not any(file.partitions for file in self.files):
+    def arriving_tables(self, stream: Streaming, recipe: Recipe | None) -> Iterator[Table]:
+        """The tables of a stream. A format of lines yields them as `stream.texts` arrive."""
+        return filter(None, self._partitioned_tables(recipe))
+
+    def partition_keys(self, recipe: Recipe | None) -> list[str]:
+        """A `key=value` folder gives a column if it is wanted, or varies and the recipe is new."""
+        keys = dict.fromkeys(key for file in self.files for key in file.partitions)
+        wanted = planning.wanted_columns(self.options, recipe) if keys else set()
+        varying = varying_keys(self.files) if keys and recipe is None else []
+        return [key for key in keys if key in varying or folded(key) in wanted]
+
+    def _partitioned_tables(self, recipe: Recipe | None) -> Sequence[Table | None]:
+        tables, keys = self.open_tables(recipe), self.partition_keys(recipe)
+        if not keys:
             return tables
-        partitions = Partitions(self.files, self.options, recipe)
-        return [t and partitions.added(t, f) for t, f in zip(tables, self.files, strict=True)]
+        return [t and with_partitions(t, f, keys) for t, f in zip(tables, self.files, strict=True)]
 
     @property
     def divisor(self) -> None:
         """None, as the encoder divides: that applies to a table's numbers but not its counts."""
 
     def map(self, consume: Consumer[T]) -> Generator[T]:
-        yield from self._encode(self.settle_recipe(), consume)
+        yield from self._encode(self._recipe, consume)
 
-    def settle_recipe(self) -> Recipe:
-        """Open the tables, and set `columns`. The recipe has this read's ways of spelling."""
+    def arrivals(self, stream: Streaming) -> Arrivals:
+        self.stream, known = stream, self._known_recipe()
+        settle = functools.partial(self._settle, known)
+        return table_arrivals(self, stream, self.arriving_tables(stream, known), known, settle)
+
+    @functools.cached_property
+    def _recipe(self) -> Recipe:
+        """It is learnt only once, as an iterator of frames can be opened only once."""
         known = self._known_recipe()
-        self._open(self.partitioned_tables(known, planning.expected_names(self.options, known)))
-        return self._settle(known)
+        return self._settle(known, self._partitioned_tables(known))
 
     def _known_recipe(self) -> Recipe | None:
         return None if self.like is None else planning.recipe_of(self.like, self.options)
 
-    def _settle(self, known: Recipe | None) -> Recipe:
-        like, recipe = (
-            self.like,
-            known or learnt_recipe(self, self.tables, self.profile, self.stream),
-        )
+    def _settle(self, known: Recipe | None, opened: Sequence[Table | None]) -> Recipe:
+        """Set `tables` and `columns`. The recipe has this read's ways of spelling."""
+        self.tables = [table for table in opened if table is not None]
+        if empty := [f.name for f, table in zip(self.files, opened, strict=False) if not table]:
+            if not self.tables:
+                raise DataError(f"{empty[0]} is empty. Check the step that wrote it.")
+            self.warnings.append(f"These files are empty: {listed(empty)}.")
+        self.notes += [note for table in self.tables[:3] for note in table.notes]
+        self.warnings += [warning for table in self.tables for warning in table.warnings]
+        like, recipe = self.like, known or learnt_recipe(self, self.tables, self.profile)
         if like is not None and like.recipe is None:
             self.columns = replace(like, multilabel=False)
         else:
@@ -97,8 +117,8 @@ class TableReader(Reader):
             heads = zip(self.tables, requests, strict=True)
             return ((0, task([table.head(request)])) for table, request in heads)
         tables = zip(self.tables, requests, strict=True)
-        pieces = gather_pieces(tables, share=self.options.chunk_rows is None)
-        return map_in_order(functools.partial(_read, task), pieces, name, _TASK_BYTES)
+        pieces = _gather_pieces(tables, share=self.options.chunk_rows is None)
+        return map_in_order(functools.partial(_read, task), pieces, name, TASK_BYTES)
 
     def _pass(
         self,
@@ -118,15 +138,6 @@ class TableReader(Reader):
             for cost, result in results:
                 advance(cost)
                 yield result
-
-    def _open(self, opened: Sequence[Table | None]) -> None:
-        self.tables = [table for table in opened if table is not None]
-        if empty := [f.name for f, table in zip(self.files, opened, strict=False) if not table]:
-            if not self.tables:
-                raise DataError(f"{empty[0]} is empty. Check the step that wrote it.")
-            self.warnings.append(f"These files are empty: {listed(empty)}.")
-        self.notes += [note for table in self.tables[:3] for note in table.notes]
-        self.warnings += [warning for table in self.tables for warning in table.warnings]
 
     def _no_rows(self) -> DataError:
         first = self.tables[0]
@@ -185,7 +196,6 @@ class TableReader(Reader):
             recipe = replace(recipe, time=None, group=None)
         encoder, whole_batches = Encoder(recipe, label, weight), self.options.chunk_rows is not None
         task = functools.partial(_encode_batches, encoder, consume, whole_batches)
-        requests = [replace(request, missing=recipe.missing) for request in requests]
         unseen, n_chunks = Unseen(), 0
         with closing(self._pass(task, requests, "convert", label, recipe.spelling())) as finished:
             for results, more_unseen in finished:
@@ -208,7 +218,7 @@ class TableReader(Reader):
         """What to read from each table, and the names of the label and the weight in all."""
         first, training = self.tables[0], self.like is None
         plans = [
-            planning.request_for(table, recipe, self.options, self.labelled, training)
+            planning.plan_table(table, recipe, self.options, self.labelled, training)
             for table in self.tables
         ]
         _, label, weight = plans[0]
@@ -222,102 +232,62 @@ class TableReader(Reader):
                 report_match(table, recipe, request, self, training)
         return [request for request, _, _ in plans], label, weight
 
-    def arriving_tables(
-        self, stream: Streaming, recipe: Recipe | None, names: list[str]
-    ) -> Iterator[Table]:
-        """The tables of a stream. A format of lines yields them as `stream.texts` arrive."""
-        return filter(None, self.partitioned_tables(recipe, names))
 
-    def arrivals(self, stream: Streaming) -> Arrivals:
-        self.stream, known = stream, self._known_recipe()
-        tables = self.arriving_tables(stream, known, planning.expected_names(self.options, known))
-        # The next table may be long in coming, so a None follows each.
-        pieces = ((t, piece) for t in tables for piece in itertools.chain(t.pieces(), [None]))
-        held, heads = read_heads(pieces, FIRST_ROWS if known is None else 1, stream.skips)
-        if not heads:
-            raise stream.no_rows_error(piece for _, piece in held)
-        recipe = self._settle_on_heads(known, heads)
-        if recipe.multilabel and self.labelled:
-            raise stream.several_labels_error()
-        texts = [label for label in stream.declared or () if isinstance(label, str)]
-        declares_text = label_type(texts, False) == "text"
-        if known is None and declares_text and recipe.label_type not in (None, "text", "boolean"):
-            recipe = replace(recipe, label_type="text")
-            self.columns = columns_of(recipe)
-        request, label, weight = self._arriving_request(heads[0], recipe)
-        typed = replace(recipe, time=None, group=None)  # a stream is never split
-        if label is not None and recipe.label_type is None:
-            kind = first_label_type(heads[0].head(request), label, recipe.spelling())
-            typed = replace(typed, label_type=kind)
-        label = label or recipe.label if self.labelled else None
-        weight = weight or recipe.weight if self.labelled else None
-        stream.grows &= self.columns.recipe is not None
-        self._arriving = encoder = ArrivalEncoder(self, stream, typed, label, weight)
-        first_classes = []
-        for head in heads if known is None else ():
-            for rows in encoder.parse_batch(head.head(self._arriving_request(head, recipe)[0])):
-                if isinstance(rows, Parsed) and rows.cells.classes is not None:
-                    first_classes.append(rows.cells.classes)
-        tasks = self._arriving_tasks(itertools.chain(held, pieces), recipe)
-        events = (
-            encoder.encode(event) if isinstance(event, Parsed) else event
-            for event in parse_ahead(encoder.parse, tasks)
-        )
-        return Arrivals(events, stream.grows or recipe.sparse, union(first_classes))
+def _gather_pieces(
+    tables: Iterable[tuple[Table, Request]], share: bool
+) -> Iterator[tuple[Request, Piece]]:
+    """Each piece with its request. With `share`, a run of small CSV files is one piece.
 
-    def _settle_on_heads(self, known: Recipe | None, heads: list[HeadTable]) -> Recipe:
-        """The recipe of the first rows. Bad ones are left out here, and reported as events."""
-        self._open(heads)
-        n_notes, n_warnings = len(self.notes), len(self.warnings)
-        while True:
-            try:
-                return self._settle(known)
-            except RowError as error:
-                at_fault = (h for h in heads if h.origin == error.origin)
-                head = next((h for h in at_fault if h.rows.n_rows == len(error.rows)), None)
-                if head is None or sum(h.rows.n_rows for h in heads) == error.rows.sum():
-                    raise
-                head.rows = head.rows.where(~error.rows)
-                del self.notes[n_notes:], self.warnings[n_warnings:]
+    A batch costs milliseconds, however small it is.
+    """
+    waiting: list[tuple[Request, Piece]] = []
+    size = 0
+    for table, request in tables:
+        is_small = share and table.delimiter is not None and 0 < (table.cost or 0) < _SMALL_BYTES
+        if waiting and (size >= _SHARED_BYTES or not is_small):
+            yield request, Piece(size, functools.partial(_read_small_files, waiting))
+            waiting, size = [], 0
+        pieces = ((request, piece) for piece in table.pieces() if isinstance(piece, Piece))
+        if is_small:
+            waiting += pieces
+            size += table.cost or 0
+        else:
+            yield from pieces
+    if waiting:
+        yield request, Piece(size, functools.partial(_read_small_files, waiting))
 
-    def _arriving_request(
-        self, table: Table, recipe: Recipe
-    ) -> tuple[Request, str | None, str | None]:
-        options, by_position = self.options, self.like is None and not table.named
-        named_label = table.named and recipe.label is not None and options.label == recipe.label
-        if named_label and ColumnFinder(table).find(str(options.label)) is None:
-            options = replace(options, label=None, weight=None)  # its rows have no labels yet
-        request, label, weight = planning.request_for(
-            table, recipe, options, self.labelled, by_position
-        )
-        return replace(request, missing=recipe.missing), label, weight
 
-    def _arriving_tasks(
-        self, pieces: Iterator[tuple[Table | None, Any]], recipe: Recipe
-    ) -> Iterator[tuple[Request, Piece | RowError] | None]:
-        """Each piece with what to read of it. New columns are reported once."""
-        last, request, reported = None, Request({}), set[tuple[str, ...]]()
-        for table, piece in pieces:
-            if table is None:
-                raise piece
-            if table is not last:
-                request, label, _ = self._arriving_request(table, recipe)
-                if tuple(table.names) not in reported:
-                    if self.like is not None or last is not None:
-                        report_match(table, recipe, request, self, training=self.like is None)
-                    if self.labelled and label is None:
-                        self.warnings.append(
-                            f"{table.origin} has no label column, so no such row is learnt."
-                        )
-                    reported.add(tuple(table.names))
-                last = table
-            yield None if piece is None else (request, piece)
+def _read_small_files(pieces: Sequence[tuple[Request, Piece]], _: Request) -> Iterator[Batch]:
+    """Each file is read by its own request, as its columns may be in another order."""
 
-    def current_columns(self, means: Array) -> tuple[Columns, Array]:
-        return self._arriving.grown_columns(self.columns, means)
+    def layout(batch: Batch) -> object:
+        columns = [*batch.columns.items(), *batch.kept.items()]
+        return batch.decimal, [(name, cells.type) for name, cells in columns]
 
-    def report_counts(self) -> None:
-        self._arriving.report_counts()
+    batches = [batch for request, piece in pieces for batch in piece.batches(request)]
+    for alike in (list(run) for _, run in itertools.groupby(batches, layout)):
+        if len(alike) == 1:
+            yield alike[0]
+            continue
+        yield from (batch.slice(0, 0) for batch in alike if +batch.irregular)  # reported by file
+        starts = np.cumsum([0, *(batch.places.max(initial=0) for batch in alike[:-1])])
+        rows, origins = concatenate(alike), [batch.origin for batch in alike]
+        places = rows.places + np.repeat(starts, [batch.n_rows for batch in alike])
+        rows = replace(rows, origin=first_of(rows.origin, len(alike)), places=places)
+        yield _JoinedBatch(**vars(rows), origins=origins, starts=starts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _JoinedBatch(Batch):
+    """The lines of `origins[i]` are numbered on from `starts[i]`."""
+
+    origins: Sequence[str]
+    starts: Array
+
+    def error(self, name: str, rows: Array, fault: str) -> RowError:
+        file = np.searchsorted(self.starts, self.places[np.argmax(rows)]) - 1
+        own = replace(self, origin=self.origins[file], places=self.places - self.starts[file])
+        return Batch.error(own, name, rows, fault)
 
 
 def _read(task: Task[T], item: tuple[Request, Piece]) -> tuple[int, T]:

@@ -1,5 +1,9 @@
+import json
+import unicodedata
+
 import numpy as np
 import pytest
+import xxhash
 from sklearn.datasets import load_svmlight_file
 
 import stream_clf as sc
@@ -101,3 +105,26 @@ def test_a_shared_line_is_no_row_to_predict(write):
 def test_namespaces_are_compared_across_files(write):
     with pytest.raises(sc.DataError, match=r"b\.vw, line 1: .*second namespace"):
         sc.open_dataset([write("1 |f 1\n", "a.vw"), write("1 |g 1\n", "b.vw")])
+
+
+def test_decomposed_names_are_hashed_as_composed_ones(write):
+    composed = "1 |été café:2 tea:thé 한\n0 |été x\n"
+    decomposed = write(unicodedata.normalize("NFD", composed), "b.vw")
+    expected = as_lists(data := sc.open_dataset(write(composed, "a.vw"), hash_bits=12))
+    assert expected[0][0][bucket("été", "café", 12)] == 2
+    assert as_lists(sc.open_dataset(decomposed, hash_bits=12)) == expected
+    assert as_lists(sc.open_dataset(decomposed, like=data)) == expected
+    sc.learn(model := sc.MultinomialNB(), decomposed, hash_bits=12)
+    assert model.feature_count_[1].tolist() == expected[0][0]
+
+
+def test_an_earlier_recipe_hashes_names_as_they_are_written(write, tmp_path):
+    path = write("1 |a cafe\u0301\n", "a.vw")
+    sc.convert(path, tmp_path / "store", hash_bits=12)
+    file = tmp_path / "store/manifests/000001/zarr.json"
+    attributes = (manifest := json.loads(file.read_text()))["attributes"]
+    del attributes["content"]["columns"]["recipe"]["composed"]
+    attributes["checksum"] = xxhash.xxh3_64_hexdigest(json.dumps(attributes["content"]).encode())
+    file.write_text(json.dumps(manifest))
+    [row], _ = as_lists(sc.open_dataset(path, like=tmp_path / "store"))
+    assert row[bucket("a", "cafe\u0301", 12)] == 1

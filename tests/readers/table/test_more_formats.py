@@ -8,8 +8,8 @@ import stream_clf as sc
 from stream_clf.api.reading import read
 from stream_clf.chunk import TIME
 from stream_clf.cli.app import run
-from stream_clf.readers.table.lines import json_lines
-from stream_clf.readers.table.lines import reader as lines
+from stream_clf.readers.blocks import Block
+from stream_clf.readers.table import json_lines, lines
 from tests.reading import as_lists
 from tests.tables import encoded, written
 
@@ -181,7 +181,7 @@ def test_the_workers_of_a_cluster_read_lines_themselves(name, cluster, monkeypat
     text = "".join(line.format(n % 2, n % 7) for n in range(300_000))
     path, options = written(tmp_path, text, name), {"label": "y"} if name == "a.jsonl" else {}
     expected = encoded(path, **options)
-    monkeypatch.setattr(lines.Lines, "__reduce__", None)  # the client could send no lines
+    monkeypatch.setattr(Block, "__reduce__", None)  # the client could send no lines
     with Client(cluster):
         sc.convert(path, tmp_path / "t.zarr", **options)
     found = encoded(tmp_path / "t.zarr")

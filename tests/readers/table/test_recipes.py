@@ -12,12 +12,7 @@ import pytest
 import stream_clf as sc
 from stream_clf.api.reading import read
 from stream_clf.data.columns import Columns
-from stream_clf.location import Location
-from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import Request
 from stream_clf.readers.table.csv import blocks
-from stream_clf.readers.table.csv.rows import Syntax
-from stream_clf.readers.table.text import FileRange
 from tests.tables import assert_same_rows, encoded, mixed_frame, written
 
 
@@ -301,16 +296,21 @@ def test_files_of_one_table_may_differ_in_form(tmp_path):
     assert "1.csv" in result.warnings
 
 
-def test_the_spans_that_workers_read_cover_the_file(frame, monkeypatch, tmp_path):
-    frame.to_csv(path := tmp_path / "t.csv", index=False, header=False)
+@pytest.mark.slow
+def test_the_spans_that_workers_read_cover_the_file(frame, trained, cluster, monkeypatch, tmp_path):
+    from distributed import Client
+
+    text = frame.to_csv(index=False)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
-    file = blocks.CsvFile(RawFile(Location.of(path), "t"), None, Syntax(44, 34, -1, True), 6)
-    ranges = FileRange(file, blocks.Span(0, 1), None, 0).divided()
-    batches = [batch for piece in ranges for batch in piece.batches(Request({"note": 4}))]
-    assert len(ranges) > 5
-    assert [text for b in batches for text in b.columns["note"].to_pylist()] == list(frame["note"])
-    lines = np.cumsum([1, *(frame["note"].str.count("\n") + 1)])[:-1]
-    np.testing.assert_array_equal(np.concatenate([batch.places for batch in batches]), lines)
+    with Client(cluster):
+        sc.convert(written(tmp_path, text), tmp_path / "t.zarr", label="y", text=["note"])
+        with pytest.raises(sc.DataError, match=f"line {text.count(chr(10)) + 1}, column 'age'"):
+            sc.convert(
+                written(tmp_path, f"{text}old,1,a,True,b,no\n"), tmp_path / "u", like=trained.data
+            )
+    found = encoded(tmp_path / "t.zarr")
+    assert len(found.chunks) > 5
+    assert_same_rows(found, trained)
 
 
 def test_messages_about_a_hundred_columns_are_abridged(tmp_path):

@@ -1,5 +1,6 @@
-"""What the first rows of a CSV file show: its titles, its header and its decimal mark."""
+"""What the first rows of a CSV file show: its syntax, titles, header and decimal mark."""
 
+import codecs
 import itertools
 import re
 from collections import Counter
@@ -11,15 +12,24 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import STRING
+from stream_clf.features.encoding.batch import NOT_UTF8, STRING
 from stream_clf.features.encoding.dates import are_dates
 from stream_clf.features.encoding.numbers import marks_shown, numbers_in
 from stream_clf.flags import with_option_names
 from stream_clf.readers.blocks import Span
+from stream_clf.readers.options import ReadOptions
+from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.base import Request, check_width, folded
 from stream_clf.readers.table.csv.blocks import CsvFile
+from stream_clf.readers.table.csv.rows import Syntax
+from stream_clf.readers.table.text import HEAD_BYTES
 from stream_clf.wording import shown
 
+DELIMITERS = ",;\t|"
+_EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")
+_QUOTED_NAMES = re.compile(r'\A("[^"\r\n,;|]*"[,;|]?)+')
+NO_DELIMITER = "\x1f"
+_DIALECT_CHARACTERS = 16_000
 _BLOCK_BYTES = 2**16
 _LEAST_ROWS, LAYOUT_ROWS, _LAYOUT_CELLS = 5, 200, 50_000
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -27,6 +37,118 @@ _NEEDS_POINT = re.compile(r"\.(?![0-9]{3}$)")  # before three digits it could gr
 _TITLE_ROWS = 30
 _LONGEST_NAME = 60
 _MANY_CELLS = 20
+
+
+def detect(
+    file: RawFile,
+    options: ReadOptions,
+    tabs: bool,
+    fallback: str | None,
+    names: Collection[str],
+    lone_text: bool,
+) -> tuple[CsvFile, Span, bool]:
+    """The file with its syntax, the span of its rows, and whether `fallback` is the delimiter.
+
+    The delimiter is the user's, or else that of Excel's `sep=` line, or else a tab if `tabs`
+    are expected and found, or else `fallback`. Without any of these it is detected. There is
+    none below the only one of the expected `names`, and spaces do not separate a `lone_text`.
+    """
+    is_utf8 = codecs.lookup(options.encoding or "utf-8").name in ("utf-8", "utf-8-sig")
+    encoding = None if is_utf8 else options.encoding
+    span, text = _beginning(file, encoding, options.skip_rows or 0)
+    delimiter = options.delimiter
+    if hint := _EXCEL_HINT.match(text):
+        span, text = Span(span.start + hint.end(), span.line + 1), text[hint.end() :]
+        delimiter = delimiter or hint[1]
+    line, below, *_ = *re.split("[\r\n]+", text.lstrip(), maxsplit=2), ""
+    wanted = set(map(folded, names))
+    if not delimiter and wanted == _fields(line, "\n") and not wanted < _fields(below, DELIMITERS):
+        delimiter = NO_DELIMITER
+    if not delimiter and tabs and "\t" in text:
+        delimiter = "\t"
+    syntax = _syntax(text, delimiter or fallback, options)
+    has_name = wanted & _fields(line, " ")
+    if lone_text and syntax.delimiter == ord(" ") and not (delimiter or fallback or has_name):
+        syntax = syntax._replace(delimiter=ord(NO_DELIMITER))
+    formulas = bool(re.search(r'="[^"]*"', text))
+    source = replace(CsvFile.of(file, encoding, syntax), formulas=formulas)
+    return source, span, bool(fallback and not delimiter)
+
+
+def _fields(line: str, delimiters: str) -> set[str]:
+    return {folded(field).strip('"') for field in re.split(f"[{delimiters}]", line)}
+
+
+def _beginning(file: RawFile, encoding: str | None, skip_rows: int) -> tuple[Span, str]:
+    """What follows the byte-order mark and the skipped lines, and the first text of it."""
+    start, line = 0, 1
+    with file.open(encoding) as stream:
+        data = stream.read(HEAD_BYTES)
+        if data.startswith(codecs.BOM_UTF8):
+            start, data = 3, data[3:]
+        while line <= skip_rows and data:
+            data += stream.read(HEAD_BYTES) if len(data) < HEAD_BYTES // 2 else b""
+            end = re.search(rb"\r\n?|\n", data)
+            size = end.end() if end else len(data) - 1 or 1
+            start, data, line = start + size, data[size:], line + bool(end)
+    try:  # the text may end in mid-character
+        text = codecs.utf_8_decode(data[: 4 * _DIALECT_CHARACTERS], "strict", False)[0]
+    except UnicodeDecodeError as error:
+        line += data.count(b"\n", 0, error.start)
+        raise DataError(f"{file.name}, near line {line}, {with_option_names(NOT_UTF8)}") from None
+    if 3 * text.count("\0") > len(text):  # UTF-16 without a mark is valid UTF-8
+        raise DataError(f"{file.name} {with_option_names(NOT_UTF8)}")
+    if len(text) > _DIALECT_CHARACTERS:
+        text = text[:_DIALECT_CHARACTERS]
+        text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+    return Span(start, line), text
+
+
+def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
+    candidates = delimiter or [d for d in DELIMITERS if d in text] or " "
+    dialect = None
+    if text.strip() and delimiter != NO_DELIMITER and not _is_plain(text, candidates):
+        import clevercsv
+
+        without_nulls = text.replace("\0", " ")  # which clevercsv refuses
+        dialect = clevercsv.Detector().detect(without_nulls, list(candidates))
+    quote, escape = (dialect.quotechar, dialect.escapechar) if dialect else ("", "")
+    if delimiter is None:  # undecided, as on one row: then the commonest
+        delimiter = dialect.delimiter if dialect else max(candidates, key=text.count)
+    # The first quote may come late. Between tabs it is as often just a character, so there
+    # it cannot join lines unless the first rows show quoting.
+    multiline = bool(quote or options.quote) or delimiter != "\t"
+    if options.quote is not None:
+        quote = options.quote
+    elif quote != "'":
+        quote = '"'
+    return Syntax(
+        ord(delimiter or NO_DELIMITER),
+        ord(quote) if quote else -1,
+        ord(escape) if escape == "\\" and quote else -1,
+        multiline,
+        doubts_quotes=options.quote is None,
+        shows_quoting=_shows_quoting(text, delimiter or NO_DELIMITER),
+    )
+
+
+def _shows_quoting(text: str, delimiter: str) -> bool:
+    """Whether a writer chose the quotes: around the first name, a delimiter or another quote."""
+    if '"' not in text:
+        return False
+    mark = re.escape(delimiter)
+    needed = rf'(^|{mark})"[^"\r\n]*({mark}|"")([^"\r\n]|"")*"({mark}|\r?$)'
+    return bool(re.match(r'"[^"\r\n]*"', text) or re.search(needed, text, re.MULTILINE))
+
+
+def _is_plain(text: str, candidates: Sequence[str]) -> bool:
+    """Whether there is nothing to detect. Importing clevercsv takes a tenth of a small job."""
+    first, *others = candidates
+    if first != "\t":  # R and pyarrow quote the names, and only between tabs does that matter
+        text = _QUOTED_NAMES.sub(lambda names: names[0].replace('"', ""), text)
+    if others or first == " " or any(quote in text for quote in "\"'"):
+        return False
+    return len({line.count(first) for line in text.splitlines()}) == 1
 
 
 @dataclass(frozen=True)
@@ -79,17 +201,16 @@ def read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head
     widths: list[int] = []
     after = span
     for block in source.blocks(span, chunk_rows=_LEAST_ROWS, block_bytes=_BLOCK_BYTES):
-        after = block.following
-        spans += map(Span, block.found.starts.tolist(), block.found.lines.tolist())
-        widths += block.found.fields.tolist()
+        after, found = block.following, block.rows.found
+        spans += map(Span, found.starts.tolist(), found.lines.tolist())
+        widths += found.fields.tolist()
         if len(spans) >= LAYOUT_ROWS or (len(spans) >= _LEAST_ROWS and sum(widths) > _LAYOUT_CELLS):
             break
     rows: list[list[str]] = []
     if widths:
         check_width(max(widths), source.file.name)
-        request = Request.of_all(max(widths))
-        for block in replace(source, width=max(widths)).blocks(replace(span, stop=after.start)):
-            batch = next(block.batches(request))
+        padded, request = replace(source, width=max(widths)), Request.of_all(max(widths))
+        for batch in padded.read_span(replace(span, stop=after.start), None, None, request):
             columns = [batch.strings(name).to_pylist() for name in batch.columns]
             rows += ([cell.strip() for cell in row] for row in zip(*columns, strict=True))
     rows = [row[:width] for row, width in zip(rows, widths, strict=True)]

@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 from stream_clf.arguments import expand_patterns
 from stream_clf.engine.mapping import prefetched
@@ -14,73 +14,75 @@ from stream_clf.features.encoding.numbers import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
 from stream_clf.readers.base import FIRST_ROWS, Streaming
-from stream_clf.readers.blocks import Bytes, cut_blocks
+from stream_clf.readers.blocks import Block, Bytes, Span
 from stream_clf.readers.live_text import LiveText
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.arriving import ArrivedTable
-from stream_clf.readers.table.base import Table, folded, tidied
-from stream_clf.readers.table.csv.blocks import Block, CsvFile
-from stream_clf.readers.table.csv.dialect import DELIMITERS, detect
+from stream_clf.readers.table.base import Found, Table, folded, tidied
+from stream_clf.readers.table.csv.blocks import CsvFile
 from stream_clf.readers.table.csv.head import (
+    DELIMITERS,
     LAYOUT_ROWS,
     Head,
     Start,
     decimal_mark,
+    detect,
     find_start,
     read_head,
 )
-from stream_clf.readers.table.partitions import Partitions
-from stream_clf.readers.table.planning import missing_markers
+from stream_clf.readers.table.partitions import with_partitions
+from stream_clf.readers.table.planning import expected_names, missing_markers
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.text import HEAD_BYTES, TextTable, divide_among_workers
+from stream_clf.readers.table.text import HEAD_BYTES, TextRows, divide_among_workers
 from stream_clf.wording import counted, shown
 
 _MOST_HEAD_LINES = 8 * FIRST_ROWS
 
 
-@dataclass(kw_only=True)
-class CsvTable(TextTable):
+class Layout(NamedTuple):
+    """A file as a table, and its rows, which begin where `span` does."""
+
+    table: Table
     source: CsvFile
+    span: Span
 
 
-OpenTable: TypeAlias = Callable[[RawFile], CsvTable | None]
+OpenFile: TypeAlias = Callable[[RawFile], Layout | None]
 
 
 class CsvReader(TableReader):
-    def open_tables(self, recipe: Recipe | None, names: list[str]) -> list[CsvTable | None]:
-        tables: list[CsvTable | None] = []
-        expect_header = recipe is None or recipe.named
+    _first: Table | None = None  # later files are expected to be like it
+
+    def open_tables(self, recipe: Recipe | None) -> list[Table | None]:
+        tables: list[Table | None] = []
+        texts = []
         for file in self.files:
-            table = self.open_file(file, recipe, names, expect_header)
-            if table is not None and recipe is None and not any(tables):  # later files are like it
-                names, expect_header = table.names if table.named else names, table.named
-            tables.append(table)
-        divide_among_workers([table for table in tables if table])
+            layout = self._open_file(recipe, file)
+            if layout is not None:
+                self._first = self._first or layout.table
+                texts.append(TextRows(layout.source, layout.span, self.options.chunk_rows))
+            tables.append(texts[-1].fill(layout.table) if layout else None)
+        divide_among_workers(texts)
         return tables
 
-    def arriving_tables(
-        self, stream: Streaming, recipe: Recipe | None, names: list[str]
-    ) -> Iterator[Table]:
-        expect_header, columns_known = recipe is None or recipe.named, recipe is not None
-        partitions = Partitions(self.files, self.options, recipe)
+    def arriving_tables(self, stream: Streaming, recipe: Recipe | None) -> Iterator[Table]:
+        keys, open_file = self.partition_keys(recipe), functools.partial(self._open_file, recipe)
         for text in stream.texts:
-            open_table = functools.partial(
-                self.open_file, recipe=recipe, names=names, expect_header=expect_header
-            )
-            table, head = _await_layout(text, open_table, 1 if columns_known else FIRST_ROWS)
-            if table is None:
-                continue
-            above = head[: table.span.start] + b"\n" if columns_known else b""
-            blocks = prefetched(_arriving_blocks(text, table, open_table, above))
-            if not columns_known:  # later files are like the first
-                names, expect_header = table.names if table.named else names, table.named
-                columns_known = True
-            yield partitions.added(ArrivedTable(**table.attributes(), found=blocks), text.file)
+            columns_known = recipe is not None or self._first is not None
+            layout, head = _await_layout(text, open_file, 1 if columns_known else FIRST_ROWS)
+            if layout is not None:
+                self._first = self._first or layout.table
+                above = head[: layout.span.start] + b"\n" if columns_known else b""
+                pieces = prefetched(_arriving_pieces(text, layout, open_file, above))
+                yield with_partitions(
+                    replace(layout.table, pieces=pieces.__iter__), text.file, keys
+                )
 
-    def open_file(
-        self, file: RawFile, recipe: Recipe | None, names: Collection[str], expect_header: bool
-    ) -> CsvTable | None:
+    def _open_file(self, recipe: Recipe | None, file: RawFile) -> Layout | None:
+        names, expect_header = expected_names(self.options, recipe), recipe is None or recipe.named
+        if recipe is None and self._first is not None:
+            expect_header = self._first.named
+            names = self._first.names if expect_header else names
         options, fallback = self.options, recipe.delimiter if recipe else None
         lone_text = recipe is not None and recipe.is_lone_text
         tabs = self.format == "tsv"
@@ -105,21 +107,17 @@ class CsvReader(TableReader):
             rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
         elif start.header and not (start.doubtful or short or len(numbers_in(cells)) == width):
             line = replace(spans[start.row], stop=spans[first].start)
-            tidy = next(replace(source, width=width).blocks(line)).text
+            tidy = next(replace(source, width=width).blocks(line)).rows.text
             source = replace(source, header=tidy[:-1].tobytes())
         decimal = options.decimal or _file_decimal_mark(cells, head.columns(first), recipe, options)
         syntax = source.syntax._replace(doubts_short_rows=not head.has_short_rows(first, width))
-        table = CsvTable(
+        table = Table(
             origin=file.name,
             names=list(map(tidied, cells)),
             named=start.header,
             n_trailing=max(width - head.used_width(start.row), 0),
             delimiter=chr(source.syntax.delimiter),
             decimal=decimal,
-            cost=None if source.encoding or file.compressed else file.size,
-            source=replace(source, syntax=syntax, width=width, decimal=decimal),
-            span=rows,
-            chunk_rows=options.chunk_rows,
             has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
         if short:
@@ -127,7 +125,7 @@ class CsvReader(TableReader):
                 f"{file.name}: the header is one field short, so the first column is taken for "
                 "row names, as R writes them. If another name is missing, add it."
             )
-        table.notes.append(_described(table, head, start))
+        table.notes.append(_describe(table, head, start))
         if start.row:
             table.warnings.append(
                 f"{file.name}: skipped {counted(start.row, 'line')} above the table, beginning "
@@ -137,16 +135,7 @@ class CsvReader(TableReader):
         # The first rows of a stream depend on how they arrive, so they must not decide it.
         if assumed and width == 1 < len(head.rows) and not self.stream:
             _refuse_hidden_columns(table, head)
-        return table
-
-
-def _numeric(
-    names: Sequence[str], columns: list[list[str]], recipe: Recipe
-) -> list[tuple[str, list[str]]]:
-    """The columns that the recipe may take as numbers."""
-    others = set(recipe.columns) - {n.name for n in recipe.numbers} - {recipe.weight, recipe.time}
-    others = set(map(folded, others))
-    return [pair for pair in zip(names, columns, strict=False) if folded(pair[0]) not in others]
+        return Layout(table, replace(source, syntax=syntax, width=width, decimal=decimal), rows)
 
 
 def _file_decimal_mark(
@@ -163,19 +152,20 @@ def _file_decimal_mark(
         )
     if {".", ","} <= {number.decimal for number in recipe.numbers}:
         return None
-    return decimal_mark(column for _, column in _numeric(names, columns, recipe))
+    numeric = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
+    others = {folded(name) for name in recipe.columns if name not in numeric}
+    pairs = zip(names, columns, strict=False)
+    return decimal_mark(column for name, column in pairs if folded(name) not in others)
 
 
-def _await_layout(
-    text: LiveText, open_table: OpenTable, least: int
-) -> tuple[CsvTable | None, bytes]:
-    """The table that `least` or more first lines show, with at least one row, and those lines."""
+def _await_layout(text: LiveText, open_file: OpenFile, least: int) -> tuple[Layout | None, bytes]:
+    """What `least` or more first lines show, with at least one row, and those lines."""
     while True:
         head, more = text.first_lines(least, max(least, FIRST_ROWS))
         try:
-            table = open_table(text.as_file(_before_bad_bytes(head)))
-            if not more or (table and head[table.span.start :].strip()):
-                return table, head
+            layout = open_file(text.as_file(_before_bad_bytes(head)))
+            if not more or (layout and head[layout.span.start :].strip()):
+                return layout, head
         except RowError:  # the lines may end within quotes
             if not more or least >= _MOST_HEAD_LINES:
                 raise
@@ -193,16 +183,16 @@ def _before_bad_bytes(head: bytes) -> bytes:
     return head
 
 
-def _arriving_blocks(
-    text: LiveText, table: CsvTable, open_table: OpenTable, above: bytes
-) -> Iterator[Block | RowError | None]:
+def _arriving_pieces(
+    text: LiveText, layout: Layout, open_file: OpenFile, above: bytes
+) -> Iterator[Found]:
     """With the text `above` the rows, the decimal mark is sought in as many rows as in a file."""
-    source = replace(table.source, file=text.file)
-    marks = rb"\d\.\d" if table.delimiter == "," else rb"\d[.,]\d"
+    source = replace(layout.source, file=text.file)
+    marks = rb"\d\.\d" if layout.table.delimiter == "," else rb"\d[.,]\d"
 
     def watch_decimal_mark(head: bytes) -> Iterator[Bytes | None]:
         nonlocal source
-        for piece in text.pieces(table.span.start):
+        for piece in text.pieces(layout.span.start):
             if head and piece is not None and source.decimal is None:
                 unfinished = head[head.rfind(b"\n") + 1 :]
                 head += piece.data
@@ -211,18 +201,18 @@ def _arriving_blocks(
                 if ends_line and re.search(marks, unfinished + piece.data):
                     whole = (row for row in lines[:FIRST_ROWS] if row.endswith((b"\n", b"\r")))
                     with contextlib.suppress(DataError):
-                        longer = open_table(text.as_file(b"".join(whole)))
-                        source = replace(source, decimal=longer.decimal if longer else None)
+                        longer = open_file(text.as_file(b"".join(whole)))
+                        source = replace(source, decimal=longer.table.decimal if longer else None)
                 head = head if len(lines) <= LAYOUT_ROWS else b""
             yield piece
 
-    for block in cut_blocks(source, watch_decimal_mark(above), table.span):
-        yield replace(block, source=source) if isinstance(block, Block) else block
+    for block in source.cut_pieces(watch_decimal_mark(above), layout.span):
+        yield source.piece(block) if isinstance(block, Block) else block
 
 
-def _described(table: CsvTable, head: Head, start: Start) -> str:
+def _describe(table: Table, head: Head, start: Start) -> str:
     words = counted(table.n_columns, "column")
-    if table.source.width > 1:
+    if len(table.names) > 1:
         words += f" separated by {table.delimiter!r}"
     if table.decimal == ",":
         words += ", decimal commas"
@@ -230,7 +220,7 @@ def _described(table: CsvTable, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
-def _refuse_hidden_columns(table: CsvTable, head: Head) -> None:
+def _refuse_hidden_columns(table: Table, head: Head) -> None:
     """Refuse lines that are taken as one text each, if they all begin as columns would."""
     for other in DELIMITERS:
         if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows):

@@ -19,7 +19,7 @@ from stream_clf.features.encoding.batch import (
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.table.base import MAX_COLUMNS, plain_array, tidied
-from stream_clf.readers.table.lines.reader import LinesReader, Parse
+from stream_clf.readers.table.lines import LinesReader, Parse
 
 MAX_DEPTH = 32
 _MOST_CELLS = 2**23  # Arrow gives each row a cell for every key of every other

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stream_clf.features.encoding.batch import STRING
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.readers.registry import FASTTEXT_LABEL
-from stream_clf.readers.table.lines.reader import LinesReader, Parse
+from stream_clf.readers.table.lines import LinesReader, Parse
 
 
 class FastTextReader(LinesReader):

@@ -1,1 +1,0 @@
-"""Tables with a row on each line and no header."""
