@@ -27,6 +27,7 @@ from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.classifier import IncrementalMethod
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
+from stream_clf.models.positive_class import positive_class
 from stream_clf.models.profile import merge_profiles
 from stream_clf.models.profiling import RunningProfile
 from stream_clf.models.scorer import TILE_SCORES
@@ -186,7 +187,7 @@ class Stream:
                     self._take(event)
                 self._housekeeping()
             self._save()  # if the last batch fails here, `_finish` saves the model without it
-        return self.validation.evaluation()
+        return self.validation.evaluation(self._positive_class())
 
     def _housekeeping(self) -> None:
         self._pass_on_messages()
@@ -374,10 +375,23 @@ class Stream:
             profile = self._sample.profile()
             if seen_before:
                 profile = merge_profiles(start.profile, profile) if profile else start.profile
-            model = replace(model, classifier=replace(fitted, profile=profile))
+            fitted = replace(fitted, profile=profile, positive=self._positive_class())
+            model = replace(model, classifier=fitted)
             self.save(model)
             self.saved = model
         self._unsaved, self._saved_at = False, time.monotonic()
+
+    def _positive_class(self) -> int | None:
+        """That of a resumed model stays, so that its thresholds keep their meaning."""
+        classes, weights = self._model.schema.labels, self.validation.class_weights.copy()
+        if len(classes) != 2:
+            return None
+        if self.earlier is not None:
+            start = self.earlier.classifier
+            if len(start.classes) == 2:
+                return start.positive
+            weights[positions(start.classes, classes)] += start.n_rows_seen
+        return positive_class(classes, weights)
 
     def _finish(self, arrivals: Arrivals) -> None:
         self._save()

@@ -30,7 +30,7 @@ class ProgressiveValidation:
 
     def __init__(self, rule: DecisionRule) -> None:
         self._evaluator = Evaluator.of(rule, _RANKED_ROWS)
-        self._sums, self._class_weights = self._evaluator.start(), np.zeros(len(rule.classes))
+        self._sums, self.class_weights = self._evaluator.start(), np.zeros(len(rule.classes))
         self._ranked_from, self._segment_rows, self._started = 0, 1, time.monotonic()
         # The sums of the weight, the loss and the constant's loss.
         self._curve, self._recent = np.zeros((3, _SEGMENTS)), np.zeros(3)
@@ -59,7 +59,7 @@ class ProgressiveValidation:
         n_classes, earlier, scores = len(new.classes), self._sums, np.asarray(row.rows)
         self._evaluator = Evaluator.of(new, _RANKED_ROWS)
         self._sums = sums = replace(self._evaluator.start(), n_rows=earlier.n_rows)
-        self._class_weights = place(self._class_weights, places, n_classes)
+        self.class_weights = place(self.class_weights, places, n_classes)
         assert sums.confusion is not None
         sums.confusion[np.ix_(places, places)] = earlier.confusion
         add_pairs(sums.confusion, row.labels, places[old.decide(scores)], row.weights)
@@ -98,10 +98,10 @@ class ProgressiveValidation:
 
     def _constant_losses(self, truth: Array, weights: Array) -> Array:
         """The constant guess's loss on each row. Also adds the rows to the class weights."""
-        seen = np.zeros((len(self._class_weights), len(truth) + 1))
-        seen[:, 0], seen[truth, np.arange(1, len(truth) + 1)] = self._class_weights, weights
+        seen = np.zeros((len(self.class_weights), len(truth) + 1))
+        seen[:, 0], seen[truth, np.arange(1, len(truth) + 1)] = self.class_weights, weights
         seen.cumsum(axis=1, out=seen)
-        self._class_weights, before = seen[:, -1].copy(), seen[:, :-1]
+        self.class_weights, before = seen[:, -1].copy(), seen[:, :-1]
         if not self._evaluator.rule.scorer.has_probabilities:
             return np.asarray(before.argmax(axis=0) != truth)
         own = before[truth, np.arange(len(truth))]
@@ -117,8 +117,14 @@ class ProgressiveValidation:
             f"({recent[1]:.4f})"
         )
 
-    def evaluation(self) -> Evaluation:
+    def evaluation(self, positive: int | None) -> Evaluation:
+        """About the `positive` one of two classes, which only the last row settles."""
         rule, sums = self._evaluator.rule, copy.deepcopy(self._sums)
+        if positive not in (None, rule.positive):
+            rule = rule.about(rule.classes[positive])
+            if sums.probabilities is not None:  # a forecast f of one class is 1 - f of the other
+                bins = sums.probabilities.bins[:, ::-1]
+                sums.probabilities.bins = np.vstack([bins[0], bins[0] - bins[1:]])
         if not sums.weight > 0:
             return Evaluation(
                 sums.n_rows, 0.0, 1, rule.classes, False, notes=["No row was learnt."]

@@ -460,3 +460,35 @@ def test_skipped_vowpal_wabbit_lines_among_the_first_change_nothing(tmp_path, be
         sc.learn(model, path, skip_bad_lines=True)
         counts.append(model.feature_count_)
     np.testing.assert_array_equal(*counts)
+
+
+def payments(shares):
+    """500 rows for each share of fraud."""
+    random = np.random.default_rng(0)
+    fraud = random.random(500 * len(shares)) < np.repeat(shares, 500)
+    amount = random.normal(2 * fraud)
+    return pd.DataFrame({"amount": amount, "y": np.where(fraud, "fraud", "legit")})
+
+
+@pytest.mark.parametrize("kind", [Dynamic, sc.GaussianNB, sc.SGDLogisticRegression])
+@pytest.mark.parametrize("shares", [[0.7, 0.7, 0.1, 0.1], [0.1, 0.1, 0.1, 0.9]])
+def test_the_rarer_class_of_all_rows_is_positive(kind, shares, tmp_path):
+    table, model, file = payments(shares), kind(), tmp_path / "predictions.csv"
+    report = sc.learn(model, [table], label="y", predictions=file)
+    written, fraud = pd.read_csv(file), table.y == "fraud"
+    assert report.pos_label == sc.evaluate(model, table).pos_label == "fraud"
+    assert report.f1 == pytest.approx(metrics.f1_score(fraud, written.prediction == "fraud"))
+    predicted, observed, weight = report.calibration
+    assert np.average(predicted, weights=weight) == pytest.approx(written.proba_fraud.mean())
+    assert np.average(observed, weights=weight) == pytest.approx(fraud.mean())
+    assert (np.diff(predicted) > 0).all()
+    assert sc.learn(model, [payments([0.95] * 9)]).pos_label == "fraud"
+    assert sc.evaluate(model, table).pos_label == "fraud"
+
+
+def test_a_class_that_comes_after_a_resume_can_be_positive():
+    model = Dynamic()
+    sc.learn(model, [payments([0, 0])], label="y")
+    with pytest.warns(sc.DataWarning, match="new class"):
+        sc.learn(model, [payments([0.8])])
+    assert sc.evaluate(model, payments([0.5])).pos_label == "fraud"
