@@ -95,7 +95,7 @@ def _flattened(values: Any) -> Any:
 
 
 def explain(model: Any, X: Any, *, label: object = None) -> Explanation:
-    """Split each row's score into a share for each input column.
+    """Split each row's score into a share for each input column, as an `Explanation`.
 
     The levels of a category, the words of a text and the parts of a date count as their column.
     A text that is the model's only input is split by its words, unless they are hashed.
@@ -106,14 +106,9 @@ def explain(model: Any, X: Any, *, label: object = None) -> Explanation:
         A fitted linear or additive model. After a step that mixes columns, such as PCA, the shares
         are those of the step's output.
     X : Dataset or array-like of shape (n_rows, n_features)
-        The rows, in any container that `fit` takes.
+        The rows, as for `fit`.
     label : str or int, optional
         Explain only the score of this class or label.
-
-    Returns
-    -------
-    Explanation
-        The shares, with their names and the base score that they add to.
     """
     fitted, X = fitted_and_rows(model, X)
     shares = shares_of(fitted, fitted.classifier.scorer())

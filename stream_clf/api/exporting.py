@@ -24,7 +24,7 @@ def export(
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
+        A fitted model.
     path : str or path
         A file or an fsspec URL that ends in .sql or .onnx. It is replaced only by a complete one.
     table : str, default "data"

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.frames import is_dask_frame, is_frame
 from stream_clf.data.partitioned import Partitioned
@@ -28,20 +30,19 @@ def evaluate(
     sample_weight: Any = None,
     *,
     threshold: Threshold | None = None,
-    loss_matrix: Any = None,
-    pos_label: Any = None,
+    loss_matrix: ArrayLike | None = None,
+    pos_label: object = None,
 ) -> Evaluation:
-    """Compute every metric of a model on labelled rows.
+    """Compute an `Evaluation`: every metric of a model on labelled rows.
 
     It takes one pass, and more only if the bounds of the AUC are then more than 1e-4 apart.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`. For rows in
-        memory, the steps may come from any library.
+        A fitted model.
     X : Dataset or array-like of shape (n_rows, n_features)
-        The rows, in any container that `fit` takes.
+        The rows, as for `fit`.
     y : array-like, optional
         The labels, unless `X` holds them.
     sample_weight : array-like of shape (n_rows,), optional
@@ -56,11 +57,6 @@ def evaluate(
     pos_label : str or int or bool, optional
         The one of two classes that the threshold, F1 and the curves are about. By default the
         second of numbers, booleans and no/yes, and of other names the rarer in training.
-
-    Returns
-    -------
-    Evaluation
-        With attributes such as `accuracy`, `roc_auc` and `confusion`, and `to_dict()`.
     """
     fitted, X = fitted_and_rows(model, X)
     rule = DecisionRule.of(fitted.classifier).about(pos_label).adjusted(threshold, loss_matrix)
@@ -76,15 +72,14 @@ def drift(model: Any, data: Any) -> Drift:
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
+        A fitted model.
     data : Dataset or array-like of shape (n_rows, n_features)
-        The rows, in any container that `predict` takes. An array may hold NaN.
+        The rows, as for `fit`. An array may hold NaN.
 
     Returns
     -------
     Drift
-        With `drifted`, the names of the columns by their effect on the predictions, and
-        `to_frame()` and `to_dict()` for the figures of every column.
+        With `drifted`, the names of the columns by their effect on the predictions.
     """
     fitted, data = fitted_and_rows(model, data)
     profile = require_profile(fitted)
@@ -94,15 +89,15 @@ def drift(model: Any, data: Any) -> Drift:
     return measure_drift(fitted, profile, dataset_for(fitted, data, labelled=False))
 
 
-def decide(model: Any, X: Any, loss_matrix: Any) -> Any:
+def decide(model: Any, X: Any, loss_matrix: ArrayLike) -> Any:
     """Choose for each row the class with the least expected loss. A tie goes to the first.
 
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf model with probabilities. `calibrate` gives them to one that has none.
+        A fitted model with probabilities. `calibrate` gives them to one that has none.
     X : Dataset or array-like of shape (n_rows, n_features)
-        The rows, in any container that `fit` takes.
+        The rows, as for `fit`.
     loss_matrix : array-like of shape (n_classes, n_classes)
         Rows are the truth and columns the decision, in the order of `classes_`.
 
@@ -122,9 +117,9 @@ def top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
+        A fitted model.
     X : Dataset or array-like of shape (n_rows, n_features)
-        The rows, in any container that `fit` takes.
+        The rows, as for `fit`.
     k : int
         At most the number of classes.
 
@@ -151,8 +146,8 @@ def write_predictions(
     explain: int = 0,
     top: int = 0,
     threshold: Threshold | None = None,
-    loss_matrix: Any = None,
-    pos_label: Any = None,
+    loss_matrix: ArrayLike | None = None,
+    pos_label: object = None,
     storage_options: StorageOptions = None,
 ) -> None:
     """Write one row of output for each row of data, in order, a chunk at a time.
@@ -163,9 +158,9 @@ def write_predictions(
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf classifier, alone or after steps from `stream_clf.features`.
+        A fitted model.
     data : Dataset or array-like of shape (n_rows, n_features)
-        The rows, in any container that `fit` takes.
+        The rows, as for `fit`.
     path : str or path
         A file, an fsspec URL, or "-" for standard output. It is Parquet if it ends in `.parquet`,
         and otherwise CSV; `.tsv` has tabs, and a further `.gz` or `.zst` compresses. A folder, or a
@@ -197,7 +192,9 @@ def write_predictions(
     fitted, X = fitted_and_rows(model, data)
     rule = DecisionRule.of(fitted.classifier).about(pos_label)
     rule = rule.for_predicting(threshold, loss_matrix)
-    keep, output = [keep] if isinstance(keep, str) else keep, output_at(path, storage_options)
+    output = output_at(path, storage_options)
+    if keep is not None:
+        keep = [keep] if isinstance(keep, str) else list(map(str, keep))
     table = Tabulate(rule, proba, scores, keep, top=top).explaining(fitted, explain)
     if is_dask_frame(X) and (keep or isinstance(output, Folder)):
         table.keeping(X._meta)  # noqa: SLF001  # a wrong name fails before any work
@@ -214,7 +211,7 @@ def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> A
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf model. It is copied, and stays as it is.
+        A fitted model. It is copied, and stays as it is.
     X : Dataset or array-like of shape (n_rows, n_features)
         Rows that the model was not fitted on.
     y : array-like, optional

@@ -60,7 +60,7 @@ def plot_top_features(
     Parameters
     ----------
     model : classifier or sklearn.pipeline.Pipeline
-        A fitted stream_clf model.
+        A fitted model.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default the current axes.
     label : int or bool or str, optional

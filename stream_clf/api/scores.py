@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from stream_clf.metrics.inputs import Scale, check_scale
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.scorer import GivenScores
@@ -21,12 +23,12 @@ def evaluate_scores(
     sample_weight: Any = None,
     *,
     scale: Scale = "margin",
-    pos_label: Any = None,
-    classes: Any = None,
+    pos_label: object = None,
+    classes: ArrayLike | None = None,
     threshold: float | None = None,
-    loss_matrix: Any = None,
+    loss_matrix: ArrayLike | None = None,
 ) -> Evaluation:
-    """Compute the metrics of `evaluate` from any model's scores, in NumPy, Dask or zarr arrays.
+    """Compute an `Evaluation` from any model's scores, in NumPy, Dask or zarr arrays.
 
     Parameters
     ----------

@@ -40,10 +40,10 @@ def cross_validate(
     refit: bool = True,
     ordered: bool = False,
 ) -> CrossValidation:
-    """Score a model, or each point of a grid, on k folds. All folds and points share each read.
+    """Score a model, or each point of a grid, on k folds, and return a `CrossValidation`.
 
-    One-pass models take two passes in all, the refit included. Fitted feature steps take more,
-    as do candidates that exceed the memory budget together.
+    All folds and points share each read. One-pass models take two passes, the refit included.
+    Fitted feature steps take more, as do candidates that exceed the memory budget together.
 
     Parameters
     ----------
@@ -61,8 +61,7 @@ def cross_validate(
         The settings to try, as for `GridSearchCV`. In a Pipeline, a name without `step__` is the
         classifier's.
     scoring : str
-        The metric to rank by, as `evaluate` names it: "accuracy", "macro_f1", "roc_auc", "log_loss"
-        and so on.
+        The metric to rank by, such as "macro_f1" or "log_loss".
     random_state : int
         Draws the folds, which do not depend on the chunking. It also seeds models whose
         `random_state` is None.
@@ -70,11 +69,6 @@ def cross_validate(
         Fit the best candidate on all rows.
     ordered : bool
         Treat the order of the rows as time. A `time` column takes precedence.
-
-    Returns
-    -------
-    CrossValidation
-        The scores of each candidate on each fold, and the best model.
     """
     check_scoring(scoring)
     data = _labelled_dataset(data, [model])
@@ -99,7 +93,7 @@ def compare(
     steps: Sequence[Any] = (),
     ordered: bool = False,
 ) -> Comparison:
-    """Fit every model that suits the data, in shared passes, and rank them on held-out rows.
+    """Return a `Comparison` of the models that suit the data, ranked on held-out rows.
 
     Parameters
     ----------
@@ -112,8 +106,7 @@ def compare(
     ordered : bool
         Test on the last rows. A `time` column takes precedence.
     scoring : str
-        The metric to rank by, as `evaluate` names it: "accuracy", "macro_f1", "roc_auc", "log_loss"
-        and so on.
+        The metric to rank by, such as "macro_f1" or "log_loss".
     models : list of str or dict, optional
         A list of names such as "lda", or a dict of classifiers and pipelines under names of your
         own. By default all models with their default settings (QDA with `shrinkage="oas"`), except
@@ -121,11 +114,6 @@ def compare(
     steps : list of transformers, optional
         Steps from `stream_clf.features` to put before every model. They are fitted once, without
         the held-out rows.
-
-    Returns
-    -------
-    Comparison
-        The ranking, and the best model.
     """
     check_scoring(scoring)
     if models is not None and (isinstance(models, str) or not len(models)):

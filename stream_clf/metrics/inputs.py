@@ -1,8 +1,9 @@
 """Checks of the labels, scores, weights and loss matrices that users hand to metrics."""
 
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.arguments import check_choice
 from stream_clf.errors import DataError
@@ -11,7 +12,7 @@ from stream_clf.kernels.rows import Array
 Scale: TypeAlias = Literal["margin", "probability"]
 
 
-def read_only(values: Array | None, dtype: Any = np.float64) -> Array:
+def read_only(values: Array | None, dtype: type = np.float64) -> Array:
     """An array in the one form that the counting kernels are compiled for. None has no items."""
     view = np.ascontiguousarray(() if values is None else values, dtype=dtype).view()
     view.flags.writeable = False
@@ -22,7 +23,7 @@ def check_scale(scale: str) -> None:
     check_choice("scale", scale, get_args(Scale))
 
 
-def _column(values: Any, role: str, n_rows: int | None) -> Array:
+def _column(values: ArrayLike, role: str, n_rows: int | None) -> Array:
     if np.ma.is_masked(values):
         raise DataError(f"{role} has masked values. Fill them, or drop their rows.")
     column = np.asarray(values)
@@ -35,7 +36,7 @@ def _column(values: Any, role: str, n_rows: int | None) -> Array:
     return column
 
 
-def label_column(values: Any, role: str, n_rows: int | None = None) -> Array:
+def label_column(values: ArrayLike, role: str, n_rows: int | None = None) -> Array:
     """Numbers or strings, with none missing."""
     labels = _column(values, role, n_rows)
     if labels.dtype.kind in "OT":
@@ -63,7 +64,7 @@ def _numbers(values: Array, role: str) -> Array:
     return values
 
 
-def score_column(values: Any, scale: Scale, n_rows: int) -> Array:
+def score_column(values: ArrayLike, scale: Scale, n_rows: int) -> Array:
     return checked_scores(_column(values, "scores", n_rows), scale)
 
 
@@ -83,7 +84,7 @@ def checked_scores(scores: Array, scale: Scale, offset: int = 0) -> Array:
     return scores
 
 
-def weight_column(values: Any, n_rows: int, offset: int = 0) -> Array | None:
+def weight_column(values: ArrayLike | None, n_rows: int, offset: int = 0) -> Array | None:
     if values is None:
         return None
     weights = _numbers(_column(values, "sample_weight", n_rows), "sample_weight")
@@ -96,7 +97,7 @@ def weight_column(values: Any, n_rows: int, offset: int = 0) -> Array | None:
     return weights
 
 
-def loss_array(loss_matrix: Any, n_classes: int) -> Array:
+def loss_array(loss_matrix: ArrayLike, n_classes: int) -> Array:
     """A copy of the matrix, in float64."""
     wanted = (
         f"loss_matrix must be {n_classes} x {n_classes} finite numbers, with a row for each true "

@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.kernels.counting import HIGH, LOW, NEGATIVE, POSITIVE
@@ -84,7 +85,7 @@ class Ranking:
         precision, recall = np.append(true / (true + false), 1.0), np.append(true / true[0], 0.0)
         return precision, recall, self._as_thresholds(bins[:, LOW].copy())
 
-    def threshold_for_cost(self, loss_matrix: Any) -> OperatingPoint:
+    def threshold_for_cost(self, loss_matrix: ArrayLike) -> OperatingPoint:
         """The threshold with the least total loss on these rows.
 
         Parameters

@@ -1,11 +1,10 @@
 """Dividing trials into batches that fit the memory budget."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
-from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.selection.evaluator import least_summary_bytes
-from stream_clf.selection.trials import Trial, TrialRunner, by_rows
+from stream_clf.selection.trials import Trial, TrialGroup, TrialRunner, by_rows
 
 _SUMMARIES_ALIVE = 3  # a batch leaves room for this many copies of its summaries
 
@@ -17,47 +16,35 @@ def in_batches(
     batches: list[list[Trial]] = []
     counted: set[Hashable] = set()
     total = most = Footprint(model=taken)
-    for unit, costs in _units(trials, runner):
+    groups = {trial: group for group in runner.stacked(trials) for trial in group.trials}
+    units = (groups.get(trial, trial) for alike in by_rows(trials) for trial in alike)
+    for unit in dict.fromkeys(units):  # trials that share stacks must be in one batch
+        members = unit.trials if isinstance(unit, TrialGroup) else [unit]
+        costs = _costs(unit, members, runner)
         more = sum((costs[key] for key in costs.keys() - counted), total)
         if not batches or more.model + _SUMMARIES_ALIVE * more.task > model_allowance():
             batches.append([])
             counted, more = set(), sum(costs.values(), Footprint(model=taken))
-        batches[-1] += unit
+        batches[-1] += members
         counted, total = counted | costs.keys(), more
         most |= total
     return batches, most
 
 
-def _units(
-    trials: Sequence[Trial], runner: TrialRunner
-) -> Iterator[tuple[list[Trial], dict[Hashable, Footprint]]]:
-    """The trials that must be in one batch, with their costs: those that share stacks, or one."""
-    groups = {trial: group for group in runner.stacked(trials) for trial in group.trials}
-    for alike in by_rows(trials):
-        schemas = alike[0].method.schemas(runner.data.schema)
-        for trial in alike:
-            if trial not in groups:
-                yield [trial], _costs(trial, schemas, runner)
-            elif trial is groups[trial].trials[0]:
-                group = groups[trial]
-                costs = {group: group.footprint()} | _shared_costs(group.trials, schemas, runner)
-                yield group.trials, costs
-
-
-def _shared_costs(
-    trials: Sequence[Trial], schemas: list[Schema], runner: TrialRunner
+def _costs(
+    unit: Trial | TrialGroup, members: list[Trial], runner: TrialRunner
 ) -> dict[Hashable, Footprint]:
-    """The memory of the trials' steps and metrics."""
-    *inputs, schema = schemas
-    steps = zip(trials[0].method.steps, inputs, strict=True)
-    of_steps = sum((step.footprint(given) for step, given in steps), Footprint())
+    """The parts of the memory that a unit needs. A part that units share has the same key."""
+    trial = members[0]
+    *inputs, schema = trial.method.schemas(runner.data.schema)
+    steps = zip(trial.method.steps, inputs, strict=True)
     of_metrics = Footprint(task=least_summary_bytes(schema, runner.metric, runner.details))
-    return {trials[0].rows_key: of_steps} | {(trial, "metrics"): of_metrics for trial in trials}
-
-
-def _costs(trial: Trial, schemas: list[Schema], runner: TrialRunner) -> dict[Hashable, Footprint]:
-    """The parts of the memory that a trial needs. A part that trials share has the same key."""
-    schema, costs = schemas[-1], _shared_costs([trial], schemas, runner)
+    costs: dict[Hashable, Footprint] = {
+        trial.rows_key: sum((step.footprint(given) for step, given in steps), Footprint()),
+        (unit, "metrics"): of_metrics * len(members),
+    }
+    if isinstance(unit, TrialGroup):
+        return costs | {unit: unit.footprint()}
     if trial.by_reference:
         return costs
     footprint, reducer = trial.method.classifier.footprint(schema), trial.reducer(schema)

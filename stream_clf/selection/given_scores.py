@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.arrays import classes_of, targets_of
@@ -95,7 +96,7 @@ def _checked_width(
     return shape[1] if len(shape) == 2 else 1
 
 
-def with_score_classes(data: Dataset, pos_label: Any, classes: Any) -> Dataset:
+def with_score_classes(data: Dataset, pos_label: object, classes: ArrayLike | None) -> Dataset:
     """Make the classes those that the columns stand for; for one column, negative and positive."""
     found, n_columns = data.schema.labels, data.n_features
     if pos_label is not None:
@@ -125,7 +126,7 @@ def _completed(found: Array) -> Array:
     return found
 
 
-def _against_rest(data: Dataset, pos_label: Any) -> Dataset:
+def _against_rest(data: Dataset, pos_label: object) -> Dataset:
     found = data.schema.labels
     positive = np.arange(len(found)) == positions([pos_label], found)[0]
     if len(found) > 1 and not positive.any():

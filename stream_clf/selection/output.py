@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
@@ -18,7 +19,7 @@ from stream_clf.selection.tabulate import Tabulate
 
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
 _PARQUET = (".parquet", ".pq")
-_NOT_WRITTEN = (".bz2", ".xz", ".zip", ".xlsx", ".json", ".npy", ".zarr", ".sclf")
+_NOT_WRITTEN = r"\.(bz2|xz|zip|xlsx?|jsonl?|ndjson|arrow|feather|orc|npy|zarr|sclf)"
 _CSV_NUMBER_BYTES = 32  # a float64, and its text
 _FORMULA = r"^[\t\r\n]|^[\s\p{Z}]*[=+\-@]"
 _NUMBER = r"^ *[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)? *$"
@@ -50,7 +51,7 @@ class Output:
         suffix = os.path.splitext(stem)[1] if self._codec else suffix
         self._is_parquet, self._delimiter = suffix in _PARQUET, "\t" if suffix == ".tsv" else ","
         self.number_bytes = 8 if self._is_parquet else _CSV_NUMBER_BYTES
-        if suffix in _NOT_WRITTEN or (self._codec and self._is_parquet):
+        if re.fullmatch(_NOT_WRITTEN, suffix) or (self._codec and self._is_parquet):
             raise ValueError(
                 f"Predictions cannot be written as {location}. End the name in .csv, .tsv, "
                 ".csv.gz, .csv.zst or .parquet."

@@ -60,15 +60,14 @@ class Tabulate:
         else:
             table = pa.table(exportable(frame))
             found = dict(zip(table.column_names, table.columns, strict=True))
-        names, copied = list(map(str, found)), []
-        for name in expand_patterns(self.keep, names):
+        found, copied = {str(name): cells for name, cells in found.items()}, []
+        for name in expand_patterns(self.keep, found):
             if name not in found:
-                raise DataError(
-                    f"The frame has no column {name!r} to keep; it has {listed(names)}."
-                )
+                known = listed(list(found))
+                raise DataError(f"The frame has no column {name!r} to keep; it has {known}.")
             values = plain_array(as_arrow(found[name]) if is_pandas(frame) else found[name])
             is_text = values.type in (pa.large_string(), pa.null())
-            copied.append((str(name), values.cast(pa.string()) if is_text else values))
+            copied.append((name, values.cast(pa.string()) if is_text else values))
         return replace(self, keep=(), copied=copied)
 
     @property

@@ -41,9 +41,9 @@ def finished_like(model: FittedPipeline, method: ClassifierMethod) -> Classifier
     """With folds, if the model owes them its thresholds or its having probabilities at all."""
     tunes = model.classifier.thresholds is not None
     calibrates = model.classifier.has_probabilities and not model.uncalibrated.has_probabilities
-    return (
-        out_of_fold(method, tunes=tunes, calibrates=calibrates) if tunes or calibrates else method
-    )
+    if not (tunes or calibrates):
+        return method
+    return out_of_fold(method, tunes=tunes, calibrates=calibrates)
 
 
 def _unseeded(step: Any) -> str:

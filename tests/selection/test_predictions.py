@@ -94,8 +94,15 @@ def test_what_cannot_be_written_is_refused(tmp_path):
     model = sc.RidgeClassifier().fit(X, CODES)
     with pytest.raises(ValueError, match="needs probabilities"):
         sc.write_predictions(model, X, tmp_path / "p.csv", proba=True)
-    with pytest.raises(ValueError, match=r"End the name in \.csv"):
-        sc.write_predictions(model, X, tmp_path / "p.xlsx")
+    for name in "p.xlsx", "p.jsonl", "p.feather":
+        with pytest.raises(ValueError, match=r"End the name in \.csv"):
+            sc.write_predictions(model, X, tmp_path / name)
+
+
+def test_a_kept_column_may_be_named_by_a_number(tmp_path):
+    model = sc.RidgeClassifier().fit(X, CODES)
+    sc.write_predictions(model, pd.DataFrame(X), tmp_path / "p.parquet", keep=[1])
+    assert pd.read_parquet(tmp_path / "p.parquet")["1"].tolist() == X[:, 1].tolist()
 
 
 def test_multilabel_predictions_list_the_labels(tmp_path):
