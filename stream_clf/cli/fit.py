@@ -94,7 +94,8 @@ def fit(
             terminal.note(f"The feature steps are those of the earlier model, frozen: {frozen}.")
     if checkpoint is not None:
         training.check_can_checkpoint()
-    splits, split_facts = {}, []
+    splits: dict[str, object] = {}
+    split_facts: list[tuple[str, str]] = []
 
     def set_aside(purpose: str, share: float, seed: int) -> tuple[Dataset, Dataset]:
         train, test, kind = rows.held_out(share, seed, ordered)

@@ -161,7 +161,7 @@ class _Writer:
                 mapping = mapping or {"": default}
                 codes = add(
                     "LabelEncoder",
-                    self._trim(args[0], nodes[0]),
+                    self._trim(str(args[0]), nodes[0]),
                     domain=_ML,
                     keys_strings=list(mapping),
                     values_int64s=list(mapping.values()),
@@ -176,7 +176,7 @@ class _Writer:
                 return add("Cast", self._search(args[0], data[0]), to=_DOUBLE)
         return add(op.title(), *args)
 
-    def _trim(self, text: str | Array, code: Node) -> str:
+    def _trim(self, text: str, code: Node) -> str:
         """The text without spaces at its ends. ONNX cannot tidy it in the other ways of `predict`.
 
         So a text that needs them stops the run, at a node whose name the runtime's error quotes.

@@ -1,6 +1,6 @@
 """Checks of the labels, scores, weights and loss matrices that users hand to metrics."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from stream_clf.kernels.rows import Array
 Scale: TypeAlias = Literal["margin", "probability"]
 
 
-def read_only(values: Array | None, dtype: type = np.float64) -> Array:
+def read_only(values: Array | None, dtype: Any = np.float64) -> Array:
     """An array in the one form that the counting kernels are compiled for. None has no items."""
     view = np.ascontiguousarray(() if values is None else values, dtype=dtype).view()
     view.flags.writeable = False

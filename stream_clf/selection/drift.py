@@ -145,8 +145,8 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
         fillings = np.array([own.filling for own in inputs])
         # All columns together score about as many rows as `evaluate` would.
         wanted = max(data.n_rows // len(scored), _FEWEST_SCORED)
-        rows = concatenated(some)
-        rows = rows.take(np.arange(0, rows.n_rows, -(-_MOST_SCORED // wanted))).rows
+        kept = concatenated(some)
+        rows = kept.take(np.arange(0, kept.n_rows, -(-_MOST_SCORED // wanted))).rows
         effects[scored] = _measure_effects(model, profile, measures, fillings, scored, rows)
     below, above, missing = shares[1][:, [0, -2, -1]].T
     figures = {
@@ -234,7 +234,9 @@ class _Counting:
     few: Sample
 
     def plan(self) -> Plan[tuple[Array, Listed[Chunk]]]:
-        return (yield Pass(self, "drift", Sample(self.stride) if self.stride > 1 else AnyOrder()))
+        order = Sample(self.stride) if self.stride > 1 else AnyOrder()
+        counts, some = yield Pass(self, "drift", order)
+        return counts, some
 
     def start(self) -> tuple[Array, Listed[Chunk]]:
         return self.count(np.empty((len(self.edges), 0))), Listed()

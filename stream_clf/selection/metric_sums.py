@@ -184,9 +184,10 @@ def _set_probabilities(result: Evaluation, sums: ProbabilitySums) -> None:
     if result.multilabel:
         outcomes, n_tasks = np.append(shares, 1 - shares), len(shares)
     outcomes = outcomes[outcomes > 0]
-    entropy = outcomes @ np.log(1 / outcomes) / n_tasks
+    entropy = float(outcomes @ np.log(1 / outcomes)) / n_tasks
     # With two outcomes the Brier score counts only one of them.
-    variance = outcomes @ (1 - outcomes) / n_tasks / (1 + (result.multilabel or len(shares) == 2))
+    n_counted = n_tasks * (2 if result.multilabel or len(shares) == 2 else 1)
+    variance = float(outcomes @ (1 - outcomes)) / n_counted
     _set(result, "log_loss", sums.log_loss / result.total_weight, entropy)
     _set(result, "brier_score", sums.brier / result.total_weight, variance)
     result.calibration = sums.calibration()
