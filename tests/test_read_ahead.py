@@ -6,8 +6,7 @@ import zipfile
 
 import pytest
 
-from stream_clf.location import Location
-from stream_clf.read_ahead import ReadAhead
+from stream_clf.location import Location, ReadAhead
 
 CONTENT = random.Random(0).randbytes(300_000)
 

@@ -9,7 +9,7 @@ from stream_clf.data.recipe import stored_recipe
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location, StorageOptions
-from stream_clf.readers.folders import is_zarr
+from stream_clf.readers.sources import is_zarr
 from stream_clf.store.read import open_manifest
 
 

@@ -11,6 +11,7 @@ from stream_clf.location import StorageOptions
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.readers import sources
 from stream_clf.readers.base import Streaming
+from stream_clf.readers.opening import open_files
 from stream_clf.readers.options import ReadOptions
 from stream_clf.selection.folders import Folder
 from stream_clf.selection.output import Output
@@ -38,7 +39,7 @@ def predict_files(
             write_table(tabulate, model.transform(data), output)
             return data.n_rows, [], []
         stream = Streaming(stop=Stop())
-        reader = sources.open_files(files, options, model.columns, False, stream, cleanup)
+        reader = open_files(files, options, model.columns, False, stream, cleanup)
         # The reader keeps only the columns that `keep` names, perhaps by position.
         predict = Predicting.of(model, replace(tabulate, keep=None), output)
         n_rows = 0

@@ -66,7 +66,7 @@ def fit(
     from stream_clf.data.dataset import Dataset
     from stream_clf.data.splits import describe_split
     from stream_clf.models.pipeline import titles
-    from stream_clf.readers.folders import is_zarr
+    from stream_clf.readers.sources import is_zarr
     from stream_clf.selection.evaluator import evaluate
     from stream_clf.selection.training import Training, finished_like, named_method, resumed_method
 

@@ -26,7 +26,7 @@ def info(
     resources: Resources,
 ) -> None:
     """Show what a store holds, or what a model has learnt."""
-    from stream_clf.readers.folders import is_zarr
+    from stream_clf.readers.sources import is_zarr
 
     location, place = resources.location(path), terminal.place(path)
     if not location.exists():

@@ -18,8 +18,7 @@ from typing import IO, Any
 from stream_clf.errors import DataError
 from stream_clf.location import Location, TemporaryFolder
 from stream_clf.readers import registry
-from stream_clf.readers.folders import HIDDEN, path_order
-from stream_clf.readers.rawfile import RawFile, damaged
+from stream_clf.readers.rawfile import HIDDEN, RawFile, damaged, path_order
 
 MAX_MEMBERS = 20_000
 MAX_RATIO, FREE_BYTES = 200, 256 * 2**20  # the ratio is limited only past FREE_BYTES
@@ -43,7 +42,7 @@ class Member(RawFile):
         return f"{self.archive.path}/{self.inner}"
 
     def _open_stored(self) -> IO[bytes]:
-        if self.pipe or self.location.exists():
+        if self.location.exists():
             return super()._open_stored()
         folder, number = os.path.split(self.location.url)
         with _unpacking:
@@ -142,10 +141,10 @@ class _LimitedStream:
         return self.stream.read(size)
 
 
-def _check_limits(archive: RawFile, stored: int | None, n_members: int, size: int) -> None:
+def _check_limits(archive: RawFile, stored: int, n_members: int, size: int) -> None:
     if n_members > MAX_MEMBERS:
         fault = f"has more members than the limit of {MAX_MEMBERS:,}"
-    elif size > max(FREE_BYTES, MAX_RATIO * (stored or 0)):
+    elif size > max(FREE_BYTES, MAX_RATIO * stored):
         fault = f"expands to more than the limit of {MAX_RATIO} times its size"
     else:
         return

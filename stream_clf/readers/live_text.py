@@ -6,7 +6,6 @@ import io
 import itertools
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from stream_clf.engine.stop import Stop
 from stream_clf.readers.blocks import LINE_END, Bytes
@@ -54,7 +53,7 @@ class LiveText:
 
     def as_file(self, text: bytes) -> RawFile:
         """Some of the text, for code that examines a file's beginning."""
-        return replace(self.file, pipe=Pipe(io.BytesIO(text), self.file.name))
+        return RawFile(self.file.location, self.file.name, Pipe(io.BytesIO(text)))
 
     def pieces(self, start: int = 0) -> Iterator[Bytes | None]:
         """The text from `start` on. None comes before each wait, during it, and at the end.

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -19,20 +20,17 @@ from stream_clf.location import Location
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
+HIDDEN = ".", "_"  # what the names of such files begin with
 KEPT_BYTES = 16 * 2**20
 
 
 @dataclass
 class Pipe:
-    """A stream that keeps its first bytes, as a reader looks at them several times."""
+    """A stream that keeps its first bytes, which show its format before it is read once."""
 
     stream: IO[bytes]
-    name: str
     head: bytearray = field(default_factory=bytearray, repr=False)
     n_read: int = 0
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Pipe, (None, self.name, b"", -1)  # a worker's copy refuses every read
 
     def open(self) -> IO[bytes]:
         return io.BufferedReader(_Cursor(self))
@@ -40,8 +38,7 @@ class Pipe:
     def read(self, position: int, size: int) -> bytes | bytearray:
         if position < len(self.head):
             return self.head[position : position + size]
-        if position != self.n_read:
-            raise self.refusal()
+        assert position == self.n_read, "a pipe that is read twice must be spooled"
         data = self._arrived(size)
         if self.n_read < KEPT_BYTES:
             self.head += data
@@ -56,12 +53,6 @@ class Pipe:
         # Python could not end.
         return self.stream.raw.read(size) or b"" if self.n_read else self.stream.read1(KEPT_BYTES)
 
-    def refusal(self) -> DataError:
-        return DataError(
-            f"{self.name} can be read only once, from start to end, and that is not enough for "
-            "this data. Save it to a file."
-        )
-
 
 class _Cursor(io.RawIOBase):
     def __init__(self, pipe: Pipe) -> None:
@@ -74,8 +65,6 @@ class _Cursor(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_END:
-            raise self._pipe.refusal()
         self._position = offset + (self._position if whence == io.SEEK_CUR else 0)
         return self._position
 
@@ -194,13 +183,11 @@ class RawFile:
     @property
     def splittable(self) -> bool:
         """Whether tasks can read ranges of it at once. memory:// has one cursor for all readers."""
-        return not (self.pipe or self.location.url.startswith("memory://") or self.compressed)
+        return not (self.location.url.startswith("memory://") or self.compressed)
 
     @property
-    def size(self) -> int | None:
-        """The bytes that it takes where it is stored, or None for a pipe."""
-        if self.pipe:
-            return None
+    def size(self) -> int:
+        """The bytes that it takes where it is stored."""
         with self._open_stored() as file:
             return file.seek(0, io.SEEK_END)
 
@@ -214,6 +201,12 @@ class RawFile:
                 f"{self.name} is not there. If it was not removed, then a worker cannot see it: "
                 "put it on a file system that all workers share, or in an object store."
             ) from None
+
+
+def path_order(path: str) -> list[list[str | int]]:
+    """Sorts part.2 before part.10."""
+    names = (re.split(r"(\d+)", name) for name in path.split("/"))
+    return [[int(piece) if n % 2 else piece for n, piece in enumerate(name)] for name in names]
 
 
 def damaged(name: str, error: Exception) -> DataError:

@@ -48,8 +48,8 @@ FORMATS = {
     "parquet": Format(_ARROW, ("parquet", "pq"), _TABLE, rb"PAR1[\0-\x1f]"),
     "svmlight": Format(_SPARSE, ("svm", "svmlight", "libsvm"), _SVMLIGHT, lines=True),
     "vw": Format(_SPARSE, ("vw",), _VW, lines=True),
-    "idx": Format("dense.reader:DenseReader", ("idx",), _DENSE, _IDX_MAGIC),
-    "npy": Format("dense.reader:DenseReader", ("npy",), _DENSE, rb"\x93NUMPY"),
+    "idx": Format("arrays:ArrayReader", ("idx",), _DENSE, _IDX_MAGIC),
+    "npy": Format("arrays:ArrayReader", ("npy",), _DENSE, rb"\x93NUMPY"),
     "arrow": Format(_ARROW, ("arrow", "arrows", "feather", "ipc"), _TABLE, _ARROW_MAGIC),
     "jsonl": Format("table.json_lines:JsonReader", ("jsonl", "ndjson"), _LINES, lines=True),
     "fasttext": Format("table.fasttext:FastTextReader", ("fasttext",), _LINES, lines=True),
@@ -86,7 +86,13 @@ def reader_for(
     named = FORMATS[name].reader
     reader = pkgutil.resolve_name(f"{__package__}.{named}") if isinstance(named, str) else named
     made = reader(name, files, options, like, None if files else source, labelled)
-    _report_files(files, name, made.notes, made.warnings)
+    made.notes += [note for file in files for note in file.notes]
+    made.warnings += [warning for file in files for warning in file.warnings]
+    if "label" not in FORMATS[name].options and (keys := varying_keys(files)):
+        made.warnings.append(
+            f"The folders named {keys[0]}=... give no column, since {name} files have no named "
+            "columns. To learn from it, write it into the rows."
+        )
     return made
 
 
@@ -98,19 +104,6 @@ def check_options(name: str, files: Sequence[RawFile], options: ReadOptions) -> 
                 f"{flag(option)} does not apply to {where}. Leave it out, or name another format "
                 f"with {with_option_names('--format')}."
             )
-
-
-def _report_files(
-    files: Sequence[RawFile], name: str, notes: list[str], warnings: list[str]
-) -> None:
-    """Add the messages about skipped files, and about folders that cannot give a column."""
-    notes += [note for file in files for note in file.notes]
-    warnings += [warning for file in files for warning in file.warnings]
-    if "label" not in FORMATS[name].options and (keys := varying_keys(files)):
-        warnings.append(
-            f"The folders named {keys[0]}=... give no column, since {name} files have no named "
-            "columns. To learn from it, write it into the rows."
-        )
 
 
 def varying_keys(files: Sequence[RawFile]) -> list[str]:
@@ -132,7 +125,7 @@ def format_of(files: Sequence[RawFile], options: ReadOptions, like: Columns | No
     if name:
         is_fasttext = may_be_fasttext and _is_fasttext(first.head().decode(errors="replace"))
         return "fasttext" if is_fasttext else name
-    name = _by_content(files, options.encoding, may_be_fasttext)
+    name = format_by_head(_first_head(files, options.encoding), options.encoding, may_be_fasttext)
     # Without their labels, fastText lines are any text.
     of_fasttext = recipe is not None and recipe.label == FASTTEXT_LABEL
     return "fasttext" if of_fasttext and FORMATS[name].lines and name != "jsonl" else name
@@ -171,29 +164,7 @@ def format_by_head(head: bytes, encoding: str | None = None, may_be_fasttext: bo
     for name, entry in FORMATS.items():
         if entry.magic and re.match(entry.magic, head):
             return name
-    return _of_text(head.decode(encoding or "utf-8", "replace").lstrip("\ufeff"), may_be_fasttext)
-
-
-def format_by_extension(name: str) -> str | None:
-    extension = match[1] if (match := _EXTENSION.search(name.lower())) else None
-    return next((key for key, entry in FORMATS.items() if extension in entry.extensions), None)
-
-
-def _by_content(files: Sequence[RawFile], encoding: str | None, may_be_fasttext: bool) -> str:
-    for file in files:
-        with file.open() as stream:
-            head = stream.read(_HEAD_BYTES)
-        if head.decode(encoding or "utf-8", "replace").lstrip("\ufeff").strip():
-            return format_by_head(head, encoding, may_be_fasttext)
-    raise DataError(f"{files[0].name} is empty. Check the step that wrote it.")
-
-
-def _is_fasttext(text: str) -> bool:
-    first = [line for line in text.splitlines() if line.strip()][:_HEAD_LINES]
-    return 2 * sum(bool(_FASTTEXT_LINE.search(line)) for line in first) >= max(len(first), 1)
-
-
-def _of_text(text: str, may_be_fasttext: bool) -> str:
+    text = head.decode(encoding or "utf-8", "replace").lstrip("\ufeff")
     if _JSON_LINE.match(text):
         return "jsonl"
     if may_be_fasttext and _is_fasttext(text):
@@ -208,6 +179,25 @@ def _of_text(text: str, may_be_fasttext: bool) -> str:
     if lines and all(map(_VOWPAL_LINE.match, lines[:2])):
         return "vw"
     return "tsv" if lines and all("\t" in line for line in lines[:-1] or lines) else "csv"
+
+
+def format_by_extension(name: str) -> str | None:
+    extension = match[1] if (match := _EXTENSION.search(name.lower())) else None
+    return next((key for key, entry in FORMATS.items() if extension in entry.extensions), None)
+
+
+def _first_head(files: Sequence[RawFile], encoding: str | None) -> bytes:
+    for file in files:
+        with file.open() as stream:
+            head = stream.read(_HEAD_BYTES)
+        if head.decode(encoding or "utf-8", "replace").lstrip("\ufeff").strip():
+            return head
+    raise DataError(f"{files[0].name} is empty. Check the step that wrote it.")
+
+
+def _is_fasttext(text: str) -> bool:
+    first = [line for line in text.splitlines() if line.strip()][:_HEAD_LINES]
+    return 2 * sum(bool(_FASTTEXT_LINE.search(line)) for line in first) >= max(len(first), 1)
 
 
 ZIP, TAR = rb"PK(\x03\x04|\x05\x06)", rb".{257}ustar(\x0000|  \x00)"

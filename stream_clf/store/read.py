@@ -18,9 +18,9 @@ from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location
-from stream_clf.readers.folders import is_zarr
 from stream_clf.readers.options import ReadOptions, flag
 from stream_clf.readers.rawfile import RawFile
+from stream_clf.readers.sources import is_zarr
 from stream_clf.store.manifest import Manifest, is_store, read_manifest
 from stream_clf.store.parts import Part, PartSource
 from stream_clf.wording import first_of

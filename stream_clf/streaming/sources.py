@@ -13,6 +13,7 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.location import Location, StorageOptions
 from stream_clf.readers import registry, sources
 from stream_clf.readers.base import FIRST_ROWS, Consumer, Reader, Streaming
+from stream_clf.readers.opening import open_files
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import Pipe, RawFile
 from stream_clf.readers.table.base import Table
@@ -38,8 +39,8 @@ def open_reader(
     if isinstance(source, io.IOBase):
         name = str(getattr(source, "name", "")) or "The stream"
         check_inputs([Location(name)])
-        file = RawFile(Location(name), name, Pipe(source, name))  # type: ignore[arg-type]
-        return sources.open_files([file], options, like, True, stream, cleanup)
+        file = RawFile(Location(name), name, Pipe(source))  # type: ignore[arg-type]
+        return open_files([file], options, like, True, stream, cleanup)
     frames = _frames_in(source)
     if frames is not None:
         check_inputs([])
@@ -50,7 +51,7 @@ def open_reader(
     check_inputs([file.stored for file in files])
     stores = [source] if isinstance(source, Dataset) else stores_among(files)
     if not stores:
-        return sources.open_files(files, own, like, True, stream, cleanup)
+        return open_files(files, own, like, True, stream, cleanup)
     data = as_one(stores, like, options, to_write=False)
     stream.origin = data.schema.origin
     return DatasetReader("store", [], options, frame=data)

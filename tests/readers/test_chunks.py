@@ -17,7 +17,10 @@ from sklearn.datasets import dump_svmlight_file
 import stream_clf as sc
 from stream_clf.api.like import columns_of
 from stream_clf.chunk import to_matrix
+from stream_clf.engine.stop import Stop
 from stream_clf.readers import rawfile, registry, sources
+from stream_clf.readers.base import Streaming
+from stream_clf.readers.opening import open_files
 from stream_clf.readers.options import ReadOptions
 from tests.tables import encoded, mixed_frame
 
@@ -25,14 +28,21 @@ from tests.tables import encoded, mixed_frame
 @contextlib.contextmanager
 def open_reader(source, like=None, **options):
     columns = None if like is None else columns_of(like, None)
-    with sources.opened(source, ReadOptions(**options), None, spool=False) as (files, options):
-        yield registry.reader_for(source, files, options, True, columns)
+    with (
+        sources.opened(source, ReadOptions(**options), None, spool=False) as (files, options),
+        contextlib.ExitStack() as cleanup,
+    ):
+        if any(file.pipe for file in files):
+            yield open_files(files, options, columns, True, Streaming(stop=Stop()), cleanup)
+        else:
+            yield registry.reader_for(source, files, options, True, columns)
 
 
-def streamed(source, **options):
-    """The rows and labels of a source, read while no temporary folder can be made."""
+def streamed(source, spools=False, **options):
+    """The rows and labels of a source, which takes a temporary folder only if it `spools`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(tempfile, "mkdtemp")
+        if not spools:
+            patch.delattr(tempfile, "mkdtemp")
         with open_reader(source, **options) as reader:
             pairs = list(reader.chunks())
     X = sparse.vstack([sparse.csr_array(to_matrix(chunk.rows)) for chunk, _ in pairs]).toarray()
@@ -90,8 +100,6 @@ def test_a_long_pipe_is_read_as_it_is_needed(write, monkeypatch):
         assert source.n_read < len(text)
         assert first.n_rows + sum(chunk.n_rows for chunk, _ in chunks) == 40_000
         assert len(source.head) < len(text) / 3
-    with piped(text) as path, pytest.raises(sc.DataError, match="can be read only once"):
-        streamed(path, label="y")  # learning a recipe takes a pass of its own
 
 
 def test_sparse_and_dense_pipes_follow_the_recipe(tmp_path, small_blocks):
@@ -102,13 +110,13 @@ def test_sparse_and_dense_pipes_follow_the_recipe(tmp_path, small_blocks):
     for name, labels in {"a.svm": y.tolist(), "a.npy": None}.items():
         like = sc.open_dataset(tmp_path / name, divide=4)
         with piped((tmp_path / name).read_bytes()) as path:
-            found = streamed(path, like=like)
+            found = streamed(path, spools=labels is None, like=like)
         assert (found[0].tolist(), found[1]) == ((X / 4).tolist(), labels)
 
 
-def test_parquet_cannot_be_streamed_from_a_pipe(frame, trained):
-    with piped(frame.to_parquet()) as path, pytest.raises(sc.DataError, match="Save it to a file"):
-        streamed(path, like=trained.data)
+def test_parquet_from_a_pipe_is_spooled(frame, trained):
+    with piped(frame.to_parquet()) as path:
+        np.testing.assert_array_equal(streamed(path, spools=True, like=trained.data)[0], trained.X)
 
 
 @pytest.mark.slow

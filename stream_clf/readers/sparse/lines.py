@@ -117,10 +117,10 @@ def divide_work(
 ) -> tuple[Iterator[Work], int | None]:
     """The work of each task, and the sum of their costs if it is known.
 
-    Tasks read for themselves, except from pipes, and on this machine from compressed files that are
-    few or large: one thread then reads and decompresses, and the others parse.
+    Tasks read for themselves, except on this machine from compressed files that are few or large:
+    one thread then reads and decompresses, and the others parse.
     """
-    sizes = [file.size or 0 for file in files]
+    sizes = [file.size for file in files]
     whole = [encoding is not None or not file.splittable for file in files]
     text_bytes = sum(
         n * (_USUAL_COMPRESSION if w else 1) for n, w in zip(sizes, whole, strict=True)
@@ -130,7 +130,7 @@ def divide_work(
     few_or_large = bool(unsplit) and (
         len(unsplit) < max(settings().threads, 2) or max(unsplit) > _MOST_UNBROKEN_BYTES
     )
-    read_here = any(file.pipe for file in files) or (few_or_large and active_client() is None)
+    read_here = few_or_large and active_client() is None
 
     def tasks() -> Iterator[Work]:
         for file, size, is_whole in zip(files, sizes, whole, strict=True):

@@ -118,7 +118,7 @@ def _open_ipc(file: RawFile) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatc
             return
         reader = pa.ipc.open_file(stream)
         mappable = file.location.is_local and file.splittable
-        if mappable and (file.size or 0) > _MAPPED_BYTES * reader.num_record_batches:
+        if mappable and file.size > _MAPPED_BYTES * reader.num_record_batches:
             reader = pa.ipc.open_file(pa.memory_map(file.location.url))
         yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 

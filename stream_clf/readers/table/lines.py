@@ -21,10 +21,19 @@ from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import FIRST_ROWS, Streaming
 from stream_clf.readers.blocks import Block, LineFile, Span
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import Found, Piece, Request, Table, check_width, folded
+from stream_clf.readers.table.base import (
+    Found,
+    Piece,
+    Request,
+    Table,
+    TableFile,
+    TextRows,
+    check_width,
+    divide_among_workers,
+    folded,
+)
 from stream_clf.readers.table.partitions import with_partitions
 from stream_clf.readers.table.reader import TASK_BYTES, TableReader
-from stream_clf.readers.table.text import TableFile, TextRows, divide_among_workers
 
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 16 * 2**20

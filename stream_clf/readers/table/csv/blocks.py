@@ -18,10 +18,9 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.blocks import Block, Span
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import Request
+from stream_clf.readers.table.base import Request, TableFile
 from stream_clf.readers.table.csv import rows
 from stream_clf.readers.table.csv.rows import Found, Syntax
-from stream_clf.readers.table.text import TableFile
 from stream_clf.wording import counted
 
 BLOCK_BYTES = 8 * 2**20

@@ -19,10 +19,9 @@ from stream_clf.flags import with_option_names
 from stream_clf.readers.blocks import Span
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import Request, check_width, folded
+from stream_clf.readers.table.base import HEAD_BYTES, Request, check_width, folded
 from stream_clf.readers.table.csv.blocks import CsvFile
 from stream_clf.readers.table.csv.rows import Syntax
-from stream_clf.readers.table.text import HEAD_BYTES
 from stream_clf.wording import shown
 
 DELIMITERS = ",;\t|"

@@ -18,7 +18,15 @@ from stream_clf.readers.blocks import Block, Bytes, Span
 from stream_clf.readers.live_text import LiveText
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import Found, Table, folded, tidied
+from stream_clf.readers.table.base import (
+    HEAD_BYTES,
+    Found,
+    Table,
+    TextRows,
+    divide_among_workers,
+    folded,
+    tidied,
+)
 from stream_clf.readers.table.csv.blocks import CsvFile
 from stream_clf.readers.table.csv.head import (
     DELIMITERS,
@@ -33,7 +41,6 @@ from stream_clf.readers.table.csv.head import (
 from stream_clf.readers.table.partitions import with_partitions
 from stream_clf.readers.table.planning import expected_names, missing_markers
 from stream_clf.readers.table.reader import TableReader
-from stream_clf.readers.table.text import HEAD_BYTES, TextRows, divide_among_workers
 from stream_clf.wording import counted, shown
 
 _MOST_HEAD_LINES = 8 * FIRST_ROWS

@@ -1,1 +1,0 @@
-"""Dense rows from IDX and .npy files."""
