@@ -12,7 +12,7 @@ import xxhash
 
 from stream_clf import archive
 from stream_clf.chunk import Chunk
-from stream_clf.engine.plan import Pass, Plan, relayed
+from stream_clf.engine.plan import Pass, Plan, Summing, relayed
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Csr
 from stream_clf.location import Location
@@ -20,24 +20,7 @@ from stream_clf.solvers.outcome import Outcome
 
 FORMAT_VERSION = 3
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
-_STATES = {
-    "Boosted": "trees.boosting",
-    "Forest": "trees.forest",
-    "Cholesky": "cholesky",
-    "Descended": "stacks.descent",
-    "Duals": "stacks.ascent",
-    "DualState": "svm.certificate",
-    "StackState": "stacks.state",
-    "Hessian": "smooth.hessian",
-    "Step": "smooth.step",
-    "Epochs": "online.epochs",
-    "OnlineState": "online.learner",
-    "InverseBlocks": "smooth.preconditioners",
-    "InverseDiagonal": "smooth.preconditioners",
-    "LbfgsState": "smooth.lbfgs",
-    "NewtonState": "smooth.newton",
-    "Point": "smooth.objective",
-}
+_PACKAGE = "stream_clf.solvers."
 
 
 class _State(Protocol):
@@ -77,7 +60,7 @@ def checkpointed(
     if saved is not None and saved["settings"] != settings:
         other = sorted(name for name in settings if saved["settings"].get(name) != settings[name])
         raise _refusal(file, f"other settings ({', '.join(other)})")
-    digest = (yield Pass(_Digest(), "fingerprint")) % 2**64
+    digest = (yield Pass(Summing(_hash_chunk, 0), "fingerprint")) % 2**64
     if saved is not None and saved["data"] != digest:
         raise _refusal(file, "other data, or on other chunks of it")
     states: dict[str, Any] = {} if saved is None else saved["states"]
@@ -105,23 +88,22 @@ def _refusal(file: Location, cause: str) -> DataError:
 
 
 def _unpack(state: Any) -> tuple[str, Mapping[str, Any]]:
-    fields = dataclasses.fields(state)
-    return type(state).__name__, {field.name: getattr(state, field.name) for field in fields}
+    name = f"{type(state).__module__.removeprefix(_PACKAGE)}.{type(state).__name__}"
+    return name, {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
 
 
 def _rebuild(name: str, fields: dict[str, Any]) -> Any:
-    return getattr(import_module(f"stream_clf.solvers.{_STATES[name]}"), name)(**fields)
+    """A file can only name the dataclasses that this package defines."""
+    module, _, own = (_PACKAGE + name).rpartition(".")
+    kind = getattr(import_module(module), own)
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)) or kind.__module__ != module:
+        raise ValueError(f"{name} is not the state of a solver")
+    return kind(**fields)
 
 
-class _Digest:
-    """The sum of a hash of each chunk and its place."""
-
-    def start(self) -> int:
-        return 0
-
-    def add(self, summary: int, chunk: Chunk) -> int:
-        rows = chunk.rows[:3] if isinstance(chunk.rows, Csr) else (chunk.rows,)
-        digest = xxhash.xxh3_64(seed=chunk.offset)
-        for array in (*rows, chunk.labels, chunk.row_weights):
-            digest.update(np.ascontiguousarray(array).data)
-        return summary + digest.intdigest()
+def _hash_chunk(chunk: Chunk) -> int:
+    rows = chunk.rows[:3] if isinstance(chunk.rows, Csr) else (chunk.rows,)
+    digest = xxhash.xxh3_64(seed=chunk.offset)
+    for array in (*rows, chunk.labels, chunk.row_weights):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.intdigest()

@@ -1,16 +1,16 @@
 """Column statistics for the solvers: each column's mean and range, and each class's weight."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.plan import Pass, Plan, Viewed, summarise
-from stream_clf.engine.row_orders import RowOrder, Sample
+from stream_clf.engine.plan import Pass, Plan, Viewed
+from stream_clf.engine.row_orders import AnyOrder, Sample
 from stream_clf.kernels.gradients import add_extents
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.online.column_steps import SAMPLE_ROWS
 
 _LEAST_SAMPLE_ROWS = 20_000
 
@@ -84,45 +84,44 @@ class ColumnStatistics:
         size = min(np.sqrt(self.mean_square), sizes.max())
         return int(sizes.argmax()) if len(spreads) and size > 100 * np.median(spreads) else None
 
+    def hard_margin_c(self, centre: Array) -> float:
+        """A C that binds only at a margin below a millionth of the narrowest column's extent."""
+        max_abs = self.max_abs(centre)
+        narrowest = max_abs[max_abs > 0].min() if max_abs.any() else 1.0
+        return float(1e12 / (narrowest**2 * self.row_weight))
+
     def _range(self) -> tuple[Array, Array]:
         has_zeros = self.stored < max(self.class_rows.sum(), 1)
         low = np.where(has_zeros, np.minimum(self.lows, 0), self.lows)
         return low, np.where(has_zeros, np.maximum(self.highs, 0), self.highs)
 
 
-def column_statistics(
-    n_features: int, n_classes: int, sample: Sample | None
-) -> Plan[ColumnStatistics]:
-    """The statistics of the sample, or of all rows if there is none or it misses a class."""
-    reducer = StatisticsOf(n_features, n_classes)
-    if sample:
-        statistics: ColumnStatistics = yield Pass(reducer, "column statistics", sample)
-        if statistics.class_rows.all():
-            return replace(statistics, stride=sample.stride)
-    return (yield from summarise(reducer, "column statistics"))
-
-
-def first_rows_statistics(n_features: int, order: RowOrder) -> Plan[ColumnStatistics]:
-    """The statistics of the first rows of each chunk in this order, taken as one class."""
-    statistics: ColumnStatistics = yield Pass(
-        Viewed(StatisticsOf(n_features, 1), _first_rows), "column statistics", order
-    )
-    return statistics
-
-
-def _first_rows(chunk: Chunk) -> Chunk:
-    return as_one_class(chunk, np.arange(min(chunk.n_rows, SAMPLE_ROWS)))
-
-
-def as_one_class(chunk: Chunk, picks: Array) -> Chunk:
-    some = chunk.take(picks)
-    return replace(some, targets=np.zeros(some.n_rows, np.int32))
-
-
-def sample_of(n_rows: int, wanted: int = 0) -> Sample | None:
+def sample_of(n_rows: int, wanted: int = 0) -> Sample | AnyOrder:
     """A sample of at least about this many rows, unless that is a good part of them all."""
-    wanted = max(wanted, _LEAST_SAMPLE_ROWS)
-    return Sample(n_rows // wanted) if n_rows >= 4 * wanted else None
+    stride = n_rows // max(wanted, _LEAST_SAMPLE_ROWS)
+    return Sample(stride) if stride >= 4 else AnyOrder()
+
+
+def column_statistics(
+    n_features: int, n_classes: int, order: Sample | AnyOrder
+) -> Plan[ColumnStatistics]:
+    """Those of all rows, if a sample misses a class."""
+    found: ColumnStatistics = yield Pass(
+        StatisticsOf(n_features, n_classes), "column statistics", order
+    )
+    if order.stride > 1 and not found.class_rows.all():
+        return (yield from column_statistics(n_features, n_classes, AnyOrder()))
+    return replace(found, stride=order.stride)
+
+
+def thinned_statistics(n_features: int, thinning: int) -> Viewed:
+    """The reducer for one of so many rows of any pass, taken as one class."""
+    return Viewed(StatisticsOf(n_features, 1), functools.partial(_thin_rows, thinning))
+
+
+def _thin_rows(thinning: int, chunk: Chunk) -> Chunk:
+    some = chunk.take(np.flatnonzero(chunk.ids % thinning == 0))
+    return replace(some, targets=np.zeros(some.n_rows, np.int32))
 
 
 @dataclass(frozen=True)

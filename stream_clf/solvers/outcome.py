@@ -1,15 +1,34 @@
-"""How a solver ended, and the record of its iterations."""
+"""What a solver reports: how it ended, the record of its iterations, and its inference."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
+
+from stream_clf.kernels.rows import Array
 
 Outcome: TypeAlias = Literal[
     "converged", "max_iter", "stalled", "unproved", "separated", "not separable"
 ]
 # An entry for each iteration, with at least "passes" so far and the "objective".
 History: TypeAlias = list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The arrays are shaped like theta, in the columns' own units.
+
+    For softmax they describe each class's difference from the first. They are None where the
+    fit measured no Hessian, or had an L1 term. With `n_groups`, the errors are clustered.
+    """
+
+    log_likelihood: float
+    n_parameters: int
+    std_err: Array | None = None
+    aliased: Array | None = None
+    separated: Array | None = None
+    n_groups: int | None = None
 
 
 def later(history: History, passes: int) -> History:

@@ -7,8 +7,7 @@ import numpy as np
 
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.column_statistics import ColumnStatistics
-from stream_clf.solvers.likelihood.inference import Inference
-from stream_clf.solvers.outcome import History, Outcome, later
+from stream_clf.solvers.outcome import History, Inference, Outcome, later
 
 
 @dataclass(frozen=True)

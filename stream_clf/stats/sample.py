@@ -1,6 +1,6 @@
 """A bottom-k sample: the rows with the lowest keys. It does not depend on the chunks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,21 +10,36 @@ from stream_clf.kernels.rows import Array
 
 @dataclass(frozen=True, eq=False)
 class BottomK:
-    """Copies of at most `size` rows in the order of their `keys`. They keep their `ids`."""
+    """Copies of rows, which keep their `ids`. A key must be below the `bar` to be of use.
+
+    To drop rows is to copy the others, so that waits until there are twice `size` of them.
+    """
 
     size: int
-    keys: Array
-    chunk: Chunk | None = None
-
-    def merge(self, other: "BottomK") -> "BottomK":
-        return self if other.chunk is None else self.joined(other.chunk, other.keys)
+    keys: Array = field(default_factory=lambda: np.empty(0))
+    parts: tuple[Chunk, ...] = ()
+    bar: float = np.inf
 
     def joined(self, chunk: Chunk, keys: Array) -> "BottomK":
         """The sample with a chunk's rows added. A row with an infinite key is never taken."""
-        both, n_own = np.concatenate([self.keys, keys]), len(self.keys)
-        best = np.argsort(both, kind="stable")[: min(self.size, np.isfinite(both).sum())]
-        if not (best >= n_own).any():
-            return self
-        new = Chunk(chunk.rows, offset=chunk.offset, picked=chunk.picked)
-        parts = [new] if self.chunk is None else [self.chunk, new]
-        return BottomK(self.size, both[best], concatenated(parts, best))
+        picks = np.flatnonzero(keys < self.bar)
+        picks = picks[self._lowest(keys[picks])]
+        return self.merge(
+            BottomK(self.size, keys[picks], (chunk.take(picks),) if len(picks) else ())
+        )
+
+    def merge(self, other: "BottomK") -> "BottomK":
+        keys, parts = np.append(self.keys, other.keys), self.parts + other.parts
+        if len(keys) <= 2 * self.size:
+            return BottomK(self.size, keys, parts, min(self.bar, other.bar))
+        best = self._lowest(keys)
+        return BottomK(self.size, keys[best], (concatenated(parts, best),), keys[best].max())
+
+    def rows(self) -> Chunk:
+        """At most `size`, in the order of their keys."""
+        return concatenated(self.parts, np.argsort(self.keys, kind="stable")[: self.size])
+
+    def _lowest(self, keys: Array) -> Array:
+        if len(keys) <= self.size:
+            return np.arange(len(keys))
+        return np.sort(np.argpartition(keys, self.size)[: self.size])

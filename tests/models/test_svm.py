@@ -114,6 +114,15 @@ def test_wide_data_equals_svc(C):
     np.testing.assert_allclose(model.intercept_, reference.intercept_, atol=1e-5)
 
 
+def test_a_column_that_dwarfs_wide_rows_loses_no_support_vector():
+    rows = sp.hstack([WIDE, np.full((400, 1), 2024)], format="csr")  # the intercept absorbs it
+    model = sc.LinearSVM(C=0.1).fit(rows, WIDE_Y)
+    reference = SVC(kernel="linear", C=0.1, tol=1e-10).fit(WIDE.toarray(), WIDE_Y)
+    np.testing.assert_allclose(model.coef_[:, :-1], reference.coef_, atol=2e-3)
+    assert set(reference.support_) <= set(model.support_)
+    assert len(model.support_) < 1.05 * len(reference.support_)
+
+
 def test_the_gap_of_wide_data_is_honest():
     loose, model = (sc.LinearSVM(C=0.1, tol=tol).fit(WIDE, WIDE_Y) for tol in (0.05, 1e-8))
     value = objective(loose, WIDE, WIDE_Y, 0.1)

@@ -19,7 +19,7 @@ from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import immutable
 from stream_clf.models.units import ScaledSchema
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.likelihood.inference import Inference
+from stream_clf.solvers.outcome import Inference
 from stream_clf.stats.moments import Moments
 
 if TYPE_CHECKING:  # a model that only predicts starts faster without the solvers

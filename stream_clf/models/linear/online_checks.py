@@ -1,19 +1,18 @@
 """The checks after an online fit: for badly scaled columns, too few epochs or a useless model."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Plan, together
-from stream_clf.engine.row_orders import RowOrder
+from stream_clf.engine.plan import Plan, alongside
+from stream_clf.engine.row_orders import BUFFER_ROWS, RowOrder
 from stream_clf.errors import DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.models.units import Numbers
-from stream_clf.solvers.column_statistics import first_rows_statistics
-from stream_clf.solvers.online.column_steps import NARROW
+from stream_clf.solvers.column_statistics import thinned_statistics
+from stream_clf.solvers.online.column_steps import NARROW, SAMPLE_ROWS
 from stream_clf.solvers.online.epochs import Epochs, Online
 from stream_clf.solvers.online.learner import OnlineState
 
@@ -26,8 +25,9 @@ def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> P
     """Run the epochs. The first, which reads in this order, also serves to compare the columns."""
     if schema.n_features > NARROW or Numbers.of(schema):
         return (yield from epochs)
-    plans: list[Plan[Any]] = [epochs, first_rows_statistics(schema.n_features, order)]
-    result, statistics = yield from together(plans)
+    thinning = -(-min(schema.n_rows, BUFFER_ROWS) // SAMPLE_ROWS)
+    reducer = thinned_statistics(schema.n_features, thinning)
+    result, statistics = yield from alongside(epochs, lambda _: reducer, order)
     if (column := statistics.dominant()) is not None:
         warnings.warn(
             f"The column {schema.name_of(column)!r} is on a far larger scale than most, which "
@@ -36,7 +36,6 @@ def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> P
             DataWarning,
             stacklevel=2,
         )
-    assert isinstance(result, Epochs)
     return result
 
 

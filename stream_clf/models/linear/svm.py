@@ -98,8 +98,8 @@ class SvmMethod(ExactMethod):
         return fitted
 
     def solver_at(self, schema: Schema, C: float, copies: int) -> "BinarySolver":
+        from stream_clf.solvers.svm.max_margin import MaxMargin
         from stream_clf.solvers.svm.squared_hinge import SquaredMargin
-        from stream_clf.solvers.svm.wide_margin import WideMargin
 
         shared: dict[str, Any] = {
             "n_rows": schema.n_rows,
@@ -111,5 +111,5 @@ class SvmMethod(ExactMethod):
             "n_lanes": self.n_lanes,
         }
         if self.loss == "hinge" or np.isinf(C):  # the hard margin is the same for both losses
-            return WideMargin(row_bytes=schema.row_bytes, C=C, **shared)
+            return MaxMargin(row_bytes=schema.row_bytes, C=C, **shared)
         return SquaredMargin(loss=SquaredHinge(), l2=1 / C, **shared)

@@ -97,7 +97,7 @@ class NystroemMethod(StepMethod):
     def footprint(self, schema: Schema) -> Footprint:
         size = self._most(schema)
         sample = int(size * as_float64(schema).row_bytes)
-        task = 2 * sample + MomentsOf(schema.n_features).nbytes
+        task = 3 * sample + MomentsOf(schema.n_features).nbytes
         # The kernel matrix, and four more to find its eigenvectors.
         return Footprint(model=5 * 8 * size**2 + 2 * task, task=task)
 
@@ -110,14 +110,15 @@ class NystroemMethod(StepMethod):
         sampler = _Landmarks(int(self.n_components), self._seed())
         moments, sample = yield Pass(Several([MomentsOf(schema.n_features), sampler]), "landmarks")
         require_weight(moments.weights[0], schema)
-        if (found := sample.chunk.n_rows) < self.n_components:
+        chosen = sample.rows()
+        if (found := chosen.n_rows) < self.n_components:
             warnings.warn(
                 f"n_components > n_samples: Nystroem takes all {found:,} rows as landmarks, and "
                 f"not {self.n_components:,}. Its kernel is then exact.",
                 DataWarning,
                 stacklevel=2,
             )
-        chunk, scales, numbers = sample.chunk, None, Numbers.of(schema)
+        chunk, scales, numbers = chosen, None, Numbers.of(schema)
         means, variances = moments.means[0], moments.variances[0]
         if numbers is not None:
             scales = scales_of(schema, moments)
@@ -131,7 +132,7 @@ class NystroemMethod(StepMethod):
         return FittedNystroem(
             method=self,
             schema=schema,
-            component_indices=sample.chunk.ids.astype(np.int64),
+            component_indices=chosen.ids.astype(np.int64),
             normalization=vectors @ vectors.T,  # the inverse square root of the kernel matrix
             gamma=gamma,
             values=stored.values,
@@ -165,7 +166,7 @@ class _Landmarks:
     seed: int
 
     def start(self) -> BottomK:
-        return BottomK(self.size, np.empty(0))
+        return BottomK(self.size)
 
     def add(self, sample: BottomK, chunk: Chunk) -> BottomK:
         keys = draws(chunk.ids, ~self.seed)  # with the seed of a split, all would lie in one fold

@@ -1,8 +1,11 @@
 """Which solver fits a likelihood, and what it may take of the memory.
 
 Newton's method needs the fewest passes, and gives standard errors. It is taken wherever its
-Hessian fits the memory and repays its cost. L-BFGS takes the rest, with the best preconditioner
-that fits, and with Newton's method on as many columns as there is room for, to prove its result.
+Hessian fits the memory and repays its cost. L-BFGS takes the rest, and divides the memory among
+
+1. its preconditioner: the Hessian's block for each score if those fit, and else the diagonal;
+2. the steps that it remembers;
+3. Newton's method on as many columns as there is still room for, to prove its result.
 """
 
 import math
@@ -10,12 +13,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.row_orders import AnyOrder, Sample
+from stream_clf.solvers.column_statistics import sample_of
 from stream_clf.solvers.smooth.curvature import GRAM_ROWS
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 MOST_FOR_HESSIAN = 2048  # parameters
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
 _AFFORDABLE_HESSIAN = 10**10  # the same for about a second
+_SAMPLE_ROWS_PER_PARAMETER = 800
 _FEWEST_STEPS, _MOST_STEPS = 3, 30  # that L-BFGS remembers
 _LONG_STEP = 20_000  # parameters: recalling such steps takes a good part of a pass
 _MOST_LONG_STEPS = 10
@@ -39,6 +45,15 @@ class Shape:
         return (self.n_features + 1) * self.n_scores
 
     @property
+    def hessian_work(self) -> int:
+        return self.n_rows * self.size**2
+
+    @property
+    def has_cheap_hessian(self) -> bool:
+        """Factoring it costs as much as summing a row for each parameter."""
+        return self.hessian_work + self.size**3 <= _CHEAP_HESSIAN
+
+    @property
     def unpenalised(self) -> bool:
         return self.l1 == self.l2 == 0
 
@@ -55,6 +70,8 @@ class Choice:
     cheap_hessian
         The data is so small that Newton's method takes a Hessian in every pass, and needs no start
         from a sample. It also follows L-BFGS then, to give standard errors.
+    sample
+        The rows of the column statistics, and of the start of Newton's method.
     remembered_steps
         By L-BFGS.
     most_columns
@@ -66,6 +83,7 @@ class Choice:
     solver: Literal["irls", "lbfgs"]
     preconditioner: Literal["hessian", "blocks", "diagonal"]
     cheap_hessian: bool
+    sample: Sample | AnyOrder
     remembered_steps: int = 0
     most_columns: int
     footprint: Footprint
@@ -76,10 +94,13 @@ def choose_solver(problem: Shape) -> Choice:
     newton = _newton_footprint(problem.size)
     suits_newton = problem.size <= MOST_FOR_HESSIAN and newton.least <= room and _repays(problem)
     if problem.solver == "irls" or (problem.solver == "auto" and suits_newton):
+        # A start from fewer rows is too far off, and one from more costs as much as it saves.
+        rows = max(problem.n_rows // 8, 40 * problem.size)
         return Choice(
             solver="irls",
             preconditioner="hessian",
-            cheap_hessian=_is_cheap(problem),
+            cheap_hessian=problem.has_cheap_hessian,
+            sample=sample_of(problem.n_rows, min(rows, _SAMPLE_ROWS_PER_PARAMETER * problem.size)),
             most_columns=problem.n_features,
             footprint=newton + _scores_footprint(problem),
         )
@@ -90,7 +111,8 @@ def choose_solver(problem: Shape) -> Choice:
     return Choice(
         solver="lbfgs",
         preconditioner="blocks" if blocks else "diagonal",
-        cheap_hessian=_is_cheap(problem) and exact == problem.size,
+        cheap_hessian=problem.has_cheap_hessian and exact == problem.size,
+        sample=sample_of(problem.n_rows),
         remembered_steps=steps,
         most_columns=exact // problem.n_scores - 1,
         footprint=lbfgs + _newton_footprint(exact) + _scores_footprint(problem),
@@ -99,19 +121,14 @@ def choose_solver(problem: Shape) -> Choice:
 
 def hessians_are_costly(problem: Shape) -> bool:
     """Whether those of all the copies together take long, and are too large to count as one."""
-    work = problem.copies * problem.n_rows * problem.size**2
+    work = problem.copies * problem.hessian_work
     return work > _AFFORDABLE_HESSIAN and problem.copies * problem.size > MOST_FOR_HESSIAN
 
 
 def _repays(problem: Shape) -> bool:
     """A softmax Hessian is a Gram matrix for each pair of classes. A penalty lets L-BFGS win."""
-    affordable = problem.n_rows * problem.size**2 <= _AFFORDABLE_HESSIAN
+    affordable = problem.hessian_work <= _AFFORDABLE_HESSIAN
     return problem.n_scores == 1 or problem.unpenalised or affordable
-
-
-def _is_cheap(problem: Shape) -> bool:
-    """Factoring the Hessian costs as much as summing a row for each parameter."""
-    return (problem.n_rows + problem.size) * problem.size**2 <= _CHEAP_HESSIAN
 
 
 def _block_bytes(problem: Shape, room: int) -> int:
@@ -120,6 +137,12 @@ def _block_bytes(problem: Shape, room: int) -> int:
     long_tiles = TILE_SCORES // problem.n_scores >= GRAM_ROWS
     narrow = problem.n_features <= MOST_FOR_HESSIAN
     return size if narrow and long_tiles and 8 * size <= room else 0
+
+
+def count_block_rows(problem: Shape) -> float:
+    """Enough to fix a block, and more while they cost no more than a few gradients."""
+    rows = max(4 * problem.n_features, 5 * problem.n_rows / problem.n_features, 2000)
+    return rows if rows < problem.n_rows else math.inf
 
 
 def count_remembered(size: int) -> int:
@@ -141,7 +164,7 @@ def _count_exact(problem: Shape, room: int) -> int:
     a quarter of the room, since that is taken from the chunks that are kept.
     """
     fitting = math.isqrt(max(room, 0) // _newton_footprint(1).least)
-    needed = problem.size if problem.unpenalised or _is_cheap(problem) else problem.n_scores
+    needed = problem.size if problem.unpenalised or problem.has_cheap_hessian else problem.n_scores
     spare = min(problem.size, MOST_FOR_HESSIAN, fitting // 2)
     count = max(needed if needed <= fitting else 0, spare)
     return count - count % problem.n_scores

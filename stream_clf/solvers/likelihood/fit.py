@@ -1,7 +1,6 @@
 """Penalised maximum likelihood for one problem: from its start to its standard errors."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,35 +9,33 @@ from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.row_orders import Sample
 from stream_clf.engine.workers import active_client
-from stream_clf.kernels.dual_losses import DualLogistic, DualProbit, DualSquaredHinge
+from stream_clf.kernels.dual_losses import DualLogistic, DualLoss, DualProbit, DualSquaredHinge
 from stream_clf.kernels.losses import Logistic, Loss, Probit, SquaredHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
+from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics
 from stream_clf.solvers.likelihood import separation
 from stream_clf.solvers.likelihood.choice import (
     MOST_FOR_HESSIAN,
-    Choice,
     Shape,
     choose_solver,
+    count_block_rows,
     hessians_are_costly,
 )
-from stream_clf.solvers.likelihood.clustered import clustered_errors, group_bytes
-from stream_clf.solvers.likelihood.inference import Inference, standard_errors
+from stream_clf.solvers.likelihood.inference import clustered_errors, group_bytes, standard_errors
+from stream_clf.solvers.outcome import Inference
 from stream_clf.solvers.problems import SURE_SCORE
 from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.smooth.lbfgs import Lbfgs
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
 from stream_clf.solvers.smooth.rounds import Minimum, minimise_and_prove
-from stream_clf.solvers.smooth.step import Step
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.solve import Stacking
 from stream_clf.solvers.stacks.state import Goal
 
-_SAMPLE_ROWS_PER_PARAMETER = 800
-_DUALS: dict[Any, Any] = {
+_DUALS: dict[type, DualLoss] = {
     Logistic: DualLogistic(),
     Probit: DualProbit(),
     SquaredHinge: DualSquaredHinge(),
@@ -115,12 +112,32 @@ class Likelihood(Shape):
 
     def solve(self, start: Array | None, checkpoint: Checkpoint, spent: int = 0) -> Plan[Solution]:
         """`start` is an earlier `theta` to begin from, which took `spent` iterations."""
-        choice = choose_solver(self)
-        sample = self._sample(choice)
-        statistics = yield from column_statistics(self.n_features, max(self.n_scores, 2), sample)
+        choice, n_classes = choose_solver(self), max(self.n_scores, 2)
+        statistics = yield from column_statistics(self.n_features, n_classes, choice.sample)
         if self.fit_intercept and self.n_scores == 1 and not statistics.class_rows.all():
             score = 1.0 if isinstance(self.loss, SquaredHinge) else SURE_SCORE
             return Solution.constant(score, choice.solver, statistics.class_weights, statistics)
+        rest = replace(self, max_iter=max(self.max_iter - spent, 0))
+        minimum = yield from rest.minimise(statistics, start, checkpoint)
+        point, objective = minimum.point, self.newton(statistics).objective
+        n_free = objective.free.sum() * max(self.n_scores - 1, 1)
+        count = int(np.count_nonzero(point.theta) if self.l1 else n_free)
+        solution = Solution(
+            theta=point.theta,
+            history=minimum.history,
+            outcome=minimum.outcome,
+            gap=min(minimum.gap / point.value, 1.0) if point.value else 0.0,
+            solver=choice.solver,
+            class_weights=statistics.class_weights,
+            statistics=statistics,
+            inference=Inference(-point.loss, count),
+        )
+        if minimum.newton is None or self.l1 or isinstance(self.loss, SquaredHinge):
+            return solution
+        return (yield from self._add_inference(solution, objective, minimum.newton))
+
+    def newton(self, statistics: ColumnStatistics) -> Newton:
+        """Newton's method on all columns."""
         l2 = np.append(0.0, np.full(self.n_features, self.l2))
         if self.scales is not None:
             l2[1:] *= self.scales**2
@@ -130,112 +147,58 @@ class Likelihood(Shape):
             RowLoss(self.loss), l2, self.l1, free, row_weight=statistics.row_weight
         )
         centre = statistics.mean() if self.fit_intercept else np.zeros(self.n_features)
-        rest = replace(self, max_iter=max(self.max_iter - spent, 0))
-        fit = _Fit(rest, choice, objective, statistics, centre, sample)
-        return (yield from fit.run(None if start is None else start * free[:, None], checkpoint))
+        return Newton(objective, np.arange(self.n_features), centre, self.tol, self.max_iter)
 
-    def _sample(self, choice: Choice) -> Sample | None:
-        wanted = _SAMPLE_ROWS_PER_PARAMETER * self.size if choice.solver == "irls" else 0
-        wanted = min(wanted, max(self.n_rows // 8, 40 * self.size))
-        return sample_of(self.n_rows, wanted)
-
-
-@dataclass(frozen=True)
-class _Fit:
-    """The steps from a start to an estimate, once the column statistics are known."""
-
-    problem: Likelihood
-    choice: Choice
-    objective: Objective
-    statistics: ColumnStatistics
-    centre: Array
-    sample: Sample | None
-
-    def run(self, theta: Array | None, checkpoint: Checkpoint) -> Plan[Solution]:
-        choice, newton, guide, warm = self.choice, self._newton(), None, theta is not None
-        if theta is None:
-            theta = np.zeros((self.problem.n_features + 1, self.problem.n_scores))
-            if choice.solver == "irls" and self.sample and not choice.cheap_hessian:
-                theta, guide = yield from self._sample_start(theta, checkpoint / "sample")
-        if choice.solver == "irls":
-            state = yield from newton.minimise(theta, checkpoint / "newton", guide)
-            minimum = Minimum(state.point, state.history, state.outcome, state.gap, state)
-        else:
-            if not choice.cheap_hessian:
-                newton = replace(newton, columns=np.arange(0))
-            minimum = yield from minimise_and_prove(self._lbfgs(warm), newton, theta, checkpoint)
-        solution = self._solution(minimum)
-        is_likelihood = isinstance(self.problem.loss, Logistic | Probit | None)
-        if minimum.newton is None or self.problem.l1 or not is_likelihood:
-            return solution
-        return (yield from self._with_inference(solution, minimum.newton))
-
-    def _newton(self) -> Newton:
-        problem, cheap = self.problem, self.choice.cheap_hessian
-        columns = np.arange(problem.n_features)
-        return Newton(self.objective, columns, self.centre, problem.tol, problem.max_iter, cheap)
-
-    def _lbfgs(self, warm: bool) -> Lbfgs:
-        problem, choice, block_rows = self.problem, self.choice, None
-        if choice.preconditioner == "blocks":
-            # Enough rows to fix a block, and more while they cost no more than a few gradients.
-            rows = max(4 * problem.n_features, 5 * problem.n_rows / problem.n_features, 2000)
-            block_rows = rows if rows < problem.n_rows else np.inf
-        return Lbfgs(
-            objective=self.objective,
-            tol=problem.tol,
-            max_iter=problem.max_iter,
-            memory=choice.remembered_steps,
-            block_rows=block_rows,
-            statistics=self.statistics,
-            most_columns=choice.most_columns,
-            warm=warm,
-        )
-
-    def _sample_start(self, zero: Array, checkpoint: Checkpoint) -> Plan[tuple[Array, Step]]:
-        """The optimum and the Hessian of a sample that is spread over all rows."""
-        assert self.sample is not None
-        # A weak prior on what each column can do to a score. Without it, a level or a class that
-        # is rare in the sample would run off to infinity.
-        max_abs = np.append(1.0, self.statistics.max_abs(self.centre))
-        prior = 0.02 * self.sample.stride * self.statistics.row_weight * max_abs**2
-        prior[0] = 0.0
-        sampled = replace(self.objective, l2=self.objective.l2 + prior, sample=self.sample)
-        newton = replace(self._newton(), objective=sampled, tol=1e-3, max_iter=30, proves=False)
-        state = yield from newton.minimise(zero, checkpoint)
-        return state.point.theta, state.step
-
-    def _solution(self, minimum: Minimum) -> Solution:
-        point, problem = minimum.point, self.problem
-        count = self.objective.free.sum() * max(problem.n_scores - 1, 1)
-        if problem.l1:
-            count = np.count_nonzero(point.theta)
-        return Solution(
-            theta=point.theta,
-            history=minimum.history,
-            outcome=minimum.outcome,
-            gap=min(minimum.gap / point.value, 1.0) if point.value else 0.0,
-            solver=self.choice.solver,
-            class_weights=self.statistics.class_weights,
-            statistics=self.statistics,
-            inference=Inference(-point.loss, int(count)),
-        )
-
-    def _with_inference(self, estimate: Solution, state: NewtonState) -> Plan[Solution]:
-        theta, class_rows = estimate.theta, self.statistics.class_rows
-        (aliased, separated), outcome = np.zeros((2, *theta.shape), bool), estimate.outcome
-        if self.problem.unpenalised:
-            theta, aliased, separated, outcome = yield from separation.diagnose(
-                self.objective, state
+    def minimise(
+        self, statistics: ColumnStatistics, start: Array | None, checkpoint: Checkpoint
+    ) -> Plan[Minimum]:
+        choice, guide = choose_solver(self), None
+        newton = replace(self.newton(statistics), cheap=choice.cheap_hessian)
+        zero = np.zeros((self.n_features + 1, self.n_scores))
+        theta = zero if start is None else start * newton.objective.free[:, None]
+        if choice.solver == "lbfgs":
+            lbfgs = Lbfgs(
+                objective=replace(newton.objective, centre=newton.centre),
+                tol=self.tol,
+                max_iter=self.max_iter,
+                memory=choice.remembered_steps,
+                block_rows=count_block_rows(self) if choice.preconditioner == "blocks" else None,
+                statistics=statistics,
+                warm=start is not None,
             )
-        count = estimate.inference.n_parameters - int(aliased.sum())
-        if self.problem.grouped:
-            row_loss, room = RowLoss(self.problem.loss, state.precise), self.problem.group_room
-            errors, n_groups = yield from clustered_errors(row_loss, state, count, room)
+            most = choice.most_columns
+            return (yield from minimise_and_prove(lbfgs, newton, most, theta, checkpoint))
+        if start is None and isinstance(choice.sample, Sample) and not newton.cheap:
+            rough = _on_sample(newton, choice.sample, statistics)
+            state = yield from rough.minimise(zero, checkpoint / "sample")
+            theta, guide = state.point.theta, state.step
+        state = yield from newton.minimise(theta, checkpoint / "newton", guide)
+        return Minimum(state.point, state.history, state.outcome, state.gap, state)
+
+    def _add_inference(
+        self, solution: Solution, objective: Objective, state: NewtonState
+    ) -> Plan[Solution]:
+        theta, class_rows = solution.theta, solution.statistics.class_rows
+        (aliased, separated), outcome = np.zeros((2, *theta.shape), bool), solution.outcome
+        if self.unpenalised:
+            theta, aliased, separated, outcome = yield from separation.diagnose(objective, state)
+        count = solution.inference.n_parameters - int(aliased.sum())
+        if self.grouped:
+            row_loss = RowLoss(self.loss, state.precise)
+            errors, n_groups = yield from clustered_errors(row_loss, state, count, self.group_room)
         else:
-            errors = standard_errors(state.step.factor, state.step.hessian.centre, theta.shape[1])
-            n_groups = None
-        if theta.shape[1] > 1:  # nothing is known of a class without rows, nor against it
+            errors, n_groups = standard_errors(state), None
+        if self.n_scores > 1:  # nothing is known of a class without rows, nor against it
             errors[:, (class_rows == 0) | (class_rows[0] == 0)] = np.nan
         inference = Inference(-state.point.loss, count, errors, aliased, separated, n_groups)
-        return replace(estimate, theta=theta, inference=inference, outcome=outcome)
+        return replace(solution, theta=theta, inference=inference, outcome=outcome)
+
+
+def _on_sample(newton: Newton, sample: Sample, statistics: ColumnStatistics) -> Newton:
+    """A rough fit to a sample, whose optimum and Hessian are the start for all rows."""
+    # A weak prior on what each column can do to a score. Without it, a level or a class that is
+    # rare in the sample would run off to infinity.
+    max_abs = np.append(0.0, statistics.max_abs(newton.centre))
+    prior = 0.02 * sample.stride * statistics.row_weight * max_abs**2
+    objective = replace(newton.objective, l2=newton.objective.l2 + prior, order=sample)
+    return replace(newton, objective=objective, tol=1e-3, max_iter=30, proves=False)

@@ -8,14 +8,14 @@ no row's score.
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.labels.classes import listed
-from stream_clf.engine.plan import Plan, summarise, viewed
+from stream_clf.engine.plan import Plan, Summing, summarise, viewed
 from stream_clf.kernels.columns import dense_tiles
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.cholesky import Cholesky
@@ -40,7 +40,7 @@ class Diagnosis(NamedTuple):
 def diagnose(objective: Objective, state: NewtonState) -> Plan[Diagnosis]:
     """Find out why an unpenalised fit's last Hessian is singular, if it is."""
     hessian, factor, theta = state.step.hessian, state.step.factor, state.point.theta
-    objective = replace(objective, row_loss=replace(objective.row_loss, precise=state.precise))
+    objective = objective.with_precision(state.precise)
     free, singular = _mask(theta, factor.kept, factor.aliased), _mask(theta, factor.aliased)
     suspect = singular.any() and (state.relaxed or state.precise)
     if state.outcome != "separated" and not suspect:
@@ -76,25 +76,20 @@ def _equilibrated_hessian(objective: Objective, like: Hessian, theta: Array) -> 
     curvature = exact_curvature(like.columns, centre, theta.shape[1], like.is_root)
     plan = objective.at(theta, curvature)
     if like.is_root:
-        logs, counts = yield from summarise(_LogSizes(len(centre)), "column statistics")
+        logs, counts = yield from summarise(
+            Summing(_sum_log_sizes, np.zeros(1)), "column statistics"
+        )
         plan = viewed(plan, functools.partial(_equilibrated, np.exp(logs / np.maximum(counts, 1))))
     hessian: Hessian = (yield from plan).curvature
     return hessian
 
 
-@dataclass(frozen=True)
-class _LogSizes:
+def _sum_log_sizes(chunk: Chunk) -> Array:
     """Sums log |x| over each column's non-zeros (row 0), and counts them (row 1)."""
-
-    width: int
-
-    def start(self) -> Array:
-        return np.zeros((2, self.width))
-
-    def add(self, summary: Array, chunk: Chunk) -> Array:
-        for _, tile in dense_tiles(chunk.rows):
-            summary += np.log(np.abs(tile) + (tile == 0)).sum(axis=0), (tile != 0).sum(axis=0)
-        return summary
+    sums = np.zeros((2, chunk.rows.shape[1]))
+    for _, tile in dense_tiles(chunk.rows):
+        sums += np.log(np.abs(tile) + (tile == 0)).sum(axis=0), (tile != 0).sum(axis=0)
+    return sums
 
 
 def _equilibrated(sizes: Array, chunk: Chunk) -> Chunk:

@@ -5,7 +5,7 @@ score. So the columns' units do not affect the method.
 """
 
 import functools
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,6 @@ from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.curvature import GRAM_NOISE, Blocks, Curvature, Diagonal
-from stream_clf.solvers.smooth.duality import allowed_gap, duality_gap
 from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
@@ -28,7 +27,7 @@ from stream_clf.stats.covariance import EPSILON
 _MEASURED_AT = frozenset({7, 24, 60, 150, 400})  # iterations; curvature settles as they go
 _FIRST_MEASURED_AT = 3  # after a cold start
 _DAMPING = 0.03
-_NEAR = 100  # a gap within this factor of a proof closes in a few iterations
+NEAR = 100  # a gap within this factor of a proof closes in a few iterations
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,7 @@ class LbfgsState:
 
 @dataclass(frozen=True)
 class Lbfgs:
-    """Stops when the promised decrease is below `tol` times the objective, and a proof can follow.
-
-    It can if Newton's method needs at most `most_columns` columns for it: see `rounds`.
+    """Stops at a point that `is_ready`, once the promised decrease is below `tol` of the objective.
 
     Attributes
     ----------
@@ -73,68 +70,12 @@ class Lbfgs:
     memory: int
     block_rows: float | None
     statistics: ColumnStatistics
-    most_columns: int
     warm: bool = False
     exact: Step | None = None
+    is_ready: Callable[[Point], bool] = lambda point: True
 
     def minimise(self, theta: Array, checkpoint: Checkpoint) -> Plan[LbfgsState]:
         return checkpoint.iterate(self._start(theta), self._advance)
-
-    def gradient_gap(self, point: Point, whole: bool = False) -> float:
-        """The duality gap of the rows' own slopes, over all weights or those that are not exact."""
-        terms = np.arange(1, len(point.theta)) if whole else self._inexact_terms
-        gradient = point.gradient[terms] - self.objective.l2[terms, None] * point.theta[terms]
-        return duality_gap(self.objective, point, terms, gradient)
-
-    def unproved_columns(self, point: Point) -> tuple[Array, int]:
-        """The columns by their share of that gap, and how many of them keep it from a proof."""
-        objective, terms = self.objective, self._inexact_terms
-        squares = self._squared_slopes(point)
-        order = np.argsort(-squares)
-        if objective.unpenalised:
-            return terms[order] - 1, len(terms)
-        if self.gradient_gap(point) <= allowed_gap(self.tol, point):
-            return terms[order] - 1, 0
-        if not objective.l2.any():  # a lasso's gap is linear in the gradient, so all of it counts
-            return terms[order] - 1, int(np.count_nonzero(squares))
-        remaining = np.cumsum((squares / (2 * objective.l2[terms]))[order][::-1])
-        return terms[order] - 1, int(np.count_nonzero(remaining > self._allowed(point)))
-
-    def _allowed(self, point: Point) -> float:
-        """Newton's step in the intercept changes the gradient, which needs some room."""
-        return allowed_gap(self.tol, point) / (2 if self.objective.free[0] else 1)
-
-    def _ready_for_proof(self, point: Point) -> bool:
-        gap, allowed = self.gradient_gap(point), self._allowed(point)
-        if gap <= allowed or self.objective.unpenalised:
-            return True
-        if gap <= _NEAR * allowed:  # a few more iterations cost less than a Hessian
-            return False
-        squares = np.sort(self._squared_slopes(point))[::-1]
-        few_to_blame = _NEAR**2 * squares[max(self.spare_columns, 0) :].sum() < squares.sum()
-        return few_to_blame or self.unproved_columns(point)[1] <= self.spare_columns
-
-    def _squared_slopes(self, point: Point) -> Array:
-        return np.asarray(
-            np.square(self.objective.steepest(point)[self._inexact_terms]).sum(axis=1)
-        )
-
-    @property
-    def spare_columns(self) -> int:
-        """How many more Newton's method may take next: all if they fit, or else twice as many.
-
-        A few bad columns keep all the others from their optimum, so the worst are tried first.
-        """
-        taken = len(self.exact.hessian.columns) if self.exact else 0
-        spare = self.most_columns - taken
-        if self.most_columns >= len(self._centre) or spare <= 0:
-            return spare
-        return min(spare, max(math.isqrt(self.most_columns), taken))
-
-    @functools.cached_property
-    def _inexact_terms(self) -> Array:
-        terms = np.arange(len(self.objective.free))
-        return np.delete(terms, self.exact.hessian.terms if self.exact else 0)
 
     @property
     def _centre(self) -> Array:
@@ -166,7 +107,7 @@ class Lbfgs:
         slope = float(np.vdot(steepest, direction))
         if self.objective.separates(start):
             return replace(state, pairs=[], outcome="separated")
-        settled = -slope / 2 <= self.tol * start.value and self._ready_for_proof(start)
+        settled = -slope / 2 <= self.tol * start.value and self.is_ready(start)
         if settled or -slope <= EPSILON * start.value:
             return replace(state, pairs=[], outcome="converged")
         if len(history) >= self.max_iter:
@@ -182,7 +123,7 @@ class Lbfgs:
         due = iteration in _MEASURED_AT or (iteration == _FIRST_MEASURED_AT and not self.warm)
         curvature = self._curvature(start.loss, start.theta) if due else None
         # What the proof needs of the last point costs little, and saves it a pass.
-        finishing = -slope <= _NEAR * self.tol * start.value and self.objective.free[0]
+        finishing = -slope <= NEAR * self.tol * start.value and self.objective.free[0]
         if finishing and not due and direction.shape[1] <= len(direction):
             curvature = exact_curvature(np.arange(0), np.zeros(0), direction.shape[1], False)
         point, passes = yield from backtrack(self.objective, start, trial, slope, curvature)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.plan import Pass, Plan
-from stream_clf.engine.row_orders import AnyOrder
+from stream_clf.engine.plan import Listed, Pass, Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.smooth.curvature import Curvature
 from stream_clf.solvers.smooth.duality import PROVED
@@ -47,20 +46,12 @@ def backtrack(
         if shrink < _LEAST_SHRINK or passes > 1:  # a parabola fits the objective badly
             line = objective.own_units(start.theta), objective.own_units(change)
             reducer = _Bisecting(objective.row_loss, *line, -promised)
-            found = yield Pass(reducer, "line search", objective.sample or AnyOrder())
+            shortest = min((yield Pass(reducer, "line search", objective.order)))
             passes += 1
-            if found.length < 1:
-                length *= found.length
+            if shortest < 1:
+                length *= shortest
                 continue
         length *= min(max(shrink, _LEAST_SHRINK), 0.5)
-
-
-@dataclass(frozen=True)
-class _Shortest:
-    length: float
-
-    def merge(self, other: "_Shortest") -> "_Shortest":
-        return _Shortest(min(self.length, other.length))
 
 
 @dataclass(frozen=True)
@@ -77,12 +68,12 @@ class _Bisecting:
     change: Array
     descent: float
 
-    def start(self) -> _Shortest:
-        return _Shortest(1.0)
+    def start(self) -> Listed[float]:
+        return Listed([1.0])
 
-    def add(self, summary: _Shortest, chunk: Chunk) -> _Shortest:
+    def add(self, summary: Listed[float], chunk: Chunk) -> Listed[float]:
         for tile in score_tiles(chunk, self.theta.shape[1]):
-            summary = _Shortest(self._bisect(tile, summary.length))
+            summary[0] = self._bisect(tile, summary[0])
         return summary
 
     def _bisect(self, tile: Chunk, high: float) -> float:

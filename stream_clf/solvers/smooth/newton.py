@@ -85,8 +85,10 @@ class Newton:
         """`guide` has a Hessian to begin with, such as that of a sample."""
         return checkpoint.iterate(self._start(theta, guide), self._advance)
 
-    def resume(self, point: Point, checkpoint: Checkpoint) -> Plan[NewtonState]:
-        """Like `minimise`, from a point that has its Hessian already."""
+    def go_on_from(self, point: Point, checkpoint: Checkpoint) -> Plan[NewtonState]:
+        """Like `minimise`. For the intercepts alone, the point may have its Hessian already."""
+        if len(self.columns) or point.curvature is None:
+            return self.minimise(point.theta, checkpoint)
         state = NewtonState(point, newton_step(self.objective, point), True, [], 0, [])
         return checkpoint.iterate(immediately(state), self._advance)
 
@@ -118,7 +120,8 @@ class Newton:
         return (yield from self._take_step(state))
 
     def _take_step(self, state: NewtonState) -> Plan[NewtonState]:
-        start, step, objective = state.point, state.step, self._objective(state.precise)
+        start, step = state.point, state.step
+        objective = self.objective.with_precision(state.precise)
         rate = step.decrement / (state.earlier[-1][1] or np.inf) if state.earlier else _FAST / 5
         # The rate tends to worsen, and a Hessian too soon costs more than a gradient too many. So
         # the whole of the next decrement must be within `tol`, though half of it would end the fit.
@@ -147,7 +150,8 @@ class Newton:
         return NewtonState(point, step, fresh, earlier, state.passes, [*state.history, entry])
 
     def _measure_point(self, state: NewtonState, theta: Array, precise: bool) -> Plan[NewtonState]:
-        point = yield from self._objective(precise).at(theta, self._curvature(state.step, precise))
+        objective = self.objective.with_precision(precise)
+        point = yield from objective.at(theta, self._curvature(state.step, precise))
         return self._accept_point(replace(state, passes=state.passes + 1), point)
 
     def _raise_precision(self, state: NewtonState) -> Plan[NewtonState]:
@@ -178,7 +182,7 @@ class Newton:
         if not self.proves:
             return replace(state, outcome="converged")
         start, allowed = state.point, allowed_gap(self.tol, state.point)
-        objective = whole = self._objective(state.precise)
+        objective = whole = self.objective.with_precision(state.precise)
         point, step = start, state.step
         short = after_short_step(whole, start, step, self.tol)
         if short and short[1] <= allowed:
@@ -223,9 +227,6 @@ class Newton:
 
     def _can_refine(self, state: NewtonState) -> bool:
         return not state.precise and len(self.columns) > 0
-
-    def _objective(self, precise: bool) -> Objective:
-        return replace(self.objective, row_loss=replace(self.objective.row_loss, precise=precise))
 
     def _curvature(self, step: Step, precise: bool) -> Curvature:
         """A far row drags the plain mean away from the others, so the centre follows curvature."""

@@ -6,7 +6,7 @@ The parameters `theta` have a column per score: b in row 0, then w in the column
 Centring is done by algebra, so sparse rows stay sparse.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class RowLoss:
 class Objective:
     """`l2` and `free` have an entry for each row of theta, which is held at 0 where not free.
 
-    On a `sample`, sums are scaled up to stand for all rows. `row_weight` is that of an average row.
+    A sample's sums are scaled up to stand for all rows. `row_weight` is that of an average row.
     """
 
     row_loss: RowLoss
@@ -80,18 +80,21 @@ class Objective:
     l1: float
     free: Array
     centre: Array | None = None
-    sample: Sample | None = None
+    order: Sample | AnyOrder = AnyOrder()  # noqa: RUF009
     row_weight: float = 1.0
 
     @property
     def unpenalised(self) -> bool:
         return not (self.l1 or self.l2.any())
 
+    def with_precision(self, precise: bool) -> "Objective":
+        return replace(self, row_loss=replace(self.row_loss, precise=precise))
+
     def at(self, theta: Array, curvature: Curvature | None = None) -> Plan[Point]:
         reducer = _Summing(self.row_loss, self.own_units(theta), curvature)
         name = "gradient and Hessian" if curvature else "gradient"
-        sums: _Sums = yield Pass(reducer, name, self.sample or AnyOrder())
-        scale = self.sample.stride if self.sample else 1
+        sums: _Sums = yield Pass(reducer, name, self.order)
+        scale = self.order.stride
         gradient, (loss, weight) = sums.gradient.total(), (scale * sums.totals).tolist()
         if self.centre is not None:
             gradient[1:] -= np.outer(self.centre, gradient[0])
@@ -159,10 +162,8 @@ class _Summing:
     def add(self, summary: _Sums, chunk: Chunk) -> _Sums:
         for tile in score_tiles(chunk, self.theta.shape[1]):
             by_row = RowCurvature(np.empty((tile.n_rows, self.theta.shape[1])), tile.row_weights)
-            summary.totals[:] += (
-                self._add_tile(tile, summary.gradient, by_row),
-                by_row.weights.sum(),
-            )
+            loss = self._add_tile(tile, summary.gradient, by_row)
+            summary.totals[:] += loss, by_row.weights.sum()
             if self.curvature:
                 self.curvature.add(summary.curvature, tile, by_row)
         return summary

@@ -53,19 +53,16 @@ def newton_step(objective: Objective, point: Point, earlier: Step | None = None)
         hessian = point.curvature.plus(np.repeat(objective.l2[point.curvature.terms], n_scores))
     terms = hessian.terms
     theta, gradient = point.theta[terms].ravel(), hessian.centred(point.gradient)
-    l1, l2 = (
-        np.repeat(each, n_scores) for each in (objective.l1 * (terms > 0), objective.l2[terms])
-    )
-    free = np.repeat(objective.free[terms], n_scores)
+    l1 = np.repeat(objective.l1 * (terms > 0), n_scores)
+    l2, free = objective.l2[terms].repeat(n_scores), objective.free[terms].repeat(n_scores)
     if n_scores > 1:  # without a penalty only differences count, so the first class stays put
         free[::n_scores] &= (l1 + l2)[::n_scores] > 0
 
     if objective.l1:
         step, factor = _lasso(hessian, gradient, theta, l1, free)
     else:
-        factor = factor or (hessian.factor if objective.unpenalised else hessian.damped_factor)(
-            free
-        )
+        factorise = hessian.factor if objective.unpenalised else hessian.damped_factor
+        factor = factor or factorise(free)
         step = -factor.solve(gradient)
     decrement = max(-float(gradient @ step + l1 @ (np.abs(theta + step) - np.abs(theta))), 0.0)
 

@@ -1,35 +1,27 @@
 """Which problems share a stack, which method each stack takes, and how many run at once."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.lanes import count_lanes
-from stream_clf.engine.plan import Pass, Plan, Several, Viewed, in_waves, summarise
-from stream_clf.engine.row_orders import BUFFER_ROWS, AnyOrder, FirstBuffer
+from stream_clf.engine.plan import Pass, Plan, Several, in_waves, summarise
+from stream_clf.engine.row_orders import BUFFER_ROWS, FirstBuffer
 from stream_clf.kernels.dual_losses import DualHinge, DualLogistic, DualLoss, DualSquaredHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.column_statistics import (
-    ColumnStatistics,
-    StatisticsOf,
-    as_one_class,
-    sample_of,
-)
+from stream_clf.solvers.column_statistics import ColumnStatistics, sample_of, thinned_statistics
 from stream_clf.solvers.likelihood.choice import count_remembered
-from stream_clf.solvers.likelihood.inference import Inference
+from stream_clf.solvers.outcome import Inference
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.ascent import Ascent
 from stream_clf.solvers.stacks.descent import Descent
 from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack, penalties_of
 from stream_clf.solvers.stacks.state import Goal, StackState
-from stream_clf.solvers.svm.certificate import hard_margin_c
 from stream_clf.stats.moments import MomentsOf, ratio
 
 _SURVEYED_ROWS = 2**14  # they tell enough of the columns
@@ -110,8 +102,7 @@ class StackSolver:
         stacks = [self.stack_of(self.members[start : start + STACK]) for start in starts]
         counting, order = Several(list(map(ClassWeightsOfStack, stacks))), FirstBuffer(self.n_rows)
         thinning = -(-min(self.n_rows, BUFFER_ROWS) // _SURVEYED_ROWS)
-        some_rows = functools.partial(_thinned, thinning)
-        both = Several([Viewed(StatisticsOf(self.n_features, 1), some_rows), counting])
+        both = Several([thinned_statistics(self.n_features, thinning), counting])
         statistics, counts = yield Pass(both, "column statistics", order)
         statistics = replace(statistics, stride=thinning * order.stride)
         class_weights = order.stride * np.hstack(counts).T[: len(self.members)]
@@ -181,10 +172,6 @@ def _is_ill_scaled(statistics: ColumnStatistics) -> bool:
     return bool(statistics.typical_square > _MOST_EXCESS * n_values * usual**2)
 
 
-def _thinned(thinning: int, chunk: Chunk) -> Chunk:
-    return as_one_class(chunk, np.flatnonzero(chunk.ids % thinning == 0))
-
-
 @dataclass(frozen=True)
 class _Fit:
     """The steps from a survey to the solutions of a stack, by the numbers of their members."""
@@ -220,7 +207,7 @@ class _Fit:
         stacks = self.stacks
         members = [stacks.members[number] for number in numbers]
         if self.goal.hard:
-            C = hard_margin_c(self.statistics, np.zeros(stacks.n_features))
+            C = self.statistics.hard_margin_c(np.zeros(stacks.n_features))
             members = [replace(member, C=C) for member in members]
         stack = stacks.stack_of(members)
         if stack.width > 1 and stacks.n_rows <= BUFFER_ROWS:
@@ -263,7 +250,7 @@ class _Fit:
 
     def _descent(self, stack: Stack) -> Plan[Descent]:
         reducer, sample = MomentsOf(self.stacks.n_features), sample_of(self.stacks.n_rows)
-        moments = (yield Pass(reducer, "column statistics", sample or AnyOrder())).pooled()
+        moments = (yield Pass(reducer, "column statistics", sample)).pooled()
         means, variances = moments.means[0], moments.variances[0]
         centre = means if stack.fit_intercept else np.zeros_like(means)
         return Descent(stack, self.goal, centre, variances + (means - centre) ** 2)

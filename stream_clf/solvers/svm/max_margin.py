@@ -4,24 +4,24 @@ Narrow rows take the working set, and wide ones dual ascent. Where very large va
 the fit follows ever sharper smooth hinges, whose duality gaps bound that of the SVM.
 """
 
-import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stream_clf.engine.budget import Footprint, model_allowance
-from stream_clf.engine.plan import Plan
+from stream_clf.engine.plan import Plan, immediately
 from stream_clf.kernels.dual_losses import DualHinge
+from stream_clf.kernels.losses import SoftHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
+from stream_clf.solvers.likelihood.fit import Likelihood
 from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.solve import Stacking
 from stream_clf.solvers.stacks.state import Goal
-from stream_clf.solvers.svm.certificate import DualProblem, DualState, hard_margin_c
-from stream_clf.solvers.svm.smooth_hinges import rounded_start, soft_path
-from stream_clf.solvers.svm.working_set import update_working_set
+from stream_clf.solvers.svm.smooth_hinges import follow_soft_hinges, start_from_rounded_hinges
+from stream_clf.solvers.svm.working_set import DualState, WorkingSet
 
 _MOST_NARROW = 1024  # columns
 
@@ -51,39 +51,58 @@ class MaxMargin:
         return solution
 
     def footprint(self) -> Footprint:
-        """The memory of one narrow problem. Only the dual values grow with the rows."""
-        if not self._narrow():
-            return Footprint()
-        return Footprint(3 * 8 * self.n_rows) + self._narrow_footprint()
+        """The memory of one problem by itself. Only the dual values grow with the rows."""
+        own = self._narrow_footprint() if self._narrow() else self._smooth().footprint()
+        return Footprint(3 * 8 * self.n_rows) + own
 
     def solve(self, start: Array | None, checkpoint: Checkpoint, spent: int = 0) -> Plan[Solution]:
-        """The interior-point method. It starts from dual values of 0, whatever came before."""
-        hard, solver = np.isinf(self.C), "interior-point"
+        """Wide rows come here only if the stacks could not solve them."""
         statistics = yield from column_statistics(self.n_features, 2, sample_of(self.n_rows))
-        class_weights = statistics.class_weights
+        class_weights, smooth = statistics.class_weights, self._smooth()
+        solver = "interior-point" if self._narrow() else "lbfgs"
         if not (class_weights.all() if self.fit_intercept else class_weights.any()):
             return Solution.constant(1.0, solver, class_weights, statistics)
+        if not self._narrow():
+            smooth = replace(smooth, max_iter=max(self.max_iter - spent, 0))
+            return (yield from follow_soft_hinges(smooth, statistics, start, checkpoint / "soft"))
+        solution = yield from self._solve_narrow(statistics, checkpoint)
+        if solution.outcome == "stalled" and np.isfinite(self.C) and not solution.gap <= PROVED:
+            soft = yield from follow_soft_hinges(smooth, statistics, None, checkpoint / "soft")
+            if not solution.gap <= soft.gap:
+                return replace(soft.after(solution), solver=solver)
+        return solution
+
+    def _solve_narrow(self, statistics: ColumnStatistics, checkpoint: Checkpoint) -> Plan[Solution]:
+        hard, size = bool(np.isinf(self.C)), self._working_rows()
         centre = statistics.mean() if self.fit_intercept else np.zeros(self.n_features)
-        C = hard_margin_c(statistics, centre) if hard else self.C
-        svm = DualProblem(C, hard, centre, self.fit_intercept, self.tol, self.max_iter)
-        advance = functools.partial(update_working_set, svm, self._working_rows())
-        state = yield from checkpoint.iterate(self._start(svm, statistics, checkpoint), advance)
-        if state.outcome == "stalled" and not hard and not state.gap <= PROVED:
-            state = yield from soft_path(svm, state, checkpoint / "soft")
+        C = statistics.hard_margin_c(centre) if hard else self.C
+        svm = WorkingSet(C, hard, centre, self.fit_intercept, self.tol, self.max_iter, size)
+        if hard or self.n_rows <= size:
+            start = immediately(DualState(np.zeros(self.n_rows), np.zeros(len(centre)), 0.0, 0, []))
+        else:
+            start = start_from_rounded_hinges(
+                self._smooth(), statistics, size, checkpoint / "start"
+            )
+        state = yield from checkpoint.iterate(start, svm.advance)
         # Where the optimum is w = 0, what is left of it is rounding, and so would the margin be.
         w = state.w * (np.abs(state.w) @ statistics.max_abs(centre) > 1e-7)
         theta = np.append(state.intercept - centre @ w, w)[:, None]
-        how = state.history, state.outcome, state.gap, solver
-        return Solution(theta, *how, class_weights, statistics, support=state.duals > 0)
+        how = state.history, state.outcome, state.history[-1]["gap"], "interior-point"
+        return Solution(theta, *how, statistics.class_weights, statistics, support=state.duals > 0)
 
-    def _start(
-        self, svm: DualProblem, statistics: ColumnStatistics, checkpoint: Checkpoint
-    ) -> Plan[DualState]:
-        state = DualState.zero(self.n_rows, self.n_features)
-        if not svm.hard and self.n_rows > self._working_rows():
-            weight = self._working_rows() * statistics.row_weight
-            state = yield from rounded_start(svm, state, weight, checkpoint / "rounded")
-        return state
+    def _smooth(self) -> Likelihood:
+        """The objective divided by C, with a smooth hinge. L-BFGS minds no column's scale."""
+        return Likelihood(
+            loss=SoftHinge(1.0),
+            n_rows=self.n_rows,
+            n_features=self.n_features,
+            l2=1 / self.C,
+            fit_intercept=self.fit_intercept,
+            solver="irls" if self._narrow() else "lbfgs",
+            tol=self.tol,
+            max_iter=self.max_iter,
+            copies=self.copies,
+        )
 
     def _narrow(self) -> bool:
         room = model_allowance() - self.copies * 3 * 8 * self.n_rows
