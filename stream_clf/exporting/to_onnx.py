@@ -184,9 +184,9 @@ class _Writer:
         add, pieces, zero = self.add, next(self._names), np.zeros(1, np.int64)
         split = helper.make_node("StringSplit", [text], [pieces, next(self._names)], maxsplit=0)
         self.nodes.append(split)
-        blanks = add(
-            "Expand", np.array([[[""]]], object), add("Shape", add("Unsqueeze", text, ~zero))
-        )
+        # If all cells are empty, there is no piece to take.
+        shape = add("Shape", add("Unsqueeze", text, np.array([-1])))
+        blanks = add("Expand", np.array([[[""]]], object), shape)
         trimmed = add("Gather", add("Concat", pieces, blanks, axis=2), zero[0], axis=2)
         space = "[" + "".join(rf"\x{{{ord(letter):x}}}" for letter in SPACES) + "]"
         untidy = f"(?s){space}.*|.*{space}"

@@ -141,12 +141,13 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
     shares = counts / counts.sum(axis=2, keepdims=True)
     psi, drifted = _test_bins(profile, counts, n_levels, edges)
     effects = np.full(len(inputs), np.nan)
-    if len(scored := np.flatnonzero(drifted & (measures.kinds < TEXT))):
+    scored = np.flatnonzero(drifted & ~np.isin(measures.kinds, (TEXT, TOTAL)))
+    if len(scored):
         fillings = np.array([own.filling for own in inputs])
         # All columns together score about as many rows as `evaluate` would.
-        wanted = max(data.n_rows // len(scored), _FEWEST_SCORED)
+        wanted = max(max(data.n_rows, _FEWEST_ROWS) // len(scored), _FEWEST_SCORED)
         kept = concatenated(some)
-        rows = kept.take(np.arange(0, kept.n_rows, -(-_MOST_SCORED // wanted))).rows
+        rows = kept.take(np.arange(0, kept.n_rows, max(kept.n_rows // wanted, 1))).rows
         effects[scored] = _measure_effects(model, profile, measures, fillings, scored, rows)
     below, above, missing = shares[1][:, [0, -2, -1]].T
     figures = {

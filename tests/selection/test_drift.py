@@ -59,6 +59,15 @@ def test_effects_of_many_columns_at_once(container):
     assert found == pytest.approx(3 * np.abs(model.coef_.ravel()), rel=0.15)
 
 
+def test_a_few_rows_all_count_towards_the_effect():
+    X, y = arrays(3000, 3, 0)
+    model = sc.RidgeClassifier().fit(X, y)
+    later = X[:60] + 10
+    later[7, 1] = 1e6
+    effect = sc.drift(model, later).to_frame().effect["x1"]
+    assert effect == pytest.approx(abs(model.coef_.ravel()[1]) * 1e6 / 60, rel=0.01)
+
+
 @pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
 def test_the_effect_of_a_category_and_of_gaps():
     rows, _ = table(4000, 0)
