@@ -12,7 +12,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.data.preview import check_fits, matrix_frame
 from stream_clf.display import Table, note_unlisted, notebook_html, require_pandas
-from stream_clf.estimators.assembling import fitted_and_rows
+from stream_clf.estimators.pipelines import fitted_and_rows
 from stream_clf.estimators.rows import rows_to_predict, transformed
 from stream_clf.kernels.rows import Array
 from stream_clf.models.shares import shares_of

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from stream_clf.estimators.assembling import model_of
-from stream_clf.estimators.pipelines import fitted_pipeline_of, refuse_subclass
+from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of, refuse_subclass
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import read_model, write_model
 

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.frames import is_dask_frame, is_frame
 from stream_clf.data.partitioned import Partitioned
-from stream_clf.estimators.assembling import fitted_and_rows, servable
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.pipelines import chosen_by, flattened
+from stream_clf.estimators.pipelines import chosen_by, fitted_and_rows, flattened, servable
 from stream_clf.estimators.rows import dataset_for, rows_to_predict, transformed
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.decisions import DecisionRule, Threshold

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from stream_clf.estimators.assembling import split_foreign_steps
-from stream_clf.estimators.pipelines import fitted_pipeline_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, split_foreign_steps
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import page, plots

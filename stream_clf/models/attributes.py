@@ -32,7 +32,8 @@ def describing_attributes(fitted: Fitted) -> dict[str, Any]:
 
 def attributes_of(fitted: Fitted) -> dict[str, Any]:
     rows_seen = ["n_rows_seen"] if isinstance(fitted.method, IncrementalMethod) else []
-    shown = {f"{name}_": getattr(fitted, name) for name in (*fitted.shown, "n_passes", *rows_seen)}
+    names = *fitted.shown_names(), "n_passes", *rows_seen
+    shown = {f"{name}_": getattr(fitted, name) for name in names}
     return fitted.extras | describing_attributes(fitted) | shown
 
 

@@ -66,6 +66,8 @@ class Peaks(NamedTuple):
     def find_gaps(self, least: float) -> Array:
         """The places that reach this size, and have shown nothing near it."""
         places = np.flatnonzero(self.largest >= least)
+        if not len(places):
+            return places
         gaps = np.where(_are_codes(self.largest[places]), _GAP_OF_CODES, _GAP)
         return np.asarray(places[self.others[places] < self.largest[places] / gaps])
 

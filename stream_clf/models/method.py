@@ -1,6 +1,6 @@
 """A `Method` is the settings and the algorithm of a model, and a `Fitted` is its result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -115,8 +115,8 @@ class Fitted:
         Of the training rows, for `drift`. That of a model's first part counts.
     """
 
-    # The fields and properties that an estimator shows, with an underscore after their names.
-    shown: ClassVar[tuple[str, ...]] = ()
+    # The fields and properties that an estimator shows, beside those of the base classes.
+    shown: ClassVar[Sequence[str]] = ()
 
     method: Any
     schema: Schema
@@ -132,6 +132,11 @@ class Fitted:
                 sizes = dict(zip(axes, np.shape(value), strict=False)) | sizes
                 shape = tuple(axis if isinstance(axis, int) else sizes.get(axis) for axis in axes)
                 check_array(f"{declared.name}_", value, shape, declared.metadata["dtype"])
+
+    @classmethod
+    def shown_names(cls) -> list[str]:
+        """The estimator has them with an underscore at the end."""
+        return [name for base in reversed(cls.__mro__) for name in vars(base).get("shown", ())]
 
     def sizes(self) -> dict[str, int]:
         """The lengths of the axes that `array` names."""

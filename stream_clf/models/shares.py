@@ -1,13 +1,14 @@
 """A row's score as a sum of shares, one for each input column or pair, and a base."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stream_clf.chunk import Chunk, to_matrix
-from stream_clf.data.schema import InputColumn, Schema
+from stream_clf.data.schema import InputColumn
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.fitted import AdditiveScorer, FittedAdditive
 from stream_clf.models.additive.inputs import inputs_of
@@ -32,14 +33,14 @@ class Contributions:
     parts: Callable[[Rows, int], Any]
     grouping: Any
     offsets: Array | None
-    factors: Array
+    factors: Array | float = 1.0
 
     def matrix(self, rows: Rows, score: int) -> Any:
         """The shares of one score, with a row for each row and a column for each name."""
         shares = self.parts(rows, score) @ self.grouping
         if self.offsets is not None:
             shares = _dense(shares) + self.offsets[score]
-        return shares * self.factors[score]
+        return shares * np.resize(self.factors, len(self.base))[score]
 
     def of_score(self, score: int, chunk: Chunk) -> Any:
         return self.matrix(chunk.rows, score)
@@ -107,23 +108,14 @@ def _calibrated(shares: Contributions, fitted: Any) -> Contributions:
 def _of_classifier(
     model: FittedPipeline, scorer: Any, inputs: Sequence[InputColumn]
 ) -> Contributions:
-    offsets: Array | None
     fitted = model.uncalibrated
     if isinstance(fitted, FittedAdditive):
-        sources = _sources(model, fitted.schema, inputs)
-        axes = ([sources[fitted.axes[a].input] for a in term] for term in fitted.term_axes)
-        names, grouping = _grouped([" & ".join(dict.fromkeys(term)) for term in axes])
-        offsets = np.zeros((len(scorer.intercept), len(names)))
-        return Contributions(
-            names, scorer.intercept, _Effects(scorer), grouping, offsets, np.ones(len(offsets))
-        )
+        terms = [[fitted.axes[axis].input for axis in term] for term in fitted.term_axes]
+        return _of_terms(model, inputs, terms, scorer.intercept, partial(_effects, scorer))
     if isinstance(fitted, FittedTrees):
-        sources = _sources(model, fitted.schema, inputs)
-        by_column = ([sources[j] for j in own] for own in fitted.binning.inputs)
-        names, grouping = _grouped([" & ".join(dict.fromkeys(own)) for own in by_column])
         centres = [fitted.forest.path_changes(score)[0] for score in range(len(fitted.intercept))]
-        offsets, base = np.zeros((len(centres), len(names))), fitted.intercept + centres
-        return Contributions(names, base, _Paths(scorer), grouping, offsets, np.ones(len(base)))
+        base = fitted.intercept + centres
+        return _of_terms(model, inputs, fitted.binning.inputs, base, partial(_paths, scorer))
     if not (isinstance(fitted, FittedLinear) and isinstance(scorer, LinearScorer)):
         raise ValueError(
             f"The scores of this {fitted.method.title} are not sums over columns. Use a linear "
@@ -140,13 +132,21 @@ def _of_classifier(
         means = zeros if (spreads := fitted.column_spreads()) is None else spreads[0]
         offsets = ((zeros - means) * scorer.weights.T) @ grouping
         base = base - offsets.sum(axis=1)
-    return Contributions(names, base, _Products(scorer), grouping, offsets, np.ones(len(base)))
+    return Contributions(names, base, partial(_products, scorer), grouping, offsets)
 
 
-def _sources(model: FittedPipeline, schema: Schema, inputs: Sequence[InputColumn]) -> list[str]:
-    """The raw column behind each input of a table's model. After steps, each feature is one."""
-    own = inputs_of(schema)
-    return _by_feature(inputs, len(own)) if inputs and model.steps else [c.source for c in own]
+def _of_terms(
+    model: FittedPipeline,
+    inputs: Sequence[InputColumn],
+    terms: Iterable[Sequence[int]],
+    base: Array,
+    parts: Callable[[Rows, int], Array],
+) -> Contributions:
+    """Each term is named by the raw columns behind its inputs. After steps, each feature is one."""
+    own = inputs_of(model.uncalibrated.schema)
+    sources = _by_feature(inputs, len(own)) if inputs and model.steps else [c.source for c in own]
+    names, grouping = _grouped([" & ".join(dict.fromkeys(sources[j] for j in t)) for t in terms])
+    return Contributions(names, base, parts, grouping, np.zeros((len(base), len(names))))
 
 
 def _dense(matrix: Any) -> Any:
@@ -173,29 +173,16 @@ def _grouped(names: list[str]) -> tuple[list[str], Any]:
     return list(places), csr_array(entries, shape=(len(names), len(places)))
 
 
-@dataclass(frozen=True)
-class _Products:
-    scorer: LinearScorer
-
-    def __call__(self, rows: Rows, score: int) -> Any:
-        products = to_matrix(self.scorer.features(rows)[0]) * self.scorer.weights[:, score]
-        return products.tocsr() if hasattr(products, "tocsr") else products
+def _products(scorer: LinearScorer, rows: Rows, score: int) -> Any:
+    products = to_matrix(scorer.features(rows)[0]) * scorer.weights[:, score]
+    return products.tocsr() if hasattr(products, "tocsr") else products
 
 
-@dataclass(frozen=True)
-class _Effects:
-    scorer: AdditiveScorer
-
-    def __call__(self, rows: Rows, score: int) -> Array:
-        located, tables = self.scorer.locate(rows), self.scorer.tables
-        terms = [slice(term, term + 1) for term in range(len(tables.terms))]
-        values = self.scorer.values[score]
-        return np.column_stack([tables.effects(located, values, term) for term in terms])
+def _effects(scorer: AdditiveScorer, rows: Rows, score: int) -> Array:
+    located, tables, values = scorer.locate(rows), scorer.tables, scorer.values[score]
+    terms = [slice(term, term + 1) for term in range(len(tables.terms))]
+    return np.column_stack([tables.effects(located, values, term) for term in terms])
 
 
-@dataclass(frozen=True)
-class _Paths:
-    scorer: TreeScorer
-
-    def __call__(self, rows: Rows, score: int) -> Array:
-        return self.scorer.forest.shares(self.scorer.bins(rows), score).T
+def _paths(scorer: TreeScorer, rows: Rows, score: int) -> Array:
+    return scorer.forest.shares(scorer.bins(rows), score).T

@@ -63,7 +63,7 @@ class Reader:
 
 def _users_attributes(learnt: dict[str, Any], kind: Any) -> dict[str, Any]:
     """Those that a user gave the estimator."""
-    own = {*DESCRIBING, "n_passes_", "n_rows_seen_", *(f"{name}_" for name in kind.shown)}
+    own = {*DESCRIBING, "n_passes_", "n_rows_seen_", *(f"{name}_" for name in kind.shown_names())}
     public = (name for name in learnt if name.endswith("_") and not name.startswith("_"))
     return {name: learnt[name] for name in public if name not in own}
 

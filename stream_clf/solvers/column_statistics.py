@@ -77,13 +77,6 @@ class ColumnStatistics:
         small = (spread > 0) & (spread < 1e-3 * spread.max()) & (information < penalty)
         return list(np.flatnonzero(small).tolist())
 
-    def dominant(self) -> int | None:
-        """The largest column, if it makes |x| a hundred times the spread of the median column."""
-        low, high = self._range()
-        spreads, sizes = (high - low)[high > low], np.maximum(high, -low)
-        size = min(np.sqrt(self.mean_square), sizes.max())
-        return int(sizes.argmax()) if len(spreads) and size > 100 * np.median(spreads) else None
-
     def hard_margin_c(self, centre: Array) -> float:
         """A C that binds only at a margin below a millionth of the narrowest column's extent."""
         max_abs = self.max_abs(centre)

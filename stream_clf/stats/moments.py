@@ -84,6 +84,17 @@ class Moments:
         """Each class's mean less the mean of all rows."""
         return self.pooled().gaps(self)
 
+    def standardised_gaps(self) -> Array:
+        """The mean of each class less that of the rest, in standard deviations."""
+        total, weights = self.weights.sum(), self.weights[:, None]
+        gaps = ratio(self.centred_means() * total * (weights > 0), total - weights)
+        return ratio(gaps, np.sqrt(self.pooled().variances))
+
+    def spreads(self, centred: bool = False) -> Array:
+        """Of all rows: a row of means, which is 0 if they are `centred`, and one of deviations."""
+        pooled = self.pooled()
+        return np.vstack([pooled.means * (not centred), np.sqrt(pooled.variances)])
+
     def split_means(self) -> tuple[Array, Array]:
         """The means as sums of a coarse and a fine part, which together keep more digits."""
         shares = self._stored_shares()

@@ -28,6 +28,11 @@ class Scatter:
     def weights(self) -> Array:
         return self.moments.weights
 
+    @property
+    def typical_means(self) -> Array:
+        """The root mean square of the class means, which sets the size of a column's rounding."""
+        return np.asarray(np.sqrt(self.weights @ self.moments.means**2 / self.weights.sum()))
+
     def within(self, group: int) -> Covariance:
         """The scatter of one class, or for group 0 of a pooled summary that of all."""
         return Covariance(self.matrices[group], None if self.roots is None else self.roots[group])

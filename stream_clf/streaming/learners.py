@@ -32,12 +32,11 @@ from stream_clf.models.far_values import FarCheck
 from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
 from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.linear.running_units import RunningUnits
-from stream_clf.models.linear.spreads import ENOUGH_ROWS
+from stream_clf.models.linear.spreads import ENOUGH_ROWS, spreads_of
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
 from stream_clf.models.scorer import GivenScores, Scorer, VotingScorer
 from stream_clf.solvers.online.epochs import Epochs
 from stream_clf.solvers.online.learning import Learning
-from stream_clf.stats.spreads import spreads_of
 
 _FIRST_ROWS = 256
 _MOST_BATCH_ROWS = 1000

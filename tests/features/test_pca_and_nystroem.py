@@ -39,7 +39,7 @@ def test_pca_is_scikit_learns_with_weights_as_repeats(layout, n_components, whit
     ours = PCA(n_components, whiten=whiten).fit(as_dataset(layout(X), Y, WEIGHTS, chunk_rows=37))
     theirs = decomposition.PCA(n_components, whiten=whiten, svd_solver="full")
     theirs.fit(X.repeat(WEIGHTS, axis=0))
-    for name in fitted_of(ours).shown:
+    for name in fitted_of(ours).shown_names():
         close(getattr(ours, f"{name}_"), getattr(theirs, f"{name}_"))
     for later in LAYOUTS:
         close(ours.transform(later(X)), theirs.transform(X))

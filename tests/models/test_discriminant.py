@@ -67,7 +67,7 @@ def test_units_and_offsets_do_not_matter(kind, shrinkage, layout):
 @pytest.mark.parametrize("model", [LDA(shrinkage=0.1), QDA(shrinkage=0.1), QDA(reg_param=0.1)])
 def test_regularisation_that_swamps_a_column_warns(model):
     X, y, _ = correlated(3)
-    with pytest.warns(DataWarning, match="swamps .* such as column 0"):
+    with pytest.warns(DataWarning, match="swamps 'x0'"):
         model.fit(X * UNITS, y)
 
 
@@ -170,7 +170,7 @@ def test_least_squares_balances_classes_and_warns_of_a_swamped_column():
     kinds = sc.RidgeClassifier, linear_model.RidgeClassifier
     ours, theirs = (kind(class_weight="balanced").fit(X, y) for kind in kinds)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=1e-9)
-    with pytest.warns(DataWarning, match="alpha swamps 1 column"):
+    with pytest.warns(DataWarning, match="alpha swamps 'x0', whose"):
         ours = sc.RidgeClassifier().fit(X * UNITS + OFFSETS, y)
     np.testing.assert_allclose(ours.coef_, kinds[1]().fit(X * UNITS, y).coef_, rtol=1e-9)
 

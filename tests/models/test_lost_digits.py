@@ -139,7 +139,7 @@ def test_models_of_distance_name_a_column_that_drowns_the_others(model, tmp_path
     X, y = ordinary()
     raw = X * [0.01, 0.1, 10, 1000, 50_000] + [0.05, 0.5, 40, 5000, 200_000]
     for rows in as_dataset(raw, y), sc.write_dataset(tmp_path / "raw.zarr", raw, y):
-        with pytest.warns(sc.DataWarning, match=r"column 4 .*StandardScaler"):
+        with pytest.warns(sc.DataWarning, match=r"'x4' .*StandardScaler"):
             model.fit(rows)
     with warnings.catch_warnings(action="error"):
         model.fit(X, y)

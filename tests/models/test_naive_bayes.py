@@ -107,7 +107,7 @@ def test_a_huge_mean_costs_no_accuracy(layout):
 
 def test_a_floor_that_swamps_a_column_warns_and_none_at_all_can_be_refused():
     X, y, _ = rows(2)
-    with pytest.warns(DataWarning, match="var_smoothing swamps 1 column.*column 4"):
+    with pytest.warns(DataWarning, match="var_smoothing swamps 'x4', whose"):
         sc.GaussianNB().fit(X * [1e4, 1, 1, 1, 1e-4], y)
     X[y == 1, 2] = 7
     with pytest.raises(sc.DataError, match=r"Class 1 has no variance in column 2.*var_smoothing"):

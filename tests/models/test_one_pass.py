@@ -16,8 +16,7 @@ import stream_clf as sc
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.recipe import StoredRecipe
 from stream_clf.errors import DataWarning
-from stream_clf.estimators.assembling import model_of
-from stream_clf.estimators.pipelines import fitted_pipeline_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of
 from stream_clf.models.pipeline import FittedPipeline
 from tests.containers import chunk_sizes
 from tests.estimators.test_contract import N_ROWS, assert_same, rows

@@ -325,13 +325,13 @@ def test_units_and_origins_cost_no_accuracy(model):
 def test_a_tiny_column_is_learnt_unless_the_penalty_swamps_it(kind):
     X, y = clean_table()
     rows = X * [0.01, 0.1, 10, 1000, 50000] + [0.05, 0.5, 40, 5000, 200000]
-    with pytest.warns(DataWarning, match="swamps 'x0', whose scale.*Lower alpha"):
+    with pytest.warns(DataWarning, match="swamps 'x0', whose scale.*Weaken it"):
         kind().fit(rows, y)
     with warnings.catch_warnings(action="error"):
         assert kind(alpha=1e-7).fit(rows, y).score(rows, y) > kind().fit(X, y).score(X, y) - 0.005
 
 
-@pytest.mark.filterwarnings("ignore:The penalty swamps")
+@pytest.mark.filterwarnings("ignore:The penalty alpha swamps")
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
 def test_the_penalty_is_in_the_columns_own_units(multi_class):
     X, y = blobs(20_000, 4)

@@ -1,5 +1,6 @@
 """What every model with linear scores shares."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.method import array, immutable
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.stats.moments import Moments, ratio
-from stream_clf.stats.spreads import spreads_of_moments
 
 
 class Coefficients(NamedTuple):
@@ -23,7 +23,7 @@ class Coefficients(NamedTuple):
 class FittedLinear(FittedClassifier):
     """scores = X @ coef.T + intercept"""
 
-    shown: ClassVar[tuple[str, ...]] = ("coef", "intercept")
+    shown: ClassVar[Sequence[str]] = ("coef", "intercept")
 
     coef: Array = array("scores", "features")
     intercept: Array = array("scores")
@@ -43,7 +43,7 @@ class FittedLinear(FittedClassifier):
     def column_spreads(self) -> Array | None:
         """From the summary of a one-pass model, if that holds moments."""
         moments = getattr(summary := getattr(self, "summary", None), "moments", summary)
-        return spreads_of_moments(moments) if isinstance(moments, Moments) else None
+        return moments.spreads() if isinstance(moments, Moments) else None
 
     def class_contrasts(self) -> Array:
         """Each class's coefficients against the rest."""

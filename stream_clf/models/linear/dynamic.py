@@ -4,7 +4,6 @@ import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -78,7 +77,7 @@ class OneClassScorer(Scorer):
 
 @immutable
 class FittedDynamic(FittedLinear):
-    shown: ClassVar[tuple[str, ...]] = ("coef", "intercept", "low", "high")
+    shown = ("low", "high")
 
     low: Array = array("features")
     high: Array = array("features")

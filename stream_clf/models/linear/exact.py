@@ -1,7 +1,6 @@
 """The base of the linear models that a solver takes to their optimum."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -9,18 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import seed_of
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Plan
-from stream_clf.errors import DataWarning
-from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.method import immutable, require_weight
-from stream_clf.models.units import Numbers
+from stream_clf.models.swamping import warn_of_swamped
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import joint_history
 from stream_clf.solvers.problems import Problems
@@ -133,16 +129,9 @@ class ExactMethod(IterativeMethod):
             warn_of_empty_classes(weights[0] == 0, schema)
         elif strategy == "ovr" and not schema.multilabel:
             warn_of_empty_classes(weights[:, 1] == 0, schema)
-        narrow = not schema.sparse or schema.n_features <= _MOST_SCALED_COLUMNS
-        swamped = solutions[0].statistics.over_penalised(1 / self.C) if narrow else []
-        if swamped and not Numbers.of(schema):
-            warnings.warn(
-                f"The penalty swamps {listed([schema.name_of(j) for j in swamped])}, whose scale "
-                "is tiny beside that of other columns. Standardise them "
-                f"({with_option_names('--standardize')}).",
-                DataWarning,
-                stacklevel=2,
-            )
+        if not schema.sparse or schema.n_features <= _MOST_SCALED_COLUMNS:
+            swamped = solutions[0].statistics.over_penalised(1 / self.C)
+            warn_of_swamped("The penalty", schema, swamped)
         coef = np.vstack([solution.theta[1:].T for solution in solutions], dtype=float)
         return {
             "method": self,

@@ -36,14 +36,7 @@ class FittedIterative(FittedLinear):
     If it learnt a table's `Numbers` standardised, it keeps their moments in `numbers`.
     """
 
-    shown: ClassVar[tuple[str, ...]] = (
-        "coef",
-        "intercept",
-        "multi_class",
-        "history",
-        "n_iter",
-        "converged",
-    )
+    shown: ClassVar[Sequence[str]] = ("multi_class", "history", "n_iter", "converged")
 
     multi_class: str
     history: History = field(default_factory=list)
@@ -145,6 +138,8 @@ class IterativeMethod(ClassifierMethod):
     )
     multi_classes: ClassVar[tuple[str, ...]] = ("ovr", "ovo")
     link: ClassVar[str | None] = None
+    # Exact solvers need no centring, and their intercept keeps its standard error so.
+    centres_numbers: ClassVar[bool] = False
 
     max_iter: int = 1000
     fit_intercept: bool = True
@@ -167,9 +162,11 @@ class IterativeMethod(ClassifierMethod):
         return None if numbers is None else (yield from numbers.measure())
 
     def scaling(self, schema: Schema, moments: Moments | None) -> Scaling | None:
-        """Exact solvers need no centring, and their intercept keeps its standard error so."""
-        numbers = Numbers.of(schema)
-        return None if numbers is None or moments is None else numbers.scaling(moments)
+        numbers, centres = Numbers.of(schema), self.centres_numbers and bool(self.fit_intercept)
+        return None if numbers is None or moments is None else numbers.scaling(moments, centres)
+
+    def check_spreads(self, schema: Schema, spreads: Array) -> None:
+        """Warn if the columns' means and deviations do not suit the method."""
 
     def scales_penalty(self, schema: Schema) -> bool:
         """Whether `fit` takes a `ScaledSchema`, which spares it a copy of the rows."""

@@ -31,7 +31,7 @@ if TYPE_CHECKING:  # a model that only predicts starts faster without the solver
 class FittedLikelihood(FittedIterative):
     """The last fields are for `Summary`: an inference for each problem, and the fit's settings."""
 
-    shown = (*FittedIterative.shown, "solver", "duality_gap", "C")
+    shown = ("solver", "duality_gap", "C")
 
     C: float | None = None  # files before version 3 do not say
     solver: str | None = None  # files of version 1 do not say

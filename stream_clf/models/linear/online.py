@@ -12,28 +12,21 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.lanes import count_lanes
-from stream_clf.engine.plan import Plan, summarise
+from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
 from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
-from stream_clf.models.far_values import FarCheck
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod, is_count
-from stream_clf.models.linear.online_checks import (
-    compare_with_constant,
-    has_levelled_off,
-    is_no_gain,
-    may_be_useless,
-    warn_of_swamped_columns,
-    with_scale_check,
-)
+from stream_clf.models.linear.online_checks import check_result
 from stream_clf.models.method import check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
-from stream_clf.models.units import Numbers, Scaling
+from stream_clf.models.swamping import warn_of_dominant
+from stream_clf.models.units import Numbers
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
-from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
+from stream_clf.solvers.online.epochs import Epochs, Online
 from stream_clf.solvers.online.learner import OnlineState
 from stream_clf.solvers.online.learning import GROUP_PROBLEMS
 from stream_clf.solvers.problems import SURE_SCORE, Problems
@@ -47,7 +40,7 @@ _MOST_COPIED_WEIGHTS = 2**20
 class FittedOnline(FittedIterative):
     """With `learner` and `seed`, `partial_fit` continues exactly where the fit stopped."""
 
-    shown = (*FittedIterative.shown, "progressive_loss", "progressive_error")
+    shown = ("progressive_loss", "progressive_error")
 
     learner: OnlineState
     seed: int
@@ -88,6 +81,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
 
     saves = (FittedOnline, OnlineState, FittedIterative, Moments)
     largest_value = 1e300  # large values are never squared
+    centres_numbers = True
     loss: ClassVar[Loss]
     why_unconverged: ClassVar[str] = (
         "the objective was still changing. Raise max_iter, or accept it with tol=None."
@@ -168,11 +162,20 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             n_rows=schema.n_rows,
         )
         if start is None:
-            return (yield from self._fit_afresh(online, schema, checkpoint))
-        self.check_start(start)
-        epochs = yield from online.run(Epochs(start.learner, start.seed, start.history), checkpoint)
+            first = self._first_state(schema)
+        else:
+            self.check_start(start)
+            first = Epochs(start.learner, start.seed, start.history)
+        epochs = yield from online.run(first, checkpoint)
         require_weight(epochs.learner.scalars["weight"].sum(), schema)
-        return self.fitted_from(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
+        if start is not None:
+            return self.fitted_from(start.schema, epochs, first_epoch=epochs.history[start.n_iter])
+        fitted = self.fitted_from(schema, epochs, first_epoch=epochs.history[0])
+        empty = _empty_classes(epochs.learner, problems)
+        warn_of_empty_classes(empty, schema)
+        if empty.any() and np.count_nonzero(~empty) == 1:
+            return fitted
+        return (yield from check_result(fitted, online, epochs))
 
     def measure_numbers(self, schema: Schema, start: object = None) -> Plan[Moments | None]:
         """Of all the rows so far. The learner keeps its weights for standardised numbers."""
@@ -182,12 +185,6 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         if numbers is None or earlier is None:
             return None
         return earlier.merge((yield from numbers.measure()))
-
-    def scaling(self, schema: Schema, moments: Moments | None) -> Scaling | None:
-        numbers = Numbers.of(schema)
-        if numbers is None or moments is None:
-            return None
-        return numbers.scaling(moments, centres=bool(self.fit_intercept))
 
     def check_start(self, start: FittedOnline) -> None:
         kept = bool(len(start.learner.weight_sums)), start.multi_class
@@ -205,36 +202,6 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         if self.parallel or not self.shuffle:
             return 1
         return count_lanes(self.n_lanes, schema.n_rows)
-
-    def _fit_afresh(
-        self, online: Online, schema: Schema, checkpoint: Checkpoint
-    ) -> Plan[FittedOnline]:
-        state = self._first_state(schema)
-        plan = online.run(state, checkpoint)
-        if online.rule.rate and not checkpoint.states:  # or else the first epoch is past
-            plan = with_scale_check(plan, schema, online.order(state))
-        epochs = yield from plan
-        require_weight(epochs.learner.scalars["weight"].sum(), schema)
-        fitted = self.fitted_from(schema, epochs, first_epoch=epochs.history[0])
-        empty = _empty_classes(epochs.learner, online.problems)
-        warn_of_empty_classes(empty, schema)
-        if empty.any() and np.count_nonzero(~empty) == 1:
-            return fitted
-        loss, radius = None, online.rule.radius
-        doubtful = not (fitted.converged or self.tol is None or has_levelled_off(online, epochs))
-        if not online.rule.rate and (doubtful or may_be_useless(online, epochs)):
-            measure = MeanLoss(online.loss, online.problems, *epochs.learner.parameters(radius))
-            loss = measure.mean((yield from summarise(measure, "training loss")))
-        unconverged = doubtful and not has_levelled_off(online, epochs, loss)
-        if (unconverged and online.rule.rate) or is_no_gain(online, epochs.learner, loss):
-            every_column = np.arange(schema.n_features)
-            yield from replace(FarCheck.of(self, schema), numbers=every_column).refuse()
-        if unconverged:
-            fitted.warn_unconverged(f"after max_iter={self.max_iter} epochs {self.why_unconverged}")
-        warn_of_swamped_columns(online, epochs.learner, schema)
-        if loss is not None and compare_with_constant(self.title, online, epochs.learner, loss):
-            return replace(fitted, converged=False)
-        return fitted
 
     def _first_state(self, schema: Schema) -> Epochs:
         seed = self.random_state
@@ -300,6 +267,11 @@ class PerceptronMethod(OnlineMethod):
     def check_settings(self) -> None:
         super().check_settings()
         self._check("eta0", "above 0", lambda rate: 0 < rate < math.inf)
+
+    def check_spreads(self, schema: Schema, spreads: Array) -> None:
+        """Its one step size suits the largest column."""
+        if schema.n_features <= NARROW:
+            warn_of_dominant(self.title, schema, spreads, times=500)
 
     def rule(self) -> Rule:
         return Rule(0.0, float(self.eta0), bool(self.fit_intercept), bool(self.average), math.inf)

@@ -1,45 +1,61 @@
-"""The checks after an online fit: for badly scaled columns, too few epochs or a useless model."""
+"""The checks after an online fit: for too few epochs, swamped columns or a useless model."""
 
 import warnings
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from stream_clf.data.labels.classes import listed
-from stream_clf.data.schema import Schema
-from stream_clf.engine.plan import Plan, alongside
-from stream_clf.engine.row_orders import BUFFER_ROWS, RowOrder
+from stream_clf.engine.plan import Plan, summarise
 from stream_clf.errors import DataWarning
-from stream_clf.flags import with_option_names
-from stream_clf.models.units import Numbers
-from stream_clf.solvers.column_statistics import thinned_statistics
-from stream_clf.solvers.online.column_steps import NARROW, SAMPLE_ROWS
-from stream_clf.solvers.online.epochs import Epochs, Online
+from stream_clf.kernels.rows import Array
+from stream_clf.models.far_values import FarCheck
+from stream_clf.models.linear.iterative import FittedIterative
+from stream_clf.models.swamping import warn_of_swamped
+from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
 from stream_clf.solvers.online.learner import OnlineState
 
-_NO_GAIN = 0.998  # of a constant's loss
-_MUCH_GAIN = 0.05  # of a constant's loss
+F = TypeVar("F", bound=FittedIterative)
+
+_NO_GAIN, _WORSE, _MUCH_GAIN = 0.998, 1.02, 0.05  # as shares of a constant's loss
 _TREND_EPOCHS = 5
 
 
-def with_scale_check(epochs: Plan[Epochs], schema: Schema, order: RowOrder) -> Plan[Epochs]:
-    """Run the epochs. The first, which reads in this order, also serves to compare the columns."""
-    if schema.n_features > NARROW or Numbers.of(schema):
-        return (yield from epochs)
-    thinning = -(-min(schema.n_rows, BUFFER_ROWS) // SAMPLE_ROWS)
-    reducer = thinned_statistics(schema.n_features, thinning)
-    result, statistics = yield from alongside(epochs, lambda _: reducer, order)
-    if (column := statistics.dominant()) is not None:
-        warnings.warn(
-            f"The column {schema.name_of(column)!r} is on a far larger scale than most, which "
-            "leaves the steps too short to learn them. Standardise the columns "
-            f"({with_option_names('--standardize')}).",
-            DataWarning,
-            stacklevel=2,
-        )
-    return result
+def check_result(fitted: F, online: Online, epochs: Epochs) -> Plan[F]:
+    """Give the fit's warnings. A model that is worse than a constant has not converged."""
+    method, schema, is_perceptron = fitted.method, fitted.schema, bool(online.rule.rate)
+    constant, loss = online.constant_loss(epochs.learner), None
+    doubtful = not (fitted.converged or method.tol is None or _has_levelled_off(online, epochs))
+    # The running loss is noisy, and misleads on sorted rows.
+    may_be_useless = epochs.history[-1]["loss"] > _NO_GAIN * constant or not online.shuffle
+    if not is_perceptron and (doubtful or may_be_useless):
+        parameters = epochs.learner.parameters(online.rule.radius)
+        measure = MeanLoss(online.loss, online.problems, *parameters)
+        loss = measure.mean((yield from summarise(measure, "training loss")))
+    unconverged = doubtful and not _has_levelled_off(online, epochs, loss)
+    is_useless = loss is not None and loss > _NO_GAIN * constant > 0
+    if is_useless or (unconverged and is_perceptron):  # a far value in any column may be why
+        check = FarCheck.of(method, schema)
+        yield from replace(check, numbers=np.arange(schema.n_features)).refuse()
+    if unconverged:
+        fitted.warn_unconverged(f"after max_iter={method.max_iter} epochs {method.why_unconverged}")
+    if not epochs.learner.steps.shared:
+        warn_of_swamped("The penalty alpha", schema, _find_swamped(online, epochs.learner))
+    if loss is None or not is_useless:
+        return fitted
+    worse = loss > _WORSE * constant
+    remedy = "Raise alpha or max_iter." if worse else "Lower alpha."
+    warnings.warn(
+        f"{method.title} is {'worse' if worse else 'no better'} than a constant on its training "
+        f"data: its loss is {loss:.4g}, against {constant:.4g}. "
+        + (remedy if online.shuffle else "If the rows are sorted, use shuffle=True."),
+        DataWarning,
+        stacklevel=2,
+    )
+    return replace(fitted, converged=False) if worse else fitted
 
 
-def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) -> bool:
+def _has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) -> bool:
     """Whether an epoch now changes the fit by less than another sample of the rows would.
 
     That is a standard error, and the variance of a row's loss or mistake is about its mean.
@@ -60,47 +76,11 @@ def has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None) 
     return bool(abs(earlier - last) <= _TREND_EPOCHS * error + noise)
 
 
-def warn_of_swamped_columns(online: Online, learner: OnlineState, schema: Schema) -> None:
-    """Warn of useful columns whose scale is so small that the penalty suppresses them."""
-    if learner.steps.shared or Numbers.of(schema):
-        return
+def _find_swamped(online: Online, learner: OnlineState) -> Array:
+    """The useful columns whose scale is so small that the penalty suppresses them."""
     # At the optimum the loss has the slope -alpha w, and a curvature of about the variance / 4.
     alpha, curvatures = online.rule.alpha, learner.steps.deviations**2 / 4
     slopes = alpha * learner.parameters(online.rule.radius)[0]
     gains = np.einsum("jp,jp->j", slopes, slopes) / (2 * len(online.problems))
     small = (curvatures > 0) & (curvatures < min(alpha, 1e-2 * curvatures.max()))
-    swamped = small & (gains > _MUCH_GAIN * online.constant_loss(learner) * curvatures)
-    if names := [schema.name_of(j) for j in np.flatnonzero(swamped).tolist()]:
-        warnings.warn(
-            f"The penalty swamps {listed(names)}, whose scale is tiny beside that of other "
-            "columns. Lower alpha, or standardise the columns "
-            f"({with_option_names('--standardize')}).",
-            DataWarning,
-            stacklevel=2,
-        )
-
-
-def may_be_useless(online: Online, epochs: Epochs) -> bool:
-    """Whether to measure the final loss. The running one is noisy, and misleads on sorted rows."""
-    constant = online.constant_loss(epochs.learner)
-    return epochs.history[-1]["loss"] > _NO_GAIN * constant or not online.shuffle
-
-
-def is_no_gain(online: Online, learner: OnlineState, loss: float | None) -> bool:
-    return loss is not None and loss > _NO_GAIN * online.constant_loss(learner) > 0
-
-
-def compare_with_constant(title: str, online: Online, learner: OnlineState, loss: float) -> bool:
-    """Warn if the training loss is no better than a constant's. Returns whether it is worse."""
-    constant = online.constant_loss(learner)
-    worse = loss > 1.02 * constant > 0
-    if is_no_gain(online, learner, loss):
-        remedy = "Raise alpha or max_iter." if worse else "Lower alpha."
-        warnings.warn(
-            f"{title} is {'worse' if worse else 'no better'} than a constant on its training "
-            f"data: its loss is {loss:.4g}, against {constant:.4g}. "
-            + (remedy if online.shuffle else "If the rows are sorted, use shuffle=True."),
-            DataWarning,
-            stacklevel=2,
-        )
-    return worse
+    return np.flatnonzero(small & (gains > _MUCH_GAIN * online.constant_loss(learner) * curvatures))

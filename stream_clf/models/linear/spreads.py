@@ -1,6 +1,7 @@
 """Samples rows in the first pass of a linear fit, for the mean and deviation of each column."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,10 @@ from stream_clf.data.draws import draws
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Listing, Plan, alongside
 from stream_clf.engine.row_orders import RowOrder, Sample
-from stream_clf.kernels.rows import Rows
+from stream_clf.kernels.columns import take_columns
+from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.linear.iterative import FittedIterative
-from stream_clf.stats.spreads import spreads_of
+from stream_clf.stats.moments import MomentsOf
 
 ENOUGH_ROWS = 2000
 _SEED = 2**41  # differs from the seeds of users' splits
@@ -32,7 +34,26 @@ def with_spreads(
 
     fitted, parts = yield from alongside(plan, sampler, Sample(max(int(1 / share), 1)))
     sample = [rows for rows in parts if rows.shape[0]]
-    return replace(fitted, spreads=spreads_of(sample) if sample else earlier)
+    if not sample:
+        return replace(fitted, spreads=earlier)
+    spreads = spreads_of(sample)
+    if start is None:
+        fitted.method.check_spreads(schema, spreads)
+    return replace(fitted, spreads=spreads)
+
+
+def spreads_of(parts: Sequence[Rows]) -> Array:
+    """Like `Moments.spreads`. Only the columns that occur take room on the way."""
+    spreads = np.zeros((2, parts[0].shape[1]))
+    used = np.zeros(spreads.shape[1], bool)
+    for rows in parts:
+        used[rows.indices if isinstance(rows, Csr) else slice(None)] = True
+    columns = np.flatnonzero(used)
+    reducer, chunks = MomentsOf(len(columns)), (Chunk(take_columns(x, columns)) for x in parts)
+    with np.errstate(all="ignore"):
+        moments = functools.reduce(reducer.add, chunks, reducer.start())
+        spreads[:, columns] = np.nan_to_num(moments.spreads())
+    return spreads
 
 
 def _thinned(share: float, chunk: Chunk) -> Rows:

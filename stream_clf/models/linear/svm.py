@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @immutable
 class FittedSvm(FittedIterative):
-    shown = (*FittedIterative.shown, "solver", "margin", "support", "duality_gap", "C")
+    shown = ("solver", "margin", "support", "duality_gap", "C")
 
     C: float | None = None  # files before version 3 do not say
     solver: str | None = None  # files of version 1 do not say

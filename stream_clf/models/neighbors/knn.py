@@ -8,16 +8,16 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.loader import Loader
-from stream_clf.engine.plan import Pass, Plan, summarise
+from stream_clf.engine.plan import Pass, Plan, Summing, summarise
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.far_values import FarCheck, run_on
 from stream_clf.models.method import check_part, immutable, require_weight
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
-from stream_clf.models.one_pass.columns import warn_of_dominant_column
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.steps.base import values_per_row
+from stream_clf.models.swamping import warn_of_dominant
 from stream_clf.models.units import Numbers, check_scales
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import MomentsOf
@@ -78,7 +78,7 @@ class NeighborsMethod(ClassifierMethod):
         return Footprint(model=int(schema.n_rows * (schema.row_bytes + 8)))
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedNeighbors]:
-        held = yield Pass(HeldRows(), "copy rows")
+        held = yield Pass(Summing(HeldRows.of, HeldRows()), "copy rows")
         require_weight(len(held.blocks), schema)  # it holds only rows with weight
         return self._fitted(schema, held, held.parts())
 
@@ -113,7 +113,7 @@ class NeighborsMethod(ClassifierMethod):
         elif reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
             some = parts[:: -(-len(parts) // _CHECKED_PARTS)]
             moments = run_on(check.applied(summarise(reducer, "scales")), some)
-            warn_of_dominant_column(self.title, schema, moments)
+            warn_of_dominant(self.title, schema, moments.spreads(centred=True))
         return FittedNeighbors(
             method=self,
             schema=schema,

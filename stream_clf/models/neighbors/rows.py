@@ -24,18 +24,15 @@ _VALUE_TYPES = np.uint8, np.float32, np.float64
 
 @dataclass(frozen=True)
 class HeldRows:
-    """Copies of the rows of positive weight, as plain arrays. It is its own reducer."""
+    """Copies of the rows of positive weight, as plain arrays."""
 
     blocks: tuple[Any, ...] = ()
 
-    def start(self) -> "HeldRows":
-        return HeldRows()
-
-    def add(self, summary: "HeldRows", chunk: Chunk) -> "HeldRows":
+    @classmethod
+    def of(cls, chunk: Chunk) -> "HeldRows":
         kept = chunk.take(np.flatnonzero(chunk.row_weights))
         rows = tuple(kept.rows) if isinstance(kept.rows, Csr) else kept.rows
-        block = rows, kept.labels, kept.weights, kept.ids
-        return summary.merge(HeldRows((block,))) if kept.n_rows else summary
+        return cls(((rows, kept.labels, kept.weights, kept.ids),) if kept.n_rows else ())
 
     def merge(self, other: "HeldRows") -> "HeldRows":
         return HeldRows(self.blocks + other.blocks)

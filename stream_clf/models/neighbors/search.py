@@ -56,19 +56,15 @@ class Search:
 
     def _nearest(self, queries: Rows) -> Array:
         SizeCheck().check(queries)
-        queries, slack = (
-            self._scaled(Chunk(queries)).rows,
-            0.0 if self.scales is None else _ROUNDING,
-        )
+        queries = self._scaled(Chunk(queries)).rows
+        slack = 0.0 if self.scales is None else _ROUNDING
         nearest = np.zeros((queries.shape[0], self.k, 4))
         nearest[..., DISTANCE] = np.inf
         products = _SparseProducts(queries) if isinstance(queries, Csr) else _DenseProducts(queries)
         for part in self.parts:
             chunk = part.load() if isinstance(part, Loader) else part
-            if (
-                isinstance(chunk.rows, Csr) != self.sparse
-                or chunk.rows.shape[1] != queries.shape[1]
-            ):
+            is_sparse, width = isinstance(chunk.rows, Csr), chunk.rows.shape[1]
+            if is_sparse != self.sparse or width != queries.shape[1]:
                 raise DataError("This model's training rows have other columns than it. Fit again.")
             if chunk.weights is not None and not chunk.weights.all():
                 chunk = chunk.take(np.flatnonzero(chunk.weights))
@@ -125,11 +121,8 @@ class _SparseProducts:
 
     def tiles(self, rows: Any) -> Iterator[tuple[int, int, Array, Array, Array]]:
         transposed: Any = frozen(as_rows(to_matrix(rows).T))
-        bounds, n_rows, n_queries = (
-            _norm_bounds(rows, np.float64),
-            rows.shape[0],
-            len(self._norm_bounds),
-        )
+        n_rows, n_queries = rows.shape[0], len(self._norm_bounds)
+        bounds = _norm_bounds(rows, np.float64)
         step = max(1, 64 * _TILE_ROWS // max(n_rows, 1))
         for query in range(0, n_queries, step):
             dots = np.zeros((min(step, n_queries - query), n_rows))

@@ -40,6 +40,12 @@ class Underdetermined(DataError):
     """The rows so far do not determine the model. More rows might."""
 
 
+def column_name(schema: Schema, column: int) -> str:
+    """The column as a message names it."""
+    unnamed = schema.feature_names is None
+    return f"column {column} (counted from 0)" if unnamed else repr(schema.name_of(column))
+
+
 @immutable
 class FittedOnePass(FittedClassifier):
     """The summary is never changed in place. `summarised_with` has the settings that shaped it."""

@@ -10,15 +10,15 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod, SizedReducer, Unready
-from stream_clf.models.one_pass.columns import warn_of_dominant_column
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.models.swamping import warn_of_dominant
 from stream_clf.models.units import scales_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
 
 @immutable
 class FittedCentroid(FittedOnePass, FittedLinear):
-    shown = ("coef", "intercept", "centroids", "class_prior", "within_class_std_dev")
+    shown = ("centroids", "class_prior", "within_class_std_dev")
 
     centroids: Array
     class_prior: Array
@@ -67,7 +67,7 @@ class CentroidMethod(OnePassMethod):
             spread = np.sign(spread) * np.maximum(np.abs(spread) - cuts, 0.0)
         if np.allclose(priors[present], 1 / present.sum()):
             coef, offsets = spread / scales**2, log_of(present.astype(float))
-            warn_of_dominant_column(self.title, summarised.schema, moments)
+            warn_of_dominant(self.title, summarised.schema, moments.spreads(centred=True))
         else:
             coef, offsets = spread / np.where(variances > 0, variances, scales**2), log_of(priors)
         return FittedCentroid(

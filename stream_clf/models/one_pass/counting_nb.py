@@ -1,5 +1,6 @@
 """Naive Bayes for counts: multinomial, Bernoulli and complement. Each is a linear model."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,9 +25,7 @@ _LOG_ZERO = -1e5
 
 @immutable
 class FittedCounts(FittedOnePass, FittedLinear):
-    shown: ClassVar[tuple[str, ...]] = (
-        "coef",
-        "intercept",
+    shown: ClassVar[Sequence[str]] = (
         "class_count",
         "class_log_prior",
         "feature_count",
@@ -57,7 +56,7 @@ class FittedCounts(FittedOnePass, FittedLinear):
 
 @immutable
 class FittedComplement(FittedCounts):
-    shown = (*FittedCounts.shown, "feature_all")
+    shown = ("feature_all",)
 
     @property
     def feature_all(self) -> Any:

@@ -4,18 +4,15 @@ import contextlib
 import warnings
 from dataclasses import replace
 
-import numpy as np
-
 from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
-from stream_clf.kernels.rows import Array
 from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.covariance import LostDigits
-from stream_clf.stats.scatter import Scatter, ScatterOf
+from stream_clf.stats.scatter import ScatterOf
 
 SWAMPING = 1e4  # shrinkage is meant to mute quiet columns, so only a gross mismatch is reported
 _MOST_COMPARED_COLUMNS = 4000
@@ -66,12 +63,6 @@ class CovarianceMethod(OnePassMethod):
         if schema.n_features > _MOST_COMPARED_COLUMNS:
             return f"It would hold and invert a covariance of {schema.n_features:,} features."
         return None
-
-
-def typical_means(scatter: Scatter) -> Array:
-    """The root mean square of the class means, which sets the size of a column's rounding."""
-    means: Array = np.sqrt(scatter.weights @ scatter.moments.means**2 / scatter.weights.sum())
-    return means
 
 
 def check_shrinkage(value: object) -> None:

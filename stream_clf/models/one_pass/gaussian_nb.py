@@ -12,14 +12,14 @@ from stream_clf.models.method import array, immutable
 from stream_clf.models.one_pass.base import (
     FittedOnePass,
     OnePassMethod,
-    SizedReducer,
     Underdetermined,
     Unready,
+    column_name,
 )
-from stream_clf.models.one_pass.columns import column_name, standardised_gaps, warn_of_swamping
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import DiagonalScorer
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
@@ -48,7 +48,7 @@ class FittedGaussian(FittedOnePass):
         )
 
     def class_contrasts(self) -> Array:
-        return standardised_gaps(self.summary)
+        return np.asarray(self.summary.standardised_gaps())
 
 
 @immutable
@@ -63,7 +63,7 @@ class GaussianMethod(OnePassMethod):
         check_priors("priors", self.priors)
         check_number("var_smoothing", self.var_smoothing)
 
-    def reducer(self, schema: Schema) -> SizedReducer:
+    def reducer(self, schema: Schema) -> MomentsOf:
         return MomentsOf(schema.n_features, len(schema.labels))
 
     def estimate(self, summarised: FittedOnePass) -> FittedGaussian:
@@ -79,7 +79,8 @@ class GaussianMethod(OnePassMethod):
                 f"Class {listed(schema.labels[[label]])} has no variance in "
                 f"{column_name(schema, column)}. Set var_smoothing above 0."
             )
-        warn_of_swamping(schema, moments, "The variance floor var_smoothing", epsilon, 100, 0.0)
+        swamped = find_swamped(moments, epsilon / 100, 0.0)
+        warn_of_swamped("The variance floor var_smoothing", schema, swamped)
         return FittedGaussian(
             **vars(summarised),
             class_prior=priors,

@@ -1,6 +1,5 @@
 """Gaussian classes that share one covariance, and Fisher's projection."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,10 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import check_array, immutable
 from stream_clf.models.one_pass.base import FittedOnePass, Unready
-from stream_clf.models.one_pass.columns import warn_of_swamping
-from stream_clf.models.one_pass.covariance import (
-    SWAMPING,
-    CovarianceMethod,
-    check_shrinkage,
-    typical_means,
-)
+from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, check_shrinkage
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
+from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import EPSILON, RESOLVED, Covariance, oas_amount
 from stream_clf.stats.moments import Moments, ratio
@@ -33,8 +27,6 @@ _LEAST_VARIANCE = 1e-4  # as a share of that between classes
 @immutable
 class FittedLda(FittedOnePass, FittedLinear, FittedStep):
     shown = (
-        "coef",
-        "intercept",
         "means",
         "priors",
         "covariance",
@@ -43,6 +35,7 @@ class FittedLda(FittedOnePass, FittedLinear, FittedStep):
         "scalings",
         "explained_variance_ratio",
     )
+    prefix = "lineardiscriminantanalysis"
 
     means: Array
     priors: Array
@@ -64,9 +57,6 @@ class FittedLda(FittedOnePass, FittedLinear, FittedStep):
 
     def output_schema(self, schema: Schema) -> Schema:
         return with_new_columns(schema, self.width)
-
-    def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
-        return f"lineardiscriminantanalysis{column}"
 
     def digest_items(self) -> tuple[object, ...]:
         return self.scalings, self.xbar
@@ -111,7 +101,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         axes, explained = self._principal_axes(whitened, priors, self._n_components(schema))
         if self.shrinkage != "oas":
             added = shrinkage * np.diag(covariance.matrix).mean()
-            warn_of_swamping(schema, scatter.moments, "shrinkage", added, SWAMPING)
+            warn_of_swamped("shrinkage", schema, find_swamped(scatter.moments, added / SWAMPING))
         return FittedLda(
             **vars(summarised),
             **linear_fields(coef, offsets - coef @ xbar),
@@ -150,7 +140,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         It gets a small share of the variance between them. Too few rows leave such directions by
         chance, so then only single columns count.
         """
-        weights, sizes = scatter.weights, typical_means(scatter)
+        weights, sizes = scatter.weights, scatter.typical_means
         n_classes, total = np.count_nonzero(weights), weights.sum()
         most_rank = n_rows - n_classes if n_rows else np.inf
         whiten, _ = within.whitener(sizes, spread, self.tol, most_rank)

@@ -9,12 +9,12 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, check_part, immutable
-from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
-from stream_clf.models.one_pass.columns import column_name, standardised_gaps, warn_of_swamping
+from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready, column_name
 from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, check_shrinkage
 from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import QuadraticScorer
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import Covariance, oas_amount
 from stream_clf.stats.moments import Moments
@@ -43,7 +43,7 @@ class FittedQda(FittedOnePass):
         )
 
     def class_contrasts(self) -> Array:
-        return standardised_gaps(self.summary.moments)
+        return np.asarray(self.summary.moments.standardised_gaps())
 
     def verify(self) -> None:
         super().verify()
@@ -96,8 +96,9 @@ class QdaMethod(CovarianceMethod):
             offsets[label] -= log_determinant / 2
         if self.shrinkage != "oas":
             within = moments.squares.sum(axis=0).mean() / weights.sum()
-            warn_of_swamping(schema, moments, "shrinkage", amounts.max() * within, SWAMPING)
-        warn_of_swamping(schema, moments, "reg_param", self.reg_param, SWAMPING)
+            swamped = find_swamped(moments, amounts.max() * within / SWAMPING)
+            warn_of_swamped("shrinkage", schema, swamped)
+        warn_of_swamped("reg_param", schema, find_swamped(moments, self.reg_param / SWAMPING))
         return FittedQda(
             **vars(summarised),
             means=means,

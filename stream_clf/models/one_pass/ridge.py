@@ -13,8 +13,8 @@ from stream_clf.models.class_weights import check_class_weight, class_factors
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
-from stream_clf.models.one_pass.columns import warn_of_swamping
-from stream_clf.models.one_pass.covariance import CovarianceMethod, typical_means
+from stream_clf.models.one_pass.covariance import CovarianceMethod
+from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import RESOLVED, Covariance
 from stream_clf.stats.moments import Moments
@@ -76,12 +76,12 @@ class RidgeMethod(CovarianceMethod):
         total = functools.reduce(Covariance.plus, within, Covariance(between.T @ between, between))
         sums, penalty = means * shares[:, None], self.alpha / weights.sum()
         penalties = penalty * scales_of(schema, scatter.moments) ** 2
-        coef = _solve(total, penalties, 2 * sums - sums.sum(axis=0), typical_means(scatter))
+        coef = _solve(total, penalties, 2 * sums - sums.sum(axis=0), scatter.typical_means)
         intercept = 2 * shares - 1 - coef @ centre if self.fit_intercept else np.zeros(len(coef))
         intercept[scatter.weights == 0] = -np.inf
         if len(coef) == 2:  # the two problems mirror each other
             coef, intercept = coef / 2, intercept / 2
-        warn_of_swamping(schema, scatter.moments, "The penalty alpha", penalty, 100)
+        warn_of_swamped("The penalty alpha", schema, find_swamped(scatter.moments, penalty / 100))
         return FittedRidge(
             **vars(summarised), **linear_fields(np.ascontiguousarray(coef), intercept)
         )

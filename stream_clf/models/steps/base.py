@@ -25,6 +25,7 @@ class FittedStep(Fitted):
     """A subclass gives its arrays, and its `chunk_map`."""
 
     keeps_columns: ClassVar[bool] = False  # each comes out in its place, only scaled
+    prefix: ClassVar[str] = ""  # of the names of its columns, if each mixes all the old ones
 
     def chunk_map(self) -> Step:
         """The part that tasks need. It shares no array that a user can reach."""
@@ -36,11 +37,13 @@ class FittedStep(Fitted):
         return self.schema.n_features
 
     def output_schema(self, schema: Schema) -> Schema:
+        if self.prefix:
+            return with_new_columns(schema, self.width, self.prefix)
         output: Schema = self.method.output_schema(schema)
         return output
 
     def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
-        return name_in(column)
+        return f"{self.prefix}{column}" if self.prefix else name_in(column)
 
     def digest_items(self) -> tuple[object, ...]:
         """The arrays and settings that fix the map. Do not change them: files hold the digest."""

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +32,7 @@ class FittedNystroem(FittedStep):
     """`values`, `indices` and `indptr` are the landmarks in CSR form, whatever the rows were."""
 
     shown = ("components", "component_indices", "normalization", "gamma")
+    prefix = "nystroem"
 
     component_indices: Array = array("landmarks", dtype=np.int64)
     normalization: Array = array("landmarks", "landmarks")
@@ -54,12 +54,6 @@ class FittedNystroem(FittedStep):
     def chunk_map(self) -> Step:
         kernel = RbfKernel.of(self.components, self.gamma)
         return KernelFeatures(kernel, self.normalization.copy(), self.scales)
-
-    def output_schema(self, schema: Schema) -> Schema:
-        return with_new_columns(schema, self.width, "nystroem")
-
-    def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
-        return f"nystroem{column}"
 
     def digest_items(self) -> tuple[object, ...]:
         items = self.values, self.indices, self.indptr, self.normalization, float(self.gamma)

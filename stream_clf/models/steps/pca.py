@@ -1,7 +1,6 @@
 """The directions of greatest variance, from the eigenvectors of the covariance."""
 
 import numbers
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
-from stream_clf.engine.plan import Pass, Plan, Several, Viewed
+from stream_clf.engine.plan import Pass, Plan, Several, Summing, Viewed
 from stream_clf.errors import DataError
 from stream_clf.features.maps import Project
 from stream_clf.flags import either
@@ -35,6 +34,7 @@ class FittedPca(FittedStep):
         "n_components",
         "n_samples",
     )
+    prefix = "pca"
 
     components: Array = array("components", "features")
     explained_variance: Array = array("components")
@@ -60,20 +60,10 @@ class FittedPca(FittedStep):
             axes *= ratio(varies, np.sqrt(variances))
         return Project(axes, self.mean @ axes)
 
-    def output_schema(self, schema: Schema) -> Schema:
-        return with_new_columns(schema, self.width, "pca")
-
-    def name_out(self, column: int, name_in: Callable[[int], str]) -> str:
-        return f"pca{column}"
-
     def digest_items(self) -> tuple[object, ...]:
         variances = self.explained_variance if self.method.whiten else None
-        return (
-            self.components,
-            self.mean,
-            variances,
-            *([] if self.scales is None else [self.scales]),
-        )
+        items = self.components, self.mean, variances
+        return items if self.scales is None else (*items, self.scales)
 
     def verify(self) -> None:
         super().verify()
@@ -116,7 +106,7 @@ class PcaMethod(StepMethod):
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedPca]:
         from scipy.linalg import eigh
 
-        reducer = Several([Viewed(_scatter_of(schema), _as_one_class), _RowCount()])
+        reducer = Several([Viewed(_scatter_of(schema), _as_one_class), Summing(_count_rows, 0)])
         scatter, n_rows = yield Pass(reducer, "principal components")
         require_weight(scatter.weights[0], schema)
         self._check_count(n_rows, "n_samples")
@@ -168,11 +158,5 @@ def _as_one_class(chunk: Chunk) -> Chunk:
     return replace(chunk, targets=np.zeros(chunk.n_rows, np.int32))
 
 
-class _RowCount:
-    """Counts the rows that have weight."""
-
-    def start(self) -> int:
-        return 0
-
-    def add(self, count: int, chunk: Chunk) -> int:
-        return count + int(np.count_nonzero(chunk.row_weights))
+def _count_rows(chunk: Chunk) -> int:
+    return int(np.count_nonzero(chunk.row_weights))

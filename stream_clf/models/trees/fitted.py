@@ -84,17 +84,13 @@ class FittedTrees(FittedClassifier):
 
     def verify(self) -> None:
         self._verify_binning()
-        forest, (n_splits, n_trees) = (
-            self.forest,
-            map(len, (self.forest.splits, self.forest.starts)),
-        )
-        n_trees -= 1
+        forest = self.forest
+        n_splits, n_trees = len(forest.splits), len(forest.starts) - 1
+        n_leaves = n_splits + n_trees
         check_array("The splits", forest.splits, (n_splits, 4), np.int32)
         check_array("The trees", forest.starts, (n_trees + 1,), np.int64)
-        check_array(
-            "The leaves", forest.values, (len(self.intercept), n_splits + n_trees), np.float32
-        )
-        check_array("The covers", forest.covers, (n_splits + n_trees,), np.float32)
+        check_array("The leaves", forest.values, (len(self.intercept), n_leaves), np.float32)
+        check_array("The covers", forest.covers, (n_leaves,), np.float32)
         sizes = np.diff(forest.starts)
         whole = forest.starts[0] == 0 and forest.starts[-1] == n_splits
         check_part("A tree", whole and ((sizes >= 0) & (sizes < MOST_LEAVES)).all())
@@ -107,11 +103,9 @@ class FittedTrees(FittedClassifier):
         super().verify()
 
     def _verify_binning(self) -> None:
-        for number in self.binning.numbers:
-            check_array(
-                "The cuts", number.cuts, (min(np.size(number.cuts), MOST_CUTS),), np.float64
-            )
-            check_part("A cut", (number.cuts[1:] > number.cuts[:-1]).all())
+        for cuts in (number.cuts for number in self.binning.numbers):
+            check_array("The cuts", cuts, (min(np.size(cuts), MOST_CUTS),), np.float64)
+            check_part("A cut", (cuts[1:] > cuts[:-1]).all())
         check_part("The number of cuts", self.n_cuts == self.binning.n_cuts)
         for own in self.binning.levels:
             check_array("The levels", own.keys, (np.size(own.keys),), np.float64)
