@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.recipe import stored_recipe
+from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location, StorageOptions

@@ -1,10 +1,10 @@
-"""What is known of a whole dataset without reading its rows."""
+"""What is known of a dataset without reading its rows, and which of that later data must share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from stream_clf.data.recipe import StoredRecipe
+from stream_clf.data.recipe import StoredRecipe, stored_recipe
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -102,3 +102,113 @@ class Schema:
     def name_of(self, column: int) -> str:
         """The name of a column; `x0`, `x1`, ... where there are none."""
         return f"x{column}" if self.feature_names is None else self.feature_names[column]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a reader, a store or a model knows of its features. The fields are those of `Schema`."""
+
+    n_features: int
+    multilabel: bool = False
+    feature_names: list[str] | None = None
+    recipe: StoredRecipe | None = None
+    reference_columns: tuple[int, ...] = ()
+    hashed: bool = False
+
+    def to_json(self) -> dict[str, object]:
+        return {**vars(self), "recipe": self.recipe and self.recipe.to_json()}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Columns":
+        recipe, references = stored_recipe(content["recipe"]), tuple(content["reference_columns"])
+        return cls(**{**content, "recipe": recipe, "reference_columns": references})
+
+    @classmethod
+    def of(cls, schema: Schema) -> "Columns":
+        names = None if schema.feature_names is None else list(schema.feature_names)
+        rest = schema.recipe, tuple(schema.reference_columns), schema.hashed
+        return cls(int(schema.n_features), schema.multilabel, names, *rest)
+
+
+def check_same_columns(
+    given: Columns | Schema, known: Columns | Schema, origin: str, other: str, remedy: str
+) -> None:
+    """Refuse the columns of `origin` unless they mean what the `known` ones of `other` do."""
+    _check_recipe(given, known, origin, other, remedy)
+    if given.n_features != known.n_features:
+        raise DataError(
+            f"{origin} has {given.n_features:,} features, and {other} has {known.n_features:,}. "
+            + remedy
+        )
+    if first_renamed(given, known) is not None:
+        raise DataError(
+            f"{origin} has other column names than {other}, or another order of them. {remedy}"
+        )
+
+
+def check_columns(known: Schema, given: Schema, name: str) -> None:
+    """`check_same_columns` for the model `name`, in the words that scikit-learn's checks expect."""
+    origin, remedy = given.origin, with_option_names("Read the raw files again with --like MODEL.")
+    _check_recipe(given, known, origin, f"this {name}'s data", remedy)
+    if given.n_features != known.n_features:
+        raise DataError(
+            f"{origin} has {given.n_features} features, but {name} is expecting "
+            f"{known.n_features} features as input. "
+            + ("Pass the columns that it was fitted on." if given.recipe is None else remedy)
+        )
+    change = _change_by_recipe(given.feature_names, known.recipe) if given.recipe is None else None
+    if change:
+        raise DataError(f"{origin} has the raw columns, and the data of this {name} {change}")
+    if (column := first_renamed(known, given)) is not None:
+        raise DataError(
+            f"Column {column} of {origin} is {given.name_of(column)!r}, where {name} was fitted "
+            f"on {known.name_of(column)!r}. Put the columns in the order of feature_names_in_."
+        )
+
+
+def _check_recipe(
+    given: Columns | Schema, known: Columns | Schema, origin: str, other: str, remedy: str
+) -> None:
+    if fault := other_steps(given.recipe, known.recipe):
+        raise DataError(f"{origin} and {other} {fault}")
+    if not same_recipe(given.recipe, known.recipe):
+        raise DataError(f"{origin} was made with another recipe than {other}. {remedy}")
+
+
+def _change_by_recipe(names: Sequence[str] | None, recipe: StoredRecipe | None) -> str | None:
+    """How a recipe changes the values of raw columns with these names, with the remedy."""
+    if names is None or recipe is None or list(names) != recipe.input_names:
+        return None
+    if recipe.steps:
+        return (
+            f"went through {recipe.step_names}. Read it like the untransformed data (like=) and "
+            "apply the same fitted steps, or keep them with the model in a Pipeline."
+        )
+    if recipe.divide not in (None, 1):
+        return f"was divided by {recipe.divide:g}. Read it with open_dataset(X, like=model)."
+    return None
+
+
+def first_renamed(a: Columns | Schema, b: Columns | Schema) -> int | None:
+    """The first column whose names differ, where both sides have names."""
+    if a.feature_names is None or b.feature_names is None:
+        return None
+    pairs = enumerate(zip(a.feature_names, b.feature_names, strict=True))
+    return next((column for column, (old, new) in pairs if old != new), None)
+
+
+def same_recipe(a: StoredRecipe | None, b: StoredRecipe | None) -> bool:
+    """Arrays have no recipe, so they match any."""
+    return a is None or b is None or a == b
+
+
+def other_steps(a: StoredRecipe | None, b: StoredRecipe | None) -> str | None:
+    """If the feature steps after two recipes differ, the end of a message that says so."""
+    if a is None or b is None or a.steps_digest == b.steps_digest:
+        return None
+    names = a.step_names, b.step_names
+    how = f"{names[0]}, fitted differently" if names[0] == names[1] else "; ".join(names)
+    return (
+        f"went through different feature steps ({how}). Apply the very same fitted steps to both, "
+        "or keep them with the model in a Pipeline."
+    )

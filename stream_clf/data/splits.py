@@ -17,7 +17,6 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from stream_clf.chunk import GROUP, TIME, Chunk
-from stream_clf.data.draws import draws
 from stream_clf.data.groups import role_column, room_for_groups, sum_by_group
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
@@ -34,6 +33,8 @@ _SAMPLED_ROWS = 2**20  # they place a cut to within about 0.05% of the rows
 _MOST_SHARED_GROUPS = 2**20
 _SURELY_ENOUGH_ROWS = 100  # for each fold, so that the chance of an empty one is nil
 _INNER_SEED = 2**40
+# Solvers and synthetic data use small seeds. With the same seed, a split would depend on the label.
+_SEED_MULTIPLIER = 0x9E3779B97F4A7C15
 _KINDS = {
     "random": "at random",
     "group": "by group, with each group on one side",
@@ -42,6 +43,11 @@ _KINDS = {
     "time and group": "by time and group, testing on later rows of other groups",
     "order and group": "by order and group, testing on later rows of other groups",
 }
+
+
+def draws(ids: Array, random_state: int) -> Array:
+    """A number in [0, 1) for each row, from its number and a user's seed alone."""
+    return uniform(ids, int(random_state) * _SEED_MULTIPLIER)
 
 
 def describe_split(kind: str, n_left_out: int | Sequence[int]) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from stream_clf.chunk import Chunk
-from stream_clf.data.columns import check_columns
+from stream_clf.data.schema import check_columns
 from stream_clf.errors import DataError
 from stream_clf.estimators.conversion import fitted_of, ready_fitted_of
 from stream_clf.estimators.rows import takes_missing

@@ -13,7 +13,6 @@ import numpy as np
 
 from stream_clf.arguments import expand_patterns
 from stream_clf.data.arrays import as_dataset, with_labels
-from stream_clf.data.columns import Columns
 from stream_clf.data.dask_frames import can_join, with_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import (
@@ -28,6 +27,7 @@ from stream_clf.data.frames import (
     text_names,
 )
 from stream_clf.data.partitioned import DeferredDataset, Partitioned
+from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.features.encoding.recipe import MISSING, table_recipe
 from stream_clf.models.method import Fitted

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.data.labels.classes import NUMBER
 from stream_clf.data.recipe import DENSE, INDEXED, TABLE, StoredRecipe
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.exporting.graph import Budget, Node, Value, apply, clip, find, one_hot, take
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
-from stream_clf.features.encoding.dates import DAY
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number
-from stream_clf.features.encoding.kinds.date import TREND_LIMITS
+from stream_clf.features.encoding.kinds.date import DAY, TREND_LIMITS
 from stream_clf.features.encoding.recipe import Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross

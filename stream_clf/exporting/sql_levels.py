@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.data.labels.classes import NUMBER
 from stream_clf.exporting.dialects import Dialect
 from stream_clf.exporting.graph import Node
 

@@ -4,11 +4,10 @@ import importlib
 from dataclasses import replace
 from typing import Any
 
-from stream_clf.data.columns import check_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes, with_label_view
 from stream_clf.data.labels.classes import plain_labels, union
-from stream_clf.data.schema import Schema
+from stream_clf.data.schema import Schema, check_columns
 from stream_clf.engine.plan import Plan
 from stream_clf.location import Location, PathLike
 from stream_clf.models.class_weights import with_class_weights

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.schema import Schema
+from stream_clf.data.schema import Columns, Schema
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.models.calibration import FittedPlatt, calibrated

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from stream_clf.data.labels.spelling import meaning
+from stream_clf.data.labels.classes import meaning
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan, alongside
 from stream_clf.engine.row_orders import AnyOrder

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from stream_clf.chunk import Chunk, as_rows, frozen
-from stream_clf.data.draws import draws
 from stream_clf.data.schema import InputColumn, Schema
+from stream_clf.data.splits import draws
 from stream_clf.engine.plan import Listing, Plan, alongside
 from stream_clf.engine.row_orders import RowOrder, Sample
 from stream_clf.kernels.compiler import exact_kernel

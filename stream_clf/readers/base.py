@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from stream_clf.chunk import Chunk, checked
-from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
 from stream_clf.data.recipe import DENSE, HASHED, INDEXED, TABLE, StoredRecipe
-from stream_clf.data.schema import InputColumn
+from stream_clf.data.schema import Columns, InputColumn
 from stream_clf.engine.config import settings
 from stream_clf.engine.mapping import map_on_threads
 from stream_clf.engine.stop import Stop

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
-from stream_clf.data.columns import Columns
+from stream_clf.data.schema import Columns
 from stream_clf.engine.stop import Stop
 from stream_clf.readers import registry
 from stream_clf.readers.base import FIRST_ROWS, Reader, Streaming

@@ -15,7 +15,7 @@ from stream_clf.flags import with_option_names
 from stream_clf.readers.options import ReadOptions, flag, options_of
 
 if TYPE_CHECKING:
-    from stream_clf.data.columns import Columns
+    from stream_clf.data.schema import Columns
     from stream_clf.readers.base import Reader
     from stream_clf.readers.rawfile import RawFile
 

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from stream_clf.chunk import Chunk, concatenated
-from stream_clf.data.columns import check_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
-from stream_clf.data.schema import Schema
+from stream_clf.data.schema import Schema, check_columns
 from stream_clf.display import MOST_LISTED, Result, Table, frame, json_data, note_unlisted
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Listed, Pass, Plan, immediately

@@ -12,11 +12,11 @@ from typing import Self
 import numpy as np
 
 from stream_clf.chunk import GROUP, TIME
-from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import is_dask_frame
 from stream_clf.data.labels.classes import positions, recode, union
 from stream_clf.data.loaders import in_memory
+from stream_clf.data.schema import Columns, check_same_columns
 from stream_clf.engine.budget import holding_allowance
 from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError

@@ -9,7 +9,7 @@ import os
 import uuid
 from dataclasses import dataclass
 
-from stream_clf.data.columns import Columns
+from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError
 from stream_clf.location import Location, make_parent
 from stream_clf.store.parts import Part

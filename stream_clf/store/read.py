@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from stream_clf.arguments import match_names
-from stream_clf.data.columns import Columns, check_same_columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import union
 from stream_clf.data.labels.mapping import relabelled
-from stream_clf.data.schema import Schema
+from stream_clf.data.schema import Columns, Schema, check_same_columns
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.recipe import input_columns

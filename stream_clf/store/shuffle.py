@@ -17,7 +17,7 @@ import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, concatenated
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.draws import draws
+from stream_clf.data.splits import draws
 from stream_clf.engine.config import settings
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.mapping import map_in_order

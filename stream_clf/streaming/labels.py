@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_clf.data.labels.classes import listed, plain_labels, positions, union
-from stream_clf.data.labels.spelling import label_type, typed
+from stream_clf.data.labels.classes import label_type, listed, plain_labels, positions, typed, union
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array

@@ -9,11 +9,10 @@ import numpy as np
 
 from stream_clf.arguments import check_that
 from stream_clf.chunk import CHUNK_BYTES, MAX_FEATURES, Chunk, concatenated
-from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import Recode, positions
 from stream_clf.data.loaders import in_memory
-from stream_clf.data.schema import InputColumn, Schema
+from stream_clf.data.schema import Columns, InputColumn, Schema
 from stream_clf.engine.budget import model_allowance, require
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.features.encoding.recipe import input_columns

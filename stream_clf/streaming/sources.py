@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from stream_clf.data.columns import Columns
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.schema import Columns
 from stream_clf.engine.stop import Stopped
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.location import Location, StorageOptions

@@ -8,8 +8,8 @@ import zarr
 
 import stream_clf as sc
 from stream_clf.chunk import Chunk
-from stream_clf.data.columns import Columns
 from stream_clf.data.recipe import StoredRecipe
+from stream_clf.data.schema import Columns
 from stream_clf.location import Location
 from stream_clf.store.copying import StoreWriter
 from stream_clf.store.read import open_store

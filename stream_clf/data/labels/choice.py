@@ -9,8 +9,7 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import Recode, as_indicator, listed, positions, union
-from stream_clf.data.labels.spelling import meaning
+from stream_clf.data.labels.classes import Recode, as_indicator, listed, meaning, positions, union
 from stream_clf.data.loaders import filtered
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import Recode, distinct, plain_labels, recode
-from stream_clf.data.labels.spelling import whole_number
+from stream_clf.data.labels.classes import Recode, distinct, plain_labels, recode, whole_number
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 

@@ -1,23 +1,22 @@
-"""Some rows of a table as Arrow arrays, and their cells as numbers, strings or levels."""
+"""Some rows of a table as Arrow arrays, their cells as strings or levels, and their times.
 
-import contextlib
-import re
+Each type of time has one canonical form. A duration is a number of seconds. A time of day, and an
+instant that serves as a level, a group or a label, is its shortest text in ISO 8601, as a CSV file
+would have it. A period is its first instant.
+"""
+
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.data.labels.spelling import NUMBER, LabelError, LabelParser
 from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding import numbers
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.wording import shown
 
 STRING = pa.large_string()
 # Text in which the format fixes the decimal point, as JSON does for numbers among strings.
@@ -27,6 +26,7 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"
 NOT_UTF8 = (
     "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 )
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 SPARK_FIELDS = "type", "size", "indices", "values"
 
 
@@ -62,20 +62,15 @@ class Batch:
         return len(self.places)
 
     def slice(self, start: int, stop: int) -> "Batch":
-        return replace(
-            self,
-            columns={name: cells[start:stop] for name, cells in self.columns.items()},
-            kept={name: cells[start:stop] for name, cells in self.kept.items()},
-            places=self.places[start:stop],
-        )
+        return self._with_rows(lambda cells: cells[start:stop], self.places[start:stop])
 
     def where(self, wanted: Array) -> "Batch":
-        return replace(
-            self,
-            columns={name: cells.filter(wanted) for name, cells in self.columns.items()},
-            kept={name: cells.filter(wanted) for name, cells in self.kept.items()},
-            places=self.places[wanted],
-        )
+        return self._with_rows(lambda cells: cells.filter(wanted), self.places[wanted])
+
+    def _with_rows(self, select: Callable[[pa.Array], pa.Array], places: Array) -> "Batch":
+        columns = {name: select(cells) for name, cells in self.columns.items()}
+        kept = {name: select(cells) for name, cells in self.kept.items()}
+        return replace(self, columns=columns, kept=kept, places=places)
 
     def error(self, name: str, rows: Array, fault: str) -> RowError:
         """The error for a column. `rows` flags the rows that have the fault."""
@@ -94,31 +89,6 @@ class Batch:
             return texts
         return pc.if_else(is_missing(texts, missing), pa.scalar(None, STRING), texts)
 
-    def numbers(self, name: str, missing: Sequence[str]) -> Array:
-        """float64, with NaN for what is missing. Text and infinity are errors."""
-        return self.amounts(name, missing, None, "")[0]
-
-    def amounts(
-        self, name: str, missing: Sequence[str], mark: str | None, unit: str
-    ) -> tuple[Array, str]:
-        """The `numbers` and their unit, given the decimal `mark` and the `unit` of earlier rows."""
-        cells = self.columns[name]
-        if unit == numbers.PERCENT or not (
-            is_numeric(cells.type) or pa.types.is_boolean(cells.type)
-        ):
-            cells, unit = self._parse_amounts(name, missing, mark, unit)
-        if pa.types.is_decimal(cells.type):  # through text, which rounds correctly
-            cells = cells.cast(STRING)
-        values: Array = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        if (infinite := np.isinf(values)).any():
-            fault = "the number is infinite. Replace it, or leave the cell empty."
-            raise self.error(name, infinite, fault)
-        # A marker such as -999 is missing in every spelling, and in typed columns too.
-        codes = [float(marker) for marker in missing if re.fullmatch(NUMBER, marker)]
-        if codes:
-            values = np.where(np.isin(values, codes), np.nan, values)
-        return values, unit
-
     def spellings(self, name: str) -> tuple[pa.Array, Array]:
         """Trimmed, composed (NFC) values, and the one of each row. Values may repeat."""
         encoded = self.strings(name).dictionary_encode()
@@ -133,14 +103,6 @@ class Batch:
             return _crossed(*(self.levels(column, missing) for column in self.crosses[name]))
         values, codes = self.spellings(name)
         return as_levels(values, missing), codes
-
-    def labels(self, name: str, spelling: LabelParser) -> tuple[list[Any], Array]:
-        """Labels, which may repeat, and the position among them of each row's label."""
-        values, codes = self.spellings(name)
-        try:
-            return spelling.labels(values.to_pylist()), codes
-        except LabelError as error:
-            raise self.error(name, codes == error.position, str(error)) from None
 
     def extras(self) -> dict[str, Array]:
         """The kept columns: typed numbers as they are, and all else as the text it was."""
@@ -173,51 +135,14 @@ class Batch:
                 f"nor UTF-8 text. Leave it out with {with_option_names('--drop')}."
             ) from None
 
-    def _parse_amounts(
-        self, name: str, missing: Sequence[str], mark: str | None, unit: str
-    ) -> tuple[pa.Array, str]:
-        cells = self.trimmed(name, missing)
-        mark, needs_sign = self.decimal or mark, unit == numbers.PERCENT
-        if self.columns[name].type == DECIMAL_POINT_STRING:
-            mark = "."
-        if not needs_sign:
-            with contextlib.suppress(pa.ArrowInvalid):
-                return numbers.parse_plain(cells, mark or "."), unit
-        encoded = cells.dictionary_encode()
-        texts = encoded.dictionary
-
-        def check(bad: pa.Array, fault: Callable[[str], str]) -> None:
-            if bad.true_count:
-                rows = np.asarray(bad.take(encoded.indices).fill_null(False))
-                text = cells[int(np.argmax(rows))].as_py()
-                remedy = with_option_names("train with --categorical, --text or --drop for it")
-                words = f"{shown(text)} {fault(text)}. If the column is not numeric, {remedy}."
-                raise self.error(name, rows, words)
-
-        values = numbers.parse_formatted(texts, mark)
-        check(values.is_null(), lambda text: numbers.fault_of(text, mark))
-        units = numbers.units(texts)
-        signs = [unit for unit in units.unique().to_pylist() if unit]
-        # A currency sign may be left out, but 0.12 among percentages could be 12%.
-        unit = unit or next((sign for sign in signs if sign != numbers.PERCENT), "")
-        other = pc.not_equal(units, unit)
-        if not needs_sign:
-            other = pc.and_(other, pc.not_equal(units, ""))
-        others = f"are in {unit}" if unit else "have no unit"
-        check(
-            pc.and_(other, pc.not_equal(values, 0)),
-            lambda _: f"is not in the unit of the other numbers, which {others}. Write all in one",
-        )
-        return values.take(encoded.indices), unit
-
 
 def is_missing(texts: pa.Array, missing: Sequence[str]) -> pa.Array:
     return pc.is_in(texts, pa.array(["", *missing], STRING))
 
 
-def markers_in(texts: pa.Array, missing: Sequence[str]) -> frozenset[str]:
+def markers_in(texts: pa.Array, missing: Sequence[str]) -> Counter[str]:
     """How the missing cells are spelled."""
-    return frozenset(texts.filter(is_missing(texts, missing)).to_pylist())
+    return Counter(texts.filter(is_missing(texts, missing)).to_pylist())
 
 
 def as_levels(values: pa.Array, missing: Sequence[str]) -> pa.Array:
@@ -273,13 +198,6 @@ def string_buffers(strings: pa.Array) -> tuple[Array, Array]:
     return letters, ends
 
 
-def lower_ascii(strings: pa.Array) -> pa.Array:
-    """Arrow garbles an array that is no slice but starts within its bytes, as a cast slice does."""
-    if not strings.offset and len(strings) and string_buffers(strings)[1][0]:
-        strings = pa.concat_arrays([strings])
-    return pc.ascii_lower(strings)
-
-
 def is_list(kind: pa.DataType) -> bool:
     return hasattr(kind, "value_field")
 
@@ -289,3 +207,53 @@ def is_vector(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return {field.name for field in kind} == {*SPARK_FIELDS}
     return is_list(kind) and (is_numeric(kind.value_type) or pa.types.is_boolean(kind.value_type))
+
+
+def is_dated(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def seconds_of(cells: pa.Array) -> Array:
+    """Of instants or durations. The fraction is divided apart, so that every unit rounds alike."""
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    per_second = _PER_SECOND[cells.type.unit]
+    whole, rest = np.divmod(cells.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
+    absent = cells.is_null().to_numpy(zero_copy_only=False)
+    return np.where(absent, np.nan, whole + rest / per_second)
+
+
+def make_canonical(batch: Batch, names: Collection[str]) -> Batch:
+    """The batch, with these columns in their canonical forms."""
+    changed = {
+        name: _canonical_form(batch.columns[name]) for name in names if name in batch.columns
+    }
+    return replace(batch, columns={**batch.columns, **changed}) if changed else batch
+
+
+def canonical_columns(head: Batch, as_levels: Collection[str]) -> list[str]:
+    """The columns that need it. Instants that are not read `as_levels` become seconds anyway."""
+    return [
+        name
+        for name, cells in head.columns.items()
+        if (_is_period(cells.type) or pa.types.is_temporal(cells.type))
+        and (name in as_levels or not is_dated(cells.type))
+    ]
+
+
+def _is_period(arrow_type: pa.DataType) -> bool:
+    return getattr(arrow_type, "extension_name", None) == "pandas.period"
+
+
+def _canonical_form(cells: pa.Array) -> pa.Array:
+    if _is_period(cells.type):
+        cells = pa.array(cells.to_pandas().dt.to_timestamp())
+    if pa.types.is_duration(cells.type):
+        return pa.array(seconds_of(cells), from_pandas=True)
+    if pa.types.is_timestamp(cells.type):
+        cells = cells.cast(pa.timestamp(cells.type.unit))
+    elif not pa.types.is_time(cells.type):
+        return cells
+    distinct = cells.dictionary_encode()
+    texts = pc.replace_substring_regex(distinct.dictionary.cast(STRING), r"(\.\d*?)0+$", r"\1")
+    return pc.replace_substring_regex(texts, r"( 00:00:00\.?|\.)$", "").take(distinct.indices)

@@ -9,19 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.chunk import GROUP, TIME, Chunk, index_type
-from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
-from stream_clf.features.encoding.dates import instants, make_canonical
-from stream_clf.features.encoding.kinds.base import Encoding
+from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, make_canonical
+from stream_clf.features.encoding.kinds.base import Column, Encoding, Entries, count_keys
 from stream_clf.features.encoding.kinds.base import Unseen as Unseen
+from stream_clf.features.encoding.kinds.date import instants
+from stream_clf.features.encoding.kinds.number import read_numbers
 from stream_clf.features.encoding.labels import listed_labels, targets_of
-from stream_clf.features.encoding.matrix import Column, Entries, Matrix
 from stream_clf.features.encoding.recipe import Recipe
-from stream_clf.features.encoding.vocabulary import Vocabulary, count_keys, hashed
+from stream_clf.features.encoding.vocabulary import Vocabulary, hashed
 from stream_clf.flags import either, with_option_names
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.addresses import address, prefetch
+from stream_clf.kernels.compiler import kernel
+from stream_clf.kernels.rows import Array, Csr
 from stream_clf.wording import shown
 
 _GROUP_SEED = 0x4BF29CE484222325  # stores hold the hashes of groups, so it must stay
+_AHEAD = np.uint64(16)  # rows
 
 
 class Cells(NamedTuple):
@@ -100,11 +103,57 @@ class Encoder:
                 parts += column.encode(own, range(start, stop), self._encoding, unseen)
         if buckets:
             parts.append(count_keys(np.concatenate(buckets), self._starts[-1]))
-        matrix = Matrix(n_rows, self._width, self._dtype, self._index)
-        return cells.chunk.with_rows(matrix.sparse(parts) if self._sparse else matrix.dense(parts))
+        build = self._sparse_rows if self._sparse else self._dense_rows
+        return cells.chunk.with_rows(build(parts, n_rows))
+
+    def _dense_rows(self, parts: list[Entries | Column], n_rows: int) -> Array:
+        # Filled by column and turned once, which is kinder to the cache than strided writes.
+        dense, all_rows = np.zeros((self._width, n_rows), self._dtype), np.arange(n_rows)
+        for part in parts:
+            if isinstance(part, Entries):
+                dense[part.columns, part.rows] = part.values
+            elif isinstance(part.columns, int):
+                dense[part.columns] = part.values
+            else:
+                dense[part.columns, all_rows] = part.values
+        return np.ascontiguousarray(dense.T)
+
+    def _sparse_rows(self, parts: list[Any], n_rows: int) -> Csr:
+        entries: list[Entries] = []
+        for single, group in itertools.groupby(parts, lambda part: isinstance(part, Column)):
+            if not single:
+                entries += group
+                continue
+            columns = list(group)
+            rows = self._join_columns(columns, n_rows)
+            if len(columns) == len(parts):
+                return rows
+            numbers = np.arange(n_rows).repeat(np.diff(rows.indptr))
+            entries.append(Entries(numbers, rows.indices.astype(int), rows.values.astype(float)))
+        out = self._empty_rows(n_rows, sum(len(some.rows) for some in entries))
+        for some in entries:
+            out.indptr[1:] += np.bincount(some.rows, minlength=n_rows)
+        cursors = np.cumsum(out.indptr, out=out.indptr).copy()
+        for some in entries:
+            append_entries(*some, cursors, out.indices, out.values)
+        return out
+
+    def _join_columns(self, parts: list[Column], n_rows: int) -> Csr:
+        shape = len(parts), n_rows
+        values, columns = np.empty(shape, self._dtype), np.empty(shape, self._index)
+        for number, part in enumerate(parts):
+            columns[number], values[number] = part
+        out = self._empty_rows(n_rows, values.size + 1)
+        join_columns(columns, values, out)
+        used = slice(out.indptr[-1])
+        return out._replace(values=out.values[used], indices=out.indices[used])
+
+    def _empty_rows(self, n_rows: int, size: int) -> Csr:
+        values, indices = np.empty(size, self._dtype), np.empty(size, self._index)
+        return Csr(values, indices, np.zeros(n_rows + 1, np.int64), self._width)
 
     def _weights(self, batch: Batch, name: str, targets: Array | None) -> Array:
-        weights = batch.numbers(name, self._recipe.missing)
+        weights = read_numbers(batch, name, self._recipe.missing)
         if targets is not None and self._spelling.optional:
             weights = np.where(targets < 0, 0.0, weights)
         if not (usable := weights >= 0).all():
@@ -118,7 +167,7 @@ def _split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
     keys = {}
     if (name := recipe.time) is not None:
         if recipe.time_type == "number":
-            keys[TIME] = batch.numbers(name, recipe.missing)
+            keys[TIME] = read_numbers(batch, name, recipe.missing)
         else:
             keys[TIME] = instants(batch, name, recipe.missing, recipe.date_order)
         _require(batch, name, np.isnan(keys[TIME]), "time")
@@ -141,3 +190,31 @@ def _require(batch: Batch, name: str, absent: Array, option: str) -> None:
                 "--missing ''.", "missing=''."
             )
         raise batch.error(name, absent, fault)
+
+
+@kernel
+def append_entries(
+    rows: Array, columns: Array, values: Array, cursors: Array, indices: Array, data: Array
+) -> None:
+    """Put each entry at the cursor of its CSR row, and move the cursor on."""
+    for k in range(len(rows)):
+        at = cursors[rows[k]]
+        indices[at] = columns[k]
+        data[at] = values[k]
+        cursors[rows[k]] = at + 1
+
+
+@kernel
+def join_columns(columns: Array, values: Array, out: Csr) -> None:
+    """Row `i` of `out` gets each `values[:, i]` that is not 0, in its one of `columns[:, i]`."""
+    data, indices, indptr, _ = out
+    size = np.uint64(0)
+    for i in range(np.uint64(values.shape[1])):
+        if i % np.uint64(8) == 0:  # there are too many runs for the processor to follow
+            for n in range(np.uint64(len(values))):
+                prefetch(address(values, n, i + _AHEAD), 1)
+                prefetch(address(columns, n, i + _AHEAD), 1)
+        for n in range(np.uint64(len(values))):
+            indices[size], data[size] = columns[n, i], values[n, i]
+            size += np.uint64(values[n, i] != 0.0)
+        indptr[i + np.uint64(1)] = size

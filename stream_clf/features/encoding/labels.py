@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.data.labels.spelling import LabelParser, label_type
+from stream_clf.data.labels.classes import LabelError, LabelParser, label_type
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import (
     MISSING,
@@ -24,14 +24,9 @@ from stream_clf.features.encoding.batch import (
     is_vector,
     markers_in,
 )
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
-from stream_clf.features.encoding.learning.counts import Counts, StringCounter
-from stream_clf.features.encoding.learning.roles import (
-    LEAST_ROWS_TO_WARN,
-    check_markers,
-    find_twins,
-    refuse_total,
-)
+from stream_clf.features.encoding.counts import Counts, StringCounter
+from stream_clf.features.encoding.kinds.base import LEAST_ROWS_TO_WARN, ColumnProfile, Learning
+from stream_clf.features.encoding.kinds.category import check_markers, find_twins, refuse_total
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
@@ -45,7 +40,7 @@ _COMMON = 10  # rows. Beside rarer classes, a class of one row is no surprise
 def listed_labels(batch: Batch, name: str, spelling: LabelParser) -> tuple[list[Any], Array, Array]:
     """Labels, which may repeat. Then for each one in a row, its position among them and the row."""
     if not (spelling.multilabel or is_list(batch.columns[name].type)):
-        return *batch.labels(name, spelling), np.arange(batch.n_rows)
+        return *_parse_labels(batch, name, spelling), np.arange(batch.n_rows)
     lists = _lists(batch, name, spelling)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if not spelling.multilabel and (lengths > 1).any():
@@ -58,10 +53,18 @@ def listed_labels(batch: Batch, name: str, spelling: LabelParser) -> tuple[list[
     items = pa.concat_arrays([items, pa.nulls(absent.sum(), items.type)])
     order = np.argsort(rows, kind="stable")
     flat = replace(batch, columns={name: items.take(order)}, places=batch.places[rows[order]])
-    labels, codes = flat.labels(name, spelling)
+    labels, codes = _parse_labels(flat, name, spelling)
     if is_vector(lists.type):
         _refuse_indicators(batch, name, codes, rows[order])
     return labels, codes, rows[order]
+
+
+def _parse_labels(batch: Batch, name: str, spelling: LabelParser) -> tuple[list[Any], Array]:
+    values, codes = batch.spellings(name)
+    try:
+        return spelling.labels(values.to_pylist()), codes
+    except LabelError as error:
+        raise batch.error(name, codes == error.position, str(error)) from None
 
 
 def first_label_type(head: Batch, name: str, spelling: LabelParser) -> str:
@@ -144,18 +147,18 @@ def _refuse_indicators(batch: Batch, name: str, codes: Array, rows: Array) -> No
 class LabelSummary:
     """How missing labels are spelled, and for each text file the label of its last row."""
 
-    markers: frozenset[str]
+    markers: Counter[str]
     last_labels: dict[str, str]
 
     def merge(self, later: "LabelSummary") -> "LabelSummary":
         self.last_labels.update(later.last_labels)  # a copy for each file would be quadratic
-        return LabelSummary(self.markers | later.markers, self.last_labels)
+        return LabelSummary(self.markers + later.markers, self.last_labels)
 
 
 def profile_labels(batch: Batch, name: str, spelling: LabelParser) -> ColumnProfile:
     labels, codes, _ = listed_labels(batch, name, spelling)
     present = np.array([label is not None for label in labels], bool)
-    markers, last_labels = frozenset[str](), {}
+    markers, last_labels = Counter[str](), {}
     if not present.all():
         markers = markers_in(batch.spellings(name)[0], spelling.missing)
     if name in labels and len(batch.columns) > 1 and len(codes) == batch.n_rows:

@@ -8,8 +8,7 @@ from numbers import Integral, Real
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from stream_clf.data.columns import Columns
-from stream_clf.data.labels.spelling import LabelParser
+from stream_clf.data.labels.classes import LabelParser
 from stream_clf.data.recipe import (
     DENSE,
     HASHED,
@@ -18,11 +17,11 @@ from stream_clf.data.recipe import (
     TABLE,
     StoredRecipe,
 )
-from stream_clf.data.schema import InputColumn
+from stream_clf.data.schema import Columns, InputColumn
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING as MISSING
-from stream_clf.features.encoding.dates import ORDERS
 from stream_clf.features.encoding.inputs import KINDS, Input, Number
+from stream_clf.features.encoding.kinds.date import ORDERS
 
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}

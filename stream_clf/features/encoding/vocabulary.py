@@ -5,13 +5,11 @@ A string is known by a fingerprint of 64 bits. Among a million, another string h
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from stream_clf.features.encoding.batch import STRING, string_buffers
-from stream_clf.features.encoding.matrix import Entries
 from stream_clf.kernels.addresses import word_at
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
@@ -141,36 +139,3 @@ def _hash_strings(data: Array, offsets: Array, seed: int, bits: int, buckets: Ar
             state = (state ^ np.uint64(data[at])) * _FNV_PRIME
         state ^= state >> np.uint64(32)
         buckets[row] = (state * _FIRST) >> np.uint64(64 - bits)
-
-
-class Strings(NamedTuple):
-    """The levels or terms in a column. Occurrence `k` is entry or hash bucket `places[k]`.
-
-    It is in row `rows[k]`, or without `rows` in row `k`. The occurrences at `unknown` are not in
-    the vocabulary: their place is -1, and their strings are `distinct[codes]`.
-    """
-
-    places: Array
-    rows: Array | None = None
-    unknown: Array = np.zeros(0, np.int64)
-    distinct: pa.Array = None
-    codes: Array = np.zeros(0, np.int64)
-
-    def keys(self) -> Array:
-        """The row and the place of each known occurrence, in one integer."""
-        rows = np.arange(len(self.places)) if self.rows is None else self.rows
-        known = self.places >= 0 if len(self.unknown) else slice(None)
-        keys: Array = rows[known].astype(np.int64) << 32
-        keys |= self.places[known]
-        return keys
-
-
-def count_keys(keys: Array, start: int) -> Entries:
-    """How often each row and place occurs. Places are counted from the feature `start`."""
-    keys.sort()
-    first = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=first[1:])
-    runs = np.flatnonzero(first)
-    counts = np.diff(runs, append=len(keys)).astype(np.float64)
-    keys = keys[runs]
-    return Entries(keys >> 32, (keys & 0xFFFFFFFF) + start, counts)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.features.encoding.batch import STRING, lower_ascii, rewritten, string_buffers
+from stream_clf.features.encoding.batch import STRING, rewritten, string_buffers
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
@@ -164,7 +164,7 @@ def terms(texts: pa.Array, rules: TermRules) -> Terms:
         kinds = _all_but_spaces(n_points)
     else:
         kinds = _letters(n_points, rules.composed, bool(rules.unspaced_ngrams))
-    words = _words(lower_ascii(texts) if plain else _lowered(texts), kinds)
+    words = _words(_lower_ascii(texts) if plain else _lowered(texts), kinds)
     if rules.composed and not plain:
         words = words._replace(values=_composed(words.values))
     if rules.char_ngrams:
@@ -275,6 +275,13 @@ def _composed(words: pa.Array) -> pa.Array:
     if composed == text:
         return words
     return pc.split_pattern(pa.array([composed], STRING), "\n").flatten()
+
+
+def _lower_ascii(strings: pa.Array) -> pa.Array:
+    """Arrow garbles an array that is no slice but starts within its bytes, as a cast slice does."""
+    if not strings.offset and len(strings) and string_buffers(strings)[1][0]:
+        strings = pa.concat_arrays([strings])
+    return pc.ascii_lower(strings)
 
 
 def _lowered(texts: pa.Array) -> pa.Array:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk
-from stream_clf.data.draws import draws
 from stream_clf.data.schema import Schema
+from stream_clf.data.splits import draws
 from stream_clf.engine.plan import Listing, Plan, alongside
 from stream_clf.engine.row_orders import RowOrder, Sample
 from stream_clf.kernels.columns import take_columns

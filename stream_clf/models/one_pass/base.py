@@ -9,9 +9,8 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from stream_clf.data.columns import first_renamed, other_steps, same_recipe
 from stream_clf.data.labels.classes import joined, positions
-from stream_clf.data.schema import Schema
+from stream_clf.data.schema import Schema, first_renamed, other_steps, same_recipe
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan, Reducer
 from stream_clf.errors import DataError, DataWarning

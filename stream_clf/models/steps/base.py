@@ -10,9 +10,8 @@ import numpy as np
 import xxhash
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk
-from stream_clf.data.columns import check_columns, first_renamed
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.schema import Schema
+from stream_clf.data.schema import Schema, check_columns, first_renamed
 from stream_clf.engine.loader import Loader, Step
 from stream_clf.models.method import Fitted, Method, immutable
 from stream_clf.models.overflow import SizeCheck

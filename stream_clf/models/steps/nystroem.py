@@ -9,8 +9,8 @@ import numpy as np
 
 from stream_clf.arguments import check_integer, check_that
 from stream_clf.chunk import Chunk, as_rows, checked, to_matrix
-from stream_clf.data.draws import draws
 from stream_clf.data.schema import Schema
+from stream_clf.data.splits import draws
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Pass, Plan, Several

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import union
 from stream_clf.data.recipe import HASHED, INDEXED
+from stream_clf.data.schema import Columns
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError, RowError

@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
-from stream_clf.data.columns import Columns
-from stream_clf.data.labels.classes import union
-from stream_clf.data.labels.spelling import label_type
+from stream_clf.data.labels.classes import label_type, union
+from stream_clf.data.schema import Columns
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import BudgetError, DataError, RowError
 from stream_clf.features.encoding.batch import STRING, Batch

@@ -10,26 +10,29 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import (
+from stream_clf.data.labels.classes import (
     NUMBER,
     LabelParser,
     combined_map,
     label_type,
+    listed,
     whole_number,
 )
 from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.batch import MISSING_LEVEL, Batch, is_list, is_numeric
-from stream_clf.features.encoding.dates import (
+from stream_clf.features.encoding.batch import (
+    MISSING_LEVEL,
+    Batch,
     canonical_columns,
-    instants_by_order,
     is_dated,
+    is_list,
+    is_numeric,
     make_canonical,
 )
 from stream_clf.features.encoding.inputs import KINDS, Input
 from stream_clf.features.encoding.kinds.base import Learning
+from stream_clf.features.encoding.kinds.date import instants_by_order
 from stream_clf.features.encoding.labels import learn_classes, refuse_label_lists
-from stream_clf.features.encoding.learning.passes import Profile, Profiler, Survey, finish_inputs
+from stream_clf.features.encoding.profiling import Profile, Profiler, Survey, finish_inputs
 from stream_clf.features.encoding.recipe import Recipe, sources_of
 from stream_clf.flags import with_option_names
 from stream_clf.readers.base import Reader

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import checked, frozen, index_type
-from stream_clf.data.labels.spelling import NUMBER
+from stream_clf.data.labels.classes import NUMBER
 from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.encoder import Encoder, Unseen
 from stream_clf.features.encoding.inputs import Input

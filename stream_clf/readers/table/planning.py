@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stream_clf.arguments import match_names
-from stream_clf.data.columns import Columns
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.recipe import TABLE
+from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.inputs import Number, Text
 from stream_clf.features.encoding.recipe import MISSING, Recipe

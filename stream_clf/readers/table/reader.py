@@ -12,15 +12,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
-from stream_clf.data.labels.classes import listed
-from stream_clf.data.labels.spelling import LabelParser, combined_map
+from stream_clf.data.labels.classes import LabelParser, combined_map, listed
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import Batch, is_list
 from stream_clf.features.encoding.encoder import Encoder, Unseen
 from stream_clf.features.encoding.labels import first_label_type, labelled_rows
-from stream_clf.features.encoding.learning.passes import Profile, Profiler
+from stream_clf.features.encoding.profiling import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array

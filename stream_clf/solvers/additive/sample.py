@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_clf.chunk import GROUP, Chunk
-from stream_clf.data.draws import draws
+from stream_clf.data.splits import draws
 from stream_clf.kernels.rows import Array, Rows
 
 _SEED = 2**40  # apart from those of users' splits

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from stream_clf.chunk import Chunk, concatenated
-from stream_clf.data.draws import draws
+from stream_clf.data.splits import draws
 from stream_clf.kernels.gradients import add_moments, add_squares
 from stream_clf.kernels.gram import add_gram
 from stream_clf.kernels.rows import Array, Rows

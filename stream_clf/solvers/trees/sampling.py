@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_clf.chunk import GROUP, Chunk, frozen, sliced_rows
-from stream_clf.data.draws import draws
-from stream_clf.data.splits import Split
+from stream_clf.data.splits import Split, draws
 from stream_clf.engine.plan import Listed
 from stream_clf.engine.row_orders import Columns
 from stream_clf.kernels.forest import draw_rows, find_probabilities, find_worth, gather_rows

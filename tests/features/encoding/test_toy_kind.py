@@ -9,8 +9,7 @@ import pytest
 
 import stream_clf as sc
 from stream_clf.features.encoding.inputs import KINDS, Input
-from stream_clf.features.encoding.kinds.base import ColumnProfile
-from stream_clf.features.encoding.matrix import Column
+from stream_clf.features.encoding.kinds.base import Column, ColumnProfile
 from tests.tables import encoded
 
 

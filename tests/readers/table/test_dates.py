@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import stream_clf as sc
-from stream_clf.features.encoding.dates import parsed
+from stream_clf.features.encoding.kinds.date import parsed
 from stream_clf.features.encoding.recipe import Recipe
 from tests.tables import assert_same_rows, encoded, written
 

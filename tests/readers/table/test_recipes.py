@@ -11,7 +11,7 @@ import pytest
 
 import stream_clf as sc
 from stream_clf.api.reading import read
-from stream_clf.data.columns import Columns
+from stream_clf.data.schema import Columns
 from stream_clf.readers.table.csv import blocks
 from tests.tables import assert_same_rows, encoded, mixed_frame, written
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,14 @@ import xxhash
 
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.learning.counts import Counts
-from stream_clf.features.encoding.matrix import Column, Entries
-from stream_clf.features.encoding.vocabulary import Strings, Vocabulary, hashed
+from stream_clf.features.encoding.counts import Counts
+from stream_clf.features.encoding.vocabulary import Vocabulary, hashed
 from stream_clf.features.encoding.words import TermRules
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
+from stream_clf.wording import counted
+
+LEAST_ROWS_TO_WARN = 20
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,54 @@ class ColumnProfile(NamedTuple):
         return counts
 
 
+class Entries(NamedTuple):
+    """Values of a sparse matrix. Within each row the columns rise."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+
+class Column(NamedTuple):
+    """At most one value in each row. Either field may be one for all rows."""
+
+    columns: Array | int
+    values: Array | float
+
+
+class Strings(NamedTuple):
+    """The levels or terms in a column. Occurrence `k` is entry or hash bucket `places[k]`.
+
+    It is in row `rows[k]`, or without `rows` in row `k`. The occurrences at `unknown` are not in
+    the vocabulary: their place is -1, and their strings are `distinct[codes]`.
+    """
+
+    places: Array
+    rows: Array | None = None
+    unknown: Array = np.zeros(0, np.int64)
+    distinct: pa.Array = None
+    codes: Array = np.zeros(0, np.int64)
+
+    def keys(self) -> Array:
+        """The row and the place of each known occurrence, in one integer."""
+        rows = np.arange(len(self.places)) if self.rows is None else self.rows
+        known = self.places >= 0 if len(self.unknown) else slice(None)
+        keys: Array = rows[known].astype(np.int64) << 32
+        keys |= self.places[known]
+        return keys
+
+
+def count_keys(keys: Array, start: int) -> Entries:
+    """How often each row and place occurs. Places are counted from the feature `start`."""
+    keys.sort()
+    first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=first[1:])
+    runs = np.flatnonzero(first)
+    counts = np.diff(runs, append=len(keys)).astype(np.float64)
+    keys = keys[runs]
+    return Entries(keys >> 32, (keys & 0xFFFFFFFF) + start, counts)
+
+
 @dataclass(frozen=True)
 class Encoding:
     """What a recipe says of all its columns, and the vocabularies of those that have strings.
@@ -96,12 +146,12 @@ class Encoding:
     """
 
     missing: Sequence[str]
-    divide: float | None
-    hash_bits: int | None
-    date_order: str | None
-    vocabularies: Mapping[str, Vocabulary]
-    as_written: Collection[str]
-    fills_gaps: bool
+    divide: float | None = None
+    hash_bits: int | None = None
+    date_order: str | None = None
+    vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)
+    as_written: Collection[str] = ()
+    fills_gaps: bool = True
 
     def find_strings(
         self, name: str, distinct: pa.Array, codes: Array, rows: Array | None = None
@@ -132,6 +182,12 @@ class Unseen:
     def count_lines(self, batch: Batch) -> None:
         self.irregular.update({(batch.origin, kind): n for kind, n in batch.irregular.items()})
 
+    def describe_filled(self, name: str, noun: str, filling: str) -> str | None:
+        if not self.filled[name]:
+            return None
+        gaps = counted(self.filled[name], f"missing {noun}")
+        return f"Column {name!r}: {gaps}, where the training data had none, filled with {filling}."
+
     def update(self, later: "Unseen") -> None:
         self.irregular.update(later.irregular)
         self.filled.update(later.filled)
@@ -149,6 +205,7 @@ class Input(ABC):
 
     role: ClassVar[str]
     heading: ClassVar[str | None] = None  # under which one note lists all columns of the kind
+    modelled_as: ClassVar[Literal["number", "category", "text"] | None] = None  # as one column
     has_strings: ClassVar[bool] = False  # whether its features count strings, and can be hashed
     may_hold_delimiters: ClassVar[bool] = False
     # Written only where they are used, so an earlier release refuses just what it would misread.
@@ -268,6 +325,8 @@ class Input(ABC):
 
     def model_columns(self, start: int, stop: int) -> list[InputColumn]:
         """Its features `start:stop`, as models see them. By default each is a number."""
+        if self.modelled_as:
+            return [InputColumn(self.name, self.modelled_as, start, stop)]
         names = enumerate(self.feature_names(), start)
         return [InputColumn(name, "number", at, at + 1, self.name) for at, name in names]
 

@@ -1,42 +1,110 @@
-"""A column of levels, with a feature for each."""
+"""A column of levels, with a feature for each. Any column of text is first counted as one."""
 
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.schema import InputColumn
-from stream_clf.features.encoding.batch import Batch, as_levels, markers_in
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
-from stream_clf.features.encoding.learning.counts import Counts
-from stream_clf.features.encoding.learning.roles import (
+from stream_clf.engine.plan import merge
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import MISSING, MISSING_LEVEL, Batch, as_levels, markers_in
+from stream_clf.features.encoding.counts import Counts
+from stream_clf.features.encoding.kinds.base import (
     LEAST_ROWS_TO_WARN,
-    MANY_LEVELS,
-    CellTypes,
-    check_markers,
-    find_twins,
-    refuse_total,
+    Column,
+    ColumnProfile,
+    Encoding,
+    Input,
+    Learning,
+    Strings,
+    Unseen,
 )
-from stream_clf.features.encoding.matrix import Column
-from stream_clf.features.encoding.vocabulary import Strings
+from stream_clf.features.encoding.kinds.date import are_dates
+from stream_clf.features.encoding.kinds.number import PADDED, are_numbers
+from stream_clf.features.encoding.words import UNSPACED_LETTER
+from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
 
 _RARE = 5  # by default: in a column of many levels, pool the rare
+_MANY_LEVELS = 50  # beyond which the rare ones are pooled
+_FEW_OTHERS, _SOME_OTHERS = 2, 10
+_WORDS_OF_A_TEXT = 4
+_NEARLY_ALL = 0.9
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?")
 
 
-@dataclass(frozen=True)
-class LevelSummary:
+class CellTypes(NamedTuple):
+    """What the cells of a column look like. Missing cells do not count.
+
+    `others` are the alphabetically first values that are neither numbers nor dates. `n_whole`
+    counts the cells of nothing but digits, and `n_padded` those of them with a leading zero.
+    """
+
+    n_cells: int
+    n_numbers: int
+    n_dates: int
+    n_words: int
+    n_whole: int
+    n_padded: int
+    others: tuple[str, ...]
+
+    @classmethod
+    def of(cls, levels: Counts) -> "CellTypes":
+        levels = levels.where(np.asarray(pc.not_equal(levels.values, MISSING_LEVEL)))
+        numeric = np.asarray(are_numbers(levels.values))
+        numbers, rest = levels.where(numeric), levels.where(~numeric)
+        dated = are_dates(rest.values)
+        others = rest.values.filter(~dated).unique()
+        if len(others) > _SOME_OTHERS + 1:
+            others = others.take(pc.bottom_k_unstable(others, _SOME_OTHERS + 1))
+        return cls(
+            int(levels.counts.sum()),
+            int(numbers.counts.sum()),
+            int(rest.counts @ dated),
+            int(levels.counts @ _count_words(levels.values)),
+            _count_matches(numbers, r"^\d+$"),
+            _count_matches(numbers, PADDED),
+            tuple(sorted(others.to_pylist())),
+        )
+
+    def merge(self, later: "CellTypes") -> "CellTypes":
+        others = tuple(sorted({*self.others, *later.others})[: _SOME_OTHERS + 1])
+        return self._make([*merge(self[:-1], later[:-1]), others])
+
+    @property
+    def are_codes(self) -> bool:
+        """Digits such as 01067, which as numbers would lose their zeros."""
+        return self.n_padded > 0 and self.n_whole == self.n_numbers >= self.n_cells / 2
+
+    def role(self, levels: Counts) -> str:
+        """Numbers or dates with a little text among them are numbers or dates with faults."""
+        if not self.n_cells or self.are_codes:
+            return "category"
+        share = max(self.n_numbers, self.n_dates) / self.n_cells
+        many = levels.truncated or len(levels.values) > _MANY_LEVELS
+        if (
+            share >= _NEARLY_ALL
+            or (share >= 0.5 and len(self.others) <= _FEW_OTHERS)
+            or (many and len(self.others) <= _SOME_OTHERS)
+        ):
+            return "number" if self.n_numbers >= self.n_dates else "date"
+        varied = levels.truncated or 2 * len(levels.values) > self.n_cells
+        return "text" if varied and self.n_words >= _WORDS_OF_A_TEXT * self.n_cells else "category"
+
+
+class LevelSummary(NamedTuple):
     """What the cells look like, and how the missing ones are spelled."""
 
     cells: CellTypes
-    markers: frozenset[str]
-
-    def merge(self, later: "LevelSummary") -> "LevelSummary":
-        return LevelSummary(self.cells.merge(later.cells), self.markers | later.markers)
+    markers: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -46,7 +114,7 @@ class Category(Input):
     If it is the `cross` of two columns, its levels are pairs of theirs.
     """
 
-    role = "category"
+    role = modelled_as = "category"
     has_strings = True
     added_keys = ("cross",)
 
@@ -68,7 +136,7 @@ class Category(Input):
 
     def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
         if self.cross:
-            counts, markers = Counts.of(*batch.levels(self.name, missing)), frozenset[str]()
+            counts, markers = Counts.of(*batch.levels(self.name, missing)), Counter[str]()
         else:
             values, codes = batch.spellings(self.name)
             counts = Counts.of(as_levels(values, missing), codes)
@@ -102,7 +170,7 @@ class Category(Input):
         self, counts: Counts, summary: LevelSummary, learning: Learning
     ) -> Self | None:
         name, cells, most = self.name, summary.cells, learning.max_levels
-        many = counts.truncated or len(counts.values) > MANY_LEVELS
+        many = counts.truncated or len(counts.values) > _MANY_LEVELS
         min_count = learning.min_count or (_RARE if many else 1)
         kept = counts.commonest(most, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
@@ -181,9 +249,6 @@ class Category(Input):
     def reference_features(self) -> list[int]:
         return [self.commonest] if self.levels else []
 
-    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
-        return [InputColumn(self.name, "category", start, stop)]
-
     def describe_unseen(self, unseen: Unseen) -> str | None:
         if not unseen.levels[self.name]:
             return None
@@ -234,3 +299,54 @@ def _warn_of_levels(
             f"{n_kept:,} are pooled"
         )
         learning.warn(name, finding, "For more, raise --max-levels or use --hash-bits.")
+
+
+def _count_words(values: pa.Array) -> Array:
+    """Where a script has no spaces, a word has about two letters."""
+    n_words: Array = pc.count_substring(values, " ").to_numpy() + 1
+    if pc.string_is_ascii(values).false_count:
+        n_words += pc.count_substring_regex(values, UNSPACED_LETTER).to_numpy() // 2
+    return n_words
+
+
+def _count_matches(levels: Counts, pattern: str) -> int:
+    return int(levels.counts @ np.asarray(pc.match_substring_regex(levels.values, pattern)))
+
+
+def find_twins(counts: Counts) -> list[str]:
+    """Two values that differ only as typing errors would, if there are any."""
+    seen: dict[str, str] = {}
+    for level in sorted(_few_values(counts)):
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        if seen.setdefault(key, level) != level:
+            return [seen[key], level]
+    return []
+
+
+def _few_values(counts: Counts) -> list[str]:
+    """None of so many that some are bound to look like mistakes."""
+    return [] if counts.truncated or len(counts.values) > 1000 else counts.values.to_pylist()
+
+
+def refuse_total(name: str, counts: Counts, option: str) -> None:
+    """Refuse a row of totals. The `option` confirms that it is data."""
+    for level, n_rows in zip(_few_values(counts), counts.counts, strict=False):
+        if n_rows == 1 and _TOTAL.fullmatch(level):
+            raise DataError(
+                f"Column {name!r} has {shown(level)} in one row. If that row is a sum, remove it. "
+                f"If not, confirm the value with {with_option_names(option)}."
+            )
+
+
+def check_markers(name: str, markers: Counter[str], counts: Counts, learning: Learning) -> None:
+    """NA may be a value. Among codes it is refused, and beside another marker it gets a warning."""
+    if "NA" not in markers or tuple(learning.missing) != MISSING:  # else the user has chosen
+        return
+    none, only = either("--missing ''", "missing=''"), either("--missing NA", "missing='NA'")
+    remedy = f"If it is a value, such as North America, pass {none}. If not, pass {only}."
+    n_codes = pc.match_substring_regex(counts.values, "^[A-Z]{2,5}$").true_count
+    n_answers = pc.match_substring_regex(counts.values, "^(YES|NO|TRUE|FALSE)$").true_count
+    if n_codes > n_answers and 2 * n_codes >= len(counts.values):
+        raise DataError(f"Column {name!r} has 'NA' among other codes. {remedy}")
+    if len(markers) > 1:
+        learning.warn(name, "has 'NA', which is taken as missing", remedy)

@@ -1,7 +1,12 @@
-"""A column of instants, as a trend and parts of the calendar."""
+"""A column of instants, as a trend and parts of the calendar.
 
+An instant is in seconds since 1970. A time without a zone is taken as UTC.
+"""
+
+import contextlib
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -12,28 +17,51 @@ import pyarrow.compute as pc
 
 from stream_clf.data.schema import InputColumn
 from stream_clf.engine.plan import merge
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.dates import (
-    DAY,
-    ORDERS,
-    calendar,
-    instants,
-    instants_by_order,
-    is_dated,
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import Batch, is_dated, seconds_of
+from stream_clf.features.encoding.counts import ExactSum
+from stream_clf.features.encoding.kinds.base import (
+    Column,
+    ColumnProfile,
+    Encoding,
+    Input,
+    Learning,
+    Unseen,
 )
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
 from stream_clf.features.encoding.kinds.number import Number
-from stream_clf.features.encoding.learning.counts import ExactSum
-from stream_clf.features.encoding.matrix import Column
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
-from stream_clf.wording import counted
+from stream_clf.wording import counted, shown
 
 CALENDAR = {"month": range(1, 13), "weekday": range(7), "hour": range(24)}  # Monday is 0
 TREND_LIMITS = -1.0, 2.0  # of a clipped trend: one range of the training dates to either side
-_YEAR = 365.25 * DAY
+DAY = 86_400
+_SECONDS_A_YEAR = 365.25 * DAY
 _ERA = 50 * 365 * DAY  # a lone day this far from all others, like 9999-12-31, is a placeholder
+ORDERS = "dmy", "mdy"  # of the numbers in 03/04/2021
+_ISO = r"\d{4}-\d\d-\d\d"
+_ZONED = r"[T ].*[Z+-]"
+_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
+_MONTH = f"({'|'.join(_MONTHS)})" + r"(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
+_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+_DAY, _YEAR, _REST = r"(\d\d?)(?:st|nd|rd|th)?\.?", r"(\d{4}|\d\d)", r"($|[t ,:]+\d\d?:\d\d)"
+_NUMBERED = rf"{_WEEKDAY}(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}{_REST}"
+# The spellings whose order is certain, and how each becomes year-month-day.
+_SPELLINGS = {
+    rf"{_WEEKDAY}(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_REST}": r"\1-\2-\3\4",
+    rf"{_WEEKDAY}(\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}{_REST}": r"\1-\2-\3\4",
+    rf"{_WEEKDAY}{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}{_REST}": r"\3-\2-\1\4",
+    rf"{_WEEKDAY}{_MONTH}[-/ ]+{_DAY}[-/, ]+{_YEAR}{_REST}": r"\3-\1-\2\4",
+}
+_ANY_SPELLING = "(?i)" + "|".join([f"^{_ISO}", _NUMBERED, *_SPELLINGS])
+_VERSION = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$"  # such as 3.11.14
+_YEAR_FIRST = (
+    r"^(?P<year>\d{4})-(?:(?P<month>\d\d?)|(?P<month_name>[a-z]{3}))-(?P<day>\d\d?)"
+    r"(?:[t ,:]+(?P<hour>\d\d?)"
+    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
+    r"\pZ?(?P<half>[ap]m)? ?"
+    r"(?:z|utc|gmt|(?P<sign>[+-])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)?)?$"
+)
 
 
 class Span(NamedTuple):
@@ -43,26 +71,22 @@ class Span(NamedTuple):
     last: float
     total: ExactSum
 
-    def join(self, other: "Span") -> "Span":
+    def merge(self, other: "Span") -> "Span":
         first, last = min(self.first, other.first), max(self.last, other.last)
         return Span(first, last, merge(self.total, other.total))
 
 
-@dataclass(frozen=True)
-class DateSummary:
+class DateSummary(NamedTuple):
     """The sum of some instants, their span in each era, and their counts by the calendar."""
 
     total: ExactSum
     spans: dict[float, Span]
-    counts: dict[str, Array]
+    counts: list[Array]
 
     @classmethod
     def of(cls, seconds: Array) -> "DateSummary":
         known = seconds[~np.isnan(seconds)]
-        counts = {
-            part: np.bincount(calendar(known, part), minlength=values.stop)
-            for part, values in CALENDAR.items()
-        }
+        counts = [np.bincount(_calendar(known, part), minlength=24) for part in CALENDAR]
         eras, spans = np.floor(known / _ERA), {}
         total = ExactSum(n_missing=len(seconds) - len(known))
         for era in pc.unique(eras).to_pylist():
@@ -72,11 +96,8 @@ class DateSummary:
         return cls(total, spans, counts)
 
     def merge(self, later: "DateSummary") -> "DateSummary":
-        spans = dict(self.spans)
-        for era, span in later.spans.items():
-            spans[era] = spans[era].join(span) if era in spans else span
-        counts = {part: own + later.counts[part] for part, own in self.counts.items()}
-        return DateSummary(merge(self.total, later.total), spans, counts)
+        spans = self.spans | later.spans | _merge_shared(self.spans, later.spans)
+        return DateSummary(merge(self.total, later.total), spans, merge(self.counts, later.counts))
 
     def range_without_placeholders(self) -> tuple[float, float]:
         spans = sorted(self.spans.values())
@@ -89,8 +110,7 @@ class DateSummary:
         return real[0].first, real[-1].last
 
 
-@dataclass(frozen=True)
-class Readings:
+class Readings(NamedTuple):
     """The summary of a column in each order that fits its rows, or under None if any order does."""
 
     by_order: dict[str | None, DateSummary]
@@ -101,8 +121,11 @@ class Readings:
             own = dict.fromkeys(theirs, own[None])
         elif None in theirs:
             theirs = dict.fromkeys(own, theirs[None])
-        both = {order: own[order].merge(theirs[order]) for order in own if order in theirs}
-        return Readings(both or own)  # where they disagree, encoding will name the row
+        return Readings(_merge_shared(own, theirs) or own)  # if none fits, encoding names the row
+
+
+def _merge_shared(own: dict[Any, Any], later: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: merge(summary, later[key]) for key, summary in own.items() if key in later}
 
 
 @dataclass(frozen=True)
@@ -137,7 +160,8 @@ class Date(Input):
         """Centuries since 1900 and the whole calendar, so that a stream can resume anywhere."""
         parts: dict[str, Any] = {part: list(values) for part, values in CALENDAR.items()}
         parts["order"] = learning.date_order
-        return [cls(name, -2_208_988_800.0, 100 * _YEAR, 0.0, True, **parts) for name in samples]
+        origin, century = -2_208_988_800.0, 100 * _SECONDS_A_YEAR
+        return [cls(name, origin, century, 0.0, True, **parts) for name in samples]
 
     def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
         found = instants_by_order(batch, self.name, missing, self.order).items()
@@ -173,10 +197,10 @@ class Date(Input):
     def fit_range(self, dates: DateSummary) -> Self:
         first, last = dates.range_without_placeholders()
         clipped = any(span.first < first or span.last > last for span in dates.spans.values())
-        seen = {part: np.flatnonzero(counts) for part, counts in dates.counts.items()}
-        parts: dict[str, Any] = {p: own.tolist() if len(own) > 1 else [] for p, own in seen.items()}
-        commonest = {p: int(dates.counts[p][own].argmax()) for p, own in parts.items() if own}
-        unit = last - first or _YEAR
+        varied = {p: n for p, n in zip(CALENDAR, dates.counts, strict=True) if n.max() < n.sum()}
+        parts: dict[str, Any] = {p: np.flatnonzero(varied.get(p, ())).tolist() for p in CALENDAR}
+        commonest = {part: int(counts[counts > 0].argmax()) for part, counts in varied.items()}
+        unit = last - first or _SECONDS_A_YEAR
         return replace(self, origin=first, unit=unit, commonest=commonest, clipped=clipped, **parts)
 
     def mean_trend(self, dates: DateSummary) -> float:
@@ -200,7 +224,7 @@ class Date(Input):
         for part, start in self._starts.items():
             lookup = np.full(CALENDAR[part].stop + 1, -1)  # the last is for a missing date
             lookup[self.parts[part]] = np.arange(len(self.parts[part]))
-            places = lookup[calendar(values, part)]
+            places = lookup[_calendar(values, part)]
             columns.append(Column(features[start] + np.maximum(places, 0), places >= 0))
         return columns
 
@@ -250,12 +274,7 @@ class Date(Input):
         return (values * self.unit + self.origin).round().astype(np.int64).astype("datetime64[s]")
 
     def describe_unseen(self, unseen: Unseen) -> str | None:
-        if not unseen.filled[self.name]:
-            return None
-        return (
-            f"Column {self.name!r}: {counted(unseen.filled[self.name], 'missing date')}, where the "
-            "training data had none, filled with its mean."
-        )
+        return unseen.describe_filled(self.name, "date", "its mean")
 
     def is_consistent(self, hashed: bool) -> bool:
         valid = math.isfinite(self.origin + self.unit + self.mean) and self.unit > 0
@@ -263,3 +282,144 @@ class Date(Input):
             valid &= levels == sorted({*levels} & {*CALENDAR[part]})
             valid &= 0 <= self.commonest.get(part, 0) < len(levels)
         return valid and self.order in (None, *ORDERS)
+
+
+def instants(batch: Batch, name: str, missing: Sequence[str], order: str | None) -> Array:
+    """float64, with NaN for what is missing. Other text is an error."""
+    if is_dated(batch.columns[name].type):
+        return seconds_of(batch.columns[name])
+    texts = batch.trimmed(name, missing)
+    seconds = parsed(texts, order)
+    bad = np.isnan(seconds) & texts.is_valid().to_numpy(zero_copy_only=False)
+    if bad.any():
+        text = texts[int(np.argmax(bad))].as_py()
+        remedy = with_option_names("If the column holds no dates, use --categorical or --drop.")
+        raise batch.error(name, bad, f"{shown(text)} {_fault_of(text, order)}. {remedy}")
+    return seconds
+
+
+def instants_by_order(
+    batch: Batch, name: str, missing: Sequence[str], given: str | None
+) -> dict[str | None, Array]:
+    """The `instants` in each order that fits all rows, or under None if none needs an order."""
+    if given:
+        return {given: instants(batch, name, missing, given)}
+    with contextlib.suppress(RowError):
+        return {None: instants(batch, name, missing, None)}
+    found: dict[str | None, Array] = {}
+    errors = []
+    for order in ORDERS:
+        try:
+            found[order] = instants(batch, name, missing, order)
+        except RowError as error:
+            errors.append(error)
+    if not found:
+        raise max(errors, key=lambda error: np.argmax(error.rows))  # the one that held longer
+    return found
+
+
+def _fault_of(text: str, order: str | None) -> str:
+    texts, example = pa.array([text]), "as in 2021-04-03 or 2021-04-03 14:30:00+02:00"
+    fitting = [own for own in ORDERS if np.isfinite(parsed(texts, own)[0])]
+    if fitting and order:
+        return f"is not in the order {order!r} of the other dates. Write all year first, {example}"
+    if fitting:
+        option = with_option_names("--date-order")
+        return f"needs an order that says which is the day. Pass {option} 'dmy' or 'mdy'"
+    if are_dates(texts)[0]:
+        return f"has an uncertain century, time or zone. Write it in full, {example}"
+    if text.isdecimal():
+        return (
+            "is not a date but a number, in an unknown unit. Convert the column to dates, as "
+            "pandas.to_datetime(column, unit='s') does for seconds since 1970"
+        )
+    option = with_option_names("--missing")
+    return f"is not a date. Write it {example}, or name it with {option} if it means no value"
+
+
+def are_dates(texts: pa.Array) -> Array:
+    """Whether each text begins with a real day, in either order and with a year of any length."""
+    found = np.array(pc.match_substring_regex(texts, r"\d\D+\d\d|\d{4}\D+\d"))  # quick to compile
+    if found.any():
+        found = np.array(pc.match_substring_regex(texts, _ANY_SPELLING))
+    if not found.any():
+        return found
+    found &= ~np.asarray(pc.match_substring_regex(texts, _VERSION))
+    candidates, is_real = texts.filter(found), np.zeros(found.sum(), bool)
+    for order in ORDERS:
+        days = pc.replace_substring_regex(_year_first(candidates, order), r"^(\d\d-)", r"20\1")
+        days = pc.replace_substring_regex(days, r"^(\d+-\w+-\d+)[t ,:]+\d\d?(:.*|z)?$", r"\1")
+        is_real |= np.isfinite(parsed(days))
+        if is_real.all():
+            break
+    found[found] = is_real
+    return found
+
+
+def _calendar(seconds: Array, part: str) -> Array:
+    """The month, weekday or hour of each instant, and -1 where it is missing."""
+    absent = np.isnan(seconds)
+    whole = np.floor(np.where(absent, 0, seconds)).astype(np.int64)
+    if part == "month":
+        values = pc.month(pa.array(whole, pa.timestamp("s"))).to_numpy()
+    elif part == "weekday":
+        values = (whole // DAY + 3) % 7  # 1970 began on a Thursday
+    else:
+        values = whole // 3600 % 24
+    return np.where(absent, -1, values)
+
+
+def parsed(texts: pa.Array, order: str | None = None) -> Array:
+    """The seconds of each date, and NaN for other texts. 03/04/2021 needs an `order`."""
+    first = pc.drop_null(texts)[:1].to_pylist()
+    if first and re.match(_ISO, first[0]):
+        zone = "UTC" if re.search(_ZONED, first[0]) else None
+        with contextlib.suppress(pa.ArrowInvalid):  # far faster, if all are spelled alike
+            return seconds_of(texts.cast(pa.timestamp("us", zone)))
+    distinct = texts.dictionary_encode(null_encoding="encode")
+    found = pc.extract_regex(_year_first(distinct.dictionary, order), _YEAR_FIRST)
+    seconds: Array = _add_up_fields(found)[distinct.indices.to_numpy()]
+    return seconds
+
+
+def _year_first(texts: pa.Array, order: str | None) -> pa.Array:
+    """In lower case, with each date as year-month-day. The time stays as it is."""
+    texts = pc.ascii_lower(texts)
+    if not pc.match_substring_regex(texts, f"^{_ISO}").false_count:
+        return texts
+    ordered = {_NUMBERED: r"\3-\2-\1\4" if order == "dmy" else r"\3-\1-\2\4"} if order else {}
+    # One rewrite each, as 21-4-3 would pass for another spelling.
+    rewritten = texts
+    for spelling, replacement in (_SPELLINGS | ordered).items():
+        matches = pc.match_substring_regex(texts, spelling)
+        if matches.true_count:
+            own = pc.replace_substring_regex(texts, spelling, replacement)
+            rewritten = pc.if_else(matches, own, rewritten)
+    return rewritten
+
+
+def _add_up_fields(found: pa.StructArray) -> Array:
+    """The seconds of the matches of `_YEAR_FIRST`, and NaN where there is no such day or time."""
+
+    def text_of(field: str) -> pa.Array:
+        return pc.struct_field(found, field).fill_null("")
+
+    def number_of(field: str) -> Array:
+        return np.asarray(pc.utf8_lpad(text_of(field), 1, "0").cast(pa.int64()))
+
+    fields = "year", "month", "day", "hour", "minute", "second", "zone_hour", "zone_minute"
+    year, month, day, hour, minute, second, zone_hour, zone_minute = map(number_of, fields)
+    month = (
+        month + np.asarray(pc.index_in(text_of("month_name"), pa.array(_MONTHS)).fill_null(-1)) + 1
+    )
+    months = 12 * (year - 1970) + month - 1
+    start, stop = (m.astype("M8[M]").astype("M8[D]").astype(np.int64) for m in (months, months + 1))
+    am, pm = (np.asarray(pc.equal(text_of("half"), half)) for half in ("am", "pm"))
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= stop - start)
+    valid &= (hour < np.where(am | pm, 13, 24)) & (zone_hour < 24)
+    valid &= (np.maximum(minute, zone_minute) < 60) & (second <= 60)  # a leap second
+    hour = np.where(am | pm, hour % 12 + 12 * pm, hour)
+    offset = np.where(pc.equal(text_of("sign"), "-"), -60, 60) * (60 * zone_hour + zone_minute)
+    whole = DAY * (start + day - 1) + 3600 * hour + 60 * minute + second - offset
+    nanoseconds = pc.utf8_rpad(pc.utf8_slice_codeunits(text_of("fraction"), 0, 9), 9, "0")
+    return np.where(valid, whole + np.asarray(nanoseconds.cast(pa.int64())) / 10**9, np.nan)

@@ -8,12 +8,18 @@ import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.recipe import MAX_CHAR_NGRAMS, MAX_NGRAMS
-from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
-from stream_clf.features.encoding.learning.counts import Counts
-from stream_clf.features.encoding.matrix import Entries
-from stream_clf.features.encoding.vocabulary import Strings, count_keys
+from stream_clf.features.encoding.counts import Counts
+from stream_clf.features.encoding.kinds.base import (
+    ColumnProfile,
+    Encoding,
+    Entries,
+    Input,
+    Learning,
+    Strings,
+    Unseen,
+    count_keys,
+)
 from stream_clf.features.encoding.words import TermRules, estimated_bytes, terms
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -24,7 +30,7 @@ from stream_clf.wording import counted
 class Text(TermRules, Input):
     """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary."""
 
-    role = "text"
+    role = modelled_as = "text"
     has_strings = True
     may_hold_delimiters = True
     added_keys = ("composed", "char_ngrams", "unspaced_ngrams")
@@ -105,9 +111,6 @@ class Text(TermRules, Input):
     @property
     def has_many_zeros(self) -> bool:
         return True
-
-    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
-        return [InputColumn(self.name, "text", start, stop)]
 
     def is_consistent(self, hashed: bool) -> bool:
         runs = filter(None, [self.char_ngrams, self.unspaced_ngrams])

@@ -12,8 +12,14 @@ from stream_clf.chunk import MAX_FEATURES
 from stream_clf.data.schema import InputColumn
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import Batch, is_list, is_vector
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Encoding, Input, Learning, Unseen
-from stream_clf.features.encoding.matrix import Entries
+from stream_clf.features.encoding.kinds.base import (
+    ColumnProfile,
+    Encoding,
+    Entries,
+    Input,
+    Learning,
+    Unseen,
+)
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING
-from stream_clf.features.encoding.dates import are_dates
-from stream_clf.features.encoding.numbers import marks_shown, numbers_in
+from stream_clf.features.encoding.kinds.date import are_dates
+from stream_clf.features.encoding.kinds.number import marks_shown, numbers_in
 from stream_clf.flags import with_option_names
 from stream_clf.readers.blocks import Span
 from stream_clf.readers.options import ReadOptions

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from stream_clf.arguments import expand_patterns
 from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.numbers import numbers_in
+from stream_clf.features.encoding.kinds.number import numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
 from stream_clf.readers.base import FIRST_ROWS, Streaming

@@ -5,18 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from stream_clf.data.labels.classes import MAX_CLASSES, listed
-from stream_clf.data.labels.spelling import LabelParser
+from stream_clf.data.labels.classes import MAX_CLASSES, LabelParser, listed, too_many_classes
 from stream_clf.engine.plan import merge
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.dates import make_canonical
+from stream_clf.features.encoding.batch import Batch, make_canonical
+from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.inputs import KINDS, Input, Number
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
+from stream_clf.features.encoding.kinds.category import CellTypes
 from stream_clf.features.encoding.labels import profile_labels
-from stream_clf.features.encoding.learning.counts import Counts, StringCounter
-from stream_clf.features.encoding.learning.roles import CellTypes
-from stream_clf.flags import with_option_names
 from stream_clf.wording import abridged
 
 _MOST_REVISIONS = 2  # a column in doubt is counted as a category, and its levels then decide
@@ -52,17 +48,11 @@ class Profiler:
 
     def __call__(self, batches: Iterable[Batch]) -> Profile:
         """The profile of one task's batches."""
-        profile, counters = self._gather(map(self._profile_batch, batches))
-        for name, counter in counters.items():
-            profile.columns[name] = profile.columns[name]._replace(parts=counter.partial())
-        return profile
+        return self._gather(map(self._profile_batch, batches), StringCounter.partial)
 
     def combine(self, profiles: Iterable[Profile]) -> Profile:
         """The whole, with each column's counts in one part."""
-        profile, counters = self._gather(profiles)
-        for name, counter in counters.items():
-            profile.columns[name] = profile.columns[name]._replace(parts=[counter.result()])
-        return profile
+        return self._gather(profiles, lambda counter: [counter.result()])
 
     def _profile_batch(self, batch: Batch) -> Profile:
         batch, missing = make_canonical(batch, self.canonical), self.spelling.missing
@@ -71,7 +61,9 @@ class Profiler:
             columns[self.label] = profile_labels(batch, self.label, self.spelling)
         return Profile(batch.n_rows, columns)
 
-    def _gather(self, profiles: Iterable[Profile]) -> tuple[Profile, dict[str, StringCounter]]:
+    def _gather(
+        self, profiles: Iterable[Profile], parts_of: Callable[[StringCounter], list[Counts]]
+    ) -> Profile:
         counters = {
             name: StringCounter(self.capacities[name], self.only.get(name))
             for name in self.drafts
@@ -90,12 +82,10 @@ class Profiler:
                 for counts in parts:
                     counters[name].add(counts)
             if self.label is not None and counters[self.label].partial()[0].truncated:
-                raise DataError(
-                    f"Column {self.label!r} has more than {MAX_CLASSES:,} distinct labels. Is it "
-                    "an id or a measurement? Choose the column that holds the classes "
-                    f"({with_option_names('--label')})."
-                )
-        return whole, counters
+                raise too_many_classes(f"Column {self.label!r} has")
+        for name, counter in counters.items():
+            whole.columns[name] = ColumnProfile(whole.columns[name].summary, parts_of(counter))
+        return whole
 
 
 @dataclass(frozen=True)

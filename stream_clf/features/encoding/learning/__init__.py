@@ -1,1 +1,0 @@
-"""Learning a recipe from the rows of a table."""
