@@ -1,5 +1,5 @@
 """Compiled numerical loops: arrays in, arrays out.
 
 Start with `compiler`, which has the decorators, and `rows`, which gives dense and sparse rows one
-interface. `addresses`, `bits`, `registers` and `vectors` add machine instructions that numba lacks.
+interface. `addresses`, `bits` and `vectors` add machine instructions that numba lacks.
 """

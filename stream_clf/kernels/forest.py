@@ -114,20 +114,15 @@ def find_probabilities(scores: Array, p: Array, scratch: Array) -> None:
         own, out = scores[k], p[k]
         for i in range(len(own)):
             out[i] = exp(max(np.float64(own[i] - scratch[i]), -_LARGEST_SCORE))
-    _set_sums(p, scratch)
+    for i in range(len(scratch)):
+        scratch[i] = 0
+    for k in range(len(p)):
+        for i in range(len(scratch)):
+            scratch[i] += p[k, i]
     for k in range(len(scores)):
         out = p[k]
         for i in range(len(out)):
             out[i] /= scratch[i]
-
-
-@helper
-def _set_sums(p: Array, sums: Array) -> None:
-    for i in range(len(sums)):
-        sums[i] = 0
-    for k in range(len(p)):
-        for i in range(len(sums)):
-            sums[i] += p[k, i]
 
 
 @helper

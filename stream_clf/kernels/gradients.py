@@ -122,13 +122,7 @@ def add_moments(rows: Rows, weights: Array, sums: Array, max_abs: Array) -> None
 
 @kernel
 def add_extents(
-    rows: Rows,
-    weights: Array,
-    sums: Array,
-    lows: Array,
-    highs: Array,
-    stored: Array,
-    squares: Array,
+    rows: Rows, weights: Array, sums: Array, lows: Array, highs: Array, stored: Array, logs: Array
 ) -> None:
     """Add each column's weighted sum, range and count of values: see `ColumnStatistics`."""
     for i in range(count(rows)):
@@ -145,9 +139,8 @@ def add_extents(
                 lows[j] = x if x < lows[j] else lows[j]
                 highs[j] = x if x > highs[j] else highs[j]
             if square > 0.0:
-                squares[0] += weight * square
-                squares[1] += weight * math.log(square)
-                squares[2] += weight
+                logs[0] += weight * math.log(square)
+                logs[1] += weight
 
 
 @kernel

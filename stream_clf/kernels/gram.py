@@ -6,12 +6,13 @@ import numpy as np
 
 from stream_clf.kernels.addresses import aligned_zeros, prefetch
 from stream_clf.kernels.compiler import exact_kernel, helper, kernel
-from stream_clf.kernels.registers import BLOCK_HEIGHT, BLOCK_WIDTH, add_block
 from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
+from stream_clf.kernels.vectors import WIDTH, filled, load, store
 
 _TILE_BYTES = 512 * 1024
 _LEAST_TILE_ROWS = 512  # so that adding a tile's product to `out` costs little beside making it
 _MOST_NARROW = 160  # columns; up to here BLAS spends much of its time on copying its operands
+_BLOCK_ROWS = 6  # so many vectors of sums, and their operands, fill the registers of AVX2
 _NARROW_TILE_BYTES = 32 * 1024  # within the L1 cache
 
 
@@ -46,7 +47,7 @@ def add_scatter(
         _add_sparse_scatter(rows, picks, weights, groups, centres, out)
         return
     if width <= _MOST_NARROW and dtype == np.float64:
-        padded = width + -width % BLOCK_WIDTH
+        padded = -(-(width + _BLOCK_ROWS - 1) // WIDTH) * WIDTH
         tile = aligned_zeros((_NARROW_TILE_BYTES // (8 * padded), padded), np.float64)
         upper = aligned_zeros((padded, padded), np.float64)
         _add_narrow_scatter(rows, picks, weights, groups, centres, tile, upper, out)
@@ -68,9 +69,9 @@ def _add_sparse_scatter(
     In the rest the squared mean is at most the variance, so nothing cancels.
     """
     totals = np.bincount(groups[picks], weights[picks], len(centres))
-    filled = np.zeros(centres.shape)
-    _weigh_stored(rows, picks, weights, groups, filled)
-    full = filled > totals[:, None] / 2
+    stored = np.zeros(centres.shape)
+    _weigh_stored(rows, picks, weights, groups, stored)
+    full = stored > totals[:, None] / 2
     owners, columns = np.nonzero(full)
     indptr = np.searchsorted(owners, np.arange(len(centres) + 1))
     shifts = Csr(centres[full], columns.astype(np.uint32), indptr, rows.width)
@@ -110,7 +111,7 @@ def _add_narrow_scatter(
     upper: Array,
     out: Array,
 ) -> None:
-    """`tile` and `upper` are zeros, padded on the left, where the triangle wastes the least."""
+    """`tile` and `upper` are zeros, padded on the left to whole vectors and the highest block."""
     width, row_bytes = len(out), rows.strides[0]
     pad = len(upper) - width
     for first in range(0, len(picks), len(tile)):
@@ -118,15 +119,30 @@ def _add_narrow_scatter(
         for n, i in enumerate(some):
             _centre_row(rows, i, weights[i], centres[groups[i]], tile[n, pad:])
         later = first + len(tile)
-        for left in range(0, len(upper), BLOCK_WIDTH):
-            for top in range(pad - pad % BLOCK_HEIGHT, left + BLOCK_WIDTH, BLOCK_HEIGHT):
+        for left in range(pad - pad % WIDTH, len(upper), WIDTH):
+            for bottom in range(left + WIDTH, pad, -_BLOCK_ROWS):
                 if later < min(first + 2 * len(tile), len(picks)):  # the next tile loads meanwhile
                     prefetch(rows[picks[later]].ctypes.data, row_bytes)
                     later += 1
-                add_block(tile[: len(some)], upper, top, left)
+                _add_block(tile[: len(some)], upper, bottom - _BLOCK_ROWS, left)
     for a in range(width):
         for b in range(width):
             out[a, b] += upper[pad + min(a, b), pad + max(a, b)]
+
+
+@helper
+def _add_block(tile: Array, out: Array, top: int, left: int) -> None:
+    """out += tile.T @ tile, in the block with this corner, whose sums stay in registers."""
+    step, first, row = len(out) // WIDTH, left // WIDTH, np.uint64(top)
+    a = b = c = d = e = f = filled(0.0)
+    for n in range(len(tile)):
+        vector, factors = load(tile, n * step + first), tile[n, row:]
+        a, b = a + factors[0] * vector, b + factors[1] * vector
+        c, d = c + factors[2] * vector, d + factors[3] * vector
+        e, f = e + factors[4] * vector, f + factors[5] * vector
+    for n, sums in enumerate((a, b, c, d, e, f)):
+        at = (top + n) * step + first
+        store(out, at, load(out, at) + sums)
 
 
 @kernel

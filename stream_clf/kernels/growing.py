@@ -81,12 +81,10 @@ def grow_tree(growth: Growth, splits: Array, leaves: Array) -> int:
             old = leaf if numbers[leaf, GAIN] > numbers[old, GAIN] else old
         if numbers[old, GAIN] <= 0:
             break
-        splits[n_splits, PARENT], splits[n_splits, COLUMN] = (
-            old,
-            growth.columns[places[old, COLUMN]],
-        )
-        splits[n_splits, CUT], splits[n_splits, SHIFT] = places[old, CUT], places[old, SHIFT]
-        _divide_rows(growth, splits[n_splits], new)
+        split, best = splits[n_splits], places[old]
+        split[PARENT], split[COLUMN] = old, growth.columns[best[COLUMN]]
+        split[CUT], split[SHIFT] = best[CUT], best[SHIFT]
+        _divide_rows(growth, split, new)
         _divide_bounds(growth, old, new)
         n_splits += 1
         if n_splits < len(splits):
@@ -174,10 +172,8 @@ def _find_split(growth: Growth, leaf: int) -> None:
         for shift in range(1 + has_missing):
             g = h = zero
             for b in range(first + shift, stop - 1 + shift):
-                g, h = (
-                    g + read_run(histogram, 2 * b, half),
-                    h + read_run(histogram, 2 * b + 1, half),
-                )
+                g = g + read_run(histogram, 2 * b, half)
+                h = h + read_run(histogram, 2 * b + 1, half)
                 g_rest, below, above = g_all - g, h + l2, h_all - h + l2
                 worth = total((g * g * above + g_rest * g_rest * below) / (below * above))
                 if worth <= best or min(total(h), total(h_all - h)) < least:

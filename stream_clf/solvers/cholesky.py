@@ -62,11 +62,8 @@ class Cholesky:
         if len(kept) < len(columns):
             dependent = np.delete(np.arange(len(columns)), independent)
             upper, rest = np.asfortranarray(upper[:, independent]), upper[:, dependent]
-            slopes = (
-                scipy.linalg.solve_triangular(upper, rest)
-                * scale[independent, None]
-                / scale[dependent]
-            )
+            slopes = scipy.linalg.solve_triangular(upper, rest)
+            slopes = slopes * scale[independent, None] / scale[dependent]
             null[np.ix_(kept, np.searchsorted(aliased, columns[dependent]))] = -slopes
         return cls(kept, scale[independent], np.asfortranarray(upper), aliased, null)
 
@@ -75,9 +72,8 @@ class Cholesky:
         scale = self.scale.reshape(-1, *[1] * (right.ndim - 1))
         solution = np.zeros(right.shape)
         if len(self.kept):
-            solution[self.kept] = (
-                scale * scipy.linalg.lapack.dpotrs(self.upper, scale * right[self.kept])[0]
-            )
+            scaled, _ = scipy.linalg.lapack.dpotrs(self.upper, scale * right[self.kept])
+            solution[self.kept] = scale * scaled
         return solution
 
 

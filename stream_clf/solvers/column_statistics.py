@@ -25,7 +25,7 @@ class ColumnStatistics:
     lows: Array
     highs: Array
     stored: Array
-    squares: Array  # sum weight |x|^2; then sum weight log |x|^2 and sum weight, where x is not 0
+    logs: Array  # sum weight log |x|^2 and sum weight, over the rows that are not 0
     stride: int = 1  # each row stands for this many
 
     def merge(self, other: Self) -> "ColumnStatistics":
@@ -36,7 +36,7 @@ class ColumnStatistics:
             np.minimum(self.lows, other.lows),
             np.maximum(self.highs, other.highs),
             self.stored + other.stored,
-            self.squares + other.squares,
+            self.logs + other.logs,
         )
 
     @property
@@ -49,14 +49,9 @@ class ColumnStatistics:
         return float(self.class_weights.sum() / max(self.class_rows.sum(), 1))
 
     @property
-    def mean_square(self) -> float:
-        """The mean of |x|^2."""
-        return float(self.squares[0] / (self.class_weights.sum() or 1.0))
-
-    @property
     def typical_square(self) -> float:
         """The geometric mean of |x|^2, which one far row hardly moves."""
-        return float(np.exp(self.squares[1] / self.squares[2])) if self.squares[2] else 0.0
+        return float(np.exp(self.logs[0] / self.logs[1])) if self.logs[1] else 0.0
 
     def mean(self) -> Array:
         """The column means. That of a constant column is exact, so centring gives zeros."""
@@ -126,12 +121,12 @@ class StatisticsOf:
         classes, width = self.n_classes, self.n_features
         extremes = np.full(width, np.inf), np.full(width, -np.inf)
         by_class = np.zeros(classes), np.zeros(classes)
-        return ColumnStatistics(*by_class, np.zeros(width), *extremes, np.zeros(width), np.zeros(3))
+        return ColumnStatistics(*by_class, np.zeros(width), *extremes, np.zeros(width), np.zeros(2))
 
     def add(self, summary: ColumnStatistics, chunk: Chunk) -> ColumnStatistics:
         weights = chunk.row_weights
         summary.class_rows[:] += np.bincount(chunk.labels, weights > 0, self.n_classes)
         summary.class_weights[:] += np.bincount(chunk.labels, weights, self.n_classes)
         by_column = summary.sums, summary.lows, summary.highs, summary.stored
-        add_extents(chunk.rows, weights, *by_column, summary.squares)
+        add_extents(chunk.rows, weights, *by_column, summary.logs)
         return summary

@@ -90,9 +90,9 @@ class ClassWeightsOf:
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
         targets, weights = chunk.labels, chunk.row_weights
-        single = targets.ndim == 1
-        summary[:-1] += (
-            np.bincount(targets, weights, self.n_classes) if single else weights @ targets
-        )
+        if targets.ndim == 1:
+            summary[:-1] += np.bincount(targets, weights, self.n_classes)
+        else:
+            summary[:-1] += weights @ targets
         summary[-1] += weights.sum()
         return summary

@@ -44,7 +44,7 @@ NARROW = 4096  # wider rows may be words or hashes, which share a scale
 _MOST_DENSITY = 0.1  # of such rows
 _MOST_DISPARITY = 30.0  # of their squared values: the arithmetic mean over the geometric
 _LONGEST_STAGE = 2**18
-SAMPLE_ROWS = 1024  # that tell the columns' scales, of a stage or a buffer
+_SAMPLE_ROWS = 1024  # of a stage, which tell the columns' scales
 _SHARED_SAMPLE_ROWS = 64  # of a stage, while columns share a step
 _ENOUGH_VALUES = 16  # a column with fewer keeps them for the next stage
 _FARTHEST = 30.0  # deviations from the last stage's mean, at which values are clipped
@@ -98,7 +98,7 @@ class ColumnSteps:
     def picks(self, n_rows: int) -> Array:
         """Which of the next rows of this stage to observe."""
         length, past = self.stage()
-        wanted = _SHARED_SAMPLE_ROWS if self.shared else SAMPLE_ROWS
+        wanted = _SHARED_SAMPLE_ROWS if self.shared else _SAMPLE_ROWS
         return Sample(max(length // wanted, 1)).picks(past, n_rows)
 
     def observe(self, rows: Scattered) -> None:

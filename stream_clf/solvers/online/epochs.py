@@ -20,7 +20,7 @@ from stream_clf.solvers.online.learner import OnlineState
 from stream_clf.solvers.online.learning import Learning, LearningInLanes
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.problems import Problems
-from stream_clf.solvers.smooth.row_terms import TILE_SCORES
+from stream_clf.solvers.smooth.row_terms import score_tiles
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,8 @@ class Online:
 
     def run(self, start: Epochs, checkpoint: Checkpoint) -> Plan[Epochs]:
         last = len(start.history) + self.max_iter
-        return checkpoint.iterate(
-            immediately(replace(start, outcome=None)), lambda s: self._epoch(s, last)
-        )
+        start = replace(start, outcome=None)
+        return checkpoint.iterate(immediately(start), lambda state: self._epoch(state, last))
 
     def order(self, state: Epochs) -> RowOrder:
         """The row order of the next epoch."""
@@ -89,9 +88,8 @@ class Online:
         if len(self.problems) == 1 and not rule.rate:
             # Adding all of v to the average now and then costs less than adding every row to it.
             # The period is a power of two, with about one row for 16 columns in each lane.
-            rule = rule._replace(
-                period=2 ** (self.n_lanes * len(learner.weights) // 16 + self.n_lanes).bit_length()
-            )
+            least = self.n_lanes * len(learner.weights) // 16 + self.n_lanes
+            rule = rule._replace(period=2 ** least.bit_length())
         in_lanes = LearningInLanes(replace(learning, rule=rule, threads=TaskThreads(1)))
         lanes = Lanes(self.n_lanes, max(rows, 1), threads)
         return (yield from lanes.epoch(in_lanes, "online epoch", order, self.n_rows))
@@ -121,9 +119,7 @@ class MeanLoss:
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
         negative, positive = self.problems.sign_weights.T
-        size = max(TILE_SCORES // len(self.problems), 1)
-        for start in range(0, chunk.n_rows, size):
-            tile = chunk.sliced(start, min(start + size, chunk.n_rows))
+        for tile in score_tiles(chunk, len(self.problems)):
             signs = self.problems.signs(tile.labels)
             weights = tile.row_weights[:, None] * (negative * (signs < 0) + positive * (signs > 0))
             margins = signs * (product(tile.rows, self.w) + self.intercept)

@@ -84,9 +84,8 @@ class Filters:
         blank = Filters.new(width, places[self.centred], len(self.class_weights))
         blank.scales[new], blank.diagonals[:, new] = self.scales[old], self.diagonals[:, old]
         wide = {name: getattr(blank, name) for name in ("centred", "scales", "diagonals")}
-        return Filters(
-            **{name: own.copy() for name, own in vars(self).items() if name not in wide}, **wide
-        )
+        narrow = {name: own.copy() for name, own in vars(self).items() if name not in wide}
+        return Filters(**narrow, **wide)
 
     def copied(self) -> "Filters":
         return self.with_columns(slice(None), slice(None), len(self.scales))
@@ -114,14 +113,11 @@ class Filters:
         """The scores of each row, before it is learnt in place."""
         n_rows, n_classes = len(weights), len(self.class_weights)
         scores, gains = np.empty((len(self.means), n_rows)), np.empty_like(self.means[0])
-        step = max(
-            TILE_SCORES // (values_of(rows).size // max(n_rows, 1) + len(self.centred) + 1), 1
-        )
+        row_length = values_of(rows).size // max(n_rows, 1) + len(self.centred) + 1
+        step = max(TILE_SCORES // row_length, 1)
         for start in range(0, n_rows, step):
-            run = slice(start, start + step)
-            tile = self._standardised(
-                frozen(sliced_rows(rows, start, start + step)), weights[run], words
-            )
+            run, some = slice(start, start + step), frozen(sliced_rows(rows, start, start + step))
+            tile = self._standardised(some, weights[run], words)
             states = zip(self.means, self.covariances, self.diagonals, self.mixtures, strict=True)
             for problem, state in enumerate(states):
                 positive = problem if n_classes > 2 else n_classes - 1

@@ -9,11 +9,7 @@ import numpy as np
 
 from stream_clf.kernels.online import SCALARS
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.online.column_steps import (
-    COLUMN_NUMBERS,
-    TOTALS,
-    ColumnSteps,
-)
+from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, TOTALS, ColumnSteps
 from stream_clf.solvers.outcome import History
 
 
@@ -54,7 +50,7 @@ class OnlineState:
         w, intercept = self._average() if len(self.weight_sums) else self._last()
         if radius < math.inf:
             w *= radius / np.maximum(np.linalg.norm(w, axis=0), radius)
-        return w, intercept if self.steps.shared else intercept - self.steps.centres @ w
+        return w, self._at_origin(w, intercept)
 
     def squared_norms(self) -> Array:
         """|w|^2 of each problem's last iterate."""
@@ -88,13 +84,10 @@ class OnlineState:
         scalars = self.scalars
         if len(self.weight_sums):
             w, intercept = self.parameters()
-            self.weight_sums[:], scalars["intercept_sum"] = (
-                w * scalars["mass"],
-                intercept * scalars["mass"],
-            )
-        self.weights[:], scalars["intercept"] = replace(
-            self, weight_sums=self.weight_sums[:0]
-        ).parameters()
+            self.weight_sums[:] = w * scalars["mass"]
+            scalars["intercept_sum"] = intercept * scalars["mass"]
+        w, intercept = self._last()
+        self.weights[:], scalars["intercept"] = w, self._at_origin(w, intercept)
         scalars["scale"], scalars["tau"] = 1.0, 0.0
 
     def shrink(self, columns: Array, factors: Array, centres: Array) -> None:
@@ -120,6 +113,9 @@ class OnlineState:
     def merge(self, other: Self) -> "OnlineState":
         """The mean of learners that each took a shard of an epoch."""
         return replace(mean_of(copy.deepcopy([self, other])), shards=self.shards + other.shards)
+
+    def _at_origin(self, w: Array, intercept: Array) -> Array:
+        return intercept if self.steps.shared else intercept - self.steps.centres @ w
 
     def _last(self) -> tuple[Array, Array]:
         scalars, steps = self.scalars, self.steps
@@ -148,11 +144,8 @@ def mean_of(learners: list[OnlineState]) -> OnlineState:
         shards += other.shards
         share = other.shards / shards
         rows += share * (other.steps.totals["rows"] - rows)
-        for mean, part in (
-            (first.numbers, other.numbers),
-            (first.weights, other.weights),
-            (first.weight_sums, other.weight_sums),
-        ):
+        for name in "numbers", "weights", "weight_sums":
+            mean, part = getattr(first, name), getattr(other, name)
             part -= mean
             part *= share
             mean += part

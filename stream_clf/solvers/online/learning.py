@@ -18,12 +18,10 @@ from stream_clf.errors import BudgetError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.online import Rule, in_common_type, learn
+from stream_clf.kernels.products import for_kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
-from stream_clf.solvers.online.column_steps import (
-    COLUMN_NUMBERS,
-    bytes_for_steps,
-)
+from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, bytes_for_steps
 from stream_clf.solvers.online.learner import OnlineState, mean_of
 from stream_clf.solvers.problems import Problems
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
@@ -62,7 +60,8 @@ class Learning:
                 if len(picks := summary.steps.picks(count)):
                     summary.steps.observe(rows.picked(left[picks]))
             part, left = left[:count], left[count:]
-            run = slice(done, done := int(part[-1]) + 1 if len(part) else chunk.n_rows)
+            run = slice(done, int(part[-1]) + 1 if len(part) else chunk.n_rows)
+            done = run.stop
             own = None if scores is None else scores[run]
             self._learn(summary, rows, run.start, chunk.labels[run], weights[run], own)
             summary.steps.advance(self.rule.repeats * len(part), len(part))
@@ -116,9 +115,7 @@ class Learning:
         if not learner.steps.shared:
             steps = learner.steps.for_kernel(weights, rule.repeats)
             rule = rule._replace(radius=math.inf)  # only the result is projected
-        v, a = (
-            x.reshape(-1) if n_problems == 1 else x for x in (learner.weights, learner.weight_sums)
-        )
+        v, a = for_kernel(learner.weights, learner.weight_sums)
         data = rows.table, offset, self.problems.signs(labels), weights
         task = self.problems.sign_weights, in_common_type(self.loss), rule, steps
 

@@ -57,9 +57,8 @@ class Hessian:
     @functools.cached_property
     def uncentred_lengths(self) -> Array:
         lengths = self._by_term(self.lengths)
-        return np.asarray(
-            np.hypot(lengths, np.outer(np.append(0, self.centre), lengths[0])).ravel()
-        )
+        of_centre = np.outer(np.append(0, self.centre), lengths[0])
+        return np.asarray(np.hypot(lengths, of_centre).ravel())
 
     @functools.cached_property
     def noise(self) -> Array:

@@ -123,6 +123,5 @@ class Subproblem:
         matrix[1:, 1:] = gram
         matrix[0] = matrix[:, 0] = self._moments(weights)
         matrix.flat[:: width + 2] *= 1 + 1e-14  # definite in spite of rounding
-        return Cholesky.of(
-            matrix, np.arange(width + 1) >= (not self.fit_intercept), np.zeros(width + 1)
-        )
+        free = np.append(self.fit_intercept, np.ones(width, bool))
+        return Cholesky.of(matrix, free, np.zeros(width + 1))

@@ -58,9 +58,8 @@ class Forest:
         """For each split, the weighted sum of the squared changes on its two sides."""
         _, changes, covers = self._joined_leaves(score)
         # The two sides' changes, times their weights, sum to 0.
-        moved = covers[
-            np.arange(len(changes)) + np.arange(self.n_trees).repeat(np.diff(self.starts)) + 1
-        ]
+        trees = np.arange(self.n_trees).repeat(np.diff(self.starts))
+        moved = covers[np.arange(len(changes)) + trees + 1]
         return np.asarray(moved * changes[:, 1] * (changes[:, 1] - changes[:, 0]))
 
     def _joined_leaves(self, score: int) -> tuple[Array, Array, Array]:

@@ -61,9 +61,8 @@ def find_binning(
     thinned = values[:, :: -(-values.shape[1] // _ROWS_FOR_CUTS)]
     columns = threads.map(lambda j: NumberColumn(j, cuts_for(thinned[j], most)), numbers)
     free = [j for j in numbers if j not in monotone]
-    ids = itertools.compress(
-        free, threads.map(lambda j: _is_id(values[j], sample.bits * sample.weights), free)
-    )
+    bits = sample.bits * sample.weights
+    ids = itertools.compress(free, threads.map(lambda j: _is_id(values[j], bits), free))
     categories = [*(j for j, category in enumerate(is_category) if category), *ids]
     singles = [_Levels.of(sample, (j,)) for j in categories]
     chosen = [*singles, *_best_pairs(sample, singles)]
@@ -97,7 +96,7 @@ class _Levels:
     def columns(self) -> LevelColumns:
         sizes, means = self._out_of_fold()
         if self.are_few:
-            order = np.argsort(self._main_direction(means[:, -1]), kind="stable")
+            order = np.argsort(_main_direction(means[:, -1]), kind="stable")
             bins = np.argsort(order)[None, None]
             return LevelColumns(self.inputs, self.stride, self.keys, bins.astype(np.uint8))
         # A row is one of its level, so the size that compares with a new row's is one less.
@@ -128,11 +127,10 @@ class _Levels:
         ]
         return sizes, np.array(means)
 
-    @staticmethod
-    def _main_direction(means: Array) -> Array:
-        if len(means) == 1:
-            return np.asarray(means[0])
-        return np.asarray(np.linalg.svd(means, full_matrices=False)[2][0])
+
+def _main_direction(means: Array) -> Array:
+    directions = means if len(means) == 1 else np.linalg.svd(means, full_matrices=False)[2]
+    return np.asarray(directions[0])
 
 
 def _is_id(values: Array, bits: Array) -> bool:

@@ -131,16 +131,13 @@ class Scanning:
             stage.add_scores(bins, scores)
         columns.update(scores=scores, n_stages=np.array([len(self.stages)]))
         p = probabilities_of(scores)
-        summary.held_out[:] += _loss_and_weight(
-            p, targets, own["held_out"], own["held_out_weights"]
-        )
+        summary.held_out[:] += _loss_and_weight(p, own)
         picks, chances = self._draw(worth_of(p, targets, own["weights"]), own["draws"])
         rows = np.empty((len(picks), len(bins)), np.uint8)
         gather_rows(bins, picks, rows)
         weights = own["weights"].take(picks) / chances
-        summary.parts.append(
-            Drawn(rows, targets.take(picks), weights, chances, scores.take(picks, 1))
-        )
+        drawn = Drawn(rows, targets.take(picks), weights, chances, scores.take(picks, 1))
+        summary.parts.append(drawn)
         return summary
 
     def _draw(self, worth: Array, row_draws: Array) -> tuple[Array, Array]:
@@ -150,7 +147,8 @@ class Scanning:
         return picks[:count], chances[:count].copy()
 
 
-def _loss_and_weight(p: Array, targets: Array, rows: Array, weights: Array) -> tuple[float, float]:
-    own = targets[rows]
+def _loss_and_weight(p: Array, columns: Columns) -> tuple[float, float]:
+    rows, weights = columns["held_out"], columns["held_out_weights"]
+    own = columns["targets"][rows]
     of_truth = np.abs(1 - own - p[0, rows]) if len(p) == 1 else p[own, rows].astype(float)
     return -float(weights @ np.log(np.maximum(of_truth, LEAST_PROBABILITY))), float(weights.sum())

@@ -50,10 +50,8 @@ class _Grown(NamedTuple):
 def _fill_cells(sample: Drawn, p: Array, cells: Array, random: np.random.Generator) -> float:
     """Returns the typical sum of a row's second derivatives."""
     half = cells.shape[1] // 2
-    groups, signs = (
-        (random.permutation(len(p)) % half).astype(np.uint64),
-        np.ones(len(p), np.float32),
-    )
+    groups = (random.permutation(len(p)) % half).astype(np.uint64)
+    signs = np.ones(len(p), np.float32)
     if len(p) > half:
         signs[random.random(len(p)) < 0.5] = -1
     fill_cells(p, sample.targets, sample.weights, groups, signs, cells)
@@ -125,9 +123,8 @@ class Grower:
     ) -> Growth:
         """`typical` is a row's sum of second derivatives."""
         width, n_columns = cells.shape[1], len(self.sizes)
-        drawn = random.permutation(n_columns)[
-            : max(round(_COLUMN_SHARE * n_columns), _FEWEST_COLUMNS)
-        ]
+        n_drawn = max(round(_COLUMN_SHARE * n_columns), _FEWEST_COLUMNS)
+        drawn = random.permutation(n_columns)[:n_drawn]
         fits = self.sizes[drawn].cumsum() * width * self.n_leaves <= len(workspace)
         columns = np.sort(drawn[fits])
         starts = np.append(0, self.sizes[columns].cumsum())
