@@ -4,10 +4,12 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.arrays import as_dataset
-from stream_clf.data.frames import is_dask_frame, is_frame
+from stream_clf.data.frames import is_dask_frame, is_frame, is_pandas
 from stream_clf.data.partitioned import Partitioned
 from stream_clf.estimators.calibration import CalibratedClassifier
 from stream_clf.estimators.pipelines import chosen_by, fitted_and_rows, flattened, servable
@@ -83,9 +85,13 @@ def drift(model: Any, data: Any) -> Drift:
     fitted, data = fitted_and_rows(model, data)
     profile = require_profile(fitted)
     is_array = len(getattr(data, "shape", ())) == 2 and not is_frame(data)
-    if is_array or fitted.input_schema.recipe is None:
-        return measure_drift(fitted, profile, as_dataset(data, None, None, takes_missing=True))
-    return measure_drift(fitted, profile, dataset_for(fitted, data, labelled=False))
+    if not is_array and fitted.input_schema.recipe is not None:
+        return measure_drift(fitted, profile, dataset_for(fitted, data, labelled=False))
+    # Few rows of a chunk are read, so cutting small data for the threads would cost more time.
+    is_dense = isinstance(data, np.ndarray) or is_pandas(data)
+    chunk_rows = CHUNK_BYTES // (8 * fitted.input_schema.n_features) + 1 if is_dense else None
+    rows = as_dataset(data, chunk_rows=chunk_rows, takes_missing=True)
+    return measure_drift(fitted, profile, rows)
 
 
 def decide(model: Any, X: Any, loss_matrix: ArrayLike) -> Any:
