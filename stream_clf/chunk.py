@@ -76,11 +76,8 @@ class Chunk:
     def labels(self) -> Array:
         """`targets`, or a `DataError` if there are none."""
         if self.targets is None:
-            raise DataError(
-                with_option_names(
-                    "The data has no labels. Pass y, or name its column with --label."
-                )
-            )
+            remedy = with_option_names("Pass y, or name its column with --label.")
+            raise DataError(f"The data has no labels. {remedy}")
         return self.targets
 
     @property
@@ -263,18 +260,14 @@ def checked(chunk: Chunk, where: str, takes_missing: bool = False) -> Chunk:
             f"{where} holds {fault} in row {chunk.ids[row]}, column {column} (counted from 0). "
             "Replace the value or drop the row."
         )
-    if chunk.weights is not None and not (good := _usable(chunk.weights)).all():
+    weights = chunk.weights
+    if weights is not None and not (good := np.isfinite(weights) & (weights >= 0)).all():
         row = int(np.argmin(good))
         raise DataError(
             f"The weight of row {chunk.ids[row]} (counted from 0) of {where} is "
-            f"{chunk.weights[row]}. Weights must be finite and not negative."
+            f"{weights[row]}. Weights must be finite and not negative."
         )
     return chunk if rows is chunk.rows else chunk.with_rows(rows)
-
-
-def _usable(weights: Array) -> Array:
-    good: Array = np.isfinite(weights) & (weights >= 0)
-    return good
 
 
 def check_pointers(rows: Csr, where: str) -> None:

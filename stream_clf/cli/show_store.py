@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_clf.chunk import kept_names
-from stream_clf.data.recipe import describe_inputs, describe_recipe
+from stream_clf.data.recipe import describe_recipe
 from stream_clf.display import MOST_LISTED, Table, choose_listed, facts_table, note_unlisted
+from stream_clf.features.encoding.recipe import describe_inputs
 from stream_clf.location import Location
 from stream_clf.store.read import classes_of_parts, open_manifest
 from stream_clf.wording import counted, format_bytes, short_name

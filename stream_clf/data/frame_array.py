@@ -1,6 +1,7 @@
 """The Dask array of results for the rows of a Dask frame."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -69,7 +70,7 @@ class FrameArray(da.Array):
     def __getitem__(self, index: Any) -> Any:
         match index:
             case tuple([slice(start=None, stop=None, step=None), int() | np.integer() | slice()]):
-                return self.then(functools.partial(_picked, index))
+                return self.then(operator.itemgetter(index))
         return super().__getitem__(index)
 
     def __call__(self, frame: Any) -> Any:
@@ -150,10 +151,6 @@ class FrameArray(da.Array):
 
 def _followed_by(block: Any, function: Any, number: int, partition: Any) -> Any:
     return function(block(number, partition))
-
-
-def _picked(index: tuple[Any, ...], block: Array) -> Any:
-    return block[index]
 
 
 def _whole(partition: Any) -> Any:

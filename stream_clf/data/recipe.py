@@ -7,8 +7,6 @@ a table's columns.
 from collections.abc import Mapping
 from typing import Any, Self
 
-from stream_clf.wording import counted
-
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
 TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
@@ -108,26 +106,3 @@ def describe_recipe(summary: Mapping[str, Any] | None) -> str | None:
     if recipe.hash_bits:
         terms.append(f"{recipe.hash_bits} hash bits")
     return ", ".join([*terms, *(f"then {step}" for step in recipe.steps)])
-
-
-def describe_inputs(summary: Mapping[str, Any] | None) -> list[tuple[str, str, str]]:
-    """The name, the role and the details of each column in the `summary` of a table."""
-    if summary is None:
-        return []
-    return [
-        (column["name"], column["role"], _describe_input(column, bool(summary["hash_bits"])))
-        for column in summary.get("inputs", ())
-    ]
-
-
-def _describe_input(column: Mapping[str, Any], hashed: bool) -> str:
-    if column["role"] == "number":
-        return f"{column['mean']:.6g} where missing" if column["indicator"] else ""
-    if column["role"] == "date":
-        return ", ".join(["trend", *filter(column.get, ["month", "weekday", "hour"])])
-    if column.get("levels"):
-        levels = counted(column["levels"], "level")
-        return f"{levels}, and others pooled" if column["pooled"] else levels
-    if column.get("vocabulary"):
-        return counted(column["vocabulary"], "term")
-    return "pooled" if column.get("pooled") else "hashed" if hashed else ""

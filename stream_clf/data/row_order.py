@@ -91,7 +91,7 @@ def check_pairs(arrays: Mapping[str, Any]) -> bool:
 
     `arrays` has them by their names in messages.
     """
-    lazy = {role: array for role, array in arrays.items() if hasattr(array, "rechunk")}
+    lazy = {role: array for role, array in arrays.items() if hasattr(type(array), "rechunk")}
     unordered = next((role for role, array in lazy.items() if changes_order(array)), None)
     if unordered is None:
         return False
@@ -128,7 +128,7 @@ def _by_row(block: Any) -> Any:
 
 
 def _sort_keys(block: Any) -> Array:
-    """A hash of each row of numbers, so that sorted rows stay well mixed. Text is its own key."""
+    """A hash of each row, so that sorted rows stay well mixed. Labels are their own keys."""
     from scipy.sparse import csr_array
 
     if is_pandas(block):
@@ -137,7 +137,7 @@ def _sort_keys(block: Any) -> Array:
         return np.asarray(hash_pandas_object(block.astype(str), index=False))
     if not hasattr(block, "tocsr"):
         block = np.asarray(block).reshape(len(block), -1)
-        if block.dtype.kind not in "biuf":
+        if block.dtype.kind != "f" and (block.shape[1] == 1 or block.dtype.kind not in "biu"):
             return np.asarray(block[:, 0], str if block.dtype.kind in "OT" else None)
     matrix = csr_array(block.astype(float))
     rounded = (matrix.data.view(np.uint64) + 2 ** (_IGNORED_BITS - 1)) >> _IGNORED_BITS

@@ -3,6 +3,7 @@
 import functools
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.row_orders import uniform
-from stream_clf.synthetic.generated import MOST_FEATURES, RowRandom, generated
-from stream_clf.synthetic.sampling import NORMAL_BITS, Population, draw_dense
+from stream_clf.kernels.compiler import exact_kernel
+from stream_clf.kernels.rows import Array
+from stream_clf.synthetic.generated import MOST_FEATURES, STEP, RowRandom, generated, scramble, u64
 
+_NORMAL_BITS = 12
 _MEMORY, _LOADING = 0.6, 0.7
 _DISTANCE = 2.2  # between two classes, in standard deviations: the best rule gets 14% wrong
 
@@ -64,6 +67,15 @@ def tall_dense(
     return generated(draw, schema, random_state, chunk_rows)
 
 
+class Population(NamedTuple):
+    """x_j = offsets_j + scales_j * (loading * f + a_j), a_j = memory * a_(j-1) + z_j + means_yj."""
+
+    normals: Array  # the quantiles that f and z are drawn from
+    means: Array
+    scales: Array
+    offsets: Array
+
+
 def _draw(width: int, n_classes: int, random: RowRandom) -> Chunk:
     classes = (random.uniform(1) * n_classes).astype(np.int32)
     rows = np.empty((len(classes), width), np.float32)
@@ -73,7 +85,7 @@ def _draw(width: int, n_classes: int, random: RowRandom) -> Chunk:
 
 @functools.lru_cache(maxsize=1)
 def _population(width: int, n_classes: int) -> Population:
-    levels = (np.arange(2**NORMAL_BITS) + 0.5) / 2**NORMAL_BITS
+    levels = (np.arange(2**_NORMAL_BITS) + 0.5) / 2**_NORMAL_BITS
     normals = np.array([NormalDist().inv_cdf(level) for level in levels.tolist()])
     means = uniform(np.arange(n_classes * width), -1).reshape(n_classes, width)
     means -= means.mean(axis=0)
@@ -83,4 +95,22 @@ def _population(width: int, n_classes: int) -> Population:
     scales = np.geomspace(0.1, 10, width)[np.argsort(uniform(columns, -2))]
     offsets = scales * (2 * uniform(columns, -3) - 1)
     scales /= math.sqrt(_LOADING**2 + 1 / (1 - _MEMORY**2))
-    return Population(normals, means, scales, offsets, _MEMORY, _LOADING)
+    return Population(normals, means, scales, offsets)
+
+
+@exact_kernel
+def draw_dense(population: Population, seeds: Array, classes: Array, out: Array) -> None:
+    normals, means, scales, offsets = population
+    mask = u64(2**_NORMAL_BITS - 1)
+    for i in range(len(seeds)):
+        state, mean = seeds[i], means[classes[i]]
+        chance = scramble(state)
+        common = _LOADING * normals[chance & mask]
+        chain = normals[chance >> u64(32) & mask] / math.sqrt(1 - _MEMORY**2)
+        for j in range(u64(out.shape[1])):
+            if j & u64(3) == 0:
+                state += STEP
+                chance = scramble(state)
+            chain = _MEMORY * chain + (normals[chance & mask] + mean[j])
+            chance >>= u64(16)
+            out[i, j] = offsets[j] + scales[j] * (common + chain)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from stream_clf.chunk import Chunk, index_type
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.row_orders import uniform
+from stream_clf.kernels.bits import trailing_zeros
+from stream_clf.kernels.compiler import exact_kernel
 from stream_clf.kernels.rows import Array, Csr
-from stream_clf.synthetic.generated import MOST_FEATURES, RowRandom, generated
-from stream_clf.synthetic.sampling import Language, WordCounts, draw_documents
+from stream_clf.synthetic.generated import MOST_FEATURES, STEP, RowRandom, generated, scramble, u64
 
 _NON_ZEROS = 75
 _MEDIAN_WORDS, _FEWEST_WORDS, _MOST_WORDS = 67, 8, 1000
@@ -24,6 +25,8 @@ _SIDE_TOPIC_CHANCES = (0.9, 0.7, 0.45, 0.2)
 _MAIN_TOPIC_SHARES = 4  # of the topical words, where each side topic has one share
 _RELATED_CHANCE = 0.7
 _LABEL_NOISE = 0.04
+_ONE, _SIX, _LOW_SIX = u64(1), u64(6), u64(63)
+_TERM_WEIGHTS = 1 + np.log(np.maximum(np.arange(256), 1))
 
 
 def rcv1_shaped(
@@ -80,6 +83,24 @@ def rcv1_shaped(
     return generated(draw, schema, random_state, chunk_rows)
 
 
+class Language(NamedTuple):
+    """The word of rank r has a frequency of about 1 / (r + shift), and column r * `stride`."""
+
+    width: int
+    stride: int
+    rarity: float  # the idf of rank r is log(1 + (r + shift) * rarity)
+    topic_words: Array  # ranks, by topic and by one byte of chance
+
+
+class WordCounts(NamedTuple):
+    """A document's words, with a two-level bitmap that lists them in order without a sort."""
+
+    counts: Array
+    idf: Array
+    low_bits: Array
+    high_bits: Array
+
+
 def _draw(width: int, n_topics: int, target: str, random: RowRandom) -> Chunk:
     topics = _topics(n_topics, random)
     targets: Array = topics[:, 0].copy()
@@ -115,8 +136,9 @@ def _rows(language: Language, topics: Array, random: RowRandom) -> Csr:
     word_counts = WordCounts(np.zeros(width, np.uint8), np.empty(width, np.float32), *bitmaps)
     values = np.empty(lengths.sum(), np.float32)
     indices, indptr = np.empty(len(values), index_type(width)), np.zeros(len(topics) + 1, np.int64)
-    draw_documents(language, random.seeds(), lengths, topics, word_counts, values, indices, indptr)
-    return Csr(values[: indptr[-1]], indices[: indptr[-1]], indptr, width)
+    out = Csr(values, indices, indptr, width)
+    draw_documents(language, random.seeds(), lengths, topics, word_counts, out)
+    return out._replace(values=values[: indptr[-1]], indices=indices[: indptr[-1]])
 
 
 @functools.lru_cache(maxsize=4)
@@ -130,4 +152,50 @@ def _language(width: int, n_topics: int) -> Language:
     # A stride with no factor in common with the width scatters the ranks over all columns.
     stride = next(n for n in itertools.count(int(0.618 * width)) if math.gcd(n, width) == 1)
     rarity = math.log(width / _ZIPF_SHIFT + 1) / _NON_ZEROS
-    return Language(width, stride, _ZIPF_SHIFT, rarity, _TOPICAL_SHARE, words)
+    return Language(width, stride, rarity, words)
+
+
+@exact_kernel
+def draw_documents(
+    language: Language, seeds: Array, lengths: Array, topics: Array, words: WordCounts, out: Csr
+) -> None:
+    """Unit-norm tf-idf rows. A topical word of row i is one of a topic drawn from `topics[i]`."""
+    width, shift = u64(language.width), _ZIPF_SHIFT
+    log_range = math.log((language.width + shift) / shift)
+    counts, idf, low_bits, high_bits = words
+    values, indices, indptr, _ = out
+    k = u64(0)
+    for i in range(len(seeds)):
+        state, n_topical = seeds[i], int(lengths[i] * _TOPICAL_SHARE)
+        for n in range(lengths[i]):
+            state += STEP
+            chance = scramble(state)
+            if n < n_topical:
+                topic = topics[i, (chance >> u64(32)) * u64(topics.shape[1]) >> u64(32)]
+                rank = language.topic_words[u64(topic), chance & u64(255)]
+            else:
+                share = np.int64(chance >> u64(11)) * 2.0**-53
+                rank = int(shift * math.exp(share * log_range) - shift)
+            j = u64(rank) * u64(language.stride) % width
+            counts[j] = min(counts[j] + 1, 255)
+            idf[j] = 1 + (rank + shift) * language.rarity
+            low_bits[j >> _SIX] |= _ONE << (j & _LOW_SIX)
+            high_bits[j >> u64(12)] |= _ONE << (j >> _SIX & _LOW_SIX)
+        start, squares = k, 0.0
+        for high in range(u64(len(high_bits))):
+            while high_bits[high]:
+                low = high << _SIX | trailing_zeros(high_bits[high])
+                j = low << _SIX | trailing_zeros(low_bits[low])
+                low_bits[low] &= low_bits[low] - _ONE
+                high_bits[high] &= high_bits[high] - u64(low_bits[low] == 0)
+                indices[k] = j
+                k += _ONE
+        for at in range(start, k):
+            j = indices[at]
+            values[at] = _TERM_WEIGHTS[counts[j]] * math.log(idf[j])
+            squares += np.float64(values[at]) ** 2
+            counts[j] = 0
+        scale = 1 / math.sqrt(squares)
+        for at in range(start, k):
+            values[at] *= scale
+        indptr[i + 1] = k

@@ -12,9 +12,20 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.row_orders import uniform
+from stream_clf.kernels.compiler import helper
 from stream_clf.kernels.rows import Array
 
 MOST_FEATURES = 2**24
+u64 = np.uint64
+STEP = u64(0x9E3779B97F4A7C15)  # of a row's own random stream, by which it can be made alone
+
+
+@helper
+def scramble(state: np.uint64) -> np.uint64:
+    """The output function of SplitMix64."""
+    state = (state ^ (state >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> u64(27))) * u64(0x94D049BB133111EB)
+    return state ^ (state >> u64(31))
 
 
 @dataclass(frozen=True)

@@ -216,6 +216,17 @@ def input_columns(recipe: StoredRecipe | None) -> tuple[InputColumn, ...]:
     )
 
 
+def describe_inputs(summary: Mapping[str, Any] | None) -> list[tuple[str, str, str]]:
+    """The name, the role and the details of each column in the `summary` of a stored recipe."""
+    described = []
+    for column in summary.get("inputs", ()) if summary else ():
+        kind = KINDS.get(column["role"], Input)
+        hashed = kind.has_strings and summary and summary["hash_bits"]
+        details = "hashed" if hashed else kind.describe_fields(column)
+        described.append((column["name"], column["role"], details))
+    return described
+
+
 def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
     """Refuse a stored recipe that is malformed, or that does not make `n_features` features.
 

@@ -334,6 +334,11 @@ class Input(ABC):
         """Values of a numeric feature, as the table has them."""
         return values * (divide or 1)
 
+    @classmethod
+    def describe_fields(cls, fields: Mapping[str, Any]) -> str:
+        """For `info`. In the `fields`, each list is replaced by its length."""
+        return ""
+
     def describe_unseen(self, unseen: Unseen) -> str | None:
         """A warning of the values that training did not have."""
         return None

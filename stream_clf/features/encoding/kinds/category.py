@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -248,6 +248,11 @@ class Category(Input):
     @property
     def reference_features(self) -> list[int]:
         return [self.commonest] if self.levels else []
+
+    @classmethod
+    def describe_fields(cls, fields: Mapping[str, Any]) -> str:
+        levels = counted(fields["levels"], "level")
+        return f"{levels}, and others pooled" if fields["pooled"] else levels
 
     def describe_unseen(self, unseen: Unseen) -> str | None:
         if not unseen.levels[self.name]:

@@ -273,6 +273,10 @@ class Date(Input):
     def decode(self, values: Array, divide: float | None) -> Array:
         return (values * self.unit + self.origin).round().astype(np.int64).astype("datetime64[s]")
 
+    @classmethod
+    def describe_fields(cls, fields: Mapping[str, Any]) -> str:
+        return ", ".join(["trend", *filter(fields.get, CALENDAR)])
+
     def describe_unseen(self, unseen: Unseen) -> str | None:
         return unseen.describe_filled(self.name, "date", "its mean")
 

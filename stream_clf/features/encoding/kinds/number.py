@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -187,8 +187,8 @@ class Number(Input):
             return None
         if total.n_missing:
             learning.notes.append(
-                f"Column {name!r}: {counted(total.n_missing, 'missing number')}, filled with the "
-                f"mean ({total.mean:.6g}) and marked by an indicator."
+                f"Column {name!r}: {counted(total.n_missing, 'missing number')}, marked by an "
+                f"indicator. Models that need a value get the mean ({total.mean:.6g})."
             )
         if number.unit:
             note = f"Column {name!r}: numbers in {number.unit}, read without the sign."
@@ -304,6 +304,10 @@ class Number(Input):
 
     def feature_names(self) -> list[str]:
         return [self.name, f"{self.name}_missing"][: self.width]
+
+    @classmethod
+    def describe_fields(cls, fields: Mapping[str, Any]) -> str:
+        return f"{fields['mean']:.6g} where missing" if fields["indicator"] else ""
 
     def describe_unseen(self, unseen: Unseen) -> str | None:
         return unseen.describe_filled(self.name, "number", f"its mean ({self.mean or 0:.6g})")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -111,6 +111,10 @@ class Text(TermRules, Input):
     @property
     def has_many_zeros(self) -> bool:
         return True
+
+    @classmethod
+    def describe_fields(cls, fields: Mapping[str, Any]) -> str:
+        return counted(fields["vocabulary"], "term")
 
     def is_consistent(self, hashed: bool) -> bool:
         runs = filter(None, [self.char_ngrams, self.unspaced_ngrams])
