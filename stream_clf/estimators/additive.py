@@ -1,11 +1,13 @@
 """The additive model."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import ready_fitted_of
 from stream_clf.models.additive.fitted import Term
+from stream_clf.models.class_weights import ClassWeight
 
 
 @dataclass(eq=False, repr=False)
@@ -46,9 +48,9 @@ class AdditiveClassifier(Classifier):
     """
 
     pairs: Any = "auto"
-    monotone: Any = None
+    monotone: Mapping[Any, int] | None = None
     _: KW_ONLY
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     tol: float = 1e-5
     max_iter: int = 100
 

@@ -12,6 +12,7 @@ from stream_clf.estimators.pipelines import chosen_by, fitted_pipeline_of, model
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.attributes import describing_attributes
 from stream_clf.models.auto import resolved
+from stream_clf.models.method import Seed
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 
 
@@ -45,7 +46,7 @@ class AutoClassifier(Classifier):
     ['grain', 'trade']
     """
 
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         auto = method_of(self)
@@ -54,9 +55,10 @@ class AutoClassifier(Classifier):
 
     def _adopt(self, fitted: FittedPipeline) -> Self:
         """Make this the model that does the work."""
-        parts = [*fitted.steps, fitted.classifier]
-        attributes = describing_attributes(parts[-1]) | describing_attributes(parts[0])
-        attributes["n_passes_"] = sum(part.n_passes for part in parts)
+        attributes = describing_attributes(fitted.classifier) | describing_attributes(
+            fitted.parts[0]
+        )
+        attributes["n_passes_"] = sum(part.n_passes for part in fitted.parts)
         return set_attributes(self, attributes | {"best_model_": model_of(fitted)})
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:

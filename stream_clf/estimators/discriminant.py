@@ -1,12 +1,14 @@
 """The classifiers that are made from a covariance: LDA, QDA and least squares."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from stream_clf.estimators import steps
 from stream_clf.estimators.one_pass import OnePassClassifier
+from stream_clf.models.class_weights import ClassWeight
+from stream_clf.models.method import Seed
 
 
 @dataclass(eq=False, repr=False)
@@ -51,7 +53,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, OnePassClassifier):
 
     _: KW_ONLY
     shrinkage: float | str | None = None
-    priors: Any = None
+    priors: ArrayLike | None = None
     n_components: int | None = None
     tol: float = 0.0
 
@@ -90,7 +92,7 @@ class QuadraticDiscriminantAnalysis(OnePassClassifier):
     _: KW_ONLY
     shrinkage: float | str | None = None
     reg_param: float = 0.0
-    priors: Any = None
+    priors: ArrayLike | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -120,5 +122,5 @@ class RidgeClassifier(OnePassClassifier):
     alpha: float = 1.0
     _: KW_ONLY
     fit_intercept: bool = True
-    class_weight: Any = None
-    random_state: Any = 0
+    class_weight: ClassWeight = None
+    random_state: Seed = 0

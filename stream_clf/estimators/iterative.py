@@ -10,8 +10,10 @@ from stream_clf.estimators.conversion import fitted_of, method_of, set_fitted
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
+from stream_clf.models.class_weights import ClassWeight
 from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.summary import Summary
+from stream_clf.models.method import Seed
 
 E = TypeVar("E", bound=Classifier)
 
@@ -57,10 +59,10 @@ class LikelihoodClassifier(Classifier):
     tol: float = 1e-8
     max_iter: int = 1000
     fit_intercept: bool = True
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     multi_class: str = "auto"
     warm_start: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
 
     fit = fit
 
@@ -250,9 +252,9 @@ class LinearSVM(Classifier):
     tol: float = 1e-4
     max_iter: int = 1000
     fit_intercept: bool = True
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     multi_class: str = "ovr"
     n_lanes: int | str = "auto"
-    random_state: Any = 0
+    random_state: Seed = 0
 
     fit = fit

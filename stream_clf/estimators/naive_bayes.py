@@ -3,6 +3,8 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.one_pass import OnePassClassifier
 
@@ -36,7 +38,7 @@ class GaussianNB(OnePassClassifier):
     """
 
     _: KW_ONLY
-    priors: Any = None
+    priors: ArrayLike | None = None
     var_smoothing: float = 1e-9
 
 
@@ -69,9 +71,9 @@ class MultinomialNB(OnePassClassifier):
     """
 
     _: KW_ONLY
-    alpha: Any = 1.0
+    alpha: ArrayLike = 1.0
     fit_prior: bool = True
-    class_prior: Any = None
+    class_prior: ArrayLike | None = None
     prior_from: str = "rows"
 
     __sklearn_tags__ = _tags_of_counts
@@ -107,10 +109,10 @@ class BernoulliNB(OnePassClassifier):
     """
 
     _: KW_ONLY
-    alpha: Any = 1.0
+    alpha: ArrayLike = 1.0
     binarize: float | None = 0.0
     fit_prior: bool = True
-    class_prior: Any = None
+    class_prior: ArrayLike | None = None
 
     __sklearn_tags__ = _tags_of_counts
 
@@ -146,9 +148,9 @@ class ComplementNB(OnePassClassifier):
     """
 
     _: KW_ONLY
-    alpha: Any = 1.0
+    alpha: ArrayLike = 1.0
     fit_prior: bool = True
-    class_prior: Any = None
+    class_prior: ArrayLike | None = None
     norm: bool = False
 
     __sklearn_tags__ = _tags_of_counts

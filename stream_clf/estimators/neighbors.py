@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import fitted_of
@@ -41,7 +42,7 @@ class NearestCentroid(OnePassClassifier):
 
     _: KW_ONLY
     shrink_threshold: float | None = None
-    priors: Any = "uniform"
+    priors: ArrayLike = "uniform"
 
 
 @dataclass(eq=False, repr=False)

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from stream_clf.errors import DataError
@@ -13,7 +14,7 @@ class OnePassClassifier(Classifier):
     """Naive Bayes, LDA, QDA, `RidgeClassifier` and `NearestCentroid` also have these methods."""
 
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+        self, X: Any, y: Any = None, classes: ArrayLike | None = None, sample_weight: Any = None
     ) -> Self:
         """Learn from more rows. The result is that of one `fit` on all rows so far.
 

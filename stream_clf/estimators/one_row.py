@@ -66,7 +66,7 @@ class Served:
         of_arrays = model.columns.recipe is None and not recipe.named
         self._positions = tuple(recipe.columns) if of_arrays else None
         sparse = recipe.sparse and (bool(steps) or recipe.n_features > _DENSE_WIDTH)
-        keeps_gaps = model.columns.recipe is None and takes_missing(model)
+        keeps_gaps = model.columns.recipe is None and takes_missing(model.parts[0])
         self._encode = RowEncoder(recipe, sparse, keeps_gaps)
         self._steps = [step.chunk_map() for step in steps]
         self.rule = DecisionRule.of(classifier)

@@ -3,9 +3,13 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
+
 from stream_clf.estimators import iterative
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.location import PathLike
+from stream_clf.models.class_weights import ClassWeight
+from stream_clf.models.method import Seed
 
 
 @dataclass(eq=False, repr=False)
@@ -18,12 +22,12 @@ class OnlineClassifier(Classifier):
     shuffle: bool = True
     average: bool = True
     fit_intercept: bool = True
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     multi_class: str = "ovr"
     parallel: str | None = None
     n_shards: int = 4
     n_lanes: int | str = "auto"
-    random_state: Any = 0
+    random_state: Seed = 0
 
     fit = iterative.fit
 
@@ -31,7 +35,7 @@ class OnlineClassifier(Classifier):
         self,
         X: Any,
         y: Any = None,
-        classes: Any = None,
+        classes: ArrayLike | None = None,
         sample_weight: Any = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
@@ -86,7 +90,7 @@ class DynamicLogisticRegression(Classifier):
     drift: float | str = "auto"
 
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+        self, X: Any, y: Any = None, classes: ArrayLike | None = None, sample_weight: Any = None
     ) -> Self:
         """Continue learning with these rows. New labels become new classes.
 

@@ -119,7 +119,7 @@ def fitted_and_rows(model: Any, X: Any) -> tuple[FittedPipeline, Any]:
 
 def model_of(fitted: FittedPipeline) -> Any:
     """A new classifier or `Pipeline` with the attributes of the fitted one."""
-    parts = list(map(estimator_of, [*fitted.steps, fitted.classifier]))
+    parts = list(map(estimator_of, fitted.parts))
     return chained(parts) if fitted.layout is None else _laid_out(fitted.layout, iter(parts))
 
 

@@ -45,7 +45,8 @@ def dataset_for(
     A raw frame goes through the recipe of a fitted model, and gets a new one for a method.
     Without `y`, its labels are in the column that the recipe names, unless not `labelled`.
     """
-    data = _as_given(model, X, y, sample_weight, labelled)
+    first = model.parts[0] if isinstance(model, FittedPipeline) else model
+    data = _as_given(first, X, y, sample_weight, labelled)
     known = getattr(getattr(model, "classifier", model), "schema", None)
     if known and known.multilabel and getattr(y, "shape", ())[1:] == known.labels.shape:
         return data.derived(data.loaders, classes=known.labels)  # a matrix, as `predict` gives
@@ -53,23 +54,18 @@ def dataset_for(
 
 
 def _as_given(model: Any, X: Any, y: Any, sample_weight: Any, labelled: bool) -> Dataset:
-    if isinstance(model, FittedPipeline):
-        model = (*model.steps, model.classifier)[0]
     texts = _are_texts(X)
-    like = (
-        Columns.of(model.schema) if isinstance(model, Fitted) and (texts or is_frame(X)) else None
-    )
+    has_names = isinstance(model, Fitted) and (texts or is_frame(X))
+    like = Columns.of(model.schema) if has_names else None
+    if not (texts or is_raw(X, like)):
+        return as_dataset(X, y, sample_weight, takes_missing=takes_missing(model))
+    check_same_order(X=X, y=y, sample_weight=sample_weight)
     columns = {"label": y, "weight": sample_weight}
-    raw = texts or is_raw(X, like)
-    if raw:
-        check_same_order(X=X, y=y, sample_weight=sample_weight)
-    if texts:
-        name = _text_column(X, like)
-        frame = X.to_frame(name) if hasattr(X, "to_frame") else _table_of(name, X)
-        return _encoded(frame, columns, like, False, {} if like else {"text": [name]})
-    if raw:
+    if not texts:
         return _encoded(X, columns, like, labelled, {})
-    return as_dataset(X, y, sample_weight, takes_missing=takes_missing(model))
+    name = _text_column(X, like)
+    frame = X.to_frame(name) if hasattr(X, "to_frame") else _table_of(name, X)
+    return _encoded(frame, columns, like, False, {} if like else {"text": [name]})
 
 
 def rows_to_predict(
@@ -126,9 +122,7 @@ def _columns(model: FittedPipeline | FittedStep) -> Columns:
 
 
 def takes_missing(model: object) -> bool:
-    """Whether a method, a fitted value or a fitted pipeline takes NaN in an array."""
-    if isinstance(model, FittedPipeline):
-        model = (*model.steps, model.classifier)[0]
+    """Whether a method or a fitted value takes NaN in an array."""
     method = getattr(model, "method", model)
     while isinstance(inner := getattr(method, "estimator", None), Fitted):
         method = inner.method

@@ -14,6 +14,7 @@ from stream_clf.engine.budget import Footprint, require
 from stream_clf.estimators.conversion import method_of, ready_fitted_of, set_fitted
 from stream_clf.estimators.rows import dataset_for, is_raw, lazily_transformed
 from stream_clf.models import fitting
+from stream_clf.models.method import Seed
 
 
 def transform(self: Any, X: Any) -> Any:
@@ -254,7 +255,7 @@ class PCA(FeatureStep):
     n_components: float | None = None
     _: KW_ONLY
     whiten: bool = False
-    random_state: Any = 0
+    random_state: Seed = 0
 
 
 @dataclass(eq=False, repr=False)
@@ -291,7 +292,7 @@ class Nystroem(FeatureStep):
     n_components: int = 100
     _: KW_ONLY
     gamma: float | str = "scale"
-    random_state: Any = None
+    random_state: Seed = None
 
 
 class QuadraticFeatures(FeatureStep):

@@ -1,10 +1,13 @@
 """Boosted trees."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.iterative import fit
+from stream_clf.models.class_weights import ClassWeight
+from stream_clf.models.method import Seed
 
 
 @dataclass(eq=False, repr=False)
@@ -55,8 +58,8 @@ class BoostedTreesClassifier(Classifier):
     _: KW_ONLY
     learning_rate: float | str = "auto"
     max_leaf_nodes: int | str = "auto"
-    monotone: Any = None
-    class_weight: Any = None
-    random_state: Any = 0
+    monotone: Mapping[Any, int] | None = None
+    class_weight: ClassWeight = None
+    random_state: Seed = 0
 
     fit = fit

@@ -1,7 +1,7 @@
 """`class_weight`: a factor for the rows of each class, for any method that has the setting."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.problems import ClassWeightsOf, Reweighted
 from stream_clf.stats.moments import ratio
+
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
 
 def with_class_weights(plan: Plan[Any], method: Any, schema: Schema) -> Plan[Any]:
@@ -50,7 +52,7 @@ def check_class_weight(method: Any) -> None:
         raise ValueError(f'{name} must be a dict or "balanced", not {class_weight!r}.')
 
 
-def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
     """Shaped like `totals`, whose last axis holds the weight of each of the `classes`."""
     if class_weight is None:
         return np.ones(totals.shape)
@@ -60,7 +62,7 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     return ratio(np.ones(totals.shape) * totals.sum(axis=-1, keepdims=True), totals * n_present)
 
 
-def _named(class_weight: Mapping[Any, Any], classes: Array) -> Array:
+def _named(class_weight: Mapping[Any, float], classes: Array) -> Array:
     """A label that is no class is a mistake, unless every class is named too."""
     found = positions(list(class_weight), classes)
     if (found < 0).any() and np.count_nonzero(found >= 0) < len(classes):

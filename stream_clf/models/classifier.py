@@ -15,7 +15,7 @@ from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import Fitted, Method, check_array, check_part, immutable
-from stream_clf.models.scorer import Scorer
+from stream_clf.models.scorer import Link, Scorer
 
 
 @immutable
@@ -89,6 +89,7 @@ class ClassifierMethod(Method):
     If it has a setting `class_weight`, that is applied to the rows before `fit` sees them.
     """
 
+    link: ClassVar[Link] = "logit"
     takes_multilabel: ClassVar[bool] = False
     takes_checkpoint: ClassVar[bool] = False
     needs_counts: ClassVar[bool] = False
@@ -100,7 +101,7 @@ class ClassifierMethod(Method):
 
     @property
     def has_probabilities(self) -> bool:
-        return True
+        return self.link is not None
 
     def check(self, schema: Schema) -> None:
         self.check_settings()

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, require
@@ -16,6 +17,7 @@ from stream_clf.models.registry import entry_of
 from stream_clf.solvers.checkpoint import Checkpoint
 
 T = TypeVar("T")
+Seed: TypeAlias = int | np.random.RandomState | None
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
@@ -151,19 +153,19 @@ def require_weight(total: float, schema: Schema) -> None:
         raise DataError(f"All sample weights are zero in {schema.origin}. Give some rows a weight.")
 
 
-def check_part(name: str, fits: Any) -> None:
+def check_part(name: str, fits: object) -> None:
     """Refuse a loaded or edited model, one part of which contradicts the others."""
     if not fits:
         raise ValueError(f"{name} does not fit the rest of the model.")
 
 
-def check_array(name: str, value: Any, shape: tuple[Any, ...], *dtypes: Any) -> None:
+def check_array(name: str, value: object, shape: Sequence[object], *dtypes: DTypeLike) -> None:
     if not (isinstance(value, np.ndarray) and value.shape == shape and value.dtype in dtypes):
         kind = np.dtype(dtypes[0]).name
         raise ValueError(f"{name} must be an array of {kind} with the shape {shape}.")
 
 
-def check_alike(name: str, value: Any, template: Any) -> None:
+def check_alike(name: str, value: object, template: object) -> None:
     """Require the types, shapes and plain values of a template, which may be a dataclass."""
     check_part(name, type(value) is type(template))
     if isinstance(template, np.ndarray):

@@ -19,7 +19,6 @@ from stream_clf.models import registry, version1
 from stream_clf.models.method import Fitted, Method, check_part
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.profile import InputProfile
-from stream_clf.models.stored_names import fields_in_code, stored_field, stored_name
 
 FORMAT_VERSION = 3
 # What a model must know of its training data. Its size and its path are left out.
@@ -33,6 +32,13 @@ _SCHEMA_FIELDS = (
     "hashed",
     "label_view",
 )
+# The names in files that differ from those in the code. A renaming adds its entry here.
+_STORED_CLASSES = {"OnlineState": "Learner"}
+_STORED_FIELDS = {"Learner": {"weights": "v", "weight_sums": "a"}}  # by stored class
+
+
+def stored_name(kind: type) -> str:
+    return _STORED_CLASSES.get(kind.__name__, kind.__name__)
 
 
 def write_model(file: Location, model: FittedPipeline) -> None:
@@ -79,7 +85,8 @@ class _Writer:
                 f"A model that holds a {name} cannot be saved. Use plain values instead."
             )
         own = (field.name for field in dataclasses.fields(value))
-        return name, {stored_field(name, field): getattr(value, field) for field in own}
+        stored = _STORED_FIELDS.get(name, {})
+        return name, {stored.get(field, field): getattr(value, field) for field in own}
 
 
 class _Reader:
@@ -97,7 +104,8 @@ class _Reader:
             method = registry.ENTRIES[name].method_class(**fields)
             self._allowed |= {stored_name(kind): kind for kind in method.saves}
             return method
-        value = self._allowed[name](**fields_in_code(name, fields))
+        in_code = {stored: field for field, stored in _STORED_FIELDS.get(name, {}).items()}
+        value = self._allowed[name](**{in_code.get(key, key): item for key, item in fields.items()})
         if isinstance(value, Fitted):
             check_part("The method", type(value) in value.method.saves)
             check_part("n_passes_", type(value.n_passes) is int)

@@ -12,7 +12,7 @@ from stream_clf.flags import with_option_names
 from stream_clf.models.calibration import FittedPlatt, calibrated
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.fitting import check_rows, fit
-from stream_clf.models.method import check_part
+from stream_clf.models.method import Fitted, check_part
 from stream_clf.models.one_pass.base import FittedOnePass
 from stream_clf.models.profile import InputProfile
 from stream_clf.models.steps.base import FittedStep, StepMethod
@@ -32,9 +32,13 @@ class FittedPipeline:
     layout: Layout | None = None
 
     @property
+    def parts(self) -> list[Fitted]:
+        return [*self.steps, self.classifier]
+
+    @property
     def input_schema(self) -> Schema:
         """The schema of the rows before the steps."""
-        return (self.steps[0] if self.steps else self.classifier).schema
+        return self.parts[0].schema
 
     @property
     def columns(self) -> Columns:
@@ -59,15 +63,13 @@ class FittedPipeline:
         """With this profile in its first part, and none in the later ones."""
         if not self.steps and profile is self.profile:
             return self
-        *steps, classifier = (
-            replace(part, profile=None if n else profile)
-            for n, part in enumerate([*self.steps, self.classifier])
-        )
+        parts = (replace(part, profile=None if n else profile) for n, part in enumerate(self.parts))
+        *steps, classifier = parts
         return replace(self, steps=tuple(steps), classifier=classifier)  # type: ignore[arg-type]
 
     def calibrated(self, data: Dataset) -> "FittedPipeline":
         """The model, calibrated on these rows. Its last step keeps its name in a `Pipeline`."""
-        named = [(part.method.title.lower(), USED) for part in (*self.steps, self.classifier)]
+        named = [(part.method.title.lower(), USED) for part in self.parts]
         classifier = calibrated(self.classifier, self.transform(data))
         return FittedPipeline(self.steps, classifier, named if self.steps else None)
 
@@ -100,7 +102,7 @@ class FittedPipeline:
     def verify(self) -> None:
         check_part("The classifier", isinstance(self.classifier, FittedClassifier))
         self.classifier.verify_decisions()
-        for step, following in pairwise([*self.steps, self.classifier]):
+        for step, following in pairwise(self.parts):
             if not isinstance(step, FittedStep):
                 raise ValueError("One of its steps is no feature step.")
             check_part("A step", step.width == following.schema.n_features)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck, may_exceed
 
 TILE_SCORES = 2**18
+Link: TypeAlias = Literal["logit", "probit"] | None  # None offers no probabilities
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,7 @@ class Scorer:
     column a margin of its own.
     """
 
-    link: Literal["logit", "probit"] | None = None  # None offers no probabilities
+    link: Link = None
     one_vs_rest: bool = False
     multilabel: bool = False
     scores_are_probabilities: ClassVar[bool] = False

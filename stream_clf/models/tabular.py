@@ -10,7 +10,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.models.additive.inputs import inputs_of, position_of
-from stream_clf.models.class_weights import check_class_weight
+from stream_clf.models.class_weights import ClassWeight, check_class_weight
 from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.method import immutable
 
@@ -22,8 +22,8 @@ class TableMethod(ClassifierMethod):
     takes_missing = True
     largest_value = np.inf  # only a number's place among knots or cuts counts
 
-    monotone: Any = None
-    class_weight: Any = None
+    monotone: Mapping[Any, int] | None = None
+    class_weight: ClassWeight = None
 
     def check_settings(self) -> None:
         monotone = self.monotone

@@ -67,13 +67,8 @@ class Numbers:
     def __call__(self, chunk: Chunk) -> Chunk:
         return chunk.with_rows(take_columns(chunk.rows, self.columns))
 
-    @property
-    def reducer(self) -> Viewed:
-        """It gives the `Moments` of these columns."""
-        return Viewed(MomentsOf(len(self.columns)), self)
-
     def measure(self) -> Plan[Moments]:
-        return summarise(self.reducer, "units")
+        return summarise(Viewed(MomentsOf(len(self.columns)), self), "units")
 
     def scaling(self, moments: Moments, centres: bool = False) -> "Scaling":
         """A constant is its own scale. If it is centred, it counts as 0 until it has varied."""

@@ -85,7 +85,7 @@ def _pipeline(named: list[tuple[str, Any]]) -> FittedPipeline:
     layout: Layout = []
     for name, part in named:
         if isinstance(part, FittedPipeline):
-            parts += [*part.steps, part.classifier]
+            parts += part.parts
             layout.append((name, part.layout))
         elif part in (None, "passthrough"):
             layout.append((name, part))

@@ -10,6 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import stream_clf as sc
+from stream_clf.estimators.pipelines import fitted_pipeline_of
+from stream_clf.models.importance import top_features
 
 NUMBERS = ["income", "rate", "visits"]
 MODELS = [
@@ -141,6 +143,16 @@ def test_naive_bayes_counts_numbers_in_units_of_their_dispersion(name, columns, 
         sc.save(getattr(sc, name)().fit(first), tmp_path / "m.sclf")
         model = sc.load(tmp_path / "m.sclf").partial_fit(rows[100:], y[100:])
         np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-5)
+
+
+def test_units_change_no_share_or_rank_of_naive_bayes(tmp_path):
+    frame, y = table()
+    found = []
+    for rows in frame, in_other_units(frame):
+        model = sc.MultinomialNB().fit(rows.assign(income=rows.income.abs()), y)
+        features = top_features(fitted_pipeline_of(model))[1]
+        found.append([*(each.effect for each in features), *sc.explain(model, rows).values[0]])
+    np.testing.assert_allclose(*found, atol=1e-5)
 
 
 def test_naive_bayes_takes_a_table_of_whole_numbers_for_counts(tmp_path):

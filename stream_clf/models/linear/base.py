@@ -34,8 +34,7 @@ class FittedLinear(FittedClassifier):
         return self.schema.multilabel
 
     def scorer(self) -> Scorer:
-        link = "logit" if self.has_probabilities else None
-        return self.linear_scorer(link=link, multilabel=self.schema.multilabel)
+        return self.linear_scorer(link=self.method.link, multilabel=self.schema.multilabel)
 
     def linear_scorer(self, **traits: Any) -> LinearScorer:
         return LinearScorer(weights=self.coef.T.copy(), intercept=self.intercept.copy(), **traits)

@@ -15,7 +15,7 @@ from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
-from stream_clf.models.method import immutable, require_weight
+from stream_clf.models.method import Seed, immutable, require_weight
 from stream_clf.models.swamping import warn_of_swamped
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import joint_history
@@ -47,7 +47,7 @@ class ExactMethod(IterativeMethod):
 
     C: Any = 1.0  # or "auto"
     tol: float = 1e-8
-    random_state: Any = 0
+    random_state: Seed = 0
 
     @property
     def chooses_c(self) -> bool:

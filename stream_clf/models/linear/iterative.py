@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
-from stream_clf.models.class_weights import check_class_weight, find_factors
+from stream_clf.models.class_weights import ClassWeight, check_class_weight, find_factors
 from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import check_alike, check_part, immutable
-from stream_clf.models.scorer import Scorer, VotingScorer
+from stream_clf.models.scorer import Link, Scorer, VotingScorer
 from stream_clf.models.units import Numbers, Scaling
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems
@@ -137,13 +137,13 @@ class IterativeMethod(ClassifierMethod):
         ("Use multi_class='ovr'", {"multi_class": "ovr"}),
     )
     multi_classes: ClassVar[tuple[str, ...]] = ("ovr", "ovo")
-    link: ClassVar[str | None] = None
+    link: ClassVar[Link] = None
     # Exact solvers need no centring, and their intercept keeps its standard error so.
     centres_numbers: ClassVar[bool] = False
 
     max_iter: int = 1000
     fit_intercept: bool = True
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     multi_class: str = "ovr"
 
     @property

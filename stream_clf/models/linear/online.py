@@ -2,9 +2,8 @@
 
 import copy
 import math
-import numbers
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod, is_count
 from stream_clf.models.linear.online_checks import check_result
-from stream_clf.models.method import check_alike, check_part, immutable, require_weight
+from stream_clf.models.method import Seed, check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.models.swamping import warn_of_dominant
 from stream_clf.models.units import Numbers
@@ -94,7 +93,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
     parallel: str | None = None
     n_shards: int = 4
     n_lanes: int | str = "auto"
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def rule(self) -> Rule:
         raise NotImplementedError
@@ -205,7 +204,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
 
     def _first_state(self, schema: Schema) -> Epochs:
         seed = self.random_state
-        if not isinstance(seed, numbers.Real):  # the user's generator is left as it is
+        if isinstance(seed, np.random.RandomState | None):  # the user's generator is left as it is
             seed = (np.random if seed is None else copy.deepcopy(seed)).randint(2**31)
         learner = OnlineState.new(
             schema.n_features, len(self.problems_of(schema)), bool(self.average)

@@ -2,12 +2,14 @@
 
 import contextlib
 import copy
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.data.labels.classes import joined, positions
 from stream_clf.data.schema import Schema, first_renamed, other_steps, same_recipe
@@ -222,3 +224,29 @@ class OnePassMethod(IncrementalMethod):
     def untrained(self, schema: Schema) -> FittedOnePass:
         settings = {name: copy.deepcopy(getattr(self, name)) for name in self.summary_settings}
         return FittedOnePass(method=self, schema=schema, summary=None, summarised_with=settings)
+
+
+def check_priors(name: str, value: ArrayLike | None) -> None:
+    priors = np.asarray([1.0] if value is None else value)
+    usable = priors.ndim == 1 and priors.dtype.kind in "iuf" and (priors >= 0).all()
+    if not usable or not 0 < priors.sum() < math.inf:
+        raise ValueError(f"{name} must be a list of numbers of at least 0, not {value!r}.")
+
+
+def priors_of(given: ArrayLike | None, weights: Array, name: str = "priors") -> Array:
+    """The given priors, or else the classes' shares; 0 for a class without rows."""
+    priors = weights if given is None else np.asarray(given, dtype=float)
+    if priors.shape != weights.shape:
+        raise ValueError(
+            f"{name} must hold a number for each of {len(weights)} classes, not {given!r}."
+        )
+    priors = np.where(weights > 0, priors, 0.0)
+    if not priors.any():
+        raise Underdetermined(f"No class that has rows has a prior above 0. Change {name}.")
+    return np.asarray(priors / priors.sum())
+
+
+def log_of(shares: Array) -> Array:
+    """The logarithm, -inf at 0."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(shares))

@@ -1,16 +1,22 @@
 """The class whose mean is nearest."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
-from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod, SizedReducer, Unready
-from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    OnePassMethod,
+    SizedReducer,
+    Unready,
+    check_priors,
+    log_of,
+    priors_of,
+)
 from stream_clf.models.swamping import warn_of_dominant
 from stream_clf.models.units import scales_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
@@ -27,15 +33,12 @@ class FittedCentroid(FittedOnePass, FittedLinear):
 
 @immutable
 class CentroidMethod(OnePassMethod):
+    link = None
     saves = (FittedCentroid, Unready, Moments)
     summary_copies = 3
 
     shrink_threshold: float | None = None
-    priors: Any = "uniform"
-
-    @property
-    def has_probabilities(self) -> bool:
-        return False
+    priors: ArrayLike = "uniform"
 
     def check_settings(self) -> None:
         if self.shrink_threshold is not None:
@@ -51,7 +54,7 @@ class CentroidMethod(OnePassMethod):
     def estimate(self, summarised: FittedOnePass) -> FittedCentroid:
         moments: Moments = summarised.summary
         weights, present = moments.weights, moments.weights > 0
-        given = self.priors
+        given: ArrayLike | None = self.priors
         if isinstance(given, str):
             given = present if given == "uniform" else None
         priors = priors_of(given, weights)

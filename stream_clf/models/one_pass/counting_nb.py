@@ -4,14 +4,22 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
-from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod, SizedReducer, Unready
-from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    OnePassMethod,
+    SizedReducer,
+    Unready,
+    check_priors,
+    log_of,
+    priors_of,
+)
 from stream_clf.models.one_pass.scorers import FlagScorer
 from stream_clf.models.scorer import LinearScorer
 from stream_clf.models.units import Numbers
@@ -32,22 +40,25 @@ class FittedCounts(FittedOnePass, FittedLinear):
         "feature_log_prob",
     )
 
+    summary: Sums
     class_log_prior: Array
     feature_log_prob: Array
 
     @property
-    def class_count(self) -> Any:
+    def class_count(self) -> Array:
         return self.summary.weights
 
     @property
-    def feature_count(self) -> Any:
+    def feature_count(self) -> Array:
         return self.summary.sums
 
     def column_spreads(self) -> Array:
         """Only sums are kept, so the variance is that of Poisson counts, or of flags."""
         means = _column_sums(self.summary) / _all_rows(self.summary).weights.sum()
         flags = "binarize" in self.summarised_with
-        return np.vstack([means, np.sqrt(means * np.maximum(1 - means * flags, 0))])
+        scales = _count_scales(self.summary, self.schema)
+        dispersions = np.maximum(1 - means * flags, 0) if scales is None else scales
+        return np.vstack([means, np.sqrt(means * dispersions)])
 
     def linear_scorer(self, **traits: Any) -> LinearScorer:
         scorer, threshold = super().linear_scorer(**traits), self.summarised_with.get("binarize")
@@ -59,7 +70,7 @@ class FittedComplement(FittedCounts):
     shown = ("feature_all",)
 
     @property
-    def feature_all(self) -> Any:
+    def feature_all(self) -> Array:
         return _column_sums(self.summary)
 
 
@@ -72,9 +83,9 @@ class CountingMethod(OnePassMethod):
     needs_counts = True
     memory_remedy = "Use a smaller vocabulary, or fewer hash bits"
 
-    alpha: Any = 1.0
+    alpha: ArrayLike = 1.0
     fit_prior: bool = True
-    class_prior: Any = None
+    class_prior: ArrayLike | None = None
 
     def check_settings(self) -> None:
         alpha = np.asarray(self.alpha)

@@ -1,8 +1,7 @@
 """Naive Bayes for real values."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.arguments import check_number
 from stream_clf.data.labels.classes import listed
@@ -14,9 +13,11 @@ from stream_clf.models.one_pass.base import (
     OnePassMethod,
     Underdetermined,
     Unready,
+    check_priors,
     column_name,
+    log_of,
+    priors_of,
 )
-from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import DiagonalScorer
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
@@ -28,6 +29,7 @@ from stream_clf.stats.moments import Moments, MomentsOf, ratio
 class FittedGaussian(FittedOnePass):
     shown = ("class_count", "class_prior", "theta", "var", "epsilon")
 
+    summary: Moments
     class_prior: Array = array("classes")
     theta: Array = array("classes", "features")
     var: Array = array("classes", "features")
@@ -36,7 +38,7 @@ class FittedGaussian(FittedOnePass):
 
     @property
     def class_count(self) -> Array:
-        return np.asarray(self.summary.weights)
+        return self.summary.weights
 
     def scorer(self) -> Scorer:
         log_volumes = np.log(np.where(self.used, 2 * np.pi * self.var, 1.0)).sum(axis=1)
@@ -48,7 +50,7 @@ class FittedGaussian(FittedOnePass):
         )
 
     def class_contrasts(self) -> Array:
-        return np.asarray(self.summary.standardised_gaps())
+        return self.summary.standardised_gaps()
 
 
 @immutable
@@ -56,7 +58,7 @@ class GaussianMethod(OnePassMethod):
     saves = (FittedGaussian, Unready, Moments)
     summary_copies = 3
 
-    priors: Any = None
+    priors: ArrayLike | None = None
     var_smoothing: float = 1e-9
 
     def check_settings(self) -> None:

@@ -1,8 +1,7 @@
 """Gaussian classes that share one covariance, and Fisher's projection."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.arguments import check_integer, check_number
 from stream_clf.data.schema import Schema
@@ -11,9 +10,8 @@ from stream_clf.features.maps import Project
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import check_array, immutable
-from stream_clf.models.one_pass.base import FittedOnePass, Unready
+from stream_clf.models.one_pass.base import FittedOnePass, Unready, check_priors, log_of, priors_of
 from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, check_shrinkage
-from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
@@ -68,7 +66,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
     unshared_settings = ("tol",)  # models of format version 1 have another default
 
     shrinkage: float | str | None = None
-    priors: Any = None
+    priors: ArrayLike | None = None
     n_components: int | None = None
     tol: float = 0.0
 
@@ -141,7 +139,7 @@ class LdaMethod(CovarianceMethod, StepMethod):
         chance, so then only single columns count.
         """
         weights, sizes = scatter.weights, scatter.typical_means
-        n_classes, total = np.count_nonzero(weights), weights.sum()
+        n_classes, total = int(np.count_nonzero(weights)), weights.sum()
         most_rank = n_rows - n_classes if n_rows else np.inf
         whiten, _ = within.whitener(sizes, spread, self.tol, most_rank)
         differ = (np.abs(spread) > 16 * EPSILON * sizes).any(axis=0)

@@ -1,17 +1,23 @@
 """Gaussian classes, each with a covariance of its own."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_clf.arguments import check_number
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, check_part, immutable
-from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready, column_name
+from stream_clf.models.one_pass.base import (
+    FittedOnePass,
+    Underdetermined,
+    Unready,
+    check_priors,
+    column_name,
+    log_of,
+    priors_of,
+)
 from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, check_shrinkage
-from stream_clf.models.one_pass.priors import check_priors, log_of, priors_of
 from stream_clf.models.one_pass.scorers import QuadraticScorer
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
@@ -25,6 +31,7 @@ from stream_clf.stats.scatter import Scatter, ScatterOf
 class FittedQda(FittedOnePass):
     shown = ("means", "priors", "shrinkage", "covariance")
 
+    summary: Scatter
     means: Array = array("classes", "features")
     priors: Array = array("classes")
     shrinkage: Array = array("classes")
@@ -43,7 +50,7 @@ class FittedQda(FittedOnePass):
         )
 
     def class_contrasts(self) -> Array:
-        return np.asarray(self.summary.moments.standardised_gaps())
+        return self.summary.moments.standardised_gaps()
 
     def verify(self) -> None:
         super().verify()
@@ -57,7 +64,7 @@ class QdaMethod(CovarianceMethod):
 
     shrinkage: float | str | None = None
     reg_param: float = 0.0
-    priors: Any = None
+    priors: ArrayLike | None = None
 
     def check_settings(self) -> None:
         check_shrinkage(self.shrinkage)

@@ -1,7 +1,6 @@
 """Least squares on labels of -1 and 1."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -9,9 +8,9 @@ import scipy.linalg
 from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
-from stream_clf.models.class_weights import check_class_weight, class_factors
+from stream_clf.models.class_weights import ClassWeight, check_class_weight, class_factors
 from stream_clf.models.linear.base import FittedLinear, linear_fields
-from stream_clf.models.method import immutable
+from stream_clf.models.method import Seed, immutable
 from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
 from stream_clf.models.one_pass.covariance import CovarianceMethod
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
@@ -30,18 +29,15 @@ class FittedRidge(FittedOnePass, FittedLinear):
 
 @immutable
 class RidgeMethod(CovarianceMethod):
+    link = None
     saves = (FittedRidge, Unready, Scatter, Moments)
     summary_settings = ("class_weight",)
     unshared_settings = ("random_state",)
 
     alpha: float = 1.0
     fit_intercept: bool = True
-    class_weight: Any = None
-    random_state: Any = 0
-
-    @property
-    def has_probabilities(self) -> bool:
-        return False
+    class_weight: ClassWeight = None
+    random_state: Seed = 0
 
     def check_settings(self) -> None:
         check_number("alpha", self.alpha)

@@ -17,7 +17,7 @@ from stream_clf.engine.plan import Pass, Plan, Several
 from stream_clf.errors import DataWarning
 from stream_clf.features.maps import KernelFeatures, RbfKernel, Standardise
 from stream_clf.kernels.rows import Array, Csr, Rows
-from stream_clf.models.method import array, check_part, immutable, require_weight
+from stream_clf.models.method import Seed, array, check_part, immutable, require_weight
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64, with_new_columns
 from stream_clf.models.units import Numbers, check_scales, scales_of
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -79,7 +79,7 @@ class NystroemMethod(StepMethod):
 
     n_components: int = 100
     gamma: float | str = "scale"
-    random_state: Any = None
+    random_state: Seed = None
 
     def check_settings(self) -> None:
         check_integer("n_components of Nystroem", self.n_components)

@@ -15,7 +15,7 @@ from stream_clf.errors import DataError
 from stream_clf.features.maps import Project
 from stream_clf.flags import either
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import array, check_part, immutable, require_weight
+from stream_clf.models.method import Seed, array, check_part, immutable, require_weight
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.models.units import check_scales, table_scales
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -82,7 +82,7 @@ class PcaMethod(StepMethod):
 
     n_components: float | None = None
     whiten: bool = False
-    random_state: object = 0
+    random_state: Seed = 0
 
     def check_settings(self) -> None:
         check_choice("whiten", self.whiten, (False, True))

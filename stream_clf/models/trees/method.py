@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from stream_clf.engine.row_orders import one_in
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.inputs import InputValues, inputs_of
 from stream_clf.models.classifier import n_scores, warn_of_empty_classes
-from stream_clf.models.method import immutable, require_weight
+from stream_clf.models.method import Seed, immutable, require_weight
 from stream_clf.models.tabular import TableMethod
 from stream_clf.models.trees.fitted import FittedTrees
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -45,10 +45,10 @@ class TreesMethod(TableMethod):
     splits_rows = True
     memory_remedy = "Use fewer columns or classes"
 
-    n_estimators: Any = "auto"
-    learning_rate: Any = "auto"
-    max_leaf_nodes: Any = "auto"
-    random_state: Any = 0
+    n_estimators: int | Literal["auto"] = "auto"
+    learning_rate: float | Literal["auto"] = "auto"
+    max_leaf_nodes: int | Literal["auto"] = "auto"
+    random_state: Seed = 0
 
     def check_settings(self) -> None:
         super().check_settings()
