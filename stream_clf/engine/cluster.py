@@ -1,10 +1,8 @@
 """Passes on a cluster, whose workers keep runs of chunks as futures."""
 
-import itertools
 import weakref
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.blas import serial_blas
@@ -28,6 +26,10 @@ _BATCHES_PER_TASK = 32  # in a sequential pass: the most that runs on after the 
 _MOST_LOADERS_A_PASS = 1024  # more than these are sent once, and not with every pass
 _MERGED_BYTES = 16 * 2**20  # what one task may gather; each level of merges costs a round trip
 _MOST_MERGED = 64
+
+_Sources: TypeAlias = tuple[dict[int, Loader], Array | None]  # loaders, and the layout's edges
+_Inputs: TypeAlias = Sequence[tuple[Hashable, Any]]  # keys of the user's graph, with their values
+_Kept: TypeAlias = dict[int, Chunk]  # of a run
 
 
 class ClusterChunks:
@@ -58,7 +60,7 @@ class ClusterChunks:
         self._derived = weakref.WeakKeyDictionary[object, list[Any]]()
         many = len(layout.loaders) > _MOST_LOADERS_A_PASS
         self._shares_loaders = keeps and many and not layout.graph
-        self._shared_loaders: Any = None
+        self._shared: Any = None
         gathered = min(max(_MERGED_BYTES // max(summary_bytes, 1), 2), _MOST_MERGED)
         self._levels = gathered.bit_length() - 1
 
@@ -129,25 +131,25 @@ class ClusterChunks:
             kept = List(*(self._kept[run] for run in kept_runs))
             others = [index for index in indices if index not in keep]
             if others and self._shares_loaders:
-                if self._shared_loaders is None:
+                if self._shared is None:
                     everything = dict(enumerate(layout.loaders)), layout.edges
-                    self._shared_loaders = self._cluster.send(everything, "list chunks")
-                caches.append(Task(None, _shared_cache, self._shared_loaders, kept))
+                    self._shared = self._cluster.send(everything, "list chunks")
+                caches.append(Task(None, _cache, self._shared, (), kept))
             else:
-                edges = layout.edges if shuffled else None
-                caches.append(Task(None, _cache, *self._loaders(others), edges, kept))
+                caches.append(Task(None, _cache, *self._sources(others, shuffled), kept))
         return caches
 
     def _chunks_of(self, run: Sequence[Batch]) -> Iterator[int]:
         for batch in run:
             yield from [batch] if isinstance(batch, int) else batch.chunks(self._layout.edges)
 
-    def _loaders(self, indices: Sequence[int]) -> tuple[Any, Any]:
-        """Task arguments: the loaders by number, and the values of their inputs."""
+    def _sources(self, indices: Sequence[int], with_edges: bool = False) -> tuple[Any, Any]:
+        """The first two arguments of `_cache`, for these chunks."""
         from dask.task_spec import DataNode, List, TaskRef
 
         loaders = {index: self._layout.loaders[index] for index in indices}
-        return DataNode(None, loaders), List(*map(TaskRef, _input_keys(loaders)))
+        inputs = (List(key, TaskRef(key)) for loader in loaders.values() for key in loader.inputs)
+        return DataNode(None, (loaders, self._layout.edges if with_edges else None)), List(*inputs)
 
     def _load(self, runs: set[range], together: bool) -> None:
         from distributed import wait
@@ -157,8 +159,7 @@ class ClusterChunks:
         for run in sorted(runs - self._kept.keys(), key=lambda run: run.start):
             by_worker.setdefault(self._worker_for(run, together), []).append(run)
         for worker, new in by_worker.items():
-            arguments = [(*self._loaders(run), self._sizes[run]) for run in new]
-            futures = self._cluster.submit(name, _load, arguments, worker)
+            futures = self._cluster.submit(name, _load, map(self._sources, new), worker)
             self._kept.update(zip(new, futures, strict=True))
         if self._layout.graph.one_graph_at_a_time:
             wait([self._kept[run] for run in runs])
@@ -179,17 +180,6 @@ class ClusterChunks:
         return worker
 
 
-@dataclass(frozen=True)
-class _Kept:
-    """The loaded chunks of a run."""
-
-    chunks: dict[int, Chunk]
-    nbytes: int
-
-    def __sizeof__(self) -> int:
-        return self.nbytes  # or Dask would take them for small, and move them to the parameters
-
-
 def _result(future: Any) -> Any:
     from distributed import KilledWorker
 
@@ -203,25 +193,9 @@ def _result(future: Any) -> Any:
         ) from None
 
 
-def _input_keys(loaders: dict[int, Loader]) -> list[Hashable]:
-    return list(itertools.chain.from_iterable(loader.inputs for loader in loaders.values()))
-
-
-def _cache(
-    loaders: dict[int, Loader],
-    inputs: Sequence[Any],
-    edges: Array | None = None,
-    kept: Sequence[_Kept] = (),
-) -> ChunkCache:
-    values = dict(zip(_input_keys(loaders), inputs, strict=True))
-    chunks = {index: chunk for run in kept for index, chunk in run.chunks.items()}
-    return ChunkCache(loaders, edges, values.__getitem__, chunks)
-
-
-def _shared_cache(shared: tuple[dict[int, Loader], Array], kept: Sequence[_Kept]) -> ChunkCache:
-    cache = _cache({}, (), kept=kept)
-    cache.loaders, cache.edges = shared
-    return cache
+def _cache(sources: _Sources, inputs: _Inputs, kept: Sequence[_Kept]) -> ChunkCache:
+    chunks = {index: chunk for run in kept for index, chunk in run.items()}
+    return ChunkCache(*sources, dict(inputs).__getitem__, chunks)
 
 
 @serial_blas()
@@ -230,6 +204,6 @@ def _derive(make: Callable[[Chunk], Columns], run: range, cache: ChunkCache) -> 
 
 
 @serial_blas()
-def _load(loaders: dict[int, Loader], inputs: Sequence[Any], nbytes: int) -> _Kept:
-    cache = _cache(loaders, inputs)
-    return _Kept({index: cache.get(index) for index in loaders}, nbytes)
+def _load(sources: _Sources, inputs: _Inputs) -> _Kept:
+    cache = _cache(sources, inputs, [])
+    return {index: cache.get(index) for index in cache.loaders}

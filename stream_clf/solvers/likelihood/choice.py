@@ -21,7 +21,7 @@ from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 MOST_FOR_HESSIAN = 2048  # parameters
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
 _AFFORDABLE_HESSIAN = 10**10  # the same for about a second
-_SAMPLE_ROWS_PER_PARAMETER = 800
+_SAMPLE_ROWS_PER_PARAMETER = 800  # at most, for the start of Newton's method
 _FEWEST_STEPS, _MOST_STEPS = 3, 30  # that L-BFGS remembers
 _LONG_STEP = 20_000  # parameters: recalling such steps takes a good part of a pass
 _MOST_LONG_STEPS = 10
@@ -91,19 +91,32 @@ class Choice:
 
 def choose_solver(problem: Shape) -> Choice:
     room = model_allowance() // problem.copies - _scores_footprint(problem).least
-    newton = _newton_footprint(problem.size)
-    suits_newton = problem.size <= MOST_FOR_HESSIAN and newton.least <= room and _repays(problem)
-    if problem.solver == "irls" or (problem.solver == "auto" and suits_newton):
-        # A start from fewer rows is too far off, and one from more costs as much as it saves.
-        rows = max(problem.n_rows // 8, 40 * problem.size)
-        return Choice(
-            solver="irls",
-            preconditioner="hessian",
-            cheap_hessian=problem.has_cheap_hessian,
-            sample=sample_of(problem.n_rows, min(rows, _SAMPLE_ROWS_PER_PARAMETER * problem.size)),
-            most_columns=problem.n_features,
-            footprint=newton + _scores_footprint(problem),
-        )
+    if problem.solver == "irls" or (problem.solver == "auto" and _suits_newton(problem, room)):
+        return _choose_newton(problem)
+    return _choose_lbfgs(problem, room)
+
+
+def _suits_newton(problem: Shape, room: int) -> bool:
+    """A softmax Hessian is a Gram matrix for each pair of classes. A penalty lets L-BFGS win."""
+    fits = problem.size <= MOST_FOR_HESSIAN and _newton_footprint(problem.size).least <= room
+    affordable = problem.hessian_work <= _AFFORDABLE_HESSIAN
+    return fits and (problem.n_scores == 1 or problem.unpenalised or affordable)
+
+
+def _choose_newton(problem: Shape) -> Choice:
+    # A start from fewer rows is too far off, and one from more costs as much as it saves.
+    rows = max(problem.n_rows // 8, 40 * problem.size)
+    return Choice(
+        solver="irls",
+        preconditioner="hessian",
+        cheap_hessian=problem.has_cheap_hessian,
+        sample=sample_of(problem.n_rows, min(rows, _SAMPLE_ROWS_PER_PARAMETER * problem.size)),
+        most_columns=problem.n_features,
+        footprint=_newton_footprint(problem.size) + _scores_footprint(problem),
+    )
+
+
+def _choose_lbfgs(problem: Shape, room: int) -> Choice:
     blocks = _block_bytes(problem, room)
     steps = _count_steps(problem, room)
     lbfgs = _lbfgs_footprint(problem, steps, blocks)
@@ -123,12 +136,6 @@ def hessians_are_costly(problem: Shape) -> bool:
     """Whether those of all the copies together take long, and are too large to count as one."""
     work = problem.copies * problem.hessian_work
     return work > _AFFORDABLE_HESSIAN and problem.copies * problem.size > MOST_FOR_HESSIAN
-
-
-def _repays(problem: Shape) -> bool:
-    """A softmax Hessian is a Gram matrix for each pair of classes. A penalty lets L-BFGS win."""
-    affordable = problem.hessian_work <= _AFFORDABLE_HESSIAN
-    return problem.n_scores == 1 or problem.unpenalised or affordable
 
 
 def _block_bytes(problem: Shape, room: int) -> int:

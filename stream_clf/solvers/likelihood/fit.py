@@ -27,10 +27,11 @@ from stream_clf.solvers.likelihood.inference import clustered_errors, group_byte
 from stream_clf.solvers.outcome import Inference
 from stream_clf.solvers.problems import SURE_SCORE
 from stream_clf.solvers.smooth.duality import PROVED
+from stream_clf.solvers.smooth.exact_columns import ExactColumns
 from stream_clf.solvers.smooth.lbfgs import Lbfgs
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
-from stream_clf.solvers.smooth.rounds import Minimum, minimise_and_prove
+from stream_clf.solvers.smooth.rounds import Minimum, Rounds
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.solve import Stacking
 from stream_clf.solvers.stacks.state import Goal
@@ -166,8 +167,9 @@ class Likelihood(Shape):
                 statistics=statistics,
                 warm=start is not None,
             )
-            most = choice.most_columns
-            return (yield from minimise_and_prove(lbfgs, newton, most, theta, checkpoint))
+            exact = ExactColumns(newton.objective, self.tol, choice.most_columns)
+            rounds = Rounds(lbfgs, newton, exact, self.max_iter)
+            return (yield from rounds.minimise(theta, checkpoint))
         if start is None and isinstance(choice.sample, Sample) and not newton.cheap:
             rough = _on_sample(newton, choice.sample, statistics)
             state = yield from rough.minimise(zero, checkpoint / "sample")

@@ -35,80 +35,92 @@ class Minimum:
 
 
 @dataclass
-class _Log:
-    """The iterations of both methods, which share `max_iter`."""
+class Rounds:
+    """The methods change from round to round, and share `max_iter`.
 
+    A `cheap` Newton's method takes all columns, proved or not, for the standard errors.
+    """
+
+    lbfgs: Lbfgs
+    newton: Newton
+    exact: ExactColumns
     max_iter: int
     history: History = field(default_factory=list)
     passes: int = 0
 
-    @property
-    def iterations_left(self) -> int:
-        return self.max_iter - len(self.history)
+    def minimise(self, theta: Array, checkpoint: Checkpoint) -> Plan[Minimum]:
+        """`theta` is in the columns' own units. A result without an outcome is not yet final."""
+        theta, least = self.newton.objective.normalised(theta), np.inf
+        while True:
+            checkpoint /= "round"
+            descended = yield from self._descend(theta, checkpoint / "lbfgs")
+            found = self._judge_descent(descended)
+            if found.outcome is None:
+                proof = yield from self._prove(descended, checkpoint / "newton")
+                found = self._judge_proof(proof, least)
+            if found.outcome:
+                return found
+            theta, least = found.point.theta, found.point.value
+            self._precondition_by(proof)
 
-    def add(self, state: LbfgsState | NewtonState) -> None:
+    def _descend(self, theta: Array, checkpoint: Checkpoint) -> Plan[LbfgsState]:
+        """L-BFGS works about the centre."""
+        most = min(self._left, ROUND_ITERATIONS) if self.exact.can_prove else self._left
+        lbfgs = replace(self.lbfgs, max_iter=most, is_ready=self.exact.is_ready)
+        state = yield from lbfgs.minimise(in_own_units(theta, -self.newton.centre), checkpoint)
+        self._record(state)
+        return state
+
+    def _judge_descent(self, state: LbfgsState) -> Minimum:
+        """It is final if Newton's method has nothing to add."""
+        objective, point = self.newton.objective, _uncentred(state.point, self.newton.centre)
+        gap = point.value  # the gradient bounds nothing where there is an intercept
+        if not objective.free[0]:
+            gap = gradient_gap(objective, point, np.arange(1, len(point.theta)))
+        proved = state.outcome == "converged" and gap <= allowed_gap(self.lbfgs.tol, point)
+        spent = state.outcome == "max_iter" and not self._left
+        outcome = state.outcome
+        if not (outcome == "separated" or spent or (proved and not self.newton.cheap)):
+            outcome = None if self.exact.can_prove else "unproved"
+        point = replace(point, theta=objective.normalised(point.theta))
+        return Minimum(point, self.history, outcome, gap)
+
+    def _prove(self, descended: LbfgsState, checkpoint: Checkpoint) -> Plan[NewtonState]:
+        if not self.newton.cheap:
+            columns = self.exact.choose(descended.point, descended.outcome == "converged")
+            self.newton = replace(self.newton, columns=columns)
+            self.exact = replace(self.exact, taken=columns)
+        point = _uncentred(descended.point, self.newton.centre)
+        state = yield from replace(self.newton, max_iter=self._left).go_on_from(point, checkpoint)
+        self._record(state)
+        return state
+
+    def _judge_proof(self, proof: NewtonState, least: float) -> Minimum:
+        """Another round may help while each goes below the `least` value of those before."""
+        found = Minimum(proof.point, self.history, proof.outcome, proof.gap)
+        if len(self.newton.columns) == len(self.newton.centre):
+            return replace(found, newton=proof)
+        if proof.gap <= allowed_gap(self.lbfgs.tol, proof.point):
+            return found
+        if not self._left:
+            return replace(found, outcome="max_iter")
+        return replace(found, outcome="stalled" if proof.point.value >= least else None)
+
+    def _precondition_by(self, proof: NewtonState) -> None:
+        """L-BFGS takes over the centre, the precision and the factor of Newton's method."""
+        centre = self.newton.centre.copy()
+        centre[self.newton.columns] = proof.step.hessian.centre
+        objective = replace(self.newton.objective.with_precision(proof.precise), centre=centre)
+        self.lbfgs = replace(self.lbfgs, objective=objective, exact=proof.step, warm=True)
+        self.newton = replace(self.newton, centre=centre)
+
+    def _record(self, state: LbfgsState | NewtonState) -> None:
         self.history = (self.history + later(state.history, self.passes))[-self.max_iter :]
         self.passes += state.passes
 
-
-def minimise_and_prove(
-    lbfgs: Lbfgs, newton: Newton, most_columns: int, theta: Array, checkpoint: Checkpoint
-) -> Plan[Minimum]:
-    """`theta` is in the columns' own units. A `cheap` Newton's method always takes them all."""
-    objective, log, least = newton.objective, _Log(lbfgs.max_iter), np.inf
-    exact, theta = ExactColumns(objective, lbfgs.tol, most_columns), objective.normalised(theta)
-    while True:
-        checkpoint /= "round"
-        length = ROUND_ITERATIONS if exact.can_prove else log.max_iter
-        lbfgs = replace(lbfgs, max_iter=min(log.iterations_left, length), is_ready=exact.is_ready)
-        centred = in_own_units(theta, -newton.centre)
-        descended = yield from lbfgs.minimise(centred, checkpoint / "lbfgs")
-        log.add(descended)
-        point = _uncentred(descended.point, newton.centre)
-        gap = point.value  # the gradient bounds nothing where there is an intercept
-        if not objective.free[0]:
-            gap = gradient_gap(objective, point, np.arange(1, len(theta)))
-        proved = gap <= allowed_gap(lbfgs.tol, point) and not newton.cheap
-        if outcome := _final_outcome(descended.outcome, proved, exact.can_prove, log):
-            point = replace(point, theta=objective.normalised(point.theta))
-            return Minimum(point, log.history, outcome, gap)
-
-        if not newton.cheap:
-            columns = exact.choose(descended.point, descended.outcome == "converged")
-            newton, exact = replace(newton, columns=columns), replace(exact, taken=columns)
-        newton = replace(newton, max_iter=log.iterations_left)
-        proof = yield from newton.go_on_from(point, checkpoint / "newton")
-        log.add(proof)
-        found = Minimum(proof.point, log.history, proof.outcome, proof.gap)
-        if len(newton.columns) == len(newton.centre):
-            return replace(found, newton=proof)
-        if proof.gap <= allowed_gap(lbfgs.tol, proof.point):
-            return found
-        if not log.iterations_left or proof.point.value >= least:
-            return replace(found, outcome="stalled" if log.iterations_left else "max_iter")
-
-        theta, least = proof.point.theta, proof.point.value
-        lbfgs, newton = _prepare_next_round(lbfgs, newton, proof)
-
-
-def _final_outcome(
-    of_lbfgs: Outcome | None, proved: bool, can_prove: bool, log: _Log
-) -> Outcome | None:
-    """The outcome, if Newton's method has nothing to add."""
-    if of_lbfgs == "separated" or (of_lbfgs == "max_iter" and not log.iterations_left):
-        return of_lbfgs
-    if of_lbfgs == "converged" and proved:
-        return "converged"
-    return None if can_prove else "unproved"
-
-
-def _prepare_next_round(lbfgs: Lbfgs, newton: Newton, proof: NewtonState) -> tuple[Lbfgs, Newton]:
-    """L-BFGS takes over the centre, the precision and the factor of Newton's method."""
-    centre = newton.centre.copy()
-    centre[newton.columns] = proof.step.hessian.centre
-    objective = replace(newton.objective.with_precision(proof.precise), centre=centre)
-    lbfgs = replace(lbfgs, objective=objective, exact=proof.step, warm=True)
-    return lbfgs, replace(newton, centre=centre)
+    @property
+    def _left(self) -> int:
+        return self.max_iter - len(self.history)
 
 
 def _uncentred(point: Point, centre: Array) -> Point:
