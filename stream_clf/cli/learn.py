@@ -16,7 +16,7 @@ from stream_clf.wording import counted
 
 if TYPE_CHECKING:  # the help is shown without them
     from stream_clf.selection.evaluation import Evaluation
-    from stream_clf.streaming.stream import Stream
+    from stream_clf.streaming.prequential import Prequential
 
 _SCREEN_SECONDS, _MOST_LOG_SECONDS = 0.5, 60
 
@@ -75,7 +75,7 @@ def learn(
 
     def note_saved() -> None:
         if stream.saved is not None:
-            terminal.note(status.line(stream))
+            terminal.note(status.line(stream.progress))
             seen = counted(stream.saved.classifier.n_rows_seen, "row")
             terminal.note(f"Saved {terminal.place(output)}, which has seen {seen}.")
 
@@ -86,8 +86,8 @@ def learn(
         resources.write_report(report, stream.saved, result)
         counts = {
             "n_rows_seen": stream.saved.classifier.n_rows_seen,
-            "n_skipped": stream.n_skipped,
-            "n_unlabelled": stream.n_rows - result.n_rows,
+            "n_skipped": stream.progress.n_skipped,
+            "n_unlabelled": stream.progress.n_rows - result.n_rows,
         }
         with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
             if as_json:
@@ -124,15 +124,15 @@ class _Status:
         self._started = time.monotonic()
         self._shown = self._started, 0
 
-    def __call__(self, stream: "Stream") -> None:
+    def __call__(self, progress: "Prequential") -> None:
         (then, n_rows), now = self._shown, time.monotonic()
         log_pause = min(max(then - self._started, 1), _MOST_LOG_SECONDS)
         pause = _SCREEN_SECONDS if sys.stderr.isatty() else log_pause
-        if stream.n_rows > n_rows and now > then + pause:
-            terminal.status(self.line(stream, (stream.n_rows - n_rows) / (now - then)))
-            self._shown = now, stream.n_rows
+        if progress.n_rows > n_rows and now > then + pause:
+            terminal.status(self.line(progress, (progress.n_rows - n_rows) / (now - then)))
+            self._shown = now, progress.n_rows
 
-    def line(self, stream: "Stream", rate: float | None = None) -> str:
-        rate = rate or stream.n_rows / (time.monotonic() - self._started)
-        rows = counted(stream.n_rows, "row")
-        return f"{rows}, {rate:,.0f} rows/s, {stream.validation.line()}"
+    def line(self, progress: "Prequential", rate: float | None = None) -> str:
+        rate = rate or progress.n_rows / (time.monotonic() - self._started)
+        rows = counted(progress.n_rows, "row")
+        return f"{rows}, {rate:,.0f} rows/s, {progress.validation.line()}"

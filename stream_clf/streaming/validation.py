@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.data.labels.classes import positions
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.confusion import add_pairs
 from stream_clf.metrics.probability import LEAST_PROBABILITY
@@ -52,10 +53,9 @@ class ProgressiveValidation:
         self._add_to_curve(losses, truth, scored.row_weights)
         replace(self._evaluator, rule=rule).add(self._sums, scored)
 
-    def add_new_class(
-        self, old: DecisionRule, new: DecisionRule, places: Array, row: Chunk
-    ) -> None:
-        """Add the first row of a new class. `places` has the new positions of the old classes."""
+    def add_new_class(self, new: DecisionRule, old: DecisionRule, row: Chunk) -> None:
+        """Add the first row of a new class, with the scores of the `old` classes."""
+        places = positions(old.classes, new.classes)
         n_classes, earlier, scores = len(new.classes), self._sums, np.asarray(row.rows)
         self._evaluator = Evaluator.of(new, _RANKED_ROWS)
         self._sums = sums = replace(self._evaluator.start(), n_rows=earlier.n_rows)
@@ -77,17 +77,13 @@ class ProgressiveValidation:
 
     def _add_to_curve(self, losses: Array, truth: Array, weights: Array) -> None:
         first, n_rows = self.n_rows, len(truth)
-        terms = np.array(
-            [weights, weights * losses, weights * self._constant_losses(truth, weights)]
-        )
+        terms = weights * [np.ones(n_rows), losses, self._constant_losses(truth, weights)]
         fading = np.exp(np.arange(-n_rows, 0) / _RECENT_ROWS)
         self._recent = fading[0] * self._recent + terms @ fading
         while first + n_rows > _SEGMENTS * self._segment_rows:
-            joined = (
-                self._curve.reshape(3, -1, 2).sum(axis=2),
-                self._ends.reshape(-1, 2).max(axis=1),
-            )
-            self._curve, self._ends = (np.concatenate([x, 0 * x], axis=-1) for x in joined)
+            curve, ends = self._curve.reshape(3, -1, 2), self._ends.reshape(-1, 2)
+            self._curve = np.pad(curve.sum(axis=2), [(0, 0), (0, len(ends))])
+            self._ends = np.pad(ends.max(axis=1), (0, len(ends)))
             self._segment_rows *= 2
         segments = np.arange(first, first + n_rows) // self._segment_rows
         self._curve += [np.bincount(segments, term, _SEGMENTS) for term in terms]
