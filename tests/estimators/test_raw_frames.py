@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
 from stream_clf.readers.table.frames import as_arrow, frame_tables
+from tests.tables import assert_same_rows, encoded
 
 
 def table(n_rows, seed, jobs=("clerk", "cook", "pilot")):
@@ -230,10 +231,14 @@ def test_a_number_that_marks_a_gap_does_so_in_a_numeric_frame():
     assert_allclose(found, model.predict_proba([[X.age.mean()]]))
 
 
-def test_a_key_that_comes_late_in_an_iterator_gets_a_warning():
-    rows = [{"a": n % 7} for n in range(10_000)] + [{"a": 1, "z": 2}]
-    with pytest.warns(sc.DataWarning, match="new column 'z'"):
-        sc.open_dataset(iter(rows))
+@pytest.mark.parametrize("values", [(1.5, 7), ("off", "on")])
+def test_a_key_that_comes_late_in_an_iterator_is_read_as_in_a_list(values):
+    rows = [{"x": n % 7, "y": n % 2} for n in range(10_000)]
+    rows += [{"x": 1, "late": values[n % 2], "y": n % 2} for n in range(50)]
+    found, expected = encoded(iter(rows), label="y"), encoded(rows, label="y")
+    assert found.names == expected.names and found.names[1].startswith("late")
+    assert_same_rows(found, expected)
+    assert_same_rows(encoded(iter(rows), like=expected), expected)
 
 
 def test_values_of_several_types_lose_nothing():

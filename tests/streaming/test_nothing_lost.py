@@ -63,6 +63,20 @@ def test_a_late_json_key_is_named_and_changes_no_column(tmp_path):
     np.testing.assert_array_equal(fast.coef_, slow.coef_)
 
 
+@pytest.mark.parametrize(
+    ("role", "values"),
+    [("numeric", (1, 5)), ("categorical", ("off", "on")), ("text", ("no", "yes"))],
+)
+def test_a_late_json_key_is_learnt_if_it_is_given_a_role(role, values):
+    later = [
+        {"x": 0, "shop": "s0", "late": value, "y": y} for value, y in zip(values, "ab", strict=True)
+    ]
+    source = piped(json_rows(1200), *(json.dumps(row) + "\n" for row in later * 200))
+    with pytest.warns(sc.DataWarning, match="lack 'late'"):
+        sc.learn(model := Dynamic(), source, label="y", **{role: ["late"]})
+    assert model.predict(later).tolist() == ["a", "b"]
+
+
 @pytest.mark.parametrize("bad", [{"shop": ["s1"]}, {"y": ["a", "b"]}, {"shop": 17_000_000}])
 def test_one_bad_json_line_costs_no_other(bad):
     line = json_rows(1, **{key: "s" * v if isinstance(v, int) else v for key, v in bad.items()})

@@ -1,6 +1,8 @@
 """One task's work on sparse text: from a block of lines to chunks."""
 
+import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -18,13 +20,16 @@ from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
 from stream_clf.readers.sparse.faults import LineError, described, value_error
-from stream_clf.readers.sparse.lines import Block, Header, Work
+from stream_clf.readers.sparse.lines import Block, Header, Work, read_block
 from stream_clf.readers.sparse.parsed import Outcome, Parsed, count_marks, inspect_values
 from stream_clf.readers.sparse.svmlight import parse_svmlight
 from stream_clf.readers.sparse.vowpal import parse_vowpal
 
 T = TypeVar("T")
 
+_NO_BREAK_SPACE = "\xa0".encode()
+_GLUED_TO_BAR = re.compile(rb"\|(?:(?<=\xc2\xa0\|)|[^\s|]*\xc2\xa0)")
+_FIRST_COMBINING_BYTE = "\u0300".encode()[0]  # UTF-8 with only lower bytes is composed already
 _NUMBER = re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 
 
@@ -128,7 +133,7 @@ class BlockParser:
         header = block.header
         if header and self.base not in (None, header.base) and self.options.zero_based is None:
             raise LineError.of(header.n_lines, parsed.OTHER_BASE, header.base)
-        block = block.composed() if self.composes else block
+        block = self._check_names(block) if self.vowpal else block
         out, outcome = self._parse(block, header or Header(base=1))
         if outcome.reason != parsed.FINISHED:
             raise LineError(outcome.n_lines, described(block, outcome), outcome.reason)
@@ -139,6 +144,19 @@ class BlockParser:
         counts, weights = np.diff(out.label_ends[: n_rows + 1]), out.weights[:n_rows]
         labels, own = out.labels[: counts.sum()], None if (weights == 1).all() else weights
         return WrittenRows(written, counts, labels, own, out.lines[:n_rows], outcome)
+
+    def _check_names(self, block: Block) -> Block:
+        """The block with its names composed, if the recipe says so."""
+        highest = block.text[: block.size].max(initial=0)
+        text = block.text[: block.size].tobytes() if highest > 127 else b""
+        if _NO_BREAK_SPACE in text and (glued := _GLUED_TO_BAR.search(text)):
+            fault = "a no-break space joins the label or the namespace to more. Write plain spaces."
+            raise LineError(text.count(b"\n", 0, glued.start()), fault)
+        if not self.composes or highest < _FIRST_COMBINING_BYTE:
+            return block
+        letters = unicodedata.normalize("NFC", text.decode(errors="surrogateescape"))
+        text = letters.encode(errors="surrogateescape")
+        return read_block(io.BytesIO(text), len(text), block.origin, block.first)
 
     def _parse(self, block: Block, header: Header) -> tuple[Parsed, Outcome]:
         text, size = block.text, block.size

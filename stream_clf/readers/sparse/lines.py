@@ -4,7 +4,6 @@ import codecs
 import io
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -28,7 +27,6 @@ _SIZES = re.compile(
 )
 _BASE_COMMENT = re.compile(rb"(?:\s*#.*\n)*?\s*# Column indices are (zero|one)-based")
 _HEAD_BYTES = 4096
-_FIRST_COMBINING_BYTE = "\u0300".encode()[0]  # UTF-8 with only lower bytes is composed already
 
 
 class Header(NamedTuple):
@@ -61,14 +59,6 @@ class Block(NamedTuple):
             return Header(0, sizes, match.end(), match[0].count(b"\n"))
         match = _BASE_COMMENT.match(head)
         return Header(int(match[1] == b"one")) if match else None
-
-    def composed(self) -> "Block":
-        text = self.text[: self.size]
-        if text.max(initial=0) < _FIRST_COMBINING_BYTE:
-            return self
-        letters = unicodedata.normalize("NFC", str(text.data, "utf-8", "surrogateescape"))
-        data = letters.encode(errors="surrogateescape")
-        return read_block(io.BytesIO(data), len(data), self.origin, self.first)
 
     def blocks(self) -> Iterator["Block"]:
         yield self

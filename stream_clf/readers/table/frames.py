@@ -38,6 +38,7 @@ from stream_clf.readers.table.base import (
     plain_array,
     tidied,
 )
+from stream_clf.readers.table.constants import with_constants
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader, Task
 
@@ -52,6 +53,12 @@ class FrameReader(TableReader):
         tables = list(frame_tables(self.frame, ORIGIN, self.options.chunk_rows, wanted))
         if not tables:
             raise DataError(f"{ORIGIN} has no rows. If it is an iterator, it may be used up.")
+        # A column that first comes in a later batch is missing in the rows before it.
+        names = {folded(name): name for table in tables for name in table.names}
+        for number, table in enumerate(tables):
+            for name in table.names:
+                names.pop(folded(name), None)
+            tables[number] = with_constants(table, dict.fromkeys(names.values(), pa.scalar(None)))
         return tables
 
     def map_pieces(

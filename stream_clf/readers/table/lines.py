@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_clf.data.labels.classes import listed
 from stream_clf.engine.mapping import fit_block_bytes, map_in_order
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
@@ -32,7 +33,8 @@ from stream_clf.readers.table.base import (
     divide_among_workers,
     folded,
 )
-from stream_clf.readers.table.partitions import with_partitions
+from stream_clf.readers.table.constants import with_partitions
+from stream_clf.readers.table.planning import ROLES, ColumnFinder
 from stream_clf.readers.table.reader import TASK_BYTES, TableReader
 
 BLOCK_BYTES = 4 * 2**20
@@ -141,11 +143,22 @@ class LinesReader(TableReader):
                 for rows in found:
                     if isinstance(rows, Batch):
                         _add_types(seen, _types_of(rows), origin)
+                if seen and not settled:
+                    seen |= self._awaited_columns([*seen, *keys], origin)
                 types = _with_absent(seen, recipe, keys)
                 pieces = [_as_piece(rows, types, settled) for rows in found]
                 if seen or any(pieces):
                     table = Table(origin=origin, names=list(types), pieces=pieces.copy)
                     yield with_partitions(table, text.file, keys)
+
+    def _awaited_columns(self, known: list[str], origin: str) -> Types:
+        """The columns that options give a role, though the first rows of a stream lack them."""
+        finder = ColumnFinder(Table(origin=origin, names=known), self.options)
+        named = (column for option in ROLES for column in finder.named[option])
+        awaited = [str(column) for column in named if finder.find(column) is None]
+        if awaited:
+            self.warnings.append(f"The first rows of {origin} lack {listed(awaited)} as yet.")
+        return dict.fromkeys(awaited, pa.null())
 
 
 def _as_piece(rows: Batch | RowError | None, types: Types, settled: bool) -> Found:
@@ -190,8 +203,8 @@ def _add_types(types: Types, more: Types, origin: str) -> None:
     """Merge `more` into `types`. A column keeps its first type other than null, but a list wins."""
     for name, kind in more.items():
         known = types.setdefault(name, kind)
-        listed = pa.types.is_list(kind) and not pa.types.is_nested(known)
-        if listed or (_is_untyped(known) and not pa.types.is_null(kind)):
+        is_list = pa.types.is_list(kind) and not pa.types.is_nested(known)
+        if is_list or (_is_untyped(known) and not pa.types.is_null(kind)):
             types[name] = kind
     check_width(len(types), origin)
 

@@ -128,3 +128,10 @@ def test_an_earlier_recipe_hashes_names_as_they_are_written(write, tmp_path):
     file.write_text(json.dumps(manifest))
     [row], _ = as_lists(sc.open_dataset(path, like=tmp_path / "store"))
     assert row[bucket("a", "cafe\u0301", 12)] == 1
+
+
+@pytest.mark.parametrize("line", ["1\xa0|a red", "1 |a\xa0red", "1\xa0|a\xa01:2"])
+def test_no_break_spaces_hide_no_label_and_no_feature(write, line):
+    path = write(f"1 |a new\xa0york\n{line}\n", "a.vw")
+    with pytest.raises(sc.DataError, match="line 2: a no-break space"):
+        read(path, labelled=False, hash_bits=8)

@@ -27,6 +27,7 @@ from stream_clf.readers.table.base import (
     folded,
     tidied,
 )
+from stream_clf.readers.table.constants import with_partitions
 from stream_clf.readers.table.csv.blocks import CsvFile
 from stream_clf.readers.table.csv.head import (
     DELIMITERS,
@@ -38,7 +39,6 @@ from stream_clf.readers.table.csv.head import (
     find_start,
     read_head,
 )
-from stream_clf.readers.table.partitions import with_partitions
 from stream_clf.readers.table.planning import expected_names, missing_markers
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.wording import counted, shown

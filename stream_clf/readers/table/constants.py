@@ -1,4 +1,4 @@
-"""The columns that folders named `key=value` give to the tables in them."""
+"""Adding columns of one value to a table, such as those of its folders named `key=value`."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,11 +14,16 @@ from stream_clf.readers.table.base import Found, Piece, Read, Request, Table, fo
 def with_partitions(table: Table, file: RawFile, keys: Sequence[str]) -> Table:
     """The table with a column for each of the `keys`, except those that the file itself has."""
     own = set(map(folded, table.names)) if keys else set()
-    keys = [key for key in keys if folded(key) not in own]
-    if not keys:
+    added = [key for key in keys if folded(key) not in own]
+    values = {tidied(key): pa.scalar(file.partitions.get(key, ""), STRING) for key in added}
+    return with_constants(table, values)
+
+
+def with_constants(table: Table, values: Mapping[str, pa.Scalar]) -> Table:
+    if not values:
         return table
     at = table.n_columns
-    read = functools.partial(_read_with_constants, at, [file.partitions.get(k, "") for k in keys])
+    read = functools.partial(_read_with_constants, at, list(values.values()))
 
     def pieces() -> Iterator[Found]:
         for piece in table.pieces():
@@ -26,13 +31,13 @@ def with_partitions(table: Table, file: RawFile, keys: Sequence[str]) -> Table:
                 piece = Piece(piece.cost, functools.partial(read, piece.batches))
             yield piece
 
-    names = [*table.names[:at], *map(tidied, keys), *table.names[at:]]
+    names = [*table.names[:at], *values, *table.names[at:]]
     head = functools.partial(read, table.read_head)
     return replace(table, names=names, pieces=pieces, read_head=head)
 
 
 def _read_with_constants(
-    at: int, values: Sequence[str], read: Read, request: Request
+    at: int, values: Sequence[pa.Scalar], read: Read, request: Request
 ) -> Iterator[Batch]:
     """The batches of a table that has a column of each value, from position `at` on."""
 
@@ -42,9 +47,7 @@ def _read_with_constants(
 
     def filled(found: Mapping[str, pa.Array], positions: Mapping[str, int]) -> dict[str, pa.Array]:
         return {
-            name: found[name]
-            if name in found
-            else pa.repeat(pa.scalar(values[p - at], STRING), batch.n_rows)
+            name: found[name] if name in found else pa.repeat(values[p - at], batch.n_rows)
             for name, p in positions.items()
         }
 
