@@ -65,7 +65,8 @@ class Peaks(NamedTuple):
 
     def find_gaps(self, least: float) -> Array:
         """The places that reach this size, and have shown nothing near it."""
-        places = np.flatnonzero(self.largest >= least)
+        is_apart = self.others < self.largest / _GAP_OF_CODES
+        places = np.flatnonzero(is_apart & (self.largest >= least))
         if not len(places):
             return places
         gaps = np.where(_are_codes(self.largest[places]), _GAP_OF_CODES, _GAP)
@@ -200,7 +201,7 @@ class FarCheck:
         yield from self.applied(summarise(Several([]), "far values"))
 
     def refuse_in(self, chunk: Chunk) -> None:
-        run_on(self.refuse(), [chunk])
+        run_on(self._judge(self.add(self.start(), chunk)), [chunk])
 
     def start(self) -> Peaks:
         return Peaks(np.zeros(1), np.zeros(1))
@@ -219,6 +220,10 @@ class FarCheck:
         if is_sample(request.order) or self.sizes.limit == np.inf:
             return (yield request.through(self._checked))
         peaks, summary = yield replace(request, reducer=Several([self, request.reducer]))
+        yield from self._judge(peaks)
+        return summary
+
+    def _judge(self, peaks: Peaks) -> Plan[None]:
         for gap in (yield from self._find_refused(peaks)):
             raise DataError(
                 f"Row {gap.first[0]} (counted from 0) has {gap.first[1]:.15g} in "
@@ -227,7 +232,6 @@ class FarCheck:
                 f"means 'missing', say so ({with_option_names('--missing')}), replace it or drop "
                 "the row. If it is real, take logarithms, or use the additive model."
             )
-        return summary
 
     def _find_refused(self, peaks: Peaks) -> Plan[list[Gap]]:
         if self.numbers is not None:

@@ -60,7 +60,8 @@ class Numbers:
         numbers = number_inputs(inputs)
         if not numbers or (weighed and not has_text(inputs)):
             return None
-        _, units = np.unique([column.source for column in numbers], return_inverse=True)
+        seen: dict[str, int] = {}
+        units = np.array([seen.setdefault(column.source, len(seen)) for column in numbers])
         width = max(column.stop for column in inputs)
         return cls(np.array([column.start for column in numbers]), units, width, quadratic)
 

@@ -155,6 +155,16 @@ def test_units_change_no_share_or_rank_of_naive_bayes(tmp_path):
     np.testing.assert_allclose(*found, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The penalty alpha swamps")
+def test_a_table_that_joins_a_model_of_plain_numbers_brings_its_units(tmp_path):
+    frame, y = table()
+    plain = sc.RidgeClassifier(50).fit(frame[NUMBERS][:300], y[:300])
+    later = sc.RidgeClassifier(50).fit(stored(tmp_path / "t.csv", frame[NUMBERS][300:], y[300:]))
+    expected = sc.RidgeClassifier(50).fit(stored(tmp_path / "all.csv", frame[NUMBERS], y)).coef_
+    for merged in plain.merge(later), later.merge(plain):
+        np.testing.assert_allclose(merged.coef_, expected)
+
+
 def test_naive_bayes_takes_a_table_of_whole_numbers_for_counts(tmp_path):
     _, y = table()
     counts = pd.DataFrame(np.random.default_rng(0).geometric(0.2, (600, 3)), columns=NUMBERS)

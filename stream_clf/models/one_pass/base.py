@@ -72,7 +72,8 @@ class FittedOnePass(FittedClassifier):
             n_rows=own.n_rows + other.n_rows if own.n_rows and other.n_rows else 0,
             classes=joined(own.labels, other.labels),
             feature_names=other.feature_names if own.feature_names is None else own.feature_names,
-            recipe=other.recipe if own.recipe is None else own.recipe,
+            recipe=own.recipe or other.recipe,
+            inputs=own.inputs or other.inputs,
         )
 
     def summary_in(self, classes: Array) -> Any:
@@ -174,8 +175,8 @@ class OnePassMethod(IncrementalMethod):
     def fit(
         self, schema: Schema, start: FittedOnePass | None, checkpoint: Checkpoint
     ) -> Plan[FittedOnePass]:
-        whole = schema if start is None else start.joined_schema(schema)  # it may have the recipe
-        return self._learn(self.reducer(whole), schema, start)
+        described = start.joined_schema(schema) if start and not schema.recipe else schema
+        return self._learn(self.reducer(described), schema, start)
 
     def _learn(
         self, reducer: SizedReducer, schema: Schema, start: FittedOnePass | None
