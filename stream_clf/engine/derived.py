@@ -68,7 +68,7 @@ class DerivedStore:
         array = np.empty(place.shape, place.dtype)
         with self._lock:
             self._file.seek(place.offset)
-            self._file.readinto(array)
+            self._file.readinto(array.data)
         return array
 
     def _write(self, array: Array, place: _Place | None) -> _Place:

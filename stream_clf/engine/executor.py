@@ -5,7 +5,6 @@ and merges summaries in the same tree.
 """
 
 import contextlib
-import functools
 import itertools
 import weakref
 from collections import deque
@@ -120,7 +119,9 @@ class Cluster:
         tasks = (Task((group, next(self._numbers)), carried(task), *each) for each in arguments)
         return {own.key: own for own in tasks}
 
-    def _run(self, graph: dict[Hashable, Any], keys: list[Hashable], worker: str | None) -> Any:
+    def _run(
+        self, graph: dict[Hashable, Any], keys: list[Hashable], worker: str | None
+    ) -> list[Any]:
         """Futures for the keys, with the part of the user's graph that they depend on."""
         from dask.optimization import cull
 
@@ -141,8 +142,8 @@ def map_in_pool(
     if ahead == 0:
         yield from map(function, items)
         return
-    submit = functools.partial(pool.submit, serial_blas()(function))
-    futures = (None if item is None else submit(item) for item in items)
+    serial = serial_blas()(function)
+    futures = (None if item is None else pool.submit(serial, item) for item in items)
     yield from results_in_order(futures, ahead, _cancel)
 
 

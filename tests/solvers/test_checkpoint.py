@@ -44,6 +44,7 @@ def interrupted(X, y, reads):
         (sc.LinearSVM(), NARROW),
         (sc.LinearSVM(), CODED),
         (sc.LinearSVM(), WIDE),
+        (sc.LinearSVM(tol=0.01), sp.hstack([100 * NARROW[:300, :1], WIDE], format="csr")),
         (sc.LinearSVM(n_lanes=2), TALL_AND_WIDE),
         (sc.LogisticRegression(multi_class="ovr", n_lanes=2), TALL_AND_WIDE),
         (sc.PegasosSVM(tol=None), WIDE),
