@@ -13,19 +13,22 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Pass, Plan, merge
 from stream_clf.engine.threads import TaskThreads, raise_if_abandoned
+from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.additive.design import Design, LossSums, logistic_terms
 from stream_clf.solvers.additive.hessian import Hessian, Scope, sum_hessian
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton
 from stream_clf.solvers.additive.sample import tiles_of
+from stream_clf.stats.moments import ratio
 
 HESSIANS_IN_A_PASS = 2
 _MOST_TERMS = 40  # for a Hessian, whose cost over that of a gradient grows with them
-_LEAST_DAMPING = 0.003
+_LONGEST_STEP = 16  # of one row, in log odds
 _EARLY_PASSES = 3  # which revise the diagonal and the variances of levels
 _LEAST_PROGRESS = 4  # the factor by which each step must shrink the promised decrease
 
-Measured = list[tuple[LossSums, Hessian | None]]
+Measurement = tuple[LossSums, Hessian | None]
+Measured = list[Measurement]
 
 
 class Request(NamedTuple):
@@ -59,25 +62,28 @@ class LossSumming:
         ]
 
     def add(self, summary: Measured, chunk: Chunk) -> Measured:
-        design, tables, alone = self.design, self.design.tables, TaskThreads(1)
+        tables = self.design.tables
         for tile in tiles_of(chunk, len(tables.axes) // 2):
-            rows, weights = tables.locate(self.values_of(tile.rows)), tile.row_weights / self.unit
-            for number, (positive, values, scope) in enumerate(self.requests):
+            rows = tables.locate(self.values_of(tile.rows))
+            for number, request in enumerate(self.requests):
                 raise_if_abandoned()
-                sscopes = tables.effects(rows, values)
-                loss, residuals, curvatures = logistic_terms(
-                    sscopes, tile.labels == positive, weights
-                )
-                sums, hessian = (
-                    design.sums(rows, loss, residuals, curvatures if self.with_diagonal else None),
-                    None,
-                )
-                if scope is not None:
-                    hessian = sum_hessian(
-                        design, scope, rows, weights, curvatures, sums.diagonal, alone
-                    )
-                summary[number] = merge(summary[number], (sums, hessian))
+                summary[number] = merge(summary[number], self._measure(tile, rows, request))
         return summary
+
+    def _measure(self, tile: Chunk, rows: Located, request: Request) -> Measurement:
+        design, weights = self.design, tile.row_weights / self.unit
+        positive, values, scope = request
+        scores = design.tables.effects(rows, values)
+        loss, residuals, curvatures = logistic_terms(scores, tile.labels == positive, weights)
+        if not self.with_diagonal:
+            return design.sums(rows, loss, residuals, None), None
+        # A surely wrong row has a slope but no curvature, so it would ask for an endless step.
+        curvatures = np.maximum(curvatures, ratio(residuals**2, weights) / _LONGEST_STEP)
+        sums = design.sums(rows, loss, residuals, curvatures)
+        if scope is None:
+            return sums, None
+        alone = TaskThreads(1)
+        return sums, sum_hessian(design, scope, rows, weights, curvatures, sums.diagonal, alone)
 
 
 def converge(
@@ -100,7 +106,8 @@ def converge(
             )
             for k, solver in left.items()
         ]
-        with_diagonal = iteration < _EARLY_PASSES or bool(served)
+        is_early = iteration < _EARLY_PASSES
+        with_diagonal = is_early or bool(served)
         measured = yield Pass(
             replace(summing, requests=requests, with_diagonal=with_diagonal), "gradient"
         )
@@ -111,18 +118,15 @@ def converge(
             if iteration == 0:
                 solver.sums = sums
             elif not solver.accept(sums):
-                # The sample's Hessian is too flat where it has few rows.
-                damping = max(4 * solver.hessian.damping, _LEAST_DAMPING)
-                solver.hessian, hessian, promised = (
-                    replace(solver.hessian, damping=damping),
-                    None,
-                    0,
-                )
+                hessian, promised = None, 0
+                if not solver.damp():
+                    slow.append(k)
+                    continue
             solver.factor(hessian)
             solver.propose()
-            if iteration < _EARLY_PASSES:
+            if is_early:
                 solver.widen_levels(design_effects[k])
-            solver.posterior = replace(solver.posterior, root=np.empty(0))  # to halve the memory
+            solver.keep_one_matrix(factored=not is_early)
             if _LEAST_PROGRESS * solver.promised > promised:
                 slow.append(k)
     return max_iter

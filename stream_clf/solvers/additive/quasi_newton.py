@@ -17,6 +17,7 @@ HISTORY = 20
 _LARGEST_SIZE = 100.0  # the variance that a component gives the scores
 _INTERCEPT_VARIANCE = 1e4
 _LEAST_INFORMATION = 0.1  # in units of the prior's precision
+_DAMPING = 0.01
 _UPDATES = 3  # of the sizes, on one quadratic model
 
 
@@ -90,6 +91,8 @@ class QuasiNewton:
         if fresh:
             self.hessian = fresh
             self._history.clear()
+        if not self.hessian.matrix.size:  # only its factor was kept
+            return
         hessian = replace(self.hessian, diagonal=self.sums.diagonal)
         if hasattr(self, "posterior"):  # the objective must stay as it is
             priors, free = self.posterior.priors, self.posterior.free
@@ -99,19 +102,34 @@ class QuasiNewton:
             free[hessian.core] = True
         self.posterior = Posterior.of(hessian, priors, free)
 
+    def damp(self) -> bool:
+        """A sample's Hessian is too flat where it has few rows. Returns whether this changed it."""
+        if self.hessian.damping or not self.hessian.matrix.size:
+            return False
+        self.hessian = replace(self.hessian, damping=_DAMPING)
+        return True
+
+    def keep_one_matrix(self, factored: bool) -> None:
+        """To halve the memory: the Hessian while it may be revised, and then its factor."""
+        if factored:
+            self.hessian = replace(self.hessian, matrix=np.empty(0))
+        else:
+            self.posterior = replace(self.posterior, root=np.empty(0))
+
     def accept(self, sums: LossSums) -> bool:
         """Move to the trial, given the sums there. If it is no better, try a shorter step."""
         before = self._objective(self.point, self.sums)
         rise, step = self._objective(self.trial, sums) - before, self.trial - self.point
-        change = self.sums.descent - sums.descent + step / self.posterior.priors
-        if step @ change > 0 and not step[~self.posterior.free].any():
-            self._history.append((step, change))
         if rise > 0:
             # The minimum of the parabola through the promised decrease and this loss.
             length = max(self.promised / (rise + 2 * self.promised), 0.1)
             self.trial, self.promised = self.point + length * step, length * self.promised
             self.converged = self.promised <= self.tol * before
             return False
+        # A failed step is not remembered: far out the loss is linear, and would seem to be flat.
+        change = self.sums.descent - sums.descent + step / self.posterior.priors
+        if step @ change > 0 and not step[~self.posterior.free].any():
+            self._history.append((step, change))
         self.point, self.sums = self.trial, sums
         return True
 
@@ -135,12 +153,15 @@ class QuasiNewton:
         return np.asarray(self.sums.descent - self.point / self.posterior.priors)
 
     def _inverse_times(self, vectors: Array) -> Array:
-        """The two loops of L-BFGS."""
+        """The two loops of L-BFGS. The last step tells how far off the Hessian's scale is."""
         shares = []
         for step, change in reversed(self._history):
             shares.append(vectors @ step / (step @ change))
             vectors = vectors - np.multiply.outer(shares[-1], change)
         vectors = self.posterior.times(vectors)
+        if self._history:
+            step, change = self._history[-1]
+            vectors *= step @ change / (change @ self.posterior.times(change))
         for step, change in self._history:
             vectors += np.multiply.outer(shares.pop() - vectors @ change / (step @ change), step)
         return vectors
