@@ -260,7 +260,7 @@ def cut_together(
     unordered = any(column and column.unordered for column in columns)
     cuts = []
     for number, run in enumerate(itertools.pairwise(edges.tolist())):
-        pieces = [column and column.piece(*run) for column in columns]
+        pieces = [column.piece(*run) if column else None for column in columns]
         cuts.append(Pieces(pieces, (keys[number],) if keys else (), unordered))
     return cuts, graph
 

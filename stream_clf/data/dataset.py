@@ -16,7 +16,7 @@ from stream_clf.chunk import Chunk, to_matrix
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.loaders import filtered
 from stream_clf.data.preview import first_rows, rows_frame
-from stream_clf.data.row_order import changes_order, unordered_error
+from stream_clf.data.row_order import FRAMES, changes_order, comes_from, unordered_error
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import (
     Split,
@@ -228,8 +228,8 @@ class Dataset:
     def cut_for_results(self, row_bytes: int) -> "Dataset":
         """The same rows, in chunks whose results fit the budget at `row_bytes` for each row."""
         # Dask computes an array from a frame apart from that frame, and so apart from its keys.
-        layers = (name for array in self.graph.arrays for name in array.dask.layers)
-        if any("values-" in name for name in layers) and changes_order(self.to_dask()[0]):
+        of_frames = any(comes_from(array, FRAMES) for array in self.graph.arrays)
+        if of_frames and changes_order(self.to_dask()[0]):
             raise unordered_error("X", ". Assign or write the results of the frame with its keys")
         room = model_allowance() // (_RESULTS_PER_THREAD * (settings().threads + 1))
         loaders: list[Loader] = []
@@ -256,9 +256,8 @@ class Dataset:
         splits = self.run(plan, splitting_footprint(self.schema, 1))
         [split] = splits.each
         if split.by_number:
-            counts = [
-                _side_sizes(split, _numbers(each.offset, each.n_rows)) for each in self.loaders
-            ]
+            runs = (np.arange(each.n_rows) + each.offset for each in self.loaders)
+            counts = [_side_sizes(split, numbered_rows(ids)) for ids in runs]
         else:
             with self.mapped(functools.partial(_side_sizes, split), "split") as sizes:
                 counts = list(sizes)
@@ -274,10 +273,6 @@ class Dataset:
                 f"it has only {self.n_rows:,}. Use more data, or another share."
             )
         return sides[0], sides[1], splits.kind
-
-
-def _numbers(offset: int, n_rows: int) -> Chunk:
-    return numbered_rows(np.arange(offset, offset + n_rows))
 
 
 def _side_sizes(split: Split, chunk: Chunk) -> list[int]:
@@ -297,7 +292,7 @@ def _on_side(split: Split, side: int, chunk: Chunk) -> Array:
 
 
 def _picks(split: Split, side: int, offset: int, n_rows: int) -> Array:
-    return np.flatnonzero(_on_side(split, side, _numbers(offset, n_rows)))
+    return np.flatnonzero(_on_side(split, side, numbered_rows(np.arange(n_rows) + offset)))
 
 
 def _matrix_of(dtype: np.dtype[np.generic], chunk: Chunk) -> Any:

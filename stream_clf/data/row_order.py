@@ -7,7 +7,7 @@ from pass to pass.
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from stream_clf.engine.zipping import is_barrier, shuffles_of
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
+FRAMES, _DELAYED = "values-", "from-value-"  # in the names of the layers that make arrays of them
 _COMPARED_CELLS = 2**14
 _IGNORED_BITS = 29  # of a float64, since sums over rows in another order round otherwise
 
@@ -36,29 +37,40 @@ def count_shuffles(frame: Any) -> int:
     return sum(map(is_barrier, frame.simplify().__dask_graph__()))
 
 
+def comes_from(array: Any, *sources: str) -> bool:
+    return any(source in name for name in array.dask.layers for source in sources)
+
+
 def changes_order(data: Any) -> bool:
     """Whether a Dask frame or array is shuffled, or two runs of one of its blocks differ."""
     if is_dask_frame(data):
-        return bool(count_shuffles(data)) or not _runs_agree(fingerprint, data.partitions[0])
+        return bool(count_shuffles(data)) or not _runs_agree(fingerprint, zip(data.partitions))
     if shuffles_of(data):
         return True
+    if not comes_from(data, FRAMES, _DELAYED):
+        return False  # stored arrays have an order, and are read no more often than a fit needs
     blocks = _delayed_blocks(data)
     if data.ndim > 1 and len(blocks) > 1 and _share_a_task(blocks[0], blocks[-1]):
         return False  # as for X - X.mean(0), a run may read all rows. Their labels will tell
-    return not _runs_agree(fingerprint, blocks[np.argmax(data.chunks[0])])
+    return not _runs_agree(fingerprint, [[blocks[np.argmax(data.chunks[0])]]])
 
 
 def has_fixed_rows(frame: Any) -> bool:
-    """Whether two runs of a frame's first partition give the same rows, in whatever order."""
-    return _runs_agree(_fingerprint_sorted, frame.partitions[0])
+    """Whether two runs of a frame's partition give the same rows, in whatever order."""
+    return _runs_agree(_fingerprint_sorted, zip(frame.partitions))
 
 
-def _runs_agree(digest: Callable[..., object], *blocks: Any) -> bool:
+def _runs_agree(digest: Callable[..., int], candidates: Iterable[Sequence[Any]]) -> bool:
+    """Whether two runs have one digest, of the first blocks that are not empty."""
     import dask
 
     # Each run is a task of its own, since a cluster may still hold the result of the last.
-    first, second = (dask.delayed(digest, pure=False)(*blocks).compute() for _ in range(2))
-    return bool(first == second)
+    run = dask.delayed(digest, pure=False)
+    for blocks in candidates:
+        first = run(*blocks).compute()
+        if first:
+            return bool(first == run(*blocks).compute())
+    return True
 
 
 def _delayed_blocks(array: Any) -> Any:
@@ -75,15 +87,15 @@ def _share_a_task(*blocks: Any) -> bool:
 
 
 def fingerprint(block: Any) -> int:
-    """Of some rows from all over a block, in their order."""
+    """Of some rows from all over a block, in their order. It is 0 for no rows."""
     if not np.ndim(block) or not block.shape[0]:
         return 0
     step = math.prod(block.shape) // _COMPARED_CELLS + 1
     return xxhash.xxh3_64_intdigest(_sort_keys(_by_row(block)[::step]).tobytes())
 
 
-def _fingerprint_sorted(*blocks: Any) -> list[int]:
-    return list(map(fingerprint, sort_rows(blocks)))
+def _fingerprint_sorted(*blocks: Any) -> int:
+    return sum(map(fingerprint, sort_rows(blocks)))
 
 
 def check_pairs(arrays: Mapping[str, Any]) -> bool:
@@ -113,7 +125,7 @@ def _share_runs(first: Any, other: Any, rows: slice) -> bool:
     if any(shuffles):
         return bool(set.intersection(*shuffles))
     pieces = (array[rows].rechunk(-1, method="tasks") for array in (first, other))
-    return _runs_agree(_fingerprint_sorted, *(_delayed_blocks(piece)[0] for piece in pieces))
+    return _runs_agree(_fingerprint_sorted, [[_delayed_blocks(piece)[0] for piece in pieces]])
 
 
 def sort_rows(blocks: Sequence[Any]) -> list[Any]:
@@ -136,7 +148,7 @@ def _sort_keys(block: Any) -> Array:
 
         return np.asarray(hash_pandas_object(block.astype(str), index=False))
     if not hasattr(block, "tocsr"):
-        block = np.asarray(block).reshape(len(block), -1)
+        block = np.asarray(block).reshape(len(block), math.prod(block.shape[1:]))
         if block.dtype.kind != "f" and (block.shape[1] == 1 or block.dtype.kind not in "biu"):
             return np.asarray(block[:, 0], str if block.dtype.kind in "OT" else None)
     matrix = csr_array(block.astype(float))

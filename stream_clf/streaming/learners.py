@@ -236,17 +236,17 @@ class LiveBatches(LiveModel):
 
     def _after(self, waiting: list[Chunk], classes: Array) -> FittedClassifier:
         rows, model = concatenated(waiting), self._model
-        if rows.row_weights.any():
-            recent = concatenated([*self._first, rows]) if self._first else rows
-            number = self._n_learnt - self._n_before + rows.n_rows - recent.n_rows
-            FarCheck.of(self.method, self.schema).refuse_in(recent.numbered(number, None))
+        if self._first and rows.row_weights.any():
+            so_far = concatenated([*self._first, rows]).numbered(0, None)
+            FarCheck.of(self.method, self.schema).refuse_in(so_far)
         if self._half_life is not None:
             ages = np.arange(np.count_nonzero(rows.row_weights), -1, -1)
             before, *shares = 0.5 ** (ages / self._half_life)
             rows = replace(rows, weights=rows.row_weights * (shares or 1))
             if (summary := getattr(model, "summary", None)) is not None:
                 model = replace(model, summary=summary.scaled(before))  # type: ignore[call-arg]
-        loader = in_memory(rows, min(rows.rows.nbytes + 1, CHUNK_BYTES))
+        rows = rows.numbered(self._n_learnt - self._n_before, None)  # as errors should name them
+        loader = replace(in_memory(rows, min(rows.rows.nbytes + 1, CHUNK_BYTES)), keeps_ids=True)
         data = Dataset.of([loader], replace(self.schema, classes=classes), lazy=False)
         return fitting.fit(self.method, data, model, profiles=False)  # type: ignore[no-any-return]
 

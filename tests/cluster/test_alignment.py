@@ -157,6 +157,11 @@ def query(table=TABLE):
     return dd.from_pandas(table, 4).map_partitions(lambda rows: rows.sample(frac=1))
 
 
+def late_rows():
+    frame = query(TABLE.assign(a="x"))
+    return frame[frame.id >= 1000]
+
+
 def arrays_of(frame):
     return [column.to_dask_array() for column in columns_of(frame)[:2]]
 
@@ -169,6 +174,7 @@ APART = {
     "another frame": lambda: (query()[list("abc")], dd.from_pandas(TABLE.y, 4)),
     "cut across blocks": lambda: [array.rechunk({0: 500}) for array in unordered(5)[:2]],
     "raw, labels in memory": lambda: (query(TABLE.assign(a="x"))[list("abc")], y),
+    "raw, no first partition": lambda: (late_rows()[list("abc")], y[1000:]),
     "raw, another frame": lambda: (query(TABLE.assign(a="x"))[list("abc")], query().y),
 }
 

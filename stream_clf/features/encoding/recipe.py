@@ -133,7 +133,7 @@ class Recipe:
     @property
     def is_lone_text(self) -> bool:
         """Whether its only input may hold any mark that could pass for a delimiter."""
-        return len(self.inputs) == 1 and self.inputs[0].may_hold_delimiters
+        return len(self.inputs) == 1 and self.inputs[0].is_prose
 
     @property
     def split_by(self) -> list[str]:
@@ -168,8 +168,8 @@ class Recipe:
         n_numbered = sum(column.n_numbered for column in self.inputs)
         if max(1 << (self.hash_bits or 0), n_numbered) > _MOST_NUMBERED:
             return None
-        if len(self.inputs) == 1:
-            names = self.inputs[0].feature_names_alone()
+        if self.is_lone_text:
+            names = self.inputs[0].strings
         else:
             names = [name for column in self.inputs for name in column.feature_names()]
         return names + [f"hash_{bucket}" for bucket in range(self.n_features - len(names))]

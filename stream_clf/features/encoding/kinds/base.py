@@ -207,7 +207,7 @@ class Input(ABC):
     heading: ClassVar[str | None] = None  # under which one note lists all columns of the kind
     modelled_as: ClassVar[Literal["number", "category", "text"] | None] = None  # as one column
     has_strings: ClassVar[bool] = False  # whether its features count strings, and can be hashed
-    may_hold_delimiters: ClassVar[bool] = False
+    is_prose: ClassVar[bool] = False  # it may hold any mark. Alone, its terms name the features
     # Written only where they are used, so an earlier release refuses just what it would misread.
     added_keys: ClassVar[Collection[str]] = ()
 
@@ -289,10 +289,6 @@ class Input(ABC):
 
     @abstractmethod
     def feature_names(self) -> list[str]: ...
-
-    def feature_names_alone(self) -> list[str]:
-        """The names where it is the only input."""
-        return self.feature_names()
 
     @property
     def sources(self) -> list[str]:

@@ -77,7 +77,7 @@ class CellTypes(NamedTuple):
 
     def merge(self, later: "CellTypes") -> "CellTypes":
         others = tuple(sorted({*self.others, *later.others})[: _SOME_OTHERS + 1])
-        return self._make([*merge(self[:-1], later[:-1]), others])
+        return CellTypes._make([*merge(self[:-1], later[:-1]), others])
 
     @property
     def are_codes(self) -> bool:

@@ -32,7 +32,7 @@ class Text(TermRules, Input):
 
     role = modelled_as = "text"
     has_strings = True
-    may_hold_delimiters = True
+    is_prose = True
     added_keys = ("composed", "char_ngrams", "unspaced_ngrams")
 
     vocabulary: list[str] = field(default_factory=list)
@@ -104,9 +104,6 @@ class Text(TermRules, Input):
 
     def feature_names(self) -> list[str]:
         return [f"{self.name}:{term}" for term in self.vocabulary]
-
-    def feature_names_alone(self) -> list[str]:
-        return list(self.vocabulary)
 
     @property
     def has_many_zeros(self) -> bool:
