@@ -187,9 +187,10 @@ class Buffer:
 
         `edges` are the row numbers where chunks meet.
         """
+        order = self._shuffle(np.arange(self.n_rows))
         if self.positions is None:
-            return _by_chunk(self.starts, self.stops, edges), self._order()
-        wanted, order = np.unique(self._order()[self.positions], return_inverse=True)
+            return _by_chunk(self.starts, self.stops, edges), order
+        wanted, order = np.unique(order[self.positions], return_inverse=True)
         ids = _ranges(self.starts, self.stops)[wanted]
         gaps = np.flatnonzero(np.diff(ids) > 1)
         return _by_chunk(ids[np.append(0, gaps + 1)], ids[np.append(gaps, -1)] + 1, edges), order
@@ -197,26 +198,26 @@ class Buffer:
     def ids(self) -> Array:
         """The numbers of its rows, in their order."""
         ids = np.concatenate(list(map(np.arange, self.starts.tolist(), self.stops.tolist())))
-        return ids.take(self._order()[self.positions or ...])
+        return self._shuffle(ids)[self.positions or ...]
 
     def chunks(self, edges: Array) -> list[int]:
         """The chunks that `runs` names. Only for a slice does finding them take a shuffle."""
         whole = self.positions is None
         return list(_by_chunk(self.starts, self.stops, edges) if whole else self.runs(edges)[0])
 
-    def _order(self) -> Array:
-        """A permutation of runs of neighbouring rows, which memory delivers twice as fast.
+    def _shuffle(self, numbers: Array) -> Array:
+        """Permute runs of neighbours in place. Memory delivers runs twice as fast as single rows.
 
         Runs are spread over the order as blocks are over buffers, so every part of it is mixed.
         """
-        random, n_rows = np.random.default_rng(self.seed), self.n_rows
-        length = -(-n_rows // _RUNS_IN_BUFFER)
-        n_whole = n_rows // length
+        random, length = np.random.default_rng(self.seed), -(-len(numbers) // _RUNS_IN_BUFFER)
+        n_whole = len(numbers) // length
+        whole = numbers[: n_whole * length].reshape(n_whole, length)  # what is left stays last
         runs = _stratified(_STRATA, -(-n_whole // _STRATA), random)
         runs = random.permuted(runs, axis=1).ravel()
-        within = random.permutation(length) if self.scrambled else np.arange(length)
-        order = np.add.outer(length * runs[runs < n_whole], within).ravel()
-        return np.append(order, np.arange(len(order), n_rows))  # what is left comes last
+        mixed = whole.take(runs[runs < n_whole], axis=0)
+        whole[:] = mixed.take(random.permutation(length), axis=1) if self.scrambled else mixed
+        return numbers
 
 
 def _by_chunk(starts: Array, stops: Array, edges: Array) -> dict[int, list[range]]:
