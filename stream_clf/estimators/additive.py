@@ -7,7 +7,7 @@ from typing import Any
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import ready_fitted_of
 from stream_clf.models.additive.fitted import Term
-from stream_clf.models.class_weights import ClassWeight
+from stream_clf.models.settings import ClassWeight
 
 
 @dataclass(eq=False, repr=False)

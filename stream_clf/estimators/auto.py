@@ -12,8 +12,8 @@ from stream_clf.estimators.pipelines import chosen_by, fitted_pipeline_of, model
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.attributes import describing_attributes
 from stream_clf.models.auto import resolved
-from stream_clf.models.method import Seed
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
+from stream_clf.models.settings import Seed
 
 
 @dataclass(eq=False, repr=False)

@@ -7,8 +7,7 @@ from sklearn.base import TransformerMixin
 
 from stream_clf.estimators import steps
 from stream_clf.estimators.one_pass import OnePassClassifier
-from stream_clf.models.class_weights import ClassWeight
-from stream_clf.models.method import Seed
+from stream_clf.models.settings import ClassWeight, Seed
 
 
 @dataclass(eq=False, repr=False)

@@ -10,10 +10,9 @@ from stream_clf.estimators.conversion import fitted_of, method_of, set_fitted
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.location import PathLike
 from stream_clf.models import fitting
-from stream_clf.models.class_weights import ClassWeight
 from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.summary import Summary
-from stream_clf.models.method import Seed
+from stream_clf.models.settings import ClassWeight, Seed
 
 E = TypeVar("E", bound=Classifier)
 

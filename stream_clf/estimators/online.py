@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from stream_clf.estimators import iterative
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.location import PathLike
-from stream_clf.models.class_weights import ClassWeight
-from stream_clf.models.method import Seed
+from stream_clf.models.settings import ClassWeight, Seed
 
 
 @dataclass(eq=False, repr=False)

@@ -14,7 +14,7 @@ from stream_clf.engine.budget import Footprint, require
 from stream_clf.estimators.conversion import method_of, ready_fitted_of, set_fitted
 from stream_clf.estimators.rows import dataset_for, is_raw, lazily_transformed
 from stream_clf.models import fitting
-from stream_clf.models.method import Seed
+from stream_clf.models.settings import Seed
 
 
 def transform(self: Any, X: Any) -> Any:

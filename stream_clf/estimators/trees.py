@@ -6,8 +6,7 @@ from typing import Any
 
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.iterative import fit
-from stream_clf.models.class_weights import ClassWeight
-from stream_clf.models.method import Seed
+from stream_clf.models.settings import ClassWeight, Seed
 
 
 @dataclass(eq=False, repr=False)

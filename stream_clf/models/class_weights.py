@@ -1,20 +1,18 @@
 """`class_weight`: a factor for the rows of each class, for any method that has the setting."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from stream_clf.arguments import check_number
 from stream_clf.data.labels.classes import listed, positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan, summarise, viewed
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
+from stream_clf.models.settings import ClassWeight, check_setting
 from stream_clf.solvers.problems import ClassWeightsOf, Reweighted
 from stream_clf.stats.moments import ratio
-
-ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
 
 def with_class_weights(plan: Plan[Any], method: Any, schema: Schema) -> Plan[Any]:
@@ -27,7 +25,7 @@ def with_class_weights(plan: Plan[Any], method: Any, schema: Schema) -> Plan[Any
 
 def find_factors(method: Any, schema: Schema) -> Plan[Array]:
     """A factor for each class; if multilabel, for the absence and the presence of each label."""
-    check_class_weight(method)
+    check_setting(f"class_weight of {method.title}", method.class_weight, ClassWeight)
     sums = np.ones(len(schema.labels) + 1)
     if method.class_weight == "balanced":
         sums = yield from summarise(ClassWeightsOf(len(schema.labels)), "class weights")
@@ -41,15 +39,6 @@ def find_factors(method: Any, schema: Schema) -> Plan[Array]:
                 'every label. Use the keys 0 and 1, or "balanced".'
             )
     return class_factors(method.class_weight, classes, totals)
-
-
-def check_class_weight(method: Any) -> None:
-    class_weight, name = method.class_weight, f"class_weight of {method.title}"
-    if isinstance(class_weight, Mapping):
-        for factor in class_weight.values():
-            check_number(f"Each {name}", factor)
-    elif not isinstance(class_weight, str | None) or class_weight not in (None, "balanced"):
-        raise ValueError(f'{name} must be a dict or "balanced", not {class_weight!r}.')
 
 
 def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:

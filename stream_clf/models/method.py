@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,10 +14,10 @@ from stream_clf.errors import DataError
 from stream_clf.models.overflow import LARGEST_VALUE
 from stream_clf.models.profile import InputProfile
 from stream_clf.models.registry import entry_of
+from stream_clf.models.settings import check_setting
 from stream_clf.solvers.checkpoint import Checkpoint
 
 T = TypeVar("T")
-Seed: TypeAlias = int | np.random.RandomState | None
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
@@ -37,7 +37,13 @@ class Method:
     largest_value: ClassVar[float] = LARGEST_VALUE  # rows with a larger one are refused
 
     def check_settings(self) -> None:
-        """Raise ValueError for a setting that makes no sense."""
+        """Raise ValueError for a setting that does not suit its type."""
+        for setting in fields(self):
+            check_setting(self._name(setting.name), getattr(self, setting.name), setting.type)
+
+    def _name(self, setting: str) -> str:
+        """The setting as a message names it."""
+        return setting
 
     def check(self, schema: Schema) -> None:
         """Refuse all that can be refused without reading a row."""

@@ -1,7 +1,7 @@
 """The base of the models that see a table's own columns, and not its one-hot features."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -10,11 +10,15 @@ from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.models.additive.inputs import inputs_of, position_of
-from stream_clf.models.class_weights import ClassWeight, check_class_weight
 from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.method import immutable
+from stream_clf.models.settings import ClassWeight, Rule
 
 MOST_INPUTS = 1000
+_DIRECTIONS = Rule(
+    "a dict that gives columns 1 (rising) or -1",
+    lambda x: isinstance(x, Mapping) and all(sign in (-1, 0, 1) for sign in x.values()),
+)
 
 
 @immutable
@@ -22,16 +26,8 @@ class TableMethod(ClassifierMethod):
     takes_missing = True
     largest_value = np.inf  # only a number's place among knots or cuts counts
 
-    monotone: Mapping[Any, int] | None = None
+    monotone: Annotated[Mapping[Any, int], _DIRECTIONS] | None = None
     class_weight: ClassWeight = None
-
-    def check_settings(self) -> None:
-        monotone = self.monotone
-        if monotone is not None and not (
-            isinstance(monotone, Mapping) and all(sign in (-1, 0, 1) for sign in monotone.values())
-        ):
-            raise ValueError(f"monotone must give columns 1 (rising) or -1, not {monotone!r}.")
-        check_class_weight(self)
 
     def check(self, schema: Schema) -> None:
         if schema.hashed or any(column.kind == "text" for column in schema.inputs):

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stream_clf.arguments import check_that
 from stream_clf.chunk import Chunk, frozen, to_matrix
 from stream_clf.data.labels.classes import positions
 from stream_clf.data.schema import Schema
@@ -17,14 +16,11 @@ from stream_clf.engine.row_orders import InOrder, Sample, Shuffled
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scaling import CLIP, COUNT, NORM, SPARSE_CLIP
-from stream_clf.models.classifier import (
-    IncrementalMethod,
-    n_scores,
-    only_one_class,
-)
+from stream_clf.models.classifier import IncrementalMethod, n_scores, only_one_class
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import array, check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.models.settings import Auto, Share
 from stream_clf.models.units import number_inputs, packed
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
@@ -131,11 +127,7 @@ class DynamicMethod(IncrementalMethod):
     largest_value = np.inf  # outliers are clipped
     memory_remedy = "Use fewer features (--hash-bits, --max-levels, --max-words) or classes"
 
-    drift: float | str = "auto"
-
-    def check_settings(self) -> None:
-        if not (isinstance(self.drift, str) and self.drift == "auto"):
-            check_that("drift", self.drift, "'auto' or a number from 0 to 1", lambda q: 0 <= q <= 1)
+    drift: Share | Auto = "auto"
 
     def footprint(self, schema: Schema) -> Footprint:
         size = bytes_for_filters(schema.n_features, len(_centred(schema)), n_scores(schema))

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
-from stream_clf.models.method import Seed, immutable, require_weight
+from stream_clf.models.method import immutable, require_weight
+from stream_clf.models.settings import Rule, Seed, Tolerance, number_rule
 from stream_clf.models.swamping import warn_of_swamped
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import joint_history
@@ -28,6 +29,8 @@ if TYPE_CHECKING:  # a model that only predicts starts faster without the solver
 # So far from the optimum, a held-out loss is off by less than a step in C changes it.
 _ROUGH_TOLERANCE, _ROUGH_ITERATIONS = 3e-3, 60
 _MOST_SCALED_COLUMNS = 1000  # wider sparse rows are words, which are rare and not ill-scaled
+_ABOVE_0 = number_rule("above 0, up to inf", lambda C: C > 0)
+_AUTO = Rule("'auto'", lambda C: isinstance(C, str) and C == "auto")
 
 
 class Variant(NamedTuple):
@@ -45,8 +48,8 @@ class Variant(NamedTuple):
 class ExactMethod(IterativeMethod):
     """A subclass gives `solver_at` and `finalise`. Its variants can share their stacks."""
 
-    C: Any = 1.0  # or "auto"
-    tol: float = 1e-8
+    C: Annotated[Any, _ABOVE_0, _AUTO] = 1.0
+    tol: Tolerance = 1e-8
     random_state: Seed = 0
 
     @property
@@ -56,11 +59,6 @@ class ExactMethod(IterativeMethod):
     @property
     def splits_rows(self) -> bool:  # type: ignore[override]
         return self.chooses_c
-
-    def _check_c(self, infinity_means: str) -> None:
-        if not self.chooses_c:
-            self._check("C", f"'auto' or above 0 (inf for {infinity_means})", lambda C: C > 0)
-        self._check("tol", "0 or more", lambda tol: tol >= 0)
 
     def settled(self, schema: Schema) -> Plan[Self]:
         if not self.chooses_c:

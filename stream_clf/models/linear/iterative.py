@@ -1,23 +1,22 @@
 """The base of the linear models that a solver fits in several passes."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
-import numpy as np
-
-from stream_clf.arguments import check_choice, check_that
+from stream_clf.arguments import check_choice
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
-from stream_clf.models.class_weights import ClassWeight, check_class_weight, find_factors
+from stream_clf.models.class_weights import find_factors
 from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.scorer import Link, Scorer, VotingScorer
+from stream_clf.models.settings import ClassWeight, Limit
 from stream_clf.models.units import Numbers, Scaling
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems
@@ -141,7 +140,7 @@ class IterativeMethod(ClassifierMethod):
     # Exact solvers need no centring, and their intercept keeps its standard error so.
     centres_numbers: ClassVar[bool] = False
 
-    max_iter: int = 1000
+    max_iter: Limit = 1000
     fit_intercept: bool = True
     class_weight: ClassWeight = None
     multi_class: str = "ovr"
@@ -151,10 +150,8 @@ class IterativeMethod(ClassifierMethod):
         return self.link is not None and self.multi_class != "ovo"
 
     def check_settings(self) -> None:
-        self._check("max_iter", "a whole number, at least 1", is_count)
-        self._check_choice("multi_class", self.multi_classes)
-        self._check_choice("fit_intercept", (True, False))
-        check_class_weight(self)
+        super().check_settings()
+        check_choice(self._name("multi_class"), self.multi_class, self.multi_classes)
 
     def measure_numbers(self, schema: Schema, start: object = None) -> Plan[Moments | None]:
         """The moments that `scaling` takes, or None if the rows are to be learnt as they are."""
@@ -178,15 +175,8 @@ class IterativeMethod(ClassifierMethod):
         scaling = self.scaling(schema, numbers)
         return (yield from scaling.applied(plan, schema) if scaling else plan), numbers
 
-    def _check(self, name: str, wanted: str, holds: Callable[[float], bool]) -> None:
-        check_that(f"{name} of {self.title}", getattr(self, name), wanted, holds)
-
-    def _check_lanes(self) -> None:
-        if self.settings()["n_lanes"] != "auto":
-            self._check("n_lanes", "'auto' or a whole number, at least 1", is_count)
-
-    def _check_choice(self, name: str, choices: Sequence[object]) -> None:
-        check_choice(f"{name} of {self.title}", getattr(self, name), choices)
+    def _name(self, setting: str) -> str:
+        return f"{setting} of {self.title}"
 
     def strategy(self, schema: Schema) -> str:
         """The `multi_class` of a fit on this data."""
@@ -211,7 +201,3 @@ class IterativeMethod(ClassifierMethod):
         if self.class_weight is None or not self.weighs_classes(schema):
             return problems
         return replace(problems, label_weights=(yield from find_factors(self, schema)))
-
-
-def is_count(number: float) -> bool:
-    return 1 <= number < np.inf and number == int(number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import immutable
+from stream_clf.models.settings import Auto, Limit, Share
 from stream_clf.models.units import ScaledSchema
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import Inference
@@ -72,16 +73,10 @@ class LikelihoodMethod(ExactMethod):
     leaner = (("Use solver='lbfgs'", {"solver": "lbfgs"}), *ExactMethod.leaner)
     loss: ClassVar[Loss]
 
-    l1_ratio: float = 0.0
-    solver: str = "auto"
+    l1_ratio: Share = 0.0
+    solver: Literal["auto", "irls", "lbfgs"] = "auto"
     multi_class: str = "auto"
     warm_start: bool = False  # the estimator acts on it, by passing a `start`
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        self._check_c("no penalty")
-        self._check("l1_ratio", "between 0 and 1", lambda ratio: 0 <= ratio <= 1)
-        self._check_choice("solver", ("auto", "irls", "lbfgs"))
 
     def footprint_of(self, schema: Schema, variants: Sequence[Variant]) -> Footprint:
         if self._is_softmax(schema):
@@ -192,11 +187,7 @@ class LogisticMethod(LikelihoodMethod):
     link = "logit"
     multi_classes = ("auto", "multinomial", "ovr", "ovo")
 
-    n_lanes: int | str = "auto"
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        self._check_lanes()
+    n_lanes: Limit | Auto = "auto"
 
     def solver_at(self, schema: Schema, C: float, copies: int) -> "Likelihood":
         return replace(super().solver_at(schema, C, copies), n_lanes=self.n_lanes)

@@ -3,7 +3,7 @@
 import copy
 import math
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
-from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod, is_count
+from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.online_checks import check_result
-from stream_clf.models.method import Seed, check_alike, check_part, immutable, require_weight
+from stream_clf.models.method import check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
+from stream_clf.models.settings import Auto, CheckedSeed, Limit, NonNegative, Positive, Tolerance
 from stream_clf.models.swamping import warn_of_dominant
 from stream_clf.models.units import Numbers
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -86,29 +87,20 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
         "the objective was still changing. Raise max_iter, or accept it with tol=None."
     )
 
-    max_iter: int = 10
-    tol: float | None = 1e-3
+    max_iter: Limit = 10
+    tol: Tolerance | None = 1e-3
     shuffle: bool = True
     average: bool = True
-    parallel: str | None = None
-    n_shards: int = 4
-    n_lanes: int | str = "auto"
-    random_state: Seed = 0
+    parallel: Literal["average"] | None = None
+    n_shards: Limit = 4
+    n_lanes: Limit | Auto = "auto"
+    random_state: CheckedSeed = 0
 
     def rule(self) -> Rule:
         raise NotImplementedError
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self.tol is not None:
-            self._check("tol", "None, 0 or more", lambda tol: tol >= 0)
-        self._check_lanes()
-        self._check("n_shards", "a whole number, at least 1", is_count)
-        if not isinstance(self.random_state, np.random.RandomState | None):
-            self._check("random_state", "a whole number, 0 or more", lambda n: is_count(n + 1))
-        self._check_choice("parallel", (None, "average"))
-        self._check_choice("shuffle", (True, False))
-        self._check_choice("average", (True, False))
         if self.parallel and not self.shuffle:
             raise ValueError("parallel='average' needs shuffle=True, or a shard may miss a class.")
 
@@ -259,13 +251,9 @@ class PerceptronMethod(OnlineMethod):
         "average=True with tol=None, or fit PegasosSVM."
     )
 
-    eta0: float = 1.0
-    tol: float | None = 0.0
+    eta0: Positive = 1.0
+    tol: Tolerance | None = 0.0
     average: bool = False
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        self._check("eta0", "above 0", lambda rate: 0 < rate < math.inf)
 
     def check_spreads(self, schema: Schema, spreads: Array) -> None:
         """Its one step size suits the largest column."""
@@ -281,11 +269,7 @@ class SgdLogisticMethod(OnlineMethod):
     loss = Logistic()
     link = "logit"
 
-    alpha: float = 1e-4
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        self._check("alpha", "0 or more", lambda alpha: 0 <= alpha < math.inf)
+    alpha: NonNegative = 1e-4
 
     def rule(self) -> Rule:
         return Rule(float(self.alpha), 0.0, bool(self.fit_intercept), bool(self.average), math.inf)
@@ -295,13 +279,8 @@ class SgdLogisticMethod(OnlineMethod):
 class PegasosMethod(OnlineMethod):
     loss = Hinge(1.0)
 
-    alpha: float = 1e-4
+    alpha: Positive = 1e-4
     projection: bool = False
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        self._check("alpha", "above 0", lambda alpha: 0 < alpha < math.inf)
-        self._check_choice("projection", (True, False))
 
     def rule(self) -> Rule:
         radius = float(self.alpha) ** -0.5 if self.projection else math.inf

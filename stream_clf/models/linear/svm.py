@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import array, immutable
+from stream_clf.models.settings import Auto, Limit, Tolerance
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import Moments
 
@@ -49,15 +50,9 @@ class SvmMethod(ExactMethod):
         *ExactMethod.leaner,
     )
 
-    loss: str = "hinge"
-    tol: float = 1e-4
-    n_lanes: int | str = "auto"
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        self._check_c("the hard margin")
-        self._check_choice("loss", ("hinge", "squared_hinge"))
-        self._check_lanes()
+    loss: Literal["hinge", "squared_hinge"] = "hinge"
+    tol: Tolerance = 1e-4
+    n_lanes: Limit | Auto = "auto"
 
     def stacks(self, schema: Schema, variants: Sequence[Variant]) -> bool:
         """Narrow hinges keep the interior-point method, however many variants there are."""

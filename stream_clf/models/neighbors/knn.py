@@ -1,8 +1,9 @@
 """A vote of the nearest training rows."""
 
 from collections.abc import Sequence
+from typing import Literal
 
-from stream_clf.arguments import check_choice, check_integer
+from stream_clf.arguments import check_integer
 from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
@@ -16,6 +17,7 @@ from stream_clf.models.method import check_part, immutable, require_weight
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.settings import Count
 from stream_clf.models.steps.base import values_per_row
 from stream_clf.models.swamping import warn_of_dominant
 from stream_clf.models.units import Numbers, check_scales
@@ -67,12 +69,8 @@ class NeighborsMethod(ClassifierMethod):
     reads_once = True
     memory_remedy = "Write the rows to a store (write_dataset) and fit on that"
 
-    n_neighbors: int = 5
-    weights: str = "uniform"
-
-    def check_settings(self) -> None:
-        check_integer("n_neighbors", self.n_neighbors)
-        check_choice("weights", self.weights, ("uniform", "distance"))
+    n_neighbors: Count = 5
+    weights: Literal["uniform", "distance"] = "uniform"
 
     def footprint(self, schema: Schema) -> Footprint:
         return Footprint(model=int(schema.n_rows * (schema.row_bytes + 8)))

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -225,13 +224,6 @@ class OnePassMethod(IncrementalMethod):
     def untrained(self, schema: Schema) -> FittedOnePass:
         settings = {name: copy.deepcopy(getattr(self, name)) for name in self.summary_settings}
         return FittedOnePass(method=self, schema=schema, summary=None, summarised_with=settings)
-
-
-def check_priors(name: str, value: ArrayLike | None) -> None:
-    priors = np.asarray([1.0] if value is None else value)
-    usable = priors.ndim == 1 and priors.dtype.kind in "iuf" and (priors >= 0).all()
-    if not usable or not 0 < priors.sum() < math.inf:
-        raise ValueError(f"{name} must be a list of numbers of at least 0, not {value!r}.")
 
 
 def priors_of(given: ArrayLike | None, weights: Array, name: str = "priors") -> Array:

@@ -1,9 +1,10 @@
 """The class whose mean is nearest."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
@@ -13,10 +14,10 @@ from stream_clf.models.one_pass.base import (
     OnePassMethod,
     SizedReducer,
     Unready,
-    check_priors,
     log_of,
     priors_of,
 )
+from stream_clf.models.settings import NonNegative, Priors
 from stream_clf.models.swamping import warn_of_dominant
 from stream_clf.models.units import scales_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
@@ -37,16 +38,8 @@ class CentroidMethod(OnePassMethod):
     saves = (FittedCentroid, Unready, Moments)
     summary_copies = 3
 
-    shrink_threshold: float | None = None
-    priors: ArrayLike = "uniform"
-
-    def check_settings(self) -> None:
-        if self.shrink_threshold is not None:
-            check_number("shrink_threshold", self.shrink_threshold)
-        if isinstance(self.priors, str):
-            check_choice("priors", self.priors, ("uniform", "empirical"))
-        else:
-            check_priors("priors", self.priors)
+    shrink_threshold: NonNegative | None = None
+    priors: Priors | Literal["uniform", "empirical"] = "uniform"
 
     def reducer(self, schema: Schema) -> SizedReducer:
         return MomentsOf(schema.n_features, len(schema.labels))

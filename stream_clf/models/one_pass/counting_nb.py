@@ -1,12 +1,10 @@
 """Naive Bayes for counts: multinomial, Bernoulli and complement. Each is a linear model."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from stream_clf.arguments import check_choice, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
@@ -16,12 +14,12 @@ from stream_clf.models.one_pass.base import (
     OnePassMethod,
     SizedReducer,
     Unready,
-    check_priors,
     log_of,
     priors_of,
 )
 from stream_clf.models.one_pass.scorers import FlagScorer
 from stream_clf.models.scorer import LinearScorer
+from stream_clf.models.settings import NonNegative, Priors, PseudoCounts
 from stream_clf.models.units import Numbers
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.sums import FlagsOf, LabelSums, Sums, SumsOf
@@ -83,15 +81,9 @@ class CountingMethod(OnePassMethod):
     needs_counts = True
     memory_remedy = "Use a smaller vocabulary, or fewer hash bits"
 
-    alpha: ArrayLike = 1.0
+    alpha: PseudoCounts = 1.0
     fit_prior: bool = True
-    class_prior: ArrayLike | None = None
-
-    def check_settings(self) -> None:
-        alpha = np.asarray(self.alpha)
-        if alpha.dtype.kind not in "iuf" or not (np.isfinite(alpha) & (alpha >= 0)).all():
-            raise ValueError(f"alpha must be a finite number of at least 0, not {self.alpha!r}.")
-        check_priors("class_prior", self.class_prior)
+    class_prior: Priors | None = None
 
     def check(self, schema: Schema) -> None:
         super().check(schema)
@@ -144,11 +136,7 @@ class CountingMethod(OnePassMethod):
 
 @immutable
 class MultinomialMethod(CountingMethod):
-    prior_from: str = "rows"
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_choice("prior_from", self.prior_from, ("rows", "tokens"))
+    prior_from: Literal["rows", "tokens"] = "rows"
 
     def class_sizes(self, counts: Sums) -> Array:
         return counts.weights if self.prior_from == "rows" else counts.sums.sum(axis=1)
@@ -169,12 +157,7 @@ class BernoulliMethod(CountingMethod):
 
     largest_value = np.inf  # only flags are summed
 
-    binarize: float | None = 0.0
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        if self.binarize is not None:
-            check_number("binarize", self.binarize)
+    binarize: NonNegative | None = 0.0
 
     def reducer(self, schema: Schema) -> SizedReducer:
         return FlagsOf(

@@ -3,17 +3,19 @@
 import contextlib
 import warnings
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
-from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
 from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, OnePassMethod
+from stream_clf.models.settings import Share
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.covariance import LostDigits
 from stream_clf.stats.scatter import ScatterOf
 
+Shrinkage: TypeAlias = Share | Literal["oas"] | None
 SWAMPING = 1e4  # shrinkage is meant to mute quiet columns, so only a gross mismatch is reported
 _MOST_COMPARED_COLUMNS = 4000
 
@@ -63,10 +65,3 @@ class CovarianceMethod(OnePassMethod):
         if schema.n_features > _MOST_COMPARED_COLUMNS:
             return f"It would hold and invert a covariance of {schema.n_features:,} features."
         return None
-
-
-def check_shrinkage(value: object) -> None:
-    if isinstance(value, str) and value != "oas":
-        raise ValueError(f'shrinkage must be a number from 0 to 1, "oas" or None, not {value!r}.')
-    if value not in (None, "oas"):
-        check_number("shrinkage", value, most=1)

@@ -1,9 +1,7 @@
 """Naive Bayes for real values."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from stream_clf.arguments import check_number
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
@@ -13,13 +11,13 @@ from stream_clf.models.one_pass.base import (
     OnePassMethod,
     Underdetermined,
     Unready,
-    check_priors,
     column_name,
     log_of,
     priors_of,
 )
 from stream_clf.models.one_pass.scorers import DiagonalScorer
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.settings import NonNegative, Priors
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
@@ -58,12 +56,8 @@ class GaussianMethod(OnePassMethod):
     saves = (FittedGaussian, Unready, Moments)
     summary_copies = 3
 
-    priors: ArrayLike | None = None
-    var_smoothing: float = 1e-9
-
-    def check_settings(self) -> None:
-        check_priors("priors", self.priors)
-        check_number("var_smoothing", self.var_smoothing)
+    priors: Priors | None = None
+    var_smoothing: NonNegative = 1e-9
 
     def reducer(self, schema: Schema) -> MomentsOf:
         return MomentsOf(schema.n_features, len(schema.labels))

@@ -1,17 +1,16 @@
 """Gaussian classes that share one covariance, and Fisher's projection."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from stream_clf.arguments import check_integer, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Step
 from stream_clf.features.maps import Project
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import check_array, immutable
-from stream_clf.models.one_pass.base import FittedOnePass, Unready, check_priors, log_of, priors_of
-from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, check_shrinkage
+from stream_clf.models.one_pass.base import FittedOnePass, Unready, log_of, priors_of
+from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, Shrinkage
+from stream_clf.models.settings import Count, NonNegative, Priors
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
@@ -65,17 +64,10 @@ class LdaMethod(CovarianceMethod, StepMethod):
     saves = (FittedLda, Unready, Scatter, Moments)
     unshared_settings = ("tol",)  # models of format version 1 have another default
 
-    shrinkage: float | str | None = None
-    priors: ArrayLike | None = None
-    n_components: int | None = None
-    tol: float = 0.0
-
-    def check_settings(self) -> None:
-        check_shrinkage(self.shrinkage)
-        check_priors("priors", self.priors)
-        check_number("tol", self.tol)
-        if self.n_components is not None:
-            check_integer("n_components", self.n_components)
+    shrinkage: Shrinkage = None
+    priors: Priors | None = None
+    n_components: Count | None = None
+    tol: NonNegative = 0.0
 
     def check(self, schema: Schema) -> None:
         super().check(schema)

@@ -1,9 +1,7 @@
 """Gaussian classes, each with a covariance of its own."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from stream_clf.arguments import check_number
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
@@ -12,14 +10,14 @@ from stream_clf.models.one_pass.base import (
     FittedOnePass,
     Underdetermined,
     Unready,
-    check_priors,
     column_name,
     log_of,
     priors_of,
 )
-from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, check_shrinkage
+from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, Shrinkage
 from stream_clf.models.one_pass.scorers import QuadraticScorer
 from stream_clf.models.scorer import Scorer
+from stream_clf.models.settings import Priors, Share
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import Covariance, oas_amount
@@ -62,14 +60,9 @@ class FittedQda(FittedOnePass):
 class QdaMethod(CovarianceMethod):
     saves = (FittedQda, Unready, Scatter, Moments)
 
-    shrinkage: float | str | None = None
-    reg_param: float = 0.0
-    priors: ArrayLike | None = None
-
-    def check_settings(self) -> None:
-        check_shrinkage(self.shrinkage)
-        check_number("reg_param", self.reg_param, most=1)
-        check_priors("priors", self.priors)
+    shrinkage: Shrinkage = None
+    reg_param: Share = 0.0
+    priors: Priors | None = None
 
     def reducer(self, schema: Schema) -> ScatterOf:
         return ScatterOf(schema.n_features, len(schema.labels), pooled=False)

@@ -5,14 +5,14 @@ import functools
 import numpy as np
 import scipy.linalg
 
-from stream_clf.arguments import check_number
 from stream_clf.data.schema import Schema
 from stream_clf.kernels.rows import Array
-from stream_clf.models.class_weights import ClassWeight, check_class_weight, class_factors
+from stream_clf.models.class_weights import class_factors
 from stream_clf.models.linear.base import FittedLinear, linear_fields
-from stream_clf.models.method import Seed, immutable
+from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
 from stream_clf.models.one_pass.covariance import CovarianceMethod
+from stream_clf.models.settings import ClassWeight, NonNegative, Seed
 from stream_clf.models.swamping import find_swamped, warn_of_swamped
 from stream_clf.models.units import scales_of
 from stream_clf.stats.covariance import RESOLVED, Covariance
@@ -34,14 +34,10 @@ class RidgeMethod(CovarianceMethod):
     summary_settings = ("class_weight",)
     unshared_settings = ("random_state",)
 
-    alpha: float = 1.0
+    alpha: NonNegative = 1.0
     fit_intercept: bool = True
     class_weight: ClassWeight = None
     random_state: Seed = 0
-
-    def check_settings(self) -> None:
-        check_number("alpha", self.alpha)
-        check_class_weight(self)
 
     def check(self, schema: Schema) -> None:
         super().check(schema)

@@ -1,13 +1,11 @@
 """Features whose inner products approximate the RBF kernel (Williams and Seeger, 2001)."""
 
-import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from stream_clf.arguments import check_integer, check_that
 from stream_clf.chunk import Chunk, as_rows, checked, to_matrix
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import draws
@@ -17,7 +15,8 @@ from stream_clf.engine.plan import Pass, Plan, Several
 from stream_clf.errors import DataWarning
 from stream_clf.features.maps import KernelFeatures, RbfKernel, Standardise
 from stream_clf.kernels.rows import Array, Csr, Rows
-from stream_clf.models.method import Seed, array, check_part, immutable, require_weight
+from stream_clf.models.method import array, check_part, immutable, require_weight
+from stream_clf.models.settings import CheckedSeed, Count, Positive, check_setting
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64, with_new_columns
 from stream_clf.models.units import Numbers, check_scales, scales_of
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -62,7 +61,7 @@ class FittedNystroem(FittedStep):
     def verify(self) -> None:
         super().verify()
         check_scales(self.scales, self.schema)
-        _check_gamma("gamma_", self.gamma, "a finite number above 0")
+        check_setting("gamma_", self.gamma, Positive)
         check_part("components_", len(self.indptr) - 1 == self.width > 0)
         check_part("normalization_", np.isfinite(self.normalization).all())
         self._landmarks()
@@ -77,16 +76,9 @@ class NystroemMethod(StepMethod):
     saves = (FittedNystroem,)
     memory_remedy = "It grows with the square of the number of components. Use fewer"
 
-    n_components: int = 100
-    gamma: float | str = "scale"
-    random_state: Seed = None
-
-    def check_settings(self) -> None:
-        check_integer("n_components of Nystroem", self.n_components)
-        if not (isinstance(self.gamma, str) and self.gamma in ("scale", "auto")):
-            _check_gamma("gamma", self.gamma, '"scale", "auto" or a finite number above 0')
-        if not isinstance(self.random_state, np.random.RandomState | None):
-            check_integer("random_state", self.random_state, least=0)
+    n_components: Count = 100
+    gamma: Positive | Literal["scale", "auto"] = "scale"
+    random_state: CheckedSeed = None
 
     def footprint(self, schema: Schema) -> Footprint:
         size = self._most(schema)
@@ -165,7 +157,3 @@ class _Landmarks:
     def add(self, sample: BottomK, chunk: Chunk) -> BottomK:
         keys = draws(chunk.ids, ~self.seed)  # with the seed of a split, all would lie in one fold
         return sample.joined(chunk, np.where(chunk.row_weights > 0, keys, np.inf))
-
-
-def _check_gamma(name: str, value: object, wanted: str) -> None:
-    check_that(name, value, wanted, lambda gamma: 0 < gamma < math.inf)

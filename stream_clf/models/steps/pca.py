@@ -2,10 +2,10 @@
 
 import numbers
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 
-from stream_clf.arguments import check_choice, check_that
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
@@ -15,12 +15,15 @@ from stream_clf.errors import DataError
 from stream_clf.features.maps import Project
 from stream_clf.flags import either
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import Seed, array, check_part, immutable, require_weight
+from stream_clf.models.method import array, check_part, immutable, require_weight
+from stream_clf.models.settings import Count, Seed, number_rule
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.models.units import check_scales, table_scales
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.scatter import ScatterOf
+
+_SHARE = number_rule("a share between 0 and 1", lambda share: 0 < share < 1)
 
 
 @immutable
@@ -80,16 +83,9 @@ class PcaMethod(StepMethod):
         "without PCA, which takes rows of any width"
     )
 
-    n_components: float | None = None
+    n_components: Count | Annotated[float, _SHARE] | None = None
     whiten: bool = False
     random_state: Seed = 0
-
-    def check_settings(self) -> None:
-        check_choice("whiten", self.whiten, (False, True))
-        if self.n_components is not None:
-            wanted = "an integer of at least 1, or a share between 0 and 1"
-            name = "n_components of PCA"
-            check_that(name, self.n_components, wanted, lambda n: 0 < n < 1 or self._count > 0)
 
     def check(self, schema: Schema) -> None:
         super().check(schema)

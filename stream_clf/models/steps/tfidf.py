@@ -1,10 +1,10 @@
 """Counts of words, weighted by how rare the words are."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
-from stream_clf.arguments import check_choice
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
@@ -44,13 +44,10 @@ class FittedTfidf(FittedStep):
 class TfidfMethod(StepMethod):
     saves = (FittedTfidf,)
 
-    norm: str | None = "l2"
+    norm: Literal["l2", "l1"] | None = "l2"
     use_idf: bool = True
     smooth_idf: bool = True
     sublinear_tf: bool = False
-
-    def check_settings(self) -> None:
-        check_choice("norm", self.norm, ("l2", "l1", None))
 
     def footprint(self, schema: Schema) -> Footprint:
         nbytes = SumsOf(schema.n_features).nbytes

@@ -3,11 +3,11 @@
 import functools
 import math
 from dataclasses import replace
-from typing import Literal
+from numbers import Integral
+from typing import Annotated
 
 import numpy as np
 
-from stream_clf.arguments import check_integer, check_that
 from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split, inner_hold_out, seed_of
@@ -17,7 +17,8 @@ from stream_clf.engine.row_orders import one_in
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.inputs import InputValues, inputs_of
 from stream_clf.models.classifier import n_scores, warn_of_empty_classes
-from stream_clf.models.method import Seed, immutable, require_weight
+from stream_clf.models.method import immutable, require_weight
+from stream_clf.models.settings import Auto, Count, Seed, number_rule
 from stream_clf.models.tabular import TableMethod
 from stream_clf.models.trees.fitted import FittedTrees
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -35,6 +36,10 @@ _MOST_HELD_OUT, _MOST_HOLD_OUTS = 0.15, 6
 _ENOUGH_EVIDENCE = 200  # a constant's log loss, summed over the held-out rows
 _SURVEYED_VALUES, _MOST_SURVEYED_ROWS = 2**21, 2**18
 _ROWS_PER_LEAF, _SAMPLE_SHARE, _SAMPLE_BYTES = 4096, 0.5, 24 * 2**20
+_RATE = number_rule("above 0 and at most 1", lambda rate: 0 < rate <= 1)
+_LEAVES = number_rule(
+    f"an integer from 2 to {MOST_LEAVES}", lambda n: 2 <= n <= MOST_LEAVES, Integral
+)
 
 
 @immutable
@@ -45,20 +50,10 @@ class TreesMethod(TableMethod):
     splits_rows = True
     memory_remedy = "Use fewer columns or classes"
 
-    n_estimators: int | Literal["auto"] = "auto"
-    learning_rate: float | Literal["auto"] = "auto"
-    max_leaf_nodes: int | Literal["auto"] = "auto"
+    n_estimators: Count | Auto = "auto"
+    learning_rate: Annotated[float, _RATE] | Auto = "auto"
+    max_leaf_nodes: Annotated[int, _LEAVES] | Auto = "auto"
     random_state: Seed = 0
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        if self.n_estimators != "auto":
-            check_integer("n_estimators", self.n_estimators)
-        if self.max_leaf_nodes != "auto":
-            check_integer("max_leaf_nodes", self.max_leaf_nodes, 2, MOST_LEAVES)
-        if self.learning_rate != "auto":
-            wanted = "'auto', or above 0 and at most 1"
-            check_that("learning_rate", self.learning_rate, wanted, lambda rate: 0 < rate <= 1)
 
     def footprint(self, schema: Schema) -> Footprint:
         n_inputs, n_rows = len(inputs_of(schema)), schema.n_rows
