@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # a model that only predicts starts faster without the solver
 # So far from the optimum, a held-out loss is off by less than a step in C changes it.
 _ROUGH_TOLERANCE, _ROUGH_ITERATIONS = 3e-3, 60
 _MOST_SCALED_COLUMNS = 1000  # wider sparse rows are words, which are rare and not ill-scaled
-_ABOVE_0 = number_rule("above 0, up to inf", lambda C: C > 0)
+_ABOVE_0 = number_rule("above 0 (inf included)", lambda C: C > 0)
 _AUTO = Rule("'auto'", lambda C: isinstance(C, str) and C == "auto")
 
 
