@@ -3,23 +3,24 @@
 The command line's help lists them, so importing this module loads no reader.
 """
 
+# ruff: noqa: RUF009 (`_option` makes a field)
 import codecs
 import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, TypeAlias, get_type_hints
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stream_clf.arguments import check_integer
 from stream_clf.flags import either, setting
 
 Column: TypeAlias = str | int  # a header, or a position from 1
 Columns: TypeAlias = Sequence[Column]
+Crosses: TypeAlias = Sequence[tuple[Column, Column] | str]
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     """What is declared of an option besides its type.
 
     `scopes` lists the traits of formats, any of which makes it apply: all, table, csv, encoded,
@@ -33,79 +34,62 @@ class Option:
     flags: str | None = None
 
 
+def _option(scopes: str, value: str | None, help: str, flags: str | None = None) -> Any:
+    unset = {"COLUMNS": tuple, "A:B": tuple, "OLD=NEW": dict}.get(value or "", lambda: None)
+    return field(default_factory=unset, metadata={"option": Option(scopes, value, help, flags)})
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The keywords of `convert` and `open_dataset` that say how to read. See `convert`."""
 
-    label: Annotated[Column | None, Option("table", "COLUMN", "The column of classes.")] = None
-    weight: Annotated[Column | None, Option("table", "COLUMN", "The column of row weights.")] = None
-    time: Annotated[Column | None, Option("table", "COLUMN", "Splits test on later rows.")] = None
-    group: Annotated[
-        Column | None, Option("table", "COLUMN", "Splits keep these rows together.")
-    ] = None
-    drop: Annotated[Columns, Option("table", "COLUMNS", "Leave these out.")] = ()
-    categorical: Annotated[Columns, Option("table", "COLUMNS", "One-hot encode these.")] = ()
-    text: Annotated[Columns, Option("table", "COLUMNS", "Count the words in these.")] = ()
-    numeric: Annotated[Columns, Option("table", "COLUMNS", "Read these as numbers.")] = ()
-    date: Annotated[Columns, Option("table", "COLUMNS", "Read these as dates or times.")] = ()
-    keep: Annotated[Columns, Option("table", "COLUMNS", "Carry these along to predictions.")] = ()
-    cross: Annotated[
-        Sequence[tuple[Column, Column] | str],
-        Option("table", "A:B", "Add a level for each pair of levels. Or: all."),
-    ] = ()
-    label_map: Annotated[
-        Mapping[str, str], Option("all", "OLD=NEW", "Respell a label. Repeatable.")
-    ] = field(default_factory=dict)
-    format: Annotated[str | None, Option("all", "KIND", "{formats}.")] = None
-    encoding: Annotated[str | None, Option("encoded", "NAME", "Of text. By default UTF-8.")] = None
-    delimiter: Annotated[str | None, Option("csv", "C", "Of CSV: a character, or tab.")] = None
-    quote: Annotated[str | None, Option("csv", "C", "Of CSV. Empty for none.")] = None
-    decimal: Annotated[str | None, Option("table", "C", "Of a table: a point or a comma.")] = None
-    date_order: Annotated[str | None, Option("table", "ORDER", "Of 03/04/2021: dmy or mdy.")] = None
-    header: Annotated[
-        bool | None, Option("csv", None, "Whether a CSV file has names.", "--header/--no-header")
-    ] = None
-    skip_rows: Annotated[int | None, Option("csv", "N", "Lines above the table.")] = None
-    missing: Annotated[
-        Sequence[str] | None, Option("table", "TEXTS", "What marks a missing value.")
-    ] = None
-    min_count: Annotated[int | None, Option("table", "N", "Least for a level or word.")] = None
-    max_levels: Annotated[int | None, Option("table", "N", "Of a category (1,000).")] = None
-    max_words: Annotated[int | None, Option("table", "N", "Of a text (1,000,000).")] = None
-    ngrams: Annotated[int | None, Option("table", "N", "Count runs of up to N words.")] = None
-    char_ngrams: Annotated[
-        Sequence[int] | Literal[False] | None,
-        Option("table", "M,N", "Count runs of M to N characters, or: false."),
-    ] = None
-    hash_bits: Annotated[int | None, Option("table vw", "N", "Hash names into 2^N columns.")] = None
+    label: Column | None = _option("table", "COLUMN", "The column of classes.")
+    weight: Column | None = _option("table", "COLUMN", "The column of row weights.")
+    time: Column | None = _option("table", "COLUMN", "Splits test on later rows.")
+    group: Column | None = _option("table", "COLUMN", "Splits keep these rows together.")
+    drop: Columns = _option("table", "COLUMNS", "Leave these out.")
+    categorical: Columns = _option("table", "COLUMNS", "One-hot encode these.")
+    text: Columns = _option("table", "COLUMNS", "Count the words in these.")
+    numeric: Columns = _option("table", "COLUMNS", "Read these as numbers.")
+    date: Columns = _option("table", "COLUMNS", "Read these as dates or times.")
+    keep: Columns = _option("table", "COLUMNS", "Carry these along to predictions.")
+    cross: Crosses = _option("table", "A:B", "Add a level for each pair of levels. Or: all.")
+    label_map: Mapping[str, str] = _option("all", "OLD=NEW", "Respell a label. Repeatable.")
+    format: str | None = _option("all", "KIND", "{formats}.")
+    encoding: str | None = _option("encoded", "NAME", "Of text. By default UTF-8.")
+    delimiter: str | None = _option("csv", "C", "Of CSV: a character, or tab.")
+    quote: str | None = _option("csv", "C", "Of CSV. Empty for none.")
+    decimal: str | None = _option("table", "C", "Of a table: a point or a comma.")
+    date_order: str | None = _option("table", "ORDER", "Of 03/04/2021: dmy or mdy.")
+    header: bool | None = _option(
+        "csv", None, "Whether a CSV file has names.", "--header/--no-header"
+    )
+    skip_rows: int | None = _option("csv", "N", "Lines above the table.")
+    missing: Sequence[str] | None = _option("table", "TEXTS", "What marks a missing value.")
+    min_count: int | None = _option("table", "N", "Least for a level or word.")
+    max_levels: int | None = _option("table", "N", "Of a category (1,000).")
+    max_words: int | None = _option("table", "N", "Of a text (1,000,000).")
+    ngrams: int | None = _option("table", "N", "Count runs of up to N words.")
+    char_ngrams: Sequence[int] | Literal[False] | None = _option(
+        "table", "M,N", "Count runs of M to N characters, or: false."
+    )
+    hash_bits: int | None = _option("table vw", "N", "Hash names into 2^N columns.")
     # Paths, until `sources.opened` makes them a list of RawFile.
-    labels_file: Annotated[Any, Option("dense", "FILE", "The labels of an IDX or .npy file.")] = (
-        None
+    labels_file: Any = _option("dense", "FILE", "The labels of an IDX or .npy file.")
+    divide: float | None = _option("all", "X", "Divide values by this, such as 255.")
+    n_features: int | None = _option("sparse", "N", "The width of svmlight rows.")
+    zero_based: bool | None = _option(
+        "sparse", None, "Where svmlight indices start.", "--zero-based/--one-based"
     )
-    divide: Annotated[float | None, Option("all", "X", "Divide values by this, such as 255.")] = (
-        None
+    multilabel: bool | None = _option(
+        "table svmlight dense",
+        None,
+        "Whether rows list several labels.",
+        "--multilabel/--no-multilabel",
     )
-    n_features: Annotated[int | None, Option("sparse", "N", "The width of svmlight rows.")] = None
-    zero_based: Annotated[
-        bool | None,
-        Option("sparse", None, "Where svmlight indices start.", "--zero-based/--one-based"),
-    ] = None
-    multilabel: Annotated[
-        bool | None,
-        Option(
-            "table svmlight dense",
-            None,
-            "Whether rows list several labels.",
-            "--multilabel/--no-multilabel",
-        ),
-    ] = None
-    label_separator: Annotated[
-        str | None, Option("table", "C", "The mark between listed labels.")
-    ] = None
-    skip_unlabelled: Annotated[
-        bool | None, Option("table sparse", None, "Leave out the rows without a label.")
-    ] = None
-    chunk_rows: Annotated[int | None, Option("all", "N", "The most rows in a chunk.")] = None
+    label_separator: str | None = _option("table", "C", "The mark between listed labels.")
+    skip_unlabelled: bool | None = _option("table sparse", None, "Leave out rows without a label.")
+    chunk_rows: int | None = _option("all", "N", "The most rows in a chunk.")
 
     def __post_init__(self) -> None:
         from stream_clf.chunk import MAX_FEATURES
@@ -184,10 +168,7 @@ class ReadOptions:
         return [name for name, value in vars(self).items() if value not in empty]
 
 
-OPTIONS: dict[str, Option] = {
-    name: hint.__metadata__[0]
-    for name, hint in get_type_hints(ReadOptions, include_extras=True).items()
-}
+OPTIONS: dict[str, Option] = {own.name: own.metadata["option"] for own in fields(ReadOptions)}
 
 
 def options_of(*traits: str) -> set[str]:

@@ -203,84 +203,68 @@ def _is_fasttext(text: str) -> bool:
 ZIP, TAR = rb"PK(\x03\x04|\x05\x06)", rb".{257}ustar(\x0000|  \x00)"
 _TEXT = rb"(\xef\xbb\xbf)?\s*+"
 _UNPACK = "Unpack it, and name its files."
-
-
-def _with_pandas(call: str, verb: str = "Convert") -> str:
-    return f"{verb} it in Python: {call}.to_parquet('data.parquet')."
-
-
-_EXCEL = _with_pandas("pandas.read_excel(path)", "Save the sheet as CSV, or convert")
-_UNREAD = {
-    rb"PK\x03\x04.{26}header\.json": ("a model file or a checkpoint", "Name a file of rows."),
-    rb"\xd0\xcf\x11\xe0": ("an Excel workbook or another Office file", _EXCEL),
-    _TEXT + rb"(%[^\n]*+\s*+)*+(?i:@relation)\s": (
-        "an ARFF file",
-        _with_pandas("pandas.DataFrame(scipy.io.arff.loadarff(path)[0])"),
-    ),
-    _TEXT + rb'(\[\s*+[\[{]|\{[ \t]*+[\r\n]|\{"[^"]*+": ?\{"0":(?![^\n]*+\n\s*+\{))': (
+_IN_PANDAS = "{} it in Python: pandas.{}.to_parquet('data.parquet')."
+_EXCEL = _IN_PANDAS.format("Save the sheet as CSV, or convert", "read_excel(path)")
+_PICKLE = _IN_PANDAS.format("If you trust it, convert", "read_pickle(path)")
+_NO_ROWS = "Name a file of rows."
+_WRITE = "{}, and pass its arrays to stream_clf.write_dataset."
+_MARKUP = (
+    "If a download gave a web page, fetch the file itself. Otherwise read its table with "
+    "pandas.read_xml or pandas.read_html, and save that with to_parquet."
+)
+_ARFF = _TEXT + rb"(%[^\n]*+\s*+)*+(?i:@relation)\s"
+_JSON = _TEXT + rb'(\[\s*+[\[{]|\{[ \t]*+[\r\n]|\{"[^"]*+": ?\{"0":(?![^\n]*+\n\s*+\{))'
+# By the pattern of their first bytes: the formats that a call of pandas reads, and then all.
+_OF_PANDAS = {
+    _ARFF: ("an ARFF file", "DataFrame(scipy.io.arff.loadarff(path)[0])"),
+    _JSON: (
         "one JSON document, and not JSON Lines with an object on each line",
-        _with_pandas("pandas.read_json(path, dtype=False, precise_float=True)"),
+        "read_json(path, dtype=False, precise_float=True)",
     ),
-    _TEXT + rb"(?i:<\?xml|<!doctype html|<html)": (
-        "XML or HTML",
-        "If a download gave a web page, fetch the file itself. Otherwise read its table with "
-        "pandas.read_xml or pandas.read_html, and save that with to_parquet.",
-    ),
-    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the data with `git lfs pull`."),
-    rb"%%MatrixMarket": (
-        "a Matrix Market file",
-        "Store it in Python: stream_clf.write_dataset(store, scipy.io.mmread(path), y).",
-    ),
-    rb"ORC.{0,200}\x00": (
-        "an ORC file",
-        _with_pandas("pandas.read_orc(path)"),
-    ),
-    rb"Obj\x01": ("an Avro file", "Convert it: polars.read_avro(path).write_parquet(new_path)."),
-    rb"FEA1.{0,200}\x00": (
-        "a Feather file of version 1",
-        _with_pandas("pandas.read_feather(path)"),
-    ),
-    rb"\x89HDF|MATLAB \d\.\d MAT": (
-        "an HDF5 or MATLAB file",
-        "Open it with h5py or scipy.io.loadmat, and pass its arrays to stream_clf.write_dataset.",
-    ),
+    rb"ORC.{0,200}\x00": ("an ORC file", "read_orc(path)"),
+    rb"FEA1.{0,200}\x00": ("a Feather file of version 1", "read_feather(path)"),
     rb"SQLite format 3\x00": (
         "an SQLite database",
-        _with_pandas("pandas.read_sql('select * from my_table', sqlite3.connect(path))"),
+        "read_sql('select * from my_table', sqlite3.connect(path))",
     ),
-    rb".{8}DUCK.\x00": ("a DuckDB database", "Export a table: COPY my_table TO 'data.parquet'."),
-    rb"\x80[\x02-\x05]": (
-        "a pickle, which can run any code",
-        _with_pandas("pandas.read_pickle(path)", "If you trust it, convert"),
-    ),
-    rb"<stata_dta>|[\x69-\x73][\x01\x02]\x01\x00": (
-        "a Stata file",
-        _with_pandas("pandas.read_stata(path)"),
-    ),
-    rb"\$FL[23]@": ("an SPSS file", _with_pandas("pandas.read_spss(path)")),
+    rb"<stata_dta>|[\x69-\x73][\x01\x02]\x01\x00": ("a Stata file", "read_stata(path)"),
+    rb"\$FL[23]@": ("an SPSS file", "read_spss(path)"),
     rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}": (
         "a SAS file",
-        _with_pandas("pandas.read_sas(path, encoding='latin-1')"),
+        "read_sas(path, encoding='latin-1')",
     ),
+}
+_UNREAD = {
+    **{key: (what, _IN_PANDAS.format("Convert", call)) for key, (what, call) in _OF_PANDAS.items()},
+    rb"PK\x03\x04.{26}header\.json": ("a model file or a checkpoint", _NO_ROWS),
+    rb"\xd0\xcf\x11\xe0": ("an Excel workbook or another Office file", _EXCEL),
+    _TEXT + rb"(?i:<\?xml|<!doctype html|<html)": ("XML or HTML", _MARKUP),
+    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the data with `git lfs pull`."),
+    rb"%%MatrixMarket": ("a Matrix Market file", _WRITE.format("Read it with scipy.io.mmread")),
+    rb"Obj\x01": ("an Avro file", "Convert it: polars.read_avro(path).write_parquet(new_path)."),
+    rb"\x89HDF": ("an HDF5 file", _WRITE.format("Open it with h5py")),
+    rb"MATLAB \d\.\d MAT": (
+        "a MATLAB file",
+        _WRITE.format("Open it with scipy.io.loadmat or h5py"),
+    ),
+    rb".{8}DUCK.\x00": ("a DuckDB database", "Export a table: COPY my_table TO 'data.parquet'."),
+    rb"\x80[\x02-\x05]": ("a pickle, which can run any code", _PICKLE),
     rb"(RDX[23]\n)?X\n\x00\x00\x00": ("an R data file", "Save its table in R with write.csv."),
-    rb"%PDF-|\x89PNG|\xff\xd8\xff|GIF8[79]a": ("a PDF file or a picture", "Name a file of rows."),
+    rb"%PDF-|\x89PNG|\xff\xd8\xff|GIF8[79]a": ("a PDF file or a picture", _NO_ROWS),
     rb"7z\xbc\xaf": ("a 7z archive", _UNPACK),
     rb"Rar!\x1a": ("a RAR archive", _UNPACK),
     rb"\x04\x22\x4d\x18": ("compressed with LZ4", "Unpack it with `lz4 -d`."),
     rb"\xff\x06\x00\x00sNaPpY|\x1f\x9d": ("compressed with Snappy or `compress`", _UNPACK),
 }
 # These are zip archives, which only a name tells apart: their own, or that of a member.
+_OFFICE = r".*/(\[Content_Types\]\.xml|META-INF/manifest\.xml)"
 _ZIPPED = {
     r".*\.npz": (
         "a zip archive of NumPy's",
-        "Load it with numpy.load or scipy.sparse.load_npz, and pass its arrays to "
-        "stream_clf.write_dataset.",
+        _WRITE.format("Load it with numpy.load or scipy.sparse.load_npz"),
     ),
-    r".*/(\[Content_Types\]\.xml|META-INF/manifest\.xml)": (
-        "an Excel workbook or another office document",
-        _EXCEL,
-    ),
-    r".*/data\.pkl": ("an archive of pickles, which can run any code", "Name a file of rows."),
+    _OFFICE: ("an Excel workbook or another office document", _EXCEL),
+    r".*/data\.pkl": ("an archive of pickles, which can run any code", _NO_ROWS),
     r".*/zarr\.json": ("an archive of a store", _UNPACK),
 }
 _BY_SPARK = "Export it in Spark: spark.read{}.load(path).write.parquet(new_path)."

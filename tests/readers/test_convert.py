@@ -11,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import fsspec
 import numpy as np
 import pytest
+from dask.utils import key_split
 from distributed import Client, get_task_stream
 from sklearn.pipeline import make_pipeline
 
@@ -232,5 +233,5 @@ def test_a_cluster_gives_the_same_store_and_reads_for_itself(write, tmp_path, cl
         assert as_lists(sc.open_dataset(tmp_path / "X.npy", chunk_rows=6))[0] == X.tolist()
         with pytest.raises(sc.DataError, match=r"bad\.svm, line 301"):
             sc.convert(write(f"{text}x\n{text * 5}", "bad.svm"), tmp_path / "bad")
-    assert {"parse", "shuffle", "read"} <= {task["key"].split("-")[0] for task in tasks.data}
+    assert {"parse", "shuffle", "read"} <= {key_split(task["key"]) for task in tasks.data}
     assert not (tmp_path / "bad").exists()

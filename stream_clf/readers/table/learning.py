@@ -181,16 +181,13 @@ def _declared_roles(
     unless they have a role too.
     """
     table, given = finder.table, dict[int, str]()
-    for option in ("label", "weight", "drop", *ROLES, *SPLIT_BY):
+    for option in ("label", "weight", "drop", *ROLES):
         for position in finder.required(option):
-            other = (
-                given.get(position) if option in SPLIT_BY else given.setdefault(position, option)
-            )
-            if other != option and (other == "label" or option not in SPLIT_BY):
-                raise DataError(
-                    f"Column {table.names[position]!r} is named by both {flag(str(other))} and "
-                    f"{flag(option)}. Choose one."
-                )
+            if given.setdefault(position, option) != option:
+                raise _named_twice(table.names[position], given[position], option)
+    for option in SPLIT_BY:
+        for position in finder.found(option) & finder.found("label"):
+            raise _named_twice(table.names[position], "label", option)
     kept = {*finder.required("keep", *SPLIT_BY), *([0] if ignores_index else [])}
     features: dict[str, str | None] = {}
     for position, name in enumerate(table.names):
@@ -200,6 +197,10 @@ def _declared_roles(
             features[name] = "category" if position in table.categories else None
     names = {option: table.names[position] for position, option in given.items()}
     return features, names.get("label"), names.get("weight")
+
+
+def _named_twice(name: str, one: str, other: str) -> DataError:
+    return DataError(f"Column {name!r} is named by both {flag(one)} and {flag(other)}. Choose one.")
 
 
 def _name_crosses(

@@ -300,7 +300,8 @@ def test_files_of_one_table_may_differ_in_form(tmp_path):
 def test_the_spans_that_workers_read_cover_the_file(frame, trained, cluster, monkeypatch, tmp_path):
     from distributed import Client
 
-    text = frame.to_csv(index=False)
+    text = frame.loc[[*frame.index] * 3].to_csv(index=False)
+    expected = encoded(written(tmp_path, text), label="y", text=["note"])
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
     with Client(cluster):
         sc.convert(written(tmp_path, text), tmp_path / "t.zarr", label="y", text=["note"])
@@ -310,7 +311,7 @@ def test_the_spans_that_workers_read_cover_the_file(frame, trained, cluster, mon
             )
     found = encoded(tmp_path / "t.zarr")
     assert len(found.chunks) > 5
-    assert_same_rows(found, trained)
+    assert_same_rows(found, expected)
 
 
 def test_messages_about_a_hundred_columns_are_abridged(tmp_path):
