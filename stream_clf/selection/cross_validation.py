@@ -257,4 +257,4 @@ class _FoldStatistics:
         except LostDigits:
             return None
         fitted = replace(fitted, n_passes=1, profile=self._profile, positive=positive)
-        return FittedPipeline((), fitted)
+        return FittedPipeline((), replace(fitted, n_rows_seen=schema.n_rows))

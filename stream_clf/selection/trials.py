@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.loader import Step
-from stream_clf.engine.plan import Done, Plan, Several, advance, summarise, together, viewed
+from stream_clf.engine.plan import Done, Plan, Summing, advance, summarise, together, viewed
 from stream_clf.engine.row_orders import is_full_read
 from stream_clf.errors import DataError
 from stream_clf.models.class_weights import with_class_weights
@@ -214,11 +215,13 @@ class TrialRunner:
         if not self.keeps_models:
             yield from testing
             return
-        profiling = with_profile(summarise(Several([]), "profile"), self.data.schema)
-        _, (_, profile) = yield from together([testing, viewed(profiling, split.train_in_place)])
+        counting = summarise(Summing(operator.attrgetter("n_rows"), 0), "profile")
+        profiling = viewed(with_profile(counting, self.data.schema), split.train_in_place)
+        _, (n_rows, profile) = yield from together([testing, profiling])
         for trial in trials:
             if trial.fitted is not None:
-                trial.fitted = replace(trial.fitted, steps=tuple(steps)).with_profile(profile)
+                classifier = replace(trial.fitted.classifier, n_rows_seen=n_rows)
+                trial.fitted = FittedPipeline(tuple(steps), classifier).with_profile(profile)
 
     def _keep(self, trial: Trial, fitted: FittedClassifier) -> None:
         trial.rule = DecisionRule.of(fitted)

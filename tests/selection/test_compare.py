@@ -89,3 +89,17 @@ def test_a_solver_that_puts_off_work_fits_as_it_does_alone():
     model.fit(data.split()[0])
     np.testing.assert_allclose(best.coef_, model.coef_, atol=1e-3)
     assert best.n_passes_ <= model.n_passes_ + 2
+
+
+def test_the_best_model_goes_on_from_the_rows_that_it_saw():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 3))
+    y = np.where(X[:, 0] > 1, "fraud", "legit")
+    compared = sc.compare((X, y), models=["lda"])
+    searched = sc.cross_validate(sc.GaussianNB(), (X, y))
+    assert searched.best_model.n_rows_seen_ == 500
+    assert compared.best_model.n_rows_seen_ == 500 - compared.ranking[0].evaluation.n_rows
+    mostly_fraud = np.argsort(-X[:, 0])[:100]
+    for model in compared.best_model, searched.best_model:
+        model.partial_fit(X[mostly_fraud], y[mostly_fraud])
+        assert sc.evaluate(model, X, y).pos_label == "fraud"
