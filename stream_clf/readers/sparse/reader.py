@@ -115,9 +115,8 @@ class SparseReader(Reader):
 
     def map(self, consume: Consumer[T]) -> Generator[T]:
         parser = self._next_parser or self._make_parser()
-        base = self._find_base(
-            parser, read_lines(self.files, self.options.encoding, _SAMPLE_BYTES), False
-        )
+        samples = read_lines(self.files, self.options.encoding, _SAMPLE_BYTES)
+        base = self._find_base(parser, samples, skips=False)
         parser = replace(parser, base=base)
         blocks = yield from self._parse(parser, consume)
         multilabel = self._is_multilabel(blocks)
@@ -147,6 +146,7 @@ class SparseReader(Reader):
         self, parser: BlockParser, consume: Consumer[T]
     ) -> Generator[T, None, list[Summary]]:
         tasks, total = divide_work(self.files, self.options.encoding)
+        guessed = self._guesses(parser.base)
         run, blocks, line = functools.partial(parser.run, consume), [], 1
         with (
             progress_bar("parse", total) as advance,
@@ -158,11 +158,7 @@ class SparseReader(Reader):
                     line = 1 if summary.first else line
                     blocks.append(replace(summary, first_line=line))
                     line, fault = line + summary.n_lines, summary.fault
-                    if (
-                        fault
-                        and self._guesses(parser.base)
-                        and fault.reason in (ZERO_INDEX, OTHER_BASE)
-                    ):
+                    if fault and guessed and fault.reason in (ZERO_INDEX, OTHER_BASE):
                         self._next_parser = replace(parser, base=0)
                         raise ReadAgain
                     if fault:

@@ -18,13 +18,14 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.blocks import Block, Span
 from stream_clf.readers.rawfile import RawFile
-from stream_clf.readers.table.base import Request, TableFile
+from stream_clf.readers.table.base import Request, Table, TableFile
 from stream_clf.readers.table.csv import rows
 from stream_clf.readers.table.csv.rows import Found, Syntax
 from stream_clf.wording import counted
 
 BLOCK_BYTES = 8 * 2**20
 MAX_ROW_BYTES = 64 * 2**20
+LAYOUT_ROWS = 200  # that show the header and the decimal mark
 _BLOCK_ROWS = 2**18
 _IRREGULAR = {
     "blank": rows.BLANK,
@@ -164,3 +165,11 @@ class CsvFile(TableFile[TidyRows]):
             ),
         )
         return list(table.columns)
+
+
+class Layout(NamedTuple):
+    """A file as a table, and its rows, which begin where `span` does."""
+
+    table: Table
+    source: CsvFile
+    span: Span

@@ -1,60 +1,58 @@
-"""A CSV or TSV file as a table."""
+"""A CSV or TSV file as a table, by what its first rows show: syntax, titles, header, decimals."""
 
-import contextlib
+import codecs
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from stream_clf.arguments import expand_patterns
 from stream_clf.engine.mapping import prefetched
-from stream_clf.errors import DataError, RowError
-from stream_clf.features.encoding.kinds.number import numbers_in
+from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import NOT_UTF8, STRING
+from stream_clf.features.encoding.kinds.date import are_dates
+from stream_clf.features.encoding.kinds.number import marks_shown, numbers_in
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
 from stream_clf.readers.base import FIRST_ROWS, Streaming
-from stream_clf.readers.blocks import Block, Bytes, Span
-from stream_clf.readers.live_text import LiveText
+from stream_clf.readers.blocks import Span
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.table.base import (
     HEAD_BYTES,
-    Found,
+    Request,
     Table,
     TextRows,
+    check_width,
     divide_among_workers,
     folded,
     tidied,
 )
 from stream_clf.readers.table.constants import with_partitions
-from stream_clf.readers.table.csv.blocks import CsvFile
-from stream_clf.readers.table.csv.head import (
-    DELIMITERS,
-    LAYOUT_ROWS,
-    Head,
-    Start,
-    decimal_mark,
-    detect,
-    find_start,
-    read_head,
-)
+from stream_clf.readers.table.csv.arriving import arriving_pieces, await_layout
+from stream_clf.readers.table.csv.blocks import LAYOUT_ROWS, CsvFile, Layout
+from stream_clf.readers.table.csv.rows import Syntax
 from stream_clf.readers.table.planning import expected_names, missing_markers
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.wording import counted, shown
 
-_MOST_HEAD_LINES = 8 * FIRST_ROWS
-
-
-class Layout(NamedTuple):
-    """A file as a table, and its rows, which begin where `span` does."""
-
-    table: Table
-    source: CsvFile
-    span: Span
-
-
-OpenFile: TypeAlias = Callable[[RawFile], Layout | None]
+DELIMITERS = ",;\t|"
+_EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")
+_QUOTED_NAMES = re.compile(r'\A("[^"\r\n,;|]*"[,;|]?)+')
+NO_DELIMITER = "\x1f"
+_DIALECT_CHARACTERS = 16_000
+_BLOCK_BYTES = 2**16
+_LEAST_ROWS, _LAYOUT_CELLS = 5, 50_000
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_NEEDS_POINT = re.compile(r"\.(?![0-9]{3}$)")  # before three digits it could group thousands
+_TITLE_ROWS = 30
+_LONGEST_NAME = 60
+_MANY_CELLS = 20
 
 
 class CsvReader(TableReader):
@@ -76,11 +74,11 @@ class CsvReader(TableReader):
         keys, open_file = self.partition_keys(recipe), functools.partial(self._open_file, recipe)
         for text in stream.texts:
             columns_known = recipe is not None or self._first is not None
-            layout, head = _await_layout(text, open_file, 1 if columns_known else FIRST_ROWS)
+            layout, head = await_layout(text, open_file, 1 if columns_known else FIRST_ROWS)
             if layout is not None:
                 self._first = self._first or layout.table
                 above = head[: layout.span.start] + b"\n" if columns_known else b""
-                pieces = prefetched(_arriving_pieces(text, layout, open_file, above))
+                pieces = prefetched(arriving_pieces(text, layout, open_file, above))
                 yield with_partitions(
                     replace(layout.table, pieces=pieces.__iter__), text.file, keys
                 )
@@ -93,11 +91,11 @@ class CsvReader(TableReader):
         options, fallback = self.options, recipe.delimiter if recipe else None
         lone_text = recipe is not None and recipe.is_lone_text
         tabs = self.format == "tsv"
-        source, span, assumed = detect(file, options, tabs, fallback, names, lone_text)
-        head, spans = read_head(source, span, missing_markers(options, recipe))
+        source, span, assumed = _detect_syntax(file, options, tabs, fallback, names, lone_text)
+        head, spans = _read_head(source, span, missing_markers(options, recipe))
         if not head.rows:
             return None
-        start = find_start(head, options.header, names, options.skip_rows is None, expect_header)
+        start = _find_start(head, options.header, names, options.skip_rows is None, expect_header)
         if start.doubtful and not names:  # expected names would have settled it
             raise DataError(
                 f"{file.name}, line {head.lines[start.row]}: this could be a header or a row. Say "
@@ -145,6 +143,305 @@ class CsvReader(TableReader):
         return Layout(table, replace(source, syntax=syntax, width=width, decimal=decimal), rows)
 
 
+def _detect_syntax(
+    file: RawFile,
+    options: ReadOptions,
+    tabs: bool,
+    fallback: str | None,
+    names: Collection[str],
+    lone_text: bool,
+) -> tuple[CsvFile, Span, bool]:
+    """The file with its syntax, the span of its rows, and whether `fallback` is the delimiter.
+
+    The delimiter is the user's, or else that of Excel's `sep=` line, or else a tab if `tabs`
+    are expected and found, or else `fallback`. Without any of these it is detected. There is
+    none below the only one of the expected `names`, and spaces do not separate a `lone_text`.
+    """
+    is_utf8 = codecs.lookup(options.encoding or "utf-8").name in ("utf-8", "utf-8-sig")
+    encoding = None if is_utf8 else options.encoding
+    span, text = _beginning(file, encoding, options.skip_rows or 0)
+    delimiter = options.delimiter
+    if hint := _EXCEL_HINT.match(text):
+        span, text = Span(span.start + hint.end(), span.line + 1), text[hint.end() :]
+        delimiter = delimiter or hint[1]
+    line, below, *_ = *re.split("[\r\n]+", text.lstrip(), maxsplit=2), ""
+    wanted = set(map(folded, names))
+    if not delimiter and wanted == _fields(line, "\n") and not wanted < _fields(below, DELIMITERS):
+        delimiter = NO_DELIMITER
+    if not delimiter and tabs and "\t" in text:
+        delimiter = "\t"
+    syntax = _syntax(text, delimiter or fallback, options)
+    has_name = wanted & _fields(line, " ")
+    if lone_text and syntax.delimiter == ord(" ") and not (delimiter or fallback or has_name):
+        syntax = syntax._replace(delimiter=ord(NO_DELIMITER))
+    formulas = bool(re.search(r'="[^"]*"', text))
+    source = replace(CsvFile.of(file, encoding, syntax), formulas=formulas)
+    return source, span, bool(fallback and not delimiter)
+
+
+def _fields(line: str, delimiters: str) -> set[str]:
+    return {folded(field).strip('"') for field in re.split(f"[{delimiters}]", line)}
+
+
+def _beginning(file: RawFile, encoding: str | None, skip_rows: int) -> tuple[Span, str]:
+    """What follows the byte-order mark and the skipped lines, and the first text of it."""
+    start, line = 0, 1
+    with file.open(encoding) as stream:
+        data = stream.read(HEAD_BYTES)
+        if data.startswith(codecs.BOM_UTF8):
+            start, data = 3, data[3:]
+        while line <= skip_rows and data:
+            data += stream.read(HEAD_BYTES) if len(data) < HEAD_BYTES // 2 else b""
+            end = re.search(rb"\r\n?|\n", data)
+            size = end.end() if end else len(data) - 1 or 1
+            start, data, line = start + size, data[size:], line + bool(end)
+    try:  # the text may end in mid-character
+        text = codecs.utf_8_decode(data[: 4 * _DIALECT_CHARACTERS], "strict", False)[0]
+    except UnicodeDecodeError as error:
+        line += data.count(b"\n", 0, error.start)
+        raise DataError(f"{file.name}, near line {line}, {with_option_names(NOT_UTF8)}") from None
+    if 3 * text.count("\0") > len(text):  # UTF-16 without a mark is valid UTF-8
+        raise DataError(f"{file.name} {with_option_names(NOT_UTF8)}")
+    if len(text) > _DIALECT_CHARACTERS:
+        text = text[:_DIALECT_CHARACTERS]
+        text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+    return Span(start, line), text
+
+
+def _syntax(text: str, delimiter: str | None, options: ReadOptions) -> Syntax:
+    candidates = delimiter or [d for d in DELIMITERS if d in text] or " "
+    dialect = None
+    if text.strip() and delimiter != NO_DELIMITER and not _is_plain(text, candidates):
+        import clevercsv
+
+        without_nulls = text.replace("\0", " ")  # which clevercsv refuses
+        dialect = clevercsv.Detector().detect(without_nulls, list(candidates))
+    quote, escape = (dialect.quotechar, dialect.escapechar) if dialect else ("", "")
+    if delimiter is None:  # undecided, as on one row: then the commonest
+        delimiter = dialect.delimiter if dialect else max(candidates, key=text.count)
+    # The first quote may come late. Between tabs it is as often just a character, so there
+    # it cannot join lines unless the first rows show quoting.
+    multiline = bool(quote or options.quote) or delimiter != "\t"
+    if options.quote is not None:
+        quote = options.quote
+    elif quote != "'":
+        quote = '"'
+    return Syntax(
+        ord(delimiter or NO_DELIMITER),
+        ord(quote) if quote else -1,
+        ord(escape) if escape == "\\" and quote else -1,
+        multiline,
+        doubts_quotes=options.quote is None,
+        shows_quoting=_shows_quoting(text, delimiter or NO_DELIMITER),
+    )
+
+
+def _shows_quoting(text: str, delimiter: str) -> bool:
+    """Whether a writer chose the quotes: around the first name, a delimiter or another quote."""
+    if '"' not in text:
+        return False
+    mark = re.escape(delimiter)
+    needed = rf'(^|{mark})"[^"\r\n]*({mark}|"")([^"\r\n]|"")*"({mark}|\r?$)'
+    return bool(re.match(r'"[^"\r\n]*"', text) or re.search(needed, text, re.MULTILINE))
+
+
+def _is_plain(text: str, candidates: Sequence[str]) -> bool:
+    """Whether there is nothing to detect. Importing clevercsv takes a tenth of a small job."""
+    first, *others = candidates
+    if first != "\t":  # R and pyarrow quote the names, and only between tabs does that matter
+        text = _QUOTED_NAMES.sub(lambda names: names[0].replace('"', ""), text)
+    if others or first == " " or any(quote in text for quote in "\"'"):
+        return False
+    return len({line.count(first) for line in text.splitlines()}) == 1
+
+
+@dataclass(frozen=True)
+class Head:
+    """The trimmed cells of the first rows that are not blank, and the line of each."""
+
+    origin: str
+    rows: Sequence[Sequence[str]]
+    lines: Sequence[int]
+    missing: Collection[str]
+
+    @functools.cached_property
+    def usual_width(self) -> int:
+        widths = Counter(map(len, self.rows))
+        return max(widths, key=lambda width: (widths[width], width))
+
+    def columns(self, first: int) -> list[list[str]]:
+        """The cells of each column from row `first` on, without the missing ones."""
+        columns = itertools.zip_longest(*self.rows[first:], fillvalue="")
+        return [[cell for cell in cells if cell and cell not in self.missing] for cells in columns]
+
+    def width(self, first: int, header: bool) -> int:
+        """The length of the header. Without one, a length that only a few rows exceed."""
+        widths = sorted(map(len, self.rows[first:]))
+        return len(self.rows[first]) if header else widths[-1 - len(widths) // 20]
+
+    def lacks_first_name(self, row: int) -> bool:
+        """R writes no field above its row names, which are distinct."""
+        width, below = len(self.rows[row]), self.rows[row + 1 :]
+        return (
+            width > 1
+            and {len(cells) for cells in below} == {width + 1}
+            and any(cells[-1] for cells in below)
+            and len({cells[0] for cells in below}) == len(below)
+        )
+
+    def has_short_rows(self, first: int, width: int) -> bool:
+        """Whether the writer leaves out empty fields. A comment or a last row does not show it."""
+        return any(len(row) < width and not row[0].startswith("#") for row in self.rows[first:-1])
+
+    def used_width(self, first: int) -> int:
+        """The position, from 1, of the last column that is not empty from row `first` on."""
+        ends = (n for row in self.rows[first:] for n, cell in enumerate(row, 1) if cell)
+        return max(ends, default=0)
+
+
+def _read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Head, list[Span]]:
+    """The first rows, and the span that begins at each of them and after the last."""
+    spans: list[Span] = []
+    widths: list[int] = []
+    after = span
+    for block in source.blocks(span, chunk_rows=_LEAST_ROWS, block_bytes=_BLOCK_BYTES):
+        after, found = block.following, block.rows.found
+        spans += map(Span, found.starts.tolist(), found.lines.tolist())
+        widths += found.fields.tolist()
+        if len(spans) >= LAYOUT_ROWS or (len(spans) >= _LEAST_ROWS and sum(widths) > _LAYOUT_CELLS):
+            break
+    rows: list[list[str]] = []
+    if widths:
+        check_width(max(widths), source.file.name)
+        padded, request = replace(source, width=max(widths)), Request.of_all(max(widths))
+        for batch in padded.read_span(replace(span, stop=after.start), None, None, request):
+            columns = [batch.strings(name).to_pylist() for name in batch.columns]
+            rows += ([cell.strip() for cell in row] for row in zip(*columns, strict=True))
+    rows = [row[:width] for row, width in zip(rows, widths, strict=True)]
+    lines = [start.line for start in spans]
+    return Head(source.file.name, rows, lines, set(missing)), [*spans, after]
+
+
+def _decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
+    """The decimal mark that the columns of numbers need, or None if they need neither or both."""
+    cells = [c for column in columns if len(numbers_in(column)) == len(column) for c in column]
+    if all(map(_PLAIN.fullmatch, cells)) and any(map(_NEEDS_POINT.search, cells)):
+        return "."  # Arrow would compile the long patterns again for each file
+    marks = marks_shown(pa.array(cells, STRING))
+    return marks.pop() if len(marks) == 1 else None
+
+
+class Start(NamedTuple):
+    """The table begins at this `row` of the head. A `doubtful` header could be a row of data."""
+
+    row: int
+    header: bool
+    doubtful: bool = False
+
+
+def _find_start(
+    head: Head, header: bool | None, names: Collection[str], titles: bool, expect_header: bool
+) -> Start:
+    """The result of the first rule that applies.
+
+    `header` is the user's choice, and `expect_header` decides where the rows do not. With
+    `titles`, other rows may stand above the table.
+    """
+    rows = range(min(len(head.rows), _TITLE_ROWS if titles else 1))
+    first = next((row for row in rows if not _is_title(head, row)), 0)
+    if header is False:
+        return Start(first, False)
+    if (named := _row_with_names(head, rows, names)) is not None:
+        return Start(named, True)
+    # Titles of several cells are skipped only above a row that is plainly a header.
+    full = next((row for row in rows if 2 * _n_filled(head.rows[row]) > head.usual_width), 0)
+    if full > first and not numbers_in(head.rows[full]) and _words_above_numbers(head, full):
+        return Start(full, True)
+    return Start(first, True) if header else _guess_header(head, first, expect_header)
+
+
+def _is_title(head: Head, row: int) -> bool:
+    """A title is one cell alone, or one that a spreadsheet has padded with separators."""
+    cells, width = head.rows[row], head.usual_width
+    if len(cells) == 1:
+        return width > 1
+    if not cells[0] or _n_filled(cells) > 1:
+        return False
+    blank_line_follows = row + 1 < len(head.rows) and head.lines[row + 1] > head.lines[row] + 1
+    return blank_line_follows or (width > 2 and bool(_words_above_numbers(head, row)))
+
+
+def _row_with_names(head: Head, rows: range, names: Collection[str]) -> int | None:
+    """The row that holds most of the expected names, if that is at least half of them."""
+    wanted = set(map(folded, names))
+    if len(wanted) > 1 and wanted <= set(map(folded, head.rows[0])):
+        return 0
+    hits = [len(wanted.intersection(map(folded, head.rows[row]))) for row in rows]
+    row = max(rows, key=lambda row: (hits[row], len(head.rows[row]) > 1))
+    if not wanted or 2 * hits[row] < len(wanted):
+        return None
+    # A level may be spelled like its column, so a row below the first needs more evidence.
+    below_titles = all(_n_filled(above) < _n_filled(head.rows[row]) for above in head.rows[:row])
+    return row if below_titles or _words_above_numbers(head, row) else None
+
+
+def _guess_header(head: Head, row: int, expect_header: bool) -> Start:
+    cells, words = head.rows[row], _words_above_numbers(head, row)
+    numbers = numbers_in(cells)
+    if words and (len(words) > len(numbers) or _counts_up(numbers, 2)):
+        return Start(row, True)
+    if words:
+        raise DataError(
+            f"{head.origin}, line {head.lines[row]}: the row has numbers, like data, and "
+            f"{shown(words[0])} above a column of numbers, like a header. Say which it is with "
+            f"{with_option_names('--header or --no-header')}."
+        )
+    if numbers:  # pandas names columns 0, 1, 2, ...
+        plausible = numbers[0] == "0" and _counts_up(numbers, 3)
+    else:
+        columns = head.columns(row + 1)
+        repeats = any(cell in below for cell, below in zip(cells, columns, strict=False))
+        plausible = not repeats and max(map(len, cells)) <= _LONGEST_NAME
+        if expect_header and plausible and any(map(_stands_apart, cells, columns)):
+            return Start(row, True)
+    header = expect_header and plausible
+    return Start(row, header, doubtful=header)
+
+
+def _stands_apart(cell: str, below: Sequence[str]) -> bool:
+    """Whether a new value is a surprise: above dates, or above many cells that all repeat."""
+    if len(below) >= _MANY_CELLS and min(Counter(below).values()) > 1:
+        return True
+    first, *others = are_dates(pa.array([cell, *below], STRING))
+    return bool(others) and all(others) and not first
+
+
+def _words_above_numbers(head: Head, row: int) -> list[str]:
+    """The cells of a row that are not numbers, and stand above columns of numbers."""
+    return [
+        cell
+        for cell, below in zip(head.rows[row], head.columns(row + 1), strict=False)
+        if cell
+        and cell not in head.missing
+        and not numbers_in([cell])
+        and _is_mostly_numbers(below)
+    ]
+
+
+def _n_filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _counts_up(numbers: Sequence[str], least: int) -> bool:
+    if len(numbers) < least or not all(cell.isdecimal() and len(cell) < 10 for cell in numbers):
+        return False
+    return all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers))
+
+
+def _is_mostly_numbers(cells: Sequence[str]) -> bool:
+    return 2 * len(numbers_in(cells)) > len(cells)
+
+
 def _file_decimal_mark(
     names: Sequence[str], columns: list[list[str]], recipe: Recipe | None, options: ReadOptions
 ) -> str | None:
@@ -152,7 +449,7 @@ def _file_decimal_mark(
     if recipe is None:
         named = [str(c) for c in (*options.categorical, *options.text, options.label)]
         others = set(map(folded, expand_patterns(named, names)))
-        return decimal_mark(
+        return _decimal_mark(
             column
             for position, (name, column) in enumerate(zip(names, columns, strict=False), 1)
             if others.isdisjoint([folded(name), str(position)])
@@ -162,59 +459,7 @@ def _file_decimal_mark(
     numeric = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
     others = {folded(name) for name in recipe.columns if name not in numeric}
     pairs = zip(names, columns, strict=False)
-    return decimal_mark(column for name, column in pairs if folded(name) not in others)
-
-
-def _await_layout(text: LiveText, open_file: OpenFile, least: int) -> tuple[Layout | None, bytes]:
-    """What `least` or more first lines show, with at least one row, and those lines."""
-    while True:
-        head, more = text.first_lines(least, max(least, FIRST_ROWS))
-        try:
-            layout = open_file(text.as_file(_before_bad_bytes(head)))
-            if not more or (layout and head[layout.span.start :].strip()):
-                return layout, head
-        except RowError:  # the lines may end within quotes
-            if not more or least >= _MOST_HEAD_LINES:
-                raise
-        n_lines = len(head.splitlines())
-        least = n_lines + 1 if n_lines < FIRST_ROWS else 2 * n_lines
-
-
-def _before_bad_bytes(head: bytes) -> bytes:
-    """Cut the head before a line that is not UTF-8, unless that is one of the first two."""
-    try:
-        head.decode()
-    except UnicodeDecodeError as error:
-        if head.count(b"\n", 0, error.start) > 1:
-            return head[: head.rfind(b"\n", 0, error.start) + 1]
-    return head
-
-
-def _arriving_pieces(
-    text: LiveText, layout: Layout, open_file: OpenFile, above: bytes
-) -> Iterator[Found]:
-    """With the text `above` the rows, the decimal mark is sought in as many rows as in a file."""
-    source = replace(layout.source, file=text.file)
-    marks = rb"\d\.\d" if layout.table.delimiter == "," else rb"\d[.,]\d"
-
-    def watch_decimal_mark(head: bytes) -> Iterator[Bytes | None]:
-        nonlocal source
-        for piece in text.pieces(layout.span.start):
-            if head and piece is not None and source.decimal is None:
-                unfinished = head[head.rfind(b"\n") + 1 :]
-                head += piece.data
-                lines = head.splitlines(keepends=True)
-                ends_line = b"\n" in piece.data or b"\r" in piece.data
-                if ends_line and re.search(marks, unfinished + piece.data):
-                    whole = (row for row in lines[:FIRST_ROWS] if row.endswith((b"\n", b"\r")))
-                    with contextlib.suppress(DataError):
-                        longer = open_file(text.as_file(b"".join(whole)))
-                        source = replace(source, decimal=longer.table.decimal if longer else None)
-                head = head if len(lines) <= LAYOUT_ROWS else b""
-            yield piece
-
-    for block in source.cut_pieces(watch_decimal_mark(above), layout.span):
-        yield source.piece(block) if isinstance(block, Block) else block
+    return _decimal_mark(column for name, column in pairs if folded(name) not in others)
 
 
 def _describe(table: Table, head: Head, start: Start) -> str:
