@@ -33,8 +33,9 @@ def open_files(
     first, decoded = next(texts), replace(options, encoding=None)
     first.while_waiting = stream.while_buffering
     stream.texts = itertools.chain([first], texts)
-    name = registry.named_format(files, options)
-    if name is None:
+    if registry.named_format(files, options):
+        name = registry.format_of(files, options, like)
+    else:
         head, _ = first.first_lines(FIRST_ROWS if like is None else 1, FIRST_ROWS)
         name = registry.format_of([first.as_file(head)], decoded, like) if head.strip() else "csv"
     reader = registry.reader_for(None, files, replace(decoded, format=name), labelled, like)

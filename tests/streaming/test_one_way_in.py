@@ -101,3 +101,12 @@ def test_a_file_a_pipe_and_a_frame_give_the_same_rows(name, seed, tmp_path, monk
     assert run(["predict", "m.sclf", "-", "--format", name, "--proba", "-o", "p.csv"]) == 0
     found = pd.read_csv("p.csv").iloc[:, 1:]
     np.testing.assert_allclose(found, model.predict_proba(X), rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.tsv", "rows.txt"])
+def test_fasttext_lines_are_learnt_under_any_name(name, tmp_path):
+    (file := tmp_path / name).write_text("__label__a red, sun\n__label__b blue sea\n" * 3)
+    model = sc.MultinomialNB().fit(sc.open_dataset(file))
+    counts = model.feature_count_.copy()
+    sc.learn(model, file)
+    np.testing.assert_array_equal(model.feature_count_, 2 * counts)

@@ -304,11 +304,14 @@ def _read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Hea
     spans: list[Span] = []
     widths: list[int] = []
     after = span
-    for block in source.blocks(span, chunk_rows=_LEAST_ROWS, block_bytes=_BLOCK_BYTES):
-        after, found = block.following, block.rows.found
-        spans += map(Span, found.starts.tolist(), found.lines.tolist())
-        widths += found.fields.tolist()
-        if len(spans) >= LAYOUT_ROWS or (len(spans) >= _LEAST_ROWS and sum(widths) > _LAYOUT_CELLS):
+    for block in source.blocks(span, block_bytes=_BLOCK_BYTES):
+        after = block.following
+        starts, lines, fields = (own[: LAYOUT_ROWS + 1].tolist() for own in block.rows.found)
+        spans += map(Span, starts, lines)
+        widths += fields
+        n_rows = min(max(_LAYOUT_CELLS // max([1, *widths]), _LEAST_ROWS), LAYOUT_ROWS)
+        if len(spans) >= n_rows:
+            after, spans, widths = [*spans, after][n_rows], spans[:n_rows], widths[:n_rows]
             break
     rows: list[list[str]] = []
     if widths:
@@ -318,8 +321,7 @@ def _read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Hea
             columns = [batch.strings(name).to_pylist() for name in batch.columns]
             rows += ([cell.strip() for cell in row] for row in zip(*columns, strict=True))
     rows = [row[:width] for row, width in zip(rows, widths, strict=True)]
-    lines = [start.line for start in spans]
-    return Head(source.file.name, rows, lines, set(missing)), [*spans, after]
+    return Head(source.file.name, rows, [own.line for own in spans], set(missing)), [*spans, after]
 
 
 def _decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
