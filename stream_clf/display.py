@@ -30,7 +30,7 @@ class Table:
     """A title, rows and notes, any of which may be empty.
 
     `align` has "<" or ">" for each column, and its last sign serves all the rest. A last column
-    marked "~" is prose, which wraps.
+    marked "~" is prose, which wraps, unless it is flags, which are there to be copied.
     """
 
     title: str
@@ -99,7 +99,7 @@ def _align_rows(table: Table, width: int) -> Iterator[str]:
         for cell, sign, column_width in zip(row, signs, widths, strict=False):
             line += _GAP
             padding = " " * (column_width - cell_len(cell))
-            if sign == "~":
+            if sign == "~" and not cell.startswith("--"):
                 indent = cell_len(line)
                 line += "\n".ljust(indent + 1).join(_wrap(cell, width - indent))
             else:

@@ -18,7 +18,8 @@ def stories(sh):
 
 
 def test_the_flags_that_it_prints_repeat_the_fit(sh, stories):
-    chose = sh.json("fit old.jsonl --label topics -o auto.sclf")["chose"]
+    lines = sh("fit old.jsonl --label topics -o auto.sclf").out.splitlines()
+    (chose,) = (line.split(maxsplit=1)[1] for line in lines if line.startswith("  Chose"))
     assert chose.endswith("--tfidf --sublinear-tf --calibrate --folds 3 --tune-thresholds")
     assert "Chose" not in sh(f"fit old.jsonl --label topics {chose} -o again.sclf").out
     first, again = (sh(f"predict {name}.sclf new.jsonl --proba").out for name in ("auto", "again"))
