@@ -79,11 +79,8 @@ class Design:
             [tables[run] if b.matrix is None else tables[run] @ b.matrix**power for b, run in parts]
         )
 
-    def row_terms(
-        self, rows: Located, coefficients: Array, positive: Array, weights: Array
-    ) -> tuple[float, Array, Array]:
-        scores = self.tables.effects(rows, self.expand(coefficients))
-        return logistic_terms(scores, positive, weights)
+    def scores(self, rows: Located, coefficients: Array) -> Array:
+        return self.tables.effects(rows, self.expand(coefficients))
 
     def diagonal(self, rows: Located, curvatures: Array) -> Array:
         """As if a row lay on the knots around it: exact for levels, and otherwise too large."""

@@ -160,11 +160,8 @@ class _CoreTerms:
             np.eye(size + 1, size, -1) if own is None else own
             for own, size in zip(self.functions, self.sizes, strict=True)
         ]
-        layout, runs, size = (
-            self.tables.layout.copy(),
-            consecutive_runs(self.sizes),
-            sum(self.sizes),
-        )
+        layout, runs = self.tables.layout.copy(), consecutive_runs(self.sizes)
+        size = sum(self.sizes)
         matrix, step = np.zeros((size, size)), _TILE_VALUES // size
 
         def multiply(start: int) -> Array:

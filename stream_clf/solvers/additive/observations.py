@@ -64,11 +64,7 @@ def _expected_repeats(values: Array) -> Array:
 
 
 def design_effects(
-    terms: Sequence[tuple[int, ...]],
-    rows: Located,
-    weights: Array,
-    errors: Array,
-    groups: Array | None,
+    terms: Sequence[tuple[int, ...]], rows: Located, weights: Array, errors: Array, groups: Array
 ) -> Array:
     """For each term, the variance of its gradient over what independent observations would give.
 
@@ -76,15 +72,11 @@ def design_effects(
     not. The slope is along the term's axes, and `errors` are the labels less their probabilities.
     """
     effects = np.ones(len(terms))
-    if groups is None:
-        return effects
     places = {axis: rows.cells[axis] + rows.fractions[axis] for axis in set().union(*terms)}
     for place in places.values():
         place -= np.average(place, weights=weights)
     for number, term in enumerate(terms):
         slopes = errors * np.prod([places[axis] for axis in term], axis=0)
         if independent := weights @ slopes**2:
-            effects[number] = max(
-                np.sum(np.bincount(groups, weights * slopes) ** 2) / independent, 1
-            )
-    return effects
+            effects[number] = np.sum(np.bincount(groups, weights * slopes) ** 2) / independent
+    return effects.clip(1)

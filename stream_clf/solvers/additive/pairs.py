@@ -5,42 +5,49 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from stream_clf.engine.threads import TaskThreads
-from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.additive.basis import MarginalBasis, surface_orders
-from stream_clf.solvers.additive.tables import Axis, Tables
+from stream_clf.solvers.additive.basis import MarginalBasis, surface_basis, surface_orders
+from stream_clf.solvers.additive.design import Design
+from stream_clf.solvers.additive.smoothing import SampleProblem
+from stream_clf.solvers.additive.tables import Tables
 
 _SIZES = np.geomspace(1e-4, 1, 9)
 
 
+def with_pairs(
+    design: Design, pairs: Sequence[tuple[int, int]], marginals: Mapping[int, MarginalBasis]
+) -> Design:
+    tables = Tables(design.tables.axes, [*design.tables.terms, *pairs])
+    surfaces = [surface_basis(marginals[a], marginals[b]) for a, b in pairs]
+    return Design(tables, [*design.bases, *surfaces])
+
+
 def pair_evidence(
-    axes: Sequence[Axis],
+    problem: SampleProblem,
+    coefficients: Array,
     marginals: Mapping[int, MarginalBasis],
     pairs: Sequence[tuple[int, int]],
-    rows: Located,
-    residuals: Array,
-    curvatures: Array,
     design_effects: Array,
     threads: TaskThreads,
 ) -> Array:
-    """The log Bayes factor of adding each pair of axes, as if its functions were orthogonal."""
-    evidence = np.zeros(len(pairs))
+    """The log Bayes factor, or 0, of adding each pair, as if its functions were orthogonal."""
+    _, residuals, curvatures = problem.terms(coefficients)
 
-    def weigh(number: int) -> None:
-        tables = Tables(axes, [pairs[number]])
+    def weigh(number: int) -> float:
+        tables = Tables(problem.design.tables.axes, [pairs[number]])
         first, second = (marginals[axis] for axis in pairs[number])
         residual, mass = (
-            tables.sums(rows, x).reshape(tables.shape(0)) for x in (residuals, curvatures)
+            tables.sums(problem.rows, x).reshape(tables.shape(0)) / design_effects[number]
+            for x in (residuals, curvatures)
         )
         kept, orders = surface_orders(first, second)
-        residual, mass = residual / design_effects[number], mass / design_effects[number]
+        spread = orders**-2.0 @ np.outer(first.squares, second.squares)[kept]
+        if not spread:
+            return 0.0
         slopes = (first.matrix.T @ residual @ second.matrix)[kept]
-        information = (first.matrix.T**2 @ mass @ second.matrix**2)[kept]
-        if spread := orders**-2.0 @ np.outer(first.squares, second.squares)[kept]:
-            variances = np.outer(_SIZES, orders**-2.0 / spread)
-            gains = variances * information
-            factors = slopes**2 * variances / (1 + gains) - np.log1p(gains)
-            evidence[number] = factors.sum(axis=1).max() / 2
+        variances = np.outer(_SIZES, orders**-2.0 / spread)
+        gains = variances * (first.matrix.T**2 @ mass @ second.matrix**2)[kept]
+        factors = slopes**2 * variances / (1 + gains) - np.log1p(gains)
+        return float(factors.sum(axis=1).max(initial=0) / 2)
 
-    threads.map(weigh, range(len(pairs)))
-    return evidence
+    return np.array(threads.map(weigh, range(len(pairs))))

@@ -1,5 +1,6 @@
 """A bounded sample of each class, which depends on the rows' numbers alone."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -53,11 +54,9 @@ class StratifiedSample:
     def is_whole(self) -> bool:
         return len(self.ids) == self.n_rows
 
-    @property
-    def group_numbers(self) -> Array | None:
-        """From 0, or None if no rows share a group."""
-        distinct, numbers = np.unique(self.groups, return_inverse=True)
-        return numbers if len(distinct) < len(numbers) else None
+    @functools.cached_property
+    def group_numbers(self) -> Array:
+        return np.unique(self.groups, return_inverse=True)[1]
 
     @property
     def scaled_weights(self) -> Array:

@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.additive.design import Design, LossSums
+from stream_clf.solvers.additive.design import Design, LossSums, logistic_terms
 from stream_clf.solvers.additive.hessian import choose_scope, flops_a_row, sum_hessian
-from stream_clf.solvers.additive.observations import design_effects
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton, information_of, prior_variances
 
 _FIRST_SIZE = 0.03  # the variance that a component gives the scores
@@ -29,9 +27,8 @@ class SampleFit(NamedTuple):
         """The same fit, as a start for a design with more terms."""
         sizes = _FIRST_SIZE / design.by_component(effects)
         sizes[: len(self.sizes)] = self.sizes
-        return SampleFit(
-            np.pad(self.coefficients, (0, design.size - len(self.coefficients))), sizes
-        )
+        n_new = design.size - len(self.coefficients)
+        return SampleFit(np.pad(self.coefficients, (0, n_new)), sizes)
 
 
 NO_FIT = SampleFit(np.zeros(0), np.zeros(0))
@@ -45,7 +42,8 @@ class SampleProblem(NamedTuple):
     threads: TaskThreads
 
     def terms(self, coefficients: Array) -> tuple[float, Array, Array]:
-        return self.design.row_terms(self.rows, coefficients, self.positive, self.weights)
+        scores = self.design.scores(self.rows, coefficients)
+        return logistic_terms(scores, self.positive, self.weights)
 
     def sums(self, coefficients: Array) -> LossSums:
         return self.design.sums(self.rows, *self.terms(coefficients))
@@ -89,18 +87,3 @@ class SampleProblem(NamedTuple):
             if abs(before - loss) <= _SETTLED * loss or work > _MOST_WORK:
                 break
         return estimate
-
-    def pilot_errors(self, groups: Array | None) -> Array:
-        """Errors that show how alike the rows of a group are, from a fit that is wary of that.
-
-        A freer fit would learn the groups by heart, and leave no sign of them.
-        """
-        if groups is None:
-            return np.zeros(0)
-        tables, errors = (
-            self.design.tables,
-            self.positive - np.average(self.positive, 0, self.weights),
-        )
-        effects = design_effects(tables.terms, self.rows, self.weights, errors, groups)
-        values = self.design.expand(self.smooth(NO_FIT, effects).coefficients)
-        return np.asarray(self.positive - scipy.special.expit(tables.effects(self.rows, values)))

@@ -7,10 +7,12 @@ evidence shrinks to 0. Pairs are ranked by their Bayes factor on the residuals, 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
@@ -19,7 +21,7 @@ from stream_clf.solvers.additive import basis
 from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.hessian import MOST_CORE_LEVELS
 from stream_clf.solvers.additive.observations import design_effects
-from stream_clf.solvers.additive.pairs import pair_evidence
+from stream_clf.solvers.additive.pairs import pair_evidence, with_pairs
 from stream_clf.solvers.additive.sample import StratifiedSample
 from stream_clf.solvers.additive.smoothing import NO_FIT, SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
@@ -54,11 +56,25 @@ class Specification:
         curves = 1 + levels + self.n_levels.count(0) * self.n_knots(math.inf)
         largest = max(min(max(self.n_levels), _PAIR_LEVELS) + 1, 9) ** 2
         if not isinstance(self.pairs, str):
-            return curves + largest * (
-                self.pairs if isinstance(self.pairs, int) else len(self.pairs)
-            )
+            n_pairs = self.pairs if isinstance(self.pairs, int) else len(self.pairs)
+            return curves + largest * n_pairs
         room = max(_IN_ALL - curves, _LEAST_FOR_PAIRS)
         return curves + min(room, largest * math.comb(len(self.n_levels), 2))
+
+    def choose_pairs(
+        self, design: Design, evidence: Array, sizes: Array, n_problems: int, n_later: int
+    ) -> Array:
+        """The best candidates, given their coefficients' numbers. Later rounds are left a share."""
+        order = np.argsort(-evidence.round(6), kind="stable")
+        most = self.pairs if isinstance(self.pairs, int) else _MOST_PAIRS
+        n_paired = sum(len(term) == 2 for term in design.tables.terms)
+        count = math.ceil((most - n_paired) / (1 + n_later))
+        if self.pairs == "auto":
+            outside_core = max(sum(self.n_levels) - MOST_CORE_LEVELS, 0)
+            room = (self.most_coefficients() - design.size + outside_core) / (1 + n_later / 2)
+            least = n_problems + 1 + math.log(max(len(order), 1)) / 2
+            count = min(count, np.sum((sizes[order].cumsum() <= room) & (evidence[order] > least)))
+        return order[:count]
 
 
 class Structure(NamedTuple):
@@ -70,71 +86,81 @@ class Structure(NamedTuple):
     design_effects: list[Array]
 
 
+@dataclass(frozen=True)
+class _ClassFit:
+    """One class against the rest. Its labels and weights are not kept, as classes may be many."""
+
+    sample: StratifiedSample
+    rows: Located
+    positive: int
+    threads: TaskThreads
+    errors: Array | None = None  # of a pilot fit, if the rows have groups
+    estimate: SampleFit = NO_FIT
+
+    def problem(self, design: Design) -> SampleProblem:
+        own = self.sample.targets == self.positive
+        return SampleProblem(design, self.rows, own, self.sample.weights_against(own), self.threads)
+
+    def effects(self, terms: Sequence[tuple[int, ...]]) -> Array:
+        if self.errors is None:
+            return np.ones(len(terms))
+        weights = self.sample.weights_against(self.sample.targets == self.positive)
+        return design_effects(terms, self.rows, weights, self.errors, self.sample.group_numbers)
+
+    def smoothed(self, design: Design) -> "_ClassFit":
+        effects = self.effects(design.tables.terms)
+        return replace(self, estimate=self.problem(design).smooth(self.estimate, effects))
+
+    def piloted(self, design: Design) -> "_ClassFit":
+        """With errors that show how alike the rows of a group are, from a fit that is wary of that.
+
+        A freer fit would learn the groups by heart, and leave no sign of them.
+        """
+        _, _, own, weights, _ = self.problem(design)
+        wary = replace(self, errors=own - np.average(own, weights=weights)).smoothed(design)
+        scores = design.scores(self.rows, wary.estimate.coefficients)
+        return replace(self, errors=own - scipy.special.expit(scores))
+
+
 def find_structure(
     sample: StratifiedSample, spec: Specification, positives: Sequence[int], threads: TaskThreads
 ) -> Structure:
     """`positives` has the class that each problem tells from the others."""
-    n_inputs, groups = len(spec.n_levels), sample.group_numbers
     axes, masses = _axes_and_masses(sample, spec)
-    rows = Tables(axes, []).locate(sample.values)
-    directions = [0, *(spec.monotone.get(number, 0) for number in range(n_inputs))]
-    bases = list(map(basis.curve_basis, axes, masses, directions))
-    marginals = {
-        a: basis.marginal_basis(axes[a], masses[a]) for a in range(n_inputs + 1, len(axes))
-    }
-    terms: list[tuple[int, ...]] = [(axis,) for axis in range(n_inputs + 1)]
-    numbers, inner = range(len(positives)), threads if len(positives) == 1 else TaskThreads(1)
-
-    def problem(number: int) -> SampleProblem:
-        own = sample.targets == positives[number]
-        return SampleProblem(design, rows, own, sample.weights_against(own), inner)
-
-    def effects(number: int, terms: Sequence[tuple[int, ...]]) -> Array:
-        return design_effects(terms, rows, problem(number).weights, pilots[number], groups)
-
-    def smooth(number: int) -> SampleFit:
-        return problem(number).smooth(estimates[number], effects(number, terms))
-
-    def add(pairs: Sequence[tuple[int, int]]) -> Design:
-        terms.extend(pairs)
-        bases.extend(basis.surface_basis(marginals[a], marginals[b]) for a, b in pairs)
-        return Design(Tables(axes, list(terms)), list(bases))
-
+    first = len(spec.n_levels) + 1  # of the axes for pairs
+    marginals = {a: basis.marginal_basis(axes[a], masses[a]) for a in range(first, len(axes))}
+    curves = [
+        basis.curve_basis(axes[a], masses[a], spec.monotone.get(a - 1, 0)) for a in range(first)
+    ]
+    design = Design(Tables(axes, [(a,) for a in range(first)]), curves)
     listed = [] if isinstance(spec.pairs, str | int) else spec.pairs
-    design = add([(n_inputs + 1 + a, n_inputs + 1 + b) for a, b in listed])
-    pilots = threads.map(lambda number: problem(number).pilot_errors(groups), numbers)
-    estimates = [NO_FIT] * len(positives)
-    estimates = threads.map(smooth, numbers)
-    candidates = [] if listed or not spec.pairs else _candidates(design, estimates, masses, spec)
-    for later in reversed(range(_PAIR_ROUNDS if candidates else 0)):
+    design = with_pairs(design, [(first + a, first + b) for a, b in listed], marginals)
+    rows = design.tables.locate(sample.values)
+    inner = threads if len(positives) == 1 else TaskThreads(1)
+    fits = [_ClassFit(sample, rows, positive, inner) for positive in positives]
+    if np.bincount(sample.group_numbers).max() > 1:
+        fits = threads.map(partial(_ClassFit.piloted, design=design), fits)
+    fits = threads.map(partial(_ClassFit.smoothed, design=design), fits)
+    candidates = [] if listed or not spec.pairs else _candidates(design, fits, masses, spec)
+    for n_later in reversed(range(_PAIR_ROUNDS if candidates else 0)):
         evidence = np.zeros(len(candidates))
-        for number, estimate in enumerate(estimates):
-            row_terms = (
-                *problem(number).terms(estimate.coefficients)[1:],
-                effects(number, candidates),
-            )
-            evidence += pair_evidence(axes, marginals, candidates, rows, *row_terms, threads).clip(
-                0
-            )
-        order = np.argsort(-evidence.round(6), kind="stable")
-        most = spec.pairs if isinstance(spec.pairs, int) else _MOST_PAIRS
-        n_taken = (most - len(terms) + n_inputs + 1 + later) // (1 + later)
-        if spec.pairs == "auto":
-            sizes = [
-                len(basis.surface_orders(*(marginals[a] for a in candidates[n]))[1]) for n in order
-            ]
-            beyond = max(sum(spec.n_levels) - MOST_CORE_LEVELS, 0)
-            room = (spec.most_coefficients() - design.size + beyond) / (1 + later / 2)
-            least = len(positives) + 1 + math.log(max(len(candidates), 1)) / 2
-            n_taken = min(
-                n_taken, int(np.sum((np.cumsum(sizes) <= room) & (evidence[order] > least)))
-            )
-        if not len(order[:n_taken]):
+        for fit in fits:
+            problem, point = fit.problem(design), fit.estimate.coefficients
+            effects = fit.effects(candidates)
+            evidence += pair_evidence(problem, point, marginals, candidates, effects, threads)
+        sizes = np.array(
+            [len(basis.surface_orders(marginals[a], marginals[b])[1]) for a, b in candidates]
+        )
+        chosen = [
+            candidates[n] for n in spec.choose_pairs(design, evidence, sizes, len(fits), n_later)
+        ]
+        if not chosen:
             break
-        design = add([candidates[n] for n in order[:n_taken]])
-        candidates = [candidates[n] for n in sorted(order[n_taken:])]
-        estimates = threads.map(smooth, numbers)
-    return Structure(design, rows, estimates, [effects(number, terms) for number in numbers])
+        design = with_pairs(design, chosen, marginals)
+        candidates = [pair for pair in candidates if pair not in chosen]
+        fits = threads.map(partial(_ClassFit.smoothed, design=design), fits)
+    estimates = [fit.estimate for fit in fits]
+    return Structure(design, rows, estimates, [fit.effects(design.tables.terms) for fit in fits])
 
 
 def _axes_and_masses(
@@ -165,15 +191,11 @@ def _axes_and_masses(
 
 
 def _candidates(
-    design: Design, estimates: Sequence[SampleFit], masses: Sequence[Array], spec: Specification
+    design: Design, fits: Sequence[_ClassFit], masses: Sequence[Array], spec: Specification
 ) -> list[tuple[int, int]]:
     """Pairs among the inputs with the strongest curves. A surface could undo a monotone one."""
-    n_inputs = len(spec.n_levels)
-    squares = sum(design.expand(estimate.coefficients) ** 2 for estimate in estimates)
-    strengths = [
-        masses[t] @ np.asarray(squares)[design.tables.runs[t]] for t in range(1, n_inputs + 1)
-    ]
+    first = len(spec.n_levels) + 1
+    squares = np.sum([design.expand(fit.estimate.coefficients) ** 2 for fit in fits], axis=0)
+    strengths = [masses[t] @ squares[design.tables.runs[t]] for t in range(1, first)]
     free = [n for n in np.argsort(strengths)[::-1].tolist() if not spec.monotone.get(n)]
-    return list(
-        itertools.combinations(sorted(n_inputs + 1 + n for n in free[:_MOST_PAIRED_INPUTS]), 2)
-    )
+    return list(itertools.combinations(sorted(first + n for n in free[:_MOST_PAIRED_INPUTS]), 2))
