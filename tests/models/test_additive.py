@@ -317,6 +317,16 @@ def test_values_that_the_sample_misses_are_learnt(monkeypatch):
     assert p[:80].min() > 0.7 and abs(p[80:] - 0.3).max() < 0.03
 
 
+def test_a_class_that_is_separate_only_in_the_sample_reaches_its_true_rate(monkeypatch):
+    monkeypatch.setattr(method, "_SAMPLE_ROWS", (900, 900))
+    X, y = drawn(straight, 60_000, 3)
+    X[:, 2] = flagged = X[:, 2] > 0.5
+    y = np.where(flagged, 2, y)
+    y[np.flatnonzero(~flagged)[:40]] = 2
+    p = expit(Additive().fit(X, y).decision_function(X[~flagged])[:, 2])
+    assert p.sum() == pytest.approx(40, abs=4)
+
+
 @pytest.mark.slow
 def test_a_signal_stops_the_work_between_passes(tmp_path):
     random = np.random.default_rng(0)

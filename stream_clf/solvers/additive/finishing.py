@@ -9,7 +9,7 @@ from stream_clf.engine.plan import Plan
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.additive.design import Design
-from stream_clf.solvers.additive.passes import LossSumming, converge
+from stream_clf.solvers.additive.passes import ClassDescent, LossSumming, converge
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton
 from stream_clf.solvers.additive.sample import StratifiedSample
 from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
@@ -41,8 +41,8 @@ def solve_in_memory(
 
     def solve(number: int) -> Solution:
         problem = _problem(found, sample, positives[number], inner)
-        solver = problem.newton(found.estimates[number], tol)
-        solver.factor()
+        solver, hessian = problem.newton(found.estimates[number], tol)
+        solver.factor(hessian)
         solver.propose()
         n_iter = problem.descend(solver, max_iter)
         return _solution(solver, problem, found.design_effects[number], n_iter)
@@ -61,7 +61,7 @@ def solve_in_passes(
     unit: float,
 ) -> Plan[list[Solution]]:
     """Start from the sample's fits. `unit` is the weight of one observation."""
-    design, solvers, effects = found.design, {}, {}
+    design, descents = found.design, {}
     least_sizes = _least_sizes(design) / sample.weights.sum()
     for positive, (start, sizes), in_sample in zip(
         positives, found.estimates, found.design_effects, strict=True
@@ -74,20 +74,15 @@ def solve_in_passes(
             ]
             start[0] += np.log(rates[0] / rates[1])
         # The sample has only a share of each row's companions in its group.
-        effects[positive] = 1 + (in_sample - 1) * sample.n_rows / len(own)
-        sizes = np.maximum(sizes, least_sizes)
-        sizes *= design.by_component(in_sample / effects[positive])
-        solvers[positive] = problem.newton(SampleFit(start, sizes), tol)
-    # The objective is that of all classes, or one with little loss would be polished for long.
-    total = sum(solver.sums.loss for solver in solvers.values())
-    for solver in solvers.values():
-        solver.tol *= total / (solver.sums.loss or total or 1)
-    n_iter = yield from converge(solvers, effects, LossSumming(values_of, design, unit), max_iter)
+        effects = 1 + (in_sample - 1) * sample.n_rows / len(own)
+        sizes = np.maximum(sizes, least_sizes) * design.by_component(in_sample / effects)
+        descents[positive] = ClassDescent(*problem.newton(SampleFit(start, sizes), tol), effects)
+    n_iter = yield from converge(descents, LossSumming(values_of, design, unit), max_iter)
     solutions = []
-    for k in positives:
-        solver = solvers.pop(k)
-        solver.factor()
-        solutions.append(_solution(solver, _problem(found, sample, k, threads), effects[k], n_iter))
+    for positive in positives:
+        descent, problem = descents.pop(positive), _problem(found, sample, positive, threads)
+        descent.factor()
+        solutions.append(_solution(descent.solver, problem, descent.design_effects, n_iter))
     return solutions
 
 
@@ -132,4 +127,4 @@ def _solution(
                 design.runs[term], design.bases[term].matrix, mass
             )
             errors[entries] = own.clip(least_error) * np.sqrt(design_effects[term])
-    return Solution(values, errors, importances, n_iter, bool(solver.converged))
+    return Solution(values, errors, importances, n_iter, solver.converged)

@@ -24,6 +24,7 @@ from stream_clf.stats.moments import ratio
 HESSIANS_IN_A_PASS = 2
 _MOST_TERMS = 40  # for a Hessian, whose cost over that of a gradient grows with them
 _LONGEST_STEP = 16  # of one row, in log odds
+_DAMPING = 0.01  # of a Hessian whose step has failed
 _EARLY_PASSES = 3  # which revise the diagonal and the variances of levels
 _LEAST_PROGRESS = 4  # the factor by which each step must shrink the promised decrease
 
@@ -86,47 +87,67 @@ class LossSumming:
         return sums, sum_hessian(design, scope, rows, weights, curvatures, sums.diagonal, alone)
 
 
-def converge(
-    solvers: dict[int, QuasiNewton],
-    design_effects: dict[int, Array],
-    summing: LossSumming,
-    max_iter: int,
-) -> Plan[int]:
-    """The solvers of the classes share passes. Returns the number of those."""
-    slow: list[int] = []
-    n_served = HESSIANS_IN_A_PASS if len(summing.design.bases) <= _MOST_TERMS else 0
+class ClassDescent:
+    """One class's solver between passes. To halve the memory, it holds only one large matrix.
+
+    In the early passes that is the `hessian`, which is factored anew with each diagonal. Later it
+    is the solver's factor, until a fresh Hessian replaces that.
+    """
+
+    def __init__(self, solver: QuasiNewton, hessian: Hessian, design_effects: Array) -> None:
+        self.solver, self.scope, self.design_effects = solver, hessian.scope, design_effects
+        self.hessian: Hessian | None = hessian
+        self.is_slow = False
+
+    def advance(self, sums: LossSums, fresh: Hessian | None, iteration: int) -> None:
+        """Set the next trial, given what a pass measured at the last one."""
+        solver, promised = self.solver, self.solver.promised
+        if not sums.diagonal.any():  # it was not summed
+            sums = sums._replace(diagonal=solver.sums.diagonal)
+        if iteration == 0:  # the sample's sums give way to those of all rows
+            solver.start(sums, self.scope.core)
+        elif solver.accept(sums):
+            if fresh:
+                self.hessian = fresh
+                solver.history.clear()
+        elif self.hessian and not self.hessian.damping:  # it is too flat where it has few rows
+            self.hessian, promised = replace(self.hessian, damping=_DAMPING), 0
+        else:  # the next trial is the solver's shorter step
+            self.is_slow = True
+            return
+        self.factor()
+        solver.propose()
+        self.is_slow = _LEAST_PROGRESS * solver.promised > promised
+        if iteration < _EARLY_PASSES:
+            solver.widen_levels(self.design_effects)
+            del solver.posterior
+        else:
+            self.hessian = None
+
+    def factor(self) -> None:
+        if self.hessian:
+            self.solver.factor(self.hessian)
+
+
+def converge(descents: dict[int, ClassDescent], summing: LossSumming, max_iter: int) -> Plan[int]:
+    """The classes share passes. Returns the number of those."""
+    design = summing.design
+    n_served = HESSIANS_IN_A_PASS if len(design.bases) <= _MOST_TERMS else 0
     for iteration in range(max_iter):
-        left = {k: solver for k, solver in solvers.items() if not solver.converged}
+        left = {k: own for k, own in descents.items() if not own.solver.converged}
         if not left:
             return iteration
-        served = [k for k in slow if k in left][:n_served]
+        served = [k for k, own in left.items() if own.is_slow][:n_served]
         requests = [
-            Request(
-                k, solver.design.expand(solver.trial), solver.hessian.scope if k in served else None
-            )
-            for k, solver in left.items()
+            Request(k, design.expand(own.solver.trial), own.scope if k in served else None)
+            for k, own in left.items()
         ]
-        is_early = iteration < _EARLY_PASSES
-        with_diagonal = is_early or bool(served)
-        measured = yield Pass(
-            replace(summing, requests=requests, with_diagonal=with_diagonal), "gradient"
-        )
-        slow = []
-        for k, solver in left.items():
-            (sums, hessian), promised = measured.pop(0), solver.promised
-            sums = sums if with_diagonal else sums._replace(diagonal=solver.sums.diagonal)
-            if iteration == 0:
-                solver.sums = sums
-            elif not solver.accept(sums):
-                hessian, promised = None, 0
-                if not solver.damp():
-                    slow.append(k)
-                    continue
-            solver.factor(hessian)
-            solver.propose()
-            if is_early:
-                solver.widen_levels(design_effects[k])
-            solver.keep_one_matrix(factored=not is_early)
-            if _LEAST_PROGRESS * solver.promised > promised:
-                slow.append(k)
+        with_diagonal = iteration < _EARLY_PASSES or bool(served)
+        reducer = replace(summing, requests=requests, with_diagonal=with_diagonal)
+        measured = yield Pass(reducer, "gradient")
+        # The objective is that of all classes, or one with little loss would be polished for long.
+        total = sum(own.solver.sums.loss for own in descents.values())
+        for own in left.values():
+            own.solver.other_losses = total - own.solver.sums.loss
+            own.advance(*measured.pop(0), iteration)
     return max_iter

@@ -4,7 +4,7 @@ The steps are Newton's, from a Hessian that may be old or a sample's. L-BFGS cor
 """
 
 import collections
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,6 @@ HISTORY = 20
 _LARGEST_SIZE = 100.0  # the variance that a component gives the scores
 _INTERCEPT_VARIANCE = 1e4
 _LEAST_INFORMATION = 0.1  # in units of the prior's precision
-_DAMPING = 0.01
 _UPDATES = 3  # of the sizes, on one quadratic model
 
 
@@ -38,43 +37,46 @@ def information_of(priors: Array, diagonal: Array) -> Array:
 class QuasiNewton:
     """`point` is the best so far, and `sums` are those there. `trial` is to be measured next.
 
-    `sizes` are those of the prior's components. Call `smooth` or `factor` before `propose`.
+    `sizes` are those of the prior's components. After `start`, the first trial comes from `smooth`,
+    or from `factor` and `propose`.
     """
 
     design: Design
     sizes: Array
-    hessian: Hessian
     point: Array
-    sums: LossSums
     tol: float
-    converged: bool = False
-    trial: Array = field(init=False)
-    posterior: Posterior = field(init=False)
+    other_losses: float = 0.0  # of the classes whose objectives are summed with this one
     promised: float = np.inf  # the decrease that the trial should bring
-    _history: collections.deque[tuple[Array, Array]] = field(
-        default_factory=lambda: collections.deque(maxlen=HISTORY)
-    )
+    converged: bool = False
 
-    def __post_init__(self) -> None:
-        self.trial = self.point
+    def start(self, sums: LossSums, core: Array) -> None:
+        """Given the sums at the point, and the core of the Hessians to come."""
+        self.sums, self.trial = sums, self.point
+        self.priors = prior_variances(self.design, self.sizes)
+        self.free = self.design.levels | (information_of(self.priors, sums.diagonal) > 0)
+        self.free[core] = True
+        self.history = collections.deque[tuple[Array, Array]](maxlen=HISTORY)
 
-    def smooth(self, design_effects: Array) -> None:
+    @property
+    def result(self) -> Array:
+        return self.trial if self.converged else self.point
+
+    def smooth(self, hessian: Hessian, design_effects: Array) -> None:
         """Update the sizes on a quadratic model of the loss, given each term's design effect."""
-        design, hessian = self.design, self.hessian
+        design = self.design
         in_core = np.isin(np.arange(design.size), hessian.core)
         linear = self.sums.descent + hessian.times(self.point)
         for _ in range(_UPDATES):
-            priors = prior_variances(design, self.sizes)
-            informed = information_of(priors, hessian.diagonal) > 0
-            free = informed & in_core | design.levels
-            self.posterior = posterior = Posterior.of(hessian, priors, free)
+            self.priors = prior_variances(design, self.sizes)
+            informed = information_of(self.priors, hessian.diagonal) > 0
+            self.free = free = informed & in_core | design.levels
+            self.posterior = posterior = Posterior.of(hessian, self.priors, free)
             mode = within_bounds(posterior.times(linear), design.bounded & free, posterior.times)
             ratios = posterior.evidence_ratios(mode, design.components)
             ratios = np.clip(ratios / design.by_component(design_effects), 1e-2, 1e2)
             # What is shrunk away already stays as it is, so that it can come back.
             ratios = np.where(design.components @ informed > 0, ratios, np.maximum(ratios, 1))
             self.sizes = np.minimum(self.sizes * ratios, _LARGEST_SIZE)
-        self._history.clear()
         self._try(mode)
 
     def widen_levels(self, design_effects: Array) -> None:
@@ -84,84 +86,55 @@ class QuasiNewton:
         ratios = np.clip(ratios / design.by_component(design_effects), 1, 1e2)
         ratios[design.components @ design.levels == 0] = 1
         self.sizes = np.minimum(self.sizes * ratios, _LARGEST_SIZE)
-        self.posterior = replace(self.posterior, priors=prior_variances(design, self.sizes))
+        self.priors = prior_variances(design, self.sizes)
 
-    def factor(self, fresh: Hessian | None = None) -> None:
-        """Take a fresh Hessian, or fit the old one to the latest diagonal."""
-        if fresh:
-            self.hessian = fresh
-            self._history.clear()
-        if not self.hessian.matrix.size:  # only its factor was kept
-            return
-        hessian = replace(self.hessian, diagonal=self.sums.diagonal)
-        if hasattr(self, "posterior"):  # the objective must stay as it is
-            priors, free = self.posterior.priors, self.posterior.free
-        else:
-            priors = prior_variances(self.design, self.sizes)
-            free = self.design.levels | (information_of(priors, hessian.diagonal) > 0)
-            free[hessian.core] = True
-        self.posterior = Posterior.of(hessian, priors, free)
+    def factor(self, hessian: Hessian) -> None:
+        """The Hessian may be old, so it is fitted to the latest diagonal."""
+        hessian = replace(hessian, diagonal=self.sums.diagonal)
+        self.posterior = Posterior.of(hessian, self.priors, self.free)
 
-    def damp(self) -> bool:
-        """A sample's Hessian is too flat where it has few rows. Returns whether this changed it."""
-        if self.hessian.damping or not self.hessian.matrix.size:
-            return False
-        self.hessian = replace(self.hessian, damping=_DAMPING)
-        return True
-
-    def keep_one_matrix(self, factored: bool) -> None:
-        """To halve the memory: the Hessian while it may be revised, and then its factor."""
-        if factored:
-            self.hessian = replace(self.hessian, matrix=np.empty(0))
-        else:
-            self.posterior = replace(self.posterior, root=np.empty(0))
+    def propose(self) -> None:
+        mode = self.point * self.free + self._inverse_times(self._descent())
+        self._try(within_bounds(mode, self.design.bounded & self.free, self._inverse_times))
 
     def accept(self, sums: LossSums) -> bool:
         """Move to the trial, given the sums there. If it is no better, try a shorter step."""
-        before = self._objective(self.point, self.sums)
-        rise, step = self._objective(self.trial, sums) - before, self.trial - self.point
+        rise = self._objective(self.trial, sums) - self._objective(self.point, self.sums)
+        step = self.trial - self.point
         if rise > 0:
             # The minimum of the parabola through the promised decrease and this loss.
-            length = max(self.promised / (rise + 2 * self.promised), 0.1)
-            self.trial, self.promised = self.point + length * step, length * self.promised
-            self.converged = self.promised <= self.tol * before
+            self._try(self.point + max(self.promised / (rise + 2 * self.promised), 0.1) * step)
+            if self.converged:  # the shorter step could gain nothing, and might still lose
+                self.trial = self.point
             return False
         # A failed step is not remembered: far out the loss is linear, and would seem to be flat.
-        change = self.sums.descent - sums.descent + step / self.posterior.priors
-        if step @ change > 0 and not step[~self.posterior.free].any():
-            self._history.append((step, change))
+        change = self.sums.descent - sums.descent + step / self.priors
+        if step @ change > 0 and not step[~self.free].any():
+            self.history.append((step, change))
         self.point, self.sums = self.trial, sums
         return True
 
-    def propose(self) -> None:
-        free, descent = self.posterior.free, self._descent()
-        mode = self.point * free + self._inverse_times(descent)
-        self._try(within_bounds(mode, self.design.bounded & free, self._inverse_times))
-
-    @property
-    def result(self) -> Array:
-        return self.trial if self.converged else self.point
-
     def _try(self, trial: Array) -> None:
         self.trial, self.promised = trial, abs(self._descent() @ (trial - self.point)) / 2
-        self.converged = self.promised <= self.tol * self._objective(self.point, self.sums)
+        objective = self._objective(self.point, self.sums) + self.other_losses
+        self.converged = bool(self.promised <= self.tol * objective)
 
     def _objective(self, point: Array, sums: LossSums) -> float:
-        return float(sums.loss + point**2 @ (0.5 / self.posterior.priors))
+        return float(sums.loss + point**2 @ (0.5 / self.priors))
 
     def _descent(self) -> Array:
-        return np.asarray(self.sums.descent - self.point / self.posterior.priors)
+        return np.asarray(self.sums.descent - self.point / self.priors)
 
     def _inverse_times(self, vectors: Array) -> Array:
         """The two loops of L-BFGS. The last step tells how far off the Hessian's scale is."""
         shares = []
-        for step, change in reversed(self._history):
+        for step, change in reversed(self.history):
             shares.append(vectors @ step / (step @ change))
             vectors = vectors - np.multiply.outer(shares[-1], change)
         vectors = self.posterior.times(vectors)
-        if self._history:
-            step, change = self._history[-1]
+        if self.history:
+            step, change = self.history[-1]
             vectors *= step @ change / (change @ self.posterior.times(change))
-        for step, change in self._history:
+        for step, change in self.history:
             vectors += np.multiply.outer(shares.pop() - vectors @ change / (step @ change), step)
         return vectors

@@ -8,7 +8,7 @@ from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design, LossSums, logistic_terms
-from stream_clf.solvers.additive.hessian import choose_scope, flops_a_row, sum_hessian
+from stream_clf.solvers.additive.hessian import Hessian, choose_scope, flops_a_row, sum_hessian
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton, information_of, prior_variances
 
 _FIRST_SIZE = 0.03  # the variance that a component gives the scores
@@ -48,8 +48,8 @@ class SampleProblem(NamedTuple):
     def sums(self, coefficients: Array) -> LossSums:
         return self.design.sums(self.rows, *self.terms(coefficients))
 
-    def newton(self, estimate: SampleFit, tol: float) -> QuasiNewton:
-        """A solver that starts at the estimate, with the Hessian there."""
+    def newton(self, estimate: SampleFit, tol: float) -> tuple[QuasiNewton, Hessian]:
+        """A solver that starts at the estimate, and the Hessian there."""
         design, (point, sizes) = self.design, estimate
         loss, residuals, curvatures = self.terms(point)
         sums = design.sums(self.rows, loss, residuals, curvatures)
@@ -59,7 +59,9 @@ class SampleProblem(NamedTuple):
         hessian = sum_hessian(
             design, scope, self.rows, self.weights, curvatures, sums.diagonal, self.threads
         )
-        return QuasiNewton(design, sizes, hessian, point, sums, tol)
+        solver = QuasiNewton(design, sizes, point, tol)
+        solver.start(sums, scope.core)
+        return solver, hessian
 
     def descend(self, solver: QuasiNewton, most_steps: int) -> int:
         """Returns the number of steps."""
@@ -75,15 +77,13 @@ class SampleProblem(NamedTuple):
         estimate = estimate.extended(self.design, effects)
         work = 0.0
         for _ in range(_MOST_ROUNDS):
-            solver = self.newton(estimate, _SETTLED / 2)
+            solver, hessian = self.newton(estimate, _SETTLED / 2)
             before = solver.sums.loss
-            solver.smooth(effects)
+            solver.smooth(hessian, effects)
             self.descend(solver, _MOST_STEPS)
             estimate, loss = SampleFit(solver.point, solver.sizes), solver.sums.loss
-            work += len(self.weights) * flops_a_row(
-                len(self.design.bases), len(solver.hessian.core)
-            )
-            del solver
+            work += len(self.weights) * flops_a_row(len(self.design.bases), len(hessian.core))
+            del solver, hessian  # before the next ones are made
             if abs(before - loss) <= _SETTLED * loss or work > _MOST_WORK:
                 break
         return estimate
