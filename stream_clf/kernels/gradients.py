@@ -7,6 +7,7 @@ import numpy as np
 from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.losses import Loss, terms
 from stream_clf.kernels.rows import Array, Rows, add_row, column, count, dot, span, value
+from stream_clf.kernels.vectors import exp
 
 
 @kernel
@@ -70,23 +71,29 @@ def margin_loss(
 def softmax_loss(scores: Array, targets: Array, weights: Array, slopes: Array, p: Array) -> float:
     """Write the probabilities p, and the slopes weight * (p - truth). Returns the loss."""
     total = 0.0
-    n_classes = scores.shape[1]
+    n_classes = np.uint64(scores.shape[1])
     for i in range(len(scores)):
-        best = 0
+        top = scores[i, 0]
         for k in range(n_classes):
-            if scores[i, k] > scores[i, best]:
-                best = k
-        top, others, target = scores[i, best], 0.0, targets[i]
+            top = max(top, scores[i, k])
         for k in range(n_classes):
-            p[i, k] = math.exp(scores[i, k] - top)
-            others += p[i, k] if k != best else 0.0
-        total += weights[i] * (top - scores[i, target] + math.log1p(others))
+            p[i, k] = scores[i, k] - top
+        total -= weights[i] * p[i, targets[i]]
+    cells = p.reshape(-1)  # one loop over all rows vectorises, however few the classes
+    for n in range(len(cells)):
+        cells[n] = exp(cells[n])
+    for i in range(len(scores)):
+        # Where p is near 1, 1 - p would have no digits left. So the rivals are summed apart.
+        own, rivals, weight = p[i, targets[i]], 0.0, weights[i]
+        p[i, targets[i]] = 0.0
         for k in range(n_classes):
-            p[i, k] /= 1.0 + others
-            slopes[i, k] = weights[i] * p[i, k]
-        # Where p is near 1, 1 - p would have no digits left.
-        missing = others * p[i, best] if target == best else 1.0 - p[i, target]
-        slopes[i, target] = -weights[i] * missing
+            rivals += p[i, k]
+        p[i, targets[i]], share = own, 1.0 / (own + rivals)
+        total += weight * (math.log1p(rivals) if own == 1.0 else math.log(own + rivals))
+        for k in range(n_classes):
+            p[i, k] *= share
+            slopes[i, k] = weight * p[i, k]
+        slopes[i, targets[i]] = -weight * rivals * share
     return total
 
 

@@ -11,6 +11,7 @@ from stream_clf.kernels.vectors import WIDTH, filled, load, store
 
 _TILE_BYTES = 512 * 1024
 _LEAST_TILE_ROWS = 512  # so that adding a tile's product to `out` costs little beside making it
+_MOST_SPARSE = 0.3  # the share of non-zeros above which BLAS on tiles is faster
 _MOST_NARROW = 160  # columns; up to here BLAS spends much of its time on copying its operands
 _BLOCK_ROWS = 6  # so many vectors of sums, and their operands, fill the registers of AVX2
 _NARROW_TILE_BYTES = 32 * 1024  # within the L1 cache
@@ -43,10 +44,10 @@ def add_scatter(
         raise ValueError(f"{width} columns cannot make a Gram matrix of shape {out.shape}")
     weights = np.ascontiguousarray(weights, dtype=np.float64)
     centres = np.ascontiguousarray(centres, dtype=np.float64)
-    if isinstance(rows, Csr):
+    if isinstance(rows, Csr) and rows.indptr[-1] <= _MOST_SPARSE * rows.shape[0] * width:
         _add_sparse_scatter(rows, picks, weights, groups, centres, out)
         return
-    if width <= _MOST_NARROW and dtype == np.float64:
+    if not isinstance(rows, Csr) and width <= _MOST_NARROW and dtype == np.float64:
         padded = -(-(width + _BLOCK_ROWS - 1) // WIDTH) * WIDTH
         tile = aligned_zeros((_NARROW_TILE_BYTES // (8 * padded), padded), np.float64)
         upper = aligned_zeros((padded, padded), np.float64)
@@ -85,16 +86,18 @@ def _add_sparse_scatter(
 
 
 @helper
-def _centre_row(rows: Array, i: int, weight: float, centre: Array, out: Array) -> None:
+def _centre_row(rows: Rows, i: int, weight: float, centre: Array, out: Array) -> None:
     root = np.sqrt(weight)
     start, stop = span(rows, i)
+    for j in range(len(centre) if stop - start < len(centre) else 0):
+        out[j] = -root * centre[j]
     for k in range(start, stop):
-        out[k] = root * (value(rows, i, k) - centre[k])
+        out[column(rows, k)] = root * (value(rows, i, k) - centre[column(rows, k)])
 
 
 @exact_kernel
 def _centre_rows(
-    rows: Array, picks: Array, weights: Array, groups: Array, centres: Array, tile: Array
+    rows: Rows, picks: Array, weights: Array, groups: Array, centres: Array, tile: Array
 ) -> None:
     for n, i in enumerate(picks):
         _centre_row(rows, i, weights[i], centres[groups[i]], tile[n])

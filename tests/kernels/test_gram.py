@@ -6,10 +6,11 @@ from stream_clf.chunk import as_rows, frozen
 from stream_clf.kernels.gram import add_gram, add_scatter
 
 
-@pytest.fixture
-def rows():
+@pytest.fixture(params=[1, 5], ids=["half full", "a sixth full"])
+def rows(request):
     random = np.random.default_rng(0)
-    X = random.normal(size=(3000, 40)) * (random.random((3000, 40)) < np.linspace(0, 1, 40))
+    shares = np.linspace(0, 1, 40) ** request.param
+    X = random.normal(size=(3000, 40)) * (random.random((3000, 40)) < shares)
     X[:, 7] = 1e8 + random.normal(size=3000)
     return X, random.random(3000) * (random.random(3000) < 0.9)
 
