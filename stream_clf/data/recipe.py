@@ -7,8 +7,12 @@ a table's columns.
 from collections.abc import Mapping
 from typing import Any, Self
 
+from stream_clf.errors import DataError
+from stream_clf.flags import with_option_names
+
 # The kinds of recipe: for tables, for svmlight and Vowpal Wabbit text, and for IDX and .npy.
 TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
+BASE_IN_DOUBT = "base_in_doubt"  # a key that says how the first index was found, not what it is
 MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
 
 
@@ -29,7 +33,8 @@ class StoredRecipe:
         self.steps_digest: str = content.get("steps_digest", "")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, StoredRecipe) and self._content == other.to_json()
+        alike = {BASE_IN_DOUBT: None}
+        return isinstance(other, StoredRecipe) and self._content | alike == other._content | alike
 
     def to_json(self) -> dict[str, Any]:
         return self._content
@@ -89,6 +94,13 @@ class StoredRecipe:
 def stored_recipe(content: Mapping[str, object] | None) -> StoredRecipe | None:
     """Arrays have no recipe."""
     return None if content is None else StoredRecipe(content)
+
+
+def unknown_base(origin: str) -> DataError:
+    return DataError(
+        f"The earlier data were arrays, and {origin} does not show whether the first column is "
+        f"index 0 or 1. Pass {with_option_names('--zero-based or --one-based')}."
+    )
 
 
 def describe_recipe(summary: Mapping[str, Any] | None) -> str | None:

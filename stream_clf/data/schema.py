@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from stream_clf.data.recipe import StoredRecipe, stored_recipe
+from stream_clf.data.recipe import BASE_IN_DOUBT, StoredRecipe, stored_recipe, unknown_base
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -169,6 +169,8 @@ def check_columns(known: Schema, given: Schema, name: str) -> None:
 def _check_recipe(
     given: Columns | Schema, known: Columns | Schema, origin: str, other: str, remedy: str
 ) -> None:
+    if known.recipe is None and given.recipe and given.recipe.setting(BASE_IN_DOUBT):
+        raise unknown_base(origin)
     if fault := other_steps(given.recipe, known.recipe):
         raise DataError(f"{origin} and {other} {fault}")
     if not same_recipe(given.recipe, known.recipe):

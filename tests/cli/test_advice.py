@@ -199,7 +199,7 @@ ADVICE = [
     ("fit three.csv --label y -m additive -p monotone={x:1}", "+--positive yes"),
     ("fit t.csv --label y -m lda --pca 9", "+--pca 2"),
     ("fit t.csv --label y -m lda --memory 500", "+--memory 500MB"),
-    ("fit t.svm -m multinomial-nb --n-features 5000000 --one-based --memory 1MB", "+--memory 1GB"),
+    ("fit t.svm -m multinomial-nb --n-features 5000000 --memory 1MB", "+--memory 1GB"),
     (
         "predict centroid.sclf t.csv --proba",
         "=predict centroid.sclf t.csv --scores",

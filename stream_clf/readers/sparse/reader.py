@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from stream_clf.data.labels.classes import union
-from stream_clf.data.recipe import HASHED, INDEXED
+from stream_clf.data.recipe import BASE_IN_DOUBT, HASHED, INDEXED, unknown_base
 from stream_clf.data.schema import Columns
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
@@ -79,11 +79,16 @@ class SparseReader(Reader):
         parser = BlockParser(vowpal, 0, 2**bits, self.labelled, options)
         return replace(parser, hash_bits=bits, composes=composes)
 
-    def _set_width(self, base: int, width: int, multilabel: bool = False) -> None:
+    def _set_width(
+        self, base: int, width: int, multilabel: bool = False, is_guess: bool = False
+    ) -> None:
         if bits := self.setting("hash_bits"):
             self.set_columns(width, HASHED, multilabel, hash_bits=int(bits), composed=True)
             return
-        self.set_columns(width, INDEXED, multilabel, zero_based=base == 0, n_features=width)
+        doubt = {BASE_IN_DOUBT: True} if is_guess else {}
+        self.set_columns(
+            width, INDEXED, multilabel, zero_based=base == 0, n_features=width, **doubt
+        )
         if self.setting("zero_based") is None:
             self.notes.append(f"Indices count from {base}.")
 
@@ -105,13 +110,7 @@ class SparseReader(Reader):
                 raise events[-1]
         if self.like is None:
             return 1
-        raise self._unknown_base("The earlier data were arrays")
-
-    def _unknown_base(self, reason: str) -> DataError:
-        return DataError(
-            f"{reason}, and {self.files[0].name} does not show whether the first column is index "
-            f"0 or 1. Pass {with_option_names('--zero-based or --one-based')}."
-        )
+        raise unknown_base(self.files[0].name)
 
     def map(self, consume: Consumer[T]) -> Generator[T]:
         parser = self._next_parser or self._make_parser()
@@ -126,11 +125,10 @@ class SparseReader(Reader):
             raise ReadAgain
         self._check_not_empty(blocks)
         _check_headers(blocks, base)
-        # A width is given to match other columns. Only the index of the last shows where they lie.
-        shown = max(b.largest for b in blocks) == parser.width or any(b.header for b in blocks)
-        if parser.width and self._guesses(base) and not shown:
-            raise self._unknown_base(f"{flag('n_features')} fixes the columns")
-        self._set_width(base, self._find_width(blocks, base, parser.width), multilabel)
+        width = self._find_width(blocks, base, parser.width)
+        # Without a 0, only the index of the last column shows where the columns lie.
+        shown = max(b.largest for b in blocks) == width or any(b.header for b in blocks)
+        self._set_width(base, width, multilabel, self._guesses(base) and not shown)
         if parser.vowpal:
             _check_namespaces(blocks)
             return

@@ -194,16 +194,21 @@ def test_a_test_file_never_shifts_columns(write):
         sc.open_dataset(write("1 1:1\n1 0:1\n"), like=one_based)
 
 
-def test_a_stated_width_needs_a_sign_of_the_base(write, small_blocks):
+def test_a_stated_width_suits_a_model_of_arrays_only_with_a_sign_of_the_base(write, small_blocks):
     rows = CLEAN * 50 + "1 9:1\n"
     result = read(write(rows + "1 0:1\n"), n_features=3)
     assert as_lists(result.data)[0][0] == [0, 0.5, 0] and "Dropped 51 values" in result.warnings[0]
-    result = read(write(rows), n_features=3, zero_based=False)
+    result = read(write(rows), n_features=3)
     assert as_lists(result.data)[0][0] == [0.5, 0, 2] and "Dropped 1 value" in result.warnings[0]
     assert as_lists(sc.open_dataset(write(CLEAN), n_features=3)) == CLEAN_ROWS
-    for path in write(rows), write("1 1:1 2:1\n", "a.svm"), write("1 | 1:1 2:1\n", "a.vw"):
-        with pytest.raises(sc.DataError, match=r"n_features=.* does not show.*zero_based=True"):
-            sc.open_dataset(path, n_features=3)
+    of_arrays = sc.MultinomialNB().fit(np.eye(3), [0, 1, 2])
+    of_a_file = sc.MultinomialNB().fit(sc.open_dataset(write("0 1:1\n1 2:1\n2 3:1\n")))
+    for path in write("1 2:1\n", "a.svm"), write("1 | 2:1\n", "a.vw"):
+        assert of_a_file.predict(sc.open_dataset(path, n_features=3)).compute() == [1]
+        stated = sc.open_dataset(path, n_features=3, zero_based=True)
+        assert of_arrays.predict(stated).compute() == [2]
+        with pytest.raises(sc.DataError, match=r"does not show.*zero_based=True"):
+            of_arrays.predict(sc.open_dataset(path, n_features=3))
 
 
 def test_columns_of_arrays_leave_the_base_in_doubt(write, tmp_path):
