@@ -99,6 +99,16 @@ def test_on_a_linear_truth_it_is_as_good_as_logistic_regression():
     assert ours < theirs + 0.002
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_keeps_its_effect(seed):
+    X, y = drawn(lambda a, *_: 2 * a - 6.5, 40_000, 3, seed)
+    ours, theirs = (
+        log_loss(y[2000:], kind().fit(X[:2000], y[:2000]).predict_proba(X[2000:]))
+        for kind in (Additive, LogisticRegression)
+    )
+    assert ours < 1.1 * theirs
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("truth", [np.sin, np.abs, lambda x: x / 2, lambda x: np.cos(3 * x)])
 def test_bands_cover_a_known_curve(truth):

@@ -99,7 +99,7 @@ class ClassDescent:
         self.hessian: Hessian | None = hessian
         self.is_slow = False
 
-    def advance(self, sums: LossSums, fresh: Hessian | None, iteration: int) -> None:
+    def advance(self, iteration: int, sums: LossSums, fresh: Hessian | None) -> None:
         """Set the next trial, given what a pass measured at the last one."""
         solver, promised = self.solver, self.solver.promised
         if not sums.diagonal.any():  # it was not summed
@@ -149,5 +149,5 @@ def converge(descents: dict[int, ClassDescent], summing: LossSumming, max_iter: 
         total = sum(own.solver.sums.loss for own in descents.values())
         for own in left.values():
             own.solver.other_losses = total - own.solver.sums.loss
-            own.advance(*measured.pop(0), iteration)
+            own.advance(iteration, *measured.pop(0))
     return max_iter

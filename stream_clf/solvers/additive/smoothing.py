@@ -74,6 +74,9 @@ class SampleProblem(NamedTuple):
 
     def smooth(self, estimate: SampleFit, effects: Array) -> SampleFit:
         """A round updates the sizes, and then the coefficients."""
+        if estimate is NO_FIT:  # at even odds a rare class shows no effect, and all would be shrunk
+            own, rest = (self.weights[side].sum() + 1 for side in (self.positive, ~self.positive))
+            estimate = estimate._replace(coefficients=np.log([own / rest]))
         estimate = estimate.extended(self.design, effects)
         work = 0.0
         for _ in range(_MOST_ROUNDS):

@@ -73,7 +73,8 @@ class Specification:
             outside_core = max(sum(self.n_levels) - MOST_CORE_LEVELS, 0)
             room = (self.most_coefficients() - design.size + outside_core) / (1 + n_later / 2)
             least = n_problems + 1 + math.log(max(len(order), 1)) / 2
-            count = min(count, np.sum((sizes[order].cumsum() <= room) & (evidence[order] > least)))
+            worthy = (sizes[order].cumsum() <= room) & (evidence[order] > least)
+            count = min(count, int(worthy.sum()))
         return order[:count]
 
 
