@@ -17,6 +17,8 @@ from stream_clf.models.linear.svm import SvmMethod
 from stream_clf.models.method import immutable
 from stream_clf.models.out_of_fold import OutOfFoldMethod
 from stream_clf.models.pipeline import PipelineMethod
+from stream_clf.models.steps.base import StepMethod
+from stream_clf.models.steps.scaler import ScalerMethod
 from stream_clf.models.steps.tfidf import TfidfMethod
 from stream_clf.models.tabular import MOST_INPUTS
 from stream_clf.models.trees.method import TreesMethod
@@ -47,9 +49,7 @@ def resolved(method: PipelineMethod, data: Dataset) -> tuple[PipelineMethod, Dat
         return PipelineMethod(method.steps, TreesMethod(random_state=seed)), data
     if data.store is None and data.schema.recipe is None:  # an array may have brought NaN
         data = data.then(functools.partial(checked, where=data.schema.origin))
-    steps = method.steps
-    if not steps and data.run(_holds_counts(schema)):
-        steps = (TfidfMethod(sublinear_tf=True),)
+    steps = method.steps or data.run(_choose_steps(schema))
     svm = SvmMethod(C="auto", loss="squared_hinge", random_state=seed)
     classifier = OutOfFoldMethod(inner=svm, calibrates=True, tunes=schema.multilabel, seed=seed)
     return PipelineMethod(steps, classifier), data
@@ -61,16 +61,21 @@ def _is_table(schema: Schema) -> bool:
     return not (has_words or schema.multilabel) and n_columns <= MOST_INPUTS
 
 
-def _holds_counts(schema: Schema) -> Plan[bool]:
-    """A table does if it has a text. Other rows are judged by a sample."""
+def _choose_steps(schema: Schema) -> Plan[tuple[StepMethod, ...]]:
+    """Tf-idf for counts of words, and one scale for dense measurements, as a table's have."""
+    tfidf = TfidfMethod(sublinear_tf=True)
     if schema.inputs:
-        return any(column.kind == "text" for column in schema.inputs)
-    return all((yield Pass(Listing(_are_counts), "look at values", FirstBuffer(schema.n_rows))))
+        return (tfidf,) if any(column.kind == "text" for column in schema.inputs) else ()
+    found = yield Pass(Listing(_describe_values), "look at values", FirstBuffer(schema.n_rows))
+    are_sparse, are_counts = np.all(found, axis=0)
+    if are_counts:
+        return (tfidf,) if are_sparse else ()
+    return () if are_sparse else (ScalerMethod(),)
 
 
-def _are_counts(chunk: Chunk) -> bool:
-    """Whole numbers, of which nearly all are 0."""
+def _describe_values(chunk: Chunk) -> tuple[bool, bool]:
+    """Whether nearly all are 0, and whether all are counts."""
     rows = chunk.take(np.arange(chunk.n_rows)).rows
     values = values_of(rows)
-    is_sparse = np.count_nonzero(values) <= _MOST_DENSITY * rows.shape[0] * rows.shape[1]
-    return bool(is_sparse and ((values >= 0) & (values == np.floor(values))).all())
+    are_sparse = np.count_nonzero(values) <= _MOST_DENSITY * rows.shape[0] * rows.shape[1]
+    return bool(are_sparse), bool(((values >= 0) & (values == np.floor(values))).all())

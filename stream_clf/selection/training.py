@@ -16,6 +16,7 @@ from stream_clf.models.out_of_fold import OutOfFoldMethod, out_of_fold
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod, fit_steps
 from stream_clf.models.registry import classifier_named, entry_of
 from stream_clf.models.steps.base import FittedStep, StepMethod
+from stream_clf.models.steps.scaler import ScalerMethod
 
 
 def named_method(name: str, settings: Mapping[str, Any], seed: int) -> Any:
@@ -125,7 +126,8 @@ class Training:
         flags = [f"--model {entry_of(type(classifier.method)).name}"]
         flags += [f"-p {name}={value}" for name, value in settings.items()]
         if len(self.steps) > len(asked.steps):
-            flags.append("--tfidf --sublinear-tf")
+            scales = isinstance(self.steps[0], ScalerMethod)
+            flags.append("--standardize" if scales else "--tfidf --sublinear-tf")
         if self.uses_folds and self.method.calibrates:
             flags.append(f"--calibrate --folds {self.method.n_folds}")
         if self.uses_folds and self.method.tunes:

@@ -1,6 +1,7 @@
 """`fit` without `--model`, and the flags for tags."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,15 @@ def test_the_flags_that_it_prints_repeat_the_fit(sh, stories):
     assert "Chose" not in sh(f"fit old.jsonl --label topics {chose} -o again.sclf").out
     first, again = (sh(f"predict {name}.sclf new.jsonl --proba").out for name in ("auto", "again"))
     assert first == again
+
+
+def test_the_flags_repeat_a_fit_of_dense_measurements(sh):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    sc.write_dataset("rows.zarr", X * [1e-3, 1, 1e3], X[:, :2] > 0)
+    chose = json.loads(sh("fit rows.zarr -o auto.sclf --json").out)["chose"]
+    sh(f"fit rows.zarr {chose} -o again.sclf")
+    first, again = (sh(f"predict {name}.sclf rows.zarr --proba").out for name in ("auto", "again"))
+    assert first == again and "--standardize" in chose
 
 
 def test_a_fit_like_a_tagger_is_a_tagger(sh, stories):

@@ -28,11 +28,13 @@ from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.method import require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer, log_odds, log_softmax
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.column_statistics import thinned_statistics
 from stream_clf.solvers.problems import ClassWeightsOf, Problems
 from stream_clf.solvers.solution import Solution
 
 N_FOLDS = 3
-_STEPS = range(-12, 9)  # from 1e-6 to 1e4, for rows of weight 1
+_STEPS = range(-12, 9)  # from 1e-6 to 1e4, for rows of weight 1 and length 1
+_MEASURED_ROWS = 1000
 _NO_DIFFERENCE = 1e-3  # as a share of the loss
 # Each step above 1 makes an SVM slower and its rare words count more, so it must gain this share.
 _SVM_TOLL = 0.03
@@ -61,7 +63,11 @@ def _walk(method: ExactMethod, schema: Schema, seed: int) -> Plan[float]:
     weights = yield from summarise(ClassWeightsOf(problems.n_classes), "class weights")
     require_weight(weights[-1], schema)
     search = _Search(method, schema.ungrouped(), problems, _commonest(problems, weights), splits)
-    origin = 2 * round(np.log10(schema.n_rows / weights[-1]))  # C multiplies the rows' weights
+    # C multiplies the rows' weights and |x|^2. Far below the best C the loss is flat, so short
+    # rows start higher.
+    measuring = thinned_statistics(schema.n_features, -(-schema.n_rows // _MEASURED_ROWS))
+    square = (yield from summarise(measuring, "lengths")).typical_square
+    origin = 2 * round(np.log10(schema.n_rows / weights[-1] / min(square or 1, 1)))
     toll = 1 if method.link else 1 + _SVM_TOLL
     losses, steps = dict[int, float](), [-1, 0, 1]
     while steps:
