@@ -1,7 +1,5 @@
 """Products of rows with a float64 matrix that has a column per score, and sums of rows."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from stream_clf.kernels.addresses import address, prefetch
@@ -59,14 +57,6 @@ def tiles(rows: Rows) -> list[slice]:
     n_rows, width = rows.shape
     step = max(_LEAST_TILE_ROWS, _TILE_BYTES // (8 * max(width, 1)))
     return [slice(start, start + step) for start in range(0, n_rows, step)]
-
-
-def cached_tiles(rows: Rows) -> Iterator[tuple[slice, Rows]]:
-    """The rows for several products. Those that go to BLAS are made float64 once, by tiles."""
-    if isinstance(rows, Csr):
-        yield slice(None), rows
-    else:
-        yield from ((tile, rows[tile].astype(np.float64, copy=False)) for tile in tiles(rows))
 
 
 @helper

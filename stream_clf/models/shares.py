@@ -66,7 +66,11 @@ class Contributions:
         names, shares = np.full((n, len(scores)), -1), np.full((n, len(scores)), np.nan)
         for score in np.unique(scores):
             picks = np.flatnonzero(scores == score)
-            matrix = coo_array(self.matrix(Chunk(rows).take(picks).rows, score))
+            matrix = self.matrix(Chunk(rows).take(picks).rows, score)
+            if isinstance(matrix, np.ndarray) and n < matrix.shape[1]:  # sort only the few
+                sizes = np.abs(matrix)
+                matrix = np.where(sizes < np.partition(sizes, -n)[:, [-n]], 0.0, matrix)
+            matrix = coo_array(matrix)
             own = np.flatnonzero(matrix.data)
             own = own[np.lexsort([matrix.col[own], -np.abs(matrix.data[own]), matrix.row[own]])]
             ranks = np.arange(len(own)) - matrix.row[own].searchsorted(matrix.row[own])

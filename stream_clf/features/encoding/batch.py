@@ -119,6 +119,8 @@ class Batch:
         return extras
 
     def _as_strings(self, name: str, cells: pa.Array) -> pa.Array:
+        if cells.type == STRING and not cells.null_count:
+            return cells
         if pa.types.is_floating(cells.type):
             cells = _spelled(cells)
         elif pa.types.is_boolean(cells.type):

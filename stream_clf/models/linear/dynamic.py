@@ -229,11 +229,11 @@ def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
         return np.arange(0)
     from scipy import sparse
 
-    rows = sparse.vstack([sparse.coo_array(to_matrix(own)) for own in some_rows], "coo")
-    columns, values = rows.col[rows.data != 0], rows.data[rows.data != 0]
-    found, counts = np.unique(columns, return_counts=True)
-    common = found[2 * counts > rows.shape[0]][:_MOST_CENTRED]
-    return np.array([j for j in common if np.ptp(values[columns == j])], int)
+    rows = sparse.vstack([sparse.coo_array(to_matrix(own)) for own in some_rows], "csc")
+    rows.eliminate_zeros()
+    starts = rows.indptr
+    common = np.flatnonzero(2 * np.diff(starts) > rows.shape[0])[:_MOST_CENTRED]
+    return np.array([j for j in common if np.ptp(rows.data[starts[j] : starts[j + 1]])], int)
 
 
 def word_runs(schema: Schema, filters: Filters) -> Array:

@@ -10,6 +10,7 @@ from stream_clf.chunk import Chunk, as_rows, frozen, to_matrix
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
 from stream_clf.features.maps import Standardise
+from stream_clf.kernels.columns import dense_tiles, values_of
 from stream_clf.kernels.distances import keep_nearest, sparse_dots, squared_norms
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.overflow import SizeCheck
@@ -60,7 +61,7 @@ class Search:
         slack = 0.0 if self.scales is None else _ROUNDING
         nearest = np.zeros((queries.shape[0], self.k, 4))
         nearest[..., DISTANCE] = np.inf
-        products = _SparseProducts(queries) if isinstance(queries, Csr) else _DenseProducts(queries)
+        dense = _DenseProducts(queries) if _is_filled(queries) else None
         for part in self.parts:
             chunk = part.load() if isinstance(part, Loader) else part
             is_sparse, width = isinstance(chunk.rows, Csr), chunk.rows.shape[1]
@@ -70,6 +71,7 @@ class Search:
                 chunk = chunk.take(np.flatnonzero(chunk.weights))
             chunk = self._scaled(chunk)
             tags = np.column_stack([chunk.ids, chunk.labels, chunk.row_weights])
+            products = dense if dense and _is_filled(chunk.rows) else _SparseProducts(queries)
             for tile in products.tiles(chunk.rows):
                 keep_nearest(queries, chunk.rows, *tile, tags, slack, nearest)
         if not nearest[:, 0, WEIGHT].all():
@@ -79,6 +81,11 @@ class Search:
             )
         np.sqrt(nearest[..., DISTANCE], out=nearest[..., DISTANCE])
         return nearest
+
+
+def _is_filled(rows: Rows) -> bool:
+    """Whether dense products are the faster, as for a table of numbers and a few levels."""
+    return 5 * values_of(rows).size >= rows.shape[0] * rows.shape[1]
 
 
 def _norm_bounds(rows: Rows, dtype: type[np.float32 | np.float64]) -> Array:
@@ -93,21 +100,22 @@ def _norm_bounds(rows: Rows, dtype: type[np.float32 | np.float64]) -> Array:
 class _DenseProducts:
     """Products only rule out candidates, so float32 is enough once the rows are centred."""
 
-    def __init__(self, queries: Array) -> None:
-        self._centre = queries.mean(axis=0, dtype=np.float64)
+    def __init__(self, queries: Rows) -> None:
+        self._centre = to_matrix(queries).mean(axis=0, dtype=np.float64)
         self._queries = self._centred(queries)
         self._norm_bounds = _norm_bounds(self._queries, np.float32)
 
-    def _centred(self, rows: Array) -> Array:
+    def _centred(self, rows: Rows) -> Array:
         centred = np.empty(rows.shape, np.float32)
         with np.errstate(over="ignore"):
-            np.subtract(rows, self._centre, out=centred)
+            for run, tile in dense_tiles(rows):
+                np.subtract(tile, self._centre, out=centred[run])
         return centred
 
-    def tiles(self, rows: Any) -> Iterator[tuple[int, int, Array, Array, Array]]:
+    def tiles(self, rows: Rows) -> Iterator[tuple[int, int, Array, Array, Array]]:
         centred = self._centred(rows)
         bounds = _norm_bounds(centred, np.float32)
-        for row in range(0, len(rows), _TILE_ROWS):
+        for row in range(0, len(centred), _TILE_ROWS):
             for query in range(0, len(self._queries), _TILE_QUERIES):
                 some = self._queries[query : query + _TILE_QUERIES]
                 with np.errstate(over="ignore", invalid="ignore"):
@@ -116,7 +124,7 @@ class _DenseProducts:
 
 
 class _SparseProducts:
-    def __init__(self, queries: Csr) -> None:
+    def __init__(self, queries: Any) -> None:
         self._queries, self._norm_bounds = queries, _norm_bounds(queries, np.float64)
 
     def tiles(self, rows: Any) -> Iterator[tuple[int, int, Array, Array, Array]]:

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
+from stream_clf.chunk import Chunk, frozen, sliced_rows
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import AnyOrder, Sample
 from stream_clf.kernels.gradients import add_margin_terms
 from stream_clf.kernels.losses import Loss
-from stream_clf.kernels.products import cached_tiles
-from stream_clf.kernels.rows import Array, Rows
+from stream_clf.kernels.products import tiles
+from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.solvers.smooth.curvature import Curvature
 from stream_clf.solvers.smooth.design import RowSum, in_own_units, scores_of
 from stream_clf.solvers.smooth.row_terms import RowCurvature, RowTerms, score_tiles
@@ -174,8 +174,12 @@ class _Summing:
             vectors = self.theta.ravel(), gradient.sums.ravel(), by_row.values.ravel()
             scratch = np.empty(_BLOCK_ROWS)
             return add_margin_terms(row_loss.loss, tile.rows, labels, weights, *vectors, scratch)
+        # The scores of a run stay in the cache, and so do dense rows, as float64 for both products.
         loss = 0.0
-        for run, rows in cached_tiles(tile.rows):
+        wider = not isinstance(tile.rows, Csr) and tile.rows.shape[1] > self.theta.shape[1]
+        for run in tiles(tile.rows if wider else by_row.values):
+            rows = frozen(sliced_rows(tile.rows, run.start, run.stop))
+            rows = rows if isinstance(rows, Csr) else rows.astype(np.float64, copy=False)
             terms = row_loss.terms(rows, labels[run], weights[run], self.theta)
             gradient.add(rows, terms.slopes)
             by_row.values[run] = terms.curvature.values

@@ -381,7 +381,7 @@ def numbers_in(cells: Iterable[str]) -> list[str]:
 
 def are_numbers(texts: pa.Array) -> pa.Array:
     found = _matches(texts, NUMBER)
-    if pc.and_not(_matches(texts, _POSSIBLE), found).true_count:
+    if found.false_count and pc.and_not(_matches(texts, _POSSIBLE), found).true_count:
         return pc.or_(found, _matches(texts, _FORMATTED_NUMBER))
     return found
 
