@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from stream_clf.data.labels.choice import with_classes
 from stream_clf.data.labels.classes import positions
 from stream_clf.estimators.conversion import fitted_of, method_of, ready_fitted_of, set_fitted
 from stream_clf.estimators.one_row import label_of, probabilities_of, serves_probabilities
@@ -211,10 +212,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         whole = self._whole()
         fitted = whole.classifier
         data = fitting.viewed_like(fitted, whole.transform(dataset_for(whole, X, y, sample_weight)))
+        rule = DecisionRule.of(fitted).with_labels(data.schema.labels)
         if fitted.schema.multilabel or data.schema.multilabel:
-            data = fitting.labelled_like(fitted, data)
-        truth = positions(data.schema.labels, fitted.classes)
-        reducer = CorrectWeight(DecisionRule.of(fitted), truth)
+            data = with_classes(data, rule.classes, fitted.schema.multilabel)
+        reducer = CorrectWeight(rule, positions(data.schema.labels, fitted.classes))
         right, total = data.reduce(reducer, "score")
         require_weight(total, data.schema)
         return float(right / total)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_clf.data.labels.classes import listed, positions
+from stream_clf.data.labels.classes import joined, listed, positions
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.inputs import loss_array
@@ -43,7 +43,14 @@ class DecisionRule:
         return replace(rule, always_tags=fitted.always_tags, positive=positive)
 
     def with_labels(self, labels: Array) -> "DecisionRule":
-        """A multilabel rule for a longer list of labels, of which it never gives the new ones."""
+        """The rule for rows with these labels. If it gives tags, it never gives the new ones.
+
+        Rare tags turn up in any corpus. If most are new, they are spelled otherwise: none is added.
+        """
+        is_new = positions(labels, self.classes) < 0
+        if not (self.scorer.multilabel and 0 < 2 * is_new.sum() < len(is_new)):
+            return self
+        labels = joined(self.classes, labels[is_new])
         places, threshold = positions(self.classes, labels), self.threshold
         scorer = PaddedScorer(
             link=self.scorer.link,

@@ -8,7 +8,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
-from stream_clf.data.labels.classes import joined, listed, positions
+from stream_clf.data.labels.classes import listed, positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance, require
 from stream_clf.engine.plan import Listed, Pass, Plan
@@ -206,13 +206,10 @@ def least_summary_bytes(schema: Schema, metric: str | None, details: bool) -> in
 def evaluate(model: FittedPipeline, data: Dataset, rule: DecisionRule | None = None) -> Evaluation:
     rule, known = rule or DecisionRule.of(model.classifier), model.classifier.classes
     data = viewed_like(model.classifier, model.transform(data))
-    is_new = positions(data.schema.labels, known) < 0
-    # Rare tags turn up in any corpus. If most are new, they are spelled otherwise, and are refused.
-    if rule.scorer.multilabel and 0 < 2 * is_new.sum() < len(is_new):
-        rule = rule.with_labels(joined(known, data.schema.labels[is_new]))
+    rule = rule.with_labels(data.schema.labels)
     rows = with_classes(data, rule.classes, rule.scorer.multilabel)
     result = Evaluator.of(rule, rows.n_rows).run(rows)
     if len(rule.classes) > len(known):
-        new = listed(data.schema.labels[is_new])
+        new = listed(rule.classes[positions(rule.classes, known) < 0])
         result.notes.append(f"The model never saw {new}. Each such tag counts as missed.")
     return result

@@ -105,4 +105,5 @@ def test_a_tag_that_training_lacked_counts_as_missed(sh, stories):
     assert after["micro_recall"] == pytest.approx(before["micro_recall"] * n_tags / (n_tags + 30))
     assert after["micro_precision"] == pytest.approx(before["micro_precision"])
     assert after["macro_f1"] == pytest.approx(before["macro_f1"] * 12 / 13)
+    assert sc.load("model.sclf").score(NEW_TEXTS, tags) == pytest.approx(after["accuracy"])
     assert "never saw 'topic03b'" in sh("evaluate model.sclf more.jsonl --report page.html").out
