@@ -324,3 +324,25 @@ def test_the_means_of_levels_heed_weights():
     frame = pd.DataFrame({"shop": pd.Categorical(levels)})
     model = Trees().fit(frame, y, np.where(y, shares, 1 - shares))
     assert np.corrcoef(model.predict_proba(frame)[:, 1], shares)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("n_copies", [(2, 2), (1, 6)])
+def test_copies_of_rows_are_not_learnt_by_heart(n_copies):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"size": random.normal(size=5000), "noise": random.integers(0, 9999, 5000)})
+    X["shop"] = random.integers(0, 40, 5000).astype(str).astype(object) + "x"
+    y = (X["size"] + random.logistic(size=5000) > 1.5).to_numpy()
+    counts = np.where(y[:1000], n_copies[1], n_copies[0])
+    rows = np.arange(1000).repeat(counts)
+    copied = Trees().fit(X.iloc[rows].reset_index(drop=True), y[rows])
+    weighted = Trees().fit(X[:1000], y[:1000], sample_weight=counts)
+    first, second = (sc.evaluate(model, X[1000:], y[1000:]) for model in (copied, weighted))
+    assert first.log_loss < 1.05 * second.log_loss
+    assert first.roc_auc > second.roc_auc - 0.02
+
+
+def test_equal_rows_of_a_lookup_table_are_no_copies():
+    shops = np.random.default_rng(0).integers(0, 200, 1500)
+    X = pd.DataFrame({"shop": [f"shop{n}" for n in shops], "y": shops % 2})
+    data = sc.open_dataset(X, label="y", min_count=1)
+    assert Trees().fit(data).score(data) > 0.99

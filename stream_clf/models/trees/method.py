@@ -24,6 +24,7 @@ from stream_clf.models.trees.fitted import FittedTrees
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.trees.binning import Binning, LevelColumns, NumberColumn
 from stream_clf.solvers.trees.boosting import STAGE_TREES, Boosted, Boosting, best_of
+from stream_clf.solvers.trees.copies import are_copied, find_originals, number_by_values
 from stream_clf.solvers.trees.forest import MOST_LEAVES, Forest
 from stream_clf.solvers.trees.levels import LEVEL_BYTES, LabelledSample, find_binning
 from stream_clf.solvers.trees.sampling import Deriving, folds_of
@@ -128,10 +129,13 @@ class TreesMethod(TableMethod):
         """The columns and the base score, from a sample. None if the split leaves one class."""
         inputs, n_classes, seed = inputs_of(schema), len(schema.labels), seed_of(self.random_state)
         values_of, stride = InputValues.of(inputs), -(-schema.n_rows // _surveyed_rows(schema))
-        reducer = Listing(functools.partial(_learnt_rows, values_of, split, seed))
-        parts = yield Pass(reducer, "sample", one_in(stride))
-        values, targets, weights, folds = (np.hstack(own) for own in zip(*parts, strict=True))
-        del parts
+        for has_copies in False, True:
+            reducer = Listing(functools.partial(_learnt_rows, values_of, split, seed, has_copies))
+            parts = yield Pass(reducer, "sample", one_in(stride))
+            values, targets, weights, folds = (np.hstack(own) for own in zip(*parts, strict=True))
+            del parts
+            if has_copies or schema.grouped or not are_copied(values, targets):
+                break
         known = np.bincount(targets, minlength=n_classes) > 0
         if split and known.sum() < 2:
             return None
@@ -142,10 +146,14 @@ class TreesMethod(TableMethod):
             warn_of_empty_classes(~known, schema)
         base = np.log(totals + 0.5 / stride)
         base = base[1:] - base[:1] if n_classes == 2 else base - base.mean()
-        sample = LabelledSample.of(values, targets, weights / unit, folds, n_classes)
+        own = find_originals(values) if has_copies else slice(None)  # copies would pass for ids
+        sample = LabelledSample.of(
+            values[:, own], targets[own], weights[own] / unit, folds[own], n_classes
+        )
         is_category = [column.kind == "category" for column in inputs]
         binning = find_binning(sample, is_category, self.directions(schema))
-        return Deriving(values_of, binning, base.astype(np.float32), split, known, unit, seed)
+        base = base.astype(np.float32)
+        return Deriving(values_of, binning, base, split, known, unit, seed, has_copies)
 
     def _n_leaves(self, schema: Schema) -> int:
         if self.max_leaf_nodes != "auto":
@@ -176,9 +184,10 @@ def _surveyed_rows(schema: Schema) -> int:
 
 
 def _learnt_rows(
-    values_of: InputValues, split: Split | None, seed: int, chunk: Chunk
+    values_of: InputValues, split: Split | None, seed: int, has_copies: bool, chunk: Chunk
 ) -> tuple[Array, ...]:
     """The values, targets, weights and folds of the rows that are learnt from."""
+    chunk = number_by_values(chunk, values_of) if has_copies else chunk
     learnt = (chunk.row_weights > 0) & (split.trains_on(chunk) if split else True)
     own = chunk.take(np.flatnonzero(learnt))
     return values_of(own.rows), own.labels, own.row_weights, folds_of(own, seed)

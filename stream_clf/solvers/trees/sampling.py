@@ -17,6 +17,7 @@ from stream_clf.kernels.forest import draw_rows, find_probabilities, find_worth,
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.metrics.probability import LEAST_PROBABILITY
 from stream_clf.solvers.trees.binning import Binning
+from stream_clf.solvers.trees.copies import number_by_values
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.levels import N_FOLDS
 
@@ -67,6 +68,7 @@ class Deriving:
     known: Array
     unit: float
     seed: int
+    has_copies: bool
 
     @property
     def row_bytes(self) -> int:
@@ -75,9 +77,10 @@ class Deriving:
     def __call__(self, chunk: Chunk) -> Columns:
         weights = chunk.row_weights / self.unit
         everything = np.ones(chunk.n_rows, bool)
-        trains, tests = self.split.sides(chunk) if self.split else (everything, ~everything)
+        keyed = number_by_values(chunk, self.values_of) if self.has_copies else chunk
+        trains, tests = self.split.sides(keyed) if self.split else (everything, ~everything)
         tests = tests & self.known[chunk.labels]
-        folds = np.where(trains, folds_of(chunk, self.seed), -1) if self.binning.levels else None
+        folds = np.where(trains, folds_of(keyed, self.seed), -1) if self.binning.levels else None
         return {
             "bins": bins_of(chunk.rows, self.values_of, self.binning, folds),
             "targets": np.array(chunk.labels),
