@@ -77,21 +77,22 @@ class Inputs:
 
     def _level(self, column: Category) -> Node:
         if not column.cross:
-            return self._code(column.name, column.levels)
+            return self._code(column.name, column.levels, column.synonyms)
         pairs = [
             (re.sub(r"\\(.)", r"\1", match[1]), match[2])
             for match in map(_PAIR.fullmatch, column.levels)
             if match
         ]
         left, right = (_numbered(sorted({pair[side] for pair in pairs})) for side in (0, 1))
-        first, second = map(self._code, column.cross, (list(left), list(right)))
+        first, second = map(self._code, column.cross, (list(left), list(right)), ({}, {}))
         stride = len(right) + 1
         keys = {float(left[a] * stride + right[b]): k for k, (a, b) in enumerate(pairs)}
         return find(first * stride + second, keys, len(pairs))
 
-    def _code(self, name: str, levels: list[str]) -> Node:
+    def _code(self, name: str, levels: list[str], synonyms: dict[str, str]) -> Node:
         """The position among the levels, or their count for any other value."""
         raw, places, other = self._raw[name], _numbered(levels), len(levels)
+        places |= {word: places[level] for word, level in synonyms.items()}
         if raw.op == "seconds":
             raise DataError(f"A cross of the date {name!r} cannot be exported. Fit without it.")
         if raw.op == "text" and name in self._canonical:  # each database spells them its own way
@@ -104,7 +105,7 @@ class Inputs:
             code = find(apply("if_missing", value, 0, value), keys, other)
             return Node("if_missing", [value, float(places.get(MISSING_LEVEL, other)), code])
         # The reader itself says which level each likely spelling is.
-        spellings = ["", *self._missing, *levels, "true", "TRUE", "false", "FALSE"]
+        spellings = ["", *self._missing, *places, "true", "TRUE", "false", "FALSE"]
         spellings += [f"{level}.0" for level in levels]
         spellings += [unicodedata.normalize("NFD", level) for level in levels]
         batch = Batch({name: pa.array(spellings, STRING)}, {}, "", "row", np.arange(len(spellings)))

@@ -32,8 +32,9 @@ from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
 
 SEPARATORS = "|;,"
-_BRACKETED = re.compile(r"[\[{](.*)[\]}]|(?:c|set|)\((.*)\)|character\(0\)", re.DOTALL)
+_BRACKETED = re.compile(r"[\[{](.*)[\]}]|(?:c|set|)\((.*)\)|<(.*)>|character\(0\)", re.DOTALL)
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,][^,]*""")
+_NUMPY_SCALAR = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""")
 _COMMON = 10  # rows. Beside rarer classes, a class of one row is no surprise
 
 
@@ -111,16 +112,17 @@ def _lists(batch: Batch, name: str, spelling: LabelParser) -> pa.Array:
         )
         raise batch.error(name, np.asarray(pc.match_substring(values, others[0]))[codes], fault)
     lists = [
-        _items(match[1] or match[2] or "")
-        if match
-        else [*filter(None, map(str.strip, text.split(first)))]
+        _items(match) if match else [*filter(None, map(str.strip, text.split(first)))]
         for text, match in zip(texts, bracketed, strict=True)
     ]
     return pa.array(lists, pa.list_(STRING)).take(codes)
 
 
-def _items(text: str) -> list[str]:
-    """Of a list as Python, NumPy, JSON, R or PostgreSQL writes it, without its brackets."""
+def _items(bracketed: re.Match[str]) -> list[str]:
+    """Of a list as Python, NumPy, JSON, R, PostgreSQL or Stack Exchange writes it."""
+    if bracketed[3]:
+        return bracketed[3].split("><")
+    text = _NUMPY_SCALAR.sub(r"\1", bracketed[1] or bracketed[2] or "")
     if re.fullmatch(r"[-\d.\s]*", text):
         return text.split()
     return list(map(_unquoted, _ITEM.findall(text)))
@@ -206,6 +208,14 @@ def learn_classes(
     if not learning.streamed:
         _refuse_footer(name, counts, summary, confirmed)
         refuse_total(name, doubted, "--label-map OLD=NEW")
+    head = learning.head
+    guesses_mark = (
+        spelling.multilabel and not spelling.separator and is_text(head.columns[name].type)
+    )
+    if (
+        guesses_mark and len(listed_labels(head, name, spelling)[2]) <= head.n_rows
+    ):  # none parted any
+        refuse_label_lists(name, counts.values.to_pylist(), multilabel=True)
     check_markers(name, summary.markers, counts, learning)
     if counts.total >= LEAST_ROWS_TO_WARN and 2 * len(counts.values) > counts.total:
         learning.warnings.append(
@@ -246,23 +256,30 @@ def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, confirmed: 
             )
 
 
-def refuse_label_lists(name: str, classes: Sequence[str]) -> None:
+def refuse_label_lists(name: str, classes: Sequence[str], multilabel: bool = False) -> None:
     """Refuse classes that seem to be combinations of fewer labels.
 
-    Names often share a word, so words between spaces count only if each is a class too.
+    Names often share a word, so parts between spaces or slashes count only if each is a class too.
     """
-    lists = {text: re.split(f"[{SEPARATORS}]", text.strip("[]{}")) for text in classes}
-    shared = Counter(item.strip() for items in lists.values() for item in set(items))
+    lists = {
+        text: _items(match)
+        if (match := _BRACKETED.fullmatch(text))
+        else [item.strip() for item in re.split(f"[{SEPARATORS}]", text.strip("[]{}"))]
+        for text in classes
+    }
+    shared = Counter(item for items in lists.values() for item in set(items))
+    whole = either("--label-separator '|'", "label_separator='|'")
+    whole = whole if multilabel else either("--no-multilabel", "multilabel=False")
     for text, items in lists.items():
-        words = set(text.split())
-        if len(items) > 1 and all(shared[item.strip()] > 1 for item in items):
-            option = with_option_names("--multilabel")
-        elif len(words) > 1 and words <= lists.keys():
-            option = either("--label-separator ' '", "label_separator=' '")
-        else:
-            continue
-        raise DataError(
-            f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}. If "
-            f"it does, pass {option}. If each is one class, pass "
-            f"{either('--no-multilabel', 'multilabel=False')}."
-        )
+        options = [
+            either(f"--label-separator {mark!r}", f"label_separator={mark!r}")
+            for mark in " /\n"
+            if len(parts := {*text.split(mark)} - {""}) > 1 and parts <= lists.keys()
+        ]
+        if not multilabel and len(items) > 1 and all(shared[item] > 1 for item in items):
+            options = [with_option_names("--multilabel")]
+        if options:
+            raise DataError(
+                f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}. "
+                f"If it does, pass {options[0]}. If each is one class, pass {whole}."
+            )

@@ -14,7 +14,14 @@ import pyarrow.compute as pc
 from stream_clf.data.labels.classes import listed
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import MISSING, MISSING_LEVEL, Batch, as_levels, markers_in
+from stream_clf.features.encoding.batch import (
+    MISSING,
+    MISSING_LEVEL,
+    Batch,
+    as_levels,
+    markers_in,
+    rewritten,
+)
 from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.kinds.base import (
     LEAST_ROWS_TO_WARN,
@@ -39,6 +46,9 @@ _FEW_OTHERS, _SOME_OTHERS = 2, 10
 _WORDS_OF_A_TEXT = 4
 _NEARLY_ALL = 0.9
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?")
+_TRUTH_VALUES = "False/True", "0/1", "f/t", "F/T", "n/y", "N/Y", "no/yes", "No/Yes", "NO/YES"
+# Such as 12.5kg, 80 km/h, 102.35- and 2 days 01:30:00, but no id such as 12A or 10.0.0.1.
+_MEASUREMENT = r"^[-+<>~]?\d[\d,]*(\.\d+\D{0,8}| \D{1,8}| days?,? \+?[\d:.]+)$"
 
 
 class CellTypes(NamedTuple):
@@ -174,6 +184,8 @@ class Category(Input):
         min_count = learning.min_count or (_RARE if many else 1)
         kept = counts.commonest(most, min_count)
         levels, n_pooled = kept.values.to_pylist(), counts.total - int(kept.counts.sum())
+        if 2 * n_pooled > cells.n_cells and name not in learning.declared:
+            _refuse_measurements(name, counts, cells)
         _warn_of_levels(name, counts, cells.n_cells, len(levels), min_count, learning)
         if not levels:
             return None
@@ -197,15 +209,31 @@ class Category(Input):
         """Most cells are spelled just as their level is, and only the others need tidying."""
         name = self.name
         if self.cross or name not in encoding.as_written:
-            return encoding.find_strings(name, *batch.levels(name, encoding.missing))
+            return self._find_levels(batch, encoding)
         places, n_others = encoding.vocabularies[name].find(batch.strings(name))
         if not n_others:
             return Strings(places)
         others = np.flatnonzero(places < 0)
         few = replace(batch, columns={name: batch.columns[name]}, kept={}).where(places < 0)
-        tidied = encoding.find_strings(name, *few.levels(name, encoding.missing))
+        tidied = self._find_levels(few, encoding)
         places[others] = tidied.places
         return tidied._replace(places=places, unknown=others[tidied.unknown])
+
+    def _find_levels(self, batch: Batch, encoding: Encoding) -> Strings:
+        values, codes = batch.levels(self.name, encoding.missing)
+        if synonyms := self.synonyms:
+            chosen = pc.is_in(values, pa.array([*synonyms], values.type))
+            values = rewritten(values, chosen, synonyms.__getitem__)
+        return encoding.find_strings(self.name, values, codes)
+
+    @property
+    def synonyms(self) -> dict[str, str]:
+        """If the levels are two truth values, the level of each way in which programs write one."""
+        own = sorted({*self.levels[:4]} - {MISSING_LEVEL})
+        pairs = [pair.split("/") for pair in _TRUTH_VALUES]
+        if self.pooled or own not in pairs:
+            return {}
+        return {word: level for pair in pairs for word, level in zip(pair, own, strict=True)}
 
     def encode(
         self, values: Strings, features: range, encoding: Encoding, unseen: Unseen
@@ -268,6 +296,18 @@ class Category(Input):
         if hashed and self.width:
             return False
         return 0 <= self.commonest < max(len(self.levels), 1) and len(self.cross) in (0, 2)
+
+
+def _refuse_measurements(name: str, counts: Counts, cells: CellTypes) -> None:
+    """As levels they seldom repeat, so the model would lose the column."""
+    measured = counts.where(np.asarray(pc.match_substring_regex(counts.values, _MEASUREMENT)))
+    examples = measured.values.filter(pc.invert(are_numbers(measured.values)))
+    if len(examples) and 2 * measured.counts.sum() > cells.n_cells:
+        raise DataError(
+            f"Column {name!r} seems to hold measurements, such as "
+            f"{shown(pc.min(examples).as_py())}. Write them as plain numbers in one unit, or name "
+            f"the column with {with_option_names('--categorical or --drop')}."
+        )
 
 
 def _warn_of_role(name: str, cells: CellTypes, learning: Learning) -> None:
