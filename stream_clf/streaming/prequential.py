@@ -19,6 +19,7 @@ from stream_clf.data.labels.classes import (
 from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError, DataWarning, RowError
+from stream_clf.features.encoding.labels import is_slip
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
@@ -208,6 +209,10 @@ class Prequential:
             remedy = "If the line repeats the header, remove it, or name the files one by one."
         elif self._extras.get("classes_declared_") or not self._model.gains_classes:
             remedy = "Declare them all first with --classes, or translate it with --label-map."
+        elif is_slip(str(label[0]), classes.astype(str).tolist()):
+            remedy = (
+                "It looks like a total, a slip or a cut line. If not, declare all with --classes."
+            )
         elif len(classes) >= _MOST_CLASSES:
             remedy = f"A stream may grow to {_MOST_CLASSES:,}. Check --label."
         else:

@@ -5,7 +5,7 @@ import contextlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +26,12 @@ from stream_clf.features.encoding.batch import (
 )
 from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.kinds.base import LEAST_ROWS_TO_WARN, ColumnProfile, Learning
-from stream_clf.features.encoding.kinds.category import check_markers, find_twins, refuse_total
+from stream_clf.features.encoding.kinds.category import (
+    TOTAL,
+    check_markers,
+    find_twins,
+    refuse_total,
+)
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
@@ -207,7 +212,7 @@ def learn_classes(
     _refuse_twins(name, doubted)
     if not learning.streamed:
         _refuse_footer(name, counts, summary, confirmed)
-        refuse_total(name, doubted, "--label-map OLD=NEW")
+    refuse_total(name, doubted, "--label-map OLD=NEW")
     head = learning.head
     guesses_mark = (
         spelling.multilabel and not spelling.separator and is_text(head.columns[name].type)
@@ -237,6 +242,14 @@ def _refuse_twins(name: str, counts: Counts) -> None:
         )
 
 
+def is_slip(label: str, classes: Collection[str]) -> bool:
+    """Whether a new label looks like a total, or like a class that is cut or in another case."""
+    if len(label) > 1 and label.casefold() in map(str.casefold, classes):
+        return True
+    may_be_cut = not label[-1].isdecimal() and any(own.startswith(label) for own in classes)
+    return may_be_cut or bool(TOTAL.fullmatch(label))
+
+
 def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, confirmed: set[str]) -> None:
     """Refuse a label that only last rows have, if the others are common or one begins with it."""
     n_rows = dict(zip(counts.values.to_pylist(), counts.counts.tolist(), strict=True))
@@ -246,8 +259,7 @@ def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, confirmed: 
     for origin, label in summary.last_labels.items():
         if n_rows.get(label) != n_last[label] or label in confirmed:
             continue
-        may_be_cut = not label[-1].isdecimal() and any(own.startswith(label) for own in others)
-        if are_common or may_be_cut:
+        if are_common or is_slip(label, others):
             raise DataError(
                 f"{origin}, last row, column {name!r}: no earlier row has the label "
                 f"{shown(label)}. If the row is a total, a comment or cut short, remove it. If "

@@ -45,7 +45,7 @@ _MANY_LEVELS = 50  # beyond which the rare ones are pooled
 _FEW_OTHERS, _SOME_OTHERS = 2, 10
 _WORDS_OF_A_TEXT = 4
 _NEARLY_ALL = 0.9
-_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?")
+TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?")
 _TRUTH_VALUES = "False/True", "0/1", "f/t", "F/T", "n/y", "N/Y", "no/yes", "No/Yes", "NO/YES"
 # Such as 12.5kg, 80 km/h, 102.35- and 2 days 01:30:00, but no id such as 12A or 10.0.0.1.
 _MEASUREMENT = r"^[-+<>~]?\d[\d,]*(\.\d+\D{0,8}| \D{1,8}| days?,? \+?[\d:.]+)$"
@@ -376,7 +376,7 @@ def _few_values(counts: Counts) -> list[str]:
 def refuse_total(name: str, counts: Counts, option: str) -> None:
     """Refuse a row of totals. The `option` confirms that it is data."""
     for level, n_rows in zip(_few_values(counts), counts.counts, strict=False):
-        if n_rows == 1 and _TOTAL.fullmatch(level):
+        if n_rows == 1 and TOTAL.fullmatch(level):
             raise DataError(
                 f"Column {name!r} has {shown(level)} in one row. If that row is a sum, remove it. "
                 f"If not, confirm the value with {with_option_names(option)}."

@@ -1,0 +1,24 @@
+"""A line that is not data never becomes a class of a stream."""
+
+import io
+
+import pytest
+
+import stream_clf as sc
+
+
+def learnt(last_line, **options):
+    rows = b"x,y\n" + b"1,good\n2,bad\n" * 600 + last_line
+    model = sc.DynamicLogisticRegression()
+    sc.learn(model, io.BytesIO(rows), label="y", **options)
+    return model.classes_.tolist()
+
+
+@pytest.mark.parametrize("label", ["go", "Total", "Good"])
+def test_a_slip_is_a_bad_line_unless_it_is_declared(label):
+    line = f"3,{label}".encode()
+    with pytest.raises(sc.DataError, match=r"line 1202: .* looks like a total"):
+        learnt(line)
+    with pytest.warns(sc.DataWarning, match="[Ss]kipped"):
+        assert learnt(line, skip_bad_lines=True) == ["bad", "good"]
+    assert label in learnt(line, classes=["bad", "good", label])
