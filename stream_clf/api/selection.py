@@ -159,7 +159,7 @@ def tune_thresholds(model: Any, data: Any, cv: int | str = 3, *, random_state: i
         A new model, fitted on all rows. Its `thresholds_` are probabilities if it has any, and else
         margins. They are saved with it, and every way of predicting uses them.
     """
-    if cv == "prefit":
+    if isinstance(cv, str) and cv == "prefit":  # a y in its place gets the error about `data`
         fitted = fitted_pipeline_of(model)
         rows = data if isinstance(data, tuple) else (data,)
         return model_of(copy.deepcopy(tuned_on(fitted, dataset_for(fitted, *rows))))

@@ -313,6 +313,13 @@ def test_texts_and_tags_in_doubt_are_refused(texts, tags, cause):
         sc.LinearSVM().fit(texts, tags)
 
 
+def test_slips_in_a_call_are_explained(tagger):
+    with pytest.raises(sc.DataError, match="fewer than two distinct tags"):
+        sc.evaluate(tagger, ["a text", "another"], [[], []])
+    with pytest.raises(TypeError, match=r"a tuple \(X, y\)"):
+        sc.tune_thresholds(sc.MultinomialNB(), TEXTS, np.arange(len(TEXTS)) % 2)
+
+
 def test_a_model_of_numbers_refuses_texts(plain):
     with pytest.raises(sc.DataError, match="not fitted on one column of text"):
         plain.predict(["a text"])

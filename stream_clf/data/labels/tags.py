@@ -11,7 +11,7 @@ from stream_clf.kernels.rows import Array
 
 
 def are_tag_lists(y: Any) -> bool:
-    """Lists of one length are a matrix, unless they hold several strings."""
+    """Lists of one length are a matrix, unless they are empty or hold several strings."""
     kind = str(getattr(y, "dtype", getattr(y, "type", ""))).lower()
     if kind.startswith(("list", "large_list")):  # of Arrow or polars
         return not hasattr(y, "dask")
@@ -27,7 +27,7 @@ def are_tag_lists(y: Any) -> bool:
         matrix = np.asarray(y)
     except ValueError:
         return True
-    return bool(matrix.dtype.kind == "U" and matrix.shape[1] > 1)
+    return bool(not matrix.size or (matrix.dtype.kind == "U" and matrix.shape[1] > 1))
 
 
 def tag_indicator(y: Any) -> tuple[Any, Array]:
