@@ -27,6 +27,13 @@ NOT_UTF8 = (
     "is not UTF-8 text. Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 )
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TIME_SPELLINGS = (  # in turn, they give a time in UTC its canonical form
+    (r"(\d)T(\d)", r"\1 \2"),
+    (r"(:[\d.]+)(Z| UTC|\+00(:?00)?)$", r"\1"),
+    (r"(^| )(\d\d:\d\d)$", r"\1\2:00"),
+    (r"(:\d\d\.\d*?)0+$", r"\1"),
+    (r"( 00:00:00\.?|\.)$", ""),
+)
 SPARK_FIELDS = "type", "size", "indices", "values"
 
 
@@ -113,6 +120,8 @@ class Batch:
                 filled = cells.fill_null(pa.scalar(0).cast(cells.type))
                 extras[name] = np.ma.masked_array(np.asarray(filled), np.asarray(cells.is_null()))
                 continue
+            if is_list(cells.type) and is_text(cells.type.value_type):  # tags, as in a prediction
+                cells = pc.binary_join(cells.cast(pa.large_list(STRING)), pa.scalar(",", STRING))
             if not (exact or pa.types.is_floating(cells.type)):
                 cells = self._as_strings(name, cells)
             extras[name] = cells.to_numpy(zero_copy_only=False)
@@ -254,8 +263,10 @@ def _canonical_form(cells: pa.Array) -> pa.Array:
         return pa.array(seconds_of(cells), from_pandas=True)
     if pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.timestamp(cells.type.unit))
-    elif not pa.types.is_time(cells.type):
+    elif not (pa.types.is_time(cells.type) or is_text(cells.type)):
         return cells
     distinct = cells.dictionary_encode()
-    texts = pc.replace_substring_regex(distinct.dictionary.cast(STRING), r"(\.\d*?)0+$", r"\1")
-    return pc.replace_substring_regex(texts, r"( 00:00:00\.?|\.)$", "").take(distinct.indices)
+    texts = distinct.dictionary.cast(STRING)
+    for pattern, replacement in _TIME_SPELLINGS:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts.take(distinct.indices)

@@ -1,5 +1,6 @@
 """Values as other programs save them mean what they meant, or are refused."""
 
+import datetime as dt
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,12 @@ def test_tags_with_another_separator_are_refused(mark, multilabel):
     assert_same_rows(read, encoded(tagged(list), label="y"))
 
 
+def test_a_list_of_tags_can_be_kept(tmp_path):
+    model = sc.MultinomialNB().fit(sc.open_dataset(tagged(list), label="y"))
+    sc.write_predictions(model, tagged(list), tmp_path / "out.csv", keep=["y"])
+    assert pd.read_csv(tmp_path / "out.csv")["y"].tolist() == list(map(",".join, TAGS))
+
+
 @pytest.mark.parametrize("form", ["{:.2f} kg", "{:.1f}kg", "{:.2f}-", "{:.0f} days 01:30:00"])
 def test_measurements_are_not_left_out_as_ids(form):
     table = pd.DataFrame({"size": [form.format(n * 1.1) for n in range(90)], "y": [*FLAGS] * 3})
@@ -61,3 +68,18 @@ def test_truth_values_are_alike_in_any_spelling(trained, later, tmp_path):
     sc.export(model, tmp_path / "model.sql")
     scored = duckdb.from_df(data).query("data", Path(tmp_path / "model.sql").read_text()).df()
     np.testing.assert_allclose(scored.iloc[:, 1:], expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "texts"),
+    [
+        ([dt.time(9, 30), dt.time(14)], ["09:30", "14:00:00.000000000"]),
+        (
+            pd.to_datetime(["2021-04-03 00:00", "2021-04-03 14:30"]),
+            ["2021-04-03 00:00:00+00:00", "2021-04-03T14:30:00.000Z"],
+        ),
+    ],
+)
+def test_typed_times_as_levels_are_found_in_text(values, texts):
+    train = encoded(pd.DataFrame({"at": values, "y": [0, 1]}), label="y", categorical=["at"])
+    assert_same_rows(encoded(pd.DataFrame({"at": texts, "y": [0, 1]}), like=train), train)
