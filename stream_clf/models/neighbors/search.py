@@ -85,7 +85,7 @@ class Search:
 
 def _is_filled(rows: Rows) -> bool:
     """Whether dense products are the faster, as for a table of numbers and a few levels."""
-    return 5 * values_of(rows).size >= rows.shape[0] * rows.shape[1]
+    return bool(5 * values_of(rows).size >= rows.shape[0] * rows.shape[1])
 
 
 def _norm_bounds(rows: Rows, dtype: type[np.float32 | np.float64]) -> Array:
