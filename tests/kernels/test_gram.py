@@ -40,6 +40,16 @@ def test_the_scatter_of_picked_dense_rows_at_any_width(width, n_picks):
     np.testing.assert_allclose(out, expected, rtol=1e-12, atol=1e-11)
 
 
+@pytest.mark.parametrize("filled", [0.1, 0.6])
+def test_the_scatter_of_sparse_rows_about_the_centres_of_their_groups(filled):
+    random = np.random.default_rng(0)
+    X, centres = sp.random_array((1000, 30), density=filled, rng=random), random.random((3, 30))
+    weights, groups = random.random(1000), random.integers(3, size=1000, dtype=np.int32)
+    out, centred = np.zeros((30, 30)), X.toarray() - centres[groups]
+    add_scatter(frozen(as_rows(X.tocsr())), np.arange(1000), weights, groups, centres, out)
+    np.testing.assert_allclose(out, centred.T * weights @ centred, rtol=1e-12, atol=1e-11)
+
+
 def test_float32_tiles_are_centred_in_float64(rows):
     X, weights = rows
     centred, out = X - X.mean(axis=0), np.zeros((40, 40))

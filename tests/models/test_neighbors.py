@@ -41,6 +41,16 @@ def test_votes_equal_scikit_learns(weights, n_classes):
     np.testing.assert_array_equal(ours.predict(queries), theirs.predict(queries))
 
 
+@pytest.mark.parametrize("queries", [slice(0, 100), slice(-100, None)], ids=["thin", "filled"])
+def test_sparse_neighbours_are_exact_however_filled_the_chunks(queries):
+    random = np.random.default_rng(0)
+    filled = np.linspace(0, 0.6, 600)[:, None]
+    X = random.integers(1, 4, (600, 50)) * (random.random((600, 50)) < filled)
+    data = as_dataset(sp.csr_array(X), np.arange(600) % 2, chunk_rows=100)
+    _, found = sc.KNeighborsClassifier(9).fit(data).kneighbors(sp.csr_array(X[queries]))
+    np.testing.assert_array_equal(found, cdist(X[queries], X).argsort(axis=1, kind="stable")[:, :9])
+
+
 def test_a_model_of_a_store_refers_to_it_and_notices_changes(tmp_path):
     X, y, weights = rows(3)
     X, weights, store = np.tile(X, 20), weights - 1, tmp_path / "train.zarr"
