@@ -1,5 +1,6 @@
 """Small files share a chunk, and their messages still name each."""
 
+import pandas as pd
 import pytest
 
 import stream_clf as sc
@@ -32,3 +33,20 @@ def test_a_warning_names_its_file(folder):
     (folder / "7.csv").write_text("x,y\n7.5,0\n,\n7.75,1\n")
     with pytest.warns(sc.DataWarning, match=r"/7\.csv: skipped 1 row"):
         sc.open_dataset(folder, label="y")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+def test_so_do_files_of_other_formats(tmp_path, suffix):
+    def write(n, x):
+        frame, path = pd.DataFrame({"x": x, "y": [0, 1], "z": [3, 5]}), tmp_path / f"{n}.{suffix}"
+        lines = {"orient": "records", "lines": True}
+        frame.to_parquet(path) if suffix == "parquet" else frame.to_json(path, **lines)
+
+    for n in range(20):
+        write(n, [n + 0.5, n + 0.75])
+    data = sc.open_dataset(tmp_path, label="y")
+    assert len(data.loaders) == 1
+    assert data.head(40)["x"].tolist() == [n + part for n in range(20) for part in (0.5, 0.75)]
+    write(7, [7.5, -1.5])
+    with pytest.raises(sc.DataError, match=rf"/7\.{suffix}, (row|line) 2, column 'x'"):
+        sc.open_dataset(tmp_path, label="y", weight="x")

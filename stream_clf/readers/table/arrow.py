@@ -59,10 +59,11 @@ def _parquet_table(file: RawFile, wanted: set[str], chunk_rows: int | None) -> T
         size += max(group.total_byte_size, 8 * len(fields) * group.num_rows)
         if n_rows and (size >= block_bytes or number == len(groups) - 1):
             step = min(chunk_rows or -(-n_rows // max(size // block_bytes, 1)), n_rows)
-            pieces.append(Piece(n_rows, functools.partial(read, run, first, step)))
+            pieces.append(Piece(size, functools.partial(read, run, first, step)))
             run, first, n_rows, size = [], first + n_rows, 0, 0
     head = functools.partial(read, range(len(groups)), 0, HEAD_ROWS)
-    return replace(table, cost=first, pieces=pieces.copy, read_head=head)
+    cost = sum(piece.cost for piece in pieces)
+    return replace(table, cost=cost, pieces=pieces.copy, read_head=head)
 
 
 def _read_row_groups(

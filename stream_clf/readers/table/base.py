@@ -134,7 +134,7 @@ class Table:
     delimiter, decimal
         Those of a CSV file. It has no decimal mark if its first rows show none.
     cost
-        The work of reading it, in any unit, if that is known.
+        The work of reading it, if that is known. That of a file is in bytes, without compression.
     pieces, read_head
         Give all its rows, and its first rows in a batch that does not depend on the memory budget.
     """

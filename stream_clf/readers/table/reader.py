@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from stream_clf.chunk import CHUNK_BYTES, checked
 from stream_clf.data.labels.classes import LabelParser, combined_map, listed
-from stream_clf.engine.mapping import map_in_order
+from stream_clf.engine.mapping import fit_block_bytes, map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import Batch, is_list
@@ -37,7 +37,7 @@ T = TypeVar("T")
 Task: TypeAlias = Callable[[Iterable[Batch]], T]
 
 TASK_BYTES = 100 * 2**20
-_SMALL_BYTES, _SHARED_BYTES = 2**15, 2**18
+_SHARED_BYTES = 2**20  # of a batch of small files, each of which has under a quarter of that
 
 
 class TableReader(Reader):
@@ -116,7 +116,8 @@ class TableReader(Reader):
             heads = zip(self.tables, requests, strict=True)
             return ((0, task([table.head(request)])) for table, request in heads)
         tables = zip(self.tables, requests, strict=True)
-        pieces = _gather_pieces(tables, share=self.options.chunk_rows is None)
+        share = self.options.chunk_rows is None and len(self.files) > 1
+        pieces = _gather_pieces(tables, share)
         return map_in_order(functools.partial(_read, task), pieces, name, TASK_BYTES)
 
     def _pass(
@@ -235,15 +236,15 @@ class TableReader(Reader):
 def _gather_pieces(
     tables: Iterable[tuple[Table, Request]], share: bool
 ) -> Iterator[tuple[Request, Piece]]:
-    """Each piece with its request. With `share`, a run of small CSV files is one piece.
+    """Each piece with its request. With `share`, a run of small files is one piece.
 
     A batch costs milliseconds, however small it is.
     """
     waiting: list[tuple[Request, Piece]] = []
-    size = 0
+    size, enough = 0, fit_block_bytes(_SHARED_BYTES)
     for table, request in tables:
-        is_small = share and table.delimiter is not None and 0 < (table.cost or 0) < _SMALL_BYTES
-        if waiting and (size >= _SHARED_BYTES or not is_small):
+        is_small = share and 0 < (table.cost or 0) < enough // 4
+        if waiting and (size >= enough or not is_small):
             yield request, Piece(size, functools.partial(_read_small_files, waiting))
             waiting, size = [], 0
         pieces = ((request, piece) for piece in table.pieces() if isinstance(piece, Piece))
