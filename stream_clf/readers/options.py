@@ -149,7 +149,7 @@ class ReadOptions:
         for name, pattern, wanted in (
             ("delimiter", r"[^\r\n\"\x80-\U0010ffff]", "one ASCII character"),
             ("quote", r"[\"']?", "a single or double quote, or empty"),
-            ("label_separator", r".+", "one or more characters"),
+            ("label_separator", r"(?s).+", "one or more characters"),
             ("decimal", r"[.,]", "'.' or ','"),
             ("date_order", r"dmy|mdy", "'dmy' or 'mdy'"),
             ("skip_rows", r"\d+", "a number of lines"),

@@ -174,8 +174,12 @@ def _select(rows: Batch, types: Types, request: Request) -> Iterator[Batch]:
     """Parsed lines as rows of a table with these `types`. A column that they lack is empty."""
     fields, arrays = list(types.items()), []
     nulls = functools.cache(lambda kind: pa.nulls(rows.n_rows, kind))
+    wanted = dict(fields[position] for position in request.positions)
+    unread = {folded(name): name for name in rows.columns if name not in wanted}
     for name, kind in (fields[position] for position in request.positions):
         cells = rows.columns.get(name)
+        if unread and (twin := unread.get(folded(name))):
+            _refuse_twin(rows, name, twin)
         if cells is None or cells.null_count == len(cells):
             cells = nulls(STRING if pa.types.is_null(kind) else kind)
         elif pa.types.is_list(kind) and not pa.types.is_nested(cells.type):
@@ -185,6 +189,14 @@ def _select(rows: Batch, types: Types, request: Request) -> Iterator[Batch]:
             cells = cells.cast(kind)
         arrays.append(cells)
     yield request.batch(arrays, rows.origin, "line", rows.places, irregular=rows.irregular)
+
+
+def _refuse_twin(rows: Batch, name: str, twin: str) -> None:
+    """A value under another spelling of its key would count as missing."""
+    absent = rows.columns.get(name, pa.nulls(rows.n_rows)).is_null()
+    moved = np.asarray(pc.and_(absent, rows.columns[twin].is_valid()))
+    if moved.any():
+        raise rows.error(twin, moved, f"other lines call it {name!r}. Spell the key alike in all.")
 
 
 def _types_of(rows: Batch) -> Types:

@@ -107,9 +107,10 @@ class CsvReader(TableReader):
         if short:
             cells, width = ["", *cells], width + 1
         rows = spans[first] if first else span
-        if start.header and width == 1:  # where a blank line is an empty cell, even the first
+        if width == 1:  # where a blank line is an empty cell, even the first
             source = replace(source, syntax=source.syntax._replace(keeps_blanks=True))
-            rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
+            if start.header:
+                rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
         elif start.header and not (start.doubtful or short or len(numbers_in(cells)) == width):
             line = replace(spans[start.row], stop=spans[first].start)
             tidy = next(replace(source, width=width).blocks(line)).rows.text
