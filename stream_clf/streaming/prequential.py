@@ -209,7 +209,7 @@ class Prequential:
             remedy = "If the line repeats the header, remove it, or name the files one by one."
         elif self._extras.get("classes_declared_") or not self._model.gains_classes:
             remedy = "Declare them all first with --classes, or translate it with --label-map."
-        elif is_slip(str(label[0]), classes.astype(str).tolist()):
+        elif is_slip(str(label[0]), classes.astype(str).tolist(), is_last=False):
             remedy = (
                 "It looks like a total, a slip or a cut line. If not, declare all with --classes."
             )

@@ -22,3 +22,9 @@ def test_a_slip_is_a_bad_line_unless_it_is_declared(label):
     with pytest.warns(sc.DataWarning, match="[Ss]kipped"):
         assert learnt(line, skip_bad_lines=True) == ["bad", "good"]
     assert label in learnt(line, classes=["bad", "good", label])
+
+
+def test_one_of_many_classes_may_begin_another():
+    with pytest.warns(sc.DataWarning, match="new class"):
+        classes = learnt(b"3,oilseed\n4,oil\n5,good\n")
+    assert classes == ["bad", "good", "oil", "oilseed"]

@@ -217,9 +217,8 @@ def learn_classes(
     guesses_mark = (
         spelling.multilabel and not spelling.separator and is_text(head.columns[name].type)
     )
-    if (
-        guesses_mark and len(listed_labels(head, name, spelling)[2]) <= head.n_rows
-    ):  # none parted any
+    # Without more labels than rows, no usual mark has parted any.
+    if guesses_mark and len(listed_labels(head, name, spelling)[2]) <= head.n_rows:
         refuse_label_lists(name, counts.values.to_pylist(), multilabel=True)
     check_markers(name, summary.markers, counts, learning)
     if counts.total >= LEAST_ROWS_TO_WARN and 2 * len(counts.values) > counts.total:
@@ -242,12 +241,15 @@ def _refuse_twins(name: str, counts: Counts) -> None:
         )
 
 
-def is_slip(label: str, classes: Collection[str]) -> bool:
-    """Whether a new label looks like a total, or like a class that is cut or in another case."""
+def is_slip(label: str, classes: Collection[str], is_last: bool) -> bool:
+    """Whether a new label looks like a total, or like a class that is cut or in another case.
+
+    Among many classes one often begins another, so only a last row is taken to be cut.
+    """
     if len(label) > 1 and label.casefold() in map(str.casefold, classes):
         return True
     may_be_cut = not label[-1].isdecimal() and any(own.startswith(label) for own in classes)
-    return may_be_cut or bool(TOTAL.fullmatch(label))
+    return (may_be_cut and (is_last or len(classes) == 2)) or bool(TOTAL.fullmatch(label))
 
 
 def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, confirmed: set[str]) -> None:
@@ -259,7 +261,7 @@ def _refuse_footer(name: str, counts: Counts, summary: LabelSummary, confirmed: 
     for origin, label in summary.last_labels.items():
         if n_rows.get(label) != n_last[label] or label in confirmed:
             continue
-        if are_common or is_slip(label, others):
+        if are_common or is_slip(label, others, is_last=True):
             raise DataError(
                 f"{origin}, last row, column {name!r}: no earlier row has the label "
                 f"{shown(label)}. If the row is a total, a comment or cut short, remove it. If "
