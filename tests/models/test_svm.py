@@ -165,3 +165,13 @@ def test_at_a_tiny_c_the_intercept_of_wide_data_still_reaches_the_margin():
     y = np.arange(WIDE.shape[0]) % 4 == 0
     model = sc.LinearSVM(C=1e-7, max_iter=30).fit(WIDE, y)
     assert model.intercept_[0] == pytest.approx(-1, abs=1e-2)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_long_separable_rows_are_not_held_up_by_rounding(n_classes):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(150, 4000)), np.arange(150) % n_classes
+    model = sc.LinearSVM().fit(X, y)
+    assert model.converged_ and np.max(model.n_iter_) < 200
+    exact = SVC(kernel="linear", tol=1e-8).fit(X, y == n_classes - 1)
+    np.testing.assert_allclose(model.coef_[-1], exact.coef_[0], atol=1e-5)

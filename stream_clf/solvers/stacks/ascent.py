@@ -30,6 +30,7 @@ _LANE_ROWS = 8192  # the fewest in a round, so that handing out the work costs l
 _WEIGHTS_PER_ROW = 8  # joining this many weights costs little beside learning a row
 _SLOWING = 1.5  # an epoch tends to shrink the gap by this much less than the one before
 _PATIENCE = 3  # epochs, over which the gap's rate is measured
+_SAME_DIGITS = 0.95  # a gap with this share of the digits of the least is no worse
 _MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passes
 
 
@@ -164,8 +165,10 @@ class Ascent:
             return False
         if not np.isfinite(gaps[-1]).all():
             return True
-        if self.patient:  # the gap may fall in fits and starts
-            return bool((len(gaps) > 2 * (gaps.argmin(axis=0) + 2 * _PATIENCE)).all())
+        if self.patient:  # the gap may fall in fits and starts, or creep at the level of rounding
+            least = gaps.min(axis=0)
+            reached = (gaps <= np.maximum(least, least.clip(0) ** _SAME_DIGITS)).argmax(axis=0)
+            return bool((len(gaps) > 2 * (reached + 2 * _PATIENCE)).all())
         if len(gaps) <= _PATIENCE:
             return False
         earlier, now = gaps[[-1 - _PATIENCE, -1]].max(axis=1)

@@ -224,13 +224,14 @@ class _Fit:
     ) -> Plan[StackState]:
         costs = stack.padded([member.C for member in stack.members])
         costs = costs * stack.padded(list(self.class_weights[numbers])).T
-        precise |= stack.width == 1 and self.goal.needs_float64(stack.loss)
+        square = self.statistics.typical_square * self.statistics.row_weight
+        curvature = stack.costs.max() * square
+        precise |= stack.width == 1 and self.goal.needs_float64(stack.loss, curvature)
         dtype = np.float64 if precise else np.float32
         rho = self._rho(stack, costs)
         patient = self.stacks.stacking.patient
         ascent = Ascent(stack, self.goal, rho, self.stacks.n_rows, n_lanes, patient, dtype)
         start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
-        square = self.statistics.typical_square * self.statistics.row_weight
         if self.keeps_duals and (patient or ascent.suits(square)):
             return ascent.solve(start, checkpoint)
         return ascent.first_epoch(start, square, checkpoint)

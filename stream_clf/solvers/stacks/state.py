@@ -82,10 +82,15 @@ class Goal:
     max_iter: int
     hard: bool = False
 
-    def needs_float64(self, loss: DualLoss) -> bool:
-        """The hinge's gap is in proportion to the weights' rounding, and others' to its square."""
+    def needs_float64(self, loss: DualLoss, curvature: float = 0.0) -> bool:
+        """The hinge's gap is in proportion to the weights' rounding, and others' to its square.
+
+        A separable row adds about 1 / |x|^2 to the objective, and C times its margin's rounding to
+        the gap. `curvature` is C |x|^2.
+        """
         if isinstance(loss, DualHinge):
-            return self.hard or self.tol < PROVED
+            rounding = 4 * float(np.finfo(np.float32).eps) * curvature
+            return self.hard or self.tol < max(PROVED, rounding)
         return self.tol <= PROVED**2
 
     def judged(self, state: StackState, found: Measured) -> StackState:
