@@ -1,6 +1,7 @@
 """What a model remembers of its input columns: a few order statistics of each, from a sample."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
@@ -42,7 +43,8 @@ class InputProfile:
 
     def fits(self, n_columns: int) -> bool:
         shaped = self.points.shape[:-1] == (n_columns,) and self.limits.shape == (2, n_columns)
-        return shaped and min(self.points.size, self.n_rows, self.n_sampled) > 0
+        sizes = self.points.size, self.n_rows, self.n_sampled
+        return shaped and isinstance(self.n_rows, Integral) and min(sizes) > 0
 
 
 def merge_profiles(first: InputProfile | None, second: InputProfile | None) -> InputProfile | None:
