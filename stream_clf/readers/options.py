@@ -135,6 +135,8 @@ class ReadOptions:
             if value is not None:
                 values = [value] if isinstance(value, str | numbers.Number) else value
                 object.__setattr__(self, name, tuple(values))
+            elif name != "missing":  # there, None asks for the usual markers
+                object.__setattr__(self, name, ())
         if self.missing is not None:
             object.__setattr__(self, "missing", tuple(map(str, self.missing)))
         given = [self.cross] if isinstance(self.cross, str) else self.cross or ()

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+import sys
 import uuid
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -290,6 +291,9 @@ def as_arrow(column: Any) -> pa.Array:
         untyped = getattr(column, "dtype", object) == object  # noqa: E721
         if not (pa.types.is_date(array.type) and untyped and _has_times(column)):
             return array
+    if (pandas := sys.modules.get("pandas")) and any(isinstance(x, pandas.Period) for x in column):
+        with contextlib.suppress(TypeError, ValueError):  # if they are all of one frequency
+            return pa.array(pandas.PeriodIndex(column).array)
     return pa.array([None if _is_missing(value) else str(value) for value in column], STRING)
 
 

@@ -104,3 +104,15 @@ def test_all_spellings_of_a_boolean_label_are_one_class(tmp_path):
     assert train.y == ["True", "False", "True", "False", "True"] * 3
     assert not train.warnings
     assert encoded(path, like=train).y == train.y
+
+
+@pytest.mark.parametrize("categorical", [None, ["month"]])
+def test_a_period_in_a_dict_means_what_it_does_in_a_frame(categorical):
+    picks = np.arange(200) % 4
+    months = pd.period_range("2020-01", periods=4, freq="M")[picks]
+    table = pd.DataFrame({"month": months, "y": picks > 1})
+    model = sc.LogisticRegression().fit(sc.open_dataset(table, label="y", categorical=categorical))
+    rows, expected = table[["month"]][:4].to_dict("records"), model.predict_proba(table[:4])[:, 1]
+    assert (expected > 0.5).tolist() == [False, False, True, True]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expected)
+    np.testing.assert_allclose([model.predict_proba_one(row)[True] for row in rows], expected)
