@@ -22,6 +22,7 @@ from stream_clf.models.steps.scaler import ScalerMethod
 from stream_clf.models.steps.tfidf import TfidfMethod
 from stream_clf.models.tabular import MOST_INPUTS
 from stream_clf.models.trees.method import TreesMethod
+from stream_clf.models.units import packed
 
 _MOST_DENSITY = 0.1  # of counts of words; pixels and the like are denser
 
@@ -75,7 +76,7 @@ def _choose_steps(schema: Schema) -> Plan[tuple[StepMethod, ...]]:
 
 def _describe_values(chunk: Chunk) -> tuple[bool, bool]:
     """Whether nearly all are 0, and whether all are counts."""
-    rows = chunk.take(np.arange(chunk.n_rows)).rows
+    rows = packed(chunk).rows
     values = values_of(rows)
     are_sparse = np.count_nonzero(values) <= _MOST_DENSITY * rows.shape[0] * rows.shape[1]
     return bool(are_sparse), bool(((values >= 0) & (values == np.floor(values))).all())

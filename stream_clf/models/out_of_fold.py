@@ -18,7 +18,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split, inner_folds
 from stream_clf.engine.budget import Footprint
-from stream_clf.engine.plan import Plan, Several, merge, quietly, summarise, viewed
+from stream_clf.engine.plan import Plan, Several, Summing, merge, quietly, summarise, viewed
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.counting import LOW, NEGATIVE, POSITIVE
@@ -148,21 +148,17 @@ def _score_fold(method: ClassifierMethod, schema: Schema, split: Split) -> Plan[
 def held_out_scores(scorer: Scorer, schema: Schema) -> Plan["HeldOutScores"]:
     n_columns, capacity = n_scores(schema), _capacity(schema)
     empty = dict.fromkeys(range(n_columns), functools.partial(ScoreHistogram, capacity=capacity))
-    both = Several([MarginHistograms(scorer, n_columns, empty, capacity), _RowCounts()])
+    counting = Summing(_count_rows, np.zeros(2, np.int64))
+    both = Several([MarginHistograms(scorer, n_columns, empty, capacity), counting])
     histograms, (n_rows, n_untagged) = yield from summarise(both, "held-out scores")
     return HeldOutScores(histograms, int(n_rows), int(n_untagged))
 
 
-class _RowCounts:
-    """Counts the rows that have weight, and those of them that have no label."""
-
-    def start(self) -> Array:
-        return np.zeros(2, np.int64)
-
-    def add(self, counts: Array, chunk: Chunk) -> Array:
-        labels = chunk.labels[chunk.row_weights > 0]
-        counts += len(labels), np.count_nonzero(~labels.any(axis=1)) if labels.ndim == 2 else 0
-        return counts
+def _count_rows(chunk: Chunk) -> Array:
+    """The rows that have weight, and those of them that have no label."""
+    labels = chunk.labels[chunk.row_weights > 0]
+    n_untagged = np.count_nonzero(~labels.any(axis=1)) if labels.ndim == 2 else 0
+    return np.array([len(labels), n_untagged])
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from stream_clf.data.schema import Schema, check_columns
 from stream_clf.display import MOST_LISTED, Result, Table, frame, json_data, note_unlisted
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Listed, Pass, Plan, immediately
-from stream_clf.engine.row_orders import AnyOrder, Sample
+from stream_clf.engine.row_orders import Sample, one_in
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING_LEVEL
 from stream_clf.features.encoding.recipe import table_recipe
@@ -234,8 +234,7 @@ class _Counting:
     few: Sample
 
     def plan(self) -> Plan[tuple[Array, Listed[Chunk]]]:
-        order = Sample(self.stride) if self.stride > 1 else AnyOrder()
-        counts, some = yield Pass(self, "drift", order)
+        counts, some = yield Pass(self, "drift", one_in(self.stride))
         return counts, some
 
     def start(self) -> tuple[Array, Listed[Chunk]]:
