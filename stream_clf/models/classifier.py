@@ -15,6 +15,7 @@ from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import Fitted, Method, check_array, check_part, immutable
+from stream_clf.models.profile import InputProfile, merge_profiles
 from stream_clf.models.scorer import Link, Scorer
 
 
@@ -74,6 +75,12 @@ class FittedClassifier(Fitted):
     def verify(self) -> None:
         self.method.check_labels(self.schema)
         self.scorer()
+
+    def profile_after(self, later: InputProfile | None) -> InputProfile | None:
+        """The profile of its own rows, if it has seen any, and of those that it learns next."""
+        if not self.n_rows_seen:
+            return later
+        return merge_profiles(self.profile, later) if later else self.profile
 
     def verify_decisions(self) -> None:
         check_part("The positive class", self.positive in (None, 0, 1))

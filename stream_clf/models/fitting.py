@@ -18,7 +18,6 @@ from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
 from stream_clf.models.positive_class import with_positive_class
-from stream_clf.models.profile import merge_profiles
 from stream_clf.models.profiling import with_profile
 from stream_clf.models.units import Numbers, ScaledSchema
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
@@ -104,9 +103,7 @@ def fit(
 def _profiled(plan: Plan[Any], schema: Schema, start: FittedClassifier | None) -> Plan[Any]:
     """The plan, with a profile of these rows and those of `start` in its result."""
     fitted, profile = yield from with_profile(plan, schema)
-    if start is not None and start.n_rows_seen:
-        profile = merge_profiles(start.profile, profile) if profile else start.profile
-    return replace(fitted, profile=profile)
+    return replace(fitted, profile=profile if start is None else start.profile_after(profile))
 
 
 def partial_fit(

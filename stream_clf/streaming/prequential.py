@@ -27,7 +27,6 @@ from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.positive_class import positive_class
-from stream_clf.models.profile import merge_profiles
 from stream_clf.models.profiling import RunningProfile
 from stream_clf.models.scorer import TILE_SCORES
 from stream_clf.readers.base import FIRST_ROWS, Arrival, Arrivals, Streaming
@@ -275,14 +274,12 @@ class Prequential:
 
     def fitted(self) -> FittedPipeline:
         """The model as it stands. Learning may go on."""
-        start, profile = self._start, self._sample.profile()
-        if start.n_rows_seen:
-            profile = merge_profiles(start.profile, profile) if profile else start.profile
+        start = self._start
         fitted = replace(
             self._model.fitted().deciding_like(start),
             n_rows_seen=start.n_rows_seen + self.n_rows,
             extras=self._extras,
-            profile=profile,
+            profile=start.profile_after(self._sample.profile()),
             positive=self.positive_class(),
         )
         return replace(self._settings.earlier or FittedPipeline((), fitted), classifier=fitted)
