@@ -1,5 +1,6 @@
 """Exact nearest neighbours, by streaming the training chunks past blocks of queries."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -62,6 +63,7 @@ class Search:
         nearest = np.zeros((queries.shape[0], self.k, 4))
         nearest[..., DISTANCE] = np.inf
         dense = _DenseProducts(queries) if _is_filled(queries) else None
+        sparse = functools.cache(functools.partial(_SparseProducts, queries))
         for part in self.parts:
             chunk = part.load() if isinstance(part, Loader) else part
             is_sparse, width = isinstance(chunk.rows, Csr), chunk.rows.shape[1]
@@ -71,7 +73,7 @@ class Search:
                 chunk = chunk.take(np.flatnonzero(chunk.weights))
             chunk = self._scaled(chunk)
             tags = np.column_stack([chunk.ids, chunk.labels, chunk.row_weights])
-            products = dense if dense and _is_filled(chunk.rows) else _SparseProducts(queries)
+            products = dense if dense and _is_filled(chunk.rows) else sparse()
             for tile in products.tiles(chunk.rows):
                 keep_nearest(queries, chunk.rows, *tile, tags, slack, nearest)
         if not nearest[:, 0, WEIGHT].all():

@@ -46,7 +46,10 @@ _FEW_OTHERS, _SOME_OTHERS = 2, 10
 _WORDS_OF_A_TEXT = 4
 _NEARLY_ALL = 0.9
 TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?")
-_TRUTH_VALUES = "False/True", "0/1", "f/t", "F/T", "n/y", "N/Y", "no/yes", "No/Yes", "NO/YES"
+_TRUTH_VALUES = [
+    pair.split("/")
+    for pair in ("False/True", "0/1", "f/t", "F/T", "n/y", "N/Y", "no/yes", "No/Yes", "NO/YES")
+]
 # Such as 12.5kg, 80 km/h, 102.35- and 2 days 01:30:00, but no id such as 12A or 10.0.0.1.
 _MEASUREMENT = r"^[-+<>~]?\d[\d,]*(\.\d+\D{0,8}| \D{1,8}| days?,? \+?[\d:.]+)$"
 
@@ -230,10 +233,11 @@ class Category(Input):
     def synonyms(self) -> dict[str, str]:
         """If the levels are two truth values, the level of each way in which programs write one."""
         own = sorted({*self.levels[:4]} - {MISSING_LEVEL})
-        pairs = [pair.split("/") for pair in _TRUTH_VALUES]
-        if self.pooled or own not in pairs:
+        if self.pooled or own not in _TRUTH_VALUES:
             return {}
-        return {word: level for pair in pairs for word, level in zip(pair, own, strict=True)}
+        return {
+            word: level for pair in _TRUTH_VALUES for word, level in zip(pair, own, strict=True)
+        }
 
     def encode(
         self, values: Strings, features: range, encoding: Encoding, unseen: Unseen
