@@ -89,8 +89,9 @@ def _add_sparse_scatter(
 def _centre_row(rows: Rows, i: int, weight: float, centre: Array, out: Array) -> None:
     root = np.sqrt(weight)
     start, stop = span(rows, i)
-    for j in range(len(centre) if stop - start < len(centre) else 0):
-        out[j] = -root * centre[j]
+    if stop - start < len(centre):  # a sparse row leaves out its zeros
+        for j in range(len(centre)):
+            out[j] = -root * centre[j]
     for k in range(start, stop):
         out[column(rows, k)] = root * (value(rows, i, k) - centre[column(rows, k)])
 

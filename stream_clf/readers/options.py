@@ -39,6 +39,13 @@ def _option(scopes: str, value: str | None, help: str, flags: str | None = None)
     return field(default_factory=unset, metadata={"option": Option(scopes, value, help, flags)})
 
 
+def _as_tuple(given: Any) -> tuple[object, ...]:
+    """Of no value, one or several."""
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str | numbers.Number) else tuple(given)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The keywords of `convert` and `open_dataset` that say how to read. See `convert`."""
@@ -130,15 +137,10 @@ class ReadOptions:
         object.__setattr__(self, "char_ngrams", tuple(map(int, lengths)))
 
     def _check_table_options(self) -> None:
-        for name in options_taking("COLUMNS", "TEXTS"):
-            value = getattr(self, name)
-            if value is not None:
-                values = [value] if isinstance(value, str | numbers.Number) else value
-                object.__setattr__(self, name, tuple(values))
-            elif name != "missing":  # there, None asks for the usual markers
-                object.__setattr__(self, name, ())
-        if self.missing is not None:
-            object.__setattr__(self, "missing", tuple(map(str, self.missing)))
+        for name in options_taking("COLUMNS"):
+            object.__setattr__(self, name, _as_tuple(getattr(self, name)))
+        if self.missing is not None:  # None asks for the usual markers
+            object.__setattr__(self, "missing", tuple(map(str, _as_tuple(self.missing))))
         given = [self.cross] if isinstance(self.cross, str) else self.cross or ()
         cross = [item if isinstance(item, str | int) else tuple(item) for item in given]
         if not all(len(item) == 2 if isinstance(item, tuple) else item == "all" for item in cross):
