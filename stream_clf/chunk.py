@@ -93,7 +93,7 @@ class Chunk:
 
     def take(self, picks: Array) -> "Chunk":
         """A copy of the rows at these positions."""
-        return _packed(self.in_place(picks))
+        return packed(self.in_place(picks))
 
     def in_place(self, picks: Array) -> "Chunk":
         """The rows at these positions, as `Scattered` rows."""
@@ -128,7 +128,7 @@ def kept_names(extras: Iterable[str]) -> list[str]:
 
 def concatenated(chunks: Iterable[Chunk], order: Array | None = None) -> Chunk:
     """A copy of the chunks as one, whose n-th row is their row number `order[n]`."""
-    return _packed(gather_runs([(chunk, range(chunk.n_rows)) for chunk in chunks], order))
+    return packed(gather_runs([(chunk, range(chunk.n_rows)) for chunk in chunks], order))
 
 
 def gather_runs(runs: Sequence[tuple[Chunk, range]], order: Array | None = None) -> Chunk:
@@ -161,8 +161,9 @@ def bytes_in_place(chunk: Chunk) -> int:
     return chunk.__sizeof__() - chunk.rows.nbytes + 5 * 8 * chunk.n_rows
 
 
-def _packed(chunk: Chunk) -> Chunk:
-    return chunk.with_rows(Scattered.of(chunk.rows).packed())
+def packed(chunk: Chunk) -> Chunk:
+    """The chunk, with a copy of its rows if they are `Scattered`."""
+    return chunk.with_rows(chunk.rows.packed()) if isinstance(chunk.rows, Scattered) else chunk
 
 
 def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:

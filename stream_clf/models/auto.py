@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, checked
+from stream_clf.chunk import Chunk, checked, packed
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import seed_of
@@ -22,7 +22,6 @@ from stream_clf.models.steps.scaler import ScalerMethod
 from stream_clf.models.steps.tfidf import TfidfMethod
 from stream_clf.models.tabular import MOST_INPUTS
 from stream_clf.models.trees.method import TreesMethod
-from stream_clf.models.units import packed
 
 _MOST_DENSITY = 0.1  # of counts of words; pixels and the like are denser
 

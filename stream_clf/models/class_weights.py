@@ -1,7 +1,7 @@
 """`class_weight`: a factor for the rows of each class, for any method that has the setting."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from stream_clf.models.settings import ClassWeight, check_setting
 from stream_clf.solvers.problems import ClassWeightsOf, Reweighted
 from stream_clf.stats.moments import ratio
 
+T = TypeVar("T")
 
-def with_class_weights(plan: Plan[Any], method: Any, schema: Schema) -> Plan[Any]:
+
+def with_class_weights(plan: Plan[T], method: Any, schema: Schema) -> Plan[T]:
     """The plan, with each row's weight multiplied by the `class_weight` of its class."""
     if getattr(method, "class_weight", None) is not None and not method.weighs_classes(schema):
         factors = yield from find_factors(method, schema)

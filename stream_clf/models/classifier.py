@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.classes import joined, listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import model_allowance, require
+from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
+from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.method import Fitted, Method, check_array, check_part, immutable
-from stream_clf.models.profile import InputProfile, merge_profiles
+from stream_clf.models.profiling import InputProfile, merge_profiles
 from stream_clf.models.scorer import Link, Scorer
+from stream_clf.solvers.checkpoint import Checkpoint
 
 
 @immutable
@@ -134,6 +137,9 @@ class ClassifierMethod(Method):
             )
         if len(classes) < (1 if schema.multilabel else self.least_classes):
             raise only_one_class(schema)
+
+    def whole_fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[Any]:
+        return with_class_weights(self.fit(schema, start, checkpoint), self, schema)
 
     def rough(self) -> Self:
         """A quicker variant, whose scores are near enough to choose settings by."""

@@ -6,17 +6,15 @@ So the verdict does not depend on the chunks.
 """
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, to_matrix
+from stream_clf.chunk import Chunk, packed, to_matrix
 from stream_clf.data.schema import Schema
-from stream_clf.engine.loader import Loader
-from stream_clf.engine.plan import Listing, Pass, Plan, Several, advance, summarise
+from stream_clf.engine.plan import Pass, Plan, Several, Summing, advance, summarise
 from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
@@ -26,7 +24,7 @@ from stream_clf.kernels.rows import Array, Csr
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.models.method import Method
 from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck, may_exceed
-from stream_clf.models.units import Numbers, packed
+from stream_clf.models.units import Numbers
 
 T = TypeVar("T")
 
@@ -69,8 +67,14 @@ class Peaks(NamedTuple):
         places = np.flatnonzero(is_apart & (self.largest >= least))
         if not len(places):
             return places
-        gaps = np.where(_are_codes(self.largest[places]), _GAP_OF_CODES, _GAP)
-        return np.asarray(places[self.others[places] < self.largest[places] / gaps])
+        largest = self.largest[places]
+        return np.asarray(places[self.others[places] < largest / _least_gaps(largest)])
+
+    def suspect_gaps(self, columns: Array, least: float = _LEAST_FAR) -> list["Gap"]:
+        """The gaps that all the rows must be measured for."""
+        places = self.find_gaps(least)
+        places = places[self.others[places] > 0]
+        return list(map(Gap, columns[places].tolist(), self.largest[places].tolist()))
 
 
 class Gap(NamedTuple):
@@ -78,23 +82,22 @@ class Gap(NamedTuple):
 
     column: int
     largest: float
-    first: tuple[float, float]  # the row and the value of a far one
-    n_far: int
-    least_far: float
-    n_rest: int
-    low: float
-    high: float
+    first: tuple[float, float] = np.inf, 0.0  # the row and the value of a far one
+    n_far: int = 0
+    least_far: float = np.inf
+    n_rest: int = 0
+    low: float = np.inf
+    high: float = -np.inf
 
-    @classmethod
-    def of(cls, chunk: Chunk, column: int, largest: float) -> "Gap":
+    def measure(self, chunk: Chunk) -> "Gap":
         weighted = chunk.row_weights > 0
-        values, ids = _column_values(chunk, column)[weighted], chunk.ids[weighted]
-        is_far = np.abs(values) >= largest / 10
+        values, ids = _column_values(chunk, self.column)[weighted], chunk.ids[weighted]
+        is_far = np.abs(values) >= self.largest / 10
         far, rest, rows = values[is_far], values[~is_far], ids[is_far]
-        first = (rows.min(), far[rows.argmin()]) if len(far) else (np.inf, 0.0)
+        first = (rows.min(), far[rows.argmin()]) if len(far) else self.first
         low, high = rest.min(initial=np.inf), rest.max(initial=-np.inf)
         least_far = np.abs(far).min(initial=np.inf)
-        return cls(column, largest, first, len(far), least_far, len(rest), low, high)
+        return Gap(self.column, self.largest, first, len(far), least_far, len(rest), low, high)
 
     def merge(self, other: "Gap") -> "Gap":
         return self._replace(
@@ -113,32 +116,21 @@ class Gap(NamedTuple):
     @property
     def blinds(self) -> bool:
         """A code may stand in most rows. Many that vary are real, as times beside 0 and -1."""
-        is_wide = len(Peaks(np.array([self.largest]), np.array([self.others])).find_gaps(0)) > 0
+        is_wide = self.others < self.largest / _least_gaps(np.array([self.largest]))[0]
         is_odd = self.n_far < self.n_rest or self.least_far == self.largest
         return is_wide and is_odd and self.n_rest >= _LEAST_OTHERS and self.low < self.high
 
 
-def _find_gaps(peaks: Peaks, columns: Array, least: float = _LEAST_FAR) -> Plan[list[Gap]]:
-    """The gaps that would blind a model. It takes a pass only if the peaks leave a doubt."""
-    places = peaks.find_gaps(least)
-    places = places[peaks.others[places] > 0]
-    if not len(places):
-        return []
-    measure = functools.partial(_measure_gaps, columns[places], peaks.largest[places])
-    by_chunk = yield from summarise(Listing(measure), "far values")
-    gaps = (functools.reduce(Gap.merge, parts) for parts in zip(*by_chunk, strict=True))
-    return [gap for gap in gaps if gap.blinds]
-
-
-def _measure_gaps(columns: Array, largest: Array, chunk: Chunk) -> list[Gap]:
-    return list(map(functools.partial(Gap.of, chunk), columns.tolist(), largest.tolist()))
+def _measure_gaps(gaps: list[Gap], chunk: Chunk) -> list[Gap]:
+    return [gap.measure(chunk) for gap in gaps]
 
 
 def drop_far_rows(chunk: Chunk) -> Chunk:
     """The rows that hold no far value, as judged among these rows."""
     columns, is_near = np.arange(chunk.rows.shape[1]), np.ones(chunk.n_rows, bool)
-    for gap in run_on(_find_gaps(Peaks.of(chunk, columns), columns), [chunk]):
-        is_near &= np.abs(_column_values(chunk, gap.column)) < gap.least_far
+    for gap in _measure_gaps(Peaks.of(chunk, columns).suspect_gaps(columns), chunk):
+        if gap.blinds:
+            is_near &= np.abs(_column_values(chunk, gap.column)) < gap.least_far
     return chunk.take(np.flatnonzero(is_near))
 
 
@@ -151,6 +143,10 @@ def _largest_below(chunk: Chunk, ceilings: Array) -> Array:
     largest = np.zeros(len(ceilings))
     largest_below(chunk.rows, chunk.row_weights, ceilings, largest)
     return largest
+
+
+def _least_gaps(sizes: Array) -> Array:
+    return np.where(_are_codes(sizes), _GAP_OF_CODES, _GAP)
 
 
 def _are_codes(sizes: Array) -> Array:
@@ -201,7 +197,8 @@ class FarCheck:
         yield from self.applied(summarise(Several([]), "far values"))
 
     def refuse_in(self, chunk: Chunk) -> None:
-        run_on(self._judge(self.add(self.start(), chunk)), [chunk])
+        suspects = self._suspect_gaps(self.add(self.start(), chunk))
+        self._judge(_measure_gaps(suspects, chunk))
 
     def start(self) -> Peaks:
         return Peaks(np.zeros(1), np.zeros(1))
@@ -220,28 +217,32 @@ class FarCheck:
         if is_sample(request.order) or self.sizes.limit == np.inf:
             return (yield request.through(self._checked))
         peaks, summary = yield replace(request, reducer=Several([self, request.reducer]))
-        yield from self._judge(peaks)
+        if suspects := self._suspect_gaps(peaks):
+            measure = functools.partial(_measure_gaps, suspects)
+            self._judge((yield Pass(Summing(measure, suspects), "far values")))
         return summary
 
-    def _judge(self, peaks: Peaks) -> Plan[None]:
-        for gap in (yield from self._find_refused(peaks)):
-            raise DataError(
-                f"Row {gap.first[0]} (counted from 0) has {gap.first[1]:.15g} in "
-                f"{self.sizes.name(gap.column)}, where ordinary values are within "
-                f"±{gap.others:.3g}. {self.sizes.title} would learn nothing from those. If it "
-                f"means 'missing', say so ({with_option_names('--missing')}), replace it or drop "
-                "the row. If it is real, take logarithms, or use the additive model."
-            )
-
-    def _find_refused(self, peaks: Peaks) -> Plan[list[Gap]]:
+    def _suspect_gaps(self, peaks: Peaks) -> list[Gap]:
         if self.numbers is not None:
-            return (yield from _find_gaps(peaks, self.numbers))
+            return peaks.suspect_gaps(self.numbers)
         if peaks.largest.max() < _BEYOND_DIGITS:
             return []
-        gaps = yield from _find_gaps(peaks, self._columns, _BEYOND_DIGITS)
+        return peaks.suspect_gaps(self._columns, _BEYOND_DIGITS)
+
+    def _judge(self, measured: list[Gap]) -> None:
+        gaps = [gap for gap in measured if gap.blinds]
         rows = [gap.first[0] for gap in gaps if gap.largest / _BEYOND_DIGITS > gap.others]
-        pairs = zip(gaps, _are_codes(np.array([gap.largest for gap in gaps])), strict=True)
-        return [gap for gap, is_code in pairs if is_code or rows.count(gap.first[0]) > 1]
+        for gap in gaps:
+            row, value = gap.first
+            is_code = _are_codes(np.array([gap.largest]))[0]
+            if self.numbers is not None or is_code or rows.count(row) > 1:
+                raise DataError(
+                    f"Row {row} (counted from 0) has {value:.15g} in "
+                    f"{self.sizes.name(gap.column)}, where ordinary values are within "
+                    f"±{gap.others:.3g}. {self.sizes.title} would learn nothing from those. If it "
+                    f"means 'missing', say so ({with_option_names('--missing')}), replace it or "
+                    "drop the row. If it is real, take logarithms, or use the additive model."
+                )
 
     def _checked(self, chunk: Chunk) -> Chunk:
         self._check_sizes(chunk)
@@ -258,12 +259,3 @@ class FarCheck:
                     return True
                 self._small[id(values)] = values
         return False
-
-
-def run_on(plan: Plan[T], parts: Sequence[Chunk | Loader]) -> T:
-    """The result of a plan of plain passes, in this thread."""
-    state = advance(plan)
-    while isinstance(state, Pass):
-        chunks = (part.load() if isinstance(part, Loader) else part for part in parts)
-        state = advance(plan, functools.reduce(state.reducer.add, chunks, state.reducer.start()))
-    return state.result

@@ -10,16 +10,12 @@ from stream_clf.data.labels.classes import plain_labels, union
 from stream_clf.data.schema import Schema, check_columns
 from stream_clf.engine.plan import Plan
 from stream_clf.location import Location, PathLike
-from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, IncrementalMethod
+from stream_clf.models.decisions import with_positive_class
 from stream_clf.models.far_values import FarCheck
-from stream_clf.models.linear.base import Coefficients
-from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
-from stream_clf.models.linear.spreads import with_spreads
 from stream_clf.models.method import Fitted, Method
-from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.profiling import with_profile
-from stream_clf.models.units import Numbers, ScaledSchema
+from stream_clf.models.units import Numbers
 from stream_clf.solvers.checkpoint import Checkpoint, checkpointed
 
 
@@ -33,12 +29,7 @@ def plan_of(
 
     def plan_with(checkpoint: Checkpoint) -> Plan[Any]:
         chosen = yield from method.settled(schema)
-        if isinstance(chosen, IterativeMethod):
-            plan: Plan[Any] = with_spreads(
-                _standardised_fit(chosen, schema, start, checkpoint), schema, start
-            )
-        else:
-            plan = with_class_weights(chosen.fit(schema, start, checkpoint), chosen, schema)
+        plan = chosen.whole_fit(schema, start, checkpoint)
         if not isinstance(method, ClassifierMethod):
             return (yield from plan)
         fitted, positive = yield from with_positive_class(plan, schema)
@@ -56,27 +47,6 @@ def plan_of(
     return check.applied(checkpointed(plan_with, Location.of(file), settings))
 
 
-def _standardised_fit(
-    method: IterativeMethod,
-    schema: Schema,
-    start: FittedIterative | Coefficients | None,
-    checkpoint: Checkpoint,
-) -> Plan[FittedIterative]:
-    """The fit on a table's standardised numbers, with coefficients in their own units."""
-    numbers = yield from method.measure_numbers(schema, start)
-    scaling = method.scaling(getattr(start, "schema", schema), numbers)
-    if scaling and method.scales_penalty(schema):
-        scaled = ScaledSchema(**vars(schema), scales=scaling.scales)
-        plan = with_class_weights(method.fit(scaled, start, checkpoint), method, schema)
-        own: FittedIterative = yield from plan
-        return replace(own, schema=schema, numbers=numbers)
-    if scaling and isinstance(start, Coefficients) and start.coef.shape[1] == schema.n_features:
-        start = start._replace(coef=start.coef * scaling.scales)
-    plan = with_class_weights(method.fit(schema, start, checkpoint), method, schema)
-    fitted: FittedIterative = yield from scaling.applied(plan, schema) if scaling else plan
-    return fitted.in_own_units(numbers)
-
-
 def fit(
     method: Method,
     data: Dataset,
@@ -89,21 +59,18 @@ def fit(
     if isinstance(method, ClassifierMethod) and method.refers_to(data):
         return method.fit_by_reference(data)
     plan = plan_of(method, data.schema, start, checkpoint)
-    if profiles:
-        plan = _profiled(
-            plan, data.schema, start if isinstance(method, IncrementalMethod) else None
-        )
     with data.passes(method.footprint(data.schema), keep=not method.reads_once) as passes:
-        fitted = replace(passes.run(plan), n_passes=passes.n_passes)
+        if profiles:
+            fitted, profile = passes.run(with_profile(plan, data.schema))
+        else:
+            fitted, profile = passes.run(plan), None
+    fitted = replace(fitted, n_passes=passes.n_passes, profile=profile)
     if not isinstance(method, IncrementalMethod):
         return fitted
-    return replace(fitted, n_rows_seen=data.n_rows + (start.n_rows_seen if start else 0))
-
-
-def _profiled(plan: Plan[Any], schema: Schema, start: FittedClassifier | None) -> Plan[Any]:
-    """The plan, with a profile of these rows and those of `start` in its result."""
-    fitted, profile = yield from with_profile(plan, schema)
-    return replace(fitted, profile=profile if start is None else start.profile_after(profile))
+    if start is None:
+        return replace(fitted, n_rows_seen=data.n_rows)
+    n_rows = start.n_rows_seen + data.n_rows
+    return replace(fitted, n_rows_seen=n_rows, profile=start.profile_after(profile))
 
 
 def partial_fit(

@@ -12,7 +12,7 @@ from stream_clf.engine.budget import Footprint, require
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.errors import DataError
 from stream_clf.models.overflow import LARGEST_VALUE
-from stream_clf.models.profile import InputProfile
+from stream_clf.models.profiling import InputProfile
 from stream_clf.models.registry import entry_of
 from stream_clf.models.settings import check_setting
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -61,6 +61,10 @@ class Method:
     def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[Any]:
         """The plan that gives a `Fitted`. `start` is an earlier one to go on from, or None."""
         raise NotImplementedError
+
+    def whole_fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[Any]:
+        """`fit`, within all that its family of methods does to the rows and to the result."""
+        return self.fit(schema, start, checkpoint)
 
     @property
     def title(self) -> str:

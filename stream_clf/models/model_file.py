@@ -18,7 +18,7 @@ from stream_clf.location import Location
 from stream_clf.models import registry, version1
 from stream_clf.models.method import Fitted, Method, check_part
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.models.profile import InputProfile
+from stream_clf.models.profiling import InputProfile
 
 FORMAT_VERSION = 3
 # What a model must know of its training data. Its size and its path are left out.

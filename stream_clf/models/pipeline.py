@@ -14,7 +14,7 @@ from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.fitting import check_rows, fit
 from stream_clf.models.method import Fitted, check_part
 from stream_clf.models.one_pass.base import FittedOnePass
-from stream_clf.models.profile import InputProfile
+from stream_clf.models.profiling import InputProfile
 from stream_clf.models.steps.base import FittedStep, StepMethod
 
 # The (name, part) pairs of a scikit-learn `Pipeline`. A part is `USED` for the next step or the

@@ -1,28 +1,98 @@
-"""Taking an `InputProfile`: one number for each input column of some rows, as they pass anyway."""
+"""What a model remembers of its columns, from a sample of the rows that pass anyway.
+
+Any model keeps an `InputProfile` of its raw columns, for `drift`. An iterative one also keeps the
+mean and deviation of each feature, which rank and centre its coefficients.
+"""
 
 import functools
-import operator
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, as_rows, frozen
+from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, frozen
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.data.splits import draws
 from stream_clf.engine.plan import Listing, Plan, alongside
 from stream_clf.engine.row_orders import RowOrder, Sample
+from stream_clf.kernels.columns import take_columns
 from stream_clf.kernels.compiler import exact_kernel
 from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
 from stream_clf.kernels.scattered import Scattered
-from stream_clf.models.profile import InputProfile
+from stream_clf.stats.moments import MomentsOf
 
+S = TypeVar("S")
 T = TypeVar("T")
 NUMBER, LEVEL, POOLED_LEVEL, TEXT, TOTAL = range(5)
 UNSEEN = -1.0  # in place of a level's position
+ENOUGH_ROWS = 2000  # for a sample
+_N_POINTS = 200
 _MOST_COLUMNS = 1024  # wider arrays are words or hashes, and are measured as a whole
-_FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 400, 2000, 2**14
+_FEWEST_ROWS, _MOST_VALUES = 400, 2**14
 _SEED = 2**42  # differs from the seeds of users' splits
+
+
+@dataclass(frozen=True, eq=False)
+class InputProfile:
+    """Each column is sorted by itself, so no row can be read from it.
+
+    Attributes
+    ----------
+    points
+        For each column, values at evenly spaced ranks. NaN, for missing, comes last.
+    limits
+        A row of the sample's least values, and one of its greatest.
+    n_rows
+        About how many rows it stands for.
+    n_sampled
+        The size of a random sample that is as noisy.
+    """
+
+    points: Array
+    limits: Array
+    n_rows: int
+    n_sampled: float
+
+    @classmethod
+    def of(cls, values: Array, n_rows: int) -> "InputProfile | None":
+        """From a row of values for each column, which it sorts in place."""
+        if not values.size:
+            return None
+        values.sort()
+        limits = np.array([values[:, 0], np.fmax.reduce(values, axis=1)])
+        size = values.shape[1]
+        return cls(_thinned(values, min(size, _N_POINTS), 0.5), limits, n_rows, float(size))
+
+    def fits(self, n_columns: int) -> bool:
+        shaped = self.points.shape[:-1] == (n_columns,) and self.limits.shape == (2, n_columns)
+        sizes = self.points.size, self.n_rows, self.n_sampled
+        return shaped and isinstance(self.n_rows, Integral) and min(sizes) > 0
+
+
+def merge_profiles(first: InputProfile | None, second: InputProfile | None) -> InputProfile | None:
+    """Each gives points by its share of the rows, rounded at random so that single rows count."""
+    if first is None or second is None or not second.fits(len(first.points)):
+        return None
+    both, n_rows = (first, second), first.n_rows + second.n_rows
+    shares = np.array([first.n_rows, second.n_rows]) / n_rows
+    size = min(_N_POINTS, *(own.points.shape[1] * n_rows // own.n_rows for own in both))
+    rounding, *offsets = np.random.default_rng(n_rows).random(3)
+    n_second = min(int(size * shares[1] + rounding), second.points.shape[1])
+    parts = map(_thinned, (first.points, second.points), (size - n_second, n_second), offsets)
+    points = np.sort(np.hstack(list(parts)))
+    variance = shares**2 @ [1 / own.n_sampled for own in both]
+    if size < n_rows:  # thinning moves a rank by a point or so, if it changes anything
+        variance += min(2 * shares.min(), 8 / size) / size
+    low, high = np.fmin(first.limits, second.limits)[0], np.fmax(first.limits, second.limits)[1]
+    return InputProfile(points, np.array([low, high]), n_rows, float(1 / variance))
+
+
+def _thinned(values: Array, size: int, offset: float) -> Array:
+    ranks = (np.arange(size) + offset) * values.shape[1] / max(size, 1)
+    return np.asarray(values.take(ranks.astype(int), axis=1))
 
 
 @dataclass(frozen=True)
@@ -116,19 +186,55 @@ def with_profile(plan: Plan[T], schema: Schema) -> Plan[tuple[T, InputProfile | 
     measures = Measures.of(schema)
     # The sample is small beside the data, unless both are too small to matter.
     wanted = max(_MOST_VALUES / max(len(measures.kinds), 1), _FEWEST_ROWS, schema.n_rows / 100)
-    stride = max(round(schema.n_rows / min(wanted, _MOST_ROWS)), 1)
+    stride = max(round(schema.n_rows / min(wanted, ENOUGH_ROWS)), 1)
+    result, parts, n_rows = yield from _with_sample(plan, stride, measures)
+    return result, InputProfile.of(np.hstack(parts), n_rows) if parts else None
 
-    def sampler(order: RowOrder) -> Listing[tuple[Array, int]]:
+
+def with_spreads(plan: Plan[T], schema: Schema) -> Plan[tuple[T, Array | None]]:
+    """The plan's result, and the `spreads_of` a sample, unless that has no weight."""
+    wanted = min(ENOUGH_ROWS, CHUNK_BYTES / max(schema.row_bytes, 1))
+    stride = max(math.ceil(schema.n_rows / wanted), 1)
+    result, parts, _ = yield from _with_sample(plan, stride, _copy_rows)
+    return result, spreads_of(parts) if parts else None
+
+
+def spreads_of(parts: Sequence[Rows]) -> Array:
+    """Like `Moments.spreads`. Only the columns that occur take room on the way."""
+    spreads = np.zeros((2, parts[0].shape[1]))
+    used = np.zeros(spreads.shape[1], bool)
+    for rows in parts:
+        used[rows.indices if isinstance(rows, Csr) else slice(None)] = True
+    columns = np.flatnonzero(used)
+    reducer = MomentsOf(len(columns))
+    chunks = (Chunk(take_columns(rows, columns)) for rows in parts)
+    with np.errstate(all="ignore"):
+        moments = functools.reduce(reducer.add, chunks, reducer.start())
+        spreads[:, columns] = np.nan_to_num(moments.spreads())
+    return spreads
+
+
+def _copy_rows(rows: Rows, picks: Array) -> Rows:
+    return Scattered.of(rows).picked(picks).packed()
+
+
+def _with_sample(
+    plan: Plan[T], stride: int, measure: Callable[[Rows, Array], S]
+) -> Plan[tuple[T, list[S], int]]:
+    """The plan's result, the measures of one of `stride` rows, and how many rows they stand for."""
+
+    def sampler(order: RowOrder) -> Listing[tuple[S, int]]:
         given = order.stride if isinstance(order, Sample) else 1
-        return Listing(functools.partial(_sample, measures, given, max(stride // given, 1)))
+        return Listing(functools.partial(_sample, measure, given, max(stride // given, 1)))
 
     result, parts = yield from alongside(plan, sampler, Sample(stride))
-    values = np.hstack([[[]] * len(measures.kinds), *map(operator.itemgetter(0), parts)])
-    return result, InputProfile.of(values, sum(n_rows for _, n_rows in parts))
+    return result, [part for part, n_rows in parts if n_rows], sum(n_rows for _, n_rows in parts)
 
 
-def _sample(measures: Measures, given: int, stride: int, chunk: Chunk) -> tuple[Array, int]:
-    """One of `stride` rows, in a pass that reads one of `given`; and how many they stand for."""
+def _sample(
+    measure: Callable[[Rows, Array], S], given: int, stride: int, chunk: Chunk
+) -> tuple[S, int]:
+    """One of `stride` rows with weight, in a pass that reads one of `given`."""
     if stride == 1:
         picks = np.arange(chunk.n_rows)
     elif chunk.picked is None and given == 1:
@@ -137,7 +243,7 @@ def _sample(measures: Measures, given: int, stride: int, chunk: Chunk) -> tuple[
         picks = np.flatnonzero(Sample(stride).holds(chunk.ids // given))
     if chunk.weights is not None:
         picks = picks[chunk.weights[picks] > 0]
-    return measures(chunk.rows, picks), len(picks) * stride * given
+    return measure(chunk.rows, picks), len(picks) * stride * given
 
 
 class RunningProfile:
@@ -154,7 +260,7 @@ class RunningProfile:
         if len(picks):
             self._keys = np.append(self._keys, keys[picks])
             self._values.append(Measures.of(schema)(chunk.rows, picks))
-        while len(self._keys) > 2 * _MOST_ROWS:
+        while len(self._keys) > 2 * ENOUGH_ROWS:
             self._share /= 2
             kept = self._keys < self._share
             self._keys, self._values = self._keys[kept], [np.hstack(self._values)[:, kept]]

@@ -2,25 +2,29 @@
 
 Penalties, distances and variance floors act on each number divided by its standard deviation.
 Levels, words and the marks of missing values are counts, and stay as they are. So do the columns of
-arrays, and numbers to which `divide` has given a unit.
+arrays, and numbers to which `divide` has given a unit. Arrays so keep scikit-learn's objective, and
+get a warning where a column's scale makes a model ignore it, or ignore the others.
 """
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, frozen
+from stream_clf.chunk import Chunk, frozen, packed
+from stream_clf.data.labels.classes import listed
 from stream_clf.data.recipe import StoredRecipe
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.engine.plan import Lasting, Plan, Viewed, relayed, summarise
+from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.recipe import input_columns
 from stream_clf.features.maps import Standardise
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import take_columns
 from stream_clf.kernels.features import centre_sparse
 from stream_clf.kernels.rows import Array, Csr
-from stream_clf.kernels.scattered import Scattered
 from stream_clf.models.method import check_array, check_part
 from stream_clf.stats.covariance import RESOLVED
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
@@ -137,11 +141,6 @@ class ScaledSchema(Schema):
     scales: Array | None = None
 
 
-def packed(chunk: Chunk) -> Chunk:
-    """The chunk, with a copy of its rows if a shuffle has left them scattered."""
-    return chunk.with_rows(chunk.rows.packed()) if isinstance(chunk.rows, Scattered) else chunk
-
-
 def number_inputs(inputs: Sequence[InputColumn]) -> list[InputColumn]:
     """The first feature of each has a unit."""
     return [column for column in inputs if column.kind in ("number", "date")]
@@ -170,3 +169,42 @@ def check_scales(scales: Array | None, schema: Schema) -> None:
     if scales is not None:
         check_array("The scales", scales, (schema.n_features,), np.float64)
         check_part("A scale", (scales > 0).all())
+
+
+def find_swamped(moments: Moments, least_variance: float, least_share: float = 0.002) -> Array:
+    """The columns below that variance, of which the classes explain at least `least_share`."""
+    variances = moments.pooled().variances[0]
+    swamped = (variances > 0) & (variances < least_variance)
+    if least_share and swamped.any():
+        total = moments.weights.sum()
+        between = moments.weights @ moments.centred_means() ** 2 / total
+        by_chance = len(moments.weights) / total
+        swamped &= between >= max(least_share, 3 * by_chance) * variances
+    return np.flatnonzero(swamped)
+
+
+def warn_of_swamped(cause: str, schema: Schema, columns: Iterable[int]) -> None:
+    if names := [schema.name_of(column) for column in columns]:
+        _warn_of_scale(
+            f"{cause} swamps {listed(names)}, whose scale is tiny. Weaken it, or", schema
+        )
+
+
+def warn_of_dominant(title: str, schema: Schema, spreads: Array, times: float = 30) -> None:
+    """Warn of a column that makes up most of a row, at so many `times` the median deviation.
+
+    Sizes are measured from the origin at which the columns have these means and deviations.
+    """
+    sizes, deviations = np.hypot(*spreads), np.sort(spreads[1][spreads[1] > 0])
+    column = int(sizes.argmax())
+    if not len(deviations) or sizes[column] <= times * deviations[(len(deviations) - 1) // 2]:
+        return
+    if np.linalg.norm(sizes / sizes[column]) ** 2 <= 2:  # not so among words or pixels
+        larger = f"{schema.name_of(column)!r} is on a far larger scale than most columns"
+        _warn_of_scale(f"{larger}, so {title} all but ignores the others. Rescale it, or", schema)
+
+
+def _warn_of_scale(start: str, schema: Schema) -> None:
+    if not Numbers.of(schema):
+        remedy = f"standardise the columns ({with_option_names('--standardize')})."
+        warnings.warn(f"{start} {remedy}", DataWarning, stacklevel=2)

@@ -15,8 +15,8 @@ from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.plan import immediately
 from stream_clf.errors import DataError
 from stream_clf.models.auto import resolved
+from stream_clf.models.decisions import with_positive_class
 from stream_clf.models.pipeline import PipelineMethod
-from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.tabular import TableMethod
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import Evaluation, rounded

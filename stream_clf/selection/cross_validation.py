@@ -24,10 +24,10 @@ from stream_clf.engine.plan import Plan, Several, merge, summarise, together, vi
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 from stream_clf.models.auto import resolved
+from stream_clf.models.decisions import with_positive_class
 from stream_clf.models.far_values import FarCheck
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
-from stream_clf.models.positive_class import with_positive_class
 from stream_clf.models.profiling import with_profile
 from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import rounded

@@ -25,8 +25,15 @@ from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.neighbors.knn import FittedNeighbors
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.models.profile import InputProfile
-from stream_clf.models.profiling import NUMBER, TEXT, TOTAL, Measures, measured_inputs, with_profile
+from stream_clf.models.profiling import (
+    NUMBER,
+    TEXT,
+    TOTAL,
+    InputProfile,
+    Measures,
+    measured_inputs,
+    with_profile,
+)
 from stream_clf.wording import counted
 
 if TYPE_CHECKING:

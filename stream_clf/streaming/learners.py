@@ -31,8 +31,8 @@ from stream_clf.models.far_values import FarCheck
 from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
 from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.linear.running_units import RunningUnits
-from stream_clf.models.linear.spreads import ENOUGH_ROWS, spreads_of
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
+from stream_clf.models.profiling import ENOUGH_ROWS, spreads_of
 from stream_clf.models.scorer import GivenScores, Scorer, VotingScorer
 from stream_clf.solvers.online.epochs import Epochs
 from stream_clf.solvers.online.learning import Learning

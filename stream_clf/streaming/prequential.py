@@ -24,9 +24,9 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod
+from stream_clf.models.decisions import positive_class
 from stream_clf.models.overflow import SizeCheck
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.models.positive_class import positive_class
 from stream_clf.models.profiling import RunningProfile
 from stream_clf.models.scorer import TILE_SCORES
 from stream_clf.readers.base import FIRST_ROWS, Arrival, Arrivals, Streaming

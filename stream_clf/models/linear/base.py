@@ -13,7 +13,7 @@ from stream_clf.stats.moments import Moments, ratio
 
 
 class Coefficients(NamedTuple):
-    """All that a warm start needs. A `FittedLinear` serves too."""
+    """All that a warm start needs."""
 
     coef: Array
     intercept: Array

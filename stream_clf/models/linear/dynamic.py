@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, frozen, to_matrix
+from stream_clf.chunk import Chunk, frozen, packed, to_matrix
 from stream_clf.data.labels.classes import positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
@@ -21,7 +21,7 @@ from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import array, check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.models.settings import Auto, Share
-from stream_clf.models.units import number_inputs, packed
+from stream_clf.models.units import number_inputs
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
 from stream_clf.stats.moments import ratio

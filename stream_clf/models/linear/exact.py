@@ -17,7 +17,7 @@ from stream_clf.models.classifier import warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
 from stream_clf.models.method import immutable, require_weight
 from stream_clf.models.settings import Rule, Seed, Tolerance, number_rule
-from stream_clf.models.swamping import warn_of_swamped
+from stream_clf.models.units import warn_of_swamped
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import joint_history
 from stream_clf.solvers.problems import Problems

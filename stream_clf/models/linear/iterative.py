@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from stream_clf.arguments import check_choice
 from stream_clf.data.labels.classes import listed
@@ -15,9 +15,11 @@ from stream_clf.models.class_weights import find_factors
 from stream_clf.models.classifier import ClassifierMethod
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import check_alike, check_part, immutable
+from stream_clf.models.profiling import ENOUGH_ROWS, with_spreads
 from stream_clf.models.scorer import Link, Scorer, VotingScorer
 from stream_clf.models.settings import ClassWeight, Limit
 from stream_clf.models.units import Numbers, Scaling
+from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems
 from stream_clf.stats.moments import Moments, MomentsOf
@@ -162,18 +164,32 @@ class IterativeMethod(ClassifierMethod):
         numbers, centres = Numbers.of(schema), self.centres_numbers and bool(self.fit_intercept)
         return None if numbers is None or moments is None else numbers.scaling(moments, centres)
 
-    def check_spreads(self, schema: Schema, spreads: Array) -> None:
-        """Warn if the columns' means and deviations do not suit the method."""
-
-    def scales_penalty(self, schema: Schema) -> bool:
-        """Whether `fit` takes a `ScaledSchema`, which spares it a copy of the rows."""
-        return False
-
-    def standardised(self, plan: Plan[T], schema: Schema) -> Plan[tuple[T, Moments | None]]:
+    def standardised(
+        self, plan: Plan[T], schema: Schema, start: object = None
+    ) -> Plan[tuple[T, Moments | None]]:
         """The result of a plan on standardised numbers, and what `in_own_units` then takes."""
-        numbers = yield from self.measure_numbers(schema)
-        scaling = self.scaling(schema, numbers)
+        numbers = yield from self.measure_numbers(schema, start)
+        scaling = self.scaling(getattr(start, "schema", schema), numbers)
         return (yield from scaling.applied(plan, schema) if scaling else plan), numbers
+
+    def fit_standardised(
+        self, schema: Schema, start: Any, checkpoint: Checkpoint
+    ) -> Plan[FittedIterative]:
+        """The fit on a table's standardised numbers, with coefficients in their own units."""
+        plan: Plan[FittedIterative] = super().whole_fit(schema, start, checkpoint)
+        fitted, numbers = yield from self.standardised(plan, schema, start)
+        return fitted.in_own_units(numbers)
+
+    def whole_fit(
+        self, schema: Schema, start: Any, checkpoint: Checkpoint
+    ) -> Plan[FittedIterative]:
+        """The `spreads` of `start` stay if the new rows are few."""
+        plan = self.fit_standardised(schema, start, checkpoint)
+        earlier = getattr(start, "spreads", None)
+        if earlier is not None and schema.n_rows < ENOUGH_ROWS:
+            return replace((yield from plan), spreads=earlier)
+        fitted, spreads = yield from with_spreads(plan, schema)
+        return replace(fitted, spreads=earlier if spreads is None else spreads)
 
     def _name(self, setting: str) -> str:
         return f"{setting} of {self.title}"

@@ -13,6 +13,7 @@ from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import Logistic, Loss, Probit
 from stream_clf.kernels.rows import Array
+from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.linear.base import Coefficients
 from stream_clf.models.linear.exact import ExactMethod, Variant
 from stream_clf.models.linear.iterative import FittedIterative
@@ -149,7 +150,23 @@ class LikelihoodMethod(ExactMethod):
         """Without a penalty, units do not matter."""
         return None if np.inf == self.C else (yield from super().measure_numbers(schema))
 
-    def scales_penalty(self, schema: Schema) -> bool:
+    def fit_standardised(
+        self, schema: Schema, start: Coefficients | None, checkpoint: Checkpoint
+    ) -> Plan[FittedIterative]:
+        """Where the penalty can take the scales, that spares a copy of the rows."""
+        numbers = yield from self.measure_numbers(schema)
+        scaling = self.scaling(schema, numbers)
+        if scaling and self._scales_penalty(schema):
+            scaled = ScaledSchema(**vars(schema), scales=scaling.scales)
+            own = yield from with_class_weights(self.fit(scaled, start, checkpoint), self, schema)
+            return replace(own, schema=schema, numbers=numbers)
+        if scaling and start and start.coef.shape[1] == schema.n_features:
+            start = start._replace(coef=start.coef * scaling.scales)
+        plan = with_class_weights(self.fit(schema, start, checkpoint), self, schema)
+        fitted = yield from scaling.applied(plan, schema) if scaling else plan
+        return fitted.in_own_units(numbers)
+
+    def _scales_penalty(self, schema: Schema) -> bool:
         """Hessians and their blocks take an L2 penalty for each column, whatever its scale."""
         from stream_clf.solvers.likelihood.choice import MOST_FOR_HESSIAN
 

@@ -22,8 +22,7 @@ from stream_clf.models.linear.online_checks import check_result
 from stream_clf.models.method import check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.models.settings import Auto, CheckedSeed, Limit, NonNegative, Positive, Tolerance
-from stream_clf.models.swamping import warn_of_dominant
-from stream_clf.models.units import Numbers
+from stream_clf.models.units import Numbers, warn_of_dominant
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
 from stream_clf.solvers.online.epochs import Epochs, Online
@@ -255,10 +254,14 @@ class PerceptronMethod(OnlineMethod):
     tol: Tolerance | None = 0.0
     average: bool = False
 
-    def check_spreads(self, schema: Schema, spreads: Array) -> None:
+    def whole_fit(
+        self, schema: Schema, start: FittedOnline | None, checkpoint: Checkpoint
+    ) -> Plan[FittedIterative]:
         """Its one step size suits the largest column."""
-        if schema.n_features <= NARROW:
-            warn_of_dominant(self.title, schema, spreads, times=500)
+        fitted = yield from super().whole_fit(schema, start, checkpoint)
+        if start is None and fitted.spreads is not None and schema.n_features <= NARROW:
+            warn_of_dominant(self.title, schema, fitted.spreads, times=500)
+        return fitted
 
     def rule(self) -> Rule:
         return Rule(0.0, float(self.eta0), bool(self.fit_intercept), bool(self.average), math.inf)

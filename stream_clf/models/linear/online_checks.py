@@ -11,7 +11,7 @@ from stream_clf.errors import DataWarning
 from stream_clf.kernels.rows import Array
 from stream_clf.models.far_values import FarCheck
 from stream_clf.models.linear.iterative import FittedIterative
-from stream_clf.models.swamping import warn_of_swamped
+from stream_clf.models.units import warn_of_swamped
 from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
 from stream_clf.solvers.online.learner import OnlineState
 

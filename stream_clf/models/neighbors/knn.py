@@ -1,26 +1,26 @@
 """A vote of the nearest training rows."""
 
-from collections.abc import Sequence
-from typing import Literal
+import functools
+import math
+from dataclasses import replace
+from typing import Any, Literal
 
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
-from stream_clf.engine.loader import Loader
-from stream_clf.engine.plan import Pass, Plan, Summing, summarise
+from stream_clf.engine.plan import Pass, Plan, Summing, Viewed, summarise, together
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
-from stream_clf.models.far_values import FarCheck, run_on
+from stream_clf.models.far_values import FarCheck
 from stream_clf.models.method import check_part, immutable, require_weight
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.settings import Count
 from stream_clf.models.steps.base import values_per_row
-from stream_clf.models.swamping import warn_of_dominant
-from stream_clf.models.units import Numbers, check_scales
+from stream_clf.models.units import Numbers, check_scales, warn_of_dominant
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import MomentsOf
 
@@ -76,9 +76,14 @@ class NeighborsMethod(ClassifierMethod):
         return Footprint(model=int(schema.n_rows * (schema.row_bytes + 8)))
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedNeighbors]:
-        held = yield Pass(Summing(HeldRows.of, HeldRows()), "copy rows")
+        copying = summarise(Summing(HeldRows.of, HeldRows()), "copy rows")
+        share = _CHECKED_PARTS * CHUNK_BYTES / max(schema.n_rows * schema.row_bytes, 1)
+        plans: list[Plan[Any]] = [copying, self._measure_scales(schema, min(share, 1))]
+        held, scales = yield from together(plans)
         require_weight(len(held.blocks), schema)  # it holds only rows with weight
-        return self._fitted(schema, held, held.parts())
+        return FittedNeighbors(
+            method=self, schema=schema, training=held, n_samples_fit=schema.n_rows, scales=scales
+        )
 
     def refers_to(self, data: Dataset) -> bool:
         # A Dask array is never streamed: a task that predicts cannot compute its blocks.
@@ -89,7 +94,16 @@ class NeighborsMethod(ClassifierMethod):
         self.check_settings()
         self.check_labels(data.schema)
         training = StoredRows.of(data) if data.store else StreamedRows(data.loaders)
-        return self._fitted(data.schema, training, data.loaders)
+        schema = data.schema
+        if Numbers.of(schema) is None:
+            data = replace(data, loaders=data.loaders[:: -(-len(data.loaders) // _CHECKED_PARTS)])
+        return FittedNeighbors(
+            method=self,
+            schema=schema,
+            training=training,
+            n_samples_fit=schema.n_rows,
+            scales=data.run(FarCheck.of(self, schema).applied(self._measure_scales(schema))),
+        )
 
     def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
         pairs = schema.n_rows**2 * holdout * (1 - holdout)
@@ -98,24 +112,16 @@ class NeighborsMethod(ClassifierMethod):
             return f"It would measure about {pairs:.1e} pairs of rows."
         return None
 
-    def _fitted(
-        self,
-        schema: Schema,
-        training: HeldRows | StoredRows | StreamedRows,
-        parts: Sequence[Chunk | Loader],
-    ) -> FittedNeighbors:
-        scales, numbers, reducer = None, Numbers.of(schema), MomentsOf(schema.n_features)
-        check = FarCheck.of(self, schema)
+    def _measure_scales(self, schema: Schema, share: float = 1) -> Plan[Array | None]:
+        """Those of a table. An array gets a warning if one column rules this share of its rows."""
+        numbers, reducer = Numbers.of(schema), MomentsOf(schema.n_features)
         if numbers is not None:
-            scales = numbers.scaling(run_on(check.applied(numbers.measure()), parts)).scales
-        elif reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
-            some = parts[:: -(-len(parts) // _CHECKED_PARTS)]
-            moments = run_on(check.applied(summarise(reducer, "scales")), some)
+            return numbers.scaling((yield from numbers.measure())).scales
+        if reducer.nbytes <= CHUNK_BYTES:  # wider rows are words or hashes, which share a scale
+            moments = yield Pass(Viewed(reducer, functools.partial(_first_rows, share)), "scales")
             warn_of_dominant(self.title, schema, moments.spreads(centred=True))
-        return FittedNeighbors(
-            method=self,
-            schema=schema,
-            training=training,
-            n_samples_fit=schema.n_rows,
-            scales=scales,
-        )
+        return None
+
+
+def _first_rows(share: float, chunk: Chunk) -> Chunk:
+    return chunk.sliced(0, math.ceil(share * chunk.n_rows))

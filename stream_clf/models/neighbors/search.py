@@ -20,6 +20,7 @@ from stream_clf.models.scorer import Scorer, as_margin
 DISTANCE, ID, LABEL, WEIGHT = range(4)  # the fields of a neighbour
 BLOCK_BYTES = 16 * 2**20  # for the queries of a block, and again for their neighbours
 _TILE_QUERIES, _TILE_ROWS = 256, 1024
+_LEAST_FILLED = 0.2  # lower than for a Gram matrix, as these dense products are in float32
 _ROUNDING = 1e-10  # of distances between scaled rows; it must not decide their ties
 _FLOAT32_SAFE = 1e30  # products of rows whose squared norms lie below this do not overflow
 
@@ -87,7 +88,7 @@ class Search:
 
 def _is_filled(rows: Rows) -> bool:
     """Whether dense products are the faster, as for a table of numbers and a few levels."""
-    return bool(5 * values_of(rows).size >= rows.shape[0] * rows.shape[1])
+    return bool(values_of(rows).size >= _LEAST_FILLED * rows.shape[0] * rows.shape[1])
 
 
 def _norm_bounds(rows: Rows, dtype: type[np.float32 | np.float64]) -> Array:

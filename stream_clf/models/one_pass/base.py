@@ -19,7 +19,7 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.method import check_alike, check_part, immutable
-from stream_clf.models.profile import merge_profiles
+from stream_clf.models.profiling import merge_profiles
 from stream_clf.models.scorer import Scorer
 from stream_clf.solvers.checkpoint import Checkpoint
 

@@ -18,8 +18,7 @@ from stream_clf.models.one_pass.base import (
     priors_of,
 )
 from stream_clf.models.settings import NonNegative, Priors
-from stream_clf.models.swamping import warn_of_dominant
-from stream_clf.models.units import scales_of
+from stream_clf.models.units import scales_of, warn_of_dominant
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
 

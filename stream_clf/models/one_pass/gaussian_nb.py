@@ -18,8 +18,7 @@ from stream_clf.models.one_pass.base import (
 from stream_clf.models.one_pass.scorers import DiagonalScorer
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.settings import NonNegative, Priors
-from stream_clf.models.swamping import find_swamped, warn_of_swamped
-from stream_clf.models.units import scales_of
+from stream_clf.models.units import find_swamped, scales_of, warn_of_swamped
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
 

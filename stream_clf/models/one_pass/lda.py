@@ -12,8 +12,7 @@ from stream_clf.models.one_pass.base import FittedOnePass, Unready, log_of, prio
 from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, Shrinkage
 from stream_clf.models.settings import Count, NonNegative, Priors
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
-from stream_clf.models.swamping import find_swamped, warn_of_swamped
-from stream_clf.models.units import scales_of
+from stream_clf.models.units import find_swamped, scales_of, warn_of_swamped
 from stream_clf.stats.covariance import EPSILON, RESOLVED, Covariance, oas_amount
 from stream_clf.stats.moments import Moments, ratio
 from stream_clf.stats.scatter import Scatter

@@ -18,8 +18,7 @@ from stream_clf.models.one_pass.covariance import SWAMPING, CovarianceMethod, Sh
 from stream_clf.models.one_pass.scorers import QuadraticScorer
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.settings import Priors, Share
-from stream_clf.models.swamping import find_swamped, warn_of_swamped
-from stream_clf.models.units import scales_of
+from stream_clf.models.units import find_swamped, scales_of, warn_of_swamped
 from stream_clf.stats.covariance import Covariance, oas_amount
 from stream_clf.stats.moments import Moments
 from stream_clf.stats.scatter import Scatter, ScatterOf

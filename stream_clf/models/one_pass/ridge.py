@@ -13,8 +13,7 @@ from stream_clf.models.method import immutable
 from stream_clf.models.one_pass.base import FittedOnePass, Underdetermined, Unready
 from stream_clf.models.one_pass.covariance import CovarianceMethod
 from stream_clf.models.settings import ClassWeight, NonNegative, Seed
-from stream_clf.models.swamping import find_swamped, warn_of_swamped
-from stream_clf.models.units import scales_of
+from stream_clf.models.units import find_swamped, scales_of, warn_of_swamped
 from stream_clf.stats.covariance import RESOLVED, Covariance
 from stream_clf.stats.moments import Moments
 from stream_clf.stats.scatter import Scatter, ScatterOf
