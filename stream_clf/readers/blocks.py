@@ -4,7 +4,7 @@ import codecs
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ from stream_clf.errors import RowError
 from stream_clf.readers.rawfile import RawFile
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 LINE_END = re.compile(rb"\r\n|\r(?=[^\n])|\n")  # a last CR may be half of a CRLF
 _LARGEST_BLOCK_BYTES = 256 * 2**20  # even where `chunk_rows` asks for more
@@ -162,3 +163,20 @@ def with_line_feeds(text: bytes) -> bytes:
     if codecs.BOM_UTF8[:1] in text:  # one byte is found much sooner than four
         text = text.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
     return text + b"\n" if text and not text.endswith(b"\n") else text
+
+
+def group_small(items: Iterable[T], size: Callable[[T], float], most: int) -> Iterator[list[T]]:
+    """Runs of items whose sizes add up to at most `most`. A larger item is a run by itself."""
+    run, total = list[T](), 0.0
+    for item in items:
+        own = size(item)
+        if run and total + own > most:
+            yield run
+            run, total = [], 0
+        run.append(item)
+        total += own
+        if total >= most:
+            yield run
+            run, total = [], 0
+    if run:
+        yield run

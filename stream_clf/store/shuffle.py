@@ -8,7 +8,7 @@ range fits in a task, which sorts it. Each round reads and writes every row once
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from stream_clf.engine.loader import Loader
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.kernels.rows import Array
+from stream_clf.readers.blocks import group_small
 from stream_clf.store.parts import Part, PartWriter
 
 LEAST_TASK_BYTES, MOST_TASK_BYTES = 48 * 2**20, 256 * 2**20
@@ -57,7 +58,11 @@ def write_shuffled(
     with progress_bar("shuffle", (n_rounds + 1) * data.n_rows) as advance:
         for _ in range(n_rounds):
             fan_out = math.ceil(wanted ** (1 / n_rounds))
-            tasks = [group for whole in ranges for group in _groups(whole, task_bytes)]
+            tasks = [
+                whole._replace(pieces=group)
+                for whole in ranges
+                for group in group_small(whole.pieces, lambda piece: piece.nbytes, task_bytes)
+            ]
             partitioned: dict[tuple[float, float], list[Part]] = {}
             partition = functools.partial(sorter.partition, fan_out)
             with closing(map_in_order(partition, tasks, "shuffle", 3 * task_bytes)) as results:
@@ -74,18 +79,6 @@ def write_shuffled(
                 advance(sum(part.n_rows for part in written))
                 _discard(writer, task)
     return parts
-
-
-def _groups(whole: _Range, task_bytes: int) -> Iterator[_Range]:
-    group: list[Loader | Part] = []
-    size = 0
-    for piece in whole.pieces:
-        if group and size + piece.nbytes > task_bytes:
-            yield whole._replace(pieces=group)
-            group, size = [], 0
-        group.append(piece)
-        size += piece.nbytes
-    yield whole._replace(pieces=group)
 
 
 def _discard(writer: PartWriter, task: _Range) -> None:

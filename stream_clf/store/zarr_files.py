@@ -44,7 +44,7 @@ class ArrayEntry(NamedTuple):
     def nbytes(self) -> int:
         if self.dtype == TEXT:
             return self.size + 56 * self.shape[0]  # each Python string has a header
-        return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def metadata(self, attributes: Json) -> Json:
         grid = {"chunk_shape": [max(size, 1) for size in self.shape]}

@@ -1,9 +1,12 @@
 """Small files share a chunk, and their messages still name each."""
 
+import gzip
+
 import pandas as pd
 import pytest
 
 import stream_clf as sc
+from tests.reading import as_lists
 
 
 @pytest.fixture
@@ -50,3 +53,23 @@ def test_so_do_files_of_other_formats(tmp_path, suffix):
     write(7, [7.5, -1.5])
     with pytest.raises(sc.DataError, match=rf"/7\.{suffix}, (row|line) 2, column 'x'"):
         sc.open_dataset(tmp_path, label="y", weight="x")
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_so_do_sparse_files(tmp_path, compress):
+    def write(n, text):
+        (tmp_path / f"{n}.svm").write_bytes(compress(text.encode()))
+
+    for n in range(20):
+        write(n, f"\ufeff0 1:{n}\n\n1 2:{n}" + "\n" * (n % 3))
+    data = sc.open_dataset(tmp_path)
+    assert len(data.loaders) == 1
+    assert as_lists(data) == ([row for n in range(20) for row in ([n, 0], [0, n])], [0, 1] * 20)
+    write(7, "# nothing\n")
+    with pytest.warns(sc.DataWarning, match=r"/7\.svm has no rows") as caught:
+        assert sc.open_dataset(tmp_path).n_rows == 38
+    assert len(caught) == 1
+    for text, line in ("0 x\n", 1), ("0 1:1\n\n2:1", 3):
+        write(7, text)
+        with pytest.raises(sc.DataError, match=rf"/7\.svm, line {line}: "):
+            sc.open_dataset(tmp_path)

@@ -1,9 +1,8 @@
 """One task's work on sparse text: from a block of lines to chunks."""
 
-import io
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -12,15 +11,15 @@ import numpy as np
 from stream_clf.chunk import CHUNK_BYTES, MAX_FEATURES, Chunk, index_type
 from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.mapping import encoded
-from stream_clf.errors import DataError
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.checks import inspect_indices
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.readers.base import Consumer, Labelled, pieces
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.sparse import parsed
-from stream_clf.readers.sparse.decimals import DEFERRED, NEWLINE
+from stream_clf.readers.sparse.decimals import DEFERRED
 from stream_clf.readers.sparse.faults import LineError, described, value_error
-from stream_clf.readers.sparse.lines import Block, Header, Work, read_block
+from stream_clf.readers.sparse.lines import Block, Header, Origin, Work
 from stream_clf.readers.sparse.parsed import Outcome, Parsed, count_marks, inspect_values
 from stream_clf.readers.sparse.svmlight import parse_svmlight
 from stream_clf.readers.sparse.vowpal import parse_vowpal
@@ -46,9 +45,6 @@ class WrittenRows(NamedTuple):
     lines: Array
     outcome: Outcome
 
-    def first_line(self, flags: Array) -> int | None:
-        return int(self.lines[np.argmax(flags)]) if flags.any() else None
-
 
 @dataclass(frozen=True)
 class Summary:
@@ -56,10 +52,12 @@ class Summary:
 
     Attributes
     ----------
+    files
+        Those that have rows in it.
     largest, n_dropped
         The largest index as written, or -1, and how many values lie beyond a given width.
-    first_unlabelled, first_multilabel
-        The first line with no label, and the first with several.
+    first_unlabelled, lists_labels
+        The first line with no label, and whether any has several.
     label_range
         The least and the largest label as written, if there are any.
     first_indices
@@ -69,33 +67,23 @@ class Summary:
         rows there.
     extra
         In svmlight, whether there was a query id. In Vowpal Wabbit, a hash of the namespace.
-    first_line
-        The reader fills it in, as a task knows no earlier lines.
     """
 
-    file: str
-    first: bool
+    origin: Origin
     header: Header | None
     fault: LineError | None = None
+    files: Sequence[str] = ()
     n_lines: int = 0
     n_rows: int = 0
     n_left_out: int = 0
     largest: int = -1
     n_dropped: int = 0
     first_unlabelled: int | None = None
-    first_multilabel: int | None = None
+    lists_labels: bool = False
     label_range: tuple[int, ...] = ()
     first_indices: tuple[int, ...] = ()
     feature_0_sum: float = 0.0
     extra: int = 0
-    first_line: int = 0
-
-    @property
-    def labelled(self) -> bool:
-        return bool(self.label_range)
-
-    def error(self, line: int, message: str) -> DataError:
-        return DataError(f"{self.file}, line {self.first_line + line}: {message}")
 
 
 @dataclass(frozen=True)
@@ -112,6 +100,7 @@ class BlockParser:
     hash_bits: int = 0
     composes: bool = False  # names are hashed in Unicode's composed form (NFC)
     namespace: int = 0  # the hash of the only one, if it is known
+    streamed: bool = False
 
     def run(self, consume: Consumer[T], work: Work) -> tuple[int, list[tuple[Summary, list[T]]]]:
         """The work's cost, and each block's summary and results, up to the first fault."""
@@ -120,16 +109,30 @@ class BlockParser:
             try:
                 summary, chunks = self._parse_block(block)
             except LineError as error:
-                done.append((Summary(block.origin, block.first, None, error), []))
+                done.append((Summary(block.origin, None, error), []))
                 break
             done.append((summary, [consume(*labelled) for labelled in chunks]))
         return work.cost, done
 
+    def split_rows(self, skips: bool, block: Block) -> list[tuple[Origin, WrittenRows | LineError]]:
+        """The runs of good rows, and each bad line. Without `skips`, the first of those ends it."""
+        parts: list[tuple[Origin, WrittenRows | LineError]] = []
+        while block.size:
+            try:
+                return [*parts, (block.origin, self.rows_in(block))]
+            except LineError as error:
+                before, after = block.around(error.line)
+                parts += self.split_rows(skips, before)
+                parts.append((block.origin, error.with_traceback(None)))  # or it holds the block
+            if not skips:
+                break
+            block = after
+        return parts
+
     def rows_in(self, block: Block) -> WrittenRows:
         """A bad line is a `LineError`."""
         if block.overlong:
-            line = int(np.count_nonzero(block.text[: block.size] == NEWLINE))
-            raise LineError.of(line, parsed.LONG_LINE)
+            raise LineError.of(block.lines.count(b"\n"), parsed.LONG_LINE)
         header = block.header
         if header and self.base not in (None, header.base) and self.options.zero_based is None:
             raise LineError.of(header.n_lines, parsed.OTHER_BASE, header.base)
@@ -142,21 +145,26 @@ class BlockParser:
             raise value_error(parsed.ZERO_INDEX, written, out, int(np.argmin(written.indices)))
         n_rows = outcome.n_rows
         counts, weights = np.diff(out.label_ends[: n_rows + 1]), out.weights[:n_rows]
+        if (self.streamed or self.options.multilabel is False) and counts.max(initial=0) > 1:
+            remedy = "Leave out --no-multilabel."
+            if self.streamed:
+                remedy = "A stream has one a row: use fit --resume."
+            fault = with_option_names(f"the row has several labels. {remedy}")
+            raise LineError(int(out.lines[np.argmax(counts > 1)]), fault)
         labels, own = out.labels[: counts.sum()], None if (weights == 1).all() else weights
         return WrittenRows(written, counts, labels, own, out.lines[:n_rows], outcome)
 
     def _check_names(self, block: Block) -> Block:
         """The block with its names composed, if the recipe says so."""
         highest = block.text[: block.size].max(initial=0)
-        text = block.text[: block.size].tobytes() if highest > 127 else b""
+        text = block.lines if highest > 127 else b""
         if _NO_BREAK_SPACE in text and (glued := _GLUED_TO_BAR.search(text)):
             fault = "a no-break space joins the label or the namespace to more. Write plain spaces."
             raise LineError(text.count(b"\n", 0, glued.start()), fault)
         if not self.composes or highest < _FIRST_COMBINING_BYTE:
             return block
         letters = unicodedata.normalize("NFC", text.decode(errors="surrogateescape"))
-        text = letters.encode(errors="surrogateescape")
-        return read_block(io.BytesIO(text), len(text), block.origin, block.first)
+        return Block.of(letters.encode(errors="surrogateescape"), block.origin)
 
     def _parse(self, block: Block, header: Header) -> tuple[Parsed, Outcome]:
         text, size = block.text, block.size
@@ -171,8 +179,7 @@ class BlockParser:
 
     def _parse_block(self, block: Block) -> tuple[Summary, Iterable[Labelled]]:
         assert self.base is not None
-        found = self.rows_in(block)
-        written, counts, labels, weights, _, outcome = found
+        written, counts, labels, weights, lines, outcome = self.rows_in(block)
         header, n_declared = block.header, 0
         if header and header.sizes:
             n_declared = header.sizes[2] if self.declares_labels else 0
@@ -180,7 +187,7 @@ class BlockParser:
                 limits = f"{MAX_FEATURES:,} features and {MAX_CLASSES:,} labels"
                 fault = f"the header is past the limits of {limits}. Keep fewer, and correct it."
                 raise LineError(header.n_lines, fault)
-        summary = Summary(block.origin, block.first, header, n_lines=outcome.n_lines)
+        summary = Summary(block.origin, header, n_lines=outcome.n_lines)
         if outcome.n_rows == 0:
             return summary, ()
         chunk = Chunk(placed(written, self.base, self.width), None, weights)
@@ -194,12 +201,13 @@ class BlockParser:
         feature_0 = written.values[:: written.width] if full else np.zeros(0)
         return replace(
             summary,
+            files=block.origin.files_of(lines),
             n_rows=outcome.n_rows,
             n_left_out=outcome.n_rows - chunk.n_rows,
             largest=written.width - 1,
             n_dropped=len(beyond(written, self.base, self.width)),
-            first_unlabelled=None if skips else found.first_line(counts == 0),
-            first_multilabel=found.first_line(counts > 1),
+            first_unlabelled=None if skips or counts.all() else int(lines[counts.argmin()]),
+            lists_labels=bool(counts.max() > 1),
             label_range=(int(labels.min()), int(labels.max())) if len(labels) else (),
             first_indices=tuple(np.unique(first_indices).tolist()),
             feature_0_sum=float(feature_0.astype(float).clip(0, 2**31).sum()),

@@ -1,18 +1,22 @@
 """Sparse text as blocks of whole lines, which tasks can parse side by side."""
 
+import bisect
 import codecs
+import functools
 import io
 import itertools
+import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_clf.engine.config import settings
 from stream_clf.engine.workers import active_client
+from stream_clf.errors import RowError
 from stream_clf.kernels.rows import Array
+from stream_clf.readers.blocks import LineFile, Span, group_small
 from stream_clf.readers.rawfile import RawFile
 from stream_clf.readers.sparse.decimals import NEWLINE, PADDING
 
@@ -41,65 +45,74 @@ class Header(NamedTuple):
     n_lines: int = 0
 
 
+class Origin(NamedTuple):
+    """A block begins in this `line` of the first file, which is 0 until earlier lines are counted.
+
+    Small files share a block. Each then begins at its line of the block in `starts`, from 0.
+    """
+
+    names: Sequence[str]
+    line: int
+    starts: Sequence[int] = (0,)
+
+    def error(self, line: int, message: str) -> RowError:
+        file = bisect.bisect(self.starts, line) - 1
+        number = self.line + line - self.starts[file]
+        return RowError(f"{self.names[file]}, line {number}: {message}")
+
+    def files_of(self, lines: Array) -> list[str]:
+        """The files that have any of these sorted lines of the block."""
+        counts = np.diff(lines.searchsorted(self.starts), append=len(lines))
+        return list(itertools.compress(self.names, counts))
+
+
 class Block(NamedTuple):
     """Whole lines in `text[:size]`, padded for the parsers. If `overlong`, the last is cut."""
 
     text: Array
     size: int
-    overlong: bool
-    origin: str
-    first: bool  # of its file
-    cost: int = 0  # a block that was read here has no known share of its file
+    origin: Origin
+    overlong: bool = False
+
+    @classmethod
+    def of(cls, lines: bytes, origin: Origin) -> "Block":
+        padded = bytearray().join([lines, b"\n" * (1 + PADDING)])
+        return cls(np.frombuffer(padded, np.uint8), len(lines), origin)
+
+    @property
+    def lines(self) -> bytes:
+        return self.text[: self.size].tobytes()
 
     @property
     def header(self) -> Header | None:
-        head = self.text[: min(self.size + 1, _HEAD_BYTES)].tobytes() if self.first else b""
+        if self.origin.line != 1:
+            return None
+        head = self.text[: min(self.size + 1, _HEAD_BYTES)].tobytes()
         if match := _SIZES.match(head):
             sizes = int(match[1]), int(match[2]), int(match[3])
             return Header(0, sizes, match.end(), match[0].count(b"\n"))
         match = _BASE_COMMENT.match(head)
         return Header(int(match[1] == b"one")) if match else None
 
-    def blocks(self) -> Iterator["Block"]:
-        yield self
+    def around(self, line: int) -> tuple["Block", "Block"]:
+        """The lines before this one, and those after it."""
+        *before, _, after = (self.lines + b"\n").split(b"\n", line + 1)
+        later = self.origin._replace(line=self.origin.line + line + 1)
+        return Block.of(b"\n".join(before), self.origin), Block.of(after[:-1], later)
 
 
-@dataclass(frozen=True)
-class ByteRange:
-    """The lines of an uncompressed file that begin in the `cost` bytes from `start` on."""
+def read_in_order(files: Iterable[RawFile], encoding: str | None, step: int) -> Iterator[Block]:
+    """Blocks of about `step` bytes that know their lines, as those of a stream do."""
+    for file in files:
+        for block in LineFile(file, encoding, step, MOST_LINE_BYTES).blocks(Span()):
+            yield Block.of(block.rows, Origin([file.name], block.span.line))
 
-    file: RawFile
-    start: int
+
+class Work(NamedTuple):
+    """What one task reads, and how many stored bytes that is."""
+
     cost: int
-
-    def blocks(self) -> Iterator[Block]:
-        with self.file.open() as file:
-            stream = file if self.file.location.is_local else io.BufferedReader(file)
-            stream.seek(max(self.start - 1, 0))
-            if self.start:
-                stream.readline(self.cost + 1)  # the end of an earlier range's line
-            if (size := self.start + self.cost - stream.tell()) > 0:
-                yield read_block(stream, size, self.file.name, self.start == 0)
-
-
-@dataclass(frozen=True)
-class WholeFile:
-    """A file that can be read only from its beginning."""
-
-    file: RawFile
-    encoding: str | None
-    block_bytes: int
-    cost: int
-
-    def blocks(self) -> Iterator[Block]:
-        with self.file.open(self.encoding) as stream:
-            first = True
-            while (block := read_block(stream, self.block_bytes, self.file.name, first)).size:
-                yield block
-                first = False
-
-
-Work: TypeAlias = Block | ByteRange | WholeFile
+    blocks: Callable[[], Iterable[Block]]
 
 
 def divide_work(
@@ -112,30 +125,69 @@ def divide_work(
     """
     sizes = [file.size for file in files]
     whole = [encoding is not None or not file.splittable for file in files]
-    text_bytes = sum(
-        n * (_USUAL_COMPRESSION if w else 1) for n, w in zip(sizes, whole, strict=True)
-    )
-    step = min(BLOCK_BYTES, max(text_bytes // 16, LEAST_BLOCK_BYTES))  # work for every thread
     unsplit = list(itertools.compress(sizes, whole))
-    few_or_large = bool(unsplit) and (
-        len(unsplit) < max(settings().threads, 2) or max(unsplit) > _MOST_UNBROKEN_BYTES
-    )
-    read_here = few_or_large and active_client() is None
+    text_bytes = sum(sizes) + (_USUAL_COMPRESSION - 1) * sum(unsplit)
+    step = min(BLOCK_BYTES, max(text_bytes // 16, LEAST_BLOCK_BYTES))  # work for every thread
+    are_few = 0 < len(unsplit) < max(settings().threads, 2)
+    is_large = max(unsplit, default=0) > _MOST_UNBROKEN_BYTES
+    read_here = (are_few or is_large) and active_client() is None
+    read_files = functools.partial(_read_files, encoding, step)
 
     def tasks() -> Iterator[Work]:
-        for file, size, is_whole in zip(files, sizes, whole, strict=True):
-            if is_whole:
-                task = WholeFile(file, encoding, step, size)
-                yield from task.blocks() if read_here else [task]
+        for numbers in group_small(range(len(files)), sizes.__getitem__, step):
+            run, size = [files[n] for n in numbers], sum(sizes[n] for n in numbers)
+            if len(run) == 1 and not whole[numbers[0]]:
+                for start in range(0, size, step):
+                    length = min(step, size - start)
+                    yield Work(length, functools.partial(_read_range, run[0], start, length))
+            elif read_here:
+                yield from (Work(0, [block].copy) for block in read_files(run))
             else:
-                yield from (
-                    ByteRange(file, at, min(step, size - at)) for at in range(0, size, step)
-                )
+                yield Work(size, functools.partial(read_files, run))
 
     return tasks(), None if read_here else sum(sizes)
 
 
-def read_block(stream: io.BufferedIOBase, size: int, origin: str, first: bool) -> Block:
+def _read_range(file: RawFile, start: int, length: int) -> Iterator[Block]:
+    """The lines of an uncompressed file that begin in these bytes."""
+    with file.open() as opened:
+        stream = opened if file.location.is_local else io.BufferedReader(opened)
+        stream.seek(max(start - 1, 0))
+        if start:
+            stream.readline(length + 1)  # the end of an earlier range's line
+        size = start + length - stream.tell()
+        if size > 0:
+            yield read_block(stream, size, Origin([file.name], int(start == 0)))
+
+
+def _read_files(encoding: str | None, step: int, files: Sequence[RawFile]) -> Iterator[Block]:
+    """Small files share a block, as each block costs a part of the store."""
+
+    def room_taken(block: Block) -> float:
+        is_small = block.origin.line == 1 and block.size < LEAST_BLOCK_BYTES
+        return block.size if is_small and block.header is None else math.inf
+
+    blocks = (block for file in files for block in _read_file(file, encoding, step))
+    for run in group_small(blocks, room_taken, step):
+        if len(run) == 1:
+            yield run[0]
+            continue
+        texts = [block.lines.removesuffix(b"\n") + b"\n" for block in run]
+        starts = itertools.accumulate((text.count(b"\n") for text in texts[:-1]), initial=0)
+        names = [block.origin.names[0] for block in run]
+        yield Block.of(b"".join(texts), Origin(names, 1, list(starts)))
+
+
+def _read_file(file: RawFile, encoding: str | None, step: int) -> Iterator[Block]:
+    with file.open(encoding) as stream:
+        origin = Origin([file.name], 1)
+        while (block := read_block(stream, step, origin)).size:
+            is_small = block.size < LEAST_BLOCK_BYTES  # a copy frees the room that it does not need
+            yield Block.of(block.lines, origin) if is_small and not block.overlong else block
+            origin = Origin([file.name], 0)
+
+
+def read_block(stream: io.BufferedIOBase, size: int, origin: Origin) -> Block:
     """`size` bytes, and the rest of the line that they end in."""
     text = np.empty(size + _USUAL_LINE_BYTES + 1 + PADDING, np.uint8)
     size = stream.readinto(text[:size].data)
@@ -145,7 +197,7 @@ def read_block(stream: io.BufferedIOBase, size: int, origin: str, first: bool) -
     text[size : size + len(rest)] = np.frombuffer(rest, np.uint8)
     size += len(rest)
     text[size : size + 1 + PADDING] = NEWLINE
-    if first and text[:3].tobytes() == codecs.BOM_UTF8:
+    if origin.line == 1 and text[:3].tobytes() == codecs.BOM_UTF8:
         text[:3] = ord(" ")
     overlong = len(rest) >= MOST_LINE_BYTES and not rest.endswith(b"\n")
-    return Block(text, size, overlong, origin, first)
+    return Block(text, size, origin, overlong)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -24,6 +25,7 @@ from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import Arrivals, Consumer, Reader, Streaming
+from stream_clf.readers.blocks import group_small
 from stream_clf.readers.registry import varying_keys
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.arriving import table_arrivals
@@ -37,7 +39,7 @@ T = TypeVar("T")
 Task: TypeAlias = Callable[[Iterable[Batch]], T]
 
 TASK_BYTES = 100 * 2**20
-_SHARED_BYTES = 2**20  # of a batch of small files, each of which has under a quarter of that
+_SHARED_BYTES = 2**20  # of a batch of small files
 
 
 class TableReader(Reader):
@@ -115,9 +117,8 @@ class TableReader(Reader):
         if self.stream:  # its first rows are in memory
             heads = zip(self.tables, requests, strict=True)
             return ((0, task([table.head(request)])) for table, request in heads)
-        tables = zip(self.tables, requests, strict=True)
-        share = self.options.chunk_rows is None and len(self.files) > 1
-        pieces = _gather_pieces(tables, share)
+        may_share = self.options.chunk_rows is None and len(self.files) > 1
+        pieces = _gather_pieces(zip(self.tables, requests, strict=True), may_share)
         return map_in_order(functools.partial(_read, task), pieces, name, TASK_BYTES)
 
     def _pass(
@@ -234,27 +235,18 @@ class TableReader(Reader):
 
 
 def _gather_pieces(
-    tables: Iterable[tuple[Table, Request]], share: bool
+    tables: Iterable[tuple[Table, Request]], may_share: bool
 ) -> Iterator[tuple[Request, Piece]]:
-    """Each piece with its request. With `share`, a run of small files is one piece.
-
-    A batch costs milliseconds, however small it is.
-    """
-    waiting: list[tuple[Request, Piece]] = []
-    size, enough = 0, fit_block_bytes(_SHARED_BYTES)
-    for table, request in tables:
-        is_small = share and 0 < (table.cost or 0) < enough // 4
-        if waiting and (size >= enough or not is_small):
-            yield request, Piece(size, functools.partial(_read_small_files, waiting))
-            waiting, size = [], 0
-        pieces = ((request, piece) for piece in table.pieces() if isinstance(piece, Piece))
-        if is_small:
-            waiting += pieces
-            size += table.cost or 0
+    """Each piece with its request. Small files share one, as any batch costs milliseconds."""
+    most = fit_block_bytes(_SHARED_BYTES) if may_share else 0
+    for run in group_small(tables, lambda pair: pair[0].cost or math.inf, most):
+        pieces = ((request, p) for table, request in run for p in table.pieces())
+        good = ((request, piece) for request, piece in pieces if isinstance(piece, Piece))
+        if len(run) == 1:
+            yield from good
         else:
-            yield from pieces
-    if waiting:
-        yield request, Piece(size, functools.partial(_read_small_files, waiting))
+            cost = sum(table.cost or 0 for table, _ in run)
+            yield Request({}), Piece(cost, functools.partial(_read_small_files, list(good)))
 
 
 def _read_small_files(pieces: Sequence[tuple[Request, Piece]], _: Request) -> Iterator[Batch]:
