@@ -15,6 +15,8 @@ from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK, count_below, exp, get
 
 PARENT, COLUMN, CUT, SHIFT = range(4)
+MOST_LEAVES, MOST_CUTS = 256, 254  # the number of a leaf is one byte, and so is a bin
+TILE_ROWS = 2048  # their leaves and the columns of a tree stay in the cache
 _LARGEST_SCORE = 30.0  # beyond it a float32 probability is 0 or 1 for every purpose
 
 

@@ -13,13 +13,18 @@ from stream_clf.kernels.addresses import address, prefetch
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.forest import COLUMN, CUT, PARENT, SHIFT, slopes
 from stream_clf.kernels.rows import Array
-from stream_clf.kernels.vectors import read_run, total, write_run
+from stream_clf.kernels.vectors import STACK, read_run, total, write_run
 
 # The fields of a leaf in `Growth.places`: its best split, its rows in `order`, and its histogram.
 FIRST, STOP, SLOT, N_PLACES = range(4, 8)
 # And in `Growth.numbers`: that split's gain and values, and the bounds that keep a tree monotone.
 GAIN, LEFT, RIGHT, LOW, HIGH, N_NUMBERS = range(6)
 _AHEAD = 16  # rows on their way from memory
+
+
+def cell_width(n_scores: int) -> int:
+    """A cell is at most a cache line. Further classes share its places."""
+    return min(2 << (n_scores - 1).bit_length(), STACK)
 
 
 class Growth(NamedTuple):
@@ -52,9 +57,12 @@ class Growth(NamedTuple):
 @kernel
 def fill_cells(
     p: Array, targets: Array, weights: Array, groups: Array, signs: Array, cells: Array
-) -> None:
-    """Class k adds to the place `groups[k]`. If classes share one, `signs` make it a projection."""
-    half = np.uint64(cells.shape[1] // 2)
+) -> float:
+    """Class k adds to the place `groups[k]`. If classes share one, `signs` make it a projection.
+
+    Returns the sum of all second derivatives.
+    """
+    half, h_all = np.uint64(cells.shape[1] // 2), 0.0
     for i in range(len(cells)):
         for j in range(cells.shape[1]):
             cells[i, j] = 0
@@ -62,6 +70,8 @@ def fill_cells(
             g, h = slopes(p, targets, k, i)
             cells[i, groups[k]] += weights[i] * signs[k] * g
             cells[i, half + groups[k]] += weights[i] * h
+            h_all += weights[i] * h
+    return h_all
 
 
 @kernel

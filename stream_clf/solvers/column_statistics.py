@@ -12,7 +12,7 @@ from stream_clf.engine.row_orders import AnyOrder, Sample
 from stream_clf.kernels.gradients import add_extents
 from stream_clf.kernels.rows import Array
 
-_LEAST_SAMPLE_ROWS = 20_000
+LEAST_SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class ColumnStatistics:
 
 def sample_of(n_rows: int, wanted: int = 0) -> Sample | AnyOrder:
     """A sample of at least about this many rows, unless that is a good part of them all."""
-    stride = n_rows // max(wanted, _LEAST_SAMPLE_ROWS)
+    stride = n_rows // max(wanted, LEAST_SAMPLE_ROWS)
     return Sample(stride) if stride >= 4 else AnyOrder()
 
 

@@ -346,3 +346,11 @@ def test_equal_rows_of_a_lookup_table_are_no_copies():
     X = pd.DataFrame({"shop": [f"shop{n}" for n in shops], "y": shops % 2})
     data = sc.open_dataset(X, label="y", min_count=1)
     assert Trees().fit(data).score(data) > 0.99
+
+
+def test_one_lucky_hold_out_does_not_decide_the_number_of_trees():
+    """On few rows, trees that fit noise may go on gaining on one of the held-out sets."""
+    X_new, y_new = interacting(4000, 99)
+    for seed in range(8):
+        X, y = interacting(150, seed)
+        assert log_loss(y_new, Trees().fit(X, y).predict_proba(X_new)) < 0.75

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_clf.kernels.forest import COLUMN, PARENT
+from stream_clf.kernels.forest import COLUMN, MOST_CUTS, MOST_LEAVES, PARENT
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.inputs import InputValues, inputs_of
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.method import array, check_array, check_part, immutable
 from stream_clf.models.scorer import Scorer
-from stream_clf.solvers.trees.binning import MOST_CUTS, Binning
-from stream_clf.solvers.trees.forest import MOST_LEAVES, Forest
+from stream_clf.solvers.trees.binning import Binning
+from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.sampling import bins_of
 
 

@@ -14,6 +14,8 @@ from stream_clf.data.splits import Split, inner_hold_out, seed_of
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Listing, Pass, Plan
 from stream_clf.engine.row_orders import one_in
+from stream_clf.kernels.forest import MOST_LEAVES
+from stream_clf.kernels.growing import cell_width
 from stream_clf.kernels.rows import Array
 from stream_clf.models.additive.inputs import InputValues, inputs_of
 from stream_clf.models.classifier import n_scores, warn_of_empty_classes
@@ -22,13 +24,14 @@ from stream_clf.models.settings import Auto, Count, Seed, number_rule
 from stream_clf.models.tabular import TableMethod
 from stream_clf.models.trees.fitted import FittedTrees
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.copies import find_originals
+from stream_clf.solvers.thresholds import SIDE_BY_SIDE
 from stream_clf.solvers.trees.binning import Binning, LevelColumns, NumberColumn
 from stream_clf.solvers.trees.boosting import STAGE_TREES, Boosted, Boosting, best_of
-from stream_clf.solvers.trees.copies import are_copied, find_originals, number_by_values
-from stream_clf.solvers.trees.forest import MOST_LEAVES, Forest
-from stream_clf.solvers.trees.levels import LEVEL_BYTES, LabelledSample, find_binning
-from stream_clf.solvers.trees.sampling import Deriving, folds_of
-from stream_clf.solvers.trees.stage import HISTOGRAM_BYTES, Grower, cell_width
+from stream_clf.solvers.trees.forest import Forest
+from stream_clf.solvers.trees.levels import N_FOLDS, LabelledSample, find_binning
+from stream_clf.solvers.trees.sampling import Deriving, folds_of, number_by_values
+from stream_clf.solvers.trees.stage import Grower
 
 _MOST_TREES = 2000
 _FEWEST_ROWS_TO_HOLD_OUT, _TREES_FOR_FEW_ROWS = 100, 100
@@ -36,7 +39,9 @@ _REFIT_SHARE = 0.05  # if more rows were held out, the trees are grown again wit
 _MOST_HELD_OUT, _MOST_HOLD_OUTS = 0.15, 6
 _ENOUGH_EVIDENCE = 200  # a constant's log loss, summed over the held-out rows
 _SURVEYED_VALUES, _MOST_SURVEYED_ROWS = 2**21, 2**18
-_ROWS_PER_LEAF, _SAMPLE_SHARE, _SAMPLE_BYTES = 4096, 0.5, 24 * 2**20
+_ROWS_PER_LEAF, _SAMPLE_SHARE = 4096, 0.5
+_TREE_BYTES = 24 * 2**20  # of the sample that a tree grows on, and again of its histograms
+_LEAST_COPIED = 0.1  # the share of the rows that are copies, and of those that are not
 _RATE = number_rule("above 0 and at most 1", lambda rate: 0 < rate <= 1)
 _LEAVES = number_rule(
     f"an integer from 2 to {MOST_LEAVES}", lambda n: 2 <= n <= MOST_LEAVES, Integral
@@ -58,11 +63,12 @@ class TreesMethod(TableMethod):
 
     def footprint(self, schema: Schema) -> Footprint:
         n_inputs, n_rows = len(inputs_of(schema)), schema.n_rows
-        survey = (4 * 8 * n_inputs + LEVEL_BYTES) * _surveyed_rows(schema)
+        level_bytes = 24 * (N_FOLDS + 1)  # of the tables that give a level its bins
+        survey = (4 * 8 * n_inputs + level_bytes) * _surveyed_rows(schema)
         sample = 3 * self._sample_rows(schema) * _sample_row_bytes(schema)
         histograms = 4 * cell_width(n_scores(schema)) * self._n_leaves(schema) * 256 * n_inputs
         chunk_rows = min(n_rows, int(CHUNK_BYTES / max(schema.row_bytes, 1)))
-        growing = sample + min(2 * histograms, HISTOGRAM_BYTES)
+        growing = sample + SIDE_BY_SIDE * min(histograms, _TREE_BYTES)
         return Footprint(max(survey, growing), 8 * n_scores(schema) * chunk_rows)
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedTrees]:
@@ -121,7 +127,8 @@ class TreesMethod(TableMethod):
     ) -> Plan[tuple[Deriving, Boosted]]:
         binning, monotone = deriving.binning, self.directions(schema)
         directions = np.array([monotone.get(inputs[0], 0) for inputs in binning.inputs], np.int64)
-        grower = Grower(binning.sizes, directions, self._n_leaves(schema), self._rate(schema))
+        n_leaves, rate = self._n_leaves(schema), self._rate(schema)
+        grower = Grower(binning.sizes, directions, n_leaves, rate, _TREE_BYTES)
         boosting = Boosting(deriving, grower, n_trees, schema.n_rows, self._sample_rows(schema))
         return deriving, (yield from boosting.run(checkpoint))
 
@@ -134,7 +141,9 @@ class TreesMethod(TableMethod):
             parts = yield Pass(reducer, "sample", one_in(stride))
             values, targets, weights, folds = (np.hstack(own) for own in zip(*parts, strict=True))
             del parts
-            if has_copies or schema.grouped or not are_copied(values, targets):
+            is_original = find_originals(values, targets) == np.arange(len(targets))
+            n_fewer = min(is_original.sum(), np.sum(~is_original))
+            if has_copies or schema.grouped or n_fewer <= _LEAST_COPIED * len(targets):
                 break
         known = np.bincount(targets, minlength=n_classes) > 0
         if split and known.sum() < 2:
@@ -146,12 +155,13 @@ class TreesMethod(TableMethod):
             warn_of_empty_classes(~known, schema)
         base = np.log(totals + 0.5 / stride)
         base = base[1:] - base[:1] if n_classes == 2 else base - base.mean()
-        own = find_originals(values) if has_copies else slice(None)  # copies would pass for ids
+        own = is_original if has_copies else slice(None)  # copies would pass for ids
         sample = LabelledSample.of(
             values[:, own], targets[own], weights[own] / unit, folds[own], n_classes
         )
         is_category = [column.kind == "category" for column in inputs]
-        binning = find_binning(sample, is_category, self.directions(schema))
+        n_bins = _TREE_BYTES // (4 * cell_width(1) * MOST_LEAVES)  # that the largest tree can count
+        binning = find_binning(sample, is_category, self.directions(schema), n_bins)
         base = base.astype(np.float32)
         return Deriving(values_of, binning, base, split, known, unit, seed, has_copies)
 
@@ -170,7 +180,7 @@ class TreesMethod(TableMethod):
     def _sample_rows(self, schema: Schema) -> int:
         """Enough to place the splits of a tree. It never depends on the budget."""
         most = min(
-            _ROWS_PER_LEAF * self._n_leaves(schema), _SAMPLE_BYTES // _sample_row_bytes(schema)
+            _ROWS_PER_LEAF * self._n_leaves(schema), _TREE_BYTES // _sample_row_bytes(schema)
         )
         return min(most, max(int(_SAMPLE_SHARE * schema.n_rows), min(schema.n_rows, 1000)))
 

@@ -11,8 +11,6 @@ from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.additive.basis import knots_for
 
-MOST_CUTS = 254
-
 
 @dataclass(frozen=True, eq=False)
 class NumberColumn:

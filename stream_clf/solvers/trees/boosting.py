@@ -9,7 +9,10 @@ from stream_clf.engine.plan import Pass, Plan, immediately
 from stream_clf.engine.row_orders import Derived
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.column_statistics import LEAST_SAMPLE_ROWS
 from stream_clf.solvers.outcome import Outcome
+from stream_clf.solvers.smooth.newton import PATIENCE
+from stream_clf.solvers.thresholds import LEAST_GAIN, NEGLIGIBLE
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.sampling import (
     Deriving,
@@ -22,10 +25,7 @@ from stream_clf.solvers.trees.sampling import (
 from stream_clf.solvers.trees.stage import Grower
 
 STAGE_TREES = 4
-_LEAST_CHANCE = 0.02  # as a share of the mean chance; it bounds a drawn row's weight
-# Boosting ends when the last fifth of the stages, and at least eight, gained less than this share
-# of a constant's loss.
-_LEAST_GAIN, _PATIENCE, _LEAST_PATIENCE = 1.5e-3, 0.2, 8
+_RECENT_SHARE = 0.2  # of the stages: boosting ends when these have gained too little
 _LUCK = 4.0  # the log-likelihood that trees of pure noise may gain on the held-out rows
 
 
@@ -50,8 +50,9 @@ def best_of(trials: Sequence[Boosted]) -> tuple[int, float | None]:
     trials = [trial for trial in trials if trial.losses]
     if not trials:
         return 0, None
-    longest = max(len(trial.losses) for trial in trials)
-    curves = [np.pad(trial.losses, (0, longest - len(trial.losses)), "edge") for trial in trials]
+    # Most trials must have come so far, or one that fits noise luckily would decide alone.
+    length = int(np.median([len(trial.losses) for trial in trials]))
+    curves = [np.pad(trial.losses, (0, length), "edge")[:length] for trial in trials]
     weights = np.array([trial.n_held_out for trial in trials])
     sums = weights @ curves
     best = int(sums.argmin()) if sums[0] - sums.min() > _LUCK else 0
@@ -77,8 +78,8 @@ class Boosting:
 
     def _advance(self, state: Boosted, order: Derived, workspace: list[Array]) -> Plan[Boosted]:
         n_grown = sum(stage.n_trees for stage in state.stages)
-        # The first sample is uniform, as no gradient has been seen.
-        least = self.sample_rows / self.n_rows * (_LEAST_CHANCE if state.stages else 1)
+        # The first sample is uniform. Later, the least chance bounds a drawn row's weight.
+        least = self.sample_rows / self.n_rows * (NEGLIGIBLE if state.scale else 1)
         name = f"tree {n_grown:,}" + (f", loss {state.losses[-1]:.4f}" if state.losses else "")
         order = replace(order, again=bool(state.stages))
         found: Scanned = yield Pass(Scanning(state.stages, state.scale, least), name, order)
@@ -98,12 +99,13 @@ class Boosting:
             return replace(state, outcome="converged")
         stage = self.grower.grow(sample, n_new, random, workspace)
         is_last = n_grown + n_new == self.n_trees and not state.losses
-        stages, scale = [*state.stages, stage], self._next_scale(sample)
+        scale = self._next_scale(sample) if self.sample_rows < self.n_rows else 0.0
+        stages = [*state.stages, stage]
         return replace(state, stages=stages, scale=scale, outcome="max_iter" if is_last else None)
 
     def _next_scale(self, sample: Drawn) -> float:
         """The scale at which about `sample_rows` rows are drawn, as this sample tells."""
-        step = 1 + len(sample.rows) // 2**14
+        step = 1 + len(sample.rows) // LEAST_SAMPLE_ROWS
         scores, targets = sample.scores[:, ::step].copy(), sample.targets[::step].copy()
         chances = sample.chances[::step]
         worth = worth_of(probabilities_of(scores), targets, sample.weights[::step] * chances)
@@ -117,5 +119,5 @@ class Boosting:
 
 
 def _gains_no_more(losses: list[float]) -> bool:
-    recent = max(int(_PATIENCE * len(losses)), _LEAST_PATIENCE)
-    return len(losses) > recent and min(losses[:-recent]) - min(losses) < _LEAST_GAIN * losses[0]
+    recent = max(int(_RECENT_SHARE * len(losses)), PATIENCE)
+    return len(losses) > recent and min(losses[:-recent]) - min(losses) < LEAST_GAIN * losses[0]

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_clf.kernels.forest import add_path_changes, add_trees, find_path_changes
+from stream_clf.kernels.forest import TILE_ROWS, add_path_changes, add_trees, find_path_changes
 from stream_clf.kernels.rows import Array
-
-MOST_LEAVES = 256  # a leaf's number is one byte
-_TILE_ROWS = 2048  # their leaves and the columns of a tree stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +43,7 @@ class Forest:
         return len(self.starts) - 1
 
     def add_scores(self, bins: Array, scores: Array) -> None:
-        tile = np.empty(_TILE_ROWS, np.uint8)
+        tile = np.empty(TILE_ROWS, np.uint8)
         add_trees(bins, self.splits, self.starts, self.values, scores, tile)
 
     def path_changes(self, score: int) -> tuple[float, Array]:
@@ -70,6 +67,6 @@ class Forest:
 
     def shares(self, bins: Array, score: int) -> Array:
         """Shaped like the bins: the changes along each row's paths, summed by column."""
-        shares, tile = np.zeros(bins.shape), np.empty(_TILE_ROWS, np.uint8)
+        shares, tile = np.zeros(bins.shape), np.empty(TILE_ROWS, np.uint8)
         add_path_changes(bins, self.splits, self.starts, self.path_changes(score)[1], shares, tile)
         return shares

@@ -6,6 +6,7 @@ the level's size says how far to trust them. Whole numbers count as a category t
 equal ones have more alike labels than their neighbours do, and so may a pair of categories.
 """
 
+import heapq
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_clf.engine.threads import task_threads
+from stream_clf.kernels.forest import MOST_CUTS
 from stream_clf.kernels.rows import Array
+from stream_clf.solvers.thresholds import NEGLIGIBLE, SIGNIFICANT
 from stream_clf.solvers.trees.binning import (
-    MOST_CUTS,
     Binning,
     LevelColumns,
     NumberColumn,
@@ -24,15 +26,10 @@ from stream_clf.solvers.trees.binning import (
 )
 
 N_FOLDS = 8
-LEVEL_BYTES = 24 * (N_FOLDS + 1)  # of the tables that give a level its bins
 _PRIOR_ROWS = 2.0  # a level's mean is shrunk as if so many average rows had the level too
 _FILLED_ROWS = 200  # in a level of this size, one row's label hardly shows
-_MEAN_CUTS = 30  # finer ones would let a tree tell the folds of one level apart
-_NEIGHBOURHOODS = 32
-_LEAST_EVIDENCE, _LEAST_CORRELATION = 5.0, 0.02  # of alike labels; the first in standard errors
-_MOST_PAIRED, _MOST_PAIRS = 8, 12
-_BINS_OF_ALL_NUMBERS = 2**14
-_ROWS_FOR_CUTS = 2**16
+_COARSE_CUTS = 30  # finer ones would let a tree tell the folds of one level apart
+_MOST_PAIRS = 10  # among as many categories
 
 
 @dataclass(frozen=True)
@@ -53,12 +50,14 @@ class LabelledSample:
 
 
 def find_binning(
-    sample: LabelledSample, is_category: Sequence[bool], monotone: Collection[int]
+    sample: LabelledSample, is_category: Sequence[bool], monotone: Collection[int], n_bins: int
 ) -> Binning:
+    """`n_bins` is for all inputs together."""
     values, threads = sample.values, task_threads(1)
     numbers = [j for j, category in enumerate(is_category) if not category]
-    most = int(np.clip(_BINS_OF_ALL_NUMBERS // len(is_category), _MEAN_CUTS, MOST_CUTS))
-    thinned = values[:, :: -(-values.shape[1] // _ROWS_FOR_CUTS)]
+    most = int(np.clip(n_bins // len(is_category), _COARSE_CUTS, MOST_CUTS))
+    # Cuts are placed well by as many rows in a bin as there are bins.
+    thinned = values[:, :: -(-values.shape[1] // MOST_CUTS**2)]
     columns = threads.map(lambda j: NumberColumn(j, cuts_for(thinned[j], most)), numbers)
     free = [j for j in numbers if j not in monotone]
     bits = sample.bits * sample.weights
@@ -102,7 +101,7 @@ class _Levels:
         # A row is one of its level, so the size that compares with a new row's is one less.
         others = np.maximum(sizes[-1] - (np.arange(N_FOLDS + 1) < N_FOLDS)[:, None], 0)
         columns = [
-            cuts_for(table[self.sample.folds, self.places], _MEAN_CUTS).searchsorted(table) + 1
+            cuts_for(table[self.sample.folds, self.places], _COARSE_CUTS).searchsorted(table) + 1
             for table in (*means, others)
         ]
         return LevelColumns(self.inputs, self.stride, self.keys, np.array(columns, np.uint8))
@@ -139,9 +138,9 @@ def _is_id(values: Array, bits: Array) -> bool:
     if not (values == np.floor(values)).all():
         return False
     distinct, places = np.unique(values, return_inverse=True)
-    if len(distinct) <= _NEIGHBOURHOODS:
+    if len(distinct) <= _COARSE_CUTS:
         return False
-    near = places * _NEIGHBOURHOODS // len(distinct)
+    near = places * _COARSE_CUTS // len(distinct)
     means = np.array([np.bincount(near, own) for own in bits]) / np.bincount(near)
     return _evidence_of_likeness(places, bits - means[:, near]) > 0
 
@@ -154,13 +153,15 @@ def _best_pairs(sample: LabelledSample, singles: list[_Levels]) -> list[_Levels]
     residuals = {levels.inputs[0]: levels.residuals() for levels in singles}
     singles = sorted(singles, key=lambda levels: np.square(residuals[levels.inputs[0]]).sum())
     found = []
-    for first, second in itertools.combinations(singles[:_MOST_PAIRED], 2):
-        if not (first.are_few and second.are_few):
-            pair = _Levels.of(sample, first.inputs + second.inputs)
-            if len(pair.keys) > max(len(first.keys), len(second.keys)):
-                found.append((_evidence_of_likeness(pair.places, residuals[pair.inputs[0]]), pair))
-    found.sort(key=lambda scored: -scored[0])
-    return [pair for evidence, pair in found[:_MOST_PAIRS] if evidence]
+    for first, second in itertools.combinations(singles[:_MOST_PAIRS], 2):
+        if first.are_few and second.are_few:
+            continue
+        pair = _Levels.of(sample, first.inputs + second.inputs)
+        if len(pair.keys) > max(len(first.keys), len(second.keys)):
+            evidence = _evidence_of_likeness(pair.places, residuals[pair.inputs[0]])
+            found.append((evidence, pair))
+            found = heapq.nlargest(_MOST_PAIRS, found, key=lambda scored: scored[0])
+    return [pair for evidence, pair in found if evidence]
 
 
 def _evidence_of_likeness(places: Array, residuals: Array) -> float:
@@ -172,5 +173,5 @@ def _evidence_of_likeness(places: Array, residuals: Array) -> float:
     # Each row counts alike, however many others share its place.
     shares = 1 / np.maximum(sizes - 1, 1)
     total, error = shares @ products, np.sqrt(max(float(np.square(shares) @ variances), 1e-300))
-    is_large = total > max(_LEAST_EVIDENCE * error, _LEAST_CORRELATION * by_place[sizes > 1].sum())
+    is_large = total > max(SIGNIFICANT * error, NEGLIGIBLE * by_place[sizes > 1].sum())
     return float(total / error) if is_large else 0.0

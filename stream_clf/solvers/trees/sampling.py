@@ -16,13 +16,12 @@ from stream_clf.engine.row_orders import Columns
 from stream_clf.kernels.forest import draw_rows, find_probabilities, find_worth, gather_rows
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.metrics.probability import LEAST_PROBABILITY
+from stream_clf.solvers.copies import hash_rows
+from stream_clf.solvers.smooth.row_terms import TILE_SCORES, score_tiles
+from stream_clf.solvers.thresholds import SEED
 from stream_clf.solvers.trees.binning import Binning
-from stream_clf.solvers.trees.copies import number_by_values
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.levels import N_FOLDS
-
-_TILE_VALUES = 2**17
-_DRAW_SEED, _FOLD_SEED = 2**50, 2**51  # apart from those of splits
 
 
 def bins_of(
@@ -30,16 +29,23 @@ def bins_of(
 ) -> Array:
     """With a row for each column. The values of all rows would take eight times as much."""
     bins = np.empty((len(binning.sizes), rows.shape[0]), np.uint8)
-    step = max(_TILE_VALUES // len(bins), 256) * (8 if binning.levels else 1)
+    step = TILE_SCORES // (len(binning.numbers) + len(binning.levels))
     for first in range(0, rows.shape[0], step):
         values = values_of(frozen(sliced_rows(rows, first, first + step)))
         binning.fill(values, None if folds is None else folds[first : first + step], bins, first)
     return bins
 
 
+def number_by_values(chunk: Chunk, values_of: Callable[[Rows], Array]) -> Chunk:
+    """The chunk with one number for all copies of a row, which keeps them on one side."""
+    n_inputs = len(values_of(frozen(sliced_rows(chunk.rows, 0, 0))))
+    hashes = [hash_rows(values_of(tile.rows)) for tile in score_tiles(chunk, n_inputs)]
+    return chunk.numbered(0, np.concatenate(hashes))
+
+
 def folds_of(chunk: Chunk, seed: int) -> Array:
     """The fold of each row, for the means of levels. The rows of a group share one."""
-    return (draws(chunk.extras.get(GROUP, chunk.ids), _FOLD_SEED + seed) * N_FOLDS).astype(int)
+    return (draws(chunk.extras.get(GROUP, chunk.ids), 2 * SEED + seed) * N_FOLDS).astype(int)
 
 
 def probabilities_of(scores: Array) -> Array:
@@ -85,7 +91,7 @@ class Deriving:
             "bins": bins_of(chunk.rows, self.values_of, self.binning, folds),
             "targets": np.array(chunk.labels),
             "weights": (weights * trains).astype(np.float32),
-            "draws": (draws(chunk.ids, _DRAW_SEED + self.seed) * 2**32).astype(np.uint32),
+            "draws": (draws(chunk.ids, SEED + self.seed) * 2**32).astype(np.uint32),
             "held_out": np.flatnonzero(tests),
             "held_out_weights": weights[tests],
             "scores": self.base[:, None].repeat(chunk.n_rows, axis=1),
