@@ -165,6 +165,20 @@ def test_a_table_that_joins_a_model_of_plain_numbers_brings_its_units(tmp_path):
         np.testing.assert_allclose(merged.coef_, expected)
 
 
+@pytest.mark.parametrize("kind", [sc.MultinomialNB, sc.ComplementNB])
+def test_naive_bayes_merges_a_table_with_plain_numbers_only_if_it_holds_counts(kind, tmp_path):
+    frame, y = table()
+    numbers = frame[NUMBERS].abs()
+    plain, later = kind().fit(numbers, y), kind().fit(stored(tmp_path / "t.csv", numbers, y))
+    for first, second in (plain, later), (later, plain):
+        with pytest.raises(sc.DataError, match="took them for counts"):
+            first.merge(second)
+    counts = numbers.round()
+    later = kind().fit(stored(tmp_path / "counts.csv", counts[300:], y[300:]))
+    merged = later.merge(kind().fit(counts[:300], y[:300]))
+    np.testing.assert_allclose(merged.coef_, kind().fit(counts, y).coef_)
+
+
 def test_naive_bayes_takes_a_table_of_whole_numbers_for_counts(tmp_path):
     _, y = table()
     counts = pd.DataFrame(np.random.default_rng(0).geometric(0.2, (600, 3)), columns=NUMBERS)

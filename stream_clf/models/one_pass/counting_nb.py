@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from stream_clf.data.schema import Schema
+from stream_clf.errors import DataError
+from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.base import FittedLinear, linear_fields
 from stream_clf.models.method import immutable
@@ -110,6 +112,16 @@ class CountingMethod(OnePassMethod):
             found = self._fields(counts, used, scales)
         fitted: FittedOnePass = self.saves[0](**vars(summarised), **found)
         return fitted
+
+    def merged(self, a: FittedOnePass, b: FittedOnePass) -> FittedOnePass:
+        scales = any(_count_scales(each.summary, each.schema) is not None for each in (a, b))
+        if scales and any(each.summary.powers is None for each in (a, b)):
+            raise DataError(
+                "These models cannot merge: one has scaled the numbers of a table, and the other, "
+                "of arrays or of an earlier release, took them for counts. Read both sets of rows "
+                f"with one recipe ({with_option_names('--like')}), and fit that one again."
+            )
+        return super().merged(a, b)
 
     def _fields(self, counts: Sums, used: Array, scales: Array | None) -> dict[str, Array]:
         if scales is not None:
