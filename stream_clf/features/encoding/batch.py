@@ -2,17 +2,19 @@
 
 Each type of time has one canonical form. A duration is a number of seconds. A time of day, and an
 instant that serves as a level, a group or a label, is its shortest text in ISO 8601, as a CSV file
-would have it. A period is its first instant.
+would have it. A period is its first instant. A decimal that serves as a level has no last zeros.
 """
 
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.types import is_decimal
 
 from stream_clf.errors import DataError, RowError
 from stream_clf.flags import with_option_names
@@ -53,6 +55,8 @@ class Batch:
         By name, pairs of `columns` whose levels are joined.
     irregular
         The number of irregular lines of each kind, such as blank or short ones.
+    canonical
+        The columns that training had as typed times or decimals, however they come now.
     """
 
     columns: Mapping[str, pa.Array]
@@ -63,6 +67,7 @@ class Batch:
     decimal: str | None = None
     irregular: Counter[str] = field(default_factory=Counter)
     crosses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    canonical: Collection[str] = ()
 
     @property
     def n_rows(self) -> int:
@@ -100,6 +105,8 @@ class Batch:
         """Trimmed, composed (NFC) values, and the one of each row. Values may repeat."""
         encoded = self.strings(name).dictionary_encode()
         values = pc.utf8_trim_whitespace(encoded.dictionary)
+        if name in self.canonical:
+            values = _shorten_decimals(values)
         accented = pc.invert(pc.string_is_ascii(values))
         values = rewritten(values, accented, lambda text: unicodedata.normalize("NFC", text))
         return values, encoded.indices.to_numpy()
@@ -184,8 +191,15 @@ def _spelled(floats: pa.Array) -> pa.Array:
     return pc.if_else(whole, integers, pa.array(values, mask=np.isnan(values)).cast(STRING))
 
 
+def _shorten_decimals(texts: pa.Array) -> pa.Array:
+    """1.500 as 1.5. Arrow writes a small decimal with an exponent, even a zero: 0E-10."""
+    small = pc.match_substring_regex(texts, r"^-?\d(\.\d+)?[eE]-\d\d?$")
+    texts = rewritten(texts, small, lambda text: f"{Decimal(text):f}")
+    return pc.replace_substring_regex(texts, r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2")
+
+
 def is_numeric(kind: pa.DataType) -> bool:
-    return any(f(kind) for f in (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal))
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or is_decimal(kind))
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -236,20 +250,21 @@ def seconds_of(cells: pa.Array) -> Array:
 
 def make_canonical(batch: Batch, names: Collection[str]) -> Batch:
     """The batch, with these columns in their canonical forms."""
-    changed = {
-        name: _canonical_form(batch.columns[name]) for name in names if name in batch.columns
-    }
-    return replace(batch, columns={**batch.columns, **changed}) if changed else batch
+    changed = {name: _canonical_form(batch.columns[name]) for name in batch.columns.keys() & names}
+    if not changed:
+        return batch
+    return replace(batch, columns={**batch.columns, **changed}, canonical=names)
 
 
 def canonical_columns(head: Batch, as_levels: Collection[str]) -> list[str]:
-    """The columns that need it. Instants that are not read `as_levels` become seconds anyway."""
-    return [
-        name
-        for name, cells in head.columns.items()
-        if (_is_period(cells.type) or pa.types.is_temporal(cells.type))
-        and (name in as_levels or not is_dated(cells.type))
-    ]
+    """The columns that need it. Instants and decimals do only if they are read `as_levels`."""
+
+    def needs_form(name: str, kind: pa.DataType) -> bool:
+        if is_dated(kind) or (is_decimal(kind) and kind.scale > 0):
+            return name in as_levels
+        return _is_period(kind) or pa.types.is_temporal(kind)
+
+    return [name for name, cells in head.columns.items() if needs_form(name, cells.type)]
 
 
 def _is_period(arrow_type: pa.DataType) -> bool:

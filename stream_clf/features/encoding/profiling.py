@@ -12,6 +12,7 @@ from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.inputs import KINDS, Input, Number
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
 from stream_clf.features.encoding.kinds.category import CellTypes
+from stream_clf.features.encoding.kinds.number import parse_plain_columns
 from stream_clf.features.encoding.labels import profile_labels
 from stream_clf.wording import abridged
 
@@ -105,9 +106,10 @@ class Survey:
         One pass is enough, unless later rows show a column to be something else, or a column has
         too many distinct strings to count.
         """
-        learning, cells = self.learning, self.learning.head.columns
+        learning = self.learning
+        learning.head = parse_plain_columns(learning.head, declared, learning.missing)
         roles = {name: role or _suggest_role(name, learning) for name, role in declared.items()}
-        first_drafts = _draft_inputs(roles, cells, learning)
+        first_drafts = _draft_inputs(roles, learning.head.columns, learning)
         first_profiles = self._profile(first_drafts, label)
         drafts, profiles = dict(first_drafts), dict(first_profiles)
         inferred = [name for name, role in declared.items() if role is None]

@@ -68,8 +68,8 @@ class Recipe:
     multilabel, label_separator
         Whether the label's cells are lists, and the mark between their labels if it was named.
     canonical
-        The columns whose typed times are put in their canonical form. In all others, a duration
-        is a count of its own unit, and a level is spelled at its own resolution.
+        The columns whose typed times or decimals are put in their canonical form. In all others, a
+        duration is a count of its own unit, and a level is spelled at its own resolution.
     date_order
         Of dates such as 03/04/2021, if the user named it or the `time` column showed it.
     """
@@ -284,9 +284,11 @@ def _from_fields(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
 
 
 def _has_type(value: Any, hint: Any) -> bool:
+    if type(value) is hint:
+        return True
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is UnionType:
-        return any(_has_type(value, argument) for argument in arguments)
+        return type(value) in arguments or any(_has_type(value, own) for own in arguments)
     if origin is None:
         return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
     if not isinstance(value, origin):

@@ -1,6 +1,7 @@
 """A typed value means the same at any resolution, and by any way in."""
 
 import datetime as dt
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,33 @@ def test_a_fraction_of_a_second_is_kept(tmp_path):
     assert encoded(table).names == ["at=00:00:10", "at=00:00:10.5", "at=?"]
     text = written(tmp_path, "at,x\n00:00:10,1\n00:00:10.5,1\n,1\n")
     assert_same_rows(encoded(text, like=encoded(table)), encoded(table))
+
+
+def rates(scale):
+    values = map(Decimal, ["1.5", "0", "100", "-0.25"] * 5)
+    return pa.table({"rate": pa.array(values, pa.decimal128(20, scale)), "shop": ["a", "b"] * 10})
+
+
+@pytest.mark.parametrize("more", [{}, {"hash_bits": 8}, {"cross": [("rate", "shop")]}])
+def test_a_decimal_is_one_level_at_any_scale(more, tmp_path):
+    train = encoded(rates(3), categorical=["rate"], **more)
+    assert encoded(rates(10), categorical=["rate"], **more).recipe == train.recipe
+    text = written(tmp_path, "rate,shop\n" + "1.500,a\n0.000,b\n100.000,a\n-0.250,b\n" * 5)
+    for later in rates(2), rates(10), rates(2).to_pandas().astype({"rate": float}), text:
+        assert_same_rows(encoded(later, like=train), train)
+
+
+def test_a_decimal_finds_the_level_of_a_float():
+    train = encoded(rates(2).to_pandas().astype({"rate": float}), categorical=["rate"])
+    assert train.names[:4] == ["rate=-0.25", "rate=0", "rate=1.5", "rate=100"]
+    assert_same_rows(encoded(rates(10), like=train), train)
+
+
+def test_levels_in_text_keep_their_last_zeros(tmp_path):
+    train = encoded(written(tmp_path, "v,x\n1.10,1\n1.1,2\n"), categorical=["v"])
+    assert train.names[:2] == ["v=1.1", "v=1.10"]
+    typed = pa.table({"v": [Decimal("1.10")], "x": [1]})
+    assert encoded(typed, like=train).column("v=1.10") == [1]
 
 
 def test_a_recipe_without_canonical_columns_reads_a_duration_in_its_own_unit():

@@ -22,7 +22,7 @@ from stream_clf.wording import counted
 LEAST_ROWS_TO_WARN = 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Learning:
     """The first rows and the user's settings. Columns add their `notes` and `warnings`.
 

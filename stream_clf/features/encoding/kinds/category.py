@@ -151,7 +151,7 @@ class Category(Input):
         if self.cross:
             counts, markers = Counts.of(*batch.levels(self.name, missing)), Counter[str]()
         else:
-            values, codes = batch.spellings(self.name)
+            values, codes = self._with_short_decimals(batch).spellings(self.name)
             counts = Counts.of(as_levels(values, missing), codes)
             markers = markers_in(values, missing)
         return ColumnProfile(LevelSummary(CellTypes.of(counts), markers), [counts])
@@ -218,9 +218,14 @@ class Category(Input):
             return Strings(places)
         others = np.flatnonzero(places < 0)
         few = replace(batch, columns={name: batch.columns[name]}, kept={}).where(places < 0)
-        tidied = self._find_levels(few, encoding)
+        tidied = self._find_levels(self._with_short_decimals(few), encoding)
         places[others] = tidied.places
         return tidied._replace(places=places, unknown=others[tidied.unknown])
+
+    def _with_short_decimals(self, batch: Batch) -> Batch:
+        """A typed 1.500 is the level 1.5, even if the column began as floats or text."""
+        is_decimal = pa.types.is_decimal(batch.columns[self.name].type)
+        return replace(batch, canonical=[self.name]) if is_decimal else batch
 
     def _find_levels(self, batch: Batch, encoding: Encoding) -> Strings:
         values, codes = batch.levels(self.name, encoding.missing)

@@ -4,12 +4,13 @@ The patterns mean the same to Arrow and, with `re.ASCII`, to Python.
 """
 
 import contextlib
+import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +43,11 @@ from stream_clf.wording import counted, shown
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 # Amounts that may as well be codes: (1), CAD100, +4930123456 and 612 345 678.
 _CODE = r"^(\(\d+\)|\pL+\d+|\+\d[\d ]*|\d{3}(\pZ\d{3}){2,})$"
-_PERCENT = "%"
+_PERCENT, _FLOAT = "%", pa.float64()
 PADDED = r"^0\d+$"  # a code such as 01067
+_UNPADDED = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?"
 _GROUPED = r"\D*[1-9]\d{0,2}\.\d{3}\D*"  # such as 1.250, whose point may group thousands
+_NOT_WHOLE = rf"{PADDED}|^{_GROUPED}$|[.,]\d*[1-9]"
 _SPACES, _MINUS = " \u00a0\u2009\u202f", "\u2212\u2013-"
 _GROUPING = f"{_SPACES}'\u2019"
 _UNIT = (
@@ -83,8 +86,7 @@ _ADDRESS = r"(?:(?:1\d\d|2[0-4]\d|25[0-5]|\d\d?)(?:\.|$)){4}"  # of the internet
 _POINT_CURRENCY = "^[^A-Z]*[$£¥\uffe5₹][^,]*[0-9],"  # nobody writes $1,200 for 1.2 dollars
 
 
-@dataclass(frozen=True)
-class NumberSummary:
+class NumberSummary(NamedTuple):
     """`unit` is the first that any cell has, and `boolean` tells of batches of booleans.
 
     Of a column that began whole, `padded` tells of leading zeros, `rounded` of integers too long
@@ -100,8 +102,8 @@ class NumberSummary:
     doubt: str = ""
 
     def merge(self, later: "NumberSummary") -> "NumberSummary":
-        firsts = {field: own or getattr(later, field) for field, own in vars(self).items()}
-        return replace(NumberSummary(**firsts), total=merge(self.total, later.total))
+        firsts = (own or other for own, other in zip(self[1:], later[1:], strict=True))
+        return NumberSummary._make([merge(self.total, later.total), *firsts])
 
 
 @dataclass(frozen=True)
@@ -132,11 +134,17 @@ class Number(Input):
         """A column's decimal mark is the table's, or else its own, or else that of the others."""
         head = learning.head
         sample = replace(head, columns=samples)
-        texts = {name: _texts_of(sample, name) for name in samples}
+        texts = {name: sample.trimmed(name) for name in samples if not _is_typed(sample, name)}
         own = {name: {head.decimal} if head.decimal else marks_shown(texts[name]) for name in texts}
-        all_shown = set[str]().union(*own.values())
+        all_shown = {head.decimal} if head.decimal else set[str]().union(*own.values())
         drafts = []
-        for name, cells in texts.items():
+        for name in samples:
+            if name not in texts:
+                decimal = max(all_shown) if "," in all_shown else learning.decimal
+                whole = not _has_fractions(read_numbers(sample, name, ())).any()
+                drafts.append(cls(name, 0.0, decimal=decimal, whole=whole))
+                continue
+            cells = texts[name]
             decimal = max(own[name] or all_shown, default=None)  # of both, the point
             doubtful = _find_grouped(cells) if not all_shown else None
             # Without semicolons, the commas of other columns may part the items of lists.
@@ -149,23 +157,25 @@ class Number(Input):
             unit = _commonest_unit(cells)
             if not (unit or "," in all_shown or pc.match_substring(cells, ",").true_count):
                 decimal = learning.decimal  # plain numbers do not say what a later 1,250 is
-            whole = _is_whole(head, name, cells)
+            whole = not pc.match_substring_regex(cells, _NOT_WHOLE).true_count
             drafts.append(cls(name, 0.0, decimal=decimal, unit=unit, whole=whole))
         return drafts
 
     def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
         values, unit = self._read_amounts(batch, missing)
         boolean = pa.types.is_boolean(batch.columns[self.name].type)
-        summary = NumberSummary(ExactSum.of(values), unit, boolean)
-        if self.whole:
-            doubt, fractions = self._find_doubt(batch), values > np.floor(values)
-            summary = replace(
-                summary,
-                padded=_has_leading_zeros(batch, self.name),
-                rounded=bool((np.abs(values) >= 2**53).any()),
-                fractional=bool((fractions & ~doubt.rows if doubt else fractions).any()),
-                doubt=str(doubt or ""),
-            )
+        if not self.whole:
+            return ColumnProfile(NumberSummary(ExactSum.of(values), unit, boolean))
+        doubt, fractions = self._find_doubt(batch), _has_fractions(values)
+        summary = NumberSummary(
+            ExactSum.of(values),
+            unit,
+            boolean,
+            padded=_has_leading_zeros(batch, self.name),
+            rounded=bool((np.abs(values) >= 2**53).any()),
+            fractional=bool((fractions & ~doubt.rows if doubt else fractions).any()),
+            doubt=str(doubt or ""),
+        )
         return ColumnProfile(summary)
 
     def revise_role(self, profile: ColumnProfile, learning: Learning) -> str:
@@ -197,7 +207,8 @@ class Number(Input):
 
     def _check_inferred(self, summary: NumberSummary, learning: Learning) -> None:
         name, head = self.name, learning.head
-        _refuse_codes(f"{head.origin}, column {name!r}", _texts_of(head, name))
+        if not _is_typed(head, name):
+            _refuse_codes(f"{head.origin}, column {name!r}", head.trimmed(name))
         first, _ = self._read_amounts(head, learning.missing)
         remedy = "Confirm it with --numeric, or use --categorical or --drop."
         if head.unit == "row" and is_text(head.columns[name].type):
@@ -239,12 +250,14 @@ class Number(Input):
             cells, unit = self._parse_amounts(batch, missing)
         if pa.types.is_decimal(cells.type):  # through text, which rounds correctly
             cells = cells.cast(STRING)
-        values: Array = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        if (infinite := np.isinf(values)).any():
+        if cells.type != _FLOAT:
+            cells = cells.cast(_FLOAT, safe=False)
+        values: Array = cells.to_numpy(zero_copy_only=False)
+        infinite = np.isinf(values)
+        if infinite.any():
             fault = "the number is infinite. Replace it, or leave the cell empty."
             raise batch.error(self.name, infinite, fault)
-        # A marker such as -999 is missing in every spelling, and in typed columns too.
-        codes = [float(marker) for marker in missing if _is_plain(marker)]
+        codes = _missing_numbers(*missing)
         return np.where(np.isin(values, codes), np.nan, values) if codes else values, unit
 
     def _parse_amounts(self, batch: Batch, missing: Sequence[str]) -> tuple[pa.Array, str]:
@@ -321,20 +334,43 @@ def read_numbers(batch: Batch, name: str, missing: Sequence[str]) -> Array:
     return Number(name, 0.0).read(batch, Encoding(missing))
 
 
-def _texts_of(batch: Batch, name: str) -> pa.Array:
-    return pa.array([], STRING) if is_numeric(batch.columns[name].type) else batch.trimmed(name)
+def parse_plain_columns(head: Batch, names: Collection[str], missing: Sequence[str]) -> Batch:
+    """The first lines, with types for those of these columns whose numbers leave no doubt.
+
+    All are tested at once, which spares each column of a wide table a score of patterns.
+    """
+    names = [name for name, own in head.columns.items() if name in names and own.type == STRING]
+    if head.unit != "line" or not names:
+        return head
+    cells = pa.concat_arrays([head.columns[name] for name in names])
+    cells = replace(head, columns={"": cells}).trimmed("", missing)
+    plain, shape = _matches(cells, _UNPADDED), (len(names), head.n_rows)
+    numbers = pc.if_else(plain, cells, pa.scalar(None, STRING)).cast(_FLOAT)
+    values = numbers.to_numpy(zero_copy_only=False).reshape(shape)
+    are_plain = np.reshape(plain.fill_null(True), shape).all(axis=1) & ~np.isnan(values).all(axis=1)
+    are_digits = np.reshape(_matches(cells, r"-?\d+").fill_null(True), shape).all(axis=1)
+    show_point = _has_fractions(values).any(axis=1) & (head.decimal == ".")
+    certain = np.flatnonzero(are_plain & (are_digits | show_point))
+    typed = {names[k]: numbers.slice(k * head.n_rows, head.n_rows) for k in certain}
+    return replace(head, columns={**head.columns, **typed})
 
 
-def _is_whole(head: Batch, name: str, texts: pa.Array) -> bool:
-    """Whether the first rows have integers without leading zeros, whatever their type."""
-    if is_numeric(head.columns[name].type):
-        values = read_numbers(head, name, ())
-        return not (values > np.floor(values)).any()
-    return not pc.match_substring_regex(texts, rf"{PADDED}|^{_GROUPED}$|[.,]\d*[1-9]").true_count
+@functools.cache
+def _missing_numbers(*missing: str) -> list[float]:
+    """A marker such as -999 is missing in every spelling, and in typed columns too."""
+    return [float(marker) for marker in missing if _is_plain(marker)]
+
+
+def _is_typed(batch: Batch, name: str) -> bool:
+    return is_numeric(batch.columns[name].type)
+
+
+def _has_fractions(values: Array) -> Array:
+    return values > np.floor(values)
 
 
 def _has_leading_zeros(batch: Batch, name: str) -> bool:
-    if is_numeric(batch.columns[name].type):
+    if _is_typed(batch, name):
         return False
     texts = batch.trimmed(name)
     from_zero = texts.filter(pc.starts_with(texts, "0"))
