@@ -57,7 +57,8 @@ class Scatter:
         gaps = self.moments.gaps(moments) * np.sqrt(both)[:, None]
         for group in [0] if self.pooled else np.flatnonzero(both):
             own = gaps if self.pooled else gaps[group, None]
-            self.matrices[group] += own.T @ own
+            # Without the copy NumPy takes its symmetric product, which is slow for few rows.
+            self.matrices[group] += own.T @ own.copy()
             if self.roots is not None:
                 self.roots[group] = stacked_root(self.roots[group], own)
         return replace(self, moments=self.moments.merge(moments))

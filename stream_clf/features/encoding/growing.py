@@ -75,7 +75,7 @@ class GrowingEncoder(Encoder):
 
     def _widths(self) -> list[int]:
         return [
-            len(self._known[c.name]) + c.n_pooled if c.name in self._known else c.width
+            len(self._known[c.name]) + _n_pooled(c) if c.name in self._known else c.width
             for c in self._recipe.inputs
         ]
 
@@ -98,6 +98,11 @@ class GrowingEncoder(Encoder):
         for column, width, (start, stop) in zip(
             self._recipe.inputs, widths, itertools.pairwise(self._starts), strict=True
         ):
-            pooled = column.n_pooled
+            pooled = _n_pooled(column)
             runs += [np.arange(start, start + width - pooled), np.arange(stop - pooled, stop)]
         return np.concatenate([*runs, np.arange(self._starts[-1], self._width)])
+
+
+def _n_pooled(column: Input) -> int:
+    """How many of its last features stand for all other strings."""
+    return column.width - len(column.strings) if column.has_strings else 0

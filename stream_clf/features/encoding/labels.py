@@ -24,7 +24,6 @@ from stream_clf.features.encoding.batch import (
     is_vector,
     markers_in,
 )
-from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.kinds.base import LEAST_ROWS_TO_WARN, ColumnProfile, Learning
 from stream_clf.features.encoding.kinds.category import (
     TOTAL,
@@ -32,6 +31,7 @@ from stream_clf.features.encoding.kinds.category import (
     find_twins,
     refuse_total,
 )
+from stream_clf.features.encoding.vocabulary import Counts
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import shown
@@ -204,9 +204,7 @@ def learn_classes(
     label_map = unified | {old: unified.get(new, new) for old, new in spelling.mapping.items()}
     if unified:
         texts = [unified.get(text, text) for text in counts.values.to_pylist()]
-        counter = StringCounter(len(texts))
-        counter.add(replace(counts, values=pa.array(texts, STRING)))
-        counts = counter.result()
+        counts = replace(counts, values=pa.array(texts, STRING)).distinct()
     confirmed = {*spelling.mapping.values(), *MISSING}  # only an option makes these a class
     doubted = counts.where(~np.asarray(pc.is_in(counts.values, pa.array(confirmed, STRING))))
     _refuse_twins(name, doubted)

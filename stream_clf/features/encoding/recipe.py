@@ -152,9 +152,10 @@ class Recipe:
     @property
     def sparse(self) -> bool:
         """Whether CSR, at 10 bytes an entry and 8 a row, is smaller than dense float64."""
-        if self.hash_bits or any(column.has_many_zeros for column in self.inputs):
+        entries = [column.n_entries for column in self.inputs]
+        if self.hash_bits or None in entries:
             return True
-        return 10 * sum(column.n_entries for column in self.inputs) + 8 < 8 * self.n_features
+        return 10 * sum(filter(None, entries)) + 8 < 8 * self.n_features
 
     @property
     def reference_columns(self) -> tuple[int, ...]:
@@ -165,7 +166,7 @@ class Recipe:
         )
 
     def feature_names(self) -> list[str] | None:
-        n_numbered = sum(column.n_numbered for column in self.inputs)
+        n_numbered = sum(column.width for column in self.inputs if column.is_numbered)
         if max(1 << (self.hash_bits or 0), n_numbered) > _MOST_NUMBERED:
             return None
         if self.is_lone_text:
@@ -261,7 +262,7 @@ def _check_table(recipe: Recipe) -> None:
     if recipe.delimiter is not None and len(recipe.delimiter) != 1:
         raise ValueError("delimiter is not one character")
     for column in recipe.inputs:
-        if not column.is_consistent(bool(recipe.hash_bits)):
+        if not column.is_consistent() or (recipe.hash_bits and column.has_strings and column.width):
             raise ValueError(f"the input {column.name!r} is inconsistent")
 
 

@@ -1,28 +1,102 @@
-"""The levels or terms of a column, in a hash table that can take new ones.
-
-A string is known by a fingerprint of 64 bits. Among a million, another string has the same once in
-10^13 tries.
-"""
+"""The levels or terms of a column: their counts in bounded memory, and then their numbers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_clf.features.encoding.batch import STRING, string_buffers
 from stream_clf.kernels.addresses import word_at
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
+_FEW = 4096
 _FNV_PRIME = np.uint64(0x100000001B3)
 _FIRST, _SECOND = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _ONE, _HALF = np.uint64(1), np.uint64(32)
 
 
+@dataclass(frozen=True)
+class Counts:
+    """Strings and their occurrences, of `total` in all. If `truncated`, rare ones are left out."""
+
+    values: pa.Array
+    counts: Array
+    total: int
+    truncated: bool = False
+
+    @classmethod
+    def of(cls, values: pa.Array, codes: Array) -> "Counts":
+        return cls(values, np.bincount(codes, minlength=len(values)), len(codes))
+
+    def distinct(self) -> "Counts":
+        """With the counts of equal strings added up."""
+        encoded = self.values.dictionary_encode()
+        counts = np.bincount(encoded.indices.to_numpy(), self.counts, len(encoded.dictionary))
+        return replace(self, values=encoded.dictionary, counts=counts.astype(np.int64))
+
+    def where(self, kept: Array) -> "Counts":
+        return replace(self, values=self.values.filter(kept), counts=self.counts[kept])
+
+    def commonest(self, most: int, min_count: int = 1) -> "Counts":
+        """In alphabetical order, which also settles ties."""
+        common = self.where(self.counts >= min_count)
+        order = pc.array_sort_indices(common.values).to_numpy()
+        if len(order) > most:
+            order = order[np.sort(np.argsort(-common.counts[order], kind="stable")[:most])]
+        return Counts(common.values.take(order), common.counts[order], self.total, self.truncated)
+
+
+class StringCounter:
+    """Adds up `Counts`, exactly up to `capacity` distinct strings.
+
+    Past that it is a Misra-Gries summary: it is sure to hold each string with more than
+    `total / (capacity + 1)` occurrences, but its counts depend on the order of merging. A second
+    counter of `only` those strings gives exact counts again. Its `parts` can be added to another.
+    """
+
+    def __init__(self, capacity: int, only: pa.Array | None = None) -> None:
+        self._capacity, self._only = capacity, only
+        self.parts = [Counts(pa.array([], STRING), np.zeros(0, np.int64), 0)]
+        self._waiting = 0
+
+    def add(self, counts: Counts) -> None:
+        self.parts.append(counts)
+        self._waiting += len(counts.counts) + 16  # an empty part takes room too
+        # Merging costs as much as all that is held, so wait until as much has come.
+        if self._waiting > max(len(self.parts[0].counts), _FEW):
+            self.parts, self._waiting = [self._merge()], 0
+
+    def result(self) -> Counts:
+        counts = self._merge() if self._waiting else self.parts[0]
+        if self._only is None:
+            return counts
+        sure = counts.where(counts.counts > counts.total // (self._capacity + 1))
+        return replace(sure, truncated=True)
+
+    def _merge(self) -> Counts:
+        merged = Counts(
+            pa.concat_arrays([part.values for part in self.parts]),
+            np.concatenate([part.counts for part in self.parts]),
+            sum(part.total for part in self.parts),
+            any(part.truncated for part in self.parts),
+        ).distinct()
+        counts, excess = merged.counts, len(merged.counts) - self._capacity
+        if self._only is not None:
+            counts *= np.asarray(pc.is_in(merged.values, self._only))
+        elif excess > 0:
+            counts -= np.partition(counts, excess - 1)[excess - 1]
+            merged = replace(merged, truncated=True)
+        return merged.where(counts > 0)
+
+
 class Vocabulary:
     """Strings, numbered in the order of their entry. Arrow would hash them all for each batch.
 
-    Threads may `find` strings while one other `enter`s some.
+    A string is known by a fingerprint of 64 bits. Among a million, another string has the same once
+    in 10^13 tries. Threads may `find` strings while one other `enter`s some.
     """
 
     def __init__(self, strings: Sequence[str]) -> None:
@@ -57,19 +131,14 @@ class Vocabulary:
     def _table_for(self, n_strings: int) -> Array:
         """Rows of a fingerprint and its number plus 1. Over half are free, and hold zeros."""
         table, size = np.zeros((2 << n_strings.bit_length(), 2), np.uint64), self._size
-        _enter(
-            _fingerprints(self.strings()),
-            np.ones(size, bool),
-            table,
-            0,
-            size,
-            np.empty(size, np.int32),
-        )
+        wanted, places = np.ones(size, bool), np.empty(size, np.int32)
+        _enter(_fingerprints(self.strings()), wanted, table, 0, size, places)
         return table
 
 
 def _fingerprints(strings: pa.Array) -> Array:
-    _hash(*string_buffers(strings), keys := np.empty(len(strings), np.uint64))
+    keys = np.empty(len(strings), np.uint64)
+    _hash(*string_buffers(strings), keys)
     return keys
 
 

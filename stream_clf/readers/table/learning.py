@@ -1,23 +1,26 @@
-"""The recipe of a training table, from its options and a pass over its rows."""
+"""The recipe of a training table. Its first rows suggest each role, and all rows confirm it."""
 
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import (
+    MAX_CLASSES,
     NUMBER,
     LabelParser,
     combined_map,
     label_type,
     listed,
+    too_many_classes,
     whole_number,
 )
+from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import (
     MISSING_LEVEL,
@@ -28,20 +31,24 @@ from stream_clf.features.encoding.batch import (
     is_numeric,
     make_canonical,
 )
-from stream_clf.features.encoding.inputs import KINDS, Input
-from stream_clf.features.encoding.kinds.base import Learning
+from stream_clf.features.encoding.inputs import KINDS, Input, Number
+from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
+from stream_clf.features.encoding.kinds.category import CellTypes
 from stream_clf.features.encoding.kinds.date import instants_by_order
-from stream_clf.features.encoding.labels import learn_classes, refuse_label_lists
-from stream_clf.features.encoding.profiling import Profile, Profiler, Survey, finish_inputs
+from stream_clf.features.encoding.kinds.number import parse_plain_columns
+from stream_clf.features.encoding.labels import learn_classes, profile_labels, refuse_label_lists
 from stream_clf.features.encoding.recipe import Recipe, sources_of
+from stream_clf.features.encoding.vocabulary import Counts, StringCounter
 from stream_clf.flags import with_option_names
 from stream_clf.readers.base import Reader
 from stream_clf.readers.options import Column, ReadOptions, flag
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.base import Request, Table
 from stream_clf.readers.table.planning import ROLES, SPLIT_BY, ColumnFinder, missing_markers
+from stream_clf.wording import abridged
 
 MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
+_MOST_REVISIONS = 2  # a column in doubt is counted as a category, and its levels then decide
 _APPLIES_TO = {
     "min_count": ("category", "text"),
     "max_levels": ("category",),
@@ -49,10 +56,155 @@ _APPLIES_TO = {
     "ngrams": ("text",),
     "char_ngrams": ("text",),
 }
+
+
+@dataclass
+class Profile:
+    """What some rows hold, by column."""
+
+    n_rows: int = 0
+    columns: dict[str, ColumnProfile] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Profiles the columns of the `drafts`, and the label. It travels to the workers.
+
+    `capacities` bound the strings that are counted in each column that has any, and `only` limits
+    a column to given strings. `canonical` is as in `Recipe`.
+    """
+
+    spelling: LabelParser
+    canonical: Collection[str]
+    drafts: Mapping[str, Input] = field(default_factory=dict)
+    label: str | None = None
+    capacities: Mapping[str, int] = field(default_factory=dict)
+    only: Mapping[str, pa.Array] = field(default_factory=dict)
+
+    @property
+    def numbers(self) -> list[Number]:
+        """The columns that a parser may read as numbers."""
+        return Number.among(self.drafts.values())
+
+    def __call__(self, batches: Iterable[Batch]) -> Profile:
+        """The profile of one task's batches."""
+        return self.combine(map(self._profile_batch, batches), is_whole=False)
+
+    def _profile_batch(self, batch: Batch) -> Profile:
+        batch, missing = make_canonical(batch, self.canonical), self.spelling.missing
+        columns = {name: draft.profile(batch, missing) for name, draft in self.drafts.items()}
+        if self.label is not None:
+            columns[self.label] = profile_labels(batch, self.label, self.spelling)
+        return Profile(batch.n_rows, columns)
+
+    def combine(self, profiles: Iterable[Profile], is_whole: bool = True) -> Profile:
+        """Of the whole table, each column's counts are in one part."""
+        counters = {
+            name: StringCounter(capacity, self.only.get(name))
+            for name, capacity in self.capacities.items()
+        }
+        n_rows, summaries = 0, dict.fromkeys([*self.drafts, *counters])
+        for profile in profiles:
+            n_rows += profile.n_rows
+            for name, (summary, parts) in profile.columns.items():
+                earlier = summaries[name]
+                if summary is not None:
+                    summaries[name] = summary if earlier is None else merge(earlier, summary)
+                for counts in parts:
+                    counters[name].add(counts)
+            if self.label is not None and counters[self.label].parts[0].truncated:
+                raise too_many_classes(f"Column {self.label!r} has")
+        counted = {name: [c.result()] if is_whole else c.parts for name, c in counters.items()}
+        columns = {name: ColumnProfile(s, counted.get(name, ())) for name, s in summaries.items()}
+        return Profile(n_rows, columns)
+
+
 # Takes the positions of the columns in each table, the crosses, the label and what to profile.
 ProfilePass: TypeAlias = Callable[
     [Sequence[dict[str, int]], dict[str, list[str]], str | None, Profiler], Profile
 ]
+
+
+@dataclass
+class _Survey:
+    """Learns inputs. `run` takes a profiler over all rows, and `profiler` has no columns yet."""
+
+    run: Callable[[Profiler], Profile]
+    profiler: Profiler
+    learning: Learning
+    profiles: dict[str, ColumnProfile] = field(default_factory=dict)
+
+    def settle_roles(self, declared: Mapping[str, str | None], label: str | None) -> list[Input]:
+        """A draft of each input in its declared or inferred role. It fills in the `profiles`.
+
+        One pass is enough, unless later rows show a column to be something else, or a column has
+        too many distinct strings to count.
+        """
+        learning, profiles = self.learning, self.profiles
+        roles = {name: role or self._suggest_role(name) for name, role in declared.items()}
+        first_drafts = self._draft_inputs(roles, learning.head.columns)
+        first_profiles = self._profile(first_drafts, label)
+        drafts = dict(first_drafts)
+        profiles |= first_profiles
+        inferred = [name for name, role in declared.items() if role is None]
+        for _ in range(_MOST_REVISIONS):
+            roles = {name: drafts[name].revise_role(profiles[name], learning) for name in inferred}
+            roles = {name: role for name, role in roles.items() if role != drafts[name].role}
+            samples = {name: profiles[name].counts.values for name in roles if profiles[name].parts}
+            revised = self._draft_inputs(roles, samples)
+            new = {name: draft for name, draft in revised.items() if draft != first_drafts[name]}
+            drafts |= revised
+            profiles |= {name: first_profiles[name] for name in revised} | self._profile(new, None)
+        return [drafts[name] for name in declared]
+
+    def finish_inputs(self, drafts: list[Input]) -> list[Input]:
+        """The inputs that are not left out. Their notes and warnings go to `learning`."""
+        learning = self.learning
+        finished = [draft.from_profile(self.profiles[draft.name], learning) for draft in drafts]
+        inputs = [column for column in finished if column is not None]
+        learning.notes = abridged(learning.notes, "And notes on {:,} more columns.")
+        for heading in {column.heading for column in inputs} - {None}:
+            names = [column.name for column in inputs if column.heading == heading]
+            learning.notes.insert(0, f"{heading}: {listed(names, 30)}.")
+        return inputs
+
+    def _suggest_role(self, name: str) -> str:
+        head = self.learning.head
+        for role, kind in KINDS.items():
+            if kind.takes and kind.takes(head.columns[name].type):
+                return role
+        levels = Counts.of(*head.levels(name, self.learning.missing)).distinct()
+        return CellTypes.of(levels).role(levels)
+
+    def _draft_inputs(
+        self, roles: Mapping[str, str], samples: Mapping[str, pa.Array]
+    ) -> dict[str, Input]:
+        """Each kind drafts all its columns together, as they may share a way of writing."""
+        drafts: dict[str, Input] = {}
+        for role in dict.fromkeys(roles.values()):
+            own = {name: samples.get(name, pa.nulls(0)) for name in roles if roles[name] == role}
+            drafts |= {draft.name: draft for draft in KINDS[role].draft(own, self.learning)}
+        return {name: drafts[name] for name in roles}
+
+    def _profile(self, drafts: Mapping[str, Input], label: str | None) -> dict[str, ColumnProfile]:
+        learning, profiles = self.learning, dict.fromkeys(drafts, ColumnProfile())
+        drafts = {name: draft for name, draft in drafts.items() if draft.needs_profile(learning)}
+        if not drafts and label is None:
+            return profiles
+        most = {name: own.most_strings(learning) for name, own in drafts.items() if own.has_strings}
+        capacities = most if label is None else most | {label: MAX_CLASSES}
+        profiler = replace(self.profiler, drafts=drafts, label=label, capacities=capacities)
+        profiles |= self.run(profiler).columns
+        cut = [name for name in most if profiles[name].counts.truncated]
+        if cut and not learning.hashed:
+            recount = replace(
+                self.profiler,
+                drafts={name: drafts[name] for name in cut},
+                capacities={name: most[name] for name in cut},
+                only={name: profiles[name].counts.values for name in cut},
+            )
+            profiles |= self.run(recount).columns
+        return profiles
 
 
 def learnt_recipe(reader: Reader, tables: Sequence[Table], profile: ProfilePass) -> Recipe:
@@ -88,7 +240,7 @@ def learnt_recipe(reader: Reader, tables: Sequence[Table], profile: ProfilePass)
     canonical = canonical_columns(head, sources_of(as_levels, crosses))
     head = make_canonical(head, canonical)
     learning = Learning(
-        head,
+        parse_plain_columns(head, features, missing),
         declared={name for name, role in features.items() if role},
         crosses=crosses,
         missing=missing,
@@ -106,11 +258,12 @@ def learnt_recipe(reader: Reader, tables: Sequence[Table], profile: ProfilePass)
     )
     spelling = LabelParser(label_map, missing, "text", learning.streamed, multilabel, separator)
     run = functools.partial(profile, places, crosses, label)
-    drafts, profiles = Survey(run, learning, spelling, canonical).settle_roles(features, label)
+    survey = _Survey(run, Profiler(spelling, canonical), learning)
+    drafts = survey.settle_roles(features, label)
     labels: list[str] = []
     if label is not None:
-        labels, label_map = learn_classes(label, profiles[label], spelling, learning)
-    inputs = finish_inputs(drafts, profiles, learning)
+        labels, label_map = learn_classes(label, survey.profiles[label], spelling, learning)
+    inputs = survey.finish_inputs(drafts)
     if not inputs:
         raise DataError(
             " ".join([f"No column of {first.origin} is left to learn from.", *learning.warnings])
@@ -119,12 +272,8 @@ def learnt_recipe(reader: Reader, tables: Sequence[Table], profile: ProfilePass)
     if "all" in options.cross:  # only now is it certain which columns are categories
         more = _pairs_of_categories(finder, inputs, crosses)
         crosses |= more
-        learning = replace(learning, declared=[*more])
-        survey = Survey(
-            functools.partial(profile, places, more, None), learning, spelling, canonical
-        )
-        drafted = survey.settle_roles(dict.fromkeys(more, "category"), None)
-        inputs += finish_inputs(*drafted, learning)
+        learning.declared = [*learning.declared, *more]
+        inputs += survey.finish_inputs(survey.settle_roles(dict.fromkeys(more, "category"), None))
     reader.notes += learning.notes
     reader.warnings += learning.warnings
     used = {*sources_of([column.name for column in inputs], crosses), label, weight}

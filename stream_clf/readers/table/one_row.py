@@ -54,12 +54,10 @@ class _Column:
         self.is_number = column.plain_mark is not None
         self.is_plain = _is_decimal if column.plain_mark == "." else _is_integer
         self.levels: dict[str, Entries] = {}
-        if column.plain_levels:
+        if column.strings and not column.is_prose and len(column.sources) == 1:
             unseen = Unseen()
-            found = self._encoded([[*column.plain_levels]], unseen)
-            self.levels = (
-                {} if unseen.levels else dict(zip(column.plain_levels, found, strict=True))
-            )
+            found = self._encoded([[*column.strings]], unseen)
+            self.levels = {} if unseen.levels else dict(zip(column.strings, found, strict=True))
 
     def entries(self, values: list[object]) -> Entries:
         """`values` has one value, or the two of a cross."""

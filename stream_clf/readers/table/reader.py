@@ -20,7 +20,6 @@ from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import Batch, is_list
 from stream_clf.features.encoding.encoder import Encoder, Unseen
 from stream_clf.features.encoding.labels import first_label_type, labelled_rows
-from stream_clf.features.encoding.profiling import Profile, Profiler
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -31,7 +30,7 @@ from stream_clf.readers.table import planning
 from stream_clf.readers.table.arriving import table_arrivals
 from stream_clf.readers.table.base import Piece, Request, Table, concatenate, folded, report_counts
 from stream_clf.readers.table.constants import with_partitions
-from stream_clf.readers.table.learning import is_multilabel, learnt_recipe
+from stream_clf.readers.table.learning import Profile, Profiler, is_multilabel, learnt_recipe
 from stream_clf.readers.table.planning import missing_markers, report_match
 from stream_clf.wording import first_of
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 import stream_clf as sc
-from stream_clf.features.encoding.counts import Counts, StringCounter
 from stream_clf.features.encoding.inputs import Text
+from stream_clf.features.encoding.vocabulary import Counts, StringCounter
 from stream_clf.features.encoding.words import terms
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.table.planning import text_rules

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -12,10 +12,10 @@ import xxhash
 
 from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.counts import Counts
-from stream_clf.features.encoding.vocabulary import Vocabulary, hashed
+from stream_clf.features.encoding.vocabulary import Counts, Vocabulary, hashed
 from stream_clf.features.encoding.words import TermRules
 from stream_clf.flags import with_option_names
+from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted
 
@@ -74,6 +74,47 @@ class Learning:
     def warn_empty(self, name: str) -> None:
         remedy = "If some come later, give it a role with --numeric or --categorical."
         self.warn(name, "has no values, so it is left out", remedy if self.grows else "")
+
+
+class ExactSum(NamedTuple):
+    """The exact sum of some numbers, in units of 2^-1075, so that their order cannot matter."""
+
+    units: int = 0
+    n_numbers: int = 0
+    n_missing: int = 0
+
+    @classmethod
+    def of(cls, values: Array) -> "ExactSum":
+        sums, bits = np.zeros(512, np.int64), values.view(np.int64)
+        bits.flags.writeable = False
+        n_missing = sum_by_exponent(bits, sums)
+        used = sums.nonzero()[0].tolist()
+        units = sum(int(sums[k]) << (8 * (k // 2) + 30 * (k % 2)) for k in used)
+        return cls(units, len(values) - n_missing, n_missing)
+
+    @property
+    def mean(self) -> float:
+        return self.units / (self.n_numbers << 1075)
+
+
+@kernel
+def sum_by_exponent(bits: Array, sums: Array) -> int:
+    """Add the float64 numbers with these bits, without rounding. Returns how many are NaN.
+
+    The total is `sum((sums[2 * k] + sums[2 * k + 1] * 2**30) * 2**(8 * k - 1075))`.
+    """
+    n_nan = 0
+    for word in bits:
+        exponent = (word >> 52) & 0x7FF
+        if exponent == 0x7FF:
+            n_nan += 1
+            continue
+        mantissa = (word & (2**52 - 1)) | ((exponent > 0) << 52)
+        sign, exponent = (word >> 63) | 1, max(exponent, 1)
+        mantissa <<= exponent & 7
+        sums[2 * (exponent >> 3)] += sign * (mantissa & (2**30 - 1))
+        sums[2 * (exponent >> 3) + 1] += sign * (mantissa >> 30)
+    return n_nan
 
 
 class ColumnProfile(NamedTuple):
@@ -204,9 +245,12 @@ class Input(ABC):
     """
 
     role: ClassVar[str]
+    # Whether a column of an Arrow type is of this kind, unless the user says otherwise.
+    takes: ClassVar[Callable[[pa.DataType], bool] | None] = None
     heading: ClassVar[str | None] = None  # under which one note lists all columns of the kind
     modelled_as: ClassVar[Literal["number", "category", "text"] | None] = None  # as one column
     has_strings: ClassVar[bool] = False  # whether its features count strings, and can be hashed
+    is_numbered: ClassVar[bool] = False  # whether its features have only numbers for names
     is_prose: ClassVar[bool] = False  # it may hold any mark. Alone, its terms name the features
     # Written only where they are used, so an earlier release refuses just what it would misread.
     added_keys: ClassVar[Collection[str]] = ()
@@ -218,11 +262,6 @@ class Input(ABC):
         return [column for column in inputs if isinstance(column, cls)]
 
     # Learning
-
-    @classmethod
-    def takes(cls, arrow_type: pa.DataType) -> bool:
-        """Whether a column of this type is of this kind, unless the user says otherwise."""
-        return False
 
     @classmethod
     def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> Sequence[Self]:
@@ -264,16 +303,11 @@ class Input(ABC):
 
     def estimate_bytes(self, batch: Batch) -> int:
         """About the size of its sparse rows."""
-        return 10 * self.n_entries * batch.n_rows
+        return 10 * (self.n_entries or self.width) * batch.n_rows
 
     @property
     def strings(self) -> list[str]:
         """Its levels or terms."""
-        return []
-
-    @property
-    def plain_levels(self) -> list[str]:
-        """The cells that are worth encoding before any single row comes."""
         return []
 
     @property
@@ -296,23 +330,9 @@ class Input(ABC):
         return [self.name]
 
     @property
-    def n_entries(self) -> int:
-        """The most features that a row sets, unless it `has_many_zeros`."""
+    def n_entries(self) -> int | None:
+        """The most features that a row sets, or None if that varies and most are 0."""
         return self.width
-
-    @property
-    def has_many_zeros(self) -> bool:
-        return False
-
-    @property
-    def n_numbered(self) -> int:
-        """How many of its features have only a number for a name."""
-        return 0
-
-    @property
-    def n_pooled(self) -> int:
-        """How many of its last features stand for all other strings."""
-        return 0
 
     @property
     def reference_features(self) -> list[int]:
@@ -339,6 +359,6 @@ class Input(ABC):
         """A warning of the values that training did not have."""
         return None
 
-    def is_consistent(self, hashed: bool) -> bool:
+    def is_consistent(self) -> bool:
         """Whether the fields, which came from a file, agree with each other."""
         return True

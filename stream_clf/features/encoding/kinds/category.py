@@ -22,7 +22,6 @@ from stream_clf.features.encoding.batch import (
     markers_in,
     rewritten,
 )
-from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.kinds.base import (
     LEAST_ROWS_TO_WARN,
     Column,
@@ -35,6 +34,7 @@ from stream_clf.features.encoding.kinds.base import (
 )
 from stream_clf.features.encoding.kinds.date import are_dates
 from stream_clf.features.encoding.kinds.number import PADDED, are_numbers
+from stream_clf.features.encoding.vocabulary import Counts
 from stream_clf.features.encoding.words import UNSPACED_LETTER
 from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
@@ -260,10 +260,6 @@ class Category(Input):
         return self.levels
 
     @property
-    def plain_levels(self) -> list[str]:
-        return [] if self.cross else self.levels
-
-    @property
     def width(self) -> int:
         return len(self.levels) + self.pooled
 
@@ -277,10 +273,6 @@ class Category(Input):
     @property
     def n_entries(self) -> int:
         return 1
-
-    @property
-    def n_pooled(self) -> int:
-        return int(self.pooled)
 
     @property
     def reference_features(self) -> list[int]:
@@ -301,9 +293,7 @@ class Category(Input):
             f"{'(other)' if self.pooled else 'none of the known levels'}."
         )
 
-    def is_consistent(self, hashed: bool) -> bool:
-        if hashed and self.width:
-            return False
+    def is_consistent(self) -> bool:
         return 0 <= self.commonest < max(len(self.levels), 1) and len(self.cross) in (0, 2)
 
 

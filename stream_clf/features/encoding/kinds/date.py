@@ -4,6 +4,7 @@ An instant is in seconds since 1970. A time without a zone is taken as UTC.
 """
 
 import contextlib
+import functools
 import itertools
 import math
 import re
@@ -19,11 +20,11 @@ from stream_clf.data.schema import InputColumn
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import Batch, is_dated, seconds_of
-from stream_clf.features.encoding.counts import ExactSum
 from stream_clf.features.encoding.kinds.base import (
     Column,
     ColumnProfile,
     Encoding,
+    ExactSum,
     Input,
     Learning,
     Unseen,
@@ -77,27 +78,25 @@ class Span(NamedTuple):
 
 
 class DateSummary(NamedTuple):
-    """The sum of some instants, their span in each era, and their counts by the calendar."""
+    """The span of some instants in each era, and their counts by the calendar."""
 
-    total: ExactSum
     spans: dict[float, Span]
-    counts: list[Array]
+    counts: Array
+    n_missing: int
 
     @classmethod
     def of(cls, seconds: Array) -> "DateSummary":
         known = seconds[~np.isnan(seconds)]
         counts = [np.bincount(_calendar(known, part), minlength=24) for part in CALENDAR]
         eras, spans = np.floor(known / _ERA), {}
-        total = ExactSum(n_missing=len(seconds) - len(known))
         for era in pc.unique(eras).to_pylist():
             own = known[eras == era]
             spans[era] = Span(float(own.min()), float(own.max()), ExactSum.of(own))
-            total = merge(total, spans[era].total)
-        return cls(total, spans, counts)
+        return cls(spans, np.array(counts), len(seconds) - len(known))
 
     def merge(self, later: "DateSummary") -> "DateSummary":
         spans = self.spans | later.spans | _merge_shared(self.spans, later.spans)
-        return DateSummary(merge(self.total, later.total), spans, merge(self.counts, later.counts))
+        return DateSummary(spans, self.counts + later.counts, self.n_missing + later.n_missing)
 
     def range_without_placeholders(self) -> tuple[float, float]:
         spans = sorted(self.spans.values())
@@ -138,6 +137,7 @@ class Date(Input):
     """
 
     role = "date"
+    takes = staticmethod(is_dated)
     added_keys = ("clipped", "order")
 
     origin: float
@@ -150,10 +150,6 @@ class Date(Input):
     commonest: dict[str, int] = field(default_factory=dict)
     clipped: bool = False
     order: str | None = None
-
-    @classmethod
-    def takes(cls, arrow_type: pa.DataType) -> bool:
-        return is_dated(arrow_type)
 
     @classmethod
     def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> list[Self]:
@@ -176,9 +172,9 @@ class Date(Input):
                 f"name the column with {with_option_names('--categorical')}."
             )
         date = replace(self, order=self.order or order)
-        n_missing = 0 if learning.grows else dates.total.n_missing
+        n_missing = 0 if learning.grows else dates.n_missing
         if not learning.grows:
-            if not dates.total.n_numbers:
+            if not dates.spans:
                 learning.warn_empty(self.name)
                 return None
             if not learning.streamed:
@@ -204,9 +200,9 @@ class Date(Input):
         return replace(self, origin=first, unit=unit, commonest=commonest, clipped=clipped, **parts)
 
     def mean_trend(self, dates: DateSummary) -> float:
-        if not self.clipped:
-            return (dates.total.mean - self.origin) / self.unit
         totals = [span.total for span in sorted(dates.spans.values())]
+        if not self.clipped:
+            return float(functools.reduce(merge, totals).mean - self.origin) / self.unit
         trends = self._trend(np.array([total.mean for total in totals]))
         return float(np.average(trends, weights=[total.n_numbers for total in totals]))
 
@@ -280,7 +276,7 @@ class Date(Input):
     def describe_unseen(self, unseen: Unseen) -> str | None:
         return unseen.describe_filled(self.name, "date", "its mean")
 
-    def is_consistent(self, hashed: bool) -> bool:
+    def is_consistent(self) -> bool:
         valid = math.isfinite(self.origin + self.unit + self.mean) and self.unit > 0
         for part, levels in self.parts.items():
             valid &= levels == sorted({*levels} & {*CALENDAR[part]})
@@ -413,9 +409,8 @@ def _add_up_fields(found: pa.StructArray) -> Array:
 
     fields = "year", "month", "day", "hour", "minute", "second", "zone_hour", "zone_minute"
     year, month, day, hour, minute, second, zone_hour, zone_minute = map(number_of, fields)
-    month = (
-        month + np.asarray(pc.index_in(text_of("month_name"), pa.array(_MONTHS)).fill_null(-1)) + 1
-    )
+    by_name = pc.index_in(text_of("month_name"), pa.array(_MONTHS)).fill_null(-1)
+    month = month + np.asarray(by_name) + 1
     months = 12 * (year - 1970) + month - 1
     start, stop = (m.astype("M8[M]").astype("M8[D]").astype(np.int64) for m in (months, months + 1))
     am, pm = (np.asarray(pc.equal(text_of("half"), half)) for half in ("am", "pm"))

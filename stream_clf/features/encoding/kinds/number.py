@@ -26,12 +26,12 @@ from stream_clf.features.encoding.batch import (
     is_numeric,
     is_text,
 )
-from stream_clf.features.encoding.counts import ExactSum
 from stream_clf.features.encoding.kinds.base import (
     LEAST_ROWS_TO_WARN,
     Column,
     ColumnProfile,
     Encoding,
+    ExactSum,
     Input,
     Learning,
     Unseen,
@@ -117,6 +117,7 @@ class Number(Input):
 
     role = modelled_as = "number"
     heading = "Numbers"
+    takes = staticmethod(is_numeric)
     added_keys = ("decimal", "unit", "whole")
 
     mean: float | None
@@ -124,10 +125,6 @@ class Number(Input):
     decimal: str | None = None
     unit: str = ""
     whole: bool = False
-
-    @classmethod
-    def takes(cls, arrow_type: pa.DataType) -> bool:
-        return is_numeric(arrow_type)
 
     @classmethod
     def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> list[Self]:
@@ -325,7 +322,7 @@ class Number(Input):
     def describe_unseen(self, unseen: Unseen) -> str | None:
         return unseen.describe_filled(self.name, "number", f"its mean ({self.mean or 0:.6g})")
 
-    def is_consistent(self, hashed: bool) -> bool:
+    def is_consistent(self) -> bool:
         return math.isfinite(self.mean or 0) and self.decimal in (None, ".", ",")
 
 

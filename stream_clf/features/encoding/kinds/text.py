@@ -9,7 +9,6 @@ import pyarrow as pa
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.recipe import MAX_CHAR_NGRAMS, MAX_NGRAMS
 from stream_clf.features.encoding.batch import Batch
-from stream_clf.features.encoding.counts import Counts
 from stream_clf.features.encoding.kinds.base import (
     ColumnProfile,
     Encoding,
@@ -20,6 +19,7 @@ from stream_clf.features.encoding.kinds.base import (
     Unseen,
     count_keys,
 )
+from stream_clf.features.encoding.vocabulary import Counts
 from stream_clf.features.encoding.words import TermRules, estimated_bytes, terms
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -106,17 +106,14 @@ class Text(TermRules, Input):
         return [f"{self.name}:{term}" for term in self.vocabulary]
 
     @property
-    def has_many_zeros(self) -> bool:
-        return True
+    def n_entries(self) -> None:
+        return None
 
     @classmethod
     def describe_fields(cls, fields: Mapping[str, Any]) -> str:
         return counted(fields["vocabulary"], "term")
 
-    def is_consistent(self, hashed: bool) -> bool:
+    def is_consistent(self) -> bool:
         runs = filter(None, [self.char_ngrams, self.unspaced_ngrams])
-        return (
-            not (hashed and self.width)
-            and 1 <= self.ngrams <= MAX_NGRAMS
-            and all(1 <= shortest <= longest <= MAX_CHAR_NGRAMS for shortest, longest in runs)
-        )
+        fit = all(1 <= shortest <= longest <= MAX_CHAR_NGRAMS for shortest, longest in runs)
+        return fit and 1 <= self.ngrams <= MAX_NGRAMS

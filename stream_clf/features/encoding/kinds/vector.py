@@ -30,17 +30,15 @@ class Vector(Input):
     """A column whose cells each hold `size` numbers. Most of a `sparse` one's are 0."""
 
     role = "vector"
+    takes = staticmethod(is_vector)
+    is_numbered = True
 
     size: int
     sparse: bool = False
 
     @classmethod
-    def takes(cls, arrow_type: pa.DataType) -> bool:
-        return is_vector(arrow_type)
-
-    @classmethod
     def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> list[Self]:
-        return [cls(name, *measure_vectors(learning.head, name)) for name in samples]
+        return [cls(name, *_measure_vectors(learning.head, name)) for name in samples]
 
     def needs_profile(self, learning: Learning) -> bool:
         return False
@@ -50,7 +48,34 @@ class Vector(Input):
         return self
 
     def read(self, batch: Batch, encoding: Encoding) -> Entries:
-        return Entries(*read_vectors(batch, self.name, self.size))
+        name, size = self.name, self.size
+        sizes, lengths, indices, lists = _lists(batch, name)
+        rows = np.arange(batch.n_rows).repeat(lengths)
+
+        def refuse(faulty: Array, fault: str) -> None:
+            if len(faulty):
+                flags = np.bincount(faulty, minlength=batch.n_rows) > 0
+                remedy = with_option_names(
+                    "Correct or remove the row, or train with --drop for the column."
+                )
+                raise batch.error(name, flags, f"{fault}. {remedy}")
+
+        if len(wrong := np.flatnonzero(sizes != size)):
+            refuse(wrong, f"the vector has {sizes[wrong[0]]:,} numbers, and must have {size:,}")
+        values = _numbers(lists.flatten(), np.nan, np.float64)
+        refuse(rows[~np.isfinite(values)], "a number of the vector is missing or infinite")
+        positions = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
+        if indices is not None:
+            n_indices = _numbers(pc.list_value_length(indices), 0, np.int64)
+            indexed = (n_indices > 0) | (lengths != sizes)
+            refuse(
+                np.flatnonzero(indexed & (n_indices != lengths)), "an index or a value is lacking"
+            )
+            positions[indexed[rows]] = _numbers(indices.flatten(), -1, np.int64)
+            misplaced = (positions < 0) | (positions >= size)
+            misplaced[1:] |= (rows[1:] == rows[:-1]) & (positions[1:] <= positions[:-1])
+            refuse(rows[misplaced], f"the indices must rise, from 0 to at most {size - 1:,}")
+        return Entries(rows, positions, values)
 
     def encode(
         self, values: Entries, features: range, encoding: Encoding, unseen: Unseen
@@ -69,23 +94,19 @@ class Vector(Input):
         return [f"{self.name}[{position}]" for position in range(self.size)]
 
     @property
-    def has_many_zeros(self) -> bool:
-        return self.sparse
-
-    @property
-    def n_numbered(self) -> int:
-        return self.size
+    def n_entries(self) -> int | None:
+        return None if self.sparse else self.size
 
     def model_columns(self, start: int, stop: int) -> list[InputColumn]:
         if self.sparse:  # models treat it as they do counts of words
             return [InputColumn(self.name, "text", start, stop)]
         return super().model_columns(start, stop)
 
-    def is_consistent(self, hashed: bool) -> bool:
+    def is_consistent(self) -> bool:
         return self.size > 0
 
 
-def measure_vectors(head: Batch, name: str) -> tuple[int, bool]:
+def _measure_vectors(head: Batch, name: str) -> tuple[int, bool]:
     """The size of the first, and whether the first rows list under half their values."""
     sizes, lengths, _, _ = _lists(head, name)
     if not len(sizes) or not 0 < sizes[0] <= MAX_FEATURES:
@@ -95,35 +116,6 @@ def measure_vectors(head: Batch, name: str) -> tuple[int, bool]:
             f"{with_option_names('--drop')}."
         )
     return int(sizes[0]), bool(2 * lengths.sum() < sizes.sum())
-
-
-def read_vectors(batch: Batch, name: str, size: int) -> tuple[Array, Array, Array]:
-    """The row, the position and the value of each number that is listed, in order."""
-    sizes, lengths, indices, lists = _lists(batch, name)
-    rows = np.arange(batch.n_rows).repeat(lengths)
-
-    def refuse(faulty: Array, fault: str) -> None:
-        if len(faulty):
-            flags = np.bincount(faulty, minlength=batch.n_rows) > 0
-            remedy = with_option_names(
-                "Correct or remove the row, or train with --drop for the column."
-            )
-            raise batch.error(name, flags, f"{fault}. {remedy}")
-
-    if len(wrong := np.flatnonzero(sizes != size)):
-        refuse(wrong, f"the vector has {sizes[wrong[0]]:,} numbers, and must have {size:,}")
-    values = _numbers(lists.flatten(), np.nan, np.float64)
-    refuse(rows[~np.isfinite(values)], "a number of the vector is missing or infinite")
-    positions = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
-    if indices is not None:
-        n_indices = _numbers(pc.list_value_length(indices), 0, np.int64)
-        indexed = (n_indices > 0) | (lengths != sizes)
-        refuse(np.flatnonzero(indexed & (n_indices != lengths)), "an index or a value is lacking")
-        positions[indexed[rows]] = _numbers(indices.flatten(), -1, np.int64)
-        misplaced = (positions < 0) | (positions >= size)
-        misplaced[1:] |= (rows[1:] == rows[:-1]) & (positions[1:] <= positions[:-1])
-        refuse(rows[misplaced], f"the indices must rise, from 0 to at most {size - 1:,}")
-    return rows, positions, values
 
 
 def _lists(batch: Batch, name: str) -> tuple[Array, Array, pa.Array | None, pa.Array]:
