@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.frames import is_dask_frame, is_frame, is_pandas
-from stream_clf.data.partitioned import Partitioned
 from stream_clf.estimators.calibration import CalibratedClassifier
 from stream_clf.estimators.pipelines import chosen_by, fitted_and_rows, flattened, servable
 from stream_clf.estimators.rows import dataset_for, rows_to_predict, transformed
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.decisions import DecisionRule, Threshold
 from stream_clf.models.outputs import BestLabels, Output
-from stream_clf.selection import evaluator, predictions
+from stream_clf.selection import evaluator
 from stream_clf.selection.drift import Drift, measure_drift, require_profile
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.folders import Folder, output_at
+from stream_clf.selection.predictions import write_table
 from stream_clf.selection.tabulate import Tabulate
 
 
@@ -204,10 +204,9 @@ def write_predictions(
     if is_dask_frame(X) and (keep or isinstance(output, Folder)):
         table.keeping(X._meta)  # noqa: SLF001  # a wrong name fails before any work
         rows = rows_to_predict(fitted, X, keep or ())
-        if isinstance(rows, Partitioned):
-            predictions.write_partitions(table, rows, output)
-            return
-    predictions.write_table(table.keeping(data), transformed(fitted, X, keep or ()), output)
+    else:
+        table, rows = table.keeping(data), transformed(fitted, X, keep or ())
+    write_table(fitted, rows, table, output)
 
 
 def calibrate(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

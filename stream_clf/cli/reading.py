@@ -1,19 +1,23 @@
 """The options that say how to read raw files: a flag for each field of `ReadOptions`."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import option
-from stream_clf.readers.options import OPTIONS, Option, options_taking
+from stream_clf.readers.options import OPTIONS, Option, ReadOptions, options_taking
 from stream_clf.readers.registry import format_names
 from stream_clf.wording import alternatives
 
 if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
     from stream_clf.location import StorageOptions
+    from stream_clf.models.pipeline import FittedPipeline
+    from stream_clf.readers.base import Reader
 
 # What is parsed for each kind of value. Any other is one text.
 _TYPES: dict[str | None, object] = {None: bool | None, "N": int | None, "X": float | None}
@@ -60,3 +64,22 @@ class Reading:
         result = read(list(sources), storage_options=storage, **how, **self.keywords())
         terminal.messages(result.notes, result.warnings)
         return result.data
+
+    @contextlib.contextmanager
+    def to_predict(
+        self, sources: list[str], storage: "StorageOptions", model: "FittedPipeline", output: str
+    ) -> Iterator["Dataset | Reader"]:
+        """Raw files and pipes are read directly, with no store between."""
+        from stream_clf.engine.stop import Stop
+        from stream_clf.readers.base import Streaming
+        from stream_clf.selection.output import refuse_overwriting
+        from stream_clf.streaming.sources import DatasetReader, open_reader
+
+        options, stream = ReadOptions(**self.keywords()), Streaming(stop=Stop())
+        check = functools.partial(refuse_overwriting, [output])
+        with contextlib.ExitStack() as cleanup:
+            reader = open_reader(
+                sources, options, model.columns, stream, storage, check, cleanup, labelled=False
+            )
+            yield model.transform(reader.frame) if isinstance(reader, DatasetReader) else reader
+        terminal.messages(reader.notes, reader.warnings)

@@ -42,9 +42,9 @@ def predict(
         resources.check_output(output, [model_file, *reading.inputs(data)], folder=True)
 
     start_arrow_without_pandas()
-    from stream_clf.api.predicting_files import predict_files
     from stream_clf.models.decisions import DecisionRule
     from stream_clf.selection.folders import output_at
+    from stream_clf.selection.predictions import write_table
     from stream_clf.selection.tabulate import Tabulate
 
     model, choice = resources.read_model(model_file), Labels(positive=positive).choice()
@@ -53,14 +53,13 @@ def predict(
     rule = rule.for_predicting(**rule_options)
     keep = values.names(reading.keep) or None
     table = Tabulate(rule, proba, scores, keep, top=top).explaining(model, explain)
+    target = output_at(output, storage)
     with (
         terminal.rows_on_stdout(not to_file) as on_screen,
         resources.applied(False if on_screen else None),
+        reading.to_predict(data, storage, model, output) as rows,
     ):
-        n_rows, *messages = predict_files(
-            model, table, data, output_at(output, storage), reading.keywords(), storage
-        )
-    terminal.messages(*messages)
+        n_rows = write_table(model, rows, table, target)
     if to_file:
         terminal.note(f"Wrote {counted(n_rows, 'prediction')} to {terminal.place(output)}.")
 

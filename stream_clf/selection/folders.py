@@ -40,7 +40,8 @@ def output_at(path: PathLike, storage_options: StorageOptions) -> "Output | Fold
     if name == "-":
         return Output(path)
     if location.is_local:
-        location, exists = Location(os.path.realpath(location.url)), os.path.isdir(location.url)
+        location = Location(os.path.realpath(location.url))
+        exists = os.path.isdir(location.url)
     else:
         with location.connected() as (filesystem, inner):
             exists = filesystem.isdir(inner)
@@ -69,10 +70,7 @@ class Folder:
             raise ValueError(f"{self.location} is a whole bucket. Name a folder in it.")
         return Location(f"{parent}/.{name}.{self.token}.{suffix}", self.location.options)
 
-    def encoder(self, tabulate: Tabulate) -> Callable[[Chunk], Part]:
-        return functools.partial(self._save_chunk, tabulate)
-
-    def _save_chunk(self, tabulate: Tabulate, chunk: Chunk) -> Part:
+    def encode(self, tabulate: Tabulate, chunk: Chunk) -> Part:
         return self.save([tabulate(chunk)])
 
     def save(self, tables: Iterable[pa.Table]) -> Part:
@@ -194,9 +192,9 @@ def _zarr_type(kind: pa.DataType, has_nulls: bool) -> Any:
     if pa.types.is_timestamp(kind):
         return f"datetime64[{kind.unit}]"
     exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
-    return (
-        kind.to_pandas_dtype() if pa.types.is_floating(kind) or (exact and not has_nulls) else str
-    )
+    if pa.types.is_floating(kind) or (exact and not has_nulls):
+        return kind.to_pandas_dtype()
+    return str
 
 
 def _write_chunk(

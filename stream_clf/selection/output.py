@@ -1,11 +1,10 @@
 """Tables of predictions to a CSV or Parquet file."""
 
 import contextlib
-import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -65,11 +64,7 @@ class Output:
                 "or remove that one."
             )
 
-    def encoder(self, tabulate: Tabulate) -> Callable[[Chunk], Piece]:
-        """The function with which a task turns a chunk into a piece of the output."""
-        return functools.partial(self._encode, tabulate)
-
-    def _encode(self, tabulate: Tabulate, chunk: Chunk) -> Piece:
+    def encode(self, tabulate: Tabulate, chunk: Chunk) -> Piece:
         table, rule = tabulate(chunk), tabulate.rule
         if self._is_parquet:
             return Piece(table.column_names, table, len(table))
@@ -124,6 +119,20 @@ class Output:
                 started[0].write_table(piece.content.cast(started[0].schema))
 
             yield write_parquet if self._is_parquet else write_text
+
+
+def refuse_overwriting(outputs: Iterable[PathLike | None], inputs: Iterable[Location]) -> None:
+    """The inputs are the files themselves, once globs and folders are expanded."""
+    taken = {os.path.realpath(file.url) for file in inputs}
+    for output in outputs:
+        if output is None or output == "-":
+            continue
+        path = os.path.realpath(Location.of(output).url)
+        if path in taken:
+            raise ValueError(
+                f"The output {output} is also an input, or named twice. Name another file."
+            )
+        taken.add(path)
 
 
 def _write_all(file: IO[bytes], text: pa.Buffer | bytes) -> None:

@@ -1,4 +1,4 @@
-"""Opening files, pipes, frames or stores for a model that learns them in order."""
+"""Opening files, pipes, frames or stores for a model that takes their rows in order."""
 
 import contextlib
 import io
@@ -32,6 +32,7 @@ def open_reader(
     storage: StorageOptions,
     check_inputs: Callable[[Sequence[Location]], None],
     cleanup: contextlib.ExitStack,
+    labelled: bool = True,
 ) -> Reader:
     """`check_inputs` is called before any row is read."""
     if isinstance(source, io.TextIOBase):
@@ -40,18 +41,19 @@ def open_reader(
         name = str(getattr(source, "name", "")) or "The stream"
         check_inputs([Location(name)])
         file = RawFile(Location(name), name, Pipe(source))  # type: ignore[arg-type]
-        return open_files([file], options, like, True, stream, cleanup)
+        return open_files([file], options, like, labelled, stream, cleanup)
     frames = _frames_in(source)
     if frames is not None:
         check_inputs([])
         registry.check_options("frame", [], options)
         return ArrivingFrames("frame", [], options, like, frames)
     with stream.stop.at_once():  # opening a named pipe waits for its writer
-        files, own = cleanup.enter_context(sources.opened(source, options, storage, spool=False))
+        opening = sources.opened(source, options, storage, spool=False, labelled=labelled)
+        files, own = cleanup.enter_context(opening)
     check_inputs([file.stored for file in files])
     stores = [source] if isinstance(source, Dataset) else stores_among(files)
     if not stores:
-        return open_files(files, own, like, True, stream, cleanup)
+        return open_files(files, own, like, labelled, stream, cleanup)
     data = as_one(stores, like, options, to_write=False)
     stream.origin = data.schema.origin
     return DatasetReader("store", [], options, frame=data)

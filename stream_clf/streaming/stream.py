@@ -5,7 +5,6 @@ import contextvars
 import functools
 import io
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +19,7 @@ from stream_clf.readers.base import Reader, Streaming
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.registry import format_by_extension
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.output import Output
+from stream_clf.selection.output import Output, refuse_overwriting
 from stream_clf.selection.tabulate import Tabulate
 from stream_clf.streaming.learners import check_method, gains_columns
 from stream_clf.streaming.prequential import LearningSettings, Prequential
@@ -82,15 +81,7 @@ class Stream(LearningSettings):
         raise KeyboardInterrupt  # a signal came before the first row, and its handler did not raise
 
     def _check_outputs(self, others: Sequence[PathLike | None], inputs: Sequence[Location]) -> None:
-        taken = {os.path.realpath(file.url) for file in inputs}
-        for output in self.predictions, *others:
-            if output is None or output == "-":
-                continue
-            if (path := os.path.realpath(output)) in taken:
-                raise ValueError(
-                    f"The output {output} is also an input, or named twice. Name another file."
-                )
-            taken.add(path)
+        refuse_overwriting([self.predictions, *others], inputs)
         if self.predictions is not None:
             self._output = Output(self.predictions, self.storage, live=True)
 
@@ -167,7 +158,7 @@ def _watched(
 
     def write_watched(tabulate: Tabulate, scores: Chunk) -> None:
         nonlocal deadline
-        piece = output.encoder(tabulate)(scores)
+        piece = output.encode(tabulate, scores)
         deadline = time.monotonic() + _STALL_SECONDS
         try:
             write(piece)

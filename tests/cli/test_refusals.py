@@ -155,3 +155,13 @@ def test_an_unreachable_scheduler(sh, days, monkeypatch):
 def test_storage_options_are_never_shown(sh):
     for option in ("hunter22", "secret={hunter22", "secret=hunter22"):
         assert "hunter22" not in sh.refusal(f"info hunter22.zarr --storage-option {option}")
+
+
+@pytest.mark.parametrize("source", ["rows", "rows/*.csv"])
+def test_predictions_replace_no_input_of_a_folder_or_a_glob(sh, days, source):
+    Path("rows").mkdir()
+    days.to_csv(file := Path("rows/a.csv"), index=False)
+    before = file.read_bytes()
+    sh("fit both.csv --label late --model lda -o m.sclf")
+    assert "also an input" in sh.refusal(f"predict m.sclf {source} -o rows/a.csv")
+    assert file.read_bytes() == before
