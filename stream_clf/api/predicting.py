@@ -15,7 +15,7 @@ from stream_clf.estimators.pipelines import chosen_by, fitted_and_rows, flattene
 from stream_clf.estimators.rows import dataset_for, rows_to_predict, transformed
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.decisions import DecisionRule, Threshold
-from stream_clf.models.outputs import BestLabels, Output
+from stream_clf.models.outputs import find_best_labels, predict_rows
 from stream_clf.selection import evaluator
 from stream_clf.selection.drift import Drift, measure_drift, require_profile
 from stream_clf.selection.evaluation import Evaluation
@@ -113,7 +113,7 @@ def decide(model: Any, X: Any, loss_matrix: ArrayLike) -> Any:
     """
     fitted, X = fitted_and_rows(model, X)
     rule = DecisionRule.of(fitted.classifier).for_predicting(loss_matrix=loss_matrix)
-    return Output(rule, "predict").for_rows(rows_to_predict(fitted, X))
+    return predict_rows(rule, "predict", rows_to_predict(fitted, X))
 
 
 def top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
@@ -136,8 +136,7 @@ def top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
         The probabilities of those labels, or their margins if the model has none.
     """
     fitted, X = fitted_and_rows(model, X)
-    best = BestLabels(DecisionRule.of(fitted.classifier), k)
-    return best.for_rows(rows_to_predict(fitted, X))
+    return find_best_labels(DecisionRule.of(fitted.classifier), k, rows_to_predict(fitted, X))
 
 
 def write_predictions(

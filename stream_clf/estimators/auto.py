@@ -1,14 +1,14 @@
 """The classifier that chooses its own model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import method_of, set_attributes
-from stream_clf.estimators.pipelines import chosen_by, fitted_pipeline_of, model_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, flattened, model_of
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.attributes import describing_attributes
 from stream_clf.models.auto import resolved
@@ -55,19 +55,13 @@ class AutoClassifier(Classifier):
 
     def _adopt(self, fitted: FittedPipeline) -> Self:
         """Make this the model that does the work."""
-        attributes = describing_attributes(fitted.classifier) | describing_attributes(
-            fitted.parts[0]
-        )
+        attributes = describing_attributes(fitted.classifier)
+        attributes |= describing_attributes(fitted.parts[0])
         attributes["n_passes_"] = sum(part.n_passes for part in fitted.parts)
         return set_attributes(self, attributes | {"best_model_": model_of(fitted)})
 
-    def predict_one(self, row: Mapping[str, Any]) -> Any:
-        check_is_fitted(self)
-        return chosen_by(self).predict_one(row)
-
-    def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
-        check_is_fitted(self)
-        return chosen_by(self).predict_proba_one(row)  # type: ignore[no-any-return]
+    def _parts(self) -> list[BaseEstimator]:
+        return flattened(self)
 
     def _whole(self) -> FittedPipeline:
         check_is_fitted(self)

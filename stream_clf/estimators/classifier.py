@@ -4,15 +4,12 @@ A subclass is registered with its method, and lists its parameters as the fields
 That gives it the constructor that scikit-learn asks for, which only keeps its arguments.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from stream_clf.data.labels.choice import with_classes
-from stream_clf.data.labels.classes import positions
 from stream_clf.estimators.conversion import fitted_of, method_of, ready_fitted_of, set_fitted
 from stream_clf.estimators.one_row import label_of, probabilities_of, serves_probabilities
 from stream_clf.estimators.rows import dataset_for, rows_to_predict
@@ -21,8 +18,7 @@ from stream_clf.location import PathLike
 from stream_clf.models import fitting
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.linear.base import FittedLinear
-from stream_clf.models.method import require_weight
-from stream_clf.models.outputs import CorrectWeight, Distances, Output, OutputKind
+from stream_clf.models.outputs import OutputKind, measure_accuracy, measure_distances, predict_rows
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.registry import entry_of
 
@@ -148,7 +144,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         str or int or bool
             If the model is multilabel, a list with 0 or 1 for each of `classes_`.
         """
-        return label_of(self, (self,), row)
+        return label_of(self, self._parts(), row)
 
     @available_if(lambda model: serves_probabilities(model) or _has_probabilities(model))
     def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
@@ -164,7 +160,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         dict
             The probabilities by label, in the order of `classes_`.
         """
-        return probabilities_of(self, (self,), row)
+        return probabilities_of(self, self._parts(), row)
 
     @available_if(_is_linear)
     def signed_distance(self, X: Any) -> Any:
@@ -185,11 +181,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             distance to its boundary with the best other class, positive where it wins.
         """
         fitted = ready_fitted_of(self)
-        data = rows_to_predict(FittedPipeline((), fitted), X)
-        n_scores = len(fitted.coef)
-        joint = n_scores > 1 and not fitted.has_separate_boundaries
-        meta = np.empty((0, n_scores) if n_scores > 1 else 0)
-        return data.per_row(Distances.of(fitted.linear_scorer(), joint), meta, "distance")
+        return measure_distances(fitted, rows_to_predict(FittedPipeline((), fitted), X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy: the share of rows, by weight, that are predicted right.
@@ -210,15 +202,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         float
         """
         whole = self._whole()
-        fitted = whole.classifier
-        data = fitting.viewed_like(fitted, whole.transform(dataset_for(whole, X, y, sample_weight)))
-        rule = DecisionRule.of(fitted).with_labels(data.schema.labels)
-        if fitted.schema.multilabel or data.schema.multilabel:
-            data = with_classes(data, rule.classes, fitted.schema.multilabel)
-        reducer = CorrectWeight(rule, positions(data.schema.labels, fitted.classes))
-        right, total = data.reduce(reducer, "score")
-        require_weight(total, data.schema)
-        return float(right / total)
+        data = whole.transform(dataset_for(whole, X, y, sample_weight))
+        return measure_accuracy(whole.classifier, fitting.viewed_like(whole.classifier, data))
 
     def _partial_fit(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, checkpoint: PathLike | None = None
@@ -230,7 +215,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _output(self, X: Any, kind: OutputKind) -> Any:
         whole = self._whole()
-        return Output(DecisionRule.of(whole.classifier), kind).for_rows(rows_to_predict(whole, X))
+        return predict_rows(DecisionRule.of(whole.classifier), kind, rows_to_predict(whole, X))
+
+    def _parts(self) -> Sequence[BaseEstimator]:
+        """The feature steps and the classifier that do its work."""
+        return (self,)
 
     def _whole(self) -> FittedPipeline:
         return FittedPipeline((), ready_fitted_of(self))

@@ -3,7 +3,7 @@
 import functools
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from stream_clf.metrics.histogram import (
     histogram_bytes,
 )
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier, n_scores
-from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import fit, labelled_like
 from stream_clf.models.method import array, check_part, immutable
 from stream_clf.models.scorer import Scorer
@@ -40,6 +39,19 @@ class FittedPlatt(FittedClassifier):
     slope: Array = array("scores")
     offset: Array = array("scores")
     limits: Array = array(2, "scores")  # what stands in for a margin of -inf and of +inf
+
+    @classmethod
+    def of(cls, estimator: FittedClassifier, sigmoids: Array) -> Self:
+        """From a result of `fit_sigmoid` for each score."""
+        slope, offset, *limits = sigmoids.T.copy()
+        return cls(
+            method=PlattMethod(estimator=estimator),
+            schema=estimator.schema,
+            slope=slope,
+            offset=offset,
+            limits=np.array(limits),
+            positive=estimator.positive_position,
+        )
 
     def scorer(self) -> Scorer:
         return PlattScorer(
@@ -72,15 +84,12 @@ class PlattMethod(ClassifierMethod):
     estimator: FittedClassifier
 
     def footprint(self, schema: Schema) -> Footprint:
-        size, capacity = (n_scores(schema), schema.n_rows), _capacity(schema)
-        return Footprint(task=histogram_bytes(capacity, *size) + tile_bytes(*size, capacity))
+        return margins_footprint(schema, _capacity(schema))
 
     def fit(self, schema: Schema, start: Any, checkpoint: Checkpoint) -> Plan[FittedPlatt]:
         from stream_clf.solvers.sigmoid import fit_sigmoid
 
-        n, capacity = n_scores(schema), _capacity(schema)
-        empty = dict.fromkeys(range(n), functools.partial(ScoreHistogram, capacity=capacity))
-        reducer = MarginHistograms(self.estimator.scorer(), n, empty, capacity)
+        reducer = margins_reducer(self.estimator.scorer(), schema, _capacity(schema))
         columns = [histogram.bins() for histogram in (yield Pass(reducer, "calibrate"))]
         seen = np.array([bins[:, [NEGATIVE, POSITIVE]].any(axis=0) for bins in columns])
         usable = seen.all(axis=1)
@@ -93,11 +102,11 @@ class PlattMethod(ClassifierMethod):
             fault = "are of only one class" if seen.any() else "all have a weight of zero"
             raise DataError(f"{rows} {fault}, and the model has {listed(schema.labels)}. {remedy}")
         own = [columns[k] for k in np.flatnonzero(usable)]
-        fits = np.empty((4, n))
-        fits[:, usable] = np.transpose([fit_sigmoid(bins) for bins in own])
+        sigmoids = np.empty((len(columns), 4))
+        sigmoids[usable] = list(map(fit_sigmoid, own))
         if not usable.all():
             # A sigmoid fitted without positive rows is flat, so its class would never be predicted.
-            fits[:, ~usable] = np.transpose([fit_sigmoid(np.vstack(own))])
+            sigmoids[~usable] = fit_sigmoid(np.vstack(own))
             fault = "all have, or all lack," if seen[~usable, 1].any() else "have none of"
             warnings.warn(
                 f"{rows} {fault} {listed(schema.labels[~usable])}. Such a class gets the sigmoid "
@@ -105,14 +114,7 @@ class PlattMethod(ClassifierMethod):
                 DataWarning,
                 stacklevel=2,
             )
-        return FittedPlatt(
-            method=self,
-            schema=self.estimator.schema,
-            slope=fits[0],
-            offset=fits[1],
-            limits=fits[2:],
-            positive=DecisionRule.of(self.estimator).positive,
-        )
+        return FittedPlatt.of(self.estimator, sigmoids)
 
 
 def calibrated(classifier: FittedClassifier, data: Dataset) -> FittedPlatt:
@@ -120,6 +122,18 @@ def calibrated(classifier: FittedClassifier, data: Dataset) -> FittedPlatt:
     method = PlattMethod(estimator=classifier)
     fitted: FittedPlatt = fit(method, labelled_like(classifier, data), profiles=False)
     return fitted
+
+
+def margins_reducer(scorer: Scorer, schema: Schema, capacity: int) -> MarginHistograms:
+    """A histogram of `capacity` bins for each score."""
+    make = functools.partial(ScoreHistogram, capacity=capacity)
+    empty = dict.fromkeys(range(n_scores(schema)), make)
+    return MarginHistograms(scorer, len(empty), empty, capacity)
+
+
+def margins_footprint(schema: Schema, capacity: int) -> Footprint:
+    size = n_scores(schema), schema.n_rows
+    return Footprint(task=histogram_bytes(capacity, *size) + tile_bytes(*size, capacity))
 
 
 def _capacity(schema: Schema) -> int:

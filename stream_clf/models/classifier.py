@@ -69,6 +69,11 @@ class FittedClassifier(Fitted):
         return self.schema.labels
 
     @property
+    def positive_position(self) -> int:
+        is_binary = len(self.classes) == 2 and not self.schema.multilabel
+        return self.positive if is_binary and self.positive is not None else 1
+
+    @property
     def has_probabilities(self) -> bool:
         return bool(self.method.has_probabilities)
 

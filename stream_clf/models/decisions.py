@@ -46,8 +46,7 @@ class DecisionRule:
     def of(cls, fitted: FittedClassifier) -> "DecisionRule":
         """The model's own rule."""
         rule = cls(fitted.scorer(), fitted.classes).adjusted(fitted.thresholds)
-        positive = 1 if fitted.positive is None or not rule.is_binary else fitted.positive
-        return replace(rule, always_tags=fitted.always_tags, positive=positive)
+        return replace(rule, always_tags=fitted.always_tags, positive=fitted.positive_position)
 
     def with_labels(self, labels: Array) -> "DecisionRule":
         """The rule for rows with these labels. If it gives tags, it never gives the new ones.

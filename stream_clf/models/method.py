@@ -1,7 +1,7 @@
 """A `Method` is the settings and the algorithm of a model, and a `Fitted` is its result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -102,9 +102,9 @@ class Method:
         return f"{self.title}({', '.join(settings)})"
 
 
-def array(*axes: str | int, dtype: type = np.float64) -> Any:
+def array(*axes: str | int, dtype: type = np.float64, optional: bool = False) -> Any:
     """Declare an array that kernels read. An axis not in `sizes` is set by its first use."""
-    return field(metadata={"axes": axes, "dtype": dtype})
+    return field(default=None if optional else MISSING, metadata={"axes": axes, "dtype": dtype})
 
 
 @immutable
@@ -139,8 +139,8 @@ class Fitted:
     def __post_init__(self) -> None:
         sizes: dict[Any, int] = self.sizes()
         for declared in fields(self):
-            if "axes" in declared.metadata:
-                value, axes = getattr(self, declared.name), declared.metadata["axes"]
+            value, axes = getattr(self, declared.name), declared.metadata.get("axes")
+            if axes is not None and value is not declared.default:
                 sizes = dict(zip(axes, np.shape(value), strict=False)) | sizes
                 shape = tuple(axis if isinstance(axis, int) else sizes.get(axis) for axis in axes)
                 check_array(f"{declared.name}_", value, shape, declared.metadata["dtype"])

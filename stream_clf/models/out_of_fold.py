@@ -23,22 +23,25 @@ from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.counting import LOW, NEGATIVE, POSITIVE
 from stream_clf.kernels.rows import Array
-from stream_clf.metrics.histogram import ScoreHistogram, capacity_within, histogram_bytes
+from stream_clf.metrics.histogram import ScoreHistogram, capacity_within
 from stream_clf.metrics.ranking import Ranking, mirrored
-from stream_clf.models.calibration import FittedPlatt, PlattMethod
+from stream_clf.models.calibration import (
+    FittedPlatt,
+    PlattMethod,
+    margins_footprint,
+    margins_reducer,
+)
 from stream_clf.models.classifier import (
     ClassifierMethod,
     FittedClassifier,
     IncrementalMethod,
     n_scores,
 )
-from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.fitting import labelled_like, plan_of
 from stream_clf.models.method import immutable
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.tabular import TableMethod
-from stream_clf.models.tiles import MarginHistograms, tile_bytes
 from stream_clf.solvers.checkpoint import Checkpoint
 
 _PRIOR_ROWS = 30
@@ -85,7 +88,7 @@ class OutOfFoldMethod(ClassifierMethod):
         self.check_labels(schema)
 
     def footprint(self, schema: Schema) -> Footprint:
-        return self.inner.footprint(schema) | scoring_footprint(schema)
+        return self.inner.footprint(schema) | margins_footprint(schema, _capacity(schema))
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedClassifier]:
         chosen = yield from self.inner.settled(schema)
@@ -99,7 +102,7 @@ class OutOfFoldMethod(ClassifierMethod):
         fitted = replace((yield from plan_of(chosen, schema)), method=self.inner)
         if isinstance(self.inner, IncrementalMethod):
             fitted = replace(fitted, n_rows_seen=schema.n_rows)
-        return found[0].applied(fitted, self.calibrates, self.tunes)  # type: ignore[no-any-return]
+        return found[0].applied(fitted, self.calibrates, self.tunes)
 
 
 def out_of_fold(method: ClassifierMethod, **settings: Any) -> OutOfFoldMethod:
@@ -116,8 +119,8 @@ def tuned_on(model: FittedPipeline, data: Dataset) -> FittedPipeline:
     classifier = model.classifier
     require_thresholds_apply(classifier.schema)
     data = labelled_like(classifier, model.transform(data))
-    plan = held_out_scores(classifier.scorer(), data.schema)
-    scores = data.run(plan, scoring_footprint(data.schema))
+    plan = _score_held_out(classifier.scorer(), data.schema)
+    scores = data.run(plan, margins_footprint(data.schema, _capacity(data.schema)))
     return replace(model, classifier=scores.applied(classifier, calibrates=False, tunes=True))
 
 
@@ -129,11 +132,6 @@ def require_thresholds_apply(schema: Schema) -> None:
         )
 
 
-def scoring_footprint(schema: Schema) -> Footprint:
-    size, capacity = (n_scores(schema), schema.n_rows), _capacity(schema)
-    return Footprint(task=histogram_bytes(capacity, *size) + tile_bytes(*size, capacity))
-
-
 def _capacity(schema: Schema) -> int:
     return min(capacity_within(_HISTOGRAM_BYTES, n_scores(schema), schema.n_rows), _MOST_BINS)
 
@@ -142,14 +140,12 @@ def _score_fold(method: ClassifierMethod, schema: Schema, split: Split) -> Plan[
     own_schema = schema if method.splits_rows else schema.ungrouped()
     plan = quietly(viewed(plan_of(method, own_schema), split.train_in_place))
     scorer = (yield from plan).scorer()
-    return (yield from viewed(held_out_scores(scorer, schema), split.test))
+    return (yield from viewed(_score_held_out(scorer, schema), split.test))
 
 
-def held_out_scores(scorer: Scorer, schema: Schema) -> Plan["HeldOutScores"]:
-    n_columns, capacity = n_scores(schema), _capacity(schema)
-    empty = dict.fromkeys(range(n_columns), functools.partial(ScoreHistogram, capacity=capacity))
+def _score_held_out(scorer: Scorer, schema: Schema) -> Plan["HeldOutScores"]:
     counting = Summing(_count_rows, np.zeros(2, np.int64))
-    both = Several([MarginHistograms(scorer, n_columns, empty, capacity), counting])
+    both = Several([margins_reducer(scorer, schema, _capacity(schema)), counting])
     histograms, (n_rows, n_untagged) = yield from summarise(both, "held-out scores")
     return HeldOutScores(histograms, int(n_rows), int(n_untagged))
 
@@ -172,7 +168,7 @@ class HeldOutScores:
     def merge(self, other: "HeldOutScores") -> "HeldOutScores":
         return HeldOutScores(*map(merge, vars(self).values(), vars(other).values()))
 
-    def applied(self, fitted: FittedClassifier, calibrates: bool, tunes: bool) -> Any:
+    def applied(self, fitted: FittedClassifier, calibrates: bool, tunes: bool) -> FittedClassifier:
         """The model with the probabilities and the thresholds that suit these scores."""
         columns = [histogram.bins() for histogram in self.histograms]
         pooled = _pooled(columns, np.ones(len(columns)))
@@ -181,27 +177,18 @@ class HeldOutScores:
                 f"The held-out rows of {fitted.schema.origin} are all of one class. Add rows of "
                 "the other."
             )
-        margins, positive = None, DecisionRule.of(fitted).positive if len(columns) == 1 else 1
-        if tunes and positive:
-            margins = self._best_margins(columns)
-        elif tunes:
-            margins = -self._best_margins([mirrored(pooled)])
-        link = fitted.scorer().link if tunes and not calibrates else "logit"
+        slope, offset = 1.0, 0.0
         if calibrates:
             sigmoid = _rising_sigmoid(pooled, self._row_weight)
-            slope, offset, *limits = np.repeat([sigmoid], len(columns), axis=0).T.copy()
-            fitted = FittedPlatt(
-                method=PlattMethod(estimator=fitted),
-                schema=fitted.schema,
-                slope=slope,
-                offset=offset,
-                limits=np.array(limits),
-                positive=positive,
-            )
-            margins = None if margins is None else slope * margins + offset
-        if margins is None:
+            fitted = FittedPlatt.of(fitted, np.tile(sigmoid, (len(columns), 1)))
+            slope, offset = sigmoid[:2]
+        if not tunes:
             return fitted
-        scorer, margins = Scorer(link=link, multilabel=True), margins if positive else -margins
+        if fitted.positive_position:
+            margins = slope * self._best_margins(columns) + offset
+        else:  # the margin of the first class is minus the score
+            margins = slope * self._best_margins([mirrored(pooled)]) - offset
+        scorer = Scorer(link="logit" if calibrates else fitted.scorer().link, multilabel=True)
         return replace(
             fitted,
             thresholds=scorer.probabilities(margins) if scorer.has_probabilities else margins,

@@ -1,6 +1,7 @@
-"""The functions of a chunk behind `predict`, `score`, `signed_distance` and their like."""
+"""What `predict`, `score`, `signed_distance` and their like compute from the scores of rows."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -9,11 +10,17 @@ import numpy as np
 from stream_clf.arguments import check_integer
 from stream_clf.chunk import Chunk
 from stream_clf.data.dataset import Dataset
+from stream_clf.data.labels.choice import with_classes
+from stream_clf.data.labels.classes import positions
 from stream_clf.data.partitioned import Partitioned
 from stream_clf.engine.budget import model_allowance
+from stream_clf.engine.plan import Summing
 from stream_clf.kernels.rows import Array
+from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.decisions import DecisionRule
-from stream_clf.models.scorer import LinearScorer
+from stream_clf.models.linear.base import FittedLinear
+from stream_clf.models.method import require_weight
+from stream_clf.models.scorer import Scorer
 
 OutputKind: TypeAlias = Literal[
     "predict", "decision_function", "predict_proba", "predict_log_proba"
@@ -21,128 +28,123 @@ OutputKind: TypeAlias = Literal[
 
 
 @dataclass(frozen=True)
-class Output:
-    """One of an estimator's methods, as a function of a chunk."""
+class _FromScores:
+    """A function of the scores, as a function of a chunk."""
 
-    rule: DecisionRule
-    kind: OutputKind
+    scorer: Scorer
+    n_columns: int
+    function: Callable[[Array], Array]
 
     def __call__(self, chunk: Chunk) -> Array:
-        return self.rule.scorer.per_row(self.of, chunk.rows, self.rule.n_columns)
+        tiles = self.scorer.tiles(chunk.rows, self.n_columns)
+        first, *rest = (self.function(scores) for _, scores in tiles)
+        return np.concatenate([first, *rest]) if rest else first
 
-    def of(self, scores: Array) -> Array:
-        rule, scorer = self.rule, self.rule.scorer
-        match self.kind:
-            case "predict" if scorer.multilabel:
-                return rule.decide(scores).astype(np.int64)
-            case "predict":
-                return rule.classes.take(rule.decide(scores))
-            case "decision_function":
-                return scores[:, 0] if rule.is_binary else scores
-            case "predict_log_proba":
-                return scorer.log_probabilities(scores)
-            case "predict_proba":
-                return scorer.probabilities(scores)
-
-    def for_rows(self, data: Dataset | Partitioned) -> Any:
+    def for_rows(self, data: Dataset | Partitioned, name: str) -> Any:
         """A NumPy array, or a lazy one if the rows are lazy."""
-        return data.per_row(self, self.of(np.empty((0, self.rule.n_columns))), "predict")
+        return data.per_row(self, self.function(np.empty((0, self.n_columns))), name)
 
 
-@dataclass(frozen=True)
-class BestLabels:
-    """For each row, the positions of its `k` best classes, and then their scores."""
+def predict_rows(rule: DecisionRule, kind: OutputKind, data: Dataset | Partitioned) -> Any:
+    output = functools.partial(_output, rule, kind)
+    return _FromScores(rule.scorer, rule.n_columns, output).for_rows(data, "predict")
 
-    rule: DecisionRule
-    k: int
 
-    def __post_init__(self) -> None:
-        check_integer("The number of best labels", self.k, 1, len(self.rule.classes))
+def _output(rule: DecisionRule, kind: OutputKind, scores: Array) -> Array:
+    match kind:
+        case "predict" if rule.scorer.multilabel:
+            return rule.decide(scores).astype(np.int64)
+        case "predict":
+            return rule.classes.take(rule.decide(scores))
+        case "decision_function":
+            return scores[:, 0] if rule.is_binary else scores
+        case "predict_log_proba":
+            return rule.scorer.log_probabilities(scores)
+        case "predict_proba":
+            return rule.scorer.probabilities(scores)
 
-    def __call__(self, chunk: Chunk) -> Array:
-        return self.rule.scorer.per_row(self._of, chunk.rows, self.rule.n_columns)
 
-    def _of(self, scores: Array) -> Array:
-        return np.hstack(self.rule.best_labels(scores, self.k))
+def find_best_labels(rule: DecisionRule, k: int, data: Dataset | Partitioned) -> tuple[Any, Any]:
+    """Each row's `k` best labels, and their scores. Lazy ones share their tasks."""
+    check_integer("The number of best labels", k, 1, len(rule.classes))
+    best = functools.partial(_places_and_scores, rule, k)
+    both = _FromScores(rule.scorer, rule.n_columns, best).for_rows(data, "top")
+    places, scores = both[:, :k], both[:, k:]
+    labels_at = functools.partial(_labels_at, rule.classes)
+    if isinstance(data, Partitioned):
+        return places.then(labels_at), scores
+    if data.lazy:
+        return places.map_blocks(labels_at, dtype=rule.classes.dtype), scores
+    return labels_at(places), scores.copy()
 
-    def for_rows(self, data: Dataset | Partitioned) -> tuple[Any, Any]:
-        """The labels and the scores. Lazy ones share their tasks."""
-        both, classes = data.per_row(self, np.empty((0, 2 * self.k)), "top"), self.rule.classes
-        places, scores = both[:, : self.k], both[:, self.k :]
-        labels_at = functools.partial(_labels_at, classes)
-        if isinstance(data, Partitioned):
-            return places.then(labels_at), scores
-        if data.lazy:
-            return places.map_blocks(labels_at, dtype=classes.dtype), scores
-        return labels_at(places), scores.copy()
+
+def _places_and_scores(rule: DecisionRule, k: int, scores: Array) -> Array:
+    return np.hstack(rule.best_labels(scores, k))
 
 
 def _labels_at(classes: Array, places: Array) -> Array:
     return classes.take(places.astype(int))
 
 
-@dataclass(frozen=True)
-class CorrectWeight:
-    """Sums the weight of the rows that are predicted right, and that of all rows."""
-
-    rule: DecisionRule
-    truth: Array  # the model's position of each class of the data, or -1
-
-    def start(self) -> Array:
-        return np.zeros(2)
-
-    def add(self, summary: Array, chunk: Chunk) -> Array:
-        decisions = self.rule.scorer.per_row(self.rule.decide, chunk.rows, self.rule.n_columns)
-        if self.rule.scorer.multilabel:
-            right = (decisions == chunk.labels).all(axis=1)
-        else:
-            right = decisions == self.truth[chunk.labels]
-        summary += chunk.row_weights @ right, chunk.row_weights.sum()
-        return summary
+def measure_accuracy(fitted: FittedClassifier, data: Dataset) -> float:
+    rule = DecisionRule.of(fitted).with_labels(data.schema.labels)
+    if fitted.schema.multilabel or data.schema.multilabel:
+        data = with_classes(data, rule.classes, fitted.schema.multilabel)
+    truth = positions(data.schema.labels, fitted.classes)
+    weigh = functools.partial(_weigh_correct, rule, truth)
+    right, total = data.reduce(Summing(weigh, (0.0, 0.0)), "score")
+    require_weight(total, data.schema)
+    return float(right / total)
 
 
-@dataclass(frozen=True)
-class Distances:
-    """Signed distances to a linear model's boundaries, as a function of a chunk."""
+def _weigh_correct(rule: DecisionRule, truth: Array, chunk: Chunk) -> tuple[float, float]:
+    """The weight of the rows that are predicted right, and that of all rows."""
+    decisions = _FromScores(rule.scorer, rule.n_columns, rule.decide)(chunk)
+    if rule.scorer.multilabel:
+        right = (decisions == chunk.labels).all(axis=1)
+    else:
+        right = decisions == truth[chunk.labels]
+    return chunk.row_weights @ right, chunk.row_weights.sum()
 
-    scorer: LinearScorer
-    joint: bool  # the classes compete, so the boundary of k and l has the normal w_k - w_l
-    lengths: Array | None  # of all normals, unless those of all pairs are too many to hold
 
-    @classmethod
-    def of(cls, scorer: LinearScorer, joint: bool) -> "Distances":
-        normals = scorer.weights.T
-        if not joint:
-            return cls(scorer, joint, np.linalg.norm(normals, axis=1))
+def measure_distances(fitted: FittedLinear, data: Dataset | Partitioned) -> Any:
+    """The signed distance of each row to each boundary."""
+    scorer = fitted.linear_scorer()
+    normals = scorer.weights.T
+    if len(normals) == 1 or fitted.has_separate_boundaries:
+        measure = functools.partial(_divide_scores, np.linalg.norm(normals, axis=1))
+    else:
         fits = 8 * len(normals) ** 2 <= model_allowance() // 8
-        return cls(scorer, joint, _distances(normals, normals) if fits else None)
-
-    def __call__(self, chunk: Chunk) -> Array:
-        return self.scorer.per_row(self._of_scores, chunk.rows, len(self.scorer.intercept))
-
-    def _of_scores(self, scores: Array) -> Array:
-        lengths = self.lengths
-        if self.joint:
-            # The rival of the best class is the second best, and that of any other is the best.
-            rows = np.arange(len(scores))
-            best, second = np.argsort(-scores, axis=1, kind="stable")[:, :2].T
-            lead = scores[rows, best] - scores[rows, second]
-            scores, lengths = scores - scores[rows, best, None], self._lengths_from(best)
-            scores[rows, best], lengths[rows, best] = lead, lengths[rows, second]
-        with np.errstate(divide="ignore", invalid="ignore"):  # w = 0 has its boundary at infinity
-            distances = np.where(scores == 0, 0.0, scores / lengths)
-        return distances[:, 0] if distances.shape[1] == 1 else distances
-
-    def _lengths_from(self, classes: Array) -> Array:
-        """|w_k - w_l|, with a row for each k of `classes`."""
-        if self.lengths is not None:
-            return self.lengths.take(classes, axis=0)
-        normals, (distinct, places) = self.scorer.weights.T, np.unique(classes, return_inverse=True)
-        return _distances(normals[distinct], normals).take(places, axis=0)
+        lengths = _lengths(normals, normals) if fits else None
+        measure = functools.partial(_distances_to_rivals, normals, lengths)
+    return _FromScores(scorer, len(normals), measure).for_rows(data, "distance")
 
 
-def _distances(some: Array, others: Array) -> Array:
+def _distances_to_rivals(normals: Array, all_lengths: Array | None, scores: Array) -> Array:
+    """The boundary of the classes k and l has the normal w_k - w_l.
+
+    The rival of the best class is the second best, and that of any other is the best.
+    """
+    rows = np.arange(len(scores))
+    best, second = np.argsort(-scores, axis=1, kind="stable")[:, :2].T
+    if all_lengths is None:  # the pairs are too many to hold
+        distinct, places = np.unique(best, return_inverse=True)
+        lengths = _lengths(normals[distinct], normals)[places]
+    else:
+        lengths = all_lengths[best]
+    leads = scores - scores[rows, best, None]
+    leads[rows, best] = -leads[rows, second]
+    lengths[rows, best] = lengths[rows, second]
+    return _divide_scores(lengths, leads)
+
+
+def _divide_scores(lengths: Array, scores: Array) -> Array:
+    with np.errstate(divide="ignore", invalid="ignore"):  # w = 0 has its boundary at infinity
+        distances = np.where(scores == 0, 0.0, scores / lengths)
+    return distances[:, 0] if distances.shape[1] == 1 else distances
+
+
+def _lengths(some: Array, others: Array) -> Array:
     from scipy.spatial.distance import cdist
 
-    distances: Array = cdist(some, others)
-    return distances
+    return np.asarray(cdist(some, others))

@@ -1,6 +1,6 @@
 """The part of a fitted value that prediction needs. It is small, as it goes to every task."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
@@ -43,11 +43,6 @@ class Scorer:
         for start in range(0, n_rows, step):
             run = slice(start, start + step)
             yield run, self.scores(frozen(sliced_rows(rows, run.start, run.stop)))
-
-    def per_row(self, of_scores: Callable[[Array], Array], rows: Rows, n_columns: int) -> Array:
-        """`of_scores(scores(rows))`, a tile at a time."""
-        first, *rest = (of_scores(scores) for _, scores in self.tiles(rows, n_columns))
-        return np.concatenate([first, *rest]) if rest else first
 
     @property
     def nbytes(self) -> int:

@@ -25,7 +25,6 @@ from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import take_columns
 from stream_clf.kernels.features import centre_sparse
 from stream_clf.kernels.rows import Array, Csr
-from stream_clf.models.method import check_array, check_part
 from stream_clf.stats.covariance import RESOLVED
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
 
@@ -163,12 +162,6 @@ def table_scales(schema: Schema, moments: Moments) -> Array | None:
 def scales_of(schema: Schema, moments: Moments) -> Array:
     scales = table_scales(schema, moments)
     return np.ones(schema.n_features) if scales is None else scales
-
-
-def check_scales(scales: Array | None, schema: Schema) -> None:
-    if scales is not None:
-        check_array("The scales", scales, (schema.n_features,), np.float64)
-        check_part("A scale", (scales > 0).all())
 
 
 def find_swamped(moments: Moments, least_variance: float, least_share: float = 0.002) -> Array:

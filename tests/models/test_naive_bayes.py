@@ -73,6 +73,17 @@ def test_empty_hash_buckets_change_nothing(kind):
     np.testing.assert_allclose(model.predict_proba(unseen), kind().fit(X, y).predict_proba(X))
 
 
+def test_hashed_rows_merge_with_an_array_alike_in_either_order():
+    X, y, _ = rows(3)
+    wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(X), 5000))], format="csr")
+    data = as_dataset(wide[::2], y[::2])
+    hashed = sc.MultinomialNB().fit(data.derived(data.loaders, hashed=True))
+    plain = sc.MultinomialNB().fit(wide[1::2], y[1::2])
+    expected = sc.MultinomialNB().fit(X, y).predict_proba(X)
+    for merged in hashed.merge(plain), plain.merge(hashed):
+        np.testing.assert_allclose(merged.predict_proba(wide), expected)
+
+
 def test_counts_past_the_precision_of_their_type():
     X = np.array([[2**24], [1], [1], [0]], np.float32)
     model = sc.MultinomialNB().fit(X, [0, 0, 0, 1], [2**31, 1, 1, 1])

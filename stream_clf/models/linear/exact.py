@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -42,6 +42,24 @@ class Variant(NamedTuple):
 
     def view(self, chunk: Chunk) -> Chunk:
         return chunk if self.rows is None else chunk.take(np.flatnonzero(self.rows(chunk)))
+
+
+@immutable
+class FittedExact(FittedIterative):
+    """Older files lack these fields. A fit without a penalty has no gap."""
+
+    shown: ClassVar[Sequence[str]] = ("solver", "duality_gap", "C")
+
+    C: float | None = None
+    solver: str | None = None
+    duality_gap: float | None = None
+
+    def warn_of_outcomes(self, solutions: Sequence["Solution"], reasons: dict[str, str]) -> None:
+        """One warning for each outcome that has a reason, naming the problems that ended so."""
+        for outcome, reason in reasons.items():
+            failed = [n for n, solution in enumerate(solutions) if solution.outcome == outcome]
+            if failed:
+                self.warn_unconverged(reason, failed)
 
 
 @immutable
@@ -119,7 +137,7 @@ class ExactMethod(IterativeMethod):
         return [found[first : first + count] for first in range(0, len(found), count)]
 
     def _solved_fields(self, solutions: Sequence["Solution"], schema: Schema) -> dict[str, Any]:
-        """The fields of a `FittedIterative`."""
+        """The fields of a `FittedExact`."""
         weights = np.array([solution.class_weights for solution in solutions])
         require_weight(weights.sum(), schema)
         strategy = self.strategy(schema)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from stream_clf.arguments import check_choice
 from stream_clf.data.labels.classes import listed
@@ -23,9 +23,6 @@ from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems
 from stream_clf.stats.moments import Moments, MomentsOf
-
-if TYPE_CHECKING:
-    from stream_clf.solvers.solution import Solution
 
 T = TypeVar("T")
 
@@ -109,12 +106,6 @@ class FittedIterative(FittedLinear):
             where = f" for {listed([names[number] for number in problems], 5)}"
         message = f"{self.method.title} did not converge{where}: {reason}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-
-    def warn_of_outcomes(self, solutions: Sequence["Solution"], reasons: dict[str, str]) -> None:
-        """One warning for each outcome that has a reason, naming the problems that ended so."""
-        for outcome, reason in reasons.items():
-            if failed := [n for n, solution in enumerate(solutions) if solution.outcome == outcome]:
-                self.warn_unconverged(reason, failed)
 
     def verify(self) -> None:
         strategy = replace(self.method, multi_class=self.multi_class).strategy(self.schema)

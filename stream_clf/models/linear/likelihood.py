@@ -15,7 +15,7 @@ from stream_clf.kernels.losses import Logistic, Loss, Probit
 from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.linear.base import Coefficients
-from stream_clf.models.linear.exact import ExactMethod, Variant
+from stream_clf.models.linear.exact import ExactMethod, FittedExact, Variant
 from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import immutable
 from stream_clf.models.settings import Auto, Limit, Share
@@ -30,14 +30,9 @@ if TYPE_CHECKING:  # a model that only predicts starts faster without the solver
 
 
 @immutable
-class FittedLikelihood(FittedIterative):
-    """The last fields are for `Summary`: an inference for each problem, and the fit's settings."""
+class FittedLikelihood(FittedExact):
+    """Its own fields are for `Summary`: an inference for each problem, and the fit's settings."""
 
-    shown = ("solver", "duality_gap", "C")
-
-    C: float | None = None  # files before version 3 do not say
-    solver: str | None = None  # files of version 1 do not say
-    duality_gap: float | None = None  # None without a penalty, and in files of version 1
     inferences: list[Inference] = field(default_factory=list)
     left_out: list[int] = field(default_factory=list)
     l1: float = 0.0

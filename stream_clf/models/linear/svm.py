@@ -11,7 +11,7 @@ from stream_clf.engine.plan import Plan
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import SquaredHinge
 from stream_clf.kernels.rows import Array
-from stream_clf.models.linear.exact import ExactMethod, Variant
+from stream_clf.models.linear.exact import ExactMethod, FittedExact, Variant
 from stream_clf.models.linear.iterative import FittedIterative
 from stream_clf.models.method import array, immutable
 from stream_clf.models.settings import Auto, Limit, Tolerance
@@ -24,13 +24,10 @@ if TYPE_CHECKING:
 
 
 @immutable
-class FittedSvm(FittedIterative):
-    shown = ("solver", "margin", "support", "duality_gap", "C")
+class FittedSvm(FittedExact):
+    shown = ("margin", "support")
 
-    C: float | None = None  # files before version 3 do not say
-    solver: str | None = None  # files of version 1 do not say
     support: Array = array("support vectors", dtype=np.int64)
-    duality_gap: float
 
     @property
     def margin(self) -> float | Array:

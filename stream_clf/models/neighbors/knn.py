@@ -14,13 +14,13 @@ from stream_clf.engine.plan import Pass, Plan, Summing, Viewed, summarise, toget
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
 from stream_clf.models.far_values import FarCheck
-from stream_clf.models.method import check_part, immutable, require_weight
+from stream_clf.models.method import array, check_part, immutable, require_weight
 from stream_clf.models.neighbors.rows import HeldRows, StoredRows, StreamedRows
 from stream_clf.models.neighbors.search import Search, VoteScorer
 from stream_clf.models.scorer import Scorer
 from stream_clf.models.settings import Count
 from stream_clf.models.steps.base import values_per_row
-from stream_clf.models.units import Numbers, check_scales, warn_of_dominant
+from stream_clf.models.units import Numbers, warn_of_dominant
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import MomentsOf
 
@@ -34,7 +34,7 @@ class FittedNeighbors(FittedClassifier):
 
     training: HeldRows | StoredRows | StreamedRows
     n_samples_fit: int
-    scales: Array | None = None  # of the features, if a table's numbers are standardised
+    scales: Array | None = array("features", optional=True)  # that divide a table's features
 
     def search(self, k: int) -> Search:
         check_integer("n_neighbors", k)
@@ -58,7 +58,6 @@ class FittedNeighbors(FittedClassifier):
         self.method.check_labels(self.schema)
         check_part("n_samples_fit_", type(self.n_samples_fit) is int and self.n_samples_fit > 0)
         check_part("The training data", isinstance(self.training, HeldRows | StoredRows))
-        check_scales(self.scales, self.schema)
         if isinstance(self.training, HeldRows):
             self.training.verify(self.schema)
 

@@ -64,7 +64,7 @@ class FittedOnePass(FittedClassifier):
         return replace(merged, n_passes=1, n_rows_seen=n_rows, positive=self.positive)
 
     def joined_schema(self, other: Schema) -> Schema:
-        """The schema of the rows of both. The other gives the names and recipe if it lacks them."""
+        """The schema of the rows of both. An array's columns are described by a table's."""
         own = self.schema
         return replace(
             own,
@@ -73,6 +73,8 @@ class FittedOnePass(FittedClassifier):
             feature_names=other.feature_names if own.feature_names is None else own.feature_names,
             recipe=own.recipe or other.recipe,
             inputs=own.inputs or other.inputs,
+            hashed=own.hashed or other.hashed,
+            reference_columns=own.reference_columns or other.reference_columns,
         )
 
     def summary_in(self, classes: Array) -> Any:

@@ -18,7 +18,7 @@ from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.method import array, check_part, immutable, require_weight
 from stream_clf.models.settings import CheckedSeed, Count, Positive, check_setting
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64, with_new_columns
-from stream_clf.models.units import Numbers, check_scales, scales_of
+from stream_clf.models.units import Numbers, scales_of
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import MomentsOf
 from stream_clf.stats.sample import BottomK
@@ -28,7 +28,7 @@ _LEAST_EIGENVALUE = 1e-12  # scikit-learn's floor; landmarks that repeat give ze
 
 @immutable
 class FittedNystroem(FittedStep):
-    """`values`, `indices` and `indptr` are the landmarks in CSR form, whatever the rows were."""
+    """`values`, `indices` and `indptr` are the landmarks in CSR form, after any `scales`."""
 
     shown = ("components", "component_indices", "normalization", "gamma")
     prefix = "nystroem"
@@ -39,7 +39,7 @@ class FittedNystroem(FittedStep):
     values: Array = array("stored")
     indices: Array = array("stored", dtype=np.uint32)
     indptr: Array = array("pointers", dtype=np.int64)
-    scales: Array | None = None  # by which a table's features are divided, also in the landmarks
+    scales: Array | None = array("features", optional=True)  # that divide a table's features
 
     @property
     def width(self) -> int:
@@ -60,7 +60,6 @@ class FittedNystroem(FittedStep):
 
     def verify(self) -> None:
         super().verify()
-        check_scales(self.scales, self.schema)
         check_setting("gamma_", self.gamma, Positive)
         check_part("components_", len(self.indptr) - 1 == self.width > 0)
         check_part("normalization_", np.isfinite(self.normalization).all())

@@ -18,7 +18,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, check_part, immutable, require_weight
 from stream_clf.models.settings import Count, Seed, number_rule
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
-from stream_clf.models.units import check_scales, table_scales
+from stream_clf.models.units import table_scales
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.moments import ratio
 from stream_clf.stats.scatter import ScatterOf
@@ -45,7 +45,7 @@ class FittedPca(FittedStep):
     singular_values: Array = array("components")
     mean: Array = array("features")
     n_samples: float
-    scales: Array | None = None  # by which a table's features are divided first
+    scales: Array | None = array("features", optional=True)  # that divide a table's features
 
     @property
     def width(self) -> int:
@@ -70,7 +70,6 @@ class FittedPca(FittedStep):
 
     def verify(self) -> None:
         super().verify()
-        check_scales(self.scales, self.schema)
         check_part("components_", self.width and np.isfinite(self.mean @ self.components.T).all())
         check_part("explained_variance_", (self.explained_variance >= 0).all())
 

@@ -11,7 +11,7 @@ from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Pass, Plan, Viewed
 from stream_clf.features.maps import WeighTerms, mark_nonzeros
 from stream_clf.kernels.rows import Array
-from stream_clf.models.method import array, check_array, immutable
+from stream_clf.models.method import array, immutable
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
 from stream_clf.models.units import has_text, number_inputs
 from stream_clf.solvers.checkpoint import Checkpoint
@@ -24,7 +24,8 @@ class FittedTfidf(FittedStep):
     keeps_columns = True
 
     idf: Array = array("features")
-    is_count: Array | None = None  # for each feature, if a table has numbers beside its texts
+    # If a table has numbers beside its texts.
+    is_count: Array | None = array("features", dtype=np.bool_, optional=True)
 
     def chunk_map(self) -> Step:
         method = self.method
@@ -33,11 +34,6 @@ class FittedTfidf(FittedStep):
     def digest_items(self) -> tuple[object, ...]:
         items = self.idf, self.method.norm, bool(self.method.sublinear_tf)
         return items if self.is_count is None else (*items, self.is_count)
-
-    def verify(self) -> None:
-        super().verify()
-        if self.is_count is not None:
-            check_array("The counts", self.is_count, self.idf.shape, np.bool_)
 
 
 @immutable
