@@ -51,10 +51,10 @@ def as_dataset(
         return with_labels(X, y, sample_weight)
     y, tags = tag_indicator(y) if are_tag_lists(y) else (y, None)
     given = containers(X=X, y=y, sample_weight=sample_weight)
-    rows = _features(given["X"])
+    rows, labels = given["X"], None if y is None else given["y"]
+    _check_shape(rows.shape)
     n_rows, width = rows.shape
     dtype = as_rows(np.empty(0, rows.dtype)).dtype  # type: ignore[union-attr]
-    labels = None if y is None else given["y"]
     classes, multilabel = _find_classes(labels, tags, n_rows)
     weights = _weights(given, sample_weight, n_rows)
 
@@ -121,8 +121,7 @@ def _edges(rows: Container, value_bytes: int, chunk_rows: int | None) -> Array:
     return rows.edges(max(1, int(np.ceil(n_rows * target / total))))
 
 
-def _features(rows: Container) -> Container:
-    shape = rows.shape
+def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise DataError(
             f"X must have 2 dimensions, rows and columns, and its shape is {shape}. Reshape your "
@@ -133,7 +132,6 @@ def _features(rows: Container) -> Container:
             raise DataError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
     if shape[1] > MAX_FEATURES:
         raise DataError(f"X has {shape[1]:,} columns; the limit is {MAX_FEATURES:,}. Hash them.")
-    return rows
 
 
 def _find_classes(

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,169 +42,103 @@ class Pieces:
         return sort_rows(values) if self.unordered else values
 
 
-@dataclass
-class Container:
-    """A NumPy array. Subclasses are the other things that rows can be cut from."""
-
-    array: Any
-    names: list[str] | None = None
-
-    sparse = False
-    in_memory = True  # pieces are views
-    lazy = False  # results for these rows should be lazy too
-    unordered = False  # each run of it may order the rows of a piece anew
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.array.shape)
-
-    @property
-    def dtype(self) -> Any:
-        return self.array.dtype
-
-    def cumulative_sizes(self, edges: Array) -> Array:
-        """How many values are stored above each of these rows."""
-        return edges * int(np.prod(self.shape[1:]))
-
-    def edges(self, rows: int) -> Array:
-        """Where to cut, for pieces of about this many rows."""
-        return np.append(np.arange(0, self.shape[0], rows), self.shape[0])
-
-    def requested_edges(self, rows: int) -> Array:
-        """Where to cut, for a user who asks for chunks of this many rows."""
-        return Container.edges(self, rows)
-
-    def piece(self, start: int, stop: int) -> Piece:
-        return functools.partial(np.asarray, self.array[start:stop])
+def _cut_view(array: Any, rows: slice) -> Piece:
+    return functools.partial(np.asarray, array[rows])
 
 
-class ScipyMatrix(Container):
-    sparse = True
-
-    def cumulative_sizes(self, edges: Array) -> Array:
-        sizes: Array = self.array.indptr[edges].astype(np.int64)
-        return sizes
-
-    def piece(self, start: int, stop: int) -> Piece:
-        matrix = self.array
-        indptr = matrix.indptr[start : stop + 1]
-        stored = slice(indptr[0], indptr[-1])
-        views = matrix.data[stored], matrix.indices[stored], indptr - indptr[0]
-        return functools.partial(Csr, *views, matrix.shape[1])
+def _cut_later(array: Any, rows: slice) -> Piece:
+    """For a zarr array, or anything else that reads when it is sliced."""
+    return functools.partial(array.__getitem__, rows)
 
 
-class Memmap(Container):
+def _cut_memmap(array: Array, rows: slice) -> Piece:
     """Mapped pages count as resident, so each piece is a mapping of its own, dropped after use."""
-
-    in_memory = False
-
-    def piece(self, start: int, stop: int) -> Piece:
-        root, view = _mapping_of(self.array), self.array[start:stop]
-        assert root is not None
-        offset = root.offset + view.ctypes.data - root.ctypes.data
-        return functools.partial(np.memmap, root.filename, view.dtype, "r", offset, view.shape)
+    root, view = _mapping_of(array), array[rows]
+    offset = root.offset + view.ctypes.data - root.ctypes.data
+    return functools.partial(np.memmap, root.filename, view.dtype, "r", offset, view.shape)
 
 
-class XarrayArray(Container):
-    """xarray's array without Dask. It may be in a file, which a slice reads only when used."""
-
-    in_memory = False
+def _cut_mixed_frame(frame: Any, rows: slice) -> Piece:
+    return functools.partial(frame.iloc[rows].to_numpy, np.float64, na_value=np.nan)
 
 
-class SlicedArray(Container):
-    """A zarr array, or anything else that reads when it is sliced."""
-
-    in_memory = False
-    lazy = True
-
-    def edges(self, rows: int) -> Array:
-        stored = (getattr(self.array, "chunks", None) or (1,))[0]
-        return super().edges(rows // stored * stored or rows)
-
-    def piece(self, start: int, stop: int) -> Piece:
-        return functools.partial(self.array.__getitem__, slice(start, stop))
+def _cut_csr(matrix: Any, rows: slice) -> Piece:
+    return functools.partial(Csr, *_read_csr(matrix, rows))
 
 
-class CsrGroup(Container):
-    """anndata's encoding: a group of `data`, `indices` and `indptr`."""
-
-    sparse = True
-    in_memory = False
-    lazy = True
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(map(int, self.array.attrs["shape"]))
-
-    @property
-    def dtype(self) -> Any:
-        return self.array["data"].dtype
-
-    def cumulative_sizes(self, edges: Array) -> Array:
-        return np.asarray(self.array["indptr"][edges], dtype=np.int64)
-
-    def piece(self, start: int, stop: int) -> Piece:
-        arrays = self.array["data"], self.array["indices"], self.array["indptr"]
-        return functools.partial(_read_csr, *arrays, self.shape[1], start, stop)
+def _cut_csr_later(matrix: Any, rows: slice) -> Piece:
+    return functools.partial(_read_csr, matrix, rows)
 
 
-def _read_csr(data: Any, indices: Any, indptr: Any, width: int, start: int, stop: int) -> Csr:
-    pointers = indptr[start : stop + 1]
+def _read_csr(matrix: Any, rows: slice) -> Csr:
+    pointers = matrix.indptr[rows.start : rows.stop + 1]
     stored = slice(int(pointers[0]), int(pointers[-1]))
-    return Csr(data[stored], indices[stored], pointers - pointers[0], width)
+    return Csr(matrix.data[stored], matrix.indices[stored], pointers - pointers[0], matrix.shape[1])
 
 
-class MixedFrame(Container):
-    """Columns of several types, which become float64 a piece at a time."""
-
-    in_memory = False
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return np.dtype(np.float64)
-
-    def piece(self, start: int, stop: int) -> Piece:
-        return functools.partial(self.array.iloc[start:stop].to_numpy, self.dtype, na_value=np.nan)
-
-
-class ArrowFrame(Container):
-    """An Arrow table, whose columns are put side by side a piece at a time."""
-
-    in_memory = False
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        kinds = {str(kind) for kind in self.array.schema.types}
-        return np.dtype(np.float32 if kinds <= _ARROW_FLOAT32 else np.float64)
-
-    def piece(self, start: int, stop: int) -> Piece:
-        return _ArrowRows(self.array.slice(start, stop - start), self.dtype)
-
-
-@dataclass(frozen=True)
 class _ArrowRows:
-    table: Any
-    dtype: np.dtype[np.generic]
+    """Rows of an Arrow table, whose columns are put side by side when they are used."""
+
+    def __init__(self, dtype: str, table: Any, rows: slice) -> None:
+        self.dtype, self.table = dtype, table[rows]
 
     def __call__(self) -> Array:
         """A null becomes NaN, which the checks of a chunk then locate."""
-        columns = [column.cast(self.dtype.name, safe=False) for column in self.table.columns]
+        columns = [column.cast(self.dtype, safe=False) for column in self.table.columns]
         return np.column_stack([column.to_numpy() for column in columns])
 
     def __reduce__(self) -> tuple[object, ...]:
         return functools.partial, (np.asarray, self())  # Arrow would pickle whole columns
 
 
-class DaskArray(Container):
-    in_memory = False
-    lazy = True
+@dataclass
+class Container:
+    """An array, and how to `cut` rows from it. A frame's pieces have the type `frame_dtype`."""
 
+    array: Any
+    names: list[str] | None = None
+    cut: Callable[[Any, slice], Piece] = _cut_view
+    frame_dtype: str | None = None
+    sparse: bool = False
+    in_memory: bool = False  # pieces are views
+    lazy: bool = False  # results for these rows should be lazy too
+    unordered: bool = False  # each run of it may order the rows of a piece anew
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape)
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(self.frame_dtype or self.array.dtype)
+
+    def cumulative_sizes(self, edges: Array) -> Array:
+        """How many values are stored above each of these rows."""
+        if self.sparse:
+            return np.asarray(self.array.indptr[edges], np.int64)
+        return edges * int(np.prod(self.shape[1:]))
+
+    def edges(self, rows: int) -> Array:
+        """Where to cut, for pieces of about this many rows. Stored chunks stay whole."""
+        chunks = getattr(self.array, "chunks", None) if self.lazy else None
+        stored = chunks[0] if chunks else 1
+        return self.requested_edges(rows // stored * stored or rows)
+
+    def requested_edges(self, rows: int) -> Array:
+        """Where to cut, for a user who asks for chunks of this many rows."""
+        return np.append(np.arange(0, self.shape[0], rows), self.shape[0])
+
+    def piece(self, start: int, stop: int) -> Piece:
+        return self.cut(self.array, slice(start, stop))
+
+
+class DaskArray(Container):
     def __init__(self, array: Any, role: str, names: list[str] | None = None) -> None:
         from dask.array.utils import meta_from_array
 
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
-        super().__init__(array, names)
+        super().__init__(array, names, lazy=True)
         self.role, self.sparse = role, hasattr(meta_from_array(array), "tocsr")
         self.fingerprints: dict[tuple[int, int], int] = {}  # of the rows that were read already
 
@@ -299,8 +234,8 @@ def _container(array: Any, role: str) -> Container:
         raise DataError("X is a dict. Pass one row as [X], or columns as pandas.DataFrame(X).")
     if frames.is_pandas(array):
         if _is_mixed(array, role):
-            return MixedFrame(array, _column_names(array))
-        return Container(array.to_numpy(), _column_names(array))
+            return Container(array, _column_names(array), _cut_mixed_frame, "float64")
+        return Container(array.to_numpy(), _column_names(array), in_memory=True)
     if frames.is_frame(array) and not frames.is_in_memory(array):
         raise DataError(
             f"{role} is a query, or a list or an iterator of rows or frames. Read it with "
@@ -313,33 +248,41 @@ def _container(array: Any, role: str) -> Container:
     if hasattr(array, "__dask_graph__"):
         return DaskArray(array, role)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(array):
-        return ScipyMatrix(array.tocsr()) if array.ndim == 2 else Container(array.toarray())
+        if array.ndim == 2:
+            return Container(array.tocsr(), cut=_cut_csr, sparse=True, in_memory=True)
+        array = array.toarray()
     if package in ("zarr", "h5py"):
-        return SlicedArray(array) if hasattr(array, "shape") else _csr_group(array, role)
+        is_array = hasattr(array, "shape")
+        return Container(array, cut=_cut_later, lazy=True) if is_array else _csr_group(array, role)
     if _mapping_of(array) is not None:
-        return Memmap(array)
+        return Container(array, cut=_cut_memmap)
     plain = _unmasked(array, role)
     try:
-        return Container(np.asarray(plain))
+        return Container(np.asarray(plain), in_memory=True)
     except ValueError as error:
         raise DataError(f"{role} is not an array: {error}") from None
 
 
 def _data_array(array: Any, role: str) -> Container:
+    """Without Dask it may be in a file, which a slice reads only when it is used."""
     if not hasattr(array, "shape"):
         raise DataError(f"{role} holds several xarray variables. Pass one, or use to_dataarray.")
     index = getattr(array, "indexes", {}).get(array.dims[1]) if array.ndim == 2 else None
     names = None if index is None else frames.text_names(index)
-    return XarrayArray(array, names) if array.chunks is None else DaskArray(array.data, role, names)
+    return Container(array, names) if array.chunks is None else DaskArray(array.data, role, names)
 
 
 def _csr_group(group: Any, role: str) -> Container:
+    """anndata's encoding of a sparse matrix."""
     if group.attrs.get("encoding-type") != "csr_matrix":
         raise DataError(
             f"{role} is a group whose encoding-type is not csr_matrix. Pass an array in it, or "
             "open a stream_clf store with stream_clf.open_dataset."
         )
-    return CsrGroup(group)
+    arrays = {name: group[name] for name in ("data", "indices", "indptr")}
+    shape = tuple(map(int, group.attrs["shape"]))
+    matrix = SimpleNamespace(shape=shape, dtype=arrays["data"].dtype, **arrays)
+    return Container(matrix, cut=_cut_csr_later, sparse=True, lazy=True)
 
 
 def _arrow_frame(frame: Any) -> Container:
@@ -347,7 +290,8 @@ def _arrow_frame(frame: Any) -> Container:
     for column in table.schema:
         if not frames.is_number_type(column.type):
             raise _not_numeric(column.name, column.type)
-    return ArrowFrame(table, table.column_names)
+    dtype = "float32" if set(map(str, table.schema.types)) <= _ARROW_FLOAT32 else "float64"
+    return Container(table, table.column_names, functools.partial(_ArrowRows, dtype), dtype)
 
 
 def _column_names(frame: Any) -> list[str] | None:

@@ -112,8 +112,9 @@ class Dataset:
             lines.append(f"{kind}: {listed(self.classes)}")
         if schema.feature_names is not None:
             names = [shown(schema.name_of(j)) for j in range(min(self.n_features, _NAMED_COLUMNS))]
-            more = self.n_features - len(names)
-            lines.append(f"columns: {', '.join(names)}" + f" and {more:,} more" * (more > 0))
+            n_more = self.n_features - len(names)
+            more = f" and {n_more:,} more" if n_more else ""
+            lines.append(f"columns: {', '.join(names)}{more}")
         return "\n  ".join(lines) + ">"
 
     def head(self, n: int = 5) -> Any:
@@ -242,9 +243,8 @@ class Dataset:
         """These rows after a step. `growth` is the ratio of sizes, if it makes new rows."""
         if growth is not None:
             schema_changes.setdefault("dtype", "float64")
-        return self.derived(
-            [loader.then(step, growth) for loader in self.loaders], **schema_changes
-        )
+        loaders = [loader.then(step, growth) for loader in self.loaders]
+        return self.derived(loaders, **schema_changes)
 
     def derived(self, loaders: Sequence[Loader], **schema_changes: Any) -> "Dataset":
         schema = replace(self.schema, **schema_changes)
@@ -257,15 +257,15 @@ class Dataset:
         [split] = splits.each
         if split.by_number:
             runs = (np.arange(each.n_rows) + each.offset for each in self.loaders)
-            counts = [_side_sizes(split, numbered_rows(ids)) for ids in runs]
+            counts = [split.sizes(numbered_rows(ids)) for ids in runs]
         else:
-            with self.mapped(functools.partial(_side_sizes, split), "split") as sizes:
+            with self.mapped(split.sizes, "split") as sizes:
                 counts = list(sizes)
         note = "" if splits.kind == "random" else f"split by {splits.kind}"
         sides = []
         for side in range(2):
             sized = zip(self.loaders, counts, strict=True)
-            loaders = [_side_of(loader, split, side, count[side]) for loader, count in sized]
+            loaders = [_side_of(loader, split, side, int(count[side])) for loader, count in sized]
             sides.append(replace(self.derived(loaders), note=note))
         if not all(rows.n_rows for rows in sides):
             raise DataError(
@@ -273,10 +273,6 @@ class Dataset:
                 f"it has only {self.n_rows:,}. Use more data, or another share."
             )
         return sides[0], sides[1], splits.kind
-
-
-def _side_sizes(split: Split, chunk: Chunk) -> list[int]:
-    return [int(np.count_nonzero(side)) for side in split.sides(chunk)]
 
 
 def _side_of(loader: Loader, split: Split, side: int, n_rows: int) -> Loader:

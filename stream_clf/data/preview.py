@@ -40,8 +40,10 @@ def rows_frame(chunks: Sequence[Chunk], n: int, schema: Schema) -> Any:
     from scipy import sparse
 
     blocks = [to_matrix(chunk.rows).astype(schema.dtype) for chunk in chunks]
-    blocks = [sparse.csr_array(block) for block in blocks] if schema.sparse else blocks
-    matrix = sparse.vstack(blocks, "csr") if schema.sparse else np.vstack(blocks)
+    if schema.sparse:
+        matrix = sparse.vstack(list(map(sparse.csr_array, blocks)), "csr")
+    else:
+        matrix = np.vstack(blocks)
     table = matrix_frame(matrix[:n], schema.name_of)
     if (classes := schema.classes) is not None:
         targets = np.concatenate([chunk.labels for chunk in chunks])[:n]

@@ -116,6 +116,10 @@ class Split:
         may_train, may_test = self.shared.sides(role_column(chunk, GROUP))
         return train & may_train, test & may_test
 
+    def sizes(self, chunk: Chunk) -> Array:
+        """The numbers of training rows and of test rows."""
+        return np.array([np.count_nonzero(side) for side in self.sides(chunk)])
+
     def trains_on(self, chunk: Chunk) -> Array:
         return self.sides(chunk)[0]
 
@@ -247,7 +251,9 @@ def _cut(
     if len(cuts) < len(before):
         what = {"order": "rows", "time": "distinct times", "group": "groups"}[whole.by]
         raise DataError(f"{schema.origin} has too few {what} for {purpose}. {remedy}")
-    edges = [-math.inf] * tests_first + [*cuts.tolist(), math.inf]
+    edges = [*cuts.tolist(), math.inf]
+    if tests_first:
+        edges.insert(0, -math.inf)
     each = [replace(whole, low=low, high=high) for low, high in pairwise(edges)]
     if not (whole.forward and schema.grouped):
         return Splits(each, [0] * len(each))
@@ -305,9 +311,8 @@ def _with_groups_apart(schema: Schema, splits: list[Split], shares: Array) -> Pl
         drawn = np.append(np.sort(draws(groups, seed)), 1.0)
         n_tested = min(math.ceil(share * len(groups)), max(len(groups) - 1, 0))
         last = int(groups[-1]) if len(groups) > most else np.iinfo(np.int64).max
-        apart.append(
-            replace(split, shared=_SharedGroups(groups, last, seed, float(drawn[n_tested])))
-        )
+        shared = _SharedGroups(groups, last, seed, float(drawn[n_tested]))
+        apart.append(replace(split, shared=shared))
     return apart
 
 
@@ -317,4 +322,4 @@ def _sides(splits: list[Split], chunk: Chunk) -> Array:
 
 
 def _sizes(splits: list[Split], chunk: Chunk) -> Array:
-    return np.array([np.count_nonzero(split.sides(chunk), axis=1) for split in splits])
+    return np.array([split.sizes(chunk) for split in splits])

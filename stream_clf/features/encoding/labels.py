@@ -280,8 +280,6 @@ def refuse_label_lists(name: str, classes: Sequence[str], multilabel: bool = Fal
         for text in classes
     }
     shared = Counter(item for items in lists.values() for item in set(items))
-    whole = either("--label-separator '|'", "label_separator='|'")
-    whole = whole if multilabel else either("--no-multilabel", "multilabel=False")
     for text, items in lists.items():
         options = [
             either(f"--label-separator {mark!r}", f"label_separator={mark!r}")
@@ -291,6 +289,9 @@ def refuse_label_lists(name: str, classes: Sequence[str], multilabel: bool = Fal
         if not multilabel and len(items) > 1 and all(shared[item] > 1 for item in items):
             options = [with_option_names("--multilabel")]
         if options:
+            whole = either("--no-multilabel", "multilabel=False")
+            if multilabel:
+                whole = either("--label-separator '|'", "label_separator='|'")
             raise DataError(
                 f"The label column {name!r} seems to hold lists of labels, such as {shown(text)}. "
                 f"If it does, pass {options[0]}. If each is one class, pass {whole}."

@@ -287,15 +287,15 @@ def _from_fields(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
 def _has_type(value: Any, hint: Any) -> bool:
     if type(value) is hint:
         return True
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin is UnionType:
-        return type(value) in arguments or any(_has_type(value, own) for own in arguments)
+    if isinstance(hint, UnionType):
+        return type(value) in hint.__args__ or any(_has_type(value, own) for own in hint.__args__)
+    origin = get_origin(hint)
     if origin is None:
         return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
     if not isinstance(value, origin):
         return False
     items = value.values() if origin is dict else value
-    return all(issubclass(kind, arguments[-1]) for kind in set(map(type, items)))
+    return all(issubclass(kind, get_args(hint)[-1]) for kind in set(map(type, items)))
 
 
 def _damaged_recipe(reason: str) -> DataError:
