@@ -16,11 +16,19 @@ class Dialect:
 
     name = "duckdb"
     most_columns = most_stages = most_name_bytes = sys.maxsize
-    has_booleans = True
+    has_booleans = has_arrays = True
     double, text = "DOUBLE", "TEXT"
-    least, greatest, first_group = "LEAST", "GREATEST", r"\1"
+    least, greatest = "LEAST", "GREATEST"
     # Without these a database would copy each expression into all of its uses.
     first_hint, stage_end = "MATERIALIZED ", ""
+    type_of = "TYPEOF({})"
+    # Text that is equal only to the very same letters.
+    comparable = '({}) COLLATE "C"'
+    # A constant that a column is compared with, as it is with thousands of others.
+    one_of_many = "{constant}"
+    # A number that stops the query. It depends on a value, or it might be computed early.
+    _error = "ERROR({} || CAST({} AS TEXT))"
+    _replace, _first_group = "REGEXP_REPLACE({}, {}, {}, 'g')", r"\1"
 
     def __init__(self) -> None:
         self._generator = sqlglot.Dialect.get_or_raise(self.name).generator()
@@ -44,20 +52,12 @@ class Dialect:
         text = repr(float(number))
         return text if "e" in text else f"{text}e0"
 
-    def one_of_many(self, constant: str, column: str) -> str:
-        """A constant that `column` is compared with, as it is with thousands of others."""
-        return constant
-
-    def element(self, table: Array, index: str) -> str | None:
-        """table[index], if the database has arrays."""
+    def element(self, table: Array, index: str) -> str:
+        """table[index], if the database `has_arrays`."""
         return f"(CAST('{table.tolist()}' AS DOUBLE[]))[CAST({index} AS INT) + 1]"
 
     def error(self, message: str, value: str) -> str:
-        """A number that stops the query. It depends on a value, or it might be computed early."""
-        return f"ERROR({self.string(message)} || CAST({value} AS TEXT))"
-
-    def type_of(self, column: str) -> str:
-        return f"TYPEOF({column})"
+        return self._error.format(self.string(message), value)
 
     def as_text(self, column: str) -> str:
         return f"CAST({column} AS TEXT)"
@@ -71,12 +71,8 @@ class Dialect:
 
     def with_one_zero(self, text: str) -> str:
         """7.0 for 7.000"""
-        cut = self._replaced(text, "^(-?[0-9]+[.]0)0+$", self.first_group)
+        cut = self._replaced(text, "^(-?[0-9]+[.]0)0+$", self._first_group)
         return f"CASE WHEN {text} LIKE '%00' THEN {cut} ELSE {text} END"
-
-    def comparable(self, text: str) -> str:
-        """Equal only to the very same letters."""
-        return f'({text}) COLLATE "C"'
 
     def number(self, column: str, name: str) -> str:
         return f"NULLIF(CAST({column} AS {self.double}), CAST('NaN' AS {self.double}))"
@@ -85,7 +81,7 @@ class Dialect:
         return f"CAST(EXTRACT(EPOCH FROM {column}) AS {self.double})"
 
     def _replaced(self, text: str, pattern: str, new: str) -> str:
-        return f"REGEXP_REPLACE({text}, {self.string(pattern)}, {self.string(new)}, 'g')"
+        return self._replace.format(text, self.string(pattern), self.string(new))
 
     def _checked(self, column: str, test: str, value: str, fault: str) -> str:
         """For a database that would make 0 or NULL of a cell that it cannot read."""
@@ -100,6 +96,9 @@ class Postgres(Dialect):
     most_columns, most_name_bytes = 1664, 63
     double = "DOUBLE PRECISION"
     first_hint, stage_end = "", " OFFSET 0"
+    type_of = "CAST(PG_TYPEOF({}) AS TEXT)"
+    comparable = "{}"
+    _error = "CAST({} || {} AS DOUBLE PRECISION)"
 
     def folded(self, name: str) -> bytes:
         return name.encode()[: self.most_name_bytes]
@@ -113,32 +112,17 @@ class Postgres(Dialect):
         numbers = ", ".join(map(super().constant, table))
         return f"(CAST(ARRAY[{numbers}] AS {self.double}[]))[CAST({index} AS INT) + 1]"
 
-    def error(self, message: str, value: str) -> str:
-        return f"CAST({self.string(message)} || {value} AS {self.double})"
-
-    def type_of(self, column: str) -> str:
-        return f"CAST(PG_TYPEOF({column}) AS TEXT)"
-
-    def comparable(self, text: str) -> str:
-        return text
-
 
 class Sqlite(Dialect):
     name = "sqlite"
     most_columns = 2000
-    has_booleans = False
+    has_booleans = has_arrays = False
     least, greatest = "MIN", "MAX"
     first_hint, stage_end = "", " LIMIT -1 OFFSET 0"
-
-    def one_of_many(self, constant: str, column: str) -> str:
-        """SQLite would seek a plain constant among all the others, in quadratic time."""
-        return f"IFNULL({constant}, {column})"
-
-    def element(self, table: Array, index: str) -> None:
-        return None
-
-    def error(self, message: str, value: str) -> str:
-        return f"JSON_EXTRACT(0, {self.string(message)} || {value})"
+    comparable = "{}"
+    # SQLite would seek a plain constant among all the others, in quadratic time.
+    one_of_many = "IFNULL({constant}, {column})"
+    _error = "JSON_EXTRACT(0, {} || {})"
 
     def trimmed(self, text: str) -> str:
         cut = f"TRIM({text}, CHAR({', '.join(str(ord(space)) for space in SPACES)}))"
@@ -148,9 +132,6 @@ class Sqlite(Dialect):
         cut = f"RTRIM({text}, '0')"
         is_whole = f"{text} LIKE '%00' AND LTRIM({cut}, '-0123456789') = '.'"
         return f"CASE WHEN {is_whole} THEN {cut} || '0' ELSE {text} END"
-
-    def comparable(self, text: str) -> str:
-        return text
 
     def number(self, column: str, name: str) -> str:
         test = f"CAST({column} AS NUMERIC) = {column}"
@@ -167,9 +148,13 @@ class Sqlite(Dialect):
 class Mysql(Dialect):
     name = "mysql"
     most_columns, most_stages, most_name_bytes = 4096, 62, 255
-    has_booleans = False
-    text, first_group = "BINARY", "$1"
+    has_booleans = has_arrays = False
+    text = "BINARY"
     first_hint, stage_end = "", f" LIMIT {2**64 - 1}"
+    type_of = "JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({}), '$[0]'))"
+    comparable = "CAST({} AS BINARY)"
+    _error = "LENGTH(UUID_TO_BIN(CONCAT({}, {})))"
+    _replace, _first_group = "REGEXP_REPLACE({}, {}, {})", "$1"
 
     def quoted(self, name: str) -> str:
         if any(ord(letter) > 0xFFFF for letter in name):
@@ -185,23 +170,11 @@ class Mysql(Dialect):
             return super().string(text)
         return f"_utf8mb4 X'{_without_nul(text).encode().hex()}'"
 
-    def element(self, table: Array, index: str) -> None:
-        return None
-
-    def error(self, message: str, value: str) -> str:
-        return f"LENGTH(UUID_TO_BIN(CONCAT({self.string(message)}, {value})))"
-
-    def type_of(self, column: str) -> str:
-        return f"JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({column}), '$[0]'))"
-
     def as_text(self, column: str) -> str:
         text = f"CONVERT({column} USING utf8mb4) COLLATE utf8mb4_bin"
         # The text of a BIT is a raw byte. The first test saves time on columns of text.
-        is_bit = f"CHARSET({column}) = 'binary' AND {self.type_of(column)} = 'BIT'"
+        is_bit = f"CHARSET({column}) = 'binary' AND {self.type_of.format(column)} = 'BIT'"
         return f"IF({is_bit}, CAST({column} AS UNSIGNED), {text})"
-
-    def comparable(self, text: str) -> str:
-        return f"CAST({text} AS BINARY)"
 
     def number(self, column: str, name: str) -> str:
         form = "^ *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)? *$"
@@ -216,9 +189,6 @@ class Mysql(Dialect):
         form = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:.]+)?$"
         test = f"CAST({column} AS CHAR) REGEXP '{form}' AND {value} IS NOT NULL"
         return self._checked(column, test, value, f"{name} is no ISO date without a zone")
-
-    def _replaced(self, text: str, pattern: str, new: str) -> str:
-        return f"REGEXP_REPLACE({text}, {self.string(pattern)}, {self.string(new)})"
 
 
 def dialect_named(name: str) -> Dialect:

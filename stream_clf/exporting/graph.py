@@ -1,6 +1,7 @@
 """Operations on columns of float64. A value is a `Node`, or a float if all rows have the same."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -157,6 +158,11 @@ def apply(op: str, *args: Value) -> Value:
 def one_hot(code: Node, width: int) -> list[Value]:
     """The code is a whole number from 0 to `width`, which sets no column."""
     return [Node("pick", [code], (k, 1.0, 0.0)) for k in range(width)]
+
+
+def has_whole_numbers(code: Node) -> bool:
+    """Whether a level is spelled like 7.0, for which `predict` also takes 7.00."""
+    return any(re.fullmatch(r"-?\d+\.0", spelling) for spelling in code.data[0])
 
 
 def take(index: Value, table: ArrayLike) -> Value:

@@ -54,6 +54,12 @@ class Inputs:
                 self.required += [value] * (column.mean is None)
                 self.features += _filled(value, column, self._divide)
 
+    def zeros(self) -> Node:
+        first = self.columns[0]
+        if first.op == "text":
+            return Node("code", [first], ({}, 0))
+        return Node("if_missing", [first, 0.0, 0.0])
+
     def _number(self, name: str) -> Value:
         value = self._raw[name]
         for marker in self._missing:

@@ -69,16 +69,12 @@ def graph_of(model: FittedPipeline, most_numbers: int) -> Graph:
     # A row that `predict` would refuse for a missing number gets no answer.
     takes_missing = not model.steps and model.uncalibrated.method.takes_missing
     required = [] if takes_missing and not inputs.is_table else inputs.required
-    complete = total(required)
-    if not required:
-        first = inputs.columns[0]
-        complete = Node("code", [first], ({}, 0)) if first.op == "text" else None
+    complete = total(required) if required else inputs.zeros()
 
     def output(value: Value) -> Node:
+        """Even a constant must have a row for each row."""
         if isinstance(value, Node) and not required:
             return value
-        if complete is None:  # a constant, which must still have a row for each row
-            return Node("if_missing", [inputs.columns[0], value, value])
         return Node("if_missing", [complete, np.nan, value])
 
     outputs = output(best), list(map(output, numbers))
@@ -107,11 +103,10 @@ def _step(step: FittedStep, x: list[Value]) -> list[Value]:
             x = [v * weight for v, weight in zip(x, idf, strict=True)]
             if norm is None:
                 return x
-            size = (
-                weighted_sum([apply("abs", v) for v in x])
-                if norm == "l1"
-                else apply("sqrt", _norm(x))
-            )
+            if norm == "l1":
+                size = weighted_sum([apply("abs", v) for v in x])
+            else:
+                size = apply("sqrt", _norm(x))
             size = apply("if_greater", size, 0, size, 1)
             return [v / size for v in x]
         case maps.KernelFeatures(kernel, normalization, units):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from stream_clf.data.labels.classes import NUMBER
 from stream_clf.exporting.dialects import Dialect
-from stream_clf.exporting.graph import Node
+from stream_clf.exporting.graph import Node, has_whole_numbers
 
 _BOOLEANS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on"], "true"),
@@ -25,7 +25,7 @@ _NUMBER_TYPES = ("%int", "%integer", "decimal%", "double%", "float", "numeric", 
 def choose_inputs(code: Node, dialect: Dialect) -> None:
     """Give a `code` node the readings of its column that its levels call for."""
     name, spellings = code.args[0].data, code.data[0]
-    if any(re.fullmatch(r"-?\d+\.0", spelling) for spelling in spellings):
+    if has_whole_numbers(code):
         code.args = [Node("whole", [], name, code.budget)]
     if _by_stored_value(spellings, dialect):
         code.args = [*code.args, Node("stored", [], name, code.budget)]
@@ -37,7 +37,7 @@ def read_text(kind: str, column: str, dialect: Dialect) -> str:
         return _stored_value(column, dialect)
     text = dialect.trimmed(dialect.as_text(column))
     text = dialect.with_one_zero(text) if kind == "whole" else text
-    return dialect.comparable(f"COALESCE({text}, '')")
+    return dialect.comparable.format(f"COALESCE({text}, '')")
 
 
 def write_code(code: Node, dialect: Dialect, text: str, stored: str | None = None) -> str:
@@ -63,7 +63,7 @@ def case(branches: Iterable[tuple[str, str]], default: str, subject: str = "") -
 
 def _stored_value(column: str, dialect: Dialect) -> str:
     """Text that is equal for equal numbers or booleans, "time" for any time, and else NULL."""
-    kind, text = f"LOWER({dialect.type_of(column)})", dialect.as_text(column)
+    kind, text = f"LOWER({dialect.type_of.format(column)})", dialect.as_text(column)
     is_number = " OR ".join(f"{kind} LIKE '{pattern}'" for pattern in _NUMBER_TYPES)
     fits_double = f"LENGTH({text}) < 16 OR {text} LIKE '%.%' OR {text} LIKE '%e%'"
     number = f"CAST(CAST({text} AS {dialect.double}) AS {dialect.text})"
@@ -72,7 +72,7 @@ def _stored_value(column: str, dialect: Dialect) -> str:
         (f"({is_number} OR {kind} = 'bit') AND ({fits_double})", number),
         (f"({kind} LIKE 'date%' OR {kind} LIKE 'time%') AND {column} IS NOT NULL", "'time'"),
     ]
-    return dialect.comparable(case(branches, "NULL"))
+    return dialect.comparable.format(case(branches, "NULL"))
 
 
 def _by_stored_value(mapping: dict[str, int], dialect: Dialect) -> dict[str, set[int]]:

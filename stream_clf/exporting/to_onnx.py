@@ -1,7 +1,6 @@
 """A graph as an ONNX model. Operations of one kind and depth become one operation on a matrix."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from stream_clf import __version__
 from stream_clf.errors import DataError
-from stream_clf.exporting.graph import SPACES, Graph, Node, Tree, Value
+from stream_clf.exporting.graph import SPACES, Graph, Node, Tree, Value, has_whole_numbers
 from stream_clf.kernels.rows import Array
 
 MOST_NUMBERS = 50_000_000
@@ -190,7 +189,7 @@ class _Writer:
         trimmed = add("Gather", add("Concat", pieces, blanks, axis=2), zero[0], axis=2)
         space = "[" + "".join(rf"\x{{{ord(letter):x}}}" for letter in SPACES) + "]"
         untidy = f"(?s){space}.*|.*{space}"
-        if any(re.fullmatch(r"-?\d+\.0", spelling) for spelling in code.data[0]):
+        if has_whole_numbers(code):
             untidy += r"|-?\d+\.00+"
         is_untidy = add("Cast", add("RegexFullMatch", trimmed, pattern=untidy), to=_INT)
         advice = f"Trim the cells of {code.args[0].data}, and write 7.00 as 7 ({pieces})"

@@ -11,6 +11,7 @@ from stream_clf.exporting.dialects import Dialect, dialect_named
 from stream_clf.exporting.graph import Graph, Node, Tree, Value
 from stream_clf.exporting.sql_levels import case, choose_inputs, read_text, write_code
 from stream_clf.kernels.rows import Array
+from stream_clf.selection.tabulate import number_names
 
 MOST_NUMBERS = 250_000
 _MOST_DEPTH = 6  # of operations in one expression: SQLite's parser has a stack of 100
@@ -38,9 +39,7 @@ _FORMS = {
 def to_sql(graph: Graph, table: str, dialect_name: str, keep: Sequence[str]) -> str:
     dialect = dialect_named(dialect_name)
     kind = "proba" if graph.has_probabilities else "score"
-    names = ["prediction", *(f"{kind}_{label}" for label in graph.classes.tolist())]
-    if len(graph.numbers) < len(graph.classes):
-        names[1:] = ["score"]
+    names = ["prediction", *number_names(kind, graph.classes, len(graph.numbers))]
     _check_names([node.data for node in graph.inputs], names, keep, dialect)
     for node in graph.nodes():
         if node.op == "code":
@@ -158,9 +157,10 @@ class _Writer:
                 return case([(level, on)], off, args[0])
             case "code":
                 return write_code(node, dialect, *args)
+            case "take" if dialect.has_arrays:
+                return dialect.element(data, args[0])
             case "take":
-                element = dialect.element(data, args[0])
-                return element or self._step_function(args[0], np.arange(1.0, len(data)), data)
+                return self._step_function(args[0], np.arange(1.0, len(data)), data)
             case "bucket":
                 return self._step_function(args[0], data, np.arange(len(data) + 1.0))
             case "forest":
@@ -204,7 +204,7 @@ class _Writer:
         )
         bounds = [self.dialect.constant(edge) for edge in edges[size - 1 :: size]]
         if are_many:
-            bounds = [self.dialect.one_of_many(bound, x) for bound in bounds]
+            bounds = [self.dialect.one_of_many.format(constant=b, column=x) for b in bounds]
         return case(zip((f"{x} < {bound}" for bound in bounds), parts, strict=True), last)
 
 

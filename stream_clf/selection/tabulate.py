@@ -98,13 +98,10 @@ class Tabulate:
             np.concatenate(parts) if len(parts) > 1 else parts[0]
             for parts in zip(*(self._of_scores(scores) for _, scores in tiles), strict=True)
         )
-        labels = (self.rule.classes if self.shown is None else self.shown).tolist()
+        labels = self.rule.classes if self.shown is None else self.shown
         yield "prediction", self._labels(decided)
-        for label, column in zip(labels, probabilities.T, strict=False):
-            yield f"proba_{label}", column
-        is_margin = len(labels) == 2 and not self.rule.scorer.multilabel
-        for label, column in zip(labels, scores.T, strict=False):
-            yield "score" if is_margin else f"score_{label}", column
+        for kind, numbers in ("proba", probabilities), ("score", scores):
+            yield from zip(number_names(kind, labels, numbers.shape[1]), numbers.T, strict=False)
         for rank in range(self.top):
             yield f"label_{rank + 1}", self._labels(best[:, rank])
             yield f"score_{rank + 1}", best_scores[:, rank]
@@ -140,6 +137,13 @@ class Tabulate:
             return labels.take(decisions)
         ends = np.append(0, decisions.sum(axis=1, dtype=np.int64).cumsum())
         return pa.ListArray.from_arrays(ends, labels.take(decisions.nonzero()[1]))
+
+
+def number_names(kind: str, labels: Array, n_columns: int) -> list[str]:
+    """A name for each label's "proba" or "score". The one margin of two classes has no label."""
+    if n_columns < len(labels):
+        return [kind]
+    return [f"{kind}_{label}" for label in labels.tolist()]
 
 
 def _kept(chunk: Chunk, name: str) -> pa.Array:
