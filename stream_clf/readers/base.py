@@ -99,8 +99,8 @@ class Streaming:
         The most columns that the model has memory for.
     declared
         All the labels, if the user has named them.
-    texts
-        The text of each file, in a format of lines.
+    texts, opened
+        The text of each file, in a format of lines, and those so far by their `Arrival.where`.
     while_buffering
         It gets the lines of the first file so far, while they are too few to give the recipe.
     """
@@ -112,7 +112,12 @@ class Streaming:
     declared: Sequence[object] | None = None
     origin: str = "The stream"
     texts: Iterator[LiveText] = field(default_factory=lambda: iter(()))
+    opened: dict[str, LiveText] = field(default_factory=dict)
     while_buffering: Callable[[bytes], None] = lambda lines: None
+
+    def may_be_cut(self, where: str, places: Array) -> Array:
+        """Flags the rows that lack the end of their line."""
+        return places > (self.opened[where].n_whole_lines if where in self.opened else np.inf)
 
     def no_rows_error(self, events: Iterable[object]) -> Exception:
         """The error for input without a good row: the first among its events, if there is one."""

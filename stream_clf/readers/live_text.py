@@ -7,6 +7,8 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from stream_clf.engine.stop import Stop
 from stream_clf.readers.blocks import LINE_END, Bytes
 from stream_clf.readers.rawfile import Pipe, RawFile, not_in_encoding
@@ -26,6 +28,7 @@ class LiveText:
         self.file, self.encoding, self.complete, self._stop = file, encoding, False, stop
         self._head, self._backlog, self._changed = b"", list[bytes](), threading.Condition()
         self._n_examined = self._n_waiting = 0
+        self._n_line_ends = dict.fromkeys(b"\n\r", 0)
         self.while_waiting: Callable[[bytes], None] = lambda lines: None
         self._ended = self._closed = False
         self._error: BaseException | None = None
@@ -35,6 +38,11 @@ class LiveText:
         with self._changed:
             self._closed = True
             self._changed.notify()
+
+    @property
+    def n_whole_lines(self) -> int:
+        """A row after these has come without a line end, so its writer may have been cut off."""
+        return max(self._n_line_ends.values())
 
     def first_lines(self, least: int, most: int) -> tuple[bytes, bool]:
         """Wait for `least` lines. Returns up to `most` of them, and whether more may follow."""
@@ -104,6 +112,8 @@ class LiveText:
             self._changed.notify()
 
     def _add(self, piece: bytes) -> bool:
+        for byte in filter(piece.__contains__, b"\n\r"):
+            self._n_line_ends[byte] += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == byte))
         with self._changed:
             if self._closed:
                 return False

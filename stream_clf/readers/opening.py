@@ -6,7 +6,6 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 from stream_clf.data.schema import Columns
-from stream_clf.engine.stop import Stop
 from stream_clf.readers import registry
 from stream_clf.readers.base import FIRST_ROWS, Reader, Streaming
 from stream_clf.readers.live_text import LiveText
@@ -29,7 +28,7 @@ def open_files(
         if not (in_order and registry.FORMATS[registry.format_by_first_line(files, options)].lines):
             files = [spooled(file, cleanup) for file in files]
             return registry.reader_for(None, files, options, labelled, like)
-    texts = cleanup.enter_context(contextlib.closing(_texts(files, options.encoding, stream.stop)))
+    texts = cleanup.enter_context(contextlib.closing(_texts(files, options.encoding, stream)))
     first, decoded = next(texts), replace(options, encoding=None)
     first.while_waiting = stream.while_buffering
     stream.texts = itertools.chain([first], texts)
@@ -43,9 +42,12 @@ def open_files(
     return reader
 
 
-def _texts(files: Sequence[RawFile], encoding: str | None, stop: Stop) -> Generator[LiveText]:
+def _texts(
+    files: Sequence[RawFile], encoding: str | None, stream: Streaming
+) -> Generator[LiveText]:
     for file in files:
-        with contextlib.closing(LiveText(file, encoding, stop)) as text:
+        with contextlib.closing(LiveText(file, encoding, stream.stop)) as text:
+            stream.opened[f"{file.name}, line"] = text
             yield text
-        if stop.requested:
+        if stream.stop.requested:
             return

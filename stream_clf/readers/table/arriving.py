@@ -17,7 +17,7 @@ from stream_clf.errors import BudgetError, DataError, RowError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
 from stream_clf.features.encoding.growing import GrowingEncoder
-from stream_clf.features.encoding.labels import first_label_type
+from stream_clf.features.encoding.labels import first_label_type, is_slip
 from stream_clf.features.encoding.recipe import Recipe, columns_of
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
@@ -53,20 +53,14 @@ def table_arrivals(
         recipe = replace(recipe, label_type="text")
         reader.columns = columns_of(recipe)
     stream.grows &= reader.columns.recipe is not None
-    first_tables = [head.table for head in heads]
-    encoder, classes = ArrivalEncoder(reader, stream, recipe, first_tables[0]), []
-    for table in first_tables if known is None else ():
-        for rows in encoder.parse_batch(table.head(encoder.plan(table).request)):
-            if isinstance(rows, Parsed) and rows.cells.classes is not None:
-                classes.append(rows.cells.classes)
+    encoder = ArrivalEncoder(reader, stream, recipe, heads[0].table)
+    classes = encoder.first_classes([head.table for head in heads] if known is None else [])
     events = (
         encoder.encode(event) if isinstance(event, Parsed) else event
         for event in parse_ahead(encoder.parse, encoder.tasks(all_pieces))
     )
     sparse = stream.grows or recipe.sparse
-    return Arrivals(
-        events, sparse, union(classes), (), encoder.grown_columns, encoder.report_counts
-    )
+    return Arrivals(events, sparse, classes, (), encoder.grown_columns, encoder.report_counts)
 
 
 class _Head(NamedTuple):
@@ -143,12 +137,16 @@ class Parsed(NamedTuple):
     cells: Cells
     batch: Batch
 
+    @property
+    def where(self) -> str:
+        return f"{self.batch.origin}, {self.batch.unit}"
+
 
 class ArrivalEncoder:
     """Any thread may `parse`. Only `encode` depends on the order of the rows."""
 
     def __init__(self, reader: Reader, stream: Streaming, recipe: Recipe, first: Table) -> None:
-        self._reader, self._recipe, self._skips = reader, recipe, stream.skips
+        self._reader, self._recipe, self._stream = reader, recipe, stream
         request, label, weight = self.plan(first)
         recipe = replace(recipe, time=None, group=None)  # a stream is never split
         if label is not None and recipe.label_type is None:
@@ -181,6 +179,20 @@ class ArrivalEncoder:
             options = replace(options, label=None, weight=None)  # its rows have no labels yet
         return plan_table(table, self._recipe, options, reader.labelled, by_position)
 
+    def first_classes(self, tables: list[Table]) -> Array:
+        """Those of the first rows. A label that seems cut off is left to be refused in its turn."""
+        labels, are_cut = [], []
+        for table in tables:
+            for rows in self.parse_batch(table.head(self.plan(table).request)):
+                if isinstance(rows, Parsed) and rows.cells.classes is not None:
+                    targets, places = rows.cells.chunk.labels, rows.batch.places
+                    labels.append(rows.cells.classes[targets[targets >= 0]])
+                    are_cut.append(self._stream.may_be_cut(rows.where, places[targets >= 0]))
+        certain = union(own[~cut] for own, cut in zip(labels, are_cut, strict=True))
+        found, names = union(labels), certain.astype(str).tolist()
+        is_kept = [own in names or not is_slip(own, names, True) for own in found.astype(str)]
+        return found[np.array(is_kept, bool)]
+
     def tasks(self, pieces: Pieces) -> Iterator[tuple[Request, Piece | RowError] | None]:
         """Each piece with what to read of it. New columns are reported once."""
         reader, last, reported = self._reader, None, set[tuple[str, ...]]()
@@ -201,7 +213,7 @@ class ArrivalEncoder:
     def encode(self, rows: Parsed) -> Arrival:
         (cells, batch), encoder = rows, self._encoder
         self._unseen.count_lines(batch)
-        where = f"{batch.origin}, {batch.unit}"
+        where = rows.where
         if not isinstance(encoder, GrowingEncoder):
             return Arrival(encoder.chunk(cells, self._unseen), cells.classes, where, batch.places)
         self._require_room_for_strings()
@@ -242,9 +254,9 @@ class ArrivalEncoder:
             try:
                 cells = self._encoder.cells(batch)
             except RowError as error:
-                faults = [*faults, error] if self._skips else [error]
+                faults = [*faults, error] if self._stream.skips else [error]
                 first = int(np.argmax(error.rows))
-                batch = batch.where(~error.rows) if self._skips else batch.slice(0, first)
+                batch = batch.where(~error.rows) if self._stream.skips else batch.slice(0, first)
             except DataError as error:
                 if not any(pa.types.is_nested(cells.type) for cells in batch.columns.values()):
                     raise
@@ -259,7 +271,7 @@ class ArrivalEncoder:
             return [RowError(f"{batch.origin}, {batch.unit} {batch.places[0]}: {error}")]
         half = batch.n_rows // 2
         events = self._good_rows(_without_empty_lists(batch.slice(0, half)))
-        if self._skips or not any(isinstance(event, RowError) for event in events):
+        if self._stream.skips or not any(isinstance(event, RowError) for event in events):
             events += self._good_rows(_without_empty_lists(batch.slice(half, batch.n_rows)))
         return events
 
@@ -283,7 +295,7 @@ class ArrivalEncoder:
         for column in encoder.full:
             if column.name not in self._full:
                 self._full.add(column.name)
-                noun = "word" if column.role == "text" else "level"
+                noun = "word" if column.is_prose else "level"
                 self._reader.warnings.append(
                     f"Column {column.name!r} has reached its limit of {noun}s, and new ones are "
                     f"not learnt. For more, raise {with_option_names(f'--max-{noun}s')} or use "

@@ -23,6 +23,7 @@ from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import Reader
 from stream_clf.readers.blocks import Block, Span, TextFile
+from stream_clf.readers.rawfile import RawFile
 from stream_clf.wording import abridged, counted
 
 R = TypeVar("R")
@@ -77,15 +78,17 @@ class Request:
 
 def plain_array(array: pa.Array) -> pa.Array:
     """One array, of a type that all of Arrow's functions take."""
-    if pa.types.is_string_view(array.type):
+    kind = array.type
+    if pa.types.is_string_view(kind):
         array = array.cast(STRING)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if pa.types.is_dictionary(array.type):
+    if pa.types.is_dictionary(kind):
         return plain_array(array.dictionary).take(array.indices)
-    if getattr(array.type, "extension_name", None) == INTERVAL:
-        return spelled_intervals(array.storage, array.type.__arrow_ext_serialize__())
-    if getattr(array.type, "extension_name", None) == "arrow.uuid":
+    extension = getattr(kind, "extension_name", None)
+    if extension == INTERVAL:
+        return spelled_intervals(array.storage, kind.__arrow_ext_serialize__())
+    if extension == "arrow.uuid":
         keys = array.storage.dictionary_encode()
         texts = [str(uuid.UUID(bytes=key)) for key in keys.dictionary.to_pylist()]
         return pa.array(texts, STRING).take(keys.indices)
@@ -241,6 +244,55 @@ def divide_among_workers(texts: Sequence[TextRows[R]]) -> None:
     if active_client() is not None:
         for text, spans in zip(texts, map_in_order(TextRows.divide, texts, "index"), strict=True):
             text.shares = spans
+
+
+def with_partitions(table: Table, file: RawFile, keys: Sequence[str]) -> Table:
+    """The table with a column for each of the `keys`, except those that the file itself has."""
+    own = set(map(folded, table.names)) if keys else set()
+    added = [key for key in keys if folded(key) not in own]
+    values = {tidied(key): pa.scalar(file.partitions.get(key, ""), STRING) for key in added}
+    return with_constants(table, values)
+
+
+def with_constants(table: Table, values: Mapping[str, pa.Scalar]) -> Table:
+    if not values:
+        return table
+    at = table.n_columns
+    read = functools.partial(_read_with_constants, at, list(values.values()))
+
+    def pieces() -> Iterator[Found]:
+        for piece in table.pieces():
+            if isinstance(piece, Piece):
+                piece = Piece(piece.cost, functools.partial(read, piece.batches))
+            yield piece
+
+    names = [*table.names[:at], *values, *table.names[at:]]
+    head = functools.partial(read, table.read_head)
+    return replace(table, names=names, pieces=pieces, read_head=head)
+
+
+def _read_with_constants(
+    at: int, values: Sequence[pa.Scalar], read: Read, request: Request
+) -> Iterator[Batch]:
+    """The batches of a table that has a column of each value, from position `at` on."""
+
+    def in_file(positions: Mapping[str, int]) -> dict[str, int]:
+        own = {name: p for name, p in positions.items() if not at <= p < at + len(values)}
+        return {name: p if p < at else p - len(values) for name, p in own.items()}
+
+    def filled(found: Mapping[str, pa.Array], positions: Mapping[str, int]) -> dict[str, pa.Array]:
+        return {
+            name: found[name] if name in found else pa.repeat(values[p - at], batch.n_rows)
+            for name, p in positions.items()
+        }
+
+    columns = in_file(request.columns) or {"": 0}  # one at least, to count the rows
+    crossed = {name for pair in request.crosses.values() for name in pair}
+    numeric = (request.numeric - crossed).intersection(columns)
+    own = replace(request, columns=columns, kept=in_file(request.kept), numeric=numeric, crosses={})
+    for batch in read(own):
+        cells, kept = filled(batch.columns, request.columns), filled(batch.kept, request.kept)
+        yield replace(batch, columns=cells, kept=kept, crosses=request.crosses)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

@@ -38,8 +38,8 @@ from stream_clf.readers.table.base import (
     folded,
     plain_array,
     tidied,
+    with_constants,
 )
-from stream_clf.readers.table.constants import with_constants
 from stream_clf.readers.table.planning import wanted_columns
 from stream_clf.readers.table.reader import TableReader, Task
 

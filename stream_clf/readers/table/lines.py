@@ -32,8 +32,8 @@ from stream_clf.readers.table.base import (
     check_width,
     divide_among_workers,
     folded,
+    with_partitions,
 )
-from stream_clf.readers.table.constants import with_partitions
 from stream_clf.readers.table.planning import ROLES, ColumnFinder
 from stream_clf.readers.table.reader import TASK_BYTES, TableReader
 

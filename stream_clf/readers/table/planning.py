@@ -311,7 +311,7 @@ def _check_agreement(
     texts, asked = Text.among(recipe.inputs), text_rules(options)
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
-        or {*roles.values()} <= {"number", "date"},
+        or not any(column.has_strings for column in recipe.inputs),
         "cross": all(list(map(finder.find, pair)) in crossed for pair in finder.pairs)
         and bool(crossed or not options.cross),
         "multilabel": options.multilabel in (None, recipe.multilabel) or recipe.label is None,

@@ -28,8 +28,15 @@ from stream_clf.readers.blocks import group_small
 from stream_clf.readers.registry import varying_keys
 from stream_clf.readers.table import planning
 from stream_clf.readers.table.arriving import table_arrivals
-from stream_clf.readers.table.base import Piece, Request, Table, concatenate, folded, report_counts
-from stream_clf.readers.table.constants import with_partitions
+from stream_clf.readers.table.base import (
+    Piece,
+    Request,
+    Table,
+    concatenate,
+    folded,
+    report_counts,
+    with_partitions,
+)
 from stream_clf.readers.table.learning import Profile, Profiler, is_multilabel, learnt_recipe
 from stream_clf.readers.table.planning import missing_markers, report_match
 from stream_clf.wording import first_of

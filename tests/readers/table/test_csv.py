@@ -106,6 +106,18 @@ def test_lines_of_one_text_that_look_like_columns_are_refused(tmp_path):
     assert encoded(path, like=train, delimiter="tab").column("red") == [1, 0]
 
 
+@pytest.mark.parametrize("header", ["text,y\n", ""])
+@pytest.mark.parametrize("lines", ["big fox, red fox\n", "a fox,red fox\nfox ran\n"])
+def test_the_commas_of_one_text_never_cut_it_short(header, lines, tmp_path):
+    rows = "red fox, a\nfox ran, b\n" * 2
+    train = encoded(written(tmp_path, header + rows), label=2, text=1, header=bool(header))
+    assert encoded(written(tmp_path, rows), like=train, header=False).y == ["a", "b"] * 2
+    path = written(tmp_path, lines)
+    with pytest.raises(sc.DataError, match=r"',' may be part of the text.*delimiter="):
+        encoded(path, like=train, header=False)
+    assert encoded(path, like=train, header=False, delimiter="tab").column("red")[0] == 1
+
+
 def test_stated_dialect(clean, tmp_path):
     text = "a,b,c,d\n1,2,3,4\n" + CLEAN.replace(",,", ",-,").replace(",", "  ")
     result = encoded(written(tmp_path, text), label="y", delimiter=" ", skip_rows=2, missing="-")

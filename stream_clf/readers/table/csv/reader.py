@@ -32,12 +32,17 @@ from stream_clf.readers.table.base import (
     divide_among_workers,
     folded,
     tidied,
+    with_partitions,
 )
-from stream_clf.readers.table.constants import with_partitions
-from stream_clf.readers.table.csv.arriving import arriving_pieces, await_layout
-from stream_clf.readers.table.csv.blocks import LAYOUT_ROWS, CsvFile, Layout
+from stream_clf.readers.table.csv.blocks import (
+    LAYOUT_ROWS,
+    CsvFile,
+    Layout,
+    arriving_pieces,
+    await_layout,
+)
 from stream_clf.readers.table.csv.rows import Syntax
-from stream_clf.readers.table.planning import expected_names, missing_markers
+from stream_clf.readers.table.planning import expected_names, missing_markers, wanted_columns
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.wording import counted, shown
 
@@ -91,7 +96,7 @@ class CsvReader(TableReader):
         options, fallback = self.options, recipe.delimiter if recipe else None
         lone_text = recipe is not None and recipe.is_lone_text
         tabs = self.format == "tsv"
-        source, span, assumed = _detect_syntax(file, options, tabs, fallback, names, lone_text)
+        source, span, text = _detect_syntax(file, options, tabs, fallback, names, lone_text)
         head, spans = _read_head(source, span, missing_markers(options, recipe))
         if not head.rows:
             return None
@@ -138,9 +143,12 @@ class CsvReader(TableReader):
                 f"{shown(' '.join(head.rows[0]).strip())}. To choose the lines to skip, pass "
                 f"{with_option_names('--skip-rows')}."
             )
-        # The first rows of a stream depend on how they arrive, so they must not decide it.
-        if assumed and width == 1 < len(head.rows) and not self.stream:
-            _refuse_hidden_columns(table, head)
+        if recipe is not None and lone_text and options.delimiter is None:
+            if width > 1 and not (start.header or wanted_columns(options, None)):
+                _refuse_split_prose(table, head, text, recipe)
+            # The first rows of a stream depend on how they arrive, so they must not decide it.
+            if table.delimiter == fallback and width == 1 < len(head.rows) and not self.stream:
+                _refuse_hidden_columns(table, head)
         return Layout(table, replace(source, syntax=syntax, width=width, decimal=decimal), rows)
 
 
@@ -151,8 +159,8 @@ def _detect_syntax(
     fallback: str | None,
     names: Collection[str],
     lone_text: bool,
-) -> tuple[CsvFile, Span, bool]:
-    """The file with its syntax, the span of its rows, and whether `fallback` is the delimiter.
+) -> tuple[CsvFile, Span, str]:
+    """The file with its syntax, the span of its rows, and their first text.
 
     The delimiter is the user's, or else that of Excel's `sep=` line, or else a tab if `tabs`
     are expected and found, or else `fallback`. Without any of these it is detected. There is
@@ -176,8 +184,7 @@ def _detect_syntax(
     if lone_text and syntax.delimiter == ord(" ") and not (delimiter or fallback or has_name):
         syntax = syntax._replace(delimiter=ord(NO_DELIMITER))
     formulas = bool(re.search(r'="[^"]*"', text))
-    source = replace(CsvFile.of(file, encoding, syntax), formulas=formulas)
-    return source, span, bool(fallback and not delimiter)
+    return replace(CsvFile.of(file, encoding, syntax), formulas=formulas), span, text
 
 
 def _fields(line: str, delimiters: str) -> set[str]:
@@ -327,10 +334,15 @@ def _read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Hea
 
 def _decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     """The decimal mark that the columns of numbers need, or None if they need neither or both."""
-    cells = [c for column in columns if len(numbers_in(column)) == len(column) for c in column]
-    if all(map(_PLAIN.fullmatch, cells)) and any(map(_NEEDS_POINT.search, cells)):
+    plain, others = list[str](), list[str]()
+    for column in columns:
+        if all(map(_PLAIN.fullmatch, column)):
+            plain += column
+        elif len(numbers_in(column)) == len(column):
+            others += column
+    if not others and any(map(_NEEDS_POINT.search, plain)):
         return "."  # Arrow would compile the long patterns again for each file
-    marks = marks_shown(pa.array(cells, STRING))
+    marks = marks_shown(pa.array(plain + others, STRING))
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -377,11 +389,13 @@ def _is_title(head: Head, row: int) -> bool:
 def _row_with_names(head: Head, rows: range, names: Collection[str]) -> int | None:
     """The row that holds most of the expected names, if that is at least half of them."""
     wanted = set(map(folded, names))
-    if len(wanted) > 1 and wanted <= set(map(folded, head.rows[0])):
+    if not wanted:
+        return None
+    if len(head.rows[0]) > 1 and wanted <= set(map(folded, head.rows[0])):
         return 0
     hits = [len(wanted.intersection(map(folded, head.rows[row]))) for row in rows]
     row = max(rows, key=lambda row: (hits[row], len(head.rows[row]) > 1))
-    if not wanted or 2 * hits[row] < len(wanted):
+    if 2 * hits[row] < len(wanted):
         return None
     # A level may be spelled like its column, so a row below the first needs more evidence.
     below_titles = all(_n_filled(above) < _n_filled(head.rows[row]) for above in head.rows[:row])
@@ -475,12 +489,28 @@ def _describe(table: Table, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
+def _refuse_split_prose(table: Table, head: Head, text: str, recipe: Recipe) -> None:
+    """Refuse a delimiter that is used as punctuation is, unless it sets labels apart."""
+    mark, place = table.delimiter, recipe.columns.index(recipe.sources[0])
+    is_spaced = f"{mark} " in re.sub(r'"[^"]*"', "", text)
+    is_uneven = len(set(map(len, head.rows))) > 1
+    others = (cells for position, cells in enumerate(head.columns(0)) if position != place)
+    filled = (cells for cells in others if 2 * len(cells) > len(head.rows))
+    has_labels = any(2 * len(set(cells)) <= len(cells) for cells in filled)
+    if mark in (",", ";") and (is_spaced or is_uneven) and not has_labels:
+        raise _lone_text_error(table, f"{mark!r} may be part of the text")
+
+
 def _refuse_hidden_columns(table: Table, head: Head) -> None:
     """Refuse lines that are taken as one text each, if they all begin as columns would."""
     for other in DELIMITERS:
         if all(re.match(rf"\S+{re.escape(other)}", row[0]) for row in head.rows):
-            raise DataError(
-                f"{table.origin}: every line begins with a word and {other!r}. If that separates "
-                f"columns, name it with {with_option_names('--delimiter')}. If each line is one "
-                "text, name a character that no line has."
-            )
+            raise _lone_text_error(table, f"every line begins with a word and {other!r}")
+
+
+def _lone_text_error(table: Table, doubt: str) -> DataError:
+    return DataError(
+        f"{table.origin}: {doubt}. If it separates columns, name it with "
+        f"{with_option_names('--delimiter')}. If each line is one text, name a character that no "
+        "line has, such as tab."
+    )
