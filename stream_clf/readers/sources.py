@@ -63,7 +63,9 @@ def opened(
     A frame or a dataset has no files. With `spool`, streams are copied to disk, so that they can
     be read again and by workers. Rows that are only predicted need not be `labelled`.
     """
-    has_files = not (is_frame(source) or is_pandas(source) or isinstance(source, Dataset))
+    has_files = isinstance(source, str | os.PathLike) or not (
+        is_frame(source) or is_pandas(source) or isinstance(source, Dataset)
+    )
     with contextlib.ExitStack() as cleanup:
         search = functools.partial(_Search, storage, cleanup, labelled, options.format is not None)
         files = search(spool).find_files(source) if has_files else []

@@ -62,18 +62,17 @@ class ColumnFinder:
     def _expand(self, columns: Iterable[Column], taken: Collection[int] = ()) -> list[Column]:
         expanded: list[Column] = []
         for column in columns:
-            names = enumerate(self.table.names[: self.table.n_columns])
-            is_pattern = self.find(column) is None
-            free = [name for p, name in names if p not in taken] if is_pattern else []
-            expanded += match_names(str(column), free) or [column]
+            matches = []
+            if self.find(column) is None:
+                names = enumerate(self.table.names[: self.table.n_columns])
+                matches = match_names(str(column), [name for p, name in names if p not in taken])
+            expanded += matches or [column]
         return expanded
 
     def _cross(self, pair: tuple[Column, Column]) -> list[tuple[Column, Column]]:
         """Without a column's pair with itself, and without those that came in the other order."""
-        taken, pairs = (
-            self.found(*_SINGLE, "drop"),
-            dict[frozenset[Column], tuple[Column, Column]](),
-        )
+        taken = self.found(*_SINGLE, "drop")
+        pairs: dict[frozenset[Column], tuple[Column, Column]] = {}
         for own in itertools.product(self._expand(pair[:1], taken), self._expand(pair[1:], taken)):
             pairs.setdefault(frozenset(own), own)
         return [own for columns, own in pairs.items() if len(columns) == 2] or [pair]

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from stream_clf.arguments import expand_patterns
 from stream_clf.engine.mapping import prefetched
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import NOT_UTF8, STRING
@@ -42,7 +41,12 @@ from stream_clf.readers.table.csv.blocks import (
     await_layout,
 )
 from stream_clf.readers.table.csv.rows import Syntax
-from stream_clf.readers.table.planning import expected_names, missing_markers, wanted_columns
+from stream_clf.readers.table.planning import (
+    ColumnFinder,
+    expected_names,
+    missing_markers,
+    wanted_columns,
+)
 from stream_clf.readers.table.reader import TableReader
 from stream_clf.wording import counted, shown
 
@@ -120,7 +124,6 @@ class CsvReader(TableReader):
             line = replace(spans[start.row], stop=spans[first].start)
             tidy = next(replace(source, width=width).blocks(line)).rows.text
             source = replace(source, header=tidy[:-1].tobytes())
-        decimal = options.decimal or _file_decimal_mark(cells, head.columns(first), recipe, options)
         syntax = source.syntax._replace(doubts_short_rows=not head.has_short_rows(first, width))
         table = Table(
             origin=file.name,
@@ -128,9 +131,10 @@ class CsvReader(TableReader):
             named=start.header,
             n_trailing=max(width - head.used_width(start.row), 0),
             delimiter=chr(source.syntax.delimiter),
-            decimal=decimal,
             has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
+        columns = head.columns(first)
+        table.decimal = options.decimal or _decimal_mark(_numeric(table, columns, recipe, options))
         if short:
             table.warnings.append(
                 f"{file.name}: the header is one field short, so the first column is taken for "
@@ -149,7 +153,8 @@ class CsvReader(TableReader):
             # The first rows of a stream depend on how they arrive, so they must not decide it.
             if table.delimiter == fallback and width == 1 < len(head.rows) and not self.stream:
                 _refuse_hidden_columns(table, head)
-        return Layout(table, replace(source, syntax=syntax, width=width, decimal=decimal), rows)
+        source = replace(source, syntax=syntax, width=width, decimal=table.decimal)
+        return Layout(table, source, rows)
 
 
 def _detect_syntax(
@@ -459,24 +464,19 @@ def _is_mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * len(numbers_in(cells)) > len(cells)
 
 
-def _file_decimal_mark(
-    names: Sequence[str], columns: list[list[str]], recipe: Recipe | None, options: ReadOptions
-) -> str | None:
-    """The decimal mark of the whole file. There is none if the columns of training differed."""
+def _numeric(
+    table: Table, columns: list[list[str]], recipe: Recipe | None, options: ReadOptions
+) -> list[list[str]]:
+    """The columns that may show the file's decimal mark: none, if those of training differed."""
     if recipe is None:
-        named = [str(c) for c in (*options.categorical, *options.text, options.label)]
-        others = set(map(folded, expand_patterns(named, names)))
-        return _decimal_mark(
-            column
-            for position, (name, column) in enumerate(zip(names, columns, strict=False), 1)
-            if others.isdisjoint([folded(name), str(position)])
-        )
-    if {".", ","} <= {number.decimal for number in recipe.numbers}:
-        return None
-    numeric = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
-    others = {folded(name) for name in recipe.columns if name not in numeric}
-    pairs = zip(names, columns, strict=False)
-    return _decimal_mark(column for name, column in pairs if folded(name) not in others)
+        others = ColumnFinder(table, options).found("categorical", "text", "label")
+    elif {".", ","} <= {number.decimal for number in recipe.numbers}:
+        return []
+    else:
+        numeric = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
+        names = {folded(name) for name in recipe.columns if table.named and name not in numeric}
+        others = {p for p, name in enumerate(table.names) if folded(name) in names}
+    return [cells for p, cells in enumerate(columns[: len(table.names)]) if p not in others]
 
 
 def _describe(table: Table, head: Head, start: Start) -> str:
