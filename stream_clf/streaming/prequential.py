@@ -169,7 +169,8 @@ class Prequential:
             if fault is None:
                 row = chunk.sliced(stop, done)
                 label = np.asarray(tile.classes)[row.labels]
-                fault = self._refusal_of(label)
+                is_cut = self._stream.may_be_cut(tile.where, tile.places[stop:done]).any()
+                fault = self._refusal_of(label, bool(is_cut))
                 if fault is None:
                     self._learn_new_class(row, label)
                     return done
@@ -201,14 +202,14 @@ class Prequential:
             faults |= dict.fromkeys(rows, f"{method.title} {_NEEDS_COUNTS}")
         return faults
 
-    def _refusal_of(self, label: Array) -> str | None:
+    def _refusal_of(self, label: Array, may_be_cut: bool) -> str | None:
         """Why a new label cannot become a class."""
         classes = self._model.schema.labels
         if label.tolist() == [self._label]:
             remedy = "If the line repeats the header, remove it, or name the files one by one."
         elif self._extras.get("classes_declared_") or not self._model.gains_classes:
             remedy = "Declare them all first with --classes, or translate it with --label-map."
-        elif is_slip(str(label[0]), classes.astype(str).tolist(), is_last=False):
+        elif is_slip(str(label[0]), classes.astype(str).tolist(), is_last=may_be_cut):
             remedy = (
                 "It looks like a total, a slip or a cut line. If not, declare all with --classes."
             )
