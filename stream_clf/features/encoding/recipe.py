@@ -20,7 +20,8 @@ from stream_clf.data.recipe import (
 from stream_clf.data.schema import Columns, InputColumn
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING as MISSING
-from stream_clf.features.encoding.inputs import KINDS, Input, Number
+from stream_clf.features.encoding.inputs import KINDS, Input
+from stream_clf.features.encoding.kinds.base import NumberFormat
 from stream_clf.features.encoding.kinds.date import ORDERS
 
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
@@ -127,8 +128,8 @@ class Recipe:
         return sources_of([column.name for column in self.inputs], self.crosses)
 
     @property
-    def numbers(self) -> list[Number]:
-        return Number.among(self.inputs)
+    def numbers(self) -> list[NumberFormat]:
+        return [column.number_format for column in self.inputs if column.number_format]
 
     @property
     def is_lone_text(self) -> bool:

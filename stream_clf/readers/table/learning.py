@@ -31,8 +31,8 @@ from stream_clf.features.encoding.batch import (
     is_numeric,
     make_canonical,
 )
-from stream_clf.features.encoding.inputs import KINDS, Input, Number
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning
+from stream_clf.features.encoding.inputs import KINDS, Input
+from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning, NumberFormat
 from stream_clf.features.encoding.kinds.category import CellTypes
 from stream_clf.features.encoding.kinds.date import instants_by_order
 from stream_clf.features.encoding.kinds.number import parse_plain_columns
@@ -82,9 +82,9 @@ class Profiler:
     only: Mapping[str, pa.Array] = field(default_factory=dict)
 
     @property
-    def numbers(self) -> list[Number]:
+    def numbers(self) -> list[NumberFormat]:
         """The columns that a parser may read as numbers."""
-        return Number.among(self.drafts.values())
+        return [draft.number_format for draft in self.drafts.values() if draft.number_format]
 
     def __call__(self, batches: Iterable[Batch]) -> Profile:
         """The profile of one task's batches."""
@@ -373,7 +373,7 @@ def _pairs_of_categories(
     finder: ColumnFinder, inputs: list[Input], named: Mapping[str, list[str]]
 ) -> dict[str, list[str]]:
     """The crosses of `--cross all`, without those that are `named` already."""
-    names = [c.name for c in inputs if c.role == "category" and c.name not in named]
+    names = [c.name for c in inputs if c.has_levels and c.name not in named]
     if len(names) < 2:
         raise DataError(
             f"{flag('cross')} pairs categories, and {finder.table.origin} has fewer than two. If "

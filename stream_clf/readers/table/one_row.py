@@ -51,10 +51,12 @@ class _Column:
         self._memo: dict[Hashable, Entries] = {}
         self._has_warned = False
         self._input = column
-        self.is_number = column.plain_mark is not None
-        self.is_plain = _is_decimal if column.plain_mark == "." else _is_integer
+        form = column.number_format
+        self.is_number = form is not None and form.unit != "%"  # 0.12 might mean 12%
+        has_point = form is not None and (form.decimal == "." if form.decimal else not form.whole)
+        self.is_plain = _is_decimal if has_point else _is_integer
         self.levels: dict[str, Entries] = {}
-        if column.strings and not column.is_prose and len(column.sources) == 1:
+        if column.has_levels and column.strings and len(column.sources) == 1:
             unseen = Unseen()
             found = self._encoded([[*column.strings]], unseen)
             self.levels = {} if unseen.levels else dict(zip(column.strings, found, strict=True))

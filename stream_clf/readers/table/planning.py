@@ -12,7 +12,8 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.recipe import TABLE
 from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.inputs import Number, Text
+from stream_clf.features.encoding.inputs import Number
+from stream_clf.features.encoding.kinds.base import NumberFormat
 from stream_clf.features.encoding.recipe import MISSING, Recipe
 from stream_clf.features.encoding.words import TermRules
 from stream_clf.flags import with_option_names
@@ -253,7 +254,7 @@ def recipe_of(like: Columns, options: ReadOptions) -> Recipe:
     return Recipe.from_json(like.recipe.to_json())
 
 
-def plain_numbers(table: Table, numbers: Sequence[Number]) -> frozenset[str]:
+def plain_numbers(table: Table, numbers: Sequence[NumberFormat]) -> frozenset[str]:
     """The columns that a CSV parser may read as numbers by itself, with the mark of the file."""
     return frozenset(c.name for c in numbers if not c.unit and (table.decimal or c.decimal != ","))
 
@@ -307,7 +308,8 @@ def _check_agreement(
     """Options may repeat what a recipe says, as in a command that is run each day."""
     roles = {columns[c.name]: c.role for c in recipe.inputs if c.name in columns}
     crossed = [[columns[name] for name in pair] for pair in recipe.crosses.values()]
-    texts, asked = Text.among(recipe.inputs), text_rules(options)
+    texts = [column for column in recipe.inputs if isinstance(column, TermRules)]
+    asked = text_rules(options)
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)
         or not any(column.has_strings for column in recipe.inputs),

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -144,3 +145,12 @@ def test_a_period_in_a_dict_means_what_it_does_in_a_frame(categorical):
     assert (expected > 0.5).tolist() == [False, False, True, True]
     np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expected)
     np.testing.assert_allclose([model.predict_proba_one(row)[True] for row in rows], expected)
+
+
+def test_the_mean_of_a_column_is_exact():
+    rng = np.random.default_rng(0)
+    huge = rng.normal(size=200) * 10.0 ** rng.integers(-320, 30, 200)
+    columns = {"wide": huge, "cancels": np.r_[huge[:99], 0.1, 0.2, -huge[:99]]}
+    recipe = encoded(pa.table(columns), chunk_rows=7).recipe
+    exact = [float(sum(map(Fraction, values.tolist())) / 200) for values in columns.values()]
+    assert [column["mean"] for column in recipe["inputs"]] == exact

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -130,6 +130,15 @@ class ColumnProfile(NamedTuple):
         return counts
 
 
+class NumberFormat(NamedTuple):
+    """What a parser must know to read a column's numbers by itself. See the fields of `Number`."""
+
+    name: str
+    decimal: str | None
+    unit: str
+    whole: bool
+
+
 class Entries(NamedTuple):
     """Values of a sparse matrix. Within each row the columns rise."""
 
@@ -250,16 +259,13 @@ class Input(ABC):
     heading: ClassVar[str | None] = None  # under which one note lists all columns of the kind
     modelled_as: ClassVar[Literal["number", "category", "text"] | None] = None  # as one column
     has_strings: ClassVar[bool] = False  # whether its features count strings, and can be hashed
+    has_levels: ClassVar[bool] = False  # whether each cell is one such string
     is_numbered: ClassVar[bool] = False  # whether its features have only numbers for names
     is_prose: ClassVar[bool] = False  # it may hold any mark. Alone, its terms name the features
     # Written only where they are used, so an earlier release refuses just what it would misread.
     added_keys: ClassVar[Collection[str]] = ()
 
     name: str
-
-    @classmethod
-    def among(cls, inputs: Iterable["Input"]) -> list[Self]:
-        return [column for column in inputs if isinstance(column, cls)]
 
     # Learning
 
@@ -311,8 +317,8 @@ class Input(ABC):
         return []
 
     @property
-    def plain_mark(self) -> str | None:
-        """Its decimal mark or "" if in doubt, if a number in its cell is also its first feature."""
+    def number_format(self) -> NumberFormat | None:
+        """How its cells are written, if the number in a cell is also its first feature."""
         return None
 
     # Describing

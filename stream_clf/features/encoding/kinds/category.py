@@ -128,7 +128,7 @@ class Category(Input):
     """
 
     role = modelled_as = "category"
-    has_strings = True
+    has_strings = has_levels = True
     added_keys = ("cross",)
 
     levels: list[str] = field(default_factory=list)

@@ -34,6 +34,7 @@ from stream_clf.features.encoding.kinds.base import (
     ExactSum,
     Input,
     Learning,
+    NumberFormat,
     Unseen,
 )
 from stream_clf.flags import with_option_names
@@ -303,10 +304,8 @@ class Number(Input):
         return columns
 
     @property
-    def plain_mark(self) -> str | None:
-        if self.unit == _PERCENT:
-            return None
-        return self.decimal or ("" if self.whole else ".")
+    def number_format(self) -> NumberFormat:
+        return NumberFormat(self.name, self.decimal, self.unit, self.whole)
 
     @property
     def width(self) -> int:
