@@ -53,7 +53,8 @@ def is_ours(estimator: Any) -> bool:
 
 def ready_fitted_of(estimator: Any) -> Any:
     """`fitted_of`, for a model that must be able to predict."""
-    if isinstance(fitted := fitted_of(estimator), Unready):
+    fitted = fitted_of(estimator)
+    if isinstance(fitted, Unready):
         raise fitted.refusal()
     return fitted
 

@@ -6,7 +6,6 @@ labels lean on it most and score lowest, so each label has an equal say in it. A
 share one sigmoid, which keeps their order in each row.
 """
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,16 +92,16 @@ class OutOfFoldMethod(ClassifierMethod):
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedClassifier]:
         chosen = yield from self.inner.settled(schema)
         splits = yield from inner_folds(schema, self.n_folds, self.seed)
-        found = []
-        for split in reversed(splits):  # the last forward fold learns from the most rows
-            found.append((yield from _score_fold(chosen.rough(), schema, split)))
-            found = [functools.reduce(merge, found)]
-            if found[0].n_rows >= _ENOUGH_ROWS:
+        last, *others = reversed(splits)  # the last forward fold learns from the most rows
+        scores = yield from _score_fold(chosen.rough(), schema, last)
+        for split in others:
+            if scores.n_rows >= _ENOUGH_ROWS:
                 break
+            scores = scores.merge((yield from _score_fold(chosen.rough(), schema, split)))
         fitted = replace((yield from plan_of(chosen, schema)), method=self.inner)
         if isinstance(self.inner, IncrementalMethod):
             fitted = replace(fitted, n_rows_seen=schema.n_rows)
-        return found[0].applied(fitted, self.calibrates, self.tunes)
+        return scores.applied(fitted, self.calibrates, self.tunes)
 
 
 def out_of_fold(method: ClassifierMethod, **settings: Any) -> OutOfFoldMethod:
@@ -230,6 +229,7 @@ def _rising_sigmoid(bins: Array, row_weight: float) -> tuple[float, float, float
     bins = bins.copy()
     bins[:, [NEGATIVE, POSITIVE]] /= min(row_weight, 1)  # Platt's prior is worth two rows at most
     slope, offset, low, high = fit_sigmoid(bins)
-    if slope < (least := _LEAST_RISE / (high - low)):
+    least = _LEAST_RISE / (high - low)
+    if slope < least:
         slope, offset = least, float(np.log(bins[:, POSITIVE].sum() / bins[:, NEGATIVE].sum()))
     return slope, offset, low, high

@@ -17,7 +17,7 @@ LARGEST_VALUE = 1e150  # a hundred million of its squares still have a finite su
 
 @dataclass(frozen=True)
 class SizeCheck:
-    """A step that passes chunks on, or names the first feature with a value above the limit."""
+    """Names the first feature with a value above the limit."""
 
     limit: float = LARGEST_VALUE
     title: str = "the model"
@@ -28,11 +28,6 @@ class SizeCheck:
     def of(cls, method: Any, schema: Schema) -> Self:
         first_index = None if schema.recipe is None else schema.recipe.first_index
         return cls(method.largest_value, method.title, schema.feature_names, first_index)
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        self.check(chunk.rows)
-        self.check_weights(chunk)
-        return chunk
 
     def check_weights(self, chunk: Chunk) -> None:
         most = 0.0 if chunk.weights is None else chunk.weights.max(initial=0)
@@ -45,9 +40,11 @@ class SizeCheck:
     def faults(self, chunk: Chunk, first: int = 0) -> Iterator[tuple[int, str]]:
         """Each row that is refused, with the reason. They are found by bisection."""
         try:
-            self(chunk)
+            self.check(chunk.rows)
+            self.check_weights(chunk)
         except DataError as error:
-            if not (half := chunk.n_rows // 2):
+            half = chunk.n_rows // 2
+            if not half:
                 yield first, str(error)
                 return
             yield from self.faults(chunk.sliced(0, half), first)
@@ -55,9 +52,10 @@ class SizeCheck:
 
     def check(self, rows: Rows) -> None:
         values = values_of(rows)
-        if values.dtype != np.float64 or self.limit == np.inf:
+        if values.dtype != np.float64 or self.limit == np.inf or not may_exceed(values, self.limit):
             return
-        if may_exceed(values, self.limit) and (above := np.abs(values) > self.limit).any():
+        above = np.abs(values) > self.limit
+        if above.any():
             k = int(above.argmax())
             column = int(rows.indices[k]) if isinstance(rows, Csr) else k % rows.shape[1]
             raise DataError(

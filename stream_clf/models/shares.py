@@ -13,6 +13,7 @@ from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.fitted import AdditiveScorer, FittedAdditive
 from stream_clf.models.additive.inputs import inputs_of
 from stream_clf.models.calibration import FittedPlatt, PlattScorer
+from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.importance import feature_namer
 from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.pipeline import FittedPipeline
@@ -92,11 +93,10 @@ def shares_of(model: FittedPipeline, scorer: Scorer) -> Contributions:
     by_word = [column.kind for column in given.inputs] == ["text"] and not given.hashed
     keeps_columns = all(step.keeps_columns for step in model.steps)
     inputs = given.inputs if keeps_columns and not by_word else ()
-    shares = _of_classifier(model, scorer, inputs)
-    return _calibrated(shares, model.classifier)
+    return _calibrated(_of_classifier(model, scorer, inputs), model.classifier)
 
 
-def _calibrated(shares: Contributions, fitted: Any) -> Contributions:
+def _calibrated(shares: Contributions, fitted: FittedClassifier) -> Contributions:
     if not isinstance(fitted, FittedPlatt):
         return shares
     inner = fitted.method.estimator
@@ -126,14 +126,14 @@ def _of_classifier(
             "model other than one-vs-one, the additive one, or trees."
         )
     width = fitted.schema.n_features
-    if inputs:
-        names, grouping = _grouped(_by_feature(inputs, width))
-    else:
-        names, grouping = _grouped(list(map(feature_namer(model), range(width))))
-    zeros, offsets = np.resize(scorer.features(np.zeros((1, width)))[1], width), None
-    base = scorer.intercept + zeros @ scorer.weights
+    sources = _by_feature(inputs, width) if inputs else map(feature_namer(model), range(width))
+    names, grouping = _grouped(list(sources))
+    _, offset = scorer.features(np.zeros((1, width)))
+    zeros = np.resize(offset, width)  # the features of a row of zeros
+    base, offsets = scorer.intercept + zeros @ scorer.weights, None
     if inputs or not fitted.schema.sparse:  # centring would make other sparse shares dense
-        means = zeros if (spreads := fitted.column_spreads()) is None else spreads[0]
+        spreads = fitted.column_spreads()
+        means = zeros if spreads is None else spreads[0]
         offsets = ((zeros - means) * scorer.weights.T) @ grouping
         base = base - offsets.sum(axis=1)
     return Contributions(names, base, partial(_products, scorer), grouping, offsets)

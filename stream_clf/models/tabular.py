@@ -41,7 +41,8 @@ class TableMethod(ClassifierMethod):
                 )
                 + ", or use a linear model such as logistic."
             )
-        if (n_inputs := len(schema.inputs) or schema.n_features) > MOST_INPUTS:
+        n_inputs = len(schema.inputs) or schema.n_features
+        if n_inputs > MOST_INPUTS:
             raise DataError(
                 f"{schema.origin} has {n_inputs:,} columns, and {self.title} takes "
                 f"{MOST_INPUTS:,}. For words, use a linear model such as logistic. Otherwise "

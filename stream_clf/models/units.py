@@ -177,7 +177,8 @@ def find_swamped(moments: Moments, least_variance: float, least_share: float = 0
 
 
 def warn_of_swamped(cause: str, schema: Schema, columns: Iterable[int]) -> None:
-    if names := [schema.name_of(column) for column in columns]:
+    names = list(map(schema.name_of, columns))
+    if names:
         _warn_of_scale(
             f"{cause} swamps {listed(names)}, whose scale is tiny. Weaken it, or", schema
         )

@@ -41,7 +41,8 @@ class FittedLinear(FittedClassifier):
 
     def column_spreads(self) -> Array | None:
         """From the summary of a one-pass model, if that holds moments."""
-        moments = getattr(summary := getattr(self, "summary", None), "moments", summary)
+        summary = getattr(self, "summary", None)
+        moments = getattr(summary, "moments", summary)
         return moments.spreads() if isinstance(moments, Moments) else None
 
     def class_contrasts(self) -> Array:

@@ -59,9 +59,13 @@ class FittedOnePass(FittedClassifier):
             raise DataError(f"These models cannot merge: {difference}")
         assert isinstance(other, FittedOnePass)
         merged: FittedOnePass = self.method.merged(self, other)
-        n_rows = self.n_rows_seen + other.n_rows_seen
-        merged = replace(merged, profile=merge_profiles(self.profile, other.profile))
-        return replace(merged, n_passes=1, n_rows_seen=n_rows, positive=self.positive)
+        return replace(
+            merged,
+            n_passes=1,
+            n_rows_seen=self.n_rows_seen + other.n_rows_seen,
+            positive=self.positive,
+            profile=merge_profiles(self.profile, other.profile),
+        )
 
     def joined_schema(self, other: Schema) -> Schema:
         """The schema of the rows of both. An array's columns are described by a table's."""
