@@ -102,7 +102,7 @@ class Block(NamedTuple):
 
 
 def read_in_order(files: Iterable[RawFile], encoding: str | None, step: int) -> Iterator[Block]:
-    """Blocks of about `step` bytes that know their lines, as those of a stream do."""
+    """Blocks of about `step` bytes that know their lines."""
     for file in files:
         for block in LineFile(file, encoding, step, MOST_LINE_BYTES).blocks(Span()):
             yield Block.of(block.rows, Origin([file.name], block.span.line))

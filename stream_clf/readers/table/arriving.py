@@ -191,7 +191,7 @@ class ArrivalEncoder:
         certain = union(own[~cut] for own, cut in zip(labels, are_cut, strict=True))
         found, names = union(labels), certain.astype(str).tolist()
         is_kept = [own in names or not is_slip(own, names, True) for own in found.astype(str)]
-        return found[np.array(is_kept, bool)]
+        return np.compress(is_kept, found)
 
     def tasks(self, pieces: Pieces) -> Iterator[tuple[Request, Piece | RowError] | None]:
         """Each piece with what to read of it. New columns are reported once."""

@@ -58,7 +58,7 @@ _DIALECT_CHARACTERS = 16_000
 _BLOCK_BYTES = 2**16
 _LEAST_ROWS, _LAYOUT_CELLS = 5, 50_000
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_NEEDS_POINT = re.compile(r"\.(?![0-9]{3}$)")  # before three digits it could group thousands
+_NEEDS_POINT = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.")  # in 1.250 it could group thousands
 _TITLE_ROWS = 30
 _LONGEST_NAME = 60
 _MANY_CELLS = 20
@@ -339,15 +339,15 @@ def _read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Hea
 
 def _decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     """The decimal mark that the columns of numbers need, or None if they need neither or both."""
-    plain, others = list[str](), list[str]()
+    marks, formatted = set[str](), list[str]()
     for column in columns:
-        if all(map(_PLAIN.fullmatch, column)):
-            plain += column
+        if all(map(_PLAIN.fullmatch, column)):  # Arrow compiles its long patterns for each call
+            if any(map(_NEEDS_POINT.match, column)):
+                marks.add(".")
         elif len(numbers_in(column)) == len(column):
-            others += column
-    if not others and any(map(_NEEDS_POINT.search, plain)):
-        return "."  # Arrow would compile the long patterns again for each file
-    marks = marks_shown(pa.array(plain + others, STRING))
+            formatted += column
+    if formatted:
+        marks |= marks_shown(pa.array(formatted, STRING))
     return marks.pop() if len(marks) == 1 else None
 
 
