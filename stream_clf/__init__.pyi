@@ -5,7 +5,7 @@ from . import metrics as metrics
 from . import report as report
 from . import synthetic as synthetic
 from .api.explaining import explain as explain
-from .api.exporting import export as export
+from .api.files import export as export
 from .api.files import load as load
 from .api.files import save as save
 from .api.learning import learn as learn

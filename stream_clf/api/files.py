@@ -1,5 +1,6 @@
-"""Models to and from the model file."""
+"""Models to and from files."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of, refuse_subclass
@@ -44,3 +45,44 @@ def load(path: PathLike, *, storage_options: StorageOptions = None) -> Any:
         If the file is damaged, or was written in a newer format.
     """
     return model_of(read_model(Location.of(path, storage_options)))
+
+
+def export(
+    model: Any,
+    path: PathLike,
+    *,
+    table: str | None = None,
+    dialect: str | None = None,
+    keep: str | Sequence[str] | None = None,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Write a fitted model, with its recipe and feature steps, as SQL or ONNX.
+
+    The export expects clean values of the right types: it does not parse them as the readers do.
+
+    Parameters
+    ----------
+    model : classifier or sklearn.pipeline.Pipeline
+        A fitted model.
+    path : str or path
+        A file or an fsspec URL that ends in .sql or .onnx. It is replaced only by a complete one.
+    table : str, default "data"
+        The table that the query reads, such as "orders" or "shop.orders".
+    dialect : str, default "duckdb"
+        "duckdb", "mysql", "postgres" or "sqlite".
+    keep : str or list of str, optional
+        Columns of the table that the query copies to its result, such as keys.
+    storage_options : dict, optional
+        For fsspec, such as credentials.
+
+    Raises
+    ------
+    DataError
+        If a part of the model cannot be expressed, such as a text column, or it is too large.
+    """
+    from stream_clf.exporting.files import write_export
+
+    fitted = fitted_pipeline_of(model)
+    refuse_subclass(model, "exported")
+    kept = [keep] if isinstance(keep, str) else [] if keep is None else list(keep)
+    write_export(fitted, Location.of(path, storage_options), table, dialect, kept)

@@ -18,16 +18,16 @@ from stream_clf.location import Location
 from stream_clf.models.importance import for_one_class, ranked_inputs, ranked_terms, top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.report import plots
-from stream_clf.report.terms import draw_term
 from stream_clf.selection.drift import Drift
 from stream_clf.selection.evaluation import (
+    WORSE,
     Evaluation,
-    Headline,
     class_table,
-    describe_rows,
+    metrics_table,
     mistakes_table,
     rounded,
     thresholds_table,
+    top_table,
 )
 
 if TYPE_CHECKING:
@@ -60,17 +60,15 @@ def write_page(file: Location, model: FittedPipeline | None, result: Evaluation 
     plots.require_matplotlib()
     if isinstance(result, Drift):
         [table] = result.tables(everything=True)
-        topic, summary, top = "drift", table.title, ""
+        topic, top = "drift", ""
         sections = [_table(replace(table, title="Columns")), *_drift_plots(result)]
     else:
-        topic, summary = "evaluation", describe_rows(result)
-        notes = "".join(f"<li>{escape_html(note)}</li>" for note in result.notes)
-        top = f'<dl class="figures">{"".join(map(_card, result.headlines()))}</dl>\n'
-        top += notes and f'<ul class="notes">{notes}</ul>\n'
+        table = metrics_table(result)
+        topic, top = "evaluation", _cards(table)
         sections = list(_sections(model, result))
-    page = _page(model, topic, summary, f'{top}<div class="sections">{"".join(sections)}</div>')
+    body = f'{top}<div class="sections">{"".join(sections)}</div>'
     with file.replacing() as output:
-        output.write(page.encode())
+        output.write(_page(model, topic, table.title, body).encode())
 
 
 def _drift_plots(drift: Drift) -> Iterator[str]:
@@ -111,13 +109,17 @@ def _describe(model: FittedPipeline) -> tuple[str, str]:
     return name, "" if settings == f"{name}()" else settings
 
 
-def _card(line: Headline) -> str:
-    captions = [line.reason or f"constant guess: {rounded(line.baseline)}", *line.comments()]
-    style = "value worse" if line.is_worse_than_guess else "value"
-    return (
-        f'<div class="figure"><dt>{line.title}</dt><dd class="{style}">{rounded(line.value)}</dd>'
-        f"{''.join(f'<dd>{escape_html(caption)}</dd>' for caption in captions)}</div>"
-    )
+def _cards(metrics: Table) -> str:
+    cards = []
+    for title, value, baseline, comment in metrics.rows:
+        style = "value worse" if WORSE in str(comment) else "value"
+        cards.append(
+            f'<div class="figure"><dt>{title}</dt><dd class="{style}">{value}</dd>'
+            f"<dd>constant guess: {baseline}</dd><dd>{comment}</dd></div>"
+        )
+    notes = "".join(f"<li>{escape_html(note)}</li>" for note in metrics.notes)
+    notes = notes and f'<ul class="notes">{notes}</ul>\n'
+    return f'<dl class="figures">{"".join(cards)}</dl>\n{notes}'
 
 
 def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[str]:
@@ -149,6 +151,8 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
         yield _plot("Confusion matrix", caption, plots.plot_confusion, evaluation, side)
     if evaluation.operating_points:
         yield _thresholds(evaluation)
+    if evaluation.precision_at:
+        yield _table(top_table(evaluation))
     if evaluation.per_class:
         yield _table(class_table(evaluation, _MOST_CLASSES))
     if model is not None:
@@ -240,7 +244,7 @@ def _terms(model: FittedPipeline) -> Iterator[str]:
         term, label = for_one_class(whole, model.classifier.classes)
         kind = "Beyond the two curves." if term.low is None else "With 95% bounds."
         if term.effect.size:
-            yield _plot(term.name, f"The effect for {label}. {kind}", draw_term, term)
+            yield _plot(term.name, f"The effect for {label}. {kind}", plots.draw_term, term)
 
 
 def _bars(label: object, pairs: list[tuple[str, float]]) -> str:

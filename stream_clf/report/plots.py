@@ -10,7 +10,8 @@ import numpy as np
 from stream_clf.errors import import_optional
 from stream_clf.kernels.rows import Array
 from stream_clf.metrics.ranking import Ranking
-from stream_clf.models.importance import top_features
+from stream_clf.models.additive.fitted import Term
+from stream_clf.models.importance import point_labels, strongest_levels, top_features
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.wording import shortened
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
     from matplotlib.lines import Line2D
 
 BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#94a3b8"
-GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
+_GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
 _MOST_COLOURED = 8  # with more classes than this, only the extremes are named
 _MOST_ANNOTATED = 24
 _MOST_TICKS = 110
 MOST_CELLS = 250  # along a side of the confusion matrix
 _CURVE_STEPS = 400
+_MOST_LEVELS = 20
+_UNEVEN = 0.5  # if one step between knots takes this share of the range, they are spaced evenly
 
 
 def require_matplotlib() -> None:
@@ -41,7 +44,7 @@ def _axis_or_current(ax: Axes | None) -> Axes:
     return matplotlib.pyplot.gca()
 
 
-def plot_label(name: object) -> str:
+def _label(name: object) -> str:
     """A name of modest length, in which matplotlib finds no formula."""
     return shortened(name, 17, "…", 10).replace("$", r"\$")
 
@@ -57,7 +60,7 @@ def plot_roc(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         Where to draw. By default the current axes.
     """
     ax = _unit_square(ax, "False positive rate", "True positive rate")
-    ax.plot([0, 1], [0, 1], **GUIDE)
+    ax.plot([0, 1], [0, 1], **_GUIDE)
     _draw_curves(ax, evaluation, "roc_auc", lambda ranking: ranking.roc_curve()[:2], "default")
     return ax
 
@@ -80,7 +83,7 @@ def plot_precision_recall(evaluation: Evaluation, ax: Axes | None = None) -> Axe
 
     _draw_curves(ax, evaluation, "average_precision", points, "steps-post")
     if len(evaluation.rankings) == 1:
-        ax.axhline(evaluation.baseline["average_precision"], **GUIDE)
+        ax.axhline(evaluation.baseline["average_precision"], **_GUIDE)
     return ax
 
 
@@ -122,9 +125,7 @@ def _draw_curves(
         if label not in named:
             draw(label, GREY, 0.7, alpha=0.4)
     lines = [draw(label, colour, 1.7) for label, (colour, _) in named.items()]
-    names = [
-        f"{role}{plot_label(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()
-    ]
+    names = [f"{role}{_label(label)} ({areas[label]:.3f})" for label, (_, role) in named.items()]
     place: Literal["lower right", "upper right", "lower left"] = "lower right"
     if metric == "average_precision":  # a low curve, and its baseline, leave the top free
         place = "upper right" if max(areas[label] for label in named) < 0.5 else "lower left"
@@ -158,7 +159,7 @@ def plot_calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         ax = _unit_square(ax, "Probability of the predicted class", "Share that is right")
     tenths = np.clip(np.ceil(predicted * 10 - 1e-9), 1, 10) / 10 - 0.05
     bars = ax.bar(tenths, weight / weight.sum(), width=0.09, color=GREY, alpha=0.3)
-    [ideal] = ax.plot([0, 1], [0, 1], **GUIDE)
+    [ideal] = ax.plot([0, 1], [0, 1], **_GUIDE)
     [line] = ax.plot(predicted, observed, "o-", color=BLUE, markersize=4)
     ax.legend([line, ideal, bars], ["model", "ideal", "share of forecasts"], fontsize="small")
     return ax
@@ -191,7 +192,7 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     # On a linear scale, errors of a few percent would not show.
     ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
     ticks = np.arange(0, n, -(-n // _MOST_TICKS))
-    names = list(map(plot_label, labels[shown][ticks].tolist()))
+    names = list(map(_label, labels[shown][ticks].tolist()))
     size = 10 if n <= 12 else 8.5 if n <= 50 else 6
     upright = max(map(len, names)) * len(names) > 50 + 30 * (n > 12)
     ax.set_xticks(ticks, names, fontsize=size, rotation=90 if upright else 0)
@@ -220,7 +221,7 @@ def draw_drift(bins: tuple[list[str], Array], ax: Axes) -> None:
     places = np.arange(len(used))
     ax.barh(places - 0.2, shares[0, used], 0.4, color=GREY, label="Training")
     ax.barh(places + 0.2, shares[1, used], 0.4, color=BLUE, label="Now")
-    ax.set_yticks(places, [plot_label(names[n]) for n in used])
+    ax.set_yticks(places, [_label(names[n]) for n in used])
     ax.set(xlabel="Share of the rows", ylim=(len(used), -1))
     ax.legend()
 
@@ -276,8 +277,50 @@ def draw_top_features(model: FittedPipeline, ax: Axes | None, label: object, n: 
     ax = _axis_or_current(ax)
     names, weights = [f.name for f in features[label]], [f.effect for f in features[label]]
     ax.barh(range(len(names)), weights, color=[BLUE if w > 0 else ORANGE for w in weights])
-    ax.set_yticks(range(len(names)), list(map(plot_label, names)))
-    ax.set(xlabel="Effect on the score", title=plot_label(label), ylim=(len(names) - 0.4, -0.6))
+    ax.set_yticks(range(len(names)), list(map(_label, names)))
+    ax.set(xlabel="Effect on the score", title=_label(label), ylim=(len(names) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
     return ax
+
+
+def draw_term(term: Term, ax: Axes) -> None:
+    """A curve with its 95% band, levels with their intervals, or a pair as a heat map."""
+    if term.low is None or term.high is None:
+        _heat_map(term, ax)
+    elif term.x.dtype.kind == "U":
+        shown = strongest_levels(term, _MOST_LEVELS)
+        errors = (term.high - term.effect)[shown]
+        ax.errorbar(
+            term.effect[shown], range(len(shown)), xerr=errors, fmt="o", color=BLUE, markersize=4
+        )
+        ax.set_yticks(range(len(shown)), _tick_labels(term.x[shown]))
+        ax.axvline(0, **_GUIDE)
+        ax.set(xlabel="Effect on the score")
+    else:
+        x = term.x
+        if x.dtype.kind == "M" or (len(x) > 2 and np.diff(x / 2).max() > _UNEVEN * np.ptp(x / 2)):
+            x = np.arange(len(x))
+            ticks = x[:: -(-len(x) // 6)]
+            ax.set_xticks(ticks, _tick_labels(term.x[ticks]))
+        ax.fill_between(x, term.low, term.high, color=BLUE, alpha=0.15, linewidth=0)
+        ax.plot(x, term.effect, color=BLUE, linewidth=1.7)
+        ax.axhline(0, **_GUIDE)
+        ax.set(xlabel=_label(term.name), ylabel="Effect on the score")
+
+
+def _heat_map(term: Term, ax: Axes) -> None:
+    largest = max(np.abs(term.effect).max(), 1e-9)
+    image = ax.imshow(
+        term.effect, cmap="RdBu", vmin=-largest, vmax=largest, aspect="auto", origin="lower"
+    )
+    (first, second), (down, _, across) = term.x, term.name.partition(" & ")
+    ax.set_yticks(range(len(first)), _tick_labels(first), fontsize=8)
+    ax.set_xticks(range(len(second)), _tick_labels(second), fontsize=8, rotation=90)
+    ax.set(ylabel=_label(down), xlabel=_label(across))
+    ax.grid(False)
+    ax.figure.colorbar(image, ax=ax)
+
+
+def _tick_labels(x: Array) -> list[str]:
+    return list(map(_label, point_labels(x)))

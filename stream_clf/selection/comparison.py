@@ -18,7 +18,6 @@ from stream_clf.models.auto import resolved
 from stream_clf.models.decisions import with_positive_class
 from stream_clf.models.pipeline import PipelineMethod
 from stream_clf.models.tabular import TableMethod
-from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import Evaluation, rounded
 from stream_clf.selection.evaluator import least_summary_bytes
 from stream_clf.selection.scoring import SCORINGS
@@ -82,8 +81,8 @@ class Comparison(Result):
         content.update(n_test_rows=first.n_rows, baseline=_baseline(first.baseline, self.scoring))
         content["ranking"] = [entry._asdict() for entry in self.ranking]
         for entry in content["ranking"]:
-            lines = entry.pop("evaluation").headlines()
-            entry["metrics"] = {line.name: line.value for line in lines}
+            own = entry.pop("evaluation")
+            entry["metrics"] = {name: own.value_of(name) for name in own.headlines()}
         return dict(json_data(content))
 
     def to_frame(self) -> Any:
@@ -97,7 +96,7 @@ class Comparison(Result):
 
     def _metric_names(self) -> list[str]:
         """The `scoring` metric, and then the main ones."""
-        names = [line.name for entry in self.ranking for line in entry.evaluation.headlines()]
+        names = [name for entry in self.ranking for name in entry.evaluation.headlines()]
         return list(dict.fromkeys([self.scoring, *names]))
 
     def tables(self) -> list[Table]:
@@ -156,8 +155,9 @@ def compare(
     runner = TrialRunner(data, None, keeps_models=True, details=2 * kept <= model_allowance())
     batches, footprint = list[list[Trial]](), Footprint()
     for alike in _by_speed(runnable):
-        more, needed = in_batches(alike, runner)
-        batches, footprint = batches + more, footprint | needed
+        more, needed = runner.in_batches(alike)
+        batches += more
+        footprint |= needed
     with data.passes(footprint) as passes:
         _, positive = passes.run(with_positive_class(immediately(None), data.schema))
         for batch in batches:

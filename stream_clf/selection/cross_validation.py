@@ -29,7 +29,6 @@ from stream_clf.models.far_values import FarCheck
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.profiling import with_profile
-from stream_clf.selection.batches import in_batches
 from stream_clf.selection.evaluation import rounded
 from stream_clf.selection.scoring import SCORINGS
 from stream_clf.selection.trials import Trial, TrialRunner, prepare
@@ -180,7 +179,7 @@ def cross_validate(
 
     statistics = _FoldStatistics(runnable, splits.each, data.schema)
     runner = TrialRunner(rows, scoring, statistics.without if statistics.nbytes else None)
-    batches, footprint = in_batches(runnable, runner, statistics.nbytes)
+    batches, footprint = runner.in_batches(runnable, statistics.nbytes)
     with rows.passes(replace(footprint, task=max(footprint.task, statistics.nbytes))) as passes:
         plan = FarCheck.of(methods[0].classifier, data.schema).applied(statistics.plan())
         runner = replace(runner, positive=passes.run(with_positive_class(plan, data.schema))[1])

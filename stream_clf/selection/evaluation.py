@@ -1,9 +1,10 @@
 """The result of evaluating a model, and its tables."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,36 +24,10 @@ from stream_clf.metrics.top import RANKS
 from stream_clf.selection.scoring import METRICS, SCORINGS, TOP_TITLES
 from stream_clf.wording import counted
 
+WORSE = "worse than a constant"
 _AIMS = {"best_f1": "Best F1", "least_cost": "Least cost"}
 _MOST_IN_MATRIX = 12  # classes
 _WIDEST_HEADER = 70  # characters of the names above a confusion matrix
-
-
-class Headline(NamedTuple):
-    """A line of a summary: a metric beside a constant guess's, or why it is undefined."""
-
-    name: str
-    title: str
-    value: float | None
-    baseline: float | None
-    reason: str | None
-    bounds: tuple[float, float] | None
-
-    @property
-    def is_worse_than_guess(self) -> bool:
-        if self.value is None or self.baseline is None:
-            return False
-        gain = self.value - self.baseline
-        return (gain if METRICS[self.name].higher_is_better else -gain) < -1e-9
-
-    def comments(self) -> list[str]:
-        comments = []
-        if self.bounds is not None:
-            low, high = self.bounds
-            comments.append("exact" if low == high else f"between {low:.6f} and {high:.6f}")
-        if self.is_worse_than_guess:
-            comments.append("worse than a constant")
-        return comments
 
 
 @dataclass(repr=False, eq=False)
@@ -164,22 +139,18 @@ class Evaluation(Result):
             return None
         return metric.sign * float(value[metric.k] if metric.k else value)
 
-    def headlines(self) -> list[Headline]:
-        """The main metrics for this kind of task, in the order to show them."""
+    def headlines(self) -> list[str]:
+        """The names of the main metrics for this kind of task, in the order to show them."""
         if self.multilabel:
             names = ["micro_f1", "macro_f1", "accuracy", "hamming_loss"]
         else:
             f1 = "f1" if len(self.classes) == 2 else "macro_f1"
             names = ["accuracy", "balanced_accuracy", f1, "matthews_correlation"]
         names += ["roc_auc", "average_precision", "log_loss", "brier_score", "cost"]
-        lines = []
-        for name in names:
-            value, reason = getattr(self, name), self.undefined.get(name)
-            bounds = self.roc_auc_bounds if name == "roc_auc" else None
-            if value is not None or reason is not None:
-                baseline = self.baseline.get(name)
-                lines.append(Headline(name, METRICS[name].title, value, baseline, reason, bounds))
-        return lines
+        return [name for name in names if self._applies(name)]
+
+    def _applies(self, name: str) -> bool:
+        return self.value_of(name) is not None or name in self.undefined
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as strict JSON data, without `rankings` and what does not apply."""
@@ -191,7 +162,7 @@ class Evaluation(Result):
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with the `value` and `baseline` of each metric, or why `undefined`."""
-        names = [n for n in METRICS if self.value_of(n) is not None or n in self.undefined]
+        names = list(filter(self._applies, METRICS))
         columns = {
             "metric": names,
             "value": np.array([self.value_of(name) for name in names], float),
@@ -201,7 +172,7 @@ class Evaluation(Result):
         return frame(columns, "metric")
 
     def tables(self, everything: bool = False) -> list[Table]:
-        tables = [_metrics_table(self)]
+        tables = [metrics_table(self)]
         if self.per_class:
             tables.append(class_table(self, None if everything else MOST_LISTED))
         if self.confusion is not None and not self.multilabel:
@@ -230,17 +201,30 @@ def describe_rows(result: Evaluation, noun: str = "row") -> str:
     return ", ".join(facts)
 
 
-def _metrics_table(result: Evaluation) -> Table:
-    rows, undefined = [], dict[str | None, list[str]]()
-    for line in result.headlines():
-        if line.value is None:
-            undefined.setdefault(line.reason, []).append(line.title)
+def metrics_table(result: Evaluation) -> Table:
+    rows = []
+    undefined: dict[str, list[str]] = defaultdict(list)
+    for name in result.headlines():
+        title, value = METRICS[name].title, result.value_of(name)
+        if value is None:
+            undefined[result.undefined[name]].append(title)
         else:
-            comments = ", ".join(line.comments())
-            rows.append((line.title, rounded(line.value), rounded(line.baseline), comments))
+            baseline = rounded(result.baseline.get(name))
+            rows.append((title, rounded(value), baseline, _comment_on(result, name, value)))
     notes = [f"{', '.join(titles)}: not defined. {why}" for why, titles in undefined.items()]
     header = ["", "model", "constant guess", ""]
     return Table(describe_rows(result), header, rows, notes + result.notes, "<>>~")
+
+
+def _comment_on(result: Evaluation, name: str, value: float) -> str:
+    comments = []
+    if name == "roc_auc" and result.roc_auc_bounds:
+        low, high = result.roc_auc_bounds
+        comments.append("exact" if low == high else f"between {low:.6f} and {high:.6f}")
+    gain = value - result.baseline.get(name, value)
+    if (gain if METRICS[name].higher_is_better else -gain) < -1e-9:
+        comments.append(WORSE)
+    return ", ".join(comments)
 
 
 def top_table(result: Evaluation) -> Table:

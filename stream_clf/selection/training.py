@@ -7,6 +7,7 @@ from typing import Any
 
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import LabelChoice, with_labels_of
+from stream_clf.flags import setting
 from stream_clf.location import Location
 from stream_clf.models import fitting
 from stream_clf.models.auto import AutoMethod, resolved
@@ -16,7 +17,6 @@ from stream_clf.models.out_of_fold import OutOfFoldMethod, out_of_fold
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod, fit_steps
 from stream_clf.models.registry import classifier_named, entry_of
 from stream_clf.models.steps.base import FittedStep, StepMethod
-from stream_clf.models.steps.scaler import ScalerMethod
 
 
 def named_method(name: str, settings: Mapping[str, Any], seed: int) -> Any:
@@ -125,9 +125,9 @@ class Training:
             settings["C"] = vars(classifier)["C"]
         flags = [f"--model {entry_of(type(classifier.method)).name}"]
         flags += [f"-p {name}={value}" for name, value in settings.items()]
-        if len(self.steps) > len(asked.steps):
-            scales = isinstance(self.steps[0], ScalerMethod)
-            flags.append("--standardize" if scales else "--tfidf --sublinear-tf")
+        for step in fitted.steps[len(asked.steps) :]:
+            flags.append(f"--{entry_of(type(step.method)).name}")
+            flags += map(setting, step.method.chosen_settings())
         if self.uses_folds and self.method.calibrates:
             flags.append(f"--calibrate --folds {self.method.n_folds}")
         if self.uses_folds and self.method.tunes:

@@ -14,7 +14,7 @@ from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import Split
-from stream_clf.engine.budget import Footprint
+from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Done, Plan, Summing, advance, summarise, together, viewed
 from stream_clf.engine.row_orders import is_full_read
@@ -31,13 +31,15 @@ from stream_clf.models.profiling import with_profile
 from stream_clf.models.steps.base import FittedStep, cut_for_growth
 from stream_clf.selection.attempts import Attempting
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.evaluator import Evaluator
+from stream_clf.selection.evaluator import Evaluator, least_summary_bytes
 from stream_clf.selection.scoring import SCORINGS
 from stream_clf.selection.stacking import scored_together
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.covariance import LostDigits
 
 T = TypeVar("T")
+
+_SUMMARIES_ALIVE = 3  # a batch leaves room for this many copies of its summaries
 
 # Gives the summary of a split's training rows without a pass.
 KnownSummaries: TypeAlias = Callable[[SizedReducer, Split], Any]
@@ -95,7 +97,7 @@ def _grouped(trials: Iterable[Trial], key: Callable[[Trial], T]) -> dict[T, list
     return groups
 
 
-def by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
+def _by_rows(trials: Iterable[Trial]) -> list[list[Trial]]:
     return list(_grouped(trials, lambda trial: trial.rows_key).values())
 
 
@@ -140,7 +142,7 @@ class TrialGroup:
 def prepare(trials: Sequence[Trial], data: Dataset) -> tuple[list[Trial], Dataset]:
     """The trials that pass their checks, and the data in chunks small enough for their steps."""
     widest = data.schema.row_bytes
-    for group in by_rows(trials):
+    for group in _by_rows(trials):
         *inputs, schema = group[0].method.schemas(data.schema)
         widest = max(widest, schema.row_bytes, *(given.row_bytes for given in inputs))
         rows = replace(data, schema=schema, store=None)
@@ -180,13 +182,59 @@ class TrialRunner:
     details: bool = False
     positive: int = 1
 
-    def stacked(self, trials: Iterable[Trial]) -> list[TrialGroup]:
+    def _stacked(self, trials: Iterable[Trial]) -> list[TrialGroup]:
         return [] if self.keeps_models else TrialGroup.among(trials, self.data.schema)
 
+    def in_batches(
+        self, trials: Sequence[Trial], taken: int = 0
+    ) -> tuple[list[list[Trial]], Footprint]:
+        """Batches that fit the budget beside `taken` bytes, and a footprint that covers each."""
+        batches: list[list[Trial]] = []
+        counted: set[Hashable] = set()
+        total = most = Footprint(model=taken)
+        groups = {trial: group for group in self._stacked(trials) for trial in group.trials}
+        units = (groups.get(trial, trial) for alike in _by_rows(trials) for trial in alike)
+        for unit in dict.fromkeys(units):  # trials that share stacks must be in one batch
+            members = unit.trials if isinstance(unit, TrialGroup) else [unit]
+            costs = self._costs(unit, members)
+            total = sum((costs[key] for key in costs.keys() - counted), total)
+            if not batches or total.model + _SUMMARIES_ALIVE * total.task > model_allowance():
+                batches.append([])
+                counted.clear()
+                total = sum(costs.values(), Footprint(model=taken))
+            batches[-1] += members
+            counted.update(costs)
+            most |= total
+        return batches, most
+
+    def _costs(self, unit: Trial | TrialGroup, members: list[Trial]) -> dict[Hashable, Footprint]:
+        """The parts of the memory that a unit needs. A part that units share has the same key."""
+        trial = members[0]
+        *inputs, schema = trial.method.schemas(self.data.schema)
+        steps = zip(trial.method.steps, inputs, strict=True)
+        of_metrics = Footprint(task=least_summary_bytes(schema, self.metric, self.details))
+        costs: dict[Hashable, Footprint] = {
+            trial.rows_key: sum((step.footprint(given) for step, given in steps), Footprint()),
+            (unit, "metrics"): of_metrics * len(members),
+        }
+        if isinstance(unit, TrialGroup):
+            return costs | {unit: unit.footprint()}
+        if trial.by_reference:
+            return costs
+        footprint, reducer = trial.method.classifier.footprint(schema), trial.reducer(schema)
+        if reducer is None or self.keeps_models:
+            return costs | {trial: footprint}
+        # Models are computed from the summary one at a time, and only their scorers are kept.
+        costs[reducer] = Footprint(model=footprint.model)
+        costs[trial] = Footprint(model=reducer.nbytes)
+        if trial.method.steps or self.known is None:
+            costs[reducer, trial.rows_key] = Footprint(task=footprint.task)
+        return costs
+
     def plan(self, batch: list[Trial]) -> Plan[None]:
-        across = [group for group in self.stacked(batch) if group.spans_folds]
+        across = [group for group in self._stacked(batch) if group.spans_folds]
         yield from together(list(map(self._fit_stacked, across)))
-        yield from together([self._run(alike, len(batch)) for alike in by_rows(batch)])
+        yield from together([self._run(alike, len(batch)) for alike in _by_rows(batch)])
 
     def _run(self, trials: list[Trial], sharing: int) -> Plan[None]:
         """Trials that see the same rows: each chunk is cut and transformed once for them all."""
@@ -199,7 +247,7 @@ class TrialRunner:
             schema = steps[-1].schema_after(schema)
         train = Chain([split.train, *maps])
         waiting = [trial for trial in trials if trial.rule is None and trial.fault is None]
-        groups = self.stacked(waiting)
+        groups = self._stacked(waiting)
         others = (trial for trial in waiting if not any(trial in each.trials for each in groups))
         fits = [
             self._fit(key, schema, train)

@@ -71,7 +71,7 @@ def test_the_page_shows_the_figures_and_keeps_names_as_text(opened, n_classes):
 @pytest.mark.slow
 def test_undefined_figures_give_their_reason(opened):
     page = opened(None, sc.evaluate_scores([1, 1, 1], [-1.0, 2.0, 3.0]))
-    assert "one class" in page.locator(".figure", has_text="ROC AUC").inner_text()
+    assert "one class" in page.locator(".notes li", has_text="ROC AUC").inner_text()
     assert titles(page) == {"Confusion matrix", "Classes"}
 
 

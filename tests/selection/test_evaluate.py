@@ -88,8 +88,9 @@ def test_baselines_are_the_figures_of_a_constant_guess(n_classes):
         scikit_learns(y, np.full(200, label), np.tile(shares, (200, 1)), weights, model.classes_)
         for label in model.classes_
     ]
-    for line in sc.evaluate(model, X, y, weights).headlines():
-        assert line.baseline == pytest.approx(max(guess[line.name] for guess in guesses)), line.name
+    report = sc.evaluate(model, X, y, weights)
+    for name in report.headlines():
+        assert report.baseline[name] == pytest.approx(max(guess[name] for guess in guesses)), name
 
 
 def test_calibration_equals_scikit_learns():
@@ -157,7 +158,7 @@ def test_a_evaluator_of_one_metric_gives_the_same_figure():
         evaluator = Evaluator.of(DecisionRule.of(fitted_of(model)), 200, metric=name)
         with data.passes(evaluator.footprint) as passes:
             report = passes.run(evaluator.plan())
-        given = {METRICS[line.name].source for line in report.headlines()}
+        given = {METRICS[shown].source for shown in report.headlines()}
         assert (getattr(report, name), given) == (getattr(full, name), {METRICS[name].source})
 
 
