@@ -14,10 +14,12 @@ from stream_clf.errors import DataError
 from stream_clf.exporting.graph import Budget, Node, Value, apply, clip, find, one_hot, take
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number
+from stream_clf.features.encoding.kinds.base import Input
 from stream_clf.features.encoding.kinds.date import DAY, TREND_LIMITS
 from stream_clf.features.encoding.recipe import Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
+_EXACT_DIGITS = 15  # that a double holds
 _REMEDIES = {
     "text": "Fit without it, or as a category.",
     "vector": "Fit on a column for each number.",
@@ -40,8 +42,8 @@ class Inputs:
             self.columns = self.required = [Node("number", [], name, budget) for name in names]
             self.features = [column / self._divide for column in self.columns]
             return
-        kinds = {c.name: {"number": "number", "date": "seconds"}.get(c.role) for c in recipe.inputs}
-        self._raw = {n: Node(kinds.get(n) or "text", [], n, budget) for n in recipe.sources}
+        types = {column.name: _raw_type(column, recipe) for column in recipe.inputs}
+        self._raw = {n: Node(types.get(n, "text"), [], n, budget) for n in recipe.sources}
         self._missing, self._canonical = recipe.missing, recipe.canonical
         self.columns, self.required, self.features = list(self._raw.values()), [], []
         for column in recipe.inputs:
@@ -103,7 +105,8 @@ class Inputs:
             raise DataError(f"A cross of the date {name!r} cannot be exported. Fit without it.")
         if raw.op == "text" and name in self._canonical:  # each database spells them its own way
             raise DataError(
-                f"The levels of {name!r} are times, which cannot be exported. Fit on them as text."
+                f"The levels of {name!r} are times or decimals, which cannot be exported. Fit on "
+                "them as text."
             )
         if raw.op == "number":
             value = self._number(name)
@@ -137,6 +140,15 @@ def _check(stored: StoredRecipe, recipe: Recipe | None) -> None:
             f"The model was fitted after {', '.join(stored.steps)}, which it does not hold. "
             "Export a Pipeline of the steps and the model."
         )
+
+
+def _raw_type(column: Input, recipe: Recipe) -> str:
+    if isinstance(column, Category) and column.name in recipe.canonical:
+        # A database writes the decimal 1.5 as 1.500, so such levels are compared as numbers.
+        levels = set(column.levels) - {MISSING_LEVEL}
+        if all(re.fullmatch(NUMBER, level) and len(level) <= _EXACT_DIGITS for level in levels):
+            return "number"
+    return {"number": "number", "date": "seconds"}.get(column.role, "text")
 
 
 def _numbered(levels: Sequence[str]) -> dict[str, int]:
