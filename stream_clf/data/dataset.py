@@ -232,7 +232,7 @@ class Dataset:
         of_frames = any(comes_from(array, FRAMES) for array in self.graph.arrays)
         if of_frames and changes_order(self.to_dask()[0]):
             raise unordered_error("X", ". Assign or write the results of the frame with its keys")
-        room = model_allowance() // (_RESULTS_PER_THREAD * (settings().threads + 1))
+        room = result_room()
         loaders: list[Loader] = []
         for loader in self.loaders:
             # Each piece reads its whole chunk, so results smaller than that would save little.
@@ -289,6 +289,11 @@ def _on_side(split: Split, side: int, chunk: Chunk) -> Array:
 
 def _picks(split: Split, side: int, offset: int, n_rows: int) -> Array:
     return np.flatnonzero(_on_side(split, side, numbered_rows(np.arange(n_rows) + offset)))
+
+
+def result_room() -> int:
+    """The bytes that the result of one task may take."""
+    return model_allowance() // (_RESULTS_PER_THREAD * (settings().threads + 1))
 
 
 def _matrix_of(dtype: np.dtype[np.generic], chunk: Chunk) -> Any:

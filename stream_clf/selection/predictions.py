@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -9,12 +10,12 @@ from typing import Any
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk
 from stream_clf.data.dask_frames import partitions_of
-from stream_clf.data.dataset import Dataset
+from stream_clf.data.dataset import Dataset, result_room
 from stream_clf.data.loaders import Chain
 from stream_clf.data.partitioned import Partitioned, Preparation
 from stream_clf.data.row_order import count_shuffles
 from stream_clf.data.schema import Schema
-from stream_clf.engine.mapping import map_delayed
+from stream_clf.engine.mapping import map_delayed, map_in_order
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.models.pipeline import FittedPipeline
@@ -39,7 +40,7 @@ def write_table(
         at_once = isinstance(output, Folder) and count_shuffles(rows.frame) > 0
         batches = map_delayed(task, partitions_of(rows.frame), "predict", at_once)
     else:
-        batches = rows.map_finished(_OfParsed.of(model, tabulate, output))
+        batches = _map_reader(tabulate, output, rows, model)
     n_rows = 0
     with output.opened() as write, closing(batches):
         for piece in itertools.chain.from_iterable(batches):
@@ -74,34 +75,52 @@ def _of_partition(
             return [output.save(tables)]
 
 
+def _map_reader(
+    tabulate: Tabulate, output: Output | Folder, reader: Reader, model: FittedPipeline
+) -> Generator[list[Any]]:
+    tabulate = replace(tabulate, keep=None)  # the reader has chosen them, perhaps by position
+    task = _OfParsed(
+        replace(model.input_schema, feature_names=None, recipe=None, inputs=()),
+        [step.method for step in model.steps],
+        Chain([step.chunk_map() for step in model.steps]),
+        functools.partial(output.encode, tabulate),
+        output.number_bytes * tabulate.row_numbers + 1,
+        math.inf if isinstance(output, Folder) else result_room(),
+    )
+    with closing(reader.map_finished(task)) as results:
+        for encoded, waiting in results:
+            yield encoded
+            if waiting:
+                with closing(map_in_order(task.predict, waiting, "predict")) as later:
+                    yield from ([piece] for piece in later)
+
+
 @dataclass(frozen=True)
 class _OfParsed:
-    """Cuts a reader's chunk into pieces that stay small after each step, and encodes them."""
+    """Cuts a reader's chunk into parts that stay small after each step, and predicts them.
+
+    Short rows of many classes grow a thousandfold. So once the results fill the task's `room`, it
+    hands back the other parts as they are.
+    """
 
     schema: Schema
     methods: Sequence[StepMethod]
     steps: Chain
     encode: Callable[[Chunk], object]
     result_bytes: int  # of a row
+    room: float
 
-    @classmethod
-    def of(cls, model: FittedPipeline, tabulate: Tabulate, output: Output | Folder) -> "_OfParsed":
-        # The reader keeps only the columns that `keep` names, perhaps by position.
-        tabulate = replace(tabulate, keep=None)
-        return cls(
-            replace(model.input_schema, feature_names=None, recipe=None, inputs=()),
-            [step.method for step in model.steps],
-            Chain([step.chunk_map() for step in model.steps]),
-            functools.partial(output.encode, tabulate),
-            output.number_bytes * tabulate.row_numbers,
-        )
-
-    def __call__(self, chunk: Chunk, classes: Array | None) -> list[Any]:
+    def __call__(self, chunk: Chunk, classes: Array | None) -> tuple[list[object], list[Chunk]]:
         row_bytes = chunk.rows.nbytes / chunk.n_rows
         schema = replace(self.schema, sparse=isinstance(chunk.rows, Csr), row_bytes=row_bytes)
-        widest = max(self.result_bytes, 1)
+        widest = self.result_bytes
         for method in self.methods:
             schema = method.output_schema(schema)
             widest = max(widest, int(schema.row_bytes))
-        parts = pieces(chunk, CHUNK_BYTES // widest + 1)
-        return [self.encode(self.steps(part)) for part in parts]
+        part_rows = CHUNK_BYTES // widest + 1
+        parts = list(pieces(chunk, part_rows))
+        n_now = math.ceil(min(self.room / (part_rows * self.result_bytes), len(parts)))
+        return list(map(self.predict, parts[:n_now])), parts[n_now:]
+
+    def predict(self, part: Chunk) -> object:
+        return self.encode(self.steps(part))

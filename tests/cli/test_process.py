@@ -8,6 +8,7 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import stream_clf as sc
@@ -114,3 +115,22 @@ def test_a_signal_leaves_no_files(sh, scratch, number):
             process.kill()
     assert process.returncode == 128 + number
     assert (os.listdir(), os.listdir(scratch)) == (["a.svm"], [])
+
+
+@pytest.mark.slow
+def test_short_rows_of_many_classes_are_predicted_within_the_budget(sh):
+    X = pd.DataFrame(np.random.default_rng(0).integers(0, 99, (60_000, 2)), columns=["a", "b"])
+    sc.save(model := sc.GaussianNB().fit(X[:3000], np.arange(3000) % 300), "m.sclf")
+    X.assign(id=X.index).to_csv("rows.csv", index=False)
+    line = "predict m.sclf rows.csv --proba --keep id --memory 130MB --threads 1 -o out.parquet"
+    program = f"""
+import pyarrow
+from stream_clf.cli.app import run
+assert run({line.split()!r}) == 0
+print(pyarrow.default_memory_pool().max_memory())
+"""
+    peak = int(subprocess.check_output([sys.executable, "-c", program]))
+    assert peak < 100e6  # all the probabilities take 144 MB
+    found = pd.read_parquet("out.parquet", columns=["proba_7", "id"])
+    assert found["id"].astype(int).tolist() == list(range(60_000))
+    np.testing.assert_allclose(found["proba_7"][::50], model.predict_proba(X[::50])[:, 7])

@@ -1,5 +1,6 @@
 import functools
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -239,6 +240,11 @@ def test_levels_are_told_apart_as_by_predict_whatever_the_collation(database):
 @pytest.mark.parametrize("kind", ["DOUBLE PRECISION", "DECIMAL(12, 6)", "FLOAT4"])
 def test_levels_in_a_column_of_numbers(database, kind):
     check(database, *of_levels(["1.10", "007", "2.3", "8", "1e-5"], ["9", "1.6", None]), c=kind)
+
+
+def test_typed_decimals_are_levels_at_any_scale(database):
+    model, rows = of_levels([Decimal("1.50"), Decimal("2.25"), Decimal(3)], [Decimal("1.55")])
+    check(database, model, rows, c="DECIMAL(12, 6)")
 
 
 def test_a_number_that_could_be_two_levels_stops_the_query(database):
