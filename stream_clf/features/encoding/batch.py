@@ -14,7 +14,6 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow.types import is_decimal
 
 from stream_clf.errors import DataError, RowError
 from stream_clf.flags import with_option_names
@@ -199,7 +198,8 @@ def _shorten_decimals(texts: pa.Array) -> pa.Array:
 
 
 def is_numeric(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or is_decimal(kind))
+    types = pa.types
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind))
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -260,7 +260,7 @@ def canonical_columns(head: Batch, as_levels: Collection[str]) -> list[str]:
     """The columns that need it. Instants and decimals do only if they are read `as_levels`."""
 
     def needs_form(name: str, kind: pa.DataType) -> bool:
-        if is_dated(kind) or (is_decimal(kind) and kind.scale > 0):
+        if is_dated(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
             return name in as_levels
         return _is_period(kind) or pa.types.is_temporal(kind)
 

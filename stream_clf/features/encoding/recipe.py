@@ -263,7 +263,8 @@ def _check_table(recipe: Recipe) -> None:
     if recipe.delimiter is not None and len(recipe.delimiter) != 1:
         raise ValueError("delimiter is not one character")
     for column in recipe.inputs:
-        if not column.is_consistent() or (recipe.hash_bits and column.has_strings and column.width):
+        is_hashed = recipe.hash_bits and column.has_strings
+        if not column.is_consistent() or (is_hashed and column.width):
             raise ValueError(f"the input {column.name!r} is inconsistent")
 
 

@@ -171,7 +171,7 @@ class _Survey:
     def _suggest_role(self, name: str) -> str:
         head = self.learning.head
         for role, kind in KINDS.items():
-            if kind.takes and kind.takes(head.columns[name].type):
+            if kind.takes(head.columns[name].type):
                 return role
         levels = Counts.of(*head.levels(name, self.learning.missing)).distinct()
         return CellTypes.of(levels).role(levels)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -254,8 +254,6 @@ class Input(ABC):
     """
 
     role: ClassVar[str]
-    # Whether a column of an Arrow type is of this kind, unless the user says otherwise.
-    takes: ClassVar[Callable[[pa.DataType], bool] | None] = None
     heading: ClassVar[str | None] = None  # under which one note lists all columns of the kind
     modelled_as: ClassVar[Literal["number", "category", "text"] | None] = None  # as one column
     has_strings: ClassVar[bool] = False  # whether its features count strings, and can be hashed
@@ -268,6 +266,11 @@ class Input(ABC):
     name: str
 
     # Learning
+
+    @staticmethod
+    def takes(arrow_type: pa.DataType, /) -> bool:
+        """Whether a column of this type is of this kind, unless the user says otherwise."""
+        return False
 
     @classmethod
     def draft(cls, samples: Mapping[str, pa.Array], learning: Learning) -> Sequence[Self]:

@@ -44,7 +44,8 @@ from stream_clf.wording import counted, shown
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|row\W?names?|unnamed\W+0))$|[a-z]I[dD]$")
 # Amounts that may as well be codes: (1), CAD100, +4930123456 and 612 345 678.
 _CODE = r"^(\(\d+\)|\pL+\d+|\+\d[\d ]*|\d{3}(\pZ\d{3}){2,})$"
-_PERCENT, _FLOAT = "%", pa.float64()
+_PERCENT = "%"
+_FLOAT = pa.float64()
 PADDED = r"^0\d+$"  # a code such as 01067
 _UNPADDED = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?"
 _GROUPED = r"\D*[1-9]\d{0,2}\.\d{3}\D*"  # such as 1.250, whose point may group thousands
@@ -343,7 +344,8 @@ def parse_plain_columns(head: Batch, names: Collection[str], missing: Sequence[s
     plain, shape = _matches(cells, _UNPADDED), (len(names), head.n_rows)
     numbers = pc.if_else(plain, cells, pa.scalar(None, STRING)).cast(_FLOAT)
     values = numbers.to_numpy(zero_copy_only=False).reshape(shape)
-    are_plain = np.reshape(plain.fill_null(True), shape).all(axis=1) & ~np.isnan(values).all(axis=1)
+    are_plain = np.reshape(plain.fill_null(True), shape).all(axis=1)
+    are_plain &= ~np.isnan(values).all(axis=1)
     are_digits = np.reshape(_matches(cells, r"-?\d+").fill_null(True), shape).all(axis=1)
     show_point = _has_fractions(values).any(axis=1) & (head.decimal == ".")
     certain = np.flatnonzero(are_plain & (are_digits | show_point))

@@ -55,12 +55,11 @@ class Vector(Input):
         def refuse(faulty: Array, fault: str) -> None:
             if len(faulty):
                 flags = np.bincount(faulty, minlength=batch.n_rows) > 0
-                remedy = with_option_names(
-                    "Correct or remove the row, or train with --drop for the column."
-                )
-                raise batch.error(name, flags, f"{fault}. {remedy}")
+                remedy = "Correct or remove the row, or train with --drop for the column."
+                raise batch.error(name, flags, f"{fault}. {with_option_names(remedy)}")
 
-        if len(wrong := np.flatnonzero(sizes != size)):
+        wrong = np.flatnonzero(sizes != size)
+        if len(wrong):
             refuse(wrong, f"the vector has {sizes[wrong[0]]:,} numbers, and must have {size:,}")
         values = _numbers(lists.flatten(), np.nan, np.float64)
         refuse(rows[~np.isfinite(values)], "a number of the vector is missing or infinite")
@@ -68,9 +67,8 @@ class Vector(Input):
         if indices is not None:
             n_indices = _numbers(pc.list_value_length(indices), 0, np.int64)
             indexed = (n_indices > 0) | (lengths != sizes)
-            refuse(
-                np.flatnonzero(indexed & (n_indices != lengths)), "an index or a value is lacking"
-            )
+            lacking = indexed & (n_indices != lengths)
+            refuse(np.flatnonzero(lacking), "an index or a value is lacking")
             positions[indexed[rows]] = _numbers(indices.flatten(), -1, np.int64)
             misplaced = (positions < 0) | (positions >= size)
             misplaced[1:] |= (rows[1:] == rows[:-1]) & (positions[1:] <= positions[:-1])
