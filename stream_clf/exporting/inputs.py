@@ -53,7 +53,8 @@ class Inputs:
                 self.features += self._date(column)
             elif isinstance(column, Number):
                 value = self._number(column.name)
-                self.required += [value] * (column.mean is None)
+                if column.mean is None:
+                    self.required.append(value)
                 self.features += _filled(value, column, self._divide)
 
     def zeros(self) -> Node:

@@ -145,16 +145,15 @@ def _sections(model: FittedPipeline | None, evaluation: Evaluation) -> Iterator[
             caption = "All labels together. " + caption
         elif n_classes > plots.MOST_CELLS:
             caption = f"The {plots.MOST_CELLS} commonest classes. {caption}"
-        side = None if evaluation.multilabel or n_classes <= 6 else min(4.5 + n_classes / 5, 11)
-        if side is not None:
+        side = None
+        if n_classes > 6 and not evaluation.multilabel:
+            side = min(4.5 + n_classes / 5, 11)
             yield _table(mistakes_table(evaluation.confusion, evaluation.classes))
         yield _plot("Confusion matrix", caption, plots.plot_confusion, evaluation, side)
     if evaluation.operating_points:
         yield _thresholds(evaluation)
-    if evaluation.precision_at:
-        yield _table(top_table(evaluation))
-    if evaluation.per_class:
-        yield _table(class_table(evaluation, _MOST_CLASSES))
+    yield _table(top_table(evaluation))
+    yield _table(class_table(evaluation, _MOST_CLASSES))
     if model is not None:
         yield _features(model, 15 if n_classes < 5 else 8)
         caption = "By their share of the variance that the splits give the trees."

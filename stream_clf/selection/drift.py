@@ -34,7 +34,7 @@ from stream_clf.models.profiling import (
     measured_inputs,
     with_profile,
 )
-from stream_clf.wording import counted
+from stream_clf.wording import counted, first_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -249,9 +249,8 @@ class _Counting:
 
     def add(self, sums: tuple[Array, Listed[Chunk]], chunk: Chunk) -> tuple[Array, Listed[Chunk]]:
         counts, some = sums
-        some.append(
-            Chunk(chunk.rows).take(np.flatnonzero(self.few.holds(chunk.ids // self.stride)))
-        )
+        kept = np.flatnonzero(self.few.holds(chunk.ids // self.stride))
+        some.append(Chunk(chunk.rows).take(kept))
         return counts + self.count(self.measures(chunk.rows)), some
 
     def count(self, values: Array) -> Array:
@@ -309,7 +308,7 @@ def _describe_bins(
     if own.levels:
         starts = np.ceil(edges).clip(0, len(own.levels)).astype(int)
         runs = (own.levels[start:stop] for start, stop in pairwise(starts))
-        names = ["".join(run[:1]) + f" and {len(run) - 1:,} more" * (len(run) > 1) for run in runs]
+        names = [first_of(run[0], len(run)) if run else "" for run in runs]
         return ["unseen", *names, "", "missing"], shares[:, n]
     previous = np.append(np.nan, edges[:-1])
     is_past = np.nextafter(previous, np.inf) == edges  # the edge that ends a common value's bin

@@ -172,17 +172,13 @@ class Evaluation(Result):
         return frame(columns, "metric")
 
     def tables(self, everything: bool = False) -> list[Table]:
-        tables = [metrics_table(self)]
-        if self.per_class:
-            tables.append(class_table(self, None if everything else MOST_LISTED))
+        details = [class_table(self, None if everything else MOST_LISTED)]
         if self.confusion is not None and not self.multilabel:
             fits = everything or len(self.classes) <= _MOST_IN_MATRIX
             tabulate = _confusion_table if fits else mistakes_table
-            tables.append(tabulate(self.confusion, self.classes))
-        if self.precision_at and (self.multilabel or len(self.classes) > _MOST_IN_MATRIX):
-            tables.append(top_table(self))
-        tables.append(thresholds_table(self.operating_points))
-        return tables[:1] + [table for table in tables[1:] if table.rows]
+            details.append(tabulate(self.confusion, self.classes))
+        details += top_table(self), thresholds_table(self.operating_points)
+        return [metrics_table(self), *(table for table in details if table.rows)]
 
 
 def describe_rows(result: Evaluation, noun: str = "row") -> str:
@@ -228,16 +224,18 @@ def _comment_on(result: Evaluation, name: str, value: float) -> str:
 
 
 def top_table(result: Evaluation) -> Table:
+    has_many = result.multilabel or len(result.classes) > _MOST_IN_MATRIX
     rows = [
         (title, *(rounded(result.value_of(f"{name}_{k}")) for k in RANKS))
         for name, title in TOP_TITLES.items()
+        if has_many and result.precision_at
     ]
     return Table("The best labels of each row", ["", *(f"at {k}" for k in RANKS)], rows)
 
 
 def class_table(result: Evaluation, most: int | None) -> Table:
     columns = dict(result.per_class)
-    support = columns.pop("support")
+    support = columns.pop("support", np.empty(0))
     listed = choose_listed(support.tolist(), most)
     rows = [
         (result.classes[k], _format_weight(support[k]), *(rounded(c[k]) for c in columns.values()))

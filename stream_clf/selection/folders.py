@@ -96,10 +96,15 @@ class Folder:
         """The function that takes the next part."""
         self._check_replaceable()
         new, old, parts = self._staging / "new", self._beside("old"), list[Part]()
-        schemas: dict[pa.Schema, pa.Schema] = {}  # so that the parts share one
+        schemas: dict[pa.Schema, pa.Schema] = {}
+
+        def take(part: Part) -> None:
+            shared = schemas.setdefault(part.schema, part.schema)  # or each would hold a copy
+            parts.append(part._replace(schema=shared))
+
         try:
             (self._staging / "begun").write(b"")
-            yield lambda p: parts.append(p._replace(schema=schemas.setdefault(p.schema, p.schema)))
+            yield take
             schema = pa.unify_schemas(list(schemas), promote_options="permissive")
             if self.as_zarr:
                 _write_group(new, parts, schema)
@@ -135,9 +140,9 @@ class Folder:
             arrays = json.loads((self.location / "zarr.json").read())["attributes"][_MARK]
             ours = rf"zarr\.json|({'|'.join(map(re.escape, arrays))})/(zarr\.json|c/\d+)"
         if others := [file for file in files if not re.fullmatch(ours, file)]:
-            fault = (
-                f"holds {others[0]}, which is no earlier prediction" if others[0] else "is a file"
-            )
+            fault = "is a file"
+            if others[0]:
+                fault = f"holds {others[0]}, which is no earlier prediction"
             raise DataError(
                 f"{self.location} {fault}, so it is left alone. Choose another path, or remove it "
                 "yourself."
