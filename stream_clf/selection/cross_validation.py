@@ -162,14 +162,14 @@ def cross_validate(
         raise ValueError(f"cv must be a number of folds, at least 2, not {n_folds!r}.")
     if not isinstance(seed, numbers.Integral):
         raise ValueError(f"random_state must be a whole number, not {seed!r}.")
-    methods = list(methods)
+    methods, n_folds, seed = list(methods), int(n_folds), int(seed)
     for number, method in enumerate(methods):
         methods[number], data = resolved(method, data)
-    for classifier in (method.classifier for method in methods):
+        classifier = methods[number].classifier
         if SCORINGS[scoring].source == "probabilities" and not classifier.has_probabilities:
             raise ValueError(f"{scoring} needs probabilities, and {classifier.title} has none.")
-    with data.passes(splitting_footprint(data.schema, int(n_folds)), keep=False) as splitting:
-        splits = splitting.run(folds(data.schema, int(n_folds), int(seed), ordered))
+    with data.passes(splitting_footprint(data.schema, n_folds), keep=False) as splitting:
+        splits = splitting.run(folds(data.schema, n_folds, seed, ordered))
     trials = [[Trial(method, split) for split in splits.each] for method in methods]
     needs_groups = any(method.classifier.splits_rows for method in methods)
     rows = data if needs_groups else replace(data, schema=data.schema.ungrouped())
@@ -190,7 +190,7 @@ def cross_validate(
     result = CrossValidation(
         scoring=scoring,
         n_rows=data.n_rows,
-        random_state=int(seed),
+        random_state=seed,
         params=params,
         scores=scores,
         notes=notes,
@@ -203,7 +203,7 @@ def cross_validate(
         result.best_model = statistics.finalise(methods[result.best_index], runner.positive)
     if refit and result.best_model is None:
         result.best_model = best = methods[result.best_index].fit(data)
-        result.n_passes += sum(part.n_passes for part in (*best.steps, best.classifier))
+        result.n_passes += sum(part.n_passes for part in best.parts)
     return result
 
 

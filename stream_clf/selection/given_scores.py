@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -59,17 +60,10 @@ def scores_dataset(y_true: Any, scores: Any, sample_weight: Any, scale: Scale) -
     classes = np.arange(width) if multilabel else classes_of(labels)
     edges = values.edges(max(_SCORES_IN_CHUNK // width, 1))
     cuts, graph = cut_together([values, labels, weights], edges)
-    loaders = [
-        Loader(
-            _ScoreSource(pieces, classes, scale, start),
-            n_rows,
-            n_rows * (8 * width + 12),
-            inputs=pieces.inputs,
-        )
-        for start, n_rows, pieces in zip(
-            edges[:-1].tolist(), np.diff(edges).tolist(), cuts, strict=True
-        )
-    ]
+    loaders = []
+    for (start, stop), pieces in zip(pairwise(edges.tolist()), cuts, strict=True):
+        source, n_rows = _ScoreSource(pieces, classes, scale, start), stop - start
+        loaders.append(Loader(source, n_rows, n_rows * (8 * width + 12), inputs=pieces.inputs))
     n_columns = 1 if width == 2 and not multilabel else width
     schema = Schema(values.shape[0], n_columns, False, classes, multilabel, origin="y_true")
     return Dataset.of(loaders, schema, graph=graph)

@@ -249,12 +249,12 @@ class TrialRunner:
         waiting = [trial for trial in trials if trial.rule is None and trial.fault is None]
         groups = self._stacked(waiting)
         others = (trial for trial in waiting if not any(trial in each.trials for each in groups))
-        fits = [
-            self._fit(key, schema, train)
-            if isinstance(key, Trial)
-            else self._fit_from_summary(key, sharers, schema, train)
-            for key, sharers in _grouped(others, lambda t: t.reducer(schema) or t).items()
-        ]
+        fits = []
+        for key, sharers in _grouped(others, lambda t: t.reducer(schema) or t).items():
+            if isinstance(key, Trial):
+                fits.append(self._fit(key, schema, train))
+            else:
+                fits.append(self._fit_from_summary(key, sharers, schema, train))
         fits += (self._fit_stacked(replace(group, schema=schema)) for group in groups)
         yield from viewed(together(fits), train if maps else split.train_in_place)
         rules = {trial: trial.rule for trial in trials if trial.rule is not None}
