@@ -5,6 +5,7 @@ container, the memory, the threads or the executor. `together` serves the order 
 `priority` first, so that plans that lag behind catch up, and then share the full reads.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -43,7 +44,11 @@ class Sample:
 
     def holds(self, ids: Array) -> Array:
         """Whether each of these rows is in the sample."""
-        return np.asarray(self._chosen(ids // self.stride) == ids)
+        strata = ids // self.stride
+        low, high = strata.min(initial=2**62), strata.max(initial=0)
+        if high - low >= len(ids):
+            return np.asarray(self._chosen(strata) == ids)
+        return np.asarray(self._chosen(np.arange(low, high + 1)).take(strata - low) == ids)
 
     def _chosen(self, strata: Array) -> Array:
         return np.asarray(strata * self.stride + (uniform(strata, 0) * self.stride).astype(int))
@@ -83,11 +88,7 @@ class Shuffled:
 
         So each buffer holds sorted labels in about their true proportions.
         """
-        blocks = zip(*self._blocks(n_rows), strict=True)
-        return [
-            Buffer(starts, stops, (self.seed, self.epoch, number + 1), self.scrambled)
-            for number, (starts, stops) in enumerate(blocks)
-        ]
+        return [Buffer(*blocks, self) for blocks in zip(*self._blocks(n_rows), strict=True)]
 
     def buffer_sizes(self, n_rows: int) -> Array:
         starts, stops = self._blocks(n_rows)
@@ -167,8 +168,7 @@ class Buffer:
 
     starts: Array
     stops: Array
-    seed: tuple[int, ...]
-    scrambled: bool
+    shuffle: Shuffled
     positions: slice | None = None
 
     @property
@@ -206,18 +206,24 @@ class Buffer:
         return list(_by_chunk(self.starts, self.stops, edges) if whole else self.runs(edges)[0])
 
     def _shuffle(self, numbers: Array) -> Array:
-        """Permute runs of neighbours in place. Memory delivers runs twice as fast as single rows.
+        """Permute runs of neighbours. Memory delivers runs twice as fast as single rows."""
+        length = -(-len(numbers) // _RUNS_IN_BUFFER)
+        n_runs, n_left = divmod(len(numbers), length)  # what is left stays last
+        runs, within = _permutations(self.shuffle, -(-n_runs // _STRATA), length)
+        mixed = numbers[: n_runs * length].reshape(n_runs, length).take(runs[runs < n_runs], axis=0)
+        mixed = mixed.take(within, axis=1) if self.shuffle.scrambled else mixed
+        return np.append(mixed, numbers[-n_left:]) if n_left else mixed.reshape(-1)
 
-        Runs are spread over the order as blocks are over buffers, so every part of it is mixed.
-        """
-        random, length = np.random.default_rng(self.seed), -(-len(numbers) // _RUNS_IN_BUFFER)
-        n_whole = len(numbers) // length
-        whole = numbers[: n_whole * length].reshape(n_whole, length)  # what is left stays last
-        runs = _stratified(_STRATA, -(-n_whole // _STRATA), random)
-        runs = random.permuted(runs, axis=1).ravel()
-        mixed = whole.take(runs[runs < n_whole], axis=0)
-        whole[:] = mixed.take(random.permutation(length), axis=1) if self.scrambled else mixed
-        return numbers
+
+@functools.lru_cache(4)
+def _permutations(shuffle: Shuffled, n_groups: int, length: int) -> tuple[Array, Array]:
+    """Of the runs, and of the rows in a run. The buffers of an epoch share them.
+
+    Runs are spread over the order as blocks are over buffers, so every part of it is mixed.
+    """
+    random = np.random.default_rng([shuffle.seed, shuffle.epoch, 1])
+    runs = random.permuted(_stratified(_STRATA, n_groups, random), axis=1)
+    return runs.ravel(), random.permutation(length)
 
 
 def _by_chunk(starts: Array, stops: Array, edges: Array) -> dict[int, list[range]]:

@@ -48,6 +48,14 @@ def prefetch(first: int, size: int) -> None:
         _prefetch(address)
 
 
+@helper
+def prefetch_row(matrix: Array, row: Any) -> None:
+    """The same for an aligned row of one or two cache lines, without a loop."""
+    first, size = np.int64(matrix.ctypes.data), matrix.strides[0]
+    _prefetch(first + size * np.int64(row))
+    _prefetch(first + size * np.int64(row) + size - 1)
+
+
 @intrinsic
 def pointer(typing: Any, address: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

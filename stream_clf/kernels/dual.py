@@ -8,10 +8,12 @@ a = cost * share, the model is w = sum a y x.
 
 import numpy as np
 
+from stream_clf.kernels.addresses import prefetch_row
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.dual_losses import DualLoss, gain, is_logistic, step, terms
+from stream_clf.kernels.products import is_uncached_stack
 from stream_clf.kernels.rows import Array, column, span, value
-from stream_clf.kernels.scattered import Table, visit
+from stream_clf.kernels.scattered import ROWS_AHEAD, Table, locate, visit
 from stream_clf.kernels.vectors import (
     Vector,
     absolute,
@@ -46,7 +48,7 @@ _DIVISOR_PER_LANE = 0.6
 def ascend(
     loss: DualLoss,
     table: Table,
-    picks: Array,
+    part: tuple[int, int, int],
     ids: Array,
     signs: Array,
     weights: Array,
@@ -57,25 +59,34 @@ def ascend(
     rho: Array,
     n_lanes: int,
     sums: Array,
+    scratch: Array,
 ) -> None:
-    """Raise the dual by each row's share in turn.
+    """Raise the dual by the share of each row in `range(*part)` in turn.
 
     The intercept moves by `rho` times each change of sum a y: that is the augmented Lagrangian
     of the constraint sum a y = 0. A lane moves the model as if all lanes took its steps, so the
     mean of their models belongs to the new shares (CoCoA+, Ma and others, 2015).
-    Row i of the table is row `picks[i]` of `ids`, `signs` and `weights`. `shares` and `skips`, the
-    epochs that may skip a row, are indexed by `ids`.
+    `shares` and `skips`, the epochs that may skip a row, are indexed by `ids`. `scratch` has two
+    rows as long as the part.
     """
+    picks, order = scratch[0], scratch[1]
+    n_active = _pick_active(part, ids, skips, table.order, picks, order)
+    active = Table(table.places, order[:n_active], table.values, table.indices)
     number, negligible = w.dtype.type, _NEGLIGIBLE if is_logistic(loss) else 0.0
     divisor = max(_DIVISOR_PER_LANE * n_lanes, 1.0)
-    for n in range(len(picks)):
-        row, i = visit(table, n), np.uint64(picks[n])
+    for n in range(n_active):
+        row, i = visit(active, n), np.uint64(picks[n])
+        prefetch_row(shares, ids[picks[min(n + ROWS_AHEAD, n_active - 1)]])
         sign, own = single(get(signs, i)), np.uint64(ids[i])
         start, stop = span(row, 0)
         product, square = number(0) * get(w, 0), number(0)
         for k in range(start, stop):
             x = number(value(row, 0, k))
             product, square = product + x * get(w, column(row, k)), square + x * x
+        if is_uncached_stack(w):
+            following = locate(active, min(n + 1, n_active - 1))
+            for k in range(*span(following, 0)):
+                prefetch_row(w, column(following, k))
         exact_cost = weights[i] * _by_sign(costs, sign)
         cost, old = single(exact_cost), get(shares, own)
         margin = sign * (product + single(get(sums, INTERCEPT)))
@@ -102,25 +113,24 @@ def ascend(
             put(w, j, get(w, j) + number(value(row, 0, k)) * factor)
 
 
-@kernel
-def pick_active(
-    first: int,
-    stride: int,
+@helper
+def _pick_active(
+    part: tuple[int, int, int],
     ids: Array,
     skips: Array,
     order: Array,
     picks: Array,
     picked_order: Array,
 ) -> int:
-    """Of as many rows as `picks` holds, a `stride` apart, list those that are not skipped."""
+    """List the rows that this epoch does not skip, and count the epoch off for the others."""
     kept = np.uint64(0)
-    for n in range(len(picks)):
-        i = np.uint64(first + stride * n)
+    for n in range(*part):
+        i = np.uint64(n)
         own = np.uint64(ids[i])
         picks[kept], picked_order[kept] = i, order[i]
         kept += np.uint64(skips[own] == 0)
         skips[own] -= skips[own] > 0
-    return int(kept)
+    return np.int64(kept)  # type: ignore[return-value]
 
 
 @helper

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from stream_clf.kernels.addresses import address, prefetch
+from stream_clf.kernels.addresses import address, prefetch, prefetch_row
 from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, span, value
 from stream_clf.kernels.vectors import STACK, absolute, double, get, most, put, zero_like
 
 _TILE_BYTES = 256 * 1024  # a float64 tile and its partner stay in the L2 cache
 _LEAST_TILE_ROWS = 128
-CACHED_BYTES = 8 * 2**20  # larger weights are fetched ahead of their use
-_VALUES_AHEAD = np.uint64(12)
+CACHED_BYTES = 2**20  # larger weights are fetched ahead of their use
+_VALUES_AHEAD = np.uint64(32)
 
 
 def product(rows: Rows, weights: Array) -> Array:
@@ -121,12 +121,26 @@ def add_by_label(rows: Rows, weights: Array, marks: Array, totals: Array, sums: 
                 add_row(rows, i, weights[i], sums[label])
 
 
+@helper
+def is_uncached_stack(w: Array) -> bool:
+    return w.ndim == 2 and w.nbytes > CACHED_BYTES
+
+
+@helper
+def _fetch_ahead(rows: Rows, k: int, w: Array) -> None:
+    """Start loading a stack's weights for a later value, which may be in another row."""
+    if is_uncached_stack(w):
+        last = span(rows, count(rows) - 1)[1] - np.uint64(1)
+        prefetch_row(w, column(rows, min(k + _VALUES_AHEAD, last)))
+
+
 @kernel
 def _dots(rows: Rows, w: Array, out: Array) -> None:
     for i in range(count(rows)):
         start, stop = span(rows, i)
         total = zero_like(out)
         for k in range(start, stop):
+            _fetch_ahead(rows, k, w)
             total = total + value(rows, i, k) * double(get(w, column(rows, k)))
         put(out, i, total)
 
@@ -144,6 +158,7 @@ def _add_rows(rows: Rows, factors: Array, out: Array) -> None:
         if most(absolute(factor)) != 0.0:
             start, stop = span(rows, i)
             for k in range(start, stop):
+                _fetch_ahead(rows, k, out)
                 j = column(rows, k)
                 put(out, j, get(out, j) + value(rows, i, k) * factor)
 

@@ -16,7 +16,7 @@ from stream_clf.kernels.compiler import either, helper, kernel
 from stream_clf.kernels.rows import Array, Csr, Rows
 
 _LENGTH, _VALUES, _INDICES = range(3)  # the columns of `places`: a row's length, and two addresses
-_ROWS_AHEAD = 4
+ROWS_AHEAD = 4
 _MOST_PREFETCHED_BYTES = 1024  # on a longer row the processor finds the stride itself
 
 
@@ -143,23 +143,32 @@ def _copy(places: Array, order: Array, which: int, itemsize: int, target: int) -
 
 
 @helper
+def locate(table: Any, i: int) -> Csr:
+    """Row i, as row 0 of a `Csr` of pointers, without indices if dense."""
+    places, row = table.places, table.order[np.uint64(i)]
+    values = pointer(places[row, _VALUES], table.values)
+    indices = _pointer_if_any(places[row, _INDICES], table.indices)
+    return Csr(values, indices, (0, places[row, _LENGTH]), 0)  # type: ignore[arg-type]
+
+
+@helper
 def visit(table: Any, i: int) -> Csr:
-    """Row i, as row 0 of a `Csr` of pointers, without indices if dense. Visit rows in order."""
-    last = len(table.order) - 1
-    row, later = table.order[np.uint64(i)], table.order[np.uint64(min(i + _ROWS_AHEAD, last))]
-    prefetch(address(table.places, np.uint64(table.order[min(i + 4 * _ROWS_AHEAD, last)]), 0), 1)
-    values = _row_pointer(table.places, row, later, _VALUES, table.values)
-    indices = _row_pointer(table.places, row, later, _INDICES, table.indices)
-    return Csr(values, indices, (0, table.places[row, _LENGTH]), 0)  # type: ignore[arg-type]
+    """Like `locate`, and it starts loading later rows, which makes an epoch three times as fast."""
+    places, last = table.places, len(table.order) - 1
+    prefetch(address(places, np.uint64(table.order[min(i + 4 * ROWS_AHEAD, last)]), 0), 1)
+    later = table.order[np.uint64(min(i + ROWS_AHEAD, last))]
+    _prefetch_items(places[later, _VALUES], places[later, _LENGTH], table.values)
+    _prefetch_items(places[later, _INDICES], places[later, _LENGTH], table.indices)
+    return locate(table, i)
 
 
-def _prefetching_pointer(places: Array, row: int, later: int, which: int, like: Array) -> Any:
-    """Start loading a later row too, or waiting for memory would triple the time of an epoch."""
-    size = min(like.itemsize * places[later, _LENGTH], _MOST_PREFETCHED_BYTES)
-    prefetch(places[later, which], size)
-    return pointer(places[row, which], like)
+def _unless_none(function: Any, otherwise: Any) -> Any:
+    """Dense rows have no indices, so there the last argument is None."""
+    return either(lambda *args: args[-1] != types.none, function, otherwise)
 
 
-_row_pointer = either(
-    lambda *args: args[-1] != types.none, _prefetching_pointer, lambda *args: None
+_pointer_if_any = _unless_none(lambda at, like: pointer(at, like), lambda at, like: None)
+_prefetch_items = _unless_none(
+    lambda at, count, like: prefetch(at, min(like.itemsize * count, _MOST_PREFETCHED_BYTES)),
+    lambda at, count, like: None,
 )

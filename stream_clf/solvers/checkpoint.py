@@ -43,7 +43,7 @@ class Checkpoint:
         return Checkpoint(self.states, f"{self.name}/{name}")
 
     def iterate(self, start: Plan[S], advance: Callable[[S], Plan[S]]) -> Plan[S]:
-        """Advance a state until it has an outcome. States are never changed in place."""
+        """Advance a state until it has an outcome. It is saved only between passes."""
         state: S = (self.states or {}).get(self.name) or (yield from start)
         while state.outcome is None:
             state = yield from advance(state)

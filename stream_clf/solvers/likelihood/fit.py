@@ -75,12 +75,12 @@ class Likelihood(Shape):
     def stacking(self) -> Stacking | None:
         """Stacks take an L2 penalty, where Hessians are too large, or too many to repay their cost.
 
-        For probit, for "lbfgs" and for one problem on a cluster they only give a start. Gradient
-        passes spread over the workers, and epochs do not.
+        They only give a start for probit, for "lbfgs", for one problem on a cluster (gradient
+        passes spread over the workers, and epochs do not), and for L1, as if it were L2.
         """
-        if self.loss is None or self.l1 or not self.l2 or self.solver == "irls":
+        if self.loss is None or self.unpenalised or self.solver == "irls":
             return None
-        solvable = not (isinstance(self.loss, Probit) or self.left_out)
+        solvable = not (isinstance(self.loss, Probit) or self.left_out or self.l1)
         is_svm = isinstance(self.loss, SquaredHinge)  # which has no standard errors to lose
         many = solvable and (self.copies > STACK or is_svm) and hessians_are_costly(self)
         wide = is_svm and self.n_features > MOST_FOR_HESSIAN // 2
@@ -102,12 +102,13 @@ class Likelihood(Shape):
 
     def adopt(self, solution: Solution) -> Solution:
         """Stacks record C times the objective, and the gap as a share of it."""
+        inverse_c = self.l1 + self.l2
         history = [
             {**entry, "objective": value, "gap": entry["gap"] * value}
             for entry in solution.history
-            for value in [self.l2 * entry["objective"]]
+            for value in [inverse_c * entry["objective"]]
         ]
-        likelihood = self.l2 * solution.inference.log_likelihood
+        likelihood = inverse_c * solution.inference.log_likelihood
         inference = replace(solution.inference, log_likelihood=likelihood)
         return replace(solution, history=history, inference=inference)
 

@@ -15,8 +15,9 @@ from stream_clf.engine.lanes import LEAST_LANE_ROWS, Lanes, count_lanes
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.engine.row_orders import Shuffled
 from stream_clf.engine.threads import task_threads
+from stream_clf.engine.workers import active_client
 from stream_clf.kernels.addresses import aligned_copy
-from stream_clf.kernels.dual import GAP, INTERCEPT, LOSS, N_SUMS, ascend, pick_active
+from stream_clf.kernels.dual import GAP, INTERCEPT, LOSS, N_SUMS, ascend
 from stream_clf.kernels.dual_losses import DualHinge
 from stream_clf.kernels.products import for_kernel
 from stream_clf.kernels.rows import Array
@@ -117,7 +118,7 @@ class Ascent:
 
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
         number = len(state.gaps)
-        learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals)
+        learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals, active_client() is None)
         # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
         scrambled = self.patient and number > 0
         lanes, order = self._lanes(duals), Shuffled(0, number, scrambled=scrambled)
@@ -210,14 +211,18 @@ class _Epoch:
 
 @dataclass(frozen=True)
 class _Ascending:
+    """The shares change `in_place`, unless a cluster might run the epoch again."""
+
     stack: Stack
     rho: Array
     duals: Duals
+    in_place: bool
 
     def start(self) -> _Epoch:
         duals = self.duals
         model = aligned_copy(duals.w), duals.intercept
-        return _Epoch(aligned_copy(duals.shares), duals.skips.copy(), *model, *model, [])
+        shares = duals.shares if self.in_place else aligned_copy(duals.shares)
+        return _Epoch(shares, duals.skips.copy(), *model, *model, [])
 
     def fork(self, summary: _Epoch, n_lanes: int) -> list[_Lane]:
         if summary.rounds == 1:  # so far the mean is the model itself
@@ -238,11 +243,10 @@ class _Ascending:
         table, weights = Scattered.of(chunk.rows).table, chunk.row_weights
 
         def learn(lane: _Lane, part: range) -> None:
-            picks, order = np.empty((2, len(part)), np.uint32)
-            count = pick_active(part.start, part.step, ids, skips, table.order, picks, order)
-            rows = table._replace(order=order[:count]), picks[:count], ids, signs, weights
+            rows = table, (part.start, part.stop, part.step), ids, signs, weights
             w, sums = for_kernel(lane.w, lane.sums)
-            ascend(stack.loss, *rows, costs, shares, skips, w, rho, len(summary.sums), sums)
+            scratch, n_lanes = np.empty((2, len(part)), np.uint32), len(summary.sums)
+            ascend(stack.loss, *rows, costs, shares, skips, w, rho, n_lanes, sums, scratch)
 
         return learn
 
