@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
-from stream_clf.kernels.checks import all_finite, inspect_indices
+from stream_clf.kernels.checks import find_oddities, inspect_indices
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.kernels.scattered import Located, Scattered
 
@@ -250,17 +250,17 @@ def checked(chunk: Chunk, where: str, takes_missing: bool = False) -> Chunk:
     rows = chunk.rows
     if isinstance(rows, Csr):
         rows = _checked_structure(rows, chunk, where)
-    values = rows.values if isinstance(rows, Csr) else rows.reshape(-1)
-    if takes_missing and values.dtype.kind == "f":
-        values = np.where(np.isnan(values), 0, values)
-    if values.dtype.kind == "f" and not all_finite(values):
-        k = int(np.argmin(np.isfinite(values)))
-        row, column = _locate(rows, k)
-        fault = "NaN" if np.isnan(values[k]) else "infinity"
-        raise DataError(
-            f"{where} holds {fault} in row {chunk.ids[row]}, column {column} (counted from 0). "
-            "Replace the value or drop the row."
-        )
+    values = rows.values if isinstance(rows, Csr) else rows
+    if find_oddities(values, afresh=True).huge:
+        is_fault = np.isinf(values) if takes_missing else ~np.isfinite(values)
+        k = int(is_fault.argmax())
+        if is_fault.flat[k]:
+            row, column = _locate(rows, k)
+            fault = "NaN" if np.isnan(values.flat[k]) else "infinity"
+            raise DataError(
+                f"{where} holds {fault} in row {chunk.ids[row]}, column {column} (counted from 0). "
+                "Replace the value or drop the row."
+            )
     weights = chunk.weights
     if weights is not None and not (good := np.isfinite(weights) & (weights >= 0)).all():
         row = int(np.argmin(good))

@@ -5,6 +5,7 @@ piece of a buffer, or several buffers. So a row's lane and round follow from its
 epoch alone: threads, executors and the slices that `memory` cuts never change the result.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -14,13 +15,15 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import Shuffled
-from stream_clf.engine.threads import TaskThreads
+from stream_clf.engine.threads import TaskThreads, task_threads
 from stream_clf.kernels.rows import Array
 
 S = TypeVar("S")
 L = TypeVar("L")
 
-LEAST_LANE_ROWS = 1024
+_LEAST_LANE_ROWS = 1024
+_LEAST_ROUND_ROWS = 8192  # of a lane, so that handing out the work costs little beside it
+_WEIGHTS_PER_ROW = 8  # joining this many weights costs little beside learning a row
 _LEAST_ROWS_FOR_LANES = 100_000
 
 
@@ -48,7 +51,7 @@ def count_lanes(n_lanes: int | str, n_rows: int) -> int:
     if n_lanes == "auto":
         return 2 if n_rows >= _LEAST_ROWS_FOR_LANES else 1
     # A lane without rows would still shorten the steps of the others.
-    return min(int(n_lanes), max(n_rows // LEAST_LANE_ROWS, 1))
+    return min(int(n_lanes), max(n_rows // _LEAST_LANE_ROWS, 1))
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,18 @@ class Lanes:
     count: int
     rows: int
     threads: TaskThreads
+
+    @classmethod
+    def for_active_rows(cls, n_lanes: int | str, n_rows: int, n_active: int, size: int) -> "Lanes":
+        """For a model of so many weights, and an epoch that skips all but some of the rows.
+
+        Lanes shorten each other's steps, so each needs a round of rows that are not skipped.
+        """
+        count = min(count_lanes(n_lanes, n_active), max(n_active // _LEAST_ROUND_ROWS, 1))
+        # Rounds should be many and long, so take the geometric mean of the extremes.
+        balanced = math.isqrt(_LEAST_LANE_ROWS * n_active)
+        rows = max(balanced, size // _WEIGHTS_PER_ROW, _LEAST_ROUND_ROWS)
+        return cls(count, rows * n_rows // max(n_active, 1), task_threads(1))
 
     def epoch(self, learner: LaneLearner[S, L], name: str, order: Shuffled, n_rows: int) -> Plan[S]:
         """The plan of one pass. Lanes are not merged, so the order must have one shard."""

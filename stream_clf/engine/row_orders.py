@@ -88,19 +88,11 @@ class Shuffled:
 
         So each buffer holds sorted labels in about their true proportions.
         """
-        return [Buffer(*blocks, self) for blocks in zip(*self._blocks(n_rows), strict=True)]
+        return [Buffer(*blocks, self) for blocks in zip(*_blocks(self, n_rows), strict=True)]
 
     def buffer_sizes(self, n_rows: int) -> Array:
-        starts, stops = self._blocks(n_rows)
+        starts, stops = _blocks(self, n_rows)
         return np.asarray((stops - starts).sum(axis=1))
-
-    def _blocks(self, n_rows: int) -> tuple[Array, Array]:
-        """Their starts and stops, with a row for each buffer."""
-        n_buffers = min(self.shards * -(-n_rows // (BUFFER_ROWS * self.shards)), n_rows)
-        n_strata = 1 if n_buffers == 1 else min(_STRATA, n_rows // n_buffers)
-        edges = np.linspace(0, n_rows, n_strata * n_buffers + 1).astype(np.int64)
-        blocks = _stratified(n_strata, n_buffers, np.random.default_rng([self.seed, self.epoch]))
-        return edges[blocks], edges[blocks + 1]
 
 
 @dataclass(frozen=True)
@@ -213,6 +205,17 @@ class Buffer:
         mixed = numbers[: n_runs * length].reshape(n_runs, length).take(runs[runs < n_runs], axis=0)
         mixed = mixed.take(within, axis=1) if self.shuffle.scrambled else mixed
         return np.append(mixed, numbers[-n_left:]) if n_left else mixed.reshape(-1)
+
+
+@functools.lru_cache(4)
+def _blocks(shuffle: Shuffled, n_rows: int) -> tuple[Array, Array]:
+    """Their starts and stops, with a row for each buffer."""
+    n_buffers = min(shuffle.shards * -(-n_rows // (BUFFER_ROWS * shuffle.shards)), n_rows)
+    n_strata = 1 if n_buffers == 1 else min(_STRATA, n_rows // n_buffers)
+    edges = np.linspace(0, n_rows, n_strata * n_buffers + 1).astype(np.int64)
+    random = np.random.default_rng([shuffle.seed, shuffle.epoch])
+    blocks = _stratified(n_strata, n_buffers, random)
+    return edges[blocks], edges[blocks + 1]
 
 
 @functools.lru_cache(4)

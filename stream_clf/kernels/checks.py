@@ -1,18 +1,46 @@
 """The scans that let every other kernel trust its rows."""
 
+import weakref
+from typing import NamedTuple
+
 import numpy as np
 
 from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.rows import Array, Rows, column, count, span, value
 
+BEYOND_DIGITS = 1e14  # in a sum with such a value, float64 keeps nothing of ordinary ones
+
+
+class Oddities(NamedTuple):
+    """Whether any value is negative, and whether any is NaN or above `BEYOND_DIGITS` in size."""
+
+    negative: bool
+    huge: bool
+
+
+_oddities: dict[int, Oddities] = {}  # by the id of an array, for as long as that lives
+
+
+def find_oddities(values: Array, afresh: bool = False) -> Oddities:
+    """Of a chunk's values, which never change. So one scan serves all the checks of a fit."""
+    if values.dtype.kind != "f":
+        return Oddities(False, False)
+    key = id(values)
+    if key not in _oddities:
+        weakref.finalize(values, _oddities.pop, key, None)
+    if afresh or key not in _oddities:
+        _oddities[key] = Oddities(*_scan_values(values.reshape(-1)))
+    return _oddities[key]
+
 
 @kernel
-def all_finite(values: Array) -> bool:
-    """Whether a flat array is free of NaN and infinity."""
-    faults = 0
+def _scan_values(values: Array) -> tuple[bool, bool]:
+    limit = values.dtype.type(BEYOND_DIGITS)
+    negative, huge = False, False
     for k in range(len(values)):
-        faults |= not np.isfinite(values[k])
-    return faults == 0
+        negative |= values[k] < values.dtype.type(0)
+        huge |= not np.abs(values[k]) <= limit
+    return negative, huge
 
 
 @kernel

@@ -9,6 +9,8 @@ from stream_clf.kernels.losses import Loss, terms
 from stream_clf.kernels.rows import Array, Rows, add_row, column, count, dot, span, value
 from stream_clf.kernels.vectors import exp
 
+CACHED_ROWS = 512  # for the scratch space of `add_margin_terms`
+
 
 @kernel
 def add_margin_terms(

@@ -43,6 +43,13 @@ def add_transposed_product(rows: Rows, factors: Array, out: Array) -> None:
             out += rows[tile].astype(np.float64, copy=False).T @ factors[tile]
 
 
+def dots(a: Array, b: Array) -> Array:
+    """For a stack or a single problem: the product of each column of a with that of b."""
+    out = np.empty((1, a.shape[1]))
+    _sum_products(*for_kernel(np.ascontiguousarray(a), np.ascontiguousarray(b), out))
+    return out[0]  # type: ignore[no-any-return]
+
+
 def _fits_a_vector(rows: Rows, scores: Array) -> bool:
     return scores.shape[1] == 1 or (scores.shape[1] == STACK and isinstance(rows, Csr))
 
@@ -143,6 +150,14 @@ def _dots(rows: Rows, w: Array, out: Array) -> None:
             _fetch_ahead(rows, k, w)
             total = total + value(rows, i, k) * double(get(w, column(rows, k)))
         put(out, i, total)
+
+
+@kernel
+def _sum_products(a: Array, b: Array, out: Array) -> None:
+    total = zero_like(out)
+    for j in range(len(a)):
+        total = total + double(get(a, j)) * get(b, j)
+    put(out, 0, total)
 
 
 @kernel

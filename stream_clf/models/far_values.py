@@ -6,9 +6,8 @@ So the verdict does not depend on the chunks.
 """
 
 import functools
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeVar
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -18,18 +17,17 @@ from stream_clf.engine.plan import Pass, Plan, Several, Summing, advance, summar
 from stream_clf.engine.row_orders import is_sample
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
-from stream_clf.kernels.checks import largest_below
+from stream_clf.kernels.checks import BEYOND_DIGITS, find_oddities, largest_below
 from stream_clf.kernels.columns import take_columns, values_of
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.models.method import Method
-from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck, may_exceed
+from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck
 from stream_clf.models.units import Numbers
 
 T = TypeVar("T")
 
 _GAP, _GAP_OF_CODES = 1e6, 100.0
-_BEYOND_DIGITS = 1e14  # in a sum with such a value, float64 keeps nothing of ordinary ones
 _FILL_VALUES = np.array([2.0**31, 2.0**32, 2.0**63, 2.0**64, 2.0**128, 9.97e36])  # netCDF's is last
 _LEAST_FAR, _LEAST_OTHERS, _FIRST_ROWS = 997.0, 16, 256
 
@@ -168,13 +166,6 @@ class FarCheck:
     sizes: SizeCheck
     width: int
     numbers: Array | None
-    # A shuffle picks from the same chunks many times, and they are scanned only once.
-    _small: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return FarCheck, (self.sizes, self.width, self.numbers)
-
-    __dask_tokenize__ = __reduce__
 
     @classmethod
     def of(cls, method: Method, schema: Schema) -> Self:
@@ -225,13 +216,13 @@ class FarCheck:
     def _suspect_gaps(self, peaks: Peaks) -> list[Gap]:
         if self.numbers is not None:
             return peaks.suspect_gaps(self.numbers)
-        if peaks.largest.max() < _BEYOND_DIGITS:
+        if peaks.largest.max() < BEYOND_DIGITS:
             return []
-        return peaks.suspect_gaps(self._columns, _BEYOND_DIGITS)
+        return peaks.suspect_gaps(self._columns, BEYOND_DIGITS)
 
     def _judge(self, measured: list[Gap]) -> None:
         gaps = [gap for gap in measured if gap.blinds]
-        rows = [gap.first[0] for gap in gaps if gap.largest / _BEYOND_DIGITS > gap.others]
+        rows = [gap.first[0] for gap in gaps if gap.largest / BEYOND_DIGITS > gap.others]
         for gap in gaps:
             row, value = gap.first
             is_code = _are_codes(np.array([gap.largest]))[0]
@@ -252,10 +243,8 @@ class FarCheck:
         """Refuse what would overflow. Returns whether any value may be beyond float64's digits."""
         self.sizes.check_weights(chunk)
         sources = chunk.rows.sources if isinstance(chunk.rows, Scattered) else [chunk.rows]
-        for values in map(values_of, sources if self.sizes.limit < np.inf else []):
-            if values.dtype.kind == "f" and id(values) not in self._small:
-                if may_exceed(values, _BEYOND_DIGITS):
-                    self.sizes.check(packed(chunk).rows)
-                    return True
-                self._small[id(values)] = values
+        is_limited = self.sizes.limit < np.inf
+        if is_limited and any(find_oddities(values_of(rows)).huge for rows in sources):
+            self.sizes.check(packed(chunk).rows)
+            return True
         return False

@@ -15,12 +15,12 @@ from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.problems import Problems
 from stream_clf.solvers.solution import Solution
-from stream_clf.solvers.stacks.solve import Stacking, StackSolver
+from stream_clf.solvers.stacks.solve import Stacks, StackSettings
 from stream_clf.solvers.stacks.stack import Member
 
 
 class BinarySolver(Protocol):
-    def stacking(self) -> Stacking | None:
+    def stack_settings(self) -> StackSettings | None:
         """How stacks should go first, if they should."""
 
     def adopt(self, solution: Solution) -> Solution:
@@ -49,11 +49,11 @@ class EachProblem:
         return alone if self.stacks is None else alone | self.stacks.footprint()
 
     @functools.cached_property
-    def stacks(self) -> StackSolver | None:
-        stacking, schema = self._solver(len(self.members)).stacking(), self.schema
-        if stacking is None:
+    def stacks(self) -> Stacks | None:
+        settings, schema = self._solver(len(self.members)).stack_settings(), self.schema
+        if settings is None:
             return None
-        return StackSolver(stacking, self.problems, self.members, schema.n_rows, schema.n_features)
+        return Stacks(settings, self.problems, self.members, schema.n_rows, schema.n_features)
 
     def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[list[Solution]]:
         """`start` has a column for each problem."""

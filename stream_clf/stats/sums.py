@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_clf.chunk import Chunk, frozen, to_matrix
 from stream_clf.errors import DataError
+from stream_clf.kernels.checks import find_oddities
 from stream_clf.kernels.columns import take_columns, values_of, with_values
 from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.products import add_by_group, add_by_label
@@ -129,7 +130,7 @@ def flags(rows: Rows, threshold: float) -> Rows:
 
 def require_counts(chunk: Chunk, remedy: str) -> None:
     values = values_of(chunk.rows)
-    if values.min(initial=0) < 0:
+    if find_oddities(values).negative:
         raise DataError(
             f"Negative values in data cannot be counts, but {_first(chunk, values < 0)}. "
             f"{remedy}. Standardising dense columns makes such values."

@@ -48,8 +48,8 @@ def test_saving_to_a_full_device_names_it():
 @pytest.mark.slow
 def test_a_kernel_cache_that_is_full_or_damaged_does_no_harm(tmp_path):
     program = (
-        "import numpy as np; from stream_clf.kernels.checks import all_finite;"
-        "assert all_finite(np.ones(3)) and not all_finite(np.array([1, np.nan]))"
+        "import numpy as np; from stream_clf.kernels.checks import find_oddities as find;"
+        "assert not find(np.ones(3)).huge and find(np.array([1, np.nan])).huge"
     )
 
     def run(**options):

@@ -19,6 +19,7 @@ from stream_clf.solvers.smooth.curvature import GRAM_ROWS
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 MOST_FOR_HESSIAN = 2048  # parameters
+MOST_NARROW = 1024  # columns of an SVM; on more, dual ascent is faster
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
 _AFFORDABLE_HESSIAN = 10**10  # the same for about a second
 _SAMPLE_ROWS_PER_PARAMETER = 800  # at most, for the start of Newton's method

@@ -17,7 +17,7 @@ from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics
 from stream_clf.solvers.likelihood import separation
 from stream_clf.solvers.likelihood.choice import (
-    MOST_FOR_HESSIAN,
+    MOST_NARROW,
     Shape,
     choose_solver,
     count_block_rows,
@@ -33,7 +33,7 @@ from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
 from stream_clf.solvers.smooth.rounds import Minimum, Rounds
 from stream_clf.solvers.solution import Solution
-from stream_clf.solvers.stacks.solve import Stacking
+from stream_clf.solvers.stacks.solve import StackSettings
 from stream_clf.solvers.stacks.state import Goal
 
 _DUALS: dict[type, DualLoss] = {
@@ -72,7 +72,7 @@ class Likelihood(Shape):
         footprint = choose_solver(self).footprint
         return replace(footprint, task=max(footprint.task, self.group_room))
 
-    def stacking(self) -> Stacking | None:
+    def stack_settings(self) -> StackSettings | None:
         """Stacks take an L2 penalty, where Hessians are too large, or too many to repay their cost.
 
         They only give a start for probit, for "lbfgs", for one problem on a cluster (gradient
@@ -83,13 +83,13 @@ class Likelihood(Shape):
         solvable = not (isinstance(self.loss, Probit) or self.left_out or self.l1)
         is_svm = isinstance(self.loss, SquaredHinge)  # which has no standard errors to lose
         many = solvable and (self.copies > STACK or is_svm) and hessians_are_costly(self)
-        wide = is_svm and self.n_features > MOST_FOR_HESSIAN // 2
+        wide = is_svm and self.n_features > MOST_NARROW
         if choose_solver(self).preconditioner != "diagonal" and not (many or wide):
             return None
         lone_on_cluster = self.copies == 1 and active_client() is not None
         ascends = solvable and self.solver == "auto" and not lone_on_cluster
         goal = Goal(self.tol, max(self.tol, PROVED), self.max_iter)
-        return Stacking(
+        return StackSettings(
             loss=_DUALS[type(self.loss)],
             goal=goal,
             fit_intercept=self.fit_intercept,

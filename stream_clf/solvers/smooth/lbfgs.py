@@ -24,8 +24,7 @@ from stream_clf.solvers.smooth.preconditioners import InverseBlocks, InverseDiag
 from stream_clf.solvers.smooth.step import Step
 from stream_clf.stats.covariance import EPSILON
 
-_MEASURED_AT = frozenset({7, 24, 60, 150, 400})  # iterations; curvature settles as they go
-_FIRST_MEASURED_AT = 3  # after a cold start
+_MEASURED_AT = 3, 7, 24, 60, 150, 400  # iterations; a warm start needs no first one
 _DAMPING = 0.03
 NEAR = 100  # a gap within this factor of a proof closes in a few iterations
 
@@ -119,8 +118,7 @@ class Lbfgs:
                 theta[1:][theta[1:] * start.theta[1:] < 0] = 0.0
             return theta
 
-        iteration = len(history) + 1
-        due = iteration in _MEASURED_AT or (iteration == _FIRST_MEASURED_AT and not self.warm)
+        due = len(history) + 1 in _MEASURED_AT[1 if self.warm else 0 :]
         curvature = self._curvature(start.loss, start.theta) if due else None
         # What the proof needs of the last point costs little, and saves it a pass.
         finishing = -slope <= NEAR * self.tol * start.value and self.objective.free[0]

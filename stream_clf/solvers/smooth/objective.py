@@ -14,7 +14,7 @@ import numpy as np
 from stream_clf.chunk import Chunk, frozen, sliced_rows
 from stream_clf.engine.plan import Pass, Plan
 from stream_clf.engine.row_orders import AnyOrder, Sample
-from stream_clf.kernels.gradients import add_margin_terms
+from stream_clf.kernels.gradients import CACHED_ROWS, add_margin_terms
 from stream_clf.kernels.losses import Loss
 from stream_clf.kernels.products import tiles
 from stream_clf.kernels.rows import Array, Csr, Rows
@@ -23,7 +23,6 @@ from stream_clf.solvers.smooth.design import RowSum, in_own_units, scores_of
 from stream_clf.solvers.smooth.row_terms import RowCurvature, RowTerms, score_tiles
 
 NO_LOSS = 1e-4  # a total loss below this share of an average row's weight counts as none
-_BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,7 @@ class _Summing:
         row_loss, labels, weights = self.row_loss, tile.labels, by_row.weights
         if row_loss.loss is not None and not (row_loss.precise or row_loss.relaxed):
             vectors = self.theta.ravel(), gradient.sums.ravel(), by_row.values.ravel()
-            scratch = np.empty(_BLOCK_ROWS)
+            scratch = np.empty(CACHED_ROWS)
             return add_margin_terms(row_loss.loss, tile.rows, labels, weights, *vectors, scratch)
         # The scores of a run stay in the cache, and so do dense rows, as float64 for both products.
         loss = 0.0

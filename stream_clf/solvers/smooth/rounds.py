@@ -20,7 +20,7 @@ from stream_clf.solvers.smooth.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Point
 
-ROUND_ITERATIONS = 200  # L-BFGS that takes longer hands over to Newton's method
+MOST_ITERATIONS = 200  # a method that takes longer hands over to another
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Rounds:
 
     def _descend(self, theta: Array, checkpoint: Checkpoint) -> Plan[LbfgsState]:
         """L-BFGS works about the centre."""
-        most = min(self._left, ROUND_ITERATIONS) if self.exact.can_prove else self._left
+        most = min(self._left, MOST_ITERATIONS) if self.exact.can_prove else self._left
         lbfgs = replace(self.lbfgs, max_iter=most, is_ready=self.exact.is_ready)
         state = yield from lbfgs.minimise(in_own_units(theta, -self.newton.centre), checkpoint)
         self._record(state)

@@ -11,24 +11,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_clf.chunk import Chunk
-from stream_clf.engine.lanes import LEAST_LANE_ROWS, Lanes, count_lanes
+from stream_clf.engine.lanes import Lanes
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.engine.row_orders import Shuffled
-from stream_clf.engine.threads import task_threads
 from stream_clf.engine.workers import active_client
 from stream_clf.kernels.addresses import aligned_copy
 from stream_clf.kernels.dual import GAP, INTERCEPT, LOSS, N_SUMS, ascend
 from stream_clf.kernels.dual_losses import DualHinge
-from stream_clf.kernels.products import for_kernel
+from stream_clf.kernels.products import dots, for_kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.stacks.stack import Stack, dots
+from stream_clf.solvers.stacks.stack import Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.stats.covariance import EPSILON
 
-_LANE_ROWS = 8192  # the fewest in a round, so that handing out the work costs little beside it
-_WEIGHTS_PER_ROW = 8  # joining this many weights costs little beside learning a row
 _SLOWING = 1.5  # an epoch tends to shrink the gap by this much less than the one before
 _PATIENCE = 3  # epochs, over which the gap's rate is measured
 _SAME_DIGITS = 0.95  # a gap with this share of the digits of the least is no worse
@@ -44,7 +41,7 @@ class Duals:
     sums: Array
     w: Array
     intercept: Array
-    due: bool = False  # the next pass is a proof
+    proof_is_due: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,7 +100,7 @@ class Ascent:
 
     def _advance(self, state: StackState) -> Plan[StackState]:
         duals = state.solver_state or self._zero_duals(state, self.n_rows)
-        state = yield from (self._prove if duals.due else self.run_epoch)(state, duals)
+        state = yield from (self._prove if duals.proof_is_due else self.run_epoch)(state, duals)
         if state.outcome is None:
             return state
         final = state.proved | (state.outcome != "stalled")
@@ -121,7 +118,9 @@ class Ascent:
         learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals, active_client() is None)
         # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
         scrambled = self.patient and number > 0
-        lanes, order = self._lanes(duals), Shuffled(0, number, scrambled=scrambled)
+        n_active = self.n_rows - int(np.count_nonzero(duals.skips))
+        lanes = Lanes.for_active_rows(self.n_lanes, self.n_rows, n_active, duals.w.size)
+        order = Shuffled(0, number, scrambled=scrambled)
         epoch = yield from lanes.epoch(learner, "dual epoch", order, self.n_rows)
         return self._after_epoch(state, duals, epoch)
 
@@ -141,11 +140,10 @@ class Ascent:
         near = gap * np.minimum(1.0, _SLOWING * gap / earlier) <= goal.tol
         mean_intercept = epoch.mean_intercept.astype(self.dtype).astype(float)  # as it is kept
         state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
-        due = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
-        due |= (
-            goal.hard and (number + 1).bit_count() <= 2
-        )  # estimates say nothing, so try now and then
-        duals = Duals(epoch.shares, epoch.skips, sums, epoch.w, intercept, bool(due))
+        # The estimates say nothing of a hard margin, so its proof is tried now and then.
+        tries = goal.hard and (number + 1).bit_count() <= 2
+        ends = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
+        duals = Duals(epoch.shares, epoch.skips, sums, epoch.w, intercept, bool(tries or ends))
         return replace(state, solver_state=duals, near=near)
 
     def _prove(self, state: StackState, duals: Duals) -> Plan[StackState]:
@@ -156,7 +154,7 @@ class Ascent:
             return replace(state, outcome="stalled")
         # A skipped row may have misled the estimate.
         skips = np.zeros_like(duals.skips) if state.near.all() else duals.skips
-        return replace(state, solver_state=replace(duals, skips=skips, due=False))
+        return replace(state, solver_state=replace(duals, skips=skips, proof_is_due=False))
 
     def _is_slow(self, state: StackState, done: Array) -> bool:
         """Whether to hand over: to L-BFGS, or for the hinge to float64."""
@@ -178,15 +176,6 @@ class Ascent:
     def _log_gain(self, gap: float) -> float:
         """What is left to do. Close to the goal it counts as 1, so that a standstill shows."""
         return max(math.log(max(gap, 1e-300) / max(self.goal.tol, EPSILON)), 1.0)
-
-    def _lanes(self, duals: Duals) -> Lanes:
-        """Lanes shorten each other's steps, so each needs a round of rows that are not skipped."""
-        active = self.n_rows - int(np.count_nonzero(duals.skips))
-        count = min(count_lanes(self.n_lanes, active), max(active // _LANE_ROWS, 1))
-        # Rounds should be many and long, so take the geometric mean of the extremes.
-        rows = max(math.isqrt(LEAST_LANE_ROWS * active), duals.w.size // _WEIGHTS_PER_ROW)
-        rows = max(rows, _LANE_ROWS) * self.n_rows // max(active, 1)
-        return Lanes(count, rows, task_threads(1))
 
 
 @dataclass

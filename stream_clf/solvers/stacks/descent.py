@@ -13,11 +13,12 @@ import numpy as np
 from stream_clf.engine.plan import Plan
 from stream_clf.kernels.addresses import aligned_zeros
 from stream_clf.kernels.lbfgs import find_direction, remember_step
+from stream_clf.kernels.products import dots
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.likelihood.choice import count_remembered
-from stream_clf.solvers.smooth.rounds import ROUND_ITERATIONS
-from stream_clf.solvers.stacks.stack import Measured, Stack, dots
+from stream_clf.solvers.smooth.rounds import MOST_ITERATIONS
+from stream_clf.solvers.stacks.stack import Measured, Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 
 
@@ -72,7 +73,7 @@ class Descent:
         near = state.gaps[-1] <= goal.allowed
         if near.any():
             near &= -dots(point.gradient, direction) / 2 <= goal.tol * point.value
-        exhausted = len(state.gaps) >= min(goal.max_iter, 2 * ROUND_ITERATIONS)
+        exhausted = len(state.gaps) >= min(goal.max_iter, 2 * MOST_ITERATIONS)
         if near.all() or exhausted:
             w, intercept = self._model(point.theta)
             found = yield from self.stack.measure(w, intercept, None, point.duals, "duality gap")

@@ -10,27 +10,32 @@ from stream_clf.engine.lanes import count_lanes
 from stream_clf.engine.plan import Pass, Plan, Several, in_waves, summarise
 from stream_clf.engine.row_orders import BUFFER_ROWS, FirstBuffer
 from stream_clf.kernels.dual_losses import DualHinge, DualLogistic, DualLoss, DualSquaredHinge
+from stream_clf.kernels.products import dots
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.column_statistics import ColumnStatistics, sample_of, thinned_statistics
+from stream_clf.solvers.column_statistics import (
+    LEAST_SAMPLE_ROWS,
+    ColumnStatistics,
+    sample_of,
+    thinned_statistics,
+)
 from stream_clf.solvers.likelihood.choice import count_remembered
 from stream_clf.solvers.outcome import Inference
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.ascent import Ascent
 from stream_clf.solvers.stacks.descent import Descent
-from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack, penalties_of
+from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.stats.moments import MomentsOf, ratio
 
-_SURVEYED_ROWS = 2**14  # they tell enough of the columns
 _MOST_EXCESS = 30  # of |x|^2; epochs grow in proportion to it
 _LEAST_STACKED = 3  # an epoch of a stack takes as long as one of so many single problems
 
 
 @dataclass(frozen=True)
-class Stacking:
+class StackSettings:
     """What a solver asks of the stacks.
 
     Unless it `ascends`, dual ascent gives only a start, in one epoch. Gradient passes go on from
@@ -48,10 +53,10 @@ class Stacking:
 
 
 @dataclass(frozen=True)
-class StackSolver:
+class Stacks:
     """Solves all members. Those that end as "stalled" need a solver of their own."""
 
-    stacking: Stacking
+    settings: StackSettings
     problems: Problems
     members: Sequence[Member]
     n_rows: int
@@ -63,26 +68,25 @@ class StackSolver:
     def solve(self, checkpoint: Checkpoint) -> Plan[dict[int, Solution]]:
         """By the numbers of the members. There are none if the columns do not suit stacks."""
         statistics, class_weights = yield from self._survey()
-        if _is_ill_scaled(statistics) and not self.stacking.goal.hard:
+        if _is_ill_scaled(statistics) and not self.settings.goal.hard:
             return {}
         score = 1.0 if self._is_svm else SURE_SCORE
         solutions = {
             number: Solution.constant(score, "dual-ascent", weights, statistics)
             for number, weights in enumerate(class_weights)
-            if not (weights.all() if self.stacking.fit_intercept else weights.any())
+            if not (weights.all() if self.settings.fit_intercept else weights.any())
         }
         # A problem takes more epochs the larger C is, and the more rows its rarer class has.
         difficulties = [member.C for member in self.members] * class_weights.min(axis=1)
         hardest_first = np.argsort(-difficulties, kind="stable").tolist()
         groups = self._grouped([number for number in hardest_first if number not in solutions])
-        fit = _Fit(
-            self, self.stacking.goal, statistics, class_weights, self._keeps_duals(self._width())
-        )
+        keeps_duals = self._keeps_duals(self._width())
+        solver = _StackSolver(self, self.settings.goal, statistics, class_weights, keeps_duals)
         # Threads take different stacks. The hardest outlasts the others, so it alone has lanes,
         # and comes last, for the threads that have nothing left to do.
-        lanes = self.stacking.n_lanes
+        lanes = self.settings.n_lanes
         plans = [
-            fit.solve(group, 1 if rank and lanes == "auto" else lanes, checkpoint)
+            solver.solve(group, 1 if rank and lanes == "auto" else lanes, checkpoint)
             for rank, group in enumerate(groups)
         ]
         for found in (yield from in_waves(plans[::-1], self._count_running())):
@@ -90,18 +94,18 @@ class StackSolver:
         return solutions
 
     def stack_of(self, members: Sequence[Member]) -> Stack:
-        return Stack(self.stacking.loss, self.problems, members, self.stacking.fit_intercept)
+        return Stack(self.settings.loss, self.problems, members, self.settings.fit_intercept)
 
     @property
     def _is_svm(self) -> bool:
-        return isinstance(self.stacking.loss, DualHinge | DualSquaredHinge)
+        return isinstance(self.settings.loss, DualHinge | DualSquaredHinge)
 
     def _survey(self) -> Plan[tuple[ColumnStatistics, Array]]:
         """The statistics of all rows, and each member's class weights. A sample may do."""
         starts = range(0, len(self.members), STACK)
         stacks = [self.stack_of(self.members[start : start + STACK]) for start in starts]
         counting, order = Several(list(map(ClassWeightsOfStack, stacks))), FirstBuffer(self.n_rows)
-        thinning = -(-min(self.n_rows, BUFFER_ROWS) // _SURVEYED_ROWS)
+        thinning = -(-min(self.n_rows, BUFFER_ROWS) // LEAST_SAMPLE_ROWS)
         both = Several([thinned_statistics(self.n_features, thinning), counting])
         statistics, counts = yield Pass(both, "column statistics", order)
         statistics = replace(statistics, stride=thinning * order.stride)
@@ -121,19 +125,19 @@ class StackSolver:
 
     def _width(self) -> int:
         """Sixteen, if there are enough problems and the memory for a method that stacks them."""
-        loss, goal = self.stacking.loss, self.stacking.goal
+        loss, goal = self.settings.loss, self.settings.goal
         if isinstance(loss, DualHinge):
             possible = self._keeps_duals(STACK) and not goal.needs_float64(loss)
         else:
             possible = (
-                self.stacking.descends and self._footprint(STACK, False).least <= self._room()
+                self.settings.descends and self._footprint(STACK, False).least <= self._room()
             )
         return STACK if possible and len(self.members) >= _LEAST_STACKED else 1
 
     def _keeps_duals(self, width: int) -> bool:
-        if isinstance(self.stacking.loss, DualHinge):  # which has no other method
+        if isinstance(self.settings.loss, DualHinge):  # which has no other method
             return width == 1 or self._footprint(width, True).least <= self._room()
-        return self.stacking.ascends and 2 * self._footprint(width, True).least <= self._room()
+        return self.settings.ascends and 2 * self._footprint(width, True).least <= self._room()
 
     def _count_running(self) -> int:
         """Half of the memory is left for other models, and for keeping chunks."""
@@ -155,8 +159,8 @@ class StackSolver:
         """Shares and skips, before and after an epoch, are all that grows with the rows."""
         vector = self.n_features * max(4 * width, 8)
         duals = 2 * self.n_rows * (max(4 * width, 8) + 1) if keeps_duals else 0
-        ascent = duals + (5 + count_lanes(self.stacking.n_lanes, self.n_rows)) * vector
-        descends = width > 1 and self.stacking.descends
+        ascent = duals + (5 + count_lanes(self.settings.n_lanes, self.n_rows)) * vector
+        descends = width > 1 and self.settings.descends
         descent = (2 * count_remembered(self.n_features * width) + 14) * vector if descends else 0
         return Footprint(max(ascent, descent), 4 * vector, shuffles=True)
 
@@ -173,10 +177,10 @@ def _is_ill_scaled(statistics: ColumnStatistics) -> bool:
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _StackSolver:
     """The steps from a survey to the solutions of a stack, by the numbers of their members."""
 
-    stacks: StackSolver
+    stacks: Stacks
     goal: Goal
     statistics: ColumnStatistics
     class_weights: Array
@@ -189,7 +193,7 @@ class _Fit:
         checkpoint /= numbers  # less memory may group them otherwise when the fit resumes
         stack = yield from self._stack(numbers)
         state = yield from self._ascend(stack, numbers, n_lanes, precise, checkpoint / "ascent")
-        if state.outcome == "stalled" and stack.width > 1 and self.stacks.stacking.descends:
+        if state.outcome == "stalled" and stack.width > 1 and self.stacks.settings.descends:
             descent = yield from self._descent(stack)
             state = yield from descent.solve(state, checkpoint / "descent")
         solutions = self._solutions(stack, state, numbers)
@@ -229,7 +233,7 @@ class _Fit:
         precise |= stack.width == 1 and self.goal.needs_float64(stack.loss, curvature)
         dtype = np.float64 if precise else np.float32
         rho = self._rho(stack, costs)
-        patient = self.stacks.stacking.patient
+        patient = self.stacks.settings.patient
         ascent = Ascent(stack, self.goal, rho, self.stacks.n_rows, n_lanes, patient, dtype)
         start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
         if self.keeps_duals and (patient or ascent.suits(square)):
@@ -262,7 +266,7 @@ class _Fit:
         """Their histories and log-likelihoods are in units of C times the loss."""
         theta = np.empty((len(numbers), len(state.w) + 1, 1), state.w.dtype)
         theta[:, 0, 0], theta[:, 1:, 0] = state.intercept[: len(theta)], state.w.T[: len(theta)]
-        solutions, penalties = {}, penalties_of(state.w)
+        solutions, penalties = {}, dots(state.w, state.w) / 2
         for place, number in enumerate(numbers):
             history = state.history(place)
             loss = history[-1]["objective"] - penalties[place]

@@ -21,7 +21,7 @@ from stream_clf.engine.plan import Listing, Plan, summarise
 from stream_clf.kernels.addresses import aligned_zeros
 from stream_clf.kernels.dual import GAP, LOSS, N_SUMS, WORST_LOSS, add_class_weights, add_dual_sums
 from stream_clf.kernels.dual_losses import DualLoss
-from stream_clf.kernels.products import add_transposed_product, for_kernel, product
+from stream_clf.kernels.products import add_transposed_product, dots, for_kernel, product
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.problems import Problems
@@ -116,10 +116,8 @@ class Stack:
         sums = yield from summarise(reducer, name)
         difference = np.subtract(w, sums.implied, out=sums.implied)
         gap = sums.totals[GAP] + dots(difference, difference) / 2
-        loss, worst = sums.totals[LOSS], sums.totals[WORST_LOSS]
-        return Measured(
-            loss, penalties_of(w), worst, np.maximum(gap, 0), sums.totals[:2], difference
-        )
+        loss, penalty, worst = sums.totals[LOSS], dots(w, w) / 2, sums.totals[WORST_LOSS]
+        return Measured(loss, penalty, worst, np.maximum(gap, 0), sums.totals[:2], difference)
 
 
 class Measured(NamedTuple):
@@ -143,16 +141,6 @@ def rows_of(array: Array, chunk: Chunk) -> Array:
     if chunk.picked is None:
         return array[chunk.offset : chunk.offset + chunk.n_rows]
     return array.take(chunk.ids, axis=0)
-
-
-def penalties_of(w: Array) -> Array:
-    """|w|^2 / 2 of each place, summed in float64."""
-    return np.asarray(np.einsum("jp,jp->p", w, w, dtype=float) / 2)
-
-
-def dots(a: Array, b: Array) -> Array:
-    """Of each place's columns."""
-    return np.asarray(np.einsum("jp,jp->p", a, b), float)
 
 
 @dataclass(frozen=True)

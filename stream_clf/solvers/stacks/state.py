@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from stream_clf.kernels.dual_losses import DualHinge, DualLoss
+from stream_clf.kernels.products import dots
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.duality import PROVED
-from stream_clf.solvers.stacks.stack import Measured, Stack, dots
+from stream_clf.solvers.stacks.stack import Measured, Stack
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from stream_clf.kernels.products import add_transposed_product, product
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.cholesky import Cholesky
 from stream_clf.solvers.smooth.duality import PROVED
-
-_MOST_STEPS = 200
+from stream_clf.solvers.smooth.rounds import MOST_ITERATIONS
 
 
 class _Variables(NamedTuple):
@@ -58,7 +57,7 @@ class Subproblem:
         ones = np.ones(len(self.signs))
         point = _Variables(np.zeros(len(self.fixed)), self.bounds / 2, self.bounds / 2, ones, ones)
         best, least = point, np.inf
-        for _ in range(_MOST_STEPS):
+        for _ in range(MOST_ITERATIONS):
             residuals = self._residuals(point)
             w = point.theta[1:]
             size = w @ w / 2 + self.bounds @ point.slack + 1e-9 * point.dual.sum()

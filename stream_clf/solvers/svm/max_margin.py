@@ -15,15 +15,14 @@ from stream_clf.kernels.losses import SoftHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
+from stream_clf.solvers.likelihood.choice import MOST_NARROW
 from stream_clf.solvers.likelihood.fit import Likelihood
 from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.solution import Solution
-from stream_clf.solvers.stacks.solve import Stacking
+from stream_clf.solvers.stacks.solve import StackSettings
 from stream_clf.solvers.stacks.state import Goal
 from stream_clf.solvers.svm.smooth_hinges import follow_soft_hinges, start_from_rounded_hinges
 from stream_clf.solvers.svm.working_set import DualState, WorkingSet
-
-_MOST_NARROW = 1024  # columns
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,12 @@ class MaxMargin:
     copies: int = 1
     n_lanes: int | str = "auto"
 
-    def stacking(self) -> Stacking | None:
+    def stack_settings(self) -> StackSettings | None:
         """Dual ascent takes all that is not narrow."""
         if self._narrow():
             return None
         goal = Goal(self.tol, self.tol, self.max_iter, hard=bool(np.isinf(self.C)))
-        return Stacking(DualHinge(), goal, self.fit_intercept, self.n_lanes)
+        return StackSettings(DualHinge(), goal, self.fit_intercept, self.n_lanes)
 
     def adopt(self, solution: Solution) -> Solution:
         return solution
@@ -107,14 +106,14 @@ class MaxMargin:
     def _narrow(self) -> bool:
         room = model_allowance() - self.copies * 3 * 8 * self.n_rows
         fits = self.copies * self._narrow_footprint().least <= room
-        return self.n_features <= _MOST_NARROW and fits
+        return self.n_features <= MOST_NARROW and fits
 
     def _working_rows(self) -> int:
         """Enough for the rows on the margin, which are at most about as many as the columns.
 
         A step takes rows x columns^2, and may cost as much as factoring the widest problem.
         """
-        affordable = min(_MOST_NARROW**3 // self.n_features**2, 20_000 // min(self.copies, 4))
+        affordable = min(MOST_NARROW**3 // self.n_features**2, 20_000 // min(self.copies, 4))
         return max(affordable, 4 * self.n_features)
 
     def _narrow_footprint(self) -> Footprint:
