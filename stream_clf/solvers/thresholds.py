@@ -1,7 +1,6 @@
-"""What counts as small, as settled and as luck, for the solvers that tune themselves."""
+"""What counts as small, as settled and as significant, for the solvers that tune themselves."""
 
 NEGLIGIBLE = 0.02  # as a share of what is typical
 LEAST_GAIN = 1.5e-3  # a loss that falls by less than this share has settled
 SIGNIFICANT = 4.0  # standard errors, which noise does not reach even in many tests
-SEED = 2**50  # of the solvers' samples, apart from those of splits
 SIDE_BY_SIDE = 2  # large jobs at a time; fixed, so that threads change neither result nor memory

@@ -66,9 +66,8 @@ def test_the_design_is_that_of_expanded_rows(monkeypatch, block_cost):
     beta = random.normal(size=design.size)
     np.testing.assert_allclose(tables.effects(rows, design.expand(beta)), X @ beta, atol=1e-10)
     np.testing.assert_allclose(design.project(tables.sums(rows, weights)), weights @ X, atol=1e-10)
-    diagonal, core = design.diagonal(rows, weights), np.delete(np.arange(design.size), [2, 6, 11])
-    scope = hessian.Scope(core, 0)
-    found = hessian.sum_hessian(design, scope, rows, weights, weights, diagonal, TaskThreads(2))
+    core = np.delete(np.arange(design.size), [2, 6, 11])
+    found = hessian.sum_hessian(design, core, rows, weights, TaskThreads(2))
     np.testing.assert_allclose(found.matrix, X[:, core].T * weights @ X[:, core], atol=1e-10)
 
 
@@ -224,7 +223,7 @@ def test_it_matches_boosted_trees(public_data, file, options, label, dropped, tr
 
 
 def test_tied_levels_share_the_room(monkeypatch):
-    monkeypatch.setattr(hessian, "MOST_CORE_LEVELS", 25)
+    monkeypatch.setattr(hessian, "CORE_SHARE", 25)
     shops = np.arange(900) % 30
     table = pd.DataFrame({"shop": [f"s{n:02}" for n in shops], "y": shops % 2})
     rows = sc.open_dataset(table, label="y")
@@ -335,6 +334,19 @@ def test_a_class_that_is_separate_only_in_the_sample_reaches_its_true_rate(monke
     y[np.flatnonzero(~flagged)[:40]] = 2
     p = expit(Additive().fit(X, y).decision_function(X[~flagged])[:, 2])
     assert p.sum() == pytest.approx(40, abs=4)
+
+
+def test_a_failed_step_is_not_taken_for_convergence(monkeypatch):
+    """Only sure rows bound the effect of the flag, so a step without them is far too long."""
+    X, y = drawn(straight, 30_000, 3, seed=4)
+    X[:, 2] = flagged = X[:, 2] > 0.5
+    y = np.where(flagged, 2, y)
+    y[np.flatnonzero(~flagged)[:20]] = 2
+    whole = Additive().fit(X, y)
+    monkeypatch.setattr(method, "_SAMPLE_ROWS", (900, 900))
+    model = Additive().fit(X, y)
+    assert model.n_iter_ < 15
+    assert log_loss(y, model.predict_proba(X)) < 1.002 * log_loss(y, whole.predict_proba(X))
 
 
 @pytest.mark.slow

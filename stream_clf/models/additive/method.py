@@ -19,14 +19,16 @@ from stream_clf.models.class_weights import class_factors
 from stream_clf.models.classifier import n_scores, warn_of_empty_classes
 from stream_clf.models.method import immutable, require_weight
 from stream_clf.models.tabular import MOST_INPUTS, TableMethod
-from stream_clf.solvers.additive.finishing import solve_in_memory, solve_in_passes
+from stream_clf.solvers.additive.finishing import Finishing
 from stream_clf.solvers.additive.observations import weigh_observations
-from stream_clf.solvers.additive.passes import HESSIANS_IN_A_PASS
+from stream_clf.solvers.additive.passes import LossSumming
 from stream_clf.solvers.additive.quasi_newton import HISTORY
-from stream_clf.solvers.additive.sample import StratifiedSample, StratifiedSampling, tile_rows
+from stream_clf.solvers.additive.sample import StratifiedSample, StratifiedSampling
 from stream_clf.solvers.additive.structure import Specification, find_structure
 from stream_clf.solvers.additive.tables import Axis
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.smooth.row_terms import TILE_SCORES
+from stream_clf.solvers.thresholds import SIDE_BY_SIDE
 from stream_clf.stats.moments import ratio
 
 _SAMPLE_VALUES, _SAMPLE_ROWS = 3_000_000, (10_000, 150_000)
@@ -67,10 +69,10 @@ class AdditiveMethod(TableMethod):
         n_problems, rows = n_scores(schema), (8 + 24) * n_inputs * n_rows  # as values, and located
         vectors = 8 * (2 * HISTORY + 10) * sum(wanted.n_levels)
         if schema.n_rows <= n_rows:
-            held = min(n_problems, 2) * (2 * matrix + vectors)
+            held = min(n_problems, SIDE_BY_SIDE) * (2 * matrix + vectors)
             return Footprint(held + rows, 8 * n_inputs * n_rows)
-        tile = 2 * (8 + 24) * n_inputs * tile_rows(n_inputs)
-        summary = max(min(n_problems, HESSIANS_IN_A_PASS) * matrix + tile, 16 * n_inputs * n_rows)
+        tile = 2 * (8 + 24) * TILE_SCORES
+        summary = max(min(n_problems, SIDE_BY_SIDE) * matrix + tile, 16 * n_inputs * n_rows)
         return Footprint((n_problems + 1) * (matrix + vectors) + rows, summary)
 
     def _wanted(self, schema: Schema) -> Specification:
@@ -111,11 +113,12 @@ class AdditiveMethod(TableMethod):
         sample = replace(sample, weights=sample.weights / unit, class_weights=totals / unit)
         wanted = self._wanted(schema)
         found = find_structure(replace(sample, weights=trimmed / unit), wanted, positives, threads)
-        task = found, sample, positives, self.tol, self.max_iter, threads
+        finishing = Finishing(found, sample, self.tol, self.max_iter)
         if sample.is_whole:
-            solutions = solve_in_memory(*task)
+            solutions = finishing.in_memory(threads)
         else:
-            solutions = yield from solve_in_passes(*task, values_of, unit)
+            summing = LossSumming(values_of, found.design, unit)
+            solutions = yield from finishing.in_passes(summing, threads)
         values, errors, importances, n_iter, converged = map(np.array, zip(*solutions, strict=True))
         if not converged.all():
             from sklearn.exceptions import ConvergenceWarning

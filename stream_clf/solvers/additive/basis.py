@@ -6,6 +6,7 @@ penalty on differences, so the prior is diagonal: the variance of order k is a m
 that it holds only what the curves cannot.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.tables import Axis
 from stream_clf.stats.moments import ratio
 
-_MOST_ORDER = 24  # of a surface: the product of those on its axes
-_MOST_ORDER_BY_LEVEL = 6
+PAIR_KNOTS = 12  # on each axis of a surface
 _TAIL = 0.001  # the share of rows at either end that has no say in a number's range
 
 
@@ -99,10 +99,13 @@ def marginal_basis(axis: Axis, mass: Array) -> MarginalBasis:
 
 
 def surface_orders(first: MarginalBasis, second: MarginalBasis) -> tuple[tuple[Array, ...], Array]:
-    """Which functions of the two marginals are multiplied, and the order of each product."""
+    """Which functions of the two marginals are multiplied, and the order of each product.
+
+    The smoothest are kept, about half as many as a full surface has, and those that tie with them.
+    """
     orders = np.outer(first.orders, second.orders)
-    many_levels = any(marginal.levels and len(marginal.orders) > 2 for marginal in (first, second))
-    kept = np.nonzero(orders <= (_MOST_ORDER_BY_LEVEL if many_levels else _MOST_ORDER))
+    smoothest = np.sort(orders, axis=None)[: math.comb(PAIR_KNOTS - 1, 2)]
+    kept = np.nonzero(orders <= smoothest.max(initial=0))
     return kept, orders[kept]
 
 

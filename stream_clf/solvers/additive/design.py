@@ -22,7 +22,10 @@ def logistic_terms(scores: Array, positive: Array, weights: Array) -> tuple[floa
 
 
 class LossSums(NamedTuple):
-    """The loss, its negative gradient, and a bound on the diagonal of its Hessian."""
+    """The loss, its negative gradient, and a bound on the diagonal of its Hessian.
+
+    That is as if a row lay on the knots around it: exact for levels, and otherwise too large.
+    """
 
     loss: float
     descent: Array
@@ -81,15 +84,3 @@ class Design:
 
     def scores(self, rows: Located, coefficients: Array) -> Array:
         return self.tables.effects(rows, self.expand(coefficients))
-
-    def diagonal(self, rows: Located, curvatures: Array) -> Array:
-        """As if a row lay on the knots around it: exact for levels, and otherwise too large."""
-        return self.project(self.tables.sums(rows, curvatures), 2)
-
-    def sums(
-        self, rows: Located, loss: float, residuals: Array, curvatures: Array | None
-    ) -> LossSums:
-        """Without curvatures, the diagonal is left at 0."""
-        descent = self.project(self.tables.sums(rows, residuals))
-        diagonal = np.zeros(self.size) if curvatures is None else self.diagonal(rows, curvatures)
-        return LossSums(loss, descent, diagonal)

@@ -1,21 +1,20 @@
 """From the sample's fit of each class to its curves on all rows."""
 
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.threads import TaskThreads
-from stream_clf.kernels.rows import Array, Rows
+from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.passes import ClassDescent, LossSumming, converge
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton
 from stream_clf.solvers.additive.sample import StratifiedSample
 from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
 from stream_clf.solvers.additive.structure import Structure
-
-_LEAST_VISIBLE = 16  # over its rows, the variance of an effect that a sample can just detect
+from stream_clf.solvers.thresholds import SIGNIFICANT
 
 
 class Solution(NamedTuple):
@@ -28,62 +27,57 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def solve_in_memory(
-    found: Structure,
-    sample: StratifiedSample,
-    positives: Sequence[int],
-    tol: float,
-    max_iter: int,
-    threads: TaskThreads,
-) -> list[Solution]:
-    """For a sample that has all rows."""
-    inner = threads if len(positives) == 1 else TaskThreads(1)
+@dataclass(frozen=True)
+class Finishing:
+    found: Structure
+    sample: StratifiedSample
+    tol: float
+    max_iter: int
 
-    def solve(number: int) -> Solution:
-        problem = _problem(found, sample, positives[number], inner)
-        solver, hessian = problem.newton(found.estimates[number], tol)
-        solver.factor(hessian)
-        solver.propose()
-        n_iter = problem.descend(solver, max_iter)
-        return _solution(solver, problem, found.design_effects[number], n_iter)
+    def in_memory(self, threads: TaskThreads) -> list[Solution]:
+        """For a sample that has all rows."""
+        estimates = self.found.estimates
+        inner = threads if len(estimates) == 1 else TaskThreads(1)
 
-    return threads.map(solve, range(len(positives)))
+        def solve(positive: int) -> Solution:
+            problem = self._problem(positive, inner)
+            solver, hessian = problem.newton(estimates[positive], self.tol)
+            solver.factor(hessian)
+            solver.propose()
+            n_iter = problem.descend(solver, self.max_iter)
+            return _solution(solver, problem, self.found.design_effects[positive], n_iter)
 
+        return threads.map(solve, list(estimates))
 
-def solve_in_passes(
-    found: Structure,
-    sample: StratifiedSample,
-    positives: Sequence[int],
-    tol: float,
-    max_iter: int,
-    threads: TaskThreads,
-    values_of: Callable[[Rows], Array],
-    unit: float,
-) -> Plan[list[Solution]]:
-    """Start from the sample's fits. `unit` is the weight of one observation."""
-    design, descents = found.design, {}
-    least_sizes = _least_sizes(design) / sample.weights.sum()
-    for positive, (start, sizes), in_sample in zip(
-        positives, found.estimates, found.design_effects, strict=True
-    ):
-        problem = _problem(found, sample, positive, threads)
+    def in_passes(self, summing: LossSumming, threads: TaskThreads) -> Plan[list[Solution]]:
+        descents = {positive: self._start(positive, threads) for positive in self.found.estimates}
+        n_iter = yield from converge(descents, summing, self.max_iter)
+        solutions = []
+        for positive in self.found.estimates:
+            descent, problem = descents.pop(positive), self._problem(positive, threads)
+            descent.factor()
+            solutions.append(_solution(descent.solver, problem, descent.design_effects, n_iter))
+        return solutions
+
+    def _start(self, positive: int, threads: TaskThreads) -> ClassDescent:
+        """The sample's fit, corrected for how the sample differs from all rows."""
+        sample, design = self.sample, self.found.design
+        problem = self._problem(positive, threads)
+        start, sizes = self.found.estimates[positive]
         own, start = problem.positive, start.copy()
         if own.any() and not own.all():  # the classes were drawn at unequal rates
-            rates = [
-                problem.weights[side].sum() / sample.weights[side].sum() for side in (own, ~own)
-            ]
-            start[0] += np.log(rates[0] / rates[1])
+            for side, sign in (own, 1), (~own, -1):
+                start[0] += sign * np.log(problem.weights[side].sum() / sample.weights[side].sum())
         # The sample has only a share of each row's companions in its group.
+        in_sample = self.found.design_effects[positive]
         effects = 1 + (in_sample - 1) * sample.n_rows / len(own)
-        sizes = np.maximum(sizes, least_sizes) * design.by_component(in_sample / effects)
-        descents[positive] = ClassDescent(*problem.newton(SampleFit(start, sizes), tol), effects)
-    n_iter = yield from converge(descents, LossSumming(values_of, design, unit), max_iter)
-    solutions = []
-    for positive in positives:
-        descent, problem = descents.pop(positive), _problem(found, sample, positive, threads)
-        descent.factor()
-        solutions.append(_solution(descent.solver, problem, descent.design_effects, n_iter))
-    return solutions
+        sizes = np.maximum(sizes, _least_sizes(design) / sample.weights.sum())
+        sizes *= design.by_component(in_sample / effects)
+        return ClassDescent(*problem.newton(SampleFit(start, sizes), self.tol), effects)
+
+    def _problem(self, positive: int, threads: TaskThreads) -> SampleProblem:
+        own, weights = self.sample.targets == positive, self.sample.scaled_weights
+        return SampleProblem(self.found.design, self.found.rows, own, weights, threads)
 
 
 def _least_sizes(design: Design) -> Array:
@@ -94,14 +88,7 @@ def _least_sizes(design: Design) -> Array:
     n_coefficients = (design.components > 0).sum(axis=1)
     plain = (n_coefficients == 1) | (design.components @ (design.levels | design.bounded) > 0)
     is_curve = design.by_component([len(term) == 1 for term in design.tables.terms])
-    return np.asarray(_LEAST_VISIBLE * np.sqrt(n_coefficients) * (plain & is_curve))
-
-
-def _problem(
-    found: Structure, sample: StratifiedSample, positive: int, threads: TaskThreads
-) -> SampleProblem:
-    own = sample.targets == positive
-    return SampleProblem(found.design, found.rows, own, sample.scaled_weights, threads)
+    return np.asarray(SIGNIFICANT**2 * np.sqrt(n_coefficients) * (plain & is_curve))
 
 
 def _solution(

@@ -1,77 +1,53 @@
 """The Hessian of the loss: a matrix among the coefficients that matter, and else a diagonal."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located, add_products, expand_rows
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.tables import Tables, consecutive_runs
-from stream_clf.stats.moments import ratio
+from stream_clf.solvers.thresholds import SIDE_BY_SIDE
 
-MOST_CORE_LEVELS = 1200  # since factoring takes cubic time
-_TILE_VALUES = 2**20
-_LEAST_CURVATURE = 0.01  # of a row in the matrix, as a share of the typical one
+# Factoring takes cubic time. So curves and levels each have this many coefficients in the core.
+CORE_SHARE = 900
 _COVERED = 1.5  # a matrix serves rows with up to this much more curvature
 _FLOPS_A_CALL, _FLOPS_A_ROW = 2e6, 400  # what BLAS would do in the time that a block takes
 
 
-class Scope(NamedTuple):
-    """The `core` coefficients are in a Hessian's matrix, and rows with over this p (1 - p)."""
+class Hessian(NamedTuple):
+    """The `matrix` of the `core` coefficients, from rows whose `LossSums.diagonal` was `summed`.
 
-    core: Array
-    least_slope: float
-
-
-@dataclass(frozen=True)
-class Hessian:
-    """The `matrix` of the `core` coefficients, from rows whose `Design.diagonal` was `summed`.
-
-    The `diagonal` may be of more rows, since it is cheap to sum. What the matrix cannot cover,
-    such as a value that its rows lacked, is taken to be uncorrelated.
+    It is used with a diagonal that may be of more rows, since that is cheap to sum. What the matrix
+    cannot cover, such as a value that its rows lacked, is taken to be uncorrelated.
     """
 
-    scope: Scope
+    core: Array
     matrix: Array
     summed: Array
-    diagonal: Array
     damping: float = 0.0  # the least share of the diagonal that counts as uncovered
 
-    @property
-    def core(self) -> Array:
-        return self.scope.core
-
-    @functools.cached_property
-    def uncovered(self) -> Array:
-        uncovered = self.diagonal.copy()
+    def uncovered(self, diagonal: Array) -> Array:
+        uncovered = diagonal.copy()
         uncovered[self.core] -= _COVERED * self.summed
-        return np.maximum(uncovered, self.damping * self.diagonal)
+        return np.maximum(uncovered, self.damping * diagonal)
 
-    def merge(self, other: "Hessian") -> "Hessian":
-        sums = self.matrix + other.matrix, self.summed + other.summed
-        return Hessian(self.scope, *sums, self.diagonal + other.diagonal)
-
-    def times(self, vector: Array) -> Array:
-        product: Array = self.uncovered * vector
+    def times(self, vector: Array, diagonal: Array) -> Array:
+        product: Array = self.uncovered(diagonal) * vector
         product[self.core] += self.matrix @ vector[self.core]
         return product
 
 
-def choose_scope(design: Design, information: Array, weights: Array, curvatures: Array) -> Scope:
-    """The coefficients with any information, but of the levels only those with the most.
-
-    Rows that are classified with certainty add next to nothing, and most rows may be such.
-    """
+def choose_core(design: Design, information: Array) -> Array:
+    """The coefficients with any information, but of the levels only those with the most."""
     in_core, levels = information > 0, np.flatnonzero(design.levels)
-    if len(levels) > MOST_CORE_LEVELS:
-        in_core[levels] &= information[levels] > np.sort(information[levels])[-MOST_CORE_LEVELS]
-    slopes = ratio(curvatures, weights)
-    typical = slopes @ curvatures / (curvatures.sum() or 1)
-    return Scope(np.flatnonzero(in_core), _LEAST_CURVATURE * typical)
+    if len(levels) > CORE_SHARE:
+        in_core[levels] &= information[levels] > np.sort(information[levels])[-CORE_SHARE]
+    return np.flatnonzero(in_core)
 
 
 def flops_a_row(n_terms: int, n_coefficients: int) -> float:
@@ -79,20 +55,11 @@ def flops_a_row(n_terms: int, n_coefficients: int) -> float:
 
 
 def sum_hessian(
-    design: Design,
-    scope: Scope,
-    rows: Located,
-    weights: Array,
-    curvatures: Array,
-    diagonal: Array,
-    threads: TaskThreads,
+    design: Design, core: Array, rows: Located, curvatures: Array, threads: TaskThreads
 ) -> Hessian:
-    """`diagonal` is that of these curvatures."""
-    kept = np.flatnonzero(curvatures > scope.least_slope * weights)
-    rows, curvatures = rows.take(kept), curvatures[kept]
-    terms = _CoreTerms.of(design, np.isin(np.arange(design.size), scope.core), rows)
-    summed = design.diagonal(rows, curvatures)[scope.core]
-    return Hessian(scope, terms.sum_products(curvatures, threads), summed, diagonal)
+    terms = _CoreTerms.of(design, np.isin(np.arange(design.size), core), rows)
+    summed = design.project(design.tables.sums(rows, curvatures), 2)[core]
+    return Hessian(core, terms.sum_products(curvatures, threads), summed)
 
 
 @dataclass(frozen=True)
@@ -162,7 +129,7 @@ class _CoreTerms:
         ]
         layout, runs = self.tables.layout.copy(), consecutive_runs(self.sizes)
         size = sum(self.sizes)
-        matrix, step = np.zeros((size, size)), _TILE_VALUES // size
+        matrix, step = np.zeros((size, size)), CHUNK_BYTES // (8 * size)
 
         def multiply(start: int) -> Array:
             roots = np.sqrt(curvatures[start : start + step])
@@ -172,7 +139,7 @@ class _CoreTerms:
             return np.asarray(tile.T @ tile)
 
         starts = range(0, len(curvatures), step)
-        for first in range(0, len(starts), 2):  # two at a time, to bound the memory
-            for product in threads.map(multiply, starts[first : first + 2]):
+        for first in range(0, len(starts), SIDE_BY_SIDE):
+            for product in threads.map(multiply, starts[first : first + SIDE_BY_SIDE]):
                 matrix += product
         return matrix

@@ -11,8 +11,6 @@ from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.smoothing import SampleProblem
 from stream_clf.solvers.additive.tables import Tables
 
-_SIZES = np.geomspace(1e-4, 1, 9)
-
 
 def with_pairs(
     design: Design, pairs: Sequence[tuple[int, int]], marginals: Mapping[int, MarginalBasis]
@@ -32,6 +30,7 @@ def pair_evidence(
 ) -> Array:
     """The log Bayes factor, or 0, of adding each pair, as if its functions were orthogonal."""
     _, residuals, curvatures = problem.terms(coefficients)
+    sizes = np.exp(-np.arange(np.log(2 + problem.weights.sum())))  # down to what one row tells
 
     def weigh(number: int) -> float:
         tables = Tables(problem.design.tables.axes, [pairs[number]])
@@ -45,7 +44,7 @@ def pair_evidence(
         if not spread:
             return 0.0
         slopes = (first.matrix.T @ residual @ second.matrix)[kept]
-        variances = np.outer(_SIZES, orders**-2.0 / spread)
+        variances = np.outer(sizes, orders**-2.0 / spread)
         gains = variances * (first.matrix.T**2 @ mass @ second.matrix**2)[kept]
         factors = slopes**2 * variances / (1 + gains) - np.log1p(gains)
         return float(factors.sum(axis=1).max(initial=0) / 2)

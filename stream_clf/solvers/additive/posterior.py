@@ -24,10 +24,10 @@ class Posterior:
     variances: Array
 
     @classmethod
-    def of(cls, hessian: Hessian, priors: Array, free: Array) -> "Posterior":
+    def of(cls, hessian: Hessian, diagonal: Array, priors: Array, free: Array) -> "Posterior":
         own = np.flatnonzero(free[hessian.core])
         core = hessian.core[own]
-        variances = free * priors / (1 + priors * hessian.uncovered)
+        variances = free * priors / (1 + priors * hessian.uncovered(diagonal))
         deviations = np.sqrt(variances[core])
         # In these units the precision is at least the identity, whatever the priors.
         precision = hessian.matrix[np.ix_(own, own)]

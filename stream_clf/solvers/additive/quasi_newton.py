@@ -4,7 +4,7 @@ The steps are Newton's, from a Hessian that may be old or a sample's. L-BFGS cor
 """
 
 import collections
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,17 +12,19 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design, LossSums
 from stream_clf.solvers.additive.hessian import Hessian
 from stream_clf.solvers.additive.posterior import Posterior, within_bounds
+from stream_clf.solvers.problems import SURE_SCORE
+from stream_clf.solvers.thresholds import NEGLIGIBLE
+from stream_clf.stats.covariance import EPSILON
 
 HISTORY = 20
-_LARGEST_SIZE = 100.0  # the variance that a component gives the scores
-_INTERCEPT_VARIANCE = 1e4
+SHRINK = 0.25  # of the promised decrease in a step: what a good one reaches, and a failed one keeps
 _LEAST_INFORMATION = 0.1  # in units of the prior's precision
-_UPDATES = 3  # of the sizes, on one quadratic model
+UPDATES = 3  # of the sizes, with one Hessian
 
 
 def prior_variances(design: Design, sizes: Array) -> Array:
     variances: Array = np.maximum(sizes @ design.components, 1e-30)
-    variances[0] = _INTERCEPT_VARIANCE
+    variances[0] = SURE_SCORE**2
     return variances
 
 
@@ -37,8 +39,8 @@ def information_of(priors: Array, diagonal: Array) -> Array:
 class QuasiNewton:
     """`point` is the best so far, and `sums` are those there. `trial` is to be measured next.
 
-    `sizes` are those of the prior's components. After `start`, the first trial comes from `smooth`,
-    or from `factor` and `propose`.
+    `sizes` are the variances that the prior's components give the scores. After `start`, the first
+    trial comes from `smooth`, or from `factor` and `propose`.
     """
 
     design: Design
@@ -48,6 +50,7 @@ class QuasiNewton:
     other_losses: float = 0.0  # of the classes whose objectives are summed with this one
     promised: float = np.inf  # the decrease that the trial should bring
     converged: bool = False
+    n_doubted: int = 0  # the coming steps whose small promise would not show convergence
 
     def start(self, sums: LossSums, core: Array) -> None:
         """Given the sums at the point, and the core of the Hessians to come."""
@@ -63,35 +66,36 @@ class QuasiNewton:
 
     def smooth(self, hessian: Hessian, design_effects: Array) -> None:
         """Update the sizes on a quadratic model of the loss, given each term's design effect."""
-        design = self.design
+        design, diagonal = self.design, self.sums.diagonal
         in_core = np.isin(np.arange(design.size), hessian.core)
-        linear = self.sums.descent + hessian.times(self.point)
-        for _ in range(_UPDATES):
+        linear = self.sums.descent + hessian.times(self.point, diagonal)
+        for _ in range(UPDATES):
             self.priors = prior_variances(design, self.sizes)
-            informed = information_of(self.priors, hessian.diagonal) > 0
-            self.free = free = informed & in_core | design.levels
-            self.posterior = posterior = Posterior.of(hessian, self.priors, free)
-            mode = within_bounds(posterior.times(linear), design.bounded & free, posterior.times)
-            ratios = posterior.evidence_ratios(mode, design.components)
-            ratios = np.clip(ratios / design.by_component(design_effects), 1e-2, 1e2)
+            informed = information_of(self.priors, diagonal) > 0
+            self.free = informed & in_core | design.levels
+            self.factor(hessian)
+            times = self.posterior.times
+            mode = within_bounds(times(linear), design.bounded & self.free, times)
+            ratios = self._evidence_ratios(mode, design_effects)
             # What is shrunk away already stays as it is, so that it can come back.
-            ratios = np.where(design.components @ informed > 0, ratios, np.maximum(ratios, 1))
-            self.sizes = np.minimum(self.sizes * ratios, _LARGEST_SIZE)
+            self._resize(np.where(design.components @ informed > 0, ratios, ratios.clip(1)))
         self._try(mode)
 
     def widen_levels(self, design_effects: Array) -> None:
         """Raise the variances of levels, which a sample with few rows of each underestimates."""
-        design = self.design
-        ratios = self.posterior.evidence_ratios(self.trial, design.components)
-        ratios = np.clip(ratios / design.by_component(design_effects), 1, 1e2)
-        ratios[design.components @ design.levels == 0] = 1
-        self.sizes = np.minimum(self.sizes * ratios, _LARGEST_SIZE)
+        design, ratios = self.design, self._evidence_ratios(self.trial, design_effects)
+        self._resize(np.where(design.components @ design.levels > 0, ratios.clip(1), 1))
         self.priors = prior_variances(design, self.sizes)
 
+    def _evidence_ratios(self, mode: Array, design_effects: Array) -> Array:
+        ratios = self.posterior.evidence_ratios(mode, self.design.components)
+        return ratios / self.design.by_component(design_effects)
+
+    def _resize(self, ratios: Array) -> None:
+        self.sizes = np.minimum(self.sizes * ratios.clip(NEGLIGIBLE, 1 / NEGLIGIBLE), SURE_SCORE**2)
+
     def factor(self, hessian: Hessian) -> None:
-        """The Hessian may be old, so it is fitted to the latest diagonal."""
-        hessian = replace(hessian, diagonal=self.sums.diagonal)
-        self.posterior = Posterior.of(hessian, self.priors, self.free)
+        self.posterior = Posterior.of(hessian, self.sums.diagonal, self.priors, self.free)
 
     def propose(self) -> None:
         mode = self.point * self.free + self._inverse_times(self._descent())
@@ -102,22 +106,25 @@ class QuasiNewton:
         rise = self._objective(self.trial, sums) - self._objective(self.point, self.sums)
         step = self.trial - self.point
         if rise > 0:
-            # The minimum of the parabola through the promised decrease and this loss.
-            self._try(self.point + max(self.promised / (rise + 2 * self.promised), 0.1) * step)
-            if self.converged:  # the shorter step could gain nothing, and might still lose
-                self.trial = self.point
+            # The minimum of the parabola through the promised decrease and this loss. It is far too
+            # near if the loss rose only at the end of the step, as it does for sure rows.
+            share = max(self.promised / (rise + 2 * self.promised), SHRINK)
+            self.n_doubted = 2  # the shorter step, and the next, which is scaled by that
+            self._try(self.point + share * step)
             return False
         # A failed step is not remembered: far out the loss is linear, and would seem to be flat.
         change = self.sums.descent - sums.descent + step / self.priors
         if step @ change > 0 and not step[~self.free].any():
             self.history.append((step, change))
         self.point, self.sums = self.trial, sums
+        self.n_doubted = max(self.n_doubted - 1, 0)
         return True
 
     def _try(self, trial: Array) -> None:
         self.trial, self.promised = trial, abs(self._descent() @ (trial - self.point)) / 2
         objective = self._objective(self.point, self.sums) + self.other_losses
-        self.converged = bool(self.promised <= self.tol * objective)
+        tol = EPSILON if self.n_doubted else self.tol
+        self.converged = bool(self.promised <= tol * objective)
 
     def _objective(self, point: Array, sums: LossSums) -> float:
         return float(sums.loss + point**2 @ (0.5 / self.priors))

@@ -1,7 +1,7 @@
 """A bounded sample of each class, which depends on the rows' numbers alone."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,18 +9,10 @@ import numpy as np
 from stream_clf.chunk import GROUP, Chunk
 from stream_clf.data.splits import draws
 from stream_clf.kernels.rows import Array, Rows
+from stream_clf.solvers.smooth.row_terms import score_tiles
 
 _SEED = 2**40  # apart from those of users' splits
 _COLUMNS = "ids", "groups", "targets", "weights", "values"
-
-
-def tile_rows(n_inputs: int) -> int:
-    return 2**19 // n_inputs
-
-
-def tiles_of(chunk: Chunk, n_inputs: int) -> Iterator[Chunk]:
-    step = tile_rows(n_inputs)
-    return (chunk.sliced(start, start + step) for start in range(0, chunk.n_rows, step))
 
 
 @dataclass(frozen=True)
@@ -109,7 +101,7 @@ class StratifiedSampling:
         groups = some.extras.get(GROUP, some.ids)
         columns = some.ids, groups, some.labels, some.row_weights, self.values_of(some.rows)
         extremes = np.hstack(
-            [summary.extremes, *map(self._extremes_of, tiles_of(chunk, self.n_inputs))]
+            [summary.extremes, *map(self._extremes_of, score_tiles(chunk, self.n_inputs))]
         )
         return summary.merge(StratifiedSample(self.most, *totals, extremes, *columns))
 

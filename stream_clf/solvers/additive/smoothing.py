@@ -8,13 +8,13 @@ from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design, LossSums, logistic_terms
-from stream_clf.solvers.additive.hessian import Hessian, choose_scope, flops_a_row, sum_hessian
+from stream_clf.solvers.additive.hessian import Hessian, choose_core, flops_a_row, sum_hessian
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton, information_of, prior_variances
+from stream_clf.solvers.smooth.newton import PATIENCE
+from stream_clf.solvers.thresholds import LEAST_GAIN, NEGLIGIBLE
+from stream_clf.stats.moments import ratio
 
-_FIRST_SIZE = 0.03  # the variance that a component gives the scores
-_MOST_ROUNDS, _MOST_STEPS = 8, 8  # Hessians, and steps with each
-_MOST_WORK = 5e11  # the operations of those Hessians, which take a few seconds
-_SETTLED = 2e-3  # the change of the loss in a round, as a share
+_MOST_WORK = 5e11  # the operations of all Hessians of one smoothing, which take a few seconds
 
 
 class SampleFit(NamedTuple):
@@ -22,16 +22,6 @@ class SampleFit(NamedTuple):
 
     coefficients: Array
     sizes: Array
-
-    def extended(self, design: Design, effects: Array) -> "SampleFit":
-        """The same fit, as a start for a design with more terms."""
-        sizes = _FIRST_SIZE / design.by_component(effects)
-        sizes[: len(self.sizes)] = self.sizes
-        n_new = design.size - len(self.coefficients)
-        return SampleFit(np.pad(self.coefficients, (0, n_new)), sizes)
-
-
-NO_FIT = SampleFit(np.zeros(0), np.zeros(0))
 
 
 class SampleProblem(NamedTuple):
@@ -45,48 +35,61 @@ class SampleProblem(NamedTuple):
         scores = self.design.scores(self.rows, coefficients)
         return logistic_terms(scores, self.positive, self.weights)
 
-    def sums(self, coefficients: Array) -> LossSums:
-        return self.design.sums(self.rows, *self.terms(coefficients))
+    def sums(self, loss: float, residuals: Array, curvatures: Array) -> LossSums:
+        design, rows = self.design, self.rows
+        descent = design.project(design.tables.sums(rows, residuals))
+        return LossSums(loss, descent, design.project(design.tables.sums(rows, curvatures), 2))
 
     def newton(self, estimate: SampleFit, tol: float) -> tuple[QuasiNewton, Hessian]:
         """A solver that starts at the estimate, and the Hessian there."""
         design, (point, sizes) = self.design, estimate
         loss, residuals, curvatures = self.terms(point)
-        sums = design.sums(self.rows, loss, residuals, curvatures)
+        sums = self.sums(loss, residuals, curvatures)
         information = information_of(prior_variances(design, sizes), sums.diagonal)
         information += (point != 0) & ~design.levels
-        scope = choose_scope(design, information, self.weights, curvatures)
-        hessian = sum_hessian(
-            design, scope, self.rows, self.weights, curvatures, sums.diagonal, self.threads
-        )
+        core = choose_core(design, information)
+        # Rows that are classified with certainty add next to nothing, and most rows may be such.
+        slopes = ratio(curvatures, self.weights)
+        typical = slopes @ curvatures / (curvatures.sum() or 1)
+        unsure = np.flatnonzero(slopes > NEGLIGIBLE * typical)
+        rows = self.rows.take(unsure)
         solver = QuasiNewton(design, sizes, point, tol)
-        solver.start(sums, scope.core)
-        return solver, hessian
+        solver.start(sums, core)
+        return solver, sum_hessian(design, core, rows, curvatures[unsure], self.threads)
 
     def descend(self, solver: QuasiNewton, most_steps: int) -> int:
         """Returns the number of steps."""
         for n_steps in range(1, most_steps + 1):
-            if solver.accept(self.sums(solver.trial)):
+            if solver.accept(self.sums(*self.terms(solver.trial))):
                 solver.propose()
             if solver.converged:
                 return n_steps
         return most_steps
 
-    def smooth(self, estimate: SampleFit, effects: Array) -> SampleFit:
-        """A round updates the sizes, and then the coefficients."""
-        if estimate is NO_FIT:  # at even odds a rare class shows no effect, and all would be shrunk
-            own, rest = (self.weights[side].sum() + 1 for side in (self.positive, ~self.positive))
-            estimate = estimate._replace(coefficients=np.log([own / rest]))
-        estimate = estimate.extended(self.design, effects)
+    def smooth(self, earlier: SampleFit | None, effects: Array) -> SampleFit:
+        """A round updates the sizes, and then the coefficients. `earlier` may have fewer terms."""
+        estimate = self._start(earlier, effects)
         work = 0.0
-        for _ in range(_MOST_ROUNDS):
-            solver, hessian = self.newton(estimate, _SETTLED / 2)
+        for _ in range(PATIENCE):
+            solver, hessian = self.newton(estimate, LEAST_GAIN)
             before = solver.sums.loss
             solver.smooth(hessian, effects)
-            self.descend(solver, _MOST_STEPS)
+            self.descend(solver, PATIENCE)
             estimate, loss = SampleFit(solver.point, solver.sizes), solver.sums.loss
             work += len(self.weights) * flops_a_row(len(self.design.bases), len(hessian.core))
             del solver, hessian  # before the next ones are made
-            if abs(before - loss) <= _SETTLED * loss or work > _MOST_WORK:
+            if abs(before - loss) <= 2 * LEAST_GAIN * loss or work > _MOST_WORK:
                 break
         return estimate
+
+    def _start(self, earlier: SampleFit | None, effects: Array) -> SampleFit:
+        """New components begin at an equal share of a variance of 1 for the scores."""
+        design = self.design
+        point, sizes = np.zeros(design.size), 1 / design.by_component(effects * len(effects))
+        if earlier:
+            point[: len(earlier.coefficients)] = earlier.coefficients
+            sizes[: len(earlier.sizes)] = earlier.sizes
+        else:  # at even odds a rare class shows no effect, and all would be shrunk
+            own, rest = (self.weights[side].sum() + 1 for side in (self.positive, ~self.positive))
+            point[0] = np.log(own / rest)
+        return SampleFit(point, sizes)

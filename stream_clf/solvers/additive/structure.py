@@ -8,7 +8,6 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +18,17 @@ from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive import basis
 from stream_clf.solvers.additive.design import Design
-from stream_clf.solvers.additive.hessian import MOST_CORE_LEVELS
+from stream_clf.solvers.additive.hessian import CORE_SHARE
 from stream_clf.solvers.additive.observations import design_effects
 from stream_clf.solvers.additive.pairs import pair_evidence, with_pairs
 from stream_clf.solvers.additive.sample import StratifiedSample
-from stream_clf.solvers.additive.smoothing import NO_FIT, SampleFit, SampleProblem
+from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
 
-# Limits on the number of coefficients, since factoring the Hessian takes cubic time.
-_OF_NUMBERS, _IN_ALL, _LEAST_FOR_PAIRS = 900, 2400, 600
-_FEWEST_KNOTS, _MOST_KNOTS = 3, 128
-_PAIR_KNOTS, _PAIR_LEVELS = 12, 16
-_MOST_PAIRED_INPUTS, _MOST_PAIRS = 100, 100
+_MOST_CORE = 2400  # coefficients, up to which surfaces take what the curves leave
+_MOST_KNOTS = 128
+_PAIR_LEVELS = 16  # the commonest of a category, which have cells in its surfaces
+_MOST_PAIRS = 100  # among as many inputs
 _PAIR_ROUNDS = 2  # strong pairs hide weaker ones
 
 
@@ -47,18 +45,18 @@ class Specification:
     monotone: Mapping[int, int]
 
     def n_knots(self, weight: float) -> int:
-        share = _OF_NUMBERS // max(self.n_levels.count(0), 1)
-        return int(np.clip(min(share, 2 * weight**0.4), _FEWEST_KNOTS, _MOST_KNOTS))
+        share = CORE_SHARE // max(self.n_levels.count(0), 1)
+        return max(int(min(share, 2 * weight**0.4, _MOST_KNOTS)), 3)  # with fewer it cannot bend
 
     def most_coefficients(self) -> int:
         """In the core of the Hessian. Further levels have only its diagonal."""
-        levels = min(sum(self.n_levels), MOST_CORE_LEVELS) + len(self.n_levels)
+        levels = min(sum(self.n_levels), CORE_SHARE) + len(self.n_levels)
         curves = 1 + levels + self.n_levels.count(0) * self.n_knots(math.inf)
-        largest = max(min(max(self.n_levels), _PAIR_LEVELS) + 1, 9) ** 2
+        largest = max(min(max(self.n_levels), _PAIR_LEVELS) + 1, basis.PAIR_KNOTS) ** 2
         if not isinstance(self.pairs, str):
             n_pairs = self.pairs if isinstance(self.pairs, int) else len(self.pairs)
             return curves + largest * n_pairs
-        room = max(_IN_ALL - curves, _LEAST_FOR_PAIRS)
+        room = max(_MOST_CORE - curves, CORE_SHARE)
         return curves + min(room, largest * math.comb(len(self.n_levels), 2))
 
     def choose_pairs(
@@ -70,7 +68,7 @@ class Specification:
         n_paired = sum(len(term) == 2 for term in design.tables.terms)
         count = math.ceil((most - n_paired) / (1 + n_later))
         if self.pairs == "auto":
-            outside_core = max(sum(self.n_levels) - MOST_CORE_LEVELS, 0)
+            outside_core = max(sum(self.n_levels) - CORE_SHARE, 0)
             room = (self.most_coefficients() - design.size + outside_core) / (1 + n_later / 2)
             least = n_problems + 1 + math.log(max(len(order), 1)) / 2
             worthy = (sizes[order].cumsum() <= room) & (evidence[order] > least)
@@ -78,17 +76,8 @@ class Specification:
         return order[:count]
 
 
-class Structure(NamedTuple):
-    """The terms, where the sample's rows lie on the axes, and a fit of each binary problem."""
-
-    design: Design
-    rows: Located
-    estimates: list[SampleFit]
-    design_effects: list[Array]
-
-
 @dataclass(frozen=True)
-class _ClassFit:
+class _Class:
     """One class against the rest. Its labels and weights are not kept, as classes may be many."""
 
     sample: StratifiedSample
@@ -96,7 +85,6 @@ class _ClassFit:
     positive: int
     threads: TaskThreads
     errors: Array | None = None  # of a pilot fit, if the rows have groups
-    estimate: SampleFit = NO_FIT
 
     def problem(self, design: Design) -> SampleProblem:
         own = self.sample.targets == self.positive
@@ -108,19 +96,27 @@ class _ClassFit:
         weights = self.sample.weights_against(self.sample.targets == self.positive)
         return design_effects(terms, self.rows, weights, self.errors, self.sample.group_numbers)
 
-    def smoothed(self, design: Design) -> "_ClassFit":
-        effects = self.effects(design.tables.terms)
-        return replace(self, estimate=self.problem(design).smooth(self.estimate, effects))
+    def smooth(self, design: Design, earlier: SampleFit | None = None) -> SampleFit:
+        return self.problem(design).smooth(earlier, self.effects(design.tables.terms))
 
-    def piloted(self, design: Design) -> "_ClassFit":
+    def piloted(self, design: Design) -> "_Class":
         """With errors that show how alike the rows of a group are, from a fit that is wary of that.
 
         A freer fit would learn the groups by heart, and leave no sign of them.
         """
         _, _, own, weights, _ = self.problem(design)
-        wary = replace(self, errors=own - np.average(own, weights=weights)).smoothed(design)
-        scores = design.scores(self.rows, wary.estimate.coefficients)
+        wary = replace(self, errors=own - np.average(own, weights=weights)).smooth(design)
+        scores = design.scores(self.rows, wary.coefficients)
         return replace(self, errors=own - scipy.special.expit(scores))
+
+
+class Structure(NamedTuple):
+    """The terms, where the sample's rows lie on the axes, and by class a fit against the rest."""
+
+    design: Design
+    rows: Located
+    estimates: dict[int, SampleFit]
+    design_effects: dict[int, Array]
 
 
 def find_structure(
@@ -138,30 +134,32 @@ def find_structure(
     design = with_pairs(design, [(first + a, first + b) for a, b in listed], marginals)
     rows = design.tables.locate(sample.values)
     inner = threads if len(positives) == 1 else TaskThreads(1)
-    fits = [_ClassFit(sample, rows, positive, inner) for positive in positives]
+    classes = [_Class(sample, rows, positive, inner) for positive in positives]
     if np.bincount(sample.group_numbers).max() > 1:
-        fits = threads.map(partial(_ClassFit.piloted, design=design), fits)
-    fits = threads.map(partial(_ClassFit.smoothed, design=design), fits)
-    candidates = [] if listed or not spec.pairs else _candidates(design, fits, masses, spec)
+        classes = threads.map(lambda own: own.piloted(design), classes)
+    fits = dict[int, SampleFit]()
+
+    def smooth(own: _Class) -> None:
+        fits[own.positive] = own.smooth(design, fits.get(own.positive))
+
+    threads.map(smooth, classes)
+    first_fits = [fits[positive] for positive in positives]
+    candidates = [] if listed or not spec.pairs else _candidates(design, first_fits, masses, spec)
     for n_later in reversed(range(_PAIR_ROUNDS if candidates else 0)):
         evidence = np.zeros(len(candidates))
-        for fit in fits:
-            problem, point = fit.problem(design), fit.estimate.coefficients
-            effects = fit.effects(candidates)
+        for own in classes:
+            problem, point = own.problem(design), fits[own.positive].coefficients
+            effects = own.effects(candidates)
             evidence += pair_evidence(problem, point, marginals, candidates, effects, threads)
-        sizes = np.array(
-            [len(basis.surface_orders(marginals[a], marginals[b])[1]) for a, b in candidates]
-        )
-        chosen = [
-            candidates[n] for n in spec.choose_pairs(design, evidence, sizes, len(fits), n_later)
-        ]
-        if not chosen:
+        sizes = [len(basis.surface_orders(marginals[a], marginals[b])[1]) for a, b in candidates]
+        best = spec.choose_pairs(design, evidence, np.array(sizes), len(classes), n_later)
+        if not len(best):
             break
-        design = with_pairs(design, chosen, marginals)
-        candidates = [pair for pair in candidates if pair not in chosen]
-        fits = threads.map(partial(_ClassFit.smoothed, design=design), fits)
-    estimates = [fit.estimate for fit in fits]
-    return Structure(design, rows, estimates, [fit.effects(design.tables.terms) for fit in fits])
+        design = with_pairs(design, [candidates[n] for n in best], marginals)
+        candidates = [pair for pair in candidates if pair not in design.tables.terms]
+        threads.map(smooth, classes)
+    by_class = {own.positive: own.effects(design.tables.terms) for own in classes}
+    return Structure(design, rows, dict(sorted(fits.items())), by_class)
 
 
 def _axes_and_masses(
@@ -185,18 +183,18 @@ def _axes_and_masses(
             coarse.append(Axis(number, np.sort(commonest).astype(float), True))
         else:
             fine.append(Axis(number, basis.knots_for(own, weights, n_knots), False))
-            coarse.append(Axis(number, basis.knots_for(own, weights, _PAIR_KNOTS), False))
+            coarse.append(Axis(number, basis.knots_for(own, weights, basis.PAIR_KNOTS), False))
     axes = [Axis(0, np.zeros(0), True), *fine, *coarse]
     each = (Tables([axis], [(0,)]) for axis in axes)
     return axes, [tables.sums(tables.locate(values), weights) for tables in each]
 
 
 def _candidates(
-    design: Design, fits: Sequence[_ClassFit], masses: Sequence[Array], spec: Specification
+    design: Design, fits: Sequence[SampleFit], masses: Sequence[Array], spec: Specification
 ) -> list[tuple[int, int]]:
     """Pairs among the inputs with the strongest curves. A surface could undo a monotone one."""
     first = len(spec.n_levels) + 1
-    squares = np.sum([design.expand(fit.estimate.coefficients) ** 2 for fit in fits], axis=0)
+    squares = np.sum([design.expand(fit.coefficients) ** 2 for fit in fits], axis=0)
     strengths = [masses[t] @ squares[design.tables.runs[t]] for t in range(1, first)]
     free = [n for n in np.argsort(strengths)[::-1].tolist() if not spec.monotone.get(n)]
-    return list(itertools.combinations(sorted(first + n for n in free[:_MOST_PAIRED_INPUTS]), 2))
+    return list(itertools.combinations(sorted(first + n for n in free[:_MOST_PAIRS]), 2))

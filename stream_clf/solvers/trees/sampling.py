@@ -18,10 +18,11 @@ from stream_clf.kernels.rows import Array, Rows
 from stream_clf.metrics.probability import LEAST_PROBABILITY
 from stream_clf.solvers.copies import hash_rows
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES, score_tiles
-from stream_clf.solvers.thresholds import SEED
 from stream_clf.solvers.trees.binning import Binning
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.levels import N_FOLDS
+
+_SEED = 2**50  # apart from those of all splits
 
 
 def bins_of(
@@ -45,7 +46,7 @@ def number_by_values(chunk: Chunk, values_of: Callable[[Rows], Array]) -> Chunk:
 
 def folds_of(chunk: Chunk, seed: int) -> Array:
     """The fold of each row, for the means of levels. The rows of a group share one."""
-    return (draws(chunk.extras.get(GROUP, chunk.ids), 2 * SEED + seed) * N_FOLDS).astype(int)
+    return (draws(chunk.extras.get(GROUP, chunk.ids), 2 * _SEED + seed) * N_FOLDS).astype(int)
 
 
 def probabilities_of(scores: Array) -> Array:
@@ -91,7 +92,7 @@ class Deriving:
             "bins": bins_of(chunk.rows, self.values_of, self.binning, folds),
             "targets": np.array(chunk.labels),
             "weights": (weights * trains).astype(np.float32),
-            "draws": (draws(chunk.ids, SEED + self.seed) * 2**32).astype(np.uint32),
+            "draws": (draws(chunk.ids, _SEED + self.seed) * 2**32).astype(np.uint32),
             "held_out": np.flatnonzero(tests),
             "held_out_weights": weights[tests],
             "scores": self.base[:, None].repeat(chunk.n_rows, axis=1),

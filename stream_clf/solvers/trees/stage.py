@@ -30,7 +30,7 @@ from stream_clf.solvers.thresholds import NEGLIGIBLE, SIDE_BY_SIDE
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.sampling import Drawn, probabilities_of
 
-_FURTHER_COLUMNS = 2  # of a tree, beyond its share of them
+_COLUMN_SHARE, _FEWEST_COLUMNS = 0.6, 4
 # In rows of the sample, each with the mean second derivative, which falls as the model learns.
 PENALTY_ROWS, LEAST_ROWS = 20, 5
 
@@ -124,7 +124,7 @@ class Grower:
         self, sample: Drawn, slopes: _Slopes, random: np.random.Generator, room: Array
     ) -> Growth:
         n_rows, width = slopes.cells.shape
-        n_drawn = len(self.sizes) // SIDE_BY_SIDE + _FURTHER_COLUMNS
+        n_drawn = max(round(_COLUMN_SHARE * len(self.sizes)), _FEWEST_COLUMNS)
         drawn = random.permutation(len(self.sizes))[:n_drawn]
         fits = self.sizes[drawn].cumsum() * width * self.n_leaves <= len(room)
         columns = np.sort(drawn[fits])
