@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.kernels.compiler import helper, kernel
 from stream_clf.kernels.rows import Array
 
 BUFFER_ROWS = 2**16
@@ -179,7 +180,7 @@ class Buffer:
 
         `edges` are the row numbers where chunks meet.
         """
-        order = self._shuffle(np.arange(self.n_rows))
+        order = self._shuffle(np.array([0]), np.array([self.n_rows]))
         if self.positions is None:
             return _by_chunk(self.starts, self.stops, edges), order
         wanted, order = np.unique(order[self.positions], return_inverse=True)
@@ -189,22 +190,45 @@ class Buffer:
 
     def ids(self) -> Array:
         """The numbers of its rows, in their order."""
-        ids = np.concatenate(list(map(np.arange, self.starts.tolist(), self.stops.tolist())))
-        return self._shuffle(ids)[self.positions or ...]
+        return self._shuffle(self.starts, self.stops)[self.positions or ...]
 
     def chunks(self, edges: Array) -> list[int]:
         """The chunks that `runs` names. Only for a slice does finding them take a shuffle."""
         whole = self.positions is None
         return list(_by_chunk(self.starts, self.stops, edges) if whole else self.runs(edges)[0])
 
-    def _shuffle(self, numbers: Array) -> Array:
-        """Permute runs of neighbours. Memory delivers runs twice as fast as single rows."""
-        length = -(-len(numbers) // _RUNS_IN_BUFFER)
-        n_runs, n_left = divmod(len(numbers), length)  # what is left stays last
-        runs, within = _permutations(self.shuffle, -(-n_runs // _STRATA), length)
-        mixed = numbers[: n_runs * length].reshape(n_runs, length).take(runs[runs < n_runs], axis=0)
-        mixed = mixed.take(within, axis=1) if self.shuffle.scrambled else mixed
-        return np.append(mixed, numbers[-n_left:]) if n_left else mixed.reshape(-1)
+    def _shuffle(self, starts: Array, stops: Array) -> Array:
+        """The numbers of these ranges, in permuted runs. Memory delivers runs twice as fast."""
+        ends = np.cumsum(stops - starts)
+        numbers, length = np.empty(ends[-1], np.int64), -(-int(ends[-1]) // _RUNS_IN_BUFFER)
+        runs, within = _permutations(self.shuffle, -(-(len(numbers) // length) // _STRATA), length)
+        _list_runs(runs, within, ends, stops - ends, numbers)
+        return numbers
+
+
+@kernel
+def _list_runs(runs: Array, within: Array, ends: Array, shifts: Array, out: Array) -> None:
+    """Position p, in the range that is the first to end after it, stands for p + its shift."""
+    length, n_runs, done = len(within), len(out) // len(within), np.uint64(0)
+    for run in runs:
+        if run < n_runs:
+            first = run * length
+            own = _find_range(ends, first)
+            for offset in within:
+                position = first + offset
+                shift = shifts[own if position < ends[own] else _find_range(ends, position)]
+                out[done] = position + shift
+                done += np.uint64(1)
+    for position in range(n_runs * length, len(out)):  # what is left of a run stays last
+        out[position] = position + shifts[_find_range(ends, position)]
+
+
+@helper
+def _find_range(ends: Array, position: int) -> np.uint64:
+    count = np.uint64(0)
+    for n in range(len(ends)):
+        count += np.uint64(ends[n] <= position)
+    return count
 
 
 @functools.lru_cache(4)
@@ -226,7 +250,7 @@ def _permutations(shuffle: Shuffled, n_groups: int, length: int) -> tuple[Array,
     """
     random = np.random.default_rng([shuffle.seed, shuffle.epoch, 1])
     runs = random.permuted(_stratified(_STRATA, n_groups, random), axis=1)
-    return runs.ravel(), random.permutation(length)
+    return runs.ravel(), random.permutation(length) if shuffle.scrambled else np.arange(length)
 
 
 def _by_chunk(starts: Array, stops: Array, edges: Array) -> dict[int, list[range]]:
