@@ -7,9 +7,10 @@ a = cost * share, the model is w = sum a y x.
 """
 
 import numpy as np
+from numba import types
 
 from stream_clf.kernels.addresses import prefetch_row
-from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.compiler import either, helper, kernel
 from stream_clf.kernels.dual_losses import DualLoss, gain, is_logistic, step, terms
 from stream_clf.kernels.products import is_uncached_stack
 from stream_clf.kernels.rows import Array, column, span, value
@@ -56,6 +57,7 @@ def ascend(
     shares: Array,
     skips: Array,
     w: Array,
+    steps: Array | None,
     rho: Array,
     n_lanes: int,
     sums: Array,
@@ -66,8 +68,8 @@ def ascend(
     The intercept moves by `rho` times each change of sum a y: that is the augmented Lagrangian
     of the constraint sum a y = 0. A lane moves the model as if all lanes took its steps, so the
     mean of their models belongs to the new shares (CoCoA+, Ma and others, 2015).
-    `shares` and `skips`, the epochs that may skip a row, are indexed by `ids`. `scratch` has two
-    rows as long as the part.
+    `shares` and `skips`, the epochs that may skip a row, are indexed by `ids`. `steps` shorten the
+    moves of long columns. `scratch` has two rows as long as the part.
     """
     picks, order = scratch[0], scratch[1]
     n_active = _pick_active(part, ids, skips, table.order, picks, order)
@@ -81,8 +83,8 @@ def ascend(
         start, stop = span(row, 0)
         product, square = number(0) * get(w, 0), number(0)
         for k in range(start, stop):
-            x = number(value(row, 0, k))
-            product, square = product + x * get(w, column(row, k)), square + x * x
+            x, j = number(value(row, 0, k)), column(row, k)
+            product, square = product + x * get(w, j), square + _shortened(x, j, steps) * x
         if is_uncached_stack(w):
             following = locate(active, min(n + 1, n_active - 1))
             for k in range(*span(following, 0)):
@@ -110,7 +112,12 @@ def ascend(
         factor = like(w, n_lanes * sign * change)
         for k in range(start, stop):
             j = column(row, k)
-            put(w, j, get(w, j) + number(value(row, 0, k)) * factor)
+            put(w, j, get(w, j) + _shortened(number(value(row, 0, k)), j, steps) * factor)
+
+
+_shortened = either(
+    lambda x, j, steps: steps == types.none, lambda x, j, steps: x, lambda x, j, steps: x * steps[j]
+)
 
 
 @helper

@@ -153,6 +153,18 @@ def add_extents(
 
 
 @kernel
+def add_log_sizes(rows: Rows, weights: Array, logs: Array, counts: Array) -> None:
+    """Sum log |x| over the non-zeros of each column, in the rows with weight, and count them."""
+    for i in range(count(rows)):
+        start, stop = span(rows, i)
+        for k in range(start, stop):
+            x, j = value(rows, i, k), column(rows, k)
+            if x != 0.0 and weights[i] > 0.0:
+                logs[j] += math.log(abs(x))
+                counts[j] += 1.0
+
+
+@kernel
 def descend_lasso(hessian: Array, l1: Array, x: Array, gradient: Array) -> None:
     """Minimise a quadratic plus sum(l1 |x|) by coordinate descent. Updates x and its gradient.
 

@@ -9,7 +9,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Pass, Plan, Viewed
 from stream_clf.engine.row_orders import AnyOrder, Sample
-from stream_clf.kernels.gradients import add_extents
+from stream_clf.kernels.gradients import add_extents, add_log_sizes
 from stream_clf.kernels.rows import Array
 
 LEAST_SAMPLE_ROWS = 20_000
@@ -58,11 +58,16 @@ class ColumnStatistics:
         mean: Array = np.clip(self.sums / (self.class_weights.sum() or 1.0), *self._range())
         return mean
 
-    def max_abs(self, centre: Array) -> Array:
+    def max_abs(self, centre: Array | float) -> Array:
         """The largest absolute value of each column, after `centre` is subtracted."""
         low, high = self._range()
         largest: Array = np.maximum(high - centre, centre - low)
         return largest
+
+    def stored_shares(self) -> Array:
+        """The share of the rows that store a value in each column."""
+        shares: Array = self.stored / max(self.class_rows.sum(), 1)
+        return shares
 
     def over_penalised(self, penalty: float) -> list[int]:
         """The columns whose scale is so far below the others' that the penalty holds them at 0."""
@@ -79,7 +84,7 @@ class ColumnStatistics:
         return float(1e12 / (narrowest**2 * self.row_weight))
 
     def _range(self) -> tuple[Array, Array]:
-        has_zeros = self.stored < max(self.class_rows.sum(), 1)
+        has_zeros = self.stored_shares() < 1
         low = np.where(has_zeros, np.minimum(self.lows, 0), self.lows)
         return low, np.where(has_zeros, np.maximum(self.highs, 0), self.highs)
 
@@ -129,4 +134,18 @@ class StatisticsOf:
         summary.class_weights[:] += np.bincount(chunk.labels, weights, self.n_classes)
         by_column = summary.sums, summary.lows, summary.highs, summary.stored
         add_extents(chunk.rows, weights, *by_column, summary.logs)
+        return summary
+
+
+@dataclass(frozen=True)
+class LogSizesOf:
+    """Sums log |x| over each column's non-zeros (row 0), and counts them (row 1)."""
+
+    n_features: int
+
+    def start(self) -> Array:
+        return np.zeros((2, self.n_features))
+
+    def add(self, summary: Array, chunk: Chunk) -> Array:
+        add_log_sizes(chunk.rows, chunk.row_weights, *summary)
         return summary

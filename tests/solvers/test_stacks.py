@@ -108,6 +108,25 @@ def test_a_price_among_levels_does_not_hold_them_back(model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize(("deviation", "n_labels", "n_lanes"), [(2, 1, 1), (30, 4, 2)])
+def test_a_long_column_costs_few_more_passes(model, deviation, n_labels, n_lanes):
+    tags, noise = TAGS[:, :n_labels], np.random.default_rng(1).normal(size=N_ROWS)
+    rows = sp.hstack([X, deviation * (noise + 0.3 * tags[:, 0])[:, None]], format="csr")
+    model, y = clone(model).set_params(n_lanes=n_lanes), tags.squeeze()
+    passes_without = model.fit(X, y).n_passes_
+    assert model.fit(rows, y).converged_
+    assert model.n_passes_ <= 3 * passes_without
+    if getattr(model, "loss", "") != "hinge":
+        assert_proved(model, rows, tags)
+        return
+    # libsvm is too slow on these rows. Their minimum is just below that with a shorter column.
+    shorter = sp.hstack([X, rows[:, [-1]] / deviation], format="csr")
+    assert objectives(model, rows, tags)[0] == pytest.approx(
+        minimum(model, shorter, tags[:, 0]), 2e-4
+    )
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_a_label_whose_absence_has_no_weight_is_always_given(model):
     assert clone(model).set_params(class_weight={0: 0, 1: 1}).fit(X, TAGS[:, :4]).predict(X).all()
 

@@ -15,10 +15,11 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.labels.classes import listed
-from stream_clf.engine.plan import Plan, Summing, summarise, viewed
+from stream_clf.engine.plan import Plan, summarise, viewed
 from stream_clf.kernels.columns import dense_tiles
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.cholesky import Cholesky
+from stream_clf.solvers.column_statistics import LogSizesOf
 from stream_clf.solvers.outcome import Outcome
 from stream_clf.solvers.smooth.curvature import GRAM_NOISE
 from stream_clf.solvers.smooth.duality import PROVED
@@ -76,20 +77,10 @@ def _equilibrated_hessian(objective: Objective, like: Hessian, theta: Array) -> 
     curvature = exact_curvature(like.columns, centre, theta.shape[1], like.is_root)
     plan = objective.at(theta, curvature)
     if like.is_root:
-        logs, counts = yield from summarise(
-            Summing(_sum_log_sizes, np.zeros(1)), "column statistics"
-        )
+        logs, counts = yield from summarise(LogSizesOf(len(theta) - 1), "column statistics")
         plan = viewed(plan, functools.partial(_equilibrated, np.exp(logs / np.maximum(counts, 1))))
     hessian: Hessian = (yield from plan).curvature
     return hessian
-
-
-def _sum_log_sizes(chunk: Chunk) -> Array:
-    """Sums log |x| over each column's non-zeros (row 0), and counts them (row 1)."""
-    sums = np.zeros((2, chunk.rows.shape[1]))
-    for _, tile in dense_tiles(chunk.rows):
-        sums += np.log(np.abs(tile) + (tile == 0)).sum(axis=0), (tile != 0).sum(axis=0)
-    return sums
 
 
 def _equilibrated(sizes: Array, chunk: Chunk) -> Chunk:

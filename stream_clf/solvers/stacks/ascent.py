@@ -22,6 +22,7 @@ from stream_clf.kernels.products import dots, for_kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.solvers.checkpoint import Checkpoint
+from stream_clf.solvers.stacks.long_columns import LongColumns
 from stream_clf.solvers.stacks.stack import Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.stats.covariance import EPSILON
@@ -34,13 +35,17 @@ _MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passe
 
 @dataclass(frozen=True)
 class Duals:
-    """What an epoch goes on from. `sums` are those of the dual values, by class."""
+    """What an epoch goes on from.
+
+    `sums` are those of the dual values, by class. `centres` are the c of any `LongColumns`.
+    """
 
     shares: Array
     skips: Array
     sums: Array
     w: Array
     intercept: Array
+    centres: Array | float = 0.0
     proof_is_due: bool = False
 
 
@@ -64,6 +69,7 @@ class Ascent:
     n_rows: int
     n_lanes: int | str
     patient: bool
+    long_columns: LongColumns | None
     dtype: type = np.float32
 
     def suits(self, square: float) -> bool:
@@ -115,7 +121,9 @@ class Ascent:
 
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
         number = len(state.gaps)
-        learner = _Ascending(self.stack, self.rho.reshape(1, -1), duals, active_client() is None)
+        steps = self.long_columns.steps.astype(self.dtype) if self.long_columns else None
+        rho, in_place = self.rho.reshape(1, -1), active_client() is None
+        learner = _Ascending(self.stack, steps, rho, duals, in_place)
         # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
         scrambled = self.patient and number > 0
         n_active = self.n_rows - int(np.count_nonzero(duals.skips))
@@ -132,7 +140,11 @@ class Ascent:
         primal = totals[LOSS] + penalty
         if isinstance(self.stack.loss, DualHinge):  # skipped rows have a loss too
             primal = np.abs(sums.sum(axis=0) - penalty) + totals[GAP]
-        gap = totals[GAP] / np.maximum(primal, 1e-300)
+        w, centres, excess = epoch.w, duals.centres, totals[GAP]
+        if self.long_columns:
+            w, centres, squared_lag = self.long_columns.recentre(w, centres)
+            excess = excess + squared_lag / 2
+        gap = excess / np.maximum(primal, 1e-300)
         # The multiplier step of the augmented Lagrangian.
         intercept = epoch.intercept + self.rho * (sums[1] - sums[0])
         # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
@@ -143,7 +155,7 @@ class Ascent:
         # The estimates say nothing of a hard margin, so its proof is tried now and then.
         tries = goal.hard and (number + 1).bit_count() <= 2
         ends = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
-        duals = Duals(epoch.shares, epoch.skips, sums, epoch.w, intercept, bool(tries or ends))
+        duals = Duals(epoch.shares, epoch.skips, sums, w, intercept, centres, bool(tries or ends))
         return replace(state, solver_state=duals, near=near)
 
     def _prove(self, state: StackState, duals: Duals) -> Plan[StackState]:
@@ -203,6 +215,7 @@ class _Ascending:
     """The shares change `in_place`, unless a cluster might run the epoch again."""
 
     stack: Stack
+    steps: Array | None
     rho: Array
     duals: Duals
     in_place: bool
@@ -235,7 +248,8 @@ class _Ascending:
             rows = table, (part.start, part.stop, part.step), ids, signs, weights
             w, sums = for_kernel(lane.w, lane.sums)
             scratch, n_lanes = np.empty((2, len(part)), np.uint32), len(summary.sums)
-            ascend(stack.loss, *rows, costs, shares, skips, w, rho, n_lanes, sums, scratch)
+            model = w, self.steps, rho
+            ascend(stack.loss, *rows, costs, shares, skips, *model, n_lanes, sums, scratch)
 
         return learn
 

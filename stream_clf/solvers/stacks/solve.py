@@ -26,6 +26,7 @@ from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.ascent import Ascent
 from stream_clf.solvers.stacks.descent import Descent
+from stream_clf.solvers.stacks.long_columns import LongColumns, find_long_columns, usual_square
 from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.stats.moments import MomentsOf, ratio
@@ -68,8 +69,13 @@ class Stacks:
     def solve(self, checkpoint: Checkpoint) -> Plan[dict[int, Solution]]:
         """By the numbers of the members. There are none if the columns do not suit stacks."""
         statistics, class_weights = yield from self._survey()
-        if _is_ill_scaled(statistics) and not self.settings.goal.hard:
-            return {}
+        long_columns = None
+        if not self.settings.goal.hard:
+            usual = usual_square(statistics)
+            long_columns = yield from find_long_columns(statistics, usual, self.n_rows)
+            helps = self.settings.patient and long_columns and long_columns.can_settle(statistics)
+            if statistics.typical_square > _MOST_EXCESS * usual and not helps:
+                return {}
         score = 1.0 if self._is_svm else SURE_SCORE
         solutions = {
             number: Solution.constant(score, "dual-ascent", weights, statistics)
@@ -80,8 +86,8 @@ class Stacks:
         difficulties = [member.C for member in self.members] * class_weights.min(axis=1)
         hardest_first = np.argsort(-difficulties, kind="stable").tolist()
         groups = self._grouped([number for number in hardest_first if number not in solutions])
-        keeps_duals = self._keeps_duals(self._width())
-        solver = _StackSolver(self, self.settings.goal, statistics, class_weights, keeps_duals)
+        survey, keeps_duals = (statistics, class_weights), self._keeps_duals(self._width())
+        solver = _StackSolver(self, self.settings.goal, *survey, long_columns, keeps_duals)
         # Threads take different stacks. The hardest outlasts the others, so it alone has lanes,
         # and comes last, for the threads that have nothing left to do.
         lanes = self.settings.n_lanes
@@ -165,17 +171,6 @@ class Stacks:
         return Footprint(max(ascent, descent), 4 * vector, shuffles=True)
 
 
-def _is_ill_scaled(statistics: ColumnStatistics) -> bool:
-    """Whether a few columns make a typical row far longer than its usual columns could.
-
-    Steps are as short as rows are long, so the other columns would hardly be learnt.
-    """
-    sizes = statistics.max_abs(np.zeros_like(statistics.sums))
-    n_values = statistics.stored.sum() / max(statistics.class_rows.sum(), 1)
-    usual = np.median(sizes[sizes > 0]) if sizes.any() else 0.0
-    return bool(statistics.typical_square > _MOST_EXCESS * n_values * usual**2)
-
-
 @dataclass(frozen=True)
 class _StackSolver:
     """The steps from a survey to the solutions of a stack, by the numbers of their members."""
@@ -184,6 +179,7 @@ class _StackSolver:
     goal: Goal
     statistics: ColumnStatistics
     class_weights: Array
+    long_columns: LongColumns | None
     keeps_duals: bool
 
     def solve(
@@ -228,30 +224,21 @@ class _StackSolver:
     ) -> Plan[StackState]:
         costs = stack.padded([member.C for member in stack.members])
         costs = costs * stack.padded(list(self.class_weights[numbers])).T
-        square = self.statistics.typical_square * self.statistics.row_weight
-        curvature = stack.costs.max() * square
-        precise |= stack.width == 1 and self.goal.needs_float64(stack.loss, curvature)
+        square, long_columns = self.statistics.typical_square, self.long_columns
+        row_cost = stack.costs.max() * self.statistics.row_weight
+        if long_columns:
+            long_columns = long_columns.for_costs(row_cost, costs[costs > 0].min())
+            square = min(square, long_columns.steps @ long_columns.squares)
+        precise |= stack.width == 1 and self.goal.needs_float64(stack.loss, row_cost * square)
+        rho = _find_rho(stack, costs, square)
         dtype = np.float64 if precise else np.float32
-        rho = self._rho(stack, costs)
-        patient = self.stacks.settings.patient
-        ascent = Ascent(stack, self.goal, rho, self.stacks.n_rows, n_lanes, patient, dtype)
+        n_rows, patient = self.stacks.n_rows, self.stacks.settings.patient
+        ascent = Ascent(stack, self.goal, rho, n_rows, n_lanes, patient, long_columns, dtype)
         start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
+        square *= self.statistics.row_weight
         if self.keeps_duals and (patient or ascent.suits(square)):
             return ascent.solve(start, checkpoint)
         return ascent.first_epoch(start, square, checkpoint)
-
-    def _rho(self, stack: Stack, costs: Array) -> Array:
-        """The penalty parameter of the augmented Lagrangian for sum a y = 0.
-
-        With it the intercept steps like a column with a tenth of a typical |x|^2. At a small C the
-        dual values are too small to move it that way. It then steps more, by the cost of the rows
-        that pull at it: for the logistic loss, about that of the rarer class.
-        """
-        if not stack.fit_intercept:
-            return np.zeros(stack.width)
-        pulling = costs.min(axis=0) if isinstance(stack.loss, DualLogistic) else costs.sum(axis=0)
-        rho: Array = np.maximum(0.1 * self.statistics.typical_square, 10 / pulling)
-        return rho
 
     def _descent(self, stack: Stack) -> Plan[Descent]:
         reducer, sample = MomentsOf(self.stacks.n_features), sample_of(self.stacks.n_rows)
@@ -282,6 +269,20 @@ class _StackSolver:
                 support=state.support,
             )
         return solutions
+
+
+def _find_rho(stack: Stack, costs: Array, square: float) -> Array:
+    """The penalty parameter of the augmented Lagrangian for sum a y = 0.
+
+    With it the intercept steps like a column with a tenth of a typical |x|^2. At a small C the
+    dual values are too small to move it that way. It then steps more, by the cost of the rows
+    that pull at it: for the logistic loss, about that of the rarer class.
+    """
+    if not stack.fit_intercept:
+        return np.zeros(stack.width)
+    pulling = costs.min(axis=0) if isinstance(stack.loss, DualLogistic) else costs.sum(axis=0)
+    rho: Array = np.maximum(0.1 * square, 10 / pulling)
+    return rho
 
 
 def _best_constant(stack: Stack, costs: Array) -> Array:
