@@ -1,5 +1,6 @@
 """Solving with a positive semi-definite matrix whose columns may be aliased."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +73,12 @@ class Cholesky:
         scale = self.scale.reshape(-1, *[1] * (right.ndim - 1))
         solution = np.zeros(right.shape)
         if len(self.kept):
-            scaled, _ = scipy.linalg.lapack.dpotrs(self.upper, scale * right[self.kept])
+            scaled = scale * right[self.kept]
+            if right.ndim == 1:  # LAPACK's solver would first copy the triangle
+                solve = functools.partial(scipy.linalg.blas.dtrsv, self.upper)
+                scaled = solve(solve(scaled, trans=1))
+            else:
+                scaled, _ = scipy.linalg.lapack.dpotrs(self.upper, scaled)
             solution[self.kept] = scale * scaled
         return solution
 

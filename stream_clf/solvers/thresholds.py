@@ -1,4 +1,4 @@
-"""What counts as small, as settled and as significant, for the solvers that tune themselves."""
+"""What counts as small, as settled and as significant, wherever a solver must judge that."""
 
 NEGLIGIBLE = 0.02  # as a share of what is typical
 LEAST_GAIN = 1.5e-3  # a loss that falls by less than this share has settled

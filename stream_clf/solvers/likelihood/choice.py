@@ -23,9 +23,7 @@ MOST_NARROW = 1024  # columns of an SVM; on more, dual ascent is faster
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
 _AFFORDABLE_HESSIAN = 10**10  # the same for about a second
 _SAMPLE_ROWS_PER_PARAMETER = 800  # at most, for the start of Newton's method
-_FEWEST_STEPS, _MOST_STEPS = 3, 30  # that L-BFGS remembers
-_LONG_STEP = 20_000  # parameters: recalling such steps takes a good part of a pass
-_MOST_LONG_STEPS = 10
+_FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 3, 10, 30  # that L-BFGS remembers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +72,7 @@ class Choice:
     sample
         The rows of the column statistics, and of the start of Newton's method.
     remembered_steps
-        By L-BFGS.
+        By L-BFGS. For Newton's method without a sample, it makes as many steps for a start.
     most_columns
         How many columns Newton's method may take, or -1 if not even the intercepts fit.
     footprint
@@ -107,8 +105,11 @@ def _suits_newton(problem: Shape, room: int) -> bool:
 def _choose_newton(problem: Shape) -> Choice:
     # A start from fewer rows is too far off, and one from more costs as much as it saves.
     rows = max(problem.n_rows // 8, 40 * problem.size)
+    # From this size, the Hessians that a start by L-BFGS spares cost more than its steps.
+    is_costly = problem.size > _USUAL_STEPS * _MOST_STEPS and not problem.has_cheap_hessian
     return Choice(
         solver="irls",
+        remembered_steps=_MOST_STEPS if is_costly and problem.l2 else 0,
         preconditioner="hessian",
         cheap_hessian=problem.has_cheap_hessian,
         sample=sample_of(problem.n_rows, min(rows, _SAMPLE_ROWS_PER_PARAMETER * problem.size)),
@@ -154,8 +155,8 @@ def count_block_rows(problem: Shape) -> float:
 
 
 def count_remembered(size: int) -> int:
-    """The steps that L-BFGS should remember, if they have so many parameters."""
-    return _MOST_STEPS if size < _LONG_STEP else _MOST_LONG_STEPS
+    """How many steps of this size L-BFGS should remember. Long ones are slow to recall."""
+    return min(max(2 * TILE_SCORES // size, _USUAL_STEPS), _MOST_STEPS)
 
 
 def _count_steps(problem: Shape, room: int) -> int:

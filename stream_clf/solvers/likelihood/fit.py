@@ -158,16 +158,16 @@ class Likelihood(Shape):
         newton = replace(self.newton(statistics), cheap=choice.cheap_hessian)
         zero = np.zeros((self.n_features + 1, self.n_scores))
         theta = zero if start is None else start * newton.objective.free[:, None]
+        lbfgs = Lbfgs(
+            objective=replace(newton.objective, centre=newton.centre),
+            tol=self.tol,
+            max_iter=self.max_iter,
+            memory=choice.remembered_steps,
+            block_rows=count_block_rows(self) if choice.preconditioner == "blocks" else None,
+            statistics=statistics,
+            warm=start is not None,
+        )
         if choice.solver == "lbfgs":
-            lbfgs = Lbfgs(
-                objective=replace(newton.objective, centre=newton.centre),
-                tol=self.tol,
-                max_iter=self.max_iter,
-                memory=choice.remembered_steps,
-                block_rows=count_block_rows(self) if choice.preconditioner == "blocks" else None,
-                statistics=statistics,
-                warm=start is not None,
-            )
             exact = ExactColumns(newton.objective, self.tol, choice.most_columns)
             rounds = Rounds(lbfgs, newton, exact, self.max_iter)
             return (yield from rounds.minimise(theta, checkpoint))
@@ -175,6 +175,10 @@ class Likelihood(Shape):
             rough = _on_sample(newton, choice.sample, statistics)
             state = yield from rough.minimise(zero, checkpoint / "sample")
             theta, guide = state.point.theta, state.step
+        elif start is None and choice.remembered_steps:
+            brief = replace(lbfgs, max_iter=choice.remembered_steps)
+            descended = yield from brief.minimise(zero, checkpoint / "start")
+            theta = brief.objective.own_units(descended.point.theta)
         state = yield from newton.minimise(theta, checkpoint / "newton", guide)
         return Minimum(state.point, state.history, state.outcome, state.gap, state)
 

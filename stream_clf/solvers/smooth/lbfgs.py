@@ -22,10 +22,10 @@ from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
 from stream_clf.solvers.smooth.preconditioners import InverseBlocks, InverseDiagonal
 from stream_clf.solvers.smooth.step import Step
+from stream_clf.solvers.thresholds import NEGLIGIBLE
 from stream_clf.stats.covariance import EPSILON
 
 _MEASURED_AT = 3, 7, 24, 60, 150, 400  # iterations; a warm start needs no first one
-_DAMPING = 0.03
 NEAR = 100  # a gap within this factor of a proof closes in a few iterations
 
 
@@ -154,10 +154,10 @@ class Lbfgs:
         if isinstance(curvature, Blocks):
             # A draw can miss a rare column altogether, so each is given a share of one row.
             row = curvature.threshold * np.append(1.0, self._max_abs) ** 2
-            ridge = objective.l2 + _DAMPING * row
+            ridge = objective.l2 + NEGLIGIBLE * row
             # Among aliased columns the loss is flat and an L1 term is not, so an exact inverse
             # would send the step to infinity.
-            damping = _DAMPING if objective.l1 else GRAM_NOISE**2
+            damping = NEGLIGIBLE if objective.l1 else GRAM_NOISE**2
             return InverseBlocks.of(point.curvature, ridge, damping, free)
         return InverseDiagonal.of(point.curvature + objective.l2[:, None], free, self._mean)
 

@@ -12,9 +12,8 @@ from stream_clf.solvers.smooth.curvature import Curvature
 from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.smooth.objective import Objective, Point, RowLoss
 from stream_clf.solvers.smooth.row_terms import RowTerms, score_tiles
+from stream_clf.solvers.thresholds import NEGLIGIBLE
 from stream_clf.stats.covariance import EPSILON
-
-_LEAST_SHRINK = 0.02
 
 
 def backtrack(
@@ -43,7 +42,7 @@ def backtrack(
             return None, passes
         # The minimum of the parabola through what is known.
         shrink = -0.5 * promised / (rise - promised) if np.isfinite(rise) else 0.0
-        if shrink < _LEAST_SHRINK or passes > 1:  # a parabola fits the objective badly
+        if shrink < NEGLIGIBLE or passes > 1:  # a parabola fits the objective badly
             line = objective.own_units(start.theta), objective.own_units(change)
             reducer = _Bisecting(objective.row_loss, *line, -promised)
             shortest = min((yield Pass(reducer, "line search", objective.order)))
@@ -51,7 +50,7 @@ def backtrack(
             if shortest < 1:
                 length *= shortest
                 continue
-        length *= min(max(shrink, _LEAST_SHRINK), 0.5)
+        length *= min(max(shrink, NEGLIGIBLE), 0.5)
 
 
 @dataclass(frozen=True)
