@@ -121,7 +121,7 @@ class Ascent:
 
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
         number = len(state.gaps)
-        steps = self.long_columns.steps.astype(self.dtype) if self.long_columns else None
+        steps: Array | None = self.long_columns.steps.astype(self.dtype) if self.long_columns else None
         rho, in_place = self.rho.reshape(1, -1), active_client() is None
         learner = _Ascending(self.stack, steps, rho, duals, in_place)
         # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
@@ -212,7 +212,7 @@ class _Epoch:
 
 @dataclass(frozen=True)
 class _Ascending:
-    """The shares change `in_place`, unless a cluster might run the epoch again."""
+    """The shares and weights change `in_place`, unless a cluster might run the epoch again."""
 
     stack: Stack
     steps: Array | None
@@ -222,8 +222,10 @@ class _Ascending:
 
     def start(self) -> _Epoch:
         duals = self.duals
-        model = aligned_copy(duals.w), duals.intercept
-        shares = duals.shares if self.in_place else aligned_copy(duals.shares)
+        shares, w = duals.shares, duals.w
+        if not self.in_place:
+            shares, w = aligned_copy(shares), aligned_copy(w)
+        model = w, duals.intercept
         return _Epoch(shares, duals.skips.copy(), *model, *model, [])
 
     def fork(self, summary: _Epoch, n_lanes: int) -> list[_Lane]:

@@ -228,7 +228,7 @@ class _StackSolver:
         row_cost = stack.costs.max() * self.statistics.row_weight
         if long_columns:
             long_columns = long_columns.for_costs(row_cost, costs[costs > 0].min())
-            square = min(square, long_columns.steps @ long_columns.squares)
+            square = min(square, float(long_columns.steps @ long_columns.squares))
         precise |= stack.width == 1 and self.goal.needs_float64(stack.loss, row_cost * square)
         rho = _find_rho(stack, costs, square)
         dtype = np.float64 if precise else np.float32
