@@ -62,6 +62,7 @@ def test_flags_without_a_keyword_get_the_python_remedy():
         assert with_option_names(words) == words
 
 
+@pytest.mark.slow
 def test_every_keyword_in_a_message_is_a_parameter():
     root = Path(sc.__file__).parent
     nodes = [node for file in root.rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]

@@ -18,6 +18,7 @@ def stories(sh):
         table.to_json(f"{name}.jsonl", orient="records", lines=True)
 
 
+@pytest.mark.slow
 def test_the_flags_that_it_prints_repeat_the_fit(sh, stories):
     lines = sh("fit old.jsonl --label topics -o auto.sclf").out.splitlines()
     (chose,) = (line.split(maxsplit=1)[1] for line in lines if line.startswith("  Chose"))
@@ -36,6 +37,7 @@ def test_the_flags_repeat_a_fit_of_dense_measurements(sh):
     assert first == again and "--standardize" in chose
 
 
+@pytest.mark.slow
 def test_a_fit_like_a_tagger_is_a_tagger(sh, stories):
     sh("fit old.jsonl --label topics -o first.sclf")
     sh("fit old.jsonl --like first.sclf -o again.sclf")
@@ -44,6 +46,7 @@ def test_a_fit_like_a_tagger_is_a_tagger(sh, stories):
     np.testing.assert_array_equal(again.predict_proba(NEW_TEXTS), first.predict_proba(NEW_TEXTS))
 
 
+@pytest.mark.slow
 def test_a_tagger_gives_its_best_labels(sh, stories):
     sh("fit old.jsonl --label topics -m logistic --tune-thresholds -o model.sclf")
     table = pd.read_csv(io.StringIO(sh("predict model.sclf new.jsonl --top 2").out))
@@ -94,6 +97,7 @@ def test_positive_chooses_the_class_of_the_threshold(sh, days):
         np.testing.assert_array_equal(table.prediction == label, table[f"proba_{label}"] >= 0.3)
 
 
+@pytest.mark.slow
 def test_a_tag_that_training_lacked_counts_as_missed(sh, stories):
     sh("fit old.jsonl --label topics -m logistic --tune-thresholds -o model.sclf")
     tags = [[*own, "topic03b"] if n % 50 == 0 else own for n, own in enumerate(NEW_TAGS)]

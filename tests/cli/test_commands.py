@@ -24,6 +24,7 @@ def scores(sh, model):
     return predictions(sh, f"{model} both.csv --scores")["score"].to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_is_fitted_shown_and_used(sh, days, scratch, name):
     assert MODELS[name] in sh(f"{FIT} --model {name} {'-p shrinkage=oas' * (name == 'qda')}").out
@@ -46,6 +47,7 @@ def test_probabilities_are_scikit_learns(sh, days):
         assert decided.eq("yes").equals(found["proba_yes"] >= least)
 
 
+@pytest.mark.slow
 def test_a_store_is_appended_to_described_and_verified(sh, days):
     sh("convert monday.csv --label late --keep items -o s.zarr --shuffle")
     store = sh.json("convert tuesday.csv --keep items -o s.zarr --append")
@@ -112,6 +114,7 @@ def test_a_day_of_one_class_can_be_merged(sh, days):
     np.testing.assert_allclose(scores(sh, "merged.sclf"), scores(sh, "whole.sclf"))
 
 
+@pytest.mark.slow
 def test_an_online_model_resumes_exactly(sh, days):
     flags = "--model sgd-logistic -p max_iter=1 -p tol=none --checkpoint state"
     assert "Progressive" in sh(f"fit monday.csv --label late {flags} -o m.sclf").out

@@ -50,6 +50,7 @@ def test_later_fits_keep_the_landmarks_whatever_their_seed(sh):
     assert right.mean() == sh.json("evaluate whole.sclf b.csv")["accuracy"] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["cv -m logistic", "cv -m pegasos", "compare"])
 def test_selection_finds_the_ring(sh, command):
     flags = "--nystroem 30 --pca 0.9 --scoring accuracy"

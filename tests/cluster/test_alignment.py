@@ -65,6 +65,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", SOURCES)
 def test_fits_scores_and_stores(source, executor, tmp_path):
     features, labels, weights = SOURCES[source]()
@@ -85,6 +86,7 @@ def test_threads_pair_arrays_that_are_cut_three_ways():
     np.testing.assert_allclose(model.coef_, REFERENCE.coef_, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_centred_rows_keep_labels_that_are_cut_elsewhere(seed):
     random = np.random.default_rng(seed)
@@ -138,6 +140,7 @@ def test_a_shuffled_frame_beside_labels_from_elsewhere_is_refused():
         as_dataset(features, labels, sample_weight=2)
 
 
+@pytest.mark.slow
 def test_a_task_gets_the_retries_that_it_is_annotated_with(client, tmp_path):
     def flaky(block):
         with contextlib.suppress(FileExistsError):

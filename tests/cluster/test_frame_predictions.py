@@ -56,6 +56,7 @@ class NoWork(Callback):
         raise AssertionError("Something was computed.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [False, True])
 @pytest.mark.parametrize("kind", INPUTS)
 def test_results_are_lazy_with_a_block_for_each_partition(frame, kind, steps):
@@ -90,6 +91,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("kind", INPUTS)
 def test_assigned_results_are_beside_their_rows(frame, kind, change, executor):

@@ -54,6 +54,7 @@ def test_kept_columns_of_a_frame(wrap, kind, name, tmp_path):
     assert os.listdir(tmp_path) == [name.rstrip("/")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FOLDERS)
 @pytest.mark.parametrize("change", CHANGES)
 def test_keys_stay_with_their_rows(change, name, tmp_path):

@@ -150,6 +150,7 @@ def test_chunks_load_once_and_stay_where_they_are(store, client, tmp_path):
     assert names == {"load_chunks": 4, "parameters": 5, "class_sums": 20, "merge_class_sums": 5}
 
 
+@pytest.mark.slow
 def test_the_list_of_many_chunks_is_sent_once(store, client, monkeypatch):
     """Each chunk claims 8 MB, so that few are kept, and has a loader of its own to pickle."""
     few = sc.write_dataset(f"{store.store}.few", X[:3], y[:3]).loaders[0].source

@@ -57,6 +57,7 @@ def run(data, plan):
 ROW_ORDERS = [AnyOrder(), InOrder(), Sample(100), Shuffled(3, 1), Shuffled(3, 1, shards=2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row_order", ROW_ORDERS)
 def test_a_row_order_does_not_depend_on_chunks_threads_memory_or_executor(
     row_order, cluster, tmp_path
@@ -115,6 +116,7 @@ def test_chunks_that_fit_are_loaded_once(memory, least, most):
     assert least <= len(loads) / 100 <= most
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row_order", "chunk_rows", "n_batches"),
     [(InOrder(), 10_000, 100), (Shuffled(0, 0), 10**6, 16)],

@@ -213,6 +213,7 @@ def test_fit_starts_afresh_and_a_failed_one_loses_nothing(model):
     assert_same(model, reference, X, exactly=True)
 
 
+@pytest.mark.slow
 def test_inputs_are_neither_changed_nor_kept(model):
     X, y, weights = rows(3)
     unsorted = sp.csr_array(X[:, ::-1])

@@ -163,6 +163,7 @@ def test_the_last_step_after_a_numeric_frame_refuses_a_raw_row():
         model[-1].predict_one({"pay": 3, "size": 2})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, pytest.param({"hash_bits": 13}, marks=slow)])
 def test_changes_to_the_model_are_noticed(options):
     model = sc.SGDLogisticRegression().fit(data := dataset(drop=["on", "age"], **options))

@@ -195,6 +195,7 @@ def test_the_first_partition_of_a_dask_frame_may_be_empty():
     assert model.score(later, later.y) == model.score(frame[20:], frame.y[20:]) == 1
 
 
+@pytest.mark.slow
 def test_labels_stay_with_the_rows_of_a_query_without_order(by_csv):
     query = dd.from_pandas(TRAIN, npartitions=3).map_partitions(lambda rows: rows.sample(frac=1))
     model = sc.LogisticRegression().fit(query.drop(columns="y"), query.y, query.age * 0 + 1)
@@ -256,6 +257,7 @@ def test_uuids_are_read_as_their_text():
     assert_allclose(model.predict_proba(typed), expected.predict_proba(text))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [list, iter])
 def test_learn_takes_a_dict_for_each_row(given):
     frame = table(1010, 0)

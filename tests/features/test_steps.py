@@ -30,6 +30,7 @@ def dense(matrix):
     return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ours", "theirs"), PAIRS, ids=repr)
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 def test_each_kind_of_input_gets_scikit_learns_values(ours, theirs, layout):

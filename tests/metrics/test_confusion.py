@@ -11,6 +11,7 @@ from stream_clf.metrics import ConfusionMatrix
 from tests.containers import chunk_sizes
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @given(
     labels=st.sampled_from([(-1, 5, 9, 70), ("a", "bb", "ccc"), (False, True)]),

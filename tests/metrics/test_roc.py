@@ -65,6 +65,7 @@ def test_few_distinct_scores_are_exact_for_any_batches(scale, data):
         assert ours == pytest.approx(theirs(y, ranks(scores), sample_weight=weights), abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", SCALES)
 @settings(max_examples=60)
 @given(data=st.data(), capacity=st.sampled_from([4, 16]))
@@ -126,6 +127,7 @@ def test_one_pass_is_narrow_on_smooth_scores_of_any_scale(smooth, change, scale)
     assert histogram.average_precision() == pytest.approx(precision, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_bare_histogram_warns_where_evaluate_reads_again():
     y, scores = normal(800_000)
     scores[::2] = 0.7 + 1e-12 * scores[::2]

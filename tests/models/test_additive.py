@@ -157,6 +157,7 @@ def test_levels_and_listed_pairs():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_beyond_the_sample_it_uses_all_rows_however_they_are_cut(monkeypatch, n_classes):
     X, y = drawn(lambda *columns: curved(*columns) - 3, 30_000)
@@ -288,6 +289,7 @@ def test_a_table_of_counts_equals_its_rows():
     np.testing.assert_allclose(model.decision_function(X), plain.decision_function(X), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_varying", [0, 2, 4])
 def test_groups_are_not_learnt_by_heart(n_varying):
     group, gaps = np.arange(150).repeat(30), []
@@ -301,6 +303,7 @@ def test_groups_are_not_learnt_by_heart(n_varying):
     assert np.mean(gaps) < 0.015
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample_rows", [8000, 40_000])
 def test_thousands_of_levels_each_have_an_effect(monkeypatch, sample_rows):
     monkeypatch.setattr(method, "_SAMPLE_ROWS", (sample_rows, sample_rows))

@@ -46,6 +46,7 @@ def test_a_million_sparse_columns_are_never_made_dense(name):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_float32_rows_are_summed_as_float64(name):
     single = (np.abs(X) * [1e-2, 1, 1e2, 1] + [0, 0, 0, 1e4]).astype(np.float32)

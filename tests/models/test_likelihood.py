@@ -75,6 +75,7 @@ def test_the_summary_equals_statsmodels_with_weights_as_frequencies(ours, theirs
         np.testing.assert_allclose(got, expected, rtol=1e-6, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("C", [1.0, np.inf])
 def test_tall_data_takes_few_passes_and_still_has_exact_errors(C):
     X, y = noisy(200_000, 30)
@@ -359,6 +360,7 @@ def test_separation_in_one_step_of_lbfgs_is_not_convergence():
         assert not sc.LogisticRegression(C=np.inf).fit(X, np.arange(30) % 2).converged_
 
 
+@pytest.mark.slow
 def test_lbfgs_recovers_from_a_step_past_all_rows():
     X, y = np.random.default_rng(0).normal(size=(30, 2100)), np.arange(30) % 2
     left, lengths, _ = np.linalg.svd(X, full_matrices=False)  # the same problem in 30 columns

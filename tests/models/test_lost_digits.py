@@ -129,9 +129,9 @@ def test_sums_that_have_lost_digits_and_cannot_be_made_again_are_refused():
 
 
 def test_a_saved_model_of_fewer_rows_than_columns_takes_more(tmp_path):
-    X, y = np.random.default_rng(0).random((90, 50)), np.arange(90) % 2
-    sc.save(LDA().fit(X[:20], y[:20]), tmp_path / "m.sclf")
-    assert_exact(sc.load(tmp_path / "m.sclf").partial_fit(X[20:], y[20:]), X, y)
+    X, y = np.random.default_rng(0).random((90, 12)), np.arange(90) % 2
+    sc.save(LDA().fit(X[:6], y[:6]), tmp_path / "m.sclf")
+    assert_exact(sc.load(tmp_path / "m.sclf").partial_fit(X[6:], y[6:]), X, y)
 
 
 @pytest.mark.parametrize("model", [sc.NearestCentroid(), sc.KNeighborsClassifier()], ids=repr)

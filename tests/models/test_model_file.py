@@ -196,6 +196,7 @@ def settings(model):
     return {name.rpartition("__")[2] for name in model.get_params()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_every_array_that_is_used_must_have_its_shape_and_type(name, models, file):
     sc.save(models[name], file)
@@ -239,6 +240,7 @@ def test_altered_values_are_refused_or_do_no_harm(name, models, file):
     assert 0 < loaded < 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_a_file_loads_and_scores_without_scikit_learn(version):
     script = f"""

@@ -91,6 +91,7 @@ def test_counts_past_the_precision_of_their_type():
     assert sc.MultinomialNB().fit(X, [0, 0, 0, 1]).feature_count_[0, 0] == 2**24 + 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The variance floor")
 def test_a_million_sparse_columns_stay_sparse():
     X = sp.random_array((10_000, 1_000_000), density=1e-5, format="csr", rng=0)

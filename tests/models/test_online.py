@@ -163,6 +163,7 @@ def test_a_save_and_load_in_the_middle_changes_no_bit(kind, n_lanes, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parallel", [None, "average"])
 @pytest.mark.parametrize("kind", ONLINE)
 def test_sorted_labels_far_beyond_memory_learn_as_well_as_shuffled(kind, parallel, tmp_path):
@@ -331,6 +332,7 @@ def test_a_tiny_column_is_learnt_unless_the_penalty_swamps_it(kind):
         assert kind(alpha=1e-7).fit(rows, y).score(rows, y) > kind().fit(X, y).score(X, y) - 0.005
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The penalty alpha swamps")
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
 def test_the_penalty_is_in_the_columns_own_units(multi_class):
@@ -505,6 +507,7 @@ def test_two_lanes_reach_the_objective_of_one(kind, name, request):
     assert objective(2) < 1.003 * objective(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "n_classes"), list(zip(ONLINE, [2, 2, 3], strict=True)))
 def test_threads_memory_and_workers_change_no_bit_of_lanes(kind, n_classes, cluster, tmp_path):
     X, y = blobs(100_000, n_classes)
@@ -543,6 +546,7 @@ def test_lanes_without_rows_do_no_harm(kind, n_rows):
     assert eight.score(X, y) > one.score(X, y) - 0.003
 
 
+@pytest.mark.slow
 def test_auto_takes_two_lanes_only_on_many_documents():
     X, y = documents(100_000)
     for kind, n_rows, n_lanes in [

@@ -114,6 +114,7 @@ def test_wide_data_equals_svc(C):
     np.testing.assert_allclose(model.intercept_, reference.intercept_, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_column_that_dwarfs_wide_rows_loses_no_support_vector():
     rows = sp.hstack([WIDE, np.full((400, 1), 2024)], format="csr")  # the intercept absorbs it
     model = sc.LinearSVM(C=0.1).fit(rows, WIDE_Y)
@@ -167,6 +168,7 @@ def test_at_a_tiny_c_the_intercept_of_wide_data_still_reaches_the_margin():
     assert model.intercept_[0] == pytest.approx(-1, abs=1e-2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_long_separable_rows_are_not_held_up_by_rounding(n_classes):
     random = np.random.default_rng(0)

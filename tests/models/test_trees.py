@@ -69,6 +69,7 @@ def test_one_tree_equals_a_plain_search(n_classes):
     np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_defaults_are_as_good_as_scikit_learns_trees(n_classes):
     (X, y), (X_new, y_new) = interacting(6000, 0, n_classes), interacting(20_000, 1, n_classes)
@@ -77,6 +78,7 @@ def test_the_defaults_are_as_good_as_scikit_learns_trees(n_classes):
     assert ours.feature_importances_[:4].min() > 1.5 * ours.feature_importances_[4:].max()
 
 
+@pytest.mark.slow
 def test_many_classes_share_the_trees():
     random = np.random.default_rng(0)
     X = random.random((9000, 3))
@@ -92,6 +94,7 @@ def test_noise_gives_a_near_constant_model():
     assert p.mean() == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_too_few_held_out_rows_are_no_reason_for_a_constant(seed):
     random = np.random.default_rng(seed)
@@ -120,6 +123,7 @@ def test_few_groups_or_times_and_those_that_follow_the_classes(role, key):
     assert sc.evaluate(Trees().fit(rows), rows).accuracy > 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["group", "time"])
 def test_a_tall_table_learns_its_latest_rows_and_each_large_group(role):
     """Each key has an exception that only its own rows can teach."""
@@ -187,6 +191,7 @@ def test_the_scale_of_the_weights_does_not_matter_and_their_ratio_does():
     assert first[:, 1].mean() > y.mean() + 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["group", "time"])
 def test_the_held_out_rows_heed_groups_and_time(role):
     """Rows come in copies, so held-out rows drawn at random would reward learning them by heart."""
@@ -249,6 +254,7 @@ def test_the_rows_are_read_once_for_all_trees(tall):
         assert Trees(24).fit(interrupted(X, y, 2)).n_estimators_ == 24
 
 
+@pytest.mark.slow
 def test_a_fit_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr("stream_clf.solvers.checkpoint._WORK_PER_WRITE", 0)
     (X, y), file = interacting(2000, 0), tmp_path / "fit.checkpoint"
@@ -300,6 +306,7 @@ def test_settings_that_make_no_sense_are_refused(settings, cause):
         Trees(**settings).fit(*interacting(200, 0))
 
 
+@pytest.mark.slow
 def test_a_few_rows_of_a_rare_class_are_learnt_whichever_are_held_out():
     X = np.random.default_rng(0).normal(size=(1000, 2))
     y = np.arange(1000) < 10
@@ -308,6 +315,7 @@ def test_a_few_rows_of_a_rare_class_are_learnt_whichever_are_held_out():
         assert Trees(random_state=seed).fit(X, y).predict_proba([[9, 0]])[0, 1] > 0.5
 
 
+@pytest.mark.slow
 def test_trees_stop_early_inside_the_folds_of_a_threshold():
     """Overfitted trees would put the threshold of the best F1 far from half of that F1."""
     X, y = interacting(3000, 0)
@@ -348,6 +356,7 @@ def test_equal_rows_of_a_lookup_table_are_no_copies():
     assert Trees().fit(data).score(data) > 0.99
 
 
+@pytest.mark.slow
 def test_one_lucky_hold_out_does_not_decide_the_number_of_trees():
     """On few rows, trees that fit noise may go on gaining on one of the held-out sets."""
     X_new, y_new = interacting(4000, 99)

@@ -55,6 +55,7 @@ def fresh(model):
     return type(model)(**model.get_params())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_levels", [3, 20], ids=["dense", "sparse"])
 @pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -223,6 +224,7 @@ def test_units_change_nothing_in_partial_fits(model, tmp_path):
     assert np.mean((found[0] > 0) == y) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [sc.Perceptron(average=True), sc.SGDLogisticRegression()], ids=repr
 )
@@ -252,6 +254,7 @@ def test_tfidf_leaves_the_numbers_beside_a_text_alone(name, tmp_path):
     assert np.mean((found[0] > 0) == y) > 0.8
 
 
+@pytest.mark.slow
 def test_units_change_no_fold(tmp_path):
     frame, y = table()
     frame["note"] = [f"w{n} w{n + 1} w{n * 7} w{n * 11} and more" for n in range(len(y))]

@@ -15,6 +15,7 @@ def test_the_catalog_names_every_classifier():
     assert sorted(MODELS.values()) == sorted(NAMES)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Perceptron did not converge")  # the classes overlap
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_it_ranks_as_separate_fits_on_the_same_split_do(n_classes):
@@ -35,6 +36,7 @@ def test_it_ranks_as_separate_fits_on_the_same_split_do(n_classes):
     assert result.n_passes < alone / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_by_default_it_ranks_every_model_as_it_would_alone(n_classes):
     data = as_dataset(*rows(n_classes), chunk_rows=100)
@@ -62,6 +64,7 @@ def test_it_says_why_it_leaves_a_model_out():
     np.testing.assert_allclose(result.best_model[0].mean_, scaler.fit(train).mean_)
 
 
+@pytest.mark.slow
 def test_wide_and_multilabel_data_rule_some_models_out():
     X, y, _ = rows(3)
     wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(X), 5000))], format="csr")

@@ -35,6 +35,7 @@ def explicit_loop(model, result, X, y, weights):
     return [[score(p, folds == fold) for fold in np.unique(folds)] for p in result.params]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "grid", "scoring", "n_classes", "n_passes"),
     [

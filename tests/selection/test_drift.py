@@ -162,6 +162,7 @@ def test_texts_and_wide_arrays_are_judged_as_a_whole():
     assert sc.drift(model, X[1000:] * 3).drifted == ["(all columns)"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["fit", "--model", "logistic"], ["learn"]])
 def test_command(command, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -61,6 +61,7 @@ def assert_figures(report, expected):
         assert getattr(report, name) == pytest.approx(value, abs=1e-9), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 4])
 @settings(max_examples=10)
 @given(kind=st.sampled_from(KINDS), sizes=chunk_sizes(200), weighted=st.booleans())
@@ -162,6 +163,7 @@ def test_a_evaluator_of_one_metric_gives_the_same_figure():
         assert (getattr(report, name), given) == (getattr(full, name), {METRICS[name].source})
 
 
+@pytest.mark.slow
 def test_many_classes_stay_within_the_budget_and_the_bounds():
     random = np.random.default_rng(0)
     y = random.integers(0, 103, 30_000)

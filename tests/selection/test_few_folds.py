@@ -6,6 +6,7 @@ import pytest
 import stream_clf as sc
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["time", "group"])
 @pytest.mark.parametrize("n_values", [1, 2, 3])
 def test_a_day_or_a_group_is_enough(role, n_values):

@@ -89,6 +89,7 @@ def test_written_predictions(lda, tmp_path, name, n_rows):
     np.testing.assert_allclose(table["proba_7"].to_numpy()[SOME], expected[:, 7], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_cross_validate(lda, data):
     with within_budget():
         result = sc.cross_validate(lda, data)

@@ -128,6 +128,7 @@ def test_tuned_thresholds_find_the_rare_labels(plain, tuned):
     assert not hasattr(plain, "thresholds_")
 
 
+@pytest.mark.slow
 def test_every_way_of_predicting_uses_them(tuned, tmp_path):
     p = tuned.predict_proba(X_NEW)
     expected = p >= tuned.thresholds_
@@ -174,6 +175,7 @@ def test_one_of_many_classes_has_no_threshold():
         sc.tune_thresholds(sc.LinearSVM(), (X, Y.argmax(axis=1)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [0.1, 1, 30])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_chosen_c_is_about_the_best_on_new_rows(scale, n_classes, tmp_path):
@@ -195,6 +197,7 @@ def test_the_chosen_c_is_about_the_best_on_new_rows(scale, n_classes, tmp_path):
     assert (sc.load(tmp_path / "model").C, sc.load(tmp_path / "model").C_) == ("auto", chosen.C_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_an_svm_chooses_its_c_in_any_container(loss, tmp_path):
     model = sc.LinearSVM(C="auto", loss=loss).fit(X * 20, Y)
@@ -203,6 +206,7 @@ def test_an_svm_chooses_its_c_in_any_container(loss, tmp_path):
     assert sc.LinearSVM(C="auto", loss=loss).fit(stored).C_ == model.C_
 
 
+@pytest.mark.slow
 def test_texts_and_lists_of_tags_make_a_tagger(tagger, tmp_path):
     report = sc.evaluate(tagger, NEW_TEXTS, NEW_TAGS)
     np.testing.assert_array_equal(tagger.classes_, TOPICS)
@@ -221,6 +225,7 @@ def test_texts_and_lists_of_tags_make_a_tagger(tagger, tmp_path):
     assert tagger.predict_one({"text": NEW_TEXTS[0]}) == predicted[0].tolist()
 
 
+@pytest.mark.slow
 def test_tags_in_any_collection_and_counts_give_the_same_tagger(tagger):
     expected = tagger.predict_proba(NEW_TEXTS)
     for texts, tags in (pd.Series(TEXTS), pd.Series(TAGS)), (TEXTS, list(map(set, TAGS))):
@@ -270,6 +275,7 @@ def test_the_shares_of_sparse_rows_stay_sparse_for_many_labels(plain, tmp_path):
         sc.explain(plain, rows, label="earn")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_each", [1, 2])
 def test_classes_of_a_row_or_two_are_learnt(n_each):
     """Their folds do worse than chance, which must not turn the model upside down."""

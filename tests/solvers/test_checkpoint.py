@@ -33,6 +33,7 @@ def interrupted(X, y, reads):
     return as_dataset(X, y, chunk_rows=len(y)).then(read, growth=1.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "X"),
     [
@@ -80,6 +81,7 @@ def test_a_fit_continues_exactly_wherever_it_was_saved(tmp_path, monkeypatch):
             np.testing.assert_array_equal(resumed.coef_, unbroken.coef_)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
     X, y = labelled(WIDE)
     file = tmp_path / "fit.checkpoint"

@@ -68,6 +68,7 @@ def large(monkeypatch):
     monkeypatch.setattr(choice, "_CHEAP_HESSIAN", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize(
     ("n_rows", "columns", "label"),
@@ -82,6 +83,7 @@ def test_a_code_in_a_cell_or_a_whole_row(model, n_rows, columns, label, large):
     assert is_optimal(model, problem_of(model, X, y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_start_and_end_times_whose_difference_tells_the_label(model):
     X, y = times()
@@ -91,6 +93,7 @@ def test_start_and_end_times_whose_difference_tells_the_label(model):
     assert is_optimal(model, problem_of(model, X, y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [sc.LogisticRegression, sc.LinearSVM])
 @pytest.mark.parametrize("label", [0, 1])
 def test_a_row_of_codes_among_more_rows_than_the_sample_or_the_working_set(kind, label):
@@ -142,6 +145,7 @@ def test_a_row_of_codes_in_wide_data_needs_no_large_hessian(label):
     assert peak < 8 * 1000**2
 
 
+@pytest.mark.slow
 def test_a_row_of_codes_in_wide_data_that_goes_against_the_others():
     X, y = wide_table()
     row = X[[7]].sign().toarray()[0]

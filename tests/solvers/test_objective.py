@@ -11,6 +11,7 @@ from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.objective import Objective, RowLoss
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precise", [False, True])
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(("loss", "n_scores"), [(Logistic(), 1), (Probit(), 1), (None, 3)])

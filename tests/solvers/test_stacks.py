@@ -64,6 +64,7 @@ def assert_proved(model, rows, tags, weights=1.0, every=3):
     assert (1 - least / found <= model.duality_gap_ + 1e-9).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("n_lanes", [1, 2])
 def test_each_label_is_within_the_gap_of_its_own_minimum(model, n_lanes):
@@ -74,6 +75,7 @@ def test_each_label_is_within_the_gap_of_its_own_minimum(model, n_lanes):
     assert scale * model.history_[-1]["objective"] == pytest.approx(total, rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -88,6 +90,7 @@ def test_gradient_passes_take_what_does_not_suit_dual_ascent(model):
     assert_proved(model, X, TAGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "solver"), [(400, "lbfgs"), (WIDTH, "dual-ascent")])
 def test_the_squared_hinge_is_proved_at_a_large_c(width, solver):
     rows = X @ sp.csr_array((np.ones(WIDTH), (range(WIDTH), np.arange(WIDTH) % width)))
@@ -96,6 +99,7 @@ def test_the_squared_hinge_is_proved_at_a_large_c(width, solver):
     assert_proved(model, rows, np.hstack([TAGS[:, :11]] * 2), every=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_a_price_among_levels_does_not_hold_them_back(model):
     prices = np.random.default_rng(1).lognormal(8, 1, (N_ROWS, 1))
@@ -107,6 +111,7 @@ def test_a_price_among_levels_does_not_hold_them_back(model):
     np.testing.assert_allclose(objectives(model, rows, tags), without, rtol=3e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize(("deviation", "n_labels", "n_lanes"), [(2, 1, 1), (30, 4, 2)])
 def test_a_long_column_costs_few_more_passes(model, deviation, n_labels, n_lanes):
@@ -136,6 +141,7 @@ def test_class_weight_by_label_is_refused_with_the_keys_that_work():
         sc.LinearSVM(class_weight={0: 1, 1: 2, 2: 5}).fit(X, TAGS[:, :3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [*MODELS, sc.LogisticRegression(C=100)], ids=repr)
 def test_max_iter_bounds_all_methods_together(model):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
@@ -163,6 +169,7 @@ def test_a_row_that_float32_cannot_hold_is_no_reason_for_a_false_claim(model, co
     np.testing.assert_allclose(found, objectives(clean, X[1:], tags[1:]), rtol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
 def test_classes_equal_their_binary_problems(model, multi_class):
@@ -181,6 +188,7 @@ def test_labels_on_no_row_or_on_all_get_constants(model):
     np.testing.assert_array_equal(model.predict(X)[:, 4:], tags[:, 4:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_threads_chunks_and_workers_change_no_bit(model, cluster, tmp_path):
     tags = np.hstack([TAGS, ~TAGS])
@@ -202,6 +210,7 @@ def test_dual_values_that_do_not_fit_the_memory_change_the_method_only(model):
     assert_proved(model, X, TAGS[:, :3], 400.0, every=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 @pytest.mark.parametrize("scaled", [False, True])
 def test_folds_and_values_of_c_score_as_separate_fits_do(class_weight, scaled):
@@ -223,6 +232,7 @@ def test_a_fold_that_stops_short_is_noted_for_its_own_candidate():
     assert not result.notes[0] and "max_iter=12" in result.notes[1][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [X, X[:, :300], X[:, :300].toarray()], ids=lambda X: X.shape[1])
 def test_the_squared_hinge_equals_liblinear(rows):
     settings = {"loss": "squared_hinge", "fit_intercept": False, "tol": 1e-9}
@@ -236,6 +246,7 @@ def test_the_squared_hinge_equals_liblinear(rows):
     np.testing.assert_array_equal(inside[clear], margins.min(axis=1)[clear] < 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
 def test_the_squared_hinge_needs_no_scaling(load, tmp_path):
     rows, y = load(return_X_y=True)

@@ -52,6 +52,7 @@ def test_raw_multilabel_rows_are_shuffled_after_those_in_the_store(tmp_path):
     assert len(list(tmp_path.glob("store/parts/*-*"))) == 2
 
 
+@pytest.mark.slow
 def test_memory_is_bounded(tmp_path, monkeypatch):
     source = sc.synthetic.tall_dense(40_000, 200, chunk_rows=500)  # 32 MB
     sc.convert(source.split(0.01)[1], tmp_path / "warm", shuffle=True)

@@ -145,6 +145,7 @@ def test_a_row_without_a_label_is_not_learnt(run):
     np.testing.assert_array_equal(model.coef_, other.coef_)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
 @pytest.mark.parametrize("name", INCREMENTAL)
 def test_no_prediction_depends_on_its_own_or_a_later_label(run, name):
@@ -167,6 +168,7 @@ def numbers(n_rows=1500, n_classes=2):
     return X, y, pd.DataFrame(X, columns=list("abc")).assign(y=y)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("name", INCREMENTAL)
@@ -180,6 +182,7 @@ def test_the_model_is_that_of_partial_fit(run, name, n_classes):
     assert model.n_rows_seen_ == expected.n_rows_seen_ == 1500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     "model",
@@ -263,6 +266,7 @@ BAD_LINES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [600, 1800])
 @pytest.mark.parametrize("bad", BAD_LINES)
 def test_a_bad_line_stops_the_run_or_is_skipped(run, bad, line):
@@ -361,6 +365,7 @@ def test_growth_stops_at_the_limits(run):
     assert model.n_features_in_ == 2 + 5 + 40
 
 
+@pytest.mark.slow
 def test_a_crossed_pair_is_learnt(run):
     a, b = np.random.default_rng(0).integers(0, 2, (2, 2000))
     table = pd.DataFrame({"a": np.array(["x", "x:"])[a], "b": np.array([":y", "y"])[b], "y": a ^ b})
@@ -374,6 +379,7 @@ def test_a_crossed_pair_is_learnt(run):
     assert sc.LogisticRegression().fit(rows).score(rows) == 1
 
 
+@pytest.mark.slow
 def test_svmlight_grows_wider(run, tmp_path):
     random = np.random.default_rng(0)
     X = sp.random_array((3000, 2000), density=0.01, rng=random).toarray().round(3)
@@ -403,6 +409,7 @@ def test_a_model_of_arrays_needs_a_sign_of_the_first_index(run):
     assert run(b"0 2:5\n1 3:1\n", model())[0].feature_count_[0].tolist() == [1, 5, 0]
 
 
+@pytest.mark.slow
 def test_vowpal_wabbit_names_are_hashed_and_bad_lines_skipped(run):
     lines = [b"1 |a good x:2", b"-1 2 |a bad", b"|a good", b"1 |a x:"] * 400
     with pytest.warns(sc.DataWarning) as caught:
@@ -447,6 +454,7 @@ def test_public_streams(public_data, file, options, best_of_vowpal_wabbit):
     assert sc.learn(Dynamic(), public_data / file, **options).log_loss < best_of_vowpal_wabbit
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
 @pytest.mark.parametrize(
     ("before", "n_bad", "rows"),

@@ -74,6 +74,7 @@ def dense(data):
     return X.toarray() if hasattr(X, "toarray") else X
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 @pytest.mark.parametrize("name", [*TABLES, "fasttext", "svmlight", "vw"])

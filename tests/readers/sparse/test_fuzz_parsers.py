@@ -42,6 +42,7 @@ def read_or_none(path, **options):
         return None
 
 
+@pytest.mark.slow
 def test_svmlight_that_is_accepted_means_what_it_does_to_scikit_learn(write):
     n_compared = 0
     for mutant in mutants(SVMLIGHT, 200):

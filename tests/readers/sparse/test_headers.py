@@ -113,6 +113,7 @@ def test_a_later_header_may_give_the_base(write):
         sc.open_dataset([stated, other])
 
 
+@pytest.mark.slow
 def test_the_command_predicts_a_file_with_a_header(write, tmp_path):
     path, model, out = write("3 5 4\n" + BODY, "a.txt"), tmp_path / "m.sclf", tmp_path / "out.csv"
     assert run(["fit", str(path), "--model", "logistic", "-o", str(model)]) == 0

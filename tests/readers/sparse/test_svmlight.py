@@ -72,6 +72,7 @@ def test_full_precision_files_stay_in_compiled_code(tmp_path, monkeypatch):
     assert_same_sparse(arrays(sc.open_dataset(path))[0], load_svmlight_file(path)[0])
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(0, 2**32), st.integers(1, 300), st.booleans(), st.sampled_from([None, 1, 7]))
 def test_any_cut_into_blocks_gives_the_same_rows(tmp_path_factory, seed, step, zero_based, rows):

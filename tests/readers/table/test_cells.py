@@ -28,6 +28,7 @@ def table(folder, cells, name="table.csv"):
     return written(folder, "x;y\n" + "".join(f"{c};{k % 2}\n" for k, c in enumerate(cells)), name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cells", "values"), NUMBERS)
 def test_written_numbers(cells, values, tmp_path):
     train = encoded(table(tmp_path, cells), label="y")

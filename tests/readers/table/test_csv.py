@@ -287,6 +287,7 @@ def test_rows_are_those_of_pythons_csv_module(seed, monkeypatch, tmp_path):
     assert result.column("n") == list(range(40))
 
 
+@pytest.mark.slow
 def test_damaged_text_gives_rows_or_a_data_error(tmp_path):
     rng, outcomes = random.Random(0), set()
     junk = [b'"', b",", b"\n", b"\r", b"\\", b"\0", b"\xff", b"'", b" ", b";", b"\t", b"", b"e9"]

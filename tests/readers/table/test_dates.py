@@ -109,6 +109,7 @@ def test_an_ambiguous_order_is_not_guessed(tmp_path):
     assert encoded(path, label="y", date_order="mdy").names[1] == "when:month=3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [

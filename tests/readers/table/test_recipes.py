@@ -382,6 +382,7 @@ def test_intervals_that_dask_has_yet_to_compute(frame):
     assert result.column("age=(50, 100]") == (frame["age"] > 50).tolist()
 
 
+@pytest.mark.slow
 def test_intervals_are_read_from_parquet_in_a_process_without_their_type(tmp_path):
     bins = pd.arrays.IntervalArray.from_tuples([(0.5, 2), None, (2, 4)], closed="left")
     pd.DataFrame({"bin": bins}).to_parquet(tmp_path / "a.parquet")
