@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import numbers
 import operator
 import warnings
@@ -116,9 +117,9 @@ def _edges(rows: Container, value_bytes: int, chunk_rows: int | None) -> Array:
         check_integer("chunk_rows", chunk_rows)
         return rows.requested_edges(chunk_rows)
     total = int(rows.cumulative_sizes(np.array([n_rows]))[0]) * value_bytes + 12 * n_rows
-    # Small data still gets several chunks, so that every thread has work.
-    target = min(CHUNK_BYTES, max(total / 16, _LEAST_CHUNK_BYTES))
-    return rows.edges(max(1, int(np.ceil(n_rows * target / total))))
+    # Small data still gets pairs of equal chunks, so that every thread has as much work.
+    n_small = min(2 * round(total / (2 * _LEAST_CHUNK_BYTES)), 16)
+    return rows.edges(math.ceil(n_rows / max(total / CHUNK_BYTES, n_small, 1)))
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
