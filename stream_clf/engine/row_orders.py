@@ -49,7 +49,8 @@ class Sample:
         low, high = strata.min(initial=2**62), strata.max(initial=0)
         if high - low >= len(ids):
             return np.asarray(self._chosen(strata) == ids)
-        return np.asarray(self._chosen(np.arange(low, high + 1)).take(strata - low) == ids)
+        chosen = self._chosen(np.arange(low, high + 1))  # once for all the rows of a stratum
+        return np.asarray(chosen.take(strata - low) == ids)
 
     def _chosen(self, strata: Array) -> Array:
         return np.asarray(strata * self.stride + (uniform(strata, 0) * self.stride).astype(int))

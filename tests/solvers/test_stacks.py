@@ -126,9 +126,8 @@ def test_a_long_column_costs_few_more_passes(model, deviation, n_labels, n_lanes
         return
     # libsvm is too slow on these rows. Their minimum is just below that with a shorter column.
     shorter = sp.hstack([X, rows[:, [-1]] / deviation], format="csr")
-    assert objectives(model, rows, tags)[0] == pytest.approx(
-        minimum(model, shorter, tags[:, 0]), 2e-4
-    )
+    least = minimum(model, shorter, tags[:, 0])
+    assert objectives(model, rows, tags)[0] == pytest.approx(least, rel=2e-4)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)

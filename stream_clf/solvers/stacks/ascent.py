@@ -121,9 +121,8 @@ class Ascent:
 
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
         number = len(state.gaps)
-        steps: Array | None = (
-            self.long_columns.steps.astype(self.dtype) if self.long_columns else None
-        )
+        long_columns = self.long_columns
+        steps: Array | None = long_columns.steps.astype(self.dtype) if long_columns else None
         rho, in_place = self.rho.reshape(1, -1), active_client() is None
         learner = _Ascending(self.stack, steps, rho, duals, in_place)
         # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
