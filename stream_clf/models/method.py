@@ -102,9 +102,12 @@ class Method:
         return f"{self.title}({', '.join(settings)})"
 
 
-def array(*axes: str | int, dtype: type = np.float64, optional: bool = False) -> Any:
+def array(
+    *axes: str | int, dtype: type = np.float64, optional: bool = False, positive: bool = False
+) -> Any:
     """Declare an array that kernels read. An axis not in `sizes` is set by its first use."""
-    return field(default=None if optional else MISSING, metadata={"axes": axes, "dtype": dtype})
+    metadata = {"axes": axes, "dtype": dtype, "positive": positive}
+    return field(default=None if optional else MISSING, metadata=metadata)
 
 
 @immutable
@@ -144,6 +147,8 @@ class Fitted:
                 sizes = dict(zip(axes, np.shape(value), strict=False)) | sizes
                 shape = tuple(axis if isinstance(axis, int) else sizes.get(axis) for axis in axes)
                 check_array(f"{declared.name}_", value, shape, declared.metadata["dtype"])
+                if declared.metadata["positive"] and not (value > 0).all():
+                    raise ValueError(f"{declared.name}_ must be positive.")
 
     @classmethod
     def shown_names(cls) -> list[str]:

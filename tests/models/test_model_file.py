@@ -7,6 +7,7 @@ import tracemalloc
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn import preprocessing
@@ -275,6 +276,28 @@ def test_a_damaged_recipe_is_refused(version, old, new, file):
     assert old in json.dumps(header)
     rewrite(file, json.loads(json.dumps(header).replace(old, new)), members)
     with pytest.raises(sc.DataError, match=r"model.sclf is damaged.*recipe"):
+        sc.load(file)
+
+
+@pytest.mark.parametrize("scale", [0.0, -1.0, np.nan])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [],
+        [sc.features.PCA(2)],
+        [sc.features.Nystroem(n_components=9)],
+        [sc.features.StandardScaler()],
+    ],
+    ids=["knn", "pca", "nystroem", "scaler"],
+)
+def test_a_scale_that_is_not_positive_is_refused(steps, scale, file):
+    rows = sc.open_dataset(pd.DataFrame({"a": X[:, 0], "b": 100 * X[:, 1], "y": y}), label="y")
+    sc.save(make_pipeline(*steps, sc.KNeighborsClassifier()).fit(rows), file)
+    header, members = members_of(file)
+    fields = (dict(zip(*node[key], strict=True)) for node, key in places(header) if key == "dict")
+    number = next(filter(None, (f.get("scales", f.get("scale")) for f in fields)))["array"][0]
+    rewrite(file, header, members | {f"arrays/{number}": np.array([1, scale]).tobytes()})
+    with pytest.raises(sc.DataError, match=r"damaged.*scales?_ must be positive"):
         sc.load(file)
 
 

@@ -143,7 +143,7 @@ class FittedNeighbors(FittedClassifier):
 
     training: HeldRows | StoredRows | StreamedRows
     n_samples_fit: int
-    scales: Array | None = array("features", optional=True)  # that divide a table's features
+    scales: Array | None = array("features", optional=True, positive=True)  # a table's divisors
 
     def search(self, k: int) -> Search:
         check_integer("n_neighbors", k)

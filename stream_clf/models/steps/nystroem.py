@@ -39,7 +39,7 @@ class FittedNystroem(FittedStep):
     values: Array = array("stored")
     indices: Array = array("stored", dtype=np.uint32)
     indptr: Array = array("pointers", dtype=np.int64)
-    scales: Array | None = array("features", optional=True)  # that divide a table's features
+    scales: Array | None = array("features", optional=True, positive=True)  # a table's divisors
 
     @property
     def width(self) -> int:

@@ -45,7 +45,7 @@ class FittedPca(FittedStep):
     singular_values: Array = array("components")
     mean: Array = array("features")
     n_samples: float
-    scales: Array | None = array("features", optional=True)  # that divide a table's features
+    scales: Array | None = array("features", optional=True, positive=True)  # a table's divisors
 
     @property
     def width(self) -> int:

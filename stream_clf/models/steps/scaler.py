@@ -23,7 +23,7 @@ class FittedScaler(FittedStep):
 
     mean: Array = array("features")
     var: Array = array("features")
-    scale: Array = array("features")
+    scale: Array = array("features", positive=True)
     centred: bool
     n_samples_seen: float
 
