@@ -2,30 +2,54 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Self
 
 from stream_clf.data.recipe import BASE_IN_DOUBT, StoredRecipe, stored_recipe, unknown_base
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 
+# How a profile measures a column. See `models.profiling.Measures`.
+NUMBER, LEVEL, POOLED_LEVEL, TEXT, TOTAL = range(5)
+
 
 @dataclass(frozen=True)
 class InputColumn:
     """A column of a raw table, and the features `start:stop` that were made from it.
 
-    Hashed columns share one range of features. A date gives several: its trend, of the kind "date",
-    and categories such as "when:month". `source` is the name of the raw column.
+    Hashed columns share one range of features. A date gives several columns: its trend, and
+    categories such as "when:month".
+
+    Attributes
+    ----------
+    source
+        The name of the raw column.
+    measure
+        None if the column only repeats others, as a cross does.
+    n_levels
+        How many unordered values it has, if a row sets the feature of one.
+    terms
+        The features that count its terms.
+    numbers
+        The features that have a unit. The next, if there is one, marks a missing value.
     """
 
     name: str
-    kind: Literal["number", "category", "date", "text"]
     start: int
     stop: int
-    source: str = ""
+    source: str
+    measure: int | None
+    n_levels: int = 0
+    terms: range = range(0)
+    numbers: range = range(0)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "source", self.source or self.name)
+    @classmethod
+    def of_number(cls, name: str, start: int, stop: int, source: str = "") -> Self:
+        return cls(name, start, stop, source or name, NUMBER, numbers=range(start, start + 1))
+
+    @classmethod
+    def of_terms(cls, name: str, start: int, stop: int, measure: int = TEXT) -> Self:
+        return cls(name, start, stop, name, measure, terms=range(start, stop))
 
 
 @dataclass(frozen=True, eq=False)

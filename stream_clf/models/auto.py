@@ -22,6 +22,7 @@ from stream_clf.models.steps.scaler import ScalerMethod
 from stream_clf.models.steps.tfidf import TfidfMethod
 from stream_clf.models.tabular import MOST_INPUTS
 from stream_clf.models.trees.method import TreesMethod
+from stream_clf.models.units import has_text
 
 _MOST_DENSITY = 0.1  # of counts of words; pixels and the like are denser
 
@@ -56,7 +57,7 @@ def resolved(method: PipelineMethod, data: Dataset) -> tuple[PipelineMethod, Dat
 
 
 def _is_table(schema: Schema) -> bool:
-    has_words = schema.hashed or any(column.kind == "text" for column in schema.inputs)
+    has_words = schema.hashed or has_text(schema.inputs)
     n_columns = len(schema.inputs) or schema.n_features
     return not (has_words or schema.multilabel) and n_columns <= MOST_INPUTS
 
@@ -65,7 +66,7 @@ def _choose_steps(schema: Schema) -> Plan[tuple[StepMethod, ...]]:
     """Tf-idf for counts of words, and one scale for dense measurements, as a table's have."""
     tfidf = TfidfMethod(sublinear_tf=True)
     if schema.inputs:
-        return (tfidf,) if any(column.kind == "text" for column in schema.inputs) else ()
+        return (tfidf,) if has_text(schema.inputs) else ()
     found = yield Pass(Listing(_describe_values), "look at values", FirstBuffer(schema.n_rows))
     are_sparse, are_counts = np.all(found, axis=0)
     if are_counts:

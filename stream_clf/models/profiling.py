@@ -14,7 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, frozen
-from stream_clf.data.schema import InputColumn, Schema
+from stream_clf.data.schema import LEVEL, NUMBER, POOLED_LEVEL, TEXT, TOTAL, InputColumn, Schema
 from stream_clf.data.splits import draws
 from stream_clf.engine.plan import Listing, Plan, alongside
 from stream_clf.engine.row_orders import RowOrder, Sample
@@ -22,11 +22,11 @@ from stream_clf.kernels.columns import take_columns
 from stream_clf.kernels.compiler import exact_kernel
 from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
 from stream_clf.kernels.scattered import Scattered
+from stream_clf.models.additive.inputs import inputs_of
 from stream_clf.stats.moments import MomentsOf
 
 S = TypeVar("S")
 T = TypeVar("T")
-NUMBER, LEVEL, POOLED_LEVEL, TEXT, TOTAL = range(5)
 UNSEEN = -1.0  # in place of a level's position
 ENOUGH_ROWS = 2000  # for a sample
 _N_POINTS = 200
@@ -113,7 +113,7 @@ class Measures:
         if not schema.inputs and schema.n_features <= _MOST_COLUMNS:
             features = np.arange(schema.n_features)
             return cls(np.full(len(features), NUMBER), features, features + 1, True)
-        runs = [(kind, own.start, own.stop) for own, kind in measured_inputs(schema)]
+        runs = [(own.measure, own.start, own.stop) for own in measured_inputs(schema)]
         return cls(*np.array(runs, np.int64).reshape(-1, 3).T.copy())
 
     def __call__(self, rows: Rows, picks: Array | None = None) -> Array:
@@ -156,26 +156,18 @@ class Measures:
         return as_rows(coo_array((np.append(new_cells, rows.values[kept]), places), shape))
 
 
-def measured_inputs(schema: Schema) -> list[tuple[InputColumn, int]]:
-    """The columns of a profile, and their kinds. Crosses and parts of dates only repeat others."""
-    width, recipe = schema.n_features, schema.recipe
-    if not schema.inputs or recipe is None:
-        if width > _MOST_COLUMNS:
-            return [(InputColumn("(all columns)", "text", 0, width), TOTAL)]
-        return [(InputColumn(schema.name_of(j), "number", j, j + 1), NUMBER) for j in range(width)]
+def measured_inputs(schema: Schema) -> Sequence[InputColumn]:
+    """The columns of a profile. All that are hashed are measured as one."""
+    if not schema.inputs and schema.n_features > _MOST_COLUMNS:
+        return [InputColumn.of_terms("(all columns)", 0, schema.n_features, TOTAL)]
     found, hashed = [], []
-    crosses, pooled = recipe.inputs_with("cross"), recipe.inputs_with("pooled")
-    for own in schema.inputs:
-        if own.kind in ("number", "date"):
-            found.append((own, NUMBER))
-        elif own.source != own.name or own.name in crosses:
+    for own in inputs_of(schema):
+        if own.measure is None:
             continue
-        elif schema.hashed:
-            hashed = [(InputColumn("(hashed columns)", "text", own.start, own.stop), TOTAL)]
-        elif own.kind == "text":
-            found.append((own, TEXT))
+        if schema.hashed and not own.numbers:
+            hashed = [InputColumn.of_terms("(hashed columns)", own.start, own.stop, TOTAL)]
         else:
-            found.append((own, POOLED_LEVEL if own.name in pooled else LEVEL))
+            found.append(own)
     return found + hashed
 
 

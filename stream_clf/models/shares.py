@@ -90,7 +90,7 @@ def shares_of(model: FittedPipeline, scorer: Scorer) -> Contributions:
     while isinstance(scorer, PlattScorer):
         scorer = scorer.inner
     given = model.input_schema
-    by_word = [column.kind for column in given.inputs] == ["text"] and not given.hashed
+    by_word = len(given.inputs) == 1 and given.inputs[0].terms and not given.hashed
     keeps_columns = all(step.keeps_columns for step in model.steps)
     inputs = given.inputs if keeps_columns and not by_word else ()
     return _calibrated(_of_classifier(model, scorer, inputs), model.classifier)

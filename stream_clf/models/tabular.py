@@ -30,8 +30,8 @@ class TableMethod(ClassifierMethod):
     class_weight: ClassWeight = None
 
     def check(self, schema: Schema) -> None:
-        if schema.hashed or any(column.kind == "text" for column in schema.inputs):
-            texts = [column.name for column in schema.inputs if column.kind == "text"]
+        texts = [column.name for column in schema.inputs if column.terms]
+        if schema.hashed or texts:
             raise DataError(
                 f"{self.title} learns from each column by itself, and cannot take "
                 + (
@@ -61,7 +61,7 @@ class TableMethod(ClassifierMethod):
                     "monotone needs two classes. Choose one against the rest (--positive)."
                 )
             )
-        if levels := [inputs[j].name for j in found if inputs[j].kind == "category"]:
+        if levels := [inputs[j].name for j in found if inputs[j].n_levels]:
             raise ValueError(
                 f"monotone names {listed(levels)}, whose levels have no order. Leave it out, or if "
                 f"they are numbers, read it with {with_option_names('--numeric')}."

@@ -60,13 +60,13 @@ class Numbers:
         if quadratic or weighed:  # they leave numbers in their places and their units
             raw = {key: item for key, item in recipe.to_json().items() if key != "steps"}
             inputs = input_columns(StoredRecipe(raw))
-        numbers = number_inputs(inputs)
-        if not numbers or (weighed and not has_text(inputs)):
+        sources = [column.source for column in inputs for _ in column.numbers]
+        if not sources or (weighed and not has_text(inputs)):
             return None
         seen: dict[str, int] = {}
-        units = np.array([seen.setdefault(column.source, len(seen)) for column in numbers])
+        units = np.array([seen.setdefault(source, len(seen)) for source in sources])
         width = max(column.stop for column in inputs)
-        return cls(np.array([column.start for column in numbers]), units, width, quadratic)
+        return cls(number_features(inputs), units, width, quadratic)
 
     def __call__(self, chunk: Chunk) -> Chunk:
         return chunk.with_rows(take_columns(chunk.rows, self.columns))
@@ -140,14 +140,14 @@ class ScaledSchema(Schema):
     scales: Array | None = None
 
 
-def number_inputs(inputs: Sequence[InputColumn]) -> list[InputColumn]:
-    """The first feature of each has a unit."""
-    return [column for column in inputs if column.kind in ("number", "date")]
+def number_features(inputs: Sequence[InputColumn]) -> Array:
+    """The features that have a unit."""
+    return np.array([feature for column in inputs for feature in column.numbers], int)
 
 
 def has_text(inputs: Sequence[InputColumn]) -> bool:
     """If a table has none, tf-idf takes its numbers for the counts."""
-    return any(column.kind == "text" for column in inputs)
+    return any(column.terms for column in inputs)
 
 
 def table_scales(schema: Schema, moments: Moments) -> Array | None:

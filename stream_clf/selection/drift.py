@@ -1,39 +1,31 @@
 """Comparing new rows with a model's profile of its training rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stream_clf.chunk import Chunk, concatenated
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
-from stream_clf.data.schema import Schema, check_columns
+from stream_clf.data.schema import NUMBER, TEXT, TOTAL, Schema, check_columns
 from stream_clf.display import MOST_LISTED, Result, Table, frame, json_data, note_unlisted
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Listed, Pass, Plan, immediately
 from stream_clf.engine.row_orders import Sample, one_in
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import MISSING_LEVEL
+from stream_clf.features.encoding.kinds.base import Legend
 from stream_clf.features.encoding.recipe import table_recipe
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.neighbors.knn import FittedNeighbors
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.models.profiling import (
-    NUMBER,
-    TEXT,
-    TOTAL,
-    InputProfile,
-    Measures,
-    measured_inputs,
-    with_profile,
-)
+from stream_clf.models.profiling import InputProfile, Measures, measured_inputs, with_profile
 from stream_clf.wording import counted, first_of
 
 if TYPE_CHECKING:
@@ -46,16 +38,6 @@ _FEWEST_TIES = 5  # points of one value, which then has a bin of its own
 _FEWEST_ROWS, _MOST_VALUES = 500, 2**18  # that are compared; a wide profile has 400 rows
 _FEWEST_SCORED, _MOST_SCORED = 20, 200  # rows, for the effect of one column
 _COPIED_BYTES = 2**20  # of the rows that are scored at once, so that they stay in the cache
-
-
-class _Input(NamedTuple):
-    """A value equal to the `gap` is missing, and the recipe puts `filling` in its place."""
-
-    name: str
-    gap: float = math.nan
-    filling: float = math.nan
-    levels: Sequence[str] = ()
-    decode: Callable[[Array], Array] = np.asarray
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -133,7 +115,7 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
     schema = model.input_schema
     check_columns(schema, data.schema, model.classifier.method.title)
     measures = Measures.of(schema)
-    inputs = _describe_inputs(schema, measures)
+    inputs = _describe_inputs(schema)
     n_levels = np.array([len(own.levels) for own in inputs])
     gaps = np.array([own.gap for own in inputs], float)
     is_real = (measures.kinds == NUMBER) & (profile.points == gaps[:, None]).any(axis=1)
@@ -176,28 +158,17 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
     )
 
 
-def _describe_inputs(schema: Schema, measures: Measures) -> list[_Input]:
-    if measures.are_features:
-        return [_Input(schema.name_of(j)) for j in range(schema.n_features)]
-    recipe, found = table_recipe(schema.recipe), []
-    encoders = {own.name: own for own in recipe.inputs} if recipe else {}
-    for column, kind in measured_inputs(schema):
-        own = encoders.get(column.source)
-        if kind in (TEXT, TOTAL):
-            found.append(_Input(column.name, gap=0.0))
-        elif own is None or recipe is None:
-            found.append(_Input(column.name))
-        elif kind == NUMBER:
-            divide = recipe.divide if column.kind == "number" else None
-            mean = getattr(own, "mean", None) if own.name == column.name else None
-            filling = math.nan if mean is None else mean / (divide or 1)
-            # Without a feature that marks it, a gap shows only by its filling.
-            gap = filling if column.stop == column.start + 1 else math.nan
-            found.append(_Input(column.name, gap, filling, (), partial(own.decode, divide=divide)))
+def _describe_inputs(schema: Schema) -> list[Legend]:
+    """Where terms are counted, a row with none is missing."""
+    recipe = table_recipe(schema.recipe)
+    inputs = {own.name: own for own in recipe.inputs} if recipe else {}
+    legends = []
+    for column in measured_inputs(schema):
+        if recipe is None or column.terms:
+            legends.append(Legend(column.name, gap=0.0 if column.terms else math.nan))
         else:
-            gap = own.strings.index(MISSING_LEVEL) if MISSING_LEVEL in own.strings else math.nan
-            found.append(_Input(column.name, gap, levels=own.strings))
-    return found
+            legends.append(inputs[column.source].legend(column, recipe.divide))
+    return legends
 
 
 def _choose_edges(profile: InputProfile, n_levels: Array) -> Array:
@@ -302,7 +273,7 @@ def _test_bins(
 
 
 def _describe_bins(
-    inputs: list[_Input], edges: Array, shares: Array, n: int
+    inputs: list[Legend], edges: Array, shares: Array, n: int
 ) -> tuple[list[str], Array]:
     own, edges = inputs[n], edges[n]
     if own.levels:

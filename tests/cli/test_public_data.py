@@ -45,7 +45,7 @@ def test_single_files(sh, file, flags):
     data = sc.open_dataset("s.zarr")
     used = np.delete(np.arange(data.n_features), data.schema.reference_columns)
     (X, y), (X_test, y_test) = (dask.compute(*side.to_dask()) for side in data.split(0.3))
-    numbers = [column.start for column in data.schema.inputs if column.kind == "number"]
+    numbers = [feature for column in data.schema.inputs for feature in column.numbers]
     scales = np.ones(data.n_features)
     if numbers:
         scales[numbers] = StandardScaler(with_mean=False).fit(X[:, numbers]).scale_

@@ -19,7 +19,7 @@ class GrowingEncoder(Encoder):
 
     Each input has spare columns, so that the others seldom need to move. Strings are entered in the
     order of the labelled rows, so batch boundaries change nothing. `limits` has the most strings
-    for each role.
+    by the name of the option.
     """
 
     _fills_gaps = False
@@ -41,7 +41,7 @@ class GrowingEncoder(Encoder):
                 labelled = (
                     np.zeros(len(rows), bool) if targets is None else targets[rows[order]] >= 0
                 )
-                known, limit = self._known[column.name], self._limits[column.role]
+                known, limit = self._known[column.name], self._limits[column.limit_option]
                 own.places[own.unknown[order]] = known.enter(
                     own.distinct, own.codes[order], labelled, limit
                 )
@@ -54,7 +54,7 @@ class GrowingEncoder(Encoder):
     def full(self) -> list[Input]:
         """The inputs that have reached their limit."""
         inputs = (column for column in self._recipe.inputs if column.has_strings)
-        return [c for c in inputs if len(self._known[c.name]) >= self._limits[c.role]]
+        return [c for c in inputs if len(self._known[c.name]) >= self._limits[c.limit_option]]
 
     def inputs(self) -> tuple[InputColumn, ...]:
         """The columns of the rows that each input has, where nothing is hashed."""
@@ -85,7 +85,7 @@ class GrowingEncoder(Encoder):
             return None
         # Every input that is over half full gets more, as each move copies the whole model.
         wanted = [
-            max(room, width, min(2 * width, self._limits.get(column.role, 0)))
+            max(room, width, min(2 * width, self._limits.get(column.limit_option, 0)))
             for column, width, room in zip(self._recipe.inputs, widths, rooms, strict=True)
         ]
         self._starts = [0, *itertools.accumulate(wanted)]

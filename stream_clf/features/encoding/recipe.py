@@ -134,7 +134,7 @@ class Recipe:
     @property
     def is_lone_text(self) -> bool:
         """Whether its only input may hold any mark that could pass for a delimiter."""
-        return len(self.inputs) == 1 and self.inputs[0].is_prose
+        return len(self.inputs) == 1 and self.inputs[0].term_rules is not None
 
     @property
     def split_by(self) -> list[str]:

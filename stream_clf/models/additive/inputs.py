@@ -15,7 +15,7 @@ from stream_clf.kernels.rows import Array, Rows
 def inputs_of(schema: Schema) -> Sequence[InputColumn]:
     """Without a recipe, each feature is a number."""
     names = map(schema.name_of, range(schema.n_features))
-    return schema.inputs or [InputColumn(name, "number", j, j + 1) for j, name in enumerate(names)]
+    return schema.inputs or [InputColumn.of_number(name, j, j + 1) for j, name in enumerate(names)]
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class InputValues:
     def of(cls, inputs: Sequence[InputColumn]) -> "InputValues":
         widths = [column.stop - column.start for column in inputs]
         roles = [
-            np.arange(width) if column.kind == "category" else [NUMBER, MISSING][:width]
+            np.arange(width) if column.n_levels else [NUMBER, MISSING][:width]
             for column, width in zip(inputs, widths, strict=True)
         ]
-        blanks = np.array([np.nan if column.kind == "category" else 0.0 for column in inputs])
+        blanks = np.array([np.nan if column.n_levels else 0.0 for column in inputs])
         return cls(np.arange(len(inputs)).repeat(widths), np.concatenate(roles).astype(int), blanks)
 
     def __call__(self, rows: Rows) -> Array:

@@ -77,7 +77,7 @@ class AdditiveMethod(TableMethod):
 
     def _wanted(self, schema: Schema) -> Specification:
         inputs, pairs = inputs_of(schema), self.pairs
-        n_levels = [max(c.stop - c.start, 1) * (c.kind == "category") for c in inputs]
+        n_levels = [column.n_levels for column in inputs]
         monotone = self.directions(schema)
         if not isinstance(pairs, str | Sequence):
             pairs = min(int(pairs), len(inputs) * (len(inputs) - 1) // 2)

@@ -21,7 +21,7 @@ from stream_clf.models.linear.base import FittedLinear
 from stream_clf.models.method import array, check_alike, check_part, immutable, require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.models.settings import Auto, Share
-from stream_clf.models.units import number_inputs
+from stream_clf.models.units import number_features
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.online.filters import Filtering, Filters, bytes_for_filters, filter_settings
 from stream_clf.stats.moments import ratio
@@ -105,7 +105,7 @@ class FittedDynamic(FittedLinear):
         """A category's levels share a part of the intercept, which is taken out."""
         contrasts, shares = super().class_contrasts().copy(), self.column_spreads()[0]
         for column in self.schema.inputs:
-            if column.kind == "category" and not self.schema.hashed:
+            if column.n_levels and not self.schema.hashed:
                 own = slice(column.start, column.stop)
                 means = ratio(contrasts[:, own] @ shares[own], shares[own].sum())
                 contrasts[:, own] -= means[:, None]
@@ -136,7 +136,7 @@ class DynamicMethod(IncrementalMethod):
     def filter_settings(self, schema: Schema) -> Array:
         """A category repeats in each of its crosses."""
         crosses = schema.recipe.inputs_with("cross") if schema.recipe and schema.inputs else {}
-        n_categories = sum(column.kind == "category" for column in schema.inputs) - len(crosses)
+        n_categories = sum(column.n_levels > 0 for column in schema.inputs) - len(crosses)
         return filter_settings(self.drift, 1 + 2 * len(crosses) / max(n_categories, 2))
 
     def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedDynamic:
@@ -222,7 +222,7 @@ def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
     Among many columns, the numbers are those that most rows have, with more than one value.
     """
     if schema.inputs:
-        return np.array([column.start for column in number_inputs(schema.inputs)], int)
+        return number_features(schema.inputs)
     if not _is_wide(schema):
         return np.arange(schema.n_features)
     if not some_rows:
@@ -239,7 +239,7 @@ def _centred(schema: Schema, some_rows: Sequence[Rows] = ()) -> Array:
 def word_runs(schema: Schema, filters: Filters) -> Array:
     """The start and the end of each text of a table, or else of the columns not centred."""
     if schema.inputs:
-        runs = {(column.start, column.stop) for column in schema.inputs if column.kind == "text"}
+        runs = {(column.start, column.stop) for column in schema.inputs if column.terms}
         return np.array(sorted(runs), np.int64).reshape(-1)
     centred = filters.centred
     edges = np.column_stack([np.append(0, centred + 1), np.append(centred, schema.n_features)])

@@ -13,7 +13,7 @@ from stream_clf.features.maps import WeighTerms, mark_nonzeros
 from stream_clf.kernels.rows import Array
 from stream_clf.models.method import array, immutable
 from stream_clf.models.steps.base import FittedStep, StepMethod, as_float64
-from stream_clf.models.units import has_text, number_inputs
+from stream_clf.models.units import has_text, number_features
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.stats.sums import SumsOf
 
@@ -62,6 +62,6 @@ class TfidfMethod(StepMethod):
             idf[with_word == 0] = 0.0
         is_count = np.ones(schema.n_features, bool)
         if has_text(schema.inputs):
-            is_count[[column.start for column in number_inputs(schema.inputs)]] = False
+            is_count[number_features(schema.inputs)] = False
         marks = None if is_count.all() else is_count
         return FittedTfidf(method=self, schema=schema, idf=idf, is_count=marks)

@@ -159,7 +159,7 @@ class TreesMethod(TableMethod):
         sample = LabelledSample.of(
             values[:, own], targets[own], weights[own] / unit, folds[own], n_classes
         )
-        is_category = [column.kind == "category" for column in inputs]
+        is_category = [column.n_levels > 0 for column in inputs]
         n_bins = _TREE_BYTES // (4 * cell_width(1) * MOST_LEAVES)  # that the largest tree can count
         binning = find_binning(sample, is_category, self.directions(schema), n_bins)
         base = base.astype(np.float32)

@@ -158,8 +158,8 @@ class ArrivalEncoder:
         self._full: set[str] = set()
         self._n_strings, self._string_bytes = Counter[str](), Counter[str]()
         limits = {
-            "category": reader.options.max_levels or MAX_LEVELS,
-            "text": reader.options.max_words or MAX_WORDS,
+            "max_levels": reader.options.max_levels or MAX_LEVELS,
+            "max_words": reader.options.max_words or MAX_WORDS,
         }
         self._encoder = (
             GrowingEncoder(recipe, label, weight, limits)
@@ -295,10 +295,10 @@ class ArrivalEncoder:
         for column in encoder.full:
             if column.name not in self._full:
                 self._full.add(column.name)
-                noun = "word" if column.is_prose else "level"
+                nouns = column.limit_option.removeprefix("max_")
                 self._reader.warnings.append(
-                    f"Column {column.name!r} has reached its limit of {noun}s, and new ones are "
-                    f"not learnt. For more, raise {with_option_names(f'--max-{noun}s')} or use "
+                    f"Column {column.name!r} has reached its limit of {nouns}, and new ones are "
+                    f"not learnt. For more, raise {with_option_names(f'--max-{nouns}')} or use "
                     f"{with_option_names('--hash-bits')}."
                 )
 

@@ -49,13 +49,6 @@ from stream_clf.wording import abridged
 
 MAX_LEVELS, MAX_WORDS = 1000, 1_000_000  # unless the options say otherwise
 _MOST_REVISIONS = 2  # a column in doubt is counted as a category, and its levels then decide
-_APPLIES_TO = {
-    "min_count": ("category", "text"),
-    "max_levels": ("category",),
-    "max_words": ("text",),
-    "ngrams": ("text",),
-    "char_ngrams": ("text",),
-}
 
 
 @dataclass
@@ -410,9 +403,11 @@ def order_of_times(head: Batch, name: str, missing: Sequence[str]) -> str | None
 
 def ineffective_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:
     """A warning for each option that changes nothing, in a table whose columns have these roles."""
-    for option in filter(_APPLIES_TO.__contains__, options.given()):
-        if roles.isdisjoint(_APPLIES_TO[option]):
-            kinds = " or ".join(_APPLIES_TO[option])
-            yield f"There is no {kinds} column, so {flag(option)} has no effect."
+    for option in options.given():
+        heeding = [role for role, kind in KINDS.items() if option in kind.options]
+        if not heeding:
+            continue
+        if roles.isdisjoint(heeding):
+            yield f"There is no {' or '.join(heeding)} column, so {flag(option)} has no effect."
         elif options.hash_bits and not option.endswith("ngrams"):
             yield f"Hashing keeps every level and term, so {flag(option)} has no effect."

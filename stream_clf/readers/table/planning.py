@@ -308,7 +308,7 @@ def _check_agreement(
     """Options may repeat what a recipe says, as in a command that is run each day."""
     roles = {columns[c.name]: c.role for c in recipe.inputs if c.name in columns}
     crossed = [[columns[name] for name in pair] for pair in recipe.crosses.values()]
-    texts = [column for column in recipe.inputs if isinstance(column, TermRules)]
+    texts = [column.term_rules for column in recipe.inputs if column.term_rules]
     asked = text_rules(options)
     agrees = {
         "hash_bits": options.hash_bits in (None, recipe.hash_bits)

@@ -16,7 +16,9 @@ def table():
 def test_a_reopened_store_knows_the_column_of_each_feature(table, tmp_path):
     sc.convert(table.data, tmp_path / "store")
     inputs = sc.open_dataset(tmp_path / "store").schema.inputs
-    assert [c.kind for c in inputs] == ["number", "number", "category", "category", "text"]
+    assert [len(c.numbers) for c in inputs] == [1, 1, 0, 0, 0]
+    assert [c.n_levels for c in inputs] == [0, 0, *(c.stop - c.start for c in inputs[2:4]), 0]
+    assert [j for c in inputs for j in c.terms] == [*range(inputs[4].start, len(table.names))]
     owners = [c.name for c in inputs for _ in range(c.start, c.stop)]
     assert all(name.startswith(owner) for name, owner in zip(table.names, owners, strict=True))
 

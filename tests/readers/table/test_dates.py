@@ -45,12 +45,13 @@ def test_features_equal_those_of_pandas(trained):
     assert trained.names == list(expected.columns) and not trained.warnings
     np.testing.assert_allclose(trained.X, expected.to_numpy(float), atol=1e-14)
     schema = trained.data.schema
-    assert [(c.name, c.kind, c.start, c.stop, c.source) for c in schema.inputs] == [
-        ("when", "date", 0, 2, "when"),
-        ("when:month", "category", 2, 14, "when"),
-        ("when:weekday", "category", 14, 21, "when"),
-        ("when:hour", "category", 21, 45, "when"),
+    assert [(c.name, c.n_levels, c.start, c.stop, c.source) for c in schema.inputs] == [
+        ("when", 0, 0, 2, "when"),
+        ("when:month", 12, 2, 14, "when"),
+        ("when:weekday", 7, 14, 21, "when"),
+        ("when:hour", 24, 21, 45, "when"),
     ]
+    assert [j for c in schema.inputs for j in c.numbers] == [0]
     commonest = [f"{name}={values.mode()[0]}" for name, values in parts.items()]
     assert [trained.names[j] for j in schema.reference_columns] == commonest
 

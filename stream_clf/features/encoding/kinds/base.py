@@ -1,10 +1,11 @@
 """What every kind of column does, and what it is told while it is learnt and encoded."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -139,6 +140,20 @@ class NumberFormat(NamedTuple):
     whole: bool
 
 
+class Legend(NamedTuple):
+    """What the values in a column's profile stand for.
+
+    A value equal to the `gap` is missing, and the recipe puts `filling` in its place. `decode`
+    gives values as the table has them.
+    """
+
+    name: str
+    gap: float = np.nan
+    filling: float = np.nan
+    levels: Sequence[str] = ()
+    decode: Callable[[Array], Array] = np.asarray
+
+
 class Entries(NamedTuple):
     """Values of a sparse matrix. Within each row the columns rise."""
 
@@ -255,11 +270,11 @@ class Input(ABC):
 
     role: ClassVar[str]
     heading: ClassVar[str | None] = None  # under which one note lists all columns of the kind
-    modelled_as: ClassVar[Literal["number", "category", "text"] | None] = None  # as one column
     has_strings: ClassVar[bool] = False  # whether its features count strings, and can be hashed
     has_levels: ClassVar[bool] = False  # whether each cell is one such string
     is_numbered: ClassVar[bool] = False  # whether its features have only numbers for names
-    is_prose: ClassVar[bool] = False  # it may hold any mark. Alone, its terms name the features
+    options: ClassVar[Collection[str]] = ()  # of reading, that only some kinds heed
+    limit_option: ClassVar[str] = ""  # the one that bounds its strings
     # Written only where they are used, so an earlier release refuses just what it would misread.
     added_keys: ClassVar[Collection[str]] = ()
 
@@ -320,6 +335,11 @@ class Input(ABC):
         return []
 
     @property
+    def term_rules(self) -> TermRules | None:
+        """How its cells are cut into terms, if they are."""
+        return None
+
+    @property
     def number_format(self) -> NumberFormat | None:
         """How its cells are written, if the number in a cell is also its first feature."""
         return None
@@ -350,14 +370,12 @@ class Input(ABC):
 
     def model_columns(self, start: int, stop: int) -> list[InputColumn]:
         """Its features `start:stop`, as models see them. By default each is a number."""
-        if self.modelled_as:
-            return [InputColumn(self.name, self.modelled_as, start, stop)]
         names = enumerate(self.feature_names(), start)
-        return [InputColumn(name, "number", at, at + 1, self.name) for at, name in names]
+        return [InputColumn.of_number(name, at, at + 1, self.name) for at, name in names]
 
-    def decode(self, values: Array, divide: float | None) -> Array:
-        """Values of a numeric feature, as the table has them."""
-        return values * (divide or 1)
+    def legend(self, column: InputColumn, divide: float | None) -> Legend:
+        """For one of its `model_columns`."""
+        return Legend(column.name, decode=functools.partial(np.multiply, divide or 1.0))
 
     @classmethod
     def describe_fields(cls, fields: Mapping[str, Any]) -> str:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import listed
+from stream_clf.data.schema import LEVEL, POOLED_LEVEL, InputColumn
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import (
@@ -29,6 +30,7 @@ from stream_clf.features.encoding.kinds.base import (
     Encoding,
     Input,
     Learning,
+    Legend,
     Strings,
     Unseen,
 )
@@ -127,8 +129,10 @@ class Category(Input):
     If it is the `cross` of two columns, its levels are pairs of theirs.
     """
 
-    role = modelled_as = "category"
+    role = "category"
     has_strings = has_levels = True
+    options = "min_count", "max_levels"
+    limit_option = "max_levels"
     added_keys = ("cross",)
 
     levels: list[str] = field(default_factory=list)
@@ -277,6 +281,14 @@ class Category(Input):
     @property
     def reference_features(self) -> list[int]:
         return [self.commonest] if self.levels else []
+
+    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
+        measure = None if self.cross else POOLED_LEVEL if self.pooled else LEVEL
+        return [InputColumn(self.name, start, stop, self.name, measure, max(stop - start, 1))]
+
+    def legend(self, column: InputColumn, divide: float | None) -> Legend:
+        gap = self.levels.index(MISSING_LEVEL) if MISSING_LEVEL in self.levels else np.nan
+        return Legend(self.name, gap, levels=self.levels)
 
     @classmethod
     def describe_fields(cls, fields: Mapping[str, Any]) -> str:

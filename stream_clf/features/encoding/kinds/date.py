@@ -27,6 +27,7 @@ from stream_clf.features.encoding.kinds.base import (
     ExactSum,
     Input,
     Learning,
+    Legend,
     Unseen,
 )
 from stream_clf.features.encoding.kinds.number import Number
@@ -260,14 +261,17 @@ class Date(Input):
         return [start + self.commonest.get(part, 0) for part, start in self._starts.items()]
 
     def model_columns(self, start: int, stop: int) -> list[InputColumn]:
-        columns = [InputColumn(self.name, "date", start, start + 1 + self.indicator, self.name)]
+        columns = self._number.model_columns(start, start + 1 + self.indicator)
         for part, levels in self.parts.items():
-            first, name = columns[-1].stop, f"{self.name}:{part}"
-            columns.append(InputColumn(name, "category", first, first + len(levels), self.name))
+            name, first, width = f"{self.name}:{part}", columns[-1].stop, len(levels)
+            columns.append(InputColumn(name, first, first + width, self.name, None, width))
         return columns
 
-    def decode(self, values: Array, divide: float | None) -> Array:
-        return (values * self.unit + self.origin).round().astype(np.int64).astype("datetime64[s]")
+    def legend(self, column: InputColumn, divide: float | None) -> Legend:
+        return self._number.legend(column, None)._replace(decode=self._decode)
+
+    def _decode(self, trends: Array) -> Array:
+        return (trends * self.unit + self.origin).round().astype(np.int64).astype("datetime64[s]")
 
     @classmethod
     def describe_fields(cls, fields: Mapping[str, Any]) -> str:

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import NUMBER
+from stream_clf.data.schema import InputColumn
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import (
@@ -34,6 +35,7 @@ from stream_clf.features.encoding.kinds.base import (
     ExactSum,
     Input,
     Learning,
+    Legend,
     NumberFormat,
     Unseen,
 )
@@ -117,7 +119,7 @@ class Number(Input):
     later 1.250 may mean 1250.
     """
 
-    role = modelled_as = "number"
+    role = "number"
     heading = "Numbers"
     takes = staticmethod(is_numeric)
     added_keys = ("decimal", "unit", "whole")
@@ -314,6 +316,15 @@ class Number(Input):
 
     def feature_names(self) -> list[str]:
         return [self.name, f"{self.name}_missing"][: self.width]
+
+    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
+        return [InputColumn.of_number(self.name, start, stop)]
+
+    def legend(self, column: InputColumn, divide: float | None) -> Legend:
+        """Without a feature that marks it, a gap shows only by its filling."""
+        filling = math.nan if self.mean is None else self.mean / (divide or 1)
+        gap = math.nan if self.indicator else filling
+        return super().legend(column, divide)._replace(gap=gap, filling=filling)
 
     @classmethod
     def describe_fields(cls, fields: Mapping[str, Any]) -> str:

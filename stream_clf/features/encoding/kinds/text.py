@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.recipe import MAX_CHAR_NGRAMS, MAX_NGRAMS
+from stream_clf.data.schema import InputColumn
 from stream_clf.features.encoding.batch import Batch
 from stream_clf.features.encoding.kinds.base import (
     ColumnProfile,
@@ -30,9 +31,10 @@ from stream_clf.wording import counted
 class Text(TermRules, Input):
     """A column of counts for each term of the vocabulary. Hashed, it has no vocabulary."""
 
-    role = modelled_as = "text"
+    role = "text"
     has_strings = True
-    is_prose = True
+    options = "min_count", "max_words", "ngrams", "char_ngrams"
+    limit_option = "max_words"
     added_keys = ("composed", "char_ngrams", "unspaced_ngrams")
 
     vocabulary: list[str] = field(default_factory=list)
@@ -99,6 +101,10 @@ class Text(TermRules, Input):
         return self.vocabulary
 
     @property
+    def term_rules(self) -> TermRules:
+        return self
+
+    @property
     def width(self) -> int:
         return len(self.vocabulary)
 
@@ -108,6 +114,9 @@ class Text(TermRules, Input):
     @property
     def n_entries(self) -> None:
         return None
+
+    def model_columns(self, start: int, stop: int) -> list[InputColumn]:
+        return [InputColumn.of_terms(self.name, start, stop)]
 
     @classmethod
     def describe_fields(cls, fields: Mapping[str, Any]) -> str:

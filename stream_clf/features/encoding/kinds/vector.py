@@ -97,7 +97,7 @@ class Vector(Input):
 
     def model_columns(self, start: int, stop: int) -> list[InputColumn]:
         if self.sparse:  # models treat it as they do counts of words
-            return [InputColumn(self.name, "text", start, stop)]
+            return [InputColumn.of_terms(self.name, start, stop)]
         return super().model_columns(start, stop)
 
     def is_consistent(self) -> bool:
