@@ -25,9 +25,9 @@ class Preparation:
         return rows
 
     @contextlib.contextmanager
-    def in_task(self, number: int, partition: Any) -> Iterator[Dataset]:
-        """The rows of a partition. Work on them takes one thread, as Dask runs other tasks."""
-        with config(self.memory, threads=1, progress=False):
+    def applied(self, number: int, partition: Any, threads: int = 1) -> Iterator[Dataset]:
+        """The rows of a partition. A task takes one thread for them, as Dask runs other tasks."""
+        with config(self.memory, threads, progress=False):
             try:
                 yield self(partition)
             except DataError as error:
@@ -59,7 +59,7 @@ def _block(
 ) -> Array:
     if not len(frame):
         return meta
-    with prepare.in_task(number, frame) as rows:
+    with prepare.applied(number, frame) as rows:
         block: Array = rows.per_row(function, meta, "predict")
         return block
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from stream_clf.data.loaders import Chain
 from stream_clf.data.partitioned import Partitioned, Preparation
 from stream_clf.data.row_order import count_shuffles
 from stream_clf.data.schema import Schema
+from stream_clf.engine.config import settings
 from stream_clf.engine.mapping import map_delayed, map_in_order
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
@@ -36,9 +38,7 @@ def write_table(
     if isinstance(rows, Dataset):
         batches = _map_dataset(tabulate, output, rows)
     elif isinstance(rows, Partitioned):
-        task = functools.partial(_of_partition, tabulate, output, rows.prepare)
-        at_once = isinstance(output, Folder) and count_shuffles(rows.frame) > 0
-        batches = map_delayed(task, partitions_of(rows.frame), "predict", at_once)
+        batches = _map_partitions(tabulate, output, rows)
     else:
         batches = _map_reader(tabulate, output, rows, model)
     n_rows = 0
@@ -60,17 +60,39 @@ def _map_dataset(
         yield from ([piece] for piece in results)
 
 
+def _map_partitions(
+    tabulate: Tabulate, output: Output | Folder, rows: Partitioned
+) -> Generator[list[Any]]:
+    task = functools.partial(_of_partition, tabulate, output, rows.prepare, result_room())
+    at_once = isinstance(output, Folder) and count_shuffles(rows.frame) > 0
+    with closing(map_delayed(task, partitions_of(rows.frame), "predict", at_once)) as results:
+        for number, result in enumerate(results):
+            if isinstance(result, list):
+                yield result
+                continue
+            with rows.prepare.applied(number, result, settings().threads) as data:
+                yield from _map_dataset(tabulate.keeping(result), output, data)
+
+
 def _of_partition(
-    tabulate: Tabulate, output: Output | Folder, prepare: Preparation, number: int, frame: Any
-) -> list[Any]:
-    """The task that has a partition predicts its rows, and takes the columns to keep from it."""
+    tabulate: Tabulate,
+    output: Output | Folder,
+    prepare: Preparation,
+    room: int,
+    number: int,
+    frame: Any,
+) -> Any:
+    """The pieces of a partition, or the partition itself if they would outgrow it and `room`."""
     if not len(frame):
         return []
-    with prepare.in_task(number, frame) as rows:
+    row_bytes = output.number_bytes * tabulate.row_numbers
+    if isinstance(output, Output) and len(frame) * row_bytes > max(room, sys.getsizeof(frame)):
+        return frame
+    with prepare.applied(number, frame) as rows:
         tabulate = tabulate.keeping(frame)
         if isinstance(output, Output):
             return [piece for [piece] in _map_dataset(tabulate, output, rows)]
-        rows = rows.cut_for_results(output.number_bytes * tabulate.row_numbers)
+        rows = rows.cut_for_results(row_bytes)
         with rows.mapped(tabulate, "predict") as tables:
             return [output.save(tables)]
 

@@ -1,9 +1,12 @@
 """The scores of all rows for all classes are larger than the budget, and are never held."""
 
 import contextlib
+import multiprocessing
 import tracemalloc
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -87,6 +90,25 @@ def test_written_predictions(lda, tmp_path, name, n_rows):
     assert len(table) == n_rows
     np.testing.assert_array_equal(table["prediction"].to_numpy()[SOME], expected.argmax(axis=1))
     np.testing.assert_allclose(table["proba_7"].to_numpy()[SOME], expected[:, 7], rtol=1e-6)
+
+
+def arrow_peak_of_writing(model, frame, path):
+    with sc.config(memory=BUDGET):
+        sc.write_predictions(model, frame, path, proba=True, keep="id")
+    return pa.default_memory_pool().max_memory()
+
+
+@pytest.mark.slow
+def test_written_predictions_of_a_dask_frame_with_its_keys(tmp_path):
+    rows = pd.DataFrame(X, columns=list("abcd"))
+    lda = sc.LinearDiscriminantAnalysis().fit(rows, y)
+    frame = dd.from_pandas(rows.assign(id=np.arange(N_ROWS)), 1).repartition([0, 5, N_ROWS - 1])
+    with multiprocessing.get_context("spawn").Pool(1) as process:  # Arrow's peak is never reset
+        assert process.apply(arrow_peak_of_writing, (lda, frame, tmp_path / "p.parquet")) < BUDGET
+    table = pd.read_parquet(tmp_path / "p.parquet", columns=["id", "proba_7"])
+    np.testing.assert_array_equal(table.id, np.arange(N_ROWS))
+    expected = softmax(scores_of(lda, X[SOME]), axis=1)
+    np.testing.assert_allclose(table.proba_7[SOME], expected[:, 7], rtol=1e-6)
 
 
 @pytest.mark.slow
