@@ -107,7 +107,9 @@ def test_lines_of_one_text_that_look_like_columns_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("header", ["text,y\n", ""])
-@pytest.mark.parametrize("lines", ["big fox, red fox\n", "a fox,red fox\nfox ran\n"])
+@pytest.mark.parametrize(
+    "lines", ["big fox, red fox\n", "a fox,red fox\nfox ran\n", "a fox,red fox\nfox ran,far off\n"]
+)
 def test_the_commas_of_one_text_never_cut_it_short(header, lines, tmp_path):
     rows = "red fox, a\nfox ran, b\n" * 2
     train = encoded(written(tmp_path, header + rows), label=2, text=1, header=bool(header))
@@ -116,6 +118,15 @@ def test_the_commas_of_one_text_never_cut_it_short(header, lines, tmp_path):
     with pytest.raises(sc.DataError, match=r"',' may be part of the text.*delimiter="):
         encoded(path, like=train, header=False)
     assert encoded(path, like=train, header=False, delimiter="tab").column("red")[0] == 1
+
+
+@pytest.mark.parametrize("mark", ",;|")
+def test_a_tagger_never_takes_the_end_of_a_text_for_its_tags(mark, tmp_path):
+    rows = "text,tags\n" + "red fox,a;b\nfox ran,b\n" * 2
+    train = encoded(written(tmp_path, rows), label="tags", text="text", label_separator=";")
+    path = written(tmp_path, f"a fox{mark}red fox\nfox ran{mark}far off\n")
+    with pytest.raises(sc.DataError, match=r"may be part of the text.*delimiter="):
+        encoded(path, like=train, header=False)
 
 
 def test_stated_dialect(clean, tmp_path):

@@ -100,7 +100,7 @@ class CsvReader(TableReader):
         options, fallback = self.options, recipe.delimiter if recipe else None
         lone_text = recipe is not None and recipe.is_lone_text
         tabs = self.format == "tsv"
-        source, span, text = _detect_syntax(file, options, tabs, fallback, names, lone_text)
+        source, span = _detect_syntax(file, options, tabs, fallback, names, lone_text)
         head, spans = _read_head(source, span, missing_markers(options, recipe))
         if not head.rows:
             return None
@@ -149,7 +149,7 @@ class CsvReader(TableReader):
             )
         if recipe is not None and lone_text and options.delimiter is None:
             if width > 1 and not (start.header or wanted_columns(options, None)):
-                _refuse_split_prose(table, head, text, recipe)
+                _refuse_split_prose(table, head, recipe)
             # The first rows of a stream depend on how they arrive, so they must not decide it.
             if table.delimiter == fallback and width == 1 < len(head.rows) and not self.stream:
                 _refuse_hidden_columns(table, head)
@@ -164,8 +164,8 @@ def _detect_syntax(
     fallback: str | None,
     names: Collection[str],
     lone_text: bool,
-) -> tuple[CsvFile, Span, str]:
-    """The file with its syntax, the span of its rows, and their first text.
+) -> tuple[CsvFile, Span]:
+    """The file with its syntax, and the span of its rows.
 
     The delimiter is the user's, or else that of Excel's `sep=` line, or else a tab if `tabs`
     are expected and found, or else `fallback`. Without any of these it is detected. There is
@@ -189,7 +189,7 @@ def _detect_syntax(
     if lone_text and syntax.delimiter == ord(" ") and not (delimiter or fallback or has_name):
         syntax = syntax._replace(delimiter=ord(NO_DELIMITER))
     formulas = bool(re.search(r'="[^"]*"', text))
-    return replace(CsvFile.of(file, encoding, syntax), formulas=formulas), span, text
+    return replace(CsvFile.of(file, encoding, syntax), formulas=formulas), span
 
 
 def _fields(line: str, delimiters: str) -> set[str]:
@@ -489,15 +489,13 @@ def _describe(table: Table, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
-def _refuse_split_prose(table: Table, head: Head, text: str, recipe: Recipe) -> None:
-    """Refuse a delimiter that is used as punctuation is, unless it sets labels apart."""
+def _refuse_split_prose(table: Table, head: Head, recipe: Recipe) -> None:
+    """Refuse a delimiter that could be punctuation, unless it sets repeated labels apart."""
     mark, place = table.delimiter, recipe.columns.index(recipe.sources[0])
-    is_spaced = f"{mark} " in re.sub(r'"[^"]*"', "", text)
-    is_uneven = len(set(map(len, head.rows))) > 1
     others = (cells for position, cells in enumerate(head.columns(0)) if position != place)
     filled = (cells for cells in others if 2 * len(cells) > len(head.rows))
     has_labels = any(2 * len(set(cells)) <= len(cells) for cells in filled)
-    if mark in (",", ";") and (is_spaced or is_uneven) and not has_labels:
+    if mark != "\t" and not has_labels:
         raise _lone_text_error(table, f"{mark!r} may be part of the text")
 
 
