@@ -5,9 +5,16 @@ import fnmatch
 import math
 import numbers
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import cast
+from typing import Any, cast
 
 WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """Of no value, one or several."""
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str | numbers.Number) else tuple(given)
 
 
 def match_names(pattern: str, names: Collection[str]) -> list[str]:

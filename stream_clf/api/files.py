@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from stream_clf.arguments import as_tuple
 from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of, refuse_subclass
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import read_model, write_model
@@ -84,5 +85,4 @@ def export(
 
     fitted = fitted_pipeline_of(model)
     refuse_subclass(model, "exported")
-    kept = [keep] if isinstance(keep, str) else [] if keep is None else list(keep)
-    write_export(fitted, Location.of(path, storage_options), table, dialect, kept)
+    write_export(fitted, Location.of(path, storage_options), table, dialect, as_tuple(keep))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_clf.arguments import as_tuple
 from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.frames import is_dask_frame, is_frame, is_pandas
@@ -197,8 +198,7 @@ def write_predictions(
     rule = DecisionRule.of(fitted.classifier).about(pos_label)
     rule = rule.for_predicting(threshold, loss_matrix)
     output = output_at(path, storage_options)
-    if keep is not None:
-        keep = [keep] if isinstance(keep, str) else list(map(str, keep))
+    keep = None if keep is None else list(map(str, as_tuple(keep)))
     table = Tabulate(rule, proba, scores, keep, top=top).explaining(fitted, explain)
     if is_dask_frame(X) and (keep or isinstance(output, Folder)):
         table.keeping(X._meta)  # noqa: SLF001  # a wrong name fails before any work

@@ -116,8 +116,9 @@ class Measures:
         runs = [(own.measure, own.start, own.stop) for own in measured_inputs(schema)]
         return cls(*np.array(runs, np.int64).reshape(-1, 3).T.copy())
 
-    def __call__(self, rows: Rows, picks: Array | None = None) -> Array:
+    def __call__(self, chunk: Chunk, picks: Array | None = None) -> Array:
         """For each column, a row of its values in the picked rows, or in all."""
+        rows = chunk.rows
         if isinstance(rows, Scattered):
             rows, picks = (rows if picks is None else rows.picked(picks)).packed(), None
         if self.are_features and isinstance(rows, np.ndarray):
@@ -187,8 +188,8 @@ def with_spreads(plan: Plan[T], schema: Schema) -> Plan[tuple[T, Array | None]]:
     """The plan's result, and the `spreads_of` a sample, unless that has no weight."""
     wanted = min(ENOUGH_ROWS, CHUNK_BYTES / max(schema.row_bytes, 1))
     stride = max(math.ceil(schema.n_rows / wanted), 1)
-    result, parts, _ = yield from _with_sample(plan, stride, _copy_rows)
-    return result, spreads_of(parts) if parts else None
+    result, parts, _ = yield from _with_sample(plan, stride, Chunk.take)
+    return result, spreads_of([part.rows for part in parts]) if parts else None
 
 
 def spreads_of(parts: Sequence[Rows]) -> Array:
@@ -206,12 +207,8 @@ def spreads_of(parts: Sequence[Rows]) -> Array:
     return spreads
 
 
-def _copy_rows(rows: Rows, picks: Array) -> Rows:
-    return Scattered.of(rows).picked(picks).packed()
-
-
 def _with_sample(
-    plan: Plan[T], stride: int, measure: Callable[[Rows, Array], S]
+    plan: Plan[T], stride: int, measure: Callable[[Chunk, Array], S]
 ) -> Plan[tuple[T, list[S], int]]:
     """The plan's result, the measures of one of `stride` rows, and how many rows they stand for."""
 
@@ -224,7 +221,7 @@ def _with_sample(
 
 
 def _sample(
-    measure: Callable[[Rows, Array], S], given: int, stride: int, chunk: Chunk
+    measure: Callable[[Chunk, Array], S], given: int, stride: int, chunk: Chunk
 ) -> tuple[S, int]:
     """One of `stride` rows with weight, in a pass that reads one of `given`."""
     if stride == 1:
@@ -235,7 +232,7 @@ def _sample(
         picks = np.flatnonzero(Sample(stride).holds(chunk.ids // given))
     if chunk.weights is not None:
         picks = picks[chunk.weights[picks] > 0]
-    return measure(chunk.rows, picks), len(picks) * stride * given
+    return measure(chunk, picks), len(picks) * stride * given
 
 
 class RunningProfile:
@@ -251,7 +248,7 @@ class RunningProfile:
         picks = np.flatnonzero((keys < self._share) & (chunk.row_weights > 0))
         if len(picks):
             self._keys = np.append(self._keys, keys[picks])
-            self._values.append(Measures.of(schema)(chunk.rows, picks))
+            self._values.append(Measures.of(schema)(chunk, picks))
         while len(self._keys) > 2 * ENOUGH_ROWS:
             self._share /= 2
             kept = self._keys < self._share

@@ -49,16 +49,20 @@ class ReadAgain(Exception):
 class Arrival(NamedTuple):
     """Rows that have arrived. A target is a position in `classes`, or -1 for no label.
 
-    Row `i` is number `places[i]` of `where`, such as "a.csv, line". If the columns have moved since
-    the last rows, `moves` has the new position of each, and `inputs` the range of each input.
+    Row `i` is the `unit` number `places[i]` of `origin`. If the columns have moved since the last
+    rows, `moves` has the new position of each, and `inputs` the range of each input.
     """
 
     chunk: Chunk
     classes: Array | None
-    where: str
+    origin: str
+    unit: str
     places: Array
     moves: Array | None = None
     inputs: tuple[InputColumn, ...] = ()
+
+    def error(self, row: int, fault: str) -> RowError:
+        return RowError(f"{self.origin}, {self.unit} {self.places[row]}: {fault}")
 
 
 # None says that the input is idle.
@@ -100,7 +104,7 @@ class Streaming:
     declared
         All the labels, if the user has named them.
     texts, opened
-        The text of each file, in a format of lines, and those so far by their `Arrival.where`.
+        The text of each file, in a format of lines, and those so far by their names.
     while_buffering
         It gets the lines of the first file so far, while they are too few to give the recipe.
     """
@@ -115,9 +119,9 @@ class Streaming:
     opened: dict[str, LiveText] = field(default_factory=dict)
     while_buffering: Callable[[bytes], None] = lambda lines: None
 
-    def may_be_cut(self, where: str, places: Array) -> Array:
+    def may_be_cut(self, origin: str, places: Array) -> Array:
         """Flags the rows that lack the end of their line."""
-        return places > (self.opened[where].n_whole_lines if where in self.opened else np.inf)
+        return places > (self.opened[origin].n_whole_lines if origin in self.opened else np.inf)
 
     def no_rows_error(self, events: Iterable[object]) -> Exception:
         """The error for input without a good row: the first among its events, if there is one."""
@@ -211,8 +215,7 @@ class Reader(ABC):
                 for chunk, classes in itertools.chain(first, chunks):
                     if stream.stop.requested:
                         return
-                    places = np.asarray(chunk.ids + 1)
-                    yield Arrival(chunk, classes, f"{stream.origin}, row", places)
+                    yield Arrival(chunk, classes, stream.origin, "row", chunk.ids + 1)
 
         rows = [chunk.sliced(0, FIRST_ROWS).rows for chunk, _ in first]
         classes = union(classes for _, classes in first if classes is not None)

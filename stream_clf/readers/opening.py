@@ -47,7 +47,7 @@ def _texts(
 ) -> Generator[LiveText]:
     for file in files:
         with contextlib.closing(LiveText(file, encoding, stream.stop)) as text:
-            stream.opened[f"{file.name}, line"] = text
+            stream.opened[file.name] = text
             yield text
         if stream.stop.requested:
             return

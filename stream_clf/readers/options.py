@@ -6,13 +6,12 @@ The command line's help lists them, so importing this module loads no reader.
 # ruff: noqa: RUF009 (`_option` makes a field)
 import codecs
 import math
-import numbers
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from stream_clf.arguments import check_integer
+from stream_clf.arguments import as_tuple, check_integer
 from stream_clf.flags import either, setting
 
 Column: TypeAlias = str | int  # a header, or a position from 1
@@ -37,13 +36,6 @@ class Option(NamedTuple):
 def _option(scopes: str, value: str | None, help: str, flags: str | None = None) -> Any:
     unset = {"COLUMNS": tuple, "A:B": tuple, "OLD=NEW": dict}.get(value or "", lambda: None)
     return field(default_factory=unset, metadata={"option": Option(scopes, value, help, flags)})
-
-
-def _as_tuple(given: Any) -> tuple[object, ...]:
-    """Of no value, one or several."""
-    if given is None:
-        return ()
-    return (given,) if isinstance(given, str | numbers.Number) else tuple(given)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,9 +130,9 @@ class ReadOptions:
 
     def _check_table_options(self) -> None:
         for name in options_taking("COLUMNS"):
-            object.__setattr__(self, name, _as_tuple(getattr(self, name)))
+            object.__setattr__(self, name, as_tuple(getattr(self, name)))
         if self.missing is not None:  # None asks for the usual markers
-            object.__setattr__(self, "missing", tuple(map(str, _as_tuple(self.missing))))
+            object.__setattr__(self, "missing", tuple(map(str, as_tuple(self.missing))))
         given = [self.cross] if isinstance(self.cross, str) else self.cross or ()
         cross = [item if isinstance(item, str | int) else tuple(item) for item in given]
         if not all(len(item) == 2 if isinstance(item, tuple) else item == "all" for item in cross):

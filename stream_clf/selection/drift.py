@@ -222,7 +222,7 @@ class _Counting:
         counts, some = sums
         kept = np.flatnonzero(self.few.holds(chunk.ids // self.stride))
         some.append(Chunk(chunk.rows).take(kept))
-        return counts + self.count(self.measures(chunk.rows)), some
+        return counts + self.count(self.measures(chunk)), some
 
     def count(self, values: Array) -> Array:
         """A column's first bin is below its range, and its last two are above it and missing."""
@@ -301,7 +301,7 @@ def _measure_effects(
     """Score the rows again, with a column's values replaced by training values of the same rank."""
     schema, points, n_rows = model.input_schema, profile.points, rows.shape[0]
     scorer, steps = model.classifier.scorer(), Chain([step.chunk_map() for step in model.steps])
-    ranks = measures(rows)[columns].argsort(kind="stable").argsort() + 0.5
+    ranks = measures(Chunk(rows))[columns].argsort(kind="stable").argsort() + 0.5
     usual = points[columns[:, None], (ranks * points.shape[1] / n_rows).astype(int)]
     cells = values_of(rows)
     if not schema.inputs and np.isnan(cells).any():  # in an array, whose model may refuse NaN

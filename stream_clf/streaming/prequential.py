@@ -169,12 +169,12 @@ class Prequential:
             if fault is None:
                 row = chunk.sliced(stop, done)
                 label = np.asarray(tile.classes)[row.labels]
-                is_cut = self._stream.may_be_cut(tile.where, tile.places[stop:done]).any()
+                is_cut = self._stream.may_be_cut(tile.origin, tile.places[stop:done]).any()
                 fault = self._refusal_of(label, bool(is_cut))
                 if fault is None:
                     self._learn_new_class(row, label)
                     return done
-            self.skip_or_raise(RowError(f"{tile.where} {tile.places[stop]}: {fault}"))
+            self.skip_or_raise(tile.error(stop, fault))
         self._learn(chunk.sliced(done, chunk.n_rows), targets[done:])
         return chunk.n_rows
 

@@ -141,7 +141,7 @@ def divide_work(
                     length = min(step, size - start)
                     yield Work(length, functools.partial(_read_range, run[0], start, length))
             elif read_here:
-                yield from (Work(0, [block].copy) for block in read_files(run))
+                yield from (Work(0, functools.partial(iter, [block])) for block in read_files(run))
             else:
                 yield Work(size, functools.partial(read_files, run))
 

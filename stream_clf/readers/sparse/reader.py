@@ -291,8 +291,8 @@ def _parse_events(parser: BlockParser, skips: bool, block: Block | RowError) -> 
             targets, classes = np.full(len(part.lines), -1, np.int32), None
             if len(part.labels):
                 targets[part.counts > 0], classes = encoded(part.labels, parser.options.label_map)
-            chunk, where = Chunk(part.rows, targets, part.weights), f"{origin.names[0]}, line"
-            events.append(Arrival(chunk, classes, where, origin.line + part.lines))
+            chunk, lines = Chunk(part.rows, targets, part.weights), origin.line + part.lines
+            events.append(Arrival(chunk, classes, origin.names[0], "line", lines))
     return events
 
 

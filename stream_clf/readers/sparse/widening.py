@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Csr
 from stream_clf.readers.base import Arrival, Event, Streaming, divided
@@ -43,10 +42,8 @@ class Widening:
                     "Give a new model more with --n-features, or drop such values with "
                     "--skip-bad-lines."
                 )
-                raise DataError(
-                    f"{event.where} {event.places[losing[0]]}: an index is beyond the width of "
-                    f"{self.limit:,}. {remedy}"
-                )
+                fault = f"an index is beyond the width of {self.limit:,}. {remedy}"
+                raise event.error(losing[0], fault)
             self.n_dropped += len(dropped)
             yield self._place(event)
 

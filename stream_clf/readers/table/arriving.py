@@ -137,10 +137,6 @@ class Parsed(NamedTuple):
     cells: Cells
     batch: Batch
 
-    @property
-    def where(self) -> str:
-        return f"{self.batch.origin}, {self.batch.unit}"
-
 
 class ArrivalEncoder:
     """Any thread may `parse`. Only `encode` depends on the order of the rows."""
@@ -187,7 +183,7 @@ class ArrivalEncoder:
                 if isinstance(rows, Parsed) and rows.cells.classes is not None:
                     targets, places = rows.cells.chunk.labels, rows.batch.places
                     labels.append(rows.cells.classes[targets[targets >= 0]])
-                    are_cut.append(self._stream.may_be_cut(rows.where, places[targets >= 0]))
+                    are_cut.append(self._stream.may_be_cut(rows.batch.origin, places[targets >= 0]))
         certain = union(own[~cut] for own, cut in zip(labels, are_cut, strict=True))
         found, names = union(labels), certain.astype(str).tolist()
         is_kept = [own in names or not is_slip(own, names, True) for own in found.astype(str)]
@@ -213,15 +209,15 @@ class ArrivalEncoder:
     def encode(self, rows: Parsed) -> Arrival:
         (cells, batch), encoder = rows, self._encoder
         self._unseen.count_lines(batch)
-        where = rows.where
+        where = batch.origin, batch.unit, batch.places
         if not isinstance(encoder, GrowingEncoder):
-            return Arrival(encoder.chunk(cells, self._unseen), cells.classes, where, batch.places)
+            return Arrival(encoder.chunk(cells, self._unseen), cells.classes, *where)
         self._require_room_for_strings()
         chunk, moves = encoder.encode_growing(cells)
         self._count_new_strings(cells)
         self._warn_of_limits(encoder)
         inputs = () if moves is None else encoder.inputs()
-        return Arrival(chunk, cells.classes, where, batch.places, moves, inputs)
+        return Arrival(chunk, cells.classes, *where, moves, inputs)
 
     def parse(self, task: tuple[Request, Piece | RowError]) -> list[Parsed | RowError]:
         request, piece = task
