@@ -14,12 +14,12 @@ from stream_clf.errors import DataError
 from stream_clf.exporting.graph import Budget, Node, Value, apply, clip, find, one_hot, take
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
 from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number
-from stream_clf.features.encoding.kinds.base import Input
 from stream_clf.features.encoding.kinds.date import DAY, TREND_LIMITS
 from stream_clf.features.encoding.recipe import Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
 _EXACT_DIGITS = 15  # that a double holds
+_RAW_TYPES = {"number": "number", "date": "seconds"}
 _REMEDIES = {
     "text": "Fit without it, or as a category.",
     "vector": "Fit on a column for each number.",
@@ -42,7 +42,7 @@ class Inputs:
             self.columns = self.required = [Node("number", [], name, budget) for name in names]
             self.features = [column / self._divide for column in self.columns]
             return
-        types = {column.name: _raw_type(column, recipe) for column in recipe.inputs}
+        types = _raw_types(recipe)
         self._raw = {n: Node(types.get(n, "text"), [], n, budget) for n in recipe.sources}
         self._missing, self._canonical = recipe.missing, recipe.canonical
         self.columns, self.required, self.features = list(self._raw.values()), [], []
@@ -87,11 +87,7 @@ class Inputs:
     def _level(self, column: Category) -> Node:
         if not column.cross:
             return self._code(column.name, column.levels, column.synonyms)
-        pairs = [
-            (re.sub(r"\\(.)", r"\1", match[1]), match[2])
-            for match in map(_PAIR.fullmatch, column.levels)
-            if match
-        ]
+        pairs = _source_levels(column)
         left, right = (_numbered(sorted({pair[side] for pair in pairs})) for side in (0, 1))
         first, second = map(self._code, column.cross, (list(left), list(right)), ({}, {}))
         stride = len(right) + 1
@@ -143,13 +139,24 @@ def _check(stored: StoredRecipe, recipe: Recipe | None) -> None:
         )
 
 
-def _raw_type(column: Input, recipe: Recipe) -> str:
-    if isinstance(column, Category) and column.name in recipe.canonical:
-        # A database writes the decimal 1.5 as 1.500, so such levels are compared as numbers.
-        levels = set(column.levels) - {MISSING_LEVEL}
-        if all(re.fullmatch(NUMBER, level) and len(level) <= _EXACT_DIGITS for level in levels):
-            return "number"
-    return {"number": "number", "date": "seconds"}.get(column.role, "text")
+def _raw_types(recipe: Recipe) -> dict[str, str]:
+    """A database writes the decimal 1.5 as 1.500, so canonical levels are compared as numbers."""
+    types = dict.fromkeys(recipe.canonical, "number")
+    for column in recipe.inputs:
+        for levels in _source_levels(column) if isinstance(column, Category) else ():
+            for source, level in zip(column.sources, levels, strict=True):
+                is_exact = re.fullmatch(NUMBER, level) and len(level) <= _EXACT_DIGITS
+                if not is_exact and level != MISSING_LEVEL:
+                    types[source] = "text"
+    return types | {c.name: _RAW_TYPES[c.role] for c in recipe.inputs if c.role in _RAW_TYPES}
+
+
+def _source_levels(column: Category) -> list[tuple[str, ...]]:
+    """Each level, as those of the columns that it is made from."""
+    if not column.cross:
+        return [(level,) for level in column.levels]
+    matches = filter(None, map(_PAIR.fullmatch, column.levels))
+    return [(re.sub(r"\\(.)", r"\1", match[1]), match[2]) for match in matches]
 
 
 def _numbered(levels: Sequence[str]) -> dict[str, int]:

@@ -247,6 +247,14 @@ def test_typed_decimals_are_levels_at_any_scale(database):
     check(database, model, rows, c="DECIMAL(12, 6)")
 
 
+@pytest.mark.parametrize("role", ["categorical", "drop"])
+def test_crossed_floats_are_levels_at_any_scale(database, role):
+    rows = pd.DataFrame({"c": [1.5, 2.25, 3.0] * 20, "shop": ["a", "b"] * 30})
+    table = rows.assign(y=np.arange(60) % 6 < 2)
+    data = sc.open_dataset(table, label="y", cross=[("c", "shop")], **{role: ["c"]})
+    check(database, sc.LogisticRegression().fit(data), rows, c="DECIMAL(12, 6)")
+
+
 def test_a_number_that_could_be_two_levels_stops_the_query(database):
     with pytest.raises(Exception, match="Load its column as text"):
         database(*of_levels(["7", "007"]), c="INTEGER")

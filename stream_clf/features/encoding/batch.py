@@ -55,7 +55,7 @@ class Batch:
     irregular
         The number of irregular lines of each kind, such as blank or short ones.
     canonical
-        The columns that training had as typed times or decimals, however they come now.
+        The columns that training had as typed times or fractions, however they come now.
     """
 
     columns: Mapping[str, pa.Array]
@@ -197,6 +197,10 @@ def _shorten_decimals(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2")
 
 
+def has_fractions(values: Array) -> Array:
+    return values > np.floor(values)
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     types = pa.types
     return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind))
@@ -256,15 +260,24 @@ def make_canonical(batch: Batch, names: Collection[str]) -> Batch:
     return replace(batch, columns={**batch.columns, **changed}, canonical=names)
 
 
-def canonical_columns(head: Batch, as_levels: Collection[str]) -> list[str]:
-    """The columns that need it. Instants and decimals do only if they are read `as_levels`."""
+def canonical_columns(
+    head: Batch, as_levels: Collection[str], unlisted: Collection[str]
+) -> list[str]:
+    """The columns that need it. Instants and decimals do only if they are read `as_levels`.
 
-    def needs_form(name: str, kind: pa.DataType) -> bool:
+    So do floats with fractions whose levels are `unlisted`, as hashed and crossed ones are. No
+    vocabulary of their own could show that a later 1.500 is not a level as it is written.
+    """
+
+    def needs_form(name: str, cells: pa.Array) -> bool:
+        kind = cells.type
+        if pa.types.is_floating(kind):
+            return name in unlisted and bool(has_fractions(np.asarray(cells)).any())
         if is_dated(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
             return name in as_levels
         return _is_period(kind) or pa.types.is_temporal(kind)
 
-    return [name for name, cells in head.columns.items() if needs_form(name, cells.type)]
+    return [name for name, cells in head.columns.items() if needs_form(name, cells)]
 
 
 def _is_period(arrow_type: pa.DataType) -> bool:

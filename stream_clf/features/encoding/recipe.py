@@ -69,7 +69,7 @@ class Recipe:
     multilabel, label_separator
         Whether the label's cells are lists, and the mark between their labels if it was named.
     canonical
-        The columns whose typed times or decimals are put in their canonical form. In all others, a
+        The columns whose typed times or fractions are put in their canonical form. In all others, a
         duration is a count of its own unit, and a level is spelled at its own resolution.
     date_order
         Of dates such as 03/04/2021, if the user named it or the `time` column showed it.

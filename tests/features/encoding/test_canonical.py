@@ -68,6 +68,29 @@ def test_a_decimal_finds_the_level_of_a_float():
     assert_same_rows(encoded(rates(10), like=train), train)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"categorical": ["rate"], "hash_bits": 8},
+        {"categorical": ["rate"], "cross": "all"},
+        {"cross": [("rate", "shop")]},
+        {"cross": [("rate", "shop")], "drop": ["rate"]},
+    ],
+    ids=str,
+)
+def test_a_decimal_finds_the_hashed_or_crossed_level_of_a_float(options, tmp_path):
+    floats = rates(2).to_pandas().astype({"rate": float})
+    train = encoded(floats, **options)
+    text = written(tmp_path, "rate,shop\n" + "1.500,a\n0.000,b\n100.000,a\n-0.250,b\n" * 5)
+    for later in rates(3), rates(10), text:
+        assert_same_rows(encoded(later, like=train), train)
+    model = sc.LogisticRegression().fit(
+        sc.open_dataset(floats.assign(y=[1, 0, 0, 0] * 5), label="y", **options)
+    )
+    row = {"rate": Decimal("1.500"), "shop": "a"}
+    assert model.predict_proba_one(row)[1] == pytest.approx(model.predict_proba(floats)[0, 1])
+
+
 def test_levels_in_text_keep_their_last_zeros(tmp_path):
     train = encoded(written(tmp_path, "v,x\n1.10,1\n1.1,2\n"), categorical=["v"])
     assert train.names[:2] == ["v=1.1", "v=1.10"]

@@ -24,6 +24,7 @@ from stream_clf.features.encoding.batch import (
     DECIMAL_POINT_STRING,
     STRING,
     Batch,
+    has_fractions,
     is_numeric,
     is_text,
 )
@@ -142,7 +143,7 @@ class Number(Input):
         for name in samples:
             if name not in texts:
                 decimal = max(all_shown) if "," in all_shown else learning.decimal
-                whole = not _has_fractions(read_numbers(sample, name, ())).any()
+                whole = not has_fractions(read_numbers(sample, name, ())).any()
                 drafts.append(cls(name, 0.0, decimal=decimal, whole=whole))
                 continue
             cells = texts[name]
@@ -167,7 +168,7 @@ class Number(Input):
         boolean = pa.types.is_boolean(batch.columns[self.name].type)
         if not self.whole:
             return ColumnProfile(NumberSummary(ExactSum.of(values), unit, boolean))
-        doubt, fractions = self._find_doubt(batch), _has_fractions(values)
+        doubt, fractions = self._find_doubt(batch), has_fractions(values)
         summary = NumberSummary(
             ExactSum.of(values),
             unit,
@@ -358,7 +359,7 @@ def parse_plain_columns(head: Batch, names: Collection[str], missing: Sequence[s
     are_plain = np.reshape(plain.fill_null(True), shape).all(axis=1)
     are_plain &= ~np.isnan(values).all(axis=1)
     are_digits = np.reshape(_matches(cells, r"-?\d+").fill_null(True), shape).all(axis=1)
-    show_point = _has_fractions(values).any(axis=1) & (head.decimal == ".")
+    show_point = has_fractions(values).any(axis=1) & (head.decimal == ".")
     certain = np.flatnonzero(are_plain & (are_digits | show_point))
     typed = {names[k]: numbers.slice(k * head.n_rows, head.n_rows) for k in certain}
     return replace(head, columns={**head.columns, **typed})
@@ -372,10 +373,6 @@ def _missing_numbers(*missing: str) -> list[float]:
 
 def _is_typed(batch: Batch, name: str) -> bool:
     return is_numeric(batch.columns[name].type)
-
-
-def _has_fractions(values: Array) -> Array:
-    return values > np.floor(values)
 
 
 def _has_leading_zeros(batch: Batch, name: str) -> bool:
