@@ -27,13 +27,14 @@ from stream_clf.models.units import Numbers
 
 T = TypeVar("T")
 
-_GAP, _GAP_OF_CODES = 1e6, 100.0
+_GAP, _GAP_OF_CODES = 1e6, 4.0
+_GAP_BY_CHANCE = 400  # among n rows, a gap of less than this over n may be a thin tail
 _FILL_VALUES = np.array([2.0**31, 2.0**32, 2.0**63, 2.0**64, 2.0**128, 9.97e36])  # netCDF's is last
 _LEAST_FAR, _LEAST_OTHERS, _FIRST_ROWS = 997.0, 16, 256
 
 
 class Peaks(NamedTuple):
-    """The largest size in each column, and one below a tenth of it, among the rows with weight.
+    """The largest size in each column, and one that is not as far, among the rows with weight.
 
     That one is above 0 wherever there is a gap, and at most the size at which the gap starts.
     """
@@ -49,7 +50,7 @@ class Peaks(NamedTuple):
         largest = _largest_below(chunk, np.full(chunk.rows.shape[1], LARGEST_VALUE))
         # The first rows clear most columns, and spare a second scan of all.
         for some in chunk.sliced(0, min(_FIRST_ROWS, chunk.n_rows)), chunk:
-            peaks = cls(largest[columns], _largest_below(some, largest / 10)[columns])
+            peaks = cls(largest[columns], _largest_below(some, _far_from(largest))[columns])
             if not len(peaks.find_gaps(_LEAST_FAR / 10)):
                 break
         return peaks
@@ -57,7 +58,7 @@ class Peaks(NamedTuple):
     def merge(self, other: "Peaks") -> "Peaks":
         sizes = np.array(np.broadcast_arrays(*self, *other))
         largest = sizes.max(axis=0)
-        return Peaks(largest, sizes.max(axis=0, where=sizes < largest / 10, initial=0))
+        return Peaks(largest, sizes.max(axis=0, where=sizes < _far_from(largest), initial=0))
 
     def find_gaps(self, least: float) -> Array:
         """The places that reach this size, and have shown nothing near it."""
@@ -76,7 +77,7 @@ class Peaks(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """A column's far values, which reach a tenth of the largest, and the rest."""
+    """A column's far values and the rest."""
 
     column: int
     largest: float
@@ -90,7 +91,7 @@ class Gap(NamedTuple):
     def measure(self, chunk: Chunk) -> "Gap":
         weighted = chunk.row_weights > 0
         values, ids = _column_values(chunk, self.column)[weighted], chunk.ids[weighted]
-        is_far = np.abs(values) >= self.largest / 10
+        is_far = np.abs(values) >= _far_from(np.array([self.largest]))
         far, rest, rows = values[is_far], values[~is_far], ids[is_far]
         first = (rows.min(), far[rows.argmin()]) if len(far) else self.first
         low, high = rest.min(initial=np.inf), rest.max(initial=-np.inf)
@@ -114,9 +115,11 @@ class Gap(NamedTuple):
     @property
     def blinds(self) -> bool:
         """A code may stand in most rows. Many that vary are real, as times beside 0 and -1."""
-        is_wide = self.others < self.largest / _least_gaps(np.array([self.largest]))[0]
+        if self.n_rest < _LEAST_OTHERS or self.low == self.high:
+            return False
+        least_gap = max(_least_gaps(np.array([self.largest]))[0], _GAP_BY_CHANCE / self.n_rest)
         is_odd = self.n_far < self.n_rest or self.least_far == self.largest
-        return is_wide and is_odd and self.n_rest >= _LEAST_OTHERS and self.low < self.high
+        return is_odd and self.others < self.largest / least_gap
 
 
 def _measure_gaps(gaps: list[Gap], chunk: Chunk) -> list[Gap]:
@@ -143,15 +146,20 @@ def _largest_below(chunk: Chunk, ceilings: Array) -> Array:
     return largest
 
 
+def _far_from(largest: Array) -> Array:
+    """The size from which values count with the largest, as 7777 and 8888 do with 9999."""
+    return largest / np.where(_are_codes(largest), 2, 10)
+
+
 def _least_gaps(sizes: Array) -> Array:
     return np.where(_are_codes(sizes), _GAP_OF_CODES, _GAP)
 
 
 def _are_codes(sizes: Array) -> Array:
     """Nines, as in 9999, 9999.9 and 9997, or the end of a type of number."""
-    powers = 10 ** np.round(np.log10(sizes))
+    powers = 10 ** np.round(np.log10(np.maximum(sizes, 1)))
     nines = (powers - sizes <= 3) & (sizes < powers)
-    fills = np.isclose(sizes[:, None], _FILL_VALUES, rtol=1e-3).any(axis=1)
+    fills = (np.abs(sizes[:, None] / _FILL_VALUES - 1) <= 1e-3).any(axis=1)
     return np.asarray(nines | fills)
 
 

@@ -44,6 +44,29 @@ def test_a_code_in_a_table_is_named(name, code, tmp_path):
         model_class(name)().fit(written(tmp_path / "t.csv", rows))
 
 
+@pytest.mark.parametrize("chunk_rows", [7, 3000])
+@pytest.mark.parametrize(
+    ("centre", "codes"), [(50, [-999]), (150, [999]), (2000, [9999]), (50, [7777, 8888, 9999])]
+)
+def test_a_code_is_named_among_values_that_are_not_tiny_beside_it(
+    centre, codes, chunk_rows, tmp_path
+):
+    rows = centre + 10 * X
+    rows[7::100, 0] = np.resize(codes, 30)
+    path = tmp_path / "t.csv"
+    with pytest.raises(sc.DataError, match=rf"Row 7 .* {codes[0]} in the feature 'a'.*missing="):
+        sc.LogisticRegression().fit(written(path, rows, chunk_rows=chunk_rows))
+    data = written(path, rows, missing=list(map(str, codes)))
+    assert sc.LogisticRegression().fit(data).score(data) > 0.8
+
+
+@pytest.mark.parametrize("prices", [[19, 49, 99, 199, 299] * 100, [19, 49, 99, 199] * 10])
+def test_a_price_of_999_is_no_code_at_the_end_of_a_tail_or_among_few_rows(prices):
+    table = pd.DataFrame({"price": [*prices, 999], "y": Y[: len(prices) + 1]})
+    model = sc.GaussianNB().fit(sc.open_dataset(table, label="y"))
+    assert model.n_rows_seen_ == len(table)
+
+
 def test_the_remedy_works_and_a_long_tail_is_no_code(tmp_path):
     rows = np.c_[X[:, :2], np.exp(6 * X[:, 2])]
     rows[7::100, 0] = 99_999_999
