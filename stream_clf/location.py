@@ -9,9 +9,10 @@ import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from stream_clf.flags import with_option_names
@@ -59,6 +60,11 @@ class Location:
     @property
     def is_web(self) -> bool:
         return self.url.startswith(("http://", "https://"))
+
+    @property
+    def target(self) -> str:
+        """The URL, or the path without its links."""
+        return os.path.realpath(self.url) if self.is_local else self.url
 
     def resolve(self) -> tuple["AbstractFileSystem", str]:
         """The fsspec file system, and the path in it."""
@@ -179,6 +185,21 @@ class Location:
                 return
             with self.connected() as (filesystem, path):
                 filesystem.rm(path, recursive=True)
+
+
+def refuse_overwriting(outputs: Iterable[PathLike | None], inputs: Iterable[Location]) -> None:
+    """No output may be an input or an earlier output, nor a folder that holds one."""
+    taken = [PurePath(file.target) for file in inputs]
+    for output in outputs:
+        if output is None or output == "-":
+            continue
+        location = Location.of(output)
+        path = PurePath(location.target)
+        if any(file.is_relative_to(path) for file in taken):
+            raise ValueError(
+                f"The output {location} is also an input, or named twice. Name another file."
+            )
+        taken.append(path)
 
 
 def make_parent(filesystem: "AbstractFileSystem", path: str) -> None:

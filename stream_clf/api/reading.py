@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from stream_clf.api.like import columns_of
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.dataset import Dataset
 from stream_clf.errors import DataWarning
-from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.location import Location, PathLike, StorageOptions, refuse_overwriting
 from stream_clf.readers import registry, sources
 from stream_clf.readers.options import ReadOptions
 from stream_clf.store.copying import Target, store_dataset, store_reader, temporary_dataset
@@ -239,13 +240,16 @@ def read(
     *,
     like: object = None,
     labelled: bool = True,
+    outputs: Sequence[str | None] = (),
     storage_options: StorageOptions = None,
     **read_options: Any,
 ) -> Read:
     """`convert`, or without a target `open_dataset`, returning its messages instead of warning."""
     options = ReadOptions(**read_options)
     columns = None if like is None else columns_of(like, storage_options)
-    with sources.opened(source, options, storage_options, labelled=labelled) as (files, options):
+    check = functools.partial(refuse_overwriting, outputs)
+    opening = sources.opened(source, options, storage_options, True, labelled, check)
+    with opening as (files, options):
         if stores := [source] if isinstance(source, Dataset) else stores_among(files):
             data = as_one(stores, columns, options, to_write=target is not None)
             return Read(data if target is None else store_dataset(data, target, options.chunk_rows))

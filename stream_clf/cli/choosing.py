@@ -38,7 +38,7 @@ def cv(
 ) -> None:
     """Cross-validate a model, or a grid of its settings."""
     storage, parameters, choices = resources.storage, values.parameters(param), values.grid(grid)
-    resources.check_output(output, reading.inputs(data))
+    resources.check_output(output)
 
     from stream_clf.models.pipeline import PipelineMethod
     from stream_clf.selection.cross_validation import cross_validate
@@ -52,7 +52,7 @@ def cv(
         methods.append(PipelineMethod(steps.methods(seed), method))
         points.append({key: getattr(method, key) for key in keys})
     with resources.applied():
-        rows = labels.choice().applied(reading.read(data, storage))
+        rows = labels.choice().applied(reading.read(data, storage, outputs=[output]))
         result = cross_validate(methods, points, rows, folds, scoring, seed, bool(output), ordered)
     if output is not None:
         resources.write_model(output, result.best_model)
@@ -82,7 +82,7 @@ def compare(
 ) -> None:
     """Fit every model that suits the data, and rank them."""
     storage, names = resources.storage, values.names(models)
-    resources.check_output(output, reading.inputs(data))
+    resources.check_output(output)
     values.check_holdout(holdout)
 
     from stream_clf.models.pipeline import PipelineMethod
@@ -99,7 +99,7 @@ def compare(
         terminal.note(f"{name}: {scoring} {score:.4f}")
 
     with resources.applied():
-        rows = labels.choice().applied(reading.read(data, storage))
+        rows = labels.choice().applied(reading.read(data, storage, outputs=[output]))
         result = comparison.compare(methods, rows, holdout, scoring, seed, not names, ordered, note)
     if output is not None:
         resources.write_model(output, result.best_model)

@@ -58,9 +58,8 @@ def fit(
         raise ValueError("--folds is a setting of --calibrate and --tune-thresholds. Pass one.")
     if like is not None and resume is not None:
         raise ValueError("--resume reads the data by the model's own recipe. Leave --like out.")
-    inputs = reading.inputs(data)
-    resources.check_output(output, inputs)
-    resources.check_output(checkpoint, [*inputs, output])
+    resources.check_output(output)
+    resources.check_output(checkpoint, resume or like)
 
     from stream_clf.cli.show_model import describe_model, evaluation_tables, model_table
     from stream_clf.data.dataset import Dataset
@@ -106,8 +105,8 @@ def fit(
 
     with resources.applied():
         columns = like if earlier is None else earlier.columns
-        rows = training.labelled(reading.read(data, storage, like=columns))
-        chosen, rows = training.for_rows(rows)
+        rows = reading.read(data, storage, like=columns, outputs=[output, checkpoint])
+        chosen, rows = training.for_rows(training.labelled(rows))
         is_automatic = chosen is not training
         chosen = chosen.out_of_fold(folds, calibrate, tune_thresholds, seed)
         if checkpoint is not None:

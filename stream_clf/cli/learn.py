@@ -53,10 +53,9 @@ def learn(
     """Score each row and then learn it, as the rows arrive."""
     parameters, save_seconds = values.parameters(param), values.seconds(save_every, "--save-every")
     to_stdout = predictions == "-"
-    resources.check_output(output, reading.inputs(data))
-    inputs = [*reading.inputs(data), *filter(None, [resume])]
-    resources.check_output(None if to_stdout else predictions, inputs)
-    resources.check_report(report, inputs)
+    resources.check_output(output)
+    resources.check_output(None if to_stdout else predictions, resume)
+    resources.check_report(report, resume)
     if resources.scheduler is not None:
         raise ValueError("learn takes the rows in order, on this machine. Leave --scheduler out.")
 

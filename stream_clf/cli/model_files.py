@@ -55,7 +55,7 @@ def export(
 ) -> None:
     """Write a model as a SQL query or an ONNX graph."""
     resources = Resources(storage_option=storage_option)
-    resources.check_output(output, [model_file])
+    resources.check_output(output, model_file)
 
     from stream_clf.exporting.files import write_export
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import option
+from stream_clf.location import StorageOptions, refuse_overwriting
 from stream_clf.readers.options import OPTIONS, Option, ReadOptions, options_taking
 from stream_clf.readers.registry import format_names
 from stream_clf.wording import alternatives
 
 if TYPE_CHECKING:
     from stream_clf.data.dataset import Dataset
-    from stream_clf.location import StorageOptions
     from stream_clf.models.pipeline import FittedPipeline
     from stream_clf.readers.base import Reader
 
@@ -53,11 +53,7 @@ class Reading:
         given["label_map"] = values.label_map(given.get("label_map"))
         return given
 
-    def inputs(self, data: Sequence[str]) -> list[str]:
-        """The paths that are read, which no output may replace."""
-        return [*data, *self._given.get("labels_file", ())]
-
-    def read(self, sources: Sequence[str], storage: "StorageOptions", **how: Any) -> "Dataset":
+    def read(self, sources: Sequence[str], storage: StorageOptions, **how: Any) -> "Dataset":
         """Read the data, and tell the user what was inferred and any warnings."""
         from stream_clf.api.reading import read
 
@@ -67,12 +63,11 @@ class Reading:
 
     @contextlib.contextmanager
     def to_predict(
-        self, sources: list[str], storage: "StorageOptions", model: "FittedPipeline", output: str
+        self, sources: list[str], storage: StorageOptions, model: "FittedPipeline", output: str
     ) -> Iterator["Dataset | Reader"]:
         """Raw files and pipes are read directly, with no store between."""
         from stream_clf.engine.stop import Stop
         from stream_clf.readers.base import Streaming
-        from stream_clf.selection.output import refuse_overwriting
         from stream_clf.streaming.sources import DatasetReader, open_reader
 
         options, stream = ReadOptions(**self.keywords()), Streaming(stop=Stop())

@@ -5,18 +5,18 @@ import errno
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import StorageOptions, option
 from stream_clf.errors import ClusterError, import_optional
+from stream_clf.location import Location, refuse_overwriting
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from stream_clf.location import Location
     from stream_clf.models.pipeline import FittedPipeline
     from stream_clf.selection.drift import Drift
     from stream_clf.selection.evaluation import Evaluation
@@ -46,9 +46,7 @@ class Resources:
     def storage(self) -> dict[str, object] | None:
         return values.storage_options(self.storage_option)
 
-    def location(self, path: str) -> "Location":
-        from stream_clf.location import Location
-
+    def location(self, path: str) -> Location:
         return Location.of(path, self.storage)
 
     def read_model(self, path: str) -> "FittedPipeline":
@@ -61,8 +59,8 @@ class Resources:
 
         write_model(self.location(path), model)
 
-    def check_report(self, path: str | None, inputs: Iterable[str]) -> None:
-        self.check_output(path, inputs)
+    def check_report(self, path: str | None, model: str | None) -> None:
+        self.check_output(path, model)
         if path is not None:
             import_optional("matplotlib", "Plots and reports need matplotlib")
 
@@ -86,24 +84,23 @@ class Resources:
             yield
 
     def check_output(
-        self, path: str | None, inputs: Iterable[str] = (), folder: bool = False
+        self, path: str | None, model: str | None = None, folder: bool = False
     ) -> None:
-        """Refuse a file that could not be written, before the work that makes its content."""
+        """Refuse a file that could not be written, or is the `model`, before any work is done."""
         if path is None:
             return
         if path in ("", "-"):
             raise ValueError(f"The output must be a file, not {path!r}.")
+        refuse_overwriting([path], [Location.of(model)] if model else [])
         location = self.location(path)
         if not location.is_local:
             location.exists()  # raises if the server or the credentials are wrong
             return
-        file = os.path.realpath(location.url)
+        file = location.target
         if not folder and (os.path.isdir(file) or path.endswith(("/", os.sep))):
             raise ValueError(f"The output {path} is a folder. Name a file.")
         if location.exists() and not (os.path.isfile(file) or os.path.isdir(file)):  # a pipe
             return
-        if file in map(os.path.realpath, inputs):
-            raise ValueError(f"The output {path} is also an input. Name another file.")
         parent = os.path.dirname(file)
         while not os.path.exists(parent):
             parent = os.path.dirname(parent)

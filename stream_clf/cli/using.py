@@ -39,7 +39,7 @@ def predict(
     """Write a prediction for each row, in order."""
     storage, rule_options, to_file = resources.storage, decisions.keywords(), output != "-"
     if to_file:
-        resources.check_output(output, [model_file, *reading.inputs(data)], folder=True)
+        resources.check_output(output, model_file, folder=True)
 
     start_arrow_without_pandas()
     from stream_clf.models.decisions import DecisionRule
@@ -78,7 +78,7 @@ def evaluate(
 ) -> None:
     """Judge a model on labelled rows."""
     storage, rule_options = resources.storage, decisions.keywords()
-    resources.check_report(report, [model_file, *reading.inputs(data)])
+    resources.check_report(report, model_file)
 
     from stream_clf.cli.show_model import evaluation_tables
     from stream_clf.models.decisions import DecisionRule
@@ -89,7 +89,7 @@ def evaluate(
     rule = DecisionRule.of(model.classifier).about(pos_label).adjusted(**rule_options)
     choice = labels.choice().for_testing(model.classifier.schema)
     with resources.applied():
-        rows = choice.applied(reading.read(data, storage, like=model.columns))
+        rows = choice.applied(reading.read(data, storage, like=model.columns, outputs=[report]))
         result = evaluator.evaluate(model, rows, rule)
     resources.write_report(report, model, result)
     terminal.show(result.to_dict() if as_json else evaluation_tables(model, result, everything))
@@ -106,14 +106,14 @@ def drift(
     resources: Resources,
 ) -> None:
     """Find the columns that differ from a model's training rows."""
-    resources.check_report(report, [model_file, *reading.inputs(data)])
+    resources.check_report(report, model_file)
 
     from stream_clf.selection.drift import measure_drift, require_profile
 
-    model = resources.read_model(model_file)
+    model, storage = resources.read_model(model_file), resources.storage
     profile = require_profile(model)
     with resources.applied():
-        rows = reading.read(data, resources.storage, like=model.columns, labelled=False)
+        rows = reading.read(data, storage, like=model.columns, labelled=False, outputs=[report])
         result = measure_drift(model, profile, rows)
     resources.write_report(report, model, result)
     terminal.show(result.to_dict() if as_json else result.tables(everything))

@@ -12,7 +12,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import TypeVar
@@ -57,6 +57,7 @@ def opened(
     storage: StorageOptions,
     spool: bool = True,
     labelled: bool = True,
+    check_inputs: Callable[[Sequence[Location]], None] = lambda inputs: None,
 ) -> Iterator[tuple[list[RawFile], ReadOptions]]:
     """The files that `source` names, and the options with those that `labels_file` names.
 
@@ -71,6 +72,7 @@ def opened(
         files = search(spool).find_files(source) if has_files else []
         if options.labels_file is not None:
             options = replace(options, labels_file=search(True).find_files(options.labels_file))
+        check_inputs([file.stored for file in (*files, *(options.labels_file or ()))])
         yield files, options
 
 
@@ -92,7 +94,7 @@ class _Walk:
                 self._check_above(match)
         by_target: dict[str, Location] = {}
         for file in files:
-            target = _target(file)
+            target = file.target
             earlier = by_target.setdefault(target, file)
             if earlier != file:  # the path without links has the folders that give columns
                 by_target[target] = min(earlier, file, key=_n_links)
@@ -101,7 +103,7 @@ class _Walk:
     def _below(self, location: Location, above: tuple[str, ...]) -> Iterator[Location]:
         if not _is_folder(location) or is_zarr(location):
             yield location
-        elif (target := _target(location)) not in above:  # a link may lead back up
+        elif (target := location.target) not in above:  # a link may lead back up
             names = location.names()
             self._check(location, [log for log in registry.LOGS if log in names])
             for name in names:
@@ -109,7 +111,7 @@ class _Walk:
                     yield from self._below(location / name, (*above, target))
 
     def _check_above(self, location: Location) -> None:
-        url = _target(location)
+        url = location.target
         if location.is_web or "::" in url:  # such a URL has no folders to ask for
             return
         while (url := url.rstrip("/").rpartition("/")[0]) and not url.endswith(":/"):
@@ -381,10 +383,6 @@ def _local_glob(pattern: str, above: tuple[str, ...]) -> Iterator[str]:
         if target not in above:
             yield from _local_glob(glob.escape(folder) + rest, ())
             yield from _local_glob(f"{glob.escape(folder)}*/**/{rest}", (*above, target))
-
-
-def _target(location: Location) -> str:
-    return os.path.realpath(location.url) if location.is_local else location.url
 
 
 def _n_links(location: Location) -> int:

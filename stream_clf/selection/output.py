@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -119,20 +119,6 @@ class Output:
                 started[0].write_table(piece.content.cast(started[0].schema))
 
             yield write_parquet if self._is_parquet else write_text
-
-
-def refuse_overwriting(outputs: Iterable[PathLike | None], inputs: Iterable[Location]) -> None:
-    """The inputs are the files themselves, once globs and folders are expanded."""
-    taken = {os.path.realpath(file.url) for file in inputs}
-    for output in outputs:
-        if output is None or output == "-":
-            continue
-        path = os.path.realpath(Location.of(output).url)
-        if path in taken:
-            raise ValueError(
-                f"The output {output} is also an input, or named twice. Name another file."
-            )
-        taken.add(path)
 
 
 def _write_all(file: IO[bytes], text: pa.Buffer | bytes) -> None:

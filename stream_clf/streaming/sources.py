@@ -48,9 +48,8 @@ def open_reader(
         registry.check_options("frame", [], options)
         return ArrivingFrames("frame", [], options, like, frames)
     with stream.stop.at_once():  # opening a named pipe waits for its writer
-        opening = sources.opened(source, options, storage, spool=False, labelled=labelled)
+        opening = sources.opened(source, options, storage, False, labelled, check_inputs)
         files, own = cleanup.enter_context(opening)
-    check_inputs([file.stored for file in files])
     stores = [source] if isinstance(source, Dataset) else stores_among(files)
     if not stores:
         return open_files(files, own, like, labelled, stream, cleanup)

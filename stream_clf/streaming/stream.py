@@ -13,13 +13,13 @@ from dataclasses import dataclass, field, fields, replace
 from stream_clf.chunk import Chunk
 from stream_clf.engine.stop import Stop, Stopped
 from stream_clf.errors import RowError
-from stream_clf.location import Location, PathLike, StorageOptions
+from stream_clf.location import Location, PathLike, StorageOptions, refuse_overwriting
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.readers.base import Reader, Streaming
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.registry import format_by_extension
 from stream_clf.selection.evaluation import Evaluation
-from stream_clf.selection.output import Output, refuse_overwriting
+from stream_clf.selection.output import Output
 from stream_clf.selection.tabulate import Tabulate
 from stream_clf.streaming.learners import check_method, gains_columns
 from stream_clf.streaming.prequential import LearningSettings, Prequential

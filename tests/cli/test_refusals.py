@@ -158,10 +158,25 @@ def test_storage_options_are_never_shown(sh):
 
 
 @pytest.mark.parametrize("source", ["rows", "rows/*.csv"])
-def test_predictions_replace_no_input_of_a_folder_or_a_glob(sh, days, source):
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict m.sclf {} -o rows/a.csv",
+        "predict m.sclf {} -o rows/",
+        "predict m.sclf {} -o m.sclf",
+        "fit {} --label late -o rows/a.csv",
+        "fit {} --label late --model svm -o n.sclf --checkpoint rows/a.csv",
+        "cv {} --label late --model lda -o rows/a.csv",
+        "compare {} --label late -o rows/a.csv",
+        "learn {} --label late -o rows/a.csv",
+        "evaluate m.sclf {} --report rows/a.csv",
+        "drift m.sclf {} --report rows/a.csv",
+    ],
+)
+def test_no_output_replaces_an_input_of_a_folder_or_a_glob(sh, days, source, line):
     Path("rows").mkdir()
     days.to_csv(file := Path("rows/a.csv"), index=False)
     before = file.read_bytes()
     sh("fit both.csv --label late --model lda -o m.sclf")
-    assert "also an input" in sh.refusal(f"predict m.sclf {source} -o rows/a.csv")
+    assert "also an input" in sh.refusal(line.format(source))
     assert file.read_bytes() == before
