@@ -77,6 +77,12 @@ def test_a_late_json_key_is_learnt_if_it_is_given_a_role(role, values):
     assert model.predict(later).tolist() == ["a", "b"]
 
 
+def test_a_model_of_fixed_width_needs_a_late_json_key_among_its_first_rows():
+    source = piped(json_rows(1200), json_rows(50, late=3))
+    with pytest.warns(sc.DataWarning, match="new column 'late'.*add it to the first rows"):
+        sc.learn(sc.SGDLogisticRegression(), source, label="y")
+
+
 @pytest.mark.parametrize("bad", [{"shop": ["s1"]}, {"y": ["a", "b"]}, {"shop": 17_000_000}])
 def test_one_bad_json_line_costs_no_other(bad):
     line = json_rows(1, **{key: "s" * v if isinstance(v, int) else v for key, v in bad.items()})

@@ -353,7 +353,7 @@ def report_match(
         if new := [name for p, name in enumerate(names) if p not in read and name not in known]:
             messages = reader.warnings if training else reader.notes
             remedy = " To learn from it, add it to the first rows too." if training else ""
-            if training and reader.format == "jsonl":
+            if training and reader.format == "jsonl" and reader.stream and reader.stream.grows:
                 roles = with_option_names("--numeric, --categorical or --text")
                 remedy = f" To learn from it, name it with {roles} from the start."
             messages.append(f"{table.origin}: ignored the new column {listed(new)}.{remedy}")
