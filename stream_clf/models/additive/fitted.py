@@ -200,4 +200,4 @@ def _raw(knots: Array, column: InputColumn, schema: Schema) -> Array:
         return knots.copy()
     recipe = Recipe.from_json(schema.recipe.to_json())
     own = next(own for own in recipe.inputs if own.name == column.source)
-    return own.decode(knots, recipe.divide)
+    return own.legend(column, recipe.divide).decode(knots)
