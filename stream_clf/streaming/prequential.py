@@ -211,7 +211,8 @@ class Prequential:
             remedy = "Declare them all first with --classes, or translate it with --label-map."
         elif is_slip(str(label[0]), classes.astype(str).tolist(), is_last=may_be_cut):
             remedy = (
-                "It looks like a total, a slip or a cut line. If not, declare all with --classes."
+                "It looks like a total, a slip or a cut line. Translate it with --label-map, or "
+                "if it is a class, declare all with --classes."
             )
         elif len(classes) >= _MOST_CLASSES:
             remedy = f"A stream may grow to {_MOST_CLASSES:,}. Check --label."

@@ -14,7 +14,7 @@ def learnt(last_line, **options):
     return model.classes_.tolist()
 
 
-@pytest.mark.parametrize("label", ["go", "Total", "Good"])
+@pytest.mark.parametrize("label", ["go", "Total", "Good", "good."])
 def test_a_slip_is_a_bad_line_unless_it_is_declared(label):
     line = f"3,{label}".encode()
     with pytest.raises(sc.DataError, match=r"line 1202: .* looks like a total"):

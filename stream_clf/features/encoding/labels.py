@@ -30,6 +30,7 @@ from stream_clf.features.encoding.kinds.category import (
     check_markers,
     find_twins,
     refuse_total,
+    without_typos,
 )
 from stream_clf.features.encoding.vocabulary import Counts
 from stream_clf.flags import either, with_option_names
@@ -240,11 +241,11 @@ def _refuse_twins(name: str, counts: Counts) -> None:
 
 
 def is_slip(label: str, classes: Collection[str], is_last: bool) -> bool:
-    """Whether a new label looks like a total, or like a class that is cut or in another case.
+    """Whether a new label looks like a total, or like a class that is cut or mistyped.
 
     Among many classes one often begins another, so only a last row is taken to be cut.
     """
-    if len(label) > 1 and label.casefold() in map(str.casefold, classes):
+    if len(label) > 1 and without_typos(label) in map(without_typos, classes):
         return True
     may_be_cut = not label[-1].isdecimal() and any(own.startswith(label) for own in classes)
     return (may_be_cut and (is_last or len(classes) == 2)) or bool(TOTAL.fullmatch(label))

@@ -373,10 +373,13 @@ def find_twins(counts: Counts) -> list[str]:
     """Two values that differ only as typing errors would, if there are any."""
     seen: dict[str, str] = {}
     for level in sorted(_few_values(counts)):
-        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-        if seen.setdefault(key, level) != level:
-            return [seen[key], level]
+        if (twin := seen.setdefault(without_typos(level), level)) != level:
+            return [twin, level]
     return []
+
+
+def without_typos(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
 
 
 def _few_values(counts: Counts) -> list[str]:
