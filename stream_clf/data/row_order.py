@@ -14,8 +14,8 @@ import numpy as np
 import xxhash
 
 from stream_clf.data.frames import is_dask_frame, is_pandas
+from stream_clf.engine.config import active_client
 from stream_clf.engine.row_orders import uniform
-from stream_clf.engine.workers import active_client
 from stream_clf.engine.zipping import is_barrier, shuffles_of
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array

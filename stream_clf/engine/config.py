@@ -1,4 +1,4 @@
-"""The settings that passes run under."""
+"""The settings and the cluster that passes run under."""
 
 import contextlib
 import functools
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from stream_clf.flags import setting
 
@@ -28,6 +29,21 @@ def settings() -> Settings:
 
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     return _chosen.get() or Settings(_usable_memory() // 2, CPU_COUNT, on_terminal)
+
+
+def active_client() -> Any:
+    """The `distributed.Client` in force, or None. Inside a worker's task there is none."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return None
+    try:
+        distributed.get_worker()
+    except ValueError:
+        try:
+            return distributed.Client.current()
+        except ValueError:
+            pass
+    return None
 
 
 @contextlib.contextmanager

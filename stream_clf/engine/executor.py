@@ -13,9 +13,10 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from stream_clf.engine.blas import serial_blas
+from stream_clf.engine.config import active_client
 from stream_clf.engine.graph import Upstream, call, constant, merge_tree, unique
 from stream_clf.engine.plan import merge_in_pairs
-from stream_clf.engine.workers import active_client, ready_workers
+from stream_clf.engine.workers import ready_workers
 from stream_clf.flags import carried
 
 A = TypeVar("A")

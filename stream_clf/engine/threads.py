@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from stream_clf.engine.blas import serial_blas
-from stream_clf.engine.config import settings
-from stream_clf.engine.workers import active_client
+from stream_clf.engine.config import active_client, settings
 
 A = TypeVar("A")
 T = TypeVar("T")

@@ -1,7 +1,6 @@
-"""Finding the active cluster, and making sure that it can run our tasks."""
+"""Making sure that a cluster can run our tasks."""
 
 import importlib.metadata
-import sys
 import weakref
 from typing import Any
 
@@ -10,21 +9,6 @@ from stream_clf.errors import ClusterError
 _WAIT_SECONDS = 20
 # For each client, the addresses that are known to have our version of the package.
 _checked: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
-
-
-def active_client() -> Any:
-    """The `distributed.Client` in force, or None. Inside a worker's task there is none."""
-    distributed = sys.modules.get("distributed")
-    if distributed is None:
-        return None
-    try:
-        distributed.get_worker()
-    except ValueError:
-        try:
-            return distributed.Client.current()
-        except ValueError:
-            pass
-    return None
 
 
 def ready_workers(client: Any) -> dict[str, dict[str, Any]]:

@@ -17,9 +17,9 @@ from stream_clf.chunk import CHUNK_BYTES, Chunk, as_rows, checked
 from stream_clf.data.labels.classes import MAX_CLASSES
 from stream_clf.data.labels.mapping import encoded_file
 from stream_clf.data.recipe import DENSE
+from stream_clf.engine.config import active_client
 from stream_clf.engine.mapping import map_in_order
 from stream_clf.engine.progress import progress_bar
-from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array

@@ -164,14 +164,6 @@ class Reader(ABC):
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        if self.like and self.like.recipe and self.like.recipe.steps:
-            raise DataError(
-                f"The earlier rows went through {self.like.recipe.step_names}, which reading a "
-                "file cannot repeat. Read it like the untransformed data and apply the same fitted "
-                "steps, or fit and save the steps with the model as a Pipeline."
-            )
-
     @abstractmethod
     def map(self, consume: Consumer[T]) -> Generator[T]:
         """`consume(chunk, classes)` for every chunk, in order.

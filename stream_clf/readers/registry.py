@@ -83,6 +83,12 @@ def reader_for(
     """The reader of the files' format. If there are no files, the source is a frame."""
     name = format_of(files, options, like) if files else "frame"
     check_options(name, files, options)
+    if like and like.recipe and like.recipe.steps:
+        raise DataError(
+            f"The earlier rows went through {like.recipe.step_names}, which reading a file cannot "
+            "repeat. Read it like the untransformed data and apply the same fitted steps, or fit "
+            "and save the steps with the model as a Pipeline."
+        )
     named = FORMATS[name].reader
     reader = pkgutil.resolve_name(f"{__package__}.{named}") if isinstance(named, str) else named
     made = reader(name, files, options, like, None if files else source, labelled)

@@ -20,7 +20,7 @@ from typing import TypeVar
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import is_frame, is_pandas
 from stream_clf.data.labels.classes import listed
-from stream_clf.engine.workers import active_client
+from stream_clf.engine.config import active_client
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location, StorageOptions, TemporaryFolder

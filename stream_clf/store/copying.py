@@ -18,7 +18,7 @@ from stream_clf.data.labels.classes import positions, recode, union
 from stream_clf.data.loaders import in_memory
 from stream_clf.data.schema import Columns, check_same_columns
 from stream_clf.engine.budget import holding_allowance
-from stream_clf.engine.workers import active_client
+from stream_clf.engine.config import active_client
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import values_of

@@ -1,6 +1,7 @@
 """Following a recipe that takes in new levels and terms as they come."""
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -55,6 +56,10 @@ class GrowingEncoder(Encoder):
         """The inputs that have reached their limit."""
         inputs = (column for column in self._recipe.inputs if column.has_strings)
         return [c for c in inputs if len(self._known[c.name]) >= self._limits[c.limit_option]]
+
+    @property
+    def new_bytes(self) -> Counter[str]:
+        return Counter({name: known.new_bytes for name, known in self._known.items()})
 
     def inputs(self) -> tuple[InputColumn, ...]:
         """The columns of the rows that each input has, where nothing is hashed."""

@@ -102,6 +102,7 @@ class Vocabulary:
     def __init__(self, strings: Sequence[str]) -> None:
         self._parts, self._size = [pa.array(strings, STRING)], len(strings)
         self._table = self._table_for(self._size)
+        self.new_bytes = 0  # of the strings that were entered later
 
     def __len__(self) -> int:
         return self._size
@@ -124,6 +125,7 @@ class Vocabulary:
         if self._size > size:
             new = np.flatnonzero(places >= size)
             self._parts.append(strings.take(codes[new[np.unique(places[new], True)[1]]]))
+            self.new_bytes += self._parts[-1].nbytes
             if len(self._parts) > 256:
                 self.strings()
         return places

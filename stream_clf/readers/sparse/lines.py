@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_clf.engine.config import settings
-from stream_clf.engine.workers import active_client
+from stream_clf.engine.config import active_client, settings
 from stream_clf.errors import RowError
 from stream_clf.kernels.rows import Array
 from stream_clf.readers.blocks import LineFile, Span, group_small

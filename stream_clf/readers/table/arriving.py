@@ -152,7 +152,6 @@ class ArrivalEncoder:
         self._weight = weight = weight or recipe.weight if reader.labelled else None
         self._unseen = Unseen()
         self._full: set[str] = set()
-        self._n_strings, self._string_bytes = Counter[str](), Counter[str]()
         limits = {
             "max_levels": reader.options.max_levels or MAX_LEVELS,
             "max_words": reader.options.max_words or MAX_WORDS,
@@ -212,9 +211,8 @@ class ArrivalEncoder:
         where = batch.origin, batch.unit, batch.places
         if not isinstance(encoder, GrowingEncoder):
             return Arrival(encoder.chunk(cells, self._unseen), cells.classes, *where)
-        self._require_room_for_strings()
+        _require_room_for_strings(encoder.new_bytes)
         chunk, moves = encoder.encode_growing(cells)
-        self._count_new_strings(cells)
         self._warn_of_limits(encoder)
         inputs = () if moves is None else encoder.inputs()
         return Arrival(chunk, cells.classes, *where, moves, inputs)
@@ -271,22 +269,6 @@ class ArrivalEncoder:
             events += self._good_rows(_without_empty_lists(batch.slice(half, batch.n_rows)))
         return events
 
-    def _count_new_strings(self, cells: Cells) -> None:
-        for column, own in zip(self._recipe.inputs, cells.inputs, strict=True):
-            if column.has_strings and len(own.unknown):
-                places = own.places[own.unknown]
-                new = np.unique(own.codes[places >= self._n_strings[column.name]])
-                self._string_bytes[column.name] += own.distinct.take(new).nbytes
-                self._n_strings[column.name] = max(self._n_strings[column.name], places.max() + 1)
-
-    def _require_room_for_strings(self) -> None:
-        if _STRING_COPIES * self._string_bytes.total() > model_allowance():
-            name = self._string_bytes.most_common(1)[0][0]
-            raise BudgetError(
-                f"The new levels or words of column {name!r} have outgrown the memory budget. Use "
-                f"{with_option_names('--hash-bits')}, or raise {with_option_names('--memory')}."
-            )
-
     def _warn_of_limits(self, encoder: GrowingEncoder) -> None:
         for column in encoder.full:
             if column.name not in self._full:
@@ -306,6 +288,15 @@ class ArrivalEncoder:
 
     def report_counts(self) -> None:
         report_counts(self._unseen, self._recipe, self._reader)
+
+
+def _require_room_for_strings(new_bytes: Counter[str]) -> None:
+    if _STRING_COPIES * new_bytes.total() > model_allowance():
+        name = new_bytes.most_common(1)[0][0]
+        raise BudgetError(
+            f"The new levels or words of column {name!r} have outgrown the memory budget. Use "
+            f"{with_option_names('--hash-bits')}, or raise {with_option_names('--memory')}."
+        )
 
 
 def _without_empty_lists(batch: Batch) -> Batch:

@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_clf.engine.config import active_client
 from stream_clf.engine.mapping import map_in_order
-from stream_clf.engine.workers import active_client
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import STRING, Batch
 from stream_clf.features.encoding.kinds.base import Unseen

@@ -1,7 +1,7 @@
 """fastText's lines as a table of labels and a text. Any word that begins __label__ is a label."""
 
 import functools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,9 @@ from stream_clf.readers.registry import FASTTEXT_LABEL
 from stream_clf.readers.table.lines import LinesReader, Parse
 
 
+@dataclass
 class FastTextReader(LinesReader):
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.like is None:
             options = self.options
             label, text = options.label or FASTTEXT_LABEL, options.text or ["text"]

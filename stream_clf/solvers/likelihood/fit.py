@@ -6,9 +6,9 @@ import numpy as np
 
 from stream_clf.data.groups import room_for_groups
 from stream_clf.engine.budget import Footprint
+from stream_clf.engine.config import active_client
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.row_orders import Sample
-from stream_clf.engine.workers import active_client
 from stream_clf.kernels.dual_losses import DualLogistic, DualLoss, DualProbit, DualSquaredHinge
 from stream_clf.kernels.losses import Logistic, Loss, Probit, SquaredHinge
 from stream_clf.kernels.rows import Array

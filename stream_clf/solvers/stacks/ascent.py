@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_clf.chunk import Chunk
+from stream_clf.engine.config import active_client
 from stream_clf.engine.lanes import Lanes
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.engine.row_orders import Shuffled
-from stream_clf.engine.workers import active_client
 from stream_clf.kernels.addresses import aligned_copy
 from stream_clf.kernels.dual import GAP, INTERCEPT, LOSS, N_SUMS, ascend
 from stream_clf.kernels.dual_losses import DualHinge
