@@ -197,7 +197,7 @@ def refuse_overwriting(outputs: Iterable[PathLike | None], inputs: Iterable[Loca
         path = PurePath(location.target)
         if any(file.is_relative_to(path) for file in taken):
             raise ValueError(
-                f"The output {location} is also an input, or named twice. Name another file."
+                f"The output {location} is also an input, holds one, or comes twice. Name another."
             )
         taken.append(path)
 

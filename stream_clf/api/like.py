@@ -30,7 +30,10 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
         from stream_clf.models.model_file import read_model
 
         return read_model(location).columns
-    first, last = _end_of(like, 0), _end_of(like, -1)
+    from stream_clf.estimators.pipelines import flattened
+
+    parts = flattened(like) or [like]
+    first, last = parts[0], parts[-1]
     if not hasattr(first, "n_features_in_"):
         raise TypeError(
             "like must be a Dataset, a fitted model, or the path of a store or a model file. "
@@ -43,9 +46,3 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
         None if names is None else list(names),
         stored_recipe(getattr(first, "recipe_", None)),
     )
-
-
-def _end_of(model: Any, end: int) -> Any:
-    while hasattr(model, "steps"):
-        model = [step for _, step in model.steps if step not in (None, "passthrough")][end]
-    return model

@@ -1,7 +1,7 @@
 """`stream-clf info`"""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
@@ -10,10 +10,8 @@ from stream_clf.cli.options import AsJson, Everything, option
 from stream_clf.cli.resources import Resources
 from stream_clf.display import Table
 from stream_clf.errors import DataError
+from stream_clf.location import Location
 from stream_clf.wording import counted
-
-if TYPE_CHECKING:
-    from stream_clf.location import Location
 
 
 def info(
@@ -58,7 +56,7 @@ def info(
     terminal.show(content | {"verified": verify} if as_json else tables)
 
 
-def _verify(store: "Location") -> None:
+def _verify(store: Location) -> None:
     from stream_clf.store.verify import verify_store
 
     faults = verify_store(store)

@@ -9,13 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
 from stream_clf.display import PAGE_WIDTH, Table, text_lines
+from stream_clf.location import Location
 from stream_clf.wording import printable
 
 
 def place(path: str) -> str:
     """A path as it was typed, or a URL without its credentials."""
-    from stream_clf.location import Location
-
     return str(Location.of(path)) if "://" in path else path
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from stream_clf.data.recipe import BASE_IN_DOUBT, StoredRecipe, stored_recipe, unknown_base
 from stream_clf.errors import DataError
-from stream_clf.flags import with_option_names
+from stream_clf.flags import either, with_option_names
 from stream_clf.kernels.rows import Array
 
 # How a profile measures a column. See `models.profiling.Measures`.
@@ -100,10 +100,10 @@ class Schema:
     def labels(self) -> Array:
         """`classes`, or a `DataError` if there are none."""
         if self.classes is None:
+            lead = either("", "This requires y to be passed, but the target y is None: ")
             raise DataError(
-                f"This requires y to be passed, but the target y is None: {self.origin} has no "
-                f"labels. Pass y, or name the label column with {with_option_names('--label')} "
-                f"({with_option_names('--labels-file')} for IDX and .npy)."
+                f"{lead}{self.origin} has no labels. {either('Name', 'Pass y, or name')} the label "
+                + with_option_names("column with --label (--labels-file for IDX and .npy).")
             )
         return self.classes
 

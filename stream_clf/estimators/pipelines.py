@@ -84,7 +84,7 @@ def is_pipeline(model: Any) -> bool:
 def flattened(model: Any) -> list[Any]:
     model = chosen_by(model)
     if not is_pipeline(model):
-        return [] if model in (None, "passthrough") else [model]
+        return [] if isinstance(model, str | None) else [model]  # or "passthrough"
     return [part for _, step in model.steps for part in flattened(step)]
 
 

@@ -14,7 +14,7 @@ from stream_clf.engine.budget import model_allowance, require
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.method import Fitted, Method, check_array, check_part, immutable
 from stream_clf.models.profiling import InputProfile, merge_profiles
@@ -171,8 +171,10 @@ class ClassifierMethod(Method):
 class IncrementalMethod(ClassifierMethod):
     """A method whose `fit` adds rows to its `start`: what `partial_fit` needs."""
 
-    def untrained(self, schema: Schema) -> FittedClassifier:
-        """The model of no rows."""
+    gains_columns: ClassVar[bool] = False  # while it learns from a stream
+
+    def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedClassifier:
+        """The model of no rows. `some_rows` may tell it how to scale its columns."""
         raise NotImplementedError
 
     def classes_after(

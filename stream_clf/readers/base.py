@@ -189,7 +189,9 @@ class Reader(ABC):
     def chunks(self) -> Generator[Labelled]:
         """The finished chunks, with their rows numbered, for a consumer other than a store."""
         offset = 0
-        with contextlib.closing(self.map_finished(_pair)) as pairs:
+        with contextlib.closing(
+            self.map_finished(lambda chunk, classes: (chunk, classes))
+        ) as pairs:
             for chunk, classes in pairs:
                 yield replace(chunk, offset=offset), classes
                 offset += chunk.n_rows
@@ -254,10 +256,6 @@ class Reader(ABC):
         self.columns = replace(
             columns, multilabel=multilabel, hashed=columns.hashed or kind == HASHED
         )
-
-
-def _pair(chunk: Chunk, classes: Array | None) -> Labelled:
-    return chunk, classes
 
 
 def _consume_divided(

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +28,7 @@ from stream_clf.models.classifier import (
 )
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.far_values import FarCheck
-from stream_clf.models.linear.dynamic import DynamicMethod, FittedDynamic, OneClassScorer, word_runs
+from stream_clf.models.linear.dynamic import FittedDynamic, OneClassScorer, word_runs
 from stream_clf.models.linear.online import FittedOnline
 from stream_clf.models.linear.running_units import RunningUnits
 from stream_clf.models.one_pass.base import OnePassMethod, Unready
@@ -255,17 +255,6 @@ class LiveBatches(LiveModel):
         model = self._after(waiting or [self._no_weight()], self.schema.labels)
         self._waiting = waiting
         return model
-
-
-def gains_columns(method: IncrementalMethod) -> bool:
-    return isinstance(method, DynamicMethod)
-
-
-def untrained(method: IncrementalMethod, schema: Schema, rows: Sequence[Rows]) -> FittedClassifier:
-    """The model of no rows. The first `rows` may tell it how to scale its columns."""
-    if isinstance(method, DynamicMethod):
-        return method.untrained(schema, rows)
-    return method.untrained(schema)
 
 
 def live_model(

@@ -32,7 +32,7 @@ from stream_clf.models.scorer import TILE_SCORES
 from stream_clf.readers.base import FIRST_ROWS, Arrival, Arrivals, Streaming
 from stream_clf.selection.tabulate import Tabulate
 from stream_clf.store.read import schema_of
-from stream_clf.streaming.learners import live_model, untrained
+from stream_clf.streaming.learners import live_model
 from stream_clf.streaming.validation import ProgressiveValidation
 
 _MOST_CLASSES = 1000  # that a stream may grow to
@@ -124,7 +124,7 @@ class Prequential:
         schema = replace(schema, n_rows=FIRST_ROWS, label_view=view)
         method.check(schema)
         method.classes_after(None, classes, None)
-        return untrained(method, schema, first.first_rows)
+        return method.untrained(schema, first.first_rows)
 
     def _resume(self, start: FittedClassifier) -> FittedClassifier:
         method, positive = self._settings.method, self._settings.positive

@@ -17,8 +17,7 @@ from stream_clf.readers.opening import open_files
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.rawfile import Pipe, RawFile
 from stream_clf.readers.table.base import Table
-from stream_clf.readers.table.frames import frame_tables
-from stream_clf.readers.table.reader import TableReader
+from stream_clf.readers.table.frames import FrameReader, frame_tables
 from stream_clf.store.read import as_one, stores_among
 
 T = TypeVar("T")
@@ -69,11 +68,8 @@ def _frames_in(source: object) -> Iterable[object] | None:
     return source if isinstance(source, Iterable) and not isinstance(source, str) else None
 
 
-class ArrivingFrames(TableReader):
+class ArrivingFrames(FrameReader):
     """Its `frame` is an iterable of frames, or of a dict for each row."""
-
-    def open_tables(self, recipe: Recipe | None) -> list[Table]:
-        raise NotImplementedError
 
     def arriving_tables(self, stream: Streaming, recipe: Recipe | None) -> Iterator[Table]:
         waiting = iter(self.frame)

@@ -21,7 +21,7 @@ from stream_clf.readers.registry import format_by_extension
 from stream_clf.selection.evaluation import Evaluation
 from stream_clf.selection.output import Output
 from stream_clf.selection.tabulate import Tabulate
-from stream_clf.streaming.learners import check_method, gains_columns
+from stream_clf.streaming.learners import check_method
 from stream_clf.streaming.prequential import LearningSettings, Prequential
 from stream_clf.streaming.sources import open_reader
 from stream_clf.wording import counted
@@ -68,7 +68,7 @@ class Stream(LearningSettings):
         check_method(method, self.half_life)
         like = earlier.columns if earlier else None
         check = functools.partial(self._check_outputs, other_outputs)
-        grows = gains_columns(method) and not (earlier and earlier.steps)
+        grows = method.gains_columns and not (earlier and earlier.steps)
         declared = None if self.classes is None else list(self.classes)
         with Stop() as stop, contextlib.suppress(Stopped), contextlib.ExitStack() as cleanup:
             stream = Streaming(stop=stop, skips=self.skips, grows=grows, declared=declared)

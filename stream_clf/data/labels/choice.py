@@ -28,12 +28,6 @@ class LabelChoice:
         return bool(self.only) or self.positive is not None
 
     def applied(self, data: Dataset) -> Dataset:
-        if data.schema.classes is None:
-            raise DataError(
-                f"{data.schema.origin} has no labels. Name the label column with "
-                f"{with_option_names('--label')}, or for IDX and .npy their file with "
-                f"{with_option_names('--labels-file')}."
-            )
         return with_label_view(data, self._view(data.schema.labels.tolist()))
 
     def pos_label(self, model: Schema) -> Any:

@@ -122,7 +122,7 @@ class FittedDynamic(FittedLinear):
 @immutable
 class DynamicMethod(IncrementalMethod):
     saves = (FittedDynamic, Filters)
-    reads_once = True
+    reads_once = gains_columns = True
     least_classes = 1
     largest_value = np.inf  # outliers are clipped
     memory_remedy = "Use fewer features (--hash-bits, --max-levels, --max-words) or classes"

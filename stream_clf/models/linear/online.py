@@ -3,6 +3,7 @@
 import copy
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal
 
@@ -16,7 +17,7 @@ from stream_clf.engine.plan import Plan, summarise
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.kernels.losses import Hinge, Logistic, Loss
 from stream_clf.kernels.online import Rule
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.far_values import FarCheck
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
@@ -136,7 +137,7 @@ class OnlineMethod(IterativeMethod, IncrementalMethod):
             )
         return start.classes
 
-    def untrained(self, schema: Schema) -> FittedOnline:
+    def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedOnline:
         return self.fitted_from(schema, self._first_state(schema), first_epoch=None)
 
     def fit(

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Protocol
 
@@ -16,7 +16,7 @@ from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan, Reducer
 from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
-from stream_clf.kernels.rows import Array
+from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
 from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.profiling import merge_profiles
@@ -227,7 +227,7 @@ class OnePassMethod(IncrementalMethod):
                 "values; if the model came from a file, fit it again."
             ) from None
 
-    def untrained(self, schema: Schema) -> FittedOnePass:
+    def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedOnePass:
         settings = {name: copy.deepcopy(getattr(self, name)) for name in self.summary_settings}
         return FittedOnePass(method=self, schema=schema, summary=None, summarised_with=settings)
 
