@@ -13,8 +13,9 @@ from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
 from stream_clf.exporting.graph import Budget, Node, Value, apply, clip, find, one_hot, take
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch
-from stream_clf.features.encoding.inputs import CALENDAR, Category, Date, Number
-from stream_clf.features.encoding.kinds.date import DAY, TREND_LIMITS
+from stream_clf.features.encoding.kinds.category import Category
+from stream_clf.features.encoding.kinds.date import CALENDAR, DAY, TREND_LIMITS, Date
+from stream_clf.features.encoding.kinds.number import Number, missing_numbers
 from stream_clf.features.encoding.recipe import Recipe
 
 _PAIR = re.compile(r"((?:[^\\:]|\\.)*):(.*)", re.S)  # a level of a cross
@@ -65,9 +66,8 @@ class Inputs:
 
     def _number(self, name: str) -> Value:
         value = self._raw[name]
-        for marker in self._missing:
-            if re.fullmatch(NUMBER, marker):
-                value = apply("if_equal", value, float(marker), np.nan, value)
+        for marker in missing_numbers(*self._missing):
+            value = apply("if_equal", value, marker, np.nan, value)
         return value
 
     def _date(self, column: Date) -> list[Value]:

@@ -62,12 +62,8 @@ class Peaks(NamedTuple):
 
     def find_gaps(self, least: float) -> Array:
         """The places that reach this size, and have shown nothing near it."""
-        is_apart = self.others < self.largest / _GAP_OF_CODES
-        places = np.flatnonzero(is_apart & (self.largest >= least))
-        if not len(places):
-            return places
-        largest = self.largest[places]
-        return np.asarray(places[self.others[places] < largest / _least_gaps(largest)])
+        is_apart = self.others < self.largest / _least_gaps(self.largest)
+        return np.flatnonzero(is_apart & (self.largest >= least))
 
     def suspect_gaps(self, columns: Array, least: float = _LEAST_FAR) -> list["Gap"]:
         """The gaps that all the rows must be measured for."""

@@ -9,8 +9,9 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
+from stream_clf.kernels.checks import find_oddities
 from stream_clf.kernels.columns import values_of
-from stream_clf.kernels.rows import Array, Csr, Rows
+from stream_clf.kernels.rows import Csr, Rows
 
 LARGEST_VALUE = 1e150  # a hundred million of its squares still have a finite sum
 
@@ -52,7 +53,7 @@ class SizeCheck:
 
     def check(self, rows: Rows) -> None:
         values = values_of(rows)
-        if values.dtype != np.float64 or self.limit == np.inf or not may_exceed(values, self.limit):
+        if values.dtype != np.float64 or self.limit == np.inf or not find_oddities(values).huge:
             return
         above = np.abs(values) > self.limit
         if above.any():
@@ -70,8 +71,3 @@ class SizeCheck:
         if self.first_index is not None:
             return f"feature {column + self.first_index}"
         return f"column {column} (counted from 0)"
-
-
-def may_exceed(values: Array, limit: float = LARGEST_VALUE) -> bool:
-    """False only if no value does. The sum of squares is the quickest scan, and never warns."""
-    return not float(np.vdot(values, values)) ** 0.5 <= limit

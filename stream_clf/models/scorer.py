@@ -9,7 +9,7 @@ import numpy as np
 from stream_clf.chunk import frozen, sliced_rows
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array, Rows
-from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck, may_exceed
+from stream_clf.models.overflow import LARGEST_VALUE, SizeCheck
 
 TILE_SCORES = 2**18
 Link: TypeAlias = Literal["logit", "probit"] | None  # None offers no probabilities
@@ -122,7 +122,8 @@ class LinearScorer(Scorer):
         features, offset = self.features(rows)
         with np.errstate(over="ignore", invalid="ignore"):
             scores = product(features, self.weights)
-        if may_exceed(scores) and not (np.abs(scores) < LARGEST_VALUE**2).all():
+        # The sum of squares is the quickest scan, and never warns.
+        if not (np.vdot(scores, scores) < np.inf or (np.abs(scores) < LARGEST_VALUE**2).all()):
             SizeCheck().check(rows)
         scores += self.intercept + offset @ self.weights if len(offset) else self.intercept
         return scores

@@ -12,14 +12,14 @@ import numpy as np
 from stream_clf.chunk import Chunk, concatenated
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.loaders import Chain
-from stream_clf.data.schema import NUMBER, TEXT, TOTAL, Schema, check_columns
+from stream_clf.data.schema import NUMBER, TEXT, TOTAL, check_columns
 from stream_clf.display import MOST_LISTED, Result, Table, frame, json_data, note_unlisted
 from stream_clf.engine.loader import Loader
 from stream_clf.engine.plan import Listed, Pass, Plan, immediately
 from stream_clf.engine.row_orders import Sample, one_in
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.kinds.base import Legend
-from stream_clf.features.encoding.recipe import table_recipe
+from stream_clf.features.encoding.recipe import legends_of
 from stream_clf.kernels.columns import values_of, with_values
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array, Csr, Rows
@@ -115,7 +115,7 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
     schema = model.input_schema
     check_columns(schema, data.schema, model.classifier.method.title)
     measures = Measures.of(schema)
-    inputs = _describe_inputs(schema)
+    inputs = list(legends_of(measured_inputs(schema), schema))
     n_levels = np.array([len(own.levels) for own in inputs])
     gaps = np.array([own.gap for own in inputs], float)
     is_real = (measures.kinds == NUMBER) & (profile.points == gaps[:, None]).any(axis=1)
@@ -156,19 +156,6 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
         int(now[0].sum()),
         bins=partial(_describe_bins, inputs, edges[order], shares[:, order]),
     )
-
-
-def _describe_inputs(schema: Schema) -> list[Legend]:
-    """Where terms are counted, a row with none is missing."""
-    recipe = table_recipe(schema.recipe)
-    inputs = {own.name: own for own in recipe.inputs} if recipe else {}
-    legends = []
-    for column in measured_inputs(schema):
-        if recipe is None or column.terms:
-            legends.append(Legend(column.name, gap=0.0 if column.terms else math.nan))
-        else:
-            legends.append(inputs[column.source].legend(column, recipe.divide))
-    return legends
 
 
 def _choose_edges(profile: InputProfile, n_levels: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from types import UnionType
@@ -17,13 +17,17 @@ from stream_clf.data.recipe import (
     TABLE,
     StoredRecipe,
 )
-from stream_clf.data.schema import Columns, InputColumn
+from stream_clf.data.schema import Columns, InputColumn, Schema
 from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING as MISSING
-from stream_clf.features.encoding.inputs import KINDS, Input
-from stream_clf.features.encoding.kinds.base import NumberFormat
-from stream_clf.features.encoding.kinds.date import ORDERS
+from stream_clf.features.encoding.kinds.base import Input, Legend, NumberFormat
+from stream_clf.features.encoding.kinds.category import Category
+from stream_clf.features.encoding.kinds.date import ORDERS, Date
+from stream_clf.features.encoding.kinds.number import Number
+from stream_clf.features.encoding.kinds.text import Text
+from stream_clf.features.encoding.kinds.vector import Vector
 
+KINDS: dict[str, type[Input]] = {kind.role: kind for kind in (Number, Category, Text, Date, Vector)}
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
 _STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
@@ -216,6 +220,17 @@ def input_columns(recipe: StoredRecipe | None) -> tuple[InputColumn, ...]:
         for column, own in zip(table.inputs, itertools.pairwise(starts), strict=True)
         for piece in column.model_columns(*(own if column.width else buckets))
     )
+
+
+def legends_of(columns: Iterable[InputColumn], schema: Schema) -> Iterator[Legend]:
+    """Where terms are counted, a row with none is missing."""
+    recipe = table_recipe(schema.recipe) if schema.inputs else None
+    inputs = {own.name: own for own in recipe.inputs} if recipe else {}
+    for column in columns:
+        if recipe is None or column.terms:
+            yield Legend(column.name, gap=0.0 if column.terms else math.nan)
+        else:
+            yield inputs[column.source].legend(column, recipe.divide)
 
 
 def describe_inputs(summary: Mapping[str, Any] | None) -> list[tuple[str, str, str]]:

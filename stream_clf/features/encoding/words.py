@@ -173,10 +173,11 @@ def terms(texts: pa.Array, rules: TermRules) -> Terms:
         return _character_runs(words._replace(values=padded), *rules.char_ngrams)
     if plain:
         return _word_runs(words, rules.ngrams)
-    points, starts = _code_points(words.values)
-    unspaced = kinds[points[starts[:-1]]] == UNSPACED
+    unspaced = np.asarray(pc.match_substring_regex(words.values, f"^{UNSPACED_LETTER}"))
+    unspaced = unspaced & bool(rules.unspaced_ngrams)
     # A letter and its mark may have become one character, which is no word.
-    found = _word_runs(words.where(~unspaced & (np.diff(starts) > 1)), rules.ngrams)
+    is_long = pc.utf8_length(words.values).to_numpy() > 1
+    found = _word_runs(words.where(~unspaced & is_long), rules.ngrams)
     if not unspaced.any():
         return found
     more = _character_runs(words.where(unspaced), *rules.unspaced_ngrams)
@@ -257,20 +258,10 @@ def _strings(data: Array, offsets: Array) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
 
 
-def _joined(words: pa.Array, separator: str) -> str:
-    whole = pa.LargeListArray.from_arrays([0, len(words)], words)
-    return str(pc.binary_join(whole, pa.scalar(separator, STRING))[0].as_py())
-
-
-def _code_points(words: pa.Array) -> tuple[Array, Array]:
-    """Those of all the words, and the offsets of the words among them."""
-    points = np.frombuffer(_joined(words, "").encode("utf-32-le"), np.uint32)
-    return points, np.append(0, np.cumsum(pc.utf8_length(words).to_numpy()))
-
-
 def _composed(words: pa.Array) -> pa.Array:
     """NFC, in one call for all the words. Arrow's own function leaves them decomposed."""
-    text = _joined(words, "\n")
+    whole = pa.LargeListArray.from_arrays([0, len(words)], words)
+    text = pc.binary_join(whole, pa.scalar("\n", STRING))[0].as_py()
     composed = unicodedata.normalize("NFC", text).replace(_DOTTED_I.lower(), "i")  # İyi is iyi
     if composed == text:
         return words

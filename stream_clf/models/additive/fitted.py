@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from stream_clf.chunk import frozen, sliced_rows
-from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.display import frame
-from stream_clf.features.encoding.recipe import Recipe
+from stream_clf.features.encoding.recipe import legends_of
 from stream_clf.kernels.additive import Located, add_scores
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
@@ -189,15 +188,6 @@ class FittedAdditive(FittedClassifier):
     def _points(self, axis: Axis) -> Array:
         column = inputs_of(self.schema)[axis.input]
         if not axis.levels:
-            return _raw(axis.knots, column, self.schema)
+            return next(legends_of([column], self.schema)).decode(axis.knots.copy())
         names = (self.schema.name_of(column.start + int(level)) for level in axis.knots)
         return np.array([name.removeprefix(f"{column.name}=") for name in names], str)
-
-
-def _raw(knots: Array, column: InputColumn, schema: Schema) -> Array:
-    """Knots as the table has them: not divided, and as instants if it holds dates."""
-    if not schema.inputs or schema.recipe is None:
-        return knots.copy()
-    recipe = Recipe.from_json(schema.recipe.to_json())
-    own = next(own for own in recipe.inputs if own.name == column.source)
-    return own.legend(column, recipe.divide).decode(knots)

@@ -8,11 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stream_clf.data.labels.classes import (
     MAX_CLASSES,
-    NUMBER,
     LabelParser,
     combined_map,
     label_type,
@@ -23,21 +21,18 @@ from stream_clf.data.labels.classes import (
 from stream_clf.engine.plan import merge
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import (
-    MISSING_LEVEL,
     Batch,
     canonical_columns,
     is_dated,
     is_list,
-    is_numeric,
     make_canonical,
 )
-from stream_clf.features.encoding.inputs import KINDS, Input
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Learning, NumberFormat
+from stream_clf.features.encoding.kinds.base import ColumnProfile, Input, Learning, NumberFormat
 from stream_clf.features.encoding.kinds.category import CellTypes
 from stream_clf.features.encoding.kinds.date import instants_by_order
 from stream_clf.features.encoding.kinds.number import parse_plain_columns
 from stream_clf.features.encoding.labels import learn_classes, profile_labels, refuse_label_lists
-from stream_clf.features.encoding.recipe import Recipe, sources_of
+from stream_clf.features.encoding.recipe import KINDS, Recipe, sources_of
 from stream_clf.features.encoding.vocabulary import Counts, StringCounter
 from stream_clf.flags import with_option_names
 from stream_clf.readers.base import Reader
@@ -388,12 +383,10 @@ def is_multilabel(head: Batch, label: str | None, options: ReadOptions) -> bool:
 
 def time_type(head: Batch, name: str, missing: Sequence[str]) -> str:
     """The type is "number" if most of the first times are numbers, and otherwise "date"."""
-    if is_dated(kind := head.columns[name].type) or is_numeric(kind):
-        return "number" if is_numeric(kind) else "date"
-    values, codes = head.levels(name, missing)
-    n_numbers = pc.match_substring_regex(values, f"^({NUMBER}|-?\\d+,\\d+)$").take(codes).true_count
-    n_present = pc.not_equal(values, MISSING_LEVEL).take(codes).true_count
-    return "number" if 2 * n_numbers > n_present else "date"
+    if is_dated(head.columns[name].type):
+        return "date"
+    cells = CellTypes.of(Counts.of(*head.levels(name, missing)))
+    return "number" if 2 * cells.n_numbers > cells.n_cells else "date"
 
 
 def order_of_times(head: Batch, name: str, missing: Sequence[str]) -> str | None:

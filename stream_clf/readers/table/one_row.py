@@ -16,10 +16,10 @@ import numpy as np
 import pyarrow as pa
 
 from stream_clf.chunk import checked, frozen, index_type
-from stream_clf.data.labels.classes import NUMBER
 from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.encoder import Encoder, Unseen
-from stream_clf.features.encoding.inputs import Input
+from stream_clf.features.encoding.kinds.base import Input
+from stream_clf.features.encoding.kinds.number import missing_numbers
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Csr, Rows
 from stream_clf.readers.options import ReadOptions
@@ -131,7 +131,7 @@ class RowEncoder:
         self._recipe, self._sparse, self._width = recipe, sparse, recipe.n_features
         starts = zip(recipe.inputs, recipe.starts, strict=False)
         self._columns = [_Column(recipe, column, start) for column, start in starts]
-        self._markers = {float(text) for text in recipe.missing if re.fullmatch(NUMBER, text)}
+        self._markers = set(missing_numbers(*recipe.missing))
         self._divisor = recipe.divide or 1.0
         self._layouts: dict[Hashable, list[tuple[_Column, int, list[int]]]] = {}
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pytest
 
 import stream_clf as sc
-from stream_clf.features.encoding.inputs import KINDS, Input
-from stream_clf.features.encoding.kinds.base import Column, ColumnProfile
+from stream_clf.features.encoding.kinds.base import Column, ColumnProfile, Input
+from stream_clf.features.encoding.recipe import KINDS
 from tests.tables import encoded
 
 

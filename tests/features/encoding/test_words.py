@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 import stream_clf as sc
-from stream_clf.features.encoding.inputs import Text
+from stream_clf.features.encoding.kinds.text import Text
 from stream_clf.features.encoding.vocabulary import Counts, StringCounter
 from stream_clf.features.encoding.words import terms
 from stream_clf.readers.options import ReadOptions

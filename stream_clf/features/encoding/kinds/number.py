@@ -259,7 +259,7 @@ class Number(Input):
         if infinite.any():
             fault = "the number is infinite. Replace it, or leave the cell empty."
             raise batch.error(self.name, infinite, fault)
-        codes = _missing_numbers(*missing)
+        codes = missing_numbers(*missing)
         return np.where(np.isin(values, codes), np.nan, values) if codes else values, unit
 
     def _parse_amounts(self, batch: Batch, missing: Sequence[str]) -> tuple[pa.Array, str]:
@@ -366,7 +366,7 @@ def parse_plain_columns(head: Batch, names: Collection[str], missing: Sequence[s
 
 
 @functools.cache
-def _missing_numbers(*missing: str) -> list[float]:
+def missing_numbers(*missing: str) -> list[float]:
     """A marker such as -999 is missing in every spelling, and in typed columns too."""
     return [float(marker) for marker in missing if _is_plain(marker)]
 
