@@ -189,9 +189,8 @@ class Reader(ABC):
     def chunks(self) -> Generator[Labelled]:
         """The finished chunks, with their rows numbered, for a consumer other than a store."""
         offset = 0
-        with contextlib.closing(
-            self.map_finished(lambda chunk, classes: (chunk, classes))
-        ) as pairs:
+        pairs = self.map_finished(lambda chunk, classes: (chunk, classes))
+        with contextlib.closing(pairs):
             for chunk, classes in pairs:
                 yield replace(chunk, offset=offset), classes
                 offset += chunk.n_rows
