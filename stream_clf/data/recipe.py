@@ -66,10 +66,6 @@ class StoredRecipe:
     def input_names(self) -> list[str]:
         return [column["name"] for column in self._content.get("inputs", ())]
 
-    def inputs_with(self, key: str) -> dict[str, Any]:
-        """The value of a key such as "cross", by the name of each column that has it set."""
-        return {c["name"]: c[key] for c in self._content.get("inputs", ()) if c.get(key)}
-
     @property
     def may_be_fasttext(self) -> bool:
         """Of tables, only a lone named text that is cut by the current rules can be."""

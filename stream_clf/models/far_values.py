@@ -51,7 +51,7 @@ class Peaks(NamedTuple):
         # The first rows clear most columns, and spare a second scan of all.
         for some in chunk.sliced(0, min(_FIRST_ROWS, chunk.n_rows)), chunk:
             peaks = cls(largest[columns], _largest_below(some, _far_from(largest))[columns])
-            if not len(peaks.find_gaps(_LEAST_FAR / 10)):
+            if not peaks.find_gaps(_LEAST_FAR / 10).any():
                 break
         return peaks
 
@@ -61,14 +61,12 @@ class Peaks(NamedTuple):
         return Peaks(largest, sizes.max(axis=0, where=sizes < _far_from(largest), initial=0))
 
     def find_gaps(self, least: float) -> Array:
-        """The places that reach this size, and have shown nothing near it."""
-        is_apart = self.others < self.largest / _least_gaps(self.largest)
-        return np.flatnonzero(is_apart & (self.largest >= least))
+        """Flags the columns that reach this size, and have shown nothing near it."""
+        return (self.largest >= least) & (self.others < self.largest / _least_gaps(self.largest))
 
     def suspect_gaps(self, columns: Array, least: float = _LEAST_FAR) -> list["Gap"]:
         """The gaps that all the rows must be measured for."""
-        places = self.find_gaps(least)
-        places = places[self.others[places] > 0]
+        places = np.flatnonzero(self.find_gaps(least) & (self.others > 0))
         return list(map(Gap, columns[places].tolist(), self.largest[places].tolist()))
 
 

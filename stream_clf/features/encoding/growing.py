@@ -1,7 +1,6 @@
 """Following a recipe that takes in new levels and terms as they come."""
 
 import itertools
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -30,7 +29,7 @@ class GrowingEncoder(Encoder):
     ) -> None:
         super().__init__(recipe, label, weight, optional_labels=True)
         self._limits, self._sparse, self._index = limits, True, np.uint32
-        self._known = self._encoding.vocabularies  # made before threads could make two of them
+        self.known = self._encoding.vocabularies  # made before threads could make two of them
 
     def encode_growing(self, cells: Cells) -> tuple[Chunk, Array | None]:
         """The chunk; and if columns have moved, the new place of each earlier one."""
@@ -42,7 +41,7 @@ class GrowingEncoder(Encoder):
                 labelled = (
                     np.zeros(len(rows), bool) if targets is None else targets[rows[order]] >= 0
                 )
-                known, limit = self._known[column.name], self._limits[column.limit_option]
+                known, limit = self.known[column.name], self._limits[column.limit_option]
                 own.places[own.unknown[order]] = known.enter(
                     own.distinct, own.codes[order], labelled, limit
                 )
@@ -55,11 +54,7 @@ class GrowingEncoder(Encoder):
     def full(self) -> list[Input]:
         """The inputs that have reached their limit."""
         inputs = (column for column in self._recipe.inputs if column.has_strings)
-        return [c for c in inputs if len(self._known[c.name]) >= self._limits[c.limit_option]]
-
-    @property
-    def new_bytes(self) -> Counter[str]:
-        return Counter({name: known.new_bytes for name, known in self._known.items()})
+        return [c for c in inputs if len(self.known[c.name]) >= self._limits[c.limit_option]]
 
     def inputs(self) -> tuple[InputColumn, ...]:
         """The columns of the rows that each input has, where nothing is hashed."""
@@ -74,13 +69,13 @@ class GrowingEncoder(Encoder):
         """The `base` with all strings so far. `means` has a value for each column of the rows."""
         inputs: list[Input] = []
         for column, start in zip(base.inputs, self._starts, strict=False):
-            strings = self._known[column.name].strings().to_pylist() if column.has_strings else []
+            strings = self.known[column.name].strings().to_pylist() if column.has_strings else []
             inputs.append(column.after_stream(strings, means[start:], base.divide))
         return replace(base, inputs=inputs)
 
     def _widths(self) -> list[int]:
         return [
-            len(self._known[c.name]) + _n_pooled(c) if c.name in self._known else c.width
+            len(self.known[c.name]) + _n_pooled(c) if c.name in self.known else c.width
             for c in self._recipe.inputs
         ]
 

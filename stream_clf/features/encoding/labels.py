@@ -6,8 +6,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -151,8 +151,7 @@ def _refuse_indicators(batch: Batch, name: str, codes: Array, rows: Array) -> No
         raise batch.error(name, np.bincount(repeated, minlength=batch.n_rows) > 0, fault)
 
 
-@dataclass(frozen=True)
-class LabelSummary:
+class LabelSummary(NamedTuple):
     """How missing labels are spelled, and for each text file the label of its last row."""
 
     markers: Counter[str]

@@ -134,10 +134,10 @@ class DynamicMethod(IncrementalMethod):
         return Footprint(model=size + size // 2, task=size)
 
     def filter_settings(self, schema: Schema) -> Array:
-        """A category repeats in each of its crosses."""
-        crosses = schema.recipe.inputs_with("cross") if schema.recipe and schema.inputs else {}
-        n_categories = sum(column.n_levels > 0 for column in schema.inputs) - len(crosses)
-        return filter_settings(self.drift, 1 + 2 * len(crosses) / max(n_categories, 2))
+        """A category repeats in each of its crosses, which have no measure of their own."""
+        n_crosses = sum(c.measure is None and c.source == c.name for c in schema.inputs)
+        n_categories = sum(column.n_levels > 0 for column in schema.inputs) - n_crosses
+        return filter_settings(self.drift, 1 + 2 * n_crosses / max(n_categories, 2))
 
     def untrained(self, schema: Schema, some_rows: Sequence[Rows] = ()) -> FittedDynamic:
         filters = Filters.new(schema.n_features, _centred(schema, some_rows), len(schema.labels))

@@ -211,7 +211,7 @@ class ArrivalEncoder:
         where = batch.origin, batch.unit, batch.places
         if not isinstance(encoder, GrowingEncoder):
             return Arrival(encoder.chunk(cells, self._unseen), cells.classes, *where)
-        _require_room_for_strings(encoder.new_bytes)
+        _require_room_for_strings(encoder)
         chunk, moves = encoder.encode_growing(cells)
         self._warn_of_limits(encoder)
         inputs = () if moves is None else encoder.inputs()
@@ -290,7 +290,8 @@ class ArrivalEncoder:
         report_counts(self._unseen, self._recipe, self._reader)
 
 
-def _require_room_for_strings(new_bytes: Counter[str]) -> None:
+def _require_room_for_strings(encoder: GrowingEncoder) -> None:
+    new_bytes = Counter({name: known.new_bytes for name, known in encoder.known.items()})
     if _STRING_COPIES * new_bytes.total() > model_allowance():
         name = new_bytes.most_common(1)[0][0]
         raise BudgetError(

@@ -27,7 +27,7 @@ from stream_clf.features.encoding.batch import (
     is_list,
     make_canonical,
 )
-from stream_clf.features.encoding.kinds.base import ColumnProfile, Input, Learning, NumberFormat
+from stream_clf.features.encoding.kinds.base import ColumnProfile, Input, Learning
 from stream_clf.features.encoding.kinds.category import CellTypes
 from stream_clf.features.encoding.kinds.date import instants_by_order
 from stream_clf.features.encoding.kinds.number import parse_plain_columns
@@ -68,11 +68,6 @@ class Profiler:
     label: str | None = None
     capacities: Mapping[str, int] = field(default_factory=dict)
     only: Mapping[str, pa.Array] = field(default_factory=dict)
-
-    @property
-    def numbers(self) -> list[NumberFormat]:
-        """The columns that a parser may read as numbers."""
-        return [draft.number_format for draft in self.drafts.values() if draft.number_format]
 
     def __call__(self, batches: Iterable[Batch]) -> Profile:
         """The profile of one task's batches."""

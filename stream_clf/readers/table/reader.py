@@ -167,7 +167,8 @@ class TableReader(Reader):
         names = [*sources_of(profiler.drafts, crosses), *filter(None, [label])]
         if not names:
             return Profile()
-        numbers, missing = profiler.numbers, profiler.spelling.missing
+        numbers = [draft.number_format for draft in profiler.drafts.values() if draft.number_format]
+        missing = profiler.spelling.missing
         request = Request({}, missing=missing, crosses=crosses, decimal=self.options.decimal)
         requests = []
         for table, positions in zip(self.tables, places, strict=True):

@@ -218,11 +218,12 @@ class Date(Input):
     ) -> list[Column]:
         undivided = replace(encoding, divide=None)
         columns = self._number.encode(self._trend(values), features, undivided, unseen)
-        for part, start in self._starts.items():
+        _, *runs = self.model_columns(features.start, features.stop)
+        for (part, levels), run in zip(self.parts.items(), runs, strict=True):
             lookup = np.full(CALENDAR[part].stop + 1, -1)  # the last is for a missing date
-            lookup[self.parts[part]] = np.arange(len(self.parts[part]))
+            lookup[levels] = np.arange(len(levels))
             places = lookup[_calendar(values, part)]
-            columns.append(Column(features[start] + np.maximum(places, 0), places >= 0))
+            columns.append(Column(run.start + np.maximum(places, 0), places >= 0))
         return columns
 
     def _trend(self, seconds: Array) -> Array:
@@ -239,12 +240,6 @@ class Date(Input):
         return Number(self.name, self.mean, self.indicator)
 
     @property
-    def _starts(self) -> dict[str, int]:
-        """The first feature of each part."""
-        starts = itertools.accumulate(map(len, self.parts.values()), initial=1 + self.indicator)
-        return dict(zip(self.parts, starts, strict=False))
-
-    @property
     def width(self) -> int:
         return 1 + self.indicator + sum(map(len, self.parts.values()))
 
@@ -258,7 +253,8 @@ class Date(Input):
 
     @property
     def reference_features(self) -> list[int]:
-        return [start + self.commonest.get(part, 0) for part, start in self._starts.items()]
+        runs = zip(self.parts, self.model_columns(0, self.width)[1:], strict=True)
+        return [run.start + self.commonest.get(part, 0) for part, run in runs]
 
     def model_columns(self, start: int, stop: int) -> list[InputColumn]:
         columns = self._number.model_columns(start, start + 1 + self.indicator)
