@@ -6,6 +6,7 @@ So the verdict does not depend on the chunks.
 """
 
 import functools
+import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeVar
 
@@ -15,7 +16,7 @@ from stream_clf.chunk import Chunk, packed, to_matrix
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Pass, Plan, Several, Summing, advance, summarise
 from stream_clf.engine.row_orders import is_sample
-from stream_clf.errors import DataError
+from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.checks import BEYOND_DIGITS, find_oddities, largest_below
 from stream_clf.kernels.columns import take_columns, values_of
@@ -28,6 +29,7 @@ from stream_clf.models.units import Numbers
 T = TypeVar("T")
 
 _GAP, _GAP_OF_CODES = 1e6, 4.0
+_GAP_BEYOND_DOUBT = 100  # across a narrower one, 999 may be a real price
 _GAP_BY_CHANCE = 400  # among n rows, a gap of less than this over n may be a thin tail
 _FILL_VALUES = np.array([2.0**31, 2.0**32, 2.0**63, 2.0**64, 2.0**128, 9.97e36])  # netCDF's is last
 _LEAST_FAR, _LEAST_OTHERS, _FIRST_ROWS = 997.0, 16, 256
@@ -228,7 +230,14 @@ class FarCheck:
         for gap in gaps:
             row, value = gap.first
             is_code = _are_codes(np.array([gap.largest]))[0]
-            if self.numbers is not None or is_code or rows.count(row) > 1:
+            if gap.largest < _GAP_BEYOND_DOUBT * gap.others:
+                message = (
+                    f"The value {value:.15g} is far from all others in "
+                    f"{self.sizes.name(gap.column)}, so {self.sizes.title} may learn little from "
+                    f"those. If it means 'missing', say so ({with_option_names('--missing')})."
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
+            elif self.numbers is not None or is_code or rows.count(row) > 1:
                 raise DataError(
                     f"Row {row} (counted from 0) has {value:.15g} in "
                     f"{self.sizes.name(gap.column)}, where ordinary values are within "

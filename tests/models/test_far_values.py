@@ -46,7 +46,7 @@ def test_a_code_in_a_table_is_named(name, code, tmp_path):
 
 @pytest.mark.parametrize("chunk_rows", [7, 3000])
 @pytest.mark.parametrize(
-    ("centre", "codes"), [(50, [-999]), (150, [999]), (2000, [9999]), (50, [7777, 8888, 9999])]
+    ("centre", "codes"), [(50, [-999]), (150, [999]), (2000, [9999]), (500, [7777, 8888, 9999])]
 )
 def test_a_code_is_named_among_values_that_are_not_tiny_beside_it(
     centre, codes, chunk_rows, tmp_path
@@ -54,7 +54,7 @@ def test_a_code_is_named_among_values_that_are_not_tiny_beside_it(
     rows = centre + 10 * X
     rows[7::100, 0] = np.resize(codes, 30)
     path = tmp_path / "t.csv"
-    with pytest.raises(sc.DataError, match=rf"Row 7 .* {codes[0]} in the feature 'a'.*missing="):
+    with pytest.warns(sc.DataWarning, match=rf" {codes[0]} .* in the feature 'a'.*missing="):
         sc.LogisticRegression().fit(written(path, rows, chunk_rows=chunk_rows))
     data = written(path, rows, missing=list(map(str, codes)))
     assert sc.LogisticRegression().fit(data).score(data) > 0.8
@@ -65,6 +65,14 @@ def test_a_price_of_999_is_no_code_at_the_end_of_a_tail_or_among_few_rows(prices
     table = pd.DataFrame({"price": [*prices, 999], "y": Y[: len(prices) + 1]})
     model = sc.GaussianNB().fit(sc.open_dataset(table, label="y"))
     assert model.n_rows_seen_ == len(table)
+
+
+def test_a_real_price_of_999_above_cheap_ones_is_learnt_as_it_is():
+    prices = np.resize([9.0, 19, 49, 199, 999], len(Y))
+    table = pd.DataFrame({"price": prices, "y": Y})
+    with pytest.warns(sc.DataWarning, match="999 .* 'price'"):
+        model = sc.GaussianNB().fit(sc.open_dataset(table, label="y"))
+    np.testing.assert_allclose(model.theta_[:, 0], table.groupby("y")["price"].mean())
 
 
 def test_the_remedy_works_and_a_long_tail_is_no_code(tmp_path):
