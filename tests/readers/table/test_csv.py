@@ -120,6 +120,21 @@ def test_the_commas_of_one_text_never_cut_it_short(header, lines, tmp_path):
     assert encoded(path, like=train, header=False, delimiter="tab").column("red")[0] == 1
 
 
+@pytest.mark.parametrize(
+    "lines", ["x7,red fox,a\n", 'x7,"red, fox",a\nx8,fox ran,b\n', "x7,red fox\nx8,fox ran\n"]
+)
+def test_a_few_rows_without_a_header_are_read_as_in_training(lines, tmp_path):
+    path = written(tmp_path, "x1,red fox,a\nx2,fox ran,b\nx3,red fox,a\nx4,fox ran,b\n")
+    train = encoded(path, label=3, text=2, drop=1, header=False)
+    assert encoded(written(tmp_path, lines), like=train).column("red")[0] == 1
+
+
+def test_the_comma_of_a_text_without_spaces_is_not_taken_for_a_delimiter(tmp_path):
+    train = encoded(written(tmp_path, "红狐狸,a\n狐狸跑,b\n" * 2), label=2, text=1, header=False)
+    with pytest.raises(sc.DataError, match="may be part of the text"):
+        encoded(written(tmp_path, "红狐狸,跑了\n狐狸跑,很远\n"), like=train)
+
+
 @pytest.mark.parametrize("mark", ",;|")
 def test_a_tagger_never_takes_the_end_of_a_text_for_its_tags(mark, tmp_path):
     rows = "text,tags\n" + "red fox,a;b\nfox ran,b\n" * 2

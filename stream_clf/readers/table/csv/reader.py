@@ -59,6 +59,7 @@ _BLOCK_BYTES = 2**16
 _LEAST_ROWS, _LAYOUT_CELLS = 5, 50_000
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NEEDS_POINT = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.")  # in 1.250 it could group thousands
+_CODE = re.compile(r"[!-~]+")  # in scripts without spaces, prose is one word too
 _TITLE_ROWS = 30
 _LONGEST_NAME = 60
 _MANY_CELLS = 20
@@ -100,7 +101,7 @@ class CsvReader(TableReader):
         options, fallback = self.options, recipe.delimiter if recipe else None
         lone_text = recipe is not None and recipe.is_lone_text
         tabs = self.format == "tsv"
-        source, span = _detect_syntax(file, options, tabs, fallback, names, lone_text)
+        source, span, text = _detect_syntax(file, options, tabs, fallback, names, lone_text)
         head, spans = _read_head(source, span, missing_markers(options, recipe))
         if not head.rows:
             return None
@@ -149,7 +150,7 @@ class CsvReader(TableReader):
             )
         if recipe is not None and lone_text and options.delimiter is None:
             if width > 1 and not (start.header or wanted_columns(options, None)):
-                _refuse_split_prose(table, head, recipe)
+                _refuse_split_prose(table, head, text, recipe)
             # The first rows of a stream depend on how they arrive, so they must not decide it.
             if table.delimiter == fallback and width == 1 < len(head.rows) and not self.stream:
                 _refuse_hidden_columns(table, head)
@@ -164,8 +165,8 @@ def _detect_syntax(
     fallback: str | None,
     names: Collection[str],
     lone_text: bool,
-) -> tuple[CsvFile, Span]:
-    """The file with its syntax, and the span of its rows.
+) -> tuple[CsvFile, Span, str]:
+    """The file with its syntax, the span of its rows, and their first text.
 
     The delimiter is the user's, or else that of Excel's `sep=` line, or else a tab if `tabs`
     are expected and found, or else `fallback`. Without any of these it is detected. There is
@@ -189,7 +190,7 @@ def _detect_syntax(
     if lone_text and syntax.delimiter == ord(" ") and not (delimiter or fallback or has_name):
         syntax = syntax._replace(delimiter=ord(NO_DELIMITER))
     formulas = bool(re.search(r'="[^"]*"', text))
-    return replace(CsvFile.of(file, encoding, syntax), formulas=formulas), span
+    return replace(CsvFile.of(file, encoding, syntax), formulas=formulas), span, text
 
 
 def _fields(line: str, delimiters: str) -> set[str]:
@@ -489,13 +490,19 @@ def _describe(table: Table, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
-def _refuse_split_prose(table: Table, head: Head, recipe: Recipe) -> None:
-    """Refuse a delimiter that could be punctuation, unless it sets repeated labels apart."""
+def _refuse_split_prose(table: Table, head: Head, text: str, recipe: Recipe) -> None:
+    """Refuse a delimiter that could be punctuation, unless it sets labels or ids apart.
+
+    Those repeat, or else every row has them as single words, with no space after the mark.
+    """
     mark, place = table.delimiter, recipe.columns.index(recipe.sources[0])
-    others = (cells for position, cells in enumerate(head.columns(0)) if position != place)
+    others = [cells for position, cells in enumerate(head.columns(0)) if position != place]
     filled = (cells for cells in others if 2 * len(cells) > len(head.rows))
-    has_labels = any(2 * len(set(cells)) <= len(cells) for cells in filled)
-    if mark != "\t" and not has_labels:
+    repeat = any(2 * len(set(cells)) <= len(cells) for cells in filled)
+    is_spaced = f"{mark} " in re.sub(r'"[^"]*"', "", text)
+    is_even = len(set(map(len, head.rows))) == 1
+    are_codes = all(map(_CODE.fullmatch, itertools.chain(*others)))
+    if mark != "\t" and not (repeat or (are_codes and is_even and not is_spaced)):
         raise _lone_text_error(table, f"{mark!r} may be part of the text")
 
 
