@@ -230,8 +230,9 @@ class LiveBatches(LiveModel):
             self._use(self._after(waiting, classes))
         if self._n_learnt - self._n_before < _FIRST_ROWS:
             self._first += [part for part in waiting if part.row_weights.any()]
-        else:
-            self._first = []
+        elif self._first:
+            first, self._first = concatenated(self._first), []
+            FarCheck.of(self.method, self.schema).refuse_in(first)  # for its warnings, once
         self._n_learnt += sum(int(np.count_nonzero(part.row_weights)) for part in waiting)
 
     def _after(self, waiting: list[Chunk], classes: Array) -> FittedClassifier:

@@ -159,6 +159,15 @@ def test_a_one_pass_stream_names_the_row_of_a_code(row):
         sc.learn(sc.GaussianNB(), io.BytesIO(text.encode()), label="y")
 
 
+def test_a_one_pass_stream_warns_of_a_code_that_may_be_real():
+    rows = 50 + 10 * X
+    rows[7, 0] = -999
+    text = pd.DataFrame(rows, columns=list("abc")).assign(y=Y).to_csv(index=False)
+    with pytest.warns(sc.DataWarning, match="-999 .* 'a'"):
+        result = sc.learn(sc.GaussianNB(), io.BytesIO(text.encode()), label="y")
+    assert result.n_rows == len(rows)
+
+
 def test_trees_are_not_blinded_by_a_code(tmp_path):
     rows = X.copy()
     rows[7::100, 0] = 99_999_999
