@@ -47,11 +47,6 @@ def check_that(name: str, value: object, wanted: str, holds: Callable[[float], b
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 
 
-def check_number(name: str, value: object, most: float = math.inf) -> None:
-    wanted = "a finite number " + ("of at least 0" if most == math.inf else f"from 0 to {most}")
-    check_that(name, value, wanted, lambda x: math.isfinite(x) and 0 <= x <= most)
-
-
 def check_integer(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
     bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
     whole = isinstance(value, numbers.Integral)

@@ -6,8 +6,8 @@ labels lean on it most and score lowest, so each label has an equal say in it. A
 share one sigmoid, which keeps their order in each row.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class OutOfFoldMethod(ClassifierMethod):
         for split in others:
             if scores.n_rows >= _ENOUGH_ROWS:
                 break
-            scores = scores.merge((yield from _score_fold(chosen.rough(), schema, split)))
+            scores = merge(scores, (yield from _score_fold(chosen.rough(), schema, split)))
         fitted = replace((yield from plan_of(chosen, schema)), method=self.inner)
         if isinstance(self.inner, IncrementalMethod):
             fitted = replace(fitted, n_rows_seen=schema.n_rows)
@@ -156,16 +156,12 @@ def _count_rows(chunk: Chunk) -> Array:
     return np.array([len(labels), n_untagged])
 
 
-@dataclass(frozen=True)
-class HeldOutScores:
+class HeldOutScores(NamedTuple):
     """A histogram of the margins of each class or label."""
 
     histograms: list[ScoreHistogram]
     n_rows: int
     n_untagged: int
-
-    def merge(self, other: "HeldOutScores") -> "HeldOutScores":
-        return HeldOutScores(*map(merge, vars(self).values(), vars(other).values()))
 
     def applied(self, fitted: FittedClassifier, calibrates: bool, tunes: bool) -> FittedClassifier:
         """The model with the probabilities and the thresholds that suit these scores."""

@@ -3,11 +3,10 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from stream_clf.arguments import check_integer, check_number
 from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint
 from stream_clf.engine.plan import Pass, Plan
@@ -18,6 +17,7 @@ from stream_clf.models.additive.inputs import InputValues, inputs_of, position_o
 from stream_clf.models.class_weights import class_factors
 from stream_clf.models.classifier import n_scores, warn_of_empty_classes
 from stream_clf.models.method import immutable, require_weight
+from stream_clf.models.settings import Count, NonNegative, Rule
 from stream_clf.models.tabular import MOST_INPUTS, TableMethod
 from stream_clf.solvers.additive.finishing import Finishing
 from stream_clf.solvers.additive.observations import weigh_observations
@@ -35,26 +35,20 @@ _SAMPLE_VALUES, _SAMPLE_ROWS = 3_000_000, (10_000, 150_000)
 _MOST_COMPARED_INPUTS, _MOST_COMPARED_CLASSES = 200, 10
 
 
+def _are_pairs(pairs: Any) -> bool:
+    if isinstance(pairs, Sequence) and not isinstance(pairs, str):
+        return all(not isinstance(pair, str) and np.shape(pair) == (2,) for pair in pairs)
+    return bool(pairs == "auto" or (isinstance(pairs, int | np.integer) and pairs >= 0))
+
+
 @immutable
 class AdditiveMethod(TableMethod):
     saves = (FittedAdditive, Axis)
     memory_remedy = "Use fewer columns, classes or pairs (pairs=0)"
 
-    pairs: Any = "auto"
-    tol: float = 1e-5
-    max_iter: int = 100
-
-    def check_settings(self) -> None:
-        pairs = self.pairs
-        if isinstance(pairs, Sequence) and not isinstance(pairs, str):
-            valid = all(not isinstance(pair, str) and np.shape(pair) == (2,) for pair in pairs)
-        else:
-            valid = bool(pairs == "auto" or (isinstance(pairs, int | np.integer) and pairs >= 0))
-        if not valid:
-            raise ValueError(f"pairs must be 'auto', a count or a list of pairs, not {pairs!r}.")
-        super().check_settings()
-        check_number("tol", self.tol)
-        check_integer("max_iter", self.max_iter)
+    pairs: Annotated[Any, Rule("'auto', a count or a list of pairs", _are_pairs)] = "auto"
+    tol: NonNegative = 1e-5
+    max_iter: Count = 100
 
     def why_too_slow(self, schema: Schema, holdout: float) -> str | None:
         if len(schema.labels) > _MOST_COMPARED_CLASSES:

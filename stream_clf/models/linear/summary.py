@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from stream_clf.data.labels.classes import listed
-from stream_clf.display import MOST_LISTED, Result, Table, frame, note_unlisted
+from stream_clf.display import MOST_LISTED, Result, Table, frame, json_data, note_unlisted
 from stream_clf.kernels.rows import Array
 from stream_clf.models.linear.likelihood import FittedLikelihood
 from stream_clf.wording import counted, short_name
@@ -108,10 +108,7 @@ class Summary(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON: a number that is not finite becomes None."""
-        plain = {**vars(self), "terms": self.terms.tolist()}
-        for name in self._statistics():
-            plain[name] = np.ma.masked_invalid(plain[name]).tolist()
-        return plain
+        return dict(json_data(vars(self), infinite=lambda _: None))
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each term, and each outcome if there are several."""
