@@ -20,8 +20,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
     return _aligned(np.zeros, shape, np.dtype(dtype))
 
 
-def aligned_copy(array: Array) -> Array:
-    copy = _aligned(np.empty, array.shape, array.dtype)
+def aligned_copy(array: Array, dtype: type | None = None) -> Array:
+    copy = _aligned(np.empty, array.shape, np.dtype(dtype or array.dtype))
     copy[:] = array
     return copy
 

@@ -33,8 +33,9 @@ from stream_clf.kernels.vectors import (
 
 # The rows of `sums`. Both kernels sum the dual values of each class, cost * loss, and the rows'
 # parts of the gap. An epoch sums the changes of the first two, and the others before its steps.
-N_SUMS = 9
-NEGATIVE, POSITIVE, LOSS, GAP, WORST_LOSS, INTERCEPT, _ROWS, _FREE, _DRIFTS = range(N_SUMS)
+# `MOVE` is the sum of its squared moves of the scores' own parts: change^2 |x|^2.
+N_SUMS = 10
+NEGATIVE, POSITIVE, LOSS, GAP, WORST_LOSS, INTERCEPT, MOVE, _ROWS, _FREE, _DRIFTS = range(N_SUMS)
 
 _LEAST_FREE = 30.0  # rows, before their drift is believed
 _SAFE_DRIFTS = 1.5  # shrinking skips a row for one epoch per such distance from the margin
@@ -57,7 +58,8 @@ def ascend(
     shares: Array,
     skips: Array,
     w: Array,
-    steps: Array | None,
+    reciprocals: Array | None,
+    caps: Array,
     rho: Array,
     n_lanes: int,
     sums: Array,
@@ -68,23 +70,24 @@ def ascend(
     The intercept moves by `rho` times each change of sum a y: that is the augmented Lagrangian
     of the constraint sum a y = 0. A lane moves the model as if all lanes took its steps, so the
     mean of their models belongs to the new shares (CoCoA+, Ma and others, 2015).
-    `shares` and `skips`, the epochs that may skip a row, are indexed by `ids`. `steps` shorten the
-    moves of long columns. `scratch` has two rows as long as the part.
+    `shares` and `skips`, the epochs that may skip a row, are indexed by `ids`. A column's moves
+    are damped by min(cap * its reciprocal, 1). `scratch` has two rows as long as the part.
     """
     picks, order = scratch[0], scratch[1]
     n_active = _pick_active(part, ids, skips, table.order, picks, order)
     active = Table(table.places, order[:n_active], table.values, table.indices)
     number, negligible = w.dtype.type, _NEGLIGIBLE if is_logistic(loss) else 0.0
+    cap = like(w, get(caps, 0))
     divisor = max(_DIVISOR_PER_LANE * n_lanes, 1.0)
     for n in range(n_active):
         row, i = visit(active, n), np.uint64(picks[n])
         prefetch_row(shares, ids[picks[min(n + ROWS_AHEAD, n_active - 1)]])
         sign, own = single(get(signs, i)), np.uint64(ids[i])
         start, stop = span(row, 0)
-        product, square = number(0) * get(w, 0), number(0)
+        product, square = number(0) * get(w, 0), _damped(number(0), 0, reciprocals, cap)
         for k in range(start, stop):
             x, j = number(value(row, 0, k)), column(row, k)
-            product, square = product + x * get(w, j), square + _shortened(x, j, steps) * x
+            product, square = product + x * get(w, j), square + _damped(x, j, reciprocals, cap) * x
         if is_uncached_stack(w):
             following = locate(active, min(n + 1, n_active - 1))
             for k in range(*span(following, 0)):
@@ -108,15 +111,18 @@ def ascend(
         put(shares, own, if_positive(cost, new, 0.0))
         change = exact_cost * (double(get(shares, own)) - old)
         _add_by_sign(sums, sign, change)
+        _add(sums, MOVE, change * change * (square + get(rho, 0)))
         _add(sums, INTERCEPT, n_lanes * sign * change * get(rho, 0))
         factor = like(w, n_lanes * sign * change)
         for k in range(start, stop):
             j = column(row, k)
-            put(w, j, get(w, j) + _shortened(number(value(row, 0, k)), j, steps) * factor)
+            put(w, j, get(w, j) + _damped(number(value(row, 0, k)), j, reciprocals, cap) * factor)
 
 
-_shortened = either(
-    lambda x, j, steps: steps == types.none, lambda x, j, steps: x, lambda x, j, steps: x * steps[j]
+_damped = either(
+    lambda x, j, reciprocals, cap: reciprocals == types.none,
+    lambda x, j, reciprocals, cap: x,
+    lambda x, j, reciprocals, cap: x * smaller(cap * reciprocals[j], np.float32(1)),
 )
 
 

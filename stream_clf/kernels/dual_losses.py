@@ -105,6 +105,11 @@ class DualProbit(NamedTuple):
         return share + error / (1.0 + curvature), loss, error * error, 0.0, 1.0
 
 
+def most_curvature(loss: DualLoss) -> float:
+    """The largest second derivative. The hinge has none, and counts as its square."""
+    return {DualLogistic: 0.25, DualProbit: 1.0}.get(type(loss), 2.0)
+
+
 def _method(name: str) -> Any:
     """`loss.name(...)` as a function, for kernels."""
 

@@ -2,7 +2,7 @@
 
 Numba keeps so short an inner loop in memory, and calls exp and log for one number at a time. All
 functions here take plain numbers too, so one loop serves a stack and a single problem. Beside a
-vector, a number counts as a vector of it. Vectors of float32 and float64 together give float64.
+vector, a number counts as a vector of it. Float32 and float64 together give float64.
 """
 
 import math
@@ -41,7 +41,8 @@ def _model(manager: Any, kind: _VectorType) -> Any:
 
 def _common_type(*kinds: Any) -> Any:
     vectors = [kind for kind in kinds if isinstance(kind, _VectorType)]
-    return max(vectors, key=lambda kind: kind.bits, default=types.float64)
+    number = types.float32 if set(kinds) == {types.float32} else types.float64
+    return max(vectors, key=lambda kind: kind.bits, default=number)
 
 
 def _converted(context: Any, code: Any, value: Any, given: Any, wanted: Any) -> Any:
@@ -89,8 +90,10 @@ _define(operator.truediv, "fdiv")
 
 def _of_llvm(name: str) -> Any:
     def build(code: Any, x: Any) -> Any:
-        is_vector = isinstance(x.type, ir.VectorType)
-        suffix = f"v{x.type.count}{x.type.element.intrinsic_name}" if is_vector else "f64"
+        if isinstance(x.type, ir.VectorType):
+            suffix = f"v{x.type.count}{x.type.element.intrinsic_name}"
+        else:
+            suffix = x.type.intrinsic_name
         kind, full = ir.FunctionType(x.type, [x.type]), f"llvm.{name}.{suffix}"
         return code.call(cgutils.get_or_insert_function(code.module, kind, full), [x])
 
@@ -285,5 +288,12 @@ get = either(_is_stack, lambda array, n: _get_row(array, n), lambda array, n: ar
 put = either(_is_stack, lambda array, n, value: _put_row(array, n, value), _put_entry)
 _fill_stack = _operation(lambda code, a: a, lambda a: _VectorType(64, STACK))
 zero_like = either(_is_stack, lambda array: _fill_stack(0.0), lambda array: 0.0)
-# A value in the precision of such an array. A stack that is learnt is float32.
-like = either(_is_stack, lambda array, x: single(x), lambda array, x: array.dtype.type(x))
+_like_stack = either(
+    lambda array, x: array.dtype == types.float32,
+    lambda array, x: single(x),
+    lambda array, x: double(x),
+)
+# A value in the precision of such an array.
+like = either(
+    _is_stack, lambda array, x: _like_stack(array, x), lambda array, x: array.dtype.type(x)
+)

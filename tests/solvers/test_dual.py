@@ -73,7 +73,7 @@ def test_a_rare_class_at_a_small_c_finds_its_intercept_quickly(kind):
     [sc.LogisticRegression(100), sc.ProbitRegression(), sc.LogisticRegression(l1_ratio=0.1)],
 )
 def test_what_does_not_suit_dual_ascent_goes_to_lbfgs(model):
-    assert clone(model).set_params(tol=1e-2).fit(X, Y).solver_ == "lbfgs"
+    assert clone(model).fit(X, Y).solver_ == "lbfgs"
 
 
 @pytest.mark.parametrize("scale", [4, 12])

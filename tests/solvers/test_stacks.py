@@ -91,12 +91,26 @@ def test_gradient_passes_take_what_does_not_suit_dual_ascent(model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("width", "solver"), [(400, "lbfgs"), (WIDTH, "dual-ascent")])
-def test_the_squared_hinge_is_proved_at_a_large_c(width, solver):
+@pytest.mark.parametrize("width", [400, WIDTH])
+def test_the_squared_hinge_is_proved_at_a_large_c(width):
     rows = X @ sp.csr_array((np.ones(WIDTH), (range(WIDTH), np.arange(WIDTH) % width)))
     model = sc.LinearSVM(C=30, loss="squared_hinge").fit(rows, np.hstack([TAGS[:, :11]] * 2))
-    assert model.solver_ == solver
+    assert model.solver_ == "dual-ascent"
     assert_proved(model, rows, np.hstack([TAGS[:, :11]] * 2), every=5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("n_labels", [1, 4])
+def test_raw_counts_of_words_are_proved_in_few_passes(model, n_labels):
+    random = np.random.default_rng(2)
+    odds = 1 / np.arange(1, WIDTH + 1)
+    lengths = random.lognormal(4.5, 0.7, 800).astype(int)
+    rows = sp.csr_array(random.multinomial(lengths, odds / odds.sum()).astype(float))
+    tags = rows[:, 30:] @ random.normal(size=(WIDTH - 30, n_labels)) > 3
+    model = clone(model).fit(rows, tags if n_labels > 1 else tags[:, 0])
+    assert model.n_passes_ <= 100
+    assert_proved(model, rows, tags)
 
 
 @pytest.mark.slow

@@ -16,19 +16,20 @@ from stream_clf.engine.lanes import Lanes
 from stream_clf.engine.plan import Plan, immediately
 from stream_clf.engine.row_orders import Shuffled
 from stream_clf.kernels.addresses import aligned_copy
-from stream_clf.kernels.dual import GAP, INTERCEPT, LOSS, N_SUMS, ascend
-from stream_clf.kernels.dual_losses import DualHinge
+from stream_clf.kernels.dual import GAP, INTERCEPT, LOSS, MOVE, N_SUMS, ascend
+from stream_clf.kernels.dual_losses import DualHinge, DualLogistic, most_curvature
 from stream_clf.kernels.products import dots, for_kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.stacks.long_columns import LongColumns
+from stream_clf.solvers.smooth.rounds import MOST_ITERATIONS
+from stream_clf.solvers.stacks.damping import STIFFNESS, Damping
 from stream_clf.solvers.stacks.stack import Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.stats.covariance import EPSILON
 
 _SLOWING = 1.5  # an epoch tends to shrink the gap by this much less than the one before
-_PATIENCE = 3  # epochs, over which the gap's rate is measured
+_PATIENCE = 2  # epochs, the fewest over which the gap's rate is measured
 _SAME_DIGITS = 0.95  # a gap with this share of the digits of the least is no worse
 _MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passes
 
@@ -37,7 +38,7 @@ _MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passe
 class Duals:
     """What an epoch goes on from.
 
-    `sums` are those of the dual values, by class. `centres` are the c of any `LongColumns`.
+    `sums` are those of the dual values, by class. `caps` and `centres` serve any `Damping`.
     """
 
     shares: Array
@@ -45,7 +46,8 @@ class Duals:
     sums: Array
     w: Array
     intercept: Array
-    centres: Array | float = 0.0
+    caps: Array
+    centres: Array | None
     proof_is_due: bool = False
 
 
@@ -55,21 +57,25 @@ class Ascent:
 
     Attributes
     ----------
-    rho
-        For each place, the penalty parameter of the augmented Lagrangian for sum a y = 0.
+    class_costs
+        The total cost of the negative rows (row 0) and of the positive ones, in each place.
+    square
+        A typical |x|^2.
     patient
         It stalls only when its gap no longer falls.
     dtype
-        Of the weights.
+        Of the weights at first. Damping may call for float64 later.
     """
 
     stack: Stack
     goal: Goal
-    rho: Array
+    class_costs: Array
+    square: float
     n_rows: int
+    n_features: int
     n_lanes: int | str
     patient: bool
-    long_columns: LongColumns | None
+    damping: Damping | None
     dtype: type = np.float32
 
     def suits(self, square: float) -> bool:
@@ -78,8 +84,24 @@ class Ascent:
         A row's curvature is about C |x|^2 / 4 times the penalty's, and an epoch takes a share of
         1 / (1 + that) off its error, whose square the gap is.
         """
-        curvature = self.stack.costs.max() * square / 4
-        return bool((1 + curvature) * self._log_gain(1.0) / 2 <= _MOST_EPOCHS)
+        curvature = self.stack.costs.max() * square * most_curvature(self.stack.loss)
+        epochs = (1 + curvature) * self._log_gain(1.0) / 2
+        return self._is_mostly_flat or bool(epochs <= self._patience[1])
+
+    @property
+    def _is_mostly_flat(self) -> bool:
+        """Whether most rows end without curvature: beyond a hinge, or separated by many columns."""
+        return not isinstance(self.stack.loss, DualLogistic) or self.n_features >= self.n_rows
+
+    @property
+    def _patience(self) -> tuple[int, int]:
+        """The fewest epochs that show the gap's rate, and the most that may still be needed.
+
+        L-BFGS is slow on a flat loss, and in a stack, where it has no line search.
+        """
+        if self._is_mostly_flat or self.stack.width > 1:
+            return _MOST_EPOCHS, MOST_ITERATIONS
+        return _PATIENCE, _MOST_EPOCHS
 
     def solve(self, start: StackState, checkpoint: Checkpoint) -> Plan[StackState]:
         return checkpoint.iterate(immediately(start), self._advance)
@@ -117,14 +139,36 @@ class Ascent:
         stack = self.stack
         shares = stack.zeros(n_rows, np.float64 if stack.width == 1 else np.float32)
         w = stack.zeros(len(state.w), self.dtype)
-        return Duals(shares, np.zeros(n_rows, np.uint8), stack.zeros(2), w, state.intercept)
+        skips, centres = np.zeros(n_rows, np.uint8), w.copy() if self.damping else None
+        return Duals(shares, skips, stack.zeros(2), w, state.intercept, self.first_caps, centres)
+
+    @property
+    def first_caps(self) -> Array:
+        """At the start, the rows' curvatures add up to about that of the rarer class."""
+        rarer = np.where(self.class_costs > 0, self.class_costs, np.inf).min(axis=0)
+        return np.asarray(STIFFNESS / (most_curvature(self.stack.loss) * rarer))
+
+    def _find_rho(self, caps: Array) -> Array:
+        """The penalty parameter of the augmented Lagrangian for sum a y = 0.
+
+        With it the intercept steps like a column with a tenth of a typical |x|^2. At a small C the
+        dual values are too small to move it that way. It then steps more, by the cost of the rows
+        that pull at it: for the logistic loss, about that of the rarer class.
+        """
+        stack, costs, square = self.stack, self.class_costs, self.square
+        if not stack.fit_intercept:
+            return np.zeros(stack.width)
+        squares = np.minimum(self.damping.row_squares(caps), square) if self.damping else square
+        pulling = costs.min(axis=0) if isinstance(stack.loss, DualLogistic) else costs.sum(axis=0)
+        return np.asarray(np.maximum(0.1 * squares, 10 / pulling))
 
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
-        number = len(state.gaps)
-        long_columns = self.long_columns
-        steps: Array | None = long_columns.steps.astype(self.dtype) if long_columns else None
-        rho, in_place = self.rho.reshape(1, -1), active_client() is None
-        learner = _Ascending(self.stack, steps, rho, duals, in_place)
+        number, damping = len(state.gaps), self.damping
+        if damping and damping.drift(duals.caps, len(duals.shares)) > self.goal.allowed:
+            duals = replace(duals, w=aligned_copy(duals.w, np.float64))
+        reciprocals = damping.reciprocals if damping else None
+        rho, in_place = self._find_rho(duals.caps), active_client() is None
+        learner = _Ascending(self.stack, reciprocals, rho, duals, in_place)
         # Near-duplicates in a fixed order slow an SVM. Once it skips rows, runs gain it nothing.
         scrambled = self.patient and number > 0
         n_active = self.n_rows - int(np.count_nonzero(duals.skips))
@@ -141,22 +185,23 @@ class Ascent:
         primal = totals[LOSS] + penalty
         if isinstance(self.stack.loss, DualHinge):  # skipped rows have a loss too
             primal = np.abs(sums.sum(axis=0) - penalty) + totals[GAP]
-        w, centres, excess = epoch.w, duals.centres, totals[GAP]
-        if self.long_columns:
-            w, centres, squared_lag = self.long_columns.recentre(w, centres)
-            excess = excess + squared_lag / 2
-        gap = excess / np.maximum(primal, 1e-300)
+        w, caps, centres, lag = epoch.w, duals.caps, None, np.zeros_like(primal)
+        if self.damping and duals.centres is not None:
+            centres, progress = w, (totals[MOVE], totals[GAP], number)
+            w, caps, lag = self.damping.recentre(w, duals.centres, caps, *progress)
+        gap = (totals[GAP] + lag) / np.maximum(primal, 1e-300)
         # The multiplier step of the augmented Lagrangian.
-        intercept = epoch.intercept + self.rho * (sums[1] - sums[0])
+        intercept = epoch.intercept + self._find_rho(caps) * (sums[1] - sums[0])
         # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
         earlier = np.maximum(state.gaps[-1], 1e-300) if number else 1.0
         near = gap * np.minimum(1.0, _SLOWING * gap / earlier) <= goal.tol
-        mean_intercept = epoch.mean_intercept.astype(self.dtype).astype(float)  # as it is kept
+        mean_intercept = epoch.mean_intercept.astype(w.dtype).astype(float)  # as it is kept
         state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
         # The estimates say nothing of a hard margin, so its proof is tried now and then.
         tries = goal.hard and (number + 1).bit_count() <= 2
         ends = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
-        duals = Duals(epoch.shares, epoch.skips, sums, w, intercept, centres, bool(tries or ends))
+        is_due = bool(tries or ends)
+        duals = Duals(epoch.shares, epoch.skips, sums, w, intercept, caps, centres, is_due)
         return replace(state, solver_state=duals, near=near)
 
     def _prove(self, state: StackState, duals: Duals) -> Plan[StackState]:
@@ -171,20 +216,22 @@ class Ascent:
 
     def _is_slow(self, state: StackState, done: Array) -> bool:
         """Whether to hand over: to L-BFGS, or for the hinge to float64."""
-        gaps = state.gaps[:, ~done]
-        is_last_resort = self.dtype is np.float64 and isinstance(self.stack.loss, DualHinge)
-        if is_last_resort or not gaps.size:
+        # Early objectives are too high, and would flatter their gaps.
+        gaps = (state.gaps * state.objectives / state.objectives[-1])[:, ~done]
+        is_precise = self.stack.width == 1 and self.dtype is np.float64
+        if not gaps.size or (is_precise and isinstance(self.stack.loss, DualHinge)):
             return False
         if not np.isfinite(gaps[-1]).all():
             return True
         if self.patient:  # the gap may fall in fits and starts, or creep at the level of rounding
             least = gaps.min(axis=0)
             reached = (gaps <= np.maximum(least, least.clip(0) ** _SAME_DIGITS)).argmax(axis=0)
-            return bool((len(gaps) > 2 * (reached + 2 * _PATIENCE)).all())
-        if len(gaps) <= _PATIENCE:
+            return bool((len(gaps) > 2 * (reached + 3 * _PATIENCE)).all())
+        (fewest, most), half = self._patience, len(gaps) // 2
+        if half < fewest:
             return False
-        earlier, now = gaps[[-1 - _PATIENCE, -1]].max(axis=1)
-        return bool(_PATIENCE * self._log_gain(now) > _MOST_EPOCHS * np.log(earlier / now))
+        earlier, now = gaps[:-half].min(axis=0).max(), gaps[-half:].min(axis=0).max()
+        return bool(half * self._log_gain(now) > most * np.log(earlier / now))
 
     def _log_gain(self, gap: float) -> float:
         """What is left to do. Close to the goal it counts as 1, so that a standstill shows."""
@@ -216,7 +263,7 @@ class _Ascending:
     """The shares and weights change `in_place`, unless a cluster might run the epoch again."""
 
     stack: Stack
-    steps: Array | None
+    reciprocals: Array | None
     rho: Array
     duals: Duals
     in_place: bool
@@ -244,14 +291,15 @@ class _Ascending:
         if not len(shares):
             ids, skips = np.arange(len(ids)), np.zeros(len(ids), np.uint8)
             shares = stack.zeros(len(ids), shares.dtype.type)
-        signs, costs, rho, shares = for_kernel(stack.signs(chunk), stack.costs, self.rho, shares)
+        signs, costs, shares = for_kernel(stack.signs(chunk), stack.costs, shares)
+        caps, rho = for_kernel(self.duals.caps[None], self.rho[None])
         table, weights = Scattered.of(chunk.rows).table, chunk.row_weights
 
         def learn(lane: _Lane, part: range) -> None:
             rows = table, (part.start, part.stop, part.step), ids, signs, weights
             w, sums = for_kernel(lane.w, lane.sums)
             scratch, n_lanes = np.empty((2, len(part)), np.uint32), len(summary.sums)
-            model = w, self.steps, rho
+            model = w, self.reciprocals, caps, rho
             ascend(stack.loss, *rows, costs, shares, skips, *model, n_lanes, sums, scratch)
 
         return learn

@@ -9,7 +9,13 @@ from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.lanes import count_lanes
 from stream_clf.engine.plan import Pass, Plan, Several, in_waves, summarise
 from stream_clf.engine.row_orders import BUFFER_ROWS, FirstBuffer
-from stream_clf.kernels.dual_losses import DualHinge, DualLogistic, DualLoss, DualSquaredHinge
+from stream_clf.kernels.dual_losses import (
+    DualHinge,
+    DualLogistic,
+    DualLoss,
+    DualSquaredHinge,
+    most_curvature,
+)
 from stream_clf.kernels.products import dots
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
@@ -25,10 +31,11 @@ from stream_clf.solvers.outcome import Inference
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.ascent import Ascent
+from stream_clf.solvers.stacks.damping import Damping
 from stream_clf.solvers.stacks.descent import Descent
-from stream_clf.solvers.stacks.long_columns import LongColumns, find_long_columns, usual_square
 from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
+from stream_clf.solvers.thresholds import NEGLIGIBLE
 from stream_clf.stats.moments import MomentsOf, ratio
 
 _MOST_EXCESS = 30  # of |x|^2; epochs grow in proportion to it
@@ -69,12 +76,11 @@ class Stacks:
     def solve(self, checkpoint: Checkpoint) -> Plan[dict[int, Solution]]:
         """By the numbers of the members. There are none if the columns do not suit stacks."""
         statistics, class_weights = yield from self._survey()
-        long_columns = None
+        damping = None
         if not self.settings.goal.hard:
-            usual = usual_square(statistics)
-            long_columns = yield from find_long_columns(statistics, usual, self.n_rows)
-            helps = self.settings.patient and long_columns and long_columns.can_settle(statistics)
-            if statistics.typical_square > _MOST_EXCESS * usual and not helps:
+            if self.needs_damping(self.members, statistics):
+                damping = yield from Damping.measure(self.n_features, self.n_rows)
+            if not self._suits(statistics, damping):
                 return {}
         score = 1.0 if self._is_svm else SURE_SCORE
         solutions = {
@@ -87,7 +93,7 @@ class Stacks:
         hardest_first = np.argsort(-difficulties, kind="stable").tolist()
         groups = self._grouped([number for number in hardest_first if number not in solutions])
         survey, keeps_duals = (statistics, class_weights), self._keeps_duals(self._width())
-        solver = _StackSolver(self, self.settings.goal, *survey, long_columns, keeps_duals)
+        solver = _StackSolver(self, self.settings.goal, *survey, damping, keeps_duals)
         # Threads take different stacks. The hardest outlasts the others, so it alone has lanes,
         # and comes last, for the threads that have nothing left to do.
         lanes = self.settings.n_lanes
@@ -101,6 +107,30 @@ class Stacks:
 
     def stack_of(self, members: Sequence[Member]) -> Stack:
         return Stack(self.settings.loss, self.problems, members, self.settings.fit_intercept)
+
+    def needs_damping(self, members: Sequence[Member], statistics: ColumnStatistics) -> bool:
+        """Whether a row's curvature exceeds half the penalty's."""
+        weights = self.problems.sign_weights.max(axis=1) * statistics.row_weight
+        cost = max(member.C * weights[member.problem] for member in members)
+        return bool(cost * statistics.typical_square * most_curvature(self.settings.loss) > 1 / 2)
+
+    def _suits(self, statistics: ColumnStatistics, damping: Damping | None) -> bool:
+        """Whether no columns dwarf the others, or else damping can make up for it.
+
+        It cannot if a step is lost in rounding, or if a column is nearly the intercept's twin.
+        Where gradient passes are a choice, they do better on such columns.
+        """
+        sizes = statistics.max_abs(0.0)
+        n_values = statistics.stored_shares().sum()
+        usual = n_values * np.median(sizes[sizes > 0]) ** 2 if sizes.any() else 0.0
+        if statistics.typical_square <= _MOST_EXCESS * usual:
+            return True
+        if damping is None or not self.settings.patient:
+            return False
+        is_level = statistics.max_abs(statistics.mean()) < np.abs(statistics.mean()) / 3
+        heavy = damping.squares > NEGLIGIBLE * usual
+        is_lost = damping.squares.max() * np.finfo(np.float32).eps > NEGLIGIBLE * usual
+        return not (is_lost or is_level[heavy].any())
 
     @property
     def _is_svm(self) -> bool:
@@ -165,7 +195,8 @@ class Stacks:
         """Shares and skips, before and after an epoch, are all that grows with the rows."""
         vector = self.n_features * max(4 * width, 8)
         duals = 2 * self.n_rows * (max(4 * width, 8) + 1) if keeps_duals else 0
-        ascent = duals + (5 + count_lanes(self.settings.n_lanes, self.n_rows)) * vector
+        n_models = 6 + count_lanes(self.settings.n_lanes, self.n_rows)
+        ascent = duals + n_models * 8 * width * self.n_features
         descends = width > 1 and self.settings.descends
         descent = (2 * count_remembered(self.n_features * width) + 14) * vector if descends else 0
         return Footprint(max(ascent, descent), 4 * vector, shuffles=True)
@@ -179,7 +210,7 @@ class _StackSolver:
     goal: Goal
     statistics: ColumnStatistics
     class_weights: Array
-    long_columns: LongColumns | None
+    damping: Damping | None
     keeps_duals: bool
 
     def solve(
@@ -224,19 +255,18 @@ class _StackSolver:
     ) -> Plan[StackState]:
         costs = stack.padded([member.C for member in stack.members])
         costs = costs * stack.padded(list(self.class_weights[numbers])).T
-        square, long_columns = self.statistics.typical_square, self.long_columns
-        row_cost = stack.costs.max() * self.statistics.row_weight
-        if long_columns:
-            long_columns = long_columns.for_costs(row_cost, costs[costs > 0].min())
-            square = min(square, float(long_columns.steps @ long_columns.squares))
-        precise |= stack.width == 1 and self.goal.needs_float64(stack.loss, row_cost * square)
-        rho = _find_rho(stack, costs, square)
-        dtype = np.float64 if precise else np.float32
-        n_rows, patient = self.stacks.n_rows, self.stacks.settings.patient
-        ascent = Ascent(stack, self.goal, rho, n_rows, n_lanes, patient, long_columns, dtype)
-        start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
+        stacks, square = self.stacks, self.statistics.typical_square
+        shape, patient = (stacks.n_rows, stacks.n_features), stacks.settings.patient
+        damping = self.damping if stacks.needs_damping(stack.members, self.statistics) else None
+        ascent = Ascent(stack, self.goal, costs, square, *shape, n_lanes, patient, damping)
+        if damping:
+            square = min(square, damping.row_squares(ascent.first_caps).max())
         square *= self.statistics.row_weight
-        if self.keeps_duals and (patient or ascent.suits(square)):
+        if stack.width == 1:
+            precise |= self.goal.needs_float64(stack.loss, stack.costs.max() * square)
+        ascent = replace(ascent, dtype=np.float64 if precise else np.float32)
+        start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
+        if self.keeps_duals and ascent.suits(square):
             return ascent.solve(start, checkpoint)
         return ascent.first_epoch(start, square, checkpoint)
 
@@ -269,20 +299,6 @@ class _StackSolver:
                 support=state.support,
             )
         return solutions
-
-
-def _find_rho(stack: Stack, costs: Array, square: float) -> Array:
-    """The penalty parameter of the augmented Lagrangian for sum a y = 0.
-
-    With it the intercept steps like a column with a tenth of a typical |x|^2. At a small C the
-    dual values are too small to move it that way. It then steps more, by the cost of the rows
-    that pull at it: for the logistic loss, about that of the rarer class.
-    """
-    if not stack.fit_intercept:
-        return np.zeros(stack.width)
-    pulling = costs.min(axis=0) if isinstance(stack.loss, DualLogistic) else costs.sum(axis=0)
-    rho: Array = np.maximum(0.1 * square, 10 / pulling)
-    return rho
 
 
 def _best_constant(stack: Stack, costs: Array) -> Array:
