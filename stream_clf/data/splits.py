@@ -9,6 +9,7 @@ import contextlib
 import functools
 import math
 import numbers
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -45,9 +46,9 @@ _KINDS = {
 }
 
 
-def draws(ids: Array, random_state: int) -> Array:
-    """A number in [0, 1) for each row, from its number and a user's seed alone."""
-    return uniform(ids, int(random_state) * _SEED_MULTIPLIER)
+def draws(ids: Array, random_state: int, purpose: str = "") -> Array:
+    """A number in [0, 1) for each row, from its number and a seed. Each purpose has its own."""
+    return uniform(ids, int(random_state) * _SEED_MULTIPLIER + zlib.crc32(purpose.encode()))
 
 
 def describe_split(kind: str, n_left_out: int | Sequence[int]) -> str:

@@ -15,8 +15,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.tables import Axis
 from stream_clf.stats.moments import ratio
 
-PAIR_KNOTS = 12  # on each axis of a surface
-_TAIL = 0.001  # the share of rows at either end that has no say in a number's range
+PAIR_KNOTS = 12  # on each axis of a surface; those of a category are its commonest levels
 
 
 class Basis(NamedTuple):
@@ -45,8 +44,9 @@ def knots_for(values: Array, weights: Array, most: int) -> Array:
 
 
 def _share_of_range(knots: Array, mass: Array) -> Array:
-    shares = mass.cumsum() / mass.sum()
-    first, last = np.minimum(shares.searchsorted([_TAIL, 1 - _TAIL]), len(knots) - 1)
+    """Of n observations, the log(n) at either end have no say in the range."""
+    below, outliers = mass.cumsum(), np.log1p(mass.sum())
+    first, last = np.minimum(below.searchsorted([outliers, below[-1] - outliers]), len(knots) - 1)
     low, high = knots[[first, last] if first < last else [0, -1]] / 2
     return np.asarray((np.clip(knots / 2, low, high) - low) / (high - low))
 

@@ -50,10 +50,6 @@ def choose_core(design: Design, information: Array) -> Array:
     return np.flatnonzero(in_core)
 
 
-def flops_a_row(n_terms: int, n_coefficients: int) -> float:
-    return min(n_terms**2 / 2 * _FLOPS_A_ROW, n_coefficients**2)
-
-
 def sum_hessian(
     design: Design, core: Array, rows: Located, curvatures: Array, threads: TaskThreads
 ) -> Hessian:

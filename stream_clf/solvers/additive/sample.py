@@ -11,7 +11,6 @@ from stream_clf.data.splits import draws
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.smooth.row_terms import score_tiles
 
-_SEED = 2**40  # apart from those of users' splits
 _COLUMNS = "ids", "groups", "targets", "weights", "values"
 
 
@@ -69,11 +68,15 @@ def _extremes(values: Array) -> Array:
     return np.array([own.reduce(values, axis=1) for own in reductions]).reshape(-1, len(values)).T
 
 
+def _draws(ids: Array) -> Array:
+    return draws(ids, 0, "sample")
+
+
 def _least(ids: Array, targets: Array, most: int) -> Array:
     kept = np.ones(len(ids), bool)
     for full in np.flatnonzero(np.bincount(targets) > most):
         own = np.flatnonzero(targets == full)
-        kept[own[draws(ids[own], _SEED).argpartition(most)[most:]]] = False
+        kept[own[_draws(ids[own]).argpartition(most)[most:]]] = False
     return np.flatnonzero(kept)
 
 
@@ -93,9 +96,9 @@ class StratifiedSampling:
 
     def add(self, summary: StratifiedSample, chunk: Chunk) -> StratifiedSample:
         weights, limits = chunk.row_weights, np.zeros(self.n_classes)
-        np.maximum.at(limits, summary.targets, draws(summary.ids, _SEED))
+        np.maximum.at(limits, summary.targets, _draws(summary.ids))
         limits[np.bincount(summary.targets, minlength=self.n_classes) < self.most] = 1
-        picks = np.flatnonzero((weights > 0) & (draws(chunk.ids, _SEED) < limits[chunk.labels]))
+        picks = np.flatnonzero((weights > 0) & (_draws(chunk.ids) < limits[chunk.labels]))
         some = chunk.take(picks[_least(chunk.ids[picks], chunk.labels[picks], self.most)])
         totals = np.bincount(chunk.labels, weights, self.n_classes), int(np.count_nonzero(weights))
         groups = some.extras.get(GROUP, some.ids)

@@ -8,13 +8,11 @@ from stream_clf.engine.threads import TaskThreads
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design, LossSums, logistic_terms
-from stream_clf.solvers.additive.hessian import Hessian, choose_core, flops_a_row, sum_hessian
+from stream_clf.solvers.additive.hessian import Hessian, choose_core, sum_hessian
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton, information_of, prior_variances
 from stream_clf.solvers.smooth.newton import PATIENCE
 from stream_clf.solvers.thresholds import LEAST_GAIN, NEGLIGIBLE
 from stream_clf.stats.moments import ratio
-
-_MOST_WORK = 5e11  # the operations of all Hessians of one smoothing, which take a few seconds
 
 
 class SampleFit(NamedTuple):
@@ -69,16 +67,14 @@ class SampleProblem(NamedTuple):
     def smooth(self, earlier: SampleFit | None, effects: Array) -> SampleFit:
         """A round updates the sizes, and then the coefficients. `earlier` may have fewer terms."""
         estimate = self._start(earlier, effects)
-        work = 0.0
         for _ in range(PATIENCE):
             solver, hessian = self.newton(estimate, LEAST_GAIN)
             before = solver.sums.loss
             solver.smooth(hessian, effects)
             self.descend(solver, PATIENCE)
             estimate, loss = SampleFit(solver.point, solver.sizes), solver.sums.loss
-            work += len(self.weights) * flops_a_row(len(self.design.bases), len(hessian.core))
             del solver, hessian  # before the next ones are made
-            if abs(before - loss) <= 2 * LEAST_GAIN * loss or work > _MOST_WORK:
+            if abs(before - loss) <= 2 * LEAST_GAIN * loss:
                 break
         return estimate
 

@@ -26,8 +26,6 @@ from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
 
 _MOST_CORE = 2400  # coefficients, up to which surfaces take what the curves leave
-_MOST_KNOTS = 128
-_PAIR_LEVELS = 16  # the commonest of a category, which have cells in its surfaces
 _MOST_PAIRS = 100  # among as many inputs
 _PAIR_ROUNDS = 2  # strong pairs hide weaker ones
 
@@ -45,14 +43,16 @@ class Specification:
     monotone: Mapping[int, int]
 
     def n_knots(self, weight: float) -> int:
+        """A table's size sets what a term costs, so a curve's is no larger than a surface's."""
         share = CORE_SHARE // max(self.n_levels.count(0), 1)
-        return max(int(min(share, 2 * weight**0.4, _MOST_KNOTS)), 3)  # with fewer it cannot bend
+        most = min(share, basis.PAIR_KNOTS**2, math.sqrt(weight))
+        return max(int(most), 3)  # with fewer it cannot bend
 
     def most_coefficients(self) -> int:
         """In the core of the Hessian. Further levels have only its diagonal."""
         levels = min(sum(self.n_levels), CORE_SHARE) + len(self.n_levels)
         curves = 1 + levels + self.n_levels.count(0) * self.n_knots(math.inf)
-        largest = max(min(max(self.n_levels), _PAIR_LEVELS) + 1, basis.PAIR_KNOTS) ** 2
+        largest = max(min(max(self.n_levels), basis.PAIR_KNOTS) + 1, basis.PAIR_KNOTS) ** 2
         if not isinstance(self.pairs, str):
             n_pairs = self.pairs if isinstance(self.pairs, int) else len(self.pairs)
             return curves + largest * n_pairs
@@ -178,7 +178,7 @@ def _axes_and_masses(
         if n_levels:
             known = ~np.isnan(own)
             counts = np.bincount(own[known].astype(int), weights[known], n_levels)
-            commonest = np.argsort(-counts, kind="stable")[:_PAIR_LEVELS]
+            commonest = np.argsort(-counts, kind="stable")[: basis.PAIR_KNOTS]
             fine.append(Axis(number, np.arange(float(n_levels)), True))
             coarse.append(Axis(number, np.sort(commonest).astype(float), True))
         else:

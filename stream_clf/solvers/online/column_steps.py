@@ -20,6 +20,7 @@ from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.online import LARGEST, Steps
 from stream_clf.kernels.rows import Array, column, span, value
 from stream_clf.kernels.scattered import Scattered, Table, visit
+from stream_clf.solvers.thresholds import SIGNIFICANT
 
 # The order of these numbers, and of the rows of `columns`, is part of the model format.
 TOTALS = np.dtype(
@@ -37,8 +38,7 @@ TOTALS = np.dtype(
         )
     ]
 )
-COLUMN_NUMBERS = 8
-_START, _CENTRE, _MEAN, _DEVIATION, _ROWS, _COUNT, _SUM, _SQUARES = range(COLUMN_NUMBERS)
+_START, _CENTRE, _MEAN, _DEVIATION, _ROWS, _COUNT, _SUM, _SQUARES, COLUMN_NUMBERS = range(9)
 
 NARROW = 4096  # wider rows may be words or hashes, which share a scale
 _MOST_DENSITY = 0.1  # of such rows
@@ -46,10 +46,7 @@ _MOST_DISPARITY = 30.0  # of their squared values: the arithmetic mean over the 
 _LONGEST_STAGE = 2**18
 _SAMPLE_ROWS = 1024  # of a stage, which tell the columns' scales
 _SHARED_SAMPLE_ROWS = 64  # of a stage, while columns share a step
-_ENOUGH_VALUES = 16  # a column with fewer keeps them for the next stage
-_FARTHEST = 30.0  # deviations from the last stage's mean, at which values are clipped
-_FIRST_STEP = 8.0  # over the mean |x|^2, in the units of the steps
-_STEADY_ROWS = 10.0  # for each unit of that mean; after them the steps fall as 1 / sqrt(t)
+_FIRST_STEP = 25.0  # over the mean |x|^2, in the units of the steps
 
 
 def bytes_for_steps(n_features: int, n_problems: int) -> int:
@@ -123,12 +120,13 @@ class ColumnSteps:
         mean += shifts
         variances = squares - shifts**2
         variances *= variances > 1e-9 * squares + (1e-14 * mean) ** 2  # less is only rounding
-        seen = count > 0
+        # A count has the standard error sqrt(count). Too few values are kept for the next stage.
+        seen, known = count > 0, count >= SIGNIFICANT**2
         columns[_DEVIATION, seen] = np.sqrt(np.where(variances, variances, mean**2)[seen])
 
         # A sparse row can afford to have those columns centred that most rows have anyway.
         frequency = np.maximum(count, 0.5) / columns[_ROWS]
-        common = centred & (frequency > 0.5) & (count >= _ENOUGH_VALUES)
+        common = centred & (frequency > 0.5) & known
         squares = self.deviations**2 + mean**2 * (1 - frequency * common)
         # For a column not seen yet, too short a step does less harm than too long a one.
         unseen = squares == 0
@@ -137,12 +135,12 @@ class ColumnSteps:
 
         # As in AdaGrad, a step falls with the root of how often its column has a value.
         size = np.sqrt(frequency[seen]).sum() + 1
-        slowing = np.sqrt(1 + share * totals["rows"] / (_STEADY_ROWS * size))
+        slowing = np.sqrt(1 + share * totals["rows"] / size)
         start = size * slowing / (share * _FIRST_STEP)
         columns[_START] = start * squares * np.sqrt(frequency)
         columns[_CENTRE] = mean * frequency * common
         columns[_SUM], columns[_SQUARES] = 0.0, count * variances
-        columns[_ROWS:, count >= _ENOUGH_VALUES] = 0.0
+        columns[_ROWS:, known] = 0.0
         totals["alpha"], totals["intercept"], totals["sampled"] = alpha, 1 / start, 0.0
 
     def advance(self, n_rows: float, n_seen: int) -> None:
@@ -159,14 +157,18 @@ class ColumnSteps:
 
 @kernel
 def _add_to_sample(table: Table, totals: Array, columns: Array) -> None:
-    """The values are added in order, so chunks change no bit."""
+    """The values are added in order, so chunks change no bit.
+
+    No value of a sample of n lies over sqrt(n) deviations from its mean (Samuelson's inequality).
+    New values are clipped there.
+    """
     for i in range(len(table.order)):
         row = visit(table, i)
         start, stop = span(row, 0)
         for k in range(start, stop):
             x, j = min(max(value(row, 0, k), -LARGEST), LARGEST), column(row, k)
             if x != 0.0 and columns.size:
-                x, limit = x - columns[_MEAN, j], _FARTHEST * columns[_DEVIATION, j]
+                x, limit = x - columns[_MEAN, j], math.sqrt(_SAMPLE_ROWS) * columns[_DEVIATION, j]
                 x = min(max(x, -limit), limit) if limit else x
                 columns[_COUNT, j] += 1.0
                 columns[_SUM, j] += x

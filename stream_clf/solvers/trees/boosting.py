@@ -26,7 +26,6 @@ from stream_clf.solvers.trees.stage import Grower
 
 STAGE_TREES = 4
 _RECENT_SHARE = 0.2  # of the stages: boosting ends when these have gained too little
-_LUCK = 4.0  # the log-likelihood that trees of pure noise may gain on the held-out rows
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,8 @@ def best_of(trials: Sequence[Boosted]) -> tuple[int, float | None]:
     curves = [np.pad(trial.losses, (0, length), "edge")[:length] for trial in trials]
     weights = np.array([trial.n_held_out for trial in trials])
     sums = weights @ curves
-    best = int(sums.argmin()) if sums[0] - sums.min() > _LUCK else 0
+    # The chance that trees of pure noise ever gain a log-likelihood of g is at most exp(-g).
+    best = int(sums.argmin()) if np.exp(sums.min() - sums[0]) < NEGLIGIBLE else 0
     return best, float(sums[best] / weights.sum())
 
 

@@ -26,8 +26,6 @@ from stream_clf.solvers.trees.binning import (
 )
 
 N_FOLDS = 8
-_PRIOR_ROWS = 2.0  # a level's mean is shrunk as if so many average rows had the level too
-_FILLED_ROWS = 200  # in a level of this size, one row's label hardly shows
 _COARSE_CUTS = 30  # finer ones would let a tree tell the folds of one level apart
 _MOST_PAIRS = 10  # among as many categories
 
@@ -90,7 +88,8 @@ class _Levels:
 
     @property
     def are_few(self) -> bool:
-        return len(self.keys) <= min(MOST_CUTS, max(len(self.places) // _FILLED_ROWS, 2))
+        """Whether one row's label is a negligible share of a typical level's mean."""
+        return len(self.keys) <= min(MOST_CUTS, max(NEGLIGIBLE * len(self.places), 2))
 
     def columns(self) -> LevelColumns:
         sizes, means = self._out_of_fold()
@@ -120,11 +119,11 @@ class _Levels:
             sums = np.bincount(cells, terms, shape[0] * shape[1]).reshape(shape)
             return np.asarray(sums.sum(axis=0) - sums, np.float32)
 
-        sizes = sums_of(self.sample.weights)
-        means = [
-            sums_of(self.sample.weights * own) / (sizes + _PRIOR_ROWS) for own in self.sample.bits
-        ]
-        return sizes, np.array(means)
+        sizes, bits = sums_of(self.sample.weights), self.sample.weights * self.sample.bits
+        # Empirical Bayes: the prior weighs (variance within levels) / (that between them) rows.
+        correlation = min(max(_likeness(self.places, bits)[0], NEGLIGIBLE), 1 - NEGLIGIBLE)
+        prior_rows = (1 - correlation) / correlation
+        return sizes, np.array([sums_of(own) / (sizes + prior_rows) for own in bits])
 
 
 def _main_direction(means: Array) -> Array:
@@ -165,7 +164,12 @@ def _best_pairs(sample: LabelledSample, singles: list[_Levels]) -> list[_Levels]
 
 
 def _evidence_of_likeness(places: Array, residuals: Array) -> float:
-    """The sum of r_i . r_j over pairs of rows in one place, in standard errors; 0 if small."""
+    correlation, evidence = _likeness(places, residuals)
+    return evidence if correlation > NEGLIGIBLE and evidence > SIGNIFICANT else 0.0
+
+
+def _likeness(places: Array, residuals: Array) -> tuple[float, float]:
+    """The sum of r_i . r_j over pairs of rows in one place: as a correlation, and as a z-score."""
     squares = np.square(residuals).sum(axis=0)
     by_place, sizes = np.bincount(places, squares), np.bincount(places)
     products = sum(np.square(np.bincount(places, own)) for own in residuals) - by_place
@@ -173,5 +177,4 @@ def _evidence_of_likeness(places: Array, residuals: Array) -> float:
     # Each row counts alike, however many others share its place.
     shares = 1 / np.maximum(sizes - 1, 1)
     total, error = shares @ products, np.sqrt(max(float(np.square(shares) @ variances), 1e-300))
-    is_large = total > max(SIGNIFICANT * error, NEGLIGIBLE * by_place[sizes > 1].sum())
-    return float(total / error) if is_large else 0.0
+    return float(total / (by_place[sizes > 1].sum() or 1)), float(total / error)

@@ -22,8 +22,6 @@ from stream_clf.solvers.trees.binning import Binning
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.levels import N_FOLDS
 
-_SEED = 2**50  # apart from those of all splits
-
 
 def bins_of(
     rows: Rows, values_of: Callable[[Rows], Array], binning: Binning, folds: Array | None = None
@@ -46,7 +44,7 @@ def number_by_values(chunk: Chunk, values_of: Callable[[Rows], Array]) -> Chunk:
 
 def folds_of(chunk: Chunk, seed: int) -> Array:
     """The fold of each row, for the means of levels. The rows of a group share one."""
-    return (draws(chunk.extras.get(GROUP, chunk.ids), 2 * _SEED + seed) * N_FOLDS).astype(int)
+    return (draws(chunk.extras.get(GROUP, chunk.ids), seed, "levels") * N_FOLDS).astype(int)
 
 
 def probabilities_of(scores: Array) -> Array:
@@ -92,7 +90,7 @@ class Deriving:
             "bins": bins_of(chunk.rows, self.values_of, self.binning, folds),
             "targets": np.array(chunk.labels),
             "weights": (weights * trains).astype(np.float32),
-            "draws": (draws(chunk.ids, _SEED + self.seed) * 2**32).astype(np.uint32),
+            "draws": (draws(chunk.ids, self.seed, "stages") * 2**32).astype(np.uint32),
             "held_out": np.flatnonzero(tests),
             "held_out_weights": weights[tests],
             "scores": self.base[:, None].repeat(chunk.n_rows, axis=1),
