@@ -109,6 +109,10 @@ class Gap(NamedTuple):
         return max(-self.low, self.high)
 
     @property
+    def is_doubtful(self) -> bool:
+        return self.largest < _GAP_BEYOND_DOUBT * self.others
+
+    @property
     def blinds(self) -> bool:
         """A code may stand in most rows. Many that vary are real, as times beside 0 and -1."""
         if self.n_rest < _LEAST_OTHERS or self.low == self.high:
@@ -126,7 +130,7 @@ def drop_far_rows(chunk: Chunk) -> Chunk:
     """The rows that hold no far value, as judged among these rows."""
     columns, is_near = np.arange(chunk.rows.shape[1]), np.ones(chunk.n_rows, bool)
     for gap in _measure_gaps(Peaks.of(chunk, columns).suspect_gaps(columns), chunk):
-        if gap.blinds:
+        if gap.blinds and not (gap.is_doubtful and gap.n_far > gap.n_rest):
             is_near &= np.abs(_column_values(chunk, gap.column)) < gap.least_far
     return chunk.take(np.flatnonzero(is_near))
 
@@ -230,7 +234,7 @@ class FarCheck:
         for gap in gaps:
             row, value = gap.first
             is_code = _are_codes(np.array([gap.largest]))[0]
-            if gap.largest < _GAP_BEYOND_DOUBT * gap.others:
+            if gap.is_doubtful:
                 message = (
                     f"The value {value:.15g} is far from all others in "
                     f"{self.sizes.name(gap.column)}, so {self.sizes.title} may learn little from "

@@ -168,6 +168,15 @@ def test_a_one_pass_stream_warns_of_a_code_that_may_be_real():
     assert result.n_rows == len(rows)
 
 
+def test_an_online_stream_learns_days_that_are_mostly_999_as_it_does_900():
+    def log_loss(never):
+        days = np.where(X[:, 0] > 1.5, np.arange(len(X)) % 27, never)
+        table = pd.DataFrame({"days": days, "b": X[:, 1], "y": Y})
+        return sc.learn(sc.SGDLogisticRegression(), table, label="y").log_loss
+
+    assert log_loss(999) == pytest.approx(log_loss(900), abs=0.003)
+
+
 def test_trees_are_not_blinded_by_a_code(tmp_path):
     rows = X.copy()
     rows[7::100, 0] = 99_999_999
