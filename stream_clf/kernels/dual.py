@@ -29,6 +29,7 @@ from stream_clf.kernels.vectors import (
     single,
     smaller,
     sqrt,
+    zero_like,
 )
 
 # The rows of `sums`. Both kernels sum the dual values of each class, cost * loss, and the rows'
@@ -92,7 +93,7 @@ def ascend(
             following = locate(active, min(n + 1, n_active - 1))
             for k in range(*span(following, 0)):
                 prefetch_row(w, column(following, k))
-        exact_cost = weights[i] * _by_sign(costs, sign)
+        exact_cost = weights[i] * _by_sign(_pair(costs), sign)
         cost, old = single(exact_cost), get(shares, own)
         margin = sign * (product + single(get(sums, INTERCEPT)))
         curvature = divisor * cost * (square + single(get(rho, 0)))
@@ -173,20 +174,31 @@ def add_dual_sums(
     Without `shares`, each row takes the one that suits its margin. For a proof, they are
     multiplied by `scales`, which is shaped like `costs`. Only then is the gap summed.
     """
+    # With the sums in variables, the loop of a single problem vectorises.
+    negative = positive = total_loss = gap = worst = zero_like(sums)
+    cost_pair, offset = _pair(costs), get(intercept, 0)
+    if scales is not None:
+        scale_pair = _pair(scales)
     for i in range(len(signs)):
         sign = double(get(signs, i))
-        cost = weights[i] * _by_sign(costs, sign)
-        margin = sign * (get(scores, i) + get(intercept, 0))
+        cost, margin = weights[i] * _by_sign(cost_pair, sign), sign * (get(scores, i) + offset)
         row_loss, share = terms(loss, margin)
         if shares is not None:
             share = double(get(shares, i))
         if scales is not None:
-            share = share * _by_sign(scales, sign)
-            _add(sums, GAP, cost * (row_loss - gain(loss, share) + share * margin))
-            put(sums, WORST_LOSS, larger(get(sums, WORST_LOSS), if_positive(cost, row_loss, 0.0)))
-        _add(sums, LOSS, cost * row_loss)
-        _add_by_sign(sums, sign, cost * share)
+            share = share * _by_sign(scale_pair, sign)
+            gap = gap + cost * (row_loss - gain(loss, share) + share * margin)
+            if not is_logistic(loss):  # which has no hard margin
+                worst = larger(worst, if_positive(cost, row_loss, 0.0))
+        total_loss = total_loss + cost * row_loss
+        positive = positive + if_positive(sign, cost * share, 0.0)
+        negative = negative + if_positive(sign, 0.0, cost * share)
         put(scores, i, sign * cost * share)
+    _add(sums, NEGATIVE, negative)
+    _add(sums, POSITIVE, positive)
+    _add(sums, LOSS, total_loss)
+    _add(sums, GAP, gap)
+    put(sums, WORST_LOSS, larger(get(sums, WORST_LOSS), worst))
 
 
 @kernel
@@ -198,8 +210,13 @@ def add_class_weights(signs: Array, weights: Array, sums: Array) -> None:
 
 
 @helper
-def _by_sign(pair: Array, sign: Vector) -> Vector:
-    return if_positive(sign, get(pair, POSITIVE), get(pair, NEGATIVE)) * absolute(sign)
+def _pair(by_class: Array) -> tuple[Vector, Vector]:
+    return get(by_class, NEGATIVE), get(by_class, POSITIVE)
+
+
+@helper
+def _by_sign(pair: tuple[Vector, Vector], sign: Vector) -> Vector:
+    return if_positive(sign, pair[POSITIVE], pair[NEGATIVE]) * absolute(sign)
 
 
 @helper

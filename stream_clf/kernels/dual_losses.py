@@ -107,7 +107,9 @@ class DualProbit(NamedTuple):
 
 def most_curvature(loss: DualLoss) -> float:
     """The largest second derivative. The hinge has none, and counts as its square."""
-    return {DualLogistic: 0.25, DualProbit: 1.0}.get(type(loss), 2.0)
+    if isinstance(loss, DualLogistic):
+        return 0.25
+    return 1.0 if isinstance(loss, DualProbit) else 2.0
 
 
 def _method(name: str) -> Any:

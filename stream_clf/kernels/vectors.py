@@ -22,7 +22,7 @@ Vector: TypeAlias = Any
 WIDTH = 8  # of `load`, `store` and `filled`
 STACK = 16  # of `get` and `put`: as float32, that is one cache line
 
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in reversed(range(13)))
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in reversed(range(14)))
 _ATANH_SERIES = tuple(1 / n for n in range(19, 0, -2))
 _LOG_2, _ROOT_2 = math.log(2), math.sqrt(2)
 
@@ -153,9 +153,10 @@ def _exponent(code: Any, x: Any) -> Any:
 
 @helper
 def _polynomial(coefficients: tuple[float, ...], x: Vector) -> Vector:
-    result = coefficients[0] * x + coefficients[1]
-    for n in range(2, len(coefficients)):
-        result = result * x + coefficients[n]
+    """Of an odd degree. Horner's rule in x^2 halves the time that a lone result takes."""
+    square, result = x * x, coefficients[0] * x + coefficients[1]
+    for n in range(2, len(coefficients), 2):
+        result = result * square + (coefficients[n] * x + coefficients[n + 1])
     return result
 
 
