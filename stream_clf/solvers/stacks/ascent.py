@@ -28,7 +28,6 @@ from stream_clf.solvers.stacks.stack import Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.stats.covariance import EPSILON
 
-_SLOWING = 1.5  # an epoch tends to shrink the gap by this much less than the one before
 _PATIENCE = 2  # epochs, the fewest over which the gap's rate is measured
 _SAME_DIGITS = 0.95  # a gap with this share of the digits of the least is no worse
 _MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passes
@@ -61,6 +60,8 @@ class Ascent:
         The total cost of the negative rows (row 0) and of the positive ones, in each place.
     square
         A typical |x|^2.
+    is_mostly_flat
+        Most rows end without curvature.
     patient
         It stalls only when its gap no longer falls.
     dtype
@@ -72,7 +73,7 @@ class Ascent:
     class_costs: Array
     square: float
     n_rows: int
-    n_features: int
+    is_mostly_flat: bool
     n_lanes: int | str
     patient: bool
     damping: Damping | None
@@ -86,12 +87,7 @@ class Ascent:
         """
         curvature = self.stack.costs.max() * square * most_curvature(self.stack.loss)
         epochs = (1 + curvature) * self._log_gain(1.0) / 2
-        return self._is_mostly_flat or bool(epochs <= self._patience[1])
-
-    @property
-    def _is_mostly_flat(self) -> bool:
-        """Whether most rows end without curvature: beyond a hinge, or separated by many columns."""
-        return not isinstance(self.stack.loss, DualLogistic) or self.n_features >= self.n_rows
+        return self.is_mostly_flat or bool(epochs <= self._patience[1])
 
     @property
     def _patience(self) -> tuple[int, int]:
@@ -99,7 +95,7 @@ class Ascent:
 
         L-BFGS is slow on a flat loss, and in a stack, where it has no line search.
         """
-        if self._is_mostly_flat or self.stack.width > 1:
+        if self.is_mostly_flat or self.stack.width > 1:
             return _MOST_EPOCHS, MOST_ITERATIONS
         return _PATIENCE, _MOST_EPOCHS
 
@@ -194,7 +190,7 @@ class Ascent:
         intercept = epoch.intercept + self._find_rho(caps) * (sums[1] - sums[0])
         # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
         earlier = np.maximum(state.gaps[-1], 1e-300) if number else 1.0
-        near = gap * np.minimum(1.0, _SLOWING * gap / earlier) <= goal.tol
+        near = gap * np.minimum(1.0, gap / earlier) <= goal.tol
         mean_intercept = epoch.mean_intercept.astype(w.dtype).astype(float)  # as it is kept
         state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
         # The estimates say nothing of a hard margin, so its proof is tried now and then.

@@ -18,9 +18,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_clf.engine.plan import Pass, Plan
-from stream_clf.kernels.addresses import aligned_copy
-from stream_clf.kernels.products import dots
+from stream_clf.kernels.addresses import aligned_zeros
+from stream_clf.kernels.compiler import helper, kernel
+from stream_clf.kernels.products import for_kernel
 from stream_clf.kernels.rows import Array
+from stream_clf.kernels.vectors import Vector, double, get, larger, put, smaller, zero_like
 from stream_clf.solvers.column_statistics import LogSizesOf, sample_of
 
 STIFFNESS = 8  # at first, the rows pull at a damped weight this much harder than its proximal term
@@ -74,15 +76,39 @@ class Damping:
         A cap also rises while the weights' lag is the larger part of the gap. It changes less and
         less, since the method is only known to converge for a cap that settles.
         """
-        heavy = np.flatnonzero(self.squares > caps.min() / 3)
-        reciprocals = self.reciprocals[heavy, None]
-        move = w[heavy] - centres[heavy]
-        lag = move * np.maximum(1 / (caps * reciprocals) - 1, 0)  # v - w
-        lag_gap = dots(lag, lag) / 2
+        sums = np.empty((2, len(caps)))
+        _sum_lags(self.reciprocals, *for_kernel(caps[None], w, centres, sums))
+        lag_gap, move, old_caps = sums[0] / 2, sums[1], caps
         if number:
-            excess = dots(lag, move) / (_BALANCE * dual_move + 1e-300) + lag_gap / (gap + 1e-300)
+            excess = move / (_BALANCE * dual_move + 1e-300) + lag_gap / (gap + 1e-300)
             factors = np.cbrt(excess).clip(1 / 3, 3) ** min(1, _FREE_EPOCHS / number)
             caps = np.minimum(caps * factors, self.squares.max())
-        moved = aligned_copy(w)
-        moved[heavy] += lag * np.minimum(caps * reciprocals, 1)
+        moved = aligned_zeros(w.shape, w.dtype.type)
+        _catch_up(self.reciprocals, *for_kernel(np.array([old_caps, caps]), w, centres, moved))
         return moved, caps, lag_gap
+
+
+@helper
+def _lag(move: Vector, step: Vector) -> Vector:
+    """v - w, where w has moved so far from its centre."""
+    return move * larger(1.0 / step - 1.0, 0.0)
+
+
+@kernel
+def _sum_lags(reciprocals: Array, caps: Array, w: Array, centres: Array, out: Array) -> None:
+    """|v - w|^2, and (v - w) . (w - c)"""
+    squares = products = zero_like(out)
+    for j in range(len(w)):
+        move = double(get(w, j)) - get(centres, j)
+        lag = _lag(move, get(caps, 0) * reciprocals[j])
+        squares, products = squares + lag * lag, products + lag * move
+    put(out, 0, squares)
+    put(out, 1, products)
+
+
+@kernel
+def _catch_up(reciprocals: Array, caps: Array, w: Array, centres: Array, out: Array) -> None:
+    """out = w + step * (v - w). `caps` has the old cap and the new."""
+    for j in range(len(w)):
+        lag = _lag(double(get(w, j)) - get(centres, j), get(caps, 0) * reciprocals[j])
+        put(out, j, get(w, j) + lag * smaller(get(caps, 1) * reciprocals[j], 1.0))

@@ -109,7 +109,9 @@ class Stacks:
         return Stack(self.settings.loss, self.problems, members, self.settings.fit_intercept)
 
     def needs_damping(self, members: Sequence[Member], statistics: ColumnStatistics) -> bool:
-        """Whether a row's curvature exceeds half the penalty's."""
+        """Whether a row's curvature exceeds half the penalty's, and L-BFGS would be no faster."""
+        if len(members) == 1 and not self.is_mostly_flat:
+            return False
         weights = self.problems.sign_weights.max(axis=1) * statistics.row_weight
         cost = max(member.C * weights[member.problem] for member in members)
         return bool(cost * statistics.typical_square * most_curvature(self.settings.loss) > 1 / 2)
@@ -131,6 +133,11 @@ class Stacks:
         heavy = damping.squares > NEGLIGIBLE * usual
         is_lost = damping.squares.max() * np.finfo(np.float32).eps > NEGLIGIBLE * usual
         return not (is_lost or is_level[heavy].any())
+
+    @property
+    def is_mostly_flat(self) -> bool:
+        """Whether most rows end without curvature: beyond a hinge, or separated by many columns."""
+        return self._is_svm or self.n_features >= self.n_rows
 
     @property
     def _is_svm(self) -> bool:
@@ -256,7 +263,7 @@ class _StackSolver:
         costs = stack.padded([member.C for member in stack.members])
         costs = costs * stack.padded(list(self.class_weights[numbers])).T
         stacks, square = self.stacks, self.statistics.typical_square
-        shape, patient = (stacks.n_rows, stacks.n_features), stacks.settings.patient
+        shape, patient = (stacks.n_rows, stacks.is_mostly_flat), stacks.settings.patient
         damping = self.damping if stacks.needs_damping(stack.members, self.statistics) else None
         ascent = Ascent(stack, self.goal, costs, square, *shape, n_lanes, patient, damping)
         if damping:
