@@ -1,6 +1,7 @@
 """Losses as dual solvers see them, for one problem or for a stack in a vector.
 
-A row's dual value is its cost, C times its weight, times a share s. Each loss has three methods:
+A row's dual value is its cost, C times its weight, times a share s. All losses have `step`, and all
+but probit the two methods of a proof:
 
 - `terms(m)` is the loss at the margin m, and the share that is best there: minus its slope.
 - `gain(s)` is such that loss(m) >= gain(s) - s m, with equality at the best share.
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from numba.extending import overload
 
 from stream_clf.kernels.compiler import either
-from stream_clf.kernels.losses import Probit
+from stream_clf.kernels.losses import Logistic, Loss, Probit, SquaredHinge
 from stream_clf.kernels.losses import terms as primal_terms
 from stream_clf.kernels.vectors import (
     Vector,
@@ -103,6 +104,15 @@ class DualProbit(NamedTuple):
         loss, slope, _ = primal_terms(Probit(), margin)
         error = -slope - share
         return share + error / (1.0 + curvature), loss, error * error, 0.0, 1.0
+
+
+def dual_of(loss: Loss) -> DualLoss:
+    duals: dict[type, DualLoss] = {
+        Logistic: DualLogistic(),
+        Probit: DualProbit(),
+        SquaredHinge: DualSquaredHinge(),
+    }
+    return duals[type(loss)]
 
 
 def most_curvature(loss: DualLoss) -> float:

@@ -20,7 +20,6 @@ from stream_clf.solvers.outcome import Outcome
 
 FORMAT_VERSION = 3
 _WORK_PER_WRITE = 10  # so that writing takes a tenth of the time at most
-_PACKAGE = "stream_clf.solvers."
 
 
 class _State(Protocol):
@@ -88,13 +87,13 @@ def _refusal(file: Location, cause: str) -> DataError:
 
 
 def _unpack(state: Any) -> tuple[str, Mapping[str, Any]]:
-    name = f"{type(state).__module__.removeprefix(_PACKAGE)}.{type(state).__name__}"
+    name = f"{type(state).__module__}.{type(state).__name__}".removeprefix(f"{__package__}.")
     return name, {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
 
 
 def _rebuild(name: str, fields: dict[str, Any]) -> Any:
     """A file can only name the dataclasses that this package defines."""
-    module, _, own = (_PACKAGE + name).rpartition(".")
+    module, _, own = f"{__package__}.{name}".rpartition(".")
     kind = getattr(import_module(module), own)
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)) or kind.__module__ != module:
         raise ValueError(f"{name} is not the state of a solver")

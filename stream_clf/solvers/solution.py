@@ -25,7 +25,7 @@ class Solution:
     statistics
         Of its rows, or of all rows if it was solved in a stack.
     support
-        For an SVM, whether each row is a support vector. The problems of a stack share one array.
+        For an SVM, whether each row is a support vector. Stacked problems share one array.
     """
 
     theta: Array

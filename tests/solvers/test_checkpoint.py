@@ -4,6 +4,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 import stream_clf as sc
+from stream_clf import archive
 from stream_clf.data.arrays import as_dataset
 from stream_clf.solvers import checkpoint
 
@@ -79,6 +80,31 @@ def test_a_fit_continues_exactly_wherever_it_was_saved(tmp_path, monkeypatch):
                 clone(model).fit(interrupted(X, y, reads), checkpoint=file)
             resumed = clone(model).fit(interrupted(X, y, 10**6), checkpoint=file)
             np.testing.assert_array_equal(resumed.coef_, unbroken.coef_)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memories", [(1, 2**30), (2**30, 1)])
+def test_a_fit_continues_with_other_memory(memories, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_WORK_PER_WRITE", 0)
+    X, y = WIDE_CODED, labelled(WIDE_CODED)[1] == 0
+    model, file = sc.LogisticRegression(l1_ratio=0.5), tmp_path / "fit.checkpoint"
+    saved, write = [], archive.write
+
+    def write_and_keep(*arguments):
+        write(*arguments)
+        saved.append(file.read_bytes())
+
+    with sc.config(memory=memories[0]), monkeypatch.context() as patch:
+        patch.setattr(archive, "write", write_and_keep)
+        unbroken = clone(model).fit(X, y, checkpoint=file)
+    assert len(saved) > 10
+    for content in saved[::2]:
+        file.write_bytes(content)
+        with sc.config(memory=memories[1]):
+            resumed = clone(model).fit(X, y, checkpoint=file)
+        assert resumed.converged_
+        least = unbroken.history_[-1]["objective"]
+        assert resumed.history_[-1]["objective"] == pytest.approx(least, rel=1e-6)
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ from stream_clf.models.scorer import LinearScorer, Scorer
 from stream_clf.models.settings import Auto, CheckedSeed, Limit, NonNegative, Positive, Tolerance
 from stream_clf.models.units import Numbers, warn_of_dominant, warn_of_swamped
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, NARROW, bytes_for_steps
+from stream_clf.solvers.online.column_steps import NARROW, blank_columns, bytes_for_steps
 from stream_clf.solvers.online.epochs import Epochs, MeanLoss, Online
 from stream_clf.solvers.online.learner import OnlineState
 from stream_clf.solvers.online.learning import GROUP_PROBLEMS
@@ -70,7 +70,7 @@ class FittedOnline(FittedIterative):
         averages = bool(len(self.learner.weight_sums))
         template = OnlineState.new(self.schema.n_features, len(self.problems), averages)
         if np.size(self.learner.columns):
-            template = replace(template, columns=np.empty((COLUMN_NUMBERS, len(template.weights))))
+            template = replace(template, columns=blank_columns(len(template.weights)))
         check_alike("The learner", self.learner, template)
         check_part("The seed", type(self.seed) is int and self.seed >= 0)
         keys = {"objective", "loss", "mistakes"}
@@ -352,7 +352,7 @@ def _has_levelled_off(online: Online, epochs: Epochs, loss: float | None = None)
 def _find_swamped(online: Online, learner: OnlineState) -> Array:
     """The useful columns whose scale is so small that the penalty suppresses them."""
     # At the optimum the loss has the slope -alpha w, and a curvature of about the variance / 4.
-    alpha, curvatures = online.rule.alpha, learner.steps.deviations**2 / 4
+    alpha, curvatures = online.rule.alpha, learner.steps.columns.deviations**2 / 4
     slopes = alpha * learner.parameters(online.rule.radius)[0]
     gains = np.einsum("jp,jp->j", slopes, slopes) / (2 * len(online.problems))
     small = (curvatures > 0) & (curvatures < min(alpha, 1e-2 * curvatures.max()))

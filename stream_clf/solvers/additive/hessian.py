@@ -13,8 +13,8 @@ from stream_clf.solvers.additive.design import Design
 from stream_clf.solvers.additive.tables import Tables, consecutive_runs
 from stream_clf.solvers.thresholds import SIDE_BY_SIDE
 
-# Factoring takes cubic time. So curves and levels each have this many coefficients in the core.
-CORE_SHARE = 900
+# Factoring takes cubic time. So curves, levels and surfaces each have this share of the core.
+CORE_SHARE = 800  # coefficients
 _COVERED = 1.5  # a matrix serves rows with up to this much more curvature
 _FLOPS_A_CALL, _FLOPS_A_ROW = 2e6, 400  # what BLAS would do in the time that a block takes
 

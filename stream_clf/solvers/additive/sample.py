@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from stream_clf.chunk import GROUP, Chunk
 from stream_clf.data.splits import draws
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.smooth.row_terms import score_tiles
-
-_COLUMNS = "ids", "groups", "targets", "weights", "values"
 
 
 @dataclass(frozen=True)
@@ -31,15 +29,20 @@ class StratifiedSample:
     weights: Array
     values: Array
 
+    @property
+    def by_row(self) -> tuple[Array, ...]:
+        return self.ids, self.groups, self.targets, self.weights, self.values
+
     def merge(self, other: "StratifiedSample") -> "StratifiedSample":
-        columns = (np.hstack([getattr(self, name), getattr(other, name)]) for name in _COLUMNS)
+        columns = map(np.hstack, zip(self.by_row, other.by_row, strict=True))
         totals = self.class_weights + other.class_weights, self.n_rows + other.n_rows
         extremes = _extremes(np.hstack([self.extremes, other.extremes]))
         joined = StratifiedSample(self.most, *totals, extremes, *columns)
         return joined.take(_least(joined.ids, joined.targets, self.most))
 
     def take(self, picks: Array) -> "StratifiedSample":
-        return replace(self, **{name: getattr(self, name).take(picks, -1) for name in _COLUMNS})
+        columns = (column.take(picks, -1) for column in self.by_row)
+        return StratifiedSample(self.most, self.class_weights, self.n_rows, self.extremes, *columns)
 
     @property
     def is_whole(self) -> bool:

@@ -10,8 +10,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.additive.design import Design, LossSums, logistic_terms
 from stream_clf.solvers.additive.hessian import Hessian, choose_core, sum_hessian
 from stream_clf.solvers.additive.quasi_newton import QuasiNewton, information_of, prior_variances
-from stream_clf.solvers.smooth.newton import PATIENCE
-from stream_clf.solvers.thresholds import LEAST_GAIN, NEGLIGIBLE
+from stream_clf.solvers.thresholds import LEAST_GAIN, NEGLIGIBLE, PATIENCE
 from stream_clf.stats.moments import ratio
 
 

@@ -25,7 +25,6 @@ from stream_clf.solvers.additive.sample import StratifiedSample
 from stream_clf.solvers.additive.smoothing import SampleFit, SampleProblem
 from stream_clf.solvers.additive.tables import Axis, Tables
 
-_MOST_CORE = 2400  # coefficients, up to which surfaces take what the curves leave
 _MOST_PAIRS = 100  # among as many inputs
 _PAIR_ROUNDS = 2  # strong pairs hide weaker ones
 
@@ -56,7 +55,7 @@ class Specification:
         if not isinstance(self.pairs, str):
             n_pairs = self.pairs if isinstance(self.pairs, int) else len(self.pairs)
             return curves + largest * n_pairs
-        room = max(_MOST_CORE - curves, CORE_SHARE)
+        room = CORE_SHARE + max(2 * CORE_SHARE - curves, 0)  # and what curves and levels leave
         return curves + min(room, largest * math.comb(len(self.n_levels), 2))
 
     def choose_pairs(

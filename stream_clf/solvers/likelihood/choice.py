@@ -19,9 +19,7 @@ from stream_clf.solvers.smooth.curvature import GRAM_ROWS
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 
 MOST_FOR_HESSIAN = 2048  # parameters
-MOST_NARROW = 1024  # columns of an SVM; on more, dual ascent is faster
 _CHEAP_HESSIAN = 10**8  # rows x parameters^2 that take no longer than the rest of a pass
-_AFFORDABLE_HESSIAN = 10**10  # the same for about a second
 _SAMPLE_ROWS_PER_PARAMETER = 800  # at most, for the start of Newton's method
 _FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 3, 10, 30  # that L-BFGS remembers
 
@@ -72,7 +70,9 @@ class Choice:
     sample
         The rows of the column statistics, and of the start of Newton's method.
     remembered_steps
-        By L-BFGS. For Newton's method without a sample, it makes as many steps for a start.
+        By L-BFGS.
+    start_iterations
+        Of L-BFGS, which give Newton's method a start where the rows are too few for a sample.
     most_columns
         How many columns Newton's method may take, or -1 if not even the intercepts fit.
     footprint
@@ -83,7 +83,8 @@ class Choice:
     preconditioner: Literal["hessian", "blocks", "diagonal"]
     cheap_hessian: bool
     sample: Sample | AnyOrder
-    remembered_steps: int = 0
+    remembered_steps: int
+    start_iterations: int = 0
     most_columns: int
     footprint: Footprint
 
@@ -98,18 +99,24 @@ def choose_solver(problem: Shape) -> Choice:
 def _suits_newton(problem: Shape, room: int) -> bool:
     """A softmax Hessian is a Gram matrix for each pair of classes. A penalty lets L-BFGS win."""
     fits = problem.size <= MOST_FOR_HESSIAN and _newton_footprint(problem.size).least <= room
-    affordable = problem.hessian_work <= _AFFORDABLE_HESSIAN
+    affordable = _is_affordable(problem.hessian_work)
     return fits and (problem.n_scores == 1 or problem.unpenalised or affordable)
+
+
+def _is_affordable(work: int) -> bool:
+    """Whether summing Hessians takes no longer than factoring the largest: about a second."""
+    return work <= MOST_FOR_HESSIAN**3
 
 
 def _choose_newton(problem: Shape) -> Choice:
     # A start from fewer rows is too far off, and one from more costs as much as it saves.
     rows = max(problem.n_rows // 8, 40 * problem.size)
-    # From this size, the Hessians that a start by L-BFGS spares cost more than its steps.
-    is_costly = problem.size > _USUAL_STEPS * _MOST_STEPS and not problem.has_cheap_hessian
+    # A Hessian costs a gradient for every ten parameters or so, and a start by L-BFGS spares some.
+    is_costly = problem.size / 10 > _MOST_STEPS and not problem.has_cheap_hessian
     return Choice(
         solver="irls",
-        remembered_steps=_MOST_STEPS if is_costly and problem.l2 else 0,
+        remembered_steps=_MOST_STEPS,
+        start_iterations=_MOST_STEPS if is_costly and problem.l2 else 0,
         preconditioner="hessian",
         cheap_hessian=problem.has_cheap_hessian,
         sample=sample_of(problem.n_rows, min(rows, _SAMPLE_ROWS_PER_PARAMETER * problem.size)),
@@ -137,15 +144,15 @@ def _choose_lbfgs(problem: Shape, room: int) -> Choice:
 def hessians_are_costly(problem: Shape) -> bool:
     """Whether those of all the copies together take long, and are too large to count as one."""
     work = problem.copies * problem.hessian_work
-    return work > _AFFORDABLE_HESSIAN and problem.copies * problem.size > MOST_FOR_HESSIAN
+    return not _is_affordable(work) and problem.copies * problem.size > MOST_FOR_HESSIAN
 
 
 def _block_bytes(problem: Shape, room: int) -> int:
     """The size of the Hessian's blocks, or 0 if only its diagonal can be measured."""
-    size = 8 * problem.n_scores * (problem.n_features + 1) ** 2
+    n_bytes = 8 * problem.n_scores * (problem.n_features + 1) ** 2
     long_tiles = TILE_SCORES // problem.n_scores >= GRAM_ROWS
     narrow = problem.n_features <= MOST_FOR_HESSIAN
-    return size if narrow and long_tiles and 8 * size <= room else 0
+    return n_bytes if narrow and long_tiles and n_bytes <= room / 8 else 0
 
 
 def count_block_rows(problem: Shape) -> float:
@@ -170,7 +177,8 @@ def _count_exact(problem: Shape, room: int) -> int:
     """How many parameters Newton's method may take for the proof.
 
     It needs the intercepts, and without a penalty every column. Those that it may need besides get
-    a quarter of the room, since that is taken from the chunks that are kept.
+    a quarter of the room, since that is taken from the chunks that are kept. Its memory grows with
+    the square, so a quarter holds half as many.
     """
     fitting = math.isqrt(max(room, 0) // _newton_footprint(1).least)
     needed = problem.size if problem.unpenalised or problem.has_cheap_hessian else problem.n_scores

@@ -9,15 +9,14 @@ from stream_clf.engine.budget import Footprint
 from stream_clf.engine.config import active_client
 from stream_clf.engine.plan import Plan
 from stream_clf.engine.row_orders import Sample
-from stream_clf.kernels.dual_losses import DualLogistic, DualLoss, DualProbit, DualSquaredHinge
-from stream_clf.kernels.losses import Logistic, Loss, Probit, SquaredHinge
+from stream_clf.kernels.dual_losses import dual_of
+from stream_clf.kernels.losses import Loss, Probit, SquaredHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics
 from stream_clf.solvers.likelihood import separation
 from stream_clf.solvers.likelihood.choice import (
-    MOST_NARROW,
     Shape,
     choose_solver,
     count_block_rows,
@@ -35,12 +34,7 @@ from stream_clf.solvers.smooth.rounds import Minimum, Rounds
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.solve import StackSettings
 from stream_clf.solvers.stacks.state import Goal
-
-_DUALS: dict[type, DualLoss] = {
-    Logistic: DualLogistic(),
-    Probit: DualProbit(),
-    SquaredHinge: DualSquaredHinge(),
-}
+from stream_clf.solvers.thresholds import MOST_NARROW
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +84,7 @@ class Likelihood(Shape):
         ascends = solvable and self.solver == "auto" and not lone_on_cluster
         goal = Goal(self.tol, max(self.tol, PROVED), self.max_iter)
         return StackSettings(
-            loss=_DUALS[type(self.loss)],
+            loss=dual_of(self.loss),
             goal=goal,
             fit_intercept=self.fit_intercept,
             n_lanes=self.n_lanes,
@@ -165,7 +159,6 @@ class Likelihood(Shape):
             memory=choice.remembered_steps,
             block_rows=count_block_rows(self) if choice.preconditioner == "blocks" else None,
             statistics=statistics,
-            warm=start is not None,
         )
         if choice.solver == "lbfgs":
             exact = ExactColumns(newton.objective, self.tol, choice.most_columns)
@@ -175,8 +168,8 @@ class Likelihood(Shape):
             rough = _on_sample(newton, choice.sample, statistics)
             state = yield from rough.minimise(zero, checkpoint / "sample")
             theta, guide = state.point.theta, state.step
-        elif start is None and choice.remembered_steps:
-            brief = replace(lbfgs, max_iter=choice.remembered_steps)
+        elif start is None and choice.start_iterations:
+            brief = replace(lbfgs, max_iter=choice.start_iterations)
             descended = yield from brief.minimise(zero, checkpoint / "start")
             theta = brief.objective.own_units(descended.point.theta)
         state = yield from newton.minimise(theta, checkpoint / "newton", guide)

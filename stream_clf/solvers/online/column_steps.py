@@ -11,7 +11,7 @@ next, so they depend on the order of the rows alone, and the loop keeps no stati
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,9 @@ from stream_clf.kernels.compiler import kernel
 from stream_clf.kernels.online import LARGEST, Steps
 from stream_clf.kernels.rows import Array, column, span, value
 from stream_clf.kernels.scattered import Scattered, Table, visit
-from stream_clf.solvers.thresholds import SIGNIFICANT
+from stream_clf.solvers.thresholds import DISPARITY, SIGNIFICANT
 
-# The order of these numbers, and of the rows of `columns`, is part of the model format.
+# The order of these numbers, and of those of `Columns`, is part of the model format.
 TOTALS = np.dtype(
     [
         (name, np.float64)
@@ -38,31 +38,46 @@ TOTALS = np.dtype(
         )
     ]
 )
-_START, _CENTRE, _MEAN, _DEVIATION, _ROWS, _COUNT, _SUM, _SQUARES, COLUMN_NUMBERS = range(9)
 
 NARROW = 4096  # wider rows may be words or hashes, which share a scale
 _MOST_DENSITY = 0.1  # of such rows
-_MOST_DISPARITY = 30.0  # of their squared values: the arithmetic mean over the geometric
 _LONGEST_STAGE = 2**18
 _SAMPLE_ROWS = 1024  # of a stage, which tell the columns' scales
 _SHARED_SAMPLE_ROWS = 64  # of a stage, while columns share a step
 _FIRST_STEP = 25.0  # over the mean |x|^2, in the units of the steps
 
 
+class Columns(NamedTuple):
+    """The last four describe the sample: its rows, and its non-zero values less their `means`.
+
+    `means` and `deviations` are those of the non-zero values of the sample before.
+    """
+
+    starts: Array
+    centres: Array
+    means: Array
+    deviations: Array
+    rows: Array
+    counts: Array
+    sums: Array
+    squares: Array
+
+
+def blank_columns(n_features: int) -> Array:
+    return np.zeros((len(Columns._fields), n_features))
+
+
 def bytes_for_steps(n_features: int, n_problems: int) -> int:
     """The columns' numbers of two learners, and the scratch space for setting the steps anew."""
-    return 8 * n_features * (3 * COLUMN_NUMBERS + 2 * n_problems)
+    return 8 * n_features * (3 * len(Columns._fields) + 2 * n_problems)
 
 
 @dataclass(frozen=True)
 class ColumnSteps:
-    """A view of a learner's arrays. `columns` is empty while the columns share one step.
-
-    Its means and deviations are those of the non-zero values of the latest sample.
-    """
+    """A view of a learner's arrays. Those of `columns` are empty while they share one step."""
 
     numbers: Array
-    columns: Array
+    columns: Columns
 
     @property
     def totals(self) -> Any:
@@ -70,19 +85,11 @@ class ColumnSteps:
 
     @property
     def shared(self) -> bool:
-        return not self.columns.size
-
-    @property
-    def centres(self) -> Array:
-        return self.columns[_CENTRE]  # type: ignore[no-any-return]
-
-    @property
-    def deviations(self) -> Array:
-        return self.columns[_DEVIATION]  # type: ignore[no-any-return]
+        return not self.columns.starts.size
 
     def divisors(self, time: Array | float) -> Array:
         """v / w at this time, or at each problem's."""
-        divisors: Array = self.totals["alpha"] * time + self.columns[_START, :, None]
+        divisors: Array = self.totals["alpha"] * time + self.columns.starts[:, None]
         return divisors
 
     def stage(self) -> tuple[int, int]:
@@ -108,26 +115,26 @@ class ColumnSteps:
         totals = self.totals
         count = max(totals["count"], 1.0)
         sparse = totals["count"] <= _MOST_DENSITY * width * totals["sampled"]
-        alike = totals["squares"] / count <= _MOST_DISPARITY * np.exp(totals["logs"] / count)
+        alike = totals["squares"] / count <= DISPARITY * np.exp(totals["logs"] / count)
         return bool(width > NARROW and sparse and alike)
 
     def update(self, alpha: float, centred: bool, share: float) -> None:
         """Set the steps from the sample, and begin another. A problem has `share` of the rows."""
         totals, columns = self.totals, self.columns
-        columns[_ROWS] += totals["sampled"]
-        mean, count = columns[_MEAN], columns[_COUNT]
-        shifts, squares = columns[_SUM:] / np.maximum(count, 1)
+        columns.rows[:] += totals["sampled"]
+        mean, count = columns.means, columns.counts
+        shifts, squares = np.array([columns.sums, columns.squares]) / np.maximum(count, 1)
         mean += shifts
         variances = squares - shifts**2
         variances *= variances > 1e-9 * squares + (1e-14 * mean) ** 2  # less is only rounding
         # A count has the standard error sqrt(count). Too few values are kept for the next stage.
         seen, known = count > 0, count >= SIGNIFICANT**2
-        columns[_DEVIATION, seen] = np.sqrt(np.where(variances, variances, mean**2)[seen])
+        columns.deviations[seen] = np.sqrt(np.where(variances, variances, mean**2)[seen])
 
         # A sparse row can afford to have those columns centred that most rows have anyway.
-        frequency = np.maximum(count, 0.5) / columns[_ROWS]
+        frequency = np.maximum(count, 0.5) / columns.rows
         common = centred & (frequency > 0.5) & known
-        squares = self.deviations**2 + mean**2 * (1 - frequency * common)
+        squares = columns.deviations**2 + mean**2 * (1 - frequency * common)
         # For a column not seen yet, too short a step does less harm than too long a one.
         unseen = squares == 0
         rare = squares[~unseen & ~common]
@@ -137,10 +144,10 @@ class ColumnSteps:
         size = np.sqrt(frequency[seen]).sum() + 1
         slowing = np.sqrt(1 + share * totals["rows"] / size)
         start = size * slowing / (share * _FIRST_STEP)
-        columns[_START] = start * squares * np.sqrt(frequency)
-        columns[_CENTRE] = mean * frequency * common
-        columns[_SUM], columns[_SQUARES] = 0.0, count * variances
-        columns[_ROWS:, known] = 0.0
+        columns.starts[:] = start * squares * np.sqrt(frequency)
+        columns.centres[:] = mean * frequency * common
+        columns.sums[:], columns.squares[:] = 0.0, count * variances
+        columns.rows[known] = columns.counts[known] = columns.squares[known] = 0.0
         totals["alpha"], totals["intercept"], totals["sampled"] = alpha, 1 / start, 0.0
 
     def advance(self, n_rows: float, n_seen: int) -> None:
@@ -151,12 +158,13 @@ class ColumnSteps:
     def for_kernel(self, weights: Array, repeats: int) -> Steps:
         """The steps for the next rows, which have these weights."""
         times = self.totals["rows"] + repeats * np.cumsum(weights > 0)
-        centred = np.append(np.flatnonzero(self.centres), len(self.centres)).astype(np.uint64)
-        return Steps(self.columns[_START], self.centres, centred, self.totals["intercept"], times)
+        centres = self.columns.centres
+        centred = np.append(np.flatnonzero(centres), len(centres)).astype(np.uint64)
+        return Steps(self.columns.starts, centres, centred, self.totals["intercept"], times)
 
 
 @kernel
-def _add_to_sample(table: Table, totals: Array, columns: Array) -> None:
+def _add_to_sample(table: Table, totals: Array, columns: Columns) -> None:
     """The values are added in order, so chunks change no bit.
 
     No value of a sample of n lies over sqrt(n) deviations from its mean (Samuelson's inequality).
@@ -167,12 +175,12 @@ def _add_to_sample(table: Table, totals: Array, columns: Array) -> None:
         start, stop = span(row, 0)
         for k in range(start, stop):
             x, j = min(max(value(row, 0, k), -LARGEST), LARGEST), column(row, k)
-            if x != 0.0 and columns.size:
-                x, limit = x - columns[_MEAN, j], math.sqrt(_SAMPLE_ROWS) * columns[_DEVIATION, j]
+            if x != 0.0 and len(columns.means):
+                x, limit = x - columns.means[j], math.sqrt(_SAMPLE_ROWS) * columns.deviations[j]
                 x = min(max(x, -limit), limit) if limit else x
-                columns[_COUNT, j] += 1.0
-                columns[_SUM, j] += x
-                columns[_SQUARES, j] += x * x
+                columns.counts[j] += 1.0
+                columns.sums[j] += x
+                columns.squares[j] += x * x
             elif x != 0.0:
                 totals[0].count += 1.0
                 totals[0].squares += x * x

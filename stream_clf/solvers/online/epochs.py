@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.budget import model_allowance
@@ -11,7 +12,7 @@ from stream_clf.engine.plan import Pass, Plan, immediately
 from stream_clf.engine.row_orders import BUFFER_ROWS, InOrder, RowOrder, Shuffled
 from stream_clf.engine.threads import TaskThreads, task_threads
 from stream_clf.kernels.gradients import sum_losses
-from stream_clf.kernels.losses import Loss, terms
+from stream_clf.kernels.losses import Hinge, Loss
 from stream_clf.kernels.online import Rule
 from stream_clf.kernels.products import product
 from stream_clf.kernels.rows import Array
@@ -62,11 +63,10 @@ class Online:
 
     def constant_loss(self, learner: OnlineState) -> float:
         """The least mean loss of a model that ignores X."""
-        share = learner.positive_shares()
-        scores = np.linspace(-12, 12, 97)
-        losses = np.array([terms(self.loss, score)[0] for score in scores])
-        mixed = np.outer(share, losses) + np.outer(1 - share, losses[::-1])
-        return float(mixed.min(axis=1).mean())
+        shares = learner.positive_shares()
+        if isinstance(self.loss, Hinge):  # the best score is the margin, on the commoner side
+            return float(2 * self.loss.corner * np.minimum(shares, 1 - shares).mean())
+        return float(np.mean(scipy.special.entr(shares) + scipy.special.entr(1 - shares)))
 
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
         learner = yield from self._learn(state.learner, self.order(state))

@@ -18,16 +18,25 @@ MOST_IN_BLOCK = 64  # centred columns; a row takes time for each pair of them
 
 # The drift and the prior variance of each filter. No single pair suits all streams: text with many
 # words needs a narrow prior, and text with few a wide one.
-_DRIFTS = np.array([0, 0, 0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1])
-_PRIORS = np.array([0.05, 0.5, 5, 0.2, 0.5, 0.5, 0.5, 0.5])
+_FILTERS = [
+    (0.0, 0.05),
+    (0.0, 0.5),
+    (0.0, 5.0),
+    (1e-5, 0.2),
+    (1e-4, 0.5),
+    (1e-3, 0.5),
+    (1e-2, 0.5),
+    (1e-1, 0.5),
+]
 _BLOCK_PRIOR, _INTERCEPT_PRIOR = 1.0, 4.0
 _DRIFT_OF_WEIGHTS = 0.1  # as a share of the intercept's
 
 
 def filter_settings(drift: float | str, repeats: float = 1.0) -> Array:
     """The `settings` of the kernel. Its drifts are shares of the way back to the prior."""
-    drifts = _DRIFTS if drift == "auto" else np.full(WIDTH, drift)
-    priors = np.array(np.broadcast_arrays(_INTERCEPT_PRIOR, _BLOCK_PRIOR, _PRIORS))
+    drifts, variances = np.transpose(_FILTERS)
+    drifts = drifts if drift == "auto" else np.full(WIDTH, drift)
+    priors = np.array(np.broadcast_arrays(_INTERCEPT_PRIOR, _BLOCK_PRIOR, variances))
     gains = np.outer([1, _DRIFT_OF_WEIGHTS, _DRIFT_OF_WEIGHTS], drifts)
     return np.vstack([priors, np.minimum(gains / priors, 1), np.full(WIDTH, repeats - 1)])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_clf.kernels.online import SCALARS
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, TOTALS, ColumnSteps
+from stream_clf.solvers.online.column_steps import TOTALS, Columns, ColumnSteps, blank_columns
 from stream_clf.solvers.outcome import History
 
 
@@ -32,7 +32,7 @@ class OnlineState:
     @classmethod
     def new(cls, n_features: int, n_problems: int, average: bool) -> "OnlineState":
         vectors = np.zeros((n_features, n_problems)), np.zeros((n_features * average, n_problems))
-        steps = np.zeros(TOTALS.itemsize // 8), np.zeros((COLUMN_NUMBERS, 0))
+        steps = np.zeros(TOTALS.itemsize // 8), blank_columns(0)
         learner = cls(np.zeros((n_problems, SCALARS.itemsize // 8)), *vectors, *steps)
         learner.scalars["scale"] = 1.0
         return learner
@@ -43,7 +43,7 @@ class OnlineState:
 
     @property
     def steps(self) -> ColumnSteps:
-        return ColumnSteps(self.totals, self.columns)
+        return ColumnSteps(self.totals, Columns(*self.columns))
 
     def parameters(self, radius: float = math.inf) -> tuple[Array, Array]:
         """The weights, a column per problem, and the intercepts: averaged if that was asked for."""
@@ -107,7 +107,7 @@ class OnlineState:
         scalars["time_sum"] = scalars["mass"] * steps.totals["rows"]
         for w, intercept in (self.weights, "intercept"), (self.weight_sums, "intercept_sum"):
             if len(w):
-                scalars[intercept] += steps.centres @ w
+                scalars[intercept] += steps.columns.centres @ w
                 w *= divisors
 
     def merge(self, other: Self) -> "OnlineState":
@@ -115,7 +115,7 @@ class OnlineState:
         return replace(mean_of(copy.deepcopy([self, other])), shards=self.shards + other.shards)
 
     def _at_origin(self, w: Array, intercept: Array) -> Array:
-        return intercept if self.steps.shared else intercept - self.steps.centres @ w
+        return intercept if self.steps.shared else intercept - self.steps.columns.centres @ w
 
     def _last(self) -> tuple[Array, Array]:
         scalars, steps = self.scalars, self.steps

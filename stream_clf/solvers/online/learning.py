@@ -21,14 +21,13 @@ from stream_clf.kernels.online import Rule, in_common_type, learn
 from stream_clf.kernels.products import for_kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
-from stream_clf.solvers.online.column_steps import COLUMN_NUMBERS, bytes_for_steps
+from stream_clf.solvers.online.column_steps import blank_columns, bytes_for_steps
 from stream_clf.solvers.online.learner import OnlineState, mean_of
 from stream_clf.solvers.problems import Problems
 from stream_clf.solvers.smooth.row_terms import TILE_SCORES
 from stream_clf.wording import format_bytes
 
 GROUP_PROBLEMS = 64  # the most problems that one call of the kernel learns
-_PER_EPOCH = ["epoch_weight", "epoch_loss", "epoch_mistakes"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Learning:
 
     def start(self) -> OnlineState:
         learner = copy.deepcopy(self.learner)
-        learner.scalars[_PER_EPOCH] = 0.0
+        learner.scalars[["epoch_weight", "epoch_loss", "epoch_mistakes"]] = 0.0
         return learner
 
     def add(self, summary: OnlineState, chunk: Chunk, scores: Array | None = None) -> OnlineState:
@@ -83,7 +82,7 @@ class Learning:
                     f"({with_option_names('-p n_lanes=N')})."
                 )
             learner.unscale()
-            learner = replace(learner, columns=np.zeros((COLUMN_NUMBERS, rows.width)))
+            learner = replace(learner, columns=blank_columns(rows.width))
             totals["origin"], totals["sampled"] = totals["rows"], 0.0
         elif begins or totals["alpha"] != rule.alpha:
             learner.unscale()
@@ -92,12 +91,13 @@ class Learning:
         if not totals["sampled"]:
             learner.steps.observe(rows.picked(row))
         share = 2 / self.problems.n_classes if self.problems.one_vs_one else 1.0
-        deviations, centres = learner.steps.deviations.copy(), learner.steps.centres.copy()
+        columns = learner.steps.columns
+        deviations, centres = columns.deviations.copy(), columns.centres.copy()
         learner.steps.update(rule.alpha, rule.fit_intercept, share)
         # A weight that was learnt on far smaller values is too large for the new, shorter steps to
         # undo. So it shrinks with them (Ross and others, Normalized online learning).
-        grown = np.flatnonzero((learner.steps.deviations > 2 * deviations) & (deviations > 0))
-        factors = 2 * deviations[grown] / learner.steps.deviations[grown]
+        grown = np.flatnonzero((columns.deviations > 2 * deviations) & (deviations > 0))
+        factors = 2 * deviations[grown] / columns.deviations[grown]
         learner.shrink(grown, factors, centres[grown])
         learner.scale()
         return learner

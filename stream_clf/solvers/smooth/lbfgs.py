@@ -25,7 +25,6 @@ from stream_clf.solvers.smooth.step import Step
 from stream_clf.solvers.thresholds import NEGLIGIBLE
 from stream_clf.stats.covariance import EPSILON
 
-_MEASURED_AT = 3, 7, 24, 60, 150, 400  # iterations; a warm start needs no first one
 NEAR = 100  # a gap within this factor of a proof closes in a few iterations
 
 
@@ -57,10 +56,8 @@ class Lbfgs:
     block_rows
         Each block is measured on about this many rows, which may be infinite. None takes the
         diagonal instead.
-    warm
-        The start has about the optimum's curvature.
-    exact
-        An earlier Newton step, about the same centre, whose factor preconditions its terms.
+    newton_step
+        An earlier one, about the same centre, whose factor preconditions its terms.
     """
 
     objective: Objective
@@ -69,8 +66,7 @@ class Lbfgs:
     memory: int
     block_rows: float | None
     statistics: ColumnStatistics
-    warm: bool = False
-    exact: Step | None = None
+    newton_step: Step | None = None
     is_ready: Callable[[Point], bool] = lambda point: True
 
     def minimise(self, theta: Array, checkpoint: Checkpoint) -> Plan[LbfgsState]:
@@ -118,7 +114,8 @@ class Lbfgs:
                 theta[1:][theta[1:] * start.theta[1:] < 0] = 0.0
             return theta
 
-        due = len(history) + 1 in _MEASURED_AT[1 if self.warm else 0 :]
+        # The curvature changes ever less, so it is measured in iterations 3, 7, 15, 31 and so on.
+        due = bool(history) and (len(history) + 2).bit_count() == 1
         curvature = self._curvature(start.loss, start.theta) if due else None
         # What the proof needs of the last point costs little, and saves it a pass.
         finishing = -slope <= NEAR * self.tol * start.value and self.objective.free[0]
@@ -149,8 +146,8 @@ class Lbfgs:
     ) -> InverseDiagonal | InverseBlocks:
         assert point.curvature is not None
         objective, free = self.objective, self.objective.free.copy()
-        if self.exact:
-            free[self.exact.hessian.terms] = False
+        if self.newton_step:
+            free[self.newton_step.hessian.terms] = False
         if isinstance(curvature, Blocks):
             # A draw can miss a rare column altogether, so each is given a share of one row.
             row = curvature.threshold * np.append(1.0, self._max_abs) ** 2
@@ -165,9 +162,9 @@ class Lbfgs:
         """A shift of all classes changes no probability, so softmax must not step that way."""
         matrix: Array = vector.reshape(state.point.theta.shape)
         solved = state.preconditioner.solve(matrix)
-        if self.exact:
-            terms = self.exact.hessian.terms
-            solved[terms] = self.exact.factor.solve(matrix[terms].ravel()).reshape(len(terms), -1)
+        if self.newton_step:
+            terms, factor = self.newton_step.hessian.terms, self.newton_step.factor
+            solved[terms] = factor.solve(matrix[terms].ravel()).reshape(len(terms), -1)
         if matrix.shape[1] > 1 and not self.objective.l1:
             solved -= (solved @ np.full(matrix.shape[1], 1 / matrix.shape[1]))[:, None]
         return solved

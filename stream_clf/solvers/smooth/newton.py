@@ -25,10 +25,8 @@ from stream_clf.solvers.smooth.hessian import exact_curvature
 from stream_clf.solvers.smooth.line_search import backtrack
 from stream_clf.solvers.smooth.objective import Objective, Point
 from stream_clf.solvers.smooth.step import Step, newton_step
+from stream_clf.solvers.thresholds import NEGLIGIBLE, PATIENCE
 from stream_clf.stats.covariance import EPSILON
-
-_FAST = 0.05  # a reused Hessian must shrink the decrement at least this much in each step
-PATIENCE = 8  # iterations without a new low, after which a solver has stalled
 
 
 @dataclass(frozen=True)
@@ -122,12 +120,15 @@ class Newton:
     def _take_step(self, state: NewtonState) -> Plan[NewtonState]:
         start, step = state.point, state.step
         objective = self.objective.with_precision(state.precise)
-        rate = step.decrement / (state.earlier[-1][1] or np.inf) if state.earlier else _FAST / 5
+        # A Hessian is reused while each step leaves a negligible share of the decrement.
+        rate = NEGLIGIBLE / 2
+        if state.earlier:
+            rate = step.decrement / (state.earlier[-1][1] or np.inf)
         # The rate tends to worsen, and a Hessian too soon costs more than a gradient too many. So
         # the whole of the next decrement must be within `tol`, though half of it would end the fit.
         finishing = step.decrement * rate <= self.tol * start.value
         last = len(state.history) + 1 >= self.max_iter
-        refresh = self.cheap or rate > _FAST or finishing or last
+        refresh = self.cheap or rate > NEGLIGIBLE or finishing or last
         point, passes = yield from backtrack(
             objective,
             start,

@@ -19,8 +19,7 @@ from stream_clf.solvers.smooth.exact_columns import ExactColumns, gradient_gap
 from stream_clf.solvers.smooth.lbfgs import Lbfgs, LbfgsState
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Point
-
-MOST_ITERATIONS = 200  # a method that takes longer hands over to another
+from stream_clf.solvers.thresholds import MOST_ITERATIONS
 
 
 @dataclass(frozen=True)
@@ -49,18 +48,22 @@ class Rounds:
     passes: int = 0
 
     def minimise(self, theta: Array, checkpoint: Checkpoint) -> Plan[Minimum]:
-        """`theta` is in the columns' own units. A result without an outcome is not yet final."""
-        theta, least = self.newton.objective.normalised(theta), np.inf
+        """`theta` is in the columns' own units."""
+        theta, previous_value = self.newton.objective.normalised(theta), np.inf
         while True:
-            checkpoint /= "round"
             descended = yield from self._descend(theta, checkpoint / "lbfgs")
-            found = self._judge_descent(descended)
-            if found.outcome is None:
-                proof = yield from self._prove(descended, checkpoint / "newton")
-                found = self._judge_proof(proof, least)
-            if found.outcome:
+            point = _uncentred(descended.point, self.newton.centre)
+            if found := self._judge_descent(descended.outcome, point):
                 return found
-            theta, least = found.point.theta, found.point.value
+            self._choose_columns(descended)
+            # A fit that resumes with other memory may choose others, and then no later state holds.
+            checkpoint /= hash(tuple(self.newton.columns.tolist()))
+            newton = replace(self.newton, max_iter=self._left)
+            proof = yield from newton.go_on_from(point, checkpoint / "newton")
+            self._record(proof)
+            if found := self._judge_proof(proof, previous_value):
+                return found
+            theta, previous_value = proof.point.theta, proof.point.value
             self._precondition_by(proof)
 
     def _descend(self, theta: Array, checkpoint: Checkpoint) -> Plan[LbfgsState]:
@@ -71,32 +74,29 @@ class Rounds:
         self._record(state)
         return state
 
-    def _judge_descent(self, state: LbfgsState) -> Minimum:
-        """It is final if Newton's method has nothing to add."""
-        objective, point = self.newton.objective, _uncentred(state.point, self.newton.centre)
+    def _judge_descent(self, outcome: Outcome | None, point: Point) -> Minimum | None:
+        """The result, if Newton's method has nothing to add."""
+        objective = self.newton.objective
         gap = point.value  # the gradient bounds nothing where there is an intercept
         if not objective.free[0]:
             gap = gradient_gap(objective, point, np.arange(1, len(point.theta)))
-        proved = state.outcome == "converged" and gap <= allowed_gap(self.lbfgs.tol, point)
-        spent = state.outcome == "max_iter" and not self._left
-        outcome = state.outcome
-        if not (outcome == "separated" or spent or (proved and not self.newton.cheap)):
-            outcome = None if self.exact.can_prove else "unproved"
+        proved = outcome == "converged" and gap <= allowed_gap(self.lbfgs.tol, point)
         point = replace(point, theta=objective.normalised(point.theta))
-        return Minimum(point, self.history, outcome, gap)
+        found = Minimum(point, self.history, outcome, gap)
+        if outcome == "separated" or (outcome == "max_iter" and not self._left):
+            return found
+        if proved and not self.newton.cheap:
+            return found
+        return None if self.exact.can_prove else replace(found, outcome="unproved")
 
-    def _prove(self, descended: LbfgsState, checkpoint: Checkpoint) -> Plan[NewtonState]:
+    def _choose_columns(self, descended: LbfgsState) -> None:
         if not self.newton.cheap:
             columns = self.exact.choose(descended.point, descended.outcome == "converged")
             self.newton = replace(self.newton, columns=columns)
             self.exact = replace(self.exact, taken=columns)
-        point = _uncentred(descended.point, self.newton.centre)
-        state = yield from replace(self.newton, max_iter=self._left).go_on_from(point, checkpoint)
-        self._record(state)
-        return state
 
-    def _judge_proof(self, proof: NewtonState, least: float) -> Minimum:
-        """Another round may help while each goes below the `least` value of those before."""
+    def _judge_proof(self, proof: NewtonState, previous_value: float) -> Minimum | None:
+        """The result, unless another round may help, as it may while each lowers the objective."""
         found = Minimum(proof.point, self.history, proof.outcome, proof.gap)
         if len(self.newton.columns) == len(self.newton.centre):
             return replace(found, newton=proof)
@@ -104,18 +104,19 @@ class Rounds:
             return found
         if not self._left:
             return replace(found, outcome="max_iter")
-        return replace(found, outcome="stalled" if proof.point.value >= least else None)
+        return replace(found, outcome="stalled") if proof.point.value >= previous_value else None
 
     def _precondition_by(self, proof: NewtonState) -> None:
         """L-BFGS takes over the centre, the precision and the factor of Newton's method."""
         centre = self.newton.centre.copy()
         centre[self.newton.columns] = proof.step.hessian.centre
         objective = replace(self.newton.objective.with_precision(proof.precise), centre=centre)
-        self.lbfgs = replace(self.lbfgs, objective=objective, exact=proof.step, warm=True)
+        self.lbfgs = replace(self.lbfgs, objective=objective, newton_step=proof.step)
         self.newton = replace(self.newton, centre=centre)
 
     def _record(self, state: LbfgsState | NewtonState) -> None:
-        self.history = (self.history + later(state.history, self.passes))[-self.max_iter :]
+        history = self.history + later(state.history, self.passes)
+        self.history = history[max(len(history) - self.max_iter, 0) :]  # a proof may add a step
         self.passes += state.passes
 
     @property

@@ -22,13 +22,12 @@ from stream_clf.kernels.products import dots, for_kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.scattered import Scattered
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.smooth.rounds import MOST_ITERATIONS
 from stream_clf.solvers.stacks.damping import STIFFNESS, Damping
 from stream_clf.solvers.stacks.stack import Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
+from stream_clf.solvers.thresholds import MOST_ITERATIONS, PATIENCE
 from stream_clf.stats.covariance import EPSILON
 
-_PATIENCE = 2  # epochs, the fewest over which the gap's rate is measured
 _SAME_DIGITS = 0.95  # a gap with this share of the digits of the least is no worse
 _MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passes
 
@@ -50,7 +49,7 @@ class Duals:
     proof_is_due: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ascent:
     """Ends as "stalled" where another method would do better.
 
@@ -63,7 +62,7 @@ class Ascent:
     is_mostly_flat
         Most rows end without curvature.
     patient
-        It stalls only when its gap no longer falls.
+        It stalls only when its gap no longer falls, and so mixes the rows more thoroughly.
     dtype
         Of the weights at first. Damping may call for float64 later.
     """
@@ -87,17 +86,12 @@ class Ascent:
         """
         curvature = self.stack.costs.max() * square * most_curvature(self.stack.loss)
         epochs = (1 + curvature) * self._log_gain(1.0) / 2
-        return self.is_mostly_flat or bool(epochs <= self._patience[1])
+        return self.is_mostly_flat or bool(epochs <= self._most_epochs)
 
     @property
-    def _patience(self) -> tuple[int, int]:
-        """The fewest epochs that show the gap's rate, and the most that may still be needed.
-
-        L-BFGS is slow on a flat loss, and in a stack, where it has no line search.
-        """
-        if self.is_mostly_flat or self.stack.width > 1:
-            return _MOST_EPOCHS, MOST_ITERATIONS
-        return _PATIENCE, _MOST_EPOCHS
+    def _most_epochs(self) -> int:
+        """That may still be needed. L-BFGS is slow on a flat loss, and in a stack."""
+        return MOST_ITERATIONS if self.is_mostly_flat or self.stack.width > 1 else _MOST_EPOCHS
 
     def solve(self, start: StackState, checkpoint: Checkpoint) -> Plan[StackState]:
         return checkpoint.iterate(immediately(start), self._advance)
@@ -116,9 +110,10 @@ class Ascent:
         factors = self.stack.padded([own.C / min(own.C, most) for own in self.stack.members])
 
         def advance(state: StackState) -> Plan[StackState]:
-            state = yield from gentle.run_epoch(state, self._zero_duals(state, n_rows=0))
-            objectives = state.objectives * factors
-            return replace(state, objectives=objectives, outcome="stalled", solver_state=None)
+            if not state.passes:  # or it resumes an ascent that had more memory, a better start
+                state = yield from gentle.run_epoch(state, self._zero_duals(state, n_rows=0))
+                state = replace(state, objectives=state.objectives * factors)
+            return replace(state, outcome="stalled", solver_state=None)
 
         return checkpoint.iterate(immediately(start), advance)
 
@@ -144,6 +139,11 @@ class Ascent:
         rarer = np.where(self.class_costs > 0, self.class_costs, np.inf).min(axis=0)
         return np.asarray(STIFFNESS / (most_curvature(self.stack.loss) * rarer))
 
+    def damped_squares(self, caps: Array) -> Array:
+        """A typical |x|^2, as the steps of each place see it."""
+        damped = self.damping.row_squares(caps) if self.damping else np.inf
+        return np.asarray(np.minimum(damped, self.square))
+
     def _find_rho(self, caps: Array) -> Array:
         """The penalty parameter of the augmented Lagrangian for sum a y = 0.
 
@@ -151,12 +151,11 @@ class Ascent:
         dual values are too small to move it that way. It then steps more, by the cost of the rows
         that pull at it: for the logistic loss, about that of the rarer class.
         """
-        stack, costs, square = self.stack, self.class_costs, self.square
+        stack, costs = self.stack, self.class_costs
         if not stack.fit_intercept:
             return np.zeros(stack.width)
-        squares = np.minimum(self.damping.row_squares(caps), square) if self.damping else square
         pulling = costs.min(axis=0) if isinstance(stack.loss, DualLogistic) else costs.sum(axis=0)
-        return np.asarray(np.maximum(0.1 * squares, 10 / pulling))
+        return np.asarray(np.maximum(0.1 * self.damped_squares(caps), 10 / pulling))
 
     def run_epoch(self, state: StackState, duals: Duals) -> Plan[StackState]:
         number, damping = len(state.gaps), self.damping
@@ -221,13 +220,13 @@ class Ascent:
             return True
         if self.patient:  # the gap may fall in fits and starts, or creep at the level of rounding
             least = gaps.min(axis=0)
-            reached = (gaps <= np.maximum(least, least.clip(0) ** _SAME_DIGITS)).argmax(axis=0)
-            return bool((len(gaps) > 2 * (reached + 3 * _PATIENCE)).all())
-        (fewest, most), half = self._patience, len(gaps) // 2
-        if half < fewest:
+            as_good = np.maximum(least, least.clip(0) ** _SAME_DIGITS)
+            return bool((len(gaps) > 2 * ((gaps <= as_good).argmax(axis=0) + PATIENCE)).all())
+        half = len(gaps) // 2
+        if half < self._most_epochs // PATIENCE:  # too few to show the gap's rate
             return False
         earlier, now = gaps[:-half].min(axis=0).max(), gaps[-half:].min(axis=0).max()
-        return bool(half * self._log_gain(now) > most * np.log(earlier / now))
+        return bool(half * self._log_gain(now) > self._most_epochs * np.log(earlier / now))
 
     def _log_gain(self, gap: float) -> float:
         """What is left to do. Close to the goal it counts as 1, so that a standstill shows."""

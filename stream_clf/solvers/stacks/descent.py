@@ -17,9 +17,9 @@ from stream_clf.kernels.products import dots
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.likelihood.choice import count_remembered
-from stream_clf.solvers.smooth.rounds import MOST_ITERATIONS
 from stream_clf.solvers.stacks.stack import Measured, Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
+from stream_clf.solvers.thresholds import MOST_ITERATIONS
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,9 @@ from stream_clf.solvers.stacks.damping import Damping
 from stream_clf.solvers.stacks.descent import Descent
 from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
 from stream_clf.solvers.stacks.state import Goal, StackState
-from stream_clf.solvers.thresholds import NEGLIGIBLE
+from stream_clf.solvers.thresholds import DISPARITY, NEGLIGIBLE
 from stream_clf.stats.moments import MomentsOf, ratio
 
-_MOST_EXCESS = 30  # of |x|^2; epochs grow in proportion to it
 _LEAST_STACKED = 3  # an epoch of a stack takes as long as one of so many single problems
 
 
@@ -93,7 +92,8 @@ class Stacks:
         hardest_first = np.argsort(-difficulties, kind="stable").tolist()
         groups = self._grouped([number for number in hardest_first if number not in solutions])
         survey, keeps_duals = (statistics, class_weights), self._keeps_duals(self._width())
-        solver = _StackSolver(self, self.settings.goal, *survey, damping, keeps_duals)
+        support = np.zeros(self.n_rows, bool) if self._is_svm and keeps_duals else None
+        solver = _StackSolver(self, self.settings.goal, *survey, damping, keeps_duals, support)
         # Threads take different stacks. The hardest outlasts the others, so it alone has lanes,
         # and comes last, for the threads that have nothing left to do.
         lanes = self.settings.n_lanes
@@ -125,7 +125,7 @@ class Stacks:
         sizes = statistics.max_abs(0.0)
         n_values = statistics.stored_shares().sum()
         usual = n_values * np.median(sizes[sizes > 0]) ** 2 if sizes.any() else 0.0
-        if statistics.typical_square <= _MOST_EXCESS * usual:
+        if statistics.typical_square <= DISPARITY * usual:
             return True
         if damping is None or not self.settings.patient:
             return False
@@ -191,9 +191,8 @@ class Stacks:
         return model_allowance() - self._results().least
 
     def _results(self) -> Footprint:
-        """Each member's weights in float32 and in the model, and each stack's support vectors."""
-        support = self.n_rows // STACK if self._is_svm else 0
-        return Footprint(len(self.members) * (12 * self.n_features + support))
+        """Each member's weights in float32 and in the model, and the marks of support vectors."""
+        return Footprint(len(self.members) * 12 * self.n_features + self.n_rows * self._is_svm)
 
     def _footprint_of_one(self) -> Footprint:
         return self._footprint(self._width(), self._keeps_duals(self._width()))
@@ -219,6 +218,7 @@ class _StackSolver:
     class_weights: Array
     damping: Damping | None
     keeps_duals: bool
+    support: Array | None  # of all stacks together
 
     def solve(
         self, numbers: list[int], n_lanes: int | str, checkpoint: Checkpoint, precise: bool = False
@@ -262,20 +262,26 @@ class _StackSolver:
     ) -> Plan[StackState]:
         costs = stack.padded([member.C for member in stack.members])
         costs = costs * stack.padded(list(self.class_weights[numbers])).T
-        stacks, square = self.stacks, self.statistics.typical_square
-        shape, patient = (stacks.n_rows, stacks.is_mostly_flat), stacks.settings.patient
-        damping = self.damping if stacks.needs_damping(stack.members, self.statistics) else None
-        ascent = Ascent(stack, self.goal, costs, square, *shape, n_lanes, patient, damping)
-        if damping:
-            square = min(square, damping.row_squares(ascent.first_caps).max())
-        square *= self.statistics.row_weight
-        if stack.width == 1:
-            precise |= self.goal.needs_float64(stack.loss, stack.costs.max() * square)
-        ascent = replace(ascent, dtype=np.float64 if precise else np.float32)
+        stacks, statistics = self.stacks, self.statistics
+        ascent = Ascent(
+            stack=stack,
+            goal=self.goal,
+            class_costs=costs,
+            square=statistics.typical_square,
+            n_rows=stacks.n_rows,
+            is_mostly_flat=stacks.is_mostly_flat,
+            n_lanes=n_lanes,
+            patient=stacks.settings.patient,
+            damping=self.damping if stacks.needs_damping(stack.members, statistics) else None,
+        )
+        weighted_square = statistics.row_weight * ascent.damped_squares(ascent.first_caps).max()
+        is_sharp = self.goal.needs_float64(stack.loss, stack.costs.max() * weighted_square)
+        if precise or (is_sharp and stack.width == 1):
+            ascent = replace(ascent, dtype=np.float64)
         start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
-        if self.keeps_duals and ascent.suits(square):
+        if self.keeps_duals and ascent.suits(weighted_square):
             return ascent.solve(start, checkpoint)
-        return ascent.first_epoch(start, square, checkpoint)
+        return ascent.first_epoch(start, weighted_square, checkpoint)
 
     def _descent(self, stack: Stack) -> Plan[Descent]:
         reducer, sample = MomentsOf(self.stacks.n_features), sample_of(self.stacks.n_rows)
@@ -290,6 +296,8 @@ class _StackSolver:
         """Their histories and log-likelihoods are in units of C times the loss."""
         theta = np.empty((len(numbers), len(state.w) + 1, 1), state.w.dtype)
         theta[:, 0, 0], theta[:, 1:, 0] = state.intercept[: len(theta)], state.w.T[: len(theta)]
+        if self.support is not None and state.support is not None:
+            self.support[state.support] = True
         solutions, penalties = {}, dots(state.w, state.w) / 2
         for place, number in enumerate(numbers):
             history = state.history(place)
@@ -303,7 +311,7 @@ class _StackSolver:
                 class_weights=self.class_weights[number],
                 statistics=self.statistics,
                 inference=Inference(-float(loss), len(state.w) + stack.fit_intercept),
-                support=state.support,
+                support=None if state.support is None else self.support,
             )
         return solutions
 

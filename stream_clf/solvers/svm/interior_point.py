@@ -14,7 +14,7 @@ from stream_clf.kernels.products import add_transposed_product, product
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.cholesky import Cholesky
 from stream_clf.solvers.smooth.duality import PROVED
-from stream_clf.solvers.smooth.rounds import MOST_ITERATIONS
+from stream_clf.solvers.thresholds import MOST_ITERATIONS
 
 
 class _Variables(NamedTuple):

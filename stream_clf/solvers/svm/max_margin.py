@@ -15,7 +15,6 @@ from stream_clf.kernels.losses import SoftHinge
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import ColumnStatistics, column_statistics, sample_of
-from stream_clf.solvers.likelihood.choice import MOST_NARROW
 from stream_clf.solvers.likelihood.fit import Likelihood
 from stream_clf.solvers.smooth.duality import PROVED
 from stream_clf.solvers.solution import Solution
@@ -23,6 +22,7 @@ from stream_clf.solvers.stacks.solve import StackSettings
 from stream_clf.solvers.stacks.state import Goal
 from stream_clf.solvers.svm.smooth_hinges import follow_soft_hinges, start_from_rounded_hinges
 from stream_clf.solvers.svm.working_set import DualState, WorkingSet
+from stream_clf.solvers.thresholds import MOST_NARROW
 
 
 @dataclass(frozen=True)

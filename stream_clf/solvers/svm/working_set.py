@@ -18,8 +18,8 @@ from stream_clf.engine.row_orders import uniform
 from stream_clf.kernels.products import add_by_group, add_transposed_product, product
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.solvers.outcome import History, Outcome
-from stream_clf.solvers.smooth.newton import PATIENCE
 from stream_clf.solvers.svm.interior_point import Subproblem
+from stream_clf.solvers.thresholds import PATIENCE
 from stream_clf.stats.sample import BottomK
 
 

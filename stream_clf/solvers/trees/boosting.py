@@ -11,8 +11,7 @@ from stream_clf.kernels.rows import Array
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import LEAST_SAMPLE_ROWS
 from stream_clf.solvers.outcome import Outcome
-from stream_clf.solvers.smooth.newton import PATIENCE
-from stream_clf.solvers.thresholds import LEAST_GAIN, NEGLIGIBLE
+from stream_clf.solvers.thresholds import LEAST_GAIN, NEGLIGIBLE, PATIENCE
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.sampling import (
     Deriving,
