@@ -16,7 +16,7 @@ from stream_clf.solvers.outcome import History, Outcome, later
 from stream_clf.solvers.smooth.design import in_own_units
 from stream_clf.solvers.smooth.duality import allowed_gap
 from stream_clf.solvers.smooth.exact_columns import ExactColumns, gradient_gap
-from stream_clf.solvers.smooth.lbfgs import Lbfgs, LbfgsState
+from stream_clf.solvers.smooth.lbfgs import NEAR, Lbfgs, LbfgsState
 from stream_clf.solvers.smooth.newton import Newton, NewtonState
 from stream_clf.solvers.smooth.objective import Point
 from stream_clf.solvers.thresholds import MOST_ITERATIONS
@@ -80,7 +80,7 @@ class Rounds:
         gap = point.value  # the gradient bounds nothing where there is an intercept
         if not objective.free[0]:
             gap = gradient_gap(objective, point, np.arange(1, len(point.theta)))
-        proved = outcome == "converged" and gap <= allowed_gap(self.lbfgs.tol, point)
+        proved = outcome == "converged" and gap <= allowed_gap(self.newton.tol, point)
         point = replace(point, theta=objective.normalised(point.theta))
         found = Minimum(point, self.history, outcome, gap)
         if outcome == "separated" or (outcome == "max_iter" and not self._left):
@@ -92,6 +92,9 @@ class Rounds:
     def _choose_columns(self, descended: LbfgsState) -> None:
         if not self.newton.cheap:
             columns = self.exact.choose(descended.point, descended.outcome == "converged")
+            if len(columns) == len(self.newton.columns):
+                # If this proof fails, the two methods undo each other, and L-BFGS must go further.
+                self.lbfgs = replace(self.lbfgs, tol=self.lbfgs.tol / NEAR)
             self.newton = replace(self.newton, columns=columns)
             self.exact = replace(self.exact, taken=columns)
 
@@ -100,7 +103,7 @@ class Rounds:
         found = Minimum(proof.point, self.history, proof.outcome, proof.gap)
         if len(self.newton.columns) == len(self.newton.centre):
             return replace(found, newton=proof)
-        if proof.gap <= allowed_gap(self.lbfgs.tol, proof.point):
+        if proof.gap <= allowed_gap(self.newton.tol, proof.point):
             return found
         if not self._left:
             return replace(found, outcome="max_iter")
