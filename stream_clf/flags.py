@@ -49,6 +49,7 @@ _IN_PYTHON = {
     "--classes, --positive": "the same labels in y",
     "--positive": "a y that is True for that label alone",
     "--standardize": "a features.StandardScaler in a pipeline",
+    "--tfidf": "a features.TfidfTransformer",
     "--pca": "a features.PCA in a pipeline",
     "--nystroem": "a features.Nystroem in a pipeline",
     "-p n_lanes=N": "n_lanes=",

@@ -35,8 +35,8 @@ from stream_clf.kernels.vectors import (
 # The rows of `sums`. Both kernels sum the dual values of each class, cost * loss, and the rows'
 # parts of the gap. An epoch sums the changes of the first two, and the others before its steps.
 # `MOVE` is the sum of its squared moves of the scores' own parts: change^2 |x|^2.
-N_SUMS = 10
-NEGATIVE, POSITIVE, LOSS, GAP, WORST_LOSS, INTERCEPT, MOVE, _ROWS, _FREE, _DRIFTS = range(N_SUMS)
+N_SUMS = 9
+NEGATIVE, POSITIVE, LOSS, GAP, INTERCEPT, MOVE, _ROWS, _FREE, _DRIFTS = range(N_SUMS)
 
 _LEAST_FREE = 30.0  # rows, before their drift is believed
 _SAFE_DRIFTS = 1.5  # shrinking skips a row for one epoch per such distance from the margin
@@ -175,7 +175,7 @@ def add_dual_sums(
     multiplied by `scales`, which is shaped like `costs`. Only then is the gap summed.
     """
     # With the sums in variables, the loop of a single problem vectorises.
-    negative = positive = total_loss = gap = worst = zero_like(sums)
+    negative = positive = total_loss = gap = zero_like(sums)
     cost_pair, offset = _pair(costs), get(intercept, 0)
     if scales is not None:
         scale_pair = _pair(scales)
@@ -188,8 +188,6 @@ def add_dual_sums(
         if scales is not None:
             share = share * _by_sign(scale_pair, sign)
             gap = gap + cost * (row_loss - gain(loss, share) + share * margin)
-            if not is_logistic(loss):  # which has no hard margin
-                worst = larger(worst, if_positive(cost, row_loss, 0.0))
         total_loss = total_loss + cost * row_loss
         positive = positive + if_positive(sign, cost * share, 0.0)
         negative = negative + if_positive(sign, 0.0, cost * share)
@@ -198,7 +196,6 @@ def add_dual_sums(
     _add(sums, POSITIVE, positive)
     _add(sums, LOSS, total_loss)
     _add(sums, GAP, gap)
-    put(sums, WORST_LOSS, larger(get(sums, WORST_LOSS), worst))
 
 
 @kernel

@@ -39,7 +39,13 @@ class DualLoss(Protocol):
 
 
 class DualHinge(NamedTuple):
-    """0 <= s <= 1 (Hsieh and others, A dual coordinate descent method for large-scale SVM)."""
+    """0 <= s <= 1 (Hsieh and others, A dual coordinate descent method for large-scale SVM).
+
+    Steps aim beyond the margin by `overshoot`. That adds at most twice this share to the gap. But a
+    row that falls short by less, as rounding alone makes it, has no loss for C to multiply.
+    """
+
+    overshoot: float
 
     def terms(self, margin: Vector) -> tuple[Vector, Vector]:
         return larger(1.0 - margin, 0.0), if_positive(1.0 - margin, 1.0, 0.0)
@@ -49,9 +55,9 @@ class DualHinge(NamedTuple):
 
     def step(self, margin: Vector, share: Vector, curvature: Vector) -> Step:
         shortfall = 1.0 - margin
-        new = smaller(larger(share + shortfall / (curvature + _TINY), 0.0), 1.0)
-        loss = larger(shortfall, 0.0)
-        return new, loss, loss - share * shortfall, shortfall, share * (1.0 - share)
+        residual, loss = shortfall + self.overshoot, larger(shortfall, 0.0)
+        new = smaller(larger(share + residual / (curvature + _TINY), 0.0), 1.0)
+        return new, loss, loss - share * shortfall, residual, share * (1.0 - share)
 
 
 class DualSquaredHinge(NamedTuple):
@@ -91,10 +97,15 @@ class DualLogistic(NamedTuple):
         steepest = smaller(larger(smaller(share, wanted), 0.5), larger(share, wanted))
         error, middle = wanted - share, 0.5 * (share + wanted)
         new = smaller(share + error / (1.0 + curvature * steepest * (1.0 - steepest)), 1.0)
-        gap = error * error / (2.0 * middle * (1.0 - middle) + _TINY)
+        # That moves a margin by 4 at most. The best share lies between 1/2 and the one that would
+        # make the margin 0, so a row far on the wrong side can come back at once.
+        level = share - margin / (curvature + _TINY)
+        new = smaller(larger(new, smaller(level, 0.5)), larger(level, 0.5))
         # The loss only scales the gap, so -log(1 - p) may be off by a percent.
         loss = unlikely * (1.0 + unlikely * (0.5 + 0.55 * unlikely)) + larger(0.0 - margin, 0.0)
-        return new, loss, gap, 0.0, 1.0
+        near = error * error / (2.0 * middle * (1.0 - middle) + _TINY)
+        far = loss + share * margin - 1.0  # since gain(s) < 1
+        return new, loss, larger(near, far), 0.0, 1.0
 
 
 class DualProbit(NamedTuple):

@@ -99,18 +99,51 @@ def test_the_squared_hinge_is_proved_at_a_large_c(width):
     assert_proved(model, rows, np.hstack([TAGS[:, :11]] * 2), every=5)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("model", MODELS, ids=repr)
-@pytest.mark.parametrize("n_labels", [1, 4])
-def test_raw_counts_of_words_are_proved_in_few_passes(model, n_labels):
+def counts_of_words(n_labels):
     random = np.random.default_rng(2)
     odds = 1 / np.arange(1, WIDTH + 1)
     lengths = random.lognormal(4.5, 0.7, 800).astype(int)
     rows = sp.csr_array(random.multinomial(lengths, odds / odds.sum()).astype(float))
-    tags = rows[:, 30:] @ random.normal(size=(WIDTH - 30, n_labels)) > 3
+    return rows, rows[:, 30:] @ random.normal(size=(WIDTH - 30, n_labels)) > 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("n_labels", [1, 4])
+def test_raw_counts_of_words_are_proved_in_few_passes(model, n_labels):
+    rows, tags = counts_of_words(n_labels)
     model = clone(model).fit(rows, tags if n_labels > 1 else tags[:, 0])
     assert model.n_passes_ <= 100
     assert_proved(model, rows, tags)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("C", [10, 1000])
+def test_labels_of_one_row_are_not_held_up_by_rounding(C):
+    rows, tags = counts_of_words(1)[0], np.eye(800, 16, dtype=bool)
+    model = sc.LinearSVM(C).fit(rows, tags)
+    assert model.n_passes_ <= 150
+    assert_proved(model, rows, tags)
+
+
+@pytest.mark.slow
+def test_a_second_try_that_is_cut_short_leaves_the_first_model():
+    random = np.random.default_rng(0)
+    rows, tags = random.normal(size=(150, 1100)), random.random((150, 3)) < 0.3
+    whole = sc.LinearSVM(tol=1e-6).fit(rows, tags)
+    gaps = [entry["gap"] for entry in whole.history_]
+    second = 1 + np.argmax(np.diff(np.log(gaps)))  # where float64 begins afresh
+    assert gaps[second] > 100 * gaps[second - 1]
+    with pytest.warns(ConvergenceWarning):
+        short = sc.LinearSVM(tol=1e-6, max_iter=second + 3).fit(rows, tags)
+    np.testing.assert_allclose(objectives(short, rows, tags), objectives(whole, rows, tags), 0.01)
+
+
+@pytest.mark.slow
+def test_empty_rows_at_a_large_c_do_not_stall_lbfgs():
+    rows = counts_of_words(1)[0]
+    tags, rows = rows[:, [5]].toarray() > 3, sp.csr_array(rows * (np.arange(800) % 5 < 3)[:, None])
+    assert_proved(sc.LogisticRegression(1000, solver="lbfgs").fit(rows, tags[:, 0]), rows, tags)
 
 
 @pytest.mark.slow

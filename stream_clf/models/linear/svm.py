@@ -75,7 +75,8 @@ class SvmMethod(ExactMethod):
             duality_gap=max(solution.gap for solution in solutions),
         )
         gap = f"a relative duality gap of {fitted.duality_gap:.2g}"
-        remedy = with_option_names("Standardise the columns (--standardize), lower C, or raise")
+        scale = "Scale words with --tfidf and numbers with --standardize"
+        remedy = with_option_names(f"{scale}, lower C, or raise")
         if np.isinf(self.C):
             remedy = "The classes may be not separable: use a finite C, or raise"
         reasons = {

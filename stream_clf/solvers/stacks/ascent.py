@@ -192,10 +192,7 @@ class Ascent:
         near = gap * np.minimum(1.0, gap / earlier) <= goal.tol
         mean_intercept = epoch.mean_intercept.astype(w.dtype).astype(float)  # as it is kept
         state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
-        # The estimates say nothing of a hard margin, so its proof is tried now and then.
-        tries = goal.hard and (number + 1).bit_count() <= 2
-        ends = near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near)
-        is_due = bool(tries or ends)
+        is_due = bool(near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near))
         duals = Duals(epoch.shares, epoch.skips, sums, w, intercept, caps, centres, is_due)
         return replace(state, solver_state=duals, near=near)
 

@@ -105,6 +105,7 @@ class Descent:
         gradient[1:] += found.difference
         return found, gradient
 
+    @np.errstate(all="ignore")  # a trial that overflows is no better, and so is dropped
     def _model(self, theta: Array) -> tuple[Array, Array]:
         return theta[1:], theta[0] - self.means @ theta[1:]
 

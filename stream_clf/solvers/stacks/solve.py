@@ -238,7 +238,7 @@ class _StackSolver:
             plans = [rest.solve([number], n_lanes, checkpoint, precise=True) for number in left]
             # Their float64 shares take the room of their stack's.
             for found in (yield from in_waves(plans, STACK // 2)):
-                solutions |= {n: solution.after(solutions[n]) for n, solution in found.items()}
+                solutions |= {n: _better(solutions[n], again) for n, again in found.items()}
         return solutions
 
     def _stack(self, numbers: list[int]) -> Plan[Stack]:
@@ -275,8 +275,7 @@ class _StackSolver:
             damping=self.damping if stacks.needs_damping(stack.members, statistics) else None,
         )
         weighted_square = statistics.row_weight * ascent.damped_squares(ascent.first_caps).max()
-        is_sharp = self.goal.needs_float64(stack.loss, stack.costs.max() * weighted_square)
-        if precise or (is_sharp and stack.width == 1):
+        if precise or (stack.width == 1 and self.goal.needs_float64(stack.loss)):
             ascent = replace(ascent, dtype=np.float64)
         start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
         if self.keeps_duals and ascent.suits(weighted_square):
@@ -314,6 +313,15 @@ class _StackSolver:
                 support=None if state.support is None else self.support,
             )
         return solutions
+
+
+def _better(stalled: Solution, again: Solution) -> Solution:
+    """The second try began afresh, so if `max_iter` cut it short, the first may be the better."""
+    both = again.after(stalled)
+    if again.outcome == "converged" or not stalled.gap < again.gap:
+        return both
+    last = {**stalled.history[-1], "passes": both.history[-1]["passes"]}
+    return replace(stalled, outcome=again.outcome, history=[*both.history[:-1], last])
 
 
 def _best_constant(stack: Stack, costs: Array) -> Array:

@@ -19,7 +19,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Listing, Plan, summarise
 from stream_clf.kernels.addresses import aligned_zeros
-from stream_clf.kernels.dual import GAP, LOSS, N_SUMS, WORST_LOSS, add_class_weights, add_dual_sums
+from stream_clf.kernels.dual import GAP, LOSS, N_SUMS, add_class_weights, add_dual_sums
 from stream_clf.kernels.dual_losses import DualLoss
 from stream_clf.kernels.products import add_transposed_product, dots, for_kernel, product
 from stream_clf.kernels.rows import Array
@@ -116,24 +116,17 @@ class Stack:
         sums = yield from summarise(reducer, name)
         difference = np.subtract(w, sums.implied, out=sums.implied)
         gap = sums.totals[GAP] + dots(difference, difference) / 2
-        loss, penalty, worst = sums.totals[LOSS], dots(w, w) / 2, sums.totals[WORST_LOSS]
-        return Measured(loss, penalty, worst, np.maximum(gap, 0), sums.totals[:2], difference)
+        primal = sums.totals[LOSS] + dots(w, w) / 2
+        return Measured(primal, np.maximum(gap, 0), sums.totals[:2], difference)
 
 
 class Measured(NamedTuple):
     """`gap` holds only if the shares were feasible. `difference` is w - v."""
 
-    loss: Array
-    penalty: Array
-    worst_loss: Array
+    primal: Array
     gap: Array
     duals: Array
     difference: Array
-
-    @property
-    def primal(self) -> Array:
-        primal: Array = self.loss + self.penalty
-        return primal
 
 
 def rows_of(array: Array, chunk: Chunk) -> Array:
@@ -163,9 +156,7 @@ class _Sums(NamedTuple):
     implied: Array
 
     def merge(self, other: Self) -> "_Sums":
-        totals = self.totals + other.totals
-        totals[WORST_LOSS] = np.maximum(self.totals[WORST_LOSS], other.totals[WORST_LOSS])
-        return _Sums(totals, self.implied + other.implied)
+        return _Sums(self.totals + other.totals, self.implied + other.implied)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from stream_clf.kernels.dual_losses import DualHinge, DualLoss
-from stream_clf.kernels.products import dots
 from stream_clf.kernels.rows import Array
 from stream_clf.solvers.outcome import History, Outcome
 from stream_clf.solvers.smooth.duality import PROVED
@@ -83,27 +82,14 @@ class Goal:
     max_iter: int
     hard: bool = False
 
-    def needs_float64(self, loss: DualLoss, curvature: float = 0.0) -> bool:
-        """The hinge's gap is in proportion to the weights' rounding, and others' to its square.
-
-        A separable row adds about 1 / |x|^2 to the objective, and C times its margin's rounding to
-        the gap. `curvature` is C |x|^2.
-        """
-        if isinstance(loss, DualHinge):
-            rounding = 4 * float(np.finfo(np.float32).eps) * curvature
-            return self.hard or self.tol < max(PROVED, rounding)
-        return self.tol <= PROVED**2
+    def needs_float64(self, loss: DualLoss) -> bool:
+        """The hinge's gap is in proportion to the weights' rounding, and others' to its square."""
+        return self.tol < PROVED if isinstance(loss, DualHinge) else self.tol <= PROVED**2
 
     def judged(self, state: StackState, found: Measured) -> StackState:
         """The state with a proof of its model in place of its last estimates."""
-        primal, excess = found.primal, found.gap
-        if self.hard:  # scale w up until no row is inside the margin
-            room = np.maximum(1 - found.worst_loss, 1e-100)
-            primal = np.minimum(primal, found.penalty / room**2)
-            implied = state.w - found.difference
-            excess = np.maximum(primal - (found.duals.sum(axis=0) - dots(implied, implied) / 2), 0)
-        gap = excess / np.maximum(primal, 1e-300)
+        gap = found.gap / np.maximum(found.primal, 1e-300)
         proved = (gap <= self.tol) | (state.near & (gap <= self.allowed))
         outcome: Outcome | None = "max_iter" if len(state.gaps) >= self.max_iter else None
-        state = state.recorded(primal, gap).without_estimate()
+        state = state.recorded(found.primal, gap).without_estimate()
         return replace(state, proved=proved, outcome="converged" if proved.all() else outcome)

@@ -44,7 +44,7 @@ class MaxMargin:
         if self._narrow():
             return None
         goal = Goal(self.tol, self.tol, self.max_iter, hard=bool(np.isinf(self.C)))
-        return StackSettings(DualHinge(), goal, self.fit_intercept, self.n_lanes)
+        return StackSettings(DualHinge(self.tol / 4), goal, self.fit_intercept, self.n_lanes)
 
     def adopt(self, solution: Solution) -> Solution:
         return solution
