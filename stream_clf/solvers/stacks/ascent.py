@@ -28,6 +28,7 @@ from stream_clf.solvers.stacks.state import Goal, StackState
 from stream_clf.solvers.thresholds import MOST_ITERATIONS, PATIENCE
 from stream_clf.stats.covariance import EPSILON
 
+_SLOWING = 1.5  # an epoch may shrink the gap by this much less than the one before
 _SAME_DIGITS = 0.95  # a gap with this share of the digits of the least is no worse
 _MOST_EPOCHS = 25  # that may still be needed; L-BFGS seldom takes as many passes
 
@@ -188,8 +189,9 @@ class Ascent:
         # The multiplier step of the augmented Lagrangian.
         intercept = epoch.intercept + self._find_rho(caps) * (sums[1] - sums[0])
         # Rows were measured before their steps, so the true gap is lower by about an epoch's gain.
-        earlier = np.maximum(state.gaps[-1], 1e-300) if number else 1.0
-        near = gap * np.minimum(1.0, gap / earlier) <= goal.tol
+        rate = gap / (np.maximum(state.gaps[-1], 1e-300) if number else 1.0)
+        near = gap * np.minimum(rate, 1.0) <= goal.tol
+        near &= gap * np.minimum(_SLOWING * rate, 1.0) <= goal.allowed  # or the proof is wasted
         mean_intercept = epoch.mean_intercept.astype(w.dtype).astype(float)  # as it is kept
         state = replace(state.recorded(primal, gap), w=epoch.mean, intercept=mean_intercept)
         is_due = bool(near.all() or number + 1 >= goal.max_iter or self._is_slow(state, near))
