@@ -123,7 +123,8 @@ class ColumnSteps:
         totals, columns = self.totals, self.columns
         columns.rows[:] += totals["sampled"]
         mean, count = columns.means, columns.counts
-        shifts, squares = np.array([columns.sums, columns.squares]) / np.maximum(count, 1)
+        divisors = np.maximum(count, 1)
+        shifts, squares = columns.sums / divisors, columns.squares / divisors
         mean += shifts
         variances = squares - shifts**2
         variances *= variances > 1e-9 * squares + (1e-14 * mean) ** 2  # less is only rounding

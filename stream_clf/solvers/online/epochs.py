@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from stream_clf.chunk import Chunk
 from stream_clf.engine.budget import model_allowance
@@ -66,7 +65,8 @@ class Online:
         shares = learner.positive_shares()
         if isinstance(self.loss, Hinge):  # the best score is the margin, on the commoner side
             return float(2 * self.loss.corner * np.minimum(shares, 1 - shares).mean())
-        return float(np.mean(scipy.special.entr(shares) + scipy.special.entr(1 - shares)))
+        both = np.array([shares, 1 - shares])  # their entropy; importing SciPy's slows a small fit
+        return float(-(both * np.log(np.maximum(both, 1e-300))).sum(axis=0).mean())
 
     def _epoch(self, state: Epochs, last: int) -> Plan[Epochs]:
         learner = yield from self._learn(state.learner, self.order(state))

@@ -77,7 +77,7 @@ class Ascent:
     n_lanes: int | str
     patient: bool
     damping: Damping | None
-    dtype: type = np.float32
+    dtype: type
 
     def suits(self, square: float) -> bool:
         """Whether it should reach the goal in time, if this is a typical weight |x|^2.

@@ -263,6 +263,7 @@ class _StackSolver:
         costs = stack.padded([member.C for member in stack.members])
         costs = costs * stack.padded(list(self.class_weights[numbers])).T
         stacks, statistics = self.stacks, self.statistics
+        precise |= stack.width == 1 and self.goal.needs_float64(stack.loss)
         ascent = Ascent(
             stack=stack,
             goal=self.goal,
@@ -273,10 +274,9 @@ class _StackSolver:
             n_lanes=n_lanes,
             patient=stacks.settings.patient,
             damping=self.damping if stacks.needs_damping(stack.members, statistics) else None,
+            dtype=np.float64 if precise else np.float32,
         )
         weighted_square = statistics.row_weight * ascent.damped_squares(ascent.first_caps).max()
-        if precise or (stack.width == 1 and self.goal.needs_float64(stack.loss)):
-            ascent = replace(ascent, dtype=np.float64)
         start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
         if self.keeps_duals and ascent.suits(weighted_square):
             return ascent.solve(start, checkpoint)
