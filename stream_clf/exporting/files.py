@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stream_clf.arguments import expand_patterns
 from stream_clf.errors import import_optional
 from stream_clf.exporting.model import graph_of
-from stream_clf.features.encoding.recipe import table_recipe
+from stream_clf.features.encoding.stored import table_recipe
 from stream_clf.location import Location
 from stream_clf.models.pipeline import FittedPipeline
 

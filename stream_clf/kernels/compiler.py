@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,26 +20,39 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, so that they vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract"}
+# Nothing is called from C, and a wrapper for that takes a sixth of the time to compile.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _OWN_IMPORT = re.compile(r"^from stream_clf\.([\w.]+) import", re.MULTILINE)
 _PACKAGE = Path(__file__).parents[1]
 _compiling = threading.Lock()
 
 
+def implemented(function: F, choose: Callable[..., Any]) -> F:
+    """Let kernels call `function`. Given its arguments' numba types, `choose` returns its code.
+
+    That is compiled into the kernels, with their options.
+    """
+    overload(function, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
+    return function
+
+
 def helper(function: F) -> F:
-    """Mark a function that kernels call. It is compiled into them, with their options."""
-    return cast(F, register_jitable(forceinline=True, error_model="numpy")(function))
+    """Mark a function that kernels call."""
+    return implemented(function, lambda *_: function)
 
 
-def either(test: Callable[..., bool], first: Any, second: Any) -> Any:
-    """A helper that is `first` where `test` holds of its arguments' numba types, else `second`."""
+def by_types(choose: Callable[..., Any]) -> Any:
+    """A helper that only kernels can call, with the code that `choose` returns for their types."""
 
     def chosen(*args: Any) -> Any:
         raise TypeError("Only kernels can call this.")
 
-    overload(chosen, jit_options={"forceinline": True}, strict=False)(
-        lambda *types: first if test(*types) else second
-    )
-    return chosen
+    return implemented(chosen, choose)
+
+
+def either(test: Callable[..., bool], first: Any, second: Any) -> Any:
+    """A helper that is `first` where `test` holds of its arguments' numba types, else `second`."""
+    return by_types(lambda *types: first if test(*types) else second)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -97,7 +110,7 @@ def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool, args
     copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
     copy.__qualname__ = f"{function.__name__}_{digest}"
     # Without numba's runtime there is no reference counting in the inner loops.
-    jit = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy", _nrt=False)
+    jit = numba.njit(nogil=True, fastmath=fastmath, _nrt=False, **_OPTIONS)
     dispatcher = jit(copy)
     argument_types = tuple(map(dispatcher.typeof_pyval, args))
     try:

@@ -12,7 +12,7 @@ from numba import types
 from stream_clf.kernels.addresses import prefetch_row
 from stream_clf.kernels.compiler import either, helper, kernel
 from stream_clf.kernels.dual_losses import DualLoss, gain, is_logistic, step, terms
-from stream_clf.kernels.products import is_uncached_stack
+from stream_clf.kernels.products import CACHED_STACK_BYTES
 from stream_clf.kernels.rows import Array, column, span, value
 from stream_clf.kernels.scattered import ROWS_AHEAD, Table, locate, visit
 from stream_clf.kernels.vectors import (
@@ -89,7 +89,7 @@ def ascend(
         for k in range(start, stop):
             x, j = number(value(row, 0, k)), column(row, k)
             product, square = product + x * get(w, j), square + _damped(x, j, reciprocals, cap) * x
-        if is_uncached_stack(w):
+        if w.ndim == 2 and w.nbytes > CACHED_STACK_BYTES:
             following = locate(active, min(n + 1, n_active - 1))
             for k in range(*span(following, 0)):
                 prefetch_row(w, column(following, k))

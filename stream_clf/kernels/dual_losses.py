@@ -11,9 +11,7 @@ but probit the two methods of a proof:
 
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from numba.extending import overload
-
-from stream_clf.kernels.compiler import either
+from stream_clf.kernels.compiler import either, implemented
 from stream_clf.kernels.losses import Logistic, Loss, Probit, SquaredHinge
 from stream_clf.kernels.losses import terms as primal_terms
 from stream_clf.kernels.vectors import (
@@ -139,11 +137,7 @@ def _method(name: str) -> Any:
     def call(loss: DualLoss, *args: Vector) -> Any:
         return getattr(loss, name)(*args)
 
-    options = {"forceinline": True, "error_model": "numpy"}
-    overload(call, jit_options=options, strict=False)(
-        lambda loss, *_: getattr(loss.instance_class, name)
-    )
-    return call
+    return implemented(call, lambda loss, *_: getattr(loss.instance_class, name))
 
 
 terms, gain, step = _method("terms"), _method("gain"), _method("step")

@@ -5,10 +5,9 @@ compiled for its type, so the call costs nothing.
 """
 
 import math
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
-from numba.extending import overload
-
+from stream_clf.kernels.compiler import implemented
 from stream_clf.kernels.vectors import exp, log1p
 
 Terms: TypeAlias = tuple[float, float, float]
@@ -23,8 +22,8 @@ def _log1p(x: float) -> float:
 
 
 # In kernels they are series, so that a loop over rows vectorises.
-overload(_exp, jit_options={"forceinline": True})(lambda x: lambda x: exp(x))
-overload(_log1p, jit_options={"forceinline": True})(lambda x: lambda x: log1p(x))
+implemented(_exp, lambda x: lambda x: exp(x))
+implemented(_log1p, lambda x: lambda x: log1p(x))
 
 
 class Loss(Protocol):
@@ -106,6 +105,4 @@ def terms(loss: Loss, margin: float) -> Terms:
     return loss.terms(margin)
 
 
-@overload(terms, jit_options={"forceinline": True, "error_model": "numpy"}, strict=False)
-def _compiled_terms(loss: Any, margin: Any) -> Any:
-    return loss.instance_class.terms
+implemented(terms, lambda loss, margin: loss.instance_class.terms)

@@ -12,7 +12,7 @@ _LEAST_TILE_ROWS = 128
 CACHED_BYTES = 8 * 2**20  # larger weights are fetched ahead of their use
 _VALUES_AHEAD = np.uint64(12)
 # A stack does less work for each value, so it waits even for the shared cache.
-_CACHED_STACK_BYTES, _STACK_VALUES_AHEAD = 2**20, np.uint64(32)
+CACHED_STACK_BYTES, _STACK_VALUES_AHEAD = 2**20, np.uint64(32)
 
 
 def product(rows: Rows, weights: Array) -> Array:
@@ -131,14 +131,9 @@ def add_by_label(rows: Rows, weights: Array, marks: Array, totals: Array, sums: 
 
 
 @helper
-def is_uncached_stack(w: Array) -> bool:
-    return w.ndim == 2 and w.nbytes > _CACHED_STACK_BYTES
-
-
-@helper
 def _fetch_ahead(rows: Rows, k: int, w: Array) -> None:
     """Start loading a stack's weights for a later value, which may be in another row."""
-    if is_uncached_stack(w):
+    if w.ndim == 2 and w.nbytes > CACHED_STACK_BYTES:
         last = span(rows, count(rows) - 1)[1] - np.uint64(1)
         prefetch_row(w, column(rows, min(k + _STACK_VALUES_AHEAD, last)))
 

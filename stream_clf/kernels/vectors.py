@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, register_model
 
-from stream_clf.kernels.compiler import either, helper
+from stream_clf.kernels.compiler import by_types, either, helper, implemented
 
 Vector: TypeAlias = Any
 
@@ -73,9 +73,7 @@ def _operation(build: Callable[..., Any], result: Callable[..., Any] = _common_t
 
 def _define(symbol: Any, instruction: str) -> None:
     apply = _operation(lambda code, a, b: getattr(code, instruction)(a, b, flags=["contract"]))
-    overload(symbol, jit_options={"forceinline": True})(
-        lambda a, b: (lambda a, b: apply(a, b)) if _is_vector(a, b) else None
-    )
+    implemented(symbol, lambda a, b: (lambda a, b: apply(a, b)) if _is_vector(a, b) else None)
 
 
 def _is_vector(*kinds: Any) -> bool:
@@ -260,17 +258,13 @@ _get_row, _put_row = _access(STACK, 32)
 def _sized(access: int) -> Any:
     """`_access` to a run of as many float32 as the third argument, a tuple, is long."""
 
-    def run(*args: Any) -> Any:
-        raise TypeError("Only kernels can call this.")
-
     def choose(array: Any, n: Any, sized: Any, *vector: Any) -> Any:
         own = _access(len(sized), 32)[access]
         if vector:
             return lambda array, n, sized, vector: own(array, n, vector)
         return lambda array, n, sized: own(array, n)
 
-    overload(run, jit_options={"forceinline": True}, strict=False)(choose)
-    return run
+    return by_types(choose)
 
 
 read_run, write_run = _sized(0), _sized(1)

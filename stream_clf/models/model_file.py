@@ -12,7 +12,7 @@ from stream_clf.chunk import MAX_FEATURES
 from stream_clf.data.recipe import stored_recipe
 from stream_clf.data.schema import Schema
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import check_recipe, input_columns
+from stream_clf.features.encoding.stored import check_recipe, input_columns
 from stream_clf.flags import with_option_names
 from stream_clf.location import Location
 from stream_clf.models import registry, version1

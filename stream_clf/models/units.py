@@ -19,7 +19,7 @@ from stream_clf.data.recipe import StoredRecipe
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.engine.plan import Lasting, Plan, Viewed, relayed, summarise
 from stream_clf.errors import DataWarning
-from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.features.encoding.stored import input_columns
 from stream_clf.features.maps import Standardise
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import take_columns

@@ -13,7 +13,7 @@ from stream_clf.data.labels.mapping import relabelled
 from stream_clf.data.schema import Columns, Schema, check_same_columns
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
-from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.features.encoding.stored import input_columns
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.location import Location

@@ -15,7 +15,7 @@ from stream_clf.data.loaders import in_memory
 from stream_clf.data.schema import Columns, InputColumn, Schema
 from stream_clf.engine.budget import model_allowance, require
 from stream_clf.engine.threads import TaskThreads
-from stream_clf.features.encoding.recipe import input_columns
+from stream_clf.features.encoding.stored import input_columns
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models import fitting

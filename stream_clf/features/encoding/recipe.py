@@ -4,21 +4,14 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from stream_clf.data.labels.classes import LabelParser
 from stream_clf.data.recipe import (
-    DENSE,
-    HASHED,
-    INDEXED,
-    MAX_HASH_BITS,
     TABLE,
     StoredRecipe,
 )
 from stream_clf.data.schema import Columns, InputColumn, Schema
-from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import MISSING as MISSING
 from stream_clf.features.encoding.kinds.base import Input, Legend, NumberFormat
 from stream_clf.features.encoding.kinds.category import Category
@@ -26,10 +19,16 @@ from stream_clf.features.encoding.kinds.date import ORDERS, Date
 from stream_clf.features.encoding.kinds.number import Number
 from stream_clf.features.encoding.kinds.text import Text
 from stream_clf.features.encoding.kinds.vector import Vector
+from stream_clf.features.encoding.stored import (
+    STEP_KEYS,
+    check_keys,
+    damaged_recipe,
+    has_type,
+    table_recipe,
+)
 
 KINDS: dict[str, type[Input]] = {kind.role: kind for kind in (Number, Category, Text, Date, Vector)}
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
-_STEP_KEYS = {"steps", "steps_digest"}
 # Written only where they are used, so that other recipes stay equal to those of earlier releases.
 _ADDED_KEYS = {
     "time",
@@ -39,19 +38,6 @@ _ADDED_KEYS = {
     "label_separator",
     "canonical",
     "date_order",
-}
-_REQUIRED_KEYS = {
-    INDEXED: ["n_features", "zero_based"],
-    HASHED: ["hash_bits"],
-    DENSE: ["n_features"],
-}
-_KEY_TYPES: dict[str, Any] = {
-    "n_features": int,
-    "zero_based": bool,
-    "hash_bits": int,
-    "divide": float,
-    "steps": list[str],
-    "steps_digest": str,
 }
 
 
@@ -115,11 +101,11 @@ class Recipe:
             inputs = [
                 _from_fields(KINDS[entry["role"]], entry, "role") for entry in content["inputs"]
             ]
-            recipe: Recipe = _from_fields(cls, {**content, "inputs": inputs}, "kind", *_STEP_KEYS)
+            recipe: Recipe = _from_fields(cls, {**content, "inputs": inputs}, "kind", *STEP_KEYS)
             _check_table(recipe)
         except (KeyError, TypeError, ValueError) as error:
-            raise _damaged_recipe(repr(error)) from None
-        _check_keys(content, [])
+            raise damaged_recipe(repr(error)) from None
+        check_keys(content, [])
         return recipe
 
     @property
@@ -185,13 +171,6 @@ def _written(value: object, added_keys: Collection[str]) -> dict[str, Any]:
     return {key: item for key, item in vars(value).items() if item or key not in added_keys}
 
 
-def table_recipe(stored: StoredRecipe | None) -> Recipe | None:
-    """The recipe, if it is that of a table and no feature steps follow it."""
-    if stored is None or stored.kind != TABLE or stored.steps:
-        return None
-    return Recipe.from_json(stored.to_json())
-
-
 def sources_of(inputs: Iterable[str], crosses: Mapping[str, Sequence[str]]) -> list[str]:
     return list(dict.fromkeys(source for name in inputs for source in crosses.get(name, [name])))
 
@@ -205,20 +184,6 @@ def columns_of(recipe: Recipe, stored: StoredRecipe | None = None) -> Columns:
         recipe=stored or StoredRecipe(recipe.to_json()),
         reference_columns=recipe.reference_columns,
         hashed=recipe.hash_bits is not None,
-    )
-
-
-def input_columns(recipe: StoredRecipe | None) -> tuple[InputColumn, ...]:
-    """The features of each column of a table. After feature steps they are not known."""
-    table = table_recipe(recipe)
-    if table is None:
-        return ()
-    starts = table.starts
-    buckets = starts[-1], table.n_features
-    return tuple(
-        piece
-        for column, own in zip(table.inputs, itertools.pairwise(starts), strict=True)
-        for piece in column.model_columns(*(own if column.width else buckets))
     )
 
 
@@ -244,25 +209,6 @@ def describe_inputs(summary: Mapping[str, Any] | None) -> list[tuple[str, str, s
     return described
 
 
-def check_recipe(recipe: dict[str, Any] | None, n_features: int) -> None:
-    """Refuse a stored recipe that is malformed, or that does not make `n_features` features.
-
-    A registered format may have its own kind of recipe, so an unknown kind is no error here.
-    """
-    if recipe is None:
-        return
-    if not isinstance(recipe, dict) or not isinstance(kind := recipe.get("kind"), str):
-        raise _damaged_recipe("it has no kind")
-    required = [*_REQUIRED_KEYS.get(kind, ()), *(_STEP_KEYS if _STEP_KEYS & recipe.keys() else ())]
-    _check_keys(recipe, required)
-    if kind == TABLE:
-        width = Recipe.from_json(recipe).n_features
-    else:
-        width = 1 << recipe["hash_bits"] if kind == HASHED else recipe.get("n_features", n_features)
-    if width != n_features and "steps" not in recipe:
-        raise _damaged_recipe(f"it makes {width} features, and {n_features} are expected")
-
-
 def _check_table(recipe: Recipe) -> None:
     names = [column.name for column in recipe.inputs]
     names += filter(None, [recipe.label, recipe.weight])
@@ -283,40 +229,10 @@ def _check_table(recipe: Recipe) -> None:
             raise ValueError(f"the input {column.name!r} is inconsistent")
 
 
-def _check_keys(recipe: dict[str, Any], required: list[str]) -> None:
-    for key, hint in _KEY_TYPES.items():
-        if not _has_type(recipe.get(key), hint if key in required else hint | None):
-            raise _damaged_recipe(f"its {key} is missing or of the wrong type")
-    for key, limit in ("divide", math.inf), ("hash_bits", MAX_HASH_BITS + 1):
-        if recipe.get(key) is not None and not 0 < recipe[key] < limit:
-            raise _damaged_recipe(f"{key} is out of range")
-
-
 def _from_fields(cls: Any, content: dict[str, Any], *ignored: str) -> Any:
     """A dataclass from JSON data, in which each field must have its declared type."""
     value = cls(**{name: item for name, item in content.items() if name not in ignored})
     for declared in fields(cls):
-        if not _has_type(getattr(value, declared.name), declared.type):
+        if not has_type(getattr(value, declared.name), declared.type):
             raise TypeError(f"{declared.name} is of the wrong type")
     return value
-
-
-def _has_type(value: Any, hint: Any) -> bool:
-    if type(value) is hint:
-        return True
-    if isinstance(hint, UnionType):
-        return type(value) in hint.__args__ or any(_has_type(value, own) for own in hint.__args__)
-    origin = get_origin(hint)
-    if origin is None:
-        return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
-    if not isinstance(value, origin):
-        return False
-    items = value.values() if origin is dict else value
-    return all(issubclass(kind, get_args(hint)[-1]) for kind in set(map(type, items)))
-
-
-def _damaged_recipe(reason: str) -> DataError:
-    return DataError(
-        f"The recipe is damaged, or from a newer release ({reason}). Upgrade stream_clf, or make "
-        "the store or model again."
-    )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stream_clf as sc
-from stream_clf.features.encoding.recipe import check_recipe
+from stream_clf.features.encoding.stored import check_recipe
 from tests.tables import encoded, mixed_frame, written
 
 
