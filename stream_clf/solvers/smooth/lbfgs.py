@@ -7,6 +7,7 @@ score. So the columns' units do not affect the method.
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import scipy
@@ -26,6 +27,7 @@ from stream_clf.solvers.thresholds import NEGLIGIBLE
 from stream_clf.stats.covariance import EPSILON
 
 NEAR = 100  # a gap within this factor of a proof closes in a few iterations
+_Pair: TypeAlias = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class LbfgsState:
 
     point: Point
     preconditioner: InverseDiagonal | InverseBlocks
-    pairs: list[tuple[Array, Array]]
+    pairs: list[_Pair]
     passes: int
     history: History
     outcome: Outcome | None = None
@@ -127,6 +129,8 @@ class Lbfgs:
             outcome: Outcome | None = None if state.pairs else "stalled"
             return replace(state, pairs=[], passes=passes, outcome=outcome)
         pair = (point.theta - start.theta).ravel(), (point.gradient - start.gradient).ravel()
+        if state.pairs:
+            pair = _conjugated(pair, state.pairs[-1])
         return LbfgsState(
             replace(point, curvature=None) if due else point,
             self._preconditioner(point, curvature) if due else state.preconditioner,
@@ -197,3 +201,21 @@ class Lbfgs:
         if self.objective.l1:  # a weight leaves 0 only downhill
             direction[1:][(state.point.theta[1:] == 0) & (direction[1:] * steepest[1:] > 0)] = 0.0
         return direction
+
+
+def _conjugated(pair: _Pair, previous: _Pair) -> _Pair:
+    """Without its part along the previous step, where the objective is nearly quadratic.
+
+    Exact line searches would make the steps conjugate, so that a new pair spoils no older one. This
+    does the same without their passes (Vlcek and Luksan, 2013).
+    """
+    (s, y), (old_s, old_y) = pair, previous
+    curvature, old_curvature = s @ y, old_s @ old_y
+    overlap, mirrored = s @ old_y, old_s @ y  # a quadratic makes them equal
+    scale = curvature * old_curvature
+    is_quadratic = (
+        min(curvature, old_curvature) > 0 and (overlap - mirrored) ** 2 < NEGLIGIBLE * scale
+    )
+    if not (is_quadratic and 0 < overlap * mirrored < (1 - NEGLIGIBLE) * scale):
+        return pair
+    return s - overlap / old_curvature * old_s, y - mirrored / old_curvature * old_y
