@@ -1,7 +1,7 @@
 """A block of rows: checked once, where it is made, and trusted by every kernel after that."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -116,6 +116,18 @@ class Chunk:
             {name: column[run] for name, column in self.extras.items()},
         )
 
+    def pieces(self, most_rows: int) -> Iterator["Chunk"]:
+        """Views of all its rows in turn, which keep their `ids`."""
+        if self.n_rows <= most_rows:
+            yield self
+            return
+        for start in range(0, self.n_rows, most_rows):
+            piece = self.sliced(start, start + most_rows)
+            if self.picked is None:
+                yield piece.numbered(self.offset + start, None)
+            else:
+                yield piece.numbered(self.offset, self.picked[start : start + most_rows])
+
 
 def has_nulls(column: Array) -> bool:
     return hasattr(column, "mask")  # this avoids importing numpy.ma
@@ -168,6 +180,8 @@ def packed(chunk: Chunk) -> Chunk:
 
 def sliced_rows(rows: Rows, start: int, stop: int) -> Rows:
     """A view of a run of rows."""
+    if isinstance(rows, Scattered):
+        return rows.picked(np.arange(start, min(stop, rows.shape[0])))
     if not isinstance(rows, Csr):
         return rows[start:stop]
     indptr = rows.indptr[start : stop + 1]

@@ -275,6 +275,11 @@ class Lasting(Viewed):
     """A view that all the later passes of a plan have too, and that makes rows of this `growth`.
 
     Unless it is inside another reducer, it is applied in loading, and so once to a kept chunk.
+    Otherwise it copies `most_rows` at a time, since a shuffle buffer can be large.
     """
 
-    growth: float = 1.0
+    growth: float
+    most_rows: int
+
+    def add(self, summary: Any, chunk: Chunk) -> Any:
+        return functools.reduce(super().add, chunk.pieces(self.most_rows), summary)

@@ -45,6 +45,11 @@ class DualHinge(NamedTuple):
 
     overshoot: float
 
+    @classmethod
+    def within(cls, tol: float) -> "DualHinge":
+        """Its overshoot leaves half of this gap to the solver."""
+        return cls(tol / 4)
+
     def terms(self, margin: Vector) -> tuple[Vector, Vector]:
         return larger(1.0 - margin, 0.0), if_positive(1.0 - margin, 1.0, 0.0)
 

@@ -8,27 +8,24 @@ get a warning where a column's scale makes a model ignore it, or ignore the othe
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Self, TypeVar, cast
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from stream_clf.chunk import Chunk, frozen, packed
+from stream_clf.chunk import Chunk
 from stream_clf.data.labels.classes import listed
 from stream_clf.data.recipe import StoredRecipe
 from stream_clf.data.schema import InputColumn, Schema
-from stream_clf.engine.plan import Lasting, Plan, Viewed, relayed, summarise
+from stream_clf.engine.plan import Plan, Viewed, summarise
 from stream_clf.errors import DataWarning
 from stream_clf.features.encoding.stored import input_columns
-from stream_clf.features.maps import Standardise
+from stream_clf.features.scaling import Scaling
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.columns import take_columns
-from stream_clf.kernels.features import centre_sparse
-from stream_clf.kernels.rows import Array, Csr
+from stream_clf.kernels.rows import Array
 from stream_clf.stats.covariance import RESOLVED
 from stream_clf.stats.moments import Moments, MomentsOf, ratio
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +71,7 @@ class Numbers:
     def measure(self) -> Plan[Moments]:
         return summarise(Viewed(MomentsOf(len(self.columns)), self), "units")
 
-    def scaling(self, moments: Moments, centres: bool = False) -> "Scaling":
+    def scaling(self, moments: Moments, centres: bool = False) -> Scaling:
         """A constant is its own scale. If it is centred, it counts as 0 until it has varied."""
         means = moments.means[0]
         deviations = np.sqrt(self._mean_by_unit(moments.variances[0]))
@@ -103,34 +100,6 @@ class Numbers:
             return scales
         products = (scale * scales[first:] for first, scale in enumerate(scales))
         return np.concatenate([scales, *products])
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """The step to (x - origin) / scales. The origin is 0 in all but the `centred` columns."""
-
-    scales: Array
-    origin: Array
-    centred: Array
-
-    def __call__(self, chunk: Chunk) -> Chunk:
-        rows = packed(chunk).rows
-        if not (isinstance(rows, Csr) and len(self.centred)):
-            origin = self.origin if len(self.centred) else None
-            return Standardise(origin, self.scales)(chunk.with_rows(rows))
-        room = len(rows.values) + chunk.n_rows * len(self.centred)
-        values, indices = np.empty(room), np.empty(room, rows.indices.dtype)
-        out = Csr(values, indices, np.zeros_like(rows.indptr), rows.width)
-        centre_sparse(cast(Csr, frozen(rows)), self.origin, self.scales, self.centred, out)
-        stored = slice(out.indptr[-1])
-        return chunk.with_rows(out._replace(values=values[stored], indices=indices[stored]))
-
-    def applied(self, plan: Plan[T], schema: Schema) -> Plan[T]:
-        """The plan, on standardised rows."""
-        growth = 8 / np.dtype(schema.dtype).itemsize
-        if schema.sparse:
-            growth += 12 * len(self.centred) / max(schema.row_bytes, 1)
-        return relayed(plan, lambda ask: replace(ask, reducer=Lasting(ask.reducer, self, growth)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,10 +50,10 @@ class EachProblem:
 
     @functools.cached_property
     def stacks(self) -> Stacks | None:
-        settings, schema = self._solver(len(self.members)).stack_settings(), self.schema
+        settings = self._solver(len(self.members)).stack_settings()
         if settings is None:
             return None
-        return Stacks(settings, self.problems, self.members, schema.n_rows, schema.n_features)
+        return Stacks(settings, self.problems, self.members, self.schema)
 
     def solve(self, start: Array | None, checkpoint: Checkpoint) -> Plan[list[Solution]]:
         """`start` has a column for each problem."""

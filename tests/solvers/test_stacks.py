@@ -160,6 +160,38 @@ def test_a_price_among_levels_does_not_hold_them_back(model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("kind", ["a year beside words", "dense"])
+def test_the_origin_of_a_column_changes_only_the_intercept(model, kind):
+    random = np.random.default_rng(1)
+    if kind == "dense":
+        near, tags = random.normal(size=(150, WIDTH)) / 10, TAGS[:150, :4]
+        rows, near = near + 1000, sp.csr_array(near)
+    else:
+        years, tags = random.integers(-2, 3, (N_ROWS, 1)) + TAGS[:, :1], TAGS[:, :4]
+        near, rows = (sp.hstack([X, years + shift], format="csr") for shift in (0, 2000))
+    model = clone(model)
+    passes_near = model.fit(near, tags).n_passes_
+    least = [minimum(model, near, y) for y in tags.T]
+    assert model.fit(rows, tags).converged_
+    assert model.n_passes_ <= 2 * passes_near
+    np.testing.assert_allclose(objectives(model, rows, tags), least, rtol=max(model.tol, 1e-6))
+
+
+@pytest.mark.slow
+def test_folds_of_rows_far_from_zero_score_as_those_near_it():
+    random = np.random.default_rng(1)
+    rows = random.normal(size=(5000, 1100)).astype(np.float32) / 30 + 5
+    y = rows[:, :20].sum(axis=1) + random.logistic(size=len(rows)) / 10 > 100
+    model = sc.LinearSVM(class_weight="balanced")
+    far, near = (
+        sc.cross_validate(model, (own, y), 3, scoring="accuracy") for own in (rows, rows - 5)
+    )
+    np.testing.assert_allclose(far.scores, near.scores, atol=2e-3)
+    assert not far.notes[0] and np.min(far.scores) > 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize(("deviation", "n_labels", "n_lanes"), [(2, 1, 1), (30, 4, 2)])
 def test_a_long_column_costs_few_more_passes(model, deviation, n_labels, n_lanes):
     tags, noise = TAGS[:, :n_labels], np.random.default_rng(1).normal(size=N_ROWS)

@@ -10,6 +10,7 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.schema import Schema
 from stream_clf.engine.plan import Plan
 from stream_clf.errors import DataError
+from stream_clf.features.scaling import Scaling
 from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import find_factors
 from stream_clf.models.classifier import ClassifierMethod
@@ -18,7 +19,7 @@ from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.profiling import ENOUGH_ROWS, with_spreads
 from stream_clf.models.scorer import Link, Scorer, VotingScorer
 from stream_clf.models.settings import ClassWeight, Limit
-from stream_clf.models.units import Numbers, Scaling
+from stream_clf.models.units import Numbers
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.outcome import History
 from stream_clf.solvers.problems import Problems

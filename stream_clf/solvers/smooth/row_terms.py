@@ -16,16 +16,7 @@ TILE_SCORES = 2**18  # numbers that a solver holds at a time for a run of rows
 
 def score_tiles(chunk: Chunk, n_scores: int) -> Iterator[Chunk]:
     """The chunk in runs of rows whose scores take bounded memory."""
-    step = max(TILE_SCORES // n_scores, 1)
-    if chunk.n_rows <= step:
-        yield chunk
-        return
-    for start in range(0, chunk.n_rows, step):
-        tile = chunk.sliced(start, start + step)
-        if chunk.picked is None:
-            yield tile.numbered(chunk.offset + start, None)
-        else:
-            yield tile.numbered(chunk.offset, chunk.picked[start : start + step])
+    return chunk.pieces(max(TILE_SCORES // n_scores, 1))
 
 
 class RowCurvature(NamedTuple):

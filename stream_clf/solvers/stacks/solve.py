@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stream_clf.data.schema import Schema
 from stream_clf.engine.budget import Footprint, model_allowance
 from stream_clf.engine.lanes import count_lanes
 from stream_clf.engine.plan import Pass, Plan, Several, in_waves, summarise
@@ -31,6 +32,7 @@ from stream_clf.solvers.outcome import Inference
 from stream_clf.solvers.problems import SURE_SCORE, Problems
 from stream_clf.solvers.solution import Solution
 from stream_clf.solvers.stacks.ascent import Ascent
+from stream_clf.solvers.stacks.centring import find_centring, uncentred
 from stream_clf.solvers.stacks.damping import Damping
 from stream_clf.solvers.stacks.descent import Descent
 from stream_clf.solvers.stacks.stack import ClassWeightsOfStack, Member, Stack
@@ -47,7 +49,8 @@ class StackSettings:
 
     Unless it `ascends`, dual ascent gives only a start, in one epoch. Gradient passes go on from
     that: in the stack if it `descends`, and else for each problem by itself. A `patient` ascent
-    goes on for as long as its gap falls, since gradient passes would do no better.
+    goes on for as long as its gap falls, since gradient passes would do no better. For the `hard`
+    margin, C is so large that no separable data reaches it.
     """
 
     loss: DualLoss
@@ -57,6 +60,7 @@ class StackSettings:
     ascends: bool = True
     descends: bool = False
     patient: bool = True
+    hard: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,15 @@ class Stacks:
     settings: StackSettings
     problems: Problems
     members: Sequence[Member]
-    n_rows: int
-    n_features: int
+    schema: Schema
+
+    @property
+    def n_rows(self) -> int:
+        return self.schema.n_rows
+
+    @property
+    def n_features(self) -> int:
+        return self.schema.n_features
 
     def footprint(self) -> Footprint:
         return self._results() + self._footprint_of_one() * self._count_running()
@@ -75,8 +86,21 @@ class Stacks:
     def solve(self, checkpoint: Checkpoint) -> Plan[dict[int, Solution]]:
         """By the numbers of the members. There are none if the columns do not suit stacks."""
         statistics, class_weights = yield from self._survey()
+        found = None
+        if self._may_centre(statistics):
+            found = yield from find_centring(statistics, self.schema)
+        if found is None:
+            return (yield from self._solve(statistics, class_weights, checkpoint))
+        centring, centred = found
+        plan = self._solve(centred, class_weights, checkpoint / "centred")
+        solutions = yield from centring.applied(plan, self.schema)
+        return {n: uncentred(solutions.pop(n), centring, statistics) for n in list(solutions)}
+
+    def _solve(
+        self, statistics: ColumnStatistics, class_weights: Array, checkpoint: Checkpoint
+    ) -> Plan[dict[int, Solution]]:
         damping = None
-        if not self.settings.goal.hard:
+        if not self.settings.hard:
             if self.needs_damping(self.members, statistics):
                 damping = yield from Damping.measure(self.n_features, self.n_rows)
             if not self._suits(statistics, damping):
@@ -116,11 +140,16 @@ class Stacks:
         cost = max(member.C * weights[member.problem] for member in members)
         return bool(cost * statistics.typical_square * most_curvature(self.settings.loss) > 1 / 2)
 
+    def _may_centre(self, statistics: ColumnStatistics) -> bool:
+        """Whether long rows would slow dual ascent. Gradient passes centre them without a copy."""
+        applies = self.settings.fit_intercept and self.settings.ascends and self.is_mostly_flat
+        return applies and self.needs_damping(self.members, statistics)
+
     def _suits(self, statistics: ColumnStatistics, damping: Damping | None) -> bool:
         """Whether no columns dwarf the others, or else damping can make up for it.
 
-        It cannot if a step is lost in rounding, or if a column is nearly the intercept's twin.
-        Where gradient passes are a choice, they do better on such columns.
+        It cannot if a step is lost in rounding. Where gradient passes are a choice, they do better
+        on such columns.
         """
         sizes = statistics.max_abs(0.0)
         n_values = statistics.stored_shares().sum()
@@ -129,10 +158,7 @@ class Stacks:
             return True
         if damping is None or not self.settings.patient:
             return False
-        is_level = statistics.max_abs(statistics.mean()) < np.abs(statistics.mean()) / 3
-        heavy = damping.squares > NEGLIGIBLE * usual
-        is_lost = damping.squares.max() * np.finfo(np.float32).eps > NEGLIGIBLE * usual
-        return not (is_lost or is_level[heavy].any())
+        return bool(damping.squares.max() * np.finfo(np.float32).eps <= NEGLIGIBLE * usual)
 
     @property
     def is_mostly_flat(self) -> bool:
@@ -244,7 +270,7 @@ class _StackSolver:
     def _stack(self, numbers: list[int]) -> Plan[Stack]:
         stacks = self.stacks
         members = [stacks.members[number] for number in numbers]
-        if self.goal.hard:
+        if stacks.settings.hard:
             C = self.statistics.hard_margin_c(np.zeros(stacks.n_features))
             members = [replace(member, C=C) for member in members]
         stack = stacks.stack_of(members)

@@ -72,15 +72,11 @@ class StackState:
 
 @dataclass(frozen=True)
 class Goal:
-    """A gap that is proved to be within `tol`, or within `allowed` and estimated within `tol`.
-
-    For the `hard` margin, C is so large that no separable data reaches it.
-    """
+    """A gap that is proved to be within `tol`, or within `allowed` and estimated within `tol`."""
 
     tol: float
     allowed: float
     max_iter: int
-    hard: bool = False
 
     def needs_float64(self, loss: DualLoss) -> bool:
         """The hinge's gap is in proportion to the weights' rounding, and others' to its square."""

@@ -4,6 +4,7 @@ Narrow rows take the working set, and wide ones dual ascent. Where very large va
 the fit follows ever sharper smooth hinges, whose duality gaps bound that of the SVM.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,8 +44,8 @@ class MaxMargin:
         """Dual ascent takes all that is not narrow."""
         if self._narrow():
             return None
-        goal = Goal(self.tol, self.tol, self.max_iter, hard=bool(np.isinf(self.C)))
-        return StackSettings(DualHinge(self.tol / 4), goal, self.fit_intercept, self.n_lanes)
+        loss, goal = DualHinge.within(self.tol), Goal(self.tol, self.tol, self.max_iter)
+        return StackSettings(loss, goal, self.fit_intercept, self.n_lanes, hard=math.isinf(self.C))
 
     def adopt(self, solution: Solution) -> Solution:
         return solution
