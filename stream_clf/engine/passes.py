@@ -55,7 +55,7 @@ class Passes(contextlib.ExitStack):
         self._footprint, self._keep = footprint, keep
         self._loaders, self._graph = loaders, graph
         self._held: dict[Sample | None, tuple[Layout, LocalChunks | ClusterChunks]] = {}
-        self._load_through(None)
+        self._load_through([])
         self._progress = self.enter_context(contextlib.closing(Progress()))
         # Between passes too: idle BLAS threads spin, and take cores from the next pass.
         self.enter_context(serial_blas())
@@ -80,10 +80,12 @@ class Passes(contextlib.ExitStack):
 
     def _serve(self, request: Pass) -> Any:
         order, reducer, name = request.order, request.reducer, request.name
-        lasting = reducer if isinstance(reducer, Lasting) else None
-        if (lasting and lasting.view) is not self._view:
-            self._load_through(lasting)
-        reducer = lasting.reducer if lasting else reducer
+        views: list[tuple[Step, float]] = []
+        while isinstance(reducer, Lasting):
+            views.append((reducer.view, reducer.growth))
+            reducer = reducer.reducer
+        if views != self._views:
+            self._load_through(views)
         layout, chunks = self._chunks(order if isinstance(order, Sample) else None)
         n_rows = int(layout.edges[-1])
         self.n_passes += is_full_read(order)
@@ -111,13 +113,12 @@ class Passes(contextlib.ExitStack):
                     return chunks.fold(reducer, by_shard[0], name)
                 return chunks.reduce(reducer, by_shard, name)
 
-    def _load_through(self, lasting: Lasting | None) -> None:
-        """Drop the kept chunks. From now on, chunks are loaded and kept with this view."""
+    def _load_through(self, views: list[tuple[Step, float]]) -> None:
+        """Drop the kept chunks. From now on, chunks are loaded and kept with these views."""
         self._drop_chunks()
-        self._view: Step | None = lasting.view if lasting else None
-        loaders = self._loaders
-        if lasting:
-            loaders = [loader.then(lasting.view, lasting.growth) for loader in loaders]
+        self._views, loaders = views, self._loaders
+        for view, growth in views:
+            loaders = [loader.then(view, growth) for loader in loaders]
         self._layout = Layout.of(loaders, self._graph, self._footprint)
         self._room = settings().memory - self._layout.working_bytes
 

@@ -274,8 +274,8 @@ class Viewed:
 class Lasting(Viewed):
     """A view that all the later passes of a plan have too, and that makes rows of this `growth`.
 
-    Unless it is inside another reducer, it is applied in loading, and so once to a kept chunk.
-    Otherwise it copies `most_rows` at a time, since a shuffle buffer can be large.
+    It is applied in loading, and so once to a kept chunk. Inside a reducer of another kind it
+    cannot be. It then copies `most_rows` at a time, since a shuffle buffer can be large.
     """
 
     growth: float

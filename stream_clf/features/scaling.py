@@ -1,5 +1,6 @@
 """Other units and origins for the columns, as a view that a whole plan sees."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
@@ -17,11 +18,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The step to (x - origin) / scales. The origin is 0 in all but the `centred` columns."""
+    """The step to (x - origin) / scales. Sparse rows store each column that is `centred`."""
 
     scales: Array
     origin: Array
-    centred: Array
+
+    @functools.cached_property
+    def centred(self) -> Array:
+        return np.flatnonzero(self.origin)
 
     def __call__(self, chunk: Chunk) -> Chunk:
         rows = packed(chunk).rows

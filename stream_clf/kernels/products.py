@@ -133,7 +133,7 @@ def add_by_label(rows: Rows, weights: Array, marks: Array, totals: Array, sums: 
 @helper
 def _fetch_ahead(rows: Rows, k: int, w: Array) -> None:
     """Start loading a stack's weights for a later value, which may be in another row."""
-    if w.ndim == 2 and w.nbytes > CACHED_STACK_BYTES:
+    if w.ndim == 2 and w.nbytes > CACHED_STACK_BYTES:  # numba drops the branch only if it sees ndim
         last = span(rows, count(rows) - 1)[1] - np.uint64(1)
         prefetch_row(w, column(rows, min(k + _STACK_VALUES_AHEAD, last)))
 

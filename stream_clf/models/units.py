@@ -81,7 +81,7 @@ class Numbers:
         scales = self._of_features(np.where(varies, deviations, of_constants))
         origin = np.zeros(len(scales))
         origin[self.columns] = means * centres
-        return Scaling(scales, origin, np.flatnonzero(origin))
+        return Scaling(scales, origin)
 
     def count_scales(self, means: Array, mean_squares: Array) -> Array:
         """The units in which each number has the variance of a count, which is its mean."""

@@ -23,7 +23,7 @@ class Solution:
     class_weights
         The weight of each of the problem's classes.
     statistics
-        Of its rows, or of all rows if it was solved in a stack.
+        Of its rows, or of all rows if it was solved in a stack, which may have centred them.
     support
         For an SVM, whether each row is a support vector. Stacked problems share one array.
     """

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -71,6 +72,19 @@ from stream_clf.cli.app import run
 for line in {lines!r}:
     assert run(line.split()) == 0, line
     assert "sklearn" not in sys.modules, line
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
+    assert ended.returncode == 0, ended.stderr.decode()
+
+
+@pytest.mark.slow
+def test_a_fit_without_a_table_needs_no_arrow(sh):
+    Path("rows.svm").write_text("1 1:1 2:1\n-1 1:2 3:1\n1 2:3\n-1 3:2\n")
+    program = """
+import sys
+from stream_clf.cli.app import run
+assert run("fit rows.svm --model multinomial-nb -o a.sclf".split()) == 0
+assert "pyarrow" not in sys.modules
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
     assert ended.returncode == 0, ended.stderr.decode()

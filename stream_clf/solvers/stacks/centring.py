@@ -22,17 +22,17 @@ def find_centring(
 ) -> Plan[tuple[Scaling, ColumnStatistics] | None]:
     """The view and the statistics of its rows, if it shortens them enough to repay their copy.
 
-    It takes the columns that most rows store, unless a few far values make up their mean.
+    It takes the columns in which it shortens every value. So a year that is 0 where it is missing
+    stays, or those rows would become far longer than the others.
     """
     means, square = statistics.mean(), statistics.typical_square
-    is_typical = DISPARITY * np.abs(means) > statistics.max_abs(means)
-    origin = means * (is_typical & (statistics.stored_shares() > 1 / 2))
+    origin = means * (statistics.max_abs(means) < 0.9 * np.abs(means))
     # Damping needs no copy, and copes the better, the more columns share the shift.
     shift = origin @ origin
     wanted = square / min(1 + shift / max(np.square(origin).max(), 1e-300), DISPARITY)
     if not square - shift < wanted:
         return None
-    centring = Scaling(np.ones(len(origin)), origin, np.flatnonzero(origin))
+    centring = Scaling(np.ones(len(origin)), origin)
     centred = yield from centring.applied(_measure(schema), schema)
     return (centring, centred) if centred.typical_square < wanted else None
 
@@ -45,7 +45,7 @@ def _measure(schema: Schema) -> Plan[ColumnStatistics]:
     return replace(found, stride=sample.stride)
 
 
-def uncentred(solution: Solution, centring: Scaling, statistics: ColumnStatistics) -> Solution:
-    """For the rows as they are, which have these statistics."""
-    theta = in_own_units(solution.theta.astype(float), centring.origin)
-    return replace(solution, theta=theta, statistics=statistics)
+@np.errstate(all="ignore")  # what has overflowed is dropped later
+def uncentred(solution: Solution, centring: Scaling) -> Solution:
+    """The intercept may now be large, and so needs float64."""
+    return replace(solution, theta=in_own_units(solution.theta.astype(float), centring.origin))

@@ -91,10 +91,10 @@ class Stacks:
             found = yield from find_centring(statistics, self.schema)
         if found is None:
             return (yield from self._solve(statistics, class_weights, checkpoint))
-        centring, centred = found
-        plan = self._solve(centred, class_weights, checkpoint / "centred")
+        centring, statistics = found
+        plan = self._solve(statistics, class_weights, checkpoint / "centred")
         solutions = yield from centring.applied(plan, self.schema)
-        return {n: uncentred(solutions.pop(n), centring, statistics) for n in list(solutions)}
+        return {n: uncentred(solutions.pop(n), centring) for n in list(solutions)}
 
     def _solve(
         self, statistics: ColumnStatistics, class_weights: Array, checkpoint: Checkpoint
@@ -142,8 +142,9 @@ class Stacks:
 
     def _may_centre(self, statistics: ColumnStatistics) -> bool:
         """Whether long rows would slow dual ascent. Gradient passes centre them without a copy."""
-        applies = self.settings.fit_intercept and self.settings.ascends and self.is_mostly_flat
-        return applies and self.needs_damping(self.members, statistics)
+        ascends = self.is_mostly_flat and self._keeps_duals(self._width())
+        is_slow = self.settings.hard or self.needs_damping(self.members, statistics)
+        return ascends and is_slow and self.settings.fit_intercept
 
     def _suits(self, statistics: ColumnStatistics, damping: Damping | None) -> bool:
         """Whether no columns dwarf the others, or else damping can make up for it.

@@ -12,7 +12,7 @@ is then below the optimum, and the primal exceeds it by a sum of terms that are 
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -154,9 +154,6 @@ class ClassWeightsOfStack:
 class _Sums(NamedTuple):
     totals: Array
     implied: Array
-
-    def merge(self, other: Self) -> "_Sums":
-        return _Sums(self.totals + other.totals, self.implied + other.implied)
 
 
 @dataclass(frozen=True)
