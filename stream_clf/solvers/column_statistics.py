@@ -69,6 +69,12 @@ class ColumnStatistics:
         shares: Array = self.stored / max(self.class_rows.sum(), 1)
         return shares
 
+    def usual_square(self) -> float:
+        """About what |x|^2 would be if all columns were like the median one."""
+        sizes = self.max_abs(0.0)
+        median = np.median(sizes[sizes > 0]) if sizes.any() else 0.0
+        return float(self.stored_shares().sum() * median**2)
+
     def over_penalised(self, penalty: float) -> list[int]:
         """The columns whose scale is so far below the others' that the penalty holds them at 0."""
         low, high = self._range()

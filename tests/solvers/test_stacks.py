@@ -177,6 +177,33 @@ def test_the_origin_of_a_column_changes_only_the_intercept(model, kind):
     np.testing.assert_allclose(objectives(model, rows, tags), least, rtol=max(model.tol, 1e-6))
 
 
+def words_and_years(n_rows):
+    random = np.random.default_rng(0)
+    words = 0.2 * (sp.random_array((n_rows, 1500), density=0.01, format="csr", rng=0) > 0)
+    years = random.integers(1990, 2025, (n_rows, 1))
+    scores = words @ random.normal(size=1500) + (years[:, 0] - 2007) / 15
+    return words, years, scores + 0.3 * random.normal(size=n_rows) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_year_that_is_zero_where_it_is_missing(loss):
+    words, years, y = words_and_years(2000)
+    years[::100] = 0
+    model = sc.LinearSVM(10, loss=loss).fit(sp.hstack([words, years], format="csr"), y)
+    assert model.converged_ and model.n_passes_ < 500
+
+
+@pytest.mark.slow
+def test_the_hard_margin_of_words_beside_a_year():
+    words, years, y = words_and_years(300)
+    model = sc.LinearSVM(np.inf).fit(rows := sp.hstack([words, years], format="csr"), y)
+    near = sp.hstack([words, years - 2007]).toarray()
+    peer = svm.SVC(C=1e5, kernel="linear", tol=1e-6).fit(near, y)
+    assert np.min((2 * y - 1) * model.decision_function(rows)) >= 1
+    assert np.linalg.norm(model.coef_) == pytest.approx(np.linalg.norm(peer.coef_), rel=1e-3)
+
+
 @pytest.mark.slow
 def test_folds_of_rows_far_from_zero_score_as_those_near_it():
     random = np.random.default_rng(1)

@@ -129,7 +129,7 @@ class Lbfgs:
             outcome: Outcome | None = None if state.pairs else "stalled"
             return replace(state, pairs=[], passes=passes, outcome=outcome)
         pair = (point.theta - start.theta).ravel(), (point.gradient - start.gradient).ravel()
-        if state.pairs:
+        if state.pairs and not self.objective.l1:  # where the weights that move change each time
             pair = _conjugated(pair, state.pairs[-1])
         return LbfgsState(
             replace(point, curvature=None) if due else point,

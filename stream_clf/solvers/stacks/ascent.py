@@ -138,7 +138,8 @@ class Ascent:
     def first_caps(self) -> Array:
         """At the start, the rows' curvatures add up to about that of the rarer class."""
         rarer = np.where(self.class_costs > 0, self.class_costs, np.inf).min(axis=0)
-        return np.asarray(STIFFNESS / (most_curvature(self.stack.loss) * rarer))
+        least = self.damping.least_first_cap if self.damping else 0.0
+        return np.asarray(np.maximum(STIFFNESS / (most_curvature(self.stack.loss) * rarer), least))
 
     def damped_squares(self, caps: Array) -> Array:
         """A typical |x|^2, as the steps of each place see it."""

@@ -24,6 +24,7 @@ from stream_clf.kernels.products import for_kernel
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import Vector, double, get, larger, put, smaller, zero_like
 from stream_clf.solvers.column_statistics import LogSizesOf, sample_of
+from stream_clf.solvers.thresholds import NEGLIGIBLE
 
 STIFFNESS = 8  # at first, the rows pull at a damped weight this much harder than its proximal term
 _FREE_EPOCHS = 8  # in which a cap may change threefold
@@ -50,6 +51,12 @@ class Damping:
     @functools.cached_property
     def reciprocals(self) -> Array:
         return np.asarray(1 / self.squares.clip(1e-38, 1e38), np.float32)
+
+    @functools.cached_property
+    def least_first_cap(self) -> float:
+        """At a huge C few rows pull, and a cap far below the usual column would rise too slowly."""
+        used = self.squares[self.squares > 0]
+        return float(NEGLIGIBLE * np.median(used)) if len(used) else 0.0
 
     def row_squares(self, caps: Array) -> Array:
         """The mean of sum step * x^2."""

@@ -100,11 +100,10 @@ class Stacks:
         self, statistics: ColumnStatistics, class_weights: Array, checkpoint: Checkpoint
     ) -> Plan[dict[int, Solution]]:
         damping = None
-        if not self.settings.hard:
-            if self.needs_damping(self.members, statistics):
-                damping = yield from Damping.measure(self.n_features, self.n_rows)
-            if not self._suits(statistics, damping):
-                return {}
+        if self.needs_damping(self.members, statistics):
+            damping = yield from Damping.measure(self.n_features, self.n_rows)
+        if not (self.settings.hard or self._suits(statistics, damping)):
+            return {}
         score = 1.0 if self._is_svm else SURE_SCORE
         solutions = {
             number: Solution.constant(score, "dual-ascent", weights, statistics)
@@ -133,7 +132,12 @@ class Stacks:
         return Stack(self.settings.loss, self.problems, members, self.settings.fit_intercept)
 
     def needs_damping(self, members: Sequence[Member], statistics: ColumnStatistics) -> bool:
-        """Whether a row's curvature exceeds half the penalty's, and L-BFGS would be no faster."""
+        """Whether a row's curvature exceeds half the penalty's, and L-BFGS would be no faster.
+
+        At a hard margin, only the differences between columns matter.
+        """
+        if self.settings.hard:
+            return statistics.typical_square > DISPARITY * statistics.usual_square()
         if len(members) == 1 and not self.is_mostly_flat:
             return False
         weights = self.problems.sign_weights.max(axis=1) * statistics.row_weight
@@ -152,9 +156,7 @@ class Stacks:
         It cannot if a step is lost in rounding. Where gradient passes are a choice, they do better
         on such columns.
         """
-        sizes = statistics.max_abs(0.0)
-        n_values = statistics.stored_shares().sum()
-        usual = n_values * np.median(sizes[sizes > 0]) ** 2 if sizes.any() else 0.0
+        usual = statistics.usual_square()
         if statistics.typical_square <= DISPARITY * usual:
             return True
         if damping is None or not self.settings.patient:
