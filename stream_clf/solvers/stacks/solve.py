@@ -325,7 +325,7 @@ class _StackSolver:
         theta = np.empty((len(numbers), len(state.w) + 1, 1), state.w.dtype)
         theta[:, 0, 0], theta[:, 1:, 0] = state.intercept[: len(theta)], state.w.T[: len(theta)]
         if self.support is not None and state.support is not None:
-            self.support[state.support] = True
+            self.support[:] |= state.support
         solutions, penalties = {}, dots(state.w, state.w) / 2
         for place, number in enumerate(numbers):
             history = state.history(place)
