@@ -40,7 +40,7 @@ class Scaling:
         return chunk.with_rows(out._replace(values=values[stored], indices=indices[stored]))
 
     def applied(self, plan: Plan[T], schema: Schema) -> Plan[T]:
-        """The plan, on standardised rows."""
+        """The plan, with every pass through this step."""
         growth = 8 / np.dtype(schema.dtype).itemsize
         if schema.sparse:
             growth += 12 * len(self.centred) / max(schema.row_bytes, 1)

@@ -204,9 +204,8 @@ class FarCheck:
 
     def add(self, peaks: Peaks, chunk: Chunk) -> Peaks:
         if not self._check_sizes(chunk) and self.numbers is None:
-            # Unscanned rows may be the ordinary ones of any column. Merging those is slow.
-            ordinary = Peaks(np.ones(1), np.zeros(1))
-            return ordinary if peaks.largest.max() <= 1 else peaks.merge(ordinary)
+            # Unscanned rows may be the ordinary ones of any column.
+            return peaks.merge(Peaks(np.ones(1), np.zeros(1)))
         return peaks.merge(Peaks.of(packed(chunk), self._columns))
 
     @property

@@ -7,10 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from stream_clf.data.labels.classes import LabelParser
-from stream_clf.data.recipe import (
-    TABLE,
-    StoredRecipe,
-)
+from stream_clf.data.recipe import TABLE, StoredRecipe
 from stream_clf.data.schema import Columns, InputColumn, Schema
 from stream_clf.features.encoding.batch import MISSING as MISSING
 from stream_clf.features.encoding.kinds.base import Input, Legend, NumberFormat

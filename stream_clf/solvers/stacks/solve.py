@@ -72,14 +72,6 @@ class Stacks:
     members: Sequence[Member]
     schema: Schema
 
-    @property
-    def n_rows(self) -> int:
-        return self.schema.n_rows
-
-    @property
-    def n_features(self) -> int:
-        return self.schema.n_features
-
     def footprint(self) -> Footprint:
         return self._results() + self._footprint_of_one() * self._count_running()
 
@@ -101,7 +93,7 @@ class Stacks:
     ) -> Plan[dict[int, Solution]]:
         damping = None
         if self.needs_damping(self.members, statistics):
-            damping = yield from Damping.measure(self.n_features, self.n_rows)
+            damping = yield from Damping.measure(self.schema.n_features, self.schema.n_rows)
         if not (self.settings.hard or self._suits(statistics, damping)):
             return {}
         score = 1.0 if self._is_svm else SURE_SCORE
@@ -115,7 +107,7 @@ class Stacks:
         hardest_first = np.argsort(-difficulties, kind="stable").tolist()
         groups = self._grouped([number for number in hardest_first if number not in solutions])
         survey, keeps_duals = (statistics, class_weights), self._keeps_duals(self._width())
-        support = np.zeros(self.n_rows, bool) if self._is_svm and keeps_duals else None
+        support = np.zeros(self.schema.n_rows, bool) if self._is_svm and keeps_duals else None
         solver = _StackSolver(self, self.settings.goal, *survey, damping, keeps_duals, support)
         # Threads take different stacks. The hardest outlasts the others, so it alone has lanes,
         # and comes last, for the threads that have nothing left to do.
@@ -137,7 +129,7 @@ class Stacks:
         At a hard margin, only the differences between columns matter.
         """
         if self.settings.hard:
-            return statistics.typical_square > DISPARITY * statistics.usual_square()
+            return _has_dwarfing_columns(statistics)
         if len(members) == 1 and not self.is_mostly_flat:
             return False
         weights = self.problems.sign_weights.max(axis=1) * statistics.row_weight
@@ -156,17 +148,17 @@ class Stacks:
         It cannot if a step is lost in rounding. Where gradient passes are a choice, they do better
         on such columns.
         """
-        usual = statistics.usual_square()
-        if statistics.typical_square <= DISPARITY * usual:
+        if not _has_dwarfing_columns(statistics):
             return True
         if damping is None or not self.settings.patient:
             return False
-        return bool(damping.squares.max() * np.finfo(np.float32).eps <= NEGLIGIBLE * usual)
+        rounding = damping.squares.max() * np.finfo(np.float32).eps
+        return bool(rounding <= NEGLIGIBLE * statistics.usual_square())
 
     @property
     def is_mostly_flat(self) -> bool:
         """Whether most rows end without curvature: beyond a hinge, or separated by many columns."""
-        return self._is_svm or self.n_features >= self.n_rows
+        return self._is_svm or self.schema.n_features >= self.schema.n_rows
 
     @property
     def _is_svm(self) -> bool:
@@ -176,9 +168,10 @@ class Stacks:
         """The statistics of all rows, and each member's class weights. A sample may do."""
         starts = range(0, len(self.members), STACK)
         stacks = [self.stack_of(self.members[start : start + STACK]) for start in starts]
-        counting, order = Several(list(map(ClassWeightsOfStack, stacks))), FirstBuffer(self.n_rows)
-        thinning = -(-min(self.n_rows, BUFFER_ROWS) // LEAST_SAMPLE_ROWS)
-        both = Several([thinned_statistics(self.n_features, thinning), counting])
+        counting = Several(list(map(ClassWeightsOfStack, stacks)))
+        order = FirstBuffer(self.schema.n_rows)
+        thinning = -(-min(self.schema.n_rows, BUFFER_ROWS) // LEAST_SAMPLE_ROWS)
+        both = Several([thinned_statistics(self.schema.n_features, thinning), counting])
         statistics, counts = yield Pass(both, "column statistics", order)
         statistics = replace(statistics, stride=thinning * order.stride)
         class_weights = order.stride * np.hstack(counts).T[: len(self.members)]
@@ -221,19 +214,21 @@ class Stacks:
 
     def _results(self) -> Footprint:
         """Each member's weights in float32 and in the model, and the marks of support vectors."""
-        return Footprint(len(self.members) * 12 * self.n_features + self.n_rows * self._is_svm)
+        weights = len(self.members) * 12 * self.schema.n_features
+        return Footprint(weights + self.schema.n_rows * self._is_svm)
 
     def _footprint_of_one(self) -> Footprint:
         return self._footprint(self._width(), self._keeps_duals(self._width()))
 
     def _footprint(self, width: int, keeps_duals: bool) -> Footprint:
         """Shares and skips, before and after an epoch, are all that grows with the rows."""
-        vector = self.n_features * max(4 * width, 8)
-        duals = 2 * self.n_rows * (max(4 * width, 8) + 1) if keeps_duals else 0
-        n_models = 6 + count_lanes(self.settings.n_lanes, self.n_rows)
-        ascent = duals + n_models * 8 * width * self.n_features
+        n_rows, n_features = self.schema.n_rows, self.schema.n_features
+        vector = n_features * max(4 * width, 8)
+        duals = 2 * n_rows * (max(4 * width, 8) + 1) if keeps_duals else 0
+        n_models = 6 + count_lanes(self.settings.n_lanes, n_rows)
+        ascent = duals + n_models * 8 * width * n_features
         descends = width > 1 and self.settings.descends
-        descent = (2 * count_remembered(self.n_features * width) + 14) * vector if descends else 0
+        descent = (2 * count_remembered(n_features * width) + 14) * vector if descends else 0
         return Footprint(max(ascent, descent), 4 * vector, shuffles=True)
 
 
@@ -274,11 +269,11 @@ class _StackSolver:
         stacks = self.stacks
         members = [stacks.members[number] for number in numbers]
         if stacks.settings.hard:
-            C = self.statistics.hard_margin_c(np.zeros(stacks.n_features))
+            C = self.statistics.hard_margin_c(np.zeros(stacks.schema.n_features))
             members = [replace(member, C=C) for member in members]
         stack = stacks.stack_of(members)
-        if stack.width > 1 and stacks.n_rows <= BUFFER_ROWS:
-            stack = yield from stack.with_known_signs(stacks.n_rows)
+        if stack.width > 1 and stacks.schema.n_rows <= BUFFER_ROWS:
+            stack = yield from stack.with_known_signs(stacks.schema.n_rows)
         return stack
 
     def _ascend(
@@ -298,7 +293,7 @@ class _StackSolver:
             goal=self.goal,
             class_costs=costs,
             square=statistics.typical_square,
-            n_rows=stacks.n_rows,
+            n_rows=stacks.schema.n_rows,
             is_mostly_flat=stacks.is_mostly_flat,
             n_lanes=n_lanes,
             patient=stacks.settings.patient,
@@ -306,13 +301,14 @@ class _StackSolver:
             dtype=np.float64 if precise else np.float32,
         )
         weighted_square = statistics.row_weight * ascent.damped_squares(ascent.first_caps).max()
-        start = StackState.new(stack, self.stacks.n_features, _best_constant(stack, costs))
+        start = StackState.new(stack, self.stacks.schema.n_features, _best_constant(stack, costs))
         if self.keeps_duals and ascent.suits(weighted_square):
             return ascent.solve(start, checkpoint)
         return ascent.first_epoch(start, weighted_square, checkpoint)
 
     def _descent(self, stack: Stack) -> Plan[Descent]:
-        reducer, sample = MomentsOf(self.stacks.n_features), sample_of(self.stacks.n_rows)
+        schema = self.stacks.schema
+        reducer, sample = MomentsOf(schema.n_features), sample_of(schema.n_rows)
         moments = (yield Pass(reducer, "column statistics", sample)).pooled()
         means, variances = moments.means[0], moments.variances[0]
         centre = means if stack.fit_intercept else np.zeros_like(means)
@@ -342,6 +338,10 @@ class _StackSolver:
                 support=None if state.support is None else self.support,
             )
         return solutions
+
+
+def _has_dwarfing_columns(statistics: ColumnStatistics) -> bool:
+    return statistics.typical_square > DISPARITY * statistics.usual_square()
 
 
 def _better(stalled: Solution, again: Solution) -> Solution:
