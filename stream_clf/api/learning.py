@@ -5,7 +5,8 @@ from typing import Any
 
 from stream_clf.arguments import check_that
 from stream_clf.estimators.conversion import method_of
-from stream_clf.estimators.pipelines import fitted_pipeline_of, parts_of, set_fitted_parts
+from stream_clf.estimators.parts import parts_of
+from stream_clf.estimators.pipelines import fitted_pipeline_of, set_fitted_parts
 from stream_clf.location import Location, PathLike, StorageOptions
 from stream_clf.models.model_file import write_model
 from stream_clf.models.pipeline import FittedPipeline

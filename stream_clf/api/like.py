@@ -30,7 +30,7 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
         from stream_clf.models.model_file import read_model
 
         return read_model(location).columns
-    from stream_clf.estimators.pipelines import flattened
+    from stream_clf.estimators.parts import flattened
 
     parts = flattened(like) or [like]
     first, last = parts[0], parts[-1]

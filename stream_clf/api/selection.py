@@ -11,11 +11,11 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.splits import seed_of
 from stream_clf.estimators.conversion import method_of
+from stream_clf.estimators.parts import parts_of
 from stream_clf.estimators.pipelines import (
     chained,
     fitted_pipeline_of,
     model_of,
-    parts_of,
     pipeline_method_of,
     servable,
     set_fitted_parts,

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from stream_clf.cli import terminal, values
 from stream_clf.cli.options import AsJson, Data, ModelOutput, Parameters, Positive, Report, option
-from stream_clf.cli.process import start_arrow_without_pandas
-from stream_clf.cli.reading import Reading
+from stream_clf.cli.reading import Reading, start_arrow_without_pandas
 from stream_clf.cli.resources import Resources
 from stream_clf.errors import DataError
 from stream_clf.wording import counted

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
@@ -78,3 +79,21 @@ class Reading:
             )
             yield model.transform(reader.frame) if isinstance(reader, DatasetReader) else reader
         terminal.messages(reader.notes, reader.warnings)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *where: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def start_arrow_without_pandas() -> None:
+    """At its first conversion Arrow imports pandas if it can, which takes 0.2 s."""
+    import pyarrow
+
+    finder = _NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        pyarrow.array([])
+    finally:
+        sys.meta_path.remove(finder)

@@ -14,8 +14,7 @@ from stream_clf.cli.options import (
     Report,
     option,
 )
-from stream_clf.cli.process import start_arrow_without_pandas
-from stream_clf.cli.reading import Reading
+from stream_clf.cli.reading import Reading, start_arrow_without_pandas
 from stream_clf.cli.resources import Resources
 from stream_clf.wording import counted
 

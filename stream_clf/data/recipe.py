@@ -4,8 +4,11 @@ Its JSON is a file format. Only this module reads its keys, and `features.encodi
 a table's columns.
 """
 
+import math
 from collections.abc import Mapping
-from typing import Any, Self
+from numbers import Integral, Real
+from types import UnionType
+from typing import Any, Self, get_args, get_origin
 
 from stream_clf.errors import DataError
 from stream_clf.flags import with_option_names
@@ -14,6 +17,20 @@ from stream_clf.flags import with_option_names
 TABLE, INDEXED, HASHED, DENSE = "table", "indexed", "hashed names", "dense"
 BASE_IN_DOUBT = "base_in_doubt"  # a key that says how the first index was found, not what it is
 MAX_HASH_BITS, MAX_NGRAMS, MAX_CHAR_NGRAMS = 30, 5, 10
+STEP_KEYS = {"steps", "steps_digest"}
+_REQUIRED_KEYS = {
+    INDEXED: ["n_features", "zero_based"],
+    HASHED: ["hash_bits"],
+    DENSE: ["n_features"],
+}
+_KEY_TYPES: dict[str, Any] = {
+    "n_features": int,
+    "zero_based": bool,
+    "hash_bits": int,
+    "divide": float,
+    "steps": list[str],
+    "steps_digest": str,
+}
 
 
 class StoredRecipe:
@@ -114,3 +131,39 @@ def describe_recipe(summary: Mapping[str, Any] | None) -> str | None:
     if recipe.hash_bits:
         terms.append(f"{recipe.hash_bits} hash bits")
     return ", ".join([*terms, *(f"then {step}" for step in recipe.steps)])
+
+
+def check_keys(recipe: dict[str, Any]) -> None:
+    """Refuse a malformed recipe. A registered format may have its own kind, so any is allowed."""
+    if not isinstance(recipe, dict) or not isinstance(recipe.get("kind"), str):
+        raise damaged_recipe("it has no kind")
+    required = {*_REQUIRED_KEYS.get(recipe["kind"], ())}
+    if STEP_KEYS & recipe.keys():
+        required |= STEP_KEYS
+    for key, hint in _KEY_TYPES.items():
+        if not has_type(recipe.get(key), hint if key in required else hint | None):
+            raise damaged_recipe(f"its {key} is missing or of the wrong type")
+    for key, limit in ("divide", math.inf), ("hash_bits", MAX_HASH_BITS + 1):
+        if recipe.get(key) is not None and not 0 < recipe[key] < limit:
+            raise damaged_recipe(f"{key} is out of range")
+
+
+def has_type(value: Any, hint: Any) -> bool:
+    if type(value) is hint:
+        return True
+    if isinstance(hint, UnionType):
+        return type(value) in hint.__args__ or any(has_type(value, own) for own in hint.__args__)
+    origin = get_origin(hint)
+    if origin is None:
+        return isinstance(value, {float: Real, int: Integral}.get(hint, hint))
+    if not isinstance(value, origin):
+        return False
+    items = value.values() if origin is dict else value
+    return all(issubclass(kind, get_args(hint)[-1]) for kind in set(map(type, items)))
+
+
+def damaged_recipe(reason: str) -> DataError:
+    return DataError(
+        f"The recipe is damaged, or from a newer release ({reason}). Upgrade stream_clf, or make "
+        "the store or model again."
+    )

@@ -8,7 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import method_of, set_attributes
-from stream_clf.estimators.pipelines import fitted_pipeline_of, flattened, model_of
+from stream_clf.estimators.parts import flattened
+from stream_clf.estimators.pipelines import fitted_pipeline_of, model_of
 from stream_clf.estimators.rows import dataset_for
 from stream_clf.models.attributes import describing_attributes
 from stream_clf.models.auto import resolved

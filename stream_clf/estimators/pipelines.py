@@ -1,11 +1,9 @@
 """Conversion between a user's model, which is a classifier or a `Pipeline`, and our pipelines."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import (
     estimator_of,
     fitted_of,
@@ -14,26 +12,10 @@ from stream_clf.estimators.conversion import (
     ready_fitted_of,
     set_fitted,
 )
+from stream_clf.estimators.parts import chosen_by as chosen_by
+from stream_clf.estimators.parts import flattened as flattened
+from stream_clf.estimators.parts import is_our_step, is_pipeline, parts_of
 from stream_clf.models.pipeline import USED, FittedPipeline, Layout, PipelineMethod
-from stream_clf.models.steps.base import StepMethod
-
-
-def parts_of(model: Any) -> list[Any]:
-    """The feature steps, in order, and last the classifier."""
-    *steps, classifier = flattened(model) or [model]
-    if not isinstance(classifier, Classifier):
-        raise TypeError(
-            f"A stream_clf classifier, or a Pipeline that ends in one, is needed, not "
-            f"{type(classifier).__name__}. Judge other models with stream_clf.evaluate_scores. "
-            "If it is a search such as GridSearchCV, pass its best_estimator_."
-        )
-    for step in steps:
-        if not is_our_step(step):
-            raise TypeError(
-                f"The step {type(step).__name__} cannot run a chunk at a time. Use the steps in "
-                "stream_clf.features, or transform the data first."
-            )
-    return [*steps, classifier]
 
 
 def refuse_subclass(model: Any, verb: str) -> None:
@@ -44,10 +26,6 @@ def refuse_subclass(model: Any, verb: str) -> None:
     if not is_ours(classifier):
         name = type(classifier).__name__
         raise TypeError(f"A {name} cannot be {verb}: it would act as the class that it extends.")
-
-
-def is_our_step(step: Any) -> bool:
-    return is_ours(step) and isinstance(method_of(step), StepMethod)
 
 
 def pipeline_method_of(model: Any) -> PipelineMethod:
@@ -73,24 +51,6 @@ def set_fitted_parts(model: Any, fitted: FittedPipeline) -> Any:
     else:
         set_fitted(classifier, fitted.classifier)
     return model
-
-
-def is_pipeline(model: Any) -> bool:
-    """This avoids importing `Pipeline`, which takes a third of a second."""
-    module = sys.modules.get("sklearn.pipeline")
-    return module is not None and isinstance(model, module.Pipeline)
-
-
-def flattened(model: Any) -> list[Any]:
-    model = chosen_by(model)
-    if not is_pipeline(model):
-        return [] if isinstance(model, str | None) else [model]  # or "passthrough"
-    return [part for _, step in model.steps for part in flattened(step)]
-
-
-def chosen_by(model: Any) -> Any:
-    """The model that a fitted `AutoClassifier` stands for, or else the model itself."""
-    return vars(model).get("best_model_", model) if isinstance(model, Classifier) else model
 
 
 def _layout(model: Any) -> Any:

@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.one_row import label_of, probabilities_of, serves_probabilities
-from stream_clf.estimators.pipelines import flattened, parts_of
+from stream_clf.estimators.parts import flattened, parts_of
 from stream_clf.estimators.steps import FeatureStep
 
 

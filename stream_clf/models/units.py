@@ -15,7 +15,7 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.labels.classes import listed
-from stream_clf.data.recipe import StoredRecipe
+from stream_clf.data.recipe import STEP_KEYS, StoredRecipe
 from stream_clf.data.schema import InputColumn, Schema
 from stream_clf.engine.plan import Plan, Viewed, summarise
 from stream_clf.errors import DataWarning
@@ -55,7 +55,7 @@ class Numbers:
         quadratic = recipe.steps == ["QuadraticFeatures"]
         weighed = recipe.steps == ["TfidfTransformer"]
         if quadratic or weighed:  # they leave numbers in their places and their units
-            raw = {key: item for key, item in recipe.to_json().items() if key != "steps"}
+            raw = {key: item for key, item in recipe.to_json().items() if key not in STEP_KEYS}
             inputs = input_columns(StoredRecipe(raw))
         sources = [column.source for column in inputs for _ in column.numbers]
         if not sources or (weighed and not has_text(inputs)):

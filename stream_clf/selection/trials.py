@@ -24,7 +24,8 @@ from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.decisions import DecisionRule
 from stream_clf.models.far_values import FarCheck
 from stream_clf.models.fitting import plan_of
-from stream_clf.models.linear.exact import ExactMethod, Variant
+from stream_clf.models.linear.exact import ExactMethod
+from stream_clf.models.linear.variants import Variant
 from stream_clf.models.one_pass.base import OnePassMethod, SizedReducer
 from stream_clf.models.pipeline import FittedPipeline, PipelineMethod
 from stream_clf.models.profiling import with_profile

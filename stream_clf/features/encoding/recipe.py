@@ -7,7 +7,14 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from stream_clf.data.labels.classes import LabelParser
-from stream_clf.data.recipe import TABLE, StoredRecipe
+from stream_clf.data.recipe import (
+    STEP_KEYS,
+    TABLE,
+    StoredRecipe,
+    check_keys,
+    damaged_recipe,
+    has_type,
+)
 from stream_clf.data.schema import Columns, InputColumn, Schema
 from stream_clf.features.encoding.batch import MISSING as MISSING
 from stream_clf.features.encoding.kinds.base import Input, Legend, NumberFormat
@@ -16,13 +23,6 @@ from stream_clf.features.encoding.kinds.date import ORDERS, Date
 from stream_clf.features.encoding.kinds.number import Number
 from stream_clf.features.encoding.kinds.text import Text
 from stream_clf.features.encoding.kinds.vector import Vector
-from stream_clf.features.encoding.stored import (
-    STEP_KEYS,
-    check_keys,
-    damaged_recipe,
-    has_type,
-    table_recipe,
-)
 
 KINDS: dict[str, type[Input]] = {kind.role: kind for kind in (Number, Category, Text, Date, Vector)}
 _MOST_NUMBERED = 2**16  # more names of buckets or of a vector's places would outweigh the model
@@ -102,7 +102,7 @@ class Recipe:
             _check_table(recipe)
         except (KeyError, TypeError, ValueError) as error:
             raise damaged_recipe(repr(error)) from None
-        check_keys(content, [])
+        check_keys(content)
         return recipe
 
     @property
@@ -186,7 +186,7 @@ def columns_of(recipe: Recipe, stored: StoredRecipe | None = None) -> Columns:
 
 def legends_of(columns: Iterable[InputColumn], schema: Schema) -> Iterator[Legend]:
     """Where terms are counted, a row with none is missing."""
-    recipe = table_recipe(schema.recipe) if schema.inputs else None
+    recipe = Recipe.from_json(schema.recipe.to_json()) if schema.recipe and schema.inputs else None
     inputs = {own.name: own for own in recipe.inputs} if recipe else {}
     for column in columns:
         if recipe is None or column.terms:

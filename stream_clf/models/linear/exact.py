@@ -1,13 +1,12 @@
 """The base of the linear models that a solver takes to their optimum."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
 from stream_clf.data.splits import seed_of
 from stream_clf.engine.budget import Footprint
@@ -15,6 +14,7 @@ from stream_clf.engine.plan import Plan
 from stream_clf.kernels.rows import Array
 from stream_clf.models.classifier import warn_of_empty_classes
 from stream_clf.models.linear.iterative import FittedIterative, IterativeMethod
+from stream_clf.models.linear.variants import Variant
 from stream_clf.models.method import immutable, require_weight
 from stream_clf.models.settings import Rule, Seed, Tolerance, number_rule
 from stream_clf.models.units import warn_of_swamped
@@ -31,17 +31,6 @@ _ROUGH_TOLERANCE, _ROUGH_ITERATIONS = 3e-3, 60
 _MOST_SCALED_COLUMNS = 1000  # wider sparse rows are words, which are rare and not ill-scaled
 _ABOVE_0 = number_rule("above 0 (inf included)", lambda C: C > 0)
 _AUTO = Rule("'auto'", lambda C: isinstance(C, str) and C == "auto")
-
-
-class Variant(NamedTuple):
-    """A fit at this C, of these `problems`, on the rows that `rows` marks. None stands for all."""
-
-    C: float
-    rows: Callable[[Chunk], Array] | None = None
-    problems: Sequence[int] | None = None
-
-    def view(self, chunk: Chunk) -> Chunk:
-        return chunk if self.rows is None else chunk.take(np.flatnonzero(self.rows(chunk)))
 
 
 @immutable

@@ -15,8 +15,9 @@ from stream_clf.kernels.losses import Logistic, Loss, Probit
 from stream_clf.kernels.rows import Array
 from stream_clf.models.class_weights import with_class_weights
 from stream_clf.models.linear.base import Coefficients
-from stream_clf.models.linear.exact import ExactMethod, FittedExact, Variant
+from stream_clf.models.linear.exact import ExactMethod, FittedExact
 from stream_clf.models.linear.iterative import FittedIterative
+from stream_clf.models.linear.variants import Variant
 from stream_clf.models.method import immutable
 from stream_clf.models.settings import Auto, Limit, Share
 from stream_clf.models.units import ScaledSchema

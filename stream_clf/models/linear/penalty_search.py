@@ -11,6 +11,7 @@ so the search takes a sample of the rows, and the commonest labels. It starts at
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,13 +25,16 @@ from stream_clf.engine.plan import Listing, Plan, summarise, together, viewed
 from stream_clf.kernels.rows import Array
 from stream_clf.kernels.vectors import STACK
 from stream_clf.models.class_weights import with_class_weights
-from stream_clf.models.linear.exact import ExactMethod, Variant
+from stream_clf.models.linear.variants import Variant
 from stream_clf.models.method import require_weight
 from stream_clf.models.scorer import LinearScorer, Scorer, log_odds, log_softmax
 from stream_clf.solvers.checkpoint import Checkpoint
 from stream_clf.solvers.column_statistics import thinned_statistics
 from stream_clf.solvers.problems import ClassWeightsOf, Problems
 from stream_clf.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from stream_clf.models.linear.exact import ExactMethod
 
 N_FOLDS = 3
 _STEPS = range(-12, 9)  # from 1e-6 to 1e4, for rows of weight 1 and length 1
@@ -44,20 +48,20 @@ _SLOPES = np.geomspace(0.1, 30, 120)
 _MOST_AT_ONCE = 2 * STACK  # problems, whose weights are all in memory
 
 
-def search_footprint(method: ExactMethod, schema: Schema) -> Footprint:
+def search_footprint(method: "ExactMethod", schema: Schema) -> Footprint:
     numbers = range(min(len(method.problems_of(schema)), STACK))
     variants = [Variant(1.0, None, numbers)] * min(_MOST_AT_ONCE // len(numbers), 3 * N_FOLDS)
     return Footprint(2 * sample_bytes(schema)) + method.footprint_of(schema, variants)
 
 
-def choose_c(method: ExactMethod, schema: Schema, seed: int) -> Plan[float]:
+def choose_c(method: "ExactMethod", schema: Schema, seed: int) -> Plan[float]:
     sample = yield from sample_in_memory(schema)
     plan = with_class_weights(_walk(method.rough(), sample.schema, seed), method, sample.schema)
     with config(progress=False), sample.passes(search_footprint(method, schema)) as passes:
         return float(passes.run(method.standardised(plan, sample.schema))[0])
 
 
-def _walk(method: ExactMethod, schema: Schema, seed: int) -> Plan[float]:
+def _walk(method: "ExactMethod", schema: Schema, seed: int) -> Plan[float]:
     splits = yield from inner_folds(schema, N_FOLDS, seed)
     problems = yield from method.weighted_problems(schema)
     weights = yield from summarise(ClassWeightsOf(problems.n_classes), "class weights")
@@ -96,7 +100,7 @@ def _commonest(problems: Problems, weights: Array) -> list[int]:
 
 @dataclass(frozen=True)
 class _Search:
-    method: ExactMethod
+    method: "ExactMethod"
     schema: Schema
     problems: Problems
     numbers: list[int]

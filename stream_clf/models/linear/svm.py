@@ -11,8 +11,9 @@ from stream_clf.engine.plan import Plan
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.losses import SquaredHinge
 from stream_clf.kernels.rows import Array
-from stream_clf.models.linear.exact import ExactMethod, FittedExact, Variant
+from stream_clf.models.linear.exact import ExactMethod, FittedExact
 from stream_clf.models.linear.iterative import FittedIterative
+from stream_clf.models.linear.variants import Variant
 from stream_clf.models.method import array, immutable
 from stream_clf.models.settings import Auto, Limit, Tolerance
 from stream_clf.solvers.checkpoint import Checkpoint
