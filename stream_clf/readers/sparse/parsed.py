@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array
-from stream_clf.readers.sparse.decimals import COLON, COMMA, NEWLINE, read_number, u64
+from stream_clf.readers.sparse.decimals import COLON, COMMA, NEWLINE, u64
 
 MOST_INDEX = u64(2**31 - 2)
 
@@ -61,12 +61,8 @@ def outcome(reason: int, at: u64, n_lines: int, n_rows: u64 | int, extra: u64 | 
 
 
 @helper
-def read_label(text: Array, start: u64) -> tuple[int, u64]:
-    """A whole number and its end, which is `start` if there is none."""
-    number, end = read_number(text, start)
-    if abs(number) < 2.0**53 and number == np.floor(number):
-        return int(number), end
-    return 0, start
+def is_label(number: float) -> bool:
+    return bool(abs(number) < 2.0**53 and number == np.floor(number))
 
 
 @exact_kernel

@@ -29,8 +29,8 @@ from stream_clf.readers.sparse.parsed import (
     MOST_INDEX,
     Fields,
     Parsed,
+    is_label,
     outcome,
-    read_label,
 )
 
 _QID, _SID, _COST = (u64(int.from_bytes(word, "little")) for word in (b"qid:", b"sid:", b"cost:"))
@@ -76,8 +76,9 @@ def parse_svmlight(
             start, stop = at, _word_end(text, at)
             if text[stop] != COLON:  # else the row has no label
                 while labelled and at < stop:
-                    label, end = read_label(text, at)
-                    if end == at or not (end == stop or (text[end] == COMMA and end + ONE < stop)):
+                    label, end = read_number(text, at)
+                    is_ended = end == stop or (text[end] == COMMA and end + ONE < stop)
+                    if end == at or not (is_ended and is_label(label)):
                         return outcome(BAD_LABEL, start, line, n_rows, 0)
                     out.labels[n_labels] = label
                     n_labels += ONE

@@ -29,8 +29,8 @@ from stream_clf.readers.sparse.parsed import (
     OTHER_NAMESPACE,
     Fields,
     Parsed,
+    is_label,
     outcome,
-    read_label,
 )
 
 _BAR, _QUOTE = b"|'"
@@ -80,13 +80,13 @@ def _is_text(text: Array, start: u64, end: u64) -> bool:
 
 
 @helper
-def _read_head(text: Array, at: u64, labelled: bool) -> tuple[int, u64, int, int, float]:
+def _read_head(text: Array, at: u64, labelled: bool) -> tuple[int, u64, int, float, float]:
     """What precedes the first bar: a reason to stop, a position, labels (0 or 1), label, weight."""
-    n_words, label, weight = 0, 0, 1.0
+    n_words, label, weight = 0, 0.0, 1.0
     fault, fault_at = FINISHED, at
     while text[at] != _BAR:
         if _ends_line(text[at]):
-            return NO_BAR, fault_at, 0, 0, 0.0
+            return NO_BAR, fault_at, 0, 0.0, 0.0
         start = at
         while not _ends_word(text[at]):
             at += ONE
@@ -98,10 +98,10 @@ def _read_head(text: Array, at: u64, labelled: bool) -> tuple[int, u64, int, int
                     fault, fault_at = BAD_LABEL, start
                 continue
             if n_words == 0:
-                label, end = read_label(text, start)
+                label, end = read_number(text, start)
             else:
                 weight, end = read_number(text, start)
-            if end != at or n_words > 1 or not 0 <= weight < np.inf:
+            if end != at or n_words > 1 or not (is_label(label) and 0 <= weight < np.inf):
                 fault, fault_at = (BAD_WEIGHT if n_words else BAD_LABEL), start
             n_words += 1
     return fault, (at if fault == FINISHED else fault_at), min(n_words, 1), label, weight
