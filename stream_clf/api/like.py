@@ -45,4 +45,5 @@ def columns_of(like: Any, options: StorageOptions) -> Columns:
         bool(getattr(last, "multilabel_", False)),
         None if names is None else list(names),
         stored_recipe(getattr(first, "recipe_", None)),
+        classes=None if getattr(last, "label_view_", None) else getattr(last, "classes_", None),
     )

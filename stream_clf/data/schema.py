@@ -130,7 +130,10 @@ class Schema:
 
 @dataclass(frozen=True)
 class Columns:
-    """What a reader, a store or a model knows of its features. The fields are those of `Schema`."""
+    """What a reader, a store or a model knows of its features. The fields are those of `Schema`.
+
+    The `classes` only help to recognise a column of labels. They are neither stored nor compared.
+    """
 
     n_features: int
     multilabel: bool = False
@@ -138,9 +141,11 @@ class Columns:
     recipe: StoredRecipe | None = None
     reference_columns: tuple[int, ...] = ()
     hashed: bool = False
+    classes: Array | None = field(default=None, compare=False)
 
     def to_json(self) -> dict[str, object]:
-        return {**vars(self), "recipe": self.recipe and self.recipe.to_json()}
+        stored = {name: value for name, value in vars(self).items() if name != "classes"}
+        return {**stored, "recipe": self.recipe and self.recipe.to_json()}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Columns":
@@ -150,7 +155,8 @@ class Columns:
     @classmethod
     def of(cls, schema: Schema) -> "Columns":
         names = None if schema.feature_names is None else list(schema.feature_names)
-        rest = schema.recipe, tuple(schema.reference_columns), schema.hashed
+        classes = None if schema.label_view else schema.classes  # files have others than a view
+        rest = schema.recipe, tuple(schema.reference_columns), schema.hashed, classes
         return cls(int(schema.n_features), schema.multilabel, names, *rest)
 
 

@@ -43,7 +43,9 @@ class FittedPipeline:
     @property
     def columns(self) -> Columns:
         """What a reader must make for this model."""
-        return Columns.of(replace(self.input_schema, multilabel=self.classifier.schema.multilabel))
+        last = Columns.of(self.classifier.schema)
+        first = Columns.of(self.input_schema) if self.steps else last
+        return replace(first, multilabel=last.multilabel, classes=last.classes)
 
     @property
     def uncalibrated(self) -> FittedClassifier:

@@ -51,10 +51,8 @@ def schema_of(
     columns: Columns, sparse: bool, classes: Array | None, origin: str, **more: Any
 ) -> Schema:
     """The schema of rows with these columns. `Dataset.of` fills in the number of rows."""
-    inputs = input_columns(columns.recipe)
-    return Schema(
-        0, sparse=sparse, classes=classes, origin=origin, inputs=inputs, **vars(columns), **more
-    )
+    inputs, shared = input_columns(columns.recipe), vars(columns) | {"classes": classes}
+    return Schema(0, sparse=sparse, origin=origin, inputs=inputs, **shared, **more)
 
 
 def open_manifest(store: Location) -> Manifest:

@@ -130,6 +130,7 @@ class LiveDynamic(LiveModel):
             return self.method.fitted_from(self.schema, self._filters.copied())  # type: ignore[no-any-return]
         now, places = self._columns(self._filters.centres_and_scales()[0])
         filters = self._filters.with_columns(places, slice(None), len(places))
+        now = replace(now, classes=self.schema.classes)
         schema = replace(self.schema, **vars(now), inputs=input_columns(now.recipe))
         return self.method.fitted_from(schema, filters)  # type: ignore[no-any-return]
 

@@ -5,9 +5,12 @@ import gzip
 import io
 import random
 
+import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
+from stream_clf.data.labels.choice import LabelChoice
 from stream_clf.readers.table.csv import blocks
 from tests.tables import assert_same_rows, encoded, written
 
@@ -142,6 +145,35 @@ def test_a_tagger_never_takes_the_end_of_a_text_for_its_tags(mark, tmp_path):
     path = written(tmp_path, f"a fox{mark}red fox\nfox ran{mark}far off\n")
     with pytest.raises(sc.DataError, match=r"may be part of the text.*delimiter="):
         encoded(path, like=train, header=False)
+
+
+@pytest.mark.parametrize("kind", ["dataset", "model", "pipeline", "file"])
+@pytest.mark.parametrize("tags", [True, False])
+def test_only_known_classes_are_cut_from_a_text(tags, kind, tmp_path):
+    rows = "text,y\n" + f"red fox,{'a;b' if tags else 'a'}\nfox ran 000,b\n" * 2
+    options = {"label_separator": ";"} if tags else {}
+    like = train = sc.open_dataset(written(tmp_path, rows), label="y", text="text", **options)
+    steps = [sc.features.TfidfTransformer()] if kind in ("pipeline", "file") else []
+    if kind != "dataset":
+        like = make_pipeline(*steps, sc.LogisticRegression()).fit(train)
+    if kind == "file":
+        sc.save(like, like := tmp_path / "m.sclf")
+    for lines in "red fox,ran\n", "red fox,ran\nfox ran,red\n", "red 1,000\nfox 2,000\n" * 20:
+        with pytest.raises(sc.DataError, match=r"',' may be part of the text.*delimiter="):
+            sc.open_dataset(written(tmp_path, lines), like=like, header=False)
+    for lines in "red fox,a\n", f"red fox,{'b;new' if tags else 'b'}\n":
+        data = sc.open_dataset(written(tmp_path, lines), like=like, header=False)
+        counts = data.to_dask()[0].compute().toarray()[0]
+        assert np.compress(counts, train.feature_names).tolist() == ["fox", "red"]
+
+
+def test_labels_that_a_model_knows_by_other_names_are_cut_from_a_text(tmp_path):
+    path = written(tmp_path, "red fox,a\nfox ran,b\nred hen,c\n" * 2)
+    train = sc.open_dataset(path, label=2, text=1, header=False)
+    model = sc.LogisticRegression().fit(LabelChoice(positive="a").applied(train))
+    assert sc.open_dataset(path, like=model).classes.tolist() == ["a", "b", "c"]
+    other = written(tmp_path, "red fox,A\n")
+    assert sc.open_dataset(other, like=train, label_map={"A": "a"}).classes.tolist() == ["a"]
 
 
 def test_stated_dialect(clean, tmp_path):

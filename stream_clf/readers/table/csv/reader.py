@@ -9,15 +9,19 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from stream_clf.data.labels.classes import LabelParser, combined_map, meaning
 from stream_clf.engine.mapping import prefetched
-from stream_clf.errors import DataError
-from stream_clf.features.encoding.batch import NOT_UTF8, STRING
+from stream_clf.errors import DataError, RowError
+from stream_clf.features.encoding.batch import NOT_UTF8, STRING, Batch
 from stream_clf.features.encoding.kinds.date import are_dates
 from stream_clf.features.encoding.kinds.number import marks_shown, numbers_in
+from stream_clf.features.encoding.labels import listed_labels
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.flags import with_option_names
+from stream_clf.kernels.rows import Array
 from stream_clf.readers.base import FIRST_ROWS, Streaming
 from stream_clf.readers.blocks import Span
 from stream_clf.readers.options import ReadOptions
@@ -150,12 +154,26 @@ class CsvReader(TableReader):
             )
         if recipe is not None and lone_text and options.delimiter is None:
             if width > 1 and not (start.header or wanted_columns(options, None)):
-                _refuse_split_prose(table, head, text, recipe)
+                self._refuse_split_prose(table, head, text, recipe)
             # The first rows of a stream depend on how they arrive, so they must not decide it.
             if table.delimiter == fallback and width == 1 < len(head.rows) and not self.stream:
                 _refuse_hidden_columns(table, head)
         source = replace(source, syntax=syntax, width=width, decimal=table.decimal)
         return Layout(table, source, rows)
+
+    def _refuse_split_prose(self, table: Table, head: "Head", text: str, recipe: Recipe) -> None:
+        """Refuse a delimiter that could be punctuation, unless it sets labels or ids apart."""
+        mark, names = table.delimiter, recipe.columns
+        may_gain_classes = self.stream is not None and self.labelled
+        classes = None if self.like is None or may_gain_classes else self.like.classes
+        separates = _look_like_columns(head, text, mark, names.index(recipe.sources[0]))
+        # The last words of texts can look like labels, but are no classes.
+        if separates and classes is not None and recipe.label and len(table.names) == len(names):
+            mapping = combined_map(recipe.label_map, self.options.label_map)
+            spelling = replace(recipe.spelling(optional=True), mapping=mapping, kind="text")
+            separates = _are_classes(head.columns(0)[names.index(recipe.label)], classes, spelling)
+        if mark != "\t" and not separates:
+            raise _lone_text_error(table, f"{mark!r} may be part of the text")
 
 
 def _detect_syntax(
@@ -490,20 +508,27 @@ def _describe(table: Table, head: Head, start: Start) -> str:
     return f"{table.origin}: {words}, {header}."
 
 
-def _refuse_split_prose(table: Table, head: Head, text: str, recipe: Recipe) -> None:
-    """Refuse a delimiter that could be punctuation, unless it sets labels or ids apart.
+def _are_classes(cells: Sequence[str], classes: Array, spelling: LabelParser) -> bool:
+    """Whether at least half of the cells name one of these classes."""
+    batch = Batch({"": pa.array(cells, STRING)}, {}, "", "line", np.arange(len(cells)))
+    try:
+        labels, codes, rows = listed_labels(batch, "", spelling)
+    except RowError:
+        return False
+    known = set(map(meaning, classes.tolist()))
+    is_known = np.array([meaning(label) in known for label in labels], bool)
+    return 2 * len(set(rows[is_known[codes]])) >= len(cells)
 
-    Those repeat, or else every row has them as single words, with no space after the mark.
-    """
-    mark, place = table.delimiter, recipe.columns.index(recipe.sources[0])
+
+def _look_like_columns(head: Head, text: str, mark: str | None, place: int) -> bool:
+    """Beside the text at `place`, cells repeat, or are single words with no space before them."""
     others = [cells for position, cells in enumerate(head.columns(0)) if position != place]
     filled = (cells for cells in others if 2 * len(cells) > len(head.rows))
     repeat = any(2 * len(set(cells)) <= len(cells) for cells in filled)
     is_spaced = f"{mark} " in re.sub(r'"[^"]*"', "", text)
     is_even = len(set(map(len, head.rows))) == 1
     are_codes = all(map(_CODE.fullmatch, itertools.chain(*others)))
-    if mark != "\t" and not (repeat or (are_codes and is_even and not is_spaced)):
-        raise _lone_text_error(table, f"{mark!r} may be part of the text")
+    return repeat or (are_codes and is_even and not is_spaced)
 
 
 def _refuse_hidden_columns(table: Table, head: Head) -> None:
