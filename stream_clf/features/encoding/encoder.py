@@ -12,7 +12,7 @@ from stream_clf.chunk import GROUP, TIME, Chunk, index_type
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, make_canonical
 from stream_clf.features.encoding.kinds.base import Column, Encoding, Entries, count_keys
 from stream_clf.features.encoding.kinds.base import Unseen as Unseen
-from stream_clf.features.encoding.kinds.date import instants
+from stream_clf.features.encoding.kinds.date import read_times
 from stream_clf.features.encoding.kinds.number import read_numbers
 from stream_clf.features.encoding.labels import listed_labels, targets_of
 from stream_clf.features.encoding.recipe import Recipe
@@ -166,10 +166,7 @@ def _split_keys(batch: Batch, recipe: Recipe) -> dict[str, Array]:
     """The extras `TIME` and `GROUP`, where the recipe has them."""
     keys = {}
     if (name := recipe.time) is not None:
-        if recipe.time_type == "number":
-            keys[TIME] = read_numbers(batch, name, recipe.missing)
-        else:
-            keys[TIME] = instants(batch, name, recipe.missing, recipe.date_order)
+        keys[TIME] = read_times(batch, name, recipe.time_type, recipe.missing, recipe.date_order)
         _require(batch, name, np.isnan(keys[TIME]), "time")
     if (name := recipe.group) is not None:
         levels, codes = batch.levels(name, recipe.missing)

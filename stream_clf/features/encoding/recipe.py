@@ -19,7 +19,7 @@ from stream_clf.data.schema import Columns, InputColumn, Schema
 from stream_clf.features.encoding.batch import MISSING as MISSING
 from stream_clf.features.encoding.kinds.base import Input, Legend, NumberFormat
 from stream_clf.features.encoding.kinds.category import Category
-from stream_clf.features.encoding.kinds.date import ORDERS, Date
+from stream_clf.features.encoding.kinds.date import ORDERS, TIME_TYPES, Date
 from stream_clf.features.encoding.kinds.number import Number
 from stream_clf.features.encoding.kinds.text import Text
 from stream_clf.features.encoding.kinds.vector import Vector
@@ -214,7 +214,7 @@ def _check_table(recipe: Recipe) -> None:
         raise ValueError("the inputs are not distinct columns of the table")
     if recipe.label_type not in (None, "integer", "text", "boolean"):
         raise ValueError("label_type is unknown")
-    if recipe.time_type not in (("number", "date") if recipe.time else (None,)):
+    if recipe.time_type not in (TIME_TYPES if recipe.time else (None,)):
         raise ValueError("time_type is unknown")
     if recipe.date_order not in (None, *ORDERS):
         raise ValueError("date_order is unknown")

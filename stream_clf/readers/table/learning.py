@@ -1,6 +1,5 @@
 """The recipe of a training table. Its first rows suggest each role, and all rows confirm it."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +18,7 @@ from stream_clf.data.labels.classes import (
     whole_number,
 )
 from stream_clf.engine.plan import merge
-from stream_clf.errors import DataError, RowError
+from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import (
     Batch,
     canonical_columns,
@@ -29,7 +28,7 @@ from stream_clf.features.encoding.batch import (
 )
 from stream_clf.features.encoding.kinds.base import ColumnProfile, Input, Learning
 from stream_clf.features.encoding.kinds.category import CellTypes
-from stream_clf.features.encoding.kinds.date import instants_by_order
+from stream_clf.features.encoding.kinds.date import order_of_times
 from stream_clf.features.encoding.kinds.number import parse_plain_columns
 from stream_clf.features.encoding.labels import learn_classes, profile_labels, refuse_label_lists
 from stream_clf.features.encoding.recipe import KINDS, Recipe, sources_of
@@ -300,8 +299,9 @@ def learnt_recipe(reader: Reader, tables: Sequence[Table], profile: ProfilePass)
         canonical=[name for name in canonical if name in used],
         date_order=options.date_order,
     )
-    if recipe.time and recipe.time_type == "date" and not recipe.date_order:
-        recipe = replace(recipe, date_order=order_of_times(head, recipe.time, missing))
+    if recipe.time and recipe.time_type and not recipe.date_order:
+        order = order_of_times(head, recipe.time, recipe.time_type, missing)
+        recipe = replace(recipe, date_order=order)
     if recipe.is_lone_text and not first.named:
         return replace(recipe, delimiter=first.delimiter)
     return recipe
@@ -382,14 +382,6 @@ def time_type(head: Batch, name: str, missing: Sequence[str]) -> str:
         return "date"
     cells = CellTypes.of(Counts.of(*head.levels(name, missing)))
     return "number" if 2 * cells.n_numbers > cells.n_cells else "date"
-
-
-def order_of_times(head: Batch, name: str, missing: Sequence[str]) -> str | None:
-    """The order of day and month, if the first rows show it. Encoding holds all rows to it."""
-    with contextlib.suppress(RowError):
-        orders = list(instants_by_order(head, name, missing, None))
-        return orders[0] if len(orders) == 1 else None
-    return None
 
 
 def ineffective_options(options: ReadOptions, roles: set[str]) -> Iterator[str]:

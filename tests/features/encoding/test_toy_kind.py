@@ -87,7 +87,7 @@ def test_only_the_kinds_and_the_exporter_test_for_a_kind():
         if not isinstance(node, ast.Compare):
             return False
         parts = list(ast.walk(node))
-        has_role = any(getattr(part, "attr", None) == "role" for part in parts)
+        has_role = any(getattr(part, "attr", None) in ("role", "time_type") for part in parts)
         return has_role and any(
             isinstance(part, ast.Constant) and part.value in KINDS for part in parts
         )

@@ -30,7 +30,7 @@ from stream_clf.features.encoding.kinds.base import (
     Legend,
     Unseen,
 )
-from stream_clf.features.encoding.kinds.number import Number
+from stream_clf.features.encoding.kinds.number import Number, read_numbers
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array
 from stream_clf.wording import counted, shown
@@ -41,6 +41,7 @@ DAY = 86_400
 _SECONDS_A_YEAR = 365.25 * DAY
 _ERA = 50 * 365 * DAY  # a lone day this far from all others, like 9999-12-31, is a placeholder
 ORDERS = "dmy", "mdy"  # of the numbers in 03/04/2021
+TIME_TYPES = "number", "date"  # of the column that splits obey
 _ISO = r"\d{4}-\d\d-\d\d"
 _ZONED = r"[T ].*[Z+-]"
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
@@ -316,6 +317,26 @@ def instants_by_order(
     if not found:
         raise max(errors, key=lambda error: np.argmax(error.rows))  # the one that held longer
     return found
+
+
+def read_times(
+    batch: Batch, name: str, time_type: str | None, missing: Sequence[str], order: str | None
+) -> Array:
+    """The column that splits obey, which holds numbers or dates."""
+    if time_type == Number.role:
+        return read_numbers(batch, name, missing)
+    return instants(batch, name, missing, order)
+
+
+def order_of_times(head: Batch, name: str, time_type: str, missing: Sequence[str]) -> str | None:
+    """The order of day and month, if the first rows show it. Encoding holds all rows to it."""
+    if time_type == Number.role:
+        return None
+    try:
+        first, *others = instants_by_order(head, name, missing, None)
+    except RowError:
+        return None
+    return None if others else first
 
 
 def _fault_of(text: str, order: str | None) -> str:
