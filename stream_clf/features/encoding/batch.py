@@ -261,18 +261,20 @@ def make_canonical(batch: Batch, names: Collection[str]) -> Batch:
 
 
 def canonical_columns(
-    head: Batch, as_levels: Collection[str], unlisted: Collection[str]
+    head: Batch, as_levels: Collection[str], crossed: Collection[str], hashed: bool
 ) -> list[str]:
     """The columns that need it. Instants and decimals do only if they are read `as_levels`.
 
-    So do floats with fractions whose levels are `unlisted`, as hashed and crossed ones are. No
-    vocabulary of their own could show that a later 1.500 is not a level as it is written.
+    So do floats whose levels are `hashed`, or are `crossed` and have fractions. No vocabulary of
+    their own could show that a later 1.500 is not a level as it is written.
     """
 
     def needs_form(name: str, cells: pa.Array) -> bool:
         kind = cells.type
         if pa.types.is_floating(kind):
-            return name in unlisted and bool(has_fractions(np.asarray(cells)).any())
+            if hashed:  # the first fraction may come late
+                return name in as_levels
+            return name in crossed and bool(has_fractions(np.asarray(cells)).any())
         if is_dated(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
             return name in as_levels
         return _is_period(kind) or pa.types.is_temporal(kind)

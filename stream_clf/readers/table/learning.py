@@ -219,10 +219,9 @@ def learnt_recipe(reader: Reader, tables: Sequence[Table], profile: ProfilePass)
     multilabel, separator = is_multilabel(head, label, options), options.label_separator
     as_levels = [name for name, role in features.items() if role and KINDS[role].has_strings]
     as_levels += filter(None, [label, splits.get("group")])
-    unlisted = as_levels if options.hash_bits or "all" in options.cross else crosses
-    canonical = canonical_columns(
-        head, sources_of(as_levels, crosses), sources_of(unlisted, crosses)
-    )
+    as_levels = sources_of(as_levels, crosses)
+    crossed = as_levels if "all" in options.cross else sources_of(crosses, crosses)
+    canonical = canonical_columns(head, as_levels, crossed, bool(options.hash_bits))
     head = make_canonical(head, canonical)
     learning = Learning(
         parse_plain_columns(head, features, missing),

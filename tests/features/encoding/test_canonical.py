@@ -91,6 +91,23 @@ def test_a_decimal_finds_the_hashed_or_crossed_level_of_a_float(options, tmp_pat
     assert model.predict_proba_one(row)[1] == pytest.approx(model.predict_proba(floats)[0, 1])
 
 
+@pytest.mark.parametrize("first", [2.0, np.nan])
+@pytest.mark.parametrize("options", [{"hash_bits": 8}, {"cross": [("rate", "shop")]}], ids=str)
+def test_a_decimal_finds_the_level_of_a_float_whose_fractions_came_late(options, first):
+    floats = pd.DataFrame({"rate": [first] * 20_000 + [1.5, 0.25], "shop": "a"})
+    train = encoded(floats, categorical=["rate"], **options)
+    later = pa.table({"rate": [Decimal("1.500"), Decimal("0.250")], "shop": ["a", "a"]})
+    np.testing.assert_array_equal(encoded(later, like=train).X, train.X[-2:])
+
+
+@pytest.mark.parametrize("spelling", ["1.5", "1.500"])
+def test_a_decimal_finds_the_crossed_level_of_a_text_file(spelling, tmp_path):
+    path = written(tmp_path, f"rate,shop\n{spelling},a\n2,b\n")
+    train = encoded(path, cross=[("rate", "shop")], drop=["rate"])
+    later = pa.table({"rate": [Decimal("1.500"), Decimal("2.000")], "shop": ["a", "b"]})
+    assert_same_rows(encoded(later, like=train), train)
+
+
 def test_levels_in_text_keep_their_last_zeros(tmp_path):
     train = encoded(written(tmp_path, "v,x\n1.10,1\n1.1,2\n"), categorical=["v"])
     assert train.names[:2] == ["v=1.1", "v=1.10"]

@@ -152,10 +152,11 @@ class Category(Input):
         return max(2 * learning.max_levels, 100_000)
 
     def profile(self, batch: Batch, missing: Sequence[str]) -> ColumnProfile:
+        batch = self._with_short_decimals(batch)
         if self.cross:
             counts, markers = Counts.of(*batch.levels(self.name, missing)), Counter[str]()
         else:
-            values, codes = self._with_short_decimals(batch).spellings(self.name)
+            values, codes = batch.spellings(self.name)
             counts = Counts.of(as_levels(values, missing), codes)
             markers = markers_in(values, missing)
         return ColumnProfile(LevelSummary(CellTypes.of(counts), markers), [counts])
@@ -214,22 +215,25 @@ class Category(Input):
 
     def read(self, batch: Batch, encoding: Encoding) -> Strings:
         """Most cells are spelled just as their level is, and only the others need tidying."""
-        name = self.name
+        name, short = self.name, self._with_short_decimals(batch)
         if self.cross or name not in encoding.as_written:
-            return self._find_levels(batch, encoding)
-        places, n_others = encoding.vocabularies[name].find(batch.strings(name))
+            found = self._find_levels(batch, encoding)
+            if short is batch:
+                return found
+            places, n_others = found.places, len(found.unknown)
+        else:
+            places, n_others = encoding.vocabularies[name].find(batch.strings(name))
         if not n_others:
             return Strings(places)
-        others = np.flatnonzero(places < 0)
-        few = replace(batch, columns={name: batch.columns[name]}, kept={}).where(places < 0)
-        tidied = self._find_levels(self._with_short_decimals(few), encoding)
+        others, own = np.flatnonzero(places < 0), {n: batch.columns[n] for n in self.sources}
+        tidied = self._find_levels(replace(short, columns=own, kept={}).where(places < 0), encoding)
         places[others] = tidied.places
         return tidied._replace(places=places, unknown=others[tidied.unknown])
 
     def _with_short_decimals(self, batch: Batch) -> Batch:
         """A typed 1.500 is the level 1.5, even if the column began as floats or text."""
-        is_decimal = pa.types.is_decimal(batch.columns[self.name].type)
-        return replace(batch, canonical=[self.name]) if is_decimal else batch
+        names = [name for name in self.sources if pa.types.is_decimal(batch.columns[name].type)]
+        return replace(batch, canonical=[*batch.canonical, *names]) if names else batch
 
     def _find_levels(self, batch: Batch, encoding: Encoding) -> Strings:
         values, codes = batch.levels(self.name, encoding.missing)
