@@ -116,9 +116,9 @@ class Chunk:
             {name: column[run] for name, column in self.extras.items()},
         )
 
-    def pieces(self, most_rows: int) -> Iterator["Chunk"]:
+    def pieces(self, most_rows: int | None) -> Iterator["Chunk"]:
         """Views of all its rows in turn, which keep their `ids`."""
-        if self.n_rows <= most_rows:
+        if most_rows is None or self.n_rows <= most_rows:
             yield self
             return
         for start in range(0, self.n_rows, most_rows):

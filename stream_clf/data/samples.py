@@ -21,9 +21,8 @@ def sample_in_memory(schema: Schema) -> Plan[Dataset]:
     """All rows if they are few, and else rows from all over the data."""
     stride = _stride(schema)
     parts = yield Pass(Listing(_itself), "sample", one_in(stride))
-    rows = concatenated(parts)
-    step = -(-rows.n_rows // _PARTS)
-    cut = (rows.sliced(at, min(at + step, rows.n_rows)) for at in range(0, rows.n_rows, step))
+    rows = concatenated(parts).numbered(0, None)
+    cut = rows.pieces(math.ceil(rows.n_rows / _PARTS))
     return Dataset.of([in_memory(part, part.__sizeof__()) for part in cut], schema)
 
 

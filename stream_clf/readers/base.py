@@ -192,7 +192,7 @@ class Reader(ABC):
         pairs = self.map_finished(lambda chunk, classes: (chunk, classes))
         with contextlib.closing(pairs):
             for chunk, classes in pairs:
-                yield replace(chunk, offset=offset), classes
+                yield chunk.numbered(offset, None), classes
                 offset += chunk.n_rows
 
     def arrivals(self, stream: Streaming) -> Arrivals:
@@ -261,12 +261,6 @@ def _consume_divided(
     consume: Consumer[T], divisor: float | None, origin: str, chunk: Chunk, classes: Array | None
 ) -> T:
     return consume(divided(chunk, divisor, origin), classes)
-
-
-def pieces(chunk: Chunk, most_rows: int | None) -> Iterator[Chunk]:
-    """Views of a chunk's rows, at most `most_rows` at a time."""
-    step = most_rows or max(chunk.n_rows, 1)
-    return (chunk.sliced(start, start + step) for start in range(0, chunk.n_rows, step))
 
 
 def divided(chunk: Chunk, divisor: float | None, origin: str) -> Chunk:

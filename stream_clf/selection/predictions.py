@@ -22,7 +22,7 @@ from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr
 from stream_clf.models.pipeline import FittedPipeline
 from stream_clf.models.steps.base import StepMethod
-from stream_clf.readers.base import Reader, pieces
+from stream_clf.readers.base import Reader
 from stream_clf.selection.folders import Folder
 from stream_clf.selection.output import Output
 from stream_clf.selection.tabulate import Tabulate
@@ -140,7 +140,7 @@ class _OfParsed:
             schema = method.output_schema(schema)
             widest = max(widest, int(schema.row_bytes))
         part_rows = CHUNK_BYTES // widest + 1
-        parts = list(pieces(chunk, part_rows))
+        parts = list(chunk.pieces(part_rows))
         n_now = math.ceil(min(self.room / (part_rows * self.result_bytes), len(parts)))
         return list(map(self.predict, parts[:n_now])), parts[n_now:]
 

@@ -13,7 +13,7 @@ from stream_clf.data.labels.classes import as_indicator, positions, recode
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.location import Location
-from stream_clf.readers.base import divided, pieces
+from stream_clf.readers.base import divided
 from stream_clf.store import zarr_files
 from stream_clf.store.zarr_files import ArrayEntry, Json
 
@@ -138,7 +138,7 @@ class PartWriter:
         return part
 
     def write_cut(self, labels: Array | None, most_rows: int | None, chunk: Chunk) -> list[Part]:
-        return [self.write(piece, labels) for piece in pieces(chunk, most_rows)]
+        return [self.write(piece, labels) for piece in chunk.pieces(most_rows)]
 
     def read(self, part: Part, width: int) -> Chunk:
         """A part that is not yet committed, with targets that index its own labels."""

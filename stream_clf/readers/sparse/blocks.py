@@ -14,7 +14,7 @@ from stream_clf.data.labels.mapping import encoded
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.checks import inspect_indices
 from stream_clf.kernels.rows import Array, Csr
-from stream_clf.readers.base import Consumer, Labelled, pieces
+from stream_clf.readers.base import Consumer, Labelled
 from stream_clf.readers.options import ReadOptions
 from stream_clf.readers.sparse import parsed
 from stream_clf.readers.sparse.decimals import DEFERRED
@@ -111,7 +111,13 @@ class BlockParser:
             except LineError as error:
                 done.append((Summary(block.origin, None, error), []))
                 break
-            done.append((summary, [consume(*labelled) for labelled in chunks]))
+            results = [
+                consume(piece, classes)
+                for chunk, classes in chunks
+                for piece in chunk.pieces(self.options.chunk_rows)
+                if piece.n_rows
+            ]
+            done.append((summary, results))
         return work.cost, done
 
     def split_rows(self, skips: bool, block: Block) -> list[tuple[Origin, WrittenRows | LineError]]:
@@ -252,12 +258,10 @@ class BlockParser:
         self, chunk: Chunk, labels: Array, counts: Array, n_declared: int
     ) -> Iterator[Labelled]:
         """Unless each row has one label, targets are a matrix. Declared labels become classes."""
-        most_rows = self.options.chunk_rows
         if len(labels) == 0:
             if self.lists_labels:
                 chunk = replace(chunk, targets=np.empty((chunk.n_rows, 0), np.uint8))
-            no_classes = labels if self.lists_labels else None
-            yield from ((piece, no_classes) for piece in pieces(chunk, most_rows))
+            yield chunk, labels if self.lists_labels else None
             return
         codes, classes = encoded(labels, self.options.label_map)
         if n_declared:  # they are the columns of the first row alone, as they may be very many
@@ -266,11 +270,10 @@ class BlockParser:
             yield replace(chunk.sliced(0, 1), targets=row), known
             chunk, codes, counts = chunk.sliced(1, chunk.n_rows), codes[counts[0] :], counts[1:]
         if (counts == 1).all():
-            chunk = replace(chunk, targets=codes)
-            yield from ((piece, classes) for piece in pieces(chunk, most_rows))
+            yield replace(chunk, targets=codes), classes
             return
         ends = np.concatenate([[0], np.cumsum(counts)])
-        step = min(most_rows or chunk.n_rows, max(CHUNK_BYTES // len(classes), 1))
+        step = min(self.options.chunk_rows or chunk.n_rows, max(CHUNK_BYTES // len(classes), 1))
         for start in range(0, chunk.n_rows, step):
             stop = min(start + step, chunk.n_rows)
             present, columns = np.unique(codes[ends[start] : ends[stop]], return_inverse=True)
