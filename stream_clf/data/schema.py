@@ -164,6 +164,7 @@ def check_same_columns(
     given: Columns | Schema, known: Columns | Schema, origin: str, other: str, remedy: str
 ) -> None:
     """Refuse the columns of `origin` unless they mean what the `known` ones of `other` do."""
+    remedy = with_option_names(remedy)
     _check_recipe(given, known, origin, other, remedy)
     if given.n_features != known.n_features:
         raise DataError(

@@ -29,7 +29,7 @@ from stream_clf.data.frames import (
 from stream_clf.data.partitioned import DeferredDataset, Partitioned
 from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError, DataWarning
-from stream_clf.features.encoding.recipe import MISSING
+from stream_clf.features.encoding.batch import MISSING
 from stream_clf.features.encoding.stored import table_recipe
 from stream_clf.models.method import Fitted
 from stream_clf.models.pipeline import FittedPipeline

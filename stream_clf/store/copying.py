@@ -1,6 +1,5 @@
 """Writing a reader's chunks or a dataset to a store, lasting or temporary: whole, or not at all."""
 
-import contextlib
 import functools
 import sys
 import uuid
@@ -14,7 +13,7 @@ import numpy as np
 from stream_clf.chunk import GROUP, TIME
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.frames import is_dask_frame
-from stream_clf.data.labels.classes import positions, recode, union
+from stream_clf.data.labels.classes import Recode, positions, union
 from stream_clf.data.loaders import in_memory
 from stream_clf.data.schema import Columns, check_same_columns
 from stream_clf.engine.budget import holding_allowance
@@ -93,7 +92,7 @@ class StoreWriter:
         known = [name for name in names if self.base is None or name.startswith(self.parts.prefix)]
         manifests.commit(self._store, manifest)
         self._committed = True
-        with contextlib.suppress(OSError):  # what is left over does no harm
+        with suppress(OSError):  # what is left over does no harm
             if self._generation:
                 manifests.retire(self._store, self._generation)
             for name in set(known) - {METADATA, *(part.name for part in parts)}:
@@ -104,9 +103,7 @@ class StoreWriter:
         if self.base is None:
             return
         refusal = f"Cannot append to {self._store}: {origin}"
-        check_same_columns(
-            columns, self.base.columns, refusal, "the store", with_option_names(_REMEDY)
-        )
+        check_same_columns(columns, self.base.columns, refusal, "the store", _REMEDY)
         if columns.recipe is not None and self.base.columns.recipe is None:
             self._refuse(f"{origin} was made with a recipe, and the store from arrays")
 
@@ -134,7 +131,7 @@ class StoreWriter:
         raise DataError(f"Cannot append to {self._store}: {reason}. {with_option_names(_REMEDY)}")
 
     def _abandon(self) -> None:
-        with contextlib.suppress(OSError, DataError):
+        with suppress(OSError, DataError):
             names = set((self._store / "parts").names()) - {METADATA}
             own = {name for name in names if name.startswith(self.parts.prefix)}
             generation = manifests.latest_generation(self._store)
@@ -229,9 +226,8 @@ def _undivided(data: Dataset, writer: PartWriter) -> tuple[Dataset, PartWriter]:
 
 def temporary_dataset(reader: Reader) -> Dataset:
     """All that a reader yields: in memory if it is a small frame, and else in a temporary store."""
-    files = reader.files
-    if files:
-        return _stored(reader, first_of(files[0].name, len(files)))
+    if reader.files:
+        return _stored(reader, first_of(reader.files[0].name, len(reader.files)))
     on_workers = is_dask_frame(reader.frame) and active_client() is not None
     data = (None if on_workers else _in_memory(reader, "The frame")) or _stored(reader, "The frame")
     reader.notes[:], reader.warnings[:] = map(dict.fromkeys, (reader.notes, reader.warnings))
@@ -260,8 +256,7 @@ def _in_memory(reader: Reader, origin: str) -> Dataset | None:
     classes, loaders = union(found) if found else None, []
     for chunk, labels in read:
         if classes is not None and labels is not None:
-            lookup = positions(labels, classes)
-            chunk = replace(chunk, targets=recode(chunk.labels, lookup, len(classes)))
+            chunk = Recode(positions(labels, classes), len(classes))(chunk)
         loaders.append(in_memory(chunk, sys.getsizeof(chunk)))
     rows = read[0][0].rows
     schema = schema_of(

@@ -20,9 +20,8 @@ from stream_clf.store.zarr_files import ArrayEntry, Json
 T = TypeVar("T")
 
 _EXTRAS, _NULLS = "extras/", "_nulls"
-_verified: set[tuple[object, ...]] = (
-    set()
-)  # local parts that passed, and have not been written since
+# The local parts that passed, and have not been written since.
+_verified: set[tuple[object, ...]] = set()
 
 
 @dataclass(frozen=True)

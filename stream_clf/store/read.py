@@ -1,6 +1,7 @@
 """Opening stores as a `Dataset`: one, or several as one with the few options that still apply."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def schema_of(
     columns: Columns, sparse: bool, classes: Array | None, origin: str, **more: Any
 ) -> Schema:
     """The schema of rows with these columns. `Dataset.of` fills in the number of rows."""
-    inputs, shared = input_columns(columns.recipe), vars(columns) | {"classes": classes}
+    inputs, shared = input_columns(columns.recipe), vars(replace(columns, classes=classes))
     return Schema(0, sparse=sparse, origin=origin, inputs=inputs, **shared, **more)
 
 
@@ -106,18 +107,14 @@ def as_one(
         stores = [relabelled(store, options.label_map) for store in stores]
     data = stores[0] if len(stores) == 1 else _joined(stores)
     if like is not None:
-        check_same_columns(
-            data.schema, like, data.schema.origin, "the earlier data", with_option_names(_REMEDY)
-        )
+        check_same_columns(data.schema, like, data.schema.origin, "the earlier data", _REMEDY)
     return data
 
 
 def _joined(stores: Sequence[Dataset]) -> Dataset:
     first = stores[0].schema
     for store in stores[1:]:
-        check_same_columns(
-            store.schema, first, store.schema.origin, first.origin, with_option_names(_REMEDY)
-        )
+        check_same_columns(store.schema, first, store.schema.origin, first.origin, _REMEDY)
         if (store.schema.sparse, store.classes is None) != (first.sparse, first.classes is None):
             raise DataError(
                 f"{first.origin} and {store.schema.origin} cannot be read together: both must be "

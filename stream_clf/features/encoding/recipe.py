@@ -16,7 +16,7 @@ from stream_clf.data.recipe import (
     has_type,
 )
 from stream_clf.data.schema import Columns, InputColumn, Schema
-from stream_clf.features.encoding.batch import MISSING as MISSING
+from stream_clf.features.encoding.batch import MISSING
 from stream_clf.features.encoding.kinds.base import Input, Legend, NumberFormat
 from stream_clf.features.encoding.kinds.category import Category
 from stream_clf.features.encoding.kinds.date import ORDERS, TIME_TYPES, Date

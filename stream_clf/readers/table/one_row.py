@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from stream_clf.chunk import checked, frozen, index_type
 from stream_clf.errors import DataWarning
-from stream_clf.features.encoding.encoder import Encoder, Unseen
-from stream_clf.features.encoding.kinds.base import Input
+from stream_clf.features.encoding.encoder import Encoder
+from stream_clf.features.encoding.kinds.base import Input, Unseen
 from stream_clf.features.encoding.kinds.number import missing_numbers
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Csr, Rows

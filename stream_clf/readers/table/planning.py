@@ -12,9 +12,10 @@ from stream_clf.data.labels.classes import listed
 from stream_clf.data.recipe import TABLE
 from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError
+from stream_clf.features.encoding.batch import MISSING
 from stream_clf.features.encoding.kinds.base import NumberFormat
 from stream_clf.features.encoding.kinds.number import Number
-from stream_clf.features.encoding.recipe import MISSING, Recipe
+from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.features.encoding.words import TermRules
 from stream_clf.flags import with_option_names
 from stream_clf.readers.base import Reader

@@ -18,7 +18,8 @@ from stream_clf.engine.mapping import fit_block_bytes, map_in_order
 from stream_clf.engine.progress import progress_bar
 from stream_clf.errors import DataError, RowError
 from stream_clf.features.encoding.batch import Batch, is_list
-from stream_clf.features.encoding.encoder import Encoder, Unseen
+from stream_clf.features.encoding.encoder import Encoder
+from stream_clf.features.encoding.kinds.base import Unseen
 from stream_clf.features.encoding.labels import first_label_type, labelled_rows
 from stream_clf.features.encoding.recipe import Recipe, columns_of, sources_of
 from stream_clf.flags import with_option_names
