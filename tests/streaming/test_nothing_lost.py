@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -81,6 +82,23 @@ def test_a_model_of_fixed_width_needs_a_late_json_key_among_its_first_rows():
     source = piped(json_rows(1200), json_rows(50, late=3))
     with pytest.warns(sc.DataWarning, match="new column 'late'.*add it to the first rows"):
         sc.learn(sc.SGDLogisticRegression(), source, label="y")
+
+
+@pytest.mark.parametrize("kind", [Dynamic, sc.SGDLogisticRegression])
+def test_a_resumed_model_names_a_late_key_unless_it_is_dropped(kind):
+    sc.learn(model := kind(), piped(json_rows(1200)), label="y")
+    with pytest.warns(sc.DataWarning, match="new column 'late'.*of a new model"):
+        sc.learn(model, piped(json_rows(20), json_rows(50, late=3)))
+    with warnings.catch_warnings(action="error"):
+        sc.learn(model, piped(json_rows(20), json_rows(50, late=3)), drop=["late"])
+
+
+def test_each_late_key_is_named_once():
+    row = {"x": 1, "y": "a"}
+    rows = [row, {"x": 2, "y": "b"}] * 500 + [row | {"p": 1}, row | {"p": 1, "q": 1}]
+    with pytest.warns(sc.DataWarning) as caught:
+        sc.learn(Dynamic(), iter(rows), label="y")
+    assert [str(own.message).split("'")[1::2] for own in caught] == [["p"], ["q"]]
 
 
 @pytest.mark.parametrize("bad", [{"shop": ["s1"]}, {"y": ["a", "b"]}, {"shop": 17_000_000}])

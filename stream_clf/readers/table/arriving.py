@@ -190,18 +190,20 @@ class ArrivalEncoder:
 
     def tasks(self, pieces: Pieces) -> Iterator[tuple[Request, Piece | RowError] | None]:
         """Each piece with what to read of it. New columns are reported once."""
-        reader, last, reported = self._reader, None, set[tuple[str, ...]]()
+        reader, last, names, layouts = self._reader, None, set[str](), set[tuple[bool, bool]]()
         for table, piece in pieces:
             if table is not last:
                 request, label, _ = self.plan(table)
-                if tuple(table.names) not in reported:
+                layout = table.named, label is None
+                if layout not in layouts or not names.issuperset(table.names):
                     if reader.like is not None or last is not None:
-                        report_match(table, self._recipe, request, reader, reader.like is None)
+                        report_match(table, self._recipe, request, reader, reader.labelled, names)
                     if reader.labelled and label is None:
                         reader.warnings.append(
                             f"{table.origin} has no label column, so no such row is learnt."
                         )
-                    reported.add(tuple(table.names))
+                    names.update(table.names)
+                    layouts.add(layout)
                 last = table
             yield None if piece is None else (request, piece)
 

@@ -344,17 +344,24 @@ def _check_agreement(
 
 
 def report_match(
-    table: Table, recipe: Recipe, request: Request, reader: Reader, training: bool = False
+    table: Table,
+    recipe: Recipe,
+    request: Request,
+    reader: Reader,
+    training: bool,
+    reported: Collection[str] = (),
 ) -> None:
     if table.named != recipe.named and (recipe.named or table.delimiter):
         reader.notes.append(f"{table.origin}: columns are matched by position.")
     if table.named and recipe.named:
-        read, known = set(request.positions), set(recipe.columns)
+        known = {*recipe.columns, *reported}
+        named = {*request.positions, *ColumnFinder(table, reader.options).found("drop")}
         names = table.names[: table.n_columns]
-        if new := [name for p, name in enumerate(names) if p not in read and name not in known]:
+        if new := [name for p, name in enumerate(names) if p not in named and name not in known]:
             messages = reader.warnings if training else reader.notes
-            remedy = " To learn from it, add it to the first rows too." if training else ""
-            if training and reader.format == "jsonl" and reader.stream and reader.stream.grows:
-                roles = with_option_names("--numeric, --categorical or --text")
-                remedy = f" To learn from it, name it with {roles} from the start."
+            how, roles = "add it to the first rows", "--numeric, --categorical or --text"
+            if reader.format == "jsonl" and reader.stream and reader.stream.grows:
+                how = f"name it with {with_option_names(roles)} from the start"
+            of_model = " of a new model" if reader.like else ""
+            remedy = f" To learn from it, {how}{of_model}." if training else ""
             messages.append(f"{table.origin}: ignored the new column {listed(new)}.{remedy}")
