@@ -21,10 +21,10 @@ def hash_rows(values: Array) -> Array:
     return hashes & (2**62 - 1)
 
 
-def find_originals(values: Array, targets: Array) -> Array:
+def find_originals(values: Array, hashes: Array, targets: Array) -> Array:
     """For each row, the position of the row that it copies, or else its own."""
     positions = np.arange(len(targets))
-    _, firsts, cases, repeats = np.unique(hash_rows(values), True, True, True)
+    _, firsts, cases, repeats = np.unique(hashes, True, True, True)
     labels = targets[firsts]
     usual = np.exp(ratio(np.bincount(labels, np.log(repeats)), np.bincount(labels)))
     # What comes far more often than is usual in its class is a common case.

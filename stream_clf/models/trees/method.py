@@ -24,7 +24,7 @@ from stream_clf.models.settings import Auto, Count, Seed, number_rule
 from stream_clf.models.tabular import TableMethod
 from stream_clf.models.trees.fitted import FittedTrees
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.solvers.copies import find_originals
+from stream_clf.solvers.copies import find_originals, hash_rows
 from stream_clf.solvers.thresholds import SIDE_BY_SIDE
 from stream_clf.solvers.trees.binning import Binning, LevelColumns, NumberColumn
 from stream_clf.solvers.trees.boosting import STAGE_TREES, Boosted, Boosting, best_of
@@ -141,7 +141,8 @@ class TreesMethod(TableMethod):
             parts = yield Pass(reducer, "sample", one_in(stride))
             values, targets, weights, folds = (np.hstack(own) for own in zip(*parts, strict=True))
             del parts
-            is_original = find_originals(values, targets) == np.arange(len(targets))
+            originals = find_originals(values, hash_rows(values), targets)
+            is_original = originals == np.arange(len(targets))
             n_fewer = min(is_original.sum(), np.sum(~is_original))
             if has_copies or schema.grouped or n_fewer <= _LEAST_COPIED * len(targets):
                 break

@@ -19,9 +19,10 @@ def weigh_observations(values: Array, targets: Array, weights: Array) -> tuple[f
     In a table of counts that unit is 1. Otherwise a row, with its copies, is one observation, and
     the unit makes the weights sum to Kish's effective number of them.
     """
-    if (weights % 1 == 0).all() and _lists_counts(values, targets, weights):
+    hashes = hash_rows(values)
+    if (weights % 1 == 0).all() and _lists_counts(hashes, targets, weights):
         return 1.0, weights
-    observations = find_originals(values, targets)
+    observations = find_originals(values, hashes, targets)
     totals = np.bincount(observations, weights)
     ranked = np.sort(totals[totals > 0])
     most = ranked[-1 - int(np.log(len(ranked)))]  # the few heaviest have no say in the unit
@@ -30,9 +31,9 @@ def weigh_observations(values: Array, targets: Array, weights: Array) -> tuple[f
     return float(most * (shares @ shares) / shares.sum()), trimmed
 
 
-def _lists_counts(values: Array, targets: Array, weights: Array) -> bool:
+def _lists_counts(hashes: Array, targets: Array, weights: Array) -> bool:
     """A table of counts lists a case once for each label. Of drawn rows, at most half are so."""
-    cases = np.unique(hash_rows(values), return_inverse=True)[1]
+    cases = np.unique(hashes, return_inverse=True)[1]
     n_classes = targets.max() + 1
     outcomes, repeats = np.unique(cases * n_classes + targets, return_counts=True)
     owners = outcomes // n_classes
