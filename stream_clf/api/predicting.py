@@ -12,7 +12,8 @@ from stream_clf.chunk import CHUNK_BYTES
 from stream_clf.data.arrays import as_dataset
 from stream_clf.data.frames import is_dask_frame, is_frame, is_pandas
 from stream_clf.estimators.calibration import CalibratedClassifier
-from stream_clf.estimators.pipelines import chosen_by, fitted_and_rows, flattened, servable
+from stream_clf.estimators.parts import chosen_by, flattened
+from stream_clf.estimators.pipelines import fitted_and_rows, servable
 from stream_clf.estimators.rows import dataset_for, rows_to_predict, transformed
 from stream_clf.location import PathLike, StorageOptions
 from stream_clf.models.decisions import DecisionRule, Threshold

@@ -25,10 +25,12 @@ _chosen: ContextVar[Settings | None] = ContextVar("stream_clf_settings", default
 
 def settings() -> Settings:
     """The settings in force."""
+    if chosen := _chosen.get():
+        return chosen
     from dask.system import CPU_COUNT  # which heeds affinity and a container's quota
 
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
-    return _chosen.get() or Settings(_usable_memory() // 2, CPU_COUNT, on_terminal)
+    return Settings(_usable_memory() // 2, CPU_COUNT, on_terminal)
 
 
 def active_client() -> Any:

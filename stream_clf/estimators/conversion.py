@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from stream_clf.models.attributes import attributes_of, fields_from, schema_from
 from stream_clf.models.method import Fitted
 from stream_clf.models.one_pass.base import Unready
-from stream_clf.models.registry import ENTRIES, entry_of
+from stream_clf.models.registry import ENTRIES, address_of, entry_of
 
 E = TypeVar("E")
 
@@ -48,7 +48,8 @@ def fitted_of(estimator: Any) -> Any:
 
 def is_ours(estimator: Any) -> bool:
     """Whether its class is a registered one. A user's subclass is not, as it may act otherwise."""
-    return any(entry.names(type(estimator)) for entry in ENTRIES.values())
+    address = address_of(type(estimator))
+    return any(address in entry.addresses for entry in ENTRIES.values())
 
 
 def ready_fitted_of(estimator: Any) -> Any:

@@ -12,9 +12,7 @@ from stream_clf.estimators.conversion import (
     ready_fitted_of,
     set_fitted,
 )
-from stream_clf.estimators.parts import chosen_by as chosen_by
-from stream_clf.estimators.parts import flattened as flattened
-from stream_clf.estimators.parts import is_our_step, is_pipeline, parts_of
+from stream_clf.estimators.parts import chosen_by, flattened, is_our_step, is_pipeline, parts_of
 from stream_clf.models.pipeline import USED, FittedPipeline, Layout, PipelineMethod
 
 

@@ -3,11 +3,10 @@
 import functools
 import hashlib
 import re
-import threading
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
@@ -17,6 +16,7 @@ from numba.extending import overload
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+Signature: TypeAlias = tuple[Any, ...]  # the numba types of the arguments
 
 # Sums may be reordered and fused, so that they vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract"}
@@ -24,7 +24,6 @@ _REORDER = {"reassoc", "contract"}
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _OWN_IMPORT = re.compile(r"^from stream_clf\.([\w.]+) import", re.MULTILINE)
 _PACKAGE = Path(__file__).parents[1]
-_compiling = threading.Lock()
 
 
 def implemented(function: F, choose: Callable[..., Any]) -> F:
@@ -66,17 +65,16 @@ def exact_kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _specialising(function: Callable[P, R], fastmath: set[str] | bool) -> Callable[P, R]:
-    compiled: dict[Hashable, Any] = {}
+    @functools.cache
+    def dispatcher() -> Any:
+        """Numba picks the code for the arguments' types, and calls `compile` if it has none."""
+        made = numba.njit(function)
+        made.compile = functools.partial(_add_signature, made, fastmath)
+        return made
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        args = tuple(map(_aligned, args))
-        signature = tuple(map(_type_of, args))
-        if signature not in compiled:
-            with _compiling:
-                if signature not in compiled:
-                    compiled[signature] = _compile(function, signature, fastmath, args)
-        return compiled[signature](*args)
+        return dispatcher()(*map(_aligned, args))
 
     return cast(Callable[P, R], call)
 
@@ -89,17 +87,14 @@ def _aligned(value: Any) -> Any:
     return value
 
 
-def _type_of(value: Any) -> Hashable:
-    if isinstance(value, np.ndarray):
-        flags = value.flags
-        layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
-        return value.dtype.num, value.ndim, layout, flags.writeable
-    if isinstance(value, tuple):
-        return type(value).__name__, *map(_type_of, value)
-    return type(value).__name__
+@global_compiler_lock
+def _add_signature(dispatcher: Any, fastmath: set[str] | bool, signature: Signature) -> Any:
+    if signature not in dispatcher.overloads:
+        dispatcher.add_overload(_compile(dispatcher.py_func, signature, fastmath))
+    return dispatcher.overloads[signature].entry_point
 
 
-def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool, args: Any) -> Any:
+def _compile(function: Any, signature: Signature, fastmath: set[str] | bool) -> Any:
     """Give each signature, and each version of the source, a cache file of its own.
 
     Processes that save different signatures under one name can leave numba's index pointing at
@@ -112,32 +107,32 @@ def _compile(function: Any, signature: Hashable, fastmath: set[str] | bool, args
     # Without numba's runtime there is no reference counting in the inner loops.
     jit = numba.njit(nogil=True, fastmath=fastmath, _nrt=False, **_OPTIONS)
     dispatcher = jit(copy)
-    argument_types = tuple(map(dispatcher.typeof_pyval, args))
     try:
         dispatcher.enable_caching()
-        _load_or_compile(dispatcher, argument_types)
+        _load_or_compile(dispatcher, signature)
     except (OSError, RuntimeError):  # nowhere to write, or no room: compile in each process
-        return dispatcher if dispatcher.signatures else jit(copy)
-    return dispatcher
+        if not dispatcher.signatures:
+            dispatcher = jit(copy)
+            dispatcher.compile(signature)
+    return dispatcher.overloads[signature]
 
 
-def _load_or_compile(dispatcher: Any, argument_types: tuple[Any, ...]) -> None:
+def _load_or_compile(dispatcher: Any, signature: Signature) -> None:
     try:
-        if not _load(dispatcher, argument_types):
-            dispatcher.compile(argument_types)
+        if not _load(dispatcher, signature):
+            dispatcher.compile(signature)
     except Exception as error:  # unpickling a damaged cache file can raise anything
         if dispatcher.signatures or isinstance(error, numba.NumbaError):
             raise
         dispatcher.recompile()  # which empties this kernel's cache
-        dispatcher.compile(argument_types)
+        dispatcher.compile(signature)
 
 
-def _load(dispatcher: Any, argument_types: tuple[Any, ...]) -> bool:
+def _load(dispatcher: Any, signature: Signature) -> bool:
     """Numba's public way first imports its whole compiler, which takes a process 0.25 s."""
     load = getattr(getattr(dispatcher, "_cache", None), "_load_overload", None)
-    with global_compiler_lock:
-        if cached := load and load(argument_types, dispatcher.targetctx):
-            dispatcher.add_overload(cached)
+    if cached := load and load(signature, dispatcher.targetctx):
+        dispatcher.add_overload(cached)
     return bool(cached)
 
 

@@ -1,5 +1,6 @@
 """The one list of models. It names their classes without importing them, so `--help` is quick."""
 
+import functools
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -31,10 +32,11 @@ class Entry:
     @property
     def title(self) -> str:
         """The name of the estimator, by which users know the model."""
-        return _address(self.estimator).rpartition(":")[2]
+        return address_of(self.estimator).rpartition(":")[2]
 
-    def names(self, kind: type) -> bool:
-        return _address(kind) in (_address(self.method), _address(self.estimator))
+    @functools.cached_property
+    def addresses(self) -> tuple[str, str]:
+        return address_of(self.method), address_of(self.estimator)
 
     @property
     def method_class(self) -> Any:
@@ -72,14 +74,14 @@ def classifier_named(name: str) -> Entry:
 
 def entry_of(kind: type) -> Entry:
     """The entry of a method's or an estimator's class, or of its nearest base that has one."""
-    for base in kind.__mro__:
+    for address in map(address_of, kind.__mro__):
         for entry in ENTRIES.values():
-            if entry.names(base):
+            if address in entry.addresses:
                 return entry
     raise TypeError(f"{kind.__name__} is not a registered model.")
 
 
-def _address(kind: type | str) -> str:
+def address_of(kind: type | str) -> str:
     return kind if isinstance(kind, str) else f"{kind.__module__}:{kind.__name__}"
 
 

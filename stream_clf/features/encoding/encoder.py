@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from stream_clf.chunk import GROUP, TIME, Chunk, index_type
 from stream_clf.features.encoding.batch import MISSING_LEVEL, STRING, Batch, make_canonical
-from stream_clf.features.encoding.kinds.base import Column, Encoding, Entries, count_keys
-from stream_clf.features.encoding.kinds.base import Unseen as Unseen
+from stream_clf.features.encoding.kinds.base import Column, Encoding, Entries, Unseen, count_keys
 from stream_clf.features.encoding.kinds.date import read_times
 from stream_clf.features.encoding.kinds.number import read_numbers
 from stream_clf.features.encoding.labels import listed_labels, targets_of

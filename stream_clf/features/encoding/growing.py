@@ -8,8 +8,8 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import InputColumn
-from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
-from stream_clf.features.encoding.kinds.base import Input
+from stream_clf.features.encoding.encoder import Cells, Encoder
+from stream_clf.features.encoding.kinds.base import Input, Unseen
 from stream_clf.features.encoding.recipe import Recipe
 from stream_clf.kernels.rows import Array
 

@@ -15,8 +15,9 @@ from stream_clf.data.schema import Columns
 from stream_clf.engine.budget import model_allowance
 from stream_clf.errors import BudgetError, DataError, RowError
 from stream_clf.features.encoding.batch import STRING, Batch
-from stream_clf.features.encoding.encoder import Cells, Encoder, Unseen
+from stream_clf.features.encoding.encoder import Cells, Encoder
 from stream_clf.features.encoding.growing import GrowingEncoder
+from stream_clf.features.encoding.kinds.base import Unseen
 from stream_clf.features.encoding.labels import first_label_type, is_slip
 from stream_clf.features.encoding.recipe import Recipe, columns_of
 from stream_clf.flags import with_option_names

@@ -9,6 +9,7 @@ Rows are counted off in stages that double in length. A sample of one stage sets
 next, so they depend on the order of the rows alone, and the loop keeps no statistics.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -79,7 +80,7 @@ class ColumnSteps:
     numbers: Array
     columns: Columns
 
-    @property
+    @functools.cached_property
     def totals(self) -> Any:
         return self.numbers.view(TOTALS)[0]
 

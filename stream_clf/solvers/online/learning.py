@@ -54,10 +54,11 @@ class Learning:
             count = max(8 * TILE_SCORES // len(self.problems), 1)  # a sign is a byte, a score 8
             if len(left) and not self.rule.rate:
                 summary = self._with_steps(summary, rows, left[:1])
-                length, past = summary.steps.stage()
+                steps = summary.steps
+                length, past = steps.stage()
                 count = min(count, length - past, len(left))
-                if len(picks := summary.steps.picks(count)):
-                    summary.steps.observe(rows.picked(left[picks]))
+                if len(picks := steps.picks(count)):
+                    steps.observe(rows.picked(left[picks]))
             part, left = left[:count], left[count:]
             run = slice(done, int(part[-1]) + 1 if len(part) else chunk.n_rows)
             done = run.stop
@@ -88,12 +89,13 @@ class Learning:
             learner.unscale()
         else:
             return learner
+        steps = learner.steps
         if not totals["sampled"]:
-            learner.steps.observe(rows.picked(row))
+            steps.observe(rows.picked(row))
         share = 2 / self.problems.n_classes if self.problems.one_vs_one else 1.0
-        columns = learner.steps.columns
+        columns = steps.columns
         deviations, centres = columns.deviations.copy(), columns.centres.copy()
-        learner.steps.update(rule.alpha, rule.fit_intercept, share)
+        steps.update(rule.alpha, rule.fit_intercept, share)
         # A weight that was learnt on far smaller values is too large for the new, shorter steps to
         # undo. So it shrinks with them (Ross and others, Normalized online learning).
         grown = np.flatnonzero((columns.deviations > 2 * deviations) & (deviations > 0))
