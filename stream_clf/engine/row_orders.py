@@ -40,8 +40,7 @@ class Sample:
         """The sample's positions in the chunk that starts at row `offset`."""
         strata = np.arange(offset // self.stride, (offset + n_rows - 1) // self.stride + 1)
         positions = self._chosen(strata) - offset
-        picks: Array = positions[(positions >= 0) & (positions < n_rows)]
-        return picks
+        return positions[slice(*positions.searchsorted((0, n_rows)))]
 
     def holds(self, ids: Array) -> Array:
         """Whether each of these rows is in the sample."""
@@ -281,13 +280,20 @@ def _stratified(n_strata: int, n_groups: int, random: np.random.Generator) -> Ar
 
 def uniform(ids: Array, seed: int) -> Array:
     """A number in [0, 1) for each row, from its number and the seed alone (SplitMix64)."""
-    mixed = _mix(ids.astype(np.uint64) + _mix(np.array([seed % 2**64], np.uint64)))
-    return (mixed >> np.uint64(11)) * 2.0**-53
+    numbers = np.empty(ids.shape)
+    _draw(ids.astype(np.uint64).ravel(), np.uint64(seed % 2**64), numbers.ravel())
+    return numbers
 
 
-def _mix(state: Array) -> Array:
+@kernel
+def _draw(ids: Array, seed: np.uint64, out: Array) -> None:
+    for i in range(len(ids)):
+        out[i] = (_mix(ids[i] + _mix(seed)) >> np.uint64(11)) * 2.0**-53
+
+
+@helper
+def _mix(state: np.uint64) -> np.uint64:
     state = (state + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    mixed: Array = state ^ (state >> np.uint64(31))
-    return mixed
+    return state ^ (state >> np.uint64(31))

@@ -58,6 +58,8 @@ class Peaks(NamedTuple):
         return peaks
 
     def merge(self, other: "Peaks") -> "Peaks":
+        if self is _NO_ROWS or self is other:  # the usual case, and NumPy is slow on a cold cache
+            return other
         sizes = np.array(np.broadcast_arrays(*self, *other))
         largest = sizes.max(axis=0)
         return Peaks(largest, sizes.max(axis=0, where=sizes < _far_from(largest), initial=0))
@@ -70,6 +72,10 @@ class Peaks(NamedTuple):
         """The gaps that all the rows must be measured for."""
         places = np.flatnonzero(self.find_gaps(least) & (self.others > 0))
         return list(map(Gap, columns[places].tolist(), self.largest[places].tolist()))
+
+
+_NO_ROWS = Peaks(np.zeros(1), np.zeros(1))
+_UNSCANNED = Peaks(np.ones(1), np.zeros(1))  # such rows may be the ordinary ones of any column
 
 
 class Gap(NamedTuple):
@@ -200,12 +206,11 @@ class FarCheck:
         self._judge(_measure_gaps(suspects, chunk))
 
     def start(self) -> Peaks:
-        return Peaks(np.zeros(1), np.zeros(1))
+        return _NO_ROWS
 
     def add(self, peaks: Peaks, chunk: Chunk) -> Peaks:
         if not self._check_sizes(chunk) and self.numbers is None:
-            # Unscanned rows may be the ordinary ones of any column.
-            return peaks.merge(Peaks(np.ones(1), np.zeros(1)))
+            return peaks.merge(_UNSCANNED)
         return peaks.merge(Peaks.of(packed(chunk), self._columns))
 
     @property
