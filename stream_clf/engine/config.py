@@ -1,15 +1,14 @@
 """The settings and the cluster that passes run under."""
 
 import contextlib
-import functools
 import re
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from stream_clf.engine.machine import usable_cores, usable_memory
 from stream_clf.flags import setting
 
 
@@ -27,10 +26,8 @@ def settings() -> Settings:
     """The settings in force."""
     if chosen := _chosen.get():
         return chosen
-    from dask.system import CPU_COUNT  # which heeds affinity and a container's quota
-
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
-    return Settings(_usable_memory() // 2, CPU_COUNT, on_terminal)
+    return Settings(usable_memory() // 2, usable_cores(), on_terminal)
 
 
 def active_client() -> Any:
@@ -82,40 +79,12 @@ def config(
 
 
 def parse_bytes(size: int | str) -> int:
-    import dask.utils
-
-    # Dask by itself would read "GB" as 1 GB, and "1 2GB" as 12 GB.
-    if match := re.fullmatch(r"([\d.e+]+) *i?([a-z]*)", str(size).strip().lower()):
+    if match := re.fullmatch(r"([\d.e+]+) *([kmgtp]?)(i?)b?", str(size).strip().lower()):
+        number, prefix, is_binary = match.groups()
+        unit = (1024 if is_binary else 1000) ** ["", *"kmgtp"].index(prefix)
         with contextlib.suppress(ValueError, OverflowError):
-            if float(match[1]) > 0:
-                return int(dask.utils.parse_bytes(match[1] + match[2]))
+            if float(number) > 0:
+                return int(float(number) * unit)
     raise ValueError(
         f"{setting('memory')} must be a positive size such as '500MB' or '2GiB', not {size!r}."
     )
-
-
-@functools.cache
-def _usable_memory() -> int:
-    import psutil
-
-    return min([int(psutil.virtual_memory().total), *cgroup_memory_limits(Path("/"))])
-
-
-def cgroup_memory_limits(root: Path) -> Iterator[int]:
-    """Batch schedulers put a job in a nested cgroup, and any level may hold the limit."""
-    try:
-        lines = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for line in lines:
-        _, controllers, path = line.split(":", 2)
-        if not controllers:  # version 2
-            mount, name = root / "sys/fs/cgroup", "memory.max"
-        elif "memory" in controllers.split(","):
-            mount, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
-        else:
-            continue
-        group = Path(path.lstrip("/"))
-        for level in (group, *group.parents):
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                yield int((mount / level / name).read_text())

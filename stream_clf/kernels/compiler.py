@@ -67,9 +67,9 @@ def exact_kernel(function: Callable[P, R]) -> Callable[P, R]:
 def _specialising(function: Callable[P, R], fastmath: set[str] | bool) -> Callable[P, R]:
     @functools.cache
     def dispatcher() -> Any:
-        """Numba picks the code for the arguments' types, and calls `compile` if it has none."""
+        """Numba picks the code for the arguments' types, and calls this hook if it has none."""
         made = numba.njit(function)
-        made.compile = functools.partial(_add_signature, made, fastmath)
+        made._compile_for_args = functools.partial(_add_signature, made, fastmath)  # noqa: SLF001
         return made
 
     @functools.wraps(function)
@@ -88,7 +88,8 @@ def _aligned(value: Any) -> Any:
 
 
 @global_compiler_lock
-def _add_signature(dispatcher: Any, fastmath: set[str] | bool, signature: Signature) -> Any:
+def _add_signature(dispatcher: Any, fastmath: set[str] | bool, *args: Any) -> Any:
+    signature = tuple(map(dispatcher.typeof_pyval, args))
     if signature not in dispatcher.overloads:
         dispatcher.add_overload(_compile(dispatcher.py_func, signature, fastmath))
     return dispatcher.overloads[signature].entry_point

@@ -1,4 +1,4 @@
-"""Choosing a model by the kind of data. It only names other methods."""
+"""Choosing a model by the kind of data. It only names other methods, which load on demand."""
 
 import functools
 from typing import Any
@@ -13,15 +13,12 @@ from stream_clf.engine.plan import Listing, Pass, Plan
 from stream_clf.engine.row_orders import FirstBuffer
 from stream_clf.kernels.columns import values_of
 from stream_clf.models.classifier import ClassifierMethod, FittedClassifier
-from stream_clf.models.linear.svm import SvmMethod
 from stream_clf.models.method import immutable
 from stream_clf.models.out_of_fold import OutOfFoldMethod
 from stream_clf.models.pipeline import PipelineMethod
+from stream_clf.models.registry import ENTRIES
 from stream_clf.models.steps.base import StepMethod
-from stream_clf.models.steps.scaler import ScalerMethod
-from stream_clf.models.steps.tfidf import TfidfMethod
 from stream_clf.models.tabular import MOST_INPUTS
-from stream_clf.models.trees.method import TreesMethod
 from stream_clf.models.units import has_text
 
 _MOST_DENSITY = 0.1  # of counts of words; pixels and the like are denser
@@ -47,13 +44,17 @@ def resolved(method: PipelineMethod, data: Dataset) -> tuple[PipelineMethod, Dat
     schema, seed = method.schemas(data.schema)[-1], seed_of(method.classifier.random_state)
     schema.labels  # noqa: B018 (it raises if there are none)
     if _is_table(schema):
-        return PipelineMethod(method.steps, TreesMethod(random_state=seed)), data
+        return PipelineMethod(method.steps, _method("trees", random_state=seed)), data
     if data.store is None and data.schema.recipe is None:  # an array may have brought NaN
         data = data.then(functools.partial(checked, where=data.schema.origin))
     steps = method.steps or data.run(_choose_steps(schema))
-    svm = SvmMethod(C="auto", loss="squared_hinge", random_state=seed)
+    svm = _method("svm", C="auto", loss="squared_hinge", random_state=seed)
     classifier = OutOfFoldMethod(inner=svm, calibrates=True, tunes=schema.multilabel, seed=seed)
     return PipelineMethod(steps, classifier), data
+
+
+def _method(name: str, **settings: object) -> Any:
+    return ENTRIES[name].method_class(**settings)
 
 
 def _is_table(schema: Schema) -> bool:
@@ -64,14 +65,14 @@ def _is_table(schema: Schema) -> bool:
 
 def _choose_steps(schema: Schema) -> Plan[tuple[StepMethod, ...]]:
     """Tf-idf for counts of words, and one scale for dense measurements, as a table's have."""
-    tfidf = TfidfMethod(sublinear_tf=True)
+    tfidf = _method("tfidf", sublinear_tf=True)
     if schema.inputs:
         return (tfidf,) if has_text(schema.inputs) else ()
     found = yield Pass(Listing(_describe_values), "look at values", FirstBuffer(schema.n_rows))
     are_sparse, are_counts = np.all(found, axis=0)
     if are_counts:
         return (tfidf,) if are_sparse else ()
-    return () if are_sparse else (ScalerMethod(),)
+    return () if are_sparse else (_method("standardize"),)
 
 
 def _describe_values(chunk: Chunk) -> tuple[bool, bool]:

@@ -78,13 +78,13 @@ for line in {lines!r}:
 
 
 @pytest.mark.slow
-def test_a_fit_without_a_table_needs_no_arrow(sh):
+def test_a_fit_without_a_table_needs_neither_arrow_nor_dask(sh):
     Path("rows.svm").write_text("1 1:1 2:1\n-1 1:2 3:1\n1 2:3\n-1 3:2\n")
     program = """
 import sys
 from stream_clf.cli.app import run
-assert run("fit rows.svm --model multinomial-nb -o a.sclf".split()) == 0
-assert "pyarrow" not in sys.modules
+assert run("fit rows.svm --model multinomial-nb --memory 1GB -o a.sclf".split()) == 0
+assert not {"pyarrow", "dask"} & set(sys.modules)
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
     assert ended.returncode == 0, ended.stderr.decode()

@@ -1,12 +1,13 @@
-"""The limits of memory and of BLAS threads."""
+"""The limits of memory, of cores and of BLAS threads."""
 
 import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
-from stream_clf.engine.config import cgroup_memory_limits
+from stream_clf.engine.machine import usable_cores, usable_memory
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ from stream_clf.engine.config import cgroup_memory_limits
 )
 @pytest.mark.parametrize("limited", ["", "batch/job", "batch/job/step"])
 def test_any_level_of_a_cgroup_may_hold_the_limit(tmp_path, line, mount, name, unlimited, limited):
-    assert not list(cgroup_memory_limits(tmp_path))
+    assert usable_memory(tmp_path / "empty") == psutil.virtual_memory().total
     (tmp_path / "proc/self").mkdir(parents=True)
     (tmp_path / "proc/self/cgroup").write_text(f"5:pids:/other\n{line}\n")
     for level, limit in {
@@ -30,7 +31,23 @@ def test_any_level_of_a_cgroup_may_hold_the_limit(tmp_path, line, mount, name, u
     }.items():
         (folder := tmp_path / "sys/fs/cgroup" / mount / level).mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(f"{limit}\n")
-    assert min(cgroup_memory_limits(tmp_path)) == 7
+    assert usable_memory(tmp_path) == 7
+
+
+@pytest.mark.parametrize(("quota", "cores"), [(None, 64), (50_000, 1), (250_000, 3), (10**8, 64)])
+@pytest.mark.parametrize("line", ["0::/batch/job", "4:cpu,cpuacct:/batch/job"])
+def test_a_quota_limits_the_cores(tmp_path, monkeypatch, line, quota, cores):
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(64), raising=False)
+    files = {
+        "proc/self/cgroup": line,
+        "sys/fs/cgroup/batch/cpu.max": f"{quota or 'max'} 100000",
+        "sys/fs/cgroup/cpu/batch/cpu.cfs_quota_us": quota or -1,
+        "sys/fs/cgroup/cpu/batch/cpu.cfs_period_us": 100_000,
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    assert usable_cores(tmp_path) == cores
 
 
 LIMITS = """

@@ -56,7 +56,7 @@ from stream_clf.wording import counted, shown
 
 DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(r"sep=([,;|\t])(\r\n?|\n)")
-_QUOTED_NAMES = re.compile(r'\A("[^"\r\n,;|]*"[,;|]?)+')
+_QUOTED_WORDS = re.compile(r'(?<![^\r\n,;|])"[^"\r\n,;|\\]*"(?![^\r\n,;|])')
 NO_DELIMITER = "\x1f"
 _DIALECT_CHARACTERS = 16_000
 _BLOCK_BYTES = 2**16
@@ -280,8 +280,8 @@ def _shows_quoting(text: str, delimiter: str) -> bool:
 def _is_plain(text: str, candidates: Sequence[str]) -> bool:
     """Whether there is nothing to detect. Importing clevercsv takes a tenth of a small job."""
     first, *others = candidates
-    if first != "\t":  # R and pyarrow quote the names, and only between tabs does that matter
-        text = _QUOTED_NAMES.sub(lambda names: names[0].replace('"', ""), text)
+    if first != "\t":  # R and pyarrow quote all text, and only between tabs does that matter
+        text = _QUOTED_WORDS.sub("", text)
     if others or first == " " or any(quote in text for quote in "\"'"):
         return False
     return len({line.count(first) for line in text.splitlines()}) == 1
