@@ -248,10 +248,10 @@ def _access(width: int, least_bits: int) -> tuple[Any, Any]:
     def write(typing: Any, array: Any, n: Any, vector: Any) -> Any:
         return types.none(array, n, vector), generate_write
 
-    return intrinsic(read), intrinsic(write)
+    return read, write
 
 
-load, store = _access(WIDTH, 64)
+load, store = map(intrinsic, _access(WIDTH, 64))
 _get_row, _put_row = _access(STACK, 32)
 
 
@@ -259,7 +259,7 @@ def _sized(access: int) -> Any:
     """`_access` to a run of as many float32 as the third argument, a tuple, is long."""
 
     def choose(array: Any, n: Any, sized: Any, *vector: Any) -> Any:
-        own = _access(len(sized), 32)[access]
+        own = intrinsic(_access(len(sized), 32)[access])
         if vector:
             return lambda array, n, sized, vector: own(array, n, vector)
         return lambda array, n, sized: own(array, n)
@@ -274,13 +274,32 @@ def _is_stack(array: Any, *_: Any) -> bool:
     return bool(array.ndim == 2)
 
 
-def _put_entry(array: Any, n: int, value: float) -> None:
-    array[n] = value
+def _builtin(symbol: Any, signature: Any) -> tuple[Any, Any]:
+    """Numba's own code for an operator. Unlike a helper, it takes no time to compile."""
+
+    def generate(context: Any, code: Any, signature: Any, args: Any) -> Any:
+        return context.get_function(symbol, signature)(code, args)
+
+    return signature, generate
 
 
-# Entry n of an array of one problem, or row n of an array with a column for each of a stack.
-get = either(_is_stack, lambda array, n: _get_row(array, n), lambda array, n: array[n])
-put = either(_is_stack, lambda array, n, value: _put_row(array, n, value), _put_entry)
+@intrinsic
+def get(typing: Any, array: Any, n: Any) -> Any:
+    """Entry n of an array of one problem, or row n of one with a column for each of a stack."""
+    if _is_stack(array):
+        return _get_row(typing, array, n)
+    return _builtin(operator.getitem, array.dtype(array, n))
+
+
+@intrinsic
+def put(typing: Any, array: Any, n: Any, value: Any) -> Any:
+    if not array.mutable:
+        return None
+    if _is_stack(array):
+        return _put_row(typing, array, n, value)
+    return _builtin(operator.setitem, types.none(array, n, value))
+
+
 _fill_stack = _operation(lambda code, a: a, lambda a: _VectorType(64, STACK))
 zero_like = either(_is_stack, lambda array: _fill_stack(0.0), lambda array: 0.0)
 _like_stack = either(
