@@ -222,9 +222,10 @@ class TfidfTransformer(FeatureStep):
 
 @dataclass(eq=False, repr=False)
 class PCA(FeatureStep):
-    """Projects centred rows on their directions of greatest variance, found exactly in one pass.
+    """Projects centred rows on their directions of greatest variance, found exactly.
 
-    It holds a covariance of all the columns. Sparse rows are never made dense to centre them.
+    One pass sums the covariance of all the columns. For few components of thousands of columns,
+    some tens of passes replace that matrix. Sparse rows are never made dense to centre them.
     The numbers of a table are standardised first, and the components are in those units.
 
     Parameters

@@ -59,7 +59,7 @@ def fit(
     if isinstance(method, ClassifierMethod) and method.refers_to(data):
         return method.fit_by_reference(data)
     plan = plan_of(method, data.schema, start, checkpoint)
-    with data.passes(method.footprint(data.schema), keep=not method.reads_once) as passes:
+    with data.passes(method.footprint(data.schema), keep=method.rereads(data.schema)) as passes:
         if profiles:
             fitted, profile = passes.run(with_profile(plan, data.schema))
         else:

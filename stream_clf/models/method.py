@@ -32,7 +32,7 @@ class Method:
 
     # The types that a model file may hold of this method. The first is its usual `Fitted`.
     saves: ClassVar[tuple[type, ...]] = ()
-    reads_once: ClassVar[bool] = False  # then no chunks are kept
+    reads_once: ClassVar[bool] = False
     memory_remedy: ClassVar[str] = "Use fewer features"
     largest_value: ClassVar[float] = LARGEST_VALUE  # rows with a larger one are refused
 
@@ -53,6 +53,10 @@ class Method:
 
     def footprint(self, schema: Schema) -> Footprint:
         return Footprint()
+
+    def rereads(self, schema: Schema) -> bool:
+        """Whether to keep chunks between passes."""
+        return not self.reads_once
 
     def settled(self, schema: Schema) -> Plan[Self]:
         """The method with a value for each setting that is to be chosen from the data."""

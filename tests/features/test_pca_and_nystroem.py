@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import zarr
 from sklearn import decomposition, kernel_approximation
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -45,6 +46,50 @@ def test_pca_is_scikit_learns_with_weights_as_repeats(layout, n_components, whit
         close(ours.transform(later(X)), theirs.transform(X))
     assert list(ours.get_feature_names_out()) == list(theirs.get_feature_names_out())
     assert ours.n_passes_ == 1
+
+
+def wide_rows():
+    random = np.random.default_rng(1)
+    return random.normal(1, 1, (90, 3000)) * (random.random((90, 3000)) < 0.02)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("shift", "scale"), [(0, 1), (1e3, 1), (0, 1e140), (0, 1e-140)])
+def test_few_components_of_many_columns_are_scikit_learns(layout, shift, scale):
+    rows, weights = wide_rows(), WEIGHTS[:90]
+    data = as_dataset(layout((rows + shift) * scale), None, weights, chunk_rows=37)
+    with sc.config(memory="1MB"):  # and the covariance would take 288 MB
+        ours = PCA(4).fit(data)
+    theirs = decomposition.PCA(4, svd_solver="full").fit(rows.repeat(weights, axis=0))
+    close(ours.components_, theirs.components_, atol=1e-7)
+    close(ours.explained_variance_ / scale**2, theirs.explained_variance_)
+    close(ours.explained_variance_ratio_, theirs.explained_variance_ratio_)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [np.eye(40, 3000), np.ones((9, 3000)), wide_rows()[:6], np.pad(X[:, :2], [(0, 0), (0, 3000)])],
+    ids=["repeated eigenvalues", "constant", "few rows", "few used columns"],
+)
+def test_wide_rows_of_low_rank_or_with_ties_keep_all_their_variance(rows):
+    ours = PCA(6).fit(rows)
+    variances = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False)[:6] ** 2 / (len(rows) - 1)
+    close(ours.explained_variance_, variances)
+    close(ours.transform(rows).var(axis=0, ddof=1), variances)
+    close(ours.components_ @ ours.components_.T, np.eye(6))
+
+
+def test_the_passes_for_wide_rows_compute_a_dask_array_once():
+    calls = []
+    rows = da.from_array(wide_rows(), chunks=(30, -1))
+    counted = rows.map_blocks(lambda block: calls.append(1) or block, meta=np.empty((0, 0)))
+    assert PCA(2).fit(counted).n_passes_ > 5 and len(calls) == 3
+
+
+def test_components_that_do_not_settle_are_reported(monkeypatch):
+    monkeypatch.setattr("stream_clf.solvers.principal_axes.MOST_ITERATIONS", 1)
+    with pytest.warns(ConvergenceWarning, match="did not settle"):
+        PCA(4).fit(wide_rows())
 
 
 def test_whitening_leaves_a_direction_without_variance_at_zero():

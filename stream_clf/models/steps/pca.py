@@ -20,7 +20,8 @@ from stream_clf.models.settings import Count, Seed, number_rule
 from stream_clf.models.steps.base import FittedStep, StepMethod, with_new_columns
 from stream_clf.models.units import table_scales
 from stream_clf.solvers.checkpoint import Checkpoint
-from stream_clf.stats.moments import ratio
+from stream_clf.solvers.principal_axes import PrincipalAxes
+from stream_clf.stats.moments import MomentsOf, ratio
 from stream_clf.stats.scatter import ScatterOf
 
 _SHARE = number_rule("a share between 0 and 1", lambda share: 0 < share < 1)
@@ -78,8 +79,8 @@ class FittedPca(FittedStep):
 class PcaMethod(StepMethod):
     saves = (FittedPca,)
     memory_remedy = (
-        "A covariance grows with the square of the width. Use fewer features, or --nystroem "
-        "without PCA, which takes rows of any width"
+        "A covariance grows with the square of the width. Use fewer features or components, or "
+        "--nystroem without PCA, which takes rows of any width"
     )
 
     n_components: Count | Annotated[float, _SHARE] | None = None
@@ -91,30 +92,37 @@ class PcaMethod(StepMethod):
         self._check_count(schema.n_features, "n_features")
 
     def footprint(self, schema: Schema) -> Footprint:
+        if solver := self._solver(schema):
+            return solver.footprint() | Footprint(task=MomentsOf(schema.n_features).nbytes)
         nbytes = _scatter_of(schema).nbytes
         return Footprint(model=nbytes, task=nbytes)
+
+    def rereads(self, schema: Schema) -> bool:
+        return self._solver(schema) is not None
 
     def output_schema(self, schema: Schema) -> Schema:
         """If `n_components` is a share of the variance, all the columns may be needed."""
         return with_new_columns(schema, self._count or schema.n_features, "pca")
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedPca]:
-        from scipy.linalg import eigh
-
-        reducer = Several([Viewed(_scatter_of(schema), _as_one_class), Summing(_count_rows, 0)])
-        scatter, n_rows = yield Pass(reducer, "principal components")
-        require_weight(scatter.weights[0], schema)
+        solver = self._solver(schema)
+        summing = MomentsOf(schema.n_features) if solver else _scatter_of(schema)
+        reducer = Several([Viewed(summing, _as_one_class), Summing(_count_rows, 0)])
+        summary, n_rows = yield Pass(reducer, "principal components")
+        moments = summary if solver else summary.moments
+        weight = float(moments.weights[0])
+        require_weight(weight, schema)
         self._check_count(n_rows, "n_samples")
-        matrix, weight, width = scatter.matrices[0], float(scatter.weights[0]), schema.n_features
-        scales = table_scales(schema, scatter.moments)
-        if scales is not None:
-            matrix /= scales
-            matrix /= scales[:, None]
-        wanted, total = self._count or min(n_rows, width), np.trace(matrix)
-        unit = 2.0 ** np.frexp(total)[1]  # LAPACK gives NaN for some matrices of a huge scale
-        subset = width - wanted, width - 1
-        squares, vectors = eigh((matrix / unit).T, overwrite_a=True, subset_by_index=subset)
-        squares, axes = np.maximum(squares[::-1] * unit, 0.0), vectors.T[::-1]
+        scales = table_scales(schema, moments)
+        divisors = np.ones(schema.n_features) if scales is None else scales
+        total = (moments.squares[0] / divisors / divisors).sum()
+        unit = 2.0 ** (np.frexp(total)[1] // 2)  # LAPACK gives NaN for some huge matrices
+        if solver:
+            squares, axes = yield from solver.find(moments.means[0], unit * divisors, weight)
+        else:
+            wanted = self._count or min(n_rows, schema.n_features)
+            squares, axes = _decompose(summary.matrices[0], unit * divisors, wanted)
+        squares = squares * unit * unit
         if self.n_components and not self._count:
             kept = np.searchsorted(squares.cumsum(), self.n_components * total, side="right") + 1
             squares, axes = squares[:kept], axes[:kept]
@@ -127,7 +135,7 @@ class PcaMethod(StepMethod):
             explained_variance=squares / (weight - 1 if weight >= 2 else weight),
             explained_variance_ratio=ratio(squares, total),
             singular_values=np.sqrt(squares),
-            mean=scatter.moments.means[0],
+            mean=moments.means[0],
             n_samples=weight,
             scales=scales,
         )
@@ -137,12 +145,29 @@ class PcaMethod(StepMethod):
         """The number of components, or 0 where the rows decide it."""
         return int(self.n_components) if isinstance(self.n_components, numbers.Integral) else 0
 
+    def _solver(self, schema: Schema) -> PrincipalAxes | None:
+        """For few components of many columns. Otherwise one pass sums the whole scatter."""
+        solver = PrincipalAxes(schema.n_features, self._count)
+        n_values = schema.n_rows * schema.row_bytes / 8
+        return solver if self._count and solver.is_faster(n_values) else None
+
     def _check_count(self, most: int, name: str) -> None:
         if self._count > most:
             raise DataError(
                 f"PCA cannot find {self._count:,} components in data with {name}={most}. Set "
                 f"{either('--pca', 'n_components')} to {most} or less."
             )
+
+
+def _decompose(matrix: Array, divisors: Array, count: int) -> tuple[Array, Array]:
+    """Like `PrincipalAxes.find`, from the scatter, which it overwrites."""
+    from scipy.linalg import eigh
+
+    matrix /= divisors
+    matrix /= divisors[:, None]
+    subset = len(matrix) - count, len(matrix) - 1
+    squares, vectors = eigh(matrix.T, overwrite_a=True, subset_by_index=subset)
+    return squares[::-1].clip(0), vectors.T[::-1]
 
 
 def _scatter_of(schema: Schema) -> ScatterOf:
