@@ -65,11 +65,14 @@ def exact_kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _specialising(function: Callable[P, R], fastmath: set[str] | bool) -> Callable[P, R]:
+    # Without numba's runtime there is no reference counting in the inner loops.
+    jit = numba.njit(nogil=True, fastmath=fastmath, _nrt=False, **_OPTIONS)
+
     @functools.cache
     def dispatcher() -> Any:
         """Numba picks the code for the arguments' types, and calls this hook if it has none."""
-        made = numba.njit(function)
-        made._compile_for_args = functools.partial(_add_signature, made, fastmath)  # noqa: SLF001
+        made = jit(function)
+        made._compile_for_args = functools.partial(_add_signature, made, jit)  # noqa: SLF001
         return made
 
     @functools.wraps(function)
@@ -88,14 +91,14 @@ def _aligned(value: Any) -> Any:
 
 
 @global_compiler_lock
-def _add_signature(dispatcher: Any, fastmath: set[str] | bool, *args: Any) -> Any:
+def _add_signature(dispatcher: Any, jit: Any, *args: Any) -> Any:
     signature = tuple(map(dispatcher.typeof_pyval, args))
     if signature not in dispatcher.overloads:
-        dispatcher.add_overload(_compile(dispatcher.py_func, signature, fastmath))
+        dispatcher.add_overload(_compile(dispatcher.py_func, signature, jit))
     return dispatcher.overloads[signature].entry_point
 
 
-def _compile(function: Any, signature: Signature, fastmath: set[str] | bool) -> Any:
+def _compile(function: Any, signature: Signature, jit: Any) -> Any:
     """Give each signature, and each version of the source, a cache file of its own.
 
     Processes that save different signatures under one name can leave numba's index pointing at
@@ -105,8 +108,6 @@ def _compile(function: Any, signature: Signature, fastmath: set[str] | bool) -> 
     digest = hashlib.sha256(f"{sources}{signature}".encode()).hexdigest()[:16]
     copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
     copy.__qualname__ = f"{function.__name__}_{digest}"
-    # Without numba's runtime there is no reference counting in the inner loops.
-    jit = numba.njit(nogil=True, fastmath=fastmath, _nrt=False, **_OPTIONS)
     dispatcher = jit(copy)
     try:
         dispatcher.enable_caching()

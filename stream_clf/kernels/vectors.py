@@ -246,7 +246,7 @@ def _access(width: int, least_bits: int) -> tuple[Any, Any]:
         return _VectorType(max(array.dtype.bitwidth, least_bits), width)(array, n), generate_read
 
     def write(typing: Any, array: Any, n: Any, vector: Any) -> Any:
-        return types.none(array, n, vector), generate_write
+        return (types.none(array, n, vector), generate_write) if array.mutable else None
 
     return read, write
 
@@ -293,11 +293,9 @@ def get(typing: Any, array: Any, n: Any) -> Any:
 
 @intrinsic
 def put(typing: Any, array: Any, n: Any, value: Any) -> Any:
-    if not array.mutable:
-        return None
     if _is_stack(array):
         return _put_row(typing, array, n, value)
-    return _builtin(operator.setitem, types.none(array, n, value))
+    return _builtin(operator.setitem, types.none(array, n, value)) if array.mutable else None
 
 
 _fill_stack = _operation(lambda code, a: a, lambda a: _VectorType(64, STACK))

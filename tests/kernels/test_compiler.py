@@ -1,4 +1,9 @@
+import numba
+import numpy as np
+import pytest
+
 from stream_clf.kernels import compiler
+from stream_clf.kernels.vectors import put
 
 
 def test_the_digest_follows_kernel_modules_in_any_package(tmp_path, monkeypatch):
@@ -15,3 +20,17 @@ def test_the_digest_follows_kernel_modules_in_any_package(tmp_path, monkeypatch)
         return compiler._source_digest(main)
 
     assert digest("f = 1", "g = 1") == digest("f = 1", "g = 2") != digest("f = 2", "g = 2")
+
+
+@compiler.kernel
+def _fill(array):
+    put(array, 0, 1.0)
+
+
+@pytest.mark.parametrize("shape", [(16,), (1, 16)])
+def test_a_write_to_an_unaligned_array_is_refused_and_not_lost(shape):
+    aligned = np.zeros(shape)
+    _fill(aligned)
+    assert aligned.flat[0] == 1
+    with pytest.raises(numba.TypingError):
+        _fill(np.zeros(129, np.uint8)[1:].view(float).reshape(shape))
