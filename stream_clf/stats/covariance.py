@@ -91,7 +91,8 @@ class Covariance:
 def _invert_factor(matrix: Array, least: float) -> Array | None:
     """The inverse of the Cholesky factor, if it proves that all eigenvalues are above `least`.
 
-    Its squares sum to the reciprocals of those. It takes an eighth of the time of eigenvectors.
+    Its squared entries sum to the trace of the matrix's inverse, which is at least 1 / the smallest
+    eigenvalue. It takes an eighth of the time of eigenvectors.
     """
     from scipy.linalg import lapack
 

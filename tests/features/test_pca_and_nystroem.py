@@ -79,11 +79,44 @@ def test_wide_rows_of_low_rank_or_with_ties_keep_all_their_variance(rows):
     close(ours.components_ @ ours.components_.T, np.eye(6))
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("origin", "spread"), [(1.7e13, 1), (1.7e15, 3), (1.7e18, 0)])
+def test_a_timestamp_among_many_columns_costs_no_digits(layout, origin, spread):
+    rows = wide_rows()
+    rows[:, 0] = spread * (np.arange(90) % 3)
+    theirs = decomposition.PCA(3, svd_solver="full").fit(rows)
+    rows[:, 0] += origin
+    ours = PCA(3).fit(layout(rows))
+    close(ours.components_, theirs.components_, atol=1e-7)
+    close(ours.explained_variance_, theirs.explained_variance_)
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+def test_a_far_larger_axis_leaves_the_others_of_wide_rows_as_exact_as_rounding_allows(rotated):
+    random = np.random.default_rng(2)
+    rows = random.normal(size=(100, 2000))
+    rows += 1e6 * np.outer(rows[:, 0], np.full(2000, 2000**-0.5) if rotated else np.eye(1, 2000))
+    ours, theirs = PCA(4).fit(rows), decomposition.PCA(4, svd_solver="full").fit(rows)
+    np.testing.assert_allclose(ours.singular_values_, theirs.singular_values_, rtol=1e-5)
+    close(ours.components_, theirs.components_, atol=1e-4)
+
+
+def test_more_rows_do_not_make_wide_components_outgrow_the_memory():
+    scales = 0.7 ** np.arange(2100).clip(max=9)
+    rows = sp.random_array((60_000, 2100), density=0.05, rng=0, format="csr") * scales
+    with sc.config(memory="1MB"):
+        ours = PCA(4).fit(rows.tocsr())
+    theirs = decomposition.PCA(4, svd_solver="arpack", random_state=0).fit(rows.tocsr())
+    close(ours.explained_variance_, theirs.explained_variance_)
+
+
 def test_the_passes_for_wide_rows_compute_a_dask_array_once():
     calls = []
     rows = da.from_array(wide_rows(), chunks=(30, -1))
     counted = rows.map_blocks(lambda block: calls.append(1) or block, meta=np.empty((0, 0)))
     assert PCA(2).fit(counted).n_passes_ > 5 and len(calls) == 3
+    with sc.config(memory="100kB"):  # then none is kept, and this covariance fits
+        assert PCA(2).fit(counted[:, :1500]).n_passes_ == 1
 
 
 def test_components_that_do_not_settle_are_reported(monkeypatch):

@@ -8,7 +8,8 @@ import numpy as np
 
 from stream_clf.chunk import Chunk
 from stream_clf.data.schema import Schema
-from stream_clf.engine.budget import Footprint
+from stream_clf.engine.budget import Footprint, model_allowance
+from stream_clf.engine.config import settings
 from stream_clf.engine.loader import Step
 from stream_clf.engine.plan import Pass, Plan, Several, Summing, Viewed
 from stream_clf.errors import DataError
@@ -79,8 +80,8 @@ class FittedPca(FittedStep):
 class PcaMethod(StepMethod):
     saves = (FittedPca,)
     memory_remedy = (
-        "A covariance grows with the square of the width. Use fewer features or components, or "
-        "--nystroem without PCA, which takes rows of any width"
+        "A covariance grows with the square of the width. Ask for a small whole number of "
+        "components, or use fewer features, or --nystroem without PCA"
     )
 
     n_components: Count | Annotated[float, _SHARE] | None = None
@@ -94,8 +95,7 @@ class PcaMethod(StepMethod):
     def footprint(self, schema: Schema) -> Footprint:
         if solver := self._solver(schema):
             return solver.footprint() | Footprint(task=MomentsOf(schema.n_features).nbytes)
-        nbytes = _scatter_of(schema).nbytes
-        return Footprint(model=nbytes, task=nbytes)
+        return _footprint_whole(schema)
 
     def rereads(self, schema: Schema) -> bool:
         return self._solver(schema) is not None
@@ -118,7 +118,7 @@ class PcaMethod(StepMethod):
         total = (moments.squares[0] / divisors / divisors).sum()
         unit = 2.0 ** (np.frexp(total)[1] // 2)  # LAPACK gives NaN for some huge matrices
         if solver:
-            squares, axes = yield from solver.find(moments.means[0], unit * divisors, weight)
+            squares, axes = yield from solver.find(schema, moments, unit * divisors)
         else:
             wanted = self._count or min(n_rows, schema.n_features)
             squares, axes = _decompose(summary.matrices[0], unit * divisors, wanted)
@@ -148,8 +148,12 @@ class PcaMethod(StepMethod):
     def _solver(self, schema: Schema) -> PrincipalAxes | None:
         """For few components of many columns. Otherwise one pass sums the whole scatter."""
         solver = PrincipalAxes(schema.n_features, self._count)
-        n_values = schema.n_rows * schema.row_bytes / 8
-        return solver if self._count and solver.is_faster(n_values) else None
+        nbytes = (
+            schema.n_rows * schema.row_bytes
+        )  # rows that are not kept may be dear to read again
+        is_faster = solver.is_faster(nbytes / 8) and 2 * nbytes <= settings().memory
+        alone_fits = solver.footprint().least <= model_allowance() < _footprint_whole(schema).least
+        return solver if self._count and (is_faster or alone_fits) else None
 
     def _check_count(self, most: int, name: str) -> None:
         if self._count > most:
@@ -172,6 +176,11 @@ def _decompose(matrix: Array, divisors: Array, count: int) -> tuple[Array, Array
 
 def _scatter_of(schema: Schema) -> ScatterOf:
     return ScatterOf(schema.n_features, 1, pooled=True)
+
+
+def _footprint_whole(schema: Schema) -> Footprint:
+    nbytes = _scatter_of(schema).nbytes
+    return Footprint(model=nbytes, task=nbytes)
 
 
 def _as_one_class(chunk: Chunk) -> Chunk:
