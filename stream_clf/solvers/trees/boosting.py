@@ -108,7 +108,7 @@ class Boosting:
         scores, targets = sample.scores[:, ::step].copy(), sample.targets[::step].copy()
         chances = sample.chances[::step]
         worth = worth_of(probabilities_of(scores), targets, sample.weights[::step] * chances)
-        order = np.argsort(worth, kind="stable")
+        order = np.argsort(worth)  # rows of equal worth give one size, in any order
         worth, counts = worth[order].astype(float) + 1e-30, step / chances[order].astype(float)
         # At the scale 1 / worth[i], the rows above i are certain, and the others in proportion.
         sizes = (counts * worth).cumsum() / worth + (counts.sum() - counts.cumsum())
