@@ -32,7 +32,7 @@ class Method:
 
     # The types that a model file may hold of this method. The first is its usual `Fitted`.
     saves: ClassVar[tuple[type, ...]] = ()
-    reads_once: ClassVar[bool] = False
+    reads_once: ClassVar[bool] = False  # unless `rereads` says otherwise of some data
     memory_remedy: ClassVar[str] = "Use fewer features"
     largest_value: ClassVar[float] = LARGEST_VALUE  # rows with a larger one are refused
 

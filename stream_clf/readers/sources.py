@@ -64,8 +64,7 @@ def opened(
     A frame or a dataset has no files. With `spool`, streams are copied to disk, so that they can
     be read again and by workers. Rows that are only predicted need not be `labelled`.
     """
-    first = source[0] if isinstance(source, list | tuple) and source else source
-    has_files = isinstance(first, str | os.PathLike) or not (
+    has_files = isinstance(source, str | os.PathLike) or not (
         is_frame(source) or is_pandas(source) or isinstance(source, Dataset)
     )
     with contextlib.ExitStack() as cleanup:

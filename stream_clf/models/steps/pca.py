@@ -147,13 +147,14 @@ class PcaMethod(StepMethod):
 
     def _solver(self, schema: Schema) -> PrincipalAxes | None:
         """For few components of many columns. Otherwise one pass sums the whole scatter."""
+        if not self._count:
+            return None
         solver = PrincipalAxes(schema.n_features, self._count)
-        nbytes = (
-            schema.n_rows * schema.row_bytes
-        )  # rows that are not kept may be dear to read again
+        nbytes = schema.n_rows * schema.row_bytes
+        # Rows that are not kept may be dear to read again.
         is_faster = solver.is_faster(nbytes / 8) and 2 * nbytes <= settings().memory
         alone_fits = solver.footprint().least <= model_allowance() < _footprint_whole(schema).least
-        return solver if self._count and (is_faster or alone_fits) else None
+        return solver if is_faster or alone_fits else None
 
     def _check_count(self, most: int, name: str) -> None:
         if self._count > most:

@@ -164,6 +164,8 @@ class CsvReader(TableReader):
     def _refuse_split_prose(self, table: Table, head: "Head", text: str, recipe: Recipe) -> None:
         """Refuse a delimiter that could be punctuation, unless it sets labels or ids apart."""
         mark, names = table.delimiter, recipe.columns
+        if mark == "\t":
+            return
         may_gain_classes = self.stream is not None and self.labelled
         classes = None if self.like is None or may_gain_classes else self.like.classes
         separates = _look_like_columns(head, text, mark, names.index(recipe.sources[0]))
@@ -172,7 +174,7 @@ class CsvReader(TableReader):
             mapping = combined_map(recipe.label_map, self.options.label_map)
             spelling = replace(recipe.spelling(optional=True), mapping=mapping, kind="text")
             separates = _are_classes(head.columns(0)[names.index(recipe.label)], classes, spelling)
-        if mark != "\t" and not separates:
+        if not separates:
             raise _lone_text_error(table, f"{mark!r} may be part of the text")
 
 
