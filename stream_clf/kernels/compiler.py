@@ -26,12 +26,13 @@ _OWN_IMPORT = re.compile(r"^from stream_clf\.([\w.]+) import", re.MULTILINE)
 _PACKAGE = Path(__file__).parents[1]
 
 
-def implemented(function: F, choose: Callable[..., Any]) -> F:
+def implemented(function: F, choose: Callable[..., Any], **options: object) -> F:
     """Let kernels call `function`. Given its arguments' numba types, `choose` returns its code.
 
-    That is compiled into the kernels, with their options.
+    That is compiled into the kernels, with their options unless others are given. Where `choose`
+    returns None, another implementation must apply.
     """
-    overload(function, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
+    overload(function, jit_options=_OPTIONS | options | {"forceinline": True}, strict=False)(choose)
     return function
 
 

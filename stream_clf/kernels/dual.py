@@ -6,6 +6,8 @@ Its cost is its weight times `costs[0]` if negative, or `costs[1]` if positive. 
 a = cost * share, the model is w = sum a y x.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
@@ -13,7 +15,7 @@ from stream_clf.kernels.addresses import prefetch_row
 from stream_clf.kernels.compiler import either, helper, kernel
 from stream_clf.kernels.dual_losses import DualLoss, gain, is_logistic, step, terms
 from stream_clf.kernels.products import CACHED_STACK_BYTES
-from stream_clf.kernels.rows import Array, column, span, value
+from stream_clf.kernels.rows import Array, column, span, sum_terms, value
 from stream_clf.kernels.scattered import ROWS_AHEAD, Table, locate, visit
 from stream_clf.kernels.vectors import (
     Vector,
@@ -79,16 +81,14 @@ def ascend(
     active = Table(table.places, order[:n_active], table.values, table.indices)
     number, negligible = w.dtype.type, _NEGLIGIBLE if is_logistic(loss) else 0.0
     cap = like(w, get(caps, 0))
-    divisor = max(_DIVISOR_PER_LANE * n_lanes, 1.0)
+    model = w, reciprocals, cap
+    zeros = _score_terms(0.0, np.uint64(0), model)
+    divisor = larger(_DIVISOR_PER_LANE * n_lanes, 1.0)
     for n in range(n_active):
         row, i = visit(active, n), np.uint64(picks[n])
         prefetch_row(shares, ids[picks[min(n + ROWS_AHEAD, n_active - 1)]])
         sign, own = single(get(signs, i)), np.uint64(ids[i])
-        start, stop = span(row, 0)
-        product, square = number(0) * get(w, 0), _damped(number(0), 0, reciprocals, cap)
-        for k in range(start, stop):
-            x, j = number(value(row, 0, k)), column(row, k)
-            product, square = product + x * get(w, j), square + _damped(x, j, reciprocals, cap) * x
+        product, square = sum_terms(row, 0, _score_terms, model, zeros)
         if w.ndim == 2 and w.nbytes > CACHED_STACK_BYTES:
             following = locate(active, min(n + 1, n_active - 1))
             for k in range(*span(following, 0)):
@@ -115,9 +115,18 @@ def ascend(
         _add(sums, MOVE, change * change * (square + get(rho, 0)))
         _add(sums, INTERCEPT, n_lanes * sign * change * get(rho, 0))
         factor = like(w, n_lanes * sign * change)
+        start, stop = span(row, 0)
         for k in range(start, stop):
             j = column(row, k)
             put(w, j, get(w, j) + _damped(number(value(row, 0, k)), j, reciprocals, cap) * factor)
+
+
+@helper
+def _score_terms(x: float, j: Any, model: tuple[Array, Array | None, Vector]) -> tuple[Vector, ...]:
+    """A value's part of the score, and of the damped |x|^2."""
+    w, reciprocals, cap = model
+    own = w.dtype.type(x)
+    return own * get(w, j), _damped(own, j, reciprocals, cap) * own
 
 
 _damped = either(

@@ -28,6 +28,7 @@ from stream_clf.kernels.rows import (
     column,
     span,
     squared_norm,
+    sum_terms,
     value,
 )
 from stream_clf.kernels.scattered import Table, visit
@@ -138,7 +139,8 @@ def learn(
             for n in range(first, first + len(products)):
                 scores[i, n] = _score(scalars, n, rule, steps, time, row, v, a)
         if v.ndim == 1:
-            products[0], square = _dot_and_square(steps, rule.alpha * time, row, v)
+            model = steps, rule.alpha * time, v
+            products[0], square = sum_terms(row, 0, _score_terms, model, (0.0, 0.0))
         else:
             scaled, square = _scale_row(steps, rule.alpha * time, row, spare[1])
             wide_dot(scaled, 0, v, first, products)
@@ -273,24 +275,15 @@ def _own_rates(
 
 
 @helper
-def _dot_and_square(
-    steps: Steps | None, penalty: float, row: Rows, v: Array
-) -> tuple[float, float]:
-    """The row's score, and what adding the row to v adds to that score."""
-    start, stop = span(row, 0)
-    total, square = 0.0, 0.0
-    for k in range(start, stop):
-        x, j = value(row, 0, k), column(row, k)
-        scaled = x
-        if steps is not None:
-            scaled = x / (penalty + steps.starts[j])
-        total += scaled * v[j]
-        square += scaled * x
-    return total, square
+def _score_terms(x: float, j: int, model: tuple[Steps | None, float, Array]) -> tuple[float, float]:
+    """A value's part of the row's score, and of what adding the row to v adds to that score."""
+    steps, penalty, v = model
+    scaled = _scale_value(steps, penalty, x, j)
+    return scaled * v[j], scaled * x
 
 
 def _scale_shared(steps: None, penalty: float, row: Any, out: Array) -> tuple[Rows, float]:
-    """Like `_dot_and_square`, but with the row whose product with v is the score."""
+    """The row whose product with v is the score, and its product with the given row."""
     return row, squared_norm(row, 0)
 
 
@@ -362,6 +355,11 @@ def _is_shared(steps: Any, *_: Any) -> bool:
 
 
 _rates = either(_is_shared, _shared_rates, _own_rates)
+_scale_value = either(
+    _is_shared,
+    lambda steps, penalty, x, j: x,
+    lambda steps, penalty, x, j: x / (penalty + steps.starts[j]),
+)
 _scale_row = either(_is_shared, _scale_shared, _scale_own)
 _centre_own = either(lambda _, row, *__: row.types[1] == types.none, _centre_dense, _centre_sparse)
 _centre = either(

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_clf.kernels.addresses import address, prefetch, prefetch_row
 from stream_clf.kernels.compiler import helper, kernel
-from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, span, value
+from stream_clf.kernels.rows import Array, Csr, Rows, add_row, column, count, dot, span, value
 from stream_clf.kernels.vectors import STACK, absolute, double, get, most, put, zero_like
 
 _TILE_BYTES = 256 * 1024  # a float64 tile and its partner stay in the L2 cache
@@ -141,6 +141,9 @@ def _fetch_ahead(rows: Rows, k: int, w: Array) -> None:
 @kernel
 def _dots(rows: Rows, w: Array, out: Array) -> None:
     for i in range(count(rows)):
+        if w.ndim == 1:
+            out[i] = dot(rows, i, w)
+            continue
         start, stop = span(rows, i)
         total = zero_like(out)
         for k in range(start, stop):

@@ -13,9 +13,12 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from stream_clf.kernels.compiler import either, helper
+from stream_clf.kernels.addresses import prefetch_item
+from stream_clf.kernels.compiler import either, helper, implemented
 
 Array: TypeAlias = NDArray[Any]
+
+_GROUP, _VALUES_AHEAD = np.uint64(4), np.uint64(512)
 
 
 class Csr(NamedTuple):
@@ -42,15 +45,19 @@ def _by_layout(dense: Any, sparse: Any) -> Any:
     return either(lambda rows, *_: isinstance(rows, types.Array), dense, sparse)
 
 
+def _has_indices(rows: Any) -> bool:
+    return not isinstance(rows, types.Array) and rows.types[1] != types.none
+
+
 count = _by_layout(lambda rows: rows.shape[0], lambda rows: len(rows.indptr) - 1)
 span = _by_layout(
     lambda rows, i: (np.uint64(0), np.uint64(rows.shape[1])),
     lambda rows, i: (np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])),
 )
 column = either(
-    lambda rows, k: isinstance(rows, types.Array) or rows.types[1] == types.none,  # no indices
-    lambda rows, k: k,
+    lambda rows, k: _has_indices(rows),
     lambda rows, k: np.uint64(rows.indices[k]),
+    lambda rows, k: k,
 )
 value = _by_layout(
     lambda rows, i, k: np.float64(rows[np.uint64(i), k]),
@@ -58,14 +65,54 @@ value = _by_layout(
 )
 
 
+def sum_terms(rows: Rows, i: int, terms: Any, given: Any, zero: Any) -> tuple[Any, Any]:
+    """The sums of both results of the helper `terms(x, j, given)` over the values of a row."""
+    first, second = zero
+    start, stop = span(rows, i)
+    for k in range(start, stop):
+        a, b = terms(value(rows, i, k), column(rows, k), given)
+        first, second = first + a, second + b
+    return first, second
+
+
+def _sum_sparse_terms(rows: Csr, i: int, terms: Any, given: Any, zero: Any) -> tuple[Any, Any]:
+    """Vectorised, it would gather the weights, which takes longer than loading them one by one.
+
+    So its sums may not be reordered. They go in groups, which do not wait for each other.
+    """
+    first, second = zero
+    start, stop = span(rows, i)
+    while start + _GROUP <= stop:
+        prefetch_item(rows.values, start + _VALUES_AHEAD)
+        prefetch_item(rows.indices, start + _VALUES_AHEAD)
+        of_first, of_second = zero
+        for n in range(_GROUP):
+            a, b = terms(value(rows, i, start + n), column(rows, start + n), given)
+            of_first, of_second = of_first + a, of_second + b
+        first, second, start = first + of_first, second + of_second, start + _GROUP
+    for k in range(start, stop):
+        a, b = terms(value(rows, i, k), column(rows, k), given)
+        first, second = first + a, second + b
+    return first, second
+
+
+implemented(sum_terms, lambda rows, *_: None if _has_indices(rows) else sum_terms)
+implemented(
+    sum_terms,
+    lambda rows, *_: _sum_sparse_terms if _has_indices(rows) else None,
+    fastmath={"contract"},
+)
+
+
+@helper
+def _product_and_square(x: float, j: int, w: Array) -> tuple[float, float]:
+    return x * w[j], x * x
+
+
 @helper
 def dot(rows: Rows, i: int, w: Array) -> float:
     """x_i . w"""
-    start, stop = span(rows, i)
-    total = 0.0
-    for k in range(start, stop):
-        total += value(rows, i, k) * w[column(rows, k)]
-    return total
+    return float(sum_terms(rows, i, _product_and_square, w, (0.0, 0.0))[0])
 
 
 @helper

@@ -22,6 +22,7 @@ from stream_clf.kernels.columns import take_columns
 from stream_clf.kernels.compiler import exact_kernel
 from stream_clf.kernels.rows import Array, Csr, Rows, column, span, value
 from stream_clf.kernels.scattered import Scattered
+from stream_clf.kernels.vectors import absolute, larger
 from stream_clf.models.additive.inputs import inputs_of
 from stream_clf.stats.moments import MomentsOf
 
@@ -126,9 +127,8 @@ class Measures:
         picks = np.arange(rows.shape[0]) if picks is None else picks
         blanks = UNSEEN * ((self.kinds == LEVEL) | (self.kinds == POOLED_LEVEL)) + 0.0
         values = np.repeat(blanks[:, None], len(picks), axis=1)
-        _measure(
-            frozen(rows), picks, self.stops.argsort(), self.kinds, self.starts, self.stops, values
-        )
+        if len(order := self.stops.argsort().view(np.uint64)):
+            _measure(frozen(rows), picks, order, self.kinds, self.starts, self.stops, values)
         return values
 
     def replace_values(self, rows: Rows, columns: Array, values: Array, fillings: Array) -> Rows:
@@ -263,20 +263,23 @@ class RunningProfile:
 def _measure(
     rows: Rows, picks: Array, order: Array, kinds: Array, starts: Array, stops: Array, values: Array
 ) -> None:
-    for row, i in enumerate(picks):
-        at = 0
-        for k in range(*span(rows, i)):
+    for row in range(len(picks)):
+        i, at = picks[row], np.uint64(0)
+        start, stop = span(rows, i)
+        for k in range(start, stop):
             x, j = value(rows, i, k), np.int64(column(rows, k))
-            while at < len(order) and stops[order[at]] <= j:
-                at += 1
-            if x == 0.0 or at == len(order) or j < starts[order[at]]:
-                continue
+            while at < len(order) - 1 and stops[order[at]] <= j:
+                at += np.uint64(1)
             n = order[at]
-            if kinds[n] == NUMBER:  # its second feature marks it as missing
-                values[n, row] = x if j == starts[n] else np.nan
-            elif kinds[n] == TEXT:
-                values[n, row] = max(values[n, row], x)
-            elif kinds[n] == TOTAL:
-                values[n, row] += abs(x)
-            elif kinds[n] == LEVEL or j + 1 < stops[n]:
-                values[n, row] = j - starts[n]
+            first, end, kind, measured = starts[n], stops[n], kinds[n], values[n, row]
+            if x == 0.0 or j < first or j >= end:
+                continue
+            if kind == NUMBER:  # its second feature marks it as missing
+                measured = x if j == first else np.nan
+            elif kind == TEXT:
+                measured = larger(measured, x)
+            elif kind == TOTAL:
+                measured += absolute(x)
+            elif kind == LEVEL or j + 1 < end:
+                measured = j - first
+            values[n, row] = measured

@@ -62,8 +62,8 @@ class Moments:
 
     def pooled(self) -> "Moments":
         """The moments of all classes as one."""
-        weights, cells = np.zeros(1), np.zeros((1, *self.cells.shape[1:]))
-        for weight, more in zip(self.weights, self.cells, strict=True):
+        weights, cells = self.weights[:1].copy(), self.cells[:1].copy()
+        for weight, more in zip(self.weights[1:], self.cells[1:], strict=True):
             weights += weight
             merge_cells(more, cells[0])
         return Moments(weights, cells)

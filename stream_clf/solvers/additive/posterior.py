@@ -25,18 +25,14 @@ class Posterior:
 
     @classmethod
     def of(cls, hessian: Hessian, diagonal: Array, priors: Array, free: Array) -> "Posterior":
-        own = np.flatnonzero(free[hessian.core])
+        own = free[hessian.core]
         core = hessian.core[own]
         variances = free * priors / (1 + priors * hessian.uncovered(diagonal))
-        deviations = np.sqrt(variances[core])
-        # In these units the precision is at least the identity, whatever the priors.
-        precision = hessian.matrix[np.ix_(own, own)]
-        precision *= deviations
-        precision *= deviations[:, None]
-        np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-12) + 1)  # against rounding
+        precision = hessian.matrix[np.outer(own, own)].reshape(len(core), -1)  # np.ix_ is slower
+        against_rounding = 1 + 1e-12
+        np.fill_diagonal(precision, precision.diagonal() * against_rounding + 1 / variances[core])
         factor, _ = scipy.linalg.lapack.dpotrf(precision.T, lower=1, overwrite_a=1)
         root, _ = scipy.linalg.lapack.dtrtri(factor, lower=1, overwrite_c=1)
-        root *= deviations
         variances[core] = np.einsum("ij,ij->j", root, root)
         return cls(priors, free, core, root, variances)
 

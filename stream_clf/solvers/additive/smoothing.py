@@ -1,5 +1,6 @@
 """One binary problem on rows in memory, with the smoothness of each term from its evidence."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +34,10 @@ class SampleProblem(NamedTuple):
         return logistic_terms(scores, self.positive, self.weights)
 
     def sums(self, loss: float, residuals: Array, curvatures: Array) -> LossSums:
-        design, rows = self.design, self.rows
-        descent = design.project(design.tables.sums(rows, residuals))
-        return LossSums(loss, descent, design.project(design.tables.sums(rows, curvatures), 2))
+        design = self.design
+        by_entry = functools.partial(design.tables.sums, self.rows)
+        descent, diagonal = self.threads.map(by_entry, [residuals, curvatures])
+        return LossSums(loss, design.project(descent), design.project(diagonal, 2))
 
     def newton(self, estimate: SampleFit, tol: float) -> tuple[QuasiNewton, Hessian]:
         """A solver that starts at the estimate, and the Hessian there."""
