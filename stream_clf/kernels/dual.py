@@ -111,7 +111,8 @@ def ascend(
             continue
         put(shares, own, if_positive(cost, new, 0.0))
         change = exact_cost * (double(get(shares, own)) - old)
-        _add_by_sign(sums, sign, change)
+        _add(sums, POSITIVE, if_positive(sign, change, 0.0))
+        _add(sums, NEGATIVE, if_positive(sign, 0.0, change))
         _add(sums, MOVE, change * change * (square + get(rho, 0)))
         _add(sums, INTERCEPT, n_lanes * sign * change * get(rho, 0))
         factor = like(w, n_lanes * sign * change)
@@ -207,14 +208,6 @@ def add_dual_sums(
     _add(sums, GAP, gap)
 
 
-@kernel
-def add_class_weights(signs: Array, weights: Array, sums: Array) -> None:
-    """Sum the weights of each problem's negative and positive rows."""
-    for i in range(len(signs)):
-        sign = double(get(signs, i))
-        _add_by_sign(sums, sign, weights[i] * absolute(sign))
-
-
 @helper
 def _pair(by_class: Array) -> tuple[Vector, Vector]:
     return get(by_class, NEGATIVE), get(by_class, POSITIVE)
@@ -223,13 +216,6 @@ def _pair(by_class: Array) -> tuple[Vector, Vector]:
 @helper
 def _by_sign(pair: tuple[Vector, Vector], sign: Vector) -> Vector:
     return if_positive(sign, pair[POSITIVE], pair[NEGATIVE]) * absolute(sign)
-
-
-@helper
-def _add_by_sign(sums: Array, sign: Vector, amount: Vector) -> None:
-    positive = if_positive(sign, amount, 0.0)
-    _add(sums, POSITIVE, positive)
-    _add(sums, NEGATIVE, amount - positive)
 
 
 @helper

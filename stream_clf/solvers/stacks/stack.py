@@ -19,7 +19,7 @@ import numpy as np
 from stream_clf.chunk import Chunk
 from stream_clf.engine.plan import Listing, Plan, summarise
 from stream_clf.kernels.addresses import aligned_zeros
-from stream_clf.kernels.dual import GAP, LOSS, N_SUMS, add_class_weights, add_dual_sums
+from stream_clf.kernels.dual import GAP, LOSS, N_SUMS, add_dual_sums
 from stream_clf.kernels.dual_losses import DualLoss
 from stream_clf.kernels.products import add_transposed_product, dots, for_kernel, product
 from stream_clf.kernels.rows import Array
@@ -146,9 +146,8 @@ class ClassWeightsOfStack:
         return self.stack.zeros(2)
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
-        signs, sums = for_kernel(self.stack.signs(chunk), summary)
-        add_class_weights(signs, chunk.row_weights, sums)
-        return summary
+        signs, weights = self.stack.signs(chunk), chunk.row_weights
+        return summary + [weights @ (signs < 0), weights @ (signs > 0)]
 
 
 class _Sums(NamedTuple):
