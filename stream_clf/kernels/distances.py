@@ -8,12 +8,16 @@ from stream_clf.kernels.rows import (
     Csr,
     Rows,
     add_row,
+    by_layout,
     column,
     count,
     span,
     squared_norm,
     value,
 )
+from stream_clf.kernels.vectors import WIDTH, Vector, filled, load, total
+
+_PLACES = np.eye(WIDTH)
 
 
 @kernel
@@ -22,11 +26,11 @@ def add_diagonal_distances(rows: Array, means: Array, precisions: Array, out: Ar
     for i in range(count(rows)):
         start, stop = span(rows, i)
         for c in range(len(means)):
-            mean, precision, total = means[c], precisions[c], 0.0
+            mean, precision, distance = means[c], precisions[c], 0.0
             for k in range(start, stop):
                 gap = value(rows, i, k) - mean[k]
-                total += gap * gap * precision[k]
-            out[i, c] += total
+                distance += gap * gap * precision[k]
+            out[i, c] += distance
 
 
 @kernel
@@ -46,21 +50,34 @@ def sparse_dots(queries: Csr, first: int, transposed: Csr, out: Array) -> None:
 
 @helper
 def _distance(left: Rows, i: int, right: Rows, j: int) -> float:
-    """Summed column by column, so dense and sparse rows round alike."""
+    """Column c is summed in place c % WIDTH of a vector, so dense and sparse rows round alike."""
     (a, left_stop), (b, right_stop) = span(left, i), span(right, j)
-    one, total = np.uint64(1), 0.0
+    squares, n_summed = _sum_whole_vectors(left, i, right, j)
+    a, b, one = a + n_summed, b + n_summed, np.uint64(1)
     while a < left_stop or b < right_stop:
         in_left = a < left_stop and (b == right_stop or column(left, a) <= column(right, b))
         in_right = b < right_stop and (a == left_stop or column(right, b) <= column(left, a))
-        gap = 0.0
+        gap, own = 0.0, column(left, a) if in_left else column(right, b)
         if in_left:
             gap = value(left, i, a)
             a += one
         if in_right:
             gap -= value(right, j, b)
             b += one
-        total += gap * gap
-    return total
+        gaps = gap * load(_PLACES, own % np.uint64(WIDTH))
+        squares = squares + gaps * gaps
+    return float(total(squares))
+
+
+def _sum_dense_vectors(left: Array, i: int, right: Array, j: int) -> tuple[Vector, np.uint64]:
+    squares, n_vectors = filled(0.0), left.shape[1] // WIDTH
+    for n in range(n_vectors):
+        gaps = load(left[i], n) - load(right[j], n)
+        squares = squares + gaps * gaps
+    return squares, np.uint64(n_vectors * WIDTH)
+
+
+_sum_whole_vectors = by_layout(_sum_dense_vectors, lambda *_: (filled(0.0), np.uint64(0)))
 
 
 @exact_kernel

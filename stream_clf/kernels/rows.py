@@ -41,7 +41,7 @@ class Csr(NamedTuple):
 Rows: TypeAlias = Array | Csr
 
 
-def _by_layout(dense: Any, sparse: Any) -> Any:
+def by_layout(dense: Any, sparse: Any) -> Any:
     return either(lambda rows, *_: isinstance(rows, types.Array), dense, sparse)
 
 
@@ -49,8 +49,8 @@ def _has_indices(rows: Any) -> bool:
     return not isinstance(rows, types.Array) and rows.types[1] != types.none
 
 
-count = _by_layout(lambda rows: rows.shape[0], lambda rows: len(rows.indptr) - 1)
-span = _by_layout(
+count = by_layout(lambda rows: rows.shape[0], lambda rows: len(rows.indptr) - 1)
+span = by_layout(
     lambda rows, i: (np.uint64(0), np.uint64(rows.shape[1])),
     lambda rows, i: (np.uint64(rows.indptr[i]), np.uint64(rows.indptr[i + 1])),
 )
@@ -59,7 +59,7 @@ column = either(
     lambda rows, k: np.uint64(rows.indices[k]),
     lambda rows, k: k,
 )
-value = _by_layout(
+value = by_layout(
     lambda rows, i, k: np.float64(rows[np.uint64(i), k]),
     lambda rows, i, k: np.float64(rows.values[k]),
 )

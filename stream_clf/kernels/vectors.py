@@ -233,7 +233,9 @@ def _access(width: int, least_bits: int) -> tuple[Any, Any]:
 
     def generate_read(context: Any, code: Any, signature: Any, args: Any) -> Any:
         pointer, dtype = place(context, code, signature, args)
-        widen = code.sitofp if isinstance(dtype, types.Integer) else code.fpext
+        widen = code.fpext
+        if isinstance(dtype, types.Integer):
+            widen = code.sitofp if dtype.signed else code.uitofp
         return widen(code.load(pointer, align=1), context.get_value_type(signature.return_type))
 
     def generate_write(context: Any, code: Any, signature: Any, args: Any) -> Any:

@@ -51,6 +51,18 @@ def test_sparse_neighbours_are_exact_however_filled_the_chunks(queries):
     np.testing.assert_array_equal(found, cdist(X[queries], X).argsort(axis=1, kind="stable")[:, :9])
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_dense_and_sparse_rows_give_the_same_distances_to_the_last_bit(dtype):
+    random = np.random.default_rng(0)
+    X = (random.uniform(0, 255, (200, 29)) * (random.random((200, 29)) < 0.6)).astype(dtype)
+    dense, sparse = (
+        sc.KNeighborsClassifier().fit(layout(X), np.arange(200) % 2).kneighbors(layout(X))[0]
+        for layout in (np.asarray, sp.csr_array)
+    )
+    np.testing.assert_array_equal(dense, sparse)
+    np.testing.assert_allclose(dense, np.sort(cdist(X, X))[:, :5], rtol=1e-14)
+
+
 def test_a_model_of_a_store_refers_to_it_and_notices_changes(tmp_path):
     X, y, weights = rows(3)
     X, weights, store = np.tile(X, 20), weights - 1, tmp_path / "train.zarr"

@@ -147,7 +147,8 @@ class ClassWeightsOfStack:
 
     def add(self, summary: Array, chunk: Chunk) -> Array:
         signs, weights = self.stack.signs(chunk), chunk.row_weights
-        return summary + [weights @ (signs < 0), weights @ (signs > 0)]
+        summary += weights @ (signs < 0), weights @ (signs > 0)
+        return summary
 
 
 class _Sums(NamedTuple):
