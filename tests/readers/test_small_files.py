@@ -73,3 +73,12 @@ def test_so_do_sparse_files(tmp_path, compress):
         write(7, text)
         with pytest.raises(sc.DataError, match=rf"/7\.svm, line {line}: "):
             sc.open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("cut", [0, 1, 2])
+def test_a_cut_last_label_is_refused_in_any_of_them(tmp_path, cut):
+    for n in range(3):
+        rows = "x,y\n" + "1.5,yes\n2.5,no\n" * 3 + ("3.5,ye" if n == cut else "")
+        (tmp_path / f"{n}.csv").write_text(rows)
+    with pytest.raises(sc.DataError, match=rf"/{cut}\.csv, last row, column 'y'.*'ye'"):
+        sc.open_dataset(tmp_path, label="y")

@@ -90,6 +90,10 @@ class Batch:
         error.rows, error.origin = rows, self.origin
         return error
 
+    def last_rows(self) -> dict[str, int]:
+        """The last row of each file that has any here."""
+        return {self.origin: self.n_rows - 1} if self.n_rows else {}
+
     def strings(self, name: str) -> pa.Array:
         return self._as_strings(name, self.columns[name])
 

@@ -170,8 +170,8 @@ def profile_labels(batch: Batch, name: str, spelling: LabelParser) -> ColumnProf
         markers = markers_in(batch.spellings(name)[0], spelling.missing)
     if name in labels and len(batch.columns) > 1 and len(codes) == batch.n_rows:
         _refuse_header(batch, name)
-    if batch.unit == "line" and len(codes) and not spelling.multilabel:
-        last_labels[batch.origin] = labels[codes[-1]]
+    if batch.unit == "line" and not spelling.multilabel:
+        last_labels = {origin: labels[codes[row]] for origin, row in batch.last_rows().items()}
     counts = Counts.of(pa.array(labels, STRING), codes).where(present)
     return ColumnProfile(LabelSummary(markers, last_labels), [counts])
 

@@ -289,6 +289,11 @@ class _JoinedBatch(Batch):
         own = replace(self, origin=self.origins[file], places=self.places - self.starts[file])
         return Batch.error(own, name, rows, fault)
 
+    def last_rows(self) -> dict[str, int]:
+        files = self.starts.searchsorted(self.places) - 1
+        ends = np.flatnonzero(np.diff(files, append=len(self.origins)))
+        return {self.origins[files[row]]: row for row in ends.tolist()}
+
 
 def _read(task: Task[T], item: tuple[Request, Piece]) -> tuple[int, T]:
     request, piece = item
