@@ -235,3 +235,9 @@ def test_a_cluster_gives_the_same_store_and_reads_for_itself(write, tmp_path, cl
             sc.convert(write(f"{text}x\n{text * 5}", "bad.svm"), tmp_path / "bad")
     assert {"parse", "shuffle", "read"} <= {key_split(task["key"]) for task in tasks.data}
     assert not (tmp_path / "bad").exists()
+
+
+def test_a_label_map_keeps_the_codes_of_a_store_apart(tmp_path):
+    sc.write_dataset(tmp_path / "store", np.eye(3), ["007", "7", "a"])
+    data = sc.open_dataset(tmp_path / "store", label_map={"a": "010"})
+    assert as_lists(data)[1] == ["007", "7", "010"]

@@ -108,13 +108,13 @@ def meaning(label: object) -> object:
 
     Codes such as 007 mean only themselves.
     """
-    if not isinstance(label, str) or _is_code(label):
+    if not isinstance(label, str) or is_code(label):
         return label
     number = whole_number(label)
     return _BOOLEANS.get(label.lower(), label) if number is None else number
 
 
-def _is_code(text: str) -> bool:
+def is_code(text: str) -> bool:
     return re.match(r"0\d", text) is not None
 
 
@@ -122,7 +122,7 @@ def label_type(labels: Sequence[str], typed_boolean: bool) -> str:
     """Codes such as 007 stay text, so that predictions keep their zeros."""
     if typed_boolean and set(labels) <= {"False", "True"}:
         return "boolean"
-    whole = all(whole_number(text) is not None and not _is_code(text) for text in labels)
+    whole = all(whole_number(text) is not None and not is_code(text) for text in labels)
     return "integer" if whole else "text"
 
 

@@ -1,11 +1,19 @@
 """`label_map` for labels that are already parsed: those of numeric formats and of stores."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
 
 from stream_clf.data.dataset import Dataset
-from stream_clf.data.labels.classes import Recode, distinct, plain_labels, recode, whole_number
+from stream_clf.data.labels.classes import (
+    Recode,
+    distinct,
+    is_code,
+    plain_labels,
+    recode,
+    whole_number,
+)
 from stream_clf.errors import DataError
 from stream_clf.kernels.rows import Array
 
@@ -54,17 +62,19 @@ def _translated(labels: Array, label_map: Mapping[str, str]) -> tuple[Array, Arr
     """
     if not label_map:
         return labels, np.arange(len(labels), dtype=np.int32)
-    mapping = {_plain(old): _plain(new) for old, new in label_map.items()}
-    new = [mapping.get(label, label) for label in map(_plain, labels.tolist())]
+    plain = functools.partial(_plain, keeps_codes=labels.dtype.kind == "U")
+    mapping = {plain(old): plain(new) for old, new in label_map.items()}
+    new = [mapping.get(label, label) for label in map(plain, labels.tolist())]
     numeric = all(isinstance(label, int) for label in (*mapping.values(), *new))
     classes, lookup = np.unique(np.array(new, np.int64 if numeric else str), return_inverse=True)
     return classes, lookup.astype(np.int32)
 
 
-def _plain(label: object) -> int | str:
-    """One spelling for 1, 1.0, "1" and "+1"."""
-    number = whole_number(str(label))
-    return str(label) if number is None else number
+def _plain(label: object, keeps_codes: bool) -> int | str:
+    """One spelling for 1, 1.0, "1" and "+1". Among text labels, 007 is not 7."""
+    text = str(label)
+    number = whole_number(text)
+    return text if number is None or (keeps_codes and is_code(text)) else number
 
 
 def relabelled(data: Dataset, label_map: Mapping[str, str]) -> Dataset:
