@@ -27,7 +27,7 @@ from stream_clf.readers.base import ReadAgain, Reader
 from stream_clf.store import manifest as manifests
 from stream_clf.store.manifest import Manifest
 from stream_clf.store.parts import Part, PartSource, PartWriter
-from stream_clf.store.read import classes_of_parts, dataset_of, open_manifest, open_store, schema_of
+from stream_clf.store.read import classes_of_parts, dataset_of, open_store, schema_of
 from stream_clf.store.shuffle import write_shuffled
 from stream_clf.store.zarr_files import METADATA, group_metadata
 from stream_clf.wording import first_of
@@ -51,7 +51,8 @@ class StoreWriter:
             )
         self._generation = manifests.latest_generation(store)
         appending = append and self._generation and manifests.is_store(store)
-        self.base = open_manifest(store) if appending else None
+        # Without the store's classes, as new rows may all have new ones.
+        self.base = manifests.read_manifest(store) if appending else None
         if self.base is not None:
             self._generation = self.base.generation
         self.parts = PartWriter(store, uuid.uuid4().hex[:8], compress, durable=self._generation > 0)
@@ -176,7 +177,8 @@ def store_reader(
         writer = replace(writer, divisor=reader.divisor)
         parts = _write_parts(reader, writer)
         if target.shuffle and parts:
-            parsed = dataset_of(target.store, Manifest(0, reader.columns, parts, None))
+            columns = replace(reader.columns, classes=classes_of_parts(parts))
+            parsed = dataset_of(target.store, columns, parts)
             parts = _write_dataset(parsed, store.parts, target, reader.options.chunk_rows)
         store.commit(parts, reader.columns)
     return reader

@@ -30,14 +30,18 @@ _REMEDY = "Convert its raw files again with --like STORE_OR_MODEL."
 
 def open_store(store: Location, keepalive: object = None, origin: str | None = None) -> Dataset:
     """The committed rows. A temporary store lives as long as `keepalive`; `origin` names it."""
-    return dataset_of(store, open_manifest(store), keepalive, origin)
+    manifest = open_manifest(store)
+    return dataset_of(store, manifest.columns, manifest.parts, keepalive, origin)
 
 
 def dataset_of(
-    store: Location, manifest: Manifest, keepalive: object = None, origin: str | None = None
+    store: Location,
+    columns: Columns,
+    parts: list[Part],
+    keepalive: object = None,
+    origin: str | None = None,
 ) -> Dataset:
-    columns, parts = manifest.columns, manifest.parts
-    classes = classes_of_parts(parts, manifest.label_dtype)
+    classes = columns.classes
     sources = [
         PartSource(store, part, columns.n_features, classes, columns.multilabel, keepalive)
         for part in parts
@@ -57,6 +61,7 @@ def schema_of(
 
 
 def open_manifest(store: Location) -> Manifest:
+    """The current manifest, with the classes of its parts among its `columns`."""
     if not store.exists():
         raise DataError(f"There is no store at {store}. Check the path.")
     if not is_store(store):
@@ -64,7 +69,9 @@ def open_manifest(store: Location) -> Manifest:
             f"{store} is not a stream_clf store, or its zarr.json is damaged. Make one with "
             "`stream-clf convert`, or pass a zarr array as X."
         )
-    return read_manifest(store)
+    manifest = read_manifest(store)
+    classes = classes_of_parts(manifest.parts, manifest.label_dtype)
+    return replace(manifest, columns=replace(manifest.columns, classes=classes))
 
 
 def classes_of_parts(parts: list[Part], dtype: str | None = None) -> Array | None:

@@ -147,14 +147,16 @@ def test_a_tagger_never_takes_the_end_of_a_text_for_its_tags(mark, tmp_path):
         encoded(path, like=train, header=False)
 
 
-@pytest.mark.parametrize("kind", ["dataset", "model", "pipeline", "file"])
+@pytest.mark.parametrize("kind", ["dataset", "store", "model", "pipeline", "file"])
 @pytest.mark.parametrize("tags", [True, False])
 def test_only_known_classes_are_cut_from_a_text(tags, kind, tmp_path):
     rows = "text,y\n" + f"red fox,{'a;b' if tags else 'a'}\nfox ran 000,b\n" * 2
     options = {"label_separator": ";"} if tags else {}
     like = train = sc.open_dataset(written(tmp_path, rows), label="y", text="text", **options)
     steps = [sc.features.TfidfTransformer()] if kind in ("pipeline", "file") else []
-    if kind != "dataset":
+    if kind == "store":
+        sc.convert(train, like := tmp_path / "store")
+    elif kind != "dataset":
         like = make_pipeline(*steps, sc.LogisticRegression()).fit(train)
     if kind == "file":
         sc.save(like, like := tmp_path / "m.sclf")
@@ -165,6 +167,13 @@ def test_only_known_classes_are_cut_from_a_text(tags, kind, tmp_path):
         data = sc.open_dataset(written(tmp_path, lines), like=like, header=False)
         counts = data.to_dask()[0].compute().toarray()[0]
         assert np.compress(counts, train.feature_names).tolist() == ["fox", "red"]
+
+
+def test_appended_texts_may_all_have_a_new_class(tmp_path):
+    path, store = written(tmp_path, "red fox,a\nfox ran,b\n" * 2), tmp_path / "store"
+    sc.convert(path, store, label=2, text=1, header=False)
+    data = sc.convert(written(tmp_path, "red hen,c\n" * 2), store, append=True)
+    assert data.classes.tolist() == ["a", "b", "c"]
 
 
 def test_labels_that_a_model_knows_by_other_names_are_cut_from_a_text(tmp_path):
