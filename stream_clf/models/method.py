@@ -39,11 +39,8 @@ class Method:
     def check_settings(self) -> None:
         """Raise ValueError for a setting that does not suit its type."""
         for setting in fields(self):
-            check_setting(self._name(setting.name), getattr(self, setting.name), setting.type)
-
-    def _name(self, setting: str) -> str:
-        """The setting as a message names it."""
-        return setting
+            name = f"{setting.name} of {self.title}"
+            check_setting(name, getattr(self, setting.name), setting.type)
 
     def check(self, schema: Schema) -> None:
         """Refuse all that can be refused without reading a row."""

@@ -233,7 +233,7 @@ def test_wide_sparse_rows_suit_nystroem_and_not_pca():
         (PCA(0), X, "at least 1"),
         (PCA(), X * 1e200, "too large"),
         (Nystroem(), X * 1e200, "too large"),
-        (Nystroem(gamma="wide"), X, "gamma must be"),
+        (Nystroem(gamma="wide"), X, "gamma of Nystroem must be"),
         (Nystroem(), as_dataset(X, None, 0 * WEIGHTS), "weights are zero"),
         (Nystroem(10**6), np.zeros((10**6, 1)), "components. Use fewer"),
     ],

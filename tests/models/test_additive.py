@@ -196,9 +196,9 @@ def test_workers_do_not_change_it(cluster, monkeypatch, tmp_path):
         ({}, {"hash_bits": 4}, "Leave hash_bits= out"),
         ({"monotone": {"shop": 1}}, {}, "have no order"),
         ({"monotone": {"z": 1}}, {}, "the columns are 'shop', 'x'"),
-        ({"monotone": {"x": 2}}, {}, "monotone must"),
+        ({"monotone": {"x": 2}}, {}, "monotone of AdditiveClassifier must"),
         ({"pairs": [("x", "x")]}, {}, "two different"),
-        ({"pairs": ["x", "shop"]}, {}, "pairs must"),
+        ({"pairs": ["x", "shop"]}, {}, "pairs of AdditiveClassifier must"),
     ],
 )
 def test_refusals(settings, options, message):

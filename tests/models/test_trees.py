@@ -294,7 +294,7 @@ def test_folds_are_fitted_without_their_test_rows():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"n_estimators": 0}, "n_estimators must be"),
+        ({"n_estimators": 0}, "n_estimators of BoostedTreesClassifier must be"),
         ({"max_leaf_nodes": 257}, "from 2 to 256"),
         ({"learning_rate": 0}, "above 0"),
         ({"monotone": {"z": 1}}, "monotone names 'z'"),

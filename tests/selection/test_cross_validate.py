@@ -147,7 +147,7 @@ def test_a_candidate_that_fails_is_reported_and_the_others_go_on():
         ({"scoring": "speed"}, "scoring must be one of"),
         ({"scoring": "log_loss"}, "RidgeClassifier has none"),
         ({"scoring": "f1"}, "f1 does not suit"),
-        ({"param_grid": {"alpha": [1, -1]}}, "alpha must be"),
+        ({"param_grid": {"alpha": [1, -1]}}, r"alpha of \w+ must be"),
         ({"param_grid": {"beta": [1]}}, "Invalid parameter 'beta'"),
     ],
 )

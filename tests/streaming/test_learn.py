@@ -434,7 +434,7 @@ def test_a_store_and_a_fitted_pipeline(run, tmp_path):
         (Dynamic(), {"half_life": 100}, "for one-pass models"),
         (Dynamic(), {"label": None}, "have no labels"),
         (Dynamic(), {"cross": [("shop", "late")]}, "cannot pair"),
-        (Dynamic(drift=-1), {}, "drift must be"),
+        (Dynamic(drift=-1), {}, "drift of DynamicLogisticRegression must be"),
     ],
 )
 def test_refusals(run, model, options, message):

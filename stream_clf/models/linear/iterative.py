@@ -145,7 +145,7 @@ class IterativeMethod(ClassifierMethod):
 
     def check_settings(self) -> None:
         super().check_settings()
-        check_choice(self._name("multi_class"), self.multi_class, self.multi_classes)
+        check_choice(f"multi_class of {self.title}", self.multi_class, self.multi_classes)
 
     def measure_numbers(self, schema: Schema, start: object = None) -> Plan[Moments | None]:
         """The moments that `scaling` takes, or None if the rows are to be learnt as they are."""
@@ -182,9 +182,6 @@ class IterativeMethod(ClassifierMethod):
             return replace((yield from plan), spreads=earlier)
         fitted, spreads = yield from with_spreads(plan, schema)
         return replace(fitted, spreads=earlier if spreads is None else spreads)
-
-    def _name(self, setting: str) -> str:
-        return f"{setting} of {self.title}"
 
     def strategy(self, schema: Schema) -> str:
         """The `multi_class` of a fit on this data."""
