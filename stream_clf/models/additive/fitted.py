@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from stream_clf.chunk import frozen, sliced_rows
 from stream_clf.display import frame
 from stream_clf.features.encoding.recipe import legends_of
 from stream_clf.kernels.additive import Located, add_scores
@@ -16,10 +15,9 @@ from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.additive.inputs import InputValues, inputs_of, position_of
 from stream_clf.models.classifier import FittedClassifier
 from stream_clf.models.method import array, check_array, check_part, immutable
-from stream_clf.models.scorer import Scorer
+from stream_clf.models.scorer import TILE_SCORES, Scorer
 from stream_clf.solvers.additive.tables import Axis, Tables
 
-_TILE_VALUES = 2**17
 _Z = 1.959963984540054  # of a 95% band
 
 
@@ -34,9 +32,9 @@ class AdditiveScorer(Scorer):
 
     def scores(self, rows: Rows) -> Array:
         n_rows, n_axes = rows.shape[0], len(self.tables.axes)
-        if n_rows > (step := _TILE_VALUES // n_axes):
-            tiles = (frozen(sliced_rows(rows, at, at + step)) for at in range(0, n_rows, step))
-            return np.concatenate([self.scores(tile) for tile in tiles])
+        n_values = 2 * n_axes  # each axis has a cell, and a place in it
+        if n_rows * n_values > TILE_SCORES:
+            return np.concatenate([scores for _, scores in self.tiles(rows, n_values)])
         blanks, features, axes, knots, terms, tables = self._packed
         work = blanks.repeat(n_rows, axis=1)
         cells = np.zeros((n_axes + 1, n_rows), np.uint32)
