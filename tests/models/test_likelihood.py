@@ -297,6 +297,12 @@ def test_bad_settings_are_named(settings):
         sc.LogisticRegression(**settings).fit(*noisy())
 
 
+def test_a_limit_written_as_a_float_can_be_reached(solver):
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        model = sc.LogisticRegression(max_iter=1.0, solver=solver).fit(*noisy())
+    assert model.n_iter_ == 1
+
+
 def test_a_hessian_that_cannot_fit_is_refused_with_the_remedy():
     X = sp.csr_array((2, 100_000))
     with pytest.raises(sc.DataError, match=r"needs 640 GB.*solver='lbfgs'"):

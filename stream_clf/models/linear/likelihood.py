@@ -187,7 +187,7 @@ class LikelihoodMethod(ExactMethod):
             left_out=schema.reference_columns if self.fit_intercept else (),
             solver=self.solver,
             tol=self.tol,
-            max_iter=self.max_iter,
+            max_iter=int(self.max_iter),
             copies=copies,
             grouped=schema.grouped,
             scales=schema.scales if isinstance(schema, ScaledSchema) else None,

@@ -100,7 +100,7 @@ class SvmMethod(ExactMethod):
             "n_features": schema.n_features,
             "fit_intercept": bool(self.fit_intercept),
             "tol": self.tol,
-            "max_iter": self.max_iter,
+            "max_iter": int(self.max_iter),
             "copies": copies,
             "n_lanes": self.n_lanes,
         }
