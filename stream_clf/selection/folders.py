@@ -95,7 +95,7 @@ class Folder:
     def opened(self) -> Iterator[Callable[[Part], None]]:
         """The function that takes the next part."""
         self._check_replaceable()
-        new, old, parts = self._staging / "new", self._beside("old"), list[Part]()
+        new, parts = self._staging / "new", list[Part]()
         schemas: dict[pa.Schema, pa.Schema] = {}
 
         def take(part: Part) -> None:
@@ -112,12 +112,23 @@ class Folder:
                 place = functools.partial(self._place, new, schema)
                 list(map_in_order(place, enumerate(parts), "write"))
             self._check_replaceable()
-            if self.location.exists():
-                _move(self.location, old)
-            _move(new, self.location)
-            old.remove()
+            self._replace_by(new)
         finally:
             self._staging.remove()
+
+    def _replace_by(self, new: Location) -> None:
+        """Earlier predictions are put back if the new ones cannot take their place."""
+        old = self._beside("old")
+        if self.location.exists():
+            _move(self.location, old)
+        try:
+            _move(new, self.location)
+        except BaseException:
+            self.location.remove()
+            if old.exists():
+                _move(old, self.location)
+            raise
+        old.remove()
 
     def _place(self, folder: Location, schema: pa.Schema, numbered: tuple[int, Part]) -> None:
         """Give a part its name, and the types of the others."""

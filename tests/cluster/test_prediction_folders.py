@@ -119,6 +119,23 @@ def test_only_whole_output_replaces_and_only_predictions_are_replaced(name, tmp_
 
 
 @pytest.mark.parametrize("name", FOLDERS)
+def test_an_interrupt_at_the_last_move_leaves_the_earlier_predictions(name, tmp_path, monkeypatch):
+    model, path, rename = fitted("numeric"), f"{tmp_path}/{name}", os.rename
+    sc.write_predictions(model, TABLE[["a", "b"]], path)
+    before = files_in(tmp_path)
+
+    def interrupted(source, target):
+        if os.path.basename(source) == "new":
+            raise KeyboardInterrupt
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        sc.write_predictions(model, TABLE[["a", "b"]][:5], path)
+    assert files_in(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", FOLDERS)
 def test_the_command(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sc.save(model := fitted("raw"), "m.sclf")
