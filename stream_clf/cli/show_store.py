@@ -9,7 +9,7 @@ from stream_clf.data.recipe import describe_recipe
 from stream_clf.display import MOST_LISTED, Table, choose_listed, facts_table, note_unlisted
 from stream_clf.features.encoding.recipe import describe_inputs
 from stream_clf.location import Location
-from stream_clf.store.read import classes_of_parts, open_manifest
+from stream_clf.store.read import open_manifest
 from stream_clf.wording import counted, format_bytes, short_name
 
 
@@ -17,8 +17,7 @@ def describe_store(store: Location) -> dict[str, Any]:
     """Reads only the manifest, and no rows."""
     manifest = open_manifest(store)
     parts, columns = manifest.parts, manifest.columns
-    classes = classes_of_parts(parts, manifest.label_dtype)
-    labels = None if classes is None else classes.tolist()
+    labels = None if columns.classes is None else columns.classes.tolist()
     counts: Counter[Any] = Counter()
     for part in parts:
         counts.update(dict(zip(part.labels or (), part.counts or (), strict=True)))

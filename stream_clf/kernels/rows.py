@@ -18,7 +18,8 @@ from stream_clf.kernels.compiler import either, helper, implemented
 
 Array: TypeAlias = NDArray[Any]
 
-_GROUP, _VALUES_AHEAD = np.uint64(4), np.uint64(512)
+_GROUP = np.uint64(4)  # values of a sparse row; larger groups leave longer remainders
+_VALUES_AHEAD = np.uint64(512)  # are summed in about the time that memory takes to deliver one
 
 
 class Csr(NamedTuple):
@@ -96,6 +97,7 @@ def _sum_sparse_terms(rows: Csr, i: int, terms: Any, given: Any, zero: Any) -> t
     return first, second
 
 
+# Each layout has its own options, and so its own implementation.
 implemented(sum_terms, lambda rows, *_: None if _has_indices(rows) else sum_terms)
 implemented(
     sum_terms,
@@ -111,7 +113,7 @@ def _product_and_square(x: float, j: int, w: Array) -> tuple[float, float]:
 
 @helper
 def dot(rows: Rows, i: int, w: Array) -> float:
-    """x_i . w"""
+    """x_i . w. The compiler drops the unused square."""
     return float(sum_terms(rows, i, _product_and_square, w, (0.0, 0.0))[0])
 
 
