@@ -17,7 +17,7 @@ class OnePassClassifier(Classifier):
     ) -> Self:
         """Learn from more rows. The result is that of one `fit` on all rows so far.
 
-        A call that fails leaves the model as it was.
+        A table keeps the recipe of its first rows. A call that fails leaves the model as it was.
 
         Parameters
         ----------

@@ -141,7 +141,7 @@ class Batch:
         if cells.type == STRING and not cells.null_count:
             return cells
         if pa.types.is_floating(cells.type):
-            cells = _spelled(cells)
+            cells = spell_floats(cells)
         elif pa.types.is_boolean(cells.type):
             cells = pc.if_else(cells, "True", "False")
         try:
@@ -186,7 +186,7 @@ def _crossed(
     return pc.binary_join_element_wise(*parts), pairs.indices.to_numpy()
 
 
-def _spelled(floats: pa.Array) -> pa.Array:
+def spell_floats(floats: pa.Array) -> pa.Array:
     """Whole numbers in full, as an integer column has them. Arrow would write 1e+10."""
     values = floats.to_numpy(zero_copy_only=False)
     whole = (np.abs(values.astype(np.float64)) < 2**63) & (values == np.floor(values))

@@ -339,7 +339,7 @@ def report_counts(unseen: Unseen, recipe: Recipe, reader: Reader) -> None:
             "unlabelled": (reader.warnings, f"left out {counted(n, 'row')} without a label"),
             "padded": (reader.warnings, f"padded {counted(n, 'short row')} with missing values"),
             "repeated": (reader.warnings, f"skipped {counted(n, 'repeat')} of the header"),
-            "empty": (reader.warnings, f"took {counted(n, 'blank line')} as a missing value"),
+            "empty": (reader.warnings, f"took {counted(n, 'empty line')} as missing values"),
             "spanning": (reader.notes, f"{counted(n, 'row')} with line ends inside quotes"),
         }[kind]
         messages.append(f"{origin}: {words}.")

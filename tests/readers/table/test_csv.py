@@ -6,12 +6,14 @@ import io
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
 from stream_clf.data.labels.choice import LabelChoice
 from stream_clf.readers.table.csv import blocks
+from tests.reading import as_lists
 from tests.tables import assert_same_rows, encoded, written
 
 CLEAN = """\
@@ -414,3 +416,56 @@ def test_an_escaped_quote_reads_the_same_wherever_it_stands(n_before, tmp_path):
     text = "y,kg,item\n" + "a,1.5,valve\n" * n_before + 'b,2.5,"tap \\"mini\\", brass"\n'
     result = encoded(written(tmp_path, text), label="y", keep=["item"])
     assert result.chunks[-1].extras["item"][-1] == 'tap "mini", brass'
+
+
+@pytest.mark.filterwarnings("ignore:.*empty line")
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("gaps", [[0], [0, 1, 2], [5, 98]])
+def test_a_row_of_missing_values_gets_its_prediction(gaps, header, tmp_path):
+    frame = pd.DataFrame({"age": np.arange(100.0), "job": ["clerk", "cook"] * 50})
+    frame.loc[gaps] = None
+    model = sc.LogisticRegression().fit(frame, np.arange(100) % 3 == 0)
+    path = written(tmp_path, frame.to_csv(index=False, header=header) + ",\n,\n")
+    with pytest.warns(sc.DataWarning, match="skipped 2 rows of nothing but separators"):
+        data = sc.open_dataset(path, like=model)
+    np.testing.assert_allclose(model.predict_proba(data), model.predict_proba(frame))
+
+
+def test_empty_rows_below_the_header_are_counted(tmp_path):
+    with pytest.warns(sc.DataWarning, match="skipped 2 rows of nothing but separators"):
+        data = sc.open_dataset(written(tmp_path, f"{HEADER}\n,,,\n,,,\n{BODY}"), label="y")
+    assert data.n_rows == 5
+
+
+AMOUNTS = 'amount,rate,y\n"4,512.50",1,no\n950,2,yes\n'
+
+
+@pytest.mark.parametrize("options", [{}, {"drop": ["items"]}, {"keep": ["items"]}])
+def test_a_column_that_is_no_input_has_no_say_in_the_decimal_mark(options, tmp_path):
+    first = sc.open_dataset(written(tmp_path, AMOUNTS), label="y")
+    later = written(tmp_path, 'amount,rate,items\n"4,512",1,"1,2"\n', "later.csv")
+    assert as_lists(sc.open_dataset(later, like=first, **options))[0] == [[4512, 1]]
+
+
+def test_a_dropped_column_settles_no_doubt_of_the_decimal_mark(tmp_path):
+    path = written(tmp_path, 'amount,items,y\n"4,512","1,2",no\n950,"3,14",yes\n')
+    with pytest.raises(sc.DataError, match="'4,512' can be read in two ways"):
+        sc.open_dataset(path, label="y", drop=["items"])
+
+
+def test_another_column_does_not_change_what_a_mark_meant_in_training(tmp_path):
+    first = sc.open_dataset(written(tmp_path, AMOUNTS), label="y")
+    later = written(tmp_path, "amount;rate\n4,512;0,25\n", "later.csv")
+    with pytest.raises(sc.DataError, match="not a number with the decimal mark"):
+        sc.open_dataset(later, like=first)
+    assert as_lists(sc.open_dataset(later, like=first, decimal=","))[0] == [[4.512, 0.25]]
+
+
+@pytest.mark.parametrize("trained_on", ["frame", "file"])
+def test_float_levels_match_those_of_their_own_file(trained_on, tmp_path):
+    levels = [-0.0, 1e-5, -2.5e-7, 1e16, 3e20, 0.5, 2.0]
+    frame = pd.DataFrame({"dose": levels * 2, "y": [0, 1] * 7})
+    sources = [frame, written(tmp_path, frame.to_csv(index=False))]
+    first, later = sources if trained_on == "frame" else sources[::-1]
+    data = sc.open_dataset(first, label="y", categorical=["dose"])
+    assert as_lists(sc.open_dataset(later, like=data)) == as_lists(data)

@@ -1,5 +1,6 @@
 """A column of levels, with a feature for each. Any column of text is first counted as one."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -18,10 +19,12 @@ from stream_clf.errors import DataError
 from stream_clf.features.encoding.batch import (
     MISSING,
     MISSING_LEVEL,
+    STRING,
     Batch,
     as_levels,
     markers_in,
     rewritten,
+    spell_floats,
 )
 from stream_clf.features.encoding.kinds.base import (
     LEAST_ROWS_TO_WARN,
@@ -52,6 +55,7 @@ _TRUTH_VALUES = [
     pair.split("/")
     for pair in ("False/True", "0/1", "f/t", "F/T", "n/y", "N/Y", "no/yes", "No/Yes", "NO/YES")
 ]
+_SPELLED_IN_TWO_WAYS = r"^-?(0\.0000\d+|[1-9]\d{16,18}|[1-9](\.\d+)?e[-+]\d{1,3})$"
 # Such as 12.5kg, 80 km/h, 102.35- and 2 days 01:30:00, but no id such as 12A or 10.0.0.1.
 _MEASUREMENT = r"^[-+<>~]?\d[\d,]*(\.\d+\D{0,8}| \D{1,8}| days?,? \+?[\d:.]+)$"
 
@@ -237,7 +241,7 @@ class Category(Input):
 
     def _find_levels(self, batch: Batch, encoding: Encoding) -> Strings:
         values, codes = batch.levels(self.name, encoding.missing)
-        if synonyms := self.synonyms:
+        if synonyms := self.synonyms | self._float_spellings:
             chosen = pc.is_in(values, pa.array([*synonyms], values.type))
             values = rewritten(values, chosen, synonyms.__getitem__)
         return encoding.find_strings(self.name, values, codes)
@@ -251,6 +255,19 @@ class Category(Input):
         return {
             word: level for pair in _TRUTH_VALUES for word, level in zip(pair, own, strict=True)
         }
+
+    @functools.cached_property
+    def _float_spellings(self) -> dict[str, str]:
+        """Python writes 1e-05 and -0.0 to a file, where a typed column gives 0.00001 and 0."""
+        levels = pa.array(self.levels, STRING)
+        levels = levels.filter(pc.match_substring_regex(levels, _SPELLED_IN_TWO_WAYS))
+        numbers = levels.cast(pa.float64())
+        pairs = [("0", "-0")]
+        for typed, number in zip(spell_floats(numbers).to_pylist(), numbers.tolist(), strict=True):
+            pairs.append((typed, repr(number)))
+        known = {"0", "-0", *levels.to_pylist()}.intersection(self.levels)
+        either_way = (*pairs, *(pair[::-1] for pair in pairs))
+        return {word: own for word, own in either_way if own in known and word not in known}
 
     def encode(
         self, values: Strings, features: range, encoding: Encoding, unseen: Unseen

@@ -121,15 +121,13 @@ class CsvReader(TableReader):
         if short:
             cells, width = ["", *cells], width + 1
         rows = spans[first] if first else span
-        if width == 1:  # where a blank line is an empty cell, even the first
-            source = replace(source, syntax=source.syntax._replace(keeps_blanks=True))
-            if start.header:
-                rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
-        elif start.header and not (start.doubtful or short or len(numbers_in(cells)) == width):
+        if start.header and rows.line > spans[start.row].line + 1:  # empty rows may lie between
+            rows = next(source.blocks(spans[start.row], 1, HEAD_BYTES)).following
+        is_plain_header = start.header and not (start.doubtful or short)
+        if is_plain_header and width > 1 and len(numbers_in(cells)) < width:
             line = replace(spans[start.row], stop=spans[first].start)
             tidy = next(replace(source, width=width).blocks(line)).rows.text
             source = replace(source, header=tidy[:-1].tobytes())
-        syntax = source.syntax._replace(doubts_short_rows=not head.has_short_rows(first, width))
         table = Table(
             origin=file.name,
             names=list(map(tidied, cells)),
@@ -138,8 +136,8 @@ class CsvReader(TableReader):
             delimiter=chr(source.syntax.delimiter),
             has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
-        columns = head.columns(first)
-        table.decimal = options.decimal or _decimal_mark(_numeric(table, columns, recipe, options))
+        numeric = _numeric(table, head.columns(first), recipe, options)
+        table.decimal = options.decimal or _decimal_mark_after(recipe, numeric)
         if short:
             table.warnings.append(
                 f"{file.name}: the header is one field short, so the first column is taken for "
@@ -158,8 +156,22 @@ class CsvReader(TableReader):
             # The first rows of a stream depend on how they arrive, so they must not decide it.
             if table.delimiter == fallback and width == 1 < len(head.rows) and not self.stream:
                 _refuse_hidden_columns(table, head)
+        syntax = source.syntax._replace(
+            keeps_blanks=width == 1 or not self._reads_labels(table, recipe),
+            doubts_short_rows=not head.has_short_rows(first, width),
+        )
         source = replace(source, syntax=syntax, width=width, decimal=table.decimal)
         return Layout(table, source, rows)
+
+    def _reads_labels(self, table: Table, recipe: Recipe | None) -> bool:
+        """If not, a row of empty cells needs its prediction, or all later ones would shift."""
+        if recipe is None or self.options.label is not None:
+            return self.labelled
+        if recipe.label is None or not self.labelled:
+            return False
+        if table.named and recipe.named:
+            return folded(recipe.label) in map(folded, table.names)
+        return table.n_columns >= len(recipe.columns)
 
     def _refuse_split_prose(self, table: Table, head: "Head", text: str, recipe: Recipe) -> None:
         """Refuse a delimiter that could be punctuation, unless it sets labels or ids apart."""
@@ -358,6 +370,15 @@ def _read_head(source: CsvFile, span: Span, missing: Sequence[str]) -> tuple[Hea
     return Head(source.file.name, rows, [own.line for own in spans], set(missing)), [*spans, after]
 
 
+def _decimal_mark_after(recipe: Recipe | None, columns: Sequence[Sequence[str]]) -> str | None:
+    """The file's mark, unless it would change what a column of numbers such as 4.512 has meant."""
+    mark = _decimal_mark(columns)
+    if not (mark and recipe and {number.decimal for number in recipe.numbers} - {None, mark}):
+        return mark
+    marked = (cells for cells in columns if re.search("[.,]", "".join(cells)))
+    return mark if all(_decimal_mark([cells]) for cells in marked) else None
+
+
 def _decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     """The decimal mark that the columns of numbers need, or None if they need neither or both."""
     marks, formatted = set[str](), list[str]()
@@ -488,16 +509,25 @@ def _is_mostly_numbers(cells: Sequence[str]) -> bool:
 def _numeric(
     table: Table, columns: list[list[str]], recipe: Recipe | None, options: ReadOptions
 ) -> list[list[str]]:
-    """The columns that may show the file's decimal mark: none, if those of training differed."""
+    """The columns that may show the file's decimal mark: none, if those of training differed.
+
+    One that is not read as numbers has no say, as it may hold lists or versions.
+    """
+    finder, positions = ColumnFinder(table, options), set(range(len(table.names)))
     if recipe is None:
-        others = ColumnFinder(table, options).found("categorical", "text", "label")
+        positions -= finder.found("categorical", "text", "label", "group")
     elif {".", ","} <= {number.decimal for number in recipe.numbers}:
         return []
     else:
         numeric = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
-        names = {folded(name) for name in recipe.columns if table.named and name not in numeric}
-        others = {p for p, name in enumerate(table.names) if folded(name) in names}
-    return [cells for p, cells in enumerate(columns[: len(table.names)]) if p not in others]
+        if table.named and recipe.named:
+            wanted = set(map(folded, filter(None, numeric)))
+            positions = {p for p in positions if folded(table.names[p]) in wanted}
+        elif len(table.names) == len(recipe.columns):
+            positions = {p for p in positions if recipe.columns[p] in numeric}
+        positions |= finder.found("weight")
+    positions -= finder.found("drop")
+    return [cells for p, cells in enumerate(columns) if p in positions]
 
 
 def _describe(table: Table, head: Head, start: Start) -> str:

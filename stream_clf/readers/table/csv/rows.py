@@ -27,7 +27,7 @@ _ONES = np.uint64(0x0101010101010101)
 class Syntax(NamedTuple):
     """Bytes, or -1 for none. Unless `multiline`, a quote joins only a line that is too short.
 
-    With `keeps_blanks`, a blank line is a row, unless only such lines follow. With
+    With `keeps_blanks`, a line of empty cells is a row, unless only such lines follow. With
     `doubts_quotes`, the quote is a guess, and may not join lines that look like rows. It
     `shows_quoting` if the first rows quote a value that needs it. With `doubts_short_rows`, one
     may be neither a comment nor a last line without its end.
@@ -309,7 +309,7 @@ def tidy_rows(
     and their size in `out`.
     """
     n = last = len(data)
-    while syntax.keeps_blanks and last and data[last - 1] <= _SPACE:
+    while last and (data[last - 1] <= _SPACE or data[last - 1] == syntax.delimiter):
         last -= 1
     at = n_rows = size = 0
     while at < n:
@@ -377,9 +377,10 @@ def tidy_rows(
             i += 1
         if not final and (i >= n or (i + 1 == n and data[i] == _CR)):
             return NEEDS_MORE, at, line, n_rows, size
-        if filled == 0 and syntax.keeps_blanks and at >= last and not final:
+        may_be_row = syntax.keeps_blanks and fields >= width
+        if filled == 0 and may_be_row and at >= last and not final:
             return NEEDS_MORE, at, line, n_rows, size
-        if filled == 0 and not (syntax.keeps_blanks and at < last):
+        if filled == 0 and not (may_be_row and at < last):
             counts[BLANK if fields == 1 else BARE] += 1
         elif len(header) and _is_header(out, size, cut if 0 < width < fields else end, header):
             counts[REPEATED] += 1
