@@ -39,6 +39,7 @@ from stream_clf.wording import shown
 
 SEPARATORS = "|;,"
 _BRACKETED = re.compile(r"[\[{](.*)[\]}]|(?:c|set|)\((.*)\)|<(.*)>|character\(0\)", re.DOTALL)
+_JOINED = re.compile(r"""[\[{(<][^'"\[{(<]*[\]})>]\s*[|;,]\s*[\[{(<].*""", re.DOTALL)  # [x]|[y]
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,][^,]*""")
 _NUMPY_SCALAR = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""")
 _COMMON = 10  # rows. Beside rarer classes, a class of one row is no surprise
@@ -111,6 +112,11 @@ def _lists(batch: Batch, name: str, spelling: LabelParser) -> pa.Array:
     bracketed = [None if separator else _BRACKETED.fullmatch(text) for text in texts]
     bare = "".join(text for text, match in zip(texts, bracketed, strict=True) if not match)
     first, *others = [separator] if separator else [s for s in SEPARATORS if s in bare] or ["|"]
+    are_joined = [bool(match and _JOINED.fullmatch(match.string)) for match in bracketed]
+    if any(are_joined):
+        fault = "the brackets may enclose lists, or be part of labels. If they are, pass "
+        fault += f"{with_option_names('--label-separator')}. If not, write one list."
+        raise batch.error(name, np.array(are_joined)[codes], fault)
     if others:
         fault = (
             f"both {first!r} and {others[0]!r} stand in the lists of labels. Name the one that "

@@ -208,3 +208,12 @@ def test_sparse_rows_without_a_label_are_left_out(name, bar, tmp_path):
     X, y = data.data.to_dask()
     assert X.compute().toarray().tolist() == [[1, 0], [0, 3]] and y.compute().tolist() == [1, -1]
     assert data.warnings == ["Left out 2 rows without a label."]
+
+
+@pytest.mark.parametrize("cell", ["[x]|[y]", "(x), (y)", "<x>;<y>"])
+def test_labels_in_brackets_of_their_own_need_the_separator(cell):
+    frame = pd.DataFrame({"x": [0.5, 1.5], "tags": [cell, cell[:3]]})
+    with pytest.raises(sc.DataError, match="may enclose lists, or be part of labels"):
+        sc.open_dataset(frame, label="tags", multilabel=True)
+    data = sc.open_dataset(frame, label="tags", multilabel=True, label_separator=cell[3])
+    assert data.classes.tolist() == [cell[:3], cell[-3:]]
