@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_clf.metrics.inputs import Scale, check_scale
@@ -44,15 +45,16 @@ def evaluate_scores(
     pos_label : int or bool or str, optional
         The positive class, against all others. By default the second of two sorted labels.
     classes : array-like, optional
-        The label of each column. By default the sorted labels of `y_true`.
+        The label of each column. By default the sorted labels of `y_true`, or a frame's names if
+        they are those labels.
     threshold : float, optional
         Call a row positive if its score is at least this.
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         The loss of each outcome, as for `evaluate`.
     """
     check_scale(scale)
-    data = scores_dataset(y_true, scores, sample_weight, scale)
-    data = with_score_classes(data, pos_label, classes)
+    data = scores_dataset(y_true, scores, sample_weight, scale, by_name=classes is None)
+    data = with_score_classes(data, pos_label, classes, np.shape(scores)[1:] == (2,))
     multilabel = data.schema.multilabel
     scorer: GivenScores = GivenMargins(multilabel=multilabel)
     if scale == "probability":

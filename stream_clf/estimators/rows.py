@@ -26,6 +26,7 @@ from stream_clf.data.frames import (
     numeric_columns,
     text_names,
 )
+from stream_clf.data.labels.classes import places_of
 from stream_clf.data.partitioned import DeferredDataset, Partitioned
 from stream_clf.data.schema import Columns
 from stream_clf.errors import DataError, DataWarning
@@ -47,11 +48,17 @@ def dataset_for(
     Without `y`, its labels are in the column that the recipe names, unless not `labelled`.
     """
     first = model.parts[0] if isinstance(model, FittedPipeline) else model
-    data = _as_given(first, X, y, sample_weight, labelled)
     known = getattr(getattr(model, "classifier", model), "schema", None)
-    if known and known.multilabel and getattr(y, "shape", ())[1:] == known.labels.shape:
-        return data.derived(data.loaders, classes=known.labels)  # a matrix, as `predict` gives
-    return data
+    if not (known and known.multilabel and getattr(y, "shape", ())[1:] == known.labels.shape):
+        return _as_given(first, X, y, sample_weight, labelled)
+    # A matrix, as `predict` gives. The columns of a frame may name its labels in another order.
+    names = list(getattr(y, "column_names", getattr(y, "columns", ())))
+    places = places_of(known.labels, names)
+    if places and known.labels.tolist() != list(range(len(places))):  # which are only positions
+        in_order = [names[place] for place in places]
+        y = y.select(in_order) if hasattr(y, "select") else y[in_order]
+    data = _as_given(first, X, y, sample_weight, labelled)
+    return data.derived(data.loaders, classes=known.labels)
 
 
 def _as_given(model: Any, X: Any, y: Any, sample_weight: Any, labelled: bool) -> Dataset:

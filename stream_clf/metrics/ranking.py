@@ -35,10 +35,17 @@ class Ranking:
     """How well scores put positive rows above negative ones.
 
     The sorted `bins` hold both. `as_thresholds` turns their scores into a threshold's units.
+    With `positive_first`, the positive rows are those of the first of two classes.
     """
 
-    def __init__(self, bins: Array, as_thresholds: Callable[[Array], Array] = np.asarray) -> None:
+    def __init__(
+        self,
+        bins: Array,
+        as_thresholds: Callable[[Array], Array] = np.asarray,
+        positive_first: bool = False,
+    ) -> None:
         self._given_bins, self._as_thresholds = bins, as_thresholds
+        self._positive_first = positive_first
 
     def _bins(self) -> Array:
         return self._given_bins
@@ -91,9 +98,11 @@ class Ranking:
         Parameters
         ----------
         loss_matrix : array-like of shape (2, 2)
-            Rows are the truth and columns the decision, with the negative class first.
+            Rows are the truth and columns the decision, in the order of a model's two classes.
+            Otherwise the negative class comes first.
         """
         losses = loss_array(loss_matrix, 2)
+        losses = losses[::-1, ::-1] if self._positive_first else losses
         false, true = _accepted(self._bins())
         extra = losses[:, 1] - losses[:, 0]  # of calling a row positive
         return self._point(int(np.argmin(extra[0] * false + extra[1] * true)))

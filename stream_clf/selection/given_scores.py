@@ -13,7 +13,7 @@ from stream_clf.data.arrays import classes_of, targets_of
 from stream_clf.data.containers import Container, Pieces, containers, cut_together
 from stream_clf.data.dataset import Dataset
 from stream_clf.data.labels.choice import with_classes
-from stream_clf.data.labels.classes import Recode, listed, positions
+from stream_clf.data.labels.classes import Recode, listed, places_of, positions
 from stream_clf.data.schema import Schema
 from stream_clf.engine.loader import Loader
 from stream_clf.errors import DataError
@@ -45,8 +45,13 @@ class GivenProbabilities(GivenScores):
         return scores
 
 
-def scores_dataset(y_true: Any, scores: Any, sample_weight: Any, scale: Scale) -> Dataset:
-    """The classes are those that occur in `y_true`. Two probabilities become one, the second."""
+def scores_dataset(
+    y_true: Any, scores: Any, sample_weight: Any, scale: Scale, by_name: bool
+) -> Dataset:
+    """The classes are those that occur in `y_true`. Two probabilities become one, the second.
+
+    `by_name`, a frame whose columns are named as the classes may have them in any order.
+    """
     given = containers(scores=scores, y_true=y_true, sample_weight=sample_weight)
     values, labels = given["scores"], given["y_true"]
     weights = None if sample_weight is None else given["sample_weight"]
@@ -58,11 +63,13 @@ def scores_dataset(y_true: Any, scores: Any, sample_weight: Any, scale: Scale) -
             "columns are probabilities, pass scale='probability'."
         )
     classes = np.arange(width) if multilabel else classes_of(labels)
+    wanted = (labels.names or ()) if multilabel else classes
+    order = places_of(wanted, values.names or ()) if by_name else None
     edges = values.edges(max(_SCORES_IN_CHUNK // width, 1))
     cuts, graph = cut_together([values, labels, weights], edges)
     loaders = []
     for (start, stop), pieces in zip(pairwise(edges.tolist()), cuts, strict=True):
-        source, n_rows = _ScoreSource(pieces, classes, scale, start), stop - start
+        source, n_rows = _ScoreSource(pieces, classes, scale, start, order), stop - start
         loaders.append(Loader(source, n_rows, n_rows * (8 * width + 12), inputs=pieces.inputs))
     n_columns = 1 if width == 2 and not multilabel else width
     schema = Schema(values.shape[0], n_columns, False, classes, multilabel, origin="y_true")
@@ -90,12 +97,18 @@ def _checked_width(
     return shape[1] if len(shape) == 2 else 1
 
 
-def with_score_classes(data: Dataset, pos_label: object, classes: ArrayLike | None) -> Dataset:
+def with_score_classes(
+    data: Dataset, pos_label: object, classes: ArrayLike | None, has_two_columns: bool
+) -> Dataset:
     """Make the classes those that the columns stand for; for one column, negative and positive."""
     found, n_columns = data.schema.labels, data.n_features
     if pos_label is not None:
-        if classes is not None or n_columns > 1:
-            raise ValueError("pos_label goes with one score a row, and without classes.")
+        # Two columns may be in the order of the labels, or have the positive one last.
+        is_doubtful = has_two_columns and len(found) == 2 and positions([pos_label], found)[0] == 0
+        if classes is not None or n_columns > 1 or is_doubtful:
+            raise ValueError(
+                "pos_label goes with one score a row, that of its class, and without classes."
+            )
         return _against_rest(data, pos_label)
     if classes is None:
         classes = _completed(found) if n_columns == 1 else found
@@ -138,10 +151,12 @@ class _ScoreSource:
     classes: Array
     scale: Scale
     offset: int
+    order: list[int] | None  # of the columns
 
     def __call__(self, inputs: Sequence[Any], picks: Array | None) -> Chunk:
         block, labels, weights = self.pieces.values(inputs)
         scores = checked_scores(np.asarray(block).reshape(len(block), -1), self.scale, self.offset)
+        scores = scores if self.order is None else scores[:, self.order]
         targets = targets_of(labels, self.classes, self.offset)
         if self.scale == "probability" and targets.ndim == 1 and scores.shape[1] > 1:
             self._check_sums(scores.sum(axis=1))

@@ -204,7 +204,9 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
         bins = columns[column]
         area[column], uncertainty[column] = auc_and_uncertainty(bins)
         precision[column] = average_precision(bins)
-        result.rankings[labels[column].item()] = Ranking(bins, _threshold_units(rule))
+        result.rankings[labels[column].item()] = Ranking(
+            bins, _threshold_units(rule), not rule.positive
+        )
     if not rule.is_binary:
         result.per_class.update(roc_auc=area, average_precision=precision)
     if not ranked.any():
@@ -233,8 +235,7 @@ def _set_rankings(result: Evaluation, rule: DecisionRule, columns: list[Array]) 
         [ranking] = result.rankings.values()
         result.operating_points["best_f1"] = ranking.threshold_for_f1()
         if rule.losses is not None:
-            losses = rule.positive_last(rule.losses)
-            result.operating_points["least_cost"] = ranking.threshold_for_cost(losses)
+            result.operating_points["least_cost"] = ranking.threshold_for_cost(rule.losses)
 
 
 def _threshold_units(rule: DecisionRule) -> Callable[[Array], Array]:

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn import metrics
 from sklearn.base import clone
@@ -155,3 +157,46 @@ def test_random_state_is_taken_where_scikit_learn_takes_it(kind, random_state):
 
 def test_a_dataset_has_a_length():
     assert len(sc.synthetic.tall_dense(1234)) == 1234
+
+
+def test_merged_models_take_the_rarer_class_of_all_rows():
+    random = np.random.default_rng(0)
+    y = np.repeat(["cat", "dog", "cat", "dog"], [20, 80, 900, 100])
+    X = random.normal(size=(len(y), 1)) + (y == "cat")[:, None]
+    first, second = (sc.GaussianNB().fit(X[rows], y[rows]) for rows in np.s_[:100, 100:])
+    for merged in first.merge(second), second.merge(first):
+        assert sc.evaluate(merged, X, y).pos_label == "dog"
+
+
+def test_a_ranking_takes_losses_in_the_order_of_the_classes():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 1))
+    y = np.where(X[:, 0] + random.normal(size=900) > 1.5, "fraud", "legit")
+    model, losses = sc.LogisticRegression().fit(X, y), [[0, 10], [1, 0]]
+    point = sc.evaluate(model, X, y).rankings["fraud"].threshold_for_cost(losses)
+    p, is_fraud = model.predict_proba(X)[:, 0], y == "fraud"
+    costs = [10 * (is_fraud & (p < t)).sum() + (~is_fraud & (p >= t)).sum() for t in p]
+    assert 10 * point.false_negatives + point.false_positives == min(costs)
+
+
+def test_two_columns_of_probabilities_are_never_inverted():
+    y, scores = ["fraud", "legit"], [[0.9, 0.1], [0.2, 0.8]]
+    assert sc.evaluate_scores(y, scores, scale="probability", pos_label="legit").accuracy == 1
+    with pytest.raises(ValueError, match="one score a row, that of its class"):
+        sc.evaluate_scores(y, scores, scale="probability", pos_label="fraud")
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], ["a", "b", "c"]])
+def test_a_frame_of_scores_may_name_the_classes_in_any_order(labels):
+    scores = pd.DataFrame(np.eye(len(labels)), columns=labels)[labels[::-1]]
+    assert sc.evaluate_scores(labels, scores, scale="probability").accuracy == 1
+    tags = pd.DataFrame(np.eye(len(labels), dtype=int), columns=labels)
+    assert sc.evaluate_scores(tags, scores, scale="probability").accuracy == 1
+
+
+@pytest.mark.parametrize("wrap", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_of_tags_may_name_them_in_any_order(wrap):
+    X = np.random.default_rng(0).choice([-1.0, 1.0], (60, 3))
+    model = sc.LogisticRegression().fit(X, [[*np.array(["a", "b", "c"])[x > 0]] for x in X])
+    tags = wrap({name: (X[:, j] > 0) * 1 for name, j in [("c", 2), ("a", 0), ("b", 1)]})
+    assert sc.evaluate(model, X, tags).accuracy == 1

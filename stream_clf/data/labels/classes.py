@@ -114,6 +114,14 @@ def meaning(label: object) -> object:
     return _BOOLEANS.get(label.lower(), label) if number is None else number
 
 
+def places_of(labels: Iterable[object], names: Iterable[object]) -> list[int] | None:
+    """Where each label stands among the names of some columns, if those are just the labels."""
+    wanted, found = list(map(str, labels)), list(map(str, names))
+    places = {name: place for place, name in enumerate(found)}
+    is_same = len(wanted) == len(found) == len(places) > 0 and places.keys() == set(wanted)
+    return [places[label] for label in wanted] if is_same else None
+
+
 def is_code(text: str) -> bool:
     return re.match(r"0\d", text) is not None
 

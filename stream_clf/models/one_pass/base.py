@@ -18,6 +18,7 @@ from stream_clf.errors import DataError, DataWarning
 from stream_clf.flags import with_option_names
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.models.classifier import FittedClassifier, IncrementalMethod, warn_of_empty_classes
+from stream_clf.models.decisions import positive_class
 from stream_clf.models.method import check_alike, check_part, immutable
 from stream_clf.models.profiling import merge_profiles
 from stream_clf.models.scorer import Scorer
@@ -59,11 +60,14 @@ class FittedOnePass(FittedClassifier):
             raise DataError(f"These models cannot merge: {difference}")
         assert isinstance(other, FittedOnePass)
         merged: FittedOnePass = self.method.merged(self, other)
+        positive = self.positive
+        if len(merged.classes) == 2 and not (merged.schema.multilabel or positive is None):
+            positive = positive_class(merged.classes, merged.summary.weights)
         return replace(
             merged,
             n_passes=1,
             n_rows_seen=self.n_rows_seen + other.n_rows_seen,
-            positive=self.positive,
+            positive=positive,
             profile=merge_profiles(self.profile, other.profile),
         )
 
