@@ -10,6 +10,8 @@ from stream_clf.errors import DataError
 from stream_clf.exporting.graph import SPACES
 from stream_clf.kernels.rows import Array
 
+_NUMBER_TYPES = "%int", "%integer", "bit", "decimal%", "double%", "float", "numeric", "real"
+
 
 class Dialect:
     """Writes names, constants and the reading of raw columns. The defaults are DuckDB's."""
@@ -73,6 +75,10 @@ class Dialect:
         """7.0 for 7.000"""
         cut = self._replaced(text, "^(-?[0-9]+[.]0)0+$", self._first_group)
         return f"CASE WHEN {text} LIKE '%00' THEN {cut} ELSE {text} END"
+
+    def is_number(self, column: str) -> str:
+        kind = f"LOWER({self.type_of.format(column)})"
+        return "(" + " OR ".join(f"{kind} LIKE '{own}'" for own in _NUMBER_TYPES) + ")"
 
     def number(self, column: str, name: str) -> str:
         return f"NULLIF(CAST({column} AS {self.double}), CAST('NaN' AS {self.double}))"

@@ -71,6 +71,7 @@ class Node:
     """
 
     __array_ufunc__ = None  # so that NumPy's scalars leave arithmetic to this class
+    doubtful = ""  # of a number: a LIKE pattern for text that `predict` may not read as SQL does
 
     def __init__(
         self, op: str, args: Sequence["Value"], data: Any = None, budget: Budget | None = None

@@ -53,6 +53,7 @@ class Inputs:
             elif isinstance(column, Date):
                 self.features += self._date(column)
             elif isinstance(column, Number):
+                self._raw[column.name].doubtful = _doubtful_text(column)
                 value = self._number(column.name)
                 if column.mean is None:
                     self.required.append(value)
@@ -149,6 +150,14 @@ def _raw_types(recipe: Recipe) -> dict[str, str]:
                 if not is_exact and level != MISSING_LEVEL:
                     types[source] = "text"
     return types | {c.name: _RAW_TYPES[c.role] for c in recipe.inputs if c.role in _RAW_TYPES}
+
+
+def _doubtful_text(column: Number) -> str:
+    if column.unit == "%":  # 0.12 could be 12%
+        return "_%"
+    if column.decimal == ",":  # 4.512 is 4512
+        return "%.%"
+    return "%.___%" if column.whole and not column.decimal else ""  # 1.250 could be 1250
 
 
 def _source_levels(column: Category) -> list[tuple[str, ...]]:

@@ -19,7 +19,6 @@ _BOOLEANS = {
 _TIME = r"\d+([-/. ]\d+[-/. ]|:)\d.*"
 # Every database writes these as they were read.
 _UNCHANGED = r"(0|-?[1-9]\d{0,14})(\.0)?|\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?|\d\d:\d\d:\d\d"
-_NUMBER_TYPES = ("%int", "%integer", "decimal%", "double%", "float", "numeric", "real")
 
 
 def choose_inputs(code: Node, dialect: Dialect) -> None:
@@ -64,12 +63,11 @@ def case(branches: Iterable[tuple[str, str]], default: str, subject: str = "") -
 def _stored_value(column: str, dialect: Dialect) -> str:
     """Text that is equal for equal numbers or booleans, "time" for any time, and else NULL."""
     kind, text = f"LOWER({dialect.type_of.format(column)})", dialect.as_text(column)
-    is_number = " OR ".join(f"{kind} LIKE '{pattern}'" for pattern in _NUMBER_TYPES)
     fits_double = f"LENGTH({text}) < 16 OR {text} LIKE '%.%' OR {text} LIKE '%e%'"
     number = f"CAST(CAST({text} AS {dialect.double}) AS {dialect.text})"
     branches = [
         (f"{kind} = 'boolean'", text),
-        (f"({is_number} OR {kind} = 'bit') AND ({fits_double})", number),
+        (f"{dialect.is_number(column)} AND ({fits_double})", number),
         (f"({kind} LIKE 'date%' OR {kind} LIKE 'time%') AND {column} IS NOT NULL", "'time'"),
     ]
     return dialect.comparable.format(case(branches, "NULL"))

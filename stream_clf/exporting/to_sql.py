@@ -146,7 +146,7 @@ class _Writer:
         if node in self.named:
             return f"v{node.serial}"
         if not node.args:
-            return self._input(node.op, node.data)
+            return self._input(node)
         args, data = list(map(self.value, node.args)), node.data
         match node.op:
             case "dot":
@@ -168,14 +168,20 @@ class _Writer:
                 return _sum([self._tree(tree, score, args) for tree in trees])
         return _FORMS[node.op].format(*args, dialect=dialect)
 
-    def _input(self, kind: str, name: str) -> str:
+    def _input(self, node: Node) -> str:
+        dialect, kind, name = self.dialect, node.op, node.data
         # With its table, or SQLite would read the name of an absent column as a string.
-        column = f"t.{self.dialect.quoted(name)}"
+        column = f"t.{dialect.quoted(name)}"
+        if node.doubtful:
+            text = dialect.as_text(column)
+            test = f"{text} LIKE '{node.doubtful}' AND NOT {dialect.is_number(column)}"
+            error = dialect.error(f"Convert {name} to numbers, as its text is in doubt: ", text)
+            return case([(test, error)], dialect.number(column, name))
         if kind == "number":
-            return self.dialect.number(column, name)
+            return dialect.number(column, name)
         if kind == "seconds":
-            return self.dialect.seconds(column, name)
-        return read_text(kind, column, self.dialect)
+            return dialect.seconds(column, name)
+        return read_text(kind, column, dialect)
 
     def _tree(self, tree: Tree, score: int, args: list[str]) -> str:
         """The larger side of a split continues its CASE. So 256 leaves nest 8 deep at most."""

@@ -268,6 +268,25 @@ def test_text_that_is_no_number_stops_the_query(database, cell):
         database(model, pd.DataFrame({"x": [cell]}, dtype=object))
 
 
+@pytest.mark.parametrize(
+    ("cells", "clear", "doubtful"),
+    [
+        (["1.200,5", "2,25", "4.512", "3"], "4512", "4.512"),
+        (["1200", "2", "4512", "3"], "1.25", " 1.250 "),
+        (["12%", "2.5%", "45%", "3%"], None, "12"),
+    ],
+)
+def test_text_that_predict_reads_otherwise_stops_the_query(database, cells, clear, doubtful):
+    model = sc.LogisticRegression().fit(pd.DataFrame({"x": cells}), [0, 0, 1, 1])
+    check(database, model, pd.DataFrame({"x": [clear, None]}, dtype=object))
+    with pytest.raises(Exception, match="Convert x to numbers"):
+        database(model, pd.DataFrame({"x": [doubtful]}, dtype=object))
+    typed = pd.DataFrame({"x": [4.512]})
+    expected = model.predict_proba(typed if clear else pd.DataFrame({"x": ["4.512%"]}))
+    for kind in "DOUBLE PRECISION", "DECIMAL(12, 3)":
+        np.testing.assert_allclose(database(model, typed, x=kind)[1], expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("cell", ["01/02/20", "2020", "2020-13-01"])
 def test_text_that_is_no_date_stops_the_query(database, cell):
     days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60)})
