@@ -17,8 +17,8 @@ _BOOLEANS = {
     **dict.fromkeys(["false", "f", "no", "n", "off"], "false"),
 }
 _TIME = r"\d+([-/. ]\d+[-/. ]|:)\d.*"
-# Every database writes these as they were read.
-_UNCHANGED = r"(0|-?[1-9]\d{0,14})(\.0)?|\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?|\d\d:\d\d:\d\d"
+# Every database writes these as they were read. But a float may have -0 for 0, or 1e+06.
+_UNCHANGED = r"-?[1-9]\d{0,5}(\.0)?|\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?|\d\d:\d\d:\d\d"
 
 
 def choose_inputs(code: Node, dialect: Dialect) -> None:
@@ -64,7 +64,7 @@ def _stored_value(column: str, dialect: Dialect) -> str:
     """Text that is equal for equal numbers or booleans, "time" for any time, and else NULL."""
     kind, text = f"LOWER({dialect.type_of.format(column)})", dialect.as_text(column)
     fits_double = f"LENGTH({text}) < 16 OR {text} LIKE '%.%' OR {text} LIKE '%e%'"
-    number = f"CAST(CAST({text} AS {dialect.double}) AS {dialect.text})"
+    number = f"CAST(CAST({text} AS {dialect.double}) + 0 AS {dialect.text})"  # -0 + 0 is 0
     branches = [
         (f"{kind} = 'boolean'", text),
         (f"{dialect.is_number(column)} AND ({fits_double})", number),
@@ -95,5 +95,5 @@ def _stored_as(spelling: str, dialect: Dialect) -> str | None:
     if re.fullmatch(r"0x[0-9a-f]{1,16}|0b[01]{1,64}", word):
         word = str(int(word, 0))
     if re.fullmatch(NUMBER, word) and abs(float(word)) < float("inf"):
-        return f"CAST({dialect.constant(float(word))} AS {dialect.text})"
+        return f"CAST({dialect.constant(float(word) + 0)} AS {dialect.text})"
     return None

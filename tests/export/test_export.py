@@ -242,6 +242,20 @@ def test_levels_in_a_column_of_numbers(database, kind):
     check(database, *of_levels(["1.10", "007", "2.3", "8", "1e-5"], ["9", "1.6", None]), c=kind)
 
 
+@pytest.mark.parametrize(
+    ("kind", "levels"),
+    [
+        ("DOUBLE PRECISION", [0.0, 1.0]),
+        ("DOUBLE PRECISION", [1e-5, 1e-7, 1e14, 1e15, 1e16, -1e16, 1e21]),
+        ("FLOAT4", [0.0, 1e5, 1e6, 2e9]),
+        ("BIGINT", [0, 10**6, 10**15 - 1, 10**16]),
+    ],
+)
+def test_a_typed_number_is_its_level_however_the_database_writes_it(database, kind, levels):
+    model, rows = of_levels([-1, *levels], [-levels[0], 5])  # the first scores like no level
+    check(database, model, rows.astype(type(levels[0])), c=kind)
+
+
 def test_typed_decimals_are_levels_at_any_scale(database):
     model, rows = of_levels([Decimal("1.50"), Decimal("2.25"), Decimal(3)], [Decimal("1.55")])
     check(database, model, rows, c="DECIMAL(12, 6)")
