@@ -11,6 +11,11 @@ from stream_clf.exporting.graph import SPACES
 from stream_clf.kernels.rows import Array
 
 _NUMBER_TYPES = "%int", "%integer", "bit", "decimal%", "double%", "float", "numeric", "real"
+_ZONELESS_TYPES = "date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp without time zone"
+_ISO = (
+    "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    "([T ]([01][0-9]|2[0-3]):[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?)?$"
+)
 
 
 class Dialect:
@@ -84,7 +89,31 @@ class Dialect:
         return f"NULLIF(CAST({column} AS {self.double}), CAST('NaN' AS {self.double}))"
 
     def seconds(self, column: str, name: str) -> str:
-        return f"CAST(EXTRACT(EPOCH FROM {column}) AS {self.double})"
+        """Text and nanoseconds have their fraction added apart, to round as in `predict`.
+
+        Without a cast, DuckDB misjudges the range of a TIMESTAMP_MS's epoch, or the like, and
+        drops branches of a tree.
+        """
+
+        def epoch(value: str, kind: str) -> str:
+            return f"CAST(EXTRACT(EPOCH FROM CAST({value} AS {kind})) AS {self.double})"
+
+        kind, text = f"LOWER({self.type_of.format(column)})", f"TRIM({self.as_text(column)})"
+        cut = self._replaced(text, "[.][0-9]+", "")
+        fraction = self._replaced(text, "^[^.]*([.][0-9]+)?.*$", r"0\1")
+        # TIMESTAMP would drop a zone, and TIMESTAMPTZ would supply the session's.
+        whole = (
+            f"CASE WHEN {text} ~ '.*:.*[Z+-].*' THEN {epoch(cut, 'TIMESTAMPTZ')} "
+            f"ELSE {epoch(cut, 'TIMESTAMP')} END"
+        )
+        value = f"{whole} + CAST({fraction} AS {self.double})"
+        return (
+            f"CASE WHEN {kind} = 'timestamp with time zone' THEN {epoch(column, 'TIMESTAMPTZ')} "
+            f"WHEN {kind} IN {_ZONELESS_TYPES} "
+            f"THEN {epoch(column, 'TIMESTAMP')} ELSE "
+            + self._checked(text, f"{text} ~ '{_ISO}'", value, f"{name} is no ISO date")
+            + " END"
+        )
 
     def _replaced(self, text: str, pattern: str, new: str) -> str:
         return self._replace.format(text, self.string(pattern), self.string(new))
@@ -144,11 +173,12 @@ class Sqlite(Dialect):
         return self._checked(column, test, f"CAST({column} AS REAL)", f"{name} is no number")
 
     def seconds(self, column: str, name: str) -> str:
-        whole, exact, second = (f"STRFTIME('%{part}', {column})" for part in "sfS")
-        test = f"{column} LIKE '____-__-__%' AND {whole} IS NOT NULL"
-        return self._checked(
-            column, test, f"{whole} + ({exact} - {second})", f"{name} is no ISO date"
-        )
+        """STRFTIME would round the fraction to milliseconds."""
+        rest = f"SUBSTR({column}, 20)"
+        whole = f"STRFTIME('%s', SUBSTR({column}, 1, 19) || LTRIM({rest}, '.0123456789'))"
+        test = f"{column} LIKE '____-__-__%' AND JULIANDAY({column}) + {whole} IS NOT NULL"
+        value = f"{whole} + CAST('0' || {rest} AS REAL)"
+        return self._checked(column, test, value, f"{name} is no ISO date")
 
 
 class Mysql(Dialect):
@@ -192,9 +222,10 @@ class Mysql(Dialect):
     def seconds(self, column: str, name: str) -> str:
         """UNIX_TIMESTAMP would apply the session's time zone, and give 0 before 1970."""
         value = f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {column}) / 1e6"
-        form = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:.]+)?$"
+        form = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:]+([.][0-9]{1,6}0*)?)?$"
         test = f"CAST({column} AS CHAR) REGEXP '{form}' AND {value} IS NOT NULL"
-        return self._checked(column, test, value, f"{name} is no ISO date without a zone")
+        fault = f"{name} is no ISO date without a zone or nanoseconds"
+        return self._checked(column, test, value, fault)
 
 
 def dialect_named(name: str) -> Dialect:

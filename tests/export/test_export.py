@@ -305,8 +305,24 @@ def test_text_that_predict_reads_otherwise_stops_the_query(database, cells, clea
 def test_text_that_is_no_date_stops_the_query(database, cell):
     days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60)})
     model = sc.LogisticRegression().fit(days, np.arange(60) > 30)
-    with pytest.raises(Exception, match=r"no ISO date|date_part|extract"):
+    with pytest.raises(Exception, match=r"no ISO date|out of range"):
         database(model, pd.DataFrame({"day": [cell]}, dtype=object))
+
+
+def test_iso_dates_are_read_in_utc_whatever_the_zone_of_the_session(database):
+    hours = pd.DataFrame({"at": pd.date_range("2021-03-01", periods=400, freq="5h")})
+    model = sc.LogisticRegression().fit(hours, hours["at"].dt.hour > 11)
+    if database.dialect == "duckdb":  # the servers start in another zone
+        database.run("SET timezone = 'America/New_York'")
+    plain = ["2021-03-02", "2021-03-14 02:30", "2021-03-02T11:59:59.9996", "1969-12-31 23:59:59.5"]
+    zoned = ["2021-03-02T13:00:00+05:30", "2021-03-02 23:00:00.25-08:00", "2021-03-02T13:00:00Z"]
+    texts = [*plain, "", None] + zoned * (database.dialect != "mysql")
+    for kind in "TEXT", "VARCHAR(40)":
+        check(database, model, pd.DataFrame({"at": texts}, dtype=object), at=kind)
+    check(database, model, hours[:24])
+    check(database, model, hours[::24], at="DATE")
+    if database.dialect != "mysql":
+        check(database, model, pd.DataFrame({"at": zoned}, dtype=object), at="TIMESTAMPTZ")
 
 
 @pytest.mark.slow

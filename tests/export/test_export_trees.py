@@ -38,8 +38,8 @@ def fitted(n_classes):
     return model.fit(*visits(6000, 0, n_classes))
 
 
-def check(engine, model, X):
-    labels, numbers = engine(model, X)
+def check(engine, model, X, **types):
+    labels, numbers = engine(model, X, **types)
     np.testing.assert_allclose(numbers, model.predict_proba(X), atol=engine.tolerance, rtol=0)
     assert labels == model.predict(X).tolist()
 
@@ -61,6 +61,21 @@ def test_deep_trees_on_an_array_with_gaps(engine):
     model = sc.BoostedTreesClassifier(n_estimators=20, max_leaf_nodes=256).fit(X, y)
     extremes = [*np.nanargmin(X, axis=0), *np.nanargmax(X, axis=0)]
     check(engine, model, X[[*range(200), *extremes]])
+
+
+@pytest.mark.parametrize("nanoseconds", [0, 1, 999, 123_456_000, 999_999_600])
+def test_trees_on_instants_of_any_resolution(database, nanoseconds):
+    steps = np.arange(600) % 6
+    start = np.datetime64("2021-03-01", "ns") + nanoseconds
+    rows = pd.DataFrame({"at": start + steps * np.timedelta64(7, "D")})
+    model = sc.BoostedTreesClassifier(n_estimators=5).fit(rows, steps % 2)
+    if database.dialect == "mysql" and nanoseconds % 1000:
+        with pytest.raises(Exception, match="nanoseconds"):
+            database(model, rows, at="TEXT")
+        return
+    units = ["TIMESTAMP_NS"] if nanoseconds else ["TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP"]
+    for kind in ["TEXT"] + units * (database.dialect == "duckdb"):
+        check(database, model, rows[:6], at=kind)
 
 
 def test_trees_without_splits(engine):
