@@ -35,6 +35,7 @@ _LEAST_PSI = 0.1  # below this, by convention, a population is stable
 _FALSE_ALARMS = 1e-3  # the chance that any column of unchanged rows passes the test
 _MOST_EDGES = 64
 _FEWEST_TIES = 5  # points of one value, which then has a bin of its own
+_FLOAT32, _SIX_DIGITS = 2**-23, 5e-6  # how far rounding moves a number, for its size
 _FEWEST_ROWS, _MOST_VALUES = 500, 2**18  # that are compared; a wide profile has 400 rows
 _FEWEST_SCORED, _MOST_SCORED = 20, 200  # rows, for the effect of one column
 _COPIED_BYTES = 2**20  # of the rows that are scored at once, so that they stay in the cache
@@ -123,7 +124,7 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
     edges = _choose_edges(profile, n_levels)
     stride = -(-data.n_rows // max(_MOST_VALUES // len(inputs), _FEWEST_ROWS))
     few = Sample(max(data.n_rows // stride // _MOST_SCORED, 1))
-    counting = _Counting(measures, edges, gaps, stride, few)
+    counting = _Counting(measures, _allow_for_rounding(edges), gaps, stride, few)
     now, some = data.run(counting.plan())
     counts = np.stack([counting.count(profile.points), now])
     shares = counts / counts.sum(axis=2, keepdims=True)
@@ -186,6 +187,18 @@ def _place_edges(points: Array, edges: Array) -> int:
             first = end
         most = max(most, at)
     return most
+
+
+def _allow_for_rounding(edges: Array) -> Array:
+    """Move the edges off their values, which then keep their bins as float32 or in six digits."""
+    before = np.nextafter(edges, -np.inf)
+    is_end = (edges == edges[:, -1:]) | (before == np.roll(edges, 1, axis=1))
+    sizes = np.abs(np.where(is_end, before, edges))
+    slack = sizes * np.where(sizes == sizes.round(), _FLOAT32, _SIX_DIGITS)  # text keeps integers
+    # Close values far from 0, such as times, stay apart. So do a constant and the next integer.
+    spans = edges[:, -1:] - edges[:, :1]
+    slack = np.minimum(slack, np.where(spans > _FLOAT32 * sizes[:, :1], spans / 1000, 0.25))
+    return np.maximum.accumulate(edges + np.where(is_end, slack, -slack), axis=1)
 
 
 @dataclass(frozen=True)

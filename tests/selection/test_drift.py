@@ -95,6 +95,39 @@ def test_noise_of_either_side_raises_no_alarm(n_train, n_new):
     assert sc.drift(model, arrays(n_new, 300, 1)[0]).drifted == []
 
 
+ROUNDINGS = {
+    "float32": lambda X: X.astype(np.float32),
+    "six digits": lambda X: np.char.mod("%g", X).astype(float),
+    "last bit": lambda X: X * (1 + 2**-52),
+    "some rows": lambda X: np.vstack([X[:500].astype(np.float32), X[500:]]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The variance floor")
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_rounding_on_either_side_is_no_drift(rounding):
+    random, y = np.random.default_rng(0), np.arange(1000) % 2
+    columns = [0.1, 0.2, 0.3], [-1 / 3, 0, 2e4 / 3], [0.7], np.arange(30) / 7
+    X = np.column_stack([random.choice(values, 1000) for values in columns])
+    rounded = ROUNDINGS[rounding](X)
+    for old, new in (X, rounded), (rounded, X):
+        found = sc.drift(sc.GaussianNB().fit(old, y), new).figures
+        assert found["psi"].max() < 0.01
+        assert not found["out_of_range"].any()
+
+
+@pytest.mark.parametrize(
+    ("values", "step"),
+    [([20240101], 1), ([0, 202401], 1), ([1e9, 1e9 + 1], 1), ([52.52001, 52.52002], 2e-5)],
+)
+def test_a_small_step_far_from_zero_is_not_rounding(values, step):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.choice(values, 400), random.normal(size=400)])
+    model = sc.GaussianNB().fit(X, np.arange(400) % 2)
+    X[X[:, 0] > 0, 0] += step
+    assert sc.drift(model, X).drifted == ["x0"]
+
+
 def in_batches(X, y):
     model = sc.GaussianNB()
     order = np.argsort(X[:, 2])  # no batch is like the whole
