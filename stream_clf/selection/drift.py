@@ -25,7 +25,13 @@ from stream_clf.kernels.compiler import exact_kernel, helper
 from stream_clf.kernels.rows import Array, Csr, Rows
 from stream_clf.models.neighbors.knn import FittedNeighbors
 from stream_clf.models.pipeline import FittedPipeline
-from stream_clf.models.profiling import InputProfile, Measures, measured_inputs, with_profile
+from stream_clf.models.profiling import (
+    UNSEEN,
+    InputProfile,
+    Measures,
+    measured_inputs,
+    with_profile,
+)
 from stream_clf.wording import counted, first_of
 
 if TYPE_CHECKING:
@@ -39,6 +45,7 @@ _FLOAT32, _SIX_DIGITS = 2**-23, 5e-6  # how far rounding moves a number, for its
 _FEWEST_ROWS, _MOST_VALUES = 500, 2**18  # that are compared; a wide profile has 400 rows
 _FEWEST_SCORED, _MOST_SCORED = 20, 200  # rows, for the effect of one column
 _COPIED_BYTES = 2**20  # of the rows that are scored at once, so that they stay in the cache
+_Sums = tuple[Array, Listed[Chunk], Listed[Array]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -124,11 +131,15 @@ def measure_drift(model: FittedPipeline, profile: InputProfile, data: Dataset) -
     edges = _choose_edges(profile, n_levels)
     stride = -(-data.n_rows // max(_MOST_VALUES // len(inputs), _FEWEST_ROWS))
     few = Sample(max(data.n_rows // stride // _MOST_SCORED, 1))
-    counting = _Counting(measures, _allow_for_rounding(edges), gaps, stride, few)
-    now, some = data.run(counting.plan())
+    categories = np.flatnonzero(n_levels)
+    counting = _Counting(measures, _allow_for_rounding(edges), gaps, categories, stride, few)
+    now, some, levels = data.run(counting.plan())
     counts = np.stack([counting.count(profile.points), now])
     shares = counts / counts.sum(axis=2, keepdims=True)
     psi, drifted = _test_bins(profile, counts, n_levels, edges)
+    for n, own in zip(categories.tolist(), np.hstack(levels), strict=True):
+        psi[n] = max(psi[n], of_vanished := _test_vanished(profile, n, own))
+        drifted[n] |= of_vanished > _LEAST_PSI
     effects = np.full(len(inputs), np.nan)
     scored = np.flatnonzero(drifted & ~np.isin(measures.kinds, (TEXT, TOTAL)))
     if len(scored):
@@ -203,26 +214,32 @@ def _allow_for_rounding(edges: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Counting:
-    """Counts the values of one of `stride` rows into bins, and keeps a `few` of those rows."""
+    """Counts the values of one of `stride` rows into bins.
+
+    It keeps a `few` of those rows, and the levels that all of them have in the `categories`.
+    """
 
     measures: Measures
     edges: Array
     gaps: Array
+    categories: Array
     stride: int
     few: Sample
 
-    def plan(self) -> Plan[tuple[Array, Listed[Chunk]]]:
-        counts, some = yield Pass(self, "drift", one_in(self.stride))
-        return counts, some
+    def plan(self) -> Plan[_Sums]:
+        counts, some, levels = yield Pass(self, "drift", one_in(self.stride))
+        return counts, some, levels
 
-    def start(self) -> tuple[Array, Listed[Chunk]]:
-        return self.count(np.empty((len(self.edges), 0))), Listed()
+    def start(self) -> _Sums:
+        return self.count(np.empty((len(self.edges), 0))), Listed(), Listed()
 
-    def add(self, sums: tuple[Array, Listed[Chunk]], chunk: Chunk) -> tuple[Array, Listed[Chunk]]:
-        counts, some = sums
+    def add(self, sums: _Sums, chunk: Chunk) -> _Sums:
+        counts, some, levels = sums
         kept = np.flatnonzero(self.few.holds(chunk.ids // self.stride))
         some.append(Chunk(chunk.rows).take(kept))
-        return counts + self.count(self.measures(chunk)), some
+        values = self.measures(chunk)
+        levels.append(values[self.categories])
+        return counts + self.count(values), some, levels
 
     def count(self, values: Array) -> Array:
         """A column's first bin is below its range, and its last two are above it and missing."""
@@ -270,6 +287,20 @@ def _test_bins(
     freedom = 2 + np.count_nonzero(edges[:, 1:] > edges[:, :-1], axis=1)
     chances = chdtrc(freedom, evidence.sum(axis=(0, 2)).clip(0))  # the G-test of two samples
     return psi, (psi > _LEAST_PSI) & (chances * len(edges) < _FALSE_ALARMS)
+
+
+def _test_vanished(profile: InputProfile, n: int, levels: Array) -> float:
+    """The PSI of the training levels that new rows lack, which deciles hide. 0 if it is noise."""
+    points = profile.points[n]
+    found, counts = np.unique(levels, return_counts=True)
+    # Even unchanged rows lack levels, whose share is that of the ones seen once (Good and Turing).
+    share = np.isin(points, found, invert=True).mean() - np.sum(counts == 1) / len(levels)
+    # Training overrates the levels that it happened to see, by the share that is now unseen.
+    share -= max(np.mean(levels == UNSEEN) - np.mean(points == UNSEEN), 0)
+    variance = (1 / len(points) + 1 / profile.n_sampled) / 4 + 1 / len(levels)  # at most
+    if share <= math.sqrt(2 * variance * math.log(len(profile.points) / _FALSE_ALARMS)):
+        return 0.0
+    return float(share * math.log1p(2 * share * min(len(points), len(levels))))  # padded as a bin
 
 
 def _describe_bins(

@@ -95,6 +95,25 @@ def test_noise_of_either_side_raises_no_alarm(n_train, n_new):
     assert sc.drift(model, arrays(n_new, 300, 1)[0]).drifted == []
 
 
+@pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
+def test_most_of_many_levels_vanish():
+    random = np.random.default_rng(0)
+
+    def shops(n_rows, step=1):
+        names = np.sort([f"s{n}" for n in range(900)])[::step]
+        return pd.DataFrame({"shop": random.choice(names, n_rows)})
+
+    model = sc.BernoulliNB().fit(shops(9000), np.arange(9000) % 2)
+    for n_rows in 1, 30, 300, 3000:  # few rows lack most levels too
+        assert sc.drift(model, shops(n_rows)).drifted == []
+    assert sc.drift(model, shops(3000, step=2)).drifted == ["shop"]
+    shift = sc.drift(model, shops(3000, step=10))
+    assert shift.drifted == ["shop"]
+    assert shift.figures["psi"] == pytest.approx([0.9 * np.log(0.9 * 400)], rel=0.1)
+    small = sc.BernoulliNB().fit(shops(40), np.arange(40) % 2)  # its levels are mostly chance
+    assert sc.drift(small, shops(100)).drifted == []
+
+
 ROUNDINGS = {
     "float32": lambda X: X.astype(np.float32),
     "six digits": lambda X: np.char.mod("%g", X).astype(float),
