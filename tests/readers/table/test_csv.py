@@ -11,6 +11,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import stream_clf as sc
+from stream_clf.cli.app import run
 from stream_clf.data.labels.choice import LabelChoice
 from stream_clf.readers.table.csv import blocks
 from tests.reading import as_lists
@@ -431,6 +432,17 @@ def test_a_row_of_missing_values_gets_its_prediction(gaps, header, tmp_path):
     np.testing.assert_allclose(model.predict_proba(data), model.predict_proba(frame))
 
 
+@pytest.mark.filterwarnings("ignore::stream_clf.DataWarning")
+def test_an_empty_row_stays_beside_an_empty_label_column_and_in_a_stream(tmp_path):
+    first = sc.open_dataset(written(tmp_path, "a,b,y\n1,u,no\n19,v,yes\n"), label="y")
+    later = written(tmp_path, "a,b,y\n1,u,\n,,\n19,v,\n", "later.csv")
+    assert sc.open_dataset(later, like=first).n_rows == 3
+    stream, out = written(tmp_path, "a,b,y\n1,u,no\n,,\n19,v,yes\n"), tmp_path / "out.csv"
+    learn = ["learn", stream, "--label", "y", "-o", tmp_path / "model", "--predictions", out]
+    assert run(list(map(str, learn))) == 0
+    assert len(pd.read_csv(out)) == 3
+
+
 def test_empty_rows_below_the_header_are_counted(tmp_path):
     with pytest.warns(sc.DataWarning, match="skipped 2 rows of nothing but separators"):
         data = sc.open_dataset(written(tmp_path, f"{HEADER}\n,,,\n,,,\n{BODY}"), label="y")
@@ -447,10 +459,17 @@ def test_a_column_that_is_no_input_has_no_say_in_the_decimal_mark(options, tmp_p
     assert as_lists(sc.open_dataset(later, like=first, **options))[0] == [[4512, 1]]
 
 
-def test_a_dropped_column_settles_no_doubt_of_the_decimal_mark(tmp_path):
+def test_a_category_has_no_say_in_a_file_without_header_or_label(tmp_path):
+    first = sc.open_dataset(written(tmp_path, "a;k;y\n300;x;0\n4500;z;1\n"), label="y")
+    with pytest.raises(sc.DataError, match=r"'4\.512' can be read in two ways"):
+        sc.open_dataset(written(tmp_path, "4.512;1,5\n2.512;2,5\n", "later.csv"), like=first)
+
+
+@pytest.mark.parametrize("option", ["drop", "keep"])
+def test_a_column_that_is_no_input_settles_no_doubt_of_the_decimal_mark(option, tmp_path):
     path = written(tmp_path, 'amount,items,y\n"4,512","1,2",no\n950,"3,14",yes\n')
     with pytest.raises(sc.DataError, match="'4,512' can be read in two ways"):
-        sc.open_dataset(path, label="y", drop=["items"])
+        sc.open_dataset(path, label="y", **{option: ["items"]})
 
 
 def test_another_column_does_not_change_what_a_mark_meant_in_training(tmp_path):

@@ -136,7 +136,9 @@ class CsvReader(TableReader):
             delimiter=chr(source.syntax.delimiter),
             has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
-        numeric = _numeric(table, head.columns(first), recipe, options)
+        columns = dict(enumerate(head.columns(first)))
+        places = None if recipe is None else _places_in(table, recipe, options)
+        numeric = [columns.get(p, []) for p in _find_numeric(table, recipe, places, options)]
         table.decimal = options.decimal or _decimal_mark_after(recipe, numeric)
         if short:
             table.warnings.append(
@@ -156,22 +158,16 @@ class CsvReader(TableReader):
             # The first rows of a stream depend on how they arrive, so they must not decide it.
             if table.delimiter == fallback and width == 1 < len(head.rows) and not self.stream:
                 _refuse_hidden_columns(table, head)
+        # A row of empty cells needs its prediction, or all later ones would shift.
+        is_predicted = self.stream is not None or not self.labelled
+        if recipe is not None and places is not None and options.label is None:
+            is_predicted |= not (recipe.label in places and columns.get(places[recipe.label]))
         syntax = source.syntax._replace(
-            keeps_blanks=width == 1 or not self._reads_labels(table, recipe),
+            keeps_blanks=width == 1 or is_predicted,
             doubts_short_rows=not head.has_short_rows(first, width),
         )
         source = replace(source, syntax=syntax, width=width, decimal=table.decimal)
         return Layout(table, source, rows)
-
-    def _reads_labels(self, table: Table, recipe: Recipe | None) -> bool:
-        """If not, a row of empty cells needs its prediction, or all later ones would shift."""
-        if recipe is None or self.options.label is not None:
-            return self.labelled
-        if recipe.label is None or not self.labelled:
-            return False
-        if table.named and recipe.named:
-            return folded(recipe.label) in map(folded, table.names)
-        return table.n_columns >= len(recipe.columns)
 
     def _refuse_split_prose(self, table: Table, head: "Head", text: str, recipe: Recipe) -> None:
         """Refuse a delimiter that could be punctuation, unless it sets labels or ids apart."""
@@ -506,28 +502,33 @@ def _is_mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * len(numbers_in(cells)) > len(cells)
 
 
-def _numeric(
-    table: Table, columns: list[list[str]], recipe: Recipe | None, options: ReadOptions
-) -> list[list[str]]:
+def _places_in(table: Table, recipe: Recipe, options: ReadOptions) -> dict[str, int] | None:
+    """Where the recipe's columns are. If that is in doubt, planning settles it or refuses."""
+    finder, answers = ColumnFinder(table, options), [*filter(None, [recipe.label, recipe.weight])]
+    extra, spare = finder.found("keep", "drop"), [*{*recipe.split_by} - {*recipe.sources}]
+    try:
+        return finder.matched(
+            recipe.columns, recipe.named, recipe.sources, answers, extra, (), spare
+        )
+    except DataError:
+        return None
+
+
+def _find_numeric(
+    table: Table, recipe: Recipe | None, places: dict[str, int] | None, options: ReadOptions
+) -> set[int]:
     """The columns that may show the file's decimal mark: none, if those of training differed.
 
     One that is not read as numbers has no say, as it may hold lists or versions.
     """
-    finder, positions = ColumnFinder(table, options), set(range(len(table.names)))
-    if recipe is None:
-        positions -= finder.found("categorical", "text", "label", "group")
-    elif {".", ","} <= {number.decimal for number in recipe.numbers}:
-        return []
-    else:
-        numeric = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
-        if table.named and recipe.named:
-            wanted = set(map(folded, filter(None, numeric)))
-            positions = {p for p in positions if folded(table.names[p]) in wanted}
-        elif len(table.names) == len(recipe.columns):
-            positions = {p for p in positions if recipe.columns[p] in numeric}
-        positions |= finder.found("weight")
-    positions -= finder.found("drop")
-    return [cells for p, cells in enumerate(columns) if p in positions]
+    finder = ColumnFinder(table, options)
+    if recipe is not None and {".", ","} <= {number.decimal for number in recipe.numbers}:
+        return set()
+    if recipe is None or places is None:
+        others = finder.found("categorical", "text", "label", "group", "drop", "keep")
+        return set(range(len(table.names))) - others | finder.found("numeric", "weight")
+    names = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
+    return {place for name, place in places.items() if name in names} | finder.found("weight")
 
 
 def _describe(table: Table, head: Head, start: Start) -> str:
