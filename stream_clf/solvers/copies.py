@@ -39,6 +39,18 @@ def find_originals(values: Array, hashes: Array, targets: Array) -> Array:
     return np.where((copied & ~mixed)[cases], firsts[cases], positions)
 
 
+def lists_counts(hashes: Array, targets: Array, weights: Array) -> bool:
+    """A table of counts lists a case once for each label. Of drawn rows, at most half are so."""
+    cases = np.unique(hashes, return_inverse=True)[1]
+    n_classes = targets.max() + 1
+    outcomes, repeats = np.unique(cases * n_classes + targets, return_counts=True)
+    owners = outcomes // n_classes
+    n_rows, n_labels = np.bincount(cases), np.bincount(owners)
+    even = (n_labels > 1) & (np.bincount(owners, repeats**2) * n_labels == n_rows**2)
+    is_usual = even.sum() > 0.75 * (n_rows > 1).sum()  # midway between the two
+    return bool(is_usual and weights @ even[cases] > NEGLIGIBLE * weights.sum())
+
+
 def _expected_repeats(values: Array, distinct: Array, wanted: Array) -> Array:
     """How often each wanted row would be among the distinct ones, were the columns independent."""
     expected = np.full(len(wanted), float(len(distinct)))

@@ -363,3 +363,37 @@ def test_one_lucky_hold_out_does_not_decide_the_number_of_trees():
     for seed in range(8):
         X, y = interacting(150, seed)
         assert log_loss(y_new, Trees().fit(X, y).predict_proba(X_new)) < 0.75
+
+
+def counted(n_cases, mean_count):
+    """A row for each case and label, with its count, and the chance of a 1 in each case."""
+    random = np.random.default_rng(0)
+    p, sizes = expit(random.normal(size=n_cases) - 1), random.poisson(mean_count, n_cases)
+    ones = random.binomial(sizes, p)
+    X, y = np.tile(np.arange(n_cases), 2)[:, None], np.repeat([1, 0], n_cases)
+    return X, y, np.r_[ones, sizes - ones], p
+
+
+@pytest.mark.parametrize(
+    ("n_cases", "scale", "class_weight"),
+    [(2, 1, None), (25, 1, None), (300, 1, None), (300, 1e-4, None), (300, 1, "balanced")],
+)
+def test_a_table_of_counts_is_as_good_as_its_rows(n_cases, scale, class_weight):
+    X, y, counts, p = counted(n_cases, 6000 / n_cases)
+    table = Trees(class_weight=class_weight).fit(X, y, scale * counts)
+    rows = Trees(class_weight=class_weight).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    first, second = (
+        log_loss(y, model.predict_proba(X), sample_weight=np.r_[p, 1 - p])
+        for model in (table, rows)
+    )
+    assert first == pytest.approx(second, abs=0.01)
+
+
+def test_huge_counts_give_the_true_chances_in_any_chunks(monkeypatch):
+    monkeypatch.setattr("stream_clf.models.trees.method._MOST_SURVEYED_ROWS", 4000)
+    X, y, counts, p = counted(40, 1e12)
+    whole = Trees().fit(X, y, counts).predict_proba(X[:40])[:, 1]
+    np.testing.assert_allclose(whole, p, atol=0.05)
+    with sc.config(threads=2, memory=1):
+        model = Trees().fit(as_dataset(X, y, counts, 27))
+    np.testing.assert_array_equal(model.predict_proba(X[:40])[:, 1], whole)

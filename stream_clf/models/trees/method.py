@@ -28,6 +28,7 @@ from stream_clf.solvers.copies import find_originals, hash_rows
 from stream_clf.solvers.thresholds import SIDE_BY_SIDE
 from stream_clf.solvers.trees.binning import Binning, LevelColumns, NumberColumn
 from stream_clf.solvers.trees.boosting import STAGE_TREES, Boosted, Boosting, best_of
+from stream_clf.solvers.trees.counts import on_counted_rows
 from stream_clf.solvers.trees.forest import Forest
 from stream_clf.solvers.trees.levels import N_FOLDS, LabelledSample, find_binning
 from stream_clf.solvers.trees.sampling import Deriving, folds_of, number_by_values
@@ -70,6 +71,16 @@ class TreesMethod(TableMethod):
         chunk_rows = min(n_rows, int(CHUNK_BYTES / max(schema.row_bytes, 1)))
         growing = sample + SIDE_BY_SIDE * min(histograms, _TREE_BYTES)
         return Footprint(max(survey, growing), 8 * n_scores(schema) * chunk_rows)
+
+    def whole_fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedTrees]:
+        """Counts are read before class weights multiply them."""
+
+        def fit(n_rows: int) -> Plan[FittedTrees]:
+            return TableMethod.whole_fit(self, replace(schema, n_rows=n_rows), start, checkpoint)
+
+        values_of, most = InputValues.of(inputs_of(schema)), _most_surveyed_rows(schema)
+        fitted = yield from on_counted_rows(fit, schema.n_rows, values_of, most)
+        return replace(fitted, schema=schema)
 
     def fit(self, schema: Schema, start: None, checkpoint: Checkpoint) -> Plan[FittedTrees]:
         n_trees, loss, found = self.n_estimators, None, None
@@ -191,7 +202,11 @@ def _sample_row_bytes(schema: Schema) -> int:
 
 
 def _surveyed_rows(schema: Schema) -> int:
-    return min(schema.n_rows, _SURVEYED_VALUES // len(inputs_of(schema)), _MOST_SURVEYED_ROWS)
+    return min(schema.n_rows, _most_surveyed_rows(schema))
+
+
+def _most_surveyed_rows(schema: Schema) -> int:
+    return min(_SURVEYED_VALUES // len(inputs_of(schema)), _MOST_SURVEYED_ROWS)
 
 
 def _learnt_rows(

@@ -9,8 +9,7 @@ import numpy as np
 
 from stream_clf.kernels.additive import Located
 from stream_clf.kernels.rows import Array
-from stream_clf.solvers.copies import find_originals, hash_rows
-from stream_clf.solvers.thresholds import NEGLIGIBLE
+from stream_clf.solvers.copies import find_originals, hash_rows, lists_counts
 
 
 def weigh_observations(values: Array, targets: Array, weights: Array) -> tuple[float, Array]:
@@ -20,7 +19,7 @@ def weigh_observations(values: Array, targets: Array, weights: Array) -> tuple[f
     the unit makes the weights sum to Kish's effective number of them.
     """
     hashes = hash_rows(values)
-    if (weights % 1 == 0).all() and _lists_counts(hashes, targets, weights):
+    if (weights % 1 == 0).all() and lists_counts(hashes, targets, weights):
         return 1.0, weights
     observations = find_originals(values, hashes, targets)
     totals = np.bincount(observations, weights)
@@ -29,18 +28,6 @@ def weigh_observations(values: Array, targets: Array, weights: Array) -> tuple[f
     shares = np.minimum(ranked, most) / most  # whose squares cannot overflow
     trimmed = weights * (most / np.maximum(totals[observations], most))
     return float(most * (shares @ shares) / shares.sum()), trimmed
-
-
-def _lists_counts(hashes: Array, targets: Array, weights: Array) -> bool:
-    """A table of counts lists a case once for each label. Of drawn rows, at most half are so."""
-    cases = np.unique(hashes, return_inverse=True)[1]
-    n_classes = targets.max() + 1
-    outcomes, repeats = np.unique(cases * n_classes + targets, return_counts=True)
-    owners = outcomes // n_classes
-    n_rows, n_labels = np.bincount(cases), np.bincount(owners)
-    even = (n_labels > 1) & (np.bincount(owners, repeats**2) * n_labels == n_rows**2)
-    is_usual = even.sum() > 0.75 * (n_rows > 1).sum()  # midway between the two
-    return bool(is_usual and weights @ even[cases] > NEGLIGIBLE * weights.sum())
 
 
 def design_effects(
