@@ -24,7 +24,8 @@ class AdditiveClassifier(Classifier):
         residuals, and a number takes that many of the best. In a list, a column is a name or a
         position from 0.
     monotone : dict, optional
-        By column, 1 if the score may only rise with it, and -1 if it may only fall. Such a column
+        By column, 1 if the score of `classes_[1]` may only rise with it, and -1 if it may only
+        fall. Of "fraud" and "legit" that is "legit", whichever is the positive class. Such a column
         cannot be in a pair.
     class_weight : dict or "balanced", optional
         Multiplies the odds of each class. It moves the intercept, and no curve.

@@ -26,7 +26,8 @@ class BoostedTreesClassifier(Classifier):
     max_leaf_nodes : int or "auto", default="auto"
         The most leaves of a tree, up to 256. "auto" grows with the rows and the classes.
     monotone : dict, optional
-        By column, 1 if the score may only rise with it, and -1 if it may only fall.
+        By column, 1 if the score of `classes_[1]` may only rise with it, and -1 if it may only
+        fall. Of "fraud" and "legit" that is "legit", whichever is the positive class.
     class_weight : dict or "balanced", optional
         Multiplies the weight of each row by that of its label.
     random_state : int, default=0

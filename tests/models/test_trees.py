@@ -182,6 +182,16 @@ def test_monotone_columns_only_move_the_score_one_way():
         assert rises.min() >= 0 < rises.max()
 
 
+@pytest.mark.parametrize("kind", [Trees, sc.AdditiveClassifier])
+def test_monotone_is_about_the_second_class_even_if_the_first_is_positive(kind):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 1))
+    y = np.where(2 * X[:, 0] + random.logistic(size=2000) > 2, "fraud", "legit")
+    fraud = kind(monotone={0: -1}).fit(X, y).predict_proba(np.sort(X, axis=0))[:, 0]
+    assert np.diff(fraud).min() > -1e-9
+    assert np.abs(fraud - expit(2 * np.sort(X[:, 0]) - 2)).mean() < 0.03
+
+
 def test_the_scale_of_the_weights_does_not_matter_and_their_ratio_does():
     X, y = interacting(3000, 0)
     weights = np.where(y, 4.0, 1.0)
