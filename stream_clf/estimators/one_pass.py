@@ -5,6 +5,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from stream_clf.errors import DataError
 from stream_clf.estimators.classifier import Classifier
 from stream_clf.estimators.conversion import fitted_of, set_fitted
 
@@ -55,5 +56,11 @@ class OnePassClassifier(Classifier):
         DataError
             If the two cannot merge. It names the difference.
         """
-        merged: Self = set_fitted(clone(self), fitted_of(self).merge(fitted_of(other)))
+        fitted = fitted_of(self)
+        if type(other) is not type(self):
+            raise DataError(
+                f"These models cannot merge: one is a {type(self).__name__}, the other a "
+                f"{type(other).__name__}. Fit both with the same model."
+            )
+        merged: Self = set_fitted(clone(self), fitted.merge(fitted_of(other)))
         return merged
