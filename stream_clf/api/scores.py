@@ -45,15 +45,15 @@ def evaluate_scores(
     pos_label : int or bool or str, optional
         The positive class, against all others. By default the second of two sorted labels.
     classes : array-like, optional
-        The label of each column. By default the sorted labels of `y_true`, or a frame's names if
-        they are those labels.
+        The label of each column. By default the sorted labels of `y_true`. A frame with these
+        labels for names may have them in any order.
     threshold : float, optional
         Call a row positive if its score is at least this.
     loss_matrix : array-like of shape (n_classes, n_classes), optional
         The loss of each outcome, as for `evaluate`.
     """
     check_scale(scale)
-    data = scores_dataset(y_true, scores, sample_weight, scale, by_name=classes is None)
+    data = scores_dataset(y_true, scores, sample_weight, scale, classes)
     data = with_score_classes(data, pos_label, classes, np.shape(scores)[1:] == (2,))
     multilabel = data.schema.multilabel
     scorer: GivenScores = GivenMargins(multilabel=multilabel)

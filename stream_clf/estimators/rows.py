@@ -52,11 +52,12 @@ def dataset_for(
     if not (known and known.multilabel and getattr(y, "shape", ())[1:] == known.labels.shape):
         return _as_given(first, X, y, sample_weight, labelled)
     # A matrix, as `predict` gives. The columns of a frame may name its labels in another order.
-    names = list(getattr(y, "column_names", getattr(y, "columns", ())))
+    is_arrow = hasattr(type(y), "column_names")
+    names = list(y.column_names if is_arrow else getattr(y, "columns", ()))
     places = places_of(known.labels, names)
     if places and known.labels.tolist() != list(range(len(places))):  # which are only positions
         in_order = [names[place] for place in places]
-        y = y.select(in_order) if hasattr(y, "select") else y[in_order]
+        y = y.select(in_order) if is_arrow else y[in_order]
     data = _as_given(first, X, y, sample_weight, labelled)
     return data.derived(data.loaders, classes=known.labels)
 

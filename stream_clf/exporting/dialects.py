@@ -174,8 +174,9 @@ class Sqlite(Dialect):
 
     def seconds(self, column: str, name: str) -> str:
         """STRFTIME would round the fraction to milliseconds."""
-        rest = f"SUBSTR({column}, 20)"
-        whole = f"STRFTIME('%s', SUBSTR({column}, 1, 19) || LTRIM({rest}, '.0123456789'))"
+        point = f"INSTR({column} || '.', '.')"
+        before, rest = f"SUBSTR({column}, 1, {point} - 1)", f"SUBSTR({column}, {point})"
+        whole = f"STRFTIME('%s', {before} || LTRIM({rest}, '.0123456789'))"
         test = f"{column} LIKE '____-__-__%' AND JULIANDAY({column}) + {whole} IS NOT NULL"
         value = f"{whole} + CAST('0' || {rest} AS REAL)"
         return self._checked(column, test, value, f"{name} is no ISO date")

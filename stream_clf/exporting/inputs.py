@@ -157,7 +157,7 @@ def _doubtful_text(column: Number) -> str:
         return "_%"
     if column.decimal == ",":  # 4.512 is 4512
         return "%.%"
-    return "%.___%" if column.whole and not column.decimal else ""  # 1.250 could be 1250
+    return "%.___" if column.whole and not column.decimal else ""  # 1.250 could be 1250
 
 
 def _source_levels(column: Category) -> list[tuple[str, ...]]:

@@ -174,7 +174,7 @@ class _Writer:
         column = f"t.{dialect.quoted(name)}"
         if node.doubtful:
             text = dialect.as_text(column)
-            test = f"{text} LIKE '{node.doubtful}' AND NOT {dialect.is_number(column)}"
+            test = f"TRIM({text}) LIKE '{node.doubtful}' AND NOT {dialect.is_number(column)}"
             error = dialect.error(f"Convert {name} to numbers, as its text is in doubt: ", text)
             return case([(test, error)], dialect.number(column, name))
         if kind == "number":

@@ -46,11 +46,11 @@ class GivenProbabilities(GivenScores):
 
 
 def scores_dataset(
-    y_true: Any, scores: Any, sample_weight: Any, scale: Scale, by_name: bool
+    y_true: Any, scores: Any, sample_weight: Any, scale: Scale, named: ArrayLike | None
 ) -> Dataset:
     """The classes are those that occur in `y_true`. Two probabilities become one, the second.
 
-    `by_name`, a frame whose columns are named as the classes may have them in any order.
+    A frame whose columns have the names of the classes, or those `named`, may have any order.
     """
     given = containers(scores=scores, y_true=y_true, sample_weight=sample_weight)
     values, labels = given["scores"], given["y_true"]
@@ -64,7 +64,7 @@ def scores_dataset(
         )
     classes = np.arange(width) if multilabel else classes_of(labels)
     wanted = (labels.names or ()) if multilabel else classes
-    order = places_of(wanted, values.names or ()) if by_name else None
+    order = places_of(wanted if named is None else np.ravel(named), values.names or ())
     edges = values.edges(max(_SCORES_IN_CHUNK // width, 1))
     cuts, graph = cut_together([values, labels, weights], edges)
     loaders = []

@@ -190,6 +190,7 @@ def test_two_columns_of_probabilities_are_never_inverted():
 def test_a_frame_of_scores_may_name_the_classes_in_any_order(labels):
     scores = pd.DataFrame(np.eye(len(labels)), columns=labels)[labels[::-1]]
     assert sc.evaluate_scores(labels, scores, scale="probability").accuracy == 1
+    assert sc.evaluate_scores(labels, scores, scale="probability", classes=labels).accuracy == 1
     tags = pd.DataFrame(np.eye(len(labels), dtype=int), columns=labels)
     assert sc.evaluate_scores(tags, scores, scale="probability").accuracy == 1
 
