@@ -488,3 +488,11 @@ def test_float_levels_match_those_of_their_own_file(trained_on, tmp_path):
     first, later = sources if trained_on == "frame" else sources[::-1]
     data = sc.open_dataset(first, label="y", categorical=["dose"])
     assert as_lists(sc.open_dataset(later, like=data)) == as_lists(data)
+
+
+@pytest.mark.parametrize(("n_words", "role"), [(5, "category"), (15, "text")])
+def test_long_texts_may_repeat(n_words, role, tmp_path):
+    words = np.random.default_rng(0).integers(1000, size=(200, n_words))
+    rows = [" ".join(f"w{word}" for word in row) + f",{row[0] % 2}\n" for row in words]
+    found = encoded(written(tmp_path, "note,y\n" + "".join(np.repeat(rows, 5))), label="y")
+    assert [column["role"] for column in found.recipe["inputs"]] == [role]

@@ -116,6 +116,8 @@ class CellTypes(NamedTuple):
         ):
             return "number" if self.n_numbers >= self.n_dates else "date"
         varied = levels.truncated or 2 * len(levels.values) > self.n_cells
+        if many:  # the longer they are, the more often texts may repeat, as retweets do
+            varied |= 2 * len(levels.values) * self.n_words > _WORDS_OF_A_TEXT * self.n_cells**2
         return "text" if varied and self.n_words >= _WORDS_OF_A_TEXT * self.n_cells else "category"
 
 
