@@ -359,6 +359,15 @@ def test_copies_of_rows_are_not_learnt_by_heart(n_copies):
     assert first.roc_auc > second.roc_auc - 0.02
 
 
+def test_a_few_copies_of_a_rare_class_are_not_learnt_by_heart():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 4))
+    y = 1.5 * X[:, 0] + random.logistic(size=4000) > 5.5
+    rows = np.r_[np.arange(4000), np.tile(np.flatnonzero(y), 6)]
+    assert len(rows) < 4400
+    assert sc.BoostedTreesClassifier().fit(X[rows], y[rows]).n_estimators_ < 150
+
+
 def test_equal_rows_of_a_lookup_table_are_no_copies():
     shops = np.random.default_rng(0).integers(0, 200, 1500)
     X = pd.DataFrame({"shop": [f"shop{n}" for n in shops], "y": shops % 2})

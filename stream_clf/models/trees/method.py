@@ -154,8 +154,7 @@ class TreesMethod(TableMethod):
             del parts
             originals = find_originals(values, hash_rows(values), targets)
             is_original = originals == np.arange(len(targets))
-            n_fewer = min(is_original.sum(), np.sum(~is_original))
-            if has_copies or schema.grouped or n_fewer <= _LEAST_COPIED * len(targets):
+            if has_copies or schema.grouped or not _copies_matter(is_original, targets):
                 break
         known = np.bincount(targets, minlength=n_classes) > 0
         if split and known.sum() < 2:
@@ -195,6 +194,13 @@ class TreesMethod(TableMethod):
             _ROWS_PER_LEAF * self._n_leaves(schema), _TREE_BYTES // _sample_row_bytes(schema)
         )
         return min(most, max(int(_SAMPLE_SHARE * schema.n_rows), min(schema.n_rows, 1000)))
+
+
+def _copies_matter(is_original: Array, targets: Array) -> bool:
+    """If they are many, or most of a class. Where nearly all rows repeat, new ones will too."""
+    is_oversampled = (2 * np.bincount(targets, is_original) < np.bincount(targets)).any()
+    are_many = np.sum(~is_original) > _LEAST_COPIED * len(targets)
+    return bool((are_many or is_oversampled) and is_original.sum() > _LEAST_COPIED * len(targets))
 
 
 def _sample_row_bytes(schema: Schema) -> int:
