@@ -17,9 +17,9 @@ from stream_clf.engine.plan import Listing, Pass, Plan, Several, advance, relaye
 from stream_clf.engine.row_orders import AnyOrder, Derived, Sample
 from stream_clf.kernels.rows import Array, Rows
 from stream_clf.solvers.copies import hash_rows, lists_counts
+from stream_clf.solvers.trees.levels import N_FOLDS
 
 T = TypeVar("T")
-_ENOUGH_PIECES = 16  # for a row to be in most folds and held-out sets
 
 
 def on_counted_rows(
@@ -76,7 +76,8 @@ class _Pieces:
     n_rows: int = 0
 
     def numbers(self, weights: Array) -> Array:
-        allowed = np.clip(weights / self.large, _ENOUGH_PIECES, self.most)
+        """With two pieces to a fold, a row is in most folds and held-out sets."""
+        allowed = np.clip(weights / self.large, 2 * N_FOLDS, self.most)
         wanted = np.minimum(weights, allowed * self.unit) / self.unit
         return np.asarray(np.maximum(wanted.round(), weights > 0), np.int64)
 
