@@ -136,13 +136,9 @@ class DecisionRule:
             return self.threshold
         if not (self.is_binary and self.scorer.has_probabilities):
             return None
-        losses = self.positive_last(self.losses)
+        losses = self.losses if self.positive else np.flip(self.losses)  # the positive class last
         false_alarm, miss = losses[0, 1] - losses[0, 0], losses[1, 0] - losses[1, 1]
         return float(false_alarm / (false_alarm + miss)) if min(false_alarm, miss) > 0 else None
-
-    def positive_last(self, by_class: Array) -> Array:
-        """An array whose every axis runs over the two classes, with the positive one second."""
-        return by_class if self.positive else np.flip(by_class)
 
     def decide(self, scores: Array) -> Array:
         """Positions in the classes, or an indicator matrix if multilabel."""

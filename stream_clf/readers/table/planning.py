@@ -133,6 +133,15 @@ class ColumnFinder:
             f"{with_option_names('--header')} and {with_option_names('--skip-rows')}."
         )
 
+    def matched_to(
+        self, recipe: Recipe, extra: Collection[int], stated: Collection[tuple[str, int]] = ()
+    ) -> dict[str, int]:
+        """Like `matched`, for later rows: they may lack the label, the weight, time and group."""
+        needed = recipe.sources
+        optional = [name for name in (recipe.label, recipe.weight) if name is not None]
+        spare = [name for name in recipe.split_by if name not in needed]
+        return self.matched(recipe.columns, recipe.named, needed, optional, extra, stated, spare)
+
     def matched(
         self,
         columns: Sequence[str],
@@ -287,17 +296,15 @@ def plan_table(
         if labelled or finder.find(column) is not None
     }
     own = {"label": recipe.label, "weight": recipe.weight}
-    optional = [name for name in own.values() if name is not None]
     extra = finder.found("keep", "drop", *(option for option in chosen if own[option] is None))
     stated = [(name, chosen[option]) for option, name in own.items() if name and option in chosen]
-    needed = recipe.sources
-    spare = [name for name in recipe.split_by if name not in needed]  # to predict needs none
-    columns = finder.matched(recipe.columns, recipe.named, needed, optional, extra, stated, spare)
+    columns = finder.matched_to(recipe, extra, stated)
     for option, position in chosen.items():
         name = own[option] = own[option] or f"({option})"
         columns[name] = position
     _check_agreement(finder, recipe, options, columns)
     if not labelled:
+        needed = recipe.sources
         columns = {name: p for name, p in columns.items() if name in needed}
     label, weight = (name if name in columns else None for name in own.values())
     return Plan(replace(request, columns=columns), label, weight)

@@ -136,9 +136,9 @@ class CsvReader(TableReader):
             delimiter=chr(source.syntax.delimiter),
             has_index=start.header and width > 1 and cells[0] in ("", "Unnamed: 0"),
         )
-        columns = dict(enumerate(head.columns(first)))
-        places = None if recipe is None else _places_in(table, recipe, options)
-        numeric = [columns.get(p, []) for p in _find_numeric(table, recipe, places, options)]
+        columns, finder = dict(enumerate(head.columns(first))), ColumnFinder(table, options)
+        places = None if recipe is None else _places_in(finder, recipe)
+        numeric = [columns.get(p, []) for p in _find_numeric(finder, recipe, places)]
         table.decimal = options.decimal or _decimal_mark_after(recipe, numeric)
         if short:
             table.warnings.append(
@@ -502,31 +502,26 @@ def _is_mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * len(numbers_in(cells)) > len(cells)
 
 
-def _places_in(table: Table, recipe: Recipe, options: ReadOptions) -> dict[str, int] | None:
+def _places_in(finder: ColumnFinder, recipe: Recipe) -> dict[str, int] | None:
     """Where the recipe's columns are. If that is in doubt, planning settles it or refuses."""
-    finder, answers = ColumnFinder(table, options), [*filter(None, [recipe.label, recipe.weight])]
-    extra, spare = finder.found("keep", "drop"), [*{*recipe.split_by} - {*recipe.sources}]
     try:
-        return finder.matched(
-            recipe.columns, recipe.named, recipe.sources, answers, extra, (), spare
-        )
+        return finder.matched_to(recipe, finder.found("keep", "drop"))
     except DataError:
         return None
 
 
 def _find_numeric(
-    table: Table, recipe: Recipe | None, places: dict[str, int] | None, options: ReadOptions
+    finder: ColumnFinder, recipe: Recipe | None, places: dict[str, int] | None
 ) -> set[int]:
     """The columns that may show the file's decimal mark: none, if those of training differed.
 
     One that is not read as numbers has no say, as it may hold lists or versions.
     """
-    finder = ColumnFinder(table, options)
     if recipe is not None and {".", ","} <= {number.decimal for number in recipe.numbers}:
         return set()
     if recipe is None or places is None:
         others = finder.found("categorical", "text", "label", "group", "drop", "keep")
-        return set(range(len(table.names))) - others | finder.found("numeric", "weight")
+        return set(range(len(finder.table.names))) - others | finder.found("numeric", "weight")
     names = {number.name for number in recipe.numbers} | {recipe.weight, recipe.time}
     return {place for name, place in places.items() if name in names} | finder.found("weight")
 
